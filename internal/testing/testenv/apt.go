@@ -74,15 +74,6 @@ Acquire::AllowInsecureRepositories "false"; APT::Get::AllowUnauthenticated "fals
 #clear APT::Update::Post-Invoke-Success;
 `
 
-// download puts a package's .deb file in the directory into.
-func (a archive) download(ctx context.Context, p debianPackage, state, into string) error {
-	wanted := p.name
-	if p.version != "" {
-		wanted += "=" + p.version
-	}
-	return a.aptGet(ctx, p.release, state, into, "download", wanted)
-}
-
 // aptGet updates a release's lists, which it keeps in the directory state, and then runs apt-get in the directory dir.
 // apt checks the signature of the Release file, and the sums that lead from there to each package.
 func (a archive) aptGet(ctx context.Context, release, state, dir string, command ...string) error {

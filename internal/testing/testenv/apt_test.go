@@ -68,12 +68,11 @@ gpg --batch --local-user signer@example.com --clearsign --output InRelease Relea
 
 func TestOnlyVerifiedPackagesAreUnpacked(t *testing.T) {
 	needPrograms(t, "apt-get", "dpkg-deb", "gpg")
-	for name, tc := range map[string]struct{ change, version, wantErr string }{
+	for name, tc := range map[string]struct{ change, wantErr string }{
 		"signed":          {},
 		"unsigned":        {change: "rm InRelease", wantErr: "is not signed"},
 		"another key":     {change: "cp ../../other.gpg ../../signer.gpg", wantErr: "is not signed"},
 		"damaged package": {change: "printf X | dd of=../../tool.deb conv=notrunc", wantErr: "Hash Sum mismatch"},
-		"not as pinned":   {version: "1", wantErr: "has the SHA-256 sum"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("LC_ALL", "C")
@@ -84,7 +83,7 @@ func TestOnlyVerifiedPackagesAreUnpacked(t *testing.T) {
 			Require(t, run(script))
 
 			mirror := archive{uri: "copy:" + site, keyring: filepath.Join(site, "signer.gpg")}
-			err := debianPackage{release: "test", name: "tool", version: tc.version}.unpack(t.Context(), mirror, dir)
+			err := DebianTree{Release: "test", Packages: []string{"tool"}}.unpack(t.Context(), mirror, dir)
 			if (err == nil) != (tc.wantErr == "") || !strings.Contains(fmt.Sprint(err), tc.wantErr) {
 				t.Errorf("got the error %v, want %q", err, tc.wantErr)
 			}

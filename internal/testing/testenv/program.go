@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,9 +17,9 @@ import (
 
 const fetchTimeout = 10 * time.Minute
 
-// A source is a pinned set of programs that can be unpacked into a directory.
+// A source is a set of programs that can be unpacked into a directory.
 type source struct {
-	name  string // names the directory in the cache, so it changes with the version
+	name  string // names the directory in the cache, so it changes with what is asked for
 	fetch func(ctx context.Context, dir string) error
 }
 
@@ -35,18 +36,22 @@ func lookUp(name string) (program, bool) {
 	case "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "helm":
 		return program{source: kubernetes(), path: "bin/" + name}, true
 	case "etcd":
-		return program{source: etcdPackage.source(), path: "usr/bin/etcd"}, true
-	case "containerd", "containerd-shim-runc-v2", "ctr":
-		return program{source: containerdPackage.source(), path: "usr/bin/" + name}, true
+		// With bookworm's etcd, the API server can neither stream a list nor serve one from its cache, as it does in real clusters.
+		return program{source: fromDebian("trixie", "etcd-server"), path: "usr/bin/etcd"}, true
+	case "containerd":
+		return program{source: fromDebian("forky", "containerd"), path: "usr/bin/containerd", usable: hasVersion(` v?2\.`)}, true
+	case "containerd-1.7":
+		return program{source: fromDebian("trixie", "containerd"), path: "usr/bin/containerd"}, true
 	case "promtool":
-		return program{source: prometheusPackage.source(), path: "usr/bin/promtool"}, true
+		return program{source: fromDebian("bookworm", "prometheus"), path: "usr/bin/promtool"}, true
 	case "runc":
-		return program{source: runcPackage.source(), path: "usr/sbin/runc", also: []string{"/usr/sbin/runc"}}, true
+		// User namespaces need runc 1.2.
+		return program{source: runc(), path: "bin/runc", also: []string{"/usr/sbin/runc"}, usable: hasVersion(`^runc version 1\.([2-9]|\d\d)`)}, true
 	case "busybox":
-		return program{source: busyboxPackage.source(), path: "bin/busybox", usable: isStatic}, true
+		return program{source: fromDebian("bookworm", "busybox-static"), path: "bin/busybox", usable: isStatic}, true
 	case "cni/bridge", "cni/host-local", "cni/loopback":
 		also := []string{"/usr/lib/" + name, "/usr/libexec/" + name, "/opt/cni/bin/" + filepath.Base(name)}
-		return program{source: cniPackage.source(), path: "usr/lib/" + name, also: also}, true
+		return program{source: fromDebian("bookworm", "containernetworking-plugins"), path: "usr/lib/" + name, also: also}, true
 	}
 	return program{}, false
 }
@@ -59,7 +64,7 @@ func Program(tb testing.TB, name string) string {
 	return path
 }
 
-// Find returns the path of a third-party program: the installed one, else a pinned one that it fetches once.
+// Find returns the path of a third-party program: the installed one, else one that it fetches once.
 // CNI plugins are named like "cni/bridge". With NODEFIT_PINNED=true, installed programs are ignored.
 func Find(ctx context.Context, name string) (string, error) {
 	p, ok := lookUp(name)
@@ -69,15 +74,9 @@ func Find(ctx context.Context, name string) (string, error) {
 	if path, ok := p.installed(name); ok && os.Getenv("NODEFIT_PINNED") != "true" {
 		return path, nil
 	}
-	dir, err := Path(".cache", "programs", p.source.name)
+	dir, err := p.source.cached(ctx, name+", which is not installed and could not be fetched")
 	if err != nil {
 		return "", err
-	}
-	if err := p.source.ensure(ctx, dir); err != nil {
-		if ctx.Err() != nil {
-			return "", ctx.Err()
-		}
-		return "", &MissingError{Need: name + ", which is not installed and could not be fetched", Err: err}
 	}
 	return filepath.Join(dir, p.path), nil
 }
@@ -91,6 +90,14 @@ func (p program) installed(name string) (string, bool) {
 	return "", false
 }
 
+// hasVersion returns a check that a program's --version matches a pattern.
+func hasVersion(pattern string) func(path string) bool {
+	return func(path string) bool {
+		out, err := exec.Command(path, "--version").Output()
+		return err == nil && regexp.MustCompile(pattern).Match(out)
+	}
+}
+
 // isStatic reports whether a program can run in an image that holds no libraries.
 func isStatic(path string) bool {
 	f, err := elf.Open(path)
@@ -101,6 +108,21 @@ func isStatic(path string) bool {
 	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }
 
+// cached returns the source's directory in the cache. If that cannot be filled, the error is a [MissingError] for need.
+func (s source) cached(ctx context.Context, need string) (string, error) {
+	dir, err := Path(".cache", "programs", s.name)
+	if err != nil {
+		return "", err
+	}
+	if err := s.ensure(ctx, dir); err != nil {
+		if ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+		return "", &MissingError{Need: need, Err: err}
+	}
+	return dir, nil
+}
+
 // failed maps a directory to the error of fetching it, so that an offline machine waits once, not once a test.
 var failed sync.Map
 
@@ -108,7 +130,7 @@ var failed sync.Map
 // since a conda prefix cannot be moved.
 func (s source) ensure(ctx context.Context, dir string) error {
 	if runtime.GOOS != "linux" {
-		return fmt.Errorf("%s is pinned for Linux only", s.name)
+		return fmt.Errorf("%s is fetched for Linux only", s.name)
 	}
 	marker := filepath.Join(dir, ".complete")
 	return locked(dir, func() error {

@@ -17,6 +17,7 @@ import (
 const (
 	kubernetesVersion = "1.34.3"
 	helmVersion       = "4.2.0"
+	runcVersion       = "1.4.1"
 )
 
 // kubernetes is the control plane, the kubelet, kubectl and helm.
@@ -24,7 +25,8 @@ func kubernetes() source {
 	return source{
 		name: "kubernetes-" + kubernetesVersion + "-helm-" + helmVersion,
 		fetch: func(ctx context.Context, dir string) error {
-			condaErr := fromConda(ctx, dir)
+			condaErr := fromConda(ctx, dir,
+				"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "kubernetes-helm="+helmVersion)
 			if condaErr == nil {
 				return nil
 			}
@@ -36,7 +38,25 @@ func kubernetes() source {
 	}
 }
 
-func fromConda(ctx context.Context, dir string) error {
+// runc does not come from Debian, whose builds with user namespaces need a newer C library than Debian 12 has.
+func runc() source {
+	return source{
+		name: "runc-" + runcVersion,
+		fetch: func(ctx context.Context, dir string) error {
+			condaErr := fromConda(ctx, dir, "runc="+runcVersion)
+			if condaErr == nil {
+				return nil
+			}
+			const release = "https://github.com/opencontainers/runc/releases/download/v" + runcVersion
+			if err := downloadVerified(ctx, release+"/runc."+runtime.GOARCH, release+"/runc.sha256sum", filepath.Join(dir, "bin", "runc")); err != nil {
+				return errors.Join(err, condaErr)
+			}
+			return nil
+		},
+	}
+}
+
+func fromConda(ctx context.Context, dir string, packages ...string) error {
 	downloads := dir + ".downloads"
 	defer os.RemoveAll(downloads)
 	// Otherwise micromamba lists the prefix in the user's home directory.
@@ -46,9 +66,8 @@ func fromConda(ctx context.Context, dir string) error {
 	); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", dir,
-		"--override-channels", "--channel", "conda-forge",
-		"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "kubernetes-helm="+helmVersion)
+	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	cmd := exec.CommandContext(ctx, "micromamba", append(args, packages...)...)
 	cmd.Env = append(os.Environ(), "MAMBA_ROOT_PREFIX="+downloads, "XDG_CACHE_HOME="+downloads)
 	return run(cmd)
 }
@@ -56,9 +75,6 @@ func fromConda(ctx context.Context, dir string) error {
 // fromReleases downloads the projects' own builds into dir/bin.
 func fromReleases(ctx context.Context, dir, kubernetesSite, helmSite string) error {
 	bin := filepath.Join(dir, "bin")
-	if err := os.MkdirAll(bin, 0o755); err != nil {
-		return err
-	}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"} {
 		url := fmt.Sprintf("%s/release/v%s/bin/linux/%s/%s", kubernetesSite, kubernetesVersion, runtime.GOARCH, name)
 		if err := downloadVerified(ctx, url, url+".sha256", filepath.Join(bin, name)); err != nil {
@@ -75,47 +91,38 @@ func fromReleases(ctx context.Context, dir, kubernetesSite, helmSite string) err
 		"linux-"+runtime.GOARCH+"/helm"))
 }
 
-// downloadVerified saves url as an executable file, and checks it against the SHA-256 sum published at sumURL.
+// downloadVerified saves url as an executable file, if its SHA-256 sum is among those published at sumURL.
 func downloadVerified(ctx context.Context, url, sumURL, path string) error {
-	var published strings.Builder
-	if err := download(ctx, sumURL, &published); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	published, err := download(ctx, sumURL)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(download(ctx, url, f), f.Close()); err != nil {
+	content, err := download(ctx, url)
+	if err != nil {
 		return err
 	}
-	sum, _, _ := strings.Cut(strings.TrimSpace(published.String()), " ")
-	return verify(path, sum)
+	sum := fmt.Sprintf("%x", sha256.Sum256(content))
+	if !strings.Contains(string(published), sum) {
+		return fmt.Errorf("%s has the SHA-256 sum %s, which is not in %s", filepath.Base(path), sum, sumURL)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o755)
 }
 
-func download(ctx context.Context, url string, w io.Writer) error {
+func download(ctx context.Context, url string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("get %s: %s", url, resp.Status)
+		return nil, fmt.Errorf("get %s: %s", url, resp.Status)
 	}
-	_, err = io.Copy(w, resp.Body)
-	return err
-}
-
-func verify(path, want string) error {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if got := fmt.Sprintf("%x", sha256.Sum256(content)); got != want {
-		return fmt.Errorf("%s has the SHA-256 sum %s, want %s", filepath.Base(path), got, want)
-	}
-	return nil
+	return io.ReadAll(resp.Body)
 }
