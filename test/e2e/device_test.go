@@ -31,6 +31,15 @@ func TestOnlyPodsThatAskOpenTheDevice(t *testing.T) {
 	})
 }
 
+func TestAPodGetsItsDeviceFromContainerd1WhereCDIIsOff(t *testing.T) {
+	testenv.Require(t, cluster.CheckFuse())
+	c, ctx := cluster.ForTest(t, cluster.Options{OldContainerd: true}), t.Context()
+	awaitOutput(t, c, "get nodes --output=wide", "containerd://1.7.")
+	testenv.Require(t, c.Install(ctx))
+	pod := run(t, c, cluster.NewPod("asks", offerFuse(t, c, "fuse", 1)))
+	testenv.Require(t, c.Open(ctx, pod, cluster.Fuse))
+}
+
 // The shared cluster's containerd has device_ownership_from_security_context, which makes the pod's user own the device file.
 // /dev/fuse could not show that: on most machines anybody may open it.
 func TestAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t *testing.T) {

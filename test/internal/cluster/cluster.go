@@ -45,6 +45,8 @@ type Options struct {
 	FeatureGates []string
 	// PodsOwnDevices sets containerd's device_ownership_from_security_context, which makes a container's user own its device files.
 	PodsOwnDevices bool
+	// OldContainerd runs containerd 1.7, where CDI is off, in place of containerd 2.
+	OldContainerd bool
 }
 
 // A Cluster is a running cluster, as its administrator sees it from outside.
@@ -61,7 +63,7 @@ type Cluster struct {
 // New starts a cluster, and returns once it can run pods. ctx bounds the start only: the cluster lives until Close, or
 // until this process ends. If the machine cannot run one, the error is a [testenv.MissingError].
 func New(ctx context.Context, opts Options) (*Cluster, error) {
-	box, err := newSandbox(ctx)
+	box, err := newSandbox(ctx, opts)
 	if errors.Is(err, sandbox.ErrNotPermitted) {
 		return nil, &testenv.MissingError{Need: "root, or sudo, with the right to make namespaces and cgroups", Err: err}
 	} else if err != nil {
@@ -90,7 +92,7 @@ func ForTest(tb testing.TB, opts Options) *Cluster {
 	return c
 }
 
-func newSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
+func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 	// Check this first, so that nothing is downloaded for a cluster that cannot run.
 	if err := sandbox.Authorize(ctx); err != nil {
 		return nil, err
@@ -98,13 +100,24 @@ func newSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
 	programs := map[string]string{}
 	for _, name := range []string{
 		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "helm",
-		"containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox", "cni/bridge", "cni/host-local", "cni/loopback",
+		"runc", "busybox", "cni/bridge", "cni/host-local", "cni/loopback",
 	} {
 		var err error
 		programs[name], err = testenv.Find(ctx, name)
 		if err != nil {
 			return nil, err
 		}
+	}
+	version := "containerd"
+	if opts.OldContainerd {
+		version = "containerd-1.7"
+	}
+	containerd, err := testenv.Find(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
+		programs[name] = filepath.Join(filepath.Dir(containerd), name)
 	}
 	sandboxd, err := testenv.Build(ctx, "test/internal/sandbox/sandboxd")
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 
 const etcdURL = "http://127.0.0.1:2379"
 
+// containerdConfig is in the form that both containerd 1.7 and 2 read, and leaves CDI at each one's default.
 // The disabled snapshotters would probe the machine, and load kernel modules.
 const containerdConfig = `version = 2
 disabled_plugins = [
@@ -32,11 +33,16 @@ disabled_plugins = [
 sandbox_image = %q
 device_ownership_from_security_context = %t
 disable_apparmor = true
-enable_cdi = true
 restrict_oom_score_adj = true
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = %q
 conf_dir = %q
+`
+
+// systemdCgroups is the end of containerdConfig on a machine that runs systemd.
+const systemdCgroups = `[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = {SystemdCgroup = true}
 `
 
 const podNetwork = `{
