@@ -16,8 +16,11 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+func TestMain(m *testing.M) { testenv.ShareServers(m) }
+
 // TestCompanion shares one API server among its tests, each of which has a Node.
 func TestCompanion(t *testing.T) {
+	t.Parallel()
 	server := testenv.APIServer(t)
 	for name, test := range map[string]func(*testing.T, *node){
 		"policies follow the node's labels":             policiesFollowTheNodesLabels,
@@ -40,7 +43,6 @@ func TestCompanion(t *testing.T) {
 		"forgotten holders are kept":                    forgottenHoldersAreKept,
 		"withdrawn resources show their holders":        withdrawnResourcesShowTheirHolders,
 		"probes and metrics follow the plugin":          probesAndMetricsFollowThePlugin,
-		"scrapes and pod churn leave the heap flat":     scrapesAndPodChurnLeaveTheHeapFlat,
 		"slices follow the plugin":                      slicesFollowThePlugin,
 		"slices wait for the kubelet":                   slicesWaitForTheKubelet,
 		"a refused pool harms no other":                 refusedPoolHarmsNoOther,
@@ -179,7 +181,9 @@ func probesAndMetricsFollowThePlugin(t *testing.T, n *node) {
 	}
 }
 
-func scrapesAndPodChurnLeaveTheHeapFlat(t *testing.T, n *node) {
+// It measures the heap of the whole process, so it is not parallel.
+func TestScrapesAndPodChurnLeaveTheHeapFlat(t *testing.T) {
+	n := newNode(t, testenv.APIServer(t), "churn")
 	n.startPlugin()
 	k := n.startKubelet()
 	n.startCompanion()

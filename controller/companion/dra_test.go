@@ -185,6 +185,7 @@ func oldKubeletIsRefusedDRA(t *testing.T, n *node) {
 }
 
 func TestAClusterWithoutDRARefusesOnlyThosePolicies(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, testenv.APIServer(t, "--runtime-config=resource.k8s.io/v1=false", "--feature-gates=DynamicResourceAllocation=false"), "old")
 	n.createPolicy("plain", "{}")
 	n.createDRAPolicy("{}")

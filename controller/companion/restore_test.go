@@ -9,6 +9,7 @@ import (
 )
 
 func TestEtcdIsRestored(t *testing.T) {
+	t.Parallel()
 	server := testenv.APIServer(t)
 	n := newNode(t, server, "restored")
 	n.create(n.slices, `{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: obsolete},

@@ -36,6 +36,7 @@ func (n *node) replaceFile(name, content string) {
 }
 
 func TestTopologyFollowsTheKubelet(t *testing.T) {
+	t.Parallel()
 	const checkpoint, topologyWrites = "plugins/kubelet_internal_checkpoint", writes + " noderesourcetopologies"
 	n := newNode(t, testenv.APIServer(t), "numa")
 	n.startPlugin()

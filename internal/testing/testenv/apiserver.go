@@ -26,68 +26,84 @@ type Server struct {
 	Config     *rest.Config
 	Kubeconfig string // path of a file with the same contents
 
-	etcdDir string
-	// restart stops etcd and the API server, calls meanwhile, and returns when both are back.
-	restart func(meanwhile func())
+	dir                     string
+	etcdURL                 string
+	etcdArgs, apiServerArgs []string
+	stopEtcd, stopAPIServer func()
+	initial                 map[string]string // of a shared server: its keys in etcd before the first test
 }
 
-// APIServer starts a fresh etcd and kube-apiserver on loopback, with RBAC and the chart's CRDs, and stops them when
-// the test ends. No controllers run: nothing collects garbage, and pods need no service account. The flags are for kube-apiserver.
+// APIServer returns an etcd and kube-apiserver on loopback that are the test's alone, with RBAC, the chart's CRDs and
+// nothing else. No controllers run: nothing collects garbage, and pods need no service account.
+//
+// The flags are for kube-apiserver. Without any, the server may be one that an earlier test has used: see [ShareServers].
 func APIServer(tb testing.TB, flags ...string) *Server {
 	tb.Helper()
-	etcd, apiserver := Program(tb, "etcd"), Program(tb, "kube-apiserver")
-	dir := tb.TempDir()
-	loopback := net.IPv4(127, 0, 0, 1)
-	authority, err := NewAuthority(dir, loopback)
+	if shared != nil && len(flags) == 0 {
+		return shared.lend(tb)
+	}
+	server := newServer(tb, tb.TempDir(), flags)
+	tb.Cleanup(server.stop)
+	return server
+}
+
+func newServer(tb testing.TB, dir string, flags []string) *Server {
+	tb.Helper()
+	authority, err := NewAuthority(dir, net.IPv4(127, 0, 0, 1))
 	Require(tb, err)
 	ports := freePorts(tb, 3)
-	clientURL, peerURL := "http://127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1]
-	server := &Server{Kubeconfig: filepath.Join(dir, "kubeconfig"), etcdDir: filepath.Join(dir, "etcd")}
-	server.Config, err = authority.WriteKubeconfig(server.Kubeconfig, "https://127.0.0.1:"+ports[2], Admin())
+	s := &Server{Kubeconfig: filepath.Join(dir, "kubeconfig"), dir: dir, etcdURL: "http://127.0.0.1:" + ports[0]}
+	s.etcdArgs = append(EtcdFlags(dir),
+		"--listen-client-urls="+s.etcdURL, "--advertise-client-urls="+s.etcdURL, "--listen-peer-urls=http://127.0.0.1:"+ports[1])
+	s.apiServerArgs = append(slices.Concat(authority.APIServerFlags(), flags),
+		"--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--secure-port="+ports[2],
+		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
+		"--disable-admission-plugins=ServiceAccount")
+	s.Config, err = authority.WriteKubeconfig(s.Kubeconfig, "https://127.0.0.1:"+ports[2], Admin())
 	Require(tb, err)
+	s.start(tb)
+	return s
+}
 
-	client, err := newRawClient(server.Config)
+// start starts etcd and the API server, and returns when they serve the CRDs.
+func (s *Server) start(tb testing.TB) {
+	tb.Helper()
+	etcd, apiserver := Program(tb, "etcd"), Program(tb, "kube-apiserver")
+	client, err := newRawClient(s.Config)
 	Require(tb, err)
-	stopEtcd, stopAPIServer := func() {}, func() {}
-	stop := func() {
-		stopAPIServer()
-		stopEtcd()
-	}
-	tb.Cleanup(stop) // It is registered once, so that restarted servers too outlast the test's own clean-up.
-	run := func() {
-		ctx, exited := context.WithCancelCause(tb.Context())
-		defer exited(nil)
-		defer utilnet.CloseIdleConnectionsFor(client.Client.Transport)
-		stopEtcd = start(tb, dir, exited, etcd, append(EtcdFlags(dir),
-			"--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL, "--listen-peer-urls="+peerURL))
-		stopAPIServer = start(tb, dir, exited, apiserver, append(slices.Concat(authority.APIServerFlags(), flags),
-			"--etcd-servers="+clientURL, "--bind-address=127.0.0.1", "--secure-port="+ports[2],
-			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
-			"--disable-admission-plugins=ServiceAccount"))
-		Require(tb, Poll(ctx, startTimeout, func() error { return ready(ctx, client) }))
-	}
-	run()
-	server.restart = func(meanwhile func()) {
-		stop()
-		meanwhile()
-		run()
-	}
 	defer utilnet.CloseIdleConnectionsFor(client.Client.Transport)
-	Require(tb, installCRDs(tb.Context(), client))
-	return server
+	ctx, exited := context.WithCancelCause(tb.Context())
+	defer exited(nil)
+	s.stopEtcd = start(tb, s.dir, exited, etcd, s.etcdArgs)
+	s.stopAPIServer = start(tb, s.dir, exited, apiserver, s.apiServerArgs)
+	err = Poll(ctx, startTimeout, func() error { return ready(ctx, client) })
+	if err == nil {
+		err = installCRDs(ctx, client)
+	}
+	if err != nil {
+		s.stop()
+		tb.Fatal(err)
+	}
+}
+
+func (s *Server) stop() {
+	s.stopAPIServer()
+	s.stopEtcd()
 }
 
 // Backup copies etcd's data. The function that it returns puts the copy back, which takes resource versions back too. Both
 // restart the servers.
 func (s *Server) Backup(tb testing.TB) (restore func()) {
 	tb.Helper()
-	copied := tb.TempDir()
-	s.restart(func() { Require(tb, os.CopyFS(copied, os.DirFS(s.etcdDir))) })
+	data, copied := filepath.Join(s.dir, "etcd"), tb.TempDir()
+	s.stop()
+	Require(tb, os.CopyFS(copied, os.DirFS(data)))
+	s.start(tb)
 	return func() {
-		s.restart(func() {
-			Require(tb, os.RemoveAll(s.etcdDir))
-			Require(tb, os.CopyFS(s.etcdDir, os.DirFS(copied)))
-		})
+		s.stop()
+		Require(tb, os.RemoveAll(data))
+		Require(tb, os.CopyFS(data, os.DirFS(copied)))
+		s.start(tb)
 	}
 }
 
@@ -126,7 +142,8 @@ func start(tb testing.TB, dir string, exited func(error), path string, args []st
 	ctx, kill := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, diesWithParent()
-	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH)
+	// Collecting garbage is much of the work of a server that is starting.
+	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH, "GOGC=400")
 	started, done := make(chan error), make(chan struct{})
 	stop = func() {
 		kill()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	"k8s.io/client-go/rest"
 )
@@ -26,7 +27,7 @@ func ready(ctx context.Context, client rest.Interface) error {
 	return client.Get().AbsPath("/api/v1/namespaces/default").Do(ctx).Error()
 }
 
-// installCRDs creates the chart's CRDs, and waits until discovery lists them.
+// installCRDs creates those of the chart's CRDs that are missing, and waits until discovery lists them.
 func installCRDs(ctx context.Context, client rest.Interface) error {
 	dir, err := Path("deployment/helm/nodefit/files/crds")
 	if err != nil {
@@ -38,7 +39,8 @@ func installCRDs(ctx context.Context, client rest.Interface) error {
 	}
 	for _, file := range files {
 		create := client.Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").SetHeader("Content-Type", "application/yaml")
-		if err := create.Body(filepath.Join(dir, file.Name())).Do(ctx).Error(); err != nil { // Body reads the file.
+		err := create.Body(filepath.Join(dir, file.Name())).Do(ctx).Error() // Body reads the file.
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("%s: %w", file.Name(), err)
 		}
 	}

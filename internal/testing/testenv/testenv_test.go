@@ -20,7 +20,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 )
@@ -129,5 +131,35 @@ func TestReleasesAreCheckedAgainstTheirSums(t *testing.T) {
 	}
 	if _, err := fetch("kubelet"); err == nil || !strings.Contains(err.Error(), "kubelet has the SHA-256 sum") {
 		t.Errorf("with a damaged download: got %v", err)
+	}
+}
+
+func TestASharedServerIsHandedOnOnlyIfItCanBeEmptied(t *testing.T) {
+	servers := &pool{dir: t.TempDir()}
+	namespaces := func(s *Server) dynamic.ResourceInterface {
+		return dynamic.NewForConfigOrDie(s.Config).Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"})
+	}
+	var first *Server
+	t.Run("create", func(t *testing.T) {
+		first = servers.lend(t)
+		var kept unstructured.Unstructured
+		kept.SetName("kept")
+		kept.SetFinalizers([]string{"example.com/keep"})
+		_, err := namespaces(first).Create(t.Context(), &kept, metav1.CreateOptions{})
+		Require(t, err)
+	})
+	t.Run("edit", func(t *testing.T) {
+		second := servers.lend(t)
+		if second != first {
+			t.Error("a second server was started")
+		}
+		if _, err := namespaces(second).Get(t.Context(), "kept", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			t.Errorf("the first test's namespace: got %v, want NotFound", err)
+		}
+		_, err := namespaces(second).Patch(t.Context(), "default", types.MergePatchType, []byte(`{"metadata": {"labels": {"a": "b"}}}`), metav1.PatchOptions{})
+		Require(t, err)
+	})
+	if servers.take() != nil {
+		t.Error("a server with an edited default namespace is handed on")
 	}
 }
