@@ -63,7 +63,22 @@ type USB struct {
 	// +kubebuilder:validation:items:Maximum=255
 	// +listType=atomic
 	Interfaces []int32 `json:"interfaces,omitempty"`
+
+	// Identity says what makes a device the same one when it comes back. The default is Serial.
+	// +optional
+	Identity Identity `json:"identity,omitempty"`
 }
+
+// Identity is what a USB device is known by.
+// +kubebuilder:validation:Enum=Serial;Port
+type Identity string
+
+const (
+	// BySerial knows a device by its serial number, or by its port if it has none.
+	BySerial Identity = "Serial"
+	// ByPort takes whatever matches at one socket for one device, as USB 2 or 3.
+	ByPort Identity = "Port"
+)
 
 // Text is a string that often looks like a number, such as a serial number.
 // +kubebuilder:validation:Type=""

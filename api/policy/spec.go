@@ -50,8 +50,8 @@ type Spec struct {
 	// +optional
 	API API `json:"api,omitempty"`
 
-	// CDI hands the device files over through the Container Device Interface, which lets
-	// a container that is not root open them. The default is the plugin's --cdi. DRA always uses CDI.
+	// CDI says whether to hand the device files over through the Container Device Interface. The
+	// default is the plugin's --cdi or else to do so where the runtime has it on. DRA always uses CDI.
 	// +optional
 	CDI *bool `json:"cdi,omitempty"`
 
@@ -65,8 +65,13 @@ type Spec struct {
 	// +optional
 	Allocation Allocation `json:"allocation,omitempty"`
 
+	// Udev also gives a container its devices under the kernel's names, with udev's links to
+	// them, their entries in /run/udev/data and their udev events.
+	// +optional
+	Udev bool `json:"udev,omitempty"`
+
 	// Priority decides which policy gets hardware that several
-	// reach. The higher one wins, then the first by name.
+	// reach. The higher one wins, then the older, then the first by name.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 
@@ -87,7 +92,7 @@ type Spec struct {
 	Mounts []Mount `json:"mounts,omitempty"`
 
 	// Recovery says what is done about pods that have lost their device for good.
-	// The default is None.
+	// The default is ReplacePods.
 	// +optional
 	Recovery Recovery `json:"recovery,omitempty"`
 }
@@ -96,6 +101,9 @@ type Spec struct {
 func (s *Spec) Resource(name string) string {
 	return cmp.Or(s.ResourceName, Domain+"/"+name)
 }
+
+// ReplacesPods reports whether the recovery is ReplacePods.
+func (s *Spec) ReplacesPods() bool { return s.Recovery != RecoveryNone }
 
 // SharesOf returns how many containers may hold one device of entry at once.
 func (s *Spec) SharesOf(entry *Entry) int {
@@ -151,8 +159,8 @@ type Entry struct {
 	// +listType=atomic
 	Expose []NodeKind `json:"expose,omitempty"`
 
-	// ExtraPaths come with every device of the entry, and are never exclusive. A
-	// glob gives all its matches.
+	// ExtraPaths come with every device of the entry, and are never exclusive. A glob gives
+	// all its matches. A file that another policy serves with one share is left out.
 	// +optional
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
@@ -241,7 +249,7 @@ const (
 )
 
 // Allocation says how shares are picked.
-// +kubebuilder:validation:Enum=Spread;Pack
+// +kubebuilder:validation:Enum=Spread;Pack;All
 type Allocation string
 
 const (
@@ -249,6 +257,8 @@ const (
 	Spread Allocation = "Spread"
 	// Pack fills a device before it starts on the next.
 	Pack Allocation = "Pack"
+	// All offers one device, which stands for every match, now or later, that no other policy serves.
+	All Allocation = "All"
 )
 
 // Recovery says what is done about pods that have lost their device.
@@ -256,7 +266,7 @@ const (
 type Recovery string
 
 const (
-	// RecoveryNone leaves such pods alone.
+	// RecoveryNone leaves such pods alone, except one that can reach hardware that is not its own.
 	RecoveryNone Recovery = "None"
 	// RecoveryReplacePods removes such pods if a controller will replace them.
 	RecoveryReplacePods Recovery = "ReplacePods"

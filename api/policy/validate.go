@@ -41,7 +41,7 @@ func Validate(name string, spec *Spec) []FieldError {
 	v.namespaces(spec.Namespaces)
 	v.shares("spec.shares", spec.Shares)
 	oneOf(&v, "spec.api", spec.API, DevicePlugin, DRA)
-	oneOf(&v, "spec.allocation", spec.Allocation, Spread, Pack)
+	oneOf(&v, "spec.allocation", spec.Allocation, Spread, Pack, All)
 	oneOf(&v, "spec.recovery", spec.Recovery, RecoveryNone, RecoveryReplacePods)
 	v.entries(spec)
 	v.env(spec.Env)

@@ -111,6 +111,7 @@ func (v *validator) usb(field string, u *USB) {
 				v.refuse(field, "%q is not a USB port such as 1-1.2", port)
 			}
 		})
+	oneOf(v, field+".identity", u.Identity, BySerial, ByPort)
 	each(v, field+".interfaces", u.Interfaces, func(field string, number int32) {
 		if number < 0 || number > 255 {
 			v.refuse(field, "is %d, and must be from 0 to 255", number)

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // AdvertisedAnnotation, after the name of an instance if there is one, is the
 // controller's record on a Node of its device resources: a JSON object, by name.
@@ -32,8 +35,8 @@ type NodeDevicesStatus struct {
 	// +optional
 	Healthy int32 `json:"healthy"`
 
-	// HoldersKnown is false while the kubelet does not say who holds what, or has
-	// forgotten a holder. Any holders shown are then the last that were known.
+	// HoldersKnown is false while the container runtime does not answer.
+	// Any holders shown are then the last that were known.
 	// +optional
 	HoldersKnown bool `json:"holdersKnown"`
 
@@ -150,48 +153,28 @@ type Device struct {
 	// +listType=atomic
 	Holders []Holder `json:"holders,omitempty"`
 
-	// Conflict is true when the kubelet shows one share in two pods.
+	// Conflict is true when the kubelet has given one share to two pods.
 	// +optional
 	Conflict bool `json:"conflict,omitempty"`
 
-	// RenumberedAt is when its device numbers last changed. A container that
-	// started earlier still has the old ones.
+	// Gone is true while its hardware is not on the node.
 	// +optional
-	RenumberedAt *metav1.Time `json:"renumberedAt,omitempty"`
+	Gone bool `json:"gone,omitempty"`
 
-	// PathsChangedAt is when its container paths last changed. A pod that was
-	// admitted earlier keeps the old ones, even across container restarts.
+	// Losses counts the times that its hardware has gone while it was listed.
 	// +optional
-	PathsChangedAt *metav1.Time `json:"pathsChangedAt,omitempty"`
+	Losses int64 `json:"losses,omitempty"`
 
-	// RenumberedFrom is set when the device has earlier numbers again. A container
-	// that started before this time has the right ones.
-	// +optional
-	RenumberedFrom *metav1.Time `json:"renumberedFrom,omitempty"`
-
-	// PathsChangedFrom is set when the device has earlier container paths again. A
-	// pod that was admitted before this time has the right ones.
-	// +optional
-	PathsChangedFrom *metav1.Time `json:"pathsChangedFrom,omitempty"`
-
-	// Reassigned is set while a holder may have a device number that now belongs to
+	// Reassigned is set while a holder has a device number that now belongs to
 	// other hardware.
 	// +optional
 	Reassigned *Reassignment `json:"reassigned,omitempty"`
 }
 
-// Reassignment says which containers have a device number that the kernel has
-// given to other hardware: those that started between From and Until.
+// Reassignment says where a device's old number has gone.
 type Reassignment struct {
 	// To names the hardware that has the number now.
 	To string `json:"to"`
-
-	// From is when the device got the number. It is unset if the device always had it.
-	// +optional
-	From *metav1.Time `json:"from,omitempty"`
-
-	// Until is when the device lost the number.
-	Until metav1.Time `json:"until"`
 }
 
 // DeviceNode is a device file, or a directory of them.
@@ -224,26 +207,49 @@ type DeviceNode struct {
 type Holder struct {
 	Namespace string `json:"namespace"`
 	Pod       string `json:"pod"`
-	// Container is empty if the kubelet does not say which of the pod's containers use a claim.
+	// PodUID tells the pod from others that have had its name.
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
+	// Container is empty until a container of the pod uses its claim.
 	Container string `json:"container"`
 
 	// Claim names the ResourceClaim through which it holds the device, if any.
 	// +optional
 	Claim string `json:"claim,omitempty"`
 
-	// PreparedAt is when that claim was given its container paths.
-	// +optional
-	PreparedAt metav1.Time `json:"preparedAt,omitzero"`
-
 	// Shares is how many shares of the device it holds. A share that an init
 	// container passes on counts only for the container that takes it over, and
 	// a claim's shares count only for its first holder.
 	Shares int32 `json:"shares"`
 
-	// Forgotten is true when the kubelet has lost its record of this holder.
+	// Losses counts the times that the device has gone while this pod held it. It has
+	// returned as often, or once less if it is gone now.
 	// +optional
-	Forgotten bool `json:"forgotten,omitempty"`
+	Losses int64 `json:"losses,omitempty"`
+
+	// Broken says why only a new pod would have the right hardware.
+	// +optional
+	Broken *Breakage `json:"broken,omitempty"`
 }
+
+// Breakage is what is wrong with a holder.
+type Breakage struct {
+	Reason BreakageReason `json:"reason"`
+	// Message says the same in a sentence.
+	Message string `json:"message"`
+}
+
+// BreakageReason is WrongHardware, Stale or NeverStarted.
+type BreakageReason string
+
+const (
+	// WrongHardware is for a container that can reach hardware that is not its own.
+	WrongHardware BreakageReason = "WrongHardware"
+	// Stale is for a container that lacks a file which its device has now.
+	Stale BreakageReason = "Stale"
+	// NeverStarted is for a pod whose device went before it could start.
+	NeverStarted BreakageReason = "NeverStarted"
+)
 
 // Refusal is a policy that a node did not accept.
 type Refusal struct {

@@ -1,0 +1,85 @@
+// Package cri asks the container runtime which pods and containers there are, and which devices each container was made with.
+package cri
+
+import (
+	"time"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Snapshot is what the runtime last said. It must not be changed. The zero Snapshot is that of a runtime that has never answered.
+type Snapshot struct {
+	// Current is true if the runtime answered when it was last asked.
+	Current bool
+	// Problem says why it did not.
+	Problem string
+	CDI     Support
+	// Pods has, by UID, each pod that has a sandbox or a container, running or not.
+	Pods map[string]*Pod
+}
+
+// Support says whether the runtime has a feature.
+type Support string
+
+// The answers.
+const (
+	Unknown Support = ""
+	On      Support = "on"
+	Off     Support = "off"
+)
+
+// Pod is a pod as the runtime knows it.
+type Pod struct {
+	UID, Namespace, Name string
+	// Alive is true if it has a sandbox that is ready, or a container that runs.
+	Alive bool
+	// Containers has those that run or are about to, and the last one of each name.
+	Containers []*Container
+}
+
+// Container is one run of a container.
+type Container struct {
+	ID, Name string
+	State    State
+	Created  time.Time
+	// Annotations has those that device plugins have set under nodefit's domain. A pod's author cannot set them.
+	Annotations map[string]string
+	*Spec
+}
+
+// State is how far a container has come.
+type State int
+
+// The states.
+const (
+	Exited State = iota
+	Created
+	Running
+)
+
+// Spec is what the runtime made a container with. It is empty if the runtime does not say.
+type Spec struct {
+	// PID is that of its first process, on the host, if it was running when it was last inspected.
+	PID int
+	// Cgroup is an absolute path, or under systemd slice:prefix:name.
+	Cgroup string
+	// Devices is empty for a privileged container.
+	Devices []Device
+	// Privileged is true if it may open any device.
+	Privileged bool
+	// Isolated is true if it runs on a kernel of its own, as under Kata or gVisor.
+	Isolated bool
+	// Mounts has the host paths of its bind mounts.
+	Mounts []string
+	// Env has the variables whose names start with [EnvPrefix].
+	Env map[string]string
+}
+
+// EnvPrefix starts the names of the variables that a [Spec] keeps.
+const EnvPrefix = "NODEFIT_"
+
+// Device is a device file that the runtime made in a container.
+type Device struct {
+	Path   string
+	Number host.Number
+}

@@ -1,0 +1,71 @@
+package host
+
+import (
+	"path"
+	"strings"
+)
+
+// UdevData is the directory of udev's database.
+const UdevData = "/run/udev/data"
+
+// maxUdevEntry bounds one entry of that database. Those of disks, the longest, have a few KiB.
+const maxUdevEntry = 64 << 10
+
+// UdevEntry is what udev knows of a device file.
+type UdevEntry struct {
+	// Text is the entry as udev has stored it.
+	Text string
+	// Links are the paths of udev's links to the file.
+	Links []string
+	// Properties are those of its udev event, as KEY=value, without ACTION and SEQNUM.
+	Properties []string
+}
+
+// Udev returns udev's entry for a device file, or nil. udev writes it some time after the file has appeared.
+func (v *View) Udev(file File) *UdevEntry {
+	if !file.IsDevice() {
+		return nil
+	}
+	v.watch(UdevData, file.Number().Name())
+	text, err := v.root.ReadFile(path.Join(UdevData, file.Number().Name()), maxUdevEntry)
+	if err != nil {
+		return nil
+	}
+	entry := &UdevEntry{Text: string(text), Properties: v.kernelProperties(file)}
+	var tags string
+	for line := range strings.Lines(entry.Text) {
+		kind, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+		switch kind {
+		case "S":
+			entry.Links = append(entry.Links, path.Join("/dev", path.Join("/", value)))
+		case "E":
+			entry.Properties = append(entry.Properties, value)
+		case "I":
+			entry.Properties = append(entry.Properties, "USEC_INITIALIZED="+value)
+		case "G":
+			tags += ":" + value
+		}
+	}
+	if len(entry.Links) > 0 {
+		entry.Properties = append(entry.Properties, "DEVLINKS="+strings.Join(entry.Links, " "))
+	}
+	if tags != "" {
+		entry.Properties = append(entry.Properties, "TAGS="+tags+":", "CURRENT_TAGS="+tags+":")
+	}
+	return entry
+}
+
+// kernelProperties returns the properties that the kernel's own event for a file has.
+func (v *View) kernelProperties(file File) []string {
+	properties := []string{
+		"DEVPATH=" + strings.TrimPrefix(file.SysPath, "/sys"),
+		"SUBSYSTEM=" + path.Base(v.root.Link(file.SysPath+"/subsystem")),
+		"DEVNAME=" + file.Path,
+	}
+	for line := range strings.Lines(v.root.Reader().Optional(file.SysPath + "/uevent")) {
+		if !strings.HasPrefix(line, "DEVNAME=") {
+			properties = append(properties, strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return properties
+}
