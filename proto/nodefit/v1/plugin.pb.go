@@ -9,7 +9,6 @@ package nodefitv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,8 +22,10 @@ const (
 )
 
 type SetPoliciesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Policies      []*Policy              `protobuf:"bytes,1,rep,name=policies,proto3" json:"policies,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Policies []*Policy              `protobuf:"bytes,1,rep,name=policies,proto3" json:"policies,omitempty"`
+	// The sender's revision of this API.
+	Revision      int32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -64,6 +65,13 @@ func (x *SetPoliciesRequest) GetPolicies() []*Policy {
 		return x.Policies
 	}
 	return nil
+}
+
+func (x *SetPoliciesRequest) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 type SetPoliciesResponse struct {
@@ -111,7 +119,9 @@ type Policy struct {
 	Spec []byte `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Set when the sender cannot tell whether the policy selects this node, or
 	// knows that the node cannot serve it. The plugin reports it as refused, and keeps its last good version if it has one.
-	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// When the object was created, in seconds since 1970.
+	Created       int64 `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,324 +184,11 @@ func (x *Policy) GetProblem() string {
 	return ""
 }
 
-type SetHeldRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// False when the sender cannot tell. The plugin then goes by the kubelet's
-	// checkpoint, as it does before the first call.
-	Known         bool           `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
-	Held          []*Held        `protobuf:"bytes,2,rep,name=held,proto3" json:"held,omitempty"`
-	ClaimHolders  []*ClaimHolder `protobuf:"bytes,3,rep,name=claim_holders,json=claimHolders,proto3" json:"claim_holders,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SetHeldRequest) Reset() {
-	*x = SetHeldRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SetHeldRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SetHeldRequest) ProtoMessage() {}
-
-func (x *SetHeldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[3]
+func (x *Policy) GetCreated() int64 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+		return x.Created
 	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SetHeldRequest.ProtoReflect.Descriptor instead.
-func (*SetHeldRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *SetHeldRequest) GetKnown() bool {
-	if x != nil {
-		return x.Known
-	}
-	return false
-}
-
-func (x *SetHeldRequest) GetHeld() []*Held {
-	if x != nil {
-		return x.Held
-	}
-	return nil
-}
-
-func (x *SetHeldRequest) GetClaimHolders() []*ClaimHolder {
-	if x != nil {
-		return x.ClaimHolders
-	}
-	return nil
-}
-
-// ClaimHolder is a pod on the node that uses a ResourceClaim with nodefit's devices.
-type ClaimHolder struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Claim     string                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
-	Pod       string                 `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
-	// The earliest of the last starts of its containers that use the claim, if all are known.
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ClaimHolder) Reset() {
-	*x = ClaimHolder{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ClaimHolder) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ClaimHolder) ProtoMessage() {}
-
-func (x *ClaimHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ClaimHolder.ProtoReflect.Descriptor instead.
-func (*ClaimHolder) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *ClaimHolder) GetNamespace() string {
-	if x != nil {
-		return x.Namespace
-	}
-	return ""
-}
-
-func (x *ClaimHolder) GetClaim() string {
-	if x != nil {
-		return x.Claim
-	}
-	return ""
-}
-
-func (x *ClaimHolder) GetPod() string {
-	if x != nil {
-		return x.Pod
-	}
-	return ""
-}
-
-func (x *ClaimHolder) GetStartedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.StartedAt
-	}
-	return nil
-}
-
-type SetHeldResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SetHeldResponse) Reset() {
-	*x = SetHeldResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SetHeldResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SetHeldResponse) ProtoMessage() {}
-
-func (x *SetHeldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SetHeldResponse.ProtoReflect.Descriptor instead.
-func (*SetHeldResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{5}
-}
-
-// Held lists the held shares of one resource.
-type Held struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Resource string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
-	// The kubelet's IDs, share suffixes included.
-	Ids []string `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
-	// What is known of the containers that hold them. An ID need not have one.
-	Holders       []*Holder `protobuf:"bytes,3,rep,name=holders,proto3" json:"holders,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Held) Reset() {
-	*x = Held{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Held) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Held) ProtoMessage() {}
-
-func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Held.ProtoReflect.Descriptor instead.
-func (*Held) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Held) GetResource() string {
-	if x != nil {
-		return x.Resource
-	}
-	return ""
-}
-
-func (x *Held) GetIds() []string {
-	if x != nil {
-		return x.Ids
-	}
-	return nil
-}
-
-func (x *Held) GetHolders() []*Holder {
-	if x != nil {
-		return x.Holders
-	}
-	return nil
-}
-
-// Holder is a container that holds one share.
-type Holder struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The kubelet's ID, which is also among Held.ids.
-	Id        string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Pod       string `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
-	Container string `protobuf:"bytes,4,opt,name=container,proto3" json:"container,omitempty"`
-	// When the kubelet last began to start the container, if that is known. Any
-	// earlier run of the container had ended by then.
-	StartedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	// The kubelet has lost its record of this allocation, and would make it again.
-	Forgotten     bool `protobuf:"varint,6,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Holder) Reset() {
-	*x = Holder{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Holder) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Holder) ProtoMessage() {}
-
-func (x *Holder) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Holder.ProtoReflect.Descriptor instead.
-func (*Holder) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Holder) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Holder) GetNamespace() string {
-	if x != nil {
-		return x.Namespace
-	}
-	return ""
-}
-
-func (x *Holder) GetPod() string {
-	if x != nil {
-		return x.Pod
-	}
-	return ""
-}
-
-func (x *Holder) GetContainer() string {
-	if x != nil {
-		return x.Container
-	}
-	return ""
-}
-
-func (x *Holder) GetStartedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.StartedAt
-	}
-	return nil
-}
-
-func (x *Holder) GetForgotten() bool {
-	if x != nil {
-		return x.Forgotten
-	}
-	return false
+	return 0
 }
 
 type WatchFeaturesRequest struct {
@@ -502,7 +199,7 @@ type WatchFeaturesRequest struct {
 
 func (x *WatchFeaturesRequest) Reset() {
 	*x = WatchFeaturesRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[8]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +211,7 @@ func (x *WatchFeaturesRequest) String() string {
 func (*WatchFeaturesRequest) ProtoMessage() {}
 
 func (x *WatchFeaturesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[8]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +224,7 @@ func (x *WatchFeaturesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchFeaturesRequest.ProtoReflect.Descriptor instead.
 func (*WatchFeaturesRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{8}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{3}
 }
 
 // WatchFeaturesResponse is the spec of a NodeFeature.
@@ -543,7 +240,7 @@ type WatchFeaturesResponse struct {
 
 func (x *WatchFeaturesResponse) Reset() {
 	*x = WatchFeaturesResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[9]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +252,7 @@ func (x *WatchFeaturesResponse) String() string {
 func (*WatchFeaturesResponse) ProtoMessage() {}
 
 func (x *WatchFeaturesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[9]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +265,7 @@ func (x *WatchFeaturesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchFeaturesResponse.ProtoReflect.Descriptor instead.
 func (*WatchFeaturesResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{9}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WatchFeaturesResponse) GetFlags() map[string]*Flags {
@@ -609,7 +306,7 @@ type Flags struct {
 
 func (x *Flags) Reset() {
 	*x = Flags{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[10]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +318,7 @@ func (x *Flags) String() string {
 func (*Flags) ProtoMessage() {}
 
 func (x *Flags) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[10]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +331,7 @@ func (x *Flags) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flags.ProtoReflect.Descriptor instead.
 func (*Flags) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{10}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Flags) GetElements() []string {
@@ -654,7 +351,7 @@ type Attributes struct {
 
 func (x *Attributes) Reset() {
 	*x = Attributes{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[11]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +363,7 @@ func (x *Attributes) String() string {
 func (*Attributes) ProtoMessage() {}
 
 func (x *Attributes) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[11]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +376,7 @@ func (x *Attributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attributes.ProtoReflect.Descriptor instead.
 func (*Attributes) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{11}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Attributes) GetElements() map[string]string {
@@ -699,7 +396,7 @@ type Instances struct {
 
 func (x *Instances) Reset() {
 	*x = Instances{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[12]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +408,7 @@ func (x *Instances) String() string {
 func (*Instances) ProtoMessage() {}
 
 func (x *Instances) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[12]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +421,7 @@ func (x *Instances) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instances.ProtoReflect.Descriptor instead.
 func (*Instances) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{12}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Instances) GetElements() []*Attributes {
@@ -742,7 +439,7 @@ type WatchDevicesRequest struct {
 
 func (x *WatchDevicesRequest) Reset() {
 	*x = WatchDevicesRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[13]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +451,7 @@ func (x *WatchDevicesRequest) String() string {
 func (*WatchDevicesRequest) ProtoMessage() {}
 
 func (x *WatchDevicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[13]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,10 +464,10 @@ func (x *WatchDevicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDevicesRequest.ProtoReflect.Descriptor instead.
 func (*WatchDevicesRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{13}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{8}
 }
 
-// WatchDevicesResponse is a NodeDevices report without its holders. The fields
+// WatchDevicesResponse is a NodeDevices report. The fields
 // of its messages mean what their namesakes in that API do.
 type WatchDevicesResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -778,16 +475,18 @@ type WatchDevicesResponse struct {
 	Refusals  []*Refusal             `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	Problems  []*Problem             `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
 	Withdrawn []*Resource            `protobuf:"bytes,4,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
-	Claims    []*PreparedClaim       `protobuf:"bytes,5,rep,name=claims,proto3" json:"claims,omitempty"`
 	// The plugin offers the kubelet its DRA driver, which it may do with no resource.
-	DraDriver     bool `protobuf:"varint,6,opt,name=dra_driver,json=draDriver,proto3" json:"dra_driver,omitempty"`
+	DraDriver    bool `protobuf:"varint,6,opt,name=dra_driver,json=draDriver,proto3" json:"dra_driver,omitempty"`
+	HoldersKnown bool `protobuf:"varint,7,opt,name=holders_known,json=holdersKnown,proto3" json:"holders_known,omitempty"`
+	// The plugin's revision of this API.
+	Revision      int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchDevicesResponse) Reset() {
 	*x = WatchDevicesResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[14]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +498,7 @@ func (x *WatchDevicesResponse) String() string {
 func (*WatchDevicesResponse) ProtoMessage() {}
 
 func (x *WatchDevicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[14]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +511,7 @@ func (x *WatchDevicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDevicesResponse.ProtoReflect.Descriptor instead.
 func (*WatchDevicesResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{14}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchDevicesResponse) GetResources() []*Resource {
@@ -843,13 +542,6 @@ func (x *WatchDevicesResponse) GetWithdrawn() []*Resource {
 	return nil
 }
 
-func (x *WatchDevicesResponse) GetClaims() []*PreparedClaim {
-	if x != nil {
-		return x.Claims
-	}
-	return nil
-}
-
 func (x *WatchDevicesResponse) GetDraDriver() bool {
 	if x != nil {
 		return x.DraDriver
@@ -857,82 +549,18 @@ func (x *WatchDevicesResponse) GetDraDriver() bool {
 	return false
 }
 
-// PreparedClaim is a ResourceClaim that the kubelet has prepared, and has not unprepared since.
-type PreparedClaim struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The pods that it was reserved for then.
-	Pods          []*PodReference        `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty"`
-	Held          []*Held                `protobuf:"bytes,4,rep,name=held,proto3" json:"held,omitempty"`
-	PreparedAt    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=prepared_at,json=preparedAt,proto3" json:"prepared_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PreparedClaim) Reset() {
-	*x = PreparedClaim{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PreparedClaim) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PreparedClaim) ProtoMessage() {}
-
-func (x *PreparedClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[15]
+func (x *WatchDevicesResponse) GetHoldersKnown() bool {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+		return x.HoldersKnown
 	}
-	return mi.MessageOf(x)
+	return false
 }
 
-// Deprecated: Use PreparedClaim.ProtoReflect.Descriptor instead.
-func (*PreparedClaim) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *PreparedClaim) GetNamespace() string {
+func (x *WatchDevicesResponse) GetRevision() int32 {
 	if x != nil {
-		return x.Namespace
+		return x.Revision
 	}
-	return ""
-}
-
-func (x *PreparedClaim) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *PreparedClaim) GetPods() []*PodReference {
-	if x != nil {
-		return x.Pods
-	}
-	return nil
-}
-
-func (x *PreparedClaim) GetHeld() []*Held {
-	if x != nil {
-		return x.Held
-	}
-	return nil
-}
-
-func (x *PreparedClaim) GetPreparedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.PreparedAt
-	}
-	return nil
+	return 0
 }
 
 type Resource struct {
@@ -955,7 +583,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[16]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +595,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[16]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +608,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{16}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Resource) GetName() string {
@@ -1061,29 +689,30 @@ func (x *Resource) GetPack() bool {
 }
 
 type Device struct {
-	state            protoimpl.MessageState `protogen:"open.v1"`
-	Id               string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Healthy          bool                   `protobuf:"varint,2,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	Reason           string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Shares           int32                  `protobuf:"varint,4,opt,name=shares,proto3" json:"shares,omitempty"`
-	Numa             []int32                `protobuf:"varint,5,rep,packed,name=numa,proto3" json:"numa,omitempty"`
-	Nodes            []*DeviceNode          `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	RenumberedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=renumbered_at,json=renumberedAt,proto3" json:"renumbered_at,omitempty"`
-	PathsChangedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=paths_changed_at,json=pathsChangedAt,proto3" json:"paths_changed_at,omitempty"`
-	RenumberedFrom   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=renumbered_from,json=renumberedFrom,proto3" json:"renumbered_from,omitempty"`
-	PathsChangedFrom *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=paths_changed_from,json=pathsChangedFrom,proto3" json:"paths_changed_from,omitempty"`
-	Reassigned       *Reassignment          `protobuf:"bytes,11,opt,name=reassigned,proto3" json:"reassigned,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Healthy bool                   `protobuf:"varint,2,opt,name=healthy,proto3" json:"healthy,omitempty"`
+	Reason  string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Shares  int32                  `protobuf:"varint,4,opt,name=shares,proto3" json:"shares,omitempty"`
+	Numa    []int32                `protobuf:"varint,5,rep,packed,name=numa,proto3" json:"numa,omitempty"`
+	Nodes   []*DeviceNode          `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Set under DRA.
 	Attributes *DeviceAttributes `protobuf:"bytes,12,opt,name=attributes,proto3" json:"attributes,omitempty"`
-	// The numbers of the shares that are held through the other API, and so are not offered.
-	WithheldShares []int32 `protobuf:"varint,13,rep,packed,name=withheld_shares,json=withheldShares,proto3" json:"withheld_shares,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The numbers of the shares that are held although the API which serves the device takes them for free.
+	WithheldShares []int32   `protobuf:"varint,13,rep,packed,name=withheld_shares,json=withheldShares,proto3" json:"withheld_shares,omitempty"`
+	Holders        []*Holder `protobuf:"bytes,14,rep,name=holders,proto3" json:"holders,omitempty"`
+	Conflict       bool      `protobuf:"varint,15,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Gone           bool      `protobuf:"varint,16,opt,name=gone,proto3" json:"gone,omitempty"`
+	Losses         int64     `protobuf:"varint,17,opt,name=losses,proto3" json:"losses,omitempty"`
+	// The other hardware that a holder can reach, if any.
+	ReassignedTo  string `protobuf:"bytes,18,opt,name=reassigned_to,json=reassignedTo,proto3" json:"reassigned_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Device) Reset() {
 	*x = Device{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[17]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +724,7 @@ func (x *Device) String() string {
 func (*Device) ProtoMessage() {}
 
 func (x *Device) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[17]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +737,7 @@ func (x *Device) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Device.ProtoReflect.Descriptor instead.
 func (*Device) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{17}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Device) GetId() string {
@@ -1153,41 +782,6 @@ func (x *Device) GetNodes() []*DeviceNode {
 	return nil
 }
 
-func (x *Device) GetRenumberedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.RenumberedAt
-	}
-	return nil
-}
-
-func (x *Device) GetPathsChangedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.PathsChangedAt
-	}
-	return nil
-}
-
-func (x *Device) GetRenumberedFrom() *timestamppb.Timestamp {
-	if x != nil {
-		return x.RenumberedFrom
-	}
-	return nil
-}
-
-func (x *Device) GetPathsChangedFrom() *timestamppb.Timestamp {
-	if x != nil {
-		return x.PathsChangedFrom
-	}
-	return nil
-}
-
-func (x *Device) GetReassigned() *Reassignment {
-	if x != nil {
-		return x.Reassigned
-	}
-	return nil
-}
-
 func (x *Device) GetAttributes() *DeviceAttributes {
 	if x != nil {
 		return x.Attributes
@@ -1200,6 +794,150 @@ func (x *Device) GetWithheldShares() []int32 {
 		return x.WithheldShares
 	}
 	return nil
+}
+
+func (x *Device) GetHolders() []*Holder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+func (x *Device) GetConflict() bool {
+	if x != nil {
+		return x.Conflict
+	}
+	return false
+}
+
+func (x *Device) GetGone() bool {
+	if x != nil {
+		return x.Gone
+	}
+	return false
+}
+
+func (x *Device) GetLosses() int64 {
+	if x != nil {
+		return x.Losses
+	}
+	return 0
+}
+
+func (x *Device) GetReassignedTo() string {
+	if x != nil {
+		return x.ReassignedTo
+	}
+	return ""
+}
+
+type Holder struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Pod       string                 `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	PodUid    string                 `protobuf:"bytes,3,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	Container string                 `protobuf:"bytes,4,opt,name=container,proto3" json:"container,omitempty"`
+	Claim     string                 `protobuf:"bytes,5,opt,name=claim,proto3" json:"claim,omitempty"`
+	Shares    int32                  `protobuf:"varint,6,opt,name=shares,proto3" json:"shares,omitempty"`
+	Losses    int64                  `protobuf:"varint,7,opt,name=losses,proto3" json:"losses,omitempty"`
+	// One of the API's reasons, or empty.
+	BrokenReason  string `protobuf:"bytes,8,opt,name=broken_reason,json=brokenReason,proto3" json:"broken_reason,omitempty"`
+	BrokenMessage string `protobuf:"bytes,9,opt,name=broken_message,json=brokenMessage,proto3" json:"broken_message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holder) Reset() {
+	*x = Holder{}
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holder) ProtoMessage() {}
+
+func (x *Holder) ProtoReflect() protoreflect.Message {
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holder.ProtoReflect.Descriptor instead.
+func (*Holder) Descriptor() ([]byte, []int) {
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Holder) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Holder) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *Holder) GetPodUid() string {
+	if x != nil {
+		return x.PodUid
+	}
+	return ""
+}
+
+func (x *Holder) GetContainer() string {
+	if x != nil {
+		return x.Container
+	}
+	return ""
+}
+
+func (x *Holder) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+func (x *Holder) GetShares() int32 {
+	if x != nil {
+		return x.Shares
+	}
+	return 0
+}
+
+func (x *Holder) GetLosses() int64 {
+	if x != nil {
+		return x.Losses
+	}
+	return 0
+}
+
+func (x *Holder) GetBrokenReason() string {
+	if x != nil {
+		return x.BrokenReason
+	}
+	return ""
+}
+
+func (x *Holder) GetBrokenMessage() string {
+	if x != nil {
+		return x.BrokenMessage
+	}
+	return ""
 }
 
 // DeviceAttributes are what a ResourceSlice says of a device.
@@ -1215,7 +953,7 @@ type DeviceAttributes struct {
 
 func (x *DeviceAttributes) Reset() {
 	*x = DeviceAttributes{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[18]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +965,7 @@ func (x *DeviceAttributes) String() string {
 func (*DeviceAttributes) ProtoMessage() {}
 
 func (x *DeviceAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[18]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +978,7 @@ func (x *DeviceAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeviceAttributes.ProtoReflect.Descriptor instead.
 func (*DeviceAttributes) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{18}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeviceAttributes) GetTexts() map[string]string {
@@ -1264,66 +1002,6 @@ func (x *DeviceAttributes) GetSizeBytes() int64 {
 	return 0
 }
 
-type Reassignment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	To            string                 `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
-	From          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Reassignment) Reset() {
-	*x = Reassignment{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Reassignment) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Reassignment) ProtoMessage() {}
-
-func (x *Reassignment) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Reassignment.ProtoReflect.Descriptor instead.
-func (*Reassignment) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *Reassignment) GetTo() string {
-	if x != nil {
-		return x.To
-	}
-	return ""
-}
-
-func (x *Reassignment) GetFrom() *timestamppb.Timestamp {
-	if x != nil {
-		return x.From
-	}
-	return nil
-}
-
-func (x *Reassignment) GetUntil() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Until
-	}
-	return nil
-}
-
 type DeviceNode struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	HostPath      string                 `protobuf:"bytes,1,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
@@ -1340,7 +1018,7 @@ type DeviceNode struct {
 
 func (x *DeviceNode) Reset() {
 	*x = DeviceNode{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[20]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1030,7 @@ func (x *DeviceNode) String() string {
 func (*DeviceNode) ProtoMessage() {}
 
 func (x *DeviceNode) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[20]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1043,7 @@ func (x *DeviceNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeviceNode.ProtoReflect.Descriptor instead.
 func (*DeviceNode) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{20}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeviceNode) GetHostPath() string {
@@ -1429,7 +1107,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[21]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1119,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[21]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1132,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{21}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Refusal) GetPolicy() string {
@@ -1495,7 +1173,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[22]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1185,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[22]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +1198,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{22}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Problem) GetSource() string {
@@ -1545,7 +1223,7 @@ type WatchLayoutRequest struct {
 
 func (x *WatchLayoutRequest) Reset() {
 	*x = WatchLayoutRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[23]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1235,7 @@ func (x *WatchLayoutRequest) String() string {
 func (*WatchLayoutRequest) ProtoMessage() {}
 
 func (x *WatchLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[23]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1248,7 @@ func (x *WatchLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLayoutRequest.ProtoReflect.Descriptor instead.
 func (*WatchLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{23}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 type WatchLayoutResponse struct {
@@ -1583,7 +1261,7 @@ type WatchLayoutResponse struct {
 
 func (x *WatchLayoutResponse) Reset() {
 	*x = WatchLayoutResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[24]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1273,7 @@ func (x *WatchLayoutResponse) String() string {
 func (*WatchLayoutResponse) ProtoMessage() {}
 
 func (x *WatchLayoutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[24]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1286,7 @@ func (x *WatchLayoutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLayoutResponse.ProtoReflect.Descriptor instead.
 func (*WatchLayoutResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{24}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchLayoutResponse) GetNodes() []*NumaNode {
@@ -1636,7 +1314,7 @@ type NumaNode struct {
 
 func (x *NumaNode) Reset() {
 	*x = NumaNode{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[25]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1326,7 @@ func (x *NumaNode) String() string {
 func (*NumaNode) ProtoMessage() {}
 
 func (x *NumaNode) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[25]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1339,7 @@ func (x *NumaNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NumaNode.ProtoReflect.Descriptor instead.
 func (*NumaNode) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{25}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NumaNode) GetId() int32 {
@@ -1699,6 +1377,122 @@ func (x *NumaNode) GetDistances() map[int32]int32 {
 	return nil
 }
 
+type WatchKubeletRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchKubeletRequest) Reset() {
+	*x = WatchKubeletRequest{}
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchKubeletRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchKubeletRequest) ProtoMessage() {}
+
+func (x *WatchKubeletRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchKubeletRequest.ProtoReflect.Descriptor instead.
+func (*WatchKubeletRequest) Descriptor() ([]byte, []int) {
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{20}
+}
+
+// The counts in a WatchKubeletResponse mean nothing but that they have changed.
+type WatchKubeletResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Grows when the kubelet writes one of its state files, as it does when it allocates something.
+	Allocations uint64 `protobuf:"varint,1,opt,name=allocations,proto3" json:"allocations,omitempty"`
+	// Grows when a pod ends. The kubelet releases what the pod held some time later.
+	Endings uint64 `protobuf:"varint,2,opt,name=endings,proto3" json:"endings,omitempty"`
+	// The topology manager's settings in config.yaml in the kubelet's root directory, or why they cannot be read.
+	TopologyPolicy  string `protobuf:"bytes,3,opt,name=topology_policy,json=topologyPolicy,proto3" json:"topology_policy,omitempty"`
+	TopologyScope   string `protobuf:"bytes,4,opt,name=topology_scope,json=topologyScope,proto3" json:"topology_scope,omitempty"`
+	SettingsProblem string `protobuf:"bytes,5,opt,name=settings_problem,json=settingsProblem,proto3" json:"settings_problem,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *WatchKubeletResponse) Reset() {
+	*x = WatchKubeletResponse{}
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchKubeletResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchKubeletResponse) ProtoMessage() {}
+
+func (x *WatchKubeletResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchKubeletResponse.ProtoReflect.Descriptor instead.
+func (*WatchKubeletResponse) Descriptor() ([]byte, []int) {
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *WatchKubeletResponse) GetAllocations() uint64 {
+	if x != nil {
+		return x.Allocations
+	}
+	return 0
+}
+
+func (x *WatchKubeletResponse) GetEndings() uint64 {
+	if x != nil {
+		return x.Endings
+	}
+	return 0
+}
+
+func (x *WatchKubeletResponse) GetTopologyPolicy() string {
+	if x != nil {
+		return x.TopologyPolicy
+	}
+	return ""
+}
+
+func (x *WatchKubeletResponse) GetTopologyScope() string {
+	if x != nil {
+		return x.TopologyScope
+	}
+	return ""
+}
+
+func (x *WatchKubeletResponse) GetSettingsProblem() string {
+	if x != nil {
+		return x.SettingsProblem
+	}
+	return ""
+}
+
 type WatchCountersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1707,7 +1501,7 @@ type WatchCountersRequest struct {
 
 func (x *WatchCountersRequest) Reset() {
 	*x = WatchCountersRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[26]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1513,7 @@ func (x *WatchCountersRequest) String() string {
 func (*WatchCountersRequest) ProtoMessage() {}
 
 func (x *WatchCountersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[26]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1526,7 @@ func (x *WatchCountersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCountersRequest.ProtoReflect.Descriptor instead.
 func (*WatchCountersRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{26}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{22}
 }
 
 type WatchCountersResponse struct {
@@ -1744,7 +1538,7 @@ type WatchCountersResponse struct {
 
 func (x *WatchCountersResponse) Reset() {
 	*x = WatchCountersResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[27]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1550,7 @@ func (x *WatchCountersResponse) String() string {
 func (*WatchCountersResponse) ProtoMessage() {}
 
 func (x *WatchCountersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[27]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1563,7 @@ func (x *WatchCountersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCountersResponse.ProtoReflect.Descriptor instead.
 func (*WatchCountersResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{27}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchCountersResponse) GetResources() []*ResourceCounters {
@@ -1796,7 +1590,7 @@ type ResourceCounters struct {
 
 func (x *ResourceCounters) Reset() {
 	*x = ResourceCounters{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[28]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +1602,7 @@ func (x *ResourceCounters) String() string {
 func (*ResourceCounters) ProtoMessage() {}
 
 func (x *ResourceCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[28]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +1615,7 @@ func (x *ResourceCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceCounters.ProtoReflect.Descriptor instead.
 func (*ResourceCounters) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{28}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResourceCounters) GetResource() string {
@@ -1867,7 +1661,7 @@ type GetHealthRequest struct {
 
 func (x *GetHealthRequest) Reset() {
 	*x = GetHealthRequest{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[29]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +1673,7 @@ func (x *GetHealthRequest) String() string {
 func (*GetHealthRequest) ProtoMessage() {}
 
 func (x *GetHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[29]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +1686,7 @@ func (x *GetHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHealthRequest.ProtoReflect.Descriptor instead.
 func (*GetHealthRequest) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{29}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{25}
 }
 
 type GetHealthResponse struct {
@@ -1906,7 +1700,7 @@ type GetHealthResponse struct {
 
 func (x *GetHealthResponse) Reset() {
 	*x = GetHealthResponse{}
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[30]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +1712,7 @@ func (x *GetHealthResponse) String() string {
 func (*GetHealthResponse) ProtoMessage() {}
 
 func (x *GetHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodefit_v1_plugin_proto_msgTypes[30]
+	mi := &file_nodefit_v1_plugin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +1725,7 @@ func (x *GetHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHealthResponse.ProtoReflect.Descriptor instead.
 func (*GetHealthResponse) Descriptor() ([]byte, []int) {
-	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{30}
+	return file_nodefit_v1_plugin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetHealthResponse) GetUnregistered() []string {
@@ -1946,40 +1740,19 @@ var File_nodefit_v1_plugin_proto protoreflect.FileDescriptor
 const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\n" +
 	"\x17nodefit/v1/plugin.proto\x12\n" +
-	"nodefit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17nodefit/v1/claims.proto\"D\n" +
+	"nodefit.v1\"`\n" +
 	"\x12SetPoliciesRequest\x12.\n" +
-	"\bpolicies\x18\x01 \x03(\v2\x12.nodefit.v1.PolicyR\bpolicies\"\x15\n" +
-	"\x13SetPoliciesResponse\"j\n" +
+	"\bpolicies\x18\x01 \x03(\v2\x12.nodefit.v1.PolicyR\bpolicies\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\"\x15\n" +
+	"\x13SetPoliciesResponse\"\x84\x01\n" +
 	"\x06Policy\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x03R\n" +
 	"generation\x12\x12\n" +
 	"\x04spec\x18\x03 \x01(\fR\x04spec\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"\x8a\x01\n" +
-	"\x0eSetHeldRequest\x12\x14\n" +
-	"\x05known\x18\x01 \x01(\bR\x05known\x12$\n" +
-	"\x04held\x18\x02 \x03(\v2\x10.nodefit.v1.HeldR\x04held\x12<\n" +
-	"\rclaim_holders\x18\x03 \x03(\v2\x17.nodefit.v1.ClaimHolderR\fclaimHolders\"\x8e\x01\n" +
-	"\vClaimHolder\x12\x1c\n" +
-	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x14\n" +
-	"\x05claim\x18\x02 \x01(\tR\x05claim\x12\x10\n" +
-	"\x03pod\x18\x03 \x01(\tR\x03pod\x129\n" +
-	"\n" +
-	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\"\x11\n" +
-	"\x0fSetHeldResponse\"b\n" +
-	"\x04Held\x12\x1a\n" +
-	"\bresource\x18\x01 \x01(\tR\bresource\x12\x10\n" +
-	"\x03ids\x18\x02 \x03(\tR\x03ids\x12,\n" +
-	"\aholders\x18\x03 \x03(\v2\x12.nodefit.v1.HolderR\aholders\"\xbf\x01\n" +
-	"\x06Holder\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
-	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
-	"\x03pod\x18\x03 \x01(\tR\x03pod\x12\x1c\n" +
-	"\tcontainer\x18\x04 \x01(\tR\tcontainer\x129\n" +
-	"\n" +
-	"started_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\x1c\n" +
-	"\tforgotten\x18\x06 \x01(\bR\tforgotten\"\x16\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x18\n" +
+	"\acreated\x18\x05 \x01(\x03R\acreated\"\x16\n" +
 	"\x14WatchFeaturesRequest\"\xf9\x04\n" +
 	"\x15WatchFeaturesResponse\x12B\n" +
 	"\x05flags\x18\x01 \x03(\v2,.nodefit.v1.WatchFeaturesResponse.FlagsEntryR\x05flags\x12Q\n" +
@@ -2011,22 +1784,16 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"?\n" +
 	"\tInstances\x122\n" +
 	"\belements\x18\x01 \x03(\v2\x16.nodefit.v1.AttributesR\belements\"\x15\n" +
-	"\x13WatchDevicesRequest\"\xb2\x02\n" +
+	"\x13WatchDevicesRequest\"\xc6\x02\n" +
 	"\x14WatchDevicesResponse\x122\n" +
 	"\tresources\x18\x01 \x03(\v2\x14.nodefit.v1.ResourceR\tresources\x12/\n" +
 	"\brefusals\x18\x02 \x03(\v2\x13.nodefit.v1.RefusalR\brefusals\x12/\n" +
 	"\bproblems\x18\x03 \x03(\v2\x13.nodefit.v1.ProblemR\bproblems\x122\n" +
-	"\twithdrawn\x18\x04 \x03(\v2\x14.nodefit.v1.ResourceR\twithdrawn\x121\n" +
-	"\x06claims\x18\x05 \x03(\v2\x19.nodefit.v1.PreparedClaimR\x06claims\x12\x1d\n" +
+	"\twithdrawn\x18\x04 \x03(\v2\x14.nodefit.v1.ResourceR\twithdrawn\x12\x1d\n" +
 	"\n" +
-	"dra_driver\x18\x06 \x01(\bR\tdraDriver\"\xd2\x01\n" +
-	"\rPreparedClaim\x12\x1c\n" +
-	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
-	"\x04pods\x18\x03 \x03(\v2\x18.nodefit.v1.PodReferenceR\x04pods\x12$\n" +
-	"\x04held\x18\x04 \x03(\v2\x10.nodefit.v1.HeldR\x04held\x12;\n" +
-	"\vprepared_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"preparedAt\"\xa9\x02\n" +
+	"dra_driver\x18\x06 \x01(\bR\tdraDriver\x12#\n" +
+	"\rholders_known\x18\a \x01(\bR\fholdersKnown\x12\x1a\n" +
+	"\brevision\x18\b \x01(\x05R\brevisionJ\x04\b\x05\x10\x06\"\xa9\x02\n" +
 	"\bResource\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12\x1e\n" +
@@ -2043,26 +1810,33 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x03dra\x18\t \x01(\bR\x03dra\x12\x10\n" +
 	"\x03cdi\x18\n" +
 	" \x01(\bR\x03cdi\x12\x12\n" +
-	"\x04pack\x18\v \x01(\bR\x04pack\"\xdb\x04\n" +
+	"\x04pack\x18\v \x01(\bR\x04pack\"\xac\x03\n" +
 	"\x06Device\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06shares\x18\x04 \x01(\x05R\x06shares\x12\x12\n" +
 	"\x04numa\x18\x05 \x03(\x05R\x04numa\x12,\n" +
-	"\x05nodes\x18\x06 \x03(\v2\x16.nodefit.v1.DeviceNodeR\x05nodes\x12?\n" +
-	"\rrenumbered_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\frenumberedAt\x12D\n" +
-	"\x10paths_changed_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x0epathsChangedAt\x12C\n" +
-	"\x0frenumbered_from\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x0erenumberedFrom\x12H\n" +
-	"\x12paths_changed_from\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\x10pathsChangedFrom\x128\n" +
-	"\n" +
-	"reassigned\x18\v \x01(\v2\x18.nodefit.v1.ReassignmentR\n" +
-	"reassigned\x12<\n" +
+	"\x05nodes\x18\x06 \x03(\v2\x16.nodefit.v1.DeviceNodeR\x05nodes\x12<\n" +
 	"\n" +
 	"attributes\x18\f \x01(\v2\x1c.nodefit.v1.DeviceAttributesR\n" +
 	"attributes\x12'\n" +
-	"\x0fwithheld_shares\x18\r \x03(\x05R\x0ewithheldShares\"\xab\x02\n" +
+	"\x0fwithheld_shares\x18\r \x03(\x05R\x0ewithheldShares\x12,\n" +
+	"\aholders\x18\x0e \x03(\v2\x12.nodefit.v1.HolderR\aholders\x12\x1a\n" +
+	"\bconflict\x18\x0f \x01(\bR\bconflict\x12\x12\n" +
+	"\x04gone\x18\x10 \x01(\bR\x04gone\x12\x16\n" +
+	"\x06losses\x18\x11 \x01(\x03R\x06losses\x12#\n" +
+	"\rreassigned_to\x18\x12 \x01(\tR\freassignedToJ\x04\b\a\x10\f\"\x81\x02\n" +
+	"\x06Holder\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
+	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x17\n" +
+	"\apod_uid\x18\x03 \x01(\tR\x06podUid\x12\x1c\n" +
+	"\tcontainer\x18\x04 \x01(\tR\tcontainer\x12\x14\n" +
+	"\x05claim\x18\x05 \x01(\tR\x05claim\x12\x16\n" +
+	"\x06shares\x18\x06 \x01(\x05R\x06shares\x12\x16\n" +
+	"\x06losses\x18\a \x01(\x03R\x06losses\x12#\n" +
+	"\rbroken_reason\x18\b \x01(\tR\fbrokenReason\x12%\n" +
+	"\x0ebroken_message\x18\t \x01(\tR\rbrokenMessage\"\xab\x02\n" +
 	"\x10DeviceAttributes\x12=\n" +
 	"\x05texts\x18\x01 \x03(\v2'.nodefit.v1.DeviceAttributes.TextsEntryR\x05texts\x12C\n" +
 	"\anumbers\x18\x02 \x03(\v2).nodefit.v1.DeviceAttributes.NumbersEntryR\anumbers\x12\x1d\n" +
@@ -2074,11 +1848,7 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fNumbersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x80\x01\n" +
-	"\fReassignment\x12\x0e\n" +
-	"\x02to\x18\x01 \x01(\tR\x02to\x12.\n" +
-	"\x04from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x120\n" +
-	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xba\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xba\x01\n" +
 	"\n" +
 	"DeviceNode\x12\x1b\n" +
 	"\thost_path\x18\x01 \x01(\tR\bhostPath\x12%\n" +
@@ -2113,7 +1883,14 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +
 	"\x0eDistancesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x16\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x15\n" +
+	"\x13WatchKubeletRequest\"\xcd\x01\n" +
+	"\x14WatchKubeletResponse\x12 \n" +
+	"\vallocations\x18\x01 \x01(\x04R\vallocations\x12\x18\n" +
+	"\aendings\x18\x02 \x01(\x04R\aendings\x12'\n" +
+	"\x0ftopology_policy\x18\x03 \x01(\tR\x0etopologyPolicy\x12%\n" +
+	"\x0etopology_scope\x18\x04 \x01(\tR\rtopologyScope\x12)\n" +
+	"\x10settings_problem\x18\x05 \x01(\tR\x0fsettingsProblem\"\x16\n" +
 	"\x14WatchCountersRequest\"S\n" +
 	"\x15WatchCountersResponse\x12:\n" +
 	"\tresources\x18\x01 \x03(\v2\x1c.nodefit.v1.ResourceCountersR\tresources\"\xb9\x01\n" +
@@ -2125,14 +1902,14 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x03dra\x18\x05 \x01(\bR\x03dra\"\x12\n" +
 	"\x10GetHealthRequest\"7\n" +
 	"\x11GetHealthResponse\x12\"\n" +
-	"\funregistered\x18\x01 \x03(\tR\funregistered2\xc4\x04\n" +
+	"\funregistered\x18\x01 \x03(\tR\funregistered2\xd5\x04\n" +
 	"\rPluginService\x12N\n" +
-	"\vSetPolicies\x12\x1e.nodefit.v1.SetPoliciesRequest\x1a\x1f.nodefit.v1.SetPoliciesResponse\x12B\n" +
-	"\aSetHeld\x12\x1a.nodefit.v1.SetHeldRequest\x1a\x1b.nodefit.v1.SetHeldResponse\x12V\n" +
+	"\vSetPolicies\x12\x1e.nodefit.v1.SetPoliciesRequest\x1a\x1f.nodefit.v1.SetPoliciesResponse\x12V\n" +
 	"\rWatchFeatures\x12 .nodefit.v1.WatchFeaturesRequest\x1a!.nodefit.v1.WatchFeaturesResponse0\x01\x12S\n" +
 	"\fWatchDevices\x12\x1f.nodefit.v1.WatchDevicesRequest\x1a .nodefit.v1.WatchDevicesResponse0\x01\x12P\n" +
 	"\vWatchLayout\x12\x1e.nodefit.v1.WatchLayoutRequest\x1a\x1f.nodefit.v1.WatchLayoutResponse0\x01\x12V\n" +
-	"\rWatchCounters\x12 .nodefit.v1.WatchCountersRequest\x1a!.nodefit.v1.WatchCountersResponse0\x01\x12H\n" +
+	"\rWatchCounters\x12 .nodefit.v1.WatchCountersRequest\x1a!.nodefit.v1.WatchCountersResponse0\x01\x12S\n" +
+	"\fWatchKubelet\x12\x1f.nodefit.v1.WatchKubeletRequest\x1a .nodefit.v1.WatchKubeletResponse0\x01\x12H\n" +
 	"\tGetHealth\x12\x1c.nodefit.v1.GetHealthRequest\x1a\x1d.nodefit.v1.GetHealthResponseB7Z5github.com/nodefit/nodefit/proto/nodefit/v1;nodefitv1b\x06proto3"
 
 var (
@@ -2147,110 +1924,89 @@ func file_nodefit_v1_plugin_proto_rawDescGZIP() []byte {
 	return file_nodefit_v1_plugin_proto_rawDescData
 }
 
-var file_nodefit_v1_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_nodefit_v1_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_nodefit_v1_plugin_proto_goTypes = []any{
 	(*SetPoliciesRequest)(nil),    // 0: nodefit.v1.SetPoliciesRequest
 	(*SetPoliciesResponse)(nil),   // 1: nodefit.v1.SetPoliciesResponse
 	(*Policy)(nil),                // 2: nodefit.v1.Policy
-	(*SetHeldRequest)(nil),        // 3: nodefit.v1.SetHeldRequest
-	(*ClaimHolder)(nil),           // 4: nodefit.v1.ClaimHolder
-	(*SetHeldResponse)(nil),       // 5: nodefit.v1.SetHeldResponse
-	(*Held)(nil),                  // 6: nodefit.v1.Held
-	(*Holder)(nil),                // 7: nodefit.v1.Holder
-	(*WatchFeaturesRequest)(nil),  // 8: nodefit.v1.WatchFeaturesRequest
-	(*WatchFeaturesResponse)(nil), // 9: nodefit.v1.WatchFeaturesResponse
-	(*Flags)(nil),                 // 10: nodefit.v1.Flags
-	(*Attributes)(nil),            // 11: nodefit.v1.Attributes
-	(*Instances)(nil),             // 12: nodefit.v1.Instances
-	(*WatchDevicesRequest)(nil),   // 13: nodefit.v1.WatchDevicesRequest
-	(*WatchDevicesResponse)(nil),  // 14: nodefit.v1.WatchDevicesResponse
-	(*PreparedClaim)(nil),         // 15: nodefit.v1.PreparedClaim
-	(*Resource)(nil),              // 16: nodefit.v1.Resource
-	(*Device)(nil),                // 17: nodefit.v1.Device
-	(*DeviceAttributes)(nil),      // 18: nodefit.v1.DeviceAttributes
-	(*Reassignment)(nil),          // 19: nodefit.v1.Reassignment
-	(*DeviceNode)(nil),            // 20: nodefit.v1.DeviceNode
-	(*Refusal)(nil),               // 21: nodefit.v1.Refusal
-	(*Problem)(nil),               // 22: nodefit.v1.Problem
-	(*WatchLayoutRequest)(nil),    // 23: nodefit.v1.WatchLayoutRequest
-	(*WatchLayoutResponse)(nil),   // 24: nodefit.v1.WatchLayoutResponse
-	(*NumaNode)(nil),              // 25: nodefit.v1.NumaNode
-	(*WatchCountersRequest)(nil),  // 26: nodefit.v1.WatchCountersRequest
-	(*WatchCountersResponse)(nil), // 27: nodefit.v1.WatchCountersResponse
-	(*ResourceCounters)(nil),      // 28: nodefit.v1.ResourceCounters
-	(*GetHealthRequest)(nil),      // 29: nodefit.v1.GetHealthRequest
-	(*GetHealthResponse)(nil),     // 30: nodefit.v1.GetHealthResponse
-	nil,                           // 31: nodefit.v1.WatchFeaturesResponse.FlagsEntry
-	nil,                           // 32: nodefit.v1.WatchFeaturesResponse.AttributesEntry
-	nil,                           // 33: nodefit.v1.WatchFeaturesResponse.InstancesEntry
-	nil,                           // 34: nodefit.v1.WatchFeaturesResponse.LabelsEntry
-	nil,                           // 35: nodefit.v1.Attributes.ElementsEntry
-	nil,                           // 36: nodefit.v1.DeviceAttributes.TextsEntry
-	nil,                           // 37: nodefit.v1.DeviceAttributes.NumbersEntry
-	nil,                           // 38: nodefit.v1.NumaNode.HugePagesEntry
-	nil,                           // 39: nodefit.v1.NumaNode.DistancesEntry
-	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
-	(*PodReference)(nil),          // 41: nodefit.v1.PodReference
+	(*WatchFeaturesRequest)(nil),  // 3: nodefit.v1.WatchFeaturesRequest
+	(*WatchFeaturesResponse)(nil), // 4: nodefit.v1.WatchFeaturesResponse
+	(*Flags)(nil),                 // 5: nodefit.v1.Flags
+	(*Attributes)(nil),            // 6: nodefit.v1.Attributes
+	(*Instances)(nil),             // 7: nodefit.v1.Instances
+	(*WatchDevicesRequest)(nil),   // 8: nodefit.v1.WatchDevicesRequest
+	(*WatchDevicesResponse)(nil),  // 9: nodefit.v1.WatchDevicesResponse
+	(*Resource)(nil),              // 10: nodefit.v1.Resource
+	(*Device)(nil),                // 11: nodefit.v1.Device
+	(*Holder)(nil),                // 12: nodefit.v1.Holder
+	(*DeviceAttributes)(nil),      // 13: nodefit.v1.DeviceAttributes
+	(*DeviceNode)(nil),            // 14: nodefit.v1.DeviceNode
+	(*Refusal)(nil),               // 15: nodefit.v1.Refusal
+	(*Problem)(nil),               // 16: nodefit.v1.Problem
+	(*WatchLayoutRequest)(nil),    // 17: nodefit.v1.WatchLayoutRequest
+	(*WatchLayoutResponse)(nil),   // 18: nodefit.v1.WatchLayoutResponse
+	(*NumaNode)(nil),              // 19: nodefit.v1.NumaNode
+	(*WatchKubeletRequest)(nil),   // 20: nodefit.v1.WatchKubeletRequest
+	(*WatchKubeletResponse)(nil),  // 21: nodefit.v1.WatchKubeletResponse
+	(*WatchCountersRequest)(nil),  // 22: nodefit.v1.WatchCountersRequest
+	(*WatchCountersResponse)(nil), // 23: nodefit.v1.WatchCountersResponse
+	(*ResourceCounters)(nil),      // 24: nodefit.v1.ResourceCounters
+	(*GetHealthRequest)(nil),      // 25: nodefit.v1.GetHealthRequest
+	(*GetHealthResponse)(nil),     // 26: nodefit.v1.GetHealthResponse
+	nil,                           // 27: nodefit.v1.WatchFeaturesResponse.FlagsEntry
+	nil,                           // 28: nodefit.v1.WatchFeaturesResponse.AttributesEntry
+	nil,                           // 29: nodefit.v1.WatchFeaturesResponse.InstancesEntry
+	nil,                           // 30: nodefit.v1.WatchFeaturesResponse.LabelsEntry
+	nil,                           // 31: nodefit.v1.Attributes.ElementsEntry
+	nil,                           // 32: nodefit.v1.DeviceAttributes.TextsEntry
+	nil,                           // 33: nodefit.v1.DeviceAttributes.NumbersEntry
+	nil,                           // 34: nodefit.v1.NumaNode.HugePagesEntry
+	nil,                           // 35: nodefit.v1.NumaNode.DistancesEntry
 }
 var file_nodefit_v1_plugin_proto_depIdxs = []int32{
 	2,  // 0: nodefit.v1.SetPoliciesRequest.policies:type_name -> nodefit.v1.Policy
-	6,  // 1: nodefit.v1.SetHeldRequest.held:type_name -> nodefit.v1.Held
-	4,  // 2: nodefit.v1.SetHeldRequest.claim_holders:type_name -> nodefit.v1.ClaimHolder
-	40, // 3: nodefit.v1.ClaimHolder.started_at:type_name -> google.protobuf.Timestamp
-	7,  // 4: nodefit.v1.Held.holders:type_name -> nodefit.v1.Holder
-	40, // 5: nodefit.v1.Holder.started_at:type_name -> google.protobuf.Timestamp
-	31, // 6: nodefit.v1.WatchFeaturesResponse.flags:type_name -> nodefit.v1.WatchFeaturesResponse.FlagsEntry
-	32, // 7: nodefit.v1.WatchFeaturesResponse.attributes:type_name -> nodefit.v1.WatchFeaturesResponse.AttributesEntry
-	33, // 8: nodefit.v1.WatchFeaturesResponse.instances:type_name -> nodefit.v1.WatchFeaturesResponse.InstancesEntry
-	34, // 9: nodefit.v1.WatchFeaturesResponse.labels:type_name -> nodefit.v1.WatchFeaturesResponse.LabelsEntry
-	35, // 10: nodefit.v1.Attributes.elements:type_name -> nodefit.v1.Attributes.ElementsEntry
-	11, // 11: nodefit.v1.Instances.elements:type_name -> nodefit.v1.Attributes
-	16, // 12: nodefit.v1.WatchDevicesResponse.resources:type_name -> nodefit.v1.Resource
-	21, // 13: nodefit.v1.WatchDevicesResponse.refusals:type_name -> nodefit.v1.Refusal
-	22, // 14: nodefit.v1.WatchDevicesResponse.problems:type_name -> nodefit.v1.Problem
-	16, // 15: nodefit.v1.WatchDevicesResponse.withdrawn:type_name -> nodefit.v1.Resource
-	15, // 16: nodefit.v1.WatchDevicesResponse.claims:type_name -> nodefit.v1.PreparedClaim
-	41, // 17: nodefit.v1.PreparedClaim.pods:type_name -> nodefit.v1.PodReference
-	6,  // 18: nodefit.v1.PreparedClaim.held:type_name -> nodefit.v1.Held
-	40, // 19: nodefit.v1.PreparedClaim.prepared_at:type_name -> google.protobuf.Timestamp
-	17, // 20: nodefit.v1.Resource.devices:type_name -> nodefit.v1.Device
-	20, // 21: nodefit.v1.Device.nodes:type_name -> nodefit.v1.DeviceNode
-	40, // 22: nodefit.v1.Device.renumbered_at:type_name -> google.protobuf.Timestamp
-	40, // 23: nodefit.v1.Device.paths_changed_at:type_name -> google.protobuf.Timestamp
-	40, // 24: nodefit.v1.Device.renumbered_from:type_name -> google.protobuf.Timestamp
-	40, // 25: nodefit.v1.Device.paths_changed_from:type_name -> google.protobuf.Timestamp
-	19, // 26: nodefit.v1.Device.reassigned:type_name -> nodefit.v1.Reassignment
-	18, // 27: nodefit.v1.Device.attributes:type_name -> nodefit.v1.DeviceAttributes
-	36, // 28: nodefit.v1.DeviceAttributes.texts:type_name -> nodefit.v1.DeviceAttributes.TextsEntry
-	37, // 29: nodefit.v1.DeviceAttributes.numbers:type_name -> nodefit.v1.DeviceAttributes.NumbersEntry
-	40, // 30: nodefit.v1.Reassignment.from:type_name -> google.protobuf.Timestamp
-	40, // 31: nodefit.v1.Reassignment.until:type_name -> google.protobuf.Timestamp
-	25, // 32: nodefit.v1.WatchLayoutResponse.nodes:type_name -> nodefit.v1.NumaNode
-	38, // 33: nodefit.v1.NumaNode.huge_pages:type_name -> nodefit.v1.NumaNode.HugePagesEntry
-	39, // 34: nodefit.v1.NumaNode.distances:type_name -> nodefit.v1.NumaNode.DistancesEntry
-	28, // 35: nodefit.v1.WatchCountersResponse.resources:type_name -> nodefit.v1.ResourceCounters
-	10, // 36: nodefit.v1.WatchFeaturesResponse.FlagsEntry.value:type_name -> nodefit.v1.Flags
-	11, // 37: nodefit.v1.WatchFeaturesResponse.AttributesEntry.value:type_name -> nodefit.v1.Attributes
-	12, // 38: nodefit.v1.WatchFeaturesResponse.InstancesEntry.value:type_name -> nodefit.v1.Instances
-	0,  // 39: nodefit.v1.PluginService.SetPolicies:input_type -> nodefit.v1.SetPoliciesRequest
-	3,  // 40: nodefit.v1.PluginService.SetHeld:input_type -> nodefit.v1.SetHeldRequest
-	8,  // 41: nodefit.v1.PluginService.WatchFeatures:input_type -> nodefit.v1.WatchFeaturesRequest
-	13, // 42: nodefit.v1.PluginService.WatchDevices:input_type -> nodefit.v1.WatchDevicesRequest
-	23, // 43: nodefit.v1.PluginService.WatchLayout:input_type -> nodefit.v1.WatchLayoutRequest
-	26, // 44: nodefit.v1.PluginService.WatchCounters:input_type -> nodefit.v1.WatchCountersRequest
-	29, // 45: nodefit.v1.PluginService.GetHealth:input_type -> nodefit.v1.GetHealthRequest
-	1,  // 46: nodefit.v1.PluginService.SetPolicies:output_type -> nodefit.v1.SetPoliciesResponse
-	5,  // 47: nodefit.v1.PluginService.SetHeld:output_type -> nodefit.v1.SetHeldResponse
-	9,  // 48: nodefit.v1.PluginService.WatchFeatures:output_type -> nodefit.v1.WatchFeaturesResponse
-	14, // 49: nodefit.v1.PluginService.WatchDevices:output_type -> nodefit.v1.WatchDevicesResponse
-	24, // 50: nodefit.v1.PluginService.WatchLayout:output_type -> nodefit.v1.WatchLayoutResponse
-	27, // 51: nodefit.v1.PluginService.WatchCounters:output_type -> nodefit.v1.WatchCountersResponse
-	30, // 52: nodefit.v1.PluginService.GetHealth:output_type -> nodefit.v1.GetHealthResponse
-	46, // [46:53] is the sub-list for method output_type
-	39, // [39:46] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	27, // 1: nodefit.v1.WatchFeaturesResponse.flags:type_name -> nodefit.v1.WatchFeaturesResponse.FlagsEntry
+	28, // 2: nodefit.v1.WatchFeaturesResponse.attributes:type_name -> nodefit.v1.WatchFeaturesResponse.AttributesEntry
+	29, // 3: nodefit.v1.WatchFeaturesResponse.instances:type_name -> nodefit.v1.WatchFeaturesResponse.InstancesEntry
+	30, // 4: nodefit.v1.WatchFeaturesResponse.labels:type_name -> nodefit.v1.WatchFeaturesResponse.LabelsEntry
+	31, // 5: nodefit.v1.Attributes.elements:type_name -> nodefit.v1.Attributes.ElementsEntry
+	6,  // 6: nodefit.v1.Instances.elements:type_name -> nodefit.v1.Attributes
+	10, // 7: nodefit.v1.WatchDevicesResponse.resources:type_name -> nodefit.v1.Resource
+	15, // 8: nodefit.v1.WatchDevicesResponse.refusals:type_name -> nodefit.v1.Refusal
+	16, // 9: nodefit.v1.WatchDevicesResponse.problems:type_name -> nodefit.v1.Problem
+	10, // 10: nodefit.v1.WatchDevicesResponse.withdrawn:type_name -> nodefit.v1.Resource
+	11, // 11: nodefit.v1.Resource.devices:type_name -> nodefit.v1.Device
+	14, // 12: nodefit.v1.Device.nodes:type_name -> nodefit.v1.DeviceNode
+	13, // 13: nodefit.v1.Device.attributes:type_name -> nodefit.v1.DeviceAttributes
+	12, // 14: nodefit.v1.Device.holders:type_name -> nodefit.v1.Holder
+	32, // 15: nodefit.v1.DeviceAttributes.texts:type_name -> nodefit.v1.DeviceAttributes.TextsEntry
+	33, // 16: nodefit.v1.DeviceAttributes.numbers:type_name -> nodefit.v1.DeviceAttributes.NumbersEntry
+	19, // 17: nodefit.v1.WatchLayoutResponse.nodes:type_name -> nodefit.v1.NumaNode
+	34, // 18: nodefit.v1.NumaNode.huge_pages:type_name -> nodefit.v1.NumaNode.HugePagesEntry
+	35, // 19: nodefit.v1.NumaNode.distances:type_name -> nodefit.v1.NumaNode.DistancesEntry
+	24, // 20: nodefit.v1.WatchCountersResponse.resources:type_name -> nodefit.v1.ResourceCounters
+	5,  // 21: nodefit.v1.WatchFeaturesResponse.FlagsEntry.value:type_name -> nodefit.v1.Flags
+	6,  // 22: nodefit.v1.WatchFeaturesResponse.AttributesEntry.value:type_name -> nodefit.v1.Attributes
+	7,  // 23: nodefit.v1.WatchFeaturesResponse.InstancesEntry.value:type_name -> nodefit.v1.Instances
+	0,  // 24: nodefit.v1.PluginService.SetPolicies:input_type -> nodefit.v1.SetPoliciesRequest
+	3,  // 25: nodefit.v1.PluginService.WatchFeatures:input_type -> nodefit.v1.WatchFeaturesRequest
+	8,  // 26: nodefit.v1.PluginService.WatchDevices:input_type -> nodefit.v1.WatchDevicesRequest
+	17, // 27: nodefit.v1.PluginService.WatchLayout:input_type -> nodefit.v1.WatchLayoutRequest
+	22, // 28: nodefit.v1.PluginService.WatchCounters:input_type -> nodefit.v1.WatchCountersRequest
+	20, // 29: nodefit.v1.PluginService.WatchKubelet:input_type -> nodefit.v1.WatchKubeletRequest
+	25, // 30: nodefit.v1.PluginService.GetHealth:input_type -> nodefit.v1.GetHealthRequest
+	1,  // 31: nodefit.v1.PluginService.SetPolicies:output_type -> nodefit.v1.SetPoliciesResponse
+	4,  // 32: nodefit.v1.PluginService.WatchFeatures:output_type -> nodefit.v1.WatchFeaturesResponse
+	9,  // 33: nodefit.v1.PluginService.WatchDevices:output_type -> nodefit.v1.WatchDevicesResponse
+	18, // 34: nodefit.v1.PluginService.WatchLayout:output_type -> nodefit.v1.WatchLayoutResponse
+	23, // 35: nodefit.v1.PluginService.WatchCounters:output_type -> nodefit.v1.WatchCountersResponse
+	21, // 36: nodefit.v1.PluginService.WatchKubelet:output_type -> nodefit.v1.WatchKubeletResponse
+	26, // 37: nodefit.v1.PluginService.GetHealth:output_type -> nodefit.v1.GetHealthResponse
+	31, // [31:38] is the sub-list for method output_type
+	24, // [24:31] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_nodefit_v1_plugin_proto_init() }
@@ -2258,14 +2014,13 @@ func file_nodefit_v1_plugin_proto_init() {
 	if File_nodefit_v1_plugin_proto != nil {
 		return
 	}
-	file_nodefit_v1_claims_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodefit_v1_plugin_proto_rawDesc), len(file_nodefit_v1_plugin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,11 +20,11 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	PluginService_SetPolicies_FullMethodName   = "/nodefit.v1.PluginService/SetPolicies"
-	PluginService_SetHeld_FullMethodName       = "/nodefit.v1.PluginService/SetHeld"
 	PluginService_WatchFeatures_FullMethodName = "/nodefit.v1.PluginService/WatchFeatures"
 	PluginService_WatchDevices_FullMethodName  = "/nodefit.v1.PluginService/WatchDevices"
 	PluginService_WatchLayout_FullMethodName   = "/nodefit.v1.PluginService/WatchLayout"
 	PluginService_WatchCounters_FullMethodName = "/nodefit.v1.PluginService/WatchCounters"
+	PluginService_WatchKubelet_FullMethodName  = "/nodefit.v1.PluginService/WatchKubelet"
 	PluginService_GetHealth_FullMethodName     = "/nodefit.v1.PluginService/GetHealth"
 )
 
@@ -36,13 +36,13 @@ const (
 //
 // Every watch sends the whole current value at once, and again after each
 // change. A slow reader skips values, but always gets the last.
+//
+// Only the companion calls it. Under systemd the two are upgraded apart, so the
+// number of a field is never used again for another.
 type PluginServiceClient interface {
 	// SetPolicies replaces the policies that come from the cluster. When it
 	// returns they are in force, and the watches show their outcome.
 	SetPolicies(ctx context.Context, in *SetPoliciesRequest, opts ...grpc.CallOption) (*SetPoliciesResponse, error)
-	// SetHeld says which devices containers hold. It stands until the next call,
-	// or until the last WatchDevices stream has ended.
-	SetHeld(ctx context.Context, in *SetHeldRequest, opts ...grpc.CallOption) (*SetHeldResponse, error)
 	// WatchFeatures follows the node's features and built-in labels.
 	WatchFeatures(ctx context.Context, in *WatchFeaturesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchFeaturesResponse], error)
 	// WatchDevices follows what is advertised, and what was refused.
@@ -51,6 +51,8 @@ type PluginServiceClient interface {
 	WatchLayout(ctx context.Context, in *WatchLayoutRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLayoutResponse], error)
 	// WatchCounters follows the plugin's counters, which start at zero with it.
 	WatchCounters(ctx context.Context, in *WatchCountersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchCountersResponse], error)
+	// WatchKubelet says when the kubelet's pod-resources API is worth asking again.
+	WatchKubelet(ctx context.Context, in *WatchKubeletRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchKubeletResponse], error)
 	// GetHealth answers once the plugin's main loop does.
 	GetHealth(ctx context.Context, in *GetHealthRequest, opts ...grpc.CallOption) (*GetHealthResponse, error)
 }
@@ -67,16 +69,6 @@ func (c *pluginServiceClient) SetPolicies(ctx context.Context, in *SetPoliciesRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetPoliciesResponse)
 	err := c.cc.Invoke(ctx, PluginService_SetPolicies_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *pluginServiceClient) SetHeld(ctx context.Context, in *SetHeldRequest, opts ...grpc.CallOption) (*SetHeldResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(SetHeldResponse)
-	err := c.cc.Invoke(ctx, PluginService_SetHeld_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -159,6 +151,25 @@ func (c *pluginServiceClient) WatchCounters(ctx context.Context, in *WatchCounte
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PluginService_WatchCountersClient = grpc.ServerStreamingClient[WatchCountersResponse]
 
+func (c *pluginServiceClient) WatchKubelet(ctx context.Context, in *WatchKubeletRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchKubeletResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PluginService_ServiceDesc.Streams[4], PluginService_WatchKubelet_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchKubeletRequest, WatchKubeletResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PluginService_WatchKubeletClient = grpc.ServerStreamingClient[WatchKubeletResponse]
+
 func (c *pluginServiceClient) GetHealth(ctx context.Context, in *GetHealthRequest, opts ...grpc.CallOption) (*GetHealthResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetHealthResponse)
@@ -177,13 +188,13 @@ func (c *pluginServiceClient) GetHealth(ctx context.Context, in *GetHealthReques
 //
 // Every watch sends the whole current value at once, and again after each
 // change. A slow reader skips values, but always gets the last.
+//
+// Only the companion calls it. Under systemd the two are upgraded apart, so the
+// number of a field is never used again for another.
 type PluginServiceServer interface {
 	// SetPolicies replaces the policies that come from the cluster. When it
 	// returns they are in force, and the watches show their outcome.
 	SetPolicies(context.Context, *SetPoliciesRequest) (*SetPoliciesResponse, error)
-	// SetHeld says which devices containers hold. It stands until the next call,
-	// or until the last WatchDevices stream has ended.
-	SetHeld(context.Context, *SetHeldRequest) (*SetHeldResponse, error)
 	// WatchFeatures follows the node's features and built-in labels.
 	WatchFeatures(*WatchFeaturesRequest, grpc.ServerStreamingServer[WatchFeaturesResponse]) error
 	// WatchDevices follows what is advertised, and what was refused.
@@ -192,6 +203,8 @@ type PluginServiceServer interface {
 	WatchLayout(*WatchLayoutRequest, grpc.ServerStreamingServer[WatchLayoutResponse]) error
 	// WatchCounters follows the plugin's counters, which start at zero with it.
 	WatchCounters(*WatchCountersRequest, grpc.ServerStreamingServer[WatchCountersResponse]) error
+	// WatchKubelet says when the kubelet's pod-resources API is worth asking again.
+	WatchKubelet(*WatchKubeletRequest, grpc.ServerStreamingServer[WatchKubeletResponse]) error
 	// GetHealth answers once the plugin's main loop does.
 	GetHealth(context.Context, *GetHealthRequest) (*GetHealthResponse, error)
 	mustEmbedUnimplementedPluginServiceServer()
@@ -207,9 +220,6 @@ type UnimplementedPluginServiceServer struct{}
 func (UnimplementedPluginServiceServer) SetPolicies(context.Context, *SetPoliciesRequest) (*SetPoliciesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetPolicies not implemented")
 }
-func (UnimplementedPluginServiceServer) SetHeld(context.Context, *SetHeldRequest) (*SetHeldResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method SetHeld not implemented")
-}
 func (UnimplementedPluginServiceServer) WatchFeatures(*WatchFeaturesRequest, grpc.ServerStreamingServer[WatchFeaturesResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchFeatures not implemented")
 }
@@ -221,6 +231,9 @@ func (UnimplementedPluginServiceServer) WatchLayout(*WatchLayoutRequest, grpc.Se
 }
 func (UnimplementedPluginServiceServer) WatchCounters(*WatchCountersRequest, grpc.ServerStreamingServer[WatchCountersResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchCounters not implemented")
+}
+func (UnimplementedPluginServiceServer) WatchKubelet(*WatchKubeletRequest, grpc.ServerStreamingServer[WatchKubeletResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchKubelet not implemented")
 }
 func (UnimplementedPluginServiceServer) GetHealth(context.Context, *GetHealthRequest) (*GetHealthResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetHealth not implemented")
@@ -260,24 +273,6 @@ func _PluginService_SetPolicies_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PluginServiceServer).SetPolicies(ctx, req.(*SetPoliciesRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _PluginService_SetHeld_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(SetHeldRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(PluginServiceServer).SetHeld(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: PluginService_SetHeld_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(PluginServiceServer).SetHeld(ctx, req.(*SetHeldRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -326,6 +321,17 @@ func _PluginService_WatchCounters_Handler(srv interface{}, stream grpc.ServerStr
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PluginService_WatchCountersServer = grpc.ServerStreamingServer[WatchCountersResponse]
 
+func _PluginService_WatchKubelet_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchKubeletRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PluginServiceServer).WatchKubelet(m, &grpc.GenericServerStream[WatchKubeletRequest, WatchKubeletResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PluginService_WatchKubeletServer = grpc.ServerStreamingServer[WatchKubeletResponse]
+
 func _PluginService_GetHealth_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetHealthRequest)
 	if err := dec(in); err != nil {
@@ -356,10 +362,6 @@ var PluginService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _PluginService_SetPolicies_Handler,
 		},
 		{
-			MethodName: "SetHeld",
-			Handler:    _PluginService_SetHeld_Handler,
-		},
-		{
 			MethodName: "GetHealth",
 			Handler:    _PluginService_GetHealth_Handler,
 		},
@@ -383,6 +385,11 @@ var PluginService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchCounters",
 			Handler:       _PluginService_WatchCounters_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchKubelet",
+			Handler:       _PluginService_WatchKubelet_Handler,
 			ServerStreams: true,
 		},
 	},

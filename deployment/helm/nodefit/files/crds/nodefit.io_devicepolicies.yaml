@@ -73,6 +73,7 @@ spec:
                 enum:
                 - Spread
                 - Pack
+                - All
                 type: string
               api:
                 description: |-
@@ -84,8 +85,8 @@ spec:
                 type: string
               cdi:
                 description: |-
-                  CDI hands the device files over through the Container Device Interface, which lets
-                  a container that is not root open them. The default is the plugin's --cdi. DRA always uses CDI.
+                  CDI says whether to hand the device files over through the Container Device Interface. The
+                  default is the plugin's --cdi or else to do so where the runtime has it on. DRA always uses CDI.
                 type: boolean
               deviceEnv:
                 additionalProperties:
@@ -339,8 +340,8 @@ spec:
                       x-kubernetes-list-type: atomic
                     extraPaths:
                       description: |-
-                        ExtraPaths come with every device of the entry, and are never exclusive. A
-                        glob gives all its matches.
+                        ExtraPaths come with every device of the entry, and are never exclusive. A glob gives
+                        all its matches. A file that another policy serves with one share is left out.
                       items:
                         description: Path is one member of a group of device nodes.
                         properties:
@@ -617,6 +618,13 @@ spec:
                           maxItems: 64
                           type: array
                           x-kubernetes-list-type: atomic
+                        identity:
+                          description: Identity says what makes a device the same
+                            one when it comes back. The default is Serial.
+                          enum:
+                          - Serial
+                          - Port
+                          type: string
                         interfaces:
                           description: |-
                             Interfaces makes a device of each interface with one of these numbers, such
@@ -787,13 +795,13 @@ spec:
               priority:
                 description: |-
                   Priority decides which policy gets hardware that several
-                  reach. The higher one wins, then the first by name.
+                  reach. The higher one wins, then the older, then the first by name.
                 format: int32
                 type: integer
               recovery:
                 description: |-
                   Recovery says what is done about pods that have lost their device for good.
-                  The default is None.
+                  The default is ReplacePods.
                 enum:
                 - None
                 - ReplacePods
@@ -815,6 +823,11 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              udev:
+                description: |-
+                  Udev also gives a container its devices under the kernel's names, with udev's links to
+                  them, their entries in /run/udev/data and their udev events.
+                type: boolean
             required:
             - devices
             type: object

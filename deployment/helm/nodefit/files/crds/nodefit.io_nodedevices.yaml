@@ -66,8 +66,8 @@ spec:
                 type: integer
               holdersKnown:
                 description: |-
-                  HoldersKnown is false while the kubelet does not say who holds what, or has
-                  forgotten a holder. Any holders shown are then the last that were known.
+                  HoldersKnown is false while the container runtime does not answer.
+                  Any holders shown are then the last that were known.
                 type: boolean
               previews:
                 description: Previews are the node's answers to the Previews that
@@ -116,8 +116,12 @@ spec:
                                 many shares it has.
                               properties:
                                 conflict:
-                                  description: Conflict is true when the kubelet shows
-                                    one share in two pods.
+                                  description: Conflict is true when the kubelet has
+                                    given one share to two pods.
+                                  type: boolean
+                                gone:
+                                  description: Gone is true while its hardware is
+                                    not on the node.
                                   type: boolean
                                 healthy:
                                   description: Healthy is true when the device can
@@ -130,27 +134,43 @@ spec:
                                     description: Holder is a container that holds
                                       a device.
                                     properties:
+                                      broken:
+                                        description: Broken says why only a new pod
+                                          would have the right hardware.
+                                        properties:
+                                          message:
+                                            description: Message says the same in
+                                              a sentence.
+                                            type: string
+                                          reason:
+                                            description: BreakageReason is WrongHardware,
+                                              Stale or NeverStarted.
+                                            type: string
+                                        required:
+                                        - message
+                                        - reason
+                                        type: object
                                       claim:
                                         description: Claim names the ResourceClaim
                                           through which it holds the device, if any.
                                         type: string
                                       container:
-                                        description: Container is empty if the kubelet
-                                          does not say which of the pod's containers
-                                          use a claim.
+                                        description: Container is empty until a container
+                                          of the pod uses its claim.
                                         type: string
-                                      forgotten:
-                                        description: Forgotten is true when the kubelet
-                                          has lost its record of this holder.
-                                        type: boolean
+                                      losses:
+                                        description: |-
+                                          Losses counts the times that the device has gone while this pod held it. It has
+                                          returned as often, or once less if it is gone now.
+                                        format: int64
+                                        type: integer
                                       namespace:
                                         type: string
                                       pod:
                                         type: string
-                                      preparedAt:
-                                        description: PreparedAt is when that claim
-                                          was given its container paths.
-                                        format: date-time
+                                      podUID:
+                                        description: PodUID tells the pod from others
+                                          that have had its name.
                                         type: string
                                       shares:
                                         description: |-
@@ -171,6 +191,11 @@ spec:
                                   description: ID is the kubelet's ID for the first
                                     share.
                                   type: string
+                                losses:
+                                  description: Losses counts the times that its hardware
+                                    has gone while it was listed.
+                                  format: int64
+                                  type: integer
                                 nodes:
                                   description: Nodes are what a container gets.
                                   items:
@@ -223,57 +248,21 @@ spec:
                                     type: integer
                                   type: array
                                   x-kubernetes-list-type: atomic
-                                pathsChangedAt:
-                                  description: |-
-                                    PathsChangedAt is when its container paths last changed. A pod that was
-                                    admitted earlier keeps the old ones, even across container restarts.
-                                  format: date-time
-                                  type: string
-                                pathsChangedFrom:
-                                  description: |-
-                                    PathsChangedFrom is set when the device has earlier container paths again. A
-                                    pod that was admitted before this time has the right ones.
-                                  format: date-time
-                                  type: string
                                 reason:
                                   description: Reason says why it is not healthy.
                                   type: string
                                 reassigned:
                                   description: |-
-                                    Reassigned is set while a holder may have a device number that now belongs to
+                                    Reassigned is set while a holder has a device number that now belongs to
                                     other hardware.
                                   properties:
-                                    from:
-                                      description: From is when the device got the
-                                        number. It is unset if the device always had
-                                        it.
-                                      format: date-time
-                                      type: string
                                     to:
                                       description: To names the hardware that has
                                         the number now.
                                       type: string
-                                    until:
-                                      description: Until is when the device lost the
-                                        number.
-                                      format: date-time
-                                      type: string
                                   required:
                                   - to
-                                  - until
                                   type: object
-                                renumberedAt:
-                                  description: |-
-                                    RenumberedAt is when its device numbers last changed. A container that
-                                    started earlier still has the old ones.
-                                  format: date-time
-                                  type: string
-                                renumberedFrom:
-                                  description: |-
-                                    RenumberedFrom is set when the device has earlier numbers again. A container
-                                    that started before this time has the right ones.
-                                  format: date-time
-                                  type: string
                                 shares:
                                   description: Shares is how many containers may hold
                                     it at once.
@@ -423,8 +412,12 @@ spec:
                           shares it has.
                         properties:
                           conflict:
-                            description: Conflict is true when the kubelet shows one
-                              share in two pods.
+                            description: Conflict is true when the kubelet has given
+                              one share to two pods.
+                            type: boolean
+                          gone:
+                            description: Gone is true while its hardware is not on
+                              the node.
                             type: boolean
                           healthy:
                             description: Healthy is true when the device can be handed
@@ -436,26 +429,42 @@ spec:
                             items:
                               description: Holder is a container that holds a device.
                               properties:
+                                broken:
+                                  description: Broken says why only a new pod would
+                                    have the right hardware.
+                                  properties:
+                                    message:
+                                      description: Message says the same in a sentence.
+                                      type: string
+                                    reason:
+                                      description: BreakageReason is WrongHardware,
+                                        Stale or NeverStarted.
+                                      type: string
+                                  required:
+                                  - message
+                                  - reason
+                                  type: object
                                 claim:
                                   description: Claim names the ResourceClaim through
                                     which it holds the device, if any.
                                   type: string
                                 container:
-                                  description: Container is empty if the kubelet does
-                                    not say which of the pod's containers use a claim.
+                                  description: Container is empty until a container
+                                    of the pod uses its claim.
                                   type: string
-                                forgotten:
-                                  description: Forgotten is true when the kubelet
-                                    has lost its record of this holder.
-                                  type: boolean
+                                losses:
+                                  description: |-
+                                    Losses counts the times that the device has gone while this pod held it. It has
+                                    returned as often, or once less if it is gone now.
+                                  format: int64
+                                  type: integer
                                 namespace:
                                   type: string
                                 pod:
                                   type: string
-                                preparedAt:
-                                  description: PreparedAt is when that claim was given
-                                    its container paths.
-                                  format: date-time
+                                podUID:
+                                  description: PodUID tells the pod from others that
+                                    have had its name.
                                   type: string
                                 shares:
                                   description: |-
@@ -475,6 +484,11 @@ spec:
                           id:
                             description: ID is the kubelet's ID for the first share.
                             type: string
+                          losses:
+                            description: Losses counts the times that its hardware
+                              has gone while it was listed.
+                            format: int64
+                            type: integer
                           nodes:
                             description: Nodes are what a container gets.
                             items:
@@ -526,55 +540,21 @@ spec:
                               type: integer
                             type: array
                             x-kubernetes-list-type: atomic
-                          pathsChangedAt:
-                            description: |-
-                              PathsChangedAt is when its container paths last changed. A pod that was
-                              admitted earlier keeps the old ones, even across container restarts.
-                            format: date-time
-                            type: string
-                          pathsChangedFrom:
-                            description: |-
-                              PathsChangedFrom is set when the device has earlier container paths again. A
-                              pod that was admitted before this time has the right ones.
-                            format: date-time
-                            type: string
                           reason:
                             description: Reason says why it is not healthy.
                             type: string
                           reassigned:
                             description: |-
-                              Reassigned is set while a holder may have a device number that now belongs to
+                              Reassigned is set while a holder has a device number that now belongs to
                               other hardware.
                             properties:
-                              from:
-                                description: From is when the device got the number.
-                                  It is unset if the device always had it.
-                                format: date-time
-                                type: string
                               to:
                                 description: To names the hardware that has the number
                                   now.
                                 type: string
-                              until:
-                                description: Until is when the device lost the number.
-                                format: date-time
-                                type: string
                             required:
                             - to
-                            - until
                             type: object
-                          renumberedAt:
-                            description: |-
-                              RenumberedAt is when its device numbers last changed. A container that
-                              started earlier still has the old ones.
-                            format: date-time
-                            type: string
-                          renumberedFrom:
-                            description: |-
-                              RenumberedFrom is set when the device has earlier numbers again. A container
-                              that started before this time has the right ones.
-                            format: date-time
-                            type: string
                           shares:
                             description: Shares is how many containers may hold it
                               at once.
@@ -691,8 +671,12 @@ spec:
                           shares it has.
                         properties:
                           conflict:
-                            description: Conflict is true when the kubelet shows one
-                              share in two pods.
+                            description: Conflict is true when the kubelet has given
+                              one share to two pods.
+                            type: boolean
+                          gone:
+                            description: Gone is true while its hardware is not on
+                              the node.
                             type: boolean
                           healthy:
                             description: Healthy is true when the device can be handed
@@ -704,26 +688,42 @@ spec:
                             items:
                               description: Holder is a container that holds a device.
                               properties:
+                                broken:
+                                  description: Broken says why only a new pod would
+                                    have the right hardware.
+                                  properties:
+                                    message:
+                                      description: Message says the same in a sentence.
+                                      type: string
+                                    reason:
+                                      description: BreakageReason is WrongHardware,
+                                        Stale or NeverStarted.
+                                      type: string
+                                  required:
+                                  - message
+                                  - reason
+                                  type: object
                                 claim:
                                   description: Claim names the ResourceClaim through
                                     which it holds the device, if any.
                                   type: string
                                 container:
-                                  description: Container is empty if the kubelet does
-                                    not say which of the pod's containers use a claim.
+                                  description: Container is empty until a container
+                                    of the pod uses its claim.
                                   type: string
-                                forgotten:
-                                  description: Forgotten is true when the kubelet
-                                    has lost its record of this holder.
-                                  type: boolean
+                                losses:
+                                  description: |-
+                                    Losses counts the times that the device has gone while this pod held it. It has
+                                    returned as often, or once less if it is gone now.
+                                  format: int64
+                                  type: integer
                                 namespace:
                                   type: string
                                 pod:
                                   type: string
-                                preparedAt:
-                                  description: PreparedAt is when that claim was given
-                                    its container paths.
-                                  format: date-time
+                                podUID:
+                                  description: PodUID tells the pod from others that
+                                    have had its name.
                                   type: string
                                 shares:
                                   description: |-
@@ -743,6 +743,11 @@ spec:
                           id:
                             description: ID is the kubelet's ID for the first share.
                             type: string
+                          losses:
+                            description: Losses counts the times that its hardware
+                              has gone while it was listed.
+                            format: int64
+                            type: integer
                           nodes:
                             description: Nodes are what a container gets.
                             items:
@@ -794,55 +799,21 @@ spec:
                               type: integer
                             type: array
                             x-kubernetes-list-type: atomic
-                          pathsChangedAt:
-                            description: |-
-                              PathsChangedAt is when its container paths last changed. A pod that was
-                              admitted earlier keeps the old ones, even across container restarts.
-                            format: date-time
-                            type: string
-                          pathsChangedFrom:
-                            description: |-
-                              PathsChangedFrom is set when the device has earlier container paths again. A
-                              pod that was admitted before this time has the right ones.
-                            format: date-time
-                            type: string
                           reason:
                             description: Reason says why it is not healthy.
                             type: string
                           reassigned:
                             description: |-
-                              Reassigned is set while a holder may have a device number that now belongs to
+                              Reassigned is set while a holder has a device number that now belongs to
                               other hardware.
                             properties:
-                              from:
-                                description: From is when the device got the number.
-                                  It is unset if the device always had it.
-                                format: date-time
-                                type: string
                               to:
                                 description: To names the hardware that has the number
                                   now.
                                 type: string
-                              until:
-                                description: Until is when the device lost the number.
-                                format: date-time
-                                type: string
                             required:
                             - to
-                            - until
                             type: object
-                          renumberedAt:
-                            description: |-
-                              RenumberedAt is when its device numbers last changed. A container that
-                              started earlier still has the old ones.
-                            format: date-time
-                            type: string
-                          renumberedFrom:
-                            description: |-
-                              RenumberedFrom is set when the device has earlier numbers again. A container
-                              that started before this time has the right ones.
-                            format: date-time
-                            type: string
                           shares:
                             description: Shares is how many containers may hold it
                               at once.
