@@ -2,12 +2,11 @@
 package live
 
 import (
-	"context"
 	"log/slog"
 
-	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/rootfs"
 )
 
 // Target is what one running container should have of the plugin's devices.
@@ -48,22 +47,5 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// Keeper changes containers, each on a goroutine of its own.
-type Keeper struct {
-	changed latest.Signal
-}
-
-// New returns a Keeper with no targets.
-func New(Options) *Keeper { return &Keeper{changed: latest.NewSignal()} }
-
-// Set replaces the targets, which must not be changed afterwards. It never waits for a container.
-func (k *Keeper) Set([]Target) {}
-
-// Results returns the outcome of the last attempt on each target, by the container's ID.
-func (k *Keeper) Results() map[string]Result { return nil }
-
-// Changed fires when the results have changed.
-func (k *Keeper) Changed() <-chan struct{} { return k.changed }
-
-// Run works until ctx ends.
-func (k *Keeper) Run(ctx context.Context) { <-ctx.Done() }
+// MakeNode puts a device file of mode 0666 at a path on the host, in one step. It does nothing if that is there already.
+func MakeNode(path string, n host.Number) error { return rootfs.MakeNode(path, n) }

@@ -1,0 +1,50 @@
+package bpf
+
+import "golang.org/x/sys/unix"
+
+// hiddenRegister is BPF_REG_AX, which only the kernel's own rewrites may use.
+const hiddenRegister = 11
+
+// asWritten takes out what the kernel has added to a filter, and would not accept in a new one.
+func (c Code) asWritten() Code {
+	var code Code
+	var origins []int            // of each instruction in code, its last index in c
+	moved := make([]int, len(c)) // of each instruction in c, its index in code
+	for i := 0; i < len(c); i++ {
+		moved[i] = len(code)
+		if c[i].isZeroExtension() {
+			continue
+		}
+		instruction, length := c[i:].unblinded()
+		i += length - 1
+		code, origins = append(code, instruction), append(origins, i)
+	}
+	for i, instruction := range code {
+		if target := origins[i] + 1 + int(instruction.Offset); instruction.isJump() && instruction.Offset > 0 && target < len(c) {
+			code[i].Offset = int16(moved[target] - i - 1)
+		}
+	}
+	return code
+}
+
+// isZeroExtension reports whether the verifier has added the instruction for a machine that does not clear a register's upper half.
+func (i Instruction) isZeroExtension() bool {
+	return i.Op == unix.BPF_ALU|unix.BPF_MOV|unix.BPF_X && i.Constant == 1
+}
+
+// unblinded returns the first instruction as it was written, and how many it has become. With net.core.bpf_jit_harden=2, the kernel
+// turns "op r, constant" into "hidden = a; hidden ^= b; op r, hidden", and "r = 0" into "r ^= r".
+func (c Code) unblinded() (Instruction, int) {
+	first := c[0]
+	if !first.isJump() && first.operation() == unix.BPF_XOR && first.hasSource() && first.dst() == first.src() {
+		return Instruction{Op: first.class() | unix.BPF_MOV, Registers: first.dst()}, 1
+	}
+	if len(c) < 3 || first.Registers != hiddenRegister || first.operation() != unix.BPF_MOV {
+		return first, 1
+	}
+	second, third := c[1], c[2]
+	if second.Registers != hiddenRegister || second.operation() != unix.BPF_XOR || third.src() != hiddenRegister {
+		return first, 1
+	}
+	return Instruction{Op: third.Op &^ unix.BPF_X, Registers: third.dst(), Offset: third.Offset, Constant: first.Constant ^ second.Constant}, 3
+}

@@ -1,0 +1,154 @@
+// Package cgroup changes which devices a container's cgroup allows, on cgroup v1 and v2, and keeps the rules of others.
+package cgroup
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Filter decides which devices a cgroup's processes may use. Its methods write nothing if there is nothing to change.
+type Filter interface {
+	// Allowed returns the access that there is to some numbers, but for what a later Deny can lift.
+	Allowed(numbers []host.Number) (Rules, error)
+	// List is like Allowed, for every number that has a rule.
+	List() (Rules, error)
+	// Deny takes access away. What an earlier call has denied and this one does not may be allowed again.
+	Deny(rules Rules) error
+	// Grant gives access. What an earlier call has granted and this one does not may be refused again.
+	// On cgroup v2, pins are the paths of programs that somebody may attach later.
+	Grant(rules Rules, pins []string) error
+}
+
+// Hierarchy is the tree of cgroups that controls devices.
+type Hierarchy struct {
+	// Unified is true for cgroup v2.
+	Unified bool
+
+	dir string
+}
+
+// FindHierarchy looks below the host's root directory.
+func FindHierarchy(hostRoot string) (Hierarchy, error) {
+	for _, dir := range []string{"sys/fs/cgroup", "sys/fs/cgroup/devices"} {
+		dir = filepath.Join(hostRoot, dir)
+		var stat unix.Statfs_t
+		if err := unix.Statfs(dir, &stat); err != nil {
+			return Hierarchy{}, &fs.PathError{Op: "statfs", Path: dir, Err: err}
+		}
+		if stat.Type == unix.CGROUP2_SUPER_MAGIC || stat.Type == unix.CGROUP_SUPER_MAGIC {
+			return Hierarchy{Unified: stat.Type == unix.CGROUP2_SUPER_MAGIC, dir: dir}, nil
+		}
+	}
+	return Hierarchy{}, errors.New("the host has no cgroups at /sys/fs/cgroup")
+}
+
+// Group is an open cgroup of a container.
+type Group struct {
+	Filter
+
+	// dirs has the cgroup, and then the one that crun may have made below it.
+	dirs      []*os.File
+	unified   bool
+	attribute string
+}
+
+// Open opens a cgroup. The author's changes are kept apart from those of any other.
+func (h Hierarchy) Open(name Name, author uint32) (*Group, error) {
+	dir, err := openAt(unix.AT_FDCWD, filepath.Join(h.dir, name.Path), unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{dirs: []*os.File{dir}, unified: h.Unified, attribute: fmt.Sprintf("trusted.nodefit.%08x", author)}
+	child, err := openAt(int(dir.Fd()), "container", unix.O_DIRECTORY)
+	if err == nil {
+		g.dirs = append(g.dirs, child)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		g.Close()
+		return nil, err
+	}
+	if h.Unified {
+		g.Filter = programs{g.dirs, author}
+	} else {
+		g.Filter = lists{g.dirs}
+	}
+	return g, nil
+}
+
+// Close releases the cgroup.
+func (g *Group) Close() {
+	for _, dir := range g.dirs {
+		dir.Close()
+	}
+}
+
+// IsEmpty reports whether the cgroup is known to have no process, in it or below it.
+func (g *Group) IsEmpty() bool {
+	if !g.unified {
+		return hasNoTasks(g.dirs[0].Name())
+	}
+	events, err := readAt(g.dirs[0], "cgroup.events")
+	return isRemoved(err) || bytes.Contains(events, []byte("populated 0"))
+}
+
+// hasNoTasks reports whether a cgroup v1 and those below it are known to be empty.
+func hasNoTasks(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return isRemoved(err)
+	}
+	for _, entry := range entries {
+		if entry.IsDir() && !hasNoTasks(filepath.Join(dir, entry.Name())) {
+			return false
+		}
+	}
+	tasks, err := os.ReadFile(filepath.Join(dir, "tasks"))
+	return isRemoved(err) || err == nil && len(tasks) == 0
+}
+
+func isRemoved(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) }
+
+// Note returns what the author has last left on the cgroup, or nothing.
+func (g *Group) Note() ([]byte, error) {
+	fd := int(g.dirs[0].Fd())
+	size, err := unix.Fgetxattr(fd, g.attribute, nil)
+	if errors.Is(err, unix.ENODATA) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("getxattr", err)
+	}
+	note := make([]byte, size)
+	_, err = unix.Fgetxattr(fd, g.attribute, note)
+	return note, os.NewSyscallError("getxattr", err)
+}
+
+// SetNote leaves up to 64 KiB on the cgroup, which no container can read or change, and which go when the cgroup does.
+func (g *Group) SetNote(note []byte) error {
+	return os.NewSyscallError("setxattr", unix.Fsetxattr(int(g.dirs[0].Fd()), g.attribute, note, 0))
+}
+
+func openAt(dir int, name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+func readAt(dir *os.File, name string) ([]byte, error) {
+	file, err := openAt(int(dir.Fd()), name, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}

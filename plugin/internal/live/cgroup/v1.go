@@ -1,0 +1,90 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// lists is the filter of cgroup v1. A cgroup allows no more than its parent, and loses what its parent loses.
+type lists struct {
+	dirs []*os.File
+}
+
+func readList(dir *os.File) (Rules, error) {
+	text, err := readAt(dir, "devices.list")
+	if err != nil {
+		return nil, err
+	}
+	var list Rules
+	err = list.UnmarshalText(text)
+	return list, err
+}
+
+func writeRule(dir *os.File, name string, number host.Number, access Access) error {
+	file, err := openAt(int(dir.Fd()), name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(formatRule(number, access))
+	return err
+}
+
+func (l lists) List() (Rules, error) { return readList(l.dirs[len(l.dirs)-1]) }
+
+func (l lists) Allowed(numbers []host.Number) (Rules, error) {
+	list, err := l.List()
+	if err != nil {
+		return nil, err
+	}
+	allowed := Rules{}
+	for _, number := range numbers {
+		allowed[number] = list.covering(number)
+	}
+	return allowed, nil
+}
+
+func (l lists) Deny(rules Rules) error {
+	var errs []error
+	for i, dir := range l.dirs {
+		list, err := readList(dir)
+		if err != nil {
+			return err
+		}
+		for _, number := range rules.Numbers() {
+			if list[number]&rules[number] != 0 {
+				errs = append(errs, writeRule(dir, "devices.deny", number, rules[number]))
+				delete(list, number)
+			}
+			if i == len(l.dirs)-1 && list.covering(number)&rules[number]&ReadWrite != 0 {
+				errs = append(errs, fmt.Errorf("device %s cannot be denied: the container's cgroup has a wildcard rule for it", number))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (l lists) Grant(rules Rules, _ []string) error {
+	for _, dir := range l.dirs {
+		list, err := readList(dir)
+		if err != nil {
+			return err
+		}
+		for number, access := range rules {
+			missing := access &^ list.covering(number)
+			if missing == 0 {
+				continue
+			}
+			// To open a device for reading and writing takes one rule that has both.
+			if err := writeRule(dir, "devices.allow", number, missing|access&ReadWrite); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/bpf"
+)
+
+// programs is the filter of cgroup v2, where every attached program must allow a request. So one more program, the denier,
+// is enough to deny, while a grant has to be put in front of each program that would refuse.
+type programs struct {
+	dirs   []*os.File
+	author uint32
+}
+
+func (p programs) denierName() string { return fmt.Sprintf("nodefit%08x", p.author) }
+
+// others returns the code of every program but the denier.
+func (p programs) others() ([]bpf.Code, error) {
+	var codes []bpf.Code
+	for _, dir := range p.dirs {
+		attached, err := bpf.Attached(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, program := range attached {
+			if program.Name != p.denierName() {
+				codes = append(codes, program.Code)
+			}
+		}
+		bpf.CloseAll(attached)
+	}
+	return codes, nil
+}
+
+func (p programs) Allowed(numbers []host.Number) (Rules, error) {
+	codes, err := p.others()
+	if err != nil {
+		return nil, err
+	}
+	return allowedBy(codes, numbers)
+}
+
+func (p programs) List() (Rules, error) {
+	codes, err := p.others()
+	if err != nil {
+		return nil, err
+	}
+	mentioned := Rules{}
+	for _, code := range codes {
+		for _, device := range code.Mentioned() {
+			mentioned[numberOf(device)] = Full
+		}
+	}
+	return allowedBy(codes, mentioned.Numbers())
+}
+
+func allowedBy(codes []bpf.Code, numbers []host.Number) (Rules, error) {
+	allowed := Rules{}
+	for _, number := range numbers {
+		access := Full
+		for _, code := range codes {
+			for _, way := range ways {
+				allows, err := code.Allows(ruleFor(number, way.access))
+				if err != nil {
+					return nil, err
+				}
+				if !allows {
+					access &^= way.access
+				}
+			}
+		}
+		allowed[number] = access
+	}
+	return allowed, nil
+}
+
+func (p programs) Deny(rules Rules) error {
+	dir := p.dirs[0]
+	attached, err := bpf.Attached(dir)
+	if err != nil {
+		return err
+	}
+	defer bpf.CloseAll(attached)
+	var old *bpf.Program
+	for _, program := range attached {
+		if program.Name == p.denierName() {
+			old = program
+		}
+	}
+	code := bpf.Refusing(bpfRules(rules))
+	switch {
+	case old == nil && len(rules) == 0, old != nil && slices.Equal(old.Code, code):
+		return nil
+	case len(rules) == 0:
+		return old.Detach(dir)
+	}
+	denier, err := bpf.Load(p.denierName(), code)
+	if err != nil {
+		return err
+	}
+	defer denier.Close()
+	return denier.Attach(dir, old)
+}
+
+func (p programs) Grant(rules Rules, pins []string) error {
+	patcher := patcher{author: p.author, rules: rules, patched: map[uint32]*bpf.Program{}}
+	defer patcher.close()
+	for _, pin := range pins {
+		if err := patcher.patchPin(pin); err != nil {
+			return err
+		}
+	}
+	for _, dir := range p.dirs {
+		if err := patcher.patchAttached(dir, p.denierName()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// patcher replaces programs by copies that allow its rules.
+type patcher struct {
+	author uint32
+	rules  Rules
+	// patched has the copies by the ID of the original, so that a program that is pinned and attached stays one program.
+	patched map[uint32]*bpf.Program
+}
+
+func (p patcher) close() {
+	for _, program := range p.patched {
+		program.Close()
+	}
+}
+
+func (p patcher) patchPin(path string) error {
+	old, err := bpf.Pinned(path)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	patched, err := p.patch(old)
+	if err != nil || patched == old {
+		return err
+	}
+	return patched.Pin(path)
+}
+
+func (p patcher) patchAttached(dir *os.File, except string) error {
+	attached, err := bpf.Attached(dir)
+	if err != nil {
+		return err
+	}
+	defer bpf.CloseAll(attached)
+	for _, old := range attached {
+		if old.Name == except {
+			continue
+		}
+		patched, err := p.patch(old)
+		if err == nil && patched != old {
+			err = patched.Attach(dir, old)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// patch returns the program itself if it needs no change. That spares systemd's, which systemd could no longer detach once replaced.
+func (p patcher) patch(old *bpf.Program) (*bpf.Program, error) {
+	if patched := p.patched[old.ID]; patched != nil {
+		return patched, nil
+	}
+	original := old.Code.WithoutGrants(p.author)
+	allowed, err := allowedBy([]bpf.Code{original}, p.rules.Numbers())
+	if err != nil {
+		return nil, err
+	}
+	grants := Rules{}
+	for number := range p.rules.Without(allowed) {
+		grants[number] = p.rules[number]
+	}
+	code := original.WithGrants(p.author, bpfRules(grants))
+	if slices.Equal(code, old.Code) {
+		return old, nil
+	}
+	patched, err := bpf.Load(old.Name, code)
+	if err != nil {
+		return nil, err
+	}
+	p.patched[old.ID] = patched
+	return patched, nil
+}
+
+func bpfRules(rules Rules) []bpf.Rule {
+	var list []bpf.Rule
+	for _, number := range rules.Numbers() {
+		list = append(list, ruleFor(number, rules[number]))
+	}
+	return list
+}
+
+func ruleFor(n host.Number, access Access) bpf.Rule {
+	device := bpf.Device{Type: unix.BPF_DEVCG_DEV_CHAR, Major: n.Major, Minor: n.Minor}
+	if n.Type == host.Block {
+		device.Type = unix.BPF_DEVCG_DEV_BLOCK
+	}
+	return bpf.Rule{Device: device, Access: uint32(access)}
+}
+
+func numberOf(device bpf.Device) host.Number {
+	number := host.Number{Type: host.Char, Major: device.Major, Minor: device.Minor}
+	if device.Type == unix.BPF_DEVCG_DEV_BLOCK {
+		number.Type = host.Block
+	}
+	return number
+}

@@ -1,0 +1,156 @@
+package live
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/proc"
+)
+
+func TestContainersThatAreNotChanged(t *testing.T) {
+	for _, test := range []struct {
+		name string
+		spec *cri.Spec
+		err  error
+	}{
+		{"privileged", &cri.Spec{PID: 7, Cgroup: "/c", Privileged: true}, nil},
+		{"isolated", &cri.Spec{PID: 7, Cgroup: "/c", Isolated: true}, errIsolated},
+		{"no PID", &cri.Spec{Cgroup: "/c"}, errUnknown},
+		{"no cgroup", &cri.Spec{PID: 7}, errUnknown},
+		{"no spec", nil, errUnknown},
+	} {
+		plugin := container{options: Options{ProcDir: t.TempDir(), Name: pluginName}}
+		target := Target{Container: &cri.Container{Spec: test.spec}, Given: withA().given, Want: []File{tty("/dev/tty0", numberB)}}
+		result := plugin.apply(t.Context(), target)
+		if !errors.Is(result.Err, test.err) || slices.Equal(result.Numbers, []host.Number{numberA}) != (test.err != nil) {
+			t.Errorf("%s: got %+v", test.name, result)
+		}
+	}
+}
+
+func TestExitedContainer(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c, other := n.start(withA()), n.start(withA())
+		check := func(when string) {
+			same(t, when, c.attempt(tty("/dev/tty0", numberB)), Result{})
+		}
+		must(t, c.cmd.Process.Kill())
+		must(t, unix.Waitid(unix.P_PID, c.pid(), nil, unix.WEXITED|unix.WNOWAIT, nil))
+		check("as a zombie")
+		c.kill()
+		check("once reaped")
+		n.show(c.pid(), other.helper)
+		check("with its PID reused")
+		removeCgroup(t, c.cgroup)
+		check("with its cgroup gone")
+		other.reaches(numberA)
+		other.has("tty0 201 600")
+	})
+}
+
+func TestPIDOfAnotherProcess(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c, other := n.start(withA()), n.start(withA())
+		c.container.PID = other.pid()
+		if result := c.attempt(tty("/dev/tty0", numberB)); !errors.Is(result.Err, errStranger) || !slices.Contains(result.Numbers, numberA) {
+			t.Errorf("got %+v", result)
+		}
+		other.reaches(numberA)
+		other.has("tty0 201 600")
+	})
+}
+
+func TestMisplacedCgroupIsNoExit(t *testing.T) {
+	c := anyNode(t).start(withA())
+	c.container.Cgroup = "/elsewhere/" + c.container.ID
+	if result := c.attempt(); result.Err == nil || !slices.Contains(result.Numbers, numberA) {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestThreadsThatOutliveTheFirstLoseTheNumber(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c := n.start(withA())
+		c.send(request{Op: "end first thread"})
+		eventually(t, "the thread to end", func() bool {
+			_, err := os.Stat(c.path("/"))
+			return err != nil
+		})
+		c.set()
+		witness := n.start(pod{})
+		write(t, c.cgroup+"/cgroup.procs", strconv.Itoa(witness.pid()))
+		witness.reaches()
+	})
+}
+
+// startPlugin starts a process with no capabilities but those that the plugin is documented to need.
+func startPlugin(tb testing.TB) *helper {
+	needed := []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_CHROOT, unix.CAP_MKNOD, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID}
+	var plugin *helper
+	must(tb, proc.OnSpareThread(func() (err error) {
+		for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
+			if slices.Contains(needed, capability) {
+				continue
+			}
+			if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
+				return err
+			}
+		}
+		plugin, err = startHelper(tb, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWCGROUP | unix.CLONE_NEWNS})
+		return err
+	}))
+	return plugin
+}
+
+func (c *tenant) request(want ...File) request {
+	return request{Op: "apply", Options: c.node.options, Target: c.target(want...)}
+}
+
+func TestDocumentedCapabilitiesAreEnough(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		plugin := startPlugin(t)
+		for _, userNamespace := range []bool{false, true} {
+			p := withA()
+			p.userNamespace = userNamespace
+			c := n.start(p)
+			file := announced(numberB, "1")
+			file.Links = []string{"/dev/serial/x"}
+			plugin.do(c.request(file))
+			c.reaches(numberB)
+			c.has("serial/x -> ../tty0", "tty0 202 666")
+			c.heard("add /devices/c1:202")
+		}
+	})
+}
+
+func TestKilledAtAnyMoment(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		for _, userNamespace := range []bool{false, true} {
+			p := withA()
+			p.userNamespace = userNamespace
+			c := n.start(p)
+			for round := range 15 {
+				plugin := startPlugin(t)
+				plugin.do(c.request(tty("/dev/tty0", numberA)))
+				for range 5 {
+					plugin.send(c.request(tty("/dev/tty1", numberB)))
+					plugin.send(c.request(tty("/dev/tty2", numberC)))
+				}
+				time.Sleep(time.Duration(round) * 200 * time.Microsecond)
+				plugin.kill()
+				c.set()
+				c.reaches()
+				c.has()
+			}
+		}
+	})
+}

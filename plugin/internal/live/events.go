@@ -1,0 +1,129 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/proc"
+	"github.com/nodefit/nodefit/plugin/internal/live/uevent"
+)
+
+// announcement is a device that a container may know of from udev.
+type announcement struct {
+	Number host.Number `json:"number"`
+	// Properties are those for its "remove" event.
+	Properties uevent.Properties `json:"properties"`
+	// Unsent is true until its "add" event has surely been sent.
+	Unsent bool `json:"unsent,omitempty"`
+}
+
+// removalKeys name the properties by which listeners filter events, and recognize a device that has gone. The record has no room for all.
+var removalKeys = []string{
+	"DEVPATH", "SUBSYSTEM", "DEVTYPE", "DEVNAME", "MAJOR", "MINOR", "BUSNUM", "DEVNUM", "PRODUCT", "TAGS", "CURRENT_TAGS", "USEC_INITIALIZED",
+}
+
+func announcementOf(file File) announcement {
+	a := announcement{Number: file.Number}
+	for _, key := range removalKeys {
+		if value := uevent.Properties(file.Event).Get(key); value != "" {
+			a.Properties = append(a.Properties, key+"="+value)
+		}
+	}
+	return a
+}
+
+// isReplacedBy reports whether an event for the same number is that of another device, or of this one plugged in again.
+func (a announcement) isReplacedBy(event uevent.Properties) bool {
+	if len(event) == 0 {
+		return false
+	}
+	return event.Get("DEVPATH") != a.Properties.Get("DEVPATH") || event.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
+}
+
+// noteLosses adds to Lost what the container started with, and is now without.
+func (r *record) noteLosses(target Target) {
+	wanted := target.wanted()
+	for _, device := range target.Given {
+		if wanted[device.Number] == 0 && !slices.Contains(r.Lost, device.Number) {
+			r.Lost = append(r.Lost, device.Number)
+		}
+	}
+}
+
+// news is what a container has yet to be told.
+type news struct {
+	// gone are the devices to remove, and present all the others.
+	gone, present []announcement
+	events        []uevent.Event
+}
+
+func newsFor(target Target, record *record) news {
+	events := map[host.Number]uevent.Properties{}
+	for _, file := range target.Want {
+		if len(events[file.Number]) == 0 {
+			events[file.Number] = file.Event
+		}
+	}
+	var n news
+	isPresent, wasPresent := map[host.Number]bool{}, map[host.Number]bool{}
+	for _, a := range record.Announced {
+		wasPresent[a.Number] = true
+		event, isWanted := events[a.Number]
+		if !isWanted || a.isReplacedBy(event) {
+			n.gone = append(n.gone, a)
+			n.events = append(n.events, uevent.Event{Action: uevent.Remove, Properties: a.Properties})
+		} else if !a.Unsent {
+			n.present, isPresent[a.Number] = append(n.present, a), true
+		}
+	}
+	given := target.given()
+	for _, file := range target.Want {
+		if len(file.Event) == 0 || isPresent[file.Number] {
+			continue
+		}
+		a := announcementOf(file)
+		a.Unsent = given[file.Number] == 0 || wasPresent[file.Number] || slices.Contains(record.Lost, file.Number)
+		if a.Unsent {
+			n.events = append(n.events, uevent.Event{Action: uevent.Add, Properties: file.Event})
+		}
+		n.present, isPresent[a.Number] = append(n.present, a), true
+	}
+	return n
+}
+
+// announce sends the udev events that the container has not had. After a kill it may send one twice.
+func (in *interior) announce(target Target, record *record) error {
+	n := newsFor(target, record)
+	if len(n.events) > 0 {
+		record.Announced = slices.Concat(n.gone, n.present)
+		if err := record.save(); err != nil {
+			return err
+		}
+		if err := in.send(n.events); err != nil {
+			return fmt.Errorf("send udev events: %w", err)
+		}
+	}
+	for i := range n.present {
+		n.present[i].Unsent = false
+	}
+	record.Announced = n.present
+	return record.save()
+}
+
+// send does nothing in the host's network namespace, which has udev's own events, and the host's listeners.
+func (in *interior) send(events []uevent.Event) error {
+	network, err := in.process.Namespace(proc.Network)
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	if isHosts, err := in.init.IsIn(proc.Network, network); err != nil || isHosts {
+		return err
+	}
+	root, err := in.process.Root()
+	if err != nil {
+		return err
+	}
+	return uevent.Send(network, root, events)
+}

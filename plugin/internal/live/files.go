@@ -1,0 +1,148 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodefit/nodefit/plugin/internal/live/proc"
+	"github.com/nodefit/nodefit/plugin/internal/live/rootfs"
+)
+
+var errHung = errors.New("the container's filesystem does not answer")
+
+// interior is the way into a container's namespaces.
+type interior struct {
+	pid int
+	// process is the container's first, and init the host's.
+	process, init *proc.Process
+	files         *rootfs.Container
+	// edit is the last one that was started. The container can make it last for ever.
+	edit *edit
+}
+
+// edit is a change of files, on a goroutine of its own.
+type edit struct {
+	deadline time.Time
+	done     chan struct{}
+	err      error
+}
+
+func openInterior(options Options, pid int) (*interior, error) {
+	hostInit, err := proc.Open(options.ProcDir, 1)
+	if errors.Is(err, proc.ErrExited) {
+		return nil, fmt.Errorf("%s is not the host's /proc", options.ProcDir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	process, err := proc.Open(options.ProcDir, pid)
+	if err != nil {
+		hostInit.Close()
+		return nil, err
+	}
+	files := &rootfs.Container{Process: process, Init: hostInit, TemporaryName: ".nodefit-" + options.Name}
+	return &interior{pid: pid, process: process, init: hostInit, files: files}, nil
+}
+
+func (in *interior) close() {
+	release := func() {
+		in.process.Close()
+		in.init.Close()
+	}
+	if in.edit == nil {
+		release()
+		return
+	}
+	go func() {
+		<-in.edit.done
+		release()
+	}()
+}
+
+// change changes the container's files, and then tells it of them.
+func (in *interior) change(ctx context.Context, target Target, record *record) error {
+	if in.edit != nil {
+		if err := in.edit.wait(ctx); err != nil {
+			return err
+		}
+	}
+	stale, made := target.stalePaths(record.Paths), target.madePaths()
+	record.Paths = sortedSet(slices.Concat(record.Paths, made))
+	record.noteLosses(target)
+	if err := record.save(); err != nil {
+		return err
+	}
+
+	var removeErr, putErr error
+	in.edit = startEdit(in.files, func(tree *rootfs.Tree) error {
+		removeErr, putErr = removeFiles(tree, stale), putFiles(tree, target)
+		return nil
+	})
+	if err := in.edit.wait(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(in.edit.err, removeErr); err != nil {
+		return err
+	}
+	record.Paths = made
+	if err := errors.Join(putErr, record.save()); err != nil {
+		return err
+	}
+	return in.announce(target, record)
+}
+
+func startEdit(files *rootfs.Container, change func(*rootfs.Tree) error) *edit {
+	e := &edit{deadline: time.Now().Add(patience), done: make(chan struct{})}
+	go func() {
+		defer close(e.done)
+		e.err = files.Edit(change)
+	}()
+	return e
+}
+
+// wait returns nil once the edit has ended, well or not.
+func (e *edit) wait(ctx context.Context) error {
+	select {
+	case <-e.done:
+	case <-ctx.Done():
+	case <-time.After(time.Until(e.deadline)):
+	}
+	select {
+	case <-e.done:
+		return nil
+	default:
+		return errHung
+	}
+}
+
+func removeFiles(tree *rootfs.Tree, paths []string) error {
+	var errs []error
+	for _, path := range paths {
+		errs = append(errs, tree.Remove(path))
+	}
+	return errors.Join(errs...)
+}
+
+func putFiles(tree *rootfs.Tree, target Target) error {
+	foreign := target.foreignFiles()
+	var errs []error
+	for _, file := range target.Want {
+		number, isForeign := foreign[file.Path]
+		if isForeign && number != file.Number {
+			errs = append(errs, fmt.Errorf("%s: the container has device %s there, from somebody else", file.Path, number))
+			continue
+		}
+		if !isForeign {
+			errs = append(errs, tree.PutDevice(file.Path, file.Number))
+		}
+		for _, link := range file.Links {
+			if _, isForeign := foreign[link]; !isForeign {
+				errs = append(errs, tree.PutLink(link, file.Path))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,125 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodefit/nodefit/internal/latest"
+)
+
+const (
+	// retryDelay is the time between attempts on a container that could not be changed.
+	retryDelay = 5 * time.Second
+	// patience is how long systemd, or a container's filesystem, may take before that counts as a failure.
+	patience = 5 * time.Second
+)
+
+// Keeper changes containers, each on a goroutine of its own.
+type Keeper struct {
+	options    Options
+	changed    latest.Signal
+	newTargets latest.Signal
+
+	mu      sync.Mutex
+	targets map[string]Target
+	// results has an entry for as long as there is a worker, which may be a moment longer than there is a target.
+	results map[string]Result
+}
+
+// New returns a Keeper with no targets.
+func New(options Options) *Keeper {
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	return &Keeper{options: options, changed: latest.NewSignal(), newTargets: latest.NewSignal(), results: map[string]Result{}}
+}
+
+// Set replaces the targets, which must not be changed afterwards. It never waits for a container.
+func (k *Keeper) Set(targets []Target) {
+	byID := make(map[string]Target, len(targets))
+	for _, target := range targets {
+		byID[target.Container.ID] = target
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.targets = byID
+	k.newTargets.Fire()
+}
+
+// Results returns the outcome of the last attempt on each target, by the container's ID.
+func (k *Keeper) Results() map[string]Result {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	results := make(map[string]Result, len(k.targets))
+	for id := range k.targets {
+		if result, ok := k.results[id]; ok {
+			results[id] = result
+		}
+	}
+	return results
+}
+
+// Changed fires when the results have changed.
+func (k *Keeper) Changed() <-chan struct{} { return k.changed }
+
+// Run works until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	workers := map[string]*worker{}
+	for {
+		select {
+		case <-k.newTargets:
+			k.assign(ctx, workers)
+		case <-ctx.Done():
+			for _, w := range workers {
+				w.stop()
+			}
+			return
+		}
+	}
+}
+
+// assign gives each new target to its container's worker, and stops the workers that have none.
+func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
+	k.mu.Lock()
+	targets := k.targets
+	k.mu.Unlock()
+	for id, target := range targets {
+		if w := workers[id]; w != nil {
+			w.retarget(target)
+		} else {
+			workers[id] = startWorker(ctx, k.options, target, k.report)
+		}
+	}
+	for id, w := range workers {
+		if _, ok := targets[id]; !ok {
+			w.stop()
+			delete(workers, id)
+			k.forget(id)
+		}
+	}
+}
+
+func (k *Keeper) report(id string, result Result) {
+	k.mu.Lock()
+	old, known := k.results[id]
+	k.results[id] = result
+	k.mu.Unlock()
+	sameErr := fmt.Sprint(old.Err) == fmt.Sprint(result.Err)
+	if result.Err != nil && !sameErr {
+		k.options.Log.Warn("Cannot change a container's devices", "container", id, "error", result.Err)
+	}
+	if !known || !sameErr || !slices.Equal(old.Numbers, result.Numbers) {
+		k.changed.Fire()
+	}
+}
+
+func (k *Keeper) forget(id string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.results, id)
+	k.changed.Fire()
+}

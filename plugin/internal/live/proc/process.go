@@ -1,0 +1,185 @@
+// Package proc looks at the host's processes, and enters their namespaces.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrExited says that a process is gone, or has given up its namespaces on the way.
+var ErrExited = errors.New("the process has exited")
+
+// Process is a directory in /proc. It never comes to stand for a later process with the same PID.
+type Process struct {
+	dir *os.File
+}
+
+// Open returns the process that has a PID now.
+func Open(procDir string, pid int) (*Process, error) {
+	dir, err := openAt(unix.AT_FDCWD, filepath.Join(procDir, strconv.Itoa(pid)), unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	return &Process{dir}, nil
+}
+
+// Close releases the directory.
+func (p *Process) Close() { p.dir.Close() }
+
+func openAt(dir int, name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(dir, name, flags|unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
+		return nil, ErrExited
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+func (p *Process) open(name string) (*os.File, error) {
+	file, err := openAt(int(p.dir.Fd()), name, 0)
+	if err != nil && p.reaped() {
+		// Depending on the moment, the kernel says EACCES or EINVAL of a process that is going.
+		return nil, ErrExited
+	}
+	return file, err
+}
+
+func (p *Process) reaped() bool {
+	var stat unix.Stat_t
+	return unix.Fstatat(int(p.dir.Fd()), "stat", &stat, 0) != nil
+}
+
+func (p *Process) read(name string) (string, error) {
+	file, err := p.open(name)
+	if errors.Is(err, unix.EINVAL) {
+		return "", ErrExited // A zombie has no mountinfo.
+	}
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(file)
+	if errors.Is(err, unix.ESRCH) {
+		return "", ErrExited
+	}
+	return string(text), err
+}
+
+// Kind is a kind of namespace.
+type Kind string
+
+// The kinds, as /proc/PID/ns names them.
+const (
+	Cgroup  Kind = "cgroup"
+	Mount   Kind = "mnt"
+	Network Kind = "net"
+	User    Kind = "user"
+)
+
+// Namespace opens one of the process's namespaces.
+func (p *Process) Namespace(kind Kind) (*os.File, error) { return p.open("ns/" + string(kind)) }
+
+// Exited reports whether the process's first thread has ended.
+func (p *Process) Exited() bool {
+	namespace, err := p.Namespace(Mount)
+	if err == nil {
+		namespace.Close()
+	}
+	return errors.Is(err, ErrExited)
+}
+
+// IsIn reports whether the process is in an open namespace of that kind.
+func (p *Process) IsIn(kind Kind, namespace *os.File) (bool, error) {
+	own, err := p.Namespace(kind)
+	if err != nil {
+		return false, err
+	}
+	defer own.Close()
+	a, errA := own.Stat()
+	b, errB := namespace.Stat()
+	return os.SameFile(a, b), errors.Join(errA, errB)
+}
+
+// CgroupPath returns the cgroup that decides about the process's devices, as a viewer's cgroup namespace shows it.
+func (p *Process) CgroupPath(viewer *Process, unified bool) (string, error) {
+	namespace, err := viewer.Namespace(Cgroup)
+	if err != nil {
+		return "", err
+	}
+	defer namespace.Close()
+	var text string
+	err = OnSpareThread(func() (err error) {
+		if err := Enter(namespace); err != nil {
+			return err
+		}
+		text, err = p.read("cgroup")
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(text) {
+		hierarchy, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+		controllers, path, _ := strings.Cut(rest, ":")
+		if unified && hierarchy == "0" || !unified && slices.Contains(strings.Split(controllers, ","), "devices") {
+			return path, nil
+		}
+	}
+	return "", errors.New("the process is in no cgroup that controls devices")
+}
+
+// FilesystemType returns the type of the filesystem with a device number, or "" if the process sees no mount of it.
+func (p *Process) FilesystemType(major, minor uint32) (string, error) {
+	text, err := p.read("mountinfo")
+	if err != nil {
+		return "", err
+	}
+	number := fmt.Sprintf("%d:%d", major, minor)
+	for line := range strings.Lines(text) {
+		// 36 27 0:32 / /dev rw,nosuid shared:2 - tmpfs tmpfs rw
+		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 && fields[2] == number {
+			_, rest, _ := strings.Cut(line, " - ")
+			kind, _, _ := strings.Cut(rest, " ")
+			return kind, nil
+		}
+	}
+	return "", nil
+}
+
+// Owner is a user and a group of the host.
+type Owner struct{ UID, GID uint32 }
+
+// Root returns who root is in the process's user namespace.
+func (p *Process) Root() (Owner, error) {
+	uid, err := p.mappedZero("uid_map")
+	if err != nil {
+		return Owner{}, err
+	}
+	gid, err := p.mappedZero("gid_map")
+	return Owner{uid, gid}, err
+}
+
+func (p *Process) mappedZero(name string) (uint32, error) {
+	text, err := p.read(name)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(text) {
+		var inside, outside uint32
+		if _, err := fmt.Sscan(line, &inside, &outside); err == nil && inside == 0 {
+			return outside, nil
+		}
+	}
+	return 0, fmt.Errorf("the container's %s has no root", name)
+}

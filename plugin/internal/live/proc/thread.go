@@ -1,0 +1,37 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// OnSpareThread runs work on a thread that ends with it, so work may change the thread's namespaces, umask and user.
+func OnSpareThread(work func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			done <- work()
+			return
+		}
+		// The main thread never ends, and /proc/self shows its namespaces. While it is locked here, work gets another.
+		defer runtime.UnlockOSThread()
+		done <- OnSpareThread(work)
+	}()
+	return <-done
+}
+
+// Enter moves the calling thread, which must be a spare one, into a namespace.
+func Enter(namespace *os.File) error {
+	// A thread that shares its root and umask with others cannot change its mount namespace.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Setns(int(namespace.Fd()), 0); err != nil {
+		return fmt.Errorf("enter %s: %w", namespace.Name(), err)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package live
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
+)
+
+// record says what the plugin may have given a container beside what the runtime gave. It is a note on the container's cgroup.
+// An entry is saved before the change that it stands for, and dropped after that change has been undone.
+type record struct {
+	// Rules has the access that is the plugin's to take away.
+	Rules cgroup.Rules `json:"rules,omitempty"`
+	// Displaced has rules of others that systemd is about to wipe from a cgroup v1, and that must be put back.
+	Displaced cgroup.Rules `json:"displaced,omitempty"`
+	// Paths are those of files and links.
+	Paths []string `json:"paths,omitempty"`
+	// Announced has the devices that the container may know of from udev.
+	Announced []announcement `json:"announced,omitempty"`
+	// Lost has the numbers that the container started with, and has been without since.
+	Lost []host.Number `json:"lost,omitempty"`
+
+	group *cgroup.Group
+	saved []byte
+}
+
+func loadRecord(group *cgroup.Group) (*record, error) {
+	note, err := group.Note()
+	if len(note) == 0 {
+		note = []byte("{}")
+	}
+	r := &record{Rules: cgroup.Rules{}, Displaced: cgroup.Rules{}, group: group, saved: note}
+	if err == nil {
+		err = json.Unmarshal(note, r)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read what the container was given: %w", err)
+	}
+	return r, nil
+}
+
+// save writes the record if it has changed.
+func (r *record) save() error {
+	note, err := json.Marshal(r)
+	if err != nil || bytes.Equal(note, r.saved) {
+		return err
+	}
+	if err := r.group.SetNote(note); err != nil {
+		return fmt.Errorf("record what the container is given: %w", err)
+	}
+	r.saved = note
+	return nil
+}

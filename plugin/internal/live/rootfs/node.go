@@ -1,0 +1,100 @@
+package rootfs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/proc"
+)
+
+// nodePermissions let any user open a file. The cgroup decides what for.
+const nodePermissions = 0o666
+
+func nodeMode(number host.Number) uint32 {
+	if number.Type == host.Block {
+		return unix.S_IFBLK | nodePermissions
+	}
+	return unix.S_IFCHR | nodePermissions
+}
+
+func mknod(dir int, name string, number host.Number) error {
+	return os.NewSyscallError("mknod", unix.Mknodat(dir, name, nodeMode(number), int(unix.Mkdev(number.Major, number.Minor))))
+}
+
+func fileType(stat *unix.Statx_t) uint16 { return stat.Mode & unix.S_IFMT }
+
+func isDevice(stat *unix.Statx_t) bool {
+	return fileType(stat) == unix.S_IFCHR || fileType(stat) == unix.S_IFBLK
+}
+
+// isNode reports whether a file is as mknod makes it.
+func isNode(stat *unix.Statx_t, number host.Number) bool {
+	return uint32(stat.Mode) == nodeMode(number) && stat.Rdev_major == number.Major && stat.Rdev_minor == number.Minor
+}
+
+// MakeNode puts a device file that any user may open at a path that no container controls.
+func MakeNode(path string, number host.Number) error {
+	if stat, err := statAt(unix.AT_FDCWD, path); err == nil && isNode(stat, number) {
+		return nil
+	}
+	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
+	os.Remove(temporary)
+	defer os.Remove(temporary)
+	if err := mknod(unix.AT_FDCWD, temporary, number); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err := os.Chmod(temporary, nodePermissions); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+// detachedNode returns a mount of a new device file, attached nowhere. It leaves nothing behind if the plugin is killed.
+func detachedNode(number host.Number) (mount int, err error) {
+	err = proc.OnSpareThread(func() error {
+		tmpfs, err := privateTmpfs()
+		if err != nil {
+			return err
+		}
+		defer unix.Close(tmpfs)
+		unix.Umask(0)
+		if err := mknod(tmpfs, "node", number); err != nil {
+			return err
+		}
+		mount, err = unix.OpenTree(tmpfs, "node", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		return os.NewSyscallError("open_tree", err)
+	})
+	return mount, err
+}
+
+// privateTmpfs gives the thread a mount namespace of its own, and returns a new tmpfs there.
+// Before Linux 6.15, a file can be mounted only from a mount that is attached in the caller's namespace.
+func privateTmpfs() (int, error) {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return -1, os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_PRIVATE, ""); err != nil {
+		return -1, os.NewSyscallError("mount", err)
+	}
+	config, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, os.NewSyscallError("fsopen", err)
+	}
+	defer unix.Close(config)
+	if err := unix.FsconfigCreate(config); err != nil {
+		return -1, os.NewSyscallError("fsconfig", err)
+	}
+	tmpfs, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
+	if err != nil {
+		return -1, os.NewSyscallError("fsmount", err)
+	}
+	if err := unix.MoveMount(tmpfs, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		unix.Close(tmpfs)
+		return -1, os.NewSyscallError("move_mount", err)
+	}
+	return tmpfs, nil
+}

@@ -1,0 +1,193 @@
+// Package rootfs makes and removes device files in a container that may be hostile.
+//
+// It writes to two mounts only: the container's root, and the tmpfs that the runtime has made for its /dev. Each change names
+// one entry of a directory that is already open, and none follows a link or opens what the container has put there.
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/plugin/internal/live/proc"
+)
+
+// errOtherMount says that a path leads to a mount that may be shared with the world outside the container.
+var errOtherMount = errors.New("on another mount")
+
+// Container gives access to one container's files. Only one Edit may run at a time.
+type Container struct {
+	// Process is the container's first process, and Init the host's.
+	Process, Init *proc.Process
+	// TemporaryName is what a new file is called until it is complete.
+	TemporaryName string
+
+	// ownDev is the filesystem that was last found to be the container's own /dev.
+	ownDev uint64
+}
+
+// Tree is a container's files, during an Edit.
+type Tree struct {
+	root int
+	// dev is -1 if /dev is no tmpfs of the container's own.
+	dev int
+	// inUserNamespace is true if device files made in the container do not work, and must be mounted in.
+	inUserNamespace bool
+	temporaryName   string
+}
+
+// Edit calls edit on a thread in the container's mount namespace. A filesystem that does not answer makes it wait for ever.
+func (c *Container) Edit(edit func(*Tree) error) error {
+	// The mount namespace comes first: if the container makes new ones meanwhile, it gets no more than its own root could do.
+	mounts, err := c.Process.Namespace(proc.Mount)
+	if err != nil {
+		return err
+	}
+	defer mounts.Close()
+	users, err := c.Process.Namespace(proc.User)
+	if err != nil {
+		return err
+	}
+	defer users.Close()
+	hasHostUsers, err := c.Init.IsIn(proc.User, users)
+	if err != nil {
+		return err
+	}
+	return proc.OnSpareThread(func() (err error) {
+		// This leads to the namespace's root, wherever the process has moved its own.
+		if err := proc.Enter(mounts); err != nil {
+			return err
+		}
+		unix.Umask(0)
+		tree := &Tree{inUserNamespace: !hasHostUsers, temporaryName: c.TemporaryName}
+		if tree.inUserNamespace {
+			if err := c.becomeRoot(); err != nil {
+				return err
+			}
+		}
+		if tree.root, err = open(unix.AT_FDCWD, "/", unix.O_DIRECTORY, 0); err != nil {
+			return fmt.Errorf("open /: %w", err)
+		}
+		defer unix.Close(tree.root)
+		if tree.dev, err = c.openDev(tree.root); err != nil {
+			return fmt.Errorf("open /dev: %w", err)
+		}
+		if tree.dev >= 0 {
+			defer unix.Close(tree.dev)
+		}
+		return edit(tree)
+	})
+}
+
+// becomeRoot makes the thread use files as the container's root does. The host's root cannot own any there.
+func (c *Container) becomeRoot() error {
+	root, err := c.Process.Root()
+	if err != nil {
+		return err
+	}
+	if err := unix.Setgroups(nil); err != nil { // Unlike package syscall's, this changes only the thread.
+		return os.NewSyscallError("setgroups", err)
+	}
+	// These calls never report a failure, but the second time they return what the first has achieved.
+	var uid, gid int
+	for range 2 {
+		gid, _ = unix.SetfsgidRetGid(int(root.GID))
+		uid, _ = unix.SetfsuidRetUid(int(root.UID))
+	}
+	if uint32(uid) != root.UID || uint32(gid) != root.GID {
+		return errors.New("to act in a user namespace takes CAP_SETUID and CAP_SETGID")
+	}
+	return nil
+}
+
+// openDev returns the container's /dev if that is a tmpfs which the host does not see, or else -1.
+func (c *Container) openDev(root int) (int, error) {
+	dev, err := open(root, "dev", unix.O_DIRECTORY, unix.RESOLVE_NO_SYMLINKS)
+	if errors.Is(err, unix.ENOENT) {
+		return -1, nil
+	}
+	if err != nil {
+		return -1, err
+	}
+	own, err := c.isOwnTmpfs(dev)
+	if err != nil || !own {
+		unix.Close(dev)
+		return -1, err
+	}
+	return dev, nil
+}
+
+func (c *Container) isOwnTmpfs(dir int) (bool, error) {
+	stat, err := statAt(dir, "")
+	if err != nil {
+		return false, err
+	}
+	filesystem := unix.Mkdev(stat.Dev_major, stat.Dev_minor)
+	if filesystem == c.ownDev {
+		return true, nil
+	}
+	onHost, err := c.Init.FilesystemType(stat.Dev_major, stat.Dev_minor)
+	if err != nil || onHost != "" {
+		return false, err
+	}
+	// statfs says tmpfs of a devtmpfs too. The process's table tells them apart, unless a chroot hides the mount.
+	inside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
+	if err != nil || inside != "" && inside != "tmpfs" {
+		return false, err
+	}
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(dir, &fs); err != nil || fs.Type != unix.TMPFS_MAGIC {
+		return false, err
+	}
+	c.ownDev = filesystem
+	return true, nil
+}
+
+// openParent opens the directory of a file. With create, it makes what is missing of it.
+func (t *Tree) openParent(file string, create bool) (int, error) {
+	dir := path.Dir(file)
+	if t.dev >= 0 && strings.HasPrefix(dir+"/", "/dev/") {
+		return openDir(t.dev, path.Join("/", strings.TrimPrefix(dir, "/dev")), unix.RESOLVE_NO_SYMLINKS, create)
+	}
+	// Images have links such as /var/run.
+	return openDir(t.root, dir, unix.RESOLVE_NO_MAGICLINKS, create)
+}
+
+// openDir opens a directory as if top were the root, and no other mount existed.
+func openDir(top int, dir string, resolve uint64, create bool) (int, error) {
+	resolve |= unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_XDEV
+	fd, err := open(top, dir, unix.O_DIRECTORY, resolve)
+	if !create || !errors.Is(err, unix.ENOENT) || dir == "/" {
+		return fd, err
+	}
+	parent, err := openDir(top, path.Dir(dir), resolve, create)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(parent)
+	if err := unix.Mkdirat(parent, path.Base(dir), 0o755); err != nil && !errors.Is(err, unix.EEXIST) {
+		return -1, os.NewSyscallError("mkdir", err)
+	}
+	return open(top, dir, unix.O_DIRECTORY, resolve)
+}
+
+// open returns a descriptor that only names a file, so neither a FIFO nor a device notices.
+func open(dir int, name string, flags, resolve uint64) (int, error) {
+	fd, err := unix.Openat2(dir, name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve})
+	if errors.Is(err, unix.EXDEV) {
+		return -1, errOtherMount
+	}
+	return fd, os.NewSyscallError("openat2", err)
+}
+
+// statAt describes an entry, or dir itself, by what the kernel knows without asking the filesystem.
+func statAt(dir int, name string) (*unix.Statx_t, error) {
+	const flags = unix.AT_EMPTY_PATH | unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
+	var stat unix.Statx_t
+	err := unix.Statx(dir, name, flags, unix.STATX_TYPE|unix.STATX_MODE|unix.STATX_SIZE, &stat)
+	return &stat, os.NewSyscallError("statx", err)
+}

@@ -1,0 +1,108 @@
+package live
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
+)
+
+// given returns the most that the runtime can have allowed for the plugin.
+func (t Target) given() cgroup.Rules {
+	rules := cgroup.Rules{}
+	for _, device := range t.Given {
+		rules[device.Number] = cgroup.Full
+	}
+	return rules
+}
+
+func (t Target) wanted() cgroup.Rules {
+	rules := cgroup.Rules{}
+	for _, file := range t.Want {
+		if access := cgroup.ParseAccess(file.Permissions); access != 0 {
+			rules[file.Number] |= access
+		}
+	}
+	return rules
+}
+
+// standardFiles are made by runtimes in every container.
+var standardFiles = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"}
+
+// foreignFiles returns, by path, the device files that the container has from somebody else.
+func (t Target) foreignFiles() map[string]host.Number {
+	given := map[string]bool{}
+	for _, device := range t.Given {
+		given[device.Path] = true
+	}
+	foreign := map[string]host.Number{}
+	for _, device := range t.Container.Devices {
+		if !given[device.Path] {
+			foreign[device.Path] = device.Number
+		}
+	}
+	return foreign
+}
+
+// deniable returns the rules without the numbers that the container would have without the plugin.
+func (t Target) deniable(rules cgroup.Rules) cgroup.Rules {
+	kept := cgroup.Rules{}
+	for _, number := range t.foreignFiles() {
+		kept[number] = cgroup.Full
+	}
+	for number := range rules {
+		if number.IsStandard() {
+			kept[number] = cgroup.Full
+		}
+	}
+	return rules.Without(kept)
+}
+
+// wantedPaths returns the paths of the wanted files and links.
+func (t Target) wantedPaths() map[string]bool {
+	paths := map[string]bool{}
+	for _, file := range t.Want {
+		paths[file.Path] = true
+		for _, link := range file.Links {
+			paths[link] = true
+		}
+	}
+	return paths
+}
+
+// madePaths returns the wanted paths that are not just as the runtime was asked to make them.
+func (t Target) madePaths() []string {
+	var paths []string
+	for _, file := range t.Want {
+		if !slices.Contains(t.Given, cri.Device{Path: file.Path, Number: file.Number}) {
+			paths = append(paths, file.Path)
+		}
+		paths = append(paths, file.Links...)
+	}
+	return sortedSet(paths)
+}
+
+// stalePaths returns the paths to clear: those recorded, and those given for a number that has gone, unless they are wanted.
+func (t Target) stalePaths(recorded []string) []string {
+	paths := slices.Clone(recorded)
+	numbers := t.wanted()
+	for _, device := range t.Given {
+		if numbers[device.Number] == 0 {
+			paths = append(paths, device.Path)
+		}
+	}
+	wanted, foreign := t.wantedPaths(), t.foreignFiles()
+	var stale []string
+	for _, path := range sortedSet(paths) {
+		if _, isForeign := foreign[path]; !wanted[path] && !isForeign && !slices.Contains(standardFiles, path) {
+			stale = append(stale, path)
+		}
+	}
+	return stale
+}
+
+func sortedSet(paths []string) []string {
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}

@@ -1,0 +1,73 @@
+package live
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/nodefit/nodefit/internal/latest"
+)
+
+// worker is the goroutine that keeps one container as its newest target says.
+type worker struct {
+	target latest.Value[Target]
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func startWorker(ctx context.Context, options Options, target Target, report func(id string, result Result)) *worker {
+	ctx, cancel := context.WithCancel(ctx)
+	w := &worker{cancel: cancel, done: make(chan struct{})}
+	w.target.Set(target)
+	go func() {
+		defer close(w.done)
+		c := &container{options: options}
+		defer c.close()
+		for ctx.Err() == nil {
+			w.pursue(ctx, c, report)
+		}
+	}()
+	return w
+}
+
+func (w *worker) retarget(target Target) {
+	if current, _ := w.target.Get(); !reflect.DeepEqual(current, target) {
+		w.target.Set(target)
+	}
+}
+
+// stop returns as soon as the kernel does: whatever else a worker waits for, it gives up.
+func (w *worker) stop() {
+	w.cancel()
+	<-w.done
+}
+
+// pursue works on the current target until there is another. That ends any wait, so no denial is held up.
+func (w *worker) pursue(ctx context.Context, c *container, report func(id string, result Result)) {
+	target, replaced := w.target.Get()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-replaced:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	for {
+		result := c.apply(ctx, target)
+		if result.Err != nil && ctx.Err() != nil {
+			return
+		}
+		report(target.Container.ID, result)
+		var retry <-chan time.Time
+		if result.Err != nil {
+			retry = time.After(retryDelay)
+		}
+		select {
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
