@@ -1,17 +1,18 @@
 package companion_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/nodefit/nodefit/controller/companion"
-	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
@@ -36,11 +37,9 @@ func TestCompanion(t *testing.T) {
 		"refused writes are retried":                    refusedWritesAreRetried,
 		"a dry run hides the report from NFD":           dryRunHidesTheReportFromNFD,
 		"features can be switched off":                  featuresCanBeSwitchedOff,
-		"holders follow the kubelet's files":            holdersFollowTheKubeletsFiles,
-		"holders outlast a silent kubelet":              holdersOutlastASilentKubelet,
-		"a holder's restart reaches only the plugin":    holdersRestartReachesOnlyThePlugin,
-		"init containers are holders":                   initContainersAreHolders,
-		"forgotten holders are kept":                    forgottenHoldersAreKept,
+		"holders follow the plugin":                     holdersFollowThePlugin,
+		"an earlier plugin is served, and named":        earlierPluginIsServedAndNamed,
+		"the series of losses are bounded":              seriesOfLossesAreBounded,
 		"withdrawn resources show their holders":        withdrawnResourcesShowTheirHolders,
 		"probes and metrics follow the plugin":          probesAndMetricsFollowThePlugin,
 		"slices follow the plugin":                      slicesFollowThePlugin,
@@ -49,10 +48,7 @@ func TestCompanion(t *testing.T) {
 		"deleted or edited slices are mended":           deletedOrEditedSlicesAreMended,
 		"a node without DRA makes no request for it":    nodeWithoutDRAMakesNoRequestForIt,
 		"an old kubelet is refused DRA":                 oldKubeletIsRefusedDRA,
-		"lookups wait for the holders":                  lookupsWaitForTheHolders,
 		"lookups give only the node's own results":      lookupsGiveOnlyTheNodesOwnResults,
-		"a claim's pod is a holder":                     claimsPodIsAHolder,
-		"with DRA off only prepared claims are relayed": withDRAOffOnlyPreparedClaimsAreRelayed,
 		"setups reach only a labelled node":             setupsReachOnlyALabelledNode,
 		"the status of setups is reported":              setupsStatusIsReported,
 	} {
@@ -80,6 +76,11 @@ func policiesFollowTheNodesLabels(t *testing.T, n *node) {
 		await(t, want, p.pushed)
 	}
 	pushes("a@1 all@1")
+	request, _ := p.request.Get()
+	created, err := n.policies.Get(t.Context(), "a", metav1.GetOptions{})
+	must(t, err)
+	equal(t, created.GetCreationTimestamp().Unix(), request.GetPolicies()[0].GetCreated())
+	equal(t, nodefitv1.Revision, request.GetRevision())
 
 	// None of these three concerns the plugin.
 	n.patch(n.policies, "all", `{"status": {"nodes": 5}}`, "status")
@@ -134,7 +135,6 @@ func outageIsRiddenOut(t *testing.T, n *node) {
 
 func newPluginIsToldAll(t *testing.T, n *node) {
 	n.createPolicy("all", "{}")
-	n.startKubelet(podHolding("a", "tty0::1"))
 	p := n.startPlugin()
 	n.startCompanion()
 	n.awaitReady()
@@ -145,13 +145,11 @@ func newPluginIsToldAll(t *testing.T, n *node) {
 		p = n.startPlugin()
 		n.awaitReady()
 		equal(t, []string{"all@1"}, p.pushed())
-		p.awaitHeld("tty0::1")
 	}
 	equal(t, before, n.requested(writes))
 }
 
 func probesAndMetricsFollowThePlugin(t *testing.T, n *node) {
-	n.startKubelet(podHolding("a", "tty0", "tty0::1"))
 	n.startCompanion()
 	n.awaitPage("/healthz", http.StatusOK)
 	n.awaitPage("/metrics", http.StatusOK, "nodefit_plugin_connected 0")
@@ -167,6 +165,7 @@ func probesAndMetricsFollowThePlugin(t *testing.T, n *node) {
 		`nodefit_devices{resource="nodefit.io/serial",state="unhealthy"} 1`,
 		`nodefit_device_shares{resource="nodefit.io/serial"} 1001`,
 		`nodefit_device_shares_held{resource="nodefit.io/serial"} 2`,
+		`nodefit_device_losses_total{device="tty1",resource="nodefit.io/serial"} 3`,
 		`nodefit_registrations_total{resource="nodefit.io/serial"} 1`,
 		`nodefit_allocations_total{resource="nodefit.io/serial"} 5`,
 		`nodefit_allocation_failures_total{resource="nodefit.io/serial"} 2`,
@@ -181,22 +180,47 @@ func probesAndMetricsFollowThePlugin(t *testing.T, n *node) {
 	}
 }
 
+func seriesOfLossesAreBounded(t *testing.T, n *node) {
+	p, found := n.startPlugin(), someDevices()
+	for i := range int64(300) {
+		found.Resources[0].Devices = append(found.Resources[0].Devices, &nodefitv1.Device{Id: fmt.Sprint("flaky", i), Losses: i})
+	}
+	p.devices.Set(found)
+	n.startCompanion()
+	page := n.awaitPage("/metrics", http.StatusOK, `nodefit_device_losses_total{device="flaky299",resource="nodefit.io/serial"} 299`)
+	equal(t, 100, strings.Count(page, "nodefit_device_losses_total{"))
+}
+
+func TestCompanionExitsWhenItsStateDirectoryHasBeenRemoved(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, testenv.APIServer(t), "removed")
+	// An open descriptor keeps a removed directory, as a bind mount does.
+	dir, err := os.Open(t.TempDir())
+	must(t, err)
+	defer dir.Close()
+	must(t, os.Remove(dir.Name()))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	args := []string{"--node-name", n.name, "--kubeconfig", filepath.Join(n.dir, "kubeconfig"), "--topology=false", "--state-dir", fmt.Sprint("/proc/self/fd/", dir.Fd())}
+	if err := companion.Run(ctx, args, io.Discard, n); err == nil || !strings.Contains(err.Error(), "has been removed") {
+		t.Errorf("the companion ended with %v", err)
+	}
+}
+
 // It measures the heap of the whole process, so it is not parallel.
 func TestScrapesAndPodChurnLeaveTheHeapFlat(t *testing.T) {
 	n := newNode(t, testenv.APIServer(t), "churn")
-	n.startPlugin()
-	k := n.startKubelet()
+	p := n.startPlugin()
 	n.startCompanion()
 	round := 0
 	churn := func(rounds int) {
 		for range rounds {
 			round++
-			var pods []*podresourcesv1.PodResources
+			var holders []*nodefitv1.Holder
 			for share := range 1000 {
-				pods = append(pods, podHolding(fmt.Sprint("round-", round, "-", share), deviceid.Share("tty0", share)))
+				holders = append(holders, &nodefitv1.Holder{Namespace: "default", Pod: fmt.Sprint("round-", round, "-", share), Container: "main", Shares: 1})
 			}
-			k.pods.Set(pods)
-			n.replaceFile("plugins/kubelet_internal_checkpoint", "")
+			p.devices.Set(heldBy(holders...))
 			await(t, true, func() bool { return strings.Contains(n.holders(), fmt.Sprint("round-", round, "-")) })
 			for range 20 {
 				n.awaitPage("/metrics", http.StatusOK, `nodefit_device_shares_held{resource="nodefit.io/serial"} 1000`)
@@ -206,7 +230,7 @@ func TestScrapesAndPodChurnLeaveTheHeapFlat(t *testing.T) {
 	churn(2)
 	before := testenv.LiveHeap()
 	churn(5)
-	testenv.Eventually(t, patience, func() error { // It may be in the middle of a poll.
+	testenv.Eventually(t, patience, func() error { // It may be in the middle of a write.
 		if after := testenv.LiveHeap(); after-before > 512<<10 { // That is about 100 bytes a pod.
 			return fmt.Errorf("the heap went from %d to %d bytes", before, after)
 		}

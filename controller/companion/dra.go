@@ -5,12 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/nodefit/nodefit/controller/companion/internal/claim"
-	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
 	"github.com/nodefit/nodefit/controller/companion/internal/slice"
-	"github.com/nodefit/nodefit/internal/fswatch"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
@@ -47,40 +42,4 @@ func (c *companion) relaySlices(ctx context.Context) {
 		case <-foundChanged:
 		}
 	}
-}
-
-// claimUsers returns the pods that use this installation's claims. With DRA off, a claim that the plugin has not prepared is
-// another installation's, and the plugin must not take it for one that it has lost.
-func (c *companion) claimUsers(pods *podresources.Snapshot, prepared []*nodefitv1.PreparedClaim) []claim.User {
-	users := claim.Users(pods, prepared)
-	if c.draEnabled {
-		return users
-	}
-	return slices.DeleteFunc(users, func(u claim.User) bool {
-		return !slices.ContainsFunc(prepared, func(p *nodefitv1.PreparedClaim) bool {
-			return p.GetNamespace() == u.Namespace && p.GetName() == u.Claim
-		})
-	})
-}
-
-// claimHolders returns what the plugin is told of the users of claims, and the directories that show when their containers start.
-func claimHolders(users []claim.User, kubelet podresources.Kubelet) (holders []*nodefitv1.ClaimHolder, dirs []fswatch.Dir) {
-	for _, user := range users {
-		if len(user.Using) == 0 && kubelet.HasForgotten(user.Pod) { // The listed pod is a successor with the same name.
-			continue
-		}
-		holder := &nodefitv1.ClaimHolder{Namespace: user.Namespace, Claim: user.Claim, Pod: user.Name}
-		var starts []time.Time
-		for _, container := range user.Containers() {
-			starts = append(starts, kubelet.LastStart(user.Pod, container))
-			if dir := kubelet.StartDir(user.Pod, container); dir != "" {
-				dirs = append(dirs, fswatch.Dir{Path: dir})
-			}
-		}
-		if len(starts) > 0 && !slices.ContainsFunc(starts, time.Time.IsZero) {
-			holder.StartedAt = timestamppb.New(slices.MinFunc(starts, time.Time.Compare))
-		}
-		holders = append(holders, holder)
-	}
-	return holders, dirs
 }

@@ -3,15 +3,12 @@ package companion_test
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/deviceid"
@@ -20,7 +17,10 @@ import (
 )
 
 func byDRA(devices ...*nodefitv1.Device) *nodefitv1.WatchDevicesResponse {
-	return &nodefitv1.WatchDevicesResponse{Resources: []*nodefitv1.Resource{{Name: serial, Policy: "serial", Dra: true, Registered: true, Devices: devices}}}
+	return &nodefitv1.WatchDevicesResponse{
+		Revision:  nodefitv1.Revision,
+		Resources: []*nodefitv1.Resource{{Name: serial, Policy: "serial", Dra: true, Registered: true, Devices: devices}},
+	}
 }
 
 func healthy(id string, shares int32) *nodefitv1.Device {
@@ -212,24 +212,6 @@ func (p *plugin) lookUp(name string) *nodefitv1.ClaimAnswer {
 	return answer
 }
 
-func lookupsWaitForTheHolders(t *testing.T, n *node) {
-	p, began := n.startPlugin(), time.Now()
-	n.startCompanion()
-	testenv.Eventually(t, patience, func() error {
-		if held, _ := p.held.Get(); held == nil {
-			return errors.New("the companion has not said that it cannot tell the holders")
-		}
-		return nil
-	})
-	n.startKubelet()
-	p.lookUp("any")
-	// On a very busy machine, the companion's ten seconds may have run out first.
-	if held, _ := p.held.Get(); !held.GetKnown() && time.Since(began) < 10*time.Second {
-		t.Error("the companion answers lookups before it has said who holds devices")
-	}
-}
-
-// The node has no kubelet here, so the lookups also show that the wait for the holders ends.
 func lookupsGiveOnlyTheNodesOwnResults(t *testing.T, n *node) {
 	claim := n.create(n.claims, `{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: mixed, annotations: {resource.kubernetes.io/pod-claim-name: nics}},
 		spec: {devices: {requests: [{name: r, exactly: {deviceClassName: any, count: 3}}]}}}`)
@@ -249,44 +231,4 @@ func lookupsGiveOnlyTheNodesOwnResults(t *testing.T, n *node) {
 	if answer := p.lookUp("mixed"); answer.GetError() == "" {
 		t.Errorf("a claim that cannot be read gave %v", answer)
 	}
-}
-
-func claimsPodIsAHolder(t *testing.T, n *node) {
-	p, found := n.startPlugin(), byDRA(healthy("tty", 3))
-	for i, pod := range []string{"listed", "force-deleted"} {
-		found.Claims = append(found.Claims, &nodefitv1.PreparedClaim{
-			Namespace: "default", Name: pod + "-claim", Pods: []*nodefitv1.PodReference{{Name: pod}},
-			Held: []*nodefitv1.Held{{Resource: serial, Ids: []string{deviceid.Share("tty", i)}}},
-		})
-	}
-	p.devices.Set(found)
-	n.startKubelet(&podresourcesv1.PodResources{Namespace: "default", Name: "listed", Containers: []*podresourcesv1.ContainerResources{
-		{Name: "other"},
-		{Name: "main", DynamicResources: []*podresourcesv1.DynamicResource{{
-			ClaimName: "listed-claim", ClaimNamespace: "default", ClaimResources: []*podresourcesv1.ClaimResource{{DriverName: "nodefit.io"}},
-		}}},
-	}})
-	n.startCompanion()
-	n.awaitReady()
-	await(t, []v1alpha1.Holder{
-		{Namespace: "default", Pod: "force-deleted", Claim: "force-deleted-claim", Shares: 1},
-		{Namespace: "default", Pod: "listed", Container: "main", Claim: "listed-claim", Shares: 1},
-	}, func() []v1alpha1.Holder { return n.deviceStatus().Resources[0].Devices[0].Holders })
-	await(t, []*nodefitv1.ClaimHolder{{Namespace: "default", Claim: "listed-claim", Pod: "listed"}}, func() []*nodefitv1.ClaimHolder { return p.lastHeld().GetClaimHolders() })
-	n.awaitPage("/metrics", http.StatusOK, `nodefit_device_shares_held{resource="nodefit.io/serial"} 2`)
-}
-
-// Another installation may serve DRA on the node. The plugin would take its claims for lost ones, and ask for them.
-func withDRAOffOnlyPreparedClaimsAreRelayed(t *testing.T, n *node) {
-	p := n.startPlugin()
-	p.devices.Set(&nodefitv1.WatchDevicesResponse{Claims: []*nodefitv1.PreparedClaim{{Namespace: "default", Name: "ours"}}})
-	main := &podresourcesv1.ContainerResources{Name: "main"}
-	for _, name := range []string{"ours", "theirs"} {
-		main.DynamicResources = append(main.DynamicResources, &podresourcesv1.DynamicResource{
-			ClaimName: name, ClaimNamespace: "default", ClaimResources: []*podresourcesv1.ClaimResource{{DriverName: "nodefit.io"}},
-		})
-	}
-	n.startKubelet(&podresourcesv1.PodResources{Namespace: "default", Name: "pod", Containers: []*podresourcesv1.ContainerResources{main}})
-	n.startCompanion("--dra=false")
-	await(t, []*nodefitv1.ClaimHolder{{Namespace: "default", Claim: "ours", Pod: "pod"}}, func() []*nodefitv1.ClaimHolder { return p.lastHeld().GetClaimHolders() })
 }

@@ -1,22 +1,28 @@
 package companion
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
+
+// maxLossSeries bounds the series of device_losses_total. The devices with the most losses come first.
+const maxLossSeries = 100
 
 // No series has a node label: Prometheus adds the target's.
 var (
 	pluginConnected    = gauge("plugin_connected", "Whether the plugin is reporting to the companion.")
-	holdersKnown       = gauge("holders_known", "Whether the kubelet says who holds which device.")
+	holdersKnown       = gauge("holders_known", "Whether the container runtime says who holds which device.")
 	settingsKnown      = gauge("kubelet_settings_known", "Whether the topology manager's policy is known. Absent with topology off.")
 	policiesRefused    = gauge("policies_refused", "Policies that this node did not accept as they stand.")
 	resourceRegistered = gauge("resource_registered", "Whether the kubelet is receiving the device list.", "resource")
 	devices            = gauge("devices", "Devices, however many shares each has, that are healthy or unhealthy.", "resource", "state")
 	shares             = gauge("device_shares", "Shares of all listed devices.", "resource")
 	sharesHeld         = gauge("device_shares_held", "Shares that containers hold. Absent while that is not known.", "resource")
+	deviceLosses       = counter("device_losses_total", "Times that a listed device has gone. Absent for a device that never has.", "resource", "device")
 	registrations      = counter("registrations_total", "Device list streams that the kubelet has opened.", "resource")
 	allocations        = counter("allocations_total", "Containers that were given devices.", "resource")
 	allocationFailures = counter("allocation_failures_total", "Allocate calls that were refused.", "resource")
@@ -60,22 +66,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- policiesRefused.of(float64(len(found.GetRefusals())))
 	}
 
-	var held map[string][]string
-	if pods, _ := c.pods.Get(); pods != nil && pods.State == podresources.Current {
-		held = pods.HeldDevices()
-		for _, claim := range found.GetClaims() {
-			for _, shares := range claim.GetHeld() {
-				held[shares.GetResource()] = append(held[shares.GetResource()], shares.GetIds()...)
-			}
-		}
-	}
-	out <- holdersKnown.ofBool(held != nil)
+	out <- holdersKnown.ofBool(found.GetHoldersKnown())
 	for _, resource := range found.GetResources() {
 		collectResource(out, resource)
-		if held != nil {
-			out <- sharesHeld.of(float64(len(held[resource.GetName()])), resource.GetName())
+		if found.GetHoldersKnown() {
+			out <- sharesHeld.of(heldShares(resource), resource.GetName())
 		}
 	}
+	collectLosses(out, found.GetResources())
 
 	counters, _ := c.plugin.Counters()
 	for _, r := range counters.GetResources() {
@@ -114,4 +112,32 @@ func collectResource(out chan<- prometheus.Metric, resource *nodefitv1.Resource)
 	out <- devices.of(healthy, name, "healthy")
 	out <- devices.of(unhealthy, name, "unhealthy")
 	out <- shares.of(total, name)
+}
+
+func heldShares(resource *nodefitv1.Resource) (held float64) {
+	for _, device := range resource.GetDevices() {
+		for _, holder := range device.GetHolders() {
+			held += float64(holder.GetShares())
+		}
+	}
+	return held
+}
+
+func collectLosses(out chan<- prometheus.Metric, resources []*nodefitv1.Resource) {
+	type series struct {
+		resource, device string
+		losses           int64
+	}
+	var all []series
+	for _, resource := range resources {
+		for _, device := range resource.GetDevices() {
+			if device.GetLosses() > 0 {
+				all = append(all, series{resource.GetName(), device.GetId(), device.GetLosses()})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b series) int { return cmp.Compare(b.losses, a.losses) })
+	for _, s := range all[:min(len(all), maxLossSeries)] {
+		out <- deviceLosses.of(float64(s.losses), s.resource, s.device)
+	}
 }

@@ -169,8 +169,8 @@ func (n *node) startCompanion(args ...string) (stop func()) {
 	running.Go(func() {
 		err := companion.Run(ctx, append([]string{
 			"--node-name", n.name, "--namespace", "default", "--kubeconfig", filepath.Join(n.dir, "kubeconfig"),
-			"--state-dir", n.dir, "--kubelet-root-dir", filepath.Join(n.dir, "root"), "--device-plugin-dir", filepath.Join(n.dir, "plugins"),
-			"--pod-logs-dir", filepath.Join(n.dir, "logs"), "--listen", "127.0.0.1:0", "--pod-resources-interval", "1h", "--topology=false",
+			"--state-dir", n.dir, "--kubelet-root-dir", filepath.Join(n.dir, "root"),
+			"--listen", "127.0.0.1:0", "--pod-resources-interval", "1h", "--topology=false",
 		}, args...), io.Discard, n)
 		if err != nil || ctx.Err() == nil {
 			n.t.Errorf("the companion ended: %v", err)

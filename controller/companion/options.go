@@ -1,7 +1,6 @@
 package companion
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -37,12 +36,8 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 	f.StringVar(&o.kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "kubeconfig `file`, if not $KUBECONFIG or the pod's service account")
 	f.StringVar(&o.stateDir, "state-dir", "/var/lib/nodefit", "the plugin's state `directory`, which holds its socket")
 	f.StringVar(&o.listen, "listen", "", "`address` for /healthz, /readyz and /metrics; without one they are not served")
-	f.StringVar(&o.kubelet.DevicePluginDir, "device-plugin-dir", "/var/lib/kubelet/device-plugins", "`directory` of the kubelet's device checkpoint")
 	f.StringVar(&o.kubelet.RootDir, "kubelet-root-dir", "/var/lib/kubelet", "the kubelet's root `directory`, which holds pod-resources/kubelet.sock")
-	f.StringVar(&o.kubelet.StateDir, "kubelet-state-dir", "", "`directory` of cpu_manager_state and memory_manager_state, if not --kubelet-root-dir")
-	f.StringVar(&o.kubelet.PodLogsDir, "pod-logs-dir", "/var/log/pods", "the kubelet's `directory` of pod logs, which shows the pod of an init container and the exit of a holder; empty to leave it unread")
-	watchState := f.Bool("watch-kubelet-state", true, "watch the kubelet's state directory, to see CPU and memory allocations and holders' restarts at once")
-	f.DurationVar(&o.interval, "pod-resources-interval", time.Minute, "longest `time` between two questions to the kubelet")
+	f.DurationVar(&o.interval, "pod-resources-interval", time.Minute, "longest `time` between two questions to the kubelet, which is asked only for the topology")
 	f.BoolVar(&o.features, "features", true, "publish a NodeFeature; if false, its CRD need not exist")
 	f.BoolVar(&o.nfdLabel, "nfd-label", true, "give the NodeFeature the label by which nfd-master finds and merges it")
 	f.BoolVar(&o.dra, "dra", true, "publish ResourceSlices for policies with api: DRA; if false, such policies are refused")
@@ -50,11 +45,7 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 	if err := f.Parse(args, stdout); err != nil {
 		return nil, err
 	}
-	o.kubelet.StateDir = cmp.Or(o.kubelet.StateDir, o.kubelet.RootDir)
 	o.topology.enabled = o.topology.enabled && o.features
-	if !*watchState {
-		o.kubelet.StateDir = ""
-	}
 	if err := o.validate(); err != nil {
 		return nil, program.UsageError{Err: err}
 	}

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/nodefit/nodefit/internal/latest"
@@ -47,9 +49,11 @@ type plugin struct {
 	devices  latest.Value[*nodefitv1.WatchDevicesResponse]
 	layout   latest.Value[*nodefitv1.WatchLayoutResponse]
 	counters latest.Value[*nodefitv1.WatchCountersResponse]
-	held     latest.Value[*nodefitv1.SetHeldRequest]
-	lookups  latest.Value[grpc.BidiStreamingServer[nodefitv1.ClaimAnswer, nodefitv1.ClaimLookup]]
-	problem  latest.Value[string] // the last that came with a policy
+	// kubelet is nil in a plugin of 0.2.0, which lacks the call.
+	kubelet latest.Value[*nodefitv1.WatchKubeletResponse]
+	request latest.Value[*nodefitv1.SetPoliciesRequest]
+	lookups latest.Value[grpc.BidiStreamingServer[nodefitv1.ClaimAnswer, nodefitv1.ClaimLookup]]
+	problem latest.Value[string] // the last that came with a policy
 
 	t      *testing.T
 	mu     sync.Mutex
@@ -64,6 +68,7 @@ func (n *node) startPlugin() *plugin {
 	p.counters.Set(&nodefitv1.WatchCountersResponse{Resources: []*nodefitv1.ResourceCounters{
 		{Resource: serial, Registrations: 1, Allocations: 5, AllocationFailures: 2},
 	}})
+	p.kubelet.Set(&nodefitv1.WatchKubeletResponse{})
 	p.stop = serve(n.t, filepath.Join(n.dir, "plugin.sock"), func(s *grpc.Server) {
 		nodefitv1.RegisterPluginServiceServer(s, p)
 		nodefitv1.RegisterClaimServiceServer(s, p)
@@ -79,6 +84,7 @@ func (p *plugin) pushed() []string {
 }
 
 func (p *plugin) SetPolicies(_ context.Context, request *nodefitv1.SetPoliciesRequest) (*nodefitv1.SetPoliciesResponse, error) {
+	p.request.Set(request)
 	var words []string
 	for _, policy := range request.GetPolicies() {
 		word := fmt.Sprintf("%s@%d", policy.GetName(), policy.GetGeneration())
@@ -92,11 +98,6 @@ func (p *plugin) SetPolicies(_ context.Context, request *nodefitv1.SetPoliciesRe
 	defer p.mu.Unlock()
 	p.pushes = append(p.pushes, strings.Join(words, " "))
 	return &nodefitv1.SetPoliciesResponse{}, nil
-}
-
-func (p *plugin) SetHeld(_ context.Context, request *nodefitv1.SetHeldRequest) (*nodefitv1.SetHeldResponse, error) {
-	p.held.Set(request)
-	return &nodefitv1.SetHeldResponse{}, nil
 }
 
 func (p *plugin) AnswerLookups(s grpc.BidiStreamingServer[nodefitv1.ClaimAnswer, nodefitv1.ClaimLookup]) error {
@@ -121,6 +122,13 @@ func (p *plugin) WatchCounters(_ *nodefitv1.WatchCountersRequest, s grpc.ServerS
 	return stream(p, &p.counters, s)
 }
 
+func (p *plugin) WatchKubelet(_ *nodefitv1.WatchKubeletRequest, s grpc.ServerStreamingServer[nodefitv1.WatchKubeletResponse]) error {
+	if news, _ := p.kubelet.Get(); news == nil {
+		return status.Error(codes.Unimplemented, "unknown method")
+	}
+	return stream(p, &p.kubelet, s)
+}
+
 func stream[T any](p *plugin, from *latest.Value[*T], to grpc.ServerStreamingServer[T]) error {
 	// The counters are in no report, and tell which resources the policies are about to replace.
 	if _, counters := any(from).(*latest.Value[*nodefitv1.WatchCountersResponse]); !counters && len(p.pushed()) == 0 {
@@ -142,8 +150,9 @@ func stream[T any](p *plugin, from *latest.Value[*T], to grpc.ServerStreamingSer
 // kubelet serves pod-resources.
 type kubelet struct {
 	podresourcesv1.UnimplementedPodResourcesListerServer
-	stop func()
-	pods latest.Value[[]*podresourcesv1.PodResources]
+	stop  func()
+	pods  latest.Value[[]*podresourcesv1.PodResources]
+	lists atomic.Int64
 	// allocatable has the healthy devices.
 	allocatable latest.Value[[]*podresourcesv1.ContainerDevices]
 }
@@ -159,6 +168,7 @@ func (n *node) startKubelet(pods ...*podresourcesv1.PodResources) *kubelet {
 }
 
 func (k *kubelet) List(context.Context, *podresourcesv1.ListPodResourcesRequest) (*podresourcesv1.ListPodResourcesResponse, error) {
+	k.lists.Add(1)
 	pods, _ := k.pods.Get()
 	return &podresourcesv1.ListPodResourcesResponse{PodResources: pods}, nil
 }
@@ -178,20 +188,4 @@ func podHolding(name string, shares ...string) *podresourcesv1.PodResources {
 		})
 	}
 	return &podresourcesv1.PodResources{Namespace: "default", Name: name, Containers: []*podresourcesv1.ContainerResources{container}}
-}
-
-func (p *plugin) lastHeld() *nodefitv1.SetHeldRequest {
-	held, _ := p.held.Get()
-	return held
-}
-
-func (p *plugin) awaitHeld(shares ...string) {
-	p.t.Helper()
-	await(p.t, &nodefitv1.SetHeldRequest{Known: true, Held: []*nodefitv1.Held{{Resource: serial, Ids: shares}}}, func() *nodefitv1.SetHeldRequest {
-		request := proto.CloneOf(p.lastHeld())
-		for _, held := range request.GetHeld() {
-			held.Holders = nil
-		}
-		return request
-	})
 }

@@ -1,17 +1,13 @@
 package companion
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/companion/internal/policy"
@@ -19,25 +15,25 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// maxAnswers bounds the Previews that are answered at once. The newest come first, so that those which were left behind keep nobody waiting.
-const maxAnswers = 4
-
 var previews = v1alpha1.GroupVersion.WithResource("previews")
 
 // relayPreviews asks the plugin once about each Preview that selects the node, and keeps the answer until that is deleted or expires.
 func (c *companion) relayPreviews(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
-		snapshot, previewsChanged := c.previews.Get()
+		asking, previewsChanged := c.previews.Get()
 		found, foundChanged := c.plugin.Devices()
 		if found != nil {
 			foundChanged = nil // It matters only that the plugin is connected.
 		}
 		var expired <-chan time.Time
-		if node != nil && snapshot != nil && found != nil {
+		if node != nil && found != nil {
 			last, _ := c.answers.Get()
 			var answers []report.Answer
-			for _, p := range openPreviews(snapshot.ByName, labels.Set(node.Labels)) {
+			for _, p := range asking {
+				if !time.Now().Before(p.Expiry()) {
+					break
+				}
 				if i := slices.IndexFunc(last, func(a report.Answer) bool { return a.UID == p.UID }); i >= 0 {
 					answers = append(answers, last[i])
 				} else {
@@ -59,25 +55,12 @@ func (c *companion) relayPreviews(ctx context.Context) {
 	}
 }
 
-// openPreviews returns the Previews that a node is to answer, the newest first.
-func openPreviews(byName map[string]*unstructured.Unstructured, node labels.Labels) (open []*v1alpha1.Preview) {
-	for object := range maps.Values(byName) {
-		var p v1alpha1.Preview
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &p) == nil && time.Now().Before(p.Expiry()) && p.Spec.Asks(node) {
-			open = append(open, &p)
-		}
-	}
-	slices.SortFunc(open, func(a, b *v1alpha1.Preview) int {
-		return cmp.Or(b.Expiry().Compare(a.Expiry()), cmp.Compare(a.Name, b.Name))
-	})
-	return open[:min(len(open), maxAnswers)]
-}
-
 func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, node labels.Labels) report.Answer {
 	whyNoDRA := sync.OnceValue(func() string { return c.whyNoDRA(ctx) })
+	policies, _ := c.policies.Get() // The plugin is connected, so they have been read.
 	response, err := c.plugin.Preview(ctx, &nodefitv1.PreviewRequest{
-		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, node, whyNoDRA),
-		Setups:       policy.SelectProposed(p.Spec.HostSetups, node, whyNoDRA),
+		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, policies.ByName, node, whyNoDRA),
+		Setups:       policy.SelectProposed(p.Spec.HostSetups, nil, node, whyNoDRA),
 		AllowModules: p.Spec.AllowModules,
 	})
 	if err != nil {

@@ -71,19 +71,16 @@ func (c *companion) relayDevices(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		found, foundChanged := c.plugin.Devices()
-		pods, podsChanged := c.pods.Get()
 		stored, storedChanged := c.devices.Stored()
 		sliceProblem, sliceProblemChanged := c.slices.Problem()
 		answers, answersChanged := c.answers.Get()
 		setups, setupsChanged := c.setup.status.Get()
 		var desired *report.Report
-		if node != nil && found != nil && pods != nil && stored != nil && setups != nil {
+		if node != nil && found != nil && stored != nil && setups != nil {
 			var err error
 			last := stored.ByName[c.nodeName]
-			holders := report.HoldersOf(pods, last)
-			holders.AddClaims(pods, found.GetClaims())
 			desired, err = report.Devices(node, report.DeviceInput{
-				Found: found, Holders: holders, Retired: unrecorded.Retired(node, found, last),
+				Found: found, Retired: unrecorded.Retired(node, found, last),
 				SliceProblem: sliceProblem.Reason, Unpublished: sliceProblem.Resources, Setups: setups.Or(last), Answers: answers,
 			})
 			if err != nil {
@@ -95,7 +92,6 @@ func (c *companion) relayDevices(ctx context.Context) {
 		case <-ctx.Done():
 		case <-nodeChanged:
 		case <-foundChanged:
-		case <-podsChanged:
 		case <-storedChanged:
 		case <-sliceProblemChanged:
 		case <-setupsChanged:

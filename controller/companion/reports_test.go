@@ -3,17 +3,12 @@ package companion_test
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
-	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
@@ -38,20 +33,28 @@ func someFeatures() *nodefitv1.WatchFeaturesResponse {
 
 func someDevices() *nodefitv1.WatchDevicesResponse {
 	return &nodefitv1.WatchDevicesResponse{
+		Revision: nodefitv1.Revision, HoldersKnown: true,
 		Resources: []*nodefitv1.Resource{{
 			Name: serial, Policy: "serial", Generation: 3, File: "serial.yaml", ReplacePods: true, Registered: true, Notes: []string{"a note"},
 			Devices: []*nodefitv1.Device{
 				{
 					Id: "tty0", Healthy: true, Shares: 1000, Numa: []int32{0, 1},
-					RenumberedAt: timestamppb.New(time.Unix(100, 5)), PathsChangedAt: timestamppb.New(time.Unix(200, 0)),
-					Nodes: []*nodefitv1.DeviceNode{{HostPath: "/dev/tty0", ContainerPath: "/dev/s", Type: "char", Major: 4, Minor: 1, Group: 20, Mode: 0o660}},
+					Holders: []*nodefitv1.Holder{{Namespace: "default", Pod: "a", PodUid: "u", Container: "main", Claim: "c", Shares: 2, Losses: 1}},
+					Nodes:   []*nodefitv1.DeviceNode{{HostPath: "/dev/tty0", ContainerPath: "/dev/s", Type: "char", Major: 4, Minor: 1, Group: 20, Mode: 0o660}},
 				},
-				{Id: "tty1", Reason: "unplugged", Shares: 1},
+				{Id: "tty1", Reason: "unplugged", Shares: 1, Gone: true, Losses: 3},
 			},
 		}},
 		Refusals: []*nodefitv1.Refusal{{Policy: "bad", Generation: 2, File: "bad.yaml", Reason: "a reason"}},
 		Problems: []*nodefitv1.Problem{{Source: "cpu", Reason: "unreadable"}},
 	}
+}
+
+// heldBy returns someDevices with other holders of the first device.
+func heldBy(holders ...*nodefitv1.Holder) *nodefitv1.WatchDevicesResponse {
+	found := someDevices()
+	found.Resources[0].Devices[0].Holders = holders
+	return found
 }
 
 func (n *node) deviceStatus() v1alpha1.NodeDevicesStatus {
@@ -69,7 +72,7 @@ func (n *node) holders() string {
 	device := status.Resources[0].Devices[0]
 	var holders []string
 	for _, h := range device.Holders {
-		holders = append(holders, fmt.Sprintf("{%s %s %s %d %t}", h.Namespace, h.Pod, h.Container, h.Shares, h.Forgotten))
+		holders = append(holders, fmt.Sprintf("{%s %s %s %d}", h.Namespace, h.Pod, h.Container, h.Shares))
 	}
 	return fmt.Sprintf("known=%t conflict=%t %v", status.HoldersKnown, device.Conflict, holders)
 }
@@ -92,7 +95,6 @@ func (n *node) awaitMetadata() {
 
 func reportsShowWhatThePluginFinds(t *testing.T, n *node) {
 	n.startPlugin()
-	n.startKubelet(podHolding("a", "tty0", "tty0::7"))
 	n.startCompanion()
 	n.awaitMetadata()
 
@@ -119,11 +121,10 @@ func reportsShowWhatThePluginFinds(t *testing.T, n *node) {
 			Devices: []v1alpha1.Device{
 				{
 					ID: "tty0", Healthy: true, Shares: 1000, NUMA: []int32{0, 1},
-					RenumberedAt: new(metav1.Unix(100, 0)), PathsChangedAt: new(metav1.Unix(200, 0)),
 					Nodes:   []v1alpha1.DeviceNode{{HostPath: "/dev/tty0", ContainerPath: "/dev/s", Type: "char", Major: 4, Minor: 1, Group: 20, Mode: "0660"}},
-					Holders: []v1alpha1.Holder{{Namespace: "default", Pod: "a", Container: "main", Shares: 2}},
+					Holders: []v1alpha1.Holder{{Namespace: "default", Pod: "a", PodUID: "u", Container: "main", Claim: "c", Shares: 2, Losses: 1}},
 				},
-				{ID: "tty1", Reason: "unplugged", Shares: 1},
+				{ID: "tty1", Reason: "unplugged", Shares: 1, Gone: true, Losses: 3},
 			},
 		}},
 		Refusals: []v1alpha1.Refusal{{Policy: "bad", Generation: 2, File: "bad.yaml", Reason: "a reason"}},
@@ -146,7 +147,6 @@ func hugeReportIsStoredWithoutManagedFields(t *testing.T, n *node) {
 
 func onlyAChangeCausesARequest(t *testing.T, n *node) {
 	p := n.startPlugin()
-	n.startKubelet(podHolding("a", "tty0"))
 	stop := n.startCompanion()
 	n.awaitReady()
 	before := len(n.requested(writes))
@@ -226,45 +226,51 @@ func featuresCanBeSwitchedOff(t *testing.T, n *node) {
 	equal(t, []string{}, n.requested("nodefeatures"))
 }
 
-func holdersFollowTheKubeletsFiles(t *testing.T, n *node) {
-	p, k := n.startPlugin(), n.startKubelet()
+func holdersFollowThePlugin(t *testing.T, n *node) {
+	p, k := n.startPlugin(), n.startKubelet(podHolding("other", "tty0"))
 	n.startCompanion()
-	// The first round can be caught by a poll that the start-up causes, so its file comes again.
-	const checkpoint = "plugins/kubelet_internal_checkpoint"
-	for _, file := range []string{checkpoint, "root/cpu_manager_state", "root/memory_manager_state", checkpoint} {
-		k.pods.Set(nil)
-		await(t, "known=true conflict=false []", n.holders)
+	await(t, "known=true conflict=false [{default a main 2}]", n.holders)
 
-		k.pods.Set([]*podresourcesv1.PodResources{podHolding("b", "tty0"), podHolding("a", "tty0")})
-		path := filepath.Join(n.dir, file)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o750))
-		must(t, os.WriteFile(path+".tmp", nil, 0o600))
-		must(t, os.Rename(path+".tmp", path))
-		await(t, "known=true conflict=true [{default a main 1 false} {default b main 1 false}]", n.holders)
-		p.awaitHeld("tty0")
+	found := heldBy(&nodefitv1.Holder{Namespace: "default", Pod: "b", Container: "main", Shares: 1})
+	found.HoldersKnown, found.Resources[0].Devices[0].Conflict = false, true
+	p.devices.Set(found)
+	await(t, "known=false conflict=true [{default b main 1}]", n.holders)
+	if page := n.awaitPage("/metrics", http.StatusOK, "nodefit_holders_known 0"); strings.Contains(page, "nodefit_device_shares_held") {
+		t.Errorf("shares are counted while the holders are unknown:\n%s", page)
 	}
+
+	p.devices.Set(heldBy())
+	await(t, "known=true conflict=false []", n.holders)
+	equal(t, 0, k.lists.Load()) // The topology is off.
 }
 
-func holdersOutlastASilentKubelet(t *testing.T, n *node) {
-	p, k := n.startPlugin(), n.startKubelet(podHolding("a", "tty0"))
-	stop := n.startCompanion()
-	await(t, "known=true conflict=false [{default a main 1 false}]", n.holders)
-
-	k.stop()
-	await(t, "known=false conflict=false [{default a main 1 false}]", n.holders)
-	await(t, &nodefitv1.SetHeldRequest{Known: false}, p.lastHeld)
-
-	stop()
-	// A value that cannot be decoded does not cost the rest of the stored report.
-	_, err := n.devices.Patch(t.Context(), n.name, types.JSONPatchType,
-		[]byte(`[{"op": "add", "path": "/status/resources/0/devices/0/pathsChangedAt", "value": "2026-01-01t00:00:00z"}]`), metav1.PatchOptions{})
-	must(t, err)
+func withdrawnResourcesShowTheirHolders(t *testing.T, n *node) {
+	n.startPlugin().devices.Set(&nodefitv1.WatchDevicesResponse{
+		Revision: nodefitv1.Revision,
+		Withdrawn: []*nodefitv1.Resource{{Name: serial, Policy: "serial", Devices: []*nodefitv1.Device{{
+			Id: "tty0", Shares: 1, ReassignedTo: "a stick",
+			Holders: []*nodefitv1.Holder{{Namespace: "default", Pod: "a", BrokenReason: "WrongHardware", BrokenMessage: "why"}},
+		}}}},
+	})
 	n.startCompanion()
-	n.awaitReady()
-	equal(t, "known=false conflict=false [{default a main 1 false}]", n.holders())
+	await(t, v1alpha1.NodeDevicesStatus{Withdrawn: []v1alpha1.Resource{{Name: serial, Policy: "serial", Devices: []v1alpha1.Device{{
+		ID: "tty0", Shares: 1, Reassigned: &v1alpha1.Reassignment{To: "a stick"},
+		Holders: []v1alpha1.Holder{{Namespace: "default", Pod: "a", Broken: &v1alpha1.Breakage{Reason: v1alpha1.WrongHardware, Message: "why"}}},
+	}}}}}, n.deviceStatus)
+}
 
-	n.startKubelet(podHolding("b", "tty0"))
-	await(t, "known=true conflict=false [{default b main 1 false}]", n.holders)
+func earlierPluginIsServedAndNamed(t *testing.T, n *node) {
+	n.createPolicy("all", "{}")
+	p := n.startPlugin()
+	p.kubelet.Set(nil)
+	p.devices.Set(&nodefitv1.WatchDevicesResponse{Resources: heldBy().GetResources()})
+	n.startKubelet()
+	n.startCompanion("--topology", "--topology-exclude=memory")
+	n.awaitReady()
+	await(t, "[] cpu=1/1", n.topology)
+	equal(t, []v1alpha1.Problem{{Source: "release", Reason: nodefitv1.Skew(0, nodefitv1.Revision)}}, n.deviceStatus().Problems)
+	equal(t, "known=false conflict=false []", n.holders())
+	equal(t, []string{"all@1"}, p.pushed())
 }
 
 func dryRunHidesTheReportFromNFD(t *testing.T, n *node) {

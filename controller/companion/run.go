@@ -10,7 +10,6 @@ import (
 	"net"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,27 +22,20 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/companion/internal/claim"
 	"github.com/nodefit/nodefit/controller/companion/internal/pluginlink"
-	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
+	"github.com/nodefit/nodefit/controller/companion/internal/preview"
 	"github.com/nodefit/nodefit/controller/companion/internal/report"
 	"github.com/nodefit/nodefit/controller/companion/internal/slice"
 	"github.com/nodefit/nodefit/controller/internal/endpoints"
 	"github.com/nodefit/nodefit/controller/internal/mirror"
-	"github.com/nodefit/nodefit/internal/fswatch"
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/version"
 )
 
-const (
-	pluginSocket = "plugin.sock"
-	// admissionSettle gives the kubelet time to finish admitting a pod before it is polled. Its List call
-	// rebuilds the set of held devices, which is not safe during an Allocate.
-	admissionSettle = 100 * time.Millisecond
-)
+const pluginSocket = "plugin.sock"
 
 var (
 	nodes          = schema.GroupVersionResource{Version: "v1", Resource: "nodes"}
@@ -57,31 +49,25 @@ type companion struct {
 	nodeName string
 	nfdLabel bool
 
-	nodes          *mirror.Mirror[*metav1.PartialObjectMetadata]
-	policies       *mirror.Mirror[*unstructured.Unstructured]
-	kubelet        podresources.Kubelet
-	files          *fswatch.Watcher
-	exits          *fswatch.Watcher
-	starts         *fswatch.Watcher
-	podsConnection *podresources.Connection
-	pods           *podresources.Watcher
-	plugin         *pluginlink.Link
-	devices        *report.Publisher
-	setup          *setupParts
-	slices         *slice.Publisher
-	draClient      dynamic.Interface
-	draEnabled     bool
-	draSupported   atomic.Bool
-	previews       *mirror.Mirror[*unstructured.Unstructured]
-	answers        latest.Value[[]report.Answer]
+	nodes        *mirror.Mirror[*metav1.PartialObjectMetadata]
+	policies     *mirror.Mirror[*unstructured.Unstructured]
+	plugin       *pluginlink.Link
+	devices      *report.Publisher
+	setup        *setupParts
+	slices       *slice.Publisher
+	draClient    dynamic.Interface
+	draEnabled   bool
+	draSupported atomic.Bool
+	previews     *preview.Watcher
+	answers      latest.Value[[]report.Answer]
 	// features is nil with --features=false.
 	features *report.Publisher
 	// topology is nil with --topology=false.
 	topology *topologyParts
 }
 
-// Run runs nodefit-companion. Once started, it returns only when ctx ends, even if the API server, the
-// kubelet or the plugin fails.
+// Run runs nodefit-companion. Once started, it returns only when ctx ends or the state directory is removed,
+// even if the API server, the kubelet or the plugin fails.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	o, err := parse(args, stdout)
 	if err != nil {
@@ -112,6 +98,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			return nil
 		})
 	}
+	group.Go(func() error { return watchStateDir(ctx, o.stateDir) })
 	return group.Wait()
 }
 
@@ -130,11 +117,6 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 		nfdLabel:   o.nfdLabel,
 		nodes:      mirror.New("Node", &metav1.PartialObjectMetadata{}, objectMetadata.Resource(nodes), mirror.Named(o.node)),
 		policies:   mirror.New("DevicePolicy", &unstructured.Unstructured{}, objects.Resource(devicePolicies), fields.Everything()),
-		previews:   mirror.New("Preview", &unstructured.Unstructured{}, objects.Resource(previews), fields.Everything()),
-		files:      fswatch.New(fswatch.Options{Log: log, Settle: admissionSettle}, o.kubelet.Files()...),
-		kubelet:    o.kubelet,
-		exits:      fswatch.New(fswatch.Options{Log: log, IgnoreWrites: true, Closes: true}),
-		starts:     fswatch.New(fswatch.Options{Log: log, IgnoreWrites: true}),
 		plugin:     pluginlink.New(log, filepath.Join(o.stateDir, pluginSocket), claim.Reader{Objects: draClient, Node: o.node}.Allocation),
 		slices:     slice.NewPublisher(log, draClient, objectMetadata, o.node),
 		draClient:  draClient,
@@ -142,11 +124,7 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 		devices:    report.NewPublisher(log, objects.Resource(report.NodeDevices.Resource), report.NodeDevices, o.node),
 	}
 	c.setup = &setupParts{client: objects.Resource(hostSetups), stateDir: o.stateDir}
-	c.podsConnection = &podresources.Connection{Kubelet: o.kubelet}
-	c.pods = podresources.NewWatcher(podresources.Options{
-		Log: log, Client: podresourcesv1.NewPodResourcesListerClient(c.podsConnection), Started: o.kubelet.Started, Changed: c.files.Changed(), Interval: o.interval,
-		Namespace: o.namespace, Allocatable: o.topology.enabled, Kubelet: o.kubelet, Exits: c.exits,
-	})
+	c.previews = &preview.Watcher{Log: log, Client: objects.Resource(previews), Node: c.node}
 	if o.features {
 		client := objects.Resource(report.NodeFeature.Resource).Namespace(o.namespace)
 		c.features = report.NewPublisher(log, client, report.NodeFeature, o.node)
@@ -159,8 +137,8 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 
 func (c *companion) loops() []func(context.Context) {
 	loops := []func(context.Context){
-		c.nodes.Run, c.policies.Run, c.files.Run, c.starts.Run, c.exits.Run, c.watchPods, c.plugin.Run, c.devices.Run,
-		c.relayPolicies, c.relayHeld, c.relayDevices, c.previews.Run, c.relayPreviews, c.relaySetups, c.releaseMemory,
+		c.nodes.Run, c.policies.Run, c.plugin.Run, c.devices.Run,
+		c.relayPolicies, c.relayDevices, c.previews.Run, c.relayPreviews, c.relaySetups, c.releaseMemory,
 	}
 	if c.draEnabled {
 		loops = append(loops, c.slices.Run, c.relaySlices)
@@ -169,7 +147,7 @@ func (c *companion) loops() []func(context.Context) {
 		loops = append(loops, c.features.Run, c.relayFeatures)
 	}
 	if t := c.topology; t != nil {
-		loops = append(loops, t.socket.Run, t.settings.Run, t.publisher.Run, c.relayTopology)
+		loops = append(loops, t.socket.Run, t.watchPods, t.settings.Run, t.publisher.Run, c.relayKubelet, c.relayTopology)
 	}
 	return loops
 }

@@ -6,47 +6,101 @@ import (
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
 	"github.com/nodefit/nodefit/controller/companion/internal/report"
+	"github.com/nodefit/nodefit/controller/companion/internal/settings"
 	"github.com/nodefit/nodefit/controller/companion/internal/topology"
 	"github.com/nodefit/nodefit/internal/fswatch"
+	"github.com/nodefit/nodefit/internal/latest"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 // topologyParts are the components that only the NodeResourceTopology needs.
 type topologyParts struct {
-	exclude   []string
-	socket    *fswatch.Watcher
-	settings  *kubeletconfig.Follower
-	publisher *report.Publisher
+	exclude    []string
+	socket     *fswatch.Watcher
+	connection *podresources.Connection
+	pods       *podresources.Watcher
+	settings   *settings.Follower
+	publisher  *report.Publisher
+
+	// These pass on what relayKubelet learns.
+	allocated, ended, reconfigured latest.Signal
 }
 
 func (c *companion) addTopology(o *options, server *rest.Config, objects dynamic.Interface) error {
-	source, err := o.topology.source(o.kubelet, server)
+	source, err := o.topology.source(c.plugin.Kubelet, server)
 	if err != nil {
 		return fmt.Errorf("--kubelet-configz: %w", err)
 	}
-	socket := fswatch.New(fswatch.Options{Log: c.log}, o.kubelet.Socket())
-	c.topology = &topologyParts{
-		exclude:   append(o.topology.exclude["*"], o.topology.exclude[o.node]...),
-		socket:    socket,
-		settings:  &kubeletconfig.Follower{Log: c.log, Source: source, Restarted: socket.Changed()},
-		publisher: report.NewPublisher(c.log, objects.Resource(report.NodeResourceTopology.Resource), report.NodeResourceTopology, o.node),
+	t := &topologyParts{
+		exclude:      append(o.topology.exclude["*"], o.topology.exclude[o.node]...),
+		socket:       fswatch.New(fswatch.Options{Log: c.log}, o.kubelet.Socket()),
+		connection:   &podresources.Connection{Kubelet: o.kubelet},
+		publisher:    report.NewPublisher(c.log, objects.Resource(report.NodeResourceTopology.Resource), report.NodeResourceTopology, o.node),
+		allocated:    latest.NewSignal(),
+		ended:        latest.NewSignal(),
+		reconfigured: latest.NewSignal(),
 	}
+	t.settings = &settings.Follower{Log: c.log, Source: source, Changed: t.reconfigured}
+	t.pods = podresources.NewWatcher(podresources.Options{
+		Log: c.log, Client: podresourcesv1.NewPodResourcesListerClient(t.connection), Started: o.kubelet.Started,
+		Namespace: o.namespace, Changed: t.allocated, Ended: t.ended, Interval: o.interval,
+	})
+	c.topology = t
 	return nil
+}
+
+func (t *topologyParts) watchPods(ctx context.Context) {
+	defer t.connection.Close()
+	t.pods.Run(ctx)
+}
+
+// relayKubelet says when the kubelet's allocations and settings are worth reading again.
+func (c *companion) relayKubelet(ctx context.Context) {
+	t := c.topology
+	var last *nodefitv1.WatchKubeletResponse
+	for ctx.Err() == nil {
+		news, newsChanged := c.plugin.Kubelet()
+		if news != nil {
+			t.notify(last, news)
+		}
+		last = news
+		select {
+		case <-ctx.Done():
+		case <-newsChanged:
+		case <-t.socket.Changed():
+			t.allocated.Fire()
+			t.reconfigured.Fire()
+		}
+	}
+}
+
+// notify fires the signals for what has changed. last is nil after a time without the plugin, in which anything may have.
+func (t *topologyParts) notify(last, news *nodefitv1.WatchKubeletResponse) {
+	if last == nil || last.GetAllocations() != news.GetAllocations() {
+		t.allocated.Fire()
+	}
+	if last.GetEndings() != news.GetEndings() {
+		t.ended.Fire()
+	}
+	if last.GetTopologyPolicy() != news.GetTopologyPolicy() || last.GetTopologyScope() != news.GetTopologyScope() {
+		t.reconfigured.Fire()
+	}
 }
 
 func (c *companion) relayTopology(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		layout, layoutChanged := c.plugin.Layout()
-		pods, podsChanged := c.pods.Get()
-		settings, settingsChanged := c.topology.settings.Get()
+		pods, podsChanged := c.topology.pods.Get()
+		configured, settingsChanged := c.topology.settings.Get()
 		var desired *report.Report
 		// A kernel without NUMA has no zones. Publish nothing then, or the scheduler would find no room on the node.
-		if node != nil && len(layout.GetNodes()) > 0 && pods != nil && pods.State == podresources.Current && settings != nil {
-			in := topology.Inputs{Layout: layout.GetNodes(), Pods: pods, Settings: *settings, Exclude: c.topology.exclude}
+		if node != nil && len(layout.GetNodes()) > 0 && pods != nil && pods.State == podresources.Current && configured != nil {
+			in := topology.Inputs{Layout: layout.GetNodes(), Pods: pods, Settings: *configured, Exclude: c.topology.exclude}
 			var err error
 			desired, err = report.Topology(node, topology.Build(in))
 			if err != nil {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/nodefit/nodefit/controller/companion"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 // topology gives the policy, and then what is allocatable and available.
@@ -28,18 +27,14 @@ func (n *node) topology() string {
 	return summary
 }
 
-func (n *node) replaceFile(name, content string) {
-	path := filepath.Join(n.dir, name)
-	must(n.t, os.MkdirAll(filepath.Dir(path), 0o750))
-	must(n.t, os.WriteFile(path+".new", []byte(content), 0o600))
-	must(n.t, os.Rename(path+".new", path))
-}
-
 func TestTopologyFollowsTheKubelet(t *testing.T) {
 	t.Parallel()
-	const checkpoint, topologyWrites = "plugins/kubelet_internal_checkpoint", writes + " noderesourcetopologies"
+	const topologyWrites = writes + " noderesourcetopologies"
 	n := newNode(t, testenv.APIServer(t), "numa")
-	n.startPlugin()
+	p := n.startPlugin()
+	news := func(allocations, endings uint64) {
+		p.kubelet.Set(&nodefitv1.WatchKubeletResponse{Allocations: allocations, Endings: endings, TopologyPolicy: "restricted", TopologyScope: "container"})
+	}
 	args := []string{"--topology", "--topology-exclude=numa=memory", "--topology-exclude=other=cpu"}
 	stop := n.startCompanion(args...)
 
@@ -51,17 +46,17 @@ func TestTopologyFollowsTheKubelet(t *testing.T) {
 	await(t, "[] cpu=1/1", n.topology)
 
 	k.stop()
-	n.replaceFile("root/config.yaml", "{kind: KubeletConfiguration, topologyManagerPolicy: restricted}")
+	news(0, 0)
 	k = n.startKubelet()
 	await(t, "[RestrictedContainerLevel] cpu=1/1", n.topology)
 
 	// A late plugin, and then a pod that the API server does not know.
 	k.allocatable.Set(podHolding("", "a", "b", "c", "d").GetContainers()[0].GetDevices())
-	n.replaceFile(checkpoint, "")
+	news(1, 0)
 	await(t, "[RestrictedContainerLevel] cpu=1/1 nodefit.io/serial=4/4", n.topology)
 	before := len(n.requested(topologyWrites))
 	k.pods.Set([]*podresourcesv1.PodResources{podHolding("unknown", "a")})
-	n.replaceFile(checkpoint, "")
+	news(2, 0)
 	await(t, "[RestrictedContainerLevel] cpu=1/1 nodefit.io/serial=4/3", n.topology)
 	equal(t, before+1, len(n.requested(topologyWrites)))
 
@@ -70,6 +65,7 @@ func TestTopologyFollowsTheKubelet(t *testing.T) {
 	n.startCompanion(args...)
 	n.awaitPage("/metrics", http.StatusOK, "nodefit_holders_known 1")
 	k.pods.Set(nil)
+	news(2, 1)
 	await(t, "[RestrictedContainerLevel] cpu=1/1 nodefit.io/serial=4/4", n.topology)
 	equal(t, before+2, len(n.requested(topologyWrites)))
 	equal(t, 0, len(n.requested(" pods")))

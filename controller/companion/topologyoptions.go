@@ -1,18 +1,15 @@
 package companion
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/kubeletconfig"
-	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
+	"github.com/nodefit/nodefit/controller/companion/internal/settings"
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/internal/program"
 )
 
@@ -31,7 +28,7 @@ func (o *topologyOptions) addFlags(f *program.Flags) {
 	o.exclude = map[string][]string{}
 	f.BoolVar(&o.enabled, "topology", true, "publish a NodeResourceTopology, unless --features=false; if not, its CRD need not exist")
 	f.Func("topology-exclude", "`[node=]resource` to leave out of the topology, on one node or on all; repeatable", o.addExclusion)
-	f.StringVar(&o.configFile, "kubelet-config", "", "the kubelet's --config `file`; config.yaml in --kubelet-root-dir if no other source is given")
+	f.StringVar(&o.configFile, "kubelet-config", "", "the kubelet's --config `file`; with no source given, the plugin reads config.yaml in the kubelet's root directory")
 	f.StringVar(&o.configDir, "kubelet-config-dir", "", "the kubelet's --config-dir, a `directory` of drop-in files")
 	f.StringVar(&o.configz, "kubelet-configz", "", "the kubelet's `host:port`, to ask its /configz in place of the files")
 	f.StringVar(&o.explicit.Policy, "topology-manager-policy", "", "the kubelet's `policy`, to publish without reading its settings")
@@ -61,15 +58,15 @@ func (o *topologyOptions) validate() error {
 	return err
 }
 
-func (o *topologyOptions) source(kubelet podresources.Kubelet, server *rest.Config) (kubeletconfig.Source, error) {
+func (o *topologyOptions) source(plugin settings.Plugin, server *rest.Config) (settings.Source, error) {
 	switch {
 	case o.explicit.Policy != "":
-		return func(context.Context) (kubeletconfig.Settings, error) { return o.explicit.Complete() }, nil
+		return settings.Fixed(o.explicit), nil
 	case o.configz != "":
-		return kubeletconfig.Configz(o.configz, server)
-	case o.configDir != "":
-		return kubeletconfig.Files(o.configFile, o.configDir), nil
+		return settings.Configz(o.configz, server)
+	case o.configFile != "" || o.configDir != "":
+		return settings.Files(o.configFile, o.configDir), nil
 	default:
-		return kubeletconfig.Files(cmp.Or(o.configFile, filepath.Join(kubelet.RootDir, "config.yaml")), ""), nil
+		return settings.Reported(plugin), nil
 	}
 }

@@ -1,4 +1,4 @@
-// Package claim reads ResourceClaims for the plugin, and works out which pods on the node use them.
+// Package claim reads ResourceClaims for the plugin.
 package claim
 
 import (

@@ -21,7 +21,7 @@ const maxRedial = 500 * time.Millisecond
 // redialBackoff doubles the delay after each attempt. With jitter, it goes from at most 10 ms to at most maxRedial.
 var redialBackoff = wait.Backoff{Duration: 7500 * time.Microsecond, Cap: maxRedial * 3 / 4, Factor: 2, Jitter: 1.0 / 3, Steps: math.MaxInt32}
 
-// Link sends the plugin the policies and held devices that were last set, and watches what the plugin reports.
+// Link sends the plugin the policies that were last set, and watches what the plugin reports.
 //
 // Each getter also returns a channel that is closed on the next change. Its value is nil while the
 // plugin is disconnected or has not yet received its policies.
@@ -31,12 +31,12 @@ type Link struct {
 	readClaim ClaimReader
 
 	policies latest.Value[*nodefitv1.SetPoliciesRequest]
-	held     latest.Value[*nodefitv1.SetHeldRequest]
 
 	features latest.Value[*nodefitv1.WatchFeaturesResponse]
 	devices  latest.Value[*nodefitv1.WatchDevicesResponse]
 	layout   latest.Value[*nodefitv1.WatchLayoutResponse]
 	counters latest.Value[*nodefitv1.WatchCountersResponse]
+	kubelet  latest.Value[*nodefitv1.WatchKubeletResponse]
 
 	inherited latest.Value[[]string]
 	previewer latest.Value[nodefitv1.PreviewServiceClient]
@@ -49,11 +49,11 @@ func New(log *slog.Logger, socket string, readClaim ClaimReader) *Link {
 
 // SetPolicies sets the policies that the plugin should serve. Nothing is sent if they are unchanged.
 func (l *Link) SetPolicies(policies []*nodefitv1.Policy) {
-	setIfChanged(&l.policies, &nodefitv1.SetPoliciesRequest{Policies: policies})
+	next := &nodefitv1.SetPoliciesRequest{Policies: policies, Revision: nodefitv1.Revision}
+	if last, _ := l.policies.Get(); !proto.Equal(last, next) {
+		l.policies.Set(next)
+	}
 }
-
-// SetHeld sets which devices containers hold. Nothing is sent if they are unchanged.
-func (l *Link) SetHeld(held *nodefitv1.SetHeldRequest) { setIfChanged(&l.held, held) }
 
 // Features returns the node's features.
 func (l *Link) Features() (*nodefitv1.WatchFeaturesResponse, <-chan struct{}) {
@@ -73,6 +73,9 @@ func (l *Link) Counters() (*nodefitv1.WatchCountersResponse, <-chan struct{}) {
 	return l.counters.Get()
 }
 
+// Kubelet returns what the plugin sees in the kubelet's files.
+func (l *Link) Kubelet() (*nodefitv1.WatchKubeletResponse, <-chan struct{}) { return l.kubelet.Get() }
+
 // Inherited returns the resources that the plugin had when it was last connected to,
 // before it was given its policies. No report may ever have shown some of them.
 func (l *Link) Inherited() ([]string, <-chan struct{}) { return l.inherited.Get() }
@@ -88,6 +91,7 @@ func (l *Link) Run(ctx context.Context) {
 		l.devices.Set(nil)
 		l.layout.Set(nil)
 		l.counters.Set(nil)
+		l.kubelet.Set(nil)
 		l.previewer.Set(nil)
 		if ctx.Err() != nil {
 			return
@@ -104,12 +108,5 @@ func (l *Link) Run(ctx context.Context) {
 			return
 		case <-time.After(backoff.Step()):
 		}
-	}
-}
-
-func setIfChanged[M proto.Message](value *latest.Value[M], next M) {
-	// A nil message is not equal to an empty one, so the first value always counts.
-	if last, _ := value.Get(); !proto.Equal(last, next) {
-		value.Set(next)
 	}
 }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/unixgrpc"
@@ -18,8 +21,6 @@ import (
 const (
 	callTimeout = 30 * time.Second
 	maxMessage  = 64 << 20
-	// holdersWait is how long a new session's lookups wait for the holders. DRA must also work where the kubelet never tells them.
-	holdersWait = 10 * time.Second
 )
 
 var errDisconnected = errors.New("the plugin closed the connection")
@@ -43,9 +44,6 @@ func (l *Link) session(ctx context.Context) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	// A plugin that has lost its record of claims needs the holders before it prepares another, so its lookups wait for them.
-	holdersDue, holdersSent := context.WithTimeout(ctx, holdersWait)
-	defer holdersSent()
 	group.Go(func() error {
 		return l.push(ctx, client, func() {
 			// Watch only after the policies are sent. Until then, a plugin that lost its state would report no devices.
@@ -55,11 +53,9 @@ func (l *Link) session(ctx context.Context) error {
 			group.Go(func() error { return follow(ctx, "devices", client.WatchDevices, &l.devices) })
 			group.Go(func() error { return follow(ctx, "layout", client.WatchLayout, &l.layout) })
 			group.Go(func() error { return follow(ctx, "counters", client.WatchCounters, &l.counters) })
-			group.Go(func() error {
-				<-holdersDue.Done()
-				return l.answerLookups(ctx, nodefitv1.NewClaimServiceClient(conn))
-			})
-		}, holdersSent)
+			group.Go(func() error { return l.followKubelet(ctx, client) })
+			group.Go(func() error { return l.answerLookups(ctx, nodefitv1.NewClaimServiceClient(conn)) })
+		})
 	})
 	return group.Wait()
 }
@@ -85,50 +81,44 @@ func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient
 	return nil
 }
 
-// push sends the policies and the held devices, once they are known and after each change. It calls
-// onFirstPolicies once, after the plugin has accepted the first policies, and onHolders whenever it has accepted known holders.
-func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, onFirstPolicies, onHolders func()) error {
-	var sentPolicies *nodefitv1.SetPoliciesRequest
-	var sentHeld *nodefitv1.SetHeldRequest
+// push sends the policies, once they are known and after each change. It calls onFirst once, after the plugin has accepted the first.
+func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, onFirst func()) error {
+	onFirst = sync.OnceFunc(onFirst)
 	for {
-		policies, policiesChanged := l.policies.Get()
-		if policies != sentPolicies {
-			if err := call(ctx, client.SetPolicies, policies); err != nil {
+		policies, changed := l.policies.Get()
+		if policies != nil {
+			if err := setPolicies(ctx, client, policies); err != nil {
 				return fmt.Errorf("set policies: %w", err)
 			}
 			l.log.Info("gave the plugin its policies", "count", len(policies.GetPolicies()))
-			if sentPolicies == nil {
-				onFirstPolicies()
-			}
-			sentPolicies = policies
-		}
-		held, heldChanged := l.held.Get()
-		if held != sentHeld {
-			if err := call(ctx, client.SetHeld, held); err != nil {
-				return fmt.Errorf("set held devices: %w", err)
-			}
-			if held.GetKnown() {
-				onHolders()
-			}
-			sentHeld = held
+			onFirst()
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-policiesChanged:
-		case <-heldChanged:
+		case <-changed:
 		}
 	}
 }
 
-type method[Request, Reply any] = func(context.Context, *Request, ...grpc.CallOption) (Reply, error)
-
-func call[Request, Reply any](ctx context.Context, send method[Request, Reply], request *Request) error {
+func setPolicies(ctx context.Context, client nodefitv1.PluginServiceClient, request *nodefitv1.SetPoliciesRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := send(ctx, request)
+	_, err := client.SetPolicies(ctx, request)
 	return err
 }
+
+// followKubelet does not end the session over a plugin before 0.3.0, which lacks the call.
+func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginServiceClient) error {
+	err := follow(ctx, "the kubelet", client.WatchKubelet, &l.kubelet)
+	if status.Code(err) != codes.Unimplemented {
+		return err
+	}
+	l.kubelet.Set(&nodefitv1.WatchKubeletResponse{SettingsProblem: nodefitv1.Skew(0, nodefitv1.Revision)})
+	return nil
+}
+
+type method[Request, Reply any] = func(context.Context, *Request, ...grpc.CallOption) (Reply, error)
 
 // follow stores each message of a stream in into, until the stream fails.
 func follow[Request, Reply any](

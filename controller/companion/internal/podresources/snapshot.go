@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
-
-	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
 // State says whether a Snapshot is up to date.
@@ -23,39 +21,30 @@ const (
 	Current
 )
 
-// Snapshot is the kubelet's answer and the holders that it leaves out, sorted and deduplicated so that equal allocations
+// Snapshot is the kubelet's answer, sorted and deduplicated so that equal allocations
 // give equal Snapshots. It must not be changed.
 type Snapshot struct {
 	State State
 	// Pods are all that the kubelet lists, whether or not they hold anything,
 	// ordered by namespace and name.
 	Pods []Pod
-	// Unnamed are devices that the checkpoint gives to a pod whose name is not known yet.
-	Unnamed []Device
-	// Allocatable is what can be handed out, held or not. It is empty unless
-	// [Options.Allocatable] is set.
+	// Allocatable is what can be handed out, held or not.
 	Allocatable Resources
 }
 
 // Pod is a pod that the kubelet lists. It may not exist in the API server.
 type Pod struct {
 	Namespace, Name string
-	// UID is known only for a pod that holds devices, and not always then.
-	UID string
 	// Resources are allocated to the pod as a whole, and include the CPUs and
 	// memory of its containers. Most pods have none.
 	Resources
-	// Containers are ordered by name. Ordinary init containers are among them only if they were given devices.
+	// Containers are ordered by name. The kubelet leaves out ordinary init containers.
 	Containers []Container
 }
 
 // Container is a container and what it holds.
 type Container struct {
 	Name string
-	// Init is true for an ordinary init container, which may have ended. Its devices stay reserved for the pod.
-	Init bool
-	// Claims are the names of its ResourceClaims that have devices of nodefit's, in order.
-	Claims []string
 	Resources
 }
 
@@ -75,8 +64,6 @@ type Device struct {
 	// ID is the ID in the kubelet's list. For a nodefit device it names one share.
 	ID   string
 	NUMA []int64
-	// Forgotten is true if the kubelet has lost its record that the container has the device.
-	Forgotten bool
 }
 
 // Memory is a block of memory or of huge pages.
@@ -86,63 +73,13 @@ type Memory struct {
 	NUMA  []int64
 }
 
-// HeldDevices returns the IDs that containers hold, in order, by resource.
-func (s *Snapshot) HeldDevices() map[string][]string {
-	held := map[string][]string{}
-	for _, pod := range s.Pods {
-		for _, container := range pod.Containers {
-			for _, device := range container.Devices {
-				held[device.Resource] = append(held[device.Resource], device.ID)
-			}
-		}
-	}
-	for _, device := range s.Unnamed {
-		held[device.Resource] = append(held[device.Resource], device.ID)
-	}
-	for resource, ids := range held {
-		held[resource] = sortedSet(ids)
-	}
-	return held
-}
-
-// pod returns the pod that has the name of like. s may be nil.
+// pod returns the pod that has the name of like.
 func (s *Snapshot) pod(like Pod) (Pod, bool) {
-	if s == nil {
-		return Pod{}, false
-	}
 	i, found := slices.BinarySearchFunc(s.Pods, like, comparePods)
 	if !found {
 		return Pod{}, false
 	}
 	return s.Pods[i], true
-}
-
-func (p Pod) container(name string) (Container, bool) {
-	i := slices.IndexFunc(p.Containers, func(c Container) bool { return c.Name == name })
-	if i < 0 {
-		return Container{}, false
-	}
-	return p.Containers[i], true
-}
-
-// Add gives devices to a container. If the pod has none of that name, it is added as an init container.
-func (p *Pod) Add(container string, devices ...Device) {
-	i, found := slices.BinarySearchFunc(p.Containers, container, func(c Container, name string) int { return cmp.Compare(c.Name, name) })
-	if !found {
-		p.Containers = slices.Insert(p.Containers, i, Container{Name: container, Init: true})
-	}
-	p.Containers[i].Devices = append(p.Containers[i].Devices, devices...)
-	slices.SortFunc(p.Containers[i].Devices, compareDevices)
-}
-
-// Holds reports whether the container has a device with this resource and ID.
-func (c Container) Holds(device Device) bool {
-	_, found := slices.BinarySearchFunc(c.Devices, device, compareDevices)
-	return found
-}
-
-func (c Container) holdsAny(resource string) bool {
-	return slices.ContainsFunc(c.Devices, func(d Device) bool { return d.Resource == resource })
 }
 
 func compareDevices(a, b Device) int {
@@ -167,22 +104,13 @@ func podsOf(reply *podresourcesv1.ListPodResourcesResponse) []Pod {
 			Resources: Resources{CPUs: sortedSet(p.GetCpuIds()), Memory: memoryOf(p.GetMemory())},
 		}
 		for _, c := range p.GetContainers() {
-			pod.Containers = append(pod.Containers, Container{Name: c.GetName(), Claims: claimsOf(c), Resources: resourcesOf(c)})
+			pod.Containers = append(pod.Containers, Container{Name: c.GetName(), Resources: resourcesOf(c)})
 		}
 		slices.SortFunc(pod.Containers, func(a, b Container) int { return cmp.Compare(a.Name, b.Name) })
 		pods = append(pods, pod)
 	}
 	slices.SortStableFunc(pods, comparePods)
 	return pods
-}
-
-func claimsOf(c *podresourcesv1.ContainerResources) (names []string) {
-	for _, claim := range c.GetDynamicResources() {
-		if slices.ContainsFunc(claim.GetClaimResources(), func(r *podresourcesv1.ClaimResource) bool { return r.GetDriverName() == deviceid.Driver }) {
-			names = append(names, claim.GetClaimName())
-		}
-	}
-	return sortedSet(names)
 }
 
 // assignment is what a container's entry and the allocatable reply have in common.

@@ -23,16 +23,16 @@ const (
 	// minGap is the least time between two polls. The kubelet allows 100 calls a second for all its
 	// clients together, and pod networking may be one of them.
 	minGap = 250 * time.Millisecond
-	// followUp is the delay of a second poll after a file has changed. The kubelet records an allocation
-	// while it admits a pod, but lists the pod only afterwards.
+	// settle gives the kubelet time to finish admitting a pod before it is polled. Its List call
+	// rebuilds the set of held devices, which is not safe during an Allocate.
+	settle = 100 * time.Millisecond
+	// maxSettle bounds how long a stream of changes can put a poll off.
+	maxSettle = 2 * time.Second
+	// followUp is the pause after the poll that a change has caused. Each later pause is twice as long. More polls are needed because
+	// the kubelet lists a pod only after it has recorded its allocations, and changes no file when it releases them.
 	followUp = 500 * time.Millisecond
-	// heldInterval is the time between polls while a pod may be about to release something. Polling is needed because the
-	// kubelet changes no file at that moment.
-	heldInterval = 2 * time.Second
-	// quietInterval is what that time grows to while no container of a holder's pod exits.
-	quietInterval = 15 * time.Second
 	// allocatableTTL is how long polls reuse the allocatable resources, which are the costliest part to read.
-	// When those change, a watched file changes too, and they are read again at once.
+	// When those change, [Options.Changed] fires, and they are read again at once.
 	allocatableTTL = time.Minute
 	// warmUp is how long a kubelet may take to learn of all its pods, once it has reached the API server.
 	warmUp = 10 * time.Second
@@ -51,20 +51,16 @@ var errWarmingUp = errors.New("the kubelet has just started, and may not know al
 type Options struct {
 	Log    *slog.Logger
 	Client podresourcesv1.PodResourcesListerClient
-	// Kubelet has the files that show the holders which Client leaves out.
-	Kubelet Kubelet
 	// Started returns when the kubelet started, as [Kubelet.Started] does.
 	Started func() time.Time
 	// Namespace is the namespace of the companion's own pod, if it runs in one.
 	Namespace string
-	// Changed fires when one of [Kubelet.Files] has changed.
+	// Changed fires when the kubelet has started, or has written one of its state files.
 	Changed <-chan struct{}
-	// Exits is given the directories that show when a holder's container exits. It must signal when a file there is closed.
-	Exits DirWatcher
+	// Ended fires when a pod has ended.
+	Ended <-chan struct{}
 	// Interval is the longest time between two polls.
 	Interval time.Duration
-	// Allocatable says whether to read [Snapshot.Allocatable] too.
-	Allocatable bool
 }
 
 // Watcher polls the pod-resources API, which has no watch.
@@ -72,10 +68,8 @@ type Watcher struct {
 	options  Options
 	snapshot latest.Value[*Snapshot]
 
-	holders holderFinder
-	// believed is the last answer that was accepted as complete or, before the first, what [Watcher.Resume] was given.
-	believed *Snapshot
-
+	// pause is the time to wait after the next poll that succeeds.
+	pause     time.Duration
 	backoff   wait.Backoff
 	throttled int
 	// trustedStart is the start time of the last kubelet whose answer was accepted as complete.
@@ -84,18 +78,11 @@ type Watcher struct {
 	lastUnsynced time.Time
 	// allocatableAt is when the snapshot's allocatable resources were read. It is zero if they may have changed since.
 	allocatableAt time.Time
-	// lastExit is when [Options.Exits] last fired.
-	lastExit time.Time
 }
 
 // NewWatcher returns a Watcher, which does nothing until it is run.
 func NewWatcher(options Options) *Watcher {
-	return &Watcher{options: options, backoff: retryBackoff, holders: holderFinder{log: options.Log, kubelet: options.Kubelet}}
-}
-
-// Resume tells the Watcher who held devices before this process started. It must be called before Run.
-func (w *Watcher) Resume(pods []Pod) {
-	w.believed = &Snapshot{Pods: slices.SortedFunc(slices.Values(pods), comparePods)}
+	return &Watcher{options: options, pause: followUp, backoff: retryBackoff}
 }
 
 // Get returns the newest snapshot, and a channel that is closed when there is a different one. The
@@ -108,31 +95,47 @@ func (w *Watcher) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := min(w.poll(ctx), w.options.Interval)
 		if changed {
-			pause, w.allocatableAt = min(pause, followUp), time.Time{}
+			w.allocatableAt = time.Time{} // The kubelet may still have been at work.
 		}
-		changed = w.wait(ctx, max(pause, minGap))
+		changed = w.wait(ctx, pause)
 		if changed {
-			w.allocatableAt = time.Time{}
+			w.pause, w.allocatableAt = followUp, time.Time{}
 		}
 	}
 }
 
-// wait returns when the next poll is due, and reports whether that is because one of the kubelet's files has changed.
+// wait returns when the next poll is due, and reports whether that is because something has changed.
 func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) {
-	polled, due := time.Now(), time.NewTimer(pause)
-	defer due.Stop()
+	earliest, due := time.Now().Add(minGap), time.After(max(pause, minGap))
 	for {
 		select {
 		case <-ctx.Done():
-			return changed
-		case <-due.C:
-			return changed
+			return false
+		case <-due:
+			return false
 		case <-w.options.Changed:
-			changed, pause = true, minGap
-		case <-w.options.Exits.Changed():
-			w.lastExit, pause = time.Now(), min(pause, heldInterval)
+		case <-w.options.Ended:
+			if last, _ := w.Get(); last == nil || !slices.ContainsFunc(last.Pods, Pod.hasAllocations) {
+				continue
+			}
 		}
-		due.Reset(pause - time.Since(polled))
+		w.awaitQuiet(ctx, earliest)
+		return true
+	}
+}
+
+// awaitQuiet returns once the kubelet's files have settled, and not before earliest.
+func (w *Watcher) awaitQuiet(ctx context.Context, earliest time.Time) {
+	limit := time.After(maxSettle)
+	for {
+		select {
+		case <-w.options.Changed:
+			continue
+		case <-time.After(max(settle, time.Until(earliest))):
+		case <-limit:
+		case <-ctx.Done():
+		}
+		return
 	}
 }
 
@@ -160,46 +163,26 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	started := w.options.Started()
 	// A restarted kubelet may take any time to reach the API server. Until it has, it does not list the companion's own pod.
 	restarted := !started.Equal(w.trustedStart)
-	w.holders.complete(next, w.believed, restarted)
 	unsynced := restarted && w.listsOwnNamespace(last) && !w.listsOwnNamespace(next)
 	if unsynced {
 		w.lastUnsynced = time.Now()
 	}
 	age := time.Since(started)
 	warming := 0 <= age && age < warmUp || time.Since(w.lastUnsynced) < warmUp
-	if unsynced || warming && restarted && incomplete(w.believed, next) {
+	if unsynced || warming && restarted && incomplete(last, next) {
 		w.markStale(errWarmingUp)
 		return followUp
 	}
 	if last != nil && last.State != Current {
-		w.options.Log.Info("device holders are known")
+		w.options.Log.Info("the kubelet's allocations are known")
 	}
-	if reflect.DeepEqual(last, next) {
-		next = last // This keeps one copy of the pods in memory, not two.
-	} else {
+	if !reflect.DeepEqual(last, next) {
 		w.snapshot.Set(next)
 	}
-	w.trustedStart, w.believed = started, next
-	pause := w.watchHolders(next)
-	if warming {
-		return heldInterval
-	}
+	w.trustedStart = started
+	pause := min(w.pause, w.options.Interval)
+	w.pause = 2 * pause
 	return pause
-}
-
-// watchHolders watches for the exit of the holders in s, and returns how long the next poll can wait.
-func (w *Watcher) watchHolders(s *Snapshot) time.Duration {
-	if len(s.Unnamed) == 0 && !slices.ContainsFunc(s.Pods, Pod.hasAllocations) {
-		w.options.Exits.Set()
-		return w.options.Interval
-	}
-	dirs, complete := w.options.Kubelet.exitDirs(s)
-	w.options.Exits.Set(dirs...)
-	if !complete {
-		return heldInterval
-	}
-	// A release follows an exit by some seconds, and by more if the pod's network is slow to tear down.
-	return min(max(time.Since(w.lastExit)/4, heldInterval), quietInterval)
 }
 
 func (w *Watcher) listsOwnNamespace(s *Snapshot) bool {
@@ -216,7 +199,7 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	snapshot := &Snapshot{State: Current, Pods: podsOf(pods)}
 	if last, _ := w.Get(); time.Since(w.allocatableAt) < min(allocatableTTL, w.options.Interval) {
 		snapshot.Allocatable = last.Allocatable
-	} else if w.options.Allocatable {
+	} else {
 		allocatable, err := w.options.Client.GetAllocatableResources(ctx, &podresourcesv1.AllocatableResourcesRequest{})
 		if err != nil {
 			return nil, fmt.Errorf("get allocatable resources: %w", err)
@@ -239,7 +222,7 @@ func (w *Watcher) markStale(reason error) {
 	default:
 		return
 	}
-	w.options.Log.Warn("device holders are not known", "reason", reason)
+	w.options.Log.Warn("the kubelet's allocations are not known; the topology stays as it is", "reason", reason)
 }
 
 // incomplete reports whether next seems to come from a kubelet that is still starting: it lists no

@@ -33,7 +33,7 @@ type rig struct {
 	t       *testing.T
 	client  *mocks.MockPodResourcesListerClient
 	changed latest.Signal
-	exits   fakeDirWatcher
+	ended   latest.Signal
 
 	mu      sync.Mutex
 	pods    []*v1.PodResources
@@ -47,10 +47,10 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{
 			t: t, client: mocks.NewMockPodResourcesListerClient(gomock.NewController(t)),
-			changed: latest.NewSignal(), exits: fakeDirWatcher{signal: latest.NewSignal()}, started: time.Now().Add(-time.Hour),
+			changed: latest.NewSignal(), ended: latest.NewSignal(), started: time.Now().Add(-time.Hour),
 		}
 		r.Watcher = NewWatcher(Options{
-			Log: slog.New(slog.DiscardHandler), Client: r.client, Changed: r.changed, Exits: &r.exits, Interval: time.Hour,
+			Log: slog.New(slog.DiscardHandler), Client: r.client, Changed: r.changed, Ended: r.ended, Interval: time.Hour,
 			Started: func() time.Time {
 				r.mu.Lock()
 				defer r.mu.Unlock()
@@ -71,6 +71,7 @@ func (r *rig) start(pods ...*v1.PodResources) {
 			r.lists++
 			return &v1.ListPodResourcesResponse{PodResources: r.pods}, r.err
 		})
+	r.client.EXPECT().GetAllocatableResources(gomock.Any(), gomock.Any()).AnyTimes().Return(&v1.AllocatableResourcesResponse{}, nil)
 	go r.Run(r.t.Context())
 	synctest.Wait()
 }
@@ -107,8 +108,14 @@ func (r *rig) expect(state State, held ...string) {
 	if got == nil {
 		r.t.Fatal("there is no snapshot")
 	}
-	if got.State != state || !cmp.Equal(got.HeldDevices()[gpu], held) {
-		r.t.Fatalf("state %d with %v held, want %d with %v", got.State, got.HeldDevices(), state, held)
+	var ids []string
+	for _, pod := range got.Pods {
+		for _, device := range pod.Containers[0].Devices {
+			ids = append(ids, device.ID)
+		}
+	}
+	if got.State != state || !cmp.Equal(ids, held) {
+		r.t.Fatalf("state %d with %v held, want %d with %v", got.State, ids, state, held)
 	}
 }
 
@@ -177,42 +184,53 @@ func TestAnswerInAnotherOrderWakesNobody(t *testing.T) {
 	})
 }
 
-func TestUnchangedAnswerIsNotKeptAsASecondCopy(t *testing.T) {
+func TestPausesDoubleUpToTheInterval(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Interval = time.Minute
 		r.start(pod("a", "0"))
-		polls := r.advance(time.Minute)
-		if current, _ := r.Get(); polls == 0 || r.believed != current {
-			t.Errorf("after %d polls the watcher keeps two copies: %t", polls, r.believed != current)
+		if n := r.advance(64 * time.Second); n != 7 {
+			t.Errorf("%d polls after the first, want 7", n)
+		}
+		if n := r.advance(time.Hour); n != 60 {
+			t.Errorf("%d polls in an idle hour with a holder, want 60", n)
 		}
 	})
 }
 
-func TestReleaseIsSeenWithinTwoSecondsAndEndsThePolling(t *testing.T) {
+func TestAnEndingCausesPollsOnlyWhileSomethingIsHeld(t *testing.T) {
 	cpus := &v1.PodResources{Name: "a", Containers: []*v1.ContainerResources{{CpuIds: []int64{1}}}}
 	for name, holder := range map[string]*v1.PodResources{"device": pod("a", "0"), "exclusive CPU": cpus} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
 				r.start(holder)
+				r.advance(10 * time.Minute)
+				r.ended.Fire()
+				r.advance(time.Second)
 				r.answer(nil, pod("a")) // Kubelets before 1.34 go on listing a finished pod.
-				if n := r.advance(2 * time.Second); n != 1 {
-					t.Errorf("%d polls while it was held, want 1", n)
+				if n := r.advance(time.Second); n != 1 {
+					t.Errorf("%d polls in the second after the release, want 1", n)
 				}
 				r.expect(Current)
-				if n := r.advance(90 * time.Minute); n != 1 {
-					t.Errorf("%d polls in one and a half idle intervals, want 1", n)
+
+				r.advance(10 * time.Minute)
+				r.ended.Fire()
+				if n := r.advance(time.Minute); n != 0 {
+					t.Errorf("%d polls after the end of a pod that held nothing", n)
 				}
 			})
 		})
 	}
 }
 
-func TestFileChangeIsFollowedAtOnce(t *testing.T) {
+func TestFileChangeIsFollowedOnceItHasSettled(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.start()
 		r.advance(time.Minute)
 		r.answer(nil, pod("a", "0"))
 		r.changed.Fire()
-		r.advance(0)
+		r.advance(settle - time.Millisecond)
+		r.expect(Current)
+		r.advance(time.Millisecond)
 		r.expect(Current, "0")
 	})
 }
@@ -222,7 +240,7 @@ func TestPodListedOnlyAfterItsCheckpointIsSeen(t *testing.T) {
 		r.start()
 		r.advance(time.Minute)
 		r.changed.Fire()
-		r.advance(0)
+		r.advance(settle)
 		r.answer(nil, pod("a", "0"))
 		r.advance(time.Second)
 		r.expect(Current, "0")
@@ -237,8 +255,8 @@ func TestStormOfFileChangesStaysFarUnderTheRateLimit(t *testing.T) {
 			r.changed.Fire()
 			polls += r.advance(10 * time.Millisecond)
 		}
-		if polls < 30 || polls > 40 {
-			t.Errorf("%d polls in 10 s, want 30 to 40", polls)
+		if polls < 4 || polls > 5 {
+			t.Errorf("%d polls in 10 s, want 4 or 5", polls)
 		}
 	})
 }
@@ -315,7 +333,7 @@ func TestJustStartedKubeletIsNotTrusted(t *testing.T) {
 }
 
 func TestKubeletIsNotTrustedHoweverLongItLacksOurOwnPod(t *testing.T) {
-	own := &v1.PodResources{Namespace: "nodefit", Name: "nodefit-node"}
+	own := &v1.PodResources{Namespace: "nodefit", Name: "nodefit-node", Containers: []*v1.ContainerResources{{Name: "companion"}}}
 	for name, early := range map[string][]*v1.PodResources{"no pods": nil, "static pods only": {pod("etcd")}} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(_ *testing.T, r *rig) {
@@ -344,14 +362,13 @@ func TestKubeletThatHasCaughtUpIsTrustedAtOnce(t *testing.T) {
 		r.advance(time.Second)
 		r.expect(Current, "0")
 		r.answer(nil)
-		r.advance(heldInterval)
+		r.advance(2 * time.Second)
 		r.expect(Current)
 	})
 }
 
 func TestAllocatableIsReadAfresh(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.options.Allocatable = true
 		call := func() *gomock.Call { return r.client.EXPECT().GetAllocatableResources(gomock.Any(), gomock.Any()) }
 		gomock.InOrder(
 			call().Return(&v1.AllocatableResourcesResponse{CpuIds: []int64{1}}, nil),
@@ -359,7 +376,7 @@ func TestAllocatableIsReadAfresh(t *testing.T) {
 			call().Return(&v1.AllocatableResourcesResponse{CpuIds: []int64{1}, Devices: []*v1.ContainerDevices{gpus(onNUMA(0), "late")}}, nil),
 		)
 		r.start()
-		r.advance(time.Hour)
+		r.advance(63500 * time.Millisecond) // This is the first poll after allocatableTTL.
 		r.expect(Stale)
 		r.advance(time.Second)
 		got, _ := r.Get()
@@ -373,7 +390,6 @@ func TestAllocatableIsReadAfresh(t *testing.T) {
 func TestWaitingForAReleaseSeldomReadsAllocatable(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		var reads atomic.Int64
-		r.options.Allocatable = true
 		r.client.EXPECT().GetAllocatableResources(gomock.Any(), gomock.Any()).AnyTimes().DoAndReturn(
 			func(context.Context, *v1.AllocatableResourcesRequest, ...grpc.CallOption) (*v1.AllocatableResourcesResponse, error) {
 				return &v1.AllocatableResourcesResponse{CpuIds: []int64{reads.Add(1)}}, nil
@@ -387,10 +403,10 @@ func TestWaitingForAReleaseSeldomReadsAllocatable(t *testing.T) {
 		r.start(pod("holder", "a"))
 		r.advance(59 * time.Second)
 		expectRead(1)
-		r.advance(2 * time.Second)
+		r.advance(5 * time.Second)
 		expectRead(2)
 		r.changed.Fire()
-		r.advance(time.Millisecond)
+		r.advance(settle)
 		expectRead(3)
 		r.advance(10 * time.Second)
 		expectRead(4) // the follow-up

@@ -29,6 +29,9 @@ func Select(byName map[string]*unstructured.Unstructured, node labels.Labels, wh
 	var selected []*nodefitv1.Policy
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		p := &nodefitv1.Policy{Name: name, Generation: byName[name].GetGeneration()}
+		if created := byName[name].GetCreationTimestamp(); !created.IsZero() {
+			p.Created = created.Unix()
+		}
 		spec, err := json.Marshal(byName[name].Object["spec"])
 		p.Spec = spec
 		var selector labels.Selector

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/salvage"
@@ -20,7 +20,6 @@ var NodeDevices = Kind{Name: "NodeDevices", Resource: v1alpha1.GroupVersion.With
 // DeviceInput is what a NodeDevices is made from.
 type DeviceInput struct {
 	Found   *nodefitv1.WatchDevicesResponse
-	Holders Holders
 	Retired []string
 	// SliceProblem says why the node's ResourceSlices cannot be written, if so.
 	SliceProblem string
@@ -32,7 +31,7 @@ type DeviceInput struct {
 
 // Devices returns the NodeDevices of a node.
 func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
-	status := statusOf(in.Found, in.Holders)
+	status := statusOf(in.Found)
 	status.Retired, status.Setups = in.Retired, in.Setups
 	if in.SliceProblem != "" {
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: "ResourceSlices", Reason: in.SliceProblem})
@@ -40,7 +39,7 @@ func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
 			status.Resources[i].Registered = r.Registered && !slices.Contains(in.Unpublished, r.Name)
 		}
 	}
-	addAnswers(&status, in.Answers, in.Holders)
+	addAnswers(&status, in.Answers)
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", NodeDevices.Name, err)
@@ -60,10 +59,10 @@ func storedStatus(stored *unstructured.Unstructured) v1alpha1.NodeDevicesStatus 
 	return report.Status
 }
 
-func statusOf(found *nodefitv1.WatchDevicesResponse, holders Holders) v1alpha1.NodeDevicesStatus {
-	status := v1alpha1.NodeDevicesStatus{HoldersKnown: holders.known}
+func statusOf(found *nodefitv1.WatchDevicesResponse) v1alpha1.NodeDevicesStatus {
+	status := v1alpha1.NodeDevicesStatus{HoldersKnown: found.GetHoldersKnown()}
 	for _, r := range found.GetResources() {
-		status.Resources = append(status.Resources, resourceOf(r, holders))
+		status.Resources = append(status.Resources, resourceOf(r))
 		for _, d := range r.GetDevices() {
 			status.Devices++
 			if d.GetHealthy() {
@@ -72,12 +71,7 @@ func statusOf(found *nodefitv1.WatchDevicesResponse, holders Holders) v1alpha1.N
 		}
 	}
 	for _, r := range found.GetWithdrawn() {
-		status.Withdrawn = append(status.Withdrawn, resourceOf(r, holders))
-	}
-	for _, r := range slices.Concat(found.GetResources(), found.GetWithdrawn()) {
-		if slices.ContainsFunc(r.GetDevices(), func(d *nodefitv1.Device) bool { return holders.doubtful.Has(deviceKey{r.GetName(), d.GetId()}) }) {
-			status.HoldersKnown = false
-		}
+		status.Withdrawn = append(status.Withdrawn, resourceOf(r))
 	}
 	for _, r := range found.GetRefusals() {
 		status.Refusals = append(status.Refusals, v1alpha1.Refusal{
@@ -87,29 +81,33 @@ func statusOf(found *nodefitv1.WatchDevicesResponse, holders Holders) v1alpha1.N
 	for _, p := range found.GetProblems() {
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: p.GetSource(), Reason: p.GetReason()})
 	}
+	if skew := nodefitv1.Skew(found.GetRevision(), nodefitv1.Revision); skew != "" {
+		status.Problems = append(status.Problems, v1alpha1.Problem{Source: v1alpha1.ReleaseSource, Reason: skew})
+	}
 	return status
 }
 
-func resourceOf(r *nodefitv1.Resource, holders Holders) v1alpha1.Resource {
+func resourceOf(r *nodefitv1.Resource) v1alpha1.Resource {
 	resource := v1alpha1.Resource{
 		Name: r.GetName(), Policy: r.GetPolicy(), Generation: r.GetGeneration(), File: r.GetFile(),
 		ReplacePods: r.GetReplacePods(), DRA: r.GetDra(), CDI: r.GetCdi(), Registered: r.GetRegistered(), Notes: r.GetNotes(),
 	}
 	for _, d := range r.GetDevices() {
-		resource.Devices = append(resource.Devices, deviceOf(d, holders.byDevice[deviceKey{r.GetName(), d.GetId()}]))
+		resource.Devices = append(resource.Devices, deviceOf(d))
 	}
 	return resource
 }
 
-func deviceOf(d *nodefitv1.Device, held holding) v1alpha1.Device {
+func deviceOf(d *nodefitv1.Device) v1alpha1.Device {
 	device := v1alpha1.Device{
 		ID: d.GetId(), Healthy: d.GetHealthy(), Reason: d.GetReason(), Shares: d.GetShares(), NUMA: d.GetNuma(),
-		Holders: held.holders, Conflict: held.conflict,
-		RenumberedAt: timeOf(d.GetRenumberedAt()), PathsChangedAt: timeOf(d.GetPathsChangedAt()),
-		RenumberedFrom: timeOf(d.GetRenumberedFrom()), PathsChangedFrom: timeOf(d.GetPathsChangedFrom()),
+		Conflict: d.GetConflict(), Gone: d.GetGone(), Losses: d.GetLosses(),
 	}
-	if r := d.GetReassigned(); r != nil {
-		device.Reassigned = &v1alpha1.Reassignment{To: r.GetTo(), From: timeOf(r.GetFrom()), Until: metav1.NewTime(r.GetUntil().AsTime())}
+	if to := d.GetReassignedTo(); to != "" {
+		device.Reassigned = &v1alpha1.Reassignment{To: to}
+	}
+	for _, h := range d.GetHolders() {
+		device.Holders = append(device.Holders, holderOf(h))
 	}
 	for _, n := range d.GetNodes() {
 		device.Nodes = append(device.Nodes, v1alpha1.DeviceNode{
@@ -121,9 +119,13 @@ func deviceOf(d *nodefitv1.Device, held holding) v1alpha1.Device {
 	return device
 }
 
-func timeOf(t *timestamppb.Timestamp) *metav1.Time {
-	if t == nil {
-		return nil
+func holderOf(h *nodefitv1.Holder) v1alpha1.Holder {
+	holder := v1alpha1.Holder{
+		Namespace: h.GetNamespace(), Pod: h.GetPod(), PodUID: types.UID(h.GetPodUid()), Container: h.GetContainer(),
+		Claim: h.GetClaim(), Shares: h.GetShares(), Losses: h.GetLosses(),
 	}
-	return &metav1.Time{Time: t.AsTime()}
+	if reason := h.GetBrokenReason(); reason != "" {
+		holder.Broken = &v1alpha1.Breakage{Reason: v1alpha1.BreakageReason(reason), Message: h.GetBrokenMessage()}
+	}
+	return holder
 }

@@ -27,9 +27,9 @@ type Answer struct {
 
 // addAnswers adds answers to a status that is otherwise complete. One that is too large becomes a
 // problem, since a Preview must never keep a report from being written.
-func addAnswers(status *v1alpha1.NodeDevicesStatus, answers []Answer, holders Holders) {
+func addAnswers(status *v1alpha1.NodeDevicesStatus, answers []Answer) {
 	for _, a := range answers {
-		answer := answerOf(a, holders)
+		answer := answerOf(a)
 		if size, room := sizeOf(answer), min(maxAnswerSize, maxSize-metadataRoom-sizeOf(status)); size > room {
 			answer = v1alpha1.PreviewAnswer{UID: a.UID, Problem: fmt.Sprintf("its answer has %d bytes, and there is room for %d", size, max(room, 0))}
 		}
@@ -42,11 +42,11 @@ func sizeOf[T any](value T) int {
 	return len(data)
 }
 
-func answerOf(a Answer, holders Holders) v1alpha1.PreviewAnswer {
+func answerOf(a Answer) v1alpha1.PreviewAnswer {
 	r := a.Response
 	answer := v1alpha1.PreviewAnswer{UID: a.UID, Problem: a.Problem, Removed: r.GetRemoved(), Refusals: r.GetRefusals(), Notes: r.GetNotes()}
 	for _, resource := range r.GetResources() {
-		answer.Resources = append(answer.Resources, resourceOf(resource, holders))
+		answer.Resources = append(answer.Resources, resourceOf(resource))
 	}
 	for _, step := range r.GetSteps() {
 		answer.Steps = append(answer.Steps, v1alpha1.SetupStep{Setups: step.GetSetups(), Change: step.GetChange(), WaitsFor: step.GetWaitsFor()})

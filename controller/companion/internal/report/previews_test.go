@@ -19,7 +19,7 @@ func TestAnAnswerNeverMakesAReportTooLarge(t *testing.T) {
 		{maxSize - 100<<10, 100 << 10, false},
 	} {
 		status := v1alpha1.NodeDevicesStatus{Retired: []string{strings.Repeat("r", tc.report)}}
-		addAnswers(&status, []Answer{{UID: "u", Response: &nodefitv1.PreviewResponse{Notes: []string{strings.Repeat("n", tc.answer)}}}}, Holders{})
+		addAnswers(&status, []Answer{{UID: "u", Response: &nodefitv1.PreviewResponse{Notes: []string{strings.Repeat("n", tc.answer)}}}})
 		got := status.Previews[0]
 		if got.UID != "u" || (len(got.Notes) == 1) != tc.fits || strings.Contains(got.Problem, "there is room for") == tc.fits || sizeOf(status) > maxSize {
 			t.Errorf("%+v: the report has %d bytes, and the problem %q", tc, sizeOf(status), got.Problem)

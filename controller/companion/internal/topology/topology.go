@@ -7,8 +7,8 @@ import (
 	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"github.com/k8stopologyawareschedwg/podfingerprint"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 

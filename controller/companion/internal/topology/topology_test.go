@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/kubeletconfig"
 	pr "github.com/nodefit/nodefit/controller/companion/internal/podresources"
 	"github.com/nodefit/nodefit/controller/companion/internal/topology"
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 

@@ -1,22 +1,20 @@
-package kubeletconfig
+package settings
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/nodefit/nodefit/internal/yamlfile"
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 const (
@@ -24,59 +22,39 @@ const (
 	maxConfigz     = 1 << 20
 )
 
-// Files reads the kubelet's --config file and then its --config-dir. Either may be empty.
+// Fixed returns a Source of settings that were given as flags.
+func Fixed(settings kubeletconfig.Settings) Source {
+	return func(context.Context) (kubeletconfig.Settings, error) { return settings.Complete() }
+}
+
+// Files returns a Source that reads the kubelet's --config file and then its --config-dir. Either may be empty.
 func Files(file, dir string) Source {
-	return func(context.Context) (Settings, error) {
-		paths, err := dropIns(dir)
-		if err != nil {
-			return Settings{}, err
-		}
-		if file != "" {
-			paths = append([]string{file}, paths...)
-		}
-		if len(paths) == 0 {
-			return Settings{}, fmt.Errorf("%s has no .conf file", dir)
-		}
-		var merged Settings
-		for _, path := range paths {
-			layer, err := readFile(path)
-			if err != nil {
-				return Settings{}, err
+	return func(context.Context) (kubeletconfig.Settings, error) { return kubeletconfig.Read(file, dir) }
+}
+
+// Plugin returns what the plugin says of the kubelet, or nil while it is not connected, and a channel that is closed when that changes.
+type Plugin func() (*nodefitv1.WatchKubeletResponse, <-chan struct{})
+
+// Reported returns a Source of the settings that the plugin has read. It waits until the plugin is connected.
+func Reported(plugin Plugin) Source {
+	return func(ctx context.Context) (kubeletconfig.Settings, error) {
+		news, changed := plugin()
+		for news == nil {
+			select {
+			case <-ctx.Done():
+				return kubeletconfig.Settings{}, ctx.Err()
+			case <-changed:
+				news, changed = plugin()
 			}
-			merged = Settings{Policy: cmp.Or(layer.Policy, merged.Policy), Scope: cmp.Or(layer.Scope, merged.Scope)}
 		}
-		return merged.Complete()
-	}
-}
-
-// dropIns returns the files below dir in the order in which the kubelet applies them.
-func dropIns(dir string) (paths []string, err error) {
-	if dir == "" {
-		return nil, nil
-	}
-	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && filepath.Ext(path) == ".conf" {
-			paths = append(paths, path)
+		switch {
+		case news.GetSettingsProblem() != "":
+			return kubeletconfig.Settings{}, errors.New(news.GetSettingsProblem())
+		case news.GetTopologyPolicy() == "":
+			return kubeletconfig.Settings{}, errors.New("the plugin does not read them: set kubelet.watchState or kubelet.configFile")
 		}
-		return err
-	})
-	return paths, err
-}
-
-func readFile(path string) (Settings, error) {
-	documents, err := yamlfile.ReadFile(path)
-	if err != nil {
-		return Settings{}, err
+		return kubeletconfig.Settings{Policy: news.GetTopologyPolicy(), Scope: news.GetTopologyScope()}.Complete()
 	}
-	// Check the kind, or a kubeconfig (often called kubelet.conf) would be read as a config with default settings.
-	if len(documents) == 0 || documents[0].Text("kind") != "KubeletConfiguration" {
-		return Settings{}, fmt.Errorf("%s: is not a KubeletConfiguration", path)
-	}
-	settings := Settings{Policy: documents[0].Text("topologyManagerPolicy"), Scope: documents[0].Text("topologyManagerScope")}
-	if _, err := settings.Complete(); err != nil {
-		return Settings{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return settings, nil
 }
 
 // Configz returns a Source that reads /configz from the kubelet at hostPort, using the credentials for the API
@@ -100,16 +78,16 @@ func Configz(hostPort string, server *rest.Config) (Source, error) {
 		Transport: transport, Timeout: configzTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return func(ctx context.Context) (Settings, error) {
+	return func(ctx context.Context) (kubeletconfig.Settings, error) {
 		settings, err := getConfigz(ctx, client, address)
 		if err != nil {
-			return Settings{}, fmt.Errorf("ask the kubelet: %w", err)
+			return kubeletconfig.Settings{}, fmt.Errorf("ask the kubelet: %w", err)
 		}
 		return settings.Complete()
 	}, nil
 }
 
-func getConfigz(ctx context.Context, client *http.Client, address string) (*Settings, error) {
+func getConfigz(ctx context.Context, client *http.Client, address string) (*kubeletconfig.Settings, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
@@ -124,7 +102,10 @@ func getConfigz(ctx context.Context, client *http.Client, address string) (*Sett
 		return nil, fmt.Errorf("%s: %s", address, response.Status)
 	}
 	var reply struct {
-		Settings *Settings `json:"kubeletconfig"`
+		Settings *struct {
+			Policy string `json:"topologyManagerPolicy"`
+			Scope  string `json:"topologyManagerScope"`
+		} `json:"kubeletconfig"`
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxConfigz)).Decode(&reply); err != nil {
 		return nil, fmt.Errorf("%s: %w", address, err)
@@ -132,5 +113,5 @@ func getConfigz(ctx context.Context, client *http.Client, address string) (*Sett
 	if reply.Settings == nil {
 		return nil, errors.New(address + ": the reply has no kubeletconfig")
 	}
-	return reply.Settings, nil
+	return &kubeletconfig.Settings{Policy: reply.Settings.Policy, Scope: reply.Settings.Scope}, nil
 }

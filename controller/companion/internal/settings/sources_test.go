@@ -1,4 +1,4 @@
-package kubeletconfig_test
+package settings_test
 
 import (
 	"encoding/pem"
@@ -7,47 +7,22 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/nodefit/nodefit/controller/companion/internal/kubeletconfig"
+	"github.com/nodefit/nodefit/controller/companion/internal/settings"
+	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-func expect(t *testing.T, source kubeletconfig.Source, want string) {
+func expect(t *testing.T, source settings.Source, want string) {
 	t.Helper()
 	if got := fmt.Sprint(source(t.Context())); !strings.Contains(got, want) {
 		t.Errorf("got %q, want %q in it", got, want)
 	}
-}
-
-func TestFilesAreLayeredAsByTheKubelet(t *testing.T) {
-	root := t.TempDir()
-	file, dir := filepath.Join(root, "config.yaml"), filepath.Join(root, "conf.d")
-	write := func(name, content string) {
-		path := filepath.Join(root, name)
-		testenv.Require(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		testenv.Require(t, os.WriteFile(path, []byte(content), 0o600))
-	}
-	const header = "kind: KubeletConfiguration\n"
-	write("conf.d/ignored.yaml", header+"topologyManagerPolicy: restricted")
-	expect(t, kubeletconfig.Files("", dir), "has no .conf file")
-	source := kubeletconfig.Files(file, dir)
-	expect(t, source, "no such file")
-	write("config.yaml", "kind: Config")
-	expect(t, source, "config.yaml: is not a KubeletConfiguration")
-	write("config.yaml", header)
-	expect(t, source, "{none container}")
-	write("config.yaml", "\ufeffkind: KubeletConfiguration\r\ntopologyManagerScope: pod\r\ntopologyManagerPolicy: none\r\n")
-	write("conf.d/10.conf", header+"topologyManagerPolicy: best-effort")
-	write("conf.d/20/a.conf", `{"kind": "KubeletConfiguration", "topologyManagerPolicy": "single-numa-node"}`)
-	expect(t, source, "{single-numa-node pod}")
-	write("conf.d/30.conf", header+"topologyManagerScope: node")
-	expect(t, source, `30.conf: the topology manager's scope is "node"`)
 }
 
 func TestConfigzIsAskedOnlyOverVerifiedTLS(t *testing.T) {
@@ -81,13 +56,25 @@ func TestConfigzIsAskedOnlyOverVerifiedTLS(t *testing.T) {
 		{plain, "empty", trusting, "no kubeletconfig"},
 		{plain, "token", rest.TLSClientConfig{Insecure: true}, "certificate"},
 	} {
-		source, err := kubeletconfig.Configz(c.address, &rest.Config{BearerToken: c.token, TLSClientConfig: c.tls})
+		source, err := settings.Configz(c.address, &rest.Config{BearerToken: c.token, TLSClientConfig: c.tls})
 		testenv.Require(t, err)
 		expect(t, source, c.want)
 	}
 	for address, valid := range map[string]bool{"[::1]:10250": true, "http://" + plain: false, "127.0.0.1": false, ":10250": false, plain + "/configz": false} {
-		if _, err := kubeletconfig.Configz(address, &rest.Config{}); (err == nil) != valid {
+		if _, err := settings.Configz(address, &rest.Config{}); (err == nil) != valid {
 			t.Errorf("%s: got %v", address, err)
 		}
+	}
+}
+
+func TestThePluginsAnswerIsCheckedAndAwaited(t *testing.T) {
+	for want, news := range map[string]*nodefitv1.WatchKubeletResponse{
+		"{restricted pod}":   {TopologyPolicy: "restricted", TopologyScope: "pod"},
+		"no such file":       {SettingsProblem: "no such file"},
+		"kubelet.watchState": {},
+	} {
+		var plugin latest.Value[*nodefitv1.WatchKubeletResponse]
+		go plugin.Set(news)
+		expect(t, settings.Reported(plugin.Get), want)
 	}
 }

@@ -1,0 +1,132 @@
+// Package preview follows the Previews that a node is to answer.
+//
+// Every node sees every Preview, and nothing limits their number. So they are never listed or cached: a watch
+// delivers them one at a time, those that already exist too, and only a few are kept.
+package preview
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/internal/relist"
+	"github.com/nodefit/nodefit/internal/latest"
+)
+
+const (
+	// catchUp is the time that a new watch has to deliver the Previews of the last one again, before they count as deleted.
+	catchUp = 250 * time.Millisecond
+	// soundWatch is how long a watch must last to reset the backoff.
+	soundWatch = time.Minute
+)
+
+// errStartOver ends a watch that has passed over Previews which may matter now.
+var errStartOver = errors.New("the Previews must be read again")
+
+// Client watches Previews. The dynamic client implements it.
+type Client interface {
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Watcher keeps the newest Previews that ask one node.
+type Watcher struct {
+	Log    *slog.Logger
+	Client Client
+	// Node returns the node, or nil while it is unknown, and a channel that is closed when it changes.
+	Node func() (*metav1.PartialObjectMetadata, <-chan struct{})
+
+	asking latest.Value[[]*v1alpha1.Preview]
+}
+
+// Get returns the Previews, the newest first, and a channel that is closed when they change. Some may have expired.
+func (w *Watcher) Get() ([]*v1alpha1.Preview, <-chan struct{}) { return w.asking.Get() }
+
+// Run follows the Previews until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	backoff := relist.Backoff()
+	var logged string
+	for ctx.Err() == nil {
+		began := time.Now()
+		err := w.follow(ctx)
+		startOver := errors.Is(err, errStartOver)
+		if startOver || time.Since(began) > soundWatch {
+			logged, backoff = "", relist.Backoff()
+		}
+		if err != nil && !startOver && ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			w.Log.Warn("cannot watch Previews, will retry", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(backoff.Step()):
+		}
+	}
+}
+
+// follow reads one watch to its end.
+func (w *Watcher) follow(ctx context.Context) error {
+	node, nodeChanged := w.Node()
+	for node == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-nodeChanged:
+			node, nodeChanged = w.Node()
+		}
+	}
+	events, err := w.Client.Watch(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+
+	list := shortlist{node: node.Labels}
+	catchingUp := time.After(catchUp)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-catchingUp:
+			catchingUp = nil
+		case <-nodeChanged:
+			node, nodeChanged = w.Node()
+			if node == nil || list.existing > 0 && !maps.Equal(list.node, node.Labels) {
+				return errStartOver
+			}
+			list.node = node.Labels
+		case event, open := <-events.ResultChan():
+			if !open {
+				return nil
+			}
+			if err := w.handle(&list, event); err != nil {
+				return err
+			}
+		}
+		if last, _ := w.Get(); catchingUp == nil && !slices.Equal(last, list.kept) {
+			w.asking.Set(slices.Clone(list.kept))
+		}
+	}
+}
+
+func (w *Watcher) handle(list *shortlist, event watch.Event) error {
+	object, ok := event.Object.(*unstructured.Unstructured)
+	if event.Type == watch.Error || !ok {
+		return apierrors.FromObject(event.Object)
+	}
+	if err := list.apply(event.Type, object); err != nil {
+		w.Log.Warn("cannot decode a Preview, so it is not answered", "name", object.GetName(), "error", err)
+	}
+	if list.overflowed && len(list.kept) < maxKept {
+		return errStartOver
+	}
+	return nil
+}
