@@ -59,6 +59,10 @@ func TestStatus(t *testing.T) {
 		{"not registered", "/dev/x", []string{healthy, `resources: [{name: x.io/p, policy: p, devices: [{healthy: true}]}]`},
 			"2 3 3 [n0: shared] True False NotRegistered: n1: x.io/p is not registered with the kubelet"},
 		{"withdrawn", "/dev/x", []string{healthy + `, withdrawn: [{policy: p, devices: [{}]}]`}, "1 2 2 [n0: shared] True True"},
+		{"wrong hardware", "/dev/x", []string{`resources: [{policy: p, devices: [{id: a, holders: [{broken: {reason: WrongHardware}}]}]}]`},
+			"1 1 0 [] True False WrongHardware: n0: a holder of device a can reach hardware that is not its own"},
+		{"wrong hardware through a withdrawn resource", "/dev/x", []string{healthy + `, withdrawn: [{policy: p, devices: [{holders: [{broken: {reason: WrongHardware}}]}]}]`},
+			"1 2 2 [n0: shared] True False WrongHardware"},
 		{"refused, with the last good version serving", "/dev/x", []string{healthy + ", " + refusal},
 			"1 2 2 [n0: shared] False False RefusedByNodes: n0: not allowed"},
 		{"old refusals, and files of the same name", "/dev/x", []string{
@@ -88,5 +92,21 @@ func TestStatus(t *testing.T) {
 				t.Errorf("time or order changed the status:\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestOnlyIDsThatNameTheHardwareItselfArePortable(t *testing.T) {
+	for _, id := range []string{"usb:0001", "usb:0001/if1", "usb:0001/1.0-ttyUSB0", "disk:naa.5000c5", "disk:SSD_S123/part2", "disk:usb:0001/0:0:0/Stick"} {
+		if !devices.IsPortable(id) {
+			t.Errorf("%s is not portable", id)
+		}
+	}
+	for _, id := range []string{
+		"usb@1-1", "usb:0001@1-1", "0000:3b:02.1", "/dev/kvm", "all", "virtual",
+		"disk:usb@1-1/0:0:0", "disk:0000:00:17.0/ata1/0:0:0", "disk:0000:00:04.0", "disk:0000:00:04.0/part1", "disk:vbd-51712",
+	} {
+		if devices.IsPortable(id) {
+			t.Errorf("%s is portable", id)
+		}
 	}
 }

@@ -3,10 +3,15 @@ package devices
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// ImpairedDevice is a held device that its holders may be unable to use.
+// Key identifies a device on a node.
+type Key struct{ Resource, ID string }
+
+// ImpairedDevice is a held device that its holders may be unable to use, or have been without.
 type ImpairedDevice struct {
 	v1alpha1.Device
 	Resource    string
@@ -15,10 +20,13 @@ type ImpairedDevice struct {
 	Withdrawn bool
 }
 
+// Key returns the device's key.
+func (d *ImpairedDevice) Key() Key { return Key{d.Resource, d.ID} }
+
 func impairedDevices(status *v1alpha1.NodeDevicesStatus) (all []ImpairedDevice) {
 	for _, r := range status.Resources {
 		for _, d := range r.Devices {
-			if len(d.Holders) > 0 && (!d.Healthy || d.Conflict || d.Reassigned != nil || d.RenumberedAt != nil || d.PathsChangedAt != nil) {
+			if isImpaired(&d) {
 				d.Nodes, d.NUMA = nil, nil
 				all = append(all, ImpairedDevice{Device: d, Resource: r.Name, ReplacePods: r.ReplacePods})
 			}
@@ -27,13 +35,33 @@ func impairedDevices(status *v1alpha1.NodeDevicesStatus) (all []ImpairedDevice) 
 	// No new pod could have a withdrawn device, so its holders are disturbed only if they can reach other hardware.
 	for _, r := range status.Withdrawn {
 		for _, d := range r.Devices {
-			if len(d.Holders) > 0 && d.Reassigned != nil {
+			if slices.ContainsFunc(d.Holders, ReachesWrongHardware) {
 				d.Nodes, d.NUMA = nil, nil
 				all = append(all, ImpairedDevice{Device: d, Resource: r.Name, ReplacePods: r.ReplacePods, Withdrawn: true})
 			}
 		}
 	}
 	return all
+}
+
+func isImpaired(d *v1alpha1.Device) bool {
+	for _, h := range d.Holders {
+		if !d.Healthy || d.Conflict || h.Losses > 0 || h.Broken != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// ReachesWrongHardware reports whether a holder can reach hardware that is not its own.
+func ReachesWrongHardware(h v1alpha1.Holder) bool {
+	return h.Broken != nil && h.Broken.Reason == v1alpha1.WrongHardware
+}
+
+// Replaceable reports whether a pod's controller will make another for certain.
+// A Job may count the loss as a failure instead, and of other kinds nothing is known.
+func Replaceable(owner *metav1.OwnerReference) bool {
+	return owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}, owner.Kind)
 }
 
 // Recovered reports whether a resource has recovery: ReplacePods, and is being

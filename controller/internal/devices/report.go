@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
+// All is the ID of the one device of a policy with allocation: All.
+const All = "all"
+
 // Report is a summary of a NodeDevices. It counts devices instead of listing them, so that it does not change as pods come and
 // go.
 type Report struct {
@@ -30,6 +33,8 @@ type resource struct {
 	registered, replacePods bool
 	devices, healthy        int32
 	notes                   []string
+	// wrongHardware says which holders can reach hardware that is not their own.
+	wrongHardware []string
 }
 
 // NewReport sums up a NodeDevices, which must not be changed afterwards.
@@ -38,6 +43,7 @@ func NewReport(object *v1alpha1.NodeDevices) *Report {
 	report.setups = object.Status.Setups
 	for _, r := range object.Status.Resources {
 		sum := resource{name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, registered: r.Registered, replacePods: r.ReplacePods, notes: r.Notes}
+		sum.wrongHardware = wrongHardware(&r)
 		for _, device := range r.Devices {
 			sum.devices++
 			if device.Healthy {
@@ -47,9 +53,18 @@ func NewReport(object *v1alpha1.NodeDevices) *Report {
 		report.resources = append(report.resources, sum)
 	}
 	for _, r := range object.Status.Withdrawn {
-		report.withdrawn = append(report.withdrawn, resource{name: r.Name, policy: r.Policy, dra: r.DRA})
+		report.withdrawn = append(report.withdrawn, resource{name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, wrongHardware: wrongHardware(&r)})
 	}
 	return report
+}
+
+func wrongHardware(r *v1alpha1.Resource) (messages []string) {
+	for _, d := range r.Devices {
+		if slices.ContainsFunc(d.Holders, ReachesWrongHardware) {
+			messages = append(messages, "a holder of device "+d.ID+" can reach hardware that is not its own")
+		}
+	}
+	return messages
 }
 
 // Desired returns a label for each policy that has devices on the node. Health does

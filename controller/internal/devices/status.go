@@ -38,7 +38,7 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 	if p.Spec.API == policy.DRA {
 		status.DeviceClass = deviceid.Class(status.ResourceName)
 	}
-	notes, refusals, unregistered := nodeMessages{}, nodeMessages{}, nodeMessages{}
+	notes, refusals, unregistered, wrongHardware := nodeMessages{}, nodeMessages{}, nodeMessages{}, nodeMessages{}
 	for _, report := range reports {
 		before := status.Devices
 		for _, r := range report.resources {
@@ -46,9 +46,15 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 				status.Devices += r.devices
 				status.Healthy += r.healthy
 				notes.add(report.Node, r.notes...)
+				wrongHardware.add(report.Node, r.wrongHardware...)
 				if r.devices > 0 && !r.registered {
 					unregistered.add(report.Node, r.name+" is not registered with the kubelet")
 				}
+			}
+		}
+		for _, r := range report.withdrawn {
+			if r.policy == p.Name && !r.fromFile {
+				wrongHardware.add(report.Node, r.wrongHardware...)
 			}
 		}
 		if status.Devices > before {
@@ -64,7 +70,7 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 	status.Notes = notes.summary()
 
 	accepted := acceptance(p, faults, refusals)
-	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, unregistered)} {
+	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, unregistered, wrongHardware)} {
 		c.ObservedGeneration, c.LastTransitionTime = p.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
@@ -88,12 +94,14 @@ func acceptance(p *v1alpha1.DevicePolicy, faults []policy.FieldError, refusals n
 	return c
 }
 
-func readiness(s *v1alpha1.DevicePolicyStatus, accepted metav1.Condition, unregistered nodeMessages) metav1.Condition {
+func readiness(s *v1alpha1.DevicePolicyStatus, accepted metav1.Condition, unregistered, wrongHardware nodeMessages) metav1.Condition {
 	c := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
 	c.Message = fmt.Sprintf("%d of %s healthy, on %s", s.Healthy, count(s.Devices, "device"), count(s.Nodes, "node"))
 	switch {
 	case accepted.Status != metav1.ConditionTrue:
 		c.Reason, c.Message = accepted.Reason, accepted.Message
+	case len(wrongHardware) > 0:
+		c.Reason, c.Message = string(v1alpha1.WrongHardware), strings.Join(wrongHardware.summary(), "; ")
 	case s.Devices == 0:
 		c.Reason, c.Message = "NoDevices", "no node lists a device for it"
 	case s.Healthy < s.Devices:

@@ -21,7 +21,9 @@ type Features struct {
 // Devices is a NodeDevices.
 type Devices struct {
 	*devices.Report
-	Origin Origin
+	// Inventory is apart from the Report because it changes as pods come and go.
+	Inventory devices.Inventory
+	Origin    Origin
 }
 
 // Origin identifies the API object, and its version, that a cached report was made from.
@@ -61,14 +63,14 @@ func (s reportSource) faultyFeatures(salvaged *nfd.NodeFeature, fault *DecodeErr
 }
 
 func (s reportSource) newDevices(object *v1alpha1.NodeDevices) *Devices {
-	return &Devices{devices.NewReport(object), originOf(Source(s), object, object.Name)}
+	return &Devices{devices.NewReport(object), devices.NewInventory(object), originOf(Source(s), object, object.Name)}
 }
 
 func (s reportSource) faultyDevices(salvaged *v1alpha1.NodeDevices, fault *DecodeError, lastGood *Devices) *Devices {
 	d := s.newDevices(&v1alpha1.NodeDevices{ObjectMeta: salvaged.ObjectMeta})
 	d.Origin.Fault, d.Origin.Unknown = fault, lastGood == nil
 	if lastGood != nil {
-		d.Report = lastGood.Report
+		d.Report, d.Inventory = lastGood.Report, lastGood.Inventory
 	}
 	return d
 }

@@ -18,10 +18,11 @@ func TestAnUndecodableObjectHarmsOnlyItself(t *testing.T) {
 	server := testenv.APIServer(t)
 	// Under the chart's schemas, these fields always decode. A cluster may have other versions of the CRDs.
 	c := newCluster(t, server)
-	c.loosen("nodefeatures.nfd.k8s-sigs.io", "labels")
-	c.loosen("devicepolicies.nodefit.io", "shares")
-	c.loosen("nodeagents.nodefit.io", "gracePeriod")
-	c.loosen("hostsetups.nodefit.io", "modules")
+	c.loosen("nodefeatures.nfd.k8s-sigs.io", "spec/properties/labels")
+	c.loosen("devicepolicies.nodefit.io", "spec/properties/shares")
+	c.loosen("nodedevices.nodefit.io", "status/properties/resources")
+	c.loosen("nodeagents.nodefit.io", "spec/properties/gracePeriod")
+	c.loosen("hostsetups.nodefit.io", "spec/properties/modules")
 	for name, test := range map[string]func(*cluster){
 		"a rule is frozen":                        testUndecodableRule,
 		"reports keep their last good result":     testUndecodableReports,
@@ -37,7 +38,7 @@ func TestAnUndecodableObjectHarmsOnlyItself(t *testing.T) {
 func (c *cluster) loosen(crd, field string) {
 	c.Helper()
 	c.send(c.admin.Patch(types.JSONPatchType).AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd),
-		`[{op: replace, path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/`+field+`, value: {x-kubernetes-preserve-unknown-fields: true}}]`)
+		`[{op: replace, path: /spec/versions/0/schema/openAPIV3Schema/properties/`+field+`, value: {x-kubernetes-preserve-unknown-fields: true}}]`)
 }
 
 func (c *cluster) awaitEvent(object, prefix, text string) {
@@ -96,9 +97,9 @@ func testUndecodableReports(c *cluster) {
 	before := c.describe("odd")
 
 	c.patch(features+"odd", "spec: {labels: {x.io/own: 7}}")
-	c.patch(reports+"odd", strings.Replace(fmt.Sprintf(resource, "{id: a, healthy: true, shares: 1, pathsChangedAt: "+oddTime+"}"), "policy: p", "policy: q", 1))
+	c.patch(reports+"odd", strings.Replace(fmt.Sprintf(resource, "{id: a, healthy: true, shares: many}"), "policy: p", "policy: q", 1))
 	c.awaitEvent("odd", "ReportInvalid", "spec.labels.x.io/own: cannot be decoded")
-	c.awaitEvent("odd", "ReportInvalid", "status.resources[0].devices[0].pathsChangedAt: cannot be decoded")
+	c.awaitEvent("odd", "ReportInvalid", "status.resources[0].devices[0].shares: cannot be decoded")
 	c.create(rules, "r", "", labelRule("x.io/new: v"))
 	c.await("odd", before, "x.io/new=v")
 

@@ -27,3 +27,16 @@ func (b *backoff) recordRound(now time.Time) {
 	}
 	b.lastRound, b.pause = now, min(max(2*b.pause, firstPause), lastPause)
 }
+
+// join returns now if a pod whose trouble began at since may go now: with the last round, if that came later, or else with a new
+// one, which it starts. Otherwise it returns the end of the pause.
+func (b *backoff) join(since, now time.Time) time.Time {
+	if since.Before(b.lastRound) {
+		return now
+	}
+	if due := b.due(); due.After(now) {
+		return due
+	}
+	b.recordRound(now)
+	return now
+}

@@ -1,78 +1,100 @@
 package recovery
 
 import (
-	"maps"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// settleTime is how long a device must stay as it is before its holders are replaced.
+// settleTime is how long a holder's situation must stay as it is before the pod is replaced.
 const settleTime = 3 * time.Second
 
-// history is what is remembered of one node's devices, by resource and ID.
-type history map[[2]string]*episode
+// history is what is remembered of one node's impaired devices.
+type history map[devices.Key]*deviceHistory
 
-// An episode is a period in which a device stays impaired in the same way.
-type episode struct {
-	// impairment is nil between episodes.
-	impairment *impairment
-	noticed    time.Time
-	// handled lists the holders that need nothing more in this episode.
-	handled sets.Set[v1alpha1.Holder]
-	// evicting is true once this episode's round of evictions has started.
-	evicting bool
-	// evictions outlasts the episode, so that a device that flaps is given ever longer pauses.
+type deviceHistory struct {
+	holders map[holderKey]*holderHistory
+	// evictions outlasts the holders, so that a device that flaps is given ever longer pauses.
 	evictions backoff
 }
 
-// impairment is all that decides what becomes of a device's holders.
-type impairment struct {
-	healthy, conflict, replacePods, withdrawn bool
-	periods                                   devices.Periods
+type holderKey struct {
+	pod              types.NamespacedName
+	uid              types.UID
+	container, claim string
 }
 
-func impairmentOf(d *devices.ImpairedDevice) impairment {
-	return impairment{healthy: d.Healthy, conflict: d.Conflict, replacePods: d.ReplacePods, withdrawn: d.Withdrawn, periods: d.Periods()}
+func keyOf(h *v1alpha1.Holder) holderKey {
+	return holderKey{types.NamespacedName{Namespace: h.Namespace, Name: h.Pod}, h.PodUID, h.Container, h.Claim}
 }
 
-// update returns the episode of each impaired device. It forgets a device that is no longer impaired and has had no evictions
+type holderHistory struct {
+	situation situation
+	// since is when the situation was first seen.
+	since time.Time
+	// handled is true once the situation needs nothing more.
+	handled bool
+	told    tally
+}
+
+// situation is all that decides what becomes of a holder.
+type situation struct {
+	healthy, gone, conflict, replacePods, withdrawn bool
+
+	losses int64
+	broken v1alpha1.BreakageReason
+	// movedTo is the node on which the device has turned up, if any.
+	movedTo string
+}
+
+func situationOf(d *devices.ImpairedDevice, h *v1alpha1.Holder, movedTo string) situation {
+	s := situation{
+		healthy: d.Healthy, gone: d.Gone, conflict: d.Conflict, replacePods: d.ReplacePods, withdrawn: d.Withdrawn,
+		losses: h.Losses, movedTo: movedTo,
+	}
+	if h.Broken != nil {
+		s.broken = h.Broken.Reason
+	}
+	return s
+}
+
+// update brings the history of a device's holders up to date, and returns it.
+func (h history) update(d *devices.ImpairedDevice, movedTo string, now time.Time) *deviceHistory {
+	if h[d.Key()] == nil {
+		h[d.Key()] = &deviceHistory{}
+	}
+	device := h[d.Key()]
+	holders := map[holderKey]*holderHistory{}
+	for _, holder := range d.Holders {
+		past, next := device.holders[keyOf(&holder)], situationOf(d, &holder, movedTo)
+		if past == nil {
+			past = &holderHistory{situation: next, since: now, told: newTally()}
+		} else if past.situation != next {
+			past.situation, past.since, past.handled = next, now, false
+		}
+		holders[keyOf(&holder)] = past
+	}
+	device.holders = holders
+	return device
+}
+
+// keepOnly forgets the holders of the devices that are no longer impaired, and such a device too once it has had no evictions
 // for quietPeriod.
-func (h history) update(impaired []devices.ImpairedDevice, now time.Time) []*episode {
-	current, present := make([]*episode, len(impaired)), map[[2]string]bool{}
-	for i, t := range impaired {
-		key := [2]string{t.Resource, t.ID}
-		if h[key] == nil {
-			h[key] = &episode{}
-		}
-		e := h[key]
-		if next := impairmentOf(&t); e.impairment == nil || *e.impairment != next {
-			*e = episode{impairment: &next, noticed: now, handled: sets.New[v1alpha1.Holder](), evictions: e.evictions}
-		}
-		current[i], present[key] = e, true
+func (h history) keepOnly(impaired []devices.ImpairedDevice, now time.Time) {
+	current := map[devices.Key]bool{}
+	for i := range impaired {
+		current[impaired[i].Key()] = true
 	}
-	maps.DeleteFunc(h, func(key [2]string, e *episode) bool {
-		if !present[key] {
-			e.impairment = nil
+	for key, device := range h {
+		if current[key] {
+			continue
 		}
-		return !present[key] && e.evictions.quiet(now)
-	})
-	return current
-}
-
-// startRound starts the episode's round of evictions and returns now. If the pause after the last round has not ended, it
-// starts nothing and returns the end of the pause.
-func (e *episode) startRound(now time.Time) time.Time {
-	if e.evicting {
-		return now
+		device.holders = nil
+		if device.evictions.quiet(now) {
+			delete(h, key)
+		}
 	}
-	if due := e.evictions.due(); due.After(now) {
-		return due
-	}
-	e.evicting = true
-	e.evictions.recordRound(now)
-	return now
 }

@@ -1,11 +1,13 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,9 +15,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/internal/narrow"
@@ -25,100 +27,165 @@ import (
 // blockedRetry is how soon to try again an eviction that a disruption budget has refused.
 const blockedRetry = 10 * time.Second
 
-// recoverHolders calls recoverPod for each holder of a device that has not been handled yet, and returns when to try again.
-func (l *Loop) recoverHolders(ctx context.Context, node string, t *devices.ImpairedDevice, e *episode) (recheck time.Time, err error) {
-	if due := e.noticed.Add(settleTime); t.Healthy && t.Reassigned == nil && time.Now().Before(due) {
-		return due, nil
-	}
-	for _, holder := range t.Holders {
-		name := types.NamespacedName{Namespace: holder.Namespace, Name: holder.Pod}
-		if e.handled.Has(holder) || len(validation.IsDNS1123Label(name.Namespace))+len(validation.IsDNS1123Subdomain(name.Name)) > 0 {
+// holding is a pod with one of its devices.
+type holding struct {
+	pod    *corev1.Pod
+	holder *v1alpha1.Holder
+	device *devices.ImpairedDevice
+	*holderHistory
+	evictions *backoff
+}
+
+// recoverHolders looks after each holder of a device that has not been handled yet, and returns when to try again.
+func (l *Loop) recoverHolders(ctx context.Context, node string, d *devices.ImpairedDevice, past *deviceHistory) (recheck time.Time, err error) {
+	for _, holder := range d.Holders {
+		h := &holding{holder: &holder, device: d, holderHistory: past.holders[keyOf(&holder)], evictions: &past.evictions}
+		if h.handled {
 			continue
 		}
-		var pod corev1.Pod
-		var again time.Time
-		failure := l.Clients.Core.Get().Namespace(name.Namespace).Resource("pods").Name(name.Name).Timeout(timeout).Do(ctx).Into(&pod)
-		if failure == nil && canBeHolder(&pod, node, t.Resource, holder.Claim) {
-			again, failure = l.recoverPod(ctx, &pod, t, e)
-		}
-		switch {
-		case failure != nil && !apierrors.IsNotFound(failure):
+		again, failure := l.recoverHolder(ctx, node, h)
+		if failure != nil && !apierrors.IsNotFound(failure) {
 			err = errors.Join(err, failure)
-		case again.IsZero():
-			e.handled.Insert(holder)
-		default:
-			recheck = earlier(recheck, again)
+			continue
 		}
+		h.handled, recheck = again.IsZero(), earlier(recheck, again)
 	}
 	return recheck, err
 }
 
-// canBeHolder checks a report's statement that a pod holds a resource: the pod must be running on that node, and request the
-// resource or have the claim. Otherwise one node's report could get another node's pods evicted.
-func canBeHolder(pod *corev1.Pod, node, resource, claim string) bool {
-	return pod.Spec.NodeName == node && pod.DeletionTimestamp == nil &&
-		pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
-		(slices.Contains(devices.ClaimsOf(pod), claim) || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(resource)))
+func (l *Loop) recoverHolder(ctx context.Context, node string, h *holding) (recheck time.Time, err error) {
+	if len(validation.IsDNS1123Label(h.holder.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(h.holder.Pod)) > 0 {
+		return time.Time{}, nil
+	}
+	h.pod = &corev1.Pod{}
+	err = l.Clients.Core.Get().Namespace(h.holder.Namespace).Resource("pods").Name(h.holder.Pod).Timeout(timeout).Do(ctx).Into(h.pod)
+	if err != nil || !h.isConfirmed(node) {
+		return time.Time{}, err
+	}
+	untold := l.tellLosses(h)
+	recheck, err = l.recoverPod(ctx, h)
+	return earlier(recheck, untold), err
 }
 
-func (l *Loop) recoverPod(ctx context.Context, pod *corev1.Pod, t *devices.ImpairedDevice, e *episode) (recheck time.Time, err error) {
-	record := func(reason, format string, args ...any) {
-		// A device that flaps causes one Event a minute.
-		key := fmt.Sprintln(t.Resource, t.ID, e.noticed.Truncate(time.Minute).Unix())
-		l.Events.Once(event.Event{Object: fleet.PodReference(pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
+// isConfirmed checks a report's statement that a pod holds a resource: the pod must be that very one, be running on that node, and
+// request the resource or have the claim. Otherwise one node's report could get another node's pods evicted.
+func (h *holding) isConfirmed(node string) bool {
+	pod, uid := h.pod, h.holder.PodUID
+	// The node knows a static pod by another UID than the API server does.
+	if uid != "" && uid != pod.UID && string(uid) != pod.Annotations[corev1.MirrorPodAnnotationKey] {
+		return false
 	}
-	if t.Conflict {
-		record("DeviceConflict", "The kubelet has given device %s of %s to another pod as well.", t.ID, t.Resource)
+	if pod.Spec.NodeName != node || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return false
 	}
-	if why := devices.ReassignedReason(pod, t, e.noticed); why != "" {
-		// The pod can write to the wrong hardware, so nothing is waited for: not its own device, nor the pause between rounds.
-		record("DeviceReassigned", "This pod can reach the wrong hardware: %s.", why)
-		if !t.ReplacePods || !devices.Replaceable(metav1.GetControllerOf(pod)) {
+	return slices.Contains(devices.ClaimsOf(pod), h.holder.Claim) || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(h.device.Resource))
+}
+
+// tellLosses records an Event for each loss and return, and returns when to go on if the device has had too many.
+func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
+	d := h.device
+	changes, recheck := h.told.catchUp(h.holder.Losses, d.Gone, time.Now())
+	for _, c := range changes {
+		e := event.Event{
+			Object: fleet.PodReference(h.pod), Key: fmt.Sprintln(d.Resource, d.ID, c.loss), Reason: "DeviceLost",
+			Message: fmt.Sprintf("Device %s of %s has gone (loss %d for this pod).", d.ID, d.Resource, c.loss),
+		}
+		if c.returned {
+			e.Normal, e.Reason = true, "DeviceReturned"
+			e.Message = fmt.Sprintf("Device %s of %s is back (after loss %d for this pod).", d.ID, d.Resource, c.loss)
+		}
+		l.Events.Once(e)
+	}
+	return recheck
+}
+
+// record records a warning. A device that flaps causes one a minute for each reason.
+func (l *Loop) record(h *holding, reason, format string, args ...any) {
+	key := fmt.Sprintln(h.device.Resource, h.device.ID, h.since.Truncate(time.Minute).Unix())
+	l.Events.Once(event.Event{Object: fleet.PodReference(h.pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, err error) {
+	d, s := h.device, h.situation
+	replaceable := devices.Replaceable(metav1.GetControllerOf(h.pod))
+	if s.broken == v1alpha1.WrongHardware {
+		// The pod can write to the wrong hardware, so nothing is waited for, and the policy has no say.
+		l.record(h, "DeviceReassigned", "This pod can reach the wrong hardware: %s.", h.breakage())
+		if !replaceable {
 			return time.Time{}, nil
 		}
-		return l.replace(ctx, pod, why, record)
+		return l.replace(ctx, h, h.breakage())
 	}
-	// A container that has only just started is not in the pod's status yet, so the pod is read once more.
-	if due := e.noticed.Add(settleTime); t.Reassigned != nil && time.Now().Before(due) {
+	if s.withdrawn {
+		return time.Time{}, nil
+	}
+	if toldAsLost := s.gone && s.losses > 0; !s.healthy && !toldAsLost {
+		l.record(h, "DeviceUnhealthy", "Device %s of %s is unhealthy: %s.", d.ID, d.Resource, d.Reason)
+	}
+
+	now, why := time.Now(), h.whyReplace()
+	if due := h.since.Add(settleTime); now.Before(due) && (s.conflict || why != "") {
 		return due, nil
 	}
-	if t.Withdrawn {
+	if s.conflict {
+		l.record(h, "DeviceConflict", "The kubelet has given device %s of %s to another pod as well.", d.ID, d.Resource)
+	}
+	if why == "" {
 		return time.Time{}, nil
 	}
-	if !t.Healthy {
-		record("DeviceUnhealthy", "Device %s of %s is unhealthy: %s.", t.ID, t.Resource, t.Reason)
+	if !s.replacePods || !replaceable {
+		l.record(h, "DeviceChanged", "Replace this pod: %s.", why)
 		return time.Time{}, nil
 	}
-	why := devices.StaleReason(pod, t, e.noticed)
-	switch {
-	case why == "":
-		return time.Time{}, nil
-	case !t.ReplacePods || !devices.Replaceable(metav1.GetControllerOf(pod)):
-		record("DeviceChanged", "Replace this pod: %s.", why)
-		return time.Time{}, nil
-	}
-	now := time.Now()
-	if due := e.startRound(now); due.After(now) {
-		record("ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", why)
+	if due := h.evictions.join(h.since, now); due.After(now) {
+		l.record(h, "ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", why)
 		return due, nil
 	}
-	return l.replace(ctx, pod, why, record)
+	return l.replace(ctx, h, why)
+}
+
+// whyReplace says why a new pod would be better off, or returns "".
+func (h *holding) whyReplace() string {
+	switch s := h.situation; {
+	case s.broken == v1alpha1.Stale && s.healthy:
+		return h.breakage()
+	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod):
+		return h.breakage()
+	case s.movedTo != "":
+		return fmt.Sprintf("device %s of %s is now on node %s", h.device.ID, h.device.Resource, s.movedTo)
+	}
+	return ""
+}
+
+// breakage returns what the node says is wrong, as a clause.
+func (h *holding) breakage() string {
+	return cmp.Or(strings.TrimSuffix(h.holder.Broken.Message, "."), string(h.holder.Broken.Reason))
+}
+
+// hasStarted reports whether any container of a pod has ever run.
+func hasStarted(pod *corev1.Pod) bool {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil {
+			return true
+		}
+	}
+	return pod.Status.Phase != corev1.PodPending
 }
 
 // replace evicts a pod, records the outcome, and returns when to try again.
-func (l *Loop) replace(ctx context.Context, pod *corev1.Pod, why string, record func(reason, format string, args ...any)) (recheck time.Time, err error) {
-	switch err := l.evict(ctx, pod); {
+func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck time.Time, err error) {
+	switch err := l.evict(ctx, h.pod); {
 	case apierrors.IsTooManyRequests(err):
-		record("ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
+		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
 		return time.Now().Add(blockedRetry), nil
 	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
 		return time.Time{}, err
 	case err != nil: // Two budgets for one pod, say, or an admission policy.
-		record("ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
+		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
 		return time.Time{}, err
 	}
 	l.replaced.WithLabelValues("evicted").Inc()
-	record("Replaced", "Evicted, so that its controller replaces it: %s.", why)
+	l.record(h, "Replaced", "Evicted, so that its controller replaces it: %s.", why)
 	return time.Time{}, nil
 }
 

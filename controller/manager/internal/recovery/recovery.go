@@ -1,7 +1,7 @@
-// Package recovery records Events on pods whose devices are impaired. Under recovery: ReplacePods, it also replaces the pods
-// that could never use their device again.
+// Package recovery records Events on pods whose devices are impaired, and replaces the pods that could never use their device
+// again. The nodes say which holders are broken. Only a device that has moved between nodes is found here.
 //
-// It watches only failed pods. It reads a holder once, when its device becomes impaired, so that the controller need not watch
+// It watches only failed pods. It reads a holder when its situation changes, so that the controller need not watch
 // every pod in the cluster.
 package recovery
 
@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/controller/manager/internal/loop"
@@ -36,6 +37,7 @@ type Loop struct {
 	deletions, evictions *rate.Limiter
 	replaced             *prometheus.CounterVec
 
+	moves    *moves
 	memories sync.Map // memory, by node name
 }
 
@@ -48,17 +50,13 @@ type memory struct {
 // New returns the loop, whose queue lives until ctx ends.
 func New(ctx context.Context, env loop.Env) *Loop {
 	l := &Loop{
-		Env: env, queue: loop.NewQueue[string](ctx, env, "recovery"),
+		Env: env, queue: loop.NewQueue[string](ctx, env, "recovery"), moves: newMoves(),
 		deletions: rate.NewLimiter(10, 20), evictions: rate.NewLimiter(1, 10),
 		replaced: env.Counter(prometheus.CounterOpts{
 			Name: "nodefit_pods_replaced_total", Help: "Pods that were removed so that their controllers replace them, by how (deleted, evicted).",
 		}, "how", "deleted", "evicted"),
 	}
-	env.Fleet.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
-		if c.Old == nil || c.New == nil || !reflect.DeepEqual(c.Old.Report, c.New.Report) {
-			l.queue.Add(cmp.Or(c.New, c.Old).Node)
-		}
-	})
+	env.Fleet.Devices.OnChange(l.reportChanged)
 	env.Fleet.Rejected.OnChange(func(c fleet.Change[fleet.Rejected]) {
 		if c.New != nil && c.New.Node != "" {
 			l.queue.Add(c.New.Node)
@@ -70,6 +68,20 @@ func New(ctx context.Context, env loop.Env) *Loop {
 		}
 	})
 	return l
+}
+
+func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
+	if c.New == nil {
+		l.moves.observe(c.Old.Node, nil, nil, time.Now())
+		l.queue.Add(c.Old.Node)
+		return
+	}
+	for _, name := range l.moves.observe(c.New.Node, c.New.Inventory, c.New.Impaired, time.Now()) {
+		l.queue.Add(name)
+	}
+	if c.Old == nil || !reflect.DeepEqual(c.Old.Report, c.New.Report) {
+		l.queue.Add(c.New.Node)
+	}
 }
 
 // Run works until ctx ends.
@@ -95,8 +107,9 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 
 	stored, _ := l.memories.LoadOrStore(name, memory{history{}, deletions{}})
 	past := stored.(memory)
-	for i, e := range past.devices.update(report.Impaired, time.Now()) {
-		again, failure := l.recoverHolders(ctx, name, &report.Impaired[i], e)
+	past.devices.keepOnly(report.Impaired, time.Now())
+	for _, d := range report.Impaired {
+		again, failure := l.recoverHolders(ctx, name, &d, past.devices.update(&d, l.movedTo(name, &d), time.Now()))
 		recheck, err = earlier(recheck, again), errors.Join(err, failure)
 	}
 	again, failure := l.deleteRejected(ctx, name, past.deletions, func(resource corev1.ResourceName) bool {
@@ -105,6 +118,16 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	})
 	return earlier(recheck, again), errors.Join(err, failure)
+}
+
+// movedTo returns the node that now has a device which the named one has lost, or "".
+func (l *Loop) movedTo(name string, d *devices.ImpairedDevice) string {
+	for _, other := range l.moves.destinations(name, d.Key()) {
+		if state := l.Fleet.Nodes.Get(other); state != nil && !state.Offline && l.Fleet.DevicesOf(state) != nil {
+			return other
+		}
+	}
+	return ""
 }
 
 // earlier returns the earlier of two times, of which a zero one stands for never.

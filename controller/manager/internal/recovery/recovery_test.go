@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -56,7 +55,7 @@ func (c *cluster) pod(name, node, owner string, asks corev1.ResourceName, status
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: owner, Name: "o", UID: types.UID(owner), Controller: new(true)}}
 	}
 	testenv.Require(c, c.Create(c.Context(), pod))
-	pod.Status = status
+	pod.Status = *status.DeepCopy()
 	testenv.Require(c, c.Status().Update(c.Context(), pod))
 }
 
@@ -92,14 +91,19 @@ func holders(pods ...string) (all []v1alpha1.Holder) {
 	return all
 }
 
-func runningSince(at time.Time) corev1.PodStatus {
-	return corev1.PodStatus{
-		Phase: corev1.PodRunning, StartTime: &metav1.Time{Time: at.Add(-time.Hour)},
-		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
-		ContainerStatuses: []corev1.ContainerStatus{{
-			Name: "main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Time{Time: at}}},
-		}},
+// broken returns holders that are broken for a reason.
+func broken(reason v1alpha1.BreakageReason, pods ...string) []v1alpha1.Holder {
+	all := holders(pods...)
+	for i := range all {
+		all[i].Broken = &v1alpha1.Breakage{Reason: reason, Message: "the node says so"}
 	}
+	return all
+}
+
+var running = corev1.PodStatus{
+	Phase:             corev1.PodRunning,
+	Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+	ContainerStatuses: []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}},
 }
 
 func TestOnlyPodsThatFailedOnARecoveredResourceAreDeleted(t *testing.T) {
@@ -122,7 +126,7 @@ func TestOnlyPodsThatFailedOnARecoveredResourceAreDeleted(t *testing.T) {
 		"rpc error: code = Unavailable desc = error reading from server: EOF, which is unexpected"}
 	c.pod("cut-off", "n1", "ReplicaSet", ours, cutOff)
 	c.pod("cut-off-elsewhere", "n1", "ReplicaSet", theirs, cutOff)
-	c.pod("late", "n1", "", ours, runningSince(time.Now()))
+	c.pod("late", "n1", "", ours, running)
 	c.devices([]v1alpha1.Device{{ID: "a", Reason: "is gone", Holders: holders("late")}}, healthy)
 	want := map[string]string{
 		"bare": "", "job": "", "not-opted-in": "", "other-plugin": "", "other-cause": "", "other-node": "",
@@ -146,57 +150,86 @@ func TestAWorkloadThatAlwaysFailsAdmissionWaitsUntilTheNextOutage(t *testing.T) 
 	c.pod("other-owner", "n1", "StatefulSet", ours, refused)
 	c.expect(map[string]string{"second": "", "other-owner": "gone Replaced"})
 
-	c.pod("witness", "n1", "", ours, runningSince(time.Now()))
+	c.pod("witness", "n1", "", ours, running)
 	c.devices([]v1alpha1.Device{{ID: "a", Reason: "is gone", Holders: holders("witness")}}, nil)
 	c.expect(map[string]string{"second": "", "witness": "DeviceUnhealthy"})
 	c.devices(healthy, nil)
 	c.expect(map[string]string{"second": "gone Replaced"})
 }
 
-func TestOnlyContainersThatStartedDuringABlipOrHaveAReassignedNumberAreEvicted(t *testing.T) {
+func TestAPodThatReachesTheWrongHardwareIsEvictedWhateverThePolicy(t *testing.T) {
 	c := start(t)
-	from, until := metav1.NewTime(time.Now().Add(-3*time.Hour)), metav1.NewTime(time.Now().Add(-time.Minute))
-	before, during, after := runningSince(from.Add(-time.Second)), runningSince(until.Add(-time.Second)), runningSince(until.Add(time.Second))
-	initializing := corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: during.ContainerStatuses}
-	for name, status := range map[string]corev1.PodStatus{
-		"number-before": before, "number-during": during, "path-before": before, "path-during": during,
-		"before": before, "during": during, "after": after, "init": initializing, "withdrawn": during, "withdrawn-after": after,
-	} {
-		c.pod(name, "n1", "ReplicaSet", ours, status)
+	for _, name := range []string{"wrong", "sound", "successor", "withdrawn", "withdrawn-sound"} {
+		c.pod(name, "n1", "ReplicaSet", ours, running)
 	}
-	c.pod("bare", "n1", "", ours, during)
-	c.pod("not-opted-in", "n1", "ReplicaSet", plain, during)
-	reassigned := &v1alpha1.Reassignment{To: "another stick", From: &from, Until: until}
+	c.pod("bare", "n1", "", ours, running)
+	c.pod("opted-out", "n1", "ReplicaSet", plain, running)
+	wrong := broken(v1alpha1.WrongHardware, "successor", "wrong", "bare")
+	wrong[0].PodUID = "of-an-earlier-pod"
 	c.report.Status.Withdrawn = []v1alpha1.Resource{{Name: ours, Policy: "old", ReplacePods: true, Devices: []v1alpha1.Device{
-		{ID: "w", Reassigned: reassigned, Holders: holders("withdrawn-after", "withdrawn")},
+		{ID: "w", Holders: append(holders("withdrawn-sound"), broken(v1alpha1.WrongHardware, "withdrawn")...)},
 	}}}
-	c.devices([]v1alpha1.Device{
-		{ID: "a", Healthy: true, RenumberedFrom: &from, RenumberedAt: &until, Holders: holders("number-before", "number-during")},
-		{ID: "b", Healthy: true, PathsChangedFrom: &from, PathsChangedAt: &until, Holders: holders("path-before", "path-during")},
-		{ID: "c", Reason: "is gone", Reassigned: reassigned, Holders: holders("before", "during", "after", "init", "bare")},
-	}, []v1alpha1.Device{{ID: "a", Healthy: true, Reassigned: reassigned, Holders: holders("not-opted-in")}})
+	c.devices(
+		[]v1alpha1.Device{{ID: "a", Reason: "is gone", Holders: append(wrong, holders("sound")...)}},
+		[]v1alpha1.Device{{ID: "a", Healthy: true, Holders: broken(v1alpha1.WrongHardware, "opted-out")}})
 	const evicted = "gone DeviceReassigned Replaced"
 	c.expect(map[string]string{
-		"number-before": "", "number-during": "gone Replaced", "path-before": "", "path-during": "gone Replaced",
-		"before": "DeviceUnhealthy", "during": evicted, "after": "DeviceUnhealthy", "init": evicted,
-		"withdrawn": evicted, "withdrawn-after": "", "bare": "DeviceReassigned", "not-opted-in": "DeviceReassigned",
+		"wrong": evicted, "sound": "DeviceUnhealthy", "successor": "", "withdrawn": evicted, "withdrawn-sound": "", "bare": "DeviceReassigned", "opted-out": evicted,
+	})
+}
+
+func TestAPodIsToldOfLossesAndFollowsItsDeviceToAnotherNode(t *testing.T) {
+	c := start(t)
+	stick := v1alpha1.Device{ID: "usb:moved", Healthy: true}
+	twin, atPort := v1alpha1.Device{ID: "usb:twin", Healthy: true}, v1alpha1.Device{ID: "usb@1-1", Healthy: true}
+	other := &v1alpha1.NodeDevices{ObjectMeta: metav1.ObjectMeta{Name: "n2"}}
+	other.Status.Resources = []v1alpha1.Resource{{Name: ours, Policy: "ours", Registered: true, Devices: []v1alpha1.Device{twin}}}
+	testenv.Require(t, c.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n2"}}))
+	testenv.Require(t, c.Create(t.Context(), other))
+	var lost []v1alpha1.Device
+	for pod, id := range map[string]string{"moved": stick.ID, "twinned": twin.ID, "by-port": atPort.ID, "replugged": "usb:back"} {
+		c.pod(pod, "n1", "ReplicaSet", ours, running)
+		device := v1alpha1.Device{ID: id, Healthy: pod == "replugged", Gone: pod != "replugged", Holders: holders(pod)}
+		device.Holders[0].Losses = 1
+		lost = append(lost, device)
+	}
+	c.devices(lost, nil)
+	want := map[string]string{"moved": "DeviceLost", "twinned": "DeviceLost", "by-port": "DeviceLost", "replugged": "DeviceLost DeviceReturned"}
+	c.expect(want)
+
+	other.Status.Resources[0].Devices = []v1alpha1.Device{twin, atPort, stick}
+	testenv.Require(t, c.Update(t.Context(), other))
+	want["moved"] = "gone DeviceLost Replaced"
+	c.expect(want)
+}
+
+func TestAPodIsReplacedAsNeverStartedOnlyIfItsStatusAgrees(t *testing.T) {
+	c := start(t)
+	pending := corev1.PodStatus{Phase: corev1.PodPending}
+	c.pod("running", "n1", "ReplicaSet", ours, running)
+	c.pod("initializing", "n1", "ReplicaSet", ours, corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: running.ContainerStatuses})
+	c.pod("pending", "n1", "ReplicaSet", ours, pending)
+	c.pod("opted-out", "n1", "ReplicaSet", plain, pending)
+	c.devices(
+		[]v1alpha1.Device{{ID: "a", Gone: true, Holders: broken(v1alpha1.NeverStarted, "running", "initializing", "pending")}},
+		[]v1alpha1.Device{{ID: "a", Gone: true, Holders: broken(v1alpha1.NeverStarted, "opted-out")}})
+	c.expect(map[string]string{
+		"running": "DeviceUnhealthy", "initializing": "DeviceUnhealthy", "pending": "gone DeviceUnhealthy Replaced", "opted-out": "DeviceChanged DeviceUnhealthy",
 	})
 }
 
 func TestOnlyHoldersThatCannotRecoverAreEvicted(t *testing.T) {
 	c := start(t)
-	change := metav1.NewTime(time.Now().Add(-time.Minute))
-	old, restarted := runningSince(change.Add(-time.Minute)), runningSince(change.Add(time.Second))
-	c.pod("restarted", "n1", "ReplicaSet", ours, restarted)
-	c.pod("other-node", "n2", "ReplicaSet", ours, old)
-	c.pod("no-request", "n1", "ReplicaSet", theirs, old)
-	c.pod("bare", "n1", "", ours, old)
-	c.pod("not-opted-in", "n1", "ReplicaSet", plain, old)
-	c.pod("budgeted", "n1", "ReplicaSet", ours, old)
-	c.pod("renumbered", "n1", "ReplicaSet", ours, old)
-	c.pod("moved", "n1", "DaemonSet", ours, restarted)
-	c.pod("twin", "n1", "ReplicaSet", plain, old)
-	c.pod("twice-budgeted", "n1", "ReplicaSet", ours, old)
+	c.pod("restarted", "n1", "ReplicaSet", ours, running)
+	c.pod("other-node", "n2", "ReplicaSet", ours, running)
+	c.pod("no-request", "n1", "ReplicaSet", theirs, running)
+	c.pod("bare", "n1", "", ours, running)
+	c.pod("not-opted-in", "n1", "ReplicaSet", plain, running)
+	c.pod("budgeted", "n1", "ReplicaSet", ours, running)
+	c.pod("renumbered", "n1", "ReplicaSet", ours, running)
+	c.pod("moved", "n1", "DaemonSet", ours, running)
+	c.pod("twin", "n1", "ReplicaSet", plain, running)
+	c.pod("twice-budgeted", "n1", "ReplicaSet", ours, running)
 	budgetFor := func(pod string) *policyv1.PodDisruptionBudget {
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "b"}, Spec: policyv1.PodDisruptionBudgetSpec{
 			MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": pod}},
@@ -208,10 +241,10 @@ func TestOnlyHoldersThatCannotRecoverAreEvicted(t *testing.T) {
 	budgetFor("twice-budgeted")
 	budgetFor("twice-budgeted")
 	c.devices([]v1alpha1.Device{
-		{ID: "a", Healthy: true, RenumberedAt: &change, Holders: holders("restarted", "other-node", "no-request", "../..", "unknown", "bare", "budgeted", "renumbered")},
-		{ID: "b", Healthy: true, PathsChangedAt: &change, Holders: holders("moved", "twice-budgeted")},
+		{ID: "a", Healthy: true, Holders: append(holders("restarted"), broken(v1alpha1.Stale, "other-node", "no-request", "../..", "unknown", "bare", "budgeted", "renumbered")...)},
+		{ID: "b", Healthy: true, Holders: broken(v1alpha1.Stale, "moved", "twice-budgeted")},
 	}, []v1alpha1.Device{
-		{ID: "a", Healthy: true, RenumberedAt: &change, Holders: holders("not-opted-in")},
+		{ID: "a", Healthy: true, Holders: broken(v1alpha1.Stale, "not-opted-in")},
 		{ID: "b", Healthy: true, Conflict: true, Holders: holders("twin")},
 	})
 	want := map[string]string{
