@@ -98,26 +98,16 @@ func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (f
 func describeDevices(p *page, all []placedDevice) {
 	row := func(t colour, cells ...string) {
 		if !p.wide {
-			cells = cells[:len(cells)-3]
+			cells = cells[:len(cells)-4]
 		}
 		p.row(t, cells...)
 	}
-	row(plain, "NODE", "RESOURCE", "DEVICE", "USED", "HOLDERS", "HEALTH", "POLICY", "NUMA", "FILES")
+	row(plain, "NODE", "RESOURCE", "DEVICE", "USED", "HOLDERS", "HEALTH", "LOSSES", "POLICY", "NUMA", "FILES")
 	for _, d := range all {
 		var holders, numa, files []string
 		var held int32
 		for _, h := range d.Holders {
-			name := h.Namespace + "/" + h.Pod
-			if p.wide && h.Container != "" {
-				name += "/" + h.Container
-			}
-			if p.wide && h.Claim != "" {
-				name += " (claim " + h.Claim + ")"
-			}
-			if h.Forgotten {
-				name += " (forgotten)"
-			}
-			holders, held = append(holders, name), held+h.Shares
+			holders, held = append(holders, describeHolder(&h, p.wide)), held+h.Shares
 		}
 		used := fmt.Sprintf("%d/%d", held, d.Shares)
 		if !d.HoldersKnown {
@@ -134,14 +124,31 @@ func describeDevices(p *page, all []placedDevice) {
 			files = append(files, fmt.Sprintf("%s (group %d, mode %s)", path, n.Group, n.Mode))
 		}
 		t, health := d.health()
-		row(t, d.Node, d.Resource, d.ID, used, p.shortList(slices.Compact(holders)), health, d.Policy, strings.Join(numa, ","), strings.Join(files, ", "))
+		row(t, d.Node, d.Resource, d.ID, used, p.shortList(slices.Compact(holders)), health, strconv.FormatInt(d.Losses, 10), d.Policy, strings.Join(numa, ","), strings.Join(files, ", "))
 	}
+}
+
+func describeHolder(h *v1alpha1.Holder, wide bool) string {
+	name := h.Namespace + "/" + h.Pod
+	if h.Pod == "" { // Only the container runtime knows a pod's name.
+		name = string(h.PodUID)
+	}
+	if wide && h.Container != "" {
+		name += "/" + h.Container
+	}
+	if wide && h.Claim != "" {
+		name += " (claim " + h.Claim + ")"
+	}
+	if h.Broken != nil {
+		name += " (" + string(h.Broken.Reason) + ")"
+	}
+	return name
 }
 
 func (d *placedDevice) health() (colour, string) {
 	switch {
 	case d.Reassigned != nil:
-		return bad, "Reassigned: a holder may have a device number that now belongs to " + d.Reassigned.To
+		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Reassigned.To
 	case d.Withdrawn:
 		return notable, "Withdrawn: kept until its holders have gone"
 	case !d.Healthy:

@@ -148,7 +148,6 @@ rules: ok
 agents: ok
 webhook: ok
 other-plugins: ok
-cdi: ok
 pods: ok
 nfd: ok
 setups: ok`)
@@ -182,8 +181,8 @@ reports error: the NodeFeature is missing, so what rules gave the node stays as 
 reports error: a report is of an earlier Node with this name, and is ignored [n7]
 reports warning: the report is stale: it lacks the last edit of DevicePolicy fuse [n8]
 reports error: squat.ai/fuse is not registered with the kubelet [n8]
-reports warning: the kubelet does not say who holds devices [n8]
-reports warning: kernel.config: not found [n8]`)
+reports warning: kernel.config: not found [n8]
+reports warning: it is not known who holds devices, and running containers do not follow their hardware [n8]`)
 	result := on(w.Rig, "doctor")
 	result.fails("did not pass: node-pods, reports")
 	if want := `node-pods: error: the pod is not ready: plugin exited with 1: permission denied\x1b[2J
@@ -220,15 +219,21 @@ node-pods error: there is no DaemonSet of nodefit in the namespace nodefit
 agents unknown: the cluster has no nodeagents.nodefit.io`, "crds", "controller", "node-pods", "agents")
 }
 
-func TestDoctorWarnsOfARuntimeThatMayHaveCDIOff(t *testing.T) {
+func TestDoctorOnHolders(t *testing.T) {
 	w := newWard(t)
 	w.addNode("n2")
 	w.addNode("n3")
-	for node, runtime := range map[string]string{"n1": "containerd://1.7.24", "n2": "containerd://1.7.24", "n3": "containerd://2.1.0"} {
-		w.PatchNode(node, "status: {nodeInfo: {containerRuntimeVersion: '"+runtime+"'}}")
-		w.report(node, "holdersKnown: true", fmt.Sprint("generation: 1, registered: true, cdi: ", node != "n1"), "")
-	}
-	w.finds("cdi warning: squat.ai/fuse needs CDI, which is off by default in containerd 1: a container then starts without its device, and with no error [n2]")
+	const served = "generation: 1, registered: true"
+	w.report("n1", "holdersKnown: true", served, `holders: [
+	  {namespace: default, pod: a, container: c, shares: 1, broken: {reason: WrongHardware, message: it has another stick}},
+	  {namespace: default, pod: b, container: c, shares: 1, broken: {reason: Stale, message: it lacks a file}}]`)
+	w.report("n2", "problems: [{source: container runtime, reason: no socket}]", served, "")
+	w.report("n3", "problems: [{source: release, reason: upgrade the plugin}]", served, "")
+	w.finds(`
+reports error: pod default/a can reach hardware that is not its own: it has another stick [n1]
+reports warning: pod default/b cannot use device f of squat.ai/fuse: it lacks a file [n1]
+reports warning: it is not known who holds devices, and running containers do not follow their hardware: container runtime: no socket [n2]
+reports warning: upgrade the plugin [n3]`, "reports")
 }
 
 func TestDoctorOnTheWebhook(t *testing.T) {

@@ -34,9 +34,9 @@ func startMachine(r *rig.Rig, name string, host *fakehost.Host, pods ...*podreso
 	if len(pods) > 0 {
 		servePods(r, filepath.Join(dir, "pod-resources", "kubelet.sock"), pods)
 	}
-	shared := []string{"--device-plugin-dir=" + dir, "--state-dir=" + filepath.Join(dir, "state"), "--log-level=warn"}
+	shared := []string{"--state-dir=" + filepath.Join(dir, "state"), "--log-level=warn"}
 
-	plugin := exec.CommandContext(r.Context(), testenv.Binary(r, "nodefit-plugin"), append(shared, "--host-root="+host.Root)...)
+	plugin := exec.CommandContext(r.Context(), testenv.Binary(r, "nodefit-plugin"), append(shared, "--device-plugin-dir="+dir, "--host-root="+host.Root)...)
 	plugin.Stderr = r.Output()
 	r.Must(plugin.Start())
 	r.Cleanup(func() { _ = plugin.Wait() }) // It was killed.

@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -22,11 +21,6 @@ func TestSuggestedPoliciesServeTheirDevices(t *testing.T) {
 	host.PlugUSB(fakehost.SerialStick("1-1.2", "0001", 1))
 	host.PlugUSB(fakehost.Camera("1-1.3", "\x1b[2J\nkind: Secret", 0))
 	host.PlugUSB(fakehost.USBDevice{Port: "1-1.4", Number: 5, Vendor: "0042", Product: "1e10", Interfaces: []fakehost.USBInterface{{Class: "03"}, {Class: "03"}}})
-	r.Must(os.Chmod(host.Path("/dev/dri/card0"), 0o666))
-	r.Must(os.Chmod(host.Path("/dev/dri/renderD128"), 0o600))
-	for _, tty := range []string{"/dev/ttyUSB0", "/dev/ttyUSB1"} {
-		r.Must(os.Chmod(host.Path(tty), 0o660))
-	}
 	r.AddNode("n1", nil)
 	startMachine(r, "n1", host)
 
@@ -46,7 +40,6 @@ func TestSuggestedPoliciesServeTheirDevices(t *testing.T) {
 	if want := `---
 # USB serial bridge 10c4:ea60, at 1-1.1, 1-1.2
 # These are pooled. To tell them apart, make a policy for each, with serials or ports under usb.
-# Once it is applied, run this again: the pod then gets the groups that own the device's files.
 apiVersion: nodefit.io/v1alpha1
 kind: DevicePolicy
 metadata:
@@ -61,7 +54,6 @@ spec:
       - ea60
       vendors:
       - 10c4
-  recovery: ReplacePods
 # In a pod's spec:
 #   containers:
 #   - name: main
@@ -85,21 +77,12 @@ spec:
 		return found
 	})
 
-	byResource := map[string]propose.Proposal{}
 	for i, p := range jsonOf[[]propose.Proposal](r, "suggest n1") {
-		byResource[p.Resource] = p
 		if p.Policy != nil {
 			t.Errorf("%s is served by %q", p.Hardware, p.ServedBy)
 		}
 		p.PodSpec.Containers[0].Image = "i"
 		r.Must(r.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("p", i)}, Spec: p.PodSpec}))
-	}
-	if groups := byResource["nodefit.io/usb-10c4-ea60"].PodSpec.SecurityContext.SupplementalGroups; len(groups) != 1 || groups[0] != int64(os.Getegid()) {
-		t.Errorf("the sticks need the groups %v", groups)
-	}
-	if gpu := byResource["nodefit.io/pci-8086-46d1-i915"]; len(gpu.PodSpec.SecurityContext.SupplementalGroups) > 0 ||
-		!strings.Contains(fmt.Sprint(gpu.Notes), "/dev/dri/renderD128 has mode 0600, so no group helps") {
-		t.Errorf("the GPU needs %v", gpu)
 	}
 }
 

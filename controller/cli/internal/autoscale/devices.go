@@ -48,16 +48,23 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 			}
 			continue
 		}
-		r := v1alpha1.Resource{Name: dp.Spec.Resource(dp.Name), Policy: dp.Name}
-		for i := range dp.Spec.Devices {
-			entry := &dp.Spec.Devices[i]
-			if id, fixed := deviceid.Fixed(dp.Spec.Devices, entry); !fixed {
-				t.note("What DevicePolicy %s finds depends on the hardware, and is not counted. Run this again while the pool has a node.", dp.Name)
-			} else if !slices.ContainsFunc(r.Devices, func(d v1alpha1.Device) bool { return d.ID == id }) {
-				r.Devices = append(r.Devices, v1alpha1.Device{ID: id, Healthy: true, Shares: int32(dp.Spec.SharesOf(entry))})
-			}
-		}
+		r := v1alpha1.Resource{Name: dp.Spec.Resource(dp.Name), Policy: dp.Name, Devices: predictDevices(t, dp)}
 		report.Status.Resources = append(report.Status.Resources, r)
 	}
 	p.addDevices(t, &report)
+}
+
+func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {
+	if dp.Spec.Allocation == policy.All { // Its one device is healthy whatever the hardware.
+		return []v1alpha1.Device{{ID: devices.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}
+	}
+	for i := range dp.Spec.Devices {
+		entry := &dp.Spec.Devices[i]
+		if id, fixed := deviceid.Fixed(dp.Spec.Devices, entry); !fixed {
+			t.note("What DevicePolicy %s finds depends on the hardware, and is not counted. Run this again while the pool has a node.", dp.Name)
+		} else if !slices.ContainsFunc(all, func(d v1alpha1.Device) bool { return d.ID == id }) {
+			all = append(all, v1alpha1.Device{ID: id, Healthy: true, Shares: int32(dp.Spec.SharesOf(entry))})
+		}
+	}
+	return all
 }

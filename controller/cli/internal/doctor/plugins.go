@@ -146,10 +146,17 @@ func checkPods(f *facts, c *Check) {
 						"pods hold %s under IDs that nodefit does not list, such as another plugin's, so that hardware can be handed out twice", r.Name)
 				}
 				if pod.Status.Phase == corev1.PodFailed && string(fleet.NewRejected(pod).Resource) == r.Name {
-					c.add(Warning, nameOf(pod), fmt.Sprintf("Delete them. With recovery: ReplacePods in DevicePolicy %s, nodefit deletes those that have a controller.", r.Policy),
+					c.add(Warning, nameOf(pod), rejectedFix(&r),
 						"pods failed admission because %s was unavailable, as happens after a reboot", r.Name)
 				}
 			}
 		}
 	}
+}
+
+func rejectedFix(r *v1alpha1.Resource) string {
+	if r.ReplacePods {
+		return "Delete them. nodefit deletes those that have a controller, once the node has a healthy device."
+	}
+	return fmt.Sprintf("Delete them. Without recovery: None in DevicePolicy %s, nodefit deletes those that have a controller.", r.Policy)
 }

@@ -55,27 +55,44 @@ func (s *nodeInfo) checkDevices(f *facts, c *Check, fix string) {
 			c.add(Error, s.Name, "Check that the kubelet is running, and kubelet.devicePluginDir.", "%s is not registered with the kubelet", r.Name)
 		}
 	}
-	forgotten := false
-	for _, r := range slices.Concat(report.Resources, report.Withdrawn) {
+	s.checkHolders(c)
+	s.checkProblems(c)
+}
+
+func (s *nodeInfo) checkHolders(c *Check) {
+	for _, r := range slices.Concat(s.devices.Status.Resources, s.devices.Status.Withdrawn) {
 		for _, d := range r.Devices {
-			if d.Reassigned != nil {
-				c.add(Error, s.Name, "Delete the pods that have a DeviceReassigned Event.",
-					"a holder of device %s of %s may have a device number that now belongs to %s", d.ID, r.Name, d.Reassigned.To)
-			}
 			for _, h := range d.Holders {
-				if h.Forgotten {
-					forgotten = true
-					c.add(Warning, s.Name, "Delete the pod. Until then nobody else is given the device.",
-						"the kubelet has lost its record that pod %s/%s holds device %s of %s", h.Namespace, h.Pod, d.ID, r.Name)
+				if devices.ReachesWrongHardware(h) {
+					c.add(Error, s.Name, "Delete the pod.", "pod %s/%s can reach hardware that is not its own: %s", h.Namespace, h.Pod, h.Broken.Message)
+				} else if h.Broken != nil {
+					c.add(Warning, s.Name, "Delete the pod.", "pod %s/%s cannot use device %s of %s: %s", h.Namespace, h.Pod, d.ID, r.Name, h.Broken.Message)
 				}
 			}
 		}
 	}
-	if !report.HoldersKnown && !forgotten {
-		c.add(Warning, s.Name, "Set distribution or kubelet.rootDir, where the pod-resources socket is.", "the kubelet does not say who holds devices")
+}
+
+func (s *nodeInfo) checkProblems(c *Check) {
+	const (
+		runtimeFix     = "Check that the container runtime is running, and set runtime.socket, or the plugin's --runtime-socket, to its socket."
+		holdersUnknown = "it is not known who holds devices, and running containers do not follow their hardware"
+	)
+	explained := s.devices.Status.HoldersKnown
+	for _, p := range s.devices.Status.Problems {
+		switch p.Source {
+		case v1alpha1.RuntimeSource:
+			explained = true
+			c.add(Warning, s.Name, runtimeFix, "%s: %s: %s", holdersUnknown, p.Source, p.Reason)
+		case v1alpha1.ReleaseSource:
+			explained = true
+			c.add(Warning, s.Name, "Run the same release of both. Devices are served meanwhile, but holders may be missing.", "%s", p.Reason)
+		default:
+			c.add(Warning, s.Name, "Fix it on the node or in the chart's values. Its last good values are kept until then.", "%s: %s", p.Source, p.Reason)
+		}
 	}
-	for _, p := range report.Problems {
-		c.add(Warning, s.Name, "Fix it on the node or in the chart's values. Its last good values are kept until then.", "%s: %s", p.Source, p.Reason)
+	if !explained {
+		c.add(Warning, s.Name, runtimeFix, "%s", holdersUnknown)
 	}
 }
 

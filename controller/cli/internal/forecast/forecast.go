@@ -138,7 +138,7 @@ func notesOf(a preview.Answer) []string {
 	case a.Problem != "":
 		return []string{"the node cannot tell, since " + a.Problem}
 	case !a.Report.Status.HoldersKnown && len(a.Report.Status.Resources) > 0:
-		return append(slices.Clip(a.Notes), "the kubelet does not say who holds what, so pods may be missing")
+		return append(slices.Clip(a.Notes), "the container runtime does not say who holds what, so pods may be missing")
 	}
 	return a.Notes
 }

@@ -18,19 +18,14 @@ func (r restrictions) allow(resource, namespace string) bool {
 	return !slices.ContainsFunc(r[resource], func(p *v1alpha1.DevicePolicy) bool { return !p.Spec.Allows(namespace) })
 }
 
-// staleHolders returns the holders that would be left with paths or numbers that their device no longer has.
-// Only these may be evicted.
+// staleHolders returns the holders that the change would break. Only these may be evicted.
 func (cs *ClusterState) staleHolders(before, after *v1alpha1.NodeDevices) (all []Pod) {
-	already := map[deviceKey]devices.Periods{}
-	for _, d := range devices.NewReport(before).Impaired {
-		already[deviceKey{d.Resource, d.ID}] = d.Periods()
-	}
-	pods := cs.Pods[before.Name]
+	old, pods := devicesIn(before), cs.Pods[before.Name]
 	for _, d := range devices.NewReport(after).Impaired {
-		if !d.Healthy || d.Withdrawn || d.Periods() == already[deviceKey{d.Resource, d.ID}] {
-			continue
-		}
 		for _, h := range d.Holders {
+			if !d.Healthy || d.Withdrawn || !isStale(h) || wasStale(old[deviceKey{d.Resource, d.ID}].Device, h) {
+				continue
+			}
 			i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Namespace == h.Namespace && pod.Name == h.Pod })
 			if i < 0 {
 				continue
@@ -39,12 +34,25 @@ func (cs *ClusterState) staleHolders(before, after *v1alpha1.NodeDevices) (all [
 			if d.ReplacePods && devices.Replaceable(metav1.GetControllerOf(&pods[i])) {
 				fate = Evicted
 			}
-			if reason := devices.StaleReason(&pods[i], &d, pods[i].CreationTimestamp.Time); reason != "" {
-				all = append(all, Pod{h.Namespace, h.Pod, before.Name, fate, reason})
-			}
+			all = append(all, Pod{h.Namespace, h.Pod, before.Name, fate, h.Broken.Message})
 		}
 	}
 	return all
+}
+
+func isStale(h v1alpha1.Holder) bool { return h.Broken != nil && h.Broken.Reason == v1alpha1.Stale }
+
+// wasStale reports whether a holder is already stale on a device, which may be nil.
+func wasStale(d *v1alpha1.Device, h v1alpha1.Holder) bool {
+	if d == nil {
+		return false
+	}
+	for _, old := range d.Holders {
+		if old.Namespace == h.Namespace && old.Pod == h.Pod && isStale(old) {
+			return true
+		}
+	}
+	return false
 }
 
 // deprivedHolders returns the holders that would keep their device, but could not get it again.

@@ -3,10 +3,8 @@
 package propose
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/rule"
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
@@ -83,17 +82,15 @@ func (k *kind) propose(served []v1alpha1.Resource) (all []Proposal) {
 	rest := slices.Clone(k.units)
 	for _, r := range served {
 		p := Proposal{Hardware: k.hardware, Resource: r.Name, ServedBy: r.Policy}
-		var files []v1alpha1.DeviceNode
 		rest = slices.DeleteFunc(rest, func(u unit) bool {
-			i := slices.IndexFunc(r.Devices, u.is)
-			if i >= 0 {
-				p.Places, files = append(p.Places, u.place), append(files, r.Devices[i].Nodes...)
+			isServed := slices.ContainsFunc(r.Devices, u.is)
+			if isServed {
+				p.Places = append(p.Places, u.place)
 			}
-			return i >= 0
+			return isServed
 		})
 		if len(p.Places) > 0 {
-			groups, notes := access(files)
-			p.PodSpec, p.Notes = podSpec(r.Name, groups), notes
+			p.PodSpec = podSpec(r.Name)
 			all = append(all, p)
 		}
 	}
@@ -109,11 +106,15 @@ func (k *kind) propose(served []v1alpha1.Resource) (all []Proposal) {
 	for _, u := range rest {
 		p.Places = append(p.Places, u.place)
 	}
-	p.PodSpec, p.Notes = podSpec(p.Resource, nil), slices.Clone(k.notes)
+	p.PodSpec, p.Notes = podSpec(p.Resource), slices.Clone(k.notes)
 	if len(all) > 0 {
-		p.Notes = append(p.Notes, "It also selects those that are served already. The higher priority gets each, then the first by name.")
+		p.Notes = append(p.Notes, "It also selects those that are served already. The higher priority gets each, then the older policy.")
 	}
-	p.Notes = append(p.Notes, "Once it is applied, run this again: the pod then gets the groups that own the device's files.")
+	for _, r := range served {
+		if len(r.Devices) == 1 && r.Devices[0].ID == devices.All {
+			p.Notes = append(p.Notes, "If DevicePolicy "+r.Policy+" matches these with allocation: All, this policy takes them from it.")
+		}
+	}
 	return append(all, p)
 }
 
@@ -123,30 +124,10 @@ func (u unit) is(d v1alpha1.Device) bool {
 		slices.ContainsFunc(u.names, func(name string) bool { return d.ID == deviceid.New(name) || strings.HasPrefix(d.ID, name+"/") })
 }
 
-// access returns the groups that a non-root user needs to open files, and a note if no group is enough.
-func access(files []v1alpha1.DeviceNode) (groups []int64, notes []string) {
-	const others, group = 0o006, 0o060
-	var closed []string
-	for _, file := range files {
-		switch mode, _ := strconv.ParseUint(file.Mode, 8, 32); { // An invalid mode is read as 0, which grants nothing.
-		case mode&others == others:
-		case mode&group == group:
-			groups = append(groups, file.Group)
-		default:
-			closed = append(closed, fmt.Sprintf("%s has mode %s", file.HostPath, file.Mode))
-		}
-	}
-	if len(closed) > 0 {
-		notes = append(notes, closed[0]+", so no group helps: set device_ownership_from_security_context in the container runtime.")
-	}
-	slices.Sort(groups)
-	return slices.Compact(groups), notes
-}
-
-func podSpec(name string, groups []int64) corev1.PodSpec {
+func podSpec(name string) corev1.PodSpec {
 	const user = int64(1000)
 	return corev1.PodSpec{
-		SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(user), RunAsGroup: new(user), SupplementalGroups: groups},
+		SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(user), RunAsGroup: new(user)},
 		Containers: []corev1.Container{{
 			Name:      "main",
 			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceName(name): resource.MustParse("1")}},

@@ -65,7 +65,7 @@ func usbKinds(instances []map[string]string) map[string]*kind {
 func (s *usbDevice) kind() *kind {
 	k := &kind{
 		name: strings.ToLower("usb-" + s.vendor + "-" + s.product), forPods: s.classes[0] != "09",
-		spec: policy.Spec{Devices: []policy.Entry{s.entry()}, Recovery: policy.RecoveryReplacePods},
+		spec: policy.Spec{Devices: []policy.Entry{s.entry()}},
 	}
 	what, known := usbClasses[s.classes[0]]
 	switch {
