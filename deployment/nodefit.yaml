@@ -490,6 +490,7 @@ spec:
                 enum:
                 - Spread
                 - Pack
+                - All
                 type: string
               api:
                 description: |-
@@ -501,8 +502,8 @@ spec:
                 type: string
               cdi:
                 description: |-
-                  CDI hands the device files over through the Container Device Interface, which lets
-                  a container that is not root open them. The default is the plugin's --cdi. DRA always uses CDI.
+                  CDI says whether to hand the device files over through the Container Device Interface. The
+                  default is the plugin's --cdi or else to do so where the runtime has it on. DRA always uses CDI.
                 type: boolean
               deviceEnv:
                 additionalProperties:
@@ -756,8 +757,8 @@ spec:
                       x-kubernetes-list-type: atomic
                     extraPaths:
                       description: |-
-                        ExtraPaths come with every device of the entry, and are never exclusive. A
-                        glob gives all its matches.
+                        ExtraPaths come with every device of the entry, and are never exclusive. A glob gives
+                        all its matches. A file that another policy serves with one share is left out.
                       items:
                         description: Path is one member of a group of device nodes.
                         properties:
@@ -1034,6 +1035,13 @@ spec:
                           maxItems: 64
                           type: array
                           x-kubernetes-list-type: atomic
+                        identity:
+                          description: Identity says what makes a device the same
+                            one when it comes back. The default is Serial.
+                          enum:
+                          - Serial
+                          - Port
+                          type: string
                         interfaces:
                           description: |-
                             Interfaces makes a device of each interface with one of these numbers, such
@@ -1204,13 +1212,13 @@ spec:
               priority:
                 description: |-
                   Priority decides which policy gets hardware that several
-                  reach. The higher one wins, then the first by name.
+                  reach. The higher one wins, then the older, then the first by name.
                 format: int32
                 type: integer
               recovery:
                 description: |-
                   Recovery says what is done about pods that have lost their device for good.
-                  The default is None.
+                  The default is ReplacePods.
                 enum:
                 - None
                 - ReplacePods
@@ -1232,6 +1240,11 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              udev:
+                description: |-
+                  Udev also gives a container its devices under the kernel's names, with udev's links to
+                  them, their entries in /run/udev/data and their udev events.
+                type: boolean
             required:
             - devices
             type: object
@@ -2440,8 +2453,8 @@ spec:
                 type: integer
               holdersKnown:
                 description: |-
-                  HoldersKnown is false while the kubelet does not say who holds what, or has
-                  forgotten a holder. Any holders shown are then the last that were known.
+                  HoldersKnown is false while the container runtime does not answer.
+                  Any holders shown are then the last that were known.
                 type: boolean
               previews:
                 description: Previews are the node's answers to the Previews that
@@ -2490,8 +2503,12 @@ spec:
                                 many shares it has.
                               properties:
                                 conflict:
-                                  description: Conflict is true when the kubelet shows
-                                    one share in two pods.
+                                  description: Conflict is true when the kubelet has
+                                    given one share to two pods.
+                                  type: boolean
+                                gone:
+                                  description: Gone is true while its hardware is
+                                    not on the node.
                                   type: boolean
                                 healthy:
                                   description: Healthy is true when the device can
@@ -2504,27 +2521,43 @@ spec:
                                     description: Holder is a container that holds
                                       a device.
                                     properties:
+                                      broken:
+                                        description: Broken says why only a new pod
+                                          would have the right hardware.
+                                        properties:
+                                          message:
+                                            description: Message says the same in
+                                              a sentence.
+                                            type: string
+                                          reason:
+                                            description: BreakageReason is WrongHardware,
+                                              Stale or NeverStarted.
+                                            type: string
+                                        required:
+                                        - message
+                                        - reason
+                                        type: object
                                       claim:
                                         description: Claim names the ResourceClaim
                                           through which it holds the device, if any.
                                         type: string
                                       container:
-                                        description: Container is empty if the kubelet
-                                          does not say which of the pod's containers
-                                          use a claim.
+                                        description: Container is empty until a container
+                                          of the pod uses its claim.
                                         type: string
-                                      forgotten:
-                                        description: Forgotten is true when the kubelet
-                                          has lost its record of this holder.
-                                        type: boolean
+                                      losses:
+                                        description: |-
+                                          Losses counts the times that the device has gone while this pod held it. It has
+                                          returned as often, or once less if it is gone now.
+                                        format: int64
+                                        type: integer
                                       namespace:
                                         type: string
                                       pod:
                                         type: string
-                                      preparedAt:
-                                        description: PreparedAt is when that claim
-                                          was given its container paths.
-                                        format: date-time
+                                      podUID:
+                                        description: PodUID tells the pod from others
+                                          that have had its name.
                                         type: string
                                       shares:
                                         description: |-
@@ -2545,6 +2578,11 @@ spec:
                                   description: ID is the kubelet's ID for the first
                                     share.
                                   type: string
+                                losses:
+                                  description: Losses counts the times that its hardware
+                                    has gone while it was listed.
+                                  format: int64
+                                  type: integer
                                 nodes:
                                   description: Nodes are what a container gets.
                                   items:
@@ -2597,57 +2635,21 @@ spec:
                                     type: integer
                                   type: array
                                   x-kubernetes-list-type: atomic
-                                pathsChangedAt:
-                                  description: |-
-                                    PathsChangedAt is when its container paths last changed. A pod that was
-                                    admitted earlier keeps the old ones, even across container restarts.
-                                  format: date-time
-                                  type: string
-                                pathsChangedFrom:
-                                  description: |-
-                                    PathsChangedFrom is set when the device has earlier container paths again. A
-                                    pod that was admitted before this time has the right ones.
-                                  format: date-time
-                                  type: string
                                 reason:
                                   description: Reason says why it is not healthy.
                                   type: string
                                 reassigned:
                                   description: |-
-                                    Reassigned is set while a holder may have a device number that now belongs to
+                                    Reassigned is set while a holder has a device number that now belongs to
                                     other hardware.
                                   properties:
-                                    from:
-                                      description: From is when the device got the
-                                        number. It is unset if the device always had
-                                        it.
-                                      format: date-time
-                                      type: string
                                     to:
                                       description: To names the hardware that has
                                         the number now.
                                       type: string
-                                    until:
-                                      description: Until is when the device lost the
-                                        number.
-                                      format: date-time
-                                      type: string
                                   required:
                                   - to
-                                  - until
                                   type: object
-                                renumberedAt:
-                                  description: |-
-                                    RenumberedAt is when its device numbers last changed. A container that
-                                    started earlier still has the old ones.
-                                  format: date-time
-                                  type: string
-                                renumberedFrom:
-                                  description: |-
-                                    RenumberedFrom is set when the device has earlier numbers again. A container
-                                    that started before this time has the right ones.
-                                  format: date-time
-                                  type: string
                                 shares:
                                   description: Shares is how many containers may hold
                                     it at once.
@@ -2797,8 +2799,12 @@ spec:
                           shares it has.
                         properties:
                           conflict:
-                            description: Conflict is true when the kubelet shows one
-                              share in two pods.
+                            description: Conflict is true when the kubelet has given
+                              one share to two pods.
+                            type: boolean
+                          gone:
+                            description: Gone is true while its hardware is not on
+                              the node.
                             type: boolean
                           healthy:
                             description: Healthy is true when the device can be handed
@@ -2810,26 +2816,42 @@ spec:
                             items:
                               description: Holder is a container that holds a device.
                               properties:
+                                broken:
+                                  description: Broken says why only a new pod would
+                                    have the right hardware.
+                                  properties:
+                                    message:
+                                      description: Message says the same in a sentence.
+                                      type: string
+                                    reason:
+                                      description: BreakageReason is WrongHardware,
+                                        Stale or NeverStarted.
+                                      type: string
+                                  required:
+                                  - message
+                                  - reason
+                                  type: object
                                 claim:
                                   description: Claim names the ResourceClaim through
                                     which it holds the device, if any.
                                   type: string
                                 container:
-                                  description: Container is empty if the kubelet does
-                                    not say which of the pod's containers use a claim.
+                                  description: Container is empty until a container
+                                    of the pod uses its claim.
                                   type: string
-                                forgotten:
-                                  description: Forgotten is true when the kubelet
-                                    has lost its record of this holder.
-                                  type: boolean
+                                losses:
+                                  description: |-
+                                    Losses counts the times that the device has gone while this pod held it. It has
+                                    returned as often, or once less if it is gone now.
+                                  format: int64
+                                  type: integer
                                 namespace:
                                   type: string
                                 pod:
                                   type: string
-                                preparedAt:
-                                  description: PreparedAt is when that claim was given
-                                    its container paths.
-                                  format: date-time
+                                podUID:
+                                  description: PodUID tells the pod from others that
+                                    have had its name.
                                   type: string
                                 shares:
                                   description: |-
@@ -2849,6 +2871,11 @@ spec:
                           id:
                             description: ID is the kubelet's ID for the first share.
                             type: string
+                          losses:
+                            description: Losses counts the times that its hardware
+                              has gone while it was listed.
+                            format: int64
+                            type: integer
                           nodes:
                             description: Nodes are what a container gets.
                             items:
@@ -2900,55 +2927,21 @@ spec:
                               type: integer
                             type: array
                             x-kubernetes-list-type: atomic
-                          pathsChangedAt:
-                            description: |-
-                              PathsChangedAt is when its container paths last changed. A pod that was
-                              admitted earlier keeps the old ones, even across container restarts.
-                            format: date-time
-                            type: string
-                          pathsChangedFrom:
-                            description: |-
-                              PathsChangedFrom is set when the device has earlier container paths again. A
-                              pod that was admitted before this time has the right ones.
-                            format: date-time
-                            type: string
                           reason:
                             description: Reason says why it is not healthy.
                             type: string
                           reassigned:
                             description: |-
-                              Reassigned is set while a holder may have a device number that now belongs to
+                              Reassigned is set while a holder has a device number that now belongs to
                               other hardware.
                             properties:
-                              from:
-                                description: From is when the device got the number.
-                                  It is unset if the device always had it.
-                                format: date-time
-                                type: string
                               to:
                                 description: To names the hardware that has the number
                                   now.
                                 type: string
-                              until:
-                                description: Until is when the device lost the number.
-                                format: date-time
-                                type: string
                             required:
                             - to
-                            - until
                             type: object
-                          renumberedAt:
-                            description: |-
-                              RenumberedAt is when its device numbers last changed. A container that
-                              started earlier still has the old ones.
-                            format: date-time
-                            type: string
-                          renumberedFrom:
-                            description: |-
-                              RenumberedFrom is set when the device has earlier numbers again. A container
-                              that started before this time has the right ones.
-                            format: date-time
-                            type: string
                           shares:
                             description: Shares is how many containers may hold it
                               at once.
@@ -3065,8 +3058,12 @@ spec:
                           shares it has.
                         properties:
                           conflict:
-                            description: Conflict is true when the kubelet shows one
-                              share in two pods.
+                            description: Conflict is true when the kubelet has given
+                              one share to two pods.
+                            type: boolean
+                          gone:
+                            description: Gone is true while its hardware is not on
+                              the node.
                             type: boolean
                           healthy:
                             description: Healthy is true when the device can be handed
@@ -3078,26 +3075,42 @@ spec:
                             items:
                               description: Holder is a container that holds a device.
                               properties:
+                                broken:
+                                  description: Broken says why only a new pod would
+                                    have the right hardware.
+                                  properties:
+                                    message:
+                                      description: Message says the same in a sentence.
+                                      type: string
+                                    reason:
+                                      description: BreakageReason is WrongHardware,
+                                        Stale or NeverStarted.
+                                      type: string
+                                  required:
+                                  - message
+                                  - reason
+                                  type: object
                                 claim:
                                   description: Claim names the ResourceClaim through
                                     which it holds the device, if any.
                                   type: string
                                 container:
-                                  description: Container is empty if the kubelet does
-                                    not say which of the pod's containers use a claim.
+                                  description: Container is empty until a container
+                                    of the pod uses its claim.
                                   type: string
-                                forgotten:
-                                  description: Forgotten is true when the kubelet
-                                    has lost its record of this holder.
-                                  type: boolean
+                                losses:
+                                  description: |-
+                                    Losses counts the times that the device has gone while this pod held it. It has
+                                    returned as often, or once less if it is gone now.
+                                  format: int64
+                                  type: integer
                                 namespace:
                                   type: string
                                 pod:
                                   type: string
-                                preparedAt:
-                                  description: PreparedAt is when that claim was given
-                                    its container paths.
-                                  format: date-time
+                                podUID:
+                                  description: PodUID tells the pod from others that
+                                    have had its name.
                                   type: string
                                 shares:
                                   description: |-
@@ -3117,6 +3130,11 @@ spec:
                           id:
                             description: ID is the kubelet's ID for the first share.
                             type: string
+                          losses:
+                            description: Losses counts the times that its hardware
+                              has gone while it was listed.
+                            format: int64
+                            type: integer
                           nodes:
                             description: Nodes are what a container gets.
                             items:
@@ -3168,55 +3186,21 @@ spec:
                               type: integer
                             type: array
                             x-kubernetes-list-type: atomic
-                          pathsChangedAt:
-                            description: |-
-                              PathsChangedAt is when its container paths last changed. A pod that was
-                              admitted earlier keeps the old ones, even across container restarts.
-                            format: date-time
-                            type: string
-                          pathsChangedFrom:
-                            description: |-
-                              PathsChangedFrom is set when the device has earlier container paths again. A
-                              pod that was admitted before this time has the right ones.
-                            format: date-time
-                            type: string
                           reason:
                             description: Reason says why it is not healthy.
                             type: string
                           reassigned:
                             description: |-
-                              Reassigned is set while a holder may have a device number that now belongs to
+                              Reassigned is set while a holder has a device number that now belongs to
                               other hardware.
                             properties:
-                              from:
-                                description: From is when the device got the number.
-                                  It is unset if the device always had it.
-                                format: date-time
-                                type: string
                               to:
                                 description: To names the hardware that has the number
                                   now.
                                 type: string
-                              until:
-                                description: Until is when the device lost the number.
-                                format: date-time
-                                type: string
                             required:
                             - to
-                            - until
                             type: object
-                          renumberedAt:
-                            description: |-
-                              RenumberedAt is when its device numbers last changed. A container that
-                              started earlier still has the old ones.
-                            format: date-time
-                            type: string
-                          renumberedFrom:
-                            description: |-
-                              RenumberedFrom is set when the device has earlier numbers again. A container
-                              that started before this time has the right ones.
-                            format: date-time
-                            type: string
                           shares:
                             description: Shares is how many containers may hold it
                               at once.
@@ -3865,24 +3849,30 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: plugin
-          image: "ghcr.io/nodefit/nodefit:0.2.0"
+          image: ghcr.io/nodefit/nodefit:0.2.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
+          # It changes running containers. allowPrivilegeEscalation cannot be false with SYS_ADMIN.
           securityContext:
-            allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+              add: [SYS_ADMIN, SYS_PTRACE, MKNOD, NET_ADMIN, SETUID, SETGID, SYS_CHROOT]
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
           command: [/nodefit-plugin]
           args:
             - --host-root=/host
             - --config=/etc/nodefit/plugin.yaml
             - --state-dir=/var/lib/nodefit
             - --device-plugin-dir=/var/lib/kubelet/device-plugins
+            - --kubelet-root-dir=/var/lib/kubelet
+            - --runtime-root=/host
+            - --live=true
+            - --proc-dir=/host-proc
             - --log-level=info
             - "--allow-path=/dev"
             - "--allow-path=/run/udev/data"
-            - --cdi=false
             - --cdi-dir=/var/run/cdi
             - --plugin-registry-dir=/plugins_registry
           env:
@@ -3914,11 +3904,14 @@ spec:
               memory: 24Mi
           volumeMounts:
             - {name: state, mountPath: "/var/lib/nodefit"}
+            # Without the propagation, this container would keep other pods' volumes mounted after they have gone.
+            - {name: kubelet, mountPath: "/var/lib/kubelet", readOnly: true, mountPropagation: HostToContainer}
             - {name: device-plugins, mountPath: "/var/lib/kubelet/device-plugins"}
+            - {name: proc, mountPath: /host-proc, readOnly: true}
             - {name: cdi, mountPath: /var/run/cdi}
             - {name: plugin-registry, mountPath: /plugins_registry}
             - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
-            # The host's mount table shows which disks it uses. The rest of its /proc stays out of sight.
+            # The host's mount table shows which disks it uses.
             - {name: mounts, mountPath: /host/proc/1/mountinfo, readOnly: true}
             - {name: plugin-config, mountPath: /etc/nodefit, readOnly: true}
             - {name: features, mountPath: /host/etc/kubernetes/node-feature-discovery/features.d, readOnly: true}
@@ -3935,10 +3928,10 @@ spec:
               mountPath: "/host/lib"
               readOnly: true
               recursiveReadOnly: IfPossible
-            - name: host-run-udev-f1cab5
-              mountPath: "/host/run/udev"
+            - name: host-run-b3d46f
+              mountPath: "/host/run"
               readOnly: true
-              recursiveReadOnly: IfPossible
+              mountPropagation: HostToContainer
             - name: host-sys-0bb7b4
               mountPath: "/host/sys"
               readOnly: true
@@ -3960,13 +3953,10 @@ spec:
           args:
             - --namespace=nodefit
             - --state-dir=/var/lib/nodefit
-            - --device-plugin-dir=/var/lib/kubelet/device-plugins
             - --kubelet-root-dir=/var/lib/kubelet
-            - --pod-logs-dir=/var/log/pods
             - --features=true
             - --dra=true
             - --topology=true
-            - --watch-kubelet-state=true
             - --listen=[$(HOST_IP)]:29817
             - --log-level=info
           env:
@@ -3998,23 +3988,19 @@ spec:
               memory: 32Mi
           volumeMounts:
             - {name: state, mountPath: "/var/lib/nodefit", readOnly: true}
-            - name: kubelet
-              mountPath: "/var/lib/kubelet"
-              readOnly: true
-              # Without it, this container would keep other pods' volumes mounted after they have gone.
-              mountPropagation: HostToContainer
-            - {name: device-plugins, mountPath: "/var/lib/kubelet/device-plugins", readOnly: true}
-            - {name: pod-logs, mountPath: "/var/log/pods", readOnly: true}
+            - {name: pod-resources, mountPath: "/var/lib/kubelet/pod-resources", readOnly: true}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       volumes:
         - name: state
           hostPath: {path: "/var/lib/nodefit", type: DirectoryOrCreate}
+        - name: pod-resources
+          hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}
         - name: device-plugins
           hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
         - name: kubelet
           hostPath: {path: "/var/lib/kubelet", type: Directory}
-        - name: pod-logs
-          hostPath: {path: "/var/log/pods", type: DirectoryOrCreate}
+        - name: proc
+          hostPath: {path: /proc, type: Directory}
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         - name: plugin-registry
@@ -4035,8 +4021,8 @@ spec:
           hostPath: {path: "/dev", type: Directory}
         - name: host-lib-4b2f44
           hostPath: {path: "/lib", type: DirectoryOrCreate}
-        - name: host-run-udev-f1cab5
-          hostPath: {path: "/run/udev", type: DirectoryOrCreate}
+        - name: host-run-b3d46f
+          hostPath: {path: "/run", type: Directory}
         - name: host-sys-0bb7b4
           hostPath: {path: "/sys", type: Directory}
         - name: host-usr-lib-5289cd

@@ -7,4 +7,3 @@ spec:
   devices:
   - usb: {classes: ["0e"]}
     expose: [video]
-  recovery: ReplacePods

@@ -1,5 +1,5 @@
 # A USB Coral. Its first user loads its firmware, and it comes back with other IDs under another number:
-# so both are selected, and that first pod is replaced.
+# so both are selected, and the running container follows it.
 apiVersion: nodefit.io/v1alpha1
 kind: DevicePolicy
 metadata:
@@ -8,4 +8,3 @@ spec:
   devices:
   - usb: {vendors: ["1a6e"], products: ["089a"]}
   - usb: {vendors: ["18d1"], products: ["9302"]}
-  recovery: ReplacePods

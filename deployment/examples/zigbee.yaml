@@ -8,4 +8,3 @@ spec:
   - usb: {vendors: ["10c4"], products: ["ea60"]}
     expose: [tty]
     containerPath: /dev/zigbee
-  recovery: ReplacePods

@@ -42,7 +42,7 @@ dra:
   # on a node with no such policy. Only one installation in a cluster may use it.
   enabled: true
 
-# k0s, k3s, microk8s, openshift or talos. Fills in the kubelet's paths that are empty below.
+# k0s, k3s, microk8s, openshift or talos. Fills in the kubelet's and the runtime's paths that are empty below.
 distribution: ""
 
 # Whether this release owns the CRDs of each API group. Uninstalling never deletes them.
@@ -67,19 +67,21 @@ kubelet:
   rootDir: ""
   # Not moved by --root-dir.
   devicePluginDir: /var/lib/kubelet/device-plugins
-  # Mount all of rootDir, read-only, in the companion, which then sees CPU and memory allocations, and holders' restarts, at once.
-  # That directory also holds every pod's secrets. If false, only its pod-resources directory is mounted.
+  # Mount all of rootDir, read-only, in the plugin, which then sees CPU and memory allocations at once, and reads config.yaml.
+  # That directory also holds every pod's secrets. The companion mounts only its pod-resources directory, and only for the topology.
   watchState: true
-  # The kubelet's podLogsDir, mounted read-only in the companion. Only names are read there, to tell which pod an init
-  # container with a device is in, and when a holder exits. It holds every pod's logs. If "", it is not mounted.
-  podLogsDir: /var/log/pods
-  # The kubelet's --config and --config-dir, which give the topology manager's settings. With neither, config.yaml in
-  # rootDir is read, if watchState mounts it. A configFile that needs a mount of its own must exist on every node.
+  # The kubelet's --config and --config-dir, which give the topology manager's settings. They are mounted in the companion,
+  # so a configFile must exist on every node. With neither, the plugin reads config.yaml in rootDir, if watchState mounts it.
   configFile: ""
   configDir: ""
   # Ask the kubelet, at this port, in place of reading files. The cluster's authority must have signed its certificate.
   configz: false
   port: 10250
+
+runtime:
+  # The container runtime's CRI socket on the host, from which the plugin learns who holds each device. If it is empty, the
+  # plugin looks where containerd, CRI-O, cri-dockerd, k0s, k3s and RKE2 have theirs.
+  socket: ""
 
 # The DaemonSet, whose pod holds the plugin and the companion.
 node:
@@ -98,7 +100,7 @@ node:
   serviceAccountAnnotations: {}
   podLabels: {}
   podAnnotations: {}
-  # Both containers run as root, with no capabilities, because root owns the kubelet's sockets.
+  # Both containers run as root, because root owns the kubelet's sockets. Only plugin.live adds capabilities.
   podSecurityContext:
     runAsUser: 0
     runAsGroup: 0
@@ -109,13 +111,17 @@ plugin:
   # Turn this off where every node runs the plugin as a systemd unit: see docs/install.md. The pod then holds the
   # companion alone, and the rest of these values have no effect.
   enabled: true
-  # The host paths that a DevicePolicy may hand out. Those outside /dev, /sys and /run/udev are mounted too, and are
+  # Keep the devices of running containers right as hardware goes and returns. The plugin's container then has the host's /proc
+  # and the capabilities to enter other containers, and AppArmor and SELinux do not confine it. If false, it has none of
+  # that, and pods are replaced instead.
+  live: true
+  # The host paths that a DevicePolicy may hand out. Those outside /dev, /sys and /run are mounted too, and are
   # created as directories if they do not exist.
   allowPaths:
     - /dev
     - /run/udev/data
-  # Hand devices over through CDI, unless a policy says otherwise. containerd 1.7 needs enable_cdi = true for that.
-  cdi: false
+  # Whether to hand devices over through CDI, unless a policy says otherwise. If null, the plugin does where the runtime has it on.
+  cdi: null
   # The kinds of vendors' CDI specs that a DevicePolicy may serve, such as nvidia.com/gpu. Such a spec can carry mounts
   # and hooks, which allowPaths does not limit.
   allowCDIKinds: []

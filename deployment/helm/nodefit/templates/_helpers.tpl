@@ -106,12 +106,24 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end -}}
 
+{{/* The host path of the container runtime's socket, or empty if the plugin is to look for it. /var/run is a link to /run. */}}
+{{- define "nodefit.runtimeSocket" -}}
+{{- $socket := (.Values.runtime).socket | default "" -}}
+{{- if and (not $socket) (eq (.Values.distribution | default "") "microk8s") -}}
+  {{- $socket = "/var/snap/microk8s/common/run/containerd.sock" -}}
+{{- end -}}
+{{- regexReplaceAll "^/var/run/" $socket "/run/" -}}
+{{- end -}}
+
 {{/* The host directories that the plugin reads under /host, as JSON: path to hostPath type. */}}
 {{- define "nodefit.hostDirs" -}}
-{{- $dirs := dict "/dev" "Directory" "/sys" "Directory" "/run/udev" "DirectoryOrCreate" -}}
+{{- $dirs := dict "/dev" "Directory" "/sys" "Directory" "/run" "Directory" -}}
 {{- $kernelDirs := .Values.plugin.kernelDirs | default list -}}
 {{- if eq (.Values.distribution | default "") "talos" }}{{ $kernelDirs = without $kernelDirs "/boot" }}{{ end -}}
-{{- range $path := concat .Values.plugin.allowPaths $kernelDirs | compact | sortAlpha -}}
+{{- /* The runtime makes its socket anew at each start, so a mount of the file would go stale. */ -}}
+{{- $socketDirs := list -}}
+{{- with include "nodefit.runtimeSocket" . }}{{ $socketDirs = list (dir .) }}{{ end -}}
+{{- range $path := concat .Values.plugin.allowPaths $kernelDirs $socketDirs | compact | sortAlpha -}}
   {{- $path = clean $path -}}
   {{- if or (not (isAbs $path)) (eq $path "/") -}}
     {{- fail (printf "plugin.allowPaths and plugin.kernelDirs take absolute paths other than /, not %q" $path) -}}

@@ -5,7 +5,7 @@
 
 {{/*
 The kubelet values as JSON, with the distribution's in place of empty ones. configMounts is added: the host paths, with
-their hostPath types, that the companion needs for the kubelet's settings and does not have otherwise.
+their hostPath types, that the companion needs for the kubelet's settings.
 */}}
 {{- define "nodefit.kubelet" -}}
 {{- $presets := dict
@@ -26,7 +26,7 @@ their hostPath types, that the companion needs for the kubelet's settings and do
 {{- range $key, $type := dict "rootDir" "" "configFile" "File" "configDir" "DirectoryOrCreate" -}}
   {{- with get $kubelet $key -}}
     {{- if not (isAbs .) }}{{ fail (printf "kubelet.%s takes an absolute path, not %q" $key .) }}{{ end -}}
-    {{- if or (not $type) (not $fromFiles) (and $kubelet.watchState (hasPrefix (print (clean $kubelet.rootDir) "/") (clean .))) -}}
+    {{- if or (not $type) (not $fromFiles) -}}
     {{- else if eq . "/run/k0s/kubelet/config.yaml" -}}
       {{- /* Not every k0s has it, and a missing file would keep the pod from starting. */ -}}
       {{- $_ := set $mounts (dir .) "DirectoryOrCreate" -}}

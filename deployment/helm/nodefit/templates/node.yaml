@@ -1,7 +1,10 @@
 {{- $component := list . "node" -}}
 {{- $stateDir := .Values.node.stateDir -}}
 {{- $kubelet := include "nodefit.kubelet" . | fromJson -}}
-{{- $kubeletDir := ternary $kubelet.rootDir (print $kubelet.rootDir "/pod-resources") $kubelet.watchState -}}
+{{- $topology := include "nodefit.topology" . -}}
+{{- $podResources := print $kubelet.rootDir "/pod-resources" -}}
+{{- /* An upgrade with --reuse-values from 0.2.0 has no such value. */ -}}
+{{- $live := dig "live" true .Values.plugin -}}
 {{- $hostDirs := include "nodefit.hostDirs" . | fromJson -}}
 {{- if not .Values.plugin.allowPaths }}{{ fail "plugin.allowPaths may not be empty: the plugin would fall back to its defaults" }}{{ end -}}
 apiVersion: apps/v1
@@ -30,18 +33,41 @@ spec:
       containers:
         {{- if .Values.plugin.enabled }}
         - name: plugin
+          {{- if $live }}
+          {{- omit (include "nodefit.container" . | fromYaml) "securityContext" | toYaml | nindent 10 }}
+          # It changes running containers. allowPrivilegeEscalation cannot be false with SYS_ADMIN.
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [SYS_ADMIN, SYS_PTRACE, MKNOD, NET_ADMIN, SETUID, SETGID, SYS_CHROOT]
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
+          {{- else }}
           {{- include "nodefit.container" . | nindent 10 }}
+          {{- end }}
           command: [/nodefit-plugin]
           args:
             - --host-root=/host
             - --config=/etc/nodefit/plugin.yaml
             - --state-dir={{ $stateDir }}
             - --device-plugin-dir={{ $kubelet.devicePluginDir }}
+            - --kubelet-root-dir={{ if $kubelet.watchState }}{{ $kubelet.rootDir }}{{ end }}
+            - --runtime-root=/host
+            {{- with include "nodefit.runtimeSocket" . }}
+            - {{ print "--runtime-socket=" . | quote }}
+            {{- end }}
+            - --live={{ $live }}
+            {{- if $live }}
+            - --proc-dir=/host-proc
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.plugin.allowPaths }}
             - {{ print "--allow-path=" . | quote }}
             {{- end }}
-            - --cdi={{ .Values.plugin.cdi | default false }}
+            {{- if kindIs "bool" .Values.plugin.cdi }}
+            - --cdi={{ .Values.plugin.cdi }}
+            {{- end }}
             - --cdi-dir=/var/run/cdi
             {{- range .Values.plugin.allowCDIKinds }}
             - {{ print "--allow-cdi-kind=" . | quote }}
@@ -78,7 +104,14 @@ spec:
             {{- toYaml .Values.plugin.resources | nindent 12 }}
           volumeMounts:
             - {name: state, mountPath: {{ quote $stateDir }}}
+            {{- if $kubelet.watchState }}
+            # Without the propagation, this container would keep other pods' volumes mounted after they have gone.
+            - {name: kubelet, mountPath: {{ quote $kubelet.rootDir }}, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
             - {name: device-plugins, mountPath: {{ quote $kubelet.devicePluginDir }}}
+            {{- if $live }}
+            - {name: proc, mountPath: /host-proc, readOnly: true}
+            {{- end }}
             - {name: cdi, mountPath: /var/run/cdi}
             {{- if .Values.plugin.allowCDIKinds }}
             - {name: cdi, mountPath: /host/var/run/cdi, readOnly: true}
@@ -88,7 +121,7 @@ spec:
             - {name: plugin-registry, mountPath: /plugins_registry}
             {{- end }}
             - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
-            # The host's mount table shows which disks it uses. The rest of its /proc stays out of sight.
+            # The host's mount table shows which disks it uses.
             - {name: mounts, mountPath: /host/proc/1/mountinfo, readOnly: true}
             - {name: plugin-config, mountPath: /etc/nodefit, readOnly: true}
             {{- if .Values.plugin.featuresDir }}
@@ -101,8 +134,8 @@ spec:
             - name: {{ include "nodefit.hostVolume" $path }}
               mountPath: {{ print "/host" $path | quote }}
               readOnly: true
-              {{- /* Mounts that the host makes later would arrive writable; only those in allowed paths matter. */}}
-              {{- if not (has $path (concat (list "/sys" "/run/udev") ($.Values.plugin.kernelDirs | default list))) }}
+              {{- /* Mounts that the host makes later would arrive writable; only those in allowed paths matter. /run needs them too, or it would keep containers' mounts. */}}
+              {{- if not (has $path (concat (list "/sys") ($.Values.plugin.kernelDirs | default list))) }}
               mountPropagation: HostToContainer
               {{- else }}
               recursiveReadOnly: IfPossible
@@ -118,16 +151,13 @@ spec:
           args:
             - --namespace={{ .Release.Namespace }}
             - --state-dir={{ $stateDir }}
-            - --device-plugin-dir={{ $kubelet.devicePluginDir }}
             - --kubelet-root-dir={{ $kubelet.rootDir }}
-            - --pod-logs-dir={{ $kubelet.podLogsDir | default "" }}
             - --features={{ .Values.features.enabled }}
             - --dra={{ include "nodefit.dra" . | default "false" }}
             {{- if dig "noPublish" false (.Values.controller.config | default dict) }}
             - --nfd-label=false
             {{- end }}
             {{- include "nodefit.topologyArgs" . | nindent 12 }}
-            - --watch-kubelet-state={{ $kubelet.watchState }}
             - --listen=[{{ .Values.companion.address | default "$(HOST_IP)" }}]:{{ .Values.companion.port }}
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.companion.extraArgs }}
@@ -151,16 +181,8 @@ spec:
           volumeMounts:
             {{- /* It hands HostSetups to nodefit-setup through a file there. */}}
             - {name: state, mountPath: {{ quote $stateDir }}, readOnly: {{ not (.Values.setup).enabled }}}
-            - name: kubelet
-              mountPath: {{ quote $kubeletDir }}
-              readOnly: true
-              {{- if $kubelet.watchState }}
-              # Without it, this container would keep other pods' volumes mounted after they have gone.
-              mountPropagation: HostToContainer
-              {{- end }}
-            - {name: device-plugins, mountPath: {{ quote $kubelet.devicePluginDir }}, readOnly: true}
-            {{- with $kubelet.podLogsDir }}
-            - {name: pod-logs, mountPath: {{ quote . }}, readOnly: true}
+            {{- if $topology }}
+            - {name: pod-resources, mountPath: {{ quote $podResources }}, readOnly: true}
             {{- end }}
             {{- range $path, $_ := $kubelet.configMounts }}
             - {name: {{ include "nodefit.hostVolume" (print "/kubelet" $path) }}, mountPath: {{ quote $path }}, readOnly: true}
@@ -172,15 +194,21 @@ spec:
       volumes:
         - name: state
           hostPath: {path: {{ quote $stateDir }}, type: DirectoryOrCreate}
-        - name: device-plugins
-          hostPath: {path: {{ quote $kubelet.devicePluginDir }}, type: Directory}
-        - name: kubelet
-          hostPath: {path: {{ quote $kubeletDir }}, type: Directory}
-        {{- with $kubelet.podLogsDir }}
-        - name: pod-logs
-          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+        {{- if $topology }}
+        - name: pod-resources
+          hostPath: {path: {{ quote $podResources }}, type: Directory}
         {{- end }}
         {{- if .Values.plugin.enabled }}
+        - name: device-plugins
+          hostPath: {path: {{ quote $kubelet.devicePluginDir }}, type: Directory}
+        {{- if $kubelet.watchState }}
+        - name: kubelet
+          hostPath: {path: {{ quote $kubelet.rootDir }}, type: Directory}
+        {{- end }}
+        {{- if $live }}
+        - name: proc
+          hostPath: {path: /proc, type: Directory}
+        {{- end }}
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         {{- if .Values.plugin.allowCDIKinds }}
