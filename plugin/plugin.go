@@ -10,10 +10,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/program"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/daemon"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 	"github.com/nodefit/nodefit/plugin/internal/scan"
@@ -38,11 +40,20 @@ Commands:
   probe   ask a running plugin whether it is alive or ready`)
 	common := addHostFlags(flags)
 	options := daemon.Options{}
-	flags.StringVar(&options.DevicePluginDir, "device-plugin-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device-plugin `directory`")
+	flags.StringVar(&options.Kubelet.DevicePluginDir, "device-plugin-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device-plugin `directory`")
 	flags.StringVar(&options.StateDir, "state-dir", defaultStateDir, "`directory` for what outlives a restart; the container runtime must see it at the same path")
 	flags.StringVar(&options.PluginRegistryDir, "plugin-registry-dir", "/var/lib/kubelet/plugins_registry", "`directory` in which the kubelet looks for DRA drivers")
 	flags.StringVar(&options.CDIDir, "cdi-dir", "", "`directory` in which to write CDI specs, if not /var/run/cdi under --host-root")
-	flags.BoolVar(&options.CDI, "cdi", false, "hand devices over through CDI, unless a policy says otherwise")
+	flags.BoolFunc("cdi", "hand devices over through CDI, unless a policy says otherwise (default: if the runtime has CDI on)", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		options.CDI = &on
+		return err
+	})
+	flags.StringVar(&options.Kubelet.RootDir, "kubelet-root-dir", "/var/lib/kubelet", "the kubelet's root `directory`, whose state files are watched; empty to leave it unread")
+	socket := flags.String("runtime-socket", "", "`path` of the container runtime's socket, if it is in none of the usual places")
+	flags.StringVar(&options.Runtime.Root, "runtime-root", "", "`directory` under which the host has that socket, if not --host-root")
+	flags.BoolVar(&options.Live, "live", true, "keep the devices of running containers right; if false, their pods are replaced instead")
+	flags.StringVar(&options.ProcDir, "proc-dir", "/proc", "`directory` that has the host's /proc, for --live")
 	err := flags.Parse(args, stdout)
 	if err != nil {
 		return err
@@ -50,6 +61,10 @@ Commands:
 	options.Inputs, err = common.inputs()
 	if err != nil {
 		return err
+	}
+	options.Runtime.Root, options.Runtime.Sockets = cmp.Or(options.Runtime.Root, string(options.Root)), cri.UsualSockets()
+	if *socket != "" {
+		options.Runtime.Sockets = []string{*socket}
 	}
 	if options.CDIDir == "" {
 		resolved, _ := options.Root.Resolve("/var/run/cdi") // It need not exist yet.

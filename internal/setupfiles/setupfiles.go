@@ -5,21 +5,13 @@
 package setupfiles
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/nodefit/nodefit/api/setup"
-)
-
-const (
-	formatVersion = 1
-	maxSize       = 16 << 20
+	"github.com/nodefit/nodefit/internal/statefile"
 )
 
 // The files.
@@ -94,64 +86,19 @@ type Answer struct {
 // File is the name of a file that holds a T.
 type File[T any] string
 
-type envelope[T any] struct {
-	Version int `json:"version"`
-	Data    T   `json:"data"`
-}
-
 // Read returns the file's content, or nil if there is no such file.
 func (f File[T]) Read(dir string) (*T, error) {
-	content, err := f.content(dir)
+	data, err := statefile.Read[*T](f.path(dir))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
+	} else if err == nil && data == nil {
+		return nil, errors.New(f.path(dir) + " has no data")
 	}
-	var stored envelope[*T]
-	err = json.Unmarshal(content, &stored)
-	if err == nil && (stored.Version != formatVersion || stored.Data == nil) {
-		err = fmt.Errorf("has no data of format version %d", formatVersion)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path(dir), err)
-	}
-	return stored.Data, nil
-}
-
-// content follows no symlink, since the reader may have more privileges than the writer.
-func (f File[T]) content(dir string) ([]byte, error) {
-	file, err := os.OpenFile(f.path(dir), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
-		return nil, fmt.Errorf("%s is not a regular file of at most %d bytes", file.Name(), maxSize)
-	}
-	return io.ReadAll(io.LimitReader(file, maxSize))
+	return data, err
 }
 
 // Write replaces the file, unless it has that content already.
-func (f File[T]) Write(dir string, data T) error {
-	content, err := json.Marshal(envelope[T]{formatVersion, data})
-	if err != nil {
-		return err
-	}
-	if stored, err := f.content(dir); err == nil && bytes.Equal(stored, content) {
-		return nil
-	}
-	temporary := filepath.Join(dir, "."+string(f)+".new")
-	_ = os.Remove(temporary) // A crash may have left one.
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary, f.path(dir))
-}
+func (f File[T]) Write(dir string, data T) error { return statefile.Write(f.path(dir), data) }
 
 // Remove deletes the file, if it is there.
 func (f File[T]) Remove(dir string) error {

@@ -34,29 +34,21 @@ func OnMachine(view *host.View) Check {
 		for i, mount := range p.Spec.Mounts {
 			refuse(view.Outside(path.Clean(mount.HostPath)), "spec.mounts[%d].hostPath", i)
 		}
-		resource := &device.Resolve([]device.Policy{*p}, view)[0]
-		if _, err := fit(resource); err != nil {
+		resources, _ := device.Resolve(device.Input{Policies: []device.Policy{*p}, View: view})
+		resource := &resources[0]
+		if _, err := Fit(resource); err != nil {
 			refuse(err.Error(), "spec.shares")
 		}
 		return usageOf(resource.Devices), faults
 	}
 }
 
-// fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.
-func fit(r *device.Resource) (int, error) {
+// Fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.
+func Fit(r *device.Resource) (int, error) {
 	if r.IsDRA() {
 		return dra.Fit(r.Devices)
 	}
 	return deviceplugin.Fit(r.Devices)
-}
-
-// Trim drops the devices that a resource's API cannot offer, and notes that it did. A policy is refused if it
-// does not fit when it arrives, so only hardware that comes later is lost this way.
-func Trim(r *device.Resource) {
-	if n, err := fit(r); err != nil {
-		r.Notes = append(r.Notes, fmt.Sprintf("devices from %s on are left out: %v", r.Devices[n].ID, err))
-		r.Devices = r.Devices[:n]
-	}
 }
 
 // Valid checks policies that were stored.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/yamlfile"
@@ -75,6 +76,18 @@ func fromDocument(path string, document *yamlfile.Document) Input {
 		o.Name = "" // It could stand for any policy that the file had.
 	}
 	return o
+}
+
+// Date gives the policies from files the time at which the node first served them, which is now for one that is new.
+func Date(fromFiles []Input, serving []device.Policy, now time.Time) {
+	for i := range fromFiles {
+		fromFiles[i].Created = now.Unix()
+		for _, p := range serving {
+			if identityOf(&p) == identityOf(&fromFiles[i].Policy) {
+				fromFiles[i].Created = p.Created
+			}
+		}
+	}
 }
 
 // FromCluster returns the input of a DevicePolicy object. A problem is why the

@@ -7,12 +7,12 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/nodefit/nodefit/internal/fswatch"
 	"github.com/nodefit/nodefit/internal/latest"
@@ -34,8 +34,7 @@ type api struct {
 	devices  latest.Value[*nodefitv1.WatchDevicesResponse]
 	layout   latest.Value[*nodefitv1.WatchLayoutResponse]
 	counters latest.Value[*nodefitv1.WatchCountersResponse]
-	// watchers counts the open WatchDevices streams.
-	watchers atomic.Int32
+	kubelet  latest.Value[*nodefitv1.WatchKubeletResponse]
 }
 
 // listen makes the socket, unless ours is still there. It is for its owner alone:
@@ -70,7 +69,7 @@ func (a *api) socketWatch() fswatch.Dir {
 }
 
 func (a *api) serve(ctx context.Context) {
-	server := unixgrpc.NewServer(grpc.MaxRecvMsgSize(maxRequestSize))
+	server := unixgrpc.NewServer(grpc.MaxRecvMsgSize(maxRequestSize), grpc.UnknownServiceHandler(ignoreCall))
 	nodefitv1.RegisterPluginServiceServer(server, a)
 	nodefitv1.RegisterClaimServiceServer(server, a.daemon.driver.ClaimService())
 	nodefitv1.RegisterPreviewServiceServer(server, previewer{daemon: a.daemon})
@@ -89,6 +88,10 @@ func (a *api) serve(ctx context.Context) {
 	}
 }
 
+// ignoreCall answers a call that only another release knows. A companion of that release then stays connected, so
+// devices are still served, and the node's report says which program to upgrade.
+func ignoreCall(_ any, stream grpc.ServerStream) error { return stream.SendMsg(&emptypb.Empty{}) }
+
 // close removes the socket, even one that was made too late to be served.
 func (a *api) close() {
 	listener, _ := a.listener.Get()
@@ -102,25 +105,22 @@ func (a *api) SetPolicies(ctx context.Context, request *nodefitv1.SetPoliciesReq
 			return nil, status.Errorf(codes.InvalidArgument, "policies[%d] has no name", i)
 		}
 		inputs[i] = catalog.FromCluster(p.GetName(), p.GetGeneration(), p.GetSpec(), p.GetProblem())
+		inputs[i].Created = p.GetCreated()
 	}
 	return &nodefitv1.SetPoliciesResponse{}, a.daemon.call(ctx, func() {
 		a.daemon.fromCluster = inputs
+		a.daemon.noteRevision(request.GetRevision())
 		a.daemon.sync(0)
 	})
 }
 
-func (a *api) SetHeld(ctx context.Context, request *nodefitv1.SetHeldRequest) (*nodefitv1.SetHeldResponse, error) {
-	reported := reportedOf(request)
-	return &nodefitv1.SetHeldResponse{}, a.daemon.call(ctx, func() {
-		a.daemon.reported.Store(reported)
-		a.daemon.driver.SetInUse(reported.claimsInUse())
-		if reported != nil {
-			a.daemon.lastReported = reported
-		}
-		if a.daemon.holdersMatter || reported != nil && len(reported.forgotten) > 0 {
-			a.daemon.sync(0)
-		}
-	})
+// noteRevision reports a companion of an earlier release, which cannot tell that itself.
+func (d *daemon) noteRevision(companion int32) {
+	var err error
+	if companion < nodefitv1.Revision {
+		err = errors.New(nodefitv1.Skew(nodefitv1.Revision, companion))
+	}
+	d.setProblem("release", err)
 }
 
 func (a *api) GetHealth(ctx context.Context, _ *nodefitv1.GetHealthRequest) (*nodefitv1.GetHealthResponse, error) {
@@ -141,14 +141,6 @@ func (a *api) WatchFeatures(_ *nodefitv1.WatchFeaturesRequest, stream grpc.Serve
 }
 
 func (a *api) WatchDevices(_ *nodefitv1.WatchDevicesRequest, stream grpc.ServerStreamingServer[nodefitv1.WatchDevicesResponse]) error {
-	a.watchers.Add(1)
-	defer func() {
-		if a.watchers.Add(-1) == 0 {
-			a.daemon.reported.Store(nil) // With the companion gone, what it said would go stale.
-			a.daemon.driver.SetInUse(nil)
-			a.daemon.companionLeft.Fire()
-		}
-	}()
 	return follow(&a.devices, stream)
 }
 
@@ -158,6 +150,10 @@ func (a *api) WatchLayout(_ *nodefitv1.WatchLayoutRequest, stream grpc.ServerStr
 
 func (a *api) WatchCounters(_ *nodefitv1.WatchCountersRequest, stream grpc.ServerStreamingServer[nodefitv1.WatchCountersResponse]) error {
 	return follow(&a.counters, stream)
+}
+
+func (a *api) WatchKubelet(_ *nodefitv1.WatchKubeletRequest, stream grpc.ServerStreamingServer[nodefitv1.WatchKubeletResponse]) error {
+	return follow(&a.kubelet, stream)
 }
 
 func follow[T any](value *latest.Value[*T], stream grpc.ServerStreamingServer[T]) error {

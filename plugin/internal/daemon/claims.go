@@ -1,75 +1,54 @@
 package daemon
 
 import (
-	"maps"
-	"slices"
+	"context"
+	"errors"
+	"time"
 
-	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/device"
-	"github.com/nodefit/nodefit/plugin/internal/dra"
-	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// claimHolders returns the holders of prepared claims. The ledger says which shares they have, and the companion, if it
-// can, which pods use them now.
-func claimHolders(claims dra.Claims, users map[dra.ClaimName][]device.Holder, boot string) holderTable {
-	table := holderTable{}
-	for _, uid := range slices.Sorted(maps.Keys(claims)) {
-		c := claims[uid]
-		pods := users[dra.ClaimName{Namespace: c.Namespace, Name: c.Name}]
-		if len(pods) == 0 {
-			pods = []device.Holder{{}}
-			if len(c.Pods) > 0 {
-				pods[0].Pod = c.Namespace + "/" + c.Pods[0].Name
-			}
-		}
-		for _, share := range c.Shares() {
-			for _, h := range pods {
-				h.ByClaim, h.Exclusive, h.BeforeBoot, h.AllocatedAt = true, share.Exclusive, c.Boot != boot, c.PreparedAt
-				table.add(device.Share{Resource: share.Resource, ID: deviceid.Share(share.ID, share.Number)}, h)
-			}
-		}
-	}
-	return table
+// books keeps the ledger for the DRA driver, on the main loop.
+type books struct{ *daemon }
+
+// Prepare records a claim and writes its files. The record is on disk when it returns.
+func (b books) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
+	stopped := b.call(ctx, func() { holders, err = b.prepare(a) })
+	return holders, errors.Join(err, stopped)
 }
 
-// claimsInUse returns nil if the companion cannot tell.
-func (r *reported) claimsInUse() map[dra.ClaimName]bool {
-	if r == nil {
-		return nil
+func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err error) {
+	if outdated := d.ledger.Outdated(a); len(outdated) > 0 {
+		d.release(outdated)
 	}
-	inUse := map[dra.ClaimName]bool{}
-	for name := range r.claims {
-		inUse[name] = true
+	outcome := d.outcome
+	outcome.Ledger = d.ledger
+	next, deliveries, err := outcome.Prepare(a, d.boot, time.Now())
+	if err != nil {
+		return nil, err
 	}
-	return inUse
+	d.resync.Fire() // It reports the claim, or else undoes what was written and reports the failure.
+	if err := d.saveLedger(next); err != nil {
+		return nil, err
+	}
+	if err := d.writer.Deliver(deliveries...); err != nil {
+		return nil, err
+	}
+	d.ledger = next
+	for _, delivery := range deliveries {
+		holders = append(holders, delivery.Holder)
+	}
+	return holders, nil
 }
 
-// forDevicePlugin returns the resources that the device-plugin API serves. One that DRA has taken over stays, with no
-// devices, while it has holders there: the kubelet could not restart their containers otherwise.
-func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
-	for _, r := range resources {
-		switch {
-		case !r.IsDRA() && !r.Withdrawn:
-			served = append(served, r)
-		case r.HasPluginHolders:
-			served = append(served, device.Resource{Name: r.Name, Withdrawn: true})
-		}
-	}
-	return served
+// Release succeeds even if the ledger cannot be stored, since the claims' pods would otherwise stay Terminating.
+func (b books) Release(ctx context.Context, uids []string) error {
+	return b.call(ctx, func() { b.release(uids) })
 }
 
-func claimMessages(claims dra.Claims) (messages []*nodefitv1.PreparedClaim) {
-	for _, uid := range slices.Sorted(maps.Keys(claims)) {
-		c := claims[uid]
-		message := &nodefitv1.PreparedClaim{Namespace: c.Namespace, Name: c.Name, PreparedAt: timestamp(c.PreparedAt)}
-		for _, pod := range c.Pods {
-			message.Pods = append(message.Pods, &nodefitv1.PodReference{Name: pod.Name, Uid: pod.UID})
-		}
-		for _, s := range c.Shares() {
-			message.Held = append(message.Held, &nodefitv1.Held{Resource: s.Resource, Ids: []string{deviceid.Share(s.ID, s.Number)}})
-		}
-		messages = append(messages, message)
+func (d *daemon) release(uids []string) {
+	for _, uid := range uids {
+		d.ledger = d.ledger.Release(uid)
 	}
-	return messages
+	d.sync(0)
 }

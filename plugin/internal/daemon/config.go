@@ -13,14 +13,16 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
+// configFile has the last good settings.
+const configFile = "config.json"
+
 // loadConfig finds the settings to start with: those of the file, else the last good ones.
-func (d *daemon) loadConfig() (err error) {
+func (d *daemon) loadConfig() error {
 	d.config = discovery.Default()
 	if d.ConfigFile == "" {
 		return nil
 	}
-	var stored *discovery.Config
-	d.configStore, stored, err = state.Load(d.state, "config.json", func(c *discovery.Config) error {
+	stored, err := state.Load(d.state, configFile, func(c *discovery.Config) error {
 		return cmp.Or(c, d.config).Validate()
 	})
 	if err != nil {
@@ -48,7 +50,7 @@ func (d *daemon) readConfig() {
 	if err != nil {
 		return
 	}
-	d.setProblem("stored config", d.configStore.Save(config))
+	d.setProblem("stored config", state.Save(d.state, configFile, config))
 	if !reflect.DeepEqual(config, d.config) {
 		d.Log.Info("the settings have changed", "file", d.ConfigFile)
 		d.config = config

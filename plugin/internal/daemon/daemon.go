@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nodefit/nodefit/internal/discovery"
@@ -15,15 +14,20 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/setupfiles"
 	"github.com/nodefit/nodefit/plugin/internal/catalog"
-	"github.com/nodefit/nodefit/plugin/internal/cdi"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/deviceplugin"
 	"github.com/nodefit/nodefit/plugin/internal/dra"
 	"github.com/nodefit/nodefit/plugin/internal/events"
 	"github.com/nodefit/nodefit/plugin/internal/feature"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+	"github.com/nodefit/nodefit/plugin/internal/live"
 	"github.com/nodefit/nodefit/plugin/internal/scan"
 	"github.com/nodefit/nodefit/plugin/internal/state"
+	"github.com/nodefit/nodefit/plugin/internal/upgrade"
 )
 
 const (
@@ -31,16 +35,22 @@ const (
 	resyncPeriod = time.Minute
 	// idleDelay is how long after a burst of work its garbage is returned to the system.
 	idleDelay = time.Second
+	// firstAnswerWait is how long a plugin with no ledger waits for the runtime before it offers devices.
+	firstAnswerWait = 3 * time.Second
 )
 
 // Options are the plugin's flags.
 type Options struct {
 	scan.Inputs
-	DevicePluginDir string
+	Kubelet checkpoint.Kubelet
+	Runtime cri.Options
 	// PluginRegistryDir is where the kubelet looks for DRA drivers, and CDIDir where the container runtime looks for specs.
 	PluginRegistryDir, CDIDir string
-	// CDI is the default for policies that do not say whether to use it.
-	CDI      bool
+	// CDI is the default for policies that do not say whether to use it. If it is nil, the runtime decides.
+	CDI *bool
+	// Live says whether to change running containers, through the host's /proc in ProcDir.
+	Live     bool
+	ProcDir  string
 	StateDir string
 	Log      *slog.Logger
 }
@@ -56,16 +66,18 @@ type daemon struct {
 	scanner   *feature.Scanner
 	kubelet   *deviceplugin.Manager
 	driver    *dra.Driver
-	specs     *cdi.Dir
+	runtime   *cri.Watcher
+	keeper    *live.Keeper
+	writer    *handover.Writer
 	api       *api
 
 	policyWatch, deviceWatch, configWatch, fileWatch *fswatch.Watcher
+	kubeletWatch, podWatch                           *fswatch.Watcher
 	events                                           *events.Watcher
 
-	state       *state.Dir
-	policyStore *policyStore
-	ledgerStore *state.File[device.Ledger]
-	configStore *state.File[*discovery.Config]
+	state *state.Dir
+	// source has an earlier release's files to remove. It is nil once the state has been stored.
+	source *upgrade.Source
 	// saved is when the features were last stored.
 	saved time.Time
 
@@ -79,18 +91,21 @@ type daemon struct {
 	fromFiles, fromCluster []catalog.Input
 	serving                []device.Policy
 	refusals               []catalog.Refusal
-	ledger                 device.Ledger
-	unrecorded             []device.Share
-	resources              []device.Resource
-	boot                   string
-	// reported is what the companion last said containers hold; nil if it cannot tell.
-	reported atomic.Pointer[reported]
-	// lastReported is the last that it could tell, until it leaves.
-	lastReported  *reported
-	companionLeft latest.Signal
-	// holdersMatter and mountsMatter say whether the outcome of the last sync depends on those.
-	holdersMatter, mountsMatter bool
-	problems                    map[string]string
+	ledger                 ledger.Ledger
+	evidence               evidence
+	news                   kubeletNews
+	// outcome is that of the last sync. The ledger may have changed since.
+	outcome ledger.Outcome
+	boot    string
+	// servesDRA outlasts the last policy and the last claim, until the host boots. The kubelet also unprepares a claim that was
+	// refused, and its pod stays Terminating until a driver answers.
+	servesDRA bool
+	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
+	mountsMatter bool
+	problems     map[string]string
+	saveErr      error
+	// resync fires when another sync is due at once.
+	resync latest.Signal
 	// recheck fires when time alone could change the devices.
 	recheck <-chan time.Time
 	// request is the last from nodefit-setup that could be read. It is nil on a node where that has never run.
@@ -118,57 +133,77 @@ func Run(ctx context.Context, options Options) error {
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, part := range []func(context.Context){d.kubelet.Run, d.driver.Run, d.policyWatch.Run, d.deviceWatch.Run, d.configWatch.Run, d.fileWatch.Run, d.events.Run} {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, part := range []func(context.Context){
+		d.kubelet.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run,
+		d.policyWatch.Run, d.deviceWatch.Run, d.configWatch.Run, d.fileWatch.Run, d.kubeletWatch.Run, d.podWatch.Run,
+	} {
 		running.Go(func() { part(ctx) })
 	}
 	// Devices come first: after a reboot, pods fail unless they are listed in time.
 	d.readPolicies()
 	d.readConfig()
+	if d.ledger.CDI == cri.Unknown {
+		select {
+		case <-d.runtime.Answered():
+		case <-time.After(firstAnswerWait):
+		}
+	}
 	d.sync(host.ChangeAll)
+	d.publishKubelet()
 	running.Go(func() { d.api.serve(ctx) })
-	d.loop(ctx)
+	err = d.loop(ctx)
 	d.saveFeatures()
-	return nil
+	return err
 }
 
-func load(options Options, dir *state.Dir) (d *daemon, err error) {
-	d = &daemon{
+func load(options Options, dir *state.Dir) (*daemon, error) {
+	watch := func(o fswatch.Options, dirs ...fswatch.Dir) *fswatch.Watcher {
+		o.Log = options.Log
+		return fswatch.New(o, dirs...)
+	}
+	d := &daemon{
 		Options: options, calls: make(chan func()), stopped: make(chan struct{}), state: dir, problems: map[string]string{},
-		boot: options.Root.BootID(), companionLeft: latest.NewSignal(),
-		inventory:   host.NewInventory(options.Root),
-		kubelet:     deviceplugin.NewManager(deviceplugin.Options{Dir: options.DevicePluginDir, HostPath: dir.HostPath, Log: options.Log}),
-		policyWatch: fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
-		deviceWatch: fswatch.New(fswatch.Options{Log: options.Log, IgnoreWrites: true}),
-		configWatch: fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
-		fileWatch:   fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
+		boot: options.Root.BootID(), resync: latest.NewSignal(), evidence: evidence{runtime: &cri.Snapshot{}},
+		inventory:    host.NewInventory(options.Root),
+		runtime:      cri.NewWatcher(options.Runtime),
+		writer:       &handover.Writer{Plugin: ledger.Plugin{StateDir: dir.Path(".")}, CDIDir: options.CDIDir, Root: options.Root},
+		policyWatch:  watch(fswatch.Options{Settle: fswatch.FileSettle}),
+		configWatch:  watch(fswatch.Options{Settle: fswatch.FileSettle}),
+		fileWatch:    watch(fswatch.Options{Settle: fswatch.FileSettle}),
+		deviceWatch:  watch(fswatch.Options{IgnoreWrites: true}),
+		podWatch:     watch(fswatch.Options{IgnoreWrites: true}),
+		kubeletWatch: watch(fswatch.Options{IgnoreWrites: true}, options.Kubelet.Watches()...),
+	}
+	if options.Live {
+		d.writer.MakeNode = live.MakeNode
 	}
 	if err := d.loadConfig(); err != nil {
 		return nil, err
 	}
 	d.scanner = feature.NewScanner(d.inventory, feature.Options{NodeName: options.NodeName, Config: d.config, Store: featureStore{dir}})
-	d.specs = cdi.NewDir(options.CDIDir, dir.Path("."))
-	claims, err := dra.OpenLedger(dir, d.specs, d.boot)
-	if err != nil {
-		return nil, err
-	}
-	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Ledger: claims, Call: d.call, Sync: func() { d.sync(0) }, Log: options.Log})
+	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), Log: options.Log})
+	d.kubelet = deviceplugin.NewManager(deviceplugin.Options{Dir: options.Kubelet.DevicePluginDir, Writer: d.writer, AskRuntime: d.runtime.Ask, Log: options.Log})
+	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: books{d}, Log: options.Log})
 	d.api = &api{daemon: d}
-	d.policyStore, d.serving, err = loadPolicies(dir)
-	if err != nil {
-		return nil, err
-	}
-	d.fromCluster = catalog.Remembered(d.serving)
-	d.ledgerStore, d.ledger, err = state.Load(dir, "devices.json", device.Ledger.Valid)
-	d.findUnrecorded()
+
+	d.source = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view()}
+	stored, err := d.source.Load()
+	d.serving, d.fromCluster, d.ledger = stored.Policies, catalog.Remembered(stored.Policies), stored.Ledger
+	d.servesDRA = d.writer.HasServedDRA()
 	return d, err
 }
 
-func (d *daemon) loop(ctx context.Context) {
+func (d *daemon) view() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }
+
+// loop returns when ctx ends, or with an error if only a new container could go on.
+func (d *daemon) loop(ctx context.Context) error {
 	defer close(d.stopped)
 	for idle := time.NewTimer(idleDelay); ; {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case call := <-d.calls:
 			call()
 			continue
@@ -179,26 +214,41 @@ func (d *daemon) loop(ctx context.Context) {
 			garbage.Release()
 			continue
 		case <-d.kubelet.Changed():
-			if d.holdersInDoubt() { // A kubelet that has just started may have lost its checkpoint.
-				d.sync(0)
+			d.syncIfHoldersChanged()
+		case <-d.kubeletWatch.Changed():
+			d.syncIfHoldersChanged()
+			d.news.allocations++
+			d.publishKubelet()
+		case <-d.podWatch.Changed():
+			d.syncIfHoldersChanged()
+		case <-d.runtime.Changed():
+			d.syncIfHoldersChanged()
+			if d.news.countEndings(d.evidence.runtime) {
+				d.publishKubelet()
 			}
-			d.publishDevices()
+		case <-d.keeper.Changed():
+			d.sync(0)
+		case <-d.resync:
+			d.sync(0)
 		case <-d.driver.Changed():
 			d.publishDevices()
 		case <-d.deviceWatch.Changed():
 			d.sync(host.ChangeBuses)
 		case <-d.inventory.Returned():
 			d.sync(host.ChangeAll)
-		case <-d.companionLeft:
-			d.lastReported = nil
-			d.sync(0)
 		case <-d.policyWatch.Changed():
 			d.readPolicies()
 			d.sync(host.ChangeCDI)
 		case <-d.recheck:
+			if err := d.checkMounts(); err != nil {
+				return err
+			}
 			d.sync(0)
 		case changed := <-d.events.Changed():
-			if changed == host.ChangeMounts && !d.mountsMatter { // Every pod that starts or ends mounts something.
+			if changed&host.ChangeMounts != 0 { // Every container that starts or ends mounts something.
+				d.runtime.Hint()
+			}
+			if changed == host.ChangeMounts && !d.mountsMatter {
 				d.inventory.Invalidate(changed)
 				continue
 			}
@@ -249,4 +299,5 @@ func (d *daemon) readPolicies() {
 	d.policyWatch.Set(append(watches, fswatch.Content(d.Policies)...)...)
 	d.fromFiles = catalog.FromFiles(d.Policies)
 	catalog.RefuseUnenforced(d.fromFiles)
+	catalog.Date(d.fromFiles, d.serving, time.Now())
 }

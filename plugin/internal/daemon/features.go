@@ -48,19 +48,18 @@ func (d *daemon) saveFeatures() {
 // featureStore has a file for each source, so that a new link does not rewrite the kernel's configuration.
 type featureStore struct{ dir *state.Dir }
 
-func (s featureStore) open(source string) (*state.File[feature.Stored], feature.Stored, error) {
+func (s featureStore) load(source string) (feature.Stored, error) {
 	return state.Load(s.dir, "features/"+source+".json", func(feature.Stored) error { return nil })
 }
 
 func (s featureStore) Load(source string) feature.Stored {
-	_, stored, _ := s.open(source) // Save meets the same error, and it is reported then.
+	stored, _ := s.load(source) // Save meets the same error, and it is reported then.
 	return stored
 }
 
 func (s featureStore) Save(source string, stored feature.Stored) error {
-	file, _, err := s.open(source)
-	if err != nil {
+	if _, err := s.load(source); err != nil {
 		return err
 	}
-	return file.Save(stored)
+	return state.Save(s.dir, "features/"+source+".json", stored)
 }

@@ -1,167 +1,123 @@
 package daemon
 
 import (
-	"slices"
+	"errors"
+	"maps"
+	"path/filepath"
+	"reflect"
 	"time"
 
-	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/device"
-	"github.com/nodefit/nodefit/plugin/internal/dra"
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// holdersRecheck is how often to ask again while the outcome depends on holders, and no companion would say that they have changed.
-const holdersRecheck = 5 * time.Second
+// runtimeSource is the source of the problem that the runtime does not answer. kubectl nodefit doctor knows it.
+const runtimeSource = "container runtime"
 
-// holderTable has holders by resource and device ID.
-type holderTable map[device.Share][]device.Holder
-
-func (t holderTable) add(share device.Share, h device.Holder) {
-	share.ID, h.Share = deviceid.Split(share.ID)
-	t[share] = append(t[share], h)
+// evidence is what the kubelet and the runtime said at the last sync.
+type evidence struct {
+	kubelet checkpoint.State
+	runtime *cri.Snapshot
 }
 
-// reported is what the companion has said of holders.
-type reported struct {
-	all, forgotten holderTable
-	// claims has the pods that use each claim.
-	claims map[dra.ClaimName][]device.Holder
+// updateHolders brings the ledger's holders up to date with the kubelet and the runtime.
+func (d *daemon) updateHolders() {
+	allocated := d.kubelet.TakeAllocated() // Before the checkpoint is read, so that no allocation is in neither.
+	kubelet, err := d.Kubelet.Read()
+	d.setProblem("kubelet checkpoint", err)
+	runtime := d.runtime.Snapshot()
+	d.setProblem(runtimeSource, problemOf(runtime))
+	d.ledger = d.ledger.Update(ledger.Evidence{
+		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: d.evidence.runtime.Pods == nil,
+		Boot: d.boot, Booted: bootTime(), Now: time.Now(),
+	})
+	d.evidence = evidence{kubelet, runtime}
 }
 
-func reportedOf(request *nodefitv1.SetHeldRequest) *reported {
-	if !request.GetKnown() {
+func problemOf(runtime *cri.Snapshot) error {
+	if runtime.Problem == "" {
 		return nil
 	}
-	r := &reported{holderTable{}, holderTable{}, map[dra.ClaimName][]device.Holder{}}
-	for _, h := range request.GetClaimHolders() {
-		claim := dra.ClaimName{Namespace: h.GetNamespace(), Name: h.GetClaim()}
-		r.claims[claim] = append(r.claims[claim], device.Holder{Pod: h.GetNamespace() + "/" + h.GetPod(), StartedAt: timeOf(h.GetStartedAt())})
-	}
-	for _, held := range request.GetHeld() {
-		described := map[string]bool{}
-		for _, h := range held.GetHolders() {
-			share := device.Share{Resource: held.GetResource(), ID: h.GetId()}
-			holder := device.Holder{Pod: h.GetNamespace() + "/" + h.GetPod(), StartedAt: timeOf(h.GetStartedAt())}
-			r.all.add(share, holder)
-			if h.GetForgotten() {
-				r.forgotten.add(share, holder)
-			}
-			described[h.GetId()] = true
-		}
-		for _, id := range held.GetIds() {
-			if !described[id] {
-				r.all.add(device.Share{Resource: held.GetResource(), ID: id}, device.Holder{})
-			}
-		}
-	}
-	return r
+	return errors.New(runtime.Problem)
 }
 
-// holders implements [device.Holders] for one sync. Most syncs never call Of.
-//
-// The first call pauses allocations until the sync has served its result. Otherwise the kubelet
-// could be given a device just after the sync has found it free and given its hardware to another.
-type holders struct {
-	daemon   *daemon
-	reported *reported // nil if the companion cannot tell
-	claims   holderTable
-
-	// resume is nil until the first call of Of.
-	resume func()
-	// known has the reported holders, or else those in the kubelet's checkpoint. It is nil if that cannot be read.
-	known, recent holderTable
+// bootTime is worked out at each use, since the clock may have been set.
+func bootTime() time.Time {
+	var up unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // Linux has had that clock since 2.6.39.
+	return time.Now().Add(-time.Duration(up.Nano()))
 }
 
-func (d *daemon) newHolders() *holders {
-	h := &holders{daemon: d, reported: d.reported.Load()}
-	var users map[dra.ClaimName][]device.Holder
-	if h.reported != nil {
-		users = h.reported.claims
+// syncIfHoldersChanged spares a sync when only pods with no devices have come or gone, or the kubelet has rewritten a file as it was.
+func (d *daemon) syncIfHoldersChanged() {
+	ledger, was := d.ledger, d.evidence
+	d.updateHolders()
+	same := reflect.DeepEqual(ledger, d.ledger) && reflect.DeepEqual(was.kubelet.Claims, d.evidence.kubelet.Claims) &&
+		was.runtime.Problem == d.evidence.runtime.Problem && was.runtime.Current == d.evidence.runtime.Current &&
+		maps.Equal(relevantContainers(was.runtime, ledger), relevantContainers(d.evidence.runtime, ledger))
+	if same {
+		d.publishDevices()
+	} else {
+		d.sync(0)
 	}
-	h.claims = claimHolders(d.driver.Ledger.Claims(), users, d.boot)
-	return h
 }
 
-func (h *holders) Of(resource, id string) []device.Holder {
-	return append(h.ofDevicePlugin(resource, id), h.Claims(resource, id)...)
-}
-
-func (h *holders) Claims(resource, id string) []device.Holder {
-	return h.claims[device.Share{Resource: resource, ID: id}]
-}
-
-func (h *holders) load() {
-	h.resume, h.recent = h.daemon.kubelet.PauseAllocations(), holderTable{}
-	for share, at := range h.daemon.kubelet.JustAllocated() {
-		h.recent.add(share, device.Holder{AllocatedAt: at})
-	}
-	if h.reported != nil {
-		h.known = h.reported.all
-		return
-	}
-	shares, err := h.daemon.kubelet.Checkpointed()
-	h.daemon.setProblem(checkpointSource, err)
-	if err == nil {
-		h.known = holderTable{}
-		for _, share := range shares {
-			h.known.add(share, device.Holder{})
+// relevantContainers returns the states of the containers that have a device file or belong to a holder, by ID.
+func relevantContainers(runtime *cri.Snapshot, l ledger.Ledger) map[string]cri.State {
+	holders, states := map[string]bool{}, map[string]cri.State{}
+	for _, h := range l.Holders {
+		for _, pod := range h.Pods {
+			holders[pod.UID] = true
 		}
 	}
-}
-
-// ofDevicePlugin counts every device as held when neither the companion nor the checkpoint can tell.
-func (h *holders) ofDevicePlugin(resource, id string) []device.Holder {
-	if h.resume == nil {
-		h.load()
-	}
-	if h.known == nil {
-		return []device.Holder{{}}
-	}
-	at := device.Share{Resource: resource, ID: id}
-	all := slices.Clone(h.known[at])
-	for _, recent := range h.recent[at] {
-		if !slices.ContainsFunc(all, func(h device.Holder) bool { return h.Share == recent.Share }) {
-			all = append(all, recent)
-		}
-		for i := range all {
-			if all[i].Share == recent.Share {
-				all[i].AllocatedAt = recent.AllocatedAt
+	for _, pod := range runtime.Pods {
+		for _, c := range pod.Containers {
+			if holders[pod.UID] || len(c.Devices) > 0 {
+				states[c.ID] = c.State
 			}
 		}
 	}
-	return all
+	return states
 }
 
-func (h *holders) Forgotten(resource, id string) []device.Holder {
-	at := device.Share{Resource: resource, ID: id}
-	if h.reported != nil {
-		return h.reported.forgotten[at]
+// kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
+type kubeletNews struct {
+	allocations, endings uint64
+	// alive has the UIDs of the pods that the runtime last ran.
+	alive map[string]bool
+}
+
+// countEndings reports whether a pod has ended since the last call.
+func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
+	before, alive := n.endings, map[string]bool{}
+	for uid, pod := range runtime.Pods {
+		if pod.Alive {
+			alive[uid] = true
+		}
 	}
-	// While the companion cannot tell, a holder that it knew of must still be in the checkpoint.
-	if last := h.daemon.lastReported; last != nil && len(last.all[at]) > 0 && len(h.ofDevicePlugin(resource, id)) == 0 {
-		return last.all[at]
+	for uid := range n.alive {
+		if !alive[uid] {
+			n.endings++
+		}
 	}
-	return nil
+	n.alive = alive
+	return n.endings != before
 }
 
-// holdersInDoubt reports whether the companion knew of holders, and cannot tell now.
-func (d *daemon) holdersInDoubt() bool {
-	return d.reported.Load() == nil && d.lastReported != nil && len(d.lastReported.all) > 0
-}
-
-// finish lets allocations go on.
-func (h *holders) finish() {
-	if h.resume != nil {
-		h.resume()
+// publishKubelet also reads the kubelet's settings. Those change only when it starts, and it then rewrites its state files.
+func (d *daemon) publishKubelet() {
+	message := &nodefitv1.WatchKubeletResponse{Allocations: d.news.allocations, Endings: d.news.endings}
+	if d.Kubelet.RootDir == "" {
+		message.SettingsProblem = "the plugin does not read the kubelet's root directory"
+	} else if settings, err := kubeletconfig.Read(filepath.Join(d.Kubelet.RootDir, "config.yaml"), ""); err != nil {
+		message.SettingsProblem = err.Error()
+	} else {
+		message.TopologyPolicy, message.TopologyScope = settings.Policy, settings.Scope
 	}
-}
-
-// mattered reports whether the sync's outcome depends on who holds what.
-func (h *holders) mattered() bool {
-	return h.resume != nil || h.reported != nil && len(h.reported.forgotten) > 0
-}
-
-// needPolling reports whether the holders that mattered can change with no call of SetHeld.
-func (h *holders) needPolling() bool {
-	return h.resume != nil && (h.reported == nil || len(h.recent) > 0)
+	publish(&d.api.kubelet, message)
 }

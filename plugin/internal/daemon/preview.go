@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,19 +53,18 @@ func addNote(answer *nodefitv1.PreviewResponse, message string) {
 }
 
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
-	view := d.inventory.View(d.AllowPaths, d.AllowCDIKinds...)
+	view := d.view()
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit)), catalog.OnMachine(view))
-	holders := d.newHolders()
-	resources := d.devices(serving, view, holders, d.changingFunctions()).Resources
-	holders.finish()
+	resources := d.decide(serving, view, d.changingFunctions()).Resources
+	refusals = append(refusals, d.refusalsForCDI(serving)...)
 
 	for _, r := range refusals {
 		if stands := slices.Contains(d.refusals, r); !stands || r.File == "" && isNamed(edit, r.Policy) {
 			addRefusal(answer, "DevicePolicy "+r.Policy+": "+r.Reason, stands)
 		}
 	}
-	for i := range d.resources {
-		if was := &d.resources[i]; !was.Withdrawn && servedResource(resources, was.Name) == nil {
+	for i := range d.outcome.Resources {
+		if was := &d.outcome.Resources[i]; !was.Withdrawn && servedResource(resources, was.Name) == nil {
 			answer.Removed = append(answer.Removed, was.Name)
 		}
 	}
@@ -73,8 +73,8 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 		if r.Withdrawn {
 			continue
 		}
-		was, edited := servedResource(d.resources, r.Name), r.Policy.File == "" && isNamed(edit, r.Policy.Name)
-		if message := resourceMessage(r, false); was == nil || !proto.Equal(message, resourceMessage(was, false)) {
+		was, edited := servedResource(d.outcome.Resources, r.Name), r.Policy.File == "" && isNamed(edit, r.Policy.Name)
+		if message := resourceMessage(r, d.outcome.Reports); was == nil || !proto.Equal(message, resourceMessage(was, d.outcome.Reports)) {
 			answer.Resources = append(answer.Resources, message)
 		}
 		if edited && len(r.Devices)+len(r.Notes) == 0 {
@@ -88,17 +88,23 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 	}
 }
 
-// editInputs returns the cluster's policies after an edit. Each keeps its generation, so that one which is applied unchanged makes no difference.
+// editInputs returns the cluster's policies after an edit. Each keeps its generation and its age, so that one which is applied unchanged makes no difference.
 func editInputs(current []catalog.Input, edit *nodefitv1.Edit) (next []catalog.Input) {
-	generations := map[string]int64{}
+	known := map[string]device.Policy{}
 	for _, input := range current {
-		generations[input.Name] = input.Generation
+		known[input.Name] = input.Policy
 		if !isNamed(edit, input.Name) {
 			next = append(next, input)
 		}
 	}
 	for _, p := range edit.GetSelected() {
-		next = append(next, catalog.FromCluster(p.GetName(), generations[p.GetName()], p.GetSpec(), p.GetProblem()))
+		was, exists := known[p.GetName()]
+		input := catalog.FromCluster(p.GetName(), was.Generation, p.GetSpec(), p.GetProblem())
+		input.Created = was.Created
+		if !exists {
+			input.Created = time.Now().Unix()
+		}
+		next = append(next, input)
 	}
 	return next
 }

@@ -35,16 +35,14 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	}
 
 	d.inventory.Invalidate(host.ChangeAll)
-	view := d.inventory.View(d.AllowPaths, d.AllowCDIKinds...)
+	view := d.view()
 	before, after := hostplan.For(view, baseline.Input(nil, nil)), hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
 	named := func(name string) bool { return isNamed(edit, name) }
 	changes := slices.DeleteFunc(after.Changes, func(c hostplan.Change) bool { // Other HostSetups may have changes due already.
 		return !slices.ContainsFunc(c.Setups, named) && slices.ContainsFunc(before.Changes, func(due hostplan.Change) bool { return due.Key() == c.Key() })
 	})
-	holders := d.newHolders()
-	held := d.devices(d.serving, view, holders, hostplan.Disrupted(changes)).ChangingHolders
-	holders.finish()
+	held := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
 	for _, c := range changes {
 		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{Setups: c.Setups, Change: text.Printable(c.String()), WaitsFor: text.Printable(c.WaitsFor(held))})
 	}

@@ -3,14 +3,13 @@ package daemon
 import (
 	"maps"
 	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/text"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/deviceplugin"
+	"github.com/nodefit/nodefit/plugin/internal/dra"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
@@ -53,15 +52,17 @@ func (d *daemon) publishDevices() {
 	}
 
 	driver := d.driver.Status()
-	if driver.Problem != "" && slices.ContainsFunc(d.resources, func(r device.Resource) bool { return r.IsDRA() }) {
+	if driver.Problem != "" && slices.ContainsFunc(d.outcome.Resources, func(r device.Resource) bool { return r.IsDRA() }) {
 		problems["registration of the DRA driver"] = driver.Problem
 	}
 
-	report := nodefitv1.WatchDevicesResponse{Claims: claimMessages(d.driver.Ledger.Claims()), DraDriver: d.driver.Ledger.InUse()}
-	for i := range d.resources {
-		resource := &d.resources[i]
+	report := nodefitv1.WatchDevicesResponse{DraDriver: d.servesDRA, HoldersKnown: d.evidence.runtime.Current, Revision: nodefitv1.Revision}
+	for i := range d.outcome.Resources {
+		resource := &d.outcome.Resources[i]
 		status, byPlugin := statuses[resource.Name]
-		message := resourceMessage(resource, status.Registered)
+		message := resourceMessage(resource, d.outcome.Reports)
+		message.Registered = status.Registered
+		addWaiting(message, driver.Waiting)
 		if message.GetDra() {
 			message.Registered = driver.Registered
 		}
@@ -89,15 +90,19 @@ func (d *daemon) publishDevices() {
 	publish(&d.api.counters, &counters)
 }
 
-func resourceMessage(r *device.Resource, registered bool) *nodefitv1.Resource {
+func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {
 	message := &nodefitv1.Resource{
 		Name: r.Name, Policy: r.Policy.Name, Generation: r.Policy.Generation, File: text.Printable(r.Policy.File),
-		ReplacePods: r.Policy.Spec.Recovery == policy.RecoveryReplacePods, Registered: registered,
-		Dra: r.IsDRA() || r.Withdrawn && !r.HasPluginHolders, Pack: r.Policy.Spec.Allocation == policy.Pack,
+		ReplacePods: r.Policy.Spec.ReplacesPods(),
+		Dra:         r.IsDRA() || r.Withdrawn && !r.HasPluginHolders, Pack: r.Policy.Spec.Allocation == policy.Pack,
 		Cdi: r.CDI || r.IsDRA() || slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" }),
 	}
 	for i := range r.Devices {
-		message.Devices = append(message.Devices, deviceMessage(&r.Devices[i]))
+		d := deviceMessage(&r.Devices[i])
+		if report := reports[device.Ref{Resource: r.Name, ID: d.GetId()}]; report != nil {
+			addHolders(d, report)
+		}
+		message.Devices = append(message.Devices, d)
 	}
 	for _, note := range r.Notes {
 		message.Notes = append(message.Notes, text.Printable(note))
@@ -106,18 +111,11 @@ func resourceMessage(r *device.Resource, registered bool) *nodefitv1.Resource {
 }
 
 func deviceMessage(d *device.Device) *nodefitv1.Device {
-	message := &nodefitv1.Device{
-		Id: d.ID, Healthy: d.Healthy(), Reason: text.Printable(d.Reason), Shares: int32(d.Shares),
-		RenumberedFrom: timestamp(d.Renumbered.From), RenumberedAt: timestamp(d.Renumbered.Until),
-		PathsChangedFrom: timestamp(d.PathsChanged.From), PathsChangedAt: timestamp(d.PathsChanged.Until),
-	}
-	if r := d.Reassigned; r != nil {
-		message.Reassigned = &nodefitv1.Reassignment{To: text.Printable(r.To), From: timestamp(r.From), Until: timestamp(r.Until)}
-	}
+	message := &nodefitv1.Device{Id: d.ID, Healthy: d.Healthy(), Reason: text.Printable(d.Reason), Shares: int32(d.Shares), Gone: d.Gone, Losses: d.Losses}
 	if a := d.Attributes; a.Texts != nil {
 		message.Attributes = &nodefitv1.DeviceAttributes{Texts: a.Texts, Numbers: a.Numbers, SizeBytes: a.Bytes}
 	}
-	for _, share := range d.Withheld {
+	for _, share := range slices.Sorted(maps.Keys(d.Withheld)) {
 		message.WithheldShares = append(message.WithheldShares, int32(share))
 	}
 	for _, node := range d.NUMA {
@@ -131,17 +129,23 @@ func deviceMessage(d *device.Device) *nodefitv1.Device {
 	return message
 }
 
-func timestamp(t time.Time) *timestamppb.Timestamp {
-	if t.IsZero() {
-		return nil
+func addHolders(d *nodefitv1.Device, report *ledger.Report) {
+	d.Conflict, d.ReassignedTo = report.Conflict, text.Printable(report.ReassignedTo)
+	for _, user := range report.Users {
+		d.Holders = append(d.Holders, &nodefitv1.Holder{
+			Namespace: user.Pod.Namespace, Pod: user.Pod.Name, PodUid: user.Pod.UID, Container: user.Container, Claim: user.Claim,
+			Shares: int32(user.Shares), Losses: user.Losses, BrokenReason: user.Broken, BrokenMessage: text.Printable(user.Why),
+		})
 	}
-	return timestamppb.New(t)
 }
 
-// timeOf is the inverse of [timestamp].
-func timeOf(t *timestamppb.Timestamp) time.Time {
-	if t == nil {
-		return time.Time{}
+// addWaiting adds the pods whose claims were refused because one of a resource's devices has gone.
+func addWaiting(r *nodefitv1.Resource, waiting []dra.Waiting) {
+	for _, claim := range waiting {
+		for _, d := range r.GetDevices() {
+			if claim.Device == (device.Ref{Resource: r.GetName(), ID: d.GetId()}) && d.GetGone() && len(d.GetHolders()) == 0 {
+				addHolders(d, ledger.NeverStartedReport(claim.Allocation, claim.Device))
+			}
+		}
 	}
-	return t.AsTime()
 }

@@ -3,69 +3,55 @@ package daemon
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/catalog"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/devinfo"
+	"github.com/nodefit/nodefit/plugin/internal/dra"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+	"github.com/nodefit/nodefit/plugin/internal/state"
+	"github.com/nodefit/nodefit/plugin/internal/upgrade"
 )
 
 // retryDelay is how soon to sync again after a file could not be written.
 const retryDelay = 5 * time.Second
 
-const checkpointSource = "kubelet checkpoint"
+// deadline is how soon the next sync is due. Zero means never.
+type deadline time.Duration
+
+func (d *deadline) within(delay time.Duration) {
+	if delay > 0 && (*d == 0 || delay < time.Duration(*d)) {
+		*d = deadline(delay)
+	}
+}
 
 // sync brings everything up to date, reading again the parts that have changed.
 func (d *daemon) sync(changed host.Change) {
 	d.inventory.Invalidate(changed)
-	view := d.inventory.View(d.AllowPaths, d.AllowCDIKinds...)
-
+	view := d.view()
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))
-	holders := d.newHolders()
-	if holders.reported != nil {
-		d.setProblem(checkpointSource, nil)
-	}
-	result := d.devices(serving, view, holders, d.changingFunctions())
-	resources, ledger, recheck := result.Resources, result.Ledger, result.Recheck
-	// Links and CDI specs are right before the kubelet hears of a device, and gone before it hears of a loss.
-	linkErr := d.state.SyncLinks(resources)
-	specErr := d.specs.SyncDevices(resources)
-	d.setProblem("CDI specs", specErr)
-	claimsErr := d.driver.Ledger.Sync(resources)
-	d.setProblem("prepared claims", claimsErr)
-	infoErr := devinfo.Sync(d.Root, resources, d.ledger, ledger)
-	d.setProblem("device-info files", infoErr)
-	infoFailed := infoErr != nil && !errors.Is(infoErr, syscall.EROFS) // A read-only file system stays so: do not retry.
-	d.kubelet.Serve(forDevicePlugin(resources))
-	d.driver.Serve(resources)
+	outcome, errs := d.serve(serving, view)
+	refusals = append(refusals, d.refusalsForCDI(serving)...)
 	runtime.Gosched() // The plugin has one thread for Go code, and the lists should go out before the rest is done.
-	holders.finish()
-	answerErr := d.answerSetup(result.ChangingHolders)
-	d.holdersMatter, d.mountsMatter = holders.mattered(), view.UsesMounts()
-	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch())...)
 
-	d.logChanges(resources, refusals)
-	d.serving, d.refusals, d.resources, d.ledger = serving, refusals, resources, ledger
-	policiesErr := d.policyStore.Save(serving)
-	ledgerErr := d.ledgerStore.Save(ledger)
-	socketErr := d.api.listen()
-	stateErr := cmp.Or(linkErr, policiesErr, ledgerErr, socketErr)
+	d.logChanges(outcome.Resources, refusals)
+	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome, outcome.Ledger
+	d.mountsMatter = view.UsesMounts()
+	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
+	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
+	d.publishDevices()
+
+	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
 	d.setProblem("state directory", stateErr)
-	if cmp.Or(stateErr, specErr, claimsErr, answerErr) != nil || infoFailed {
-		recheck = min(cmp.Or(recheck, retryDelay), retryDelay)
-	}
-	if holders.needPolling() {
-		recheck = min(cmp.Or(recheck, holdersRecheck), holdersRecheck)
-	}
-	d.recheck = nil
-	if recheck > 0 {
-		d.recheck = time.After(recheck)
-	}
+	d.setProblem("CDI specs", errs.CDI)
+	d.schedule(cmp.Or(stateErr, errs.CDI, errs.deviceInfo, d.answerSetup(outcome.ChangingHolders)) != nil)
 
 	d.setProblem("disks", diskProblem(d.inventory))
 	d.refreshFeatures(changed)
@@ -73,16 +59,125 @@ func (d *daemon) sync(changed host.Change) {
 	d.publishDevices()
 }
 
-// devices works out what some policies come to, while HostSetups are about to change some PCI functions. It changes nothing.
-func (d *daemon) devices(serving []device.Policy, view *host.View, holders *holders, changing map[string]string) device.Result {
-	result := device.Sync(device.Input{
-		Policies: serving, View: view, Ledger: d.ledger, Holders: holders, Unrecorded: d.unrecorded,
-		LinkTarget: d.state.LinkTarget, CDI: d.CDI, Boot: d.boot, Now: time.Now(), Changing: changing,
-	})
-	for i := range result.Resources {
-		catalog.Trim(&result.Resources[i])
+// writeErrors are the failures that another sync may mend.
+type writeErrors struct {
+	handover.Errors
+	deviceInfo error
+}
+
+// serve decides, and hands the outcome to running containers, to the runtime and then to the kubelet. So links and CDI specs are
+// right before the kubelet hears of a device, and gone before it hears of a loss. It starts over if Allocate was called meanwhile.
+func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome ledger.Outcome, errs writeErrors) {
+	for served := false; !served; served = d.kubelet.Serve(forDevicePlugin(outcome.Resources)) {
+		d.updateHolders()
+		outcome = d.decide(serving, view, d.changingFunctions())
+		if d.Live {
+			d.keeper.Set(outcome.Targets)
+			runtime.Gosched()
+		}
+		errs.Errors = d.writer.Sync(handover.Input{
+			Resources: outcome.Resources, Deliveries: outcome.Deliveries, OwnNodes: d.hasOwnNodes(), IsNew: d.kubelet.IsNew, SaveErr: d.saveErr,
+		})
+		errs.deviceInfo = devinfo.Sync(d.Root, outcome.Resources, outcome.Dropped)
+		d.setProblem("device-info files", errs.deviceInfo)
 	}
-	return result
+	if errors.Is(errs.deviceInfo, syscall.EROFS) { // It was mounted so, and stays so.
+		errs.deviceInfo = nil
+	}
+	claims := d.evidence.kubelet.Claims
+	if slices.ContainsFunc(outcome.Resources, func(r device.Resource) bool { return r.IsDRA() }) || outcome.Ledger.HasClaims() || len(claims) > 0 {
+		d.servesDRA = true
+		errs.CDI = cmp.Or(errs.CDI, d.writer.MarkDRA())
+	}
+	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
+	return outcome, errs
+}
+
+// decide works out what some policies come to, while HostSetups are about to change some PCI functions. It changes nothing.
+func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[string]string) ledger.Outcome {
+	policies, deferred := d.ledger.DeferAPIChanges(serving)
+	issued, names := d.ledger.Issued()
+	resources, finder := device.Resolve(device.Input{
+		Policies: policies, View: view, Issued: issued, USBNames: names, CDI: d.usesCDI(), LinkAll: d.hasOwnNodes(),
+	})
+	for name, note := range deferred {
+		device.FindResource(resources, name).Note(note)
+	}
+	d.blockForCDI(resources)
+	in := ledger.Input{
+		Plugin: d.writer.Plugin, Resources: resources, Ledger: d.ledger, Runtime: d.evidence.runtime,
+		Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
+	}
+	if d.Live {
+		in.Live, in.Results = true, d.keeper.Results()
+	}
+	in.Sightings = ledger.Look(finder, in)
+	return ledger.Sync(in)
+}
+
+// forDevicePlugin returns the resources that the device-plugin API serves. One that DRA has taken over stays, with no
+// devices, while it has holders there: the kubelet could not restart their containers otherwise.
+func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
+	for _, r := range resources {
+		switch {
+		case !r.IsDRA() && !r.Withdrawn:
+			served = append(served, r)
+		case r.HasPluginHolders:
+			served = append(served, device.Resource{Name: r.Name, Withdrawn: true})
+		}
+	}
+	return served
+}
+
+// store saves the policies and the ledger.
+func (d *daemon) store() error {
+	err := cmp.Or(state.Save(d.state, upgrade.PoliciesFile, d.serving), d.saveLedger(d.ledger))
+	if err == nil && d.source != nil {
+		d.source.Finish()
+		d.source = nil
+	}
+	return err
+}
+
+// saveLedger has another sync follow if that begins or ceases to fail, since DRA offers nothing while it does.
+func (d *daemon) saveLedger(l ledger.Ledger) error {
+	err := state.Save(d.state, ledger.FileName, l)
+	if (err == nil) != (d.saveErr == nil) {
+		d.resync.Fire()
+	}
+	d.saveErr = err
+	return err
+}
+
+// schedule sets the time of the next sync that no event will cause.
+func (d *daemon) schedule(failed bool) {
+	var next deadline
+	next.within(d.outcome.Recheck)
+	if failed {
+		next.within(retryDelay)
+	}
+	if d.ledger.Unsettled(time.Now()) {
+		next.within(ledger.AdmissionTime / 2)
+	}
+	if len(d.outcome.Dropped) > 0 { // Their hardware was still kept from other policies.
+		d.resync.Fire()
+	}
+	d.recheck = nil
+	if next > 0 {
+		d.recheck = time.After(time.Duration(next))
+	}
+}
+
+// checkMounts returns an error if a directory that is mounted in the plugin's container has been removed on the host. Nothing can be
+// made in it then, but the runtime makes it again for the next container.
+func (d *daemon) checkMounts() error {
+	for _, dir := range []string{d.StateDir, d.CDIDir} {
+		var info syscall.Stat_t
+		if syscall.Stat(dir, &info) == nil && info.Nlink == 0 {
+			return fmt.Errorf("%s has been removed on the host, and only a new container can mount it again", dir)
+		}
+	}
+	return nil
 }
 
 // diskProblem returns the failure of the first disk whose identity cannot be read.
@@ -91,21 +186,6 @@ func diskProblem(inventory *host.Inventory) error {
 		return faults[0].Err
 	}
 	return nil
-}
-
-// findUnrecorded compares a ledger that was just loaded with the kubelet's own record, and with the prepared claims.
-func (d *daemon) findUnrecorded() {
-	shares, _ := d.kubelet.Checkpointed() // The kubelet cannot use one that is damaged either.
-	for _, claim := range d.driver.Ledger.Claims() {
-		for _, s := range claim.Shares() {
-			shares = append(shares, device.Share{Resource: s.Resource, ID: deviceid.Share(s.ID, s.Number)})
-		}
-	}
-	for _, share := range shares {
-		if !d.ledger.Covers(share) {
-			d.unrecorded = append(d.unrecorded, share)
-		}
-	}
 }
 
 // setProblem records that reading or writing something failed, or with a nil error that it succeeded.
@@ -130,8 +210,8 @@ func (d *daemon) logChanges(resources []device.Resource, refusals []catalog.Refu
 	}
 	for _, resource := range resources {
 		var last device.Resource
-		if i := slices.IndexFunc(d.resources, func(r device.Resource) bool { return r.Name == resource.Name }); i >= 0 {
-			last = d.resources[i]
+		if i := slices.IndexFunc(d.outcome.Resources, func(r device.Resource) bool { return r.Name == resource.Name }); i >= 0 {
+			last = d.outcome.Resources[i]
 		}
 		if last.Name == "" || len(last.Devices) != len(resource.Devices) || !slices.Equal(last.Notes, resource.Notes) {
 			d.Log.Info("serving a resource", "resource", resource.Name, "devices", len(resource.Devices), "notes", resource.Notes)

@@ -2,12 +2,11 @@ package device
 
 import (
 	"fmt"
-	"slices"
 )
 
 // A user is a device that takes a piece of hardware.
 type user struct {
-	use
+	Use
 	resource *Resource
 	id       string
 }
@@ -18,11 +17,11 @@ func (r *resolver) add(d Device) {
 	if r.ids[d.ID] {
 		return // An earlier entry has selected it.
 	}
-	uses := d.uses()
+	uses := d.ownUses()
 	if owner := r.owner(uses); owner != nil {
 		if owner != r.resource {
-			reason := fmt.Sprintf("belongs to policy %s, which has a higher priority or an earlier name", owner.Policy.Name)
-			r.resource.absences[d.ID] = reason
+			reason := fmt.Sprintf("belongs to policy %s, which has a higher priority, is older, or has an earlier name", owner.Policy.Name)
+			r.resource.Absences[d.ID] = reason
 			r.note("%s %s", d.ID, reason)
 		}
 		return
@@ -38,19 +37,22 @@ func (r *resolver) add(d Device) {
 		}
 	}
 	for _, u := range uses {
-		r.users.Add(u.key, user{u, r.resource, d.ID})
+		r.users.Add(u.Key, user{u, r.resource, d.ID})
 	}
 	r.ids[d.ID] = true
 	r.resource.Devices = append(r.resource.Devices, d)
 }
 
-// owner returns a resource that keeps a device from being served, or nil. That takes a selector
-// on one side, and one share on one side. Two paths policies are both served.
-func (r *resolver) owner(uses []use) *Resource {
+// owner returns a resource that keeps a device from being served, or nil. That takes one share on one side.
+func (r *resolver) owner(uses []Use) *Resource {
 	for _, u := range uses {
-		for other := range r.users.Overlapping(u.key) {
-			meant := other.resource == r.resource && (u.common || other.common)
-			if !meant && (u.exclusive || other.exclusive) && (u.bySelector || other.bySelector) {
+		for other := range r.users.Overlapping(u.Key) {
+			if !u.Exclusive && !other.Exclusive {
+				continue
+			}
+			// Within one policy, a common file is shared on purpose, and paths are left to repeated.
+			meant := u.Common || other.Common || !u.bySelector && !other.bySelector
+			if other.resource != r.resource || !meant {
 				return other.resource
 			}
 		}
@@ -61,14 +63,14 @@ func (r *resolver) owner(uses []use) *Resource {
 // repeated returns the ID of an earlier device of the same resource, if such devices have all the
 // exclusive hardware among uses: the same file by another path, or a disk and its partition.
 // Separate files with one device number were made so on purpose, and do not count.
-func (r *resolver) repeated(uses []use) (id string) {
+func (r *resolver) repeated(uses []Use) (id string) {
 	for _, u := range uses {
-		if !u.exclusive {
+		if !u.Exclusive {
 			continue
 		}
 		id = ""
-		for other := range r.users.Overlapping(u.key) {
-			if other.resource == r.resource && !other.common && (other.name == u.name || !other.key.Is(u.key)) {
+		for other := range r.users.Overlapping(u.Key) {
+			if other.resource == r.resource && !other.Common && (other.Name == u.Name || !other.Key.Is(u.Key)) {
 				id = other.id
 				break
 			}
@@ -84,16 +86,16 @@ func (r *resolver) repeated(uses []use) (id string) {
 func (r *resolver) noteOverlaps() {
 	noted := map[*Resource]bool{}
 	for i := range r.resource.Devices {
-		for _, u := range r.resource.Devices[i].uses() {
+		for _, u := range r.resource.Devices[i].Uses() {
 			var others []*Resource
-			for other := range r.users.Overlapping(u.key) {
-				if other.resource == r.resource || isHelper(u.name) {
+			for other := range r.users.Overlapping(u.Key) {
+				if other.resource == r.resource || IsHelper(u.Name) {
 					continue
 				}
 				if len(others) == 0 && noted[other.resource] {
 					break
 				}
-				if !slices.Contains(others[max(0, len(others)-1):], other.resource) {
+				if len(others) == 0 || others[len(others)-1] != other.resource {
 					others = append(others, other.resource)
 				}
 			}
@@ -101,9 +103,9 @@ func (r *resolver) noteOverlaps() {
 			case 0:
 				continue
 			case 1:
-				r.note("%s is also served by policy %s", u.name, others[0].Policy.Name)
+				r.note("%s is also served by policy %s", u.Name, others[0].Policy.Name)
 			default:
-				r.note("%s is also served by policy %s and %d more", u.name, others[0].Policy.Name, len(others)-1)
+				r.note("%s is also served by policy %s and %d more", u.Name, others[0].Policy.Name, len(others)-1)
 			}
 			noted[others[0]] = true
 		}

@@ -41,10 +41,10 @@ func (a *Attributes) set(namesAndValues ...string) {
 func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 	a := Attributes{Texts: map[string]string{}}
 	a.set("id", d.ID, "policy", r.resource.Policy.Name, deviceid.ResourceAttribute, r.resource.Name, "bus", "")
-	key, function := d.mainKey(), r.hardware.PCI().ByAddress[d.pciAddress]
-	usb, disk := r.hardware.USBDevice(key), r.hardware.Disk(key)
+	key, function := d.mainKey(), r.Hardware.PCI().ByAddress[d.pciAddress]
+	usb, disk := r.Hardware.USBDevice(key), r.Hardware.Disk(key)
 	if usb != nil {
-		function = r.hardware.FunctionAbove(usb.SysPath)
+		function = r.Hardware.FunctionAbove(usb.SysPath)
 		class := usb.Class
 		if classes := usb.Classes(); class == "00" && len(classes) > 0 {
 			class = classes[0]
@@ -94,13 +94,13 @@ func (a *Attributes) locate(f *host.PCIFunction, entry *policy.Entry) {
 
 // mainKey returns the hardware that a device is named after.
 func (d *Device) mainKey() hardware.Key {
-	key := d.lead
-	if d.bySelector && len(d.whole) > 0 {
-		key = cmp.Or(key, d.whole[0])
+	key := d.Lead
+	if d.BySelector && len(d.Whole) > 0 {
+		key = cmp.Or(key, d.Whole[0])
 	}
 	for i := range d.Files {
-		if !d.Files[i].common {
-			key = cmp.Or(key, d.Files[i].key)
+		if !d.Files[i].Common {
+			key = cmp.Or(key, d.Files[i].Key)
 		}
 	}
 	return key

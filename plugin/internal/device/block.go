@@ -12,24 +12,24 @@ import (
 
 // blockDevices returns a device for each whole disk that an entry selects.
 func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
-	disks, _ := r.view.Disks() // On an error these are the last known.
+	disks, _ := r.View.Disks() // On an error these are the last known.
 	selects, selected := r.blockSelector(entry.Block), false
 	for i := range disks {
 		disk := &disks[i]
-		key, known := r.hardware.DiskKey(disk)
+		key, known := r.Hardware.DiskKey(disk)
 		if !known || !selects(disk, key) {
 			continue
 		}
 		selected = true
-		d := Device{ID: deviceid.New(key.Name), lead: key, bySelector: true}
-		if use := r.view.DiskUse(disk); use != "" {
+		d := Device{ID: deviceid.New(key.Name), Lead: key, BySelector: true}
+		if use := r.View.DiskUse(disk); use != "" {
 			r.withhold(d.ID, disk.File(), use)
 			continue
-		} else if r.hardware.Ambiguous(key) {
+		} else if r.Hardware.Ambiguous(key) {
 			r.withhold(d.ID, disk.File(), ambiguousDisk)
 			continue
 		}
-		d.NUMA = numaOf(r.hardware.FunctionAbove(disk.Controllers[0]))
+		d.NUMA = numaOf(r.Hardware.FunctionAbove(disk.Controllers[0]))
 		r.describe(&d, key)
 		r.attach(&d, host.DeviceFile{Name: disk.File(), SysPath: disk.SysPath}, entry.ContainerPath)
 		devices = append(devices, d)
@@ -62,7 +62,7 @@ func (r *resolver) blockSelector(s *policy.Block) func(*host.Disk, hardware.Key)
 		}
 		return d.Bytes != 0 && host.Stem(d.Name) != "sr" && (!d.IsVirtual() || len(wwids) > 0) &&
 			anyOf(s.Models, hasModel) && anyName(s.Transports, string(d.Transport())) &&
-			(len(serials) == 0 || serials[d.Serial] || serials[r.hardware.USBSerial(key)]) &&
+			(len(serials) == 0 || serials[d.Serial] || serials[r.Hardware.USBSerial(key)]) &&
 			(len(wwids) == 0 || d.WWID != "" && wwids[bareWWID(d.WWID)]) &&
 			(s.Rotational == nil || *s.Rotational == d.Rotational) &&
 			(s.MinSize == "" || float64(d.Bytes) >= least) && (!bounded || d.Bytes > 0 && float64(d.Bytes) <= most)

@@ -16,7 +16,7 @@ type variable struct{ prefix, value string }
 
 // describe gives a device the serial number and PCI address of some hardware, unless it has them already.
 func (r *resolver) describe(d *Device, key hardware.Key) {
-	d.serial = cmp.Or(d.serial, r.hardware.Serial(key))
+	d.serial = cmp.Or(d.serial, r.Hardware.Serial(key))
 	d.pciAddress = cmp.Or(d.pciAddress, key.Ancestor(hardware.PCI).Name)
 }
 
@@ -64,7 +64,7 @@ func (d *Device) facts(fact policy.DeviceFact) (values []string) {
 		values = []string{d.serial}
 	case policy.FactPath:
 		for i := range d.Files {
-			if file := &d.Files[i]; file.key.Kind != "" && !file.common {
+			if file := &d.Files[i]; file.Key.Kind != "" && !file.Common {
 				values = append(values, file.ContainerPath)
 			}
 		}

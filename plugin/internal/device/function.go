@@ -38,7 +38,7 @@ func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.
 	if !options.LinkHealth {
 		return
 	}
-	if link, down := (pciIndex{r.hardware.PCI()}).linkDown(unit[0]); down {
+	if link, down := (pciIndex{r.Hardware.PCI()}).linkDown(unit[0]); down {
 		d.markUnhealthy("the link " + link + " is down")
 	}
 }
@@ -57,13 +57,13 @@ func (r *resolver) function(d *Device, entry *policy.Entry, options *policy.PCI,
 	function.info = map[string]map[string]string{"generic": {"deviceID": f.Address}}
 	info, helper := function.info, func(name string) string { return r.attach(d, host.DeviceFile{Name: name}, "") }
 
-	own, err := r.view.FilesOf(f.SysPath, f.Subdirs)
+	own, err := r.View.FilesOf(f.SysPath, f.Subdirs)
 	if err != nil && own.Char == nil {
 		d.Disable(err.Error())
 	}
 	all := own.Char
 	if len(entry.Expose) > 0 {
-		all = slices.Concat(all, volumes(r.hardware.DisksBelow(f.SysPath)))
+		all = slices.Concat(all, volumes(r.Hardware.DisksBelow(f.SysPath)))
 	}
 	files := exposed(all, entry.Expose)
 	// The files that an option or the driver is about come whatever the entry exposes.
@@ -108,7 +108,7 @@ func (r *resolver) function(d *Device, entry *policy.Entry, options *policy.PCI,
 	if options.VhostNet {
 		info["vhost"] = map[string]string{"net-mount": helper(vhostNet), "tun-mount": helper(tun)}
 	}
-	if options.RDMA && !r.view.File(rdmaCM).Missing { // Its module is optional.
+	if options.RDMA && !r.View.File(rdmaCM).Missing { // Its module is optional.
 		info["rdma"]["rdma_cm"] = helper(rdmaCM)
 	}
 	address := f.Address
@@ -127,10 +127,10 @@ const vfioDevices = "vfio-dev"
 // attachVFIO gives a device the file of an IOMMU group, and beside it iommufd's file if that is among
 // own. A kernel may have either or both. It returns the SR-IOV device plugin's keys for the group's file.
 func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []host.DeviceFile) (info map[string]string) {
-	groupFile := host.DeviceFile{Name: r.hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
+	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
 	i := slices.IndexFunc(own, func(file host.DeviceFile) bool { return file.Subsystem == vfioDevices })
-	hasIOMMUFD := i >= 0 && r.view.File(own[i].Name).Refusal == "" && r.view.File(iommufd).Refusal == ""
-	if !hasIOMMUFD || !r.view.File(groupFile.Name).Missing {
+	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
+	if !hasIOMMUFD || !r.View.File(groupFile.Name).Missing {
 		info = map[string]string{"mount": r.attach(d, host.DeviceFile{Name: vfioContainer}, "")}
 		info["dev-mount"] = r.attach(d, groupFile, configured)
 	}

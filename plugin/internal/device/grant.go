@@ -2,27 +2,18 @@ package device
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// Grant is what one container gets.
+// Grant is what one container gets besides its devices' files.
 type Grant struct {
-	Files  []GrantedFile
 	Mounts []policy.Mount
 	Env    map[string]string
 	// VendorCDI are qualified names in vendors' CDI specs.
 	VendorCDI []string
-}
-
-// GrantedFile is a device file, and the ID of the device that it comes with.
-type GrantedFile struct {
-	File
-	Device string
 }
 
 // Grant returns what a container gets for holding some shares.
@@ -32,8 +23,8 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 		id, n := deviceid.Split(share)
 		if d := r.Find(id); d != nil && n >= d.Shares { // The kubelet's list can be a moment older than ours.
 			return Grant{}, fmt.Errorf("device %s has only %d shares now", id, d.Shares)
-		} else if d != nil && slices.Contains(d.Withheld, n) {
-			return Grant{}, fmt.Errorf("device %s is still held through the other API", id)
+		} else if d != nil && d.Withheld[n] != "" {
+			return Grant{}, fmt.Errorf("device %s is still held by %s", id, d.Withheld[n])
 		}
 		ids[i] = id
 	}
@@ -53,10 +44,8 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 			grant.VendorCDI = append(grant.VendorCDI, d.VendorCDI)
 		}
 		for _, file := range d.Files {
-			if fresh, err := placed.put(file); err != nil {
+			if _, err := placed.put(file); err != nil {
 				return Grant{}, err
-			} else if fresh {
-				grant.Files = append(grant.Files, GrantedFile{file, id})
 			}
 		}
 	}
@@ -77,15 +66,4 @@ func (p placement) put(file File) (fresh bool, err error) {
 	}
 	p[file.ContainerPath] = file.Path
 	return !taken, nil
-}
-
-// containerPath returns where the device file called name appears, given a policy's containerPath.
-func containerPath(configured, name string) string {
-	switch {
-	case configured == "":
-		return name
-	case strings.HasSuffix(configured, "/"):
-		return path.Join(configured, path.Base(name))
-	}
-	return path.Clean(configured)
 }

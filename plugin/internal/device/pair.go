@@ -31,7 +31,7 @@ func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 
 	partners, taken, waiting := make([][]match, len(leaders)), make([]bool, len(m.matches)), make([]bool, len(leaders))
 	for n, leader := range leaders {
-		was, had := r.ledger[r.resource.Name][ids[n]].Files[m.Path.Path]
+		was, had := r.issued[r.resource.Name][ids[n]].Files[m.Path.Path]
 		if !had || was.Name == "" {
 			continue
 		}
@@ -62,5 +62,5 @@ func (r *resolver) parentOf(m match) string {
 			return ancestor.Name
 		}
 	}
-	return r.hardware.ParentDir(m.SysPath)
+	return r.Hardware.ParentDir(m.SysPath)
 }

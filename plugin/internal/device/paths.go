@@ -55,8 +55,8 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 		if len(d.Files) == 0 {
 			return nil
 		}
-		if !slices.ContainsFunc(d.Files, func(f File) bool { return !f.common }) {
-			d.Files[0].common = false // A device must take something, or no holder could keep it from others.
+		if !slices.ContainsFunc(d.Files, func(f File) bool { return !f.Common }) {
+			d.Files[0].Common = false // A device must take something, or no holder could keep it from others.
 		}
 		return []Device{d}
 	}
@@ -71,7 +71,7 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 	}
 	var devices []Device
 	for n := range leaders {
-		d, lacking := Device{ID: ids[n], lead: leaders[n].key}, ""
+		d, lacking := Device{ID: ids[n], Lead: leaders[n].key}, ""
 		for i := range members {
 			m, matches := &members[i], members[i].matches
 			if i == lead {
@@ -87,7 +87,7 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 		switch {
 		case lacking != "":
 			r.note("%s has no partner among %s", leaders[n].Name, lacking)
-		case d.ID != deviceid.New(leaders[n].name()) && r.ledger[r.resource.Name][d.ID].Lead.Is(d.lead):
+		case d.ID != deviceid.New(leaders[n].name()) && r.isHeld(d.ID):
 			devices = slices.Insert(devices, 0, d) // It has an earlier ID because it is held, and so must win any overlap.
 		default:
 			devices = append(devices, d)
@@ -102,8 +102,8 @@ func (r *resolver) members(paths []policy.Path, extra bool) (members []member, l
 	for i, p := range paths {
 		p.Path = path.Clean(p.Path)
 		m := member{Path: p, glob: policy.IsGlob(p.Path)}
-		m.common = extra || !m.glob && (deviceid.FansOut(paths) || isHelper(p.Path) || r.entriesNaming(p.Path) > 1)
-		files := r.view.Glob(p.Path)
+		m.common = extra || !m.glob && (deviceid.FansOut(paths) || IsHelper(p.Path) || r.entriesNaming(p.Path) > 1)
+		files := r.View.Glob(p.Path)
 		seen := map[string]bool{} // A device file and a symlink to it are one match.
 		for _, file := range files {
 			if found, usable := r.match(file, m.glob); usable && !seen[file.Path] {
@@ -138,16 +138,16 @@ func (r *resolver) match(file host.File, byGlob bool) (match, bool) {
 		r.note("%s", reason)
 		return match{}, false
 	}
-	key, known := r.hardware.KeyOf(file)
+	key, known := r.Hardware.KeyOf(file)
 	if !known { // An event follows when its hardware has been added or removed.
 		return match{}, false
 	}
-	m, use := match{file, key}, r.diskUse(r.hardware.DisksOf(file))
+	m, use := match{file, key}, r.diskUse(r.Hardware.DisksOf(file))
 	switch {
 	case byGlob && use != "":
 		r.withhold(deviceid.New(m.name()), file.Name, use)
 		return m, false
-	case byGlob && r.hardware.Ambiguous(key):
+	case byGlob && r.Hardware.Ambiguous(key):
 		r.withhold(deviceid.New(m.name()), file.Name, ambiguousDisk)
 		return m, false
 	case use != "":
@@ -160,8 +160,8 @@ func (r *resolver) match(file host.File, byGlob bool) (match, bool) {
 func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) {
 	for _, found := range matches {
 		file := File{
-			File: found.File, ContainerPath: containerPath(m.ContainerPath, found.Name),
-			Permissions: cmp.Or(m.Permissions, defaultPermissions), common: m.common,
+			File: found.File, Placement: m.ContainerPath, ContainerPath: Place(m.ContainerPath, found.Name),
+			Permissions: cmp.Or(m.Permissions, defaultPermissions), Common: m.common,
 		}
 		r.setKey(&file, found.key, m.glob)
 		switch {
@@ -186,20 +186,15 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 // addContents gives a device what is in the directory that is its last file. A runtime hands over the device
 // files there but skips symlinks, so each link to a device elsewhere becomes a file of its own.
 func (r *resolver) addContents(d *Device, dir File) {
-	files, links := r.view.Contents(dir.File)
+	files, links := r.View.Contents(dir.File)
 	d.Files[len(d.Files)-1].Contents = files
-	for _, content := range files {
-		if key, known := r.hardware.KeyOf(content); known && !dir.common {
-			d.whole = append(d.whole, key)
-		}
-	}
 	for _, link := range links {
-		key, known := r.hardware.KeyOf(link)
-		if link.Type == host.Block || len(r.hardware.DisksOf(link)) > 0 {
+		key, known := r.Hardware.KeyOf(link)
+		if link.Type == host.Block || len(r.Hardware.DisksOf(link)) > 0 {
 			r.note("the links to disks in %s are left out: use a glob or block", dir.Name)
 		} else if known {
 			at := path.Join(dir.ContainerPath, strings.TrimPrefix(link.Name, dir.Path))
-			file := File{File: link, ContainerPath: at, Permissions: dir.Permissions, Slot: link.Name, common: dir.common}
+			file := File{File: link, Placement: at, ContainerPath: at, Permissions: dir.Permissions, Slot: link.Name, Common: dir.Common, incidental: true}
 			r.setKey(&file, key, false)
 			d.Files = append(d.Files, file)
 		}
@@ -222,7 +217,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 			d.Disable("lacks the extra path " + lacking)
 		}
 		for _, file := range extras.Files {
-			file.extra = true
+			file.incidental = true
 			if !slices.ContainsFunc(d.Files, func(own File) bool { return own.Path == file.Path && own.ContainerPath == file.ContainerPath }) {
 				d.Files = append(d.Files, file)
 			}
@@ -234,7 +229,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 // as long as it is held, even if the hardware would now get another: the glob has been edited, the
 // kernel has renamed a file that is known by its path, or an earlier release issued the ID.
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
-	records := r.ledger[r.resource.Name]
+	records := r.issued[r.resource.Name]
 	issued := map[hardware.Key][]string{}
 	for id, record := range records {
 		key := hardware.Key{Kind: record.Lead.Kind, Name: record.Lead.Name}
@@ -247,9 +242,13 @@ func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 		if lead := records[ids[n]].Lead; lead.Stable() && !lead.Is(m.key) && r.isHeld(ids[n]) {
 			ids[n] = deviceid.New(strings.ReplaceAll(m.key.Name, " ", "-") + suffix)
 		}
+		if byPath := deviceid.New(m.Name); suffix == "" && r.isHeld(byPath) && records[byPath].Lead.Kind == "" && records[byPath].Selection == r.resource.Selection {
+			ids[n] = byPath // Its hardware could not be read when it was recorded.
+		}
 		for _, id := range slices.Sorted(slices.Values(issued[hardware.Key{Kind: m.key.Kind, Name: m.key.Name}])) {
 			// Several files may have one device number, so that alone does not make it the same device.
-			if id != ids[n] && suffix == "" && (m.key.Stable() || records[id].hasFileAt(m.Path)) && r.isHeld(id) {
+			record := records[id]
+			if id != ids[n] && suffix == "" && (m.key.Stable() || record.hasFileAt(m.Path)) && record.Held {
 				ids[n] = id
 				break
 			}
@@ -258,4 +257,4 @@ func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	return ids
 }
 
-func (r *resolver) isHeld(id string) bool { return len(r.holders.Of(r.resource.Name, id)) > 0 }
+func (r *resolver) isHeld(id string) bool { return r.issued[r.resource.Name][id].Held }

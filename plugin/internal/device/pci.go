@@ -17,7 +17,7 @@ type pciIndex struct{ *hardware.PCIIndex }
 // pciDevices returns a device for each function that an entry selects, or for
 // its IOMMU group if it is bound to VFIO.
 func (r *resolver) pciDevices(entry *policy.Entry) (devices []Device) {
-	index, selector, selected := pciIndex{r.hardware.PCI()}, newPCISelector(entry.PCI), false
+	index, selector, selected := pciIndex{r.Hardware.PCI()}, newPCISelector(entry.PCI), false
 	for i := range index.Functions {
 		f := &index.Functions[i]
 		vfIndex, isVF := index.VFIndex[f.Address]
@@ -28,7 +28,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) (devices []Device) {
 			continue
 		}
 		if !anyName(entry.PCI.Drivers, f.Driver) {
-			r.resource.absences[f.Address] = bindingOf(f)
+			r.resource.Absences[f.Address] = bindingOf(f)
 			continue
 		}
 		selected = true
@@ -83,8 +83,8 @@ func (r *resolver) withheld(unit []*host.PCIFunction) string {
 		if f.HasVFs {
 			return subject + " has virtual functions"
 		}
-		if files, _ := r.view.FilesOf(f.SysPath, f.Subdirs); files.HasDisks || strings.HasPrefix(f.Class, storageClass) {
-			if use := r.diskUse(r.hardware.DisksBelow(f.SysPath)); use != "" {
+		if files, _ := r.View.FilesOf(f.SysPath, f.Subdirs); files.HasDisks || strings.HasPrefix(f.Class, storageClass) {
+			if use := r.diskUse(r.Hardware.DisksBelow(f.SysPath)); use != "" {
 				return use
 			}
 		}
@@ -103,7 +103,7 @@ func (r *resolver) uplinkUse(f *host.PCIFunction) string {
 	if !f.IsNetwork() {
 		return ""
 	}
-	uplinks, err := r.view.Uplinks()
+	uplinks, err := r.View.Uplinks()
 	if err != nil {
 		return fmt.Sprintf("may carry the default route, and the routes cannot be read: %v", err)
 	}
@@ -123,7 +123,7 @@ func (r *resolver) uplinkBelow(f *host.PCIFunction, uplinks map[string]bool) str
 	if r.uplinksByFunction == nil {
 		r.uplinksByFunction = map[string]string{}
 		for _, name := range slices.Sorted(maps.Keys(uplinks)) {
-			if above := r.hardware.FunctionAbove(r.view.Root().Link("/sys/class/net/" + name)); above != nil {
+			if above := r.Hardware.FunctionAbove(r.View.Root().Link("/sys/class/net/" + name)); above != nil {
 				r.uplinksByFunction[above.Address] = name
 			}
 		}
@@ -134,7 +134,7 @@ func (r *resolver) uplinkBelow(f *host.PCIFunction, uplinks map[string]bool) str
 // vdpaOf returns a function's vDPA device, which is zero if it has none.
 func (r *resolver) vdpaOf(f *host.PCIFunction) host.VDPA {
 	if r.vdpas == nil {
-		all, _ := r.view.VDPAs() // On an error these are the last known.
+		all, _ := r.View.VDPAs() // On an error these are the last known.
 		r.vdpas = map[string]host.VDPA{}
 		for _, v := range all {
 			r.vdpas[v.Parent] = v
@@ -145,9 +145,9 @@ func (r *resolver) vdpaOf(f *host.PCIFunction) host.VDPA {
 
 func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.PCIFunction) Device {
 	lead := unit[0]
-	d := Device{ID: lead.Address, whole: []hardware.Key{index.Key(lead.Address)}, bySelector: true, pciAddress: lead.Address}
+	d := Device{ID: lead.Address, Whole: []hardware.Key{index.Key(lead.Address)}, BySelector: true, pciAddress: lead.Address}
 	if isVFIO(lead) && lead.IOMMUGroup != "" {
-		d.whole[0], d.kubeVirt = index.GroupKey(lead.IOMMUGroup), variable{"PCI_RESOURCE", lead.Address}
+		d.Whole[0], d.kubeVirt = index.GroupKey(lead.IOMMUGroup), variable{"PCI_RESOURCE", lead.Address}
 	}
 	if lead.PF != "" || isVFIO(lead) {
 		d.Shares = 1 // A link can be in one pod, and a group open in one process.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/pciname"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
@@ -30,6 +31,14 @@ func parseParents(texts []string) (parents []pciname.PhysicalFunction) {
 		parents = append(parents, parent)
 	}
 	return parents
+}
+
+// Selects returns a test of whether a valid selector picks a function. The index is that of a virtual function within its parent.
+func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, index int) bool {
+	selector := newPCISelector(p)
+	return func(f *host.PCIFunction, index int) bool {
+		return selector.selects(pciIndex{bus}, f, index) && anyName(p.Drivers, f.Driver)
+	}
 }
 
 // selects applies every field but drivers and vdpaType. The index is that of f within its parent, or -1.

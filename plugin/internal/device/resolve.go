@@ -18,62 +18,89 @@ const (
 	maxNotes           = 20
 )
 
-// Resolve returns what the policies select on a host that has no history, ordered by resource name.
-func Resolve(policies []Policy, view *host.View) []Resource {
-	r := resolver{view: view, hardware: hardware.NewResolver(view, nil)}
-	return r.resolveAll(policies)
+// Limits on all the policies of one node, which keep the plugin within the chart's memory limit.
+const (
+	MaxDevices = 8192
+	MaxShares  = 100_000
+)
+
+// noEntry stands for an entry that overrides nothing.
+var noEntry policy.Entry
+
+// Input is what devices are chosen from. Only Policies and View are required.
+type Input struct {
+	Policies []Policy
+	View     *host.View
+	// Issued has the devices that have been advertised, by resource and ID. They keep their IDs, names and partners.
+	Issued   map[string]map[string]Issued
+	USBNames []hardware.USBName
+	// CDI is the default for policies that do not say whether to use it.
+	CDI bool
+	// LinkAll gives a slot to every file that is not handed over through CDI.
+	LinkAll bool
 }
 
-func (r *resolver) resolveAll(policies []Policy) []Resource {
-	policies = slices.Clone(policies)
-	slices.SortFunc(policies, Precedence)
+// Resolve returns what the policies select, ordered by resource name, and a Finder that gives hardware the same keys.
+func Resolve(in Input) ([]Resource, Finder) {
+	r := resolver{Finder: Finder{in.View, hardware.NewResolver(in.View, in.USBNames)}, issued: in.Issued}
+	policies := slices.SortedFunc(slices.Values(in.Policies), Precedence)
 	resources := make([]Resource, len(policies))
 	for i, p := range policies {
-		r.resolve(&resources[i], p)
+		resources[i] = Resource{Name: p.Resource(), Policy: p, Selection: selectionOf(&p.Spec), Absences: map[string]string{}}
+		resources[i].CDI = p.Spec.API != policy.DRA && *cmp.Or(p.Spec.CDI, &in.CDI)
 	}
-	for i := range resources {
-		r.resource = &resources[i]
-		r.noteOverlaps()
-		if notes := resources[i].Notes; len(notes) > maxNotes {
-			resources[i].Notes = append(resources[i].Notes[:maxNotes], fmt.Sprintf("and %d more", len(notes)-maxNotes))
+	// A policy with allocation: All gets what the others leave, whatever its precedence.
+	for _, all := range []bool{false, true} {
+		for _, step := range []func(){r.addDevices, r.addIncidentals} {
+			for i := range resources {
+				if r.resource = &resources[i]; all == (r.resource.Policy.Spec.Allocation == policy.All) {
+					step()
+				}
+			}
 		}
 	}
-	return slices.SortedFunc(slices.Values(resources), func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
+	names := r.Hardware.USBNames()
+	for i := range resources {
+		r.resource = &resources[i]
+		r.finish(names, in.LinkAll && !r.resource.CDI && !r.resource.IsDRA())
+	}
+	slices.SortFunc(resources, func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
+	return resources, r.Finder
 }
 
-// Precedence orders policies by who wins a contest: higher priority, then name.
+// Precedence orders policies by who wins a contest: the higher priority, then the older, then the name.
 func Precedence(a, b Policy) int {
-	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), strings.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Created, b.Created), strings.Compare(a.Name, b.Name))
 }
 
 type resolver struct {
-	view     *host.View
-	hardware *hardware.Resolver
-	// ledger is that of the last sync. Holders are asked about only for its records.
-	ledger  Ledger
-	holders Holders
+	Finder
+	issued map[string]map[string]Issued
 	// users has the hardware of the devices so far.
 	users hardware.Index[user]
 
 	// The resource being worked on, and the IDs that it has so far.
 	resource *Resource
 	ids      map[string]bool
-	// vdpas has the vDPA devices by their parents' names. It is nil until it is needed.
+
+	// These are nil until they are needed.
+	reservations *hardware.Index[Ref]
+	// vdpas has the vDPA devices by their parents' names.
 	vdpas map[string]host.VDPA
-	// uplinksByFunction has the name of an uplink below each PCI address. It is nil until it is needed.
+	// uplinksByFunction has the name of an uplink below each PCI address.
 	uplinksByFunction map[string]string
 }
 
 // withhold records why the host cannot spare the hardware that would have an ID.
 func (r *resolver) withhold(id, name, reason string) {
-	r.resource.absences[id] = "is not offered: " + reason
+	r.resource.Absences[id] = "is not offered: " + reason
 	r.note("%s is not offered: %s", name, reason)
 }
 
 // diskUse says what the host uses one of the disks for, or returns "".
 func (r *resolver) diskUse(disks []*host.Disk) string {
 	for _, disk := range disks {
-		if use := r.view.DiskUse(disk); use != "" {
+		if use := r.View.DiskUse(disk); use != "" {
 			return use
 		}
 	}
@@ -87,27 +114,57 @@ func (r *resolver) note(format string, args ...any) {
 	}
 }
 
-func (r *resolver) resolve(resource *Resource, p Policy) {
-	*resource = Resource{Name: p.Resource(), Policy: p, absences: map[string]string{}}
-	r.resource, r.ids = resource, map[string]bool{}
-	for i := range p.Spec.Devices {
-		entry := &p.Spec.Devices[i]
-		devices := r.entry(entry)
-		r.addExtras(devices, entry.ExtraPaths)
-		for _, device := range devices {
-			device.Shares = cmp.Or(device.Shares, p.Spec.SharesOf(entry))
-			if resource.IsDRA() {
-				device.Attributes = r.attributesOf(&device, entry)
+// addDevices gives the resource being worked on the devices of its entries.
+func (r *resolver) addDevices() {
+	spec := &r.resource.Policy.Spec
+	var devices []Device
+	for i := range spec.Devices {
+		entry := &spec.Devices[i]
+		selected := r.entry(entry)
+		r.addExtras(selected, entry.ExtraPaths)
+		for _, d := range selected {
+			d.Shares = cmp.Or(d.Shares, spec.SharesOf(entry))
+			if r.resource.IsDRA() {
+				d.Attributes = r.attributesOf(&d, entry)
 			}
-			r.add(device)
+			devices = append(devices, d)
 		}
 	}
-	r.mounts()
-	sortDevices(resource.Devices)
+	if spec.Allocation == policy.All {
+		devices = []Device{r.all(devices)}
+		if r.resource.IsDRA() {
+			devices[0].Attributes = r.attributesOf(&Device{ID: AllID}, &noEntry)
+		}
+	}
+	r.ids = map[string]bool{}
+	for _, d := range devices {
+		r.add(d)
+	}
 }
 
-func sortDevices(devices []Device) {
-	slices.SortFunc(devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
+// finish completes the resource being worked on, once all resources have their hardware.
+func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
+	for i := range r.resource.Devices {
+		d := &r.resource.Devices[i]
+		keys := slices.Clone(d.Whole)
+		for j := range d.Files {
+			file := &d.Files[j]
+			keys = append(keys, file.Key)
+			if linkAll {
+				file.Slot = file.RecordName()
+			}
+			if r.resource.Policy.Spec.Udev {
+				r.addUdev(file)
+			}
+		}
+		d.USBNames = USBNamesOf(keys, names)
+	}
+	r.mounts()
+	r.resource.Sort()
+	r.noteOverlaps()
+	if notes := r.resource.Notes; len(notes) > maxNotes {
+		r.resource.Notes = append(notes[:maxNotes], fmt.Sprintf("and %d more", len(notes)-maxNotes))
+	}
 }
 
 func (r *resolver) entry(entry *policy.Entry) []Device {
@@ -142,7 +199,7 @@ func (r *resolver) field(entry *policy.Entry) string {
 // mounts resolves the policy's mounts. Without one, no device is what the policy promises.
 func (r *resolver) mounts() {
 	for _, mount := range r.resource.Policy.Spec.Mounts {
-		source := r.view.File(path.Clean(mount.HostPath))
+		source := r.View.File(path.Clean(mount.HostPath))
 		if source.Refusal != "" {
 			for i := range r.resource.Devices {
 				r.resource.Devices[i].Disable("cannot mount: " + source.Refusal)
@@ -163,12 +220,12 @@ func (r *resolver) mounts() {
 func (r *resolver) noteDeviceMount(source host.File) {
 	files := []host.File{source}
 	if source.Type == host.Directory {
-		files, _ = r.view.Contents(source)
+		files, _ = r.View.Contents(source)
 	} else if source.Type != host.Char && source.Type != host.Block {
 		return
 	}
 	for _, file := range files {
-		key, _ := r.hardware.KeyOf(file)
+		key, _ := r.Hardware.KeyOf(file)
 		for other := range r.users.Overlapping(key) {
 			if other.resource == r.resource {
 				return
@@ -197,14 +254,7 @@ const (
 	rdmaCM        = "/dev/infiniband/rdma_cm"
 )
 
-func isHelper(name string) bool {
+// IsHelper reports whether a path is that of a helper file.
+func IsHelper(name string) bool {
 	return name == vfioContainer || name == iommufd || name == tun || name == vhostNet || name == rdmaCM
-}
-
-// setKey gives a file its hardware. With pin, the file follows that hardware if sysfs can identify it.
-func (r *resolver) setKey(file *File, key hardware.Key, pin bool) {
-	file.key, file.pinned, file.Target = key, pin && key.Stable(), file.Path
-	if key.Stable() {
-		file.Target = r.hardware.GuardedPath(file.File)
-	}
 }

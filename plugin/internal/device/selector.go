@@ -60,22 +60,22 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 	exposesAll, hasPrimary := len(entry.Expose) == 0, false
 	for _, file := range files {
 		if file.Primary {
-			taken[containerPath(entry.ContainerPath, file.Name)], hasPrimary = true, true
+			taken[Place(entry.ContainerPath, file.Name)], hasPrimary = true, true
 		}
 	}
 	for _, file := range files {
 		configured := entry.ContainerPath
 		if !file.Primary {
-			if exposesAll && r.view.File(file.Name).Refusal != "" {
+			if exposesAll && r.View.File(file.Name).Refusal != "" {
 				continue
 			}
-			if taken[containerPath(configured, file.Name)] && (hasPrimary || exposesAll) {
+			if taken[Place(configured, file.Name)] && (hasPrimary || exposesAll) {
 				if taken[file.Name] {
 					continue
 				}
 				configured = ""
 			}
-			taken[containerPath(configured, file.Name)] = true
+			taken[Place(configured, file.Name)] = true
 		}
 		at[file.Name] = r.attach(d, file, configured)
 	}
@@ -84,7 +84,7 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 
 // requireFiles disables a device that has none of the files that its entry asks for.
 func requireFiles(d *Device, entry *policy.Entry) {
-	if len(entry.Expose) > 0 && !slices.ContainsFunc(d.Files, func(f File) bool { return !isHelper(f.Name) }) {
+	if len(entry.Expose) > 0 && !slices.ContainsFunc(d.Files, func(f File) bool { return !IsHelper(f.Name) }) {
 		d.Disable(fmt.Sprintf("has no device file of the kinds %v: its driver may be unbound", entry.Expose))
 	}
 }
@@ -92,13 +92,13 @@ func requireFiles(d *Device, entry *policy.Entry) {
 // attach gives a device one of its files, and returns where the container sees it. If the file
 // cannot be had, the device is disabled, since it is not what the policy promises.
 func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) string {
-	if isHelper(own.Name) {
+	if IsHelper(own.Name) {
 		configured = ""
 	}
-	file := File{File: r.view.File(own.Name), ContainerPath: containerPath(configured, own.Name), Permissions: defaultPermissions, Slot: own.Slot}
+	file := File{File: r.View.File(own.Name), Placement: configured, ContainerPath: Place(configured, own.Name), Permissions: defaultPermissions, Slot: own.Slot}
 	reason := refusal(file.File)
-	if reason == "" && !isHelper(own.Name) {
-		key, known := r.hardware.KeyOf(file.File)
+	if reason == "" && !IsHelper(own.Name) {
+		key, known := r.Hardware.KeyOf(file.File)
 		// What the bus said may be older than the file, if the hardware cannot be read now.
 		if !known || file.SysPath != "" && own.SysPath != "" && file.SysPath != own.SysPath {
 			reason = own.Name + " belongs to other hardware now"

@@ -13,7 +13,7 @@ import (
 
 // mdevDevices returns a device for each mediated device that an entry selects.
 func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
-	all, err := r.view.Mdevs()
+	all, err := r.View.Mdevs()
 	if err != nil {
 		r.note("%v", err)
 	}
@@ -35,15 +35,15 @@ func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
 }
 
 func (r *resolver) mdevDevice(m *host.Mdev) Device {
-	key := r.hardware.MdevKey(m)
-	d := Device{ID: deviceid.New(m.UUID), Shares: 1, whole: []hardware.Key{key}, bySelector: true, kubeVirt: variable{"MDEV_PCI_RESOURCE", m.UUID}}
+	key := r.Hardware.MdevKey(m)
+	d := Device{ID: deviceid.New(m.UUID), Shares: 1, Whole: []hardware.Key{key}, BySelector: true, kubeVirt: variable{"MDEV_PCI_RESOURCE", m.UUID}}
 	r.describe(&d, key)
-	d.NUMA = numaOf(r.hardware.FunctionAbove(m.SysPath))
+	d.NUMA = numaOf(r.Hardware.FunctionAbove(m.SysPath))
 	if m.IOMMUGroup == "" {
 		d.Disable("is in no IOMMU group: its VFIO driver is not bound")
 		return d
 	}
-	own, _ := r.view.FilesOf(m.SysPath, m.Subdirs) // On an error it has the group's file alone.
+	own, _ := r.View.FilesOf(m.SysPath, m.Subdirs) // On an error it has the group's file alone.
 	r.attachVFIO(&d, "", m.IOMMUGroup, "mdev", own.Char)
 	return d
 }
@@ -51,11 +51,11 @@ func (r *resolver) mdevDevice(m *host.Mdev) Device {
 // auxiliaryDevices returns a device for each auxiliary device that an entry selects.
 // Each is taken as a virtual function that has its parent's IDs, driver and NUMA node.
 func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
-	all, err := r.view.Auxiliaries()
+	all, err := r.View.Auxiliaries()
 	if err != nil {
 		r.note("%v", err)
 	}
-	index, selector, selected := pciIndex{r.hardware.PCI()}, newPCISelector(entry.Auxiliary.AsPCI()), false
+	index, selector, selected := pciIndex{r.Hardware.PCI()}, newPCISelector(entry.Auxiliary.AsPCI()), false
 	for i := range all {
 		a, parent := &all[i], index.ByAddress[all[i].PF]
 		if parent == nil || !slices.Contains(entry.Auxiliary.Types, a.Type) {
@@ -67,7 +67,7 @@ func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 			continue
 		}
 		selected = true
-		d := Device{ID: deviceid.New(a.Address), Shares: 1, whole: []hardware.Key{r.hardware.AuxiliaryKey(a)}, bySelector: true, pciAddress: a.PF}
+		d := Device{ID: deviceid.New(a.Address), Shares: 1, Whole: []hardware.Key{r.Hardware.AuxiliaryKey(a)}, BySelector: true, pciAddress: a.PF}
 		if reason := r.uplinkUse(&f); reason != "" {
 			r.withhold(d.ID, d.ID, "it "+reason)
 			continue

@@ -9,20 +9,21 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/internal/text"
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
 // usbDevices returns a device for each physical device that an entry selects, or for each interface that it names.
 func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
-	all, selected := r.hardware.USBDevices(), false
+	all, selected := r.Hardware.USBDevices(), false
 	for i := range all {
 		usb := &all[i]
-		if usb.IsRootHub() || !selectsUSB(entry.USB, usb) {
+		if usb.IsRootHub() || !r.selectsUSB(entry.USB, usb) && !r.hasChangedProduct(entry.USB, usb) {
 			continue
 		}
 		selected = true
-		name := r.hardware.USBName(usb)
+		name := r.Hardware.USBName(usb)
 		if len(entry.USB.Interfaces) == 0 {
 			devices = append(devices, r.usbDevice(entry, usb, name.Key(), usb.SysPath)...)
 		}
@@ -41,21 +42,58 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
-func selectsUSB(s *policy.USB, d *host.USBDevice) bool {
+func (r *resolver) selectsUSB(s *policy.USB, d *host.USBDevice) bool {
 	classes := d.Classes()
 	if d.Class != "00" {
 		classes = append(classes, d.Class)
 	}
 	return anyID(s.Vendors, d.Vendor) && anyID(s.Products, d.Product) && anyID(s.Classes, classes...) &&
-		anyName(s.Serials, d.Serial) && anyName(s.Ports, d.Port)
+		anyName(s.Serials, d.Serial) && r.isAtOneOf(s, d)
+}
+
+// isAtOneOf reports whether a device is at one of a selector's ports. Under identity: Port, either name of a socket will do.
+func (r *resolver) isAtOneOf(s *policy.USB, d *host.USBDevice) bool {
+	if anyName(s.Ports, d.Port) {
+		return true
+	}
+	return s.Identity == policy.ByPort && slices.Contains(s.Ports, r.View.Root().PeerPort(d))
+}
+
+// hasChangedProduct reports whether a device that is held has come back as another product of its vendor, as a phone does in
+// its bootloader. It then has the name that it had, and the selector would pick it but for its product and classes.
+func (r *resolver) hasChangedProduct(s *policy.USB, d *host.USBDevice) bool {
+	was := r.issued[r.resource.Name][deviceid.New(r.Hardware.USBName(d).Name)]
+	if !was.Held || was.Selection != r.resource.Selection || !was.hasVendor(d.Vendor) {
+		return false
+	}
+	for _, entry := range r.resource.Policy.Spec.Devices {
+		if entry.USB != nil && r.selectsUSB(entry.USB, d) {
+			return false
+		}
+	}
+	return anyID(s.Vendors, d.Vendor) && anyName(s.Serials, d.Serial) && anyName(s.Ports, d.Port)
+}
+
+// socketName names a device after its socket. A USB 3 socket is a port on each of two buses, and the lower one names it.
+func (r *resolver) socketName(d *host.USBDevice) string {
+	port := d.Port
+	if peer := r.View.Root().PeerPort(d); peer != "" && text.CompareNatural(peer, port) < 0 {
+		port = peer
+	}
+	name, _ := deviceid.USBNames("", port)
+	return name
 }
 
 // usbDevice returns the device for the USB device or interface at dir, or none if the host cannot spare it.
 func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardware.Key, dir string) []Device {
-	d := Device{ID: deviceid.New(key.Name), whole: []hardware.Key{key}, bySelector: true, serial: usb.Serial}
+	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
+	if entry.USB.Identity == policy.ByPort {
+		part := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name)
+		d.ID, d.Changing = deviceid.New(r.socketName(usb)+part), true
+	}
 	var disks []*host.Disk
 	if usb.HasDisks {
-		disks = r.hardware.DisksBelow(usb.SysPath)
+		disks = r.Hardware.DisksBelow(usb.SysPath)
 	}
 	files := slices.Concat(usb.Char, volumes(disks))
 	if key.Kind == hardware.Interface {
@@ -74,7 +112,7 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	r.attachAll(&d, entry, files)
 	for i := range d.Files {
 		if file := &d.Files[i]; file.Slot == "raw" && key.Kind == hardware.Interface {
-			file.common = true
+			file.Common = true
 		} else if file.Slot == "raw" {
 			d.kubeVirt = variable{"USB_RESOURCE", busAndNumber(file.Name)}
 		}

@@ -14,11 +14,11 @@ import (
 // what the spec says, so the device has no files of its own; it only takes their hardware.
 func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	kind := entry.CDI.Kind
-	if reason := r.view.ForbiddenCDI(kind); reason != "" {
+	if reason := r.View.ForbiddenCDI(kind); reason != "" {
 		r.note("%s", reason)
 		return nil
 	}
-	all, faults := r.view.CDIDevices(kind)
+	all, faults := r.View.CDIDevices(kind)
 	for _, fault := range faults {
 		r.note("%v", fault)
 	}
@@ -30,11 +30,11 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	})
 	common := commonFiles(selected)
 	for _, c := range selected {
-		d := Device{ID: deviceid.New("cdi:" + kind + "/" + c.Name), VendorCDI: kind + "=" + c.Name, bySelector: true}
+		d := Device{ID: deviceid.New("cdi:" + kind + "/" + c.Name), VendorCDI: kind + "=" + c.Name, BySelector: true}
 		for _, name := range c.Files {
 			r.takeVendorFile(&d, name, common[name])
 		}
-		d.whole = append(d.whole, hardware.Key{Kind: hardware.CDI, Name: d.VendorCDI})
+		d.Whole = append(d.Whole, hardware.Key{Kind: hardware.CDI, Name: d.VendorCDI})
 		devices = append(devices, d)
 	}
 	if len(devices) == 0 {
@@ -44,18 +44,18 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 }
 
 func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
-	file := r.view.File(name)
+	file := r.View.File(name)
 	if file.Missing {
 		d.Disable(file.Refusal)
 		return
 	}
-	switch key, known := r.hardware.KeyOf(file); {
+	switch key, known := r.Hardware.KeyOf(file); {
 	case !known:
 		d.Disable(name + " is being added or removed")
 	case common:
 		d.common = append(d.common, key)
 	default:
-		d.whole = append(d.whole, key)
+		d.Whole = append(d.Whole, key)
 		r.describe(d, key)
 	}
 }

@@ -1,82 +1,87 @@
 package deviceplugin
 
 import (
-	"encoding/json"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 const (
-	// reportDelay is ample time for an allocation to show in the checkpoint and in pod-resources.
-	reportDelay = 10 * time.Second
-	// countDelay keeps the reporting of a counter from competing with the pod's admission.
+	// countDelay keeps the reporting of an allocation from competing with the pod's admission.
 	countDelay = 100 * time.Millisecond
+	// exitWait is how long an allocation waits for a container that has its share to exit. The kubelet admits no other pod meanwhile.
+	exitWait = 10 * time.Second
 )
 
-func (m *Manager) allocated(s *server, ids []string) {
+// allocate makes a holder of some shares. It counts from then on, although the kubelet has yet to record it.
+func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now := time.Now()
-	s.status.Allocations++
-	for _, id := range ids {
-		m.recent[device.Share{Resource: s.name, ID: id}] = now
+	now, resource := time.Now(), m.resource(s.name)
+	delivery, grant, err := ledger.Allocate(resource, shares, now)
+	if err != nil {
+		return delivery, grant, err
 	}
+	m.allocated = append(m.allocated, *delivery.Holder)
+	s.status.Allocations++
 	if now.After(m.countDue) {
 		m.countDue = now.Add(countDelay)
 		time.AfterFunc(countDelay, m.changed.Fire)
 	}
+	return delivery, grant, nil
 }
 
-// PauseAllocations waits for the allocations in progress, and holds up new ones until resume is called.
-func (m *Manager) PauseAllocations() (resume func()) {
-	m.gate.Lock()
-	return m.gate.Unlock
-}
-
-// JustAllocated returns, with their times, the shares that were handed out so recently that no
-// report of holders can be relied on to have them.
-func (m *Manager) JustAllocated() map[device.Share]time.Time {
+// TakeAllocated returns the holders that have been made since the last call.
+func (m *Manager) TakeAllocated() []ledger.Holder {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.recent, func(_ device.Share, at time.Time) bool { return time.Since(at) > reportDelay })
-	return maps.Clone(m.recent)
+	taken := m.allocated
+	m.allocated = nil
+	return taken
 }
 
-// Checkpointed returns the shares that the kubelet's checkpoint gives to pods.
-// That errs on the safe side: it is not rewritten when a pod ends.
-func (m *Manager) Checkpointed() ([]device.Share, error) {
-	path := filepath.Join(m.options.Dir, "kubelet_internal_checkpoint")
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	var checkpoint struct {
-		Data struct {
-			PodDeviceEntries []struct {
-				ResourceName string
-				DeviceIDs    map[string][]string // by NUMA node
-			}
+// IsNew reports whether a token is that of a holder which has yet to be taken.
+func (m *Manager) IsNew(token string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.allocated, func(h ledger.Holder) bool { return h.Token == token })
+}
+
+// awaitExit waits until no running container has one of some shares, and returns an error if one still does. The kubelet frees the
+// devices of a pod that is force-deleted at once, and only then stops its containers.
+func (m *Manager) awaitExit(ctx context.Context, resource string, shares []string) error {
+	var timeout <-chan time.Time
+	for {
+		_, changed := m.desired.Get()
+		id, holder := runningHolder(m.resource(resource), shares)
+		if holder == "" {
+			return nil
+		}
+		if timeout == nil {
+			timeout = time.After(exitWait)
+			m.options.AskRuntime()
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return fmt.Errorf("device %s is still in use by %s", id, holder)
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	if err := json.Unmarshal(data, &checkpoint); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	var shares []device.Share
-	for _, entry := range checkpoint.Data.PodDeviceEntries {
-		for _, ids := range entry.DeviceIDs {
-			for _, id := range ids {
-				shares = append(shares, device.Share{Resource: entry.ResourceName, ID: id})
-			}
+}
+
+func runningHolder(r *device.Resource, shares []string) (id, holder string) {
+	for _, share := range shares {
+		id, n := deviceid.Split(share)
+		if d := r.Find(id); d != nil && d.Running[n] != "" {
+			return id, d.Running[n]
 		}
 	}
-	return shares, nil
+	return "", ""
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/unixgrpc"
 	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 const (
@@ -24,10 +26,11 @@ const (
 // Options configure a Manager.
 type Options struct {
 	// Dir is the kubelet's device-plugin directory. It need not exist yet.
-	Dir string
-	// HostPath returns the path by which the container runtime finds a device file.
-	HostPath func(resource, id string, file device.File) string
-	Log      *slog.Logger
+	Dir    string
+	Writer *handover.Writer
+	// AskRuntime has the container runtime asked again soon.
+	AskRuntime func()
+	Log        *slog.Logger
 }
 
 // Manager runs a server for each resource.
@@ -38,12 +41,10 @@ type Manager struct {
 	sockets latest.Value[struct{}]
 	changed latest.Signal
 
-	// gate is held for reading by each allocation.
-	gate sync.RWMutex
-
 	mu      sync.Mutex
 	servers map[string]*server
-	recent  map[device.Share]time.Time
+	// allocated has the holders that no sync has seen yet.
+	allocated []ledger.Holder
 	// countDue is when Changed will next fire for the allocation counters.
 	countDue time.Time
 }
@@ -60,7 +61,7 @@ type Status struct {
 
 // NewManager returns a Manager with no resources.
 func NewManager(options Options) *Manager {
-	return &Manager{options: options, changed: latest.NewSignal(), servers: map[string]*server{}, recent: map[device.Share]time.Time{}}
+	return &Manager{options: options, changed: latest.NewSignal(), servers: map[string]*server{}}
 }
 
 // Serve replaces the resources, which are ordered by name and must not be changed afterwards.
@@ -68,7 +69,18 @@ func NewManager(options Options) *Manager {
 //
 // A withdrawn resource stays registered, with an empty list. Five minutes after a plugin has left,
 // the kubelet can no longer restart the containers that hold its devices.
-func (m *Manager) Serve(resources []device.Resource) { m.desired.Set(resources) }
+//
+// It does nothing and returns false if there has been an allocation since [Manager.TakeAllocated], since the resources may
+// offer its hardware to another.
+func (m *Manager) Serve(resources []device.Resource) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.allocated) > 0 {
+		return false
+	}
+	m.desired.Set(resources)
+	return true
+}
 
 // resource returns the latest state of a resource. It has no devices if it is no longer served.
 func (m *Manager) resource(name string) *device.Resource {
@@ -79,7 +91,7 @@ func (m *Manager) resource(name string) *device.Resource {
 	return &device.Resource{Name: name}
 }
 
-// Changed fires when Status may have changed.
+// Changed fires when Status may have changed, as it does soon after an allocation.
 func (m *Manager) Changed() <-chan struct{} { return m.changed }
 
 // Status describes the running servers, in order of resource.

@@ -2,6 +2,7 @@ package deviceplugin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -9,8 +10,10 @@ import (
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/cdi"
 	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 const (
@@ -26,8 +29,8 @@ type listed struct {
 	shares  int
 	healthy bool
 	numa    []int
-	// withheld are the shares that claims hold.
-	withheld []int
+	// withheld has the shares that are held although the kubelet takes them for free.
+	withheld map[int]string
 }
 
 func listOf(devices []device.Device) []listed {
@@ -41,13 +44,13 @@ func listOf(devices []device.Device) []listed {
 
 func sameList(a, b []listed) bool {
 	return slices.EqualFunc(a, b, func(a, b listed) bool {
-		return a.id == b.id && a.shares == b.shares && a.healthy == b.healthy && slices.Equal(a.numa, b.numa) && slices.Equal(a.withheld, b.withheld)
+		return a.id == b.id && a.shares == b.shares && a.healthy == b.healthy && slices.Equal(a.numa, b.numa) && maps.Equal(a.withheld, b.withheld)
 	})
 }
 
 func (l listed) share(n int) *deviceplugin.Device {
 	share := &deviceplugin.Device{ID: deviceid.Share(l.id, n), Health: deviceplugin.Unhealthy}
-	if l.healthy && !slices.Contains(l.withheld, n) {
+	if l.healthy && l.withheld[n] == "" {
 		share.Health = deviceplugin.Healthy
 	}
 	var nodes []*deviceplugin.NUMANode
@@ -94,23 +97,40 @@ func Fit(devices []device.Device) (int, error) {
 	return fit, nil
 }
 
-func (s *server) containerResponse(grant device.Grant, throughCDI bool) *deviceplugin.ContainerAllocateResponse {
-	reply := &deviceplugin.ContainerAllocateResponse{Envs: grant.Env}
+func (s *server) containerResponse(delivery *ledger.Delivery, grant device.Grant) *deviceplugin.ContainerAllocateResponse {
+	writer, h := s.manager.options.Writer, delivery.Holder
+	reply := &deviceplugin.ContainerAllocateResponse{Envs: grant.Env, Annotations: map[string]string{writer.Plugin.Annotation(s.name): h.Receipt()}}
 	names := grant.VendorCDI
-	for _, file := range grant.Files {
-		if !throughCDI {
-			reply.Devices = append(reply.Devices, &deviceplugin.DeviceSpec{
-				HostPath: s.manager.options.HostPath(s.name, file.Device, file.File), ContainerPath: file.ContainerPath, Permissions: file.Permissions,
-			})
-		} else if name := cdi.FileName(s.name, file.Device, file.File); name != "" {
-			names = append(names, name)
-		}
+	if h.CDI {
+		names = append(names, handover.CDIName(h))
+	} else {
+		reply.Devices = deviceSpecs(writer, delivery)
 	}
 	for _, name := range names {
 		reply.CdiDevices = append(reply.CdiDevices, &deviceplugin.CDIDevice{Name: name})
 	}
-	for _, mount := range grant.Mounts {
+	for _, mount := range slices.Concat(grant.Mounts, writer.Mounts(h)) {
 		reply.Mounts = append(reply.Mounts, &deviceplugin.Mount{HostPath: mount.HostPath, ContainerPath: mount.ContainerPath, ReadOnly: mount.ReadOnly})
 	}
 	return reply
+}
+
+// deviceSpecs hands files over by their links. The runtime reads a directory itself.
+func deviceSpecs(writer *handover.Writer, delivery *ledger.Delivery) (specs []*deviceplugin.DeviceSpec) {
+	taken := map[string]bool{}
+	for _, file := range delivery.Files {
+		paths := []string{file.ContainerPath}
+		for _, node := range file.Nodes() {
+			if file.Type != host.Directory {
+				paths = append(paths, node.Paths()...)
+			}
+		}
+		for _, path := range paths {
+			if !taken[path] {
+				taken[path] = true
+				specs = append(specs, &deviceplugin.DeviceSpec{HostPath: writer.HostPath(file.Device, file.File), ContainerPath: path, Permissions: file.Permissions})
+			}
+		}
+	}
+	return specs
 }

@@ -78,23 +78,33 @@ func (v *service) GetPreferredAllocation(_ context.Context, request *deviceplugi
 	return &reply, nil
 }
 
-// Allocate does not ask who holds the ID, since only the kubelet knows that in time. It does
-// refuse a device whose hardware is held under another ID, of which the kubelet may not have heard yet.
-func (v *service) Allocate(_ context.Context, request *deviceplugin.AllocateRequest) (*deviceplugin.AllocateResponse, error) {
+// Allocate takes the kubelet's word that an ID is free, unless a running container has it. It also refuses a device whose
+// hardware is held under another ID, of which the kubelet may not have heard yet.
+func (v *service) Allocate(ctx context.Context, request *deviceplugin.AllocateRequest) (*deviceplugin.AllocateResponse, error) {
 	s := v.server
-	s.manager.gate.RLock()
-	defer s.manager.gate.RUnlock()
-	resource := s.manager.resource(s.name)
 	var reply deviceplugin.AllocateResponse
 	for _, c := range request.GetContainerRequests() {
-		grant, err := resource.Grant(c.GetDevicesIds())
+		response, err := s.allocate(ctx, c.GetDevicesIds())
 		if err != nil {
 			s.log.Warn("refused an allocation", "error", err)
 			s.manager.record(s, func(status *Status) { status.AllocationFailures++ })
 			return nil, status.Errorf(codes.FailedPrecondition, "%s: %v", s.name, err)
 		}
-		s.manager.allocated(s, c.GetDevicesIds())
-		reply.ContainerResponses = append(reply.ContainerResponses, s.containerResponse(grant, resource.CDI))
+		reply.ContainerResponses = append(reply.ContainerResponses, response)
 	}
 	return &reply, nil
+}
+
+func (s *server) allocate(ctx context.Context, shares []string) (*deviceplugin.ContainerAllocateResponse, error) {
+	if err := s.manager.awaitExit(ctx, s.name, shares); err != nil {
+		return nil, err
+	}
+	delivery, grant, err := s.manager.allocate(s, shares)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.manager.options.Writer.Deliver(delivery); err != nil {
+		return nil, err
+	}
+	return s.containerResponse(&delivery, grant), nil
 }

@@ -4,13 +4,13 @@
 package devinfo
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/nodefit/nodefit/internal/statefile"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
@@ -37,9 +37,9 @@ type vdpa struct {
 }
 
 // Sync writes the files of the resources' network functions, and removes those of
-// devices that are in the last ledger but not the next. Other plugins use the
+// devices that are no longer listed. Other plugins use the
 // directory too, so nothing else is touched. The error is the first that occurred.
-func Sync(root host.Root, resources []device.Resource, last, next device.Ledger) (first error) {
+func Sync(root host.Root, resources []device.Resource, dropped []device.Ref) (first error) {
 	resolved, _ := root.Resolve(directory) // /var/run is a symlink, and the rest need not exist yet.
 	path := func(resource, id string) string {
 		return filepath.Join(root.Local(resolved), strings.ReplaceAll(resource+"-"+id+"-device.json", "/", "-"))
@@ -51,13 +51,12 @@ func Sync(root host.Root, resources []device.Resource, last, next device.Ledger)
 			}
 		}
 	}
-	for resource, records := range last {
-		for id := range records {
-			if _, stays := next[resource][id]; !stays && host.IsPCIAddress(id) {
-				if err := os.Remove(path(resource, id)); !host.IsAbsent(err) {
-					first = cmp.Or(first, err)
-				}
-			}
+	for _, ref := range dropped {
+		if !host.IsPCIAddress(ref.ID) {
+			continue
+		}
+		if err := os.Remove(path(ref.Resource, ref.ID)); !host.IsAbsent(err) {
+			first = cmp.Or(first, err)
 		}
 	}
 	return first
@@ -70,16 +69,8 @@ func write(path string, f device.Function) error {
 	}
 	content, _ := json.Marshal(info) // Plain data cannot fail.
 	inPod := f.RDMA && f.RDMADevice == ""
-	if stored, err := os.ReadFile(path); err == nil && (inPod || bytes.Equal(stored, content)) {
+	if _, err := os.Lstat(path); err == nil && inPod {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	temporary := filepath.Join(filepath.Dir(path), ".nodefit.new")
-	_ = os.Remove(temporary) // A crash may have left one, which is read-only.
-	if err := os.WriteFile(temporary, content, 0o444); err != nil {
-		return err
-	}
-	return os.Rename(temporary, path)
+	return statefile.Replace(path, content, 0o444)
 }

@@ -6,52 +6,59 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/nodefit/nodefit/internal/latest"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
 	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
+
+// Books is the plugin's ledger.
+type Books interface {
+	// Prepare returns a holder for each of a claim's requests.
+	Prepare(ctx context.Context, a *ledger.Allocation) ([]*ledger.Holder, error)
+	Release(ctx context.Context, uids []string) error
+}
 
 // Options configure a Driver.
 type Options struct {
 	// Dir is the kubelet's plugins_registry. It need not exist yet.
-	Dir    string
-	Ledger *Ledger
-	// Call runs f on the plugin's main loop. Sync, which may be called only there, syncs the devices and then calls [Driver.Serve].
-	Call func(ctx context.Context, f func()) error
-	Sync func()
-	Log  *slog.Logger
+	Dir   string
+	Books Books
+	Log   *slog.Logger
 }
 
-// Driver is the kubelet's DRA plugin. It has no socket until its ledger is in use.
+// Driver is the kubelet's DRA plugin.
 type Driver struct {
 	Options
 	lookups lookups
-	served  latest.Value[snapshot]
-	// inUse has the claims that pods on the node use. It is nil while the kubelet does not say.
-	inUse   latest.Value[map[ClaimName]bool]
+	served  latest.Value[Snapshot]
 	changed latest.Signal
 
 	mu     sync.Mutex
 	status Status
-	// unprepared has the claims that the kubelet has unprepared. Its list of pods may still show them, and they must not be adopted.
-	unprepared map[ClaimName]bool
-	// lastInUse is the last value of inUse that was not nil.
-	lastInUse map[ClaimName]bool
+	// checked has, by UID, the pods for which each claim's allocation has been read.
+	checked map[string][]string
+	waiting map[string]Waiting
 }
 
-// snapshot is the outcome of a sync, and the claims at that time.
-type snapshot struct {
-	resources   []device.Resource
-	claims      Claims
-	needsSocket bool
+// Snapshot is the outcome of a sync. It must not be changed.
+type Snapshot struct {
+	Resources     []device.Resource
+	Ledger        ledger.Ledger
+	KubeletClaims map[string]checkpoint.Claim
+	// Needed is true if the driver must have a socket.
+	Needed bool
 }
 
-// ClaimName identifies a claim as the kubelet's pod-resources API does.
-type ClaimName struct{ Namespace, Name string }
-
-func (n ClaimName) String() string { return n.Namespace + "/" + n.Name }
+// Waiting is a claim that was refused because one of its devices has gone.
+type Waiting struct {
+	*ledger.Allocation
+	Device device.Ref
+}
 
 // Status is the state of the driver's registration with the kubelet.
 type Status struct {
@@ -61,12 +68,15 @@ type Status struct {
 	Registrations uint64
 	// Prepared and Refused count claims, by resource.
 	Prepared, Refused map[string]uint64
+	// Waiting is ordered by UID.
+	Waiting []Waiting
 }
 
 // New returns a Driver with no resources.
 func New(options Options) *Driver {
 	return &Driver{
-		Options: options, lookups: lookups{queue: make(chan lookup)}, changed: latest.NewSignal(), unprepared: map[ClaimName]bool{},
+		Options: options, lookups: lookups{queue: make(chan lookup)}, changed: latest.NewSignal(),
+		checked: map[string][]string{}, waiting: map[string]Waiting{},
 		status: Status{Prepared: map[string]uint64{}, Refused: map[string]uint64{}},
 	}
 }
@@ -74,27 +84,10 @@ func New(options Options) *Driver {
 // ClaimService returns the service through which the companion answers the driver's lookups.
 func (d *Driver) ClaimService() nodefitv1.ClaimServiceServer { return &d.lookups }
 
-// Serve replaces the resources, which are ordered by name and must not be changed afterwards. Call it on the main loop.
-func (d *Driver) Serve(resources []device.Resource) {
-	d.served.Set(snapshot{resources, d.Ledger.Claims(), d.Ledger.InUse()})
-}
+// Serve replaces the snapshot.
+func (d *Driver) Serve(s Snapshot) { d.served.Set(s) }
 
-func (d *Driver) resources() []device.Resource {
-	s, _ := d.served.Get()
-	return s.resources
-}
-
-// SetInUse says which claims the pods on the node use, or with nil that this is not known.
-func (d *Driver) SetInUse(claims map[ClaimName]bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if claims != nil {
-		d.lastInUse = claims
-	}
-	d.inUse.Set(claims)
-}
-
-// Changed fires when the Status or the claims may have changed.
+// Changed fires when the Status may have changed.
 func (d *Driver) Changed() <-chan struct{} { return d.changed }
 
 // Status describes the driver.
@@ -103,6 +96,9 @@ func (d *Driver) Status() Status {
 	defer d.mu.Unlock()
 	status := d.status
 	status.Prepared, status.Refused = maps.Clone(status.Prepared), maps.Clone(status.Refused)
+	for _, uid := range slices.Sorted(maps.Keys(d.waiting)) {
+		status.Waiting = append(status.Waiting, d.waiting[uid])
+	}
 	return status
 }
 
@@ -117,10 +113,10 @@ func (d *Driver) record(change func(*Status)) {
 func (d *Driver) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { d.audit(ctx) })
+	running.Go(func() { d.reconcile(ctx) })
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
-		if s.needsSocket {
+		if s.Needed {
 			d.session(ctx)
 			continue
 		}

@@ -1,14 +1,13 @@
 package dra
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	healthv1 "k8s.io/kubelet/pkg/apis/dra-health/v1"
 
 	"github.com/nodefit/nodefit/internal/text"
+	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
 // healthPeriod is how often to repeat the list. After 30 s of silence the kubelet takes a device's health for unknown.
@@ -28,7 +27,7 @@ func (h *healthService) NodeWatchResources(_ *healthv1.NodeWatchResourcesRequest
 			return err
 		}
 		var repeat <-chan time.Time
-		if len(s.claims) > 0 {
+		if s.Ledger.HasClaims() {
 			repeat = time.After(healthPeriod)
 		}
 		select {
@@ -42,15 +41,18 @@ func (h *healthService) NodeWatchResources(_ *healthv1.NodeWatchResourcesRequest
 	}
 }
 
-func (s snapshot) health() *healthv1.NodeWatchResourcesResponse {
+func (s Snapshot) health() *healthv1.NodeWatchResourcesResponse {
 	var list healthv1.NodeWatchResourcesResponse
-	for _, uid := range slices.Sorted(maps.Keys(s.claims)) {
-		for _, share := range s.claims[uid].Shares() {
+	for _, h := range s.Ledger.Holders {
+		if h.Claim == nil || h.Released {
+			continue
+		}
+		for _, share := range h.Claim.Results {
 			entry := &healthv1.DeviceHealth{
-				Device: &healthv1.DeviceIdentifier{PoolName: share.Pool, DeviceName: share.name()},
+				Device: &healthv1.DeviceIdentifier{PoolName: share.Pool, DeviceName: share.Name()},
 				Health: healthv1.HealthStatus_UNHEALTHY, Message: "is gone", LastUpdatedTime: time.Now().Unix(),
 			}
-			if d := findDevice(s.resources, share.Resource, share.ID); d != nil && d.Healthy() {
+			if d := device.Find(s.Resources, share.Ref); d != nil && d.Healthy() {
 				entry.Health, entry.Message = healthv1.HealthStatus_HEALTHY, ""
 			} else if d != nil {
 				entry.Message = text.Printable(d.Reason)

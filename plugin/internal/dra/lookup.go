@@ -63,7 +63,11 @@ func (l *lookups) AnswerLookups(stream grpc.BidiStreamingServer[nodefitv1.ClaimA
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		for message, err := stream.Recv(); err == nil; message, err = stream.Recv() {
+		for {
+			message, err := stream.Recv()
+			if err != nil {
+				return
+			}
 			if answer, found := take(message.GetId()); found {
 				answer <- message
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 
 	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/internal/text"
-	"github.com/nodefit/nodefit/plugin/internal/cdi"
-	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 // maxWait is how long Prepare waits for a companion, or for an earlier holder to go. The kubelet gives up
@@ -43,63 +44,93 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 		outcome := &drav1.NodePrepareResourceResponse{}
 		reply.Claims[claim.GetUid()] = outcome
 		running.Go(func() {
-			prepared, err := s.driver.prepare(ctx, claim)
+			allocation, holders, err := s.driver.prepare(ctx, claim)
+			s.driver.note(allocation, err)
 			if err != nil {
 				s.driver.Log.Warn("refused a claim", "claim", claim.GetNamespace()+"/"+claim.GetName(), "error", err)
 				outcome.Error = text.Printable(err.Error())
 				return
 			}
-			outcome.Devices = devicesOf(claim.GetUid(), prepared)
+			outcome.Devices = devicesOf(holders)
 		})
 	}
 	return reply, nil
 }
 
-func (d *Driver) prepare(ctx context.Context, claim *drav1.Claim) (prepared *Claim, err error) {
-	allocation, err := d.lookups.find(ctx, claim.GetNamespace(), claim.GetName())
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("read the claim: %w", err)
-	case allocation == nil:
-		return nil, errors.New("the claim has been deleted")
-	case allocation.GetUid() != claim.GetUid():
-		return nil, fmt.Errorf("the claim with the UID %.64s has been replaced by one with the UID %s", claim.GetUid(), allocation.GetUid())
-	}
-	defer func() { d.count(allocation, err == nil) }()
-	if err := d.adoptBefore(ctx, ClaimName{claim.GetNamespace(), claim.GetName()}, allocation); err != nil {
-		return nil, err
+// errNotAllocated says that a claim has no device to prepare any more.
+var errNotAllocated = errors.New("the claim is not allocated")
+
+// prepare returns a claim's allocation if that could be read, and its holders. It waits for earlier holders until ctx ends.
+func (d *Driver) prepare(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, []*ledger.Holder, error) {
+	allocation, err := d.allocationOf(ctx, claim)
+	if err != nil {
+		return nil, nil, err
 	}
 	for {
 		_, changed := d.served.Get()
 		// The main loop answers within moments, and a claim that has waited gets its last try in full.
-		_ = d.Call(context.WithoutCancel(ctx), func() {
-			prepared, err = d.Ledger.prepare(claim.GetNamespace(), claim.GetName(), allocation, d.resources())
-			if err == nil {
-				d.Serve(d.resources())
-			}
-		})
-		if prepared == nil && err == nil {
-			return nil, errors.New("the plugin is stopping")
-		} else if _, held := errors.AsType[heldError](err); !held {
-			return prepared, err
+		holders, err := d.Books.Prepare(context.WithoutCancel(ctx), allocation)
+		if _, held := errors.AsType[ledger.HeldError](err); !held {
+			return allocation, holders, err
 		}
 		select {
 		case <-ctx.Done():
-			return nil, err
+			return allocation, nil, err
 		case <-changed:
 		}
 	}
 }
 
-// count adds a claim to the counters of the resources that it has devices of.
-func (d *Driver) count(a *nodefitv1.Allocation, prepared bool) {
-	d.record(func(s *Status) {
-		counts := s.Refused
-		if prepared {
-			counts = s.Prepared
+func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, error) {
+	found, err := d.lookups.find(ctx, claim.GetNamespace(), claim.GetName())
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("read the claim: %w", err)
+	case found == nil:
+		return nil, fmt.Errorf("%w: it has been deleted", errNotAllocated)
+	case found.GetUid() != claim.GetUid():
+		return nil, fmt.Errorf("%w: it has been replaced by one with the UID %s", errNotAllocated, found.GetUid())
+	case len(found.GetResults()) == 0:
+		return nil, fmt.Errorf("%w: it has no device of %s on this node", errNotAllocated, deviceid.Driver)
+	}
+	a := &ledger.Allocation{UID: claim.GetUid(), Namespace: claim.GetNamespace(), Name: claim.GetName(), PodClaimName: found.GetPodClaimName()}
+	for _, pod := range found.GetPods() {
+		a.Pods = append(a.Pods, ledger.Pod{UID: pod.GetUid(), Namespace: a.Namespace, Name: pod.GetName()})
+	}
+	for _, result := range found.GetResults() {
+		if result.GetAdminAccess() {
+			return nil, fmt.Errorf("request %s asks for admin access, which nodefit does not give, since the device may have a holder", result.GetRequest())
 		}
-		for _, r := range d.resources() {
-			if slices.ContainsFunc(a.GetResults(), func(result *nodefitv1.AllocationResult) bool { return deviceid.IsPoolOf(result.GetPool(), r.Name) }) {
+		request, _, _ := strings.Cut(result.GetRequest(), "/") // A pod knows a request without its subrequest.
+		a.Devices = append(a.Devices, ledger.Allocated{Request: request, Pool: result.GetPool(), Name: result.GetDevice()})
+	}
+	return a, nil
+}
+
+// note records the outcome of the kubelet's call for a claim. The allocation is nil if it could not be read.
+func (d *Driver) note(a *ledger.Allocation, err error) {
+	if a == nil {
+		return
+	}
+	if err == nil {
+		var pods []string
+		for _, pod := range a.Pods {
+			pods = append(pods, pod.UID)
+		}
+		d.markChecked(a.UID, pods)
+	}
+	served, _ := d.served.Get()
+	d.record(func(s *Status) {
+		delete(d.waiting, a.UID)
+		if gone, is := errors.AsType[ledger.GoneError](err); is {
+			d.waiting[a.UID] = Waiting{a, gone.Device}
+		}
+		counts := s.Prepared
+		if err != nil {
+			counts = s.Refused
+		}
+		for _, r := range served.Resources {
+			if slices.ContainsFunc(a.Devices, func(d ledger.Allocated) bool { return deviceid.IsPoolOf(d.Pool, r.Name) }) {
 				counts[r.Name]++
 			}
 		}
@@ -107,27 +138,25 @@ func (d *Driver) count(a *nodefitv1.Allocation, prepared bool) {
 }
 
 // devicesOf gives the CDI names of each request to its first device, since variables such as PCIDEVICE_* cover the whole request.
-func devicesOf(uid string, c *Claim) (devices []*drav1.Device) {
-	for _, r := range c.Requests {
-		names := append([]string{cdi.RequestName(uid, r.Name)}, r.VendorCDI...)
-		for _, s := range r.Shares {
-			devices = append(devices, &drav1.Device{RequestNames: []string{r.Name}, PoolName: s.Pool, DeviceName: s.name(), CdiDeviceIds: names})
+func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
+	for _, h := range holders {
+		names := append([]string{handover.CDIName(h)}, h.Claim.VendorCDI...)
+		for _, result := range h.Claim.Results {
+			devices = append(devices, &drav1.Device{RequestNames: []string{h.Claim.Request}, PoolName: result.Pool, DeviceName: result.Name(), CdiDeviceIds: names})
 			names = nil
 		}
 	}
 	return devices
 }
 
-// NodeUnprepareResources needs no companion, and succeeds for a claim that it does not know. It also succeeds if the
-// ledger cannot be stored, since the pod would otherwise stay Terminating; the main loop stores it later.
+// NodeUnprepareResources needs no companion, and succeeds for a claim that it does not know.
 func (s *service) NodeUnprepareResources(ctx context.Context, request *drav1.NodeUnprepareResourcesRequest) (*drav1.NodeUnprepareResourcesResponse, error) {
 	d, reply := s.driver, &drav1.NodeUnprepareResourcesResponse{Claims: map[string]*drav1.NodeUnprepareResourceResponse{}}
-	return reply, d.Call(ctx, func() {
-		for _, claim := range request.GetClaims() {
-			d.Ledger.put(claim.GetUid(), nil)
-			d.record(func(*Status) { d.unprepared[ClaimName{claim.GetNamespace(), claim.GetName()}] = true })
-			reply.Claims[claim.GetUid()] = &drav1.NodeUnprepareResourceResponse{}
-		}
-		d.Sync()
-	})
+	var uids []string
+	for _, claim := range request.GetClaims() {
+		uids = append(uids, claim.GetUid())
+		reply.Claims[claim.GetUid()] = &drav1.NodeUnprepareResourceResponse{}
+		d.record(func(*Status) { delete(d.waiting, claim.GetUid()) })
+	}
+	return reply, d.Books.Release(ctx, uids)
 }

@@ -27,3 +27,6 @@ var standardNumbers = map[Number]bool{
 
 // IsStandard reports whether runtimes give the number to every container.
 func (n Number) IsStandard() bool { return standardNumbers[n] }
+
+// Link returns the path at which udev has a link to the file with the number.
+func (n Number) Link() string { return "/dev/" + string(n.Type) + "/" + n.String() }

@@ -37,6 +37,21 @@ type USBInterface struct {
 // IsRootHub reports whether the device is a bus, rather than something plugged into one.
 func (d *USBDevice) IsRootHub() bool { return IsRootHub(d.Port) }
 
+// PeerPort returns the other name of the socket that a device is in, or "". A USB 3 socket is a port on each of two buses.
+func (r Root) PeerPort(d *USBDevice) string {
+	port := r.Link(d.SysPath + "/port")
+	if port == "" {
+		return ""
+	}
+	hub, number, found := strings.Cut(path.Base(r.Link(port+"/peer")), "-port")
+	if !found {
+		return ""
+	} else if bus, isRoot := strings.CutPrefix(hub, "usb"); isRoot {
+		return bus + "-" + number
+	}
+	return hub + "." + number
+}
+
 func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 	reader, live := i.root.Reader(), i.root.live()
 	names, _ := reader.List(usbBus)

@@ -85,8 +85,9 @@ func Run(inputs Inputs) (*Result, error) {
 
 	result := &Result{
 		Features: featuresOf(scanner.Features()), Labels: scanner.Labels(), Problems: scanner.Failures(),
-		Resources: []resource{}, Refusals: refusals, resolved: device.Resolve(policies, view),
+		Resources: []resource{}, Refusals: refusals,
 	}
+	result.resolved, _ = device.Resolve(device.Input{Policies: policies, View: view})
 	for _, r := range result.resolved {
 		result.Resources = append(result.Resources, resource{r.Name, r.Policy.Name, sharesOf(r.Devices), r.Notes})
 	}

@@ -1,10 +1,8 @@
-// Package state is the plugin's state directory: what it must remember across restarts, and the
-// symlinks that the kubelet's stored replies name. nodefit-setup keeps its record in such a directory too.
+// Package state is the plugin's state directory: what it must remember across restarts. nodefit-setup keeps its record
+// in such a directory too.
 package state
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,16 +11,14 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-)
 
-// formatVersion is that of every file here. A release that raises it must still
-// read all earlier ones.
-const formatVersion = 1
+	"github.com/nodefit/nodefit/internal/statefile"
+)
 
 // Socket returns the path of the plugin's own API in a state directory.
 func Socket(dir string) string { return filepath.Join(dir, "plugin.sock") }
 
-// Dir is an open state directory. It is not safe for concurrent use, but for HostPath.
+// Dir is an open state directory.
 type Dir struct {
 	path string
 	lock *os.File
@@ -63,93 +59,28 @@ func (d *Dir) Path(name string) string {
 // Close lets the directory go. Its content stays, links included.
 func (d *Dir) Close() { _ = d.lock.Close() }
 
-// File is one JSON file in the directory.
-type File[T any] struct {
-	path string
-}
-
-type envelope[T any] struct {
-	Version int `json:"version"`
-	Data    T   `json:"data"`
-}
-
-// Load reads the file called name. One that is missing gives the zero value. So
-// does one that is corrupt or that check refuses, which is set aside as
-// <name>.corrupt. One from a later release is an error, and is left alone. The File is
-// valid even with an error.
-func Load[T any](d *Dir, name string, check func(T) error) (*File[T], T, error) {
+// Load reads the file called name. One that is missing gives the zero value. So does one that is corrupt or that check
+// refuses, which is set aside as <name>.corrupt. One from a later release is an error, and is left alone.
+func Load[T any](d *Dir, name string, check func(T) error) (T, error) {
 	var zero T
-	file := &File[T]{path: d.Path(name)}
-	content, err := os.ReadFile(file.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return file, zero, nil
-	} else if err != nil && !errors.Is(err, unix.EISDIR) {
-		return file, zero, err
-	}
-
-	var stored envelope[T]
-	err = json.Unmarshal(content, &stored) // It reads the version even if the data has another shape.
+	path := d.Path(name)
+	data, err := statefile.Read[T](path)
 	switch {
-	case stored.Version > formatVersion:
-		return file, zero, fmt.Errorf("%s has format version %d, and this release reads up to %d: run the release that wrote it, or remove the file",
-			file.path, stored.Version, formatVersion)
-	case err == nil && stored.Version < 1:
-		err = errors.New("it has no format version")
+	case errors.Is(err, fs.ErrNotExist):
+		return zero, nil
 	case err == nil:
-		err = check(stored.Data)
+		err = check(data)
+	case !errors.Is(err, statefile.ErrCorrupt):
+		return zero, err
 	}
 	if err != nil {
-		d.log.Error("setting a corrupt state file aside", "file", file.path, "error", err)
-		_ = os.RemoveAll(file.path + ".corrupt")
-		_ = os.Rename(file.path, file.path+".corrupt") // If this fails, so will Save, which is reported.
-		return file, zero, nil
+		d.log.Error("setting a corrupt state file aside", "file", path, "error", err)
+		_ = os.RemoveAll(path + ".corrupt")
+		_ = os.Rename(path, path+".corrupt") // If this fails, so will Save, which is reported.
+		return zero, nil
 	}
-	return file, stored.Data, nil
+	return data, nil
 }
 
-// Save replaces the content durably and all at once, unless it is the same.
-func (f *File[T]) Save(data T) error {
-	content, err := json.Marshal(envelope[T]{formatVersion, data})
-	if err != nil {
-		return err
-	}
-	if stored, err := os.ReadFile(f.path); err == nil && bytes.Equal(stored, content) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o750); err != nil {
-		return err
-	}
-	return WriteFile(f.path, content, 0o600)
-}
-
-// WriteFile replaces a file durably and all at once.
-func WriteFile(path string, content []byte, mode fs.FileMode) error {
-	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
-	_ = os.RemoveAll(temporary) // A crash may have left one.
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	err = errors.Join(err, file.Sync(), file.Close())
-	if err == nil {
-		err = replace(temporary, path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary)
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
-
-// replace is os.Rename, but also replaces a directory.
-func replace(temporary, path string) error {
-	if info, err := os.Lstat(path); err == nil && info.IsDir() {
-		_ = os.RemoveAll(path) // The rename reports a failure.
-	}
-	return os.Rename(temporary, path)
-}
+// Save replaces the file called name durably and all at once, unless it has that content.
+func Save[T any](d *Dir, name string, data T) error { return statefile.Write(d.Path(name), data) }

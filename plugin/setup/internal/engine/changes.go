@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
+	"github.com/nodefit/nodefit/plugin/internal/state"
 	"github.com/nodefit/nodefit/plugin/setup/internal/apply"
 )
 
@@ -76,7 +77,7 @@ func (e *engine) start(changes []hostplan.Change) (waits []progress) {
 		waits = append(waits, e.unlessFailing(&c, wait))
 	}
 
-	err := e.file.Save(e.stored)
+	err := state.Save(e.dir, recordFile, e.stored)
 	e.setProblem(recordSource, err)
 	if err != nil {
 		e.Record = record

@@ -73,7 +73,7 @@ func (s stored) valid() error {
 type engine struct {
 	Options
 	stored
-	file      *state.File[stored]
+	dir       *state.Dir
 	inventory *host.Inventory
 	applier   *apply.Applier
 	files     *fswatch.Watcher
@@ -125,14 +125,17 @@ func Run(ctx context.Context, options Options) error {
 	}
 }
 
+// recordFile is in the record directory.
+const recordFile = "setup.json"
+
 func load(options Options, dir *state.Dir) (e *engine, err error) {
 	e = &engine{
-		Options: options, inventory: host.NewInventory(options.Root),
+		Options: options, dir: dir, inventory: host.NewInventory(options.Root),
 		applier: &apply.Applier{Root: options.Root, Kernel: options.Kernel, Log: options.Log, Patience: options.WriteTimeout},
 		files:   fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
 		running: map[string]*operation{}, ended: make(chan *operation, maxRunning), problems: map[string]string{},
 	}
-	e.file, e.stored, err = state.Load(dir, "setup.json", stored.valid)
+	e.stored, err = state.Load(dir, recordFile, stored.valid)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +231,7 @@ func (e *engine) stop() {
 			expired = true
 		}
 	}
-	e.setProblem(recordSource, e.file.Save(e.stored))
+	e.setProblem(recordSource, state.Save(e.dir, recordFile, e.stored))
 	e.ask(nil)
 }
 

@@ -1,4 +1,4 @@
-package state_test
+package handover_test
 
 import (
 	"log/slog"

@@ -1,13 +1,11 @@
-package dra
+package handover
 
 import (
 	"encoding/json"
 	"path"
-	"path/filepath"
 
-	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/cdi"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 // metadataRoot is where a container finds the attributes of its devices. KubeVirt reads them there (KEP-5304).
@@ -43,29 +41,31 @@ type attribute struct {
 	Int    *int64  `json:"int,omitempty"`
 }
 
-// writeMetadata writes the file that describes a request's devices below dir, and returns its mount.
-func writeMetadata(dir, uid string, c *Claim, r *Request) (policy.Mount, error) {
+// metadataOf returns the file that describes a request's devices.
+func metadataOf(c *ledger.Claim) []byte {
 	m := deviceMetadata{
-		APIVersion: "metadata.resource.k8s.io/v1alpha1", Kind: "DeviceMetadata", PodClaimName: c.PodClaimName, Requests: []requestMetadata{{Name: r.Name}},
+		APIVersion: "metadata.resource.k8s.io/v1alpha1", Kind: "DeviceMetadata", PodClaimName: c.PodClaimName, Requests: []requestMetadata{{Name: c.Request}},
 	}
-	m.Metadata.Name, m.Metadata.Namespace, m.Metadata.UID, m.Metadata.Generation = c.Name, c.Namespace, uid, 1
-	for _, s := range r.Shares {
+	m.Metadata.Name, m.Metadata.Namespace, m.Metadata.UID, m.Metadata.Generation = c.Name, c.Namespace, c.UID, 1
+	for _, result := range c.Results {
 		attributes := map[string]attribute{}
-		for name, value := range s.Attributes.Texts {
+		for name, value := range result.Attributes.Texts {
 			attributes[name] = attribute{String: &value}
 		}
-		for name, value := range s.Attributes.Numbers {
+		for name, value := range result.Attributes.Numbers {
 			attributes[name] = attribute{Int: &value}
 		}
-		m.Requests[0].Devices = append(m.Requests[0].Devices, shareMetadata{deviceid.Driver, s.Pool, s.name(), attributes})
-	}
-	claimDir := path.Join(metadataRoot, "resourceclaims", c.Name)
-	if c.PodClaimName != "" {
-		claimDir = path.Join(metadataRoot, "resourceclaimtemplates", c.PodClaimName)
-	}
-	mount := policy.Mount{
-		HostPath: filepath.Join(dir, uid, r.Name+".json"), ContainerPath: path.Join(claimDir, r.Name, deviceid.Driver+"-metadata.json"), ReadOnly: true,
+		m.Requests[0].Devices = append(m.Requests[0].Devices, shareMetadata{deviceid.Driver, result.Pool, result.Name(), attributes})
 	}
 	content, _ := json.Marshal(m) // Plain data cannot fail.
-	return mount, cdi.WriteFile(mount.HostPath, content)
+	return content
+}
+
+// metadataPath returns where a container finds that file.
+func metadataPath(c *ledger.Claim) string {
+	dir := path.Join(metadataRoot, "resourceclaims", c.Name)
+	if c.PodClaimName != "" {
+		dir = path.Join(metadataRoot, "resourceclaimtemplates", c.PodClaimName)
+	}
+	return path.Join(dir, c.Request, deviceid.Driver+"-metadata.json")
 }

@@ -1,0 +1,119 @@
+// Package statefile reads and writes the files that nodefit's programs keep on a node.
+package statefile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const (
+	// formatVersion is that of every file. A release that raises it must still read all earlier ones.
+	formatVersion = 1
+	maxSize       = 64 << 20
+)
+
+// ErrCorrupt marks a file that no release could read.
+var ErrCorrupt = errors.New("is corrupt")
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Data    T   `json:"data"`
+}
+
+// Read returns what [Write] has stored. A missing file gives an error that is [fs.ErrNotExist].
+func Read[T any](path string) (T, error) {
+	var zero T
+	content, err := readRegular(path)
+	if err != nil {
+		return zero, err
+	}
+	var stored envelope[T]
+	err = json.Unmarshal(content, &stored) // It reads the version even if the data has another shape.
+	switch {
+	case stored.Version > formatVersion:
+		return zero, fmt.Errorf("%s has format version %d, and this release reads up to %d: run the release that wrote it, or remove the file",
+			path, stored.Version, formatVersion)
+	case err != nil:
+		return zero, fmt.Errorf("%s %w: %w", path, ErrCorrupt, err)
+	case stored.Version < 1:
+		return zero, fmt.Errorf("%s %w: it has no format version", path, ErrCorrupt)
+	}
+	return stored.Data, nil
+}
+
+// readRegular follows no symlink, since the reader may have more privileges than the writer.
+func readRegular(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.ELOOP) {
+		return nil, fmt.Errorf("%s %w: it is a symlink", path, ErrCorrupt)
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxSize {
+		return nil, fmt.Errorf("%s %w: it is not a regular file of at most %d bytes", path, ErrCorrupt, maxSize)
+	}
+	content := make([]byte, info.Size())
+	_, err = io.ReadFull(file, content)
+	return content, err
+}
+
+// Write stores data as JSON, with the format's version, for the file's owner alone. It is on disk when Write returns.
+func Write[T any](path string, data T) error {
+	content, err := json.Marshal(envelope[T]{formatVersion, data})
+	if err != nil {
+		return err
+	}
+	return replace(path, content, 0o600, (*os.File).Sync)
+}
+
+// Replace gives a file some content all at once. It does not wait for the disk, so it is for files that are made again at each start.
+func Replace(path string, content []byte, mode fs.FileMode) error {
+	return replace(path, content, mode, func(*os.File) error { return nil })
+}
+
+// replace leaves alone a file that has the content already. It replaces a directory that is in the way.
+func replace(path string, content []byte, mode fs.FileMode, flush func(*os.File) error) error {
+	stored, err := readRegular(path)
+	if err == nil && bytes.Equal(stored, content) {
+		return nil
+	} else if errors.Is(err, ErrCorrupt) {
+		_ = os.RemoveAll(path) // The rename reports a failure.
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	// It is in the same directory, since older container runtimes notice a CDI spec only when it is renamed there.
+	temporary := filepath.Join(dir, "."+filepath.Base(path)+".new")
+	_ = os.RemoveAll(temporary) // A crash may have left one.
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	err = errors.Join(err, flush(file), file.Close())
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+		return err
+	}
+	parent, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(flush(parent), parent.Close())
+}

@@ -1,0 +1,218 @@
+package cri
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/unixgrpc"
+)
+
+const (
+	callTimeout = 5 * time.Second
+	// maxReply is the kubelet's own limit.
+	maxReply = 16 << 20
+
+	podUIDLabel    = "io.kubernetes.pod.uid"
+	podNameLabel   = "io.kubernetes.pod.name"
+	namespaceLabel = "io.kubernetes.pod.namespace"
+)
+
+// UsualSockets returns where the usual distributions have the runtime's socket. Those that bring their own runtime come
+// first, since the host may have another beside it.
+func UsualSockets() []string {
+	return []string{
+		"/run/k3s/containerd/containerd.sock", "/run/k0s/containerd.sock", "/var/snap/microk8s/common/run/containerd.sock",
+		"/run/crio/crio.sock", "/run/cri-dockerd.sock", "/run/containerd/containerd.sock",
+	}
+}
+
+// client talks to one runtime process.
+type client struct {
+	runtimev1.RuntimeServiceClient
+	conn *grpc.ClientConn
+
+	cdi Support
+	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise the kubelet might miss those that we take.
+	broadcasts bool
+}
+
+// connect returns a client of the first socket on which CRI is served.
+func connect(ctx context.Context, root string, sockets []string) (*client, error) {
+	var failure error
+	for _, socket := range sockets {
+		c, err := dial(ctx, filepath.Join(root, socket))
+		if err == nil {
+			return c, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			failure = cmp.Or(failure, fmt.Errorf("%s: %w", socket, err))
+		}
+	}
+	return nil, cmp.Or(failure, fmt.Errorf("there is no socket at %s: see --runtime-socket", strings.Join(sockets, ", ")))
+}
+
+func dial(ctx context.Context, socket string) (*client, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := unixgrpc.ClientOn(raw, errors.New("the runtime has closed the connection"),
+		grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)))
+	if err != nil {
+		return nil, errors.Join(err, raw.Close())
+	}
+	c := &client{RuntimeServiceClient: runtimev1.NewRuntimeServiceClient(conn), conn: conn}
+	if err := c.identify(ctx); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return c, nil
+}
+
+// identify finds out what the runtime can do.
+func (c *client) identify(ctx context.Context) error {
+	version, err := c.Version(ctx, &runtimev1.VersionRequest{})
+	if err != nil {
+		return err
+	}
+	switch version.GetRuntimeName() {
+	case "cri-o":
+		c.cdi = On
+	case "docker":
+		c.cdi = Off
+	case "containerd":
+		c.broadcasts = !strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1.")
+		state, err := c.Status(ctx, &runtimev1.StatusRequest{Verbose: true})
+		if err != nil {
+			return err
+		}
+		c.cdi = containerdCDI(state.GetInfo()["config"], c.broadcasts)
+	}
+	return nil
+}
+
+// containerdCDI reads containerd's settings. CDI is on by default from version 2.
+func containerdCDI(settings string, byDefault bool) Support {
+	config := struct {
+		EnableCDI bool `json:"enableCDI"`
+	}{byDefault}
+	if json.Unmarshal([]byte(settings), &config) != nil {
+		return Unknown
+	} else if config.EnableCDI {
+		return On
+	}
+	return Off
+}
+
+// list returns the pods. It inspects only the containers that last lacks, or has in another state.
+func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	sandboxes, err := c.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{})
+	if err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	containers, err := c.ListContainers(ctx, &runtimev1.ListContainersRequest{})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", err)
+	}
+	pods, handlers := map[string]*Pod{}, map[string]string{}
+	for _, sandbox := range sandboxes.GetItems() {
+		meta := sandbox.GetMetadata()
+		pod := podIn(pods, meta.GetUid(), meta.GetNamespace(), meta.GetName())
+		pod.Alive = pod.Alive || sandbox.GetState() == runtimev1.PodSandboxState_SANDBOX_READY
+		handlers[sandbox.GetId()] = sandbox.GetRuntimeHandler()
+	}
+	newestFirst := func(a, b *runtimev1.Container) int {
+		return cmp.Or(cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()), cmp.Compare(a.GetId(), b.GetId()))
+	}
+	for _, listed := range slices.SortedFunc(slices.Values(containers.GetContainers()), newestFirst) {
+		labels, container := listed.GetLabels(), containerOf(listed)
+		pod := podIn(pods, labels[podUIDLabel], labels[namespaceLabel], labels[podNameLabel])
+		if container.State == Exited && pod.hasContainer(container.Name) {
+			continue
+		}
+		if known := last[pod.UID].container(container.ID); known != nil && (known.State == container.State || container.State == Exited) {
+			container.Spec = known.Spec
+		} else {
+			container.Spec, err = c.inspect(ctx, container.ID, handlers[listed.GetPodSandboxId()])
+		}
+		if status.Code(err) == codes.NotFound {
+			err = nil
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("inspect container %s of pod %s/%s: %w", container.Name, pod.Namespace, pod.Name, err)
+		}
+		pod.Containers = append(pod.Containers, container)
+		pod.Alive = pod.Alive || container.State == Running
+	}
+	return pods, nil
+}
+
+func podIn(pods map[string]*Pod, uid, namespace, name string) *Pod {
+	if pods[uid] == nil {
+		pods[uid] = &Pod{UID: uid, Namespace: namespace, Name: name}
+	}
+	return pods[uid]
+}
+
+func (p *Pod) hasContainer(name string) bool {
+	return slices.ContainsFunc(p.Containers, func(c *Container) bool { return c.Name == name })
+}
+
+// container returns the container with an ID, or nil. The pod may be nil.
+func (p *Pod) container(id string) *Container {
+	if p == nil {
+		return nil
+	}
+	for _, c := range p.Containers {
+		if c.ID == id {
+			return c
+		}
+	}
+	return nil
+}
+
+func containerOf(listed *runtimev1.Container) *Container {
+	c := &Container{ID: listed.GetId(), Name: listed.GetMetadata().GetName(), Created: time.Unix(0, listed.GetCreatedAt())}
+	switch listed.GetState() {
+	case runtimev1.ContainerState_CONTAINER_CREATED:
+		c.State = Created
+	case runtimev1.ContainerState_CONTAINER_EXITED:
+		c.State = Exited
+	default: // One in an unknown state may run.
+		c.State = Running
+	}
+	for key, value := range listed.GetAnnotations() {
+		if strings.HasPrefix(key, policy.Domain+"/") {
+			if c.Annotations == nil {
+				c.Annotations = map[string]string{}
+			}
+			c.Annotations[key] = value
+		}
+	}
+	return c
+}
+
+func (c *client) inspect(ctx context.Context, id, handler string) (*Spec, error) {
+	reply, err := c.ContainerStatus(ctx, &runtimev1.ContainerStatusRequest{ContainerId: id, Verbose: true})
+	if err != nil {
+		return nil, err
+	}
+	return parseSpec(reply.GetInfo()["info"], handler), nil
+}

@@ -1,0 +1,170 @@
+package cri
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/connectivity"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/nodefit/nodefit/internal/latest"
+)
+
+const (
+	// idlePause is the time between two lists while nothing happens. Each makes two calls.
+	idlePause = 2 * time.Minute
+	// minPause is the least time between two lists.
+	minPause = 5 * time.Millisecond
+	// followTime is how long after a hint a runtime with no events is asked again and again.
+	followTime = 10 * time.Second
+	// The pause before connecting again doubles from firstRetry to lastRetry.
+	firstRetry = 50 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+// Options configure a Watcher.
+type Options struct {
+	// Sockets are tried in order, under the directory Root.
+	Root    string
+	Sockets []string
+}
+
+// Watcher keeps a Snapshot up to date. Nothing waits for it, however slow the runtime is.
+type Watcher struct {
+	options  Options
+	snapshot latest.Value[*Snapshot]
+	changed  latest.Signal
+	hints    latest.Signal
+	// events fires when the next list is due at once.
+	events latest.Signal
+	// answered is closed after the first attempt, whatever its outcome.
+	answered chan struct{}
+}
+
+// NewWatcher returns a Watcher, which does nothing until it is run.
+func NewWatcher(options Options) *Watcher {
+	w := &Watcher{options: options, changed: latest.NewSignal(), hints: latest.NewSignal(), events: latest.NewSignal(), answered: make(chan struct{})}
+	w.snapshot.Set(&Snapshot{})
+	return w
+}
+
+// Snapshot returns what the runtime last said.
+func (w *Watcher) Snapshot() *Snapshot {
+	snapshot, _ := w.snapshot.Get()
+	return snapshot
+}
+
+// Changed fires when there is another Snapshot.
+func (w *Watcher) Changed() <-chan struct{} { return w.changed }
+
+// Answered is closed once the first attempt to ask the runtime has succeeded or failed.
+func (w *Watcher) Answered() <-chan struct{} { return w.answered }
+
+// Hint says that a container may be starting or ending, as a change of the host's mounts shows.
+func (w *Watcher) Hint() { w.hints.Fire() }
+
+// Ask has the runtime asked again at once.
+func (w *Watcher) Ask() {
+	w.events.Fire()
+	w.hints.Fire()
+}
+
+// Run watches until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+		c, err := connect(ctx, w.options.Root, w.options.Sockets)
+		if err == nil {
+			err = w.follow(ctx, c)
+			_ = c.conn.Close() // It fails only if it is closed already.
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		stale := *w.Snapshot()
+		if stale.Current {
+			retry = firstRetry
+		}
+		stale.Current, stale.Problem = false, err.Error()
+		w.publish(&stale)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retry):
+		}
+	}
+}
+
+// follow lists the pods whenever they may have changed, until that fails.
+func (w *Watcher) follow(ctx context.Context, c *client) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	running.Go(func() { c.signalChanges(ctx, w.events) })
+
+	hinted := time.Now() // An event may be lost while its stream is being opened.
+	for {
+		pods, err := c.list(ctx, w.Snapshot().Pods)
+		if err != nil {
+			return err
+		}
+		w.publish(&Snapshot{Current: true, CDI: c.cdi, Pods: pods})
+		time.Sleep(minPause)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-w.events:
+		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts)):
+		case <-w.hintsFor(c):
+			hinted = time.Now()
+		}
+	}
+}
+
+// hintsFor returns nil for a runtime whose events say it all.
+func (w *Watcher) hintsFor(c *client) <-chan struct{} {
+	if c.broadcasts {
+		return nil
+	}
+	return w.hints
+}
+
+// pauseAfter returns how long the next list can wait, some time after a hint. A hint comes before the runtime's own record changes.
+func pauseAfter(hint time.Duration, hasEvents bool) time.Duration {
+	switch {
+	case hasEvents && hint < time.Second:
+		return time.Second
+	case hasEvents || hint > followTime:
+		return idlePause
+	}
+	return hint / 3
+}
+
+// signalChanges fires at each of the runtime's events, and when its connection changes.
+func (c *client) signalChanges(ctx context.Context, changed latest.Signal) {
+	defer changed.Fire()
+	if !c.broadcasts {
+		c.conn.WaitForStateChange(ctx, connectivity.Ready)
+		return
+	}
+	stream, err := c.GetContainerEvents(ctx, &runtimev1.GetEventsRequest{})
+	for err == nil {
+		// Its content is not needed, and decoding the statuses in it would cost more than the list.
+		err = stream.RecvMsg(&runtimev1.GetEventsRequest{})
+		changed.Fire()
+	}
+	_ = c.conn.Close() // The next list fails, and the next connection has events again.
+}
+
+func (w *Watcher) publish(next *Snapshot) {
+	last := w.Snapshot()
+	if !reflect.DeepEqual(last, next) {
+		w.snapshot.Set(next)
+		w.changed.Fire()
+	}
+	if !last.Current && last.Problem == "" {
+		close(w.answered)
+	}
+}

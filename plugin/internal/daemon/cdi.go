@@ -1,0 +1,49 @@
+package daemon
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/catalog"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// cdiIsOff is why a node refuses what needs CDI. Its runtime would start the container without the device, and with no error.
+const cdiIsOff = "needs CDI, which this node's container runtime has off: in containerd 1.7, set enable_cdi = true"
+
+// usesCDI reports whether policies that do not say so hand their files over through CDI.
+func (d *daemon) usesCDI() bool {
+	if d.ledger.CDI == cri.Off {
+		return false
+	} else if d.CDI != nil {
+		return *d.CDI
+	}
+	return d.ledger.CDI == cri.On
+}
+
+// hasOwnNodes reports whether links lead to device files of the plugin's own. Only a runtime has a use for them.
+func (d *daemon) hasOwnNodes() bool { return d.Live && d.ledger.CDI != cri.Unknown }
+
+func needsCDI(spec *policy.Spec) bool {
+	return spec.API == policy.DRA || spec.CDI != nil && *spec.CDI || slices.ContainsFunc(spec.Devices, func(e policy.Entry) bool { return e.CDI != nil })
+}
+
+func (d *daemon) blockForCDI(resources []device.Resource) {
+	for i := range resources {
+		for j := range resources[i].Devices {
+			if d.ledger.CDI == cri.Off && needsCDI(&resources[i].Policy.Spec) {
+				resources[i].Devices[j].Block(cdiIsOff)
+			}
+		}
+	}
+}
+
+func (d *daemon) refusalsForCDI(serving []device.Policy) (refusals []catalog.Refusal) {
+	for _, p := range serving {
+		if d.ledger.CDI == cri.Off && needsCDI(&p.Spec) {
+			refusals = append(refusals, catalog.Refusal{Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + cdiIsOff})
+		}
+	}
+	return refusals
+}

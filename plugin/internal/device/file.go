@@ -1,0 +1,91 @@
+package device
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// File is a device file, or a directory of them, as a container gets it.
+type File struct {
+	host.File
+	// Placement is the policy's containerPath, and ContainerPath what that comes to for this file.
+	Placement, ContainerPath string
+	Permissions              string
+	// Slot is set if containers reach the file through a symlink, as they must if its name can change while the device's ID
+	// stays. It tells the file from the device's others, and names that symlink.
+	Slot string
+	// Target is a path to the file that stops resolving when its hardware goes.
+	Target string
+	// Contents are the device files in a directory. Partial is true if some have been left out.
+	Contents []host.File
+	Partial  bool
+	// Udev is set with udev: true. It has udev's entries by host path, and nil for those that udev has yet to write.
+	Udev map[string]*host.UdevEntry
+
+	// Key is zero for a file that only gives access to others, such as /dev/vfio/vfio.
+	Key hardware.Key
+	// Vendor is that of its USB device, if it has one.
+	Vendor string
+	// Pinned is true if a holder's file must follow this hardware, wherever its path leads later.
+	Pinned bool
+	// Common is true if the policy gives the file to several devices on purpose.
+	Common bool
+	// incidental is true for one of extraPaths, and for a link in a directory. Such a file yields to other policies.
+	incidental bool
+}
+
+// RecordName returns the name under which a [Record] has the file. It stays when the kernel renumbers the file.
+func (f *File) RecordName() string { return cmp.Or(f.Slot, f.Name) }
+
+// Node is one device file at one place in a container.
+type Node struct {
+	host.File
+	// Target and Permissions are as in [File].
+	ContainerPath, Target, Permissions string
+	// Udev is set for the node under the kernel's name, once udev has an entry for it.
+	Udev *host.UdevEntry
+}
+
+// Nodes returns the device files that a container gets for the file: itself or a directory's contents, and with udev: true
+// the same under the kernel's names.
+func (f *File) Nodes() (nodes []Node) {
+	add := func(file host.File, containerPath, target string) {
+		node := Node{File: file, ContainerPath: containerPath, Target: target, Permissions: f.Permissions}
+		if f.Udev != nil && containerPath != file.Path {
+			nodes = append(nodes, node)
+			node.ContainerPath = file.Path
+		}
+		node.Udev = f.Udev[file.Path]
+		nodes = append(nodes, node)
+	}
+	if f.Type != host.Directory {
+		add(f.File, f.ContainerPath, cmp.Or(f.Target, f.Path))
+	}
+	for _, content := range f.Contents {
+		add(content, path.Join(f.ContainerPath, strings.TrimPrefix(content.Path, f.Path)), content.Path)
+	}
+	return nodes
+}
+
+// Paths returns the node's own path in a container, and those of udev's links to it.
+func (n *Node) Paths() []string {
+	if n.Udev == nil {
+		return []string{n.ContainerPath}
+	}
+	return append([]string{n.ContainerPath}, n.Udev.Links...)
+}
+
+// Place returns where the device file called name appears, given a policy's containerPath.
+func Place(placement, name string) string {
+	switch {
+	case placement == "":
+		return name
+	case strings.HasSuffix(placement, "/"):
+		return path.Join(placement, path.Base(name))
+	}
+	return path.Clean(placement)
+}

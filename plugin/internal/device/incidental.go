@@ -1,0 +1,126 @@
+package device
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// addIncidentals lets the devices of the resource being worked on take their extraPaths and the contents of their directories.
+// That happens after all policies have had what they name, and leaves out what those serve with one share.
+func (r *resolver) addIncidentals() {
+	for i := range r.resource.Devices {
+		d := &r.resource.Devices[i]
+		var files []File
+		for _, file := range d.Files {
+			exclusive := d.Shares == 1 && !file.Common
+			if file.incidental && !r.takeIncidental(d, Use{Key: file.Key, Name: file.Path, Exclusive: exclusive, Common: file.Common}) {
+				continue
+			}
+			r.takeContents(d, &file, exclusive)
+			files = append(files, file)
+		}
+		d.Files = files
+	}
+}
+
+func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
+	var kept []host.File
+	for _, content := range dir.Contents {
+		key, known := r.Hardware.KeyOf(content)
+		if !known || !r.takeIncidental(d, Use{Key: key, Name: content.Path, Exclusive: exclusive, Common: dir.Common}) {
+			dir.Partial = true
+			continue
+		}
+		kept = append(kept, content)
+		if dir.Common {
+			d.common = append(d.common, key)
+		} else {
+			d.Whole = append(d.Whole, key)
+		}
+	}
+	dir.Contents = kept
+}
+
+// takeIncidental reports whether the device may have some hardware, and if so records that it does.
+func (r *resolver) takeIncidental(d *Device, u Use) bool {
+	if other := r.otherPolicyWith(u.Key, u.Exclusive); other != "" {
+		r.note("%s is left out: it belongs to policy %s", u.Name, other)
+		return false
+	}
+	r.users.Add(u.Key, user{u, r.resource, d.ID})
+	return true
+}
+
+// otherPolicyWith names a policy, other than the one being worked on, that has some hardware with one share, or with any
+// number if anyShares is set. A device that is away still counts: its files come back before the links by which a policy may know it.
+func (r *resolver) otherPolicyWith(key hardware.Key, anyShares bool) string {
+	for other := range r.users.Overlapping(key) {
+		if other.resource != r.resource && (other.Exclusive || anyShares) {
+			return other.resource.Policy.Name
+		}
+	}
+	for other := range r.reserved().Overlapping(key) {
+		if other.Resource != r.resource.Name {
+			return r.issued[other.Resource][other.ID].Policy
+		}
+	}
+	return ""
+}
+
+// reserved returns the hardware of the devices with one share that have been issued.
+func (r *resolver) reserved() *hardware.Index[Ref] {
+	if r.reservations != nil {
+		return r.reservations
+	}
+	r.reservations = &hardware.Index[Ref]{}
+	for resource, devices := range r.issued {
+		for id, issued := range devices {
+			if issued.Shares != 1 || issued.Changing {
+				continue
+			}
+			for _, file := range issued.Files {
+				if file.Key.Stable() && !file.Common {
+					r.reservations.Add(file.Key, Ref{resource, id})
+				}
+			}
+		}
+	}
+	return r.reservations
+}
+
+// AllID is the ID of the one device of a policy with allocation: All.
+const AllID = "all"
+
+// all returns the device that stands for those of some devices that no other policy serves.
+func (r *resolver) all(devices []Device) Device {
+	all := Device{ID: AllID, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), Changing: true}
+	placed := placement{}
+	for i := range devices {
+		d := &devices[i]
+		if d.Unusable || r.isServedElsewhere(d) {
+			continue
+		}
+		for _, file := range d.Files {
+			fresh, err := placed.put(file)
+			if err != nil {
+				r.note("%v", err)
+			}
+			if !fresh {
+				continue
+			}
+			if file.Slot != "" && !file.Common {
+				file.Slot = d.ID + "/" + file.Slot
+			}
+			all.Files = append(all.Files, file)
+		}
+		all.Whole = append(all.Whole, d.Whole...)
+		all.Functions = append(all.Functions, d.Functions...)
+	}
+	return all
+}
+
+func (r *resolver) isServedElsewhere(d *Device) bool {
+	return slices.ContainsFunc(d.ownUses(), func(u Use) bool { return r.otherPolicyWith(u.Key, !u.Common) != "" })
+}

@@ -1,0 +1,69 @@
+package device
+
+import (
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Finder looks for hardware in one view of the host.
+type Finder struct {
+	View     *host.View
+	Hardware *hardware.Resolver
+}
+
+// Locate finds the file that was recorded under a name, whatever the policies say now.
+func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
+	found, key, located := f.find(was)
+	if !located {
+		return File{}, false
+	}
+	file := File{File: found, Placement: was.Placement, Permissions: was.Permissions, Common: was.Common || IsHelper(was.Name)}
+	if kernelNamed := was.Pinned && was.Name == was.Path; !kernelNamed && was.Name != "" {
+		file.Name = was.Name
+	}
+	file.ContainerPath = Place(file.Placement, file.Name)
+	if was.Linked {
+		file.Slot = name
+	}
+	if found.Type == host.Directory {
+		file.Contents, _ = f.View.Contents(found)
+	}
+	if udev {
+		f.addUdev(&file)
+	}
+	f.setKey(&file, key, was.Pinned)
+	// A USB device with no serial number is known by its port alone, and anything may have been plugged in there.
+	return file, was.Vendor == "" || was.Vendor == file.Vendor
+}
+
+// find looks for a file by its name, unless it is pinned or the name now leads to other hardware.
+func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
+	if !was.Pinned && was.Name != "" {
+		file := f.View.File(was.Name)
+		key, known := f.Hardware.KeyOf(file)
+		if !was.Key.Stable() || !file.Missing && was.Key.Is(key) {
+			return file, key, known && refusal(file) == ""
+		}
+	}
+	file, found := f.Hardware.Locate(was.Key, was.Path)
+	return file, was.Key, found
+}
+
+// setKey gives a file its hardware. With pin, the file follows that hardware if sysfs can identify it.
+func (f Finder) setKey(file *File, key hardware.Key, pin bool) {
+	file.Key, file.Pinned, file.Target = key, pin && key.Stable(), file.Path
+	if key.Stable() {
+		file.Target = f.Hardware.GuardedPath(file.File)
+	}
+	if usb := f.Hardware.USBDevice(key); usb != nil {
+		file.Vendor = usb.Vendor
+	}
+}
+
+// addUdev gives a file, or the files in a directory, what udev knows of them.
+func (f Finder) addUdev(file *File) {
+	file.Udev = map[string]*host.UdevEntry{}
+	for _, node := range file.Nodes() {
+		file.Udev[node.Path] = f.View.Udev(node.File)
+	}
+}

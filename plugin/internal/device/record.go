@@ -1,0 +1,135 @@
+package device
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+)
+
+// Ref names a device.
+type Ref struct {
+	Resource string `json:"resource"`
+	ID       string `json:"id"`
+}
+
+// Record is what must be known of a device after it has gone or changed. It is stored as JSON.
+type Record struct {
+	// Policy and Recovery are those of its policy.
+	Policy   string          `json:"policy,omitempty"`
+	Recovery policy.Recovery `json:"recovery,omitempty"`
+	// Selection is [Resource.Selection].
+	Selection string `json:"selection,omitempty"`
+	Udev      bool   `json:"udev,omitempty"`
+
+	// The rest are those of the [Device].
+	Shares   int                `json:"shares"`
+	NUMA     []int              `json:"numa,omitempty"`
+	Whole    []hardware.Key     `json:"whole,omitempty"`
+	Lead     hardware.Key       `json:"lead,omitzero"`
+	Changing bool               `json:"changing,omitempty"`
+	USBNames []hardware.USBName `json:"usbNames,omitempty"`
+	// Files are known by [File.RecordName].
+	Files map[string]FileRecord `json:"files,omitempty"`
+}
+
+// FileRecord is a [File] as it last was.
+type FileRecord struct {
+	Name          string       `json:"name,omitempty"`
+	Path          string       `json:"path,omitempty"`
+	Placement     string       `json:"placement,omitempty"`
+	ContainerPath string       `json:"containerPath"`
+	Permissions   string       `json:"permissions,omitempty"`
+	Key           hardware.Key `json:"key,omitzero"`
+	Vendor        string       `json:"vendor,omitempty"`
+	// Linked is true if it has a slot.
+	Linked bool `json:"linked,omitempty"`
+	Pinned bool `json:"pinned,omitempty"`
+	Common bool `json:"common,omitempty"`
+
+	// Gone is true while a holder's file is not on the host.
+	Gone bool `json:"gone,omitempty"`
+	// Gained is true if the device got the file after it was given to the holder.
+	Gained bool `json:"gained,omitempty"`
+}
+
+// Record describes one of the resource's devices.
+func (r *Resource) Record(d *Device) Record {
+	record := Record{
+		Policy: r.Policy.Name, Recovery: r.Policy.Spec.Recovery, Selection: r.Selection, Udev: r.Policy.Spec.Udev,
+		Shares: d.Shares, NUMA: d.NUMA, Whole: d.Whole, Lead: d.Lead, Changing: d.Changing, USBNames: d.USBNames,
+		Files: make(map[string]FileRecord, len(d.Files)),
+	}
+	for i := range d.Files {
+		record.Files[d.Files[i].RecordName()] = d.Files[i].Record()
+	}
+	return record
+}
+
+// Record describes the file.
+func (f *File) Record() FileRecord {
+	return FileRecord{
+		Name: f.Name, Path: f.Path, Placement: f.Placement, ContainerPath: f.ContainerPath, Permissions: f.Permissions,
+		Key: f.Key, Vendor: f.Vendor, Linked: f.Slot != "", Pinned: f.Pinned, Common: f.Common,
+	}
+}
+
+// FileNames returns the names of the record's files, in order.
+func (r *Record) FileNames() []string { return slices.Sorted(maps.Keys(r.Files)) }
+
+// Keys returns all the hardware that the record refers to.
+func (r *Record) Keys() []hardware.Key {
+	keys := slices.Clone(r.Whole)
+	for _, name := range r.FileNames() {
+		if key := r.Files[name].Key; key.Kind != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (r *Record) hasFileAt(path string) bool {
+	for _, file := range r.Files {
+		if file.Path == path {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Record) hasVendor(vendor string) bool {
+	for _, file := range r.Files {
+		if file.Vendor == vendor && !file.Common {
+			return true
+		}
+	}
+	return false
+}
+
+// Issued is a device that has been advertised.
+type Issued struct {
+	// Record is its holder's, if it is held.
+	Record
+	Held bool
+}
+
+// USBNamesOf returns those of the known names that some hardware has, each once.
+func USBNamesOf(keys []hardware.Key, known map[string]hardware.USBName) (names []hardware.USBName) {
+	for _, key := range keys {
+		name, found := known[key.Ancestor(hardware.USB).Name]
+		if found && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func selectionOf(spec *policy.Spec) string {
+	entries, _ := json.Marshal(spec.Devices) // Plain data cannot fail.
+	sum := sha256.Sum256(entries)
+	return hex.EncodeToString(sum[:8])
+}

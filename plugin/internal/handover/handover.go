@@ -1,0 +1,145 @@
+// Package handover writes the files from which a container runtime makes a container's devices.
+//
+// The kubelet stores the plugin's reply, and replays it at every start of a container, after reboots too. A reply therefore
+// names only a link or a CDI device. Those follow their hardware, and lead nowhere while it is gone, even with no plugin running.
+package handover
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/nodefit/nodefit/internal/fswatch"
+	"github.com/nodefit/nodefit/internal/statefile"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+// Writer writes one plugin's files. Only [Writer.Deliver] and [Writer.HostPath] may be called while another method runs.
+type Writer struct {
+	Plugin ledger.Plugin
+	// CDIDir is where the runtime looks for specs. It is made when the first is written.
+	CDIDir string
+	Root   host.Root
+	// MakeNode makes a device file that any user may open. It is nil if the plugin may not.
+	MakeNode func(path string, number host.Number) error
+}
+
+// Input is what a sync hands over.
+type Input struct {
+	Resources  []device.Resource
+	Deliveries []ledger.Delivery
+	// OwnNodes says whether links lead to device files of the plugin's own, where the host's are not for every user.
+	OwnNodes bool
+	// IsNew reports whether a token is that of a holder which has been made since the sync began.
+	IsNew func(token string) bool
+	// SaveErr is why the ledger could not be stored last time.
+	SaveErr error
+}
+
+// Errors are the first failures in each of the two directories.
+type Errors struct{ State, CDI error }
+
+// Sync writes all the files, and removes those that nobody needs. It keeps from new containers the devices that cannot be handed over.
+func (w *Writer) Sync(in Input) (errs Errors) {
+	files := fileSet{}
+	startable := slices.DeleteFunc(slices.Clone(in.Deliveries), func(d ledger.Delivery) bool { return d.Lacks != "" || d.Holder.Released })
+	errs.State = w.writeLinks(files, in.Resources, in.OwnNodes && w.MakeNode != nil)
+	for i := range in.Deliveries {
+		errs.State = cmp.Or(errs.State, w.writeMounted(files, &in.Deliveries[i], in.Deliveries))
+	}
+	errs.State = cmp.Or(errs.State, w.removeOthers(files, in.IsNew))
+	errs.CDI = w.syncSpecs(startable, in.IsNew)
+
+	// Nothing may have been written so far, so only an attempt shows whether the next holder's files could be.
+	probeCDI, probeState := sync.OnceValue(w.probeCDI), sync.OnceValue(w.probeState)
+	for i := range in.Resources {
+		r := &in.Resources[i]
+		if r.CDI || r.IsDRA() {
+			errs.CDI = cmp.Or(errs.CDI, probeCDI())
+			block(r, "its CDI spec cannot be written", errs.CDI)
+		}
+		if r.IsDRA() || r.Policy.Spec.Udev {
+			errs.State = cmp.Or(errs.State, probeState())
+			block(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
+		}
+	}
+	return errs
+}
+
+// Deliver writes the files of new holders, which are one allocation or all the requests of one claim.
+func (w *Writer) Deliver(deliveries ...ledger.Delivery) error {
+	for i := range deliveries {
+		if err := w.writeMounted(fileSet{}, &deliveries[i], deliveries); err != nil {
+			return err
+		}
+	}
+	for name, spec := range w.specsOf(deliveries) {
+		if err := w.writeSpec(name, spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func block(r *device.Resource, reason string, err error) {
+	for i := range r.Devices {
+		if err != nil {
+			r.Devices[i].Block(reason + ": " + err.Error())
+		}
+	}
+}
+
+func (w *Writer) probeState() error { return tryWrite(w.path(probeName)) }
+
+func (w *Writer) probeCDI() error {
+	if err := statefile.Replace(w.specPath(markerName), nil, 0o644); err != nil {
+		return err
+	}
+	return tryWrite(w.specPath(probeName))
+}
+
+const (
+	probeName = ".probe"
+	// markerName is a file in the CDI directory that is there only so that its removal is seen.
+	markerName = "marker"
+	// draName is a file in the CDI directory that says that DRA has been served. A reboot removes it.
+	draName = "dra"
+)
+
+func tryWrite(path string) error {
+	err := os.WriteFile(path, []byte{0}, 0o600)
+	_ = os.Remove(path) // If this fails, the next attempt overwrites it.
+	return err
+}
+
+// Watch returns the files whose removal calls for a sync.
+func (w *Writer) Watch() fswatch.Dir {
+	return fswatch.Dir{Path: w.CDIDir, Names: []string{filepath.Base(w.specPath(markerName))}}
+}
+
+// HasServedDRA reports whether [Writer.MarkDRA] has been called since the host booted.
+func (w *Writer) HasServedDRA() bool {
+	_, err := os.Lstat(w.specPath(draName))
+	return err == nil
+}
+
+// MarkDRA records that the node serves DRA.
+func (w *Writer) MarkDRA() error { return statefile.Replace(w.specPath(draName), nil, 0o644) }
+
+func (w *Writer) path(elements ...string) string {
+	return filepath.Join(w.Plugin.StateDir, filepath.Join(elements...))
+}
+
+// fileSet has the paths in the state directory that are needed.
+type fileSet map[string]bool
+
+// keep adds a path, and the directories above it.
+func (s fileSet) keep(path string) {
+	for ; !s[path] && path != filepath.Dir(path); path = filepath.Dir(path) {
+		s[path] = true
+	}
+}

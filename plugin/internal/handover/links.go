@@ -1,0 +1,198 @@
+package handover
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// The directories of the state directory that a sync keeps tidy.
+const (
+	linksDir  = "links"
+	nodesDir  = "nodes"
+	udevDir   = "udev"
+	claimsDir = "claims"
+)
+
+// noDevice is the number of a file that stands in for one which has gone. Opening it fails.
+var noDevice = host.Number{Type: host.Char}
+
+// HostPath returns the path to give the kubelet for one of a device's files. For one that has a slot it is a link.
+func (w *Writer) HostPath(ref device.Ref, file device.File) string {
+	if file.Slot == "" {
+		return file.Path
+	}
+	return w.link(ref, file.Slot)
+}
+
+// link returns links/<resource>/<device ID>/<slot>. Stored replies depend on this layout, so it can never change.
+func (w *Writer) link(ref device.Ref, slot string) string {
+	return w.path(linksDir, ref.Resource, fileName(ref.ID), fileName(deviceid.New(slot)))
+}
+
+func (w *Writer) nodePath(number host.Number) string { return w.path(nodesDir, number.Name()) }
+
+// fileName escapes s so that it is one element of a path, and not a dot file.
+func fileName(s string) string {
+	name := url.PathEscape(s)
+	if name == "" || name[0] == '.' {
+		return "%" + name
+	}
+	return name
+}
+
+// LinkTarget returns where the link for a slot leads, or "".
+func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
+	target, _ := os.Readlink(w.link(ref, slot))         // It need not exist.
+	if i := strings.LastIndex(target, "/../"); i >= 0 { // It leads through sysfs first.
+		return target[i+len("/.."):]
+	}
+	return target
+}
+
+// writeLinks points each link at its file. It disables a device whose link cannot be made, and returns the first error.
+func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
+	for i := range resources {
+		r := &resources[i]
+		for j := range r.Devices {
+			d := &r.Devices[j]
+			ref := device.Ref{Resource: r.Name, ID: d.ID}
+			for _, file := range d.Reachable() {
+				if err := w.writeLink(files, ref, file, ownNodes && !r.CDI && !r.IsDRA()); err != nil {
+					d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
+					first = cmp.Or(first, err)
+				}
+				if file.Partial && file.Slot == "" && !r.CDI && !r.IsDRA() {
+					d.Block(file.Name + " has files of another policy, and leaving those out takes CDI or live devices")
+				}
+			}
+			for _, slot := range d.Spare {
+				if ownNodes {
+					first = cmp.Or(first, w.linkToNode(files, w.link(ref, slot), "", noDevice))
+				}
+			}
+		}
+	}
+	return first
+}
+
+// writeLink makes a file's link. A runtime copies the mode of what that leads to, so with ownNodes it is a file that any user may open.
+func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownNodes bool) error {
+	if file.Slot == "" {
+		return nil
+	}
+	link := w.link(ref, file.Slot)
+	switch {
+	case file.Type == host.Directory && w.MakeNode != nil: // Some runtimes do not follow a link to a directory.
+		return w.copyDirectory(files, link, file)
+	case ownNodes && file.IsDevice() && file.Mode&0o006 != 0o006:
+		return w.linkToNode(files, link, strings.TrimSuffix(file.Target, file.Path), file.Number())
+	}
+	return w.point(files, link, file.Target)
+}
+
+// linkToNode points a link at the plugin's own file for a number, by way of a path that resolves only while the hardware is there.
+func (w *Writer) linkToNode(files fileSet, link, guard string, number host.Number) error {
+	if err := w.makeNode(files, w.nodePath(number), number); err != nil {
+		return err
+	}
+	return w.point(files, link, guard+w.nodePath(number))
+}
+
+func (w *Writer) copyDirectory(files fileSet, path string, dir device.File) error {
+	files.keep(path)
+	err := w.makeDirs(path)
+	for _, content := range dir.Contents {
+		err = cmp.Or(err, w.makeNode(files, filepath.Join(path, strings.TrimPrefix(content.Path, dir.Path)), content.Number()))
+	}
+	return err
+}
+
+func (w *Writer) makeNode(files fileSet, path string, number host.Number) error {
+	if files[path] {
+		return nil
+	}
+	if err := w.makeDirs(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := w.MakeNode(path, number); err != nil {
+		return err
+	}
+	files.keep(path)
+	return nil
+}
+
+// point makes link lead to target, with no moment at which it leads nowhere.
+func (w *Writer) point(files fileSet, link, target string) error {
+	if current, err := os.Readlink(link); err != nil || current != target {
+		if err := w.replaceLink(link, target); err != nil {
+			return err
+		}
+	}
+	files.keep(link)
+	return nil
+}
+
+func (w *Writer) replaceLink(link, target string) error {
+	if err := w.makeDirs(filepath.Dir(link)); err != nil {
+		return err
+	}
+	temporary := filepath.Join(filepath.Dir(link), ".new")
+	_ = os.RemoveAll(temporary) // A crash may have left one.
+	if err := os.Symlink(target, temporary); err != nil {
+		return err
+	}
+	if info, err := os.Lstat(link); err == nil && info.IsDir() {
+		_ = os.RemoveAll(link) // The rename reports a failure.
+	}
+	return os.Rename(temporary, link)
+}
+
+// makeDirs is os.MkdirAll, but replaces whatever else stands in a directory's place.
+func (w *Writer) makeDirs(dir string) error {
+	if dir == w.path() {
+		return os.MkdirAll(dir, 0o750)
+	}
+	if err := w.makeDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if info, err := os.Lstat(dir); err == nil && info.IsDir() {
+		return nil
+	}
+	_ = os.Remove(dir)
+	return os.Mkdir(dir, 0o750)
+}
+
+// removeOthers removes what is not needed, so that a reply that is replayed leads to the right hardware or to nothing.
+func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil || files[path]:
+		case path == w.path(udevDir) && entry.IsDir(): // An allocation may be writing there.
+		case filepath.Dir(path) == w.path(udevDir) && isNew(entry.Name()):
+			return fs.SkipDir
+		default:
+			first = cmp.Or(first, os.RemoveAll(path))
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		}
+		first = cmp.Or(first, err)
+		return nil // A file that cannot be removed must not stop the walk.
+	}
+	for _, dir := range []string{linksDir, nodesDir, udevDir, claimsDir} {
+		_ = filepath.WalkDir(w.path(dir), visit) // Its errors are in first.
+	}
+	return first
+}

@@ -1,0 +1,71 @@
+package handover
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/statefile"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+// Mounts returns what a holder's containers mount of the plugin's own.
+func (w *Writer) Mounts(h *ledger.Holder) (mounts []policy.Mount) {
+	if h.Claim != nil {
+		mounts = append(mounts, policy.Mount{HostPath: w.Plugin.MetadataFile(h), ContainerPath: metadataPath(h.Claim), ReadOnly: true})
+	}
+	if h.HasUdev() {
+		mounts = append(mounts, policy.Mount{HostPath: w.path(udevDir, h.Token), ContainerPath: "/run/udev", ReadOnly: true})
+	}
+	return mounts
+}
+
+// writeMounted writes the files that a holder's containers mount.
+func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.Delivery) (first error) {
+	h := d.Holder
+	write := func(path string, content []byte) {
+		files.keep(path)
+		first = cmp.Or(first, statefile.Replace(path, content, 0o644))
+	}
+	if h.Claim != nil {
+		write(w.Plugin.MetadataFile(h), metadataOf(h.Claim))
+	}
+	if h.HasUserNamespace() {
+		for _, node := range d.NodesAtStart() {
+			if w.needsOwnNode(h, node) {
+				first = cmp.Or(first, w.makeNode(files, w.nodePath(node.Number()), node.Number()))
+			}
+		}
+	}
+	if !h.HasUdev() {
+		return first
+	}
+	dir := w.path(udevDir, h.Token)
+	write(filepath.Join(dir, "control"), nil) // libudev listens for events only if this exists.
+	files.keep(filepath.Join(dir, "data"))
+	first = cmp.Or(first, os.MkdirAll(filepath.Join(dir, "data"), 0o755))
+	// A container mounts the directory of only one of its holders, so each has the entries of all.
+	for _, other := range all {
+		if !sameContainer(h, other.Holder) {
+			continue
+		}
+		for _, node := range other.NodesAtStart() {
+			if node.Udev != nil {
+				write(filepath.Join(dir, "data", node.Number().Name()), []byte(node.Udev.Text))
+			}
+		}
+	}
+	return first
+}
+
+// sameContainer reports whether two holders are one, are allocations for one container, or are requests of one claim.
+func sameContainer(a, b *ledger.Holder) bool {
+	switch {
+	case a == b:
+		return true
+	case a.Claim != nil && b.Claim != nil:
+		return a.Claim.UID == b.Claim.UID && a.Released == b.Released
+	}
+	return a.Claim == b.Claim && len(a.Pods) > 0 && len(b.Pods) > 0 && a.Pods[0].UID == b.Pods[0].UID && a.Container == b.Container
+}

@@ -1,0 +1,81 @@
+package handover
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	specs "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/nodefit/nodefit/internal/statefile"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+const (
+	// specVersion is the oldest that has hostPath, and so the one that most runtimes read.
+	specVersion = "0.5.0"
+
+	// These start the names of specs.
+	devicePrefix = "device-"
+	claimPrefix  = "claim-"
+)
+
+// specPath returns the path of one of the plugin's files in the CDI directory. A runtime reads only those that end in .json or .yaml.
+func (w *Writer) specPath(name string) string {
+	return filepath.Join(w.CDIDir, w.specPrefix()+name)
+}
+
+func (w *Writer) specPrefix() string { return host.OwnCDIPrefix + w.Plugin.Name() + "-" }
+
+// syncSpecs writes the specs of some holders, and removes the plugin's others. It returns the first error.
+func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string) bool) (first error) {
+	wanted := w.specsOf(deliveries)
+	entries, _ := os.ReadDir(w.CDIDir) // Many nodes have no such directory.
+	for _, entry := range entries {
+		rest, ours := strings.CutPrefix(entry.Name(), w.specPrefix())
+		name, isSpec := strings.CutSuffix(rest, ".json")
+		if ours && isSpec && wanted[name] == nil && !isNew(strings.TrimPrefix(name, devicePrefix)) {
+			first = cmp.Or(first, remove(filepath.Join(w.CDIDir, entry.Name())))
+		}
+	}
+	for name, spec := range wanted {
+		first = cmp.Or(first, w.writeSpec(name, spec))
+	}
+	return first
+}
+
+func (w *Writer) writeSpec(name string, spec *specs.Spec) error {
+	path := w.specPath(name + ".json")
+	content, _ := json.Marshal(spec) // Plain data cannot fail.
+	err := statefile.Replace(path, escapeForYAML(content), 0o644)
+	if err != nil {
+		_ = remove(path) // The old content may lead to other hardware by now.
+	}
+	return err
+}
+
+// escapeForYAML escapes the characters that JSON may have as they are, and that YAML refuses or takes for a line break.
+// Runtimes read every spec with a YAML parser, so one such character in a serial number or a path would void the file.
+func escapeForYAML(content []byte) []byte {
+	escaped := make([]byte, 0, len(content))
+	for _, r := range string(content) {
+		if r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !host.IsAbsent(err) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package handover
+
+import (
+	"io/fs"
+	"iter"
+	"maps"
+	"slices"
+
+	specs "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+// The kubelet replays the names of CDI devices, so their grammar can never change. Each name is one holder's, so one that is
+// replayed too late finds nothing, rather than another's device.
+const (
+	deviceKind = policy.Domain + "/device"
+	claimKind  = policy.Domain + "/claim"
+)
+
+// CDIName returns the qualified name of a holder's CDI device.
+func CDIName(h *ledger.Holder) string {
+	if h.Claim != nil {
+		return claimKind + "=" + localName(h)
+	}
+	return deviceKind + "=" + localName(h)
+}
+
+func localName(h *ledger.Holder) string {
+	if h.Claim != nil {
+		return h.Claim.UID + "-" + h.Claim.Request
+	}
+	return h.Token
+}
+
+// specsOf returns the specs of some holders, by the names of their files.
+func (w *Writer) specsOf(deliveries []ledger.Delivery) map[string]*specs.Spec {
+	all := map[string]*specs.Spec{}
+	add := func(file, kind, name string, edits specs.ContainerEdits) {
+		if all[file] == nil {
+			all[file] = &specs.Spec{Version: specVersion, Kind: kind}
+		}
+		// A name that is there twice, or that has no edits, would void the whole spec.
+		if len(edits.DeviceNodes)+len(edits.Mounts) == 0 {
+			edits.Env = append(edits.Env, cri.EnvPrefix+"STARTED_WITHOUT_FILES=true")
+		}
+		if !slices.ContainsFunc(all[file].Devices, func(d specs.Device) bool { return d.Name == name }) {
+			all[file].Devices = append(all[file].Devices, specs.Device{Name: name, ContainerEdits: edits})
+		}
+	}
+	for i := range deliveries {
+		switch d, h := &deliveries[i], deliveries[i].Holder; {
+		case h.Claim != nil:
+			add(claimPrefix+h.Claim.UID, claimKind, localName(h), w.claimEdits(d))
+		case h.CDI && h.Token != "":
+			add(devicePrefix+h.Token, deviceKind, localName(h), w.nodeEdits(h, d.NodesAtStart()))
+		case h.CDI:
+			for name, nodes := range nodesByFile(d) {
+				add(devicePrefix+deviceid.Label(h.Devices[0].Resource), deviceKind, name, w.nodeEdits(h, nodes))
+			}
+		}
+	}
+	return all
+}
+
+// nodesByFile returns the nodes of a holder from version 0.2.0, whose reply has a CDI name for each file.
+func nodesByFile(d *ledger.Delivery) iter.Seq2[string, []device.Node] {
+	return func(yield func(string, []device.Node) bool) {
+		for _, held := range d.Holder.Devices {
+			for _, name := range held.FileNames() {
+				one := ledger.Delivery{}
+				for _, file := range d.Files {
+					if file.Device == held.Ref && file.RecordName() == name {
+						one.Files = append(one.Files, file)
+					}
+				}
+				if !yield(deviceid.Label(held.ID+"\n"+name+"\n"+held.Resource), one.NodesAtStart()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// nodeEdits returns what makes some device files appear in a container.
+//
+// They give no device numbers, so the runtime looks each file up at each start, through a path that stops resolving when the
+// hardware goes. They give no owner, so the file belongs to the container's user. The mode serves a process that changes its user.
+func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.ContainerEdits) {
+	for _, node := range nodes {
+		path := node.ContainerPath
+		// In a user namespace the runtime cannot make a file. It binds the one that the host has at the same path, with the
+		// host's owner. So that file only brings the cgroup's rule, and the container uses one of the plugin's own.
+		if w.needsOwnNode(h, node) {
+			edits.Mounts = append(edits.Mounts, &specs.Mount{HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"}})
+			path = node.Path
+			if link := node.Number().Link(); w.Root.Exists(link) {
+				path = link
+			}
+		}
+		edits.DeviceNodes = append(edits.DeviceNodes, &specs.DeviceNode{
+			Path: path, HostPath: node.Target, Permissions: node.Permissions, FileMode: new(fs.FileMode(0o666)),
+		})
+	}
+	return edits
+}
+
+func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
+	return w.MakeNode != nil && h.HasUserNamespace() && node.IsDevice()
+}
+
+func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
+	h := d.Holder
+	edits := w.nodeEdits(h, d.NodesAtStart())
+	for _, name := range slices.Sorted(maps.Keys(h.Claim.Env)) {
+		edits.Env = append(edits.Env, name+"="+h.Claim.Env[name])
+	}
+	if h.Token != "" {
+		edits.Env = append(edits.Env, h.Variable()+"="+h.Receipt())
+	}
+	for _, m := range slices.Concat(h.Claim.Mounts, w.Mounts(h)) {
+		access := "rw"
+		if m.ReadOnly {
+			access = "ro"
+		}
+		edits.Mounts = append(edits.Mounts, &specs.Mount{
+			HostPath: m.HostPath, ContainerPath: m.ContainerPath, Type: "bind", Options: []string{"rbind", "rprivate", access},
+		})
+	}
+	return edits
+}

@@ -1,0 +1,243 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// Allocation is what the scheduler has given to a ResourceClaim on this node.
+type Allocation struct {
+	UID, Namespace, Name, PodClaimName string
+	// Pods are those that it is reserved for.
+	Pods    []Pod
+	Devices []Allocated
+}
+
+// Allocated is one device of a ResourceSlice, and the request that it is for.
+type Allocated struct{ Request, Pool, Name string }
+
+// HeldError says that a claim must wait for an earlier holder.
+type HeldError struct{ error }
+
+// GoneError says that a claim's device is not on the host.
+type GoneError struct {
+	Device device.Ref
+	error
+}
+
+// Prepared returns the holders of a claim's requests, unless the kubelet has released them.
+func (l Ledger) Prepared(uid string) (holders []*Holder) {
+	for i := range l.Holders {
+		if h := &l.Holders[i]; h.Claim != nil && h.Claim.UID == uid && !h.Released {
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}
+
+// HasClaims reports whether any holder is a claim.
+func (l Ledger) HasClaims() bool {
+	return slices.ContainsFunc(l.Holders, func(h Holder) bool { return h.Claim != nil })
+}
+
+// Release returns the ledger with a claim's holders released.
+func (l Ledger) Release(uid string) Ledger {
+	l.Holders = cloneHolders(l.Holders)
+	for _, h := range l.Prepared(uid) {
+		h.Released = true
+	}
+	return l
+}
+
+// Outdated returns the UIDs of the claims that must be released before an allocation is prepared. That is its own claim if that
+// was prepared with other devices, and any claim that has one of its devices and whose pods have all ended.
+func (l Ledger) Outdated(a *Allocation) (uids []string) {
+	if own := l.Prepared(a.UID); len(own) > 0 && !a.matches(own) {
+		uids = append(uids, a.UID)
+	}
+	for _, d := range a.Devices {
+		if h := l.rivalFor(a.UID, d); h != nil && h.hasEnded() {
+			uids = append(uids, h.Claim.UID)
+		}
+	}
+	return uids
+}
+
+// rivalFor returns the holder that has an allocated device through a claim other than the one with a UID, or nil.
+func (l Ledger) rivalFor(uid string, d Allocated) *Holder {
+	for i := range l.Holders {
+		if h := &l.Holders[i]; h.Claim != nil && h.Claim.UID != uid && !h.Released && h.Claim.has(d) {
+			return h
+		}
+	}
+	return nil
+}
+
+func (c *Claim) has(d Allocated) bool {
+	return slices.ContainsFunc(c.Results, func(r Result) bool { return r.Pool == d.Pool && r.Name() == d.Name })
+}
+
+// matches reports whether each of a claim's requests has just the devices that the allocation gives it.
+func (a *Allocation) matches(holders []*Holder) bool {
+	count := 0
+	for _, h := range holders {
+		count += len(h.Claim.Results)
+	}
+	for _, d := range a.Devices {
+		if !slices.ContainsFunc(holders, func(h *Holder) bool { return h.Claim.Request == d.Request && h.Claim.has(d) }) {
+			return false
+		}
+	}
+	return count == len(a.Devices)
+}
+
+// Prepare returns the ledger of a sync's outcome with a claim prepared, and what the claim's containers get.
+//
+// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get today's paths and variables.
+func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
+	deliveries, err := o.grant(a, boot, now)
+	own := o.Ledger.Prepared(a.UID)
+	if len(own) > 0 && (own[0].Claim.Boot == boot || err != nil) {
+		deliveries, err = o.renew(a, boot)
+	}
+	if err != nil {
+		return o.Ledger, nil, err
+	}
+	next := o.Ledger
+	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.Claim != nil && h.Claim.UID == a.UID && !h.Released })
+	for _, d := range deliveries {
+		for _, pod := range a.Pods {
+			d.Holder.addPod(pod)
+		}
+		next.Holders = append(next.Holders, *d.Holder)
+	}
+	sortHolders(next.Holders)
+	return next, deliveries, nil
+}
+
+// renew prepares a claim again with what it has. After a reboot its hardware must be found first, which its files do not
+// show, since a network function may have none.
+func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
+	for _, d := range o.Deliveries {
+		if c := d.Holder.Claim; c == nil || c.UID != a.UID || d.Holder.Released {
+			continue
+		}
+		h, claim := d.Holder.clone(), *d.Holder.Claim
+		for _, held := range h.Devices {
+			if found := device.Find(o.Resources, held.Ref); !found.Present() && (claim.Boot != boot || d.Lacks != "") {
+				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
+			}
+		}
+		if d.Lacks != "" {
+			return nil, errors.New(d.Lacks)
+		}
+		claim.Boot = boot
+		h.Claim, d.Holder = &claim, &h
+		deliveries = append(deliveries, d)
+	}
+	return deliveries, nil
+}
+
+// grant makes a holder for each of an allocation's requests.
+func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries []Delivery, err error) {
+	var claims []*Claim
+	for _, d := range a.Devices {
+		result, err := o.resultOf(a, d)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(claims, func(c *Claim) bool { return c.Request == d.Request })
+		if i < 0 {
+			i = len(claims)
+			claims = append(claims, &Claim{UID: a.UID, Namespace: a.Namespace, Name: a.Name, PodClaimName: a.PodClaimName, Request: d.Request, Boot: boot})
+		}
+		claims[i].Results = append(claims[i].Results, result)
+	}
+	for _, c := range claims {
+		delivery := Delivery{Holder: &Holder{Token: newToken(now), Since: now.UTC(), Claim: c, CDI: true}}
+		if err := delivery.Holder.valid(); err != nil {
+			return nil, err
+		}
+		if err := delivery.grantResults(o.Resources); err != nil {
+			return nil, err
+		}
+		deliveries = append(deliveries, delivery)
+	}
+	return deliveries, nil
+}
+
+// resultOf finds an allocated device, and checks that the claim may have it now.
+func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
+	i := slices.IndexFunc(o.Resources, func(r device.Resource) bool { return deviceid.IsPoolOf(allocated.Pool, r.Name) })
+	if i < 0 {
+		return Result{}, fmt.Errorf("no policy on this node serves the pool %s any more", allocated.Pool)
+	}
+	r := &o.Resources[i]
+	label, number := deviceid.SplitDRAName(allocated.Name)
+	i = slices.IndexFunc(r.Devices, func(d device.Device) bool { return deviceid.Label(d.ID) == label })
+	if i < 0 {
+		return Result{}, fmt.Errorf("device %s of %s is gone", allocated.Name, r.Name)
+	}
+	d := &r.Devices[i]
+	result := Result{Ref: device.Ref{Resource: r.Name, ID: d.ID}, Number: number, Pool: allocated.Pool, Attributes: d.Attributes}
+	switch rival := o.Ledger.rivalFor(a.UID, allocated); {
+	case !r.IsDRA():
+		return result, fmt.Errorf("%s is no longer served through DRA", r.Name)
+	case !r.Policy.Spec.Allows(a.Namespace): // Admission cannot tell which devices somebody else's DeviceClass selects.
+		return result, fmt.Errorf("the DevicePolicy %s does not allow the namespace %s to use %s", r.Policy.Name, a.Namespace, r.Name)
+	case d.Gone:
+		return result, GoneError{result.Ref, fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
+	case rival != nil:
+		return result, HeldError{fmt.Errorf("device %s of %s is held by %s", d.ID, r.Name, rival)}
+	case d.Blocked && !d.Unusable:
+		return result, HeldError{fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
+	case d.Withheld[number] != "":
+		return result, HeldError{fmt.Errorf("device %s of %s is still held by %s", d.ID, r.Name, d.Withheld[number])}
+	}
+	return result, nil
+}
+
+// grantResults fills in what a request's containers get. A DeviceClass of the user's own may give it devices of several resources.
+func (d *Delivery) grantResults(resources []device.Resource) error {
+	c, shares := d.Holder.Claim, map[string][]string{}
+	for _, result := range c.Results {
+		shares[result.Resource] = append(shares[result.Resource], deviceid.Share(result.ID, result.Number))
+	}
+	c.Env = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(shares)) {
+		grant, err := d.grant(device.FindResource(resources, name), shares[name])
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		c.Mounts, c.VendorCDI = append(c.Mounts, grant.Mounts...), append(c.VendorCDI, grant.VendorCDI...)
+		maps.Copy(c.Env, grant.Env)
+	}
+	return nil
+}
+
+// DeferAPIChanges returns the policies with DRA kept for each resource that a pod has through DRA as an extended resource,
+// and for each such resource a note that says so. Once a device plugin has the name, the kubelet would give that pod a second device.
+func (l Ledger) DeferAPIChanges(policies []device.Policy) ([]device.Policy, map[string]string) {
+	policies, notes := slices.Clone(policies), map[string]string{}
+	for h, held := range l.holdings() {
+		// The scheduler names the requests of such a claim container-<n>-request-<n>.
+		if h.Claim == nil || !strings.HasPrefix(h.Claim.Request, "container-") || !strings.Contains(h.Claim.Request, "-request-") {
+			continue
+		}
+		for i := range policies {
+			if p := &policies[i]; p.Resource() == held.Resource && p.Spec.API != policy.DRA {
+				p.Spec.API = policy.DRA
+				notes[held.Resource] = "is served through DRA until " + h.String() + " has gone, whose containers could not restart otherwise"
+			}
+		}
+	}
+	return policies, notes
+}

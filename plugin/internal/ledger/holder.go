@@ -1,0 +1,232 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/internal/kubename"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// Holder is one allocation of the device-plugin API, or one request of a claim, with the pods that have it.
+type Holder struct {
+	// Token tells it from all others. It is empty for one that an earlier release or another plugin has made.
+	Token string `json:"token,omitempty"`
+	// Pods has one pod, or all that use the claim. It is empty until the kubelet has recorded an allocation.
+	Pods []Pod `json:"pods,omitempty"`
+	// Container is empty for a claim.
+	Container string `json:"container,omitempty"`
+	Claim     *Claim `json:"claim,omitempty"`
+	// CDI is true if its containers get their files through CDI.
+	CDI     bool      `json:"cdi,omitempty"`
+	Devices []Holding `json:"devices"`
+
+	// Released is true once the kubelet no longer has it. It then lasts as long as its containers do.
+	Released bool `json:"released,omitempty"`
+	// Since is when it was first recorded.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Holding is one of a holder's devices.
+type Holding struct {
+	device.Ref
+	// Numbers are those of its shares.
+	Numbers []int `json:"numbers"`
+	// Record is the device as it was given, with its files where they last were. It has no shares if nothing is known but the ID.
+	device.Record
+	// Paths are all those at which a start of its containers may have put a file. One that ends in a slash is a directory.
+	Paths []string `json:"paths,omitempty"`
+	// Gone is that of the device. Losses counts the times that it has gone from this holder.
+	Gone   bool  `json:"gone,omitempty"`
+	Losses int64 `json:"losses,omitempty"`
+}
+
+// Pod is a pod that has a holder's devices.
+type Pod struct {
+	UID string `json:"uid"`
+	// Namespace and Name are empty until the runtime or a claim has given them.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Boot is the last in which the runtime ran it.
+	Boot string `json:"boot,omitempty"`
+	// Started is true if the runtime has made a container with the devices.
+	Started       bool `json:"started,omitempty"`
+	Ended         bool `json:"ended,omitempty"`
+	UserNamespace bool `json:"userNamespace,omitempty"`
+}
+
+// Claim is one request of a ResourceClaim, and what its containers get besides device files.
+type Claim struct {
+	UID       string `json:"uid"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// PodClaimName is set for a claim that was made from a template.
+	PodClaimName string `json:"podClaimName,omitempty"`
+	Request      string `json:"request"`
+	// Boot is the last in which it was prepared.
+	Boot    string            `json:"boot,omitempty"`
+	Results []Result          `json:"results"`
+	Mounts  []policy.Mount    `json:"mounts,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	// VendorCDI is that of the [device.Grant].
+	VendorCDI []string `json:"vendorCDI,omitempty"`
+}
+
+// Result is one device of a ResourceSlice, which stands for one share of one of nodefit's.
+type Result struct {
+	device.Ref
+	Number     int               `json:"number,omitempty"`
+	Pool       string            `json:"pool"`
+	Attributes device.Attributes `json:"attributes,omitzero"`
+}
+
+// Name returns its name in the ResourceSlice.
+func (r *Result) Name() string { return deviceid.DRAName(r.ID, r.Number) }
+
+// key is the same for all records of one holder. Keys with a token are in order of time.
+func (h *Holder) key() string {
+	switch {
+	case h.Token != "":
+		return h.Token
+	case h.Claim != nil:
+		return "/" + h.Claim.UID + "/" + h.Claim.Request
+	}
+	return "/" + h.Pods[0].UID + "/" + h.Container + h.shares()
+}
+
+// shares returns the same text for all holders that have the same shares.
+func (h *Holder) shares() (text string) {
+	for _, held := range h.Devices {
+		text += fmt.Sprint("/", held.Ref, held.Numbers)
+	}
+	return text
+}
+
+func sortHolders(holders []Holder) {
+	slices.SortFunc(holders, func(a, b Holder) int { return strings.Compare(a.key(), b.key()) })
+}
+
+// hasEnded reports whether all its pods have.
+func (h *Holder) hasEnded() bool {
+	return len(h.Pods) > 0 && !slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Ended })
+}
+
+// holds reports whether its devices are kept for it. The kubelet can give a prepared claim to a further pod without asking.
+func (h *Holder) holds() bool { return h.Claim != nil || !h.hasEnded() }
+
+// HasUserNamespace reports whether one of its pods has.
+func (h *Holder) HasUserNamespace() bool {
+	return slices.ContainsFunc(h.Pods, func(pod Pod) bool { return pod.UserNamespace && !pod.Ended })
+}
+
+// HasUdev reports whether it was given a device with udev: true.
+func (h *Holder) HasUdev() bool {
+	return slices.ContainsFunc(h.Devices, func(held Holding) bool { return held.Udev })
+}
+
+// String names it for a message.
+func (h *Holder) String() string {
+	name := "a pod"
+	for _, pod := range h.Pods {
+		if pod.Name != "" && (!pod.Ended || name == "a pod") {
+			name = "pod " + pod.Namespace + "/" + pod.Name
+		}
+	}
+	if h.Claim != nil {
+		name += ", through claim " + h.Claim.Name
+	}
+	return name
+}
+
+// clone returns a copy whose pods and devices may be changed.
+func (h *Holder) clone() Holder {
+	c := *h
+	c.Pods, c.Devices = slices.Clone(h.Pods), slices.Clone(h.Devices)
+	for i := range c.Devices {
+		held := &c.Devices[i]
+		held.Files, held.Whole, held.Paths = maps.Clone(held.Files), slices.Clone(held.Whole), slices.Clone(held.Paths)
+	}
+	return c
+}
+
+func cloneHolders(holders []Holder) []Holder {
+	var clones []Holder
+	for i := range holders {
+		clones = append(clones, holders[i].clone())
+	}
+	return clones
+}
+
+// valid checks the names that become parts of paths and of CDI names.
+func (h *Holder) valid() error {
+	var names []string
+	if h.Token != "" {
+		names = append(names, h.Token)
+	}
+	if c := h.Claim; c != nil {
+		names = append(names, c.UID, c.Namespace, c.Name, c.Request)
+		if c.PodClaimName != "" {
+			names = append(names, c.PodClaimName)
+		}
+	} else if h.Token == "" && len(h.Pods) != 1 {
+		return fmt.Errorf("an allocation for container %.64q has %d pods", h.Container, len(h.Pods))
+	}
+	for _, name := range names {
+		if !kubename.IsDomain(name) {
+			return fmt.Errorf("%.64q is not a valid name", name)
+		}
+	}
+	for _, held := range h.Devices {
+		if !kubename.IsResourceName(held.Resource) || len(held.Numbers) == 0 {
+			return fmt.Errorf("%.64q is no resource of which shares are held", held.Resource)
+		}
+	}
+	return nil
+}
+
+// isKnown is false if nothing is known of the device but its ID, as for one of another plugin's.
+func (h *Holding) isKnown() bool { return h.Shares > 0 }
+
+// isExclusive reports whether the holder was given the device to itself.
+func (h *Holding) isExclusive() bool { return h.Shares == 1 }
+
+func (h *Holding) addPath(path string) {
+	if !slices.Contains(h.Paths, path) {
+		h.Paths = append(h.Paths, path)
+	}
+}
+
+// addPaths records where a start puts a file.
+func (h *Holding) addPaths(file *device.File) {
+	for _, node := range file.Nodes() {
+		for _, path := range node.Paths() {
+			h.addPath(path)
+		}
+	}
+}
+
+// hasPath reports whether a file that a container was started with is one of this device's.
+func (h *Holding) hasPath(path string) bool {
+	return slices.ContainsFunc(h.Paths, func(own string) bool {
+		return own == path || strings.HasSuffix(own, "/") && strings.HasPrefix(path, own)
+	})
+}
+
+// holdingsOf groups some of the kubelet's IDs by device.
+func holdingsOf(resource string, shares []string) (holdings []Holding) {
+	numbers := map[string][]int{}
+	for _, share := range shares {
+		id, n := deviceid.Split(share)
+		numbers[id] = append(numbers[id], n)
+	}
+	for _, id := range slices.Sorted(maps.Keys(numbers)) {
+		slices.Sort(numbers[id])
+		holdings = append(holdings, Holding{Ref: device.Ref{Resource: resource, ID: id}, Numbers: numbers[id]})
+	}
+	return holdings
+}

@@ -1,0 +1,138 @@
+// Package ledger keeps the plugin's books: which devices it has advertised, and who holds them.
+//
+// A holder is a pod that was given a device and has not ended. The kubelet says what was given, and the container runtime
+// which pods have ended: see [Ledger.Update]. [Sync] then works out what that means for the devices and for running containers.
+// Only [Look] reads the host. All else is a pure function of plain data.
+package ledger
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+)
+
+// FileName is the ledger's name in the state directory.
+const FileName = "ledger.json"
+
+// Ledger is stored as JSON. Its methods return a new one, and leave the old as it is.
+type Ledger struct {
+	// Devices has those that are listed, by resource and ID.
+	Devices map[string]map[string]Entry `json:"devices,omitempty"`
+	// Holders are ordered by key. They include some that have ended, for as long as the kubelet lists them.
+	Holders []Holder `json:"holders,omitempty"`
+	// CDI is what the runtime last said of it. After a reboot the plugin may start first.
+	CDI cri.Support `json:"cdi,omitempty"`
+}
+
+// Entry is a device as it last was.
+type Entry struct {
+	device.Record
+	// Gone and Losses are those of the [device.Device].
+	Gone   bool  `json:"gone,omitempty"`
+	Losses int64 `json:"losses,omitempty"`
+	// IdleSince is when it was first seen to be both gone and free.
+	IdleSince time.Time `json:"idleSince,omitzero"`
+}
+
+// Valid checks a ledger that was stored.
+func (l Ledger) Valid() error {
+	for ref, entry := range l.entries() {
+		if ref.ID == "" || entry.Shares < 1 || entry.Shares > policy.MaxShares {
+			return fmt.Errorf("device %q of %q has %d shares", ref.ID, ref.Resource, entry.Shares)
+		}
+	}
+	for i := range l.Holders {
+		if err := l.Holders[i].valid(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Put adds a device to a ledger that is being made.
+func (l *Ledger) Put(ref device.Ref, entry Entry) {
+	if l.Devices == nil {
+		l.Devices = map[string]map[string]Entry{}
+	}
+	if l.Devices[ref.Resource] == nil {
+		l.Devices[ref.Resource] = map[string]Entry{}
+	}
+	l.Devices[ref.Resource][ref.ID] = entry
+}
+
+func (l Ledger) entry(ref device.Ref) (Entry, bool) {
+	entry, found := l.Devices[ref.Resource][ref.ID]
+	return entry, found
+}
+
+// entries returns the devices in order of resource and ID.
+func (l Ledger) entries() iter.Seq2[device.Ref, Entry] {
+	return func(yield func(device.Ref, Entry) bool) {
+		for _, resource := range slices.Sorted(maps.Keys(l.Devices)) {
+			for _, id := range slices.Sorted(maps.Keys(l.Devices[resource])) {
+				if !yield(device.Ref{Resource: resource, ID: id}, l.Devices[resource][id]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// holdings returns the devices of the holders that have not ended.
+func (l Ledger) holdings() iter.Seq2[*Holder, *Holding] {
+	return func(yield func(*Holder, *Holding) bool) {
+		for i := range l.Holders {
+			h := &l.Holders[i]
+			for j := range h.Devices {
+				if h.holds() && !yield(h, &h.Devices[j]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Issued returns what [device.Resolve] must know of the devices that have been advertised.
+func (l Ledger) Issued() (map[string]map[string]device.Issued, []hardware.USBName) {
+	issued, names := map[string]map[string]device.Issued{}, map[string]hardware.USBName{}
+	add := func(ref device.Ref, d device.Issued) {
+		if issued[ref.Resource] == nil {
+			issued[ref.Resource] = map[string]device.Issued{}
+		}
+		issued[ref.Resource][ref.ID] = d
+		for _, name := range d.USBNames {
+			names[name.Name] = name
+		}
+	}
+	for ref, entry := range l.entries() {
+		add(ref, device.Issued{Record: entry.Record})
+	}
+	for _, held := range l.holdings() {
+		add(held.Ref, device.Issued{Record: held.Record, Held: true})
+	}
+	var ordered []hardware.USBName
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		ordered = append(ordered, names[name])
+	}
+	return issued, ordered
+}
+
+// Starting returns the UIDs of the holders that the runtime does not run.
+func (l Ledger) Starting(runtime *cri.Snapshot) (uids []string) {
+	for i := range l.Holders {
+		for _, pod := range l.Holders[i].Pods {
+			if seen := runtime.Pods[pod.UID]; !pod.Ended && (seen == nil || !seen.Alive) {
+				uids = append(uids, pod.UID)
+			}
+		}
+	}
+	slices.Sort(uids)
+	return slices.Compact(uids)
+}

@@ -1,0 +1,89 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Sightings are what [Sync] must know of the host beyond what the policies select.
+type Sightings struct {
+	// Files has those of the holders' files that were found, wherever they are now.
+	Files map[Sought]device.File
+	// Owners has the hardware behind each device number that a container has.
+	Owners map[host.Number]Owner
+	// ByID has the hardware that a held ID may stand for, where nothing else is known of it.
+	ByID map[string][]hardware.Key
+	// Functions has what is behind each PCI function that a HostSetup is about to change.
+	Functions map[string]Function
+	USBNames  map[string]hardware.USBName
+}
+
+// Sought names one of a holder's files.
+type Sought struct {
+	Holder string
+	Device device.Ref
+	File   string
+}
+
+// Owner is the hardware that has a device number. Its key is zero while it is being added or removed.
+type Owner struct {
+	Key     hardware.Key
+	InSysfs bool
+}
+
+// Function is a PCI function.
+type Function struct {
+	Keys []hardware.Key
+	// Unreadable is true if its IOMMU group is unknown. Under VFIO the group is what a pod holds.
+	Unreadable bool
+}
+
+// Look returns the sightings for the rest of an input.
+func Look(find device.Finder, in Input) Sightings {
+	s := Sightings{
+		Files: map[Sought]device.File{}, Owners: map[host.Number]Owner{}, ByID: map[string][]hardware.Key{}, Functions: map[string]Function{},
+	}
+	for h, held := range in.Ledger.holdings() {
+		if !held.isKnown() {
+			s.ByID[held.ID] = find.Hardware.KeysOfID(held.ID)
+		}
+		for name, was := range held.Files {
+			if file, found := find.Locate(name, was, held.Udev); found {
+				s.Files[Sought{h.key(), held.Ref, name}] = file
+			}
+		}
+	}
+	for _, number := range in.numbersInUse() {
+		if _, known := s.Owners[number]; !known {
+			key, inSysfs := find.Hardware.OwnerOf(number.Type, number.Major, number.Minor)
+			s.Owners[number] = Owner{key, inSysfs}
+		}
+	}
+	for address := range in.Changing {
+		_, err := find.View.PCI()
+		faulty := slices.ContainsFunc(find.View.PCIFaults(), func(fault host.Fault) bool { return fault.Name == address })
+		s.Functions[address] = Function{find.Hardware.KeysBehind(address), (faulty || err != nil) && find.Hardware.PCI().ByAddress[address] == nil}
+	}
+	s.USBNames = find.Hardware.USBNames()
+	return s
+}
+
+// numbersInUse returns the device numbers that containers were started with or have been given since.
+func (in *Input) numbersInUse() (numbers []host.Number) {
+	for _, pod := range in.Runtime.Pods {
+		for _, c := range pod.Containers {
+			if c.State == cri.Exited {
+				continue
+			}
+			for _, d := range c.Devices {
+				numbers = append(numbers, d.Number)
+			}
+			numbers = append(numbers, in.Results[c.ID].Numbers...)
+		}
+	}
+	return numbers
+}

@@ -1,0 +1,142 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+)
+
+// A receipt is a holder's record in a form that travels with its containers: an annotation under the device-plugin API, which the
+// kubelet also keeps in its checkpoint, and a variable under DRA, since CDI has no annotations. The runtime therefore says
+// what each container was given, whatever has become of the ledger.
+
+// maxReceipt keeps a receipt below the kernel's limit for one variable. A holder with a longer record has none.
+const maxReceipt = 100 << 10
+
+// Plugin is one installation of the plugin on a node.
+type Plugin struct {
+	StateDir string
+}
+
+// Name tells its files and receipts from those of another.
+func (p Plugin) Name() string { return checksum(path.Clean(p.StateDir)) }
+
+func checksum(text string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) }
+
+func newToken(now time.Time) string {
+	return fmt.Sprintf("%016x%s", now.UnixNano(), strings.ToLower(rand.Text()[:6]))
+}
+
+// Annotation returns the key of the annotation with the receipt for a resource.
+func (p Plugin) Annotation(resource string) string { return p.annotationPrefix() + checksum(resource) }
+
+func (p Plugin) annotationPrefix() string { return policy.Domain + "/holder-" + p.Name() + "-" }
+
+// Variable returns the name of the variable with the receipt for a claim's request.
+func (h *Holder) Variable() string { return variableFor(h.Token) }
+
+func variableFor(token string) string { return cri.EnvPrefix + "HOLDER_" + strings.ToUpper(token) }
+
+// ClaimsDir returns the directory of the files that the containers of claims mount.
+func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, "claims") }
+
+// MetadataFile returns the file that the containers of a claim's request mount. A pod can set any variable but cannot mount
+// that, so it is what shows that a container has the request.
+func (p Plugin) MetadataFile(h *Holder) string { return path.Join(p.ClaimsDir(), h.metadataName()) }
+
+func (h *Holder) metadataName() string {
+	if h.Token == "" {
+		return path.Join(h.Claim.UID, h.Claim.Request+".json")
+	}
+	return h.Token + ".json"
+}
+
+// Receipt returns the holder's receipt.
+func (h *Holder) Receipt() string {
+	content, _ := json.Marshal(Holder{Token: h.Token, Claim: h.Claim, CDI: h.CDI, Devices: h.Devices}) // Plain data cannot fail.
+	if len(content) > maxReceipt {
+		content, _ = json.Marshal(Holder{Token: h.Token, CDI: h.CDI})
+	}
+	return string(content)
+}
+
+// parseReceipt returns a holder with no token for text that is no receipt.
+func parseReceipt(text string) Holder {
+	var h Holder
+	if json.Unmarshal([]byte(text), &h) != nil || h.valid() != nil {
+		return Holder{}
+	}
+	return h
+}
+
+// receiptsOf returns the holders that a container has whole receipts of.
+func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
+	for key, text := range c.Annotations {
+		if h := parseReceipt(text); strings.HasPrefix(key, p.annotationPrefix()) && len(h.Devices) > 0 {
+			h.Container = c.Name
+			holders = append(holders, h)
+		}
+	}
+	for _, mount := range c.Mounts {
+		if path.Dir(mount) != p.ClaimsDir() {
+			continue
+		}
+		token := strings.TrimSuffix(path.Base(mount), ".json")
+		if h := parseReceipt(c.Env[variableFor(token)]); h.Token == token && h.Claim != nil {
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}
+
+// isOf reports whether a container was made with a holder's devices.
+func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
+	if h.Claim != nil {
+		for _, mount := range c.Mounts { // The runtime may have resolved a symlink in the state directory's path.
+			if pod.Namespace == h.Claim.Namespace && strings.HasSuffix(mount, "/claims/"+h.metadataName()) {
+				return true
+			}
+		}
+		return false
+	}
+	if len(h.Pods) == 0 || h.Pods[0].UID != pod.UID || h.Container != c.Name || len(h.Devices) == 0 {
+		return false
+	}
+	receipt := c.Annotations[p.Annotation(h.Devices[0].Resource)]
+	return receipt == "" || h.Token != "" && strings.Contains(receipt, h.Token)
+}
+
+// A run is a container of a pod.
+type run struct {
+	pod *cri.Pod
+	*cri.Container
+}
+
+// runsOf returns the containers that were made with a holder's devices.
+func (p Plugin) runsOf(h *Holder, runtime *cri.Snapshot) (runs []run) {
+	for _, uid := range slices.Sorted(maps.Keys(runtime.Pods)) {
+		pod := runtime.Pods[uid]
+		for _, c := range pod.Containers {
+			if p.isOf(h, pod, c) {
+				runs = append(runs, run{pod, c})
+			}
+		}
+	}
+	return runs
+}
+
+// isUp reports whether one of some containers runs or is about to.
+func isUp(runs []run) bool {
+	return slices.ContainsFunc(runs, run.isUp)
+}
+
+func (r run) isUp() bool { return r.State == cri.Running || r.State == cri.Created && r.pod.Alive }

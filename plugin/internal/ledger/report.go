@@ -1,0 +1,161 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// Report is what people are told of a device's holders.
+type Report struct {
+	Users []User
+	// Conflict is true if the kubelet has given one share to two pods.
+	Conflict bool
+	// ReassignedTo names other hardware that a holder can reach.
+	ReassignedTo string
+}
+
+// User is a container that holds a device. Its container has no name until one has been made for a claim.
+type User struct {
+	Pod              Pod
+	Container, Claim string
+	// Shares leaves out those that count for another user: the container that an init container passes them on to, or a
+	// claim's first.
+	Shares int
+	Losses int64
+	// Broken is one of the reasons below, or empty. Why says the same in a sentence.
+	Broken, Why string
+}
+
+// The reasons why only a new pod would have the right hardware.
+const (
+	WrongHardware = "WrongHardware"
+	Stale         = "Stale"
+	NeverStarted  = "NeverStarted"
+)
+
+type share struct {
+	device.Ref
+	number int
+}
+
+// A reporter describes holders.
+type reporter struct {
+	reports    map[device.Ref]*Report
+	containers []*container
+	// counted has the pod or claim that each share has been counted for.
+	counted map[share]string
+}
+
+// report describes the holders whose pods have names. It also marks the shares that running containers have.
+func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
+	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
+	for i := range slices.Backward(deliveries) { // A pod's init containers are allocated first.
+		h := deliveries[i].Holder
+		runs := in.Plugin.runsOf(h, in.Runtime)
+		for j := range h.Devices {
+			held := &h.Devices[j]
+			if !held.isKnown() {
+				continue
+			}
+			d := device.Find(resources, held.Ref)
+			r.add(&deliveries[i], held, d, runs)
+			if in.Runtime.Current && isUp(runs) {
+				d.Running = withShares(d.Running, held, h)
+			}
+		}
+	}
+	for _, report := range r.reports {
+		slices.SortStableFunc(report.Users, func(a, b User) int {
+			return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Container, b.Container))
+		})
+	}
+	return r.reports
+}
+
+func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs []run) {
+	h := delivery.Holder
+	for _, pod := range h.Pods {
+		if pod.Ended || pod.Name == "" {
+			continue
+		}
+		if r.reports[held.Ref] == nil {
+			r.reports[held.Ref] = &Report{}
+		}
+		report := r.reports[held.Ref]
+		for _, name := range containerNames(h, pod, runs) {
+			user := User{Pod: pod, Container: name, Losses: held.Losses}
+			owner := pod.UID
+			if h.Claim != nil {
+				user.Claim, owner = h.Claim.Name, h.Claim.UID
+			}
+			user.Shares = r.count(held, owner)
+			user.Broken, user.Why = r.breakage(&user, delivery, held, d)
+			report.Users = append(report.Users, user)
+		}
+	}
+}
+
+// containerNames returns the containers of a pod that have a holder's devices.
+func containerNames(h *Holder, pod Pod, runs []run) (names []string) {
+	for _, r := range runs {
+		if r.pod.UID == pod.UID && !slices.Contains(names, r.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	if len(names) == 0 {
+		return []string{h.Container}
+	}
+	return names
+}
+
+// count returns how many of a holding's shares have not been counted for its pod or claim yet.
+func (r *reporter) count(held *Holding, owner string) (shares int) {
+	for _, n := range held.Numbers {
+		other, counted := r.counted[share{held.Ref, n}]
+		if other != owner {
+			shares++
+			r.counted[share{held.Ref, n}] = owner
+			r.reports[held.Ref].Conflict = r.reports[held.Ref].Conflict || counted
+		}
+	}
+	return shares
+}
+
+// breakage says what is wrong with a user. Whatever the plugin can still mend in a running container is not.
+func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *device.Device) (reason, why string) {
+	if d.Gone && !user.Pod.Started {
+		return NeverStarted, whyNeverStarted(held.Ref)
+	}
+	for _, c := range r.containers {
+		if c.pod.UID != user.Pod.UID || c.Name != user.Container || c.stuck == nil || c.State != cri.Running {
+			continue
+		}
+		if other := c.wrong[held.Ref]; other != "" {
+			r.reports[held.Ref].ReassignedTo = other
+			return WrongHardware, fmt.Sprintf("container %s still has the old number of device %s of %s, which now belongs to %s (%v)",
+				c.Name, held.ID, held.Resource, other, c.stuck)
+		}
+		if node := c.lacks(delivery, held.Ref); node != nil && !d.Unusable && slices.Contains(c.deliveries, delivery) {
+			return Stale, fmt.Sprintf("container %s lacks %s, which device %s of %s now has with the number %s (%v)",
+				c.Name, node.ContainerPath, held.ID, held.Resource, node.Number(), c.stuck)
+		}
+	}
+	return "", ""
+}
+
+func whyNeverStarted(ref device.Ref) string {
+	return fmt.Sprintf("device %s of %s went before the pod could start", ref.ID, ref.Resource)
+}
+
+// NeverStartedReport describes the pods of a claim that could not be prepared, because one of its devices has gone.
+func NeverStartedReport(a *Allocation, gone device.Ref) *Report {
+	var report Report
+	for _, pod := range a.Pods {
+		report.Users = append(report.Users, User{Pod: pod, Claim: a.Name, Broken: NeverStarted, Why: whyNeverStarted(gone)})
+	}
+	return &report
+}

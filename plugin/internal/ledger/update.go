@@ -1,0 +1,233 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+)
+
+// AdmissionTime is ample for the kubelet to record an allocation, and then to make its pod's directory.
+const AdmissionTime = 10 * time.Second
+
+// Evidence is what the kubelet and the runtime say now.
+type Evidence struct {
+	Plugin  Plugin
+	Kubelet checkpoint.State
+	Runtime *cri.Snapshot
+	// Allocated has the holders that Allocate has made since the last update.
+	Allocated []Holder
+	// Starting is true until the runtime has answered this process once.
+	Starting bool
+
+	// Boot changes when the host boots, which it last did at Booted.
+	Boot        string
+	Booted, Now time.Time
+}
+
+// Update returns the ledger with the holders that there are now.
+func (l Ledger) Update(e Evidence) Ledger {
+	holders := holderSet{}
+	for _, h := range slices.Concat(cloneHolders(l.Holders), cloneHolders(e.Allocated)) {
+		holders.add(h, e.Now)
+	}
+	if e.Kubelet.Allocations != nil {
+		l.addAllocations(holders, e)
+	}
+	holders.addReceipts(e)
+	holders.dropRepeated()
+
+	next := Ledger{Devices: l.Devices, CDI: cmp.Or(e.Runtime.CDI, l.CDI)}
+	for _, h := range holders {
+		runs := e.Plugin.runsOf(h, e.Runtime)
+		if h.Claim != nil {
+			h.updateClaim(runs, e)
+		}
+		for i := range h.Pods {
+			h.Pods[i].update(h, runs, e)
+		}
+		if !h.Released || h.mayRun(runs, e) {
+			next.Holders = append(next.Holders, *h)
+		}
+	}
+	sortHolders(next.Holders)
+	return next
+}
+
+// holderSet has holders by key.
+type holderSet map[string]*Holder
+
+// add returns the holder with the key of h, which is h if it is new.
+func (s holderSet) add(h Holder, now time.Time) *Holder {
+	if s[h.key()] == nil {
+		if h.Since.IsZero() || h.Since.After(now) { // The clock may have been set back.
+			h.Since = now
+		}
+		s[h.key()] = &h
+	}
+	return s[h.key()]
+}
+
+// addAllocations adds the allocations in the kubelet's checkpoint, and releases the others.
+func (l Ledger) addAllocations(holders holderSet, e Evidence) {
+	for _, h := range holders {
+		if h.Claim == nil {
+			h.Released = len(h.Pods) > 0 || e.Now.Sub(h.Since) > AdmissionTime
+		}
+	}
+	for _, a := range e.Kubelet.Allocations {
+		listed := l.holderOf(a, e.Plugin)
+		if listed.valid() != nil {
+			continue
+		}
+		h := holders.add(listed, e.Now)
+		h.Released = false
+		if len(h.Pods) == 0 {
+			h.Pods, h.Container = listed.Pods, listed.Container
+		}
+	}
+}
+
+// holderOf returns the holder of an allocation. If that has no receipt, its devices are taken to be as the ledger has them.
+func (l Ledger) holderOf(a checkpoint.Allocation, p Plugin) Holder {
+	h := parseReceipt(a.Annotations[p.Annotation(a.Resource)])
+	h.Pods, h.Container = []Pod{{UID: a.PodUID}}, a.Container
+	if len(h.Devices) > 0 {
+		return h
+	}
+	h.CDI = slices.ContainsFunc(a.CDINames, func(name string) bool { return strings.HasPrefix(name, policy.Domain+"/") })
+	h.Devices = holdingsOf(a.Resource, a.Shares)
+	for i := range h.Devices {
+		held := &h.Devices[i]
+		entry, _ := l.entry(held.Ref)
+		held.Record, held.Paths = entry.Record, slices.Clone(a.ContainerPaths)
+		for _, path := range a.ContainerPaths { // Any of them may be a directory.
+			held.addPath(path + "/")
+		}
+	}
+	return h.clone()
+}
+
+// addReceipts adds the holders that only their containers still know of.
+func (s holderSet) addReceipts(e Evidence) {
+	for _, pod := range e.Runtime.Pods {
+		for _, c := range pod.Containers {
+			// A claim that was lost while the plugin was down is also needed for a container's next start.
+			if !(run{pod, c}).isUp() && (!e.Starting || !pod.Alive) {
+				continue
+			}
+			for _, h := range e.Plugin.receiptsOf(c) {
+				h.Pods = []Pod{{UID: pod.UID}}
+				h.Released = h.Claim == nil || s.hasRequest(h.Claim)
+				if known := s.add(h, e.Now); len(known.Pods) == 0 {
+					known.Pods, known.Container = h.Pods, h.Container
+				}
+			}
+		}
+	}
+}
+
+// dropRepeated drops the allocations that the kubelet has not recorded, and has made again since. It makes one at a time.
+func (s holderSet) dropRepeated() {
+	later := map[string]bool{}
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(s))) {
+		h := s[key]
+		if len(h.Pods) == 0 && h.Claim == nil && later[h.shares()] {
+			delete(s, key)
+		}
+		later[h.shares()] = true
+	}
+}
+
+func (s holderSet) hasRequest(c *Claim) bool {
+	for _, h := range s {
+		if h.Claim != nil && !h.Released && h.Claim.UID == c.UID && h.Claim.Request == c.Request {
+			return true
+		}
+	}
+	return false
+}
+
+// updateClaim gives a claim the pods that use it now. It releases one that a kubelet which has lost its state will never unprepare.
+func (h *Holder) updateClaim(runs []run, e Evidence) {
+	users := map[string]bool{}
+	for _, r := range runs {
+		if r.pod.Alive {
+			users[r.pod.UID] = true
+		}
+	}
+	if e.Kubelet.Claims != nil {
+		claim, listed := e.Kubelet.Claims[h.Claim.UID]
+		h.Released = h.Released || !listed
+		for _, uid := range claim.PodUIDs {
+			users[uid] = users[uid] || !h.Released
+		}
+	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 {
+		h.Released = true
+	}
+	maps.DeleteFunc(users, func(_ string, uses bool) bool { return !uses })
+	if len(users) > 0 {
+		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !users[pod.UID] && (pod.Ended || e.Kubelet.Claims != nil) })
+	}
+	for _, uid := range slices.Sorted(maps.Keys(users)) {
+		h.addPod(Pod{UID: uid})
+	}
+}
+
+func (h *Holder) addPod(pod Pod) {
+	if !slices.ContainsFunc(h.Pods, func(known Pod) bool { return known.UID == pod.UID }) {
+		h.Pods = append(h.Pods, pod)
+	}
+}
+
+// update works out whether a holder's pod has ended. One that the runtime has not run since the boot may be about to start.
+func (p *Pod) update(h *Holder, runs []run, e Evidence) {
+	dir, hasDir := e.Kubelet.Pods[p.UID]
+	p.UserNamespace = p.UserNamespace || dir.UserNamespace
+	if !e.Runtime.Current {
+		return
+	}
+	p.Started = p.Started || slices.ContainsFunc(runs, func(r run) bool { return r.pod.UID == p.UID })
+	seen := e.Runtime.Pods[p.UID]
+	if seen != nil {
+		p.Namespace, p.Name = seen.Namespace, seen.Name
+		if seen.Alive || slices.ContainsFunc(seen.Containers, func(c *cri.Container) bool { return c.Created.After(e.Booted) }) {
+			p.Boot = e.Boot
+		}
+	}
+	switch {
+	case seen != nil && seen.Alive:
+		p.Ended = false
+	case p.Boot == e.Boot:
+		p.Ended = true
+	case hasDir && p.Boot == "":
+		p.Ended = false
+	case !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime:
+		p.Ended = true
+	}
+}
+
+// mayRun reports whether a container may be running with the holder's devices. A runtime that does not answer frees nothing.
+func (h *Holder) mayRun(runs []run, e Evidence) bool {
+	if e.Runtime.Current {
+		return isUp(runs)
+	}
+	return slices.ContainsFunc(h.Pods, func(pod Pod) bool { return pod.Boot == e.Boot && !pod.Ended })
+}
+
+// Unsettled reports whether time alone could change the outcome of [Ledger.Update], within [AdmissionTime].
+func (l Ledger) Unsettled(now time.Time) bool {
+	for i := range l.Holders {
+		h := &l.Holders[i]
+		unseen := len(h.Pods) == 0 || slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Started && !pod.Ended })
+		if unseen && now.Sub(h.Since) <= AdmissionTime {
+			return true
+		}
+	}
+	return false
+}

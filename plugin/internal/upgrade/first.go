@@ -1,0 +1,110 @@
+package upgrade
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// addKeys completes the records that version 0.1.0 wrote. It knew hardware only by names and links.
+func (s Source) addKeys(old oldDevices) {
+	resolver := hardware.NewResolver(s.View, old.usbNames())
+	for resource, records := range old {
+		for id, record := range records {
+			if record.Policy == "" {
+				record.Policy = path.Base(resource)
+				s.addKeysTo(&record, device.Ref{Resource: resource, ID: id}, resolver)
+				records[id] = record
+			}
+		}
+	}
+}
+
+// usbNames returns the names that have been issued to USB devices. The record of one that has gone has the last port that it was at.
+func (old oldDevices) usbNames() (names []hardware.USBName) {
+	byName := map[string]hardware.USBName{}
+	for _, records := range old {
+		for _, record := range records {
+			if _, known := byName[record.USB.Name]; record.USB.Name != "" && (!known || record.IdleSince.IsZero()) {
+				byName[record.USB.Name] = record.USB
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		names = append(names, byName[name])
+	}
+	return names
+}
+
+func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.Resolver) {
+	if record.USB.Name != "" {
+		record.USBNames = []hardware.USBName{record.USB}
+	}
+	for _, claim := range record.Claims {
+		if host.IsPCIAddress(claim) {
+			record.Whole = append(record.Whole, resolver.PCI().Key(claim))
+		} else if claim == record.USB.Name {
+			record.Whole = append(record.Whole, record.USB.Key())
+		}
+	}
+	for slot, file := range record.Files {
+		s.name(&file, ref, slot)
+		found := s.View.File(cmp.Or(file.Path, file.Name, "/"))
+		if found.Refusal == "" && found.Major == file.Major && found.Minor == file.Minor && found.Path != "/" {
+			file.Key, _ = resolver.KeyOf(found)
+			file.Path = found.Path
+		}
+		if !isPlain(slot) {
+			record.preferUSB(&file, ref.ID, slot)
+			file.Pinned = file.Key.Stable()
+		}
+		if policy.IsGlob(slot) && (deviceid.New(file.Name) == ref.ID || deviceid.New(file.Key.Name) == ref.ID) {
+			record.Lead = file.Key
+		}
+		record.Files[slot] = file
+	}
+	for slot, file := range record.Files {
+		file.Common = device.IsHelper(slot) && slot != ref.ID || record.Lead.Kind != "" && !policy.IsGlob(slot)
+		record.Files[slot] = file
+	}
+}
+
+// isPlain reports whether a slot is a plain path. The others are globs, and places in a USB device or PCI function.
+func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot) }
+
+// name gives a file its name and path, from its slot and its link.
+func (s Source) name(file *oldFile, ref device.Ref, slot string) {
+	target := s.Writer.LinkTarget(ref, slot)
+	file.Name, file.Path, file.Linked = target, target, target != "" || !isPlain(slot)
+	if isPlain(slot) {
+		file.Name = slot
+	} else if policy.IsGlob(slot) {
+		for _, match := range s.View.Glob(slot) {
+			if deviceid.New(match.Name) == ref.ID {
+				file.Name = match.Name
+			}
+		}
+	}
+}
+
+// preferUSB goes by what the record says of USB hardware. That is better evidence than a link, which may be older than a replug.
+func (r *oldRecord) preferUSB(file *oldFile, id, slot string) {
+	usbSlot, ledByUSB := strings.CutPrefix(id, r.USB.Name+"/")
+	switch usb := file.Key.Ancestor(hardware.USB); {
+	case r.USB.Name == "" || usb.Is(r.USB.Key()):
+	case !path.IsAbs(slot):
+		file.Key = r.USB.FileKey(slot)
+	case ledByUSB && len(r.Files) == 1:
+		file.Key = r.USB.FileKey(usbSlot)
+	case usb.Kind != "":
+		file.Key, file.Name = hardware.Key{}, ""
+	}
+}

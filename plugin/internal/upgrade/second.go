@@ -1,0 +1,144 @@
+package upgrade
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+// oldDevices is devices.json of versions 0.1.0 and 0.2.0: records by resource and ID. Their holders are in the kubelet's checkpoint.
+type oldDevices map[string]map[string]oldRecord
+
+type oldRecord struct {
+	// Policy is empty if 0.1.0 wrote the record.
+	Policy      string             `json:"policy"`
+	ReplacePods bool               `json:"replacePods"`
+	Selection   string             `json:"selection"`
+	Shares      int                `json:"shares"`
+	NUMA        []int              `json:"numa"`
+	Whole       []hardware.Key     `json:"whole"`
+	Lead        hardware.Key       `json:"lead"`
+	USBNames    []hardware.USBName `json:"usbNames"`
+	Files       map[string]oldFile `json:"nodes"`
+	IdleSince   time.Time          `json:"idleSince"`
+
+	// Claims and USB are how 0.1.0 names the hardware.
+	Claims []string         `json:"claims"`
+	USB    hardware.USBName `json:"usb"`
+}
+
+type oldFile struct {
+	device.FileRecord
+	Major uint32 `json:"major"`
+	Minor uint32 `json:"minor"`
+}
+
+func (old oldDevices) convert() (books ledger.Ledger) {
+	for resource, records := range old {
+		for id, r := range records {
+			record := device.Record{
+				Policy: r.Policy, Recovery: policy.RecoveryNone, Selection: r.Selection, Shares: r.Shares, NUMA: r.NUMA,
+				Whole: r.Whole, Lead: r.Lead, USBNames: r.USBNames, Files: map[string]device.FileRecord{},
+			}
+			if r.ReplacePods {
+				record.Recovery = policy.RecoveryReplacePods
+			}
+			for name, file := range r.Files {
+				file.Placement = placementOf(file.FileRecord)
+				record.Files[name] = file.FileRecord
+			}
+			books.Put(device.Ref{Resource: resource, ID: id}, ledger.Entry{Record: record, IdleSince: r.IdleSince})
+		}
+	}
+	return books
+}
+
+// placementOf returns a containerPath that would have put a file where it is.
+func placementOf(file device.FileRecord) string {
+	switch {
+	case file.ContainerPath == file.Name:
+		return ""
+	case path.Base(file.ContainerPath) == path.Base(file.Name):
+		return path.Dir(file.ContainerPath) + "/"
+	}
+	return file.ContainerPath
+}
+
+// oldClaims is claims.json of version 0.2.0: claims by UID.
+type oldClaims map[string]struct {
+	Namespace    string       `json:"namespace"`
+	Name         string       `json:"name"`
+	PodClaimName string       `json:"podClaimName"`
+	Pods         []ledger.Pod `json:"pods"`
+	Boot         string       `json:"boot"`
+	Requests     []oldRequest `json:"requests"`
+}
+
+type oldRequest struct {
+	Name   string `json:"name"`
+	Shares []struct {
+		ledger.Result
+		Exclusive bool `json:"exclusive"`
+	} `json:"shares"`
+	Files []struct {
+		device.Ref
+		Record        string `json:"record"`
+		ContainerPath string `json:"containerPath"`
+		Permissions   string `json:"permissions"`
+	} `json:"files"`
+	Mounts    []policy.Mount    `json:"mounts"`
+	Env       map[string]string `json:"env"`
+	VendorCDI []string          `json:"vendorCDI"`
+}
+
+func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
+	for _, uid := range slices.Sorted(maps.Keys(old)) {
+		c := old[uid]
+		for i := range c.Pods {
+			c.Pods[i].Namespace = c.Namespace
+		}
+		for _, r := range c.Requests {
+			claim := &ledger.Claim{
+				UID: uid, Namespace: c.Namespace, Name: c.Name, PodClaimName: c.PodClaimName, Request: r.Name, Boot: c.Boot,
+				Mounts: r.Mounts, Env: r.Env, VendorCDI: r.VendorCDI,
+			}
+			for _, share := range r.Shares {
+				claim.Results = append(claim.Results, share.Result)
+			}
+			holders = append(holders, ledger.Holder{Claim: claim, Pods: slices.Clone(c.Pods), CDI: true, Devices: r.holdings(books)})
+		}
+	}
+	return holders
+}
+
+func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
+	for _, share := range r.Shares {
+		if i := slices.IndexFunc(holdings, func(h ledger.Holding) bool { return h.Ref == share.Ref }); i >= 0 {
+			holdings[i].Numbers = append(holdings[i].Numbers, share.Number)
+			continue
+		}
+		held := ledger.Holding{Ref: share.Ref, Numbers: []int{share.Number}, Record: books.Devices[share.Resource][share.ID].Record}
+		if share.Exclusive && held.Shares > 0 {
+			held.Shares = 1
+		}
+		all := held.Files
+		held.Files = map[string]device.FileRecord{}
+		for _, granted := range r.Files {
+			if file, known := all[granted.Record]; known && granted.Ref == share.Ref {
+				if file.ContainerPath != granted.ContainerPath {
+					file.Placement = granted.ContainerPath
+				}
+				file.ContainerPath, file.Permissions = granted.ContainerPath, granted.Permissions
+				held.Files[granted.Record] = file
+			}
+		}
+		holdings = append(holdings, held)
+	}
+	return holdings
+}
