@@ -55,9 +55,10 @@ test: ## Run the unit, API-server and real-kubelet tests, and list those left ou
 test-unit: ## Run the unit and API-server tests, with the race detector.
 	CGO_ENABLED=1 go test -vet=off -race -count=1 -timeout 20m $(UNIT_PACKAGES)
 
+# Most of these tests have a cluster of their own, and wait more than they work.
 .PHONY: test-e2e
 test-e2e: ## Run the real-kubelet tests, and a minute of the soak.
-	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 40m ./test/e2e/... ./test/soak
+	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 40m -parallel 4 ./test/e2e ./test/soak
 
 .PHONY: test-kernel
 test-kernel: ## Run the tests that need a real kernel, in an emulated guest.

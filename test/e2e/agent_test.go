@@ -51,7 +51,7 @@ spec:
 // agentPod waits for the one running pod that is not the given one.
 func (c *tracing) agentPod(not *corev1.Pod) (pod *corev1.Pod) {
 	c.Helper()
-	testenv.Eventually(c, cluster.Timeout, func() error {
+	eventually(c.T, func() error {
 		running := podsOf(c.T, c.Cluster, "tracer")[corev1.PodRunning]
 		if len(running) != 1 || not != nil && running[0].UID == not.UID {
 			return fmt.Errorf("%d agent pods are running, none of them new", len(running))
@@ -64,7 +64,7 @@ func (c *tracing) agentPod(not *corev1.Pod) (pod *corev1.Pod) {
 
 func (c *tracing) shell(pod *corev1.Pod, script string) {
 	c.Helper()
-	testenv.Eventually(c, cluster.Timeout, func() error {
+	eventually(c.T, func() error {
 		_, err := c.Shell(c.Context(), pod, script)
 		return err
 	})
@@ -99,7 +99,7 @@ func (c *tracing) admit(name, variant string, options ...client.CreateOption) (*
 // traced is like admit, but first waits for every replica of the controller to catch up.
 func (c *tracing) traced(name, variant string) *corev1.Pod {
 	c.Helper()
-	testenv.Eventually(c, cluster.Timeout, func() (err error) {
+	eventually(c.T, func() (err error) {
 		for i := 0; i < 10 && err == nil; i++ {
 			_, err = c.admit(name, variant, client.DryRunAll)
 		}
@@ -156,6 +156,7 @@ func (c *tracing) steersDuring(variant string, change func() error) {
 }
 
 func TestPodsGoOnlyWhereTheirAgentIsReady(t *testing.T) {
+	t.Parallel()
 	c, ctx := &tracing{T: t, Cluster: cluster.ForTest(t, cluster.Options{})}, t.Context()
 	c.must(c.Install(ctx))
 	selector := func(key, value string) *metav1.LabelSelector {

@@ -11,8 +11,8 @@ import (
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-func TestRuleGivesALabelAndAnExtendedResource(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testRuleGivesALabelAndAnExtendedResource(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	const label, resource = "example.com/modern-kernel", "example.com/licence"
 	remove := apply(t, c, `
 apiVersion: nfd.k8s-sigs.io/v1alpha1
@@ -44,7 +44,7 @@ spec:
 
 	remove()
 	testenv.Require(t, c.WaitForLabel(ctx, label, ""))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		node, err := c.Node(ctx)
 		if _, ok := node.Status.Capacity[resource]; ok {
 			return fmt.Errorf("the node still has %s", resource)
@@ -53,11 +53,11 @@ spec:
 	})
 }
 
-func TestPolicyGivesALabelAndHasAStatus(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testPolicyGivesALabelAndHasAStatus(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	remove := apply(t, c, policy("labelled", cluster.Fuse, 1))
 	testenv.Require(t, c.WaitForLabel(ctx, "device.nodefit.io/labelled", "true"))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		var p v1alpha1.DevicePolicy
 		err := c.Client.Get(ctx, client.ObjectKey{Name: "labelled"}, &p)
 		if err == nil && (p.Status.Nodes != 1 || p.Status.Devices != 1 || p.Status.Healthy != 1) {

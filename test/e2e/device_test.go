@@ -16,8 +16,7 @@ import (
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-func TestOnlyPodsThatAskOpenTheDevice(t *testing.T) {
-	c := installed(t)
+func testOnlyPodsThatAskOpenTheDevice(t *testing.T, c *cluster.Cluster) {
 	fuse := offerFuse(t, c, "fuse", 1)
 
 	t.Run("with the request", func(t *testing.T) {
@@ -32,6 +31,7 @@ func TestOnlyPodsThatAskOpenTheDevice(t *testing.T) {
 }
 
 func TestAPodGetsItsDeviceFromContainerd1WhereCDIIsOff(t *testing.T) {
+	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{OldContainerd: true}), t.Context()
 	awaitOutput(t, c, "get nodes --output=wide", "containerd://1.7.")
@@ -42,8 +42,8 @@ func TestAPodGetsItsDeviceFromContainerd1WhereCDIIsOff(t *testing.T) {
 
 // The shared cluster's containerd has device_ownership_from_security_context, which makes the pod's user own the device file.
 // /dev/fuse could not show that: on most machines anybody may open it.
-func TestAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	const resource, node = "nodefit.io/private", hotplugDir + "/private"
 	onNode(t, c, "mknod", "-m", "600", node, "c", "1", "5") // another /dev/zero
 	apply(t, c, policy("private", node, 1))
@@ -57,13 +57,13 @@ func TestAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t *testing.T) {
 	onNode(t, c, "rm", node)
 }
 
-func TestOnePodTooManyWaitsForItsTurn(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testOnePodTooManyWaitsForItsTurn(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	resource := offerFuse(t, c, "scarce", 1)
 	first := run(t, c, cluster.NewPod("first", resource))
 
 	second := create(t, c, cluster.NewPod("second", resource))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(second), second); err != nil {
 			return err
 		}
@@ -80,8 +80,8 @@ func TestOnePodTooManyWaitsForItsTurn(t *testing.T) {
 	testenv.Require(t, c.Open(ctx, second, cluster.Fuse))
 }
 
-func TestNodeDevicesNamesHoldersUntilTheyEnd(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testNodeDevicesNamesHoldersUntilTheyEnd(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	resource := offerFuse(t, c, "held", 2)
 	deleted := run(t, c, cluster.NewPod("deleted", resource))
 	job := cluster.NewPod("finishes", resource)
@@ -99,8 +99,8 @@ func TestNodeDevicesNamesHoldersUntilTheyEnd(t *testing.T) {
 	testenv.Require(t, c.WaitForHolders(ctx, resource))
 }
 
-func TestHotPlugInAnAllowedPath(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testHotPlugInAnAllowedPath(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	const resource, node = "nodefit.io/stick", hotplugDir + "/stick0"
 	plug := func() { onNode(t, c, "mknod", node, "c", "1", "5") } // another /dev/zero
 	apply(t, c, policy("stick", hotplugDir+"/stick*", 1))
@@ -119,11 +119,11 @@ func TestHotPlugInAnAllowedPath(t *testing.T) {
 	onNode(t, c, "rm", node)
 }
 
-func TestABadPolicyIsRefusedInItsStatusAndItsLastGoodVersionServes(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testABadPolicyIsRefusedInItsStatusAndItsLastGoodVersionServes(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	resource := offerFuse(t, c, "edited", 1)
 	testenv.Require(t, c.Apply(ctx, policy("edited", "/opt/elsewhere", 1)))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		var p v1alpha1.DevicePolicy
 		if err := c.Client.Get(ctx, client.ObjectKey{Name: "edited"}, &p); err != nil {
 			return err

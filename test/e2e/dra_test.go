@@ -15,6 +15,7 @@ import (
 
 // TestCDIAndDRA shares one machine among its tests. Its containerd has no setting for the owner of device files.
 func TestCDIAndDRA(t *testing.T) {
+	t.Parallel()
 	m := cluster.NewMachine(t, cluster.Options{FeatureGates: []string{cluster.ExtendedResourceGate}})
 	t.Run("a pod that is not root opens a device that is root's alone", func(t *testing.T) { testNonRoot(t, m) })
 	t.Run("a change of API gives held hardware to nobody", func(t *testing.T) { testChangeOfAPI(t, m) })
@@ -35,7 +36,7 @@ func claimingPod(t *testing.T, c *cluster.Cluster, name string, request resource
 // awaitOutput waits until kubectl prints something with all of parts.
 func awaitOutput(t *testing.T, c *cluster.Cluster, line string, parts ...string) {
 	t.Helper()
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		out, err := c.Kubectl(t.Context(), strings.Fields(line)...)
 		for _, part := range parts {
 			if !strings.Contains(out, part) {
@@ -107,7 +108,7 @@ func testChangeOfAPI(t *testing.T, m *cluster.Machine) {
 
 		first := containerID(t, holder, "main")
 		kill(t, c, first)
-		testenv.Eventually(t, cluster.Timeout, func() error {
+		eventually(t, func() error {
 			if err := c.WaitForPhase(ctx, holder, corev1.PodRunning); err != nil || holder.Status.ContainerStatuses[0].RestartCount == 0 {
 				return errors.Join(err, fmt.Errorf("%s has not restarted: %v", holder.Name, holder.Status.ContainerStatuses))
 			}
@@ -150,7 +151,7 @@ func testClaimsThroughRestarts(t *testing.T, m *cluster.Machine) {
 	const uids = "--output=jsonpath={.items[*].metadata.uid}"
 	old, err := c.Kubectl(ctx, "get", "resourceslices", uids)
 	testenv.Require(t, errors.Join(err, c.Restart(ctx, cluster.Kubelet)))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		now, err := c.Kubectl(ctx, "get", "resourceslices", uids)
 		if err == nil && (now == "" || strings.Contains(old, now)) {
 			return fmt.Errorf("the slices were %q, and are %q", old, now)

@@ -51,8 +51,7 @@ func awaitLink(t *testing.T, c *cluster.Cluster, name string, want bool) (report
 	return report
 }
 
-func TestLinksReachTheNodeFeatureAndPodsDoNot(t *testing.T) {
-	c := installed(t)
+func testLinksReachTheNodeFeatureAndPodsDoNot(t *testing.T, c *cluster.Cluster) {
 	ip := func(args string) { onNode(t, c, strings.Fields("ip "+args)...) }
 	run(t, c, cluster.NewPod("resident")) // The first pod brings the node's bridge up, which is a feature.
 	ip("link add name features0 type bridge")
@@ -69,7 +68,7 @@ func TestLinksReachTheNodeFeatureAndPodsDoNot(t *testing.T) {
 	awaitLink(t, c, "cali0", false)
 	ip("link delete dev cali0")
 	testenv.Require(t, c.Client.Delete(t.Context(), pod))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		if err := c.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod); err != nil {
 			return client.IgnoreNotFound(err)
 		}
@@ -84,8 +83,7 @@ func TestLinksReachTheNodeFeatureAndPodsDoNot(t *testing.T) {
 	}
 }
 
-func TestBuiltInLabelsAndFeatureFilesReachTheNode(t *testing.T) {
-	c := installed(t)
+func testBuiltInLabelsAndFeatureFilesReachTheNode(t *testing.T, c *cluster.Cluster) {
 	release, err := c.Exec(t.Context(), "uname", "-r")
 	testenv.Require(t, err)
 	full := strings.Trim(strings.NewReplacer("+", "_", "~", "_").Replace(release), "-_.\n")

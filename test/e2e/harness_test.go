@@ -18,13 +18,14 @@ import (
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-func TestHarnessTakesKubeletSettings(t *testing.T) {
-	c := cluster.ForTest(t, cluster.Options{Kubelet: map[string]any{"maxPods": 7}})
-	testenv.Require(t, c.WaitForAllocatable(t.Context(), corev1.ResourcePods, 7))
-	pod := cluster.NewPod("survivor")
-	testenv.Require(t, c.RunPod(t.Context(), pod))
+func testHarnessTakesKubeletSettings(t *testing.T, c *cluster.Cluster) {
+	testenv.Require(t, c.WaitForAllocatable(t.Context(), corev1.ResourcePods, sharedMaxPods))
+}
+
+func testHarnessKeepsPodsThroughRestarts(t *testing.T, c *cluster.Cluster) {
+	pod := run(t, c, cluster.NewPod("survivor"))
 	testenv.Require(t, c.Restart(t.Context(), cluster.Containerd, cluster.Kubelet))
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		_, err := c.Shell(t.Context(), pod, "true")
 		return err
 	})
@@ -32,6 +33,7 @@ func TestHarnessTakesKubeletSettings(t *testing.T) {
 
 // TestHarnessLeavesNothingBehind runs itself in a second process, which holds a cluster with a pod and is then ended.
 func TestHarnessLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	if os.Getenv("NODEFIT_HOLD_CLUSTER") != "" {
 		c := cluster.ForTest(t, cluster.Options{})
 		testenv.Require(t, c.RunPod(t.Context(), cluster.NewPod("held")))
@@ -51,7 +53,7 @@ func TestHarnessLeavesNothingBehind(t *testing.T) {
 			}
 			testenv.Require(t, end(holder))
 			// A cgroup cannot be removed while a process is in it, so this covers the processes too.
-			testenv.Eventually(t, cluster.Timeout, func() error {
+			eventually(t, func() error {
 				if left := traces(dir); len(left) > 0 {
 					return fmt.Errorf("left behind: %v", left)
 				}

@@ -17,7 +17,7 @@ import (
 // awaitDevices waits until NodeDevices satisfies ok.
 func awaitDevices(t *testing.T, c *cluster.Cluster, what string, ok func(v1alpha1.NodeDevicesStatus) bool) {
 	t.Helper()
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		var report v1alpha1.NodeDevices
 		err := c.Client.Get(t.Context(), client.ObjectKey{Name: cluster.NodeName}, &report)
 		if err == nil && !ok(report.Status) {
@@ -34,8 +34,8 @@ func anyDevice(ok func(v1alpha1.Device) bool) func(v1alpha1.NodeDevicesStatus) b
 	}
 }
 
-func TestInitContainersAndSidecarsAreHolders(t *testing.T) {
-	c, ctx := installed(t), t.Context()
+func testInitContainersAndSidecarsAreHolders(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
 	resource := offerFuse(t, c, "early", 2)
 	var pods []*corev1.Pod
 	for name, restart := range map[string]*corev1.ContainerRestartPolicy{"init": nil, "sidecar": new(corev1.ContainerRestartPolicyAlways)} {
@@ -52,6 +52,7 @@ func TestInitContainersAndSidecarsAreHolders(t *testing.T) {
 }
 
 func TestAHolderIsFollowedThroughARestartAndALostCheckpoint(t *testing.T) {
+	t.Parallel()
 	m, ctx := withZigbee(t), t.Context()
 	pull := m.PlugStick("1-1", "MINE", 0)
 	testenv.Require(t, m.WaitForAllocatable(ctx, zigbee, 1))
@@ -62,7 +63,7 @@ func TestAHolderIsFollowedThroughARestartAndALostCheckpoint(t *testing.T) {
 	pull()
 	m.PlugStick("1-2", "OTHER", 0)
 	m.PlugStick("1-1", "MINE", 1)
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		events, err := m.Kubectl(ctx, "get", "events", "--field-selector=reason=DeviceReassigned")
 		if err == nil && !strings.Contains(events, "pod/hub") {
 			return fmt.Errorf("the Events are:\n%s", events)
@@ -72,7 +73,7 @@ func TestAHolderIsFollowedThroughARestartAndALostCheckpoint(t *testing.T) {
 	awaitDevices(t, m.Cluster, "the other stick to name the pod", anyDevice(func(d v1alpha1.Device) bool { return strings.Contains(d.Reason, "default/hub") }))
 	kill(t, m.Cluster, containerID(t, pod, "main"))
 	awaitDevices(t, m.Cluster, "both sticks healthy", func(s v1alpha1.NodeDevicesStatus) bool { return s.Healthy == 2 })
-	testenv.Eventually(t, cluster.Timeout, func() error { return hasStick(m, pod, 1) })
+	eventually(t, func() error { return hasStick(m, pod, 1) })
 
 	// A kubelet that starts may take a container that has restarted for its dead predecessor, and allocate again.
 	testenv.Require(t, m.Client.Delete(ctx, pod))

@@ -88,7 +88,7 @@ func uninstall(t *testing.T, c *cluster.Cluster) (printed string) {
 	t.Helper()
 	printed, err := c.Helm(t.Context(), "uninstall", cluster.Namespace, "--namespace="+cluster.Namespace)
 	testenv.Require(t, err)
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		if left := kubectl(t, c, "get", "--all-namespaces", "--output=name", "--selector=app.kubernetes.io/name=nodefit",
 			"all,mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,"+
 				"serviceaccounts,clusterroles,clusterrolebindings,roles,rolebindings,secrets,configmaps,pdb"); left != "" {
@@ -100,6 +100,7 @@ func uninstall(t *testing.T, c *cluster.Cluster) (printed string) {
 }
 
 func TestUpgradeAndUninstallDisturbNothing(t *testing.T) {
+	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
 	const settings = "--set=controller.config.enableTaints=true,imageArchitecture.enabled=true"
@@ -163,6 +164,7 @@ func TestUpgradeAndUninstallDisturbNothing(t *testing.T) {
 }
 
 func TestManifestInstalls(t *testing.T) {
+	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
 	manifest := readFile(t, "deployment/nodefit.yaml")
@@ -190,6 +192,7 @@ func TestManifestInstalls(t *testing.T) {
 
 // No systemd runs on the node, so this gives the unit's command line to the harness.
 func TestCompanionWorksWithThePluginOfTheSystemdUnit(t *testing.T) {
+	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
 	unit := readFile(t, "deployment/systemd/nodefit-plugin.service")

@@ -4,9 +4,8 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
-	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,47 +17,58 @@ import (
 // hotplugDir is an allowed path in which tests may make device files. It exists only on the cluster's node.
 const hotplugDir = "/run/hotplug"
 
-// sharedSettings are the Helm flags of the shared cluster.
-const sharedSettings = "--set=plugin.allowPaths={/dev," + hotplugDir + "}"
+// sharedMaxPods differs from the kubelet's default.
+const sharedMaxPods = 77
 
-// running is the cluster that the tests share, from when the first of them needs it. They take turns.
-var running *cluster.Cluster
-
-var install = sync.OnceValue(func() error {
-	if err := cluster.CheckFuse(); err != nil {
-		return err
+// TestOnASharedCluster has the tests that the chart's defaults will do for. They take turns, since a device is
+// served by one policy at a time, and each leaves the cluster as it found it.
+func TestOnASharedCluster(t *testing.T) {
+	t.Parallel()
+	testenv.Require(t, cluster.CheckFuse())
+	c := cluster.ForTest(t, cluster.Options{PodsOwnDevices: true, Kubelet: map[string]any{"maxPods": sharedMaxPods}})
+	testenv.Require(t, c.Install(t.Context(), "--set=plugin.allowPaths={/dev,"+hotplugDir+"}"))
+	for _, tc := range []struct {
+		name string
+		test func(*testing.T, *cluster.Cluster)
+	}{
+		{"RuleGivesALabelAndAnExtendedResource", testRuleGivesALabelAndAnExtendedResource},
+		{"PolicyGivesALabelAndHasAStatus", testPolicyGivesALabelAndHasAStatus},
+		{"OnlyPodsThatAskOpenTheDevice", testOnlyPodsThatAskOpenTheDevice},
+		{"APodThatIsNotRootOpensADeviceThatIsRootsAlone", testAPodThatIsNotRootOpensADeviceThatIsRootsAlone},
+		{"OnePodTooManyWaitsForItsTurn", testOnePodTooManyWaitsForItsTurn},
+		{"NodeDevicesNamesHoldersUntilTheyEnd", testNodeDevicesNamesHoldersUntilTheyEnd},
+		{"HotPlugInAnAllowedPath", testHotPlugInAnAllowedPath},
+		{"ABadPolicyIsRefusedInItsStatusAndItsLastGoodVersionServes", testABadPolicyIsRefusedInItsStatusAndItsLastGoodVersionServes},
+		{"LinksReachTheNodeFeatureAndPodsDoNot", testLinksReachTheNodeFeatureAndPodsDoNot},
+		{"BuiltInLabelsAndFeatureFilesReachTheNode", testBuiltInLabelsAndFeatureFilesReachTheNode},
+		{"HarnessTakesKubeletSettings", testHarnessTakesKubeletSettings},
+		{"InitContainersAndSidecarsAreHolders", testInitContainersAndSidecarsAreHolders},
+		{"ManualListsExactlyTheMetricsThatAreServed", testManualListsExactlyTheMetricsThatAreServed},
+		{"NodeProcessesHaveNoPrivileges", testNodeProcessesHaveNoPrivileges},
+		{"TheAPIServerAcceptsEveryRecipe", testTheAPIServerAcceptsEveryRecipe},
+		{"HarnessKeepsPodsThroughRestarts", testHarnessKeepsPodsThroughRestarts},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Log(c.Describe(context.Background()))
+				}
+			})
+			tc.test(t, c)
+		})
 	}
-	ctx := context.Background()
-	var err error
-	running, err = cluster.New(ctx, cluster.Options{PodsOwnDevices: true})
-	if err != nil {
-		return err
-	}
-	return running.Install(ctx, sharedSettings)
-})
-
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if running != nil {
-		if err := running.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
 }
 
-// installed returns the shared cluster, with nodefit ready on it.
-func installed(t *testing.T) *cluster.Cluster {
+// eventually polls slowly, to leave the CPU to the clusters: many checks start a program, such as kubectl.
+func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	t.Cleanup(func() {
-		if t.Failed() && running != nil {
-			t.Log(running.Describe(context.Background()))
+	testenv.Eventually(t, cluster.Timeout, func() error {
+		err := check()
+		if err != nil {
+			time.Sleep(400 * time.Millisecond)
 		}
+		return err
 	})
-	testenv.Require(t, install())
-	testenv.Require(t, running.WaitForNodefit(t.Context()))
-	return running
 }
 
 // apply applies a manifest, and returns a function that deletes it. The end of the test calls that too.

@@ -110,12 +110,12 @@ func podMonitors(t *testing.T) map[string]*podMonitor {
 }
 
 // The test of queries relies on this one, since it takes the manual's word for what exists.
-func TestManualListsExactlyTheMetricsThatAreServed(t *testing.T) {
-	c, monitors := installed(t), podMonitors(t)
+func testManualListsExactlyTheMetricsThatAreServed(t *testing.T, c *cluster.Cluster) {
+	monitors := podMonitors(t)
 	offerFuse(t, c, "measured", 1)
 	for name, heading := range map[string]string{"nodefit-node": "The companion", "nodefit-controller": "The controller"} {
 		want := documentedMetrics(t, heading)
-		testenv.Eventually(t, cluster.Timeout, func() error {
+		eventually(t, func() error {
 			got, err := scrape(t, c, monitors[name])
 			if err != nil {
 				return err

@@ -27,19 +27,20 @@ plugins:
 
 // One API server has the admission settings of both GKE and OpenShift.
 func TestChartFitsOtherPlatformsAndTools(t *testing.T) {
+	t.Parallel()
 	a, ctx := newAccounts(t, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--admission-control-config-file="+writeYAML(t, objectOf(t, criticalPodsNeedQuota).Object)), t.Context()
 	// needs checks that something is refused for a reason, and allowed once the chart is installed with a flag.
 	needs := func(flag, reason string, try func() error) {
 		t.Helper()
-		testenv.Eventually(t, cluster.Timeout, func() error {
+		eventually(t, func() error {
 			if err := try(); err == nil || !strings.Contains(err.Error(), reason) {
 				return errors.Join(fmt.Errorf("without %s, there is no refusal with %q", flag, reason), err)
 			}
 			return nil
 		})
 		a.install(flag)
-		testenv.Eventually(t, cluster.Timeout, try)
+		eventually(t, try)
 	}
 	a.install()
 

@@ -110,6 +110,7 @@ func (a *accounts) awaitRights(account, namespace string, layers ...map[string]s
 
 // The tests on the real kubelet show that these rights are enough. docs/security.md says what each is for.
 func TestAccountsHaveNoOtherRights(t *testing.T) {
+	t.Parallel()
 	const reads, reports = "list watch", "create list update watch"
 	a := newAccounts(t)
 	a.install()
@@ -149,6 +150,7 @@ func TestAccountsHaveNoOtherRights(t *testing.T) {
 }
 
 func TestACompanionWritesOnlyItsOwnNodesReports(t *testing.T) {
+	t.Parallel()
 	a, ctx := newAccounts(t), t.Context()
 	a.install()
 	// The chart grants deletion only on OpenShift. The policy must hold for that too.
@@ -189,6 +191,7 @@ func TestACompanionWritesOnlyItsOwnNodesReports(t *testing.T) {
 }
 
 func TestACompanionWritesOnlyItsOwnNodesSlices(t *testing.T) {
+	t.Parallel()
 	a, ctx := newAccounts(t), t.Context()
 	a.install()
 	mine := a.as("nodefit-companion", "mine")
@@ -227,9 +230,9 @@ func objectOf(t *testing.T, manifest string) *unstructured.Unstructured {
 	return &object
 }
 
-// TestNodeProcessesHaveNoPrivileges asks the kernel, from a pod that sees the node's processes.
-func TestNodeProcessesHaveNoPrivileges(t *testing.T) {
-	c, observer := installed(t), cluster.NewPod("observer")
+// testNodeProcessesHaveNoPrivileges asks the kernel, from a pod that sees the node's processes.
+func testNodeProcessesHaveNoPrivileges(t *testing.T, c *cluster.Cluster) {
+	observer := cluster.NewPod("observer")
 	observer.Spec.HostPID = true
 	run(t, c, observer)
 	// The first are the runtime's own. Mounts below a volume with host propagation stay writable.

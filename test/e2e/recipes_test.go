@@ -15,8 +15,7 @@ import (
 
 const recipesPage = "../../docs/recipes.md"
 
-func TestTheAPIServerAcceptsEveryRecipe(t *testing.T) {
-	c := installed(t)
+func testTheAPIServerAcceptsEveryRecipe(t *testing.T, c *cluster.Cluster) {
 	for _, example := range manual.Read(t, recipesPage).Examples() {
 		if example.IsForeign() {
 			continue
@@ -28,7 +27,8 @@ func TestTheAPIServerAcceptsEveryRecipe(t *testing.T) {
 }
 
 func TestTheManualsFirstExamplesRunAsWritten(t *testing.T) {
-	m := withMadeUpHardware(t)
+	t.Parallel()
+	m := cluster.NewMachine(t, cluster.Options{})
 	image, err := m.BusyboxImage(t.Context())
 	testenv.Require(t, err)
 	image.Name = "docker.io/library/busybox:1.37"
@@ -47,7 +47,7 @@ func TestTheManualsFirstExamplesRunAsWritten(t *testing.T) {
 		m.PlugStick("1-2", "0000", 5)
 		m.PlugStick("1-1", "0001", 6)
 		applyExample(t, m.Cluster, "../../docs/dra.md")
-		testenv.Eventually(t, cluster.Timeout, func() error {
+		eventually(t, func() error {
 			got, err := m.Shell(t.Context(), cluster.NewPod("stick"), "stat -c 'user %u, ttyUSB%T' /dev/stick")
 			if want := "user 1000, ttyUSB6\n"; err == nil && got != want {
 				return fmt.Errorf("the pod has %q, want %q", got, want)
@@ -55,15 +55,6 @@ func TestTheManualsFirstExamplesRunAsWritten(t *testing.T) {
 			return err
 		})
 	})
-}
-
-// withMadeUpHardware points the shared cluster's plugin at a fake host, until the test ends.
-func withMadeUpHardware(t *testing.T) *cluster.Machine {
-	t.Helper()
-	m := cluster.MachineOn(t, installed(t))
-	t.Cleanup(func() { testenv.Require(t, m.Install(context.Background(), sharedSettings)) })
-	testenv.Require(t, m.Install(t.Context(), m.HelmFlags()...))
-	return m
 }
 
 // applyExample applies the first example on a page. When the test ends it deletes that, and waits for its pods to go.
@@ -77,7 +68,7 @@ func applyExample(t *testing.T, c *cluster.Cluster, page string) {
 // awaitZigbee waits until the recipe's only pod has the stick that is ttyUSB<tty> on the host.
 func awaitZigbee(t *testing.T, m *cluster.Machine, tty uint32) {
 	t.Helper()
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		var pods corev1.PodList
 		if err := m.Client.List(t.Context(), &pods, client.MatchingLabels{"app": "zigbee"}); err != nil {
 			return err

@@ -47,7 +47,7 @@ func podsOf(t *testing.T, c *cluster.Cluster, name string) map[corev1.PodPhase][
 // awaitHub waits until the Deployment "hub" has just one pod, and that has the stick with this number.
 func awaitHub(t *testing.T, m *cluster.Machine, tty uint32) {
 	t.Helper()
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		pods := podsOf(t, m.Cluster, "hub")
 		if len(pods) != 1 || len(pods[corev1.PodRunning]) != 1 {
 			return fmt.Errorf("%d pods are running and %d have failed", len(pods[corev1.PodRunning]), len(pods[corev1.PodFailed]))
@@ -57,6 +57,7 @@ func awaitHub(t *testing.T, m *cluster.Machine, tty uint32) {
 }
 
 func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
+	t.Parallel()
 	m, ctx := withZigbee(t), t.Context()
 	pull := m.PlugStick("1-1", "MINE", 0)
 	deploy(t, m.Cluster, "hub", zigbee)
@@ -71,7 +72,7 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	// A second plugin, which does not come back, stands for another vendor's.
 	m.StartPlugin(policy("vendor", cluster.Fuse, 1) + "\n  resourceName: example.com/vendor")
 	deploy(t, m.Cluster, "vendor", "example.com/vendor")
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		if len(podsOf(t, m.Cluster, "vendor")[corev1.PodRunning]) != 1 {
 			return errors.New("the vendor's pod is not running")
 		}
@@ -89,7 +90,7 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	if failed := podsOf(t, m.Cluster, "vendor")[corev1.PodFailed]; len(failed) == 0 {
 		t.Error("another plugin's failed pod was deleted")
 	}
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		told, err := m.Kubectl(ctx, "get", "events", "--field-selector=reason=Replaced")
 		if err == nil && (!strings.Contains(told, "under another number") || !strings.Contains(told, "the kubelet refused it")) {
 			return fmt.Errorf("the Events are:\n%s", told)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestLabelsOutliveTheDaemonSetAndReportsGoWithTheNode(t *testing.T) {
+	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
 	testenv.Require(t, c.Install(ctx, "--set=controller.config.enableTaints=true"))
@@ -33,7 +34,7 @@ spec: {rules: [{name: r, labels: {example.com/later: "true"}, matchFeatures: [{f
 	undisturbed()
 
 	kubectl(t, c, "delete", "nodes", "--all")
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		if left := kubectl(t, c, "get", "nodefeatures,nodedevices,noderesourcetopologies", "--all-namespaces", "--output=name"); left != "" {
 			return errors.New("the Node has left:\n" + left)
 		}

@@ -15,6 +15,10 @@ import (
 type disruption func(t *testing.T, c *cluster.Cluster, resource corev1.ResourceName, holder *corev1.Pod)
 
 func TestRunningPodsOutliveRestartsAndNewOnesAreAdmitted(t *testing.T) {
+	t.Parallel()
+	testenv.Require(t, cluster.CheckFuse())
+	c := cluster.ForTest(t, cluster.Options{})
+	testenv.Require(t, c.Install(t.Context()))
 	for _, tc := range []struct {
 		name    string
 		disrupt disruption
@@ -25,7 +29,8 @@ func TestRunningPodsOutliveRestartsAndNewOnesAreAdmitted(t *testing.T) {
 		{"api-server-outage", interruptAPIServer},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			c, ctx := installed(t), t.Context()
+			ctx := t.Context()
+			testenv.Require(t, c.WaitForNodefit(ctx))
 			resource := offerFuse(t, c, tc.name, 2)
 			old := run(t, c, cluster.NewPod(tc.name+"-a", resource))
 			container := containerID(t, old, "main")

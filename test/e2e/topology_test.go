@@ -17,12 +17,13 @@ import (
 )
 
 func TestGuaranteedPodLowersAvailableAndItsEndRestoresIt(t *testing.T) {
+	t.Parallel()
 	m, ctx := cluster.NewNUMAMachine(t), t.Context()
 	pod := run(t, m.Cluster, cluster.GuaranteedPod("pinned"))
 	m.WaitForHeld(1)
 
 	// The scheduler works out the fingerprint from the pods in the API.
-	testenv.Eventually(t, cluster.Timeout, func() error {
+	eventually(t, func() error {
 		var pods corev1.PodList
 		testenv.Require(t, m.Client.List(ctx, &pods))
 		sum := podfingerprint.NewFingerprint(len(pods.Items))

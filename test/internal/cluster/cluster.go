@@ -18,6 +18,7 @@ import (
 	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,6 +58,7 @@ type Cluster struct {
 
 	box       *sandbox.Sandbox
 	authority *testenv.Authority
+	discovery *discovery.DiscoveryClient
 	flags     map[Component][]string
 }
 
@@ -143,6 +145,10 @@ func (c *Cluster) boot(ctx context.Context, opts Options) error {
 	options := client.Options{Scheme: scheme, Log: logr.FromSlogHandler(slog.Default().Handler())}
 	var err error
 	c.Client, err = client.New(c.Config, options)
+	if err != nil {
+		return err
+	}
+	c.discovery, err = discovery.NewDiscoveryClientForConfig(c.Config)
 	if err != nil {
 		return err
 	}

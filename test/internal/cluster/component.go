@@ -78,7 +78,7 @@ func (c *Cluster) probe(ctx context.Context, component Component) error {
 	case Etcd:
 		_, err = c.Exec(ctx, "busybox", "wget", "-qO-", etcdURL+"/health")
 	case APIServer:
-		_, err = c.Kubectl(ctx, "get", "--raw=/readyz")
+		err = c.discovery.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	case Containerd:
 		_, err = c.Exec(ctx, "ctr", "version")
 	case Kubelet:

@@ -47,18 +47,7 @@ func NewMachine(tb testing.TB, opts Options, helmFlags ...string) *Machine {
 func NewEmptyMachine(tb testing.TB, opts Options) *Machine {
 	tb.Helper()
 	host := fakehost.New(tb) // It is made first, so that it is removed after the cluster has stopped.
-	return newMachine(tb, ForTest(tb, opts), host)
-}
-
-// MachineOn gives a cluster that outlives the test made-up hardware. Its plugin sees that once it has [Machine.HelmFlags].
-func MachineOn(tb testing.TB, c *Cluster) *Machine {
-	tb.Helper()
-	return newMachine(tb, c, fakehost.New(tb))
-}
-
-func newMachine(tb testing.TB, c *Cluster, host *fakehost.Host) *Machine {
-	tb.Helper()
-	m := &Machine{Cluster: c, Host: host, tb: tb}
+	m := &Machine{Cluster: ForTest(tb, opts), Host: host, tb: tb}
 	m.Host.Remove("/dev")
 	for link, dir := range map[string]string{"/dev": machineDev, "/sys": machineSys} {
 		m.Host.Dir(dir)
