@@ -65,7 +65,7 @@ test-kernel: ## Run the tests that need a real kernel, in an emulated guest.
 	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 1h ./test/kernel
 
 .PHONY: compat
-compat: $(TOOLS)/apidiff $(TOOLS)/buf ## Fail if anything that the last release offered is gone or has changed.
+compat: ## Fail on a break with the last release's manual, or with what a release has stored.
 	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 30m ./test/compat
 
 # It needs no timeout, since each of its waits has one.

@@ -11,14 +11,7 @@ func TestChartValues(t *testing.T) {
 	release, working := trees(t)
 	load := func(tr tree, name string) object { return decode[object](t, read(t, tr.path(chartDir, name))) }
 	schema := load(release, "values.schema.json")
-	now := load(working, "values.schema.json")
-	// A release with no schema for a program's config left it to the program, which refused the same keys and types.
-	for _, config := range []string{"controllerConfig", "pluginConfig"} {
-		if child(child(schema, "definitions"), config) == nil {
-			child(now, "definitions")[config] = object{"type": "object"}
-		}
-	}
-	compareSchemas("values", schema, now, nil).report(t)
+	compareSchemas("values", schema, load(working, "values.schema.json"), nil).report(t)
 	compareDefaults("values", schema, load(release, "values.yaml"), load(working, "values.yaml")).report(t)
 }
 

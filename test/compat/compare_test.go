@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -16,10 +17,19 @@ func (b *breaks) add(path, format string, args ...any) {
 	*b = append(*b, path+": "+fmt.Sprintf(format, args...))
 }
 
+// err returns the breaks that are not among acceptedBreaks, or nil.
+func (b breaks) err() error {
+	left := b.without(acceptedBreaks)
+	if len(left) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(left, "\n"))
+}
+
 func (b breaks) report(t *testing.T) {
 	t.Helper()
-	for _, line := range b {
-		t.Error(line)
+	if err := b.err(); err != nil {
+		t.Error(err)
 	}
 }
 

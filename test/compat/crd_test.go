@@ -21,28 +21,14 @@ type reviewedRule struct {
 	accepted, refused []string
 }
 
-var reviewedRules = []reviewedRule{{
-	path: "DevicePolicy/v1alpha1.spec.devices[*]",
-	rule: "[has(self.paths), has(self.usb), has(self.pci), has(self.block), has(self.mdev), has(self.auxiliary), has(self.cdi), has(self.virtual)].exists_one(x, x)",
-	accepted: []string{
-		policyWith(`{paths: [{path: /dev/fuse}]}`),
-		policyWith(`{usb: {vendors: ["10c4"]}, expose: [raw, tty, video, input, hidraw, sound]}`),
-		policyWith(`{pci: {vendors: ["8086"]}}`),
-		policyWith(`{virtual: {}}`),
-	},
-	refused: []string{
-		policyWith(`{}`),
-		policyWith(`{paths: [{path: /dev/fuse}], usb: {vendors: ["10c4"]}}`),
-	},
-}}
-
-func policyWith(entry string) string {
-	return `{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: a}, spec: {devices: [` + entry + `]}}`
-}
+// reviewedRules has the rules that have changed since the last release.
+var reviewedRules = []reviewedRule{}
 
 func TestReviewedRulesOnTheAPIServer(t *testing.T) {
-	c, err := client.New(testenv.APIServer(t).Config, client.Options{})
-	testenv.Require(t, err)
+	if len(reviewedRules) == 0 {
+		t.Skip("no rule has changed since the last release")
+	}
+	c := newClient(t, testenv.APIServer(t))
 	create := func(manifest string) error {
 		return c.Create(t.Context(), decode[*unstructured.Unstructured](t, manifest), client.DryRunAll, client.FieldValidation("Strict"))
 	}

@@ -1,2 +1,3 @@
-// Package compat tests that the working tree still offers all that the last release did. Run it with `make compat`.
+// Package compat tests that the working tree still does what the last release's manual shows, and that it takes
+// over what each release has stored. Run it with `make compat`.
 package compat

@@ -2,8 +2,8 @@ package compat
 
 import (
 	"maps"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -17,11 +17,27 @@ var (
 	flagDefault     = regexp.MustCompile(`\(default .*\)$`)
 )
 
-func TestCommandsAndFlags(t *testing.T) {
+// The manual sends its reader to the CLI's --help, and gives `nodefit-controller prune` the flags of the CLI's prune.
+func TestCommandLine(t *testing.T) {
 	release, working := trees(t)
-	for _, dir := range release.glob(t, "cmd/*") {
-		program := filepath.Base(dir)
-		compareOffers(commandLine(t, release, program), commandLine(t, working, program)).report(t)
+	for _, command := range []string{"kubectl-nodefit", "nodefit-controller prune"} {
+		compareOffers(commandLine(t, release, command), commandLine(t, working, command)).report(t)
+	}
+}
+
+// A flag that the manual does not name is between the program and the chart.
+func TestFlagsThatTheManualNames(t *testing.T) {
+	release, working := trees(t)
+	named := regexp.MustCompile(`\B--?[a-z][a-z-]*`).FindAllString(release.manual(t, "cli.md"), -1)
+	for _, program := range []string{"nodefit-plugin", "nodefit-companion", "nodefit-controller", "nodefit-setup"} {
+		flags := commandLine(t, release, program)
+		for line := range flags {
+			words := strings.Fields(line)
+			if !slices.Contains(named, words[len(words)-1]) {
+				delete(flags, line)
+			}
+		}
+		compareOffers(flags, commandLine(t, working, program)).report(t)
 	}
 }
 

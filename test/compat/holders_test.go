@@ -2,6 +2,7 @@ package compat
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,94 +11,106 @@ import (
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
-	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
-
-// heldPath is where each holder's container has its device file.
-const heldPath = "/dev/held"
-
-// localMajor is a major number that Linux keeps for local use, so no container has such a device file by default.
-const localMajor = 240
-
-// A holding is one kind of device that a pod holds through the upgrade and the rollback.
-type holding struct {
-	// name names the policy, its resource and the holder.
-	name string
-	// entry is the policy's one entry, as the release understands it. It puts the device file at heldPath.
-	entry string
-	// plug adds the hardware, of which the entry makes this many devices.
-	plug    func(m *cluster.Machine)
-	devices int64
-	// keepPods leaves ReplacePods out of the policy.
-	keepPods bool
-}
-
-var holdings = []holding{
-	{
-		name: "path", entry: `{paths: [{path: /dev/plain, containerPath: /dev/held}]}`, devices: 1,
-		plug: func(m *cluster.Machine) { m.PlugNumberedFile("/dev/plain", localMajor, 0) },
-	},
-	{
-		name: "glob", entry: `{paths: [{path: "/dev/card*", containerPath: /dev/held}]}`, devices: 2,
-		plug: func(m *cluster.Machine) {
-			m.PlugNumberedFile("/dev/card1", localMajor, 1)
-			m.PlugNumberedFile("/dev/card2", localMajor, 2)
-		},
-	},
-	{
-		name: "stick", entry: `{usb: {vendors: ["10c4"]}, expose: [tty], containerPath: /dev/held}`, devices: 2,
-		plug: func(m *cluster.Machine) {
-			m.PlugStick("1-1", "ONE", 0)
-			m.PlugStick("1-2", "TWO", 1)
-		},
-	},
-	{
-		name: "tty", entry: `{paths: [{path: "/dev/ttyACM*", containerPath: /dev/held}]}`, devices: 2,
-		plug: func(m *cluster.Machine) {
-			for n := range uint32(2) {
-				name := fmt.Sprint("ttyACM", n)
-				m.PlugUSB(fakehost.USBDevice{
-					Port: fmt.Sprint("2-", n+1), Vendor: "2341", Product: "0043", Serial: fmt.Sprint("BOARD", n),
-					Interfaces: []fakehost.USBInterface{{Class: "02", Nodes: []fakehost.Node{{Dir: "tty/" + name, Name: name, Major: 166, Minor: n}}}},
-				})
-			}
-		},
-	},
-	{
-		name: diskHolding, entry: `{paths: [{path: "/dev/sd?", containerPath: /dev/held}]}`, devices: 2, keepPods: true,
-		plug: func(m *cluster.Machine) { plugDisks(m, false) },
-	},
-}
-
-func (h holding) resource() corev1.ResourceName { return corev1.ResourceName("nodefit.io/" + h.name) }
 
 // A holder is a running pod, with the device that the release gave it.
 type holder struct {
 	holding
-	pod        *corev1.Pod
-	id, number string
+	pod *corev1.Pod
+	id  string
+	// file is what the pod has at heldPath, and spare is what a pod gets that is given the policy's other device.
+	file, spare deviceFile
 }
 
-func (h holding) start(t *testing.T, c *cluster.Cluster) *holder {
+// A deviceFile is as a container sees it. Its mode shows whether it came through CDI.
+type deviceFile struct{ number, mode string }
+
+func fileOf(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) deviceFile {
 	t.Helper()
-	recovery := "recovery: ReplacePods,"
-	if h.keepPods {
-		recovery = ""
-	}
-	testenv.Require(t, c.Apply(t.Context(), fmt.Sprintf(`
-apiVersion: nodefit.io/v1alpha1
-kind: DevicePolicy
-metadata: {name: %s}
-spec: {%s devices: [%s]}`, h.name, recovery, h.entry)))
-	testenv.Require(t, c.WaitForAllocatable(t.Context(), h.resource(), h.devices))
-	started := &holder{holding: h, pod: cluster.NewPod(h.name, h.resource())}
-	testenv.Require(t, c.RunPod(t.Context(), started.pod))
-	started.id, started.number = started.reportedID(t, c), deviceNumber(t, c, started.pod)
-	return started
+	out, err := c.Shell(t.Context(), pod, "stat -c '%F %t:%T,%a' "+heldPath)
+	testenv.Require(t, err)
+	number, mode, _ := strings.Cut(strings.TrimSpace(out), ",")
+	return deviceFile{number, mode}
 }
 
-// reportedID waits until NodeDevices lists the holder under a healthy device, and returns that device's ID.
+func (h holding) resource(r route) corev1.ResourceName {
+	if r == byFormerName {
+		return formerResource
+	}
+	return corev1.ResourceName("nodefit.io/" + h.name)
+}
+
+// createPod creates a pod that asks for one of the policy's devices. Unless it has a claim, it bypasses the scheduler,
+// so that only the kubelet and the plugin decide what it gets.
+func (h holding) createPod(t *testing.T, c *cluster.Cluster, name string, r route) *corev1.Pod {
+	t.Helper()
+	pod := cluster.NewPod(name, h.resource(r))
+	if r == byClaim {
+		testenv.Require(t, c.Client.Create(t.Context(), cluster.NewClaimTemplate(name, cluster.Request(h.name))))
+		cluster.UseClaimTemplate(&pod.Spec, name)
+	} else {
+		pod.Spec.NodeName = cluster.NodeName
+	}
+	testenv.Require(t, c.Client.Create(t.Context(), pod))
+	return pod
+}
+
+// waitForOffer waits until the Node or the ResourceSlices have n of the policy's devices.
+func (h holding) waitForOffer(t *testing.T, c *cluster.Cluster, r route, n int64) {
+	t.Helper()
+	if r != byClaim {
+		testenv.Require(t, c.WaitForAllocatable(t.Context(), h.resource(r), n))
+		return
+	}
+	testenv.Eventually(t, cluster.Timeout, func() error {
+		offered, err := c.Offered(t.Context())
+		if ids := offered[string(h.resource(r))]; err == nil && int64(len(ids)) != n {
+			return fmt.Errorf("the ResourceSlices have %q of %s, want %d devices", ids, h.resource(r), n)
+		}
+		return err
+	})
+}
+
+// holders are tested together, so that their pods start and stop side by side.
+type holders []*holder
+
+func startHolders(t *testing.T, c *cluster.Cluster, holdings []holding) holders {
+	t.Helper()
+	var given, offered strings.Builder
+	for _, h := range holdings {
+		given.WriteString(h.policy(h.given))
+		offered.WriteString(h.policy(h.offered))
+	}
+	testenv.Require(t, c.Apply(t.Context(), given.String()))
+	var all holders
+	for _, h := range holdings {
+		h.waitForOffer(t, c, h.given, 2)
+		all = append(all, &holder{holding: h, pod: h.createPod(t, c, h.name, h.given)})
+	}
+	for _, h := range all {
+		testenv.Require(t, c.WaitForPhase(t.Context(), h.pod, corev1.PodRunning))
+		h.id = h.reportedID(t, c)
+		h.file = fileOf(t, c, h.pod)
+	}
+	testenv.Require(t, c.Apply(t.Context(), offered.String()))
+	all.waitForOffers(t, c)
+	return all
+}
+
+func (all holders) waitForOffers(t *testing.T, c *cluster.Cluster) {
+	t.Helper()
+	for _, h := range all {
+		h.waitForOffer(t, c, h.offered, h.allocatable())
+	}
+}
+
+// withoutClaims returns those whose policies the kubelet serves with the plugin alone.
+func (all holders) withoutClaims() holders {
+	return slices.DeleteFunc(slices.Clone(all), func(h *holder) bool { return h.offered == byClaim })
+}
+
+// reportedID waits until NodeDevices lists the holder alone under a device, and returns that device's ID.
 func (h *holder) reportedID(t *testing.T, c *cluster.Cluster) (id string) {
 	t.Helper()
 	testenv.Eventually(t, cluster.Timeout, func() error {
@@ -105,68 +118,115 @@ func (h *holder) reportedID(t *testing.T, c *cluster.Cluster) (id string) {
 		if err := c.Client.Get(t.Context(), client.ObjectKey{Name: cluster.NodeName}, &report); err != nil {
 			return err
 		}
-		for _, resource := range report.Status.Resources {
+		for _, resource := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 			for _, device := range resource.Devices {
-				if device.Healthy && len(device.Holders) == 1 && device.Holders[0].Pod == h.name {
+				if len(device.Holders) == 1 && device.Holders[0].Pod == h.name {
 					id = device.ID
 					return nil
 				}
 			}
 		}
-		return fmt.Errorf("%s does not hold a healthy device alone: %+v", h.name, report.Status)
+		return fmt.Errorf("%s does not hold a device alone: %+v", h.name, report.Status)
 	})
 	return id
 }
 
-// deviceNumber returns the type and the number of a pod's device file.
-func deviceNumber(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) string {
+func (all holders) areReportedUnderTheirIDs(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	out, err := c.Shell(t.Context(), pod, "stat -c '%F %t:%T' "+heldPath)
-	testenv.Require(t, err)
-	return strings.TrimSpace(out)
-}
-
-// restartsWithItsDevice kills the holder's container, and checks the device of the one that takes its place.
-func (h *holder) restartsWithItsDevice(t *testing.T, c *cluster.Cluster) {
-	t.Helper()
-	killed := h.pod.Status.ContainerStatuses[0].ContainerID
-	_, err := c.Exec(t.Context(), "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", strings.TrimPrefix(killed, "containerd://"))
-	testenv.Require(t, err)
-	testenv.Eventually(t, cluster.Timeout, func() error {
-		if err := c.Client.Get(t.Context(), client.ObjectKeyFromObject(h.pod), h.pod); err != nil {
-			return err
+	for _, h := range all {
+		if id := h.reportedID(t, c); id != h.id {
+			t.Errorf("%s is reported to hold %s, and held %s", h.name, id, h.id)
 		}
-		if status := h.pod.Status.ContainerStatuses[0]; status.ContainerID == killed || status.State.Running == nil {
-			return fmt.Errorf("the container of %s has not restarted: %+v", h.name, status)
-		}
-		return nil
-	})
-	if id, number := h.reportedID(t, c), deviceNumber(t, c, h.pod); id != h.id || number != h.number {
-		t.Errorf("%s has the device %s (%s), and had %s (%s)", h.name, id, number, h.id, h.number)
 	}
 }
 
-// keepsItsDeviceToItself has other pods take all the free devices, and then one more pod ask the kubelet directly.
-func (h *holder) keepsItsDeviceToItself(t *testing.T, c *cluster.Cluster) {
+// needNoReplacing fails if the controller has taken a holder for one that `recovery: ReplacePods` would evict.
+func (all holders) needNoReplacing(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	testenv.Require(t, c.WaitForAllocatable(t.Context(), h.resource(), h.devices))
-	var rivals []*corev1.Pod
-	for i := range h.devices {
-		rival := cluster.NewPod(fmt.Sprintf("%s-rival-%d", h.name, i), h.resource())
-		rival.Spec.NodeName = cluster.NodeName
-		rivals = append(rivals, rival)
-		if i == h.devices-1 {
-			testenv.Require(t, c.Client.Create(t.Context(), rival))
-			testenv.Require(t, c.WaitForPhase(t.Context(), rival, corev1.PodFailed))
-			break
-		}
-		testenv.Require(t, c.RunPod(t.Context(), rival))
-		if deviceNumber(t, c, rival) == h.number {
-			t.Errorf("%s was given the device of %s (%s)", rival.Name, h.name, h.number)
+	for _, h := range all {
+		for _, reason := range []string{"DeviceChanged", "DeviceReassigned"} {
+			if hasEvent(t, c, h.pod, reason) {
+				t.Errorf("%s has the Event %s", h.name, reason)
+			}
 		}
 	}
-	for _, rival := range rivals {
-		_, err := c.Kubectl(t.Context(), "delete", "pod", rival.Name)
+}
+
+// restartWithTheirDevices kills the holders' containers, and checks the devices of those that take their place.
+func (all holders) restartWithTheirDevices(t *testing.T, c *cluster.Cluster) {
+	t.Helper()
+	for _, h := range all {
+		id := strings.TrimPrefix(containerOf(h.pod), "containerd://")
+		_, err := c.Exec(t.Context(), "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", id)
 		testenv.Require(t, err)
+	}
+	for _, h := range all {
+		waitForNextContainer(t, c, h.pod)
+		if file := fileOf(t, c, h.pod); file != h.file {
+			t.Errorf("%s has restarted with %v, want %v", h.name, file, h.file)
+		}
+	}
+}
+
+// keepTheirDevicesToThemselves has two more pods ask for each policy's devices. One must get the spare device, and the other none.
+func (all holders) keepTheirDevicesToThemselves(t *testing.T, c *cluster.Cluster, step string) {
+	t.Helper()
+	all.waitForOffers(t, c)
+	rivals := map[*holder][]*corev1.Pod{}
+	for _, h := range all {
+		for i := range 2 {
+			rivals[h] = append(rivals[h], h.createPod(t, c, fmt.Sprintf("%s-%s-%d", h.name, step, i), h.offered))
+		}
+	}
+	var created []*corev1.Pod
+	for _, h := range all {
+		winner := waitForOneToRun(t, c, rivals[h])
+		h.spare = fileOf(t, c, winner)
+		if h.spare.number == h.file.number {
+			t.Fatalf("%s was given the device of %s (%s)", winner.Name, h.name, h.file.number)
+		}
+		if h.given == h.offered && h.spare.mode != h.file.mode {
+			t.Errorf("%s was given %v, and another pod gets %v, with another mode", h.name, h.file, h.spare)
+		}
+		created = append(created, rivals[h]...)
+	}
+	deletePods(t, c, created...)
+}
+
+// followTheirHardware gives each held device that can be replugged the name and number of the spare one.
+func (all holders) followTheirHardware(t *testing.T, m *cluster.Machine) {
+	t.Helper()
+	var swapped holders
+	for _, h := range all {
+		if hardware, ok := h.hardware.(swappable); ok {
+			hardware.swap(m)
+			h.file.number = h.spare.number
+			swapped = append(swapped, h)
+		}
+	}
+	for _, h := range swapped {
+		// The spare device has the running container's number, and is unhealthy until that container has ended.
+		testenv.Eventually(t, cluster.Timeout, func() error {
+			if !hasEvent(t, m.Cluster, h.pod, "DeviceReassigned") {
+				return fmt.Errorf("%s has not been told that its device's number has passed on", h.name)
+			}
+			return nil
+		})
+		h.waitForOffer(t, m.Cluster, h.offered, h.allocatable()-1)
+	}
+	swapped.restartWithTheirDevices(t, m.Cluster)
+	swapped.keepTheirDevicesToThemselves(t, m.Cluster, "swapped")
+}
+
+// freeTheirDevices deletes the holders. The kubelet needs the plugin to let go of a claim.
+func (all holders) freeTheirDevices(t *testing.T, c *cluster.Cluster) {
+	t.Helper()
+	var held []*corev1.Pod
+	for _, h := range all {
+		held = append(held, h.pod)
+	}
+	deletePods(t, c, held...)
+	for _, h := range all {
+		h.waitForOffer(t, c, h.offered, 2)
 	}
 }

@@ -2,7 +2,6 @@ package compat
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +20,7 @@ var (
 		"import nfd -f $RELEASE/controller/cli/testdata/import/nfd.yaml",
 		"import nfd --rules -f $RELEASE/controller/cli/testdata/import/nfd.yaml",
 	}
-	// TestUpgradeAndRollback runs these on its cluster.
+	// The upgrade from the last release runs these on its cluster.
 	clusterCommands = []string{
 		"autoscaler",
 		"devices",
@@ -39,7 +38,7 @@ var (
 )
 
 // compareOutput runs both versions of a program on the same input, and compares their JSON and their exit codes.
-func compareOutput(t *testing.T, program, line string, more ...string) {
+func compareOutput(t *testing.T, program, line string, more ...string) breaks {
 	t.Helper()
 	release, working := trees(t)
 	run := func(tr tree) (printed any, exitCode int) {
@@ -58,10 +57,12 @@ func compareOutput(t *testing.T, program, line string, more ...string) {
 	}
 	old, oldCode := run(release)
 	now, nowCode := run(working)
-	compareJSON(fmt.Sprintf("%s %s: ", program, line), old, now).report(t)
+	command := program + " " + line
+	b := compareJSON(command+": ", old, now)
 	if oldCode != nowCode {
-		t.Errorf("%s %s: the exit code was %d, and is %d", program, line, oldCode, nowCode)
+		b.add(command, "the exit code was %d, and is %d", oldCode, nowCode)
 	}
+	return b
 }
 
 func TestScanJSON(t *testing.T) {
@@ -69,15 +70,15 @@ func TestScanJSON(t *testing.T) {
 		"Raspberry Pi": fakehost.RaspberryPi(t), "mini PC": fakehost.MiniPC(t), "server": fakehost.Server(t, 2),
 	} {
 		t.Run(name, func(t *testing.T) {
-			compareOutput(t, "nodefit-plugin", "scan --policies $RELEASE/deployment/examples", "--host-root="+host.Root)
-			compareOutput(t, "nodefit-plugin", "scan --policies testdata/faulty.yaml", "--host-root="+host.Root)
+			compareOutput(t, "nodefit-plugin", "scan --policies $RELEASE/deployment/examples", "--host-root="+host.Root).report(t)
+			compareOutput(t, "nodefit-plugin", "scan --policies testdata/faulty.yaml", "--host-root="+host.Root).report(t)
 		})
 	}
 }
 
 func TestOfflineJSON(t *testing.T) {
 	for _, line := range offlineCommands {
-		compareOutput(t, "kubectl-nodefit", line)
+		compareOutput(t, "kubectl-nodefit", line).report(t)
 	}
 }
 

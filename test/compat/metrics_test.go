@@ -17,26 +17,29 @@ import (
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-// releasedMetrics scrapes the release once it serves all that its manual lists, so that no metric escapes the comparison.
-func releasedMetrics(t *testing.T, c *cluster.Cluster, release tree) (served offer) {
+// releasedMetrics returns the metrics that the release's manual lists, once it serves them all.
+func releasedMetrics(t *testing.T, c *cluster.Cluster, release tree) offer {
 	t.Helper()
-	documented := regexp.MustCompile("(?m)^\\| `(nodefit_\\w+)` \\|").FindAllStringSubmatch(read(t, release.path("docs/metrics.md")), -1)
-	testenv.Eventually(t, cluster.Timeout, func() (err error) {
-		served, err = scrape(t, c)
+	rows := regexp.MustCompile("(?m)^\\| `(nodefit_\\w+)` \\|").FindAllStringSubmatch(read(t, release.path("docs/metrics.md")), -1)
+	listed := offer{}
+	testenv.Eventually(t, cluster.Timeout, func() error {
+		served, err := scrape(t, c)
 		if err != nil {
 			return err
 		}
-		for _, row := range documented {
-			if served["node "+row[1]] == "" && served["controller "+row[1]] == "" {
-				return fmt.Errorf("the release does not serve %s", row[1])
+		for _, row := range rows {
+			name := row[1]
+			if served[name] == "" {
+				return fmt.Errorf("the release does not serve %s", name)
 			}
+			listed[name] = served[name]
 		}
 		return nil
 	})
-	return served
+	return listed
 }
 
-// scrape returns the type and label names of nodefit's metrics, by component and name.
+// scrape returns the component, type and label names of each metric.
 func scrape(t *testing.T, c *cluster.Cluster) (offer, error) {
 	t.Helper()
 	served := offer{}
@@ -57,9 +60,7 @@ func scrape(t *testing.T, c *cluster.Cluster) (offer, error) {
 					labels.Insert(label.GetName())
 				}
 			}
-			if strings.HasPrefix(name, "nodefit_") {
-				served[pod.Labels["app.kubernetes.io/component"]+" "+name] = fmt.Sprint(family.GetType(), sets.List(labels))
-			}
+			served[name] = fmt.Sprintf("%s %v %v", pod.Labels["app.kubernetes.io/component"], family.GetType(), sets.List(labels))
 		}
 	}
 	return served, nil
@@ -81,9 +82,9 @@ func compareMetrics(t *testing.T, c *cluster.Cluster, released offer) {
 	t.Helper()
 	testenv.Eventually(t, cluster.Timeout, func() error {
 		served, err := scrape(t, c)
-		if b := compareOffers(released, served); err == nil && len(b) > 0 {
-			return fmt.Errorf("metrics have changed:\n%s", strings.Join(b, "\n"))
+		if err != nil {
+			return err
 		}
-		return err
+		return compareOffers(released, served).err()
 	})
 }

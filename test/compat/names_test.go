@@ -20,20 +20,28 @@ func TestLabelAndAnnotationNamesInTheSource(t *testing.T) {
 	release, working := trees(t)
 	key := regexp.MustCompile(`^([a-z.]*(?:nodefit\.io|node\.kubernetes\.io)/[\w.-]*)$`)
 	shipped := []string{"api", "controller", "internal", "plugin"}
-	compareOffers(literals(t, release, key, shipped...), literals(t, working, key, shipped...)).report(t)
+	names, manual := literals(t, release, key, shipped...), release.manual(t)
+	for name := range names {
+		if !strings.Contains(manual, name) {
+			delete(names, name)
+		}
+	}
+	compareOffers(names, literals(t, working, key, shipped...)).report(t)
 }
 
 func TestJSONFieldNamesInTheSource(t *testing.T) {
 	release, working := trees(t)
 	tag := regexp.MustCompile(`(json:"\w+)`)
-	printed := literals(t, release, tag, "controller/cli", "plugin/internal/scan",
-		"controller/internal/autoscale", "controller/internal/doctor", "controller/internal/explain",
-		"controller/internal/forecast", "controller/internal/propose", "controller/internal/validate")
-	compareOffers(printed, literals(t, working, tag, "controller/cli", "plugin/internal/scan")).report(t)
+	// The CLI's other packages decode what other tools have written.
+	printers := []string{"controller/cli/*.go", "plugin/internal/scan"}
+	for _, name := range []string{"autoscale", "doctor", "explain", "forecast", "propose", "validate"} {
+		printers = append(printers, "controller/cli/internal/"+name)
+	}
+	compareOffers(literals(t, release, tag, printers...), literals(t, working, tag, "controller/cli", "plugin/internal/scan")).report(t)
 }
 
-// literals returns what a pattern's group matches in the string literals below some directories, leaving out tests.
-func literals(t *testing.T, tr tree, pattern *regexp.Regexp, dirs ...string) offer {
+// literals returns what a pattern's group matches in the string literals in or below the paths that match some globs, leaving out tests.
+func literals(t *testing.T, tr tree, pattern *regexp.Regexp, globs ...string) offer {
 	t.Helper()
 	found := offer{}
 	visit := func(path string, _ fs.DirEntry, err error) error {
@@ -54,8 +62,10 @@ func literals(t *testing.T, tr tree, pattern *regexp.Regexp, dirs ...string) off
 		}
 		return nil
 	}
-	for _, dir := range dirs {
-		testenv.Require(t, filepath.WalkDir(tr.path(dir), visit))
+	for _, glob := range globs {
+		for _, path := range tr.glob(t, glob) {
+			testenv.Require(t, filepath.WalkDir(path, visit))
+		}
 	}
 	return found
 }

@@ -2,7 +2,6 @@ package compat
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -54,6 +53,9 @@ func nodeKeys(node *corev1.Node) offer {
 	for name, amount := range node.Status.Capacity {
 		keys["capacity "+string(name)] = amount.String()
 	}
+	// The test itself takes these away.
+	delete(keys, "label "+nodePodLabel)
+	delete(keys, "capacity "+formerResource)
 	return keys
 }
 
@@ -63,10 +65,7 @@ func (w *nodeWatch) checkNow(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
-	if b := compareOffers(w.released, nodeKeys(node)); len(b) > 0 {
-		return errors.New(strings.Join(b, "\n"))
-	}
-	return nil
+	return compareOffers(w.released, nodeKeys(node)).err()
 }
 
 // checkUntilLabel checks each version of the Node, up to the first that has a label.
@@ -86,8 +85,8 @@ func (w *nodeWatch) checkUntilLabel(t *testing.T, label string) {
 			if !last {
 				w.ignoreExtraDevices(node, keys)
 			}
-			if b := compareOffers(w.released, keys); len(b) > 0 {
-				t.Fatalf("at version %s of the Node:\n%s", node.ResourceVersion, strings.Join(b, "\n"))
+			if err := compareOffers(w.released, keys).err(); err != nil {
+				t.Fatalf("at version %s of the Node:\n%v", node.ResourceVersion, err)
 			}
 			if last {
 				return
@@ -96,8 +95,8 @@ func (w *nodeWatch) checkUntilLabel(t *testing.T, label string) {
 	}
 }
 
-// ignoreExtraDevices lets a capacity grow by unhealthy devices. Until the release's plugin has learnt who holds what,
-// it lists every ID in its ledger, and after a rollback some of those are IDs that it would not issue.
+// ignoreExtraDevices lets a capacity grow by unhealthy devices. Until a plugin has learnt who holds what, it may list
+// a device both under the ID that the release gave it and under a new one.
 func (w *nodeWatch) ignoreExtraDevices(node *corev1.Node, keys offer) {
 	for name, capacity := range node.Status.Capacity {
 		key, allocatable := "capacity "+string(name), node.Status.Allocatable[name]

@@ -2,10 +2,10 @@ package compat
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,42 +15,54 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// releaseCommit is the last release, 0.1.0.
-const releaseCommit = "058956ab73f25366e657441d2da7714f3c734934"
+// A release is a version that users may run.
+type release struct{ version, commit string }
+
+var (
+	firstRelease = release{"0.1.0", "058956ab73f25366e657441d2da7714f3c734934"}
+	// lastRelease is the one whose manual the working tree is held to.
+	lastRelease = release{"0.2.0", "27e64840c3a4b9d7da2e0fee6eb1dd451eaea5d6"}
+)
 
 const chartDir = "deployment/helm/nodefit"
 
 // A tree is the directory of one version's source.
 type tree string
 
-// trees returns the source of the release, and the working tree.
-func trees(t *testing.T) (release, working tree) {
+// trees returns the source of the last release, and the working tree.
+func trees(t *testing.T) (released, working tree) {
+	t.Helper()
+	return lastRelease.tree(t), workingTree(t)
+}
+
+func workingTree(t *testing.T) tree {
 	t.Helper()
 	root, err := testenv.Path()
 	testenv.Require(t, err)
-	dir, err := unpackRelease()
-	testenv.Require(t, err)
-	return tree(dir), tree(root)
+	return tree(root)
 }
 
-// unpackRelease takes the release from git. Its directory stays the same between runs, so that Go's build cache applies.
-var unpackRelease = sync.OnceValues(func() (string, error) {
-	root, err := testenv.Path()
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(root, ".cache", "release-"+releaseCommit[:7])
+// unpacking keeps two tests from unpacking a release at once.
+var unpacking sync.Mutex
+
+// tree takes the release from git. Its directory stays the same between runs, so that Go's build cache applies.
+func (r release) tree(t *testing.T) tree {
+	t.Helper()
+	unpacking.Lock()
+	defer unpacking.Unlock()
+	working := workingTree(t)
+	dir := working.path(".cache", "release-"+r.commit[:7])
 	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
+		return tree(dir)
 	}
 	const script = `mkdir -p "$1.$$" && git archive "$0" | tar -x -C "$1.$$" && mv -T "$1.$$" "$1"`
-	cmd := exec.Command("bash", "-o", "pipefail", "-c", script, releaseCommit, dir)
-	cmd.Dir = root
+	cmd := exec.CommandContext(t.Context(), "bash", "-o", "pipefail", "-c", script, r.commit, dir)
+	cmd.Dir = string(working)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("take the release from git, which needs the whole history: %w\n%s", err, out)
+		t.Fatalf("take %s from git, which needs the whole history: %v\n%s", r.version, err, out)
 	}
-	return dir, nil
-})
+	return tree(dir)
+}
 
 func (tr tree) path(elem ...string) string { return filepath.Join(string(tr), filepath.Join(elem...)) }
 
@@ -62,6 +74,19 @@ func (tr tree) glob(t *testing.T, pattern string) []string {
 		t.Fatalf("no file matches %s: %v", tr.path(pattern), err)
 	}
 	return files
+}
+
+// manual returns the text of the pages that are written for users, without those that are named.
+func (tr tree) manual(t *testing.T, without ...string) string {
+	t.Helper()
+	without = append(without, "architecture.md", "contributing.md")
+	pages := []string{read(t, tr.path("README.md"))}
+	for _, page := range tr.glob(t, "docs/*.md") {
+		if !slices.Contains(without, filepath.Base(page)) {
+			pages = append(pages, read(t, page))
+		}
+	}
+	return strings.Join(pages, "\n")
 }
 
 // command returns a command of one of the tree's programs. It gets none of the user's environment, which could change

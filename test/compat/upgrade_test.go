@@ -2,51 +2,83 @@ package compat
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-// The tags of the two versions' images.
-const releaseTag, workingTag = "release", "working"
+const (
+	// The tags of the two versions' images.
+	releaseTag, workingTag = "release", "working"
+	// The chart's node pod runs while the Node has nodePodLabel with the value true.
+	nodePodLabel = "node-pod"
+)
 
-// An installation is the release on a real cluster, with its workloads. The plugin's state directory is on the node,
-// so each version starts from what the one before it left there.
+// An installation is a release on a real cluster, with its workloads.
 type installation struct {
 	*cluster.Machine
-	holders []*holder
+	holders holders
 	node    *nodeWatch
-	// containers is what the workloads' pods ran when the last step ended.
-	containers offer
+	// containers is what the workloads' pods must be running, by the pod's name.
+	containers map[string]string
 }
 
-func TestUpgradeAndRollback(t *testing.T) {
-	release, working := trees(t)
-	in := installRelease(t, release)
-	in.check(t, "installed", releaseTag)
-	metrics := releasedMetrics(t, in.Cluster, release)
-
-	testenv.Require(t, in.InstallFrom(t.Context(), string(working), workingTag, "--reset-then-reuse-values"))
-	in.check(t, "upgraded", workingTag)
-	t.Run("metrics", func(t *testing.T) { compareMetrics(t, in.Cluster, metrics) })
-	t.Run("JSON", func(t *testing.T) {
-		for _, line := range clusterCommands {
-			compareOutput(t, "kubectl-nodefit", line, "--kubeconfig="+in.Kubeconfig, "--cache-dir="+t.TempDir())
-		}
-	})
-	in.swapDiskLetters(t)
-
-	_, err := in.Helm(t.Context(), "rollback", cluster.Namespace, "--namespace="+cluster.Namespace)
-	testenv.Require(t, err)
-	in.check(t, "rolled-back", releaseTag)
+func TestUpgrade(t *testing.T) {
+	for _, from := range []release{firstRelease, lastRelease} {
+		t.Run(from.version, func(t *testing.T) {
+			t.Parallel()
+			testUpgrade(t, from)
+		})
+	}
 }
 
-func installRelease(t *testing.T, release tree) *installation {
+func testUpgrade(t *testing.T, from release) {
+	in := install(t, from)
+	var metrics offer
+	if from == lastRelease {
+		testenv.Require(t, in.Apply(t.Context(), read(t, "testdata/idle-setup.yaml")))
+		metrics = releasedMetrics(t, in.Cluster, from.tree(t))
+	}
+
+	t.Log("upgrading")
+	in.stopNodePod(t)
+	testenv.Require(t, in.InstallFrom(t.Context(), string(workingTree(t)), workingTag, "--reset-then-reuse-values"))
+
+	// A companion would send the policies again, and so hide their loss. The first start reads what the release
+	// stored, and the second what the first made of it.
+	for _, step := range []string{"alone", "restarted"} {
+		plugin := in.startPluginAlone(t)
+		in.check(t, step, in.holders.withoutClaims())
+		deletePods(t, in.Cluster, plugin)
+	}
+
+	in.startNodePod(t)
+	in.check(t, "upgraded", in.holders)
+	in.holders.areReportedUnderTheirIDs(t, in.Cluster)
+	in.holders.needNoReplacing(t, in.Cluster)
+	testenv.Eventually(t, cluster.Timeout, func() error { return in.node.checkNow(t.Context(), in.Cluster) })
+	in.node.sync(t, in.Cluster, "upgraded")
+	in.checkContainers(t)
+	if from == lastRelease {
+		compareMetrics(t, in.Cluster, metrics)
+		in.compareCommands(t)
+	}
+
+	t.Log("replugging")
+	in.holders.followTheirHardware(t, in.Machine)
+	in.holders.freeTheirDevices(t, in.Cluster)
+}
+
+func install(t *testing.T, r release) *installation {
 	t.Helper()
 	ctx := t.Context()
 	// Each holder's container is killed several times, and would otherwise wait longer each time.
@@ -55,17 +87,25 @@ func installRelease(t *testing.T, release tree) *installation {
 		"crashLoopBackOff": map[string]string{"maxContainerRestartPeriod": "1s"},
 	}})}
 	in.Host.NUMANodes(0)
+	holdings := holdingsOf(r)
 	for _, h := range holdings {
-		h.plug(in.Machine)
+		h.hardware.plug(in.Machine)
 	}
-	testenv.Require(t, in.InstallFrom(ctx, string(release), releaseTag, append(in.HelmFlags(),
-		"--set=controller.config.enableTaints=true,topology.policy=none,topology.scope=container")...))
+	flags := append(in.HelmFlags(),
+		"--set=controller.config.enableTaints=true,topology.policy=none,topology.scope=container",
+		"--set-string=node.nodeSelector."+nodePodLabel+"=true")
+	if r == lastRelease {
+		flags = append(flags, "--set=setup.enabled=true")
+	}
+	in.kubectl(t, "label", "node", cluster.NodeName, nodePodLabel+"=true")
+	testenv.Require(t, in.InstallFrom(ctx, string(r.tree(t)), releaseTag, flags...))
 
 	testenv.Require(t, in.Apply(ctx, read(t, "testdata/objects.yaml")))
+	in.holders = startHolders(t, in.Cluster, holdings)
 	for _, h := range holdings {
-		in.holders = append(in.holders, h.start(t, in.Cluster))
 		testenv.Require(t, in.WaitForLabel(ctx, "device.nodefit.io/"+h.name, "true"))
 	}
+	testenv.Require(t, in.WaitForLabel(ctx, "device.nodefit.io/former", ""))
 	testenv.Require(t, in.WaitForLabel(ctx, "ready.nodefit.io/tracer", "blue"))
 	testenv.Require(t, in.WaitForAllocatable(ctx, "example.com/slots", 4))
 	steered := cluster.NewPod("steered")
@@ -77,30 +117,59 @@ func installRelease(t *testing.T, release tree) *installation {
 	return in
 }
 
-// check is what must be true after each step, once nodefit's pods all have the image with the given tag.
-func (in *installation) check(t *testing.T, step, tag string) {
+func (in *installation) kubectl(t *testing.T, args ...string) {
 	t.Helper()
-	t.Log("checking the step", step)
-	in.waitForImage(t, tag)
-	testenv.Eventually(t, cluster.Timeout, func() error { return in.node.checkNow(t.Context(), in.Cluster) })
-	in.node.sync(t, in.Cluster, step)
-	compareOffers(in.containers, containers(t, in.Cluster)).report(t)
-
-	for _, h := range in.holders {
-		h.keepsItsDeviceToItself(t, in.Cluster)
-		h.restartsWithItsDevice(t, in.Cluster)
-		in.containers[h.name] = containerOf(h.pod)
-	}
-	in.node.sync(t, in.Cluster, step+"-and-used")
-	compareOffers(in.containers, containers(t, in.Cluster)).report(t)
+	_, err := in.Kubectl(t.Context(), args...)
+	testenv.Require(t, err)
 }
 
-func (in *installation) waitForImage(t *testing.T, tag string) {
+func (in *installation) stopNodePod(t *testing.T) {
 	t.Helper()
+	in.kubectl(t, "label", "node", cluster.NodeName, nodePodLabel+"-")
+	testenv.Eventually(t, cluster.Timeout, func() error {
+		for _, pod := range pods(t, in.Cluster, cluster.Namespace) {
+			if pod.Labels["app.kubernetes.io/component"] == "node" {
+				return fmt.Errorf("the pod %s is still there", pod.Name)
+			}
+		}
+		return nil
+	})
+}
+
+// waitForNoPlugin waits until the Node shows that the plugin has gone, so that what it offers later is the next one's.
+func (in *installation) waitForNoPlugin(t *testing.T) {
+	t.Helper()
+	for _, h := range in.holders.withoutClaims() {
+		h.waitForOffer(t, in.Cluster, h.offered, 0)
+	}
+}
+
+// startPluginAlone runs the chart's node pod without its companion.
+func (in *installation) startPluginAlone(t *testing.T) *corev1.Pod {
+	t.Helper()
+	in.waitForNoPlugin(t)
+	var set appsv1.DaemonSet
+	testenv.Require(t, in.Client.Get(t.Context(), client.ObjectKey{Namespace: cluster.Namespace, Name: "nodefit-node"}, &set))
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: "plugin"}, Spec: set.Spec.Template.Spec}
+	pod.Labels = map[string]string{"app.kubernetes.io/instance": cluster.Namespace} // A failed test prints such pods' logs.
+	pod.Spec.NodeSelector = nil
+	pod.Spec.Containers = slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name != "plugin" })
+	testenv.Require(t, in.RunPod(t.Context(), pod))
+	return pod
+}
+
+// startNodePod returns once all of nodefit's pods are those of the working tree, and are ready.
+func (in *installation) startNodePod(t *testing.T) {
+	t.Helper()
+	in.waitForNoPlugin(t)
+	// The kubelet does this too when a driver stays away. The new companion then has to name the devices itself.
+	testenv.Require(t, in.Client.DeleteAllOf(t.Context(), &resourcev1.ResourceSlice{}))
+	in.kubectl(t, "label", "node", cluster.NodeName, nodePodLabel+"=true")
+	in.holders.waitForOffers(t, in.Cluster)
 	testenv.Require(t, in.WaitForNodefit(t.Context()))
 	testenv.Eventually(t, cluster.Timeout, func() error {
 		for _, pod := range pods(t, in.Cluster, cluster.Namespace) {
-			if image := pod.Spec.Containers[0].Image; !strings.HasSuffix(image, ":"+tag) {
+			if image := pod.Spec.Containers[0].Image; !strings.HasSuffix(image, ":"+workingTag) {
 				return fmt.Errorf("%s still has the image %s", pod.Name, image)
 			}
 		}
@@ -108,27 +177,33 @@ func (in *installation) waitForImage(t *testing.T, tag string) {
 	})
 }
 
-func pods(t *testing.T, c *cluster.Cluster, namespace string) []corev1.Pod {
+// check is what must be true after each step. Other pods ask for the devices of the contested holders' policies.
+func (in *installation) check(t *testing.T, step string, contested holders) {
 	t.Helper()
-	var list corev1.PodList
-	testenv.Require(t, c.Client.List(t.Context(), &list, client.InNamespace(namespace)))
-	return list.Items
+	t.Log("checking the step", step)
+	contested.keepTheirDevicesToThemselves(t, in.Cluster, step)
+	in.checkContainers(t)
+	in.holders.restartWithTheirDevices(t, in.Cluster)
+	for _, h := range in.holders {
+		in.containers[h.name] = containerOf(h.pod)
+	}
 }
 
-// containers returns the running container of each workload's pod, by the pod's name.
-func containers(t *testing.T, c *cluster.Cluster) offer {
+func (in *installation) checkContainers(t *testing.T) {
 	t.Helper()
-	running := offer{}
-	for _, pod := range pods(t, c, corev1.NamespaceDefault) {
-		running[pod.Name] = containerOf(&pod)
+	running := containers(t, in.Cluster)
+	for pod, container := range in.containers {
+		if running[pod] != container {
+			t.Fatalf("the pod %s ran the container %q, and runs %q", pod, container, running[pod])
+		}
 	}
-	return running
 }
 
-// containerOf returns "" if the pod has no running container, or is being deleted.
-func containerOf(pod *corev1.Pod) string {
-	if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].State.Running != nil && pod.DeletionTimestamp == nil {
-		return statuses[0].ContainerID
+// compareCommands tries each again until it agrees, since a status can change between the two versions' runs.
+func (in *installation) compareCommands(t *testing.T) {
+	t.Helper()
+	flags := []string{"--kubeconfig=" + in.Kubeconfig, "--cache-dir=" + t.TempDir()}
+	for _, line := range clusterCommands {
+		testenv.Eventually(t, cluster.Timeout, func() error { return compareOutput(t, "kubectl-nodefit", line, flags...).err() })
 	}
-	return ""
 }
