@@ -12,9 +12,9 @@ import (
 // are not errors, and are returned.
 func (d *Document) DecodeForeign(into any) (unknown []*Error, err error) {
 	d.texts = map[string]*yaml.Node{}
-	dec := decoder{document: d, foreign: true}
-	err = dec.run(into)
-	return dec.unknown, err
+	c := converter{walker: walker{document: d}, foreign: true}
+	err = c.decode(into)
+	return c.unknown, err
 }
 
 // HasKey reports whether the top of a document has a key, in any case.

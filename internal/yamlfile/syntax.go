@@ -25,33 +25,10 @@ func normalize(data []byte) []byte {
 	})
 }
 
-func syntaxError(file string, data []byte, err error) error {
+func syntaxError(file string, err error) error {
 	reason, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
 	if _, scanErr := fmt.Sscanf(reason, "line %d:", &line); scanErr == nil {
 		_, reason, _ = strings.Cut(reason, ": ")
 	}
-	return &Error{File: file, Line: line, Reason: "is not valid YAML: " + reason + likelyCause(string(data), line)}
-}
-
-// likelyCause looks for a common mistake in pasted text. It searches the lines around near,
-// because the parser reports a line close to the mistake.
-func likelyCause(text string, near int) string {
-	n := 0
-	for line := range strings.Lines(text) {
-		n++
-		if n < near-2 || n > near+1 {
-			continue
-		}
-		switch rest := strings.TrimLeft(line, " "); {
-		case strings.HasPrefix(rest, "```"):
-			return "; remove the Markdown fence"
-		case strings.HasPrefix(strings.TrimSpace(rest), "//"):
-			return "; a comment starts with #, not //"
-		case strings.Contains(line, ":\u00a0") || strings.HasPrefix(rest, "\u00a0"):
-			return "; replace the no-break space with a plain one"
-		case strings.HasPrefix(rest, "\t") && !strings.HasPrefix(text, "{"):
-			return "; indent with spaces, not tabs"
-		}
-	}
-	return ""
+	return &Error{File: file, Line: line, Reason: "is not valid YAML: " + reason}
 }

@@ -2,16 +2,24 @@ package yamlfile
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxDepth  = 64
+	maxErrors = 20
 )
 
 // Tree returns a copy of the document's nodes, with aliases and merge keys expanded. It is for
 // content whose shape no Go type describes, such as another chart's values.
 func (d *Document) Tree() (*yaml.Node, error) {
-	dec := decoder{document: d}
-	tree := dec.expand("", d.root)
-	return tree, errors.Join(dec.errs...)
+	w := walker{document: d}
+	tree := w.expand("", d.root)
+	return tree, errors.Join(w.errs...)
 }
 
 // Part returns a node of the document's [Document.Tree] as a document, in which fields are named from that node.
@@ -22,22 +30,109 @@ func (d *Document) Part(node *yaml.Node) *Document {
 // IsList reports whether the top of a document is a list.
 func (d *Document) IsList() bool { return followAlias(d.root).Kind == yaml.SequenceNode }
 
-func (d *decoder) expand(field string, node *yaml.Node) *yaml.Node {
+// A walker visits lists and mappings within the limits, and collects the faults. The YAML library's own walk
+// takes time and memory quadratic in the number of keys.
+type walker struct {
+	document *Document
+	errs     []error
+	depth    int
+	stopped  bool
+}
+
+func (w *walker) refuse(field string, node *yaml.Node, reason string) {
+	if !w.stopped {
+		w.errs = append(w.errs, &Error{File: w.document.file, Line: node.Line, Field: field, Reason: reason})
+	}
+	w.stopped = w.stopped || len(w.errs) == maxErrors
+}
+
+func (w *walker) mismatch(field string, node *yaml.Node, want string) {
+	got := fmt.Sprintf("%.64q", node.Value)
+	switch {
+	case node.Kind == yaml.MappingNode:
+		got = "a mapping"
+	case node.Kind == yaml.SequenceNode:
+		got = "a list"
+	case node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
+		got = "the quoted text " + got
+	}
+	w.refuse(field, node, "must be "+want+", not "+got)
+}
+
+// descend goes down one level, and returns the function that goes back up.
+func (w *walker) descend(field string, node *yaml.Node) (ascend func()) {
+	w.depth++
+	if w.depth > maxDepth {
+		w.refuse(field, node, fmt.Sprintf("is nested more than %d levels deep", maxDepth))
+		w.stopped = true
+	}
+	return func() { w.depth-- }
+}
+
+// items visits the items of a list.
+func (w *walker) items(field string, node *yaml.Node, visit func(field string, item *yaml.Node)) {
+	if node.Kind != yaml.SequenceNode {
+		w.mismatch(field, node, "a list")
+		return
+	}
+	defer w.descend(field, node)()
+	for i := 0; i < len(node.Content) && !w.stopped; i++ {
+		visit(field+"["+strconv.Itoa(i)+"]", node.Content[i])
+	}
+}
+
+// pairs visits the keys of a mapping that are not yet taken: its own, then those
+// that it merges in with <<.
+func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, visit func(field string, key, value *yaml.Node)) {
+	if node.Kind != yaml.MappingNode {
+		w.mismatch(field, node, "a mapping")
+		return
+	}
+	defer w.descend(field, node)()
+	var merged []*yaml.Node
+	own := map[string]bool{}
+	for i := 0; i+1 < len(node.Content) && !w.stopped; i += 2 {
+		key, value := followAlias(node.Content[i]), followAlias(node.Content[i+1])
+		switch path := join(field, key.Value); {
+		case key.Kind != yaml.ScalarNode:
+			w.mismatch(field, key, "keyed by text")
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case own[key.Value]:
+			w.refuse(path, key, "is given twice")
+		case !taken[key.Value]:
+			own[key.Value], taken[key.Value] = true, true
+			visit(path, key, value)
+		}
+	}
+	for _, base := range merged {
+		w.pairs(field, followAlias(base), taken, visit)
+	}
+}
+
+func (w *walker) expand(field string, node *yaml.Node) *yaml.Node {
 	node = followAlias(node)
 	copied := *node
 	copied.Content = nil
-	if !d.enter(field, node) {
-		return &copied
-	}
-	defer d.leave()
-	if node.Kind == yaml.MappingNode {
-		d.pairs(field, node, map[string]bool{}, func(field string, key, value *yaml.Node) {
-			copied.Content = append(copied.Content, new(*key), d.expand(field, value))
+	switch node.Kind {
+	case yaml.MappingNode:
+		w.pairs(field, node, map[string]bool{}, func(field string, key, value *yaml.Node) {
+			copied.Content = append(copied.Content, new(*key), w.expand(field, value))
 		})
-		return &copied
-	}
-	for _, item := range node.Content {
-		copied.Content = append(copied.Content, d.expand(field, item))
+	case yaml.SequenceNode:
+		w.items(field, node, func(field string, item *yaml.Node) {
+			copied.Content = append(copied.Content, w.expand(field, item))
+		})
+	default: // A scalar holds nothing.
 	}
 	return &copied
+}
+
+// join appends a key to a field path, escaped so that it stays text on a terminal.
+func join(field, key string) string {
+	const longest = 320 // more than any label key
+	quoted := strconv.Quote(key[:min(len(key), longest)])
+	return strings.TrimPrefix(field+"."+quoted[1:len(quoted)-1], ".")
 }

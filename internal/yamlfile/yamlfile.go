@@ -105,7 +105,7 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 			b.used = size{b.used.values + expanded.values, b.used.bytes + max(expanded.bytes, len(data))}
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxError(name, data, err)
+			return nil, syntaxError(name, err)
 		}
 		expanded.add(node.Content[0], b.values)
 		if err := b.check(name, expanded); err != nil {

@@ -85,6 +85,7 @@ func TestRefusalsNameThePlaceAndTheCause(t *testing.T) {
 		"kind: a\n\nkind: b":          "f.yaml:3: kind: is given twice",
 		"- a":                         "f.yaml:1: must be a mapping, not a list",
 		"kind: a\n\tids: []":          "f.yaml:2: is not valid YAML",
+		"```yaml\nkind: a\n```\n":     "f.yaml: is not valid YAML",
 		"&a {parts: [*a]}":            "expands to more than",
 		"when: {a: 1, a: 2}":          "f.yaml:1: when.a: is given twice",
 		strings.Repeat("{parts: [", 33) + strings.Repeat("]}", 33): "is nested more than 64 levels deep",

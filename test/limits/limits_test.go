@@ -108,7 +108,7 @@ func TestSettingsThatPassTheParser(t *testing.T) {
 	for name, c := range map[string]struct{ value, want string }{
 		"one key many times": {"{" + strings.Repeat("a,", 20_000) + "}", "core.sleepInterval.a: is given twice"},
 		"many keys":          {"{" + numbered(24_000, "k#,") + "}", "core.sleepInterval: must be a duration"},
-		"nesting":            {strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "core.sleepInterval: is nested more than 64 levels deep"},
+		"nesting":            {strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "core.sleepInterval" + strings.Repeat("[0]", 62) + ": is nested more than 64 levels deep"},
 		"just within":        {"{" + strings.Repeat("a,", 49_990) + "}", "expands to more than the limit of 50000 values"},
 	} {
 		t.Run(name, func(t *testing.T) {

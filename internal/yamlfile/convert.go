@@ -1,0 +1,217 @@
+package yamlfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefit/nodefit/internal/suggest"
+)
+
+// Ignored is the type of a field that may hold anything, and is not read.
+type Ignored struct{}
+
+// Decode fills the value that into points at, as [json.Unmarshal] does. What the
+// document leaves out or sets to null keeps its value. The error joins an
+// [Error] for each fault, and the fields without one are filled all the same.
+func (d *Document) Decode(into any) error {
+	return (&converter{walker: walker{document: d}}).decode(into)
+}
+
+// A converter turns a document into JSON. It follows the Go type that the JSON is for, since only that tells whether 0042
+// is text, and leaves out what does not fit the type, since encoding/json would not say where it is.
+type converter struct {
+	walker
+	foreign bool // see [Document.DecodeForeign]
+	unknown []*Error
+}
+
+func (c *converter) decode(into any) error {
+	c.document.lines, c.document.unquoted = map[string]int{}, nil
+	root := c.document.root
+	if err := throughJSON(c.value("", root, reflect.TypeOf(into)), into); err != nil && len(c.errs) == 0 {
+		c.refuse("", root, err.Error())
+	}
+	return errors.Join(c.errs...)
+}
+
+func throughJSON(value, into any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+// value returns the JSON value of a node, or nil if it is null or is refused.
+func (c *converter) value(field string, node *yaml.Node, t reflect.Type) any {
+	node = followAlias(node)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch {
+	case isNull(node):
+		return nil
+	case t == reflect.TypeFor[Ignored]():
+		return Ignored{}
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		return c.custom(field, node, t)
+	case t.Kind() == reflect.Interface && node.Kind == yaml.MappingNode:
+		return c.object(field, node, reflect.TypeFor[map[string]any]())
+	case t.Kind() == reflect.Interface && node.Kind == yaml.SequenceNode:
+		return c.list(field, node, t)
+	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
+		return c.object(field, node, t)
+	case t.Kind() == reflect.Slice:
+		return c.list(field, node, t.Elem())
+	}
+	return c.scalar(field, node, t)
+}
+
+// custom lets a type with its own unmarshalling, such as a duration or a quantity, judge a value.
+func (c *converter) custom(field string, node *yaml.Node, t reflect.Type) any {
+	faults := len(c.errs)
+	value := c.value(field, node, reflect.TypeFor[any]())
+	if len(c.errs) > faults {
+		return nil
+	}
+	if err := throughJSON(value, reflect.New(t).Interface()); err != nil {
+		c.refuse(field, node, err.Error())
+		return nil
+	}
+	return value
+}
+
+func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
+	plain := node.Kind == yaml.ScalarNode && node.Style == 0
+	switch {
+	case t.Kind() == reflect.String:
+		if node.Kind == yaml.ScalarNode {
+			return c.text(field, node)
+		}
+		c.mismatch(field, node, "text")
+	case t.Kind() == reflect.Bool:
+		var b bool
+		if plain && node.Decode(&b) == nil { // This accepts yes and no, as kubectl does.
+			return b
+		}
+		c.mismatch(field, node, "true or false")
+	case reflect.Zero(t).CanInt():
+		n, err := strconv.ParseInt(node.Value, 10, t.Bits()) // The YAML library would take 010 for 8, and 1.5 for 1.
+		if plain && err == nil {
+			return n
+		}
+		if errors.Is(err, strconv.ErrRange) {
+			c.refuse(field, node, fmt.Sprintf("%.64s is out of range", node.Value))
+		} else {
+			c.mismatch(field, node, "a whole number")
+		}
+	case node.ShortTag() == "!!timestamp":
+		return node.Value
+	default:
+		var value any
+		if err := node.Decode(&value); err != nil {
+			c.refuse(field, node, err.Error())
+		}
+		return value
+	}
+	return nil
+}
+
+// text returns a scalar as it was typed.
+func (c *converter) text(field string, node *yaml.Node) string {
+	if node.Style == 0 && !isText(node) {
+		c.document.unquoted = append(c.document.unquoted, field)
+	}
+	if c.foreign {
+		c.document.texts[field] = node
+	}
+	return node.Value
+}
+
+// isText reports whether kubectl, which also takes yes and no for booleans, reads a plain scalar as text.
+func isText(node *yaml.Node) bool {
+	tag := node.ShortTag()
+	return tag != "!!int" && tag != "!!float" && (len(node.Value) > len("false") || node.Decode(new(bool)) != nil)
+}
+
+func (c *converter) list(field string, node *yaml.Node, element reflect.Type) any {
+	if c.foreign && node.Kind == yaml.MappingNode {
+		node = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{node}}
+	}
+	values := []any{}
+	c.items(field, node, func(field string, item *yaml.Node) {
+		c.document.lines[field] = item.Line
+		if isNull(followAlias(item)) && element.Kind() != reflect.Interface {
+			c.refuse(field, item, "is empty")
+		}
+		values = append(values, c.value(field, item, element))
+	})
+	return values
+}
+
+// object converts a mapping for a map or a struct.
+func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
+	members, fields := map[string]any{}, jsonFields(t)
+	c.pairs(field, node, map[string]bool{}, func(path string, key, value *yaml.Node) {
+		c.document.lines[path] = key.Line
+		if t.Kind() == reflect.Map {
+			members[key.Value] = c.value(path, value, t.Elem())
+			return
+		}
+		name, known := c.fieldName(path, key, fields)
+		if !known {
+			return
+		}
+		path = join(field, name)
+		c.document.lines[path] = key.Line
+		if member := c.value(path, value, fields[name]); member != nil {
+			members[name] = member
+		}
+	})
+	return members
+}
+
+// fieldName returns the field that a key names, or records that there is none.
+func (c *converter) fieldName(path string, key *yaml.Node, fields map[string]reflect.Type) (name string, known bool) {
+	if fields[key.Value] != nil {
+		return key.Value, true
+	}
+	names := slices.Sorted(maps.Keys(fields))
+	reason := "unknown field" + suggest.DidYouMean(key.Value, names)
+	if !c.foreign {
+		c.refuse(path, key, reason)
+		return "", false
+	}
+	for _, name := range names {
+		if strings.EqualFold(name, key.Value) {
+			return name, true
+		}
+	}
+	c.unknown = append(c.unknown, c.document.Refuse(path, reason))
+	return "", false
+}
+
+// jsonFields returns the types of a struct's fields by their names in JSON. Other types have none.
+func jsonFields(t reflect.Type) map[string]reflect.Type {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	fields := map[string]reflect.Type{}
+	for field := range t.Fields() {
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case name == "" && field.Anonymous:
+			maps.Copy(fields, jsonFields(field.Type))
+		case name != "" && name != "-":
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
