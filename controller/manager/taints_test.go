@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"bytes"
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,6 +17,7 @@ import (
 
 // The real scheduler and taint-eviction controller judge the chart's tolerations.
 func TestTheControllersPodOutlastsRulesTaintsButNotItsNode(t *testing.T) {
+	t.Parallel()
 	out, err := testenv.HelmTemplate(t, "--set=controller.config.enableTaints=true", "--show-only=templates/controller.yaml")
 	testenv.Require(t, err)
 	var deployment appsv1.Deployment
@@ -44,15 +46,25 @@ func TestTheControllersPodOutlastsRulesTaintsButNotItsNode(t *testing.T) {
 			return pod.Spec.NodeName
 		}
 	}
+	// Alone, the taint-eviction controller lacks the index by which it finds a changed Node's pods, so it passes over a pod
+	// that it sees before the Node's taint. New pods are added until one is evicted.
+	awaitEviction := func(name string, tolerations []corev1.Toleration) {
+		t.Helper()
+		var pods []func() string
+		rig.Await(r, "evicted", func() string {
+			pods = append(pods, add(fmt.Sprint(name, len(pods)), "n1", tolerations))
+			return pods[len(pods)/2]() // It has had half of the time so far.
+		})
+	}
 	tolerations := deployment.Spec.Template.Spec.Tolerations
+	awaitEviction("early", nil)
 	controller := add("controller", "", tolerations)
 	rig.Await(r, "n1", controller)
-	rig.Await(r, "evicted", add("other", "n1", nil))
+	awaitEviction("other", nil)
 	rig.Await(r, "n1", controller)
 
 	r.PatchNode("n1", "spec: {unschedulable: true}")
 	r.PatchNode("n1", "spec: {taints: [{key: example.com/all, effect: NoExecute}, {key: node.kubernetes.io/out-of-service, effect: NoExecute}]}")
-	// The pod has to be new: alone, the taint-eviction controller lacks the index by which it finds a changed Node's pods.
-	rig.Await(r, "evicted", add("stranded", "n1", tolerations))
+	awaitEviction("stranded", tolerations)
 	rig.Await(r, corev1.PodReasonUnschedulable, add("replacement", "", tolerations))
 }
