@@ -14,6 +14,7 @@ import (
 )
 
 func TestAutoscalerForeseesWhatThePluginAdvertises(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	for name, spec := range map[string]string{
 		"fuse":  "shares: 10, devices: [{paths: [{path: /dev/fuse}]}]",

@@ -71,6 +71,7 @@ func TestMistakesOnTheCommandLineAreToldFromFailures(t *testing.T) {
 }
 
 func TestRestart(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", map[string]string{"pool": "a"})
 	r.AddNode("n2", nil)

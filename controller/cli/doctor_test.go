@@ -134,6 +134,7 @@ func (w *ward) finds(want string, checks ...string) {
 	})
 }
 
+// It sets the version of the whole process, so it is not parallel.
 func TestDoctorOnTheInstallation(t *testing.T) {
 	w := newWard(t)
 	w.stopController()
@@ -221,6 +222,7 @@ agents unknown: the cluster has no nodeagents.nodefit.io`, "crds", "controller",
 }
 
 func TestDoctorWarnsOfARuntimeThatMayHaveCDIOff(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.addNode("n2")
 	w.addNode("n3")
@@ -232,6 +234,7 @@ func TestDoctorWarnsOfARuntimeThatMayHaveCDIOff(t *testing.T) {
 }
 
 func TestDoctorOnTheWebhook(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	const configuration = "admissionregistration.k8s.io/v1 MutatingWebhookConfiguration /nodefit-webhook"
 	addAgent := func(name string) {
@@ -263,6 +266,7 @@ webhook error: the Secret nodefit-webhook has no certificate to serve: tls.crt a
 }
 
 func TestDoctorOnObjectsAndNeighbours(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.stopController()
 

@@ -14,6 +14,7 @@ import (
 )
 
 func TestExplain(t *testing.T) {
+	t.Parallel()
 	r := threeNodes(t)
 	addTracer(r)
 	r.PatchNode("old", "spec: {taints: [{key: example.com/repair, effect: NoSchedule}]}")
@@ -106,6 +107,7 @@ silent | false | false | false | the node lacks the label run.nodefit.io/tracer=
 }
 
 func TestExplainAPodThatWantsDevicesThroughDRA(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: zigbee}, spec: {api: DRA, devices: [{virtual: {}}]}}
@@ -138,6 +140,7 @@ On n1:
 }
 
 func TestExplainAClaimThatNoNodeCanServe(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: zigbee}, spec: {api: DRA, devices: [{virtual: {}}]}}
@@ -160,6 +163,7 @@ func TestExplainAClaimThatNoNodeCanServe(t *testing.T) {
 }
 
 func TestExplainTheSelectorsOfAClaim(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: sticks}, spec: {}}

@@ -65,6 +65,7 @@ func addTracer(r *rig.Rig) {
 const silent = "Note: rules leave nodes with no NodeFeature as they are: silent"
 
 func TestPlanForetellsWhatTheControllerDoes(t *testing.T) {
+	t.Parallel()
 	r := threeNodes(t)
 	both := file(t, rulesOf("cpu", chained)+"\n---\n"+tracer)
 	on(r, "plan -f "+both).prints(`
@@ -163,6 +164,7 @@ func TestPlanIgnoresTheNamespaceOfARule(t *testing.T) {
 }
 
 func TestRules(t *testing.T) {
+	t.Parallel()
 	r := threeNodes(t)
 	on(r, "rules").prints("There are no rules.\n" + silent)
 	r.ApplyYAML(rulesOf("cpu", chained) + "\n---\n" + rulesOf("faulty", `

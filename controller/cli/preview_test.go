@@ -48,6 +48,7 @@ func edgeNodes(t *testing.T) *rig.Rig {
 }
 
 func TestPlanAsksTheNodes(t *testing.T) {
+	t.Parallel()
 	r := edgeNodes(t)
 	plan := func(flags, manifest string) result { return on(r, "plan --timeout 1m -f "+file(t, manifest)+" "+flags) }
 	// settled waits until the nodes have their labels, so that no other change is due.
@@ -190,6 +191,7 @@ unsettled: []`)
 }
 
 func TestPlanSaysWhenNodesCannotBeAsked(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("down", map[string]string{"pool": "edge"})
 	r.ApplyYAML(reportOf("down", "6") + "\n---\n{apiVersion: nodefit.io/v1alpha1, kind: NodeDevices, metadata: {name: down}, status: {}}")

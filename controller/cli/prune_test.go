@@ -9,6 +9,7 @@ import (
 )
 
 func TestPrune(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.ApplyYAML(`{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, metadata: {name: r},
 	  spec: {rules: [{name: r, labels: {example.com/fast: "yes"}, extendedResources: {example.com/keys: "7"}}]}}`)

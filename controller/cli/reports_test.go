@@ -9,6 +9,7 @@ import (
 )
 
 func TestReports(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	for _, name := range []string{"n2", "n10", "new"} {
 		r.AddNode(name, nil)

@@ -26,6 +26,7 @@ func may(r *rig.Rig, user, action string) bool {
 
 // This is the table of roles in docs/security.md. Each user is named after the one role that it has.
 func TestRolesAllowWhatTheManualSays(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.ApplyYAML("{apiVersion: topology.node.k8s.io/v1alpha2, kind: NodeResourceTopology, metadata: {name: n1}, zones: []}")
 	w.patch("nfd.k8s-sigs.io/v1alpha1 NodeFeature nodefit/n1", "metadata: {annotations: {nodefit.io/node-name: n1}}")

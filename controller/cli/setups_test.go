@@ -10,6 +10,7 @@ import (
 )
 
 func TestDoctorAndExplainOnHostSetups(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.stopController()
 	w.ApplyYAML(`{apiVersion: nodefit.io/v1alpha1, kind: HostSetup, metadata: {name: dpdk}, spec: {nodeSelector: {matchLabels: {kubernetes.io/os: linux}}}}`)

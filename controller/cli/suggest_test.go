@@ -16,6 +16,7 @@ import (
 )
 
 func TestSuggestedPoliciesServeTheirDevices(t *testing.T) {
+	t.Parallel()
 	r, host := rig.New(t), fakehost.MiniPC(t)
 	host.PlugUSB(fakehost.USBDevice{Port: "1-1", Number: 2, Vendor: "2109", Product: "3431", Class: "09"})
 	host.PlugUSB(fakehost.SerialStick("1-1.1", "0001", 0))
@@ -104,6 +105,7 @@ spec:
 }
 
 func TestSuggestPassesOverIDsThatNoPolicyCouldHold(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeature, metadata: {namespace: nodefit, name: n1, labels: {nfd.node.kubernetes.io/node-name: n1}},

@@ -8,6 +8,7 @@ import (
 )
 
 func TestUndecodableObjectsAreNamedAndTheRestIsShown(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`

@@ -122,6 +122,7 @@ warnings: 0
 
 // What passes must not then be refused by kubectl apply.
 func TestValidateRefusesWhatAnAPIServerDoes(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	steer := agentHead + agentBody + "  workloads: "
 	for _, content := range []string{

@@ -22,6 +22,7 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/manager"
 	"github.com/nodefit/nodefit/internal/testing/rig"
+	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
 func applyPolicy(r *rig.Rig, name, spec string) {
@@ -63,6 +64,7 @@ func awaitExtendedResource(r *rig.Rig, policy, want string) {
 }
 
 func TestEachDRAResourceHasADeviceClass(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t, "--feature-gates=DRAExtendedResource=true")
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: taken.nodefit.io}, spec: {}}`)
@@ -102,6 +104,7 @@ func TestEachDRAResourceHasADeviceClass(t *testing.T) {
 }
 
 func TestAPolicySaysWhenPodsNeedAClaim(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	applyPolicy(r, "zigbee", "api: DRA")
 	r.StartController()
@@ -110,6 +113,7 @@ func TestAPolicySaysWhenPodsNeedAClaim(t *testing.T) {
 }
 
 func TestAClassIsWrittenSoonAfterAFailedList(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	target, err := url.Parse(r.Server.Config.Host)
 	r.Must(err)
@@ -125,7 +129,7 @@ func TestAClassIsWrittenSoonAfterAFailedList(t *testing.T) {
 		proxy.ServeHTTP(w, request)
 	}))
 	t.Cleanup(front.Close)
-	r.Server.Kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
+	r.Server = &testenv.Server{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	r.Must(os.WriteFile(r.Server.Kubeconfig, fmt.Appendf(nil,
 		`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, front.URL), 0o600))
 

@@ -48,6 +48,7 @@ func TestAliveButNotReadyUntilSynced(t *testing.T) {
 }
 
 func TestStandbyTakesOver(t *testing.T) {
+	t.Parallel()
 	server := testenv.APIServer(t)
 	clients, err := fleet.NewClients(server.Config)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestClassesAndHostSetupsWaitUntilNoPublishIsOff(t *testing.T) {
+	t.Parallel()
 	r := &rollout{Rig: rig.New(t)}
 	r.AddNode("n1", map[string]string{"pool": "edge"})
 	r.edit("modules: [tun]")

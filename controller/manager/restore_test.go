@@ -9,6 +9,7 @@ import (
 )
 
 func TestClassesAndHostSetupsRecoverFromARestoreOfEtcd(t *testing.T) {
+	t.Parallel()
 	r := &rollout{Rig: rig.New(t)}
 	r.AddNode("n1", map[string]string{"pool": "edge"})
 	r.ApplyYAML(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, spec: {},

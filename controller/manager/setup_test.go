@@ -118,6 +118,7 @@ func (r *rollout) startWithMetrics() func() string {
 }
 
 func TestAHostSetupRollsOutAndLeaves(t *testing.T) {
+	t.Parallel()
 	r := &rollout{Rig: rig.New(t)}
 	const all = "n1 n2 n3 n4 n5"
 	for name := range strings.FieldsSeq(all) {
@@ -175,6 +176,7 @@ func TestAHostSetupRollsOutAndLeaves(t *testing.T) {
 }
 
 func TestAnInvalidHostSetupRollsOutNoFurther(t *testing.T) {
+	t.Parallel()
 	r := &rollout{Rig: rig.New(t)}
 	r.AddNode("n1", map[string]string{"pool": "edge"})
 	stop := r.StartController("--setup")

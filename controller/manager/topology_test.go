@@ -11,6 +11,7 @@ import (
 )
 
 func TestTopologyOfAGoneNodeIsCollectedAndItsCRDIsOptional(t *testing.T) {
+	t.Parallel()
 	const topologies = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"
 	server, ctx := testenv.APIServer(t), t.Context()
 	clients, err := fleet.NewClients(server.Config)

@@ -64,10 +64,10 @@ func testSet(t *testing.T, dir string) {
 	if len(files) != len(expected) {
 		t.Fatalf("%d rule files and %d sets of results", len(files), len(expected))
 	}
-	server := testenv.APIServer(t)
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			newCluster(t, server).conforms(file, hosts, expected[filepath.Base(file)])
+			t.Parallel()
+			newCluster(t).conforms(file, hosts, expected[filepath.Base(file)])
 		})
 	}
 }

@@ -40,22 +40,18 @@ const (
 	reports = "/apis/nfd.k8s-sigs.io/v1alpha1/namespaces/default/nodefeatures"
 )
 
-// cluster is a real API server, as one test sees it. Tests may take turns on one.
+// cluster is a real API server, as one test sees it.
 type cluster struct {
 	*testing.T
 	server *testenv.Server
 	admin  *core.CoreV1Client
 }
 
-func newCluster(t *testing.T, server *testenv.Server) *cluster {
+func newCluster(t *testing.T) *cluster {
 	t.Helper()
+	server := testenv.APIServer(t)
 	admin, err := core.NewForConfig(server.Config)
 	testenv.Require(t, err)
-	t.Cleanup(func() {
-		for _, collection := range []string{rules, reports, nodes} {
-			testenv.Require(t, admin.RESTClient().Delete().AbsPath(collection).Do(context.Background()).Error())
-		}
-	})
 	return &cluster{t, server, admin}
 }
 

@@ -104,7 +104,7 @@ func TestConformanceOfOperators(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "operators.json")
 	testenv.Require(t, os.WriteFile(file, data, 0o600))
 	hosts := map[string]nfd.NodeFeatureSpec{"node": {Features: *features}}
-	newCluster(t, testenv.APIServer(t)).conforms(file, hosts, map[string]published{"node": {Labels: want}})
+	newCluster(t).conforms(file, hosts, map[string]published{"node": {Labels: want}})
 }
 
 // TestConformanceCoversTheAPI fails if NFD's API has an operator, a type of feature or a field of a rule that the

@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
 var seeds = flag.Uint64("seeds", 6, "how many random histories to try")
@@ -26,11 +24,11 @@ var seeds = flag.Uint64("seeds", 6, "how many random histories to try")
 // rules say. The seed fixes the choices, though not when the controller sees a change.
 func TestRandomHistories(t *testing.T) {
 	t.Parallel()
-	server := testenv.APIServer(t)
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			h := &history{model: &model{
-				cluster: newCluster(t, server), random: rand.New(rand.NewPCG(seed, 0)),
+				cluster: newCluster(t), random: rand.New(rand.NewPCG(seed, 0)),
 				rules: map[string]modelRule{}, foreign: contents{"resource cpu": "1"},
 			}}
 			h.addNode("n1", `status: {capacity: {cpu: "1"}}`)

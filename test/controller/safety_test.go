@@ -60,10 +60,10 @@ func (c *cluster) untouched(next interceptor) interceptor {
 
 func TestLabelledNodeIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	server := testenv.APIServer(t)
 	run := func(name string, test func(*cluster)) {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, server)
+			t.Parallel()
+			c := newCluster(t)
 			c.addNode("n1", labelledByNFD)
 			c.addGPUReports()
 			c.putRules("gpu", fromYAML[nfd.Rule](c, gpuRule))
@@ -101,7 +101,7 @@ func TestLabelledNodeIsLeftAlone(t *testing.T) {
 // resources and not yet the rest. It keeps the lease, and the rule then changes.
 func TestLeaderKilledBetweenTwoWrites(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, testenv.APIServer(t))
+	c := newCluster(t)
 	c.addNode("n1", "")
 	c.addGPUReports()
 	replica := func(intercept interceptor) (kill func()) {

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAnAgentOnMadeUpNodes(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.Server.Controllers(t, "daemonset")
 	for i := range 6 {

@@ -121,6 +121,7 @@ func daemonSet(name string, spec corev1.PodSpec) *appsv1.DaemonSet {
 // Each situation has two nodes: one that is in it before the DaemonSet comes, and
 // one that gets into it when its pod is there.
 func TestTheAnswersAgreeWithKubernetes(t *testing.T) {
+	t.Parallel()
 	r, spec := rig.New(t), parse[corev1.PodSpec](t, agentSpec)
 	r.Server.Controllers(t, "daemonset")
 	scheduled, all, staying := map[string]bool{}, map[string]bool{}, map[string]bool{}

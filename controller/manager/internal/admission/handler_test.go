@@ -52,6 +52,7 @@ func (c *cluster) review(path string, pod []byte, overlay string) *admissionv1.A
 
 // These calls are the test's own, since a real API server would make none of them.
 func TestHandler(t *testing.T) {
+	t.Parallel()
 	const path = "/steer/tracer"
 	c := newCluster(t)
 	c.start()

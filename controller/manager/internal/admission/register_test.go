@@ -47,6 +47,7 @@ func (c *cluster) serves(s certificate.Secret) bool {
 }
 
 func TestNoCallFailsDuringARotation(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	old := c.advanced(nil, 300*24*time.Hour)
 	c.setSecret(old)
@@ -89,6 +90,7 @@ func TestNoCallFailsDuringARotation(t *testing.T) {
 }
 
 func TestAnExternalCertificateIsFollowedAndNeverWritten(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	c.start("--webhook-external-certificate")
 	c.setAgent("workloads: {" + traced + "}")
@@ -110,6 +112,7 @@ func TestAnExternalCertificateIsFollowedAndNeverWritten(t *testing.T) {
 }
 
 func TestADeletedConfigurationStaysAwayAndANewOneIsFilled(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	c.start()
 	c.setAgent("workloads: {" + traced + "}")

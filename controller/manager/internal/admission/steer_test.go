@@ -36,6 +36,7 @@ func (c *cluster) awaitWebhooks(want ...string) {
 }
 
 func TestOnlySelectedPodsCostACallAndNoneNeedsAnAnswer(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	stop := c.start()
 	c.setAgent("workloads: {" + traced + "}")
@@ -96,6 +97,7 @@ func TestOnlySelectedPodsCostACallAndNoneNeedsAnAnswer(t *testing.T) {
 }
 
 func TestEditsOfAnAgentMoveNewPods(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	c.start()
 	c.ApplyYAML("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: shop}}}")
@@ -131,6 +133,7 @@ func TestEditsOfAnAgentMoveNewPods(t *testing.T) {
 }
 
 func TestRequestsOfOurResourcesTolerateTheirTaints(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	c.start()
 	c.ApplyYAML("{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: slot}, spec: {devices: [{virtual: {}}]}}")
@@ -157,6 +160,7 @@ func TestRequestsOfOurResourcesTolerateTheirTaints(t *testing.T) {
 }
 
 func TestAPoolScalesFromZeroOnTheStartupTaintAlone(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	c.Server.Controllers(t, "daemonset")
 	c.start()

@@ -55,6 +55,7 @@ func (m *mixed) awaitNodes(name string, want ...string) {
 }
 
 func TestExistingDaemonSetsReachTaintedNodesInOneChange(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.Server.Controllers(t, "daemonset")
 	m.namespace("late", "")
@@ -95,6 +96,7 @@ func TestExistingDaemonSetsReachTaintedNodesInOneChange(t *testing.T) {
 }
 
 func TestWhatWasAddedToATemplateIsTakenBack(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.daemonSet("shop", "d", m.multi)
 	m.StartController("--config", m.config)
@@ -119,6 +121,7 @@ func TestWhatWasAddedToATemplateIsTakenBack(t *testing.T) {
 }
 
 func TestAnOwnerThatKeepsRevertingIsNotFought(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.daemonSet("shop", "d", m.multi)
 	m.StartController("--config", m.config)
@@ -131,6 +134,7 @@ func TestAnOwnerThatKeepsRevertingIsNotFought(t *testing.T) {
 }
 
 func TestReportOnlySaysWhatWouldChange(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.configure("daemonSets: Report")
 	m.daemonSet("shop", "d", m.multi)

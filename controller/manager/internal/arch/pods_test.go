@@ -19,6 +19,7 @@ func of(images ...string) string {
 }
 
 func TestPodsArePlacedByTheirImages(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.Server.Controllers(t, "serviceaccount")
 	m.namespace("other", "")
@@ -61,6 +62,7 @@ func TestPodsArePlacedByTheirImages(t *testing.T) {
 }
 
 func TestAPrivateImageIsKnownOnlyWhereItsSecretIs(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.namespace("other", "enabled")
 	m.registry.Intercept(fakeregistry.BasicAuth("user", "password"))
@@ -75,6 +77,7 @@ func TestAPrivateImageIsKnownOnlyWhereItsSecretIs(t *testing.T) {
 }
 
 func TestManyPodsOfOneImageCauseOneLookUp(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.serve()
 	for i := range 500 {
@@ -87,6 +90,7 @@ func TestManyPodsOfOneImageCauseOneLookUp(t *testing.T) {
 }
 
 func TestAnOutageOfTheRegistryStrandsNoPod(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.configure("deadline: 2s")
 	m.serve()
@@ -103,6 +107,7 @@ func TestAnOutageOfTheRegistryStrandsNoPod(t *testing.T) {
 }
 
 func TestAPodIsReleasedIfPolicyRefusesTheChange(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.ApplyYAML(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: p}, spec: {
 	  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}]},
@@ -119,6 +124,7 @@ func TestAPodIsReleasedIfPolicyRefusesTheChange(t *testing.T) {
 }
 
 func TestTurningItOffLiftsTheGates(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.configure("deadline: 1h")
 	stop := m.serve()
@@ -130,6 +136,7 @@ func TestTurningItOffLiftsTheGates(t *testing.T) {
 }
 
 func TestGatesAreLiftedOnceNoPublishIsOff(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.create("shop/pod", "schedulingGates: [{name: "+gate+"}], "+of(m.multi))
 	m.create("nodefit/not-gated", of(m.multi))
@@ -142,6 +149,7 @@ func TestGatesAreLiftedOnceNoPublishIsOff(t *testing.T) {
 }
 
 func TestUngateRemovesTheWebhookAndOnlyOurGates(t *testing.T) {
+	t.Parallel()
 	m := newMixed(t)
 	m.serve()()
 	m.create("shop/pod", "schedulingGates: [{name: a}, {name: "+gate+"}, {name: b}], "+of(m.multi))

@@ -8,6 +8,7 @@ import (
 )
 
 func TestANodesReportsCannotForgeAnAgentsLabels(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	r.ApplyYAML(`{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, metadata: {name: echo}, spec: {rules: [{name: echo,

@@ -67,6 +67,14 @@ func newCluster(t *testing.T, server *testenv.Server) *cluster {
 	return c
 }
 
+// runInParallel runs a subtest with an API server to itself.
+func runInParallel(t *testing.T, name string, test func(*cluster)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(newCluster(t, testenv.APIServer(t)))
+	})
+}
+
 func (c *cluster) configure(content string) {
 	c.Helper()
 	testenv.Require(c, os.WriteFile(c.configFile, []byte(content), 0o644))

@@ -31,26 +31,23 @@ const (
 )
 
 func TestOnAPIServer(t *testing.T) {
-	server := testenv.APIServer(t)
-	run := func(name string, test func(*cluster)) {
-		t.Run(name, func(t *testing.T) { test(newCluster(t, server)) })
-	}
+	t.Parallel()
 	for _, adding := range []bool{true, false} {
 		for _, refused := range []string{"status", "metadata"} {
 			for _, undo := range []bool{true, false} {
-				run(fmt.Sprintf("crash/adding=%v,refused=%s,undo=%v", adding, refused, undo), func(c *cluster) { testCrash(c, adding, refused, undo) })
+				runInParallel(t, fmt.Sprintf("crash/adding=%v,refused=%s,undo=%v", adding, refused, undo), func(c *cluster) { testCrash(c, adding, refused, undo) })
 			}
 		}
 	}
-	run("requests", testRequests)
-	run("stale plans", testStalePlans)
-	run("mending", testMending)
-	run("retry", testRetry)
-	run("unknown is not absent", testUnknown)
-	run("unsynced cache", testUnsynced)
-	run("paged list", testPagedList)
-	run("devices", testDevices)
-	run("policy status", testPolicyStatus)
+	runInParallel(t, "requests", testRequests)
+	runInParallel(t, "stale plans", testStalePlans)
+	runInParallel(t, "mending", testMending)
+	runInParallel(t, "retry", testRetry)
+	runInParallel(t, "unknown is not absent", testUnknown)
+	runInParallel(t, "unsynced cache", testUnsynced)
+	runInParallel(t, "paged list", testPagedList)
+	runInParallel(t, "devices", testDevices)
+	runInParallel(t, "policy status", testPolicyStatus)
 }
 
 // testCrash kills the controller at a refused patch. While it is down, the change that

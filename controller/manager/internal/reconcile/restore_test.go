@@ -8,6 +8,7 @@ import (
 )
 
 func TestEtcdIsRestored(t *testing.T) {
+	t.Parallel()
 	server := testenv.APIServer(t)
 	c := newCluster(t, server)
 	c.addNode("n1", "")

@@ -18,7 +18,7 @@ import (
 )
 
 func TestSettingsAndSafeguards(t *testing.T) {
-	server := testenv.APIServer(t)
+	t.Parallel()
 	for name, test := range map[string]func(*cluster){
 		"config is reloaded, and a bad file changes nothing": testReload,
 		"noPublish shows changes and writes nothing":         testNoPublish,
@@ -38,7 +38,7 @@ func TestSettingsAndSafeguards(t *testing.T) {
 		"instances keep apart, and prune spares the other":   testInstancesAndPrune,
 		"reports go with their Node":                         testCollection,
 	} {
-		t.Run(name, func(t *testing.T) { test(newCluster(t, server)) })
+		runInParallel(t, name, test)
 	}
 }
 

@@ -15,12 +15,12 @@ import (
 )
 
 func TestTheControllerComesToRest(t *testing.T) {
-	server := testenv.APIServer(t)
+	t.Parallel()
 	for name, test := range map[string]func(*cluster){
 		"reloads and passes cause no request, not even a watch": testIdlePasses,
 		"two instances run side by side":                        testTwoLiveInstances,
 	} {
-		t.Run(name, func(t *testing.T) { test(newCluster(t, server)) })
+		runInParallel(t, name, test)
 	}
 }
 
@@ -70,6 +70,7 @@ func testTwoLiveInstances(c *cluster) {
 }
 
 func TestAThousandNodesComeAndGoAndLeaveNothing(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, testenv.APIServer(t))
 	const count, unreported = 1000, 100
 	c.create(rules, "r", "", `spec: {rules: [{name: r, labels: {x.io/l: v}}]}`)

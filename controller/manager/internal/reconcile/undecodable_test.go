@@ -15,6 +15,7 @@ import (
 const oddTime = `"2026-01-01t00:00:00z"`
 
 func TestAnUndecodableObjectHarmsOnlyItself(t *testing.T) {
+	t.Parallel()
 	server := testenv.APIServer(t)
 	// Under the chart's schemas, these fields always decode. A cluster may have other versions of the CRDs.
 	c := newCluster(t, server)
