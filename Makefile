@@ -51,9 +51,12 @@ test: ## Run the unit, API-server and real-kubelet tests, and list those left ou
 	if [[ -s $$NODEFIT_SKIP_LOG ]]; then printf '\nTests left out:\n'; sort -u "$$NODEFIT_SKIP_LOG" | sed 's/^/  /'; fi; \
 	exit $$status
 
+# These tests wait more than they work, so more packages run at once than there are cores, and the slowest start first.
+SLOW_PACKAGES = ./controller/cli ./plugin ./test/controller ./test/gitops ./controller/manager/...
+
 .PHONY: test-unit
 test-unit: ## Run the unit and API-server tests, with the race detector.
-	CGO_ENABLED=1 go test -vet=off -race -count=1 -timeout 20m $(UNIT_PACKAGES)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -vet=off -race -count=1 -timeout 20m -p 6 -parallel 2 $(SLOW_PACKAGES) $(UNIT_PACKAGES)
 
 # Most of these tests have a cluster of their own, and wait more than they work.
 .PHONY: test-e2e
