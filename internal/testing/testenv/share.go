@@ -39,6 +39,11 @@ type pool struct {
 func (p *pool) lend(tb testing.TB) *Server {
 	tb.Helper()
 	server := p.take()
+	// A write that the last test gave up on may have arrived after that test's end.
+	if server != nil && server.empty() != nil {
+		server.stop()
+		server = nil
+	}
 	if server == nil {
 		dir, err := os.MkdirTemp(p.dir, "")
 		Require(tb, err)
