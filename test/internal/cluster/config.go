@@ -19,7 +19,8 @@ import (
 const etcdURL = "http://127.0.0.1:2379"
 
 // containerdConfig is in the form that both containerd 1.7 and 2 read, and leaves CDI at each one's default.
-// The disabled snapshotters would probe the machine, and load kernel modules.
+// The disabled snapshotters would probe the machine, and load kernel modules. On a busy machine, a shim can take
+// longer than the default 2 s to tell its container's state.
 const containerdConfig = `version = 2
 disabled_plugins = [
   "io.containerd.internal.v1.opt",
@@ -29,6 +30,8 @@ disabled_plugins = [
   "io.containerd.snapshotter.v1.erofs",
   "io.containerd.snapshotter.v1.zfs",
 ]
+[timeouts]
+"io.containerd.timeout.task.state" = "1m"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = %q
 device_ownership_from_security_context = %t

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -12,7 +13,8 @@ import (
 )
 
 // JoinFiles returns, by their usual paths, the configuration files with which another machine's containerd and kubelet
-// join the cluster as the Node name. kubelet is as in [Options]. The machine needs a route to [sandbox.Address].
+// join the cluster as the Node name. kubelet is as in [Options]. The machine needs systemd, which manages its
+// cgroups, and a route to [sandbox.Address].
 func (c *Cluster) JoinFiles(name, podSubnet string, kubelet map[string]any) (map[string][]byte, error) {
 	path := filepath.Join(c.Dir(), name+".kubeconfig")
 	if _, err := c.authority.WriteKubeconfig(path, "https://"+sandbox.Address, nodeSubject(name)); err != nil {
@@ -26,11 +28,13 @@ func (c *Cluster) JoinFiles(name, podSubnet string, kubelet map[string]any) (map
 		return nil, err
 	}
 	kubeconfig, kubeconfigErr := clientcmd.Write(*credentials)
-	config, configErr := kubeletConfig(kubelet)
+	settings := map[string]any{"cgroupDriver": "systemd", "cgroupsPerQOS": true}
+	maps.Copy(settings, kubelet)
+	config, configErr := kubeletConfig(settings)
 	return map[string][]byte{
 		"/etc/kubernetes/kubelet.conf": kubeconfig,
 		"/var/lib/kubelet/config.yaml": config,
-		"/etc/containerd/config.toml":  fmt.Appendf(nil, containerdConfig, Busybox, false, "/opt/cni/bin", "/etc/cni/net.d"),
+		"/etc/containerd/config.toml":  fmt.Appendf(nil, containerdConfig+systemdCgroups, Busybox, false, "/opt/cni/bin", "/etc/cni/net.d"),
 		"/etc/cni/net.d/pods.conflist": fmt.Appendf(nil, podNetwork, podSubnet),
 	}, errors.Join(kubeconfigErr, configErr)
 }

@@ -48,7 +48,7 @@ type Options struct {
 	Files map[string]string
 }
 
-// A Guest is a running virtual machine. Its methods are for one goroutine at a time.
+// A Guest is a running virtual machine. Only one goroutine at a time may plug sticks in.
 type Guest struct {
 	cluster *cluster.Cluster
 	plugs   int // how often a stick has been plugged in
