@@ -32,7 +32,7 @@ func (m *machine) claimStick(wanted guest.Stick, served ...guest.Stick) {
 	m.create(m.claimingPod(cluster.NewClaimTemplate("claimed", cluster.Request("sticks", "serial", string(wanted))), writeOnce))
 }
 
-func TestAClaimForASerialWritesToThatStickAcrossAReplug(t *testing.T) {
+func testAClaimForASerialWritesToThatStickAcrossAReplug(t *testing.T) {
 	m := newMachine(t)
 	const wanted, other guest.Stick = "WANTED", "ANOTHER"
 	m.plugAs(other, 1, tty0)

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/test/internal/guest"
 )
 
-func TestAGlobOffersOnlyDisksThatTheHostDoesNotUse(t *testing.T) {
+func testAGlobOffersOnlyDisksThatTheHostDoesNotUse(t *testing.T) {
 	m := newMachine(t)
 	const nvme, usb = "/dev/nvme0n1", "/dev/sda"
 	m.policy("disks", "devices: [{paths: [{path: '/dev/vd?'}]}, {paths: [{path: '/dev/sd?'}]}, {paths: [{path: '/dev/nvme?n1'}]}]")

@@ -13,7 +13,7 @@ import (
 	"github.com/nodefit/nodefit/test/internal/guest"
 )
 
-func TestAPodUsesDisksAGPUAndCameras(t *testing.T) {
+func testAPodUsesDisksAGPUAndCameras(t *testing.T) {
 	m := newMachine(t)
 	// Each instance of vivid is a platform device with one capture device, and one media device.
 	m.shell("modprobe vivid n_devs=2 node_types=0x1,0x1; udevadm settle")

@@ -1,4 +1,4 @@
-// Package kernel tests nodefit on a real kernel, with systemd, udev and emulated hardware. The tests take turns on one guest.
+// Package kernel tests nodefit on a real kernel, with systemd, udev and emulated hardware. The tests share one guest.
 package kernel
 
 import (

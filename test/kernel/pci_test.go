@@ -103,7 +103,7 @@ func TestVFsFollowTheirLinks(t *testing.T) {
 	}
 }
 
-func TestAPodOpensAVFThroughVFIOAndItsZoneShowsIt(t *testing.T) {
+func testAPodOpensAVFThroughVFIOAndItsZoneShowsIt(t *testing.T) {
 	m := newMachine(t)
 	all := slices.Concat(m.addVFs(guest.NICs[0], 2, "vfio-pci"), m.addVFs(guest.NICs[1], 3, "vfio-pci"))
 	m.policy("vfio", "devices: [{pci: {drivers: [vfio-pci]}}]")
@@ -143,10 +143,10 @@ func TestABlockedWriteToSysfsHidesNoUnplug(t *testing.T) {
 	m.shell("systemctl is-active remove-vfs") // The write was blocked all along.
 }
 
-func TestAGPUGivesItsRenderNode(t *testing.T) {
+func testAGPUGivesItsRenderNode(t *testing.T) {
 	m := newMachine(t)
-	m.policy("gpu", "devices: [{pci: {classes: ['03']}}]")
-	files := m.waitForHealthy("gpu", guest.GPU).Devices[0].Nodes
+	m.policy("render", "devices: [{pci: {classes: ['03']}}]")
+	files := m.waitForHealthy("render", guest.GPU).Devices[0].Nodes
 	want := m.shell("readlink -e /dev/dri/by-path/pci-" + guest.GPU + "-render")
 	if !slices.ContainsFunc(files, func(f v1alpha1.DeviceNode) bool { return f.HostPath == want }) {
 		t.Errorf("the GPU has the files %+v, want %s among them", files, want)

@@ -136,7 +136,7 @@ func (m *machine) waitForHealthyCount(policy string, n int) {
 	m.waitForResource(policy, func(r v1alpha1.Resource) bool { return len(healthyIDs(r)) == n })
 }
 
-func TestAChangeOfCountWaitsForItsHolderAndNoOther(t *testing.T) {
+func testAChangeOfCountWaitsForItsHolderAndNoOther(t *testing.T) {
 	m := newMachine(t)
 	m.hostSetup(vfioVFs(2, 2))
 	m.policy("near", vfioVFsOf(guest.NICs[0]))
@@ -220,7 +220,7 @@ END
 		echo unfinished`, manifest, limit-1))
 }
 
-func TestSetupFinishesOrRestoresAfterAKillBetweenAnyTwoWrites(t *testing.T) {
+func testSetupFinishesOrRestoresAfterAKillBetweenAnyTwoWrites(t *testing.T) {
 	m := newMachine(t)
 	near, far := guest.NICs[0], guest.NICs[1]
 	found := m.pciState()

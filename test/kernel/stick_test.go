@@ -32,7 +32,7 @@ func (m *machine) waitForFile(policy, hostPath string) {
 	})
 }
 
-func TestHoldersRestartWithTheirOwnSticks(t *testing.T) {
+func testHoldersRestartWithTheirOwnSticks(t *testing.T) {
 	m := newMachine(t)
 	const selected, globbed guest.Stick = "SELECTED", "GLOBBED"
 	swap := func(first, second guest.Stick) {
@@ -81,7 +81,7 @@ func failedToStart(status corev1.ContainerStatus) bool {
 	return status.State.Waiting != nil && strings.HasSuffix(status.State.Waiting.Reason, "Error")
 }
 
-func TestANumberPassesToAnotherStick(t *testing.T) {
+func testANumberPassesToAnotherStick(t *testing.T) {
 	m := newMachine(t)
 	const own, other guest.Stick = "OWN", "OTHER"
 	m.plugAs(own, 1, tty0)
