@@ -51,20 +51,24 @@ test: ## Run the unit, API-server and real-kubelet tests, and list those left ou
 	if [[ -s $$NODEFIT_SKIP_LOG ]]; then printf '\nTests left out:\n'; sort -u "$$NODEFIT_SKIP_LOG" | sed 's/^/  /'; fi; \
 	exit $$status
 
+# These tests wait more than they work, so more packages run at once than there are cores, and the slowest start first.
+SLOW_PACKAGES = ./controller/cli ./plugin ./test/controller ./test/gitops ./controller/manager/...
+
 .PHONY: test-unit
 test-unit: ## Run the unit and API-server tests, with the race detector.
-	CGO_ENABLED=1 go test -vet=off -race -count=1 -timeout 20m $(UNIT_PACKAGES)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -vet=off -race -count=1 -timeout 20m -p 6 -parallel 2 $(SLOW_PACKAGES) $(UNIT_PACKAGES)
 
+# Most of these tests have a cluster of their own, and wait more than they work.
 .PHONY: test-e2e
 test-e2e: ## Run the real-kubelet tests, and a minute of the soak.
-	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 40m ./test/e2e/... ./test/soak
+	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 40m -parallel 4 ./test/e2e ./test/soak
 
 .PHONY: test-kernel
 test-kernel: ## Run the tests that need a real kernel, in an emulated guest.
-	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 1h ./test/kernel
+	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 1h -parallel 3 ./test/kernel
 
 .PHONY: compat
-compat: $(TOOLS)/apidiff $(TOOLS)/buf ## Fail if anything that the last release offered is gone or has changed.
+compat: ## Fail on a break with the last release's manual, or with what a release has stored.
 	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 30m ./test/compat
 
 # It needs no timeout, since each of its waits has one.

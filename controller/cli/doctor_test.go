@@ -134,6 +134,7 @@ func (w *ward) finds(want string, checks ...string) {
 	})
 }
 
+// It sets the version of the whole process, so it is not parallel.
 func TestDoctorOnTheInstallation(t *testing.T) {
 	w := newWard(t)
 	w.stopController()
@@ -220,6 +221,7 @@ agents unknown: the cluster has no nodeagents.nodefit.io`, "crds", "controller",
 }
 
 func TestDoctorOnHolders(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.addNode("n2")
 	w.addNode("n3")
@@ -237,6 +239,7 @@ reports warning: upgrade the plugin [n3]`, "reports")
 }
 
 func TestDoctorOnTheWebhook(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	const configuration = "admissionregistration.k8s.io/v1 MutatingWebhookConfiguration /nodefit-webhook"
 	addAgent := func(name string) {
@@ -268,6 +271,7 @@ webhook error: the Secret nodefit-webhook has no certificate to serve: tls.crt a
 }
 
 func TestDoctorOnObjectsAndNeighbours(t *testing.T) {
+	t.Parallel()
 	w := newWard(t)
 	w.stopController()
 

@@ -11,6 +11,7 @@ import (
 )
 
 func TestUndecodableObjectsAreNamedAndTheRestIsShown(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t)
 	r.AddNode("n1", nil)
 	// Under the chart's schema a NodeDevices always decodes. A cluster may have another version of the CRD.
