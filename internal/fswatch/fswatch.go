@@ -40,8 +40,6 @@ type Options struct {
 	// IgnoreWrites leaves out changes of content. /dev needs it, where every
 	// packet through /dev/net/tun is a write.
 	IgnoreWrites bool
-	// Closes, with IgnoreWrites, signals when a file that was open for writing is closed.
-	Closes bool
 }
 
 // Watcher merges file events into one signal.
@@ -56,7 +54,7 @@ type Watcher struct {
 func New(options Options, dirs ...Dir) *Watcher {
 	w := &Watcher{options: options, open: openFsnotify, changed: latest.NewSignal()}
 	if options.IgnoreWrites {
-		w.open = func() (notifier, error) { return openInotify(options.Closes) }
+		w.open = openInotify
 	}
 	w.Set(dirs...)
 	return w

@@ -70,7 +70,7 @@ func TestNoChangeIsMissedWhileDirectoriesComeAndGo(t *testing.T) {
 func TestInotifyLeavesWritesOut(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "busy"), nil, 0o644))
-	n, err := openInotify(false)
+	n, err := openInotify()
 	must(t, err)
 	defer n.close()
 	must(t, n.add(dir))
@@ -78,23 +78,6 @@ func TestInotifyLeavesWritesOut(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(dir, "marker"), 0o755))
 	if got := <-n.events(); got != filepath.Join(dir, "marker") {
 		t.Errorf("the first event is for %s", got)
-	}
-}
-
-func TestClosesAreSignalledOnlyOnRequest(t *testing.T) {
-	for closes, want := range map[bool]string{true: "log", false: "marker"} {
-		dir := t.TempDir()
-		file, err := os.Create(filepath.Join(dir, "log"))
-		must(t, err)
-		n, err := openInotify(closes)
-		must(t, err)
-		t.Cleanup(n.close)
-		must(t, n.add(dir))
-		must(t, file.Close())
-		must(t, os.Mkdir(filepath.Join(dir, "marker"), 0o755))
-		if got := <-n.events(); got != filepath.Join(dir, want) {
-			t.Errorf("with Closes %t, the first event is for %s", closes, got)
-		}
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 // fsnotify offers no way to leave out.
 type inotifier struct {
 	fd            int
-	mask          uint32
 	file          *os.File
 	paths         chan string
 	closing, done chan struct{}
@@ -26,17 +25,14 @@ type inotifier struct {
 const inotifyMask = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ATTRIB |
 	unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONLYDIR
 
-func openInotify(closes bool) (notifier, error) {
+func openInotify() (notifier, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, os.NewSyscallError("inotify_init1", err)
 	}
 	n := &inotifier{
-		fd: fd, mask: inotifyMask, file: os.NewFile(uintptr(fd), "inotify"), dirs: map[int]string{},
+		fd: fd, file: os.NewFile(uintptr(fd), "inotify"), dirs: map[int]string{},
 		paths: make(chan string), closing: make(chan struct{}), done: make(chan struct{}),
-	}
-	if closes {
-		n.mask |= unix.IN_CLOSE_WRITE
 	}
 	go n.read()
 	return n, nil
@@ -47,7 +43,7 @@ func (n *inotifier) events() <-chan string { return n.paths }
 func (n *inotifier) add(dir string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	wd, err := unix.InotifyAddWatch(n.fd, dir, n.mask)
+	wd, err := unix.InotifyAddWatch(n.fd, dir, inotifyMask)
 	if err != nil {
 		return &os.PathError{Op: "watch", Path: dir, Err: err}
 	}

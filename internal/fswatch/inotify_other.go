@@ -3,4 +3,4 @@
 package fswatch
 
 // Only the kubectl plugin is built for other systems, and it watches nothing.
-func openInotify(bool) (notifier, error) { return openFsnotify() }
+func openInotify() (notifier, error) { return openFsnotify() }
