@@ -43,7 +43,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		`{'namespaces':['media','team-*']}`:        `spec.namespaces[1]: "team-*" is not the name of a namespace`,
 		`{'namespaces':['a.b']}`:                   "spec.namespaces[0]",
 		`{'shares':0}`:                             "spec.shares: is 0",
-		`{'allocation':'spread'}`:                  `spec.allocation: "spread" is not one of ["Spread" "Pack"]`,
+		`{'allocation':'spread'}`:                  `spec.allocation: "spread" is not one of ["Spread" "Pack" "All"]`,
 		`{'env':{'A=B':''}}`:                       `spec.env: "A=B" is not a variable name`,
 		`{'mounts':[{'hostPath':'/a'},{'hostPath':'/b','containerPath':'/a/'}]}`: "spec.mounts[1]: an earlier mount",
 		`{'nodeSelector':{'matchLabels':{'device.nodefit.io/x':'true'}}}`:        "is under nodefit.io",

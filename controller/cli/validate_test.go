@@ -39,6 +39,7 @@ func TestValidateSaysWhereAndWhy(t *testing.T) {
 	for _, c := range []struct{ content, flags, want string }{
 		{policyHead + "  devices: [{virtual: {}}]\n  share: 2", "", `error: <stdin>:6: spec.share: unknown field; did you mean "shares"?`},
 		{policyHead + "  devices:\n  - paths:\n    - path: dev/a", "", `error: <stdin>:7: spec.devices[0].paths[0].path: "dev/a" is not an absolute path`},
+		{policyHead + "  allocation: All\n  udev: true\n  devices: [{usb: {vendors: ['03e7'], identity: port}}]", "", `spec.devices[0].usb.identity: "port" is not one of`},
 		{policyHead + "  devices: [{usb: {products: [2838]}}]", "--strict", "warning: <stdin>:5: spec.devices[0].usb.products[0]: needs quotes"},
 		{agentHead + "  daemonSet: {namespace: default, name: d}\n  nodes: [{selector: {matchLabels: {run.nodefit.io/b: x}}}]", "", "error: <stdin>:6: spec.nodes[0].selector"},
 		{withTerm("{feature: cpu.cpuid, matchExpressions: {A: {op: Exist}}}"), "", `did you mean "Exists"?`},
@@ -354,7 +355,7 @@ func TestValidateNamesWhatItSkipsAndWhatTheInstallationNeeds(t *testing.T) {
 	theirs := strings.Replace(withTerm("{feature: cpu.cpuid}"), "k8s-sigs", "openshift", 1)
 	run(t, strings.Join([]string{
 		theirs, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}", "a: b",
-		setupHead + "  modules: [vfio_pci, igb_uio]", policyHead + "  devices: [{cdi: {kind: nvidia.com/gpu}}]",
+		setupHead + "  modules: [vfio_pci, igb_uio]", policyHead + "  devices: [{cdi: {kind: nvidia.com/gpu}}, {usb: {vendors: ['03e7'], identity: Port}}]\n  allocation: All\n  udev: true",
 	}, "\n---\n"), "validate", "--strict", "-f-").prints(`
 skipped: <stdin>:10: apps/v1 Deployment web
 skipped: <stdin>:12: a document with no kind

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodefit/nodefit/controller/companion"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
@@ -49,6 +50,7 @@ func TestCompanion(t *testing.T) {
 		"a node without DRA makes no request for it":    nodeWithoutDRAMakesNoRequestForIt,
 		"an old kubelet is refused DRA":                 oldKubeletIsRefusedDRA,
 		"lookups give only the node's own results":      lookupsGiveOnlyTheNodesOwnResults,
+		"previews are answered until they are deleted":  previewsAreAnsweredUntilDeleted,
 		"setups reach only a labelled node":             setupsReachOnlyALabelledNode,
 		"the status of setups is reported":              setupsStatusIsReported,
 	} {
@@ -178,6 +180,30 @@ func probesAndMetricsFollowThePlugin(t *testing.T, n *node) {
 	if page := n.awaitPage("/metrics", http.StatusOK); strings.Contains(page, `nodefit_devices{resource="nodefit.io/serial"`) {
 		t.Errorf("series of a resource that is gone:\n%s", page)
 	}
+}
+
+// This plugin cannot try a Preview, so each answer is a problem.
+func previewsAreAnsweredUntilDeleted(t *testing.T, n *node) {
+	create := func(name, selector string) types.UID {
+		return n.create(n.previews, `{apiVersion: nodefit.io/v1alpha1, kind: Preview, metadata: {name: `+name+`}, spec: {nodeSelectors: [`+selector+`]}}`).GetUID()
+	}
+	answered := func() (uids []types.UID) {
+		for _, answer := range n.deviceStatus().Previews {
+			uids = append(uids, answer.UID)
+		}
+		return uids
+	}
+	earlier := create("earlier", "pool=a")
+	n.startPlugin()
+	n.startCompanion()
+	await(t, []types.UID{earlier}, answered)
+
+	later := create("later", "pool=b")
+	n.patch(n.nodes, n.name, `{"metadata": {"labels": {"pool": "b"}}}`)
+	await(t, []types.UID{later}, answered)
+	must(t, n.previews.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	await(t, nil, answered)
+	equal(t, 0, len(n.requested("^GET previews")))
 }
 
 func seriesOfLossesAreBounded(t *testing.T, n *node) {

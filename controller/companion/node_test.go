@@ -47,7 +47,7 @@ type node struct {
 	dir   string
 	proxy *httptest.Server
 
-	nodes, policies, devices, features, topologies, slices, claims, setups dynamic.ResourceInterface
+	nodes, policies, devices, features, topologies, slices, claims, setups, previews dynamic.ResourceInterface
 
 	mu       sync.Mutex
 	requests []string
@@ -69,6 +69,7 @@ func newNode(t *testing.T, server *testenv.Server, name string) *node {
 		nodes:      client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "nodes"}),
 		policies:   client.Resource(v1alpha1.GroupVersion.WithResource("devicepolicies")),
 		setups:     client.Resource(v1alpha1.GroupVersion.WithResource("hostsetups")),
+		previews:   client.Resource(v1alpha1.GroupVersion.WithResource("previews")),
 		devices:    client.Resource(report.NodeDevices.Resource),
 		topologies: client.Resource(report.NodeResourceTopology.Resource),
 		slices:     client.Resource(resourcev1.SchemeGroupVersion.WithResource("resourceslices")),
