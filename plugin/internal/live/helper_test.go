@@ -82,6 +82,8 @@ func (s *server) do(r request) error {
 		return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	case "tmpfs":
 		return errors.Join(os.MkdirAll(r.Path, 0o755), unix.Mount("tmpfs", r.Path, "tmpfs", 0, "mode=755"))
+	case "bpffs":
+		return errors.Join(os.MkdirAll(r.Path, 0o755), unix.Mount("bpf", r.Path, "bpf", 0, ""))
 	case "bind":
 		return bind(r.Source, r.Path)
 	case "fuse":
