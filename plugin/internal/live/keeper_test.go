@@ -123,6 +123,7 @@ func BenchmarkRenumber(b *testing.B) {
 				}
 				keeper, _ := n.run()
 				number, next := numberB, numberC
+				before := cpuTime(b)
 				for b.Loop() {
 					var targets []Target
 					for _, c := range tenants {
@@ -132,7 +133,14 @@ func BenchmarkRenumber(b *testing.B) {
 					await(b, keeper, number, tenants...)
 					number, next = next, number
 				}
+				b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}
+}
+
+func cpuTime(tb testing.TB) time.Duration {
+	var usage unix.Rusage
+	must(tb, unix.Getrusage(unix.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"github.com/nodefit/nodefit/plugin/internal/live/bpf"
@@ -40,6 +41,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 		return nil
 	}
 
+	runtime.Gosched() // Other containers' denials come before the rest.
 	ours.Add(missing)
 	r.record.Rules = ours
 	if err := r.record.save(); err != nil {
