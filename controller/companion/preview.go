@@ -57,10 +57,9 @@ func (c *companion) relayPreviews(ctx context.Context) {
 
 func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, node labels.Labels) report.Answer {
 	whyNoDRA := sync.OnceValue(func() string { return c.whyNoDRA(ctx) })
-	policies, _ := c.policies.Get() // The plugin is connected, so they have been read.
 	response, err := c.plugin.Preview(ctx, &nodefitv1.PreviewRequest{
-		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, policies.ByName, node, whyNoDRA),
-		Setups:       policy.SelectProposed(p.Spec.HostSetups, nil, node, whyNoDRA),
+		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, node, whyNoDRA),
+		Setups:       policy.SelectProposed(p.Spec.HostSetups, node, whyNoDRA),
 		AllowModules: p.Spec.AllowModules,
 	})
 	if err != nil {

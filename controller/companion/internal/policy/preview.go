@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -13,20 +12,13 @@ import (
 )
 
 // SelectProposed is [Select] for the objects of one kind in a Preview.
-//
-// A proposal counts as created now, unless it would change one of the stored objects.
-func SelectProposed(proposals []v1alpha1.Proposal, stored map[string]*unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) *nodefitv1.Edit {
+func SelectProposed(proposals []v1alpha1.Proposal, node labels.Labels, whyNoDRA func() string) *nodefitv1.Edit {
 	byName := map[string]*unstructured.Unstructured{}
 	for _, p := range proposals {
 		if p.Spec != nil {
 			var spec any
 			_ = json.Unmarshal(p.Spec.Raw, &spec) // It was decoded from JSON.
-			object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-			object.SetCreationTimestamp(metav1.Now())
-			if original := stored[p.Name]; original != nil {
-				object.SetCreationTimestamp(original.GetCreationTimestamp())
-			}
-			byName[p.Name] = object
+			byName[p.Name] = &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 		}
 	}
 	edit := &nodefitv1.Edit{Selected: Select(byName, node, whyNoDRA)}
