@@ -9,21 +9,27 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodefit/nodefit/controller/companion"
+	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
 )
 
-// startMachine runs a Node's plugin and companion on a made-up host until the test ends. Its kubelet
-// says who holds what only if there are pods.
-func startMachine(r *rig.Rig, name string, host *fakehost.Host, pods ...*podresourcesv1.PodResources) *stubkubelet.Kubelet {
+// machine is a made-up node's kubelet and container runtime.
+type machine struct {
+	*stubkubelet.Kubelet
+	runtime *hubRuntime
+}
+
+// startMachine runs a Node's plugin and companion on a made-up host until the test ends. Its runtime
+// has one pod, default/hub, to which the kubelet's checkpoint may give devices.
+func startMachine(r *rig.Rig, name string, host *fakehost.Host) machine {
 	r.Helper()
 	dir, err := os.MkdirTemp("", "cli") // A test's own directory is too long for sockets.
 	r.Must(err)
@@ -31,12 +37,11 @@ func startMachine(r *rig.Rig, name string, host *fakehost.Host, pods ...*podreso
 	kubelet := stubkubelet.New(dir)
 	r.Must(kubelet.Start())
 	r.Cleanup(kubelet.Stop)
-	if len(pods) > 0 {
-		servePods(r, filepath.Join(dir, "pod-resources", "kubelet.sock"), pods)
-	}
+	runtime := serveRuntime(r, filepath.Join(dir, "cri.sock"))
 	shared := []string{"--state-dir=" + filepath.Join(dir, "state"), "--log-level=warn"}
 
-	plugin := exec.CommandContext(r.Context(), testenv.Binary(r, "nodefit-plugin"), append(shared, "--device-plugin-dir="+dir, "--host-root="+host.Root)...)
+	own := []string{"--device-plugin-dir=" + dir, "--kubelet-root-dir=" + dir, "--host-root=" + host.Root, "--runtime-root=" + dir, "--runtime-socket=/cri.sock", "--live=false"}
+	plugin := exec.CommandContext(r.Context(), testenv.Binary(r, "nodefit-plugin"), append(own, shared...)...)
 	plugin.Stderr = r.Output()
 	r.Must(plugin.Start())
 	r.Cleanup(func() { _ = plugin.Wait() }) // It was killed.
@@ -44,34 +49,72 @@ func startMachine(r *rig.Rig, name string, host *fakehost.Host, pods ...*podreso
 	ctx, stop := context.WithCancel(r.Context())
 	done := make(chan error)
 	go func() {
-		done <- companion.Run(ctx, append(shared, "--node-name="+name, "--kubeconfig="+r.Server.Kubeconfig, "--kubelet-root-dir="+dir, "--topology=false"), io.Discard, r.Output())
+		done <- companion.Run(ctx, append(shared, "--node-name="+name, "--kubeconfig="+r.Server.Kubeconfig, "--topology=false"), io.Discard, r.Output())
 	}()
 	r.Cleanup(func() {
 		stop()
 		r.Must(<-done)
 	})
-	return kubelet
+	return machine{kubelet, runtime}
 }
 
-type podLister struct {
-	podresourcesv1.UnimplementedPodResourcesListerServer
-	pods []*podresourcesv1.PodResources
+// hubRuntime has the sandbox of the one pod in the stub kubelet's checkpoint.
+type hubRuntime struct {
+	runtimev1.UnimplementedRuntimeServiceServer
+	// started is true once its container runs, with /dev/ttyUSB0.
+	started latest.Value[bool]
 }
 
-func (l podLister) List(context.Context, *podresourcesv1.ListPodResourcesRequest) (*podresourcesv1.ListPodResourcesResponse, error) {
-	return &podresourcesv1.ListPodResourcesResponse{PodResources: l.pods}, nil
+func (*hubRuntime) Version(context.Context, *runtimev1.VersionRequest) (*runtimev1.VersionResponse, error) {
+	return &runtimev1.VersionResponse{RuntimeName: "containerd", RuntimeVersion: "2.1.0"}, nil
 }
 
-// servePods serves the pod-resources API of a kubelet that seems to have run for an hour.
-func servePods(r *rig.Rig, socket string, pods []*podresourcesv1.PodResources) {
-	r.Must(os.Mkdir(filepath.Dir(socket), 0o750))
+func (*hubRuntime) Status(context.Context, *runtimev1.StatusRequest) (*runtimev1.StatusResponse, error) {
+	return &runtimev1.StatusResponse{Info: map[string]string{"config": `{"enableCDI": false}`}}, nil
+}
+
+func (h *hubRuntime) GetContainerEvents(_ *runtimev1.GetEventsRequest, stream runtimev1.RuntimeService_GetContainerEventsServer) error {
+	for {
+		_, changed := h.started.Get()
+		if err := stream.Send(&runtimev1.ContainerEventResponse{}); err != nil {
+			return err
+		}
+		select {
+		case <-stream.Context().Done():
+			return nil
+		case <-changed:
+		}
+	}
+}
+
+func (*hubRuntime) ListPodSandbox(context.Context, *runtimev1.ListPodSandboxRequest) (*runtimev1.ListPodSandboxResponse, error) {
+	hub := &runtimev1.PodSandboxMetadata{Uid: "pod", Namespace: "default", Name: "hub"}
+	return &runtimev1.ListPodSandboxResponse{Items: []*runtimev1.PodSandbox{{Id: "hub", Metadata: hub, State: runtimev1.PodSandboxState_SANDBOX_READY}}}, nil
+}
+
+func (h *hubRuntime) ListContainers(context.Context, *runtimev1.ListContainersRequest) (*runtimev1.ListContainersResponse, error) {
+	if started, _ := h.started.Get(); !started {
+		return &runtimev1.ListContainersResponse{}, nil
+	}
+	return &runtimev1.ListContainersResponse{Containers: []*runtimev1.Container{{
+		Id: "c", PodSandboxId: "hub", Metadata: &runtimev1.ContainerMetadata{Name: "container"}, State: runtimev1.ContainerState_CONTAINER_RUNNING,
+		Labels: map[string]string{"io.kubernetes.pod.uid": "pod"},
+	}}}, nil
+}
+
+func (*hubRuntime) ContainerStatus(context.Context, *runtimev1.ContainerStatusRequest) (*runtimev1.ContainerStatusResponse, error) {
+	const info = `{"runtimeSpec": {"linux": {"devices": [{"path": "/dev/ttyUSB0", "type": "c", "major": 188, "minor": 0}]}}}`
+	return &runtimev1.ContainerStatusResponse{Info: map[string]string{"info": info}}, nil
+}
+
+func serveRuntime(r *rig.Rig, socket string) *hubRuntime {
 	listener, err := new(net.ListenConfig).Listen(r.Context(), "unix", socket)
 	r.Must(err)
-	r.Must(os.Chtimes(socket, time.Time{}, time.Now().Add(-time.Hour)))
-	server := grpc.NewServer()
-	podresourcesv1.RegisterPodResourcesListerServer(server, podLister{pods: pods})
+	server, runtime := grpc.NewServer(), &hubRuntime{}
+	runtimev1.RegisterRuntimeServiceServer(server, runtime)
 	go func() { _ = server.Serve(listener) }()
 	r.Cleanup(server.Stop)
+	return runtime
 }
 
 // columns returns the output as [result.prints] takes it.

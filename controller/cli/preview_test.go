@@ -4,17 +4,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/mocks/stubkubelet"
 )
 
 func objectOf(kind, name, spec string) string {
@@ -26,8 +22,8 @@ func sticks(entry, spec string) string {
 	return objectOf("DevicePolicy", "sticks", "nodeSelector: {matchLabels: {pool: edge}}, devices: [{usb: {vendors: ['10c4']}, expose: [tty], "+entry+"}], "+spec)
 }
 
-// edgeNodes has the machine a, on which the pod default/hub has the first of two sticks, and b, which has none.
-func edgeNodes(t *testing.T) *rig.Rig {
+// edgeNodes has the machine a, with two sticks and the pod default/hub, and b, which has none. It also returns a.
+func edgeNodes(t *testing.T) (*rig.Rig, machine) {
 	t.Helper()
 	r := rig.New(t)
 	withSticks := fakehost.Unprepared(t)
@@ -35,21 +31,16 @@ func edgeNodes(t *testing.T) *rig.Rig {
 	withSticks.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
 	r.AddNode("a", map[string]string{"pool": "edge"})
 	r.AddNode("b", map[string]string{"pool": "edge"})
-	startMachine(r, "a", withSticks, &podresourcesv1.PodResources{Namespace: "default", Name: "hub", Containers: []*podresourcesv1.ContainerResources{
-		{Name: "c", Devices: []*podresourcesv1.ContainerDevices{{ResourceName: "nodefit.io/sticks", DeviceIds: []string{"usb:A"}}}},
-	}})
-	startMachine(r, "b", fakehost.Unprepared(t), &podresourcesv1.PodResources{Namespace: "default", Name: "idle"})
+	a := startMachine(r, "a", withSticks)
+	startMachine(r, "b", fakehost.Unprepared(t))
 	addPod(r, "hub", "ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: hub, uid: u, controller: true}]", "nodeName: a", "limits: {nodefit.io/sticks: 1}")
-	hub := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "hub"}}
-	r.Must(r.Status().Patch(r.Context(), hub, client.RawPatch(types.MergePatchType,
-		fmt.Appendf(nil, `{"status": {"phase": "Running", "startTime": %q}}`, time.Now().UTC().Format(time.RFC3339)))))
 	r.StartController()
-	return r
+	return r, a
 }
 
 func TestPlanAsksTheNodes(t *testing.T) {
 	t.Parallel()
-	r := edgeNodes(t)
+	r, a := edgeNodes(t)
 	plan := func(flags, manifest string) result { return on(r, "plan --timeout 1m -f "+file(t, manifest)+" "+flags) }
 	// settled waits until the nodes have their labels, so that no other change is due.
 	settled := func(manifest, want string) {
@@ -67,6 +58,14 @@ CHANGE | COUNT | NODES
 	plan("--delete", sticks("", "")).fails("DevicePolicy sticks does not exist")
 	r.ApplyYAML(sticks("", ""))
 	settled(sticks("", ""), "No node would change.\n"+none)
+
+	_, err := a.Await(t.Context(), "nodefit.io/sticks", func(listed stubkubelet.Resource) bool { return len(listed.Healthy()) == 2 })
+	r.Must(err)
+	_, err = a.Allocate(t.Context(), "nodefit.io/sticks", "usb:A")
+	r.Must(err)
+	a.runtime.started.Set(true)
+	r.Must(a.Checkpoint(map[string][]string{"nodefit.io/sticks": {"usb:A"}}))
+	rig.Await(r, true, func() bool { return strings.Contains(on(r, "devices a").stdout, "default/hub") })
 
 	// The held stick is still listed, so the label stays.
 	plan("-o wide", strings.Replace(sticks("", "shares: 2"), "vendors: ['10c4']", "serials: [B]", 1)).prints(`
@@ -87,14 +86,14 @@ POD | NODE | FATE | REASON
 default/hub | a | AtRisk | it holds usb:A of nodefit.io/sticks, which the node no longer offers`
 	plan("--delete", sticks("", "")).prints(removal)
 	plan("", strings.Replace(sticks("", ""), "edge", "core", 1)).prints(removal)
-	for recovery, fate := range map[string]string{"": "AtRisk", "recovery: ReplacePods": "Evicted"} {
+	for recovery, fate := range map[string]string{"": "Evicted", "recovery: None": "AtRisk"} {
 		plan("", sticks("containerPath: /dev/stick", recovery)).prints(`
 CHANGE | COUNT | NODES
 ~device nodefit.io/sticks usb:A: loses /dev/ttyUSB0; gains /dev/ttyUSB0 as /dev/stick | 1 | a
 ~device nodefit.io/sticks usb:B: loses /dev/ttyUSB1; gains /dev/ttyUSB1 as /dev/stick | 1 | a
 
 POD | NODE | FATE | REASON
-default/hub | a | ` + fate + ` | device usb:A of nodefit.io/sticks is now at another path, and the pod keeps the one that it was admitted with
+default/hub | a | ` + fate + ` | container container lacks /dev/stick, which device usb:A of nodefit.io/sticks now has with the number 188:0 (live devices are turned off)
 ` + none)
 	}
 	// The list of a policy for other nodes applies to the whole resource.
@@ -111,7 +110,7 @@ CHANGE | COUNT | NODES
 
 POD | NODE | FATE | REASON
 default/hub | a | AtRisk | it holds usb:A of nodefit.io/sticks, which the node no longer offers
-Note: DevicePolicy sticks: usb:A belongs to policy rival, which has a higher priority or an earlier name (on a)
+Note: DevicePolicy sticks: usb:A belongs to policy rival, which has a higher priority, is older, or has an earlier name (on a)
 Note: DevicePolicy rival: no USB device matches spec.devices[0] (on b)`)
 
 	refused := plan("", objectOf("DevicePolicy", "secret", "devices: [{paths: [{path: /etc/shadow}]}]"))
