@@ -141,6 +141,9 @@ func (v *validator) entries(spec *Spec) {
 	for i := range spec.Devices {
 		entry, field := &spec.Devices[i], index("spec.devices", i)
 		v.entry(field, entry)
+		if spec.Allocation == All && (entry.CDI != nil || entry.Virtual != nil) {
+			v.refuse(field, "allocation: All gathers device files, and a cdi or virtual entry has none: put it in a policy of its own")
+		}
 		if entry.Virtual != nil {
 			virtual++
 			if virtual > 1 {

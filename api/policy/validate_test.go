@@ -94,6 +94,19 @@ func TestValidateNamesTheField(t *testing.T) {
 	}
 }
 
+func TestAllTakesOnlyEntriesWithFiles(t *testing.T) {
+	const refusal = "[spec.devices[1]: allocation: All gathers device files, and a cdi or virtual entry has none: put it in a policy of its own]"
+	for entry, want := range map[string]string{
+		`{'virtual':{}}`:                    refusal,
+		`{'cdi':{'kind':'nvidia.com/gpu'}}`: refusal,
+		`{'usb':{'vendors':['10c4']}}`:      "[]",
+	} {
+		if got := faults(t, "p", `{'allocation':'All','devices':[{'paths':[{'path':'/dev/a'}]},`+entry+`]}`); got != want {
+			t.Errorf("%s gives %s, want %s", entry, got, want)
+		}
+	}
+}
+
 func TestValidateNamesEachLimit(t *testing.T) {
 	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
 	var env []string
