@@ -11,14 +11,11 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/growth"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/plugin/internal/catalog"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
-
-type nobody struct{}
-
-func (nobody) Of(_, _ string) []device.Holder        { return nil }
-func (nobody) Forgotten(_, _ string) []device.Holder { return nil }
 
 // serving returns the work of reading policies that all select the same devices, looking at the
 // host twice, and granting one container half of the first resource's shares.
@@ -38,14 +35,18 @@ func serving(b *testing.B, policies, devices, shares int, allocation string) fun
 		var (
 			served    []device.Policy
 			resources []device.Resource
-			ledger    device.Ledger
+			books     ledger.Ledger
 		)
 		inputs := catalog.FromFiles(h.Path("/policies.yaml"))
 		for range 2 {
 			view := host.NewInventory(root).View([]string{"/dev"})
 			served, _ = catalog.Choose(served, inputs, catalog.OnMachine(view))
-			result := device.Sync(device.Input{Policies: served, View: view, Ledger: ledger, Holders: nobody{}, Now: time.Now()})
-			resources, ledger = result.Resources, result.Ledger
+			issued, names := books.Issued()
+			selected, finder := device.Resolve(device.Input{Policies: served, View: view, Issued: issued, USBNames: names})
+			in := ledger.Input{Resources: selected, Ledger: books, Runtime: &cri.Snapshot{}, Fit: catalog.Fit, Now: time.Now()}
+			in.Sightings = ledger.Look(finder, in)
+			outcome := ledger.Sync(in)
+			resources, books = outcome.Resources, outcome.Ledger
 		}
 		if len(resources) != policies {
 			b.Fatalf("%d policies are served, want %d", len(resources), policies)
@@ -75,7 +76,8 @@ func scanningDisks(b *testing.B, disks int) func() {
 	}}}}
 	return func() {
 		view := host.NewInventory(host.Root(h.Root)).View([]string{"/dev"})
-		if served := device.Sync(device.Input{Policies: policies, View: view, Holders: nobody{}}).Resources[0].Devices; len(served) != disks {
+		resources, _ := device.Resolve(device.Input{Policies: policies, View: view})
+		if served := resources[0].Devices; len(served) != disks {
 			b.Fatalf("%d disks are served, want %d", len(served), disks)
 		}
 	}
@@ -98,5 +100,3 @@ func BenchmarkGrowth(b *testing.B) {
 		growth.Linear(b, 1000, func(n int) func() { return serving(b, 1, 8, n, "Spread") })
 	})
 }
-
-func (nobody) Claims(_, _ string) []device.Holder { return nil }

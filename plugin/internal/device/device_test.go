@@ -3,80 +3,18 @@ package device_test
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/nodefit/nodefit/api/policy"
-	"github.com/nodefit/nodefit/internal/yamlfile"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/plugin/internal/device"
-	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
-
-// policies parses names and specs, given in turn.
-func policies(t *testing.T, namesAndSpecs ...string) (all []device.Policy) {
-	t.Helper()
-	for pair := range slices.Chunk(namesAndSpecs, 2) {
-		p := device.Policy{Name: pair[0]}
-		documents, err := yamlfile.Parse(p.Name, []byte(pair[1]))
-		if err == nil {
-			err = documents[0].Decode(&p.Spec)
-		}
-		if faults := policy.Validate(p.Name, &p.Spec); err != nil || faults != nil {
-			t.Fatal(err, faults)
-		}
-		all = append(all, p)
-	}
-	return all
-}
-
-func viewOf(h *fakehost.Host) *host.View {
-	root := host.Root(h.Root)
-	return host.NewInventory(root).View([]string{"/dev"})
-}
-
-// describe gives a line for each device and each note, with /dev/ left out.
-func describe(resources []device.Resource) (lines []string) {
-	for _, r := range resources {
-		for _, d := range r.Devices {
-			line := d.ID + " ="
-			for _, file := range d.Files {
-				line += " " + file.Path
-				if file.ContainerPath != file.Path {
-					line += ">" + file.ContainerPath
-				}
-			}
-			if !d.Healthy() {
-				line += " ! " + d.Reason
-			}
-			lines = append(lines, r.Policy.Name+": "+line)
-		}
-		for _, note := range r.Notes {
-			lines = append(lines, r.Policy.Name+": # "+note)
-		}
-	}
-	for i := range lines {
-		lines[i] = strings.ReplaceAll(lines[i], "/dev/", "")
-	}
-	return lines
-}
-
-// expect compares descriptions. A wanted line that ends in ... need only begin the same.
-func expect(t *testing.T, resources []device.Resource, want ...string) {
-	t.Helper()
-	got := describe(resources)
-	if !slices.EqualFunc(got, want, func(got, want string) bool {
-		prefix, open := strings.CutSuffix(want, "...")
-		return got == want || open && strings.HasPrefix(got, prefix)
-	}) {
-		t.Errorf("got\n  %s\nwant\n  %s", strings.Join(got, "\n  "), strings.Join(want, "\n  "))
-	}
-}
 
 func resolve(t *testing.T, h *fakehost.Host, namesAndSpecs ...string) []device.Resource {
 	t.Helper()
-	return device.Resolve(policies(t, namesAndSpecs...), viewOf(h))
+	resources, _ := device.Resolve(device.Input{Policies: fakenode.Policies(t, namesAndSpecs...), View: fakenode.View(h)})
+	return resources
 }
 
 func TestPaths(t *testing.T) {
@@ -124,21 +62,21 @@ func TestPaths(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expect(t, resolve(t, h, "p", "devices: [{paths: ["+c.paths+"]}]"), of("p", c.want)...)
+			fakenode.Expect(t, resolve(t, h, "p", "devices: [{paths: ["+c.paths+"]}]"), of("p", c.want)...)
 		})
 	}
 
 	t.Run("entries with one lead stay apart", func(t *testing.T) {
-		expect(t, resolve(t, h, "p", `devices: [{paths: [{path: /dev/ctl}, {path: /dev/a1}]}, {paths: [{path: /dev/ctl}, {path: /dev/a2}]}]`),
+		fakenode.Expect(t, resolve(t, h, "p", `devices: [{paths: [{path: /dev/ctl}, {path: /dev/a1}]}, {paths: [{path: /dev/ctl}, {path: /dev/a2}]}]`),
 			"p: ctl = ctl a1", "p: ctl+a2 = ctl a2")
 	})
 	t.Run("overlaps are served and noted", func(t *testing.T) {
-		const spec = `devices: [{paths: [{path: /dev/ctl}]}]`
-		expect(t, resolve(t, h, "p", spec, "q", spec), "p: ctl = ctl", "p: # ctl is also served by policy q", "q: ctl = ctl", "q: # ctl is also served by policy p")
-		expect(t, resolve(t, h, "p", spec, "q", spec, "r", spec)[2:], "r: ctl = ctl", "r: # ctl is also served by policy p and 1 more")
+		const spec = `{shares: 2, devices: [{paths: [{path: /dev/ctl}]}]}`
+		fakenode.Expect(t, resolve(t, h, "p", spec, "q", spec), "p: ctl = ctl", "p: # ctl is also served by policy q", "q: ctl = ctl", "q: # ctl is also served by policy p")
+		fakenode.Expect(t, resolve(t, h, "p", spec, "q", spec, "r", spec)[2:], "r: ctl = ctl", "r: # ctl is also served by policy p and 1 more")
 	})
 	t.Run("a missing mount disables the devices", func(t *testing.T) {
-		expect(t, resolve(t, h, "p", `{devices: [{virtual: {}}], mounts: [{hostPath: /dev/none}]}`), "p: virtual = ! cannot mount: none does not exist")
+		fakenode.Expect(t, resolve(t, h, "p", `{devices: [{virtual: {}}], mounts: [{hostPath: /dev/none}]}`), "p: virtual = ! cannot mount: none does not exist")
 	})
 }
 
@@ -149,9 +87,9 @@ func TestGlobsPairByParentHardware(t *testing.T) {
 	a := h.PlugUSB(first)
 	h.PlugUSB(second)
 	const spec = `devices: [{paths: [{path: "/dev/video[02]"}, {path: /dev/snd/pcm*}]}]`
-	expect(t, resolve(t, h, "p", spec), "p: usb:A/1.0-video0 = video0 snd/pcmC1D0c", "p: usb:B/1.0-video0 = video2 snd/pcmC0D0c")
+	fakenode.Expect(t, resolve(t, h, "p", spec), "p: usb:A/1.0-video0 = video0 snd/pcmC1D0c", "p: usb:B/1.0-video0 = video2 snd/pcmC0D0c")
 	h.Unplug(a)
-	expect(t, resolve(t, h, "p", spec), "p: usb:B/1.0-video0 = video2 snd/pcmC0D0c")
+	fakenode.Expect(t, resolve(t, h, "p", spec), "p: usb:B/1.0-video0 = video2 snd/pcmC0D0c")
 }
 
 func TestAGlobsMatchesAreBounded(t *testing.T) {
@@ -159,7 +97,7 @@ func TestAGlobsMatchesAreBounded(t *testing.T) {
 	for i := range 91 { // Each leads back to /dev, so that two levels have 91 * 91 matches.
 		h.Symlink(fmt.Sprint("/dev/", i), ".")
 	}
-	expect(t, resolve(t, h, "p", `devices: [{paths: [{path: /dev/*/*/*/*/*/*}]}]`), "p: # */*/*/*/*/* has more than 8192 matches")
+	fakenode.Expect(t, resolve(t, h, "p", `devices: [{paths: [{path: /dev/*/*/*/*/*/*}]}]`), "p: # */*/*/*/*/* has more than 8192 matches")
 }
 
 func TestNotesAreBounded(t *testing.T) {

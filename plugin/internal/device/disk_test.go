@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
 
 var sata = fakehost.PCIPath("0000:00:17.0")
@@ -12,7 +13,7 @@ var sata = fakehost.PCIPath("0000:00:17.0")
 func disks(t *testing.T) *fakehost.Host {
 	t.Helper()
 	h := fakehost.New(t)
-	needNumbers(t, h)
+	fakenode.NeedNumbers(t, h)
 	h.AddPCI(fakehost.PCIFunction{Address: "0000:00:17.0", Class: "010601", Vendor: "8086", Device: "a352", NUMA: 1, Binding: fakehost.Binding{Driver: "ahci"}})
 	h.AddDisk(sata+"/ata1", fakehost.Disk{WWID: "naa.1", Model: "Samsung SSD 870", Partitions: 2, Bytes: 2 << 40})
 	h.AddDisk(sata+"/ata2", fakehost.Disk{Index: 1, Serial: "  S 2", Model: "WDC", Bytes: 8 << 40, Rotational: true})
@@ -24,14 +25,14 @@ func disks(t *testing.T) *fakehost.Host {
 func TestDisksAreKnownByWhatTheyAre(t *testing.T) {
 	h := disks(t)
 	h.AddDisk(sata+"/ata4", fakehost.Disk{Index: 3})
-	expect(t, resolve(t, h, "p", glob("/dev/sd*")),
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sd*")),
 		"p: disk:0000:00:17.0/ata4/0:0:0 = sdd", "p: disk:WDC_S_2 = sdb", "p: disk:naa.1 = sda", "p: disk:usb:U/0:0:0 = sdc",
 		"p: # disk:naa.1/part1 is not offered: its hardware is offered as disk:naa.1", "p: # disk:naa.1/part2 is not offered...")
-	expect(t, resolve(t, h, "p", glob("/dev/sda?")), "p: disk:naa.1/part1 = sda1", "p: disk:naa.1/part2 = sda2")
-	expect(t, resolve(t, h, "p", glob("/dev/sd[bc]", "/dev/sg*")), "p: disk:WDC_S_2 = sdb sg1", "p: disk:usb:U/0:0:0 = sdc sg2")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sda?")), "p: disk:naa.1/part1 = sda1", "p: disk:naa.1/part2 = sda2")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sd[bc]", "/dev/sg*")), "p: disk:WDC_S_2 = sdb sg1", "p: disk:usb:U/0:0:0 = sdc sg2")
 
 	h.AddDisk(sata+"/ata5", fakehost.Disk{Index: 4, WWID: "naa.1"})
-	expect(t, resolve(t, h, "p", glob("/dev/sd[ae]")), "p: # sda is not offered: another disk has the same...", "p: # sde is not offered...")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sd[ae]")), "p: # sda is not offered: another disk has the same...", "p: # sde is not offered...")
 }
 
 func TestADiskThatTheHostUsesIsOfferedOnlyByItsPath(t *testing.T) {
@@ -65,25 +66,25 @@ func TestADiskThatTheHostUsesIsOfferedOnlyByItsPath(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			h, why := disks(t), "the host uses it: "+want
 			use(h)
-			expect(t, resolve(t, h, "p", glob("/dev/sd[ab]")), "p: disk:WDC_S_2 = sdb", "p: # sda is not offered: "+why)
-			expect(t, resolve(t, h, "p", glob("/dev/sda[2]")), "p: # sda2 is not offered: "+why)
-			expect(t, resolve(t, h, "p", glob("/dev/sg[0]")), "p: # sg0 is not offered: "+why)
-			expect(t, resolve(t, h, "p", pci(`classes: [01]`)), "p: # 0000:00:17.0 is not offered: "+why)
-			expect(t, resolve(t, h, "p", glob("/dev/sda")), "p: sda = sda", "p: # sda is served because the policy names it, although "+why)
+			fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sd[ab]")), "p: disk:WDC_S_2 = sdb", "p: # sda is not offered: "+why)
+			fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sda[2]")), "p: # sda2 is not offered: "+why)
+			fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sg[0]")), "p: # sg0 is not offered: "+why)
+			fakenode.Expect(t, resolve(t, h, "p", pci(`classes: [01]`)), "p: # 0000:00:17.0 is not offered: "+why)
+			fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/sda")), "p: sda = sda", "p: # sda is served because the policy names it, although "+why)
 		})
 	}
 }
 
 func TestADiskIsWithdrawnWhileTheHostMayUseIt(t *testing.T) {
-	s := newStory(t, "p", `devices: [{usb: {serials: [U]}, expose: [raw]}]`)
-	s.Host = disks(t)
-	s.after(0, "p: usb:U = bus/usb/001/002")
-	s.Mounts(fakehost.Mount{Number: "8:32", Point: "/media", Type: "vfat", Source: "/dev/sdc"})
-	s.after(0, "p: usb:U = ! is not offered: the host uses it: sdc is mounted at /media", "p: # usb:U is not offered...")
-	s.Remove("/proc/1/mountinfo")
-	s.Dir("/proc/1/mountinfo")
-	s.after(0, "p: usb:U = ! is not offered: the host may use sdc, and its mounts cannot be read...", "p: # ...")
-	s.Remove("/proc/1/mountinfo")
-	s.Mounts()
-	s.after(0, "p: usb:U = bus/usb/001/002")
+	n := fakenode.New(t, "p", `devices: [{usb: {serials: [U]}, expose: [raw]}]`)
+	n.Host = disks(t)
+	n.After(0, "p: usb:U = bus/usb/001/002")
+	n.Mounts(fakehost.Mount{Number: "8:32", Point: "/media", Type: "vfat", Source: "/dev/sdc"})
+	n.After(0, "p: usb:U = ! is not offered: the host uses it: sdc is mounted at /media", "p: # usb:U is not offered...")
+	n.Remove("/proc/1/mountinfo")
+	n.Dir("/proc/1/mountinfo")
+	n.After(0, "p: usb:U = ! is not offered: the host may use sdc, and its mounts cannot be read...", "p: # ...")
+	n.Remove("/proc/1/mountinfo")
+	n.Mounts()
+	n.After(0, "p: usb:U = bus/usb/001/002")
 }

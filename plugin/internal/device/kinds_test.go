@@ -11,6 +11,7 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
 
 func entry(fields string) string { return "devices: [{" + fields + "}]" }
@@ -52,12 +53,12 @@ func TestAUSBDeviceGivesEveryFileButStorage(t *testing.T) {
 		`usb: {serials: [U]}, expose: [storage]`:                  "usb:U = sg2 sdc",
 		`usb: {serials: [U]}, expose: [block], containerPath: /d`: "usb:U = sdc>/d",
 	} {
-		t.Run(fields, func(t *testing.T) { expect(t, resolve(t, h, "p", entry(fields)), "p: "+want) })
+		t.Run(fields, func(t *testing.T) { fakenode.Expect(t, resolve(t, h, "p", entry(fields)), "p: "+want) })
 	}
 	// A containerPath that worked in 0.1.0 keeps its file, even if it is the name of a file that came later.
-	expect(t, resolve(t, h, "p", entry(`usb: {ports: [1-3]}, containerPath: /dev/usb/hiddev0`)), "p: usb@1-3 = bus/usb/001/003>usb/hiddev0 "+frontends)
+	fakenode.Expect(t, resolve(t, h, "p", entry(`usb: {ports: [1-3]}, containerPath: /dev/usb/hiddev0`)), "p: usb@1-3 = bus/usb/001/003>usb/hiddev0 "+frontends)
 	h.Remove("/dev/usb/hiddev0") // A file that 0.1.0 did not hand out must not cost a device its health.
-	expect(t, resolve(t, h, "p", entry(`usb: {ports: [1-3]}`)), "p: usb@1-3 = bus/usb/001/003 "+frontends)
+	fakenode.Expect(t, resolve(t, h, "p", entry(`usb: {ports: [1-3]}`)), "p: usb@1-3 = bus/usb/001/003 "+frontends)
 }
 
 func TestEachPortOfAnAdapterIsADevice(t *testing.T) {
@@ -67,24 +68,26 @@ func TestEachPortOfAnAdapterIsADevice(t *testing.T) {
 	}
 	h.PlugUSB(adapter)
 	ports := func(numbers string) string { return `usb: {serials: [Q], interfaces: [` + numbers + `]}` }
-	expect(t, resolve(t, h, "a", entry(ports("0, 1, 7")+", containerPath: /port"), "b", entry(ports("1, 2")), "c", anyStick, "d", glob("/dev/ttyUSB[03]")),
+	fakenode.Expect(t, resolve(t, h, "a", entry(ports("0, 1, 7")+", containerPath: /port"), "b", entry(ports("1, 2")), "c", fakenode.AnyStick, "d", fakenode.Glob("/dev/ttyUSB[03]")),
 		"a: usb:Q/if0 = ttyUSB0>/port", "a: usb:Q/if1 = ttyUSB1>/port", "a: # usb:Q has no interface 7",
 		"b: usb:Q/if2 = ttyUSB2", "b: # usb:Q/if1 belongs to policy a...", "c: # usb:Q belongs to policy a...",
 		"d: usb:Q/1.3-ttyUSB0 = ttyUSB3", "d: # usb:Q/1.0-ttyUSB0 belongs to policy a...")
-	expect(t, resolve(t, h, "p", entry(ports("0, 1")+", expose: [raw, tty]")), "p: usb:Q/if0 = bus/usb/001/010 ttyUSB0", "p: usb:Q/if1 = bus/usb/001/010 ttyUSB1")
+	fakenode.Expect(t, resolve(t, h, "p", entry(ports("0, 1")+", expose: [raw, tty]")), "p: usb:Q/if0 = bus/usb/001/010 ttyUSB0", "p: usb:Q/if1 = bus/usb/001/010 ttyUSB1")
 }
 
 func TestAGPUWithExtraPathsAndVariables(t *testing.T) {
 	h := fakehost.Server(t, 0)
 	h.AddNode(fakehost.PCIPath("0000:02:00.0"), fakehost.Node{Dir: "graphics/fb0", Name: "fb0", Major: 29})
-	expect(t, resolve(t, h, "p", pci(`addresses: ["02:00.0"]`)), "p: 0000:02:00.0 = dri/card0 dri/renderD128 fb0")
+	fakenode.Expect(t, resolve(t, h, "p", pci(`addresses: ["02:00.0"]`)), "p: 0000:02:00.0 = dri/card0 dri/renderD128 fb0")
 	spec := "deviceEnv: {FILES: Path, IDS: ID, WHERE: PCIAddress, SERIALS: Serial}\n" +
 		entry(`pci: {classes: [03]}, expose: [render], extraPaths: [{path: /dev/kfd}, {path: /dev/none, optional: true}]`)
-	expect(t, resolve(t, h, "p", spec), "p: 0000:02:00.0 = dri/renderD128 ! lacks the extra path kfd", "p: 0000:03:00.0 = ...", "p: # nothing matches kfd")
+	fakenode.Expect(t, resolve(t, h, "p", spec), "p: 0000:02:00.0 = dri/renderD128 ! lacks the extra path kfd", "p: 0000:03:00.0 = ...", "p: # nothing matches kfd")
 
 	h.Char("/dev/kfd", 235, 0)
-	resources := resolve(t, h, "p", spec, "q", glob("/dev/kfd"))
-	expect(t, resources, "p: 0000:02:00.0 = dri/renderD128 kfd", "p: 0000:03:00.0 = dri/renderD129 kfd", "p: # kfd is also served by policy q", "q: kfd = kfd", "q: # ...")
+	resources := resolve(t, h, "p", spec, "q", "shares: 2\n"+fakenode.Glob("/dev/kfd"))
+	fakenode.Expect(t, resources, "p: 0000:02:00.0 = dri/renderD128 kfd", "p: 0000:03:00.0 = dri/renderD129 kfd", "p: # kfd is also served by policy q", "q: kfd = kfd", "q: # ...")
+	fakenode.Expect(t, resolve(t, h, "p", spec, "q", fakenode.Glob("/dev/kfd")),
+		"p: 0000:02:00.0 = dri/renderD128", "p: 0000:03:00.0 = dri/renderD129", "p: # kfd is left out: it belongs to policy q", "q: kfd = kfd")
 	const both = "0000:02:00.0,0000:03:00.0"
 	expectEnv(t, resources[0], map[string]string{
 		"FILES": "/dev/dri/renderD128,/dev/dri/renderD129", "IDS": both, "WHERE": both, "SERIALS": "", "PCI_RESOURCE_NODEFIT_IO_P": "",
@@ -105,7 +108,9 @@ func TestBlockSelectors(t *testing.T) {
 		`minSize: 1G, maxSize: 2.2T`:            {sda, sdc},
 		`models: ["Card*"]`:                     {"# no disk matches spec.devices[0]"},
 	} {
-		t.Run(fields, func(t *testing.T) { expect(t, resolve(t, h, "p", entry("block: {"+fields+"}")), of("p", want)...) })
+		t.Run(fields, func(t *testing.T) {
+			fakenode.Expect(t, resolve(t, h, "p", entry("block: {"+fields+"}")), of("p", want)...)
+		})
 	}
 
 	r := resolve(t, h, "p", "deviceEnv: {SERIAL: Serial}\n"+entry(`block: {minSize: 1}, containerPath: /dev/data`))[0]
@@ -113,20 +118,20 @@ func TestBlockSelectors(t *testing.T) {
 	if d := r.Find("disk:naa.1"); !slices.Equal(d.NUMA, []int{1}) || d.Files[0].ContainerPath != "/dev/data" {
 		t.Errorf("the disk is %+v", d)
 	}
-	expect(t, resolve(t, h, "a", entry(`block: {wwids: [naa.1]}`), "b", glob("/dev/sda1")), "a: "+sda, "b: # sda1 belongs to policy a...")
+	fakenode.Expect(t, resolve(t, h, "a", entry(`block: {wwids: [naa.1]}`), "b", fakenode.Glob("/dev/sda1")), "a: "+sda, "b: # sda1 belongs to policy a...")
 	h.Mounts(fakehost.Mount{Number: "8:2", Point: "/var", Type: "xfs", Source: "/dev/sda2"})
-	expect(t, resolve(t, h, "p", entry(`block: {transports: [sata]}`)), "p: "+sdb, "p: # sda is not offered: the host uses it: sda2 is mounted at /var")
+	fakenode.Expect(t, resolve(t, h, "p", entry(`block: {transports: [sata]}`)), "p: "+sdb, "p: # sda is not offered: the host uses it: sda2 is mounted at /var")
 }
 
 func TestFilesOfABoardPairByTheirPlatformDevice(t *testing.T) {
 	h := fakehost.New(t)
-	needNumbers(t, h)
+	fakenode.NeedNumbers(t, h)
 	for n, port := range []string{"fe800000.csi", "fe801000.csi"} {
 		dir, video, media := "/sys/devices/platform/soc/"+port, fmt.Sprint("video", n), fmt.Sprint("media", 1-n)
 		h.AddNode(dir, fakehost.Node{Dir: "video4linux/" + video, Name: video, Major: 81, Minor: uint32(n)})
 		h.AddNode(dir, fakehost.Node{Dir: media, Name: media, Major: 240, Minor: uint32(1 - n)})
 	}
-	expect(t, resolve(t, h, "p", glob("/dev/video*", "/dev/media*")), "p: video0 = video0 media1", "p: video1 = video1 media0")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/video*", "/dev/media*")), "p: video0 = video0 media1", "p: video1 = video1 media0")
 }
 
 func TestADirectoryOfLinksGivesWhatTheyLeadTo(t *testing.T) {
@@ -134,20 +139,20 @@ func TestADirectoryOfLinksGivesWhatTheyLeadTo(t *testing.T) {
 	h.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	h.Link("/dev/serial/by-id/a", "/dev/ttyUSB0")
 	h.Link("/dev/disk/by-id/d", "/dev/sda")
-	expect(t, resolve(t, h, "p", glob("/dev/serial")), "p: serial = serial ttyUSB0>serial/by-id/a")
-	expect(t, resolve(t, h, "p", glob("/dev/disk")), "p: disk = disk", "p: # the links to disks in disk are left out...")
-	expect(t, resolve(t, h, "a", anyStick, "b", glob("/dev/serial/by-id")), "a: usb:A = ttyUSB0", "b: # serial/by-id belongs to policy a...")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/serial")), "p: serial = serial ttyUSB0>serial/by-id/a")
+	fakenode.Expect(t, resolve(t, h, "p", fakenode.Glob("/dev/disk")), "p: disk = disk", "p: # the links to disks in disk are left out...")
+	fakenode.Expect(t, resolve(t, h, "a", fakenode.AnyStick, "b", fakenode.Glob("/dev/serial/by-id")), "a: usb:A = ttyUSB0", "b: serial/by-id = serial/by-id", "b: # ttyUSB0 is left out: it belongs to policy a")
 }
 
 func TestADeviceFileUnderMountsIsNoted(t *testing.T) {
 	h := fakehost.MiniPC(t)
-	needNumbers(t, h)
+	fakenode.NeedNumbers(t, h)
 	mounting := func(p, devices string) []device.Resource {
 		return resolve(t, h, "p", "mounts: [{hostPath: "+p+"}]\n"+devices)
 	}
-	expect(t, mounting("/dev/kvm", entry("virtual: {}")), "p: virtual =", "p: # a container cannot open the device file kvm through mounts...")
-	expect(t, mounting("/dev/dri", entry("virtual: {}")), "p: virtual =", "p: # a container cannot open the device file dri/card0...")
-	expect(t, mounting("/dev/dri", glob("/dev/dri/renderD128")), "p: dri/renderD128 = dri/renderD128")
+	fakenode.Expect(t, mounting("/dev/kvm", entry("virtual: {}")), "p: virtual =", "p: # a container cannot open the device file kvm through mounts...")
+	fakenode.Expect(t, mounting("/dev/dri", entry("virtual: {}")), "p: virtual =", "p: # a container cannot open the device file dri/card0...")
+	fakenode.Expect(t, mounting("/dev/dri", fakenode.Glob("/dev/dri/renderD128")), "p: dri/renderD128 = dri/renderD128")
 }
 
 func TestVirtualMachinesAreToldOfTheirDevices(t *testing.T) {
@@ -156,18 +161,18 @@ func TestVirtualMachinesAreToldOfTheirDevices(t *testing.T) {
 	h.AddNode(fakehost.PCIPath("0000:10:01.3"), fakehost.Node{Dir: "vfio-dev/vfio0", Name: "vfio/devices/vfio0", Major: 511})
 	h.Char("/dev/iommu", 10, 124)
 	resources := resolve(t, h, "my-nic", pci(`drivers: [vfio-pci]`), "stick", entry(`usb: {serials: [A]}`))
-	expect(t, resources, "my-nic: 0000:10:01.3 = vfio/vfio vfio/1004 iommu vfio/devices/vfio0", "stick: ...")
+	fakenode.Expect(t, resources, "my-nic: 0000:10:01.3 = vfio/vfio vfio/1004 iommu vfio/devices/vfio0", "stick: ...")
 	expectEnv(t, resources[0], map[string]string{"PCI_RESOURCE_NODEFIT_IO_MY-NIC": "0000:10:01.3"}, "0000:10:01.3")
 	expectEnv(t, resources[1], map[string]string{"USB_RESOURCE_NODEFIT_IO_STICK": "2:10", "PCI_RESOURCE_NODEFIT_IO_STICK": ""}, "usb:A")
-	expectEnv(t, resolve(t, h, "p", anyStick)[0], map[string]string{"USB_RESOURCE_NODEFIT_IO_P": ""}, "usb:A")
+	expectEnv(t, resolve(t, h, "p", fakenode.AnyStick)[0], map[string]string{"USB_RESOURCE_NODEFIT_IO_P": ""}, "usb:A")
 
 	h.AddNode(fakehost.PCIPath("0000:10:01.3"), fakehost.Node{Dir: "misc/vendor0", Name: "vendor0", Major: 10, Minor: 99})
-	expect(t, resolve(t, h, "p", entry(`pci: {drivers: [vfio-pci]}, containerPath: /g`)), "p: 0000:10:01.3 = vfio/vfio vfio/1004>/g iommu vfio/devices/vfio0 vendor0")
+	fakenode.Expect(t, resolve(t, h, "p", entry(`pci: {drivers: [vfio-pci]}, containerPath: /g`)), "p: 0000:10:01.3 = vfio/vfio vfio/1004>/g iommu vfio/devices/vfio0 vendor0")
 	h.Remove("/dev/vendor0")
 
 	h.Remove("/dev/vfio/1004") // A kernel may be built with iommufd alone.
-	expect(t, resolve(t, h, "p", pci(`drivers: [vfio-pci]`)), "p: 0000:10:01.3 = iommu vfio/devices/vfio0")
-	expect(t, resolve(t, fakehost.MiniPC(t), "p", pci(`drivers: [vfio-pci]`)), "p: # no PCI...", "p: # VFIO cannot bind any function, since the host has no IOMMU...")
+	fakenode.Expect(t, resolve(t, h, "p", pci(`drivers: [vfio-pci]`)), "p: 0000:10:01.3 = iommu vfio/devices/vfio0")
+	fakenode.Expect(t, resolve(t, fakehost.MiniPC(t), "p", pci(`drivers: [vfio-pci]`)), "p: # no PCI...", "p: # VFIO cannot bind any function, since the host has no IOMMU...")
 }
 
 // onBus makes a device's directory, with its driver, and lists it on a bus.
@@ -191,8 +196,8 @@ func TestMediatedDevices(t *testing.T) {
 		h.Char("/dev/vfio/"+group, 240, uint32(70+n))
 	}
 	resources := resolve(t, h, "a", "shares: 4\n"+entry(`mdev: {types: [nvidia-222], parents: ["03:00.0"]}`),
-		"b", entry(`mdev: {types: [GRID_T4-3B]}`), "c", pci(`addresses: ["03:00.0"]`), "d", glob("/dev/vfio/70"), "e", entry(`mdev: {parents: ["02:00.0"]}`))
-	expect(t, resources, "a: "+uuid(0)+" = vfio/vfio vfio/70", "a: "+uuid(1)+" = vfio/vfio vfio/71", "b: "+uuid(2)+" = vfio/vfio vfio/72",
+		"b", entry(`mdev: {types: [GRID_T4-3B]}`), "c", pci(`addresses: ["03:00.0"]`), "d", fakenode.Glob("/dev/vfio/70"), "e", entry(`mdev: {parents: ["02:00.0"]}`))
+	fakenode.Expect(t, resources, "a: "+uuid(0)+" = vfio/vfio vfio/70", "a: "+uuid(1)+" = vfio/vfio vfio/71", "b: "+uuid(2)+" = vfio/vfio vfio/72",
 		"c: # 0000:03:00.0 belongs to policy a...", "d: # vfio/70 belongs to policy a...", "e: # no mediated device matches spec.devices[0]")
 	if d := resources[0].Devices[0]; d.Shares != 1 || !slices.Equal(d.NUMA, []int{8}) {
 		t.Errorf("the device is %+v", d)
@@ -207,37 +212,37 @@ func TestVDPA(t *testing.T) {
 	h.AddNode(vhost, fakehost.Node{Dir: "vhost-vdpa-3", Name: "vhost-vdpa-3", Major: 236, Minor: 3})
 	h.AddLink(onBus(h, "vdpa", fakehost.PCIPath("0000:10:01.1")+"/vdpa1", "virtio_vdpa")+"/virtio4", fakehost.Link{Name: "eth9"})
 	resources := resolve(t, h, "a", pci(`vdpaType: vhost`), "b", pci(`vdpaType: virtio`))
-	expect(t, resources, "a: 0000:10:01.0 = vhost-vdpa-3", "b: 0000:10:01.1 =")
+	fakenode.Expect(t, resources, "a: 0000:10:01.0 = vhost-vdpa-3", "b: 0000:10:01.1 =")
 	expectEnv(t, resources[0], map[string]string{
 		"PCIDEVICE_NODEFIT_IO_A_INFO": `{"0000:10:01.0":{"generic":{"deviceID":"0000:10:01.0"},"vdpa":{"mount":"/dev/vhost-vdpa-3"}}}`,
 	}, "0000:10:01.0")
 	h.DefaultRoute("eth9")
-	expect(t, resolve(t, h, "p", pci(`vdpaType: virtio`)), "p: # 0000:10:01.1 is not offered: it carries the default route, as eth9")
+	fakenode.Expect(t, resolve(t, h, "p", pci(`vdpaType: virtio`)), "p: # 0000:10:01.1 is not offered: it carries the default route, as eth9")
 }
 
 // The layout is that of drivers/net/ethernet/mellanox/mlx5/core/sf/dev/dev.c.
 func TestSubfunctions(t *testing.T) {
-	s := newStory(t, "p", entry(`auxiliary: {types: [sf], parents: ["ens1f0#7-8"], vendors: [8086]}`))
-	s.Host = nics(t)
+	n := fakenode.New(t, "p", entry(`auxiliary: {types: [sf], parents: ["ens1f0#7-8"], vendors: [8086]}`))
+	n.Host = nics(t)
 	pf := fakehost.PCIPath("0000:11:00.0")
-	subfunction := func(n, number int) string {
-		dir := onBus(s.Host, "auxiliary", fmt.Sprint(pf, "/mlx5_core.sf.", n), "mlx5_core.sf")
-		s.Attributes(dir, map[string]string{"sfnum": fmt.Sprint(number)})
+	subfunction := func(index, number int) string {
+		dir := onBus(n.Host, "auxiliary", fmt.Sprint(pf, "/mlx5_core.sf.", index), "mlx5_core.sf")
+		n.Attributes(dir, map[string]string{"sfnum": fmt.Sprint(number)})
 		return dir
 	}
-	onBus(s.Host, "auxiliary", pf+"/mlx5_core.eth.0", "mlx5_core.eth")
+	onBus(n.Host, "auxiliary", pf+"/mlx5_core.eth.0", "mlx5_core.eth")
 	subfunction(3, 8)
 	subfunction(4, 9)
-	s.AddNode(subfunction(2, 7), fakehost.RDMA(5)[0])
-	r := s.after(0, "p: mlx5_core.sf.2 = infiniband/uverbs5", "p: mlx5_core.sf.3 =")[0]
+	n.AddNode(subfunction(2, 7), fakehost.RDMA(5)[0])
+	r := n.After(0, "p: mlx5_core.sf.2 = infiniband/uverbs5", "p: mlx5_core.sf.3 =")[0]
 	expectEnv(t, r, map[string]string{"PCIDEVICE_NODEFIT_IO_P": "mlx5_core.sf.3"}, "mlx5_core.sf.3")
-	expect(t, resolve(t, s.Host, "a", entry(`auxiliary: {types: [sf], rdma: true}`), "b", pci(`addresses: ["11:00.0"]`)),
+	fakenode.Expect(t, resolve(t, n.Host, "a", entry(`auxiliary: {types: [sf], rdma: true}`), "b", pci(`addresses: ["11:00.0"]`)),
 		"a: mlx5_core.sf.2 = infiniband/uverbs5 infiniband/rdma_cm", "b: # 0000:11:00.0 belongs to policy a...")
 
-	s.held = []string{"mlx5_core.sf.3"} // After a reboot, they are made in another order.
+	n.Run("holder", "p", "mlx5_core.sf.3") // After a reboot, they are made in another order.
 	subfunction(2, 8)
 	subfunction(3, 7)
-	s.after(0, "p: mlx5_core.sf.2 = infiniband/uverbs5 ! is still held...", "p: mlx5_core.sf.3 = ! is other hardware than its holder was given...")
+	n.After(0, "p: mlx5_core.sf.2 = infiniband/uverbs5 ! is still held...", "p: mlx5_core.sf.3 = ! is other hardware than its holder was given...")
 }
 
 func TestAFunctionComesWithoutItsSubdevicesAndStorage(t *testing.T) {
@@ -249,12 +254,12 @@ func TestAFunctionComesWithoutItsSubdevicesAndStorage(t *testing.T) {
 	h.AddNode(pf, fakehost.Node{Dir: "mtd/mtd0/ubi0", Name: "ubi0", Major: 246})
 	h.Link(pf+"/mtd/mtd0/ubi0/subsystem", "/sys/class/ubi")
 	spec := pci(`addresses: ["11:00.0"], rdma: true`)
-	expect(t, resolve(t, h, "p", spec), "p: 0000:11:00.0 = infiniband/uverbs4 infiniband/rdma_cm")
+	fakenode.Expect(t, resolve(t, h, "p", spec), "p: 0000:11:00.0 = infiniband/uverbs4 infiniband/rdma_cm")
 
 	h.AddLink(subfunction, fakehost.Link{Name: "ens1f0s7"})
 	h.DefaultRoute("ens1f0s7")
-	expect(t, resolve(t, h, "p", spec), "p: # 0000:11:00.0 is not offered: it carries the default route, through its subfunction's link ens1f0s7")
-	expect(t, resolve(t, h, "p", entry(`auxiliary: {types: [sf]}`)), "p: # mlx5_core.sf.2 is not offered: it carries the default route, as ens1f0s7")
+	fakenode.Expect(t, resolve(t, h, "p", spec), "p: # 0000:11:00.0 is not offered: it carries the default route, through its subfunction's link ens1f0s7")
+	fakenode.Expect(t, resolve(t, h, "p", entry(`auxiliary: {types: [sf]}`)), "p: # mlx5_core.sf.2 is not offered: it carries the default route, as ens1f0s7")
 }
 
 func TestTheRestOfTheSRIOVSelectors(t *testing.T) {
@@ -269,7 +274,7 @@ func TestTheRestOfTheSRIOVSelectors(t *testing.T) {
 		`physicalFunctions: ["ens0f0#0-1"], rootDevices: ["10:00.0#1-2"]`: "0000:10:01.1 =",
 		`vendors: [8086], linkTypes: [infiniband]`:                        "0000:11:00.0 =",
 	} {
-		t.Run(fields, func(t *testing.T) { expect(t, resolve(t, h, "p", pci(fields)), "p: "+want) })
+		t.Run(fields, func(t *testing.T) { fakenode.Expect(t, resolve(t, h, "p", pci(fields)), "p: "+want) })
 	}
 }
 
@@ -280,19 +285,7 @@ func TestHealthFollowsTheUplinkInSwitchdevMode(t *testing.T) {
 			h.SetLink("0000:10:00.0", fakehost.Link{Name: "ens0f0", Down: down})
 			h.AddLink(pf, fakehost.Link{Name: "en0r", Down: !down})
 			h.Attributes(pf+"/net", map[string]string{"ens0f0/phys_port_name": "p0", "en0r/phys_port_name": representor})
-			expect(t, resolve(t, h, "p", pci(`physicalFunctions: ["ens0f0#0"], linkHealth: true`)), "p: 0000:10:01.0 ="+want)
+			fakenode.Expect(t, resolve(t, h, "p", pci(`physicalFunctions: ["ens0f0#0"], linkHealth: true`)), "p: 0000:10:01.0 ="+want)
 		}
-	}
-}
-
-func TestHardwareThatComesLaterIsHeldToTheLimits(t *testing.T) {
-	s := newStory(t, "p", "shares: 10000\n"+ttys)
-	for n := range uint32(10) {
-		s.Char(fmt.Sprint("/dev/ttyB", n), 240, n)
-	}
-	s.sync()
-	s.Char("/dev/ttyA", 241, 0)
-	if r := s.sync()[0]; len(r.Devices) != 10 || r.Find("/dev/ttyA") != nil || len(r.Notes) != 1 {
-		t.Errorf("there is %q", describe([]device.Resource{r}))
 	}
 }

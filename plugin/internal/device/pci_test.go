@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
 
 var vfio = fakehost.Binding{Driver: "vfio-pci"}
@@ -59,7 +60,7 @@ func TestPCISelectors(t *testing.T) {
 		`classes: [02], devices: [1521]`:                 {"# 0000:01:00.0 is not offered: it carries the default route, as eno1"},
 		`devices: [1592], addresses: [11:00.0, 10:00.0]`: {"0000:11:00.0 =", "# 0000:10:00.0 is not offered: it has virtual functions"},
 	} {
-		t.Run(fields, func(t *testing.T) { expect(t, resolve(t, h, "p", pci(fields)), of("p", want)...) })
+		t.Run(fields, func(t *testing.T) { fakenode.Expect(t, resolve(t, h, "p", pci(fields)), of("p", want)...) })
 	}
 }
 
@@ -87,51 +88,51 @@ func TestTheUplinkIsNeverOffered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := nics(t)
 			c.change(h)
-			expect(t, resolve(t, h, "p", spec), "p: 0000:02:00.0 = dri/card0 dri/renderD128", c.want)
+			fakenode.Expect(t, resolve(t, h, "p", spec), "p: 0000:02:00.0 = dri/card0 dri/renderD128", c.want)
 		})
 	}
 }
 
 func TestAnIOMMUGroupIsHandedOutWholeOrNotAtAll(t *testing.T) {
-	s := newStory(t, "gpu", pci(`classes: [03]`), "sound", pci(`classes: [04], drivers: [vfio-pci]`))
-	s.AddPCI(fakehost.PCIFunction{Address: "0000:00:01.0", Class: "060400", Vendor: "8086", Device: "1901", IOMMUGroup: "7", Binding: fakehost.Binding{Driver: "pcieport"}})
-	s.AddPCI(fakehost.PCIFunction{Address: "0000:01:00.0", Class: "030000", Vendor: "10de", Device: "2204", IOMMUGroup: "7", Binding: vfio})
-	s.AddPCI(fakehost.PCIFunction{Address: "0000:01:00.1", Class: "040300", Vendor: "10de", Device: "1aef", IOMMUGroup: "7", Binding: fakehost.Binding{Driver: "snd_hda_intel"}})
-	s.after(0, "gpu: 0000:01:00.0 = vfio/vfio vfio/7 ! shares IOMMU group 7 with 0000:01:00.1, which is bound to the driver snd_hda_intel", "sound: # no PCI...")
+	n := fakenode.New(t, "gpu", pci(`classes: [03]`), "sound", pci(`classes: [04], drivers: [vfio-pci]`))
+	n.AddPCI(fakehost.PCIFunction{Address: "0000:00:01.0", Class: "060400", Vendor: "8086", Device: "1901", IOMMUGroup: "7", Binding: fakehost.Binding{Driver: "pcieport"}})
+	n.AddPCI(fakehost.PCIFunction{Address: "0000:01:00.0", Class: "030000", Vendor: "10de", Device: "2204", IOMMUGroup: "7", Binding: vfio})
+	n.AddPCI(fakehost.PCIFunction{Address: "0000:01:00.1", Class: "040300", Vendor: "10de", Device: "1aef", IOMMUGroup: "7", Binding: fakehost.Binding{Driver: "snd_hda_intel"}})
+	n.After(0, "gpu: 0000:01:00.0 = vfio/vfio vfio/7 ! shares IOMMU group 7 with 0000:01:00.1, which is bound to the driver snd_hda_intel", "sound: # no PCI...")
 
-	s.Rebind("0000:01:00.1", vfio)
-	resources := s.after(0, "gpu: 0000:01:00.0 = vfio/vfio vfio/7", "sound: # 0000:01:00.1 belongs to policy gpu...")
+	n.Rebind("0000:01:00.1", vfio)
+	resources := n.After(0, "gpu: 0000:01:00.0 = vfio/vfio vfio/7", "sound: # 0000:01:00.1 belongs to policy gpu...")
 	if grant, err := resources[0].Grant([]string{"0000:01:00.0"}); err != nil || grant.Env["PCIDEVICE_NODEFIT_IO_GPU"] != "0000:01:00.0,0000:01:00.1" {
 		t.Errorf("the container gets %v, %v", grant.Env, err)
 	}
-	expect(t, resolve(t, s.Host, "p", pci(`vendors: [10de]`)), "p: 0000:01:00.0 = vfio/vfio vfio/7")
+	fakenode.Expect(t, resolve(t, n.Host, "p", pci(`vendors: [10de]`)), "p: 0000:01:00.0 = vfio/vfio vfio/7")
 
-	s.Remove("/dev/vfio/7")
-	s.Char("/dev/vfio/noiommu-7", 240, 7)
-	expect(t, resolve(t, s.Host, "p", pci(`vendors: [10de]`)), "p: 0000:01:00.0 = vfio/vfio vfio/noiommu-7", "p: # vfio/noiommu-7 is in VFIO's no-IOMMU mode...")
+	n.Remove("/dev/vfio/7")
+	n.Char("/dev/vfio/noiommu-7", 240, 7)
+	fakenode.Expect(t, resolve(t, n.Host, "p", pci(`vendors: [10de]`)), "p: 0000:01:00.0 = vfio/vfio vfio/noiommu-7", "p: # vfio/noiommu-7 is in VFIO's no-IOMMU mode...")
 }
 
 func TestPCIHealthComesAndGoes(t *testing.T) {
-	s := newStory(t,
+	n := fakenode.New(t,
 		"any", pci(`addresses: ["10:01.0"]`),
 		"iavf", pci(`physicalFunctions: ["ens0f0#1"], drivers: [iavf], linkTypes: [ether], linkHealth: true`))
-	s.Host = nics(t)
+	n.Host = nics(t)
 	healthy := []string{"any: 0000:10:01.0 =", "iavf: 0000:10:01.1 ="}
-	s.after(0, healthy...)
+	n.After(0, healthy...)
 
-	s.SetLink("0000:10:01.1", fakehost.Link{}) // into a pod
-	s.after(0, healthy...)
-	s.SetLink("0000:10:00.0", fakehost.Link{Name: "ens0f0", Down: true})
-	s.after(0, healthy[0], healthy[1]+" ! the link ens0f0 is down")
-	s.SetLink("0000:10:00.0", fakehost.Link{Name: "ens0f0"})
-	s.after(0, healthy...)
+	n.SetLink("0000:10:01.1", fakehost.Link{}) // into a pod
+	n.After(0, healthy...)
+	n.SetLink("0000:10:00.0", fakehost.Link{Name: "ens0f0", Down: true})
+	n.After(0, healthy[0], healthy[1]+" ! the link ens0f0 is down")
+	n.SetLink("0000:10:00.0", fakehost.Link{Name: "ens0f0"})
+	n.After(0, healthy...)
 
-	s.Rebind("0000:10:01.0", fakehost.Binding{})
-	s.Rebind("0000:10:01.1", fakehost.Binding{})
-	s.after(0, healthy[0]+" ! has no driver bound", healthy[1]+" ! has no driver bound", "iavf: # no PCI...")
-	s.Rebind("0000:10:01.0", fakehost.Binding{Driver: "iavf"})
-	s.Rebind("0000:10:01.1", fakehost.Binding{Driver: "iavf"})
-	s.after(0, healthy...)
+	n.Rebind("0000:10:01.0", fakehost.Binding{})
+	n.Rebind("0000:10:01.1", fakehost.Binding{})
+	n.After(0, healthy[0]+" ! has no driver bound", healthy[1]+" ! has no driver bound", "iavf: # no PCI...")
+	n.Rebind("0000:10:01.0", fakehost.Binding{Driver: "iavf"})
+	n.Rebind("0000:10:01.1", fakehost.Binding{Driver: "iavf"})
+	n.After(0, healthy...)
 }
 
 func TestSharesAndNUMAHints(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
 
 func TestUSBSelectors(t *testing.T) {
@@ -32,7 +33,9 @@ func TestUSBSelectors(t *testing.T) {
 		"a kind that it lacks":     {`usb: {classes: [0e]}, expose: [tty]`, []string{"usb:C0FFEE = ! has no device file of the kinds [tty]..."}},
 		"every field has to match": {`usb: {vendors: [10c4], products: [2838]}`, []string{"# no USB device matches spec.devices[0]"}},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, resolve(t, h, "p", "devices: [{"+c.entry+"}]"), of("p", c.want)...) })
+		t.Run(name, func(t *testing.T) {
+			fakenode.Expect(t, resolve(t, h, "p", "devices: [{"+c.entry+"}]"), of("p", c.want)...)
+		})
 	}
 }
 
@@ -43,33 +46,10 @@ func of(policy string, lines []string) (all []string) {
 	return all
 }
 
-const anyStick = `devices: [{usb: {vendors: [10c4]}, expose: [tty]}]`
-
 func TestAStickBelongsToOneResource(t *testing.T) {
 	h := fakehost.New(t)
 	h.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
-	expect(t, resolve(t, h, "a", anyStick, "b", anyStick), "a: usb:A = ttyUSB0", "b: # usb:A belongs to policy a...")
-	expect(t, resolve(t, h, "a", anyStick, "b", "priority: 1\n"+anyStick), "a: # usb:A belongs to policy b...", "b: usb:A = ttyUSB0")
-	expect(t, resolve(t, h, "a", `devices: [{usb: {ports: [1-1]}, expose: [tty]}, {usb: {serials: [A]}}]`), "a: usb:A = ttyUSB0")
-}
-
-func TestAStickThatMovesToAnotherResourceWaitsForItsHolder(t *testing.T) {
-	for id, spec := range map[string]string{"usb:A": anyStick, "usb:A/1.0-ttyUSB0": ttys} {
-		s := newStory(t, "old", spec)
-		s.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
-		s.after(0, "old: "+id+" = ttyUSB0")
-		s.policies, s.held = policies(t, "new", anyStick), []string{id}
-		s.after(0, "new: usb:A = ttyUSB0 ! is still held as nodefit.io/old...", "old: "+id+" = ! is now served as nodefit.io/new")
-		s.held = nil
-		s.after(0, "new: usb:A = ttyUSB0")
-	}
-}
-
-func TestAStickWhoseNodeIsGoneIsUnhealthyUntilItIsBack(t *testing.T) {
-	s := newStory(t, "p", anyStick)
-	s.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
-	s.Remove("/dev/ttyUSB0")
-	s.after(0, "p: usb:A = ! ttyUSB0 does not exist")
-	s.Char("/dev/ttyUSB0", 188, 0)
-	s.after(0, "p: usb:A = ttyUSB0")
+	fakenode.Expect(t, resolve(t, h, "a", fakenode.AnyStick, "b", fakenode.AnyStick), "a: usb:A = ttyUSB0", "b: # usb:A belongs to policy a...")
+	fakenode.Expect(t, resolve(t, h, "a", fakenode.AnyStick, "b", "priority: 1\n"+fakenode.AnyStick), "a: # usb:A belongs to policy b...", "b: usb:A = ttyUSB0")
+	fakenode.Expect(t, resolve(t, h, "a", `devices: [{usb: {ports: [1-1]}, expose: [tty]}, {usb: {serials: [A]}}]`), "a: usb:A = ttyUSB0")
 }

@@ -1,0 +1,116 @@
+package fakenode
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/internal/testing/testenv"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+)
+
+// Namespace is that of all pods and claims.
+const Namespace = "ns"
+
+// AddPod has the kubelet begin to start a pod that has no devices so far. Its name is also its UID.
+func (n *Node) AddPod(name string) *Pod {
+	p := &Pod{node: n, Name: name, HostPaths: map[string]string{}}
+	n.pods, n.Kubelet.Pods[name] = append(n.pods, p), checkpoint.Pod{}
+	return p
+}
+
+// Admit adds a pod with some shares, as the last sync has them, through the device-plugin API.
+func (n *Node) Admit(name, policyName string, shares ...string) *Pod {
+	n.t.Helper()
+	p := n.AddPod(name)
+	p.Allocate("main", policyName, shares...)
+	return p
+}
+
+// Run syncs, admits a pod, starts it, and syncs again.
+func (n *Node) Run(name, policyName string, shares ...string) *Pod {
+	n.t.Helper()
+	n.Sync()
+	p := n.Admit(name, policyName, shares...)
+	p.MustStart()
+	n.Sync()
+	return p
+}
+
+// Allocate gives one of the pod's containers some shares. That is the container which starts from then on.
+func (p *Pod) Allocate(container, policyName string, shares ...string) {
+	n := p.node
+	n.t.Helper()
+	n.Now = n.Now.Add(time.Millisecond)
+	r := device.FindResource(n.Outcome.Resources, Ref(policyName, "").Resource)
+	delivery, _, err := ledger.Allocate(r, shares, n.Now)
+	testenv.Require(n.t, err)
+	testenv.Require(n.t, n.Writer.Deliver(delivery))
+	h := delivery.Holder
+	n.allocated = append(n.allocated, *h)
+
+	p.Holder, p.HostPaths, p.CDINames = h, map[string]string{}, nil
+	p.Allocation = checkpoint.Allocation{
+		PodUID: p.Name, Container: container, Resource: r.Name, Shares: shares,
+		Annotations: map[string]string{n.Writer.Plugin.Annotation(r.Name): h.Receipt()},
+	}
+	if h.CDI {
+		p.CDINames = []string{handover.CDIName(h)}
+	} else {
+		for _, file := range delivery.Files {
+			p.HostPaths[file.ContainerPath] = n.Writer.HostPath(file.Device, file.File)
+			p.ContainerPaths = append(p.ContainerPaths, file.ContainerPath)
+		}
+	}
+	n.Kubelet.Allocations = append(n.Kubelet.Allocations, p.Allocation)
+}
+
+// Claim returns the allocation of a claim with one request. Its name is also its UID.
+func Claim(name, request, policyName string, shares ...string) *ledger.Allocation {
+	a := &ledger.Allocation{UID: name, Namespace: Namespace, Name: name}
+	pool := deviceid.Pool("node", Ref(policyName, "").Resource)
+	for _, share := range shares {
+		a.Devices = append(a.Devices, ledger.Allocated{Request: request, Pool: pool, Name: deviceid.DRAName(deviceid.Split(share))})
+	}
+	return a
+}
+
+// Prepare has the kubelet record that the pod uses a claim, and ask the plugin to prepare it.
+func (p *Pod) Prepare(claim *ledger.Allocation) error {
+	n, a := p.node, *claim
+	n.t.Helper()
+	n.Now = n.Now.Add(time.Millisecond)
+	a.Pods = []ledger.Pod{{UID: p.Name, Namespace: Namespace, Name: p.Name}}
+	if users := n.Kubelet.Claims[a.UID].PodUIDs; !slices.Contains(users, p.Name) {
+		n.Kubelet.Claims[a.UID] = checkpoint.Claim{Namespace: a.Namespace, Name: a.Name, PodUIDs: append(users, p.Name)}
+	}
+	for _, uid := range n.Ledger.Outdated(&a) {
+		n.Ledger = n.Ledger.Release(uid)
+		n.Sync()
+	}
+	n.Outcome.Ledger = n.Ledger
+	next, deliveries, err := n.Outcome.Prepare(&a, n.Boot, n.Now)
+	if err != nil {
+		return err
+	}
+	n.store(next)
+	p.Container, p.Allocation = nil, checkpoint.Allocation{Container: "main"}
+	for _, d := range deliveries {
+		p.Holder, p.CDINames = d.Holder, append(p.CDINames, handover.CDIName(d.Holder))
+	}
+	return n.Writer.Deliver(deliveries...)
+}
+
+// RunClaim syncs, adds a pod with a claim, starts it, and syncs again.
+func (n *Node) RunClaim(name string, claim *ledger.Allocation) *Pod {
+	n.t.Helper()
+	n.Sync()
+	p := n.AddPod(name)
+	testenv.Require(n.t, p.Prepare(claim))
+	p.MustStart()
+	n.Sync()
+	return p
+}

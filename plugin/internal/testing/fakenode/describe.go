@@ -1,0 +1,96 @@
+package fakenode
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/testing/testenv"
+	"github.com/nodefit/nodefit/internal/yamlfile"
+	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Specs that many tests use.
+const (
+	TTYs     = `devices: [{paths: [{path: /dev/tty*}]}]`
+	AnyStick = `devices: [{usb: {vendors: [10c4]}, expose: [tty]}]`
+)
+
+// Glob returns a spec with one entry, which has some paths.
+func Glob(patterns ...string) string {
+	return `devices: [{paths: [{path: "` + strings.Join(patterns, `"}, {path: "`) + `"}]}]`
+}
+
+// Policies parses names and specs, given in turn.
+func Policies(t *testing.T, namesAndSpecs ...string) (all []device.Policy) {
+	t.Helper()
+	for pair := range slices.Chunk(namesAndSpecs, 2) {
+		p := device.Policy{Name: pair[0]}
+		documents, err := yamlfile.Parse(p.Name, []byte(pair[1]))
+		if err == nil {
+			err = documents[0].Decode(&p.Spec)
+		}
+		if faults := policy.Validate(p.Name, &p.Spec); err != nil || faults != nil {
+			t.Fatal(err, faults)
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+// View returns a host as it is now.
+func View(h *fakehost.Host) *host.View {
+	return host.NewInventory(host.Root(h.Root)).View([]string{"/dev"})
+}
+
+// NeedNumbers ends a test that needs real device files, where the fake host can make only FIFOs.
+func NeedNumbers(t *testing.T, h *fakehost.Host) {
+	t.Helper()
+	if !h.Char("/probe", 1, 3) {
+		testenv.Require(t, &testenv.MissingError{Need: "the right to make device files", Err: os.ErrPermission})
+	}
+	h.Remove("/probe")
+}
+
+// Describe gives a line for each device and each note, with /dev/ left out.
+func Describe(resources []device.Resource) (lines []string) {
+	for _, r := range resources {
+		for _, d := range r.Devices {
+			line := d.ID + " ="
+			for _, file := range d.Files {
+				line += " " + file.Path
+				if file.ContainerPath != file.Path {
+					line += ">" + file.ContainerPath
+				}
+			}
+			if !d.Healthy() {
+				line += " ! " + d.Reason
+			}
+			lines = append(lines, r.Policy.Name+": "+line)
+		}
+		for _, note := range r.Notes {
+			lines = append(lines, r.Policy.Name+": # "+note)
+		}
+	}
+	for i := range lines {
+		lines[i] = strings.ReplaceAll(lines[i], "/dev/", "")
+	}
+	return lines
+}
+
+// Expect compares descriptions. A wanted line that ends in ... need only begin the same.
+func Expect(t *testing.T, resources []device.Resource, want ...string) {
+	t.Helper()
+	if got := Describe(resources); !slices.EqualFunc(got, want, matches) {
+		t.Errorf("got\n  %s\nwant\n  %s", strings.Join(got, "\n  "), strings.Join(want, "\n  "))
+	}
+}
+
+func matches(got, want string) bool {
+	prefix, open := strings.CutSuffix(want, "...")
+	return got == want || open && strings.HasPrefix(got, prefix)
+}

@@ -1,0 +1,209 @@
+// Package fakenode puts a fake kubelet and container runtime around the plugin's decisions, as plain data and with no server.
+package fakenode
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/testing/testenv"
+	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/plugin/internal/catalog"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/handover"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+	"github.com/nodefit/nodefit/plugin/internal/live"
+)
+
+// Node steps a machine through time. Its ledger goes through JSON at each sync, as if the plugin had restarted.
+type Node struct {
+	*fakehost.Host
+	t *testing.T
+
+	Policies []device.Policy
+	// Live has running containers changed. CDI and OwnNodes say how files are handed over.
+	Live, CDI, OwnNodes bool
+	// Stuck is why no running container can be changed, if it is set.
+	Stuck error
+	// Changing is that of [ledger.Input].
+	Changing map[string]string
+	// RuntimeDown has the runtime not answer.
+	RuntimeDown bool
+
+	Boot        string
+	Booted, Now time.Time
+	Kubelet     checkpoint.State
+	Writer      *handover.Writer
+	Ledger      ledger.Ledger
+	Outcome     ledger.Outcome
+	Errors      handover.Errors
+
+	pods      []*Pod
+	allocated []ledger.Holder
+	runtime   cri.Snapshot
+	results   map[string]live.Result
+	// answered is true once the runtime has answered this process.
+	answered bool
+}
+
+// New returns a node with no hardware, whose policies have the names and specs that are given in turn.
+func New(t *testing.T, namesAndSpecs ...string) *Node {
+	t.Helper()
+	now, dir := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), t.TempDir()
+	n := &Node{
+		Host: fakehost.New(t), t: t, Policies: Policies(t, namesAndSpecs...), Boot: "boot", Booted: now.Add(-time.Hour), Now: now,
+		Kubelet: checkpoint.State{Allocations: []checkpoint.Allocation{}, Claims: map[string]checkpoint.Claim{}, Pods: map[string]checkpoint.Pod{}},
+		results: map[string]live.Result{},
+	}
+	NeedNumbers(t, n.Host)
+	n.Writer = &handover.Writer{
+		Plugin: ledger.Plugin{StateDir: filepath.Join(dir, "state")}, CDIDir: filepath.Join(dir, "cdi"), Root: host.Root(n.Root), MakeNode: makeNode,
+	}
+	testenv.Require(t, os.Mkdir(n.Writer.Plugin.StateDir, 0o750))
+	return n
+}
+
+// makeNode makes a plain file that has the number written in it.
+func makeNode(path string, number host.Number) error {
+	content, _ := json.Marshal(number) // Plain data cannot fail.
+	return os.WriteFile(path, content, 0o600)
+}
+
+// Ref names a device of the policy with a name.
+func Ref(policyName, id string) device.Ref {
+	return device.Ref{Resource: policy.Domain + "/" + policyName, ID: id}
+}
+
+// Edit replaces the policies.
+func (n *Node) Edit(namesAndSpecs ...string) {
+	n.t.Helper()
+	n.Policies = Policies(n.t, namesAndSpecs...)
+}
+
+// After lets some time pass, syncs, and compares the outcome as [Expect] does.
+func (n *Node) After(d time.Duration, want ...string) []device.Resource {
+	n.t.Helper()
+	n.Now = n.Now.Add(d)
+	resources := n.Sync()
+	Expect(n.t, resources, want...)
+	return resources
+}
+
+// Sync runs the plugin until it has nothing more to do.
+func (n *Node) Sync() []device.Resource {
+	n.t.Helper()
+	for again := true; again; {
+		n.update()
+		n.decide()
+		n.Errors = n.Writer.Sync(handover.Input{
+			Resources: n.Outcome.Resources, Deliveries: n.Outcome.Deliveries, OwnNodes: n.OwnNodes, IsNew: func(string) bool { return false },
+		})
+		n.store(n.Outcome.Ledger)
+		again = n.changeContainers() || len(n.Outcome.Dropped) > 0
+	}
+	return n.Outcome.Resources
+}
+
+func (n *Node) update() {
+	n.runtime.Current = !n.RuntimeDown
+	if n.runtime.Current {
+		n.runtime.Pods = map[string]*cri.Pod{}
+		for _, p := range n.pods {
+			if p.HasSandbox {
+				n.runtime.Pods[p.Name] = p.snapshot()
+			}
+		}
+	}
+	n.Ledger = n.Ledger.Update(ledger.Evidence{
+		Plugin: n.Writer.Plugin, Kubelet: n.Kubelet, Runtime: &n.runtime, Allocated: n.allocated, Starting: !n.answered,
+		Boot: n.Boot, Booted: n.Booted, Now: n.Now,
+	})
+	n.allocated, n.answered = nil, n.answered || n.runtime.Current
+}
+
+func (n *Node) decide() {
+	policies, _ := n.Ledger.DeferAPIChanges(n.Policies)
+	issued, names := n.Ledger.Issued()
+	resources, finder := device.Resolve(device.Input{
+		Policies: policies, View: View(n.Host), Issued: issued, USBNames: names, CDI: n.CDI, LinkAll: n.OwnNodes,
+	})
+	in := ledger.Input{
+		Plugin: n.Writer.Plugin, Resources: resources, Ledger: n.Ledger, Runtime: &n.runtime, Live: n.Live, Results: n.results,
+		Changing: n.Changing, Fit: catalog.Fit, Boot: n.Boot, Now: n.Now,
+	}
+	in.Sightings = ledger.Look(finder, in)
+	n.Outcome = ledger.Sync(in)
+}
+
+func (n *Node) store(l ledger.Ledger) {
+	n.t.Helper()
+	stored, err := json.Marshal(l)
+	testenv.Require(n.t, err)
+	n.Ledger = ledger.Ledger{}
+	testenv.Require(n.t, json.Unmarshal(stored, &n.Ledger))
+	testenv.Require(n.t, n.Ledger.Valid())
+}
+
+// changeContainers gives running containers their targets, and reports whether any has a new result.
+func (n *Node) changeContainers() (changed bool) {
+	if !n.Live {
+		return false
+	}
+	for _, target := range n.Outcome.Targets {
+		for _, p := range n.pods {
+			if p.IsRunning() && p.Container.ID == target.Container.ID {
+				changed = p.change(target) || changed
+			}
+		}
+	}
+	return changed
+}
+
+// Device returns a device of the last sync, and ends the test if there is none.
+func (n *Node) Device(policyName, id string) *device.Device {
+	n.t.Helper()
+	d := device.Find(n.Outcome.Resources, Ref(policyName, id))
+	if d == nil {
+		n.t.Fatalf("%s has no device %s among %q", policyName, id, Describe(n.Outcome.Resources))
+	}
+	return d
+}
+
+// Offers reports whether the last sync has a device as healthy.
+func (n *Node) Offers(policyName, id string) bool {
+	d := device.Find(n.Outcome.Resources, Ref(policyName, id))
+	return d != nil && d.Healthy()
+}
+
+// Restart starts a new plugin process.
+func (n *Node) Restart() { n.runtime, n.answered = cri.Snapshot{}, false }
+
+// LoseLedger removes the plugin's files, and restarts it.
+func (n *Node) LoseLedger() {
+	n.Ledger = ledger.Ledger{}
+	testenv.Require(n.t, os.RemoveAll(n.Writer.Plugin.StateDir))
+	testenv.Require(n.t, os.RemoveAll(n.Writer.CDIDir))
+	n.Restart()
+}
+
+// LoseCheckpoint has the kubelet forget what it has given to pods.
+func (n *Node) LoseCheckpoint() {
+	n.Kubelet.Allocations, n.Kubelet.Claims = []checkpoint.Allocation{}, map[string]checkpoint.Claim{}
+}
+
+// Reboot stops all pods while the plugin is not looking, and starts a new boot.
+func (n *Node) Reboot() {
+	for _, p := range n.pods {
+		p.Stop()
+	}
+	n.Booted = n.Now.Add(time.Minute)
+	n.Boot, n.Now = n.Boot+"+", n.Booted.Add(time.Minute)
+	testenv.Require(n.t, os.RemoveAll(n.Writer.CDIDir))
+	n.Restart()
+}
