@@ -1,9 +1,6 @@
 package plugin_test
 
 import (
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
@@ -13,18 +10,18 @@ import (
 const sticksByDevicePlugin = `{` + stickDevices + `}`
 
 func TestHardwareHeldThroughTheDevicePluginAPIGoesToNoClaim(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDevicePlugin)
 	r.expect("sticks", "usb:A")
 	r.equal(r.driverSockets())
-	reply := r.allocate("sticks", "usb:A")
+	reply := r.admit("holder", "sticks", "usb:A")
 	links := r.replay(reply)
-	r.hold("sticks", "usb:A")
 
 	r.policy("sticks", sticksByDRA)
 	r.register()
 	r.expectOffered("sticks")
 	claim := r.claimStick("first", "usb:A")
-	r.refuse(claim, "still held through the device-plugin API")
+	r.refuse(claim, "is still held by a pod")
 	// The kubelet restarts a container only while its resource is registered.
 	r.expect("sticks")
 	r.equal(r.replay(reply), links...)
@@ -35,26 +32,27 @@ func TestHardwareHeldThroughTheDevicePluginAPIGoesToNoClaim(t *testing.T) {
 }
 
 func TestHardwareHeldByAClaimGoesToNobodyElseAfterAnEdit(t *testing.T) {
+	t.Parallel()
 	const glob = `{devices: [{paths: [{path: "/dev/ttyUSB*"}]}], resourceName: nodefit.io/glob}`
 	for name, edit := range map[string]struct {
 		spec, resource string
 		ledgerLost     bool
 	}{
-		"api":                             {sticksByDevicePlugin, "sticks", false},
-		"api and name":                    {`{resourceName: nodefit.io/renamed, ` + stickDevices + `}`, "renamed", false},
-		"api and to a glob":               {glob, "glob", false},
-		"api, while devices.json is lost": {sticksByDevicePlugin, "sticks", true},
-		"api and to a glob, while devices.json is lost": {glob, "glob", true},
+		"api":                           {sticksByDevicePlugin, "sticks", false},
+		"api and name":                  {`{resourceName: nodefit.io/renamed, ` + stickDevices + `}`, "renamed", false},
+		"api and to a glob":             {glob, "glob", false},
+		"api, while the ledger is lost": {sticksByDevicePlugin, "sticks", true},
+		"api and to a glob, while the ledger is lost": {glob, "glob", true},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r, _ := newDRARig(t, sticksByDRA)
-			r.hold("sticks")
 			claim := r.claimStick("first", "usb:A")
-			names := r.prepare(claim)
+			names := r.runClaim(claim)
 
 			if edit.ledgerLost {
 				r.restart(func() {
-					r.must(os.Remove(filepath.Join(r.state, "devices.json")))
+					r.loseLedger()
 					r.policy("sticks", edit.spec)
 				})
 			}
@@ -62,13 +60,11 @@ func TestHardwareHeldByAClaimGoesToNobodyElseAfterAnEdit(t *testing.T) {
 			listed := r.await(edit.resource, func(got stubkubelet.Resource) bool { return len(got.Devices) == 1 })
 			id := listed.Devices[0].GetID()
 			r.equal(listed.Healthy())
-			if _, err := r.kubelet.Allocate(r.context(), "nodefit.io/"+edit.resource, id); err == nil || !strings.Contains(err.Error(), "still held") {
-				t.Errorf("Allocate gave %v", err)
-			}
-			if !edit.ledgerLost {
-				r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
-			}
+			r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
 
+			r.runtime.StopPod(podNamed("first-pod"))
+			r.expectHolders()
+			r.refuseAllocation(edit.resource, id, "still held")
 			r.unprepare(claim)
 			r.expect(edit.resource, id)
 		})
@@ -76,6 +72,7 @@ func TestHardwareHeldByAClaimGoesToNobodyElseAfterAnEdit(t *testing.T) {
 }
 
 func TestSharesAreCountedAcrossBothAPIs(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, `{shares: 2, `+stickDevices+`}`)
 	second := deviceid.Share("usb:A", 1)
 	r.expect("sticks", "usb:A", second)

@@ -12,12 +12,7 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// allocateByCDI returns the CDI names of a reply, which must have no other devices.
-func (r *rig) allocateByCDI(name string, ids ...string) []string {
-	r.Helper()
-	return r.cdiNamesOf(r.allocate(name, ids...))
-}
-
+// cdiNamesOf returns the CDI names of a reply, which must have no other devices.
 func (r *rig) cdiNamesOf(reply *deviceplugin.ContainerAllocateResponse) (names []string) {
 	r.Helper()
 	r.equal(r.replay(reply))
@@ -28,13 +23,13 @@ func (r *rig) cdiNamesOf(reply *deviceplugin.ContainerAllocateResponse) (names [
 }
 
 func TestCDISpecsFollowTheHardware(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	a := r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	r.policy("sticks", `{cdi: true, `+stickDevices+`}`)
 	r.start()
 	r.expect("sticks", "usb:A")
-	names := r.allocateByCDI("sticks", "usb:A")
-	r.must(r.kubelet.Checkpoint(map[string][]string{"nodefit.io/sticks": {"usb:A"}}))
+	names := r.cdiNamesOf(r.admit("holder", "sticks", "usb:A"))
 	r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
 
 	r.stop()
@@ -55,14 +50,14 @@ func TestCDISpecsFollowTheHardware(t *testing.T) {
 }
 
 func TestAHolderKeepsItsCDINamesWhenThePolicyTurnsCDIOff(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.flags = []string{"--cdi"}
 	r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	r.policy("sticks", sticksByDevicePlugin)
 	r.start()
 	r.expect("sticks", "usb:A")
-	names := r.allocateByCDI("sticks", "usb:A")
-	r.hold("sticks", "usb:A")
+	names := r.cdiNamesOf(r.admit("holder", "sticks", "usb:A"))
 
 	r.policy("sticks", `{cdi: false, `+stickDevices+`}`)
 	r.awaitResource("sticks", func(got *nodefitv1.Resource) bool { return !got.GetCdi() })
@@ -73,6 +68,7 @@ func TestAHolderKeepsItsCDINamesWhenThePolicyTurnsCDIOff(t *testing.T) {
 }
 
 func TestADeviceWhoseSpecCannotBeWrittenIsUnhealthy(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.File(cdiDir, "not a directory")
 	r.host.Char("/dev/fuse", 10, 229)
@@ -81,7 +77,7 @@ func TestADeviceWhoseSpecCannotBeWrittenIsUnhealthy(t *testing.T) {
 	r.start()
 	r.expect("fuse", "!/dev/fuse")
 	r.awaitResource("fuse", func(got *nodefitv1.Resource) bool {
-		return strings.Contains(got.GetDevices()[0].GetReason(), "cannot write its CDI spec")
+		return strings.Contains(got.GetDevices()[0].GetReason(), "its CDI spec cannot be written")
 	})
 	r.awaitResource("other", func(got *nodefitv1.Resource) bool { return got.GetDevices()[0].GetHealthy() })
 }
@@ -99,6 +95,7 @@ devices:
 `
 
 func TestAVendorsSpecIsServedOnlyForAnAllowedKind(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.flags = []string{"--allow-cdi-kind=example.com/gpu"}
 	r.host.Char("/dev/gpu0", 195, 0)
@@ -113,13 +110,12 @@ func TestAVendorsSpecIsServedOnlyForAnAllowedKind(t *testing.T) {
 	r.host.File("/etc/cdi/gpu.yaml", gpuSpec)
 	const first, second = "cdi:example.com/gpu/GPU-a", "cdi:example.com/gpu/GPU-b"
 	r.expect("gpu", first, second)
-	r.equal(r.allocateByCDI("gpu", second), "example.com/gpu=GPU-b")
+	r.equal(r.cdiNamesOf(r.admit("holder", "gpu", second)), "example.com/gpu=GPU-b")
 	r.awaitResource("gpu", func(got *nodefitv1.Resource) bool {
 		return strings.Contains(strings.Join(got.GetNotes(), " "), "/etc/cdi/broken.yaml")
 	})
 
 	// The other names of a GPU that has a holder go to nobody.
-	r.hold("gpu", second)
 	r.policy("gpu", `{devices: [{cdi: {kind: example.com/gpu, names: ["?"]}}]}`)
 	r.await("gpu", func(got stubkubelet.Resource) bool {
 		return len(got.Devices) == 3 && strings.Join(got.Healthy(), " ") == "cdi:example.com/gpu/0"
@@ -130,6 +126,7 @@ func TestAVendorsSpecIsServedOnlyForAnAllowedKind(t *testing.T) {
 }
 
 func TestEachGPUIsServedUnderOneOfItsNames(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.flags = []string{"--allow-cdi-kind=example.com/gpu"}
 	r.host.Char("/dev/gpu0", 195, 0)

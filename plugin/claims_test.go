@@ -18,6 +18,7 @@ import (
 )
 
 func TestAClaimFollowsItsHardwareAndNeverGetsAnother(t *testing.T) {
+	t.Parallel()
 	r, a := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	names := r.prepare(claim)
@@ -40,6 +41,7 @@ func TestAClaimFollowsItsHardwareAndNeverGetsAnother(t *testing.T) {
 }
 
 func TestEveryPrepareWritesTheSpec(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	names := r.prepare(claim)
@@ -51,6 +53,7 @@ func TestEveryPrepareWritesTheSpec(t *testing.T) {
 }
 
 func TestPrepareFindsTheHardwareAgainAfterAReboot(t *testing.T) {
+	t.Parallel()
 	r, a := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	names := r.prepare(claim)
@@ -72,8 +75,10 @@ func TestPrepareFindsTheHardwareAgainAfterAReboot(t *testing.T) {
 }
 
 func TestAfterARebootAClaimForAFunctionThatHasGoneIsRefused(t *testing.T) {
+	t.Parallel()
 	for name, options := range map[string]string{"with no file": "", "with only helper files": ", vhostNet: true"} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r, _ := newDRARig(t, sticksByDRA)
 			port := fakehost.Port(0)
 			r.restart(func() {
@@ -95,6 +100,7 @@ func TestAfterARebootAClaimForAFunctionThatHasGoneIsRefused(t *testing.T) {
 }
 
 func TestAClaimOutlivesItsPolicyAcrossAReboot(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	r.prepare(claim)
@@ -104,6 +110,7 @@ func TestAClaimOutlivesItsPolicyAcrossAReboot(t *testing.T) {
 
 // The kubelet prepares a claim again with no Unprepare in between if it has restarted, or has lost its state.
 func TestAClaimThatIsAllocatedAgainFollowsItsNewAllocation(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	r.host.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
 	r.expectOffered("sticks", "usb:A", "usb:B")
@@ -114,15 +121,14 @@ func TestAClaimThatIsAllocatedAgainFollowsItsNewAllocation(t *testing.T) {
 	r.prepare(claim)
 	r.expectFiles(left, "/dev/stick=/dev/ttyUSB1")
 
-	r.mu.Lock()
-	r.claims["pair"].Pods[0].Name = "successor"
-	r.mu.Unlock()
+	r.reserve("pair", "successor")
 	r.prepare(claim)
 	r.refuse(r.claimStick("second", "usb:A"), "held by pod default/successor")
 }
 
 // A blank EEPROM gives a serial number of U+FFFF, which JSON may have as it is and YAML may not.
 func TestNoCharacterVoidsASpec(t *testing.T) {
+	t.Parallel()
 	const serial = "a\uffff\u007f\u0085\u009f\u00e9\U0001f50cz"
 	r, _ := newDRARig(t, `{api: DRA, deviceEnv: {SERIAL: Serial}, `+stickDevices+`}`)
 	r.host.PlugUSB(fakehost.SerialStick("1-2", serial, 1))
@@ -130,10 +136,11 @@ func TestNoCharacterVoidsASpec(t *testing.T) {
 		return len(got.GetDevices()) == 2 && got.GetDevices()[1].GetHealthy()
 	}).GetDevices()
 	c := r.expectFiles(r.prepare(r.claimStick("first", devices[1].GetId())), "/dev/stick=/dev/ttyUSB1")
-	r.equal(c.env, "SERIAL="+serial)
+	r.equal(c.env[:1], "SERIAL="+serial)
 }
 
 func TestASecondClaimForADeviceIsRefusedAndNamesTheHolder(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	names := r.prepare(r.claimStick("first", "usb:A"))
 	const held = "device usb:A of nodefit.io/sticks is held by pod default/first-pod"
@@ -145,6 +152,7 @@ func TestASecondClaimForADeviceIsRefusedAndNamesTheHolder(t *testing.T) {
 }
 
 func TestOfTwoClaimsForADeviceInOneCallOneIsGranted(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	claims := []*drav1.Claim{r.claimStick("first", "usb:A"), r.claimStick("second", "usb:A")}
 	done := make(chan map[string]*drav1.NodePrepareResourceResponse)
@@ -153,12 +161,13 @@ func TestOfTwoClaimsForADeviceInOneCallOneIsGranted(t *testing.T) {
 		done <- replies
 	}()
 	// The loser waits inside the call, as the successor of a pod that was force-deleted does, until the winner has gone.
-	prepared := r.report(func(got *nodefitv1.WatchDevicesResponse) bool { return len(got.GetClaims()) > 0 }).GetClaims()
+	prepared := r.report(func(got *nodefitv1.WatchDevicesResponse) bool { return len(holdersIn(got)) > 0 }).
+		GetResources()[0].GetDevices()[0].GetHolders()
 	if len(prepared) != 1 {
 		t.Fatalf("the prepared claims are %v", prepared)
 	}
 	winner, loser := claims[0], claims[1]
-	if prepared[0].GetName() != winner.GetName() {
+	if prepared[0].GetClaim() != winner.GetName() {
 		winner, loser = loser, winner
 	}
 	r.unprepare(winner)
@@ -168,6 +177,7 @@ func TestOfTwoClaimsForADeviceInOneCallOneIsGranted(t *testing.T) {
 }
 
 func TestEachShareTakesOneClaim(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, `{api: DRA, shares: 2, `+stickDevices+`}`)
 	second := deviceid.Share("usb:A", 1)
 	r.expectOffered("sticks", "usb:A", second)
@@ -177,21 +187,25 @@ func TestEachShareTakesOneClaim(t *testing.T) {
 	r.refuse(r.claimStick("fourth", deviceid.Share("usb:A", 2)), "has only 2 shares")
 }
 
-func TestAnExclusiveClaimStaysSoWhenSharesAreRaisedAndDevicesJSONIsLost(t *testing.T) {
+func TestAnExclusiveClaimStaysSoWhenSharesAreRaisedAndTheLedgerIsLost(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	first := r.claimStick("first", "usb:A")
-	r.prepare(first)
+	r.runClaim(first)
 	r.restart(func() {
-		r.must(os.Remove(filepath.Join(r.state, "devices.json")))
+		r.loseLedger()
 		r.policy("sticks", `{api: DRA, shares: 2, `+stickDevices+`}`)
 	})
 	second := r.claimStick("second", deviceid.Share("usb:A", 1))
 	r.refuse(second, "has only 1 shares")
+	r.runtime.StopPod(podNamed("first-pod"))
 	r.unprepare(first)
+	r.expectOffered("sticks", "usb:A", deviceid.Share("usb:A", 1))
 	r.expectFiles(r.prepare(second), "/dev/stick=/dev/ttyUSB0")
 }
 
 func TestABadClaimHarmsOnlyItself(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	admin, stale := result("stick", "sticks", "usb:A"), r.claimStick("stale", "usb:A")
 	admin.AdminAccess, stale.Uid = true, "earlier-uid"
@@ -220,90 +234,103 @@ func TestABadClaimHarmsOnlyItself(t *testing.T) {
 }
 
 func TestACorruptLedgerIsSetAsideAndLosesNoHolder(t *testing.T) {
+	t.Parallel()
+	r, _ := newDRARig(t, sticksByDRA)
+	names := r.runClaim(r.claimStick("first", "usb:A"))
+	ledger := filepath.Join(r.state, "ledger.json")
+	r.restart(func() { r.must(os.WriteFile(ledger, []byte(`{"version": 1, "data": {"holders": nu`), 0o600)) })
+	r.refuse(r.claimStick("second", "usb:A"), "held by pod default/first-pod")
+	r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
+	r.must(os.Remove(ledger + ".corrupt"))
+}
+
+func TestALostClaimIsRestoredWithNoAPIServer(t *testing.T) {
+	t.Parallel()
+	r, _ := newDRARig(t, sticksByDRA)
+	names := r.runClaim(r.claimStick("first", "usb:A"))
+	r.setUnreadable("first")
+	r.restart(r.loseLedger)
+	r.refuse(r.claimStick("second", "usb:A"), "held by pod default/first-pod")
+	r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
+}
+
+func TestALostClaimWhoseContainerHasYetToStartIsPreparedAgain(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	names := r.prepare(r.claimStick("first", "usb:A"))
-	copies, err := filepath.Glob(r.host.Path(cdiDir) + "/*-claims")
-	r.must(err)
-	ledger := filepath.Join(r.state, "claims.json")
-	for _, damaged := range [][]string{{ledger}, copies, append(copies, ledger)} {
-		r.restart(func() {
-			for _, file := range damaged {
-				r.must(os.WriteFile(file, []byte(`{"version": 1, "data": {"first-uid": nu`), 0o600))
-			}
-		})
-		if len(damaged) == 2 { // Only the kubelet still knows of the claim.
-			r.listInUse("first")
-		}
-		r.refuse(r.claimStick("second", "usb:A"), "held by pod default/first-pod")
-		r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
-		for _, file := range damaged {
-			r.must(os.Remove(file + ".corrupt"))
-		}
-	}
+	r.restart(r.loseLedger)
+	r.expectFiles(names, "/dev/stick=/dev/ttyUSB0")
+	r.refuse(r.claimStick("second", "usb:A"), "held by pod default/first-pod")
 }
 
-func TestNoClaimIsGrantedBeforeALostOneHasBeenRead(t *testing.T) {
+// The kubelet keeps the claim of a force-deleted pod prepared, and gives it to the next pod with no call.
+func TestAClaimThatIsAllocatedAgainWhileItStaysPreparedGetsItsNewDevice(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
-	r.prepare(r.claimStick("first", "usb:A"))
-	r.restart(r.loseClaims)
-	r.setUnreadable("first")
-	r.listInUse("first")
-	second := r.claimStick("second", "usb:A")
-	r.refuse(second, "read the claim default/first, which the ledger has lost: too many requests")
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{Known: false})
-	r.must(err)
-	r.refuse(second, "which the ledger has lost")
-	r.setUnreadable("")
-	r.refuse(second, "held by pod default/first-pod")
+	r.host.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
+	r.expectOffered("sticks", "usb:A", "usb:B")
+	names := r.runClaim(r.claimStick("named", "usb:A"))
+
+	claim := r.claimStick("named", "usb:B")
+	r.reserve("named", "successor")
+	r.must(r.record(claim, nil))
+	r.expectFiles(names, "/dev/stick=/dev/ttyUSB1")
+
+	other := r.claimStick("other", "usb:A")
+	r.refuse(other, "held by pod default/named-pod")
+	r.runtime.StopPod(podNamed("named-pod"))
+	r.expectFiles(r.prepare(other), "/dev/stick=/dev/ttyUSB0")
+	r.refuse(r.claimStick("third", "usb:B"), "held by pod default/successor")
 }
 
-func TestALostClaimThatCannotBeRecordedKeepsItsDevicesAndNoOthers(t *testing.T) {
+func TestALostClaimThatHasLostADeviceKeepsItsDevicesAndNoOthers(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	b := r.host.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
 	r.host.PlugUSB(fakehost.SerialStick("1-3", "C", 2))
 	r.report(func(got *nodefitv1.WatchDevicesResponse) bool { return len(got.GetResources()[0].GetDevices()) == 3 })
 	first := r.claim("first", result("one", "sticks", "usb:A"), result("other", "sticks", "usb:B"))
-	r.prepare(first)
+	r.runClaim(first)
 	r.restart(func() {
-		r.loseClaims()
-		r.must(os.Remove(filepath.Join(r.state, "devices.json")))
+		r.loseLedger()
 		r.host.Unplug(b)
 	})
-	r.listInUse("first")
 	second := r.claimStick("second", "usb:A")
-	r.refuse(second, "held through the claim default/first")
+	r.refuse(second, "held by pod default/first-pod, through claim first")
 	r.prepare(r.claimStick("third", "usb:C"))
+	r.runtime.StopPod(podNamed("first-pod"))
 	r.unprepare(first)
 	r.prepare(second)
 }
 
 func TestALostClaimKeepsItsDeviceFromARenamedPolicy(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
-	r.prepare(r.claimStick("first", "usb:A"))
+	r.runClaim(r.claimStick("first", "usb:A"))
 	r.restart(func() {
 		r.host.Remove(cdiDir)
 		r.must(os.RemoveAll(r.state))
 		r.write("sticks.yaml", manifest("renamed", `{api: DRA, shares: 2, `+stickDevices+`}`))
 	})
-	r.listInUse("first")
-	r.refuse(r.claim("second", result("stick", "renamed", deviceid.Share("usb:A", 1))), "held through the claim default/first")
+	r.refuse(r.claim("second", result("stick", "renamed", deviceid.Share("usb:A", 1))), "by pod default/first-pod, through claim first")
 }
 
 func TestAClaimThatIsLostWhileItsDeviceIsUnpluggedGetsItBack(t *testing.T) {
+	t.Parallel()
 	r, a := newDRARig(t, sticksByDRA)
-	names := r.prepare(r.claimStick("first", "usb:A"))
+	names := r.runClaim(r.claimStick("first", "usb:A"))
 	r.restart(func() {
-		r.loseClaims()
+		r.loseLedger()
 		r.host.Unplug(a)
 	})
-	r.listInUse("first")
-	r.report(func(got *nodefitv1.WatchDevicesResponse) bool { return len(got.GetClaims()) == 1 })
+	r.expectHolders("first-pod/main")
 	r.expectFiles(names)
 	r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 1))
 	r.expectFiles(names, "/dev/stick=/dev/ttyUSB1")
 }
 
 func TestAClaimThatIsLostWithItsPolicyCanBeUnprepared(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	r.prepare(claim)
@@ -313,12 +340,12 @@ func TestAClaimThatIsLostWithItsPolicyCanBeUnprepared(t *testing.T) {
 		r.must(os.RemoveAll(r.state))
 		r.must(os.Remove(filepath.Join(r.policies, "sticks.yaml")))
 	})
-	r.listInUse("first")
 	r.register()
 	r.unprepare(claim)
 }
 
 func TestUnprepareNeedsNoClaimNoCompanionAndNoPolicy(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	names := r.prepare(claim)
@@ -346,6 +373,7 @@ func TestUnprepareNeedsNoClaimNoCompanionAndNoPolicy(t *testing.T) {
 }
 
 func TestPrepareWaitsForACompanionThatIsRestarting(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	r.stopCompanion()
 	claim, done := r.claimStick("first", "usb:A"), make(chan []string)
@@ -359,6 +387,7 @@ func TestPrepareWaitsForACompanionThatIsRestarting(t *testing.T) {
 
 // A kubelet closes a connection that has been idle for 30 minutes, and makes a new one without registering again.
 func TestPrepareWorksOnANewConnection(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	r.awaitResource("sticks", (*nodefitv1.Resource).GetRegistered)
 	r.must(r.driver.Close())
@@ -369,6 +398,7 @@ func TestPrepareWorksOnANewConnection(t *testing.T) {
 }
 
 func TestADeletedDriverSocketIsReplaced(t *testing.T) {
+	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
 	r.must(os.Remove(r.driverSockets()[0]))
 	r.register()
@@ -376,6 +406,7 @@ func TestADeletedDriverSocketIsReplaced(t *testing.T) {
 }
 
 func TestTheKubeletIsToldTheHealthOfClaimedDevices(t *testing.T) {
+	t.Parallel()
 	r, a := newDRARig(t, sticksByDRA)
 	r.prepare(r.claimStick("first", "usb:A"))
 	stream, err := healthv1.NewDRAResourceHealthClient(r.driver).NodeWatchResources(r.context(), &healthv1.NodeWatchResourcesRequest{})
@@ -397,7 +428,8 @@ func TestTheKubeletIsToldTheHealthOfClaimedDevices(t *testing.T) {
 }
 
 func TestEachRequestGetsItsOwnFilesVariablesAndMetadata(t *testing.T) {
-	r := &draRig{rig: newRig(t), claims: map[string]*nodefitv1.Allocation{}}
+	t.Parallel()
+	r := withDRA(newRig(t))
 	r.host = fakehost.Server(t, 1)
 	r.policy("vfio", `{api: DRA, devices: [{pci: {drivers: [vfio-pci]}}]}`)
 	r.start()
@@ -439,6 +471,7 @@ func TestEachRequestGetsItsOwnFilesVariablesAndMetadata(t *testing.T) {
 }
 
 func TestAttributes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host = fakehost.Server(t, 2)
 	r.host.PlugUSB(fakehost.SerialStick("1-1", strings.Repeat("9", 100), 0))

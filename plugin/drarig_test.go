@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,8 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
+	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
@@ -41,16 +44,25 @@ type draRig struct {
 	claims map[string]*nodefitv1.Allocation
 	// unreadable names a claim that the companion fails to read.
 	unreadable string
+	// recorded has what the kubelet's dra_manager_state does, by UID.
+	recorded map[string]stubkubelet.Claim
+}
+
+func withDRA(r *rig) *draRig {
+	return &draRig{rig: r, claims: map[string]*nodefitv1.Allocation{}, recorded: map[string]stubkubelet.Claim{}}
 }
 
 // newDRARig serves the policy "sticks", on a host with the stick A at ttyUSB0. It returns that stick's sysfs directory too.
 func newDRARig(t *testing.T, spec string) (r *draRig, stickA string) {
 	t.Helper()
-	r = &draRig{rig: newRig(t), claims: map[string]*nodefitv1.Allocation{}}
+	r = withDRA(newRig(t))
+	r.flags = []string{"--cdi=false"}
+	r.startRuntime(stubruntime.Containerd2())
 	r.host.File(bootID, "first")
 	stickA = r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	r.policy("sticks", spec)
 	r.start()
+	r.awaitRuntime(true)
 	r.startCompanion()
 	if strings.Contains(spec, "DRA") {
 		r.register()
@@ -118,6 +130,7 @@ func (r *draRig) restart(change func()) {
 	r.stop()
 	change()
 	r.startPlugin()
+	r.awaitRuntime(true)
 	r.startCompanion()
 	r.register()
 }
@@ -143,8 +156,19 @@ func result(request, name, share string) *nodefitv1.AllocationResult {
 func (r *draRig) claim(name string, results ...*nodefitv1.AllocationResult) *drav1.Claim {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.claims[name] = &nodefitv1.Allocation{Uid: name + "-uid", Pods: []*nodefitv1.PodReference{{Name: name + "-pod"}}, Results: results}
+	r.claims[name] = &nodefitv1.Allocation{Uid: name + "-uid", Pods: reservedFor(name + "-pod"), Results: results}
 	return &drav1.Claim{Namespace: "default", Name: name, Uid: name + "-uid"}
+}
+
+func reservedFor(pod string) []*nodefitv1.PodReference {
+	return []*nodefitv1.PodReference{{Name: pod, Uid: podNamed(pod).UID}}
+}
+
+// reserve gives a claim to another pod.
+func (r *draRig) reserve(name, pod string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.claims[name].Pods = reservedFor(pod)
 }
 
 func (r *draRig) claimStick(name, share string) *drav1.Claim {
@@ -157,24 +181,65 @@ func (r *draRig) setUnreadable(name string) {
 	r.unreadable = name
 }
 
-// loseClaims removes both copies of the ledger of claims, while the plugin is stopped.
-func (r *draRig) loseClaims() {
+// loseLedger removes the ledger and the CDI specs, while the plugin is stopped.
+func (r *rig) loseLedger() {
 	r.host.Remove(cdiDir)
-	r.must(os.Remove(filepath.Join(r.state, "claims.json")))
+	r.must(os.Remove(filepath.Join(r.state, "ledger.json")))
 }
 
-// listInUse says, as the companion would, that the kubelet lists a claim for its pod.
-func (r *draRig) listInUse(name string) {
+// record adds a claim's pods to the kubelet's state, and the devices of a reply if there is one.
+func (r *draRig) record(claim *drav1.Claim, reply *drav1.NodePrepareResourceResponse) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state, listed := r.recorded[claim.GetUid()]
+	if !listed && reply != nil { // It has been unprepared meanwhile.
+		return nil
+	}
+	state.UID, state.Namespace, state.Name, state.Driver = claim.GetUid(), claim.GetNamespace(), claim.GetName(), deviceid.Driver
+	for _, pod := range r.claims[claim.GetName()].GetPods() {
+		state.PodUIDs = append(state.PodUIDs, pod.GetUid())
+	}
+	for _, d := range reply.GetDevices() {
+		state.Devices = append(state.Devices, d.GetDeviceName())
+	}
+	r.recorded[claim.GetUid()] = state
+	return r.writeClaims()
+}
+
+func (r *draRig) writeClaims() error {
+	return r.kubelet.WriteClaims(slices.Collect(maps.Values(r.recorded))...)
+}
+
+// runClaim prepares a claim, starts the container of the pod <name>-pod with it, and returns its CDI names.
+func (r *draRig) runClaim(claim *drav1.Claim) []string {
 	r.Helper()
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{
-		Known: true, ClaimHolders: []*nodefitv1.ClaimHolder{{Namespace: "default", Claim: name, Pod: name + "-pod"}},
-	})
+	names, pod := r.prepare(claim), claim.GetName()+"-pod"
+	c, err := r.startContainer(names)
 	r.must(err)
+	r.runContainer(pod, c, nil)
+	r.report(func(report *nodefitv1.WatchDevicesResponse) bool {
+		return slices.Contains(holdersIn(report), pod+"/main")
+	})
+	return names
 }
 
+// prepareAll records claims before and after it calls the driver, as the kubelet does.
 func (r *draRig) prepareAll(ctx context.Context, claims ...*drav1.Claim) (map[string]*drav1.NodePrepareResourceResponse, error) {
+	for _, claim := range claims {
+		if err := r.record(claim, nil); err != nil {
+			return nil, err
+		}
+	}
 	reply, err := drav1.NewDRAPluginClient(r.driver).NodePrepareResources(ctx, &drav1.NodePrepareResourcesRequest{Claims: claims})
-	return reply.GetClaims(), err
+	if err != nil {
+		return nil, err
+	}
+	for _, claim := range claims {
+		if err := r.record(claim, reply.GetClaims()[claim.GetUid()]); err != nil {
+			return nil, err
+		}
+	}
+	return reply.GetClaims(), nil
 }
 
 func cdiNames(reply *drav1.NodePrepareResourceResponse) (names []string) {
@@ -223,6 +288,10 @@ func (r *draRig) unprepare(claim *drav1.Claim) {
 	if outcome := reply.GetClaims()[claim.GetUid()]; outcome == nil || outcome.GetError() != "" {
 		r.Fatalf("unpreparing %s gave %v", claim.GetName(), reply)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.recorded, claim.GetUid())
+	r.must(r.writeClaims())
 }
 
 // awaitResource waits until the plugin reports nodefit.io/<name> in a state that satisfies done.

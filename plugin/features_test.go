@@ -59,6 +59,7 @@ func (r *rig) configure(content string) {
 }
 
 func TestThePluginPublishesWhatScanShows(t *testing.T) {
+	t.Parallel()
 	for _, h := range []*fakehost.Host{fakehost.RaspberryPi(t), fakehost.MiniPC(t), fakehost.Server(t, 1)} {
 		r := newRig(t)
 		r.host = h
@@ -83,6 +84,7 @@ func TestThePluginPublishesWhatScanShows(t *testing.T) {
 }
 
 func TestAFeatureFileWrittenTwiceLandsWithNoGap(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.start()
 	r.firstFeatures()
@@ -101,6 +103,7 @@ func TestAFeatureFileWrittenTwiceLandsWithNoGap(t *testing.T) {
 }
 
 func TestAFeatureExpiresWithNoEvent(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.start()
 	r.firstFeatures()
@@ -110,6 +113,7 @@ func TestAFeatureExpiresWithNoEvent(t *testing.T) {
 }
 
 func TestAFailingSourceKeepsItsValueAcrossARestart(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.OSRelease("debian", "12")
 	r.start()
@@ -139,6 +143,7 @@ func TestAFailingSourceKeepsItsValueAcrossARestart(t *testing.T) {
 }
 
 func TestSettingsAreReloadedAndBadOnesKeepTheLastGood(t *testing.T) {
+	t.Parallel()
 	const label = builtIn + "system-os_release.ID"
 	r := newRig(t)
 	r.host.OSRelease("debian", "12")
@@ -173,6 +178,7 @@ func TestSettingsAreReloadedAndBadOnesKeepTheLastGood(t *testing.T) {
 }
 
 func TestNoPublishSendsNoFeatures(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.configure("core: {noPublish: true}")
 	r.policy("virtual", virtualSpec)
@@ -190,6 +196,7 @@ func TestNoPublishSendsNoFeatures(t *testing.T) {
 
 // This also covers real links' speed, which the kernel refuses with EINVAL while they are down.
 func TestARealLinkReachesTheFeatures(t *testing.T) {
+	t.Parallel()
 	if _, inside := testenv.InNamespaces(t, syscall.CLONE_NEWNET|syscall.CLONE_NEWNS); !inside {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 
 // A copy of sysfs, or a tree made by hand, has no uevent files and few symlinks.
 func TestScanReadsATreeMadeByHand(t *testing.T) {
+	t.Parallel()
 	const usb, pci = "/sys/bus/usb/devices/", "/sys/bus/pci/devices/"
 	r := newRig(t)
 	h := r.host

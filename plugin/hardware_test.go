@@ -34,6 +34,7 @@ type offer struct {
 }
 
 func TestExamplesOnRealisticMachines(t *testing.T) {
+	t.Parallel()
 	fuse, tun := offer{100, "/dev/fuse", "/dev/fuse"}, offer{100, "/dev/net/tun", "/dev/net/tun"}
 	for name, c := range map[string]struct {
 		machine func(testing.TB) *fakehost.Host
@@ -69,6 +70,7 @@ func TestExamplesOnRealisticMachines(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t)
 			r.host = c.machine(t)
 			r.examples()
@@ -101,6 +103,7 @@ func TestExamplesOnRealisticMachines(t *testing.T) {
 }
 
 func TestAStoredReplyFindsTheStickAfterAReboot(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	stick := r.host.PlugUSB(fakehost.SerialStick("1-1", "MINE", 0))
 	r.examples()
@@ -119,6 +122,7 @@ func TestAStoredReplyFindsTheStickAfterAReboot(t *testing.T) {
 }
 
 func TestACoralKeepsItsIDWhenItsFirmwareLoads(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	coral := r.host.PlugUSB(fakehost.Coral("2-1", false))
 	r.examples()
@@ -132,6 +136,7 @@ func TestACoralKeepsItsIDWhenItsFirmwareLoads(t *testing.T) {
 }
 
 func TestPoolsFollowVFsThatAreMadeReboundAndCutOff(t *testing.T) {
+	t.Parallel()
 	r, port := newRig(t), fakehost.Port(1)
 	r.host = fakehost.Server(t, 0)
 	r.host.AddPCI(port)
@@ -160,6 +165,7 @@ func TestPoolsFollowVFsThatAreMadeReboundAndCutOff(t *testing.T) {
 }
 
 func TestDeviceInfoFilesOutliveRestartsAndReturnAfterAReboot(t *testing.T) {
+	t.Parallel()
 	r, vf := newRig(t), fakehost.VF(fakehost.Port(0), 0)
 	r.host = fakehost.Server(t, 0)
 	r.host.Symlink("/var/run", "/run")
@@ -200,6 +206,7 @@ func TestDeviceInfoFilesOutliveRestartsAndReturnAfterAReboot(t *testing.T) {
 }
 
 func TestVFsAreServedWhereDeviceInfoFilesCannotBeWritten(t *testing.T) {
+	t.Parallel()
 	r, vf := newRig(t), fakehost.VF(fakehost.Port(0), 0)
 	r.host = fakehost.Server(t, 0)
 	r.host.File("/var", "in the way, even of root")
@@ -215,6 +222,7 @@ func TestVFsAreServedWhereDeviceInfoFilesCannotBeWritten(t *testing.T) {
 }
 
 func TestAVDPADeviceHasADeviceInfoFileOfItsKind(t *testing.T) {
+	t.Parallel()
 	r, vf := newRig(t), fakehost.VF(fakehost.Port(0), 0)
 	r.host = fakehost.Server(t, 0)
 	r.host.AddPCI(fakehost.Port(0))

@@ -57,9 +57,13 @@ func (r *rig) expectAnswer(request setupfiles.Request, holders map[string][]stri
 	})
 }
 
-const aboutToChange = "is about to be changed by the HostSetup dpdk"
+const (
+	aboutToChange = "is about to be changed by the HostSetup dpdk"
+	firstHolder   = "pod default/first-pod, through claim first"
+)
 
 func TestAHostSetupWithdrawsOnlyItsDevicesFromTheKubelet(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DevicePlugin")
 	r.expect("vfio", changed, spared)
 	r.hold("vfio", changed, spared)
@@ -84,12 +88,12 @@ func TestAHostSetupWithdrawsOnlyItsDevicesFromTheKubelet(t *testing.T) {
 }
 
 func TestAHostSetupWithdrawsDevicesFromClaimsAndWaitsForTheirPods(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DRA")
-	r.hold("vfio")
 	first := r.claim("first", result("nic", "vfio", changed))
 	r.prepare(first)
 	request := r.request(changed)
-	r.expectAnswer(request, map[string][]string{changed: {"pod default/first-pod"}})
+	r.expectAnswer(request, map[string][]string{changed: {firstHolder}})
 	r.expectOffered("vfio", spared)
 	r.unprepare(first)
 	r.expectAnswer(request, nil)
@@ -101,11 +105,11 @@ func TestAHostSetupWithdrawsDevicesFromClaimsAndWaitsForTheirPods(t *testing.T) 
 }
 
 func TestAfterARebootAClaimDoesNotBlockTheChangeThatItWaitsFor(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DRA")
 	claim := r.claim("first", result("nic", "vfio", changed))
 	r.prepare(claim)
 	r.rebootHost(func() { r.host.Rebind(changed, fakehost.Port(0).Binding) })
-	r.hold("vfio")
 	r.expectAnswer(r.request(changed), nil)
 
 	r.restart(func() {
@@ -113,20 +117,21 @@ func TestAfterARebootAClaimDoesNotBlockTheChangeThatItWaitsFor(t *testing.T) {
 		r.request()
 	})
 	r.prepare(claim)
-	r.expectAnswer(r.request(changed), map[string][]string{changed: {"pod default/first-pod"}})
+	r.expectAnswer(r.request(changed), map[string][]string{changed: {firstHolder}})
 }
 
 func TestAfterARebootAClaimThatHasOutlivedItsPolicyStillBlocksAChange(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DRA")
 	claim := r.claim("first", result("nic", "vfio", changed))
 	r.prepare(claim)
 	r.rebootHost(func() { r.must(os.Remove(filepath.Join(r.policies, "vfio.yaml"))) })
-	r.hold("vfio")
-	r.expectAnswer(r.request(changed), map[string][]string{changed: {"pod default/first-pod"}})
+	r.expectAnswer(r.request(changed), map[string][]string{changed: {firstHolder}})
 	r.prepare(claim)
 }
 
 func TestAHostSetupWaitsForTheHoldersOfAControllersUSBDevices(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DRA")
 	stick := fakehost.SerialStick("2-1", "B", 1)
 	stick.Controller = fakehost.PCIPath(changed)
@@ -134,22 +139,21 @@ func TestAHostSetupWaitsForTheHoldersOfAControllersUSBDevices(t *testing.T) {
 		r.host.Rebind(changed, fakehost.Binding{Driver: "xhci_hcd"})
 		r.host.PlugUSB(stick)
 	})
-	r.hold("sticks")
 	claim := r.claimStick("first", "usb:B")
 	r.prepare(claim)
-	r.expectAnswer(r.request(changed), map[string][]string{changed: {"pod default/first-pod"}})
+	r.expectAnswer(r.request(changed), map[string][]string{changed: {firstHolder}})
 	r.unprepare(claim)
 	r.refuse(r.claimStick("second", "usb:B"), aboutToChange)
 	r.prepare(r.claimStick("third", "usb:A"))
 }
 
 func TestAFunctionThatThePluginCannotReadCountsAsHeld(t *testing.T) {
+	t.Parallel()
 	r := newSetupRig(t, "DRA")
 	r.prepare(r.claim("first", result("nic", "vfio", changed)))
 	r.restart(func() {
 		r.host.Remove(fakehost.PCIPath(changed) + "/vendor")
 		r.host.Dir(fakehost.PCIPath(changed) + "/vendor")
 	})
-	r.hold("vfio")
 	r.expectAnswer(r.request(changed), map[string][]string{changed: {"a possible holder (the plugin cannot read the function)"}})
 }

@@ -15,6 +15,7 @@ import (
 const numaNode = "/sys/devices/system/node/node"
 
 func TestLayoutGoesByTheKernelsNodeIDs(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.NUMANodes(2, 10)
 	r.host.Attributes(numaNode+"2", map[string]string{"cpulist": "0-2,8", "hugepages/hugepages-2048kB/nr_hugepages": "3"})
@@ -33,6 +34,7 @@ func TestLayoutGoesByTheKernelsNodeIDs(t *testing.T) {
 }
 
 func TestBadLayoutNamesItsFile(t *testing.T) {
+	t.Parallel()
 	for file, content := range map[string]string{"cpulist": "0-2000000000", "meminfo": "", "distance": "10 21"} {
 		h := fakehost.New(t)
 		h.NUMANodes(0)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestOnlyClaimsOfListedNamespacesArePrepared(t *testing.T) {
+	t.Parallel()
 	only := func(namespace string) string {
 		return `{api: DRA, namespaces: [` + namespace + `], ` + stickDevices + `}`
 	}
@@ -32,6 +33,7 @@ func TestOnlyClaimsOfListedNamespacesArePrepared(t *testing.T) {
 }
 
 func TestAFileCannotRestrictADevicePlugin(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.policy("p", `{namespaces: [media], devices: [{virtual: {}}]}`)
 	r.start()

@@ -1,7 +1,6 @@
 package plugin_test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +14,7 @@ import (
 )
 
 func TestAllocateHandsOverTheGroupWithEnvAndMounts(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Char("/dev/kvm", 10, 232)
 	r.host.Char("/dev/dri/card0", 226, 0)
@@ -43,11 +43,11 @@ func TestAllocateHandsOverTheGroupWithEnvAndMounts(t *testing.T) {
 }
 
 func TestOurOwnRecordsNeverVetoAllocate(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	r.expect("serial", "/dev/ttyS0")
-	r.allocate("serial", "/dev/ttyS0")
-	r.hold("serial", "/dev/ttyS0")
+	r.admit("first", "serial", "/dev/ttyS0")
 	r.allocate("serial", "/dev/ttyS0")
 	if _, err := r.kubelet.Allocate(r.context(), "nodefit.io/serial", "/dev/ttyS9"); err == nil {
 		t.Error("a device that does not exist was allocated")
@@ -61,6 +61,7 @@ func TestOurOwnRecordsNeverVetoAllocate(t *testing.T) {
 }
 
 func TestTwoDevicesAtOneContainerPathAreRefused(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.host.Char("/dev/ttyS1", 4, 65)
 	r.policy("serial", `{devices: [{paths: [{path: /dev/ttyS*, containerPath: /dev/modem}]}]}`)
@@ -73,6 +74,7 @@ func TestTwoDevicesAtOneContainerPathAreRefused(t *testing.T) {
 }
 
 func TestPreferredAllocationReachesTheKubelet(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.host.Char("/dev/ttyS1", 4, 65)
 	r.policy("serial", `{shares: 2, allocation: Pack, devices: [{paths: [{path: /dev/ttyS*}]}]}`)
@@ -86,6 +88,7 @@ func TestPreferredAllocationReachesTheKubelet(t *testing.T) {
 }
 
 func TestAVanishedDeviceStaysListedAcrossRestartsAndRecovers(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	r.expect("serial", "/dev/ttyS0")
@@ -100,6 +103,7 @@ func TestAVanishedDeviceStaysListedAcrossRestartsAndRecovers(t *testing.T) {
 }
 
 func TestHotPlugInDirectoriesThatComeAndGo(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.policy("serial", `{devices: [{paths: [{path: /dev/serial/by-id/*}]}]}`)
 	r.start()
@@ -115,6 +119,7 @@ func TestHotPlugInDirectoriesThatComeAndGo(t *testing.T) {
 }
 
 func TestAReplayedReplyFollowsTheHardwareAfterAReboot(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	zigbee, zwave := r.host.PlugUSB(fakehost.SerialStick("1-1", "ZIGBEE", 0)), r.host.PlugUSB(fakehost.SerialStick("1-2", "ZWAVE", 1))
 	r.policy("serial", `{devices: [{paths: [{path: /dev/ttyUSB*, containerPath: /dev/radio}]}]}`)
@@ -139,6 +144,7 @@ func TestAReplayedReplyFollowsTheHardwareAfterAReboot(t *testing.T) {
 }
 
 func TestASymlinkSwappedToLeadOutsideIsWithdrawn(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Char("/dev/ttyS0", 4, 64)
 	r.host.Char("/secret/disk", 8, 0)
@@ -159,6 +165,7 @@ func TestASymlinkSwappedToLeadOutsideIsWithdrawn(t *testing.T) {
 }
 
 func TestAMountSwappedToLeadOutsideIsWithdrawn(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Dir("/dev/real")
 	r.host.Dir("/secret")
@@ -177,6 +184,7 @@ func TestAMountSwappedToLeadOutsideIsWithdrawn(t *testing.T) {
 }
 
 func TestNamesStayTextInTheReport(t *testing.T) {
+	t.Parallel()
 	const odd = "\x1b[2J\u009b"
 	r := newRig(t)
 	r.host.File("/dev/file"+odd, "")
@@ -190,7 +198,7 @@ func TestNamesStayTextInTheReport(t *testing.T) {
 	resource, refusal := report.GetResources()[0], report.GetRefusals()[0]
 	for field, text := range map[string]string{
 		"file": resource.GetFile(), "note": resource.GetNotes()[0], "device's reason": resource.GetDevices()[0].GetReason(),
-		"refused file": refusal.GetFile(), "refusal's reason": refusal.GetReason(), "problem": report.GetProblems()[0].GetSource(),
+		"refused file": refusal.GetFile(), "refusal's reason": refusal.GetReason(), "problem": report.GetProblems()[len(report.GetProblems())-1].GetSource(),
 	} {
 		if !strings.Contains(text, `\x1b[2J\u009b`) {
 			t.Errorf("the %s is %q", field, text)
@@ -204,6 +212,7 @@ func TestNamesStayTextInTheReport(t *testing.T) {
 }
 
 func TestNoSerialNumberEscapesTheStateDirectory(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	for i, serial := range []string{"../../../../../x", "..", "a\x1b[2J\xff b::1", strings.Repeat("long", 100)} {
 		r.host.PlugUSB(fakehost.SerialStick("1-"+string(rune('1'+i)), serial, uint32(i)))
@@ -222,6 +231,7 @@ func TestNoSerialNumberEscapesTheStateDirectory(t *testing.T) {
 }
 
 func TestMovedHardwareIsUnhealthyUntilItsHolderHasGone(t *testing.T) {
+	t.Parallel()
 	const spec = `{"devices": [{"paths": [{"path": "/dev/ttyS0"}]}]}`
 	r := newRig(t)
 	r.host.Char("/dev/ttyS0", 4, 64)
@@ -229,7 +239,6 @@ func TestMovedHardwareIsUnhealthyUntilItsHolderHasGone(t *testing.T) {
 	r.push("old", spec)
 	r.expect("old", "/dev/ttyS0")
 
-	// Until the companion says, the kubelet's checkpoint does.
 	r.must(r.kubelet.Checkpoint(map[string][]string{"nodefit.io/old": {"/dev/ttyS0"}}))
 	r.push("new", spec)
 	r.expect("new", "!/dev/ttyS0")
@@ -239,43 +248,8 @@ func TestMovedHardwareIsUnhealthyUntilItsHolderHasGone(t *testing.T) {
 	r.expect("new", "/dev/ttyS0")
 }
 
-func TestWhatADeadCompanionSaidIsForgotten(t *testing.T) {
-	const spec = `{"devices": [{"paths": [{"path": "/dev/ttyS0"}]}]}`
-	r := newRig(t)
-	r.host.Char("/dev/ttyS0", 4, 64)
-	r.start()
-	r.push("old", spec)
-	r.expect("old", "/dev/ttyS0")
-	companion, die := context.WithCancel(r.context())
-	defer die()
-	stream, err := r.api().WatchDevices(companion, &nodefitv1.WatchDevicesRequest{})
-	r.must(err)
-	_, err = stream.Recv()
-	r.must(err)
-	r.must(r.kubelet.Checkpoint(nil))
-	r.hold("old", "/dev/ttyS0")
-	r.push("new", spec)
-	r.expect("new", "!/dev/ttyS0")
-	die()
-	r.expect("new", "/dev/ttyS0")
-}
-
-func TestADeviceThatTheKubeletHasForgottenIsNotGivenOutAgain(t *testing.T) {
-	r := serialRig(t)
-	r.start()
-	r.expect("serial", "/dev/ttyS0")
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{Known: true, Held: []*nodefitv1.Held{{
-		Resource: "nodefit.io/serial", Ids: []string{"/dev/ttyS0"}, Holders: []*nodefitv1.Holder{{Id: "/dev/ttyS0", Namespace: "ns", Pod: "p", Forgotten: true}},
-	}}})
-	r.must(err)
-	if _, err := r.kubelet.Allocate(r.context(), "nodefit.io/serial", "/dev/ttyS0"); err == nil || !strings.Contains(err.Error(), "pod ns/p") {
-		t.Errorf("got %v", err)
-	}
-	r.hold("serial")
-	r.expect("serial", "/dev/ttyS0")
-}
-
 func TestAResourceStaysRegisteredWhileItIsHeld(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Char("/dev/ttyS0", 4, 64)
 	r.start()
@@ -289,18 +263,4 @@ func TestAResourceStaysRegisteredWhileItIsHeld(t *testing.T) {
 	})
 	r.hold("old")
 	r.await("old", func(got stubkubelet.Resource) bool { return got.Streams == 0 })
-}
-
-func TestAKubeletThatRestartsWithoutItsCheckpointGetsNoHeldDevice(t *testing.T) {
-	r := serialRig(t)
-	r.start()
-	r.expect("serial", "/dev/ttyS0")
-	r.hold("serial", "/dev/ttyS0")
-	r.kubelet.Stop()
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{Known: false})
-	r.must(err)
-	r.must(r.kubelet.Start())
-	r.expect("serial", "!/dev/ttyS0")
-	r.hold("serial")
-	r.expect("serial", "/dev/ttyS0")
 }

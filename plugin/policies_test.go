@@ -17,6 +17,7 @@ import (
 const virtualSpec = `{"devices": [{"virtual": {}}]}`
 
 func TestAChangedPolicyDisturbsOnlyItsOwnResource(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.policy("a", virtualSpec)
 	r.policy("b", virtualSpec)
@@ -44,8 +45,10 @@ func TestAChangedPolicyDisturbsOnlyItsOwnResource(t *testing.T) {
 }
 
 func TestFollowsAConfigMapsSymlinkSwap(t *testing.T) {
+	t.Parallel()
 	for name, path := range map[string]string{"directory": "", "file": "p.yaml"} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t)
 			publish := func(shares int) {
 				version := fmt.Sprintf("..%d", shares)
@@ -69,6 +72,7 @@ func TestFollowsAConfigMapsSymlinkSwap(t *testing.T) {
 }
 
 func TestABrokenEditKeepsTheLastGoodVersionAcrossRestarts(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ content, reason string }{
 		"unknown field":  {manifest("p", "\n  sahres: 2"), `p.yaml:5: spec.sahres: unknown field; did you mean "shares"?`},
 		"wrong type":     {manifest("p", "\n  shares: many"), `p.yaml:5: spec.shares: must be a whole number, not "many"`},
@@ -89,6 +93,7 @@ func TestABrokenEditKeepsTheLastGoodVersionAcrossRestarts(t *testing.T) {
 		"truncated":      {"", "p.yaml: is empty"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t)
 			for i := range uint32(20) {
 				r.host.Char(fmt.Sprintf("/dev/tty%d", i), 4, i)
@@ -112,6 +117,7 @@ func TestABrokenEditKeepsTheLastGoodVersionAcrossRestarts(t *testing.T) {
 }
 
 func TestServesTheClustersPoliciesAfterARebootWithNoCompanion(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.start()
 	r.push("p", virtualSpec)
@@ -131,6 +137,7 @@ func TestServesTheClustersPoliciesAfterARebootWithNoCompanion(t *testing.T) {
 }
 
 func TestTheServingPolicyKeepsItsResource(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.policy("z", virtualSpec)
 	r.start()
@@ -144,11 +151,12 @@ func TestTheServingPolicyKeepsItsResource(t *testing.T) {
 }
 
 func TestCorruptStateIsSetAside(t *testing.T) {
+	t.Parallel()
 	for _, content := range []string{"", "\x00\x00", `{"version":1,"data":7}`, `{"version":1,"data":[{"name":"../x"}]}`} {
 		r := newRig(t)
 		r.policy("p", virtualSpec)
 		r.must(os.Mkdir(r.state, 0o750))
-		for _, name := range []string{"policies.json", "devices.json", "links"} {
+		for _, name := range []string{"policies.json", "ledger.json", "links"} {
 			r.must(os.WriteFile(filepath.Join(r.state, name), []byte(content), 0o600))
 		}
 		r.start()
@@ -160,6 +168,7 @@ func TestCorruptStateIsSetAside(t *testing.T) {
 }
 
 func TestStateFromALaterReleaseIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.must(os.Mkdir(r.state, 0o750))
 	const content = `{"data":{"another":"shape"},"version":2}`
@@ -175,6 +184,7 @@ func TestStateFromALaterReleaseIsLeftAlone(t *testing.T) {
 
 // The content is that of format version 1, which every release must open.
 func TestOpensStateOfFormatVersion1(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.must(os.CopyFS(r.state, os.DirFS("testdata/state-v1")))
 	r.host.PlugUSB(fakehost.SerialStick("1-1.2", "0001", 1))

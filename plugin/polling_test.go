@@ -9,6 +9,7 @@ import (
 )
 
 func TestPollsWhenInotifyIsExhausted(t *testing.T) {
+	t.Parallel()
 	if output, inside := testenv.InNamespaces(t, 0); !inside {
 		if !strings.Contains(output, "polling instead") {
 			t.Errorf("there was no warning in\n%s", output)

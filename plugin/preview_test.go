@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
@@ -67,6 +68,7 @@ func (r *rig) served() (resources map[string]*nodefitv1.Resource, refusals []str
 }
 
 func TestAPreviewForetellsEachEditAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	const usb = `{"usb": {"vendors": ["10c4"]}, "expose": ["tty"]`
 	specs := []string{
 		"",
@@ -92,7 +94,7 @@ func TestAPreviewForetellsEachEditAndChangesNothing(t *testing.T) {
 	var changes, refusals int
 	for range 60 {
 		name, spec := string(rune('a'+random.IntN(3))), specs[random.IntN(len(specs))]
-		r.preview(&nodefitv1.PreviewRequest{}) // Its sync completes the records of the last edit.
+		r.settle() // Its sync completes the records of the last edit.
 		foretold, refusedBefore := r.served()
 		stored := r.stored()
 		answer := r.preview(&nodefitv1.PreviewRequest{Policies: edit(name, spec)})
@@ -115,8 +117,7 @@ func TestAPreviewForetellsEachEditAndChangesNothing(t *testing.T) {
 		}
 		r.push(all...)
 		got, refused := r.served()
-		if diff := cmp.Diff(foretold, got, protocmp.Transform(), protocmp.IgnoreFields(&nodefitv1.Resource{}, "registered", "generation"),
-			protocmp.IgnoreFields(&nodefitv1.Device{}, "paths_changed_at", "paths_changed_from")); diff != "" {
+		if diff := cmp.Diff(foretold, got, protocmp.Transform(), protocmp.IgnoreFields(&nodefitv1.Resource{}, "registered", "generation")); diff != "" {
 			t.Fatalf("with %s as %s, among %v, -foretold +got:\n%s", name, spec, applied, diff)
 		}
 		r.equal(answer.GetRefusals(), slices.DeleteFunc(refused, func(refusal string) bool { return slices.Contains(refusedBefore, refusal) })...)
@@ -128,6 +129,7 @@ func TestAPreviewForetellsEachEditAndChangesNothing(t *testing.T) {
 }
 
 func TestAPreviewOfAHostSetupStartsFromWhatHasBeenDone(t *testing.T) {
+	t.Parallel()
 	port := fakehost.Port(0)
 	vfs := func(count int, fields string) string {
 		return fmt.Sprintf(`{"virtualFunctions": [{"pci": {"addresses": [%q]}, "count": %d}]%s}`, port.Address, count, fields)
@@ -137,12 +139,11 @@ func TestAPreviewOfAHostSetupStartsFromWhatHasBeenDone(t *testing.T) {
 	vf := fakehost.VF(port, 0)
 	r.host.AddPCI(vf)
 	r.policy("vf", `{devices: [{pci: {drivers: [iavf]}}]}`)
+	r.startRuntime(stubruntime.Containerd2())
 	r.start()
 	id := r.await("vf", func(got stubkubelet.Resource) bool { return len(got.Devices) == 1 }).Devices[0].GetID()
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{Known: true, Held: []*nodefitv1.Held{
-		{Resource: "nodefit.io/vf", Ids: []string{id}, Holders: []*nodefitv1.Holder{{Id: id, Namespace: "net", Pod: "router"}}},
-	}})
-	r.must(err)
+	r.run("router", r.admit("router", "vf", id))
+	r.expectHolders("router/main")
 	expect := func(name, spec string, want ...string) {
 		t.Helper()
 		answer := r.preview(&nodefitv1.PreviewRequest{Setups: edit(name, spec)})
@@ -158,7 +159,7 @@ func TestAPreviewOfAHostSetupStartsFromWhatHasBeenDone(t *testing.T) {
 		record := hostplan.Record{VFs: map[string]hostplan.MadeVFs{port.Address: {Setups: []string{"nics"}, Count: 1}}}
 		r.must(hostplan.BaselineFile.Write(r.state, hostplan.Baseline{Boot: boot, Setups: []hostplan.Setup{s}, Files: files, Record: record}))
 	}
-	const waits = ", after pod net/router, which holds 0000:10:01.0"
+	const waits = ", after pod default/router, which holds 0000:10:01.0"
 
 	expect("nics", vfs(2, ""), "HostSetup nics: the VFs of 0000:10:00.0 are left alone: it has 1 that somebody else made")
 

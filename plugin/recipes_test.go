@@ -39,12 +39,14 @@ var (
 )
 
 func TestEachRecipeGivesWhatItSays(t *testing.T) {
+	t.Parallel()
 	recipes := slices.DeleteFunc(manual.Read(t, "../docs/recipes.md").Sections(), func(s manual.Section) bool { return len(s.Examples()) == 0 })
 	if len(recipes) != len(recipeHosts) {
 		t.Fatalf("there are %d recipes, and hosts for %d", len(recipes), len(recipeHosts))
 	}
 	for _, recipe := range recipes {
 		t.Run(recipe.Title, func(t *testing.T) {
+			t.Parallel()
 			policy, name := policyIn(t, recipe)
 			hosts, promises := recipeHosts[recipe.Title], promise.FindAllString(recipe.Prose(), -1)
 			if len(promises) == 0 || len(promises) != len(hosts) {

@@ -32,6 +32,7 @@ func (r *rig) probe(flags ...string) error {
 }
 
 func TestStartsBeforeTheKubeletAndItsDirectory(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.startPlugin()
 	r.report(func(report *nodefitv1.WatchDevicesResponse) bool { return len(report.GetResources()) == 1 })
@@ -49,6 +50,7 @@ func TestStartsBeforeTheKubeletAndItsDirectory(t *testing.T) {
 }
 
 func TestIsNotReadyWhileItsStreamIsClosed(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	r.report(func(report *nodefitv1.WatchDevicesResponse) bool { return report.GetResources()[0].GetRegistered() })
@@ -64,11 +66,13 @@ func TestIsNotReadyWhileItsStreamIsClosed(t *testing.T) {
 }
 
 func TestRegistersAgain(t *testing.T) {
+	t.Parallel()
 	for name, disturb := range map[string]func(*rig){
 		"when only the stream is lost": func(r *rig) { r.must(r.kubelet.Disconnect("nodefit.io/serial")) },
 		"when its own socket goes":     func(r *rig) { r.must(os.Remove(r.ownSockets()[0])) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := serialRig(t)
 			r.start()
 			r.expect("serial", "/dev/ttyS0")
@@ -81,6 +85,7 @@ func TestRegistersAgain(t *testing.T) {
 }
 
 func TestRegistersWithANewKubeletWhileTheOldStreamLingers(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	r.expect("serial", "/dev/ttyS0")
@@ -92,6 +97,7 @@ func TestRegistersWithANewKubeletWhileTheOldStreamLingers(t *testing.T) {
 }
 
 func TestRegistersAgainWhenTheDirectoryIsReplaced(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	for range 3 {
@@ -104,6 +110,7 @@ func TestRegistersAgainWhenTheDirectoryIsReplaced(t *testing.T) {
 }
 
 func TestOutlivesAnOlderPluginWhoseEndDisconnectsIt(t *testing.T) {
+	t.Parallel()
 	older := serialRig(t)
 	older.start()
 	older.expect("serial", "/dev/ttyS0")
@@ -157,6 +164,7 @@ func TestSurvives500KubeletRestartsAtRandomMoments(t *testing.T) {
 }
 
 func TestShutdownLeavesNoSocketNotEvenAKilledPlugins(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.must(r.kubelet.Start())
 	dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(r.sockets, "nodefit-0-dead.sock")})
@@ -177,6 +185,7 @@ func TestShutdownLeavesNoSocketNotEvenAKilledPlugins(t *testing.T) {
 }
 
 func TestAStateDirectoryServesOnePlugin(t *testing.T) {
+	t.Parallel()
 	r := serialRig(t)
 	r.start()
 	r.expect("serial", "/dev/ttyS0")

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 	"github.com/nodefit/nodefit/plugin"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
@@ -34,11 +35,15 @@ type rig struct {
 	*testing.T
 	host    *fakehost.Host
 	kubelet *stubkubelet.Kubelet
+	// runtime is nil on a node that has none.
+	runtime *stubruntime.Runtime
 	log     *journal
+	// allocations are those in the kubelet's checkpoint.
+	allocations []stubkubelet.Allocation
 
-	policies, sockets, registry, state string
-	flags                              []string
-	stop                               func()
+	dir, kubeletRoot, policies, sockets, registry, state string
+	flags                                                []string
+	stop                                                 func()
 }
 
 // journal keeps the plugin's log.
@@ -66,7 +71,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{
 		T: t, host: fakehost.New(t), log: &journal{},
 		policies: filepath.Join(dir, "policies"), sockets: filepath.Join(dir, "kubelet", "plugins"), state: filepath.Join(dir, "state"),
-		registry: filepath.Join(dir, "registry"),
+		registry: filepath.Join(dir, "registry"), dir: dir, kubeletRoot: filepath.Join(dir, "kubelet"),
 	}
 	r.must(err)
 	r.must(os.Mkdir(r.policies, 0o755))
@@ -95,6 +100,7 @@ func (r *rig) context() context.Context {
 func (r *rig) args() []string {
 	return append([]string{
 		"--host-root", r.host.Root, "--policies", r.policies, "--device-plugin-dir", r.sockets, "--plugin-registry-dir", r.registry, "--state-dir", r.state,
+		"--kubelet-root-dir", r.kubeletRoot, "--runtime-root", r.dir, "--live=false",
 	}, r.flags...)
 }
 
@@ -198,7 +204,7 @@ func (r *rig) api() nodefitv1.PluginServiceClient {
 // push sets the cluster's policies, given as names and JSON specs in turn.
 func (r *rig) push(namesAndSpecs ...string) {
 	r.Helper()
-	var request nodefitv1.SetPoliciesRequest
+	request := nodefitv1.SetPoliciesRequest{Revision: nodefitv1.Revision}
 	for pair := range slices.Chunk(namesAndSpecs, 2) {
 		request.Policies = append(request.Policies, &nodefitv1.Policy{Name: pair[0], Generation: 1, Spec: []byte(pair[1])})
 	}
@@ -206,11 +212,49 @@ func (r *rig) push(namesAndSpecs ...string) {
 	r.must(err)
 }
 
-// hold says, as the companion would, that containers hold just these IDs of nodefit.io/<name>.
+// settle returns once the plugin has read the host and the kubelet's files again, as it does before a preview.
+func (r *rig) settle() {
+	r.Helper()
+	r.preview(&nodefitv1.PreviewRequest{})
+}
+
+// hold rewrites the checkpoint so that pods hold just these IDs of nodefit.io/<name>. They have no receipts, as if an earlier
+// release had allocated them.
 func (r *rig) hold(name string, ids ...string) {
 	r.Helper()
-	_, err := r.api().SetHeld(r.context(), &nodefitv1.SetHeldRequest{Known: true, Held: []*nodefitv1.Held{{Resource: "nodefit.io/" + name, Ids: ids}}})
-	r.must(err)
+	resource := "nodefit.io/" + name
+	r.allocations = slices.DeleteFunc(r.allocations, func(a stubkubelet.Allocation) bool { return a.Resource == resource })
+	for _, id := range ids {
+		r.allocations = append(r.allocations, stubkubelet.Allocation{PodUID: "holder-of-" + id, Container: "main", Resource: resource, IDs: []string{id}})
+	}
+	r.must(r.kubelet.WriteAllocations(r.allocations...))
+	if len(ids) > 0 {
+		r.settle()
+	}
+}
+
+// admit allocates some IDs of nodefit.io/<name> to a pod, and records the reply in place of that for their last holder.
+func (r *rig) admit(pod, name string, ids ...string) *deviceplugin.ContainerAllocateResponse {
+	r.Helper()
+	resource, reply := "nodefit.io/"+name, r.allocate(name, ids...)
+	r.allocations = slices.DeleteFunc(r.allocations, func(a stubkubelet.Allocation) bool { return a.Resource == resource && slices.Equal(a.IDs, ids) })
+	r.allocations = append(r.allocations, stubkubelet.Allocation{PodUID: podNamed(pod).UID, Container: "main", Resource: resource, IDs: ids, Reply: reply})
+	r.must(r.kubelet.WriteAllocations(r.allocations...))
+	r.settle()
+	return reply
+}
+
+// refuseAllocation checks that an ID of nodefit.io/<name> is refused for a reason.
+func (r *rig) refuseAllocation(name, id, reason string) {
+	r.Helper()
+	if _, err := r.kubelet.Allocate(r.context(), "nodefit.io/"+name, id); err == nil || !strings.Contains(err.Error(), reason) {
+		r.Fatalf("Allocate gave %v, want a refusal with %q", err, reason)
+	}
+}
+
+func (r *rig) loseCheckpoint() {
+	r.allocations = nil
+	r.must(os.Remove(filepath.Join(r.sockets, "kubelet_internal_checkpoint")))
 }
 
 func awaitMessage[T any](r *rig, stream grpc.ServerStreamingClient[T], done func(*T) bool) *T {

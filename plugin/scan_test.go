@@ -56,6 +56,7 @@ func (r *rig) scan() (result scanned) {
 }
 
 func TestScanListsWhatTheKubeletWouldGet(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Char("/dev/ttyS0", 4, 64)
 	r.host.Symlink("/dev/modem", "ttyS0")
@@ -81,6 +82,7 @@ func TestScanListsWhatTheKubeletWouldGet(t *testing.T) {
 }
 
 func TestScanSaysWhyAnythingIsNotAdvertised(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.Char("/dev/tty\x1b[2J", 4, 64)
 	r.policy("odd", `{devices: [{paths: [{path: /dev/tty*}]}]}`)

@@ -3,7 +3,6 @@ package plugin_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
@@ -11,6 +10,7 @@ import (
 )
 
 func TestHeldHardwareIsNotOfferedAgainWhenTheLedgerIsLost(t *testing.T) {
+	t.Parallel()
 	const (
 		usb  = `{"devices": [{"usb": {"vendors": ["10c4"]}}]}`
 		glob = `{"devices": [{"paths": [{"path": "/dev/ttyUSB*"}]}]}`
@@ -28,6 +28,7 @@ func TestHeldHardwareIsNotOfferedAgainWhenTheLedgerIsLost(t *testing.T) {
 		{"no longer shared", usb, "new", "usb:A::2", "usb:A"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t)
 			r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 			r.start()
@@ -42,6 +43,7 @@ func TestHeldHardwareIsNotOfferedAgainWhenTheLedgerIsLost(t *testing.T) {
 }
 
 func TestALostLedgerHoldsBackNothingElse(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	r.host.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
@@ -53,6 +55,7 @@ func TestALostLedgerHoldsBackNothingElse(t *testing.T) {
 }
 
 func TestAnEmptiedStateDirectoryIsRestoredAtOnce(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	r.policy("p", `{devices: [{usb: {vendors: ["10c4"]}, expose: [tty]}]}`)
@@ -60,16 +63,17 @@ func TestAnEmptiedStateDirectoryIsRestoredAtOnce(t *testing.T) {
 	r.expect("p", "usb:A")
 	reply := r.allocate("p", "usb:A")
 	for range 3 {
-		r.hold("p") // The plugin has finished looking.
-		for _, name := range []string{"devices.json", "links", "plugin.sock"} {
+		r.settle() // The plugin has finished looking.
+		for _, name := range []string{"ledger.json", "links", "plugin.sock"} {
 			r.must(os.Rename(filepath.Join(r.state, name), filepath.Join(t.TempDir(), name)))
 		}
-		r.hold("p") // on a new connection
+		r.settle() // on a new connection
 		r.equal(r.replay(reply), "/dev/ttyUSB0=/dev/ttyUSB0")
 	}
 }
 
 func TestDirectoriesInPlaceOfStateFilesAreReplaced(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.start()
 	r.push("p", `{"devices": [{"virtual": {}}]}`)
@@ -84,19 +88,15 @@ func TestDirectoriesInPlaceOfStateFilesAreReplaced(t *testing.T) {
 	r.expect("q", "virtual")
 }
 
-func TestPoliciesThatTheFirstReleaseCannotReadAreStoredApart(t *testing.T) {
+func TestStoredPoliciesKeepAllTheirFields(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.start()
-	r.push("old", `{"devices": [{"virtual": {}}]}`, "new", `{"devices": [{"virtual": {}}], "deviceEnv": {"WHICH": "ID"}}`,
+	r.push("plain", virtualSpec, "env", `{"devices": [{"virtual": {}}], "deviceEnv": {"WHICH": "ID"}}`,
 		"team", `{"devices": [{"virtual": {}}], "namespaces": ["media"]}`)
-	stored, err := os.ReadFile(filepath.Join(r.state, "policies.json"))
-	r.must(err)
-	if !strings.Contains(string(stored), `"old"`) || strings.Contains(string(stored), `"new"`) || strings.Contains(string(stored), `"team"`) {
-		t.Errorf("policies.json has %s", stored)
-	}
 	r.reboot(func() {})
-	r.expect("old", "virtual")
-	r.expect("new", "virtual")
+	r.expect("plain", "virtual")
+	r.expect("env", "virtual")
 	r.expect("team", "virtual")
-	r.equal([]string{r.allocate("new", "virtual").GetEnvs()["WHICH"]}, "virtual")
+	r.equal([]string{r.allocate("env", "virtual").GetEnvs()["WHICH"]}, "virtual")
 }

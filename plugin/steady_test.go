@@ -1,8 +1,11 @@
 package plugin_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
@@ -13,12 +16,14 @@ import (
 
 // New settings have every feature read again, as the timer does.
 func TestTenScansOfAnIdleMachineSendNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.host = fakehost.MiniPC(t)
 	r.configure("")
 	r.policy("fuse", `{devices: [{paths: [{path: /dev/fuse}]}]}`)
 	r.start()
 	r.report(func(report *nodefitv1.WatchDevicesResponse) bool { return report.GetResources()[0].GetRegistered() })
+	r.expectProblemOf("container runtime", "there is no socket")
 	features, err := r.api().WatchFeatures(r.context(), &nodefitv1.WatchFeaturesRequest{})
 	r.must(err)
 	devices, err := r.api().WatchDevices(r.context(), &nodefitv1.WatchDevicesRequest{})
@@ -56,18 +61,27 @@ func TestPodsChurningOnAThousandSharesLeaveTheHeapFlat(t *testing.T) {
 	r.policy("serial", `{shares: 1000, devices: [{paths: [{path: /dev/ttyS0}]}]}`)
 	r.start()
 	shares := r.await("serial", func(got stubkubelet.Resource) bool { return len(got.Healthy()) == 1000 }).Healthy()
-	api := r.api()
+	previews := nodefitv1.NewPreviewServiceClient(r.dial(filepath.Join(r.state, "plugin.sock")))
+	record := func(allocations ...stubkubelet.Allocation) {
+		r.must(r.kubelet.WriteAllocations(allocations...))
+		_, err := previews.Preview(t.Context(), &nodefitv1.PreviewRequest{}) // It reads the checkpoint first.
+		r.must(err)
+	}
 	churn := func(rounds int) int64 {
 		for range rounds {
-			for i, share := range shares {
-				_, err := r.kubelet.Allocate(t.Context(), "nodefit.io/serial", share)
-				r.must(err)
-				if i%50 == 0 {
-					_, err := api.SetHeld(t.Context(), &nodefitv1.SetHeldRequest{Known: true, Held: []*nodefitv1.Held{{Resource: "nodefit.io/serial", Ids: shares[:i]}}})
+			for batch := range slices.Chunk(shares, 100) {
+				var allocations []stubkubelet.Allocation
+				for _, share := range batch {
+					reply, err := r.kubelet.Allocate(t.Context(), "nodefit.io/serial", share)
 					r.must(err)
+					allocations = append(allocations, stubkubelet.Allocation{
+						PodUID: rand.Text(), Container: "main", Resource: "nodefit.io/serial", IDs: []string{share}, Reply: reply,
+					})
 				}
+				record(allocations...)
 			}
 		}
+		record()
 		return testenv.LiveHeap()
 	}
 	// That is 64 bytes a pod.

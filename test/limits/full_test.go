@@ -30,7 +30,8 @@ func TestAFullNodeIsServedWithinTheChartsMemoryLimit(t *testing.T) {
 	all := numbered(policies, policy("p#", fmt.Sprintf("shares: %d, devices: [{paths: [{path: /dev/tty*}]}]", shares)))
 	// The cap is only a backstop here: it counts what is mapped and never touched, and a container's limit does not.
 	cmd := program{plugin.name, 4 * plugin.memory}.command(t, 60, "--host-root", h.Root, "--policies", file(t, all), "--log-level", "error",
-		"--device-plugin-dir", filepath.Join(dir, "plugins"), "--state-dir", filepath.Join(dir, "state"))
+		"--device-plugin-dir", filepath.Join(dir, "plugins"), "--state-dir", filepath.Join(dir, "state"),
+		"--kubelet-root-dir", dir, "--plugin-registry-dir", dir, "--live=false")
 	var log strings.Builder
 	cmd.Stderr = &log
 	testenv.Require(t, cmd.Start())
