@@ -18,13 +18,17 @@ const (
 	exitWait = 10 * time.Second
 )
 
-// allocate makes a holder of some shares. It counts from then on, although the kubelet has yet to record it.
+// allocate makes a holder of some shares. It counts from then on, although the kubelet has yet to record it. Its files are written
+// before a sync can know of it, so that the two never write them at once.
 func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now, resource := time.Now(), m.resource(s.name)
 	delivery, grant, err := ledger.Allocate(resource, shares, now)
 	if err != nil {
+		return delivery, grant, err
+	}
+	if err := m.options.Writer.Deliver(delivery); err != nil {
 		return delivery, grant, err
 	}
 	m.allocated = append(m.allocated, *delivery.Holder)

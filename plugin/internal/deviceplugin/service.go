@@ -103,8 +103,5 @@ func (s *server) allocate(ctx context.Context, shares []string) (*deviceplugin.C
 	if err != nil {
 		return nil, err
 	}
-	if err := s.manager.options.Writer.Deliver(delivery); err != nil {
-		return nil, err
-	}
 	return s.containerResponse(&delivery, grant), nil
 }
