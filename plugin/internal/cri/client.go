@@ -121,13 +121,13 @@ func containerdCDI(settings string, byDefault bool) Support {
 
 // list returns the pods. It inspects only the containers that last lacks, or has in another state.
 func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	listing, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	sandboxes, err := c.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{})
+	sandboxes, err := c.ListPodSandbox(listing, &runtimev1.ListPodSandboxRequest{})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
 	}
-	containers, err := c.ListContainers(ctx, &runtimev1.ListContainersRequest{})
+	containers, err := c.ListContainers(listing, &runtimev1.ListContainersRequest{})
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
@@ -209,7 +209,10 @@ func containerOf(listed *runtimev1.Container) *Container {
 	return c
 }
 
+// inspect has a time limit of its own, since the first list inspects every container.
 func (c *client) inspect(ctx context.Context, id, handler string) (*Spec, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	reply, err := c.ContainerStatus(ctx, &runtimev1.ContainerStatusRequest{ContainerId: id, Verbose: true})
 	if err != nil {
 		return nil, err
