@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -48,7 +49,7 @@ type client struct {
 
 	cdi Support
 	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise the kubelet might miss those that we take.
-	broadcasts bool
+	broadcasts atomic.Bool
 }
 
 // connect returns a client of the first socket on which CRI is served.
@@ -96,12 +97,12 @@ func (c *client) identify(ctx context.Context) error {
 	case "docker":
 		c.cdi = Off
 	case "containerd":
-		c.broadcasts = !strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1.")
+		c.broadcasts.Store(!strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1."))
 		state, err := c.Status(ctx, &runtimev1.StatusRequest{Verbose: true})
 		if err != nil {
 			return err
 		}
-		c.cdi = containerdCDI(state.GetInfo()["config"], c.broadcasts)
+		c.cdi = containerdCDI(state.GetInfo()["config"], c.broadcasts.Load())
 	}
 	return nil
 }

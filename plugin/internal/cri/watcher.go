@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodefit/nodefit/internal/latest"
@@ -116,7 +118,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-w.events:
-		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts)):
+		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts.Load())):
 		case <-w.hintsFor(c):
 			hinted = time.Now()
 		}
@@ -125,7 +127,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 
 // hintsFor returns nil for a runtime whose events say it all.
 func (w *Watcher) hintsFor(c *client) <-chan struct{} {
-	if c.broadcasts {
+	if c.broadcasts.Load() {
 		return nil
 	}
 	return w.hints
@@ -145,17 +147,30 @@ func pauseAfter(hint time.Duration, hasEvents bool) time.Duration {
 // signalChanges fires at each of the runtime's events, and when its connection changes.
 func (c *client) signalChanges(ctx context.Context, changed latest.Signal) {
 	defer changed.Fire()
-	if !c.broadcasts {
-		c.conn.WaitForStateChange(ctx, connectivity.Ready)
-		return
-	}
-	stream, err := c.GetContainerEvents(ctx, &runtimev1.GetEventsRequest{})
-	for err == nil {
-		// Its content is not needed, and decoding the statuses in it would cost more than the list.
-		err = stream.RecvMsg(&runtimev1.GetEventsRequest{})
+	if c.broadcasts.Load() {
+		if err := c.signalEvents(ctx, changed); status.Code(err) != codes.Unimplemented {
+			_ = c.conn.Close() // The next list fails, and the next connection has events again.
+			return
+		}
+		c.broadcasts.Store(false)
 		changed.Fire()
 	}
-	_ = c.conn.Close() // The next list fails, and the next connection has events again.
+	c.conn.WaitForStateChange(ctx, connectivity.Ready)
+}
+
+// signalEvents returns why the events have ended.
+func (c *client) signalEvents(ctx context.Context, changed latest.Signal) error {
+	stream, err := c.GetContainerEvents(ctx, &runtimev1.GetEventsRequest{})
+	if err != nil {
+		return err
+	}
+	for {
+		// Its content is not needed, and decoding the statuses in it would cost more than the list.
+		if err := stream.RecvMsg(&runtimev1.GetEventsRequest{}); err != nil {
+			return err
+		}
+		changed.Fire()
+	}
 }
 
 func (w *Watcher) publish(next *Snapshot) {
