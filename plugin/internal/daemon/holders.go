@@ -23,6 +23,7 @@ const runtimeSource = "container runtime"
 type evidence struct {
 	kubelet checkpoint.State
 	runtime *cri.Snapshot
+	read    time.Time
 }
 
 // updateHolders brings the ledger's holders up to date with the kubelet and the runtime.
@@ -30,13 +31,13 @@ func (d *daemon) updateHolders() {
 	allocated := d.kubelet.TakeAllocated() // Before the checkpoint is read, so that no allocation is in neither.
 	kubelet, err := d.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
-	runtime := d.runtime.Snapshot()
+	runtime, now := d.runtime.Snapshot(), time.Now()
 	d.setProblem(runtimeSource, problemOf(runtime))
 	d.ledger = d.ledger.Update(ledger.Evidence{
 		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: d.evidence.runtime.Pods == nil,
-		Boot: d.boot, Booted: bootTime(), Now: time.Now(),
+		Boot: d.boot, Booted: bootTime(), Now: now,
 	})
-	d.evidence = evidence{kubelet, runtime}
+	d.evidence = evidence{kubelet, runtime, now}
 }
 
 func problemOf(runtime *cri.Snapshot) error {

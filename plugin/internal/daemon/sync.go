@@ -156,7 +156,7 @@ func (d *daemon) schedule(failed bool) {
 	if failed {
 		next.within(retryDelay)
 	}
-	if d.ledger.Unsettled(time.Now()) {
+	if d.ledger.Unsettled(d.evidence.read) {
 		next.within(ledger.AdmissionTime / 2)
 	}
 	if len(d.outcome.Dropped) > 0 { // Their hardware was still kept from other policies.

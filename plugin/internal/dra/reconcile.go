@@ -9,6 +9,8 @@ import (
 	"time"
 
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
+
+	"github.com/nodefit/nodefit/internal/latest"
 )
 
 // reconcilePause is how long a claim that could not be prepared again is left alone.
@@ -20,6 +22,8 @@ func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	var busy sync.Map // by UID
+	// A claim may gain a pod just as its goroutine ends.
+	ended := latest.NewSignal()
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
 		for uid, claim := range s.KubeletClaims {
@@ -30,6 +34,7 @@ func (d *Driver) reconcile(ctx context.Context) {
 				continue
 			}
 			running.Go(func() {
+				defer ended.Fire()
 				defer busy.Delete(uid)
 				d.prepareAgain(ctx, &drav1.Claim{Uid: uid, Namespace: claim.Namespace, Name: claim.Name})
 			})
@@ -37,6 +42,7 @@ func (d *Driver) reconcile(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-replaced:
+		case <-ended:
 		}
 	}
 }
