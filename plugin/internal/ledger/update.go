@@ -179,9 +179,13 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 	}
 }
 
+// addPod also names a pod of which only the UID was known.
 func (h *Holder) addPod(pod Pod) {
-	if !slices.ContainsFunc(h.Pods, func(known Pod) bool { return known.UID == pod.UID }) {
+	i := slices.IndexFunc(h.Pods, func(known Pod) bool { return known.UID == pod.UID })
+	if i < 0 {
 		h.Pods = append(h.Pods, pod)
+	} else if h.Pods[i].Name == "" {
+		h.Pods[i].Namespace, h.Pods[i].Name = pod.Namespace, pod.Name
 	}
 }
 
