@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -19,6 +20,9 @@ import (
 // runtimeSource is the source of the problem that the runtime does not answer. kubectl nodefit doctor knows it.
 const runtimeSource = "container runtime"
 
+// unknownBoot stands for a boot ID that cannot be read. To the ledger, an empty one is that of a pod which has never run.
+const unknownBoot = "unknown"
+
 // evidence is what the kubelet and the runtime said at the last sync.
 type evidence struct {
 	kubelet checkpoint.State
@@ -35,7 +39,7 @@ func (d *daemon) updateHolders() {
 	d.setProblem(runtimeSource, problemOf(runtime))
 	d.ledger = d.ledger.Update(ledger.Evidence{
 		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: d.evidence.runtime.Pods == nil,
-		Boot: d.boot, Booted: bootTime(), Now: now,
+		Boot: cmp.Or(d.boot, unknownBoot), Booted: bootTime(), Now: now,
 	})
 	d.evidence = evidence{kubelet, runtime, now}
 }
