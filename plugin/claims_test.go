@@ -34,7 +34,7 @@ func TestAClaimFollowsItsHardwareAndNeverGetsAnother(t *testing.T) {
 
 	r.unprepare(claim)
 	r.equal(r.cdiSpecs())
-	left, err := os.ReadDir(filepath.Join(r.state, "claims"))
+	left, err := filepath.Glob(filepath.Join(r.state, "claims", "*"))
 	if err != nil || len(left) > 0 {
 		t.Errorf("the claim has left %v behind: %v", left, err)
 	}
@@ -207,6 +207,8 @@ func TestAnExclusiveClaimStaysSoWhenSharesAreRaisedAndTheLedgerIsLost(t *testing
 func TestABadClaimHarmsOnlyItself(t *testing.T) {
 	t.Parallel()
 	r, _ := newDRARig(t, sticksByDRA)
+	r.host.PlugUSB(fakehost.SerialStick("1-3", "C", 1))
+	r.expectOffered("sticks", "usb:A", "usb:C")
 	admin, stale := result("stick", "sticks", "usb:A"), r.claimStick("stale", "usb:A")
 	admin.AdminAccess, stale.Uid = true, "earlier-uid"
 	bad := map[string]*drav1.Claim{
@@ -216,7 +218,7 @@ func TestABadClaimHarmsOnlyItself(t *testing.T) {
 		"has been replaced by one with":   stale,
 		"asks for admin access":           r.claim("admin", admin),
 		"has been deleted":                {Namespace: "default", Name: "deleted", Uid: "deleted-uid"},
-		`"../../etc" is not a valid name`: r.claim("path", result("stick", "sticks", "usb:A")),
+		`"../../etc" is not a valid name`: r.claimStick("path", "usb:C"),
 	}
 	r.claims["path"].PodClaimName = "../../etc"
 	claims := []*drav1.Claim{r.claimStick("good", "usb:A")}

@@ -198,7 +198,7 @@ func TestNamesStayTextInTheReport(t *testing.T) {
 	resource, refusal := report.GetResources()[0], report.GetRefusals()[0]
 	for field, text := range map[string]string{
 		"file": resource.GetFile(), "note": resource.GetNotes()[0], "device's reason": resource.GetDevices()[0].GetReason(),
-		"refused file": refusal.GetFile(), "refusal's reason": refusal.GetReason(), "problem": report.GetProblems()[len(report.GetProblems())-1].GetSource(),
+		"refused file": refusal.GetFile(), "refusal's reason": refusal.GetReason(), "problem": report.GetProblems()[0].GetSource(),
 	} {
 		if !strings.Contains(text, `\x1b[2J\u009b`) {
 			t.Errorf("the %s is %q", field, text)

@@ -1,6 +1,7 @@
 package plugin_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -40,6 +41,9 @@ type rig struct {
 	log     *journal
 	// allocations are those in the kubelet's checkpoint.
 	allocations []stubkubelet.Allocation
+	// created has, by name, the push that first had each of the cluster's policies.
+	created map[string]int64
+	pushes  int64
 
 	dir, kubeletRoot, policies, sockets, registry, state string
 	flags                                                []string
@@ -201,13 +205,17 @@ func (r *rig) api() nodefitv1.PluginServiceClient {
 	return nodefitv1.NewPluginServiceClient(r.dial(filepath.Join(r.state, "plugin.sock")))
 }
 
-// push sets the cluster's policies, given as names and JSON specs in turn.
+// push sets the cluster's policies, given as names and JSON specs in turn. Those that are new are younger than the rest.
 func (r *rig) push(namesAndSpecs ...string) {
 	r.Helper()
-	request := nodefitv1.SetPoliciesRequest{Revision: nodefitv1.Revision}
+	r.pushes++
+	request, created := nodefitv1.SetPoliciesRequest{Revision: nodefitv1.Revision}, map[string]int64{}
 	for pair := range slices.Chunk(namesAndSpecs, 2) {
-		request.Policies = append(request.Policies, &nodefitv1.Policy{Name: pair[0], Generation: 1, Spec: []byte(pair[1])})
+		name := pair[0]
+		created[name] = cmp.Or(r.created[name], r.pushes)
+		request.Policies = append(request.Policies, &nodefitv1.Policy{Name: name, Generation: 1, Spec: []byte(pair[1]), Created: created[name]})
 	}
+	r.created = created
 	_, err := r.api().SetPolicies(r.context(), &request)
 	r.must(err)
 }

@@ -23,10 +23,10 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// BenchmarkIdleNode leaves plugin and companion alone for five minutes. A device is held,
-// which is the costlier case: the companion then keeps asking the kubelet for holders.
+// BenchmarkIdleNode leaves plugin and companion alone for five minutes. A pod holds a device.
 func BenchmarkIdleNode(b *testing.B) {
 	f, n := newFleet(b), startNode(b)
+	n.runHolder()
 	kubeconfig, requests := countRequests(b, f.config)
 	companion := n.startCompanion(f, kubeconfig)
 	f.awaitTopology("ours")
@@ -44,6 +44,7 @@ func BenchmarkIdleNode(b *testing.B) {
 	const periods, period = 10, 30 * time.Second
 	all := append([]*process{n.plugin, companion}, peers...)
 	mebibytes, cpuSeconds, before := make([]float64, len(all)), make([]float64, len(all)), requests.Load()
+	calls := n.runtime.Calls()
 	for i, p := range all {
 		cpuSeconds[i] = -p.cpuSeconds()
 	}
@@ -58,6 +59,7 @@ func BenchmarkIdleNode(b *testing.B) {
 		b.Logf("%s: at most %.1f MiB, and %.1f ms of CPU time", p.name, mebibytes[i], 1000*cpuSeconds[i])
 	}
 	report(b, float64(requests.Load()-before), 0, "requests")
+	report(b, float64(n.runtime.Calls()-calls), 6, "runtime-calls") // Lists of two calls are two minutes apart.
 	report(b, mebibytes[0]+mebibytes[1], 42, "MiB")
 	if len(peers) > 0 {
 		compare(b, "plugin-MiB", mebibytes[0], mebibytes[2], 1)
@@ -75,8 +77,7 @@ func (n *node) startCompanion(f *fleet, kubeconfig string) *process {
 	f.addNode("ours")
 	servePodResources(n.B, n.dir)
 	return start(n.B, testenv.Binary(n, "nodefit-companion"), "--node-name=ours", "--namespace=default", "--kubeconfig", kubeconfig,
-		"--state-dir", filepath.Join(n.dir, "state"), "--device-plugin-dir", filepath.Join(n.dir, "device-plugins"),
-		"--kubelet-root-dir", n.dir, "--pod-logs-dir", writePodLogs(n.B), "--listen=127.0.0.1:0")
+		"--state-dir", filepath.Join(n.dir, "state"), "--kubelet-root-dir", n.dir, "--listen=127.0.0.1:0")
 }
 
 // countRequests returns the kubeconfig of a proxy, and its count of requests other than watches.
@@ -126,20 +127,6 @@ func (busyKubelet) GetAllocatableResources(context.Context, *podresourcesv1.Allo
 		reply.Devices = append(reply.Devices, &podresourcesv1.ContainerDevices{ResourceName: "nodefit.io/shared", DeviceIds: []string{fmt.Sprint("null-", i)}})
 	}
 	return reply, nil
-}
-
-// writePodLogs returns a directory with a log for each container of [busyKubelet], laid out as the kubelet does it.
-func writePodLogs(b *testing.B) string {
-	b.Helper()
-	root := b.TempDir()
-	listed, err := busyKubelet{}.List(b.Context(), nil)
-	must(b, err)
-	for i, pod := range listed.GetPodResources() {
-		dir := filepath.Join(root, fmt.Sprintf("%s_%s_uid-%d", pod.GetNamespace(), pod.GetName(), i), "main")
-		must(b, os.MkdirAll(dir, 0o750))
-		must(b, os.WriteFile(filepath.Join(dir, "0.log"), nil, 0o600))
-	}
-	return root
 }
 
 func servePodResources(b *testing.B, rootDir string) {

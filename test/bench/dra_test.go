@@ -36,18 +36,16 @@ type driver struct {
 	service   drav1.DRAPluginClient
 }
 
-// startDriver calls launch with a directory for the driver's socket and one for its CDI specs, which is in memory, as /var/run is.
+// startDriver calls launch with a directory for the driver's socket and one for its CDI specs.
 func startDriver(f *fleet, name string, launch func(n *node, registry, cdi string) []*process) *driver {
 	f.Helper()
 	d := &driver{node: newNode(f.B), name: name, api: resourceclient.NewForConfigOrDie(f.config)}
 	registry := filepath.Join(d.dir, "registry")
 	must(f.B, os.Mkdir(registry, 0o750))
-	cdi, err := os.MkdirTemp("/dev/shm", "bench")
-	must(f.B, err)
-	f.Cleanup(func() { must(f.B, os.RemoveAll(cdi)) })
+	var err error
 	d.slices, err = d.api.ResourceSlices().Watch(f.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
 	must(f.B, err)
-	d.processes = launch(d.node, registry, cdi)
+	d.processes = launch(d.node, registry, d.memoryDir())
 
 	var sockets []string
 	testenv.Eventually(f, time.Minute, func() error {

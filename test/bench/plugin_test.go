@@ -11,6 +11,7 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 )
 
 const (
@@ -29,13 +30,14 @@ items:
 `
 )
 
-// node is the plugin on this machine, with a stub kubelet and a scratch
+// node is the plugin on this machine, with a stub kubelet and runtime, and a scratch
 // directory in which to plug devices.
 type node struct {
 	*testing.B
 	dir     string
 	scratch *fakehost.Host
 	kubelet *stubkubelet.Kubelet
+	runtime *stubruntime.Runtime
 	plugin  *process
 }
 
@@ -49,6 +51,9 @@ func newNode(b *testing.B) *node {
 	n.scratch.Char("/dev/tty", 4, 64)
 	must(b, n.kubelet.Start())
 	b.Cleanup(n.kubelet.Stop)
+	n.runtime = stubruntime.New(filepath.Join(dir, "runtime.sock"), stubruntime.Containerd2())
+	must(b, n.runtime.Start())
+	b.Cleanup(n.runtime.Stop)
 	return n
 }
 
@@ -61,9 +66,31 @@ func startNode(b *testing.B) *node {
 	return n
 }
 
+// startPlugin keeps the plugin from this machine's own kubelet, runtime and processes.
 func (n *node) startPlugin(flags ...string) {
-	n.plugin = start(n.B, testenv.Binary(n, "nodefit-plugin"),
-		append(flags, "--device-plugin-dir", filepath.Join(n.dir, "device-plugins"), "--state-dir", filepath.Join(n.dir, "state"))...)
+	own := []string{
+		"--device-plugin-dir", filepath.Join(n.dir, "device-plugins"), "--state-dir", filepath.Join(n.dir, "state"),
+		"--kubelet-root-dir", n.dir, "--plugin-registry-dir", n.dir, "--cdi-dir", n.memoryDir(),
+		"--runtime-root", n.dir, "--runtime-socket", "/runtime.sock", "--live=false",
+	}
+	n.plugin = start(n.B, testenv.Binary(n, "nodefit-plugin"), append(own, flags...)...)
+}
+
+// memoryDir returns a directory that is in memory, as /var/run is.
+func (n *node) memoryDir() string {
+	dir, err := os.MkdirTemp("/dev/shm", "bench")
+	must(n.B, err)
+	n.Cleanup(func() { must(n.B, os.RemoveAll(dir)) })
+	return dir
+}
+
+// runHolder has a pod run with a serial device.
+func (n *node) runHolder() {
+	pod, ids := stubruntime.Pod{UID: "uid", Namespace: "default", Name: "holder"}, n.kubelet.Resource(serial).Healthy()[:1]
+	reply, err := n.kubelet.Allocate(n.Context(), serial, ids...)
+	must(n.B, err)
+	must(n.B, n.kubelet.WriteAllocations(stubkubelet.Allocation{PodUID: pod.UID, Container: "main", Resource: serial, IDs: ids, Reply: reply}))
+	n.runtime.Run(stubruntime.Container{Pod: pod, Name: "main", Annotations: reply.GetAnnotations()})
 }
 
 func (n *node) await(healthy int) {
