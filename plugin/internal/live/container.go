@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 	"github.com/nodefit/nodefit/plugin/internal/live/proc"
 )
@@ -46,6 +47,8 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 	}
 	var err error
 	switch spec := target.Container.Spec; {
+	case target.Container.State == cri.Exited:
+		return Result{}
 	case spec == nil:
 		err = errUnknown
 	case spec.Privileged:

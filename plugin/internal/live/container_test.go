@@ -29,7 +29,7 @@ func TestContainersThatAreNotChanged(t *testing.T) {
 		{"no spec", nil, errUnknown},
 	} {
 		plugin := container{options: Options{ProcDir: t.TempDir(), Name: pluginName}}
-		target := Target{Container: &cri.Container{Spec: test.spec}, Given: withA().given, Want: []File{tty("/dev/tty0", numberB)}}
+		target := Target{Container: &cri.Container{State: cri.Running, Spec: test.spec}, Given: withA().given, Want: []File{tty("/dev/tty0", numberB)}}
 		result := plugin.apply(t.Context(), target)
 		if !errors.Is(result.Err, test.err) || slices.Equal(result.Numbers, []host.Number{numberA}) != (test.err != nil) {
 			t.Errorf("%s: got %+v", test.name, result)
@@ -52,6 +52,8 @@ func TestExitedContainer(t *testing.T) {
 		check("with its PID reused")
 		removeCgroup(t, c.cgroup)
 		check("with its cgroup gone")
+		c.container.State, c.container.PID = cri.Exited, 0
+		check("once the runtime knows")
 		other.reaches(numberA)
 		other.has("tty0 201 600")
 	})
