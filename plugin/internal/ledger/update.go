@@ -115,6 +115,7 @@ func (l Ledger) holderOf(a checkpoint.Allocation, p Plugin) Holder {
 
 // addReceipts adds the holders that only their containers still know of.
 func (s holderSet) addReceipts(e Evidence) {
+	var found []Holder
 	for _, pod := range e.Runtime.Pods {
 		for _, c := range pod.Containers {
 			// A claim that was lost while the plugin was down is also needed for a container's next start.
@@ -123,11 +124,15 @@ func (s holderSet) addReceipts(e Evidence) {
 			}
 			for _, h := range e.Plugin.receiptsOf(c) {
 				h.Pods = []Pod{{UID: pod.UID}}
-				h.Released = h.Claim == nil || s.hasRequest(h.Claim)
-				if known := s.add(h, e.Now); len(known.Pods) == 0 {
-					known.Pods, known.Container = h.Pods, h.Container
-				}
+				found = append(found, h)
 			}
+		}
+	}
+	sortHolders(found)
+	for _, h := range slices.Backward(found) { // Of the receipts for one request of a claim, only the latest still applies.
+		h.Released = h.Claim == nil || s.hasRequest(h.Claim)
+		if known := s.add(h, e.Now); len(known.Pods) == 0 {
+			known.Pods, known.Container = h.Pods, h.Container
 		}
 	}
 }
