@@ -126,11 +126,8 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 // renew prepares a claim again with what it has. After a reboot its hardware must be found first, which its files do not
 // show, since a network function may have none.
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
-	for _, d := range o.Deliveries {
-		if c := d.Holder.Claim; c == nil || c.UID != a.UID || d.Holder.Released {
-			continue
-		}
-		h, claim := d.Holder.clone(), *d.Holder.Claim
+	for _, prepared := range o.Ledger.Prepared(a.UID) {
+		d, h, claim := o.deliveryOf(prepared), prepared.clone(), *prepared.Claim
 		for _, held := range h.Devices {
 			if found := device.Find(o.Resources, held.Ref); !found.Present() && (claim.Boot != boot || d.Lacks != "") {
 				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
@@ -144,6 +141,22 @@ func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err 
 		deliveries = append(deliveries, d)
 	}
 	return deliveries, nil
+}
+
+// deliveryOf returns a holder's delivery. One that has been prepared since the sync has its devices as they are.
+func (o *Outcome) deliveryOf(h *Holder) Delivery {
+	for _, d := range o.Deliveries {
+		if d.Holder.key() == h.key() {
+			return d
+		}
+	}
+	delivery := Delivery{Holder: h}
+	for _, held := range h.Devices {
+		for _, file := range device.Find(o.Resources, held.Ref).Files {
+			delivery.Files = append(delivery.Files, File{file, held.Ref, file.ContainerPath})
+		}
+	}
+	return delivery
 }
 
 // grant makes a holder for each of an allocation's requests.
