@@ -65,6 +65,9 @@ type owner struct {
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
 	for _, held := range l.holdings() {
+		if held.Changing {
+			held.dropMoved(sightings.USBNames)
+		}
 		for _, u := range held.uses() {
 			if u.Key.Stable() {
 				f.owners.Add(u.Key, owner{held.Ref, u.Exclusive})
@@ -91,6 +94,19 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		deliveries = append(deliveries, delivery)
 	}
 	return deliveries
+}
+
+// dropMoved counts as gone the USB devices that are at another port now, although no sync has seen them go.
+func (h *Holding) dropMoved(now map[string]hardware.USBName) {
+	hasMoved := func(key hardware.Key) bool {
+		name := key.Ancestor(hardware.USB).Name
+		return slices.ContainsFunc(h.USBNames, func(was hardware.USBName) bool { return was.Name == name && was.Port != now[name].Port })
+	}
+	h.Whole = slices.DeleteFunc(h.Whole, hasMoved)
+	for name, file := range h.Files {
+		file.Gone = file.Gone || hasMoved(file.Key)
+		h.Files[name] = file
+	}
 }
 
 // checkSame disables a device whose ID now stands for other hardware than a holder may be given.
