@@ -111,13 +111,14 @@ func (h *Holding) dropMoved(now map[string]hardware.USBName) {
 
 // checkSame disables a device whose ID now stands for other hardware than a holder may be given.
 func (f *follower) checkSame(held *Holding, d *device.Device) {
-	if d.Changing {
+	if d.Changing && d.ID == device.AllID { // It does without such a file.
+		d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.isAnothers(&file, held) })
 		return
 	}
 	for i := range d.Files {
 		file := &d.Files[i]
 		was, had := held.Files[file.RecordName()]
-		if had && !was.Key.Is(file.Key) && (was.Pinned && !d.BySelector || f.isAnothers(file, held)) {
+		if had && !held.hasKept(file) && (was.Pinned && !d.BySelector || f.isAnothers(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
@@ -126,6 +127,12 @@ func (f *follower) checkSame(held *Holding, d *device.Device) {
 			d.Disable("is other hardware than its holder was given, which was " + key.Name) // The CNI finds it by its ID.
 		}
 	}
+}
+
+// hasKept reports whether a file's hardware has been kept for the holder, under that file's name, ever since it last had it.
+func (h *Holding) hasKept(file *device.File) bool {
+	was, had := h.Files[file.RecordName()]
+	return had && was.Key.Is(file.Key) && (!h.Changing || !was.Gone)
 }
 
 // isAnothers reports whether the holder of another device has a file's hardware, and may not share it.
@@ -171,7 +178,7 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
 	old, located := f.sightings.Files[sought]
-	if file := d.File(sought.File); file != nil && (was.Key.Is(file.Key) || !f.isAnothers(file, held)) {
+	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.isAnothers(file, held)) {
 		if located && was.Key.Stable() && !was.Key.Is(file.Key) && !held.Changing {
 			held.addWhole(old.Key) // The path has moved on, but the holder may still have the old hardware open.
 		}
