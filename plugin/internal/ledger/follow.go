@@ -64,12 +64,13 @@ type owner struct {
 // followHolders returns a delivery for each holder that has not ended. It changes the ledger's holders, and their devices.
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
-	for _, held := range l.holdings() {
+	waiting := l.resume()
+	for h, held := range l.holdings() {
 		if held.Changing {
 			held.dropMoved(sightings.USBNames)
 		}
 		for _, u := range held.uses() {
-			if u.Key.Stable() {
+			if u.Key.Stable() && !h.Resumed {
 				f.owners.Add(u.Key, owner{held.Ref, u.Exclusive})
 			}
 		}
@@ -84,9 +85,13 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		if !h.holds() {
 			continue
 		}
-		delivery := Delivery{Holder: h}
+		delivery := Delivery{Holder: h, Lacks: waiting[h]}
 		for j := range h.Devices {
-			if held := &h.Devices[j]; held.isKnown() {
+			switch held := &h.Devices[j]; {
+			case !held.isKnown():
+			case h.Resumed:
+				device.Find(resources, held.Ref).Disable(waiting[h]) // That removes its links.
+			default:
 				f.follow(&delivery, held, device.FindResource(resources, held.Resource))
 			}
 		}

@@ -28,6 +28,8 @@ type Holder struct {
 
 	// Released is true once the kubelet no longer has it. It then lasts as long as its containers do.
 	Released bool `json:"released,omitempty"`
+	// Resumed is true if its pod had ended and has a sandbox again, until nobody else has its hardware.
+	Resumed bool `json:"resumed,omitempty"`
 	// Since is when it was first recorded.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -48,9 +48,11 @@ func (l Ledger) Update(e Evidence) Ledger {
 		if h.Claim != nil {
 			h.updateClaim(runs, e)
 		}
+		held := h.holds()
 		for i := range h.Pods {
 			h.Pods[i].update(h, runs, e)
 		}
+		h.Resumed = h.holds() && (h.Resumed || !held)
 		if !h.Released || h.mayRun(runs, e) {
 			next.Holders = append(next.Holders, *h)
 		}
