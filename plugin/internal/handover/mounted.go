@@ -50,9 +50,11 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 		if !sameContainer(h, other.Holder) {
 			continue
 		}
-		for _, node := range other.NodesAtStart() {
-			if node.Udev != nil {
-				write(filepath.Join(dir, "data", node.Number().Name()), []byte(node.Udev.Text))
+		for _, file := range other.Files {
+			for _, node := range file.Nodes() {
+				if node.Udev != nil {
+					write(filepath.Join(dir, "data", node.Number().Name()), []byte(node.Udev.Text))
+				}
 			}
 		}
 	}
