@@ -93,7 +93,12 @@ func block(r *device.Resource, reason string, err error) {
 	}
 }
 
-func (w *Writer) probeState() error { return tryWrite(w.path(probeName)) }
+func (w *Writer) probeState() error {
+	if err := w.makeDirs(w.path()); err != nil {
+		return err
+	}
+	return tryWrite(w.path(probeName))
+}
 
 func (w *Writer) probeCDI() error {
 	if err := statefile.Replace(w.specPath(markerName), nil, 0o644); err != nil {
