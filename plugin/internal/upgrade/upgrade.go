@@ -47,7 +47,7 @@ func (s Source) Load() (Stored, error) {
 
 // Finish removes an earlier release's files. Call it once what was loaded has been stored.
 func (s Source) Finish() {
-	for _, path := range []string{s.claimsCopy(), s.Dir.Path(laterPoliciesFile), s.Dir.Path(claimsFile), s.Dir.Path(devicesFile)} {
+	for _, path := range []string{s.Dir.Path(devicesFile), s.claimsCopy(), s.Dir.Path(claimsFile), s.Dir.Path(laterPoliciesFile)} {
 		_ = os.Remove(path) // Most are not there.
 	}
 }
@@ -80,7 +80,9 @@ func (s Source) ledger() (ledger.Ledger, error) {
 		claims = copied
 		_ = s.Writer.MarkDRA() // The first sync reports a directory that cannot be written.
 	}
-	if err := errors.Join(devicesErr, claimsErr); err != nil || devices == nil && claims == nil {
+	// Finish removes the devices first, so claims without them are left over, unless there is nothing better.
+	converted := devices == nil && (claims == nil || len(books.Devices) > 0)
+	if err := errors.Join(devicesErr, claimsErr); err != nil || converted {
 		return books, err
 	}
 	s.addKeys(devices)
