@@ -86,16 +86,12 @@ POD | NODE | FATE | REASON
 default/hub | a | AtRisk | it holds usb:A of nodefit.io/sticks, which the node no longer offers`
 	plan("--delete", sticks("", "")).prints(removal)
 	plan("", strings.Replace(sticks("", ""), "edge", "core", 1)).prints(removal)
-	for recovery, fate := range map[string]string{"": "Evicted", "recovery: None": "AtRisk"} {
-		plan("", sticks("containerPath: /dev/stick", recovery)).prints(`
+	// A holder keeps the path that it was given, so no pod is named.
+	plan("", sticks("containerPath: /dev/stick", "")).prints(`
 CHANGE | COUNT | NODES
 ~device nodefit.io/sticks usb:A: loses /dev/ttyUSB0; gains /dev/ttyUSB0 as /dev/stick | 1 | a
 ~device nodefit.io/sticks usb:B: loses /dev/ttyUSB1; gains /dev/ttyUSB1 as /dev/stick | 1 | a
-
-POD | NODE | FATE | REASON
-default/hub | a | ` + fate + ` | container container lacks /dev/stick, which device usb:A of nodefit.io/sticks now has with the number 188:0 (live devices are turned off)
 ` + none)
-	}
 	// The list of a policy for other nodes applies to the whole resource.
 	plan("", objectOf("DevicePolicy", "core", "resourceName: nodefit.io/sticks, namespaces: [media], nodeSelector: {matchLabels: {pool: core}}, devices: [{virtual: {}}]")).prints(`
 No node would change.

@@ -108,7 +108,7 @@ func Of(cs *ClusterState, change func()) *Forecast {
 			cs.Fleet.Put(report)
 			changes := deviceChanges(answer.Report, report)
 			f.Devices = append(f.Devices, changes...)
-			pods = append(deprivedHolders(answer.Report, changes, wasRestricted, isRestricted), cs.staleHolders(answer.Report, report)...)
+			pods = deprivedHolders(answer.Report, changes, wasRestricted, isRestricted)
 			for _, step := range answer.Steps {
 				f.Steps = append(f.Steps, Step{state.Name, step})
 			}

@@ -19,7 +19,7 @@ type Fate string
 const (
 	// Deleted pods are deleted by their DaemonSet.
 	Deleted Fate = "Deleted"
-	// Evicted pods do not tolerate a new NoExecute taint, or are replaced because their device has changed.
+	// Evicted pods do not tolerate a new NoExecute taint.
 	Evicted Fate = "Evicted"
 	// AtRisk pods keep running, but have lost something that they need. The kubelet may fail them when it restarts.
 	AtRisk Fate = "AtRisk"
