@@ -1,0 +1,137 @@
+package dra
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
+
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
+)
+
+// cluster plays the ledger, and a companion that reads one claim.
+type cluster struct {
+	mu sync.Mutex
+	// device is the claim's. If it is empty, the claim cannot be read.
+	device   string
+	prepared []string
+	lookups  int
+}
+
+func (c *cluster) Prepare(_ context.Context, a *ledger.Allocation) ([]*ledger.Holder, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.prepared = append(c.prepared, a.Devices[0].Name)
+	return nil, nil
+}
+
+func (*cluster) Release(context.Context, []string) error { return errors.ErrUnsupported }
+
+func (c *cluster) allocate(device string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.device = device
+}
+
+func (c *cluster) answer() *nodefitv1.ClaimAnswer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lookups++
+	if c.device == "" {
+		return &nodefitv1.ClaimAnswer{Error: "too many requests"}
+	}
+	return &nodefitv1.ClaimAnswer{Allocation: &nodefitv1.Allocation{Uid: "uid", Results: []*nodefitv1.AllocationResult{{Request: "r", Device: c.device}}}}
+}
+
+// expect lets some time pass, and checks what has been asked for so far.
+func (c *cluster) expect(t *testing.T, after time.Duration, lookups int, prepared ...string) {
+	t.Helper()
+	time.Sleep(after)
+	synctest.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lookups != lookups || !slices.Equal(c.prepared, prepared) {
+		t.Fatalf("%d lookups have prepared %q, want %d and %q", c.lookups, c.prepared, lookups, prepared)
+	}
+}
+
+// startDriver runs a driver with no socket. It must be called in a bubble.
+func startDriver(t *testing.T) (*Driver, *cluster) {
+	c := &cluster{}
+	d := New(Options{Books: c, Log: slog.New(slog.DiscardHandler)})
+	go d.Run(t.Context())
+	go func() {
+		for {
+			select {
+			case asked := <-d.lookups.queue:
+				asked.answer <- c.answer()
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+	return d, c
+}
+
+func usedBy(prepared bool, pods ...string) Snapshot {
+	return Snapshot{KubeletClaims: map[string]checkpoint.Claim{"uid": {Namespace: "default", Name: "claim", PodUIDs: pods, Prepared: prepared}}}
+}
+
+func TestAClaimIsPreparedAgainOnceForEachFurtherPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, c := startDriver(t)
+		c.allocate("a")
+		d.Serve(usedBy(false, "first"))
+		c.expect(t, time.Hour, 0)
+
+		d.Serve(usedBy(true, "first"))
+		c.expect(t, 0, 1, "a")
+		d.Serve(usedBy(true, "first"))
+		c.expect(t, time.Hour, 1, "a")
+
+		c.allocate("b")
+		d.Serve(usedBy(true, "first", "second"))
+		c.expect(t, 0, 2, "a", "b")
+		d.Serve(usedBy(true, "second"))
+		c.expect(t, time.Hour, 2, "a", "b")
+	})
+}
+
+func TestAClaimThatCannotBeReadIsTriedAgainWhileTheKubeletHasIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, c := startDriver(t)
+		d.Serve(usedBy(true, "first"))
+		c.expect(t, 2*reconcilePause, 3)
+		c.allocate("a")
+		c.expect(t, time.Hour, 4, "a")
+
+		c.allocate("")
+		d.Serve(usedBy(true, "second"))
+		c.expect(t, 0, 5, "a")
+		d.Serve(Snapshot{})
+		c.expect(t, time.Hour, 5, "a")
+	})
+}
+
+func TestPrepareAnswersBeforeTheKubeletGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &service{driver: New(Options{Log: slog.New(slog.DiscardHandler)})}
+		for _, limit := range []time.Duration{3 * time.Second, 45 * time.Second} {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			reply, err := s.NodePrepareResources(ctx, &drav1.NodePrepareResourcesRequest{Claims: []*drav1.Claim{{Uid: "uid"}}})
+			if err != nil || ctx.Err() != nil || !strings.Contains(reply.GetClaims()["uid"].GetError(), "no companion answers") {
+				t.Errorf("with %v to answer, it gave %v, %v, and the call has %v", limit, reply, err, ctx.Err())
+			}
+			cancel()
+		}
+	})
+}
