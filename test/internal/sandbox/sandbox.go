@@ -77,11 +77,16 @@ func New(ctx context.Context, sandboxd string, programs map[string]string) (*San
 	return s, nil
 }
 
+// prompting keeps tests that run side by side from asking for a password at once.
+var prompting sync.Mutex
+
 // Authorize checks that this user can become root, and lets sudo ask for a password. New does so too.
 func Authorize(ctx context.Context) error {
 	if os.Geteuid() == 0 {
 		return nil
 	}
+	prompting.Lock()
+	defer prompting.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, sudoTimeout)
 	defer cancel()
 	// With no terminal to ask at, sudo fails at once.
