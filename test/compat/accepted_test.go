@@ -12,13 +12,13 @@ var acceptedBreaks = []acceptedBreak{}
 
 // An acceptedBreak is one by which users gain.
 type acceptedBreak struct {
-	// report is how the lines begin in which the tests report it, such as "values.node.stateDir: is gone".
+	// report is part of each line in which the tests report it, such as ".node.stateDir: is gone".
 	report string
 	// step is the words of CHANGELOG.md that tell users what to do about it.
 	step string
 }
 
-func (a acceptedBreak) covers(line string) bool { return strings.HasPrefix(line, a.report) }
+func (a acceptedBreak) covers(line string) bool { return strings.Contains(line, a.report) }
 
 // check returns an error unless the changelog has the step above the last release's section.
 func (a acceptedBreak) check(changelog string) error {
@@ -51,7 +51,7 @@ func TestTheChangelogNamesEachAcceptedBreak(t *testing.T) {
 }
 
 func TestAnAcceptedBreakCoversNoOther(t *testing.T) {
-	found := compareOffers(offer{"--a": "", "--b": ""}, offer{})
+	found := compareOffers(offer{"x --a": "", "y --a": "", "x --b": ""}, offer{})
 	found.without([]acceptedBreak{{report: "--a: is gone"}}).expect(t, "--b: is gone")
 }
 
