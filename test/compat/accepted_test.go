@@ -8,7 +8,18 @@ import (
 )
 
 // acceptedBreaks is all that the working tree may break of what the last release's manual shows.
-var acceptedBreaks = []acceptedBreak{}
+var acceptedBreaks = []acceptedBreak{
+	{report: ".renumberedAt: is gone", step: readBroken},
+	{report: ".renumberedFrom: is gone", step: readBroken},
+	{report: ".pathsChangedAt: is gone", step: readBroken},
+	{report: ".pathsChangedFrom: is gone", step: readBroken},
+	{report: ".reassigned.from: is gone", step: readBroken},
+	{report: ".reassigned.until: is gone", step: readBroken},
+	{report: ".preparedAt: is gone", step: readBroken},
+	{report: ".forgotten: is gone", step: readBroken},
+}
+
+const readBroken = "Read a holder's `broken` instead."
 
 // An acceptedBreak is one by which users gain.
 type acceptedBreak struct {

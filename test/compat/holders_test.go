@@ -23,12 +23,30 @@ type holder struct {
 	file, spare deviceFile
 }
 
-// A deviceFile is as a container sees it. Its mode shows whether it came through CDI.
+// A deviceFile is as a container sees it.
 type deviceFile struct{ number, mode string }
+
+// openToAll is the mode of every holder's file after the upgrade.
+const openToAll = "666"
+
+// waitForFile waits until the holder's running container has its device.
+func (h *holder) waitForFile(t *testing.T, c *cluster.Cluster) {
+	t.Helper()
+	want := h.file.number + "," + openToAll
+	testenv.Eventually(t, cluster.Timeout, func() error {
+		out, err := c.Shell(t.Context(), h.pod, statHeld)
+		if got := strings.TrimSpace(out); err == nil && got != want {
+			return fmt.Errorf("%s has %s, want %s", h.name, got, want)
+		}
+		return err
+	})
+}
+
+const statHeld = "stat -c '%F %t:%T,%a' " + heldPath
 
 func fileOf(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) deviceFile {
 	t.Helper()
-	out, err := c.Shell(t.Context(), pod, "stat -c '%F %t:%T,%a' "+heldPath)
+	out, err := c.Shell(t.Context(), pod, statHeld)
 	testenv.Require(t, err)
 	number, mode, _ := strings.Cut(strings.TrimSpace(out), ",")
 	return deviceFile{number, mode}
@@ -162,9 +180,10 @@ func (all holders) restartWithTheirDevices(t *testing.T, c *cluster.Cluster) {
 	}
 	for _, h := range all {
 		waitForNextContainer(t, c, h.pod)
-		if file := fileOf(t, c, h.pod); file != h.file {
+		if file := fileOf(t, c, h.pod); file.number != h.file.number {
 			t.Errorf("%s has restarted with %v, want %v", h.name, file, h.file)
 		}
+		h.waitForFile(t, c)
 	}
 }
 
@@ -185,15 +204,16 @@ func (all holders) keepTheirDevicesToThemselves(t *testing.T, c *cluster.Cluster
 		if h.spare.number == h.file.number {
 			t.Fatalf("%s was given the device of %s (%s)", winner.Name, h.name, h.file.number)
 		}
-		if h.given == h.offered && h.spare.mode != h.file.mode {
-			t.Errorf("%s was given %v, and another pod gets %v, with another mode", h.name, h.file, h.spare)
+		if h.spare.mode != openToAll {
+			t.Errorf("%s gets %v, which not every user may open", winner.Name, h.spare)
 		}
 		created = append(created, rivals[h]...)
 	}
 	deletePods(t, c, created...)
 }
 
-// followTheirHardware gives each held device that can be replugged the name and number of the spare one.
+// followTheirHardware gives each held device that can be replugged the name and number of the spare one. Its holder
+// must have it there with no restart.
 func (all holders) followTheirHardware(t *testing.T, m *cluster.Machine) {
 	t.Helper()
 	var swapped holders
@@ -205,15 +225,9 @@ func (all holders) followTheirHardware(t *testing.T, m *cluster.Machine) {
 		}
 	}
 	for _, h := range swapped {
-		// The spare device has the running container's number, and is unhealthy until that container has ended.
-		testenv.Eventually(t, cluster.Timeout, func() error {
-			if !hasEvent(t, m.Cluster, h.pod, "DeviceReassigned") {
-				return fmt.Errorf("%s has not been told that its device's number has passed on", h.name)
-			}
-			return nil
-		})
-		h.waitForOffer(t, m.Cluster, h.offered, h.allocatable()-1)
+		h.waitForFile(t, m.Cluster)
 	}
+	swapped.needNoReplacing(t, m.Cluster)
 	swapped.restartWithTheirDevices(t, m.Cluster)
 	swapped.keepTheirDevicesToThemselves(t, m.Cluster, "swapped")
 }
