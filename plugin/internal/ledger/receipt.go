@@ -62,9 +62,9 @@ func (h *Holder) metadataName() string {
 
 // Receipt returns the holder's receipt.
 func (h *Holder) Receipt() string {
-	content, _ := json.Marshal(Holder{Token: h.Token, Claim: h.Claim, CDI: h.CDI, Devices: h.Devices}) // Plain data cannot fail.
+	content, _ := json.Marshal(Holder{Token: h.Token, Claim: h.Claim, CDI: h.CDI, Devices: h.Devices, Since: h.Since}) // Plain data cannot fail.
 	if len(content) > maxReceipt {
-		content, _ = json.Marshal(Holder{Token: h.Token, CDI: h.CDI})
+		content, _ = json.Marshal(Holder{Token: h.Token, CDI: h.CDI, Since: h.Since})
 	}
 	return string(content)
 }

@@ -214,7 +214,10 @@ func TestAStaleEntryDoesNotDisturbTheNextHolder(t *testing.T) {
 		if loseLedger {
 			n.LoseLedger()
 		}
-		n.After(0, "p: usb:A = ttyUSB0>z")
+		n.After(time.Minute, "p: usb:A = ttyUSB0>z")
+		if len(n.Outcome.Deliveries) != 1 {
+			t.Errorf("the holders are %+v", n.Ledger.Holders)
+		}
 		if r := n.Outcome.Reports[fakenode.Ref("p", "usb:A")]; r.Conflict || len(r.Users) != 1 || r.Users[0].Pod.Name != "second" {
 			t.Errorf("the report is %+v", r)
 		}
