@@ -17,6 +17,8 @@ var acceptedBreaks = []acceptedBreak{
 	{report: ".reassigned.until: is gone", step: readBroken},
 	{report: ".preparedAt: is gone", step: readBroken},
 	{report: ".forgotten: is gone", step: readBroken},
+	{report: "values.kubelet.podLogsDir: the default was", step: "`kubelet.podLogsDir`, which is now ignored"},
+	{report: "values.plugin.cdi: the default was false", step: "unless `cdi` or `plugin.cdi` is false"},
 }
 
 const readBroken = "Read a holder's `broken` instead."

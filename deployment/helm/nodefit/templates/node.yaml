@@ -40,7 +40,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, SYS_PTRACE, MKNOD, NET_ADMIN, SETUID, SETGID, SYS_CHROOT]
+              add: [SYS_ADMIN, SYS_PTRACE, MKNOD, NET_ADMIN, SETUID, SETGID, SYS_CHROOT, SYSLOG]
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
           {{- else }}
