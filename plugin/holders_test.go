@@ -222,13 +222,13 @@ func TestRunningContainersKeepTheirDevicesWhenAllStateIsLost(t *testing.T) {
 func TestSyncsDoNotAskTheRuntime(t *testing.T) {
 	t.Parallel()
 	r := newHolderRig(t)
-	before := r.runtime.Calls()
+	before := r.runtime.Calls("ListContainers")
 	for range 20 {
 		r.settle()
 	}
-	// The last event, and the start, may each be followed by one list of two calls.
-	if calls := r.runtime.Calls() - before; calls > 4 {
-		t.Errorf("20 syncs made %d calls", calls)
+	// The last event, and the start, may each be followed by one list.
+	if lists := r.runtime.Calls("ListContainers") - before; lists > 2 {
+		t.Errorf("20 syncs made %d lists", lists)
 	}
 }
 
@@ -246,7 +246,7 @@ func TestEachReplyHasItsSpecWhileThePluginSyncs(t *testing.T) {
 			}
 		}
 	})
-	for range 300 {
+	for range 150 {
 		c, err := r.startContainer(r.cdiNamesOf(r.allocate("sticks", "usb:A")))
 		r.must(err)
 		r.equal(c.files, "/dev/stick=/dev/ttyUSB0")

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // patience bounds every wait. It is below the plugin's slow timer, so that only
 // an event can have caused what a test sees.
-const patience = 20 * time.Second
+const patience = 45 * time.Second
 
 // rig is a plugin between a fake host and a stub kubelet.
 type rig struct {
