@@ -58,6 +58,7 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		for j := range delivery.Holder.Devices {
 			if held := &delivery.Holder.Devices[j]; held.isKnown() {
 				c.holdings = append(c.holdings, held)
+				c.recordAliases(delivery.Holder, held)
 			}
 		}
 		for _, file := range delivery.Files {
@@ -67,6 +68,22 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		}
 	}
 	slices.SortFunc(c.target.Want, func(a, b live.File) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// recordAliases adds the further paths at which a CDI spec has put a device's files. A receipt has only the first ones.
+func (c *container) recordAliases(h *Holder, held *Holding) {
+	if !h.CDI {
+		return
+	}
+	own := map[host.Number]bool{}
+	for _, d := range c.Devices {
+		own[d.Number] = own[d.Number] || held.hasPath(d.Path)
+	}
+	for _, d := range c.Devices {
+		if own[d.Number] && !held.hasPath(d.Path) {
+			held.addPath(d.Path)
+		}
+	}
 }
 
 // want adds a file to the target, unless its path is taken: by an earlier file, or by one that is not this plugin's.

@@ -136,6 +136,22 @@ func TestALostLedgerIsRebuiltFromReceipts(t *testing.T) {
 	})
 }
 
+func TestAPathThatARestartAddedIsStillThePluginsAfterTheLedgerIsLost(t *testing.T) {
+	n := fakenode.New(t, "p", fakenode.AnyStick)
+	n.CDI, n.Live = true, true
+	stick := plug(n, "1-1", "A", 0)
+	holder := n.Run("holder", "p", "usb:A")
+	n.Unplug(stick)
+	plug(n, "1-1", "A", 1)
+	n.Sync()
+	holder.MustStart()
+	n.Unplug(stick)
+	plug(n, "1-1", "B", 1)
+	n.LoseLedger()
+	n.After(0, "p: usb:A = ! is gone", "p: usb:B = ttyUSB1")
+	holder.Has()
+}
+
 func TestAShareThatTheKubeletHasForgottenIsWithheldWhileItsContainerRuns(t *testing.T) {
 	n := fakenode.New(t, "p", "shares: 2\n"+fixed)
 	plug(n, "1-1", "A", 0)
