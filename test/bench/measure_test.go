@@ -43,9 +43,11 @@ func median(n int, sample func(i int) time.Duration) float64 {
 	return middle(samples)
 }
 
-func middle(samples []time.Duration) (milliseconds float64) {
+func middle(samples []time.Duration) (milliseconds float64) { return percentile(samples, 50) }
+
+func percentile(samples []time.Duration, percent int) (milliseconds float64) {
 	slices.Sort(samples)
-	return float64(samples[len(samples)/2]) / float64(time.Millisecond)
+	return float64(samples[len(samples)*percent/100]) / float64(time.Millisecond)
 }
 
 // pause spreads n events evenly over the period of a timer that has just fired.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -77,11 +76,7 @@ func BenchmarkWebhook(b *testing.B) {
 		ours[i], bare[i] = call(*webhook.URL, `"patch":`), call(bareURL, `"allowed":true`)
 	}
 	b.Logf("A review has %d bytes. The median call takes %.2f ms, and %.2f ms to the bare webhook.", len(review), middle(ours), middle(bare))
-	p99 := func(samples []time.Duration) float64 {
-		slices.Sort(samples)
-		return samples[calls*99/100].Seconds() * 1000
-	}
-	compare(b, "p99-ms", p99(ours), p99(bare), 2)
+	compare(b, "p99-ms", percentile(ours, 99), percentile(bare, 99), 2)
 	report(b, float64(requests.Load()-before), 0, "requests")
 }
 

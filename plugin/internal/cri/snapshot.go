@@ -2,6 +2,8 @@
 package cri
 
 import (
+	"path"
+	"strings"
 	"time"
 
 	"github.com/nodefit/nodefit/plugin/internal/host"
@@ -71,12 +73,18 @@ type Spec struct {
 	Isolated bool
 	// Mounts has the host paths of its bind mounts.
 	Mounts []string
-	// Env has the variables whose names start with [EnvPrefix].
+	// Env has the variables that go with its mounts, by [VariableFor]. A pod's author could make the others any size.
 	Env map[string]string
 }
 
-// EnvPrefix starts the names of the variables that a [Spec] keeps.
-const EnvPrefix = "NODEFIT_"
+// VariableFor returns the name of the variable that goes with a claim's mounted file, or "" for any other mount.
+func VariableFor(mount string) string {
+	token, isJSON := strings.CutSuffix(path.Base(mount), ".json")
+	if !isJSON || path.Base(path.Dir(mount)) != "claims" {
+		return ""
+	}
+	return "NODEFIT_HOLDER_" + strings.ToUpper(token)
+}
 
 // Device is a device file that the runtime made in a container.
 type Device struct {

@@ -55,13 +55,15 @@ func parseSpec(text, handler string) *Spec {
 			spec.Devices = append(spec.Devices, Device{d.Path, host.Number{Type: t, Major: d.Major, Minor: d.Minor}})
 		}
 	}
+	wanted := map[string]bool{}
 	for _, mount := range parsed.RuntimeSpec.Mounts {
 		if strings.HasPrefix(mount.Source, "/") {
 			spec.Mounts = append(spec.Mounts, mount.Source)
+			wanted[VariableFor(mount.Source)] = true
 		}
 	}
 	for _, variable := range parsed.RuntimeSpec.Process.Env { // The last wins, and those from CDI follow the pod's own.
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, EnvPrefix) {
+		if name, value, _ := strings.Cut(variable, "="); name != "" && wanted[name] {
 			if spec.Env == nil {
 				spec.Env = map[string]string{}
 			}

@@ -119,8 +119,9 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 	devices := []stubruntime.Device{{Path: "/dev/stick", Type: "c", Major: 188, Minor: 1}}
 	runtime.Exit(runtime.Run(stubruntime.Container{Pod: pod, Name: "main"}))
 	main := runtime.Run(stubruntime.Container{
-		Pod: pod, Name: "main", Devices: devices, Mounts: []string{"/data", "proc"},
-		Env: []string{"SECRET=x", "NODEFIT_A=own", "NODEFIT_A=last"}, Annotations: map[string]string{"nodefit.io/a": "b", "other.io/a": "c"},
+		Pod: pod, Name: "main", Devices: devices, Mounts: []string{"/state/claims/a.json", "proc"},
+		Env: []string{"SECRET=x", "NODEFIT_HOLDER_B=x", "NODEFIT_HOLDER_A=own", "NODEFIT_HOLDER_A=last"},
+		Annotations: map[string]string{"nodefit.io/a": "b", "other.io/a": "c"},
 	})
 	admin := runtime.Run(stubruntime.Container{Pod: pod, Name: "admin", Devices: devices, Privileged: true})
 	start(t, w)
@@ -128,7 +129,7 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 		{ID: admin, Name: "admin", State: Running, Spec: &Spec{Privileged: true}},
 		{ID: main, Name: "main", State: Running, Annotations: map[string]string{"nodefit.io/a": "b"}, Spec: &Spec{
 			Devices: []Device{{"/dev/stick", host.Number{Type: host.Char, Major: 188, Minor: 1}}},
-			Mounts:  []string{"/data"}, Env: map[string]string{"NODEFIT_A": "last"},
+			Mounts:  []string{"/state/claims/a.json"}, Env: map[string]string{"NODEFIT_HOLDER_A": "last"},
 		}},
 	}}
 	if diff := cmp.Diff(want, await(t, w, isCurrent).Pods[pod.UID], cmpopts.IgnoreFields(Container{}, "Created")); diff != "" {

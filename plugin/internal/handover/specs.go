@@ -10,7 +10,6 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
@@ -46,7 +45,7 @@ func (w *Writer) specsOf(deliveries []ledger.Delivery) map[string]*specs.Spec {
 		}
 		// A name that is there twice, or that has no edits, would void the whole spec.
 		if len(edits.DeviceNodes)+len(edits.Mounts) == 0 {
-			edits.Env = append(edits.Env, cri.EnvPrefix+"STARTED_WITHOUT_FILES=true")
+			edits.Env = append(edits.Env, "NODEFIT_STARTED_WITHOUT_FILES=true")
 		}
 		if !slices.ContainsFunc(all[file].Devices, func(d specs.Device) bool { return d.Name == name }) {
 			all[file].Devices = append(all[file].Devices, specs.Device{Name: name, ContainerEdits: edits})

@@ -42,9 +42,7 @@ func (p Plugin) Annotation(resource string) string { return p.annotationPrefix()
 func (p Plugin) annotationPrefix() string { return policy.Domain + "/holder-" + p.Name() + "-" }
 
 // Variable returns the name of the variable with the receipt for a claim's request.
-func (h *Holder) Variable() string { return variableFor(h.Token) }
-
-func variableFor(token string) string { return cri.EnvPrefix + "HOLDER_" + strings.ToUpper(token) }
+func (h *Holder) Variable() string { return cri.VariableFor(path.Join("claims", h.metadataName())) }
 
 // ClaimsDir returns the directory of the files that the containers of claims mount.
 func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, "claims") }
@@ -90,8 +88,7 @@ func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
 		if path.Dir(mount) != p.ClaimsDir() {
 			continue
 		}
-		token := strings.TrimSuffix(path.Base(mount), ".json")
-		if h := parseReceipt(c.Env[variableFor(token)]); h.Token == token && h.Claim != nil {
+		if h := parseReceipt(c.Env[cri.VariableFor(mount)]); h.Claim != nil && p.MetadataFile(&h) == mount {
 			holders = append(holders, h)
 		}
 	}

@@ -17,9 +17,11 @@ import (
 // container runtime. The node's own are the real machine's, which tests leave alone.
 const (
 	machineDir = "/run/machine"
-	machineDev = machineDir + "/dev"
 	machineSys = machineDir + "/sys"
 )
+
+// MachineDev is where the node has a [Machine]'s /dev.
+const MachineDev = machineDir + "/dev"
 
 // maxUSBNumber is the highest device number on a USB bus. The root hub has the number 1.
 const maxUSBNumber = 127
@@ -49,7 +51,7 @@ func NewEmptyMachine(tb testing.TB, opts Options) *Machine {
 	host := fakehost.New(tb) // It is made first, so that it is removed after the cluster has stopped.
 	m := &Machine{Cluster: ForTest(tb, opts), Host: host, tb: tb}
 	m.Host.Remove("/dev")
-	for link, dir := range map[string]string{"/dev": machineDev, "/sys": machineSys} {
+	for link, dir := range map[string]string{"/dev": MachineDev, "/sys": machineSys} {
 		m.Host.Dir(dir)
 		m.Host.Link(link, dir)
 	}
@@ -123,9 +125,9 @@ func (m *Machine) PlugDisk(port int, d fakehost.Disk) {
 func (m *Machine) ensureNumbered(name, fileType string, major, minor uint32) {
 	m.tb.Helper()
 	if os.Geteuid() != 0 {
-		const temporary = machineDev + "/.new"
+		const temporary = MachineDev + "/.new"
 		m.onNode("mknod", temporary, fileType, fmt.Sprint(major), fmt.Sprint(minor))
-		m.onNode("mv", temporary, machineDev+"/"+name)
+		m.onNode("mv", temporary, MachineDev+"/"+name)
 	}
 }
 
@@ -148,7 +150,7 @@ func (m *Machine) PlugFile(path string) {
 // PlugNumberedFile is [Machine.PlugFile] with a device number, by which a test can tell one file from another.
 func (m *Machine) PlugNumberedFile(path string, major, minor uint32) {
 	m.tb.Helper()
-	m.onNode("mknod", machineDev+strings.TrimPrefix(path, "/dev"), "c", fmt.Sprint(major), fmt.Sprint(minor))
+	m.onNode("mknod", MachineDev+strings.TrimPrefix(path, "/dev"), "c", fmt.Sprint(major), fmt.Sprint(minor))
 }
 
 // StartPlugin runs one more plugin, alone and outside any pod, with the real /dev and the given policies.

@@ -1,0 +1,73 @@
+// Command prober is what the benchmarks' containers run, as prober FIFO NAME PATTERN. It writes a line to the FIFO when it starts, when
+// it ends, and each time that a device file which matches the pattern can be opened or has gone: NAME, the event, and the time in nanoseconds.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func main() {
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, unix.SIGTERM)
+	fifo, err := os.OpenFile(os.Args[1], os.O_WRONLY, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	say := func(event string) {
+		if _, err := fmt.Fprintln(fifo, os.Args[2], event, time.Now().UnixNano()); err != nil {
+			log.Fatal(err)
+		}
+	}
+	say("started")
+	go func() { log.Fatal(probe(os.Args[3], say)) }()
+	<-ended
+	say("ended")
+}
+
+// probe waits for changes with inotify, since a loop of tries would take a core from the plugin.
+func probe(pattern string, say func(event string)) error {
+	changes, err := unix.InotifyInit1(0)
+	if err != nil {
+		return err
+	}
+	if _, err := unix.InotifyAddWatch(changes, filepath.Dir(pattern), unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE|unix.IN_ATTRIB); err != nil {
+		return err
+	}
+	buffer := make([]byte, 4096)
+	for was := ""; ; {
+		if now := state(pattern); now != was {
+			was = now
+			say(now)
+		}
+		if _, err := unix.Read(changes, buffer); err != nil && !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// state counts a number that no driver has as open: the kernel looks for a driver only once the cgroup has allowed it.
+func state(pattern string) string {
+	files, _ := filepath.Glob(pattern)
+	if len(files) == 0 {
+		return "gone"
+	}
+	fd, err := unix.Open(files[0], unix.O_RDWR, 0)
+	switch {
+	case err == nil:
+		_ = unix.Close(fd)
+		return "open"
+	case errors.Is(err, unix.ENXIO), errors.Is(err, unix.ENODEV):
+		return "open"
+	case errors.Is(err, unix.ENOENT):
+		return "gone"
+	}
+	return "refused"
+}
