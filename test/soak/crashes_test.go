@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path"
 	"strings"
@@ -18,10 +19,9 @@ const (
 	// stateLimits make stateDir small enough to fill.
 	stateLimits = "size=2m,nr_inodes=256,mode=750"
 	ballast     = stateDir + "/ballast"
+	cdiDir      = "/var/run/cdi"
 
-	// These are ample for the plugin to write its ledger again: after a write has failed, and when nothing prompts it.
-	retryTime  = 10 * time.Second
-	resyncTime = 70 * time.Second
+	pluginProgram = "nodefit-plugin"
 )
 
 // shell runs a script on the node, whose processes and /var/lib are the sandbox's own.
@@ -129,22 +129,43 @@ func (s *soak) fillState(r *rand.Rand) error {
 		fill += `; i=0; while true 2>/dev/null >"$1.$i"; do i=$((i+1)); done`
 	}
 	length := time.Duration(5+r.IntN(20)) * time.Second
-	s.damageLedger(length + retryTime)
 	return s.outage("the state directory", length, run(fill), run(`rm -f "$1"*`))
 }
 
-// damageLedger records that the stored ledger may be wrong for some time, so that a plugin which starts then may lack it.
-func (s *soak) damageLedger(length time.Duration) {
-	if until := time.Now().Add(length); until.After(s.ledgerDamagedUntil) {
-		s.ledgerDamagedUntil = until
-	}
+// loseCheckpoint restarts the kubelet without its record of the device plugins' devices.
+func (s *soak) loseCheckpoint(*rand.Rand) error {
+	return s.restartWithoutCheckpoint(func() error { return nil })
 }
 
-// loseLedger records that the plugin may know the pods so far only from the kubelet's checkpoint.
-func (s *soak) loseLedger() {
-	for n := range s.podsMade {
-		s.judge.unrecorded.Store(podName(n+1), true)
+// loseAllState also ends the plugin, and removes all that it has written. Only the running containers are left.
+func (s *soak) loseAllState(r *rand.Rand) error {
+	return s.restartWithoutCheckpoint(func() error {
+		_ = kill(pluginProgram)(s, r)                                                                        // It may be down already. With no kubelet, it stays so.
+		_, err := s.shell(`for i in 1 2 3; do rm -rf "$1"/* "$2"/* && exit; done; exit 1`, stateDir, cdiDir) // It may still be writing.
+		return err
+	})
+}
+
+func (s *soak) restartWithoutCheckpoint(meanwhile func() error) error {
+	begin := func() error {
+		if err := s.Stop(s.t.Context(), cluster.Kubelet); err != nil {
+			return err
+		}
+		last, err := s.readCheckpoint()
+		maps.Copy(s.lost.grants, last.grants)
+		maps.Copy(s.lost.resources, last.resources)
+		_, removeErr := s.shell(`rm -f "$1"`, checkpointFile)
+		return errors.Join(err, removeErr, meanwhile())
 	}
+	return s.outage(string(cluster.Kubelet), 0, begin, func() error { return s.revive(cluster.Kubelet) })
+}
+
+func (s *soak) readCheckpoint() (checkpoint, error) {
+	content, err := s.shell(`test ! -e "$1" || cat "$1"`, checkpointFile)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	return parseCheckpoint([]byte(content))
 }
 
 // corruptState damages the plugin's files. Half the time it kills the plugin too, which would otherwise write them again.
@@ -152,20 +173,19 @@ func (s *soak) corruptState(r *rand.Rand) error {
 	damages := []string{
 		`for f in *.json features/*.json; do echo 'not JSON' >"$f"; done`,
 		`for f in *.json; do truncate -s 40 "$f"; done`,
-		`: >devices.json`,
-		`echo '{"version":1,"data":{"nodefit.io/left":{"usb:S1":{"shares":-1}}}}' >devices.json`,
+		`: >ledger.json`,
+		`echo '{"version":1,"data":{"devices":{"nodefit.io/left":{"usb:S1":{"shares":-1}}}}}' >ledger.json`,
 		`rm -rf policies.json; mkdir policies.json`,
-		`rm -rf links; echo file >links`,
+		`for d in links nodes claims; do rm -rf "$d"; echo file >"$d"; done`,
 		`for l in $(find links -type l); do rm "$l"; mkdir "$l"; done`,
 		`rm -rf ./*`,
 	}
 	damage, alsoKill := damages[r.IntN(len(damages))], r.IntN(2) == 0
-	s.damageLedger(resyncTime)
 	s.note("in the state directory: %s", damage)
 	// Earlier damage, or the plugin's repairs, may be in the way of a part of it.
 	if _, err := s.shell(`cd "$1"; { `+damage+`; } || true`, stateDir); err != nil || !alsoKill {
 		return err
 	}
-	_ = s.inject(killPlugin, r) // It may be down already.
+	_ = kill(pluginProgram)(s, r) // It may be down already.
 	return nil
 }

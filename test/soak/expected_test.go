@@ -3,14 +3,13 @@ package soak
 import (
 	"maps"
 	"slices"
+
+	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
 // healthy returns the IDs that each resource should be able to hand out.
 func (v *view) healthy() map[string][]string {
 	ids := map[string][]string{resourcePrefix + v.sharedPolicy(): {sharedFile}, resourcePrefix + "hub": nil}
-	if v.sharedFileIsBlocked() {
-		ids[resourcePrefix+v.sharedPolicy()] = nil
-	}
 	for _, p := range v.pools {
 		ids[resourcePrefix+p.resource()] = nil
 	}
@@ -20,7 +19,7 @@ func (v *view) healthy() map[string][]string {
 			continue
 		}
 		offered := grant{resourcePrefix + p.resource(), p.idOf(which)}
-		heldOtherwise := func(g holding) bool { return which.isNamedBy(g.ID) && g.grant != offered }
+		heldOtherwise := func(g holding) bool { return g.stick() == which && g.grant != offered }
 		if !slices.ContainsFunc(slices.Collect(maps.Values(v.grants)), heldOtherwise) {
 			ids[offered.Resource] = append(ids[offered.Resource], offered.ID)
 		}
@@ -28,13 +27,42 @@ func (v *view) healthy() map[string][]string {
 	return ids
 }
 
-// sharedFileIsBlocked reports whether the plugin keeps that file for an earlier policy's holder, and has cause to: without its
-// available returns the IDs that one API should be offering, for each resource that it serves. A healthy device is withheld
-// keptForHolders returns the resources that stay registered as device plugins, with no devices, because a pod holds one of theirs.
-// withdrawn returns the resources that no policy serves, and that are still reported because a pod holds one of their devices.
-func (v *view) withdrawn() (resources []string) {
-	for _, resource := range v.report.Status.Withdrawn {
-		resources = append(resources, resource.Name)
+// available returns the shares that one API should be offering, for each resource that it serves. A healthy one is withheld
+// while it is held through the other, or by a container that the kubelet has forgotten.
+func (v *view) available(dra bool) map[string][]string {
+	ids, shared := v.healthy(), resourcePrefix+v.sharedPolicy()
+	for n := 1; n < v.shares; n++ {
+		ids[shared] = append(ids[shared], deviceid.Share(sharedFile, n))
 	}
-	return resources
+	maps.DeleteFunc(ids, func(resource string, _ []string) bool {
+		return dra != slices.ContainsFunc(v.pools[:], func(p pool) bool { return p.dra && resourcePrefix+p.resource() == resource })
+	})
+	for _, g := range v.grants {
+		if all, served := ids[g.Resource]; served && (g.byClaim != dra || g.forgotten) {
+			ids[g.Resource] = slices.DeleteFunc(all, func(id string) bool { return id == g.ID })
+		}
+	}
+	return ids
+}
+
+// keptForHolders returns the resources that stay registered as device plugins, with no devices, because a pod holds one of theirs.
+func (v *view) keptForHolders() map[string]bool {
+	served, kept := v.available(false), map[string]bool{}
+	for _, g := range v.grants {
+		if _, isServed := served[g.Resource]; !isServed && !g.byClaim {
+			kept[g.Resource] = true
+		}
+	}
+	return kept
+}
+
+// withdrawn returns the resources that no policy serves, and that are still reported because a pod holds one of their devices.
+func (v *view) withdrawn() []string {
+	served, held := v.healthy(), map[string]bool{}
+	for _, g := range v.grants {
+		if _, isServed := served[g.Resource]; !isServed {
+			held[g.Resource] = true
+		}
+	}
+	return slices.Collect(maps.Keys(held))
 }

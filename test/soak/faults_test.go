@@ -20,17 +20,16 @@ type fault struct {
 	rare bool
 }
 
-var killPlugin = &fault{name: "kill the plugin", inject: kill("nodefit-plugin"), weight: 2, killsNodefit: true}
-
 var faults = []*fault{
-	{name: "make a pod", inject: (*soak).makePod, weight: 8},
+	{name: "make a pod", inject: (*soak).makePod, weight: 6},
 	{name: "delete a pod", inject: (*soak).deletePod, weight: 1},
+	{name: "force-delete a pod", inject: (*soak).forcePod, weight: 2},
 	{name: "kill containers", inject: kill("witness"), weight: 3},
-	{name: "plug a stick", inject: (*soak).plugStick, weight: 2},
+	{name: "plug a stick", inject: (*soak).plugStick, weight: 1},
 	{name: "pull a stick", inject: (*soak).pullStick, weight: 1},
 	{name: "swap two sticks", inject: (*soak).swapSticks, weight: 2},
 	{name: "move a stick between policies", inject: (*soak).moveStick, weight: 2},
-	{name: "respell a policy", inject: (*soak).respellPool, weight: 2},
+	{name: "respell a policy", inject: (*soak).respellPool, weight: 1},
 	{name: "rename a resource", inject: (*soak).renamePool, weight: 1},
 	{name: "change a policy's shares", inject: (*soak).changeShares, weight: 1},
 	{name: "change a policy's API", inject: (*soak).changeAPI, weight: 2},
@@ -40,10 +39,12 @@ var faults = []*fault{
 	{name: "edit the NodeAgent", inject: (*soak).editAgent, weight: 1},
 	{name: "fill the state directory", inject: (*soak).fillState, weight: 1},
 	{name: "corrupt the state directory", inject: (*soak).corruptState, weight: 1, killsNodefit: true},
+	{name: "lose the kubelet's checkpoint", inject: (*soak).loseCheckpoint, weight: 1, rare: true},
+	{name: "lose all state", inject: (*soak).loseAllState, weight: 1, killsNodefit: true, rare: true},
 	{name: "kill the kubelet", inject: crash(cluster.Kubelet), weight: 1, rare: true},
 	{name: "kill containerd", inject: crash(cluster.Containerd), weight: 1, rare: true},
 	{name: "kill the API server", inject: crash(cluster.APIServer), weight: 1, killsNodefit: true, rare: true},
-	killPlugin,
+	{name: "kill the plugin", inject: kill(pluginProgram), weight: 2, killsNodefit: true},
 	{name: "kill the companion", inject: kill("nodefit-companion"), weight: 1, killsNodefit: true},
 	{name: "kill the controller", inject: kill("nodefit-controller"), weight: 1, killsNodefit: true},
 	{name: "delete the node pod", inject: (*soak).deleteNodePod, weight: 1, killsNodefit: true, rare: true},
@@ -112,9 +113,6 @@ func (s *soak) play(r *rand.Rand, steps []step, pace time.Duration) {
 func (s *soak) inject(f *fault, r *rand.Rand) error {
 	err := f.inject(s, r)
 	if err == nil {
-		if f.killsNodefit && time.Now().Before(s.ledgerDamagedUntil) {
-			s.loseLedger()
-		}
 		s.injected[f.name]++
 		s.note("done: %s", f.name)
 	}

@@ -4,35 +4,27 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
-	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 )
 
 const (
-	hubStick   stick = 0   // belongs to a Deployment; the others move between two resources
-	firstMajor       = 240 // of those that are reserved for local use
+	hubStick   stick = 0 // belongs to a Deployment; the others move between two resources
 	linkPrefix       = "/dev/serial/by-id/stick-"
 )
 
-func (s stick) major() uint32   { return firstMajor + uint32(s) }
 func (s stick) product() string { return fmt.Sprintf("ea6%d", s) }
 
 // link returns the name that udev gives to the stick's device file.
 func (s stick) link() string { return fmt.Sprint(linkPrefix, int(s)) }
-
-// isNamedBy reports whether a kubelet's ID names the stick, or one of its files or shares.
-func (s stick) isNamedBy(id string) bool {
-	id, _ = deviceid.Split(id)
-	return id == s.id() || id == s.id()+ttySuffix
-}
 
 func anyStick(r *rand.Rand) stick { return stick(r.IntN(sticks)) }
 
 // A socket is where a stick is plugged in.
 type socket struct {
 	port string
-	tty  uint32
+	tty  number
 	pull func()
 }
 
@@ -51,8 +43,9 @@ func (s *soak) plug(r *rand.Rand, which stick) {
 			break
 		}
 	}
-	device := fakehost.SerialStick(at.port, which.serial(), at.tty)
-	device.Product, device.Interfaces[0].Nodes[0].Major = which.product(), which.major()
+	device := fakehost.SerialStick(at.port, which.serial(), uint32(at.tty))
+	device.Product, device.Interfaces[0].Nodes[0].Major = which.product(), major
+	s.history.begin(which, at.tty, time.Now())
 	at.pull = s.PlugUSB(device)
 	s.Host.Link(which.link(), fmt.Sprint("/dev/ttyUSB", at.tty))
 	s.plugged[which] = at
@@ -62,8 +55,10 @@ func (s *soak) plug(r *rand.Rand, which stick) {
 // pull pulls a stick, if it is plugged in.
 func (s *soak) pull(which stick) {
 	if at := s.plugged[which]; at != nil {
+		s.history.leave(which, time.Now())
 		at.pull()
 		s.Host.Remove(which.link())
+		s.history.end(which, time.Now())
 		s.plugged[which] = nil
 		s.note("pulled %s", which.id())
 	}
@@ -84,7 +79,7 @@ func (s *soak) pullStick(r *rand.Rand) error {
 	return nil
 }
 
-// swapSticks makes two sticks come back in either order, so often under each other's names.
+// swapSticks makes two sticks come back in either order, so often under each other's names and numbers.
 func (s *soak) swapSticks(r *rand.Rand) error {
 	pair := r.Perm(sticks)[:2]
 	for _, i := range pair {
@@ -94,4 +89,16 @@ func (s *soak) swapSticks(r *rand.Rand) error {
 		s.plug(r, stick(i))
 	}
 	return nil
+}
+
+// rotateSticks passes each stick's number to another. All must be plugged in.
+func (s *soak) rotateSticks(r *rand.Rand) {
+	var byNumber [sticks]stick
+	for which := range stick(sticks) {
+		byNumber[s.plugged[which].tty] = which
+		s.pull(which)
+	}
+	for n := range sticks {
+		s.plug(r, byNumber[(n+1)%sticks])
+	}
 }

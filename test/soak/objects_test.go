@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
@@ -22,8 +23,6 @@ const (
 	resourcePrefix = "nodefit.io/"
 	rulePrefix     = "soak.example.com/"
 	foreignLabel   = rulePrefix + "foreign" // somebody else's, among the rules' own
-	sharedFile     = "/dev/shared"
-	sharedMajor    = firstMajor + sticks
 )
 
 // config is what the administrator has last asked for.
@@ -72,6 +71,12 @@ func (s *soak) writePolicy(present bool, name, spec string, args ...any) error {
 	return s.write(present, `{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: %s}, spec: {%s}}`, name, fmt.Sprintf(spec, args...))
 }
 
+// terms returns the fields of a policy that give it a resource and shares, and that tell a witness what it has.
+func terms(resource string, shares int) string {
+	return fmt.Sprintf(`resourceName: %s, shares: %d, env: {%s: %[1]s, %[4]s: "%[2]d"}, deviceEnv: {%[5]s: %[6]s}`,
+		resourceOf(resource), shares, resourceVariable, sharesVariable, deviceVariable, policy.FactID)
+}
+
 func (s *soak) writeShared() error {
 	for s.retired < s.sharedEdition {
 		if err := s.writePolicy(false, fmt.Sprint("shared-", s.retired), ""); err != nil {
@@ -79,7 +84,8 @@ func (s *soak) writeShared() error {
 		}
 		s.retired++
 	}
-	return s.writePolicy(true, s.sharedPolicy(), `devices: [{paths: [{path: %s}]}], shares: %d`, sharedFile, s.shares)
+	return s.writePolicy(true, s.sharedPolicy(), `devices: [{paths: [{path: %s, containerPath: %s}]}], %s`,
+		sharedFile, stickPath, terms(s.sharedPolicy(), s.shares))
 }
 
 func (s *soak) writeRule(i int) error {

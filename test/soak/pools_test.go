@@ -3,18 +3,17 @@ package soak
 import (
 	"fmt"
 	"math/rand/v2"
-
-	"github.com/nodefit/nodefit/api/policy"
 )
 
 // A pool is a policy that serves sticks.
 type pool struct {
-	name              string
-	selected          [sticks]bool
-	spelling          spelling
-	renamed, dra, cdi bool
-	shares            int
-	recovery          policy.Recovery
+	name         string
+	selected     [sticks]bool
+	spelling     spelling
+	renamed, dra bool
+	// links is true if it hands its files over without CDI.
+	links            bool
+	shares, priority int
 }
 
 // A spelling is one way for a policy to name sticks.
@@ -29,13 +28,13 @@ const (
 	spellings
 )
 
-// hub serves the Deployment. It is never edited, and by its name it wins its stick from the other pools.
-var hub = pool{name: "hub", selected: [sticks]bool{hubStick: true}, shares: 1, recovery: policy.RecoveryReplacePods}
+// hub serves the Deployment. It is never edited, and it wins its stick from the other pools.
+var hub = pool{name: "hub", selected: [sticks]bool{hubStick: true}, shares: 1, priority: 2}
 
 // initialPools returns the policies between which sticks move. The first wins a stick that both select. Only the first is
-// respelled and shared, since two paths policies, or two shared ones, would both be served.
+// shared, since two shared policies would both be served.
 func initialPools() [2]pool {
-	pools := [2]pool{{name: "left", spelling: byLinks, shares: 1}, {name: "right", dra: true, shares: 1}}
+	pools := [2]pool{{name: "left", spelling: byLinks, links: true, shares: 1, priority: 1}, {name: "right", dra: true, shares: 1}}
 	for which := hubStick + 1; which < sticks; which++ {
 		pools[int(which)%len(pools)].selected[which] = true
 	}
@@ -84,15 +83,12 @@ func (c *config) poolOf(which stick) *pool {
 }
 
 func (s *soak) writePool(present bool, p *pool) error {
-	spec := fmt.Sprintf(`resourceName: %s, devices: [%s], shares: %d, env: {%s: "%[3]d"}`, resourceOf(p.resource()), p.entry(), p.shares, sharesVariable)
+	spec := fmt.Sprintf(`devices: [%s], priority: %d, %s`, p.entry(), p.priority, terms(p.resource(), p.shares))
 	if p.dra {
 		spec += ", api: DRA"
 	}
-	if p.cdi {
-		spec += ", cdi: true"
-	}
-	if p.recovery != "" {
-		spec += ", recovery: " + string(p.recovery)
+	if p.links {
+		spec += ", cdi: false"
 	}
 	return s.writePolicy(present, p.name, "%s", spec)
 }
@@ -105,7 +101,7 @@ func (s *soak) edit(i int, change func(*pool)) error {
 		return err
 	}
 	s.pools[i] = p
-	s.note("%s serves %s as %s, with %d shares, DRA %t and CDI %t", p.name, p.entry(), p.resource(), p.shares, p.dra, p.cdi)
+	s.note("%s serves %s as %s, with %d shares, DRA %t and links %t", p.name, p.entry(), p.resource(), p.shares, p.dra, p.links)
 	return nil
 }
 
@@ -123,7 +119,7 @@ func (s *soak) moveStick(r *rand.Rand) error {
 }
 
 func (s *soak) respellPool(r *rand.Rand) error {
-	return s.edit(0, func(p *pool) { p.spelling = (p.spelling + 1 + spelling(r.IntN(int(spellings)-1))) % spellings })
+	return s.edit(r.IntN(len(s.pools)), func(p *pool) { p.spelling = (p.spelling + 1 + spelling(r.IntN(int(spellings)-1))) % spellings })
 }
 
 func (s *soak) renamePool(r *rand.Rand) error {
@@ -132,7 +128,7 @@ func (s *soak) renamePool(r *rand.Rand) error {
 
 // changeAPI goes between DRA and the device-plugin API, where it uses CDI half the time.
 func (s *soak) changeAPI(r *rand.Rand) error {
-	return s.edit(r.IntN(len(s.pools)), func(p *pool) { p.dra, p.cdi = !p.dra, p.dra && r.IntN(2) == 0 })
+	return s.edit(r.IntN(len(s.pools)), func(p *pool) { p.dra, p.links = !p.dra, p.dra && r.IntN(2) == 0 })
 }
 
 // changeShares goes between 1, 2 and 3 shares. Half the time, the same edit renames the resource.

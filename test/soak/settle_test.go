@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/url"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -27,13 +28,23 @@ const (
 	readyLabel = "ready.nodefit.io/tracer"
 )
 
+// A holding is a grant that a pod has.
+type holding struct {
+	grant
+	byClaim bool
+	// forgotten is true if the kubelet no longer has it, so that it lasts only as long as the pod's container. The kubelet may have lost its
+	// checkpoint. It also unprepares a claim that one pod has when another ends, if it could not prepare the claim for that one.
+	forgotten bool
+}
+
 // A view is the cluster's state, read in several requests close together.
 type view struct {
 	*soak
 	node       corev1.Node
 	report     v1alpha1.NodeDevices
 	ours, apps []corev1.Pod
-	// grants has what the kubelet gave to each pod that has not ended, by the pod's name.
+	kubelet    checkpoint
+	// grants has what was given to each pod that has not ended, by the pod's name.
 	grants map[string]holding
 	// offered has the IDs in the ResourceSlices, by resource.
 	offered map[string][]string
@@ -51,7 +62,7 @@ func (s *soak) settle() {
 			return err
 		}
 		err = errors.Join(v.checkPrograms(), v.checkPods(), v.checkHolders(), v.checkRules(), v.checkResources(), v.checkSlices(), v.checkReport(),
-			v.checkWithdrawn(), v.checkLinks(), v.checkSockets())
+			v.checkWithdrawn(), v.checkLinks(), v.checkSpecs(), v.checkSockets())
 		if err != nil && time.Since(s.complained) > 30*time.Second {
 			s.complained = time.Now()
 			s.note("not settled yet: %v", err)
@@ -79,16 +90,31 @@ func (s *soak) readView() (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	grants, err := readHoldings(func(path string) ([]byte, error) {
-		content, err := s.shell(`cat "$1"`, path)
-		return []byte(content), err
-	})
+	return v, v.readGrants()
+}
+
+func (v *view) readGrants() error {
+	var checkpointErr error
+	v.kubelet, checkpointErr = v.readCheckpoint()
+	allocations, allocationsErr := v.allocations()
+	preparations, preparationsErr := v.preparations()
 	for _, pod := range v.apps {
-		if g, holds := grants[string(pod.UID)]; holds && pod.Status.Phase != corev1.PodFailed {
-			v.grants[pod.Name] = g
+		uid, runs := string(pod.UID), v.runningWitness(pod.Name) != nil
+		_, hasRun := v.sighted.Load(pod.Name)
+		allocated, byClaim := allocations[uid]
+		prepared, isPrepared := preparations[allocated.claimUID]
+		_, isUser := prepared.podUIDs[uid]
+		switch {
+		case pod.Status.Phase == corev1.PodFailed:
+		case v.kubelet.grants[uid] != grant{}:
+			v.grants[pod.Name] = holding{grant: v.kubelet.grants[uid]}
+		case v.lost.grants[uid] != grant{} && runs:
+			v.grants[pod.Name] = holding{grant: v.lost.grants[uid], forgotten: true}
+		case byClaim && runs, isUser && (prepared.grant == allocated.grant || hasRun):
+			v.grants[pod.Name] = holding{grant: allocated.grant, byClaim: true, forgotten: !isPrepared}
 		}
 	}
-	return v, err
+	return errors.Join(checkpointErr, allocationsErr, preparationsErr)
 }
 
 // holdersOf returns the pods that have a share of a device.
@@ -147,15 +173,25 @@ func (v *view) checkPods() error {
 	return errors.Join(errs...)
 }
 
-// checkHolders finds the containers that do not run, though their sticks are plugged in. No edit may cause that.
+// checkHolders finds the containers that do not run, though their sticks are plugged in, and those that run with other device numbers than
+// their sticks have now. No edit may cause either.
 func (v *view) checkHolders() error {
 	var errs []error
 	for _, pod := range v.apps {
-		for which := range stick(sticks) {
-			g := v.grants[pod.Name]
-			if which.isNamedBy(g.ID) && v.plugged[which] != nil && !isReady(&pod) && !v.judge.mayBeUnrecorded(pod.Name) {
-				errs = append(errs, fmt.Errorf("%s holds %v and does not run: %v", pod.Name, g, pod.Status.ContainerStatuses))
+		g, holds := v.grants[pod.Name]
+		seen := v.runningWitness(pod.Name)
+		if !holds {
+			if seen != nil {
+				errs = append(errs, fmt.Errorf("%s runs, and holds nothing: %v", pod.Name, seen))
 			}
+			continue
+		}
+		want, since := v.history.due(g.stick(), time.Now())
+		switch {
+		case want.Usable && (seen == nil || !isReady(&pod)):
+			errs = append(errs, fmt.Errorf("%s holds %v and does not run: %v", pod.Name, g, pod.Status.ContainerStatuses))
+		case seen != nil && (seen.From.Before(since) || !reflect.DeepEqual(seen.reach, want)):
+			errs = append(errs, fmt.Errorf("%v, want %v", seen, want))
 		}
 	}
 	return errors.Join(errs...)
@@ -209,33 +245,6 @@ func (v *view) checkRules() error {
 	)
 }
 
-// ledger, it cannot tell that the holder shares it.
-func (v *view) sharedFileIsBlocked() bool {
-	for pod, g := range v.grants {
-		namesHolder := func(r v1alpha1.Resource) bool {
-			return r.Policy == v.sharedPolicy() && len(r.Devices) == 1 && strings.HasPrefix(r.Devices[0].Reason, "is still held as "+g.Resource+",")
-		}
-		if v.judge.mayBeUnrecorded(pod) && slices.ContainsFunc(v.report.Status.Resources, namesHolder) {
-			return true
-		}
-	}
-	return false
-}
-
-// while it is held through the other.
-func (v *view) available(dra bool) map[string][]string {
-	ids := v.healthy()
-	maps.DeleteFunc(ids, func(resource string, _ []string) bool {
-		return dra != slices.ContainsFunc(v.pools[:], func(p pool) bool { return p.dra && resourcePrefix+p.resource() == resource })
-	})
-	for _, g := range v.grants {
-		if all, served := ids[g.Resource]; served && g.ByClaim != dra {
-			ids[g.Resource] = slices.DeleteFunc(all, func(id string) bool { return id == g.ID })
-		}
-	}
-	return ids
-}
-
 // checkSlices compares the ResourceSlices with the policies.
 func (v *view) checkSlices() error {
 	want := v.available(true)
@@ -243,29 +252,12 @@ func (v *view) checkSlices() error {
 	return differ("the devices in ResourceSlices", want, v.offered)
 }
 
-// A plugin that has lost its ledger may not know of those in unsure.
-func (v *view) keptForHolders() (sure, unsure map[string]bool) {
-	served, sure, unsure := v.available(false), map[string]bool{}, map[string]bool{}
-	for pod, g := range v.grants {
-		if _, isServed := served[g.Resource]; !isServed && !g.ByClaim {
-			sure[g.Resource] = sure[g.Resource] || !v.judge.mayBeUnrecorded(pod)
-			unsure[g.Resource] = !sure[g.Resource]
-		}
-	}
-	maps.DeleteFunc(sure, func(_ string, is bool) bool { return !is })
-	maps.DeleteFunc(unsure, func(_ string, is bool) bool { return !is })
-	return sure, unsure
-}
-
-// checkWithdrawn compares those with the kubelet's checkpoint. A plugin that has lost its ledger knows of none.
 func (v *view) checkWithdrawn() error {
-	served, want := v.healthy(), map[string]bool{}
-	for pod, g := range v.grants {
-		if _, isServed := served[g.Resource]; !isServed && (!v.judge.mayBeUnrecorded(pod) || slices.Contains(v.withdrawn(), g.Resource)) {
-			want[g.Resource] = true
-		}
+	var reported []string
+	for _, resource := range v.report.Status.Withdrawn {
+		reported = append(reported, resource.Name)
 	}
-	return differ("withdrawn resources", slices.Collect(maps.Keys(want)), v.withdrawn())
+	return differ("withdrawn resources", v.withdrawn(), reported)
 }
 
 // checkResources compares the Node with the policies. The kubelet goes on writing the resource of a deleted policy for
@@ -275,16 +267,19 @@ func (v *view) checkResources() error {
 	for resource, ids := range v.available(false) {
 		want[resource] = fmt.Sprint(len(ids))
 	}
-	shared := resourcePrefix + v.sharedPolicy()
-	want[shared] = fmt.Sprint(v.shares * len(v.healthy()[shared]))
 	var records map[string]struct{ Until time.Time }
 	if err := json.Unmarshal([]byte(v.node.Annotations[v1alpha1.AdvertisedAnnotation]), &records); err != nil {
 		return fmt.Errorf("the record of resources: %w", err)
 	}
 	got := under(amounts(v.node.Status.Allocatable), resourcePrefix)
-	sure, unsure := v.keptForHolders()
-	for resource := range got {
-		if (sure[resource] || unsure[resource]) && got[resource] == "0" {
+	for resource := range v.keptForHolders() {
+		if got[resource] == "0" {
+			delete(got, resource)
+		}
+	}
+	for resource := range v.lost.resources {
+		// The kubelet never again writes one that has not been registered since, and nodefit cannot tell it from another plugin's.
+		if _, served := want[resource]; !served && !v.kubelet.resources[resource] {
 			delete(got, resource)
 		}
 	}
@@ -314,41 +309,58 @@ func (v *view) checkReport() error {
 			var holders []string
 			for _, h := range device.Holders {
 				holders = append(holders, h.Pod)
+				if h.Broken != nil && h.Broken.Reason != v1alpha1.NeverStarted {
+					errs = append(errs, fmt.Errorf("%s is reported as broken: %s", h.Pod, h.Broken.Message))
+				}
 			}
 			g := grant{resource.Name, device.ID}
 			errs = append(errs, differ("the holders of "+g.String(), v.holdersOf(g), holders))
 		}
 	}
 	for _, problem := range status.Problems {
-		if strings.Contains(problem.Reason, stateDir) { // The fake host lacks some feature sources.
+		if strings.Contains(problem.Reason, stateDir) || strings.Contains(problem.Reason, cdiDir) { // The fake host lacks some feature sources.
 			errs = append(errs, fmt.Errorf("NodeDevices has the problem %v", problem))
 		}
 	}
 	return errors.Join(append(errs, differ("healthy devices", v.healthy(), healthy))...)
 }
 
+// numberOf returns a stick's device number as stat prints it, or "" if it is not plugged in.
+func (v *view) numberOf(which stick) string {
+	if which == noStick {
+		return ""
+	}
+	if want, _ := v.history.due(which, time.Now()); want.File != nil {
+		return fmt.Sprintf("%x:%x", major, *want.File)
+	}
+	return ""
+}
+
 // checkLinks follows each link as the container runtime would. It must lead to the hardware that its device is named after,
-// and that device must be offered or held. Each device that is offered must have a link.
+// and that device must be offered or held. Each device that is offered without CDI must have a link.
 func (v *view) checkLinks() error {
-	offered := map[grant]bool{{resourcePrefix + v.sharedPolicy(), sharedFile}: true}
+	offered, missing := map[grant]bool{{resourcePrefix + v.sharedPolicy(), sharedFile}: true}, map[grant]bool{}
 	for which := range stick(sticks) {
 		if p := v.poolOf(which); p != nil && v.plugged[which] != nil {
-			offered[grant{resourcePrefix + p.resource(), p.idOf(which)}] = true
+			g := grant{resourcePrefix + p.resource(), p.idOf(which)}
+			offered[g] = true
+			if p.links {
+				missing[g] = true
+			}
 		}
 	}
-	out, err := v.shell(`cd "$1"/links; for f in $(find * ! -type d); do echo "$f" "$(stat -L -c %t "$f")"; done`, stateDir)
+	out, err := v.shell(`test -e "$1" || exit 0; cd "$1"; for f in $(find * ! -type d); do echo "$f" "$(stat -L -c %t:%T "$f")"; done`, stateDir+"/links")
 	if err != nil {
 		return err
 	}
 	var errs []error
-	missing := maps.Clone(offered)
 	for line := range strings.Lines(out) {
-		link, major, _ := strings.Cut(strings.TrimSpace(line), " ")
+		link, found, _ := strings.Cut(strings.TrimSpace(line), " ")
 		resource, escaped := path.Split(path.Dir(link))
 		id, err := url.PathUnescape(escaped)
 		g := grant{path.Clean(resource), id}
 		delete(missing, g)
-		errs = append(errs, err, differ("the major number behind "+link, fmt.Sprintf("%x", majorOf(id)), major))
+		errs = append(errs, err, differ("the number behind "+link, v.numberOf(g.stick()), found))
 		if !offered[g] && len(v.holdersOf(g)) == 0 {
 			errs = append(errs, fmt.Errorf("the link %s is left over", link))
 		}
@@ -359,22 +371,32 @@ func (v *view) checkLinks() error {
 	return errors.Join(errs...)
 }
 
-// majorOf returns the major number of the hardware that an ID names: a stick, or else the shared file.
-func majorOf(id string) uint32 {
-	for which := range stick(sticks) {
-		if which.isNamedBy(id) {
-			return which.major()
+// checkSpecs follows the path in each CDI spec. Each must be accounted for by a pod that holds that hardware, and could restart with it.
+func (v *view) checkSpecs() error {
+	holders := map[string]int{}
+	for _, g := range v.grants {
+		if n := v.numberOf(g.stick()); n != "" && !g.forgotten {
+			holders[n]++
 		}
 	}
-	return sharedMajor
+	out, err := v.shell(`for f in $(find "$1"/ -name '*.json'); do
+	echo "$f" "$(stat -L -c %t:%T "$(grep -o '"hostPath":"[^"]*' "$f" | head -1 | cut -d '"' -f 4)")"
+done`, cdiDir)
+	errs := []error{err}
+	for line := range strings.Lines(out) {
+		spec, found, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if holders[found]--; holders[found] < 0 {
+			errs = append(errs, fmt.Errorf("the CDI spec %s, which leads to the number %q, is left over", spec, found))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // checkSockets looks for the sockets of earlier sessions.
 func (v *view) checkSockets() error {
 	sockets, err := v.shell(`find "$1" -name 'nodefit-*'`, devicePluginDir)
 	drivers, driversErr := v.shell(`find "$1"/plugins_registry -type s`, kubeletDir)
-	sure, unsure := v.keptForHolders()
-	if more := len(strings.Fields(sockets)) - len(v.available(false)) - len(sure); more < 0 || more > len(unsure) {
+	if len(strings.Fields(sockets)) != len(v.available(false))+len(v.keptForHolders()) {
 		err = errors.Join(err, fmt.Errorf("the device plugins' sockets are:\n%s", sockets))
 	}
 	return errors.Join(err, driversErr, differ("the number of DRA sockets", 1, len(strings.Fields(drivers))))

@@ -38,16 +38,17 @@ type soak struct {
 	config
 	t       *testing.T
 	journal string
-	judge   *judge
+	history history
 
 	plugged [sticks]*socket
 	slots   [slots]*corev1.Pod
 	retired int // editions of the shared policy that are known to be deleted
-	// ledgerDamagedUntil is when the plugin will have repaired its stored ledger.
-	ledgerDamagedUntil time.Time
+	// lost has all that was in the checkpoints that were lost.
+	lost checkpoint
 
-	down   sync.Map // by name, the outages that are going on
-	dumped sync.Map // by ID, the containers that were asked for a stack dump
+	down    sync.Map // by name, the outages that are going on
+	sighted sync.Map // by pod, the last *sighting
+	dumped  sync.Map // by ID, the containers that were asked for a stack dump
 
 	injected                 map[string]int
 	podsMade, gated, steered int
@@ -87,7 +88,7 @@ func start(t *testing.T) *soak {
 	t.Helper()
 	witness, err := testenv.Build(t.Context(), "test/soak/witness")
 	testenv.Require(t, err)
-	s := &soak{t: t, judge: &judge{}, injected: map[string]int{}}
+	s := &soak{t: t, lost: newCheckpoint(), injected: map[string]int{}}
 	s.Machine = cluster.NewMachine(t, cluster.Options{
 		Tmpfs: map[string]string{stateDir: stateLimits},
 		// Otherwise a container that is killed often would stay down for five minutes.
@@ -110,7 +111,8 @@ func start(t *testing.T) *soak {
 		_, err := s.Kubectl(t.Context(), append([]string{"label"}, args...)...)
 		testenv.Require(t, err)
 	}
-	s.PlugNumberedFile(sharedFile, sharedMajor, 0)
+	s.history.begin(sharedStick, sharedNumber, time.Now())
+	s.PlugNumberedFile(sharedFile, major, uint32(sharedNumber))
 	s.shares = 2
 	for i := range s.rules {
 		s.rules[i] = rule{key: fmt.Sprint(rulePrefix, "rule-", i), value: 1, stick: stick(i)}
@@ -119,7 +121,8 @@ func start(t *testing.T) *soak {
 	return s
 }
 
-// useEveryStick shows that nothing is lost or still held: with the old pods gone, each stick serves a new one.
+// useEveryStick shows that nothing is lost or still held: with the old pods gone, each stick serves a new one, which follows it
+// to another number.
 func (s *soak) useEveryStick(r *rand.Rand) {
 	s.t.Helper()
 	s.agentWanted, s.pools = true, initialPools()
@@ -131,11 +134,14 @@ func (s *soak) useEveryStick(r *rand.Rand) {
 	}
 	s.settle()
 	for which := hubStick + 1; which < sticks; which++ {
-		testenv.Eventually(s.t, waitTimeout, throttled(func() error { return s.fill(int(which), s.witnessPod(s.poolOf(which))) }))
+		named := which == hubStick+1
+		testenv.Eventually(s.t, waitTimeout, throttled(func() error { return s.fill(int(which), s.poolPod(s.poolOf(which), named)) }))
 	}
 	for _, pod := range s.slots[hubStick+1 : sticks] {
-		testenv.Require(s.t, s.WaitForPhase(s.t.Context(), pod, corev1.PodRunning))
+		testenv.Require(s.t, s.WaitForPhase(s.t.Context(), pod.DeepCopy(), corev1.PodRunning))
 	}
+	s.settle()
+	s.rotateSticks(r)
 	s.settle()
 }
 
@@ -160,15 +166,17 @@ func (s *soak) note(format string, args ...any) {
 	fmt.Fprintln(s.t.Output(), time.Now().Format(clock), fmt.Sprintf(format, args...))
 }
 
-func (s *soak) summarize(verdicts map[verdict]int) {
+func (s *soak) summarize(seen tally) {
 	for _, f := range faults {
 		s.t.Logf("%4d times: %s", s.injected[f.name], f.name)
 	}
 	s.t.Logf("%4d pods were gated, and %d steered", s.gated, s.steered)
-	for _, v := range slices.Sorted(maps.Keys(verdicts)) {
-		s.t.Logf("%4d container starts: %s", verdicts[v], v)
+	for _, v := range slices.Sorted(maps.Keys(seen.starts)) {
+		s.t.Logf("%4d container starts: %s", seen.starts[v], v)
 	}
-	if min(verdicts[correct], verdicts[correctByClaim]) == 0 && !s.t.Failed() {
-		s.t.Error("no container was seen to start through one of the APIs")
+	s.t.Logf("%4d times a running container followed its stick; with the plugin up, none was seen out of date after more than %v",
+		seen.followed, seen.lag.Round(time.Millisecond))
+	if min(seen.starts[correct], seen.starts[correctByClaim], seen.starts[correctByNamedClaim], seen.followed) == 0 && !s.t.Failed() {
+		s.t.Error("no container was seen to start in one of the three ways, or to follow its stick")
 	}
 }

@@ -1,19 +1,37 @@
 package soak
 
-import "fmt"
+import (
+	"fmt"
 
-// A stick is an exclusive USB device, by its number. The kernel would give them all one major number. Here each has its
-// own, so that a container can tell which it got, while they take over each other's names and ports as usual.
+	"github.com/nodefit/nodefit/internal/deviceid"
+)
+
+// A stick is one of the USB devices, or else sharedStick or noStick.
 type stick int
 
-// anonymous has no serial, so it is known by its port and keeps to that.
-const anonymous stick = 4
+const (
+	noStick stick = -1
+	// anonymous has no serial, so it is known by its port and keeps to that.
+	anonymous stick = 4
+	// sharedStick stands for sharedFile, which is never unplugged.
+	sharedStick stick = sticks
+)
 
 const (
 	sticks        = 5
 	anonymousPort = "2-1"
 	// ttySuffix follows a stick's ID in that of its device file, which a glob offers.
-	ttySuffix = "/1.0-ttyUSB0"
+	ttySuffix  = "/1.0-ttyUSB0"
+	sharedFile = "/dev/shared"
+)
+
+// A number is a minor device number. The lower ones pass from stick to stick, along with the names ttyUSB<number>.
+type number uint32
+
+const (
+	// major is reserved for local use, and the kernel gives it to no driver.
+	major               = 120
+	sharedNumber number = sticks
 )
 
 func (s stick) serial() string {
@@ -24,8 +42,28 @@ func (s stick) serial() string {
 }
 
 func (s stick) id() string {
-	if s == anonymous {
+	switch s {
+	case anonymous:
 		return "usb@" + anonymousPort
+	case sharedStick:
+		return sharedFile
+	default:
+		return "usb:" + s.serial()
 	}
-	return "usb:" + s.serial()
+}
+
+// device returns the grant without its share's number.
+func (g grant) device() grant {
+	id, _ := deviceid.Split(g.ID)
+	return grant{g.Resource, id}
+}
+
+// stick returns the hardware that a grant's ID names.
+func (g grant) stick() stick {
+	for which := range sharedStick + 1 {
+		if id := g.device().ID; id == which.id() || id == which.id()+ttySuffix {
+			return which
+		}
+	}
+	return noStick
 }

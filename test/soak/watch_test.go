@@ -3,7 +3,9 @@ package soak
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,18 +13,35 @@ import (
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
-// A watch checks container starts and crashes while the faults are injected.
+// A tally is what a watch has seen.
+type tally struct {
+	starts map[verdict]int
+	// followed counts the times that a running container got another number. lag is the longest that a running plugin kept one waiting.
+	followed int
+	lag      time.Duration
+}
+
+// A watch checks containers and crashes while the faults are injected.
 type watch struct {
 	*soak
-	read     int // bytes of the journal
-	verdicts map[verdict]int
+	tally
+	read int // bytes of the journal
+	// allocated has the last that the scheduler gave to each pod, by UID.
+	allocated map[string]allocation
+	// numbers has the last that each pod's present container had a file with, by UID.
+	numbers map[string]number
+	// attendants are the processes of the plugin and the runtime, which have been the same since attended.
+	attendants []string
+	attended   time.Time
 	// ended has the containers whose exits have been checked.
 	ended map[string]bool
 }
 
-// watch keeps checking until the returned function is called, which gives the count of each verdict.
-func (s *soak) watch() (stop func() map[verdict]int) {
-	w := &watch{soak: s, verdicts: map[verdict]int{}, ended: map[string]bool{}}
+// watch keeps checking until the returned function is called.
+func (s *soak) watch() (stop func() tally) {
+	w := &watch{
+		soak: s, tally: tally{starts: map[verdict]int{}}, allocated: map[string]allocation{}, numbers: map[string]number{}, ended: map[string]bool{},
+	}
 	quit, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -40,10 +59,10 @@ func (s *soak) watch() (stop func() map[verdict]int) {
 			}
 		}
 	}()
-	return func() map[verdict]int {
+	return func() tally {
 		close(quit)
 		<-done
-		return w.verdicts
+		return w.tally
 	}
 }
 
@@ -53,6 +72,10 @@ func (w *watch) readJournal() {
 		w.t.Error(err)
 		return
 	}
+	// These are read after the journal, so that they are no older than any sighting.
+	allocated, _ := w.allocations() // The API server may be down.
+	maps.Copy(w.allocated, allocated)
+	w.findAttendants()
 	for line := range bytes.Lines(content[w.read : bytes.LastIndexByte(content, '\n')+1]) {
 		w.read += len(line)
 		var seen sighting
@@ -60,13 +83,59 @@ func (w *watch) readJournal() {
 			w.t.Errorf("the journal has %q: %v", line, err)
 			continue
 		}
-		v := w.judge.classify(seen)
-		w.verdicts[v]++
-		w.note("%s: %v", v, seen)
-		if v.fails() {
-			w.t.Errorf("%s: %v", v, seen)
-		}
+		w.check(seen)
 	}
+}
+
+func (w *watch) findAttendants() {
+	plugins, _ := w.processes(pluginProgram) // An error leaves none.
+	runtimes, _ := w.processes(string(cluster.Containerd))
+	_, starting := w.down.Load(string(cluster.Containerd))
+	now := slices.Concat(plugins, runtimes)
+	if len(plugins) == 0 || starting || !slices.Equal(now, w.attendants) {
+		w.attendants, w.attended = now, time.Now()
+	}
+}
+
+func (w *watch) check(seen sighting) {
+	w.addAllocation(&seen.holder)
+	for i := range seen.Rivals {
+		w.addAllocation(&seen.Rivals[i])
+	}
+	v := w.history.judge(seen, w.attended)
+	if v.fails() {
+		w.t.Errorf("%s: %v", v, seen)
+	}
+	if seen.Start {
+		w.starts[v]++
+		w.note("%s: %v", v, seen)
+		delete(w.numbers, seen.UID)
+	} else if !v.fails() {
+		w.lag = max(w.lag, w.history.lag(seen, w.attended))
+	}
+	if seen.File != nil {
+		if last, had := w.numbers[seen.UID]; had && last != *seen.File {
+			w.followed++
+		}
+		w.numbers[seen.UID] = *seen.File
+	}
+	if seen.Told.stick() != noStick {
+		w.sighted.Store(seen.Pod, &seen)
+	}
+}
+
+func (w *watch) addAllocation(h *holder) {
+	if h.byClaim() {
+		h.Grant = w.allocated[h.UID].grant
+	}
+}
+
+// runningWitness returns the last sighting from a pod, or nil if its container has fallen silent.
+func (s *soak) runningWitness(pod string) *sighting {
+	if last, found := s.sighted.Load(pod); found && time.Since(last.(*sighting).To) < 4*heartbeat {
+		return last.(*sighting)
+	}
+	return nil
 }
 
 // findCrashes finds the panics and the kills for lack of memory, which a restart would hide among our own kills.

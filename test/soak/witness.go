@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"reflect"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,92 +20,182 @@ const (
 	stickPath   = "/dev/stick"
 	witnessDir  = "/testimony" // shared by all
 	journalName = "journal"
+	// The kubelet makes this file just before it asks the runtime for the container.
+	terminationLog = "/dev/termination-log"
 )
 
-// sharesVariable has the shares of the policy at the time of the allocation. The kubelet replays it at each start.
-const sharesVariable = "SHARES"
+// A container's variables. The policy sets the first three, as they were at the time of the allocation.
+const (
+	resourceVariable = "RESOURCE"
+	deviceVariable   = "DEVICE"
+	sharesVariable   = "SHARES"
+	// claimVariable has the name of the pod's claim, or ownClaim if that is from a template.
+	claimVariable = "CLAIM"
+	ownClaim      = "its own"
+)
 
-// A holder is a pod with a stick.
+const (
+	lookPause = 50 * time.Millisecond
+	// heartbeat is how often a witness writes to the journal while nothing changes.
+	heartbeat = time.Second
+)
+
+// A holder is a container with a stick.
 type holder struct {
-	Pod, UID string
+	Pod, UID, Claim string
+	// Told is the device that nodefit says it has.
+	Told grant
 	// Shared is true if its policy let several containers hold the stick.
 	Shared bool
-	// Grant is from the kubelet's checkpoints at the time of the sighting.
-	Grant   grant
-	ByClaim bool
+	// Grant is what the kubelet or the scheduler has given to its pod, at the time of a start. Neither keeps that for a pod that
+	// was force-deleted.
+	Grant grant
 }
 
-// A sighting is what a container found as it started.
+func (h holder) byClaim() bool { return h.Claim != "" }
+
+// reach is what a container has of the device numbers that sticks can have.
+type reach struct {
+	// File is the number of the file at stickPath, if there is one. Usable is true if that may be read and written.
+	File   *number
+	Usable bool
+	// Allowed are those that the cgroup lets it read or write.
+	Allowed []number
+}
+
+// A sighting is what a container found between two times.
 type sighting struct {
 	holder
-	At           time.Time
-	Major, Minor uint32
-	// Rivals are the running containers that had the same hardware.
+	reach
+	Created, From, To time.Time
+	// Start is true for a container's first. Rivals are then the running containers that had the same stick.
+	Start  bool
 	Rivals []holder
 }
 
-// Witness notes in the journal which stick the container was started with, and then locks a file that is named after that
-// hardware until it is killed. So every start is seen, and every overlap, however short. It returns only on an error.
+// Witness notes in the journal which device numbers the container has, from its start until it is killed. Meanwhile it locks a file that is
+// named after its stick. So every start is seen, and every overlap, however short. It returns only on an error.
 func Witness(pod, uid string) error {
 	signal.Ignore(unix.SIGTERM) // A pod that is being deleted keeps its device to the end of its grace period.
-	var file unix.Stat_t
-	if err := unix.Stat(stickPath, &file); err != nil {
-		return fmt.Errorf("%s: %w", stickPath, err)
-	}
-	number := uint64(file.Rdev) //nolint:unconvert // It is narrower on some architectures.
-	seen := sighting{
-		holder: holder{Pod: pod, UID: uid, Shared: os.Getenv(sharesVariable) != "1"},
-		At:     time.Now(), Major: unix.Major(number), Minor: unix.Minor(number),
-	}
-	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.Major))
+	log, err := os.Stat(terminationLog)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if err := recordSighting(seen, lock); err != nil {
-		return err
-	}
-	for {
-		time.Sleep(time.Hour)
-	}
-}
-
-// lockPattern matches the lock files of the containers that have had a stick.
-func lockPattern(major uint32) string { return fmt.Sprintf("%d-*.lock", major) }
-
-// recordSighting finds the rivals, takes the container's own lock, and appends the outcome to the journal.
-func recordSighting(seen sighting, lock *os.File) error {
-	journal, err := os.OpenFile(witnessDir+"/"+journalName, os.O_WRONLY|os.O_APPEND, 0)
+	seen := sighting{Created: log.ModTime(), holder: holder{
+		Pod: pod, UID: uid, Claim: os.Getenv(claimVariable),
+		Told: grant{os.Getenv(resourceVariable), os.Getenv(deviceVariable)}, Shared: os.Getenv(sharesVariable) != "1",
+	}}
+	journal, err := os.OpenFile(filepath.Join(witnessDir, journalName), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
 	defer journal.Close()
-	// The journal's lock serializes witnesses, so a file that is locked always names its holder.
-	if err := unix.Flock(int(journal.Fd()), unix.LOCK_EX); err != nil {
+	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.Told.stick()))
+	if err != nil {
 		return err
 	}
-	seen.Rivals, err = runningHolders(seen.Major)
+	defer lock.Close()
+	if err := recordStart(seen, journal, lock); err != nil {
+		return err
+	}
+	if seen.Told == (grant{}) {
+		return errors.New("the container was given no device")
+	}
+	for last := (sighting{}); ; time.Sleep(lookPause) {
+		if err := seen.look(); err != nil {
+			return err
+		}
+		if reflect.DeepEqual(seen.reach, last.reach) && time.Since(last.To) < heartbeat {
+			continue
+		}
+		if err := json.NewEncoder(journal).Encode(seen); err != nil {
+			return err
+		}
+		last = seen
+	}
+}
+
+// look finds out what the container has now.
+func (s *sighting) look() error {
+	s.From, s.reach = time.Now(), reach{}
+	var file unix.Stat_t
+	if err := unix.Stat(stickPath, &file); err == nil {
+		device := uint64(file.Rdev) //nolint:unconvert // It is narrower on some architectures.
+		if unix.Major(device) != major {
+			return fmt.Errorf("%s has the major number %d", stickPath, unix.Major(device))
+		}
+		s.File, s.Usable = new(number(unix.Minor(device))), unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
+	} else if !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("%s: %w", stickPath, err)
+	}
+	for n := range sharedNumber + 1 {
+		if allowed, err := isAllowed(n); err != nil {
+			return fmt.Errorf("try the number %d: %w", n, err)
+		} else if allowed {
+			s.Allowed = append(s.Allowed, n)
+		}
+	}
+	s.To = time.Now()
+	return nil
+}
+
+// isAllowed tries a number with a file of the container's own making. The cgroup judges access(2) as it does open(2), but no
+// driver is called, and no module is loaded for lack of one.
+func isAllowed(n number) (bool, error) {
+	path := fmt.Sprint("/dev/probe-", n)
+	switch err := unix.Mknod(path, unix.S_IFCHR|0o600, int(unix.Mkdev(major, uint32(n)))); {
+	case errors.Is(err, unix.EPERM): // It has been denied already.
+		return false, nil
+	case err != nil && !errors.Is(err, unix.EEXIST):
+		return false, err
+	}
+	for _, mode := range []uint32{unix.R_OK, unix.W_OK} {
+		if err := unix.Access(path, mode); !errors.Is(err, unix.EPERM) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// lockPattern matches the lock files of the containers that have had a stick.
+func lockPattern(which stick) string { return fmt.Sprintf("stick%d-*.lock", which) }
+
+// recordStart finds the rivals, takes the container's own lock, and appends the outcome to the journal.
+func recordStart(seen sighting, journal, lock *os.File) error {
+	seen.Start = true
+	if err := seen.look(); err != nil {
+		return err
+	}
+	// The journal's lock serializes starts, so a file that is locked always names its holder.
+	err := unix.Flock(int(journal.Fd()), unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	seen.Rivals, err = runningHolders(seen.Told.stick())
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(json.NewEncoder(lock).Encode(seen.holder), unix.Flock(int(lock.Fd()), unix.LOCK_EX)); err != nil {
 		return err
 	}
-	holdings, err := readHoldings(os.ReadFile)
+	content, err := os.ReadFile(checkpointFile)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	kubelet, err := parseCheckpoint(content)
 	if err != nil {
 		return err
 	}
-	complete := func(h *holder) { h.Grant, h.ByClaim = holdings[h.UID].grant, holdings[h.UID].ByClaim }
-	complete(&seen.holder)
+	seen.Grant = kubelet.grants[seen.UID]
 	for i := range seen.Rivals {
-		complete(&seen.Rivals[i])
+		seen.Rivals[i].Grant = kubelet.grants[seen.Rivals[i].UID]
 	}
-	return json.NewEncoder(journal).Encode(seen)
+	return errors.Join(json.NewEncoder(journal).Encode(seen), unix.Flock(int(journal.Fd()), unix.LOCK_UN))
 }
 
 // runningHolders returns those who have locked a file for a stick.
-func runningHolders(major uint32) (holders []holder, err error) {
-	names, err := filepath.Glob(filepath.Join(witnessDir, lockPattern(major)))
+func runningHolders(which stick) (holders []holder, err error) {
+	names, err := filepath.Glob(filepath.Join(witnessDir, lockPattern(which)))
 	if err != nil {
 		return nil, err
 	}
