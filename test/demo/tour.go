@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/test/internal/cluster"
@@ -17,6 +18,10 @@ const (
 	policyFile = "test/demo/policy.yaml"
 	ruleFile   = "test/demo/rule.yaml"
 	claimFile  = "test/demo/claim.yaml"
+	stickFile  = "test/demo/stick.yaml"
+
+	// stickDir exists only on the cluster's node.
+	stickDir = "/run/demo"
 
 	fuse       = "nodefit.io/fuse"
 	fuseShares = 2
@@ -44,6 +49,7 @@ func (t tour) run(ctx context.Context) error {
 		{"Build nodefit's image, and install the Helm chart", t.install},
 		{"Offer /dev/fuse to two containers at once", t.offer},
 		{"Run a pod that asks for it, and one that does not; neither has any capability", t.use},
+		{"Unplug a running pod's device, and plug it in again under another number", t.replug},
 		{"Offer /dev/zero through DRA, and claim it from a pod that is not root", t.claim},
 		{"Describe the node with a rule", t.describe},
 		{"Kill the kubelet, and start it again", t.restart},
@@ -57,7 +63,7 @@ func (t tour) run(ctx context.Context) error {
 }
 
 func (t tour) install(ctx context.Context) error {
-	if err := t.Install(ctx); err != nil {
+	if err := t.Install(ctx, "--set=plugin.allowPaths={/dev,"+stickDir+"}"); err != nil {
 		return err
 	}
 	return t.show(ctx, "get", "pods", "--namespace", cluster.Namespace)
@@ -89,6 +95,81 @@ func (t tour) use(ctx context.Context) error {
 	}
 	return t.show(ctx, "get", "nodedevices", "-o",
 		"custom-columns=NODE:.metadata.name,DEVICE:..hostPath,HOLDERS:..holders[*].pod")
+}
+
+func (t tour) replug(ctx context.Context) error {
+	if err := t.onNode(ctx, "mkdir "+stickDir); err != nil {
+		return err
+	}
+	if err := t.plug(ctx, 0); err != nil {
+		return err
+	}
+	if err := t.apply(ctx, stickFile); err != nil {
+		return err
+	}
+	pod := cluster.NewPod("hub", "nodefit.io/stick")
+	if err := t.RunPod(ctx, pod); err != nil {
+		return err
+	}
+	if err := t.showStick(ctx, pod, 0); err != nil {
+		return err
+	}
+	if err := t.onNode(ctx, "rm "+stickDir+"/stick"); err != nil {
+		return err
+	}
+	if err := t.showEvent(ctx, "DeviceLost"); err != nil {
+		return err
+	}
+	if err := t.plug(ctx, 1); err != nil {
+		return err
+	}
+	if err := t.showEvent(ctx, "DeviceReturned"); err != nil {
+		return err
+	}
+	if err := t.showStick(ctx, pod, 1); err != nil {
+		return err
+	}
+	if err := t.WaitForPhase(ctx, pod, corev1.PodRunning); err != nil {
+		return err
+	}
+	if pod.Status.ContainerStatuses[0].RestartCount > 0 {
+		return errors.New("the container was restarted")
+	}
+	say("It is still the same container.")
+	return nil
+}
+
+// plug makes a device file that stands for a stick.
+func (t tour) plug(ctx context.Context, minor uint32) error {
+	return t.onNode(ctx, fmt.Sprintf("mknod %s/stick c %d %d", stickDir, cluster.SpareMajor, minor))
+}
+
+func (t tour) onNode(ctx context.Context, line string) error {
+	say("node# %s", line)
+	_, err := t.Exec(ctx, strings.Fields("busybox "+line)...)
+	return err
+}
+
+func (t tour) showStick(ctx context.Context, pod *corev1.Pod, minor uint32) error {
+	if err := t.WaitToReach(ctx, pod, "/dev/stick", minor); err != nil {
+		return err
+	}
+	return t.show(ctx, "exec", pod.Name, "--", "ls", "-l", "/dev/stick")
+}
+
+func (t tour) showEvent(ctx context.Context, reason string) error {
+	return testenv.Poll(ctx, cluster.Timeout, func() error {
+		var events corev1.EventList
+		if err := t.Client.List(ctx, &events, client.MatchingFields{"reason": reason}); err != nil {
+			return err
+		}
+		if len(events.Items) == 0 {
+			return fmt.Errorf("there is no Event %s", reason)
+		}
+		event := events.Items[0]
+		say("Pod %q has the Event %s: %s", event.InvolvedObject.Name, reason, event.Message)
+		return nil
+	})
 }
 
 func (t tour) claim(ctx context.Context) error {

@@ -85,14 +85,11 @@ func TestChartMountsOnlyWhatEachContainerNeeds(t *testing.T) {
 	}
 	want := map[string][]string{
 		"plugin": {
-			"/var/lib/nodefit (writable)", "/var/lib/kubelet/device-plugins (writable)", "/var/run/cdi (writable)", "/plugins_registry (writable)",
+			"/var/lib/nodefit (writable)", "/var/lib/kubelet/device-plugins (writable)", "/host-proc", "/var/run/cdi (writable)", "/plugins_registry (writable)",
 			"/host/etc/os-release", "/host/proc/1/mountinfo", "/etc/nodefit", "/host/var/run/k8s.cni.cncf.io/devinfo/dp (writable)",
-			"/host/boot", "/host/dev", "/host/lib", "/host/opt/a", "/host/opt/ab", "/host/run/udev", "/host/sys", "/host/usr/lib",
+			"/host/boot", "/host/dev", "/host/lib", "/host/opt/a", "/host/opt/ab", "/host/run", "/host/sys", "/host/usr/lib",
 		},
-		"companion": {
-			"/var/lib/nodefit", "/k0s/pod-resources", "/var/lib/kubelet/device-plugins", "/var/log/pods",
-			"/var/run/secrets/kubernetes.io/serviceaccount",
-		},
+		"companion": {"/var/lib/nodefit", "/k0s/pod-resources", "/var/run/secrets/kubernetes.io/serviceaccount"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("mounts (-want +got):\n%s", diff)

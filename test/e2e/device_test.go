@@ -30,31 +30,62 @@ func testOnlyPodsThatAskOpenTheDevice(t *testing.T, c *cluster.Cluster) {
 	})
 }
 
-func TestAPodGetsItsDeviceFromContainerd1WhereCDIIsOff(t *testing.T) {
+func TestContainerd1WhereCDIIsOff(t *testing.T) {
 	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{OldContainerd: true}), t.Context()
 	awaitOutput(t, c, "get nodes --output=wide", "containerd://1.7.")
-	testenv.Require(t, c.Install(ctx))
-	pod := run(t, c, cluster.NewPod("asks", offerFuse(t, c, "fuse", 1)))
-	testenv.Require(t, c.Open(ctx, pod, cluster.Fuse))
+	testenv.Require(t, c.Install(ctx, "--set=plugin.allowPaths={/dev,"+hotplugDir+"}"))
+	onNode(t, c, "mkdir", hotplugDir)
+	apply(t, c, policy("claimed", "/dev/full", 1)+"\n  api: DRA")
+
+	t.Run("a pod gets its device", func(t *testing.T) {
+		testenv.Require(t, c.Open(ctx, run(t, c, cluster.NewPod("asks", offerFuse(t, c, "fuse", 1))), cluster.Fuse))
+	})
+	t.Run("a pod that is not root opens a device that is root's alone", func(t *testing.T) {
+		testAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t, c)
+	})
+	t.Run("DRA is refused", func(t *testing.T) {
+		awaitOutput(t, c, "get devicepolicy claimed --output=jsonpath={.status.conditions}", "RefusedByNodes", "enable_cdi = true")
+		testenv.Require(t, c.WaitForOffered(ctx, "nodefit.io/claimed"))
+	})
 }
 
-// The shared cluster's containerd has device_ownership_from_security_context, which makes the pod's user own the device file.
-// /dev/fuse could not show that: on most machines anybody may open it.
+// /dev/fuse could not show this: on most machines anybody may open it.
 func testAPodThatIsNotRootOpensADeviceThatIsRootsAlone(t *testing.T, c *cluster.Cluster) {
-	ctx := t.Context()
 	const resource, node = "nodefit.io/private", hotplugDir + "/private"
 	onNode(t, c, "mknod", "-m", "600", node, "c", "1", "5") // another /dev/zero
 	apply(t, c, policy("private", node, 1))
-	testenv.Require(t, c.WaitForAllocatable(ctx, resource, 1))
+	testenv.Require(t, c.WaitForAllocatable(t.Context(), resource, 1))
 
-	pod := cluster.NewPod("non-root", resource)
+	awaitOpened(t, c, create(t, c, opensAtOnce(restricted(cluster.NewPod("non-root", resource)), node)))
+	onNode(t, c, "rm", node)
+}
+
+// restricted makes a pod meet the Pod Security Standard of that name.
+func restricted(pod *corev1.Pod) *corev1.Pod {
 	pod.Spec.SecurityContext = &corev1.PodSecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: new(int64(1000)), RunAsGroup: new(int64(1000)),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-	testenv.Require(t, c.Open(ctx, run(t, c, pod), node))
-	onNode(t, c, "rm", node)
+	return pod
+}
+
+// opensAtOnce makes a pod open a device for reading and writing as its first act. It has one try, and prints the result.
+func opensAtOnce(pod *corev1.Pod, path string) *corev1.Pod {
+	script := `true <$0 && true <>$0 && test -c $0; echo "status $?"; exec sleep 2147483647`
+	pod.Spec.Containers[0].Command = []string{"sh", "-c", script, path}
+	return pod
+}
+
+// awaitOpened fails the test unless a pod from [opensAtOnce] could open its device.
+func awaitOpened(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) {
+	t.Helper()
+	testenv.Require(t, c.WaitForPhase(t.Context(), pod, corev1.PodRunning))
+	awaitOutput(t, c, "logs "+pod.Name, "status ")
+	if log := kubectl(t, c, "logs", pod.Name); log != "status 0\n" {
+		t.Errorf("%s could not open its device:\n%s", pod.Name, log)
+	}
 }
 
 func testOnePodTooManyWaitsForItsTurn(t *testing.T, c *cluster.Cluster) {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/test/internal/cluster"
@@ -19,7 +20,9 @@ func TestCDIAndDRA(t *testing.T) {
 	m := cluster.NewMachine(t, cluster.Options{FeatureGates: []string{cluster.ExtendedResourceGate}})
 	t.Run("a pod that is not root opens a device that is root's alone", func(t *testing.T) { testNonRoot(t, m) })
 	t.Run("a change of API gives held hardware to nobody", func(t *testing.T) { testChangeOfAPI(t, m) })
-	t.Run("a claim selects a stick, and its pod is replaced after a replug", func(t *testing.T) { testClaimBySerial(t, m) })
+	t.Run("a change from DRA waits for a holder that has no claim of its own", func(t *testing.T) { testChangeUnderExtendedResource(t, m) })
+	t.Run("a claim that is allocated anew gets its new device", func(t *testing.T) { testReallocatedClaim(t, m) })
+	t.Run("a claim selects a stick, and follows it through a replug", func(t *testing.T) { testClaimBySerial(t, m) })
 	t.Run("plan names a claim's pod, and no class gets round a list of namespaces", func(t *testing.T) { testNamespacesAndPlan(t, m) })
 	t.Run("slices and holders outlast the kubelet and the node pod", func(t *testing.T) { testClaimsThroughRestarts(t, m) })
 }
@@ -54,27 +57,21 @@ func awaitUnschedulable(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) {
 
 func testNonRoot(t *testing.T, m *cluster.Machine) {
 	c, ctx := m.Cluster, t.Context()
-	for i, name := range []string{"plain", "cdi", "claim", "extended"} {
+	for i, name := range []string{"plain", "links", "claim", "extended"} {
 		m.PlugNumberedFile("/dev/"+name, 1, []uint32{3, 5, 8, 9}[i]) // null, zero, random and urandom
 		onNode(t, c, "chmod", "600", "/run/machine/dev/"+name)
-		apply(t, c, policy(name, "/dev/"+name, 1)+map[string]string{"cdi": "\n  cdi: true", "claim": "\n  api: DRA", "extended": "\n  api: DRA"}[name])
+		apply(t, c, policy(name, "/dev/"+name, 1)+map[string]string{"links": "\n  cdi: false", "claim": "\n  api: DRA", "extended": "\n  api: DRA"}[name])
 	}
 	awaitOutput(t, c, "get devicepolicy extended --output=yaml", "reason: Served", "claim the DeviceClass extended.nodefit.io")
 	pods := []*corev1.Pod{
-		cluster.NewPod("plain", "nodefit.io/plain"), cluster.NewPod("cdi", "nodefit.io/cdi"),
+		cluster.NewPod("plain", "nodefit.io/plain"), cluster.NewPod("links", "nodefit.io/links"),
 		claimingPod(t, c, "claim", cluster.Request("claim")), cluster.NewPod("extended", "nodefit.io/extended"),
 	}
 	for _, pod := range pods {
-		pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsNonRoot: new(true), RunAsUser: new(int64(1234))}
-		create(t, c, pod)
+		create(t, c, opensAtOnce(restricted(pod), "/dev/"+pod.Name))
 	}
 	for _, pod := range pods {
-		testenv.Require(t, c.WaitForPhase(ctx, pod, corev1.PodRunning))
-		if err := c.Open(ctx, pod, "/dev/"+pod.Name); pod.Name != "plain" {
-			testenv.Require(t, err)
-		} else if !errors.Is(err, cluster.ErrCannotOpen) {
-			t.Errorf("without CDI the pod got %v, so this runtime proves nothing", err)
-		}
+		awaitOpened(t, c, pod)
 	}
 	testenv.Require(t, c.WaitForHolders(ctx, "nodefit.io/claim", "default/claim/main"))
 	awaitOutput(t, c, "get nodedevices --output=jsonpath={..holders[*].pod}", "extended")
@@ -106,20 +103,58 @@ func testChangeOfAPI(t *testing.T, m *cluster.Machine) {
 		testenv.Require(t, c.WaitForAllocatable(ctx, resource, 0))
 		awaitUnschedulable(t, c, create(t, c, next.pod))
 
-		first := containerID(t, holder, "main")
-		kill(t, c, first)
-		eventually(t, func() error {
-			if err := c.WaitForPhase(ctx, holder, corev1.PodRunning); err != nil || holder.Status.ContainerStatuses[0].RestartCount == 0 {
-				return errors.Join(err, fmt.Errorf("%s has not restarted: %v", holder.Name, holder.Status.ContainerStatuses))
-			}
-			return c.Open(ctx, holder, file)
-		})
+		restartsWith(t, c, holder, file)
 
 		testenv.Require(t, c.Client.Delete(ctx, holder))
 		holder = next.pod
 		testenv.Require(t, c.WaitForPhase(ctx, holder, corev1.PodRunning))
 		testenv.Require(t, c.Open(ctx, holder, file))
 	}
+}
+
+func testChangeUnderExtendedResource(t *testing.T, m *cluster.Machine) {
+	c, ctx := m.Cluster, t.Context()
+	const resource, file = "nodefit.io/deferred", "/dev/deferred"
+	m.PlugNumberedFile(file, 1, 7) // full
+	byDevicePlugin := policy("deferred", file, 1)
+	apply(t, c, byDevicePlugin+"\n  api: DRA")
+	testenv.Require(t, c.WaitForOffered(ctx, resource, file))
+	holder := run(t, c, cluster.NewPod("no-claim", resource))
+
+	testenv.Require(t, c.Apply(ctx, byDevicePlugin))
+	awaitOutput(t, c, "get nodedevices --output=jsonpath={..notes}", "is served through DRA until pod default/no-claim")
+	restartsWith(t, c, holder, file)
+
+	testenv.Require(t, c.Client.Delete(ctx, holder))
+	testenv.Require(t, c.WaitForOffered(ctx, resource))
+	testenv.Require(t, c.WaitForAllocatable(ctx, resource, 1))
+}
+
+// testReallocatedClaim has the scheduler give a claim another device while the kubelet still has it prepared.
+func testReallocatedClaim(t *testing.T, m *cluster.Machine) {
+	c, ctx := m.Cluster, t.Context()
+	defer plugSpareStick(m, "1-1", "A", 0)()
+	apply(t, c, readFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
+	first := run(t, c, claimingPod(t, c, "reused", cluster.Request("zigbee")))
+	defer plugSpareStick(m, "1-2", "B", 1)()
+	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:A", "usb:B"))
+
+	rival, second := claimingPod(t, c, "rival", cluster.Request("zigbee", "serial", "A")), cluster.NewPod("second")
+	cluster.UseClaim(&second.Spec, "reused")
+	testenv.Require(t, c.Pause(ctx, cluster.Kubelet, func() {
+		testenv.Require(t, c.Client.Delete(ctx, first, client.GracePeriodSeconds(0)))
+		awaitOutput(t, c, "get resourceclaim reused --output=jsonpath=[{.status.allocation}]", "[]")
+		for _, pod := range []*corev1.Pod{rival, second} {
+			awaitOutput(t, c, "get pod "+create(t, c, pod).Name+" --output=jsonpath={.spec.nodeName}", cluster.NodeName)
+		}
+	}))
+
+	testenv.Require(t, c.WaitForPhase(ctx, second, corev1.PodRunning))
+	testenv.Require(t, c.WaitToReach(ctx, second, "/dev/zigbee", 1))
+	testenv.Require(t, c.WaitForPhase(ctx, rival, corev1.PodRunning))
+	testenv.Require(t, c.WaitToReach(ctx, rival, "/dev/zigbee", 0))
+	testenv.Require(t, c.WaitForHolders(ctx, zigbee, "default/rival/main", "default/second/main"))
+	kubectl(t, c, "delete", "pods", rival.Name, second.Name)
 }
 
 func testClaimBySerial(t *testing.T, m *cluster.Machine) {
@@ -132,12 +167,13 @@ func testClaimBySerial(t *testing.T, m *cluster.Machine) {
 	pod := cluster.NewPod("hub")
 	cluster.UseClaimTemplate(&pod.Spec, "wanted")
 	createObject(t, c, deploymentOf(pod))
-	awaitHub(t, m, 1)
+	hub := awaitHub(t, m, 1)
 
 	pull()
 	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:FIRST"))
 	defer m.PlugStick("1-2", "WANTED", 2)()
 	awaitHub(t, m, 2)
+	checkUndisturbed(t, c, hub)
 }
 
 func testClaimsThroughRestarts(t *testing.T, m *cluster.Machine) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
+	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
@@ -51,42 +52,81 @@ func testInitContainersAndSidecarsAreHolders(t *testing.T, c *cluster.Cluster) {
 	testenv.Require(t, c.WaitForHolders(ctx, resource))
 }
 
-func TestAHolderIsFollowedThroughARestartAndALostCheckpoint(t *testing.T) {
+// TestWithoutLiveDevices shares one machine among its tests. Its plugin cannot change a running container.
+func TestWithoutLiveDevices(t *testing.T) {
 	t.Parallel()
-	m, ctx := withZigbee(t), t.Context()
+	m := withZigbee(t, "--set=plugin.live=false")
+	t.Run("no process has a capability", func(t *testing.T) { checkPrivileges(t, m.Cluster) })
+	t.Run("a pod is replaced after a replug", func(t *testing.T) { testReplacement(t, m) })
+	t.Run("a holder is followed through a restart and a lost checkpoint", func(t *testing.T) { testBareHolder(t, m) })
+}
+
+func testReplacement(t *testing.T, m *cluster.Machine) {
+	c := m.Cluster
+	const readiness = `get devicepolicy zigbee --output=jsonpath={.status.conditions[?(@.type=="Ready")]}`
+	pull := m.PlugStick("1-1", "MINE", 0)
+	// An evicted pod goes on running until the test ends its container.
+	template := cluster.NewPod("hub", zigbee)
+	template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+	createObject(t, c, deploymentOf(template))
+	pod := awaitHub(t, m, 0)
+
+	t.Log("The stick comes back under another number.")
+	pull()
+	pull = m.PlugStick("1-1", "MINE", 1)
+	awaitEvent(t, c, pod, "Replaced", "lacks /dev/zigbee")
+	kill(t, c, containerID(t, pod, "main"))
+	pod = awaitHub(t, m, 1)
+
+	t.Log("Hardware that no policy serves takes its number.")
+	pull()
+	stranger := fakehost.SerialStick("1-2", "STRANGER", 1)
+	stranger.Vendor = "0403"
+	defer m.PlugUSB(stranger)()
+	defer m.PlugStick("1-1", "MINE", 2)()
+	awaitEvent(t, c, pod, "Replaced", "still has the old number")
+	awaitOutput(t, c, readiness, `"status":"False"`, "WrongHardware")
+	kill(t, c, containerID(t, pod, "main"))
+	pod = awaitHub(t, m, 2)
+	awaitOutput(t, c, readiness, `"status":"True"`)
+
+	kubectl(t, c, "scale", "deployment", "hub", "--replicas=0")
+	awaitOutput(t, c, "get pod "+pod.Name, "Terminating")
+	kill(t, c, containerID(t, pod, "main"))
+	testenv.Require(t, c.WaitForHolders(t.Context(), zigbee))
+}
+
+func testBareHolder(t *testing.T, m *cluster.Machine) {
+	c, ctx := m.Cluster, t.Context()
 	pull := m.PlugStick("1-1", "MINE", 0)
 	testenv.Require(t, m.WaitForAllocatable(ctx, zigbee, 1))
-	pod := run(t, m.Cluster, cluster.NewPod("hub", zigbee))
-	testenv.Require(t, m.WaitForHolders(ctx, zigbee, "default/hub/main"))
+	pod := run(t, c, cluster.NewPod("bare", zigbee))
+	testenv.Require(t, m.WaitForHolders(ctx, zigbee, "default/bare/main"))
 
 	// Another stick takes the holder's number, and is kept from other pods until the container has been started again.
 	pull()
 	m.PlugStick("1-2", "OTHER", 0)
 	m.PlugStick("1-1", "MINE", 1)
-	eventually(t, func() error {
-		events, err := m.Kubectl(ctx, "get", "events", "--field-selector=reason=DeviceReassigned")
-		if err == nil && !strings.Contains(events, "pod/hub") {
-			return fmt.Errorf("the Events are:\n%s", events)
-		}
-		return err
-	})
-	awaitDevices(t, m.Cluster, "the other stick to name the pod", anyDevice(func(d v1alpha1.Device) bool { return strings.Contains(d.Reason, "default/hub") }))
-	kill(t, m.Cluster, containerID(t, pod, "main"))
-	awaitDevices(t, m.Cluster, "both sticks healthy", func(s v1alpha1.NodeDevicesStatus) bool { return s.Healthy == 2 })
+	awaitEvent(t, c, pod, "DeviceReassigned", "can reach the wrong hardware")
+	awaitDevices(t, c, "the other stick to name the pod", anyDevice(func(d v1alpha1.Device) bool {
+		return d.ID == "usb:OTHER" && !d.Healthy && strings.Contains(d.Reason, "default/bare")
+	}))
+	kill(t, c, containerID(t, pod, "main"))
+	awaitDevices(t, c, "both sticks healthy", func(s v1alpha1.NodeDevicesStatus) bool { return s.Healthy == 2 })
 	eventually(t, func() error { return hasStick(m, pod, 1) })
 
 	// A kubelet that starts may take a container that has restarted for its dead predecessor, and allocate again.
 	testenv.Require(t, m.Client.Delete(ctx, pod))
 	testenv.Require(t, m.WaitForHolders(ctx, zigbee))
-	pod = run(t, m.Cluster, cluster.NewPod("second-hub", zigbee))
-	testenv.Require(t, m.WaitForHolders(ctx, zigbee, "default/second-hub/main"))
+	pod = run(t, c, cluster.NewPod("forgotten", zigbee))
+	testenv.Require(t, m.WaitForHolders(ctx, zigbee, "default/forgotten/main"))
 	testenv.Require(t, m.Stop(ctx, cluster.Kubelet))
-	_, err := m.Exec(ctx, "busybox", "rm", "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
-	testenv.Require(t, err)
+	onNode(t, c, "rm", "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
 	testenv.Require(t, m.Start(ctx, cluster.Kubelet))
-	awaitDevices(t, m.Cluster, "a forgotten holder of an unhealthy device", func(s v1alpha1.NodeDevicesStatus) bool {
-		return !s.HoldersKnown && anyDevice(func(d v1alpha1.Device) bool { return !d.Healthy && len(d.Holders) == 1 && d.Holders[0].Forgotten })(s)
-	})
+	awaitOutput(t, c, "get nodedevices --output=jsonpath={..notes}", "is still in use by pod default/forgotten")
+	testenv.Require(t, m.WaitForAllocatable(ctx, zigbee, 1))
+	testenv.Require(t, m.WaitForHolders(ctx, zigbee, "default/forgotten/main"))
 	testenv.Require(t, m.Client.Delete(ctx, pod))
-	awaitDevices(t, m.Cluster, "both sticks free", func(s v1alpha1.NodeDevicesStatus) bool { return s.HoldersKnown && s.Healthy == 2 })
+	testenv.Require(t, m.WaitForAllocatable(ctx, zigbee, 2))
+	awaitDevices(t, c, "both sticks free", func(s v1alpha1.NodeDevicesStatus) bool { return s.HoldersKnown && s.Healthy == 2 })
 }

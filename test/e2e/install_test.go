@@ -200,11 +200,11 @@ func TestCompanionWorksWithThePluginOfTheSystemdUnit(t *testing.T) {
 		return regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(unit)[1]
 	}
 	directory := "/etc/" + setting("ConfigurationDirectory")
-	onNode(t, c, "sh", "-c", fmt.Sprintf("busybox mkdir -p %[1]s && echo '%[2]s' >%[1]s/local.yaml", directory, policy("local", cluster.Fuse, 1)))
+	onNode(t, c, "sh", "-c", fmt.Sprintf("busybox mkdir -p %[1]s && echo '%[2]s' >%[1]s/local.yaml", directory, policy("local", cluster.Fuse, 2)))
 	argv := strings.Fields(strings.TrimSuffix(setting("ExecStart"), "$NODEFIT_PLUGIN_ARGS"))
 	argv[0] = testenv.Binary(t, "nodefit-plugin")
 	testenv.Require(t, c.StartProgram(ctx, argv...))
-	testenv.Require(t, c.WaitForAllocatable(ctx, "nodefit.io/local", 1))
+	testenv.Require(t, c.WaitForAllocatable(ctx, "nodefit.io/local", 2))
 
 	testenv.Require(t, c.Install(ctx, "--set=plugin.enabled=false"))
 	if containers := nodePod(t, c).Spec.Containers; len(containers) != 1 {

@@ -27,6 +27,7 @@ func TestOnASharedCluster(t *testing.T) {
 	testenv.Require(t, cluster.CheckFuse())
 	c := cluster.ForTest(t, cluster.Options{PodsOwnDevices: true, Kubelet: map[string]any{"maxPods": sharedMaxPods}})
 	testenv.Require(t, c.Install(t.Context(), "--set=plugin.allowPaths={/dev,"+hotplugDir+"}"))
+	onNode(t, c, "mkdir", hotplugDir)
 	for _, tc := range []struct {
 		name string
 		test func(*testing.T, *cluster.Cluster)
@@ -44,7 +45,7 @@ func TestOnASharedCluster(t *testing.T) {
 		{"HarnessTakesKubeletSettings", testHarnessTakesKubeletSettings},
 		{"InitContainersAndSidecarsAreHolders", testInitContainersAndSidecarsAreHolders},
 		{"ManualListsExactlyTheMetricsThatAreServed", testManualListsExactlyTheMetricsThatAreServed},
-		{"NodeProcessesHaveNoPrivileges", testNodeProcessesHaveNoPrivileges},
+		{"NodeProcessesHaveOnlyTheirPrivileges", testNodeProcessesHaveOnlyTheirPrivileges},
 		{"TheAPIServerAcceptsEveryRecipe", testTheAPIServerAcceptsEveryRecipe},
 		{"HarnessKeepsPodsThroughRestarts", testHarnessKeepsPodsThroughRestarts},
 	} {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -230,13 +231,23 @@ func objectOf(t *testing.T, manifest string) *unstructured.Unstructured {
 	return &object
 }
 
-// testNodeProcessesHaveNoPrivileges asks the kernel, from a pod that sees the node's processes.
-func testNodeProcessesHaveNoPrivileges(t *testing.T, c *cluster.Cluster) {
+func testNodeProcessesHaveOnlyTheirPrivileges(t *testing.T, c *cluster.Cluster) {
+	checkPrivileges(t, c, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_CHROOT, unix.CAP_MKNOD,
+		unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SYSLOG)
+}
+
+// checkPrivileges asks the kernel, from a pod that sees the node's processes. Only the plugin may have capabilities.
+func checkPrivileges(t *testing.T, c *cluster.Cluster, pluginCapabilities ...int) {
+	t.Helper()
+	masks := map[string]uint64{}
+	for _, capability := range pluginCapabilities {
+		masks["plugin"] |= 1 << capability
+	}
 	observer := cluster.NewPod("observer")
 	observer.Spec.HostPID = true
 	run(t, c, observer)
 	// The first are the runtime's own. Mounts below a volume with host propagation stay writable.
-	excused := []string{"/proc", "/dev", "/sys", "/etc/host", "/etc/resolv.conf", "/host/dev/", "/var/lib/kubelet/pods/"}
+	excused := []string{"/proc", "/dev", "/sys", "/etc/host", "/etc/resolv.conf", "/host/dev/", "/host/run/", "/var/lib/kubelet/pods/"}
 	var node corev1.Node
 	testenv.Require(t, c.Client.Get(t.Context(), client.ObjectKey{Name: observer.Spec.NodeName}, &node))
 	if !slices.ContainsFunc(node.Status.RuntimeHandlers, func(h corev1.NodeRuntimeHandler) bool {
@@ -251,7 +262,11 @@ func testNodeProcessesHaveNoPrivileges(t *testing.T, c *cluster.Cluster) {
 		out, err := c.Shell(t.Context(), observer, `for p in /proc/[0-9]*; do
 		  case "$(tr '\0' ' ' <$p/cmdline 2>/dev/null)" in "/nodefit-`+program+` --"*) cat $p/status $p/mounts;; esac; done`)
 		testenv.Require(t, err)
-		for _, want := range []string{"CapEff:\t0000000000000000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"} {
+		status := []string{fmt.Sprintf("CapEff:\t%016x", masks[program]), fmt.Sprintf("CapBnd:\t%016x", masks[program]), "Seccomp:\t2"}
+		if masks[program] == 0 { // Kubernetes does not allow this beside SYS_ADMIN.
+			status = append(status, "NoNewPrivs:\t1")
+		}
+		for _, want := range status {
 			if !strings.Contains(out, want+"\n") {
 				t.Errorf("the %s lacks %q", program, want)
 			}

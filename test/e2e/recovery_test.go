@@ -45,28 +45,75 @@ func podsOf(t *testing.T, c *cluster.Cluster, name string) map[corev1.PodPhase][
 }
 
 // awaitHub waits until the Deployment "hub" has just one pod, and that has the stick with this number.
-func awaitHub(t *testing.T, m *cluster.Machine, tty uint32) {
+func awaitHub(t *testing.T, m *cluster.Machine, tty uint32) (pod *corev1.Pod) {
 	t.Helper()
 	eventually(t, func() error {
 		pods := podsOf(t, m.Cluster, "hub")
 		if len(pods) != 1 || len(pods[corev1.PodRunning]) != 1 {
 			return fmt.Errorf("%d pods are running and %d have failed", len(pods[corev1.PodRunning]), len(pods[corev1.PodFailed]))
 		}
-		return hasStick(m, &pods[corev1.PodRunning][0], tty)
+		pod = &pods[corev1.PodRunning][0]
+		return hasStick(m, pod, tty)
 	})
+	return pod
+}
+
+func awaitEvent(t *testing.T, c *cluster.Cluster, pod *corev1.Pod, reason, text string) {
+	t.Helper()
+	awaitOutput(t, c, "get events --field-selector=involvedObject.name="+pod.Name+",reason="+reason, text)
+}
+
+// checkUndisturbed fails the test unless a pod still runs the container that it had when it was last read.
+func checkUndisturbed(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) {
+	t.Helper()
+	var now corev1.Pod
+	testenv.Require(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), &now))
+	if now.DeletionTimestamp != nil || containerID(t, &now, "main") != containerID(t, pod, "main") {
+		t.Errorf("%s was disturbed: %+v", pod.Name, now.Status)
+	}
+}
+
+// plantFile gives a running container a device file that the plugin does not know of, so that only its device rules guard it.
+func plantFile(t *testing.T, c *cluster.Cluster, pod *corev1.Pod, path string, minor uint32) {
+	t.Helper()
+	pid, err := c.Exec(t.Context(), "busybox", "cat", "/run/containerd/io.containerd.runtime.v2.task/k8s.io/"+containerID(t, pod, "main")+"/init.pid")
+	testenv.Require(t, err)
+	onNode(t, c, "mknod", "-m", "666", "/proc/"+pid+"/root"+path, "c", fmt.Sprint(cluster.SpareMajor), fmt.Sprint(minor))
 }
 
 func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	t.Parallel()
 	m, ctx := withZigbee(t), t.Context()
-	pull := m.PlugStick("1-1", "MINE", 0)
-	deploy(t, m.Cluster, "hub", zigbee)
-	awaitHub(t, m, 0)
-	pull()
-	pull = m.PlugStick("1-1", "MINE", 1)
-	awaitHub(t, m, 1)
+	const oldNumber = "/dev/old-number"
+	pull := plugSpareStick(m, "1-1", "MINE", 0)
+	createObject(t, m.Cluster, deploymentOf(restricted(cluster.NewPod("hub", zigbee))))
+	hub := awaitHub(t, m, 0)
+	plantFile(t, m.Cluster, hub, oldNumber, 0)
+	testenv.Require(t, m.WaitToReach(ctx, hub, "/dev/zigbee", 0))
+	testenv.Require(t, m.WaitToReach(ctx, hub, oldNumber, 0))
 
-	apply(t, m.Cluster, policy("bare", "/dev/other", 1)+"\n  recovery: ReplacePods")
+	t.Log("The stick goes, and its file with it.")
+	pull()
+	awaitEvent(t, m.Cluster, hub, "DeviceLost", "usb:MINE")
+	eventually(t, func() error {
+		_, err := m.Shell(ctx, hub, "test ! -e /dev/zigbee")
+		return err
+	})
+
+	t.Log("Another stick takes its number, and it comes back under a new one.")
+	pullOther := plugSpareStick(m, "1-2", "OTHER", 0)
+	pull = plugSpareStick(m, "1-1", "MINE", 1)
+	testenv.Require(t, m.WaitToReach(ctx, hub, "/dev/zigbee", 1))
+	if _, err := m.Reaches(ctx, hub, oldNumber); err == nil || !strings.Contains(err.Error(), "Operation not permitted") {
+		t.Errorf("opening the other stick: got %v, want a refusal by the container's device rules", err)
+	}
+	awaitEvent(t, m.Cluster, hub, "DeviceReturned", "usb:MINE")
+	testenv.Require(t, m.WaitForAllocatable(ctx, zigbee, 2))
+	checkUndisturbed(t, m.Cluster, hub)
+	pullOther()
+
+	t.Log("The node reboots.")
+	apply(t, m.Cluster, policy("bare", "/dev/other", 1))
 	m.PlugFile("/dev/other")
 	bare := run(t, m.Cluster, cluster.NewPod("bare", "nodefit.io/bare"))
 	// A second plugin, which does not come back, stands for another vendor's.
@@ -82,7 +129,7 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	m.StopPlugin()
 	testenv.Require(t, m.Reboot(ctx, func() {
 		pull()
-		m.PlugStick("1-1", "MINE", 2)
+		plugSpareStick(m, "1-1", "MINE", 2)
 	}))
 	awaitHub(t, m, 2)
 
@@ -90,11 +137,5 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	if failed := podsOf(t, m.Cluster, "vendor")[corev1.PodFailed]; len(failed) == 0 {
 		t.Error("another plugin's failed pod was deleted")
 	}
-	eventually(t, func() error {
-		told, err := m.Kubectl(ctx, "get", "events", "--field-selector=reason=Replaced")
-		if err == nil && (!strings.Contains(told, "under another number") || !strings.Contains(told, "the kubelet refused it")) {
-			return fmt.Errorf("the Events are:\n%s", told)
-		}
-		return err
-	})
+	awaitEvent(t, m.Cluster, hub, "Replaced", "the kubelet refused it")
 }

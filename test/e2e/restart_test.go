@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -48,6 +49,45 @@ func TestRunningPodsOutliveRestartsAndNewOnesAreAdmitted(t *testing.T) {
 			testenv.Require(t, c.WaitForHolders(ctx, resource, "default/"+tc.name+"-a/main", "default/"+tc.name+"-b/main"))
 		})
 	}
+	t.Run("directories-removed", func(t *testing.T) { testRemovedDirectories(t, c) })
+}
+
+func testRemovedDirectories(t *testing.T, c *cluster.Cluster) {
+	ctx := t.Context()
+	// Containers that have crashed before would be started only after a pause.
+	kubectl(t, c, "delete", "pod", nodePod(t, c).Name, "--namespace="+cluster.Namespace)
+	resource := offerFuse(t, c, "healed", 2)
+	old := run(t, c, cluster.NewPod("before-removal", resource))
+	testenv.Require(t, c.WaitForHolders(ctx, resource, "default/before-removal/main"))
+
+	reregisters(t, c, resource, func() {
+		eventually(t, func() error { // The plugin may fill a directory again before it has gone.
+			_, err := c.Exec(ctx, "busybox", "rm", "-rf", "/var/run/cdi", "/var/lib/nodefit")
+			return err
+		})
+	})
+
+	testenv.Require(t, c.WaitForAllocatable(ctx, resource, 2))
+	testenv.Require(t, c.Open(ctx, run(t, c, cluster.NewPod("since-removal", resource)), cluster.Fuse))
+	testenv.Require(t, c.WaitForHolders(ctx, resource, "default/before-removal/main", "default/since-removal/main"))
+	checkUndisturbed(t, c, old)
+	restartsWith(t, c, old, cluster.Fuse) // That takes its CDI spec.
+}
+
+// restartsWith kills a pod's container, and waits until the next one opens a device.
+func restartsWith(t *testing.T, c *cluster.Cluster, pod *corev1.Pod, path string) {
+	t.Helper()
+	before := pod.Status.ContainerStatuses[0].RestartCount
+	kill(t, c, containerID(t, pod, "main"))
+	eventually(t, func() error {
+		if err := c.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod); err != nil {
+			return err
+		}
+		if status := pod.Status.ContainerStatuses[0]; status.RestartCount == before {
+			return fmt.Errorf("%s has not restarted: %v", pod.Name, status)
+		}
+		return c.Open(t.Context(), pod, path)
+	})
 }
 
 func restartKubelet(t *testing.T, c *cluster.Cluster, resource corev1.ResourceName, _ *corev1.Pod) {

@@ -16,7 +16,7 @@ func testNamespacesAndPlan(t *testing.T, m *cluster.Machine) {
 	const resource, file = "nodefit.io/team", "/dev/team"
 	m.PlugNumberedFile(file, 1, 11) // kmsg
 	open := policy("team", file, 2) + "\n  api: DRA"
-	restricted := open + "\n  namespaces: [media]"
+	narrowed := open + "\n  namespaces: [media]"
 	apply(t, c, open)
 	run(t, c, claimingPod(t, c, "incumbent", cluster.Request("team")))
 	testenv.Require(t, c.WaitForHolders(ctx, resource, "default/incumbent/main"))
@@ -24,13 +24,13 @@ func testNamespacesAndPlan(t *testing.T, m *cluster.Machine) {
 	for flag, want := range map[string]string{"--delete=false": "which its namespace may no longer request", "--delete": "which the node no longer offers"} {
 		var out strings.Builder
 		args := []string{"plan", "--filename=-", flag, "--timeout=" + cluster.Timeout.String(), "--kubeconfig=" + c.Kubeconfig}
-		err := cli.Reading(strings.NewReader(restricted))(ctx, args, &out, io.Discard)
+		err := cli.Reading(strings.NewReader(narrowed))(ctx, args, &out, io.Discard)
 		if err != nil || !strings.Contains(out.String(), "default/incumbent") || !strings.Contains(out.String(), want) {
 			t.Errorf("plan %s: %v\n%s", flag, err, &out)
 		}
 	}
 
-	testenv.Require(t, c.Apply(ctx, restricted))
+	testenv.Require(t, c.Apply(ctx, narrowed))
 	awaitOutput(t, c, "get devicepolicy team --output=yaml", "reason: Enforced")
 	awaitOutput(t, c, `get nodedevices --output=jsonpath=[{..resources[?(@.policy=="team")].generation}]`, "[2]")
 	if err := c.Client.Create(ctx, cluster.NewClaim("direct", cluster.Request("team"))); err == nil || !strings.Contains(err.Error(), "does not allow the namespace default") {

@@ -51,11 +51,11 @@ func TestGuaranteedPodLowersAvailableAndItsEndRestoresIt(t *testing.T) {
 
 func TestChartGivesTheCompanionTheKubeletsSettings(t *testing.T) {
 	for setting, want := range map[string][]string{
-		"distribution=":          {"--topology=true", "--kubelet-root-dir=/var/lib/kubelet", "mount /var/lib/kubelet"},
+		"distribution=":          {"--topology=true", "--kubelet-root-dir=/var/lib/kubelet", "mount /var/lib/kubelet/pod-resources"},
 		"features.enabled=false": {"--topology=false"},
-		"distribution=k0s":       {"--kubelet-root-dir=/var/lib/k0s/kubelet", "--device-plugin-dir=/var/lib/kubelet/device-plugins", "mount /run/k0s/kubelet"},
+		"distribution=k0s":       {"--kubelet-root-dir=/var/lib/k0s/kubelet", "mount /run/k0s/kubelet"},
 		"distribution=k3s":       {"mount /var/lib/rancher/k3s/agent/etc/kubelet.conf.d"},
-		"distribution=microk8s":  {"mount /var/snap/microk8s/common/var/lib/kubelet"},
+		"distribution=microk8s":  {"mount /var/snap/microk8s/common/var/lib/kubelet/pod-resources"},
 		"distribution=openshift": {"--kubelet-config-dir=/etc/openshift/kubelet.conf.d", "mount /etc/kubernetes/kubelet.conf"},
 		"distribution=talos":     {"--kubelet-config=/etc/kubernetes/kubelet.yaml", "mount /etc/kubernetes/kubelet.yaml"},
 		"kubelet.configz=true":   {"--kubelet-configz=[$(HOST_IP)]:10250"},

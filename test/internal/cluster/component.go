@@ -67,6 +67,24 @@ func (c *Cluster) Restart(ctx context.Context, components ...Component) error {
 	return c.Start(ctx, components...)
 }
 
+// Pause freezes a component while meanwhile runs. Unlike one that is restarted, it keeps what it has in memory.
+func (c *Cluster) Pause(ctx context.Context, component Component, meanwhile func()) (err error) {
+	out, err := c.Exec(ctx, "busybox", "pidof", string(component)) // The node sees only its own processes.
+	if err != nil {
+		return err
+	}
+	signal := func(name string) error {
+		_, err := c.Exec(ctx, append([]string{"busybox", "kill", name}, strings.Fields(out)...)...)
+		return err
+	}
+	if err := signal("-STOP"); err != nil {
+		return err
+	}
+	defer func() { err = signal("-CONT") }()
+	meanwhile()
+	return nil
+}
+
 // LogFile returns the path of a component's output, across its restarts.
 func (c *Cluster) LogFile(component Component) string { return c.box.LogFile(string(component)) }
 

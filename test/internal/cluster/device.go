@@ -40,6 +40,34 @@ func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error 
 	return err
 }
 
+// SpareMajor is a major device number that Linux reserves for local use, so that opening it touches no hardware.
+const SpareMajor = 60
+
+// Reaches has a pod open a file of the [SpareMajor], and returns its minor number. The kernel looks for a driver
+// only once the file's mode and the container's device rules have let the pod through.
+func (c *Cluster) Reaches(ctx context.Context, pod *corev1.Pod, path string) (minor uint32, err error) {
+	out, err := c.Shell(ctx, pod, fmt.Sprintf("stat -Lc %%T %[1]s 2>&1 && cat %[1]s 2>&1; true", path))
+	if err != nil {
+		return 0, err
+	}
+	if !strings.Contains(out, "No such device or address") {
+		return 0, fmt.Errorf("%w: %s", ErrCannotOpen, strings.TrimSpace(out))
+	}
+	_, err = fmt.Sscanf(out, "%x", &minor)
+	return minor, err
+}
+
+// WaitToReach waits until [Cluster.Reaches] returns a number.
+func (c *Cluster) WaitToReach(ctx context.Context, pod *corev1.Pod, path string, want uint32) error {
+	return testenv.Poll(ctx, Timeout, func() error {
+		got, err := c.Reaches(ctx, pod, path)
+		if err == nil && got != want {
+			return fmt.Errorf("%s has the minor number %d at %s, want %d", pod.Name, got, path, want)
+		}
+		return err
+	})
+}
+
 // WaitForAllocatable waits until the Node offers n of a resource.
 func (c *Cluster) WaitForAllocatable(ctx context.Context, name corev1.ResourceName, n int64) error {
 	return testenv.Poll(ctx, Timeout, func() error {
