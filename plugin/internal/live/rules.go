@@ -30,7 +30,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	revoked := target.deniable(ours.Without(wanted))
 	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0
 	if errors.Is(err, bpf.ErrUnreadable) && isAsStarted && slices.Equal(given.Numbers(), wanted.Numbers()) {
-		return nil
+		return r.group.Deny(nil) // An earlier attempt may have denied a number that has come back.
 	}
 	// A denial is urgent, and safe to repeat. It waits for neither the record nor systemd.
 	if err := errors.Join(err, r.group.Deny(revoked)); err != nil {

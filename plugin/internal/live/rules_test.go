@@ -1,6 +1,7 @@
 package live
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/bpf"
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
@@ -109,6 +111,25 @@ func TestWildcardThatCannotBeDenied(t *testing.T) {
 	if result := c.attempt(); result.Err == nil || !slices.Contains(result.Numbers, numberA) {
 		t.Errorf("got %+v, want an error and the number", result)
 	}
+}
+
+func TestDenialIsLiftedBesideAnUnreadableFilter(t *testing.T) {
+	n := newNode(t, true)
+	c := n.start(pod{given: []cri.Device{{Path: "/dev/tty0", Number: numberA}, {Path: "/dev/tty1", Number: numberB}}})
+	allowByAdding, err := bpf.Load("unreadable", bpf.Code{
+		{Op: unix.BPF_ALU64 | unix.BPF_MOV}, {Op: unix.BPF_ALU64 | unix.BPF_ADD, Constant: 1}, {Op: unix.BPF_JMP | unix.BPF_EXIT},
+	})
+	must(t, err)
+	defer allowByAdding.Close()
+	dir, _ := n.attached(c.cgroup)
+	must(t, allowByAdding.Attach(dir, nil))
+
+	if result := c.attempt(tty("/dev/tty1", numberB)); !errors.Is(result.Err, bpf.ErrUnreadable) {
+		t.Errorf("got %+v", result)
+	}
+	c.reaches(numberB)
+	c.set(tty("/dev/tty0", numberA), tty("/dev/tty1", numberB))
+	c.reaches(numberA, numberB)
 }
 
 func TestNothingGrows(t *testing.T) {
