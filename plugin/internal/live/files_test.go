@@ -36,6 +36,12 @@ func TestLinks(t *testing.T) {
 	}
 }
 
+func TestFileGoesWhenItsNumberPassesToTheHoldersOtherDevice(t *testing.T) {
+	c := anyNode(t).start(pod{given: []cri.Device{{Path: "/dev/left", Number: numberA}, {Path: "/dev/right", Number: numberB}}})
+	c.set(tty("/dev/right", numberA))
+	c.has("right 201 666")
+}
+
 func TestPathOutsideDev(t *testing.T) {
 	c := anyNode(t).start(pod{})
 	must(t, os.Mkdir(c.root+"/run", 0o755))

@@ -83,12 +83,27 @@ func (t Target) madePaths() []string {
 	return sortedSet(paths)
 }
 
-// stalePaths returns the paths to clear: those recorded, and those given for a number that has gone, unless they are wanted.
+// unmovedNumbers returns the wanted numbers, without those that have passed to a device which was given under another.
+func (t Target) unmovedNumbers() map[host.Number]bool {
+	given := map[string]host.Number{}
+	for _, device := range t.Given {
+		given[device.Path] = device.Number
+	}
+	numbers := map[host.Number]bool{}
+	for _, file := range t.Want {
+		if number, wasGiven := given[file.Path]; !wasGiven || number == file.Number {
+			numbers[file.Number] = true
+		}
+	}
+	return numbers
+}
+
+// stalePaths returns the paths to clear: those recorded, and those given for a device that has gone, unless they are wanted.
 func (t Target) stalePaths(recorded []string) []string {
 	paths := slices.Clone(recorded)
-	numbers := t.wanted()
+	numbers := t.unmovedNumbers()
 	for _, device := range t.Given {
-		if numbers[device.Number] == 0 {
+		if !numbers[device.Number] {
 			paths = append(paths, device.Path)
 		}
 	}
