@@ -2,6 +2,8 @@
 package proc
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -62,9 +64,6 @@ func (p *Process) reaped() bool {
 
 func (p *Process) read(name string) (string, error) {
 	file, err := p.open(name)
-	if errors.Is(err, unix.EINVAL) {
-		return "", ErrExited // A zombie has no mountinfo.
-	}
 	if err != nil {
 		return "", err
 	}
@@ -139,22 +138,47 @@ func (p *Process) CgroupPath(viewer *Process, unified bool) (string, error) {
 	return "", errors.New("the process is in no cgroup that controls devices")
 }
 
+// maxMountLine is as much as is read of one line of a mount table.
+const maxMountLine = 64 << 10
+
 // FilesystemType returns the type of the filesystem with a device number, or "" if the process sees no mount of it.
+// A container can make its table, and one line of it, as long as it likes, so neither is kept in memory.
 func (p *Process) FilesystemType(major, minor uint32) (string, error) {
-	text, err := p.read("mountinfo")
+	file, err := p.open("mountinfo")
+	if errors.Is(err, unix.EINVAL) {
+		return "", ErrExited // A zombie has no mountinfo.
+	}
 	if err != nil {
 		return "", err
 	}
-	number := fmt.Sprintf("%d:%d", major, minor)
-	for line := range strings.Lines(text) {
+	defer file.Close()
+	number := fmt.Appendf(nil, "%d:%d ", major, minor)
+	table := bufio.NewReaderSize(file, maxMountLine)
+	for atStart := true; ; {
 		// 36 27 0:32 / /dev rw,nosuid shared:2 - tmpfs tmpfs rw
-		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 && fields[2] == number {
-			_, rest, _ := strings.Cut(line, " - ")
-			kind, _, _ := strings.Cut(rest, " ")
-			return kind, nil
+		line, isCut, err := table.ReadLine()
+		if errors.Is(err, io.EOF) {
+			return "", nil
 		}
+		if err != nil {
+			return "", err
+		}
+		_, rest, _ := bytes.Cut(line, []byte(" "))
+		_, rest, _ = bytes.Cut(rest, []byte(" "))
+		if atStart && bytes.HasPrefix(rest, number) {
+			return typeOfMount(string(line))
+		}
+		atStart = !isCut
 	}
-	return "", nil
+}
+
+func typeOfMount(line string) (string, error) {
+	_, rest, _ := strings.Cut(line, " - ")
+	kind, _, isWhole := strings.Cut(rest, " ")
+	if !isWhole {
+		return "", errors.New("the path of a mount is too long")
+	}
+	return kind, nil
 }
 
 // Owner is a user and a group of the host.
