@@ -16,10 +16,11 @@ import (
 )
 
 var (
-	errIsolated = errors.New("the container has a kernel of its own, so its devices cannot be changed")
-	errUnknown  = errors.New("the runtime does not say which process and cgroup the container has")
-	errStranger = errors.New("the process that the runtime names is not in the container's cgroup")
-	errExited   = errors.New("the container has exited")
+	errIsolated  = errors.New("the container has a kernel of its own, so its devices cannot be changed")
+	errUnknown   = errors.New("the runtime does not say which process and cgroup the container has")
+	errStranger  = errors.New("the process that the runtime names is not in the container's cgroup")
+	errMisplaced = errors.New("the container's cgroup is not where the runtime says")
+	errExited    = errors.New("the container has exited")
 )
 
 // container is what a worker remembers between attempts. What must outlast the plugin is in the record.
@@ -100,13 +101,16 @@ func (c *container) change(ctx context.Context, target Target) error {
 		return err
 	}
 	c.reachable.Add(record.Rules)
-	// Threads can outlive a container's first, and must lose a number like any other.
-	if processErr != nil && !errors.Is(processErr, proc.ErrExited) {
+	if errors.Is(processErr, errStranger) || errors.Is(processErr, errMisplaced) {
 		return processErr
 	}
+	// A container must lose a number even if its first thread has ended, or cannot be looked at.
 	rules := ruleChange{group: group, record: record, unit: name.Unit, hostRoot: c.hostRoot(), unified: hierarchy.Unified}
 	err = c.changeRules(ctx, rules, target)
-	if err == nil && processErr == nil {
+	if err == nil {
+		err = processErr
+	}
+	if err == nil {
 		err = c.inside.change(ctx, target, record)
 	}
 	if err != nil && group.IsEmpty() {
@@ -161,7 +165,7 @@ func (in *interior) checkCgroup(name cgroup.Name, hierarchy cgroup.Hierarchy) er
 		return nil
 	case strings.Contains(actual+"/", "/"+path.Base(name.Path)+"/"):
 		// This is the container after all, so the lack of the named cgroup must not pass for its exit.
-		return fmt.Errorf("the container's cgroup is %s, where the runtime says %s", actual, name.Path)
+		return fmt.Errorf("%w: it is %s, and not %s", errMisplaced, actual, name.Path)
 	}
 	return errStranger
 }

@@ -3,6 +3,7 @@ package live
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 	"github.com/nodefit/nodefit/plugin/internal/live/proc"
 )
 
@@ -43,19 +45,42 @@ func TestExitedContainer(t *testing.T) {
 		check := func(when string) {
 			same(t, when, c.attempt(tty("/dev/tty0", numberB)), Result{})
 		}
+		// Nothing shows that a cgroup v1 is empty, so its number counts until it has gone.
+		checkWithCgroup := func(when string, errOnV1 error) {
+			if n.unified {
+				check(when)
+			} else if result := c.attempt(tty("/dev/tty0", numberB)); !errors.Is(result.Err, errOnV1) || !slices.Contains(result.Numbers, numberB) {
+				t.Errorf("%s: got %+v", when, result)
+			}
+		}
 		must(t, c.cmd.Process.Kill())
 		must(t, unix.Waitid(unix.P_PID, c.pid(), nil, unix.WEXITED|unix.WNOWAIT, nil))
-		check("as a zombie")
+		checkWithCgroup("as a zombie", nil)
 		c.kill()
-		check("once reaped")
+		checkWithCgroup("once reaped", nil)
 		n.show(c.pid(), other.helper)
-		check("with its PID reused")
+		checkWithCgroup("with its PID reused", errStranger)
 		removeCgroup(t, c.cgroup)
 		check("with its cgroup gone")
 		c.container.State, c.container.PID = cri.Exited, 0
 		check("once the runtime knows")
 		other.reaches(numberA)
 		other.has("tty0 201 600")
+	})
+}
+
+func TestCgroupThatGoesWhileOpenIsEmpty(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c := n.start(pod{})
+		hierarchy, err := cgroup.FindHierarchy(filepath.Join(n.options.ProcDir, "1", "root"))
+		must(t, err)
+		group, err := hierarchy.Open(cgroup.Name{Path: c.container.Cgroup}, 1)
+		must(t, err)
+		defer group.Close()
+		same(t, "empty with a process", group.IsEmpty(), false)
+		c.kill()
+		removeCgroup(t, c.cgroup)
+		same(t, "empty once removed", group.IsEmpty(), true)
 	})
 }
 
@@ -87,14 +112,40 @@ func TestThreadsThatOutliveTheFirstLoseTheNumber(t *testing.T) {
 			_, err := os.Stat(c.path("/"))
 			return err != nil
 		})
-		c.set()
+		startPlugin(t).do(c.request())
 		witness := n.start(pod{})
 		write(t, c.cgroup+"/cgroup.procs", strconv.Itoa(witness.pid()))
 		witness.reaches()
 	})
 }
 
-// startPlugin starts a process with no capabilities but those that the plugin is documented to need.
+func TestFailureIsNoExit(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c := n.start(pod{})
+		must(t, os.MkdirAll(c.path("/dev/tty0/more"), 0o755))
+		if startPlugin(t).try(c.request(tty("/dev/tty0", numberA))).Error == "" {
+			t.Error("no error for a file that could not be made")
+		}
+	})
+}
+
+func TestProcessWhoseCgroupCannotBeReadLosesTheNumber(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, n *node) {
+		c := n.start(withA())
+		// Many kernels refuse to show a cgroup whose path is longer than 4096 bytes, and some containers can make one.
+		process := filepath.Join(n.options.ProcDir, strconv.Itoa(c.pid()))
+		must(t, os.Remove(process))
+		must(t, os.MkdirAll(process+"/cgroup", 0o755))
+
+		result := c.attempt()
+		c.reaches()
+		if !errors.Is(result.Err, unix.EISDIR) || len(result.Numbers) > 0 {
+			t.Errorf("got %+v, want an error and no number", result)
+		}
+	})
+}
+
+// startPlugin starts a process as the chart does: with its own PIDs, and no capabilities but those that the plugin is documented to need.
 func startPlugin(tb testing.TB) *helper {
 	needed := []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_CHROOT, unix.CAP_MKNOD, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID}
 	var plugin *helper
@@ -107,7 +158,7 @@ func startPlugin(tb testing.TB) *helper {
 				return err
 			}
 		}
-		plugin, err = startHelper(tb, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWCGROUP | unix.CLONE_NEWNS})
+		plugin, err = startHelper(tb, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWCGROUP | unix.CLONE_NEWNS | unix.CLONE_NEWPID})
 		return err
 	}))
 	return plugin

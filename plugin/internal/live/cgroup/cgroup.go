@@ -90,28 +90,15 @@ func (g *Group) Close() {
 	}
 }
 
-// IsEmpty reports whether the cgroup is known to have no process, in it or below it.
+// IsEmpty reports whether the cgroup is known to have no process, in it or below it. Of a cgroup v1 that is known only once it
+// has been removed, since its list of tasks leaves out those of other PID namespaces.
 func (g *Group) IsEmpty() bool {
 	if !g.unified {
-		return hasNoTasks(g.dirs[0].Name())
+		_, err := readAt(g.dirs[0], "devices.list")
+		return isRemoved(err)
 	}
 	events, err := readAt(g.dirs[0], "cgroup.events")
 	return isRemoved(err) || bytes.Contains(events, []byte("populated 0"))
-}
-
-// hasNoTasks reports whether a cgroup v1 and those below it are known to be empty.
-func hasNoTasks(dir string) bool {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return isRemoved(err)
-	}
-	for _, entry := range entries {
-		if entry.IsDir() && !hasNoTasks(filepath.Join(dir, entry.Name())) {
-			return false
-		}
-	}
-	tasks, err := os.ReadFile(filepath.Join(dir, "tasks"))
-	return isRemoved(err) || err == nil && len(tasks) == 0
 }
 
 func isRemoved(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) }
