@@ -25,8 +25,8 @@ type container struct {
 	target     live.Target
 	// foreign are the devices that it did not get from this plugin.
 	foreign []cri.Device
-	// numbers are those that it has from this plugin.
-	numbers []host.Number
+	// numbers are those that it may have from this plugin, and usable those that it surely has.
+	numbers, usable []host.Number
 	// stuck says why it cannot be given what it should have.
 	stuck error
 	// wrong names, for each device, other hardware that the container can reach through an old number.
@@ -109,8 +109,9 @@ func (c *container) addNumbers(in Input) {
 			c.foreign = append(c.foreign, d)
 		}
 	}
+	c.usable = c.numbers
 	if result, changed := in.Results[c.ID]; changed {
-		c.numbers, c.stuck = result.Numbers, result.Err
+		c.numbers, c.usable, c.stuck = result.Numbers, result.Usable, result.Err
 	} else if !in.Live {
 		c.stuck = errNotLive
 	}
@@ -206,7 +207,7 @@ func (c *container) lacks(delivery *Delivery, ref device.Ref) *device.Node {
 				continue
 			}
 			started := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) || delivery.Holder.HasUserNamespace()
-			if !started || !slices.Contains(c.numbers, node.Number()) {
+			if !started || !slices.Contains(c.usable, node.Number()) {
 				return &node
 			}
 		}

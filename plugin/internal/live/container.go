@@ -28,8 +28,8 @@ type container struct {
 	options Options
 	// inside is nil until the container's first process has been identified.
 	inside *interior
-	// reachable has what the container may be able to open, as far as the attempts so far have shown.
-	reachable cgroup.Rules
+	// reachable has what the container may be able to open, and usable what it surely can, as far as the attempts so far have shown.
+	reachable, usable cgroup.Rules
 }
 
 func (c *container) close() {
@@ -44,7 +44,7 @@ func (c *container) hostRoot() string { return filepath.Join(c.options.ProcDir, 
 // apply makes one attempt to bring the container to its target.
 func (c *container) apply(ctx context.Context, target Target) Result {
 	if c.reachable == nil {
-		c.reachable = target.given()
+		c.reachable, c.usable = target.given(), target.given()
 	}
 	var err error
 	switch spec := target.Container.Spec; {
@@ -64,7 +64,10 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 	if errors.Is(err, errExited) {
 		return Result{}
 	}
-	return Result{Numbers: c.reachable.Numbers(), Err: err}
+	if err == nil {
+		c.usable = target.wanted()
+	}
+	return Result{Numbers: c.reachable.Numbers(), Usable: c.usable.Numbers(), Err: err}
 }
 
 // change finds the container, and changes its rules, its files, and what it has been told of them.
@@ -125,6 +128,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 func (c *container) changeRules(ctx context.Context, change ruleChange, target Target) error {
 	c.reachable.Add(target.given())
 	c.reachable.Add(target.wanted())
+	c.usable = c.usable.Without(c.usable.Without(target.wanted()))
 	if err := change.apply(ctx, target); err != nil {
 		return err
 	}

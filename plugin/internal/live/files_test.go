@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -84,6 +85,7 @@ func TestWhatAContainerPutsInTheWay(t *testing.T) {
 				c.has("dir/tty 201 666")
 			}
 			same(t, "numbers", result.Numbers, []host.Number{numberA})
+			same(t, "whether it is usable", slices.Contains(result.Usable, numberA), !test.fails)
 			c.set()
 			c.reaches()
 			same(t, "outside", listing(t, outside), []string{"tty 203 666"})

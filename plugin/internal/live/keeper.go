@@ -112,7 +112,7 @@ func (k *Keeper) report(id string, result Result) {
 	if result.Err != nil && !sameErr {
 		k.options.Log.Warn("Cannot change a container's devices", "container", id, "error", result.Err)
 	}
-	if !known || !sameErr || !slices.Equal(old.Numbers, result.Numbers) {
+	if !known || !sameErr || !slices.Equal(old.Numbers, result.Numbers) || !slices.Equal(old.Usable, result.Usable) {
 		k.changed.Fire()
 	}
 }

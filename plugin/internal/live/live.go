@@ -32,8 +32,8 @@ type File struct {
 
 // Result is what a container was left with.
 type Result struct {
-	// Numbers are those of the plugin's that it may still be able to open.
-	Numbers []host.Number
+	// Numbers are those of the plugin's that it may still be able to open, and Usable those of them that it surely can.
+	Numbers, Usable []host.Number
 	// Err says why it is not as its target says.
 	Err error
 }

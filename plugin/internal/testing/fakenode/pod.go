@@ -136,7 +136,7 @@ func (p *Pod) change(target live.Target) bool {
 		for _, d := range target.Given {
 			result.Numbers = append(result.Numbers, d.Number)
 		}
-		n.results[p.Container.ID] = live.Result{Numbers: result.Numbers, Err: n.Stuck}
+		n.results[p.Container.ID] = live.Result{Numbers: result.Numbers, Usable: result.Numbers, Err: n.Stuck}
 		return !had || last.Err == nil
 	}
 	p.Files = map[string]host.Number{}
