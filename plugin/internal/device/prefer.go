@@ -63,7 +63,8 @@ func (r *Resource) pools(available, required []string) []pool {
 	}
 	for _, share := range available {
 		if id, n := deviceid.Split(share); !isRequired[share] {
-			if p := poolOf(id); !p.device.Unusable && !p.device.Blocked {
+			// The kubelet may offer a share that a container still runs with, which Allocate would wait for and then refuse.
+			if p := poolOf(id); !p.device.Unusable && !p.device.Blocked && p.device.Running[n] == "" {
 				p.free = append(p.free, n)
 			}
 		}

@@ -57,6 +57,14 @@ func TestPrefer(t *testing.T) {
 	}
 }
 
+func TestPreferLeavesOutAShareThatAContainerRunsWith(t *testing.T) {
+	r, all := pool(policy.Spread, 2, -1)
+	r.Devices[0].Running = map[int]string{0: "pod default/forgotten"}
+	if got, want := r.Prefer(all, nil, 1), []string{"a::1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestPreferAlwaysGivesAValidAnswerWhateverTheOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, all := pool(rapid.SampledFrom([]policy.Allocation{policy.Spread, policy.Pack}).Draw(t, "allocation"),
