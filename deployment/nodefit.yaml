@@ -3907,7 +3907,7 @@ spec:
             # Without the propagation, this container would keep other pods' volumes mounted after they have gone.
             - {name: kubelet, mountPath: "/var/lib/kubelet", readOnly: true, mountPropagation: HostToContainer}
             - {name: device-plugins, mountPath: "/var/lib/kubelet/device-plugins"}
-            - {name: proc, mountPath: /host-proc, readOnly: true}
+            - {name: proc, mountPath: /host-proc, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: cdi, mountPath: /var/run/cdi}
             - {name: plugin-registry, mountPath: /plugins_registry}
             - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}

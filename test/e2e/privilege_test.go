@@ -253,7 +253,7 @@ func checkPrivileges(t *testing.T, c *cluster.Cluster, pluginCapabilities ...int
 	if !slices.ContainsFunc(node.Status.RuntimeHandlers, func(h corev1.NodeRuntimeHandler) bool {
 		return h.Features != nil && ptr.Deref(h.Features.RecursiveReadOnlyMounts, false)
 	}) {
-		excused = append(excused, "/host/sys/") // Before containerd 2, no read-only mount is recursive.
+		excused = append(excused, "/host/sys/", "/host-proc/") // Before containerd 2, no read-only mount is recursive.
 	}
 	for program, wantWritable := range map[string][]string{
 		"plugin":    {"/host/var/run/k8s.cni.cncf.io/devinfo/dp", "/plugins_registry", "/var/lib/kubelet/device-plugins", "/var/lib/nodefit", "/var/run/cdi"},

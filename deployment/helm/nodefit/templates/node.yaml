@@ -110,7 +110,7 @@ spec:
             {{- end }}
             - {name: device-plugins, mountPath: {{ quote $kubelet.devicePluginDir }}}
             {{- if $live }}
-            - {name: proc, mountPath: /host-proc, readOnly: true}
+            - {name: proc, mountPath: /host-proc, readOnly: true, recursiveReadOnly: IfPossible}
             {{- end }}
             - {name: cdi, mountPath: /var/run/cdi}
             {{- if .Values.plugin.allowCDIKinds }}
