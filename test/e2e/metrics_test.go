@@ -112,7 +112,12 @@ func podMonitors(t *testing.T) map[string]*podMonitor {
 // The test of queries relies on this one, since it takes the manual's word for what exists.
 func testManualListsExactlyTheMetricsThatAreServed(t *testing.T, c *cluster.Cluster) {
 	monitors := podMonitors(t)
-	offerFuse(t, c, "measured", 1)
+	// Only a device that has gone has a series of losses.
+	const resource, node = "nodefit.io/measured", hotplugDir + "/measured"
+	onNode(t, c, "mknod", node, "c", "1", "5") // another /dev/zero
+	apply(t, c, policy("measured", node, 1))
+	testenv.Require(t, c.WaitForAllocatable(t.Context(), resource, 1))
+	onNode(t, c, "rm", node)
 	for name, heading := range map[string]string{"nodefit-node": "The companion", "nodefit-controller": "The controller"} {
 		want := documentedMetrics(t, heading)
 		eventually(t, func() error {
