@@ -75,7 +75,7 @@ func testReplacement(t *testing.T, m *cluster.Machine) {
 	pull()
 	pull = m.PlugStick("1-1", "MINE", 1)
 	awaitEvent(t, c, pod, "Replaced", "lacks /dev/zigbee")
-	kill(t, c, containerID(t, pod, "main"))
+	endGracePeriod(t, c, pod)
 	pod = awaitHub(t, m, 1)
 
 	t.Log("Hardware that no policy serves takes its number.")
@@ -86,14 +86,20 @@ func testReplacement(t *testing.T, m *cluster.Machine) {
 	defer m.PlugStick("1-1", "MINE", 2)()
 	awaitEvent(t, c, pod, "Replaced", "still has the old number")
 	awaitOutput(t, c, readiness, `"status":"False"`, "WrongHardware")
-	kill(t, c, containerID(t, pod, "main"))
+	endGracePeriod(t, c, pod)
 	pod = awaitHub(t, m, 2)
 	awaitOutput(t, c, readiness, `"status":"True"`)
 
 	kubectl(t, c, "scale", "deployment", "hub", "--replicas=0")
-	awaitOutput(t, c, "get pod "+pod.Name, "Terminating")
-	kill(t, c, containerID(t, pod, "main"))
+	endGracePeriod(t, c, pod)
 	testenv.Require(t, c.WaitForHolders(t.Context(), zigbee))
+}
+
+// endGracePeriod kills a deleted pod's container, once the kubelet would no longer start it again.
+func endGracePeriod(t *testing.T, c *cluster.Cluster, pod *corev1.Pod) {
+	t.Helper()
+	awaitEvent(t, c, pod, "Killing", "Stopping container main")
+	kill(t, c, containerID(t, pod, "main"))
 }
 
 func testBareHolder(t *testing.T, m *cluster.Machine) {

@@ -67,6 +67,7 @@ func testRemovedDirectories(t *testing.T, c *cluster.Cluster) {
 		})
 	})
 
+	offerFuse(t, c, "newer", 2) // This shows that the companion has reached the new plugin.
 	testenv.Require(t, c.WaitForAllocatable(ctx, resource, 2))
 	testenv.Require(t, c.Open(ctx, run(t, c, cluster.NewPod("since-removal", resource)), cluster.Fuse))
 	testenv.Require(t, c.WaitForHolders(ctx, resource, "default/before-removal/main", "default/since-removal/main"))
