@@ -162,11 +162,20 @@ func (r *Runtime) update(change func()) {
 
 // Run starts a container, and its pod's sandbox if need be. It returns the container's ID.
 func (r *Runtime) Run(c Container) (id string) {
+	return r.add(c, runtimev1.ContainerState_CONTAINER_RUNNING)
+}
+
+// Create is [Runtime.Run] for a container that is not started.
+func (r *Runtime) Create(c Container) (id string) {
+	return r.add(c, runtimev1.ContainerState_CONTAINER_CREATED)
+}
+
+func (r *Runtime) add(c Container, state runtimev1.ContainerState) (id string) {
 	r.update(func() {
 		r.made++
 		id = fmt.Sprintf("%064x", r.made)
 		r.sandboxes[c.Pod] = runtimev1.PodSandboxState_SANDBOX_READY
-		r.runs = append(r.runs, &run{c, id, time.Now(), runtimev1.ContainerState_CONTAINER_RUNNING})
+		r.runs = append(r.runs, &run{c, id, time.Now(), state})
 	})
 	return id
 }

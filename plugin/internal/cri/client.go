@@ -145,7 +145,8 @@ func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Po
 	for _, listed := range slices.SortedFunc(slices.Values(containers.GetContainers()), newestFirst) {
 		labels, container := listed.GetLabels(), containerOf(listed)
 		pod := podIn(pods, labels[podUIDLabel], labels[namespaceLabel], labels[podNameLabel])
-		if container.State == Exited && pod.hasContainer(container.Name) {
+		// One whose start was cut short stays listed as created, although the kubelet starts only a new one.
+		if container.State != Running && pod.hasContainer(container.Name) {
 			continue
 		}
 		if known := last[pod.UID].container(container.ID); known != nil && (known.State == container.State || container.State == Exited) {

@@ -35,7 +35,7 @@ type Pod struct {
 	UID, Namespace, Name string
 	// Alive is true if it has a sandbox that is ready, or a container that runs.
 	Alive bool
-	// Containers has those that run or are about to, and the last one of each name.
+	// Containers has those that run, and the last one of each name.
 	Containers []*Container
 }
 

@@ -118,6 +118,7 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 	runtime, w := newRuntime(t, stubruntime.Containerd2())
 	devices := []stubruntime.Device{{Path: "/dev/stick", Type: "c", Major: 188, Minor: 1}}
 	runtime.Exit(runtime.Run(stubruntime.Container{Pod: pod, Name: "main"}))
+	runtime.Create(stubruntime.Container{Pod: pod, Name: "main", Devices: devices})
 	main := runtime.Run(stubruntime.Container{
 		Pod: pod, Name: "main", Devices: devices, Mounts: []string{"/state/claims/a.json", "proc"},
 		Env: []string{"SECRET=x", "NODEFIT_HOLDER_B=x", "NODEFIT_HOLDER_A=own", "NODEFIT_HOLDER_A=last"},
