@@ -190,11 +190,16 @@ func (p *Pod) container(id string) *Container {
 	return nil
 }
 
+// startTime is how long the kubelet waits for a start by default. A container that is still only created after that counts as exited.
+const startTime = 2 * time.Minute
+
 func containerOf(listed *runtimev1.Container) *Container {
 	c := &Container{ID: listed.GetId(), Name: listed.GetMetadata().GetName(), Created: time.Unix(0, listed.GetCreatedAt())}
 	switch listed.GetState() {
 	case runtimev1.ContainerState_CONTAINER_CREATED:
-		c.State = Created
+		if time.Since(c.Created) < startTime {
+			c.State = Created
+		}
 	case runtimev1.ContainerState_CONTAINER_EXITED:
 		c.State = Exited
 	default: // One in an unknown state may run.

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/stubruntime"
@@ -142,6 +143,16 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 	await(t, w, func(s *Snapshot) bool { return !s.Pods[pod.UID].Alive })
 	if got := runtime.Calls("ContainerStatus"); got != 2 {
 		t.Errorf("two containers were inspected %d times", got)
+	}
+}
+
+func TestAContainerWhoseStartWasCutShortCountsAsExited(t *testing.T) {
+	t.Parallel()
+	for age, want := range map[time.Duration]State{0: Created, startTime: Exited} {
+		listed := &runtimev1.Container{State: runtimev1.ContainerState_CONTAINER_CREATED, CreatedAt: time.Now().Add(-age).UnixNano()}
+		if got := containerOf(listed).State; got != want {
+			t.Errorf("after %v its state is %d, want %d", age, got, want)
+		}
 	}
 }
 
