@@ -122,7 +122,7 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 	runtime.Create(stubruntime.Container{Pod: pod, Name: "main", Devices: devices})
 	main := runtime.Run(stubruntime.Container{
 		Pod: pod, Name: "main", Devices: devices, Mounts: []string{"/state/claims/a.json", "proc"},
-		Env: []string{"SECRET=x", "NODEFIT_HOLDER_B=x", "NODEFIT_HOLDER_A=own", "NODEFIT_HOLDER_A=last"},
+		Env:         []string{"SECRET=x", "NODEFIT_HOLDER_B=x", "NODEFIT_HOLDER_A=own", "NODEFIT_HOLDER_A=last"},
 		Annotations: map[string]string{"nodefit.io/a": "b", "other.io/a": "c"},
 	})
 	admin := runtime.Run(stubruntime.Container{Pod: pod, Name: "admin", Devices: devices, Privileged: true})

@@ -162,8 +162,8 @@ func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
 	r.mounts()
 	r.resource.Sort()
 	r.noteOverlaps()
-	if notes := r.resource.Notes; len(notes) > maxNotes {
-		r.resource.Notes = append(notes[:maxNotes], fmt.Sprintf("and %d more", len(notes)-maxNotes))
+	if more := len(r.resource.Notes) - maxNotes; more > 0 {
+		r.resource.Notes = append(r.resource.Notes[:maxNotes], fmt.Sprintf("and %d more", more))
 	}
 }
 

@@ -32,7 +32,7 @@ func (v *View) Udev(file File) *UdevEntry {
 		return nil
 	}
 	entry := &UdevEntry{Text: string(text), Properties: v.kernelProperties(file)}
-	var tags string
+	var tags []string
 	for line := range strings.Lines(entry.Text) {
 		kind, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		switch kind {
@@ -43,14 +43,15 @@ func (v *View) Udev(file File) *UdevEntry {
 		case "I":
 			entry.Properties = append(entry.Properties, "USEC_INITIALIZED="+value)
 		case "G":
-			tags += ":" + value
+			tags = append(tags, value)
 		}
 	}
 	if len(entry.Links) > 0 {
 		entry.Properties = append(entry.Properties, "DEVLINKS="+strings.Join(entry.Links, " "))
 	}
-	if tags != "" {
-		entry.Properties = append(entry.Properties, "TAGS="+tags+":", "CURRENT_TAGS="+tags+":")
+	if len(tags) > 0 {
+		list := ":" + strings.Join(tags, ":") + ":"
+		entry.Properties = append(entry.Properties, "TAGS="+list, "CURRENT_TAGS="+list)
 	}
 	return entry
 }

@@ -127,7 +127,7 @@ func TestHardwareStaysHeldWhenItsLinkMovesOn(t *testing.T) {
 }
 
 func TestAHolderDoesNotFollowItsLinkToAnothersHardware(t *testing.T) {
-	eachWay(t, func(t *testing.T, n *fakenode.Node) {
+	eachWay(t, func(_ *testing.T, n *fakenode.Node) {
 		n.Edit("a", `devices: [{usb: {serials: [B]}, expose: [tty]}]`, "p", fakenode.Glob("/dev/zigbee"))
 		plug(n, "1-1", "A", 0)
 		plug(n, "1-2", "B", 1)

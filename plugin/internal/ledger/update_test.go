@@ -120,7 +120,7 @@ func TestAPodWhoseSandboxRestartsWaitsForWhoeverGotItsHardwareMeanwhile(t *testi
 }
 
 func TestALostLedgerIsRebuiltFromReceipts(t *testing.T) {
-	eachWay(t, func(t *testing.T, n *fakenode.Node) {
+	eachWay(t, func(_ *testing.T, n *fakenode.Node) {
 		n.Edit("old", fixed)
 		stick := plug(n, "1-1", "A", 0)
 		holder := n.Run("holder", "old", "usb:A")

@@ -99,7 +99,8 @@ func (s *server) do(r request) error {
 		unix.Close(fd)
 		return err
 	case "end first thread":
-		unix.RawSyscall(unix.SYS_EXIT, 0, 0, 0)
+		_, _, errno := unix.RawSyscall(unix.SYS_EXIT, 0, 0, 0)
+		return errno
 	case "listen":
 		return s.listen()
 	case "receive":

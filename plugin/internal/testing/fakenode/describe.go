@@ -60,17 +60,18 @@ func NeedNumbers(t *testing.T, h *fakehost.Host) {
 func Describe(resources []device.Resource) (lines []string) {
 	for _, r := range resources {
 		for _, d := range r.Devices {
-			line := d.ID + " ="
+			words := []string{r.Policy.Name + ":", d.ID, "="}
 			for _, file := range d.Files {
-				line += " " + file.Path
-				if file.ContainerPath != file.Path {
-					line += ">" + file.ContainerPath
+				if file.ContainerPath == file.Path {
+					words = append(words, file.Path)
+				} else {
+					words = append(words, file.Path+">"+file.ContainerPath)
 				}
 			}
 			if !d.Healthy() {
-				line += " ! " + d.Reason
+				words = append(words, "!", d.Reason)
 			}
-			lines = append(lines, r.Policy.Name+": "+line)
+			lines = append(lines, strings.Join(words, " "))
 		}
 		for _, note := range r.Notes {
 			lines = append(lines, r.Policy.Name+": # "+note)
