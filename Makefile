@@ -65,7 +65,7 @@ test-e2e: ## Run the real-kubelet tests, and a minute of the soak.
 
 .PHONY: test-kernel
 test-kernel: ## Run the tests that need a real kernel, in an emulated guest.
-	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 1h -parallel 3 ./test/kernel
+	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 1h -parallel 4 ./test/kernel
 
 .PHONY: compat
 compat: ## Fail on a break with the last release's manual, or with what a release has stored.

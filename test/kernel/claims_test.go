@@ -39,11 +39,13 @@ func testAClaimForASerialWritesToThatStickAcrossAReplug(t *testing.T) {
 	m.plugAs(wanted, 2, tty1)
 	m.claimStick(wanted, other)
 	m.waitForWrites(wanted, "claimed", 1)
+	claimed := m.running("claimed")
 
 	m.unplug(wanted, other)
 	m.plugAs(wanted, 1, tty0)
 	m.plugAs(other, 2, tty1)
 	m.waitForFile("sticks", tty0)
+	m.waitForStick(claimed, tty0)
 	m.crash("claimed")
 	m.waitForWrites(wanted, "claimed", 2)
 	m.requireNoWrites(other)

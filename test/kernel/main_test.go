@@ -13,8 +13,13 @@ import (
 	"github.com/nodefit/nodefit/test/internal/guest"
 )
 
-// holdVFIOPath is where the guest has that program.
-const holdVFIOPath = "/usr/local/bin/holdvfio"
+const chart = "../../deployment/helm/nodefit"
+
+// Where the guest has the programs that pods run.
+const (
+	holdVFIOPath = "/usr/local/bin/holdvfio"
+	reopenPath   = "/usr/local/bin/reopen"
+)
 
 // The cluster and its guest run from when the first test needs them.
 var (
@@ -79,8 +84,9 @@ func guestOptions(ctx context.Context) (guest.Options, error) {
 		return guest.Options{}, err
 	}
 	return guest.Options{
-		Kubelet: map[string]any{"topologyManagerPolicy": "best-effort"},
-		Images:  []cluster.Image{image},
+		Kubelet:        map[string]any{"topologyManagerPolicy": "best-effort"},
+		Images:         []cluster.Image{image},
+		LibusbPrograms: map[string]string{reopenPath: "testdata/reopen.c"},
 		Files: map[string]string{
 			holdVFIOPath:                                                  holdVFIO,
 			"/usr/local/bin/crashtest":                                    crashTest,

@@ -13,7 +13,11 @@ func sideBySide(t *testing.T, hardware string, group func(*testing.T)) {
 func TestEachKindOfHardware(t *testing.T) {
 	sideBySide(t, "sticks", func(t *testing.T) {
 		t.Run("AClaimForASerialWritesToThatStickAcrossAReplug", testAClaimForASerialWritesToThatStickAcrossAReplug)
-		t.Run("ANumberPassesToAnotherStick", testANumberPassesToAnotherStick)
+		t.Run("RunningContainersFollowTheirSticks", testRunningContainersFollowTheirSticks)
+		t.Run("AContainerThatCannotBeChangedIsReplaced", testAContainerThatCannotBeChangedIsReplaced)
+	})
+	sideBySide(t, "gadget", func(t *testing.T) {
+		t.Run("ALibusbProgramFollowsResetsAndNewFirmware", testALibusbProgramFollowsResetsAndNewFirmware)
 	})
 	sideBySide(t, "NICs", func(t *testing.T) {
 		t.Run("AChangeOfCountWaitsForItsHolderAndNoOther", testAChangeOfCountWaitsForItsHolderAndNoOther)
@@ -26,9 +30,10 @@ func TestEachKindOfHardware(t *testing.T) {
 	})
 }
 
-// The test with sticks stops the plugin for a while, and the other needs none.
+// The tests with sticks add a plugin or stop one for a while, and the other needs none.
 func TestInterruptions(t *testing.T) {
 	sideBySide(t, "sticks", func(t *testing.T) {
+		t.Run("APodFollowsItsStickToAnotherNode", testAPodFollowsItsStickToAnotherNode)
 		t.Run("HoldersRestartWithTheirOwnSticks", testHoldersRestartWithTheirOwnSticks)
 	})
 	sideBySide(t, "NICs", func(t *testing.T) {

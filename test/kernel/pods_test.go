@@ -96,8 +96,7 @@ func isRunning(status corev1.ContainerStatus) bool { return status.State.Running
 // crash kills the running container of an app, so that the kubelet starts it again.
 func (m *machine) crash(app string) {
 	m.t.Helper()
-	id := strings.TrimPrefix(m.waitForPod(app, isRunning).Status.ContainerStatuses[0].ContainerID, "containerd://")
-	m.shell("ctr --connect-timeout=1m --namespace=k8s.io tasks kill --signal=SIGKILL " + id)
+	m.shell("ctr --connect-timeout=1m --namespace=k8s.io tasks kill --signal=SIGKILL " + m.running(app).id)
 }
 
 // received returns the names of the pods that have written to a stick, one for each write.
@@ -121,6 +120,12 @@ func (m *machine) waitForWrites(stick guest.Stick, app string, n int) {
 		}
 		return nil
 	})
+}
+
+// waitForMoreWrites is [machine.waitForWrites] for writes that begin after the call.
+func (m *machine) waitForMoreWrites(stick guest.Stick, app string) {
+	m.t.Helper()
+	m.waitForWrites(stick, app, len(m.received(stick))+2) // One may be on its way already.
 }
 
 func (m *machine) requireNoWrites(stick guest.Stick) {

@@ -28,7 +28,7 @@ func TestReplacePodsRecoversFromAReboot(t *testing.T) {
 	m := newMachine(t)
 	const own, other guest.Stick = "DEPLOYED", "BESIDE1"
 	m.plugInReverse(own, other)
-	m.policy("deployed", bySerial(own)+replacePods)
+	m.policy("deployed", bySerial(own))
 	m.deploy(newPod("deployed", writeOnce))
 	m.waitForWrites(own, "deployed", 1)
 

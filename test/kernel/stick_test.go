@@ -7,15 +7,20 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/test/internal/guest"
 )
 
 const (
-	tty0        = "/dev/ttyUSB0"
-	tty1        = "/dev/ttyUSB1"
-	replacePods = ", recovery: ReplacePods"
+	tty0 = "/dev/ttyUSB0"
+	tty1 = "/dev/ttyUSB1"
+	tty2 = "/dev/ttyUSB2"
 )
 
 // bySerial returns the spec of a policy that puts one stick at /dev/stick.
@@ -81,24 +86,35 @@ func failedToStart(status corev1.ContainerStatus) bool {
 	return status.State.Waiting != nil && strings.HasSuffix(status.State.Waiting.Reason, "Error")
 }
 
-func testANumberPassesToAnotherStick(t *testing.T) {
+func testAContainerThatCannotBeChangedIsReplaced(t *testing.T) {
 	m := newMachine(t)
 	const own, other guest.Stick = "OWN", "OTHER"
 	m.plugAs(own, 1, tty0)
-	m.policy("writer", bySerial(own))
+	m.policy("writer", bySerial(own)+", recovery: None")
 	m.policy("other", bySerial(other))
-	m.deploy(newPod("writer", writeForever))
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "keep-writer"},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{"app": "writer"}},
+			MinAvailable: new(intstr.FromInt32(1)),
+		},
+	}
+	m.create(budget)
+	pod := newPod("writer", writeForever)
+	pod.Spec.RuntimeClassName = new(guest.Isolated)
+	m.deploy(pod)
 	m.waitForWrites(own, "writer", 1)
 	first := m.waitForPod("writer", isRunning).Name
 
-	t.Log("Nothing can take a number from a running container, so the other stick is kept from other pods.")
+	t.Log("While a budget keeps the pod, the stick that takes its number is kept from other pods.")
 	m.unplug(own)
 	m.plugAs(other, 2, tty0)
 	m.waitForWrites(other, first, 1)
 	m.waitForResource("other", func(r v1alpha1.Resource) bool { return len(healthyIDs(r)) == 0 && explains(r, first) })
+	m.waitForReadyReason("writer", "WrongHardware")
 
-	t.Log("ReplacePods evicts the writer, though its own stick is still gone.")
-	m.policy("writer", bySerial(own)+replacePods)
+	t.Log("The pod is evicted, though its own stick is still gone and its policy has no recovery.")
+	m.must(m.cluster.Client.Delete(m.ctx, budget))
 	m.eventually(func() error {
 		if slices.ContainsFunc(m.pods("writer"), func(pod corev1.Pod) bool { return pod.Name == first }) {
 			return fmt.Errorf("the pod %s is still there", first)
@@ -108,10 +124,21 @@ func testANumberPassesToAnotherStick(t *testing.T) {
 	strayWrites := len(m.received(other))
 	m.waitForHealthy("other", "usb:OTHER")
 
-	ownWrites := len(m.received(own))
 	m.plugAs(own, 1, tty1)
-	m.waitForWrites(own, "writer", ownWrites+3)
+	m.waitForMoreWrites(own, "writer")
 	if later := m.received(other)[strayWrites:]; len(later) > 0 {
 		t.Errorf("after the eviction, the other stick received %q", later)
 	}
+}
+
+func (m *machine) waitForReadyReason(policy, reason string) {
+	m.t.Helper()
+	m.eventually(func() error {
+		var object v1alpha1.DevicePolicy
+		m.must(m.cluster.Client.Get(m.ctx, client.ObjectKey{Name: policy}, &object))
+		if ready := meta.FindStatusCondition(object.Status.Conditions, "Ready"); ready == nil || ready.Reason != reason {
+			return fmt.Errorf("the policy %s has the condition %v, want the reason %s", policy, ready, reason)
+		}
+		return nil
+	})
 }

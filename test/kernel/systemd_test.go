@@ -15,7 +15,7 @@ import (
 
 func (m *machine) enableChartsPlugin(enabled bool) {
 	m.t.Helper()
-	_, err := m.cluster.Helm(m.ctx, "upgrade", cluster.Namespace, "../../deployment/helm/nodefit",
+	_, err := m.cluster.Helm(m.ctx, "upgrade", cluster.Namespace, chart,
 		"--namespace="+cluster.Namespace, "--reuse-values", fmt.Sprint("--set=plugin.enabled=", enabled))
 	m.must(err)
 }
@@ -64,7 +64,7 @@ func TestBarePodsSurviveARebootUnderSystemd(t *testing.T) {
 	m.create(vfioPod("vf"))
 	m.plugInReverse(own, other)
 	m.policy("bare", bySerial(own))
-	m.create(newPod("bare", writeOnce))
+	m.create(newPod("bare", writeForever))
 	m.claimStick(other)
 	m.waitForWrites(own, "bare", 1)
 	m.waitForWrites(other, "claimed", 1)
@@ -81,10 +81,24 @@ func TestBarePodsSurviveARebootUnderSystemd(t *testing.T) {
 	for _, app := range []string{"bare", "claimed", "vf"} {
 		m.waitForRestart(app)
 	}
-	m.waitForWrites(own, "bare", 2)
+	m.waitForMoreWrites(own, "bare")
 	m.waitForWrites(other, "claimed", 2)
 	if again := m.opened("vf"); again != vf {
 		t.Errorf("the pod had %s, and has %s after the reboot", vf, again)
 	}
 	m.waitForSetup(setup.Applied)
+
+	t.Log("The unit lets the plugin change running containers, and tell systemd of that.")
+	bare, claimed := m.running("bare"), m.running("claimed")
+	m.unplug(own, other)
+	m.waitForNoStick(bare)
+	m.waitForNoStick(claimed)
+	m.plugInReverse(own, other)
+	m.waitForStick(bare, tty0)
+	m.waitForStick(claimed, tty1)
+	m.shell("systemctl daemon-reload")
+	m.requireStick(bare, tty0)
+	m.requireStick(claimed, tty1)
+	m.waitForMoreWrites(own, "bare")
+	m.waitForWrites(other, "claimed", 2)
 }

@@ -49,7 +49,13 @@ func NewMachine(tb testing.TB, opts Options, helmFlags ...string) *Machine {
 func NewEmptyMachine(tb testing.TB, opts Options) *Machine {
 	tb.Helper()
 	host := fakehost.New(tb) // It is made first, so that it is removed after the cluster has stopped.
-	m := &Machine{Cluster: ForTest(tb, opts), Host: host, tb: tb}
+	return ForTest(tb, opts).WithHardware(tb, host)
+}
+
+// WithHardware makes a [Machine] of a running cluster.
+func (c *Cluster) WithHardware(tb testing.TB, host *fakehost.Host) *Machine {
+	tb.Helper()
+	m := &Machine{Cluster: c, Host: host, tb: tb}
 	m.Host.Remove("/dev")
 	for link, dir := range map[string]string{"/dev": MachineDev, "/sys": machineSys} {
 		m.Host.Dir(dir)

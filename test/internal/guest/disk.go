@@ -42,7 +42,7 @@ func (g *Guest) writeDisks(ctx context.Context, system tree, opts Options) error
 	if _, err := output(ctx, "cp", "--archive", "--reflink=auto", string(system), string(root)); err != nil {
 		return err
 	}
-	files, err := g.systemFiles(ctx, opts)
+	files, err := g.systemFiles(ctx, system, opts)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (g *Guest) writeDisks(ctx context.Context, system tree, opts Options) error
 }
 
 // systemFiles returns, by path, what the system disk has besides Debian's packages.
-func (g *Guest) systemFiles(ctx context.Context, opts Options) (map[string][]byte, error) {
+func (g *Guest) systemFiles(ctx context.Context, system tree, opts Options) (map[string][]byte, error) {
 	kubelet := map[string]any{
 		// Under emulation, the kubelet's periodic work would take most of the CPU.
 		"nodeStatusUpdateFrequency":     "3s",
@@ -71,6 +71,7 @@ func (g *Guest) systemFiles(ctx context.Context, opts Options) (map[string][]byt
 	if err != nil {
 		return nil, err
 	}
+	files[containerdConfig] = append(files[containerdConfig], runtimeHandlers...)
 	files["/etc/hostname"] = []byte(NodeName + "\n")
 	files["/etc/hosts"] = []byte("127.0.0.1 localhost\n")
 	files["/etc/machine-id"] = []byte("0123456789abcdef0123456789abcdef\n")
@@ -80,6 +81,12 @@ func (g *Guest) systemFiles(ctx context.Context, opts Options) (map[string][]byt
 		sources[path] = filepath.Join(g.cluster.Dir(), "bin", program)
 	}
 	maps.Copy(sources, opts.Files)
+	for path, source := range opts.LibusbPrograms {
+		sources[path] = g.path(filepath.Base(path))
+		if err := system.compileWithLibusb(ctx, source, sources[path]); err != nil {
+			return nil, err
+		}
+	}
 	for path, source := range sources {
 		files[path], err = os.ReadFile(source)
 		if err != nil {

@@ -46,6 +46,8 @@ type Options struct {
 	Images []cluster.Image
 	// Files maps paths in the guest to files on this machine. Those outside /etc become executable.
 	Files map[string]string
+	// LibusbPrograms maps paths in the guest to C files on this machine, which are compiled with Debian's libusb.
+	LibusbPrograms map[string]string
 }
 
 // A Guest is a running virtual machine. Only one goroutine at a time may plug sticks in.
@@ -65,6 +67,9 @@ func New(ctx context.Context, c *cluster.Cluster, opts Options) (*Guest, error) 
 	}
 	g := &Guest{cluster: c}
 	if err := g.powerOn(ctx, opts); err != nil {
+		return nil, err
+	}
+	if err := g.addRuntimeClasses(ctx); err != nil {
 		return nil, err
 	}
 	if err := g.join(ctx); err != nil {

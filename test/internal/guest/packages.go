@@ -25,6 +25,8 @@ var (
 	systemTree = testenv.DebianTree{Name: "guest", Release: release, Standalone: true, Configure: configureSystem, Packages: []string{
 		"linux-image-amd64", "systemd", "udev", "kmod", "libseccomp2", "e2fsprogs", "iproute2",
 		"base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "mount", "sed", "util-linux",
+		"crun", "dbus", // crun reaches systemd only through the system bus.
+		"libusb-1.0-0-dev",
 	}}
 )
 
@@ -64,6 +66,17 @@ func configureSystem(ctx context.Context, dir string) error {
 		os.Link(system.path("usr/share/base-passwd/passwd.master"), system.path("etc/passwd")),
 		os.Link(system.path("usr/share/base-passwd/group.master"), system.path("etc/group")),
 	)
+}
+
+// compileWithLibusb builds a C program with this machine's compiler and the tree's libusb.
+func (t tree) compileWithLibusb(ctx context.Context, source, program string) error {
+	compiler, err := exec.LookPath("cc")
+	if err != nil {
+		return &testenv.MissingError{Need: "a C compiler", Err: err}
+	}
+	_, err = output(ctx, compiler, "-o", program, source, "-I", t.path("usr/include/libusb-1.0"), t.path(libraries, "libusb-1.0.so.0"),
+		"-Wl,--allow-shlib-undefined") // The library needs the guest's libc, which may be newer than this machine's.
+	return err
 }
 
 // output runs a command on this machine, outside the sandbox, and returns its standard output.
