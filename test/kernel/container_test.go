@@ -31,7 +31,7 @@ const describeTTYs = `
 pid=$(cat /run/containerd/io.containerd.runtime.v2.task/k8s.io/$id/init.pid)
 cd /proc/$pid/root
 for file in dev/stick ${prefix#/}*; do
-	if [ -c $file ]; then stat -c "/$file is $prefix%Lr" $file; fi
+	if [ -c $file ]; then stat -c "/$file is $prefix%Lr" $file || echo "/$file has just gone"; fi
 done
 echo $$ >/sys/fs/cgroup$(cut -d : -f 3- /proc/$pid/cgroup)/cgroup.procs
 for minor in 0 1 2 3; do
