@@ -33,11 +33,11 @@ cd /proc/$pid/root
 for file in dev/stick ${prefix#/}*; do
 	if [ -c $file ]; then stat -c "/$file is $prefix%Lr" $file || echo "/$file has just gone"; fi
 done
+probe=/var/probe-$major-
+for minor in 0 1 2 3; do [ -e $probe$minor ] || mknod $probe$minor c $major $minor; done
 echo $$ >/sys/fs/cgroup$(cut -d : -f 3- /proc/$pid/cgroup)/cgroup.procs
 for minor in 0 1 2 3; do
-	probe=/var/probe-$major-$minor
-	[ -e $probe ] || mknod $probe c $major $minor
-	case $(true 2>&1 <$probe) in *"not permitted") ;; *) echo "may open $prefix$minor";; esac
+	case $(true 2>&1 <$probe$minor) in *"not permitted") ;; *) echo "may open $prefix$minor";; esac
 done`
 
 // checkTTYs checks that a container has just these files of a driver, and may open no other. files maps its paths to the host's.
