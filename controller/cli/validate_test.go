@@ -355,7 +355,7 @@ func TestValidateNamesWhatItSkipsAndWhatTheInstallationNeeds(t *testing.T) {
 	theirs := strings.Replace(withTerm("{feature: cpu.cpuid}"), "k8s-sigs", "openshift", 1)
 	run(t, strings.Join([]string{
 		theirs, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}", "a: b",
-		setupHead + "  modules: [vfio_pci, igb_uio]", policyHead + "  devices: [{cdi: {kind: nvidia.com/gpu}}, {usb: {vendors: ['03e7'], identity: Port}}]\n  allocation: All\n  udev: true",
+		setupHead + "  modules: [vfio_pci, igb_uio]", policyHead + "  devices: [{cdi: {kind: nvidia.com/gpu}}, {usb: {vendors: ['03e7'], identity: Port}}]\n  udev: true",
 	}, "\n---\n"), "validate", "--strict", "-f-").prints(`
 skipped: <stdin>:10: apps/v1 Deployment web
 skipped: <stdin>:12: a document with no kind

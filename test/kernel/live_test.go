@@ -80,11 +80,7 @@ func testRunningContainersFollowTheirSticks(t *testing.T) {
 	first, last := holders[0], holders[2]
 	for range *swaps {
 		m.unplug(stickOf(first.app), stickOf(last.app))
-		// The plugin has until USB has enumerated the next device. Emulation slows the plugin and not USB's timers, so
-		// this waits for it. The benchmarks measure how soon it denies a number.
-		m.waitForNoStick(first)
-		m.waitForNoStick(last)
-		first, last = last, first
+		first, last = last, first // The plugin has until USB has enumerated the next stick.
 		m.plugAs(stickOf(first.app), 1, tty0)
 		m.plugAs(stickOf(last.app), 3, tty2)
 		m.waitForMoreWrites(stickOf(first.app), first.app)

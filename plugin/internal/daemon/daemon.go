@@ -104,8 +104,8 @@ type daemon struct {
 	mountsMatter bool
 	problems     map[string]string
 	saveErr      error
-	// resync fires when another sync is due at once.
-	resync latest.Signal
+	// resync fires when another sync is due at once, and replugged when device files have come or gone.
+	resync, replugged latest.Signal
 	// recheck fires when time alone could change the devices.
 	recheck <-chan time.Time
 	// request is the last from nodefit-setup that could be read. It is nil on a node where that has never run.
@@ -136,7 +136,7 @@ func Run(ctx context.Context, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	for _, part := range []func(context.Context){
-		d.kubelet.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run,
+		d.kubelet.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run, d.relayReplugs,
 		d.policyWatch.Run, d.deviceWatch.Run, d.configWatch.Run, d.fileWatch.Run, d.kubeletWatch.Run, d.podWatch.Run,
 	} {
 		running.Go(func() { part(ctx) })
@@ -165,7 +165,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	}
 	d := &daemon{
 		Options: options, calls: make(chan func()), stopped: make(chan struct{}), state: dir, problems: map[string]string{},
-		boot: options.Root.BootID(), resync: latest.NewSignal(), evidence: evidence{runtime: &cri.Snapshot{}},
+		boot: options.Root.BootID(), resync: latest.NewSignal(), replugged: latest.NewSignal(), evidence: evidence{runtime: &cri.Snapshot{}},
 		inventory:    host.NewInventory(options.Root),
 		runtime:      cri.NewWatcher(options.Runtime),
 		writer:       &handover.Writer{Plugin: ledger.Plugin{StateDir: dir.Path(".")}, CDIDir: options.CDIDir, Root: options.Root},
@@ -183,7 +183,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 		return nil, err
 	}
 	d.scanner = feature.NewScanner(d.inventory, feature.Options{NodeName: options.NodeName, Config: d.config, Store: featureStore{dir}})
-	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), Log: options.Log})
+	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), IsThere: options.Root.StillHas, Log: options.Log})
 	d.kubelet = deviceplugin.NewManager(deviceplugin.Options{Dir: options.Kubelet.DevicePluginDir, Writer: d.writer, AskRuntime: d.runtime.Ask, Log: options.Log})
 	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: books{d}, Log: options.Log})
 	d.api = &api{daemon: d}
@@ -232,7 +232,7 @@ func (d *daemon) loop(ctx context.Context) error {
 			d.sync(0)
 		case <-d.driver.Changed():
 			d.publishDevices()
-		case <-d.deviceWatch.Changed():
+		case <-d.replugged:
 			d.sync(host.ChangeBuses)
 		case <-d.inventory.Returned():
 			d.sync(host.ChangeAll)
@@ -266,6 +266,20 @@ func (d *daemon) loop(ctx context.Context) error {
 			d.sync(d.due())
 		}
 		idle.Reset(idleDelay)
+	}
+}
+
+// relayReplugs has containers lose a number as soon as its file goes. The kernel may give the number to other hardware while
+// the loop waits for a slow disk or device.
+func (d *daemon) relayReplugs(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.deviceWatch.Changed():
+			d.replugged.Fire()
+			d.keeper.Recheck()
+		}
 	}
 }
 

@@ -34,6 +34,11 @@ func (d *deadline) within(delay time.Duration) {
 
 // sync brings everything up to date, reading again the parts that have changed.
 func (d *daemon) sync(changed host.Change) {
+	select {
+	case <-d.replugged: // Files are always read anew, and must not be matched with the hardware that they replace.
+		changed |= host.ChangeBuses
+	default:
+	}
 	d.inventory.Invalidate(changed)
 	view := d.view()
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))

@@ -44,8 +44,24 @@ type File struct {
 	Type         FileType
 	Major, Minor uint32
 	Group, Mode  uint32
+	Inode        uint64
 	// SysPath is where /sys/dev/{char,block}/<major>:<minor> points, if anywhere.
 	SysPath string
+}
+
+// Origin tells a file from any other that has its path and number, before or after it.
+type Origin struct {
+	Path  string
+	Inode uint64
+}
+
+// Origin returns the file's Origin.
+func (f File) Origin() Origin { return Origin{f.Path, f.Inode} }
+
+// StillHas reports whether a file is still there.
+func (r Root) StillHas(file Origin) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(r.Local(file.Path), &stat) == nil && stat.Ino == file.Inode
 }
 
 // View is a snapshot of the host. It reads each thing once, on first use, so that its
@@ -203,7 +219,7 @@ func (r Root) describe(file *File) error {
 	if err := unix.Lstat(r.Local(file.Path), &stat); err != nil {
 		return pathError("look up", file.Path, err)
 	}
-	file.Group, file.Mode = stat.Gid, stat.Mode&0o777
+	file.Group, file.Mode, file.Inode = stat.Gid, stat.Mode&0o777, stat.Ino
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFCHR:
 		file.Type = Char

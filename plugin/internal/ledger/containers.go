@@ -94,7 +94,7 @@ func (c *container) want(node device.Node) {
 	if taken || !node.IsDevice() {
 		return
 	}
-	file := live.File{Path: path, Number: node.Number(), Permissions: node.Permissions}
+	file := live.File{Path: path, Number: node.Number(), Origin: node.Origin(), Permissions: node.Permissions}
 	if node.Udev != nil {
 		file.Links, file.Event = node.Udev.Links, node.Udev.Properties
 	}

@@ -50,6 +50,9 @@ func (k *Keeper) Set(targets []Target) {
 	k.newTargets.Fire()
 }
 
+// Recheck takes the files that the host has lost out of the targets, without waiting for new ones.
+func (k *Keeper) Recheck() { k.newTargets.Fire() }
+
 // Results returns the outcome of the last attempt on each target, by the container's ID.
 func (k *Keeper) Results() map[string]Result {
 	k.mu.Lock()
@@ -88,6 +91,7 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 	targets := k.targets
 	k.mu.Unlock()
 	for id, target := range targets {
+		target.Want = k.stillThere(target.Want)
 		if w := workers[id]; w != nil {
 			w.retarget(target)
 		} else {
@@ -101,6 +105,15 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 			k.forget(id)
 		}
 	}
+}
+
+func (k *Keeper) stillThere(files []File) (left []File) {
+	for _, file := range files {
+		if k.options.IsThere(file.Origin) {
+			left = append(left, file)
+		}
+	}
+	return left
 }
 
 func (k *Keeper) report(id string, result Result) {

@@ -48,6 +48,37 @@ func await(tb testing.TB, keeper *Keeper, number host.Number, tenants ...*tenant
 	}
 }
 
+func TestANumberGoesWithTheHostsFile(t *testing.T) {
+	n, root := anyNode(t), host.Root(t.TempDir())
+	n.options.IsThere = root.StillHas
+	plug := func(path string, number host.Number) File {
+		must(t, MakeNode(root.Local("new"), number))
+		var stat unix.Stat_t
+		must(t, errors.Join(unix.Stat(root.Local("new"), &stat), os.Rename(root.Local("new"), root.Local(path))))
+		file := tty("/dev/"+path, number)
+		file.Origin = host.Origin{Path: path, Inode: stat.Ino}
+		return file
+	}
+	c := n.start(pod{})
+	keeper, _ := n.run()
+	target := c.target(plug("a", numberA), plug("b", numberB))
+	keeper.Set([]Target{target})
+	for len(keeper.Results()) == 0 {
+		<-keeper.Changed()
+	}
+	c.reaches(numberA, numberB)
+
+	plug("a", numberA) // Other hardware takes the path and the number.
+	keeper.Recheck()
+	await(t, keeper, numberB, c)
+	c.reaches(numberB)
+	c.has("b 202 666")
+
+	keeper.Set([]Target{c.target(target.Want[0], plug("c", numberC))}) // It was worked out before that.
+	await(t, keeper, numberC, c)
+	c.reaches(numberC)
+}
+
 func TestKeeperFollowsTheNewestTarget(t *testing.T) {
 	n := anyNode(t)
 	c, witness := n.start(withA()), n.start(pod{})

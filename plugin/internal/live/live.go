@@ -22,6 +22,8 @@ type Target struct {
 type File struct {
 	Path   string
 	Number host.Number
+	// Origin is the host's file. The container has the number only for as long as that is there.
+	Origin host.Origin
 	// Permissions has any of r, w and m.
 	Permissions string
 	// Links are the paths of symlinks to it.
@@ -44,7 +46,9 @@ type Options struct {
 	ProcDir string
 	// Name tells this plugin's changes from those of another on the node. It has 8 hex digits.
 	Name string
-	Log  *slog.Logger
+	// IsThere reports whether the host still has a file.
+	IsThere func(host.Origin) bool
+	Log     *slog.Logger
 }
 
 // MakeNode puts a device file of mode 0666 at a path on the host, in one step. It does nothing if that is there already.

@@ -71,6 +71,7 @@ func newNode(tb testing.TB, unified bool) *node {
 		need(tb, "root", fs.ErrPermission)
 	}
 	n := &node{tb: tb, unified: unified, options: Options{ProcDir: tb.TempDir(), Name: pluginName}}
+	n.options.IsThere = func(host.Origin) bool { return true }
 	own, err := ownCgroup(unified)
 	if err != nil {
 		tb.Skip(err) // Most machines have only one version.
