@@ -13,6 +13,9 @@ import (
 // Domain is the DNS domain of nodefit's own resources, labels and annotations.
 const Domain = kubename.OwnDomain
 
+// CDIIsOff is why a node refuses what needs CDI. Its runtime would start the container without the device, and with no error.
+const CDIIsOff = "needs CDI, which this node's container runtime has off: in containerd 1.7, set enable_cdi = true"
+
 // DefaultAllowPaths returns the host paths that policies may hand out, unless the plugin is told otherwise.
 func DefaultAllowPaths() []string { return []string{"/dev", "/run/udev/data"} }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/controller/cli/internal/doctor"
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
@@ -149,6 +150,7 @@ rules: ok
 agents: ok
 webhook: ok
 other-plugins: ok
+cdi: ok
 pods: ok
 nfd: ok
 setups: ok`)
@@ -236,6 +238,16 @@ reports error: pod default/a can reach hardware that is not its own: it has anot
 reports warning: pod default/b cannot use device f of squat.ai/fuse: it lacks a file [n1]
 reports warning: it is not known who holds devices, and running containers do not follow their hardware: container runtime: no socket [n2]
 reports warning: upgrade the plugin [n3]`, "reports")
+}
+
+func TestDoctorNamesTheNodesThatHaveCDIOff(t *testing.T) {
+	t.Parallel()
+	w := newWard(t)
+	w.addNode("n2")
+	for node, reason := range map[string]string{"n1": "the policy " + policy.CDIIsOff, "n2": "another reason"} {
+		w.report(node, fmt.Sprintf("holdersKnown: true, refusals: [{policy: fuse, generation: 1, reason: %q}]", reason), "generation: 1, registered: true", "")
+	}
+	w.finds("cdi warning: DevicePolicy fuse needs CDI, which the container runtime has off [n1]", "cdi")
 }
 
 func TestDoctorOnTheWebhook(t *testing.T) {

@@ -9,9 +9,6 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// cdiIsOff is why a node refuses what needs CDI. Its runtime would start the container without the device, and with no error.
-const cdiIsOff = "needs CDI, which this node's container runtime has off: in containerd 1.7, set enable_cdi = true"
-
 // usesCDI reports whether policies that do not say so hand their files over through CDI.
 func (d *daemon) usesCDI() bool {
 	if d.ledger.CDI == cri.Off {
@@ -33,7 +30,7 @@ func (d *daemon) blockForCDI(resources []device.Resource) {
 	for i := range resources {
 		for j := range resources[i].Devices {
 			if d.ledger.CDI == cri.Off && needsCDI(&resources[i].Policy.Spec) {
-				resources[i].Devices[j].Block(cdiIsOff)
+				resources[i].Devices[j].Block(policy.CDIIsOff)
 			}
 		}
 	}
@@ -42,7 +39,7 @@ func (d *daemon) blockForCDI(resources []device.Resource) {
 func (d *daemon) refusalsForCDI(serving []device.Policy) (refusals []catalog.Refusal) {
 	for _, p := range serving {
 		if d.ledger.CDI == cri.Off && needsCDI(&p.Spec) {
-			refusals = append(refusals, catalog.Refusal{Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + cdiIsOff})
+			refusals = append(refusals, catalog.Refusal{Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + policy.CDIIsOff})
 		}
 	}
 	return refusals

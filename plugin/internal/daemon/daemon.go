@@ -183,7 +183,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 		return nil, err
 	}
 	d.scanner = feature.NewScanner(d.inventory, feature.Options{NodeName: options.NodeName, Config: d.config, Store: featureStore{dir}})
-	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), IsThere: options.Root.StillHas, Log: options.Log})
+	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), Root: options.Root, Log: options.Log})
 	d.kubelet = deviceplugin.NewManager(deviceplugin.Options{Dir: options.Kubelet.DevicePluginDir, Writer: d.writer, AskRuntime: d.runtime.Ask, Log: options.Log})
 	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: books{d}, Log: options.Log})
 	d.api = &api{daemon: d}

@@ -109,7 +109,7 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 
 func (k *Keeper) stillThere(files []File) (left []File) {
 	for _, file := range files {
-		if k.options.IsThere(file.Origin) {
+		if k.options.Root.StillHas(file.Origin) {
 			left = append(left, file)
 		}
 	}

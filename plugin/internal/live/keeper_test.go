@@ -49,14 +49,11 @@ func await(tb testing.TB, keeper *Keeper, number host.Number, tenants ...*tenant
 }
 
 func TestANumberGoesWithTheHostsFile(t *testing.T) {
-	n, root := anyNode(t), host.Root(t.TempDir())
-	n.options.IsThere = root.StillHas
+	n, dev := anyNode(t), t.TempDir()
 	plug := func(path string, number host.Number) File {
-		must(t, MakeNode(root.Local("new"), number))
-		var stat unix.Stat_t
-		must(t, errors.Join(unix.Stat(root.Local("new"), &stat), os.Rename(root.Local("new"), root.Local(path))))
+		must(t, errors.Join(MakeNode(dev+"/new", number), os.Rename(dev+"/new", dev+"/"+path)))
 		file := tty("/dev/"+path, number)
-		file.Origin = host.Origin{Path: path, Inode: stat.Ino}
+		file.Origin = originOf(dev + "/" + path)
 		return file
 	}
 	c := n.start(pod{})

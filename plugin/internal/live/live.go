@@ -46,9 +46,9 @@ type Options struct {
 	ProcDir string
 	// Name tells this plugin's changes from those of another on the node. It has 8 hex digits.
 	Name string
-	// IsThere reports whether the host still has a file.
-	IsThere func(host.Origin) bool
-	Log     *slog.Logger
+	// Root has the host's device files.
+	Root host.Root
+	Log  *slog.Logger
 }
 
 // MakeNode puts a device file of mode 0666 at a path on the host, in one step. It does nothing if that is there already.

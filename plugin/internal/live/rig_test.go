@@ -71,7 +71,6 @@ func newNode(tb testing.TB, unified bool) *node {
 		need(tb, "root", fs.ErrPermission)
 	}
 	n := &node{tb: tb, unified: unified, options: Options{ProcDir: tb.TempDir(), Name: pluginName}}
-	n.options.IsThere = func(host.Origin) bool { return true }
 	own, err := ownCgroup(unified)
 	if err != nil {
 		tb.Skip(err) // Most machines have only one version.
@@ -324,7 +323,13 @@ func (c *tenant) set(want ...File) {
 }
 
 func tty(path string, number host.Number) File {
-	return File{Path: path, Number: number, Permissions: "rw"}
+	return File{Path: path, Number: number, Origin: originOf("/"), Permissions: "rw"} // Any file that stays will do.
+}
+
+func originOf(path string) host.Origin {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return host.Origin{Path: path, Inode: stat.Ino}
 }
 
 func same[T any](tb testing.TB, what string, got, want T) {

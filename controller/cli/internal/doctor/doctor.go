@@ -84,6 +84,7 @@ func Run(ctx context.Context, c client.Reader, clients fleet.Clients, target Tar
 		{"agents", checkAgents, []string{agents}},
 		{"webhook", checkWebhook, []string{deployments, agents, webhooks, secrets, services}},
 		{"other-plugins", checkOtherPlugins, []string{nodes, pods, nodeDevices}},
+		{"cdi", checkCDI, []string{nodes, pods, nodeDevices}},
 		{"pods", checkPods, []string{nodes, pods, nodeDevices}},
 		{"nfd", checkNFD, []string{pods}},
 		{"setups", checkSetups, []string{deployments, nodes, pods, nodeDevices, setups}},
