@@ -17,6 +17,7 @@ var acceptedBreaks = []acceptedBreak{
 	{report: ".reassigned.until: is gone", step: readBroken},
 	{report: ".preparedAt: is gone", step: readBroken},
 	{report: ".forgotten: is gone", step: readBroken},
+	{report: "].notes: is gone", step: "its JSON has `notes` only where there is one"},
 	{report: "values.kubelet.podLogsDir: the default was", step: "`kubelet.podLogsDir`, which is now ignored"},
 	{report: "values.plugin.cdi: the default was false", step: "unless `cdi` or `plugin.cdi` is false"},
 }
