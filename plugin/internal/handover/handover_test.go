@@ -182,3 +182,16 @@ func TestNoClaimIsOfferedWhileTheLedgerCannotBeStored(t *testing.T) {
 	n.Writer.Sync(handover.Input{Resources: resources, SaveErr: errors.New("no space left")})
 	fakenode.Expect(t, resources, "p: usb:A = ttyUSB0>z ! the plugin's state directory cannot be written: no space left")
 }
+
+func TestAFileInPlaceOfAMountedDirectoryIsReplaced(t *testing.T) {
+	n := fakenode.New(t, "p", "cdi: true\nudev: true\n"+stick)
+	n.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
+	mounted := n.Writer.Mounts(n.Run("pod", "p", "usb:A").Holder)[0].HostPath
+	for _, dir := range []string{filepath.Dir(mounted), mounted, mounted + "/data"} {
+		testenv.Require(t, errors.Join(os.RemoveAll(dir), os.WriteFile(dir, nil, 0o600)))
+		errs := n.Writer.Sync(handover.Input{Resources: n.Outcome.Resources, Deliveries: n.Outcome.Deliveries, IsNew: func(string) bool { return false }})
+		if errs.State != nil || !exists(mounted+"/control") {
+			t.Errorf("with a file at %s: %v", dir, errs.State)
+		}
+	}
+}

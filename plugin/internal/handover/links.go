@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
@@ -168,8 +169,8 @@ func (w *Writer) makeDirs(dir string) error {
 	if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 		return nil
 	}
-	_ = os.Remove(dir)
-	return os.Mkdir(dir, 0o750)
+	_ = syscall.Unlink(dir)
+	return os.MkdirAll(dir, 0o755) // Any user of a container may read one that it mounts. Allocate may be making it too.
 }
 
 // removeOthers removes what is not needed, so that a reply that is replayed leads to the right hardware or to nothing.

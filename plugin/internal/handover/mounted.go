@@ -2,7 +2,6 @@ package handover
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 
 	"github.com/nodefit/nodefit/api/policy"
@@ -26,7 +25,7 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	h := d.Holder
 	write := func(path string, content []byte) {
 		files.keep(path)
-		first = cmp.Or(first, statefile.Replace(path, content, 0o644))
+		first = cmp.Or(first, w.makeDirs(filepath.Dir(path)), statefile.Replace(path, content, 0o644))
 	}
 	if h.Claim != nil {
 		write(w.Plugin.MetadataFile(h), metadataOf(h.Claim))
@@ -44,7 +43,7 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	dir := w.path(udevDir, h.Token)
 	write(filepath.Join(dir, "control"), nil) // libudev listens for events only if this exists.
 	files.keep(filepath.Join(dir, "data"))
-	first = cmp.Or(first, os.MkdirAll(filepath.Join(dir, "data"), 0o755))
+	first = cmp.Or(first, w.makeDirs(filepath.Join(dir, "data")))
 	// A container mounts the directory of only one of its holders, so each has the entries of all.
 	for _, other := range all {
 		if !sameContainer(h, other.Holder) {
