@@ -70,6 +70,7 @@ func BenchmarkReplug(b *testing.B) {
 // BenchmarkReplugFor100 is BenchmarkReplug for the last of 100 containers that share the stick.
 func BenchmarkReplugFor100(b *testing.B) {
 	opened, denied := replug(b, 10, 10, 21)
+	b.Logf("The medians are %.1f ms to open, and %.1f ms to deny.", middle(opened), middle(denied))
 	report(b, middle(opened), 100, "ms/open")
 	report(b, middle(denied), 100, "ms/deny")
 }
