@@ -4,31 +4,26 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
-	"google.golang.org/grpc"
-	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"github.com/nodefit/nodefit/controller/companion"
-	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 )
 
 // machine is a made-up node's kubelet and container runtime.
 type machine struct {
 	*stubkubelet.Kubelet
-	runtime *hubRuntime
+	runtime *stubruntime.Runtime
 }
 
-// startMachine runs a Node's plugin and companion on a made-up host until the test ends. Its runtime
-// has one pod, default/hub, to which the kubelet's checkpoint may give devices.
+// startMachine runs a Node's plugin and companion on a made-up host until the test ends.
 func startMachine(r *rig.Rig, name string, host *fakehost.Host) machine {
 	r.Helper()
 	dir, err := os.MkdirTemp("", "cli") // A test's own directory is too long for sockets.
@@ -37,7 +32,11 @@ func startMachine(r *rig.Rig, name string, host *fakehost.Host) machine {
 	kubelet := stubkubelet.New(dir)
 	r.Must(kubelet.Start())
 	r.Cleanup(kubelet.Stop)
-	runtime := serveRuntime(r, filepath.Join(dir, "cri.sock"))
+	product := stubruntime.Containerd2()
+	product.Config = stubruntime.Containerd1().Config // It has CDI off.
+	runtime := stubruntime.New(filepath.Join(dir, "cri.sock"), product)
+	r.Must(runtime.Start())
+	r.Cleanup(runtime.Stop)
 	shared := []string{"--state-dir=" + filepath.Join(dir, "state"), "--log-level=warn"}
 
 	own := []string{"--device-plugin-dir=" + dir, "--kubelet-root-dir=" + dir, "--host-root=" + host.Root, "--runtime-root=" + dir, "--runtime-socket=/cri.sock", "--live=false"}
@@ -56,65 +55,6 @@ func startMachine(r *rig.Rig, name string, host *fakehost.Host) machine {
 		r.Must(<-done)
 	})
 	return machine{kubelet, runtime}
-}
-
-// hubRuntime has the sandbox of the one pod in the stub kubelet's checkpoint.
-type hubRuntime struct {
-	runtimev1.UnimplementedRuntimeServiceServer
-	// started is true once its container runs, with /dev/ttyUSB0.
-	started latest.Value[bool]
-}
-
-func (*hubRuntime) Version(context.Context, *runtimev1.VersionRequest) (*runtimev1.VersionResponse, error) {
-	return &runtimev1.VersionResponse{RuntimeName: "containerd", RuntimeVersion: "2.1.0"}, nil
-}
-
-func (*hubRuntime) Status(context.Context, *runtimev1.StatusRequest) (*runtimev1.StatusResponse, error) {
-	return &runtimev1.StatusResponse{Info: map[string]string{"config": `{"enableCDI": false}`}}, nil
-}
-
-func (h *hubRuntime) GetContainerEvents(_ *runtimev1.GetEventsRequest, stream runtimev1.RuntimeService_GetContainerEventsServer) error {
-	for {
-		_, changed := h.started.Get()
-		if err := stream.Send(&runtimev1.ContainerEventResponse{}); err != nil {
-			return err
-		}
-		select {
-		case <-stream.Context().Done():
-			return nil
-		case <-changed:
-		}
-	}
-}
-
-func (*hubRuntime) ListPodSandbox(context.Context, *runtimev1.ListPodSandboxRequest) (*runtimev1.ListPodSandboxResponse, error) {
-	hub := &runtimev1.PodSandboxMetadata{Uid: "pod", Namespace: "default", Name: "hub"}
-	return &runtimev1.ListPodSandboxResponse{Items: []*runtimev1.PodSandbox{{Id: "hub", Metadata: hub, State: runtimev1.PodSandboxState_SANDBOX_READY}}}, nil
-}
-
-func (h *hubRuntime) ListContainers(context.Context, *runtimev1.ListContainersRequest) (*runtimev1.ListContainersResponse, error) {
-	if started, _ := h.started.Get(); !started {
-		return &runtimev1.ListContainersResponse{}, nil
-	}
-	return &runtimev1.ListContainersResponse{Containers: []*runtimev1.Container{{
-		Id: "c", PodSandboxId: "hub", Metadata: &runtimev1.ContainerMetadata{Name: "container"}, State: runtimev1.ContainerState_CONTAINER_RUNNING,
-		Labels: map[string]string{"io.kubernetes.pod.uid": "pod"},
-	}}}, nil
-}
-
-func (*hubRuntime) ContainerStatus(context.Context, *runtimev1.ContainerStatusRequest) (*runtimev1.ContainerStatusResponse, error) {
-	const info = `{"runtimeSpec": {"linux": {"devices": [{"path": "/dev/ttyUSB0", "type": "c", "major": 188, "minor": 0}]}}}`
-	return &runtimev1.ContainerStatusResponse{Info: map[string]string{"info": info}}, nil
-}
-
-func serveRuntime(r *rig.Rig, socket string) *hubRuntime {
-	listener, err := new(net.ListenConfig).Listen(r.Context(), "unix", socket)
-	r.Must(err)
-	server, runtime := grpc.NewServer(), &hubRuntime{}
-	runtimev1.RegisterRuntimeServiceServer(server, runtime)
-	go func() { _ = server.Serve(listener) }()
-	r.Cleanup(server.Stop)
-	return runtime
 }
 
 // columns returns the output as [result.prints] takes it.

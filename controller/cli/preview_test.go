@@ -11,6 +11,7 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/mocks/stubkubelet"
+	"github.com/nodefit/nodefit/mocks/stubruntime"
 )
 
 func objectOf(kind, name, spec string) string {
@@ -63,7 +64,10 @@ CHANGE | COUNT | NODES
 	r.Must(err)
 	_, err = a.Allocate(t.Context(), "nodefit.io/sticks", "usb:A")
 	r.Must(err)
-	a.runtime.started.Set(true)
+	a.runtime.Run(stubruntime.Container{ // The pod's UID and the container's name are those in the stub kubelet's checkpoint.
+		Pod: stubruntime.Pod{UID: "pod", Namespace: "default", Name: "hub"}, Name: "container",
+		Devices: []stubruntime.Device{{Path: "/dev/ttyUSB0", Type: "c", Major: 188}},
+	})
 	r.Must(a.Checkpoint(map[string][]string{"nodefit.io/sticks": {"usb:A"}}))
 	rig.Await(r, true, func() bool { return strings.Contains(on(r, "devices a").stdout, "default/hub") })
 

@@ -21,8 +21,6 @@ import (
 const (
 	stickResource = "nodefit.io/stick"
 	proberImage   = "localhost/prober:test"
-	// firstTTY is above the numbers of any stick that the real machine may have, since the probers open their files.
-	firstTTY = 400
 
 	stickPolicy = `
 apiVersion: nodefit.io/v1alpha1
@@ -92,7 +90,7 @@ func replug(b *testing.B, pods, containers, times int) (opened, denied []time.Du
 		denied = append(denied, seen.holders.Sub(seen.privileged))
 		time.Sleep(rest)
 
-		m.pull = m.PlugStick("1-1", "BENCH", uint32(firstTTY+1+i%50))
+		m.pull = m.PlugSpareStick("1-1", "BENCH", uint32(1+i%50))
 		seen = m.await("open", probers)
 		opened = append(opened, seen.holders.Sub(seen.privileged))
 		time.Sleep(rest)
@@ -125,7 +123,7 @@ func newProbedMachine(b *testing.B) *probedMachine {
 	b.Cleanup(func() { _ = m.fifo.Close() })
 	m.lines = bufio.NewReader(m.fifo)
 
-	m.pull = m.PlugStick("1-1", "BENCH", firstTTY)
+	m.pull = m.PlugSpareStick("1-1", "BENCH", 0)
 	must(b, m.Apply(b.Context(), stickPolicy))
 	must(b, m.WaitForAllocatable(b.Context(), stickResource, 100))
 	return m

@@ -133,10 +133,10 @@ func testChangeUnderExtendedResource(t *testing.T, m *cluster.Machine) {
 // testReallocatedClaim has the scheduler give a claim another device while the kubelet still has it prepared.
 func testReallocatedClaim(t *testing.T, m *cluster.Machine) {
 	c, ctx := m.Cluster, t.Context()
-	defer plugSpareStick(m, "1-1", "A", 0)()
+	defer m.PlugSpareStick("1-1", "A", 0)()
 	apply(t, c, readFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
 	first := run(t, c, claimingPod(t, c, "reused", cluster.Request("zigbee")))
-	defer plugSpareStick(m, "1-2", "B", 1)()
+	defer m.PlugSpareStick("1-2", "B", 1)()
 	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:A", "usb:B"))
 
 	rival, second := claimingPod(t, c, "rival", cluster.Request("zigbee", "serial", "A")), cluster.NewPod("second")

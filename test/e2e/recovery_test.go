@@ -85,7 +85,7 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	t.Parallel()
 	m, ctx := withZigbee(t), t.Context()
 	const oldNumber = "/dev/old-number"
-	pull := plugSpareStick(m, "1-1", "MINE", 0)
+	pull := m.PlugSpareStick("1-1", "MINE", 0)
 	createObject(t, m.Cluster, deploymentOf(restricted(cluster.NewPod("hub", zigbee))))
 	hub := awaitHub(t, m, 0)
 	plantFile(t, m.Cluster, hub, oldNumber, 0)
@@ -101,8 +101,8 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	})
 
 	t.Log("Another stick takes its number, and it comes back under a new one.")
-	pullOther := plugSpareStick(m, "1-2", "OTHER", 0)
-	pull = plugSpareStick(m, "1-1", "MINE", 1)
+	pullOther := m.PlugSpareStick("1-2", "OTHER", 0)
+	pull = m.PlugSpareStick("1-1", "MINE", 1)
 	testenv.Require(t, m.WaitToReach(ctx, hub, "/dev/zigbee", 1))
 	if _, err := m.Reaches(ctx, hub, oldNumber); err == nil || !strings.Contains(err.Error(), "Operation not permitted") {
 		t.Errorf("opening the other stick: got %v, want a refusal by the container's device rules", err)
@@ -129,7 +129,7 @@ func TestPodsRecoverFromAReplugAndARebootWithNoHelp(t *testing.T) {
 	m.StopPlugin()
 	testenv.Require(t, m.Reboot(ctx, func() {
 		pull()
-		plugSpareStick(m, "1-1", "MINE", 2)
+		m.PlugSpareStick("1-1", "MINE", 2)
 	}))
 	awaitHub(t, m, 2)
 

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
-	"github.com/nodefit/nodefit/mocks/fakehost"
 	"github.com/nodefit/nodefit/test/internal/cluster"
 )
 
@@ -27,13 +26,6 @@ func example(t *testing.T, name string) string {
 	path, err := testenv.Path("deployment/examples/" + name + ".yaml")
 	testenv.Require(t, err)
 	return path
-}
-
-// plugSpareStick plugs in a stick that pods may open: its number is never that of a real stick on this machine.
-func plugSpareStick(m *cluster.Machine, port, serial string, tty uint32) (pull func()) {
-	stick := fakehost.SerialStick(port, serial, tty)
-	stick.Interfaces[0].Nodes[0].Major = cluster.SpareMajor
-	return m.PlugUSB(stick)
 }
 
 func hasStick(m *cluster.Machine, pod *corev1.Pod, want uint32) error {

@@ -60,9 +60,7 @@ func TestANumberGoesWithTheHostsFile(t *testing.T) {
 	keeper, _ := n.run()
 	target := c.target(plug("a", numberA), plug("b", numberB))
 	keeper.Set([]Target{target})
-	for len(keeper.Results()) == 0 {
-		<-keeper.Changed()
-	}
+	eventually(t, "the first result", func() bool { return len(keeper.Results()) > 0 })
 	c.reaches(numberA, numberB)
 
 	plug("a", numberA) // Other hardware takes the path and the number.

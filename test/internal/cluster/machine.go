@@ -87,6 +87,14 @@ func (m *Machine) PlugStick(port, serial string, tty uint32) (pull func()) {
 	return m.PlugUSB(fakehost.SerialStick(port, serial, tty))
 }
 
+// PlugSpareStick plugs in a stick that pods may open: its number is never that of a real stick on this machine.
+func (m *Machine) PlugSpareStick(port, serial string, tty uint32) (pull func()) {
+	m.tb.Helper()
+	stick := fakehost.SerialStick(port, serial, tty)
+	stick.Interfaces[0].Nodes[0].Major = SpareMajor
+	return m.PlugUSB(stick)
+}
+
 // PlugUSB is [Machine.PlugStick] for any device. It replaces d.Number with a new one.
 func (m *Machine) PlugUSB(d fakehost.USBDevice) (pull func()) {
 	m.tb.Helper()
