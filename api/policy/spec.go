@@ -16,6 +16,14 @@ const Domain = kubename.OwnDomain
 // CDIIsOff is why a node refuses what needs CDI. Its runtime would start the container without the device, and with no error.
 const CDIIsOff = "needs CDI, which this node's container runtime has off: in containerd 1.7, set enable_cdi = true"
 
+// The sources of the problems in a node's report that programs look for.
+const (
+	// RuntimeSource is that of a container runtime which cannot be found, or does not answer.
+	RuntimeSource = "container runtime"
+	// ReleaseSource is that of a plugin and a companion of different releases.
+	ReleaseSource = "release"
+)
+
 // DefaultAllowPaths returns the host paths that policies may hand out, unless the plugin is told otherwise.
 func DefaultAllowPaths() []string { return []string{"/dev", "/run/udev/data"} }
 

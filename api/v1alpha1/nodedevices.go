@@ -276,14 +276,6 @@ type Problem struct {
 	Reason string `json:"reason"`
 }
 
-// The sources of problems that programs look for.
-const (
-	// RuntimeSource is that of a container runtime which cannot be found, or does not answer.
-	RuntimeSource = "container runtime"
-	// ReleaseSource is that of a plugin and a companion of different releases.
-	ReleaseSource = "release"
-)
-
 // NodeDevicesList is a list of NodeDevices.
 //
 // +kubebuilder:object:root=true

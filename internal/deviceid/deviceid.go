@@ -15,6 +15,9 @@ const (
 	hashLength = 16
 )
 
+// All is the ID of the one device of a policy with allocation: All.
+const All = "all"
+
 // New returns the ID for name. That is name itself if it is short and plain, and
 // otherwise its beginning, a tilde and a hash of the whole.
 func New(name string) string {

@@ -117,3 +117,10 @@ func replace(path string, content []byte, mode fs.FileMode, flush func(*os.File)
 	}
 	return errors.Join(flush(parent), parent.Close())
 }
+
+// IsRemoved reports whether a directory that is mounted in a container has been removed on the host. The mount stays on the removed
+// directory, so only a new container can see the one that takes its place.
+func IsRemoved(dir string) bool {
+	var stat syscall.Stat_t
+	return syscall.Stat(dir, &stat) == nil && stat.Nlink == 0
+}

@@ -10,9 +10,6 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// All is the ID of the one device of a policy with allocation: All.
-const All = "all"
-
 // Report is a summary of a NodeDevices. It counts devices instead of listing them, so that it does not change as pods come and
 // go.
 type Report struct {

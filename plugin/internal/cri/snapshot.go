@@ -77,10 +77,13 @@ type Spec struct {
 	Env map[string]string
 }
 
+// ClaimsDir is the name of the directory whose files the containers of claims mount.
+const ClaimsDir = "claims"
+
 // VariableFor returns the name of the variable that goes with a claim's mounted file, or "" for any other mount.
 func VariableFor(mount string) string {
 	token, isJSON := strings.CutSuffix(path.Base(mount), ".json")
-	if !isJSON || path.Base(path.Dir(mount)) != "claims" {
+	if !isJSON || path.Base(path.Dir(mount)) != ClaimsDir {
 		return ""
 	}
 	return "NODEFIT_HOLDER_" + strings.ToUpper(token)

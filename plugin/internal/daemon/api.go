@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/fswatch"
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/unixgrpc"
@@ -120,7 +121,7 @@ func (d *daemon) noteRevision(companion int32) {
 	if companion < nodefitv1.Revision {
 		err = errors.New(nodefitv1.Skew(nodefitv1.Revision, companion))
 	}
-	d.setProblem("release", err)
+	d.setProblem(policy.ReleaseSource, err)
 }
 
 func (a *api) GetHealth(ctx context.Context, _ *nodefitv1.GetHealthRequest) (*nodefitv1.GetHealthResponse, error) {

@@ -22,23 +22,25 @@ func (d *daemon) usesCDI() bool {
 // hasOwnNodes reports whether links lead to device files of the plugin's own. Only a runtime has a use for them.
 func (d *daemon) hasOwnNodes() bool { return d.Live && d.ledger.CDI != cri.Unknown }
 
-func needsCDI(spec *policy.Spec) bool {
+// lacksCDIFor reports whether a policy needs CDI, and the runtime has it off.
+func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {
+	if d.ledger.CDI != cri.Off {
+		return false
+	}
 	return spec.API == policy.DRA || spec.CDI != nil && *spec.CDI || slices.ContainsFunc(spec.Devices, func(e policy.Entry) bool { return e.CDI != nil })
 }
 
 func (d *daemon) blockForCDI(resources []device.Resource) {
 	for i := range resources {
-		for j := range resources[i].Devices {
-			if d.ledger.CDI == cri.Off && needsCDI(&resources[i].Policy.Spec) {
-				resources[i].Devices[j].Block(policy.CDIIsOff)
-			}
+		if d.lacksCDIFor(&resources[i].Policy.Spec) {
+			resources[i].Block(policy.CDIIsOff)
 		}
 	}
 }
 
 func (d *daemon) refusalsForCDI(serving []device.Policy) (refusals []catalog.Refusal) {
 	for _, p := range serving {
-		if d.ledger.CDI == cri.Off && needsCDI(&p.Spec) {
+		if d.lacksCDIFor(&p.Spec) {
 			refusals = append(refusals, catalog.Refusal{Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + policy.CDIIsOff})
 		}
 	}

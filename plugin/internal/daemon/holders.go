@@ -10,15 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
-
-// runtimeSource is the source of the problem that the runtime does not answer. kubectl nodefit doctor knows it.
-const runtimeSource = "container runtime"
 
 // unknownBoot stands for a boot ID that cannot be read. To the ledger, an empty one is that of a pod which has never run.
 const unknownBoot = "unknown"
@@ -36,7 +34,7 @@ func (d *daemon) updateHolders() {
 	kubelet, err := d.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
 	runtime, now := d.runtime.Snapshot(), time.Now()
-	d.setProblem(runtimeSource, problemOf(runtime))
+	d.setProblem(policy.RuntimeSource, problemOf(runtime))
 	d.ledger = d.ledger.Update(ledger.Evidence{
 		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: d.evidence.runtime.Pods == nil,
 		Boot: cmp.Or(d.boot, unknownBoot), Booted: bootTime(), Now: now,

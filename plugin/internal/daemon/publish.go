@@ -95,7 +95,7 @@ func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) 
 		Name: r.Name, Policy: r.Policy.Name, Generation: r.Policy.Generation, File: text.Printable(r.Policy.File),
 		ReplacePods: r.Policy.Spec.ReplacesPods(),
 		Dra:         r.IsDRA() || r.Withdrawn && !r.HasPluginHolders, Pack: r.Policy.Spec.Allocation == policy.Pack,
-		Cdi: r.CDI || r.IsDRA() || slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" }),
+		Cdi: r.UsesCDI() || slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" }),
 	}
 	for i := range r.Devices {
 		d := deviceMessage(&r.Devices[i])

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodefit/nodefit/internal/statefile"
 	"github.com/nodefit/nodefit/plugin/internal/catalog"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/devinfo"
@@ -173,12 +174,10 @@ func (d *daemon) schedule(failed bool) {
 	}
 }
 
-// checkMounts returns an error if a directory that is mounted in the plugin's container has been removed on the host. Nothing can be
-// made in it then, but the runtime makes it again for the next container.
+// checkMounts returns an error if a directory that is mounted in the plugin's container has been removed on the host.
 func (d *daemon) checkMounts() error {
 	for _, dir := range []string{d.StateDir, d.CDIDir} {
-		var info syscall.Stat_t
-		if syscall.Stat(dir, &info) == nil && info.Nlink == 0 {
+		if statefile.IsRemoved(dir) {
 			return fmt.Errorf("%s has been removed on the host, and only a new container can mount it again", dir)
 		}
 	}

@@ -52,9 +52,19 @@ type Resource struct {
 // IsDRA reports whether the resource is served through DRA.
 func (r *Resource) IsDRA() bool { return r.Policy.Spec.API == policy.DRA }
 
+// UsesCDI reports whether its files are handed over through CDI, as they always are under DRA.
+func (r *Resource) UsesCDI() bool { return r.CDI || r.IsDRA() }
+
 // Sort orders the devices by ID.
 func (r *Resource) Sort() {
 	slices.SortFunc(r.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
+}
+
+// Block keeps all its devices from new containers.
+func (r *Resource) Block(reason string) {
+	for i := range r.Devices {
+		r.Devices[i].Block(reason)
+	}
 }
 
 // Note adds a note. Once there are too many, it takes the last place.

@@ -3,6 +3,7 @@ package device
 import (
 	"slices"
 
+	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
@@ -90,12 +91,9 @@ func (r *resolver) reserved() *hardware.Index[Ref] {
 	return r.reservations
 }
 
-// AllID is the ID of the one device of a policy with allocation: All.
-const AllID = "all"
-
 // all returns the device that stands for those of some devices that no other policy serves.
 func (r *resolver) all(devices []Device) Device {
-	all := Device{ID: AllID, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), Changing: true}
+	all := Device{ID: deviceid.All, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), Changing: true}
 	placed := placement{}
 	for i := range devices {
 		d := &devices[i]

@@ -62,7 +62,7 @@ func Resolve(in Input) ([]Resource, Finder) {
 	names := r.Hardware.USBNames()
 	for i := range resources {
 		r.resource = &resources[i]
-		r.finish(names, in.LinkAll && !r.resource.CDI && !r.resource.IsDRA())
+		r.finish(names, in.LinkAll && !r.resource.UsesCDI())
 	}
 	slices.SortFunc(resources, func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
 	return resources, r.Finder
@@ -133,7 +133,7 @@ func (r *resolver) addDevices() {
 	if spec.Allocation == policy.All {
 		devices = []Device{r.all(devices)}
 		if r.resource.IsDRA() {
-			devices[0].Attributes = r.attributesOf(&Device{ID: AllID}, &noEntry)
+			devices[0].Attributes = r.attributesOf(&Device{ID: deviceid.All}, &noEntry)
 		}
 	}
 	r.ids = map[string]bool{}

@@ -52,11 +52,8 @@ func Sync(root host.Root, resources []device.Resource, dropped []device.Ref) (fi
 		}
 	}
 	for _, ref := range dropped {
-		if !host.IsPCIAddress(ref.ID) {
-			continue
-		}
-		if err := os.Remove(path(ref.Resource, ref.ID)); !host.IsAbsent(err) {
-			first = cmp.Or(first, err)
+		if host.IsPCIAddress(ref.ID) {
+			first = cmp.Or(first, host.Remove(path(ref.Resource, ref.ID)))
 		}
 	}
 	return first

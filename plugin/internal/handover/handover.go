@@ -58,7 +58,7 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 	probeCDI, probeState := sync.OnceValue(w.probeCDI), sync.OnceValue(w.probeState)
 	for i := range in.Resources {
 		r := &in.Resources[i]
-		if r.CDI || r.IsDRA() {
+		if r.UsesCDI() {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
 			block(r, "its CDI spec cannot be written", errs.CDI)
 		}
@@ -86,10 +86,8 @@ func (w *Writer) Deliver(deliveries ...ledger.Delivery) error {
 }
 
 func block(r *device.Resource, reason string, err error) {
-	for i := range r.Devices {
-		if err != nil {
-			r.Devices[i].Block(reason + ": " + err.Error())
-		}
+	if err != nil {
+		r.Block(reason + ": " + err.Error())
 	}
 }
 

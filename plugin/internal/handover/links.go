@@ -12,16 +12,16 @@ import (
 	"syscall"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
 // The directories of the state directory that a sync keeps tidy.
 const (
-	linksDir  = "links"
-	nodesDir  = "nodes"
-	udevDir   = "udev"
-	claimsDir = "claims"
+	linksDir = "links"
+	nodesDir = "nodes"
+	udevDir  = "udev"
 )
 
 // noDevice is the number of a file that stands in for one which has gone. Opening it fails.
@@ -68,11 +68,11 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 			d := &r.Devices[j]
 			ref := device.Ref{Resource: r.Name, ID: d.ID}
 			for _, file := range d.Reachable() {
-				if err := w.writeLink(files, ref, file, ownNodes && !r.CDI && !r.IsDRA()); err != nil {
+				if err := w.writeLink(files, ref, file, ownNodes && !r.UsesCDI()); err != nil {
 					d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
 					first = cmp.Or(first, err)
 				}
-				if file.Partial && file.Slot == "" && !r.CDI && !r.IsDRA() {
+				if file.Partial && file.Slot == "" && !r.UsesCDI() {
 					d.Block(file.Name + " has files of another policy, and leaving those out takes CDI or live devices")
 				}
 			}
@@ -192,7 +192,7 @@ func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (fir
 		first = cmp.Or(first, err)
 		return nil // A file that cannot be removed must not stop the walk.
 	}
-	for _, dir := range []string{linksDir, nodesDir, udevDir, claimsDir} {
+	for _, dir := range []string{linksDir, nodesDir, udevDir, cri.ClaimsDir} {
 		_ = filepath.WalkDir(w.path(dir), visit) // Its errors are in first.
 	}
 	return first

@@ -40,7 +40,7 @@ func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string
 		rest, ours := strings.CutPrefix(entry.Name(), w.specPrefix())
 		name, isSpec := strings.CutSuffix(rest, ".json")
 		if ours && isSpec && wanted[name] == nil && !isNew(strings.TrimPrefix(name, devicePrefix)) {
-			first = cmp.Or(first, remove(filepath.Join(w.CDIDir, entry.Name())))
+			first = cmp.Or(first, host.Remove(filepath.Join(w.CDIDir, entry.Name())))
 		}
 	}
 	for name, spec := range wanted {
@@ -54,7 +54,7 @@ func (w *Writer) writeSpec(name string, spec *specs.Spec) error {
 	content, _ := json.Marshal(spec) // Plain data cannot fail.
 	err := statefile.Replace(path, escapeForYAML(content), 0o644)
 	if err != nil {
-		_ = remove(path) // The old content may lead to other hardware by now.
+		_ = host.Remove(path) // The old content may lead to other hardware by now.
 	}
 	return err
 }
@@ -71,11 +71,4 @@ func escapeForYAML(content []byte) []byte {
 		}
 	}
 	return escaped
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); !host.IsAbsent(err) {
-		return err
-	}
-	return nil
 }

@@ -36,11 +36,15 @@ type GoneError struct {
 // Prepared returns the holders of a claim's requests, unless the kubelet has released them.
 func (l Ledger) Prepared(uid string) (holders []*Holder) {
 	for i := range l.Holders {
-		if h := &l.Holders[i]; h.Claim != nil && h.Claim.UID == uid && !h.Released {
+		if h := &l.Holders[i]; h.isPrepared(uid) {
 			holders = append(holders, h)
 		}
 	}
 	return holders
+}
+
+func (h *Holder) isPrepared(uid string) bool {
+	return h.Claim != nil && h.Claim.UID == uid && !h.Released
 }
 
 // HasClaims reports whether any holder is a claim.
@@ -112,7 +116,7 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 		return o.Ledger, nil, err
 	}
 	next := o.Ledger
-	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.Claim != nil && h.Claim.UID == a.UID && !h.Released })
+	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.isPrepared(a.UID) })
 	for _, d := range deliveries {
 		for _, pod := range a.Pods {
 			d.Holder.addPod(pod)

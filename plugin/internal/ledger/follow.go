@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 	"github.com/nodefit/nodefit/plugin/internal/host"
@@ -116,7 +117,7 @@ func (h *Holding) dropMoved(now map[string]hardware.USBName) {
 
 // checkSame disables a device whose ID now stands for other hardware than a holder may be given.
 func (f *follower) checkSame(held *Holding, d *device.Device) {
-	if d.Changing && d.ID == device.AllID { // It does without such a file.
+	if d.Changing && d.ID == deviceid.All { // It does without such a file.
 		d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.isAnothers(&file, held) })
 		return
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/mocks/fakehost"
-	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
 )
 
@@ -188,7 +188,7 @@ func TestTheHolderOfAPortDoesNotGetAStickThatAnotherHolds(t *testing.T) {
 func TestAllStandsForEveryMatchNowOrLater(t *testing.T) {
 	eachAPI(t, "allocation: All\n"+fakenode.AnyStick, func(t *testing.T, n *fakenode.Node, run runner) {
 		n.Policies = append(n.Policies, fakenode.Policies(t, "q", `devices: [{usb: {serials: [C]}, expose: [tty]}]`)...)
-		holder := run("holder", device.AllID)
+		holder := run("holder", deviceid.All)
 		holder.Has()
 		a := plug(n, "1-1", "A", 0)
 		plug(n, "1-2", "B", 1)
@@ -208,7 +208,7 @@ func TestAllStandsForEveryMatchNowOrLater(t *testing.T) {
 func TestANewPolicyWaitsForWhatTheHolderOfAllHas(t *testing.T) {
 	eachAPI(t, "allocation: All\n"+fakenode.AnyStick, func(t *testing.T, n *fakenode.Node, run runner) {
 		stick := plug(n, "1-1", "A", 0)
-		holder := run("holder", device.AllID)
+		holder := run("holder", deviceid.All)
 		n.Policies = append(n.Policies, fakenode.Policies(t, "q", stickA)...)
 		n.After(0, "p: all =", "q: usb:A = ttyUSB0 ! is still held as nodefit.io/p...")
 		holder.Has("ttyUSB0=188:0")

@@ -42,10 +42,12 @@ func (p Plugin) Annotation(resource string) string { return p.annotationPrefix()
 func (p Plugin) annotationPrefix() string { return policy.Domain + "/holder-" + p.Name() + "-" }
 
 // Variable returns the name of the variable with the receipt for a claim's request.
-func (h *Holder) Variable() string { return cri.VariableFor(path.Join("claims", h.metadataName())) }
+func (h *Holder) Variable() string {
+	return cri.VariableFor(path.Join(cri.ClaimsDir, h.metadataName()))
+}
 
 // ClaimsDir returns the directory of the files that the containers of claims mount.
-func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, "claims") }
+func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, cri.ClaimsDir) }
 
 // MetadataFile returns the file that the containers of a claim's request mount. A pod can set any variable but cannot mount
 // that, so it is what shows that a container has the request.
@@ -79,7 +81,10 @@ func parseReceipt(text string) Holder {
 // receiptsOf returns the holders that a container has whole receipts of.
 func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
 	for key, text := range c.Annotations {
-		if h := parseReceipt(text); strings.HasPrefix(key, p.annotationPrefix()) && len(h.Devices) > 0 {
+		if !strings.HasPrefix(key, p.annotationPrefix()) {
+			continue
+		}
+		if h := parseReceipt(text); len(h.Devices) > 0 {
 			h.Container = c.Name
 			holders = append(holders, h)
 		}
@@ -99,7 +104,7 @@ func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
 func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 	if h.Claim != nil {
 		for _, mount := range c.Mounts { // The runtime may have resolved a symlink in the state directory's path.
-			if pod.Namespace == h.Claim.Namespace && strings.HasSuffix(mount, "/claims/"+h.metadataName()) {
+			if pod.Namespace == h.Claim.Namespace && strings.HasSuffix(mount, "/"+cri.ClaimsDir+"/"+h.metadataName()) {
 				return true
 			}
 		}

@@ -153,7 +153,7 @@ func (s holderSet) dropRepeated() {
 
 func (s holderSet) hasRequest(c *Claim) bool {
 	for _, h := range s {
-		if h.Claim != nil && !h.Released && h.Claim.UID == c.UID && h.Claim.Request == c.Request {
+		if h.isPrepared(c.UID) && h.Claim.Request == c.Request {
 			return true
 		}
 	}

@@ -126,13 +126,15 @@ func (c *container) change(ctx context.Context, target Target) error {
 }
 
 func (c *container) changeRules(ctx context.Context, change ruleChange, target Target) error {
+	wanted := target.wanted()
 	c.reachable.Add(target.given())
-	c.reachable.Add(target.wanted())
-	c.usable = c.usable.Without(c.usable.Without(target.wanted()))
+	c.reachable.Add(wanted)
+	unwanted := c.usable.Without(wanted)
+	c.usable = c.usable.Without(unwanted)
 	if err := change.apply(ctx, target); err != nil {
 		return err
 	}
-	c.reachable = target.wanted()
+	c.reachable = wanted
 	return nil
 }
 

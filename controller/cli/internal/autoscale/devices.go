@@ -56,7 +56,7 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 
 func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {
 	if dp.Spec.Allocation == policy.All { // Its one device is healthy whatever the hardware.
-		return []v1alpha1.Device{{ID: devices.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}
+		return []v1alpha1.Device{{ID: deviceid.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}
 	}
 	for i := range dp.Spec.Devices {
 		entry := &dp.Spec.Devices[i]

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/controller/internal/devices"
@@ -81,10 +82,10 @@ func (s *nodeInfo) checkProblems(c *Check) {
 	explained := s.devices.Status.HoldersKnown
 	for _, p := range s.devices.Status.Problems {
 		switch p.Source {
-		case v1alpha1.RuntimeSource:
+		case policy.RuntimeSource:
 			explained = true
 			c.add(Warning, s.Name, runtimeFix, "%s: %s: %s", holdersUnknown, p.Source, p.Reason)
-		case v1alpha1.ReleaseSource:
+		case policy.ReleaseSource:
 			explained = true
 			c.add(Warning, s.Name, "Run the same release of both. Devices are served meanwhile, but holders may be missing.", "%s", p.Reason)
 		default:

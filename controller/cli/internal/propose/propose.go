@@ -13,7 +13,6 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
-	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/rule"
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
@@ -111,7 +110,7 @@ func (k *kind) propose(served []v1alpha1.Resource) (all []Proposal) {
 		p.Notes = append(p.Notes, "It also selects those that are served already. The higher priority gets each, then the older policy.")
 	}
 	for _, r := range served {
-		if len(r.Devices) == 1 && r.Devices[0].ID == devices.All {
+		if len(r.Devices) == 1 && r.Devices[0].ID == deviceid.All {
 			p.Notes = append(p.Notes, "If DevicePolicy "+r.Policy+" matches these with allocation: All, this policy takes them from it.")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/salvage"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
@@ -82,7 +83,7 @@ func statusOf(found *nodefitv1.WatchDevicesResponse) v1alpha1.NodeDevicesStatus 
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: p.GetSource(), Reason: p.GetReason()})
 	}
 	if skew := nodefitv1.Skew(found.GetRevision(), nodefitv1.Revision); skew != "" {
-		status.Problems = append(status.Problems, v1alpha1.Problem{Source: v1alpha1.ReleaseSource, Reason: skew})
+		status.Problems = append(status.Problems, v1alpha1.Problem{Source: policy.ReleaseSource, Reason: skew})
 	}
 	return status
 }

@@ -18,7 +18,7 @@ func deviceName(n host.Number) string {
 	if n.Minor == cgroup.Any {
 		return fmt.Sprintf("%s-%d", n.Type, n.Major)
 	}
-	return fmt.Sprintf("/dev/%s/%s", n.Type, n)
+	return n.Link()
 }
 
 // Changed returns the list without some access and with some other, and whether that makes a difference.
