@@ -70,6 +70,7 @@ type daemon struct {
 	stopped chan struct{}
 
 	inventory *host.Inventory
+	view      *host.View
 	scanner   *feature.Scanner
 	kubelet   *deviceplugin.Manager
 	driver    *dra.Driver
@@ -214,14 +215,15 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	if d.cordons, err = loadCordons(dir); err != nil {
 		return nil, err
 	}
-	d.source = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view()}
+	d.view = d.newView()
+	d.source = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view}
 	stored, err := d.source.Load()
 	d.serving, d.fromCluster, d.ledger = stored.Policies, catalog.Remembered(stored.Policies), stored.Ledger
 	d.servesDRA = d.writer.HasServedDRA()
 	return d, err
 }
 
-func (d *daemon) view() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }
+func (d *daemon) newView() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }
 
 // loop returns when ctx ends, or with an error if only a new container could go on.
 func (d *daemon) loop(ctx context.Context) error {

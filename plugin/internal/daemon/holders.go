@@ -30,6 +30,9 @@ type evidence struct {
 // updateHolders brings the ledger's holders up to date with the kubelet and the runtime.
 func (d *daemon) updateHolders() {
 	allocated := d.kubelet.TakeAllocated() // Before the checkpoint is read, so that no allocation is in neither.
+	if len(allocated) > 0 {
+		d.writer.Forget() // A container is about to start through its links.
+	}
 	kubelet, err := d.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
 	runtime, now := d.runtime.Snapshot(), time.Now()

@@ -53,7 +53,7 @@ func addNote(answer *nodefitv1.PreviewResponse, message string) {
 }
 
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
-	view := d.view()
+	view := d.newView()
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit)), catalog.OnMachine(view))
 	resources := d.decide(serving, view, d.changingFunctions()).Resources
 	refusals = append(refusals, d.refusalsForCDI(serving)...)

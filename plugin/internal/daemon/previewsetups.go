@@ -35,7 +35,7 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	}
 
 	d.inventory.Invalidate(host.ChangeAll)
-	view := d.view()
+	view := d.newView()
 	before, after := hostplan.For(view, baseline.Input(nil, nil)), hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
 	named := func(name string) bool { return isNamed(edit, name) }

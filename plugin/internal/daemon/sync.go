@@ -41,12 +41,8 @@ func (d *deadline) within(delay time.Duration) {
 
 // sync brings everything up to date, reading again the parts that have changed.
 func (d *daemon) sync(changed host.Change) {
-	changed |= d.replugs.take() // Files are always read anew, and must not be matched with the hardware that they replace.
-	d.inventory.Invalidate(changed)
-	if changed&host.ChangePCI != 0 {
-		d.devinfo.Forget()
-	}
-	view := d.view()
+	changed |= d.replugs.take() // A new file must not be matched with the hardware that it replaces.
+	view := d.look(changed)
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))
 	outcome, errs := d.serve(serving, view)
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
@@ -55,10 +51,10 @@ func (d *daemon) sync(changed host.Change) {
 	d.logChanges(outcome.Resources, refusals)
 	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome.Outcome, outcome.Ledger
 	d.mountsMatter = view.UsesMounts()
-	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
 	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
 	d.cordons.follow(outcome.hardware)
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
+	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
 	d.publishDevices()
 	published := d.allProblems()
 
@@ -73,6 +69,20 @@ func (d *daemon) sync(changed host.Change) {
 	if !maps.Equal(published, d.allProblems()) {
 		d.publishDevices()
 	}
+}
+
+// look returns a view of the host after a change. Unless that may concern a bus other than USB, the device files of those
+// buses are taken to be as they were, and so are the files that have been written for them.
+func (d *daemon) look(changed host.Change) *host.View {
+	d.inventory.Invalidate(changed)
+	if changed&host.ChangeBuses&^host.ChangeUSB == 0 {
+		d.view.Renew()
+		return d.view
+	}
+	d.devinfo.Forget()
+	d.writer.Forget()
+	d.view = d.newView()
+	return d.view
 }
 
 // writeErrors are the failures that another sync may mend.

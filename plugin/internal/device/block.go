@@ -15,6 +15,7 @@ import (
 // blockDevices returns a device for each whole disk that an entry selects.
 func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 	disks, _ := r.View.Disks() // On an error these are the last known.
+	devices = make([]Device, 0, len(disks))
 	selects, selected := r.blockSelector(entry.Block), false
 	for i := range disks {
 		disk := &disks[i]

@@ -208,6 +208,8 @@ func (d *Device) Block(reason string) {
 func (d *Device) Reachable() []File {
 	if d.Unusable {
 		return d.Retained
+	} else if len(d.Retained) == 0 {
+		return d.Files
 	}
 	return slices.Concat(d.Files, d.Retained)
 }

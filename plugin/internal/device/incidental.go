@@ -13,7 +13,7 @@ import (
 func (r *resolver) addIncidentals() {
 	for i := range r.resource.Devices {
 		d := &r.resource.Devices[i]
-		var files []File
+		files := d.Files[:0]
 		for _, file := range d.Files {
 			exclusive := d.Shares == 1 && !file.Common
 			if file.incidental && !r.takeIncidental(d, Use{Key: file.Key, Name: file.Path, Exclusive: exclusive, Common: file.Common}) {

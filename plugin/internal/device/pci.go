@@ -16,22 +16,18 @@ type pciIndex struct{ *hardware.PCIIndex }
 
 // pciDevices returns a device for each function that an entry selects, or for
 // its IOMMU group if it is bound to VFIO.
-func (r *resolver) pciDevices(entry *policy.Entry) (devices []Device) {
-	index, selector, selected := pciIndex{r.Hardware.PCI()}, newPCISelector(entry.PCI), false
-	for i := range index.Functions {
-		f := &index.Functions[i]
-		vfIndex, isVF := index.VFIndex[f.Address]
-		if !isVF {
-			vfIndex = -1
+func (r *resolver) pciDevices(entry *policy.Entry) []Device {
+	index := pciIndex{r.Hardware.PCI()}
+	selected := r.selectFunctions(index, entry.PCI)
+	if len(selected) == 0 {
+		r.noteUnmatched("no PCI function matches %s", r.field(entry))
+		wantsVFIO := slices.ContainsFunc(entry.PCI.Drivers, func(driver string) bool { return strings.Contains(driver, "vfio") })
+		if wantsVFIO && len(index.Functions) > 0 && len(index.Groups) == 0 {
+			r.noteUnmatched("VFIO cannot bind any function, since %s", noIOMMU)
 		}
-		if !selector.selects(index, f, vfIndex) || !r.hasLinkName(f, entry.PCI.LinkNames) || entry.PCI.VDPAType != "" && r.vdpaOf(f).Type != entry.PCI.VDPAType {
-			continue
-		}
-		if !anyName(entry.PCI.Drivers, f.Driver) {
-			r.resource.Absences[f.Address] = bindingOf(f)
-			continue
-		}
-		selected = true
+	}
+	devices := make([]Device, 0, len(selected))
+	for _, f := range selected {
 		unit := index.unitOf(f)
 		if reason := parentIn(unit); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
@@ -41,13 +37,28 @@ func (r *resolver) pciDevices(entry *policy.Entry) (devices []Device) {
 			devices = append(devices, r.pciDevice(entry, index, unit))
 		}
 	}
-	if !selected {
-		r.noteUnmatched("no PCI function matches %s", r.field(entry))
-		if len(index.Functions) > 0 && len(index.Groups) == 0 && slices.ContainsFunc(entry.PCI.Drivers, func(d string) bool { return strings.Contains(d, "vfio") }) {
-			r.noteUnmatched("VFIO cannot bind any function, since %s", noIOMMU)
+	return devices
+}
+
+// selectFunctions returns the functions that a selector picks. It records why those are absent that only have another driver.
+func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*host.PCIFunction) {
+	selector := newPCISelector(p)
+	for i := range index.Functions {
+		f := &index.Functions[i]
+		vfIndex, isVF := index.VFIndex[f.Address]
+		if !isVF {
+			vfIndex = -1
+		}
+		switch {
+		case !selector.selects(index, f, vfIndex), !r.hasLinkName(f, p.LinkNames):
+		case p.VDPAType != "" && r.vdpaOf(f).Type != p.VDPAType:
+		case !anyName(p.Drivers, f.Driver):
+			r.resource.Absences[f.Address] = bindingOf(f)
+		default:
+			selected = append(selected, f)
 		}
 	}
-	return devices
+	return selected
 }
 
 // hasLinkName applies a selector's linkNames. A held function passes while it has no link, since its holder may have taken that.

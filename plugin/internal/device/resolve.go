@@ -122,12 +122,17 @@ func (r *resolver) addDevices() {
 		entry := &spec.Devices[i]
 		selected := r.spare(r.entry(entry))
 		r.addExtras(selected, entry.ExtraPaths)
-		for _, d := range selected {
+		for j := range selected {
+			d := &selected[j]
 			d.Name, d.Shares = r.Hardware.NameOf(d.mainKey()), cmp.Or(d.Shares, spec.SharesOf(entry))
 			if r.resource.IsDRA() {
-				d.Attributes = r.attributesOf(&d, entry)
+				d.Attributes = r.attributesOf(d, entry)
 			}
-			devices = append(devices, d)
+		}
+		if len(devices) == 0 {
+			devices = selected // Most policies have one entry, which may have a thousand devices.
+		} else {
+			devices = append(devices, selected...)
 		}
 	}
 	if len(devices) == 0 {
@@ -142,7 +147,8 @@ func (r *resolver) addDevices() {
 			devices[0].Attributes = r.attributesOf(&Device{ID: deviceid.All}, &noEntry)
 		}
 	}
-	r.ids = map[string]bool{}
+	r.ids = make(map[string]bool, len(devices))
+	r.resource.Devices = devices[:0] // Each is read before its place is taken.
 	for _, d := range devices {
 		r.add(d)
 	}
@@ -150,9 +156,10 @@ func (r *resolver) addDevices() {
 
 // finish completes the resource being worked on, once all resources have their hardware.
 func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
+	var keys []hardware.Key
 	for i := range r.resource.Devices {
 		d := &r.resource.Devices[i]
-		keys := slices.Clone(d.Whole)
+		keys = append(keys[:0], d.Whole...)
 		for j := range d.Files {
 			file := &d.Files[j]
 			keys = append(keys, file.Key)

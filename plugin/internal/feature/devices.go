@@ -22,7 +22,7 @@ func deviceReaders() []reader {
 
 // pairs returns an instance with the attributes that have a value, given each name and value in turn.
 func pairs(namesAndValues ...string) map[string]string {
-	instance := map[string]string{}
+	instance := make(map[string]string, len(namesAndValues)/2)
 	for i := 0; i < len(namesAndValues); i += 2 {
 		if value := namesAndValues[i+1]; value != "" {
 			instance[namesAndValues[i]] = validText(value)

@@ -29,11 +29,14 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	if !opened.Has("device") {
 		return nil
 	}
-	link := attributesIn(opened, "operstate", "speed", "mtu", "device/sriov_totalvfs")
+	link := attributesIn(opened, "device/sriov_totalvfs", "operstate", "speed")
 	if opened.Has("device/sriov_numvfs") {
 		link["sriov_numvfs"] = strconv.Itoa(opened.CountVFs("device"))
 	}
-	if opened.Optional("ifindex") == "" && isBeingRemoved(r, dir) {
+	// The MTU comes last, since only a link that is being removed has none.
+	if mtu, found := opened.Word("mtu"); found {
+		link["mtu"] = mtu
+	} else if isBeingRemoved(r, dir) {
 		return nil
 	}
 	return link

@@ -22,6 +22,9 @@ type Writer struct {
 	Root   host.Root
 	// MakeNode makes a device file that any user may open. It is nil if the plugin may not.
 	MakeNode func(path string, number host.Number) error
+
+	// linked has the links that the last sync left in place, by resource.
+	linked map[string]*linkSet
 }
 
 // Input is what a sync hands over.
@@ -48,6 +51,9 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 		errs.State = cmp.Or(errs.State, w.writeMounted(files, &in.Deliveries[i], in.Deliveries))
 	}
 	errs.State = cmp.Or(errs.State, w.removeOthers(files, in.IsNew))
+	if errs.State != nil {
+		w.Forget()
+	}
 	errs.CDI = w.syncSpecs(startable, in.IsNew)
 
 	// Nothing may have been written so far, so only an attempt shows whether the next holder's files could be.
@@ -57,6 +63,8 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 		if r.UsesCDI() {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
 			block(r, "its CDI spec cannot be written", errs.CDI)
+		} else {
+			blockPartial(r)
 		}
 		if r.IsDRA() || r.Policy.Spec.Udev {
 			errs.State = cmp.Or(errs.State, probeState())
@@ -134,11 +142,25 @@ func (w *Writer) path(elements ...string) string {
 }
 
 // fileSet has the paths in the state directory that are needed.
-type fileSet map[string]bool
+type fileSet map[string]keeping
+
+type keeping int
+
+const (
+	kept keeping = iota + 1
+	// keptUnread is a directory that is known to have only what is needed.
+	keptUnread
+)
 
 // keep adds a path, and the directories above it.
 func (s fileSet) keep(path string) {
-	for ; !s[path] && path != filepath.Dir(path); path = filepath.Dir(path) {
-		s[path] = true
+	for ; s[path] != kept && path != filepath.Dir(path); path = filepath.Dir(path) {
+		s[path] = kept
 	}
+}
+
+// keepUnread adds a directory with all that is in it.
+func (s fileSet) keepUnread(dir string) {
+	s.keep(filepath.Dir(dir))
+	s[dir] = keptUnread
 }

@@ -3,7 +3,6 @@ package handover
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -60,32 +59,6 @@ func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
 	return target
 }
 
-// writeLinks points each link at its file. It disables a device whose link cannot be made, and returns the first error.
-func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
-	for i := range resources {
-		r := &resources[i]
-		for j := range r.Devices {
-			d := &r.Devices[j]
-			ref := device.Ref{Resource: r.Name, ID: d.ID}
-			for _, file := range d.Reachable() {
-				if err := w.writeLink(files, ref, file, ownNodes && !r.UsesCDI()); err != nil {
-					d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
-					first = cmp.Or(first, err)
-				}
-				if file.Partial && file.Slot == "" && !r.UsesCDI() {
-					d.Block(file.Name + " has files of another policy, and leaving those out takes CDI or live devices")
-				}
-			}
-			for _, slot := range d.Spare {
-				if ownNodes {
-					first = cmp.Or(first, w.linkToNode(files, w.link(ref, slot), "", noDevice))
-				}
-			}
-		}
-	}
-	return first
-}
-
 // writeLink makes a file's link. A runtime copies the mode of what that leads to, so with ownNodes it is a file that any user may open.
 func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownNodes bool) error {
 	if file.Slot == "" {
@@ -119,7 +92,7 @@ func (w *Writer) copyDirectory(files fileSet, path string, dir device.File) erro
 }
 
 func (w *Writer) makeNode(files fileSet, path string, number host.Number) error {
-	if files[path] {
+	if files[path] == kept {
 		return nil
 	}
 	if err := w.makeDirs(filepath.Dir(path)); err != nil {
@@ -152,10 +125,15 @@ func (w *Writer) replaceLink(link, target string) error {
 	if err := os.Symlink(target, temporary); err != nil {
 		return err
 	}
-	if info, err := os.Lstat(link); err == nil && info.IsDir() {
+	if isDir(link) {
 		_ = os.RemoveAll(link) // The rename reports a failure.
 	}
 	return os.Rename(temporary, link)
+}
+
+func isDir(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }
 
 // makeDirs is os.MkdirAll, but replaces whatever else stands in a directory's place.
@@ -166,7 +144,7 @@ func (w *Writer) makeDirs(dir string) error {
 	if err := w.makeDirs(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	if info, err := os.Lstat(dir); err == nil && info.IsDir() {
+	if isDir(dir) {
 		return nil
 	}
 	_ = syscall.Unlink(dir)
@@ -179,7 +157,9 @@ func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (fir
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil || files[path]:
+		case err != nil || files[path] == kept:
+		case files[path] == keptUnread && entry.IsDir():
+			return fs.SkipDir
 		case path == w.path(udevDir) && entry.IsDir(): // An allocation may be writing there.
 		case filepath.Dir(path) == w.path(udevDir) && isNew(entry.Name()):
 			return fs.SkipDir

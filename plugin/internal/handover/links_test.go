@@ -49,6 +49,38 @@ func TestALinkInADirectorysPlaceIsNotFollowed(t *testing.T) {
 	}
 }
 
+func TestASyncLooksOnlyAtTheLinksOfResourcesThatHaveChanged(t *testing.T) {
+	w, _ := open(t)
+	file := func(path string) device.File {
+		return device.File{File: host.File{Path: path}, Slot: "tty", Target: path}
+	}
+	link := func(resource string) string { return w.HostPath(device.Ref{Resource: resource, ID: "id"}, file("")) }
+	sync := func(changing string) {
+		t.Helper()
+		testenv.Require(t, w.Sync(handover.Input{Resources: []device.Resource{
+			{Name: "a.io/changing", Devices: []device.Device{{ID: "id", Files: []device.File{file(changing)}}}},
+			{Name: "a.io/steady", Devices: []device.Device{{ID: "id", Files: []device.File{file("/dev/ttyS0")}}}},
+		}}).State)
+	}
+	expect := func(resource, want string) {
+		t.Helper()
+		if target, _ := os.Readlink(link(resource)); target != want {
+			t.Errorf("the link of %s leads to %q, want %q", resource, target, want)
+		}
+	}
+	sync("/dev/ttyS1")
+	sync("/dev/ttyS2")
+	expect("a.io/changing", "/dev/ttyS2")
+	expect("a.io/steady", "/dev/ttyS0")
+
+	testenv.Require(t, os.Remove(link("a.io/steady")))
+	sync("/dev/ttyS2")
+	expect("a.io/steady", "")
+	w.Forget()
+	sync("/dev/ttyS2")
+	expect("a.io/steady", "/dev/ttyS0")
+}
+
 func TestALinkLeadsToANodeOfThePluginsOwnUnlessAnyUserMayOpenTheHosts(t *testing.T) {
 	n := fakenode.New(t, "p", fakenode.TTYs)
 	n.OwnNodes = true

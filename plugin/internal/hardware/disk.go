@@ -7,14 +7,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// diskIndex finds disks by their sysfs directories.
+// diskIndex has the keys of the disks.
 type diskIndex struct {
-	// byVolume has the disk of each disk and partition.
-	byVolume map[string]*host.Disk
-	// byAncestor has the disks below each directory.
-	byAncestor map[string][]*host.Disk
-	keys       map[*host.Disk]Key
-	byKey      map[id][]*host.Disk
+	keys  map[*host.Disk]Key
+	byKey map[id][]*host.Disk
 }
 
 func (r *Resolver) diskIndex() *diskIndex {
@@ -22,22 +18,9 @@ func (r *Resolver) diskIndex() *diskIndex {
 		return r.disks
 	}
 	disks, _ := r.view.Disks() // On an error these are the last known.
-	x := &diskIndex{map[string]*host.Disk{}, map[string][]*host.Disk{}, map[*host.Disk]Key{}, map[id][]*host.Disk{}}
+	x := &diskIndex{make(map[*host.Disk]Key, len(disks)), make(map[id][]*host.Disk, len(disks))}
 	for i := range disks {
 		d := &disks[i]
-		x.byVolume[d.SysPath] = d
-		for _, partition := range d.Partitions {
-			x.byVolume[partition.SysPath] = d
-		}
-		for _, dir := range d.Controllers {
-			// The walk ends at the nearest USB device or PCI function: a hub or a bridge has no disks.
-			for top := anchorOf(dir); dir != "/"; dir = path.Dir(dir) {
-				x.byAncestor[dir] = append(x.byAncestor[dir], d)
-				if dir == top {
-					break
-				}
-			}
-		}
 		if key, known := r.identifyDisk(d); known {
 			x.keys[d] = key
 			x.byKey[key.id()] = append(x.byKey[key.id()], d)
@@ -50,7 +33,7 @@ func (r *Resolver) diskIndex() *diskIndex {
 // identifyDisk names a disk after its WWID or serial number, and failing that after its place.
 func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	controller := d.Controllers[0]
-	anchor := anchorOf(controller)
+	anchor := host.AnchorOf(controller)
 	parent, known := r.anchorKey(anchor)
 	name := d.WWID
 	if name == "" && d.Serial != "" {
@@ -96,7 +79,7 @@ func (r *Resolver) DiskKey(d *host.Disk) (Key, bool) {
 
 // volumeKey returns the key of the disk or partition at a sysfs directory.
 func (r *Resolver) volumeKey(sysPath string) (Key, bool) {
-	d := r.diskIndex().byVolume[sysPath]
+	d := r.view.DiskPlaces().ByVolume[sysPath]
 	key, known := r.DiskKey(d)
 	if !known || d.SysPath == sysPath {
 		return key, known
@@ -115,7 +98,7 @@ func (r *Resolver) volumeKey(sysPath string) (Key, bool) {
 func (r *Resolver) DisksOf(file host.File) []*host.Disk {
 	switch dir := path.Dir(file.SysPath); {
 	case file.Type == host.Block:
-		if d := r.diskIndex().byVolume[file.SysPath]; d != nil {
+		if d := r.view.DiskPlaces().ByVolume[file.SysPath]; d != nil {
 			return []*host.Disk{d}
 		}
 	case path.Base(dir) == "scsi_generic" || path.Base(dir) == "bsg":
@@ -126,7 +109,7 @@ func (r *Resolver) DisksOf(file host.File) []*host.Disk {
 		card, _, _ := strings.Cut(dir, "/block/")
 		return r.DisksBelow(card)
 	case host.Stem(file.SysPath) == "ngn": // ng0n1 is beside nvme0n1.
-		if d := r.diskIndex().byVolume[dir+"/nvme"+strings.TrimPrefix(path.Base(file.SysPath), "ng")]; d != nil {
+		if d := r.view.DiskPlaces().ByVolume[dir+"/nvme"+strings.TrimPrefix(path.Base(file.SysPath), "ng")]; d != nil {
 			return []*host.Disk{d}
 		}
 	}
@@ -134,7 +117,7 @@ func (r *Resolver) DisksOf(file host.File) []*host.Disk {
 }
 
 // DisksBelow returns the disks of the USB device, PCI function or controller at a sysfs directory.
-func (r *Resolver) DisksBelow(dir string) []*host.Disk { return r.diskIndex().byAncestor[dir] }
+func (r *Resolver) DisksBelow(dir string) []*host.Disk { return r.view.DiskPlaces().Below[dir] }
 
 // Ambiguous reports whether several disks have the identity of the one that a key is part of.
 // They are paths to one disk, or disks that cannot be told apart.

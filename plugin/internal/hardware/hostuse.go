@@ -99,7 +99,7 @@ func (r *Resolver) doorOf(file host.File) string {
 	switch class := path.Base(dir); {
 	case host.IsRootHub(name), class == "nvme":
 		return file.SysPath
-	case class == "tty" && !host.IsUSBPort(path.Base(anchorOf(dir))): // It may carry PPP. On USB, so may its interface.
+	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))): // It may carry PPP. On USB, so may its interface.
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
 		return r.scsiReach(path.Dir(dir))
@@ -109,7 +109,7 @@ func (r *Resolver) doorOf(file host.File) string {
 	case strings.HasPrefix(name, "ndctl"):
 		return strings.TrimSuffix(dir, "/nd")
 	case strings.HasPrefix(name, "wwan"):
-		return anchorOf(file.SysPath)
+		return host.AnchorOf(file.SysPath)
 	}
 	return ""
 }
@@ -135,7 +135,7 @@ func (r *Resolver) scsiReach(unit string) string {
 // disksReached returns the disks below dir, and the one that a key is part of by each of its paths.
 func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 	if dir != "" {
-		disks = append(disks, r.disksBehind()[dir]...)
+		disks = append(disks, r.view.DiskPlaces().Behind[dir]...)
 	}
 	for k := range key.Lineage() {
 		if !k.isVolume() {
@@ -143,32 +143,12 @@ func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 		}
 		for _, disk := range r.diskIndex().byKey[k.id()] {
 			disks = append(disks, disk)
-			if card := r.diskIndex().byVolume[disk.Controllers[0]]; card != nil { // It is one of an eMMC's general-purpose areas.
+			if card := r.view.DiskPlaces().ByVolume[disk.Controllers[0]]; card != nil { // It is one of an eMMC's general-purpose areas.
 				disks = append(disks, card)
 			}
 		}
 	}
 	return disks
-}
-
-func (r *Resolver) disksBehind() map[string][]*host.Disk {
-	if r.behind != nil {
-		return r.behind
-	}
-	disks, _ := r.view.Disks() // On an error these are the last known.
-	r.behind = map[string][]*host.Disk{}
-	for i := range disks {
-		dirs := disks[i].Controllers
-		if chip := r.view.FlashChip(disks[i].Name); chip != "" { // A ubiblock disk need not be below it.
-			dirs = []string{chip}
-		}
-		for _, dir := range dirs {
-			for ; dir != "/"; dir = path.Dir(dir) {
-				r.behind[dir] = append(r.behind[dir], &disks[i])
-			}
-		}
-	}
-	return r.behind
 }
 
 // isVolume reports whether the key is that of a disk or partition.

@@ -25,7 +25,9 @@ type Item struct {
 
 // List returns the hardware that a person might give to a pod. It leaves out hubs and the parts of the chipset, unless
 // they are wanted by ID.
-func (r *Resolver) List(wanted map[string]bool) (items []Item) {
+func (r *Resolver) List(wanted map[string]bool) []Item {
+	disks, _ := r.view.Disks() // On an error these are the last known.
+	items := make([]Item, 0, len(r.USBDevices())+len(disks)+len(r.PCI().Functions))
 	add := func(item Item, isForPods bool, describe func(*Item)) {
 		if isForPods || wanted[item.Key.ID()] {
 			describe(&item)
@@ -38,7 +40,6 @@ func (r *Resolver) List(wanted map[string]bool) (items []Item) {
 		item := Item{Key: r.USBName(&d).Key(), Bus: "usb", Place: d.Port, Vendor: d.Vendor, Product: d.Product, Serial: d.Serial}
 		add(item, d.Class != hub, func(item *Item) { r.describeUSB(item, &d) })
 	}
-	disks, _ := r.view.Disks() // On an error these are the last known.
 	for i := range disks {
 		d := &disks[i]
 		key, known := r.DiskKey(d)

@@ -92,7 +92,7 @@ func (r *Resolver) GuardedPath(file host.File) string {
 		return file.Path
 	}
 	through := file.SysPath
-	if anchor := anchorOf(through); host.IsUSBPort(path.Base(anchor)) {
+	if anchor := host.AnchorOf(through); host.IsUSBPort(path.Base(anchor)) {
 		for _, d := range r.USBDevices() {
 			if d.SysPath == anchor && d.Number != "" {
 				through = "/sys/dev/char/" + d.Number + strings.TrimPrefix(through, anchor)

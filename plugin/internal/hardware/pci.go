@@ -10,33 +10,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// PCIIndex relates the functions on the bus to each other.
-type PCIIndex struct {
-	// Functions are in order of address.
-	Functions []host.PCIFunction
-	ByAddress map[string]*host.PCIFunction
-	// Groups has the functions of each IOMMU group, by its number.
-	Groups map[string][]*host.PCIFunction
-	// VFIndex has the N of each virtual function's virtfnN link, by address.
-	VFIndex map[string]int
-}
+// PCIIndex gives keys to the functions on the bus.
+type PCIIndex struct{ *host.PCIBus }
 
 // PCI returns the index of the PCI bus.
 func (r *Resolver) PCI() *PCIIndex {
-	if r.pci != nil {
-		return r.pci
-	}
-	functions, _ := r.view.PCI() // On an error these are the last known; the PCI feature reports it.
-	r.pci = &PCIIndex{functions, map[string]*host.PCIFunction{}, map[string][]*host.PCIFunction{}, map[string]int{}}
-	for i := range functions {
-		f := &functions[i]
-		r.pci.ByAddress[f.Address] = f
-		if f.IOMMUGroup != "" {
-			r.pci.Groups[f.IOMMUGroup] = append(r.pci.Groups[f.IOMMUGroup], f)
-		}
-		for index, address := range f.VFs {
-			r.pci.VFIndex[address] = index
-		}
+	if r.pci == nil {
+		r.pci = &PCIIndex{r.view.PCIBus()}
 	}
 	return r.pci
 }
@@ -82,7 +62,7 @@ func (r *Resolver) groupKey(file host.File) (Key, bool) {
 
 // MdevKey returns the key of a mediated device.
 func (r *Resolver) MdevKey(m *host.Mdev) Key {
-	parent, _ := r.anchorKey(anchorOf(m.SysPath))
+	parent, _ := r.anchorKey(host.AnchorOf(m.SysPath))
 	return parent.child(Mdev, m.UUID)
 }
 

@@ -21,8 +21,6 @@ type Resolver struct {
 	disks *diskIndex
 	// doors has the sysfs directory that each of some files leads to. See [Resolver.doorOf].
 	doors map[id]string
-	// behind has the disks below each sysfs directory, however far. It is nil until it is needed.
-	behind map[string][]*host.Disk
 	// auxiliaries is that of [Resolver.auxiliaryDirs].
 	auxiliaries map[string]string
 	// marks are those of [Resolver.ReviewMarks]. held has the volumes that it was given, each with [Holding.FromPool].
@@ -49,7 +47,7 @@ func (r *Resolver) identify(file host.File) (Key, bool) {
 	if key, found := r.groupKey(file); found {
 		return key, true
 	}
-	switch anchor := anchorOf(file.SysPath); {
+	switch anchor := host.AnchorOf(file.SysPath); {
 	case file.Type != host.Char && file.Type != host.Block:
 		return cmp.Or(r.keyByName(file), Key{Kind: Path, Name: file.Path}), true
 	case file.SysPath == "":
@@ -142,7 +140,7 @@ func (r *Resolver) slotOf(sysPath, owner string) string {
 // nearest USB device or PCI function, or else the device that it hangs from. A virtual device
 // has none, except for a sound card, whose files belong together.
 func (r *Resolver) ParentDir(sysPath string) string {
-	if anchor := anchorOf(sysPath); anchor != "" {
+	if anchor := host.AnchorOf(sysPath); anchor != "" {
 		return anchor
 	}
 	parts := strings.Split(sysPath, "/")
@@ -167,19 +165,7 @@ func (r *Resolver) ParentDir(sysPath string) string {
 
 func isVirtual(sysPath string) bool { return strings.HasPrefix(sysPath, "/sys/devices/virtual/") }
 
-// anchorOf returns the directory of the nearest USB device or PCI function at or above a sysfs directory, or "".
-func anchorOf(sysPath string) string {
-	for dir := sysPath; strings.HasPrefix(dir, "/sys/"); dir = path.Dir(dir) {
-		if name := path.Base(dir); host.IsUSBPort(name) || host.IsPCIAddress(name) {
-			return dir
-		} else if host.IsRootHub(name) { // A root hub's files are not those of its PCI function.
-			return ""
-		}
-	}
-	return ""
-}
-
-// anchorKey returns the key of what anchorOf returned, and false for a USB device that has not been read.
+// anchorKey returns the key of what [host.AnchorOf] returned, and false for a USB device that has not been read.
 func (r *Resolver) anchorKey(anchor string) (Key, bool) {
 	switch name := path.Base(anchor); {
 	case anchor == "":

@@ -39,6 +39,15 @@ func (v *View) Content(d *Disk, volume Volume) Content {
 	if d.IsVirtual() && d.Bytes == 0 { // A loop device that nothing is attached to.
 		return Content{}
 	}
+	c, known := v.contents[volume.SysPath]
+	if !known {
+		c = v.readContent(d, volume)
+		v.contents[volume.SysPath] = c
+	}
+	return c
+}
+
+func (v *View) readContent(d *Disk, volume Volume) Content {
 	properties, unknown := v.probed(volume)
 	c := Content{Kind: properties["ID_FS_TYPE"], ID: properties["ID_FS_UUID"], Unknown: unknown}
 	if properties["ID_FS_AMBIVALENT"] != "" {

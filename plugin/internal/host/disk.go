@@ -99,7 +99,7 @@ func (d *Disk) IsVirtual() bool { return d.Controllers[0] == "/sys/devices/virtu
 
 func (i *Inventory) readDisks(last bus[Disk]) (bus[Disk], error) {
 	r := i.root.Reader()
-	names, _ := r.List(blockDir)
+	names, _ := r.entries(blockDir)
 	return readEach(i, blockDir, names, last, func(r Reader, name string, _ *Disk) (Disk, bool) { return r.readDisk(name) }), r.Err()
 }
 

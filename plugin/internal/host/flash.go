@@ -48,6 +48,9 @@ func (r Root) readChips(chips) (chips, error) {
 
 // FlashChip returns the sysfs directory of the raw flash that the kernel's name for a device file or a disk leads to, or "".
 func (i *Inventory) FlashChip(name string) string {
+	if !strings.HasPrefix(name, "mtd") && !strings.HasPrefix(name, "ubi") {
+		return ""
+	}
 	parts := flashName.FindStringSubmatch(name)
 	if parts == nil {
 		return ""

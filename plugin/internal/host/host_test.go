@@ -1,6 +1,7 @@
 package host
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -54,6 +55,59 @@ func TestOnlyAFileThatMustBeOnUSBSparesTheOtherBuses(t *testing.T) {
 		if got := root.BusesOf(""); got != ChangeBuses {
 			t.Errorf("an unknown file changes only %b", got)
 		}
+	}
+}
+
+func TestARenewedViewReadsAgainWhatUSBMayHaveChanged(t *testing.T) {
+	h := fakehost.New(t)
+	h.Char("/dev/kvm", 10, 232)
+	stick := h.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
+	view := NewInventory(Root(h.Root)).View([]string{"/dev"})
+	look := func() (present []string) {
+		for _, name := range []string{"/dev/kvm", "/dev/ttyUSB0", "/dev/ttyUSB1"} {
+			if !view.File(name).Missing {
+				present = append(present, name)
+			}
+		}
+		for _, file := range view.Glob("/dev/ttyUSB*") {
+			present = append(present, file.Name)
+		}
+		return present
+	}
+	if got := look(); !slices.Equal(got, []string{"/dev/kvm", "/dev/ttyUSB0", "/dev/ttyUSB0"}) {
+		t.Fatalf("at first there is %v", got)
+	}
+	h.Unplug(stick)
+	h.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
+	if err := os.Remove(h.Path("/dev/kvm")); err != nil { // This shows that it is not read again.
+		t.Fatal(err)
+	}
+	view.Renew()
+	if got := look(); !slices.Equal(got, []string{"/dev/kvm", "/dev/ttyUSB1", "/dev/ttyUSB1"}) {
+		t.Errorf("after the replug there is %v", got)
+	}
+}
+
+func TestEachVirtualFunctionHasTheModelOfItsOwnPort(t *testing.T) {
+	h := fakehost.New(t)
+	want := map[string]string{}
+	for n, device := range []string{"1889", "154c"} {
+		port := fakehost.Port(n)
+		h.AddPCI(port)
+		want[port.Address] = port.Device
+		for index := range 3 {
+			vf := fakehost.VF(port, index)
+			vf.Device, want[vf.Address] = device, device
+			h.AddPCI(vf)
+		}
+	}
+	functions, err := NewInventory(Root(h.Root)).PCI()
+	got := map[string]string{}
+	for _, f := range functions {
+		got[f.Address] = f.Device
+	}
+	if err != nil || !maps.Equal(got, want) {
+		t.Errorf("the functions are %v, %v, want %v", got, err, want)
 	}
 }
 

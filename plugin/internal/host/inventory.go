@@ -2,9 +2,6 @@ package host
 
 import (
 	"maps"
-	"path"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/nodefit/nodefit/internal/latest"
 )
@@ -40,8 +37,7 @@ type Inventory struct {
 
 	root     Root
 	watchdog *watchdog
-	// pciNames has names by the four IDs of a model.
-	pciNames map[[4]string]string
+	pciNames map[Model]string
 
 	usb         cached[bus[USBDevice]]
 	pci         cached[bus[PCIFunction]]
@@ -56,12 +52,16 @@ type Inventory struct {
 	linkUses    cached[linkUses]
 	linkPlaces  cached[map[string][]string]
 	cdiSpecs    cached[cdiSpecs]
+
+	// These are made from pci and disks when they are needed.
+	pciBus     *PCIBus
+	diskPlaces *DiskPlaces
 }
 
 // NewInventory returns an Inventory that has read nothing yet.
 func NewInventory(root Root) *Inventory {
 	return &Inventory{
-		root: root, pciNames: map[[4]string]string{}, files: map[string]*cached[Files]{},
+		root: root, pciNames: map[Model]string{}, files: map[string]*cached[Files]{},
 		watchdog: &watchdog{returned: latest.NewSignal(), abandoned: map[item]*read{}},
 	}
 }
@@ -74,6 +74,7 @@ func (i *Inventory) Invalidate(changed Change) {
 	i.usb.fresh = i.usb.fresh && changed&ChangeUSB == 0
 	if changed&ChangePCI != 0 {
 		i.pci.fresh, i.auxiliaries.fresh, i.mdevs.fresh, i.vdpas.fresh = false, false, false, false
+		i.pciBus = nil
 		maps.DeleteFunc(i.files, func(_ string, c *cached[Files]) bool { return !c.fresh }) // Nobody has asked for those.
 		for _, c := range i.files {
 			c.fresh = false
@@ -83,11 +84,15 @@ func (i *Inventory) Invalidate(changed Change) {
 		clear(i.pciNames)
 	}
 	i.cdiSpecs.fresh = i.cdiSpecs.fresh && changed&ChangeCDI == 0
-	i.disks.fresh = i.disks.fresh && changed&ChangeStorage == 0
-	i.chips.fresh = i.chips.fresh && changed&ChangeStorage == 0
+	if changed&ChangeStorage != 0 {
+		i.disks.fresh, i.chips.fresh, i.diskPlaces = false, false, nil
+	}
 	i.mounts.fresh = i.mounts.fresh && changed&(ChangeStorage|ChangeMounts) == 0
 	if changed&(ChangeUSB|ChangePCI|ChangeNetwork) != 0 {
-		i.uplinks.fresh, i.linkUses.fresh, i.linkPlaces.fresh = false, false, false
+		i.uplinks.fresh, i.linkUses.fresh = false, false
+	}
+	if changed&(ChangePCI|ChangeNetwork) != 0 {
+		i.linkPlaces.fresh = false
 	}
 }
 
@@ -135,37 +140,28 @@ type Fault struct {
 type bus[T any] struct {
 	items  []T
 	faults []Fault
-	// index has the position of each item.
-	index map[entry]int
-}
-
-// An entry is an item of a bus. Other hardware in its place has a directory with another inode.
-type entry struct {
-	name  string
-	inode uint64
+	// index has the position of each item. Other hardware in its place has an entry with another inode.
+	index map[dirEntry]int
 }
 
 // readEach reads the items in the directory of a bus. An item that has gone is left out. One
 // that cannot be read keeps its value from the last scan, if it has one. That value, or nil,
 // is also passed to read.
-func readEach[T any](i *Inventory, dir string, names []string, last bus[T], read func(r Reader, name string, last *T) (T, bool)) bus[T] {
-	b := bus[T]{items: make([]T, 0, len(names)), index: make(map[entry]int, len(names))}
-	for _, name := range names {
-		var stat unix.Stat_t
-		_ = unix.Stat(i.root.Local(path.Join(dir, name)), &stat) // The read meets the same error.
-		e := entry{name, stat.Ino}
+func readEach[T any](i *Inventory, dir string, entries []dirEntry, last bus[T], read func(r Reader, name string, last *T) (T, bool)) bus[T] {
+	b := bus[T]{items: make([]T, 0, len(entries)), index: make(map[dirEntry]int, len(entries))}
+	for _, e := range entries {
 		var before *T
 		if n, known := last.index[e]; known {
 			before = &last.items[n]
 		}
-		value, err := TimedRead(i, dir, name, func(r Reader) *T {
-			if value, found := read(r, name, before); found {
+		value, err := TimedRead(i, dir, e.name, func(r Reader) *T {
+			if value, found := read(r, e.name, before); found {
 				return &value
 			}
 			return nil
 		})
 		if err != nil {
-			b.faults, value = append(b.faults, Fault{name, err}), before
+			b.faults, value = append(b.faults, Fault{e.name, err}), before
 		}
 		if value != nil {
 			b.index[e] = len(b.items)

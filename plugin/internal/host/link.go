@@ -25,17 +25,16 @@ func linkType(number string) string {
 	return number
 }
 
-func (r Root) links(dir string) []Link {
-	reader := r.Reader()
-	names, _ := reader.List(dir) // A directory that cannot be listed has no links.
+func (r Reader) links(dir string) []Link {
+	names, _ := r.lenient().List(dir) // A directory that cannot be listed has no links.
 	links := make([]Link, len(names))
 	for i, name := range names {
 		// Drivers that do not track the carrier say "unknown" while they are up.
-		state := reader.Optional(path.Join(dir, name, "operstate"))
-		links[i] = Link{Name: name, Type: linkType(reader.Optional(path.Join(dir, name, "type"))), Up: state == "up" || state == "unknown" || state == ""}
+		state := r.Optional(path.Join(dir, name, "operstate"))
+		links[i] = Link{Name: name, Type: linkType(r.Optional(path.Join(dir, name, "type"))), Up: state == "up" || state == "unknown" || state == ""}
 		if len(names) > 1 {
 			// A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a number.
-			port := reader.Optional(path.Join(dir, name, "phys_port_name"))
+			port := r.Optional(path.Join(dir, name, "phys_port_name"))
 			links[i].Representor = strings.Contains(port, "f") || port != "" && Stem(port) == ""
 		}
 	}

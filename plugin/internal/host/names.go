@@ -16,11 +16,10 @@ func (i *Inventory) NameOfUSB(d *USBDevice) string {
 
 // NameOfPCI returns the name that udev has looked up for a function. It reads one entry for each model.
 func (i *Inventory) NameOfPCI(f *PCIFunction) string {
-	model := [...]string{f.Vendor, f.Device, f.SubsystemVendor, f.SubsystemDevice}
-	name, known := i.pciNames[model]
+	name, known := i.pciNames[f.Model]
 	if !known {
 		name = i.root.nameInUdev("+pci:" + f.Address)
-		i.pciNames[model] = name
+		i.pciNames[f.Model] = name
 	}
 	return name
 }

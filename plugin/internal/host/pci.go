@@ -5,20 +5,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+
+	"github.com/nodefit/nodefit/internal/text"
 )
 
 const pciBus = "/sys/bus/pci/devices"
 
-// PCIFunction is one entry of /sys/bus/pci/devices. IDs are hex, without 0x.
+// PCIFunction is one entry of /sys/bus/pci/devices.
 type PCIFunction struct {
 	Address string
 	SysPath string
 
-	Class           string // class: six digits
-	Vendor          string // vendor
-	Device          string // device
-	SubsystemVendor string // subsystem_vendor
-	SubsystemDevice string // subsystem_device
+	Model
 
 	Driver       string // what driver points to; "" if unbound
 	NUMA         int    // numa_node; -1 if it has none
@@ -49,15 +48,25 @@ type PCIFunction struct {
 	Partitions []DeviceFile
 }
 
+// Model is what a PCI function is. The IDs are hex, without 0x.
+type Model struct {
+	Class           string // class: six digits
+	Vendor          string // vendor
+	Device          string // device
+	SubsystemVendor string // subsystem_vendor
+	SubsystemDevice string // subsystem_device
+}
+
 // IsNetwork reports whether the function is a network controller.
 func (f *PCIFunction) IsNetwork() bool { return strings.HasPrefix(f.Class, "02") || len(f.Links) > 0 }
 
 func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	reader := i.root.Reader()
-	addresses, _ := reader.List(pciBus)
-	slices.Sort(addresses) // They are hex, and of one width.
+	addresses, _ := reader.entries(pciBus)
+	slices.SortFunc(addresses, func(a, b dirEntry) int { return strings.Compare(a.name, b.name) }) // They are hex, and of one width.
+	models := vfModels{byPF: map[string]Model{}}
 	return readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
-		f, found := r.readFunction(address)
+		f, found := r.readFunction(address, &models)
 		if last != nil && f.HasRDMA && f.RDMADevice == "" {
 			f.PKey = last.PKey
 		}
@@ -65,7 +74,7 @@ func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	}), reader.Err()
 }
 
-func (r Reader) readFunction(address string) (PCIFunction, bool) {
+func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, bool) {
 	f := PCIFunction{Address: address, SysPath: r.Root.deviceDir(path.Join(pciBus, address)), NUMA: -1}
 	dir, found := r.Open(f.SysPath)
 	if !found {
@@ -76,31 +85,61 @@ func (r Reader) readFunction(address string) (PCIFunction, bool) {
 	if f.Driver == "amdgpu" {
 		f.Partitions = dir.readPartitions(&f)
 	}
-	// These come last, so that a function that is being removed is left out rather than half read.
-	f.Class, _ = dir.hexID("class")
-	f.Vendor, _ = dir.hexID("vendor")
-	f.Device, _ = dir.hexID("device")
-	return f, f.Class != "" && f.Vendor != "" && f.Device != ""
+	// The model comes last, so that a function that is being removed is left out rather than half read.
+	if f.Model, found = models.of(f.PF); found {
+		return f, dir.Has("device")
+	}
+	f.Model, found = dir.readModel()
+	if found && f.PF != "" {
+		models.set(f.PF, f.Model)
+	}
+	return f, found
+}
+
+func (r Reader) readModel() (m Model, found bool) {
+	m.SubsystemVendor = hexDigits(r.Optional("subsystem_vendor"))
+	m.SubsystemDevice = hexDigits(r.Optional("subsystem_device"))
+	m.Class, _ = r.hexID("class")
+	m.Vendor, _ = r.hexID("vendor")
+	m.Device, _ = r.hexID("device")
+	return m, m.Class != "" && m.Vendor != "" && m.Device != ""
+}
+
+// vfModels has the model of each physical function's virtual functions. The kernel gives all of them the IDs of the first.
+// A read that has been given up on may still use it.
+type vfModels struct {
+	mu   sync.Mutex
+	byPF map[string]Model
+}
+
+func (v *vfModels) of(pf string) (Model, bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	model, known := v.byPF[pf]
+	return model, known
+}
+
+func (v *vfModels) set(pf string, model Model) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.byPF[pf] = model
 }
 
 func (r Reader) readEntries(f *PCIFunction) {
-	entries, _ := r.entries(".")
+	entries, _ := r.ownEntries()
 	for _, entry := range entries {
 		r.readEntry(f, entry.name)
 		if entry.isDir && mayHaveFiles(entry.name) && !IsMdevName(entry.name) && !IsSubfunctionName(entry.name) {
 			f.Subdirs = append(f.Subdirs, entry.name)
 		}
 	}
+	slices.SortFunc(f.Subdirs, text.CompareNatural)
 }
 
 // readEntry reads one entry of a function's directory. Reading only the entries that
 // are listed saves a failed system call for each of the many that most functions lack.
 func (r Reader) readEntry(f *PCIFunction, name string) {
-	switch p := f.SysPath + "/" + name; name {
-	case "subsystem_vendor":
-		f.SubsystemVendor = hexDigits(r.Optional(name))
-	case "subsystem_device":
-		f.SubsystemDevice = hexDigits(r.Optional(name))
+	switch name {
 	case "driver":
 		f.Driver = r.linkName(name)
 		// Before Linux 6.1 there is no vfio-dev, and only vfio-pci and variants such as mlx5_vfio_pci offer a function.
@@ -123,13 +162,13 @@ func (r Reader) readEntry(f *PCIFunction, name string) {
 	case "physfn":
 		f.PF = r.linkName(name)
 	case "net":
-		f.Links = append(f.Links, r.Root.links(p)...)
+		f.Links = append(f.Links, r.links(name)...)
 	case "acpi_index":
 		f.ACPIIndex = r.Optional(name)
 	case "infiniband_verbs", "infiniband_mad":
 		f.HasRDMA = true
 	case "infiniband":
-		if names, _ := r.Root.Reader().List(p); len(names) > 0 {
+		if names, _ := r.lenient().List(name); len(names) > 0 {
 			f.HasRDMA, f.RDMADevice = true, names[0]
 			f.PKey = hexDigits(r.Optional(path.Join(name, names[0], "ports/1/pkeys/0")))
 		}
@@ -142,7 +181,7 @@ func (r Reader) readEntry(f *PCIFunction, name string) {
 				f.VFs[index], f.HasVFs = r.linkName(name), true
 			}
 		} else if strings.HasPrefix(name, "virtio") {
-			f.Links = append(f.Links, r.Root.links(p+"/net")...)
+			f.Links = append(f.Links, r.links(name+"/net")...)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -88,9 +89,14 @@ func notApplicable(err error) bool {
 
 // Optional returns an attribute, or "" if it cannot be read. It records no failure.
 func (r Reader) Optional(name string) string {
-	r.err = new(error)
-	value, _ := r.Text(name)
+	value, _ := r.lenient().Text(name)
 	return value
+}
+
+// lenient returns a Reader of the same directory whose failures are not r's.
+func (r Reader) lenient() Reader {
+	r.err = new(error)
+	return r
 }
 
 // Word returns an attribute that the kernel never leaves empty.
@@ -120,9 +126,13 @@ func (r Reader) hexID(name string) (string, bool) {
 
 func hexDigits(id string) string { return strings.TrimPrefix(strings.ToLower(id), "0x") }
 
+// buffers has room for a symlink's target or a directory's records. On a new goroutine's stack, that would make it grow.
+var buffers = sync.Pool{New: func() any { return new([8192]byte) }}
+
 // linkName returns the last element of a symlink's target, or "".
 func (r Reader) linkName(name string) string {
-	var target [unix.PathMax]byte
+	target := buffers.Get().(*[8192]byte)
+	defer buffers.Put(target)
 	n, err := unix.Readlinkat(r.fd, r.local(name), target[:])
 	if err != nil {
 		return ""
@@ -141,36 +151,45 @@ func (r Reader) List(name string) (names []string, found bool) {
 
 type dirEntry struct {
 	name  string
+	inode uint64
 	isDir bool
 }
 
-// entries lists a directory in natural order. It parses the kernel's records itself, since
-// unix.ParseDirent drops their types and os.ReadDir costs several more system calls.
+// entries lists a directory in natural order.
 func (r Reader) entries(name string) (entries []dirEntry, found bool) {
-	const lengthOffset, typeOffset, nameOffset = 16, 18, 19 // in linux_dirent64
 	dir, found := r.Open(name)
 	if !found {
 		return nil, false
 	}
 	defer dir.Close()
-	var buffer [8192]byte
+	entries, found = dir.ownEntries()
+	slices.SortFunc(entries, func(a, b dirEntry) int { return text.CompareNatural(a.name, b.name) })
+	return entries, found
+}
+
+// ownEntries lists the open directory, in no order. It works only once for each Open. It parses the kernel's records
+// itself, since unix.ParseDirent drops their types and os.ReadDir costs several more system calls.
+func (r Reader) ownEntries() (entries []dirEntry, found bool) {
+	const lengthOffset, typeOffset, nameOffset, usualLength = 16, 18, 19, 32 // in linux_dirent64
+	buffer := buffers.Get().(*[8192]byte)
+	defer buffers.Put(buffer)
 	for {
-		n, err := unix.ReadDirent(dir.fd, buffer[:])
+		n, err := unix.ReadDirent(r.fd, buffer[:])
 		switch {
 		case errors.Is(err, unix.EINTR):
 			continue
 		case err != nil:
-			r.Fail(pathError("list", dir.dir, err))
+			r.Fail(pathError("list", r.dir, err))
 			return nil, false
 		case n == 0:
-			slices.SortFunc(entries, func(a, b dirEntry) int { return text.CompareNatural(a.name, b.name) })
 			return entries, true
 		}
+		entries = slices.Grow(entries, n/usualLength)
 		for rest := buffer[:n]; len(rest) > 0; {
 			record := rest[:binary.NativeEndian.Uint16(rest[lengthOffset:])]
 			rest = rest[len(record):]
 			if name := unix.ByteSliceToString(record[nameOffset:]); name != "." && name != ".." {
-				entries = append(entries, dirEntry{name, record[typeOffset] == unix.DT_DIR})
+				entries = append(entries, dirEntry{name, binary.NativeEndian.Uint64(record), record[typeOffset] == unix.DT_DIR})
 			}
 		}
 	}

@@ -92,7 +92,7 @@ func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader
 	v.watchAll(dir)
 	b, err := c.get(func(last bus[T]) (bus[T], error) {
 		r := v.root.Reader()
-		names, _ := r.List(dir)
+		names, _ := r.entries(dir)
 		return readEach(v.Inventory, dir, names, last, func(r Reader, name string, _ *T) (item T, found bool) {
 			opened, found := r.Open(r.Root.deviceDir(path.Join(dir, name)))
 			if !found {

@@ -3,8 +3,6 @@ package host
 import (
 	"path"
 	"strings"
-
-	"github.com/nodefit/nodefit/internal/fswatch"
 )
 
 // deviceDir returns the directory that an entry of a bus or class stands for.
@@ -22,7 +20,10 @@ func IsUSBPort(name string) bool {
 }
 
 // IsRootHub reports whether a name in sysfs is that of a USB bus, such as usb1.
-func IsRootHub(name string) bool { return name != "usb" && Stem(name) == "usb" }
+func IsRootHub(name string) bool {
+	number, found := strings.CutPrefix(name, "usb")
+	return found && number != "" && strings.Trim(number, "0123456789") == ""
+}
 
 // IsPCIAddress reports whether a name in sysfs, or a device's ID, is that of a PCI function.
 func IsPCIAddress(name string) bool {
@@ -62,10 +63,18 @@ func Stem(name string) string {
 // BusesOf returns the buses that may have changed when a file comes or goes, given the path at which this process finds it.
 // That is all of them, unless only USB has files with such a name. A USB disk has other files too, which tell of it.
 func (r Root) BusesOf(local string) Change {
-	for _, pattern := range []string{usbBus + "/*", "/dev/bus/usb/[0-9]*/[0-9]*", "/dev/ttyUSB[0-9]*", "/dev/ttyACM[0-9]*", "/dev/serial"} {
-		if matched, _ := path.Match(path.Join(fswatch.Literal(string(r)), pattern), local); matched {
-			return ChangeUSB
-		}
+	if name, below := strings.CutPrefix(local, strings.TrimSuffix(r.Local("/"), "/")); below && isUSBName(name) {
+		return ChangeUSB
 	}
 	return ChangeBuses
+}
+
+// isUSBName reports whether only USB has a file with a path.
+func isUSBName(name string) bool {
+	for _, pattern := range []string{usbBus + "/*", "/dev/bus/usb/[0-9]*/[0-9]*", "/dev/ttyUSB[0-9]*", "/dev/ttyACM[0-9]*", "/dev/serial"} {
+		if matched, _ := path.Match(pattern, name); matched {
+			return true
+		}
+	}
+	return false
 }

@@ -56,14 +56,14 @@ func (r Root) PeerPort(d *USBDevice) string {
 
 func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 	reader, live := i.root.Reader(), i.root.live()
-	names, _ := reader.List(usbBus)
-	var ports []string
+	entries, _ := reader.entries(usbBus)
+	var ports []dirEntry
 	interfaces := map[string][]string{} // by port
-	for _, name := range names {
-		if port, _, isInterface := strings.Cut(name, ":"); isInterface {
-			interfaces[port] = append(interfaces[port], name)
+	for _, entry := range entries {
+		if port, _, isInterface := strings.Cut(entry.name, ":"); isInterface {
+			interfaces[port] = append(interfaces[port], entry.name)
 		} else {
-			ports = append(ports, name)
+			ports = append(ports, entry)
 		}
 	}
 	return readEach(i, usbBus, ports, last, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {

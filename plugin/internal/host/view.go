@@ -74,27 +74,54 @@ type View struct {
 	globs      map[string][]File
 	watched    map[string]map[string]bool // directory, then glob
 	usesMounts bool
+	// passing has the names of the files that [View.Renew] forgets.
+	passing []string
+	// contents has what is on each volume, by its sysfs directory.
+	contents map[string]Content
+	// runtimeSysfs is that of [View.RuntimeSysfs].
+	runtimeSysfs string
 	// devDirs has the directories in /dev that have been looked up, since hundreds of files may share one.
 	devDirs map[string]fs.FileInfo
 }
 
 // View returns a new View, which refuses any file outside the allowed paths, and any other kind of CDI spec than those given.
 func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
-	v := &View{Inventory: i, cdiKinds: allowCDIKinds, files: map[string]File{}, globs: map[string][]File{}, watched: map[string]map[string]bool{}}
-	v.devDirs = map[string]fs.FileInfo{}
+	v := &View{
+		Inventory: i, cdiKinds: allowCDIKinds, files: map[string]File{}, globs: map[string][]File{}, watched: map[string]map[string]bool{},
+		contents: map[string]Content{}, devDirs: map[string]fs.FileInfo{},
+	}
 	for _, p := range allowPaths {
 		v.allowed = append(v.allowed, v.walk(p).path) // One that does not exist yet is fine.
+	}
+	if dir, _ := i.root.Resolve("/sys"); i.root.live() || v.allowed.contains(dir) {
+		v.runtimeSysfs = dir
 	}
 	return v
 }
 
+// Renew makes the View one of the host as it is now, provided that its watches have shown no change but on USB. It keeps
+// only what a server has hundreds of: the device files of other buses, and what udev has found on disks.
+func (v *View) Renew() {
+	for _, name := range v.passing {
+		delete(v.files, name)
+	}
+	v.passing, v.usesMounts = nil, false
+	clear(v.globs)
+	clear(v.devDirs)
+}
+
+// outlastsUSB reports whether a file stays as it is whatever happens on USB.
+func (f *File) outlastsUSB() bool {
+	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
+	return isPlainDevice && !isUSBName(f.Path) && !strings.Contains(f.SysPath, "/usb")
+}
+
 // Watches returns the directory entries on which the answers so far depend.
 func (v *View) Watches() []fswatch.Dir {
-	const maxNames = 32 // Beyond this, matching costs more than a needless sync.
 	var dirs []fswatch.Dir
 	for _, dir := range slices.Sorted(maps.Keys(v.watched)) {
 		watch := fswatch.Dir{Path: v.root.Local(dir)}
-		if names := v.watched[dir]; len(names) <= maxNames && !names["*"] {
+		if names := v.watched[dir]; !names["*"] {
 			watch.Names = slices.Sorted(maps.Keys(names))
 		}
 		dirs = append(dirs, watch)
@@ -103,16 +130,22 @@ func (v *View) Watches() []fswatch.Dir {
 }
 
 func (v *View) watch(dir, glob string) {
-	if v.watched[dir] == nil {
-		v.watched[dir] = map[string]bool{}
+	const maxNames = 32 // Beyond this, matching costs more than a needless sync.
+	switch globs := v.watched[dir]; {
+	case globs["*"]:
+	case globs == nil:
+		v.watched[dir] = map[string]bool{glob: true}
+	case len(globs) < maxNames:
+		globs[glob] = true
+	case !globs[glob]:
+		globs["*"] = true
 	}
-	v.watched[dir][glob] = true
 }
 
 // USB is [Inventory.USB], and also watches the directories of USB device files. Uevents do not
 // reach every container, and they come before udev has made the files.
 func (v *View) USB() ([]USBDevice, error) {
-	v.watchAll(usbBus, "/dev", "/dev/input", "/dev/snd")
+	v.watchAll(usbBus, netClass, "/dev", "/dev/input", "/dev/snd")
 	buses, _ := v.root.Reader().List("/dev/bus/usb")
 	for _, bus := range append(buses, ".") {
 		v.watchAll(path.Join("/dev/bus/usb", bus))
@@ -128,12 +161,7 @@ func (v *View) PCI() ([]PCIFunction, error) {
 
 // RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if it may not.
 // A copy of sysfs counts only within the allowed paths.
-func (v *View) RuntimeSysfs() string {
-	if dir, _ := v.root.Resolve("/sys"); v.root.live() || v.allowed.contains(dir) {
-		return dir
-	}
-	return ""
-}
+func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
 func (v *View) watchAll(dirs ...string) {
 	for _, dir := range dirs {
@@ -205,6 +233,9 @@ func (v *View) File(name string) File {
 	if !known {
 		file = v.readFile(name)
 		v.files[name] = file
+		if !file.outlastsUSB() {
+			v.passing = append(v.passing, name)
+		}
 	}
 	return file
 }

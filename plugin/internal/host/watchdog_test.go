@@ -76,7 +76,7 @@ func TestADeviceThatHangsCostsOnlyItsOwnFreshness(t *testing.T) {
 		var b bus[string]
 		scan := func(hanging string, want ...string) {
 			t.Helper()
-			b = readEach(i, "/bus", []string{"a", "b", "c"}, b, func(r Reader, name string, _ *string) (string, bool) {
+			b = readEach(i, "/bus", []dirEntry{{name: "a"}, {name: "b"}, {name: "c"}}, b, func(r Reader, name string, _ *string) (string, bool) {
 				if name == hanging {
 					<-release
 				}

@@ -127,8 +127,8 @@ func (p *planner) refuseGroup(f *host.PCIFunction, driver string) refusal {
 func (p *planner) planFutureVFs(pf *host.PCIFunction, count int) {
 	for index := range count {
 		vf := host.PCIFunction{
-			Address: fmt.Sprint(pf.Address, "#", index), PF: pf.Address, Class: pf.Class, Vendor: pf.Vendor, Device: p.details[pf.Address].vfDevice,
-			IOMMUGroup: pf.IOMMUGroup,
+			Address: fmt.Sprint(pf.Address, "#", index), PF: pf.Address, IOMMUGroup: pf.IOMMUGroup,
+			Model: host.Model{Class: pf.Class, Vendor: pf.Vendor, Device: p.details[pf.Address].vfDevice},
 		}
 		asked := p.desired.driverEntries.selecting(&vf, index)
 		if len(asked) == 0 {

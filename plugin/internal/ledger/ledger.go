@@ -77,12 +77,12 @@ func (l Ledger) entry(ref device.Ref) (Entry, bool) {
 	return entry, found
 }
 
-// entries returns the devices in order of resource and ID.
+// entries returns the devices, in no order.
 func (l Ledger) entries() iter.Seq2[device.Ref, Entry] {
 	return func(yield func(device.Ref, Entry) bool) {
-		for _, resource := range slices.Sorted(maps.Keys(l.Devices)) {
-			for _, id := range slices.Sorted(maps.Keys(l.Devices[resource])) {
-				if !yield(device.Ref{Resource: resource, ID: id}, l.Devices[resource][id]) {
+		for resource, entries := range l.Devices {
+			for id, entry := range entries {
+				if !yield(device.Ref{Resource: resource, ID: id}, entry) {
 					return
 				}
 			}
@@ -109,7 +109,7 @@ func (l Ledger) Issued() (map[string]map[string]device.Issued, []hardware.USBNam
 	issued, names := map[string]map[string]device.Issued{}, map[string]hardware.USBName{}
 	add := func(ref device.Ref, d device.Issued) {
 		if issued[ref.Resource] == nil {
-			issued[ref.Resource] = map[string]device.Issued{}
+			issued[ref.Resource] = make(map[string]device.Issued, len(l.Devices[ref.Resource]))
 		}
 		issued[ref.Resource][ref.ID] = d
 		for _, name := range d.USBNames {

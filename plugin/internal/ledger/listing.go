@@ -125,6 +125,7 @@ func (e *Entry) timeLeft(now time.Time) time.Duration {
 
 // dropEarliest drops the idle devices that there is no room for.
 func (l *listing) dropEarliest(idle []device.Ref) {
+	slices.SortFunc(idle, device.Ref.Compare)
 	slices.SortStableFunc(idle, func(a, b device.Ref) int { return l.absent[b].IdleSince.Compare(l.absent[a].IdleSince) })
 	for _, ref := range idle[min(len(idle), maxGone):] {
 		delete(l.absent, ref)
@@ -319,5 +320,6 @@ func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropp
 			dropped = append(dropped, ref)
 		}
 	}
+	slices.SortFunc(dropped, device.Ref.Compare)
 	return dropped
 }

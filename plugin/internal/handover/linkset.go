@@ -1,0 +1,104 @@
+package handover
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// linkSet is the links of one resource, as they have been written.
+type linkSet struct {
+	devices       []device.Device
+	ownNodes, cdi bool
+	// nodes are the paths of the plugin's own device files that the links lead to.
+	nodes []string
+}
+
+// isSame reports whether two sets have the same links.
+func (s *linkSet) isSame(other *linkSet) bool {
+	if s.ownNodes != other.ownNodes || s.cdi != other.cdi || len(s.devices) != len(other.devices) {
+		return false
+	}
+	for i := range s.devices {
+		a, b := &s.devices[i], &other.devices[i]
+		sameFiles := slices.EqualFunc(a.Files, b.Files, hasSameLink) && slices.EqualFunc(a.Retained, b.Retained, hasSameLink)
+		if a.ID != b.ID || a.Unusable != b.Unusable || !sameFiles || !slices.Equal(a.Spare, b.Spare) {
+			return false
+		}
+	}
+	return true
+}
+
+func hasSameLink(a, b device.File) bool {
+	return a.File == b.File && a.Slot == b.Slot && a.Target == b.Target && slices.Equal(a.Contents, b.Contents)
+}
+
+// Forget has the next sync look at every link again. Otherwise it leaves alone a resource whose links are to stay as they were.
+func (w *Writer) Forget() { w.linked = nil }
+
+// writeLinks brings the links of all resources up to date, and returns the first error.
+func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
+	last := w.linked
+	w.linked = make(map[string]*linkSet, len(resources))
+	for i := range resources {
+		r := &resources[i]
+		set := &linkSet{devices: r.Devices, ownNodes: ownNodes, cdi: r.UsesCDI()}
+		dir := w.path(linksDir, r.Name)
+		if was := last[r.Name]; was != nil && was.isSame(set) && isDir(dir) {
+			set.nodes = was.nodes
+			files.keepUnread(dir)
+			for _, node := range set.nodes {
+				files.keep(node)
+			}
+		} else if err := w.writeLinkSet(files, r.Name, set); err != nil {
+			first = cmp.Or(first, err)
+			continue
+		}
+		w.linked[r.Name] = set
+	}
+	return first
+}
+
+// writeLinkSet points each link of a resource at its file. It disables a device whose link cannot be made, and returns the first error.
+func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (first error) {
+	own := fileSet{}
+	for i := range set.devices {
+		d := &set.devices[i]
+		ref := device.Ref{Resource: resource, ID: d.ID}
+		for _, file := range d.Reachable() {
+			if err := w.writeLink(own, ref, file, set.ownNodes && !set.cdi); err != nil {
+				d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
+				first = cmp.Or(first, err)
+			}
+		}
+		for _, slot := range d.Spare {
+			if set.ownNodes {
+				first = cmp.Or(first, w.linkToNode(own, w.link(ref, slot), "", noDevice))
+			}
+		}
+	}
+	maps.Copy(files, own)
+	nodes := w.path(nodesDir) + "/"
+	for path := range own {
+		if strings.HasPrefix(path, nodes) {
+			set.nodes = append(set.nodes, path)
+		}
+	}
+	return first
+}
+
+// blockPartial keeps from new containers a device with a directory that the runtime would read whole.
+func blockPartial(r *device.Resource) {
+	for i := range r.Devices {
+		d := &r.Devices[i]
+		for _, file := range d.Reachable() {
+			if file.Partial && file.Slot == "" {
+				d.Block(file.Name + " has files of another policy, and leaving those out takes CDI or live devices")
+			}
+		}
+	}
+}

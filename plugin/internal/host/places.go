@@ -1,0 +1,104 @@
+package host
+
+import (
+	"path"
+	"strings"
+)
+
+// PCIBus relates the functions on the bus to each other.
+type PCIBus struct {
+	// Functions are in order of address.
+	Functions []PCIFunction
+	ByAddress map[string]*PCIFunction
+	// Groups has the functions of each IOMMU group, by its number.
+	Groups map[string][]*PCIFunction
+	// VFIndex has the N of each virtual function's virtfnN link, by address.
+	VFIndex map[string]int
+}
+
+// PCIBus returns the functions of [View.PCI], which on an error are the last known.
+func (v *View) PCIBus() *PCIBus {
+	functions, _ := v.PCI()
+	if v.pciBus != nil {
+		return v.pciBus
+	}
+	n := len(functions)
+	b := &PCIBus{functions, make(map[string]*PCIFunction, n), make(map[string][]*PCIFunction, n), make(map[string]int, n)}
+	for i := range functions {
+		f := &functions[i]
+		b.ByAddress[f.Address] = f
+		if f.IOMMUGroup != "" {
+			b.Groups[f.IOMMUGroup] = append(b.Groups[f.IOMMUGroup], f)
+		}
+		for index, address := range f.VFs {
+			b.VFIndex[address] = index
+		}
+	}
+	v.pciBus = b
+	return b
+}
+
+// DiskPlaces finds disks by sysfs directories.
+type DiskPlaces struct {
+	// ByVolume has the disk of each disk and partition.
+	ByVolume map[string]*Disk
+	// Below has the disks below each directory, up to the nearest USB device or PCI function. So a hub or a bridge has none.
+	Below map[string][]*Disk
+	// Behind has the disks below each directory, however far.
+	Behind map[string][]*Disk
+}
+
+// DiskPlaces returns the places of [Inventory.Disks], which on an error are the last known.
+func (i *Inventory) DiskPlaces() *DiskPlaces {
+	if i.diskPlaces != nil {
+		return i.diskPlaces
+	}
+	disks, _ := i.Disks()
+	i.diskPlaces = &DiskPlaces{map[string]*Disk{}, map[string][]*Disk{}, map[string][]*Disk{}}
+	for n := range disks {
+		i.diskPlaces.add(&disks[n], i.FlashChip(disks[n].Name))
+	}
+	return i.diskPlaces
+}
+
+// add takes a disk, and the directory of its flash chip if it has one.
+func (p *DiskPlaces) add(d *Disk, chip string) {
+	for _, volume := range d.Volumes() {
+		p.ByVolume[volume.SysPath] = d
+	}
+	for _, dir := range d.Controllers {
+		addUpTo(p.Below, d, dir, AnchorOf(dir))
+	}
+	if chip != "" { // A ubiblock disk need not be below it.
+		addUpTo(p.Behind, d, chip, "")
+		return
+	}
+	for _, dir := range d.Controllers {
+		addUpTo(p.Behind, d, dir, "")
+	}
+}
+
+// addUpTo files a disk under a directory and those above it. It ends with top, if it meets that.
+func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
+	for ; dir != "/"; dir = path.Dir(dir) {
+		places[dir] = append(places[dir], d)
+		if dir == top {
+			return
+		}
+	}
+}
+
+// AnchorOf returns the directory of the nearest USB device or PCI function at or above a sysfs directory, or "".
+func AnchorOf(sysPath string) string {
+	for dir := sysPath; strings.HasPrefix(dir, "/sys/"); {
+		slash := strings.LastIndexByte(dir, '/')
+		switch name := dir[slash+1:]; {
+		case IsUSBPort(name), IsPCIAddress(name):
+			return dir
+		case IsRootHub(name): // A root hub's files are not those of its PCI function.
+			return ""
+		}
+		dir = dir[:slash]
+	}
+	return ""
+}
