@@ -7,7 +7,6 @@ package node
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +28,7 @@ type State struct {
 	// Annotations are truncated to one byte more than a rule may set, to save memory. Records are kept whole.
 	Annotations packed.Map
 	Taints      []corev1.Taint
-	// Capacity and Allocatable have only the resources with a prefix.
+	// Capacity and Allocatable have only the resources with a prefix. Nodes with the same amounts share them.
 	Capacity, Allocatable corev1.ResourceList
 	// Offline is true when the kubelet has stopped reporting.
 	Offline bool
@@ -38,40 +37,39 @@ type State struct {
 
 // NewState returns the State of n, which must not be changed afterwards.
 func NewState(n *corev1.Node) *State {
-	annotations := maps.Clone(n.Annotations)
-	for key, value := range annotations {
-		const keep = nfd.FeatureAnnotationValueSizeLimit + 1
-		if len(value) > keep && !kubename.IsOwnKey(key) && !strings.Contains(key, nfd.AnnotationNs+"/") {
-			annotations[key] = value[:keep]
-		}
-	}
 	return &State{
 		Name:            n.Name,
 		UID:             n.UID,
 		ResourceVersion: n.ResourceVersion,
 		Labels:          packed.Pack(n.Labels),
-		Annotations:     packed.Pack(annotations),
+		Annotations:     packed.Pack(shortenAnnotations(n.Annotations)),
 		Taints:          n.Spec.Taints,
 		Capacity:        extended(n.Status.Capacity),
 		Allocatable:     extended(n.Status.Allocatable),
 		BootID:          n.Status.NodeInfo.BootID,
-		Offline: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-		}),
+		Offline:         isOffline(n),
 	}
 }
 
-func extended(all corev1.ResourceList) corev1.ResourceList {
-	var list corev1.ResourceList
-	for name, amount := range all {
-		if strings.Contains(string(name), "/") {
-			if list == nil {
-				list = corev1.ResourceList{}
-			}
-			list[name] = amount
+func shortenAnnotations(all map[string]string) map[string]string {
+	const keep = nfd.FeatureAnnotationValueSizeLimit + 1
+	short := maps.Clone(all)
+	for key, value := range all {
+		mayBeRecord := kubename.IsOwnKey(key) || strings.Contains(key, nfd.AnnotationNs+"/")
+		if len(value) > keep && !mayBeRecord {
+			short[key] = value[:keep]
 		}
 	}
-	return list
+	return short
+}
+
+func isOffline(n *corev1.Node) bool {
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown {
+			return true
+		}
+	}
+	return false
 }
 
 // Equal reports whether two versions of a Node lead to the same plan, as they do

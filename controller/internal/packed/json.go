@@ -1,13 +1,39 @@
 package packed
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"strings"
 	"unicode/utf8"
+
+	"k8s.io/utils/lru"
 )
+
+// longText is the size from which a JSON object is worth remembering. A kernel's options are most of a report, and most nodes
+// have the same.
+const longText = 8 << 10
+
+// recentMaps has the Maps that were last decoded from long texts, by the hash of the text.
+var recentMaps = lru.New(32)
 
 // UnmarshalJSON packs an object of strings.
 func (m *Map) UnmarshalJSON(data []byte) error {
+	if len(data) < longText {
+		return m.decode(data)
+	}
+	hash := sha256.Sum256(data)
+	if recent, ok := recentMaps.Get(hash); ok {
+		*m = recent.(Map)
+		return nil
+	}
+	if err := m.decode(data); err != nil {
+		return err
+	}
+	recentMaps.Add(hash, *m)
+	return nil
+}
+
+func (m *Map) decode(data []byte) error {
 	decoded, err := decodeStrings(data)
 	*m = share(decoded)
 	return err
@@ -24,8 +50,8 @@ type Keys struct{ Map }
 
 // UnmarshalJSON packs the keys of an object of objects.
 func (k *Keys) UnmarshalJSON(data []byte) error {
-	if all, ok := splitPlain(data, cutEmptyObject); ok {
-		k.Map = share(join(all))
+	if entries, ok := splitPlain(data, cutEmptyObject); ok {
+		k.Map = share(encodeEntries(entries))
 		return nil
 	}
 	var decoded map[string]struct{}
@@ -35,49 +61,53 @@ func (k *Keys) UnmarshalJSON(data []byte) error {
 }
 
 func decodeStrings(data []byte) (fields, error) {
-	if all, ok := splitPlain(data, cutString); ok {
-		return join(all), nil
+	if entries, ok := splitPlain(data, cutString); ok {
+		return encodeEntries(entries), nil
 	}
 	var decoded map[string]string
 	err := json.Unmarshal(data, &decoded)
 	return encode(decoded, itself), err
 }
 
-// splitPlain returns the keys and values of a valid JSON object in turn, if it is as an API server nearly always writes it: with
-// sorted keys, and without spaces or escapes. That takes a tenth of the time of making a map and sorting it.
-func splitPlain(data []byte, cutValue func(string) (value, rest string, ok bool)) (all []string, ok bool) {
+// splitPlain returns the entries of a valid JSON object, if it is as an API server nearly always writes it: with sorted keys,
+// and without spaces or escapes. That takes a tenth of the time of making a map and sorting it.
+func splitPlain(data []byte, cutValue func(string) (value, rest string, ok bool)) (entries []entry, ok bool) {
 	rest := string(data)
 	if strings.Contains(rest, `\`) || !utf8.ValidString(rest) {
 		return nil, false
 	}
-	all = make([]string, 0, 2*(strings.Count(rest, ",")+1))
-	for before := byte('{'); rest != "}"; before = ',' {
-		var key, value string
-		if rest == "" || rest[0] != before {
+	entries = make([]entry, 0, strings.Count(rest, ",")+1)
+	separator := byte('{')
+	for rest != "}" {
+		if rest == "" || rest[0] != separator {
 			return nil, false
 		}
-		key, rest, ok = cutString(rest[1:])
-		if !ok || !strings.HasPrefix(rest, ":") || len(all) > 0 && key <= all[len(all)-2] {
+		separator = ','
+
+		var e entry
+		e.key, rest, ok = cutString(rest[1:])
+		inOrder := len(entries) == 0 || entries[len(entries)-1].key < e.key
+		if !ok || !inOrder || !strings.HasPrefix(rest, ":") {
 			return nil, false
 		}
-		value, rest, ok = cutValue(rest[1:])
+		e.value, rest, ok = cutValue(rest[1:])
 		if !ok {
 			return nil, false
 		}
-		all = append(all, key, value)
+		entries = append(entries, e)
 	}
-	return all, true
+	return entries, true
 }
 
 func cutString(text string) (value, rest string, ok bool) {
 	if !strings.HasPrefix(text, `"`) {
 		return "", "", false
 	}
-	end := 1 + strings.IndexByte(text[1:], '"')
-	if end == 0 {
+	length := strings.IndexByte(text[1:], '"')
+	if length < 0 {
 		return "", "", false
 	}
-	return text[1:end], text[end+1:], true
+	return text[1 : 1+length], text[2+length:], true
 }
 
 func cutEmptyObject(text string) (value, rest string, ok bool) {

@@ -1,21 +1,25 @@
 // Package packed stores string maps compactly. A fleet's nodes mostly report the
-// same things, so equal maps share one copy for as long as any is in use.
+// same things, so equal maps share one copy for as long as any is in use, and
+// maps that differ share the text of their keys.
 package packed
 
 import (
 	"iter"
 	"maps"
 	"slices"
-	"sort"
 	"unique"
 )
 
 // Map is an immutable map of strings, ordered by key. Maps that were packed from the
 // same content are ==. The zero Map stands for a nil map, and differs from an empty one.
 type Map struct {
-	data   fields // keys and values in turn
+	data fields // See [table].
+	// shared keeps data on offer to equal maps.
 	shared unique.Handle[fields]
 }
+
+// worthSharing is the size from which a map is shared. Offering one takes about this much memory itself.
+const worthSharing = 256
 
 // Pack returns m as a Map.
 func Pack(m map[string]string) Map { return share(encode(m, itself)) }
@@ -31,16 +35,16 @@ func encode[V any](m map[string]V, text func(V) string) fields {
 	}
 	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
 	slices.Sort(keys)
-	all := make([]string, 0, 2*len(m))
-	for _, key := range keys {
-		all = append(all, key, text(m[key]))
+	entries := make([]entry, len(keys))
+	for i, key := range keys {
+		entries[i] = entry{key, text(m[key])}
 	}
-	return join(all)
+	return encodeEntries(entries)
 }
 
 func share(data fields) Map {
-	if data == "" {
-		return Map{}
+	if len(data) < worthSharing {
+		return Map{data: data}
 	}
 	shared := unique.Make(data)
 	return Map{shared.Value(), shared}
@@ -50,16 +54,15 @@ func share(data fields) Map {
 func (m Map) IsNil() bool { return m.data == "" }
 
 // Len returns the number of keys.
-func (m Map) Len() int { return m.data.len() / 2 }
+func (m Map) Len() int {
+	t := tableOf(m.data)
+	return t.len()
+}
 
 // Lookup returns the value of key, and whether it is there.
 func (m Map) Lookup(key string) (string, bool) {
-	n := m.Len()
-	i := sort.Search(n, func(i int) bool { return m.data.at(2*i) >= key })
-	if i == n || m.data.at(2*i) != key {
-		return "", false
-	}
-	return m.data.at(2*i + 1), true
+	t := tableOf(m.data)
+	return t.lookup(key)
 }
 
 // Get returns the value of key, which is empty if it is not there.
@@ -77,8 +80,9 @@ func (m Map) Has(key string) bool {
 // All yields keys and values, ordered by key.
 func (m Map) All() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
-		for i := range m.Len() {
-			if !yield(m.data.at(2*i), m.data.at(2*i+1)) {
+		t := tableOf(m.data)
+		for i := range t.len() {
+			if !yield(t.key(i), t.value(i)) {
 				return
 			}
 		}

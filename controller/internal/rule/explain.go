@@ -2,7 +2,6 @@ package rule
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -94,8 +93,14 @@ func hint(feature string) string {
 	return suggest.DidYouMean(feature, discovery.FeatureNames())
 }
 
-// FeatureNames returns the names of the features that a node reports, in no order.
-func (in Input) FeatureNames() []string { return slices.Collect(maps.Keys(in.features)) }
+// FeatureNames returns the names of the features that a node reports.
+func (in Input) FeatureNames() []string {
+	names := make([]string, len(in.features))
+	for i, f := range in.features {
+		names[i] = f.name
+	}
+	return names
+}
 
 // Unreported returns a refusal for each term whose feature is not in reported. Such a term matches on no node.
 func (s *Set) Unreported(reported []string) (all []Refusal) {

@@ -34,21 +34,12 @@ type Report struct {
 	labels    packed.Map
 }
 
-// features are keyed by <domain>.<feature>.
-type features map[string]feature
-
-// feature may have elements of all three types at once.
-type feature struct {
-	flags, attributes packed.Map
-	instances         packed.List
-}
-
 // NewReport packs a NodeFeature, and keeps no reference to it.
 func NewReport(object *nfd.NodeFeature) *Report { return Pack(object).Report() }
 
 // Report returns what rules need of the object.
 func (n *NodeFeature) Report() *Report {
-	all := features{}
+	all := map[string]feature{}
 	for name, set := range n.Spec.Features.Flags {
 		all[name] = feature{flags: set.Elements.Map}
 	}
@@ -62,14 +53,18 @@ func (n *NodeFeature) Report() *Report {
 		f.instances = packed.PackList(set.Elements, func(i instance) packed.Item { return i.Attributes })
 		all[name] = f
 	}
+	node := n.Annotations[nodeNameAnnotation]
+	if node == "" {
+		node = n.Labels[nfd.NodeFeatureObjNodeNameLabel]
+	}
 	_, fromWorker := n.Annotations[nfd.WorkerVersionAnnotation]
 	return &Report{
 		Namespace: n.Namespace,
 		Name:      n.Name,
-		Node:      cmp.Or(n.Annotations[nodeNameAnnotation], n.Labels[nfd.NodeFeatureObjNodeNameLabel]),
+		Node:      node,
 		created:   n.CreationTimestamp.Unix(),
 		wholeNode: fromWorker || n.Labels[managedByLabel] == "nodefit",
-		features:  all,
+		features:  sortFeatures(all),
 		labels:    n.Spec.Labels,
 	}
 }
@@ -85,7 +80,7 @@ func (r *Report) Undecodable() *Report {
 func (r *Report) Equal(o *Report) bool {
 	return r.Namespace == o.Namespace && r.Name == o.Name && r.Node == o.Node &&
 		r.wholeNode == o.wholeNode && r.unknown == o.unknown && r.created == o.created && r.labels == o.labels &&
-		maps.Equal(r.features, o.features)
+		slices.Equal(r.features, o.features)
 }
 
 // Input is all that is reported about one node.
@@ -117,7 +112,7 @@ type Feature struct {
 // Features returns a copy of what rules can match, by <domain>.<feature>.
 func (in Input) Features() map[string]Feature {
 	all := make(map[string]Feature, len(in.features))
-	for name, stored := range in.features {
+	for _, stored := range in.features {
 		f := Feature{Attributes: maps.Collect(stored.attributes.All())}
 		for flag := range stored.flags.All() {
 			f.Flags = append(f.Flags, flag)
@@ -125,7 +120,7 @@ func (in Input) Features() map[string]Feature {
 		for instance := range stored.instances.All() {
 			f.Instances = append(f.Instances, maps.Collect(instance.All()))
 		}
-		all[name] = f
+		all[stored.name] = f
 	}
 	return all
 }
@@ -167,29 +162,10 @@ func Merge(namespace string, reports []*Report) (in Input, ok bool) {
 		return 1
 	}
 	slices.SortFunc(in.reports, func(a, b *Report) int { return cmp.Or(rank(a)-rank(b), compareNames(a, b)) })
-	in.features = merged(in.reports)
+	in.features = mergeFeatures(in.reports)
 	return in, true
 }
 
 func compareNames(a, b *Report) int {
 	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
-}
-
-func merged(reports []*Report) features {
-	type layers struct {
-		flags, attributes []packed.Map
-		instances         []packed.List
-	}
-	byName := map[string]layers{}
-	for _, r := range reports {
-		for name, f := range r.features {
-			l := byName[name]
-			byName[name] = layers{append(l.flags, f.flags), append(l.attributes, f.attributes), append(l.instances, f.instances)}
-		}
-	}
-	all := make(features, len(byName))
-	for name, l := range byName {
-		all[name] = feature{packed.Union(l.flags...), packed.Union(l.attributes...), packed.Concat(l.instances...)}
-	}
-	return all
 }

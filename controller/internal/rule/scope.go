@@ -32,7 +32,7 @@ type scope struct {
 }
 
 func (s *scope) feature(name string) (feature, bool) {
-	f, ok := s.reported[name]
+	f, ok := s.reported.lookup(name)
 	if name != backreferences || s.matched == nil {
 		return f, ok
 	}
@@ -46,7 +46,7 @@ func (s *scope) feature(name string) (feature, bool) {
 // featureFor is like feature, but includes only the part of earlier rules' output that decides t, or if allHits
 // is set, that t matches. Packing all of that output for each rule in a chain would take quadratic time.
 func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err error) {
-	f, exists = s.reported[t.feature]
+	f, exists = s.reported.lookup(t.feature)
 	if t.feature != backreferences || s.matched == nil {
 		return f, exists, nil
 	}
@@ -85,7 +85,8 @@ func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err e
 // remember adds a rule's output as it was written: unprefixed and unresolved.
 func (s *scope) remember(out output) {
 	if s.matched == nil {
-		s.matched = maps.Collect(s.reported[backreferences].attributes.All())
+		reported, _ := s.reported.lookup(backreferences)
+		s.matched = maps.Collect(reported.attributes.All())
 	}
 	if len(out.labels)+len(out.vars) > 0 {
 		maps.Copy(s.matched, out.labels)

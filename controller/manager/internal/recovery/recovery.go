@@ -95,8 +95,8 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		return time.Time{}, nil
 	}
 
-	stored, _ := l.memories.LoadOrStore(name, memory{history{}, deletions{}})
-	past := stored.(memory)
+	past := l.recall(name)
+	defer l.remember(name, past)
 	past.devices.keepOnly(report.Impaired, time.Now())
 	for _, d := range report.Impaired {
 		again, failure := l.recoverHolders(ctx, name, &d, past.devices.update(&d, l.movedTo(&d), time.Now()))
@@ -108,6 +108,22 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	})
 	return earlier(recheck, again), errors.Join(err, failure)
+}
+
+func (l *Loop) recall(node string) memory {
+	if stored, ok := l.memories.Load(node); ok {
+		return stored.(memory)
+	}
+	return memory{history{}, deletions{}}
+}
+
+// remember keeps nothing for a node that is in order, as nearly all are.
+func (l *Loop) remember(node string, past memory) {
+	if len(past.devices) == 0 && len(past.deletions) == 0 {
+		l.memories.Delete(node)
+	} else {
+		l.memories.Store(node, past)
+	}
 }
 
 // earlier returns the earlier of two times, of which a zero one stands for never.

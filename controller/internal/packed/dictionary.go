@@ -1,0 +1,82 @@
+package packed
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// The dictionary never forgets a key, so it has limits. A key that it has no room for is spelled out in each map that has it.
+const (
+	maxDictionaryKeys = math.MaxUint16
+	maxDictionaryText = 1 << 20
+	// maxKeysToCode keeps a kernel's options out of the dictionary. They are thousands, and nodes share them as a whole.
+	maxKeysToCode = 1000
+)
+
+const (
+	codeSize = 2
+	// noCode stands for a key that is not in the dictionary.
+	noCode = 0
+)
+
+// dictionary numbers keys, from 1. Maps that differ between nodes, such as their labels or loaded modules, still draw on the
+// same keys, and a key's number, its code, takes two bytes.
+//
+// A key gets its code when it is first seen, or never. So equal maps are always encoded alike.
+type dictionary struct {
+	mu       sync.Mutex
+	codes    map[string]uint16
+	textSize int
+	// keys is indexed by code. It is only appended to, so readers need no lock.
+	keys atomic.Pointer[[]string]
+}
+
+var knownKeys = newDictionary()
+
+func newDictionary() *dictionary {
+	d := &dictionary{codes: map[string]uint16{}}
+	d.keys.Store(&[]string{noCode: ""})
+	return d
+}
+
+// encode returns the code of each entry's key, and adds the keys that are new.
+func (d *dictionary) encode(entries []entry) codes {
+	encoded := make([]byte, codeSize*len(entries))
+	if len(entries) > maxKeysToCode {
+		return codes(encoded)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, e := range entries {
+		code, known := d.codes[e.key]
+		if !known {
+			code = d.add(e.key)
+		}
+		binary.LittleEndian.PutUint16(encoded[codeSize*i:], code)
+	}
+	return codes(encoded)
+}
+
+func (d *dictionary) add(key string) uint16 {
+	if len(d.codes) == maxDictionaryKeys || d.textSize+len(key) > maxDictionaryText {
+		return noCode
+	}
+	key = strings.Clone(key) // It may be a part of a whole report.
+	keys := append(*d.keys.Load(), key)
+	d.keys.Store(&keys)
+	d.codes[key] = uint16(len(keys) - 1) //nolint:gosec // The limit is checked above.
+	d.textSize += len(key)
+	return d.codes[key]
+}
+
+func (d *dictionary) key(code uint16) string { return (*d.keys.Load())[code] }
+
+// codes is a list of codes in one string.
+type codes string
+
+func (c codes) len() int { return len(c) / codeSize }
+
+func (c codes) at(i int) uint16 { return uint16(c[codeSize*i]) | uint16(c[codeSize*i+1])<<8 }
