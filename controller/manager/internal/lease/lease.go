@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -16,6 +17,9 @@ import (
 
 // ErrLost is returned when another replica may have taken over.
 var ErrLost = errors.New("could not renew the leader's lease")
+
+// errTaken says that another replica has the lease.
+var errTaken = errors.New("the lease is taken")
 
 // Store has one Lease.
 type Store interface {
@@ -28,117 +32,143 @@ type Store interface {
 type Candidate struct {
 	Store    Store
 	Identity string
-	// Others take over a lease that has not changed for Duration, so its holder gives up after the shorter RenewDeadline.
-	// RetryPeriod is the time between two attempts.
-	Duration, RenewDeadline, RetryPeriod time.Duration
-	Log                                  *slog.Logger
+	Log      *slog.Logger
 
-	// last is the Lease as it was last seen, and changed is when that was first seen, by this replica's clock.
-	last    *coordinationv1.Lease
-	changed time.Time
+	// Duration is how long a lease must stay unchanged before another replica takes it.
+	Duration time.Duration
+	// RenewDeadline is how long the leader goes on without a renewal. It is shorter than Duration.
+	RenewDeadline time.Duration
+	// RetryPeriod is the time from the start of one attempt to the start of the next, so that a slow one costs no further pause.
+	RetryPeriod time.Duration
+
+	seen sighting
 }
 
 // WhileLeader waits for the lease, and runs lead until ctx ends or the lease is lost. It renews the lease until lead
 // has returned, and then hands it on.
 func (c *Candidate) WhileLeader(ctx context.Context, lead func(context.Context)) error {
-	renewed := time.Now()
-	for !c.take(ctx) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(c.RetryPeriod):
-			renewed = time.Now()
-		}
+	acquired, ok := c.acquire(ctx)
+	if !ok {
+		return nil
 	}
-	term, end := context.WithCancel(ctx)
-	defer end()
-	deadline := time.AfterFunc(time.Until(renewed.Add(c.RenewDeadline)), end)
-	defer deadline.Stop()
-	done := make(chan struct{})
+	term, endTerm := context.WithCancel(ctx)
+	defer endTerm()
+	stopped := make(chan struct{})
 	go func() {
-		defer close(done)
+		defer close(stopped)
 		lead(term)
 	}()
+	c.renewUntil(context.WithoutCancel(ctx), stopped, acquired, endTerm)
+	c.release(context.WithoutCancel(ctx))
+	if ctx.Err() == nil {
+		return ErrLost
+	}
+	return nil
+}
 
+// acquire waits for the lease, and returns when the successful attempt began. It returns false if ctx ends first.
+func (c *Candidate) acquire(ctx context.Context) (began time.Time, ok bool) {
 	for {
-		select {
-		case <-done:
-			c.release(context.WithoutCancel(ctx))
-			if ctx.Err() == nil {
-				return ErrLost
-			}
-			return nil
-		case <-time.After(c.RetryPeriod):
+		began = time.Now()
+		if c.attempt(ctx) {
+			return began, true
 		}
-		began := time.Now()
-		if c.take(context.WithoutCancel(ctx)) {
-			deadline.Reset(time.Until(began.Add(c.RenewDeadline)))
-		} else if !c.holds() {
-			end()
+		select {
+		case <-ctx.Done():
+			return time.Time{}, false
+		case <-time.After(c.RetryPeriod - time.Since(began)):
 		}
 	}
 }
 
-func (c *Candidate) holds() bool { return c.last != nil && holderOf(c.last) == c.Identity }
+// renewUntil renews the lease until stopped is closed, and calls lost if another replica has it or soon may. A renewal counts
+// from when it began, since the others may have seen it at once.
+func (c *Candidate) renewUntil(ctx context.Context, stopped <-chan struct{}, began time.Time, lost func()) {
+	deadline := time.AfterFunc(c.RenewDeadline-time.Since(began), lost)
+	defer deadline.Stop()
+	for {
+		select {
+		case <-stopped:
+			return
+		case <-time.After(c.RetryPeriod - time.Since(began)):
+		}
+		began = time.Now()
+		if c.attempt(ctx) {
+			deadline.Reset(c.RenewDeadline - time.Since(began))
+		} else if !c.holds() {
+			lost()
+		}
+	}
+}
 
-func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
+// holds reports whether this replica had the lease when it last saw it.
+func (c *Candidate) holds() bool { return c.seen.holder() == c.Identity }
 
-// take takes or renews the lease if it may, and reports whether it has. A renewal is usually one request.
-func (c *Candidate) take(ctx context.Context) bool {
+// attempt takes or renews the lease if it may, and reports whether it has.
+func (c *Candidate) attempt(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2) // One request that hangs must not cost the lease.
 	defer cancel()
-	if c.holds() && c.write(ctx, c.last) == nil {
-		return true
-	}
-	lease, err := c.Store.Get(ctx)
-	if apierrors.IsNotFound(err) {
-		err = c.write(ctx, &coordinationv1.Lease{})
-	} else if err == nil {
-		if c.observe(lease); !c.isFree() {
-			return false
-		}
-		err = c.write(ctx, lease)
-	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, context.Canceled) {
+	err := c.take(ctx)
+	outrun := errors.Is(err, errTaken) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	if err != nil && !outrun && !errors.Is(err, context.Canceled) {
 		c.Log.Error("Cannot read or write the leader's lease", "error", err)
 	}
 	return err == nil
 }
 
-func (c *Candidate) observe(lease *coordinationv1.Lease) {
-	if c.last == nil || holderOf(c.last) != holderOf(lease) || !c.last.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
-		c.changed = time.Now()
+func (c *Candidate) take(ctx context.Context) error {
+	if c.holds() && c.write(ctx) == nil { // A renewal is usually this one request.
+		return nil
 	}
-	c.last = lease
+	if err := c.read(ctx); err != nil {
+		return err
+	}
+	if !c.holds() && !c.seen.isFree() {
+		return errTaken
+	}
+	return c.write(ctx)
 }
 
-// isFree compares no time in the Lease with this replica's clock, which may differ from the holder's.
-func (c *Candidate) isFree() bool {
-	duration := time.Duration(ptr.Deref(c.last.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return holderOf(c.last) == "" || c.holds() || time.Since(c.changed) >= duration
+func (c *Candidate) read(ctx context.Context) error {
+	lease, err := c.Store.Get(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+		c.seen.noteMissing()
+	case err != nil:
+		return err
+	default:
+		c.seen.note(lease)
+	}
+	return nil
 }
 
-func (c *Candidate) write(ctx context.Context, old *coordinationv1.Lease) error {
-	lease, now := old.DeepCopy(), metav1.NowMicro()
-	if holderOf(old) != c.Identity {
-		lease.Spec.AcquireTime, lease.Spec.LeaseTransitions = &now, new(ptr.Deref(old.Spec.LeaseTransitions, -1)+1)
+// write makes this replica the holder, unless the Lease has changed since it was last seen.
+func (c *Candidate) write(ctx context.Context) error {
+	lease, now := c.seen.lease.DeepCopy(), metav1.NowMicro()
+	spec := &lease.Spec
+	if !c.holds() {
+		spec.HolderIdentity, spec.AcquireTime = new(c.Identity), &now
+		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1) // The first holder makes it 0.
 	}
-	seconds := int32((c.Duration + time.Second - 1) / time.Second)
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &c.Identity, &now, &seconds
+	spec.RenewTime = &now
+	spec.LeaseDurationSeconds = new(int32(math.Ceil(c.Duration.Seconds())))
 	stored, err := c.Store.Put(ctx, lease)
-	if err == nil {
-		c.observe(stored)
+	if err != nil {
+		return err
 	}
-	return err
+	c.seen.note(stored)
+	return nil
 }
 
 // release spares the next leader the wait. If it fails, the lease runs out.
 func (c *Candidate) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2)
 	defer cancel()
-	if c.holds() {
-		lease := c.last.DeepCopy()
-		lease.Spec.HolderIdentity = new("")
-		_, _ = c.Store.Put(ctx, lease)
+	// The last renewal may have been stored without an answer, so the Lease is read again.
+	if c.read(ctx) != nil || !c.holds() {
+		return
 	}
+	lease := c.seen.lease.DeepCopy()
+	lease.Spec.HolderIdentity = new("")
+	_, _ = c.Store.Put(ctx, lease)
 }

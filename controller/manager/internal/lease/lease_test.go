@@ -14,6 +14,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodefit/nodefit/controller/manager/internal/lease"
 )
@@ -57,7 +58,11 @@ func (l *link) Get(ctx context.Context) (*coordinationv1.Lease, error) {
 
 func (l *link) Put(ctx context.Context, next *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	return l.call(ctx, func() error {
-		if l.lease != nil && l.lease.ResourceVersion != next.ResourceVersion {
+		current := ""
+		if l.lease != nil {
+			current = l.lease.ResourceVersion
+		}
+		if next.ResourceVersion != current {
 			return apierrors.NewConflict(coordinationv1.Resource("leases"), "", errors.New("it has changed"))
 		}
 		l.version++
@@ -139,4 +144,107 @@ func TestALeaderHandsOnTheLeaseOnceItHasStoppedWriting(t *testing.T) {
 			t.Errorf("they end with %v and %v", firstErr, err)
 		}
 	})
+}
+
+// start runs a replica until it is told to resign, or the test ends. leads says whether it is the leader now.
+func start(t *testing.T, store lease.Store, name string) (leads *atomic.Bool, resign func()) {
+	t.Helper()
+	ctx, resign := context.WithCancel(t.Context())
+	leads = new(atomic.Bool)
+	var running sync.WaitGroup
+	running.Go(func() {
+		_ = candidate(store, name).WhileLeader(ctx, func(term context.Context) {
+			leads.Store(true)
+			<-term.Done()
+			leads.Store(false)
+		})
+	})
+	t.Cleanup(running.Wait)
+	synctest.Wait()
+	return leads, resign
+}
+
+// slowLink answers each write after a delay.
+type slowLink struct {
+	*link
+	delay time.Duration
+}
+
+func (l slowLink) Put(ctx context.Context, next *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	time.Sleep(l.delay)
+	return l.link.Put(ctx, next)
+}
+
+func TestALeaderOutlastsASlowAPIServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leads, _ := start(t, slowLink{&link{server: new(server)}, 4500 * time.Millisecond}, "only")
+		time.Sleep(time.Minute)
+		if !leads.Load() {
+			t.Error("it has given up, though every renewal succeeded")
+		}
+	})
+}
+
+func TestALeaseIsHandedOnAfterARenewalWithNoAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := &link{server: new(server)}
+		_, resign := start(t, first, "first")
+		secondLeads, _ := start(t, &link{server: first.server}, "second")
+		first.arrives.Store(true)
+		first.cut.Store(true)
+		time.Sleep(3 * time.Second)
+		resign()
+		time.Sleep(3 * time.Second)
+		first.cut.Store(false)
+		time.Sleep(3 * time.Second)
+		if !secondLeads.Load() {
+			t.Error("the second waits for the lease to run out")
+		}
+	})
+}
+
+func TestDeletingTheLeaseMakesNoSecondLeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := &link{server: new(server)}
+		firstLeads, _ := start(t, first, "first")
+		secondLeads, _ := start(t, &link{server: first.server}, "second")
+		first.cut.Store(true)
+		first.mu.Lock()
+		first.lease = nil
+		first.mu.Unlock()
+		for range 20 {
+			time.Sleep(time.Second)
+			if synctest.Wait(); firstLeads.Load() && secondLeads.Load() {
+				t.Fatal("there are two leaders")
+			}
+		}
+		if !secondLeads.Load() {
+			t.Error("nobody has taken over")
+		}
+	})
+}
+
+// The leases are as client-go's leaderelection writes them, which release 0.2.0 used.
+func TestTheHoldersClockDoesNotCount(t *testing.T) {
+	for name, c := range map[string]struct {
+		holder     string
+		skew, wait time.Duration
+	}{
+		"behind":    {"old", -time.Hour, 30 * time.Second},
+		"ahead":     {"old", time.Hour, 30 * time.Second},
+		"handed on": {"", time.Hour, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began, stamp := time.Now(), metav1.NewMicroTime(time.Now().Add(c.skew))
+			store := &link{server: &server{lease: &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{ResourceVersion: "earlier"},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: &c.holder, LeaseDurationSeconds: new(int32(30)), AcquireTime: &stamp, RenewTime: &stamp},
+			}}}
+			_ = candidate(store, "new").WhileLeader(t.Context(), func(context.Context) {
+				if waited := time.Since(began); waited != c.wait {
+					t.Errorf("%s: it leads after %v, not %v", name, waited, c.wait)
+				}
+			})
+		})
+	}
 }

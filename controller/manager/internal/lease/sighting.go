@@ -1,0 +1,41 @@
+package lease
+
+import (
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+)
+
+// sighting is the Lease as a replica last saw it. The zero value is a Lease that has never been there.
+type sighting struct {
+	lease coordinationv1.Lease
+	// since is when the holder last showed signs of life, by this replica's clock. The times in the Lease are by the holder's
+	// clock, which may differ.
+	since time.Time
+}
+
+func (s *sighting) holder() string { return ptr.Deref(s.lease.Spec.HolderIdentity, "") }
+
+func (s *sighting) note(lease *coordinationv1.Lease) {
+	before := s.lease.Spec
+	if !ptr.Equal(before.HolderIdentity, lease.Spec.HolderIdentity) || !before.RenewTime.Equal(lease.Spec.RenewTime) {
+		s.since = time.Now()
+	}
+	s.lease = *lease
+}
+
+// noteMissing keeps the holder of a Lease that somebody has deleted. It leads until it notices, and may have renewed the Lease
+// just before it went.
+func (s *sighting) noteMissing() {
+	if s.lease.ResourceVersion != "" {
+		s.lease = coordinationv1.Lease{Spec: s.lease.Spec}
+		s.since = time.Now()
+	}
+}
+
+// isFree reports whether the lease has been handed on, or has run out.
+func (s *sighting) isFree() bool {
+	duration := time.Duration(ptr.Deref(s.lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return s.holder() == "" || time.Since(s.since) >= duration
+}
