@@ -5,8 +5,12 @@ import (
 	"sync"
 )
 
-// lanes orders a work queue: first the keys that are urgent, then those that can wait. controller-runtime's priority queue
-// does the same, but links every Kubernetes API group.
+// maxOvertaking is how many urgent keys in a row may go ahead of one that can wait. Without a limit, objects that keep changing
+// or failing would hold up a pass over all objects for ever.
+const maxOvertaking = 4
+
+// lanes orders a work queue in two lanes: keys that are urgent, and behind them those that can wait. controller-runtime's
+// priority queue does much the same, but links every Kubernetes API group.
 type lanes[K comparable] struct {
 	mu             sync.Mutex
 	urgent, behind list.List
@@ -14,6 +18,8 @@ type lanes[K comparable] struct {
 	places map[K]*list.Element
 	// canWait says of a key that is about to be queued whether all who added it said so.
 	canWait map[K]bool
+	// overtaking counts the urgent keys that have gone ahead of the first one that is behind.
+	overtaking int
 }
 
 func newLanes[K comparable]() *lanes[K] {
@@ -52,20 +58,31 @@ func (l *lanes[K]) Touch(key K) {
 	delete(l.canWait, key)
 }
 
+// Len returns how many keys are queued.
 func (l *lanes[K]) Len() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.urgent.Len() + l.behind.Len()
 }
 
+// Pop takes the next key. There must be one.
 func (l *lanes[K]) Pop() K {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lane := &l.urgent
-	if lane.Len() == 0 {
-		lane = &l.behind
-	}
+	lane := l.nextLane()
 	key := lane.Remove(lane.Front()).(K)
 	delete(l.places, key)
 	return key
+}
+
+func (l *lanes[K]) nextLane() *list.List {
+	if l.behind.Len() == 0 {
+		return &l.urgent
+	}
+	if l.urgent.Len() > 0 && l.overtaking < maxOvertaking {
+		l.overtaking++
+		return &l.urgent
+	}
+	l.overtaking = 0
+	return &l.behind
 }

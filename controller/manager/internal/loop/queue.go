@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,40 +23,47 @@ const (
 
 // Queue is a loop's work queue. No two workers have the same key at once. A key that fails is retried with back-off, and does
 // not delay the others.
+//
+// Until it runs, a queue drops the keys that it is given: a standby replica would collect them for months, and a leader starts
+// with a pass over all objects anyway.
 type Queue[K comparable] struct {
-	items workqueue.TypedRateLimitingInterface[K]
-	lanes *lanes[K]
-	close func()
-	env   Env
-	log   *slog.Logger
+	items   workqueue.TypedRateLimitingInterface[K]
+	lanes   *lanes[K]
+	running atomic.Bool
+	close   func()
+	env     Env
+	log     *slog.Logger
 }
 
 // NewQueue returns a queue that lasts until ctx ends. Its name is for logs and metrics.
 func NewQueue[K comparable](ctx context.Context, env Env, name string) *Queue[K] {
 	lanes := newLanes[K]()
 	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: lanes})
-	items := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, lastRetry),
-		workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: ordered})},
-	)
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: ordered})
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, lastRetry)
+	items := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
+
 	q := &Queue[K]{items: items, lanes: lanes, close: sync.OnceFunc(items.ShutDown), env: env, log: env.Log.With("queue", name)}
 	context.AfterFunc(ctx, q.close)
 	promauto.With(env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodefit_queue_depth", Help: "Objects that wait to be reconciled. On a standby replica the queues only grow. Labels: queue.", ConstLabels: prometheus.Labels{"queue": name},
+		Name: "nodefit_queue_depth", Help: "Objects that wait to be reconciled. Labels: queue.", ConstLabels: prometheus.Labels{"queue": name},
 	}, func() float64 { return float64(items.Len()) })
 	return q
 }
 
 // Add queues the key of an object that has changed.
-func (q *Queue[K]) Add(key K) {
-	q.lanes.expect(key, false)
-	q.items.Add(key)
-}
+func (q *Queue[K]) Add(key K) { q.add(key, false) }
 
 // AddBehind queues keys at a low priority, so that a full resync does not delay keys from [Queue.Add].
 func (q *Queue[K]) AddBehind(keys ...K) {
 	for _, key := range keys {
-		q.lanes.expect(key, true)
+		q.add(key, true)
+	}
+}
+
+func (q *Queue[K]) add(key K, canWait bool) {
+	if q.running.Load() {
+		q.lanes.expect(key, canWait)
 		q.items.Add(key)
 	}
 }
@@ -64,25 +72,25 @@ func (q *Queue[K]) AddBehind(keys ...K) {
 // but is not logged.
 type Handler[K comparable] func(ctx context.Context, key K) (recheck time.Time, err error)
 
-// Run works until ctx ends. It can be called once.
-func (q *Queue[K]) Run(ctx context.Context, workers int, handle Handler[K]) {
-	defer context.AfterFunc(ctx, q.close)()
-	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for q.next(ctx, handle) {
-			}
-		})
-	}
-	running.Wait()
-}
-
-// RunWithResync is [Queue.Run] together with [Env.Resync], whose pass should add every key.
+// RunWithResync works until ctx ends, and can be called once. It calls pass as [Env.Resync] does, and pass should add every key.
+// The workers start after the first pass.
 func (q *Queue[K]) RunWithResync(ctx context.Context, workers int, handle Handler[K], changed <-chan struct{}, pass func()) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { q.Run(ctx, workers, handle) })
-	q.env.Resync(ctx, changed, pass)
+	var working sync.WaitGroup
+	startWorkers := sync.OnceFunc(func() {
+		for range workers {
+			working.Go(func() {
+				for q.next(ctx, handle) {
+				}
+			})
+		}
+	})
+	q.running.Store(true)
+	q.env.Resync(ctx, changed, func() {
+		pass()
+		startWorkers()
+	})
+	q.close()
+	working.Wait()
 }
 
 // next handles one key. It returns false when the queue has shut down.

@@ -63,15 +63,14 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	// Workers start after the first refresh, because they need n.cluster.
-	start := sync.OnceFunc(func() {
-		running.Go(func() { n.queue.Run(ctx, n.Config.Get().Parallelism, n.reconcile) })
+	// The brake's record describes a pass, so it is kept only from the first.
+	keepRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
 	n.braking.restore()
-	n.Resync(ctx, n.clusterChanged, func() {
+	n.queue.RunWithResync(ctx, n.Config.Get().Parallelism, n.reconcile, n.clusterChanged, func() {
 		n.refresh()
-		start()
+		keepRecord()
 	})
 }
 
