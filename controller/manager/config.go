@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -9,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/nodefit/nodefit/controller/internal/config"
 	"github.com/nodefit/nodefit/controller/manager/internal/loop"
 )
 
@@ -27,10 +25,14 @@ func followConfig(ctx context.Context, env loop.Env, level *slog.LevelVar) {
 	defer running.Wait()
 	running.Go(func() { env.Config.Run(ctx, env.Log) })
 
-	flagged := config.Level{Level: level.Level()}
+	flagged := level.Level()
 	for {
 		c, reloaded := env.Config.Watch()
-		level.Set(cmp.Or(c.LogLevel, &flagged).Level)
+		if c.LogLevel != nil {
+			level.Set(c.LogLevel.Level)
+		} else {
+			level.Set(flagged)
+		}
 		if keys := c.Ineffective(); len(keys) > 0 {
 			env.Log.Warn("These settings of nfd-master have no effect", "keys", keys)
 		}

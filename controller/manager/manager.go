@@ -50,13 +50,15 @@ type options struct {
 
 // Run is the program. It returns nil when ctx ends.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
-	switch {
-	case len(args) > 0 && args[0] == "prune":
-		return runPrune(ctx, args[1:], stdout)
-	case len(args) > 0 && args[0] == "ungate":
-		return runUngate(ctx, args[1:], stdout)
-	case len(args) > 0 && args[0] == "uninstall":
-		return runUninstall(ctx, args[1:], stdout)
+	if len(args) > 0 {
+		switch args[0] {
+		case "prune":
+			return runPrune(ctx, args[1:], stdout)
+		case "ungate":
+			return runUngate(ctx, args[1:], stdout)
+		case "uninstall":
+			return runUninstall(ctx, args[1:], stdout)
+		}
 	}
 	var o options
 	flags := program.NewFlags(name, `Writes to Nodes what rules, agents and the nodes' reports call for, and steers pods to
@@ -142,7 +144,8 @@ func run(ctx context.Context, o options) error {
 			return fmt.Errorf("--webhook-listen: %w", err)
 		}
 		webhook := newWebhook(ctx, env, images, o.webhook.WebhookOptions)
-		work, unready = append(work, webhook.Lead), func() []string { return append(env.Fleet.Unsynced(), webhook.Unready()...) }
+		work = append(work, webhook.Lead)
+		unready = func() []string { return append(env.Fleet.Unsynced(), webhook.Unready()...) }
 		group.Go(func() error { return webhook.Serve(ctx, listener) })
 	}
 	lead := leader(env, work)

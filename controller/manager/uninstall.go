@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -65,7 +64,12 @@ func hasOurDevice(claim *resourcev1.ResourceClaim) bool {
 	if claim.Status.Allocation == nil {
 		return false
 	}
-	return slices.ContainsFunc(claim.Status.Allocation.Devices.Results, func(r resourcev1.DeviceRequestAllocationResult) bool { return r.Driver == deviceid.Driver })
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver == deviceid.Driver {
+			return true
+		}
+	}
+	return false
 }
 
 func runUngate(ctx context.Context, args []string, stdout io.Writer) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/manager/internal/admission"
@@ -35,7 +36,7 @@ func (f *webhookFlags) check() error {
 		return nil
 	}
 	u, err := url.Parse(f.url)
-	if err != nil || u.Hostname() == "" || f.url != "https://"+u.Host && f.url != "https://"+u.Host+"/" {
+	if err != nil || u.Hostname() == "" || strings.TrimSuffix(f.url, "/") != "https://"+u.Host {
 		return program.UsageError{Err: fmt.Errorf("--webhook-url: %q must look like https://host:port", f.url)}
 	}
 	f.URL = u

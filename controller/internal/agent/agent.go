@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,16 +69,22 @@ func (a *Agent) DaemonSetKey() string {
 // unrelated field does not turn steering off, because the ready label remains accurate.
 func (a *Agent) Steered() *v1alpha1.Workloads {
 	w := a.Spec.Workloads
-	if w == nil || w.Steer == v1alpha1.SteerNone || slices.ContainsFunc(a.Faults, func(f policy.FieldError) bool {
-		return f.Field == "metadata.name" || strings.HasPrefix(f.Field, "spec.workloads")
-	}) {
+	if w == nil || w.Steer == v1alpha1.SteerNone {
 		return nil
+	}
+	for _, fault := range a.Faults {
+		if fault.Field == "metadata.name" || strings.HasPrefix(fault.Field, "spec.workloads") {
+			return nil
+		}
 	}
 	return w
 }
 
 func (a *Agent) grace() time.Duration {
-	return cmp.Or(a.Spec.GracePeriod, &metav1.Duration{Duration: defaultGrace}).Duration
+	if a.Spec.GracePeriod == nil {
+		return defaultGrace
+	}
+	return a.Spec.GracePeriod.Duration
 }
 
 func (a *Agent) refuse(field, format string, args ...any) {
@@ -113,13 +118,16 @@ func (a *Agent) addSource(field string, source v1alpha1.NodeSource) {
 }
 
 func (a *Agent) checkTaint(key string) {
+	if key == "" {
+		return
+	}
 	domain, _, prefixed := strings.Cut(key, "/")
+	isKubernetes := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
+	isAutoscalers := strings.HasSuffix(domain, ".cluster-autoscaler.kubernetes.io")
 	switch {
-	case key == "":
 	case !prefixed || !kubename.IsLabelKey(key):
 		a.refuse("spec.startupTaint", "must be a taint's key, such as example.com/starting, not %q", key)
-	case strings.HasSuffix(domain, ".cluster-autoscaler.kubernetes.io"):
-	case strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io"):
+	case isKubernetes && !isAutoscalers:
 		a.refuse("spec.startupTaint", "%s is one of Kubernetes' own taints", key)
 	}
 }

@@ -33,7 +33,12 @@ func NewSet(agents []*Agent, daemonSets []*appsv1.DaemonSet) *Set {
 
 // RunLabels returns the sorted keys of the run labels that a DaemonSet selects on.
 func RunLabels(d *appsv1.DaemonSet) []string {
-	keys := slices.DeleteFunc(SelectorKeys(&d.Spec.Template.Spec), func(key string) bool { return !strings.HasPrefix(key, v1alpha1.RunLabelPrefix) })
+	var keys []string
+	for _, key := range SelectorKeys(&d.Spec.Template.Spec) {
+		if strings.HasPrefix(key, v1alpha1.RunLabelPrefix) {
+			keys = append(keys, key)
+		}
+	}
 	slices.Sort(keys)
 	return keys
 }
@@ -57,22 +62,36 @@ func (a *Agent) wants(info *NodeInfo) (wanted, known bool) {
 	if len(a.Faults) > 0 {
 		return false, false
 	}
-	known = true
+	known = len(a.policies) == 0 || !info.DevicesUnknown
 	for _, name := range a.policies {
-		wanted, known = wanted || info.Labels.Has(v1alpha1.DeviceLabelPrefix+name), !info.DevicesUnknown
-	}
-	awaited := func(r labels.Requirement) bool { return info.awaits(r.Key()) }
-	fails := func(r labels.Requirement) bool { return !awaited(r) && !r.Matches(info.Labels) }
-	for _, requirements := range a.selectors {
-		switch {
-		case slices.ContainsFunc(requirements, fails):
-		case slices.ContainsFunc(requirements, awaited):
-			known = false
-		default:
+		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) {
 			return true, true
 		}
 	}
-	return wanted, wanted || known
+	for _, selector := range a.selectors {
+		matches, decided := info.matches(selector)
+		if matches {
+			return true, true
+		}
+		known = known && decided
+	}
+	return false, known
+}
+
+// matches tests the node's labels against a selector. known is false if the answer depends on a label that may still appear.
+func (s *NodeInfo) matches(selector labels.Requirements) (matches, known bool) {
+	waiting := false
+	for _, requirement := range selector {
+		if s.awaits(requirement.Key()) {
+			waiting = true
+		} else if !requirement.Matches(s.Labels) {
+			return false, true
+		}
+	}
+	if waiting {
+		return false, false
+	}
+	return true, true
 }
 
 // awaits reports whether an absent label may still appear when a missing report arrives.
@@ -101,10 +120,8 @@ func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desire
 		}
 	}
 	for taint, needed := range b.starting {
-		for _, effect := range node.TaintEffects {
-			if !needed {
-				b.Adopted = append(b.Adopted, node.TaintKey(corev1.Taint{Key: taint, Effect: effect}))
-			}
+		if !needed {
+			b.removeTaint(taint)
 		}
 	}
 	// Removing a deleted agent's run label would delete the pods of any DaemonSet that still selects on it.
@@ -120,6 +137,13 @@ type builder struct {
 
 	frozen   sets.Set[string] // keys that keep their current value
 	starting map[string]bool  // by taint, whether an agent still needs it
+}
+
+// removeTaint adopts a taint, with any effect. What an owner has adopted and does not desire is removed.
+func (b *builder) removeTaint(key string) {
+	for _, effect := range node.TaintEffects {
+		b.Adopted = append(b.Adopted, node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
+	}
 }
 
 // add adds one agent's labels and annotations, and reports whether its start-up taint can be removed.
@@ -150,7 +174,8 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 
 	// The request and the label are the whole state of a restart, so a new leader can continue one.
 	request := v1alpha1.RestartAnnotationPrefix + a.Name
-	restarting := wanted && b.info.Node.Annotations.Has(request) && (b.info.Node.Labels.Has(a.RunLabel()) || mayHavePods)
+	stillRuns := b.info.Node.Labels.Has(a.RunLabel()) || mayHavePods
+	restarting := wanted && b.info.Node.Annotations.Has(request) && stillRuns
 	if !restarting {
 		b.Adopted = append(b.Adopted, node.Key{Kind: node.Annotation, Name: request})
 	}

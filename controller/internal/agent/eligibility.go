@@ -39,7 +39,9 @@ func EligibilityOf(node *corev1.Node, spec *corev1.PodSpec) Eligibility {
 	a := Eligibility{WantToRun: true, ShouldSchedule: true, ShouldContinueRunning: true}
 	for _, taint := range Untolerated(node, slices.Concat(spec.Tolerations, defaultTolerations(spec))) {
 		a.Block("untolerated taint " + taint.ToString())
-		a.ShouldContinueRunning = a.ShouldContinueRunning && taint.Effect != corev1.TaintEffectNoExecute
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			a.ShouldContinueRunning = false
+		}
 	}
 	return a
 }
@@ -78,21 +80,44 @@ func fits(node *corev1.Node, term corev1.NodeSelectorTerm) bool {
 }
 
 func firstUnmet(node *corev1.Node, term corev1.NodeSelectorTerm) string {
-	for i, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-		if i < len(term.MatchExpressions) && !Meets(node, r) ||
-			i >= len(term.MatchExpressions) && !fits(node, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{r}}) {
-			return strings.TrimSuffix(fmt.Sprintf("%s %s %v", r.Key, r.Operator, r.Values), " []")
+	for _, r := range term.MatchExpressions {
+		if !Meets(node, r) {
+			return describeRequirement(r)
+		}
+	}
+	for _, r := range term.MatchFields {
+		if !fits(node, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{r}}) {
+			return describeRequirement(r)
 		}
 	}
 	return "an empty term"
 }
 
+func describeRequirement(r corev1.NodeSelectorRequirement) string {
+	if len(r.Values) == 0 {
+		return fmt.Sprintf("%s %s", r.Key, r.Operator)
+	}
+	return fmt.Sprintf("%s %s %v", r.Key, r.Operator, r.Values)
+}
+
 // Untolerated returns the taints that keep a pod off a node.
-func Untolerated(node *corev1.Node, tolerations []corev1.Toleration) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		return taint.Effect == corev1.TaintEffectPreferNoSchedule ||
-			slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Logger{}, &taint, true) })
-	})
+func Untolerated(node *corev1.Node, tolerations []corev1.Toleration) (taints []corev1.Taint) {
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(tolerations, taint) {
+			taints = append(taints, taint)
+		}
+	}
+	return taints
+}
+
+func tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
+	const withComparisons = true // the operators Lt and Gt
+	for _, t := range tolerations {
+		if t.ToleratesTaint(klog.Logger{}, &taint, withComparisons) {
+			return true
+		}
+	}
+	return false
 }
 
 // defaultTolerations are those that the DaemonSet controller gives every pod.

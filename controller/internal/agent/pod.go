@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,19 +30,12 @@ type Pod struct {
 
 // NewPod reduces a pod to a Pod.
 func NewPod(object *corev1.Pod) *Pod {
-	p := &Pod{
-		Node: object.Spec.NodeName, Created: object.CreationTimestamp.Time,
-		Variant: cmp.Or(object.Labels[v1alpha1.VariantLabel], v1alpha1.DefaultVariant),
+	p := &Pod{Node: nodeOf(object), Created: object.CreationTimestamp.Time, Variant: object.Labels[v1alpha1.VariantLabel]}
+	if p.Variant == "" {
+		p.Variant = v1alpha1.DefaultVariant
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		p.Owner = owner.UID
-	}
-	for _, term := range RequiredTerms(&object.Spec) {
-		for _, field := range term.MatchFields {
-			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
-				p.Node = cmp.Or(p.Node, field.Values[0])
-			}
-		}
 	}
 	for _, status := range object.Status.ContainerStatuses {
 		if running := status.State.Running; running != nil && running.StartedAt.After(p.Started) {
@@ -55,16 +47,41 @@ func NewPod(object *corev1.Pod) *Pod {
 		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:
 			p.Ready = object.DeletionTimestamp == nil && !p.Started.IsZero()
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && object.Spec.NodeName == "":
-			p.Unschedulable = cmp.Or(c.Message, c.Reason)
+			p.Unschedulable = c.Message
+			if c.Message == "" {
+				p.Unschedulable = c.Reason
+			}
 		}
 	}
 	return p
 }
 
+// nodeOf also knows the node of a pod that is not bound yet: the DaemonSet controller names it in the node affinity.
+func nodeOf(pod *corev1.Pod) string {
+	if pod.Spec.NodeName != "" {
+		return pod.Spec.NodeName
+	}
+	for _, term := range RequiredTerms(&pod.Spec) {
+		for _, field := range term.MatchFields {
+			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}
+
+func (p *Pod) isNewerThan(other *Pod) bool {
+	if p.Created.Equal(other.Created) {
+		return p.Started.After(other.Started)
+	}
+	return p.Created.After(other.Created)
+}
+
 // readyPod returns the newest pod that is ready, or nil. There are two during a surge.
 func readyPod(pods []*Pod) (newest *Pod) {
 	for _, p := range pods {
-		if p.Ready && (newest == nil || cmp.Or(p.Created.Compare(newest.Created), p.Started.Compare(newest.Started)) > 0) {
+		if p.Ready && (newest == nil || p.isNewerThan(newest)) {
 			newest = p
 		}
 	}

@@ -16,7 +16,8 @@ func Shortages(node *corev1.Node, spec *corev1.PodSpec, pods []*corev1.Pod, exem
 	wanted, free := requests(spec), node.Status.Allocatable.DeepCopy()
 	var taken []corev1.ContainerPort
 	for _, pod := range pods {
-		if pod.Spec.NodeName != node.Name || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || exempt(pod) {
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if pod.Spec.NodeName != node.Name || ended || exempt(pod) {
 			continue
 		}
 		taken = append(taken, hostPorts(&pod.Spec)...)

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,9 +29,17 @@ func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(n
 	status := v1alpha1.NodeAgentStatus{ObservedGeneration: a.Generation, Conditions: slices.Clone(a.Status.Conditions)}
 	var blockers []v1alpha1.Blocker
 	if d != nil {
-		keys := SelectorKeys(&d.Spec.Template.Spec)
+		spec := &d.Spec.Template.Spec
+		keys := SelectorKeys(spec)
 		for _, state := range nodes {
-			if reason := a.count(&status, &d.Spec.Template.Spec, keys, state, podsOn(state.Name), now); reason != "" {
+			pods := podsOn(state.Name)
+			eligibility := eligibilityWith(pods, state.NodeWith(keys), spec)
+			record := a.bootRecordOf(state, now)
+			ready, _ := record.current(state, pods, now)
+			countNode(&status, eligibility, ready != nil)
+
+			expected := eligibility.WantToRun || state.Labels.Has(a.RunLabel())
+			if reason := strings.Join(eligibility.Reasons, ", "); expected && ready == nil && reason != "" {
 				blockers = append(blockers, v1alpha1.Blocker{Node: state.Name, Reason: text.Shorten(reason, maxReason)})
 			}
 		}
@@ -48,29 +55,31 @@ func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(n
 	return status
 }
 
-// count adds a node to the status, and says what blocks the agent there, if anything.
-func (a *Agent) count(status *v1alpha1.NodeAgentStatus, spec *corev1.PodSpec, keys []string, state *node.State, pods []*Pod, now time.Time) (blocker string) {
-	eligibility := EligibilityOf(state.NodeWith(keys), spec)
+// eligibilityWith is [EligibilityOf], and adds what the scheduler says of the pods that are meant for the node.
+func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibility {
+	eligibility := EligibilityOf(n, spec)
 	for _, pod := range pods {
 		eligibility.Block(pod.shortages()...)
 		if eligibility.ShouldSchedule && pod.Unschedulable != "" {
 			eligibility.Block(pod.Unschedulable)
 		}
 	}
-	record := a.bootRecordOf(state, now)
-	ready, _ := record.current(state, pods, now)
-	for counter, yes := range map[*int32]bool{
-		&status.WantToRun: eligibility.WantToRun, &status.ShouldSchedule: eligibility.ShouldSchedule,
-		&status.ShouldContinueRunning: eligibility.ShouldContinueRunning, &status.Ready: eligibility.WantToRun && ready != nil,
-	} {
-		if yes {
-			*counter++
-		}
+	return eligibility
+}
+
+func countNode(status *v1alpha1.NodeAgentStatus, e Eligibility, ready bool) {
+	if e.WantToRun {
+		status.WantToRun++
 	}
-	if ready == nil && (eligibility.WantToRun || state.Labels.Has(a.RunLabel())) {
-		return strings.Join(eligibility.Reasons, ", ")
+	if e.ShouldSchedule {
+		status.ShouldSchedule++
 	}
-	return ""
+	if e.ShouldContinueRunning {
+		status.ShouldContinueRunning++
+	}
+	if e.WantToRun && ready {
+		status.Ready++
+	}
 }
 
 func (a *Agent) acceptance(d *appsv1.DaemonSet) metav1.Condition {
@@ -91,12 +100,26 @@ func (a *Agent) acceptance(d *appsv1.DaemonSet) metav1.Condition {
 
 // requires reports whether a pod runs only where a label is "true".
 func requires(spec *corev1.PodSpec, key string) bool {
+	if spec.NodeSelector[key] == "true" {
+		return true
+	}
 	terms := RequiredTerms(spec)
-	return spec.NodeSelector[key] == "true" || len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
-			return e.Key == key && (e.Operator == corev1.NodeSelectorOpExists || e.Operator == corev1.NodeSelectorOpIn && slices.Contains(e.Values, "true"))
-		})
-	})
+	for _, term := range terms {
+		if !termRequires(term, key) {
+			return false
+		}
+	}
+	return len(terms) > 0
+}
+
+func termRequires(term corev1.NodeSelectorTerm, key string) bool {
+	for _, e := range term.MatchExpressions {
+		asksForTrue := e.Operator == corev1.NodeSelectorOpIn && slices.Contains(e.Values, "true")
+		if e.Key == key && (asksForTrue || e.Operator == corev1.NodeSelectorOpExists) {
+			return true
+		}
+	}
+	return false
 }
 
 func readiness(s *v1alpha1.NodeAgentStatus, blockers []v1alpha1.Blocker, accepted metav1.Condition) metav1.Condition {
@@ -122,6 +145,7 @@ func mostCommonReasons(blockers []v1alpha1.Blocker) string {
 	for _, b := range blockers {
 		nodes[b.Reason]++
 	}
-	reasons := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return cmp.Or(nodes[b]-nodes[a], cmp.Compare(a, b)) })
+	reasons := slices.Sorted(maps.Keys(nodes))
+	slices.SortStableFunc(reasons, func(a, b string) int { return nodes[b] - nodes[a] })
 	return strings.Join(reasons[:min(len(reasons), maxCauses)], "; ")
 }

@@ -63,9 +63,9 @@ func (s Secret) load(from slot, host string, now time.Time) (*tls.Certificate, e
 // Advance returns what the Secret should now hold, and when to ask again. Clients should
 // have been given [Secret.Trust] first. What is missing, damaged or expired is replaced.
 func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, err error) {
-	s = maps.Collect(maps.All(s))
+	s = maps.Collect(maps.All(s)) // Unlike a clone, this copy is never nil.
 	current, successor := s.leaf(serving, host, now), s.leaf(next, host, now)
-	if successor != nil && (current == nil || !now.Before(due(successor))) {
+	if successor != nil && (current == nil || !now.Before(due(successor))) { // The successor takes over.
 		s[serving.certificate], s[serving.key] = s[next.certificate], s[next.key]
 		current, successor = successor, nil
 	}
@@ -90,6 +90,7 @@ func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, 
 	return s, due(successor), nil
 }
 
+// due returns when a successor has been trusted for long enough to be served.
 func due(successor *x509.Certificate) time.Time { return successor.NotBefore.Add(skew + notice) }
 
 // leaf returns nil if the slot holds nothing that could be served.

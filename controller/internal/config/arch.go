@@ -68,13 +68,17 @@ func defaultImageArchitecture() ImageArchitecture {
 	}
 }
 
+// goArchitectures has Kubernetes' names for the architectures that uname calls otherwise.
+var goArchitectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
+
 func (v *validator) imageArchitecture(a *ImageArchitecture) {
 	const field = "imageArchitecture."
 	for i, name := range a.Architectures {
-		if goName, known := map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[name]; known {
-			v.refuse(fmt.Sprintf("%sarchitectures[%d]", field, i), "Kubernetes calls %s %s", name, goName)
+		item := fmt.Sprintf("%sarchitectures[%d]", field, i)
+		if goName, known := goArchitectures[name]; known {
+			v.refuse(item, "Kubernetes calls %s %s", name, goName)
 		} else if name == "" || !kubename.IsLabelValue(name) {
-			v.refuse(fmt.Sprintf("%sarchitectures[%d]", field, i), "%q is not an architecture such as arm64", name)
+			v.refuse(item, "%q is not an architecture such as arm64", name)
 		}
 	}
 	if !kubename.IsLabelKey(a.Toleration.Key) {

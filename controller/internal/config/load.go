@@ -85,8 +85,11 @@ func (v *validator) output(c *Config) {
 		}
 	}
 	for i, pattern := range c.DenyLabelNs {
-		if suffix, wild := strings.CutPrefix(pattern, "*"); wild && len(validation.IsDNS1123Subdomain("a"+suffix)) > 0 ||
-			!wild && len(validation.IsDNS1123Subdomain(pattern)) > 0 {
+		example := pattern
+		if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
+			example = "a" + suffix
+		}
+		if len(validation.IsDNS1123Subdomain(example)) > 0 {
 			v.refuse(fmt.Sprintf("denyLabelNs[%d]", i), "%q is not a domain such as example.com or *.example.com", pattern)
 		}
 	}

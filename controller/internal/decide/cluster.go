@@ -53,7 +53,11 @@ func ClusterOf(f *fleet.Fleet, settings *config.Config) *Cluster {
 			}
 		}
 	}
+	c.Fingerprint = fingerprint(rules, settings, c.trusted)
+	return c
+}
 
+func fingerprint(rules []*rule.Object, settings *config.Config, trusted sets.Set[string]) string {
 	versions := make([]string, len(rules))
 	for i, object := range rules {
 		versions[i] = fmt.Sprint(object.UID, "/", object.Generation)
@@ -61,9 +65,8 @@ func ClusterOf(f *fleet.Fleet, settings *config.Config) *Cluster {
 	slices.Sort(versions)
 	limits := settings.Limits()
 	limits.LabelWhiteList = nil // It would be printed as an address.
-	sum := sha256.Sum256(fmt.Appendln(nil, versions, limits, settings.LabelWhiteList, sets.List(c.trusted)))
-	c.Fingerprint = fmt.Sprintf("%x", sum[:8])
-	return c
+	sum := sha256.Sum256(fmt.Appendln(nil, versions, limits, settings.LabelWhiteList, sets.List(trusted)))
+	return fmt.Sprintf("%x", sum[:8])
 }
 
 // RulesOwner returns the owner under which a Node records the output of rules.

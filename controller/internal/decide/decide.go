@@ -62,11 +62,7 @@ func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
 		desired = append(desired, s.Devices.Desired(c.install.Instance))
 	}
 	d.Plan = node.NewPlan(s.Node, now, desired...)
-	if c.install.WithSetup {
-		d.Plan.Add(now, devices.SetupLabel(c.install.Instance, c.setups, d.Plan.Outcome(), s.Devices))
-	} else if s.Node.Labels.Has(v1alpha1.SetupLabel) {
-		d.Plan.Add(now, node.Desired{Owner: devices.SetupOwner(c.install.Instance)}, devices.RestoreTurns{}.Desired(c.install.Instance, s.Node.Name))
-	}
+	c.planSetup(d.Plan, s, now)
 	// Agents come last, so that a label and the agent that it calls for arrive in one write.
 	d.NodeInfo = agent.NodeInfo{
 		Node: s.Node, Labels: d.Plan.Outcome(), Pods: s.AgentPods, RulesMaySet: c.rules.MaySetLabel,
@@ -75,15 +71,32 @@ func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
 	d.Plan.Add(now, c.agents.Desired(c.install.Instance, d.NodeInfo, now))
 
 	if d.Rules != nil {
-		for _, key := range d.Plan.Foreign {
-			if source, ok := d.Rules.Sources[key]; ok {
-				d.Rules.Refusals = append(d.Rules.Refusals, rule.Refusal{
-					Source: source, Kind: key.Kind, Item: key.Name, Reason: "the Node has it already, from somebody else",
-				})
-			}
-		}
+		refuseForeign(d.Rules, d.Plan.Foreign)
 	}
 	return d
+}
+
+// planSetup adds the label that runs nodefit-setup. If host setup has been turned off, it removes what that left on the Node.
+func (c *Cluster) planSetup(plan *node.Plan, s Snapshot, now time.Time) {
+	instance := c.install.Instance
+	if c.install.WithSetup {
+		plan.Add(now, devices.SetupLabel(instance, c.setups, plan.Outcome(), s.Devices))
+	} else if s.Node.Labels.Has(v1alpha1.SetupLabel) {
+		noLabel := node.Desired{Owner: devices.SetupOwner(instance)}
+		noTurns := devices.RestoreTurns{}.Desired(instance, s.Node.Name)
+		plan.Add(now, noLabel, noTurns)
+	}
+}
+
+// refuseForeign adds a refusal for each output of rules whose key is somebody else's.
+func refuseForeign(result *rule.Result, foreign []node.Key) {
+	for _, key := range foreign {
+		if source, ok := result.Sources[key]; ok {
+			result.Refusals = append(result.Refusals, rule.Refusal{
+				Source: source, Kind: key.Kind, Item: key.Name, Reason: "the Node has it already, from somebody else",
+			})
+		}
+	}
 }
 
 // Rules returns the cluster's rules.

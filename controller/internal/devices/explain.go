@@ -10,7 +10,9 @@ import (
 // Explain describes the node's devices behind a resource or a policy's label. It returns nil for any other key.
 func (r *Report) Explain(key node.Key) (reasons []string) {
 	for _, res := range r.resources {
-		if key == (node.Key{Kind: node.Resource, Name: res.name}) || key == (node.Key{Kind: node.Label, Name: v1alpha1.DeviceLabelPrefix + res.policy}) {
+		isResource := key.Kind == node.Resource && key.Name == res.name
+		isLabel := key.Kind == node.Label && key.Name == v1alpha1.DeviceLabelPrefix+res.policy
+		if isResource || isLabel {
 			reasons = append(reasons, fmt.Sprintf("DevicePolicy %s has %d of %d devices healthy there", res.policy, res.healthy, res.devices))
 			reasons = append(reasons, res.notes...)
 		}

@@ -63,8 +63,10 @@ func SetupOwner(instance string) node.Owner { return node.NewOwner("setup").In(i
 // A node reports a HostSetup before it gets its turn, and until it has restored the host. So the label outlasts every change.
 func SetupLabel(instance string, setups []*Setup, nodeLabels labels.Labels, report *Report) node.Desired {
 	desired := node.Desired{Owner: SetupOwner(instance)}
-	if len(report.Setups()) > 0 || report == nil && nodeLabels.Has(v1alpha1.SetupLabel) ||
-		slices.ContainsFunc(setups, func(s *Setup) bool { return s.Selects(nodeLabels) }) {
+	selected := slices.ContainsFunc(setups, func(s *Setup) bool { return s.Selects(nodeLabels) })
+	reported := len(report.Setups()) > 0
+	unknown := report == nil && nodeLabels.Has(v1alpha1.SetupLabel)
+	if selected || reported || unknown {
 		desired.Labels = map[string]string{v1alpha1.SetupLabel: "true"}
 	}
 	return desired
@@ -94,5 +96,9 @@ func DescribeSetup(s *v1alpha1.NodeSetup) string {
 	if s.State == setup.Pending {
 		messages = []string{"it waits for the node's turn"}
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s is %s there: %s", subject, s.State, strings.Join(messages, "; ")), ": ")
+	sentence := fmt.Sprintf("%s is %s there", subject, s.State)
+	if details := strings.Join(messages, "; "); details != "" {
+		sentence += ": " + details
+	}
+	return sentence
 }

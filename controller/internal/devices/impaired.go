@@ -71,7 +71,10 @@ func Replaceable(owner *metav1.OwnerReference) bool {
 // Recovered reports whether a resource has recovery: ReplacePods, and is being
 // served to the kubelet with a healthy device.
 func (r *Report) Recovered(name string) bool {
-	return slices.ContainsFunc(r.resources, func(res resource) bool {
-		return res.name == name && res.registered && res.replacePods && res.healthy > 0
-	})
+	for _, res := range r.resources {
+		if res.name == name && res.registered && res.replacePods && res.healthy > 0 {
+			return true
+		}
+	}
+	return false
 }

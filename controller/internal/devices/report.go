@@ -36,23 +36,34 @@ type resource struct {
 
 // NewReport sums up a NodeDevices, which must not be changed afterwards.
 func NewReport(object *v1alpha1.NodeDevices) *Report {
-	report := &Report{Node: object.Name, Impaired: impairedDevices(&object.Status), retired: object.Status.Retired, refusals: object.Status.Refusals}
-	report.setups = object.Status.Setups
-	for _, r := range object.Status.Resources {
-		sum := resource{name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, registered: r.Registered, replacePods: r.ReplacePods, notes: r.Notes}
-		sum.wrongHardware = wrongHardware(&r)
-		for _, device := range r.Devices {
-			sum.devices++
-			if device.Healthy {
-				sum.healthy++
-			}
-		}
-		report.resources = append(report.resources, sum)
+	status := &object.Status
+	report := &Report{
+		Node: object.Name, Impaired: impairedDevices(status), resources: make([]resource, len(status.Resources)),
+		retired: status.Retired, refusals: status.Refusals, setups: status.Setups,
 	}
-	for _, r := range object.Status.Withdrawn {
-		report.withdrawn = append(report.withdrawn, resource{name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, wrongHardware: wrongHardware(&r)})
+	for i := range status.Resources {
+		report.resources[i] = sumUp(&status.Resources[i])
+	}
+	for _, r := range status.Withdrawn {
+		report.withdrawn = append(report.withdrawn, resource{
+			name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, wrongHardware: wrongHardware(&r),
+		})
 	}
 	return report
+}
+
+func sumUp(r *v1alpha1.Resource) resource {
+	sum := resource{
+		name: r.Name, policy: r.Policy, fromFile: r.File != "", dra: r.DRA, registered: r.Registered, replacePods: r.ReplacePods,
+		notes: r.Notes, wrongHardware: wrongHardware(r),
+	}
+	for _, device := range r.Devices {
+		sum.devices++
+		if device.Healthy {
+			sum.healthy++
+		}
+	}
+	return sum
 }
 
 func wrongHardware(r *v1alpha1.Resource) (messages []string) {

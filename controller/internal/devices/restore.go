@@ -7,7 +7,6 @@ import (
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/node"
-	"github.com/nodefit/nodefit/internal/text"
 )
 
 // RestoreTurns has, by node, the names of the HostSetups whose work it is that node's turn to undo.
@@ -43,6 +42,27 @@ type removal struct {
 
 // Next returns the turns that follow t. reportOf returns nil for a report that is missing.
 func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Report) RestoreTurns {
+	next := RestoreTurns{}
+	for name, r := range t.removals(nodes, reportOf) {
+		var holders []string
+		limit := setup.MaxConcurrentNodes
+		for i, n := range r.nodes {
+			limit = min(limit, r.limits[i].Of(len(r.nodes)))
+			if slices.Contains(t[n.Name], name) {
+				holders = append(holders, n.Name)
+			}
+		}
+		sortByName(r.nodes)
+		for _, nodeName := range nextTurns(r.nodes, holders, nil, limit) {
+			next[nodeName] = append(next[nodeName], name)
+			slices.Sort(next[nodeName])
+		}
+	}
+	return next
+}
+
+// removals returns the removals that are under way, by the name of the HostSetup. A node whose report is missing keeps its turns.
+func (t RestoreTurns) removals(nodes []*node.State, reportOf func(*node.State) *Report) map[string]removal {
 	removals := map[string]removal{}
 	add := func(name string, n SetupNode, limit setup.Concurrency) {
 		r := removals[name]
@@ -57,25 +77,10 @@ func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Repo
 		}
 		for _, reported := range report.Setups() {
 			if reported.Leaving {
-				add(reported.Name, SetupNode{Name: state.Name, Offline: state.Offline, State: reported.State}, setup.Concurrency(reported.MaxConcurrent))
+				n := SetupNode{Name: state.Name, Offline: state.Offline, State: reported.State}
+				add(reported.Name, n, setup.Concurrency(reported.MaxConcurrent))
 			}
 		}
 	}
-	next := RestoreTurns{}
-	for name, r := range removals {
-		var holders []string
-		limit := setup.MaxConcurrentNodes
-		for i, n := range r.nodes {
-			limit = min(limit, r.limits[i].Of(len(r.nodes)))
-			if slices.Contains(t[n.Name], name) {
-				holders = append(holders, n.Name)
-			}
-		}
-		slices.SortFunc(r.nodes, func(a, b SetupNode) int { return text.CompareNatural(a.Name, b.Name) })
-		for _, nodeName := range nextTurns(r.nodes, holders, nil, limit) {
-			next[nodeName] = append(next[nodeName], name)
-			slices.Sort(next[nodeName])
-		}
-	}
-	return next
+	return removals
 }

@@ -39,19 +39,24 @@ func (s *Setup) Nodes(all []*node.State, reportOf func(*node.State) *Report) (se
 		if !s.Selects(state.Labels) {
 			continue
 		}
+		report := reportOf(state)
 		n := SetupNode{Name: state.Name, Offline: state.Offline, State: Unreported}
-		if reported := s.On(reportOf(state)); reported != nil && slices.Contains(SetupStates, reported.State) {
+		if reported := s.On(report); reported != nil && slices.Contains(SetupStates, reported.State) {
 			n.State, n.Messages = reported.State, reported.Messages
 		}
-		for _, reported := range reportOf(state).Setups() {
+		for _, reported := range report.Setups() {
 			if reported.UID == s.UID && reported.Generation < s.Generation && reported.State == setup.Failed {
 				n.failedEarlier = true
 			}
 		}
 		selected = append(selected, n)
 	}
-	slices.SortFunc(selected, func(a, b SetupNode) int { return text.CompareNatural(a.Name, b.Name) })
+	sortByName(selected)
 	return selected
+}
+
+func sortByName(nodes []SetupNode) {
+	slices.SortFunc(nodes, func(a, b SetupNode) int { return text.CompareNatural(a.Name, b.Name) })
 }
 
 // CountStates returns how many nodes are in each state.
@@ -88,8 +93,8 @@ func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupSta
 // again, and it then no longer reports its failure, so the status must remember that.
 func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	for _, n := range nodes {
-		hasFailed := n.State == setup.Failed || slices.Contains(s.Status.StoppedBy, n.Name) ||
-			n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
+		failedInItsTurn := n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
+		hasFailed := n.State == setup.Failed || failedInItsTurn || slices.Contains(s.Status.StoppedBy, n.Name)
 		if hasFailed && !n.isDone() && len(names) < setup.MaxConcurrentNodes {
 			names = append(names, n.Name)
 		}
@@ -110,7 +115,8 @@ func nextTurns(nodes []SetupNode, holders, stoppedBy []string, limit int) (names
 	}
 	for _, n := range nodes {
 		mayGo := len(stoppedBy) == 0 || slices.Contains(stoppedBy, n.Name)
-		if mayGo && len(names) < limit && n.State == setup.Pending && !n.Offline && !slices.Contains(names, n.Name) {
+		waits := n.State == setup.Pending && !n.Offline
+		if len(names) < limit && mayGo && waits && !slices.Contains(names, n.Name) {
 			names = append(names, n.Name)
 		}
 	}

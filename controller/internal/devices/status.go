@@ -1,9 +1,7 @@
 package devices
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,12 +13,6 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/internal/text"
-)
-
-// Every node watches a policy's status, so it has to stay small.
-const (
-	maxMessages      = 5
-	maxMessageLength = 512
 )
 
 // NotRegistered is the reason why a policy is not Ready while a kubelet is not receiving its devices.
@@ -38,43 +30,63 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 	if p.Spec.API == policy.DRA {
 		status.DeviceClass = deviceid.Class(status.ResourceName)
 	}
-	notes, refusals, unregistered, wrongHardware := nodeMessages{}, nodeMessages{}, nodeMessages{}, nodeMessages{}
+	said := policyMessages{notes: nodeMessages{}, refusals: nodeMessages{}, unregistered: nodeMessages{}, wrongHardware: nodeMessages{}}
 	for _, report := range reports {
-		before := status.Devices
-		for _, r := range report.resources {
-			if r.policy == p.Name && !r.fromFile {
-				status.Devices += r.devices
-				status.Healthy += r.healthy
-				notes.add(report.Node, r.notes...)
-				wrongHardware.add(report.Node, r.wrongHardware...)
-				if r.devices > 0 && !r.registered {
-					unregistered.add(report.Node, r.name+" is not registered with the kubelet")
-				}
-			}
-		}
-		for _, r := range report.withdrawn {
-			if r.policy == p.Name && !r.fromFile {
-				wrongHardware.add(report.Node, r.wrongHardware...)
-			}
-		}
-		if status.Devices > before {
-			status.Nodes++
-		}
-		for _, r := range report.refusals {
-			// Ignore a refusal of an earlier generation, since the edit may have fixed its cause.
-			if r.Policy == p.Name && r.File == "" && (r.Generation == 0 || r.Generation >= p.Generation) {
-				refusals.add(report.Node, r.Reason)
-			}
-		}
+		countDevices(&status, p.Name, report)
+		said.add(p, report)
 	}
-	status.Notes = notes.summary()
+	status.Notes = said.notes.summary()
 
-	accepted := acceptance(p, faults, refusals)
-	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, unregistered, wrongHardware)} {
+	accepted := acceptance(p, faults, said.refusals)
+	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, said.unregistered, said.wrongHardware)} {
 		c.ObservedGeneration, c.LastTransitionTime = p.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
 	return status
+}
+
+// isOf reports whether the resource is served for a DevicePolicy. A file on the node may have a policy of the same name.
+func (r *resource) isOf(policyName string) bool { return r.policy == policyName && !r.fromFile }
+
+func countDevices(status *v1alpha1.DevicePolicyStatus, policyName string, report *Report) {
+	before := status.Devices
+	for _, r := range report.resources {
+		if r.isOf(policyName) {
+			status.Devices += r.devices
+			status.Healthy += r.healthy
+		}
+	}
+	if status.Devices > before {
+		status.Nodes++
+	}
+}
+
+// policyMessages are what the nodes say about one policy.
+type policyMessages struct{ notes, refusals, unregistered, wrongHardware nodeMessages }
+
+func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
+	for _, r := range report.resources {
+		if !r.isOf(p.Name) {
+			continue
+		}
+		m.notes.add(report.Node, r.notes...)
+		m.wrongHardware.add(report.Node, r.wrongHardware...)
+		if r.devices > 0 && !r.registered {
+			m.unregistered.add(report.Node, r.name+" is not registered with the kubelet")
+		}
+	}
+	for _, r := range report.withdrawn {
+		if r.isOf(p.Name) {
+			m.wrongHardware.add(report.Node, r.wrongHardware...)
+		}
+	}
+	for _, r := range report.refusals {
+		// The edit since an earlier generation may have fixed the cause.
+		outdated := r.Generation != 0 && r.Generation < p.Generation
+		if r.Policy == p.Name && r.File == "" && !outdated {
+			m.refusals.add(report.Node, r.Reason)
+		}
+	}
 }
 
 func acceptance(p *v1alpha1.DevicePolicy, faults []policy.FieldError, refusals nodeMessages) metav1.Condition {
@@ -112,44 +124,4 @@ func readiness(s *v1alpha1.DevicePolicyStatus, accepted metav1.Condition, unregi
 		c.Status, c.Reason = metav1.ConditionTrue, "DevicesHealthy"
 	}
 	return c
-}
-
-// nodeMessages maps each note or refusal to the nodes that reported it.
-type nodeMessages map[string][]string
-
-func (r nodeMessages) add(node string, texts ...string) {
-	for _, text := range texts {
-		if nodes := r[text]; len(nodes) == 0 || nodes[len(nodes)-1] != node {
-			r[text] = append(nodes, node)
-		}
-	}
-}
-
-// summary returns the most common messages, each with one node as an example.
-func (r nodeMessages) summary() []string {
-	lines := slices.SortedFunc(maps.Keys(r), func(a, b string) int {
-		return cmp.Or(len(r[b])-len(r[a]), cmp.Compare(a, b))
-	})
-	for i, message := range lines {
-		where := slices.Min(r[message])
-		if others := len(r[message]) - 1; others > 0 {
-			where += " and " + count(others, "other node")
-		}
-		lines[i] = where + ": " + text.Shorten(message, maxMessageLength)
-	}
-	return firstFew(lines)
-}
-
-func firstFew(lines []string) []string {
-	if len(lines) <= maxMessages {
-		return lines
-	}
-	return append(lines[:maxMessages], fmt.Sprintf("and %d more", len(lines)-maxMessages))
-}
-
-func count[N int | int32](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -22,9 +22,10 @@ type Stock struct {
 }
 
 // NewStocks returns the stock of each resource of a NodeDevices.
-func NewStocks(object *v1alpha1.NodeDevices) (stocks []Stock) {
-	for i := range object.Status.Resources {
-		stocks = append(stocks, newStock(&object.Status.Resources[i], object.Status.HoldersKnown))
+func NewStocks(object *v1alpha1.NodeDevices) []Stock {
+	stocks := make([]Stock, len(object.Status.Resources))
+	for i := range stocks {
+		stocks[i] = newStock(&object.Status.Resources[i], object.Status.HoldersKnown)
 	}
 	return stocks
 }
@@ -42,7 +43,8 @@ func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 			s.noteFault(d)
 		}
 		// Of a device plugin's resource the scheduler knows only sums, so the holder of an unhealthy device uses up a healthy one.
-		if !holdersKnown || !usable && r.DRA {
+		holdersCount := usable || !r.DRA
+		if !holdersKnown || !holdersCount {
 			continue
 		}
 		for _, h := range d.Holders {

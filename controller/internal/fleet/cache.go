@@ -147,6 +147,14 @@ type Change[T any] struct {
 	Relisted bool
 }
 
+// Latest returns the new version, or the old one if the object was deleted.
+func (c Change[T]) Latest() *T {
+	if c.New == nil {
+		return c.Old
+	}
+	return c.New
+}
+
 // Differs reports whether the object was created or deleted, or may have changed, after the start. same compares two versions.
 func (c Change[T]) Differs(same func(a, b *T) bool) bool {
 	return !c.Initial && (c.Old == nil || c.New == nil || c.Relisted || !same(c.Old, c.New))

@@ -3,12 +3,12 @@ package fleet
 import (
 	"errors"
 
-	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	registration "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -18,6 +18,9 @@ import (
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
+
+// topologyVersion is spelled out, since the controller reads only that kind's metadata, and its Go types add a megabyte.
+var topologyVersion = schema.GroupVersion{Group: "topology.node.k8s.io", Version: "v1alpha2"}
 
 // Clients has a client for each API group. None needs discovery.
 type Clients struct {
@@ -31,10 +34,11 @@ type Clients struct {
 func NewClients(config *rest.Config) (Clients, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), registration.AddToScheme(scheme),
-		resourcev1.AddToScheme(scheme), nfd.AddToScheme(scheme), nrt.AddToScheme(scheme), v1alpha1.AddToScheme(scheme),
+		resourcev1.AddToScheme(scheme), nfd.AddToScheme(scheme), v1alpha1.AddToScheme(scheme),
 		coordinationv1.AddToScheme(scheme)); err != nil {
 		return Clients{}, err
 	}
+	metav1.AddToGroupVersion(scheme, topologyVersion)
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return Clients{}, err
@@ -53,7 +57,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 	c.Nodefit, errs[2] = client("/apis", v1alpha1.GroupVersion, runtime.ContentTypeJSON)
 	c.Apps, errs[3] = client("/apis", appsv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
 	c.Admission, errs[4] = client("/apis", registration.SchemeGroupVersion, runtime.ContentTypeProtobuf)
-	c.Topology, errs[5] = client("/apis", nrt.SchemeGroupVersion, runtime.ContentTypeJSON)
+	c.Topology, errs[5] = client("/apis", topologyVersion, runtime.ContentTypeJSON)
 	c.Metadata, errs[6] = metadata.NewForConfigAndClient(config, transport)
 	c.Resource, errs[7] = client("/apis", resourcev1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
 	c.Coordination, errs[8] = client("/apis", coordinationv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)

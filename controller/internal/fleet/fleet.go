@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -90,7 +89,7 @@ func New(c Clients, install Install) *Fleet {
 
 	topologies := Source{Client: c.Topology, Resource: topologyResource}
 	if c.Metadata != nil {
-		topologies.metadata = c.Metadata.Resource(nrt.SchemeGroupVersion.WithResource(topologyResource))
+		topologies.metadata = c.Metadata.Resource(topologyVersion.WithResource(topologyResource))
 	}
 	f.Topologies = add(f, f.WithFeatures && f.WithTopology, newCache(topologies,
 		func(r *metav1.PartialObjectMetadata) *Origin { return new(originOf(topologies, r, r.Name)) }, nil))

@@ -67,7 +67,8 @@ func (m *Mirror[T]) Get() (*Snapshot[T], <-chan struct{}) { return m.snapshot.Ge
 
 // AwaitVersion waits until the snapshot has reached a resource version, for at most limit. It must have been listed.
 func (m *Mirror[T]) AwaitVersion(ctx context.Context, version string, limit time.Duration) {
-	for timeout := time.After(limit); ; {
+	timeout := time.After(limit)
+	for {
 		snapshot, changed := m.Get()
 		if order, err := resourceversion.CompareResourceVersion(snapshot.version, version); err != nil || order >= 0 {
 			return

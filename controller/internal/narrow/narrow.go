@@ -6,7 +6,6 @@
 package narrow
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Where the spec is in the object that is patched.
@@ -63,7 +63,9 @@ func (e *Edit) RequireExcept(exempt func(*corev1.NodeSelectorTerm) bool, key str
 		// Terms are ORed, so adding a term would allow more nodes. So would filling in an empty term, which matches no node.
 		terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 		for i := range terms {
-			if term := &terms[i]; len(term.MatchExpressions)+len(term.MatchFields) > 0 && !implies(term, wanted) && !exempt(term) {
+			term := &terms[i]
+			empty := len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0
+			if !empty && !implies(term, wanted) && !exempt(term) {
 				push(e, fmt.Sprintf("%s/nodeSelectorTerms/%d/matchExpressions", path, i), &term.MatchExpressions, wanted)
 			}
 		}
@@ -72,22 +74,39 @@ func (e *Edit) RequireExcept(exempt func(*corev1.NodeSelectorTerm) bool, key str
 
 // implies reports whether a term already has an In requirement that is at least as strict as wanted.
 func implies(term *corev1.NodeSelectorTerm, wanted corev1.NodeSelectorRequirement) bool {
-	unwanted := func(value string) bool { return !slices.Contains(wanted.Values, value) }
-	return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
-		return r.Key == wanted.Key && r.Operator == corev1.NodeSelectorOpIn && !slices.ContainsFunc(r.Values, unwanted)
-	})
+	for _, r := range term.MatchExpressions {
+		if r.Key == wanted.Key && r.Operator == corev1.NodeSelectorOpIn && sets.New(wanted.Values...).HasAll(r.Values...) {
+			return true
+		}
+	}
+	return false
 }
 
 // Tolerate adds a toleration, unless the pod has one that covers the same taints.
 func (e *Edit) Tolerate(wanted corev1.Toleration) {
-	covers := func(t corev1.Toleration) bool {
-		exists := t.Operator == corev1.TolerationOpExists
-		return (t.Effect == "" || t.Effect == wanted.Effect) && (t.Key == wanted.Key || t.Key == "" && exists) &&
-			(exists || cmp.Or(t.Operator, corev1.TolerationOpEqual) == cmp.Or(wanted.Operator, corev1.TolerationOpEqual) && t.Value == wanted.Value)
+	for _, t := range e.spec.Tolerations {
+		if covers(t, wanted) {
+			return
+		}
 	}
-	if !slices.ContainsFunc(e.spec.Tolerations, covers) {
-		push(e, "/tolerations", &e.spec.Tolerations, wanted)
+	push(e, "/tolerations", &e.spec.Tolerations, wanted)
+}
+
+func covers(t, wanted corev1.Toleration) bool {
+	if t.Effect != "" && t.Effect != wanted.Effect {
+		return false
 	}
+	if t.Operator == corev1.TolerationOpExists {
+		return t.Key == "" || t.Key == wanted.Key
+	}
+	return t.Key == wanted.Key && operatorOf(t) == operatorOf(wanted) && t.Value == wanted.Value
+}
+
+func operatorOf(t corev1.Toleration) corev1.TolerationOperator {
+	if t.Operator == "" {
+		return corev1.TolerationOpEqual
+	}
+	return t.Operator
 }
 
 // Request makes the first container request one unit of an extended resource, unless some container

@@ -96,14 +96,17 @@ type Desired struct {
 }
 
 // RecheckBy asks for a new plan no later than t, even if nothing changes. The zero time is ignored.
-func (d *Desired) RecheckBy(t time.Time) { d.recheck = earlier(d.recheck, t) }
+func (d *Desired) RecheckBy(t time.Time) { d.recheck = Earlier(d.recheck, t) }
 
-// earlier returns the earlier of two times. The zero time means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+// Earlier returns the earlier of two times at which to check again. The zero time means never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() {
 		return b
 	}
-	return a
+	if b.IsZero() || a.Before(b) {
+		return a
+	}
+	return b
 }
 
 func (d *Desired) adopted(kind Kind) (names []string) {

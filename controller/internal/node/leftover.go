@@ -43,18 +43,21 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 		if a, keep := p.retire(d, name, a, now); keep {
 			after[name] = a
 			if a.Until.After(now) {
-				p.Recheck = earlier(p.Recheck, a.Until)
+				p.Recheck = Earlier(p.Recheck, a.Until)
 			}
 		}
 	}
 
-	switch {
-	case maps.Equal(before, after) && (!p.pruning || !p.node.Annotations.Has(d.Owner.advertised)):
-	case len(after) == 0:
-		setRecord(&p.Status.Annotations, d.Owner.advertised, "")
-	default:
-		setRecord(&p.Status.Annotations, d.Owner.advertised, string(mustMarshal(after)))
+	// Pruning also removes a record that is empty or unreadable.
+	pruneRecord := p.pruning && p.node.Annotations.Has(d.Owner.advertised)
+	if maps.Equal(before, after) && !pruneRecord {
+		return
 	}
+	record := ""
+	if len(after) > 0 {
+		record = string(mustMarshal(after))
+	}
+	setRecord(&p.Status.Annotations, d.Owner.advertised, record)
 }
 
 // retire plans the next step for a resource that is no longer advertised. It returns the resource's new record, and false if

@@ -1,16 +1,12 @@
 package node
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
 // Edits are changes to a map. A nil value removes its key.
@@ -85,7 +81,7 @@ func (p *Plan) Add(now time.Time, desired ...Desired) {
 		p.resources(d).plan(p, d)
 		p.planTaints(d)
 		p.planLeftovers(d, now)
-		p.Recheck = earlier(p.Recheck, d.recheck)
+		p.Recheck = Earlier(p.Recheck, d.recheck)
 	}
 	if p.Status.Empty() {
 		// If no resource changes, the records go in the metadata patch, which saves a request.
@@ -139,7 +135,8 @@ func (o outcome) Has(key string) bool {
 
 // assign gives key to the current owner and returns true, unless the key belongs to somebody else.
 func (p *Plan) assign(key Key, present, recorded bool) bool {
-	if present && !recorded || p.assigned.Has(key) {
+	somebodyElses := present && !recorded
+	if somebodyElses || p.assigned.Has(key) {
 		p.Foreign = append(p.Foreign, key)
 		return false
 	}
@@ -153,86 +150,5 @@ func setRecord(in *Edits[string], annotation, value string) {
 		in.put(annotation, nil)
 	} else {
 		in.put(annotation, &value)
-	}
-}
-
-// section is one of a Node's maps, as one owner sees it.
-type section[V any] struct {
-	kind   Kind
-	wanted map[string]V
-	has    func(key string) bool
-	equals func(key string, value V) bool
-	edits  *Edits[V]
-
-	record      string
-	recordEdits *Edits[string]
-}
-
-func (p *Plan) labels(d *Desired) section[string] {
-	return section[string]{
-		kind: Label, wanted: d.Labels, edits: &p.Metadata.Labels,
-		has: p.node.Labels.Has, equals: equalsIn(p.node.Labels),
-		record: d.Owner.labels, recordEdits: &p.Metadata.Annotations,
-	}
-}
-
-func (p *Plan) annotations(d *Desired) section[string] {
-	return section[string]{
-		kind: Annotation, wanted: d.Annotations, edits: &p.Metadata.Annotations,
-		has: p.node.Annotations.Has, equals: equalsIn(p.node.Annotations),
-		record: d.Owner.annotations, recordEdits: &p.Metadata.Annotations,
-	}
-}
-
-// resources compares capacity only. The kubelet derives allocatable from capacity at each status update, less any reservation,
-// so it would undo every correction of allocatable.
-func (p *Plan) resources(d *Desired) section[resource.Quantity] {
-	return section[resource.Quantity]{
-		kind: Resource, wanted: d.Resources, edits: &p.Status.Resources,
-		has: func(name string) bool {
-			_, ok := p.node.Capacity[corev1.ResourceName(name)]
-			return ok
-		},
-		equals: func(name string, amount resource.Quantity) bool {
-			return amount.Equal(p.node.Capacity[corev1.ResourceName(name)])
-		},
-		record: d.Owner.resources, recordEdits: &p.Status.Annotations,
-	}
-}
-
-func equalsIn(m packed.Map) func(key, value string) bool {
-	return func(key, value string) bool { return m.Get(key) == value }
-}
-
-func (s section[V]) plan(p *Plan, d *Desired) {
-	recorded := d.Owner.parseKeys(p.node.Annotations.Get(s.record))
-	ours, owned := recorded, make(sets.Set[string], len(s.wanted))
-	if adopted := d.adopted(s.kind); len(adopted) > 0 {
-		ours = recorded.Clone().Insert(adopted...)
-	}
-	names := slices.AppendSeq(make([]string, 0, len(s.wanted)), maps.Keys(s.wanted))
-	slices.Sort(names)
-	for _, name := range names {
-		key, value, present := Key{s.kind, name}, s.wanted[name], s.has(name)
-		if !p.assign(key, present, ours.Has(name)) {
-			continue
-		}
-		owned.Insert(name)
-		if !present || !s.equals(name, value) && !d.isFrozen(key) {
-			s.edits.put(name, &value)
-		}
-	}
-	for name := range ours {
-		switch key := (Key{s.kind, name}); {
-		case p.assigned.Has(key) || !s.has(name):
-		case d.isFrozen(key):
-			owned.Insert(name)
-		default:
-			s.edits.put(name, nil)
-			p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
-		}
-	}
-	if !owned.Equal(recorded) {
-		setRecord(s.recordEdits, s.record, d.Owner.formatKeys(owned))
 	}
 }

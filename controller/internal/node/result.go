@@ -13,8 +13,12 @@ import (
 func (p *Plan) Result() *State {
 	s := *p.node
 	s.Labels = packed.Pack(edited(maps.Collect(s.Labels.All()), p.Metadata.Labels))
-	s.Annotations = packed.Pack(edited(edited(maps.Collect(s.Annotations.All()), p.Status.Annotations), p.Metadata.Annotations))
-	s.Capacity, s.Allocatable = edited(s.Capacity, p.Status.Resources), edited(s.Allocatable, p.Status.Resources)
+	afterStatus := edited(maps.Collect(s.Annotations.All()), p.Status.Annotations)
+	s.Annotations = packed.Pack(edited(afterStatus, p.Metadata.Annotations))
+	if !p.Status.Empty() {
+		s.Capacity = edited(s.Capacity, p.Status.Resources)
+		s.Allocatable = edited(s.Allocatable, p.Status.Resources)
+	}
 	if p.Metadata.Taints != nil {
 		s.Taints = p.Metadata.Taints
 	}

@@ -27,49 +27,63 @@ func parseTaints(record string) map[Key]string {
 
 func (p *Plan) planTaints(d *Desired) {
 	recorded := parseTaints(p.node.Annotations.Get(d.Owner.taints))
-	before := p.Metadata.Taints
+	before := p.Metadata.Taints // An earlier owner may have changed them.
 	if before == nil {
 		before = p.node.Taints
 	}
-	taints := append([]corev1.Taint{}, before...)
-
-	places := map[Key]int{}
-	for i, t := range slices.Backward(taints) {
-		places[TaintKey(t)] = i
-	}
-
-	var owned []string
-	for _, wanted := range d.Taints {
-		key := TaintKey(wanted)
-		i, present := places[key]
-		_, isRecorded := recorded[key]
-		switch {
-		case !p.assign(key, present, isRecorded):
-			continue
-		case !present:
-			i, taints = len(taints), append(taints, wanted)
-		case !d.isFrozen(key):
-			taints[i].Value = wanted.Value // Keep TimeAdded, from which tolerationSeconds counts.
-		}
-		owned = append(owned, taints[i].ToString())
-	}
-	taints = slices.DeleteFunc(taints, func(t corev1.Taint) bool {
-		key := TaintKey(t)
-		if _, isRecorded := recorded[key]; !isRecorded && !slices.Contains(d.Adopted, key) || p.assigned.Has(key) {
-			return false
-		}
-		if d.isFrozen(key) {
-			owned = append(owned, t.ToString())
-			return false
-		}
-		p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
-		return true
-	})
+	taints, desired := p.addTaints(d, before, recorded)
+	taints, frozen := p.removeTaints(d, taints, recorded)
 
 	if !slices.Equal(taints, before) {
 		p.Metadata.Taints = taints
 	}
-	if record := strings.Join(owned, ","); !maps.Equal(parseTaints(record), recorded) {
+	if record := strings.Join(slices.Concat(desired, frozen), ","); !maps.Equal(parseTaints(record), recorded) {
 		setRecord(&p.Metadata.Annotations, d.Owner.taints, record)
 	}
+}
+
+// addTaints returns a copy of a Node's taints that has the desired ones, and the entries that those get in the owner's record.
+func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]string) (taints []corev1.Taint, entries []string) {
+	taints = slices.Clone(before)
+	places := map[Key]int{}
+	for i, t := range slices.Backward(taints) {
+		places[TaintKey(t)] = i
+	}
+	for _, wanted := range d.Taints {
+		key := TaintKey(wanted)
+		i, present := places[key]
+		_, isRecorded := recorded[key]
+		if !p.assign(key, present, isRecorded) {
+			continue
+		}
+		if !present {
+			i = len(taints)
+			taints = append(taints, wanted)
+		} else if !d.isFrozen(key) {
+			taints[i].Value = wanted.Value // Keep TimeAdded, from which tolerationSeconds counts.
+		}
+		entries = append(entries, taints[i].ToString())
+	}
+	return taints, entries
+}
+
+// removeTaints leaves out the owner's taints that nobody desires. Those that are frozen stay, and it returns their entries in the
+// owner's record.
+func (p *Plan) removeTaints(d *Desired, taints []corev1.Taint, recorded map[Key]string) (kept []corev1.Taint, entries []string) {
+	kept = []corev1.Taint{} // In a patch, nil means no change.
+	for _, t := range taints {
+		key := TaintKey(t)
+		_, isRecorded := recorded[key]
+		ours := isRecorded || slices.Contains(d.Adopted, key)
+		switch {
+		case !ours || p.assigned.Has(key):
+			kept = append(kept, t)
+		case d.isFrozen(key):
+			kept = append(kept, t)
+			entries = append(entries, t.ToString())
+		default:
+			p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
+		}
+	}
+	return kept, entries
 }

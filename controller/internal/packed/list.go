@@ -33,10 +33,12 @@ func listOf(encoded []string) List {
 	return List{unique.Make(join(encoded))}
 }
 
+func (l List) isEmpty() bool { return l == List{} }
+
 // All yields the maps in order.
 func (l List) All() iter.Seq[Map] {
 	return func(yield func(Map) bool) {
-		if l == (List{}) {
+		if l.isEmpty() {
 			return
 		}
 		all := l.shared.Value()
@@ -50,7 +52,7 @@ func (l List) All() iter.Seq[Map] {
 
 // Concat returns the maps of each list in turn.
 func Concat(lists ...List) List {
-	lists = slices.DeleteFunc(slices.Clone(lists), func(l List) bool { return l == List{} })
+	lists = slices.DeleteFunc(slices.Clone(lists), List.isEmpty)
 	if len(lists) == 1 {
 		return lists[0]
 	}

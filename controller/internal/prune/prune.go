@@ -60,6 +60,11 @@ func Run(ctx context.Context, client rest.Interface, o Options) error {
 		})
 	}
 	_ = group.Wait() // Errors are in errs.
+	return joinFirst(errs)
+}
+
+// joinFirst joins the first errors that are not nil, and counts the rest.
+func joinFirst(errs []error) error {
 	const shown = 20
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	if len(errs) > shown {

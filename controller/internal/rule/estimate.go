@@ -53,7 +53,11 @@ func productWork(args []reflect.Value) float64 {
 	first, second := 1.0, 1.0
 	for _, arg := range args {
 		n := length(arg)
-		first, second = max(first, n), max(second, min(first, n))
+		if n > first {
+			first, second = n, first
+		} else if n > second {
+			second = n
+		}
 	}
 	return first * second
 }

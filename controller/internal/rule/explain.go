@@ -38,10 +38,10 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 }
 
 func (r *rule) terms() (all []term) {
-	for _, m := range append(slices.Clip(r.any), r.all) {
+	for _, m := range r.any {
 		all = append(all, m.terms...)
 	}
-	return all
+	return append(all, r.all.terms...)
 }
 
 // whyNot explains why the term at field did not match or, within matchAny, why each entry did not.
@@ -65,7 +65,8 @@ func (t *term) whyNot(s *scope) string {
 		return "the node has no feature " + t.feature + hint(t.feature)
 	}
 	for _, e := range t.expressions {
-		if ok, _ := (&term{hasExpressions: true, expressions: []namedExpression{e}}).match(f, nil); ok {
+		alone := term{hasExpressions: true, expressions: []namedExpression{e}}
+		if ok, _ := alone.match(f, nil); ok {
 			continue
 		}
 		switch value, isAttribute := f.attributes.Lookup(e.element); {
@@ -78,7 +79,8 @@ func (t *term) whyNot(s *scope) string {
 		}
 		return fmt.Sprintf("%s has no %s", t.feature, e.element)
 	}
-	if ok, _ := (&term{hasExpressions: t.hasExpressions, expressions: t.expressions}).match(f, nil); !ok {
+	withoutName := term{hasExpressions: t.hasExpressions, expressions: t.expressions}
+	if ok, _ := withoutName.match(f, nil); !ok {
 		return fmt.Sprintf("no single instance of %s passes all the expressions", t.feature)
 	}
 	return fmt.Sprintf("no name in %s passes matchName", t.feature)

@@ -27,7 +27,16 @@ type valueTest func(value string) (bool, error)
 
 // onFlag evaluates e for an element that has no value.
 func (e expression) onFlag(exists bool) bool {
-	return e.op == nfd.MatchAny || e.op == nfd.MatchExists && exists || e.op == nfd.MatchDoesNotExist && !exists
+	switch e.op {
+	case nfd.MatchAny:
+		return true
+	case nfd.MatchExists:
+		return exists
+	case nfd.MatchDoesNotExist:
+		return !exists
+	default:
+		return false
+	}
 }
 
 // onValue evaluates e for an element with a value. Unlike in a label selector,
@@ -43,7 +52,10 @@ func compileExpression(m *nfd.MatchExpression, patterns *patternBudget) (express
 	if m == nil {
 		return expression{}, errors.New("has no operator")
 	}
-	if err := cmp.Or(checkArity(m), patterns.charge(m)); err != nil {
+	if err := checkArity(m); err != nil {
+		return expression{}, err
+	}
+	if err := patterns.charge(m); err != nil {
 		return expression{}, err
 	}
 	test, err := compileTest(m)
@@ -125,6 +137,7 @@ func compileOrdering(m *nfd.MatchExpression) (valueTest, error) {
 	}
 }
 
+// ordering returns the test for an operator such as Gt or GeLe, and the bounds that it compares with.
 func ordering[T any](m *nfd.MatchExpression, parse func(string) (T, error), compare func(a, b T) int) (valueTest, []T, error) {
 	bounds := make([]T, len(m.Value))
 	for i, text := range m.Value {

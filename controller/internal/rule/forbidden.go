@@ -1,10 +1,6 @@
 package rule
 
-import (
-	"strings"
-
-	"github.com/nodefit/nodefit/controller/internal/node"
-)
+import "strings"
 
 // Forbidden returns the outputs of o that would be refused on every node where their rule matches. It cannot
 // check the output of a template or the value of an @reference, which depend on the node.
@@ -13,8 +9,9 @@ func (o *Object) Forbidden(limits Limits) (refusals []Refusal) {
 		wanted := newRequests(nil)
 		wanted.addRule(r, r.labels)
 		for i, q := range wanted.list {
-			if (q.Kind == node.Label || q.Kind == node.Resource) && strings.HasPrefix(q.value, "@") && strings.Count(q.value, ".") >= 2 {
-				wanted.list[i].value = "0"
+			wellFormed := strings.Count(q.value, ".") >= 2
+			if q.isReference() && wellFormed {
+				wanted.list[i].value = "0" // It is a valid label and a valid amount.
 			}
 		}
 		var result Result

@@ -108,44 +108,5 @@ func (f *frozenRule) sets(kind node.Kind, key string) bool {
 
 func hasKey(static map[string]string, pattern *regexp.Regexp, key string) bool {
 	_, ok := static[key]
-	return ok || pattern != nil && pattern.MatchString(key)
-}
-
-var (
-	// templateAction includes the space that trim markers remove.
-	templateAction = regexp.MustCompile(`(?s)(?:\s*\{\{- |\{\{).*?(?: -\}\}\s*|\}\})`)
-	quotedEquals   = regexp.MustCompile("\"[^\"]*=[^\"]*\"|`[^`]*=[^`]*`")
-	everyKey       = regexp.MustCompile("")
-)
-
-// keyPattern estimates from the template's text which keys it could yield. A key is the text before a
-// line's "=", and an action within it matches anything. The estimate may match too many keys, and also
-// works on a template that does not parse.
-func (t *lineTemplate) keyPattern() *regexp.Regexp {
-	if t == nil {
-		return nil
-	}
-	const hole = "\x00"
-	opaque := false
-	text := templateAction.ReplaceAllStringFunc(t.text, func(action string) string {
-		opaque = opaque || quotedEquals.MatchString(action) || strings.Count(action, "{{") > 1
-		return hole
-	})
-	var keys []string
-	for line := range strings.Lines(text) {
-		key, _, found := strings.Cut(strings.TrimSpace(line), "=")
-		key, _, unclosed := strings.Cut(key, "{{")
-		if !found || unclosed {
-			if strings.Trim(key, hole+" \t") == "" && !unclosed {
-				continue
-			}
-			key += hole // The "=" may be what is missing.
-		}
-		keys = append(keys, strings.ReplaceAll(regexp.QuoteMeta(key), hole, ".*"))
-	}
-	pattern, err := regexp.Compile("^(?:" + strings.Join(keys, "|") + ")$")
-	if err != nil || opaque || len(keys) == 0 {
-		return everyKey
-	}
-	return pattern
+	return ok || (pattern != nil && pattern.MatchString(key))
 }

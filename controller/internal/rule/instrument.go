@@ -58,8 +58,8 @@ func (m *meter) hooks() template.FuncMap {
 }
 
 // An instrumenter rewrites a template so that the meter sees all its work, because text/template has no limit of its own
-// and cannot be interrupted. Besides the hooks, it inserts an empty write at the start of each block and after each
-// step, and several before a long pipeline.
+// and cannot be interrupted. Besides the hooks, it inserts ticks, which are empty writes: one at the start of each block and
+// after each step, and several before a long pipeline.
 type instrumenter struct {
 	// lookUpWork is the work of finding a variable, for which text/template goes through all that are declared.
 	lookUpWork int
@@ -78,47 +78,56 @@ func (in instrumenter) list(list *parse.ListNode, around nesting) error {
 	tick := &parse.TextNode{NodeType: parse.NodeText, Pos: list.Pos}
 	nodes := []parse.Node{tick}
 	for _, node := range list.Nodes {
-		var branch *parse.BranchNode
-		var pipe *parse.PipeNode
-		steps, inside := []parse.Node{node}, nesting{around.blocks + 1, around.ranges}
-		switch n := node.(type) {
-		case *parse.IfNode:
-			branch = &n.BranchNode
-		case *parse.WithNode:
-			branch = &n.BranchNode
-		case *parse.RangeNode:
-			branch = &n.BranchNode
-			n.Pipe.Cmds = append(n.Pipe.Cmds, command(rangeHook, n.Pos))
-			inside.ranges++
-		case *parse.TemplateNode:
-			pipe = n.Pipe
-			steps = []parse.Node{action(callHook, n.Pos, around.blocks, around.ranges), n, action(returnHook, n.Pos, around.ranges)}
-		case *parse.ActionNode:
-			pipe = n.Pipe
-			if len(n.Pipe.Decl) == 0 {
-				n.Pipe.Cmds = append(n.Pipe.Cmds, command(weighHook, n.Pos))
-			}
-		}
-		if branch != nil {
-			pipe = branch.Pipe
-			for _, inner := range []*parse.ListNode{branch.List, branch.ElseList} {
-				if err := in.list(inner, inside); err != nil {
-					return err
-				}
-			}
-			if pipe.IsAssign { // A range assigns in each round.
-				branch.List.Nodes = append(ticks(tick, len(pipe.Decl)*in.lookUpWork), branch.List.Nodes...)
-			}
+		steps, pipe, err := in.step(node, around, tick)
+		if err != nil {
+			return err
 		}
 		if pipe != nil {
 			nodes = append(nodes, ticks(tick, in.operand(pipe))...)
 		}
-		nodes = append(append(nodes, steps...), tick)
+		nodes = append(nodes, steps...)
+		nodes = append(nodes, tick)
 	}
 	list.Nodes = nodes
 	return nil
 }
 
+// step instruments one node of a list. It returns the nodes that take its place, and its pipeline if it has one.
+func (in instrumenter) step(node parse.Node, around nesting, tick parse.Node) (steps []parse.Node, pipe *parse.PipeNode, err error) {
+	steps = []parse.Node{node}
+	inside := nesting{around.blocks + 1, around.ranges}
+	switch n := node.(type) {
+	case *parse.IfNode:
+		return steps, n.Pipe, in.branch(&n.BranchNode, inside, tick)
+	case *parse.WithNode:
+		return steps, n.Pipe, in.branch(&n.BranchNode, inside, tick)
+	case *parse.RangeNode:
+		n.Pipe.Cmds = append(n.Pipe.Cmds, command(rangeHook, n.Pos))
+		inside.ranges++
+		return steps, n.Pipe, in.branch(&n.BranchNode, inside, tick)
+	case *parse.TemplateNode:
+		before, after := action(callHook, n.Pos, around.blocks, around.ranges), action(returnHook, n.Pos, around.ranges)
+		return []parse.Node{before, n, after}, n.Pipe, nil
+	case *parse.ActionNode:
+		if len(n.Pipe.Decl) == 0 { // It prints its value.
+			n.Pipe.Cmds = append(n.Pipe.Cmds, command(weighHook, n.Pos))
+		}
+		return steps, n.Pipe, nil
+	}
+	return steps, nil, nil
+}
+
+func (in instrumenter) branch(n *parse.BranchNode, inside nesting, tick parse.Node) error {
+	if err := in.list(n.List, inside); err != nil {
+		return err
+	}
+	if n.Pipe.IsAssign { // A range assigns in each round.
+		n.List.Nodes = append(ticks(tick, len(n.Pipe.Decl)*in.lookUpWork), n.List.Nodes...)
+	}
+	return in.list(n.ElseList, inside)
+}
+
+// ticks returns as many ticks as the meter charges some work for.
 func ticks(tick parse.Node, work int) []parse.Node {
 	return slices.Repeat([]parse.Node{tick}, work/stepWork)
 }

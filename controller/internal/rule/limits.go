@@ -38,6 +38,7 @@ type Limits struct {
 	Advertiser func(resource string) (policy string, ok bool)
 }
 
+// within reports whether namespace is domain, or a subdomain of it.
 func within(namespace, domain string) bool {
 	rest, ok := strings.CutSuffix(namespace, domain)
 	return ok && (rest == "" || strings.HasSuffix(rest, "."))
@@ -76,19 +77,25 @@ func (l *Limits) checkLabel(key, value string) error {
 	if err := checkKey(key, open...); err != nil {
 		return err
 	}
-	denies := func(pattern string) bool {
-		suffix, wild := strings.CutPrefix(pattern, "*")
-		return namespace == pattern || wild && strings.HasSuffix(namespace, suffix)
-	}
 	switch {
 	case l.DisableLabels:
 		return errors.New("restrictions.disableLabels is set")
-	case !extra && slices.ContainsFunc(l.DenyLabelNs, denies):
+	case !extra && l.denies(namespace):
 		return fmt.Errorf("denyLabelNs covers %s", namespace)
 	case l.LabelWhiteList != nil && !l.LabelWhiteList.MatchString(name):
 		return fmt.Errorf("the name does not match labelWhiteList %q", l.LabelWhiteList)
 	}
 	return checkValue(value)
+}
+
+func (l *Limits) denies(namespace string) bool {
+	for _, pattern := range l.DenyLabelNs {
+		suffix, wild := strings.CutPrefix(pattern, "*")
+		if namespace == pattern || (wild && strings.HasSuffix(namespace, suffix)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *Limits) checkAnnotation(key, value string) error {

@@ -1,11 +1,7 @@
 package rule
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
@@ -37,47 +33,6 @@ type namedExpression struct {
 
 // matches is what templates see: the elements that matched, by domain and feature.
 type matches map[string]map[string][]map[string]string
-
-// hits collects the elements that match a term. A nil *hits discards them.
-type hits struct{ elements []map[string]string }
-
-func (h *hits) flag(name string) {
-	if h != nil {
-		h.elements = append(h.elements, map[string]string{"Name": name})
-	}
-}
-
-func (h *hits) attribute(name, value string) {
-	if h != nil {
-		h.elements = append(h.elements, map[string]string{"Name": name, "Value": value})
-	}
-}
-
-func (h *hits) instance(attributes packed.Map) {
-	if h != nil {
-		h.elements = append(h.elements, maps.Collect(attributes.All()))
-	}
-}
-
-// escape keeps strings from a device or a report from being interpreted in a template's output, where a line break would
-// start another label and a leading @ would make a reference. Both get a backslash, which is invalid in a label. A
-// leading @ in the output of earlier rules is left alone, since rules may use references.
-func (h *hits) escape(fromRules bool) {
-	plain := func(s string) string {
-		if !fromRules && strings.HasPrefix(s, "@") {
-			s = `\` + s
-		}
-		return strings.ReplaceAll(s, "\n", `\n`)
-	}
-	for _, element := range h.elements {
-		for key, value := range element {
-			if k, v := plain(key), plain(value); k != key || v != value {
-				delete(element, key)
-				element[k] = v
-			}
-		}
-	}
-}
 
 // match returns the first term that does not match or cannot be evaluated, or nil if all terms match.
 // It adds the matched elements to found, unless found is nil.
@@ -113,8 +68,11 @@ func (t *term) match(f feature, h *hits) (bool, error) {
 			return false, err
 		}
 		inInstances, err := t.matchInstances(f.instances, h)
-		if err != nil || !inElements && !inInstances {
+		if err != nil {
 			return false, err
+		}
+		if !inElements && !inInstances {
+			return false, nil
 		}
 	}
 	if t.matchName == nil {
@@ -139,10 +97,10 @@ func (t *term) matchElements(f feature, h *hits) (bool, error) {
 		}
 		asFlag := hasFlags && e.onFlag(isFlag)
 		asValue = hasAttributes && asValue
-		if !asFlag && !asValue || e.op == nfd.MatchDoesNotExist && (isFlag || isAttribute) {
-			if h != nil {
-				h.elements = nil
-			}
+		satisfied := asFlag || asValue
+		wronglyExists := e.op == nfd.MatchDoesNotExist && (isFlag || isAttribute)
+		if wronglyExists || !satisfied {
+			h.clear()
 			return false, nil
 		}
 		if asFlag {
@@ -159,58 +117,67 @@ func (t *term) matchElements(f feature, h *hits) (bool, error) {
 // of them, since an error in any is an error of the rule.
 func (t *term) matchInstances(instances packed.List, h *hits) (bool, error) {
 	found := false
-next:
 	for instance := range instances.All() {
-		for _, e := range t.expressions {
-			ok, err := e.onValue(instance.Lookup(e.element))
-			if err != nil {
-				return false, fmt.Errorf("%s: %w", e.element, err)
-			}
-			if !ok {
-				continue next
-			}
-		}
-		found = true
-		h.instance(instance)
-	}
-	return found, nil
-}
-
-// matchNames tests the names of flags, attributes and instances' attributes.
-func matchNames(e expression, f feature, h *hits) (bool, error) {
-	found, start := false, 0
-	if h != nil {
-		start = len(h.elements)
-	}
-	each := func(elements packed.Map, hit func(name, value string)) error {
-		for name, value := range elements.All() {
-			ok, err := e.onValue(name, true)
-			if err != nil {
-				return fmt.Errorf("matchName: %w", err)
-			}
-			if ok {
-				found = true
-				hit(name, value)
-			}
-		}
-		return nil
-	}
-	if err := cmp.Or(each(f.flags, func(name, _ string) { h.flag(name) }), each(f.attributes, h.attribute)); err != nil {
-		return false, err
-	}
-	if h != nil {
-		slices.SortStableFunc(h.elements[start:], func(a, b map[string]string) int {
-			return strings.Compare(a["Name"], b["Name"])
-		})
-	}
-	for instance := range f.instances.All() {
-		named := false
-		if err := each(instance, func(string, string) { named = true }); err != nil {
+		ok, err := t.matchInstance(instance)
+		if err != nil {
 			return false, err
 		}
-		if named {
+		if ok {
+			found = true
 			h.instance(instance)
 		}
 	}
 	return found, nil
+}
+
+func (t *term) matchInstance(instance packed.Map) (bool, error) {
+	for _, e := range t.expressions {
+		ok, err := e.onValue(instance.Lookup(e.element))
+		if err != nil {
+			return false, fmt.Errorf("%s: %w", e.element, err)
+		}
+		if !ok {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// matchNames tests the names of flags, attributes and instances' attributes.
+func matchNames(e expression, f feature, h *hits) (bool, error) {
+	flags, err := e.matchingNames(f.flags)
+	if err != nil {
+		return false, err
+	}
+	attributes, err := e.matchingNames(f.attributes)
+	if err != nil {
+		return false, err
+	}
+	h.byName(flags, attributes, f.attributes)
+
+	found := len(flags) > 0 || len(attributes) > 0
+	for instance := range f.instances.All() {
+		names, err := e.matchingNames(instance)
+		if err != nil {
+			return false, err
+		}
+		if len(names) > 0 {
+			found = true
+			h.instance(instance)
+		}
+	}
+	return found, nil
+}
+
+func (e expression) matchingNames(elements packed.Map) (names []string, err error) {
+	for name := range elements.All() {
+		ok, err := e.onValue(name, true)
+		if err != nil {
+			return nil, fmt.Errorf("matchName: %w", err)
+		}
+		if ok {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }

@@ -88,45 +88,51 @@ func (m *meter) wrap(function any, estimate estimate) any {
 // weigh returns about how many bytes values would take if printed. It stops counting past maxWork, so
 // it ends even for a value that contains itself.
 func weigh(values ...reflect.Value) float64 {
-	total := 0
-	var visit func(v reflect.Value, depth int)
-	visit = func(v reflect.Value, depth int) {
-		total += valueWork
-		if depth > maxDepth {
-			total += maxWork
-		}
-		if total > maxWork {
-			return
-		}
-		switch v.Kind() {
-		case reflect.String:
-			total += v.Len()
-		case reflect.Float64:
-			total += exponent(v.Float())
-		case reflect.Complex128:
-			total += exponent(real(v.Complex())) + exponent(imag(v.Complex()))
-		case reflect.Interface, reflect.Pointer:
-			visit(v.Elem(), depth)
-		case reflect.Struct:
-			for _, field := range v.Fields() {
-				visit(field, depth+1)
-			}
-		case reflect.Slice:
-			for i := 0; i < v.Len() && total <= maxWork; i++ {
-				visit(v.Index(i), depth+1)
-			}
-		case reflect.Map:
-			for entry := v.MapRange(); total <= maxWork && entry.Next(); {
-				visit(entry.Key(), depth+1)
-				visit(entry.Value(), depth+1)
-			}
-		default:
-		}
-	}
+	var s scale
 	for _, v := range values {
-		visit(v, 0)
+		s.add(v, 0)
 	}
-	return float64(total)
+	return float64(s.total)
+}
+
+// scale sums the weights of values and their parts.
+type scale struct{ total int }
+
+func (s *scale) isFull() bool { return s.total > maxWork }
+
+func (s *scale) add(v reflect.Value, depth int) {
+	s.total += valueWork
+	if depth > maxDepth {
+		s.total += maxWork
+	}
+	if s.isFull() {
+		return
+	}
+	switch v.Kind() {
+	case reflect.String:
+		s.total += v.Len()
+	case reflect.Float64:
+		s.total += exponent(v.Float())
+	case reflect.Complex128:
+		s.total += exponent(real(v.Complex())) + exponent(imag(v.Complex()))
+	case reflect.Interface, reflect.Pointer:
+		s.add(v.Elem(), depth)
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			s.add(field, depth+1)
+		}
+	case reflect.Slice:
+		for i := 0; i < v.Len() && !s.isFull(); i++ {
+			s.add(v.Index(i), depth+1)
+		}
+	case reflect.Map:
+		entry := v.MapRange()
+		for !s.isFull() && entry.Next() {
+			s.add(entry.Key(), depth+1)
+			s.add(entry.Value(), depth+1)
+		}
+	default:
+	}
 }
 
 // exponent returns the magnitude of a float's binary exponent. The work of printing the float grows with it.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
@@ -31,83 +30,6 @@ func maxRecorded(kind node.Kind) int {
 	return 16 << 10
 }
 
-// request is an output as a rule or report asked for it, before references are resolved and limits are checked.
-type request struct {
-	node.Key
-	value  string
-	taint  *corev1.Taint
-	source *Source
-}
-
-// requests is an ordered list with one request for each key. A later request replaces an earlier one in place.
-type requests struct {
-	list   []request
-	index  map[node.Key]int
-	denied []Refusal
-}
-
-// newRequests returns a list with room for the labels of some reports, and for a few more.
-func newRequests(reports []*Report) *requests {
-	room := 16
-	for _, r := range reports {
-		room += r.labels.Len()
-	}
-	return &requests{list: make([]request, 0, room), index: make(map[node.Key]int, room)}
-}
-
-func (q *requests) add(r request) {
-	if i, ok := q.index[r.Key]; ok {
-		q.list[i] = r
-		return
-	}
-	q.index[r.Key] = len(q.list)
-	q.list = append(q.list, r)
-}
-
-// addNamed gives an unprefixed key the default prefix, and adds a request for it. If the source also has
-// the key with that prefix, that one wins.
-func (q *requests) addNamed(r request, sourceHas func(key string) bool) {
-	if !strings.Contains(r.Name, "/") {
-		r.Name = defaultPrefix + r.Name
-		if sourceHas(r.Name) {
-			return
-		}
-	}
-	q.add(r)
-}
-
-func (q *requests) addAll(kind node.Kind, values map[string]string, source *Source) {
-	has := func(key string) bool {
-		_, ok := values[key]
-		return ok
-	}
-	for _, key := range sortedKeys(values) {
-		q.addNamed(request{Key: node.Key{Kind: kind, Name: key}, value: values[key], source: source}, has)
-	}
-}
-
-func (q *requests) addReport(r *Report, denied bool) {
-	source := Source{Report: r.Namespace + "/" + r.Name}
-	if !denied {
-		for key, value := range r.labels.All() {
-			q.addNamed(request{Key: node.Key{Kind: node.Label, Name: key}, value: value, source: &source}, r.labels.Has)
-		}
-		return
-	}
-	for key := range r.labels.All() {
-		q.denied = append(q.denied, Refusal{source, node.Label, key, "restrictions.denyNodeFeatureLabels is set"})
-	}
-}
-
-func (q *requests) addRule(r *rule, labels map[string]string) {
-	q.addAll(node.Label, labels, &r.source)
-	q.addAll(node.Annotation, r.annotations, &r.source)
-	q.addAll(node.Resource, r.resources, &r.source)
-	for _, t := range r.taints {
-		q.add(request{Key: node.TaintKey(t), taint: &t, source: &r.source})
-	}
-}
-
 // admit turns requests into outputs, or refusals.
 func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	r.Labels = make(map[string]string, min(len(wanted.list), maxItems))
@@ -116,44 +38,56 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	r.Sources = make(map[node.Key]Source, len(wanted.list))
 	r.unresolved = map[node.Key]bool{}
 
-	refused := map[Source]int{}
-	refuse := func(refusal Refusal) {
-		refused[refusal.Source]++
-		if refused[refusal.Source] == maxRefusals {
-			refusal.Reason += fmt.Sprintf("; only the first %d refusals of this source are reported", maxRefusals)
-		}
-		if refused[refusal.Source] <= maxRefusals {
-			r.Refusals = append(r.Refusals, refusal)
-		}
-	}
+	refused := refusalLog{all: r.Refusals, counts: map[Source]int{}, full: map[Source][]node.Kind{}}
 	for _, refusal := range wanted.denied {
-		refuse(refusal)
+		refused.add(refusal)
 	}
-
-	type overflow struct {
-		Source
-		node.Kind
-	}
-	items, bytes, overflows := map[node.Kind]int{}, map[node.Kind]int{}, map[overflow]bool{}
+	items, bytes := map[node.Kind]int{}, map[node.Kind]int{}
 	for _, q := range wanted.list {
 		size := q.recordedSize()
 		if items[q.Kind] == maxItems || bytes[q.Kind]+size > maxRecorded(q.Kind) {
-			if o := (overflow{*q.source, q.Kind}); !overflows[o] {
-				overflows[o] = true
-				r.Refusals = append(r.Refusals, Refusal{*q.source, q.Kind, q.Name, fmt.Sprintf(
-					"it is the first of this source for which there is no room: a node takes %d %ss, in %d KiB of its annotations",
-					maxItems, q.Kind, maxRecorded(q.Kind)>>10)})
-			}
+			refused.addNoRoom(q)
 			continue
 		}
 		if err := r.admitOne(q, s, limits); err != nil {
-			refuse(Refusal{*q.source, q.Kind, q.Name, err.Error()})
+			refused.add(Refusal{*q.source, q.Kind, q.Name, err.Error()})
 			continue
 		}
 		items[q.Kind]++
 		bytes[q.Kind] += size
 		r.Sources[q.Key] = *q.source
 	}
+	r.Refusals = refused.all
+}
+
+// refusalLog collects refusals, and keeps one source from flooding the list.
+type refusalLog struct {
+	all    []Refusal
+	counts map[Source]int
+	// full has the kinds of output for which each source has been told that there is no room.
+	full map[Source][]node.Kind
+}
+
+func (l *refusalLog) add(refusal Refusal) {
+	l.counts[refusal.Source]++
+	count := l.counts[refusal.Source]
+	if count == maxRefusals {
+		refusal.Reason += fmt.Sprintf("; only the first %d refusals of this source are reported", maxRefusals)
+	}
+	if count <= maxRefusals {
+		l.all = append(l.all, refusal)
+	}
+}
+
+func (l *refusalLog) addNoRoom(q request) {
+	source := *q.source
+	if slices.Contains(l.full[source], q.Kind) {
+		return
+	}
+	l.full[source] = append(l.full[source], q.Kind)
+	reason := fmt.Sprintf("it is the first of this source for which there is no room: a node takes %d %ss, in %d KiB of its annotations",
+		maxItems, q.Kind, maxRecorded(q.Kind)>>10)
+	l.all = append(l.all, Refusal{source, q.Kind, q.Name, reason})
 }
 
 func (q *request) recordedSize() int {
@@ -169,7 +103,7 @@ func (q *request) recordedSize() int {
 }
 
 func (r *Result) admitOne(q request, s *scope, limits *Limits) error {
-	if (q.Kind == node.Label || q.Kind == node.Resource) && strings.HasPrefix(q.value, "@") {
+	if q.isReference() {
 		value, err := r.resolve(q, s)
 		if err != nil {
 			return err
@@ -210,9 +144,11 @@ func (r *Result) resolve(q request, s *scope) (string, error) {
 	}
 	name, element := parts[0]+"."+parts[1], parts[2]
 	if name == backreferences {
-		if i := slices.IndexFunc(r.frozen, func(f *frozenRule) bool { return f.setsBackreference(element) }); i >= 0 {
-			r.unresolved[q.Key] = true
-			return "", fmt.Errorf("%.128q is the output of %s, which cannot be evaluated", q.value, r.frozen[i].source)
+		for _, f := range r.frozen {
+			if f.setsBackreference(element) {
+				r.unresolved[q.Key] = true
+				return "", fmt.Errorf("%.128q is the output of %s, which cannot be evaluated", q.value, f.source)
+			}
 		}
 	}
 	f, _ := s.feature(name)

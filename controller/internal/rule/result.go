@@ -1,9 +1,7 @@
 package rule
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,6 +26,13 @@ func (s Source) String() string {
 		return "NodeFeature " + s.Report
 	}
 	return fmt.Sprintf("rule %q of %s", s.Rule, s.Object)
+}
+
+func (s Source) comesAfter(other Source) bool {
+	if s.Object != other.Object {
+		return s.Object > other.Object
+	}
+	return s.Index > other.Index
 }
 
 // Refusal is an output that was dropped, or a part of a rule that failed.
@@ -91,9 +96,15 @@ type Result struct {
 // IsFrozen reports whether a frozen rule could decide the value of key. A node that has the key should
 // then keep it unchanged.
 func (r *Result) IsFrozen(key node.Key) bool {
+	if r.unresolved[key] {
+		return true
+	}
 	setter, isSet := r.Sources[key]
-	return r.unresolved[key] || slices.ContainsFunc(r.frozen, func(f *frozenRule) bool {
-		later := cmp.Or(cmp.Compare(f.source.Object, setter.Object), f.source.Index-setter.Index) > 0
-		return (!isSet || later) && f.sets(key.Kind, key.Name)
-	})
+	for _, f := range r.frozen {
+		wouldWin := !isSet || f.source.comesAfter(setter)
+		if wouldWin && f.sets(key.Kind, key.Name) {
+			return true
+		}
+	}
+	return false
 }

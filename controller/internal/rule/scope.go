@@ -50,36 +50,44 @@ func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err e
 	if t.feature != backreferences || s.matched == nil {
 		return f, exists, nil
 	}
+	names, err := s.namesFor(t, allHits)
+	if err != nil {
+		return f, true, err
+	}
 	part := map[string]string{}
-	include := func(name string) {
+	for _, name := range names {
 		if value, ok := s.matched[name]; ok {
 			part[name] = value
 		}
 	}
-	for _, e := range t.expressions {
-		include(e.element)
-	}
-	switch {
-	case t.matchName == nil:
-	case t.matchName.op == nfd.MatchIn:
-		for _, name := range t.matchName.values {
-			include(name)
-		}
-	case s.namesTested+len(s.matched) > maxNamesTested:
-		return f, true, errTooManyNames
-	default:
-		s.namesTested += len(s.matched)
-		wanted := true
-		for name := range s.matched {
-			hit, err := t.matchName.onValue(name, true)
-			if err != nil || hit && wanted {
-				include(name)
-				wanted = allHits
-			}
-		}
-	}
 	f.attributes = packed.Pack(part)
 	return f, true, nil
+}
+
+// namesFor returns the names in earlier rules' output that [scope.featureFor] includes, if they are there.
+func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
+	for _, e := range t.expressions {
+		names = append(names, e.element)
+	}
+	if t.matchName == nil {
+		return names, nil
+	}
+	if t.matchName.op == nfd.MatchIn {
+		return append(names, t.matchName.values...), nil
+	}
+	if s.namesTested+len(s.matched) > maxNamesTested {
+		return nil, errTooManyNames
+	}
+	s.namesTested += len(s.matched)
+	wantsHit := true
+	for name := range s.matched {
+		hit, err := t.matchName.onValue(name, true)
+		if err != nil || (hit && wantsHit) { // The term will meet the same error, and report it.
+			names = append(names, name)
+			wantsHit = allHits
+		}
+	}
+	return names, nil
 }
 
 // remember adds a rule's output as it was written: unprefixed and unresolved.

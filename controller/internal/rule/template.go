@@ -67,7 +67,10 @@ func (t *lineTemplate) run(found matches, total *spent) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.meter.spent = *total
-	defer func() { *total, t.meter = t.meter.spent, meter{} }()
+	defer func() {
+		*total = t.meter.spent
+		t.meter = meter{}
+	}()
 	err := t.template.Execute(&t.meter, found)
 	return string(t.meter.output), err
 }

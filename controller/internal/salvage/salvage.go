@@ -42,30 +42,40 @@ func (p *pruner[O]) prune(field string, value any, place func(any) any) (sound a
 	if err == nil {
 		return value, true
 	}
-	accepts := func(empty any) bool {
-		_, err := recode[O](place(empty))
-		return err == nil
+	if members, isObject := value.(map[string]any); isObject && p.accepts(place(map[string]any{})) {
+		return p.pruneMembers(field, members, place), true
 	}
-	if members, is := value.(map[string]any); is && accepts(map[string]any{}) {
-		kept := map[string]any{}
-		for _, key := range slices.Sorted(maps.Keys(members)) {
-			if member, ok := p.prune(field+"."+key, members[key], func(v any) any { return place(map[string]any{key: v}) }); ok {
-				kept[key] = member
-			}
-		}
-		return kept, true
-	}
-	if items, is := value.([]any); is && accepts([]any{}) {
-		var kept []any
-		for i := range items {
-			if item, ok := p.prune(fmt.Sprintf("%s[%d]", field, i), items[i], func(v any) any { return place([]any{v}) }); ok {
-				kept = append(kept, item)
-			}
-		}
-		return kept, true
+	if items, isList := value.([]any); isList && p.accepts(place([]any{})) {
+		return p.pruneItems(field, items, place), true
 	}
 	if p.first == nil && !strings.HasPrefix(field, ".metadata.") {
 		p.first = &policy.FieldError{Field: strings.TrimPrefix(field, "."), Reason: "cannot be decoded: " + text.Shorten(err.Error(), maxFaultReason)}
 	}
 	return nil, false
+}
+
+func (p *pruner[O]) accepts(object any) bool {
+	_, err := recode[O](object)
+	return err == nil
+}
+
+func (p *pruner[O]) pruneMembers(field string, members map[string]any, place func(any) any) map[string]any {
+	kept := map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		placeMember := func(value any) any { return place(map[string]any{key: value}) }
+		if member, ok := p.prune(field+"."+key, members[key], placeMember); ok {
+			kept[key] = member
+		}
+	}
+	return kept
+}
+
+func (p *pruner[O]) pruneItems(field string, items []any, place func(any) any) (kept []any) {
+	placeItem := func(value any) any { return place([]any{value}) }
+	for i := range items {
+		if item, ok := p.prune(fmt.Sprintf("%s[%d]", field, i), items[i], placeItem); ok {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }

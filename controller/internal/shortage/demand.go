@@ -60,25 +60,19 @@ func (d demand) String() string {
 
 // demands returns what a pod needs of nodefit's resources. Any one of the demands would do. There are none if there are too many.
 func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
-	byName := maps.Clone(pod.resources)
-	// A name in nodefit's domain counts even if it is mistyped, or its policy is not there yet.
-	maps.DeleteFunc(byName, func(name string, _ int64) bool { return !s.served[name] && !strings.HasPrefix(name, policy.Domain+"/") })
+	byName := map[string]int64{}
+	for name, shares := range pod.resources {
+		// A name in nodefit's domain counts even if it is mistyped, or its policy is not there yet.
+		if s.served[name] || strings.HasPrefix(name, policy.Domain+"/") {
+			byName[name] = shares
+		}
+	}
 	combinations := []map[string]int64{byName}
 	for _, alternatives := range claims {
 		if len(combinations)*len(alternatives) > maxDemands {
 			return nil
 		}
-		var longer []map[string]int64
-		for _, earlier := range combinations {
-			for _, r := range alternatives {
-				next := maps.Clone(earlier)
-				if resource, ours := s.classes[r.class]; ours {
-					next[resource] += r.count
-				}
-				longer = append(longer, next)
-			}
-		}
-		combinations = longer
+		combinations = s.combine(combinations, alternatives)
 	}
 	for _, shares := range combinations {
 		var d demand
@@ -88,4 +82,18 @@ func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
 		all = append(all, d)
 	}
 	return all
+}
+
+// combine returns each set of shares by resource with each of a request's alternatives added to it.
+func (s *Survey) combine(sets []map[string]int64, alternatives []request) (combined []map[string]int64) {
+	for _, shares := range sets {
+		for _, r := range alternatives {
+			more := maps.Clone(shares)
+			if resource, ours := s.classes[r.class]; ours {
+				more[resource] += r.count
+			}
+			combined = append(combined, more)
+		}
+	}
+	return combined
 }

@@ -64,8 +64,13 @@ type finding struct {
 	unplugged, cordoned, unhealthy string
 }
 
+// examine finds out what keeps the nodes that pass a filter from meeting a demand.
 func examine(nodes []Node, f *filter, d demand) (found finding) {
-	var anyOpen, anyShort, anyBarred bool
+	var (
+		anyOpen   bool // The pod could run on a node that lacks the hardware.
+		anyBarred bool // A node that it selects has the hardware, but is tainted or offline.
+		anyShort  bool // A node that it could run on has the hardware, but too little is free.
+	)
 	for i := range nodes {
 		n := &nodes[i]
 		supply := n.supply(d)
@@ -83,8 +88,8 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 			found.add(n, d)
 		}
 	}
-	// Taints keep the pod from all the hardware that it selects, or there is hardware and the pod can use no node at all.
-	found.innocent = !anyShort && (anyBarred || found.elsewhere && !anyOpen)
+	noNodeAtAll := found.elsewhere && !anyOpen
+	found.innocent = !anyShort && (anyBarred || noNodeAtAll)
 	return found
 }
 

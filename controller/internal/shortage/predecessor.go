@@ -65,10 +65,11 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 	if r.kind == "" {
 		return nil
 	}
-	stem := r.name + "-"
-	relatives := pod.Namespace + "/" + stem[:min(len(stem), maxStem)]
-	own := stem + r.hash + "-"
-	siblings, isCut := pod.Namespace+"/"+own[:min(len(own), maxStem)], len(own) > maxStem
+	// A pod's name starts with that of its workload, and then has its revision's hash. Relatives are the workload's pods, and
+	// siblings those of this revision, which cannot be predecessors. If names are cut within the hash, the two look alike.
+	revisionStem := r.name + "-" + r.hash + "-"
+	relatives, siblings := namePrefix(pod.Namespace, r.name+"-"), namePrefix(pod.Namespace, revisionStem)
+	isCut := len(revisionStem) > maxStem
 
 	var lookalikes []holder
 	holders, f := s.holders(), newFilter(pod.placement.spec)
@@ -81,7 +82,8 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 		if alike && (!isCut || len(lookalikes) == maxLookalikes) {
 			continue
 		}
-		if pod.placement.node != "" && pod.placement.node != h.node.Name || !h.withholds(d) || !f.selects(h.node) || !f.admits(h.node) {
+		onAnotherNode := pod.placement.node != "" && pod.placement.node != h.node.Name
+		if onAnotherNode || !h.withholds(d) || !f.selects(h.node) || !f.admits(h.node) {
 			continue
 		}
 		if alike {
@@ -91,6 +93,11 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 		}
 	}
 	return append(suspects, lookalikes...)
+}
+
+// namePrefix returns how <namespace>/<name> starts for the pods whose generateName starts with stem.
+func namePrefix(namespace, stem string) string {
+	return namespace + "/" + stem[:min(len(stem), maxStem)]
 }
 
 // withholds reports whether the holder has a resource that its node is short of, and the node lacks nothing but what is held.

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -102,9 +101,17 @@ func (w *Webhook) review(m Mutator, selection string, request *admissionv1.Admis
 		return giveUp(err)
 	}
 	if w.env.Config.Get().NoPublish {
-		w.env.Log.Info("Would patch a pod", "namespace", pod.Namespace, "pod", cmp.Or(pod.Name, pod.GenerateName), "patch", string(patch))
+		w.env.Log.Info("Would patch a pod", "namespace", pod.Namespace, "pod", nameOf(&pod), "patch", string(patch))
 		return withheld
 	}
 	response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	return patched
+}
+
+// nameOf returns the start of a name that the API server has yet to generate.
+func nameOf(pod *corev1.Pod) string {
+	if pod.Name == "" {
+		return pod.GenerateName
+	}
+	return pod.Name
 }

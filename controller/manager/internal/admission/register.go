@@ -53,7 +53,8 @@ func (w *Webhook) reconcile(ctx context.Context, _ string) (recheck time.Time, e
 	}
 	secret = secret.DeepCopy()
 	secret.Data = wanted
-	switch err := w.env.Clients.Core.Put().Namespace(secret.Namespace).Resource(secrets).Name(w.name).Timeout(writeTimeout).Body(secret).Do(ctx).Error(); {
+	err = w.env.Clients.Core.Put().Namespace(secret.Namespace).Resource(secrets).Name(w.name).Timeout(writeTimeout).Body(secret).Do(ctx).Error()
+	switch {
 	case errors.Is(err, config.ErrNoPublish):
 		w.env.Log.Info("Would write the webhook's certificate", "secret", w.name)
 		return time.Time{}, nil
@@ -84,7 +85,8 @@ func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error
 	if equality.Semantic.DeepEqual(wanted.Webhooks, current.Webhooks) {
 		return nil
 	}
-	switch err := w.env.Clients.Admission.Put().Resource(configurations).Name(w.name).Timeout(writeTimeout).Body(wanted).Do(ctx).Error(); {
+	err := w.env.Clients.Admission.Put().Resource(configurations).Name(w.name).Timeout(writeTimeout).Body(wanted).Do(ctx).Error()
+	switch {
 	case errors.Is(err, config.ErrNoPublish):
 		w.env.Log.Info("Would register webhooks", "name", w.name, "count", len(wanted.Webhooks))
 		return nil
@@ -114,7 +116,7 @@ func (w *Webhook) webhook(m Mutator, s Selection, trust []byte) registration.Mut
 	} else {
 		client.Service = &registration.ServiceReference{Namespace: w.env.Fleet.Namespace, Name: w.env.Fleet.WebhookService(), Path: &path, Port: new(int32(443))}
 	}
-	namespaces := cmp.Or(s.Namespaces.DeepCopy(), new(metav1.LabelSelector))
+	namespaces := copyOrAll(s.Namespaces)
 	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
 		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: w.exemptNamespaces(),
 	})
@@ -132,7 +134,7 @@ func (w *Webhook) webhook(m Mutator, s Selection, trust []byte) registration.Mut
 			},
 		}},
 		NamespaceSelector:       namespaces,
-		ObjectSelector:          cmp.Or(s.Pods, new(metav1.LabelSelector)),
+		ObjectSelector:          copyOrAll(s.Pods),
 		MatchConditions:         append(conditions, s.Conditions...),
 		MatchPolicy:             new(registration.Equivalent),
 		FailurePolicy:           new(registration.Ignore),
@@ -141,4 +143,12 @@ func (w *Webhook) webhook(m Mutator, s Selection, trust []byte) registration.Mut
 		TimeoutSeconds:          new(int32(timeout / time.Second)),
 		AdmissionReviewVersions: []string{"v1"},
 	}
+}
+
+// copyOrAll returns a copy of a selector, or for nil one that selects all.
+func copyOrAll(selector *metav1.LabelSelector) *metav1.LabelSelector {
+	if selector == nil {
+		return &metav1.LabelSelector{}
+	}
+	return selector.DeepCopy()
 }

@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"cmp"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,10 +54,17 @@ func (s steer) Mutate(name string, pod *corev1.Pod, edit *narrow.Edit) {
 		edit.Request(corev1.ResourceName(w.ResourceName))
 		return
 	}
-	edit.Require(a.ReadyLabel(), cmp.Or(w.Variant, v1alpha1.DefaultVariant))
+	variant := w.Variant
+	if variant == "" {
+		variant = v1alpha1.DefaultVariant
+	}
+	edit.Require(a.ReadyLabel(), variant)
 }
 
 func selects(s *metav1.LabelSelector, set labels.Set) bool {
+	if s == nil {
+		return true
+	}
 	selector, err := metav1.LabelSelectorAsSelector(s)
-	return s == nil || err == nil && selector.Matches(set)
+	return err == nil && selector.Matches(set)
 }

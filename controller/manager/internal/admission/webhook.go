@@ -62,12 +62,16 @@ func New(ctx context.Context, env loop.Env, options fleet.WebhookOptions, mutato
 	for _, m := range mutators {
 		m.OnChange(w.changed.Fire)
 	}
+	w.registerMetrics()
+	return w
+}
 
-	metrics := promauto.With(env.Metrics)
+func (w *Webhook) registerMetrics() {
+	metrics := promauto.With(w.env.Metrics)
 	w.reviews = metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "nodefit_admission_reviews_total", Help: "Calls to the webhook. Withheld means that noPublish suppressed the patch. Refused means a bad request, never a denied pod. Labels: mutator: steer, tolerate, arch; result: patched, unchanged, skipped, withheld, unreadable, refused.",
 	}, []string{"mutator", "result"})
-	for _, m := range mutators {
+	for _, m := range w.mutators {
 		for _, r := range []result{patched, unchanged, skipped, withheld, unreadable, refused} {
 			w.reviews.WithLabelValues(m.Name(), string(r))
 		}
@@ -84,7 +88,6 @@ func New(ctx context.Context, env loop.Env, options fleet.WebhookOptions, mutato
 		}
 		return 0
 	})
-	return w
 }
 
 func (w *Webhook) host() string { return w.options.Host(w.env.Fleet.Install) }
@@ -102,6 +105,13 @@ func (w *Webhook) secretChanged() {
 		return
 	}
 	w.serving.Store(pair)
+}
+
+func (w *Webhook) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if pair := w.serving.Load(); pair != nil {
+		return pair, nil
+	}
+	return nil, fmt.Errorf("the Secret %s has no certificate yet", w.name)
 }
 
 // Unready returns what this replica lacks in order to answer, besides the fleet.
@@ -137,13 +147,8 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) error {
 	drain := newDrain(ctx, w.options.Quiet)
 	server := &http.Server{
 		Handler: drain.wrap(w.handler()), ReadTimeout: 2 * timeout, WriteTimeout: 2 * timeout, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(w.env.Log.Handler(), slog.LevelWarn),
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if pair := w.serving.Load(); pair != nil {
-				return pair, nil
-			}
-			return nil, fmt.Errorf("the Secret %s has no certificate yet", w.name)
-		}},
+		ErrorLog:  slog.NewLogLogger(w.env.Log.Handler(), slog.LevelWarn),
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: w.certificate},
 	}
 	running.Go(func() {
 		drain.wait()

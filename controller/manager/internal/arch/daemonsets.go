@@ -1,7 +1,6 @@
 package arch
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,6 +42,7 @@ type DaemonSets struct {
 	changed latest.Signal
 	targets targets
 	reverts reverts
+	// unknown spaces out the look-ups for a DaemonSet whose images are unknown.
 	unknown workqueue.TypedRateLimiter[string]
 }
 
@@ -51,8 +51,8 @@ func NewDaemonSets(ctx context.Context, env loop.Env, images *registry.Resolver)
 	l := &DaemonSets{Env: env, images: images, queue: loop.NewQueue[string](ctx, env, "daemonsets"), changed: latest.NewSignal()}
 	l.unknown = workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstLookUpPause, lastLookUpPause)
 	env.Fleet.DaemonSets.OnChange(func(c fleet.Change[appsv1.DaemonSet]) {
-		if c.Old == nil || c.New == nil || c.Relisted || c.Old.UID != c.New.UID || c.Old.Generation != c.New.Generation || c.Old.Labels[optLabel] != c.New.Labels[optLabel] {
-			d := cmp.Or(c.New, c.Old)
+		if c.Differs(sameTemplate) {
+			d := c.Latest()
 			l.unknown.Forget(d.Namespace + "/" + d.Name)
 			l.queue.Add(d.Namespace + "/" + d.Name)
 		}
@@ -68,6 +68,11 @@ func NewDaemonSets(ctx context.Context, env loop.Env, images *registry.Resolver)
 		}
 	})
 	return l
+}
+
+// sameTemplate reports whether two versions of a DaemonSet call for the same change.
+func sameTemplate(a, b *appsv1.DaemonSet) bool {
+	return a.UID == b.UID && a.Generation == b.Generation && a.Labels[optLabel] == b.Labels[optLabel]
 }
 
 // Run works until ctx ends.
@@ -88,20 +93,21 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 		return time.Time{}, nil
 	}
 	namespace := l.Fleet.Namespaces.Get(d.Namespace)
-	if !settings.Enabled || settings.DaemonSets == config.Ignore || namespace == nil || d.Namespace == l.Fleet.Namespace || d.DeletionTimestamp != nil {
+	turnedOn := settings.Enabled && settings.DaemonSets != config.Ignore
+	if !turnedOn || namespace == nil || d.Namespace == l.Fleet.Namespace || d.DeletionTimestamp != nil {
 		return time.Time{}, nil
 	}
 	current, last := &d.Spec.Template.Spec, parseAdded(d.Annotations[l.record()])
+	// For a DaemonSet that is not to be placed, these stay empty, and so what was added is taken back.
 	var f imageSupport
 	var kinds sets.Set[kind]
-	if optedIn(settings, d.Namespace, namespace.Labels) && d.Labels[optLabel] != disabled && d.Spec.Template.Labels[optLabel] != disabled && !preloaded(current) {
-		lookUp, cancel := context.WithTimeout(ctx, settings.Deadline.Duration)
-		defer cancel()
-		f = find(d.Namespace, current, func(q registry.Query) (registry.Answer, bool) { return l.images.Resolve(lookUp, q), true })
+	if optedIn(settings, d.Namespace, namespace.Labels) && !optsOut(d) {
+		f = l.lookUp(ctx, d, settings.Deadline.Duration)
 		if f.unknown != nil {
 			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", f.unknown))
 			return time.Now().Add(l.unknown.When(key)), nil
-		} else if len(f.shared) == 0 {
+		}
+		if len(f.shared) == 0 {
 			l.recordEvent(d, "NoCommonArchitecture", f.incompatible())
 		}
 		kinds = l.targets.update(settings, key, last.without(current), l.Fleet.Nodes.List)
@@ -112,6 +118,19 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 		return time.Time{}, nil
 	}
 	return l.change(ctx, d, spec, next, f)
+}
+
+func optsOut(d *appsv1.DaemonSet) bool {
+	return d.Labels[optLabel] == disabled || d.Spec.Template.Labels[optLabel] == disabled || preloaded(&d.Spec.Template.Spec)
+}
+
+// lookUp waits for the architectures of a DaemonSet's images, for at most limit.
+func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time.Duration) imageSupport {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return find(d.Namespace, &d.Spec.Template.Spec, func(q registry.Query) (registry.Answer, bool) {
+		return l.images.Resolve(ctx, q), true
+	})
 }
 
 // record returns the annotation that holds [added].

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -94,13 +93,20 @@ func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, e
 		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
 		deadline := config.ImageArchitecture.Deadline.Duration
 		if age < deadline*9/10 {
-			return time.Now().Add(min(max(age/50, 20*time.Millisecond), deadline/50)), nil
+			return time.Now().Add(pollInterval(age, deadline)), nil
 		}
 		f.unknown = fmt.Errorf("image %s: no answer within %v", f.pending[0].Image, deadline)
 	}
 	return time.Time{}, g.release(ctx, gated.Pod, f)
 }
 
+// pollInterval is how long a pod waits before the cache is asked again. It grows with the pod's age.
+func pollInterval(age, deadline time.Duration) time.Duration {
+	const shortest = 20 * time.Millisecond
+	return min(max(age/50, shortest), deadline/50)
+}
+
+// release lifts a pod's gate, and places the pod if its images' architectures are known.
 func (g *Gates) release(ctx context.Context, gated *corev1.Pod, f imageSupport) error {
 	pod := gated.DeepCopy()
 	edit := narrow.NewEdit(&pod.Spec, narrow.InPod)
@@ -108,12 +114,14 @@ func (g *Gates) release(ctx context.Context, gated *corev1.Pod, f imageSupport) 
 		place(&g.Config.Get().ImageArchitecture, pod, edit, f.shared)
 	}
 	err := lift(ctx, g.Clients.Core, pod, g.Fleet.Gate(), edit.Patch())
-	if refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err); refused && len(edit.Patch()) > 0 {
+	refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
+	if refused && len(edit.Patch()) > 0 {
 		return g.release(ctx, gated, imageSupport{unknown: fmt.Errorf("the change was refused: %w", err)}) // as by an admission policy
 	}
 	if apierrors.IsNotFound(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	outcome, e := "placed", event.Event{Object: fleet.PodReference(pod)}
@@ -132,13 +140,21 @@ func (g *Gates) release(ctx context.Context, gated *corev1.Pod, f imageSupport) 
 
 // lift removes one gate from a version of a pod, in one request with other changes.
 func lift(ctx context.Context, client rest.Interface, pod *corev1.Pod, gate string, changes []narrow.Operation) error {
-	operations := append([]narrow.Operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: []byte(strconv.Quote(pod.ResourceVersion))}}, changes...)
 	// Replace the whole list. Removing by index could fail on a newer version as an invalid patch, instead of as a conflict.
-	others, err := json.Marshal(slices.DeleteFunc(slices.Clone(pod.Spec.SchedulingGates), func(g corev1.PodSchedulingGate) bool { return g.Name == gate }))
+	others := []corev1.PodSchedulingGate{}
+	for _, g := range pod.Spec.SchedulingGates {
+		if g.Name != gate {
+			others = append(others, g)
+		}
+	}
+	gates, err := json.Marshal(others)
 	if err != nil {
 		return err
 	}
-	patch, err := json.Marshal(append(operations, narrow.Operation{Op: "add", Path: "/spec/schedulingGates", Value: others}))
+	operations := []narrow.Operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: []byte(strconv.Quote(pod.ResourceVersion))}}
+	operations = append(operations, changes...)
+	operations = append(operations, narrow.Operation{Op: "add", Path: "/spec/schedulingGates", Value: gates})
+	patch, err := json.Marshal(operations)
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,12 @@
 package arch
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/controller/manager/internal/registry"
@@ -25,7 +25,10 @@ func queries(namespace string, spec *corev1.PodSpec) (all []registry.Query) {
 		secrets = append(secrets, secret.Name)
 	}
 	slices.Sort(images)
-	account := cmp.Or(spec.ServiceAccountName, "default")
+	account := spec.ServiceAccountName
+	if account == "" {
+		account = "default"
+	}
 	for _, image := range slices.Compact(images) {
 		all = append(all, registry.Query{Image: image, Namespace: namespace, ServiceAccount: account, Secrets: secrets})
 	}
@@ -34,7 +37,12 @@ func queries(namespace string, spec *corev1.PodSpec) (all []registry.Query) {
 
 // preloaded reports whether an image comes from the node, of which a registry knows nothing.
 func preloaded(spec *corev1.PodSpec) bool {
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool { return c.ImagePullPolicy == corev1.PullNever })
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if container.ImagePullPolicy == corev1.PullNever {
+			return true
+		}
+	}
+	return false
 }
 
 // osOf returns linux unless a spec says otherwise.
@@ -42,13 +50,15 @@ func osOf(spec *corev1.PodSpec) string {
 	if spec.OS != nil {
 		return string(spec.OS.Name)
 	}
-	const betaLabel = "beta.kubernetes.io/os"
-	if os := cmp.Or(spec.NodeSelector[corev1.LabelOSStable], spec.NodeSelector[betaLabel]); os != "" {
-		return os
+	osLabels := []string{corev1.LabelOSStable, "beta.kubernetes.io/os"}
+	for _, key := range osLabels {
+		if os := spec.NodeSelector[key]; os != "" {
+			return os
+		}
 	}
 	for _, term := range agent.RequiredTerms(spec) {
 		for _, e := range term.MatchExpressions {
-			if (e.Key == corev1.LabelOSStable || e.Key == betaLabel) && e.Operator == corev1.NodeSelectorOpIn && len(e.Values) == 1 {
+			if slices.Contains(osLabels, e.Key) && e.Operator == corev1.NodeSelectorOpIn && len(e.Values) == 1 {
 				return e.Values[0]
 			}
 		}
@@ -81,24 +91,30 @@ func find(namespace string, spec *corev1.PodSpec, ask func(registry.Query) (regi
 		if !answered {
 			f.pending = append(f.pending, query)
 			continue
-		} else if answer.Err != nil {
+		}
+		if answer.Err != nil {
 			f.unknown = fmt.Errorf("image %s: %w", query.Image, answer.Err)
 			continue
 		}
-		var has []string
-		for _, platform := range answer.Platforms {
-			if platform.OS == os {
-				has = append(has, platform.Architecture)
-			}
+		has := architecturesFor(os, answer.Platforms)
+		if len(offers) == 0 { // This is the first image.
+			f.shared = has
+		} else {
+			f.shared = sets.List(sets.New(f.shared...).Intersection(sets.New(has...)))
 		}
-		slices.Sort(has)
-		has = slices.Compact(has)
-		if offers == nil {
-			f.shared = slices.Clone(has)
-		}
-		f.shared = slices.DeleteFunc(f.shared, func(architecture string) bool { return !slices.Contains(has, architecture) })
 		offers = append(offers, fmt.Sprintf("%s has %v for %s", query.Image, has, os))
 	}
 	f.offers = strings.Join(offers, ", ")
 	return f
+}
+
+// architecturesFor returns the sorted architectures that an image has for one operating system.
+func architecturesFor(os string, platforms []registry.Platform) (architectures []string) {
+	for _, platform := range platforms {
+		if platform.OS == os {
+			architectures = append(architectures, platform.Architecture)
+		}
+	}
+	slices.Sort(architectures)
+	return slices.Compact(architectures)
 }

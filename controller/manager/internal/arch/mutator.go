@@ -42,7 +42,9 @@ func (m mutator) Mutate(_ string, pod *corev1.Pod, edit *narrow.Edit) {
 	if !settings.Enabled || preloaded(&pod.Spec) || narrow.Gated(&pod.Spec, gate) {
 		return
 	}
-	if f := find(pod.Namespace, &pod.Spec, m.images.Cached); len(f.pending) == 0 && f.unknown == nil && len(f.shared) > 0 {
+	f := find(pod.Namespace, &pod.Spec, m.images.Cached)
+	known := len(f.pending) == 0 && f.unknown == nil
+	if known && len(f.shared) > 0 {
 		place(settings, pod, edit, f.shared)
 	} else {
 		edit.Gate(gate) // A failure is gated too, because its Event needs a pod that exists.

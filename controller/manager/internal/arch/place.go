@@ -32,6 +32,15 @@ func isRequirement(e corev1.NodeSelectorRequirement, architectures []string) boo
 	return e.Key == corev1.LabelArchStable && e.Operator == corev1.NodeSelectorOpIn && slices.Equal(e.Values, architectures)
 }
 
+// hasRequirement reports whether a term has the requirement that nodefit would write for some architectures.
+func hasRequirement(term *corev1.NodeSelectorTerm, architectures []string) bool {
+	return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isRequirement(e, architectures) })
+}
+
+func namesArchitecture(term *corev1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isArchKey(e.Key) })
+}
+
 // admits reports whether the author's choice, if there is one, leaves room for an architecture.
 func admits(spec *corev1.PodSpec, architecture string) bool {
 	for key, value := range spec.NodeSelector {
@@ -40,11 +49,25 @@ func admits(spec *corev1.PodSpec, architecture string) bool {
 		}
 	}
 	terms := agent.RequiredTerms(spec)
-	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
-			return isArchKey(e.Key) && !agent.Meets(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{e.Key: architecture}}}, e)
-		})
-	})
+	for _, term := range terms {
+		if termAdmits(term, architecture) {
+			return true
+		}
+	}
+	return len(terms) == 0
+}
+
+func termAdmits(term corev1.NodeSelectorTerm, architecture string) bool {
+	for _, e := range term.MatchExpressions {
+		if !isArchKey(e.Key) {
+			continue
+		}
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{e.Key: architecture}}}
+		if !agent.Meets(node, e) {
+			return false
+		}
+	}
+	return true
 }
 
 // tolerations returns those that a spec should have, in order.
@@ -68,10 +91,10 @@ func require(spec *corev1.PodSpec, edit *narrow.Edit, architectures, ours []stri
 		}
 	}
 	before := len(edit.Patch())
-	edit.RequireExcept(func(term *corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isArchKey(e.Key) }) &&
-			!slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isRequirement(e, ours) })
-	}, corev1.LabelArchStable, architectures...)
+	authorHasChosen := func(term *corev1.NodeSelectorTerm) bool {
+		return namesArchitecture(term) && !hasRequirement(term, ours)
+	}
+	edit.RequireExcept(authorHasChosen, corev1.LabelArchStable, architectures...)
 	return len(edit.Patch()) > before
 }
 
@@ -90,5 +113,12 @@ func place(settings *config.ImageArchitecture, pod *corev1.Pod, edit *narrow.Edi
 
 // optedIn reports whether a namespace is one to act in.
 func optedIn(settings *config.ImageArchitecture, namespace string, labels map[string]string) bool {
-	return labels[optLabel] == enabled || settings.AllNamespaces && labels[optLabel] != disabled && namespace != metav1.NamespaceSystem
+	switch labels[optLabel] {
+	case enabled:
+		return true
+	case disabled:
+		return false
+	default:
+		return settings.AllNamespaces && namespace != metav1.NamespaceSystem
+	}
 }

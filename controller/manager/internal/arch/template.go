@@ -47,30 +47,50 @@ func (a added) without(spec *corev1.PodSpec) *corev1.PodSpec {
 			spec.Tolerations = slices.Delete(spec.Tolerations, i, i+1)
 		}
 	}
-	terms := agent.RequiredTerms(spec)
-	if len(a.Architectures) == 0 || len(terms) == 0 {
-		return spec
+	if len(a.Architectures) > 0 {
+		a.removeRequirement(spec)
 	}
-	emptied, theirs := false, slices.Clone(a.ExceptIn)
+	return spec
+}
+
+// removeRequirement takes the architectures out of the node affinity terms to which they were added.
+func (a added) removeRequirement(spec *corev1.PodSpec) {
+	terms, theirs := agent.RequiredTerms(spec), slices.Clone(a.ExceptIn)
+	emptied := false
 	for i := range terms {
-		term, before := &terms[i], len(terms[i].MatchExpressions)
-		if j := slices.IndexFunc(theirs, func(t corev1.NodeSelectorTerm) bool { return equality.Semantic.DeepEqual(t, *term) }); j >= 0 {
+		term := &terms[i]
+		if j := indexOfEqual(theirs, *term); j >= 0 {
 			theirs = slices.Delete(theirs, j, j+1)
 			continue
 		}
+		if !hasRequirement(term, a.Architectures) {
+			continue
+		}
 		term.MatchExpressions = slices.DeleteFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isRequirement(e, a.Architectures) })
-		emptied = emptied || before > 0 && len(term.MatchExpressions)+len(term.MatchFields) == 0
+		if len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0 {
+			emptied = true
+		}
 	}
 	if emptied { // The term should now match every node, but an empty term matches none.
-		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
-		if len(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
-			spec.Affinity.NodeAffinity = nil
-		}
-		if *spec.Affinity == (corev1.Affinity{}) {
-			spec.Affinity = nil
-		}
+		removeRequiredAffinity(spec)
 	}
-	return spec
+}
+
+// removeRequiredAffinity also removes the parents that it leaves empty.
+func removeRequiredAffinity(spec *corev1.PodSpec) {
+	affinity := spec.Affinity
+	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
+	if len(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+		affinity.NodeAffinity = nil
+	}
+	if *affinity == (corev1.Affinity{}) {
+		spec.Affinity = nil
+	}
+}
+
+// indexOfEqual is [slices.Index] for parts of API objects, which may have pointers.
+func indexOfEqual[T any](list []T, wanted T) int {
+	return slices.IndexFunc(list, func(item T) bool { return equality.Semantic.DeepEqual(item, wanted) })
 }
 
 // retarget returns the pod spec for images that share some architectures, and what was added to it. Every change restarts the
@@ -79,27 +99,50 @@ func retarget(settings *config.ImageArchitecture, current *corev1.PodSpec, last 
 	spec, next := last.without(current), added{}
 	edit, kinds := narrow.NewEdit(spec, narrow.InTemplate), nodes.UnsortedList()
 	for _, toleration := range tolerations(settings, spec, shared) {
-		opens := func(k kind) bool { return !k.admits(nil) && k.admits([]corev1.Toleration{toleration}) }
-		if slices.Contains(last.Tolerations, toleration) || slices.ContainsFunc(kinds, opens) {
+		if slices.Contains(last.Tolerations, toleration) || opensAny(kinds, toleration) {
 			before := len(spec.Tolerations)
 			edit.Tolerate(toleration)
 			next.Tolerations = append(next.Tolerations, spec.Tolerations[before:]...)
 		}
 	}
-	required := architecturesToRequire(spec, last.Architectures, shared, kinds)
-	theirs := slices.DeleteFunc(slices.Clone(agent.RequiredTerms(spec)), func(term corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isRequirement(e, required) })
-	})
-	if len(required) > 0 && require(spec, edit, required, nil) {
-		next.Architectures, next.ExceptIn = required, theirs
+	if required := architecturesToRequire(spec, last.Architectures, shared, kinds); len(required) > 0 {
+		theirs := termsRequiring(spec, required)
+		if require(spec, edit, required, nil) {
+			next.Architectures, next.ExceptIn = required, theirs
+		}
 	}
-	// If only the order of the tolerations differs, keep the current order, so that no pod restarts.
-	if len(spec.Tolerations) == len(current.Tolerations) && !slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool {
-		return !slices.ContainsFunc(current.Tolerations, func(c corev1.Toleration) bool { return equality.Semantic.DeepEqual(c, t) })
-	}) {
-		spec.Tolerations = current.Tolerations
+	if sameButForOrder(spec.Tolerations, current.Tolerations) {
+		spec.Tolerations = current.Tolerations // Then no pod restarts.
 	}
 	return spec, next
+}
+
+// opensAny reports whether a toleration lets a pod onto a kind of node that is tainted.
+func opensAny(kinds []kind, toleration corev1.Toleration) bool {
+	for _, k := range kinds {
+		if !k.admits(nil) && k.admits([]corev1.Toleration{toleration}) {
+			return true
+		}
+	}
+	return false
+}
+
+func termsRequiring(spec *corev1.PodSpec, architectures []string) (terms []corev1.NodeSelectorTerm) {
+	for _, term := range agent.RequiredTerms(spec) {
+		if hasRequirement(&term, architectures) {
+			terms = append(terms, term)
+		}
+	}
+	return terms
+}
+
+func sameButForOrder(a, b []corev1.Toleration) bool {
+	for _, toleration := range a {
+		if indexOfEqual(b, toleration) < 0 {
+			return false
+		}
+	}
+	return len(a) == len(b)
 }
 
 // architecturesToRequire returns none if no node calls for affinity. What was required

@@ -22,7 +22,8 @@ func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, d
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("remove the webhook: %w", err)
 	}
-	for wait := propagation; ; wait = propagation / 4 {
+	wait := propagation
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -32,16 +33,23 @@ func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, d
 		if err != nil || len(pods) == 0 {
 			return err
 		}
-		var errs []error
-		for _, pod := range pods {
-			if err := lift(ctx, clients.Core, pod, install.Gate(), nil); err == nil {
-				done(pod)
-			} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-				errs = append(errs, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err))
-			}
+		if err := liftAll(ctx, clients, install, pods, done); err != nil {
+			return err
 		}
-		if len(errs) > 0 {
-			return errors.Join(errs...)
+		wait = propagation / 4
+	}
+}
+
+// liftAll leaves a pod that has changed to the next round.
+func liftAll(ctx context.Context, clients fleet.Clients, install fleet.Install, pods []*corev1.Pod, done func(*corev1.Pod)) error {
+	var errs []error
+	for _, pod := range pods {
+		err := lift(ctx, clients.Core, pod, install.Gate(), nil)
+		if err == nil {
+			done(pod)
+		} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err))
 		}
 	}
+	return errors.Join(errs...)
 }

@@ -86,15 +86,17 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 		return time.Time{}, err
 	}
 	since, _ := c.missingSince.LoadOrStore(name, time.Now())
+	due := since.(time.Time).Add(grace)
 	for _, report := range suspects {
-		switch due := since.(time.Time).Add(grace); {
-		case live.UID != "" && report.Describes(live.UID):
-		case report.NodeUID == "" && time.Now().Before(due):
+		if live.UID != "" && report.Describes(live.UID) {
+			continue // The cache was behind.
+		}
+		if report.NodeUID == "" && time.Now().Before(due) {
 			recheck = due
-		default:
-			if err := c.delete(ctx, report); err != nil {
-				return time.Time{}, err
-			}
+			continue
+		}
+		if err := c.delete(ctx, report); err != nil {
+			return time.Time{}, err
 		}
 	}
 	if recheck.IsZero() {

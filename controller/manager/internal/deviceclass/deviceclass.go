@@ -4,18 +4,14 @@ package deviceclass
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/config"
@@ -64,12 +60,14 @@ func New(env loop.Env) *Loop {
 	})
 	env.Fleet.Policies.OnChange(func(fleet.Change[v1alpha1.DevicePolicy]) { l.changed.Fire() })
 	env.Fleet.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
-		if c.Old != nil && len(c.Old.DRAResources()) > 0 || c.New != nil && len(c.New.DRAResources()) > 0 {
+		if servesDRA(c.Old) || servesDRA(c.New) {
 			l.changed.Fire()
 		}
 	})
 	return l
 }
+
+func servesDRA(report *fleet.Devices) bool { return report != nil && len(report.DRAResources()) > 0 }
 
 // State returns the state of a resource's class.
 func (l *Loop) State(resource string) devices.ClassState {
@@ -81,16 +79,7 @@ func (l *Loop) State(resource string) devices.ClassState {
 func (l *Loop) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		_, reloaded := l.Config.Watch()
-		var retry <-chan time.Time
-		if l.Fleet.WithDRA && !l.Paused() && (l.mayHaveClasses.Swap(false) || len(l.desired()) > 0) {
-			if err := l.follow(ctx); err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
-				l.Log.Error("Cannot read the DeviceClasses; will retry", "error", err)
-				l.mayHaveClasses.Store(true)
-				retry = time.After(retryDelay)
-			} else if len(l.desired()) > 0 {
-				retry = time.After(recheckPeriod)
-			}
-		}
+		retry := l.followIfNeeded(ctx)
 		select {
 		case <-ctx.Done():
 		case <-l.changed:
@@ -98,6 +87,27 @@ func (l *Loop) Run(ctx context.Context) {
 		case <-retry:
 		}
 	}
+}
+
+// followIfNeeded calls [Loop.follow] if a class is wanted or may be left. retry fires when to try again, and is nil for never.
+func (l *Loop) followIfNeeded(ctx context.Context) (retry <-chan time.Time) {
+	if !l.Fleet.WithDRA || l.Paused() {
+		return nil
+	}
+	mayHaveClasses := l.mayHaveClasses.Swap(false)
+	if !mayHaveClasses && len(l.desired()) == 0 {
+		return nil
+	}
+	err := l.follow(ctx)
+	if err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+		l.Log.Error("Cannot read the DeviceClasses; will retry", "error", err)
+		l.mayHaveClasses.Store(true)
+		return time.After(retryDelay)
+	}
+	if len(l.desired()) > 0 { // The cluster has no DRA yet.
+		return time.After(recheckPeriod)
+	}
+	return nil
 }
 
 // follow keeps the classes until none is needed or left. It returns an error if they cannot be listed, as in a cluster with no DRA.
@@ -122,7 +132,8 @@ func (l *Loop) follow(ctx context.Context) error {
 			err := l.sync(ctx, desired, snapshot.ByName)
 			if err == nil && len(desired) == 0 {
 				return nil
-			} else if err != nil && !errors.Is(err, config.ErrNoPublish) && ctx.Err() == nil {
+			}
+			if err != nil && !errors.Is(err, config.ErrNoPublish) && ctx.Err() == nil {
 				l.Log.Error("Cannot write a DeviceClass; will retry", "error", err)
 				delay = retryDelay
 			}
@@ -136,88 +147,4 @@ func (l *Loop) follow(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceClass, stored map[string]*resourcev1.DeviceClass) error {
-	var errs []error
-	states, wanted := map[string]devices.ClassState{}, map[string]bool{}
-	for name, class := range desired {
-		state, err := l.write(ctx, class, stored[class.Name])
-		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) { // The watch will catch up.
-			state, err = l.State(name), nil
-		}
-		states[name], wanted[class.Name], errs = state, true, append(errs, err)
-	}
-	for name, class := range stored {
-		if l.isOurs(class) && !wanted[name] {
-			err := l.Clients.Resource.Delete().Resource(resource).Name(name).Timeout(timeout).
-				Body(metav1.NewPreconditionDeleteOptions(string(class.UID))).Do(ctx).Error()
-			if !apierrors.IsNotFound(err) {
-				errs = append(errs, err)
-			}
-		}
-	}
-	maps.DeleteFunc(l.dropped, func(name string, _ time.Time) bool { return !wanted[name] })
-	if last, _ := l.states.Get(); !maps.Equal(last, states) {
-		l.states.Set(states)
-		l.OnChange()
-	}
-	return errors.Join(errs...)
-}
-
-// write creates or updates a class, unless it is right or is somebody else's. stored may be nil.
-func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass) (devices.ClassState, error) {
-	request := l.Clients.Resource.Post()
-	if stored != nil {
-		if !l.isOurs(stored) {
-			return devices.ClassForeign, nil
-		}
-		expected := class.Spec
-		if time.Since(l.dropped[class.Name]) < recheckPeriod && stored.Spec.ExtendedResourceName == nil {
-			expected.ExtendedResourceName = nil
-		}
-		if equality.Semantic.DeepEqual(stored.Spec, expected) && l.isOwned(stored) {
-			return stateOf(stored), nil
-		}
-		edited := stored.DeepCopy()
-		edited.Spec = class.Spec
-		class, request = edited, l.Clients.Resource.Put().Name(class.Name)
-	}
-	owners, err := l.owners(ctx)
-	if err != nil {
-		return devices.ClassUnknown, err
-	}
-	class.OwnerReferences = owners
-	var result resourcev1.DeviceClass
-	if err := request.Resource(resource).Timeout(timeout).Body(class).Do(ctx).Into(&result); err != nil {
-		return devices.ClassUnknown, err
-	}
-	if result.Spec.ExtendedResourceName == nil { // The API server drops the field without an error while its gate is off.
-		l.dropped[class.Name] = time.Now()
-	}
-	return stateOf(&result), nil
-}
-
-func stateOf(class *resourcev1.DeviceClass) devices.ClassState {
-	if class.Spec.ExtendedResourceName == nil {
-		return devices.ClassForClaimsOnly
-	}
-	return devices.ClassWithExtendedResource
-}
-
-// client lists and watches DeviceClasses.
-type client struct{ rest rest.Interface }
-
-func (c client) request(options metav1.ListOptions) *rest.Request {
-	return c.rest.Get().Resource(resource).VersionedParams(&options, metav1.ParameterCodec)
-}
-
-func (c client) List(ctx context.Context, options metav1.ListOptions) (*resourcev1.DeviceClassList, error) {
-	list := new(resourcev1.DeviceClassList)
-	return list, c.request(options).Timeout(timeout).Do(ctx).Into(list)
-}
-
-func (c client) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	return c.request(options).Watch(ctx)
 }

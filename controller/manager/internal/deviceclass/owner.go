@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 const ownerKind = "ClusterRole"
+
+// rbacVersion is spelled out, so that the program need not link that API group.
+var rbacVersion = schema.GroupVersion{Group: "rbac.authorization.k8s.io", Version: "v1"}
 
 // isOwned reports whether a class has just the owner that it should.
 func (l *Loop) isOwned(class *resourcev1.DeviceClass) bool {
@@ -27,10 +30,10 @@ func (l *Loop) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	role, err := l.Clients.Metadata.Resource(rbacv1.SchemeGroupVersion.WithResource("clusterroles")).Get(ctx, l.Fleet.OwnerRole, metav1.GetOptions{})
+	role, err := l.Clients.Metadata.Resource(rbacVersion.WithResource("clusterroles")).Get(ctx, l.Fleet.OwnerRole, metav1.GetOptions{})
 	if err != nil {
 		// It is not wrapped, or a missing role would pass for a missing class and not be tried again.
 		return nil, fmt.Errorf("read the %s %s: %s", ownerKind, l.Fleet.OwnerRole, err.Error())
 	}
-	return []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: ownerKind, Name: role.Name, UID: role.UID}}, nil
+	return []metav1.OwnerReference{{APIVersion: rbacVersion.String(), Kind: ownerKind, Name: role.Name, UID: role.UID}}, nil
 }

@@ -2,7 +2,6 @@
 package event
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -74,12 +73,12 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	seen    *lru.Cache
-	waiting chan Event
+	waiting chan *Event
 }
 
 // NewRecorder returns a Recorder that uses a client of the core API group.
 func NewRecorder(client rest.Interface, config *config.Source, log *slog.Logger) *Recorder {
-	return &Recorder{client: client, config: config, log: log, seen: lru.New(maxSeen), waiting: make(chan Event, backlog)}
+	return &Recorder{client: client, config: config, log: log, seen: lru.New(maxSeen), waiting: make(chan *Event, backlog)}
 }
 
 // Once records an Event, unless it has been recorded lately or too many are
@@ -100,40 +99,55 @@ func (r *Recorder) Once(e Event) bool {
 	r.log.Log(context.Background(), level, "Event", "kind", e.Object.Kind,
 		"object", strings.TrimPrefix(e.Object.Namespace+"/"+e.Object.Name, "/"), "reason", e.Reason, "message", e.Message)
 	if !key.logOnly {
-		r.waiting <- e
+		r.waiting <- &e
 	}
 	return true
 }
 
 // Run sends Events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	for limiter := rate.NewLimiter(perSecond, perSecond); limiter.Wait(ctx) == nil; {
+	limiter := rate.NewLimiter(perSecond, perSecond)
+	for limiter.Wait(ctx) == nil {
 		select {
 		case <-ctx.Done():
 		case e := <-r.waiting:
-			var err error
-			gaveUp := wait.ExponentialBackoffWithContext(ctx, wait.Backoff{Duration: time.Second, Factor: 2, Steps: 5}, func(ctx context.Context) (bool, error) {
-				err = r.send(ctx, &e)
-				return err == nil || errors.Is(err, config.ErrNoPublish) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err), nil
-			})
-			blocked := errors.Is(err, config.ErrNoPublish) // It was set while the Event was queued.
-			if gaveUp != nil || blocked {                  // Forget the Event, so that it can be recorded again later.
-				r.seen.Remove(e.dedupKey(false))
-			}
-			if err != nil && !blocked && ctx.Err() == nil {
-				r.log.Error("Cannot write an Event", "object", e.Object.Name, "reason", e.Reason, "error", err)
-			}
+			r.deliver(ctx, e)
 		}
 	}
+}
+
+// deliver tries a few times to send an Event. It forgets one that a later attempt might deliver, so that it can be recorded again.
+func (r *Recorder) deliver(ctx context.Context, e *Event) {
+	var err error
+	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 5}
+	gaveUp := wait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (done bool, _ error) {
+		err = r.send(ctx, e)
+		return err == nil || isRefusal(err), nil
+	})
+	blocked := errors.Is(err, config.ErrNoPublish) // It was set while the Event was queued.
+	if gaveUp != nil || blocked {
+		r.seen.Remove(e.dedupKey(false))
+	}
+	if err != nil && !blocked && ctx.Err() == nil {
+		r.log.Error("Cannot write an Event", "object", e.Object.Name, "reason", e.Reason, "error", err)
+	}
+}
+
+// isRefusal reports whether trying again at once would be of no use.
+func isRefusal(err error) bool {
+	return errors.Is(err, config.ErrNoPublish) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err)
 }
 
 func (r *Recorder) send(ctx context.Context, e *Event) error {
 	now := metav1.Now()
 	object := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(e.Object.Namespace, metav1.NamespaceDefault), Name: e.name()},
+		ObjectMeta:     metav1.ObjectMeta{Namespace: e.Object.Namespace, Name: e.name()},
 		InvolvedObject: e.Object, Type: corev1.EventTypeWarning, Reason: e.Reason, Message: e.Message,
 		Source: corev1.EventSource{Component: component}, ReportingController: component,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	if object.Namespace == "" {
+		object.Namespace = metav1.NamespaceDefault
 	}
 	if e.Normal {
 		object.Type = corev1.EventTypeNormal

@@ -56,6 +56,11 @@ type told struct {
 	limit   *rate.Limiter
 }
 
+// needsEvent reports whether there is a cause to tell of, which is new or was told long ago.
+func (t *told) needsEvent(message string, now time.Time) bool {
+	return message != "" && (message != t.message || now.Sub(t.at) > repeatAfter)
+}
+
 // New returns the loop.
 func New(env loop.Env) *Loop {
 	l := &Loop{Env: env, changed: latest.NewSignal()}
@@ -127,28 +132,27 @@ func (l *Loop) pass(ctx context.Context) {
 // tell records an Event if one is due.
 func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, last *told, hasRoom bool) (sent bool, err error) {
 	now := time.Now()
-	isNews := func(message string) bool {
-		return message != last.message || message != "" && now.Sub(last.at) > repeatAfter
-	}
 	// What earlier passes have read is good enough to see that nothing has changed, but not to act on.
 	read := reader{ctx: ctx, clients: l.Clients, reads: &l.reads}
 	message, err := survey.Why(pod, read)
-	if err != nil || pod == last.pod && !isNews(message) {
+	if err != nil {
 		return false, err
 	}
-	if message != "" && isNews(message) && (!hasRoom || last.limit.TokensAt(now) < 1) {
+	if pod == last.pod && message == last.message && !last.needsEvent(message, now) {
+		return false, nil
+	}
+	mayRecord := hasRoom && last.limit.TokensAt(now) >= 1
+	if last.needsEvent(message, now) && !mayRecord {
 		return false, errLater
 	}
+
 	read.fresh = true
-	if message, err = survey.Why(pod, read); err != nil {
+	message, err = survey.Why(pod, read)
+	if err != nil {
 		return false, err
 	}
-	if message != "" && isNews(message) {
-		sent = hasRoom && last.limit.AllowN(now, 1) && l.Events.Once(event.Event{
-			Object: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			Reason: "DeviceUnavailable", Message: message,
-			Key: fmt.Sprint(now.UnixNano()), // A cause that returns must be the newest Event again.
-		})
+	if last.needsEvent(message, now) {
+		sent = hasRoom && last.limit.AllowN(now, 1) && l.record(pod, message, now)
 		if !sent {
 			return false, errLater
 		}
@@ -156,4 +160,12 @@ func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.
 	}
 	last.pod, last.message = pod, message
 	return sent, nil
+}
+
+func (l *Loop) record(pod *shortage.Pod, message string, now time.Time) bool {
+	return l.Events.Once(event.Event{
+		Object: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Reason: "DeviceUnavailable", Message: message,
+		Key: fmt.Sprint(now.UnixNano()), // A cause that returns must be the newest Event again.
+	})
 }

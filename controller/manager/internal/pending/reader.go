@@ -52,7 +52,8 @@ func (m memo[T]) get(key types.NamespacedName, fresh bool, read func() (T, error
 		s, known = m.earlier[key]
 		s.fresh = false
 	}
-	if !known || fresh && !s.fresh {
+	tooOld := fresh && !s.fresh
+	if !known || tooOld {
 		value, err := read()
 		if err != nil {
 			return value, err

@@ -44,10 +44,12 @@ func (a *Agents) Run(ctx context.Context) {
 			if _, known := a.Fleet.PodsOf(object, ""); !known {
 				continue
 			}
-			status := object.StatusOn(a.Fleet.DaemonSets.Get(object.DaemonSetKey()), a.Fleet.Nodes.List(), func(node string) []*agent.Pod {
+			podsOn := func(node string) []*agent.Pod {
 				pods, _ := a.Fleet.PodsOf(object, node)
 				return pods
-			}, time.Now())
+			}
+			daemonSet := a.Fleet.DaemonSets.Get(object.DaemonSetKey())
+			status := object.StatusOn(daemonSet, a.Fleet.Nodes.List(), podsOn, time.Now())
 			if !equality.Semantic.DeepEqual(status, object.Status) {
 				a.write(ctx, object, status)
 			}

@@ -29,10 +29,12 @@ type braking struct {
 	// restart, it alone decides whether the rules caused a removal.
 	rulesEdited bool
 
-	// A pass has finished when no node is pending. A dry run, under noPublish, never counts as finished.
-	current, finished string // fingerprints
-	pending           sets.Set[string]
-	dryRun            bool
+	// current and finished are the [decide.Cluster.Fingerprint] of this pass over all nodes, and of the last that was finished.
+	current, finished string
+	// pending has the nodes that this pass has yet to visit.
+	pending sets.Set[string]
+	// dryRun is true under noPublish. Such a pass never counts as finished.
+	dryRun bool
 }
 
 func newBraking(env loop.Env) *braking {
@@ -43,8 +45,11 @@ func newBraking(env loop.Env) *braking {
 func (b *braking) beginPass(c *decide.Cluster, nodes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rulesEdited = b.finished != "" && b.finished != c.Fingerprint && !b.brake.Engaged
-	b.current, b.pending, b.dryRun = c.Fingerprint, sets.New(nodes...), c.Config.NoPublish
+	changed := b.finished != "" && b.finished != c.Fingerprint
+	b.rulesEdited = changed && !b.brake.Engaged
+	b.current = c.Fingerprint
+	b.pending = sets.New(nodes...)
+	b.dryRun = c.Config.NoPublish
 	b.changed.Fire()
 }
 

@@ -37,38 +37,53 @@ func NewPolicies(env loop.Env, classes *deviceclass.Loop) *Policies {
 func (p *Policies) Run(ctx context.Context) {
 	access := accessWriter{client: p.Clients.Nodefit, due: p.changed.Fire}
 	p.run(ctx, func() {
-		var reports []*devices.Report
-		keyLeftOn := map[string][]string{}
-		for _, state := range p.Fleet.Nodes.List() {
-			if report := p.Fleet.DevicesOf(state); report != nil {
-				reports = append(reports, report)
-				for _, name := range report.DRAResources() {
-					if _, listed := state.Capacity[corev1.ResourceName(name)]; listed {
-						keyLeftOn[name] = append(keyLeftOn[name], state.Name)
-					}
-				}
-			}
-		}
 		policies := p.Fleet.Policies.List()
-		restricting := devices.Restricting(policies)
 		if err := access.sync(ctx, devices.Access(policies)); err != nil && ctx.Err() == nil {
 			p.Log.Error("Cannot write the DeviceAccess; will retry", "error", err)
 		}
-		for _, object := range policies {
-			var faults []policy.FieldError
-			if fault := p.Fleet.Policies.Fault(object.Name); fault != nil && !fault.InStatus() {
-				faults = append(faults, fault.FieldError)
-			}
-			status := devices.Status(object, reports, time.Now(), faults...)
-			devices.SetExtendedResource(&status, object, p.classes.State(status.ResourceName), keyLeftOn[status.ResourceName], time.Now())
-			devices.SetRestricted(&status, object, restricting[status.ResourceName], time.Now())
-			if isReady(&status) && !isReady(&object.Status) {
-				p.writeUrgently(ctx, object, status)
-			} else if !equality.Semantic.DeepEqual(status, object.Status) {
-				p.write(ctx, object, status)
+		p.writeStatuses(ctx, policies)
+	})
+}
+
+func (p *Policies) writeStatuses(ctx context.Context, policies []*v1alpha1.DevicePolicy) {
+	reports, keyLeftOn := p.readNodes()
+	restricting := devices.Restricting(policies)
+	for _, object := range policies {
+		var faults []policy.FieldError
+		if fault := p.Fleet.Policies.Fault(object.Name); fault != nil && !fault.InStatus() {
+			faults = append(faults, fault.FieldError)
+		}
+		now := time.Now()
+		status := devices.Status(object, reports, now, faults...)
+		resource := status.ResourceName
+		devices.SetExtendedResource(&status, object, p.classes.State(resource), keyLeftOn[resource], now)
+		devices.SetRestricted(&status, object, restricting[resource], now)
+
+		if isReady(&status) && !isReady(&object.Status) {
+			p.writeUrgently(ctx, object, status)
+		} else if !equality.Semantic.DeepEqual(status, object.Status) {
+			p.write(ctx, object, status)
+		}
+	}
+}
+
+// readNodes returns every node's report. keyLeftOn has, by resource, the nodes that serve it through DRA and still have it in
+// their capacity.
+func (p *Policies) readNodes() (reports []*devices.Report, keyLeftOn map[string][]string) {
+	keyLeftOn = map[string][]string{}
+	for _, state := range p.Fleet.Nodes.List() {
+		report := p.Fleet.DevicesOf(state)
+		if report == nil {
+			continue
+		}
+		reports = append(reports, report)
+		for _, name := range report.DRAResources() {
+			if _, listed := state.Capacity[corev1.ResourceName(name)]; listed {
+				keyLeftOn[name] = append(keyLeftOn[name], state.Name)
 			}
 		}
-	})
+	}
+	return reports, keyLeftOn
 }
 
 func isReady(status *v1alpha1.DevicePolicyStatus) bool {

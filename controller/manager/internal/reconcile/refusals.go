@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"sync"
@@ -119,8 +118,16 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 		e.Message += " (first seen on node " + nodeName + ")"
 	}
 	if r.Events.Once(e) {
-		r.count.WithLabelValues(cmp.Or(string(example.Kind), "rule")).Inc()
+		r.count.WithLabelValues(kindLabel(example)).Inc()
 	}
+}
+
+// kindLabel returns the kind under which the metric counts a refusal.
+func kindLabel(r rule.Refusal) string {
+	if r.Kind == "" {
+		return "rule"
+	}
+	return string(r.Kind)
 }
 
 // hasRoom reports whether key is among the first [maxCauses] that have been asked about for a subject.

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -41,14 +40,13 @@ type Setups struct {
 
 // NewSetups returns the loop.
 func NewSetups(env loop.Env, writer *Nodes) *Setups {
-	s := &Setups{writer: writer, statuses: newStatuses(env, "hostsetups", setupInterval), nodes: promauto.With(env.Metrics).NewGaugeVec(prometheus.GaugeOpts{
+	s := &Setups{writer: writer, statuses: newStatuses(env, "hostsetups", setupInterval)}
+	s.nodes = promauto.With(env.Metrics).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "nodefit_setup_nodes", Help: "Nodes that a HostSetup selects, by the state of its last edit there. Labels: setup; state: Unreported, Pending, Applying, Waiting, Applied, Refused, Failed.",
-	}, []string{"setup", "state"})}
+	}, []string{"setup", "state"})
 	env.Fleet.Setups.OnChange(func(fleet.Change[devices.Setup]) { s.changed.Fire() })
 	env.Fleet.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
-		if c.Differs(func(a, b *fleet.Devices) bool {
-			return sameOrigin(&a.Origin, &b.Origin) && equality.Semantic.DeepEqual(a.Setups(), b.Setups())
-		}) {
+		if c.Differs(sameSetups) {
 			s.changed.Fire()
 		}
 	})
@@ -60,21 +58,16 @@ func NewSetups(env loop.Env, writer *Nodes) *Setups {
 	return s
 }
 
+func sameSetups(a, b *fleet.Devices) bool {
+	return sameOrigin(&a.Origin, &b.Origin) && equality.Semantic.DeepEqual(a.Setups(), b.Setups())
+}
+
 // Run works until ctx ends.
 func (s *Setups) Run(ctx context.Context) {
 	s.run(ctx, func() {
 		all, present := s.Fleet.Nodes.List(), sets.New[string]()
 		for _, object := range s.Fleet.Setups.List() {
-			nodes := object.Nodes(all, s.Fleet.DevicesOf)
-			status := object.StatusOn(nodes, time.Now())
-			if !equality.Semantic.DeepEqual(status, object.Status) {
-				s.write(ctx, object, status)
-				s.recordEvents(object, nodes)
-			}
-			counts := devices.CountStates(nodes)
-			for _, state := range devices.SetupStates {
-				s.nodes.WithLabelValues(object.Name, string(state)).Set(float64(counts[state]))
-			}
+			s.step(ctx, object, object.Nodes(all, s.Fleet.DevicesOf))
 			present.Insert(object.Name)
 		}
 		for name := range s.measured.Difference(present) {
@@ -84,6 +77,19 @@ func (s *Setups) Run(ctx context.Context) {
 		s.recordRemovals(all)
 		s.giveRestoreTurns(all)
 	})
+}
+
+// step writes a HostSetup's status, which takes its roll-out one step further, and updates its metric.
+func (s *Setups) step(ctx context.Context, object *devices.Setup, nodes []devices.SetupNode) {
+	status := object.StatusOn(nodes, time.Now())
+	if !equality.Semantic.DeepEqual(status, object.Status) {
+		s.write(ctx, object, status)
+		s.recordEvents(object, nodes)
+	}
+	counts := devices.CountStates(nodes)
+	for _, state := range devices.SetupStates {
+		s.nodes.WithLabelValues(object.Name, string(state)).Set(float64(counts[state]))
+	}
 }
 
 // giveRestoreTurns goes on from the turns that it gave last, since the cache may not show those yet. A new leader starts from the Nodes.
@@ -119,7 +125,7 @@ func (s *Setups) recordEvents(object *devices.Setup, nodes []devices.SetupNode) 
 	}
 	if len(object.Faults) > 0 {
 		s.Events.Once(event.Event{Object: about, Key: version, Reason: "SetupInvalid", Message: object.Faults[0].Error()})
-	} else if slices.Equal(slices.Collect(maps.Keys(counts)), []setup.State{setup.Applied}) {
+	} else if len(nodes) > 0 && counts[setup.Applied] == len(nodes) {
 		s.Events.Once(event.Event{Object: about, Key: version, Normal: true, Reason: "SetupApplied", Message: "Every selected node has generation " + version + "."})
 	}
 }

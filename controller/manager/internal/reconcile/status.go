@@ -40,14 +40,13 @@ type lastWrite struct {
 }
 
 func newStatuses(env loop.Env, resource string, interval time.Duration) *statuses {
-	s := &statuses{
+	return &statuses{
 		Env: env, resource: resource, interval: interval, changed: latest.NewSignal(), written: map[types.UID]lastWrite{},
 		writes: env.Counter(prometheus.CounterOpts{
 			Name: "nodefit_status_writes_total", Help: "Patches of status. With host setup, hostsetups is a further resource. Labels: resource: devicepolicies, nodeagents; result: ok, conflict, error.",
 			ConstLabels: prometheus.Labels{"resource": resource},
 		}, "result", "ok", "conflict", "error"),
 	}
-	return s
 }
 
 // run calls pass after changes, until ctx ends.

@@ -1,9 +1,7 @@
 package reconcile
 
 import (
-	"cmp"
 	"reflect"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,19 +20,7 @@ import (
 // not wait for the rest. The first pass covers the objects that exist at the start.
 func (n *Nodes) subscribe() {
 	f := n.Fleet
-	f.Nodes.OnChange(func(c fleet.Change[node.State]) {
-		if c.Relisted {
-			n.writer.Forget(c.New.Name) // A version that it has replaced may be current again.
-		}
-		if !c.Differs((*node.State).Equal) {
-			return
-		}
-		name := cmp.Or(c.New, c.Old).Name
-		expected, ok := n.expected.LoadAndDelete(name)
-		if !ok || c.New == nil || c.Relisted || !c.New.Equal(expected.(*node.State)) {
-			n.queue.Add(name)
-		}
-	})
+	f.Nodes.OnChange(n.nodeChanged)
 	f.Features.OnChange(func(c fleet.Change[fleet.Features]) {
 		if c.Differs(sameFeatures) {
 			for _, report := range []*fleet.Features{c.Old, c.New} { // It may name another node now.
@@ -46,7 +32,7 @@ func (n *Nodes) subscribe() {
 	})
 	f.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
 		if c.Differs(sameDevices) {
-			n.queue.Add(cmp.Or(c.New, c.Old).Node)
+			n.queue.Add(c.Latest().Node)
 		}
 	})
 	f.Rules.OnChange(func(c fleet.Change[rule.Object]) {
@@ -74,6 +60,22 @@ func (n *Nodes) subscribe() {
 	f.Brake.OnChange(func(fleet.Change[corev1.ConfigMap]) { n.braking.changed.Fire() })
 }
 
+// nodeChanged queues a node, unless the change is our own write, and that calls for nothing more.
+func (n *Nodes) nodeChanged(c fleet.Change[node.State]) {
+	if c.Relisted {
+		n.writer.Forget(c.New.Name) // A version that it has replaced may be current again.
+	}
+	if !c.Differs((*node.State).Equal) {
+		return
+	}
+	name := c.Latest().Name
+	expected, wasWritten := n.expected.LoadAndDelete(name)
+	asExpected := wasWritten && c.New != nil && !c.Relisted && c.New.Equal(expected.(*node.State))
+	if !asExpected {
+		n.queue.Add(name)
+	}
+}
+
 func (n *Nodes) subscribeToAgents() {
 	n.Fleet.Agents.OnChange(func(c fleet.Change[agent.Agent]) {
 		if c.Differs(sameSpec) {
@@ -81,11 +83,7 @@ func (n *Nodes) subscribeToAgents() {
 		}
 	})
 	n.Fleet.DaemonSets.OnChange(func(c fleet.Change[appsv1.DaemonSet]) {
-		d := cmp.Or(c.New, c.Old)
-		isAgent := func(a *agent.Agent) bool { return a.DaemonSetKey() == d.Namespace+"/"+d.Name }
-		selects := func(d *appsv1.DaemonSet) bool { return d != nil && len(agent.RunLabels(d)) > 0 }
-		if c.Differs(sameSpec) &&
-			(selects(c.Old) || selects(c.New) || slices.ContainsFunc(n.Fleet.Agents.List(), isAgent)) {
+		if c.Differs(sameSpec) && (n.concernsAgents(c.Old) || n.concernsAgents(c.New)) {
 			n.clusterChanged.Fire()
 		}
 	})
@@ -97,6 +95,19 @@ func (n *Nodes) subscribeToAgents() {
 			n.queue.Add(name)
 		}
 	})
+}
+
+// concernsAgents reports whether a DaemonSet, which may be nil, selects on a run label or is named by a NodeAgent.
+func (n *Nodes) concernsAgents(d *appsv1.DaemonSet) bool {
+	if d == nil {
+		return false
+	}
+	for _, a := range n.Fleet.Agents.List() {
+		if a.DaemonSetKey() == d.Namespace+"/"+d.Name {
+			return true
+		}
+	}
+	return len(agent.RunLabels(d)) > 0
 }
 
 func sameSpec[T metav1.Object](a, b T) bool {

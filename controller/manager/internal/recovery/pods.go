@@ -1,9 +1,7 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,21 +9,17 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/internal/narrow"
+	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
-
-// blockedRetry is how soon to try again an eviction that a disruption budget has refused.
-const blockedRetry = 10 * time.Second
 
 // holding is a pod with one of its devices.
 type holding struct {
@@ -37,48 +31,51 @@ type holding struct {
 }
 
 // recoverHolders looks after each holder of a device that has not been handled yet, and returns when to try again.
-func (l *Loop) recoverHolders(ctx context.Context, node string, d *devices.ImpairedDevice, past *deviceHistory) (recheck time.Time, err error) {
+func (l *Loop) recoverHolders(ctx context.Context, nodeName string, d *devices.ImpairedDevice, past *deviceHistory) (recheck time.Time, err error) {
 	for _, holder := range d.Holders {
 		h := &holding{holder: &holder, device: d, holderHistory: past.holders[keyOf(&holder)], evictions: &past.evictions}
 		if h.handled {
 			continue
 		}
-		again, failure := l.recoverHolder(ctx, node, h)
+		again, failure := l.recoverHolder(ctx, nodeName, h)
 		if failure != nil && !apierrors.IsNotFound(failure) {
 			err = errors.Join(err, failure)
 			continue
 		}
-		h.handled, recheck = again.IsZero(), earlier(recheck, again)
+		h.handled = again.IsZero()
+		recheck = node.Earlier(recheck, again)
 	}
 	return recheck, err
 }
 
-func (l *Loop) recoverHolder(ctx context.Context, node string, h *holding) (recheck time.Time, err error) {
+func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (recheck time.Time, err error) {
 	if len(validation.IsDNS1123Label(h.holder.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(h.holder.Pod)) > 0 {
 		return time.Time{}, nil
 	}
 	h.pod = &corev1.Pod{}
 	err = l.Clients.Core.Get().Namespace(h.holder.Namespace).Resource("pods").Name(h.holder.Pod).Timeout(timeout).Do(ctx).Into(h.pod)
-	if err != nil || !h.isConfirmed(node) {
+	if err != nil || !h.isConfirmed(nodeName) {
 		return time.Time{}, err
 	}
 	untold := l.tellLosses(h)
 	recheck, err = l.recoverPod(ctx, h)
-	return earlier(recheck, untold), err
+	return node.Earlier(recheck, untold), err
 }
 
 // isConfirmed checks a report's statement that a pod holds a resource: the pod must be that very one, be running on that node, and
 // request the resource or have the claim. Otherwise one node's report could get another node's pods evicted.
-func (h *holding) isConfirmed(node string) bool {
+func (h *holding) isConfirmed(nodeName string) bool {
 	pod, uid := h.pod, h.holder.PodUID
 	// The node knows a static pod by another UID than the API server does.
 	if uid != "" && uid != pod.UID && string(uid) != pod.Annotations[corev1.MirrorPodAnnotationKey] {
 		return false
 	}
-	if pod.Spec.NodeName != node || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if pod.Spec.NodeName != nodeName || pod.DeletionTimestamp != nil || ended {
 		return false
 	}
-	return slices.Contains(devices.ClaimsOf(pod), h.holder.Claim) || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(h.device.Resource))
+	hasClaim := slices.Contains(devices.ClaimsOf(pod), h.holder.Claim)
+	return hasClaim || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(h.device.Resource))
 }
 
 // tellLosses records an Event for each loss and return, and returns when to go on if the device has had too many.
@@ -164,7 +161,10 @@ func (h *holding) whyReplace() string {
 
 // breakage returns what the node says is wrong, as a clause.
 func (h *holding) breakage() string {
-	return cmp.Or(strings.TrimSuffix(h.holder.Broken.Message, "."), string(h.holder.Broken.Reason))
+	if clause := strings.TrimSuffix(h.holder.Broken.Message, "."); clause != "" {
+		return clause
+	}
+	return string(h.holder.Broken.Reason)
 }
 
 // hasStarted reports whether any container of a pod has ever run.
@@ -175,34 +175,4 @@ func hasStarted(pod *corev1.Pod) bool {
 		}
 	}
 	return pod.Status.Phase != corev1.PodPending
-}
-
-// replace evicts a pod, records the outcome, and returns when to try again.
-func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck time.Time, err error) {
-	switch err := l.evict(ctx, h.pod); {
-	case apierrors.IsTooManyRequests(err):
-		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
-		return time.Now().Add(blockedRetry), nil
-	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
-		return time.Time{}, err
-	case err != nil: // Two budgets for one pod, say, or an admission policy.
-		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
-		return time.Time{}, err
-	}
-	l.replaced.WithLabelValues("evicted").Inc()
-	l.record(h, "Replaced", "Evicted, so that its controller replaces it: %s.", why)
-	return time.Time{}, nil
-}
-
-func (l *Loop) evict(ctx context.Context, pod *corev1.Pod) error {
-	eviction, err := json.Marshal(policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	})
-	if err := errors.Join(err, l.evictions.Wait(ctx)); err != nil {
-		return err
-	}
-	return l.Clients.Core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Timeout(timeout).Body(eviction).Do(ctx).Error()
 }

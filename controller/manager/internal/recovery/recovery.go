@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -60,14 +59,14 @@ func New(ctx context.Context, env loop.Env) *Loop {
 	})
 	env.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
 		if c.Differs((*node.State).Equal) {
-			l.queue.Add(cmp.Or(c.New, c.Old).Name)
+			l.queue.Add(c.Latest().Name)
 		}
 	})
 	return l
 }
 
 func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
-	name := cmp.Or(c.New, c.Old).Node
+	name := c.Latest().Node
 	l.noteMoves(name, c)
 	if c.Old == nil || c.New == nil || !reflect.DeepEqual(c.Old.Report, c.New.Report) {
 		l.queue.Add(name)
@@ -99,37 +98,30 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 	defer l.remember(name, past)
 	past.devices.keepOnly(report.Impaired, time.Now())
 	for _, d := range report.Impaired {
-		again, failure := l.recoverHolders(ctx, name, &d, past.devices.update(&d, l.movedTo(&d), time.Now()))
-		recheck, err = earlier(recheck, again), errors.Join(err, failure)
+		ofDevice := past.devices.update(&d, l.movedTo(&d), time.Now())
+		again, failure := l.recoverHolders(ctx, name, &d, ofDevice)
+		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
 	again, failure := l.deleteRejected(ctx, name, past.deletions, func(resource corev1.ResourceName) bool {
 		// After a reboot the report can be out of date, but then the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	})
-	return earlier(recheck, again), errors.Join(err, failure)
+	return node.Earlier(recheck, again), errors.Join(err, failure)
 }
 
-func (l *Loop) recall(node string) memory {
-	if stored, ok := l.memories.Load(node); ok {
+func (l *Loop) recall(name string) memory {
+	if stored, ok := l.memories.Load(name); ok {
 		return stored.(memory)
 	}
 	return memory{history{}, deletions{}}
 }
 
 // remember keeps nothing for a node that is in order, as nearly all are.
-func (l *Loop) remember(node string, past memory) {
+func (l *Loop) remember(name string, past memory) {
 	if len(past.devices) == 0 && len(past.deletions) == 0 {
-		l.memories.Delete(node)
+		l.memories.Delete(name)
 	} else {
-		l.memories.Store(node, past)
+		l.memories.Store(name, past)
 	}
-}
-
-// earlier returns the earlier of two times, of which a zero one stands for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
+	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
 
@@ -29,12 +30,12 @@ type deletions map[workload]*backoff
 
 // deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again.
 func (l *Loop) deleteRejected(
-	ctx context.Context, node string, past deletions, available func(corev1.ResourceName) bool,
+	ctx context.Context, nodeName string, past deletions, available func(corev1.ResourceName) bool,
 ) (recheck time.Time, err error) {
 	now := time.Now()
 	// An outage explains the failures that follow it, so their pods are deleted as soon as it ends.
 	maps.DeleteFunc(past, func(w workload, b *backoff) bool { return !available(w.resource) || b.quiet(now) })
-	for _, pod := range l.Fleet.Rejected.OnNode(node) {
+	for _, pod := range l.Fleet.Rejected.OnNode(nodeName) {
 		if !devices.Replaceable(pod.Owner) || !available(pod.Resource) {
 			continue
 		}
@@ -42,14 +43,15 @@ func (l *Loop) deleteRejected(
 		if past[w] == nil {
 			past[w] = &backoff{}
 		}
-		switch b := past[w]; {
-		case b.lastRound.Equal(now) || pod.Created.Before(b.lastRound.Truncate(time.Second)):
-			// The pod does not replace one of the last round, so it belongs to that round.
-		case b.due().After(now):
-			recheck = earlier(recheck, b.due())
-			continue
-		default:
-			b.recordRound(now)
+		pauses := past[w]
+		// A pod that does not replace one of the last round belongs to that round.
+		inLastRound := pauses.lastRound.Equal(now) || pod.Created.Before(pauses.lastRound.Truncate(time.Second))
+		if !inLastRound {
+			if pauses.due().After(now) {
+				recheck = node.Earlier(recheck, pauses.due())
+				continue
+			}
+			pauses.recordRound(now)
 		}
 		err = errors.Join(err, l.delete(ctx, pod))
 	}

@@ -33,7 +33,8 @@ func (t *tally) catchUp(losses int64, gone bool, now time.Time) (changes []chang
 		t.lost, t.returned = losses, losses
 	}
 	for {
-		if t.returned < t.lost && (t.lost < losses || !gone) {
+		cameBack := t.lost < losses || !gone // after the last loss that was told of
+		if t.returned < t.lost && cameBack {
 			t.returned = t.lost
 			changes = append(changes, change{loss: t.lost, returned: true})
 		}
@@ -43,7 +44,8 @@ func (t *tally) catchUp(losses int64, gone bool, now time.Time) (changes []chang
 		if !t.budget.AllowN(now, 1) {
 			return changes, now.Add(lossInterval)
 		}
-		t.lost = max(t.lost+1, losses-int64(t.budget.TokensAt(now)))
+		affordable := int64(t.budget.TokensAt(now)) // besides this one
+		t.lost = max(t.lost+1, losses-affordable)
 		changes = append(changes, change{loss: t.lost})
 	}
 }

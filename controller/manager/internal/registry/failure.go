@@ -39,7 +39,7 @@ func describe(err error) string {
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "cannot be reached: a host name does not resolve"
 	}
-	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() || errors.Is(err, context.DeadlineExceeded) {
+	if timedOut(err) {
 		return "did not answer in time"
 	}
 	if errors.Is(err, context.Canceled) {
@@ -56,6 +56,11 @@ func describe(err error) string {
 		return string(errPlainHTTP)
 	}
 	return "did not answer as a registry does"
+}
+
+func timedOut(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return (ok && network.Timeout()) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // refused reports whether another credential might do better. Registries hide private images behind 404, and count

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,15 +31,23 @@ type keyring struct {
 }
 
 type credential struct {
-	host, path string // a pattern for matchHost, and a prefix of the repository
+	host, path string // a pattern for [registryconfig.MatchHost], and a prefix of the repository
 	login      authn.AuthConfig
+}
+
+func (c *credential) isFor(s source) bool {
+	return registryconfig.MatchHost(c.host, s.host()) && strings.HasPrefix(s.repository.RepositoryStr()+"/", c.path)
 }
 
 // addPod adds the pull secrets of a pod and then those of its service account.
 func (k *keyring) addPod(ctx context.Context, core rest.Interface, query Query) {
 	names := slices.Clone(query.Secrets)
+	accountName := query.ServiceAccount
+	if accountName == "" {
+		accountName = "default"
+	}
 	var account corev1.ServiceAccount
-	if k.get(ctx, core, "ServiceAccount", query.Namespace, cmp.Or(query.ServiceAccount, "default"), &account) {
+	if k.get(ctx, core, "ServiceAccount", query.Namespace, accountName, &account) {
 		for _, secret := range account.ImagePullSecrets {
 			names = append(names, secret.Name)
 		}
@@ -125,8 +132,8 @@ func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 func (k *keyring) logins(s source) []authn.AuthConfig {
 	var logins []authn.AuthConfig
 	for _, c := range k.credentials {
-		if registryconfig.MatchHost(c.host, s.host()) && strings.HasPrefix(s.repository.RepositoryStr()+"/", c.path) &&
-			c.login != (authn.AuthConfig{}) && len(logins) < maxLogins && !slices.Contains(logins, c.login) {
+		usable := c.isFor(s) && c.login != (authn.AuthConfig{})
+		if usable && len(logins) < maxLogins && !slices.Contains(logins, c.login) {
 			logins = append(logins, c.login)
 		}
 	}

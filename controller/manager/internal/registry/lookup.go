@@ -139,16 +139,16 @@ func (g *generation) askSource(ctx context.Context, s source, identifier string,
 	value, _ := g.readings.Get(k)
 	last, _ := value.(reading)
 	for _, login := range logins {
-		err = g.slots.run(ctx, registryconfig.Canonical(s.host()), func() error {
-			return g.withRetryAfter(ctx, newKey(loginParts(s, login)...), func() error {
-				read, err := readImage(ctx, g.safeTransport(), s, identifier, login, last)
-				if err == nil {
-					platforms = read.platforms
-					g.readings.Add(k, read)
-				}
-				return err
-			})
-		})
+		read := func() error {
+			current, err := readImage(ctx, g.safeTransport(), s, identifier, login, last)
+			if err == nil {
+				platforms = current.platforms
+				g.readings.Add(k, current)
+			}
+			return err
+		}
+		account := newKey(loginParts(s, login)...)
+		err = g.slots.run(ctx, registryconfig.Canonical(s.host()), func() error { return g.withRetryAfter(ctx, account, read) })
 		if !refused(err) {
 			break
 		}
@@ -200,5 +200,7 @@ func loginParts(s source, login authn.AuthConfig) []string {
 func sharedKey(query Query) key { return newKey("shared", query.Image) }
 
 func queryKey(query Query) key {
-	return newKey(append([]string{"query", query.Image, query.Namespace, query.ServiceAccount}, slices.Sorted(slices.Values(query.Secrets))...)...)
+	parts := []string{"query", query.Image, query.Namespace, query.ServiceAccount}
+	secrets := slices.Sorted(slices.Values(query.Secrets))
+	return newKey(slices.Concat(parts, secrets)...)
 }

@@ -183,7 +183,9 @@ func normalize(found []Platform) ([]Platform, error) {
 	var platforms []Platform
 	for _, p := range found {
 		p.OS, p.Architecture = strings.ToLower(p.OS), strings.ToLower(p.Architecture)
-		p.Architecture = cmp.Or(architectureAliases[p.Architecture], p.Architecture)
+		if usual, isAlias := architectureAliases[p.Architecture]; isAlias {
+			p.Architecture = usual
+		}
 		if !usable(p.OS) || !usable(p.Architecture) || slices.Contains(platforms, p) {
 			continue
 		}

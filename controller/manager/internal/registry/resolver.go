@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -73,7 +72,9 @@ type Resolver struct {
 
 // New returns a Resolver whose look-ups end with ctx.
 func New(ctx context.Context, options Options) *Resolver {
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
 	r := &Resolver{
 		ctx: ctx, options: options, slots: newSlots(), now: time.Now, sourceTimeout: sourceTimeout,
 		lookUps: promauto.With(options.Metrics).NewCounterVec(prometheus.CounterOpts{
@@ -131,11 +132,18 @@ func (r *Resolver) start(query Query) *flight {
 func (r *Resolver) current() *generation {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	settings := cmp.Or(r.options.Settings(), &registryconfig.Settings{})
-	if r.latest == nil || r.latest.settings != settings && !equality.Semantic.DeepEqual(r.latest.settings, settings) {
+	settings := r.options.Settings()
+	if settings == nil {
+		settings = &registryconfig.Settings{}
+	}
+	if r.latest == nil || !sameSettings(r.latest.settings, settings) {
 		r.latest = r.newGeneration(settings)
 	}
 	return r.latest
+}
+
+func sameSettings(a, b *registryconfig.Settings) bool {
+	return a == b || equality.Semantic.DeepEqual(a, b)
 }
 
 func (g *generation) cached(query Query) (result, bool) {
@@ -159,14 +167,19 @@ func (r result) answer() Answer { return Answer{Platforms: slices.Clone(r.Platfo
 // parseImage reads a reference as runtimes do: of a tag and a digest, the digest counts.
 func parseImage(image string) (name.Reference, error) {
 	if len(image) <= maxImageLength {
-		reference, err := name.ParseReference(image)
-		// The library lets through path elements such as "..", which would lead out of /v2/.
-		if err == nil && registryconfig.ValidHost(reference.Context().RegistryStr()) && registryconfig.RepositoryPath.MatchString(reference.Context().RepositoryStr()) &&
-			!strings.HasPrefix(reference.Identifier(), ".") {
+		if reference, err := name.ParseReference(image); err == nil && staysInRegistry(reference) {
 			return reference, nil
 		}
 	}
 	return nil, fmt.Errorf("%s is not a valid image reference", quote(image))
+}
+
+// staysInRegistry refuses path elements such as "..", which the library lets through, and which would lead out of /v2/.
+func staysInRegistry(image name.Reference) bool {
+	repository := image.Context()
+	return registryconfig.ValidHost(repository.RegistryStr()) &&
+		registryconfig.RepositoryPath.MatchString(repository.RepositoryStr()) &&
+		!strings.HasPrefix(image.Identifier(), ".")
 }
 
 func quote(s string) string { return strconv.Quote(text.Shorten(s, 100)) }

@@ -1,0 +1,110 @@
+package node
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodefit/nodefit/controller/internal/packed"
+)
+
+// section is one of a Node's maps, as one owner sees it.
+type section[V any] struct {
+	kind   Kind
+	wanted map[string]V
+	has    func(key string) bool
+	equals func(key string, value V) bool
+	edits  *Edits[V]
+
+	// record is the annotation that lists the owner's keys in this map.
+	record      string
+	recordEdits *Edits[string]
+}
+
+func (p *Plan) labels(d *Desired) section[string] {
+	return section[string]{
+		kind: Label, wanted: d.Labels, edits: &p.Metadata.Labels,
+		has: p.node.Labels.Has, equals: equalsIn(p.node.Labels),
+		record: d.Owner.labels, recordEdits: &p.Metadata.Annotations,
+	}
+}
+
+func (p *Plan) annotations(d *Desired) section[string] {
+	return section[string]{
+		kind: Annotation, wanted: d.Annotations, edits: &p.Metadata.Annotations,
+		has: p.node.Annotations.Has, equals: equalsIn(p.node.Annotations),
+		record: d.Owner.annotations, recordEdits: &p.Metadata.Annotations,
+	}
+}
+
+// resources compares capacity only. The kubelet derives allocatable from capacity at each status update, less any reservation,
+// so it would undo every correction of allocatable.
+func (p *Plan) resources(d *Desired) section[resource.Quantity] {
+	return section[resource.Quantity]{
+		kind: Resource, wanted: d.Resources, edits: &p.Status.Resources,
+		has: func(name string) bool {
+			_, ok := p.node.Capacity[corev1.ResourceName(name)]
+			return ok
+		},
+		equals: func(name string, amount resource.Quantity) bool {
+			return amount.Equal(p.node.Capacity[corev1.ResourceName(name)])
+		},
+		record: d.Owner.resources, recordEdits: &p.Status.Annotations,
+	}
+}
+
+func equalsIn(m packed.Map) func(key, value string) bool {
+	return func(key, value string) bool { return m.Get(key) == value }
+}
+
+func (s section[V]) plan(p *Plan, d *Desired) {
+	recorded := d.Owner.parseKeys(p.node.Annotations.Get(s.record))
+	ours := recorded
+	if adopted := d.adopted(s.kind); len(adopted) > 0 {
+		ours = recorded.Clone().Insert(adopted...)
+	}
+	owned := s.setWanted(p, d, ours)
+	owned.Insert(s.removeUnwanted(p, d, ours)...)
+	if !owned.Equal(recorded) {
+		setRecord(s.recordEdits, s.record, d.Owner.formatKeys(owned))
+	}
+}
+
+// setWanted sets the wanted keys that are not somebody else's, and returns them.
+func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.Set[string] {
+	owned := make(sets.Set[string], len(s.wanted))
+	names := slices.AppendSeq(make([]string, 0, len(s.wanted)), maps.Keys(s.wanted))
+	slices.Sort(names)
+	for _, name := range names {
+		key, value, present := Key{s.kind, name}, s.wanted[name], s.has(name)
+		if !p.assign(key, present, ours.Has(name)) {
+			continue
+		}
+		owned.Insert(name)
+		staysAsItIs := present && (s.equals(name, value) || d.isFrozen(key))
+		if !staysAsItIs {
+			s.edits.put(name, new(value))
+		}
+	}
+	return owned
+}
+
+// removeUnwanted removes the owner's keys that nobody wants. It leaves those that are frozen, and returns them.
+func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (frozen []string) {
+	for name := range ours {
+		key := Key{s.kind, name}
+		if p.assigned.Has(key) || !s.has(name) {
+			continue
+		}
+		if d.isFrozen(key) {
+			frozen = append(frozen, name)
+			continue
+		}
+		s.edits.put(name, nil)
+		p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
+	}
+	return frozen
+}

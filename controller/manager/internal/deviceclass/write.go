@@ -1,0 +1,90 @@
+package deviceclass
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodefit/nodefit/controller/internal/devices"
+)
+
+// sync writes the desired classes, which are by resource, and deletes our others. stored is by name.
+func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceClass, stored map[string]*resourcev1.DeviceClass) error {
+	var errs []error
+	states, wanted := map[string]devices.ClassState{}, map[string]bool{}
+	for name, class := range desired {
+		state, err := l.write(ctx, class, stored[class.Name])
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) { // The watch will catch up.
+			state, err = l.State(name), nil
+		}
+		states[name] = state
+		wanted[class.Name] = true
+		errs = append(errs, err)
+	}
+	for name, class := range stored {
+		if l.isOurs(class) && !wanted[name] {
+			errs = append(errs, l.delete(ctx, class))
+		}
+	}
+	maps.DeleteFunc(l.dropped, func(name string, _ time.Time) bool { return !wanted[name] })
+	if last, _ := l.states.Get(); !maps.Equal(last, states) {
+		l.states.Set(states)
+		l.OnChange()
+	}
+	return errors.Join(errs...)
+}
+
+func (l *Loop) delete(ctx context.Context, class *resourcev1.DeviceClass) error {
+	options := metav1.NewPreconditionDeleteOptions(string(class.UID))
+	err := l.Clients.Resource.Delete().Resource(resource).Name(class.Name).Timeout(timeout).Body(options).Do(ctx).Error()
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// write creates or updates a class, unless it is right or is somebody else's. stored may be nil.
+func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass) (devices.ClassState, error) {
+	request := l.Clients.Resource.Post()
+	if stored != nil {
+		if !l.isOurs(stored) {
+			return devices.ClassForeign, nil
+		}
+		expected := class.Spec
+		if time.Since(l.dropped[class.Name]) < recheckPeriod && stored.Spec.ExtendedResourceName == nil {
+			expected.ExtendedResourceName = nil
+		}
+		if equality.Semantic.DeepEqual(stored.Spec, expected) && l.isOwned(stored) {
+			return stateOf(stored), nil
+		}
+		edited := stored.DeepCopy()
+		edited.Spec = class.Spec
+		class, request = edited, l.Clients.Resource.Put().Name(class.Name)
+	}
+	owners, err := l.owners(ctx)
+	if err != nil {
+		return devices.ClassUnknown, err
+	}
+	class.OwnerReferences = owners
+	var result resourcev1.DeviceClass
+	if err := request.Resource(resource).Timeout(timeout).Body(class).Do(ctx).Into(&result); err != nil {
+		return devices.ClassUnknown, err
+	}
+	if result.Spec.ExtendedResourceName == nil { // The API server drops the field without an error while its gate is off.
+		l.dropped[class.Name] = time.Now()
+	}
+	return stateOf(&result), nil
+}
+
+func stateOf(class *resourcev1.DeviceClass) devices.ClassState {
+	if class.Spec.ExtendedResourceName == nil {
+		return devices.ClassForClaimsOnly
+	}
+	return devices.ClassWithExtendedResource
+}
