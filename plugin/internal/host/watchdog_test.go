@@ -76,7 +76,8 @@ func TestADeviceThatHangsCostsOnlyItsOwnFreshness(t *testing.T) {
 		var b bus[string]
 		scan := func(hanging string, want ...string) {
 			t.Helper()
-			b = readEach(i, "/bus", []dirEntry{{name: "a"}, {name: "b"}, {name: "c"}}, b, func(r Reader, name string, _ *string) (string, bool) {
+			entries, _ := i.root.Reader().entries("/bus")
+			b = readEach(i, "/bus", entries, b, func(r Reader, name string, _ *string) (string, bool) {
 				if name == hanging {
 					<-release
 				}
@@ -87,7 +88,7 @@ func TestADeviceThatHangsCostsOnlyItsOwnFreshness(t *testing.T) {
 			}
 		}
 		scan("", "a", "b", "c")
-		h.Remove("/bus/c")
+		h.Remove("/bus/c/value")
 		scan("a", "a", "b")
 
 		// Other hardware in its place must not pass for it.
