@@ -43,6 +43,8 @@ func (r *rig) stored() map[string]string {
 		switch {
 		case entry.Name() == "features": // They are saved on a timer.
 			return fs.SkipDir
+		case entry.Name() == ".probe": // Any sync makes and removes it.
+			return nil
 		case err == nil && entry.Type().IsRegular():
 			content, _ := os.ReadFile(path)
 			all[path] = string(content)

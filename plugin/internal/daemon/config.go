@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"reflect"
 	"time"
@@ -23,16 +22,23 @@ func (d *daemon) loadConfig() error {
 		return nil
 	}
 	stored, err := state.Load(d.state, configFile, func(c *discovery.Config) error {
-		return cmp.Or(c, d.config).Validate()
+		if c == nil {
+			return nil
+		}
+		return c.Validate()
 	})
 	if err != nil {
 		return err
 	}
 	config, err := discovery.Load(d.ConfigFile)
-	if err != nil && stored == nil && !errors.Is(err, yamlfile.ErrEmpty) {
+	switch {
+	case err == nil:
+		d.config = config
+	case stored != nil:
+		d.config = stored
+	case !errors.Is(err, yamlfile.ErrEmpty):
 		return err
 	}
-	d.config = cmp.Or(config, stored, d.config)
 	return nil
 }
 
@@ -61,7 +67,10 @@ func (d *daemon) readConfig() {
 
 // period returns the period of the slow timer. The settings can shorten it, but cannot make it longer than resyncPeriod.
 func (d *daemon) period() time.Duration {
-	return min(cmp.Or(d.config.Core.Interval(), resyncPeriod), resyncPeriod)
+	if interval := d.config.Core.Interval(); interval != 0 {
+		return min(interval, resyncPeriod)
+	}
+	return resyncPeriod
 }
 
 // due returns what to read again at a tick of the slow timer.

@@ -54,14 +54,3 @@ func (all cordons) follow(resolver *hardware.Resolver) {
 		}
 	}
 }
-
-// markGone keeps a device cordoned after it is unplugged, so that taking it away for repair raises no alert.
-func (all cordons) markGone(resources []device.Resource) {
-	for _, r := range resources {
-		for i := range r.Devices {
-			if d := &r.Devices[i]; d.Gone {
-				d.Cordoned = slices.ContainsFunc(all, func(c device.Cordon) bool { return slices.Contains(d.Hardware, c.ID) })
-			}
-		}
-	}
-}

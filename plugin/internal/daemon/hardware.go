@@ -20,7 +20,8 @@ type hardwareList struct {
 	cordons   cordons
 }
 
-// update makes the list anew, unless the host, the devices and the cordons are as they were. So a change of holders reads nothing.
+// update makes the list anew, unless the host, the devices and the cordons are as they were. That spares reading the host's
+// mount table, which is long, each time that a holder starts or ends.
 func (l *hardwareList) update(changed host.Change, resolver *hardware.Resolver, resources []device.Resource, cordons cordons) {
 	if changed != 0 || !slices.EqualFunc(l.resources, resources, haveSameHardware) || !slices.Equal(l.cordons, cordons) {
 		l.messages = hardwareMessages(resolver, resources, cordons)
@@ -55,7 +56,8 @@ func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, 
 		message := itemMessage(&item)
 		message.Cordon = text.Printable(reasons[message.GetId()])
 		delete(reasons, message.GetId())
-		for _, ref := range slices.Compact(slices.SortedFunc(users.Overlapping(item.Key), device.Ref.Compare)) {
+		refs := slices.SortedFunc(users.Overlapping(item.Key), device.Ref.Compare)
+		for _, ref := range slices.Compact(refs) {
 			message.Devices = append(message.Devices, &nodefitv1.DeviceReference{Resource: ref.Resource, Id: ref.ID})
 		}
 		all = append(all, message)

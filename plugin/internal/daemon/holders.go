@@ -14,7 +14,6 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
-	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 // unknownBoot stands for a boot ID that cannot be read. To the ledger, an empty one is that of a pod which has never run.
@@ -70,16 +69,21 @@ func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
 
 // syncIfHoldersChanged spares a sync when only pods with no devices have come or gone, or the kubelet has rewritten a file as it was.
 func (d *daemon) syncIfHoldersChanged() {
-	ledger, was := d.ledger, d.evidence
+	lastLedger, lastEvidence := d.ledger, d.evidence
 	d.updateHolders()
-	same := reflect.DeepEqual(ledger, d.ledger) && reflect.DeepEqual(was.kubelet.Claims, d.evidence.kubelet.Claims) &&
-		was.runtime.Problem == d.evidence.runtime.Problem && was.runtime.Current == d.evidence.runtime.Current &&
-		maps.Equal(relevantContainers(was.runtime, ledger), relevantContainers(d.evidence.runtime, ledger))
-	if same {
+	if reflect.DeepEqual(lastLedger, d.ledger) && d.evidence.isSameFor(lastLedger, lastEvidence) {
 		d.publishDevices()
 	} else {
 		d.sync(0)
 	}
+}
+
+// isSameFor reports whether two pieces of evidence say the same of a ledger's holders, and of all containers with devices.
+func (e evidence) isSameFor(l ledger.Ledger, other evidence) bool {
+	if e.runtime.Problem != other.runtime.Problem || e.runtime.Current != other.runtime.Current {
+		return false
+	}
+	return reflect.DeepEqual(e.kubelet.Claims, other.kubelet.Claims) && maps.Equal(relevantContainers(e.runtime, l), relevantContainers(other.runtime, l))
 }
 
 // containerState changes whenever the runtime says something new of a container.
@@ -104,41 +108,4 @@ func relevantContainers(runtime *cri.Snapshot, l ledger.Ledger) map[string]conta
 		}
 	}
 	return states
-}
-
-// kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
-type kubeletNews struct {
-	allocations, endings uint64
-	// alive has the UIDs of the pods that the runtime last ran.
-	alive map[string]bool
-}
-
-// countEndings reports whether a pod has ended since the last call.
-func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
-	before, alive := n.endings, map[string]bool{}
-	for uid, pod := range runtime.Pods {
-		if pod.Alive {
-			alive[uid] = true
-		}
-	}
-	for uid := range n.alive {
-		if !alive[uid] {
-			n.endings++
-		}
-	}
-	n.alive = alive
-	return n.endings != before
-}
-
-// publishKubelet also reads the kubelet's settings. Those change only when it starts, and it then rewrites its state files.
-func (d *daemon) publishKubelet() {
-	message := &nodefitv1.WatchKubeletResponse{Allocations: d.news.allocations, Endings: d.news.endings}
-	if d.Kubelet.RootDir == "" {
-		message.SettingsProblem = "the plugin does not read the kubelet's root directory"
-	} else if settings, err := d.kubeletProcess.Settings(); err != nil {
-		message.SettingsProblem = err.Error()
-	} else {
-		message.TopologyPolicy, message.TopologyScope = settings.Policy, settings.Scope
-	}
-	publish(&d.api.kubelet, message)
 }

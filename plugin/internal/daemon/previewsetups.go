@@ -21,34 +21,22 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	if len(baseline.Setups) == 0 { // nodefit-setup has left the node, or has never been here.
 		baseline.AllowModules = allowModules
 	}
-	var edited []hostplan.Setup
-	for _, p := range edit.GetSelected() {
-		s, err := hostplan.Decode(p.GetName(), p.GetSpec(), p.GetProblem())
-		if file := baseline.Files[p.GetName()]; err == nil && file != "" {
-			err = hostplan.NameTaken(file)
-		}
-		if err != nil {
-			addRefusal(answer, "HostSetup "+p.GetName()+": "+err.Error(), false)
-			continue
-		}
-		edited = append(edited, s)
-	}
+	edited := decodeSetups(edit, baseline.Files, answer)
 
 	d.inventory.Invalidate(host.ChangeAll)
 	view := d.newView()
-	before, after := hostplan.For(view, baseline.Input(nil, nil)), hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
+	before := hostplan.For(view, baseline.Input(nil, nil))
+	after := hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
-	named := func(name string) bool { return isNamed(edit, name) }
-	changes := slices.DeleteFunc(after.Changes, func(c hostplan.Change) bool { // Other HostSetups may have changes due already.
-		return !slices.ContainsFunc(c.Setups, named) && slices.ContainsFunc(before.Changes, func(due hostplan.Change) bool { return due.Key() == c.Key() })
-	})
+	changes := changesOf(edit, before.Changes, after.Changes)
 	held := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
 	for _, c := range changes {
 		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{Setups: c.Setups, Change: text.Printable(c.String()), WaitsFor: text.Printable(c.WaitsFor(held))})
 	}
 	for _, f := range after.Findings {
-		switch message, stands := "HostSetup "+f.Setup+": "+f.Text, slices.Contains(before.Findings, f); {
-		case stands && !named(f.Setup):
+		message, stands := "HostSetup "+f.Setup+": "+f.Text, slices.Contains(before.Findings, f)
+		switch {
+		case stands && !isNamed(edit, f.Setup):
 		case f.Kind == hostplan.Protected || f.Kind == hostplan.Refused:
 			addRefusal(answer, message, stands)
 		default:
@@ -56,4 +44,32 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 		}
 	}
 	return nil
+}
+
+// decodeSetups returns the valid HostSetups of an edit, and refuses the others. It takes the files that have setups, by name.
+func decodeSetups(edit *nodefitv1.Edit, files map[string]string, answer *nodefitv1.PreviewResponse) (setups []hostplan.Setup) {
+	for _, p := range edit.GetSelected() {
+		s, err := hostplan.Decode(p.GetName(), p.GetSpec(), p.GetProblem())
+		if file := files[p.GetName()]; err == nil && file != "" {
+			err = hostplan.NameTaken(file)
+		}
+		if err != nil {
+			addRefusal(answer, "HostSetup "+p.GetName()+": "+err.Error(), false)
+			continue
+		}
+		setups = append(setups, s)
+	}
+	return setups
+}
+
+// changesOf returns the changes that are due after an edit, but for those that other HostSetups had due before it.
+func changesOf(edit *nodefitv1.Edit, before, after []hostplan.Change) (changes []hostplan.Change) {
+	for _, c := range after {
+		isEdited := slices.ContainsFunc(c.Setups, func(name string) bool { return isNamed(edit, name) })
+		wasDue := slices.ContainsFunc(before, func(due hostplan.Change) bool { return due.Key() == c.Key() })
+		if isEdited || !wasDue {
+			changes = append(changes, c)
+		}
+	}
+	return changes
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/text"
 	"github.com/nodefit/nodefit/plugin/internal/device"
-	"github.com/nodefit/nodefit/plugin/internal/deviceplugin"
 	"github.com/nodefit/nodefit/plugin/internal/dra"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
@@ -43,42 +42,17 @@ func (d *daemon) allProblems() map[string]string {
 	return problems
 }
 
+// publishDevices sends the node's report, and the counters, to those who watch them.
 func (d *daemon) publishDevices() {
-	problems := d.allProblems()
-	var counters nodefitv1.WatchCountersResponse
-	statuses := map[string]deviceplugin.Status{}
-	for _, s := range d.kubelet.Status() {
-		statuses[s.Resource] = s
-		if s.Problem != "" {
-			problems["registration of "+s.Resource] = s.Problem
-		}
-		counters.Resources = append(counters.Resources, &nodefitv1.ResourceCounters{
-			Resource: s.Resource, Registrations: s.Registrations, Allocations: s.Allocations, AllocationFailures: s.AllocationFailures,
-		})
+	status := d.registrations()
+	report := nodefitv1.WatchDevicesResponse{
+		DraDriver: d.servesDRA, HoldersKnown: d.evidence.runtime.Current, Revision: nodefitv1.Revision, Hardware: d.hardware.messages,
 	}
-
-	driver := d.driver.Status()
-	if driver.Problem != "" && slices.ContainsFunc(d.outcome.Resources, func(r device.Resource) bool { return r.IsDRA() }) {
-		problems["registration of the DRA driver"] = driver.Problem
-	}
-
-	report := nodefitv1.WatchDevicesResponse{DraDriver: d.servesDRA, HoldersKnown: d.evidence.runtime.Current, Revision: nodefitv1.Revision}
-	report.Hardware = d.hardware.messages
 	for i := range d.outcome.Resources {
 		resource := &d.outcome.Resources[i]
-		status, byPlugin := statuses[resource.Name]
 		message := resourceMessage(resource, d.outcome.Reports)
-		message.Registered = status.Registered
-		addWaiting(message, resource.Restrictions, driver.Waiting)
-		if message.GetDra() {
-			message.Registered = driver.Registered
-		}
-		if resource.IsDRA() && !byPlugin {
-			counters.Resources = append(counters.Resources, &nodefitv1.ResourceCounters{
-				Resource: resource.Name, Dra: true,
-				Registrations: driver.Registrations, Allocations: driver.Prepared[resource.Name], AllocationFailures: driver.Refused[resource.Name],
-			})
-		}
+		message.Registered = status.isRegistered(message)
+		addWaiting(message, resource.Restrictions, status.driver.Waiting)
 		if resource.Withdrawn {
 			report.Withdrawn = append(report.Withdrawn, message)
 		} else {
@@ -90,11 +64,13 @@ func (d *daemon) publishDevices() {
 			Policy: text.Printable(r.Policy), Generation: r.Generation, File: text.Printable(r.File), Reason: r.Reason,
 		})
 	}
+	problems := d.allProblems()
+	status.addProblems(problems, d.outcome.Resources)
 	for _, source := range slices.Sorted(maps.Keys(problems)) {
 		report.Problems = append(report.Problems, &nodefitv1.Problem{Source: text.Printable(source), Reason: text.Printable(problems[source])})
 	}
 	publish(&d.api.devices, &report)
-	publish(&d.api.counters, &counters)
+	publish(&d.api.counters, status.counters(d.outcome.Resources))
 }
 
 func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {

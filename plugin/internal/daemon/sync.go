@@ -48,27 +48,39 @@ func (d *daemon) sync(changed host.Change) {
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
 	runtime.Gosched() // The plugin has one thread for Go code, and the lists should go out before the rest is done.
 
-	d.logChanges(outcome.Resources, refusals)
+	d.logRefusals(refusals)
+	d.logResources(outcome.Resources)
 	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome.Outcome, outcome.Ledger
-	d.mountsMatter = view.UsesMounts()
-	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
+	d.mountsMatter = view.UsesMounts() // The list of hardware uses them too, but is not worth a sync for each container.
 	d.cordons.follow(outcome.hardware)
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
-	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
+	d.watch(view)
 	d.publishDevices()
 	published := d.allProblems()
 
-	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
-	d.setProblem("state directory", stateErr)
-	d.setProblem("CDI specs", errs.CDI)
-	d.schedule(cmp.Or(stateErr, errs.CDI, errs.deviceInfo, d.answerSetup(outcome.ChangingHolders)) != nil)
-
+	stored := d.persist(errs)
+	d.schedule(!stored)
 	d.setProblem("disks", diskProblem(d.inventory))
 	d.refreshFeatures(changed)
 	d.refreshLayout(changed)
 	if !maps.Equal(published, d.allProblems()) {
 		d.publishDevices()
 	}
+}
+
+// watch has another sync follow when a file changes that this one depends on.
+func (d *daemon) watch(view *host.View) {
+	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
+	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
+}
+
+// persist writes the rest of the state directory. It takes the failures of [daemon.serve], and reports whether all of the sync's files are written.
+func (d *daemon) persist(errs writeErrors) bool {
+	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
+	d.setProblem("state directory", stateErr)
+	d.setProblem("CDI specs", errs.CDI)
+	answerErr := d.answerSetup(d.outcome.ChangingHolders)
+	return errors.Join(stateErr, errs.CDI, errs.deviceInfo, answerErr) == nil
 }
 
 // look returns a view of the host after a change. Unless that may concern a bus other than USB, the device files of those
@@ -111,7 +123,7 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 		errs.deviceInfo = nil
 	}
 	claims := d.evidence.kubelet.Claims
-	if slices.ContainsFunc(outcome.Resources, func(r device.Resource) bool { return r.IsDRA() }) || outcome.Ledger.HasClaims() || len(claims) > 0 {
+	if anyIsDRA(outcome.Resources) || outcome.Ledger.HasClaims() || len(claims) > 0 {
 		d.servesDRA = true
 		errs.CDI = cmp.Or(errs.CDI, d.writer.MarkDRA())
 	}
@@ -140,15 +152,13 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 	d.blockUntilHoldersAreKnown(resources)
 	in := ledger.Input{
 		Plugin: d.writer.Plugin, Resources: resources, Restrictions: d.restrictions, Ledger: d.ledger, Runtime: d.evidence.runtime,
-		Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
+		Cordons: d.cordons, Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
 	}
 	if d.Live {
 		in.Live, in.Results = true, d.keeper.Results()
 	}
 	in.Sightings = ledger.Look(finder, in)
-	outcome := ledger.Sync(in)
-	d.cordons.markGone(outcome.Resources)
-	return decision{outcome, finder.Hardware}
+	return decision{ledger.Sync(in), finder.Hardware}
 }
 
 // forDevicePlugin returns the resources that the device-plugin API serves. One that DRA has taken over stays, with no
@@ -223,43 +233,4 @@ func diskProblem(inventory *host.Inventory) error {
 		return faults[0].Err
 	}
 	return nil
-}
-
-// setProblem records that reading or writing something failed, or with a nil error that it succeeded.
-func (d *daemon) setProblem(source string, err error) {
-	if err == nil {
-		delete(d.problems, source)
-	} else if d.problems[source] != err.Error() {
-		d.Log.Error("keeping the last good state", "source", source, "error", err)
-		d.problems[source] = err.Error()
-	}
-}
-
-func (d *daemon) logChanges(resources []device.Resource, refusals []catalog.Refusal) {
-	logged := map[catalog.Refusal]bool{}
-	for _, refusal := range d.refusals {
-		logged[refusal] = true
-	}
-	for _, refusal := range refusals {
-		if !logged[refusal] {
-			d.Log.Error("refused a policy", "policy", refusal.Policy, "reason", refusal.Reason)
-		}
-	}
-	for _, resource := range resources {
-		var last device.Resource
-		if i := slices.IndexFunc(d.outcome.Resources, func(r device.Resource) bool { return r.Name == resource.Name }); i >= 0 {
-			last = d.outcome.Resources[i]
-		}
-		if last.Name == "" || len(last.Devices) != len(resource.Devices) || !slices.Equal(last.Notes, resource.Notes) {
-			d.Log.Info("serving a resource", "resource", resource.Name, "devices", len(resource.Devices), "notes", resource.Notes)
-		}
-		for _, now := range resource.Devices {
-			switch was := last.Find(now.ID); {
-			case !now.Healthy() && (was == nil || was.Reason != now.Reason):
-				d.Log.Warn("a device is unhealthy", "resource", resource.Name, "device", now.ID, "reason", now.Reason)
-			case now.Healthy() && was != nil && !was.Healthy():
-				d.Log.Info("a device has recovered", "resource", resource.Name, "device", now.ID)
-			}
-		}
-	}
 }

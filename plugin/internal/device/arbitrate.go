@@ -2,6 +2,8 @@ package device
 
 import (
 	"fmt"
+
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
 // A user is a device that takes a piece of hardware.
@@ -50,14 +52,19 @@ func (r *resolver) owner(uses []Use) *Resource {
 			if !u.Exclusive && !other.Exclusive {
 				continue
 			}
-			// Within one policy, a common file is shared on purpose, and paths are left to repeated.
-			meant := u.Common || other.Common || !u.bySelector && !other.bySelector
-			if other.resource != r.resource || !meant {
+			if other.resource != r.resource || !mayOverlap(u, other.Use) {
 				return other.resource
 			}
 		}
 	}
 	return nil
+}
+
+// mayOverlap reports whether two devices of one policy may both take some hardware. A common file is shared on purpose.
+// What two paths lead to is weighed by [resolver.repeated] instead.
+func mayOverlap(a, b Use) bool {
+	bothByPath := !a.bySelector && !b.bySelector
+	return a.Common || b.Common || bothByPath
 }
 
 // repeated returns the ID of an earlier device of the same resource, if such devices have all the
@@ -82,32 +89,41 @@ func (r *resolver) repeated(uses []Use) (id string) {
 	return id
 }
 
-// noteOverlaps tells the resource being worked on which of its hardware other resources serve too.
+// noteOverlaps tells the resource being worked on which of its hardware other resources serve too. It names each of those once.
 func (r *resolver) noteOverlaps() {
 	noted := map[*Resource]bool{}
 	for i := range r.resource.Devices {
 		for _, u := range r.resource.Devices[i].Uses() {
-			var others []*Resource
-			for other := range r.users.Overlapping(u.Key) {
-				if other.resource == r.resource || IsHelper(u.Name) {
-					continue
-				}
-				if len(others) == 0 && noted[other.resource] {
-					break
-				}
-				if len(others) == 0 || others[len(others)-1] != other.resource {
-					others = append(others, other.resource)
-				}
-			}
-			switch len(others) {
-			case 0:
+			first := r.firstOtherWith(u.Key)
+			if first == nil || noted[first] || IsHelper(u.Name) {
 				continue
-			case 1:
-				r.note("%s is also served by policy %s", u.Name, others[0].Policy.Name)
-			default:
-				r.note("%s is also served by policy %s and %d more", u.Name, others[0].Policy.Name, len(others)-1)
 			}
-			noted[others[0]] = true
+			noted[first] = true
+			if more := r.countOthersWith(u.Key) - 1; more > 0 {
+				r.note("%s is also served by policy %s and %d more", u.Name, first.Policy.Name, more)
+			} else {
+				r.note("%s is also served by policy %s", u.Name, first.Policy.Name)
+			}
 		}
 	}
+}
+
+// firstOtherWith returns the first resource, other than the one being worked on, that has some hardware. It may be nil.
+func (r *resolver) firstOtherWith(key hardware.Key) *Resource {
+	for other := range r.users.Overlapping(key) {
+		if other.resource != r.resource {
+			return other.resource
+		}
+	}
+	return nil
+}
+
+// countOthersWith returns how many resources, other than the one being worked on, have some hardware.
+func (r *resolver) countOthersWith(key hardware.Key) int {
+	others := map[*Resource]bool{}
+	for other := range r.users.Overlapping(key) {
+		others[other.resource] = true
+	}
+	delete(others, r.resource)
+	return len(others)
 }

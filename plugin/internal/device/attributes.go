@@ -1,7 +1,6 @@
 package device
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
@@ -93,14 +92,16 @@ func (a *Attributes) locate(f *host.PCIFunction, entry *policy.Entry) {
 
 // mainKey returns the hardware that a device is named after.
 func (d *Device) mainKey() hardware.Key {
-	key := d.Lead
-	if d.BySelector && len(d.Whole) > 0 {
-		key = cmp.Or(key, d.Whole[0])
+	if d.Lead.Kind != "" {
+		return d.Lead
+	}
+	if d.BySelector && len(d.Whole) > 0 && d.Whole[0].Kind != "" {
+		return d.Whole[0]
 	}
 	for i := range d.Files {
-		if !d.Files[i].Common {
-			key = cmp.Or(key, d.Files[i].Key)
+		if file := &d.Files[i]; !file.Common && file.Key.Kind != "" {
+			return file.Key
 		}
 	}
-	return key
+	return hardware.Key{}
 }

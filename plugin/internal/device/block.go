@@ -16,11 +16,11 @@ import (
 func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 	disks, _ := r.View.Disks() // On an error these are the last known.
 	devices = make([]Device, 0, len(disks))
-	selects, selected := r.blockSelector(entry.Block), false
+	selector, selected := newBlockSelector(entry.Block), false
 	for i := range disks {
 		disk := &disks[i]
 		key, known := r.Hardware.DiskKey(disk)
-		if !known || !selects(disk, key) {
+		if !known || !selector.selects(disk, r.Hardware.USBSerial(key)) {
 			continue
 		}
 		selected = true
@@ -51,31 +51,59 @@ func (r *resolver) blockPoolRefusal(entry *policy.Entry, disk *host.Disk, key ha
 	return ""
 }
 
-// blockSelector returns the test of a valid selector. An empty drive and an optical one are no
-// disks, and a virtual device such as a RAID array is selected only by its WWID.
-func (r *resolver) blockSelector(s *policy.Block) func(*host.Disk, hardware.Key) bool {
-	serials, wwids := map[string]bool{}, map[string]bool{}
-	for _, serial := range s.Serials {
-		serials[string(serial)] = true
+// blockSelector is a valid selector, parsed once for the hundreds of disks that it may meet.
+type blockSelector struct {
+	*policy.Block
+	serials, wwids map[string]bool
+}
+
+func newBlockSelector(b *policy.Block) blockSelector {
+	s := blockSelector{b, map[string]bool{}, map[string]bool{}}
+	for _, serial := range b.Serials {
+		s.serials[string(serial)] = true
 	}
-	for _, wwid := range s.WWIDs {
-		wwids[bareWWID(string(wwid))] = true
+	for _, wwid := range b.WWIDs {
+		s.wwids[bareWWID(string(wwid))] = true
 	}
-	least, _ := s.MinSize.Bytes()
+	return s
+}
+
+// selects takes a disk, and the serial number of its USB bridge if it has one.
+func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
+	switch {
+	case d.Bytes == 0, d.IsOptical(): // An empty drive and an optical one are no disks.
+		return false
+	case d.IsVirtual() && len(s.wwids) == 0: // A device such as a RAID array is selected only by its WWID.
+		return false
+	case len(s.serials) > 0 && !s.serials[d.Serial] && !s.serials[usbSerial]:
+		return false
+	case len(s.wwids) > 0 && (d.WWID == "" || !s.wwids[bareWWID(d.WWID)]):
+		return false
+	case s.Rotational != nil && *s.Rotational != d.Rotational:
+		return false
+	}
+	return s.hasModelOf(d) && s.hasTransportOf(d) && s.hasSizeOf(d)
+}
+
+func (s blockSelector) hasModelOf(d *host.Disk) bool {
+	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match one.
+	return anyOf(s.Models, func(pattern policy.Text) bool {
+		matched, _ := path.Match(withoutSlashes(string(pattern)), withoutSlashes(d.Model))
+		return matched
+	})
+}
+
+func (s blockSelector) hasTransportOf(d *host.Disk) bool {
+	return len(s.Transports) == 0 || slices.Contains(s.Transports, d.Transport()) || slices.Contains(s.Transports, d.Network())
+}
+
+// hasSizeOf is false for a disk whose size cannot be read, if there is any bound.
+func (s blockSelector) hasSizeOf(d *host.Disk) bool {
+	if least, _ := s.MinSize.Bytes(); s.MinSize != "" && float64(d.Bytes) < least {
+		return false
+	}
 	most, bounded := s.MaxSize.Bytes()
-	noSlashes := strings.NewReplacer("/", "\x00") // A glob's * would not match one.
-	return func(d *host.Disk, key hardware.Key) bool {
-		hasModel := func(pattern policy.Text) bool {
-			matched, _ := path.Match(noSlashes.Replace(string(pattern)), noSlashes.Replace(d.Model))
-			return matched
-		}
-		return d.Bytes != 0 && !d.IsOptical() && (!d.IsVirtual() || len(wwids) > 0) &&
-			anyOf(s.Models, hasModel) && (anyName(s.Transports, string(d.Transport())) || slices.Contains(s.Transports, d.Network())) &&
-			(len(serials) == 0 || serials[d.Serial] || serials[r.Hardware.USBSerial(key)]) &&
-			(len(wwids) == 0 || d.WWID != "" && wwids[bareWWID(d.WWID)]) &&
-			(s.Rotational == nil || *s.Rotational == d.Rotational) &&
-			(s.MinSize == "" || float64(d.Bytes) >= least) && (!bounded || d.Bytes > 0 && float64(d.Bytes) <= most)
-	}
+	return !bounded || d.Bytes > 0 && float64(d.Bytes) <= most
 }
 
 // bareWWID drops what sysfs, udev and lsblk each put before the same identifier.

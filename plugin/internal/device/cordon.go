@@ -18,6 +18,11 @@ type Cordon struct {
 	USB hardware.USBName `json:"usb,omitzero"`
 }
 
+// IsAmong reports whether some of a device's Hardware has one of the cordons. It needs only the IDs, so it works for a device that has gone.
+func (d *Device) IsAmong(cordons []Cordon) bool {
+	return slices.ContainsFunc(cordons, func(c Cordon) bool { return slices.Contains(d.Hardware, c.ID) })
+}
+
 // hardwareOf returns the IDs of the hardware that a device has for itself. They do not depend on the policy.
 func hardwareOf(d *Device) (ids []string) {
 	if len(d.Whole) == 1 && d.Whole[0].Kind == hardware.IOMMUGroup {
@@ -51,7 +56,8 @@ func (r *resolver) cordonOf(uses ...Use) string {
 	for _, c := range r.cordons {
 		unit := r.Hardware.UnitByID(c.ID)
 		for _, u := range uses {
-			if u.Key.IsPartOf(unit) || !u.Common && (idOf(u) == c.ID || unit.IsPartOf(u.Key)) {
+			reachesUnit := idOf(u) == c.ID || unit.IsPartOf(u.Key)
+			if u.Key.IsPartOf(unit) || reachesUnit && !u.Common {
 				return c.Reason
 			}
 		}

@@ -22,25 +22,9 @@ func (r *resolver) describe(d *Device, key hardware.Key) {
 
 // env returns the environment of a container that holds some devices. What the policy sets wins.
 func (r *Resource) env(devices []*Device) map[string]string {
-	suffix := "_" + strings.ToUpper(strings.NewReplacer(".", "_", "/", "_").Replace(r.Name))
-	lists, info := map[string][]string{}, map[string]map[string]map[string]string{}
-	for _, d := range devices {
-		if v := d.kubeVirt; v.prefix != "" {
-			lists[v.prefix+suffix] = append(lists[v.prefix+suffix], v.value)
-		}
-		for _, f := range d.Functions {
-			info[f.Address] = f.info
-		}
-	}
-	if len(lists)+len(info)+len(r.Policy.Spec.DeviceEnv) == 0 {
+	lists := r.usualVariables(devices)
+	if len(lists)+len(r.Policy.Spec.DeviceEnv) == 0 {
 		return r.Policy.Spec.Env
-	}
-	if len(info) > 0 {
-		encoded, _ := json.Marshal(info) // Plain data cannot fail.
-		lists["PCIDEVICE"+suffix], lists["PCIDEVICE"+suffix+"_INFO"] = slices.Sorted(maps.Keys(info)), []string{string(encoded)}
-	}
-	for _, name := range slices.Collect(maps.Keys(lists)) { // KubeVirt and the SR-IOV tools keep a dash, which no shell can read.
-		lists[strings.ReplaceAll(name, "-", "_")] = lists[name]
 	}
 	for name, fact := range r.Policy.Spec.DeviceEnv {
 		lists[name] = nil
@@ -54,6 +38,36 @@ func (r *Resource) env(devices []*Device) map[string]string {
 	}
 	maps.Copy(env, r.Policy.Spec.Env)
 	return env
+}
+
+// usualVariables returns the variables that KubeVirt and the SR-IOV tools look for, each as a list of values.
+func (r *Resource) usualVariables(devices []*Device) map[string][]string {
+	byPrefix := map[string][]string{}
+	info := map[string]map[string]map[string]string{} // by address
+	for _, d := range devices {
+		if v := d.kubeVirt; v.prefix != "" {
+			byPrefix[v.prefix] = append(byPrefix[v.prefix], v.value)
+		}
+		for _, f := range d.Functions {
+			info[f.Address] = f.info
+		}
+	}
+
+	suffix := "_" + strings.ToUpper(strings.NewReplacer(".", "_", "/", "_").Replace(r.Name))
+	lists := map[string][]string{}
+	set := func(name string, values ...string) {
+		lists[name] = values
+		lists[strings.ReplaceAll(name, "-", "_")] = values // Those tools keep a dash, which no shell can read.
+	}
+	for prefix, values := range byPrefix {
+		set(prefix+suffix, values...)
+	}
+	if len(info) > 0 {
+		encoded, _ := json.Marshal(info) // Plain data cannot fail.
+		set("PCIDEVICE"+suffix, slices.Sorted(maps.Keys(info))...)
+		set("PCIDEVICE"+suffix+"_INFO", string(encoded))
+	}
+	return lists
 }
 
 // facts returns the values that a device has of a fact.

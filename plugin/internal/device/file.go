@@ -89,3 +89,25 @@ func Place(placement, name string) string {
 	}
 	return path.Clean(placement)
 }
+
+// refusal says why a device file cannot be a device of a container, or returns "".
+func refusal(file host.File) string {
+	if file.Refusal == "" && file.Type == host.Regular {
+		return file.Name + " is not a device file or a directory; hand it over with mounts"
+	}
+	return file.Refusal
+}
+
+// Helper device files only give access to others, so any number of resources may have them.
+const (
+	vfioContainer = "/dev/vfio/vfio"
+	iommufd       = "/dev/iommu"
+	tun           = "/dev/net/tun"
+	vhostNet      = "/dev/vhost-net"
+	rdmaCM        = "/dev/infiniband/rdma_cm"
+)
+
+// IsHelper reports whether a path is that of a helper file.
+func IsHelper(name string) bool {
+	return name == vfioContainer || name == iommufd || name == tun || name == vhostNet || name == rdmaCM
+}

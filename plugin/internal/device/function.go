@@ -55,87 +55,102 @@ func numaOf(f *host.PCIFunction) []int {
 func (r *resolver) function(d *Device, entry *policy.Entry, options *policy.PCI, f *host.PCIFunction) Function {
 	function := Function{Address: f.Address, Network: f.IsNetwork(), RDMA: options.RDMA}
 	function.info = map[string]map[string]string{"generic": {"deviceID": f.Address}}
-	info, helper := function.info, func(name string) string { return r.attach(d, host.DeviceFile{Name: name}, "") }
 
-	own, err := r.View.FilesOf(f.SysPath, f.Subdirs)
-	if err != nil && own.Char == nil {
-		d.Disable(err.Error())
-	}
-	all := own.Char
-	if len(entry.Expose) > 0 {
-		all = slices.Concat(all, volumes(r.Hardware.DisksBelow(f.SysPath)))
-	}
-	files := exposed(all, entry.Expose)
-	// The files that an option or the driver is about come whatever the entry exposes.
-	need := func(is func(*host.DeviceFile) bool) {
-		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool { return is(&file) })
-		for _, file := range all {
-			if is(&file) {
-				file.Primary = true
-				files = append(files, file)
-			}
-		}
-	}
-	isRDMA := func(file *host.DeviceFile) bool { return path.Dir(file.Name) == "/dev/infiniband" }
-	isVhostVDPA := func(file *host.DeviceFile) bool { return host.Stem(file.Name) == "vhost-vdpa-" }
+	own := r.filesOf(d, entry, f)
+	files := exposed(own, entry.Expose)
 	if options.RDMA {
-		need(isRDMA)
-		function.RDMADevice, info["rdma"] = f.RDMADevice, map[string]string{"rdma_dev": f.RDMADevice}
+		files = withNeeded(files, own, isRDMA)
+		function.RDMADevice = f.RDMADevice
+		function.info["rdma"] = map[string]string{"rdma_dev": f.RDMADevice}
 	}
 	if options.VDPAType != "" {
-		need(isVhostVDPA)
-		function.VDPA.Name, function.VDPA.Type, info["vdpa"] = r.vdpaOf(f).Name, options.VDPAType, map[string]string{}
+		files = withNeeded(files, own, isVhostVDPA)
+		function.VDPA.Name, function.VDPA.Type = r.vdpaOf(f).Name, options.VDPAType
+		function.info["vdpa"] = map[string]string{}
 	}
 	if f.VFIO && f.IOMMUGroup != "" {
-		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool { return file.Subsystem == vfioDevices })
-		info["vfio"] = r.attachVFIO(d, entry.ContainerPath, f.IOMMUGroup, f.Address, all)
+		files = slices.DeleteFunc(files, isVFIODevice)
+		function.info["vfio"] = r.attachVFIO(d, entry.ContainerPath, f.IOMMUGroup, f.Address, own)
 	}
-
-	at := r.attachAll(d, entry, files)
+	containerPaths := r.attachAll(d, entry, files)
 	for _, file := range files {
-		switch {
-		case host.Stem(file.Name) == "uio":
-			info["uio"] = map[string]string{"mount": at[file.Name]}
-		case options.RDMA && isRDMA(&file):
-			info["rdma"][host.Stem(file.Name)] = at[file.Name]
-		case options.VDPAType != "" && isVhostVDPA(&file):
-			info["vdpa"]["mount"], function.VDPA.Path = at[file.Name], at[file.Name]
-		}
+		function.describeFile(file, containerPaths[file.Name])
 	}
 	if options.VDPAType == "vhost" && function.VDPA.Path == "" {
 		d.Disable("has no vhost-vdpa file")
 	}
+
 	if options.VhostNet {
-		info["vhost"] = map[string]string{"net-mount": helper(vhostNet), "tun-mount": helper(tun)}
+		function.info["vhost"] = map[string]string{"net-mount": r.attachHelper(d, vhostNet), "tun-mount": r.attachHelper(d, tun)}
 	}
 	if options.RDMA && !r.View.File(rdmaCM).Missing { // Its module is optional.
-		info["rdma"]["rdma_cm"] = helper(rdmaCM)
+		function.info["rdma"]["rdma_cm"] = r.attachHelper(d, rdmaCM)
 	}
-	address := f.Address
-	if !host.IsPCIAddress(address) {
-		address = f.PF
-	}
-	if extra := additionalInfo(options, address); len(extra) > 0 {
-		info["extra"] = extra
+	if extra := additionalInfo(options, f); len(extra) > 0 {
+		function.info["extra"] = extra
 	}
 	return function
 }
 
-// vfioDevices is the subsystem of /dev/vfio/devices/vfio0, through which iommufd opens one device.
-const vfioDevices = "vfio-dev"
+// filesOf returns the files that an entry may expose of a function. It disables the device if they have never been read.
+func (r *resolver) filesOf(d *Device, entry *policy.Entry, f *host.PCIFunction) []host.DeviceFile {
+	own, err := r.View.FilesOf(f.SysPath, f.Subdirs)
+	if err != nil && own.Char == nil {
+		d.Disable(err.Error())
+	}
+	if len(entry.Expose) == 0 {
+		return own.Char
+	}
+	return slices.Concat(own.Char, volumes(r.Hardware.DisksBelow(f.SysPath)))
+}
+
+func isRDMA(file host.DeviceFile) bool      { return path.Dir(file.Name) == "/dev/infiniband" }
+func isVhostVDPA(file host.DeviceFile) bool { return host.Stem(file.Name) == "vhost-vdpa-" }
+
+// isVFIODevice reports whether a file is one such as /dev/vfio/devices/vfio0, through which iommufd opens one device.
+func isVFIODevice(file host.DeviceFile) bool { return file.Subsystem == "vfio-dev" }
+
+// withNeeded adds to the exposed files those of a function's own that an option needs, as primary ones.
+func withNeeded(exposed, own []host.DeviceFile, isNeeded func(host.DeviceFile) bool) []host.DeviceFile {
+	files := slices.DeleteFunc(exposed, isNeeded)
+	for _, file := range own {
+		if isNeeded(file) {
+			file.Primary = true
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// describeFile tells a workload where one of the function's files is, if the SR-IOV device plugin has a key for it.
+func (f *Function) describeFile(file host.DeviceFile, containerPath string) {
+	switch {
+	case host.Stem(file.Name) == "uio":
+		f.info["uio"] = map[string]string{"mount": containerPath}
+	case f.RDMA && isRDMA(file):
+		f.info["rdma"][host.Stem(file.Name)] = containerPath
+	case f.VDPA.Type != "" && isVhostVDPA(file):
+		f.info["vdpa"]["mount"], f.VDPA.Path = containerPath, containerPath
+	}
+}
+
+// attachHelper gives a device a helper file, and returns where the container sees it.
+func (r *resolver) attachHelper(d *Device, name string) string {
+	return r.attach(d, host.DeviceFile{Name: name}, "")
+}
 
 // attachVFIO gives a device the file of an IOMMU group, and beside it iommufd's file if that is among
 // own. A kernel may have either or both. It returns the SR-IOV device plugin's keys for the group's file.
 func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []host.DeviceFile) (info map[string]string) {
 	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
-	i := slices.IndexFunc(own, func(file host.DeviceFile) bool { return file.Subsystem == vfioDevices })
+	i := slices.IndexFunc(own, isVFIODevice)
 	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
 	if !hasIOMMUFD || !r.View.File(groupFile.Name).Missing {
-		info = map[string]string{"mount": r.attach(d, host.DeviceFile{Name: vfioContainer}, "")}
+		info = map[string]string{"mount": r.attachHelper(d, vfioContainer)}
 		info["dev-mount"] = r.attach(d, groupFile, configured)
 	}
 	if hasIOMMUFD {
-		r.attach(d, host.DeviceFile{Name: iommufd}, "")
+		r.attachHelper(d, iommufd)
 		r.attach(d, host.DeviceFile{Name: own[i].Name, SysPath: own[i].SysPath, Slot: owner + "-vfio"}, "")
 	}
 	if strings.Contains(groupFile.Name, "noiommu") {
@@ -144,9 +159,14 @@ func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []
 	return info
 }
 
-func additionalInfo(p *policy.PCI, address string) map[string]string {
+// additionalInfo returns what a selector has for a function, or for the parent of an auxiliary device.
+func additionalInfo(p *policy.PCI, f *host.PCIFunction) map[string]string {
 	if len(p.AdditionalInfo) == 0 {
 		return nil
+	}
+	address := f.Address
+	if !host.IsPCIAddress(address) {
+		address = f.PF
 	}
 	extra := map[string]string{}
 	short := strings.TrimPrefix(address, "0000:")

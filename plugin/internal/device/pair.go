@@ -12,47 +12,73 @@ import (
 // of hardware, or where sysfs does not show it, they pair off in natural order. A device keeps the
 // partner that it has had. While it is held it takes no other, so that it waits for one that is away.
 func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
-	parent := r.parentOf
+	p := pairing{candidates: m.matches, parentOf: r.parentOf, taken: make([]bool, len(m.matches))}
 	isOrphan := func(c match) bool { return r.parentOf(c) == "" }
 	if slices.ContainsFunc(leaders, isOrphan) || slices.ContainsFunc(m.matches, isOrphan) {
-		parent = func(match) string { return "" }
+		p.parentOf = func(match) string { return "" }
 	}
-	// A candidate is known by its hardware if it can be, and else by its path.
-	identity := func(key hardware.Key, name string) string {
-		if key.Stable() {
-			return key.Name
-		}
-		return name
-	}
-	byIdentity := make(map[string]int, len(m.matches))
-	for i, candidate := range m.matches {
-		byIdentity[identity(candidate.key, candidate.Name)] = i
-	}
+	p.index()
 
-	partners, taken, waiting := make([][]match, len(leaders)), make([]bool, len(m.matches)), make([]bool, len(leaders))
+	partners, waiting := make([][]match, len(leaders)), make([]bool, len(leaders))
 	for n, leader := range leaders {
-		was, had := r.issued[r.resource.Name][ids[n]].Files[m.Path.Path]
-		if !had || was.Name == "" {
-			continue
-		}
-		if i, present := byIdentity[identity(was.Key, was.Name)]; present && !taken[i] && parent(m.matches[i]) == parent(leader) {
-			partners[n], taken[i] = m.matches[i:i+1], true
-		} else {
+		if was := r.issued[r.resource.Name][ids[n]].Files[m.Path.Path]; was.Name != "" {
+			partners[n] = p.takeEarlier(leader, was)
 			waiting[n] = r.isHeld(ids[n])
 		}
 	}
-	free := map[string][]match{}
-	for i, candidate := range m.matches {
-		if !taken[i] {
-			free[parent(candidate)] = append(free[parent(candidate)], candidate)
-		}
-	}
+	free := p.freeByParent()
 	for n, leader := range leaders {
-		if queue := free[parent(leader)]; partners[n] == nil && !waiting[n] && len(queue) > 0 {
-			partners[n], free[parent(leader)] = queue[:1], queue[1:]
+		parent := p.parentOf(leader)
+		if partners[n] == nil && !waiting[n] && len(free[parent]) > 0 {
+			partners[n], free[parent] = free[parent][:1], free[parent][1:]
 		}
 	}
 	return partners
+}
+
+// A pairing has the matches of a glob, and which of them are partners already.
+type pairing struct {
+	candidates []match
+	taken      []bool
+	// byIdentity has each candidate's position.
+	byIdentity map[string]int
+	parentOf   func(match) string
+}
+
+// identity returns what a candidate is known by: its hardware if it can be, and else its path.
+func identity(key hardware.Key, name string) string {
+	if key.Stable() {
+		return key.Name
+	}
+	return name
+}
+
+func (p *pairing) index() {
+	p.byIdentity = make(map[string]int, len(p.candidates))
+	for i, candidate := range p.candidates {
+		p.byIdentity[identity(candidate.key, candidate.Name)] = i
+	}
+}
+
+// takeEarlier returns the partner that a leader has had, or nil if that has gone, is taken or belongs to other hardware.
+func (p *pairing) takeEarlier(leader match, was FileRecord) []match {
+	i, present := p.byIdentity[identity(was.Key, was.Name)]
+	if !present || p.taken[i] || p.parentOf(p.candidates[i]) != p.parentOf(leader) {
+		return nil
+	}
+	p.taken[i] = true
+	return p.candidates[i : i+1]
+}
+
+func (p *pairing) freeByParent() map[string][]match {
+	free := map[string][]match{}
+	for i, candidate := range p.candidates {
+		if !p.taken[i] {
+			parent := p.parentOf(candidate)
+			free[parent] = append(free[parent], candidate)
+		}
+	}
+	return free
 }
 
 // parentOf names the hardware that a match belongs to, or returns "".

@@ -8,33 +8,8 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/hardware"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
-
-// A member is one of an entry's paths, with what it matches.
-type member struct {
-	policy.Path
-	glob bool
-	// common is true if it comes with several devices.
-	common  bool
-	matches []match
-}
-
-type match struct {
-	host.File
-	key hardware.Key
-}
-
-// name returns what a glob's match is known by: its hardware where the grammar of IDs has that, and else its path.
-func (m *match) name() string {
-	class := path.Base(path.Dir(m.SysPath))
-	onGPU := (class == "drm" || class == "accel") && path.Base(path.Dir(path.Dir(m.SysPath))) == m.key.Ancestor(hardware.PCI).Name
-	if onGPU || m.key.Ancestor(hardware.USB).Kind != "" || m.key.Ancestor(hardware.Disk).Kind != "" {
-		return m.key.Name
-	}
-	return m.Name
-}
 
 // pathDevices returns the devices of a paths entry.
 //
@@ -46,30 +21,38 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 	if lacking != "" {
 		return nil
 	}
-	lead := deviceid.Lead(entry.Paths)
 	if id, fixed := deviceid.Fixed(r.resource.Policy.Spec.Devices, entry); fixed {
-		d := Device{ID: id}
-		for i := range members {
-			r.addFiles(&d, &members[i], members[i].matches, false)
-		}
-		if len(d.Files) == 0 {
-			return nil
-		}
-		if !slices.ContainsFunc(d.Files, func(f File) bool { return !f.Common }) {
-			d.Files[0].Common = false // A device must take something, or no holder could keep it from others.
-		}
-		return []Device{d}
+		return r.singleDevice(id, members)
 	}
+	return r.globDevices(entry, members)
+}
 
+// singleDevice returns the device that has all matches of all members, unless there are none.
+func (r *resolver) singleDevice(id string, members []member) []Device {
+	d := Device{ID: id}
+	for i := range members {
+		r.addFiles(&d, &members[i], members[i].matches, false)
+	}
+	if len(d.Files) == 0 {
+		return nil
+	}
+	if !slices.ContainsFunc(d.Files, func(f File) bool { return !f.Common }) {
+		d.Files[0].Common = false // A device must take something, or no holder could keep it from others.
+	}
+	return []Device{d}
+}
+
+// globDevices returns a device for each leader: a match of the glob that leads.
+func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices []Device) {
+	lead := deviceid.Lead(entry.Paths)
 	leaders := members[lead].matches
 	ids := r.leaderIDs(leaders, deviceid.Distinction(r.resource.Policy.Spec.Devices, entry))
-	partners := make([][][]match, len(members))
+	partners := make([][][]match, len(members)) // by member, and then by leader
 	for i := range members {
 		if members[i].glob && i != lead {
 			partners[i] = r.pair(leaders, ids, &members[i])
 		}
 	}
-	var devices []Device
 	for n := range leaders {
 		d, lacking := Device{ID: ids[n], Lead: leaders[n].key}, ""
 		for i := range members {
@@ -79,8 +62,8 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 			} else if m.glob {
 				matches = partners[i][n]
 			}
-			if m.glob && !m.Optional && len(matches) == 0 {
-				lacking = cmp.Or(lacking, m.Path.Path)
+			if m.glob && !m.Optional && len(matches) == 0 && lacking == "" {
+				lacking = m.Path.Path
 			}
 			r.addFiles(&d, m, matches, true)
 		}
@@ -94,73 +77,6 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 		}
 	}
 	return devices
-}
-
-// members looks the paths up. It also returns a required one that has no match, or "".
-func (r *resolver) members(paths []policy.Path, extra bool) (members []member, lacking string) {
-	members = make([]member, len(paths))
-	for i, p := range paths {
-		p.Path = path.Clean(p.Path)
-		m := member{Path: p, glob: policy.IsGlob(p.Path)}
-		m.common = extra || !m.glob && (deviceid.FansOut(paths) || IsHelper(p.Path) || r.entriesNaming(p.Path) > 1)
-		files := r.View.Glob(p.Path)
-		if !extra && r.resource.Policy.Spec.Allocation != policy.All {
-			r.namedPaths = append(r.namedPaths, p.Path)
-		}
-		seen := map[string]bool{} // A device file and a symlink to it are one match.
-		for _, file := range files {
-			if found, usable := r.match(file, m.glob, files); usable && !seen[file.Path] {
-				seen[file.Path] = true
-				m.matches = append(m.matches, found)
-			}
-		}
-		if len(m.matches) == 0 && (!p.Optional || !extra && deviceid.IsRequired(paths, i)) {
-			lacking = cmp.Or(lacking, p.Path)
-			if len(files) == 0 && len(paths) == 1 && !extra {
-				r.noteUnmatched("nothing matches %s", p.Path)
-			} else if len(files) == 0 {
-				r.note("nothing matches %s", p.Path)
-			}
-		}
-		members[i] = m
-	}
-	return members, lacking
-}
-
-// entriesNaming counts the entries of the policy that have a plain path.
-func (r *resolver) entriesNaming(name string) (count int) {
-	for _, entry := range r.resource.Policy.Spec.Devices {
-		if slices.ContainsFunc(entry.Paths, func(p policy.Path) bool { return path.Clean(p.Path) == name }) {
-			count++
-		}
-	}
-	return count
-}
-
-// match identifies one of the files that a path has matched, and reports whether it may be handed out.
-func (r *resolver) match(file host.File, byGlob bool, matched []host.File) (match, bool) {
-	if reason := refusal(file); reason != "" {
-		r.note("%s", reason)
-		return match{}, false
-	}
-	if r.Hardware.IsIdlePartition(file) {
-		r.note("the files of GPU partitions that their GPU's mode does not use are not offered")
-		return match{}, false
-	}
-	key, known := r.Hardware.KeyOf(file)
-	if !known { // An event follows when its hardware has been added or removed.
-		return match{}, false
-	}
-	m := match{file, key}
-	if !byGlob {
-		if use := r.Hardware.HostUse(key); use != "" {
-			r.note("%s is served because the policy names it, although %s", file.Name, use)
-		}
-	} else if reason := r.unnamedRefusal(file, key, matched); reason != "" {
-		r.withhold(deviceid.New(m.name()), file.Name, reason)
-		return m, false
-	}
-	return m, true
 }
 
 // addFiles gives a device some matches of a member. In a paired entry, it has one match of each glob.
@@ -233,37 +149,3 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 		}
 	}
 }
-
-// leaderIDs returns the ID of the device for each match of the lead. An ID keeps its hardware for
-// as long as it is held, even if the hardware would now get another: the glob has been edited, the
-// kernel has renamed a file that is known by its path, or an earlier release issued the ID.
-func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
-	records := r.issued[r.resource.Name]
-	issued := map[hardware.Key][]string{}
-	for id, record := range records {
-		key := hardware.Key{Kind: record.Lead.Kind, Name: record.Lead.Name}
-		issued[key] = append(issued[key], id)
-	}
-	ids := make([]string, len(leaders))
-	for n := range leaders {
-		m := &leaders[n]
-		ids[n] = deviceid.New(m.name() + suffix)
-		if lead := records[ids[n]].Lead; lead.Stable() && !lead.Is(m.key) && r.isHeld(ids[n]) {
-			ids[n] = deviceid.New(strings.ReplaceAll(m.key.Name, " ", "-") + suffix)
-		}
-		if byPath := deviceid.New(m.Name); suffix == "" && r.isHeld(byPath) && records[byPath].Lead.Kind == "" && records[byPath].Selection == r.resource.Selection {
-			ids[n] = byPath // Its hardware could not be read when it was recorded.
-		}
-		for _, id := range slices.Sorted(slices.Values(issued[hardware.Key{Kind: m.key.Kind, Name: m.key.Name}])) {
-			// Several files may have one device number, so that alone does not make it the same device.
-			record := records[id]
-			if id != ids[n] && suffix == "" && (m.key.Stable() || record.hasFileAt(m.Path)) && record.Held {
-				ids[n] = id
-				break
-			}
-		}
-	}
-	return ids
-}
-
-func (r *resolver) isHeld(id string) bool { return r.issued[r.resource.Name][id].Held }

@@ -43,24 +43,49 @@ func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, in
 
 // selects applies every field but drivers, linkNames and vdpaType. The index is that of f within its parent, or -1.
 func (s pciSelector) selects(x pciIndex, f *host.PCIFunction, index int) bool {
-	isChildOf := func(parent pciname.PhysicalFunction) bool {
-		return f.PF != "" && parent.Includes(index) &&
-			(f.PF == parent.Name || slices.ContainsFunc(x.port(f).Links, func(l host.Link) bool { return l.Name == parent.Name }))
+	if !anyID(s.Vendors, f.Vendor) || !anyID(s.Devices, f.Device) || !s.hasClassOf(f) {
+		return false
 	}
-	return anyID(s.Vendors, f.Vendor) && anyID(s.Devices, f.Device) &&
-		anyOf(s.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) }) &&
-		(len(s.addresses) == 0 || s.addresses[f.Address]) && anyOf(s.parents, isChildOf) && anyOf(s.roots, isChildOf) &&
-		anyOf(s.LinkTypes, func(linkType string) bool { return x.hasLinkType(f, linkType) }) &&
-		anyName(s.ACPIIndexes, f.ACPIIndex) && (!s.RDMA || f.HasRDMA) &&
-		(len(s.PKeys) == 0 || anyID(s.PKeys, f.PKey) && x.hasLinkType(f, "infiniband"))
+	if len(s.addresses) > 0 && !s.addresses[f.Address] || !anyName(s.ACPIIndexes, f.ACPIIndex) {
+		return false
+	}
+	isParent := func(parent pciname.PhysicalFunction) bool {
+		return parent.Includes(index) && x.isParentOf(f, parent.Name)
+	}
+	return anyOf(s.parents, isParent) && anyOf(s.roots, isParent) && s.selectsLinkOf(x, f)
+}
+
+func (s pciSelector) hasClassOf(f *host.PCIFunction) bool {
+	return anyOf(s.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) })
+}
+
+// selectsLinkOf applies linkTypes, rdma and pKeys.
+func (s pciSelector) selectsLinkOf(x pciIndex, f *host.PCIFunction) bool {
+	if s.RDMA && !f.HasRDMA {
+		return false
+	}
+	if len(s.PKeys) > 0 && (!anyID(s.PKeys, f.PKey) || !x.hasLinkType(f, "infiniband")) {
+		return false
+	}
+	return anyOf(s.LinkTypes, func(linkType string) bool { return x.hasLinkType(f, linkType) })
+}
+
+// isParentOf reports whether f is a virtual function, and a name is its parent's address or one of that parent's links.
+func (x pciIndex) isParentOf(f *host.PCIFunction, name string) bool {
+	if f.PF == "" {
+		return false
+	}
+	return f.PF == name || slices.ContainsFunc(x.port(f).Links, func(l host.Link) bool { return l.Name == name })
 }
 
 // hasLinkType looks at every port. It has an answer even for a function whose link is in a pod, or that has none under VFIO.
 func (x pciIndex) hasLinkType(f *host.PCIFunction, linkType string) bool {
-	for _, links := range [][]host.Link{f.Links, x.port(f).Links} {
-		if len(links) > 0 {
-			return slices.ContainsFunc(links, func(l host.Link) bool { return l.Type == linkType })
-		}
+	links := f.Links
+	if len(links) == 0 {
+		links = x.port(f).Links
+	}
+	if len(links) > 0 {
+		return slices.ContainsFunc(links, func(l host.Link) bool { return l.Type == linkType })
 	}
 	return linkType == "ether" && strings.HasPrefix(f.Class, "0200") || linkType == "infiniband" && strings.HasPrefix(f.Class, "0207")
 }

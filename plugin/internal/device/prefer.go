@@ -17,26 +17,35 @@ func (r *Resource) Prefer(available, required []string, size int) []string {
 	pack := r.Policy.Spec.Allocation == policy.Pack
 	best := pick(pools, size-len(required), pack)
 
-	nodes := map[int]bool{}
-	for _, p := range pools {
-		for _, node := range p.device.NUMA {
-			nodes[node] = true
-		}
-	}
 	unconfined, bestFree := best, -1
-	for _, node := range slices.Sorted(maps.Keys(nodes)) {
+	for _, node := range numaNodesOf(pools) {
 		local, free, possible := onNode(pools, node)
 		if !possible {
 			continue
 		}
 		choice := pick(local, size-len(required), pack)
-		asGood := len(choice.shares) == len(unconfined.shares) &&
-			(choice.devices == unconfined.devices || choice.devices < unconfined.devices == pack)
-		if asGood && (bestFree < 0 || free != bestFree && free < bestFree == pack) {
+		isAsGood := len(choice.shares) == len(unconfined.shares) && !prefers(pack, unconfined.devices, choice.devices)
+		if isAsGood && (bestFree < 0 || prefers(pack, free, bestFree)) {
 			best, bestFree = choice, free
 		}
 	}
 	return append(slices.Clone(required), best.shares...)
+}
+
+// prefers reports whether a is better than b, as a number of devices or of free shares. Pack wants few, and Spread many.
+func prefers(pack bool, a, b int) bool {
+	if pack {
+		return a < b
+	}
+	return a > b
+}
+
+func numaNodesOf(pools []pool) (nodes []int) {
+	for _, p := range pools {
+		nodes = append(nodes, p.device.NUMA...)
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 // A pool is the free shares of one device.
@@ -50,8 +59,11 @@ func (r *Resource) pools(available, required []string) []pool {
 	byID := map[string]*pool{}
 	poolOf := func(id string) *pool {
 		if byID[id] == nil {
-			// The kubelet's list can be a moment older than ours.
-			byID[id] = &pool{device: cmp.Or(r.Find(id), &Device{ID: id, Unusable: true})}
+			d := r.Find(id)
+			if d == nil { // The kubelet's list can be a moment older than ours.
+				d = &Device{ID: id, Unusable: true}
+			}
+			byID[id] = &pool{device: d}
 		}
 		return byID[id]
 	}
@@ -131,18 +143,35 @@ func spread(pools []pool, count int) (c choice) {
 // packed starts on the devices that this request has already. It empties the
 // largest until one can take all the rest, and then picks the tightest fit.
 func packed(pools []pool, count int) (c choice) {
-	fresh := func(p *pool) int { return 1 - min(p.taken, 1) }
-	slices.SortStableFunc(pools, func(a, b pool) int { return cmp.Or(fresh(&a)-fresh(&b), len(b.free)-len(a.free)) })
-	for i := 0; i < len(pools) && len(c.shares) < count; i++ {
-		best, rest := &pools[i], count-len(c.shares)
-		for j := i + 1; j < len(pools) && fresh(&pools[j]) == fresh(best) && len(pools[j].free) >= rest; j++ {
-			if len(pools[j].free) < len(best.free) {
-				best = &pools[j]
-			}
+	slices.SortStableFunc(pools, func(a, b pool) int {
+		if a.isUntouched() == b.isUntouched() {
+			return len(b.free) - len(a.free)
 		}
+		return b.taken - a.taken
+	})
+	for i := 0; i < len(pools) && len(c.shares) < count; i++ {
+		rest := count - len(c.shares)
+		best := tightestFit(pools[i:], rest)
 		for range min(len(best.free), rest) {
 			c.take(best)
 		}
 	}
 	return c
+}
+
+func (p *pool) isUntouched() bool { return p.taken == 0 }
+
+// tightestFit takes pools in the order of [packed]. It returns the first, or a smaller one of its kind that has enough shares.
+func tightestFit(pools []pool, shares int) *pool {
+	best := &pools[0]
+	for i := 1; i < len(pools); i++ {
+		p := &pools[i]
+		if p.isUntouched() != best.isUntouched() || len(p.free) < shares {
+			break
+		}
+		if len(p.free) < len(best.free) {
+			best = p
+		}
+	}
+	return best
 }

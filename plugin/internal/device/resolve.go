@@ -3,7 +3,6 @@ package device
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -50,19 +49,19 @@ func Resolve(in Input) ([]Resource, Finder) {
 	policies := slices.SortedFunc(slices.Values(in.Policies), Precedence)
 	resources := make([]Resource, len(policies))
 	for i, p := range policies {
-		resources[i] = Resource{Name: p.Resource(), Policy: p, Selection: selectionOf(&p.Spec), Absences: map[string]string{}}
-		resources[i].CDI = p.Spec.API != policy.DRA && *cmp.Or(p.Spec.CDI, &in.CDI)
+		resources[i] = newResource(p, in.CDI)
 	}
 	// A policy with allocation: All gets what the others leave, whatever its precedence.
-	for _, all := range []bool{false, true} {
-		for _, step := range []func(){r.addDevices, r.addIncidentals} {
-			for i := range resources {
-				if r.resource = &resources[i]; all == (r.resource.Policy.Spec.Allocation == policy.All) {
-					step()
-				}
-			}
+	var ordinary, takingAll []*Resource
+	for i := range resources {
+		if resources[i].Policy.Spec.Allocation == policy.All {
+			takingAll = append(takingAll, &resources[i])
+		} else {
+			ordinary = append(ordinary, &resources[i])
 		}
 	}
+	r.fill(ordinary)
+	r.fill(takingAll)
 	names := r.Hardware.USBNames()
 	for i := range resources {
 		r.resource = &resources[i]
@@ -70,6 +69,16 @@ func Resolve(in Input) ([]Resource, Finder) {
 	}
 	slices.SortFunc(resources, func(a, b Resource) int { return strings.Compare(a.Name, b.Name) })
 	return resources, r.Finder
+}
+
+// newResource returns a resource with no devices. The policy's own cdi overrides the default.
+func newResource(p Policy, cdi bool) Resource {
+	if p.Spec.CDI != nil {
+		cdi = *p.Spec.CDI
+	}
+	return Resource{
+		Name: p.Resource(), Policy: p, Selection: selectionOf(&p.Spec), Absences: map[string]string{}, CDI: cdi && p.Spec.API != policy.DRA,
+	}
 }
 
 // Precedence orders policies by who wins a contest: the higher priority, then the older, then the name.
@@ -80,6 +89,7 @@ func Precedence(a, b Policy) int {
 	)
 }
 
+// A resolver chooses the devices of all policies, one resource at a time.
 type resolver struct {
 	Finder
 	issued  map[string]map[string]Issued
@@ -103,7 +113,8 @@ type resolver struct {
 
 func (r *resolver) note(format string, args ...any) {
 	note := fmt.Sprintf(format, args...)
-	if notes := r.resource.Notes; !slices.Contains(notes[:min(len(notes), maxNotes)], note) {
+	shown := r.resource.Notes[:min(len(r.resource.Notes), maxNotes)] // The rest are only counted.
+	if !slices.Contains(shown, note) {
 		r.resource.Notes = append(r.resource.Notes, note)
 	}
 }
@@ -114,21 +125,24 @@ func (r *resolver) noteUnmatched(format string, args ...any) {
 	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
 }
 
+// fill gives each of some resources the devices that it names, and only then the files that come along with those.
+func (r *resolver) fill(resources []*Resource) {
+	for _, resource := range resources {
+		r.resource = resource
+		r.addDevices()
+	}
+	for _, resource := range resources {
+		r.resource = resource
+		r.addIncidentals()
+	}
+}
+
 // addDevices gives the resource being worked on the devices of its entries.
 func (r *resolver) addDevices() {
 	spec := &r.resource.Policy.Spec
 	var devices []Device
 	for i := range spec.Devices {
-		entry := &spec.Devices[i]
-		selected := r.spare(r.entry(entry))
-		r.addExtras(selected, entry.ExtraPaths)
-		for j := range selected {
-			d := &selected[j]
-			d.Name, d.Shares = r.Hardware.NameOf(d.mainKey()), cmp.Or(d.Shares, spec.SharesOf(entry))
-			if r.resource.IsDRA() {
-				d.Attributes = r.attributesOf(d, entry)
-			}
-		}
+		selected := r.devicesOf(&spec.Devices[i])
 		if len(devices) == 0 {
 			devices = selected // Most policies have one entry, which may have a thousand devices.
 		} else {
@@ -152,6 +166,23 @@ func (r *resolver) addDevices() {
 	for _, d := range devices {
 		r.add(d)
 	}
+}
+
+// devicesOf returns the devices that an entry would give if there were no other entry or policy.
+func (r *resolver) devicesOf(entry *policy.Entry) []Device {
+	devices := r.spare(r.selectedBy(entry))
+	r.addExtras(devices, entry.ExtraPaths)
+	for i := range devices {
+		d := &devices[i]
+		d.Name = r.Hardware.NameOf(d.mainKey())
+		if d.Shares == 0 { // Otherwise its hardware allows no choice.
+			d.Shares = r.resource.Policy.Spec.SharesOf(entry)
+		}
+		if r.resource.IsDRA() {
+			d.Attributes = r.attributesOf(d, entry)
+		}
+	}
+	return devices
 }
 
 // finish completes the resource being worked on, once all resources have their hardware.
@@ -181,7 +212,7 @@ func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
 	}
 }
 
-func (r *resolver) entry(entry *policy.Entry) []Device {
+func (r *resolver) selectedBy(entry *policy.Entry) []Device {
 	switch {
 	case entry.Virtual != nil:
 		return []Device{{ID: deviceid.Virtual}}
@@ -208,67 +239,4 @@ func (r *resolver) field(entry *policy.Entry) string {
 		i++
 	}
 	return fmt.Sprintf("spec.devices[%d]", i)
-}
-
-// mounts resolves the policy's mounts. Without one, no device is what the policy promises.
-func (r *resolver) mounts() {
-	for _, mount := range r.resource.Policy.Spec.Mounts {
-		source := r.View.File(path.Clean(mount.HostPath))
-		if source.Refusal != "" {
-			for i := range r.resource.Devices {
-				r.resource.Devices[i].Disable("cannot mount: " + source.Refusal)
-			}
-			continue
-		}
-		r.noteDeviceMount(source)
-		r.resource.Mounts = append(r.resource.Mounts, policy.Mount{
-			HostPath:      source.Path,
-			ContainerPath: path.Clean(cmp.Or(mount.ContainerPath, mount.HostPath)),
-			ReadOnly:      mount.ReadOnly,
-		})
-	}
-}
-
-// noteDeviceMount warns of a mount that has device files and no device for them. A container
-// may open only the device files that it was given as devices.
-func (r *resolver) noteDeviceMount(source host.File) {
-	files := []host.File{source}
-	if source.Type == host.Directory {
-		files, _ = r.View.Contents(source)
-	} else if source.Type != host.Char && source.Type != host.Block {
-		return
-	}
-	for _, file := range files {
-		key, _ := r.Hardware.KeyOf(file)
-		for other := range r.users.Overlapping(key) {
-			if other.resource == r.resource {
-				return
-			}
-		}
-	}
-	if len(files) > 0 {
-		r.note("a container cannot open the device file %s through mounts: list it under paths or extraPaths", files[0].Name)
-	}
-}
-
-// refusal says why a device file cannot be a device of a container, or returns "".
-func refusal(file host.File) string {
-	if file.Refusal == "" && file.Type == host.Regular {
-		return file.Name + " is not a device file or a directory; hand it over with mounts"
-	}
-	return file.Refusal
-}
-
-// Helper device files only give access to others, so any number of resources may have them.
-const (
-	vfioContainer = "/dev/vfio/vfio"
-	iommufd       = "/dev/iommu"
-	tun           = "/dev/net/tun"
-	vhostNet      = "/dev/vhost-net"
-	rdmaCM        = "/dev/infiniband/rdma_cm"
-)
-
-// IsHelper reports whether a path is that of a helper file.
-func IsHelper(name string) bool {
-	return name == vfioContainer || name == iommufd || name == tun || name == vhostNet || name == rdmaCM
 }

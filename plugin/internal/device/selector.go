@@ -64,16 +64,16 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 			taken[Place(entry.ContainerPath, file.Name)], hasPrimary = true, true
 		}
 	}
+	mayYield := hasPrimary || exposesAll
 	for _, file := range files {
 		configured := entry.ContainerPath
 		if !file.Primary {
-			if exposesAll && r.View.File(file.Name).Refusal != "" {
+			isUnavailable := exposesAll && r.View.File(file.Name).Refusal != ""
+			yields := mayYield && taken[Place(configured, file.Name)]
+			if isUnavailable || yields && taken[file.Name] {
 				continue
 			}
-			if taken[Place(configured, file.Name)] && (hasPrimary || exposesAll) {
-				if taken[file.Name] {
-					continue
-				}
+			if yields {
 				configured = ""
 			}
 			taken[Place(configured, file.Name)] = true

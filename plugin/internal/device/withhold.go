@@ -109,9 +109,12 @@ func holdingsOf(in Input) (holdings []hardware.Holding) {
 
 // writable returns the hardware that a selector, a glob or a directory has given to the device's holder for writing.
 func (d *Issued) writable() (keys []hardware.Key) {
+	if !d.Held {
+		return nil
+	}
 	for _, file := range d.Files {
 		switch {
-		case !d.Held || !strings.Contains(file.Permissions, "w"):
+		case !strings.Contains(file.Permissions, "w"):
 		case file.Key.Kind == hardware.Path:
 			keys = append(keys, d.Whole...)
 		case file.Pinned || file.Key.Is(d.Lead):

@@ -64,7 +64,9 @@ func placeOf(controller, anchor string) string {
 		case stem == ":::": // A SCSI address starts with the number of its host.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
-		case part != "" && stem != "host" && stem != "target::" && stem != "virtio" && !strings.HasPrefix(part, path.Base(anchor)+":"):
+		case part == "", stem == "host", stem == "target::", stem == "virtio":
+		case strings.HasPrefix(part, path.Base(anchor)+":"): // A USB interface has its port in its name.
+		default:
 			parts = append(parts, part)
 		}
 	}
@@ -85,11 +87,13 @@ func (r *Resolver) volumeKey(sysPath string) (Key, bool) {
 		return key, known
 	}
 	for _, p := range d.Partitions {
-		if p.SysPath == sysPath && key.Stable() {
-			return key.child(Partition, key.Name+"/part"+p.Partition), true
-		} else if p.SysPath == sysPath {
-			return key.child(Number, string(host.Block)+" "+p.Number), true
+		if p.SysPath != sysPath {
+			continue
 		}
+		if key.Stable() {
+			return key.child(Partition, key.Name+"/part"+p.Partition), true
+		}
+		return key.child(Number, string(host.Block)+" "+p.Number), true
 	}
 	return Key{}, false
 }

@@ -28,33 +28,34 @@ type Item struct {
 func (r *Resolver) List(wanted map[string]bool) []Item {
 	disks, _ := r.view.Disks() // On an error these are the last known.
 	items := make([]Item, 0, len(r.USBDevices())+len(disks)+len(r.PCI().Functions))
-	add := func(item Item, isForPods bool, describe func(*Item)) {
-		if isForPods || wanted[item.Key.ID()] {
-			describe(&item)
-			item.Name, item.Files = r.NameOf(item.Key), item.Files[:min(len(item.Files), maxItemFiles)]
-			items = append(items, item)
-		}
-	}
 	const hub = "09"
 	for _, d := range r.USBDevices() {
-		item := Item{Key: r.USBName(&d).Key(), Bus: "usb", Place: d.Port, Vendor: d.Vendor, Product: d.Product, Serial: d.Serial}
-		add(item, d.Class != hub, func(item *Item) { r.describeUSB(item, &d) })
+		if key := r.USBName(&d).Key(); d.Class != hub || wanted[key.ID()] {
+			items = append(items, r.usbItem(key, &d))
+		}
 	}
 	for i := range disks {
 		d := &disks[i]
 		key, known := r.DiskKey(d)
-		item := Item{Key: key, Bus: "block", Place: d.Name, Serial: d.Serial, Files: []string{d.File()}}
-		add(item, known && !d.IsVirtual() && d.Bytes != 0, func(item *Item) { item.HostUse = r.HostUse(key) })
+		if known && !d.IsVirtual() && d.Bytes != 0 || wanted[key.ID()] {
+			items = append(items, Item{Key: key, Bus: "block", Place: d.Name, Serial: d.Serial, Files: []string{d.File()}, HostUse: r.HostUse(key)})
+		}
 	}
 	for i := range r.PCI().Functions {
 		f := &r.PCI().Functions[i]
-		item := Item{Key: r.PCI().Key(f.Address), Bus: "pci", Place: f.Address, Vendor: f.Vendor, Product: f.Device}
-		add(item, isForPods(f), func(item *Item) { r.describePCI(item, f) })
+		if key := r.PCI().Key(f.Address); isForPods(f) || wanted[key.ID()] {
+			items = append(items, r.pciItem(key, f))
+		}
+	}
+	for i := range items {
+		item := &items[i]
+		item.Name, item.Files = r.NameOf(item.Key), item.Files[:min(len(item.Files), maxItemFiles)]
 	}
 	return items
 }
 
-func (r *Resolver) describeUSB(item *Item, d *host.USBDevice) {
+func (r *Resolver) usbItem(key Key, d *host.USBDevice) Item {
+	item := Item{Key: key, Bus: "usb", Place: d.Port, Vendor: d.Vendor, Product: d.Product, Serial: d.Serial}
 	for _, function := range d.Interfaces {
 		if function.Driver != "" && !slices.Contains(item.Drivers, function.Driver) {
 			item.Drivers = append(item.Drivers, function.Driver)
@@ -64,9 +65,11 @@ func (r *Resolver) describeUSB(item *Item, d *host.USBDevice) {
 		item.Files = append(item.Files, file.Name)
 	}
 	item.HostUse = r.HostUse(r.USBName(d).FileKey("raw"))
+	return item
 }
 
-func (r *Resolver) describePCI(item *Item, f *host.PCIFunction) {
+func (r *Resolver) pciItem(key Key, f *host.PCIFunction) Item {
+	item := Item{Key: key, Bus: "pci", Place: f.Address, Vendor: f.Vendor, Product: f.Device, HostUse: r.HostUse(key)}
 	if f.Driver != "" {
 		item.Drivers = []string{f.Driver}
 	}
@@ -76,7 +79,7 @@ func (r *Resolver) describePCI(item *Item, f *host.PCIFunction) {
 			item.Files = append(item.Files, file.Name)
 		}
 	}
-	item.HostUse = r.HostUse(item.Key)
+	return item
 }
 
 // isForPods reports whether a function is a NIC, a GPU, a sound or capture card, a serial port, a cryptographic or other

@@ -44,15 +44,7 @@ type Holding struct {
 
 // ReviewMarks brings the last marks up to date.
 func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
-	r.held = map[string]bool{}
-	for _, h := range holdings {
-		for k := range h.Key.Lineage() {
-			if k.isVolume() {
-				r.held[k.Name] = r.held[k.Name] || h.FromPool
-				break
-			}
-		}
-	}
+	r.held = heldVolumes(holdings)
 	if len(last)+len(r.held) == 0 {
 		return
 	}
@@ -64,11 +56,13 @@ func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
 			key, _ := r.volumeKey(volume.SysPath)
 			mark, marked := last[key.Name]
 			fromPool, held := r.held[key.Name]
-			if r.isOfAnother(mark, d, volume) && (!held || !r.view.Content(d, volume).IsBlank()) {
-				continue // The mark waits for its own disk, unless a holder starts afresh on this one.
+			startsAfresh := held && r.view.Content(d, volume).IsBlank()
+			if r.isOfAnother(mark, d, volume) && !startsAfresh {
+				continue // The mark waits for its own disk.
 			}
+			delete(away, key.Name)
 			if held {
-				mark, marked = Mark{Held: true, Boot: boot}, marked || fromPool || r.view.Content(d, volume).IsBlank()
+				mark, marked = Mark{Held: true, Boot: boot}, marked || fromPool || startsAfresh
 			} else if marked {
 				mark, marked = r.review(mark, d, volume, boot)
 			}
@@ -76,7 +70,6 @@ func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
 				mark.Disk = traitsOf(d)
 				r.marks[key.Name] = mark
 			}
-			delete(away, key.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(away)) {
@@ -84,6 +77,20 @@ func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
 			r.marks[name] = away[name]
 		}
 	}
+}
+
+// heldVolumes returns the names of the disks and partitions among some holdings, each with whether any came from a pool.
+func heldVolumes(holdings []Holding) map[string]bool {
+	fromPool := map[string]bool{}
+	for _, h := range holdings {
+		for k := range h.Key.Lineage() {
+			if k.isVolume() {
+				fromPool[k.Name] = fromPool[k.Name] || h.FromPool
+				break
+			}
+		}
+	}
+	return fromPool
 }
 
 // traitsOf returns what sysfs shows of a disk, besides its WWID, that stays the same from boot to boot.

@@ -1,7 +1,6 @@
 package hardware
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
@@ -55,53 +54,80 @@ func nameUSBDevices(devices []host.USBDevice, issued []USBName) map[string]USBNa
 		issuedBySerial[usual] = append(issuedBySerial[usual], name)
 	}
 	names := make(map[string]USBName, len(devices))
-	for usual, twins := range bySerial {
-		nameTwins(twins, issuedBySerial[usual], names)
+	for usual, devices := range bySerial {
+		t := twins{devices: devices, issued: issuedBySerial[usual], names: names, taken: map[string]bool{}}
+		t.name()
 	}
 	return names
 }
 
-// nameTwins names the devices that have one serial number, given the names issued for that serial.
-func nameTwins(twins []*host.USBDevice, issued []USBName, names map[string]USBName) {
-	taken := map[string]bool{}
-	give := func(d *host.USBDevice, name string) {
-		names[d.Port], taken[name] = USBName{name, d.Port, productOf(d)}, true
+// twins are the devices that have one serial number, and the names that were issued for that serial.
+type twins struct {
+	devices []*host.USBDevice
+	issued  []USBName
+	// names has those that have been given now, by port. Taken has the same by name.
+	names map[string]USBName
+	taken map[string]bool
+}
+
+// name gives each device the name that it had, going from the surest sign to the least sure, or else a new one.
+func (t *twins) name() {
+	t.keep(isUnchanged)
+	t.keep(t.hasMoved)
+	t.keep(isAtSamePort) // New firmware has changed its product.
+	for _, n := range t.issued {
+		t.taken[n.Name] = true
 	}
-	sameProduct := func(d *host.USBDevice, n USBName) bool { return n.Product == "" || n.Product == productOf(d) }
-	for _, owns := range []func(*host.USBDevice, USBName) bool{
-		// It is where and what it was.
-		func(d *host.USBDevice, n USBName) bool { return n.Port == d.Port && sameProduct(d, n) },
-		// It has moved, and nothing else could be mistaken for it.
-		func(d *host.USBDevice, n USBName) bool {
-			return sameProduct(d, n) &&
-				!slices.ContainsFunc(twins, func(other *host.USBDevice) bool { return other != d && sameProduct(other, n) }) &&
-				!slices.ContainsFunc(issued, func(other USBName) bool { return other != n && sameProduct(d, other) })
-		},
-		// New firmware has changed its product.
-		func(d *host.USBDevice, n USBName) bool { return n.Port == d.Port },
-	} {
-		for _, d := range twins {
-			i := slices.IndexFunc(issued, func(n USBName) bool { return !taken[n.Name] && owns(d, n) })
-			if _, named := names[d.Port]; !named && i >= 0 {
-				give(d, issued[i].Name)
+	for _, d := range t.devices {
+		if _, named := t.names[d.Port]; !named {
+			t.give(d, t.newName(d))
+		}
+	}
+}
+
+// keep gives each device that has no name yet the first free one that was its own, going by a sign.
+func (t *twins) keep(sign func(*host.USBDevice, USBName) bool) {
+	for _, d := range t.devices {
+		for _, n := range t.issued {
+			if _, named := t.names[d.Port]; !named && !t.taken[n.Name] && sign(d, n) {
+				t.give(d, n.Name)
 			}
 		}
 	}
-	for _, n := range issued {
-		taken[n.Name] = true
+}
+
+func (t *twins) give(d *host.USBDevice, name string) {
+	t.names[d.Port], t.taken[name] = USBName{name, d.Port, productOf(d)}, true
+}
+
+func (t *twins) newName(d *host.USBDevice) string {
+	name, withPort := deviceid.USBNames(d.Serial, d.Port)
+	if len(t.devices) > 1 || len(t.issued) > 0 {
+		name = withPort
 	}
-	for _, d := range twins {
-		if _, named := names[d.Port]; named {
-			continue
-		}
-		usual, twin := deviceid.USBNames(d.Serial, d.Port)
-		name := usual
-		if len(twins) > 1 || len(issued) > 0 {
-			name = twin
-		}
-		for taken[name] { // The device that was named after this port has moved.
-			name += "+"
-		}
-		give(d, name)
+	for t.taken[name] { // The device that was named after this port has moved.
+		name += "+"
 	}
+	return name
+}
+
+func isSameProduct(d *host.USBDevice, n USBName) bool {
+	return n.Product == "" || n.Product == productOf(d)
+}
+func isAtSamePort(d *host.USBDevice, n USBName) bool { return n.Port == d.Port }
+func isUnchanged(d *host.USBDevice, n USBName) bool  { return isAtSamePort(d, n) && isSameProduct(d, n) }
+
+// hasMoved reports whether a device and a name are of one product, which no other device and no other name is.
+func (t *twins) hasMoved(d *host.USBDevice, n USBName) bool {
+	for _, other := range t.devices {
+		if other != d && isSameProduct(other, n) {
+			return false
+		}
+	}
+	for _, other := range t.issued {
+		if other != n && isSameProduct(d, other) {
+			return false
+		}
+	}
+	return isSameProduct(d, n)
 }

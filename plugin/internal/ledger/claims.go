@@ -1,15 +1,10 @@
 package ledger
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodefit/nodefit/api/policy"
-	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
@@ -101,144 +96,6 @@ func (a *Allocation) matches(holders []*Holder) bool {
 		}
 	}
 	return count == len(a.Devices)
-}
-
-// Prepare returns the ledger of a sync's outcome with a claim prepared, and what the claim's containers get.
-//
-// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get today's paths and variables.
-func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
-	deliveries, err := o.grant(a, boot, now)
-	own := o.Ledger.Prepared(a.UID)
-	if len(own) > 0 && (own[0].Claim.Boot == boot || err != nil) {
-		deliveries, err = o.renew(a, boot)
-	}
-	if err != nil {
-		return o.Ledger, nil, err
-	}
-	next := o.Ledger
-	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.isPrepared(a.UID) })
-	for _, d := range deliveries {
-		for _, pod := range a.Pods {
-			d.Holder.addPod(pod)
-		}
-		next.Holders = append(next.Holders, *d.Holder)
-	}
-	sortHolders(next.Holders)
-	return next, deliveries, nil
-}
-
-// renew prepares a claim again with what it has. After a reboot its hardware must be found first, which its files do not
-// show, since a network function may have none.
-func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
-	for _, prepared := range o.Ledger.Prepared(a.UID) {
-		d, h, claim := o.deliveryOf(prepared), prepared.clone(), *prepared.Claim
-		for _, held := range h.Devices {
-			if found := device.Find(o.Resources, held.Ref); !found.Present() && (claim.Boot != boot || d.Lacks != "") {
-				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
-			}
-		}
-		if d.Lacks != "" {
-			return nil, errors.New(d.Lacks)
-		}
-		claim.Boot = boot
-		h.Claim, d.Holder = &claim, &h
-		deliveries = append(deliveries, d)
-	}
-	return deliveries, nil
-}
-
-// deliveryOf returns a holder's delivery. One that has been prepared since the sync has its devices as they are.
-func (o *Outcome) deliveryOf(h *Holder) Delivery {
-	for _, d := range o.Deliveries {
-		if d.Holder.key() == h.key() {
-			return d
-		}
-	}
-	delivery := Delivery{Holder: h}
-	for _, held := range h.Devices {
-		for _, file := range device.Find(o.Resources, held.Ref).Files {
-			delivery.Files = append(delivery.Files, File{file, held.Ref, file.ContainerPath})
-		}
-	}
-	return delivery
-}
-
-// grant makes a holder for each of an allocation's requests.
-func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries []Delivery, err error) {
-	var claims []*Claim
-	for _, d := range a.Devices {
-		result, err := o.resultOf(a, d)
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(claims, func(c *Claim) bool { return c.Request == d.Request })
-		if i < 0 {
-			i = len(claims)
-			claims = append(claims, &Claim{UID: a.UID, Namespace: a.Namespace, Name: a.Name, PodClaimName: a.PodClaimName, Request: d.Request, Boot: boot})
-		}
-		claims[i].Results = append(claims[i].Results, result)
-	}
-	for _, c := range claims {
-		delivery := Delivery{Holder: &Holder{Token: newToken(now), Since: now.UTC(), Claim: c, CDI: true}}
-		if err := delivery.Holder.valid(); err != nil {
-			return nil, err
-		}
-		if err := delivery.grantResults(o.Resources); err != nil {
-			return nil, err
-		}
-		deliveries = append(deliveries, delivery)
-	}
-	return deliveries, nil
-}
-
-// resultOf finds an allocated device, and checks that the claim may have it now.
-func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
-	i := slices.IndexFunc(o.Resources, func(r device.Resource) bool { return deviceid.IsPoolOf(allocated.Pool, r.Name) })
-	if i < 0 {
-		return Result{}, fmt.Errorf("no policy on this node serves the pool %s any more", allocated.Pool)
-	}
-	r := &o.Resources[i]
-	label, number := deviceid.SplitDRAName(allocated.Name)
-	i = slices.IndexFunc(r.Devices, func(d device.Device) bool { return deviceid.Label(d.ID) == label })
-	if i < 0 {
-		return Result{}, fmt.Errorf("device %s of %s is gone", allocated.Name, r.Name)
-	}
-	d := &r.Devices[i]
-	result := Result{Ref: device.Ref{Resource: r.Name, ID: d.ID}, Number: number, Pool: allocated.Pool, Attributes: d.Attributes}
-	if refusal := r.Restrictions.Refusal(r.Name, a.Namespace); refusal != "" {
-		return result, ForbiddenError{result.Ref, errors.New(refusal)}
-	}
-	switch rival := o.Ledger.rivalFor(a.UID, allocated); {
-	case !r.IsDRA():
-		return result, fmt.Errorf("%s is no longer served through DRA", r.Name)
-	case d.Gone:
-		return result, GoneError{result.Ref, fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
-	case rival != nil:
-		return result, HeldError{fmt.Errorf("device %s of %s is held by %s", d.ID, r.Name, rival)}
-	case d.Blocked && !d.Unusable:
-		return result, HeldError{fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
-	case d.Withheld[number] != "":
-		return result, HeldError{fmt.Errorf("device %s of %s is still held by %s", d.ID, r.Name, d.Withheld[number])}
-	}
-	return result, nil
-}
-
-// grantResults fills in what a request's containers get. A DeviceClass of the user's own may give it devices of several resources.
-func (d *Delivery) grantResults(resources []device.Resource) error {
-	c, shares := d.Holder.Claim, map[string][]string{}
-	for _, result := range c.Results {
-		shares[result.Resource] = append(shares[result.Resource], deviceid.Share(result.ID, result.Number))
-	}
-	c.Env = map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(shares)) {
-		grant, err := d.grant(device.FindResource(resources, name), shares[name])
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		c.Mounts, c.VendorCDI = append(c.Mounts, grant.Mounts...), append(c.VendorCDI, grant.VendorCDI...)
-		maps.Copy(c.Env, grant.Env)
-	}
-	return nil
 }
 
 // DeferAPIChanges returns the policies with DRA kept for each resource that a pod has through DRA as an extended resource,

@@ -7,48 +7,7 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
-	"github.com/nodefit/nodefit/plugin/internal/host"
 )
-
-// Delivery is what the containers of a holder should have now.
-type Delivery struct {
-	Holder *Holder
-	Files  []File
-	// Lacks says why its containers may not start, or is empty.
-	Lacks string
-}
-
-// File is one of a holder's files.
-type File struct {
-	// File has the container path that the holder's policy gives to the file's present name.
-	device.File
-	Device device.Ref
-	// AdmittedPath is where the holder first had it. Each start puts it there too.
-	AdmittedPath string
-}
-
-// NodesAtStart returns the device files that a container starts with. No two have the same path.
-func (d *Delivery) NodesAtStart() (nodes []device.Node) {
-	taken := map[string]bool{}
-	add := func(file device.File) {
-		for _, node := range file.Nodes() {
-			for _, path := range node.Paths() {
-				if node.ContainerPath = path; !taken[path] {
-					nodes, taken[path] = append(nodes, node), true
-				}
-			}
-		}
-	}
-	for _, file := range d.Files {
-		admitted := file.File
-		admitted.ContainerPath, admitted.Udev = file.AdmittedPath, nil
-		add(admitted)
-	}
-	for _, file := range d.Files {
-		add(file.File)
-	}
-	return nodes
-}
 
 // A follower brings holders' records up to date with the hardware.
 type follower struct {
@@ -70,10 +29,8 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		if held.Changing {
 			held.dropMoved(sightings.USBNames)
 		}
-		for _, u := range held.uses() {
-			if u.Key.Stable() && !h.Resumed {
-				f.owners.Add(u.Key, owner{held.Ref, u.Exclusive})
-			}
+		if !h.Resumed {
+			f.addOwner(held)
 		}
 	}
 	for _, held := range l.holdings() {
@@ -82,24 +39,35 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		}
 	}
 	for i := range l.Holders {
-		h := &l.Holders[i]
-		if !h.holds() {
-			continue
+		if h := &l.Holders[i]; h.holds() {
+			deliveries = append(deliveries, f.deliveryFor(h, resources, waiting[h]))
 		}
-		delivery := Delivery{Holder: h, Lacks: waiting[h]}
-		for j := range h.Devices {
-			switch held := &h.Devices[j]; {
-			case !held.isKnown():
-			case h.Resumed:
-				device.Find(resources, held.Ref).Disable(waiting[h]) // That removes its links.
-			default:
-				f.follow(&delivery, held, device.FindResource(resources, held.Resource))
-			}
-		}
-		delivery.recordPaths()
-		deliveries = append(deliveries, delivery)
 	}
 	return deliveries
+}
+
+func (f *follower) addOwner(held *Holding) {
+	for _, u := range held.uses() {
+		if u.Key.Stable() {
+			f.owners.Add(u.Key, owner{held.Ref, u.Exclusive})
+		}
+	}
+}
+
+// deliveryFor takes a holder, and what it waits for if it has resumed.
+func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor string) Delivery {
+	delivery := Delivery{Holder: h, Lacks: waitsFor}
+	for i := range h.Devices {
+		switch held := &h.Devices[i]; {
+		case !held.isKnown():
+		case h.Resumed:
+			device.Find(resources, held.Ref).Disable(waitsFor) // That removes its links.
+		default:
+			f.follow(&delivery, held, device.FindResource(resources, held.Resource))
+		}
+	}
+	delivery.recordPaths()
+	return delivery
 }
 
 // dropMoved counts as gone the USB devices that are at another port now, although no sync has seen them go.
@@ -124,7 +92,8 @@ func (f *follower) checkSame(held *Holding, d *device.Device) {
 	for i := range d.Files {
 		file := &d.Files[i]
 		was, had := held.Files[file.RecordName()]
-		if had && !held.hasKept(file) && (was.Pinned && !d.BySelector || f.isAnothers(file, held)) {
+		isTiedToOld := was.Pinned && !d.BySelector
+		if had && !held.hasKept(file) && (isTiedToOld || f.isAnothers(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
@@ -185,8 +154,9 @@ func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.
 	was := held.Files[sought.File]
 	old, located := f.sightings.Files[sought]
 	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.isAnothers(file, held)) {
-		if located && was.Key.Stable() && !was.Key.Is(file.Key) && !held.Changing {
-			held.addWhole(old.Key) // The path has moved on, but the holder may still have the old hardware open.
+		pathHasMovedOn := was.Key.Stable() && !was.Key.Is(file.Key)
+		if pathHasMovedOn && located && !held.Changing {
+			held.addWhole(old.Key) // The holder may still have the old hardware open.
 		}
 		if was.Linked {
 			file.Slot = sought.File
@@ -194,7 +164,11 @@ func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.
 		return *file, true
 	}
 	// A device that stands for whatever matches has no claim to hardware that has once left it.
-	if !located || held.Changing && was.Gone || !was.Key.Is(old.Key) && f.isAnothers(&old, held) {
+	hasLapsed := held.Changing && was.Gone
+	if !located || hasLapsed {
+		return device.File{}, false
+	}
+	if !was.Key.Is(old.Key) && f.isAnothers(&old, held) {
 		return device.File{}, false
 	}
 	d.Retained = append(d.Retained, old)
@@ -226,69 +200,4 @@ func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 	if d.Lead.Kind != "" {
 		held.Lead = d.Lead
 	}
-}
-
-func (d *Delivery) hasFileAt(containerPath string) bool {
-	for i := range d.Files {
-		if d.Files[i].ContainerPath == containerPath {
-			return true
-		}
-	}
-	return false
-}
-
-// add gives the delivery a file, on the terms on which its holder got it. It returns the file's record.
-func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) device.FileRecord {
-	file.Placement, file.Permissions = was.Placement, was.Permissions
-	file.ContainerPath = device.Place(was.Placement, file.Name)
-	record := file.Record()
-	record.Linked, record.Gained = was.Linked, was.Gained
-	if !was.Gained {
-		record.ContainerPath = was.ContainerPath
-	}
-	d.Files = append(d.Files, File{file, ref, record.ContainerPath})
-	return record
-}
-
-// recordPaths adds the paths at which the next start puts files. Only a CDI spec changes: the kubelet replays a reply as it is.
-func (d *Delivery) recordPaths() {
-	for _, file := range d.Files {
-		held := d.Holder.holding(file.Device)
-		held.addPath(file.AdmittedPath)
-		if file.Type == host.Directory {
-			held.addPath(file.AdmittedPath + "/")
-		}
-		if d.Holder.CDI {
-			held.addPaths(&file.File)
-		}
-		for _, node := range file.Nodes() {
-			if d.Holder.HasUserNamespace() && node.IsDevice() {
-				held.addPath(node.Path)
-				held.addPath(node.Number().Link())
-			}
-		}
-	}
-}
-
-func (h *Holder) holding(ref device.Ref) *Holding {
-	return &h.Devices[slices.IndexFunc(h.Devices, func(held Holding) bool { return held.Ref == ref })]
-}
-
-func (h *Holding) addWhole(key hardware.Key) {
-	if !slices.ContainsFunc(h.Whole, key.Is) {
-		h.Whole = append(h.Whole, key)
-	}
-}
-
-// uses returns the hardware that is kept for the holder. That includes what has gone, if it will be known when it returns.
-func (h *Holding) uses() (uses []device.Use) {
-	for _, name := range h.FileNames() {
-		if file := h.Files[name]; file.Key.Kind != "" && (!file.Gone || file.Key.Stable() && !h.Changing) {
-			uses = append(uses, device.Use{Key: file.Key, Exclusive: h.isExclusive() && !file.Common, Common: file.Common})
-		}
-	}
-	for _, key := range h.Whole {
-		uses = append(uses, device.Use{Key: key, Exclusive: h.isExclusive()})
-	}
-	return uses
 }

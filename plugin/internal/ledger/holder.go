@@ -38,20 +38,6 @@ type Holder struct {
 	Events map[string][]string `json:"events,omitempty"`
 }
 
-// Holding is one of a holder's devices.
-type Holding struct {
-	device.Ref
-	// Numbers are those of its shares.
-	Numbers []int `json:"numbers"`
-	// Record is the device as it was given, with its files where they last were. It has no shares if nothing is known but the ID.
-	device.Record
-	// Paths are all those at which a start of its containers may have put a file. One that ends in a slash is a directory.
-	Paths []string `json:"paths,omitempty"`
-	// Gone is that of the device. Losses counts the times that it has gone from this holder.
-	Gone   bool  `json:"gone,omitempty"`
-	Losses int64 `json:"losses,omitempty"`
-}
-
 // Pod is a pod that has a holder's devices.
 type Pod struct {
 	UID string `json:"uid"`
@@ -195,44 +181,6 @@ func (h *Holder) valid() error {
 	return nil
 }
 
-// isKnown is false if nothing is known of the device but its ID, as for one of another plugin's.
-func (h *Holding) isKnown() bool { return h.Shares > 0 }
-
-// isExclusive reports whether the holder was given the device to itself.
-func (h *Holding) isExclusive() bool { return h.Shares == 1 }
-
-func (h *Holding) addPath(path string) {
-	if !slices.Contains(h.Paths, path) {
-		h.Paths = append(h.Paths, path)
-	}
-}
-
-// addPaths records where a start puts a file.
-func (h *Holding) addPaths(file *device.File) {
-	for _, node := range file.Nodes() {
-		for _, path := range node.Paths() {
-			h.addPath(path)
-		}
-	}
-}
-
-// hasPath reports whether a file that a container was started with is one of this device's.
-func (h *Holding) hasPath(path string) bool {
-	return slices.ContainsFunc(h.Paths, func(own string) bool {
-		return own == path || strings.HasSuffix(own, "/") && strings.HasPrefix(path, own)
-	})
-}
-
-// holdingsOf groups some of the kubelet's IDs by device.
-func holdingsOf(resource string, shares []string) (holdings []Holding) {
-	numbers := map[string][]int{}
-	for _, share := range shares {
-		id, n := deviceid.Split(share)
-		numbers[id] = append(numbers[id], n)
-	}
-	for _, id := range slices.Sorted(maps.Keys(numbers)) {
-		slices.Sort(numbers[id])
-		holdings = append(holdings, Holding{Ref: device.Ref{Resource: resource, ID: id}, Numbers: numbers[id]})
-	}
-	return holdings
+func (h *Holder) holding(ref device.Ref) *Holding {
+	return &h.Devices[slices.IndexFunc(h.Devices, func(held Holding) bool { return held.Ref == ref })]
 }

@@ -42,7 +42,8 @@ func keepHardware(held *Holding, users *hardware.Index[user], reason string) {
 	for _, u := range held.uses() {
 		others := slices.Collect(users.Overlapping(u.Key))
 		// If its own device still takes the hardware on the same terms, the policies have been weighed already.
-		if slices.ContainsFunc(others, func(o user) bool { return o.ref == held.Ref && o.Key.Is(u.Key) && o.Exclusive == u.Exclusive }) {
+		isOwnDevice := func(o user) bool { return o.ref == held.Ref && o.Key.Is(u.Key) && o.Exclusive == u.Exclusive }
+		if slices.ContainsFunc(others, isOwnDevice) {
 			continue
 		}
 		for _, other := range others {

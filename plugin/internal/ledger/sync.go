@@ -18,6 +18,7 @@ type Input struct {
 	Resources []device.Resource
 	// Restrictions has those of the cluster's policies, by resource.
 	Restrictions map[string]policy.Restrictions
+	Cordons      []device.Cordon
 	// Ledger has been updated. It is not changed.
 	Ledger  Ledger
 	Runtime *cri.Snapshot
@@ -57,18 +58,23 @@ type Outcome struct {
 func Sync(in Input) Outcome {
 	next := Ledger{Holders: cloneHolders(in.Ledger.Holders), Marks: in.Sightings.Marks, CDI: in.Ledger.CDI}
 	identify(next, in.Resources)
+
+	// Which devices are listed.
 	list := newListing(in, next)
 	list.limit(in.Fit)
 	list.excuseReplaced()
 	out := Outcome{Resources: list.resources, Recheck: list.recheck()}
 
+	// What holders have, and what is therefore kept from others.
 	users := usersOf(out.Resources, in)
 	out.Deliveries = followHolders(next, out.Resources, in.Sightings)
 	restrict(out.Resources, in.Restrictions)
 	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current)
 	recordEvents(in, out.Deliveries)
-	list.countLosses(next)
+	list.countLosses(next, in.Cordons)
 	keepForHolders(out.Deliveries, out.Resources, users, in.Sightings)
+
+	// What containers have, and should have.
 	containers := containersOf(in, out.Deliveries)
 	for _, c := range containers {
 		c.keepNumbers(users, in.Sightings.Owners)
@@ -79,6 +85,7 @@ func Sync(in Input) Outcome {
 	out.Reports = report(in, out.Resources, out.Deliveries, containers)
 	out.ChangingHolders = withdraw(in, out.Resources, next, users, containers)
 
+	// What the next sync must know.
 	for _, held := range next.holdings() {
 		held.USBNames = device.USBNamesOf(held.Keys(), in.Sightings.USBNames)
 	}

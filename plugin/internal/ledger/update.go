@@ -48,11 +48,11 @@ func (l Ledger) Update(e Evidence) Ledger {
 		if h.Claim != nil {
 			h.updateClaim(runs, e)
 		}
-		held := h.holds()
+		heldBefore := h.holds()
 		for i := range h.Pods {
 			h.Pods[i].update(h, runs, e)
 		}
-		h.Resumed = h.holds() && (h.Resumed || !held)
+		h.Resumed = h.holds() && (h.Resumed || !heldBefore)
 		if !h.Released || h.mayRun(runs, e) {
 			next.Holders = append(next.Holders, *h)
 		}
@@ -121,7 +121,8 @@ func (s holderSet) addReceipts(e Evidence) {
 	for _, pod := range e.Runtime.Pods {
 		for _, c := range pod.Containers {
 			// A claim that was lost while the plugin was down is also needed for a container's next start.
-			if !(run{pod, c}).isUp() && (!e.Starting || !pod.Alive) {
+			mayStartAgain := e.Starting && pod.Alive
+			if !(run{pod, c}).isUp() && !mayStartAgain {
 				continue
 			}
 			for _, h := range e.Plugin.receiptsOf(c) {
@@ -171,15 +172,17 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 	if e.Kubelet.Claims != nil {
 		claim, listed := e.Kubelet.Claims[h.Claim.UID]
 		h.Released = h.Released || !listed
-		for _, uid := range claim.PodUIDs {
-			users[uid] = users[uid] || !h.Released
+		if !h.Released {
+			for _, uid := range claim.PodUIDs {
+				users[uid] = true
+			}
 		}
 	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 {
 		h.Released = true
 	}
-	maps.DeleteFunc(users, func(_ string, uses bool) bool { return !uses })
 	if len(users) > 0 {
-		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !users[pod.UID] && (pod.Ended || e.Kubelet.Claims != nil) })
+		usersAreKnown := e.Kubelet.Claims != nil
+		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !users[pod.UID] && (pod.Ended || usersAreKnown) })
 	}
 	for _, uid := range slices.Sorted(maps.Keys(users)) {
 		h.addPod(Pod{UID: uid})
@@ -214,11 +217,11 @@ func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	switch {
 	case seen != nil && seen.Alive:
 		p.Ended = false
-	case p.Boot == e.Boot:
+	case p.Boot == e.Boot: // It has run since the boot, and no longer does.
 		p.Ended = true
-	case hasDir && p.Boot == "":
+	case hasDir && p.Boot == "": // It has yet to start.
 		p.Ended = false
-	case !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime:
+	case !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime: // The kubelet has given it up.
 		p.Ended = true
 	}
 }

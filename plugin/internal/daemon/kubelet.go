@@ -1,0 +1,43 @@
+package daemon
+
+import (
+	"github.com/nodefit/nodefit/plugin/internal/cri"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
+)
+
+// kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
+type kubeletNews struct {
+	allocations, endings uint64
+	// alive has the UIDs of the pods that the runtime last ran.
+	alive map[string]bool
+}
+
+// countEndings reports whether a pod has ended since the last call.
+func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
+	before, alive := n.endings, map[string]bool{}
+	for uid, pod := range runtime.Pods {
+		if pod.Alive {
+			alive[uid] = true
+		}
+	}
+	for uid := range n.alive {
+		if !alive[uid] {
+			n.endings++
+		}
+	}
+	n.alive = alive
+	return n.endings != before
+}
+
+// publishKubelet also reads the kubelet's settings. Those change only when it starts, and it then rewrites its state files.
+func (d *daemon) publishKubelet() {
+	message := &nodefitv1.WatchKubeletResponse{Allocations: d.news.allocations, Endings: d.news.endings}
+	if d.Kubelet.RootDir == "" {
+		message.SettingsProblem = "the plugin does not read the kubelet's root directory"
+	} else if settings, err := d.kubeletProcess.Settings(); err != nil {
+		message.SettingsProblem = err.Error()
+	} else {
+		message.TopologyPolicy, message.TopologyScope = settings.Policy, settings.Scope
+	}
+	publish(&d.api.kubelet, message)
+}

@@ -1,0 +1,54 @@
+package daemon
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/catalog"
+	"github.com/nodefit/nodefit/plugin/internal/device"
+)
+
+// setProblem records that reading or writing something failed, or with a nil error that it succeeded.
+func (d *daemon) setProblem(source string, err error) {
+	if err == nil {
+		delete(d.problems, source)
+	} else if d.problems[source] != err.Error() {
+		d.Log.Error("keeping the last good state", "source", source, "error", err)
+		d.problems[source] = err.Error()
+	}
+}
+
+// logRefusals logs those that the last sync did not have.
+func (d *daemon) logRefusals(refusals []catalog.Refusal) {
+	logged := map[catalog.Refusal]bool{}
+	for _, refusal := range d.refusals {
+		logged[refusal] = true
+	}
+	for _, refusal := range refusals {
+		if !logged[refusal] {
+			d.Log.Error("refused a policy", "policy", refusal.Policy, "reason", refusal.Reason)
+		}
+	}
+}
+
+// logResources logs how they differ from those of the last sync.
+func (d *daemon) logResources(resources []device.Resource) {
+	for i := range resources {
+		r := &resources[i]
+		last := device.FindResource(d.outcome.Resources, r.Name)
+		if last == nil || len(last.Devices) != len(r.Devices) || !slices.Equal(last.Notes, r.Notes) {
+			d.Log.Info("serving a resource", "resource", r.Name, "devices", len(r.Devices), "notes", r.Notes)
+		}
+		for j := range r.Devices {
+			d.logHealth(r.Name, &r.Devices[j])
+		}
+	}
+}
+
+func (d *daemon) logHealth(resource string, now *device.Device) {
+	switch was := device.Find(d.outcome.Resources, device.Ref{Resource: resource, ID: now.ID}); {
+	case !now.Healthy() && (was == nil || was.Reason != now.Reason):
+		d.Log.Warn("a device is unhealthy", "resource", resource, "device", now.ID, "reason", now.Reason)
+	case now.Healthy() && was != nil && !was.Healthy():
+		d.Log.Info("a device has recovered", "resource", resource, "device", now.ID)
+	}
+}

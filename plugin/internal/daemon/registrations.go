@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/deviceplugin"
+	"github.com/nodefit/nodefit/plugin/internal/dra"
+	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
+)
+
+// registrations is how the plugin stands with the kubelet, under both APIs.
+type registrations struct {
+	// plugins has one for each resource of the device-plugin API, in order.
+	plugins []deviceplugin.Status
+	driver  dra.Status
+}
+
+func (d *daemon) registrations() registrations {
+	return registrations{d.kubelet.Status(), d.driver.Status()}
+}
+
+// plugin returns nil for a resource that the device-plugin API does not serve.
+func (r *registrations) plugin(resource string) *deviceplugin.Status {
+	for i := range r.plugins {
+		if r.plugins[i].Resource == resource {
+			return &r.plugins[i]
+		}
+	}
+	return nil
+}
+
+func (r *registrations) isRegistered(resource *nodefitv1.Resource) bool {
+	if resource.GetDra() {
+		return r.driver.Registered
+	}
+	plugin := r.plugin(resource.GetName())
+	return plugin != nil && plugin.Registered
+}
+
+// addProblems adds each failure to register. That of the DRA driver matters only if a resource needs it.
+func (r *registrations) addProblems(problems map[string]string, resources []device.Resource) {
+	for _, s := range r.plugins {
+		if s.Problem != "" {
+			problems["registration of "+s.Resource] = s.Problem
+		}
+	}
+	if r.driver.Problem != "" && anyIsDRA(resources) {
+		problems["registration of the DRA driver"] = r.driver.Problem
+	}
+}
+
+func anyIsDRA(resources []device.Resource) bool {
+	return slices.ContainsFunc(resources, func(r device.Resource) bool { return r.IsDRA() })
+}
+
+func (r *registrations) counters(resources []device.Resource) *nodefitv1.WatchCountersResponse {
+	var all []*nodefitv1.ResourceCounters
+	for _, s := range r.plugins {
+		all = append(all, &nodefitv1.ResourceCounters{
+			Resource: s.Resource, Registrations: s.Registrations, Allocations: s.Allocations, AllocationFailures: s.AllocationFailures,
+		})
+	}
+	for i := range resources {
+		if name := resources[i].Name; resources[i].IsDRA() && r.plugin(name) == nil {
+			all = append(all, &nodefitv1.ResourceCounters{
+				Resource: name, Dra: true,
+				Registrations: r.driver.Registrations, Allocations: r.driver.Prepared[name], AllocationFailures: r.driver.Refused[name],
+			})
+		}
+	}
+	return &nodefitv1.WatchCountersResponse{Resources: all}
+}

@@ -1,0 +1,65 @@
+package device
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+)
+
+// leaderIDs returns the ID of the device for each match of the glob that leads. The suffix tells an entry's devices from
+// those of another entry with the same glob.
+//
+// An ID keeps its hardware for as long as it is held, even if the hardware would now get another: the glob has been edited,
+// the kernel has renamed a file that is known by its path, or an earlier release issued the ID.
+func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
+	heldIDs := map[hardware.Key][]string{} // by their lead, without its parents
+	for id, issued := range r.issued[r.resource.Name] {
+		if issued.Held {
+			lead := withoutParent(issued.Lead)
+			heldIDs[lead] = append(heldIDs[lead], id)
+		}
+	}
+	ids := make([]string, len(leaders))
+	for n := range leaders {
+		m := &leaders[n]
+		ids[n] = r.freshID(m, suffix)
+		if suffix == "" {
+			ids[n] = r.keptID(m, ids[n], heldIDs[withoutParent(m.key)])
+		}
+	}
+	return ids
+}
+
+func withoutParent(key hardware.Key) hardware.Key {
+	return hardware.Key{Kind: key.Kind, Name: key.Name}
+}
+
+// freshID returns the ID that a leader gets by its name, or by its hardware if other hardware is held under that ID.
+func (r *resolver) freshID(m *match, suffix string) string {
+	id := deviceid.New(m.name() + suffix)
+	if issued := r.issued[r.resource.Name][id]; issued.Held && issued.Lead.Stable() && !issued.Lead.Is(m.key) {
+		return deviceid.New(strings.ReplaceAll(m.key.Name, " ", "-") + suffix)
+	}
+	return id
+}
+
+// keptID returns the ID under which a leader is held, or else the fresh one. It takes the held IDs that have its hardware.
+func (r *resolver) keptID(m *match, fresh string, held []string) string {
+	records, id := r.issued[r.resource.Name], fresh
+	byPath := deviceid.New(m.Name)
+	if was := records[byPath]; was.Held && was.Lead.Kind == "" && was.Selection == r.resource.Selection {
+		id = byPath // Its hardware could not be read when it was recorded.
+	}
+	slices.Sort(held)
+	for _, other := range held {
+		// Several files may have one device number, so that alone does not make it the same device.
+		if was := records[other]; other != id && (m.key.Stable() || was.hasFileAt(m.Path)) {
+			return other
+		}
+	}
+	return id
+}
+
+func (r *resolver) isHeld(id string) bool { return r.issued[r.resource.Name][id].Held }

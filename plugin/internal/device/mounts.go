@@ -1,0 +1,50 @@
+package device
+
+import (
+	"cmp"
+	"path"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// mounts resolves the policy's mounts. Without one, no device is what the policy promises.
+func (r *resolver) mounts() {
+	for _, mount := range r.resource.Policy.Spec.Mounts {
+		source := r.View.File(path.Clean(mount.HostPath))
+		if source.Refusal != "" {
+			for i := range r.resource.Devices {
+				r.resource.Devices[i].Disable("cannot mount: " + source.Refusal)
+			}
+			continue
+		}
+		r.noteDeviceMount(source)
+		r.resource.Mounts = append(r.resource.Mounts, policy.Mount{
+			HostPath:      source.Path,
+			ContainerPath: path.Clean(cmp.Or(mount.ContainerPath, mount.HostPath)),
+			ReadOnly:      mount.ReadOnly,
+		})
+	}
+}
+
+// noteDeviceMount warns of a mount that has device files and no device for them. A container
+// may open only the device files that it was given as devices.
+func (r *resolver) noteDeviceMount(source host.File) {
+	files := []host.File{source}
+	if source.Type == host.Directory {
+		files, _ = r.View.Contents(source)
+	} else if source.Type != host.Char && source.Type != host.Block {
+		return
+	}
+	for _, file := range files {
+		key, _ := r.Hardware.KeyOf(file)
+		for other := range r.users.Overlapping(key) {
+			if other.resource == r.resource {
+				return
+			}
+		}
+	}
+	if len(files) > 0 {
+		r.note("a container cannot open the device file %s through mounts: list it under paths or extraPaths", files[0].Name)
+	}
+}

@@ -1,0 +1,81 @@
+package hardware
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// slotOf returns a name for a device file that is unique within the hardware at owner. Where the
+// kernel's conventions allow, it leaves out the number that depends on the order of discovery.
+func (r *Resolver) slotOf(sysPath, owner string) string {
+	name := path.Base(sysPath)
+	shorten, parent := r.conventionOf(sysPath)
+	if shorten == nil || parent != owner && host.Stem(parent) != "virtio" {
+		return name
+	}
+	slot := shorten(name)
+	siblings, _ := r.view.Root().Reader().List(path.Dir(sysPath))
+	for _, other := range siblings {
+		if other != name && shorten(other) == slot {
+			return name
+		}
+	}
+	return slot
+}
+
+// singleClasses are those of which hardware usually has one file with each stem, such as card0 and renderD128.
+var singleClasses = []string{"drm", "accel", "nvme", "apex", "infiniband_verbs", "vfio-dev"}
+
+// conventionOf returns how to shorten the names of a device file and its siblings, and the directory of the device that
+// has them. It returns nil if the kernel has no convention for them.
+func (r *Resolver) conventionOf(sysPath string) (shorten func(name string) string, parent string) {
+	reader, dir := r.view.Root().Reader(), path.Dir(sysPath)
+	switch {
+	case host.Stem(sysPath) == "media": // It has no class directory.
+		return host.Stem, dir
+	case slices.Contains(singleClasses, path.Base(dir)):
+		return host.Stem, path.Dir(dir)
+	case path.Base(dir) == "video4linux":
+		byIndex := func(name string) string { return host.Stem(name) + reader.Optional(path.Join(dir, name, "index")) }
+		return byIndex, path.Dir(dir)
+	case path.Base(path.Dir(dir)) == "sound": // The file is in the directory of its card, as in sound/card2/pcmC2D0p.
+		if cards, _ := reader.List(path.Dir(dir)); len(cards) == 1 {
+			card := "C" + strings.TrimPrefix(path.Base(dir), "card")
+			withoutCard := func(name string) string { return strings.Replace(name, card, "C", 1) }
+			return withoutCard, path.Dir(path.Dir(dir))
+		}
+	}
+	return nil, ""
+}
+
+// ParentDir returns the sysfs directory of the hardware that a device file belongs to: the
+// nearest USB device or PCI function, or else the device that it hangs from. A virtual device
+// has none, except for a sound card, whose files belong together.
+func (r *Resolver) ParentDir(sysPath string) string {
+	if anchor := host.AnchorOf(sysPath); anchor != "" {
+		return anchor
+	}
+	parts := strings.Split(sysPath, "/")
+	if i := slices.Index(parts, "sound"); i >= 0 && i+2 < len(parts) && isVirtual(sysPath) {
+		return strings.Join(parts[:i+2], "/")
+	}
+	if sysPath == "" || isVirtual(sysPath) {
+		return ""
+	}
+	// The last of these is the class directory. A board's sound device may itself be called "sound".
+	for i, part := range slices.Backward(parts) {
+		if part == "input" || part == "sound" && i+2 < len(parts) {
+			return strings.Join(parts[:i], "/")
+		}
+	}
+	// A member of a bus, such as media0, has no class directory between it and its parent.
+	if host.Stem(sysPath) == "media" || strings.HasPrefix(r.view.Root().Link(sysPath+"/subsystem"), "/sys/bus/") {
+		return path.Dir(sysPath)
+	}
+	return path.Dir(path.Dir(sysPath))
+}
+
+func isVirtual(sysPath string) bool { return strings.HasPrefix(sysPath, "/sys/devices/virtual/") }

@@ -1,0 +1,76 @@
+package hardware
+
+import (
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// usbIndex has the USB devices, with the names that they are given.
+type usbIndex struct {
+	devices []host.USBDevice
+	names   map[string]USBName // by port
+	byName  map[string]*host.USBDevice
+	// files has the keys of the devices' files, both by sysfs directory and by path.
+	files map[string]Key
+}
+
+func (r *Resolver) usbIndex() *usbIndex {
+	if r.usb != nil {
+		return r.usb
+	}
+	devices, _ := r.view.USB() // On an error these are the last known; the USB feature reports it.
+	r.usb = &usbIndex{devices, nameUSBDevices(devices, r.issued), map[string]*host.USBDevice{}, map[string]Key{}}
+	for i := range devices {
+		d := &devices[i]
+		name := r.usb.names[d.Port]
+		r.usb.byName[name.Name] = d
+		for _, file := range d.Char {
+			key := name.FileKey(file.Slot)
+			r.usb.files[file.SysPath], r.usb.files[file.Name] = key, key
+		}
+	}
+	return r.usb
+}
+
+// USBDevices returns the USB devices in order of port.
+func (r *Resolver) USBDevices() []host.USBDevice { return r.usbIndex().devices }
+
+// USBName returns the name of a USB device.
+func (r *Resolver) USBName(d *host.USBDevice) USBName { return r.usbIndex().names[d.Port] }
+
+// Serial returns the serial number of the disk or USB device that a key is part of, or "".
+func (r *Resolver) Serial(key Key) string {
+	if disk := r.Disk(key); disk != nil && disk.Serial != "" {
+		return disk.Serial
+	}
+	return r.USBSerial(key)
+}
+
+// USBSerial returns the serial number of the USB device that a key is part of, or "".
+func (r *Resolver) USBSerial(key Key) string {
+	if usb := r.USBDevice(key); usb != nil {
+		return usb.Serial
+	}
+	return ""
+}
+
+// USBNames returns what is known of each name: how its device is now, or else how it was last seen.
+func (r *Resolver) USBNames() map[string]USBName {
+	names := map[string]USBName{}
+	for _, name := range r.issued {
+		names[name.Name] = name
+	}
+	if r.usb != nil {
+		for _, name := range r.usb.names {
+			names[name.Name] = name
+		}
+	}
+	return names
+}
+
+// USBDevice returns the USB device that a key is part of, or nil.
+func (r *Resolver) USBDevice(key Key) *host.USBDevice {
+	if usb := key.Ancestor(USB); usb.Kind != "" {
+		return r.usbIndex().byName[usb.Name]
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package host
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/fswatch"
+)
+
+// maxMatches bounds what one glob may match, at each of its levels.
+const maxMatches = 8192
+
+// Contents returns the device files that a container runtime finds in a directory. It goes as deep as
+// /dev/bus/usb/001/002 is below /dev/bus. Runtimes skip symlinks, so those that lead to
+// device files outside the directory are returned apart.
+func (v *View) Contents(dir File) (files, links []File) {
+	for _, pattern := range []string{"/*", "/*/*", "/*/*/*"} {
+		deeper := false
+		for _, file := range v.Glob(fswatch.Literal(dir.Path) + pattern) {
+			switch {
+			case file.Refusal != "":
+			case file.Type != Char && file.Type != Block:
+				deeper = deeper || file.Type == Directory && file.Path == file.Name
+			case file.Path == file.Name:
+				files = append(files, file)
+			case !within(file.Path, dir.Path):
+				links = append(links, file)
+			}
+		}
+		if !deeper {
+			break
+		}
+	}
+	return files, links
+}
+
+// Glob returns what exists of a path or glob, in natural order.
+func (v *View) Glob(pattern string) []File {
+	files, known := v.globs[pattern]
+	if known {
+		return files
+	}
+	names := []string{"/"}
+	for part := range strings.SplitSeq(path.Clean(pattern)[1:], "/") {
+		names = v.expand(names, part)
+		if len(names) > maxMatches {
+			names, files = nil, []File{{Name: pattern, Refusal: fmt.Sprintf("%s has more than %d matches", pattern, maxMatches)}}
+		}
+	}
+	for _, name := range names {
+		if file := v.File(name); !file.Missing {
+			files = append(files, file)
+		}
+	}
+	v.globs[pattern] = files
+	return files
+}
+
+// expand returns the entries of dirs that match one element of a glob.
+func (v *View) expand(dirs []string, part string) (names []string) {
+	for _, dir := range dirs {
+		if !policy.IsGlob(part) {
+			names = append(names, path.Join(dir, part))
+			continue
+		}
+		r := v.resolve(dir)
+		if r.err != nil || !v.allowed.reachableFrom(r.path) {
+			continue
+		}
+		reader := v.root.Reader()
+		entries, found := reader.List(r.path)
+		if found || reader.Err() != nil {
+			v.watch(r.path, part)
+		}
+		for _, entry := range entries {
+			if matched, _ := path.Match(part, entry); matched {
+				names = append(names, path.Join(dir, entry))
+			}
+		}
+		if len(names) > maxMatches {
+			break
+		}
+	}
+	return names
+}

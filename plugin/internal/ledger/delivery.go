@@ -1,0 +1,88 @@
+package ledger
+
+import (
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// Delivery is what the containers of a holder should have now.
+type Delivery struct {
+	Holder *Holder
+	Files  []File
+	// Lacks says why its containers may not start, or is empty.
+	Lacks string
+}
+
+// File is one of a holder's files.
+type File struct {
+	// File has the container path that the holder's policy gives to the file's present name.
+	device.File
+	Device device.Ref
+	// AdmittedPath is where the holder first had it. Each start puts it there too.
+	AdmittedPath string
+}
+
+// NodesAtStart returns the device files that a container starts with. No two have the same path.
+func (d *Delivery) NodesAtStart() (nodes []device.Node) {
+	taken := map[string]bool{}
+	add := func(file device.File) {
+		for _, node := range file.Nodes() {
+			for _, path := range node.Paths() {
+				if node.ContainerPath = path; !taken[path] {
+					nodes, taken[path] = append(nodes, node), true
+				}
+			}
+		}
+	}
+	for _, file := range d.Files {
+		admitted := file.File
+		admitted.ContainerPath, admitted.Udev = file.AdmittedPath, nil
+		add(admitted)
+	}
+	for _, file := range d.Files {
+		add(file.File)
+	}
+	return nodes
+}
+
+func (d *Delivery) hasFileAt(containerPath string) bool {
+	for i := range d.Files {
+		if d.Files[i].ContainerPath == containerPath {
+			return true
+		}
+	}
+	return false
+}
+
+// add gives the delivery a file, on the terms on which its holder got it. It returns the file's record.
+func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) device.FileRecord {
+	file.Placement, file.Permissions = was.Placement, was.Permissions
+	file.ContainerPath = device.Place(was.Placement, file.Name)
+	record := file.Record()
+	record.Linked, record.Gained = was.Linked, was.Gained
+	if !was.Gained {
+		record.ContainerPath = was.ContainerPath
+	}
+	d.Files = append(d.Files, File{file, ref, record.ContainerPath})
+	return record
+}
+
+// recordPaths adds the paths at which the next start puts files. Only a CDI spec changes: the kubelet replays a reply as it is.
+func (d *Delivery) recordPaths() {
+	for _, file := range d.Files {
+		held := d.Holder.holding(file.Device)
+		held.addPath(file.AdmittedPath)
+		if file.Type == host.Directory {
+			held.addPath(file.AdmittedPath + "/")
+		}
+		if d.Holder.CDI {
+			held.addPaths(&file.File)
+		}
+		for _, node := range file.Nodes() {
+			if d.Holder.HasUserNamespace() && node.IsDevice() {
+				held.addPath(node.Path)
+				held.addPath(node.Number().Link())
+			}
+		}
+	}
+}

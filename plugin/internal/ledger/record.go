@@ -1,0 +1,76 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/device"
+	"github.com/nodefit/nodefit/plugin/internal/hardware"
+)
+
+// countLosses marks the devices whose hardware is not on the host. Their holders' files must have been looked for.
+func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
+	for i := range l.resources {
+		for j := range l.resources[i].Devices {
+			d := &l.resources[i].Devices[j]
+			ref := device.Ref{Resource: l.resources[i].Name, ID: d.ID}
+			entry, absent := l.absent[ref]
+			last, _ := l.last.entry(ref)
+			d.Gone = absent && hasGone(d, &entry)
+			if d.Gone { // It stays cordoned, so that taking it away for repair raises no alert.
+				d.Cordoned = d.IsAmong(cordons)
+			}
+			d.Losses = last.Losses
+			if d.Gone && !last.Gone {
+				d.Losses++
+			}
+		}
+	}
+	for _, held := range next.holdings() {
+		if d := device.Find(l.resources, held.Ref); d != nil {
+			if d.Gone && !held.Gone {
+				held.Losses++
+			}
+			held.Gone = d.Gone
+		}
+	}
+}
+
+// hasGone reports whether the hardware of a device that no policy selects has left the host. After an edit, only its files can show that.
+func hasGone(d *device.Device, entry *Entry) bool {
+	if d.Present() {
+		return false
+	}
+	return d.Reason == isGone || d.Reason == isGoneOrUnselected && len(entry.Files) > 0
+}
+
+// record puts the listed devices into the next ledger, and returns those that only the last one has.
+func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropped []device.Ref) {
+	next.Selections = map[string]string{}
+	for i := range l.resources {
+		r := &l.resources[i]
+		if !r.Withdrawn {
+			next.Selections[r.Name] = r.Selection
+		}
+		for j := range r.Devices {
+			d := &r.Devices[j]
+			ref := device.Ref{Resource: r.Name, ID: d.ID}
+			entry, absent := l.absent[ref]
+			if absent {
+				entry.USBNames = device.USBNamesOf(entry.Keys(), names)
+			} else {
+				entry.Record, entry.Excused = r.Record(d), d.InSetup
+			}
+			entry.Gone, entry.Losses = d.Gone, d.Losses
+			entry.LastAbsence, entry.EarlierAbsence = l.absences(r, d)
+			d.LastAbsence = entry.LastAbsence
+			next.Put(ref, entry)
+		}
+	}
+	for ref := range l.last.entries() {
+		if _, stays := next.entry(ref); !stays {
+			dropped = append(dropped, ref)
+		}
+	}
+	slices.SortFunc(dropped, device.Ref.Compare)
+	return dropped
+}
