@@ -2,7 +2,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +32,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			return runProbe(ctx, args[1:], stdout)
 		}
 	}
+	return runDaemon(ctx, args, stdout, stderr)
+}
+
+func runDaemon(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags := program.NewFlags("nodefit-plugin", `Advertises this node's hardware to the kubelet.
 
 Commands:
@@ -62,9 +65,21 @@ Commands:
 	if err != nil {
 		return err
 	}
-	options.Runtime.Root, options.Runtime.Sockets = cmp.Or(options.Runtime.Root, string(options.Root)), cri.UsualSockets()
+	options.Runtime.Sockets = cri.UsualSockets()
 	if *socket != "" {
 		options.Runtime.Sockets = []string{*socket}
+	}
+	if err := completePaths(&options); err != nil {
+		return err
+	}
+	options.Log = flags.Logger(stderr)
+	return daemon.Run(ctx, options)
+}
+
+// completePaths fills in the paths whose defaults depend on --host-root, and makes others absolute.
+func completePaths(options *daemon.Options) (err error) {
+	if options.Runtime.Root == "" {
+		options.Runtime.Root = string(options.Root)
 	}
 	if options.CDIDir == "" {
 		resolved, _ := options.Root.Resolve("/var/run/cdi") // It need not exist yet.
@@ -77,12 +92,8 @@ Commands:
 	if options.Policies != "" {
 		// Stored policies are known by their file, whatever the working directory.
 		options.Policies, err = filepath.Abs(options.Policies)
-		if err != nil {
-			return err
-		}
 	}
-	options.Log = flags.Logger(stderr)
-	return daemon.Run(ctx, options)
+	return err
 }
 
 func runScan(args []string, stdout io.Writer) error {
@@ -105,10 +116,13 @@ func runScan(args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := printer(result, stdout); err != nil || len(result.Refusals) == 0 {
+	if err := printer(result, stdout); err != nil {
 		return err
 	}
-	if *format == "table" {
+	if len(result.Refusals) == 0 {
+		return nil
+	}
+	if *format == "table" { // The table has shown the reasons.
 		return errors.New("not every policy was accepted")
 	}
 	reasons := make([]string, len(result.Refusals))
@@ -154,9 +168,12 @@ func (f *hostFlags) inputs() (scan.Inputs, error) {
 	if f.allow == nil {
 		f.allow = policy.DefaultAllowPaths()
 	}
-	hostname, _ := os.Hostname() // The companion puts the Node's name in its place.
+	nodeName := os.Getenv("NODE_NAME")
+	if nodeName == "" {
+		nodeName, _ = os.Hostname() // The companion puts the Node's name in its place.
+	}
 	return scan.Inputs{
 		Root: host.Root(root), Policies: f.policies, ConfigFile: f.config, AllowPaths: f.allow, AllowCDIKinds: f.cdiKinds,
-		NodeName: cmp.Or(os.Getenv("NODE_NAME"), hostname),
+		NodeName: nodeName,
 	}, nil
 }

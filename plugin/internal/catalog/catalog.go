@@ -43,14 +43,15 @@ type Refusal struct {
 // Check finds what is wrong with a valid policy on this particular machine, and its usage there.
 type Check func(*device.Policy) (Usage, []policy.FieldError)
 
-// fieldErrors joins errors in fields, with their lines if the input is from a file.
-func (o *Input) fieldErrors(faults ...policy.FieldError) error {
+// fieldErrors joins the first errors in fields, with their lines if the input is from a file.
+func (in *Input) fieldErrors(faults ...policy.FieldError) error {
 	const most = 10
-	errs := make([]error, min(len(faults), most))
-	for i := range errs {
-		errs[i] = faults[i]
-		if o.document != nil {
-			errs[i] = o.document.Refuse(faults[i].Field, faults[i].Reason)
+	var errs []error
+	for _, fault := range faults[:min(len(faults), most)] {
+		if in.document != nil {
+			errs = append(errs, in.document.Refuse(fault.Field, fault.Reason))
+		} else {
+			errs = append(errs, fault)
 		}
 	}
 	return errors.Join(errs...)
@@ -79,7 +80,8 @@ func Choose(serving []device.Policy, inputs []Input, check Check) ([]device.Poli
 	return c.chosen, c.refusals
 }
 
-// numberArrivals keeps the numbers of the policies that are served already, and gives all others the next.
+// numberArrivals records the order in which policies came to this node. Those that are served already keep their numbers,
+// and all others get the next.
 func (c *chooser) numberArrivals() {
 	var next int64
 	for _, p := range c.serving {
@@ -94,6 +96,7 @@ func (c *chooser) numberArrivals() {
 	}
 }
 
+// chooser decides among the inputs, in rounds.
 type chooser struct {
 	serving    map[string]*device.Policy // by name
 	candidates []*candidate
@@ -125,24 +128,30 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	for i := range inputs {
 		given[identityOf(&inputs[i].Policy)] = true
 	}
-	byPath := map[string][]*device.Policy{}
+	byPath := map[string][]*device.Policy{} // This has the served policies of each file and directory.
 	for i := range serving {
 		p := &serving[i]
 		c.serving[p.Name] = p
 		if p.File != "" {
-			byPath[p.File], byPath[filepath.Dir(p.File)] = append(byPath[p.File], p), append(byPath[filepath.Dir(p.File)], p)
+			dir := filepath.Dir(p.File)
+			byPath[p.File] = append(byPath[p.File], p)
+			byPath[dir] = append(byPath[dir], p)
 		}
 	}
 	for _, input := range inputs {
-		o := &candidate{Input: input}
-		if o.Name == "" {
-			o.covers = byPath[o.File]
-			o.replaces = slices.DeleteFunc(slices.Clone(o.covers), func(p *device.Policy) bool { return given[identityOf(p)] })
-		} else if p := c.serving[o.Name]; p != nil && identityOf(p) == identityOf(&o.Policy) {
-			o.covers = []*device.Policy{p}
-			o.replaces = o.covers
+		in := &candidate{Input: input}
+		if in.Name == "" {
+			in.covers = byPath[in.File]
+			for _, p := range in.covers {
+				if !given[identityOf(p)] {
+					in.replaces = append(in.replaces, p)
+				}
+			}
+		} else if p := c.serving[in.Name]; p != nil && identityOf(p) == identityOf(&in.Policy) {
+			in.covers = []*device.Policy{p}
+			in.replaces = in.covers
 		}
-		c.candidates = append(c.candidates, o)
+		c.candidates = append(c.candidates, in)
 	}
 	return c
 }
@@ -155,13 +164,13 @@ func (c *chooser) round() bool {
 	slices.SortStableFunc(c.candidates, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), device.Precedence(a.Policy, b.Policy))
 	})
-	for _, o := range c.candidates {
-		err := c.admit(o)
+	for _, in := range c.candidates {
+		err := c.admit(in)
 		if err == nil {
 			continue
 		}
-		if displaced := c.refuse(o, err); displaced && o.Err == nil {
-			o.Err = err
+		if displaced := c.refuse(in, err); displaced && in.Err == nil {
+			in.Err = err
 			return false
 		}
 	}
@@ -169,48 +178,55 @@ func (c *chooser) round() bool {
 }
 
 // rank orders the inputs that compete for a name or a resource. The lowest wins.
-func (o *candidate) rank() int {
-	const incumbent, broken, moved, changing, newcomer = 0, 1, 2, 3, 4
+func (in *candidate) rank() int {
+	const (
+		incumbent = iota // It is served, and keeps its file and its resource.
+		broken           // It is refused, but has a last good version.
+		moved            // It is now in another file.
+		changing         // It now wants another resource.
+		newcomer         // It has not been served.
+	)
 	switch {
-	case len(o.covers) == 0:
+	case len(in.covers) == 0:
 		return newcomer
-	case o.Err != nil:
+	case in.Err != nil:
 		return broken
-	case o.Resource() != o.covers[0].Resource():
+	case in.Resource() != in.covers[0].Resource():
 		return changing
-	case o.File != o.covers[0].File:
+	case in.File != in.covers[0].File:
 		return moved
 	}
 	return incumbent
 }
 
 // admit serves an input, or says why not.
-func (c *chooser) admit(o *candidate) error {
-	if o.Err != nil {
-		return o.Err
+func (c *chooser) admit(in *candidate) error {
+	if in.Err != nil {
+		return in.Err
 	}
-	if last := c.serving[o.Name]; last != nil && reflect.DeepEqual(last.Spec, o.Spec) {
-		return o.fieldErrors(c.take(&o.Policy)...)
+	if last := c.serving[in.Name]; last != nil && reflect.DeepEqual(last.Spec, in.Spec) { // It has been checked before.
+		return in.fieldErrors(c.take(&in.Policy)...)
 	}
-	usage, faults := c.check(&o.Policy)
-	if len(faults) == 0 {
-		faults = c.totals().checkLimits(o.Name, usage)
+	usage, faults := c.check(&in.Policy)
+	if len(faults) > 0 {
+		return in.fieldErrors(faults...)
 	}
-	if len(faults) == 0 {
-		faults = c.take(&o.Policy)
+	if faults := c.totals().checkLimits(in.Name, usage); len(faults) > 0 {
+		return in.fieldErrors(faults...)
 	}
-	if len(faults) == 0 {
-		c.totals().set(o.Name, usage)
+	if faults := c.take(&in.Policy); len(faults) > 0 {
+		return in.fieldErrors(faults...)
 	}
-	return o.fieldErrors(faults...)
+	c.totals().set(in.Name, usage)
+	return nil
 }
 
 // totals returns the usage of the policies that are already served. It is computed only when a policy is new or edited.
 func (c *chooser) totals() *totals {
 	if c.usages.byPolicy == nil {
 		c.usages.byPolicy = map[string]Usage{}
-		for _, o := range c.candidates {
-			for _, p := range o.covers {
+		for _, in := range c.candidates {
+			for _, p := range in.covers {
 				if _, counted := c.usages.byPolicy[p.Name]; !counted {
 					usage, _ := c.check(p)
 					c.usages.set(p.Name, usage)
@@ -223,14 +239,15 @@ func (c *chooser) totals() *totals {
 
 // refuse records a refusal, and serves the input's last good versions. It reports
 // whether one of those has been displaced by a different policy.
-func (c *chooser) refuse(o *candidate, err error) (displaced bool) {
+func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	var kept bool
-	for _, last := range o.replaces {
-		switch {
-		case c.byName[last.Name] != nil:
-		case c.take(last) == nil:
+	for _, last := range in.replaces {
+		if c.byName[last.Name] != nil { // Another input has that name now.
+			continue
+		}
+		if faults := c.take(last); len(faults) == 0 {
 			kept = true
-		default:
+		} else {
 			displaced = true
 		}
 	}
@@ -238,25 +255,35 @@ func (c *chooser) refuse(o *candidate, err error) (displaced bool) {
 	if kept {
 		reason += " (the last good version is still served)"
 	}
-	c.refusals = append(c.refusals, Refusal{o.Name, o.Generation, o.File, reason})
+	c.refusals = append(c.refusals, Refusal{Policy: in.Name, Generation: in.Generation, File: in.File, Reason: reason})
 	return displaced
 }
 
 // take serves a policy, unless one that is already chosen is in its way.
 func (c *chooser) take(p *device.Policy) []policy.FieldError {
-	refuse := func(field, format string, args ...any) []policy.FieldError {
-		return []policy.FieldError{{Field: field, Reason: fmt.Sprintf(format, args...)}}
-	}
-	origin := func(other *device.Policy) string { return cmp.Or(other.File, "the cluster") }
 	if other := c.byName[p.Name]; other != nil {
-		return refuse("metadata.name", "this node already has a policy %s, from %s", p.Name, origin(other))
+		return fieldFault("metadata.name", "this node already has a policy %s, from %s", p.Name, origin(other))
 	}
 	if other := c.byResource[p.Resource()]; other != nil {
-		return refuse("spec.resourceName", "this node already serves %s, for policy %s from %s", p.Resource(), other.Name, origin(other))
+		return fieldFault("spec.resourceName", "this node already serves %s, for policy %s from %s", p.Resource(), other.Name, origin(other))
 	}
 	if len(c.chosen) == maxPolicies {
-		return refuse("metadata.name", "this node already has %d policies, which is the limit", maxPolicies)
+		return fieldFault("metadata.name", "this node already has %d policies, which is the limit", maxPolicies)
 	}
-	c.chosen, c.byName[p.Name], c.byResource[p.Resource()] = append(c.chosen, *p), p, p
+	c.chosen = append(c.chosen, *p)
+	c.byName[p.Name] = p
+	c.byResource[p.Resource()] = p
 	return nil
+}
+
+func fieldFault(field, format string, args ...any) []policy.FieldError {
+	return []policy.FieldError{{Field: field, Reason: fmt.Sprintf(format, args...)}}
+}
+
+// origin says where a policy has come from.
+func origin(p *device.Policy) string {
+	if p.File == "" {
+		return "the cluster"
+	}
+	return p.File
 }

@@ -14,33 +14,40 @@ import (
 // OnMachine returns the Check that a policy stays within the allowed paths and CDI kinds, and
 // that its API can offer all its devices.
 func OnMachine(view *host.View) Check {
-	return func(p *device.Policy) (_ Usage, faults []policy.FieldError) {
-		refuse := func(reason, field string, indexes ...any) {
-			if reason != "" {
-				faults = append(faults, policy.FieldError{Field: fmt.Sprintf(field, indexes...), Reason: reason})
-			}
-		}
-		for i, entry := range p.Spec.Devices {
-			for j, member := range entry.Paths {
-				refuse(view.Forbidden(member.Path), "spec.devices[%d].paths[%d].path", i, j)
-			}
-			for j, member := range entry.ExtraPaths {
-				refuse(view.Forbidden(member.Path), "spec.devices[%d].extraPaths[%d].path", i, j)
-			}
-			if entry.CDI != nil {
-				refuse(view.ForbiddenCDI(entry.CDI.Kind), "spec.devices[%d].cdi.kind", i)
-			}
-		}
-		for i, mount := range p.Spec.Mounts {
-			refuse(view.Outside(path.Clean(mount.HostPath)), "spec.mounts[%d].hostPath", i)
-		}
+	return func(p *device.Policy) (Usage, []policy.FieldError) {
+		faults := forbidden(&p.Spec, view)
 		resources, _ := device.Resolve(device.Input{Policies: []device.Policy{*p}, View: view})
 		resource := &resources[0]
 		if _, err := Fit(resource); err != nil {
-			refuse(err.Error(), "spec.shares")
+			faults = append(faults, policy.FieldError{Field: "spec.shares", Reason: err.Error()})
 		}
 		return usageOf(resource.Devices), faults
 	}
+}
+
+// forbidden returns an error for each path and CDI kind in a spec that this node does not allow.
+func forbidden(spec *policy.Spec, view *host.View) []policy.FieldError {
+	var faults []policy.FieldError
+	note := func(field, reason string) {
+		if reason != "" {
+			faults = append(faults, policy.FieldError{Field: field, Reason: reason})
+		}
+	}
+	for i, entry := range spec.Devices {
+		for j, member := range entry.Paths {
+			note(fmt.Sprintf("spec.devices[%d].paths[%d].path", i, j), view.Forbidden(member.Path))
+		}
+		for j, member := range entry.ExtraPaths {
+			note(fmt.Sprintf("spec.devices[%d].extraPaths[%d].path", i, j), view.Forbidden(member.Path))
+		}
+		if entry.CDI != nil {
+			note(fmt.Sprintf("spec.devices[%d].cdi.kind", i), view.ForbiddenCDI(entry.CDI.Kind))
+		}
+	}
+	for i, mount := range spec.Mounts {
+		note(fmt.Sprintf("spec.mounts[%d].hostPath", i), view.Outside(path.Clean(mount.HostPath)))
+	}
+	return faults
 }
 
 // Fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -59,13 +58,22 @@ func fromFile(path string, budget *yamlfile.Budget, room int) []Input {
 }
 
 func fromDocument(path string, document *yamlfile.Document) Input {
-	o := Input{Policy: device.Policy{File: path}, document: document}
-	o.Name, o.Spec, o.Err = yamlfile.DecodeObject[policy.Spec](document, apiVersion, kind)
-	o.validate()
-	if o.Err != nil && slices.ContainsFunc(policy.Validate(o.Name, &o.Spec), func(e policy.FieldError) bool { return e.Field == "metadata.name" }) {
-		o.Name = "" // It could stand for any policy that the file had.
+	in := Input{Policy: device.Policy{File: path}, document: document}
+	in.Name, in.Spec, in.Err = yamlfile.DecodeObject[policy.Spec](document, apiVersion, kind)
+	in.validate()
+	if in.Err != nil && in.hasBadName() {
+		in.Name = "" // It could stand for any policy that the file had.
 	}
-	return o
+	return in
+}
+
+func (in *Input) hasBadName() bool {
+	for _, fault := range policy.Validate(in.Name, &in.Spec) {
+		if fault.Field == "metadata.name" {
+			return true
+		}
+	}
+	return false
 }
 
 // Date gives the policies from files the time at which the node first served them, which is now for one that is new.
@@ -83,27 +91,30 @@ func Date(fromFiles []Input, serving []device.Policy, now time.Time) {
 // FromCluster returns the input of a DevicePolicy object. A problem is why the
 // companion could not tell whether it selects this node.
 func FromCluster(name string, generation int64, spec []byte, problem string) Input {
-	o := Input{Policy: device.Policy{Name: name, Generation: generation}}
+	in := Input{Policy: device.Policy{Name: name, Generation: generation}}
 	decoder := json.NewDecoder(bytes.NewReader(spec))
 	decoder.DisallowUnknownFields()
 	if problem != "" {
-		o.Err = errors.New(problem)
-	} else if err := decoder.Decode(&o.Spec); err != nil {
-		o.Err = errors.New("spec: " + strings.TrimPrefix(err.Error(), "json: "))
+		in.Err = errors.New(problem)
+	} else if err := decoder.Decode(&in.Spec); err != nil {
+		in.Err = errors.New("spec: " + strings.TrimPrefix(err.Error(), "json: "))
 	}
-	o.validate()
-	return o
+	in.validate()
+	return in
 }
 
-// validate also normalises the spec, so that it equals itself after being stored.
-func (o *Input) validate() {
-	if o.Err != nil {
+// validate sets Err if the spec is invalid. It passes a valid one through JSON, so that it equals itself after being stored.
+func (in *Input) validate() {
+	if in.Err != nil {
 		return
 	}
-	o.Err = o.fieldErrors(policy.Validate(o.Name, &o.Spec)...)
-	if stored, err := json.Marshal(o.Spec); err == nil && o.Err == nil {
-		o.Spec = policy.Spec{}
-		o.Err = json.Unmarshal(stored, &o.Spec)
+	in.Err = in.fieldErrors(policy.Validate(in.Name, &in.Spec)...)
+	if in.Err != nil {
+		return
+	}
+	if stored, err := json.Marshal(in.Spec); err == nil {
+		in.Spec = policy.Spec{}
+		in.Err = json.Unmarshal(stored, &in.Spec)
 	}
 }
 

@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"fmt"
-
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
@@ -39,11 +37,12 @@ func (t *totals) set(name string, usage Usage) {
 // count for more than is served, so an edit that adds nothing always passes.
 func (t *totals) checkLimits(name string, usage Usage) []policy.FieldError {
 	const reason = "this node would have %d %s, and the limit is %d"
-	switch total := t.with(name, usage); {
-	case total.Devices > max(device.MaxDevices, t.total.Devices):
-		return []policy.FieldError{{Field: "spec.devices", Reason: fmt.Sprintf(reason, total.Devices, "devices", device.MaxDevices)}}
-	case total.Shares > max(device.MaxShares, t.total.Shares):
-		return []policy.FieldError{{Field: "spec.shares", Reason: fmt.Sprintf(reason, total.Shares, "shares", device.MaxShares)}}
+	total := t.with(name, usage)
+	if total.Devices > device.MaxDevices && total.Devices > t.total.Devices {
+		return fieldFault("spec.devices", reason, total.Devices, "devices", device.MaxDevices)
+	}
+	if total.Shares > device.MaxShares && total.Shares > t.total.Shares {
+		return fieldFault("spec.shares", reason, total.Shares, "shares", device.MaxShares)
 	}
 	return nil
 }

@@ -4,8 +4,10 @@ import "time"
 
 // backoff spaces out attempts that fail, since each may take all of callTimeout.
 type backoff struct {
+	// pause doubles with each failed retry. It is 0 while nothing fails.
 	pause time.Duration
-	next  time.Time
+	// next is when the next attempt is due.
+	next time.Time
 }
 
 func (b *backoff) isDue() bool { return !time.Now().Before(b.next) }

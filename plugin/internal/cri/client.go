@@ -54,18 +54,22 @@ type client struct {
 	retry backoff
 }
 
-// connect returns a client of the first socket on which CRI is served.
+// connect returns a client of the first socket on which CRI is served. Failing that, it reports the first socket that exists.
 func connect(ctx context.Context, root string, sockets []string) (*client, error) {
 	var failure error
 	for _, socket := range sockets {
 		c, err := dial(ctx, filepath.Join(root, socket))
 		if err == nil {
 			return c, nil
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			failure = cmp.Or(failure, fmt.Errorf("%s: %w", socket, err))
+		}
+		if failure == nil && !errors.Is(err, fs.ErrNotExist) {
+			failure = fmt.Errorf("%s: %w", socket, err)
 		}
 	}
-	return nil, cmp.Or(failure, fmt.Errorf("there is no socket at %s: see --runtime-socket", strings.Join(sockets, ", ")))
+	if failure != nil {
+		return nil, failure
+	}
+	return nil, fmt.Errorf("there is no socket at %s: see --runtime-socket", strings.Join(sockets, ", "))
 }
 
 func dial(ctx context.Context, socket string) (*client, error) {
@@ -99,12 +103,13 @@ func (c *client) identify(ctx context.Context) error {
 	case "docker":
 		c.cdi = Off
 	case "containerd":
-		c.broadcasts.Store(!strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1."))
+		isVersion1 := strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1.")
+		c.broadcasts.Store(!isVersion1)
 		state, err := c.Status(ctx, &runtimev1.StatusRequest{Verbose: true})
 		if err != nil {
 			return err
 		}
-		c.cdi = containerdCDI(state.GetInfo()["config"], c.broadcasts.Load())
+		c.cdi = containerdCDI(state.GetInfo()["config"], !isVersion1)
 	}
 	return nil
 }
@@ -116,7 +121,8 @@ func containerdCDI(settings string, byDefault bool) Support {
 	}{byDefault}
 	if json.Unmarshal([]byte(settings), &config) != nil {
 		return Unknown
-	} else if config.EnableCDI {
+	}
+	if config.EnableCDI {
 		return On
 	}
 	return Off
@@ -135,21 +141,22 @@ func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Po
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
-	pods, handlers := map[string]*Pod{}, map[string]string{}
+	pods := map[string]*Pod{}
+	handlers := map[string]string{} // This has the RuntimeClass handler of each sandbox, by its ID.
 	for _, sandbox := range sandboxes.GetItems() {
 		meta := sandbox.GetMetadata()
 		pod := podIn(pods, meta.GetUid(), meta.GetNamespace(), meta.GetName())
-		pod.Alive = pod.Alive || sandbox.GetState() == runtimev1.PodSandboxState_SANDBOX_READY
+		if sandbox.GetState() == runtimev1.PodSandboxState_SANDBOX_READY {
+			pod.Alive = true
+		}
 		handlers[sandbox.GetId()] = sandbox.GetRuntimeHandler()
-	}
-	newestFirst := func(a, b *runtimev1.Container) int {
-		return cmp.Or(cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()), cmp.Compare(a.GetId(), b.GetId()))
 	}
 	retrying, anyUnread := c.retry.isDue(), false
 	for _, listed := range slices.SortedFunc(slices.Values(containers.GetContainers()), newestFirst) {
 		labels, container := listed.GetLabels(), containerOf(listed)
 		pod := podIn(pods, labels[podUIDLabel], labels[namespaceLabel], labels[podNameLabel])
-		// One whose start was cut short stays listed as created, although the kubelet starts only a new one.
+		// An older run of a container counts only while it runs. If its start was cut short, it stays listed as created,
+		// but the kubelet never starts it.
 		if container.State != Running && pod.hasContainer(container.Name) {
 			continue
 		}
@@ -161,25 +168,41 @@ func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Po
 			err := c.inspect(ctx, container, handlers[listed.GetPodSandboxId()])
 			if status.Code(err) == codes.NotFound {
 				continue
-			} else if err != nil {
+			}
+			if err != nil {
 				return nil, fmt.Errorf("inspect container %s of pod %s/%s: %w", container.Name, pod.Namespace, pod.Name, err)
 			}
 		}
-		anyUnread = anyUnread || container.Unread != "" && container.State != Exited
 		pod.Containers = append(pod.Containers, container)
-		pod.Alive = pod.Alive || container.State == Running
+		if container.State == Running {
+			pod.Alive = true
+		}
+		if container.isUnread() {
+			anyUnread = true
+		}
 	}
 	c.retry.update(anyUnread, retrying)
 	return pods, nil
 }
 
-func (c *Container) needsInspection(last *Container, retrying bool) bool {
-	if last == nil {
-		return true
-	}
-	return c.State != Exited && (c.State != last.State || retrying && last.Unread != "")
+func newestFirst(a, b *runtimev1.Container) int {
+	return cmp.Or(cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()), cmp.Compare(a.GetId(), b.GetId()))
 }
 
+// needsInspection reports whether to ask the runtime for the container's Spec, given the container as it was in the last list, or nil.
+func (c *Container) needsInspection(last *Container, retrying bool) bool {
+	switch {
+	case last == nil:
+		return true
+	case c.State == Exited:
+		return false
+	case c.State != last.State:
+		return true
+	}
+	return retrying && last.Unread != ""
+}
+
+// podIn returns the pod with a UID, which it adds if it is new.
 func podIn(pods map[string]*Pod, uid, namespace, name string) *Pod {
 	if pods[uid] == nil {
 		pods[uid] = &Pod{UID: uid, Namespace: namespace, Name: name}

@@ -29,7 +29,7 @@ func (s *Snapshot) Unread() error {
 	for _, uid := range slices.Sorted(maps.Keys(s.Pods)) {
 		pod := s.Pods[uid]
 		for _, c := range pod.Containers {
-			if c.Unread != "" && c.State != Exited {
+			if c.isUnread() {
 				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Unread)
 			}
 		}
@@ -65,6 +65,9 @@ type Container struct {
 	Annotations map[string]string
 	*Spec
 }
+
+// isUnread reports whether the container could not be inspected, and that still matters.
+func (c *Container) isUnread() bool { return c.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
 type State int

@@ -42,38 +42,83 @@ func parseSpec(text, handler string) *Spec {
 	if json.Unmarshal([]byte(text), &parsed) != nil {
 		return &Spec{}
 	}
-	linux := &parsed.RuntimeSpec.Linux
-	spec := &Spec{PID: parsed.PID, Cgroup: linux.CgroupsPath, Isolated: isIsolated(parsed.RuntimeType, handler)}
-	for _, rule := range linux.Resources.Devices {
-		if rule.Type == "" || rule.Type == "a" {
-			spec.Privileged = rule.Allow
-		}
+	spec := &Spec{
+		PID:        parsed.PID,
+		Cgroup:     parsed.RuntimeSpec.Linux.CgroupsPath,
+		Privileged: parsed.allowsAllDevices(),
+		Isolated:   isIsolated(parsed.RuntimeType, handler),
+		Mounts:     parsed.bindMounts(),
 	}
-	types := map[string]host.FileType{"c": host.Char, "u": host.Char, "b": host.Block}
-	for _, d := range linux.Devices {
-		if t, numbered := types[d.Type]; numbered && !spec.Privileged {
-			spec.Devices = append(spec.Devices, Device{d.Path, host.Number{Type: t, Major: d.Major, Minor: d.Minor}})
-		}
+	if !spec.Privileged {
+		spec.Devices = parsed.devices()
 	}
-	wanted := map[string]bool{}
-	for _, mount := range parsed.RuntimeSpec.Mounts {
-		if strings.HasPrefix(mount.Source, "/") {
-			spec.Mounts = append(spec.Mounts, mount.Source)
-			wanted[VariableFor(mount.Source)] = true
-		}
-	}
-	for _, variable := range parsed.RuntimeSpec.Process.Env { // The last wins, and those from CDI follow the pod's own.
-		if name, value, _ := strings.Cut(variable, "="); name != "" && wanted[name] {
-			if spec.Env == nil {
-				spec.Env = map[string]string{}
-			}
-			spec.Env[name] = value
-		}
-	}
+	spec.Env = parsed.variablesFor(spec.Mounts)
 	return spec
 }
 
-// isIsolated goes by containerd's shim. CRI-O names only the handler.
+// allowsAllDevices goes by the last of the cgroup's rules that covers every type of device.
+func (i *info) allowsAllDevices() bool {
+	allows := false
+	for _, rule := range i.RuntimeSpec.Linux.Resources.Devices {
+		if rule.Type == "" || rule.Type == "a" {
+			allows = rule.Allow
+		}
+	}
+	return allows
+}
+
+// devices returns the device files that have a number, which a FIFO has not.
+func (i *info) devices() []Device {
+	var devices []Device
+	for _, d := range i.RuntimeSpec.Linux.Devices {
+		number := host.Number{Major: d.Major, Minor: d.Minor}
+		switch d.Type {
+		case "c", "u":
+			number.Type = host.Char
+		case "b":
+			number.Type = host.Block
+		default:
+			continue
+		}
+		devices = append(devices, Device{Path: d.Path, Number: number})
+	}
+	return devices
+}
+
+// bindMounts returns the sources that are paths on the host, and not words such as tmpfs.
+func (i *info) bindMounts() []string {
+	var sources []string
+	for _, mount := range i.RuntimeSpec.Mounts {
+		if strings.HasPrefix(mount.Source, "/") {
+			sources = append(sources, mount.Source)
+		}
+	}
+	return sources
+}
+
+// variablesFor returns the variables that go with some mounts, or nil if there are none.
+func (i *info) variablesFor(mounts []string) map[string]string {
+	wanted := map[string]bool{}
+	for _, mount := range mounts {
+		if name := VariableFor(mount); name != "" {
+			wanted[name] = true
+		}
+	}
+	var env map[string]string
+	for _, variable := range i.RuntimeSpec.Process.Env { // The last wins, and those from CDI follow the pod's own.
+		name, value, _ := strings.Cut(variable, "=")
+		if !wanted[name] {
+			continue
+		}
+		if env == nil {
+			env = map[string]string{}
+		}
+		env[name] = value
+	}
+	return env
+}
+
+// isIsolated reports whether a container has a kernel of its own. containerd shows that by its shim, and CRI-O only by the handler.
 func isIsolated(shim, handler string) bool {
 	if shim != "" && !strings.HasPrefix(shim, "io.containerd.runc.") {
 		return true

@@ -38,7 +38,8 @@ type Watcher struct {
 	options  Options
 	snapshot latest.Value[*Snapshot]
 	changed  latest.Signal
-	hints    latest.Signal
+	// hints fires when a container may be starting or ending.
+	hints latest.Signal
 	// events fires when the next list is due at once.
 	events latest.Signal
 	// answered is closed after the first attempt, whatever its outcome.
@@ -75,7 +76,8 @@ func (w *Watcher) Ask() {
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+	pause := firstRetry
+	for {
 		c, err := connect(ctx, w.options.Root, w.options.Sockets)
 		if err == nil {
 			err = w.follow(ctx, c)
@@ -84,19 +86,27 @@ func (w *Watcher) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		stale := *w.Snapshot()
-		if stale.Current {
-			retry = firstRetry
+		if w.Snapshot().Current {
+			pause = firstRetry
 		}
-		stale.Current, stale.Problem = false, err.Error()
-		stale.Awaited = stale.Awaited && status.Code(err) == codes.DeadlineExceeded
-		w.publish(&stale)
+		w.publishFailure(err)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(retry):
+		case <-time.After(pause):
 		}
+		pause = min(2*pause, lastRetry)
 	}
+}
+
+// publishFailure keeps the pods of the last Snapshot, and says why it is no longer current.
+func (w *Watcher) publishFailure(err error) {
+	stale := *w.Snapshot()
+	stale.Current, stale.Problem = false, err.Error()
+	if status.Code(err) != codes.DeadlineExceeded { // Only a runtime that is there can be slow.
+		stale.Awaited = false
+	}
+	w.publish(&stale)
 }
 
 // follow lists the pods whenever they may have changed, until that fails.
@@ -135,15 +145,16 @@ func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 	return w.hints
 }
 
-// pauseAfter returns how long the next list can wait, some time after a hint. A hint comes before the runtime's own record changes.
-func pauseAfter(hint time.Duration, hasEvents bool) time.Duration {
+// pauseAfter returns how long the next list can wait. A hint comes before the runtime's own record changes, so a runtime with no
+// events is asked again and again, less often as the hint gets older.
+func pauseAfter(sinceHint time.Duration, hasEvents bool) time.Duration {
 	switch {
-	case hasEvents && hint < time.Second:
+	case hasEvents && sinceHint < time.Second:
 		return time.Second
-	case hasEvents || hint > followTime:
+	case hasEvents || sinceHint > followTime:
 		return idlePause
 	}
-	return hint / 3
+	return sinceHint / 3
 }
 
 // signalChanges fires at each of the runtime's events, and when its connection changes.
@@ -181,7 +192,7 @@ func (w *Watcher) publish(next *Snapshot) {
 		w.snapshot.Set(next)
 		w.changed.Fire()
 	}
-	if !last.Current && last.Problem == "" {
+	if isFirst := !last.Current && last.Problem == ""; isFirst {
 		close(w.answered)
 	}
 }

@@ -22,6 +22,7 @@ const (
 
 // Watcher merges the kernel's events into changes.
 type Watcher struct {
+	// Routed has the events that may or may not be changes.
 	Routed *Routed
 
 	log         *slog.Logger
@@ -35,14 +36,13 @@ type Watcher struct {
 func Open(log *slog.Logger, mountTables ...string) *Watcher {
 	const kernelUevents = 1 // Group 2 is udev's.
 	w := &Watcher{Routed: newRouted(), log: log, mountTables: mountTables, changed: make(chan host.Change)}
-	for _, s := range []*socket{
-		{name: "uevents", protocol: unix.NETLINK_KOBJECT_UEVENT, groups: kernelUevents, classify: classifyUevent},
-		{
-			name: "links and routes", protocol: unix.NETLINK_ROUTE,
-			groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR,
-			filter: withoutBulkRoutes(), classify: w.Routed.classify,
-		},
-	} {
+	uevents := &socket{name: "uevents", protocol: unix.NETLINK_KOBJECT_UEVENT, groups: kernelUevents, classify: classifyUevent}
+	routing := &socket{
+		name: "links and routes", protocol: unix.NETLINK_ROUTE,
+		groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR,
+		filter: withoutBulkRoutes(), classify: w.Routed.classify,
+	}
+	for _, s := range []*socket{uevents, routing} {
 		if err := s.open(); err != nil {
 			w.warn(s, err)
 		} else {
@@ -82,7 +82,7 @@ func merge(ctx context.Context, in <-chan host.Change, out chan<- host.Change) {
 	var (
 		pending  host.Change
 		deadline time.Time
-		offer    chan<- host.Change // out, once the burst is over
+		offer    chan<- host.Change // This is out once the burst is over, and until then nil, to which nothing is sent.
 	)
 	settled := time.NewTimer(settle)
 	settled.Stop()

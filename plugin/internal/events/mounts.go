@@ -16,12 +16,14 @@ func pollMounts(ctx context.Context, table string, changes chan<- host.Change) {
 		return
 	}
 	defer file.Close()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = file.Close() }) // Closing it ends the wait below.
+	defer stop()
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return
 	}
-	_ = conn.Read(func(uintptr) (done bool) { // The first call covers for changes before the file was open.
+	// Read calls the function at once, which covers for changes before the file was open, and then at each wake-up.
+	_ = conn.Read(func(uintptr) (done bool) {
 		select {
 		case changes <- host.ChangeMounts:
 			return false

@@ -38,12 +38,15 @@ func (r *Routed) classify(data []byte) (change host.Change) {
 	return change
 }
 
+// classifyRoute finds a change only in a default route. Of any other that is new, it notes the links.
 func (r *Routed) classifyRoute(body []byte, isNew bool) host.Change {
-	switch {
-	case len(body) < unix.SizeofRtMsg:
-	case body[prefixOffset] == 0:
+	if len(body) < unix.SizeofRtMsg {
+		return 0
+	}
+	if isDefault := body[prefixOffset] == 0; isDefault {
 		return host.ChangeNetwork
-	case isNew:
+	}
+	if isNew {
 		r.add(host.RouteLinks(body[unix.SizeofRtMsg:])...)
 	}
 	return 0
@@ -55,25 +58,33 @@ func (r *Routed) classifyAddress(body []byte, isNew bool) host.Change {
 		return 0
 	}
 	family, prefix, scope := body[0], body[1], body[3] // of ifaddrmsg
-	if scope != unix.RT_SCOPE_UNIVERSE || prefix == 128 || family == unix.AF_INET && prefix == 32 {
-		if isNew {
-			r.add(binary.NativeEndian.Uint32(body[4:])) // ifa_index
-		}
-		return 0
+	isSingle := prefix == 128 || family == unix.AF_INET && prefix == 32
+	if scope == unix.RT_SCOPE_UNIVERSE && !isSingle {
+		return host.ChangeNetwork
 	}
-	return host.ChangeNetwork
+	if isNew {
+		r.add(binary.NativeEndian.Uint32(body[4:])) // ifa_index
+	}
+	return 0
 }
 
+// classifyLink finds no change in pods' links. A link with hardware may also have changed its PCI function.
 func classifyLink(body []byte) host.Change {
-	// A bridge tells of its ports in a family of its own, and a wireless card of each scan.
-	if len(body) < unix.SizeofIfInfomsg || body[0] != unix.AF_UNSPEC || attribute(body[unix.SizeofIfInfomsg:], unix.IFLA_WIRELESS) != nil {
+	if len(body) < unix.SizeofIfInfomsg {
 		return 0
 	}
-	kind := unix.ByteSliceToString(attribute(attribute(body[unix.SizeofIfInfomsg:], unix.IFLA_LINKINFO), unix.IFLA_INFO_KIND))
-	switch loopback := binary.NativeEndian.Uint32(body[linkFlagsOffset:])&unix.IFF_LOOPBACK != 0; {
-	case kind == "veth" || kind == "netkit":
+	family, attributes := body[0], body[unix.SizeofIfInfomsg:]
+	// A bridge tells of its ports in a family of its own, and a wireless card of each scan.
+	if family != unix.AF_UNSPEC || attribute(attributes, unix.IFLA_WIRELESS) != nil {
 		return 0
-	case kind == "" && !loopback || kind == "ipoib": // Hardware has no kind, but for InfiniBand.
+	}
+	info := attribute(attributes, unix.IFLA_LINKINFO)
+	kind := unix.ByteSliceToString(attribute(info, unix.IFLA_INFO_KIND))
+	isLoopback := binary.NativeEndian.Uint32(body[linkFlagsOffset:])&unix.IFF_LOOPBACK != 0
+	switch {
+	case kind == "veth", kind == "netkit":
+		return 0
+	case kind == "" && !isLoopback, kind == "ipoib": // Hardware has no kind, but for InfiniBand.
 		return host.ChangeNetwork | host.ChangePCI
 	}
 	return host.ChangeNetwork
@@ -96,11 +107,12 @@ func attribute(data []byte, wanted uint16) []byte {
 
 // after returns what follows size bytes and their padding.
 func after(data []byte, size int) []byte {
-	return data[min((size+unix.NLMSG_ALIGNTO-1)&^(unix.NLMSG_ALIGNTO-1), len(data)):]
+	padded := (size + unix.NLMSG_ALIGNTO - 1) &^ (unix.NLMSG_ALIGNTO - 1)
+	return data[min(padded, len(data)):]
 }
 
-// withoutBulkRoutes returns a socket filter that drops, unless they are of a default route, the announcements of routes that
-// go and of those that a BGP daemon adds. A node that speaks BGP has enough of them to overflow the queue.
+// withoutBulkRoutes returns a socket filter that drops the announcements of routes that go, and of those that a BGP daemon adds.
+// A node that speaks BGP has enough of them to overflow the queue. It keeps those of default routes, whose prefix has length 0.
 func withoutBulkRoutes() []unix.SockFilter {
 	// A filter loads in network byte order what netlink writes in the host's.
 	swapped := func(n uint16) uint32 {

@@ -49,44 +49,56 @@ func (s *socket) open() error {
 // listen sends the change that each message stands for, until ctx ends or the socket fails. It closes the socket.
 func (s *socket) listen(ctx context.Context, changes chan<- host.Change) error {
 	defer s.file.Close()
-	defer context.AfterFunc(ctx, func() { _ = s.file.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = s.file.Close() }) // Closing it ends the wait below.
+	defer stop()
 	conn, err := s.file.SyscallConn()
 	if err != nil {
 		return err
 	}
 	buffer := make([]byte, maxMessage)
 	var failure error
+	// Read calls the function each time that there are messages, until it returns true.
 	err = conn.Read(func(fd uintptr) (done bool) {
-		for overflowed := false; ctx.Err() == nil; {
-			change, err := s.receive(int(fd), buffer)
-			switch {
-			case errors.Is(err, unix.ENOBUFS):
-				// The kernel says so once, and drops messages until the queue is empty.
-				overflowed = true
-			case errors.Is(err, unix.EAGAIN) && overflowed:
-				change, overflowed = host.ChangeAll, false
-			case errors.Is(err, unix.EAGAIN):
-				return false
-			case err != nil && !errors.Is(err, unix.EINTR):
-				failure = os.NewSyscallError("recvfrom", err)
-				return true
-			}
-			if change != 0 {
-				select {
-				case changes <- change:
-				case <-ctx.Done():
-				}
-			}
-		}
-		return true
+		failure = s.drain(ctx, int(fd), buffer, changes)
+		return failure != nil || ctx.Err() != nil
 	})
 	return errors.Join(err, failure)
 }
 
+// drain sends the changes of the messages in the socket's queue, until that is empty or ctx ends.
+func (s *socket) drain(ctx context.Context, fd int, buffer []byte, changes chan<- host.Change) error {
+	overflowed := false
+	for ctx.Err() == nil {
+		change, err := s.receive(fd, buffer)
+		switch {
+		case errors.Is(err, unix.ENOBUFS):
+			// The kernel says so once, and drops messages until the queue is empty.
+			overflowed = true
+		case errors.Is(err, unix.EAGAIN) && overflowed:
+			change, overflowed = host.ChangeAll, false
+		case errors.Is(err, unix.EAGAIN):
+			return nil
+		case err != nil && !errors.Is(err, unix.EINTR):
+			return os.NewSyscallError("recvfrom", err)
+		}
+		if change != 0 {
+			select {
+			case changes <- change:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+// receive returns the change that the next message stands for. It ignores messages that are not the kernel's.
 func (s *socket) receive(fd int, buffer []byte) (host.Change, error) {
 	size, from, err := unix.Recvfrom(fd, buffer, unix.MSG_TRUNC)
-	if sender, ok := from.(*unix.SockaddrNetlink); err != nil || !ok || sender.Pid != 0 { // Only the kernel has port 0.
+	if err != nil {
 		return 0, err
+	}
+	if sender, ok := from.(*unix.SockaddrNetlink); !ok || sender.Pid != 0 { // Only the kernel has port 0.
+		return 0, nil
 	}
 	if size > len(buffer) {
 		return host.ChangeAll, nil

@@ -28,8 +28,10 @@ type container struct {
 	options Options
 	// inside is nil until the container's first process has been identified.
 	inside *interior
-	// reachable has what the container may be able to open, and usable what it surely can, as far as the attempts so far have shown.
-	reachable, usable cgroup.Rules
+	// reachable has what the container may be able to open, as far as the attempts so far have shown.
+	reachable cgroup.Rules
+	// usable has what it surely can open.
+	usable cgroup.Rules
 }
 
 func (c *container) close() {
@@ -84,6 +86,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
+	// An error about the process does not end the attempt yet, since rules can be changed with the cgroup alone.
 	processErr := c.identify(target.Container.PID, name, hierarchy)
 	isGone := errors.Is(processErr, proc.ErrExited) || errors.Is(processErr, errStranger)
 	group, err := hierarchy.Open(name, uint32(author))
@@ -125,6 +128,8 @@ func (c *container) change(ctx context.Context, target Target) error {
 	return err
 }
 
+// changeRules changes the cgroup. Until that has succeeded, both the old and the new numbers count as reachable,
+// and only those that are in both as usable.
 func (c *container) changeRules(ctx context.Context, change ruleChange, target Target) error {
 	wanted := target.wanted()
 	c.reachable.Add(target.given())
@@ -138,7 +143,7 @@ func (c *container) changeRules(ctx context.Context, change ruleChange, target T
 	return nil
 }
 
-// identify sees that c.inside is that of a running process in the named cgroup.
+// identify checks that a PID is that of a running process in the named cgroup, and keeps the way into it in c.inside.
 func (c *container) identify(pid int, name cgroup.Name, hierarchy cgroup.Hierarchy) error {
 	if c.inside != nil && c.inside.pid == pid {
 		if c.inside.process.Exited() {

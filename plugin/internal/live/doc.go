@@ -1,7 +1,10 @@
 // Package live keeps the devices of running containers right: their files, their cgroup's rules and their udev events.
 //
-// There is a goroutine for each holder's container. It keeps its record in an extended attribute of the container's cgroup, which
-// needs no disk and ends with the container. Under cgroup v2 every attached program must allow an open, so a denial is one more
+// A holder is a pod that was given a device. For each of its containers, the caller sets a [Target], which says what the container
+// should have, and a goroutine writes the difference. It records what it has given in an extended attribute of the container's
+// cgroup, which needs no disk and ends with the container.
+//
+// Under cgroup v2 every attached program must allow an open, so a denial is one more
 // program, and a grant is a prefix to each program that refuses. A grant lasts only as long as the host's file, which is checked by
 // its inode, so a denial waits for no sync.
 //

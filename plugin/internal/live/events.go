@@ -52,11 +52,16 @@ func (r *record) noteLosses(target Target) {
 	}
 }
 
-// noteDeparture has a device removed that went before the plugin first came to the container, which may have found it by itself.
+// noteDeparture records a device as announced if it went before the plugin first came to the container. The container may have
+// found it by itself, and so needs its "remove" event.
 func (r *record) noteDeparture(target Target, number host.Number) {
-	isKnown := slices.ContainsFunc(r.Announced, func(a announcement) bool { return a.Number == number })
+	for _, a := range r.Announced {
+		if a.Number == number {
+			return
+		}
+	}
 	for _, file := range target.Departed {
-		if file.Number == number && !isKnown {
+		if file.Number == number {
 			r.Announced = append(r.Announced, announcementOf(file))
 			return
 		}
@@ -70,23 +75,20 @@ type news struct {
 	events        []uevent.Event
 }
 
+// newsFor compares what the container has been told with its target.
 func newsFor(target Target, record *record) news {
-	events := map[host.Number]uevent.Properties{}
-	for _, file := range target.Want {
-		if len(events[file.Number]) == 0 {
-			events[file.Number] = file.Event
-		}
-	}
 	var n news
-	isPresent, wasPresent := map[host.Number]bool{}, map[host.Number]bool{}
+	events := target.eventsByNumber()
+	wasAnnounced, isPresent := map[host.Number]bool{}, map[host.Number]bool{}
 	for _, a := range record.Announced {
-		wasPresent[a.Number] = true
+		wasAnnounced[a.Number] = true
 		event, isWanted := events[a.Number]
 		if !isWanted || a.isReplacedBy(event) {
 			n.gone = append(n.gone, a)
 			n.events = append(n.events, uevent.Event{Action: uevent.Remove, Properties: a.Properties})
 		} else if !a.Unsent {
-			n.present, isPresent[a.Number] = append(n.present, a), true
+			n.present = append(n.present, a)
+			isPresent[a.Number] = true
 		}
 	}
 	given := target.given()
@@ -94,14 +96,28 @@ func newsFor(target Target, record *record) news {
 		if len(file.Event) == 0 || isPresent[file.Number] {
 			continue
 		}
+		// A container finds by itself what it has had since its start, so that needs no event.
+		hadFromStart := given[file.Number] != 0 && !wasAnnounced[file.Number] && !slices.Contains(record.Lost, file.Number)
 		a := announcementOf(file)
-		a.Unsent = given[file.Number] == 0 || wasPresent[file.Number] || slices.Contains(record.Lost, file.Number)
-		if a.Unsent {
+		if !hadFromStart {
+			a.Unsent = true
 			n.events = append(n.events, uevent.Event{Action: uevent.Add, Properties: file.Event})
 		}
-		n.present, isPresent[a.Number] = append(n.present, a), true
+		n.present = append(n.present, a)
+		isPresent[a.Number] = true
 	}
 	return n
+}
+
+// eventsByNumber has an entry for each wanted number: the first event that one of its files has, or none.
+func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
+	events := map[host.Number]uevent.Properties{}
+	for _, file := range t.Want {
+		if len(events[file.Number]) == 0 {
+			events[file.Number] = file.Event
+		}
+	}
+	return events
 }
 
 // announce sends the udev events that the container has not had. After a kill it may send one twice.
@@ -123,7 +139,8 @@ func (in *interior) announce(target Target, record *record) error {
 	return record.save()
 }
 
-// send does nothing in the host's network namespace, which has udev's own events, and the host's listeners.
+// send broadcasts events in the container's network namespace. It does nothing if that is the host's, which has udev's own
+// events, and whose listeners must not hear ours.
 func (in *interior) send(events []uevent.Event) error {
 	network, err := in.process.Namespace(proc.Network)
 	if err != nil {

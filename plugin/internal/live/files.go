@@ -69,6 +69,7 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 			return err
 		}
 	}
+	// The record has each path before it is made, and loses a stale one only after it has been removed.
 	stale, made := target.stalePaths(record.Paths), target.madePaths()
 	record.Paths = sortedSet(slices.Concat(record.Paths, made))
 	record.noteLosses(target)
@@ -78,7 +79,8 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 
 	var removeErr, putErr error
 	in.edit = startEdit(in.files, func(tree *rootfs.Tree) error {
-		removeErr, putErr = removeFiles(tree, stale), putFiles(tree, target)
+		removeErr = removeFiles(tree, stale)
+		putErr = putFiles(tree, target)
 		return nil
 	})
 	if err := in.edit.wait(ctx); err != nil {
@@ -103,7 +105,7 @@ func startEdit(files *rootfs.Container, change func(*rootfs.Tree) error) *edit {
 	return e
 }
 
-// wait returns nil once the edit has ended, well or not.
+// wait returns nil once the edit has ended, well or not. It returns errHung if ctx or the deadline comes first.
 func (e *edit) wait(ctx context.Context) error {
 	select {
 	case <-e.done:
@@ -126,6 +128,7 @@ func removeFiles(tree *rootfs.Tree, paths []string) error {
 	return errors.Join(errs...)
 }
 
+// putFiles makes the wanted files and links, except where the container has a device file from somebody else.
 func putFiles(tree *rootfs.Tree, target Target) error {
 	foreign := target.foreignFiles()
 	var errs []error

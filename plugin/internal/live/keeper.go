@@ -20,8 +20,10 @@ const (
 
 // Keeper changes containers, each on a goroutine of its own.
 type Keeper struct {
-	options             Options
-	changed             latest.Signal
+	options Options
+	// changed fires when the results have changed.
+	changed latest.Signal
+	// newTargets and repairs wake [Keeper.Run].
 	newTargets, repairs latest.Signal
 	// idle fires when there may be nothing left for [Keeper.Wait] to wait for.
 	idle latest.Signal
@@ -30,9 +32,10 @@ type Keeper struct {
 	targets map[string]Target
 	// results has an entry for as long as there is a worker, which may be a moment longer than there is a target.
 	results map[string]Result
-	// assigned is false until the workers have the last targets. busy has those that have yet to make an attempt on theirs.
+	// assigned is false until the workers have the last targets.
 	assigned bool
-	busy     map[string]bool
+	// busy has the containers whose workers have yet to make an attempt on their new target.
+	busy map[string]bool
 }
 
 // New returns a Keeper with no targets.
@@ -152,14 +155,15 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.assigned = len(k.newTargets) == 0
+	k.assigned = len(k.newTargets) == 0 // Newer targets may have come meanwhile.
 	k.idle.Fire()
 }
 
 // withoutLosses takes the files that the host has lost out of a target.
 func (k *Keeper) withoutLosses(target Target) Target {
 	files := target.Want
-	target.Want, target.Departed = nil, slices.Clip(target.Departed)
+	target.Want = nil
+	target.Departed = slices.Clone(target.Departed) // The caller's must not change.
 	for _, file := range files {
 		if k.options.Root.StillHas(file.Origin) {
 			target.Want = append(target.Want, file)
@@ -170,6 +174,7 @@ func (k *Keeper) withoutLosses(target Target) Target {
 	return target
 }
 
+// report takes the result of a worker's attempt.
 func (k *Keeper) report(id string, result Result) {
 	k.mu.Lock()
 	old, known := k.results[id]

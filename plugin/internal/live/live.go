@@ -13,9 +13,9 @@ type Target struct {
 	Container *cri.Container
 	// Given are those of the container's devices that the runtime made for the plugin. The others are left alone.
 	Given []cri.Device
-	// Want is ordered by path.
+	// Want has the files that it should have now, in order of path.
 	Want []File
-	// Departed has the events of those of Given that have gone, as far as they are known.
+	// Departed has those of Given that have gone, if their udev events are still known.
 	Departed []File
 }
 

@@ -29,14 +29,14 @@ type record struct {
 
 func loadRecord(group *cgroup.Group) (*record, error) {
 	note, err := group.Note()
+	if err != nil {
+		return nil, fmt.Errorf("read what the container was given: %w", err)
+	}
 	if len(note) == 0 {
 		note = []byte("{}")
 	}
 	r := &record{Rules: cgroup.Rules{}, Displaced: cgroup.Rules{}, group: group, saved: note}
-	if err == nil {
-		err = json.Unmarshal(note, r)
-	}
-	if err != nil {
+	if err := json.Unmarshal(note, r); err != nil {
 		return nil, fmt.Errorf("read what the container was given: %w", err)
 	}
 	return r, nil

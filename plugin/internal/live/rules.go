@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
-	"slices"
 
 	"github.com/nodefit/nodefit/plugin/internal/live/bpf"
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
@@ -23,17 +22,24 @@ type ruleChange struct {
 	hostRoot string
 }
 
+// apply denies what the container must lose, and then grants what it lacks. It works with these sets of rules:
+//
+//   - given is what the runtime has allowed on the plugin's behalf, and wanted is what the container should have now.
+//   - allowed is as much of wanted as the cgroup allows already.
+//   - ours is what the plugin has given, through the runtime or by itself. It takes nothing else away.
+//   - revoked is the part of ours that must go.
 func (r ruleChange) apply(ctx context.Context, target Target) error {
 	given, wanted := target.given(), target.wanted()
-	allowed, err := r.group.Allowed(wanted.Numbers())
+	allowed, readErr := r.group.Allowed(wanted.Numbers())
 	ours := r.owned(given, wanted, allowed)
 	revoked := target.deniable(ours.Without(wanted))
 	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0
-	if errors.Is(err, bpf.ErrUnreadable) && isAsStarted && slices.Equal(given.Numbers(), wanted.Numbers()) {
-		return r.group.Deny(nil) // An earlier attempt may have denied a number that has come back.
+	if errors.Is(readErr, bpf.ErrUnreadable) && isAsStarted && target.wantsGivenNumbers() {
+		// The runtime's own filter is right, so it need not be read. But an earlier attempt may have denied a number that is back.
+		return r.group.Deny(nil)
 	}
 	// A denial is urgent, and safe to repeat. It waits for neither the record nor systemd.
-	if err := errors.Join(err, r.group.Deny(revoked)); err != nil {
+	if err := errors.Join(readErr, r.group.Deny(revoked)); err != nil {
 		return err
 	}
 	missing := wanted.Without(allowed)
@@ -47,11 +53,19 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	if err := r.record.save(); err != nil {
 		return err
 	}
-	// Of a number that only others have allowed, the plugin keeps no rule alive.
-	granted := maps.Clone(wanted)
-	for number := range wanted {
-		if ours[number] == 0 {
-			delete(granted, number)
+	if err := r.grant(ctx, wanted, revoked); err != nil {
+		return err
+	}
+	return r.settle(revoked, given, wanted)
+}
+
+// grant allows the wanted numbers that the record has. It tells systemd first, so that a reload undoes nothing.
+func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) error {
+	granted := cgroup.Rules{}
+	for number, access := range wanted {
+		// A number that only others have allowed is theirs to take away, so the plugin keeps no rule for it.
+		if r.record.Rules[number] != 0 {
+			granted[number] = access
 		}
 	}
 	pins, err := r.tellSystemd(ctx, revoked, granted)
@@ -59,10 +73,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 		return fmt.Errorf("tell systemd about %s: %w", r.unit, err)
 	}
 	granted.Add(r.record.Displaced.Without(revoked))
-	if err := r.group.Grant(granted, pins); err != nil {
-		return err
-	}
-	return r.settle(revoked, given, wanted)
+	return r.group.Grant(granted, pins)
 }
 
 // owned returns the access that is the plugin's to take away.
@@ -102,7 +113,8 @@ func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rul
 	if err != nil {
 		return nil, err
 	}
-	if list, differs := old.Changed(revoked, granted); differs && len(old) > 0 {
+	runtimeUsesList := len(old) > 0
+	if list, differs := old.Changed(revoked, granted); differs && runtimeUsesList {
 		if list, err = r.keepOthers(list); err != nil {
 			return nil, err
 		}
@@ -124,11 +136,11 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	}
 	others := all.Without(r.record.Rules)
 	if !r.unified {
-		// In systemd's list, they would come back after their owner has removed them.
+		// On cgroup v1, the plugin puts them back itself. In systemd's list, they would return after their owner has removed them.
 		r.record.Displaced.Add(others)
 		return list, r.record.save()
 	}
-	// Here the list only limits what the owner's program allows, so that program still has the last word.
+	// On cgroup v2, the list only limits what the owner's program allows, so that program still has the last word.
 	opened := cgroup.Rules{}
 	for number, access := range others {
 		if access&cgroup.ReadWrite != 0 {
@@ -139,7 +151,8 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	return list, nil
 }
 
-// settle denies what is still allowed of the revoked, as after a reload that came before systemd was told, and forgets the rest.
+// settle keeps a denial only for the revoked numbers that need one: those that the runtime gave, and those that are still
+// allowed, as after a reload that came before systemd was told. It drops the other unwanted numbers from the record.
 func (r ruleChange) settle(revoked, given, wanted cgroup.Rules) error {
 	allowed, err := r.group.Allowed(revoked.Numbers())
 	if err != nil {
@@ -147,15 +160,16 @@ func (r ruleChange) settle(revoked, given, wanted cgroup.Rules) error {
 	}
 	denied := cgroup.Rules{}
 	for number, access := range revoked {
-		if given[number] != 0 || allowed[number]&access&cgroup.ReadWrite != 0 {
+		stillOpen := allowed[number]&access&cgroup.ReadWrite != 0
+		if given[number] != 0 || stillOpen {
 			denied[number] = access
 		}
 	}
 	if err := r.group.Deny(denied); err != nil {
 		return err
 	}
-	unwanted := r.record.Rules.Without(wanted)
-	r.record.Rules = r.record.Rules.Without(unwanted.Without(denied))
+	undone := r.record.Rules.Without(wanted).Without(denied)
+	r.record.Rules = r.record.Rules.Without(undone)
 	r.record.Displaced = nil
 	return r.record.save()
 }

@@ -17,6 +17,7 @@ func (t Target) given() cgroup.Rules {
 	return rules
 }
 
+// wanted returns the access that the container should have now.
 func (t Target) wanted() cgroup.Rules {
 	rules := cgroup.Rules{}
 	for _, file := range t.Want {
@@ -25,6 +26,11 @@ func (t Target) wanted() cgroup.Rules {
 		}
 	}
 	return rules
+}
+
+// wantsGivenNumbers reports whether the container should have just the numbers that it started with.
+func (t Target) wantsGivenNumbers() bool {
+	return slices.Equal(t.given().Numbers(), t.wanted().Numbers())
 }
 
 // standardFiles are made by runtimes in every container.
@@ -83,7 +89,8 @@ func (t Target) madePaths() []string {
 	return sortedSet(paths)
 }
 
-// unmovedNumbers returns the wanted numbers, without those that have passed to a device which was given under another.
+// unmovedNumbers returns the numbers of the wanted files, except of those that the runtime made with another number.
+// Such a file's new number may be one that the runtime gave to a different device, which has gone.
 func (t Target) unmovedNumbers() map[host.Number]bool {
 	given := map[string]host.Number{}
 	for _, device := range t.Given {
@@ -110,7 +117,8 @@ func (t Target) stalePaths(recorded []string) []string {
 	wanted, foreign := t.wantedPaths(), t.foreignFiles()
 	var stale []string
 	for _, path := range sortedSet(paths) {
-		if _, isForeign := foreign[path]; !wanted[path] && !isForeign && !slices.Contains(standardFiles, path) {
+		_, isForeign := foreign[path]
+		if !wanted[path] && !isForeign && !slices.Contains(standardFiles, path) {
 			stale = append(stale, path)
 		}
 	}

@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/nodefit/nodefit/internal/latest"
@@ -36,19 +35,20 @@ func (w *worker) has(target Target) bool {
 	return reflect.DeepEqual(current, target)
 }
 
+// repair starts another attempt, if the container's rules should differ from those that it started with.
 func (w *worker) repair() {
-	if target, _ := w.target.Get(); !slices.Equal(target.given().Numbers(), target.wanted().Numbers()) {
+	if target, _ := w.target.Get(); !target.wantsGivenNumbers() {
 		w.target.Set(target)
 	}
 }
 
-// stop returns as soon as the kernel does: whatever else a worker waits for, it gives up.
+// stop ends the worker, and waits for it. That takes no longer than a system call, since the worker gives up every other wait.
 func (w *worker) stop() {
 	w.cancel()
 	<-w.done
 }
 
-// pursue works on the current target until there is another. That ends any wait, so no denial is held up.
+// pursue works on the current target until there is another. A new target ends any wait at once, so no denial is held up.
 func (w *worker) pursue(ctx context.Context, c *container, report func(id string, result Result)) {
 	target, replaced := w.target.Get()
 	ctx, cancel := context.WithCancel(ctx)

@@ -74,18 +74,22 @@ func verdict(allow bool) Code {
 	return code
 }
 
-// decide returns code that allows a request for nothing but the rule's access, or refuses one for any of it.
-// Other requests go on to what follows.
+// decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the
+// rule's access. To refuse, it is enough that it asks for any of it. Every other request jumps to the end of the code, so each
+// count is the number of instructions that follow.
 func (r Rule) decide(allow bool) Code {
-	bits, unless := r.Access, uint8(unix.BPF_JEQ)
+	const allAccess = unix.BPF_DEVCG_ACC_MKNOD | unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE
+	// A refusal is skipped if the request has none of the rule's bits, and a grant if it has any other.
+	bits, comparison := r.Access, uint8(unix.BPF_JEQ)
 	if allow {
-		bits, unless = ^r.Access&0x7, unix.BPF_JNE
+		bits, comparison = allAccess&^r.Access, unix.BPF_JNE
 	}
+	// The type and the access are the two halves of one word.
 	return append(Code{
 		load(typeOffset), mask(0xffff), skipIf(unix.BPF_JNE, r.Type, 9),
 		load(majorOffset), skipIf(unix.BPF_JNE, r.Major, 7),
 		load(minorOffset), skipIf(unix.BPF_JNE, r.Minor, 5),
-		load(typeOffset), mask(bits << (8 * accessOffset)), skipIf(unless, 0, 2),
+		load(typeOffset), mask(bits << (8 * accessOffset)), skipIf(comparison, 0, 2),
 	}, verdict(allow)...)
 }
 
@@ -98,7 +102,8 @@ func Refusing(rules []Rule) Code {
 	return append(code, verdict(true)...)
 }
 
-// marker returns the instructions, without effect, that stand before and after an author's grants.
+// marker returns the instructions that stand before and after an author's grants, and have no effect.
+// An author is one of the plugins on a node, each of which changes only its own grants.
 func marker(author uint32) Code {
 	const magic = 0x6e666974 // "nfit"
 	return Code{{Op: opSet, Registers: scratchRegister, Constant: magic}, {Op: opSet, Registers: scratchRegister, Constant: int32(author)}}

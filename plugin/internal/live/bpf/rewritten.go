@@ -8,20 +8,25 @@ const hiddenRegister = 11
 // asWritten takes out what the kernel has added to a filter, and would not accept in a new one.
 func (c Code) asWritten() Code {
 	var code Code
-	var origins []int            // of each instruction in code, its last index in c
-	moved := make([]int, len(c)) // of each instruction in c, its index in code
+	var oldIndex []int              // For each instruction in code, this has the last of those in c that it stands for.
+	newIndex := make([]int, len(c)) // For each instruction in c, this has its place in code.
 	for i := 0; i < len(c); i++ {
-		moved[i] = len(code)
+		newIndex[i] = len(code)
 		if c[i].isZeroExtension() {
 			continue
 		}
 		instruction, length := c[i:].unblinded()
 		i += length - 1
-		code, origins = append(code, instruction), append(origins, i)
+		code = append(code, instruction)
+		oldIndex = append(oldIndex, i)
 	}
+	// A jump says how many instructions it skips, and some of those have gone.
 	for i, instruction := range code {
-		if target := origins[i] + 1 + int(instruction.Offset); instruction.isJump() && instruction.Offset > 0 && target < len(c) {
-			code[i].Offset = int16(moved[target] - i - 1)
+		if !instruction.isJump() || instruction.Offset <= 0 {
+			continue
+		}
+		if target := oldIndex[i] + 1 + int(instruction.Offset); target < len(c) {
+			code[i].Offset = int16(newIndex[target] - i - 1)
 		}
 	}
 	return code
@@ -36,7 +41,8 @@ func (i Instruction) isZeroExtension() bool {
 // turns "op r, constant" into "hidden = a; hidden ^= b; op r, hidden", and "r = 0" into "r ^= r".
 func (c Code) unblinded() (Instruction, int) {
 	first := c[0]
-	if !first.isJump() && first.operation() == unix.BPF_XOR && first.hasSource() && first.dst() == first.src() {
+	clearsRegister := !first.isJump() && first.operation() == unix.BPF_XOR && first.hasSource() && first.dst() == first.src()
+	if clearsRegister {
 		return Instruction{Op: first.class() | unix.BPF_MOV, Registers: first.dst()}, 1
 	}
 	if len(c) < 3 || first.Registers != hiddenRegister || first.operation() != unix.BPF_MOV {

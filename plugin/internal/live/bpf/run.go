@@ -37,7 +37,7 @@ func (c Code) Allows(request Rule) (bool, error) {
 	return false, fmt.Errorf("%w: it has no end", ErrUnreadable)
 }
 
-// machine is as much of the kernel's as the filters of runc, crun and systemd need.
+// machine interprets a filter. It knows only the instructions that the filters of runc, crun and systemd need.
 type machine struct {
 	request   [12]byte
 	registers [16]uint64
@@ -116,22 +116,24 @@ func (m *machine) jump(i Instruction, a, b uint64) (known bool) {
 	return true
 }
 
-// Mentioned returns the devices that the filter may have a rule for: of either type, each major number that it
-// compares with [AnyMinor], and with each minor number that it compares next.
+// Mentioned returns the devices that the filter may have a rule for. A rule compares the request's major number with a constant,
+// and may then compare its minor number. So a major stands for all its minors, as [AnyMinor], and a minor goes with the last
+// major before it. Each number is returned with both types.
 func (c Code) Mentioned() []Device {
 	var devices []Device
-	var loadedFrom [16]int16
+	var loadedFrom [16]int16 // For each register, this has the offset in the request of the field that it holds.
 	var major uint32
 	for _, i := range c {
 		if !i.isJump() {
 			loadedFrom[i.dst()] = i.Offset
 			continue
 		}
-		minor := uint32(i.Constant)
+		var minor uint32
 		switch loadedFrom[i.dst()] {
 		case majorOffset:
 			major, minor = uint32(i.Constant), AnyMinor
 		case minorOffset:
+			minor = uint32(i.Constant)
 		default:
 			continue
 		}

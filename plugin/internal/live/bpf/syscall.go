@@ -26,6 +26,7 @@ type Program struct {
 // Close releases the program, which stays attached and pinned.
 func (p *Program) Close() { unix.Close(p.fd) }
 
+// call makes a bpf(2) call. The name says what the command does, for an error.
 func call[Attr any](name string, command uintptr, attr *Attr) (int, error) {
 	for {
 		result, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr))
@@ -87,7 +88,7 @@ func (i *info) read(fd int) error {
 	return err
 }
 
-// describe takes over the descriptor of a program.
+// describe reads the program that a descriptor stands for. The result owns the descriptor, which is closed on an error.
 func describe(fd int) (*Program, error) {
 	var header info
 	if err := header.read(fd); err != nil {
@@ -157,6 +158,7 @@ func byID(id uint32) (*Program, error) {
 	return describe(fd)
 }
 
+// attachment is the argument of BPF_PROG_ATTACH and BPF_PROG_DETACH.
 type attachment struct{ cgroup, program, kind, flags, replaced uint32 }
 
 // Attach adds the program to a cgroup's filters. If replaced is not nil, it takes that one's place in one step.

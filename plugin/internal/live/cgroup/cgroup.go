@@ -17,7 +17,8 @@ import (
 
 // Filter decides which devices a cgroup's processes may use. Its methods write nothing if there is nothing to change.
 type Filter interface {
-	// Allowed returns the access that there is to some numbers, but for what a later Deny can lift.
+	// Allowed returns the access that the cgroup has to some numbers. On cgroup v2 it ignores what Deny has denied,
+	// since the next Deny can lift that.
 	Allowed(numbers []host.Number) (Rules, error)
 	// List is like Allowed, for every number that has a rule.
 	List() (Rules, error)
@@ -56,12 +57,13 @@ type Group struct {
 	Filter
 
 	// dirs has the cgroup, and then the one that crun may have made below it.
-	dirs      []*os.File
-	unified   bool
+	dirs    []*os.File
+	unified bool
+	// attribute is the name of the extended attribute that has the author's note.
 	attribute string
 }
 
-// Open opens a cgroup. The author's changes are kept apart from those of any other.
+// Open opens a cgroup. The author is a number that stands for this plugin, whose changes are kept apart from those of any other.
 func (h Hierarchy) Open(name Name, author uint32) (*Group, error) {
 	dir, err := openAt(unix.AT_FDCWD, filepath.Join(h.dir, name.Path), unix.O_DIRECTORY)
 	if err != nil {

@@ -88,8 +88,10 @@ func (r Rules) Numbers() []host.Number {
 
 // covering returns the access that r has for a number, by wildcards too.
 func (r Rules) covering(n host.Number) Access {
-	return r[n] | r[host.Number{Type: n.Type, Major: n.Major, Minor: Any}] |
-		r[host.Number{Type: n.Type, Major: Any, Minor: n.Minor}] | r[host.Number{Type: n.Type, Major: Any, Minor: Any}]
+	anyMinor := host.Number{Type: n.Type, Major: n.Major, Minor: Any}
+	anyMajor := host.Number{Type: n.Type, Major: Any, Minor: n.Minor}
+	anyNumber := host.Number{Type: n.Type, Major: Any, Minor: Any}
+	return r[n] | r[anyMinor] | r[anyMajor] | r[anyNumber]
 }
 
 // MarshalText writes the rules as devices.list has them: "c 188:* rw".

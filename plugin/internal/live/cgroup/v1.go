@@ -12,6 +12,7 @@ import (
 
 // lists is the filter of cgroup v1. A cgroup allows no more than its parent, and loses what its parent loses.
 type lists struct {
+	// dirs has the container's cgroup, and then any below it. Its processes are in the last.
 	dirs []*os.File
 }
 
@@ -61,7 +62,8 @@ func (l lists) Deny(rules Rules) error {
 				errs = append(errs, writeRule(dir, "devices.deny", number, rules[number]))
 				delete(list, number)
 			}
-			if i == len(l.dirs)-1 && list.covering(number)&rules[number]&ReadWrite != 0 {
+			stillOpen := list.covering(number)&rules[number]&ReadWrite != 0
+			if stillOpen && i == len(l.dirs)-1 {
 				errs = append(errs, fmt.Errorf("device %s cannot be denied: the container's cgroup has a wildcard rule for it", number))
 			}
 		}

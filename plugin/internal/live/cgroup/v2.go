@@ -61,6 +61,7 @@ func (p programs) List() (Rules, error) {
 	return allowedBy(codes, mentioned.Numbers())
 }
 
+// allowedBy returns the access to each number that all the filters allow.
 func allowedBy(codes []bpf.Code, numbers []host.Number) (Rules, error) {
 	allowed := Rules{}
 	for _, number := range numbers {
@@ -96,7 +97,9 @@ func (p programs) Deny(rules Rules) error {
 	}
 	code := bpf.Refusing(bpfRules(rules))
 	switch {
-	case old == nil && len(rules) == 0, old != nil && slices.Equal(old.Code, code):
+	case old == nil && len(rules) == 0:
+		return nil
+	case old != nil && slices.Equal(old.Code, code):
 		return nil
 	case len(rules) == 0:
 		return old.Detach(dir)
@@ -176,7 +179,8 @@ func (p patcher) patchAttached(dir *os.File, except string) error {
 	return nil
 }
 
-// patch returns the program itself if it needs no change. That spares systemd's, which systemd could no longer detach once replaced.
+// patch returns a copy of a program that allows the rules, or the program itself if it needs no change. That leaves alone
+// systemd's own program, which systemd could no longer detach if it were replaced.
 func (p patcher) patch(old *bpf.Program) (*bpf.Program, error) {
 	if patched := p.patched[old.ID]; patched != nil {
 		return patched, nil

@@ -129,9 +129,13 @@ func (p *Process) CgroupPath(viewer *Process, unified bool) (string, error) {
 		return "", err
 	}
 	for line := range strings.Lines(text) {
+		// A line is 0::/path for cgroup v2, and 5:devices:/path for v1.
 		hierarchy, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		controllers, path, _ := strings.Cut(rest, ":")
-		if unified && hierarchy == "0" || !unified && slices.Contains(strings.Split(controllers, ","), "devices") {
+		if unified && hierarchy == "0" {
+			return path, nil
+		}
+		if !unified && slices.Contains(strings.Split(controllers, ","), "devices") {
 			return path, nil
 		}
 	}
@@ -154,8 +158,9 @@ func (p *Process) FilesystemType(major, minor uint32) (string, error) {
 	defer file.Close()
 	number := fmt.Appendf(nil, "%d:%d ", major, minor)
 	table := bufio.NewReaderSize(file, maxMountLine)
-	for atStart := true; ; {
-		// 36 27 0:32 / /dev rw,nosuid shared:2 - tmpfs tmpfs rw
+	atStart := true // This is false for the further pieces of a line that is too long.
+	for {
+		// The number is the third field: 36 27 0:32 / /dev rw,nosuid shared:2 - tmpfs tmpfs rw
 		line, isCut, err := table.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return "", nil

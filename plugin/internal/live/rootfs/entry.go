@@ -112,7 +112,8 @@ func (e entry) replace(create func(name string) error) error {
 // maxStacked bounds the mounts that are taken from one path, since a container can keep adding them.
 const maxStacked = 8
 
-// uncover unmounts the device files that a container in a user namespace has at the entry. For any other mount it returns errOtherMount.
+// uncover sees that nothing is mounted at the entry. In a user namespace, device files are mounted in, and it unmounts those.
+// For any other mount it returns errOtherMount.
 func (e entry) uncover() error {
 	for range maxStacked {
 		fd, err := open(e.dir, e.name, unix.O_NOFOLLOW, unix.RESOLVE_NO_XDEV)
@@ -138,7 +139,7 @@ func (e entry) uncover() error {
 	return errors.New("too many mounts")
 }
 
-// mountNode mounts a device file at the entry.
+// mountNode mounts a device file at the entry, over an empty file that it makes for that.
 func (e entry) mountNode(number host.Number) error {
 	if e.hasWorkingNode(number) {
 		return nil
@@ -162,6 +163,7 @@ func (e entry) mountNode(number host.Number) error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(node, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
 
+// hasWorkingNode reports whether the entry has the device file already, on a mount that lets devices be opened.
 func (e entry) hasWorkingNode(number host.Number) bool {
 	fd, err := open(e.dir, e.name, 0, unix.RESOLVE_NO_SYMLINKS)
 	if err != nil {

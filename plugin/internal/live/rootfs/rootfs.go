@@ -32,6 +32,7 @@ type Container struct {
 
 // Tree is a container's files, during an Edit.
 type Tree struct {
+	// root and dev are descriptors of / and /dev.
 	root int
 	// dev is -1 if /dev is no tmpfs of the container's own.
 	dev int
@@ -57,30 +58,45 @@ func (c *Container) Edit(edit func(*Tree) error) error {
 	if err != nil {
 		return err
 	}
-	return proc.OnSpareThread(func() (err error) {
+	return proc.OnSpareThread(func() error {
 		// This leads to the namespace's root, wherever the process has moved its own.
 		if err := proc.Enter(mounts); err != nil {
 			return err
 		}
 		unix.Umask(0)
-		tree := &Tree{inUserNamespace: !hasHostUsers, temporaryName: c.TemporaryName}
-		if tree.inUserNamespace {
+		if !hasHostUsers {
 			if err := c.becomeRoot(); err != nil {
 				return err
 			}
 		}
-		if tree.root, err = open(unix.AT_FDCWD, "/", unix.O_DIRECTORY, 0); err != nil {
-			return fmt.Errorf("open /: %w", err)
+		tree, err := c.openTree(!hasHostUsers)
+		if err != nil {
+			return err
 		}
-		defer unix.Close(tree.root)
-		if tree.dev, err = c.openDev(tree.root); err != nil {
-			return fmt.Errorf("open /dev: %w", err)
-		}
-		if tree.dev >= 0 {
-			defer unix.Close(tree.dev)
-		}
+		defer tree.close()
 		return edit(tree)
 	})
+}
+
+// openTree opens the root and /dev of the mount namespace that the thread is in.
+func (c *Container) openTree(inUserNamespace bool) (*Tree, error) {
+	root, err := open(unix.AT_FDCWD, "/", unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open /: %w", err)
+	}
+	dev, err := c.openDev(root)
+	if err != nil {
+		unix.Close(root)
+		return nil, fmt.Errorf("open /dev: %w", err)
+	}
+	return &Tree{root: root, dev: dev, inUserNamespace: inUserNamespace, temporaryName: c.TemporaryName}, nil
+}
+
+func (t *Tree) close() {
+	unix.Close(t.root)
+	if t.dev >= 0 {
+		unix.Close(t.dev)
+	}
 }
 
 // becomeRoot makes the thread use files as the container's root does. The host's root cannot own any there.
@@ -136,8 +152,11 @@ func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	}
 	// statfs says tmpfs of a devtmpfs too. The process's table tells them apart, unless a chroot hides the mount.
 	inside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
-	if err != nil || inside != "" && inside != "tmpfs" {
+	if err != nil {
 		return false, err
+	}
+	if inside != "" && inside != "tmpfs" {
+		return false, nil
 	}
 	var fs unix.Statfs_t
 	if err := unix.Fstatfs(dir, &fs); err != nil || fs.Type != unix.TMPFS_MAGIC {

@@ -21,34 +21,50 @@ func deviceName(n host.Number) string {
 	return n.Link()
 }
 
-// Changed returns the list without some access and with some other, and whether that makes a difference.
+// Changed returns a copy of the list with some access removed and some added, and whether it differs from the list.
 func (l List) Changed(remove, add cgroup.Rules) (List, bool) {
+	list, lost := l.without(remove)
+	list, gained := list.with(add)
+	return list, lost || gained
+}
+
+// without returns a copy that lacks some access. It drops the entries that are left with none.
+func (l List) without(rules cgroup.Rules) (list List, differs bool) {
 	removed := map[string]cgroup.Access{}
-	for number, access := range remove {
+	for number, access := range rules {
 		removed[deviceName(number)] = access
 	}
-	var list List
-	var differs bool
-	positions := map[string]int{}
 	for _, entry := range l {
 		access := cgroup.ParseAccess(entry.Permissions)
 		if access&removed[entry.Device] != 0 {
-			entry.Permissions, differs = (access &^ removed[entry.Device]).String(), true
+			entry.Permissions = (access &^ removed[entry.Device]).String()
+			differs = true
 		}
 		if entry.Permissions != "" {
-			positions[entry.Device] = len(list)
 			list = append(list, entry)
 		}
 	}
-	for _, number := range add.Numbers() {
+	return list, differs
+}
+
+// with adds some access, in place, to the last entry of each device or else to a new one.
+func (l List) with(rules cgroup.Rules) (list List, differs bool) {
+	positions := map[string]int{}
+	for i, entry := range l {
+		positions[entry.Device] = i
+	}
+	for _, number := range rules.Numbers() {
 		name := deviceName(number)
 		position, listed := positions[name]
 		if !listed {
-			position, list = len(list), append(list, Entry{Device: name})
+			position = len(l)
+			l = append(l, Entry{Device: name})
 		}
-		if access := cgroup.ParseAccess(list[position].Permissions); add[number]&^access != 0 {
-			list[position].Permissions, differs = (access | add[number]).String(), true
+		access := cgroup.ParseAccess(l[position].Permissions)
+		if rules[number]&^access != 0 {
+			l[position].Permissions = (access | rules[number]).String()
+			differs = true
 		}
 	}
-	return list, differs
+	return l, differs
 }

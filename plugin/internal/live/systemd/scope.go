@@ -48,7 +48,9 @@ const service = "org.freedesktop.systemd1"
 func (s *Scope) objectPath() dbus.ObjectPath {
 	var name strings.Builder
 	for i, c := range []byte(s.unit) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || i > 0 && '0' <= c && c <= '9' {
+		isLetter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+		isDigit := '0' <= c && c <= '9'
+		if isLetter || isDigit && i > 0 {
 			name.WriteByte(c)
 		} else {
 			fmt.Fprintf(&name, "_%02x", c)
