@@ -194,9 +194,19 @@ func openDir(top int, dir string, resolve uint64, create bool) (int, error) {
 	return open(top, dir, unix.O_DIRECTORY, resolve)
 }
 
+// maxLookups bounds the attempts to open one path, since a container can keep renaming files.
+const maxLookups = 128
+
 // open returns a descriptor that only names a file, so neither a FIFO nor a device notices.
-func open(dir int, name string, flags, resolve uint64) (int, error) {
-	fd, err := unix.Openat2(dir, name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve})
+func open(dir int, name string, flags, resolve uint64) (fd int, err error) {
+	how := unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve}
+	for range maxLookups {
+		// The kernel gives up on a ".." in a link if anything on the host is renamed or mounted meanwhile.
+		fd, err = unix.Openat2(dir, name, &how)
+		if !errors.Is(err, unix.EAGAIN) {
+			break
+		}
+	}
 	if errors.Is(err, unix.EXDEV) {
 		return -1, errOtherMount
 	}
