@@ -18,6 +18,7 @@ const (
 )
 
 const (
+	// sticks is how many USB devices there are.
 	sticks        = 5
 	anonymousPort = "2-1"
 	// ttySuffix follows a stick's ID in that of its device file, which a glob offers.
@@ -60,8 +61,9 @@ func (g grant) device() grant {
 
 // stick returns the hardware that a grant's ID names.
 func (g grant) stick() stick {
+	id := g.device().ID
 	for which := range sharedStick + 1 {
-		if id := g.device().ID; id == which.id() || id == which.id()+ttySuffix {
+		if id == which.id() || id == which.id()+ttySuffix {
 			return which
 		}
 	}

@@ -66,7 +66,7 @@ type sighting struct {
 	holder
 	reach
 	Created, From, To time.Time
-	// Start is true for a container's first. Rivals are then the running containers that had the same stick.
+	// Start is true for a container's first sighting. Rivals are then the running containers that had the same stick.
 	Start  bool
 	Rivals []holder
 }
@@ -99,17 +99,23 @@ func Witness(pod, uid string) error {
 	if seen.Told == (grant{}) {
 		return errors.New("the container was given no device")
 	}
-	for last := (sighting{}); ; time.Sleep(lookPause) {
+	return keepWatch(seen, journal)
+}
+
+// keepWatch writes to the journal at each change of what the container has, and at each heartbeat.
+func keepWatch(seen sighting, journal *os.File) error {
+	var last sighting
+	for {
 		if err := seen.look(); err != nil {
 			return err
 		}
-		if reflect.DeepEqual(seen.reach, last.reach) && time.Since(last.To) < heartbeat {
-			continue
+		if !reflect.DeepEqual(seen.reach, last.reach) || time.Since(last.To) >= heartbeat {
+			if err := json.NewEncoder(journal).Encode(seen); err != nil {
+				return err
+			}
+			last = seen
 		}
-		if err := json.NewEncoder(journal).Encode(seen); err != nil {
-			return err
-		}
-		last = seen
+		time.Sleep(lookPause)
 	}
 }
 
@@ -122,14 +128,17 @@ func (s *sighting) look() error {
 		if unix.Major(device) != major {
 			return fmt.Errorf("%s has the major number %d", stickPath, unix.Major(device))
 		}
-		s.File, s.Usable = new(number(unix.Minor(device))), unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
+		s.File = new(number(unix.Minor(device)))
+		s.Usable = unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
 	} else if !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("%s: %w", stickPath, err)
 	}
 	for n := range sharedNumber + 1 {
-		if allowed, err := isAllowed(n); err != nil {
+		allowed, err := isAllowed(n)
+		if err != nil {
 			return fmt.Errorf("try the number %d: %w", n, err)
-		} else if allowed {
+		}
+		if allowed {
 			s.Allowed = append(s.Allowed, n)
 		}
 	}

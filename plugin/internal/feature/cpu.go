@@ -28,6 +28,7 @@ func cpuReaders() []reader {
 	}
 }
 
+// readCState says whether Intel's idle driver may use sleep states.
 func readCState(r *reading) Feature {
 	if driver, _ := r.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
 		if deepest, found := r.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
@@ -73,6 +74,23 @@ func commonGovernor(r *reading) (common string) {
 	return common
 }
 
+// guestProtection is a way in which the host can run encrypted virtual machines.
+type guestProtection struct {
+	name string
+	// file says whether it is on.
+	file string
+	// resource is its name in misc.capacity, and countAttribute gets that number. Both are empty if it has no limit there.
+	resource, countAttribute string
+}
+
+var guestProtections = []guestProtection{
+	{name: "tdx", file: "/sys/module/kvm_intel/parameters/tdx", resource: "tdx", countAttribute: "tdx.total_keys"},
+	{name: "sev", file: "/sys/module/kvm_amd/parameters/sev", resource: "sev", countAttribute: "sev.asids"},
+	{name: "sev.es", file: "/sys/module/kvm_amd/parameters/sev_es", resource: "sev_es", countAttribute: "sev.encrypted_state_ids"},
+	{name: "sev.snp", file: "/sys/module/kvm_amd/parameters/sev_snp"},
+	{name: "se", file: "/sys/firmware/uv/prot_virt_host"},
+}
+
 func readSecurity(r *reading) Feature {
 	security := map[string]string{}
 	var enclaveBytes uint64
@@ -80,18 +98,13 @@ func readSecurity(r *reading) Feature {
 		enclaveBytes += section.EPCSize
 	}
 	if r.processor.info.SGX.Available && enclaveBytes > 0 {
-		security["sgx.enabled"], security["sgx.epc"] = "true", strconv.FormatUint(enclaveBytes, 10)
+		security["sgx.enabled"] = "true"
+		security["sgx.epc"] = strconv.FormatUint(enclaveBytes, 10)
 	}
 	if r.processor.info.Has(cpuid.TDX_GUEST) {
 		security["tdx.protected"] = "true"
 	}
-	for _, kind := range []struct{ name, file, resource, count string }{
-		{"tdx", "/sys/module/kvm_intel/parameters/tdx", "tdx", "tdx.total_keys"},
-		{"sev", "/sys/module/kvm_amd/parameters/sev", "sev", "sev.asids"},
-		{"sev.es", "/sys/module/kvm_amd/parameters/sev_es", "sev_es", "sev.encrypted_state_ids"},
-		{name: "sev.snp", file: "/sys/module/kvm_amd/parameters/sev_snp"},
-		{name: "se", file: "/sys/firmware/uv/prot_virt_host"},
-	} {
+	for _, kind := range guestProtections {
 		if value, _ := r.Word(kind.file); value != "Y" && value != "1" {
 			continue
 		}
@@ -101,7 +114,7 @@ func readSecurity(r *reading) Feature {
 		}
 		capacities, _ := r.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
 		if count := parseCapacity(capacities, kind.resource); count != "" {
-			security[kind.count] = count
+			security[kind.countAttribute] = count
 		}
 	}
 	return Feature{Attributes: security}
@@ -119,16 +132,18 @@ func parseCapacity(content, resource string) string {
 
 // readSST finds Intel's Speed Select, under which some cores run above the nominal base frequency.
 func readSST(r *reading) Feature {
-	const frequencies = 0x16
+	const frequencyLeaf = 0x16
 	sst := map[string]string{}
-	if nominalMHz := int(r.processor.leaf(frequencies, 0).eax & 0xffff); nominalMHz > 0 {
-		cpus, _ := r.List(cpuBus)
-		for _, cpu := range cpus {
-			// That of a CPU that is offline cannot be read.
-			if kHz, _ := strconv.Atoi(r.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")); kHz/1000 > nominalMHz {
-				sst["bf.enabled"] = "true"
-				break
-			}
+	nominalMHz := int(r.processor.leaf(frequencyLeaf, 0).eax & 0xffff)
+	if nominalMHz == 0 {
+		return Feature{Attributes: sst}
+	}
+	cpus, _ := r.List(cpuBus)
+	for _, cpu := range cpus {
+		kHz, _ := strconv.Atoi(r.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // A CPU that is offline has none.
+		if kHz/1000 > nominalMHz {
+			sst["bf.enabled"] = "true"
+			break
 		}
 	}
 	return Feature{Attributes: sst}

@@ -14,10 +14,12 @@ func deviceReaders() []reader {
 	return []reader{
 		{"pci.device", host.ChangePCI, readPCI},
 		{"usb.device", host.ChangeUSB, readUSB},
-		{"storage.block", host.ChangeStorage, func(r *reading) Feature {
-			return Feature{Instances: r.instances("/sys/block", withAttributes("queue/dax", "queue/rotational", "queue/nr_zones", "queue/zoned"))}
-		}},
+		{"storage.block", host.ChangeStorage, readBlockDevices},
 	}
+}
+
+func readBlockDevices(r *reading) Feature {
+	return Feature{Instances: r.instances("/sys/block", withAttributes("queue/dax", "queue/rotational", "queue/nr_zones", "queue/zoned"))}
 }
 
 // pairs returns an instance with the attributes that have a value, given each name and value in turn.
@@ -34,32 +36,45 @@ func pairs(namesAndValues ...string) map[string]string {
 func readPCI(r *reading) Feature {
 	functions, err := r.inventory.PCI()
 	r.Fail(err)
-	if err != nil || len(functions) == 0 && len(r.inventory.PCIFaults()) == 0 {
+	faults := r.inventory.PCIFaults()
+	hasBus := len(functions) > 0 || len(faults) > 0
+	if err != nil || !hasBus {
 		return Feature{}
 	}
 	instances := make([]map[string]string, len(functions))
 	for i := range functions {
-		f := &functions[i]
-		instances[i] = pairs(
-			"class", f.Class[:min(4, len(f.Class))], "vendor", f.Vendor, "device", f.Device,
-			"subsystem_vendor", f.SubsystemVendor, "subsystem_device", f.SubsystemDevice,
-			"sriov_totalvfs", f.TotalVFs, "iommu_group/type", f.IOMMUType, "iommu/intel-iommu/version", f.IOMMUVersion,
-			// Node Feature Discovery does not have the rest.
-			"address", f.Address, "driver", f.Driver, "iommu_group", f.IOMMUGroup,
-		)
-		if f.VFIO {
-			instances[i]["vfio"] = "true"
-		}
-		if f.NUMA >= 0 {
-			instances[i]["numa_node"] = strconv.Itoa(f.NUMA)
-		}
+		instances[i] = pciInstance(&functions[i])
 	}
-	return Feature{Instances: r.withUnread(instances, "pci.device", "address", strings.Compare, r.inventory.PCIFaults())}
+	return Feature{Instances: r.withUnread(instances, "address", strings.Compare, faults)}
+}
+
+func pciInstance(f *host.PCIFunction) map[string]string {
+	instance := pairs(
+		"class", f.Class[:min(4, len(f.Class))], // The last two digits are the programming interface.
+		"vendor", f.Vendor,
+		"device", f.Device,
+		"subsystem_vendor", f.SubsystemVendor,
+		"subsystem_device", f.SubsystemDevice,
+		"sriov_totalvfs", f.TotalVFs,
+		"iommu_group/type", f.IOMMUType,
+		"iommu/intel-iommu/version", f.IOMMUVersion,
+		// Node Feature Discovery does not have the rest.
+		"address", f.Address,
+		"driver", f.Driver,
+		"iommu_group", f.IOMMUGroup,
+	)
+	if f.VFIO {
+		instance["vfio"] = "true"
+	}
+	if f.NUMA >= 0 {
+		instance["numa_node"] = strconv.Itoa(f.NUMA)
+	}
+	return instance
 }
 
 // withUnread records the failures on a bus. For an item that the inventory has never been able to
 // read, as after a restart, it adds the stored instances. The key is the attribute that names an item.
-func (r *reading) withUnread(instances []map[string]string, feature, key string, order func(a, b string) int, faults []host.Fault) []map[string]string {
+func (r *reading) withUnread(instances []map[string]string, key string, order func(a, b string) int, faults []host.Fault) []map[string]string {
 	if len(faults) == 0 {
 		return instances
 	}
@@ -71,7 +86,7 @@ func (r *reading) withUnread(instances []map[string]string, feature, key string,
 	for _, instance := range instances {
 		delete(unread, instance[key])
 	}
-	for _, instance := range r.scanner.last(feature).Instances {
+	for _, instance := range r.scanner.last(r.name).Instances {
 		if unread[instance[key]] {
 			instances = append(instances, instance)
 		}
@@ -94,11 +109,11 @@ func readUSB(r *reading) Feature {
 			instances = append(instances, device)
 			continue
 		}
-		for _, class := range d.Classes() {
+		for _, class := range d.Classes() { // Class 00 leaves the class to each interface.
 			function := maps.Clone(device)
 			function["class"] = class
 			instances = append(instances, function)
 		}
 	}
-	return Feature{Instances: r.withUnread(instances, "usb.device", "port", text.CompareNatural, r.inventory.USBFaults())}
+	return Feature{Instances: r.withUnread(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
 }

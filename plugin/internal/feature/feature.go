@@ -31,11 +31,14 @@ func flagsOf(names ...[]string) Feature {
 	return Feature{Flags: slices.Compact(flags)}
 }
 
-func (f Feature) parts() [3]bool {
-	return [...]bool{f.Flags != nil, f.Attributes != nil, f.Instances != nil}
+// parts says which parts of a Feature exist.
+type parts struct{ flags, attributes, instances bool }
+
+func (f Feature) parts() parts {
+	return parts{flags: f.Flags != nil, attributes: f.Attributes != nil, instances: f.Instances != nil}
 }
 
-func (f Feature) exists() bool { return f.parts() != [3]bool{} }
+func (f Feature) exists() bool { return f.Flags != nil || f.Attributes != nil || f.Instances != nil }
 
 func (f Feature) equal(other Feature) bool {
 	return f.parts() == other.parts() && slices.Equal(f.Flags, other.Flags) && maps.Equal(f.Attributes, other.Attributes) &&
@@ -63,9 +66,13 @@ func (f Feature) completedFrom(last Feature) Feature {
 	return f
 }
 
+// fill copies the attributes that are missing, unless attributes is nil.
 func fill(attributes, from map[string]string) {
+	if attributes == nil {
+		return
+	}
 	for name, value := range from {
-		if _, read := attributes[name]; !read && attributes != nil {
+		if _, read := attributes[name]; !read {
 			attributes[name] = value
 		}
 	}

@@ -35,7 +35,10 @@ func parseFile(text string, now time.Time) featureFile {
 		case strings.HasPrefix(line, "# +"):
 			err = next.parse(line[len("# +"):])
 		case line == "" || line[0] == '#':
-		case !next.expires || now.Before(next.expiry):
+			continue
+		case next.expires && !now.Before(next.expiry):
+			continue
+		default:
 			err = file.add(line, next)
 			next.noLabel, next.noFeature = false, false
 		}
@@ -64,6 +67,7 @@ func (d *directives) parse(directive string) error {
 	return nil
 }
 
+// add takes a line that is name=value, or a name alone, which means true.
 func (f *featureFile) add(line string, d directives) error {
 	name, value, hasValue := cutSetting(line)
 	if !hasValue {
@@ -72,7 +76,9 @@ func (f *featureFile) add(line string, d directives) error {
 	if name == "" {
 		return fmt.Errorf("%.64q has no name", line)
 	}
-	f.features[name], f.labels[name], f.expiry = value, value, earliest(f.expiry, d.expiry)
+	f.features[name] = value
+	f.labels[name] = value
+	f.expiry = earliest(f.expiry, d.expiry)
 	if d.noFeature {
 		delete(f.features, name)
 	}

@@ -1,7 +1,6 @@
 package feature
 
 import (
-	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -17,37 +16,41 @@ func hardwareReaders() []reader {
 	return []reader{
 		{"storage.disk", host.ChangeStorage | host.ChangeMounts, readDisks},
 		{"network.uplink", host.ChangeNetwork, readUplinks},
-		{"pci.mediated", host.ChangePCI, func(r *reading) Feature {
-			all, err := r.inventory.View(nil).Mdevs()
-			r.Fail(err)
-			return instancesOf(all, func(m host.Mdev) map[string]string {
-				return pairs("name", m.UUID, "parent", m.Parent, "type", m.Type, "type_name", m.TypeName)
-			})
-		}},
-		{"pci.auxiliary", host.ChangePCI, func(r *reading) Feature {
-			all, err := r.inventory.View(nil).Auxiliaries()
-			r.Fail(err)
-			return instancesOf(all, func(a host.Auxiliary) map[string]string {
-				return pairs("name", a.Address, "parent", a.PF, "type", a.Type)
-			})
-		}},
-		{"pci.vdpa", host.ChangePCI, func(r *reading) Feature {
-			all, err := r.inventory.View(nil).VDPAs()
-			r.Fail(err)
-			return instancesOf(all, func(v host.VDPA) map[string]string { return pairs("name", v.Name, "parent", v.Parent, "type", v.Type) })
-		}},
+		{"pci.mediated", host.ChangePCI, readMediated},
+		{"pci.auxiliary", host.ChangePCI, readAuxiliaries},
+		{"pci.vdpa", host.ChangePCI, readVDPAs},
 		{"system.video", host.ChangeModules | host.ChangeSettings, readBoardVideo},
 	}
 }
 
-// instancesOf leaves out the items for which describe returns nil.
-func instancesOf[T any](items []T, describe func(T) map[string]string) (f Feature) {
-	for _, item := range items {
-		if instance := describe(item); instance != nil {
-			f.Instances = append(f.Instances, instance)
-		}
+func readMediated(r *reading) Feature {
+	all, err := r.inventory.View(nil).Mdevs()
+	r.Fail(err)
+	var instances []map[string]string
+	for _, m := range all {
+		instances = append(instances, pairs("name", m.UUID, "parent", m.Parent, "type", m.Type, "type_name", m.TypeName))
 	}
-	return f
+	return Feature{Instances: instances}
+}
+
+func readAuxiliaries(r *reading) Feature {
+	all, err := r.inventory.View(nil).Auxiliaries()
+	r.Fail(err)
+	var instances []map[string]string
+	for _, a := range all {
+		instances = append(instances, pairs("name", a.Address, "parent", a.PF, "type", a.Type))
+	}
+	return Feature{Instances: instances}
+}
+
+func readVDPAs(r *reading) Feature {
+	all, err := r.inventory.View(nil).VDPAs()
+	r.Fail(err)
+	var instances []map[string]string
+	for _, v := range all {
+		instances = append(instances, pairs("name", v.Name, "parent", v.Parent, "type", v.Type))
+	}
+	return Feature{Instances: instances}
 }
 
 // placeOf returns the nearest PCI address and USB port in a sysfs path. Either may be "".
@@ -62,50 +65,73 @@ func placeOf(sysPath string) (address, port string) {
 	return address, port
 }
 
+// readDisks has the disks that have hardware and a medium.
 func readDisks(r *reading) Feature {
 	view := r.inventory.View(nil)
 	disks, _ := view.Disks() // The daemon reports a failure.
-	return instancesOf(disks, func(d host.Disk) map[string]string {
-		if d.IsVirtual() || d.Bytes == 0 {
-			return nil
+	var instances []map[string]string
+	for i := range disks {
+		if d := &disks[i]; !d.IsVirtual() && d.Bytes != 0 {
+			instances = append(instances, diskInstance(view, d))
 		}
-		address, port := placeOf(d.Controllers[0])
-		inUse := view.DiskUse(&d) != "" || view.MountedElsewhere(&d) != ""
-		spare := !inUse && d.Network() == "" && view.Content(&d, d.Volume).IsBlank()
-		return pairs("name", d.Name, "model", d.Model, "serial", d.Serial, "wwid", d.WWID, "transport", string(d.Transport()),
-			"size", strconv.FormatInt(max(d.Bytes, 0), 10), "address", address, "port", port, "in_use", strconv.FormatBool(inUse),
-			"spare", strconv.FormatBool(spare))
-	})
+	}
+	return Feature{Instances: instances}
+}
+
+func diskInstance(view *host.View, d *host.Disk) map[string]string {
+	address, port := placeOf(d.Controllers[0])
+	inUse := view.DiskUse(d) != "" || view.MountedElsewhere(d) != ""
+	spare := !inUse && d.Network() == "" && view.Content(d, d.Volume).IsBlank()
+	return pairs(
+		"name", d.Name,
+		"model", d.Model,
+		"serial", d.Serial,
+		"wwid", d.WWID,
+		"transport", string(d.Transport()),
+		"size", strconv.FormatInt(max(d.Bytes, 0), 10),
+		"address", address,
+		"port", port,
+		"in_use", strconv.FormatBool(inUse),
+		"spare", strconv.FormatBool(spare),
+	)
 }
 
 // readUplinks has the links with hardware that the default routes depend on.
 func readUplinks(r *reading) Feature {
 	uplinks, err := r.inventory.Uplinks()
 	r.Fail(err)
-	return instancesOf(slices.Sorted(maps.Keys(uplinks)), func(name string) map[string]string {
+	var instances []map[string]string
+	for _, name := range slices.Sorted(maps.Keys(uplinks)) {
 		dir := r.Root.Link(path.Join(netClass, name))
 		address, port := placeOf(dir)
-		if cmp.Or(address, port) == "" {
-			return nil
+		if address != "" || port != "" {
+			instances = append(instances, pairs("name", name, "address", address, "port", port, "subfunction", subfunctionOf(dir, address)))
 		}
-		_, below, _ := strings.Cut(dir, "/"+address+"/")
-		subfunction, _, _ := strings.Cut(below, "/")
-		if !host.IsSubfunctionName(subfunction) {
-			subfunction = ""
-		}
-		return pairs("name", name, "address", address, "port", port, "subfunction", subfunction)
-	})
+	}
+	return Feature{Instances: instances}
+}
+
+// subfunctionOf returns the subfunction that follows a PCI address in a sysfs path, or "".
+func subfunctionOf(sysPath, address string) string {
+	_, below, _ := strings.Cut(sysPath, "/"+address+"/")
+	name, _, _ := strings.Cut(below, "/")
+	if !host.IsSubfunctionName(name) {
+		return ""
+	}
+	return name
 }
 
 // readBoardVideo has the cameras and codecs that are on neither USB nor PCI.
 func readBoardVideo(r *reading) Feature {
 	const class = "/sys/class/video4linux"
 	names, _ := r.List(class)
-	return instancesOf(names, func(name string) map[string]string {
-		dir := r.Root.Link(path.Join(class, name))
-		if address, port := placeOf(dir); cmp.Or(address, port) != "" || host.Stem(name) != "video" {
-			return nil
+	var instances []map[string]string
+	for _, name := range names {
+		dir := r.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
+		address, port := placeOf(dir)
+		if address == "" && port == "" && host.Stem(name) == "video" {
+			instances = append(instances, pairs("name", name, "parent", path.Base(path.Dir(path.Dir(dir)))))
 		}
-		return pairs("name", name, "parent", path.Base(path.Dir(path.Dir(dir))))
-	})
+	}
+	return Feature{Instances: instances}
 }

@@ -55,9 +55,12 @@ func readVersion(r *reading) Feature {
 // distributions print 6.12.74+deb13+1-amd64, 5.15.153.1-microsoft-standard-WSL2 and 6.6.30_1.
 func parseVersion(release string) map[string]string {
 	version := map[string]string{"full": strings.Trim(labelSafe(release), "-_.")}
-	dotted := release[:len(release)-len(strings.TrimLeft(release, "0123456789."))]
-	if numbers := append(strings.Split(dotted, "."), "", ""); numbers[0] != "" {
-		version["major"], version["minor"], version["revision"] = numbers[0], numbers[1], numbers[2]
+	suffix := strings.TrimLeft(release, "0123456789.")
+	major, rest, _ := strings.Cut(strings.TrimSuffix(release, suffix), ".")
+	minor, rest, _ := strings.Cut(rest, ".")
+	revision, _, _ := strings.Cut(rest, ".")
+	if major != "" {
+		version["major"], version["minor"], version["revision"] = major, minor, revision
 	}
 	return version
 }
@@ -67,24 +70,12 @@ func readKconfig(r *reading) Feature {
 	if r.unchanged.exists() {
 		return r.unchanged
 	}
-	v, attempts := r.release(), r.Root.Reader() // A copy that fails matters only if all do.
-	for _, file := range []string{
-		r.options.Config.Sources.Kernel.KconfigFile,
-		"/proc/config.gz",
-		"/usr/src/linux-" + v + "/.config",
-		"/usr/src/linux-rt-" + v + "/.config",
-		"/usr/src/linux/.config",
-		"/usr/lib/modules/" + v + "/config",
-		"/usr/lib/ostree-boot/config-" + v,
-		"/usr/lib/kernel/config-" + v,
-		"/usr/src/linux-headers-" + v + "/.config",
-		"/lib/modules/" + v + "/build/.config",
-		"/usr/src/linux-rt-headers-" + v + "/.config",
-		"/boot/config-" + v,
-	} {
-		if file == "" {
-			continue
-		}
+	files := kconfigFiles(r.release())
+	if file := r.options.Config.Sources.Kernel.KconfigFile; file != "" {
+		files = append([]string{file}, files...)
+	}
+	attempts := r.Root.Reader() // A copy that fails matters only if all do.
+	for _, file := range files {
 		data, err := r.Root.ReadFile(file, maxKernelFile)
 		if err != nil {
 			attempts.Fail(err)
@@ -98,6 +89,23 @@ func readKconfig(r *reading) Feature {
 	}
 	r.Fail(attempts.Err())
 	return Feature{}
+}
+
+// kconfigFiles returns the places where distributions keep a kernel's configuration.
+func kconfigFiles(release string) []string {
+	return []string{
+		"/proc/config.gz",
+		"/usr/src/linux-" + release + "/.config",
+		"/usr/src/linux-rt-" + release + "/.config",
+		"/usr/src/linux/.config",
+		"/usr/lib/modules/" + release + "/config",
+		"/usr/lib/ostree-boot/config-" + release,
+		"/usr/lib/kernel/config-" + release,
+		"/usr/src/linux-headers-" + release + "/.config",
+		"/lib/modules/" + release + "/build/.config",
+		"/usr/src/linux-rt-headers-" + release + "/.config",
+		"/boot/config-" + release,
+	}
 }
 
 // parseKconfig returns the options that are set in a kernel's configuration, which may be gzipped.
@@ -137,7 +145,8 @@ func readLoadedModules(r *reading) Feature {
 }
 
 func readEnabledModules(r *reading) Feature {
-	loaded, list := readLoadedModules(r), "/lib/modules/"+r.release()+"/modules.builtin"
+	loaded := readLoadedModules(r)
+	list := "/lib/modules/" + r.release() + "/modules.builtin"
 	if content, found := r.File(maxKernelFile, list, "/usr"+list); found {
 		return flagsOf(loaded.Flags, parseModules(content))
 	}
@@ -149,7 +158,8 @@ func readEnabledModules(r *reading) Feature {
 func parseModules(content string) (names []string) {
 	for line := range strings.Lines(content) {
 		if first, _, _ := strings.Cut(strings.TrimSpace(line), " "); first != "" {
-			names = append(names, strings.Clone(validText(strings.TrimSuffix(path.Base(first), ".ko"))))
+			name := validText(strings.TrimSuffix(path.Base(first), ".ko"))
+			names = append(names, strings.Clone(name)) // A part of the file would keep all of it in memory.
 		}
 	}
 	return names

@@ -27,10 +27,11 @@ func (s *Scanner) Labels() map[string]string {
 		if source == "custom" || source == localSource {
 			prefix = ""
 		}
-		labellers[source](l)
+		l.collect(source)
 		for name, value := range l.labels {
 			key := prefix + name
-			if kubename.IsLabelKey(key) && kubename.IsLabelValue(value) && whitelist.MatchString(key[strings.Index(key, "/")+1:]) {
+			withoutDomain := key[strings.Index(key, "/")+1:]
+			if kubename.IsLabelKey(key) && kubename.IsLabelValue(value) && whitelist.MatchString(withoutDomain) {
 				labels[key] = value
 			}
 		}
@@ -45,32 +46,36 @@ type labeller struct {
 	labels   map[string]string
 }
 
-var labellers = map[string]func(labeller){
-	"cpu":    labeller.cpu,
-	"kernel": labeller.kernel,
-	"memory": func(l labeller) {
+func (l labeller) collect(source string) {
+	switch source {
+	case "cpu":
+		l.cpu()
+	case "kernel":
+		l.kernel()
+	case "memory":
 		l.mark("numa", l.features["memory.numa"].Attributes["is_numa"] == "true")
 		l.mark("swap", l.features["memory.swap"].Attributes["enabled"] == "true")
 		l.mark("nv.present", len(l.features["memory.nv"].Instances) > 0)
-		l.mark("nv.dax", l.some("memory.nv", "devtype", is("nd_dax")))
-	},
-	"network": func(l labeller) {
-		l.mark("sriov.capable", l.some("network.device", "sriov_totalvfs", isPositive))
-		l.mark("sriov.configured", l.some("network.device", "sriov_numvfs", isPositive))
-	},
-	"pci":     func(l labeller) { l.bus("pci.device", &l.config.PCI, discovery.PCILabelFields()) },
-	"usb":     func(l labeller) { l.bus("usb.device", &l.config.USB, discovery.USBLabelFields()) },
-	"storage": func(l labeller) { l.mark("nonrotationaldisk", l.some("storage.block", "rotational", is("0"))) },
-	"system": func(l labeller) {
+		l.mark("nv.dax", l.anyHas("memory.nv", "devtype", "nd_dax"))
+	case "network":
+		l.mark("sriov.capable", l.anyPositive("network.device", "sriov_totalvfs"))
+		l.mark("sriov.configured", l.anyPositive("network.device", "sriov_numvfs"))
+	case "pci":
+		l.bus("pci.device", &l.config.PCI, discovery.PCILabelFields())
+	case "usb":
+		l.bus("usb.device", &l.config.USB, discovery.USBLabelFields())
+	case "storage":
+		l.mark("nonrotationaldisk", l.anyHas("storage.block", "rotational", "0"))
+	case "system":
 		l.only("os_release.", "system.osrelease", "ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor")
-	},
-	"custom": func(l labeller) {
+	case "custom":
 		const mellanox = "15b3"
 		modules := l.features["kernel.loadedmodule"].Flags
-		l.mark("rdma.capable", l.some("pci.device", "vendor", is(mellanox)))
+		l.mark("rdma.capable", l.anyHas("pci.device", "vendor", mellanox))
 		l.mark("rdma.available", slices.Contains(modules, "ib_uverbs") && slices.Contains(modules, "rdma_ucm"))
-	},
-	localSource: func(l labeller) { l.except("", "local.label") },
+	case localSource:
+		l.except("", "local.label")
+	}
 }
 
 func (l labeller) cpu() {
@@ -95,6 +100,7 @@ func (l labeller) kernel() {
 	l.mark("selinux.enabled", l.features["kernel.selinux"].Attributes["enabled"] == "true")
 }
 
+// bus makes a label for each device of a listed class. Its name joins the configured fields, in the given order.
 func (l labeller) bus(feature string, config *discovery.Bus, order []string) {
 	for _, device := range l.features[feature].Instances {
 		if !config.Allows(device["class"]) {
@@ -137,14 +143,22 @@ func (l labeller) except(prefix, feature string, names ...string) {
 	}
 }
 
-// some reports whether an attribute of any instance of a feature passes a test.
-func (l labeller) some(feature, attribute string, test func(string) bool) bool {
-	return slices.ContainsFunc(l.features[feature].Instances, func(instance map[string]string) bool { return test(instance[attribute]) })
+// anyHas reports whether any instance of a feature has an attribute with a value.
+func (l labeller) anyHas(feature, attribute, value string) bool {
+	for _, instance := range l.features[feature].Instances {
+		if instance[attribute] == value {
+			return true
+		}
+	}
+	return false
 }
 
-func is(want string) func(string) bool { return func(value string) bool { return value == want } }
-
-func isPositive(value string) bool {
-	n, err := strconv.Atoi(value)
-	return err == nil && n > 0
+// anyPositive reports whether any instance of a feature has an attribute that is a number above 0.
+func (l labeller) anyPositive(feature, attribute string) bool {
+	for _, instance := range l.features[feature].Instances {
+		if n, err := strconv.Atoi(instance[attribute]); err == nil && n > 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -3,6 +3,7 @@ package feature
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -40,17 +41,15 @@ type featureFiles struct {
 	emptied map[string]time.Time
 
 	features, labels map[string]string
-	failures         map[string]string
-	expiry           time.Time
+	// failures says what is wrong with a file or the directory, by path.
+	failures map[string]string
+	// expiry is when time alone will next change the result, or the zero time.
+	expiry time.Time
 }
 
 // refresh reads the files again, and reports whether their texts have changed.
-// The first call compares with the texts that stored returns.
-func (f *featureFiles) refresh(inventory *host.Inventory, stored func() map[string]string) (changed bool) {
+func (f *featureFiles) refresh(inventory *host.Inventory) (changed bool) {
 	last, now := *f, time.Now()
-	if last.texts == nil {
-		last.texts = stored()
-	}
 	*f = featureFiles{
 		texts: map[string]string{}, emptied: map[string]time.Time{},
 		features: map[string]string{}, labels: map[string]string{}, failures: map[string]string{},
@@ -68,6 +67,7 @@ func (f *featureFiles) refresh(inventory *host.Inventory, stored func() map[stri
 	return !maps.Equal(f.texts, last.texts)
 }
 
+// read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its last one.
 func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now time.Time) {
 	names, err := host.TimedRead(inventory, "the directory", FilesDir, func(r host.Reader) []string {
 		dir, err := r.Root.Resolve(FilesDir)
@@ -85,33 +85,45 @@ func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now t
 			continue
 		}
 		p := FilesDir + "/" + name
-		content, err := host.TimedRead(inventory, "the feature file", p, func(r host.Reader) *string {
-			if content, found := r.File(maxFileSize, p); found {
-				return &content
-			}
-			return nil
-		})
-		var text string
-		if content != nil {
-			text = plainText(*content)
-		}
+		text, err := readFeatureFile(inventory, p)
 		switch {
-		case content == nil && err == nil || errors.Is(err, host.ErrIrregular):
+		case host.IsAbsent(err), errors.Is(err, host.ErrIrregular):
 			continue
 		case err != nil:
-			text, f.failures[p] = last.texts[name], err.Error()
+			text = last.texts[name]
+			f.failures[p] = err.Error()
 		case text == "" && last.texts[name] != "":
 			since := earliest(last.emptied[name], now)
 			if end := since.Add(rewriteGrace); now.Before(end) {
-				text, f.emptied[name], f.expiry = last.texts[name], since, earliest(f.expiry, end)
+				text = last.texts[name]
+				f.emptied[name] = since
+				f.expiry = earliest(f.expiry, end)
 			}
 		}
 		if len(text) > room {
 			f.failures[p] = fmt.Sprintf("left out: with it, the feature files exceed %d bytes", maxFilesSize)
 		} else if text != "" {
-			f.texts[name], room = text, room-len(text)
+			f.texts[name] = text
+			room -= len(text)
 		}
 	}
+}
+
+// readFeatureFile returns a file's plain text, or [fs.ErrNotExist] if it has gone.
+func readFeatureFile(inventory *host.Inventory, path string) (string, error) {
+	content, err := host.TimedRead(inventory, "the feature file", path, func(r host.Reader) *string {
+		if content, found := r.File(maxFileSize, path); found {
+			return &content
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	if content == nil {
+		return "", fs.ErrNotExist
+	}
+	return plainText(*content), nil
 }
 
 // earliest returns the earlier of two times. The zero time means never.
@@ -122,10 +134,11 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
+// summary joins the first faults, and counts the rest.
 func summary(faults []string) string {
 	const shown = 3
-	if len(faults) > shown {
-		faults = append(faults[:shown:shown], fmt.Sprintf("and %d more", len(faults)-shown))
+	if len(faults) <= shown {
+		return strings.Join(faults, "; ")
 	}
-	return strings.Join(faults, "; ")
+	return fmt.Sprintf("%s; and %d more", strings.Join(faults[:shown], "; "), len(faults)-shown)
 }

@@ -2,7 +2,6 @@ package feature
 
 import (
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -55,7 +54,10 @@ func readVirtualLink(r host.Reader, dir string) map[string]string {
 
 // isBeingRemoved reports whether a link's attributes have stopped answering. Such a link may have been taken for another kind.
 func isBeingRemoved(r host.Reader, dir string) bool {
-	return !r.Root.Exists(dir) || r.Root.Exists(dir+"/ifindex") && r.Optional(dir+"/ifindex") == ""
+	if !r.Root.Exists(dir) {
+		return true
+	}
+	return r.Root.Exists(dir+"/ifindex") && r.Optional(dir+"/ifindex") == ""
 }
 
 func hasHardware(r host.Reader, dir string) bool { return r.Root.Exists(dir + "/device") }
@@ -68,16 +70,27 @@ func isPodLink(r host.Reader, dir string) bool {
 	if driver, known := linkDriver(r, dir); known {
 		return driver == "veth" || driver == "netkit"
 	}
-	// sysfs does not name the kind. These are the Ethernet links with no type of
-	// their own that refer to another link without being stacked on it.
+	return looksLikePair(r, dir)
+}
+
+// looksLikePair goes by sysfs, which does not name a link's kind. The ends of a pair are the Ethernet links with no type of
+// their own that refer to another link without being stacked on it.
+func looksLikePair(r host.Reader, dir string) bool {
 	const ethernet = "1"
 	peer := r.Optional(dir + "/iflink")
-	if peer == "" || peer == "0" || peer == r.Optional(dir+"/ifindex") ||
-		r.Optional(dir+"/type") != ethernet || strings.Contains(r.Optional(dir+"/uevent"), "DEVTYPE=") {
+	if peer == "" || peer == "0" || peer == r.Optional(dir+"/ifindex") {
+		return false
+	}
+	if r.Optional(dir+"/type") != ethernet || strings.Contains(r.Optional(dir+"/uevent"), "DEVTYPE=") {
 		return false
 	}
 	entries, _ := r.Root.Reader().List(dir)
-	return !slices.ContainsFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, "lower_") })
+	for _, entry := range entries {
+		if strings.HasPrefix(entry, "lower_") {
+			return false
+		}
+	}
+	return true
 }
 
 // linkDriver asks the kernel, as ethtool -i does, if the host root is the running kernel's.

@@ -58,9 +58,11 @@ func readCPUID(r *reading) Feature {
 }
 
 func readModel(r *reading) Feature {
-	info, hypervisor := r.processor.info, "none"
+	info := r.processor.info
+	var hypervisor string
 	switch {
 	case !info.VM():
+		hypervisor = "none"
 	case info.HypervisorVendorID != cpuid.VendorUnknown:
 		hypervisor = strings.ToLower(info.HypervisorVendorID.String())
 	case info.HypervisorVendorString != "":
@@ -77,27 +79,30 @@ func readModel(r *reading) Feature {
 func readRDT(r *reading) Feature {
 	const extendedFeatures, monitoring, allocation = 0x7, 0xf, 0x10
 	rdt, leaf := map[string]string{}, r.processor.leaf
-	set := func(name string, register, bits uint32) bool {
-		if register&bits == bits {
+	mark := func(name string, supported bool) {
+		if supported {
 			rdt[name] = "true"
 		}
-		return register&bits == bits
 	}
-	supported := leaf(extendedFeatures, 0).ebx
-	if supported&(1<<12) != 0 && set("RDTMON", leaf(monitoring, 0).edx, 1<<1) {
+	extended := leaf(extendedFeatures, 0).ebx
+	if hasBit(extended, 12) && hasBit(leaf(monitoring, 0).edx, 1) {
 		events := leaf(monitoring, 1).edx
-		set("RDTCMT", events, 1<<0)
-		set("RDTMBM", events, 1<<1|1<<2)
+		rdt["RDTMON"] = "true"
+		mark("RDTCMT", hasBit(events, 0))
+		mark("RDTMBM", hasBit(events, 1) && hasBit(events, 2))
 	}
-	if supported&(1<<15) != 0 {
+	if hasBit(extended, 15) {
 		resources := leaf(allocation, 0).ebx
-		set("RDTL2CA", resources, 1<<2)
-		set("RDTMBA", resources, 1<<3)
-		if set("RDTL3CA", resources, 1<<1) {
-			if classes, found := r.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
-				rdt["RDTL3CA_NUM_CLOSID"] = strconv.Itoa(classes - 1) // The root group takes one.
-			}
+		mark("RDTL3CA", hasBit(resources, 1))
+		mark("RDTL2CA", hasBit(resources, 2))
+		mark("RDTMBA", hasBit(resources, 3))
+	}
+	if rdt["RDTL3CA"] != "" {
+		if classes, found := r.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
+			rdt["RDTL3CA_NUM_CLOSID"] = strconv.Itoa(classes - 1) // The root group takes one.
 		}
 	}
 	return Feature{Attributes: rdt}
 }
+
+func hasBit(register uint32, bit int) bool { return register&(1<<bit) != 0 }

@@ -3,7 +3,6 @@ package feature
 import (
 	"errors"
 	"path"
-	"slices"
 	"strconv"
 
 	"github.com/nodefit/nodefit/plugin/internal/host"
@@ -18,7 +17,7 @@ type reading struct {
 	processor processor
 	// unchanged is the feature's last value, if that was read without failure under the same settings.
 	unchanged Feature
-	// scanner is nil unless the reader is inline.
+	// scanner is nil unless the feature is [inline]. Any other reader may be left running after a timeout.
 	scanner *Scanner
 }
 
@@ -52,7 +51,9 @@ func (r *reading) instances(dir string, read func(r host.Reader, dir string) map
 	}
 	instances := []map[string]string{}
 	for _, name := range names {
-		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(r host.Reader) map[string]string { return read(r, dir+"/"+name) })
+		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(r host.Reader) map[string]string {
+			return read(r, dir+"/"+name)
+		})
 		r.Fail(err)
 		if errors.Is(err, host.ErrHung) && r.known(name) {
 			attributes = map[string]string{} // The last values are filled in.
@@ -67,7 +68,12 @@ func (r *reading) instances(dir string, read func(r host.Reader, dir string) map
 
 // known reports whether the feature's last value has an instance with a name.
 func (r *reading) known(name string) bool {
-	return slices.ContainsFunc(r.scanner.last(r.name).Instances, func(instance map[string]string) bool { return instance["name"] == name })
+	for _, instance := range r.scanner.last(r.name).Instances {
+		if instance["name"] == name {
+			return true
+		}
+	}
+	return false
 }
 
 // withAttributes returns a function for instances that reads the same attributes of every entry.

@@ -79,26 +79,39 @@ func (s *Scanner) Configure(config *discovery.Config) { s.options.Config, s.conf
 // its last value.
 func (s *Scanner) Refresh(changed host.Change) (differs bool) {
 	sources := s.options.Config.Core.FeatureSources
-	differs = !s.configured
-	if differs {
-		changed = host.ChangeAll
+	if !s.configured {
+		changed, differs = host.ChangeAll, true
 	}
 	if !sources.Has(localSource) {
 		s.files = featureFiles{}
-	} else if changed&host.ChangeFiles != 0 && s.files.refresh(s.inventory, func() map[string]string { return s.stored(localSource).Files }) {
-		s.unsaved[localSource] = true
+	} else if changed&host.ChangeFiles != 0 {
+		s.refreshFiles()
 	}
 	for _, r := range s.readers {
-		if !sources.Has(sourceOf(r.name)) {
+		source := sourceOf(r.name)
+		if !sources.Has(source) {
 			delete(s.features, r.name)
 			delete(s.failures, r.name)
-			delete(s.unsaved, sourceOf(r.name))
-		} else if r.on&changed != 0 && s.read(r) {
-			differs, s.unsaved[sourceOf(r.name)] = true, true
+			delete(s.unsaved, source)
+			continue
+		}
+		if r.on&changed != 0 && s.read(r) {
+			s.unsaved[source] = true
+			differs = true
 		}
 	}
 	s.configured = true
 	return differs
+}
+
+// refreshFiles reads the feature files again. At first, it starts from those that were stored.
+func (s *Scanner) refreshFiles() {
+	if s.files.texts == nil {
+		s.files.texts = s.stored(localSource).Files
+	}
+	if s.files.refresh(s.inventory) {
+		s.unsaved[localSource] = true
+	}
 }
 
 // read reads one feature, and reports whether it has changed.
@@ -117,7 +130,8 @@ func (s *Scanner) read(r reader) bool {
 	return true
 }
 
-// inline has the features whose readers time each of their items, or read nothing themselves.
+// inline has the features that are read on the caller's goroutine. They need no timeout, since their readers put one on
+// each item, or read nothing themselves.
 var inline = []string{
 	"pci.device", "usb.device", "storage.block", "memory.nv", "network.device", "network.virtual", "local.feature", "local.label",
 	"storage.disk", "network.uplink", "pci.mediated", "pci.auxiliary", "pci.vdpa",

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -66,9 +65,14 @@ var cdiNodeTypes = map[string]FileType{"c": Char, "u": Char, "b": Block, "p": FI
 
 func parseCDIEdits(spec *specs.ContainerEdits) (edits CDIEdits) {
 	for _, node := range spec.DeviceNodes {
-		if node != nil {
-			edits.Nodes = append(edits.Nodes, CDINode{path.Clean("/" + cmp.Or(node.HostPath, node.Path)), cdiNodeTypes[node.Type], node.Major, node.Minor})
+		if node == nil {
+			continue
 		}
+		hostPath := node.HostPath
+		if hostPath == "" {
+			hostPath = node.Path
+		}
+		edits.Nodes = append(edits.Nodes, CDINode{Path: path.Clean("/" + hostPath), Type: cdiNodeTypes[node.Type], Major: node.Major, Minor: node.Minor})
 	}
 	for _, mount := range spec.Mounts {
 		if mount != nil && path.IsAbs(mount.HostPath) { // The source of a tmpfs is only a word.
@@ -116,7 +120,8 @@ func readCDISpecs(r Reader) cdiSpecs {
 		names, _ := r.List(resolved)
 		fileOf := map[string]string{}
 		for _, name := range names {
-			if ext := path.Ext(name); ext != ".json" && ext != ".yaml" || strings.HasPrefix(name, OwnCDIPrefix) {
+			isSpec := path.Ext(name) == ".json" || path.Ext(name) == ".yaml"
+			if !isSpec || strings.HasPrefix(name, OwnCDIPrefix) {
 				continue
 			}
 			file := path.Join(dir, name)

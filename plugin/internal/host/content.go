@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -61,7 +60,10 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 		hasTable = hasTable || !isCardArea(partition.Partition)
 	}
 	if hasTable {
-		c.Kind, c.ID = cmp.Or(c.Kind, partitions), c.ID+properties["ID_PART_TABLE_UUID"]
+		c.ID += properties["ID_PART_TABLE_UUID"]
+		if c.Kind == "" {
+			c.Kind = partitions
+		}
 	}
 	return c
 }
@@ -80,29 +82,45 @@ func (v *View) probed(volume Volume) (properties map[string]string, unknown stri
 	case entry == "":
 		return nil, pending
 	}
-	properties = map[string]string{}
-	taken := slices.ContainsFunc(examinedKinds, func(prefix string) bool { return strings.HasPrefix(volume.Name, prefix) })
-	for line := range strings.SplitSeq(entry, "\n") {
-		if property, found := strings.CutPrefix(line, "E:"); found {
-			key, value, _ := strings.Cut(property, "=")
-			properties[key] = value
-		}
-		sequence, found := strings.CutPrefix(line, "S:disk/by-diskseq/")
-		taken = taken || found // The rules that look for signatures make this link, for whatever kinds they take.
-		// The entry may be that of the last disk or medium which had the number.
-		if found && volume.Partition == "" {
+	properties, sequences := parseDiskEntry(entry)
+	if volume.Partition == "" {
+		for _, sequence := range sequences {
+			// The entry may be that of the last disk or medium which had the number.
 			if now := reader.Optional(volume.SysPath + "/diskseq"); now != "" && now != sequence {
 				return nil, pending
 			}
 		}
 	}
-	switch {
-	case !taken:
+	// The rules that look for signatures also make the by-diskseq link, so it shows that they cover this kind of disk.
+	if len(sequences) == 0 && !isExaminedKind(volume.Name) {
 		return properties, "udev does not examine its kind of disk"
-	case slices.ContainsFunc(unexaminedFlags, func(flag string) bool { return properties[flag] == "1" }):
-		return properties, pending
+	}
+	for _, flag := range unexaminedFlags {
+		if properties[flag] == "1" {
+			return properties, pending
+		}
 	}
 	return properties, ""
+}
+
+// parseDiskEntry returns the properties in udev's entry for a volume, and the names of its by-diskseq links. The kernel gives
+// each disk, and each medium in it, a new sequence number.
+func parseDiskEntry(entry string) (properties map[string]string, sequences []string) {
+	properties = map[string]string{}
+	for line := range strings.SplitSeq(entry, "\n") {
+		if property, found := strings.CutPrefix(line, "E:"); found {
+			key, value, _ := strings.Cut(property, "=")
+			properties[key] = value
+		}
+		if sequence, found := strings.CutPrefix(line, "S:disk/by-diskseq/"); found {
+			sequences = append(sequences, sequence)
+		}
+	}
+	return properties, sequences
+}
+
+func isExaminedKind(name string) bool {
+	return slices.ContainsFunc(examinedKinds, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // examinedKinds start the names of the disks on which udev's rules have long looked for signatures. Others, such as a

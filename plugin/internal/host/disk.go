@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -48,24 +47,32 @@ func (v *Volume) File() string { return "/dev/" + strings.ReplaceAll(v.Name, "!"
 // Volumes returns the whole disk, and then its partitions.
 func (d *Disk) Volumes() []Volume { return append([]Volume{d.Volume}, d.Partitions...) }
 
+// transportSigns has how the name of a sysfs directory above a disk starts, for each transport. The first that is found counts.
+var transportSigns = []struct {
+	prefix    string
+	transport policy.Transport
+}{
+	{"nvme", policy.TransportNVMe},
+	{"ata", policy.TransportSATA},
+	{"end_device-", policy.TransportSAS},
+	{"rport-", policy.TransportFC},
+	{"session", policy.TransportISCSI},
+	{"target", policy.TransportSCSI},
+	{"virtio", policy.TransportVirtio},
+	{"mmc_host", policy.TransportMMC},
+}
+
 // Transport returns how the disk is attached, or "" for one with no hardware, such as a loop device.
 func (d *Disk) Transport() policy.Transport {
-	parts := strings.Split(d.Controllers[0], "/")
-	has := func(prefix string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.HasPrefix(part, prefix) })
-	}
-	if slices.ContainsFunc(parts, IsRootHub) {
+	names := strings.Split(d.Controllers[0], "/")
+	if slices.ContainsFunc(names, IsRootHub) {
 		return policy.TransportUSB
 	}
-	for _, sign := range []struct {
-		prefix    string
-		transport policy.Transport
-	}{
-		{"nvme", policy.TransportNVMe}, {"ata", policy.TransportSATA}, {"end_device-", policy.TransportSAS}, {"rport-", policy.TransportFC},
-		{"session", policy.TransportISCSI}, {"target", policy.TransportSCSI}, {"virtio", policy.TransportVirtio}, {"mmc_host", policy.TransportMMC},
-	} {
-		if has(sign.prefix) {
-			return sign.transport
+	for _, sign := range transportSigns {
+		for _, name := range names {
+			if strings.HasPrefix(name, sign.prefix) {
+				return sign.transport
+			}
 		}
 	}
 	return ""
@@ -84,8 +91,10 @@ func (d *Disk) Network() policy.Transport {
 	if transport := d.Transport(); transport == policy.TransportISCSI || transport == policy.TransportFC {
 		return transport
 	}
-	attached := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name))
-	if attached || strings.Contains(d.Controllers[0], "/nvme-fabrics/") || strings.HasPrefix(d.WWID, "mpath-") || slices.Contains(cloudModels, d.Model) {
+	hasNetworkDriver := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name)) // One with no size is attached to nothing.
+	isOnFabric := strings.Contains(d.Controllers[0], "/nvme-fabrics/")
+	isMultipath := strings.HasPrefix(d.WWID, "mpath-")
+	if hasNetworkDriver || isOnFabric || isMultipath || slices.Contains(cloudModels, d.Model) {
 		return policy.TransportNetwork
 	}
 	return ""
@@ -100,7 +109,8 @@ func (d *Disk) IsVirtual() bool { return d.Controllers[0] == "/sys/devices/virtu
 func (i *Inventory) readDisks(last bus[Disk]) (bus[Disk], error) {
 	r := i.root.Reader()
 	names, _ := r.entries(blockDir)
-	return readEach(i, blockDir, names, last, func(r Reader, name string, _ *Disk) (Disk, bool) { return r.readDisk(name) }), r.Err()
+	disks := readEach(i, blockDir, names, last, func(r Reader, name string, _ *Disk) (Disk, bool) { return r.readDisk(name) })
+	return disks, r.Err()
 }
 
 func (r Reader) readDisk(name string) (Disk, bool) {
@@ -110,37 +120,47 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 		return Disk{}, false
 	}
 	defer dir.Close()
+	// An eMMC's boot areas are listed as disks, but lie below the card's own and are read as its partitions.
 	if area, found := strings.CutPrefix(name, path.Base(path.Dir(sysPath))); found && isCardArea(area) {
 		return Disk{}, false
 	}
-	// A failed read of an identifier is a failure of the disk, which must not get another name for it.
-	first := func(names ...string) string {
-		for _, name := range names {
-			if value, _ := dir.Text(name); value != "" {
-				return value
-			}
-		}
-		return ""
-	}
 	d := Disk{
-		WWID:   first("wwid", "device/wwid", "dm/uuid", "md/uuid"),
-		Serial: cmp.Or(first("serial", "device/serial"), dir.unitSerial()),
-		Model:  cmp.Or(dir.Optional("device/model"), dir.Optional("device/name")), Controllers: r.controllersOf(sysPath),
-		Bytes: -1, Rotational: dir.Optional("queue/rotational") == "1",
+		WWID:        dir.firstText("wwid", "device/wwid", "dm/uuid", "md/uuid"),
+		Serial:      dir.firstText("serial", "device/serial"),
+		Model:       dir.lenient().firstText("device/model", "device/name"),
+		Bytes:       -1,
+		Rotational:  dir.Optional("queue/rotational") == "1",
+		Controllers: r.controllersOf(sysPath),
 	}
-	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, 54); err == nil {
+	if d.Serial == "" {
+		d.Serial = dir.unitSerial()
+	}
+	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, 54); err == nil { // With more bits, the product would overflow.
 		d.Bytes = 512 * sectors
 	}
 	entries, _ := dir.List(".")
 	for _, entry := range entries {
-		if strings.HasPrefix(entry, name) {
+		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition {
 			partition := r.readVolume(path.Join(sysPath, entry))
-			partition.Partition = cmp.Or(partition.Partition, strings.TrimPrefix(entry, name))
+			if partition.Partition == "" { // A card's area has no number.
+				partition.Partition = suffix
+			}
 			d.Partitions = append(d.Partitions, partition)
 		}
 	}
 	d.Volume = r.readVolume(sysPath) // It comes last, so that a disk that is being removed is left out.
 	return d, d.Number != ""
+}
+
+// firstText returns the first of some attributes that has a value. It records a failed read, so that a disk does not get
+// another identifier because of one.
+func (r Reader) firstText(names ...string) string {
+	for _, name := range names {
+		if value, _ := r.Text(name); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 // isCardArea reports whether what follows a disk's name is that of an area which every eMMC has. It is read as one of the partitions.
@@ -164,9 +184,13 @@ func (r Reader) readVolume(sysPath string) Volume {
 // unitSerial returns the serial number in a SCSI disk's VPD page 0x80, which follows a header of four bytes.
 func (r Reader) unitSerial() string {
 	page, _, _ := readAt(r.fd, "device/vpd_pg80", maxAttribute, true) // Many disks have no such page.
-	return strings.Trim(strings.ToValidUTF8(string(page[min(4, len(page)):]), "\ufffd"), " \x00\n")
+	if len(page) <= 4 {
+		return ""
+	}
+	return strings.Trim(strings.ToValidUTF8(string(page[4:]), "\ufffd"), " \x00\n")
 }
 
+// controllersOf returns [Disk.Controllers] for the disk at a sysfs directory.
 func (r Reader) controllersOf(sysPath string) (dirs []string) {
 	parent := path.Dir(sysPath)
 	if path.Base(parent) == "block" {

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -85,7 +84,8 @@ const (
 // A collector finds device files, and gives them slots.
 type collector struct {
 	Files
-	root  Root
+	root Root
+	// ranks counts the files so far with each prefix and stem.
 	ranks map[string]int
 	// isPrimary is given a file, and its depth below the directory that was collected.
 	isPrimary func(file *DeviceFile, depth int) bool
@@ -97,10 +97,8 @@ type collector struct {
 func (c *collector) collect(dir, prefix string, depth int) {
 	reader, file := c.root.Reader(), DeviceFile{SysPath: dir}
 	entries, _ := reader.entries(dir) // A directory that cannot be listed has no device files.
-	has := func(file string) bool {
-		return slices.ContainsFunc(entries, func(e dirEntry) bool { return e.name == file })
-	}
-	if has("uevent") {
+	hasUevent := hasEntry(entries, "uevent")
+	if hasUevent {
 		uevent := reader.Optional(dir + "/uevent")
 		file.Name = parseFileName(uevent)
 		// Bluetooth devices come and go below one adapter, so their ranks are counted apart.
@@ -108,11 +106,14 @@ func (c *collector) collect(dir, prefix string, depth int) {
 			prefix += strings.ReplaceAll(address, ":", "") + "-"
 		}
 	}
-	if file.Name == "" && (has("dev") || !has("uevent")) {
+	if file.Name == "" && (!hasUevent || hasEntry(entries, "dev")) {
 		file.Name = usualFileName(dir)
 	}
 	if file.Name != "" {
-		file.Subsystem = cmp.Or(reader.linkName(dir+"/subsystem"), path.Base(path.Dir(dir)))
+		file.Subsystem = reader.linkName(dir + "/subsystem")
+		if file.Subsystem == "" { // A copy of sysfs may lack the link.
+			file.Subsystem = path.Base(path.Dir(dir))
+		}
 		file.Primary = c.isPrimary(&file, depth)
 	}
 	if file.Subsystem == "video4linux" {
@@ -168,9 +169,7 @@ func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
 	}
 	return i.files[sysPath].get(func(Files) (Files, error) {
 		return TimedRead(i, "the files of", sysPath, func(r Reader) Files {
-			c := collector{root: r.Root, isPrimary: func(file *DeviceFile, depth int) bool {
-				return depth == 1 && slices.Contains([]string{"drm", "accel", "uio", "apex"}, path.Base(path.Dir(file.SysPath)))
-			}}
+			c := collector{root: r.Root, isPrimary: isPrimaryOnPCI}
 			for _, name := range subdirs {
 				c.collect(path.Join(sysPath, name), "", 0)
 			}
@@ -179,23 +178,35 @@ func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
 	})
 }
 
+// isPrimaryOnPCI reports whether a file is a function's own GPU, accelerator or UIO file, such as drm/card0.
+func isPrimaryOnPCI(file *DeviceFile, depth int) bool {
+	return depth == 1 && slices.Contains([]string{"drm", "accel", "uio", "apex"}, path.Base(path.Dir(file.SysPath)))
+}
+
 // usualFileName goes by the kernel's conventions, for a copy of sysfs that lacks
 // uevent files. It returns "" for a directory that stands for no device file.
 func usualFileName(dir string) string {
 	name := path.Base(dir)
-	switch stem := Stem(name); {
-	case stem == name:
-	case stem == "ttyUSB", stem == "ttyACM", stem == "video", stem == "media", stem == "hidraw", stem == "uio", stem == "apex_":
+	stem := Stem(name)
+	if stem == name { // It has no number.
+		return ""
+	}
+	switch stem {
+	case "ttyUSB", "ttyACM", "video", "media", "hidraw", "uio", "apex_":
 		return "/dev/" + name
-	case stem == "event", stem == "js", stem == "mouse":
+	case "event", "js", "mouse":
 		return "/dev/input/" + name
-	case stem == "controlC", stem == "pcmCDc", stem == "pcmCDp", stem == "midiCD", stem == "hwCD":
+	case "controlC", "pcmCDc", "pcmCDp", "midiCD", "hwCD":
 		return "/dev/snd/" + name
-	case stem == "renderD", stem == "card" && path.Base(path.Dir(dir)) == "drm":
+	case "renderD":
 		return "/dev/dri/" + name
-	case stem == "accel":
+	case "card":
+		if path.Base(path.Dir(dir)) == "drm" { // A sound card has no file.
+			return "/dev/dri/" + name
+		}
+	case "accel":
 		return "/dev/accel/" + name
-	case stem == "uverbs", stem == "umad", stem == "issm":
+	case "uverbs", "umad", "issm":
 		return "/dev/infiniband/" + name
 	}
 	return ""

@@ -22,6 +22,7 @@ var flashName = regexp.MustCompile(`^(mtd|ubi)(?:block)?(\d+)(?:ro|_\d+)?$`)
 // chips has, by the name of each MTD and UBI device, the sysfs directory that has all the partitions of its flash chip.
 type chips map[string]string
 
+// readChips has no use for the last result, which a cache passes to it.
 func (r Root) readChips(chips) (chips, error) {
 	reader, all := r.Reader(), chips{}
 	names, _ := reader.List(mtdClass)

@@ -102,7 +102,8 @@ func readAt(dir int, name string, limit int, atOnce bool) (data []byte, op strin
 		return nil, "open", err
 	}
 	defer func() { _ = unix.Close(fd) }()
-	for data = make([]byte, 0, 64); ; {
+	data = make([]byte, 0, 64) // Most attributes are short.
+	for {
 		n, err := unix.Read(fd, data[len(data):cap(data)])
 		switch {
 		case errors.Is(err, unix.EINTR):

@@ -25,18 +25,27 @@ func linkType(number string) string {
 	return number
 }
 
+// links returns the interfaces in a device's net directory.
 func (r Reader) links(dir string) []Link {
 	names, _ := r.lenient().List(dir) // A directory that cannot be listed has no links.
 	links := make([]Link, len(names))
 	for i, name := range names {
-		// Drivers that do not track the carrier say "unknown" while they are up.
 		state := r.Optional(path.Join(dir, name, "operstate"))
-		links[i] = Link{Name: name, Type: linkType(r.Optional(path.Join(dir, name, "type"))), Up: state == "up" || state == "unknown" || state == ""}
+		links[i] = Link{
+			Name: name,
+			Type: linkType(r.Optional(path.Join(dir, name, "type"))),
+			// Drivers that do not track the carrier say "unknown" while they are up.
+			Up: state == "up" || state == "unknown" || state == "",
+		}
 		if len(names) > 1 {
-			// A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a number.
-			port := r.Optional(path.Join(dir, name, "phys_port_name"))
-			links[i].Representor = strings.Contains(port, "f") || port != "" && Stem(port) == ""
+			links[i].Representor = isRepresentor(r.Optional(path.Join(dir, name, "phys_port_name")))
 		}
 	}
 	return links
+}
+
+// isRepresentor goes by a port's name. A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a number.
+func isRepresentor(port string) bool {
+	isNumber := port != "" && Stem(port) == ""
+	return isNumber || strings.Contains(port, "f")
 }

@@ -67,6 +67,7 @@ func (r Root) LinksInUse() (map[string]string, error) {
 	reader := r.Reader()
 	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6") // Unlike IPv4's, they have no route until they are in force.
 	for line := range strings.Lines(addresses) {
+		// address, index, prefix length, scope, flags, interface
 		if f := strings.Fields(line); len(f) == 6 && !isOnEveryLink(f[0]) {
 			table.add(f[5], false)
 		}
@@ -136,6 +137,7 @@ func (i *Inventory) LinkUse(dir string) string {
 // UplinkUse is like [Inventory.LinkUse], but only the default routes count.
 func (i *Inventory) UplinkUse(dir string) string { return i.useBelow(dir, i.Uplinks) }
 
+// useBelow returns the first of the uses that is of an interface below a sysfs directory. What cannot be read counts as a use.
 func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, error)) string {
 	below, err := i.linkPlaces.get(i.readLinkPlaces)
 	if err != nil {
@@ -145,7 +147,8 @@ func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, err
 		uses, err := readUses()
 		if err != nil {
 			return "it may carry the default route, and the routes cannot be read: " + err.Error()
-		} else if uses[name] != "" {
+		}
+		if uses[name] != "" {
 			return "it " + uses[name] + ", as " + name
 		}
 	}

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -29,7 +28,8 @@ type mounts struct {
 	uses map[string]string
 	// open has the names of the volumes that a file system has open, in whatever mount namespace.
 	open map[string]bool
-	zfs  bool
+	// zfs is true if a ZFS file system is mounted.
+	zfs bool
 }
 
 func (i *Inventory) readMounts(mounts) (mounts, error) {
@@ -43,72 +43,112 @@ func (i *Inventory) readMounts(mounts) (mounts, error) {
 		m := mounts{uses: map[string]string{}, open: map[string]bool{}}
 		for _, lines := range []string{string(table), own} {
 			for line := range strings.Lines(lines) {
-				m.addMount(r.Root, line)
+				if mount, ok := parseMountLine(line); ok {
+					m.addMount(r.Root, &mount)
+				}
 			}
 		}
 		m.addBtrfsMembers(r)
 		m.addOpen(r)
 		m.addTalosDisk(r)
-		areas, _ := r.File(1<<20, swaps)
-		for line := range strings.Lines(areas) {
-			// The path is as seen from this process, so only its last element can be relied on.
-			if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "partition" {
-				m.uses[path.Base(fields[0])] = "is swap"
-			}
-		}
+		m.addSwap(r)
 		return m
 	})
 }
 
-// addMount takes a line such as "36 35 8:1 / /mnt rw - ext4 /dev/sda1 rw".
-func (m *mounts) addMount(root Root, line string) {
+// mountLine is one line of a mount table, such as "36 35 8:1 / /mnt rw - ext4 /dev/sda1 rw,discard".
+type mountLine struct {
+	number  string // 8:1
+	subtree string // /
+	point   string // /mnt
+	kind    string // ext4
+	source  string // /dev/sda1
+	options string // rw,discard
+}
+
+func parseMountLine(line string) (mountLine, bool) {
 	before, after, _ := strings.Cut(line, " - ")
 	mount, filesystem := strings.Fields(before), strings.Fields(after)
 	if len(mount) < 5 || len(filesystem) < 2 {
-		return
+		return mountLine{}, false
 	}
-	number, subtree, point, kind, source := mount[2], mount[3], mount[4], filesystem[0], filesystem[1]
-	m.zfs = m.zfs || kind == "zfs"
-	if kind == "devtmpfs" { // The kubelet bind-mounts the device file of each raw block volume that a pod has.
-		file := File{Path: path.Join("/dev", subtree)}
+	return mountLine{
+		number: mount[2], subtree: mount[3], point: mount[4],
+		kind: filesystem[0], source: filesystem[1], options: filesystem[len(filesystem)-1],
+	}, true
+}
+
+// hasVolumeNumber is false if the number is one that the kernel has made up, as for tmpfs, Btrfs and FUSE.
+func (l *mountLine) hasVolumeNumber() bool { return !strings.HasPrefix(l.number, "0:") }
+
+// values returns those of the options with any of some names.
+func (l *mountLine) values(names ...string) (values []string) {
+	for option := range strings.SplitSeq(l.options, ",") {
+		if name, value, _ := strings.Cut(option, "="); slices.Contains(names, name) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// deviceFiles returns the paths of the file system's volumes that its number does not show.
+func (l *mountLine) deviceFiles() (files []string) {
+	if l.kind == "bcachefs" { // Its source has every member, with colons between.
+		return strings.Split(strings.ReplaceAll(l.source, ":/", " /"), " ")
+	}
+	if !l.hasVolumeNumber() && strings.HasPrefix(l.source, "/dev/") {
+		files = append(files, l.source)
+	}
+	if l.kind == "xfs" {
+		files = append(files, l.values("logdev", "rtdev")...)
+	}
+	return files
+}
+
+// addMount records the volumes that a mount uses.
+func (m *mounts) addMount(root Root, l *mountLine) {
+	switch l.kind {
+	case "devtmpfs": // The kubelet bind-mounts the device file of each raw block volume that a pod has.
+		file := File{Path: path.Join("/dev", l.subtree)}
 		if root.describe(&file) == nil && file.Type == Block {
-			m.add(fmt.Sprintf("%d:%d", file.Major, file.Minor), "is bind-mounted at "+point)
+			m.add(file.Number().String(), "is bind-mounted at "+l.point)
 		}
 		return
-	}
-	var files []string
-	if !strings.HasPrefix(number, "0:") {
-		m.add(number, "is mounted at "+point)
-	} else if strings.HasPrefix(source, "/dev/") { // Btrfs and FUSE show a number of their own.
-		files = []string{source}
-	}
-	if index, found := strings.CutPrefix(number, mtdMajor); found {
-		m.add("mtd"+index, "is mounted at "+point)
-	}
-	switch kind {
+	case "zfs":
+		m.zfs = true
 	case "ubifs": // Its source may be a name or a path, but its options have the UBI device's number.
-		for option := range strings.SplitSeq(filesystem[len(filesystem)-1], ",") {
-			if index, found := strings.CutPrefix(option, "ubi="); found {
-				m.add("ubi"+index, "is mounted at "+point)
-			}
-		}
-	case "bcachefs": // Its source has every member, with colons between.
-		files = strings.Split(strings.ReplaceAll(source, ":/", " /"), " ")
-	case "xfs":
-		for option := range strings.SplitSeq(filesystem[len(filesystem)-1], ",") {
-			if name, file, _ := strings.Cut(option, "="); name == "logdev" || name == "rtdev" {
-				files = append(files, file)
-			}
+		for _, index := range l.values("ubi") {
+			m.add("ubi"+index, "is mounted at "+l.point)
 		}
 	}
-	for _, file := range files {
+	if l.hasVolumeNumber() {
+		m.add(l.number, "is mounted at "+l.point)
+	}
+	if index, found := strings.CutPrefix(l.number, mtdMajor); found {
+		m.add("mtd"+index, "is mounted at "+l.point)
+	}
+	for _, file := range l.deviceFiles() {
 		resolved, _ := root.Resolve(file)
-		m.add(path.Base(resolved), "is mounted at "+point)
+		m.add(path.Base(resolved), "is mounted at "+l.point)
 	}
 }
 
 // add records a use of a volume, unless it has one already.
-func (m *mounts) add(volume, use string) { m.uses[volume] = cmp.Or(m.uses[volume], use) }
+func (m *mounts) add(volume, use string) {
+	if m.uses[volume] == "" {
+		m.uses[volume] = use
+	}
+}
+
+func (m *mounts) addSwap(r Reader) {
+	areas, _ := r.File(1<<20, swaps)
+	for line := range strings.Lines(areas) {
+		// The path is as seen from this process, so only its last element can be relied on.
+		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "partition" {
+			m.uses[path.Base(fields[0])] = "is swap"
+		}
+	}
+}
 
 // addBtrfsMembers adds the other volumes of a mounted file system. The mount table names only one.
 func (m *mounts) addBtrfsMembers(r Reader) {
@@ -116,12 +156,16 @@ func (m *mounts) addBtrfsMembers(r Reader) {
 	filesystems, _ := r.List(dir)
 	for _, uuid := range filesystems {
 		members, _ := r.List(path.Join(dir, uuid, "devices"))
+		var use string
 		for _, name := range members {
 			m.open[name] = true
+			if use == "" {
+				use = m.uses[name]
+			}
 		}
-		if i := slices.IndexFunc(members, func(name string) bool { return m.uses[name] != "" }); i >= 0 {
+		if use != "" {
 			for _, name := range members {
-				m.uses[name] = m.uses[members[i]]
+				m.uses[name] = use
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"path"
 	"strings"
 )
@@ -35,7 +34,9 @@ func (r Root) nameInUdev(entry string) string {
 		case "E:ID_MODEL_FROM_DATABASE":
 			model = value
 		case "E:ID_PCI_SUBCLASS_FROM_DATABASE": // for a model that is newer than the host's list
-			model = cmp.Or(model, value)
+			if model == "" {
+				model = value
+			}
 		}
 	}
 	return strings.TrimSpace(vendor + " " + model)

@@ -18,7 +18,7 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the nexthop objects: %w", err)
 	}
-	indexes := map[uint32]bool{}
+	indexes := map[uint32]bool{} // This has each interface in use, with whether a default route leads through it.
 	for _, object := range objects {
 		// With BGP unnumbered, an object may be all that shows a link's use. One with no gateway does not count, since
 		// a routing daemon may make that for any link that is up.
@@ -28,8 +28,11 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 	}
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
 		err := dump(unix.RTM_GETROUTE, family, unix.SizeofRtMsg, func(header, body []byte) {
-			isDefault := header[1] == 0                           // rtm_dst_len
-			if header[0] != family || onlyDefault && !isDefault { // With IPv6 off, the kernel answers for all families.
+			if header[0] != family { // With IPv6 off, the kernel answers for all families.
+				return
+			}
+			isDefault := header[1] == 0 // rtm_dst_len
+			if onlyDefault && !isDefault {
 				return
 			}
 			route := parseAttributes(body)
@@ -58,7 +61,7 @@ func hopsOf(route attributes, objects map[uint32]nexthop) (indexes []uint32) {
 	// Each rtnexthop starts with its length, and has its interface at offset 4.
 	for hops := route[unix.RTA_MULTIPATH]; len(hops) >= unix.SizeofRtNexthop; {
 		indexes = append(indexes, binary.NativeEndian.Uint32(hops[4:]))
-		hops = hops[min(len(hops), max(unix.SizeofRtNexthop, int(binary.NativeEndian.Uint16(hops)))):]
+		hops = hops[recordSize(hops, unix.SizeofRtNexthop):]
 	}
 	if object, found := objects[route.number(rtaNexthopID)]; found {
 		indexes = append(indexes, object.index)
@@ -142,12 +145,14 @@ func dump(kind uint16, family byte, headerSize int, visit func(header, body []by
 	}
 	defer unix.Close(fd)
 	request := make([]byte, unix.SizeofNlMsghdr+headerSize)
-	_, _ = binary.Encode(request, binary.NativeEndian, unix.NlMsghdr{Len: uint32(len(request)), Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}) // It fits.
+	header := unix.NlMsghdr{Len: uint32(len(request)), Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
+	_, _ = binary.Encode(request, binary.NativeEndian, header) // It fits.
 	request[unix.SizeofNlMsghdr] = family
 	if _, err := unix.Write(fd, request); err != nil {
 		return err
 	}
-	for buffer := make([]byte, 64<<10); ; {
+	buffer := make([]byte, 64<<10)
+	for {
 		n, err := unix.Read(fd, buffer)
 		if err != nil {
 			return err
@@ -168,12 +173,21 @@ func dump(kind uint16, family byte, headerSize int, visit func(header, body []by
 	}
 }
 
+// parseAttributes takes a run of rtattrs. Each has its size, its type and its value, and is padded to a multiple of four bytes.
 func parseAttributes(data []byte) attributes {
 	all := attributes{}
 	for len(data) >= unix.SizeofRtAttr {
-		size := min(len(data), max(unix.SizeofRtAttr, int(binary.NativeEndian.Uint16(data))))
-		all[binary.NativeEndian.Uint16(data[2:])] = data[unix.SizeofRtAttr:size]
-		data = data[min(len(data), size+(-size&(unix.RTA_ALIGNTO-1))):]
+		size := recordSize(data, unix.SizeofRtAttr)
+		kind := binary.NativeEndian.Uint16(data[2:])
+		all[kind] = data[unix.SizeofRtAttr:size]
+		padded := (size + unix.RTA_ALIGNTO - 1) &^ (unix.RTA_ALIGNTO - 1)
+		data = data[min(padded, len(data)):]
 	}
 	return all
+}
+
+// recordSize returns the size that a record starts with, but no less than its header and no more than the data.
+func recordSize(data []byte, headerSize int) int {
+	size := int(binary.NativeEndian.Uint16(data))
+	return min(max(size, headerSize), len(data))
 }

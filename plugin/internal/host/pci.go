@@ -65,13 +65,14 @@ func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	addresses, _ := reader.entries(pciBus)
 	slices.SortFunc(addresses, func(a, b dirEntry) int { return strings.Compare(a.name, b.name) }) // They are hex, and of one width.
 	models := vfModels{byPF: map[string]Model{}}
-	return readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
+	functions := readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
 		f, found := r.readFunction(address, &models)
-		if last != nil && f.HasRDMA && f.RDMADevice == "" {
+		if last != nil && f.HasRDMA && f.RDMADevice == "" { // A pod has taken the RDMA device, and its key cannot be read from here.
 			f.PKey = last.PKey
 		}
 		return f, found
-	}), reader.Err()
+	})
+	return functions, reader.Err()
 }
 
 func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, bool) {
@@ -174,16 +175,24 @@ func (r Reader) readEntry(f *PCIFunction, name string) {
 		}
 	default:
 		if number, isVF := strings.CutPrefix(name, "virtfn"); isVF {
-			if index, err := strconv.Atoi(number); err == nil {
-				if f.VFs == nil {
-					f.VFs = map[int]string{}
-				}
-				f.VFs[index], f.HasVFs = r.linkName(name), true
-			}
+			f.addVF(number, r.linkName(name))
 		} else if strings.HasPrefix(name, "virtio") {
 			f.Links = append(f.Links, r.links(name+"/net")...)
 		}
 	}
+}
+
+// addVF records the virtual function that the link virtfn<number> points to.
+func (f *PCIFunction) addVF(number, address string) {
+	index, err := strconv.Atoi(number)
+	if err != nil {
+		return
+	}
+	if f.VFs == nil {
+		f.VFs = map[int]string{}
+	}
+	f.VFs[index] = address
+	f.HasVFs = true
 }
 
 // CountVFs returns how many virtual functions the PCI function at dir has. It counts their links,

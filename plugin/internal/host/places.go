@@ -23,7 +23,12 @@ func (v *View) PCIBus() *PCIBus {
 		return v.pciBus
 	}
 	n := len(functions)
-	b := &PCIBus{functions, make(map[string]*PCIFunction, n), make(map[string][]*PCIFunction, n), make(map[string]int, n)}
+	b := &PCIBus{
+		Functions: functions,
+		ByAddress: make(map[string]*PCIFunction, n),
+		Groups:    make(map[string][]*PCIFunction, n),
+		VFIndex:   make(map[string]int, n),
+	}
 	for i := range functions {
 		f := &functions[i]
 		b.ByAddress[f.Address] = f
@@ -54,7 +59,7 @@ func (i *Inventory) DiskPlaces() *DiskPlaces {
 		return i.diskPlaces
 	}
 	disks, _ := i.Disks()
-	i.diskPlaces = &DiskPlaces{map[string]*Disk{}, map[string][]*Disk{}, map[string][]*Disk{}}
+	i.diskPlaces = &DiskPlaces{ByVolume: map[string]*Disk{}, Below: map[string][]*Disk{}, Behind: map[string][]*Disk{}}
 	for n := range disks {
 		i.diskPlaces.add(&disks[n], i.FlashChip(disks[n].Name))
 	}

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"os"
 	"path"
 	"strings"
@@ -13,22 +12,32 @@ const pppType = "512"
 // pppPorts returns the sysfs directories of the character devices that the host's pppd processes have open. The kernel does
 // not show which tty is beneath a ppp link, so each of these may be beneath any. It finds none without the right to look.
 func (i *Inventory) pppPorts() (dirs []string) {
-	proc := Root(cmp.Or(i.ProcDir, i.root.Local("/proc")))
+	proc := Root(i.ProcDir)
+	if proc == "" {
+		proc = Root(i.root.Local("/proc"))
+	}
 	reader := proc.Reader() // Processes come and go, so no failure counts.
 	pids, _ := reader.List("/")
 	for _, pid := range pids {
-		if Stem(pid) != "" || reader.Optional("/"+pid+"/comm") != "pppd" || isInContainer(reader.Optional("/"+pid+"/status")) {
+		if !isHostPPPD(reader, pid) {
 			continue
 		}
 		descriptors, _ := reader.List("/" + pid + "/fd")
 		for _, fd := range descriptors {
 			target, _ := os.Readlink(proc.Local(path.Join(pid, "fd", fd)))
-			if file := (File{Path: target}); within(target, "/dev") && i.root.describe(&file) == nil && file.Type == Char {
+			file := File{Path: target}
+			if within(target, "/dev") && i.root.describe(&file) == nil && file.Type == Char {
 				dirs = append(dirs, file.SysPath)
 			}
 		}
 	}
 	return dirs
+}
+
+// isHostPPPD reports whether an entry of /proc is a pppd process outside any container.
+func isHostPPPD(proc Reader, entry string) bool {
+	isProcess := Stem(entry) == ""
+	return isProcess && proc.Optional("/"+entry+"/comm") == "pppd" && !isInContainer(proc.Optional("/"+entry+"/status"))
 }
 
 // isInContainer reports whether a process's status gives it an ID in a further PID namespace.

@@ -61,7 +61,7 @@ func (r Reader) Open(name string) (Reader, bool) {
 		r.Fail(pathError("open", r.path(name), err))
 		return Reader{}, false
 	}
-	return Reader{r.Root, r.path(name), fd, r.err}, true
+	return Reader{Root: r.Root, dir: r.path(name), fd: fd, err: r.err}, true
 }
 
 // Close closes the directory of a Reader that came from Open.
@@ -155,6 +155,10 @@ type dirEntry struct {
 	isDir bool
 }
 
+func hasEntry(entries []dirEntry, name string) bool {
+	return slices.ContainsFunc(entries, func(e dirEntry) bool { return e.name == name })
+}
+
 // entries lists a directory in natural order.
 func (r Reader) entries(name string) (entries []dirEntry, found bool) {
 	dir, found := r.Open(name)
@@ -186,10 +190,11 @@ func (r Reader) ownEntries() (entries []dirEntry, found bool) {
 		}
 		entries = slices.Grow(entries, n/usualLength)
 		for rest := buffer[:n]; len(rest) > 0; {
-			record := rest[:binary.NativeEndian.Uint16(rest[lengthOffset:])]
-			rest = rest[len(record):]
+			length := binary.NativeEndian.Uint16(rest[lengthOffset:])
+			record := rest[:length]
+			rest = rest[length:]
 			if name := unix.ByteSliceToString(record[nameOffset:]); name != "." && name != ".." {
-				entries = append(entries, dirEntry{name, binary.NativeEndian.Uint64(record), record[typeOffset] == unix.DT_DIR})
+				entries = append(entries, dirEntry{name: name, inode: binary.NativeEndian.Uint64(record), isDir: record[typeOffset] == unix.DT_DIR})
 			}
 		}
 	}

@@ -57,8 +57,11 @@ func IsSubfunctionName(name string) bool { return strings.Contains(name, ".sf.")
 // Auxiliaries returns the auxiliary devices in order of name.
 func (v *View) Auxiliaries() ([]Auxiliary, error) {
 	return scanBus(v, &v.auxiliaries, auxiliaryBus, func(dir Reader, name string) (Auxiliary, bool) {
-		parts := strings.Split(name, ".")
-		a := Auxiliary{PCIFunction{Address: name, SysPath: dir.dir, PF: path.Base(path.Dir(dir.dir))}, parts[min(1, len(parts)-1)], -1}
+		a := Auxiliary{
+			PCIFunction: PCIFunction{Address: name, SysPath: dir.dir, PF: dir.parentName()},
+			Type:        auxiliaryType(name),
+			Number:      -1,
+		}
 		dir.readEntries(&a.PCIFunction)
 		if number, err := strconv.Atoi(dir.Optional("sfnum")); err == nil {
 			a.Number = number
@@ -67,12 +70,28 @@ func (v *View) Auxiliaries() ([]Auxiliary, error) {
 	})
 }
 
+// auxiliaryType returns sf for mlx5_core.sf.2, and the whole of a name that has no dot.
+func auxiliaryType(name string) string {
+	parts := strings.Split(name, ".")
+	if len(parts) == 1 {
+		return name
+	}
+	return parts[1]
+}
+
+// parentName returns the name of the directory above the open one.
+func (r Reader) parentName() string { return path.Base(path.Dir(r.dir)) }
+
 // Mdevs returns the mediated devices in order of UUID.
 func (v *View) Mdevs() ([]Mdev, error) {
 	return scanBus(v, &v.mdevs, mdevBus, func(dir Reader, uuid string) (Mdev, bool) {
-		var own PCIFunction
+		var own PCIFunction // Its directory has some of the entries of a function's.
 		dir.readEntries(&own)
-		m := Mdev{uuid, dir.dir, path.Base(path.Dir(dir.dir)), dir.linkName("mdev_type"), dir.Optional("mdev_type/name"), own.IOMMUGroup, own.Subdirs}
+		m := Mdev{
+			UUID: uuid, SysPath: dir.dir, Parent: dir.parentName(),
+			Type: dir.linkName("mdev_type"), TypeName: dir.Optional("mdev_type/name"),
+			IOMMUGroup: own.IOMMUGroup, Subdirs: own.Subdirs,
+		}
 		return m, m.Type != ""
 	})
 }
@@ -82,7 +101,7 @@ func (v *View) VDPAs() ([]VDPA, error) {
 	return scanBus(v, &v.vdpas, vdpaBus, func(dir Reader, name string) (VDPA, bool) {
 		own := PCIFunction{SysPath: dir.dir}
 		dir.readEntries(&own)
-		return VDPA{name, path.Base(path.Dir(dir.dir)), strings.TrimSuffix(own.Driver, "_vdpa"), own.Links}, true
+		return VDPA{Name: name, Parent: dir.parentName(), Type: strings.TrimSuffix(own.Driver, "_vdpa"), Links: own.Links}, true
 	})
 }
 
@@ -90,17 +109,18 @@ func (v *View) VDPAs() ([]VDPA, error) {
 // With an error, the items are the last that could be read.
 func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader, name string) (T, bool)) ([]T, error) {
 	v.watchAll(dir)
+	readItem := func(r Reader, name string, _ *T) (item T, found bool) {
+		opened, found := r.Open(r.Root.deviceDir(path.Join(dir, name)))
+		if !found {
+			return item, false
+		}
+		defer opened.Close()
+		return read(opened, name)
+	}
 	b, err := c.get(func(last bus[T]) (bus[T], error) {
 		r := v.root.Reader()
 		names, _ := r.entries(dir)
-		return readEach(v.Inventory, dir, names, last, func(r Reader, name string, _ *T) (item T, found bool) {
-			opened, found := r.Open(r.Root.deviceDir(path.Join(dir, name)))
-			if !found {
-				return item, false
-			}
-			defer opened.Close()
-			return read(opened, name)
-		}), r.Err()
+		return readEach(v.Inventory, dir, names, last, readItem), r.Err()
 	})
 	if err == nil && len(b.faults) > 0 {
 		err = b.faults[0].Err

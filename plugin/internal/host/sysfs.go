@@ -16,24 +16,33 @@ func (r Root) deviceDir(entry string) string {
 // IsUSBPort reports whether a name in sysfs is that of a USB device, such as 1-1.2. An I2C client such as 1-0050 is not.
 func IsUSBPort(name string) bool {
 	bus, ports, _ := strings.Cut(name, "-")
-	return bus != "" && ports != "" && ports[0] != '0' && strings.Trim(bus, "0123456789") == "" && strings.Trim(ports, "0123456789.") == ""
+	return consistsOf(ports, "0123456789.") && ports[0] != '0' && consistsOf(bus, "0123456789")
+}
+
+// consistsOf reports whether text has some of the characters, and no others.
+func consistsOf(text, characters string) bool {
+	return text != "" && strings.Trim(text, characters) == ""
 }
 
 // IsRootHub reports whether a name in sysfs is that of a USB bus, such as usb1.
 func IsRootHub(name string) bool {
 	number, found := strings.CutPrefix(name, "usb")
-	return found && number != "" && strings.Trim(number, "0123456789") == ""
+	return found && consistsOf(number, "0123456789")
 }
 
 // IsPCIAddress reports whether a name in sysfs, or a device's ID, is that of a PCI function.
 func IsPCIAddress(name string) bool {
 	n := len(name)
-	return n >= len("0000:00:00.0") && name[n-2] == '.' && name[n-5] == ':' && name[n-8] == ':' && strings.Trim(name, "0123456789abcdef:.") == ""
+	if n < len("0000:00:00.0") { // The domain at its start may be longer.
+		return false
+	}
+	return name[n-2] == '.' && name[n-5] == ':' && name[n-8] == ':' && consistsOf(name, "0123456789abcdef:.")
 }
 
 // FileName returns the path of the device file of a sysfs directory, or "".
 func (r Root) FileName(dir string) string { return parseFileName(r.Reader().Optional(dir + "/uevent")) }
 
+// parseFileName returns the path that a uevent file's DEVNAME stands for, which never leaves /dev.
 func parseFileName(uevent string) string {
 	if name := ueventValue(uevent, "DEVNAME"); name != "" {
 		return path.Join("/dev", path.Clean("/"+strings.TrimPrefix(name, "/dev/")))

@@ -1,10 +1,8 @@
 package host
 
 import (
-	"cmp"
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -45,10 +43,12 @@ func (r Root) PeerPort(d *USBDevice) string {
 	if port == "" {
 		return ""
 	}
+	// The peer is usb2-port1 on a root hub, and 2-1-port3 on any other.
 	hub, number, found := strings.Cut(path.Base(r.Link(port+"/peer")), "-port")
 	if !found {
 		return ""
-	} else if bus, isRoot := strings.CutPrefix(hub, "usb"); isRoot {
+	}
+	if bus, isRoot := strings.CutPrefix(hub, "usb"); isRoot {
 		return bus + "-" + number
 	}
 	return hub + "." + number
@@ -66,12 +66,13 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 			ports = append(ports, entry)
 		}
 	}
-	return readEach(i, usbBus, ports, last, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {
+	devices := readEach(i, usbBus, ports, last, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {
 		if !live { // Other file systems reuse inodes at once, so last may be other hardware.
 			last = nil
 		}
 		return r.readUSBDevice(port, interfaces[port], last)
-	}), reader.Err()
+	})
+	return devices, reader.Err()
 }
 
 // readUSBDevice reads the device at a port, given the names of its interfaces on the bus.
@@ -82,7 +83,10 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 		return d, false
 	}
 	defer dir.Close()
-	d.Class = cmp.Or(dir.Optional("bDeviceClass"), "00")
+	d.Class = dir.Optional("bDeviceClass")
+	if d.Class == "" {
+		d.Class = "00"
+	}
 	d.Number = dir.Optional("dev")
 	// Reading a string takes the device's lock, so each is read only once, and before the IDs. If the serial is missing
 	// because the device is being removed, so are they, and it is not mistaken for one that has no serial.
@@ -94,31 +98,50 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 	}
 	entries, _ := dir.entries(".")
 	d.Interfaces = r.readInterfaces(d.SysPath, entries, listed)
-	c := collector{root: r.Root, isPrimary: func(file *DeviceFile, depth int) bool { return depth <= primaryDepth && KindOf(file.Name) != "" }}
-	if name := cmp.Or(r.Root.FileName(d.SysPath), rawFile(dir)); name != "" {
-		c.Char = append(c.Char, DeviceFile{Name: name, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
+	d.Files = dir.readUSBFiles(&d, entries)
+	d.Vendor, _ = dir.hexID("idVendor")
+	d.Product, _ = dir.hexID("idProduct")
+	return d, d.Vendor != "" && d.Product != ""
+}
+
+// readUSBFiles finds the files of the device whose directory is open, given the entries of that directory.
+func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
+	c := collector{root: r.Root, isPrimary: isPrimaryOnUSB}
+	raw := r.Root.FileName(d.SysPath)
+	if raw == "" {
+		raw = rawFile(r)
+	}
+	if raw != "" {
+		c.Char = append(c.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
 	}
 	for _, function := range d.Interfaces {
 		_, prefix, _ := strings.Cut(path.Base(function.SysPath), ":")
 		c.collect(function.SysPath, prefix+"-", 0)
 	}
+	// Some drivers, such as those of tuners, put their files on the device itself. None of those is primary.
 	c.isPrimary = func(*DeviceFile, int) bool { return false }
-	for _, entry := range entries { // Some drivers, such as those of tuners, put their files on the device itself.
+	for _, entry := range entries {
 		if entry.isDir && !strings.Contains(entry.name, ":") && mayHaveFiles(entry.name) {
 			c.collect(path.Join(d.SysPath, entry.name), "", 0)
 		}
 	}
-	d.Files = c.Files
-	d.Vendor, _ = dir.hexID("idVendor")
-	d.Product, _ = dir.hexID("idProduct")
-	return d, d.Vendor != "" && d.Product != ""
+	return c.Files
+}
+
+func isPrimaryOnUSB(file *DeviceFile, depth int) bool {
+	return depth <= primaryDepth && KindOf(file.Name) != ""
 }
 
 // readInterfaces reads the interfaces among a device's entries, and those listed on the bus.
 // A copy of sysfs with no symlinks has them only there.
 func (r Reader) readInterfaces(sysPath string, entries []dirEntry, listed []string) (all []USBInterface) {
 	add := func(dir string) {
-		all = append(all, USBInterface{strings.TrimPrefix(path.Ext(dir), "."), r.Optional(dir + "/bInterfaceClass"), r.linkName(dir + "/driver"), dir})
+		all = append(all, USBInterface{
+			Number:  strings.TrimPrefix(path.Ext(dir), "."),
+			Class:   r.Optional(dir + "/bInterfaceClass"),
+			Driver:  r.linkName(dir + "/driver"),
+			SysPath: dir,
+		})
 	}
 	for _, entry := range entries {
 		if strings.Contains(entry.name, ":") {
@@ -126,7 +149,7 @@ func (r Reader) readInterfaces(sysPath string, entries []dirEntry, listed []stri
 		}
 	}
 	for _, name := range listed {
-		if !slices.ContainsFunc(entries, func(e dirEntry) bool { return e.name == name }) {
+		if !hasEntry(entries, name) {
 			add(r.Root.deviceDir(path.Join(usbBus, name)))
 		}
 	}

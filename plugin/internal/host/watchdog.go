@@ -3,7 +3,6 @@ package host
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -36,6 +35,7 @@ type watchdog struct {
 // An item is one thing to read, such as a USB device. Its group is its bus, or the like.
 type item struct{ group, name string }
 
+// A read is one attempt on an item, on a goroutine of its own.
 type read struct {
 	done chan struct{}
 	// value and err may be used once done is closed.
@@ -46,6 +46,13 @@ type read struct {
 	returnedAt time.Time
 	// outdated is true if the item was asked for again in the meantime, and so may have changed.
 	outdated bool
+}
+
+func (r *read) hasReturned() bool { return !r.returnedAt.IsZero() }
+
+// isStale reports whether the read has returned with a result that can no longer be used.
+func (r *read) isStale() bool {
+	return r.hasReturned() && (r.outdated || time.Since(r.returnedAt) > lateResultLife)
 }
 
 // Returned fires when a read that hung has returned, so that its item can be read again.
@@ -76,7 +83,8 @@ func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
 	late, timeout, err := w.admit(it)
 	if err != nil {
 		return nil, err
-	} else if late != nil {
+	}
+	if late != nil {
 		return late.value, late.err
 	}
 	r := &read{done: make(chan struct{})}
@@ -102,19 +110,22 @@ func (it item) hung() error { return fmt.Errorf("%s %s: %w", it.group, it.name, 
 func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.DeleteFunc(w.abandoned, func(_ item, r *read) bool {
-		return !r.returnedAt.IsZero() && (r.outdated || time.Since(r.returnedAt) > lateResultLife)
-	})
-	if r := w.abandoned[it]; r != nil && r.returnedAt.IsZero() {
-		r.outdated = true
-		return nil, 0, it.hung()
-	} else if r != nil {
+	for other, r := range w.abandoned {
+		if r.isStale() {
+			delete(w.abandoned, other)
+		}
+	}
+	if r := w.abandoned[it]; r != nil {
+		if !r.hasReturned() {
+			r.outdated = true
+			return nil, 0, it.hung()
+		}
 		delete(w.abandoned, it)
 		return r, 0, nil
 	}
 	hung := 0
 	for other, r := range w.abandoned {
-		if other.group == it.group && r.returnedAt.IsZero() {
+		if other.group == it.group && !r.hasReturned() {
 			hung++
 		}
 	}
@@ -131,7 +142,7 @@ func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error)
 func (w *watchdog) abandon(it item, r *read) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !r.returnedAt.IsZero() {
+	if r.hasReturned() {
 		return false
 	}
 	w.abandoned[it], w.lastTimeout = r, time.Now()

@@ -40,7 +40,7 @@ func (v *View) Lacks(name string) (bool, error) {
 		reader.Fail(r.err)
 		return r
 	})
-	for _, entry := range r.entries {
+	for _, entry := range r.entries { // A change of any entry on the way may change the answer.
 		v.watch(path.Join(top, path.Dir(entry)), fswatch.Literal(path.Base(entry)))
 	}
 	return IsAbsent(r.err), err

@@ -18,7 +18,8 @@ const Namespace = "ns"
 // AddPod has the kubelet begin to start a pod that has no devices so far. Its name is also its UID.
 func (n *Node) AddPod(name string) *Pod {
 	p := &Pod{node: n, Name: name, HostPaths: map[string]string{}}
-	n.pods, n.Kubelet.Pods[name] = append(n.pods, p), checkpoint.Pod{}
+	n.pods = append(n.pods, p)
+	n.Kubelet.Pods[name] = checkpoint.Pod{}
 	return p
 }
 
@@ -99,7 +100,8 @@ func (p *Pod) Prepare(claim *ledger.Allocation) error {
 	n.store(next)
 	p.Container, p.Allocation = nil, checkpoint.Allocation{Container: "main"}
 	for _, d := range deliveries {
-		p.Holder, p.CDINames = d.Holder, append(p.CDINames, handover.CDIName(d.Holder))
+		p.Holder = d.Holder
+		p.CDINames = append(p.CDINames, handover.CDIName(d.Holder))
 	}
 	return n.Writer.Deliver(deliveries...)
 }

@@ -60,18 +60,7 @@ func NeedNumbers(t *testing.T, h *fakehost.Host) {
 func Describe(resources []device.Resource) (lines []string) {
 	for _, r := range resources {
 		for _, d := range r.Devices {
-			words := []string{r.Policy.Name + ":", d.ID, "="}
-			for _, file := range d.Files {
-				if file.ContainerPath == file.Path {
-					words = append(words, file.Path)
-				} else {
-					words = append(words, file.Path+">"+file.ContainerPath)
-				}
-			}
-			if !d.Healthy() {
-				words = append(words, "!", d.Reason)
-			}
-			lines = append(lines, strings.Join(words, " "))
+			lines = append(lines, r.Policy.Name+": "+describeDevice(&d))
 		}
 		for _, note := range r.Notes {
 			lines = append(lines, r.Policy.Name+": # "+note)
@@ -81,6 +70,22 @@ func Describe(resources []device.Resource) (lines []string) {
 		lines[i] = strings.ReplaceAll(lines[i], "/dev/", "")
 	}
 	return lines
+}
+
+// describeDevice gives "ID = file file>containerPath", and "! reason" after that if the device is unhealthy.
+func describeDevice(d *device.Device) string {
+	words := []string{d.ID, "="}
+	for _, file := range d.Files {
+		if file.ContainerPath == file.Path {
+			words = append(words, file.Path)
+		} else {
+			words = append(words, file.Path+">"+file.ContainerPath)
+		}
+	}
+	if !d.Healthy() {
+		words = append(words, "!", d.Reason)
+	}
+	return strings.Join(words, " ")
 }
 
 // Expect compares descriptions. A wanted line that ends in ... need only begin the same.

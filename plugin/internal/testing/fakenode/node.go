@@ -111,6 +111,7 @@ func (n *Node) Sync() []device.Resource {
 	return n.Outcome.Resources
 }
 
+// update asks the runtime, and brings the ledger up to date.
 func (n *Node) update() {
 	n.runtime.Current = !n.RuntimeDown
 	if n.runtime.Current {
@@ -125,9 +126,13 @@ func (n *Node) update() {
 		Plugin: n.Writer.Plugin, Kubelet: n.Kubelet, Runtime: &n.runtime, Allocated: n.allocated, Starting: !n.answered,
 		Boot: n.Boot, Booted: n.Booted, Now: n.Now,
 	})
-	n.allocated, n.answered = nil, n.answered || n.runtime.Current
+	n.allocated = nil
+	if n.runtime.Current {
+		n.answered = true
+	}
 }
 
+// decide looks at the hardware, and works out the Outcome.
 func (n *Node) decide() {
 	policies, _ := n.Ledger.DeferAPIChanges(n.Policies)
 	issued, names := n.Ledger.Issued()
@@ -142,6 +147,7 @@ func (n *Node) decide() {
 	n.Outcome = ledger.Sync(in)
 }
 
+// store keeps a ledger as it would be after being written and read back.
 func (n *Node) store(l ledger.Ledger) {
 	n.t.Helper()
 	stored, err := json.Marshal(l)

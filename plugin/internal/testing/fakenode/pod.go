@@ -54,12 +54,30 @@ func (p *Pod) snapshot() *cri.Pod {
 func (p *Pod) Start() error {
 	p.Exit()
 	p.HasSandbox, p.Ready = true, true
+	spec, err := p.spec()
+	if err != nil {
+		return err
+	}
+	p.Files = map[string]host.Number{}
+	for _, d := range spec.Devices {
+		p.Files[d.Path] = d.Number
+	}
+	n := p.node
+	n.Now = n.Now.Add(time.Millisecond)
+	p.Container = &cri.Container{
+		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now, Annotations: p.Annotations, Spec: spec,
+	}
+	return nil
+}
+
+// spec returns what a runtime would make of the stored reply and the CDI specs now.
+func (p *Pod) spec() (*cri.Spec, error) {
 	spec := &cri.Spec{Env: map[string]string{}, Mounts: []string{"/etc/hosts"}}
 	hostPaths := maps.Clone(p.HostPaths)
 	for _, name := range p.CDINames {
 		edits, found := p.node.Edits(name)
 		if !found {
-			return errors.New("there is no CDI device " + name)
+			return nil, errors.New("there is no CDI device " + name)
 		}
 		for _, node := range edits.DeviceNodes {
 			hostPaths[node.Path] = node.HostPath
@@ -72,20 +90,14 @@ func (p *Pod) Start() error {
 			spec.Env[name] = value
 		}
 	}
-	files := map[string]host.Number{}
 	for _, path := range slices.Sorted(maps.Keys(hostPaths)) {
 		number, err := p.node.NumberAt(hostPaths[path])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		files[path], spec.Devices = number, append(spec.Devices, cri.Device{Path: path, Number: number})
+		spec.Devices = append(spec.Devices, cri.Device{Path: path, Number: number})
 	}
-	n := p.node
-	n.Now = n.Now.Add(time.Millisecond)
-	p.Files, p.Container = files, &cri.Container{
-		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now, Annotations: p.Annotations, Spec: spec,
-	}
-	return nil
+	return spec, nil
 }
 
 // MustStart ends the test if [Pod.Start] fails.
@@ -146,7 +158,8 @@ func (p *Pod) change(target live.Target) bool {
 		}
 	}
 	for _, file := range target.Want {
-		p.Files[file.Path], result.Numbers = file.Number, append(result.Numbers, file.Number)
+		p.Files[file.Path] = file.Number
+		result.Numbers = append(result.Numbers, file.Number)
 	}
 	n.results[p.Container.ID] = result
 	return !had || last.Err != nil || !slices.Equal(last.Numbers, result.Numbers)
