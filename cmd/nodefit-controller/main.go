@@ -10,7 +10,7 @@ import (
 
 func main() {
 	// Most of the heap is packed reports, which have no pointers to follow. Collecting
-	// twice as often as Go would costs little, and lowers the peak.
-	program.CollectSooner()
+	// four times as often as Go would costs little, and lowers the peak.
+	program.CollectAtGrowth(25)
 	os.Exit(program.Main("nodefit-controller", manager.Run))
 }

@@ -14,8 +14,11 @@ func UseOneThread() {
 }
 
 // CollectSooner collects garbage when the heap has grown by half, rather than doubled, unless GOGC is set.
-func CollectSooner() {
+func CollectSooner() { CollectAtGrowth(50) }
+
+// CollectAtGrowth collects garbage when the heap has grown by a percentage, unless GOGC is set.
+func CollectAtGrowth(percent int) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(percent)
 	}
 }

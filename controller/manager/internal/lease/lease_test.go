@@ -33,7 +33,10 @@ type link struct {
 }
 
 func (l *link) call(ctx context.Context, handle func() error) (*coordinationv1.Lease, error) {
-	var err error
+	err := ctx.Err()
+	if err != nil {
+		return nil, err
+	}
 	l.mu.Lock()
 	if !l.cut.Load() || l.arrives.Load() {
 		err = handle()
