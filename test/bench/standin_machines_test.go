@@ -79,16 +79,24 @@ func follow[O any](s *standIn, resource string, changed func(*O)) {
 	})
 }
 
+// hardwareKinds is what each machine has. No policy serves the last.
+var hardwareKinds = []struct {
+	policy, title string
+	count         int
+}{
+	{"gpu", "Example Accelerator 80GB", 8},
+	{"vf", "Ethernet Virtual Function 700 Series", 8},
+	{"serial", "CP2102 USB to UART Bridge", 2},
+	{"", "NVMe SSD Controller", 12},
+}
+
 // machineDevices returns a NodeDevices with 30 pieces of hardware, of which policies serve 18 and pods hold 6.
 func machineDevices(i int) *v1alpha1.NodeDevices {
 	name, own := machineName(i), rand.New(rand.NewPCG(uint64(i), 1))
 	report := &v1alpha1.NodeDevices{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("devices-" + name)}}
 	status := &report.Status
 	status.HoldersKnown, status.Devices, status.Healthy = true, 18, 18
-	for kind, k := range []struct {
-		policy, title string
-		count         int
-	}{{"gpu", "Example Accelerator 80GB", 8}, {"vf", "Ethernet Virtual Function 700 Series", 8}, {"serial", "CP2102 USB to UART Bridge", 2}, {"", "NVMe SSD Controller", 12}} {
+	for kind, k := range hardwareKinds {
 		served := v1alpha1.Resource{Name: "nodefit.io/" + k.policy, Policy: k.policy, Generation: 1, Registered: true}
 		for j := range k.count {
 			place, file := fmt.Sprintf("0000:%02x:%02x.0", 0x41+kind, j), fmt.Sprintf("/dev/example%d-%d", kind, j)
@@ -96,15 +104,9 @@ func machineDevices(i int) *v1alpha1.NodeDevices {
 				ID: "pci:" + place, Name: k.title, Bus: "pci", Place: place, Vendor: "8086", Product: fmt.Sprintf("%04x", 64*(i%models)+kind),
 				Serial: fmt.Sprintf("%016x", own.Uint64()), Drivers: []string{"example"}, Files: []string{file},
 			}
-			d := v1alpha1.Device{
-				ID: h.ID, Name: h.Name, Hardware: []string{h.ID}, Healthy: true, Shares: 1, NUMA: []int32{int32(j % 2)},
-				Nodes: []v1alpha1.DeviceNode{{HostPath: file, ContainerPath: file, Type: "c", Major: 226, Minor: int64(j), Group: 44, Mode: "0660"}},
-			}
-			if j < 2 {
-				d.Holders = []v1alpha1.Holder{{Namespace: "default", Pod: podName(i, j), PodUID: types.UID(podName(i, j)), Container: "main", Shares: 1}}
-			}
 			if k.policy != "" {
-				h.Devices, served.Devices = []v1alpha1.DeviceReference{{Resource: served.Name, ID: d.ID}}, append(served.Devices, d)
+				h.Devices = []v1alpha1.DeviceReference{{Resource: served.Name, ID: h.ID}}
+				served.Devices = append(served.Devices, machineDevice(i, j, &h))
 			}
 			status.Hardware = append(status.Hardware, h)
 		}
@@ -113,6 +115,20 @@ func machineDevices(i int) *v1alpha1.NodeDevices {
 		}
 	}
 	return report
+}
+
+// machineDevice returns the jth device of a resource. Pods hold the first two.
+func machineDevice(machine, j int, h *v1alpha1.Hardware) v1alpha1.Device {
+	file := h.Files[0]
+	d := v1alpha1.Device{
+		ID: h.ID, Name: h.Name, Hardware: []string{h.ID}, Healthy: true, Shares: 1, NUMA: []int32{int32(j % 2)},
+		Nodes: []v1alpha1.DeviceNode{{HostPath: file, ContainerPath: file, Type: "c", Major: 226, Minor: int64(j), Group: 44, Mode: "0660"}},
+	}
+	if j < 2 {
+		pod := podName(machine, j)
+		d.Holders = []v1alpha1.Holder{{Namespace: "default", Pod: pod, PodUID: types.UID(pod), Container: "main", Shares: 1}}
+	}
+	return d
 }
 
 func podName(machine, j int) string { return fmt.Sprintf("app-%d-7d9f8b6c5d-%05d", j, machine) }
