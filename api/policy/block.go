@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"math"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -76,17 +76,56 @@ const (
 // +kubebuilder:validation:XValidation:rule="type(self) in [string]",message="needs a unit, such as 500G or 1Ti, or quotes"
 type Size string
 
+// sizeUnits has the number of bytes in each unit of a Size.
+var sizeUnits = map[string]float64{
+	"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18,
+	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50, "Ei": 1 << 60,
+}
+
 // Bytes returns the size, and false if it is not one.
 func (s Size) Bytes() (float64, bool) {
-	number := strings.TrimRight(string(s), "kKMGTPEi")
-	unit, base := string(s[len(number):]), 1000.0
-	if binary, found := strings.CutSuffix(unit, "i"); found && binary != "" && binary != "k" {
-		unit, base = strings.Replace(binary, "K", "k", 1), 1024
-	}
-	power := strings.Index("kMGTPE", unit) + len(unit)
-	value, err := strconv.ParseFloat(number, 64)
-	if err != nil || strings.Trim(number, "0123456789.") != "" || len(unit) > 1 || unit != "" && power == 0 {
+	unit := strings.TrimLeft(string(s), "0123456789.")
+	unitBytes, isUnit := sizeUnits[unit]
+	number, err := strconv.ParseFloat(strings.TrimSuffix(string(s), unit), 64)
+	if err != nil || !isUnit {
 		return 0, false
 	}
-	return value * math.Pow(base, float64(power)), true
+	return number * unitBytes, true
+}
+
+func (v *validator) block(field string, b *Block) {
+	each(v, field+".models", b.Models, v.model)
+	each(v, field+".serials", b.Serials, v.text)
+	each(v, field+".wwids", b.WWIDs, v.text)
+	each(v, field+".transports", b.Transports, v.transport)
+	least := v.size(field+".minSize", b.MinSize)
+	most := v.size(field+".maxSize", b.MaxSize)
+	if most > 0 && most < least {
+		v.refuse(field+".maxSize", "is less than minSize")
+	}
+	values := len(b.Models) + len(b.Serials) + len(b.WWIDs) + len(b.Transports)
+	if values == 0 && b.Rotational == nil && b.MinSize == "" && b.MaxSize == "" {
+		v.refuse(field, "would select every disk: give models, serials, wwids, transports, rotational or a size")
+	}
+}
+
+func (v *validator) model(field string, model Text) {
+	if _, err := path.Match(string(model), ""); err != nil || model == "" {
+		v.refuse(field, "%.64q is not a glob such as Samsung*", model)
+	}
+}
+
+func (v *validator) transport(field string, t Transport) {
+	v.notEmpty(field, string(t))
+	oneOf(v, field, t, TransportNVMe, TransportSATA, TransportSAS, TransportFC, TransportISCSI, TransportSCSI,
+		TransportUSB, TransportVirtio, TransportMMC, TransportNetwork)
+}
+
+// size checks a size, and returns it in bytes. One that is unset or invalid gives 0.
+func (v *validator) size(field string, s Size) float64 {
+	bytes, valid := s.Bytes()
+	if s != "" && !valid {
+		v.refuse(field, "%.64q is not a size such as 500G or 1.5Ti", s)
+	}
+	return bytes
 }

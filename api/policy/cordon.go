@@ -26,9 +26,11 @@ func ParseCordons(text string) (reasons map[string]string, err error) {
 		return nil, fmt.Errorf("a node may have %d cordons, not %d", maxCordons, len(reasons))
 	}
 	for id, reason := range reasons {
-		if id == "" || reason == "" || max(len(id), len(reason)) > maxCordonText {
+		if !isCordonText(id) || !isCordonText(reason) {
 			return nil, fmt.Errorf("a cordon's ID and its reason must each have 1 to %d bytes", maxCordonText)
 		}
 	}
 	return reasons, nil
 }
+
+func isCordonText(text string) bool { return text != "" && len(text) <= maxCordonText }

@@ -124,8 +124,11 @@ func (s *Spec) ReplacesPods() bool { return s.Recovery != RecoveryNone }
 
 // SharesOf returns how many containers may hold one device of entry at once.
 func (s *Spec) SharesOf(entry *Entry) int {
-	if shares := cmp.Or(entry.Shares, s.Shares); shares != nil {
-		return int(*shares)
+	if entry.Shares != nil {
+		return int(*entry.Shares)
+	}
+	if s.Shares != nil {
+		return int(*s.Shares)
 	}
 	return 1
 }

@@ -53,12 +53,14 @@ func Validate(name string, spec *Spec) []FieldError {
 // IsGlob reports whether a [Path.Path] is a pattern rather than a plain path.
 func IsGlob(p string) bool { return strings.ContainsAny(p, `*?[\`) }
 
+// A validator collects the faults of one object. Each of its methods checks the part that it is named after.
 type validator struct{ errs []FieldError }
 
 func (v *validator) refuse(field, format string, args ...any) {
 	v.errs = append(v.errs, FieldError{field, fmt.Sprintf(format, args...)})
 }
 
+// atMost refuses a list of n items that is over its limit, and reports whether the list is within it.
 func (v *validator) atMost(field string, n, limit int) bool {
 	if n > limit {
 		v.refuse(field, "has %d items, and the limit is %d", n, limit)
@@ -66,6 +68,7 @@ func (v *validator) atMost(field string, n, limit int) bool {
 	return n <= limit
 }
 
+// oneOf refuses a value that is set, and is none of the choices.
 func oneOf[T ~string](v *validator, field string, value T, choices ...T) {
 	if value != "" && !slices.Contains(choices, value) {
 		v.refuse(field, "%q is not one of %q", value, choices)
@@ -90,25 +93,12 @@ func (v *validator) selector(s *Selector) {
 	if s == nil {
 		return
 	}
-	label := func(field, key string, values ...string) {
-		switch {
-		case !kubename.IsLabelKey(key):
-			v.refuse(field, "%q is not a label key", key)
-		case kubename.IsOwnKey(key):
-			v.refuse(field, "%q is under %s: policies cause those labels, so they may not select on them", key, Domain)
-		}
-		for _, value := range values {
-			if !kubename.IsLabelValue(value) {
-				v.refuse(field, "%q is not a label value", value)
-			}
-		}
-	}
 	for _, key := range slices.Sorted(maps.Keys(s.MatchLabels)) {
-		label("spec.nodeSelector.matchLabels", key, s.MatchLabels[key])
+		v.label("spec.nodeSelector.matchLabels", key, s.MatchLabels[key])
 	}
 	for i, r := range s.MatchExpressions {
 		field := index("spec.nodeSelector.matchExpressions", i)
-		label(field, r.Key, r.Values...)
+		v.label(field, r.Key, r.Values...)
 		switch r.Operator {
 		case "In", "NotIn":
 			if len(r.Values) == 0 {
@@ -120,6 +110,20 @@ func (v *validator) selector(s *Selector) {
 			}
 		default:
 			v.refuse(field+".operator", "%q is not one of In, NotIn, Exists and DoesNotExist", r.Operator)
+		}
+	}
+}
+
+func (v *validator) label(field, key string, values ...string) {
+	switch {
+	case !kubename.IsLabelKey(key):
+		v.refuse(field, "%q is not a label key", key)
+	case kubename.IsOwnKey(key):
+		v.refuse(field, "%q is under %s: policies cause those labels, so they may not select on them", key, Domain)
+	}
+	for _, value := range values {
+		if !kubename.IsLabelValue(value) {
+			v.refuse(field, "%q is not a label value", value)
 		}
 	}
 }
@@ -187,6 +191,7 @@ func (v *validator) paths(field string, paths []Path) {
 	}
 }
 
+// path checks a path, and reports whether it is valid.
 func (v *validator) path(field, p string) bool {
 	switch {
 	case len(p) > maxPathLength:
@@ -219,7 +224,8 @@ func (v *validator) env(env map[string]string) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		switch value := env[name]; {
+		value := env[name]
+		switch {
 		case !isVariableName(name):
 			v.refuse("spec.env", notAVariableName, name)
 		case len(name)+len(value) > maxEnvValue:
@@ -241,7 +247,8 @@ func (v *validator) deviceEnv(spec *Spec) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.DeviceEnv)) {
-		switch _, inEnv := spec.Env[name]; {
+		_, inEnv := spec.Env[name]
+		switch {
 		case len(name) > maxPathLength:
 			v.refuse("spec.deviceEnv", "has a name of %d bytes, and the limit is %d", len(name), maxPathLength)
 		case !isVariableName(name):

@@ -5,7 +5,6 @@
 package setup
 
 import (
-	"cmp"
 	"encoding/json"
 	"strconv"
 	"strings"
@@ -134,10 +133,16 @@ type Concurrency string
 // MaxConcurrentNodes bounds any Concurrency, since the status lists the nodes whose turn it is.
 const MaxConcurrentNodes = 500
 
+const defaultConcurrency = "10%"
+
 func (c Concurrency) parse() (n int, percent, valid bool) {
-	digits, percent := strings.CutSuffix(string(cmp.Or(c, "10%")), "%")
+	if c == "" {
+		c = defaultConcurrency
+	}
+	digits, percent := strings.CutSuffix(string(c), "%")
 	n, err := strconv.Atoi(digits)
-	return n, percent, err == nil && n >= 1 && (!percent || n <= 100)
+	inRange := n >= 1 && (!percent || n <= 100)
+	return n, percent, err == nil && inRange
 }
 
 // Of returns how many of so many nodes may change at once.

@@ -51,10 +51,18 @@ func each[T any](v *validator, field string, values []T, check func(field string
 
 // kernelName checks the name of a module or a driver, which becomes an argument of modprobe or part of a path.
 func (v *validator) kernelName(field, name string) {
-	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	if name == "" || len(name) > maxNameLength || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+"-_") != "" {
+	if !isKernelName(name) {
 		v.refuse(field, "%.64q is not a name such as vfio-pci: use at most %d letters, digits, '-' and '_', and start with a letter or digit", name, maxNameLength)
 	}
+}
+
+func isKernelName(name string) bool {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if name == "" || len(name) > maxNameLength {
+		return false
+	}
+	startsWell := strings.Contains(alphanumeric, name[:1])
+	return startsWell && strings.Trim(name, alphanumeric+"-_") == ""
 }
 
 func (v *validator) virtualFunctions(field string, entry VirtualFunctions) {

@@ -53,14 +53,19 @@ type DevicePolicy struct {
 
 // NodeSelector returns the selector for the nodes that serve the policy.
 func (p *DevicePolicy) NodeSelector() (labels.Selector, error) {
-	var selector metav1.LabelSelector
-	if s := p.Spec.NodeSelector; s != nil {
-		selector.MatchLabels = s.MatchLabels
-		for _, r := range s.MatchExpressions {
-			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
-				Key: r.Key, Operator: metav1.LabelSelectorOperator(r.Operator), Values: r.Values,
-			})
-		}
+	return labelSelector(p.Spec.NodeSelector)
+}
+
+// labelSelector compiles a selector. A nil one selects every node.
+func labelSelector(s *policy.Selector) (labels.Selector, error) {
+	if s == nil {
+		return labels.Everything(), nil
+	}
+	selector := metav1.LabelSelector{MatchLabels: s.MatchLabels}
+	for _, r := range s.MatchExpressions {
+		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
+			Key: r.Key, Operator: metav1.LabelSelectorOperator(r.Operator), Values: r.Values,
+		})
 	}
 	return metav1.LabelSelectorAsSelector(&selector)
 }

@@ -5,7 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/setup"
 )
 
@@ -41,7 +40,7 @@ type HostSetup struct {
 
 // NodeSelector returns the selector for the nodes to prepare.
 func (s *HostSetup) NodeSelector() (labels.Selector, error) {
-	return (&DevicePolicy{Spec: policy.Spec{NodeSelector: s.Spec.NodeSelector}}).NodeSelector()
+	return labelSelector(s.Spec.NodeSelector)
 }
 
 // HostSetupStatus sums up the nodes' reports, and says whose turn it is.

@@ -1,7 +1,6 @@
 package v1alpha1
 
 import (
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,10 +60,12 @@ type PreviewSpec struct {
 
 // Asks reports whether a node with these labels is to answer. A selector that cannot be parsed selects no node.
 func (s *PreviewSpec) Asks(node labels.Labels) bool {
-	return slices.ContainsFunc(s.NodeSelectors, func(text string) bool {
-		selector, err := labels.Parse(text)
-		return err == nil && selector.Matches(node)
-	})
+	for _, text := range s.NodeSelectors {
+		if selector, err := labels.Parse(text); err == nil && selector.Matches(node) {
+			return true
+		}
+	}
+	return false
 }
 
 // Proposal is an object as it would be.
