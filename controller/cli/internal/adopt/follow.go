@@ -15,7 +15,7 @@ import (
 
 // This file chooses the entry that follows the hardware which a path leads to now.
 
-// uniqueSerial is the length from which a USB serial number is taken to be no other device's. Many sticks have 0001.
+// uniqueSerial is the length from which a USB serial number counts as unique. Many sticks have 0001.
 const uniqueSerial = 8
 
 // usbKinds has the kinds of the files that the kernel numbers in the order in which USB devices appear, by their stems.
@@ -31,10 +31,17 @@ var sharedPrefixes = []string{
 	"/dev/i2c-", "/dev/gpio", "/dev/tpmrm", "/dev/ipmi", "/dev/rtc", "/dev/sgx", "/dev/cpu",
 }
 
+// isShared reports whether any number of programs may have a device open.
 func isShared(name string) bool {
-	return slices.ContainsFunc(sharedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	for _, prefix := range sharedPrefixes {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
 }
 
+// stem returns a device file's name without its number, such as /dev/ttyUSB.
 func stem(name string) string { return strings.TrimRight(name, "0123456789") }
 
 // changesHands reports whether the kernel may give a name to other hardware.
@@ -52,9 +59,7 @@ type selection struct {
 
 // follow returns the selection for some uses of the same hardware, all of which are on the host.
 func (h *Host) follow(uses []use) selection {
-	first := uses[0]
-	alike := !slices.ContainsFunc(uses, func(u use) bool { return u.hostPath != first.hostPath || u.containerPath != first.containerPath })
-	if t := h.paths[first.hostPath]; alike && slices.Contains(t.files, first.hostPath) {
+	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
 		if s, found := h.followUSB(first); found {
 			return s
 		}
@@ -62,14 +67,33 @@ func (h *Host) follow(uses []use) selection {
 			return s
 		}
 	}
-	var s selection
+	return h.followPaths(uses)
+}
+
+func haveSamePaths(uses []use) bool {
+	for _, u := range uses {
+		if u.hostPath != uses[0].hostPath || u.containerPath != uses[0].containerPath {
+			return false
+		}
+	}
+	return true
+}
+
+// isDeviceFile reports whether a path is the device file itself, rather than a link or a directory.
+func (h *Host) isDeviceFile(name string) bool { return slices.Contains(h.paths[name].files, name) }
+
+// followPaths selects hardware by paths, and takes udev's links in place of names that may not last.
+func (h *Host) followPaths(uses []use) (s selection) {
 	for _, u := range uses {
 		name := u.hostPath
-		if slices.Contains(h.paths[name].files, name) { // A link or a directory is the user's own choice of a lasting name.
+		if h.isDeviceFile(name) { // A link or a directory is the user's own choice of a lasting name.
 			name = h.lastingName(name)
-			s.isLocal = s.isLocal || name != u.hostPath || !isShared(name)
+			if name != u.hostPath || !isShared(name) {
+				s.isLocal = true
+			}
 		}
-		if changesHands(name) && (h.paths[u.hostPath].isDisk || h.usbID(name) != "") {
+		isDiskOrUSB := h.paths[u.hostPath].isDisk || h.usbID(name) != ""
+		if isDiskOrUSB && changesHands(name) {
 			s.note = fmt.Sprintf("%s stays a plain path, which the kernel may give to other hardware: put a link to it in the policy, if you can", name)
 		}
 		s.entry.Paths = withPath(s.entry.Paths, name, u.containerPath)
@@ -77,6 +101,7 @@ func (h *Host) follow(uses []use) selection {
 	return s
 }
 
+// withPath adds a host path to an entry's paths, unless they have it.
 func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
 	p := policy.Path{Path: fswatch.Literal(name)}
 	if containerPath != name {
@@ -90,41 +115,34 @@ func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
 
 // lastingName returns one of udev's links to a file, or the file's own name if nothing else could take that.
 func (h *Host) lastingName(file string) string {
-	hasRival := false
-	for other := range h.byPath {
-		hasRival = hasRival || other != file && stem(other) == stem(file)
+	if link := h.byID[file]; link != "" {
+		return link
 	}
-	switch {
-	case h.byID[file] != "":
-		return h.byID[file]
-	case h.byPath[file] != "" && (hasRival || h.usbID(file) != ""):
-		return h.byPath[file]
+	if link := h.byPath[file]; link != "" && (h.hasSibling(file) || h.usbID(file) != "") {
+		return link
 	}
 	return file
 }
 
-// followUSB selects the USB device of a file, provided that the file is the one that an entry's containerPath would go to.
+// hasSibling reports whether udev has a link to another file whose name differs only in its number.
+func (h *Host) hasSibling(file string) bool {
+	for other := range h.byPath {
+		if other != file && stem(other) == stem(file) {
+			return true
+		}
+	}
+	return false
+}
+
+// followUSB selects the USB device of a file. An entry's containerPath goes to a device's main file, so it finds nothing
+// for any other file.
 func (h *Host) followUSB(u use) (s selection, found bool) {
 	file := u.hostPath
-	id := h.usbID(file)
-	i := slices.IndexFunc(h.hardware, func(d v1alpha1.Hardware) bool { return d.Bus == "usb" && d.ID == id })
-	if i < 0 {
+	device, found := h.usbHardware(h.usbID(file))
+	if !found {
 		return s, false
 	}
-	d := h.hardware[i]
-	usb := &policy.USB{Vendors: []policy.HexID{policy.HexID(d.Vendor)}, Products: []policy.HexID{policy.HexID(d.Product)}}
-	s = selection{entry: policy.Entry{USB: usb, ContainerPath: u.containerPath}, isLocal: true}
-
-	hasTwin := slices.ContainsFunc(h.hardware, func(o v1alpha1.Hardware) bool {
-		return o.ID != d.ID && o.Vendor == d.Vendor && o.Product == d.Product && o.Serial == d.Serial
-	})
-	if !isAsReported(d.Serial) || hasTwin {
-		usb.Ports = []string{d.Place}
-		s.note = fmt.Sprintf("%s has no serial number to tell it from others, so it must stay in USB port %s of %s", file, d.Place, h.Node.Name)
-	} else {
-		usb.Serials, s.isLocal = []policy.Text{policy.Text(d.Serial)}, len(d.Serial) < uniqueSerial
-	}
-
+	s = h.selectUSB(device, u)
 	if isRaw(file) {
 		s.entry.Expose = []policy.NodeKind{policy.NodeRaw}
 		if u.containerPath == file { // libusb looks for it under the number that it has at the time.
@@ -132,21 +150,76 @@ func (h *Host) followUSB(u use) (s selection, found bool) {
 		}
 		return s, true
 	}
-	name, twin := deviceid.USBNames(d.Serial, d.Place)
-	if id == deviceid.New(twin) {
-		name = twin
+	interfaces, files := h.narrowToInterface(device, file)
+	s.entry.USB.Interfaces = interfaces
+	s.entry.Expose = []policy.NodeKind{usbKinds[stem(file)]}
+	return s, isMainFile(file, files)
+}
+
+func (h *Host) usbHardware(id string) (device v1alpha1.Hardware, found bool) {
+	for _, d := range h.hardware {
+		if d.Bus == "usb" && d.ID == id {
+			return d, true
+		}
 	}
-	files := slices.DeleteFunc(h.usbFiles(id), isRaw)
-	for _, n := range usbInterfaces { // The device's other interfaces stay free.
-		if own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", n))); slices.Contains(own, file) && len(own) < len(files) {
-			usb.Interfaces, files = []int32{n}, own
+	return device, false
+}
+
+// selectUSB selects a USB device by its serial number, or by its port if that number does not tell it from others.
+func (h *Host) selectUSB(d v1alpha1.Hardware, u use) selection {
+	usb := &policy.USB{Vendors: []policy.HexID{policy.HexID(d.Vendor)}, Products: []policy.HexID{policy.HexID(d.Product)}}
+	s := selection{entry: policy.Entry{USB: usb, ContainerPath: u.containerPath}}
+	if isAsReported(d.Serial) && !h.hasTwin(d) {
+		usb.Serials = []policy.Text{policy.Text(d.Serial)}
+		s.isLocal = len(d.Serial) < uniqueSerial
+		return s
+	}
+	usb.Ports = []string{d.Place}
+	s.isLocal = true
+	s.note = fmt.Sprintf("%s has no serial number to tell it from others, so it must stay in USB port %s of %s", u.hostPath, d.Place, h.Node.Name)
+	return s
+}
+
+// hasTwin reports whether the host has another device of the same product with the same serial number.
+func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
+	for _, other := range h.hardware {
+		if other.ID != d.ID && other.Vendor == d.Vendor && other.Product == d.Product && other.Serial == d.Serial {
+			return true
+		}
+	}
+	return false
+}
+
+// narrowToInterface returns the interface of a USB device that has a file, and that interface's files, so that the others
+// stay free. If one interface has all of the device's files, it returns no interface.
+func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
+	name, twinName := deviceid.USBNames(d.Serial, d.Place)
+	if d.ID == deviceid.New(twinName) {
+		name = twinName
+	}
+	files = slices.DeleteFunc(h.usbFiles(d.ID), isRaw)
+	for _, number := range usbInterfaces {
+		own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", number)))
+		if slices.Contains(own, file) && len(own) < len(files) {
+			interfaces, files = []int32{number}, own
+		}
+	}
+	return interfaces, files
+}
+
+// isMainFile reports whether a file is the only one of its kind among a USB device's files, or a camera's first.
+func isMainFile(file string, files []string) bool {
+	var alike []string
+	for _, other := range files {
+		if stem(other) == stem(file) {
+			alike = append(alike, other)
 		}
 	}
 	kind := usbKinds[stem(file)]
-	s.entry.Expose = []policy.NodeKind{kind}
-	files = slices.DeleteFunc(files, func(other string) bool { return stem(other) != stem(file) })
-	isFirstVideo := kind == policy.NodeVideo && slices.MinFunc(files, text.CompareNatural) == file
-	return s, kind != "" && (len(files) == 1 || isFirstVideo)
+	if kind == policy.NodeVideo {
+		return slices.MinFunc(alike, text.CompareNatural) == file
+	}
+	return kind != "" && len(alike) == 1
 }
 
 // isAsReported reports whether there is a serial number, and the report has not had to escape any of it.
@@ -158,7 +231,9 @@ var wwidInID = regexp.MustCompile(`^disk:((?:naa|eui)\.[0-9a-f]+)$`)
 // followDisk selects a whole disk. A block entry never serves one that the host uses, nor an optical drive.
 func (h *Host) followDisk(u use) (s selection, found bool) {
 	for _, disk := range h.hardware {
-		if disk.Bus != "block" || !slices.Contains(disk.Files, u.hostPath) || disk.HostUse != "" || stem(u.hostPath) == "/dev/sr" {
+		isIt := disk.Bus == "block" && slices.Contains(disk.Files, u.hostPath)
+		isOptical := stem(u.hostPath) == "/dev/sr"
+		if !isIt || isOptical || disk.HostUse != "" {
 			continue
 		}
 		// A virtual disk's serial number is unique only in its machine.

@@ -27,6 +27,7 @@ const (
 	byIDProbe   = probePrefix + "by-id"
 	byPathProbe = probePrefix + "by-path"
 
+	// directory is the type of a reported device file that is a directory.
 	directory = "directory"
 )
 
@@ -56,7 +57,9 @@ func NewProbe(w *Workload) (*Probe, error) {
 	if len(p.paths) > maxPaths {
 		return nil, fmt.Errorf("it has %d host paths, and the limit is %d", len(p.paths), maxPaths)
 	}
-	p.add(usbProbe, []policy.Entry{{USB: &policy.USB{Classes: usbClasses}}, {USB: &policy.USB{Classes: usbClasses, Interfaces: usbInterfaces}}})
+	wholeDevices := policy.Entry{USB: &policy.USB{Classes: usbClasses}}
+	eachInterface := policy.Entry{USB: &policy.USB{Classes: usbClasses, Interfaces: usbInterfaces}}
+	p.add(usbProbe, []policy.Entry{wholeDevices, eachInterface})
 	p.add(byIDProbe, entriesFor("/dev/serial/by-id/*", "/dev/v4l/by-id/*", "/dev/input/by-id/*"))
 	p.add(byPathProbe, entriesFor("/dev/serial/by-path/*", "/dev/v4l/by-path/*", "/dev/input/by-path/*", "/dev/dri/by-path/*"))
 	return p, nil
@@ -121,8 +124,13 @@ func (p *Probe) Host(node *corev1.Node, answer preview.Answer) (*Host, error) {
 		return nil, fmt.Errorf("node %s: %s", node.Name, answer.Problem)
 	}
 	h := &Host{
-		Node: node, served: answer.Report.Status.Resources, hardware: answer.Report.Status.Hardware, paths: map[string]target{},
-		usb: devicesOf(answer, usbProbe), byID: linksOf(answer, byIDProbe), byPath: linksOf(answer, byPathProbe),
+		Node:     node,
+		served:   answer.Report.Status.Resources,
+		hardware: answer.Report.Status.Hardware,
+		paths:    map[string]target{},
+		usb:      devicesOf(answer, usbProbe),
+		byID:     linksOf(answer, byIDProbe),
+		byPath:   linksOf(answer, byPathProbe),
 	}
 	for i, name := range p.paths {
 		for _, refusal := range answer.Refusals {
@@ -154,20 +162,26 @@ func linksOf(answer preview.Answer, policyName string) map[string]string {
 	return links
 }
 
+// targetOf works out what a path leads to, from the devices that its probe has found.
 func targetOf(name string, devices []v1alpha1.Device) (t target) {
 	for _, d := range devices {
 		for _, file := range d.Nodes {
-			switch {
-			case file.Type == directory:
-			case file.ContainerPath == name:
+			if file.Type == directory {
+				continue
+			}
+			if file.ContainerPath == name {
 				return target{files: []string{file.HostPath}, isDisk: file.Type == "block"}
-			case !slices.Contains(t.files, file.HostPath):
-				t.files, t.isDirectory = append(t.files, file.HostPath), true
+			}
+			t.isDirectory = true // The file is below the path.
+			if !slices.Contains(t.files, file.HostPath) {
+				t.files = append(t.files, file.HostPath)
 			}
 		}
 	}
 	return t
 }
+
+func (h *Host) hasDeviceAt(name string) bool { return len(h.paths[name].files) > 0 }
 
 // found counts the paths that lead to a device.
 func (h *Host) found() (count int) {
@@ -206,4 +220,5 @@ func (h *Host) usbID(file string) string {
 	return ""
 }
 
+// isRaw reports whether a file is that of a whole USB device, which libusb opens.
 func isRaw(file string) bool { return within(file, "/dev/bus/usb") }

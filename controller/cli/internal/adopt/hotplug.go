@@ -48,21 +48,29 @@ func hotplugGlobs(dir string) []string {
 	return nil
 }
 
+// isHotplug reports whether a path is one of those directories.
 func isHotplug(dir string) bool { return hotplugGlobs(dir) != nil }
 
-// hotplugEntries returns the entries for a mount of such a directory. In its usual place, udev: true adds the links.
+// hotplugEntries returns the entries for a mount of such a directory.
 func hotplugEntries(u use) []policy.Entry {
-	if u.containerPath == u.hostPath {
+	switch {
+	case u.containerPath == u.hostPath: // udev: true adds the links.
 		return entriesFor(hotplugGlobs(u.hostPath)...)
-	}
-	if u.hostPath != "/dev" {
+	case u.hostPath == "/dev":
+		return entriesForDevAt(u.containerPath)
+	default:
 		return []policy.Entry{{Paths: withPath(nil, u.hostPath, u.containerPath)}}
 	}
-	moved := func(name string) string { return path.Join(u.containerPath, strings.TrimPrefix(name, "/dev")) }
+}
+
+// entriesForDevAt returns the entries for all of /dev, mounted at another path such as /host/dev.
+func entriesForDevAt(mountPath string) []policy.Entry {
+	moved := func(name string) string { return path.Join(mountPath, strings.TrimPrefix(name, "/dev")) }
 	entries := []policy.Entry{{Paths: withPath(nil, "/dev/serial", moved("/dev/serial"))}}
 	for _, glob := range devGlobs {
 		p := policy.Path{Path: glob, ContainerPath: moved(path.Dir(glob)) + "/"}
-		if dir, isDeep := strings.CutSuffix(glob, "/*/*"); isDeep { // A match would keep only its base name.
+		// A glob's match keeps only its base name, so files two levels down are served as their directory.
+		if dir, isDeep := strings.CutSuffix(glob, "/*/*"); isDeep {
 			p = policy.Path{Path: dir, ContainerPath: moved(dir)}
 		}
 		entries = append(entries, policy.Entry{Paths: []policy.Path{p}})
@@ -70,10 +78,19 @@ func hotplugEntries(u use) []policy.Entry {
 	return entries
 }
 
-// comesWithMount reports whether the entries for the mount that a named path lies in will give it.
+// comesWithMount reports whether a path that a container names lies in such a mount, and that mount's entries will give it.
 func comesWithMount(u use) bool {
-	return u.inMount && (within(u.hostPath, "/dev/serial", "/dev/v4l", "/dev/input") || slices.ContainsFunc(devGlobs, func(glob string) bool {
-		matches, _ := path.Match(glob, u.hostPath) // They are valid.
-		return matches || within(glob, u.hostPath)
-	}))
+	if !u.inMount {
+		return false
+	}
+	if within(u.hostPath, "/dev/serial", "/dev/v4l", "/dev/input") {
+		return true
+	}
+	for _, glob := range devGlobs {
+		matches, _ := path.Match(glob, u.hostPath) // The globs are valid.
+		if matches || within(glob, u.hostPath) {
+			return true
+		}
+	}
+	return false
 }

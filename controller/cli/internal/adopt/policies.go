@@ -23,8 +23,10 @@ import (
 type draft struct {
 	spec  policy.Spec
 	nodes []*corev1.Node
-	// isLocal is true if it is right only on those nodes, and isFound if it has a device on each.
-	isLocal, isFound bool
+	// isLocal is true if the policy is right only on those nodes.
+	isLocal bool
+	// isFound is true if the policy has a device on each of them.
+	isFound bool
 }
 
 // addDraft adds a draft, or its nodes to one that is the same.
@@ -38,11 +40,12 @@ func addDraft(drafts []draft, d draft) []draft {
 	return append(drafts, d)
 }
 
-// propose makes policies of drafts, which serve one resource on different nodes, and requests that.
+// propose turns drafts into policies that serve one resource on different nodes, and makes the containers request it.
 func (a *adoption) propose(uses []use, drafts []draft) error {
 	resource := ""
 	for _, d := range drafts {
-		d.spec.NodeSelector, d.spec.ResourceName = a.workloadSelector(), resource
+		d.spec.ResourceName = resource // The first policy gives its name to the resource.
+		d.spec.NodeSelector = a.workloadSelector()
 		if d.isLocal || len(drafts) > 1 {
 			selector, err := selectorOf(d.nodes)
 			if err != nil {
@@ -58,8 +61,8 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 			return fmt.Errorf("no policy can serve %s: %w", uses[0].hostPath, faults[0])
 		}
 		resource = p.Spec.Resource(p.Name)
-		for _, node := range d.nodes {
-			if d.isFound {
+		if d.isFound {
+			for _, node := range d.nodes {
 				a.expected[node.Name] = append(a.expected[node.Name], resource)
 			}
 		}
@@ -72,10 +75,15 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 func (a *adoption) workloadSelector() *policy.Selector {
 	pod := a.workload.Pod
 	labels := map[string]string{}
-	maps.Copy(labels, pod.NodeSelector)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return kubename.IsOwnKey(key) })
-	if len(a.Hosts) == 1 && pod.NodeName != "" && a.Hosts[0].Node.Labels[corev1.LabelHostname] != "" {
-		labels[corev1.LabelHostname] = a.Hosts[0].Node.Labels[corev1.LabelHostname]
+	for key, value := range pod.NodeSelector {
+		if !kubename.IsOwnKey(key) { // A policy may not select on nodefit's own labels.
+			labels[key] = value
+		}
+	}
+	if pod.NodeName != "" && len(a.Hosts) == 1 {
+		if hostname := a.Hosts[0].Node.Labels[corev1.LabelHostname]; hostname != "" {
+			labels[corev1.LabelHostname] = hostname
+		}
 	}
 	if len(labels) == 0 {
 		return nil
@@ -104,20 +112,25 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 // nameFor names a policy after the workload and its volume. It leaves room for a number.
 func (a *adoption) nameFor(u use) string {
 	what := path.Base(u.containerPath)
-	if u.mount != nil && u.mount.SubPath+u.mount.SubPathExpr == "" {
+	if u.mount != nil && u.mount.SubPath == "" && u.mount.SubPathExpr == "" {
 		what = u.mount.Name
 	}
 	if !strings.HasPrefix(what, a.workload.name()) {
 		what = a.workload.name() + "-" + what
 	}
 	name := notInName.ReplaceAllString(strings.ToLower(what), "-")
-	return strings.Trim(name[:min(len(name), kubename.MaxLength-len("-1000"))], "-")
+	const longest = kubename.MaxLength - len("-1000")
+	if len(name) > longest {
+		name = name[:longest]
+	}
+	return strings.Trim(name, "-")
 }
 
-// add returns a policy with a spec. Unless mayJoin is false, that may be an earlier workload's, for the same hardware.
+// add proposes a policy under a name that is free. With mayJoin, an earlier workload's policy for the same hardware gets
+// more shares instead.
 func (a *Adopter) add(name string, spec policy.Spec, mayJoin bool) *v1alpha1.DevicePolicy {
 	for _, p := range a.Policies {
-		if mayJoin && p.Spec.Allocation == spec.Allocation && reflect.DeepEqual(p.Spec.Devices, spec.Devices) && reflect.DeepEqual(p.Spec.NodeSelector, spec.NodeSelector) {
+		if mayJoin && serveSameHardware(&p.Spec, &spec) {
 			p.Spec.Udev = p.Spec.Udev || spec.Udev
 			if shares := sharesOf(&p.Spec); shares < manyShares {
 				p.Spec.Shares = new(int32(shares + sharesOf(&spec)))
@@ -130,6 +143,10 @@ func (a *Adopter) add(name string, spec policy.Spec, mayJoin bool) *v1alpha1.Dev
 		free = fmt.Sprint(name, "-", n)
 	}
 	return a.put(free, spec)
+}
+
+func serveSameHardware(a, b *policy.Spec) bool {
+	return a.Allocation == b.Allocation && reflect.DeepEqual(a.Devices, b.Devices) && reflect.DeepEqual(a.NodeSelector, b.NodeSelector)
 }
 
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
@@ -149,7 +166,9 @@ func (a *Adopter) addUdev(name string) {
 	for _, existing := range a.Existing {
 		if existing.Name == name {
 			p := a.put(name, existing.Spec)
-			p.Spec.Udev, p.Labels, p.Annotations = true, existing.Labels, maps.Clone(existing.Annotations)
+			p.Spec.Udev = true
+			p.Labels = existing.Labels
+			p.Annotations = maps.Clone(existing.Annotations)
 			delete(p.Annotations, corev1.LastAppliedConfigAnnotation)
 		}
 	}
@@ -157,9 +176,12 @@ func (a *Adopter) addUdev(name string) {
 
 // isTaken reports whether a policy of this name would change another, or share its resource.
 func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
+	if a.proposed(name) != nil {
+		return true
+	}
 	for _, p := range a.Existing {
 		if p.Name == name {
-			return !reflect.DeepEqual(p.Spec, spec) || a.proposed(name) != nil
+			return !reflect.DeepEqual(p.Spec, spec)
 		}
 	}
 	for _, p := range a.Existing {
@@ -167,7 +189,7 @@ func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
 			return true
 		}
 	}
-	return a.proposed(name) != nil
+	return false
 }
 
 func (a *Adopter) proposed(name string) *v1alpha1.DevicePolicy {

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// capabilities has what applications do with some devices that takes a capability too.
+// capabilities lists the devices whose usual use also takes a capability, by the start of their paths.
 var capabilities = []struct {
 	prefix     string
 	capability corev1.Capability
@@ -31,17 +31,18 @@ func (c container) hasCapability(name corev1.Capability) bool {
 	if c.SecurityContext == nil || c.SecurityContext.Capabilities == nil {
 		return false
 	}
-	return slices.ContainsFunc(c.SecurityContext.Capabilities.Add, func(added corev1.Capability) bool {
-		return added == name || added == "CAP_"+name || added == "ALL"
-	})
+	added := c.SecurityContext.Capabilities.Add
+	return slices.Contains(added, name) || slices.Contains(added, "CAP_"+name) || slices.Contains(added, "ALL")
 }
 
 // notePrivileges names what privileged may have been there for, besides devices.
 func (a *adoption) notePrivileges() {
 	adopted := containersOf(a.replaced)
 	for _, c := range a.workload.containers() {
+		if !c.isPrivileged() {
+			continue
+		}
 		switch {
-		case !c.isPrivileged():
 		case c.propagatesMounts():
 			a.note("container %s is left as it is: only a privileged container may have mountPropagation: Bidirectional", c.Name)
 		case !slices.Contains(adopted, c):
@@ -52,6 +53,7 @@ func (a *adoption) notePrivileges() {
 	}
 }
 
+// noteLosses says what a container may miss once it is no longer privileged.
 func (a *adoption) noteLosses(c container) {
 	a.note("without privileged, container %s has only the usual capabilities, and none of the host's other devices", c.Name)
 	for _, u := range a.replaced {

@@ -40,10 +40,10 @@ func (h *Host) resource(name string) *v1alpha1.Resource {
 	return nil
 }
 
-// placeOf returns where a device has a file of the host's, or "".
+// placeOf returns the path at which a holder of a device sees one of the host's files, or "" if the device lacks the file.
 func placeOf(d *v1alpha1.Device, file string) string {
 	for _, own := range d.Nodes {
-		if own.HostPath == file || own.Type == directory && within(file, own.HostPath) {
+		if own.HostPath == file || (own.Type == directory && within(file, own.HostPath)) {
 			return path.Join(own.ContainerPath, strings.TrimPrefix(file, own.HostPath))
 		}
 	}
@@ -53,8 +53,11 @@ func placeOf(d *v1alpha1.Device, file string) string {
 // deviceWith returns the device of a resource that has one of some files, or nil.
 func deviceWith(r *v1alpha1.Resource, files ...string) *v1alpha1.Device {
 	for i := range r.Devices {
-		if d := &r.Devices[i]; !d.Gone && slices.ContainsFunc(files, func(file string) bool { return placeOf(d, file) != "" }) {
-			return d
+		d := &r.Devices[i]
+		for _, file := range files {
+			if !d.Gone && placeOf(d, file) != "" {
+				return d
+			}
 		}
 	}
 	return nil
@@ -68,7 +71,8 @@ func freeShares(d *v1alpha1.Device) int {
 	return int(free)
 }
 
-// canRequest reports whether a limit of 1 would give the containers of some uses a known device of a resource, on every host.
+// canRequest reports whether the containers of some uses can request a resource, and know which device they will get. That
+// takes a single device with enough free shares, on every host.
 func (a *adoption) canRequest(resource string, uses []use) bool {
 	for _, h := range a.Hosts {
 		r := h.resource(resource)
@@ -98,41 +102,70 @@ func (a *adoption) reusable(uses []use) string {
 		return ""
 	}
 	for _, r := range a.Hosts[0].served {
-		pooled := slices.ContainsFunc(a.Elsewhere, func(other v1alpha1.Resource) bool { return other.Name == r.Name && len(other.Devices) > 0 })
-		if pooled && !isShared(uses[0].hostPath) || !a.canRequest(r.Name, uses) {
-			continue
-		}
-		if !slices.ContainsFunc(a.Hosts, func(h *Host) bool { return !a.gives(h, h.resource(r.Name), uses) }) {
+		// The scheduler could put the pod on another node, where the resource is other hardware.
+		mayGetOther := a.isServedElsewhere(r.Name) && !isShared(uses[0].hostPath)
+		if !mayGetOther && a.canRequest(r.Name, uses) && a.givesOnEachHost(r.Name, uses) {
 			return r.Name
 		}
 	}
 	return ""
 }
 
-// gives reports whether the one device of a resource has the files of some uses where their containers look for them.
-func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
-	d, hasUdev := &r.Devices[0], a.adopter.specOf(r).Udev
-	if d.ID == deviceid.All || a.wantsUdev(uses) && r.File != "" {
-		return false
-	}
-	for _, u := range uses {
-		t := h.paths[u.hostPath]
-		needed := slices.DeleteFunc(slices.Clone(t.files), func(file string) bool { return t.isDirectory && isDisplay(file) })
-		for _, file := range needed {
-			want := u.containerPath
-			if t.isDirectory {
-				want = path.Join(want, strings.TrimPrefix(file, u.hostPath))
-			}
-			byUdev := hasUdev && u.hostPath == u.containerPath && !changesHands(u.hostPath)
-			if place := placeOf(d, file); place == "" || place != want && !byUdev {
-				return false
-			}
+func (a *adoption) isServedElsewhere(resource string) bool {
+	for _, other := range a.Elsewhere {
+		if other.Name == resource && len(other.Devices) > 0 {
+			return true
 		}
-		if len(needed) == 0 {
+	}
+	return false
+}
+
+func (a *adoption) givesOnEachHost(resource string, uses []use) bool {
+	for _, h := range a.Hosts {
+		if !a.gives(h, h.resource(resource), uses) {
 			return false
 		}
 	}
 	return true
+}
+
+// gives reports whether the one device of a resource has the files of some uses where their containers look for them.
+func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
+	d := &r.Devices[0]
+	cannotGainUdev := r.File != "" // A policy in a file on the node cannot be edited from here.
+	if d.ID == deviceid.All || (a.wantsUdev(uses) && cannotGainUdev) {
+		return false
+	}
+	hasUdev := a.adopter.specOf(r).Udev
+	for _, u := range uses {
+		needed := h.neededFiles(u)
+		if len(needed) == 0 {
+			return false
+		}
+		// With udev: true, a container also has a file under the host's name for it.
+		udevHasName := hasUdev && u.hostPath == u.containerPath && !changesHands(u.hostPath)
+		for file, wanted := range needed {
+			place := placeOf(d, file)
+			if place == "" || (place != wanted && !udevHasName) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// neededFiles returns the host's files that a use needs, each with the path at which its container looks for it.
+func (h *Host) neededFiles(u use) map[string]string {
+	t := h.paths[u.hostPath]
+	needed := map[string]string{}
+	for _, file := range t.files {
+		if !t.isDirectory {
+			needed[file] = u.containerPath
+		} else if !isDisplay(file) {
+			needed[file] = path.Join(u.containerPath, strings.TrimPrefix(file, u.hostPath))
+		}
+	}
+	return needed
 }
 
 // isDisplay reports whether a file of a GPU is for showing pictures, which a program that computes or transcodes does without.
@@ -145,9 +178,12 @@ func (a *adoption) reuse(uses []use, resource string) {
 	for _, h := range a.Hosts {
 		r := h.resource(resource)
 		d, spec := &r.Devices[0], a.adopter.specOf(r)
-		a.isScarce = a.isScarce || freeShares(d) < 2*a.sharesFor(uses)
+		if freeShares(d) < 2*a.sharesFor(uses) {
+			a.isScarce = true
+		}
 		a.note("the policy %s serves %s already, and is reused", r.Policy, u.hostPath)
-		if a.wantsUdev(uses) && !spec.Udev && r.File == "" && a.adopter.proposed(r.Policy) == nil {
+		canBeEdited := r.File == "" && a.adopter.proposed(r.Policy) == nil
+		if a.wantsUdev(uses) && !spec.Udev && canBeEdited {
 			a.adopter.addUdev(r.Policy)
 			a.note("the policy %s gains udev: true, in place of the host's udev", r.Policy)
 		}
@@ -159,33 +195,52 @@ func (a *adoption) reuse(uses []use, resource string) {
 	}
 }
 
-// outrank lets a new policy win its hardware from one that cannot be reused, unless that would harm a pod or lift a restriction.
+// outrank lets a new policy win its hardware from the policies that serve it now, and cannot be reused.
 func (a *adoption) outrank(h *Host, uses []use, spec *policy.Spec) error {
 	for _, u := range uses {
-		t := h.paths[u.hostPath]
 		for i := range h.served {
-			r := &h.served[i]
-			d, theirs := deviceWith(r, t.files...), a.adopter.specOf(r)
-			switch {
-			case d == nil:
-			case a.refusal(r.Name) != "":
-				return fmt.Errorf("%s, which has %s", a.refusal(r.Name), u.hostPath)
-			case d.Shares > 1 && sharesOf(spec) > 1 && d.ID != deviceid.All:
-			case d.ID == deviceid.All || d.Nodes[0].Type == directory: // These yield, whatever their priority.
-				a.note("%s leaves the policy %s for one of its own", u.hostPath, r.Policy)
-				for _, holder := range d.Holders {
-					a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits", holder.Namespace, holder.Pod, u.hostPath, r.Policy)
-				}
-			case len(d.Holders) > 0:
-				return fmt.Errorf("pod %s/%s holds %s on %s, under the policy %s: give that more shares, or end the pod", d.Holders[0].Namespace, d.Holders[0].Pod, u.hostPath, h.Node.Name, r.Policy)
-			case t.isDirectory: // A directory leaves such a file out.
-				return fmt.Errorf("the policy %s serves part of %s on %s with one share: give it more", r.Policy, u.hostPath, h.Node.Name)
-			default:
-				spec.Priority = max(spec.Priority, min(theirs.Priority, math.MaxInt32-1)+1)
-				a.note("%s is taken from the policy %s, through which the container would not be sure to find it at %s", u.hostPath, r.Policy, u.containerPath)
+			if err := a.takeFrom(h, &h.served[i], u, spec); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
+}
+
+// takeFrom raises a new policy's priority above that of a resource which has the hardware of a use, if that is needed. It
+// fails if taking the hardware would harm a pod, or lift a restriction to some namespaces.
+func (a *adoption) takeFrom(h *Host, r *v1alpha1.Resource, u use, spec *policy.Spec) error {
+	t := h.paths[u.hostPath]
+	d := deviceWith(r, t.files...)
+	if d == nil {
+		return nil
+	}
+	if refusal := a.refusal(r.Name); refusal != "" {
+		return fmt.Errorf("%s, which has %s", refusal, u.hostPath)
+	}
+	if d.Shares > 1 && sharesOf(spec) > 1 && d.ID != deviceid.All {
+		return nil // Two policies that both share the hardware can both serve it.
+	}
+	if d.ID == deviceid.All || d.Nodes[0].Type == directory { // These yield, whatever their priority.
+		a.note("%s leaves the policy %s for one of its own", u.hostPath, r.Policy)
+		for _, holder := range d.Holders {
+			a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits", holder.Namespace, holder.Pod, u.hostPath, r.Policy)
+		}
+		return nil
+	}
+	if len(d.Holders) > 0 {
+		holder := d.Holders[0]
+		return fmt.Errorf("pod %s/%s holds %s on %s, under the policy %s: give that more shares, or end the pod", holder.Namespace, holder.Pod, u.hostPath, h.Node.Name, r.Policy)
+	}
+	if t.isDirectory { // The new policy would leave the file out, whatever its priority.
+		return fmt.Errorf("the policy %s serves part of %s on %s with one share: give it more", r.Policy, u.hostPath, h.Node.Name)
+	}
+	above := a.adopter.specOf(r).Priority
+	if above < math.MaxInt32 {
+		above++
+	}
+	spec.Priority = max(spec.Priority, above)
+	a.note("%s is taken from the policy %s, through which the container would not be sure to find it at %s", u.hostPath, r.Policy, u.containerPath)
 	return nil
 }
 
@@ -196,18 +251,15 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 	for _, h := range a.Hosts {
 		for i := range h.served {
 			r := &h.served[i]
-			spec := a.adopter.specOf(r)
-			rest := slices.DeleteFunc(slices.Clone(entries), func(entry policy.Entry) bool {
-				return spec.Allocation == policy.All && slices.ContainsFunc(spec.Devices, func(other policy.Entry) bool { return reflect.DeepEqual(entry, other) })
-			})
+			rest := notGatheredBy(a.adopter.specOf(r), entries)
 			d := deviceWith(r, h.paths[u.hostPath].files...)
-			isAlike := len(rest) < len(entries)
+			hasSameEntry := len(rest) < len(entries)
 			// Hardware that a policy gives to one pod is meant for another application.
 			isForAll := d != nil && (d.Shares > 1 || d.ID == deviceid.All) && u.hostPath == u.containerPath
 			switch {
 			case slices.Contains(a.limits[u.container], r.Name) || requests(uses, r.Name):
 				entries = rest
-			case (isAlike || isForAll) && a.canRequest(r.Name, uses):
+			case (hasSameEntry || isForAll) && a.canRequest(r.Name, uses):
 				a.reuse(uses, r.Name)
 				entries = rest
 			case d != nil && !a.hasOwnPolicyFor(h, u.container, d):
@@ -219,10 +271,29 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 	return entries
 }
 
+// notGatheredBy returns the entries that a policy does not already have under allocation: All.
+func notGatheredBy(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entry) {
+	if spec.Allocation != policy.All {
+		return entries
+	}
+	for _, entry := range entries {
+		isSame := func(other policy.Entry) bool { return reflect.DeepEqual(entry, other) }
+		if !slices.ContainsFunc(spec.Devices, isSame) {
+			rest = append(rest, entry)
+		}
+	}
+	return rest
+}
+
 // hasOwnPolicyFor reports whether a container is given a file of a device by another use.
 func (a *adoption) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
-	return slices.ContainsFunc(a.replaced, func(u use) bool {
-		t := h.paths[u.hostPath]
-		return u.container == c && !isHotplug(u.hostPath) && len(t.files) > 0 && placeOf(d, t.files[0]) != ""
-	})
+	for _, u := range a.replaced {
+		if u.container != c || isHotplug(u.hostPath) {
+			continue
+		}
+		if files := h.paths[u.hostPath].files; len(files) > 0 && placeOf(d, files[0]) != "" {
+			return true
+		}
+	}
+	return false
 }

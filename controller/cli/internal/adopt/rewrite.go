@@ -13,65 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// fields is an object in a manifest. Manifests are edited in this form so that they gain no field, and lose none that is newer than this program.
-type fields map[string]any
-
-// at returns the object below some keys, or nil.
-func (f fields) at(keys ...string) fields {
-	for _, key := range keys {
-		f, _ = f[key].(map[string]any)
-	}
-	return f
+// versions are three forms of one part of a workload.
+type versions struct {
+	// printed is the new manifest's.
+	printed fields
+	// live is the cluster's, and applied is what kubectl last applied. Either may be nil.
+	live, applied fields
 }
 
-// ensure returns the object below a key, which it makes if there is none.
-func (f fields) ensure(key string) fields {
-	if f.at(key) == nil {
-		f[key] = map[string]any{}
-	}
-	return f.at(key)
+func (v versions) at(key string) versions {
+	return versions{v.printed.at(key), v.live.at(key), v.applied.at(key)}
 }
-
-func (f fields) items(list string) (items []fields) {
-	values, _ := f[list].([]any)
-	for _, value := range values {
-		item, _ := value.(map[string]any)
-		items = append(items, item)
-	}
-	return items
-}
-
-func (f fields) add(list string, item fields) {
-	values, _ := f[list].([]any)
-	f[list] = append(values, map[string]any(item))
-}
-
-// find returns the item of a list that has a value at a key, or nil.
-func (f fields) find(list, key, value string) fields {
-	for _, item := range f.items(list) {
-		if item[key] == value {
-			return item
-		}
-	}
-	return nil
-}
-
-// remove takes items out of a list, and the list too if none is left.
-func (f fields) remove(list string, unwanted func(fields) bool) {
-	var kept []any
-	for _, item := range f.items(list) {
-		if !unwanted(item) {
-			kept = append(kept, map[string]any(item))
-		}
-	}
-	f[list] = kept
-	if kept == nil {
-		delete(f, list)
-	}
-}
-
-// versions are one part of a workload: as it is printed, as it is in the cluster, and as kubectl last applied it. The last two may be nil.
-type versions struct{ printed, live, applied fields }
 
 func (v versions) container(c container) versions {
 	return versions{v.printed.items(c.list)[c.index], v.live.find(c.list, "name", c.Name), v.applied.find(c.list, "name", c.Name)}
@@ -92,7 +44,7 @@ func (a *adoption) rewrite() {
 	}
 	for _, volume := range w.Pod.Volumes {
 		if a.isObsolete(volume) {
-			a.drop(pod, "volumes", "name", volume.Name)
+			a.dropItem(pod, "volumes", "name", volume.Name)
 		}
 	}
 	if w.Pod.NodeName != "" {
@@ -111,7 +63,7 @@ func (a *adoption) rewrite() {
 func (a *adoption) rewriteContainer(c container, v versions) {
 	for _, u := range a.replaced {
 		if u.container == c && u.mount != nil {
-			a.drop(v, "volumeMounts", "mountPath", u.mount.MountPath)
+			a.dropItem(v, "volumeMounts", "mountPath", u.mount.MountPath)
 		}
 	}
 	for _, resource := range a.limits[c] {
@@ -122,11 +74,10 @@ func (a *adoption) rewriteContainer(c container, v versions) {
 	if !c.isPrivileged() {
 		return
 	}
-	const context, privileged = "securityContext", "privileged"
-	delete(v.printed.at(context), privileged)
-	a.dropsUnapplied = a.dropsUnapplied || v.live.at(context)[privileged] != nil && v.applied.at(context)[privileged] == nil
-	if len(v.printed.at(context)) == 0 {
-		delete(v.printed, context)
+	security := v.at("securityContext")
+	a.dropField(security, "privileged")
+	if len(security.printed) == 0 {
+		delete(v.printed, "securityContext")
 	}
 }
 
@@ -135,34 +86,51 @@ func (c container) hasLimit(resource string) bool {
 	return !limit.IsZero()
 }
 
-// drop removes an item from a list.
-func (a *adoption) drop(v versions, list, key, value string) {
-	v.printed.remove(list, func(item fields) bool { return item[key] == value })
-	a.dropsUnapplied = a.dropsUnapplied || v.live.find(list, key, value) != nil && v.applied.find(list, key, value) == nil
+// dropItem removes the item of a list that has a value at a key.
+func (a *adoption) dropItem(v versions, list, key, value string) {
+	v.printed.remove(list, key, value)
+	if v.live.find(list, key, value) != nil && v.applied.find(list, key, value) == nil {
+		a.dropsUnapplied = true
+	}
+}
+
+func (a *adoption) dropField(v versions, key string) {
+	delete(v.printed, key)
+	if v.live[key] != nil && v.applied[key] == nil {
+		a.dropsUnapplied = true
+	}
 }
 
 // isObsolete reports whether a volume is a device, or udev's, that no container mounts any more.
 func (a *adoption) isObsolete(volume corev1.Volume) bool {
-	source, wasMounted := a.workload.hostPathOf(volume.Name), false
+	wasMounted := false
 	for _, c := range a.workload.containers() {
 		for i := range c.VolumeMounts {
-			if mount := &c.VolumeMounts[i]; mount.Name == volume.Name {
-				if !slices.ContainsFunc(a.replaced, func(u use) bool { return u.mount == mount }) {
-					return false
-				}
-				wasMounted = true
+			mount := &c.VolumeMounts[i]
+			if mount.Name != volume.Name {
+				continue
 			}
+			if !a.isReplaced(mount) {
+				return false
+			}
+			wasMounted = true
 		}
 	}
-	return wasMounted || source != nil && looksLikeDevice(path.Clean(source.Path))
+	if wasMounted {
+		return true
+	}
+	source := a.workload.hostPathOf(volume.Name)
+	return source != nil && looksLikeDevice(path.Clean(source.Path))
 }
 
-// useScheduler replaces nodeName with its equal for the scheduler. Only that makes a pod wait for a device: a kubelet ignores a
-// resource that it does not know yet, and fails the pod for one that is used up.
+func (a *adoption) isReplaced(mount *corev1.VolumeMount) bool {
+	return slices.ContainsFunc(a.replaced, func(u use) bool { return u.mount == mount })
+}
+
+// useScheduler replaces nodeName with an affinity for that node. Only the scheduler makes a pod wait for a device: a kubelet
+// ignores a resource that it does not know yet, and fails the pod for one that is used up.
 func (a *adoption) useScheduler(pod versions) {
-	const nodeName = "nodeName"
-	delete(pod.printed, nodeName)
-	a.dropsUnapplied = a.dropsUnapplied || pod.live[nodeName] != nil && pod.applied[nodeName] == nil
+	a.dropField(pod, "nodeName")
 
 	required := pod.printed.ensure("affinity").ensure("nodeAffinity").ensure("requiredDuringSchedulingIgnoredDuringExecution")
 	if len(required.items("nodeSelectorTerms")) == 0 {
@@ -182,22 +150,40 @@ func (a *adoption) stopOldPodFirst() {
 	spec := fields(a.Object.Object).at("spec")
 	switch typed := a.workload.typed.(type) {
 	case *appsv1.Deployment:
-		strategy, unavailable := typed.Spec.Strategy, intstr.FromString("25%")
-		if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil {
-			unavailable = *rolling.MaxUnavailable
-		}
-		pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, a.workload.replicas(), false) // The API server refuses a bad one.
-		if strategy.Type != appsv1.RecreateDeploymentStrategyType && pods == 0 {
+		if keepsAllOldPods(typed.Spec.Strategy, a.workload.replicas()) {
 			spec["strategy"] = map[string]any{"type": "Recreate", "rollingUpdate": nil}
 			a.note("its strategy becomes Recreate: in a rolling update, the new pod would wait for the old one's device")
 		}
 	case *appsv1.DaemonSet:
-		if rolling := typed.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.MaxSurge != nil && strings.Trim(rolling.MaxSurge.String(), "0%") != "" {
-			surge := spec.at("updateStrategy", "rollingUpdate")
-			surge["maxUnavailable"], surge["maxSurge"] = surge["maxSurge"], int64(0)
+		if surges(typed.Spec.UpdateStrategy.RollingUpdate) {
+			rolling := spec.at("updateStrategy", "rollingUpdate")
+			rolling["maxUnavailable"] = rolling["maxSurge"]
+			rolling["maxSurge"] = int64(0)
 			a.note("its maxSurge becomes maxUnavailable: a new pod would wait for the old one's device")
 		}
 	}
+}
+
+// keepsAllOldPods reports whether a Deployment stops no old pod until a new one is ready.
+func keepsAllOldPods(strategy appsv1.DeploymentStrategy, replicas int) bool {
+	if strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return false
+	}
+	unavailable := intstr.FromString("25%") // Kubernetes' default
+	if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil {
+		unavailable = *rolling.MaxUnavailable
+	}
+	pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, replicas, false) // The API server refuses a bad one.
+	return pods == 0
+}
+
+// surges reports whether a DaemonSet starts a node's new pod before it stops the old one.
+func surges(rolling *appsv1.RollingUpdateDaemonSet) bool {
+	if rolling == nil || rolling.MaxSurge == nil {
+		return false
+	}
+	isZero := strings.Trim(rolling.MaxSurge.String(), "0%") == ""
+	return !isZero
 }
 
 // manifest returns a copy of the object without what the cluster has added, and would not take back.
@@ -241,7 +227,8 @@ func (a *adoption) noteHowToApply() {
 		return
 	}
 	updates, _, _ := unstructured.NestedString(live.Object, "spec", "updateStrategy", "type")
-	switch kind := live.GetKind(); {
+	kind := live.GetKind()
+	switch {
 	case a.workload.isImmutable():
 		a.note("a %s cannot be changed: delete it before you apply this", kind)
 	case kind == "ReplicaSet" || kind == "ReplicationController" || updates == "OnDelete":
@@ -252,13 +239,15 @@ func (a *adoption) noteHowToApply() {
 	}
 }
 
+// managerOf names the controller or the tool that keeps an object as it is, or returns "".
 func managerOf(live *unstructured.Unstructured) string {
 	for _, owner := range live.GetOwnerReferences() {
 		if owner.Controller != nil && *owner.Controller {
 			return owner.Kind + " " + owner.Name
 		}
 	}
-	switch labels, annotations := live.GetLabels(), live.GetAnnotations(); {
+	labels, annotations := live.GetLabels(), live.GetAnnotations()
+	switch {
 	case annotations["meta.helm.sh/release-name"] != "":
 		return "Helm"
 	case labels["kustomize.toolkit.fluxcd.io/name"] != "":

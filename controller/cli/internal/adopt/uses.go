@@ -29,10 +29,15 @@ var notHardware = []string{
 
 // within reports whether name is one of some directories, or lies below one.
 func within(name string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/") })
+	for _, dir := range dirs {
+		if name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/") {
+			return true
+		}
+	}
+	return false
 }
 
-// looksLikeDevice is what can be told of a path without asking a node.
+// looksLikeDevice reports whether a path is a device, as far as its name tells.
 func looksLikeDevice(name string) bool {
 	return within(name, "/dev") && !within(name, notHardware...) && !strings.HasPrefix(name, "/dev/hugepages-")
 }
@@ -61,7 +66,7 @@ func hasType(source *corev1.HostPathVolumeSource, types ...corev1.HostPathType) 
 	return source.Type != nil && slices.Contains(types, *source.Type)
 }
 
-// uses returns all that may be a device, or udev's database.
+// uses returns each use of a host path that may be a device, or udev's database.
 func (w *Workload) uses() (all []use) {
 	for _, c := range w.containers() {
 		if !c.propagatesMounts() {
@@ -76,8 +81,11 @@ func (w *Workload) mountsOf(c container) (uses []use) {
 	for i, mount := range c.VolumeMounts {
 		if source := w.hostPathOf(mount.Name); source != nil {
 			uses = append(uses, use{
-				container: c, hostPath: path.Join(source.Path, mount.SubPath, expand(mount.SubPathExpr, c.Env)), containerPath: path.Join("/", mount.MountPath),
-				mount: &c.VolumeMounts[i], typed: hasType(source, corev1.HostPathCharDev, corev1.HostPathBlockDev),
+				container:     c,
+				hostPath:      path.Join(source.Path, mount.SubPath, expand(mount.SubPathExpr, c.Env)),
+				containerPath: path.Join("/", mount.MountPath),
+				mount:         &c.VolumeMounts[i],
+				typed:         hasType(source, corev1.HostPathCharDev, corev1.HostPathBlockDev),
 			})
 		}
 	}
@@ -104,33 +112,46 @@ func namedBy(c container, mounted []use) (uses []use) {
 		texts = append(texts, variable.Value)
 	}
 	for _, match := range pathInText.FindAllStringSubmatch(strings.Join(texts, "\n"), -1) {
-		u, reached := c.reach(path.Clean(match[1]), mounted)
-		isWhole := !strings.ContainsAny(match[1], "$*?[{%`\\")
-		if reached && isWhole && looksLikeDevice(u.hostPath) && u.hostPath != "/dev" && !slices.Contains(uses, u) {
+		name := match[1]
+		if strings.ContainsAny(name, "$*?[{%`\\") {
+			continue // A shell or the program will make another path of it.
+		}
+		u, reached := c.reach(path.Clean(name), mounted)
+		isDevice := looksLikeDevice(u.hostPath) && u.hostPath != "/dev"
+		if reached && isDevice && !slices.Contains(uses, u) {
 			uses = append(uses, u)
 		}
 	}
 	return uses
 }
 
-// reach returns the use of a path in the container, unless a mount of its own, or of another volume, accounts for it.
+// reach returns the host's file that the container finds at a path, through its privileges or through a mount of a directory
+// such as /dev. It reports false for a path in any other mount.
 func (c container) reach(name string, mounted []use) (u use, reached bool) {
-	var nearest *corev1.VolumeMount
-	for i, mount := range c.VolumeMounts {
-		if within(name, path.Join("/", mount.MountPath)) && (nearest == nil || len(mount.MountPath) > len(nearest.MountPath)) {
-			nearest = &c.VolumeMounts[i]
-		}
-	}
-	if nearest == nil {
+	mount := c.mountWith(name)
+	if mount == nil {
 		return use{container: c, hostPath: name, containerPath: name}, c.isPrivileged()
 	}
 	for _, m := range mounted {
-		if m.mount == nearest && isHotplug(m.hostPath) {
-			u = use{container: c, hostPath: path.Join(m.hostPath, strings.TrimPrefix(name, m.containerPath)), containerPath: name, inMount: true}
-			return u, !isHotplug(u.hostPath)
+		if m.mount == mount && isHotplug(m.hostPath) {
+			hostPath := path.Join(m.hostPath, strings.TrimPrefix(name, m.containerPath))
+			return use{container: c, hostPath: hostPath, containerPath: name, inMount: true}, !isHotplug(hostPath)
 		}
 	}
-	return u, false
+	return use{}, false
+}
+
+// mountWith returns the innermost mount that a path of the container lies in, or nil.
+func (c container) mountWith(name string) (innermost *corev1.VolumeMount) {
+	for i, mount := range c.VolumeMounts {
+		if !within(name, path.Join("/", mount.MountPath)) {
+			continue
+		}
+		if innermost == nil || len(mount.MountPath) > len(innermost.MountPath) {
+			innermost = &c.VolumeMounts[i]
+		}
+	}
+	return innermost
 }
 
 // containersOf returns the containers of some uses, each once.

@@ -71,7 +71,8 @@ func Read(documents []*yamlfile.Document) (workloads []*Workload, notes []string
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", document.File(), err)
 		}
-		switch w, err := decode(document, data); {
+		w, err := decode(document, data)
+		switch {
 		case err != nil:
 			errs = append(errs, err)
 		case w != nil:
@@ -96,7 +97,8 @@ func inBlockStyle(node *yaml.Node) *yaml.Node {
 func decode(document *yamlfile.Document, data []byte) (*Workload, error) {
 	given := schema.FromAPIVersionAndKind(document.Text("apiVersion"), document.Text("kind"))
 	i := slices.IndexFunc(Kinds, func(kind schema.GroupVersionKind) bool { return kind.Kind == given.Kind })
-	if i < 0 || strings.Contains(given.Group, ".") {
+	isCustomResource := strings.Contains(given.Group, ".")
+	if i < 0 || isCustomResource {
 		return nil, nil
 	}
 	if given != Kinds[i] {

@@ -2,8 +2,6 @@
 package helm
 
 import (
-	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"path"
@@ -54,7 +52,8 @@ func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release 
 	if err != nil {
 		return []*Release{{Document: document, Err: err}}
 	}
-	r, spec := &Release{Document: document}, Member(tree, "spec")
+	r := &Release{Document: document}
+	spec := Member(tree, "spec")
 	switch kind {
 	case "HelmRelease":
 		r.flux(spec, all)
@@ -63,69 +62,12 @@ func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release 
 	case "Kustomization":
 		return kustomizeReleases(document, tree, all)
 	default:
-		return argoReleases(document, cmp.Or(Member(spec, "template", "spec"), spec), all)
+		if template := Member(spec, "template", "spec"); template != nil { // An ApplicationSet has one.
+			spec = template
+		}
+		return argoReleases(document, spec, all)
 	}
 	return []*Release{r}
-}
-
-// argoReleases returns a release for each source of an Application that is a chart.
-func argoReleases(document *yamlfile.Document, spec *yaml.Node, all []*yamlfile.Document) (releases []*Release) {
-	sources := Items(Member(spec, "sources"))
-	if len(sources) == 0 {
-		sources = []*yaml.Node{Member(spec, "source")}
-	}
-	isChart := func(source *yaml.Node) bool { return Member(source, "helm") != nil || Member(source, "chart") != nil }
-	for _, source := range sources {
-		if !isChart(source) {
-			continue
-		}
-		r := &Release{Document: document}
-		r.argo(source, all)
-		for _, other := range sources {
-			if directory := Text(other, "path"); directory != "" && !isChart(other) {
-				r.ignore(other, "its source %.80s is not a chart, and is read only if its manifests are among the files", directory)
-			}
-		}
-		releases = append(releases, r)
-	}
-	return releases
-}
-
-// kustomizeReleases returns a release for each of a Kustomization's helmCharts.
-func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, all []*yamlfile.Document) (releases []*Release) {
-	for _, chart := range Items(Member(tree, "helmCharts")) {
-		r := &Release{Document: document}
-		r.kustomize(chart, all)
-		for _, key := range []string{"patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components"} {
-			if edits := Member(tree, key); len(Items(edits)) > 0 {
-				r.miss(edits, "%s are not applied: import the output of kustomize build", key)
-			}
-		}
-		releases = append(releases, r)
-	}
-	return releases
-}
-
-// kustomize merges valuesFile and valuesInline as valuesMerge says, and then additionalValuesFiles in order.
-func (r *Release) kustomize(chart *yaml.Node, all []*yamlfile.Document) {
-	r.Chart = Text(chart, "name")
-	read := func(name *yaml.Node) *yaml.Node {
-		return r.valueFile(scalar(path.Join(path.Dir(r.File()), name.Value), true, name.Line), all)
-	}
-	if name := Member(chart, "valuesFile"); name != nil {
-		r.Values = read(name)
-	}
-	switch inline := Member(chart, "valuesInline"); Text(chart, "valuesMerge") {
-	case "merge":
-		r.Values = merge(inline, r.Values)
-	case "replace":
-		r.Values = cmp.Or(inline, r.Values)
-	default:
-		r.Values = merge(r.Values, inline)
-	}
-	for _, name := range Items(Member(chart, "additionalValuesFiles")) {
-		r.Values = merge(r.Values, read(name))
-	}
 }
 
 // ValuesFile returns the release whose values are all of a document.
@@ -135,102 +77,16 @@ func ValuesFile(document *yamlfile.Document) *Release {
 	return r
 }
 
-// flux merges valuesFrom in order and then values. An entry with a targetPath overrides both.
-func (r *Release) flux(spec *yaml.Node, all []*yamlfile.Document) {
-	r.Chart = cmp.Or(Text(spec, "chart", "spec", "chart"), Text(spec, "chartRef", "name"))
-	references := Items(Member(spec, "valuesFrom"))
-	for _, reference := range references {
-		if Text(reference, "targetPath") == "" {
-			values := r.parse(scalar(r.referenced(reference, all), true, reference.Line))
-			r.Values = merge(r.Values, values)
-		}
-	}
-	r.Values = merge(r.Values, Member(spec, "values"))
-	for _, reference := range references {
-		if target := Text(reference, "targetPath"); target != "" {
-			if text := r.referenced(reference, all); text != "" {
-				r.set(target, parameter(text, false, reference.Line))
-			}
-		}
-	}
-	if patches := Member(spec, "postRenderers"); len(Items(patches)) > 0 {
-		r.miss(patches, "postRenderers are not applied")
-	}
-	for _, file := range Items(Member(spec, "chart", "spec", "valuesFiles")) {
-		r.miss(file, "the chart's file %.80s is not read", file.Value)
-	}
-}
-
-// referenced returns the text that an entry of valuesFrom names, or "".
-func (r *Release) referenced(reference *yaml.Node, all []*yamlfile.Document) string {
-	kind, name, key := Text(reference, "kind"), Text(reference, "name"), cmp.Or(Text(reference, "valuesKey"), "values.yaml")
-	for _, source := range all {
-		if !Refers(r.Document, kind, name, source) {
-			continue
-		}
-		text := source.Text("data", key)
-		if kind == "Secret" {
-			decoded, err := base64.StdEncoding.DecodeString(text)
-			if err != nil || source.HasKey("sops") {
-				r.miss(reference, "%.80s of the Secret %.80s is encrypted, or is not base64", key, name)
-				return ""
-			}
-			text = cmp.Or(source.Text("stringData", key), string(decoded))
-		}
-		if text != "" {
-			r.Sources = append(r.Sources, Source{source, key})
-			return text
-		}
-	}
-	if Text(reference, "optional") == "true" {
-		r.ignore(reference, "its optional values in the %.20s %.80s are not among the files", kind, name)
-	} else {
-		r.miss(reference, "its values in %.80s of the %.20s %.80s are not among the files", key, kind, name)
-	}
-	return ""
-}
-
 // Refers reports whether a reference in one object, by kind and name, is to another. An object with no namespace may be in any.
 func Refers(from *yamlfile.Document, kind, name string, to *yamlfile.Document) bool {
 	ours, theirs := from.Text("metadata", "namespace"), to.Text("metadata", "namespace")
-	return to.Text("kind") == kind && to.Text("metadata", "name") == name && (ours == theirs || ours == "" || theirs == "")
+	sameNamespace := ours == theirs || ours == "" || theirs == ""
+	return sameNamespace && to.Text("kind") == kind && to.Text("metadata", "name") == name
 }
 
-// argo merges valueFiles in order, then valuesObject or else values, then parameters.
-func (r *Release) argo(source *yaml.Node, all []*yamlfile.Document) {
-	r.Chart = cmp.Or(Text(source, "chart"), Text(source, "path")+" "+Text(source, "repoURL"))
-	settings := Member(source, "helm")
-	for _, file := range Items(Member(settings, "valueFiles")) {
-		r.Values = merge(r.Values, r.valueFile(file, all))
-	}
-	object, text := Member(settings, "valuesObject"), Member(settings, "values")
-	if object == nil && text != nil {
-		object = r.parse(text)
-	} else if text != nil {
-		r.ignore(text, "values is ignored, as Argo CD ignores it beside valuesObject")
-	}
-	r.Values = merge(r.Values, object)
-	for _, p := range Items(Member(settings, "parameters")) {
-		r.set(Text(p, "name"), parameter(Text(p, "value"), Text(p, "forceString") == "true", p.Line))
-	}
-	for _, p := range Items(Member(settings, "fileParameters")) {
-		r.miss(p, "the file %.80s is not read", Text(p, "path"))
-	}
-}
-
-// valueFile returns the values in the file whose path ends most like the one named, unless two do equally.
+// valueFile returns the values in the file that a node names, or nil if the name does not tell which file it is.
 func (r *Release) valueFile(name *yaml.Node, all []*yamlfile.Document) *yaml.Node {
-	var best []*yamlfile.Document
-	most := 1
-	for _, document := range all {
-		switch common := commonEnding(name.Value, document.File()); {
-		case document.Text("kind") != "" || common < most:
-		case common > most:
-			best, most = []*yamlfile.Document{document}, common
-		default:
-			best = append(best, document)
-		}
-	}
+	best := filesLike(name.Value, all)
 	if len(best) != 1 {
 		r.miss(name, "its values in %.80s are not read: %d of the files have that name", name.Value, len(best))
 		return nil
@@ -241,39 +97,29 @@ func (r *Release) valueFile(name *yaml.Node, all []*yamlfile.Document) *yaml.Nod
 	return values
 }
 
+// filesLike returns the values files whose paths end most like a name. The name is relative to a directory that is not known.
+func filesLike(name string, all []*yamlfile.Document) (best []*yamlfile.Document) {
+	most := 1
+	for _, document := range all {
+		common := commonEnding(name, document.File())
+		if document.Text("kind") != "" || common < most {
+			continue
+		}
+		if common > most {
+			best, most = nil, common
+		}
+		best = append(best, document)
+	}
+	return best
+}
+
 // commonEnding counts the last parts that two paths share.
 func commonEnding(a, b string) (n int) {
-	for ; path.Base(a) == path.Base(b) && a != path.Dir(a); n++ {
+	for path.Base(a) == path.Base(b) && a != path.Dir(a) {
 		a, b = path.Dir(a), path.Dir(b)
+		n++
 	}
 	return n
-}
-
-// k3s merges a HelmChart's values, then those of the HelmChartConfig of the same name, then set.
-func (r *Release) k3s(spec *yaml.Node, all []*yamlfile.Document) {
-	r.Chart = Text(spec, "chart")
-	r.k3sValues(spec)
-	for _, config := range all {
-		if r.Text("kind") == "HelmChart" && spec != nil && Refers(r.Document, "HelmChartConfig", r.Text("metadata", "name"), config) {
-			tree := r.tree(config)
-			moveTo(tree, spec.Line)
-			r.k3sValues(Member(tree, "spec"))
-			r.Sources = append(r.Sources, Source{Document: config})
-		}
-	}
-	for name, value := range Members(Member(spec, "set")) {
-		r.set(name, parameter(value.Value, false, value.Line))
-	}
-}
-
-func (r *Release) k3sValues(spec *yaml.Node) {
-	if content := Member(spec, "valuesContent"); content != nil {
-		r.Values = merge(r.Values, r.parse(content))
-	}
-	r.Values = merge(r.Values, Member(spec, "values"))
-	for _, secret := range Items(Member(spec, "valuesSecrets")) {
-		r.miss(secret, "its values in the Secret %.80s are not read", Text(secret, "name"))
-	}
 }
 
 // parse returns the values in a node that has them as text.
@@ -295,19 +141,22 @@ func (r *Release) tree(document *yamlfile.Document) *yaml.Node {
 	return tree
 }
 
+// set puts a value at a parameter's name, such as a.b[0].c.
 func (r *Release) set(name string, value *yaml.Node) {
-	values, err := set(r.Values, name, value)
+	steps, err := parseName(name)
 	if err != nil {
 		r.Err = errors.Join(r.Err, r.Part(value).Refuse("", err.Error()))
 		return
 	}
-	r.Values = values
+	r.Values = setAt(r.Values, steps, value)
 }
 
+// miss records something that the GitOps tool reads or applies, and this package cannot.
 func (r *Release) miss(at *yaml.Node, format string, args ...any) {
 	r.Missing = append(r.Missing, r.Part(at).Refuse("", fmt.Sprintf(format, args...)))
 }
 
+// ignore records something that the GitOps tool does without.
 func (r *Release) ignore(at *yaml.Node, format string, args ...any) {
 	r.Ignored = append(r.Ignored, r.Part(at).Refuse("", fmt.Sprintf(format, args...)))
 }

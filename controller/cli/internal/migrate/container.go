@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// A container is one that runs the program. The zero one has no flags.
+// A container is one that runs the old tool. It records which of its settings the import has read, so that a note can name the rest.
 type container struct {
 	at location
 	// words are its command and arguments, and env its variables.
@@ -36,6 +36,7 @@ type setting struct {
 
 const podField = "spec.template.spec"
 
+// containersIn returns the containers of a DaemonSet or a Deployment that run the program.
 func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found []container) {
 	var workload struct {
 		Spec struct {
@@ -49,26 +50,34 @@ func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found 
 	pod, podAt := workload.Spec.Template.Spec, location{document, podField}
 	for i := range pod.Containers {
 		spec := &pod.Containers[i]
-		c := container{at: podAt.in(".containers[%d]", i), volumeMounts: spec.VolumeMounts, pod: pod, affinityAt: podAt.in(".affinity.nodeAffinity")}
-		for i, word := range spec.Command {
-			c.words = append(c.words, &setting{value: word, at: c.at.in(".command[%d]", i)})
+		c := newContainer(podAt.in(".containers[%d]", i), spec)
+		if !c.runs(p, fmt.Sprint(spec.Name, " ", spec.Image, " ", spec.Command)) {
+			continue
 		}
-		for i, word := range spec.Args {
-			c.words = append(c.words, &setting{value: word, at: c.at.in(".args[%d]", i)})
+		c.pod = pod
+		c.affinityAt = podAt.in(".affinity.nodeAffinity")
+		c.others = otherFields(document, i)
+		if hasOthers := r.noteCNIInstallers(podAt, &pod); hasOthers {
+			c.others = append(c.others, "initContainers")
 		}
-		for i, variable := range spec.Env {
-			c.env = append(c.env, &setting{name: variable.Name, value: variable.Value, at: c.at.in(".env[%d]", i)})
-		}
-		if c.runs(p, fmt.Sprint(spec.Name, " ", spec.Image, " ", spec.Command)) {
-			c.others = otherFields(document, i)
-			if r.noteCNIInstallers(podAt, &pod) {
-				c.others = append(c.others, "initContainers")
-			}
-			found = append(found, c)
-			r.read[document] = true
-		}
+		found = append(found, c)
+		r.read[document] = true
 	}
 	return found
+}
+
+func newContainer(at location, spec *corev1.Container) container {
+	c := container{at: at, volumeMounts: spec.VolumeMounts}
+	for i, word := range spec.Command {
+		c.words = append(c.words, &setting{value: word, at: at.in(".command[%d]", i)})
+	}
+	for i, word := range spec.Args {
+		c.words = append(c.words, &setting{value: word, at: at.in(".args[%d]", i)})
+	}
+	for i, variable := range spec.Env {
+		c.env = append(c.env, &setting{name: variable.Name, value: variable.Value, at: at.in(".env[%d]", i)})
+	}
+	return c
 }
 
 // runs reports whether a container, with this name, image and command, runs the program.
@@ -112,6 +121,7 @@ func (c *container) configMaps() (names []string) {
 	return names
 }
 
+// last returns the setting that wins when several are given, or the zero one.
 func last(settings []setting) setting {
 	if len(settings) == 0 {
 		return setting{}
@@ -137,7 +147,8 @@ func (c *container) flag(name string) []setting { return c.scan(name, false) }
 func (c *container) scan(name string, boolean bool) (values []setting) {
 	for i, word := range c.words {
 		given, value, joined := strings.Cut(word.value, "=")
-		if name == "" || given != "-"+name && given != "--"+name {
+		isIt := given == "-"+name || given == "--"+name
+		if name == "" || !isIt {
 			continue
 		}
 		switch {

@@ -3,12 +3,10 @@ package migrate
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/controller/internal/rule"
@@ -54,7 +52,7 @@ func (s *expressionSet) UnmarshalJSON(data []byte) error {
 	}
 	*s = expressionSet{}
 	for _, item := range items {
-		if name, value, valued := strings.Cut(item, "="); valued {
+		if name, value, hasValue := strings.Cut(item, "="); hasValue {
 			(*s)[name] = expression{nfd.MatchIn, values{value}}
 		} else {
 			(*s)[name] = expression{Op: nfd.MatchExists}
@@ -71,7 +69,7 @@ type expression struct {
 // UnmarshalJSON also takes null for Exists, and bare values for In.
 func (e *expression) UnmarshalJSON(data []byte) error {
 	switch data[0] {
-	case 'n':
+	case 'n': // null
 		e.Op = nfd.MatchExists
 		return nil
 	case '{':
@@ -89,10 +87,10 @@ type values []string
 // UnmarshalJSON also takes one value with no list, which may be a number or a boolean.
 func (v *values) UnmarshalJSON(data []byte) error {
 	switch data[0] {
-	case '"':
+	case '"': // One string is a list of one.
 		data = slices.Concat([]byte("["), data, []byte("]"))
-	case '[', '{', 'n':
-	default:
+	case '[', '{', 'n': // A list or null is decoded as it is, and an object is refused.
+	default: // A number or a boolean is taken as text.
 		*v = values{string(data)}
 		return nil
 	}
@@ -125,7 +123,8 @@ func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 
 // directoryRules converts the files of custom.d, each of which is a list of rules. They follow those in sources.custom.
 func (m *nfdImport) directoryRules(worker *container) {
-	files := m.find(&program{keys: []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"}, isList: true, marker: "match"}).files
+	ruleFiles := &program{keys: []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"}, isList: true, marker: "match"}
+	files := m.find(ruleFiles).files
 	for _, file := range files {
 		var rules []writtenRule
 		unknown, err := file.DecodeForeign(&rules)
@@ -137,24 +136,49 @@ func (m *nfdImport) directoryRules(worker *container) {
 		m.addRules(location{Document: file.Document}, rules, unknown)
 	}
 	for i, mount := range worker.volumeMounts {
-		// A standalone file may be from any directory.
-		isGiven := func(f *configFile) bool {
-			return f.configMap == "" || slices.ContainsFunc(worker.pod.Volumes, func(v corev1.Volume) bool {
-				return v.Name == mount.Name && v.ConfigMap != nil && v.ConfigMap.Name == f.configMap
-			})
-		}
-		if strings.Contains(mount.MountPath, "/custom.d") && !slices.ContainsFunc(files, isGiven) {
+		if strings.Contains(mount.MountPath, "/custom.d") && !hasFileFrom(files, worker.configMapOf(mount.Name)) {
 			m.noteLoss(worker.at.in(".volumeMounts[%d]", i), "the rules in this part of custom.d are not among the files: add its ConfigMap, or its files")
 		}
 	}
 }
 
+// configMapOf returns the name of the ConfigMap that one of the pod's volumes is made from, or "".
+func (c *container) configMapOf(volumeName string) string {
+	for _, volume := range c.pod.Volumes {
+		if volume.Name == volumeName && volume.ConfigMap != nil {
+			return volume.ConfigMap.Name
+		}
+	}
+	return ""
+}
+
+// hasFileFrom reports whether one of the files may be from a ConfigMap. A standalone file may be from any.
+func hasFileFrom(files []*configFile, configMap string) bool {
+	for _, file := range files {
+		if file.configMap == "" || file.configMap == configMap {
+			return true
+		}
+	}
+	return false
+}
+
+// firstBelow returns the first fault that is in a part of a field, or nil.
+func firstBelow(field string, faults []*yamlfile.Error) *yamlfile.Error {
+	for _, fault := range faults {
+		if strings.HasPrefix(fault.Field, field+".") {
+			return fault
+		}
+	}
+	return nil
+}
+
+// addRules adds the rules of a list that are valid and have no unknown field.
 func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yamlfile.Error) {
 	for i := range rules {
 		at := list.in("[%d]", i)
 		// Dropping just an unknown matcher would make the rule match more nodes, so drop the whole rule.
-		if j := slices.IndexFunc(unknown, func(e *yamlfile.Error) bool { return strings.HasPrefix(e.Field, at.field+".") }); j >= 0 {
-			m.noteLoss(location{at.Document, unknown[j].Field}, "its rule is left out: %s", unknown[j].Reason)
+		if fault := firstBelow(at.field, unknown); fault != nil {
+			m.noteLoss(location{at.Document, fault.Field}, "its rule is left out: %s", fault.Reason)
 			continue
 		}
 		converted := m.modern(at, &rules[i])
@@ -176,8 +200,12 @@ func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yaml
 func (c *customRule) defects() ([]rule.Refusal, error) {
 	var converted nfd.Rule
 	data, err := json.Marshal(c)
-	if err := errors.Join(err, json.Unmarshal(data, &converted)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return rule.NewSet(rule.Compile(&nfd.NodeFeatureRule{Spec: nfd.NodeFeatureRuleSpec{Rules: []nfd.Rule{converted}}})).Defects(), nil
+	if err := json.Unmarshal(data, &converted); err != nil {
+		return nil, err
+	}
+	object := &nfd.NodeFeatureRule{Spec: nfd.NodeFeatureRuleSpec{Rules: []nfd.Rule{converted}}}
+	return rule.NewSet(rule.Compile(object)).Defects(), nil
 }

@@ -1,8 +1,6 @@
 package migrate
 
 import (
-	"cmp"
-	"path"
 	"slices"
 	"strings"
 
@@ -49,7 +47,8 @@ type genericUSB struct {
 }
 
 func (u genericUSB) overlaps(other genericUSB) bool {
-	return u.Vendor == other.Vendor && u.Product == other.Product && (u.Serial == other.Serial || u.Serial == "" || other.Serial == "")
+	serialsOverlap := u.Serial == other.Serial || u.Serial == "" || other.Serial == ""
+	return u.Vendor == other.Vendor && u.Product == other.Product && serialsOverlap
 }
 
 type genericImport struct {
@@ -63,7 +62,11 @@ type genericImport struct {
 func GenericDevicePlugin(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := genericImport{deviceImport: newDeviceImport(documents, domain)}
 	return m.run(&program{
-		names: []string{"generic-device-plugin"}, keys: []string{"devices", "device", "domain"}, marker: "groups", configFlag: "config", inlineFlag: "device",
+		names:      []string{"generic-device-plugin"},
+		keys:       []string{"devices", "device", "domain"},
+		marker:     "groups",
+		configFlag: "config",
+		inlineFlag: "device",
 	}, m.setup)
 }
 
@@ -88,7 +91,8 @@ func (m *genericImport) setup(s setup) {
 		}
 	}
 	inFile := []setting{{value: config.Domain, at: top.in(".domain")}}
-	domain := m.domainOr(last(slices.Concat(inFile, s.variable("DOMAIN"), s.flag("domain"))))
+	domains := slices.Concat(inFile, s.variable("DOMAIN"), s.flag("domain"))
+	domain := m.domainOr(last(domains))
 	if domain == "" {
 		m.refuse(top, "sets no domain, and the default was squat.ai up to 0.1.0 and devic.es from 0.2.0: give the one that your pods ask for with --domain")
 		return
@@ -136,19 +140,22 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 		m.refuse(at, "needs a name and groups")
 		return
 	}
-	var mountsOf [][]policy.Mount
+	var mountCounts []int // of each group that gives devices
 	for i, group := range d.Groups {
 		entries, mounts := m.group(at.in(".groups[%d]", i), &group)
 		if len(entries) > 0 {
-			mountsOf = append(mountsOf, mounts)
+			mountCounts = append(mountCounts, len(mounts))
 		}
 		merge(&spec, entries, mounts)
 	}
 	if len(spec.Devices) == 0 {
 		return
 	}
-	if slices.ContainsFunc(mountsOf, func(mounts []policy.Mount) bool { return len(mounts) != len(spec.Mounts) }) {
-		m.noteDifference(at, "a policy has one set of mounts, so every holder of %s gets, and needs, those of all groups", spec.ResourceName)
+	for _, count := range mountCounts {
+		if count != len(spec.Mounts) {
+			m.noteDifference(at, "a policy has one set of mounts, so every holder of %s gets, and needs, those of all groups", spec.ResourceName)
+			break
+		}
 	}
 	hoistShares(&spec)
 	m.add(at, spec)
@@ -157,7 +164,7 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 // merge adds a group to a spec. Groups that have only mounts share its one virtual device.
 func merge(spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
 	for _, entry := range entries {
-		if i := slices.IndexFunc(spec.Devices, func(e policy.Entry) bool { return e.Virtual != nil }); i >= 0 && entry.Virtual != nil {
+		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {
 			*spec.Devices[i].Shares += *entry.Shares
 		} else {
 			spec.Devices = append(spec.Devices, entry)
@@ -169,6 +176,8 @@ func merge(spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
 		}
 	}
 }
+
+func isVirtual(entry policy.Entry) bool { return entry.Virtual != nil }
 
 // hoistShares moves the first entry's shares to the policy, and keeps shares only on the entries that differ.
 func hoistShares(spec *policy.Spec) {
@@ -184,12 +193,13 @@ func hoistShares(spec *policy.Spec) {
 }
 
 func (m *genericImport) group(at location, g *genericGroup) (entries []policy.Entry, mounts []policy.Mount) {
+	hasPaths, hasUSB := len(g.Paths) > 0, len(g.USB) > 0
 	switch {
-	case (len(g.Paths) == 0) == (len(g.USB) == 0):
+	case hasPaths == hasUSB:
 		m.refuse(at, "needs either paths or usb")
 	case g.Count < 0:
 		m.refuse(at.in(".count"), "may not be negative")
-	case len(g.USB) > 0:
+	case hasUSB:
 		entries = m.usb(at.in(".usb"), g.USB)
 	default:
 		entries, mounts = m.paths(at.in(".paths"), g.Paths)
@@ -207,7 +217,8 @@ func (m *genericImport) usb(at location, usbDevices []genericUSB) (entries []pol
 	}
 	for i, usb := range usbDevices {
 		at := at.in("[%d]", i)
-		usb.Vendor, usb.Product = m.usbID(at.in(".vendor"), usb.Vendor), m.usbID(at.in(".product"), usb.Product)
+		usb.Vendor = m.usbID(at.in(".vendor"), usb.Vendor)
+		usb.Product = m.usbID(at.in(".product"), usb.Product)
 		if slices.ContainsFunc(m.usbDevices, usb.overlaps) {
 			m.noteDifference(at, "an earlier group selects this USB device too, and only one of them will have it")
 		}
@@ -226,73 +237,4 @@ func (m *genericImport) usbID(at location, id policy.HexID) policy.HexID {
 		m.noteDifference(at, "%s is read as hex; with no quotes, the plugin may have read another number", id)
 	}
 	return policy.HexID(id.Digits())
-}
-
-func (m *genericImport) paths(at location, members []genericPath) (_ []policy.Entry, mounts []policy.Mount) {
-	var entry policy.Entry
-	for i := range members {
-		p, at := &members[i], at.in("[%d]", i)
-		p.Path, p.MountPath = strings.TrimSpace(p.Path), strings.TrimSpace(p.MountPath)
-		switch {
-		case p.Type == "" || p.Type == "Device":
-			if p.ReadOnly {
-				m.noteDifference(at.in(".readOnly"), "is ignored, as the plugin ignores it for a device file: use permissions")
-			}
-			entry.Paths = append(entry.Paths, policy.Path{Path: p.Path, ContainerPath: p.MountPath, Permissions: cmp.Or(p.Permissions, "rwm"), Optional: p.Optional})
-		case p.Type != "Mount":
-			m.refuse(at.in(".type"), "must be Device or Mount, not %.64q", p.Type)
-			return nil, nil
-		case p.Optional:
-			m.noteLoss(at, "is left out: a mount cannot be optional")
-			continue
-		case policy.IsGlob(p.Path):
-			m.noteLoss(at, "its group is left out: a mount cannot be a glob")
-			return nil, nil
-		default:
-			if p.Permissions != "" {
-				m.noteDifference(at.in(".permissions"), "is ignored, as the plugin ignores it for a mount: use readOnly")
-			}
-			if strings.HasSuffix(p.MountPath, "/") {
-				p.MountPath += path.Base(p.Path)
-			}
-			mounts = append(mounts, policy.Mount{HostPath: p.Path, ContainerPath: p.MountPath, ReadOnly: p.ReadOnly})
-		}
-		if !slices.ContainsFunc(policy.DefaultAllowPaths(), func(dir string) bool { return strings.HasPrefix(p.Path+"/", dir+"/") }) {
-			m.noteDifference(at.in(".path"), "%s is served only if the chart's plugin.allowPaths covers it", p.Path)
-		}
-	}
-	if len(entry.Paths)+len(mounts) == 0 {
-		return nil, nil
-	} else if len(entry.Paths) == 0 {
-		entry.Virtual = &policy.Virtual{}
-	}
-	m.notePairing(at, members)
-	return []policy.Entry{entry}, mounts
-}
-
-// notePairing notes where the number of devices may differ after the import. The plugin pairs the
-// matches of a group's paths by position, and uses each up to its limit. nodefit gives a plain path to
-// every device, and each match of a glob to one device.
-func (m *genericImport) notePairing(at location, members []genericPath) {
-	isGlob := func(p genericPath) bool { return policy.IsGlob(p.Path) }
-	hasRequiredGlob := slices.ContainsFunc(members, func(p genericPath) bool { return isGlob(p) && !p.Optional })
-	for i, p := range members {
-		at := at.in("[%d]", i)
-		otherGlob := slices.ContainsFunc(members[:i], isGlob) || slices.ContainsFunc(members[i+1:], isGlob)
-		switch {
-		case len(members) == 1:
-			if p.Limit > 1 {
-				m.noteDifference(at.in(".limit"), "is ignored: it has no effect in a group of one path")
-			}
-		case !isGlob(p) && hasRequiredGlob:
-			m.noteDifference(at, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
-		case !isGlob(p):
-		case !hasRequiredGlob:
-			m.noteDifference(at, "its group is now one device, with every match of this glob")
-		case p.Limit > 1 && otherGlob:
-			m.noteDifference(at.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
-		case p.Optional:
-			m.noteDifference(at, "its matches no longer limit the number of devices")
-		}
-	}
 }

@@ -67,22 +67,8 @@ func (r *recorder) noteUnread(tool string, names []string) {
 	noted := r.noteUnreadReleases(tool, names)
 	r.noteUnreadSources()
 	for _, document := range r.documents {
-		switch at, kind := (location{Document: document}), document.Text("kind"); {
-		case noted[document]:
-		case r.read[document]:
-			if keys := r.unreadKeys[document]; len(keys) > 0 {
-				r.noteDifference(at, "%s has keys that are not settings of %s, and are skipped: %s", describe(document), tool, strings.Join(keys, ", "))
-			}
-		case kind == "":
-			r.noteLoss(at, "is neither a config file of this tool, nor its chart's values, nor a Kubernetes object")
-		case kind == "NodeFeatureRule" || kind == "NodeFeature":
-			r.noteDifference(at, "%s is skipped: nodefit reads this kind as it is, and validate checks it", describe(document))
-		case kind == "Kustomization":
-			r.noteDifference(at, "%s is skipped: if it patches or generates settings of %s, import the output of kustomize build", describe(document), tool)
-		case kind == "ConfigMap" || kind == "DaemonSet" || kind == "Deployment" || helm.Declares(kind):
-			r.noteDifference(at, "%s is skipped: it has no settings of %s", describe(document), tool)
-		default:
-			r.noteDifference(at, "%s is skipped: import does not read this kind for %s", describe(document), tool)
+		if !noted[document] {
+			r.noteUnreadDocument(document, tool)
 		}
 	}
 	for i := range r.containers {
@@ -92,13 +78,39 @@ func (r *recorder) noteUnread(tool string, names []string) {
 	}
 }
 
+// noteUnreadDocument says why a document has not been read, or which of its keys have not.
+func (r *recorder) noteUnreadDocument(document *yamlfile.Document, tool string) {
+	at, kind := location{Document: document}, document.Text("kind")
+	switch {
+	case r.read[document]:
+		if keys := r.unreadKeys[document]; len(keys) > 0 {
+			r.noteDifference(at, "%s has keys that are not settings of %s, and are skipped: %s", describe(document), tool, strings.Join(keys, ", "))
+		}
+	case kind == "":
+		r.noteLoss(at, "is neither a config file of this tool, nor its chart's values, nor a Kubernetes object")
+	case kind == "NodeFeatureRule" || kind == "NodeFeature":
+		r.noteDifference(at, "%s is skipped: nodefit reads this kind as it is, and validate checks it", describe(document))
+	case kind == "Kustomization":
+		r.noteDifference(at, "%s is skipped: if it patches or generates settings of %s, import the output of kustomize build", describe(document), tool)
+	case kind == "ConfigMap" || kind == "DaemonSet" || kind == "Deployment" || helm.Declares(kind):
+		r.noteDifference(at, "%s is skipped: it has no settings of %s", describe(document), tool)
+	default:
+		r.noteDifference(at, "%s is skipped: import does not read this kind for %s", describe(document), tool)
+	}
+}
+
 // noteUnreadReleases names what has not been read of the tool's releases, and returns the documents that declare them.
 func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
 	noted := map[*yamlfile.Document]bool{}
 	var others []*release
 	for _, release := range r.releases {
-		release.used = release.used || slices.ContainsFunc(release.objects, func(d *yamlfile.Document) bool { return r.read[d] })
-		if release.used || !release.isBare() && release.isNamed(names) {
+		for _, object := range release.objects {
+			if r.read[object] {
+				release.used = true
+			}
+		}
+		isNamedAfterTool := !release.isBare() && release.isNamed(names)
+		if release.used || isNamedAfterTool {
 			noted[release.Document] = true
 			r.noteUnreadValues(release, tool)
 		} else {
@@ -139,10 +151,10 @@ func (r *recorder) noteUnreadValues(release *release, tool string) {
 	at := location{Document: release.Document}
 	r.fail(release.Err)
 	for _, missing := range release.Missing {
-		r.note(Note{missing, true})
+		r.note(Note{Error: missing, Lost: true})
 	}
 	for _, ignored := range release.Ignored {
-		r.note(Note{ignored, false})
+		r.note(Note{Error: ignored})
 	}
 	r.noteCNIInstallersInValues(release)
 	if !release.used {

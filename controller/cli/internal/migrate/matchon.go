@@ -68,14 +68,16 @@ func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	for _, option := range slices.Sorted(maps.Keys(old.KConfig)) {
 		old.KConfig[option] = m.kernelOption(at.in(".kConfig"), option, old.KConfig[option])
 	}
-	return slices.DeleteFunc([]customTerm{
+	terms := []customTerm{
 		{Feature: "pci.device", MatchExpressions: old.PCIID},
 		{Feature: "usb.device", MatchExpressions: old.USBID},
 		{Feature: "kernel.loadedmodule", MatchExpressions: old.LoadedKMod},
 		{Feature: "cpu.cpuid", MatchExpressions: old.CPUID},
 		{Feature: "kernel.config", MatchExpressions: old.KConfig},
 		{Feature: "system.name", MatchExpressions: name},
-	}, func(t customTerm) bool { return t.MatchExpressions == nil })
+	}
+	isUnset := func(t customTerm) bool { return t.MatchExpressions == nil }
+	return slices.DeleteFunc(terms, isUnset)
 }
 
 // kernelOption converts a test of an option. For matchOn, the values y and m were both "true".

@@ -35,6 +35,7 @@ type location struct {
 	field string
 }
 
+// in returns the location of a part of the field, such as ".name" or "[2]".
 func (p location) in(format string, args ...any) location {
 	return location{p.Document, strings.TrimPrefix(p.field+fmt.Sprintf(format, args...), ".")}
 }
@@ -50,12 +51,14 @@ type recorder struct {
 	errs  []error
 }
 
+// noteDifference records something that works differently after the import.
 func (r *recorder) noteDifference(at location, format string, args ...any) {
-	r.note(Note{at.errorf(format, args...), false})
+	r.note(Note{Error: at.errorf(format, args...)})
 }
 
+// noteLoss records something that is left out, or needs an edit.
 func (r *recorder) noteLoss(at location, format string, args ...any) {
-	r.note(Note{at.errorf(format, args...), true})
+	r.note(Note{Error: at.errorf(format, args...), Lost: true})
 }
 
 // note drops duplicates, which arise when several DaemonSets share a config file.
@@ -65,6 +68,7 @@ func (r *recorder) note(n Note) {
 	}
 }
 
+// refuse records a fault in the input, which fails the import.
 func (r *recorder) refuse(at location, format string, args ...any) {
 	r.fail(at.errorf(format, args...))
 }

@@ -1,11 +1,9 @@
 package migrate
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,9 +50,7 @@ func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
 	m := nfdImport{recorder: recorder{inputs: newInputs(documents)}}
 	m.master()
 	m.worker()
-	if s := m.only(&program{names: []string{"nfd-topology-updater"}, keys: []string{"excludeList"}, configFlag: "config", section: "topologyUpdater"}); s.config != nil {
-		m.fail(m.decode(s.config, &m.values.Topology))
-	}
+	m.topologyUpdater()
 	m.featureGatesInValues()
 	m.noteUnread("Node Feature Discovery", nfdNames)
 	if !m.found && len(m.errs) == 0 {
@@ -62,7 +58,12 @@ func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
 	}
 	var rules []Rules
 	if len(m.rules) > 0 {
-		rules = []Rules{{nfd.SchemeGroupVersion.String(), "NodeFeatureRule", Metadata{"nfd-worker-custom"}, RuleList{m.rules}}}
+		rules = append(rules, Rules{
+			APIVersion: nfd.SchemeGroupVersion.String(),
+			Kind:       "NodeFeatureRule",
+			Metadata:   Metadata{Name: "nfd-worker-custom"},
+			Spec:       RuleList{Rules: m.rules},
+		})
 	}
 	return m.values, rules, m.notes, m.err()
 }
@@ -99,7 +100,11 @@ func (m *nfdImport) featureGatesInValues() {
 		if !r.used && !r.isNamed(nfdNames) {
 			continue
 		}
-		for _, chart := range []*node{r.Values, helm.Member(r.Values, nfdNames[0]), helm.Member(r.Values, nfdNames[1])} {
+		charts := []*node{r.Values}
+		for _, name := range nfdNames { // As another chart's dependency, it has its values under its name.
+			charts = append(charts, helm.Member(r.Values, name))
+		}
+		for _, chart := range charts {
 			for name, value := range helm.Members(r.take(chart, "featureGates")) {
 				m.featureGates(*r.setting("", name+"="+value.Value, value))
 				m.found, r.used = true, true
@@ -110,7 +115,10 @@ func (m *nfdImport) featureGatesInValues() {
 
 func (m *nfdImport) master() {
 	s := m.only(&program{
-		names: []string{"nfd-master"}, keys: slices.Collect(maps.Keys(treeOf(config.Default()))), configFlag: "config", section: "master",
+		names:      []string{"nfd-master"},
+		keys:       slices.Collect(maps.Keys(treeOf(config.Default()))),
+		configFlag: "config",
+		section:    "master",
 		chartFlags: map[string]string{
 			"instance": "instance", "denyLabelNs": "deny-label-ns", "extraLabelNs": "extra-label-ns",
 			"enableTaints": "enable-taints", "resyncPeriod": "resync-period", "nfdApiParallelism": "nfd-api-parallelism",
@@ -119,15 +127,22 @@ func (m *nfdImport) master() {
 	m.values.Instance = last(s.flag("instance")).value
 	settings := config.Default()
 	layers := m.layers(s, []override{
-		{"deny-label-ns", "denyLabelNs", asList}, {"extra-label-ns", "extraLabelNs", asList}, {"label-whitelist", "labelWhiteList", strconv.Quote},
-		{"enable-taints", "enableTaints", nil}, {"no-publish", "noPublish", nil}, {"resync-period", "resyncPeriod", strconv.Quote},
-		{"nfd-api-parallelism", "nfdApiParallelism", strings.TrimSpace}, {"informer-page-size", "informerPageSize", strings.TrimSpace},
+		{"deny-label-ns", "denyLabelNs", asList},
+		{"extra-label-ns", "extraLabelNs", asList},
+		{"label-whitelist", "labelWhiteList", strconv.Quote},
+		{"enable-taints", "enableTaints", nil},
+		{"no-publish", "noPublish", nil},
+		{"resync-period", "resyncPeriod", strconv.Quote},
+		{"nfd-api-parallelism", "nfdApiParallelism", strings.TrimSpace},
+		{"informer-page-size", "informerPageSize", strings.TrimSpace},
 	})
 	for _, layer := range layers {
 		m.fail(m.decode(layer, settings))
 	}
 	m.ineffective(layers, settings.Ineffective()...)
-	settings.Klog, settings.InformerPageSize, settings.Restrictions.AllowOverwrite = nil, nil, false
+	settings.Klog = nil
+	settings.InformerPageSize = nil
+	settings.Restrictions.AllowOverwrite = false
 	m.values.Controller.Config = changes(treeOf(settings), treeOf(config.Default()))
 	check(m, layers, m.values.Controller, config.Decode)
 }
@@ -139,8 +154,10 @@ func (m *nfdImport) worker() {
 	}
 	settings := discovery.Default()
 	layers := m.layers(s, []override{
-		{"feature-sources", "core.featureSources", asList}, {"label-sources", "core.labelSources", asList},
-		{"no-publish", "core.noPublish", nil}, {"no-publish-features", "core.noPublishFeatures", asList},
+		{"feature-sources", "core.featureSources", asList},
+		{"label-sources", "core.labelSources", asList},
+		{"no-publish", "core.noPublish", nil},
+		{"no-publish-features", "core.noPublishFeatures", asList},
 	})
 	for _, layer := range layers {
 		if err := m.decode(layer, settings); err != nil {
@@ -156,102 +173,9 @@ func (m *nfdImport) worker() {
 	check(m, layers, m.values.Plugin, discovery.Decode)
 }
 
-// An override is a flag that overrides a config key. write formats its value as YAML, and is nil for a boolean flag.
-type override struct {
-	flag, key string
-	write     func(value string) string
-}
-
-func asList(value string) string {
-	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
-	for i, item := range items {
-		items[i] = strconv.Quote(item)
-	}
-	return "[" + strings.Join(items, ",") + "]"
-}
-
-// layers returns a setup's settings in increasing precedence: the file, -options, and the other flags.
-func (m *nfdImport) layers(s setup, overrides []override) (layers []*yamlfile.Document) {
+func (m *nfdImport) topologyUpdater() {
+	s := m.only(&program{names: []string{"nfd-topology-updater"}, keys: []string{"excludeList"}, configFlag: "config", section: "topologyUpdater"})
 	if s.config != nil {
-		layers = append(layers, s.config)
+		m.fail(m.decode(s.config, &m.values.Topology))
 	}
-	if options := last(s.flag("options")); options.value != "" {
-		layers = append(layers, m.parse(options)...)
-	}
-	for _, o := range overrides {
-		for _, given := range s.scan(o.flag, o.write == nil) {
-			if o.write != nil {
-				given.value = o.write(given.value)
-			}
-			for _, key := range slices.Backward(strings.Split(o.key, ".")) {
-				given.value = "{" + key + ": " + given.value + "}"
-			}
-			layers = append(layers, m.parse(given)...)
-		}
-	}
-	return layers
-}
-
-// origin returns where a field was last set.
-func origin(layers []*yamlfile.Document, field string) (_ location, set bool) {
-	for _, layer := range slices.Backward(layers) {
-		if layer.Has(field) {
-			return location{layer, field}, true
-		}
-	}
-	return location{}, false
-}
-
-func (m *nfdImport) ineffective(layers []*yamlfile.Document, fields ...string) {
-	for _, field := range fields {
-		if at, set := origin(layers, field); set {
-			m.noteDifference(at, "is dropped: it would have no effect")
-		}
-	}
-}
-
-// check validates a translated config with nodefit's own decoder, and reports each error at its location
-// in the old settings.
-func check[Config any](m *nfdImport, layers []*yamlfile.Document, c Component, decode func(*yamlfile.Document) (Config, error)) {
-	if len(m.errs) > 0 || c.Config == nil {
-		return
-	}
-	data, err := json.Marshal(c.Config)
-	var documents []*yamlfile.Document
-	if err == nil {
-		documents, err = yamlfile.Parse("", data)
-	}
-	if err == nil {
-		_, err = decode(documents[0])
-	}
-	for _, fault := range yamlfile.Faults(err) {
-		at, set := origin(layers, fault.Field)
-		if !set {
-			at = location{layers[0], fault.Field}
-		}
-		m.refuse(at, "%s", fault.Reason)
-	}
-}
-
-func treeOf[Config config.Config | discovery.Config](settings *Config) (tree map[string]any) {
-	data, err := json.Marshal(settings)
-	if err := errors.Join(err, json.Unmarshal(data, &tree)); err != nil {
-		panic(err) // Both types are plain data.
-	}
-	return tree
-}
-
-// changes removes from tree every value that equals its default, and returns the rest, or nil.
-func changes(tree, defaults map[string]any) map[string]any {
-	for key, value := range tree {
-		branch, isBranch := value.(map[string]any)
-		usual, hasBranch := defaults[key].(map[string]any)
-		if reflect.DeepEqual(value, defaults[key]) || isBranch && hasBranch && changes(branch, usual) == nil {
-			delete(tree, key)
-		}
-	}
-	if len(tree) == 0 {
-		return nil
-	}
-	return tree
 }

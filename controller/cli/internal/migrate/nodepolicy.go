@@ -1,20 +1,14 @@
 package migrate
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
-	hostsetup "github.com/nodefit/nodefit/api/setup"
-	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/pciname"
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
-
-// HostSetup is a HostSetup to apply.
-type HostSetup = Manifest[hostsetup.Spec]
 
 // A nodePolicy is the SR-IOV network operator's SriovNetworkNodePolicy.
 type nodePolicy struct {
@@ -132,9 +126,12 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 		Status     yamlfile.Ignored `json:"status"`
 		Spec       nodePolicy       `json:"spec"`
 	}{Spec: nodePolicy{at: location{document, "spec"}, name: document.Text("metadata", "name"), Priority: lowestPriority}}
-	switch p, err := &object.Spec, m.decode(document, &object); {
-	case err != nil:
+	if err := m.decode(document, &object); err != nil {
 		m.fail(err)
+		return nil
+	}
+	p := &object.Spec
+	switch {
 	case p.name == "default":
 		m.noteDifference(location{Document: document}, "%s is skipped, as the operator ignores a policy of that name", describe(document))
 	case m.domain == "":
@@ -171,8 +168,11 @@ func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 		return functions
 	}
 	functions.Devices = m.vfDeviceIDs(&p.NIC)
-	switch at := p.at.in(".nicSelector"); {
-	case len(functions.Devices) > 0:
+	if len(functions.Devices) > 0 {
+		return functions
+	}
+	at := p.at.in(".nicSelector")
+	switch {
 	case p.NIC.DeviceID != "" && p.NIC.namesPFs():
 		m.noteDifference(at.in(".deviceID"), "is the PFs' ID, so the VFs are selected by pfNames and rootDevices alone")
 	case p.NIC.DeviceID != "":
@@ -196,16 +196,28 @@ func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
 		}
 		_, err := document.DecodeForeign(&table)
 		m.fail(err)
-		m.read[document], m.unreadKeys[document] = true, []string{}
+		m.read[document] = true
+		m.unreadKeys[document] = []string{} // The other cards need no note.
 		for _, card := range slices.Sorted(maps.Keys(table.Data)) {
-			if ids := strings.Fields(table.Data[card]); len(ids) == 3 && (s.Vendor == "" || s.Vendor.Is(ids[0])) && s.DeviceID != "" && s.DeviceID.Is(ids[1]) {
-				return []policy.HexID{policy.HexID(ids[2])}
+			ids := strings.Fields(table.Data[card])
+			if len(ids) != 3 {
+				continue
+			}
+			vendor, pfDevice, vfDevice := ids[0], ids[1], ids[2]
+			if s.namesCard(vendor, pfDevice) {
+				return []policy.HexID{policy.HexID(vfDevice)}
 			}
 		}
 	}
 	return nil
 }
 
+func (s *nicSelector) namesCard(vendor, device string) bool {
+	vendorMatches := s.Vendor == "" || s.Vendor.Is(vendor)
+	return vendorMatches && s.DeviceID != "" && s.DeviceID.Is(device)
+}
+
+// listOf returns a list of one ID, or nil if that is not set.
 func listOf(id policy.HexID) []policy.HexID {
 	if id == "" {
 		return nil
@@ -238,56 +250,4 @@ func (p *nodePolicy) entry() policy.Entry {
 		functions.RDMA = true // The operator's webhook turns isRdma on for InfiniBand.
 	}
 	return policy.Entry{PCI: &functions}
-}
-
-func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
-	if p.NumVFs == 0 {
-		return
-	}
-	spec := hostsetup.Spec{NodeSelector: p.selector()}
-	if !p.ExternallyManaged {
-		ports := policy.PCI{Classes: functions.Classes, Vendors: functions.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: functions.RootDevices}
-		for _, item := range functions.PhysicalFunctions {
-			name, _, _ := strings.Cut(item, "#")
-			ports.PhysicalFunctions = append(ports.PhysicalFunctions, name)
-		}
-		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: ports, Count: p.NumVFs}}
-	}
-	if p.DeviceType == vfioDriver {
-		spec.Modules, spec.Drivers = []string{vfioDriver}, []hostsetup.Driver{{PCI: *functions, Driver: vfioDriver}}
-	}
-	if p.NeedVhostNet {
-		spec.Modules = append(spec.Modules, "tun", "vhost_net")
-	}
-	if len(spec.VirtualFunctions)+len(spec.Modules) == 0 {
-		m.noteDifference(p.at.in(".externallyManaged"), "leaves nothing to do on the host, so no HostSetup is printed")
-		return
-	}
-	name := freeName(cmp.Or(p.name, p.ResourceName), m.hostSetups)
-	for _, fault := range hostsetup.Validate(name, &spec) {
-		m.refuse(p.at, "its HostSetup would be invalid: %v", fault)
-	}
-	m.hostSetups = append(m.hostSetups, HostSetup{v1alpha1.GroupVersion.String(), "HostSetup", Metadata{name}, spec})
-}
-
-// noteUncarried names each thing that the operator does for a policy, and a HostSetup does not.
-func (m *sriovImport) noteUncarried(p *nodePolicy) {
-	const mellanox = "15b3"
-	for _, c := range []struct {
-		field       string
-		isSet, lost bool
-		reason      string
-	}{
-		{"mtu", p.MTU > 0, true, "a HostSetup sets no MTU: set it in the host's network configuration"},
-		{"eSwitchMode", p.ESwitchMode != "" && p.ESwitchMode != "legacy", true, "a HostSetup does not change the eSwitch's mode: set it with devlink"},
-		{"bridge", p.Bridge.OVS != nil, true, "a HostSetup makes no bridges"},
-		{"vdpaType", p.VDPAType != "", true, "a HostSetup makes no vDPA devices, so the DevicePolicy offers only those that the host has"},
-		{"linkType", p.LinkType != "", false, "a HostSetup does not change a port's link type"},
-		{"deviceType", p.DeviceType == vfioDriver, false, "a HostSetup adds no kernel arguments: the IOMMU must be on"},
-		{"numVfs", p.NIC.Vendor.Is(mellanox) && p.NumVFs > 0 && !p.ExternallyManaged, false, "a HostSetup changes no firmware: NUM_OF_VFS must allow this many"},
-	} {
-		if c.isSet {
-			m.note(Note{p.at.in(".%s", c.field).errorf("%s", c.reason), c.lost})
-		}
-	}
 }

@@ -58,7 +58,7 @@ func spell(part *syntax.Regexp) []spelling {
 	}
 }
 
-// spellClass takes the first and last character of each range.
+// spellClass spells a class such as [a-c]. ranges has the first and the last character of each of its ranges.
 func spellClass(ranges []rune) (all []spelling) {
 	for bounds := range slices.Chunk(ranges, 2) {
 		for char := bounds[0]; char <= bounds[1]; char++ {
@@ -92,7 +92,7 @@ func spellSequence(parts []*syntax.Regexp) []spelling {
 		var joined []spelling
 		for _, head := range heads {
 			for _, tail := range tails {
-				joined = append(joined, spelling{head.text + tail.text, head.begins || tail.begins, head.ends || tail.ends})
+				joined = append(joined, spelling{text: head.text + tail.text, begins: head.begins || tail.begins, ends: head.ends || tail.ends})
 			}
 		}
 		heads = joined

@@ -7,7 +7,6 @@ import (
 	"path"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,29 +105,41 @@ func (m *deviceImport) domainOr(given setting) string {
 	return cmp.Or(m.domain, given.value)
 }
 
+// nodeSelector returns a selector for the nodes that a container's pod runs on, or nil for all nodes.
 func (m *deviceImport) nodeSelector(c *container) *policy.Selector {
-	selector := policy.Selector{MatchLabels: c.pod.NodeSelector}
-	if a := c.pod.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		terms := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-		if len(terms) == 1 && len(terms[0].MatchFields) == 0 && !slices.ContainsFunc(terms[0].MatchExpressions, isComparison) {
-			for _, r := range terms[0].MatchExpressions {
-				selector.MatchExpressions = append(selector.MatchExpressions, policy.Requirement{Key: r.Key, Operator: string(r.Operator), Values: r.Values})
-			}
-		} else {
-			m.noteLoss(c.affinityAt, "a label selector cannot say this, so the policies select more nodes: narrow their nodeSelector")
-		}
+	expressions, fits := affinityAsExpressions(c.pod.Affinity)
+	if !fits {
+		m.noteLoss(c.affinityAt, "a label selector cannot say this, so the policies select more nodes: narrow their nodeSelector")
 	}
-	if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+	if len(c.pod.NodeSelector) == 0 && len(expressions) == 0 {
 		return nil
 	}
-	return &selector
+	return &policy.Selector{MatchLabels: c.pod.NodeSelector, MatchExpressions: expressions}
 }
 
-func isComparison(r corev1.NodeSelectorRequirement) bool {
-	return r.Operator == corev1.NodeSelectorOpGt || r.Operator == corev1.NodeSelectorOpLt
+// affinityAsExpressions converts a pod's required node affinity, and reports whether a label selector can say the same.
+func affinityAsExpressions(affinity *corev1.Affinity) (expressions []policy.Requirement, fits bool) {
+	if affinity == nil || affinity.NodeAffinity == nil {
+		return nil, true
+	}
+	required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil {
+		return nil, true
+	}
+	terms := required.NodeSelectorTerms
+	if len(terms) != 1 || len(terms[0].MatchFields) > 0 {
+		return nil, false
+	}
+	for _, r := range terms[0].MatchExpressions {
+		if r.Operator == corev1.NodeSelectorOpGt || r.Operator == corev1.NodeSelectorOpLt {
+			return nil, false
+		}
+		expressions = append(expressions, policy.Requirement{Key: r.Key, Operator: string(r.Operator), Values: r.Values})
+	}
+	return expressions, true
 }
 
-// add adds a policy for the resource defined at at, unless an earlier policy is identical.
+// add adds the policy for a resource, unless an earlier policy is identical. at is where the old tool defines the resource.
 func (m *deviceImport) add(at location, spec policy.Spec) {
 	spec.NodeSelector = m.selector
 	redefined := false
@@ -169,9 +180,19 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 func freeName[Spec any](wanted string, taken []Manifest[Spec]) string {
 	const longest = 58 // which leaves room for a number
 	stem := notInNames.ReplaceAllString(strings.ToLower(wanted), "-")
-	stem = cmp.Or(strings.Trim(stem[:min(len(stem), longest)], "-"), "unnamed")
+	if len(stem) > longest {
+		stem = stem[:longest]
+	}
+	stem = strings.Trim(stem, "-")
+	if stem == "" {
+		stem = "unnamed"
+	}
+	isTaken := map[string]bool{}
+	for _, manifest := range taken {
+		isTaken[manifest.Metadata.Name] = true
+	}
 	name := stem
-	for n := 2; slices.ContainsFunc(taken, func(m Manifest[Spec]) bool { return m.Metadata.Name == name }); n++ {
+	for n := 2; isTaken[name]; n++ {
 		name = fmt.Sprint(stem, "-", n)
 	}
 	return name

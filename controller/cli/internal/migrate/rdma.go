@@ -44,8 +44,11 @@ type rdmaImport struct{ deviceImport }
 func RDMA(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := rdmaImport{newDeviceImport(documents, domain)}
 	return m.run(&program{
-		names: []string{"k8s-rdma-shared-dev-plugin", "rdma-shared-d"}, keys: []string{"configList"}, marker: "resourceName",
-		configFlag: "config-file", nicPolicyKey: rdmaInNICPolicy,
+		names:        []string{"k8s-rdma-shared-dev-plugin", "rdma-shared-d"},
+		keys:         []string{"configList"},
+		marker:       "resourceName",
+		configFlag:   "config-file",
+		nicPolicyKey: rdmaInNICPolicy,
 	}, m.setup)
 }
 
@@ -64,11 +67,12 @@ func (m *rdmaImport) setup(s setup) {
 }
 
 func (m *rdmaImport) resource(at location, r *rdmaResource) {
+	hasSelectors, hasDevices := !r.Selectors.isEmpty(), len(r.Devices) > 0
 	switch {
 	case r.ResourceName == "":
 		m.refuse(at.in(".resourceName"), "is required")
 		return
-	case r.Selectors.isEmpty() == (len(r.Devices) == 0):
+	case hasSelectors == hasDevices:
 		m.refuse(at, "needs either selectors or devices")
 		return
 	}
@@ -77,10 +81,16 @@ func (m *rdmaImport) resource(at location, r *rdmaResource) {
 		return
 	}
 	cards := &policy.PCI{
-		Classes: []policy.HexID{networkClass}, RDMA: true, Vendors: r.Selectors.Vendors, Devices: r.Selectors.DeviceIDs,
-		Drivers: r.Selectors.Drivers, LinkNames: slices.Concat(r.Selectors.IfNames, r.Devices), LinkTypes: r.Selectors.LinkTypes,
+		Classes:   []policy.HexID{networkClass},
+		RDMA:      true,
+		Vendors:   r.Selectors.Vendors,
+		Devices:   r.Selectors.DeviceIDs,
+		Drivers:   r.Selectors.Drivers,
+		LinkNames: slices.Concat(r.Selectors.IfNames, r.Devices),
+		LinkTypes: r.Selectors.LinkTypes,
 	}
-	spec := policy.Spec{ResourceName: cmp.Or(r.ResourcePrefix, m.domain, rdmaDomain) + "/" + r.ResourceName, Shares: shares, Devices: []policy.Entry{{PCI: cards}}}
+	domain := cmp.Or(r.ResourcePrefix, m.domain, rdmaDomain)
+	spec := policy.Spec{ResourceName: domain + "/" + r.ResourceName, Shares: shares, Devices: []policy.Entry{{PCI: cards}}}
 	if len(cards.LinkNames) != 1 { // Several cards may match, and the plugin gives each holder all of them.
 		spec.Allocation = policy.All
 		m.noteDifference(at, "every node that its policy selects offers %s, even with no such card: see that its nodeSelector picks the right nodes", spec.ResourceName)

@@ -20,14 +20,16 @@ type release struct {
 	id string
 	// objects are whole manifests among the values.
 	objects []*yamlfile.Document
-	// read has the values that are accounted for, and used says that some of them are the tool's settings.
+	// read has the values that the import has taken. A note names the rest.
 	read map[*node]bool
+	// used is true if some of the values are the old tool's settings.
 	used bool
 }
 
 // isBare reports whether the values are a file of their own.
 func (r *release) isBare() bool { return r.Text("kind") == "" }
 
+// isNamed reports whether one of some names is part of the release's name or its chart's.
 func (r *release) isNamed(names []string) bool {
 	return containsAny(r.Text("metadata", "name")+" "+r.Chart, names)
 }
@@ -40,21 +42,22 @@ type place struct {
 }
 
 // walk visits the values that are not yet read or switched off. It goes into those for which visit returns true.
-func (r *release) walk(visit func(place) bool) {
-	var walk func(place)
-	walk = func(p place) {
-		if p.node == nil || r.read[p.node] || isSwitchedOff(p.node) || !visit(p) {
-			return
-		}
-		around := append([]*node{p.node}, p.around...)
-		for key, value := range helm.Members(p.node) {
-			walk(place{value, key, around})
-		}
-		for _, item := range helm.Items(p.node) {
-			walk(place{item, p.key, p.around})
-		}
+func (r *release) walk(visit func(place) bool) { r.walkFrom(place{node: r.Values}, visit) }
+
+func (r *release) walkFrom(p place, visit func(place) bool) {
+	if p.node == nil || r.read[p.node] || isSwitchedOff(p.node) {
+		return
 	}
-	walk(place{node: r.Values})
+	if !visit(p) {
+		return
+	}
+	around := append([]*node{p.node}, p.around...)
+	for key, value := range helm.Members(p.node) {
+		r.walkFrom(place{value, key, around}, visit)
+	}
+	for _, item := range helm.Items(p.node) {
+		r.walkFrom(place{item, p.key, p.around}, visit)
+	}
 }
 
 func isSwitchedOff(value *node) bool {
@@ -103,6 +106,7 @@ func (r *release) unread(value *node, path string) (paths []string) {
 	return paths
 }
 
+// hasRead reports whether a value, or anything in it, has been read.
 func (r *release) hasRead(value *node) bool {
 	return r.read[value] || slices.ContainsFunc(value.Content, r.hasRead)
 }

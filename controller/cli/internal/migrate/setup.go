@@ -55,10 +55,13 @@ type setup struct {
 // A configFile is a standalone file, a key of a ConfigMap, or part of a chart's values.
 type configFile struct {
 	*yamlfile.Document
-	configMap, key string
+	// configMap is the name of the ConfigMap or the ID of the release that has the file, or "" for a standalone file.
+	configMap string
+	key       string
 	// holder is the ConfigMap, if the file is in one.
 	holder *yamlfile.Document
-	used   bool
+	// used is true once a container is known to read the file.
+	used bool
 }
 
 // finds are a program's containers and config files, not yet paired.
@@ -72,6 +75,16 @@ func (f *finds) add(more finds) {
 	f.files = append(f.files, more.files...)
 }
 
+// isMounted reports whether any of the containers mounts a file.
+func (f *finds) isMounted(file *configFile) bool {
+	for _, c := range f.containers {
+		if c.mounts(file) {
+			return true
+		}
+	}
+	return false
+}
+
 // setups pairs a program's containers with the config files that they read.
 func (r *recorder) setups(p *program) (all []setup) {
 	found := r.find(p)
@@ -80,11 +93,12 @@ func (r *recorder) setups(p *program) (all []setup) {
 		all = append(all, r.setupsOf(p, c, found.files)...)
 	}
 	for _, file := range found.files {
-		switch {
-		case file.used:
-		case slices.ContainsFunc(found.containers, func(c container) bool { return c.mounts(file) }):
+		if file.used {
+			continue
+		}
+		if found.isMounted(file) {
 			r.noteDifference(location{Document: file.Document}, "%s is ignored: --%s names another file", file.key, p.configFlag)
-		default:
+		} else {
 			all = append(all, setup{config: file.Document})
 		}
 	}
@@ -93,8 +107,8 @@ func (r *recorder) setups(p *program) (all []setup) {
 
 // setupsOf returns a setup for each file that a container reads, or one with no file.
 func (r *recorder) setupsOf(p *program, c container, files []*configFile) (all []setup) {
-	if slices.ContainsFunc(c.words, func(w *setting) bool { return w.value == "-c" }) {
-		c.flag("c")
+	if c.runsShellScript() {
+		c.flag("c") // The script counts as read, so that this is the only note on it.
 		r.noteLoss(c.at, "is started by a shell, whose script is not read for flags")
 	}
 	own := c.reads(p, files)
@@ -110,6 +124,10 @@ func (r *recorder) setupsOf(p *program, c container, files []*configFile) (all [
 		all = append(all, setup{c, file.Document})
 	}
 	return all
+}
+
+func (c *container) runsShellScript() bool {
+	return slices.ContainsFunc(c.words, func(w *setting) bool { return w.value == "-c" })
 }
 
 func (r *recorder) noteMissingConfigMaps(c *container) {
@@ -158,7 +176,12 @@ func (c *container) mounts(f *configFile) bool {
 	if f.holder == nil {
 		return f.configMap != "" && f.configMap == c.release
 	}
-	return slices.ContainsFunc(c.configMaps(), func(name string) bool { return helm.Refers(c.at.Document, "ConfigMap", name, f.holder) })
+	for _, name := range c.configMaps() {
+		if helm.Refers(c.at.Document, "ConfigMap", name, f.holder) {
+			return true
+		}
+	}
+	return false
 }
 
 // reads returns the config files that the container reads: the one that its flag names, or else all that it

@@ -41,7 +41,11 @@ func SmarterDeviceManager(documents []*yamlfile.Document, domain string) (Device
 	m := smarterImport{deviceImport: newDeviceImport(documents, domain)}
 	m.findNamesInUse()
 	return m.run(&program{
-		names: []string{"smarter-device-manager", "smarter-device-management"}, keys: []string{"devicematch"}, isList: true, marker: "devicematch", configFlag: "config",
+		names:      []string{"smarter-device-manager", "smarter-device-management"},
+		keys:       []string{"devicematch"},
+		isList:     true,
+		marker:     "devicematch",
+		configFlag: "config",
 	}, m.setup)
 }
 
@@ -56,7 +60,10 @@ func (m *smarterImport) findNamesInUse() {
 		if isNode || len(names) > 0 {
 			m.read[document] = true
 		}
-		m.inUse, m.hasNodes = append(m.inUse, names...), m.hasNodes || isNode
+		if isNode {
+			m.hasNodes = true
+		}
+		m.inUse = append(m.inUse, names...)
 	}
 	slices.Sort(m.inUse)
 	m.inUse = slices.Compact(m.inUse)
@@ -127,15 +134,18 @@ func (m *smarterImport) resources(at location, rule smarterRule) (found []smarte
 	known := map[string]bool{}
 	for _, file := range spelledOut {
 		name := notInSmarterNames.ReplaceAllString(file, "_")
-		found, known[name] = append(found, smarterResource{at, name, []string{file}, rule.NumMaxDevices}), true
+		found = append(found, smarterResource{at, name, []string{file}, rule.NumMaxDevices})
+		known[name] = true
 	}
 	for _, name := range m.inUse {
 		if files := filesNamed(name, pattern); len(files) > 0 && !known[name] {
 			found = append(found, smarterResource{at, name, files, rule.NumMaxDevices})
 		}
 	}
+	if complete {
+		return found
+	}
 	switch {
-	case complete:
 	case len(found) > 0:
 		m.noteDifference(matchAt, "gives policies for %d of its resources: any other file that matches needs a policy of its own", len(found))
 	case m.hasNodes:
@@ -146,7 +156,7 @@ func (m *smarterImport) resources(at location, rule smarterRule) (found []smarte
 	return found
 }
 
-// noteNVIDIA names the one pattern that is no pattern: for it, the plugin sets NVIDIA_VISIBLE_DEVICES to a Jetson's GPU.
+// noteNVIDIA notes the pattern nvidia-gpu, which matches no file. For it, the plugin sets NVIDIA_VISIBLE_DEVICES to a Jetson's GPU.
 func (m *smarterImport) noteNVIDIA(at location) {
 	isGPU := func(name string) bool { return strings.HasPrefix(name, "nvidia-gpu") }
 	if m.hasNodes && !slices.ContainsFunc(m.inUse, isGPU) {
@@ -158,8 +168,8 @@ func (m *smarterImport) noteNVIDIA(at location) {
 
 var notInSmarterNames = regexp.MustCompile(`[^-\w]`)
 
-// filesNamed returns the paths that match a pattern and that the plugin would give a name. It writes _ for any other
-// character, so the first few are tried as slashes, and the rest as they are or as dots.
+// filesNamed returns the paths that match a pattern, and that a resource's name may stand for. The plugin writes _ for each
+// character that a name cannot have. So the first few underscores are tried as slashes, and the rest as they are or as dots.
 func filesNamed(name string, pattern *regexp.Regexp) (files []string) {
 	const deepest = 3 // as in bus/usb/001/002
 	for depth := range deepest + 1 {

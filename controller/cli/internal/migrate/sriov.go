@@ -59,8 +59,13 @@ type sriovImport struct {
 func SRIOV(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := sriovImport{deviceImport: newDeviceImport(documents, domain)}
 	m.nodePolicies()
-	names := []string{"sriov-network-device-plugin", "sriov-device-plugin", "sriovdp"}
-	return m.run(&program{names: names, keys: []string{"resourceList"}, marker: "resourceName", configFlag: "config-file", nicPolicyKey: sriovInNICPolicy}, m.setup)
+	return m.run(&program{
+		names:        []string{"sriov-network-device-plugin", "sriov-device-plugin", "sriovdp"},
+		keys:         []string{"resourceList"},
+		marker:       "resourceName",
+		configFlag:   "config-file",
+		nicPolicyKey: sriovInNICPolicy,
+	}, m.setup)
 }
 
 func (m *sriovImport) setup(s setup) {
@@ -107,21 +112,11 @@ func (m *sriovImport) entries(at location, r *sriovResource) (entries []policy.E
 		case r.DeviceType == "accelerator":
 			entries = append(entries, policy.Entry{PCI: r.function(&s, acceleratorClass)})
 		case r.DeviceType == "auxNetDevice":
-			entries = append(entries, policy.Entry{Auxiliary: &policy.Auxiliary{
-				Types: s.AuxTypes, Parents: s.PFNames, RootDevices: s.RootDevices,
-				Vendors: s.Vendors, Devices: s.Devices, Drivers: s.Drivers, LinkTypes: s.LinkTypes, RDMA: s.IsRDMA, VhostNet: s.NeedVhostNet,
-				ExcludeTopology: r.ExcludeTopology, AdditionalInfo: r.AdditionalInfo,
-			}})
+			entries = append(entries, policy.Entry{Auxiliary: r.auxiliary(&s)})
 		case len(s.DDPProfiles) > 0: // Dropping just that field would select more functions than were meant.
 			m.noteLoss(at, "is left out of %s, and later pools may take its functions: a policy cannot select by ddpProfiles", r.ResourceName)
 		default:
-			pci := r.function(&s, networkClass)
-			pci.PhysicalFunctions, pci.RootDevices = s.PFNames, s.RootDevices
-			if len(s.PFNames) == 0 { // Version 0.1.0 can serve this form too.
-				pci.PhysicalFunctions, pci.RootDevices = pci.RootDevices, nil
-			}
-			pci.LinkTypes, pci.PKeys, pci.VDPAType, pci.RDMA, pci.VhostNet = s.LinkTypes, s.PKeys, s.VDPAType, s.IsRDMA, s.NeedVhostNet
-			entries = append(entries, policy.Entry{PCI: pci})
+			entries = append(entries, policy.Entry{PCI: r.networkFunction(&s)})
 		}
 	}
 	return entries
@@ -142,7 +137,8 @@ func (m *sriovImport) dropIgnored(at location, deviceType string, s *sriovSelect
 			m.noteDifference(at, "is ignored, as the plugin ignores it for the type %s", deviceType)
 		}
 	}
-	s.PFNames, s.RootDevices = m.firstForEachParent(at.in(".pfNames"), s.PFNames), m.firstForEachParent(at.in(".rootDevices"), s.RootDevices)
+	s.PFNames = m.firstForEachParent(at.in(".pfNames"), s.PFNames)
+	s.RootDevices = m.firstForEachParent(at.in(".rootDevices"), s.RootDevices)
 }
 
 // function returns a selector with the fields that apply to PCI functions of any class.
@@ -153,15 +149,41 @@ func (r *sriovResource) function(s *sriovSelector, class policy.HexID) *policy.P
 	}
 }
 
+func (r *sriovResource) networkFunction(s *sriovSelector) *policy.PCI {
+	pci := r.function(s, networkClass)
+	if len(s.PFNames) > 0 {
+		pci.PhysicalFunctions = s.PFNames
+		pci.RootDevices = s.RootDevices
+	} else { // physicalFunctions takes addresses too, and version 0.1.0 can serve that form.
+		pci.PhysicalFunctions = s.RootDevices
+	}
+	pci.LinkTypes = s.LinkTypes
+	pci.PKeys = s.PKeys
+	pci.VDPAType = s.VDPAType
+	pci.RDMA = s.IsRDMA
+	pci.VhostNet = s.NeedVhostNet
+	return pci
+}
+
+func (r *sriovResource) auxiliary(s *sriovSelector) *policy.Auxiliary {
+	return &policy.Auxiliary{
+		Types: s.AuxTypes, Parents: s.PFNames, RootDevices: s.RootDevices,
+		Vendors: s.Vendors, Devices: s.Devices, Drivers: s.Drivers, LinkTypes: s.LinkTypes, RDMA: s.IsRDMA, VhostNet: s.NeedVhostNet,
+		ExcludeTopology: r.ExcludeTopology, AdditionalInfo: r.AdditionalInfo,
+	}
+}
+
 // firstForEachParent drops each later item for the same PF, such as ens1#4-7 after ens1#0-3. The plugin reads only the first.
 func (m *sriovImport) firstForEachParent(at location, items []string) (first []string) {
 	seen := map[string]bool{}
 	for i, item := range items {
-		if parent, _, _ := strings.Cut(strings.ToLower(item), "#"); !seen[parent] {
-			first, seen[parent] = append(first, item), true
-		} else {
+		parent, _, _ := strings.Cut(strings.ToLower(item), "#")
+		if seen[parent] {
 			m.noteDifference(at.in("[%d]", i), "is ignored, as the plugin reads only the first item for each PF")
+			continue
 		}
+		seen[parent] = true
+		first = append(first, item)
 	}
 	return first
 }

@@ -1,11 +1,9 @@
 package migrate
 
 import (
-	"cmp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodefit/nodefit/controller/cli/internal/helm"
 	"github.com/nodefit/nodefit/internal/yamlfile"
@@ -22,7 +20,8 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found.files = r.filesInValues(p, release)
 	}
 	hasOwnChart := p.section == "" && len(p.names) > 0
-	if len(found.containers) == 0 && hasOwnChart && (len(found.files) > 0 || release.isNamed(p.names)) {
+	isItsRelease := len(found.files) > 0 || release.isNamed(p.names)
+	if len(found.containers) == 0 && hasOwnChart && isItsRelease {
 		found.containers = r.impliedContainer(release)
 	}
 	if len(found.containers)+len(found.files) > 0 {
@@ -42,35 +41,57 @@ func (r *recorder) filesInValues(p *program, release *release) (files []*configF
 }
 
 // configsAt returns the config files that one value is, as text or as YAML, and marks them as read.
-func (r *recorder) configsAt(p *program, release *release, at place) (configs []*yamlfile.Document) {
+func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile.Document {
+	if p.marker == "" && !containsAny(at.key, p.names) {
+		return nil // With no marker, only its name can tell the program's file from others.
+	}
 	switch {
-	case p.marker == "" && !containsAny(at.key, p.names): // Only its name can tell such a file from others.
 	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value):
-		documents, err := release.Part(at.node).Embedded("", at.Value)
-		if release.isNamed(p.names) || release.used {
-			r.fail(err)
-		}
-		for _, document := range documents {
-			if p.isConfig(document) {
-				configs = append(configs, document)
-				release.read[at.node] = true
-			}
-		}
+		return r.configsInText(p, release, at.node)
 	case p.isList && p.isMarkedList(at.node):
 		release.read[at.node] = true
 		return []*yamlfile.Document{release.Part(at.node)}
-	case slices.ContainsFunc(p.keys, func(key string) bool { return p.isMarkedList(helm.Member(at.node, key)) }):
-		// The file's keys may stand among the chart's own.
-		config := &node{Kind: yaml.MappingNode, Line: at.Line}
-		for pair := range slices.Chunk(at.Content, 2) {
-			if slices.Contains(p.keys, pair[0].Value) {
-				config.Content = append(config.Content, pair...)
-				release.read[pair[1]] = true
-			}
+	case p.hasMarkedList(at.node):
+		return []*yamlfile.Document{release.takeKeys(at.node, p.keys)}
+	}
+	return nil
+}
+
+func (r *recorder) configsInText(p *program, release *release, text *node) (configs []*yamlfile.Document) {
+	documents, err := release.Part(text).Embedded("", text.Value)
+	if release.isNamed(p.names) || release.used { // Another chart's text need not be YAML.
+		r.fail(err)
+	}
+	for _, document := range documents {
+		if p.isConfig(document) {
+			configs = append(configs, document)
+			release.read[text] = true
 		}
-		return []*yamlfile.Document{release.Part(config)}
 	}
 	return configs
+}
+
+// takeKeys makes a document of some of a mapping's keys, since a config file's keys may stand among the chart's own.
+func (r *release) takeKeys(mapping *node, keys []string) *yamlfile.Document {
+	config := &node{Kind: yaml.MappingNode, Line: mapping.Line}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		if slices.Contains(keys, key.Value) {
+			config.Content = append(config.Content, key, value)
+			r.read[value] = true
+		}
+	}
+	return r.Part(config)
+}
+
+// hasMarkedList reports whether a mapping has a marked list under one of the keys of the program's config file.
+func (p *program) hasMarkedList(mapping *node) bool {
+	for _, key := range p.keys {
+		if p.isMarkedList(helm.Member(mapping, key)) {
+			return true
+		}
+	}
+	return false
 }
 
 // isMarkedList reports whether a value is a list whose first item has the program's marker as a key.
@@ -81,136 +102,4 @@ func (p *program) isMarkedList(value *node) bool {
 
 func hasAnyKey(mapping *node, keys ...string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { return helm.Member(mapping, key) != nil })
-}
-
-func looksLikeContainer(value *node) bool {
-	return hasAnyKey(value, "image", "command", "args", "extraArgs", "env")
-}
-
-// containersInValues returns the containers whose image, command or flags are the program's.
-func (r *recorder) containersInValues(p *program, release *release) (found []container) {
-	release.walk(func(at place) bool {
-		if !looksLikeContainer(at.node) {
-			return true
-		}
-		c := release.container(at)
-		if c.runs(p, allText(helm.Member(at.node, "image"))+allText(helm.Member(at.node, "command"))) {
-			r.complete(&c, release, at)
-			found = append(found, c)
-		}
-		return true
-	})
-	return found
-}
-
-// impliedContainer returns the container of a release that is known to be the program's, and whose chart may
-// supply the image. That is the first mapping with any setting of a container, or else the top if it selects nodes.
-func (r *recorder) impliedContainer(release *release) []container {
-	var first place
-	release.walk(func(at place) bool {
-		if first.node == nil && looksLikeContainer(at.node) {
-			first = at
-		}
-		return first.node == nil
-	})
-	if first.node == nil {
-		if !hasAnyKey(release.Values, "nodeSelector", "affinity") {
-			return nil
-		}
-		first.node = release.Values
-	}
-	c := release.container(first)
-	r.complete(&c, release, first)
-	return []container{c}
-}
-
-var (
-	wordKeys = []string{"command", "args", "extraArgs"}
-	envKeys  = []string{"env", "extraEnv", "extraEnvs"}
-)
-
-// container returns the arguments and variables in a mapping. Charts take either as a list or as a mapping.
-func (r *release) container(at place) container {
-	c := container{at: location{Document: r.Part(at.node)}, release: r.id}
-	for _, key := range wordKeys {
-		words := helm.Member(at.node, key)
-		if words != nil && words.Kind == yaml.ScalarNode {
-			c.words = append(c.words, r.setting("", words.Value, words))
-		}
-		for _, word := range helm.Items(words) {
-			c.words = append(c.words, r.setting("", word.Value, word))
-		}
-		for name, value := range helm.Members(words) {
-			c.words = append(c.words, r.setting("", "--"+name+"="+value.Value, value))
-		}
-	}
-	for _, key := range envKeys {
-		for _, variable := range helm.Items(helm.Member(at.node, key)) {
-			c.env = append(c.env, r.setting(helm.Text(variable, "name"), helm.Text(variable, "value"), variable))
-		}
-		for name, value := range helm.Members(helm.Member(at.node, key)) {
-			c.env = append(c.env, r.setting(name, cmp.Or(value.Value, helm.Text(value, "value")), value))
-		}
-	}
-	return c
-}
-
-func (r *release) setting(name, value string, at *node) *setting {
-	return &setting{name: name, value: value, at: location{Document: r.Part(at)}}
-}
-
-// complete marks a container's values as read, and adds its pod's node selection and ConfigMaps.
-func (r *recorder) complete(c *container, release *release, at place) {
-	release.used = true
-	r.noteNestedWords(release, at)
-	for _, key := range slices.Concat(wordKeys, envKeys, []string{"image"}) {
-		release.take(at.node, key)
-	}
-	r.decodePodSetting(release, at, "nodeSelector", &c.pod.NodeSelector)
-	c.affinityAt = r.decodePodSetting(release, at, "affinity", &c.pod.Affinity).in(".nodeAffinity")
-	c.pod.Volumes = release.configMapVolumes()
-}
-
-// decodePodSetting decodes the setting that is nearest to a container, and returns where that is.
-// The app-template chart has a controller's in pod, and the defaults in defaultPodOptions.
-func (r *recorder) decodePodSetting(release *release, container place, key string, into any) location {
-	for _, mapping := range append([]*node{container.node}, container.around...) {
-		for _, options := range []*node{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {
-			if value := release.take(options, key); value != nil {
-				document := release.Part(value)
-				r.fail(r.decode(document, into))
-				return location{Document: document}
-			}
-		}
-	}
-	return location{}
-}
-
-// configMapVolumes returns a volume for each ConfigMap that the values mount, in Kubernetes' form or app-template's.
-func (r *release) configMapVolumes() (volumes []corev1.Volume) {
-	r.walk(func(at place) bool {
-		name := helm.Text(at.node, "configMap", "name")
-		if helm.Text(at.node, "type") == "configMap" {
-			name = helm.Text(at.node, "name")
-		}
-		if name != "" {
-			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
-			volumes = append(volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{ConfigMap: source}})
-		}
-		return true
-	})
-	return volumes
-}
-
-// noteNestedWords names each of a container's arguments that is a list or a mapping.
-func (r *recorder) noteNestedWords(release *release, container place) {
-	for _, key := range wordKeys {
-		if words := helm.Member(container.node, key); words != nil {
-			for _, word := range words.Content {
-				if word.Kind != yaml.ScalarNode {
-					r.noteLoss(location{Document: release.Part(word)}, "an argument in %s is not text, so only the chart can tell what it becomes: import the output of helm get manifest", key)
-				}
-			}
-		}
-	}
 }

@@ -1,0 +1,59 @@
+package adopt
+
+// fields is an object in a manifest. Manifests are edited in this form so that they gain no field, and lose none that is newer than this program.
+type fields map[string]any
+
+// at returns the object below some keys, or nil.
+func (f fields) at(keys ...string) fields {
+	for _, key := range keys {
+		f, _ = f[key].(map[string]any)
+	}
+	return f
+}
+
+// ensure returns the object below a key, which it makes if there is none.
+func (f fields) ensure(key string) fields {
+	if f.at(key) == nil {
+		f[key] = map[string]any{}
+	}
+	return f.at(key)
+}
+
+func (f fields) items(list string) (items []fields) {
+	values, _ := f[list].([]any)
+	for _, value := range values {
+		item, _ := value.(map[string]any)
+		items = append(items, item)
+	}
+	return items
+}
+
+func (f fields) add(list string, item fields) {
+	values, _ := f[list].([]any)
+	f[list] = append(values, map[string]any(item))
+}
+
+// find returns the item of a list that has a value at a key, or nil.
+func (f fields) find(list, key, value string) fields {
+	for _, item := range f.items(list) {
+		if item[key] == value {
+			return item
+		}
+	}
+	return nil
+}
+
+// remove takes the items that have a value at a key out of a list, and the list too if none is left.
+func (f fields) remove(list, key, value string) {
+	var kept []any
+	for _, item := range f.items(list) {
+		if item[key] != value {
+			kept = append(kept, map[string]any(item))
+		}
+	}
+	if len(kept) == 0 {
+		delete(f, list)
+	} else {
+		f[list] = kept
+	}
+}

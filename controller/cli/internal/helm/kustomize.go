@@ -1,0 +1,50 @@
+package helm
+
+import (
+	"path"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefit/nodefit/internal/yamlfile"
+)
+
+// kustomizeReleases returns a release for each of a Kustomization's helmCharts.
+func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, all []*yamlfile.Document) (releases []*Release) {
+	for _, chart := range Items(Member(tree, "helmCharts")) {
+		r := &Release{Document: document}
+		r.kustomize(chart, all)
+		for _, key := range []string{"patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components"} {
+			if edits := Member(tree, key); len(Items(edits)) > 0 {
+				r.miss(edits, "%s are not applied: import the output of kustomize build", key)
+			}
+		}
+		releases = append(releases, r)
+	}
+	return releases
+}
+
+// kustomize merges valuesFile and valuesInline as valuesMerge says, and then additionalValuesFiles in order.
+func (r *Release) kustomize(chart *yaml.Node, all []*yamlfile.Document) {
+	r.Chart = Text(chart, "name")
+	read := func(name *yaml.Node) *yaml.Node {
+		beside := path.Join(path.Dir(r.File()), name.Value)
+		return r.valueFile(quoted(beside, name.Line), all)
+	}
+	if name := Member(chart, "valuesFile"); name != nil {
+		r.Values = read(name)
+	}
+	inline := Member(chart, "valuesInline")
+	switch Text(chart, "valuesMerge") {
+	case "merge":
+		r.Values = merge(inline, r.Values)
+	case "replace":
+		if inline != nil {
+			r.Values = inline
+		}
+	default:
+		r.Values = merge(r.Values, inline)
+	}
+	for _, name := range Items(Member(chart, "additionalValuesFiles")) {
+		r.Values = merge(r.Values, read(name))
+	}
+}

@@ -1,0 +1,105 @@
+package migrate
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"github.com/nodefit/nodefit/api/policy"
+)
+
+// paths converts a group of generic-device-plugin's paths into one entry and some mounts. It returns neither for a group that is left out.
+func (m *genericImport) paths(at location, members []genericPath) (_ []policy.Entry, mounts []policy.Mount) {
+	var entry policy.Entry
+	for i := range members {
+		p, at := &members[i], at.in("[%d]", i)
+		p.Path, p.MountPath = strings.TrimSpace(p.Path), strings.TrimSpace(p.MountPath)
+		switch {
+		case p.Type == "" || p.Type == "Device":
+			entry.Paths = append(entry.Paths, m.deviceFile(at, p))
+		case p.Type != "Mount":
+			m.refuse(at.in(".type"), "must be Device or Mount, not %.64q", p.Type)
+			return nil, nil
+		case p.Optional:
+			m.noteLoss(at, "is left out: a mount cannot be optional")
+			continue
+		case policy.IsGlob(p.Path):
+			m.noteLoss(at, "its group is left out: a mount cannot be a glob")
+			return nil, nil
+		default:
+			mounts = append(mounts, m.mount(at, p))
+		}
+		if !isAllowedByDefault(p.Path) {
+			m.noteDifference(at.in(".path"), "%s is served only if the chart's plugin.allowPaths covers it", p.Path)
+		}
+	}
+	if len(entry.Paths)+len(mounts) == 0 {
+		return nil, nil
+	}
+	if len(entry.Paths) == 0 {
+		entry.Virtual = &policy.Virtual{}
+	}
+	m.notePairing(at, members)
+	return []policy.Entry{entry}, mounts
+}
+
+func (m *genericImport) deviceFile(at location, p *genericPath) policy.Path {
+	if p.ReadOnly {
+		m.noteDifference(at.in(".readOnly"), "is ignored, as the plugin ignores it for a device file: use permissions")
+	}
+	return policy.Path{Path: p.Path, ContainerPath: p.MountPath, Permissions: cmp.Or(p.Permissions, "rwm"), Optional: p.Optional}
+}
+
+func (m *genericImport) mount(at location, p *genericPath) policy.Mount {
+	if p.Permissions != "" {
+		m.noteDifference(at.in(".permissions"), "is ignored, as the plugin ignores it for a mount: use readOnly")
+	}
+	mount := policy.Mount{HostPath: p.Path, ContainerPath: p.MountPath, ReadOnly: p.ReadOnly}
+	if strings.HasSuffix(p.MountPath, "/") {
+		mount.ContainerPath += path.Base(p.Path)
+	}
+	return mount
+}
+
+func isAllowedByDefault(hostPath string) bool {
+	for _, dir := range policy.DefaultAllowPaths() {
+		if strings.HasPrefix(hostPath+"/", dir+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// notePairing notes where the number of devices may differ after the import. The plugin pairs the
+// matches of a group's paths by position, and uses each up to its limit. nodefit gives a plain path to
+// every device, and each match of a glob to one device.
+func (m *genericImport) notePairing(at location, members []genericPath) {
+	if len(members) == 1 {
+		if members[0].Limit > 1 {
+			m.noteDifference(at.in("[0].limit"), "is ignored: it has no effect in a group of one path")
+		}
+		return
+	}
+	globs, hasRequiredGlob := 0, false
+	for _, p := range members {
+		if policy.IsGlob(p.Path) {
+			globs++
+			hasRequiredGlob = hasRequiredGlob || !p.Optional
+		}
+	}
+	for i, p := range members {
+		at := at.in("[%d]", i)
+		switch {
+		case !policy.IsGlob(p.Path):
+			if hasRequiredGlob {
+				m.noteDifference(at, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
+			}
+		case !hasRequiredGlob:
+			m.noteDifference(at, "its group is now one device, with every match of this glob")
+		case p.Limit > 1 && globs > 1:
+			m.noteDifference(at.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
+		case p.Optional:
+			m.noteDifference(at, "its matches no longer limit the number of devices")
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package migrate
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/nodefit/nodefit/api/policy"
+	hostsetup "github.com/nodefit/nodefit/api/setup"
+	"github.com/nodefit/nodefit/api/v1alpha1"
+)
+
+// HostSetup is a HostSetup to apply.
+type HostSetup = Manifest[hostsetup.Spec]
+
+// addHostSetup adds a HostSetup that prepares hosts as the SR-IOV network operator does for one of its policies.
+// functions selects the VFs.
+func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
+	if p.NumVFs == 0 {
+		return
+	}
+	spec := hostsetup.Spec{NodeSelector: p.selector()}
+	if !p.ExternallyManaged {
+		ports := policy.PCI{Classes: functions.Classes, Vendors: functions.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: functions.RootDevices}
+		for _, item := range functions.PhysicalFunctions {
+			name, _, _ := strings.Cut(item, "#")
+			ports.PhysicalFunctions = append(ports.PhysicalFunctions, name)
+		}
+		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: ports, Count: p.NumVFs}}
+	}
+	if p.DeviceType == vfioDriver {
+		spec.Modules = []string{vfioDriver}
+		spec.Drivers = []hostsetup.Driver{{PCI: *functions, Driver: vfioDriver}}
+	}
+	if p.NeedVhostNet {
+		spec.Modules = append(spec.Modules, "tun", "vhost_net")
+	}
+	if len(spec.VirtualFunctions)+len(spec.Modules) == 0 {
+		m.noteDifference(p.at.in(".externallyManaged"), "leaves nothing to do on the host, so no HostSetup is printed")
+		return
+	}
+	name := freeName(cmp.Or(p.name, p.ResourceName), m.hostSetups)
+	for _, fault := range hostsetup.Validate(name, &spec) {
+		m.refuse(p.at, "its HostSetup would be invalid: %v", fault)
+	}
+	m.hostSetups = append(m.hostSetups, HostSetup{v1alpha1.GroupVersion.String(), "HostSetup", Metadata{name}, spec})
+}
+
+// noteUncarried names each thing that the operator does for a policy, and a HostSetup does not.
+func (m *sriovImport) noteUncarried(p *nodePolicy) {
+	if p.MTU > 0 {
+		m.noteLoss(p.at.in(".mtu"), "a HostSetup sets no MTU: set it in the host's network configuration")
+	}
+	if p.ESwitchMode != "" && p.ESwitchMode != "legacy" {
+		m.noteLoss(p.at.in(".eSwitchMode"), "a HostSetup does not change the eSwitch's mode: set it with devlink")
+	}
+	if p.Bridge.OVS != nil {
+		m.noteLoss(p.at.in(".bridge"), "a HostSetup makes no bridges")
+	}
+	if p.VDPAType != "" {
+		m.noteLoss(p.at.in(".vdpaType"), "a HostSetup makes no vDPA devices, so the DevicePolicy offers only those that the host has")
+	}
+	if p.LinkType != "" {
+		m.noteDifference(p.at.in(".linkType"), "a HostSetup does not change a port's link type")
+	}
+	if p.DeviceType == vfioDriver {
+		m.noteDifference(p.at.in(".deviceType"), "a HostSetup adds no kernel arguments: the IOMMU must be on")
+	}
+	const mellanox = "15b3"
+	if p.NIC.Vendor.Is(mellanox) && p.NumVFs > 0 && !p.ExternallyManaged {
+		m.noteDifference(p.at.in(".numVfs"), "a HostSetup changes no firmware: NUM_OF_VFS must allow this many")
+	}
+}
