@@ -199,7 +199,12 @@ func readClaims(path string) (map[string]Claim, error) {
 	claims := map[string]Claim{}
 	for _, c := range file.ClaimInfoStateList {
 		if driver, ours := c.DriverState[deviceid.Driver]; ours {
-			claims[c.ClaimUID] = Claim{c.Namespace, c.ClaimName, slices.Sorted(maps.Keys(c.PodUIDs)), len(driver.Devices) > 0}
+			claims[c.ClaimUID] = Claim{
+				Namespace: c.Namespace,
+				Name:      c.ClaimName,
+				PodUIDs:   slices.Sorted(maps.Keys(c.PodUIDs)),
+				Prepared:  len(driver.Devices) > 0,
+			}
 		}
 	}
 	return claims, nil

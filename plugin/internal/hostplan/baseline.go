@@ -3,7 +3,6 @@ package hostplan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/internal/setupfiles"
@@ -13,7 +12,8 @@ import (
 // read nodefit-setup's own directory, and nodefit-setup never reads this file.
 const BaselineFile setupfiles.File[Baseline] = "setup-baseline.json"
 
-// Baseline is what nodefit-setup plans from, as far as an edit of a HostSetup keeps it.
+// Baseline is the part of nodefit-setup's [Input] that outlasts an edit of a HostSetup. From it, the plugin can work out what an
+// edit would do.
 type Baseline struct {
 	// Boot is the ID of the boot that Record and Busy are about.
 	Boot   string  `json:"boot"`
@@ -49,14 +49,16 @@ func ReadBaseline(stateDir, boot string) (Baseline, error) {
 func (b *Baseline) Input(edited []Setup, dropped []string) Input {
 	in := Input{Setups: slices.Clone(edited), AllowModules: b.AllowModules, Record: b.Record.Clone(), Loans: b.Loans, Names: b.Names, Busy: b.Busy}
 	for _, s := range b.Setups {
-		switch {
-		case slices.ContainsFunc(edited, func(e Setup) bool { return e.Name == s.Name }):
-		case !slices.Contains(dropped, s.Name) || b.Files[s.Name] != "":
+		if slices.ContainsFunc(edited, func(e Setup) bool { return e.Name == s.Name }) {
+			continue
+		}
+		isInFile := b.Files[s.Name] != ""
+		if isInFile || !slices.Contains(dropped, s.Name) {
 			in.Setups = append(in.Setups, s)
-		case s.Spec.OnDelete == setup.Keep:
+		} else if s.Spec.OnDelete == setup.Keep {
 			in.Record.Forget(s.Name)
 		}
 	}
-	slices.SortFunc(in.Setups, func(a, b Setup) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(in.Setups, byName)
 	return in
 }

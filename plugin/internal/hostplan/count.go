@@ -1,7 +1,6 @@
 package hostplan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,13 +12,17 @@ import (
 // vfsOf returns the addresses of a function's VFs, in order.
 func vfsOf(f *host.PCIFunction) []string { return slices.Sorted(maps.Values(f.VFs)) }
 
+// withVFs returns the address of a function, and then those of its VFs.
+func withVFs(f *host.PCIFunction) []string { return append([]string{f.Address}, vfsOf(f)...) }
+
 // busyIn describes a change that is under way on a function or on one of its VFs, or returns "".
 func (p *planner) busyIn(f *host.PCIFunction) string {
-	busy := p.Busy[f.Address]
-	for _, vf := range vfsOf(f) {
-		busy = cmp.Or(busy, p.Busy[vf])
+	for _, address := range withVFs(f) {
+		if busy := p.Busy[address]; busy != "" {
+			return busy
+		}
 	}
-	return busy
+	return ""
 }
 
 // planCount plans the number of a function's VFs.
@@ -29,23 +32,15 @@ func (p *planner) planCount(f *host.PCIFunction) {
 	if len(asked) == 0 && !ours {
 		return
 	}
-	c := Change{
-		Action: SetCount, Setups: made.Setups, Target: f.Address, FromCount: len(f.VFs),
-		Autoprobe: p.details[f.Address].autoprobe, AllowUplink: made.AllowUplink, Disrupts: append(vfsOf(f), f.Address),
-	}
-	if made.Unfinished {
-		c.Autoprobe = made.Autoprobe
-	}
-	if len(asked) > 0 {
-		c.Setups, c.Count = asked.setups(), asked[0].count
-		c.AllowUplink = asked.allowUplink()
-	}
-	if disagreement := cmp.Or(asked.disagreement(), p.desired.vfsOrVFIO(f.Address)); disagreement != "" {
-		p.find(Refused, c.Setups, "the VFs of "+f.Address+" are left alone: "+disagreement)
+	c := p.countChange(f, asked, made)
+	leftAlone := "the VFs of " + f.Address + " are left alone: "
+	if conflict := p.desired.conflict(asked, f.Address); conflict != "" {
+		p.find(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
 	if ours {
-		made.Setups, made.AllowUplink = c.Setups, made.AllowUplink || c.AllowUplink
+		made.Setups = c.Setups
+		made.AllowUplink = made.AllowUplink || c.AllowUplink
 		p.plan.Record.VFs[f.Address] = made
 	}
 	if p.Busy[f.Address] == "" && c.Count == c.FromCount {
@@ -53,49 +48,90 @@ func (p *planner) planCount(f *host.PCIFunction) {
 	}
 	if busy := p.busyIn(f); busy != "" {
 		p.find(Deferred, c.Setups, busy)
-	} else if r := p.refuseCount(f, &c, ours); r.reason != "" {
-		p.find(r.kind, c.Setups, "the VFs of "+f.Address+" are left alone: "+r.reason)
-	} else {
-		p.add(c)
+		return
 	}
+	if r := p.refuseCount(f, &c, ours); r.applies() {
+		p.find(r.kind, c.Setups, leftAlone+r.reason)
+		return
+	}
+	p.add(c)
 }
 
+// countChange returns the change to the number of VFs that is asked for. If none is, it removes the VFs that were made.
+func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) Change {
+	c := Change{
+		Action:      SetCount,
+		Setups:      made.Setups,
+		Target:      f.Address,
+		FromCount:   len(f.VFs),
+		Autoprobe:   p.details[f.Address].autoprobe,
+		AllowUplink: made.AllowUplink,
+		Disrupts:    append(vfsOf(f), f.Address),
+	}
+	if made.Unfinished { // The host's own setting is then only in the record.
+		c.Autoprobe = made.Autoprobe
+	}
+	if len(asked) > 0 {
+		c.Setups = asked.setups()
+		c.Count = asked[0].count
+		c.AllowUplink = asked.allowUplink()
+	}
+	return c
+}
+
+// refuseCount says why a function's number of VFs may not be changed. ours is true if nodefit has made those that it has.
 func (p *planner) refuseCount(f *host.PCIFunction, c *Change, ours bool) refusal {
 	if use := p.plan.Used.Links[f.Address]; use != "" && !c.AllowUplink {
 		return protect(use + "; a change may reset that link, so it needs allowUplink")
 	}
-	if r := p.refuseUndo(f, c.Setups); r.reason != "" && len(p.desired.counts[f.Address]) == 0 {
+	isUndo := len(p.desired.counts[f.Address]) == 0
+	if r := p.refuseUndo(f, c.Setups); isUndo && r.applies() {
 		return r
 	}
 	total, _ := strconv.Atoi(f.TotalVFs) // What is not a number allows none.
-	drivers := p.desired.drivers[f.Address]
-	getsDriver := len(drivers) > 0 && !isVFIO(drivers[0].driver)
-	_, isRestored := p.plan.Record.Bindings[f.Address]
-	isRestored = isRestored && len(drivers) == 0
-	r := cmp.Or(
+	return firstRefusal(
 		p.indispensable(f.Address),
 		refuseIf(c.FromCount > 0 && !ours, fmt.Sprintf("it has %d that somebody else made", c.FromCount)),
 		refuseIf(c.Count > total, fmt.Sprintf("it can have at most %d; that limit may be a setting of its firmware", total)),
-		refuseIf(c.Count > 0 && f.Driver == "" && !getsDriver, "it has no driver"),
-		refuseIf(c.Count > 0 && f.VFIO && !getsDriver && !isRestored, "it is bound to "+f.Driver),
+		p.refuseForDriver(f, c.Count),
+		p.refuseToDestroyVFs(f),
 	)
+}
+
+// refuseForDriver says why a function will have no driver that can make VFs, if it is to have any.
+func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
+	asked := p.desired.drivers[f.Address]
+	getsHostDriver := len(asked) > 0 && !isVFIO(asked[0].driver)
+	if count == 0 || getsHostDriver {
+		return refusal{}
+	}
+	if f.Driver == "" {
+		return refusal{Refused, "it has no driver"}
+	}
+	_, isOurBinding := p.plan.Record.Bindings[f.Address]
+	willBeRestored := isOurBinding && len(asked) == 0
+	return refuseIf(f.VFIO && !willBeRestored, "it is bound to "+f.Driver)
+}
+
+func (p *planner) refuseToDestroyVFs(f *host.PCIFunction) refusal {
 	for _, vf := range vfsOf(f) {
-		if own := p.mustStayBound(vf); r.reason == "" && own.reason != "" {
-			r = refusal{own.kind, vf + " would be destroyed, and " + own.reason}
+		if r := p.mustStayBound(vf); r.applies() {
+			return refusal{r.kind, vf + " would be destroyed, and " + r.reason}
 		}
 	}
-	return r
+	return refusal{}
 }
 
 // planFinish plans the end of a change of count, once the VFs that are meant for another driver have been dealt with.
 func (p *planner) planFinish(f *host.PCIFunction) {
 	made := p.plan.Record.VFs[f.Address]
-	if _, recounted := p.recounted[f.Address]; recounted || !made.Unfinished || p.Busy[f.Address] != "" {
+	_, recounted := p.recounted[f.Address]
+	if recounted || !made.Unfinished || p.Busy[f.Address] != "" {
 		return
 	}
 	// Finish is made only once. It would record a wrong count, or leave a VF that it cannot see without a driver.
-	for _, address := range append([]string{f.Address}, vfsOf(f)...) {
-		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.reason != "" {
+	for _, address := range withVFs(f) {
+		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.applies() {
 			p.find(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)
 			return
 		}
@@ -103,11 +139,12 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 	c := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
 	c.Later = p.busyIn(f) != "" || p.rebound[f.Address] // A function takes one change at a time.
 	for _, address := range vfsOf(f) {
-		switch vf := p.bus.ByAddress[address]; {
-		case vf == nil || vf.Driver != "":
-		case p.rebound[address]:
+		if vf := p.bus.ByAddress[address]; vf == nil || vf.Driver != "" {
+			continue
+		}
+		if p.rebound[address] {
 			c.Later = true
-		case made.Autoprobe != "0":
+		} else if made.Autoprobe != "0" {
 			c.Probe = append(c.Probe, address)
 		}
 	}

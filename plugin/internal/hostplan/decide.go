@@ -2,7 +2,6 @@ package hostplan
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -30,7 +29,8 @@ func decide(h *facts, in Input) Plan {
 	p := planner{facts: h, Input: in, recounted: map[string]Change{}, rebound: map[string]bool{}, matched: map[*entry]bool{}}
 	p.plan.Loans = p.nextLoans()
 	p.plan.Record = in.Record.Clone()
-	p.plan.Used = Uses{p.stillUsed(h.used.Links, in.Used.Links), p.stillUsed(h.used.Disks, in.Used.Disks)}
+	p.plan.Used.Links = p.stillUsed(h.used.Links, in.Used.Links)
+	p.plan.Used.Disks = p.stillUsed(h.used.Disks, in.Used.Disks)
 	p.plan.Names = h.names
 	p.planModules()
 	if h.busProblem == "" {
@@ -44,7 +44,8 @@ func decide(h *facts, in Input) Plan {
 	return p.plan
 }
 
-// stillUsed adds the present uses of the functions in question to the earlier ones.
+// stillUsed returns what the host uses the selected functions for, now or in an earlier plan. An earlier use counts even
+// if it has ended.
 func (p *planner) stillUsed(now, earlier map[string]string) map[string]string {
 	const lapsed = "; it no longer does, but that counts until a HostSetup is edited"
 	uses := map[string]string{}
@@ -84,16 +85,32 @@ func (p *planner) planFunctions() {
 			c.Later = true
 		}
 	}
-	for _, asked := range slices.Concat(slices.Collect(maps.Values(p.desired.counts)), slices.Collect(maps.Values(p.desired.drivers))) {
-		for _, e := range asked {
-			p.matched[e] = true
-		}
+	if len(p.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
+		p.noteUnmatched()
+	}
+}
+
+func (p *planner) markMatched(list entries) {
+	for _, e := range list {
+		p.matched[e] = true
+	}
+}
+
+// noteUnmatched adds a finding for each entry that selects nothing.
+func (p *planner) noteUnmatched() {
+	for _, asked := range p.desired.counts {
+		p.markMatched(asked)
+	}
+	for _, asked := range p.desired.drivers {
+		p.markMatched(asked)
 	}
 	for _, e := range p.desired.all {
+		if p.matched[e] {
+			continue
+		}
 		switch {
-		case p.matched[e] || len(p.Busy) > 0:
 		case len(p.unreadable) > 0:
-			address := slices.Min(slices.Collect(maps.Keys(p.unreadable)))
+			address := slices.Sorted(maps.Keys(p.unreadable))[0]
 			r := cannotTell(e.field+" may select "+address+", which cannot be read: ", p.unreadable[address])
 			p.find(r.kind, []string{e.setup}, r.reason)
 		case e.driver == "":
@@ -104,52 +121,39 @@ func (p *planner) planFunctions() {
 	}
 }
 
-// isStale reports whether a function is gone, or differs from its record. It is false while that cannot be told.
-func (p *planner) isStale(address string, differs func(*host.PCIFunction) bool) bool {
-	f := p.bus.ByAddress[address]
-	if p.Busy[address] != "" || p.unreadable[address] != nil || f != nil && p.Busy[f.PF] != "" {
+// canCompare reports whether a function can be compared with its record now. It cannot while it is unreadable, or while it
+// or its parent is being changed.
+func (p *planner) canCompare(address string) bool {
+	if p.Busy[address] != "" || p.unreadable[address] != nil {
 		return false
 	}
-	return f == nil || differs(f)
+	f := p.bus.ByAddress[address]
+	return f == nil || p.Busy[f.PF] == ""
 }
 
 // dropStaleRecords forgets the functions that are gone, and those that somebody else has changed since.
 func (p *planner) dropStaleRecords() {
-	maps.DeleteFunc(p.plan.Record.VFs, func(address string, made MadeVFs) bool {
-		return p.isStale(address, func(f *host.PCIFunction) bool {
-			return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
-		})
-	})
-	maps.DeleteFunc(p.plan.Record.Bindings, func(address string, b Binding) bool {
-		return p.isStale(address, func(*host.PCIFunction) bool { return !b.Unfinished && p.details[address].override != b.Override })
-	})
-}
-
-func (p *planner) planModules() {
-	wanted := map[string][]string{}
-	for _, s := range p.Setups {
-		for _, module := range s.Spec.Modules {
-			if name := moduleName(module); !slices.Contains(wanted[name], s.Name) {
-				wanted[name] = append(wanted[name], s.Name)
-			}
+	for address, made := range p.plan.Record.VFs {
+		f := p.bus.ByAddress[address]
+		if p.canCompare(address) && (f == nil || made.isOverFor(f)) {
+			delete(p.plan.Record.VFs, address)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		switch setups := wanted[name]; {
-		case p.Busy[name] != "":
-			p.loading = true
-			p.find(Deferred, setups, p.Busy[name])
-		case slices.Contains(p.modules, name) || slices.Contains(p.Record.BuiltIn, name):
-		case p.cannotLoad != "":
-			p.find(Refused, setups, "the module "+name+" is not loaded: "+p.cannotLoad)
-		case !slices.ContainsFunc(p.AllowModules, func(allowed string) bool { return moduleName(allowed) == name }):
-			p.find(Refused, setups, "the module "+name+" is not loaded: it is not on the list that was allowed at installation")
-		default:
-			p.add(Change{Action: Load, Setups: setups, Target: name})
+	for address, binding := range p.plan.Record.Bindings {
+		isGone := p.bus.ByAddress[address] == nil
+		isOverridden := !binding.Unfinished && p.details[address].override != binding.Override
+		if p.canCompare(address) && (isGone || isOverridden) {
+			delete(p.plan.Record.Bindings, address)
 		}
 	}
 }
 
+// isOverFor reports whether the VFs have been removed again, or somebody else has changed their number.
+func (made MadeVFs) isOverFor(f *host.PCIFunction) bool {
+	return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
+}
+
+// find adds a finding for each of some HostSetups.
 func (p *planner) find(kind Kind, setups []string, text string) {
 	for _, name := range setups {
 		p.plan.Findings = append(p.plan.Findings, Finding{kind, name, text})
@@ -163,8 +167,9 @@ func (p *planner) add(c Change) {
 		return
 	}
 	for _, address := range c.Disrupts {
-		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU) // A link that is stacked on it outlasts that.
-		if p.details[address].linkAbsent || p.stacked[address] && !onlyResets {
+		// A pod's link that is stacked on the function's outlasts a reset.
+		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
+		if p.details[address].linkAbsent || (p.stacked[address] && !onlyResets) {
 			c.Absent = append(c.Absent, address)
 		}
 	}
@@ -178,73 +183,4 @@ func (p *planner) add(c Change) {
 	case Finish, SetUp, SetDown, SetMTU:
 	}
 	p.plan.Changes = append(p.plan.Changes, c)
-}
-
-// refusal is a reason to leave a function alone. The zero refusal is none.
-type refusal struct {
-	kind   Kind
-	reason string
-}
-
-func refuseIf(condition bool, reason string) refusal {
-	if condition {
-		return refusal{Refused, reason}
-	}
-	return refusal{}
-}
-
-func protect(reason string) refusal {
-	if reason != "" {
-		return refusal{Protected, reason}
-	}
-	return refusal{}
-}
-
-// cannotTell is the refusal for a read that has failed, or none for a nil error. A read that is only slow defers
-// the change. If that counted as refused, the node would give up its turn, and make the change moments later.
-func cannotTell(prefix string, err error) refusal {
-	switch {
-	case err == nil:
-		return refusal{}
-	case errors.Is(err, host.ErrHung):
-		return refusal{Deferred, prefix + err.Error()}
-	}
-	return protect(prefix + err.Error())
-}
-
-func (p *planner) refuseUnreadable(address string) refusal {
-	return cannotTell("it counts as in use, since it cannot be read: ", p.unreadable[address])
-}
-
-// indispensable says why the host cannot spare a function, whatever its links do.
-func (p *planner) indispensable(address string) refusal {
-	if p.details[address].bootDisplay {
-		return protect("it is the boot display")
-	}
-	return cmp.Or(p.refuseUnreadable(address), protect(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
-}
-
-// refuseUndo says why work on a port or on its VFs may not be undone, though no entry selects it. An entry that
-// names a link selects nothing while that link is in a pod, or while its driver makes it anew. The port may be nil.
-func (p *planner) refuseUndo(port *host.PCIFunction, setups []string) refusal {
-	if port == nil || !port.IsNetwork() || len(port.Links) > 0 {
-		return refusal{}
-	}
-	for _, e := range p.desired.all {
-		if e.namesLink && slices.Contains(setups, e.setup) {
-			return protect(e.field + " of " + e.setup + " names a link, and " + port.Address + " has none now, so it may be the one")
-		}
-	}
-	return refusal{}
-}
-
-// mustStayBound says why a function may not lose its driver.
-func (p *planner) mustStayBound(address string) refusal {
-	_, ours := p.plan.Record.Bindings[address]
-	override := p.details[address].override
-	return cmp.Or(
-		protect(p.plan.Used.Links[address]), p.indispensable(address), p.refuseForData(address),
-		refuseIf(p.mdevs[address] != "", "it has the mediated device "+p.mdevs[address]),
-		refuseIf(!ours && override != "", "somebody else has set its driver_override to "+override),
-	)
 }

@@ -3,7 +3,6 @@ package hostplan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/pciname"
@@ -14,8 +13,10 @@ import (
 
 // An entry is an element of virtualFunctions or drivers.
 type entry struct {
+	// setup is the HostSetup's name, and field is where the entry is in it.
 	setup, field string
-	selects      func(f *host.PCIFunction, index int) bool
+	// selects reports whether it selects a function. For a VF, index is its number within its parent.
+	selects func(f *host.PCIFunction, index int) bool
 	// namesLink is true if its selector names a link, and it is not known whose that is.
 	namesLink bool
 
@@ -45,7 +46,17 @@ func (list entries) setups() (names []string) {
 
 // allowUplink reports whether there are entries, and each allows it.
 func (list entries) allowUplink() bool {
-	return len(list) > 0 && !slices.ContainsFunc(list, func(e *entry) bool { return !e.allowUplink })
+	for _, e := range list {
+		if !e.allowUplink {
+			return false
+		}
+	}
+	return len(list) > 0
+}
+
+// wantVFs reports whether any entry asks for at least one VF.
+func (list entries) wantVFs() bool {
+	return slices.ContainsFunc(list, func(e *entry) bool { return e.count > 0 })
 }
 
 // disagreement describes two entries that ask for different things, or returns "".
@@ -65,6 +76,14 @@ type desired struct {
 	all, driverEntries entries
 }
 
+// conflict says why the entries that select a function cannot all be applied, or returns "".
+func (d *desired) conflict(asked entries, address string) string {
+	if disagreement := asked.disagreement(); disagreement != "" {
+		return disagreement
+	}
+	return d.vfsOrVFIO(address)
+}
+
 // vfsOrVFIO describes a HostSetup that asks for VFs on a function which another gives to VFIO, or returns "".
 // Within one HostSetup the VFs win, so that its selector of drivers need not leave their parent out.
 func (d *desired) vfsOrVFIO(address string) string {
@@ -78,22 +97,31 @@ func (d *desired) vfsOrVFIO(address string) string {
 	return ""
 }
 
+// desiredOf matches the HostSetups' entries against the functions on the bus.
 func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *namer) desired {
 	want := desired{counts: map[string]entries{}, drivers: map[string]entries{}}
 	var countEntries entries
-	for _, s := range slices.SortedFunc(slices.Values(setups), func(a, b Setup) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, s := range slices.SortedFunc(slices.Values(setups), byName) {
 		for i, vfs := range s.Spec.VirtualFunctions {
 			selector := names.byAddress(vfs.PCI)
 			countEntries = append(countEntries, &entry{
-				setup: s.Name, field: fmt.Sprintf("spec.virtualFunctions[%d]", i), selects: device.Selects(bus, selector),
-				namesLink: namesLink(selector), count: int(vfs.Count), mtu: int(vfs.MTU), allowUplink: vfs.AllowUplink,
+				setup:       s.Name,
+				field:       fmt.Sprintf("spec.virtualFunctions[%d]", i),
+				selects:     device.Selects(bus, selector),
+				namesLink:   namesLink(selector),
+				count:       int(vfs.Count),
+				mtu:         int(vfs.MTU),
+				allowUplink: vfs.AllowUplink,
 			})
 		}
 		for i, d := range s.Spec.Drivers {
 			selector := names.byAddress(d.PCI)
 			want.driverEntries = append(want.driverEntries, &entry{
-				setup: s.Name, field: fmt.Sprintf("spec.drivers[%d]", i), selects: device.Selects(bus, selector),
-				namesLink: namesLink(selector), driver: d.Driver,
+				setup:     s.Name,
+				field:     fmt.Sprintf("spec.drivers[%d]", i),
+				selects:   device.Selects(bus, selector),
+				namesLink: namesLink(selector),
+				driver:    d.Driver,
 			})
 		}
 	}
@@ -110,11 +138,15 @@ func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *namer) desired {
 	return want
 }
 
+// namesLink reports whether a selector names a parent by its link, rather than by its address.
 func namesLink(selector *policy.PCI) bool {
-	return slices.ContainsFunc(slices.Concat(selector.PhysicalFunctions, selector.RootDevices), func(text string) bool {
+	for _, text := range slices.Concat(selector.PhysicalFunctions, selector.RootDevices) {
 		parent, _ := pciname.ParsePhysicalFunction(text) // The selector is valid.
-		return !host.IsPCIAddress(parent.Name)
-	})
+		if !host.IsPCIAddress(parent.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (list entries) selecting(f *host.PCIFunction, index int) (selected entries) {

@@ -7,13 +7,16 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Loans has, by address, the selected functions that have disks. It outlasts a boot, at which the host's driver has such a
-// function first, and shows what a pod has written through it.
+// Loans has, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO.
+//
+// A controller is not unbound while one of its disks has data. But after a reboot the host's driver has the controller again,
+// and its disks show what pods have written. The loans outlast the boot, and say that such data is no reason to refuse.
 type Loans map[string]Loan
 
 // Loan says which of a function's disks have gone to pods with it.
 type Loan struct {
-	// Disks has those that were last seen, by WWID and serial number, each with whether the function has been bound since.
+	// Disks has the disks that were last seen, by WWID and serial number. The value is true for one that was lent: the
+	// function has been bound since it was seen.
 	Disks map[string]bool `json:"disks,omitempty"`
 	// Unseen is true if the function was bound already when it was first read, so that its disks are not known yet.
 	Unseen bool `json:"unseen,omitempty"`
@@ -46,13 +49,16 @@ func (p *planner) nextLoans() Loans {
 	for _, f := range p.bus.Functions {
 		binding, ours := p.Record.Bindings[f.Address]
 		isBound := ours && f.Driver == binding.Override
+		if p.unreadable[f.Address] != nil {
+			continue
+		}
+		mayHaveDisks := strings.HasPrefix(f.Class, storageClass) || len(loans[f.Address].Disks) > 0
 		switch {
-		case p.unreadable[f.Address] != nil:
 		case !ours && len(p.desired.drivers[f.Address]) == 0:
 			delete(loans, f.Address)
 		case len(p.disks[f.Address]) > 0:
 			loans[f.Address] = loans[f.Address].seeing(p.disks[f.Address])
-		case isBound && (strings.HasPrefix(f.Class, storageClass) || len(loans[f.Address].Disks) > 0):
+		case isBound && mayHaveDisks:
 			loans[f.Address] = loans[f.Address].bound()
 		}
 	}
@@ -76,6 +82,7 @@ func (l Loan) seeing(disks []diskFacts) Loan {
 	return next
 }
 
+// bound returns the loan of a function that has its new driver, so that all of its disks are lent.
 func (l Loan) bound() Loan {
 	next := Loan{Disks: map[string]bool{}, Unseen: len(l.Disks) == 0}
 	for id := range l.Disks {

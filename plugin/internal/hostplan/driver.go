@@ -1,7 +1,6 @@
 package hostplan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,22 +17,40 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	if recount, found := p.recounted[f.Address]; found {
 		p.planFutureVFs(f, recount.Count)
 	}
-	asked := p.desired.drivers[f.Address]
-	binding, ours := p.plan.Record.Bindings[f.Address]
-	if _, doomed := p.recounted[f.PF]; doomed || len(asked) == 0 && !ours {
+	if _, willBeDestroyed := p.recounted[f.PF]; willBeDestroyed {
 		return
 	}
-	restore := Change{
-		Action: Restore, Setups: binding.Setups, Target: f.Address, Parent: f.PF, Driver: binding.Original, Original: binding.Original,
+	asked := p.desired.drivers[f.Address]
+	binding, ours := p.plan.Record.Bindings[f.Address]
+	if len(asked) == 0 && !ours {
+		return
 	}
-	if f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver) {
-		restore.FromOverride = f.Driver
-	} else if restore.Driver == UsualDriver && f.Driver != "" {
-		restore.Driver = f.Driver // It has that driver already.
+	c := p.driverChange(f, asked)
+	for _, address := range []string{f.Address, f.PF} {
+		if busy := p.Busy[address]; busy != "" {
+			p.find(Deferred, c.Setups, busy)
+			return
+		}
 	}
-	c := restore
+	p.addDriverChange(f, c)
+
+	// A change that was cut short and cannot go on is taken back, where that disturbs nobody.
+	isStuck := binding.Unfinished && c.Action == Bind && !p.rebound[f.Address]
+	restore := restoreChange(f, binding)
+	isHarmless := p.unreadable[f.Address] == nil && (f.Driver == "" || f.Driver == restore.Driver)
+	if isStuck && isHarmless {
+		p.add(restore)
+	}
+}
+
+// driverChange returns the change to the driver that is asked for. If none is, it restores the earlier one.
+func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
+	binding, ours := p.plan.Record.Bindings[f.Address]
+	c := restoreChange(f, binding)
 	if len(asked) > 0 {
-		c.Action, c.Setups, c.Driver = Bind, asked.setups(), asked[0].driver
+		c.Action = Bind
+		c.Setups = asked.setups()
+		c.Driver = asked[0].driver
 	}
 	if !ours {
 		c.Original = p.originalDriver(f)
@@ -41,30 +58,43 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	if f.Driver != "" && f.Driver != c.Driver {
 		c.Disrupts = []string{f.Address}
 	}
-	if busy := cmp.Or(p.Busy[f.Address], p.Busy[f.PF]); busy != "" {
-		p.find(Deferred, c.Setups, busy)
+	return c
+}
+
+// restoreChange returns the change that undoes a binding.
+func restoreChange(f *host.PCIFunction, binding Binding) Change {
+	c := Change{Action: Restore, Setups: binding.Setups, Target: f.Address, Parent: f.PF, Driver: binding.Original, Original: binding.Original}
+	if f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver) {
+		c.FromOverride = f.Driver
+	} else if c.Driver == UsualDriver && f.Driver != "" {
+		c.Driver = f.Driver // It has that driver already.
+	}
+	return c
+}
+
+// addDriverChange plans a change of driver, unless it has been made already or is refused.
+func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
+	leftAlone := f.Address + " is left alone: "
+	if conflict := p.desired.conflict(p.desired.drivers[f.Address], f.Address); conflict != "" {
+		p.find(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
-	disagreement := cmp.Or(asked.disagreement(), p.desired.vfsOrVFIO(f.Address))
-	r := refuseIf(disagreement != "", disagreement)
-	if r.reason == "" && ours {
+	binding, ours := p.plan.Record.Bindings[f.Address]
+	if ours {
 		binding.Setups = c.Setups
 		p.plan.Record.Bindings[f.Address] = binding
 	}
-	if r.reason == "" && c.Action == Bind && f.Driver == c.Driver && !binding.Unfinished {
+	if c.Action == Bind && f.Driver == c.Driver && !binding.Unfinished {
 		return
 	}
-	if r = cmp.Or(r, p.refuseDriver(f, &c)); r.reason != "" {
-		p.find(r.kind, c.Setups, f.Address+" is left alone: "+r.reason)
-	} else {
-		c.Later = f.HasVFs && len(c.Disrupts) > 0 || c.Action == Bind && !slices.Contains(p.drivers, c.Driver)
-		p.add(c)
+	if r := p.refuseDriver(f, &c); r.applies() {
+		p.find(r.kind, c.Setups, leftAlone+r.reason)
+		return
 	}
-	// A change that was cut short and cannot go on is taken back, where that disturbs nobody.
-	harmless := p.unreadable[f.Address] == nil && (f.Driver == "" || f.Driver == restore.Driver)
-	if binding.Unfinished && c.Action == Bind && !p.rebound[f.Address] && harmless {
-		p.add(restore)
-	}
+	vfsMustGoFirst := f.HasVFs && len(c.Disrupts) > 0
+	moduleMustLoadFirst := c.Action == Bind && !slices.Contains(p.drivers, c.Driver)
+	c.Later = vfsMustGoFirst || moduleMustLoadFirst
+	p.add(c)
 }
 
 // originalDriver returns the driver that a function would have without any HostSetup.
@@ -78,24 +108,26 @@ func (p *planner) originalDriver(f *host.PCIFunction) string {
 func (p *planner) refuseDriver(f *host.PCIFunction, c *Change) refusal {
 	switch {
 	case c.Action == Bind:
-		return cmp.Or(p.refuseBind(f, c.Driver), p.refuseGroup(f, c.Driver))
+		return firstRefusal(p.refuseBind(f, c.Driver), p.refuseGroup(f, c.Driver))
 	case len(c.Disrupts) > 0:
-		return cmp.Or(p.mustStayBound(f.Address), p.refuseForVFs(f), p.refuseUndo(p.bus.ByAddress[f.PF], c.Setups))
+		return firstRefusal(p.mustStayBound(f.Address), p.refuseForVFs(f), p.refuseUndo(p.bus.ByAddress[f.PF], c.Setups))
 	}
 	return p.refuseUnreadable(f.Address)
 }
 
+// refuseForVFs refuses to unbind a function that has VFs, unless this plan removes them.
 func (p *planner) refuseForVFs(f *host.PCIFunction) refusal {
 	recount, found := p.recounted[f.Address]
-	return refuseIf(f.HasVFs && (!found || recount.Count > 0), "it has virtual functions")
+	areRemoved := found && recount.Count == 0
+	return refuseIf(f.HasVFs && !areRemoved, "it has virtual functions")
 }
 
 // refuseBind says why a function may not be bound to a driver, whatever is in its IOMMU group.
 func (p *planner) refuseBind(f *host.PCIFunction, driver string) refusal {
 	const bridgeClass, iommuClass = "06", "0806"
 	_, ours := p.plan.Record.Bindings[f.Address]
-	wantsVFs := slices.ContainsFunc(p.desired.counts[f.Address], func(e *entry) bool { return e.count > 0 })
-	return cmp.Or(
+	wantsVFs := p.desired.counts[f.Address].wantVFs()
+	return firstRefusal(
 		refuseIf(strings.HasPrefix(f.Class, bridgeClass) || strings.HasPrefix(f.Class, iommuClass), "it is a bridge or an IOMMU"),
 		p.mustStayBound(f.Address),
 		p.refuseForVFs(f),
@@ -112,15 +144,25 @@ func (p *planner) refuseGroup(f *host.PCIFunction, driver string) refusal {
 		return refusal{}
 	}
 	for _, other := range p.bus.Groups[f.IOMMUGroup] {
-		if other == f || other.VFIO || slices.Contains([]string{"", "pci-stub", "pcieport"}, other.Driver) {
-			continue
-		}
-		asked := p.desired.drivers[other.Address]
-		if len(asked) == 0 || asked.disagreement() != "" || !isVFIO(asked[0].driver) || p.refuseBind(other, asked[0].driver).reason != "" {
+		if other != f && !leavesGroupUsable(other) && !p.willGoToVFIO(other) {
 			return refusal{Refused, fmt.Sprintf("it shares IOMMU group %s with %s, which stays bound to %s", f.IOMMUGroup, other.Address, other.Driver)}
 		}
 	}
 	return refusal{}
+}
+
+// leavesGroupUsable reports whether VFIO can use an IOMMU group while a member has its present driver.
+func leavesGroupUsable(member *host.PCIFunction) bool {
+	return member.VFIO || slices.Contains([]string{"", "pci-stub", "pcieport"}, member.Driver)
+}
+
+func (p *planner) willGoToVFIO(f *host.PCIFunction) bool {
+	asked := p.desired.drivers[f.Address]
+	if len(asked) == 0 || asked.disagreement() != "" {
+		return false
+	}
+	driver := asked[0].driver
+	return isVFIO(driver) && !p.refuseBind(f, driver).applies()
 }
 
 // planFutureVFs plans the drivers of VFs that have yet to be made. Their addresses are not known until then.
@@ -134,10 +176,10 @@ func (p *planner) planFutureVFs(pf *host.PCIFunction, count int) {
 		if len(asked) == 0 {
 			continue
 		}
-		for _, e := range asked {
-			p.matched[e] = true
-		}
-		if r := cmp.Or(refuseIf(asked.disagreement() != "", asked.disagreement()), p.refuseBind(&vf, asked[0].driver)); r.reason != "" {
+		p.markMatched(asked)
+		disagreement := asked.disagreement()
+		r := firstRefusal(refuseIf(disagreement != "", disagreement), p.refuseBind(&vf, asked[0].driver))
+		if r.applies() {
 			p.find(r.kind, asked.setups(), vf.Address+" is left alone: "+r.reason)
 		} else {
 			p.add(Change{Action: Bind, Setups: asked.setups(), Target: vf.Address, Parent: pf.Address, Driver: asked[0].driver, Later: true})

@@ -1,7 +1,6 @@
 package hostplan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -24,10 +23,10 @@ type facts struct {
 	unreadable map[string]error
 	// used has the functions that the host depends on now.
 	used Uses
-	// disks has those behind each function.
-	disks map[string][]diskFacts
-	// unknownUse is set if it cannot be told which those are.
+	// unknownUse is set if it cannot be told which functions the host depends on.
 	unknownUse error
+	// disks has the disks behind each function.
+	disks map[string][]diskFacts
 	// mdevs has a mediated device of each function that has any.
 	mdevs map[string]string
 	// drivers and modules have those that the kernel has.
@@ -51,11 +50,17 @@ type details struct {
 	linkAbsent bool
 }
 
+// read takes the snapshot that a plan needs.
 func read(view *host.View, in Input) *facts {
 	h := &facts{
-		bus: hardware.NewResolver(view, nil).PCI(), details: map[string]details{}, unreadable: map[string]error{},
-		used: Uses{map[string]string{}, map[string]string{}}, mdevs: map[string]string{},
-		links: map[string]linkState{}, names: Names{}, stacked: map[string]bool{},
+		bus:        hardware.NewResolver(view, nil).PCI(),
+		details:    map[string]details{},
+		unreadable: map[string]error{},
+		used:       Uses{Links: map[string]string{}, Disks: map[string]string{}},
+		mdevs:      map[string]string{},
+		links:      map[string]linkState{},
+		names:      Names{},
+		stacked:    map[string]bool{},
 	}
 	if _, err := view.PCI(); err != nil {
 		h.busProblem = err.Error()
@@ -63,20 +68,12 @@ func read(view *host.View, in Input) *facts {
 	for _, fault := range view.PCIFaults() {
 		h.unreadable[fault.Name] = fault.Err
 	}
-	reader := view.Root().Reader()
-	h.drivers, _ = reader.List("/sys/bus/pci/drivers") // If it cannot be listed, nothing is bound.
+	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // If it cannot be listed, nothing is bound.
 	h.readModules(view.Root(), in.Setups)
-	h.desired = desiredOf(h.bus, in.Setups, &namer{h.bus, h.unreadable, in.Record, in.Names, h.names})
-	concerned := slices.Concat(slices.Collect(maps.Keys(h.desired.counts)), slices.Collect(maps.Keys(in.Record.VFs)),
-		slices.Collect(maps.Keys(in.Record.Raised)), slices.Collect(maps.Keys(in.Record.MTUs)))
+	h.desired = desiredOf(h.bus, in.Setups, &namer{bus: h.bus, unreadable: h.unreadable, record: in.Record, last: in.Names, now: h.names})
+
+	concerned := h.concerned(in.Record)
 	for _, address := range concerned {
-		if pf := h.bus.ByAddress[address]; pf != nil {
-			concerned = slices.AppendSeq(concerned, maps.Values(pf.VFs))
-		}
-	}
-	concerned = slices.AppendSeq(slices.AppendSeq(concerned, maps.Keys(h.desired.drivers)), maps.Keys(in.Record.Bindings))
-	slices.Sort(concerned)
-	for _, address := range slices.Compact(concerned) {
 		f := h.bus.ByAddress[address]
 		if f == nil {
 			continue
@@ -94,11 +91,32 @@ func read(view *host.View, in Input) *facts {
 	}
 	for _, f := range h.bus.Functions {
 		// Only the parent shows a VF's index, and the link by whose name the VF may be selected.
-		if err := h.unreadable[f.PF]; err != nil {
-			h.unreadable[f.Address] = cmp.Or(h.unreadable[f.Address], err)
+		if err := h.unreadable[f.PF]; err != nil && h.unreadable[f.Address] == nil {
+			h.unreadable[f.Address] = err
 		}
 	}
 	return h
+}
+
+// concerned returns, in order, the addresses of the functions that are selected or recorded. It includes the VFs of those
+// whose number of VFs or whose links may change.
+func (h *facts) concerned(record Record) []string {
+	var ports []string
+	ports = slices.AppendSeq(ports, maps.Keys(h.desired.counts))
+	ports = slices.AppendSeq(ports, maps.Keys(record.VFs))
+	ports = slices.AppendSeq(ports, maps.Keys(record.Raised))
+	ports = slices.AppendSeq(ports, maps.Keys(record.MTUs))
+
+	all := slices.Clone(ports)
+	for _, address := range ports {
+		if pf := h.bus.ByAddress[address]; pf != nil {
+			all = append(all, vfsOf(pf)...)
+		}
+	}
+	all = slices.AppendSeq(all, maps.Keys(h.desired.drivers))
+	all = slices.AppendSeq(all, maps.Keys(record.Bindings))
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // Override returns the driver_override of the function at a sysfs directory, or "". The read takes the function's lock.
@@ -117,13 +135,7 @@ func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
 			d.autoprobe, _ = r.Text(dir + "/sriov_drivers_autoprobe")
 			d.vfDevice = r.Optional(dir + "/sriov_vf_device")
 		}
-		entries, _ := r.List(dir)
-		for _, entry := range append(entries, ".") {
-			if entry == "." || host.Stem(entry) == "virtio" {
-				links, found := r.List(path.Join(dir, entry, "net"))
-				d.linkAbsent = d.linkAbsent || found && len(links) == 0
-			}
-		}
+		d.linkAbsent = hasAbsentLink(r, dir)
 		return d
 	})
 	if err != nil {
@@ -132,11 +144,40 @@ func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
 	h.details[f.Address] = d
 }
 
-// mark records a use for every PCI function above a sysfs directory. The nearest may be a USB controller, and the others bridges.
-func mark[T comparable](uses map[string]T, sysPath string, use T) {
+// hasAbsentLink reports whether the function at a sysfs directory has an empty net directory. A virtio function has that
+// one level down.
+func hasAbsentLink(r host.Reader, dir string) bool {
+	netDirs := []string{path.Join(dir, "net")}
+	entries, _ := r.List(dir)
+	for _, entry := range entries {
+		if host.Stem(entry) == "virtio" {
+			netDirs = append(netDirs, path.Join(dir, entry, "net"))
+		}
+	}
+	for _, netDir := range netDirs {
+		if links, found := r.List(netDir); found && len(links) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// functionsAbove returns the address of every PCI function above a sysfs directory. The nearest may be a USB controller, and
+// the others bridges.
+func functionsAbove(sysPath string) (addresses []string) {
 	for name := range strings.SplitSeq(sysPath, "/") {
 		if host.IsPCIAddress(name) {
-			uses[name] = cmp.Or(uses[name], use)
+			addresses = append(addresses, name)
+		}
+	}
+	return addresses
+}
+
+// mark records a use for every PCI function above a sysfs directory. A function keeps the first that it is given.
+func mark[T any](uses map[string]T, sysPath string, use T) {
+	for _, address := range functionsAbove(sysPath) {
+		if _, marked := uses[address]; !marked {
+			uses[address] = use
 		}
 	}
 }
@@ -161,10 +202,8 @@ func (h *facts) readDiskUse(view *host.View) {
 	for i := range disks {
 		use, disk := view.DiskUse(&disks[i]), readDiskFacts(view, &disks[i])
 		for _, controller := range disks[i].Controllers {
-			for name := range strings.SplitSeq(controller, "/") {
-				if host.IsPCIAddress(name) {
-					h.disks[name] = append(h.disks[name], disk)
-				}
+			for _, address := range functionsAbove(controller) {
+				h.disks[address] = append(h.disks[address], disk)
 			}
 			if mountsErr != nil { // A use would be remembered, and so outlast the failure.
 				mark(h.unreadable, controller, fmt.Errorf("the mounts of its disk %s: %w", disks[i].Name, mountsErr))

@@ -1,6 +1,8 @@
 // Package hostplan works out what HostSetups come to on this host: what to change, what each
 // change destroys, and what to refuse. It reads the host first, then decides in a pure function.
 // It never changes anything.
+//
+// A function is a PCI function. A physical function (PF) can have virtual functions (VFs), and a link is a network interface.
 package hostplan
 
 import (
@@ -21,16 +23,20 @@ type Setup struct {
 	Spec setup.Spec `json:"spec"`
 }
 
-// Decode checks a HostSetup from the cluster. A problem is why the companion could not tell whether it selects this node.
+func byName(a, b Setup) int { return strings.Compare(a.Name, b.Name) }
+
+// Decode checks a HostSetup from the cluster. problem, if set, says why the companion could not tell whether it selects this node.
 func Decode(name string, spec []byte, problem string) (Setup, error) {
 	s := Setup{Name: name}
-	decoder := json.NewDecoder(bytes.NewReader(spec))
-	decoder.DisallowUnknownFields() // A field of a later release may narrow a selector.
 	if problem != "" {
 		return s, errors.New(problem)
-	} else if err := decoder.Decode(&s.Spec); err != nil {
+	}
+	decoder := json.NewDecoder(bytes.NewReader(spec))
+	decoder.DisallowUnknownFields() // A field of a later release may narrow a selector.
+	if err := decoder.Decode(&s.Spec); err != nil {
 		return s, errors.New("spec: " + strings.TrimPrefix(err.Error(), "json: "))
-	} else if faults := setup.Validate(name, &s.Spec); len(faults) > 0 {
+	}
+	if faults := setup.Validate(name, &s.Spec); len(faults) > 0 {
 		return s, faults[0]
 	}
 	return s, nil

@@ -1,9 +1,7 @@
 package hostplan
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +17,7 @@ type linkState struct {
 	dirs []string
 	// down is true if all are administratively down.
 	down     bool
-	mtu      int    // mtu
+	mtu      int
 	acceptRA string // see [AcceptRAPath]
 }
 
@@ -45,7 +43,9 @@ func readLinks(root host.Root, f *host.PCIFunction) (s linkState) {
 		if len(s.dirs) == 0 {
 			s = linkState{down: down, acceptRA: reader.Optional(AcceptRAPath(link.Name))}
 		}
-		s.dirs, s.down, s.mtu = append(s.dirs, dir), s.down && down, mtu
+		s.dirs = append(s.dirs, dir)
+		s.down = s.down && down
+		s.mtu = mtu
 	}
 	return s
 }
@@ -69,7 +69,7 @@ func (list entries) mtu() (mtu int, disagreement string) {
 // while that is refused or deferred.
 func (p *planner) planLinks(f *host.PCIFunction) {
 	asked := p.desired.counts[f.Address]
-	if f.TotalVFs == "" || asked.disagreement() != "" || p.desired.vfsOrVFIO(f.Address) != "" {
+	if f.TotalVFs == "" || p.desired.conflict(asked, f.Address) != "" {
 		return
 	}
 	count := 0
@@ -78,7 +78,9 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 	_, ours := p.plan.Record.VFs[f.Address]
 	_, recounted := p.recounted[f.Address]
-	if len(f.VFs) != count && (ours || len(asked) > 0) && (!recounted || count == 0) {
+	countIsWrong := len(f.VFs) != count && (ours || len(asked) > 0)
+	getsNewVFs := recounted && count > 0
+	if countIsWrong && !getsNewVFs {
 		return
 	}
 	mtu, disagreement := asked.mtu()
@@ -101,7 +103,10 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 	links := p.links[f.Address]
 	raised, ours := p.plan.Record.Raised[f.Address]
-	if len(links.dirs) == 0 || p.Busy[f.Address] != "" || !wanted && !ours {
+	if len(links.dirs) == 0 || p.Busy[f.Address] != "" {
+		return
+	}
+	if !wanted && !ours {
 		return
 	}
 	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
@@ -109,18 +114,22 @@ func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 		c.AcceptRA = raised.AcceptRA
 	}
 	used := p.plan.Used.Links[f.Address] != ""
+	isAsBefore := links.down && links.acceptRA == raised.AcceptRA
 	switch {
 	case wanted && links.down:
 		// The host may keep its own link down on purpose, as with a member of a bond, and may need the routers' addresses on it.
-		c.AllowUplink, c.IgnoreRouters = asked.allowUplink(), !used
+		c.AllowUplink = asked.allowUplink()
+		c.IgnoreRouters = !used
 		p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
 	case wanted && ours:
 		p.plan.Record.Raised[f.Address] = Raised{c.Setups, c.AcceptRA}
-	case wanted:
-	case used, links.down && links.acceptRA == raised.AcceptRA:
+	case wanted: // It was up already.
+	case used || isAsBefore:
 		delete(p.plan.Record.Raised, f.Address) // A link that the host has come to use stays up.
 	default:
-		c.Action, c.Setups, c.Disrupts = SetDown, raised.Setups, append(vfsOf(f), f.Address)
+		c.Action = SetDown
+		c.Setups = raised.Setups
+		c.Disrupts = append(vfsOf(f), f.Address)
 		p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
 	}
 }
@@ -129,26 +138,30 @@ func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
 	links := p.links[f.Address]
 	set, ours := p.plan.Record.MTUs[f.Address]
-	if len(links.dirs) == 0 || mtu == 0 && !ours {
+	isUndo := mtu == 0
+	if len(links.dirs) == 0 || (isUndo && !ours) {
 		return true
 	}
 	c := Change{Action: SetMTU, Setups: set.Setups, Target: f.Address, Parent: f.PF, Links: links.dirs, MTU: set.Original, FromMTU: links.mtu}
-	if mtu != 0 {
+	if !isUndo {
 		c.Setups, c.MTU = asked.setups(), mtu
 	}
 	if f.PF == "" { // A driver may reset the port, and a VF that is in a pod could not follow.
-		c.Disrupts, c.AllowUplink = append(vfsOf(f), f.Address), asked.allowUplink() || mtu == 0 && set.AllowUplink
+		c.Disrupts = append(vfsOf(f), f.Address)
+		c.AllowUplink = asked.allowUplink() || (isUndo && set.AllowUplink)
 	}
+	hasOurMTU := links.mtu != set.Original && slices.Contains(set.Given, links.mtu)
 	switch {
 	case p.Busy[f.Address] != "":
 		return links.mtu == c.MTU
-	case mtu == 0 && (links.mtu == set.Original || !slices.Contains(set.Given, links.mtu)): // It is back, or somebody else has set it since.
+	case isUndo && !hasOurMTU: // It is back, or somebody else has set it since.
 		delete(p.plan.Record.MTUs, f.Address)
 	case links.mtu != c.MTU:
 		p.addUnlessUsed(c, "the MTU of "+f.Address+" is left alone: ")
 		return false
 	case ours:
-		set.Setups, set.AllowUplink = c.Setups, set.AllowUplink || c.AllowUplink
+		set.Setups = c.Setups
+		set.AllowUplink = set.AllowUplink || c.AllowUplink
 		p.plan.Record.MTUs[f.Address] = set
 	}
 	return true
@@ -156,24 +169,38 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 
 // addUnlessUsed plans a change that may reset links, unless the host depends on one of them.
 func (p *planner) addUnlessUsed(c Change, prefix string) {
-	r := cmp.Or(p.refuseUnreadable(c.Target), cannotTell("", p.unknownUse))
-	for _, address := range append([]string{c.Target}, c.Disrupts...) {
-		if !c.AllowUplink {
-			r = cmp.Or(r, protect(p.plan.Used.Links[address]))
+	refusals := []refusal{p.refuseUnreadable(c.Target), cannotTell("", p.unknownUse)}
+	if !c.AllowUplink {
+		for _, address := range append([]string{c.Target}, c.Disrupts...) {
+			refusals = append(refusals, protect(p.plan.Used.Links[address]))
 		}
 	}
-	if r.reason != "" {
+	if r := firstRefusal(refusals...); r.applies() {
 		p.find(r.kind, c.Setups, prefix+r.reason)
 		return
 	}
 	p.add(c)
 }
 
-// dropStaleLinks forgets the links that have gone with their function or its driver. One that is in a pod will be back.
+// dropStaleLinks forgets the links that have gone with their function or its driver.
 func (p *planner) dropStaleLinks() {
-	isGone := func(address string) bool {
-		return p.isStale(address, func(f *host.PCIFunction) bool { return len(f.Links) == 0 && !p.details[address].linkAbsent })
+	for address := range p.plan.Record.Raised {
+		if p.hasLostLinks(address) {
+			delete(p.plan.Record.Raised, address)
+		}
 	}
-	maps.DeleteFunc(p.plan.Record.Raised, func(address string, _ Raised) bool { return isGone(address) })
-	maps.DeleteFunc(p.plan.Record.MTUs, func(address string, _ ChangedMTU) bool { return isGone(address) })
+	for address := range p.plan.Record.MTUs {
+		if p.hasLostLinks(address) {
+			delete(p.plan.Record.MTUs, address)
+		}
+	}
+}
+
+// hasLostLinks reports whether a function is known to have no link. One that is in a pod will be back, so it is not lost.
+func (p *planner) hasLostLinks(address string) bool {
+	if !p.canCompare(address) {
+		return false
+	}
+	f := p.bus.ByAddress[address]
+	return f == nil || (len(f.Links) == 0 && !p.details[address].linkAbsent)
 }

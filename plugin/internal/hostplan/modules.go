@@ -1,6 +1,7 @@
 package hostplan
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -54,4 +55,40 @@ func whyNoModules(reader host.Reader) string {
 		return "the host has set kernel.modules_disabled; have it load the module at boot"
 	}
 	return ""
+}
+
+// planModules plans to load each module that a HostSetup names and the kernel lacks.
+func (p *planner) planModules() {
+	wanted := map[string][]string{}
+	for _, s := range p.Setups {
+		for _, module := range s.Spec.Modules {
+			if name := moduleName(module); !slices.Contains(wanted[name], s.Name) {
+				wanted[name] = append(wanted[name], s.Name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		setups := wanted[name]
+		switch {
+		case p.Busy[name] != "":
+			p.loading = true
+			p.find(Deferred, setups, p.Busy[name])
+		case slices.Contains(p.modules, name) || slices.Contains(p.Record.BuiltIn, name): // The kernel has it.
+		case p.cannotLoad != "":
+			p.find(Refused, setups, "the module "+name+" is not loaded: "+p.cannotLoad)
+		case !p.mayLoad(name):
+			p.find(Refused, setups, "the module "+name+" is not loaded: it is not on the list that was allowed at installation")
+		default:
+			p.add(Change{Action: Load, Setups: setups, Target: name})
+		}
+	}
+}
+
+func (p *planner) mayLoad(name string) bool {
+	for _, allowed := range p.AllowModules {
+		if moduleName(allowed) == name {
+			return true
+		}
+	}
+	return false
 }

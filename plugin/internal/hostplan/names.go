@@ -26,12 +26,14 @@ type namer struct {
 	bus        *hardware.PCIIndex
 	unreadable map[string]error
 	record     Record
-	last, now  Names
+	// last are the names of the plan before, and now collects those of this one.
+	last, now Names
 }
 
 // byAddress returns a selector that has addresses in place of the names that are known.
 func (n *namer) byAddress(selector policy.PCI) *policy.PCI {
-	selector.PhysicalFunctions, selector.RootDevices = n.replace(selector.PhysicalFunctions), n.replace(selector.RootDevices)
+	selector.PhysicalFunctions = n.replace(selector.PhysicalFunctions)
+	selector.RootDevices = n.replace(selector.RootDevices)
 	return &selector
 }
 
@@ -47,14 +49,18 @@ func (n *namer) replace(parents []string) []string {
 	return parents
 }
 
-// lookUp prefers a function that has our VFs to one that has taken over its link's name.
+// mayBeThere reports whether a function is still on the bus, or whether that cannot be told.
+func (n *namer) mayBeThere(named Named) bool {
+	if f := n.bus.ByAddress[named.Address]; f != nil {
+		return namedAs(f) == named
+	}
+	return len(n.bus.Functions) == 0 || n.unreadable[named.Address] != nil
+}
+
+// lookUp returns the function that a link's name stands for. It prefers one that has our VFs to one that has taken over the name.
 func (n *namer) lookUp(name string) (Named, bool) {
 	last, known := n.last[name]
-	if f := n.bus.ByAddress[last.Address]; f != nil {
-		known = namedAs(f) == last
-	} else if len(n.bus.Functions) > 0 && n.unreadable[last.Address] == nil {
-		known = false
-	}
+	known = known && n.mayBeThere(last)
 	if known && n.record.VFs[last.Address].Count > 0 {
 		return last, true
 	}

@@ -54,7 +54,13 @@ type ChangedMTU struct {
 
 // Clone returns a copy whose maps can be written to.
 func (r Record) Clone() Record {
-	clone := Record{map[string]MadeVFs{}, map[string]Binding{}, map[string]Raised{}, map[string]ChangedMTU{}, slices.Clone(r.BuiltIn)}
+	clone := Record{
+		VFs:      map[string]MadeVFs{},
+		Bindings: map[string]Binding{},
+		Raised:   map[string]Raised{},
+		MTUs:     map[string]ChangedMTU{},
+		BuiltIn:  slices.Clone(r.BuiltIn),
+	}
 	maps.Copy(clone.VFs, r.VFs)
 	maps.Copy(clone.Bindings, r.Bindings)
 	maps.Copy(clone.Raised, r.Raised)

@@ -21,21 +21,22 @@ func (h *facts) readStacked(root host.Root) {
 		return
 	}
 	reader := root.Reader()
-	var markBelow func(name string)
-	markBelow = func(name string) {
-		dir := root.Link("/sys/class/net/" + name)
-		mark(h.stacked, dir, true)
-		entries, _ := reader.List(dir)
-		for _, entry := range entries {
-			if lower, found := strings.CutPrefix(entry, "lower_"); found {
-				markBelow(lower)
-			}
-		}
-	}
 	names, _ := reader.List("/sys/class/net")
 	for _, name := range names {
 		if index, _ := reader.Number(path.Join("/sys/class/net", name, "ifindex")); slices.Contains(parents, index) {
-			markBelow(name)
+			h.markStacked(root, name)
+		}
+	}
+}
+
+// markStacked marks the function of a link, and those of the links beneath it, such as a bond's members.
+func (h *facts) markStacked(root host.Root, link string) {
+	dir := root.Link("/sys/class/net/" + link)
+	mark(h.stacked, dir, true)
+	entries, _ := root.Reader().List(dir)
+	for _, entry := range entries {
+		if lower, found := strings.CutPrefix(entry, "lower_"); found {
+			h.markStacked(root, lower)
 		}
 	}
 }
@@ -55,7 +56,7 @@ func parentsInPods(root host.Root) (parents []int) {
 	return parents
 }
 
-// parentsIn leaves the thread in the namespace.
+// parentsIn does the same for the network namespace at a file. It leaves the thread in that namespace.
 func parentsIn(file string) (parents []int) {
 	namespace, err := os.OpenFile(file, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {

@@ -3,7 +3,6 @@ package scan
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodefit/nodefit/internal/text"
+	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
 // Printer returns what prints a Result in a format: table, json or yaml.
@@ -55,59 +55,88 @@ func (r *Result) printYAML(out io.Writer) error {
 	}
 	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
-	return cmp.Or(encoder.Encode(tree), encoder.Close())
+	if err := encoder.Encode(tree); err != nil {
+		return err
+	}
+	return encoder.Close()
 }
 
 func (r *Result) printTable(out io.Writer) error {
 	buffered := bufio.NewWriter(out) // It keeps the first error.
-	table := tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = cmp.Or(text.Printable(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	section := func(title string, lines []string) {
-		if len(lines) > 0 {
-			fmt.Fprintf(table, "\n%s:\n", title)
-		}
-		for _, line := range lines {
-			row("  " + line)
-		}
-	}
-
-	var notes, refusals []string
+	t := table{tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0)}
 	switch {
 	case len(r.resolved) == 0 && len(r.Refusals) == 0:
-		row("No resources. Give DevicePolicy files with --policies.")
+		t.row("No resources. Give DevicePolicy files with --policies.")
 	case len(r.resolved) == 0:
-		row("No resources.")
+		t.row("No resources.")
 	default:
-		row("RESOURCE", "DEVICE", "SHARES", "HEALTH", "NUMA", "HOST PATHS")
+		t.row("RESOURCE", "DEVICE", "SHARES", "HEALTH", "NUMA", "HOST PATHS")
 	}
+	var notes, refusals []string
 	for _, resource := range r.resolved {
-		if len(resource.Devices) == 0 {
-			row(resource.Name, "<none>", "0", "", "", "")
-		}
-		for _, d := range resource.Devices {
-			health := "healthy"
-			if !d.Healthy() {
-				health, notes = "unhealthy", append(notes, resource.Name+" "+d.ID+": "+d.Reason)
-			}
-			row(resource.Name, d.ID, strconv.Itoa(d.Shares), health, strings.Trim(fmt.Sprint(d.NUMA), "[]"), strings.Join(hostPaths(&d), ","))
-		}
-		for _, note := range resource.Notes {
-			notes = append(notes, resource.Name+": "+note)
-		}
+		t.devices(&resource)
+		notes = append(notes, notesOn(&resource)...)
 	}
 	for _, refusal := range r.Refusals {
 		refusals = append(refusals, refusal.Reason)
 	}
-	section("Labels", pairs(r.Labels, "="))
-	section("Notes", notes)
-	section("Problems", pairs(r.Problems, ": "))
-	section("Refused", refusals)
-	return cmp.Or(table.Flush(), buffered.Flush())
+	t.section("Labels", pairs(r.Labels, "="))
+	t.section("Notes", notes)
+	t.section("Problems", pairs(r.Problems, ": "))
+	t.section("Refused", refusals)
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+// A table is text in columns, which is safe to show on a terminal.
+type table struct{ *tabwriter.Writer }
+
+func (t table) row(cells ...string) {
+	for i, cell := range cells {
+		if cell == "" {
+			cell = "-"
+		}
+		cells[i] = text.Printable(cell)
+	}
+	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+func (t table) section(title string, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintf(t, "\n%s:\n", title)
+	}
+	for _, line := range lines {
+		t.row("  " + line)
+	}
+}
+
+func (t table) devices(resource *device.Resource) {
+	if len(resource.Devices) == 0 {
+		t.row(resource.Name, "<none>", "0", "", "", "")
+	}
+	for _, d := range resource.Devices {
+		health := "healthy"
+		if !d.Healthy() {
+			health = "unhealthy"
+		}
+		numa := strings.Trim(fmt.Sprint(d.NUMA), "[]")
+		t.row(resource.Name, d.ID, strconv.Itoa(d.Shares), health, numa, strings.Join(hostPaths(&d), ","))
+	}
+}
+
+// notesOn returns why each of a resource's devices is unhealthy, and then its own notes.
+func notesOn(resource *device.Resource) (notes []string) {
+	for _, d := range resource.Devices {
+		if !d.Healthy() {
+			notes = append(notes, resource.Name+" "+d.ID+": "+d.Reason)
+		}
+	}
+	for _, note := range resource.Notes {
+		notes = append(notes, resource.Name+": "+note)
+	}
+	return notes
 }
 
 func pairs(m map[string]string, separator string) (lines []string) {

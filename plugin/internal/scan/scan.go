@@ -108,7 +108,8 @@ func (i *Inputs) config() (*discovery.Config, error) {
 func sharesOf(devices []device.Device) []share {
 	shares := []share{}
 	for _, d := range devices {
-		numa, paths := append([]int{}, d.NUMA...), hostPaths(&d)
+		numa := append([]int{}, d.NUMA...) // JSON has [] for none, and not null.
+		paths := hostPaths(&d)
 		for n := range d.Shares {
 			shares = append(shares, share{deviceid.Share(d.ID, n), d.Healthy(), d.Reason, numa, paths})
 		}
@@ -125,7 +126,11 @@ func hostPaths(d *device.Device) []string {
 }
 
 func featuresOf(set feature.Set) features {
-	all := features{map[string]elements[map[string]struct{}]{}, map[string]elements[map[string]string]{}, map[string]elements[[]instance]{}}
+	all := features{
+		Flags:      map[string]elements[map[string]struct{}]{},
+		Attributes: map[string]elements[map[string]string]{},
+		Instances:  map[string]elements[[]instance]{},
+	}
 	for name, f := range set {
 		if f.Flags != nil {
 			flags := make(map[string]struct{}, len(f.Flags))

@@ -14,7 +14,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// addKeys completes the records that version 0.1.0 wrote. It knew hardware only by names and links.
+// addKeys completes the records that version 0.1.0 wrote. That version knew hardware only by names and links, so this
+// gives each file the key of its hardware. A record's files are by slot: the name of a file within its device.
 func (s Source) addKeys(old oldDevices) {
 	resolver := hardware.NewResolver(s.View, old.usbNames())
 	for resource, records := range old {
@@ -33,7 +34,11 @@ func (old oldDevices) usbNames() (names []hardware.USBName) {
 	byName := map[string]hardware.USBName{}
 	for _, records := range old {
 		for _, record := range records {
-			if _, known := byName[record.USB.Name]; record.USB.Name != "" && (!known || record.IdleSince.IsZero()) {
+			if record.USB.Name == "" {
+				continue
+			}
+			_, known := byName[record.USB.Name]
+			if !known || record.IdleSince.IsZero() { // A record that is in use wins over an idle one.
 				byName[record.USB.Name] = record.USB
 			}
 		}
@@ -57,23 +62,36 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 	}
 	for slot, file := range record.Files {
 		s.name(&file, ref, slot)
-		found := s.View.File(cmp.Or(file.Path, file.Name, "/"))
-		if found.Refusal == "" && found.Major == file.Major && found.Minor == file.Minor && found.Path != "/" {
-			file.Key, _ = resolver.KeyOf(found)
-			file.Path = found.Path
-		}
+		s.findOnHost(&file, resolver)
 		if !isPlain(slot) {
 			record.preferUSB(&file, ref.ID, slot)
 			file.Pinned = file.Key.Stable()
 		}
-		if policy.IsGlob(slot) && (deviceid.New(file.Name) == ref.ID || deviceid.New(file.Key.Name) == ref.ID) {
+		gaveTheID := deviceid.New(file.Name) == ref.ID || deviceid.New(file.Key.Name) == ref.ID
+		if policy.IsGlob(slot) && gaveTheID {
 			record.Lead = file.Key
 		}
 		record.Files[slot] = file
 	}
 	for slot, file := range record.Files {
-		file.Common = device.IsHelper(slot) && slot != ref.ID || record.Lead.Kind != "" && !policy.IsGlob(slot)
+		isHelper := device.IsHelper(slot) && slot != ref.ID
+		comesWithEachMatch := record.Lead.Kind != "" && !policy.IsGlob(slot)
+		file.Common = isHelper || comesWithEachMatch
 		record.Files[slot] = file
+	}
+}
+
+// findOnHost gives a file the key of the hardware at its path, if that still has the device number in the record.
+func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
+	name := cmp.Or(file.Path, file.Name)
+	if name == "" {
+		return
+	}
+	found := s.View.File(name)
+	hasSameNumber := found.Major == file.Major && found.Minor == file.Minor
+	if found.Refusal == "" && hasSameNumber && found.Path != "/" {
+		file.Key, _ = resolver.KeyOf(found)
+		file.Path = found.Path
 	}
 }
 
@@ -83,7 +101,8 @@ func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot)
 // name gives a file its name and path, from its slot and its link.
 func (s Source) name(file *oldFile, ref device.Ref, slot string) {
 	target := s.Writer.LinkTarget(ref, slot)
-	file.Name, file.Path, file.Linked = target, target, target != "" || !isPlain(slot)
+	file.Name, file.Path = target, target
+	file.Linked = target != "" || !isPlain(slot)
 	if isPlain(slot) {
 		file.Name = slot
 	} else if policy.IsGlob(slot) {
@@ -97,14 +116,17 @@ func (s Source) name(file *oldFile, ref device.Ref, slot string) {
 
 // preferUSB goes by what the record says of USB hardware. That is better evidence than a link, which may be older than a replug.
 func (r *oldRecord) preferUSB(file *oldFile, id, slot string) {
+	usb := file.Key.Ancestor(hardware.USB)
+	if r.USB.Name == "" || usb.Is(r.USB.Key()) {
+		return
+	}
 	usbSlot, ledByUSB := strings.CutPrefix(id, r.USB.Name+"/")
-	switch usb := file.Key.Ancestor(hardware.USB); {
-	case r.USB.Name == "" || usb.Is(r.USB.Key()):
+	switch {
 	case !path.IsAbs(slot):
 		file.Key = r.USB.FileKey(slot)
 	case ledByUSB && len(r.Files) == 1:
 		file.Key = r.USB.FileKey(usbSlot)
-	case usb.Kind != "":
+	case usb.Kind != "": // The link leads to another USB device.
 		file.Key, file.Name = hardware.Key{}, ""
 	}
 }

@@ -123,6 +123,7 @@ func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
 	return holders
 }
 
+// holdings returns what a request holds of each of its devices.
 func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
 	for _, share := range r.Shares {
 		if i := slices.IndexFunc(holdings, func(h ledger.Holding) bool { return h.Ref == share.Ref }); i >= 0 {
@@ -133,18 +134,25 @@ func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
 		if share.Exclusive && held.Shares > 0 {
 			held.Shares = 1
 		}
-		all := held.Files
-		held.Files = map[string]device.FileRecord{}
-		for _, granted := range r.Files {
-			if file, known := all[granted.Record]; known && granted.Ref == share.Ref {
-				if file.ContainerPath != granted.ContainerPath {
-					file.Placement = granted.ContainerPath
-				}
-				file.ContainerPath, file.Permissions = granted.ContainerPath, granted.Permissions
-				held.Files[granted.Record] = file
-			}
-		}
+		held.Files = r.grantedFiles(share.Ref, held.Files)
 		holdings = append(holdings, held)
 	}
 	return holdings
+}
+
+// grantedFiles returns those of a device's files that the request was given, where and as it was given them.
+func (r *oldRequest) grantedFiles(ref device.Ref, all map[string]device.FileRecord) map[string]device.FileRecord {
+	files := map[string]device.FileRecord{}
+	for _, granted := range r.Files {
+		file, known := all[granted.Record]
+		if !known || granted.Ref != ref {
+			continue
+		}
+		if file.ContainerPath != granted.ContainerPath {
+			file.Placement = granted.ContainerPath
+		}
+		file.ContainerPath, file.Permissions = granted.ContainerPath, granted.Permissions
+		files[granted.Record] = file
+	}
+	return files
 }

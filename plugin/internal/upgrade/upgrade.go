@@ -80,10 +80,13 @@ func (s Source) ledger() (ledger.Ledger, error) {
 		claims = copied
 		_ = s.Writer.MarkDRA() // The first sync reports a directory that cannot be written.
 	}
-	// Finish removes the devices first, so claims without them are left over, unless there is nothing better.
-	converted := devices == nil && (claims == nil || len(books.Devices) > 0)
-	if err := errors.Join(devicesErr, claimsErr); err != nil || converted {
+	if err := errors.Join(devicesErr, claimsErr); err != nil {
 		return books, err
+	}
+	// Finish removes the old devices first. So old claims without them have been converted already, unless the ledger is empty.
+	isConverted := devices == nil && (claims == nil || len(books.Devices) > 0)
+	if isConverted {
+		return books, nil
 	}
 	s.addKeys(devices)
 	books = devices.convert()

@@ -5,7 +5,6 @@
 package apply
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -47,21 +46,19 @@ type Outcome struct {
 
 // Apply makes a change, which [Begin] must have recorded. It may block without limit.
 func (a *Applier) Apply(c *hostplan.Change) (o Outcome) {
-	var undo func() error
+	var undo func(*hostplan.Change) error
 	switch c.Action {
 	case hostplan.Load:
 		o.Err = a.Kernel.LoadModule(c.Target)
 		o.BuiltIn = o.Err == nil && !a.Root.Exists(hostplan.ModulePath(c.Target))
 	case hostplan.SetCount:
 		o.Err = a.setCount(c, c.Count)
-		undo = func() error {
-			return errors.Join(a.write(devices+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
-		}
+		undo = a.undoSetCount
 	case hostplan.Finish:
 		o.Err = a.finish(c)
 	case hostplan.Bind:
 		o.Err = a.bind(c.Target, c.Driver, c.Driver)
-		undo = func() error { return a.bind(c.Target, c.FromOverride, cmp.Or(c.FromOverride, c.Original)) }
+		undo = a.undoBind
 	case hostplan.Restore:
 		o.Err = a.bind(c.Target, "", c.Driver)
 	case hostplan.SetUp:
@@ -72,13 +69,24 @@ func (a *Applier) Apply(c *hostplan.Change) (o Outcome) {
 		o.Err = a.eachLink(c, func(dir string) error { return a.setMTU(dir, c.MTU) })
 	}
 	if o.Err != nil && undo != nil {
-		err := undo()
+		err := undo(c)
 		o.Undone = err == nil
 		if err != nil {
 			o.Err = fmt.Errorf("%w; and the earlier state could not be put back: %w", o.Err, err)
 		}
 	}
 	return o
+}
+
+func (a *Applier) undoSetCount(c *hostplan.Change) error {
+	return errors.Join(a.write(devices+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
+}
+
+func (a *Applier) undoBind(c *hostplan.Change) error {
+	if c.FromOverride != "" {
+		return a.bind(c.Target, c.FromOverride, c.FromOverride)
+	}
+	return a.bind(c.Target, "", c.Original)
 }
 
 func (a *Applier) write(file, value string) error {
@@ -121,7 +129,8 @@ func (a *Applier) setCount(c *hostplan.Change, count int) error {
 	if err := a.setAutoprobe(c.Target, "0"); err != nil {
 		return err
 	}
-	switch err := a.write(dir+"/sriov_numvfs", strconv.Itoa(count)); {
+	err := a.write(dir+"/sriov_numvfs", strconv.Itoa(count))
+	switch {
 	case errors.Is(err, syscall.ENOMEM):
 		return fmt.Errorf("%w: it needs more MMIO space or bus numbers, from the firmware's settings or pci=realloc, and a reboot", err)
 	case errors.Is(err, syscall.ENOENT):
@@ -129,16 +138,24 @@ func (a *Applier) setCount(c *hostplan.Change, count int) error {
 	case err != nil:
 		return err
 	}
-	for deadline := time.Now().Add(a.Patience); ; time.Sleep(pollPeriod) {
+	return a.awaitVFs(dir, count)
+}
+
+func (a *Applier) awaitVFs(dir string, count int) error {
+	deadline := time.Now().Add(a.Patience)
+	for {
 		made := a.Root.Reader().CountVFs(dir)
 		if made == count {
 			return nil
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return fmt.Errorf("its driver made %d; some make none while the link is down", made)
 		}
+		time.Sleep(pollPeriod)
 	}
 }
 
+// finish puts the host's own sriov_drivers_autoprobe back, and lets the VFs that have no driver yet get their usual one.
 func (a *Applier) finish(c *hostplan.Change) error {
 	err := a.setAutoprobe(c.Target, c.Autoprobe)
 	for _, address := range c.Probe {
@@ -164,14 +181,17 @@ func (a *Applier) bind(address, override, driver string) error {
 			return err
 		}
 	}
-	switch a.driverOf(address) {
-	case driver:
+	present := a.driverOf(address)
+	if present == driver {
 		return nil
-	case "":
-	default:
-		if err := a.write(devices+address+"/driver/unbind", address); err != nil || driver == "" {
+	}
+	if present != "" {
+		if err := a.write(devices+address+"/driver/unbind", address); err != nil {
 			return err
 		}
+	}
+	if driver == "" {
+		return nil
 	}
 	attach := driversProbe
 	if override == "" && driver != hostplan.UsualDriver { // Where two drivers fit, a probe may pick the other one.

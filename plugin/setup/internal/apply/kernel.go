@@ -46,8 +46,12 @@ func (k HostKernel) LoadModule(name string) error {
 	if k.Root != "/" {
 		command.SysProcAttr = &syscall.SysProcAttr{Chroot: string(k.Root)}
 	}
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %s", modprobe, cmp.Or(string(bytes.TrimSpace(output)), err.Error()))
+	output, err := command.CombinedOutput()
+	if err == nil {
+		return nil
 	}
-	return nil
+	if message := bytes.TrimSpace(output); len(message) > 0 {
+		return fmt.Errorf("%s: %s", modprobe, message)
+	}
+	return fmt.Errorf("%s: %w", modprobe, err)
 }

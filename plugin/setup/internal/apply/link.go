@@ -21,7 +21,8 @@ func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) er
 	return nil
 }
 
-// setUp can first keep the link from listening to IPv6 routers. The host would take an address on it, and perhaps its default route.
+// setUp sets a link up. With ignoreRouters it first turns IPv6 router advertisements off, from which the host would take an
+// address, and perhaps its default route.
 func (a *Applier) setUp(dir string, ignoreRouters bool) error {
 	if ignoreRouters {
 		if err := a.adjust(hostplan.AcceptRAPath(path.Base(dir)), "0"); err != nil {

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
@@ -16,13 +15,17 @@ func Begin(r *hostplan.Record, c *hostplan.Change) {
 		b := r.Bindings[c.Target]
 		b.Setups, b.Original, b.Unfinished = c.Setups, c.Original, true
 		if c.Action == hostplan.Bind && b.Override != c.Driver {
-			b.Replaced, b.Override = append(slices.Clip(b.Replaced), b.Override), c.Driver
+			b.Replaced = append(slices.Clone(b.Replaced), b.Override)
+			b.Override = c.Driver
 		}
 		r.Bindings[c.Target] = b
 	case hostplan.SetUp:
 		r.Raised[c.Target] = hostplan.Raised{Setups: c.Setups, AcceptRA: c.AcceptRA}
 	case hostplan.SetMTU:
-		original := cmp.Or(r.MTUs[c.Target].Original, c.FromMTU)
+		original := c.FromMTU
+		if earlier := r.MTUs[c.Target]; earlier.Original != 0 {
+			original = earlier.Original
+		}
 		given := []int{c.MTU, c.FromMTU}
 		r.MTUs[c.Target] = hostplan.ChangedMTU{Setups: c.Setups, Original: original, Given: given, AllowUplink: c.AllowUplink}
 	case hostplan.Load, hostplan.Finish, hostplan.SetDown:
@@ -42,7 +45,9 @@ func End(r *hostplan.Record, c *hostplan.Change, o Outcome) {
 		r.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.Driver, Original: c.Original}
 	case c.Action == hostplan.Bind && o.Undone && c.FromOverride != "":
 		r.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.FromOverride, Original: c.Original}
-	case c.Action == hostplan.Bind && o.Undone, c.Action == hostplan.Restore && o.Err == nil:
+	case c.Action == hostplan.Bind && o.Undone:
+		delete(r.Bindings, c.Target)
+	case c.Action == hostplan.Restore && o.Err == nil:
 		delete(r.Bindings, c.Target)
 	}
 }

@@ -25,6 +25,21 @@ type adopted struct {
 	Queued bool `json:"queued,omitempty"`
 }
 
+// An origin is where a HostSetup comes from.
+type origin int
+
+const (
+	inCluster origin = iota
+	inFiles
+)
+
+func (a *adopted) origin() origin {
+	if a.File != "" {
+		return inFiles
+	}
+	return inCluster
+}
+
 // is compares two versions as they are stored, where an empty list is the same as none.
 func (a *adopted) is(other *adopted) bool {
 	mine, _ := json.Marshal(a) // Plain data cannot fail.
@@ -43,7 +58,7 @@ func (e *engine) readSetups() {
 		e.setProblem("--setups", err)
 		e.adopt(offers)
 		if err == nil {
-			e.noteDeletions(offers, true, nil)
+			e.noteDeletions(offers, inFiles, nil)
 		}
 	}
 	e.files.Set(watches...)
@@ -53,23 +68,25 @@ func (e *engine) readSetups() {
 	if offers != nil {
 		e.offers = offers
 		e.adopt(offers)
-		e.noteDeletions(offers, false, restore)
+		e.noteDeletions(offers, inCluster, restore)
 	}
 }
 
-// adopt also sets the error of each offer for which there is no place.
+// adopt takes up each offer whose turn has come. It sets the error of an offer that is over the limit, or whose name is taken.
 func (e *engine) adopt(offers map[string]offer) {
 	for _, name := range slices.Sorted(maps.Keys(offers)) {
 		o, current := offers[name], e.Adopted[name]
 		if current != nil {
 			current.Queued = false
 		}
+		if o.err != nil {
+			continue
+		}
 		switch {
-		case o.err != nil:
 		case current == nil && len(e.Adopted) >= maxSetups:
 			o.err = fmt.Errorf("the node has %d HostSetups already, which is the limit", maxSetups)
 			e.setProblem("the HostSetup "+name, o.err)
-		case current != nil && current.File != "" && o.File == "":
+		case current != nil && current.origin() == inFiles && o.origin() == inCluster:
 			o.err = hostplan.NameTaken(current.File)
 		case o.turn && (current == nil || !current.is(&o.adopted)):
 			e.Log.Info("taking up a HostSetup", "name", name, "generation", o.Generation, "file", o.File)
@@ -84,17 +101,19 @@ func (e *engine) adopt(offers map[string]offer) {
 	}
 }
 
-// noteDeletions begins to undo the HostSetups that are gone. One from the cluster waits until turns names it, if its going may change the host.
-func (e *engine) noteDeletions(offers map[string]offer, inFiles bool, turns []string) {
+// noteDeletions begins to undo the HostSetups of one origin that it no longer offers. One from the cluster whose going may
+// change the host is queued until turns names it.
+func (e *engine) noteDeletions(offers map[string]offer, from origin, turns []string) {
 	recorded := e.Record.Setups()
 	for name, a := range e.Adopted {
-		if _, offered := offers[name]; offered || a.Leaving || (a.File != "") != inFiles {
+		if _, offered := offers[name]; offered || a.Leaving || a.origin() != from {
 			continue
 		}
 		keep := a.Spec.OnDelete == setup.Keep
 		e.noteUnblocked(name)
-		hasEffect := !keep && slices.Contains(recorded, name) || len(e.Unblocked[name]) > 0
-		a.Queued = !inFiles && hasEffect && !slices.Contains(turns, name)
+		hasWorkToUndo := !keep && slices.Contains(recorded, name)
+		mayChangeHost := hasWorkToUndo || len(e.Unblocked[name]) > 0
+		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(turns, name)
 		if !a.Queued {
 			e.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
 			a.Leaving = true
@@ -126,7 +145,7 @@ func (e *engine) inForce() (setups []hostplan.Setup) {
 	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
 		a := e.Adopted[name]
 		keep := a.Leaving && a.Spec.OnDelete == setup.Keep
-		if !a.Leaving || keep && e.Record.Unfinished(name) {
+		if !a.Leaving || (keep && e.Record.Unfinished(name)) {
 			setups = append(setups, hostplan.Setup{Name: name, Spec: a.Spec})
 		} else if keep {
 			e.Record.Forget(name)
@@ -138,7 +157,9 @@ func (e *engine) inForce() (setups []hostplan.Setup) {
 // dropLeft forgets the deleted HostSetups of which nothing is left to do.
 func (e *engine) dropLeft() {
 	recorded := e.Record.Setups()
-	maps.DeleteFunc(e.Adopted, func(name string, a *adopted) bool {
-		return a.Leaving && !slices.Contains(recorded, name) && len(e.Unblocked[name]) == 0
-	})
+	for name, a := range e.Adopted {
+		if a.Leaving && !slices.Contains(recorded, name) && len(e.Unblocked[name]) == 0 {
+			delete(e.Adopted, name)
+		}
+	}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nodefit/nodefit/api/setup"
@@ -50,44 +49,16 @@ type progress struct {
 }
 
 // start begins each change that nothing stands in the way of, and returns how the others stand.
-func (e *engine) start(changes []hostplan.Change) (waits []progress) {
+func (e *engine) start(changes []hostplan.Change) []progress {
 	e.ask(changes)
-	answer, room := e.answer(), e.room()
-	var held map[string][]string
-	if answer != nil {
-		held = answer.Holders
-	}
-	record := e.Record
-	e.Record = record.Clone()
-	var begun []*operation
-	for _, c := range changes {
-		wait := progress{c.Setups, setup.Applying, "is about to " + c.String()}
-		switch holders := c.WaitsFor(held); {
-		case c.Later:
-		case holders != "":
-			wait.state, wait.text = setup.Waiting, "to "+c.String()+", it waits for "+holders
-		case len(c.Disrupts) > 0 && answer == nil:
-			wait.text = "to " + c.String() + ", it waits for the plugin to stop offering the devices"
-		case slices.ContainsFunc(begun, func(op *operation) bool { return op.Target == c.Target }): // It is planned again when that one ends.
-		case len(begun) < room:
-			apply.Begin(&e.Record, &c)
-			begun = append(begun, &operation{Change: c, began: time.Now()})
-			continue
-		}
-		waits = append(waits, e.unlessFailing(&c, wait))
-	}
-
-	err := state.Save(e.dir, recordFile, e.stored)
-	e.setProblem(recordSource, err)
-	if err != nil {
-		e.Record = record
-		e.recheckBy(time.Now().Add(rewriteDelay))
-	}
-	for _, op := range begun {
-		if err != nil {
+	ready, waits := e.pickReady(changes)
+	if err := e.record(ready); err != nil {
+		for _, op := range ready {
 			waits = append(waits, progress{op.Setups, setup.Failed, fmt.Sprintf("cannot %v, since that cannot be recorded: %v", &op.Change, err)})
-			continue
 		}
+		return waits
+	}
+	for _, op := range ready {
 		e.Log.Info("changing the host", "change", op.String(), "setups", op.Setups)
 		e.running[op.Target] = op
 		go func() {
@@ -96,6 +67,49 @@ func (e *engine) start(changes []hostplan.Change) (waits []progress) {
 		}()
 	}
 	return waits
+}
+
+// pickReady returns the changes that can begin now, and what each of the others waits for.
+func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits []progress) {
+	answer, room := e.answer(), e.room()
+	var held map[string][]string
+	if answer != nil {
+		held = answer.Holders
+	}
+	picked := map[string]bool{} // by target
+	for _, c := range changes {
+		wait := progress{c.Setups, setup.Applying, "is about to " + c.String()}
+		holders := c.WaitsFor(held)
+		switch {
+		case c.Later: // It follows another change.
+		case holders != "":
+			wait.state = setup.Waiting
+			wait.text = "to " + c.String() + ", it waits for " + holders
+		case len(c.Disrupts) > 0 && answer == nil:
+			wait.text = "to " + c.String() + ", it waits for the plugin to stop offering the devices"
+		case !picked[c.Target] && len(ready) < room: // A target's second change is planned again when its first ends.
+			picked[c.Target] = true
+			ready = append(ready, &operation{Change: c, began: time.Now()})
+			continue
+		}
+		waits = append(waits, e.unlessFailing(&c, wait))
+	}
+	return ready, waits
+}
+
+// record stores the state, with the changes that are about to begin. If that fails, the record stays without them.
+func (e *engine) record(ready []*operation) error {
+	before := e.Record
+	e.Record = before.Clone()
+	for _, op := range ready {
+		apply.Begin(&e.Record, &op.Change)
+	}
+	err := state.Save(e.dir, recordFile, e.stored)
+	e.noteWrite(recordSource, err)
+	if err != nil {
+		e.Record = before
+	}
+	return err
 }
 
 // room returns how many more changes may begin.
@@ -117,6 +131,7 @@ func (e *engine) unlessFailing(c *hostplan.Change, p progress) progress {
 	return p
 }
 
+// end records how a change has ended.
 func (e *engine) end(op *operation) {
 	delete(e.running, op.Target)
 	apply.End(&e.Record, &op.Change, op.outcome)
@@ -124,11 +139,14 @@ func (e *engine) end(op *operation) {
 	a.Change, a.Last = op.String(), time.Now()
 	if err := op.outcome.Err; err != nil {
 		e.Log.Error("a change has failed", "change", a.Change, "error", err)
-		a.Failures, a.Error = a.Failures+1, err.Error()
-	} else if op.Action == hostplan.SetMTU && op.Parent != "" { // Any pod may give its VF back with another MTU.
-		a.Error = ""
+		a.Error = err.Error()
+		a.Failures++
 	} else {
-		a.Successes, a.Error = a.Successes+1, ""
+		a.Error = ""
+		// Any pod may give its VF back with another MTU, so setting that may be repeated without limit.
+		if isMTUOfVF := op.Action == hostplan.SetMTU && op.Parent != ""; !isMTUOfVF {
+			a.Successes++
+		}
 	}
 	e.Attempts[op.Key()] = a
 }
@@ -144,6 +162,7 @@ func (e *engine) progressOf(op *operation) progress {
 	return e.unlessFailing(&op.Change, progress{op.Setups, setup.Applying, "has begun to " + op.String()})
 }
 
+// busy describes the changes that are under way, by target.
 func (e *engine) busy() map[string]string {
 	busy := map[string]string{}
 	for target, op := range e.running {

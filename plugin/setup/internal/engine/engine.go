@@ -33,54 +33,9 @@ const (
 	// rewriteDelay is how soon to sync again after a file could not be written.
 	rewriteDelay = 5 * time.Second
 
+	// relevant are the kernel's events that can change a plan.
 	relevant = host.ChangePCI | host.ChangeModules | host.ChangeStorage
 )
-
-// stored is all that outlives the process. It is one file, so that the HostSetups cannot be lost while
-// the record stays, which would look like their deletion.
-type stored struct {
-	Adopted map[string]*adopted `json:"setups,omitempty"`
-	Loans   hostplan.Loans      `json:"loans,omitempty"`
-	Allowed []string            `json:"allowModules"`
-	Used    hostplan.Uses       `json:"used"`
-	Names   hostplan.Names      `json:"names,omitempty"`
-	// Unblocked has, by HostSetup, the others whose changes are part of its turn.
-	Unblocked map[string][]string `json:"unblocked,omitempty"`
-
-	// BootID is that of the boot which Record and Attempts are about.
-	BootID   string             `json:"boot"`
-	Record   hostplan.Record    `json:"record"`
-	Attempts map[string]attempt `json:"attempts,omitempty"`
-}
-
-func (s stored) valid() error {
-	for name, a := range s.Adopted {
-		if a == nil || a.Name != name || len(setup.Validate(name, &a.Spec)) > 0 {
-			return fmt.Errorf("the HostSetup %q is not valid", name)
-		}
-	}
-	for address, made := range s.Record.VFs {
-		if len(made.Setups) == 0 {
-			return fmt.Errorf("the VFs of %q belong to no HostSetup", address)
-		}
-	}
-	for address, binding := range s.Record.Bindings {
-		if len(binding.Setups) == 0 {
-			return fmt.Errorf("the driver of %q belongs to no HostSetup", address)
-		}
-	}
-	for address, raised := range s.Record.Raised {
-		if len(raised.Setups) == 0 {
-			return fmt.Errorf("the link of %q belongs to no HostSetup", address)
-		}
-	}
-	for address, mtu := range s.Record.MTUs {
-		if len(mtu.Setups) == 0 {
-			return fmt.Errorf("the MTU of %q belongs to no HostSetup", address)
-		}
-	}
-	return nil
-}
 
 // engine belongs to the goroutine in [Run]. Only changes run on others.
 type engine struct {
@@ -124,7 +79,8 @@ func Run(ctx context.Context, options Options) error {
 	watchers.Go(func() { e.files.Run(ctx) })
 
 	defer e.stop()
-	for giveUp := time.Now().Add(bootPatience); ; {
+	giveUp := time.Now().Add(bootPatience)
+	for {
 		e.sync()
 		if e.Boot && len(e.running) == 0 {
 			if !e.inventory.HasSlowRead() || time.Now().After(giveUp) {
@@ -141,12 +97,17 @@ func Run(ctx context.Context, options Options) error {
 // recordFile is in the record directory.
 const recordFile = "setup.json"
 
+// load returns an engine with the state that the last run has stored.
 func load(options Options, dir *state.Dir) (e *engine, err error) {
 	e = &engine{
-		Options: options, dir: dir, inventory: host.NewInventory(options.Root),
-		applier: &apply.Applier{Root: options.Root, Kernel: options.Kernel, Log: options.Log, Patience: options.WriteTimeout},
-		files:   fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
-		running: map[string]*operation{}, ended: make(chan *operation, maxRunning), problems: map[string]string{},
+		Options:   options,
+		dir:       dir,
+		inventory: host.NewInventory(options.Root),
+		applier:   &apply.Applier{Root: options.Root, Kernel: options.Kernel, Log: options.Log, Patience: options.WriteTimeout},
+		files:     fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
+		running:   map[string]*operation{},
+		ended:     make(chan *operation, maxRunning),
+		problems:  map[string]string{},
 	}
 	if options.Boot { // No later sync would give a link that comes late its MTU.
 		e.applier.LinkPatience = options.WriteTimeout / 2
@@ -162,7 +123,7 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 	if e.BootID != boot { // Nothing that was changed survives a reboot.
 		e.BootID, e.Record, e.Attempts = boot, hostplan.Record{}, nil
 	}
-	e.Record = e.Record.Clone()
+	e.Record = e.Record.Clone() // This gives it maps that can be written to.
 	if e.Adopted == nil {
 		e.Adopted = map[string]*adopted{}
 	}
@@ -207,6 +168,7 @@ func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
 	}
 }
 
+// recheckBy makes the next sync start no later than t.
 func (e *engine) recheckBy(t time.Time) {
 	if t.After(time.Now()) && t.Before(e.recheck) {
 		e.recheck = t
@@ -219,14 +181,23 @@ func (e *engine) sync() {
 	e.inventory.Invalidate(host.ChangeAll)
 	setups := e.inForce()
 	plan := hostplan.For(e.inventory.View(nil), hostplan.Input{
-		Setups: setups, AllowModules: e.Allowed, Record: e.Record, Used: e.Used, Loans: e.Loans, Names: e.Names, Busy: e.busy(), Suspended: e.suspended(),
+		Setups:       setups,
+		AllowModules: e.Allowed,
+		Record:       e.Record,
+		Used:         e.Used,
+		Loans:        e.Loans,
+		Names:        e.Names,
+		Busy:         e.busy(),
+		Suspended:    e.suspended(),
 	})
 	for address := range e.Record.VFs {
 		if _, ours := plan.Record.VFs[address]; !ours {
 			e.setProblem("udev's rule for the VFs of "+address, e.applier.ReleaseVFs(address))
 		}
 	}
-	e.Record, e.Used, e.Names = plan.Record, plan.Used, plan.Names
+	e.Record = plan.Record
+	e.Used = plan.Used
+	e.Names = plan.Names
 	e.Loans = plan.Loans
 	waits := e.start(slices.DeleteFunc(plan.Changes, e.isCalledOff))
 	e.writeBaseline(setups)
@@ -236,7 +207,14 @@ func (e *engine) sync() {
 // writeBaseline tells the plugin what it needs to preview an edit.
 func (e *engine) writeBaseline(setups []hostplan.Setup) {
 	b := hostplan.Baseline{
-		Boot: e.BootID, Setups: setups, Files: map[string]string{}, AllowModules: e.Allowed, Record: e.Record, Names: e.Names, Loans: e.Loans, Busy: e.busy(),
+		Boot:         e.BootID,
+		Setups:       setups,
+		Files:        map[string]string{},
+		AllowModules: e.Allowed,
+		Record:       e.Record,
+		Names:        e.Names,
+		Loans:        e.Loans,
+		Busy:         e.busy(),
 	}
 	for name, a := range e.Adopted {
 		if a.File != "" {
@@ -248,17 +226,21 @@ func (e *engine) writeBaseline(setups []hostplan.Setup) {
 
 // stop gives the changes that are under way a moment to end, and lets the plugin offer all other devices again.
 func (e *engine) stop() {
-	deadline := time.After(stopGrace)
-	for expired := false; len(e.running) > 0 && !expired; {
+	e.awaitRunning(stopGrace)
+	e.setProblem(recordSource, state.Save(e.dir, recordFile, e.stored))
+	e.ask(nil)
+}
+
+func (e *engine) awaitRunning(limit time.Duration) {
+	deadline := time.After(limit)
+	for len(e.running) > 0 {
 		select {
 		case op := <-e.ended:
 			e.end(op)
 		case <-deadline:
-			expired = true
+			return
 		}
 	}
-	e.setProblem(recordSource, state.Save(e.dir, recordFile, e.stored))
-	e.ask(nil)
 }
 
 // unfinishedWork returns what failed or still waits. A refusal is not an error: it has been logged.
@@ -282,5 +264,13 @@ func (e *engine) setProblem(source string, err error) {
 	} else if e.problems[source] != err.Error() {
 		e.Log.Error("keeping the last good state", "source", source, "error", err)
 		e.problems[source] = err.Error()
+	}
+}
+
+// noteWrite is setProblem for a file that must be written. After a failure, it has the write tried again soon.
+func (e *engine) noteWrite(source string, err error) {
+	e.setProblem(source, err)
+	if err != nil {
+		e.recheckBy(time.Now().Add(rewriteDelay))
 	}
 }

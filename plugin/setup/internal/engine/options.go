@@ -53,9 +53,11 @@ func ParseFlags(args []string, stdout, stderr io.Writer) (o Options, err error) 
 	flags.StringVar(&o.Setups, "setups", "", "file or directory of HostSetup YAML at this `path`")
 	flags.DurationVar(&o.WriteTimeout, "write-timeout", 2*time.Minute, "`time` after which a change that has not ended counts as failed")
 	flags.DurationVar(&o.RetryDelay, "retry-delay", time.Minute, "`time` between two attempts at a change that fails")
-	flags.Func("allow-modules", "comma-separated `names` of the modules that may be loaded (default: those of the last run, or else "+
-		strings.Join(setup.DefaultAllowModules(), ",")+")", func(names string) error {
-		o.AllowModules = append([]string{}, strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })...)
+	modulesHelp := "comma-separated `names` of the modules that may be loaded (default: those of the last run, or else " +
+		strings.Join(setup.DefaultAllowModules(), ",") + ")"
+	flags.Func("allow-modules", modulesHelp, func(list string) error {
+		names := strings.Fields(strings.ReplaceAll(list, ",", " "))
+		o.AllowModules = append([]string{}, names...) // An empty list allows none, so it must not be nil.
 		return nil
 	})
 	if err := flags.Parse(args, stdout); err != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/setup"
@@ -57,7 +56,9 @@ func fromFiles(path string) (map[string]offer, error) {
 			continue
 		}
 		documents, err := budget.ReadFile(file)
-		errs = append(errs, err)
+		if err != nil {
+			errs = append(errs, err)
+		}
 		for _, document := range documents {
 			name, spec, err := decode(document)
 			if other, taken := offers[name]; err == nil && taken {
@@ -70,14 +71,19 @@ func fromFiles(path string) (map[string]offer, error) {
 			offers[name] = offer{adopted: adopted{Version: setupfiles.Version{Name: name}, File: file, Spec: spec}, turn: true}
 		}
 	}
-	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-	return offers, errors.Join(errs[:min(len(errs), maxMessages)]...)
+	if len(errs) > maxMessages {
+		errs = errs[:maxMessages]
+	}
+	return offers, errors.Join(errs...)
 }
 
 func decode(document *yamlfile.Document) (string, setup.Spec, error) {
 	name, spec, err := yamlfile.DecodeObject[setup.Spec](document, policy.Domain+"/v1alpha1", "HostSetup")
-	if errs := setup.Validate(name, &spec); err == nil && len(errs) > 0 {
-		err = document.Refuse(errs[0].Field, errs[0].Reason)
+	if err != nil {
+		return name, spec, err
 	}
-	return name, spec, err
+	if faults := setup.Validate(name, &spec); len(faults) > 0 {
+		return name, spec, document.Refuse(faults[0].Field, faults[0].Reason)
+	}
+	return name, spec, nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/internal/setupfiles"
@@ -49,20 +48,37 @@ func (e *engine) report(plan *hostplan.Plan, all []progress) {
 	e.dropLeft()
 	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(severity(a.state), severity(b.state)) })
 
-	statuses, fromCluster := map[string]*setupfiles.SetupStatus{}, map[string]setupfiles.SetupStatus{}
+	statuses := map[string]*setupfiles.SetupStatus{}
 	for name, a := range e.Adopted {
 		s := statusOf(a, all)
-		if last := e.statuses[name]; last == nil || last.State != s.State || s.State != setup.Applying && !slices.Equal(last.Messages, s.Messages) {
+		if isWorthLogging(e.statuses[name], s) {
 			e.Log.Info("the state of a HostSetup has changed", "name", name, "state", s.State, "leaving", s.Leaving, "messages", s.Messages)
 		}
 		statuses[name] = s
-		if a.File == "" {
-			fromCluster[name] = *s
-		}
 	}
 	e.statuses = statuses
+	e.noteWrite("the status file", setupfiles.StatusFile.Write(e.StateDir, e.clusterStatus()))
+}
+
+// isWorthLogging reports whether a HostSetup's status has changed, apart from the messages on each step of applying it.
+func isWorthLogging(last, now *setupfiles.SetupStatus) bool {
+	if last == nil || last.State != now.State {
+		return true
+	}
+	return now.State != setup.Applying && !slices.Equal(last.Messages, now.Messages)
+}
+
+// clusterStatus returns how the newest version of each of the cluster's HostSetups stands.
+func (e *engine) clusterStatus() setupfiles.Status {
+	fromCluster := map[string]setupfiles.SetupStatus{}
+	for name, a := range e.Adopted {
+		if a.origin() == inCluster {
+			fromCluster[name] = *e.statuses[name]
+		}
+	}
 	for name, o := range e.offers {
-		if _, found := fromCluster[name]; o.err != nil {
+		_, found := fromCluster[name]
+		if o.err != nil {
 			message := text.Shorten("keeps what it has, since it cannot take this version up: "+o.err.Error(), maxMessageLength)
 			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Failed, Messages: []string{message}}
 		} else if !found || !e.Adopted[name].is(&o.adopted) { // After a restore of etcd, one generation can have two specs.
@@ -74,16 +90,12 @@ func (e *engine) report(plan *hostplan.Plan, all []progress) {
 	for _, name := range slices.Sorted(maps.Keys(fromCluster)) {
 		status.Setups = append(status.Setups, fromCluster[name])
 	}
-	err := setupfiles.StatusFile.Write(e.StateDir, status)
-	e.setProblem("the status file", err)
-	if err != nil {
-		e.recheckBy(time.Now().Add(rewriteDelay))
-	}
+	return status
 }
 
 // statusOf sums up what concerns one HostSetup in a list that has the most severe first.
 func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
-	s := &setupfiles.SetupStatus{Version: a.Version, Leaving: a.Leaving || a.Queued}
+	s := &setupfiles.SetupStatus{Version: a.Version, State: setup.Applied, Leaving: a.Leaving || a.Queued}
 	if s.Leaving {
 		s.MaxConcurrent = a.Spec.MaxConcurrent
 	}
@@ -93,16 +105,19 @@ func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 	}
 	seen := map[string]bool{}
 	for _, p := range all {
-		if slices.Contains(p.setups, a.Name) && !seen[p.text] {
-			seen[p.text], s.State = true, cmp.Or(s.State, p.state)
-			if len(s.Messages) < maxMessages {
-				s.Messages = append(s.Messages, text.Shorten(text.Printable(p.text), maxMessageLength))
-			}
+		if !slices.Contains(p.setups, a.Name) || seen[p.text] {
+			continue
+		}
+		if len(seen) == 0 {
+			s.State = p.state
+		}
+		seen[p.text] = true
+		if len(s.Messages) < maxMessages {
+			s.Messages = append(s.Messages, text.Shorten(text.Printable(p.text), maxMessageLength))
 		}
 	}
 	if len(seen) > maxMessages {
 		s.Messages = append(s.Messages, fmt.Sprintf("and %d more", len(seen)-maxMessages))
 	}
-	s.State = cmp.Or(s.State, setup.Applied)
 	return s
 }

@@ -6,8 +6,11 @@ import (
 	"github.com/nodefit/nodefit/api/setup"
 )
 
-// noteUnblocked records the HostSetups that an edit or a deletion of another may let go ahead, since the two may have disagreed.
-// A refusal has ended their own turn, so what they do next is part of the other's. Otherwise it would reach all nodes at once.
+// Two HostSetups that disagree are both refused, and a refusal ends a node's turn in a roll-out. When one of them is then
+// edited or deleted, the other is unblocked: it can go ahead, although it has no turn. So its changes count as part of the
+// turn of the one that unblocked it. Otherwise they would reach all nodes at once.
+
+// noteUnblocked records each refused HostSetup as unblocked by one that is being edited or deleted.
 func (e *engine) noteUnblocked(by string) {
 	for name, s := range e.statuses {
 		if name != by && s.State == setup.Refused && !slices.Contains(e.Unblocked[by], name) {
@@ -16,18 +19,32 @@ func (e *engine) noteUnblocked(by string) {
 	}
 }
 
-// shareProgress counts what is left to do for unblocked HostSetups as the work of those that unblocked them too.
+// shareProgress adds the unblocking HostSetup to the owners of each change that an unblocked one has left to make. Once
+// there is none, it forgets what that HostSetup has unblocked.
 func (e *engine) shareProgress(all []progress) {
 	for by, names := range e.Unblocked {
 		if a := e.Adopted[by]; a != nil && a.Queued {
 			continue
 		}
-		delete(e.Unblocked, by)
+		hasWork := false
 		for i, p := range all {
-			isUnblocked := slices.ContainsFunc(p.setups, func(name string) bool { return slices.Contains(names, name) })
-			if isUnblocked && p.state != setup.Refused && p.state != setup.Applied {
-				all[i].setups, e.Unblocked[by] = append(slices.Clip(p.setups), by), names
+			isOver := p.state == setup.Refused || p.state == setup.Applied
+			if !isOver && p.isForAny(names) {
+				all[i].setups = append(slices.Clone(p.setups), by)
+				hasWork = true
 			}
 		}
+		if !hasWork {
+			delete(e.Unblocked, by)
+		}
 	}
+}
+
+func (p progress) isForAny(setups []string) bool {
+	for _, name := range p.setups {
+		if slices.Contains(setups, name) {
+			return true
+		}
+	}
+	return false
 }

@@ -2,9 +2,9 @@ package engine
 
 import (
 	"crypto/rand"
+	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,20 +17,23 @@ const requestSource = "the request to the plugin"
 
 // ask tells the plugin to withdraw the devices that changes disrupt, and those of the changes that are under way.
 func (e *engine) ask(changes []hostplan.Change) {
-	changes = slices.DeleteFunc(slices.Clone(changes), func(c hostplan.Change) bool { return c.Later })
-	for _, target := range slices.Sorted(maps.Keys(e.running)) {
-		changes = append(changes, e.running[target].Change)
-	}
-	functions := hostplan.Disrupted(changes)
-	// If the file has been lost, the plugin may have offered the devices since its last answer.
-	if last, _ := setupfiles.RequestFile.Read(e.StateDir); last == nil || last.ID != e.request.ID || !maps.Equal(last.Functions, functions) {
-		e.request = setupfiles.Request{ID: rand.Text(), Boot: e.BootID, Functions: functions}
-		err := setupfiles.RequestFile.Write(e.StateDir, e.request)
-		e.setProblem(requestSource, err)
-		if err != nil {
-			e.recheckBy(time.Now().Add(rewriteDelay))
+	var due []hostplan.Change
+	for _, c := range changes {
+		if !c.Later {
+			due = append(due, c)
 		}
 	}
+	for _, target := range slices.Sorted(maps.Keys(e.running)) {
+		due = append(due, e.running[target].Change)
+	}
+	functions := hostplan.Disrupted(due)
+	// If the file has been lost, the plugin may have offered the devices since its last answer. So that takes a new request too.
+	last, _ := setupfiles.RequestFile.Read(e.StateDir)
+	if last != nil && last.ID == e.request.ID && maps.Equal(last.Functions, functions) {
+		return
+	}
+	e.request = setupfiles.Request{ID: rand.Text(), Boot: e.BootID, Functions: functions}
+	e.noteWrite(requestSource, setupfiles.RequestFile.Write(e.StateDir, e.request))
 }
 
 // answer returns the plugin's answer to the present request, or nil.
@@ -40,9 +43,13 @@ func (e *engine) answer() *setupfiles.Answer {
 	if answer != nil && answer.Request == e.request.ID {
 		return answer
 	}
-	// The kubelet starts no container with a device until the plugin has run, and one that starts now finds the request.
-	ranInThisBoot := err != nil || answer != nil && answer.Boot == e.BootID
-	if e.Boot && e.problems[requestSource] == "" && !ranInThisBoot && !listens(state.Socket(e.StateDir)) {
+	if !e.Boot || err != nil || e.problems[requestSource] != "" {
+		return nil
+	}
+	// The boot command needs no answer if the plugin has not run yet. Until it has, the kubelet starts no container with a
+	// device, and a plugin that starts now finds the request.
+	hasAnswered := answer != nil && answer.Boot == e.BootID
+	if !hasAnswered && !listens(state.Socket(e.StateDir)) {
 		return &setupfiles.Answer{}
 	}
 	return nil
@@ -56,5 +63,5 @@ func listens(socket string) bool {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	err = unix.Connect(fd, &unix.SockaddrUnix{Name: socket})
-	return !slices.Contains([]error{unix.ENOENT, unix.ECONNREFUSED}, err)
+	return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ECONNREFUSED)
 }

@@ -1,0 +1,92 @@
+package hostplan
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/nodefit/nodefit/plugin/internal/host"
+)
+
+// refusal is a reason to leave a function alone. The zero refusal is none.
+type refusal struct {
+	kind   Kind
+	reason string
+}
+
+func (r refusal) applies() bool { return r.reason != "" }
+
+// firstRefusal returns the first of some refusals that applies.
+func firstRefusal(refusals ...refusal) refusal {
+	for _, r := range refusals {
+		if r.applies() {
+			return r
+		}
+	}
+	return refusal{}
+}
+
+func refuseIf(condition bool, reason string) refusal {
+	if condition {
+		return refusal{Refused, reason}
+	}
+	return refusal{}
+}
+
+// protect is the refusal to touch something that the host depends on, or none for an empty reason.
+func protect(reason string) refusal {
+	if reason != "" {
+		return refusal{Protected, reason}
+	}
+	return refusal{}
+}
+
+// cannotTell is the refusal for a read that has failed, or none for a nil error. A read that is only slow defers
+// the change. If that counted as refused, the node would give up its turn, and make the change moments later.
+func cannotTell(prefix string, err error) refusal {
+	switch {
+	case err == nil:
+		return refusal{}
+	case errors.Is(err, host.ErrHung):
+		return refusal{Deferred, prefix + err.Error()}
+	}
+	return protect(prefix + err.Error())
+}
+
+func (p *planner) refuseUnreadable(address string) refusal {
+	return cannotTell("it counts as in use, since it cannot be read: ", p.unreadable[address])
+}
+
+// indispensable says why the host cannot spare a function, whatever its links do.
+func (p *planner) indispensable(address string) refusal {
+	if p.details[address].bootDisplay {
+		return protect("it is the boot display")
+	}
+	return firstRefusal(p.refuseUnreadable(address), protect(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
+}
+
+// refuseUndo says why work on a port or on its VFs may not be undone, though no entry selects it. An entry that
+// names a link selects nothing while that link is in a pod, or while its driver makes it anew. The port may be nil.
+func (p *planner) refuseUndo(port *host.PCIFunction, setups []string) refusal {
+	if port == nil || !port.IsNetwork() || len(port.Links) > 0 {
+		return refusal{}
+	}
+	for _, e := range p.desired.all {
+		if e.namesLink && slices.Contains(setups, e.setup) {
+			return protect(e.field + " of " + e.setup + " names a link, and " + port.Address + " has none now, so it may be the one")
+		}
+	}
+	return refusal{}
+}
+
+// mustStayBound says why a function may not lose its driver.
+func (p *planner) mustStayBound(address string) refusal {
+	_, ours := p.plan.Record.Bindings[address]
+	override := p.details[address].override
+	return firstRefusal(
+		protect(p.plan.Used.Links[address]),
+		p.indispensable(address),
+		p.refuseForData(address),
+		refuseIf(p.mdevs[address] != "", "it has the mediated device "+p.mdevs[address]),
+		refuseIf(!ours && override != "", "somebody else has set its driver_override to "+override),
+	)
+}
