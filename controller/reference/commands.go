@@ -19,7 +19,8 @@ func commands(root *cobra.Command) string {
 
 func below(parent *cobra.Command) (all []*cobra.Command) {
 	for _, command := range parent.Commands() {
-		all = append(append(all, command), below(command)...)
+		all = append(all, command)
+		all = append(all, below(command)...)
 	}
 	return all
 }

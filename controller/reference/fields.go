@@ -10,13 +10,14 @@ import (
 
 const module = "github.com/nodefit/nodefit/"
 
+// bound matches a marker that limits a field, and boundWords says how the reference puts each.
 var bound = regexp.MustCompile(`(?m)^\+kubebuilder:validation:(Minimum|Maximum|MaxItems|MaxLength|MaxProperties)=(\d+)`)
 
 var boundWords = map[string]string{
 	"Minimum": "from %s", "Maximum": "up to %s", "MaxItems": "up to %s items", "MaxLength": "up to %s characters", "MaxProperties": "up to %s keys",
 }
 
-// A table is that of the struct at a path such as spec.devices[]. What is not zero in its value is a default.
+// A table lists the fields of the struct at a path such as spec.devices[]. Each field of value that is not zero is shown as the default.
 type table struct {
 	path  string
 	value reflect.Value
@@ -37,6 +38,7 @@ func (s *source) fieldTables(root any) string {
 	return p.text.String()
 }
 
+// write writes a table, and then those of the structs in it.
 func (p *fieldPage) write(t table) {
 	structure := t.value.Type()
 	subject := structure.Name()
@@ -44,25 +46,28 @@ func (p *fieldPage) write(t table) {
 		subject = quoted(t.path)
 		p.text.WriteString("\n## " + t.path + "\n\n")
 	}
-	p.text.WriteString(markdown(strings.Replace(p.comments[nameOf(structure)], structure.Name(), subject, 1)) + "\n\n")
+	introduction := strings.Replace(p.comments[nameOf(structure)], structure.Name(), subject, 1)
+	p.text.WriteString(markdown(introduction) + "\n\n")
 	p.text.WriteString(header("Field", "Meaning", "Type"))
 	var below []table
 	for _, field := range reflect.VisibleFields(structure) {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		owner := structure
-		if len(field.Index) > 1 {
+		if len(field.Index) > 1 { // The field is one of an embedded struct.
 			owner = structure.Field(field.Index[0]).Type
 		}
 		if key == "" || field.Anonymous || !isOurs(owner) {
 			continue
 		}
-		value, comment := t.value.FieldByIndex(field.Index), p.comments[nameOf(owner)+"."+field.Name]
+		value := t.value.FieldByIndex(field.Index)
+		comment := p.comments[nameOf(owner)+"."+field.Name]
 		kind, tables := p.describe(strings.TrimPrefix(t.path+"."+key, "."), value)
 		below = append(below, tables...)
 		for _, match := range bound.FindAllStringSubmatch(comment, -1) {
 			kind += ", " + fmt.Sprintf(boundWords[match[1]], match[2])
 		}
-		p.text.WriteString(row(quoted(key), p.meaning(strings.TrimLeft(strings.TrimPrefix(comment, field.Name), ","), value), kind))
+		withoutName := strings.TrimLeft(strings.TrimPrefix(comment, field.Name), ",")
+		p.text.WriteString(row(quoted(key), p.meaning(withoutName, value), kind))
 	}
 	for _, next := range below {
 		p.write(next)
@@ -107,7 +112,7 @@ func (p *fieldPage) meaning(comment string, value reflect.Value) string {
 		return text + "<br>The default is " + quoted(duration.String()) + "."
 	}
 	data, _ := json.Marshal(value.Interface()) // A default is plain data.
-	return text + "<br>The default is " + quoted(strings.ReplaceAll(string(data), ",", ", ")) + "."
+	return text + "<br>The default is " + quotedJSON(data) + "."
 }
 
 // hasTable reports whether a type is a struct of this module that is written as its fields.

@@ -16,7 +16,7 @@ var (
 // The name of a page of the manual becomes a link.
 func markdown(comment string) string {
 	parts := strings.Split(marker.ReplaceAllString(comment, ""), "`")
-	for i := 0; i < len(parts); i += 2 {
+	for i := 0; i < len(parts); i += 2 { // Every other part is code, which stays as it is.
 		parts[i] = pageName.ReplaceAllString(escaper.Replace(parts[i]), "[$2](../$1)")
 	}
 	return strings.TrimSpace(strings.Join(parts, "`"))
@@ -30,14 +30,19 @@ func header(columns ...string) string {
 func row(cells ...string) string {
 	var line strings.Builder
 	for _, cell := range cells {
-		line.WriteString("| " + strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`) + " ")
+		oneLine := strings.Join(strings.Fields(cell), " ")
+		line.WriteString("| " + strings.ReplaceAll(oneLine, "|", `\|`) + " ")
 	}
 	return line.String() + "|\n"
 }
 
 func quoted(code string) string { return "`" + code + "`" }
 
+// quotedJSON returns JSON as code, with spaces at which a long list can wrap.
+func quotedJSON(data []byte) string { return quoted(strings.ReplaceAll(string(data), ",", ", ")) }
+
 // linkTo returns a link to a heading of the same page.
 func linkTo(text, heading string) string {
-	return "[" + text + "](#" + strings.ReplaceAll(notInLinks.ReplaceAllString(strings.ToLower(heading), ""), " ", "-") + ")"
+	words := notInLinks.ReplaceAllString(strings.ToLower(heading), "")
+	return "[" + text + "](#" + strings.ReplaceAll(words, " ", "-") + ")"
 }

@@ -18,7 +18,8 @@ var (
 func (s *source) metricTables() string {
 	rows := map[string][]string{}
 	for _, f := range s.files {
-		for _, match := range append(metricOptions.FindAllStringSubmatch(f.text, -1), metricCall.FindAllStringSubmatch(f.text, -1)...) {
+		matches := slices.Concat(metricOptions.FindAllStringSubmatch(f.text, -1), metricCall.FindAllStringSubmatch(f.text, -1))
+		for _, match := range matches {
 			name := "nodefit_" + match[1]
 			meaning, labels, _ := strings.Cut(match[2], " Labels: ")
 			labels = labelName.ReplaceAllString(strings.TrimSuffix(labels, "."), "$1`$2`")

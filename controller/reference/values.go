@@ -26,7 +26,11 @@ func valuesTables(file []byte) (string, error) {
 		key, value := pairs[i], pairs[i+1]
 		var err error
 		if value.Kind == yaml.MappingNode && len(value.Content) > 0 {
-			groups.WriteString(strings.TrimSuffix("\n## "+key.Value+"\n\n"+commentOf(key), "\n\n") + "\n\n" + columns)
+			groups.WriteString("\n## " + key.Value + "\n\n")
+			if comment := commentOf(key); comment != "" {
+				groups.WriteString(comment + "\n\n")
+			}
+			groups.WriteString(columns)
 			err = writeValues(&groups, key.Value+".", value.Content)
 		} else {
 			err = writeValues(&plain, "", pairs[i:i+2])
@@ -57,7 +61,7 @@ func writeValues(table *strings.Builder, prefix string, pairs []*yaml.Node) erro
 		if err != nil {
 			return err
 		}
-		table.WriteString(row(quoted(prefix+key.Value), quoted(strings.ReplaceAll(string(data), ",", ", ")), commentOf(key)))
+		table.WriteString(row(quoted(prefix+key.Value), quotedJSON(data), commentOf(key)))
 	}
 	return nil
 }

@@ -46,15 +46,22 @@ func run(args []string) error {
 	return os.WriteFile(args[0], fmt.Appendf(nil, format, written, controller, plugin), 0o644)
 }
 
+// definition returns the schema of a config file as JSON.
 func definition(t reflect.Type, indent string) ([]byte, error) {
 	s, err := schemaOf(t)
 	if err != nil {
 		return nil, err
 	}
-	s.Type, s.Description = []string{"object"}, "Generated from "+t.String()+" by make generate. Do not edit."
+	s.Type = []string{"object"}
+	s.Description = "Generated from " + t.String() + " by make generate. Do not edit."
 	data, err := json.MarshalIndent(s, indent, "  ")
-	return innermost.ReplaceAllFunc(data, func(part []byte) []byte { return bytes.Join(bytes.Fields(part), []byte(" ")) }), err
+	if err != nil {
+		return nil, err
+	}
+	return innermost.ReplaceAllFunc(data, oneLine), nil
 }
+
+func oneLine(text []byte) []byte { return bytes.Join(bytes.Fields(text), []byte(" ")) }
 
 // innermost matches an object with no other in it, or else a list. Each is written on one line.
 var innermost = regexp.MustCompile(`\{[^{}]*\}|\[[^][{}]*\]`)
@@ -72,7 +79,7 @@ type schema struct {
 	AdditionalProperties any `json:"additionalProperties,omitempty"`
 }
 
-func schemaOf(t reflect.Type) (s *schema, err error) {
+func schemaOf(t reflect.Type) (*schema, error) {
 	switch t {
 	case reflect.TypeFor[yamlfile.Ignored]():
 		return &schema{}, nil
@@ -100,16 +107,26 @@ func schemaOf(t reflect.Type) (s *schema, err error) {
 		values, err := schemaOf(t.Elem())
 		return &schema{Type: orNull("object"), AdditionalProperties: values}, err
 	case reflect.Struct:
-		s = &schema{Type: orNull("object"), Properties: map[string]*schema{}, AdditionalProperties: false}
-		for _, field := range reflect.VisibleFields(t) {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" && err == nil {
-				s.Properties[name], err = schemaOf(field.Type)
-			}
-		}
-		return s, err
+		return schemaOfStruct(t)
 	default:
 		return nil, fmt.Errorf("schemaOf needs a case for %s", t)
 	}
+}
+
+func schemaOfStruct(t reflect.Type) (*schema, error) {
+	properties := map[string]*schema{}
+	for _, field := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		property, err := schemaOf(field.Type)
+		if err != nil {
+			return nil, err
+		}
+		properties[name] = property
+	}
+	return &schema{Type: orNull("object"), Properties: properties, AdditionalProperties: false}, nil
 }
 
 // orNull adds null, which keeps a setting's default.

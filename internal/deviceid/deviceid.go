@@ -27,9 +27,12 @@ func New(name string) string {
 	return plain[:keep] + hashMark + hash(name)
 }
 
+func isLowerOrDigit(r rune) bool { return ('a' <= r && r <= 'z') || ('0' <= r && r <= '9') }
+
+// plainText puts _ in place of each character that an ID may not have.
 func plainText(name string) string {
 	plain := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("/._:@+-", r) {
+		if isLowerOrDigit(r) || ('A' <= r && r <= 'Z') || strings.ContainsRune("/._:@+-", r) {
 			return r
 		}
 		return '_'
@@ -41,7 +44,8 @@ func plainText(name string) string {
 // An ID that has a hash shows only the beginning of its name.
 func MayStartWith(id, prefix string) bool {
 	shown, _, hashed := strings.Cut(id, hashMark)
-	return strings.HasPrefix(shown, plainText(prefix)) || hashed && strings.HasPrefix(plainText(prefix), shown)
+	prefix = plainText(prefix)
+	return strings.HasPrefix(shown, prefix) || (hashed && strings.HasPrefix(prefix, shown))
 }
 
 // USBNames returns the two names that a USB device can have: the usual one, and the one

@@ -26,10 +26,15 @@ const (
 
 // Label returns a DNS label of at most 57 characters that is unique to text: its readable beginning, and a hash of the whole.
 func Label(text string) string {
-	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !isLowerOrDigit(r) })
 	readable := strings.Join(words, "-")
-	readable = strings.TrimSuffix(readable[:min(len(readable), maxBare-1-hashLength)], "-")
-	return strings.TrimPrefix(readable+"-"+hash(text), "-")
+	if readable == "" {
+		return hash(text)
+	}
+	if longest := maxBare - len("-") - hashLength; len(readable) > longest {
+		readable = strings.TrimSuffix(readable[:longest], "-")
+	}
+	return readable + "-" + hash(text)
 }
 
 func hash(text string) string {
@@ -74,12 +79,19 @@ func DRAShare(label string, n int) string {
 
 // SplitDRAName returns the [Label] of the device that a name in a ResourceSlice stands for, and the share's number.
 func SplitDRAName(name string) (label string, n int) {
-	if i := strings.LastIndexByte(name, '-'); i >= 0 && len(name)-i <= hashLength { // The end is too short to be the hash.
-		if n, err := strconv.Atoi(name[i+1:]); err == nil && DRAShare(name[:i], n) == name {
-			return name[:i], n
-		}
+	dash := strings.LastIndexByte(name, '-')
+	if dash < 0 {
+		return name, 0
 	}
-	return name, 0
+	label, suffix := name[:dash], name[dash+1:]
+	if len(suffix) >= hashLength { // This is the label's hash, even if it has only digits.
+		return name, 0
+	}
+	n, err := strconv.Atoi(suffix)
+	if err != nil || DRAShare(label, n) != name {
+		return name, 0
+	}
+	return label, n
 }
 
 // Attribute returns a text as the value of a device's attribute, which has at most 64 bytes. A longer one becomes its

@@ -7,6 +7,8 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
+// An entry's paths are the members of a group of device files. One of them is the lead, after which each device is named.
+
 // Virtual is the ID of the device of a virtual entry.
 const Virtual = "virtual"
 
@@ -16,8 +18,10 @@ func Fixed(entries []policy.Entry, entry *policy.Entry) (id string, fixed bool) 
 	if len(entry.Paths) == 0 || FansOut(entry.Paths) {
 		return Virtual, entry.Virtual != nil
 	}
-	return New(path.Clean(entry.Paths[Lead(entry.Paths)].Path) + Distinction(entries, entry)), true
+	return New(leadPath(entry) + Distinction(entries, entry)), true
 }
+
+func leadPath(entry *policy.Entry) string { return path.Clean(entry.Paths[Lead(entry.Paths)].Path) }
 
 // IsRequired reports whether there is no device without member i.
 func IsRequired(paths []policy.Path, i int) bool { return !paths[i].Optional || len(paths) == 1 }
@@ -26,15 +30,17 @@ func IsRequired(paths []policy.Path, i int) bool { return !paths[i].Optional || 
 // glob, else the first required path, else the first. So an ID never depends on
 // an optional member being there.
 func Lead(paths []policy.Path) int {
-	lead := -1
 	for i, p := range paths {
 		if IsRequired(paths, i) && policy.IsGlob(p.Path) {
 			return i
-		} else if IsRequired(paths, i) && lead < 0 {
-			lead = i
 		}
 	}
-	return max(lead, 0)
+	for i := range paths {
+		if IsRequired(paths, i) {
+			return i
+		}
+	}
+	return 0
 }
 
 // FansOut reports whether there is a device for each match of the lead.
@@ -46,23 +52,30 @@ func FansOut(paths []policy.Path) bool {
 // Distinction returns what must be added to the IDs of an entry because an
 // earlier one has the same lead: its other required members.
 func Distinction(entries []policy.Entry, entry *policy.Entry) string {
+	if !repeatsLead(entries, entry) {
+		return ""
+	}
 	lead := Lead(entry.Paths)
+	var suffix strings.Builder
+	for i, p := range entry.Paths {
+		if i != lead && !p.Optional {
+			suffix.WriteString("+" + path.Clean(p.Path))
+		}
+	}
+	return suffix.String()
+}
+
+// repeatsLead reports whether an earlier entry gives one device that is named after the same path.
+func repeatsLead(entries []policy.Entry, entry *policy.Entry) bool {
 	for i := range entries {
 		earlier := &entries[i]
 		if earlier == entry {
 			break
 		}
-		if len(earlier.Paths) == 0 || FansOut(earlier.Paths) ||
-			path.Clean(earlier.Paths[Lead(earlier.Paths)].Path) != path.Clean(entry.Paths[lead].Path) {
-			continue
+		givesOneDevice := len(earlier.Paths) > 0 && !FansOut(earlier.Paths)
+		if givesOneDevice && leadPath(earlier) == leadPath(entry) {
+			return true
 		}
-		var suffix strings.Builder
-		for i, p := range entry.Paths {
-			if i != lead && !p.Optional {
-				suffix.WriteString("+" + path.Clean(p.Path))
-			}
-		}
-		return suffix.String()
 	}
-	return ""
+	return false
 }

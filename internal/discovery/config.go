@@ -160,10 +160,13 @@ func (c *Core) Withholds(feature string) bool { return MatchesAny(c.NoPublishFea
 
 // MatchesAny reports whether a feature's name matches one of the patterns, in which a trailing * matches any ending.
 func MatchesAny(patterns []string, feature string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return pattern == feature || open && strings.HasPrefix(feature, prefix)
-	})
+	for _, pattern := range patterns {
+		prefix, hasStar := strings.CutSuffix(pattern, "*")
+		if pattern == feature || (hasStar && strings.HasPrefix(feature, prefix)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Allows reports whether a CPU flag becomes a label.
@@ -176,7 +179,12 @@ func (f *FlagFilter) Allows(flag string) bool {
 
 // Allows reports whether devices of a class get a label.
 func (b *Bus) Allows(class string) bool {
-	return slices.ContainsFunc(b.DeviceClassWhitelist, func(prefix string) bool { return strings.HasPrefix(class, strings.ToLower(prefix)) })
+	for _, prefix := range b.DeviceClassWhitelist {
+		if strings.HasPrefix(class, strings.ToLower(prefix)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Duration is written as 90s or 1h30m.

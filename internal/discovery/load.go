@@ -34,11 +34,17 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 	if err := document.Decode(config); err != nil {
 		return nil, err
 	}
-	if err := config.check(func(field, reason string) error { return document.Refuse(field, reason) }); err != nil {
-		return nil, err
+	var errs []error
+	for _, f := range config.faults() {
+		errs = append(errs, document.Refuse(f.field, f.reason))
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
 	}
 	if core := &config.Core; core.Sources != nil {
-		core.FeatureSources, core.LabelSources, core.Sources = core.Sources, core.Sources, nil
+		core.FeatureSources = core.Sources
+		core.LabelSources = core.Sources
+		core.Sources = nil
 	}
 	config.Sources.Custom = nil // Validation allows only an empty list here.
 	// An empty list would give every device the same label.
@@ -53,42 +59,49 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 
 // Validate says what is wrong with settings that did not come from [Load] or [Decode].
 func (c *Config) Validate() error {
-	return c.check(func(field, reason string) error { return errors.New(field + ": " + reason) })
-}
-
-// check calls refuse for each invalid setting, and joins the errors.
-func (c *Config) check(refuse func(field, reason string) error) error {
 	var errs []error
-	one := func(field, reason string) {
-		if reason != "" {
-			errs = append(errs, refuse(field, reason))
-		}
-	}
-	each := func(field string, values []string, fault func(string) string) {
-		for i, value := range values {
-			one(fmt.Sprintf("%s[%d]", field, i), fault(value))
-		}
-	}
-
-	each("core.featureSources", c.Core.FeatureSources, sourceFault)
-	each("core.labelSources", c.Core.LabelSources, sourceFault)
-	each("core.sources", c.Core.Sources, sourceFault)
-	each("core.noPublishFeatures", c.Core.NoPublishFeatures, patternFault)
-	if _, err := regexp.Compile(c.Core.LabelWhiteList); err != nil {
-		one("core.labelWhiteList", fmt.Sprintf("is not a regular expression: %.200q", strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
-	}
-	if file := c.Sources.Kernel.KconfigFile; file != "" && !path.IsAbs(file) {
-		one("sources.kernel.kconfigFile", "must be an absolute path on the host")
-	}
-	each("sources.kernel.configOpts", c.Sources.Kernel.ConfigOpts, optionFault)
-	each("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4))
-	each("sources.pci.deviceLabelFields", c.Sources.PCI.DeviceLabelFields, oneOf(PCILabelFields()))
-	each("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2))
-	each("sources.usb.deviceLabelFields", c.Sources.USB.DeviceLabelFields, oneOf(USBLabelFields()))
-	if len(c.Sources.Custom) > 0 {
-		one("sources.custom", "the plugin evaluates no rules; put these under spec.rules of a NodeFeatureRule")
+	for _, f := range c.faults() {
+		errs = append(errs, errors.New(f.field+": "+f.reason))
 	}
 	return errors.Join(errs...)
+}
+
+// A fault is what is wrong with one setting.
+type fault struct{ field, reason string }
+
+type faults []fault
+
+func (all *faults) add(field, reason string) { *all = append(*all, fault{field, reason}) }
+
+// addEach checks the values of a list. check returns what is wrong with one, or "".
+func (all *faults) addEach(field string, values []string, check func(value string) string) {
+	for i, value := range values {
+		if reason := check(value); reason != "" {
+			all.add(fmt.Sprintf("%s[%d]", field, i), reason)
+		}
+	}
+}
+
+func (c *Config) faults() (all faults) {
+	all.addEach("core.featureSources", c.Core.FeatureSources, sourceFault)
+	all.addEach("core.labelSources", c.Core.LabelSources, sourceFault)
+	all.addEach("core.sources", c.Core.Sources, sourceFault)
+	all.addEach("core.noPublishFeatures", c.Core.NoPublishFeatures, patternFault)
+	if _, err := regexp.Compile(c.Core.LabelWhiteList); err != nil {
+		all.add("core.labelWhiteList", fmt.Sprintf("is not a regular expression: %.200q", strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
+	}
+	if file := c.Sources.Kernel.KconfigFile; file != "" && !path.IsAbs(file) {
+		all.add("sources.kernel.kconfigFile", "must be an absolute path on the host")
+	}
+	all.addEach("sources.kernel.configOpts", c.Sources.Kernel.ConfigOpts, optionFault)
+	all.addEach("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4))
+	all.addEach("sources.pci.deviceLabelFields", c.Sources.PCI.DeviceLabelFields, oneOf(PCILabelFields()))
+	all.addEach("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2))
+	all.addEach("sources.usb.deviceLabelFields", c.Sources.USB.DeviceLabelFields, oneOf(USBLabelFields()))
+	if len(c.Sources.Custom) > 0 {
+		all.add("sources.custom", "the plugin evaluates no rules; put these under spec.rules of a NodeFeatureRule")
+	}
+	return all
 }
 
 func oneOf(known []string) func(string) string {
@@ -108,10 +121,10 @@ func sourceFault(entry string) string {
 }
 
 func patternFault(pattern string) string {
-	prefix, open := strings.CutSuffix(pattern, "*")
+	prefix, hasStar := strings.CutSuffix(pattern, "*")
 	source, _, dotted := strings.Cut(prefix, ".")
 	switch {
-	case strings.Contains(prefix, "*") || !open && !dotted:
+	case strings.Contains(prefix, "*") || (!hasStar && !dotted):
 		return fmt.Sprintf("%.64q must be a feature such as pci.device, or the start of one and a *", pattern)
 	case dotted:
 		return oneOf(SourceNames())(source)

@@ -6,13 +6,8 @@ package fswatch
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/nodefit/nodefit/internal/latest"
@@ -30,6 +25,8 @@ type Dir struct {
 	// Names are globs for the entries that matter. None means all.
 	Names []string
 }
+
+func (d Dir) equal(other Dir) bool { return d.Path == other.Path && slices.Equal(d.Names, other.Names) }
 
 // Options tune a Watcher.
 type Options struct {
@@ -65,7 +62,7 @@ func New(options Options, dirs ...Dir) *Watcher {
 // Set replaces what is watched.
 func (w *Watcher) Set(dirs ...Dir) {
 	current, _ := w.dirs.Get()
-	if !slices.EqualFunc(current, dirs, func(a, b Dir) bool { return a.Path == b.Path && slices.Equal(a.Names, b.Names) }) {
+	if !slices.EqualFunc(current, dirs, Dir.equal) {
 		w.dirs.Set(dirs)
 	}
 }
@@ -76,165 +73,70 @@ func (w *Watcher) Changed() <-chan struct{} { return w.changed }
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	set := watchSet{open: w.open}
-	defer set.close()
-
-	var (
-		reset         <-chan struct{}
-		poll, settled <-chan time.Time
-		settleBy      time.Time
-	)
-	signal := func(path string) {
-		if w.options.Notice != nil {
-			w.options.Notice(path)
-		}
-		if w.options.Settle == 0 {
-			w.changed.Fire()
-			return
-		}
-		if settled == nil {
-			settleBy = time.Now().Add(maxSettles * w.options.Settle)
-		}
-		settled = time.After(min(w.options.Settle, time.Until(settleBy)))
-	}
-	rewatch := func() {
-		var dirs []Dir
-		dirs, reset = w.dirs.Get()
-		err := set.rewatch(dirs)
-		if err != nil && poll == nil {
-			w.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches", "error", err)
-		}
-		poll = nil
-		if err != nil {
-			poll = time.After(pollInterval)
-		}
-		if len(dirs) > 0 {
-			signal("")
-		}
-	}
-
-	rewatch()
+	r := running{Watcher: w, set: watchSet{open: w.open}}
+	defer r.set.close()
+	r.rewatch()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-reset:
-			rewatch()
-		case <-poll:
-			rewatch()
-		case <-settled:
-			settled = nil
+		case <-r.replaced:
+			r.rewatch()
+		case <-r.poll:
+			r.rewatch()
+		case <-r.settled:
+			r.settled = nil
 			w.changed.Fire()
-		case path := <-set.events():
-			if path == overflow || set.structure[path] {
-				rewatch()
-			} else if set.matters(path) {
-				signal(path)
+		case path := <-r.set.events():
+			if path == overflow || r.set.structure[path] {
+				r.rewatch()
+			} else if r.set.matters(path) {
+				r.signal(path)
 			}
 		}
 	}
 }
 
-// watchSet is the inotify watches that stand for a list of Dirs.
-type watchSet struct {
-	open     func() (notifier, error)
-	notifier notifier
-	// names has the globs of each watched directory, by its real path.
-	names map[string][]string
-	// structure has the paths whose creation or removal means that the watches must be made again.
-	structure map[string]bool
+// running is the state of [Watcher.Run].
+type running struct {
+	*Watcher
+	set watchSet
+	// replaced is closed by the next [Watcher.Set].
+	replaced <-chan struct{}
+	// poll fires when it is time to try again to make the watches. It is nil while they are in place.
+	poll <-chan time.Time
+	// settled fires when a signal is due, which is no later than settleBy. It is nil while there is none to send.
+	settled  <-chan time.Time
+	settleBy time.Time
 }
 
-func (s *watchSet) events() <-chan string {
-	if s.notifier == nil {
-		return nil
-	}
-	return s.notifier.events()
-}
-
-func (s *watchSet) close() {
-	if s.notifier != nil {
-		s.notifier.close()
-	}
-}
-
-func (s *watchSet) matters(path string) bool {
-	return slices.ContainsFunc(s.names[filepath.Dir(path)], func(glob string) bool {
-		matched, _ := filepath.Match(glob, filepath.Base(path)) // A bad glob matches nothing.
-		return matched
-	})
-}
-
-// rewatch makes all watches again. It cannot tell which are still valid, because a
-// directory that is removed and made again often gets the same inode.
-func (s *watchSet) rewatch(dirs []Dir) error {
-	for path := range s.names {
-		s.notifier.remove(path)
-	}
-	s.names, s.structure = map[string][]string{}, map[string]bool{}
-	if s.notifier == nil && len(dirs) > 0 {
-		n, err := s.open()
-		if err != nil {
-			return err
+func (r *running) rewatch() {
+	var dirs []Dir
+	dirs, r.replaced = r.dirs.Get()
+	if err := r.set.rewatch(dirs); err != nil {
+		if r.poll == nil {
+			r.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches", "error", err)
 		}
-		s.notifier = n
+		r.poll = time.After(pollInterval)
+	} else {
+		r.poll = nil
 	}
-	var errs []error
-	for _, dir := range dirs {
-		path, err := filepath.Abs(dir.Path)
-		if err == nil {
-			err = s.watchWithParent(path, dir.Names)
-		}
-		errs = append(errs, err)
+	if len(dirs) > 0 {
+		r.signal("")
 	}
-	return errors.Join(errs...)
 }
 
-// watchWithParent watches the way down to path from its nearest existing
-// ancestor. Parents come first, so a directory made meanwhile is not missed.
-func (s *watchSet) watchWithParent(path string, names []string) error {
-	chain := []string{path}
-	for top := path; top != "/"; {
-		top = filepath.Dir(top)
-		chain = append(chain, top)
-		if info, err := os.Stat(top); err == nil && info.IsDir() {
-			break
-		}
+// signal tells the reader of a change, at once or when events have paused.
+func (r *running) signal(path string) {
+	if r.options.Notice != nil {
+		r.options.Notice(path)
 	}
-	for i, dir := range slices.Backward(chain) {
-		resolved, err := s.watch(dir)
-		switch {
-		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
-			if i == len(chain)-1 {
-				return s.watchWithParent(path, names) // The ancestor has just been removed.
-			}
-			return nil
-		case errors.Is(err, fs.ErrPermission) && i > 0:
-			continue // We may traverse this parent, but not read it.
-		case err != nil:
-			return err
-		case i > 0:
-			s.structure[filepath.Join(resolved, filepath.Base(chain[i-1]))] = true
-		case len(names) == 0:
-			s.names[resolved] = append(s.names[resolved], "*")
-		default:
-			s.names[resolved] = append(s.names[resolved], names...)
-		}
+	if r.options.Settle == 0 {
+		r.changed.Fire()
+		return
 	}
-	return nil
-}
-
-func (s *watchSet) watch(dir string) (resolved string, err error) {
-	resolved, err = filepath.EvalSymlinks(dir)
-	if err != nil {
-		return "", err
+	if r.settled == nil {
+		r.settleBy = time.Now().Add(maxSettles * r.options.Settle)
 	}
-	if _, watched := s.names[resolved]; !watched {
-		if err := s.notifier.add(resolved); err != nil {
-			return "", err
-		}
-		s.names[resolved] = nil
-		s.structure[resolved] = true
-	}
-	return resolved, nil
+	r.settled = time.After(min(r.options.Settle, time.Until(r.settleBy)))
 }

@@ -1,7 +1,6 @@
 package fswatch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"os"
 	"path/filepath"
@@ -76,23 +75,37 @@ func (n *inotifier) read() {
 		if err != nil {
 			return
 		}
-		// Each is a struct inotify_event: wd, mask, cookie, len, then a padded name.
-		for rest := buffer[:size]; len(rest) >= unix.SizeofInotifyEvent; {
-			wd, mask := int(int32(binary.NativeEndian.Uint32(rest))), binary.NativeEndian.Uint32(rest[4:])
-			end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(rest[12:]))
-			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
-			rest = rest[end:]
-
+		for _, event := range parseEvents(buffer[:size]) {
 			n.mu.Lock()
-			dir, watched := n.dirs[wd]
+			dir, watched := n.dirs[event.wd]
 			n.mu.Unlock()
 			if watched {
-				n.send(filepath.Join(dir, string(name)))
-			} else if mask&unix.IN_Q_OVERFLOW != 0 {
+				n.send(filepath.Join(dir, event.name))
+			} else if event.mask&unix.IN_Q_OVERFLOW != 0 {
 				n.send(overflow)
 			}
 		}
 	}
+}
+
+type inotifyEvent struct {
+	wd   int // the watch descriptor
+	mask uint32
+	name string
+}
+
+// parseEvents reads the kernel's struct inotify_event: wd, mask, cookie and len, of four bytes each, and then a padded name.
+func parseEvents(data []byte) (events []inotifyEvent) {
+	for len(data) >= unix.SizeofInotifyEvent {
+		end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(data[12:]))
+		events = append(events, inotifyEvent{
+			wd:   int(int32(binary.NativeEndian.Uint32(data))),
+			mask: binary.NativeEndian.Uint32(data[4:]),
+			name: unix.ByteSliceToString(data[unix.SizeofInotifyEvent:end]),
+		})
+		data = data[end:]
+	}
+	return events
 }
 
 func (n *inotifier) send(path string) {

@@ -2,7 +2,6 @@
 package kubeletconfig
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -20,14 +19,25 @@ type Settings struct {
 
 // Complete fills in the kubelet's defaults, and rejects values that the kubelet would reject.
 func (s Settings) Complete() (Settings, error) {
-	s = Settings{Policy: cmp.Or(s.Policy, "none"), Scope: cmp.Or(s.Scope, "container")}
-	if err := cmp.Or(
-		oneOf("policy", s.Policy, "none", "best-effort", "restricted", "single-numa-node"),
-		oneOf("scope", s.Scope, "container", "pod"),
-	); err != nil {
+	s = s.over(Settings{Policy: "none", Scope: "container"})
+	if err := oneOf("policy", s.Policy, "none", "best-effort", "restricted", "single-numa-node"); err != nil {
+		return Settings{}, err
+	}
+	if err := oneOf("scope", s.Scope, "container", "pod"); err != nil {
 		return Settings{}, err
 	}
 	return s, nil
+}
+
+// over returns the settings, with those of base for any that are not set.
+func (s Settings) over(base Settings) Settings {
+	if s.Policy == "" {
+		s.Policy = base.Policy
+	}
+	if s.Scope == "" {
+		s.Scope = base.Scope
+	}
+	return s
 }
 
 func oneOf(what, value string, allowed ...string) error {
@@ -55,7 +65,7 @@ func Read(file, dir string) (Settings, error) {
 		if err != nil {
 			return Settings{}, err
 		}
-		merged = Settings{Policy: cmp.Or(layer.Policy, merged.Policy), Scope: cmp.Or(layer.Scope, merged.Scope)}
+		merged = layer.over(merged)
 	}
 	return merged.Complete()
 }

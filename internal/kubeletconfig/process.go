@@ -33,10 +33,8 @@ func (p *Process) Settings() (Settings, error) {
 			return Settings{}, err
 		}
 	}
-	return Settings{
-		Policy: cmp.Or(flags["topology-manager-policy"], files.Policy),
-		Scope:  cmp.Or(flags["topology-manager-scope"], files.Scope),
-	}.Complete()
+	fromFlags := Settings{Policy: flags["topology-manager-policy"], Scope: flags["topology-manager-scope"]}
+	return fromFlags.over(files).Complete()
 }
 
 // find returns the kubelet's flags. It looks through all processes once for each start of the kubelet.
@@ -59,7 +57,8 @@ func (p *Process) find() (map[string]string, bool) {
 	return nil, false
 }
 
-// flagsOf returns false for any other process. A pod can run a program called kubelet, but not with this root directory.
+// flagsOf returns the flags of the process at a directory of /proc, and whether it is the kubelet. A pod can run a program
+// called kubelet, but not with this root directory.
 func (p *Process) flagsOf(dir string) (map[string]string, bool) {
 	// Unlike cmdline, comm can be read while the process is stuck.
 	if name, _ := os.ReadFile(dir + "/comm"); string(name) != "kubelet\n" {
@@ -87,7 +86,7 @@ func parseFlags(args []string) map[string]string {
 	return flags
 }
 
-// inProcess returns the way to a file that a process has named, or "" for none.
+// inProcess returns the path, through a process's directory in /proc, of a file as that process names it. It returns "" for no file.
 func inProcess(dir, file string) string {
 	switch {
 	case file == "":

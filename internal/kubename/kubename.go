@@ -21,7 +21,8 @@ func isAlphanumeric(c byte) bool { return isLowerOrDigit(c) || 'A' <= c && c <= 
 func isWord(s string, letter func(byte) bool, punctuation string) bool {
 	for i := range len(s) {
 		inner := i > 0 && i < len(s)-1
-		if !letter(s[i]) && (!inner || strings.IndexByte(punctuation, s[i]) < 0) {
+		isInnerPunctuation := inner && strings.IndexByte(punctuation, s[i]) >= 0
+		if !letter(s[i]) && !isInnerPunctuation {
 			return false
 		}
 	}

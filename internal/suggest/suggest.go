@@ -9,7 +9,8 @@ import (
 // DidYouMean returns a clause to append to a refusal of word, which names the
 // closest of the known words. It is empty if none is close.
 func DidYouMean(word string, known []string) string {
-	best, bestDistance := "", max(1, len(word)/3)+1
+	mostMistakes := max(1, len(word)/3)
+	best, bestDistance := "", mostMistakes+1
 	for _, candidate := range known {
 		if len(word) > 2*len(candidate) {
 			continue
@@ -25,7 +26,8 @@ func DidYouMean(word string, known []string) string {
 }
 
 // distance counts the insertions, deletions, substitutions and swaps of
-// neighbours that turn a into b.
+// neighbours that turn a into b. It fills in the usual table of the distances
+// between their beginnings, and keeps only the last three rows.
 func distance(a, b string) int {
 	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {

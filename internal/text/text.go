@@ -45,20 +45,32 @@ func PrintableJSON(data []byte) []byte {
 
 // CompareNatural orders strings as people count: ttyUSB2 comes before ttyUSB10.
 func CompareNatural(a, b string) int {
-	for x, y := a, b; x != "" || y != ""; {
-		runX, runY := leadingDigits(x), leadingDigits(y)
-		if runX == "" || runY == "" {
-			if c := strings.Compare(x[:min(1, len(x))], y[:min(1, len(y))]); c != 0 {
+	x, y := a, b
+	for x != "" && y != "" {
+		digitsX, digitsY := leadingDigits(x), leadingDigits(y)
+		if digitsX != "" && digitsY != "" {
+			if c := compareNumbers(digitsX, digitsY); c != 0 {
 				return c
 			}
-			x, y = x[1:], y[1:]
+			x, y = x[len(digitsX):], y[len(digitsY):]
 			continue
 		}
-		numberX, numberY := strings.TrimLeft(runX, "0"), strings.TrimLeft(runY, "0")
-		if c := cmp.Or(cmp.Compare(len(numberX), len(numberY)), strings.Compare(numberX, numberY)); c != 0 {
-			return c
+		if x[0] != y[0] {
+			return cmp.Compare(x[0], y[0])
 		}
-		x, y = x[len(runX):], y[len(runY):]
+		x, y = x[1:], y[1:]
+	}
+	if x != y { // One has ended, and comes first.
+		return strings.Compare(x, y)
+	}
+	return strings.Compare(a, b) // They differ at most in leading zeros.
+}
+
+// compareNumbers compares two runs of digits of any length.
+func compareNumbers(a, b string) int {
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	if len(a) != len(b) {
+		return cmp.Compare(len(a), len(b))
 	}
 	return strings.Compare(a, b)
 }

@@ -59,7 +59,7 @@ func estimate(data []byte) size {
 		case ',', ':', '?', '[', '{':
 			s.values++
 		case '-':
-			if next <= ' ' || next > '~' {
+			if next <= ' ' || next > '~' { // With no letter or digit after it, a dash begins an item.
 				s.values++
 			}
 		case '#':
@@ -74,9 +74,12 @@ func estimate(data []byte) size {
 // add counts a tree with its aliases expanded. Aliases can form a cycle, so it stops after limit values.
 func (s *size) add(root *yaml.Node, limit int) {
 	s.values++
-	for waiting := []*yaml.Node{root}; len(waiting) > 0 && s.values <= limit && s.bytes <= MaxSize; {
-		node := followAlias(waiting[len(waiting)-1])
-		waiting = append(waiting[:len(waiting)-1], node.Content...)
-		s.values, s.bytes = s.values+len(node.Content), s.bytes+len(node.Value)
+	stack := []*yaml.Node{root}
+	for len(stack) > 0 && s.values <= limit && s.bytes <= MaxSize {
+		top := len(stack) - 1
+		node := followAlias(stack[top])
+		stack = append(stack[:top], node.Content...)
+		s.values += len(node.Content)
+		s.bytes += len(node.Value)
 	}
 }

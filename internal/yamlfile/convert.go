@@ -36,7 +36,8 @@ type converter struct {
 func (c *converter) decode(into any) error {
 	c.document.lines, c.document.unquoted = map[string]int{}, nil
 	root := c.document.root
-	if err := throughJSON(c.value("", root, reflect.TypeOf(into)), into); err != nil && len(c.errs) == 0 {
+	value := c.value("", root, reflect.TypeOf(into))
+	if err := throughJSON(value, into); err != nil && len(c.errs) == 0 {
 		c.refuse("", root, err.Error())
 	}
 	return errors.Join(c.errs...)
@@ -138,8 +139,11 @@ func (c *converter) text(field string, node *yaml.Node) string {
 
 // isText reports whether kubectl, which also takes yes and no for booleans, reads a plain scalar as text.
 func isText(node *yaml.Node) bool {
-	tag := node.ShortTag()
-	return tag != "!!int" && tag != "!!float" && (len(node.Value) > len("false") || node.Decode(new(bool)) != nil)
+	if tag := node.ShortTag(); tag == "!!int" || tag == "!!float" {
+		return false
+	}
+	isBoolean := len(node.Value) <= len("false") && node.Decode(new(bool)) == nil
+	return !isBoolean
 }
 
 func (c *converter) list(field string, node *yaml.Node, element reflect.Type) any {
@@ -206,7 +210,8 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 	}
 	fields := map[string]reflect.Type{}
 	for field := range t.Fields() {
-		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
 		case name == "" && field.Anonymous:
 			maps.Copy(fields, jsonFields(field.Type))
 		case name != "" && name != "-":

@@ -20,7 +20,10 @@ func (d *Document) DecodeForeign(into any) (unknown []*Error, err error) {
 // HasKey reports whether the top of a document has a key, in any case.
 func (d *Document) HasKey(key string) bool {
 	root := followAlias(d.root)
-	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+	if root.Kind != yaml.MappingNode {
+		return false
+	}
+	for i := 0; i < len(root.Content); i += 2 {
 		if strings.EqualFold(root.Content[i].Value, key) {
 			return true
 		}
@@ -31,23 +34,30 @@ func (d *Document) HasKey(key string) bool {
 // Embedded is [Parse] for text that came from a field, such as a file in a ConfigMap,
 // after [Document.DecodeForeign]. Lines are those of the outer file.
 func (d *Document) Embedded(field, text string) ([]*Document, error) {
-	outerLine := func(int) int { return d.Refuse(field, "").Line }
-	if holder := d.texts[field]; holder != nil && holder.Style == yaml.LiteralStyle {
-		outerLine = func(inner int) int { return holder.Line + inner }
-	}
-	var move func(node *yaml.Node)
-	move = func(node *yaml.Node) {
-		node.Line = outerLine(node.Line)
-		for _, inner := range node.Content {
-			move(inner)
-		}
-	}
 	documents, err := Parse(d.file, []byte(text))
 	if fault, ok := errors.AsType[*Error](err); ok {
-		fault.Line, fault.Field = outerLine(fault.Line), field
+		fault.Line = d.outerLine(field, fault.Line)
+		fault.Field = field
 	}
 	for _, document := range documents {
-		move(document.root)
+		d.renumber(field, document.root)
 	}
 	return documents, err
+}
+
+// outerLine returns the line of the file at which a line of a field's text is. Only a literal block, written with |, keeps
+// its lines. Any other text counts as being on the field's own line.
+func (d *Document) outerLine(field string, inner int) int {
+	if holder := d.texts[field]; holder != nil && holder.Style == yaml.LiteralStyle {
+		return holder.Line + inner
+	}
+	return d.lineOf(field)
+}
+
+// renumber gives a tree that was parsed from a field's text the lines of the outer file.
+func (d *Document) renumber(field string, node *yaml.Node) {
+	node.Line = d.outerLine(field, node.Line)
+	for _, inner := range node.Content {
+		d.renumber(field, inner)
+	}
 }

@@ -67,7 +67,8 @@ func DecodeObject[Spec any](d *Document, apiVersion, kind string) (name string, 
 		Status     Ignored    `json:"status"`
 	}
 	err = d.Decode(&object)
-	if object.Kind != kind && (err == nil || object.Kind != "") {
+	kindIsKnown := err == nil || object.Kind != ""
+	if kindIsKnown && object.Kind != kind {
 		return "", spec, d.Refuse("kind", fmt.Sprintf("is %q, and must be %s", object.Kind, kind))
 	}
 	if err == nil && object.APIVersion != apiVersion {

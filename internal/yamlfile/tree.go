@@ -43,7 +43,9 @@ func (w *walker) refuse(field string, node *yaml.Node, reason string) {
 	if !w.stopped {
 		w.errs = append(w.errs, &Error{File: w.document.file, Line: node.Line, Field: field, Reason: reason})
 	}
-	w.stopped = w.stopped || len(w.errs) == maxErrors
+	if len(w.errs) == maxErrors {
+		w.stopped = true
+	}
 }
 
 func (w *walker) mismatch(field string, node *yaml.Node, want string) {
@@ -93,7 +95,8 @@ func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, vis
 	own := map[string]bool{}
 	for i := 0; i+1 < len(node.Content) && !w.stopped; i += 2 {
 		key, value := followAlias(node.Content[i]), followAlias(node.Content[i+1])
-		switch path := join(field, key.Value); {
+		path := join(field, key.Value)
+		switch {
 		case key.Kind != yaml.ScalarNode:
 			w.mismatch(field, key, "keyed by text")
 		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:

@@ -57,7 +57,8 @@ func (b *Budget) ReadFile(path string) ([]*Document, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	switch info, err := file.Stat(); {
+	info, err := file.Stat()
+	switch {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular():
@@ -94,12 +95,14 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 	}
 	var documents []*Document
 	var expanded size
-	for decoder := yaml.NewDecoder(bytes.NewReader(normalize(data))); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(normalize(data)))
+	for {
 		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			b.used = size{b.used.values + expanded.values, b.used.bytes + max(expanded.bytes, len(data))}
-			return documents, nil
-		} else if err != nil {
+		err := decoder.Decode(&node)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
 			return nil, syntaxError(name, err)
 		}
 		expanded.add(node.Content[0], b.values)
@@ -112,8 +115,12 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 			}
 		}
 	}
+	b.used.values += expanded.values
+	b.used.bytes += max(expanded.bytes, len(data))
+	return documents, nil
 }
 
+// items returns the objects of a Kubernetes List, or else the one object that a document is.
 func items(root *yaml.Node) []*yaml.Node {
 	kind, list := child(root, "kind"), child(root, "items")
 	if kind != nil && strings.HasSuffix(kind.Value, "List") && list != nil && list.Kind == yaml.SequenceNode {
@@ -124,7 +131,10 @@ func items(root *yaml.Node) []*yaml.Node {
 
 func child(node *yaml.Node, key string) *yaml.Node {
 	node = followAlias(node)
-	for i := 0; node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+	for i := 0; i+1 < len(node.Content); i += 2 {
 		if node.Content[i].Value == key {
 			return followAlias(node.Content[i+1])
 		}
@@ -183,12 +193,19 @@ func Faults(err error) (faults []*Error) {
 // Refuse returns an error at a field of a decoded document. For a field that
 // the file leaves out, the line is that of the nearest enclosing one.
 func (d *Document) Refuse(field, reason string) *Error {
-	line := d.root.Line
-	for prefix := field; prefix != ""; prefix = prefix[:max(0, strings.LastIndexAny(prefix, ".["))] {
-		if found, ok := d.lines[prefix]; ok {
-			line = found
+	return &Error{File: d.file, Line: d.lineOf(field), Field: field, Reason: reason}
+}
+
+func (d *Document) lineOf(field string) int {
+	for field != "" {
+		if line, found := d.lines[field]; found {
+			return line
+		}
+		lastPart := strings.LastIndexAny(field, ".[")
+		if lastPart < 0 {
 			break
 		}
+		field = field[:lastPart]
 	}
-	return &Error{File: d.file, Line: line, Field: field, Reason: reason}
+	return d.root.Line
 }

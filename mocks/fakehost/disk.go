@@ -38,7 +38,8 @@ func (h *Host) AddDisk(parent string, d Disk) (sysPath string) {
 	unit := fmt.Sprintf("%s/target%d:0:0/%[2]d:0:0:0", sysPath, d.Index)
 	h.Attributes(unit, map[string]string{"wwid": d.WWID, "model": d.Model, "type": "0"})
 	if d.Serial != "" {
-		h.File(unit+"/vpd_pg80", string([]byte{0, 0x80, 0, byte(len(d.Serial))})+d.Serial)
+		header := []byte{0, 0x80, 0, byte(len(d.Serial))} // of SCSI's page of vital product data with the serial number
+		h.File(unit+"/vpd_pg80", string(header)+d.Serial)
 	}
 	generic := fmt.Sprint("sg", d.Index)
 	h.AddNode(unit, Node{"scsi_generic/" + generic, generic, 21, d.Index})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -141,9 +140,12 @@ func (h *Host) unlistFromDriver(address string) {
 	}
 	members, err := os.ReadDir(h.Path(iommuGroups + group + "/devices"))
 	h.must(err)
-	if !slices.ContainsFunc(members, func(m os.DirEntry) bool { return h.linkName(pciDrivers+vfioDriver+"/"+m.Name()) != "" }) {
-		h.Unplug(virtualDevices + "/vfio/" + group)
+	for _, member := range members {
+		if h.linkName(pciDrivers+vfioDriver+"/"+member.Name()) != "" {
+			return
+		}
 	}
+	h.Unplug(virtualDevices + "/vfio/" + group)
 }
 
 // linkName returns the base name of what a symlink points to, or "" if there is no such link.

@@ -71,11 +71,12 @@ func (h *Host) PlugUSB(d USBDevice) (sysPath string) {
 	bus, err := strconv.ParseUint(busName, 10, 8)
 	h.must(err)
 	sysPath = cmp.Or(d.Controller, usbController) + "/usb" + busName
-	for i, c := range hops + "." {
+	for i, c := range hops { // Each hub on the way has a directory, as in usb1/1-1/1-1.2.
 		if c == '.' {
 			sysPath += "/" + busName + "-" + hops[:i]
 		}
 	}
+	sysPath += "/" + busName + "-" + hops
 	h.Attributes(sysPath, map[string]string{
 		"idVendor": d.Vendor, "idProduct": d.Product, "serial": d.Serial, "bDeviceClass": cmp.Or(d.Class, "00"),
 		"busnum": busName, "devnum": fmt.Sprint(d.Number), "product": "A made-up device",

@@ -32,7 +32,9 @@ func (k *Kubelet) WriteAllocations(allocations ...Allocation) error {
 		if err != nil {
 			return err
 		}
-		checkpoint.Data.PodDeviceEntries = append(checkpoint.Data.PodDeviceEntries, entry{a.PodUID, a.Container, a.Resource, map[int][]string{-1: a.IDs}, reply})
+		const noNUMANode = -1
+		byNUMANode := map[int][]string{noNUMANode: a.IDs}
+		checkpoint.Data.PodDeviceEntries = append(checkpoint.Data.PodDeviceEntries, entry{a.PodUID, a.Container, a.Resource, byNUMANode, reply})
 	}
 	return replace(filepath.Join(k.dir, "kubelet_internal_checkpoint"), checkpoint)
 }

@@ -71,33 +71,43 @@ func (p *process) admit(name string, c *client) error {
 	return nil
 }
 
+// watch follows a plugin's device list until the stream ends. It then disconnects the resource's newest plugin, as a kubelet does.
 func (p *process) watch(name string, c *client) {
-	opened := 0
-	stream, err := c.ListAndWatch(context.Background(), &deviceplugin.Empty{})
-	for err == nil {
-		list, err := stream.Recv()
-		if err != nil {
-			break
-		}
-		p.kubelet.update(func() {
-			r := p.resources[name]
-			r.Devices = list.GetDevices()
-			r.Lists++
-			if opened == 0 {
-				opened = 1
-				r.Streams++
-			}
-		})
-	}
+	gotList := p.receiveLists(name, c)
 	c.close()
 	p.kubelet.update(func() {
-		p.resources[name].Streams -= opened
+		if gotList {
+			p.resources[name].Streams--
+		}
 		delete(p.open, c)
 		if newest := p.clients[name]; newest != nil {
 			newest.close()
 			delete(p.clients, name)
 		}
 	})
+}
+
+// receiveLists records each list that a plugin sends, and reports whether there was any. The stream counts as open from the first.
+func (p *process) receiveLists(name string, c *client) (gotList bool) {
+	stream, err := c.ListAndWatch(context.Background(), &deviceplugin.Empty{})
+	if err != nil {
+		return false
+	}
+	for {
+		list, err := stream.Recv()
+		if err != nil {
+			return gotList
+		}
+		p.kubelet.update(func() {
+			r := p.resources[name]
+			r.Devices = list.GetDevices()
+			r.Lists++
+			if !gotList {
+				r.Streams++
+			}
+		})
+		gotList = true
+	}
 }
 
 func (k *Kubelet) client(name string) (*client, error) {

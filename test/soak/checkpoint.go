@@ -26,7 +26,7 @@ type checkpoint struct {
 
 func newCheckpoint() checkpoint { return checkpoint{map[string]grant{}, map[string]bool{}} }
 
-// parseCheckpoint takes no content for an empty checkpoint, as the kubelet does a missing file.
+// parseCheckpoint reads the kubelet's file. If that is missing, the content is empty, and so is the checkpoint.
 func parseCheckpoint(content []byte) (checkpoint, error) {
 	c := newCheckpoint()
 	if len(content) == 0 {

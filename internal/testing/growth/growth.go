@@ -27,7 +27,8 @@ func Linear(b *testing.B, usual int, prepare func(size int) (work func())) {
 	small, large := prepare(usual), prepare(factor*usual)
 	before, after := cost{math.Inf(1), math.Inf(1)}, cost{math.Inf(1), math.Inf(1)}
 	for range samples {
-		before, after = before.least(measure(b, small, factor)), after.least(measure(b, large, 1))
+		before = before.least(measure(b, small, factor))
+		after = after.least(measure(b, large, 1))
 	}
 	b.ReportMetric(0, "ns/op")
 	report := func(unit string, before, after float64) {
@@ -59,7 +60,10 @@ func measure(b *testing.B, work func(), runs int) cost {
 		work()
 	}
 	end := spent(b)
-	return cost{(end.milliseconds - start.milliseconds) / float64(runs), (end.kibibytes - start.kibibytes) / float64(runs)}
+	return cost{
+		milliseconds: (end.milliseconds - start.milliseconds) / float64(runs),
+		kibibytes:    (end.kibibytes - start.kibibytes) / float64(runs),
+	}
 }
 
 func spent(b *testing.B) cost {

@@ -56,9 +56,18 @@ func (t Text) Examples() (examples []Example) {
 	text := string(t)
 	for _, at := range yamlBlock.FindAllStringSubmatchIndex(text, -1) {
 		indent, block := text[at[2]:at[3]], text[at[4]:at[5]]
-		examples = append(examples, Example{strings.Count(text[:at[0]], "\n") + 1, strings.ReplaceAll("\n"+block, "\n"+indent, "\n")[1:]})
+		line := strings.Count(text[:at[0]], "\n") + 1
+		examples = append(examples, Example{Line: line, YAML: unindent(block, indent)})
 	}
 	return examples
+}
+
+func unindent(block, indent string) string {
+	var out strings.Builder
+	for line := range strings.Lines(block) {
+		out.WriteString(strings.TrimPrefix(line, indent))
+	}
+	return out.String()
 }
 
 // Prose returns the text without its blocks of code.

@@ -79,7 +79,8 @@ func (r *Rig) StartController(flags ...string) (stop func()) {
 // ApplyYAML applies each document of a manifest.
 func (r *Rig) ApplyYAML(manifest string) {
 	r.Helper()
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
+	for {
 		var object unstructured.Unstructured
 		err := decoder.Decode(&object.Object)
 		if errors.Is(err, io.EOF) {
@@ -116,7 +117,8 @@ func (r *Rig) PatchNode(name, patch string) {
 	r.Helper()
 	data, err := yaml.ToJSON([]byte(patch))
 	r.Must(err)
-	if merge := client.RawPatch(types.MergePatchType, data); strings.HasPrefix(patch, "status:") {
+	merge := client.RawPatch(types.MergePatchType, data)
+	if strings.HasPrefix(patch, "status:") {
 		r.Must(r.Status().Patch(r.Context(), r.Node(name), merge))
 	} else {
 		r.Must(r.Patch(r.Context(), r.Node(name), merge))

@@ -52,14 +52,15 @@ func newServer(tb testing.TB, dir string, flags []string) *Server {
 	authority, err := NewAuthority(dir, net.IPv4(127, 0, 0, 1))
 	Require(tb, err)
 	ports := freePorts(tb, 3)
-	s := &Server{Kubeconfig: filepath.Join(dir, "kubeconfig"), dir: dir, etcdURL: "http://127.0.0.1:" + ports[0]}
+	etcdPort, etcdPeerPort, apiPort := ports[0], ports[1], ports[2]
+	s := &Server{Kubeconfig: filepath.Join(dir, "kubeconfig"), dir: dir, etcdURL: "http://127.0.0.1:" + etcdPort}
 	s.etcdArgs = append(EtcdFlags(dir),
-		"--listen-client-urls="+s.etcdURL, "--advertise-client-urls="+s.etcdURL, "--listen-peer-urls=http://127.0.0.1:"+ports[1])
+		"--listen-client-urls="+s.etcdURL, "--advertise-client-urls="+s.etcdURL, "--listen-peer-urls=http://127.0.0.1:"+etcdPeerPort)
 	s.apiServerArgs = append(slices.Concat(authority.APIServerFlags(), flags),
-		"--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--secure-port="+ports[2],
+		"--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--secure-port="+apiPort,
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
 		"--disable-admission-plugins=ServiceAccount")
-	s.Config, err = authority.WriteKubeconfig(s.Kubeconfig, "https://127.0.0.1:"+ports[2], Admin())
+	s.Config, err = authority.WriteKubeconfig(s.Kubeconfig, "https://127.0.0.1:"+apiPort, Admin())
 	Require(tb, err)
 	s.start(tb)
 	return s

@@ -90,7 +90,11 @@ func Find(ctx context.Context, name string) (string, error) {
 
 func (p program) installed(name string) (string, bool) {
 	for _, candidate := range append([]string{name}, p.also...) {
-		if path, err := exec.LookPath(candidate); err == nil && (p.usable == nil || p.usable(path)) {
+		path, err := exec.LookPath(candidate)
+		if err != nil {
+			continue
+		}
+		if p.usable == nil || p.usable(path) {
 			return path, true
 		}
 	}

@@ -65,7 +65,8 @@ func Eventually(tb testing.TB, timeout time.Duration, check func() error) {
 func Poll(ctx context.Context, timeout time.Duration, check func() error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("gave up after %v", timeout))
 	defer cancel()
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	pause := 2 * time.Millisecond
+	for {
 		err := check()
 		if err == nil {
 			return nil
@@ -74,6 +75,7 @@ func Poll(ctx context.Context, timeout time.Duration, check func() error) error 
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		case <-time.After(pause):
+			pause = min(2*pause, 100*time.Millisecond)
 		}
 	}
 }

@@ -45,7 +45,8 @@ func wrap(text string) (lines []string) {
 	for line := range strings.SplitSeq(text, "\n") {
 		rest := []rune(line)
 		for len(rest) > columns {
-			lines, rest = append(lines, string(rest[:columns])), rest[columns:]
+			lines = append(lines, string(rest[:columns]))
+			rest = rest[columns:]
 		}
 		lines = append(lines, string(rest))
 	}
@@ -67,7 +68,8 @@ func draw(lines []string) string {
 }
 
 func colorOf(line string) string {
-	switch first, _, _ := strings.Cut(strings.TrimSpace(line), " "); first {
+	first, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+	switch first {
 	case "==>":
 		return "#79c0ff"
 	case "$":

@@ -23,8 +23,8 @@ const (
 // MachineDev is where the node has a [Machine]'s /dev.
 const MachineDev = machineDir + "/dev"
 
-// maxUSBNumber is the highest device number on a USB bus. The root hub has the number 1.
-const maxUSBNumber = 127
+// The device numbers on a USB bus. The root hub has the number 1.
+const minUSBNumber, maxUSBNumber = 2, 127
 
 // Machine is a cluster whose plugin sees made-up hardware, which the container runtime can hand to pods.
 type Machine struct {
@@ -121,7 +121,10 @@ func (m *Machine) PlugUSB(d fakehost.USBDevice) (pull func()) {
 func (m *Machine) nextUSBNumber() uint32 {
 	m.tb.Helper()
 	for range maxUSBNumber {
-		m.lastUSB = max(2, (m.lastUSB+1)%(maxUSBNumber+1))
+		m.lastUSB++
+		if m.lastUSB < minUSBNumber || m.lastUSB > maxUSBNumber {
+			m.lastUSB = minUSBNumber
+		}
 		if !m.usedUSB[m.lastUSB] {
 			return m.lastUSB
 		}

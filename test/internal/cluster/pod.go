@@ -49,8 +49,11 @@ func (c *Cluster) WaitForPhase(ctx context.Context, pod *corev1.Pod, phase corev
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	return testenv.Poll(ctx, Timeout, func() error {
-		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == phase {
+		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil {
 			return err
+		}
+		if pod.Status.Phase == phase {
+			return nil
 		}
 		if pod.Status.Phase == corev1.PodFailed {
 			giveUp()

@@ -31,11 +31,12 @@ func NewNUMAMachine(tb testing.TB) *NUMAMachine {
 	if cpus < 2 {
 		testenv.Require(tb, &testenv.MissingError{Need: "two CPUs", Err: fmt.Errorf("there is %d", cpus)})
 	}
-	m := &NUMAMachine{CPUs: int64(cpus - 1), Machine: NewMachine(tb,
-		Options{Kubelet: map[string]any{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0", "topologyManagerPolicy": "best-effort"}},
+	kubelet := map[string]any{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0", "topologyManagerPolicy": "best-effort"}
+	machine := NewMachine(tb, Options{Kubelet: kubelet},
 		// On two CPUs, any request would leave less than a whole one.
 		"--set=plugin.resources.requests.cpu=0,companion.resources.requests.cpu=0,controller.resources.requests.cpu=0",
-		"--set=companion.extraArgs={--pod-resources-interval=1h}")}
+		"--set=companion.extraArgs={--pod-resources-interval=1h}")
+	m := &NUMAMachine{Machine: machine, CPUs: int64(cpus - 1)}
 	m.onNode("cp", m.Dir()+"/kubelet.json", "/var/lib/kubelet/config.yaml")
 	m.Host.DefaultRoute("eno1")
 	m.Host.NUMANodes(0)

@@ -132,7 +132,8 @@ func (g *Guest) waitForNode(ctx context.Context) error {
 	}
 	return testenv.Poll(ctx, bootTimeout, func() error {
 		var node corev1.Node
-		switch err := g.cluster.Client.Get(ctx, client.ObjectKey{Name: NodeName}, &node); {
+		err := g.cluster.Client.Get(ctx, client.ObjectKey{Name: NodeName}, &node)
+		switch {
 		case err != nil:
 			return err
 		case node.Status.NodeInfo.BootID != bootID:

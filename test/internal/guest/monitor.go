@@ -41,7 +41,8 @@ func awaitResult(replies *json.Decoder) error {
 			Return json.RawMessage
 			Error  *struct{ Class, Desc string }
 		}
-		switch err := replies.Decode(&reply); {
+		err := replies.Decode(&reply)
+		switch {
 		case err != nil:
 			return err
 		case reply.Error != nil:

@@ -41,7 +41,8 @@ func findCgroups(name string) (cgroups, error) {
 	}
 	var found cgroups
 	for line := range strings.Lines(string(own)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && fields[1] != "" {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3) // hierarchy, controllers and path
+		if len(fields) == 3 && fields[1] != "" {
 			g := cgroup{controllers: fields[1]}
 			g.dir = filepath.Join(g.mountPoint(), fields[2], name)
 			found = append(found, g)

@@ -46,7 +46,8 @@ func runInit(dir string) error {
 func reapUntil(last int) error {
 	for {
 		var status unix.WaitStatus
-		switch pid, err := unix.Wait4(-1, &status, 0, nil); {
+		pid, err := unix.Wait4(-1, &status, 0, nil)
+		switch {
 		case err != nil && !errors.Is(err, unix.EINTR):
 			return fmt.Errorf("wait: %w", err)
 		case pid == last && status != 0:

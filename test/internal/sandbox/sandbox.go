@@ -133,7 +133,8 @@ func (s *Sandbox) launch(ctx context.Context, argv []string) error {
 		}
 		return nil
 	})
-	defer context.AfterFunc(ctx, func() { _ = lifeline.Close() })()
+	stopWatchingContext := context.AfterFunc(ctx, func() { _ = lifeline.Close() })
+	defer stopWatchingContext()
 	if err := s.connect(stdout); err != nil {
 		if cause := s.stop(); cause != nil {
 			return cause

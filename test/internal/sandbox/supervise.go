@@ -31,7 +31,8 @@ func Main(args []string) int {
 	}
 	fmt.Fprintln(os.Stderr, err)
 	exit, exited := errors.AsType[*exec.ExitError](err)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || exited && exit.ExitCode() == exitNotPermitted {
+	nextStageWasRefused := exited && exit.ExitCode() == exitNotPermitted
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || nextStageWasRefused {
 		return exitNotPermitted
 	}
 	return 1
@@ -42,7 +43,8 @@ func runStage(args []string) error {
 	if len(args) != 2 || !strings.HasPrefix(filepath.Base(args[1]), "nodefit-cluster-") {
 		return errors.New("sandboxd is started by package sandbox, not by hand")
 	}
-	switch stage, dir := args[0], args[1]; {
+	stage, dir := args[0], args[1]
+	switch {
 	case stage == stageSupervise:
 		return supervise(dir)
 	case stage == stageInit && os.Getpid() == 1:

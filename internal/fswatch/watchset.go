@@ -1,0 +1,126 @@
+package fswatch
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// watchSet is the inotify watches that stand for a list of Dirs.
+type watchSet struct {
+	open     func() (notifier, error)
+	notifier notifier
+	// names has the globs of each watched directory, by its real path.
+	names map[string][]string
+	// structure has the paths whose creation or removal means that the watches must be made again.
+	structure map[string]bool
+}
+
+func (s *watchSet) events() <-chan string {
+	if s.notifier == nil {
+		return nil
+	}
+	return s.notifier.events()
+}
+
+func (s *watchSet) close() {
+	if s.notifier != nil {
+		s.notifier.close()
+	}
+}
+
+// matters reports whether an entry is one of those that a Dir names.
+func (s *watchSet) matters(path string) bool {
+	for _, glob := range s.names[filepath.Dir(path)] {
+		if matched, _ := filepath.Match(glob, filepath.Base(path)); matched { // A bad glob matches nothing.
+			return true
+		}
+	}
+	return false
+}
+
+// rewatch makes all watches again. It cannot tell which are still valid, because a
+// directory that is removed and made again often gets the same inode.
+func (s *watchSet) rewatch(dirs []Dir) error {
+	for path := range s.names {
+		s.notifier.remove(path)
+	}
+	s.names, s.structure = map[string][]string{}, map[string]bool{}
+	if s.notifier == nil && len(dirs) > 0 {
+		n, err := s.open()
+		if err != nil {
+			return err
+		}
+		s.notifier = n
+	}
+	var errs []error
+	for _, dir := range dirs {
+		path, err := filepath.Abs(dir.Path)
+		if err == nil {
+			err = s.watchWithParent(path, dir.Names)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// watchWithParent watches the way down to path from its nearest existing
+// ancestor. Parents come first, so a directory made meanwhile is not missed.
+func (s *watchSet) watchWithParent(path string, names []string) error {
+	if len(names) == 0 {
+		names = []string{"*"}
+	}
+	chain := chainTo(path)
+	for i, dir := range chain {
+		isParent := i < len(chain)-1
+		resolved, err := s.watch(dir)
+		isMissing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+		switch {
+		case isMissing && i == 0:
+			return s.watchWithParent(path, names) // The ancestor has just been removed.
+		case isMissing:
+			return nil // Its parent's watch tells when it appears.
+		case isParent && errors.Is(err, fs.ErrPermission):
+			continue // We may traverse this parent, but not read it.
+		case err != nil:
+			return err
+		case isParent:
+			s.structure[filepath.Join(resolved, filepath.Base(chain[i+1]))] = true
+		default:
+			s.names[resolved] = append(s.names[resolved], names...)
+		}
+	}
+	return nil
+}
+
+// chainTo returns the directories from the nearest existing ancestor of path down to path itself.
+func chainTo(path string) []string {
+	chain := []string{path}
+	for path != "/" {
+		path = filepath.Dir(path)
+		chain = append(chain, path)
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			break
+		}
+	}
+	slices.Reverse(chain)
+	return chain
+}
+
+func (s *watchSet) watch(dir string) (resolved string, err error) {
+	resolved, err = filepath.EvalSymlinks(dir)
+	if err != nil {
+		return "", err
+	}
+	if _, watched := s.names[resolved]; !watched {
+		if err := s.notifier.add(resolved); err != nil {
+			return "", err
+		}
+		s.names[resolved] = nil
+		s.structure[resolved] = true
+	}
+	return resolved, nil
+}
