@@ -135,7 +135,7 @@ func testChangeUnderExtendedResource(t *testing.T, m *cluster.Machine) {
 func testReallocatedClaim(t *testing.T, m *cluster.Machine) {
 	c, ctx := m.Cluster, t.Context()
 	defer m.PlugSpareStick("1-1", "A", 0)()
-	apply(t, c, readFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
+	apply(t, c, testenv.ReadFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
 	first := run(t, c, claimingPod(t, c, "reused", cluster.Request("zigbee")))
 	defer m.PlugSpareStick("1-2", "B", 1)()
 	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:A", "usb:B"))
@@ -162,7 +162,7 @@ func testClaimBySerial(t *testing.T, m *cluster.Machine) {
 	c, ctx := m.Cluster, t.Context()
 	defer m.PlugStick("1-1", "FIRST", 0)()
 	pull := m.PlugStick("1-2", "WANTED", 1)
-	apply(t, c, readFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
+	apply(t, c, testenv.ReadFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
 	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:FIRST", "usb:WANTED"))
 	createObject(t, c, cluster.NewClaimTemplate("wanted", cluster.Request("zigbee", "serial", "WANTED")))
 	pod := cluster.NewPod("hub")

@@ -198,7 +198,7 @@ func TestManifestInstallsTheDockerfilesImage(t *testing.T) {
 	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
-	manifest := readFile(t, "deployment/nodefit.yaml")
+	manifest := testenv.ReadFile(t, "deployment/nodefit.yaml")
 	if strings.Contains(manifest, "helm.sh/hook") {
 		t.Fatal("the manifest has a hook, which kubectl would run at once")
 	}
@@ -225,7 +225,7 @@ func TestCompanionWorksWithThePluginOfTheSystemdUnit(t *testing.T) {
 	t.Parallel()
 	testenv.Require(t, cluster.CheckFuse())
 	c, ctx := cluster.ForTest(t, cluster.Options{}), t.Context()
-	unit := readFile(t, "deployment/systemd/nodefit-plugin.service")
+	unit := testenv.ReadFile(t, "deployment/systemd/nodefit-plugin.service")
 	setting := func(key string) string {
 		return regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(unit)[1]
 	}

@@ -31,7 +31,7 @@ type family struct {
 // documentedMetrics returns the rows under a heading of docs/reference/metrics.md.
 func documentedMetrics(t *testing.T, heading string) map[string]family {
 	t.Helper()
-	_, section, _ := strings.Cut(readFile(t, "docs/reference/metrics.md"), "\n## "+heading+"\n")
+	_, section, _ := strings.Cut(testenv.ReadFile(t, "docs/reference/metrics.md"), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	families := map[string]family{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(section, -1) {

@@ -152,7 +152,7 @@ func dashboardQueries(t *testing.T) map[string]string {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	content := readFile(t, "deployment/dashboard/nodefit.json")
+	content := testenv.ReadFile(t, "deployment/dashboard/nodefit.json")
 	testenv.Require(t, json.Unmarshal([]byte(content), &dashboard))
 	queries, known, targets := map[string]string{}, []string{"__rate_interval", "__all"}, 0
 	for _, variable := range dashboard.Templating.List {

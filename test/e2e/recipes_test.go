@@ -36,7 +36,7 @@ func TestTheManualsFirstExamplesRunAsWrittenOnARelease(t *testing.T) {
 
 	t.Run("example", func(t *testing.T) {
 		testenv.Require(t, cluster.CheckFuse())
-		apply(t, m.Cluster, readFile(t, "deployment/examples/fuse.yaml"))
+		apply(t, m.Cluster, testenv.ReadFile(t, "deployment/examples/fuse.yaml"))
 		pod := run(t, m.Cluster, cluster.NewPod("first", "nodefit.io/fuse"))
 		testenv.Require(t, m.Open(t.Context(), pod, cluster.Fuse))
 	})

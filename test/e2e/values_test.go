@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,21 +10,11 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// readFile reads a file of the checkout.
-func readFile(t *testing.T, name string) string {
-	t.Helper()
-	path, err := testenv.Path(name)
-	testenv.Require(t, err)
-	content, err := os.ReadFile(path)
-	testenv.Require(t, err)
-	return string(content)
-}
-
 func TestChartRefusesAnUnknownKeyAtEveryLevel(t *testing.T) {
 	// The keys of these are the user's, or are checked by the API server.
 	open := regexp.MustCompile(`\.(commonAnnotations|commonLabels|excludeList|labels|limits|mirrors|nodeSelector|podAnnotations|podLabels|podSecurityContext|requests|serviceAccountAnnotations)\.$`)
 	var values map[string]any
-	testenv.Require(t, yaml.Unmarshal([]byte(readFile(t, "deployment/helm/nodefit/values.yaml")), &values))
+	testenv.Require(t, yaml.Unmarshal([]byte(testenv.ReadFile(t, "deployment/helm/nodefit/values.yaml")), &values))
 	var typos []string
 	var spoil func(path string, values map[string]any)
 	spoil = func(path string, values map[string]any) {

@@ -27,7 +27,7 @@ func TestFlux(t *testing.T) {
 	makeRelease(t, registry, secondVersion)
 	repo := startFlux(t, c, programs)
 
-	example := readFile(t, "deployment/gitops/flux.yaml")
+	example := testenv.ReadFile(t, "deployment/gitops/flux.yaml")
 	example = replace(t, example, "url: oci://registry.example.com/charts", "insecure: true\n  url: oci://"+registry+"/charts")
 	example = replace(t, example, "retryInterval: 1m", "retryInterval: 5s")
 	example = replace(t, example, "  chart:\n", "  values: "+m.HelmValues()+"\n  driftDetection: {mode: enabled}\n  chart:\n")
@@ -36,7 +36,7 @@ func TestFlux(t *testing.T) {
 	t.Log("Flux installs nodefit, and waits for a policy that has no device yet.")
 	repo.commit(map[string]string{
 		"cluster/nodefit.yaml": example,
-		"devices/zigbee.yaml":  readFile(t, "deployment/examples/zigbee.yaml"),
+		"devices/zigbee.yaml":  testenv.ReadFile(t, "deployment/examples/zigbee.yaml"),
 	})
 	awaitRelease(t, c, firstVersion)
 	awaitOutput(t, c, `get devicepolicy zigbee --output=jsonpath={.status.conditions[?(@.type=="Ready")].status}`, "False")
@@ -108,7 +108,7 @@ spec:
 
 func chartVersion(t *testing.T) string {
 	t.Helper()
-	_, rest, _ := strings.Cut(readFile(t, "deployment/helm/nodefit/Chart.yaml"), "\nversion: ")
+	_, rest, _ := strings.Cut(testenv.ReadFile(t, "deployment/helm/nodefit/Chart.yaml"), "\nversion: ")
 	version, _, _ := strings.Cut(rest, "\n")
 	return version
 }

@@ -33,7 +33,7 @@ func TestOldestKubernetes(t *testing.T) {
 	for _, name := range cluster.KubernetesPrograms {
 		dir = filepath.Dir(peer(t, "kubernetes-"+release+"/"+name))
 	}
-	if !strings.Contains(readFile(t, "deployment/helm/nodefit/Chart.yaml"), `kubeVersion: ">=`+release+".") {
+	if !strings.Contains(testenv.ReadFile(t, "deployment/helm/nodefit/Chart.yaml"), `kubeVersion: ">=`+release+".") {
 		t.Fatalf("the chart's oldest release is no longer %s", release)
 	}
 	m, ctx := cluster.NewMachine(t, cluster.Options{KubernetesDir: dir, OldContainerd: true}), t.Context()
@@ -43,7 +43,7 @@ func TestOldestKubernetes(t *testing.T) {
 
 	t.Log("A pod gets a stick.")
 	pull := m.PlugSpareStick("1-1", "MINE", 0)
-	testenv.Require(t, c.Apply(ctx, readFile(t, "deployment/examples/zigbee.yaml")))
+	testenv.Require(t, c.Apply(ctx, testenv.ReadFile(t, "deployment/examples/zigbee.yaml")))
 	hub := cluster.NewPod("hub", zigbee)
 	testenv.Require(t, c.RunPod(ctx, hub))
 	testenv.Require(t, c.WaitToReach(ctx, hub, "/dev/zigbee", 0))

@@ -37,7 +37,7 @@ func TestMultus(t *testing.T) {
 		_, err := g.Shell(ctx, "cd "+nic.SysPath()+"; ip link set $(ls net) up; echo 1 >sriov_numvfs; udevadm settle")
 		testenv.Require(t, err)
 	}
-	policy := replace(t, readFile(t, "deployment/examples/sriov.yaml"), "ixgbevf", "igbvf")
+	policy := replace(t, testenv.ReadFile(t, "deployment/examples/sriov.yaml"), "ixgbevf", "igbvf")
 	testenv.Require(t, c.Apply(ctx, policy+"---"+vfNetwork))
 	awaitVFs(t, c, 0)
 

@@ -51,16 +51,6 @@ func startPeer(t *testing.T, c *cluster.Cluster, program string, args ...string)
 	})
 }
 
-// readFile returns a file of the checkout.
-func readFile(t *testing.T, name string) string {
-	t.Helper()
-	path, err := testenv.Path(name)
-	testenv.Require(t, err)
-	content, err := os.ReadFile(path)
-	testenv.Require(t, err)
-	return string(content)
-}
-
 // replace edits a text as its user would. It fails the test unless old is there just once.
 func replace(t *testing.T, text, old, replacement string) string {
 	t.Helper()

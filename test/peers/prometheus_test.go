@@ -47,7 +47,7 @@ func TestPrometheus(t *testing.T) {
 
 	t.Log("All is well: a pod holds a stick, and another stick is cordoned.")
 	pull := m.PlugSpareStick("1-1", "HELD", 0)
-	testenv.Require(t, c.Apply(ctx, readFile(t, "deployment/examples/zigbee.yaml")+"---"+steeringAgent))
+	testenv.Require(t, c.Apply(ctx, testenv.ReadFile(t, "deployment/examples/zigbee.yaml")+"---"+steeringAgent))
 	testenv.Require(t, c.RunPod(ctx, cluster.NewPod("hub", zigbee)))
 	m.PlugSpareStick("1-2", "SPARE", 1)
 	testenv.Require(t, c.WaitForAllocatable(ctx, zigbee, 2))
@@ -112,7 +112,7 @@ func (p prometheus) checkAlertsHaveInput() {
 	p.t.Helper()
 	rules, err := p.rules()
 	testenv.Require(p.t, err)
-	if want := strings.Count(readFile(p.t, "deployment/helm/nodefit/files/alerts.yaml"), "- alert: "); len(rules) != want {
+	if want := strings.Count(testenv.ReadFile(p.t, "deployment/helm/nodefit/files/alerts.yaml"), "- alert: "); len(rules) != want {
 		p.t.Fatalf("the server has %d rules, want %d", len(rules), want)
 	}
 	for _, r := range rules {
@@ -141,7 +141,7 @@ func dashboardTargets(t *testing.T) map[string][]target {
 			Targets []target
 		}
 	}
-	testenv.Require(t, json.Unmarshal([]byte(readFile(t, "deployment/dashboard/nodefit.json")), &dashboard))
+	testenv.Require(t, json.Unmarshal([]byte(testenv.ReadFile(t, "deployment/dashboard/nodefit.json")), &dashboard))
 	targets := map[string][]target{}
 	for _, variable := range dashboard.Templating.List {
 		if m := labelValues.FindStringSubmatch(variable.Query); m != nil {

@@ -94,6 +94,16 @@ func Path(elem ...string) (string, error) {
 	return "", errors.New("the working directory is not in a checkout of nodefit")
 }
 
+// ReadFile returns the content of a file, given by its path in the checkout.
+func ReadFile(tb testing.TB, name string) string {
+	tb.Helper()
+	path, err := Path(name)
+	Require(tb, err)
+	content, err := os.ReadFile(path)
+	Require(tb, err)
+	return string(content)
+}
+
 // Tail returns the last lines of a log file, for an error message.
 func Tail(path string, lines int) string {
 	data, err := os.ReadFile(path)
