@@ -73,8 +73,8 @@
 // Each SriovNetworkNodePolicy becomes a HostSetup, which needs the chart's `setup.enabled`, and a DevicePolicy. Those with the same
 // resource and node selector share one DevicePolicy. `--domain` stands for the operator's `resourcePrefix`.
 //
-//   - `numVfs`, `nicSelector`: `virtualFunctions`, unless `externallyManaged` is set. For a PF that is the host's uplink, add
-//     `allowUplink`.
+//   - `numVfs`, `mtu`, `nicSelector`: `virtualFunctions`, unless `externallyManaged` is set. The MTU goes to all of a PF's VFs. For a
+//     PF that is the host's uplink, add `allowUplink`.
 //   - `nicSelector.deviceID`: the VFs' ID, from the operator's ConfigMap `supported-nic-ids`. Without that, the selector needs
 //     `pfNames` or `rootDevices`.
 //   - `deviceType: vfio-pci`: `modules` and `drivers`. The IOMMU must be on already.
@@ -82,7 +82,7 @@
 //     `linkType: ib` implies `rdma`.
 //   - `priority`: the DevicePolicy's, as 99 minus the number, which is 99 unless it is set. HostSetups have none, so `import` names
 //     those that would disagree about a PF or a VF.
-//   - `mtu`, `eSwitchMode`, `bridge`, the making of `vdpaType`'s devices: not carried over.
+//   - `eSwitchMode`, `bridge`, the making of `vdpaType`'s devices: not carried over.
 //   - `nicSelector.netFilter`: not carried over: the whole policy is left out.
 //
 // # Node Feature Discovery

@@ -19,13 +19,13 @@ func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
 		return
 	}
 	spec := hostsetup.Spec{NodeSelector: p.selector()}
-	if !p.ExternallyManaged {
+	if p.makesVFs() {
 		ports := policy.PCI{Classes: functions.Classes, Vendors: functions.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: functions.RootDevices}
 		for _, item := range functions.PhysicalFunctions {
 			name, _, _ := strings.Cut(item, "#")
 			ports.PhysicalFunctions = append(ports.PhysicalFunctions, name)
 		}
-		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: ports, Count: p.NumVFs}}
+		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: ports, Count: p.NumVFs, MTU: p.MTU}}
 	}
 	if p.DeviceType == vfioDriver {
 		spec.Modules = []string{vfioDriver}
@@ -47,8 +47,8 @@ func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
 
 // noteUncarried names each thing that the operator does for a policy, and a HostSetup does not.
 func (m *sriovImport) noteUncarried(p *nodePolicy) {
-	if p.MTU > 0 {
-		m.noteLoss(p.at.in(".mtu"), "a HostSetup sets no MTU: set it in the host's network configuration")
+	if p.MTU > 0 && !p.makesVFs() {
+		m.noteLoss(p.at.in(".mtu"), "a HostSetup sets an MTU only where it makes the VFs: set it in the host's network configuration")
 	}
 	if p.ESwitchMode != "" && p.ESwitchMode != "legacy" {
 		m.noteLoss(p.at.in(".eSwitchMode"), "a HostSetup does not change the eSwitch's mode: set it with devlink")
@@ -66,7 +66,7 @@ func (m *sriovImport) noteUncarried(p *nodePolicy) {
 		m.noteDifference(p.at.in(".deviceType"), "a HostSetup adds no kernel arguments: the IOMMU must be on")
 	}
 	const mellanox = "15b3"
-	if p.NIC.Vendor.Is(mellanox) && p.NumVFs > 0 && !p.ExternallyManaged {
+	if p.NIC.Vendor.Is(mellanox) && p.makesVFs() {
 		m.noteDifference(p.at.in(".numVfs"), "a HostSetup changes no firmware: NUM_OF_VFS must allow this many")
 	}
 }

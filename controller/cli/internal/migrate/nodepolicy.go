@@ -28,7 +28,7 @@ type nodePolicy struct {
 	NeedVhostNet      bool              `json:"needVhostNet"`
 	ExcludeTopology   bool              `json:"excludeTopology"`
 	ExternallyManaged bool              `json:"externallyManaged"`
-	MTU               int               `json:"mtu"`
+	MTU               int32             `json:"mtu"`
 	LinkType          string            `json:"linkType"`
 	ESwitchMode       string            `json:"eSwitchMode"`
 	VDPAType          string            `json:"vdpaType"`
@@ -224,6 +224,9 @@ func listOf(id policy.HexID) []policy.HexID {
 	}
 	return []policy.HexID{policy.HexID(id.Digits())}
 }
+
+// makesVFs reports whether the operator makes the policy's VFs.
+func (p *nodePolicy) makesVFs() bool { return p.NumVFs > 0 && !p.ExternallyManaged }
 
 func (p *nodePolicy) selector() *policy.Selector {
 	if len(p.NodeSelector) == 0 {

@@ -21,14 +21,14 @@ func importOperator(t *testing.T, content string) result {
 
 func TestImportTurnsNodePoliciesIntoHostSetupsAndPolicies(t *testing.T) {
 	const common = "resourceName: fast_net, nodeSelector: {pool: a}, numVfs: 8, "
-	got := importOperator(t, nodePolicy("dpdk", common+`priority: 10, deviceType: vfio-pci, needVhostNet: true, excludeTopology: true,
+	got := importOperator(t, nodePolicy("dpdk", common+`priority: 10, mtu: 9000, deviceType: vfio-pci, needVhostNet: true, excludeTopology: true,
   nicSelector: {vendor: "8086", deviceID: 159B, pfNames: ["ens1#4-7"], rootDevices: ["0000:3b:00.0"]}`)+
 		nodePolicy("kernel", common+"priority: 99, isRdma: true, linkType: IB, externallyManaged: true, nicSelector: {pfNames: [ib0]}")+nicTable)
 	const head, pool = "apiVersion: nodefit.io/v1alpha1, kind: ", "nodeSelector: {matchLabels: {pool: a}}"
 	const card = `classes: ["02"], vendors: ["8086"], rootDevices: ["0000:3b:00.0"]`
 	const vfs = card + `, devices: ["1889"], physicalFunctions: ["ens1#4-7"]`
 	got.yields(`{`+head+`HostSetup, metadata: {name: dpdk}, spec: {`+pool+`, modules: [vfio-pci, tun, vhost_net],
-  virtualFunctions: [{count: 8, pci: {`+card+`, devices: ["159b"], physicalFunctions: [ens1]}}], drivers: [{driver: vfio-pci, pci: {`+vfs+`}}]}}`,
+  virtualFunctions: [{count: 8, mtu: 9000, pci: {`+card+`, devices: ["159b"], physicalFunctions: [ens1]}}], drivers: [{driver: vfio-pci, pci: {`+vfs+`}}]}}`,
 		`{`+head+`DevicePolicy, metadata: {name: fast-net}, spec: {`+pool+`, resourceName: a.io/fast_net, priority: 89, devices: [
   {pci: {`+vfs+`, drivers: [vfio-pci], vhostNet: true, excludeTopology: true}},
   {pci: {classes: ["02"], physicalFunctions: [ib0], linkTypes: [infiniband], rdma: true}}]}}`)
@@ -36,14 +36,16 @@ func TestImportTurnsNodePoliciesIntoHostSetupsAndPolicies(t *testing.T) {
 }
 
 func TestImportNamesEachFieldOfANodePolicyThatItCannotCarry(t *testing.T) {
-	const good = "resourceName: good, numVfs: 4, nicSelector: {vendor: '8086', deviceID: '1572', pfNames: ['ens1#0-1']}, nodeSelector: {pool: a}"
+	const good = "resourceName: good, numVfs: 4, mtu: 1500, nicSelector: {vendor: '8086', deviceID: '1572', pfNames: ['ens1#0-1']}, nodeSelector: {pool: a}"
 	const port = "numVfs: 4, nicSelector: {pfNames: [ens2]}, "
 	for _, c := range []struct {
 		spec    string
 		outcome outcome
 		want    string
 	}{
-		{port + "mtu: 9000", loses, "spec.mtu: "},
+		{port + "mtu: 9000, externallyManaged: true", loses, "spec.mtu: "},
+		{port + "mtu: 10", refuses, "must be from 68 to 65535"},
+		{"numVfs: 4, mtu: 9000, nicSelector: {pfNames: ['ens1#2-3']}", loses, "good asks for the MTU 1500 on the same PF"},
 		{port + "eSwitchMode: switchdev", loses, "spec.eSwitchMode: "},
 		{port + "bridge: {ovs: {}}", loses, "spec.bridge: "},
 		{port + "vdpaType: vhost", loses, "spec.vdpaType: "},

@@ -7,12 +7,16 @@ import (
 	"github.com/nodefit/nodefit/internal/pciname"
 )
 
-// noteConflicts notes an earlier policy that asks for another count on one of p's PFs, and one that asks for another
-// driver on one of its VFs. The operator settles that by priority, which HostSetups lack.
+// noteConflicts notes an earlier policy that asks for another count or MTU on one of p's PFs, and one that asks for another
+// driver on one of its VFs. The operator chooses between such policies, and nodefit does not choose between HostSetups.
 func (m *sriovImport) noteConflicts(p *nodePolicy, earlier []*nodePolicy) {
 	if i := slices.IndexFunc(earlier, p.disagreesOnCount); i >= 0 {
 		m.noteLoss(p.at.in(".numVfs"), "%.64s asks for %d VFs of the same PF, and HostSetups that disagree change nothing: give both one count",
 			earlier[i].name, earlier[i].NumVFs)
+	}
+	if i := slices.IndexFunc(earlier, p.disagreesOnMTU); i >= 0 {
+		m.noteLoss(p.at.in(".mtu"), "%.64s asks for the MTU %d on the same PF, and HostSetups that disagree set none: give both one MTU",
+			earlier[i].name, earlier[i].MTU)
 	}
 	if i := slices.IndexFunc(earlier, p.disagreesOnDriver); i >= 0 {
 		m.noteLoss(p.at.in(".deviceType"), "%.64s asks for another driver for the same VFs, and vfio-pci now wins whatever the priority: give each its own VFs",
@@ -21,8 +25,16 @@ func (m *sriovImport) noteConflicts(p *nodePolicy, earlier []*nodePolicy) {
 }
 
 func (p *nodePolicy) disagreesOnCount(other *nodePolicy) bool {
-	bothMakeVFs := !p.ExternallyManaged && !other.ExternallyManaged
-	return bothMakeVFs && p.NumVFs != other.NumVFs && len(p.sharedPFs(other)) > 0
+	return p.NumVFs != other.NumVFs && p.makesVFsOnSamePF(other)
+}
+
+func (p *nodePolicy) disagreesOnMTU(other *nodePolicy) bool {
+	bothSetOne := p.MTU > 0 && other.MTU > 0
+	return bothSetOne && p.MTU != other.MTU && p.makesVFsOnSamePF(other)
+}
+
+func (p *nodePolicy) makesVFsOnSamePF(other *nodePolicy) bool {
+	return p.makesVFs() && other.makesVFs() && len(p.sharedPFs(other)) > 0
 }
 
 func (p *nodePolicy) disagreesOnDriver(other *nodePolicy) bool {
