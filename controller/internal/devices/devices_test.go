@@ -13,6 +13,7 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/devices"
+	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
 func report(t *testing.T, node, status string) *devices.Report {
@@ -35,6 +36,17 @@ func TestDesired(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"x.io/a", "x.io/b", "x.io/held"}, desired.Advertised); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestExplainGivesTheReasonOfTheFirstUnhealthyDevice(t *testing.T) {
+	report := devices.NewReport(&v1alpha1.NodeDevices{Status: v1alpha1.NodeDevicesStatus{Resources: []v1alpha1.Resource{{
+		Name: "x.io/a", Policy: "a",
+		Devices: []v1alpha1.Device{{ID: "usb:A", Healthy: true}, {ID: "usb:B", Reason: "is still held"}, {ID: "usb:C", Reason: "is gone"}},
+	}}}})
+	got := report.Explain(node.Key{Kind: node.Resource, Name: "x.io/a"})
+	if want := []string{"DevicePolicy a has 1 of 3 devices healthy there", "usb:B: is still held"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

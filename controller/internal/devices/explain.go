@@ -14,6 +14,9 @@ func (r *Report) Explain(key node.Key) (reasons []string) {
 		isLabel := key.Kind == node.Label && key.Name == v1alpha1.DeviceLabelPrefix+res.policy
 		if isResource || isLabel {
 			reasons = append(reasons, fmt.Sprintf("DevicePolicy %s has %d of %d devices healthy there", res.policy, res.healthy, res.devices))
+			if res.firstFault != "" {
+				reasons = append(reasons, res.firstFault)
+			}
 			reasons = append(reasons, res.notes...)
 		}
 	}

@@ -30,6 +30,8 @@ type resource struct {
 	registered, replacePods bool
 	devices, healthy        int32
 	notes                   []string
+	// firstFault names the first unhealthy device, with its reason.
+	firstFault string
 	// wrongHardware says which holders can reach hardware that is not their own.
 	wrongHardware []string
 }
@@ -61,6 +63,8 @@ func sumUp(r *v1alpha1.Resource) resource {
 		sum.devices++
 		if device.Healthy {
 			sum.healthy++
+		} else if sum.firstFault == "" {
+			sum.firstFault = device.ID + ": " + device.Reason
 		}
 	}
 	return sum

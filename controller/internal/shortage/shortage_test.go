@@ -62,6 +62,7 @@ func survey(t testing.TB, machines ...machine) *shortage.Survey {
 	return shortage.NewSurvey(nodes, []*v1alpha1.DevicePolicy{
 		parse[v1alpha1.DevicePolicy](t, "metadata: {name: a}, spec: {resourceName: x.io/a}"),
 		parse[v1alpha1.DevicePolicy](t, "metadata: {name: b}, spec: {resourceName: x.io/b, api: DRA}"),
+		parse[v1alpha1.DevicePolicy](t, "metadata: {name: sticks}"),
 	})
 }
 
@@ -102,7 +103,11 @@ func TestCauses(t *testing.T) {
 		"several":     {[]machine{{devices: held}, {devices: cordoned}}, wantsOne, noneFree + "c on n1 is cordoned; " + allHeld},
 		"no policy": {
 			[]machine{{devices: free}}, "containers: [{resources: {requests: {nodefit.io/typo: 1}}}]",
-			"No node that this pod can use has the hardware for 1 of nodefit.io/typo.",
+			"No DevicePolicy offers nodefit.io/typo.",
+		},
+		"a mistyped name": {
+			[]machine{{devices: free}}, "containers: [{resources: {requests: {nodefit.io/stick: 1}}}]",
+			`No DevicePolicy offers nodefit.io/stick; did you mean "sticks"?`,
 		},
 		"a reason that names a pod": {
 			[]machine{{devices: "{id: d, shares: 1, reason: is in use by other/secret}"}}, wantsOne, noneFree + "d on n0 is unhealthy.",

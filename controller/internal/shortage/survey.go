@@ -2,6 +2,7 @@ package shortage
 
 import (
 	"crypto/sha256"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/internal/suggest"
 )
 
 // Node is a node with its devices.
@@ -85,6 +87,9 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 		if message == "" {
 			return "", nil
 		}
+		if unknown := s.blameName(d); unknown != "" {
+			message = unknown
+		}
 		if !slices.Contains(messages, message) {
 			messages = append(messages, message)
 		}
@@ -95,6 +100,25 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 		}
 	}
 	return strings.Join(messages, " "), nil
+}
+
+// blameName returns a message if a demand has a resource that nothing offers.
+func (s *Survey) blameName(d demand) string {
+	for _, a := range d {
+		if s.served[a.resource] {
+			continue
+		}
+		var names []string // The domain would make any two names look alike.
+		for _, resource := range slices.Sorted(maps.Keys(s.served)) {
+			names = append(names, strings.TrimPrefix(resource, policy.Domain+"/"))
+		}
+		ending := suggest.DidYouMean(strings.TrimPrefix(a.resource, policy.Domain+"/"), names)
+		if ending == "" {
+			ending = "."
+		}
+		return "No DevicePolicy offers " + a.resource + ending
+	}
+	return ""
 }
 
 func (s *Survey) find(p placement, d demand) finding {

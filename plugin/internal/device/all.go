@@ -12,7 +12,7 @@ func (r *resolver) all(devices []Device) Device {
 	placed := placement{}
 	for i := range devices {
 		d := &devices[i]
-		if r.leavesOutCordoned(d.ID, d.ownUses()...) || d.Unusable || r.isServedElsewhere(d) {
+		if r.isServedElsewhere(d) || r.leavesOutCordoned(d.ID, d.ownUses()...) || d.Unusable {
 			continue
 		}
 		if r.awaitsUdev(d) {

@@ -56,6 +56,15 @@ func TestACordonGoesByTheHardware(t *testing.T) {
 	if got := resources[0].Devices[0].Hardware; !slices.Equal(got, []string{"usb:B"}) {
 		t.Errorf("all is made of %q", got)
 	}
+
+	resources, _ = device.Resolve(device.Input{
+		Policies: fakenode.Policies(t,
+			"p", `{allocation: All, devices: [{usb: {vendors: ["10c4"]}, expose: [tty]}]}`, "q", `devices: [{usb: {serials: [A]}, expose: [tty]}]`),
+		View: fakenode.View(h), Cordons: []device.Cordon{{ID: "usb:A", Reason: "flaky"}},
+	})
+	if notes := resources[0].Notes; len(notes) > 0 {
+		t.Errorf("the policy has the notes %q about another's device", notes)
+	}
 }
 
 func TestACordonHoldsForFilesThatAPolicyDoesNotName(t *testing.T) {
