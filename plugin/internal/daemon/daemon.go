@@ -35,8 +35,6 @@ import (
 const (
 	// resyncPeriod is how often the devices are read again, in case an event was missed.
 	resyncPeriod = time.Minute
-	// hangTime is how long the main loop may take for one turn.
-	hangTime = 3 * resyncPeriod
 	// idleDelay is how long after a burst of work its garbage is returned to the system.
 	idleDelay = time.Second
 	// firstAnswerWait is how long a plugin with no ledger waits for the runtime before it first lists devices.
@@ -125,6 +123,8 @@ type daemon struct {
 
 // Run is the plugin. It returns when ctx ends, or if it cannot start.
 func Run(ctx context.Context, options Options) error {
+	watchdog := startWatchdog(crash)
+	defer watchdog.stop()
 	dir, err := state.Open(options.StateDir, options.Log)
 	if err != nil {
 		return err
@@ -164,7 +164,7 @@ func Run(ctx context.Context, options Options) error {
 	d.sync(host.ChangeAll)
 	d.publishKubelet()
 	running.Go(func() { d.api.serve(ctx) })
-	err = d.loop(ctx)
+	err = d.loop(ctx, watchdog.pings)
 	d.saveFeatures()
 	return err
 }

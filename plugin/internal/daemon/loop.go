@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -11,17 +10,15 @@ import (
 )
 
 // loop returns when ctx ends, or with an error if only a new container could go on.
-func (d *daemon) loop(ctx context.Context) error {
+func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 	defer close(d.stopped)
-	hung := time.AfterFunc(hangTime, func() {
-		debug.SetTraceback("all")
-		panic("the main loop hangs") // Only a new process can mend that, and the stacks say where.
-	})
-	defer hung.Stop()
-	for idle := time.NewTimer(idleDelay); ; hung.Reset(hangTime) {
+	idle := time.NewTimer(idleDelay)
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-pings:
+			continue
 		case call := <-d.calls:
 			call()
 			continue

@@ -1,0 +1,53 @@
+package daemon
+
+import (
+	"runtime/debug"
+	"time"
+)
+
+const (
+	// pingPeriod is how often the watchdog pings the main loop, and hangTime how long the loop may take to receive a ping.
+	pingPeriod = time.Minute
+	hangTime   = 2 * time.Minute
+)
+
+// A watchdog notices that the plugin hangs as it starts, runs or stops. The plugin's container has no liveness probe.
+//
+// It counts only from a ping, so that a process which has been frozen for a while, with its machine or container, does not seem to hang.
+type watchdog struct {
+	// pings must be received by the main loop.
+	pings   chan struct{}
+	stopped chan struct{}
+}
+
+func startWatchdog(onHang func()) watchdog {
+	w := watchdog{pings: make(chan struct{}), stopped: make(chan struct{})}
+	go w.run(onHang)
+	return w
+}
+
+func (w watchdog) stop() { close(w.stopped) }
+
+func (w watchdog) run(onHang func()) {
+	for {
+		select {
+		case <-w.stopped:
+			return
+		case <-time.After(pingPeriod):
+		}
+		select {
+		case <-w.stopped:
+			return
+		case w.pings <- struct{}{}:
+		case <-time.After(hangTime):
+			onHang()
+			return
+		}
+	}
+}
+
+// crash ends the process. Only a new one can mend a hang, and the stacks say where it was.
+func crash() {
+	debug.SetTraceback("all")
+	panic("the plugin hangs")
+}
