@@ -70,9 +70,11 @@ func slicesFollowThePlugin(t *testing.T, n *node) {
 	await(t, []string{"disk", "disk::1", "tty"}, n.offered)
 
 	p.devices.Set(byDRA(healthy("shared", 300)))
-	await(t, 64, func() int { return len(n.offered()) })
+	await(t, 160, func() int { return len(n.offered()) })
 	busy := healthy("shared", 300)
-	busy.ClaimedBelow = 200
+	for share := range int32(200) {
+		busy.ClaimedShares = append(busy.ClaimedShares, share)
+	}
 	p.devices.Set(byDRA(busy))
 	await(t, 300, func() int { return len(n.offered()) })
 	stop()

@@ -98,7 +98,9 @@ func deviceMessage(d *device.Device) *nodefitv1.Device {
 	message := &nodefitv1.Device{Id: d.ID, Healthy: d.Healthy(), Reason: text.Printable(d.Reason), Shares: int32(d.Shares), Gone: d.Gone, Losses: d.Losses}
 	message.LostAt, message.AppearedAt = max(0, d.LastAbsence.From.Unix()), max(0, d.LastAbsence.Until.Unix())
 	message.Name, message.Hardware, message.Cordoned = d.Name, d.Hardware, d.Cordoned
-	message.ClaimedBelow = int32(d.ClaimedBelow)
+	for _, share := range d.Claimed {
+		message.ClaimedShares = append(message.ClaimedShares, int32(share))
+	}
 	if a := d.Attributes; a.Texts != nil {
 		message.Attributes = &nodefitv1.DeviceAttributes{Texts: a.Texts, Numbers: a.Numbers, SizeBytes: a.Bytes}
 	}

@@ -174,8 +174,8 @@ type Usage struct {
 	Spare []string
 	// Withheld names the holders of shares that the API which serves the device takes for free, by share.
 	Withheld map[int]string
-	// ClaimedBelow is one more than the highest share that a claim holds.
-	ClaimedBelow int
+	// Claimed has the numbers of the shares that claims hold.
+	Claimed []int
 	// Running names the holders of the shares that running containers have, by share.
 	Running map[int]string
 }

@@ -32,7 +32,7 @@
 // hash: `kubectl get deviceclasses` shows it.
 //
 // A node's companion writes a pool of ResourceSlices for each resource, named `<node>/zigbee.example.com`. Each share is one device
-// in a slice. Of many shares, a slice has those that are held and at least 64 more, and grows as claims come. An unhealthy device
+// in a slice. Of many shares, a slice has those that are held and at least 32 more, and grows as claims come. An unhealthy device
 // gets no new claim. `allocation` only orders the shares, and the scheduler takes the first that fits. DRA gives the kubelet's
 // topology manager no hints.
 //

@@ -66,7 +66,7 @@ func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) 
 	}
 	byClaim := h.Claim != nil
 	if byClaim {
-		d.ClaimedBelow = max(d.ClaimedBelow, slices.Max(held.Numbers)+1)
+		d.Claimed = slices.Concat(d.Claimed, held.Numbers)
 	}
 	r.HasPluginHolders = r.HasPluginHolders || !byClaim
 	switch {

@@ -975,11 +975,11 @@ type Device struct {
 	Name           string    `protobuf:"bytes,21,opt,name=name,proto3" json:"name,omitempty"`
 	Hardware       []string  `protobuf:"bytes,22,rep,name=hardware,proto3" json:"hardware,omitempty"`
 	Cordoned       bool      `protobuf:"varint,23,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
-	// One more than the highest number of a share that a claim holds.
-	ClaimedBelow int32 `protobuf:"varint,24,opt,name=claimed_below,json=claimedBelow,proto3" json:"claimed_below,omitempty"`
-	Conflict     bool  `protobuf:"varint,15,opt,name=conflict,proto3" json:"conflict,omitempty"`
-	Gone         bool  `protobuf:"varint,16,opt,name=gone,proto3" json:"gone,omitempty"`
-	Losses       int64 `protobuf:"varint,17,opt,name=losses,proto3" json:"losses,omitempty"`
+	// The numbers of the shares that claims hold, in no order.
+	ClaimedShares []int32 `protobuf:"varint,24,rep,packed,name=claimed_shares,json=claimedShares,proto3" json:"claimed_shares,omitempty"`
+	Conflict      bool    `protobuf:"varint,15,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Gone          bool    `protobuf:"varint,16,opt,name=gone,proto3" json:"gone,omitempty"`
+	Losses        int64   `protobuf:"varint,17,opt,name=losses,proto3" json:"losses,omitempty"`
 	// The other hardware that a holder can reach, if any.
 	ReassignedTo string `protobuf:"bytes,18,opt,name=reassigned_to,json=reassignedTo,proto3" json:"reassigned_to,omitempty"`
 	// The ends of its last absence in Unix seconds, or 0 where one was not seen.
@@ -1103,11 +1103,11 @@ func (x *Device) GetCordoned() bool {
 	return false
 }
 
-func (x *Device) GetClaimedBelow() int32 {
+func (x *Device) GetClaimedShares() []int32 {
 	if x != nil {
-		return x.ClaimedBelow
+		return x.ClaimedShares
 	}
-	return 0
+	return nil
 }
 
 func (x *Device) GetConflict() bool {
@@ -2157,7 +2157,7 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\x03dra\x18\t \x01(\bR\x03dra\x12\x10\n" +
 	"\x03cdi\x18\n" +
 	" \x01(\bR\x03cdi\x12\x12\n" +
-	"\x04pack\x18\v \x01(\bR\x04pack\"\xd7\x04\n" +
+	"\x04pack\x18\v \x01(\bR\x04pack\"\xd9\x04\n" +
 	"\x06Device\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x16\n" +
@@ -2172,8 +2172,8 @@ const file_nodefit_v1_plugin_proto_rawDesc = "" +
 	"\aholders\x18\x0e \x03(\v2\x12.nodefit.v1.HolderR\aholders\x12\x12\n" +
 	"\x04name\x18\x15 \x01(\tR\x04name\x12\x1a\n" +
 	"\bhardware\x18\x16 \x03(\tR\bhardware\x12\x1a\n" +
-	"\bcordoned\x18\x17 \x01(\bR\bcordoned\x12#\n" +
-	"\rclaimed_below\x18\x18 \x01(\x05R\fclaimedBelow\x12\x1a\n" +
+	"\bcordoned\x18\x17 \x01(\bR\bcordoned\x12%\n" +
+	"\x0eclaimed_shares\x18\x18 \x03(\x05R\rclaimedShares\x12\x1a\n" +
 	"\bconflict\x18\x0f \x01(\bR\bconflict\x12\x12\n" +
 	"\x04gone\x18\x10 \x01(\bR\x04gone\x12\x16\n" +
 	"\x06losses\x18\x11 \x01(\x03R\x06losses\x12#\n" +

@@ -6,12 +6,23 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// devicesOf returns the devices of a resource's pool, in slices: one for each share that a new claim may have. There is always one slice at least.
+const (
+	// maxPerClaim is how many devices the API server lets one claim have.
+	maxPerClaim = 32
+	// poolSpare is how many free shares a pool shows at least. The plugin hears of a claim only when its pod has its volumes, so
+	// this is more than the 110 pods that a node has by default.
+	poolSpare = 128
+	// growthStep is how many claims come or go before more or fewer shares are shown, so that few pods cause a write.
+	growthStep = 32
+)
+
+// devicesOf returns the devices of a resource's pool, in slices. Each is one share. There is always one slice at least.
 //
 // A device that is unhealthy is left out, which keeps new claims off it whatever feature gates the cluster has.
 // Only a held network function stays, since Multus looks it up whenever it makes a pod's network. No class selects it meanwhile.
@@ -19,9 +30,10 @@ import (
 func devicesOf(r *nodefitv1.Resource) [][]device {
 	type share struct {
 		device
-		number int
+		number int32
 	}
 	var shares []share
+	spare := sparePerDevice(r)
 	for _, d := range r.GetDevices() {
 		if !d.GetHealthy() && !isNeededByMultus(d) {
 			continue
@@ -30,11 +42,9 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 		if !d.GetHealthy() {
 			described.Attributes[deviceid.ResourceAttribute] = attribute{String: new("")}
 		}
-		for n := range publishedShares(d) {
-			if _, withheld := slices.BinarySearch(d.GetWithheldShares(), n); !withheld {
-				described.Name = deviceid.DRAShare(label, int(n))
-				shares = append(shares, share{described, int(n)})
-			}
+		for _, number := range publishedShares(d, spare) {
+			described.Name = deviceid.DRAShare(label, int(number))
+			shares = append(shares, share{described, number})
 		}
 	}
 	if !r.GetPack() {
@@ -47,19 +57,35 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 	return all
 }
 
-// spareShares is twice what one claim may have.
-const spareShares = 64
-
-// publishedShares returns how many of a device's shares to publish: those up to the last that a claim holds, and some to
-// spare. The scheduler looks at each for every waiting claim. The number moves in steps, so that few pods cause a write.
-func publishedShares(d *nodefitv1.Device) int32 {
-	count := (d.GetClaimedBelow()+spareShares-1)/spareShares*spareShares + spareShares
-	for _, n := range d.GetWithheldShares() { // They are in order.
-		if n < count {
-			count++
+// sparePerDevice returns how many free shares each device shows at least. A claim may want all of its shares from one device.
+func sparePerDevice(r *nodefitv1.Resource) int {
+	healthy := 0
+	for _, d := range r.GetDevices() {
+		if d.GetHealthy() {
+			healthy++
 		}
 	}
-	return min(count, d.GetShares())
+	return max(maxPerClaim, poolSpare/max(1, healthy))
+}
+
+// publishedShares returns the numbers of the shares that a device has in its pool, in order: those that claims hold, and the
+// first free ones. The scheduler looks at each share for every waiting claim, so a pool with thousands would stall it.
+//
+// It goes by how many are held, and not by which. Before Kubernetes 1.36 the scheduler takes a pool's slices in any order,
+// so a few claims can hold the last shares.
+func publishedShares(d *nodefitv1.Device, spare int) []int32 {
+	claimed, withheld := sets.New(d.GetClaimedShares()...), sets.New(d.GetWithheldShares()...)
+	wanted := (claimed.Len()/growthStep+1)*growthStep + spare
+	var numbers []int32
+	for number := range d.GetShares() {
+		if withheld.Has(number) {
+			continue
+		}
+		if len(numbers) < wanted || claimed.Has(number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }
 
 func isNeededByMultus(d *nodefitv1.Device) bool {

@@ -1,6 +1,7 @@
 package slice
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -32,17 +33,52 @@ func TestAnUnhealthyFunctionStaysForItsHolderAndInNoClass(t *testing.T) {
 	}
 }
 
+func firstShares(count int32) (numbers []int32) {
+	for n := range count {
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
 func TestOnlyTheSharesThatClaimsCouldNeedArePublished(t *testing.T) {
-	for want, d := range map[int]*nodefitv1.Device{
-		10:  {Shares: 10},
-		64:  {Shares: 10000, WithheldShares: []int32{0, 64, 9000}},
-		128: {Shares: 10000, ClaimedBelow: 64},
-		192: {Shares: 10000, ClaimedBelow: 65},
-		100: {Shares: 100, ClaimedBelow: 65},
+	for name, c := range map[string]struct {
+		devices           int
+		shares            int32
+		claimed, withheld []int32
+		want              int
+	}{
+		"few shares":                {devices: 1, shares: 10, want: 10},
+		"no claim":                  {devices: 1, shares: 10000, want: 160},
+		"some withheld":             {devices: 1, shares: 10000, withheld: []int32{0, 64, 9000}, want: 160},
+		"a few claims change none":  {devices: 1, shares: 10000, claimed: firstShares(31), want: 160},
+		"more claims":               {devices: 1, shares: 10000, claimed: firstShares(32), want: 192},
+		"a claim on the last share": {devices: 1, shares: 10000, claimed: []int32{159}, want: 160},
+		"one that has stayed":       {devices: 1, shares: 10000, claimed: []int32{9000}, want: 161},
+		"nearly all claimed":        {devices: 1, shares: 300, claimed: firstShares(200), want: 300},
+		"many devices":              {devices: 10, shares: 1000, want: 640},
 	} {
-		d.Id, d.Healthy = "gpu", true
-		if got := len(slices.Concat(devicesOf(&nodefitv1.Resource{Devices: []*nodefitv1.Device{d}})...)); got != want {
-			t.Errorf("%v has %d shares in slices, want %d", d, got, want)
+		var resource nodefitv1.Resource
+		for i := range c.devices {
+			resource.Devices = append(resource.Devices, &nodefitv1.Device{
+				Id: fmt.Sprint("gpu", i), Healthy: true, Shares: c.shares, ClaimedShares: c.claimed, WithheldShares: c.withheld,
+			})
+		}
+		published := map[string]bool{}
+		for _, d := range slices.Concat(devicesOf(&resource)...) {
+			published[d.Name] = true
+		}
+		if len(published) != c.want {
+			t.Errorf("%s: the slices have %d shares, want %d", name, len(published), c.want)
+		}
+		for _, n := range c.claimed {
+			if !published[deviceid.DRAShare(deviceid.Label("gpu0"), int(n))] {
+				t.Errorf("%s: the claimed share %d is missing", name, n)
+			}
+		}
+		for _, n := range c.withheld {
+			if published[deviceid.DRAShare(deviceid.Label("gpu0"), int(n))] {
+				t.Errorf("%s: the withheld share %d is published", name, n)
+			}
 		}
 	}
 }
