@@ -45,6 +45,7 @@ type sample struct {
 	value, rank int64
 }
 
+// collectFirst sends the samples of the highest rank, up to a limit.
 func (m metric) collectFirst(out chan<- prometheus.Metric, limit int, all []sample) {
 	slices.SortFunc(all, func(a, b sample) int { return cmp.Or(cmp.Compare(b.rank, a.rank), slices.Compare(a.labels, b.labels)) })
 	for _, s := range all[:min(len(all), limit)] {
@@ -56,9 +57,9 @@ func collectDevices(out chan<- prometheus.Metric, resources []*nodefitv1.Resourc
 	var infos, losses []sample
 	for _, r := range resources {
 		for _, d := range r.GetDevices() {
-			infos = append(infos, sample{[]string{r.GetName(), d.GetId(), d.GetName(), stateOf(d)}, 1, interestOf(d)})
+			infos = append(infos, sample{labels: []string{r.GetName(), d.GetId(), d.GetName(), stateOf(d)}, value: 1, rank: interestOf(d)})
 			if d.GetLosses() > 0 {
-				losses = append(losses, sample{[]string{r.GetName(), d.GetId()}, d.GetLosses(), d.GetLosses()})
+				losses = append(losses, sample{labels: []string{r.GetName(), d.GetId()}, value: d.GetLosses(), rank: d.GetLosses()})
 			}
 		}
 	}
@@ -95,10 +96,10 @@ func collectHolders(out chan<- prometheus.Metric, resources []*nodefitv1.Resourc
 	}
 	var byPod, byNamespace []sample
 	for h, held := range holdings {
-		byPod = append(byPod, sample{[]string{h.resource, h.device, h.namespace, h.pod}, held, held})
+		byPod = append(byPod, sample{labels: []string{h.resource, h.device, h.namespace, h.pod}, value: held, rank: held})
 	}
 	for u, held := range uses {
-		byNamespace = append(byNamespace, sample{[]string{u.resource, u.namespace}, held, held})
+		byNamespace = append(byNamespace, sample{labels: []string{u.resource, u.namespace}, value: held, rank: held})
 	}
 	deviceHolder.collectFirst(out, maxSeries, byPod)
 	namespaceShares.collectFirst(out, maxSeries, byNamespace)

@@ -2,11 +2,9 @@ package companion
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/nodefit/nodefit/controller/companion/internal/slice"
-	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 // draRecheck is how often to ask again whether the node can serve DRA, while it cannot and a policy wants it to.
@@ -16,7 +14,8 @@ const draRecheck = 30 * time.Second
 func (c *companion) whyNoDRA(ctx context.Context) string {
 	if !c.draEnabled {
 		return "DRA is turned off: see the chart's dra.enabled"
-	} else if c.draSupported.Load() {
+	}
+	if c.draSupported.Load() {
 		return ""
 	}
 	reason := slice.Unsupported(ctx, c.draClient, c.nodeName)
@@ -30,9 +29,11 @@ func (c *companion) relaySlices(ctx context.Context) {
 		found, foundChanged := c.plugin.Devices()
 		var desired *slice.Desired
 		if nodes != nil && nodes.ByName[c.nodeName] != nil && found != nil {
-			desired = &slice.Desired{
-				Node: nodes.ByName[c.nodeName], Lists: nodes.Lists, HasDriver: found.GetDraDriver(),
-				Resources: slices.DeleteFunc(slices.Clone(found.GetResources()), func(r *nodefitv1.Resource) bool { return !r.GetDra() }),
+			desired = &slice.Desired{Node: nodes.ByName[c.nodeName], Lists: nodes.Lists, HasDriver: found.GetDraDriver()}
+			for _, resource := range found.GetResources() {
+				if resource.GetDra() {
+					desired.Resources = append(desired.Resources, resource)
+				}
 			}
 		}
 		c.slices.Set(desired)

@@ -12,7 +12,8 @@ const idleDelay = 2 * time.Second
 
 // releaseMemory waits until the plugin has been quiet for a while. Most garbage comes from turning its messages into reports.
 func (c *companion) releaseMemory(ctx context.Context) {
-	for idle := time.NewTimer(idleDelay); ctx.Err() == nil; {
+	idle := time.NewTimer(idleDelay)
+	for ctx.Err() == nil {
 		_, featuresChanged := c.plugin.Features()
 		_, devicesChanged := c.plugin.Devices()
 		select {

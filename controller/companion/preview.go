@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/companion/internal/policy"
@@ -28,22 +29,7 @@ func (c *companion) relayPreviews(ctx context.Context) {
 		}
 		var expired <-chan time.Time
 		if node != nil && found != nil {
-			last, _ := c.answers.Get()
-			var answers []report.Answer
-			for _, p := range asking {
-				if !time.Now().Before(p.Expiry()) {
-					break
-				}
-				if i := slices.IndexFunc(last, func(a report.Answer) bool { return a.UID == p.UID }); i >= 0 {
-					answers = append(answers, last[i])
-				} else {
-					answers = append(answers, c.answer(ctx, p, labels.Set(node.Labels)))
-				}
-				expired = time.After(time.Until(p.Expiry())) // The last is the oldest.
-			}
-			if !slices.Equal(answers, last) {
-				c.answers.Set(answers)
-			}
+			expired = c.updateAnswers(ctx, asking, labels.Set(node.Labels))
 		}
 		select {
 		case <-ctx.Done():
@@ -53,6 +39,31 @@ func (c *companion) relayPreviews(ctx context.Context) {
 		case <-expired:
 		}
 	}
+}
+
+// updateAnswers answers the Previews, newest first, that have not expired. It returns a channel that fires when one of them does.
+func (c *companion) updateAnswers(ctx context.Context, asking []*v1alpha1.Preview, node labels.Labels) (expired <-chan time.Time) {
+	last, _ := c.answers.Get()
+	known := map[types.UID]report.Answer{}
+	for _, answer := range last {
+		known[answer.UID] = answer
+	}
+	var answers []report.Answer
+	for _, p := range asking {
+		if !time.Now().Before(p.Expiry()) {
+			break
+		}
+		answer, found := known[p.UID]
+		if !found {
+			answer = c.answer(ctx, p, node)
+		}
+		answers = append(answers, answer)
+		expired = time.After(time.Until(p.Expiry()))
+	}
+	if !slices.Equal(answers, last) {
+		c.answers.Set(answers)
+	}
+	return expired
 }
 
 func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, node labels.Labels) report.Answer {

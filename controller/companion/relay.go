@@ -31,13 +31,16 @@ func (c *companion) relayPolicies(ctx context.Context) {
 		policies, policiesChanged := c.policies.Get()
 		var recheck <-chan time.Time
 		if node != nil && policies != nil {
-			c.plugin.SetPolicies(policy.Select(policies.ByName, labels.Set(node.Labels), sync.OnceValue(func() string {
+			// It is called only if a policy wants DRA, since it may ask the API server.
+			whyNoDRA := sync.OnceValue(func() string {
 				reason := c.whyNoDRA(ctx)
 				if reason != "" {
 					recheck = time.After(draRecheck)
 				}
 				return reason
-			})), policy.Restrictions(policies.ByName), node.Annotations[apipolicy.CordonAnnotation])
+			})
+			selected := policy.Select(policies.ByName, labels.Set(node.Labels), whyNoDRA)
+			c.plugin.SetPolicies(selected, policy.Restrictions(policies.ByName), node.Annotations[apipolicy.CordonAnnotation])
 		}
 		select {
 		case <-ctx.Done():

@@ -32,7 +32,8 @@ type setupParts struct {
 	client   dynamic.ResourceInterface
 	stateDir string
 	// status is nil until nodefit-setup's status has first been looked for.
-	status  latest.Value[*report.Setups]
+	status latest.Value[*report.Setups]
+	// problem is the last that was logged.
 	problem string
 }
 
@@ -46,14 +47,24 @@ func (c *companion) relaySetups(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A status with anything left in it brings the label back.
 		c.noteSetupProblem(c.readSetupStatus())
-		for node, changed := c.node(); !runsSetup(node); node, changed = c.node() {
-			select {
-			case <-ctx.Done():
-				return
-			case <-changed:
-			}
+		if c.awaitSetupLabel(ctx) {
+			c.relaySetupsWhileWanted(ctx)
 		}
-		c.relaySetupsWhileWanted(ctx)
+	}
+}
+
+// awaitSetupLabel returns true once the Node has the label, or false when ctx ends.
+func (c *companion) awaitSetupLabel(ctx context.Context) bool {
+	for {
+		node, changed := c.node()
+		if runsSetup(node) {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-changed:
+		}
 	}
 }
 
@@ -72,7 +83,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		if !runsSetup(node) {
-			// It would go stale. With no file, nodefit-setup keeps what it has.
+			// The file of desired setups would go stale. With no file, nodefit-setup keeps what it has.
 			c.noteSetupProblem(setupfiles.DesiredFile.Remove(c.setup.stateDir))
 			return
 		}

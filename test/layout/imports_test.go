@@ -46,6 +46,7 @@ var bans = map[string][]ban{
 		{module + "controller/manager", "it never writes a Node"},
 		{"k8s.io/client-go/kubernetes", "it reads no pods, and typed clients would double its size"},
 		{"k8s.io/api/core", "its types would cost every node megabytes of memory"},
+		{"github.com/gogo/protobuf", "a second protobuf library would cost every node a megabyte of memory"},
 	},
 	"nodefit-controller": {
 		noHost, noKubelet,

@@ -20,27 +20,31 @@ func (l *Link) answerLookups(ctx context.Context, client nodefitv1.ClaimServiceC
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var sending sync.Mutex
 	stream, err := client.AnswerLookups(ctx)
-	for err == nil {
-		var lookup *nodefitv1.ClaimLookup
-		lookup, err = stream.Recv()
-		if err != nil {
-			break
+	if err != nil {
+		return fmt.Errorf("answer lookups: %w", err)
+	}
+	var sending sync.Mutex
+	for {
+		lookup, err := stream.Recv()
+		if status.Code(err) == codes.Unimplemented { // A plugin of version 0.1.0 has no DRA.
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("answer lookups: %w", err)
 		}
 		running.Go(func() {
-			allocation, err := l.readClaim(ctx, lookup.GetNamespace(), lookup.GetName())
-			answer := &nodefitv1.ClaimAnswer{Id: lookup.GetId(), Allocation: allocation}
-			if err != nil {
-				answer.Error = err.Error()
-			}
+			answer := l.answer(ctx, lookup)
 			sending.Lock()
 			defer sending.Unlock()
-			_ = stream.Send(answer) // Recv fails too.
+			_ = stream.Send(answer) // If this fails, so does Recv.
 		})
 	}
-	if status.Code(err) == codes.Unimplemented { // A plugin of version 0.1.0 has no DRA.
-		return nil
+}
+
+func (l *Link) answer(ctx context.Context, lookup *nodefitv1.ClaimLookup) *nodefitv1.ClaimAnswer {
+	allocation, err := l.readClaim(ctx, lookup.GetNamespace(), lookup.GetName())
+	if err != nil {
+		return &nodefitv1.ClaimAnswer{Id: lookup.GetId(), Error: err.Error()}
 	}
-	return fmt.Errorf("answer lookups: %w", err)
+	return &nodefitv1.ClaimAnswer{Id: lookup.GetId(), Allocation: allocation}
 }

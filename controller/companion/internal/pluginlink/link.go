@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodefit/nodefit/internal/latest"

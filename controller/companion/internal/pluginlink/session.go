@@ -44,22 +44,22 @@ func (l *Link) session(ctx context.Context) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return l.push(ctx, client, func() {
-			// Watch only after the policies are sent. Until then, a plugin that lost its state would report no devices.
-			l.log.Info("connected to the plugin")
-			l.previewer.Set(nodefitv1.NewPreviewServiceClient(conn))
-			group.Go(func() error { return follow(ctx, "features", client.WatchFeatures, &l.features) })
-			group.Go(func() error { return follow(ctx, "devices", client.WatchDevices, &l.devices) })
-			group.Go(func() error { return follow(ctx, "layout", client.WatchLayout, &l.layout) })
-			group.Go(func() error { return follow(ctx, "counters", client.WatchCounters, &l.counters) })
-			group.Go(func() error { return l.followKubelet(ctx, client) })
-			group.Go(func() error { return l.answerLookups(ctx, nodefitv1.NewClaimServiceClient(conn)) })
-		})
+	// Watch only after the policies are sent. Until then, a plugin that lost its state would report no devices.
+	startWatches := sync.OnceFunc(func() {
+		l.log.Info("connected to the plugin")
+		l.previewer.Set(nodefitv1.NewPreviewServiceClient(conn))
+		group.Go(func() error { return follow(ctx, "features", client.WatchFeatures, &l.features) })
+		group.Go(func() error { return follow(ctx, "devices", client.WatchDevices, &l.devices) })
+		group.Go(func() error { return follow(ctx, "layout", client.WatchLayout, &l.layout) })
+		group.Go(func() error { return follow(ctx, "counters", client.WatchCounters, &l.counters) })
+		group.Go(func() error { return l.followKubelet(ctx, client) })
+		group.Go(func() error { return l.answerLookups(ctx, nodefitv1.NewClaimServiceClient(conn)) })
 	})
+	group.Go(func() error { return l.push(ctx, client, startWatches) })
 	return group.Wait()
 }
 
+// inherit notes which resources the plugin serves before it is given its policies, for [Link.Inherited].
 func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -81,9 +81,8 @@ func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient
 	return nil
 }
 
-// push sends the policies, once they are known and after each change. It calls onFirst once, after the plugin has accepted the first.
-func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, onFirst func()) error {
-	onFirst = sync.OnceFunc(onFirst)
+// push sends the policies, once they are known and after each change. It calls onAccepted each time that the plugin has taken them.
+func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, onAccepted func()) error {
 	for {
 		policies, changed := l.policies.Get()
 		if policies != nil {
@@ -91,7 +90,7 @@ func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, o
 				return fmt.Errorf("set policies: %w", err)
 			}
 			l.log.Info("gave the plugin its policies", "count", len(policies.GetPolicies()))
-			onFirst()
+			onAccepted()
 		}
 		select {
 		case <-ctx.Done():
@@ -118,6 +117,7 @@ func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginService
 	return nil
 }
 
+// method is a method of a gRPC client.
 type method[Request, Reply any] = func(context.Context, *Request, ...grpc.CallOption) (Reply, error)
 
 // follow stores each message of a stream in into, until the stream fails.
@@ -125,12 +125,14 @@ func follow[Request, Reply any](
 	ctx context.Context, what string, open method[Request, grpc.ServerStreamingClient[Reply]], into *latest.Value[*Reply],
 ) error {
 	stream, err := open(ctx, new(Request))
-	for err == nil {
-		var reply *Reply
-		reply, err = stream.Recv()
-		if err == nil {
-			into.Set(reply)
-		}
+	if err != nil {
+		return fmt.Errorf("watch %s: %w", what, err)
 	}
-	return fmt.Errorf("watch %s: %w", what, err)
+	for {
+		reply, err := stream.Recv()
+		if err != nil {
+			return fmt.Errorf("watch %s: %w", what, err)
+		}
+		into.Set(reply)
+	}
 }

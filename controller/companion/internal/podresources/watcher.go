@@ -12,9 +12,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
-
 	"k8s.io/apimachinery/pkg/util/wait"
+	podresourcesv1 "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/nodefit/nodefit/internal/latest"
 )
@@ -106,7 +105,8 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // wait returns when the next poll is due, and reports whether that is because something has changed.
 func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) {
-	earliest, due := time.Now().Add(minGap), time.After(max(pause, minGap))
+	earliest := time.Now().Add(minGap)
+	due := time.After(max(pause, minGap))
 	for {
 		select {
 		case <-ctx.Done():
@@ -161,15 +161,7 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 
 	last, _ := w.Get()
 	started := w.options.Started()
-	// A restarted kubelet may take any time to reach the API server. Until it has, it does not list the companion's own pod.
-	restarted := !started.Equal(w.trustedStart)
-	unsynced := restarted && w.listsOwnNamespace(last) && !w.listsOwnNamespace(next)
-	if unsynced {
-		w.lastUnsynced = time.Now()
-	}
-	age := time.Since(started)
-	warming := 0 <= age && age < warmUp || time.Since(w.lastUnsynced) < warmUp
-	if unsynced || warming && restarted && incomplete(last, next) {
+	if w.isWarmingUp(started, last, next) {
 		w.markStale(errWarmingUp)
 		return followUp
 	}
@@ -183,6 +175,22 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	pause := min(w.pause, w.options.Interval)
 	w.pause = 2 * pause
 	return pause
+}
+
+// isWarmingUp reports whether an answer, next, may be incomplete because the kubelet has just started.
+func (w *Watcher) isWarmingUp(started time.Time, last, next *Snapshot) bool {
+	if started.Equal(w.trustedStart) {
+		return false
+	}
+	// A restarted kubelet may take any time to reach the API server. Until it has, it does not list the companion's own pod.
+	if w.listsOwnNamespace(last) && !w.listsOwnNamespace(next) {
+		w.lastUnsynced = time.Now()
+		return true
+	}
+	age := time.Since(started)
+	justStarted := 0 <= age && age < warmUp
+	justSynced := time.Since(w.lastUnsynced) < warmUp
+	return (justStarted || justSynced) && incomplete(last, next)
 }
 
 func (w *Watcher) listsOwnNamespace(s *Snapshot) bool {
@@ -228,8 +236,16 @@ func (w *Watcher) markStale(reason error) {
 // incomplete reports whether next seems to come from a kubelet that is still starting: it lists no
 // pods, or has lost the allocations of a pod in last.
 func incomplete(last, next *Snapshot) bool {
-	return len(next.Pods) == 0 || last != nil && slices.ContainsFunc(last.Pods, func(pod Pod) bool {
-		now, _ := next.pod(pod)
-		return pod.hasAllocations() && !now.hasAllocations()
-	})
+	if len(next.Pods) == 0 {
+		return true
+	}
+	if last == nil {
+		return false
+	}
+	for _, pod := range last.Pods {
+		if now, _ := next.pod(pod); pod.hasAllocations() && !now.hasAllocations() {
+			return true
+		}
+	}
+	return false
 }

@@ -30,7 +30,8 @@ type Answer struct {
 func addAnswers(status *v1alpha1.NodeDevicesStatus, answers []Answer) {
 	for _, a := range answers {
 		answer := answerOf(a)
-		if size, room := sizeOf(answer), min(maxAnswerSize, maxSize-metadataRoom-sizeOf(status)); size > room {
+		room := min(maxAnswerSize, maxSize-metadataRoom-sizeOf(status))
+		if size := sizeOf(answer); size > room {
 			answer = v1alpha1.PreviewAnswer{UID: a.UID, Problem: fmt.Sprintf("its answer has %d bytes, and there is room for %d", size, max(room, 0))}
 		}
 		status.Previews = append(status.Previews, answer)

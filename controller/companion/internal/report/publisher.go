@@ -14,9 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
-
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/nodefit/nodefit/controller/internal/mirror"
 	"github.com/nodefit/nodefit/internal/latest"
@@ -50,7 +49,7 @@ type Publisher struct {
 	writes, failures atomic.Uint64
 
 	last lastWrite
-	// lists is that of the last snapshot.
+	// lists is how often the report had been listed at the last snapshot.
 	lists int
 }
 
@@ -179,7 +178,8 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 // newest returns the stored report, or nil. It uses the watch's copy, unless that is older than the last write.
 func (p *Publisher) newest(snapshot *Snapshot) *unstructured.Unstructured {
 	watched := snapshot.ByName[p.node]
-	if snapshot == p.last.seen || watched != nil && p.last.replaced[watched.GetResourceVersion()] {
+	showsEarlierWrite := watched != nil && p.last.replaced[watched.GetResourceVersion()]
+	if snapshot == p.last.seen || showsEarlierWrite {
 		return p.last.result
 	}
 	p.last.seen, p.last.replaced = nil, nil

@@ -27,14 +27,7 @@ type Unrecorded struct {
 // Retired updates the list from the Node and the plugin's devices, and returns the entries that are no longer advertised.
 func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesResponse, stored *unstructured.Unstructured) []string {
 	if !u.resumed {
-		last := storedStatus(stored)
-		u.resumed = true
-		u.Add(last.Retired...)
-		for _, resource := range slices.Concat(last.Resources, last.Withdrawn) {
-			if !resource.DRA {
-				u.Add(resource.Name)
-			}
-		}
+		u.resume(storedStatus(stored))
 	}
 	served := map[string]bool{}
 	for _, resource := range slices.Concat(found.GetResources(), found.GetWithdrawn()) {
@@ -43,13 +36,38 @@ func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesRe
 			u.Add(resource.GetName())
 		}
 	}
-	for key, record := range node.GetAnnotations() {
-		if strings.HasSuffix(key, v1alpha1.AdvertisedAnnotation) {
-			u.names = slices.DeleteFunc(u.names, func(name string) bool { return strings.Contains(record, strconv.Quote(name)) })
+	u.names = slices.DeleteFunc(u.names, func(name string) bool { return isRecorded(node, name) })
+	if excess := len(u.names) - maxUnrecorded; excess > 0 {
+		u.names = u.names[excess:]
+	}
+	var retired []string
+	for _, name := range u.names {
+		if !served[name] {
+			retired = append(retired, name)
 		}
 	}
-	u.names = u.names[max(0, len(u.names)-maxUnrecorded):]
-	return slices.DeleteFunc(slices.Clone(u.names), func(name string) bool { return served[name] })
+	return retired
+}
+
+// resume takes up the list from the report that an earlier companion has written.
+func (u *Unrecorded) resume(last v1alpha1.NodeDevicesStatus) {
+	u.resumed = true
+	u.Add(last.Retired...)
+	for _, resource := range slices.Concat(last.Resources, last.Withdrawn) {
+		if !resource.DRA {
+			u.Add(resource.Name)
+		}
+	}
+}
+
+// isRecorded reports whether the controller of any installation has recorded a resource on a Node.
+func isRecorded(node metav1.Object, resource string) bool {
+	for key, record := range node.GetAnnotations() {
+		if strings.HasSuffix(key, v1alpha1.AdvertisedAnnotation) && strings.Contains(record, strconv.Quote(resource)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Add notes that the node has advertised some resources.

@@ -21,8 +21,9 @@ func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 		return &Setups{}
 	}
 	setups := &Setups{known: true}
+	fromAnotherBoot := answer != nil && answer.Boot != status.Boot
 	for _, s := range status.Setups {
-		if answer != nil && answer.Boot != status.Boot && s.State != setup.Pending && s.State != setup.Failed {
+		if fromAnotherBoot && s.State != setup.Pending && s.State != setup.Failed {
 			s.State, s.Messages = setup.Applying, []string{"nodefit-setup and the plugin have not both run since the node booted"}
 		}
 		setups.reported = append(setups.reported, v1alpha1.NodeSetup{

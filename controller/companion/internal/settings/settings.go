@@ -40,7 +40,8 @@ func (f *Follower) Run(ctx context.Context) {
 	for {
 		var retry <-chan time.Time
 		settings, err := f.Source(ctx)
-		if last, _ := f.Get(); last == nil || err == nil && *last != settings {
+		// If the first attempt fails, the settings are empty. Later failures leave them as they are.
+		if last, _ := f.Get(); last == nil || (err == nil && *last != settings) {
 			f.settings.Set(&settings)
 		}
 		if err == nil {

@@ -60,10 +60,8 @@ func Reported(plugin Plugin) Source {
 // Configz returns a Source that reads /configz from the kubelet at hostPort, using the credentials for the API
 // server. The kubelet's certificate must be signed by the same authority as the API server's.
 func Configz(hostPort string, server *rest.Config) (Source, error) {
-	// The chart cannot know the node's IP family, so it always puts the host in brackets. A URL allows them only for IPv6.
-	host, port, err := net.SplitHostPort(hostPort)
-	address := "https://" + net.JoinHostPort(host, port) + "/configz"
-	if u, urlErr := url.Parse(address); err != nil || urlErr != nil || u.Hostname() == "" || u.Port() == "" || u.Path != "/configz" {
+	address, valid := configzURL(hostPort)
+	if !valid {
 		return nil, fmt.Errorf("%q is not a host and a port, such as 192.0.2.1:10250", hostPort)
 	}
 	config := rest.CopyConfig(server)
@@ -85,6 +83,17 @@ func Configz(hostPort string, server *rest.Config) (Source, error) {
 		}
 		return settings.Complete()
 	}, nil
+}
+
+func configzURL(hostPort string) (address string, valid bool) {
+	// The chart cannot know the node's IP family, so it always puts the host in brackets. A URL allows them only for IPv6.
+	host, port, err := net.SplitHostPort(hostPort)
+	if err != nil || host == "" || port == "" {
+		return "", false
+	}
+	address = "https://" + net.JoinHostPort(host, port) + "/configz"
+	parsed, err := url.Parse(address)
+	return address, err == nil && parsed.Hostname() != "" && parsed.Port() != "" && parsed.Path == "/configz"
 }
 
 func getConfigz(ctx context.Context, client *http.Client, address string) (*kubeletconfig.Settings, error) {

@@ -42,7 +42,7 @@ type Desired struct {
 	Resources []*nodefitv1.Resource
 	// HasDriver is true while the plugin's DRA driver runs, even with no resource. The kubelet then deletes no slices that are left over.
 	HasDriver bool
-	// Lists is that of the Node's [mirror.Snapshot]. When it changes, a restore of etcd may have brought slices back.
+	// Lists counts the times that the Node has been listed. When it changes, a restore of etcd may have brought slices back.
 	Lists int
 }
 
@@ -83,6 +83,7 @@ func (p *Publisher) Problem() (Problem, <-chan struct{}) { return p.problem.Get(
 // Writes returns how many write requests have succeeded, and how many have failed.
 func (p *Publisher) Writes() (succeeded, failed uint64) { return p.writes.Load(), p.failures.Load() }
 
+// count adds the outcome of a write request to the metrics, and returns it.
 func (p *Publisher) count(err error) error {
 	if err == nil {
 		p.writes.Add(1)
@@ -94,12 +95,16 @@ func (p *Publisher) count(err error) error {
 
 // Run publishes until ctx ends. It does not delete the slices when it returns.
 func (p *Publisher) Run(ctx context.Context) {
-	for cleanedAt := 0; ctx.Err() == nil; {
+	cleanedAt := 0 // This is the value of Desired.Lists when slices that were left over were last deleted.
+	for ctx.Err() == nil {
 		desired, changed := p.desired.Get()
-		if desired != nil && (len(desired.Resources) > 0 || desired.HasDriver && desired.Lists != cleanedAt) {
-			p.publish(ctx)
-			cleanedAt = desired.Lists
-			continue
+		if desired != nil {
+			mayHaveLeftovers := desired.HasDriver && desired.Lists != cleanedAt
+			if len(desired.Resources) > 0 || mayHaveLeftovers {
+				p.publish(ctx)
+				cleanedAt = desired.Lists
+				continue
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -118,7 +123,8 @@ func (p *Publisher) publish(ctx context.Context) {
 		fields.OneTermEqualSelector("spec.nodeName", p.node), fields.OneTermEqualSelector("spec.driver", deviceid.Driver)))
 	watch.Go(func() { stored.Run(ctx) })
 
-	for backoff := retryBackoff; ctx.Err() == nil; {
+	backoff := retryBackoff
+	for ctx.Err() == nil {
 		desired, desiredChanged := p.desired.Get()
 		snapshot, storedChanged := stored.Get()
 		if desired != nil && snapshot != nil {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,38 +27,50 @@ const (
 	digestAnnotation = policy.Domain + "/digest"
 )
 
+// stored has the metadata of the node's slices, by name.
 type stored = map[string]*metav1.PartialObjectMetadata
 
 // pool is what the slices of one resource should have.
 type pool struct {
-	name    string
+	name string
+	// slices has the name of each slice, and devices its devices.
 	slices  []string
 	devices [][]device
 	digest  string
 }
 
 func newPool(node metav1.Object, r *nodefitv1.Resource) *pool {
-	p, sum := &pool{name: deviceid.Pool(node.GetName(), r.GetName()), devices: devicesOf(r)}, sha256.New()
+	p := &pool{name: deviceid.Pool(node.GetName(), r.GetName()), devices: devicesOf(r)}
+	sum := sha256.New()
 	fmt.Fprintln(sum, node.GetUID())
 	for i, devices := range p.devices {
-		// The numbers are of one width, since the scheduler sorts slices by name. The name ends with the length of
-		// the node's, by which the admission policy keeps the node "a" from taking a name of the node "a-b".
-		p.slices = append(p.slices, fmt.Sprintf("%s-%s-%02d-%d", node.GetName(), deviceid.Label(r.GetName()), i, len(node.GetName())))
+		p.slices = append(p.slices, sliceName(node.GetName(), r.GetName(), i))
 		_ = json.NewEncoder(sum).Encode(devices) // Plain data cannot fail.
 	}
 	p.digest = fmt.Sprintf("%x", sum.Sum(nil)[:16])
 	return p
 }
 
+// sliceName gives all numbers one width, since the scheduler sorts slices by name. The name ends with the length of
+// the node's, by which the admission policy keeps the node "a" from taking a name of the node "a-b".
+func sliceName(node, resource string, number int) string {
+	return fmt.Sprintf("%s-%s-%02d-%d", node, deviceid.Label(resource), number, len(node))
+}
+
+// digestAt returns the value of digestAnnotation for a slice with the given metadata.generation.
 func (p *pool) digestAt(generation int64) string { return fmt.Sprint(p.digest, "-", generation) }
 
 // isStored reports whether every slice has the pool's devices, and all are of one generation of the pool.
 func (p *pool) isStored(have stored) bool {
-	return !slices.ContainsFunc(p.slices, func(name string) bool {
+	generations := map[string]bool{}
+	for _, name := range p.slices {
 		s := have[name]
-		return s == nil || s.Annotations[digestAnnotation] != p.digestAt(s.Generation) ||
-			s.Annotations[generationAnnotation] != have[p.slices[0]].Annotations[generationAnnotation]
-	})
+		if s == nil || s.Annotations[digestAnnotation] != p.digestAt(s.Generation) {
+			return false
+		}
+		generations[s.Annotations[generationAnnotation]] = true
+	}
+	return len(generations) == 1
 }
 
 // sync writes the difference between the stored slices and the desired ones. One pool's failure does not stop the others.
@@ -80,14 +91,16 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 			continue
 		}
 		if err := p.writePool(ctx, want.Node, pool, have); err != nil {
-			unwritten, errs = append(unwritten, r.GetName()), append(errs, err)
+			unwritten = append(unwritten, r.GetName())
+			errs = append(errs, err)
 		}
 	}
 	for name, s := range have {
-		if !keepSlice[name] && !keepPool[s.Annotations[poolAnnotation]] {
-			if err := p.count(p.objects.Delete(ctx, name, metav1.DeleteOptions{})); !apierrors.IsNotFound(err) {
-				errs = append(errs, err)
-			}
+		if keepSlice[name] || keepPool[s.Annotations[poolAnnotation]] {
+			continue
+		}
+		if err := p.count(p.objects.Delete(ctx, name, metav1.DeleteOptions{})); !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
 		}
 	}
 	return unwritten, errors.Join(errs...)
@@ -114,7 +127,8 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 			},
 		}
 		if last := have[name]; last != nil {
-			s.ResourceVersion, s.Annotations[digestAnnotation] = last.ResourceVersion, pool.digestAt(last.Generation+1)
+			s.ResourceVersion = last.ResourceVersion
+			s.Annotations[digestAnnotation] = pool.digestAt(last.Generation + 1)
 		}
 		if err := p.count(p.write(ctx, &s)); err != nil {
 			return fmt.Errorf("write %s: %w", name, err)

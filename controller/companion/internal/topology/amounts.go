@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -25,6 +24,7 @@ type zoneResource struct {
 	resource string
 }
 
+// amount counts all that there is, the part that the kubelet can assign, and the part of that which no pod holds.
 type amount struct{ capacity, allocatable, available int64 }
 
 // amounts says how much of each resource each zone has.
@@ -39,7 +39,8 @@ func (a amounts) at(zone int64, resource string) *amount {
 }
 
 func count(layout []*nodefitv1.NumaNode, pods *podresources.Snapshot) amounts {
-	a, held := amounts{}, heldBy(pods.Pods)
+	a := amounts{}
+	held := heldBy(pods.Pods)
 	a.addCPUs(layout, pods.Allocatable.CPUs, held.CPUs)
 	a.addMemory(layout, pods.Allocatable.Memory, held.Memory)
 	a.listInEveryZone(layout)
@@ -64,11 +65,18 @@ func (a amounts) listInEveryZone(layout []*nodefitv1.NumaNode) {
 // heldBy returns everything that the pods hold, in no order. CPUs and devices may be repeated.
 func heldBy(pods []podresources.Pod) (held podresources.Resources) {
 	for _, pod := range pods {
-		held.CPUs, held.Memory = append(held.CPUs, pod.CPUs...), append(held.Memory, pod.Memory...)
+		held.CPUs = append(held.CPUs, pod.CPUs...)
+		held.Memory = append(held.Memory, pod.Memory...)
+		// Memory that a pod has as a whole includes its containers' of that type.
+		countedForPod := sets.New[string]()
+		for _, block := range pod.Memory {
+			countedForPod.Insert(block.Type)
+		}
 		for _, container := range pod.Containers {
-			held.CPUs, held.Devices = append(held.CPUs, container.CPUs...), append(held.Devices, container.Devices...)
+			held.CPUs = append(held.CPUs, container.CPUs...)
+			held.Devices = append(held.Devices, container.Devices...)
 			for _, block := range container.Memory {
-				if !slices.ContainsFunc(pod.Memory, func(whole podresources.Memory) bool { return whole.Type == block.Type }) {
+				if !countedForPod.Has(block.Type) {
 					held.Memory = append(held.Memory, block)
 				}
 			}
@@ -77,12 +85,13 @@ func heldBy(pods []podresources.Pod) (held podresources.Resources) {
 	return held
 }
 
-func (a amounts) addCPUs(layout []*nodefitv1.NumaNode, allocatable, held []int64) {
-	isAllocatable, isHeld := sets.New(allocatable...).Has, sets.New(held...).Has
+func (a amounts) addCPUs(layout []*nodefitv1.NumaNode, allocatableIDs, heldIDs []int64) {
+	allocatable := sets.New(allocatableIDs...)
+	free := allocatable.Difference(sets.New(heldIDs...))
 	for _, node := range layout {
 		cpus := a.at(int64(node.GetId()), cpu)
 		for _, id := range node.GetCpus() {
-			cpus.add(isAllocatable(int64(id)), isAllocatable(int64(id)) && !isHeld(int64(id)))
+			cpus.add(allocatable.Has(int64(id)), free.Has(int64(id)))
 		}
 	}
 }
@@ -105,7 +114,8 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []pod
 		}
 		for size, pages := range node.GetHugePages() {
 			if pages > 0 {
-				a.at(int64(node.GetId()), hugePages+resource.NewQuantity(signed(size), resource.BinarySI).String()).capacity = signed(size * pages)
+				name := hugePages + resource.NewQuantity(signed(size), resource.BinarySI).String()
+				a.at(int64(node.GetId()), name).capacity = signed(size * pages)
 			}
 		}
 	}
@@ -113,7 +123,8 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []pod
 		if block.Bytes > 0 && len(block.NUMA) > 0 { // The kubelet lists these zone by zone.
 			pool := a.at(block.NUMA[0], block.Type)
 			pool.allocatable += signed(block.Bytes)
-			pool.capacity, pool.available = max(pool.capacity, pool.allocatable), pool.allocatable
+			pool.available = pool.allocatable
+			pool.capacity = max(pool.capacity, pool.allocatable)
 		}
 	}
 	// The kubelet does not say how a block is split between zones, but it fills them in order. Blocks with
@@ -124,7 +135,8 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []pod
 		for _, zone := range block.NUMA {
 			if pool := a[zoneResource{zone, block.Type}]; pool != nil {
 				taken := min(rest, pool.available)
-				pool.available, rest = pool.available-taken, rest-taken
+				pool.available -= taken
+				rest -= taken
 			}
 		}
 	}
@@ -145,7 +157,7 @@ func (a amounts) addDevices(allocatable, held []podresources.Device) {
 	for _, d := range held {
 		device, healthy := devices[key{d.Resource, d.ID}]
 		device.free = false
-		if !healthy {
+		if !healthy { // The kubelet lists only healthy devices as allocatable.
 			device.zones = d.NUMA
 		}
 		devices[key{d.Resource, d.ID}] = device
@@ -158,7 +170,7 @@ func (a amounts) addDevices(allocatable, held []podresources.Device) {
 }
 
 // of returns a zone's resources in order of name.
-func (a amounts) of(zone int32, exclude []string) (list nrt.ResourceInfoList) {
+func (a amounts) of(zone int32, exclude []string) (list []Resource) {
 	for p, n := range a {
 		if p.zone != int64(zone) || slices.Contains(exclude, p.resource) {
 			continue
@@ -167,14 +179,14 @@ func (a amounts) of(zone int32, exclude []string) (list nrt.ResourceInfoList) {
 		if p.resource == memory || strings.HasPrefix(p.resource, hugePages) {
 			format = resource.BinarySI
 		}
-		list = append(list, nrt.ResourceInfo{
+		list = append(list, Resource{
 			Name:        p.resource,
 			Capacity:    *resource.NewQuantity(n.capacity, format),
 			Allocatable: *resource.NewQuantity(n.allocatable, format),
 			Available:   *resource.NewQuantity(n.available, format),
 		})
 	}
-	slices.SortFunc(list, func(x, y nrt.ResourceInfo) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(list, func(x, y Resource) int { return cmp.Compare(x.Name, y.Name) })
 	return list
 }
 

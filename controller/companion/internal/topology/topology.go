@@ -3,7 +3,6 @@ package topology
 import (
 	"strconv"
 
-	nrt "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"github.com/k8stopologyawareschedwg/podfingerprint"
 
 	"github.com/nodefit/nodefit/controller/companion/internal/podresources"
@@ -28,25 +27,25 @@ type Inputs struct {
 	Exclude []string
 }
 
-// Build returns the object without its metadata. Equal inputs give equal objects.
-func Build(in Inputs) *nrt.NodeResourceTopology {
-	object := &nrt.NodeResourceTopology{Zones: nrt.ZoneList{}, Attributes: fingerprint(in.Pods.Pods)}
+// Build returns a node's topology. Equal inputs give equal results.
+func Build(in Inputs) *Topology {
+	object := &Topology{Zones: []Zone{}, Attributes: fingerprint(in.Pods.Pods)}
 	if in.Settings.Policy != "" {
 		object.TopologyPolicies = []string{legacyPolicy(in.Settings)}
 		object.Attributes = append(object.Attributes,
-			nrt.AttributeInfo{Name: "topologyManagerPolicy", Value: in.Settings.Policy},
-			nrt.AttributeInfo{Name: "topologyManagerScope", Value: in.Settings.Scope})
+			Attribute{Name: "topologyManagerPolicy", Value: in.Settings.Policy},
+			Attribute{Name: "topologyManagerScope", Value: in.Settings.Scope})
 	}
 	amounts := count(in.Layout, in.Pods)
 	layout := in.Layout[:min(len(in.Layout), maxZones)]
 	for i, node := range layout {
-		zone := nrt.Zone{Name: zoneName(i), Type: "Node", Resources: amounts.of(node.GetId(), in.Exclude)}
+		zone := Zone{Name: zoneName(i), Type: "Node", Resources: amounts.of(node.GetId(), in.Exclude)}
 		if int(node.GetId()) != i {
-			zone.Attributes = nrt.AttributeList{{Name: kernelIDAttribute, Value: strconv.Itoa(int(node.GetId()))}}
+			zone.Attributes = []Attribute{{Name: kernelIDAttribute, Value: strconv.Itoa(int(node.GetId()))}}
 		}
 		for j, other := range layout {
 			if distance, known := node.GetDistances()[other.GetId()]; known {
-				zone.Costs = append(zone.Costs, nrt.CostInfo{Name: zoneName(j), Value: int64(distance)})
+				zone.Costs = append(zone.Costs, Cost{Name: zoneName(j), Value: int64(distance)})
 			}
 		}
 		object.Zones = append(object.Zones, zone)
@@ -60,12 +59,12 @@ func zoneName(position int) string { return "node-" + strconv.Itoa(position) }
 
 // fingerprint hashes the names of all pods. The scheduler also accepts a fingerprint of only the pods with
 // exclusive resources, but it identifies those by their specs, which the companion cannot read.
-func fingerprint(pods []podresources.Pod) nrt.AttributeList {
+func fingerprint(pods []podresources.Pod) []Attribute {
 	sum := podfingerprint.NewFingerprint(len(pods))
 	for _, pod := range pods {
 		_ = sum.Add(pod.Namespace, pod.Name) // It cannot fail.
 	}
-	return nrt.AttributeList{
+	return []Attribute{
 		{Name: podfingerprint.Attribute, Value: sum.Sign()},
 		{Name: podfingerprint.AttributeMethod, Value: podfingerprint.MethodAll},
 	}
@@ -73,13 +72,17 @@ func fingerprint(pods []podresources.Pod) nrt.AttributeList {
 
 // legacyPolicy returns the value of topologyPolicies, for schedulers that do not yet read the attributes.
 func legacyPolicy(s kubeletconfig.Settings) string {
-	name, known := map[string]string{"single-numa-node": "SingleNUMANode", "restricted": "Restricted", "best-effort": "BestEffort"}[s.Policy]
-	switch {
-	case !known:
-		return string(nrt.None)
-	case s.Scope == "pod":
-		return name + "PodLevel"
-	default:
-		return name + "ContainerLevel"
+	level := "ContainerLevel"
+	if s.Scope == "pod" {
+		level = "PodLevel"
 	}
+	switch s.Policy {
+	case "single-numa-node":
+		return "SingleNUMANode" + level
+	case "restricted":
+		return "Restricted" + level
+	case "best-effort":
+		return "BestEffort" + level
+	}
+	return "None"
 }
