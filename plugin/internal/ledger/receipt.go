@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -78,10 +77,20 @@ func parseReceipt(text string) Holder {
 	return h
 }
 
-// receiptsOf returns the holders that a container has whole receipts of.
-func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
+// tokenOf returns the token in a receipt that the plugin has written, without the cost of parsing the rest.
+func tokenOf(receipt string) string {
+	rest, found := strings.CutPrefix(receipt, `{"token":"`)
+	if !found {
+		return ""
+	}
+	token, _, _ := strings.Cut(rest, `"`)
+	return token
+}
+
+// receiptsOf returns the holders that a container has whole receipts of. It passes over those that are known with their pods.
+func (p Plugin) receiptsOf(c *cri.Container, known holderSet) (holders []Holder) {
 	for key, text := range c.Annotations {
-		if !strings.HasPrefix(key, p.annotationPrefix()) {
+		if known.withPods(tokenOf(text)) != nil || !strings.HasPrefix(key, p.annotationPrefix()) {
 			continue
 		}
 		if h := parseReceipt(text); len(h.Devices) > 0 {
@@ -89,8 +98,10 @@ func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
 			holders = append(holders, h)
 		}
 	}
+	claimsDir := p.ClaimsDir()
 	for _, mount := range c.Mounts {
-		if path.Dir(mount) != p.ClaimsDir() {
+		token := strings.TrimSuffix(path.Base(mount), ".json")
+		if known.withPods(token) != nil || path.Dir(mount) != claimsDir {
 			continue
 		}
 		if h := parseReceipt(c.Env[cri.VariableFor(mount)]); h.Claim != nil && p.MetadataFile(&h) == mount {
@@ -103,10 +114,8 @@ func (p Plugin) receiptsOf(c *cri.Container) (holders []Holder) {
 // isOf reports whether a container was made with a holder's devices.
 func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 	if h.Claim != nil {
-		for _, mount := range c.Mounts { // The runtime may have resolved a symlink in the state directory's path.
-			if pod.Namespace == h.Claim.Namespace && strings.HasSuffix(mount, "/"+cri.ClaimsDir+"/"+h.metadataName()) {
-				return true
-			}
+		if pod.Namespace == h.Claim.Namespace && h.isMountedBy(c) {
+			return true
 		}
 		// A container whose mounts are unknown may have any of its pod's claims.
 		return c.Unread != "" && len(c.Mounts) == 0 && slices.ContainsFunc(h.Pods, func(own Pod) bool { return own.UID == pod.UID })
@@ -118,22 +127,34 @@ func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 	return receipt == "" || h.Token != "" && strings.Contains(receipt, h.Token)
 }
 
+// isMountedBy reports whether a container mounts the metadata file of a claim's request. It goes by the end of the path, since
+// the runtime may have resolved a symlink in the state directory's.
+func (h *Holder) isMountedBy(c *cri.Container) bool {
+	for _, mount := range c.Mounts {
+		const dir = "/" + cri.ClaimsDir + "/"
+		if strings.Contains(mount, dir) && strings.HasSuffix(mount, dir+h.metadataName()) {
+			return true
+		}
+	}
+	return false
+}
+
 // A run is a container of a pod.
 type run struct {
 	pod *cri.Pod
 	*cri.Container
 }
 
-// runsOf returns the containers that were made with a holder's devices.
+// runsOf returns the containers that were made with a holder's devices, in order of their pods' UIDs.
 func (p Plugin) runsOf(h *Holder, runtime *cri.Snapshot) (runs []run) {
-	for _, uid := range slices.Sorted(maps.Keys(runtime.Pods)) {
-		pod := runtime.Pods[uid]
+	for _, pod := range runtime.Pods {
 		for _, c := range pod.Containers {
 			if p.isOf(h, pod, c) {
 				runs = append(runs, run{pod, c})
 			}
 		}
 	}
+	slices.SortStableFunc(runs, func(a, b run) int { return strings.Compare(a.pod.UID, b.pod.UID) })
 	return runs
 }
 

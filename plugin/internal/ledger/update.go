@@ -75,6 +75,14 @@ func (s holderSet) add(h Holder, now time.Time) *Holder {
 	return s[h.key()]
 }
 
+// withPods returns the holder with a token, if its pods are known. Its receipt then says nothing new.
+func (s holderSet) withPods(token string) *Holder {
+	if h := s[token]; h != nil && len(h.Pods) > 0 {
+		return h
+	}
+	return nil
+}
+
 // addAllocations adds the allocations in the kubelet's checkpoint, and releases the others.
 func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 	for _, h := range holders {
@@ -83,6 +91,10 @@ func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 		}
 	}
 	for _, a := range e.Kubelet.Allocations {
+		if h := holders.withPods(tokenOf(a.Annotations[e.Plugin.Annotation(a.Resource)])); h != nil {
+			h.Released = false
+			continue
+		}
 		listed := l.holderOf(a, e.Plugin)
 		if listed.valid() != nil {
 			continue
@@ -125,7 +137,7 @@ func (s holderSet) addReceipts(e Evidence) {
 			if !(run{pod, c}).isUp() && !mayStartAgain {
 				continue
 			}
-			for _, h := range e.Plugin.receiptsOf(c) {
+			for _, h := range e.Plugin.receiptsOf(c, s) {
 				h.Pods = []Pod{{UID: pod.UID}}
 				found = append(found, h)
 			}
