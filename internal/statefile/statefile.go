@@ -27,15 +27,29 @@ type envelope[T any] struct {
 	Data    T   `json:"data"`
 }
 
-// Read returns what [Write] has stored. A missing file gives an error that is [fs.ErrNotExist].
+// Read returns what [Write] or [WriteAhead] has stored. A missing file gives an error that is [fs.ErrNotExist].
 func Read[T any](path string) (T, error) {
 	var zero T
+	logged, err := readLog(logPath(path))
+	if err != nil {
+		return zero, err
+	}
+	if logged != nil {
+		return decode[T](logPath(path), logged)
+	}
 	content, err := readRegular(path)
 	if err != nil {
 		return zero, err
 	}
+	return decode[T](path, content)
+}
+
+func encode[T any](data T) ([]byte, error) { return json.Marshal(envelope[T]{formatVersion, data}) }
+
+func decode[T any](path string, content []byte) (T, error) {
+	var zero T
 	var stored envelope[T]
-	err = json.Unmarshal(content, &stored) // It reads the version even if the data has another shape.
+	err := json.Unmarshal(content, &stored) // It reads the version even if the data has another shape.
 	switch {
 	case stored.Version > formatVersion:
 		return zero, fmt.Errorf("%s has format version %d, and this release reads up to %d: run the release that wrote it, or remove the file",
@@ -48,34 +62,50 @@ func Read[T any](path string) (T, error) {
 	return stored.Data, nil
 }
 
-// readRegular follows no symlink, since the reader may have more privileges than the writer.
-func readRegular(path string) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+// openRegular follows no symlink, since the reader may have more privileges than the writer.
+func openRegular(path string, flag int) (file *os.File, size int64, err error) {
+	file, err = os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.ELOOP) {
-		return nil, fmt.Errorf("%s %w: it is a symlink", path, ErrCorrupt)
+		return nil, 0, fmt.Errorf("%s %w: it is a symlink", path, ErrCorrupt)
 	} else if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	defer file.Close()
 	info, err := file.Stat()
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxSize) {
+		err = fmt.Errorf("%s %w: it is not a regular file of at most %d bytes", path, ErrCorrupt, maxSize)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, 0, err
+	}
+	return file, info.Size(), nil
+}
+
+func readRegular(path string) ([]byte, error) {
+	file, size, err := openRegular(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxSize {
-		return nil, fmt.Errorf("%s %w: it is not a regular file of at most %d bytes", path, ErrCorrupt, maxSize)
-	}
-	content := make([]byte, info.Size())
+	defer file.Close()
+	content := make([]byte, size)
 	_, err = io.ReadFull(file, content)
 	return content, err
 }
 
 // Write stores data as JSON, with the format's version, for the file's owner alone. It is on disk when Write returns.
 func Write[T any](path string, data T) error {
-	content, err := json.Marshal(envelope[T]{formatVersion, data})
+	content, err := encode(data)
 	if err != nil {
 		return err
 	}
-	return replace(path, content, 0o600, (*os.File).Sync)
+	return store(path, content)
+}
+
+func store(path string, content []byte) error {
+	if err := replace(path, content, 0o600, (*os.File).Sync); err != nil {
+		return err
+	}
+	return clearLog(logPath(path))
 }
 
 // Replace gives a file some content all at once. It does not wait for the disk, so it is for files that are made again at each start.

@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
+	"github.com/nodefit/nodefit/plugin/internal/state"
 )
-
-// replyTime is enough for a reply to reach the kubelet. A sync would keep the plugin's one thread from sending it.
-const replyTime = 2 * time.Millisecond
 
 // books keeps the ledger for the DRA driver, on the main loop.
 type books struct{ *daemon }
@@ -30,8 +28,7 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 	if err != nil {
 		return nil, err
 	}
-	defer time.AfterFunc(replyTime, d.resync.Fire) // It reports the claim, or else undoes what was written and reports the failure.
-	if err := d.saveLedger(next); err != nil {
+	if err := state.SaveAhead(d.state, ledger.FileName, next); err != nil {
 		return nil, err
 	}
 	if err := d.writer.Deliver(deliveries...); err != nil {
@@ -43,6 +40,9 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 	}
 	return holders, nil
 }
+
+// Sync has a sync follow. That reports a claim and saves the ledger in full, or else undoes what was written for the claim.
+func (b books) Sync() { b.resync.Fire() }
 
 // Release succeeds even if the ledger cannot be stored, since the claims' pods would otherwise stay Terminating.
 func (b books) Release(ctx context.Context, uids []string) error {

@@ -16,8 +16,10 @@ import (
 
 // Books is the plugin's ledger.
 type Books interface {
-	// Prepare returns a holder for each of a claim's requests.
+	// Prepare returns a holder for each of a claim's requests. Sync must follow, whatever the outcome.
 	Prepare(ctx context.Context, a *ledger.Allocation) ([]*ledger.Holder, error)
+	// Sync has the outcome of Prepare reported, and the Status with it.
+	Sync()
 	Release(ctx context.Context, uids []string) error
 }
 
@@ -40,13 +42,15 @@ type Driver struct {
 	status Status
 	// checked has, by UID, the pods for which each claim's allocation has been read.
 	checked map[string][]string
+	// waiting is by UID too.
 	waiting map[string]Waiting
 }
 
 // Snapshot is the outcome of a sync. It must not be changed.
 type Snapshot struct {
-	Resources     []device.Resource
-	Ledger        ledger.Ledger
+	Resources []device.Resource
+	Ledger    ledger.Ledger
+	// KubeletClaims has those in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
 	// Needed is true if the driver must have a socket.
 	Needed bool
@@ -74,9 +78,12 @@ type Status struct {
 // New returns a Driver with no resources.
 func New(options Options) *Driver {
 	return &Driver{
-		Options: options, lookups: lookups{queue: make(chan lookup)}, changed: latest.NewSignal(),
-		checked: map[string][]string{}, waiting: map[string]Waiting{},
-		status: Status{Prepared: map[string]uint64{}, Refused: map[string]uint64{}},
+		Options: options,
+		lookups: lookups{queue: make(chan lookup)},
+		changed: latest.NewSignal(),
+		checked: map[string][]string{},
+		waiting: map[string]Waiting{},
+		status:  Status{Prepared: map[string]uint64{}, Refused: map[string]uint64{}},
 	}
 }
 
@@ -101,6 +108,7 @@ func (d *Driver) Status() Status {
 	return status
 }
 
+// record changes the status under the lock, and announces that.
 func (d *Driver) record(change func(*Status)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -34,6 +34,8 @@ func (c *cluster) Prepare(_ context.Context, a *ledger.Allocation) ([]*ledger.Ho
 	return nil, nil
 }
 
+func (*cluster) Sync() {}
+
 func (*cluster) Release(context.Context, []string) error { return errors.ErrUnsupported }
 
 func (c *cluster) allocate(device string) {

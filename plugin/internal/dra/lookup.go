@@ -37,51 +37,75 @@ func (l *lookups) find(ctx context.Context, namespace, name string) (*nodefitv1.
 		case <-ctx.Done():
 			return nil, errNoCompanion
 		case answer, answered := <-asked.answer:
+			if !answered {
+				continue
+			}
 			if answer.GetError() != "" {
 				return nil, errors.New(answer.GetError())
-			} else if answered {
-				return answer.GetAllocation(), nil
 			}
+			return answer.GetAllocation(), nil
 		}
 	}
 }
 
+// AnswerLookups sends lookups to one companion, until that leaves.
 func (l *lookups) AnswerLookups(stream grpc.BidiStreamingServer[nodefitv1.ClaimAnswer, nodefitv1.ClaimLookup]) error {
-	var waiting sync.Map // chan *nodefitv1.ClaimAnswer, by the lookup's ID
-	take := func(id any) (chan *nodefitv1.ClaimAnswer, bool) {
-		stored, _ := waiting.LoadAndDelete(id)
-		answer, found := stored.(chan *nodefitv1.ClaimAnswer)
-		return answer, found
-	}
-	defer func() {
-		for id := range waiting.Range {
-			if answer, found := take(id); found {
-				close(answer)
-			}
-		}
-	}()
+	sent := &unanswered{byID: map[uint64]lookup{}}
+	defer sent.abandon()
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		for {
-			message, err := stream.Recv()
+			answer, err := stream.Recv()
 			if err != nil {
 				return
 			}
-			if answer, found := take(message.GetId()); found {
-				answer <- message
-			}
+			sent.deliver(answer)
 		}
 	}()
-	for id := uint64(1); ; id++ {
+	for {
 		select {
 		case <-ended:
 			return nil
 		case asked := <-l.queue:
-			waiting.Store(id, asked.answer)
+			id := sent.add(asked)
 			if err := stream.Send(&nodefitv1.ClaimLookup{Id: id, Namespace: asked.namespace, Name: asked.name}); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// unanswered has the lookups that one companion has yet to answer.
+type unanswered struct {
+	mu     sync.Mutex
+	lastID uint64
+	byID   map[uint64]lookup
+}
+
+func (u *unanswered) add(asked lookup) (id uint64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.lastID++
+	u.byID[u.lastID] = asked
+	return u.lastID
+}
+
+func (u *unanswered) deliver(answer *nodefitv1.ClaimAnswer) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if asked, found := u.byID[answer.GetId()]; found {
+		delete(u.byID, answer.GetId())
+		asked.answer <- answer
+	}
+}
+
+// abandon has each lookup made again, of the next companion.
+func (u *unanswered) abandon() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, asked := range u.byID {
+		close(asked.answer)
+	}
+	clear(u.byID)
 }

@@ -21,7 +21,7 @@ const reconcilePause = 5 * time.Second
 func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	var busy sync.Map // by UID
+	var busy sync.Map // It has the UIDs of the claims that a goroutine is preparing.
 	// A claim may gain a pod just as its goroutine ends.
 	ended := latest.NewSignal()
 	for ctx.Err() == nil {
@@ -55,9 +55,7 @@ func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 		if !found || d.isChecked(claim.GetUid(), listed.PodUIDs) {
 			return
 		}
-		attempt, cancel := context.WithTimeout(ctx, maxWait)
-		_, _, err := d.prepare(attempt, claim)
-		cancel()
+		err := d.tryAgain(ctx, claim)
 		if err == nil || errors.Is(err, errNotAllocated) {
 			d.markChecked(claim.GetUid(), listed.PodUIDs)
 			continue
@@ -70,13 +68,31 @@ func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 	}
 }
 
+func (d *Driver) tryAgain(ctx context.Context, claim *drav1.Claim) error {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	allocation, err := d.allocationOf(ctx, claim)
+	if err != nil {
+		return err
+	}
+	_, err = d.prepare(ctx, allocation)
+	d.Books.Sync()
+	return err
+}
+
+// isChecked reports whether a claim's allocation has been read since it was given to each of some pods.
 func (d *Driver) isChecked(claim string, pods []string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !slices.ContainsFunc(pods, func(pod string) bool { return !slices.Contains(d.checked[claim], pod) })
+	for _, pod := range pods {
+		if !slices.Contains(d.checked[claim], pod) {
+			return false
+		}
+	}
+	return true
 }
 
-// markChecked records that a claim has the devices that the scheduler meant for some pods.
+// markChecked records that a claim has the devices that the scheduler meant for some pods. It forgets the claims that have gone.
 func (d *Driver) markChecked(claim string, pods []string) {
 	s, _ := d.served.Get()
 	d.mu.Lock()

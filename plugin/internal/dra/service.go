@@ -17,9 +17,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// maxWait is how long Prepare waits for a companion, or for an earlier holder to go. The kubelet gives up
-// after 45 s, and then takes a minute or more to try again.
-const maxWait = 30 * time.Second
+const (
+	// maxWait is how long Prepare waits for a companion, or for an earlier holder to go. The kubelet gives up
+	// after 45 s, and then takes a minute or more to try again.
+	maxWait = 30 * time.Second
+	// replyTime is enough for a reply to reach the kubelet. A sync would keep the plugin's one thread from sending it.
+	replyTime = 2 * time.Millisecond
+)
 
 // service prepares and unprepares claims. An error concerns one claim, and never the whole call.
 type service struct {
@@ -36,7 +40,6 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 	defer cancel()
 	reply := &drav1.NodePrepareResourcesResponse{Claims: map[string]*drav1.NodePrepareResourceResponse{}}
 	var running sync.WaitGroup
-	defer running.Wait()
 	for _, claim := range request.GetClaims() {
 		if reply.Claims[claim.GetUid()] != nil {
 			continue
@@ -44,8 +47,7 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 		outcome := &drav1.NodePrepareResourceResponse{}
 		reply.Claims[claim.GetUid()] = outcome
 		running.Go(func() {
-			allocation, holders, err := s.driver.prepare(ctx, claim)
-			s.driver.note(allocation, err)
+			holders, err := s.driver.prepareForKubelet(ctx, claim)
 			if err != nil {
 				s.driver.Log.Warn("refused a claim", "claim", claim.GetNamespace()+"/"+claim.GetName(), "error", err)
 				outcome.Error = text.Printable(err.Error())
@@ -54,33 +56,50 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 			outcome.Devices = devicesOf(holders)
 		})
 	}
+	running.Wait()
 	return reply, nil
+}
+
+// prepareForKubelet prepares a claim that the kubelet is waiting for.
+func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*ledger.Holder, error) {
+	allocation, err := d.allocationOf(ctx, claim)
+	if err != nil {
+		return nil, err
+	}
+	holders, err := d.prepare(ctx, allocation)
+	if err == nil {
+		var pods []string
+		for _, pod := range allocation.Pods {
+			pods = append(pods, pod.UID)
+		}
+		d.markChecked(allocation.UID, pods)
+	}
+	d.note(allocation, err)
+	time.AfterFunc(replyTime, d.Books.Sync)
+	return holders, err
 }
 
 // errNotAllocated says that a claim has no device to prepare any more.
 var errNotAllocated = errors.New("the claim is not allocated")
 
-// prepare returns a claim's allocation if that could be read, and its holders. It waits for earlier holders until ctx ends.
-func (d *Driver) prepare(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, []*ledger.Holder, error) {
-	allocation, err := d.allocationOf(ctx, claim)
-	if err != nil {
-		return nil, nil, err
-	}
+// prepare returns a claim's holders. It waits for earlier holders of its devices until ctx ends.
+func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]*ledger.Holder, error) {
 	for {
 		_, changed := d.served.Get()
 		// The main loop answers within moments, and a claim that has waited gets its last try in full.
 		holders, err := d.Books.Prepare(context.WithoutCancel(ctx), allocation)
 		if _, held := errors.AsType[ledger.HeldError](err); !held {
-			return allocation, holders, err
+			return holders, err
 		}
 		select {
 		case <-ctx.Done():
-			return allocation, nil, err
+			return nil, err
 		case <-changed:
 		}
 	}
 }
 
+// allocationOf reads a claim through the companion.
 func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, error) {
 	found, err := d.lookups.find(ctx, claim.GetNamespace(), claim.GetName())
 	switch {
@@ -107,36 +126,30 @@ func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.
 	return a, nil
 }
 
-// note records the outcome of the kubelet's call for a claim. The allocation is nil if it could not be read.
+// note records the outcome of the kubelet's call for a claim in the Status. The sync that follows reports that.
 func (d *Driver) note(a *ledger.Allocation, err error) {
-	if a == nil {
-		return
-	}
-	if err == nil {
-		var pods []string
-		for _, pod := range a.Pods {
-			pods = append(pods, pod.UID)
-		}
-		d.markChecked(a.UID, pods)
-	}
 	served, _ := d.served.Get()
-	d.record(func(s *Status) {
-		delete(d.waiting, a.UID)
-		if gone, is := errors.AsType[ledger.GoneError](err); is {
-			d.waiting[a.UID] = Waiting{Allocation: a, Device: gone.Device}
-		} else if forbidden, is := errors.AsType[ledger.ForbiddenError](err); is {
-			d.waiting[a.UID] = Waiting{Allocation: a, Device: forbidden.Device, Forbidden: true}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.waiting, a.UID)
+	if gone, is := errors.AsType[ledger.GoneError](err); is {
+		d.waiting[a.UID] = Waiting{Allocation: a, Device: gone.Device}
+	} else if forbidden, is := errors.AsType[ledger.ForbiddenError](err); is {
+		d.waiting[a.UID] = Waiting{Allocation: a, Device: forbidden.Device, Forbidden: true}
+	}
+	counts := d.status.Prepared
+	if err != nil {
+		counts = d.status.Refused
+	}
+	for _, r := range served.Resources {
+		if hasDeviceOf(a, r.Name) {
+			counts[r.Name]++
 		}
-		counts := s.Prepared
-		if err != nil {
-			counts = s.Refused
-		}
-		for _, r := range served.Resources {
-			if slices.ContainsFunc(a.Devices, func(d ledger.Allocated) bool { return deviceid.IsPoolOf(d.Pool, r.Name) }) {
-				counts[r.Name]++
-			}
-		}
-	})
+	}
+}
+
+func hasDeviceOf(a *ledger.Allocation, resource string) bool {
+	return slices.ContainsFunc(a.Devices, func(d ledger.Allocated) bool { return deviceid.IsPoolOf(d.Pool, resource) })
 }
 
 // devicesOf gives the CDI names of each request to its first device, since variables such as PCIDEVICE_* cover the whole request.
@@ -153,7 +166,8 @@ func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
 
 // NodeUnprepareResources needs no companion, and succeeds for a claim that it does not know.
 func (s *service) NodeUnprepareResources(ctx context.Context, request *drav1.NodeUnprepareResourcesRequest) (*drav1.NodeUnprepareResourcesResponse, error) {
-	d, reply := s.driver, &drav1.NodeUnprepareResourcesResponse{Claims: map[string]*drav1.NodeUnprepareResourceResponse{}}
+	d := s.driver
+	reply := &drav1.NodeUnprepareResourcesResponse{Claims: map[string]*drav1.NodeUnprepareResourceResponse{}}
 	var uids []string
 	for _, claim := range request.GetClaims() {
 		uids = append(uids, claim.GetUid())

@@ -80,7 +80,10 @@ func listen(socket string) (net.Listener, error) {
 }
 
 func awaitRemoval(ctx context.Context, socket string, watcher *fswatch.Watcher) {
-	for _, err := os.Lstat(socket); err == nil; _, err = os.Lstat(socket) {
+	for {
+		if _, err := os.Lstat(socket); err != nil {
+			return
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -117,7 +120,8 @@ func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*regist
 
 func (r *registrar) NotifyRegistrationStatus(_ context.Context, status *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
 	r.update(func() {
-		r.accepted, r.driver.status.Problem = status.GetPluginRegistered(), status.GetError()
+		r.accepted = status.GetPluginRegistered()
+		r.driver.status.Problem = status.GetError()
 		if r.accepted {
 			r.driver.status.Registrations++
 		}
@@ -126,7 +130,7 @@ func (r *registrar) NotifyRegistrationStatus(_ context.Context, status *registra
 	return &registration.RegistrationStatusResponse{}, nil
 }
 
-// HandleConn counts the connections.
+// HandleConn counts the connections. One that has ended still counts for reconnectTime.
 func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 	if _, begins := event.(*stats.ConnBegin); begins {
 		r.update(func() { r.connections++ })
@@ -135,10 +139,14 @@ func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 	time.AfterFunc(reconnectTime, func() {
 		r.driver.record(func(s *Status) {
 			r.connections--
-			s.Registered = s.Registered && (r.connections > 0 || !r.accepted) // A later session may be the one that is registered.
+			if r.accepted && r.connections == 0 { // Unless this session is accepted, a later one may be registered.
+				s.Registered = false
+			}
 		})
 	})
 }
+
+// The rest of gRPC's stats.Handler is not needed.
 
 func (*registrar) HandleRPC(context.Context, stats.RPCStats)                         {}
 func (*registrar) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }

@@ -6,7 +6,7 @@
 //   - `policies.json`: the last good policies, served after a reboot with no API server.
 //   - `restrictions.json`: the `namespaces` of all the cluster's policies, whichever nodes they select.
 //   - `ledger.json`: the IDs that were issued with their hardware, the devices that have gone but stay listed, the holders, and the
-//     disks that they last wrote.
+//     disks that they last wrote. While a claim is being prepared, its next version is in `.ledger.json.log`.
 //   - `cordons.json`: the hardware that is out of service.
 //   - `claims/`, `udev/`: the files of attributes and of udev's database that containers mount.
 //   - `nodes/`: device files that any user may open, for runtimes that copy a file's mode.

@@ -112,3 +112,11 @@ func Save[T any](d *Dir, name string, data T) error {
 	}
 	return statefile.Write(d.Path(name), data)
 }
+
+// SaveAhead is as durable as [Save], for a caller that somebody waits for. A Save of the file should follow.
+func SaveAhead[T any](d *Dir, name string, data T) error {
+	if err := d.hold(); err != nil {
+		return err
+	}
+	return statefile.WriteAhead(d.Path(name), data)
+}
