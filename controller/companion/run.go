@@ -2,7 +2,6 @@ package companion
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -18,9 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/companion/internal/claim"
@@ -106,7 +102,7 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configure the API client: %w", err)
 	}
-	objects, draClient, objectMetadata, err := clients(server)
+	api, err := newClients(server)
 	if err != nil {
 		return nil, fmt.Errorf("configure the API client: %w", err)
 	}
@@ -114,22 +110,22 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 		log:        log,
 		nodeName:   o.node,
 		nfdLabel:   o.nfdLabel,
-		nodes:      mirror.New("Node", &metav1.PartialObjectMetadata{}, objectMetadata.Resource(nodes), mirror.Named(o.node)),
-		policies:   mirror.New("DevicePolicy", &unstructured.Unstructured{}, objects.Resource(devicePolicies), fields.Everything()),
-		plugin:     pluginlink.New(log, filepath.Join(o.stateDir, pluginSocket), claim.Reader{Objects: draClient, Node: o.node}.Allocation),
-		slices:     slice.NewPublisher(log, draClient, objectMetadata, o.node),
-		draClient:  draClient,
+		nodes:      mirror.New("Node", &metav1.PartialObjectMetadata{}, api.metadata.Resource(nodes), mirror.Named(o.node)),
+		policies:   mirror.New("DevicePolicy", &unstructured.Unstructured{}, api.objects.Resource(devicePolicies), fields.Everything()),
+		plugin:     pluginlink.New(log, filepath.Join(o.stateDir, pluginSocket), claim.Reader{Client: api.claims, Node: o.node}.Allocation),
+		slices:     slice.NewPublisher(log, api.slices, api.metadata, o.node),
+		draClient:  api.slices,
 		draEnabled: o.dra,
-		devices:    report.NewPublisher(log, objects.Resource(report.NodeDevices.Resource), report.NodeDevices, o.node),
+		devices:    report.NewPublisher(log, api.objects.Resource(report.NodeDevices.Resource), report.NodeDevices, o.node),
 	}
-	c.setup = &setupParts{client: objects.Resource(hostSetups), stateDir: o.stateDir}
-	c.previews = &preview.Watcher{Log: log, Client: objects.Resource(previews), Node: c.node}
+	c.setup = &setupParts{client: api.objects.Resource(hostSetups), stateDir: o.stateDir}
+	c.previews = &preview.Watcher{Log: log, Client: api.objects.Resource(previews), Node: c.node}
 	if o.features {
-		client := objects.Resource(report.NodeFeature.Resource).Namespace(o.namespace)
+		client := api.objects.Resource(report.NodeFeature.Resource).Namespace(o.namespace)
 		c.features = report.NewPublisher(log, client, report.NodeFeature, o.node)
 	}
 	if o.topology.enabled {
-		err = c.addTopology(o, server, objects)
+		err = c.addTopology(o, server, api.objects)
 	}
 	return c, err
 }
@@ -158,31 +154,4 @@ func (c *companion) publishers() []*report.Publisher {
 		return []*report.Publisher{c.devices}
 	}
 	return []*report.Publisher{c.devices, c.features}
-}
-
-// clients returns three clients that share one connection. That for DRA has a higher rate limit, since pods wait for its requests.
-func clients(config *rest.Config) (objects, dra dynamic.Interface, objectMetadata metadata.Interface, err error) {
-	config.UserAgent = "nodefit-companion/" + version.String()
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	quick := rest.CopyConfig(config)
-	quick.QPS, quick.Burst = 100, 1000
-	objects, objectsErr := dynamic.NewForConfigAndClient(config, httpClient)
-	dra, draErr := dynamic.NewForConfigAndClient(quick, httpClient)
-	objectMetadata, err = metadata.NewForConfigAndClient(config, httpClient)
-	return objects, dra, objectMetadata, errors.Join(objectsErr, draErr, err)
-}
-
-// restConfig never falls back to ~/.kube/config, which has a person's credentials and not a node's.
-func restConfig(kubeconfig string) (*rest.Config, error) {
-	if kubeconfig != "" {
-		return clientcmd.BuildConfigFromFlags("", kubeconfig)
-	}
-	config, err := rest.InClusterConfig()
-	if errors.Is(err, rest.ErrNotInCluster) {
-		return nil, errors.New("--kubeconfig is required outside a pod")
-	}
-	return config, err
 }

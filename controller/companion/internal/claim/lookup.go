@@ -3,14 +3,12 @@ package claim
 
 import (
 	"context"
+	"encoding/json"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
@@ -22,12 +20,12 @@ const (
 	podClaimAnnotation = "resource.kubernetes.io/pod-claim-name"
 )
 
-var resourceClaims = schema.GroupVersionResource{Group: "resource.k8s.io", Version: "v1", Resource: "resourceclaims"}
-
 // resourceClaim has the fields of a ResourceClaim that the companion reads. The type in k8s.io/api would link all core types into it.
 type resourceClaim struct {
-	metav1.ObjectMeta `json:"metadata"`
-
+	Metadata struct {
+		UID         string            `json:"uid"`
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
 	Status struct {
 		ReservedFor []struct {
 			APIGroup string `json:"apiGroup"`
@@ -51,36 +49,41 @@ type resourceClaim struct {
 
 // Reader reads the claims of one node.
 type Reader struct {
-	Objects dynamic.Interface
-	Node    string
+	Client rest.Interface
+	Node   string
 }
 
 // Allocation returns what a claim has been allocated from nodefit's pools on the node, or nil if there is no such claim.
 func (r Reader) Allocation(ctx context.Context, namespace, name string) (*nodefitv1.Allocation, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	object, err := r.Objects.Resource(resourceClaims).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	result := r.Client.Get().AbsPath("/apis/resource.k8s.io/v1").Namespace(namespace).Resource("resourceclaims").Name(name).Do(ctx)
+	if err := result.Error(); apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+	body, _ := result.Raw() // Its error has been checked.
 	var c resourceClaim
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &c); err != nil {
+	if err := json.Unmarshal(body, &c); err != nil {
 		return nil, err
 	}
-	a := &nodefitv1.Allocation{Uid: string(c.UID), PodClaimName: c.Annotations[podClaimAnnotation]}
+	return c.allocationOn(r.Node), nil
+}
+
+func (c *resourceClaim) allocationOn(node string) *nodefitv1.Allocation {
+	a := &nodefitv1.Allocation{Uid: c.Metadata.UID, PodClaimName: c.Metadata.Annotations[podClaimAnnotation]}
 	for _, user := range c.Status.ReservedFor {
 		if user.APIGroup == "" && user.Resource == "pods" {
 			a.Pods = append(a.Pods, &nodefitv1.PodReference{Name: user.Name, Uid: user.UID})
 		}
 	}
 	for _, result := range c.Status.Allocation.Devices.Results {
-		if result.Driver == deviceid.Driver && strings.HasPrefix(result.Pool, r.Node+"/") {
+		if result.Driver == deviceid.Driver && strings.HasPrefix(result.Pool, node+"/") {
 			a.Results = append(a.Results, &nodefitv1.AllocationResult{
 				Request: result.Request, Pool: result.Pool, Device: result.Device, AdminAccess: result.AdminAccess,
 			})
 		}
 	}
-	return a, nil
+	return a
 }
