@@ -104,7 +104,10 @@ func (f *Flags) help(out io.Writer) {
 		if fl.DefValue != "" && fl.DefValue != "false" {
 			usage += " (default " + fl.DefValue + ")"
 		}
-		dashes := "--"[:min(2, len(fl.Name))]
+		dashes := "--"
+		if len(fl.Name) == 1 {
+			dashes = "-"
+		}
 		fmt.Fprintf(out, "  %s\n      %s\n", strings.TrimSpace(dashes+fl.Name+" "+value), usage)
 	})
 }

@@ -43,6 +43,8 @@ type Manager struct {
 
 	mu      sync.Mutex
 	servers map[string]*server
+	// retiring has the done channel of each server whose resource has gone.
+	retiring map[string]<-chan struct{}
 	// allocated has the holders that no sync has seen yet.
 	allocated []ledger.Holder
 	// countDue is when Changed will next fire for the allocation counters.
@@ -61,7 +63,7 @@ type Status struct {
 
 // NewManager returns a Manager with no resources.
 func NewManager(options Options) *Manager {
-	return &Manager{options: options, changed: latest.NewSignal(), servers: map[string]*server{}}
+	return &Manager{options: options, changed: latest.NewSignal(), servers: map[string]*server{}, retiring: map[string]<-chan struct{}{}}
 }
 
 // Serve replaces the resources, which are ordered by name and must not be changed afterwards.
@@ -105,6 +107,7 @@ func (m *Manager) Status() []Status {
 	return all
 }
 
+// record changes a server's status under the lock, and announces a difference.
 func (m *Manager) record(s *server, change func(*Status)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,40 +126,50 @@ func (m *Manager) Run(ctx context.Context) {
 	running.Go(func() { watcher.Run(ctx) })
 	unixgrpc.RemoveDead(m.options.Dir, socketGlob)
 
-	// A server that is retiring must be gone before its resource is registered
-	// again: the kubelet would take the end of the old stream for that of the new.
-	retiring := map[string]<-chan struct{}{}
-	apply := func() <-chan struct{} {
+	for {
 		resources, replaced := m.desired.Get()
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		last := m.servers
-		m.servers = make(map[string]*server, len(resources))
-		for _, resource := range resources {
-			s, known := last[resource.Name]
-			if !known {
-				s = newServer(m, resource.Name)
-				predecessor := retiring[resource.Name]
-				defer running.Go(func() { s.run(ctx, predecessor) })
-			}
-			s.update(resource)
-			m.servers[resource.Name] = s
-			delete(last, resource.Name)
+		for _, s := range m.setServers(resources) {
+			running.Go(func() { s.run(ctx) })
 		}
-		maps.DeleteFunc(retiring, func(_ string, done <-chan struct{}) bool { return isClosed(done) })
-		for name, s := range last {
-			close(s.retired)
-			retiring[name] = s.done
+		if !m.relaySockets(ctx, watcher, replaced) {
+			return
 		}
-		m.changed.Fire()
-		return replaced
 	}
-	for replaced := apply(); ; {
+}
+
+// setServers gives each resource a server, and retires the others. It returns the new servers, which have yet to be run.
+func (m *Manager) setServers(resources []device.Resource) (added []*server) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unused := m.servers
+	m.servers = make(map[string]*server, len(resources))
+	for _, resource := range resources {
+		s, known := unused[resource.Name]
+		if !known {
+			s = newServer(m, resource.Name, m.retiring[resource.Name])
+			added = append(added, s)
+		}
+		s.update(resource)
+		m.servers[resource.Name] = s
+		delete(unused, resource.Name)
+	}
+	maps.DeleteFunc(m.retiring, func(_ string, done <-chan struct{}) bool { return isClosed(done) })
+	for name, s := range unused {
+		close(s.retired)
+		m.retiring[name] = s.done
+	}
+	m.changed.Fire()
+	return added
+}
+
+// relaySockets tells the servers of changes in the directory. It returns true when until is closed, or false when ctx ends.
+func (m *Manager) relaySockets(ctx context.Context, watcher *fswatch.Watcher, until <-chan struct{}) bool {
+	for {
 		select {
 		case <-ctx.Done():
-			return
-		case <-replaced:
-			replaced = apply()
+			return false
+		case <-until:
+			return true
 		case <-watcher.Changed():
 			m.sockets.Set(struct{}{})
 		}

@@ -75,16 +75,24 @@ func response(list []listed) *deviceplugin.ListAndWatchResponse {
 	return &r
 }
 
+// largestSize returns how many bytes a device's shares take in a list while they are unhealthy, which is the longer word.
+func (l listed) largestSize() (size int) {
+	l.healthy = false
+	// Shares whose numbers have as many digits are the same size. The first has no number.
+	for first, next := 0, 1; first < l.shares; first, next = next, next*10 {
+		const tagSize = 1
+		each := tagSize + protowire.SizeBytes(proto.Size(l.share(first)))
+		size += each * (min(next, l.shares) - first)
+	}
+	return size
+}
+
 // Fit returns how many of the devices fit in a list that the kubelet accepts,
 // even if all turn unhealthy, and an error if that is not all of them.
 func Fit(devices []device.Device) (int, error) {
 	size, fit, shares := 0, 0, 0
 	for _, l := range listOf(devices) {
-		l.healthy = false
-		// Shares whose numbers have as many digits are the same size.
-		for first, next := 0, 1; first < l.shares; first, next = next, next*10 {
-			size += (min(next, l.shares) - first) * (1 + protowire.SizeBytes(proto.Size(l.share(first))))
-		}
+		size += l.largestSize()
 		shares += l.shares
 		if size <= maxListSize {
 			fit++

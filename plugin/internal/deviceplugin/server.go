@@ -47,20 +47,24 @@ type server struct {
 	restricted latest.Value[bool]
 	// retired is closed when the resource's policy has gone, and done when the server has.
 	retired, done chan struct{}
+	// predecessor is the done channel of the resource's last server, or nil. That server must be gone before this one
+	// registers: the kubelet would take the end of the old stream for that of the new.
+	predecessor <-chan struct{}
 
 	status Status // guarded by manager.mu
 }
 
-func newServer(m *Manager, name string) *server {
+func newServer(m *Manager, name string, predecessor <-chan struct{}) *server {
 	return &server{
 		manager: m, name: name, log: m.options.Log.With("resource", name),
-		retired: make(chan struct{}), done: make(chan struct{}), status: Status{Resource: name},
+		retired: make(chan struct{}), done: make(chan struct{}), predecessor: predecessor, status: Status{Resource: name},
 	}
 }
 
 func (s *server) update(resource device.Resource) {
-	if was, _ := s.restricted.Get(); was != (len(resource.Restrictions) > 0) {
-		s.restricted.Set(!was)
+	restricted := len(resource.Restrictions) > 0
+	if was, _ := s.restricted.Get(); was != restricted {
+		s.restricted.Set(restricted)
 	}
 	var list []listed
 	if !resource.Withdrawn {
@@ -74,12 +78,13 @@ func (s *server) update(resource device.Resource) {
 // run runs one session after another. Each has a socket of its own, and ends
 // before the next begins: that is the one way of registering again that is safe
 // with every version of the kubelet.
-func (s *server) run(ctx context.Context, predecessor <-chan struct{}) {
+func (s *server) run(ctx context.Context) {
 	defer close(s.done)
-	if predecessor != nil {
-		<-predecessor
+	if s.predecessor != nil {
+		<-s.predecessor
 	}
-	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+	retry := firstRetry
+	for {
 		began, kubelet := time.Now(), s.kubeletIdentity()
 		err := s.session(ctx, kubelet)
 		if ctx.Err() != nil || isClosed(s.retired) {
@@ -87,17 +92,23 @@ func (s *server) run(ctx context.Context, predecessor <-chan struct{}) {
 		}
 		s.setProblem(err)
 		if time.Since(began) > steadySession || s.awaitRetry(ctx, kubelet, retry) {
-			retry = firstRetry / 2
+			retry = firstRetry
+		} else {
+			retry = min(2*retry, lastRetry)
 		}
 	}
 }
 
+// setProblem records why a session has failed, and logs a reason that is new.
 func (s *server) setProblem(err error) {
 	problem, fresh := "", false
 	if err != nil && !errors.Is(err, errNoKubelet) {
 		problem = err.Error()
 	}
-	s.manager.record(s, func(status *Status) { fresh, status.Problem = status.Problem != problem, problem })
+	s.manager.record(s, func(status *Status) {
+		fresh = status.Problem != problem
+		status.Problem = problem
+	})
 	if fresh && problem != "" {
 		s.log.Warn("cannot register with the kubelet", "error", err)
 	}
@@ -105,7 +116,8 @@ func (s *server) setProblem(err error) {
 
 // awaitRetry waits for a delay to pass. It returns true at once if a new kubelet starts.
 func (s *server) awaitRetry(ctx context.Context, tried socketIdentity, delay time.Duration) bool {
-	for timeout := time.After(delay); ; {
+	timeout := time.After(delay)
+	for {
 		_, changed := s.manager.sockets.Get()
 		if s.kubeletIdentity().replaces(tried) {
 			return true
@@ -131,17 +143,28 @@ func identifySocket(path string) socketIdentity {
 	return socketIdentity{info}
 }
 
+func (i socketIdentity) exists() bool { return i.FileInfo != nil }
+
 func (i socketIdentity) replaces(old socketIdentity) bool {
-	return i.FileInfo != nil && (old.FileInfo == nil || !os.SameFile(i.FileInfo, old.FileInfo) || !i.ModTime().Equal(old.ModTime()))
+	if !i.exists() {
+		return false
+	}
+	return !old.exists() || !os.SameFile(i.FileInfo, old.FileInfo) || !i.ModTime().Equal(old.ModTime())
 }
 
 func (s *server) kubeletPath() string             { return filepath.Join(s.manager.options.Dir, kubeletSocket) }
 func (s *server) kubeletIdentity() socketIdentity { return identifySocket(s.kubeletPath()) }
 
+// newSocketPath returns a path that no session has had. It has a hash of the resource's name, which could be too long for a socket.
+func (s *server) newSocketPath() string {
+	name := fmt.Sprintf("nodefit-%08x-%.8s.sock", crc32.ChecksumIEEE([]byte(s.name)), rand.Text())
+	return filepath.Join(s.manager.options.Dir, name)
+}
+
 // session serves on a fresh socket, registers it, and returns when that
 // registration is no longer good.
 func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
-	socket := filepath.Join(s.manager.options.Dir, fmt.Sprintf("nodefit-%08x-%.8s.sock", crc32.ChecksumIEEE([]byte(s.name)), rand.Text()))
+	socket := s.newSocketPath()
 	if len(socket) > maxSocketPath {
 		return fmt.Errorf("a socket in %s would have a path of over %d bytes", s.manager.options.Dir, maxSocketPath)
 	}
@@ -175,16 +198,17 @@ func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
 		}
 	})
 
-	for opened, timeout := service.opened, time.After(registerTimeout); ; {
+	opened, timeout := service.opened, time.After(registerTimeout)
+	for {
 		_, changed := s.manager.sockets.Get()
-		if s.kubeletIdentity().replaces(kubelet) || identifySocket(socket).FileInfo == nil {
+		if s.kubeletIdentity().replaces(kubelet) || !identifySocket(socket).exists() {
 			return nil
 		}
 		select {
 		case <-changed:
 		case <-restrictionChanged: // The kubelet reads a plugin's options only when it registers.
 			return nil
-		case <-opened:
+		case <-opened: // The kubelet has asked for the list in time.
 			opened, timeout = nil, nil
 		case err := <-refused:
 			return err

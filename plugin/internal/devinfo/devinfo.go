@@ -88,6 +88,7 @@ func fileOf(f device.Function) file {
 
 func write(path string, f device.Function) error {
 	content, _ := json.Marshal(fileOf(f)) // Plain data cannot fail.
+	// A pod takes its RDMA device into its own namespace. The file that still names that device must stay.
 	inPod := f.RDMA && f.RDMADevice == ""
 	if _, err := os.Lstat(path); err == nil && inPod {
 		return nil

@@ -67,6 +67,8 @@ func sameContainer(a, b *ledger.Holder) bool {
 		return true
 	case a.Claim != nil && b.Claim != nil:
 		return a.Claim.UID == b.Claim.UID && a.Released == b.Released
+	case a.Claim != nil || b.Claim != nil || len(a.Pods) == 0 || len(b.Pods) == 0:
+		return false
 	}
-	return a.Claim == b.Claim && len(a.Pods) > 0 && len(b.Pods) > 0 && a.Pods[0].UID == b.Pods[0].UID && a.Container == b.Container
+	return a.Pods[0].UID == b.Pods[0].UID && a.Container == b.Container
 }

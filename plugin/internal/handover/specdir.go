@@ -39,7 +39,11 @@ func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string
 	for _, entry := range entries {
 		rest, ours := strings.CutPrefix(entry.Name(), w.specPrefix())
 		name, isSpec := strings.CutSuffix(rest, ".json")
-		if ours && isSpec && wanted[name] == nil && !isNew(strings.TrimPrefix(name, devicePrefix)) {
+		if !ours || !isSpec {
+			continue
+		}
+		token := strings.TrimPrefix(name, devicePrefix)
+		if wanted[name] == nil && !isNew(token) {
 			first = cmp.Or(first, host.Remove(filepath.Join(w.CDIDir, entry.Name())))
 		}
 	}

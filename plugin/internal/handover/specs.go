@@ -2,7 +2,6 @@ package handover
 
 import (
 	"io/fs"
-	"iter"
 	"maps"
 	"slices"
 
@@ -37,50 +36,54 @@ func localName(h *ledger.Holder) string {
 }
 
 // specsOf returns the specs of some holders, by the names of their files.
-func (w *Writer) specsOf(deliveries []ledger.Delivery) map[string]*specs.Spec {
-	all := map[string]*specs.Spec{}
-	add := func(file, kind, name string, edits specs.ContainerEdits) {
-		if all[file] == nil {
-			all[file] = &specs.Spec{Version: specVersion, Kind: kind}
-		}
-		// A name that is there twice, or that has no edits, would void the whole spec.
-		if len(edits.DeviceNodes)+len(edits.Mounts) == 0 {
-			edits.Env = append(edits.Env, "NODEFIT_STARTED_WITHOUT_FILES=true")
-		}
-		if !slices.ContainsFunc(all[file].Devices, func(d specs.Device) bool { return d.Name == name }) {
-			all[file].Devices = append(all[file].Devices, specs.Device{Name: name, ContainerEdits: edits})
-		}
-	}
+func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
+	all := specSet{}
 	for i := range deliveries {
-		switch d, h := &deliveries[i], deliveries[i].Holder; {
+		d := &deliveries[i]
+		h := d.Holder
+		switch {
 		case h.Claim != nil:
-			add(claimPrefix+h.Claim.UID, claimKind, localName(h), w.claimEdits(d))
+			all.add(claimPrefix+h.Claim.UID, claimKind, localName(h), w.claimEdits(d))
 		case h.CDI && h.Token != "":
-			add(devicePrefix+h.Token, deviceKind, localName(h), w.nodeEdits(h, d.NodesAtStart()))
+			all.add(devicePrefix+h.Token, deviceKind, localName(h), w.nodeEdits(h, d.NodesAtStart()))
 		case h.CDI:
-			for name, nodes := range nodesByFile(d) {
-				add(devicePrefix+deviceid.Label(h.Devices[0].Resource), deviceKind, name, w.nodeEdits(h, nodes))
-			}
+			w.addDeviceForEachFile(all, d)
 		}
 	}
 	return all
 }
 
-// nodesByFile returns the nodes of a holder from version 0.2.0, whose reply has a CDI name for each file.
-func nodesByFile(d *ledger.Delivery) iter.Seq2[string, []device.Node] {
-	return func(yield func(string, []device.Node) bool) {
-		for _, held := range d.Holder.Devices {
-			for _, name := range held.FileNames() {
-				one := ledger.Delivery{}
-				for _, file := range d.Files {
-					if file.Device == held.Ref && file.RecordName() == name {
-						one.Files = append(one.Files, file)
-					}
-				}
-				if !yield(deviceid.Label(held.ID+"\n"+name+"\n"+held.Resource), one.NodesAtStart()) {
-					return
+// specSet has specs by the names of their files.
+type specSet map[string]*specs.Spec
+
+// add puts a CDI device in a file. A name that is there twice, or that has no edits, would void the whole spec.
+func (s specSet) add(file, kind, name string, edits specs.ContainerEdits) {
+	if s[file] == nil {
+		s[file] = &specs.Spec{Version: specVersion, Kind: kind}
+	}
+	spec := s[file]
+	if slices.ContainsFunc(spec.Devices, func(d specs.Device) bool { return d.Name == name }) {
+		return
+	}
+	if len(edits.DeviceNodes)+len(edits.Mounts) == 0 {
+		edits.Env = append(edits.Env, "NODEFIT_STARTED_WITHOUT_FILES=true")
+	}
+	spec.Devices = append(spec.Devices, specs.Device{Name: name, ContainerEdits: edits})
+}
+
+// addDeviceForEachFile serves a holder from version 0.2.0, whose reply has a CDI name for each file.
+func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
+	h := d.Holder
+	for _, held := range h.Devices {
+		for _, name := range held.FileNames() {
+			var one ledger.Delivery
+			for _, file := range d.Files {
+				if file.Device == held.Ref && file.RecordName() == name {
+					one.Files = append(one.Files, file)
 				}
 			}
+			cdiName := deviceid.Label(held.ID + "\n" + name + "\n" + held.Resource)
+			all.add(devicePrefix+deviceid.Label(h.Devices[0].Resource), deviceKind, cdiName, w.nodeEdits(h, one.NodesAtStart()))
 		}
 	}
 }

@@ -28,26 +28,33 @@ const selectorField = "spec.nodeSelector"
 func Select(byName map[string]*unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) []*nodefitv1.Policy {
 	var selected []*nodefitv1.Policy
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		p := &nodefitv1.Policy{Name: name, Generation: byName[name].GetGeneration()}
-		if created := byName[name].GetCreationTimestamp(); !created.IsZero() {
-			p.Created = created.Unix()
+		if p := offer(name, byName[name], node, whyNoDRA); p != nil {
+			selected = append(selected, p)
 		}
-		spec, err := json.Marshal(byName[name].Object["spec"])
-		p.Spec = spec
-		var selector labels.Selector
-		if err == nil {
-			selector, err = selectorOf(name, spec)
-		}
-		if err != nil {
-			p.Problem = err.Error()
-		} else if !selector.Matches(node) {
-			continue
-		} else if api, _, _ := unstructured.NestedString(byName[name].Object, "spec", "api"); api == string(apipolicy.DRA) && whyNoDRA() != "" {
-			p.Problem = "spec.api: " + whyNoDRA()
-		}
-		selected = append(selected, p)
 	}
 	return selected
+}
+
+// offer returns a policy as the plugin gets it, or nil if it does not select the node.
+func offer(name string, object *unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) *nodefitv1.Policy {
+	p := &nodefitv1.Policy{Name: name, Generation: object.GetGeneration()}
+	if created := object.GetCreationTimestamp(); !created.IsZero() {
+		p.Created = created.Unix()
+	}
+	p.Spec, _ = json.Marshal(object.Object["spec"]) // It came from JSON.
+	selector, err := selectorOf(name, p.GetSpec())
+	if err != nil {
+		p.Problem = err.Error()
+		return p
+	}
+	if !selector.Matches(node) {
+		return nil
+	}
+	api, _, _ := unstructured.NestedString(object.Object, "spec", "api")
+	if api == string(apipolicy.DRA) && whyNoDRA() != "" {
+		p.Problem = "spec.api: " + whyNoDRA()
+	}
+	return p
 }
 
 func selectorOf(name string, spec []byte) (labels.Selector, error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/internal/setupfiles"
-	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
 // SelectSetups is [Select] for HostSetups. It also says of each whether it is the node's turn.
@@ -19,21 +18,31 @@ import (
 // An invalid edit takes no HostSetup from a node, since the node would undo its work. So it also returns the invalid
 // ones that the last result had, or all of them if that is nil.
 func SelectSetups(byName map[string]*unstructured.Unstructured, nodeName string, node labels.Labels, last *setupfiles.Desired) (desired setupfiles.Desired) {
-	selected := Select(byName, node, func() string { return "" }) // A HostSetup has no spec.api.
+	noDRAProblem := func() string { return "" } // A HostSetup has no spec.api.
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		object := byName[name]
-		offer := setupfiles.Offer{Version: setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}}
-		if i := slices.IndexFunc(selected, func(p *nodefitv1.Policy) bool { return p.GetName() == name }); i >= 0 {
-			offer.Spec, offer.Problem, offer.Turn = selected[i].GetSpec(), selected[i].GetProblem(), hasTurn(object, nodeName)
-			desired.Setups = append(desired.Setups, offer)
-		} else if last == nil || slices.ContainsFunc(last.Setups, func(o setupfiles.Offer) bool { return o.Name == name }) {
-			if err := validate(object); err != nil {
-				offer.Problem = err.Error()
-				desired.Setups = append(desired.Setups, offer)
-			}
+		next := setupfiles.Offer{Version: setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}}
+		if selected := offer(name, object, node, noDRAProblem); selected != nil {
+			next.Spec = selected.GetSpec()
+			next.Problem = selected.GetProblem()
+			next.Turn = hasTurn(object, nodeName)
+			desired.Setups = append(desired.Setups, next)
+			continue
+		}
+		if !mayHave(last, name) {
+			continue
+		}
+		if err := validate(object); err != nil {
+			next.Problem = err.Error()
+			desired.Setups = append(desired.Setups, next)
 		}
 	}
 	return desired
+}
+
+// mayHave reports whether the last result had a HostSetup, or is not known.
+func mayHave(last *setupfiles.Desired, name string) bool {
+	return last == nil || slices.ContainsFunc(last.Setups, func(o setupfiles.Offer) bool { return o.Name == name })
 }
 
 // hasTurn is false if the status cannot be read.

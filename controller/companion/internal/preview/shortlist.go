@@ -48,7 +48,8 @@ func (s *shortlist) apply(change watch.EventType, object *unstructured.Unstructu
 	s.kept = append(s.kept, &p)
 	slices.SortFunc(s.kept, newestFirst)
 	if len(s.kept) > maxKept {
-		s.kept, s.overflowed = slices.Delete(s.kept, maxKept, len(s.kept)), true
+		s.kept = slices.Delete(s.kept, maxKept, len(s.kept))
+		s.overflowed = true
 	}
 	return nil
 }

@@ -99,7 +99,10 @@ func (w *Watcher) follow(ctx context.Context) error {
 			catchingUp = nil
 		case <-nodeChanged:
 			node, nodeChanged = w.Node()
-			if node == nil || list.existing > 0 && !maps.Equal(list.node, node.Labels) {
+			if node == nil {
+				return errStartOver
+			}
+			if list.existing > 0 && !maps.Equal(list.node, node.Labels) { // Other Previews may ask the node now.
 				return errStartOver
 			}
 			list.node = node.Labels
