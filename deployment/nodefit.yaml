@@ -4308,7 +4308,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-          # No probe, since each exec costs more than a minute of the plugin. It ends itself if it hangs, and the companion's readiness covers it.
+          # No probe, since each exec costs more than a minute of the plugin. It ends itself if it hangs, and the companion is ready only while connected to it.
           resources:
             limits:
               memory: 128Mi
@@ -4391,7 +4391,7 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {"path":"/readyz","port":"http"}
-            periodSeconds: 5
+            periodSeconds: 10
             timeoutSeconds: 5
           resources:
             limits:

@@ -88,10 +88,10 @@ securityContext:
     drop: [ALL]
 {{- end -}}
 
-{{/* Probes of the port called http. Takes the address to probe, or "" for the pod's. */}}
+{{/* Probes of the port called http. Takes a dict: readinessPeriod, in seconds; and host, the address to probe if not the pod's. */}}
 {{- define "nodefit.httpProbes" -}}
 {{- $target := dict "port" "http" -}}
-{{- if . }}{{ $_ := set $target "host" . }}{{ end -}}
+{{- with .host }}{{ $_ := set $target "host" . }}{{ end -}}
 startupProbe:
   httpGet: {{ merge (dict "path" "/healthz") $target | toJson }}
   periodSeconds: 1
@@ -102,7 +102,7 @@ livenessProbe:
   timeoutSeconds: 5
 readinessProbe:
   httpGet: {{ merge (dict "path" "/readyz") $target | toJson }}
-  periodSeconds: 5
+  periodSeconds: {{ .readinessPeriod }}
   timeoutSeconds: 5
 {{- end -}}
 

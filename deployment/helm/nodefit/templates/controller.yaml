@@ -68,7 +68,7 @@ spec:
           {{- if .Values.webhook.enabled }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
           {{- end }}
-          {{- include "nodefit.httpProbes" "" | nindent 10 }}
+          {{- include "nodefit.httpProbes" (dict "readinessPeriod" 5) | nindent 10 }}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
           volumeMounts:

@@ -85,7 +85,7 @@ spec:
             {{- range .Values.plugin.extraEnv }}
             - {{ toJson . }}
             {{- end }}
-          # No probe, since each exec costs more than a minute of the plugin. It ends itself if it hangs, and the companion's readiness covers it.
+          # No probe, since each exec costs more than a minute of the plugin. It ends itself if it hangs, and the companion is ready only while connected to it.
           resources:
             {{- toYaml .Values.plugin.resources | nindent 12 }}
           volumeMounts:
@@ -165,7 +165,8 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.companion.port }}}
-          {{- include "nodefit.httpProbes" (ternary "" .Values.companion.address (has .Values.companion.address (list "0.0.0.0" "::"))) | nindent 10 }}
+          {{- $listensEverywhere := has .Values.companion.address (list "0.0.0.0" "::") }}
+          {{- include "nodefit.httpProbes" (dict "readinessPeriod" 10 "host" (ternary "" .Values.companion.address $listensEverywhere)) | nindent 10 }}
           resources:
             {{- toYaml .Values.companion.resources | nindent 12 }}
           volumeMounts:
@@ -182,6 +183,7 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
+        {{- /* The kubelet checks each volume ten times a second, so together they cost an idle node more than both programs do. */}}
         - name: state
           hostPath: {path: {{ quote $stateDir }}, type: DirectoryOrCreate}
         {{- if $topology }}
