@@ -13,5 +13,6 @@ func main() {
 	program.UseOneThread()
 	// Its heap is so small that Go's least size for one, which grows with this setting, decides its memory.
 	program.CollectSooner()
+	program.KeepNoHeapProfile()
 	os.Exit(program.Main("nodefit-companion", companion.Run))
 }

@@ -13,5 +13,6 @@ func main() {
 	program.UseOneThread()
 	// A sync holds the old devices and the new. On a full node, Go's default would double that to the container's limit.
 	program.CollectSooner()
+	program.KeepNoHeapProfile()
 	os.Exit(program.Main("nodefit-plugin", plugin.Run))
 }

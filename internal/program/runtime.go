@@ -22,3 +22,7 @@ func CollectAtGrowth(percent int) {
 		debug.SetGCPercent(percent)
 	}
 }
+
+// KeepNoHeapProfile turns off the sampling of allocations, which Go turns on because gRPC links its profiler. Nothing reads
+// the samples, and their records are never freed.
+func KeepNoHeapProfile() { runtime.MemProfileRate = 0 }
