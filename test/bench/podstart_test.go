@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -22,26 +23,35 @@ spec:
 `
 
 // BenchmarkPodStart times from a pod's creation until its program runs. Pods with no device, with one from the device-plugin
-// API and with a claim take turns. The kubelet polls, so the ratios are of means.
+// API and with a claim take turns in a random order, since a start overlaps with what follows the last. The kubelet polls, so
+// the ratios are of means.
 func BenchmarkPodStart(b *testing.B) {
+	const none, byPlugin, byClaim = "none", "plugin", "claim"
 	m := newProbedMachine(b)
 	m.PlugFile("/dev/claimed")
 	must(b, m.Apply(b.Context(), claimedPolicy))
-	var none, byPlugin, byClaim float64
-	for i := range samples + 1 {
-		if i == 1 { // The first round waits for the DeviceClass and the ResourceSlice.
-			none, byPlugin, byClaim = 0, 0, 0
+	kinds := []string{none, byPlugin, byClaim}
+	meanMilliseconds := map[string]float64{}
+	for round := range samples + 1 {
+		for _, i := range rand.Perm(len(kinds)) {
+			kind := kinds[i]
+			name := fmt.Sprint(kind, "-", round)
+			pod := cluster.NewPod(name)
+			switch kind {
+			case byPlugin:
+				pod = cluster.NewPod(name, stickResource)
+			case byClaim:
+				must(b, m.Client.Create(b.Context(), cluster.NewClaim(name, cluster.Request("claimed"))))
+				cluster.UseClaim(&pod.Spec, name)
+			}
+			seconds := m.timeStart(pod)
+			if round > 0 { // The first round waits for the DeviceClass and the ResourceSlice.
+				meanMilliseconds[kind] += 1000 * seconds / samples
+			}
 		}
-		none += m.timeStart(cluster.NewPod(fmt.Sprint("none-", i)))
-		byPlugin += m.timeStart(cluster.NewPod(fmt.Sprint("plugin-", i), stickResource))
-
-		pod := cluster.NewPod(fmt.Sprint("claim-", i))
-		must(b, m.Client.Create(b.Context(), cluster.NewClaim(pod.Name, cluster.Request("claimed"))))
-		cluster.UseClaim(&pod.Spec, pod.Name)
-		byClaim += m.timeStart(pod)
 	}
-	compare(b, "plugin-ms", 1000*byPlugin/samples, 1000*none/samples, 1.05)
-	compare(b, "DRA-ms", 1000*byClaim/samples, 1000*none/samples, 1.05)
+	compare(b, "plugin-ms", meanMilliseconds[byPlugin], meanMilliseconds[none], 1.05)
+	compare(b, "DRA-ms", meanMilliseconds[byClaim], meanMilliseconds[none], 1.05)
 }
 
 // timeStart leaves the pod running, since its end would slow the next one's start.
