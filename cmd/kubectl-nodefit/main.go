@@ -8,4 +8,7 @@ import (
 	"github.com/nodefit/nodefit/internal/program"
 )
 
-func main() { os.Exit(program.Main("kubectl nodefit", cli.Reading(os.Stdin))) }
+func main() {
+	cli.BudgetMemory()
+	os.Exit(program.Main("kubectl nodefit", cli.Reading(os.Stdin)))
+}

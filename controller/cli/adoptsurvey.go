@@ -9,11 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/cli/internal/adopt"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/preview"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
@@ -25,8 +26,8 @@ type survey struct {
 	options *adoptOptions
 
 	policies []*v1alpha1.DevicePolicy
-	nodes    []corev1.Node
-	// reports has those of the nodes on which nodefit runs.
+	nodes    []encoded.Node
+	// reports has the outline of each node's NodeDevices. One may be left over from an earlier Node.
 	reports map[string]*v1alpha1.NodeDevices
 }
 
@@ -38,20 +39,23 @@ func (a *app) newSurvey(ctx context.Context, c *cluster, o *adoptOptions) (*surv
 	} else if err != nil {
 		return nil, err
 	}
-	s.nodes, err = a.readNodes(ctx, c)
-	if err != nil {
+	if err := a.readAtOnce(ctx, c.readNodes("", &s.nodes)); err != nil {
 		return nil, err
 	}
-	reports, err := a.deviceReports(ctx, c, nil)
-	for _, report := range reports {
-		s.reports[report.Name] = report
-	}
-	for i := range s.nodes {
-		if node := &s.nodes[i]; s.reports[node.Name] != nil && !fleet.Describes(s.reports[node.Name], node) {
-			delete(s.reports, node.Name)
+	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) { s.reports[report.Name] = outlineOf(report) })
+	return s, err
+}
+
+// outlineOf returns a report that says only whose it is, and which resources have any device.
+func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
+	outline := new(v1alpha1.NodeDevices)
+	outline.OwnerReferences = report.OwnerReferences
+	for _, r := range report.Status.Resources {
+		if len(r.Devices) > 0 {
+			outline.Status.Resources = append(outline.Status.Resources, v1alpha1.Resource{Name: r.Name, Devices: []v1alpha1.Device{r.Devices[0]}})
 		}
 	}
-	return s, err
+	return outline
 }
 
 // adopt asks the nodes twice: what the workload's paths are, and then whether the policies would serve them.
@@ -67,7 +71,8 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	if err != nil {
 		return nil, err
 	}
-	answers, err := s.ask(ctx, nodes, probe.Policies)
+	answers := map[string]preview.Answer{}
+	err = s.ask(ctx, nodes, probe.Policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer })
 	if err != nil {
 		return nil, err
 	}
@@ -85,11 +90,18 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	if err != nil || len(adopter.Policies) == 0 {
 		return adoption, err
 	}
-	answers, err = s.ask(ctx, nodes, adopter.Proposals())
+	return adoption, s.check(ctx, nodes, adoption, adopter.Proposals())
+}
+
+// check asks the nodes whether they would serve an adoption's policies.
+func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adopt.Adoption, policies []v1alpha1.Proposal) error {
+	answers := map[string]v1alpha1.PreviewAnswer{} // The reports that they come in are not needed, and are far larger.
+	err := s.ask(ctx, nodes, policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer.PreviewAnswer })
+	errs := []error{err}
 	for _, node := range nodes {
-		err = errors.Join(err, adoption.Check(node.Name, answers[node.Name]))
+		errs = append(errs, adoption.Check(node.Name, preview.Answer{PreviewAnswer: answers[node.Name]}))
 	}
-	return adoption, err
+	return errors.Join(errs...)
 }
 
 // place returns the nodes to ask: the one that the user has named, else those where the workload runs, else those where it could.
@@ -100,69 +112,82 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 	}
 	wanted := running
 	if s.options.node != "" {
-		wanted = []string{s.options.node}
+		wanted = sets.New(s.options.node)
 	}
+	unreported := wanted.Clone()
 	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *w.Pod})
-	for i := range s.nodes {
-		node := &s.nodes[i]
-		fits, _ := affinity.Match(node) // An invalid term matches no node.
-		fits = fits && (w.Pod.NodeName == "" || w.Pod.NodeName == node.Name)
-		switch report := s.reports[node.Name]; {
-		case report == nil:
-		case slices.Contains(wanted, node.Name), len(wanted) == 0 && fits:
+	for _, stored := range s.nodes {
+		node, report := stored.Decode(), s.reports[stored.Name]
+		if report == nil || !fleet.Describes(report, node) {
+			continue
+		}
+		unreported.Delete(node.Name)
+		matches, _ := affinity.Match(node) // An invalid term matches no node.
+		fits := matches && (w.Pod.NodeName == "" || w.Pod.NodeName == node.Name)
+		if wanted.Has(node.Name) || len(wanted) == 0 && fits {
 			nodes = append(nodes, node)
-		case fits:
+		} else if fits {
 			where.Elsewhere = append(where.Elsewhere, report.Status.Resources...)
 		}
 	}
-	for _, name := range wanted {
-		if s.reports[name] == nil {
-			return nil, where, noReport(name, "NodeDevices")
-		}
+	if len(unreported) > 0 {
+		return nil, where, noReport(sets.List(unreported)[0], "NodeDevices")
 	}
 	if len(nodes) == 0 {
 		return nil, where, errors.New("no pod of it runs, and nodefit runs on no node that it selects: give --node, or --offline")
 	}
-	where.Runs = w.IsDaemonSet() || slices.Contains(running, nodes[0].Name)
+	where.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
 	return nodes, where, nil
 }
 
-func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (names []string, err error) {
+// ownershipFields say whose a pod is, and where it runs.
+var ownershipFields = encoded.Choose[corev1.Pod](
+	"ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.OwnerReferences", "ObjectMeta.DeletionTimestamp", "Spec.NodeName",
+)
+
+// nodesRunning returns the nodes on which a workload has a running pod.
+func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (sets.Set[string], error) {
+	names := sets.New[string]()
 	if w.Live == nil {
-		return nil, nil
+		return names, nil
 	}
-	var pods corev1.PodList
-	err = s.cluster.List(ctx, &pods, client.InNamespace(w.Namespace), client.MatchingFields{"status.phase": string(corev1.PodRunning)})
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; w.Owns(pod) && pod.DeletionTimestamp == nil {
-			names = append(names, pod.Spec.NodeName)
+	defer s.app.progress("Reading the pods")()
+	running := fleet.Source{Client: s.cluster.clients.Core, Resource: "pods", Namespace: w.Namespace, FieldSelector: "status.phase=Running"}
+	err := ownershipFields.Each(ctx, running, func(pod *corev1.Pod) {
+		if w.Owns(pod) && pod.DeletionTimestamp == nil {
+			names.Insert(pod.Spec.NodeName)
 		}
-	}
+	})
 	return names, err
 }
 
-// ask sends a Preview of some policies. It fails unless at least one node answers.
-func (s *survey) ask(ctx context.Context, nodes []*corev1.Node, policies []v1alpha1.Proposal) (map[string]preview.Answer, error) {
+// ask sends a Preview of some policies, and passes on the answers. It fails unless at least one node answers.
+func (s *survey) ask(ctx context.Context, nodes []*corev1.Node, policies []v1alpha1.Proposal, take func(preview.Answer)) error {
 	var names, hostnames []string
 	for _, node := range nodes {
-		names, hostnames = append(names, node.Name), append(hostnames, node.Labels[corev1.LabelHostname])
+		names = append(names, node.Name)
+		hostnames = append(hostnames, node.Labels[corev1.LabelHostname])
 	}
 	selector := corev1.LabelHostname + " in (" + strings.Join(hostnames, ",") + ")"
 	if slices.Contains(hostnames, "") {
 		selector = "" // All nodes.
 	}
+	spec, answered := &v1alpha1.PreviewSpec{NodeSelectors: []string{selector}, DevicePolicies: policies}, sets.New[string]()
 	done := s.app.progress("Asking the nodes")
-	asker := preview.Asker{Client: s.cluster.clients.Nodefit, Timeout: s.options.timeout, Warn: func(err error) { s.app.warn("%v", err) }}
-	answers, err := asker.Ask(ctx, &v1alpha1.PreviewSpec{NodeSelectors: []string{selector}, DevicePolicies: policies}, names)
+	err := s.app.asker(s.cluster, s.options.timeout).Ask(ctx, spec, names, func(answer preview.Answer) {
+		answered.Insert(answer.Report.Name)
+		take(answer)
+	})
 	done()
 	if err != nil {
-		return nil, fmt.Errorf("ask the nodes, which --offline does without: %w", err)
+		return fmt.Errorf("ask the nodes, which --offline does without: %w", err)
 	}
-	silent := strings.Join(slices.DeleteFunc(names, func(name string) bool { return answers[name].Report != nil }), ", ")
-	if len(answers) == 0 {
-		return nil, fmt.Errorf("no answer from %s in %s: kubectl nodefit doctor may say why", silent, s.options.timeout)
-	} else if silent != "" {
+	silent := strings.Join(slices.DeleteFunc(names, answered.Has), ", ")
+	if len(answered) == 0 {
+		return fmt.Errorf("no answer from %s in %s: kubectl nodefit doctor may say why", silent, s.options.timeout)
+	}
+	if silent != "" {
 		s.app.warn("leaving out %s, which gave no answer in %s", silent, s.options.timeout)
 	}
-	return answers, nil
+	return nil
 }

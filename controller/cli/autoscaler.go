@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/cli/internal/autoscale"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/internal/program"
@@ -82,20 +82,7 @@ func (a *app) readPool(ctx context.Context, pool *autoscale.Pool) error {
 	}
 	defer a.progress("Reading nodes")()
 	pool.Install = install.Install
-	nodes := map[string]*corev1.Node{}
-	inPool := fleet.Source{Client: c.clients.Core, Resource: "nodes", LabelSelector: pool.Labels.String()}
-	if err := fleet.Each(ctx, inPool, func(n *corev1.Node) {
-		n.ManagedFields, n.Status.Images = nil, nil
-		nodes[n.Name] = n
-	}); err != nil {
-		return err
-	}
-	if err := fleet.Each(ctx, c.ours("nodedevices"), func(report *v1alpha1.NodeDevices) {
-		if n := nodes[report.Name]; n != nil && fleet.Describes(report, n) {
-			report.Status.Hardware = nil
-			pool.Members = append(pool.Members, autoscale.Member{Node: n, Devices: report})
-		}
-	}); err != nil {
+	if err := c.readMembers(ctx, pool); err != nil {
 		return err
 	}
 	if err := fleet.Each(ctx, c.ours("devicepolicies"), func(p *v1alpha1.DevicePolicy) { pool.Policies = append(pool.Policies, p) }); err != nil {
@@ -103,6 +90,27 @@ func (a *app) readPool(ctx context.Context, pool *autoscale.Pool) error {
 	}
 	pool.Agents, err = fleet.List(ctx, c.ours("nodeagents"), agent.Compile)
 	return err
+}
+
+// readMembers adds the pool's nodes that have reported.
+func (c *cluster) readMembers(ctx context.Context, pool *autoscale.Pool) error {
+	nodes, err := encoded.ListNodes(ctx, fleet.Source{Client: c.clients.Core, Resource: "nodes", LabelSelector: pool.Labels.String()})
+	if err != nil {
+		return err
+	}
+	byName := map[string]encoded.Node{}
+	for _, n := range nodes {
+		byName[n.Name] = n
+	}
+	return fleet.Each(ctx, c.ours("nodedevices"), func(report *v1alpha1.NodeDevices) {
+		stored, inPool := byName[report.Name]
+		if !inPool {
+			return
+		}
+		if n := stored.Decode(); fleet.Describes(report, n) {
+			pool.AddMember(n, report)
+		}
+	})
 }
 
 // describe writes the NodeOverlay as a manifest, and all other advice as YAML comments.

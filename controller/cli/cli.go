@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/nodefit/nodefit/controller/cli/internal/jsonyaml"
 	"github.com/nodefit/nodefit/internal/program"
 	"github.com/nodefit/nodefit/internal/version"
 )
@@ -15,6 +16,7 @@ import (
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	yaml           jsonyaml.Converter
 
 	kube *genericclioptions.ConfigFlags
 	// namespace and instance select the installation, for when there are several or the user may not list them.

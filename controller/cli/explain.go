@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/explain"
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 	"github.com/nodefit/nodefit/controller/internal/devices"
@@ -64,18 +65,14 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: args[0]}, &pod); err != nil {
 		return err
 	}
-	cs, err := a.loadState(ctx, c)
+	var pods encoded.Pods
+	var nodes []encoded.Node
+	own := pod.Spec.NodeName // A pod that has a node is checked only against that one.
+	cs, err := a.loadState(ctx, c, own, c.readPods(own, &pods), c.readNodes(own, &nodes))
 	if err != nil {
 		return err
 	}
-	cs.Pods, err = a.readPods(ctx, c, pod.Spec.NodeName)
-	if err != nil {
-		return err
-	}
-	nodes, err := a.readNodes(ctx, c)
-	if err != nil {
-		return err
-	}
+	cs.Pods = pods
 	dra, err := a.readDRA(ctx, c, cs, &pod)
 	if err != nil {
 		return err
@@ -87,25 +84,27 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 	if err != nil {
 		a.warn("not checking the selectors of its claims: %v", err)
 	}
-	return a.print(output, placement, func(p *page) {
-		p.line(plain, "%s", placement.Summary)
-		if placement.Devices != "" {
-			p.line(bad, "%s", placement.Devices)
+	return a.print(output, placement, func(p *page) { describePlacement(p, placement) })
+}
+
+func describePlacement(p *page, placement explain.Placement) {
+	p.line(plain, "%s", placement.Summary)
+	if placement.Devices != "" {
+		p.line(bad, "%s", placement.Devices)
+	}
+	for _, g := range placement.Groups {
+		p.line(plain, "")
+		p.line(plain, "On %s:", p.shortList(g.Nodes))
+		if len(g.Result.Obstacles) == 0 {
+			p.line(good, "  it fits by labels, taints, resources and ports; volumes, pod affinity and spread are not checked")
 		}
-		for _, g := range placement.Groups {
-			p.line(plain, "")
-			p.line(plain, "On %s:", p.shortList(g.Nodes))
-			if len(g.Result.Obstacles) == 0 {
-				p.line(good, "  it fits by labels, taints, resources and ports; volumes, pod affinity and spread are not checked")
-			}
-			for _, obstacle := range g.Result.Obstacles {
-				p.line(bad, "  %s", obstacle)
-			}
-			for _, cause := range g.Result.Causes {
-				p.line(plain, "    %s", cause)
-			}
+		for _, obstacle := range g.Result.Obstacles {
+			p.line(bad, "  %s", obstacle)
 		}
-	})
+		for _, cause := range g.Result.Causes {
+			p.line(plain, "    %s", cause)
+		}
+	}
 }
 
 // readDRA reads a pod's claims and, if any policy or node uses DRA, the nodes' devices.
@@ -123,16 +122,19 @@ func (a *app) readDRA(ctx context.Context, c *cluster, cs *forecast.ClusterState
 	if !byPolicy && !byNode {
 		return dra, nil
 	}
-	reports, err := a.deviceReports(ctx, c, nil)
-	dra.Reports = map[string]*v1alpha1.NodeDevices{}
-	for _, report := range reports {
-		dra.Reports[report.Name] = report
-	}
+	dra.Resources = map[string][]v1alpha1.Resource{}
+	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) {
+		for _, r := range report.Status.Resources {
+			if r.DRA {
+				dra.Resources[report.Name] = append(dra.Resources[report.Name], r)
+			}
+		}
+	})
 	return dra, err
 }
 
 // tryClaims says, by node, why the claims that have no devices yet cannot get any.
-func tryClaims(ctx context.Context, c *cluster, claims []resourcev1.ResourceClaim, nodes []corev1.Node) (map[string]explain.Fit, error) {
+func tryClaims(ctx context.Context, c *cluster, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]explain.Fit, error) {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(claim resourcev1.ResourceClaim) bool { return claim.Status.Allocation != nil })
 	if len(claims) == 0 {
 		return nil, nil
@@ -151,15 +153,14 @@ func (a *app) explainDaemonSet(ctx context.Context, c *cluster, args []string, o
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: args[0]}, &d); err != nil {
 		return err
 	}
-	nodes, err := a.readNodes(ctx, c)
-	if err != nil {
+	var nodes []encoded.Node
+	var pods encoded.Pods
+	if err := a.readAtOnce(ctx, c.readNodes("", &nodes), c.readPods("", &pods)); err != nil {
 		return err
 	}
-	pods, err := a.readPods(ctx, c, "")
-	if err != nil {
-		return err
-	}
+	done := a.progress("Trying each node")
 	groups := explain.DaemonSet(nodes, pods, &d)
+	done()
 	return a.print(output, groups, func(p *page) {
 		p.row(plain, "NODES", "WANT TO RUN", "SHOULD SCHEDULE", "SHOULD CONTINUE", "REASON")
 		for _, g := range groups {
@@ -178,21 +179,20 @@ func (a *app) explainNode(ctx context.Context, c *cluster, args []string, output
 	if err := c.Get(ctx, client.ObjectKey{Name: args[0]}, &n); err != nil {
 		return err
 	}
-	cs, err := a.loadStateOf(ctx, c, n.Name)
+	var pods encoded.Pods
+	cs, err := a.loadState(ctx, c, n.Name, c.readPods(n.Name, &pods))
 	if err != nil {
 		return err
 	}
-	cs.Pods, err = a.readPods(ctx, c, n.Name)
-	if err != nil {
-		return err
-	}
+	cs.Pods = pods
 	items := explain.Key(cs, node.NewState(&n), args[1])
 	return a.print(output, items, func(p *page) {
 		if len(items) == 0 {
 			p.line(plain, "%s does not have %s, and no rule, policy or agent names it.", n.Name, args[1])
 		}
 		for _, item := range items {
-			if what := fmt.Sprintf("the %s %s", item.Kind, item.Name); item.Value == nil {
+			what := fmt.Sprintf("the %s %s", item.Kind, item.Name)
+			if item.Value == nil {
 				p.line(notable, "%s lacks %s", n.Name, what)
 			} else {
 				p.line(good, "%s has %s=%s", n.Name, what, *item.Value)

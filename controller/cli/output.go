@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodefit/nodefit/internal/text"
 )
@@ -54,23 +53,28 @@ func (a *app) print(f *format, value any, describe func(*page)) error {
 		p.endTable()
 		return p.out.Flush()
 	}
-	data, err := f.encode(value)
-	if err == nil {
-		_, err = a.stdout.Write(data)
+	data, err := a.encode(f, value)
+	if err != nil {
+		return err
 	}
+	_, err = a.stdout.Write(data)
 	return err
 }
 
-func (f *format) encode(value any) ([]byte, error) {
+// encode returns a value as JSON or YAML. The bytes are valid until the next call.
+func (a *app) encode(f *format, value any) ([]byte, error) {
+	if *f == "yaml" {
+		data, err := json.Marshal(value)
+		if err != nil {
+			return nil, err
+		}
+		return a.yaml.Convert(text.PrintableJSON(data))
+	}
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	data = append(text.PrintableJSON(data), '\n')
-	if *f == "yaml" {
-		return yaml.JSONToYAML(data)
-	}
-	return data, nil
+	return append(text.PrintableJSON(data), '\n'), nil
 }
 
 // printList is [app.print] for a list that grows with the cluster. It encodes a few items at a time.
@@ -81,10 +85,11 @@ func printList[T any](a *app, f *format, items []T, describe func(*page)) error 
 	}
 	for first := 0; first < len(items); first += batch {
 		end := min(first+batch, len(items))
-		data, err := f.encode(items[first:end])
+		data, err := a.encode(f, items[first:end])
 		if err != nil {
 			return err
 		}
+		// Lists in YAML join by themselves. In JSON, the brackets between two batches become a comma.
 		if *f == "json" && first > 0 {
 			data[0] = ','
 		}

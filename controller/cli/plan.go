@@ -17,6 +17,7 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 	"github.com/nodefit/nodefit/controller/cli/internal/manifest"
 	"github.com/nodefit/nodefit/controller/internal/agent"
@@ -185,15 +186,24 @@ func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.Cl
 	return cs, c, nil
 }
 
+// liveStateForPlan does without pods if the user may not list them.
 func (a *app) liveStateForPlan(ctx context.Context, c *cluster) (*forecast.ClusterState, error) {
-	cs, err := a.loadState(ctx, c)
+	var pods encoded.Pods
+	var forbidden error
+	cs, err := a.loadState(ctx, c, "", func(ctx context.Context) error {
+		err := c.readPods("", &pods)(ctx)
+		if apierrors.IsForbidden(err) {
+			forbidden = err
+			return nil
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	cs.Pods, err = a.readPods(ctx, c, "")
-	if apierrors.IsForbidden(err) {
-		a.warn("not showing what would become of pods: %v", err)
-		return cs, nil
+	if forbidden != nil {
+		a.warn("not showing what would become of pods: %v", forbidden)
 	}
-	return cs, err
+	cs.Pods = pods
+	return cs, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -68,13 +69,16 @@ func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterSt
 		a.warn("the DevicePolicies and HostSetups select no node")
 	} else if len(reporting) > 0 {
 		defer a.progress("Asking the nodes")()
-		asker := preview.Asker{Client: c.clients.Nodefit, Timeout: o.timeout, WithoutHardware: true, Warn: func(err error) { a.warn("%v", err) }}
-		cs.Answers, err = asker.Ask(ctx, spec, reporting)
+		if err := a.asker(c, o.timeout).Ask(ctx, spec, reporting, cs.AddAnswer); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		cs.Asked = asked
-	}
-	return err
+	cs.Asked = asked
+	return nil
+}
+
+func (a *app) asker(c *cluster, timeout time.Duration) preview.Asker {
+	return preview.Asker{Client: c.clients.Nodefit, Timeout: timeout, Warn: func(err error) { a.warn("%v", err) }}
 }
 
 // allowedModules returns the modules that the chart's DaemonSet lets nodefit-setup load.

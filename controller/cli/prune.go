@@ -55,7 +55,7 @@ func (a *app) pruneCommand() *cobra.Command {
 		}
 		if cmd.Flags().Changed("features") {
 			install.WithFeatures = *features
-		} else if err := c.checkOwnsFeatures(ctx, install); err != nil {
+		} else if err := a.checkOwnsFeatures(ctx, c, install); err != nil {
 			return fmt.Errorf("%w; give --features=false to leave rules' output, or --features=true to remove it", err)
 		}
 
@@ -78,10 +78,11 @@ func (a *app) pruneCommand() *cobra.Command {
 
 // checkOwnsFeatures returns an error if the feature labels may be NFD's. Once nodefit is uninstalled,
 // nothing records whether it managed them.
-func (c *cluster) checkOwnsFeatures(ctx context.Context, install *doctor.Target) error {
+func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor.Target) error {
 	if !install.WithFeatures {
 		return nil
 	}
+	defer a.progress("Looking for Node Feature Discovery")()
 	pod, err := doctor.NFDMaster(ctx, c.clients.Core)
 	if err != nil {
 		return fmt.Errorf("cannot tell whether Node Feature Discovery is running: %w", err)

@@ -28,10 +28,11 @@ func (a *app) rulesCommand() *cobra.Command {
 }
 
 func (a *app) rules(ctx context.Context, c *cluster, output *format) error {
-	cs, err := a.loadState(ctx, c)
+	cs, err := a.loadState(ctx, c, "")
 	if err != nil {
 		return err
-	} else if !cs.Fleet.WithFeatures {
+	}
+	if !cs.Fleet.WithFeatures {
 		return errors.New("this installation leaves rules to Node Feature Discovery")
 	}
 	done := a.progress("Evaluating the rules")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
@@ -28,12 +30,14 @@ var commands = []struct{ line, prints string }{
 	{"hardware LAST", "Accelerator"},
 	{"devices", "LAST"},
 	{"devices -o json", "LAST"},
+	{"devices -o yaml", "LAST"},
 	{"devices LAST", "Accelerator"},
 	{"features LAST", "kernel.config"},
 	{"topology LAST", "ZONE"},
 	{"suggest LAST", "kind: DevicePolicy"},
 	{"autoscaler", "nodefit.io/gpu"},
 	{"adopt daemonset/legacy --node LAST", "DevicePolicy"},
+	{"adopt daemonset/legacy", "DevicePolicy"},
 	{"validate -f rule.yaml", ""},
 	{"import generic-device-plugin -f generic.yaml --domain example.com", "DevicePolicy"},
 	{"rules", "accelerated"},
@@ -46,6 +50,7 @@ var commands = []struct{ line, prints string }{
 	{"uncordon LAST pci:0000:41:00.0", "uncordoned on"},
 	{"restart legacy --node LAST --timeout 0", "will be restarted"},
 	{"prune --dry-run", "would be pruned"},
+	{"prune --dry-run -o yaml", "LAST"},
 	{"doctor", "policies:"},
 }
 
@@ -97,8 +102,18 @@ func (s *standIn) addSubjects(node string) {
 
 // answer has each machine that is asked say that it would serve a VF under each policy of a Preview.
 func (s *standIn) answer(p *v1alpha1.Preview, size int) {
+	var selectors []labels.Selector // Real machines each parse them at the same time, so here that is done once.
+	for _, text := range p.Spec.NodeSelectors {
+		selector, err := labels.Parse(text)
+		if err != nil {
+			s.Error(err)
+			return
+		}
+		selectors = append(selectors, selector)
+	}
 	for i := range size {
-		if !p.Spec.Asks(labelsOf(s.nodes.get(machineName(i)))) {
+		own := labelsOf(s.nodes.get(machineName(i)))
+		if !slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(own) }) {
 			continue
 		}
 		report, answer := machineDevices(i), v1alpha1.PreviewAnswer{UID: p.UID}

@@ -2,13 +2,13 @@ package fleet
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,11 +17,17 @@ import (
 
 const (
 	pageSize = 100
+	// encodedPageSize is larger, since the objects of such a page take no more memory than their bytes.
+	encodedPageSize = 500
 	// pageTimeout is longer than the API server's own timeout, so it ends only a request that hangs.
 	pageTimeout = 90 * time.Second
 )
 
-const metadataOnly = runtime.ContentTypeJSON + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+// The values of a request's Accept header, besides plain JSON.
+const (
+	metadataOnly   = runtime.ContentTypeJSON + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	protobufOrJSON = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+)
 
 var errNoList = errors.New("the answer is not a list of objects")
 
@@ -62,30 +68,64 @@ func List[O, T any](ctx context.Context, from Source, summarize func(*O) *T) (al
 	return all, nil
 }
 
+// EachEncoded is [Each] for a caller that decodes only parts of a built-in kind. It visits each object in protobuf, and stops at
+// the first error. The bytes are valid only during the call.
+func EachEncoded[O any, P builtIn[O]](ctx context.Context, from Source, visit func([]byte) error) error {
+	var page bytes.Buffer
+	_, err := from.readPages(ctx, protobufOrJSON, encodedPageSize, func(body *bufio.Reader) (metav1.ListMeta, error) {
+		if isProtobuf(body) {
+			return splitProtobufPage(body, &page, visit)
+		}
+		return encodeJSONPage[O, P](newStream(from.Resource, body), visit)
+	})
+	return err
+}
+
 // probe returns a list with no items, for the sake of its resource version.
 func (s Source) probe(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	position, err := readPage(ctx, s.Resource, s.request(options).SetHeader("Accept", metadataOnly), func(*struct{}, *DecodeError) {})
+	position, err := s.position(ctx, options)
 	return &metainternal.List{ListMeta: position}, err
+}
+
+// position returns the metadata of a list, and ignores its items.
+func (s Source) position(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, error) {
+	return readPage(ctx, s.request(options).SetHeader("Accept", metadataOnly), func(body *bufio.Reader) (metav1.ListMeta, error) {
+		return decodePage(newStream(s.Resource, body), func(*struct{}, *DecodeError) {})
+	})
 }
 
 func visitAll[O any](ctx context.Context, from Source, visit func(*O, *DecodeError)) (resourceVersion string, err error) {
 	accept := runtime.ContentTypeJSON
-	if _, partial := any(visit).(func(*metav1.PartialObjectMetadata, *DecodeError)); partial {
+	if reflect.TypeFor[O]() == reflect.TypeFor[metav1.PartialObjectMetadata]() {
 		accept = metadataOnly
 	} else if isBuiltIn[O]() {
-		accept = runtime.ContentTypeProtobuf + "," + accept
+		accept = protobufOrJSON
 	}
+	var page bytes.Buffer
+	return from.readPages(ctx, accept, pageSize, func(body *bufio.Reader) (metav1.ListMeta, error) {
+		if isBuiltIn[O]() && isProtobuf(body) {
+			return decodeProtobufPage(body, &page, visit)
+		}
+		return decodePage(newStream(from.Resource, body), visit)
+	})
+}
+
+// pageReader reads one page of a list, and returns the page's metadata.
+type pageReader func(body *bufio.Reader) (metav1.ListMeta, error)
+
+// readPages asks for one page after another, until the list ends.
+func (s Source) readPages(ctx context.Context, accept string, size int64, read pageReader) (resourceVersion string, err error) {
 	var position metav1.ListMeta
 	for {
-		request := from.request(metav1.ListOptions{Limit: pageSize, Continue: position.Continue}).SetHeader("Accept", accept)
-		position, err = readPage(ctx, from.Resource, request, visit)
+		request := s.request(metav1.ListOptions{Limit: size, Continue: position.Continue}).SetHeader("Accept", accept)
+		position, err = readPage(ctx, request, read)
 		if err != nil || position.Continue == "" {
 			return position.ResourceVersion, err
 		}
 	}
 }
 
-func readPage[O any](ctx context.Context, resource string, request *rest.Request, visit func(*O, *DecodeError)) (metav1.ListMeta, error) {
+func readPage(ctx context.Context, request *rest.Request, read pageReader) (metav1.ListMeta, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	body, err := request.Stream(ctx)
@@ -93,63 +133,9 @@ func readPage[O any](ctx context.Context, resource string, request *rest.Request
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	var position metav1.ListMeta
-	buffered := bufio.NewReader(body)
-	if start, _ := buffered.Peek(len(protobufPrefix)); string(start) == protobufPrefix && isBuiltIn[O]() {
-		position, err = decodeProtobufPage(buffered, visit)
-	} else {
-		position, err = decodePage(newStream(resource, buffered), visit)
-	}
+	position, err := read(bufio.NewReader(body))
 	if err != nil {
 		return position, fmt.Errorf("read the list: %w", err)
 	}
 	return position, nil
-}
-
-// decodePage decodes one item at a time. client-go's pager decodes a whole page at once, which for a page of
-// NodeFeatures takes tens of megabytes.
-func decodePage[O any](d *stream, visit func(*O, *DecodeError)) (position metav1.ListMeta, err error) {
-	err = decodeEach(d, '{', func() error {
-		switch field, err := d.ReadToken(); {
-		case err != nil:
-			return err
-		case field.String() == "metadata":
-			return jsonv2.UnmarshalDecode(d.Decoder, &position)
-		case field.String() != "items":
-			return d.SkipValue()
-		}
-		return decodeEach(d, '[', func() error {
-			item := new(O)
-			var fault *DecodeError
-			data, err := d.next(item)
-			if err != nil && len(data) > 0 {
-				item, fault, err = decodeFaulty[O](d.resource, data)
-			}
-			if err == nil {
-				visit(item, fault)
-			}
-			return err
-		})
-	})
-	if err == nil && position.ResourceVersion == "" {
-		err = errNoList
-	}
-	return position, err
-}
-
-// decodeEach calls next for each member of an object or array, which may be null.
-func decodeEach(d *stream, opening jsontext.Kind, next func() error) error {
-	switch token, err := d.ReadToken(); {
-	case err != nil || token.Kind() == 'n':
-		return err
-	case token.Kind() != opening:
-		return errNoList
-	}
-	for d.PeekKind() != '}' && d.PeekKind() != ']' {
-		if err := next(); err != nil {
-			return err
-		}
-	}
-	_, err := d.ReadToken()
-	return err
 }

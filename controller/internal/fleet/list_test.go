@@ -47,7 +47,7 @@ func TestOnlyAWholeProtobufPageIsAList(t *testing.T) {
 	}
 	for end := range page.Len() + 1 {
 		var names []string
-		position, err := decodeProtobufPage(bytes.NewReader(page.Bytes()[:end]), func(n *corev1.Node, _ *DecodeError) { names = append(names, n.Name) })
+		position, err := decodeProtobufPage(bytes.NewReader(page.Bytes()[:end]), new(bytes.Buffer), func(n *corev1.Node, _ *DecodeError) { names = append(names, n.Name) })
 		whole := position.Continue == "next" && slices.Equal(names, []string{"a", "b"})
 		if err == nil && !whole || err != nil && end == page.Len() {
 			t.Errorf("%d of %d bytes gave %q, %+v and %v", end, page.Len(), names, position, err)

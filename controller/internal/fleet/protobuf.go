@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bufio"
 	"bytes"
 	"io"
 	"reflect"
@@ -20,40 +21,83 @@ const (
 	itemsField    = 2
 )
 
-type message interface{ Unmarshal([]byte) error }
+// builtIn is a pointer to one of Kubernetes' own kinds.
+type builtIn[O any] interface {
+	*O
+	Marshal() ([]byte, error)
+}
+
+type unmarshaler interface{ Unmarshal([]byte) error }
 
 // isBuiltIn reports whether O is one of Kubernetes' own kinds. Those come as protobuf too, which takes a fraction of JSON's time.
 func isBuiltIn[O any]() bool { return strings.HasPrefix(reflect.TypeFor[O]().PkgPath(), "k8s.io/api/") }
 
+func isProtobuf(body *bufio.Reader) bool {
+	start, _ := body.Peek(len(protobufPrefix)) // The next read gets the error too.
+	return string(start) == protobufPrefix
+}
+
 // decodeProtobufPage is [decodePage] for a built-in kind.
-func decodeProtobufPage[O any](body io.Reader, visit func(*O, *DecodeError)) (position metav1.ListMeta, err error) {
-	data, err := io.ReadAll(body)
+func decodeProtobufPage[O any](body io.Reader, buffer *bytes.Buffer, visit func(*O, *DecodeError)) (metav1.ListMeta, error) {
+	return splitProtobufPage(body, buffer, func(data []byte) error {
+		item := new(O)
+		if err := any(item).(unmarshaler).Unmarshal(data); err != nil {
+			return err
+		}
+		visit(item, nil)
+		return nil
+	})
+}
+
+// splitProtobufPage reads a page of a list into buffer, and visits the bytes of each item.
+func splitProtobufPage(body io.Reader, buffer *bytes.Buffer, visit func([]byte) error) (position metav1.ListMeta, err error) {
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(body); err != nil {
+		return position, err
+	}
+	var list []byte
+	err = eachField(bytes.TrimPrefix(buffer.Bytes(), []byte(protobufPrefix)), func(number protowire.Number, value []byte) error {
+		if number == wrappedField {
+			list = value
+		}
+		return nil
+	})
 	if err != nil {
 		return position, err
 	}
-	err = eachField(bytes.TrimPrefix(data, []byte(protobufPrefix)), func(number protowire.Number, list []byte) error {
-		if number != wrappedField {
+	err = eachField(list, func(number protowire.Number, value []byte) error {
+		switch number {
+		case metadataField:
+			return position.Unmarshal(value)
+		case itemsField:
+			return visit(value)
+		default:
 			return nil
 		}
-		return eachField(list, func(number protowire.Number, value []byte) error {
-			switch number {
-			case metadataField:
-				return position.Unmarshal(value)
-			case itemsField:
-				item := new(O)
-				if err := any(item).(message).Unmarshal(value); err != nil {
-					return err
-				}
-				visit(item, nil)
-			default:
-			}
-			return nil
-		})
 	})
 	if err == nil && position.ResourceVersion == "" {
 		err = errNoList
 	}
 	return position, err
+}
+
+// encodeJSONPage is [splitProtobufPage] for a server or a proxy that answers in JSON.
+func encodeJSONPage[O any, P builtIn[O]](s *stream, visit func([]byte) error) (metav1.ListMeta, error) {
+	var items []P
+	position, err := decodePage(s, func(item *O, _ *DecodeError) { items = append(items, item) })
+	if err != nil {
+		return position, err
+	}
+	for _, item := range items {
+		data, err := item.Marshal()
+		if err != nil {
+			return position, err
+		}
+		if err := visit(data); err != nil {
+			return position, err
+		}
+	}
+	return position, nil
 }
 
 // eachField visits the fields of a message that has only strings and other messages.

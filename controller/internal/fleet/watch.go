@@ -18,7 +18,7 @@ import (
 // WatchFromNow watches a custom resource for changes, and resumes if it is interrupted. The object of an event
 // is a *O without any values that cannot be decoded, unless the event is an error, which is the last.
 func WatchFromNow[O any, P object[O]](ctx context.Context, from Source) (watch.Interface, error) {
-	position, err := readPage(ctx, from.Resource, from.request(metav1.ListOptions{Limit: 1}).SetHeader("Accept", metadataOnly), func(*struct{}, *DecodeError) {})
+	position, err := from.position(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
 	}

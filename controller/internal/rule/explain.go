@@ -18,6 +18,15 @@ type Step struct {
 
 // Trace returns, in order, the rules that could set a key on a node.
 func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
+	var setters []int
+	for i, r := range s.rules {
+		if newFrozenRule(r).sets(key.Kind, key.Name) {
+			setters = append(setters, i)
+		}
+	}
+	if len(setters) == 0 {
+		return nil
+	}
 	details := map[Source]string{}
 	result := s.evaluate(in, Limits{}, func(r *rule, seen *scope, o Outcome) {
 		if o.Verdict == Unmatched {
@@ -29,10 +38,8 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 			details[refusal.Source] = refusal.Item + ": " + refusal.Reason
 		}
 	}
-	for i, r := range s.rules {
-		if newFrozenRule(r).sets(key.Kind, key.Name) {
-			steps = append(steps, Step{result.Outcomes[i], details[r.source]})
-		}
+	for _, i := range setters {
+		steps = append(steps, Step{result.Outcomes[i], details[s.rules[i].source]})
 	}
 	return steps
 }

@@ -24,7 +24,9 @@ func TestAResourceOfDRAIsInNoTemplate(t *testing.T) {
 			Name: "nodefit.io/" + name, Policy: name, DRA: api == policy.DRA, Devices: []v1alpha1.Device{{ID: "a", Healthy: true, Shares: 1}},
 		})
 	}
-	for name, pool := range map[string]Pool{"predicted": predicted, "observed": {Members: []Member{{&corev1.Node{}, report}}}} {
+	var observed Pool
+	observed.AddMember(&corev1.Node{}, report)
+	for name, pool := range map[string]Pool{"predicted": predicted, "observed": observed} {
 		got := pool.Template()
 		if !slices.Equal(slices.Collect(maps.Keys(got.Resources)), []corev1.ResourceName{"nodefit.io/plain"}) || got.Labels["device.nodefit.io/claimed"] != "true" ||
 			!strings.Contains(strings.Join(got.Notes, " "), "nodefit.io/claimed is left out") {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
@@ -24,19 +25,26 @@ import (
 type Pool struct {
 	fleet.Install
 	// Labels are those that the pool gives its nodes.
-	Labels labels.Set
-	// Members are the nodes that it has now and that have reported, if any.
-	Members  []Member
+	Labels   labels.Set
 	Policies []*v1alpha1.DevicePolicy
 	Agents   []*agent.Agent
 	// FeatureLabels includes those under feature.node.kubernetes.io, which are many.
 	FeatureLabels bool
+
+	// common and commonLabels are what all members have. They are nil until the pool has a member.
+	common       *Template
+	commonLabels labels.Set
 }
 
-// Member is a node of a pool.
-type Member struct {
-	Node    *corev1.Node
-	Devices *v1alpha1.NodeDevices
+// AddMember adds a node that the pool has now. Set the pool's Install first.
+func (p *Pool) AddMember(n *corev1.Node, report *v1alpha1.NodeDevices) {
+	t := p.observe(n, report)
+	if p.common == nil {
+		p.common, p.commonLabels = t, maps.Clone(n.Labels)
+		return
+	}
+	p.common.intersect(t)
+	keepCommon(p.commonLabels, n.Labels)
 }
 
 // Template is what nodefit adds to every node of a pool.
@@ -50,37 +58,38 @@ type Template struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
+func newTemplate() *Template {
+	return &Template{Resources: corev1.ResourceList{}, Labels: map[string]string{}}
+}
+
 // Template returns what all members have in common. For a pool with no members, it predicts that from the policies.
 func (p *Pool) Template() *Template {
-	t, known := &Template{Resources: corev1.ResourceList{}, Labels: map[string]string{}}, labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, p.Labels)
-	if len(p.Members) == 0 {
+	t, known := p.common, p.commonLabels
+	if t == nil {
+		t, known = newTemplate(), labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, p.Labels)
 		p.predict(t, known)
-	} else {
-		t, known = p.observe(p.Members[0]), maps.Clone(p.Members[0].Node.Labels)
-		for _, m := range p.Members[1:] {
-			t.intersect(p.observe(m))
-			keepCommon(known, m.Node.Labels)
-		}
 	}
 	p.addAgents(t, labels.Merge(known, t.Labels))
-	maps.DeleteFunc(t.Labels, func(key, _ string) bool { return !p.FeatureLabels && strings.HasPrefix(key, nfd.FeatureLabelNs+"/") })
+	if !p.FeatureLabels {
+		maps.DeleteFunc(t.Labels, func(key, _ string) bool { return strings.HasPrefix(key, nfd.FeatureLabelNs+"/") })
+	}
 	slices.Sort(t.Notes)
 	t.Notes = slices.Compact(t.Notes)
 	return t
 }
 
 // observe returns what nodefit has added to a member, except for agents' labels, which change over time.
-func (p *Pool) observe(m Member) *Template {
-	t := &Template{Resources: corev1.ResourceList{}, Labels: map[string]string{}}
+func (p *Pool) observe(n *corev1.Node, report *v1alpha1.NodeDevices) *Template {
+	t := newTemplate()
 	// The keys that a prune would remove are exactly those that nodefit owns.
-	for _, c := range node.NewPrunePlan(node.NewState(m.Node), p.Instance, p.WithFeatures).Changes() {
+	for _, c := range node.NewPrunePlan(node.NewState(n), p.Instance, p.WithFeatures).Changes() {
 		switch c.Kind {
 		case node.Label:
 			if !strings.HasPrefix(c.Name, v1alpha1.RunLabelPrefix) && !strings.HasPrefix(c.Name, v1alpha1.ReadyLabelPrefix) {
 				t.Labels[c.Name] = *c.Old
 			}
 		case node.Resource:
-			if amount := m.Node.Status.Capacity[corev1.ResourceName(c.Name)]; !amount.IsZero() {
+			if amount := n.Status.Capacity[corev1.ResourceName(c.Name)]; !amount.IsZero() {
 				t.Resources[corev1.ResourceName(c.Name)] = amount
 			}
 		case node.Taint:
@@ -89,21 +98,19 @@ func (p *Pool) observe(m Member) *Template {
 		default:
 		}
 	}
-	p.addDevices(t, m.Devices)
+	p.addDevices(t, report)
 	return t
 }
 
 // intersect keeps only what other has too. An autoscaler that expects more than a node provides adds useless nodes.
 func (t *Template) intersect(other *Template) {
-	both := maps.Clone(other.Resources)
-	maps.Copy(both, t.Resources)
-	for name := range both {
+	for name := range sets.KeySet(t.Resources).Union(sets.KeySet(other.Resources)) {
 		mine, theirs := t.Resources[name], other.Resources[name]
-		if order := mine.Cmp(theirs); order != 0 {
+		if mine.Cmp(theirs) != 0 {
 			t.note("The nodes differ in %s, so the least is given. Pick one pool with --selector.", name)
-			if order > 0 {
-				t.Resources[name] = theirs
-			}
+		}
+		if mine.Cmp(theirs) > 0 {
+			t.Resources[name] = theirs
 		}
 		if mine.IsZero() || theirs.IsZero() {
 			delete(t.Resources, name)

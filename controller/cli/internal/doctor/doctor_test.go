@@ -6,28 +6,18 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/internal/testing/literal"
 )
-
-// parse takes the inside of a YAML map.
-func parse[T any](t *testing.T, fields string) *T {
-	t.Helper()
-	object := new(T)
-	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	return object
-}
 
 // serving returns a node with one device of two shares. It takes more fields for the report, and for the device.
 func serving(t *testing.T, name, whole, device string) *nodeInfo {
 	t.Helper()
 	return &nodeInfo{
-		Node: parse[corev1.Node](t, "metadata: {name: "+name+"}"),
-		devices: parse[v1alpha1.NodeDevices](t, fmt.Sprintf(
+		Node: literal.Parse[corev1.Node](t, "metadata: {name: "+name+"}"),
+		devices: literal.Parse[v1alpha1.NodeDevices](t, fmt.Sprintf(
 			"status: {resources: [{name: squat.ai/fuse, policy: fuse, registered: true, devices: [{id: f, healthy: true, shares: 2, %s}]}], %s}", device, whole)),
 	}
 }
@@ -82,10 +72,10 @@ func TestOtherPlugins(t *testing.T) {
 		{"name: fuse", "squat.ai/fuse: 2", "warning: pod default/other may serve squat.ai/fuse too: it is a device plugin, and its settings have that name [n1]"},
 		{"name: fuse", "squat.ai/fuse: 2, example.com/fuse: 10", ""},
 	} {
-		other := &plugin{Pod: parse[corev1.Pod](t, "metadata: {namespace: default, name: other}, spec: {volumes: [{name: c, configMap: {name: c}}]}")}
+		other := &plugin{Pod: literal.Parse[corev1.Pod](t, "metadata: {namespace: default, name: other}, spec: {volumes: [{name: c, configMap: {name: c}}]}")}
 		other.collectWords(func(string) *corev1.ConfigMap { return &corev1.ConfigMap{Data: map[string]string{"c": c.settings}} })
 		n := serving(t, "n1", "", "")
-		n.Status.Capacity, n.plugins = *parse[corev1.ResourceList](t, c.capacity), []*plugin{other}
+		n.Status.Capacity, n.plugins = *literal.Parse[corev1.ResourceList](t, c.capacity), []*plugin{other}
 		expect(t, checkOtherPlugins, c.want, n)
 	}
 }

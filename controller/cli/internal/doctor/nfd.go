@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
@@ -22,21 +23,31 @@ type nfdPod struct{ name, program string }
 // nfdIn returns the NFD programs that a pod runs. It recognises them by command, because labels and
 // image names vary between charts and operators.
 func nfdIn(pod *corev1.Pod) (found []nfdPod) {
+	if pod.Status.Phase != corev1.PodRunning {
+		return nil
+	}
 	for _, c := range pod.Spec.Containers {
-		if words := slices.Concat(c.Command, c.Args); len(words) > 0 && pod.Status.Phase == corev1.PodRunning {
-			if program := path.Base(words[0]); program == nfdMaster || program == nfdTopology {
-				found = append(found, nfdPod{nameOf(pod), program})
-			}
+		words := slices.Concat(c.Command, c.Args)
+		if len(words) == 0 {
+			continue
+		}
+		if program := path.Base(words[0]); program == nfdMaster || program == nfdTopology {
+			found = append(found, nfdPod{nameOf(pod), program})
 		}
 	}
 	return found
 }
 
+// commandFields are those that [nfdIn] looks at.
+var commandFields = encoded.Choose[corev1.Pod]("ObjectMeta.Namespace", "ObjectMeta.Name", "Spec.Containers.Command", "Spec.Containers.Args", "Status.Phase")
+
 // NFDMaster returns a pod that runs nfd-master, as <namespace>/<name>, or "".
 func NFDMaster(ctx context.Context, core rest.Interface) (name string, err error) {
-	err = fleet.Each(ctx, fleet.Source{Client: core, Resource: "pods"}, func(pod *corev1.Pod) {
-		if slices.ContainsFunc(nfdIn(pod), func(p nfdPod) bool { return p.program == nfdMaster }) {
-			name = nameOf(pod)
+	err = commandFields.Each(ctx, fleet.Source{Client: core, Resource: pods}, func(pod *corev1.Pod) {
+		for _, found := range nfdIn(pod) {
+			if found.program == nfdMaster {
+				name = found.name
+			}
 		}
 	})
 	return name, err
@@ -44,9 +55,11 @@ func NFDMaster(ctx context.Context, core rest.Interface) (name string, err error
 
 func checkNFD(f *facts, c *Check) {
 	const either = "Set features.enabled=false to keep it. Or remove it, without its clean-up: see docs/migrating.md."
+	if !f.WithFeatures {
+		return
+	}
 	for _, pod := range f.nfdPods {
 		switch {
-		case !f.WithFeatures:
 		case pod.program == nfdTopology:
 			if f.WithTopology {
 				c.add(Error, pod.name, "Remove it, or set topology.enabled=false.", "%s is running, and writes the same NodeResourceTopologies", nfdTopology)

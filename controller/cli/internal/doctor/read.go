@@ -18,9 +18,9 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
-	"github.com/nodefit/nodefit/controller/internal/narrow"
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
@@ -67,7 +67,7 @@ type facts struct {
 
 	daemonSet      *appsv1.DaemonSet
 	controllerPods []*corev1.Pod
-	gatedPods      []*corev1.Pod
+	gatedPods      []string // as <namespace>/<name>
 	nfdPods        []nfdPod
 	brake          *corev1.ConfigMap
 
@@ -86,7 +86,7 @@ type nodeInfo struct {
 	devices               *v1alpha1.NodeDevices
 	hasFeatures, leftOver bool
 	// users are the pods that request an extended resource. plugins are the pods of other device plugins.
-	users   []*corev1.Pod
+	users   []user
 	plugins []*plugin
 }
 
@@ -150,12 +150,19 @@ func each[O any, P object[O]](ctx context.Context, r *reader, group rest.Interfa
 	}))
 }
 
+// nodeFields are those that the checks look at.
+var nodeFields = encoded.Choose[corev1.Node](
+	"ObjectMeta.Name", "ObjectMeta.UID", "ObjectMeta.Labels", "Spec.Taints",
+	"Status.Capacity", "Status.Conditions.Type", "Status.Conditions.Status", "Status.NodeInfo.KubeletVersion",
+)
+
 func (r *reader) readNodes(ctx context.Context) {
-	each(ctx, r, r.clients.Core, nodes, "", func(n *corev1.Node) {
-		n.Status.Images = nil
-		r.nodesByName[n.Name] = &nodeInfo{Node: n, offline: node.NewState(n).Offline}
-		r.nodes = append(r.nodes, r.nodesByName[n.Name])
+	err := nodeFields.Each(ctx, fleet.Source{Client: r.clients.Core, Resource: nodes}, func(n *corev1.Node) {
+		info := &nodeInfo{Node: n, offline: node.NewState(n).Offline}
+		r.nodesByName[n.Name] = info
+		r.nodes = append(r.nodes, info)
 	})
+	r.note(nodes, err)
 }
 
 func (r *reader) readInstall(ctx context.Context) {
@@ -181,7 +188,8 @@ func (r *reader) readObjects(ctx context.Context) {
 	each(ctx, r, r.clients.Nodefit, agents, "", func(o *v1alpha1.NodeAgent) { r.agents = append(r.agents, o) })
 	each(ctx, r, r.clients.Nodefit, nodeDevices, "", func(report *v1alpha1.NodeDevices) {
 		if s := r.nodeOf(report); s != nil {
-			s.devices, report.Status.Hardware = report, cordoned(report.Status.Hardware)
+			report.Status.Hardware = cordoned(report.Status.Hardware)
+			s.devices = report
 		}
 	})
 	if !r.WithFeatures {
@@ -220,47 +228,6 @@ func (r *reader) nodeOf(report metav1.Object) *nodeInfo {
 		return nil
 	}
 	return s
-}
-
-// readPods keeps only the pods that some check needs.
-func (r *reader) readPods(ctx context.Context) {
-	var plugins []*plugin
-	trimmer := fleet.PodTrimmer{}
-	each(ctx, r, r.clients.Core, pods, "", func(pod *corev1.Pod) {
-		r.nfdPods = append(r.nfdPods, nfdIn(pod)...)
-		switch s := r.nodesByName[pod.Spec.NodeName]; {
-		case r.isOurs(pod, "controller"):
-			r.controllerPods = append(r.controllerPods, pod)
-		case r.isOurs(pod, "node"):
-			if s != nil && !isReady(s.pod) {
-				s.pod = pod
-			}
-		case r.isOurs(pod, "setup"):
-			if s != nil && !isReady(s.setupPod) {
-				s.setupPod = pod
-			}
-		case narrow.Gated(&pod.Spec, r.Gate()):
-			r.gatedPods = append(r.gatedPods, pod)
-		case s == nil:
-		case isPlugin(pod):
-			plugins = append(plugins, &plugin{Pod: pod})
-			s.plugins = append(s.plugins, plugins[len(plugins)-1])
-		case len(extendedLimits(pod)) > 0:
-			trimmer.Trim(pod)
-			s.users = append(s.users, pod)
-		}
-	})
-	settings := map[client.ObjectKey]*corev1.ConfigMap{}
-	for _, p := range plugins {
-		p.collectWords(func(name string) *corev1.ConfigMap {
-			key := client.ObjectKey{Namespace: p.Namespace, Name: name}
-			if settings[key] == nil {
-				settings[key] = new(corev1.ConfigMap)
-				_ = r.Get(ctx, key, settings[key]) // The guess is made without a ConfigMap that cannot be read.
-			}
-			return settings[key]
-		})
-	}
 }
 
 func (r *reader) readWebhook(ctx context.Context) {

@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 )
 
 const (
@@ -32,46 +33,58 @@ type Inventory struct {
 }
 
 // Try runs the scheduler's allocator on claims that have no devices yet. It returns, by node, why they cannot be allocated there.
-func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim, nodes []corev1.Node) (map[string]Fit, error) {
+func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]Fit, error) {
 	taken, owners := inv.allocated()
-	classes, devices, selectors := classList(pointers(inv.Classes.Items)), pointers(inv.Slices.Items), cel.NewCache(cachedSelectors, cel.Features{EnableConsumableCapacity: true})
-	fromFree, err := structured.NewAllocator(ctx, allocatorFeatures, taken, classes, devices, selectors)
+	classes, devices := classList(pointers(inv.Classes.Items)), pointers(inv.Slices.Items)
+	selectors := cel.NewCache(cachedSelectors, cel.Features{EnableConsumableCapacity: true})
+	t := trial{claims: pointers(claims), owners: owners}
+	var err error
+	t.fromFree, err = structured.NewAllocator(ctx, allocatorFeatures, taken, classes, devices, selectors)
 	if err != nil {
 		return nil, err
 	}
-	fromAll, err := structured.NewAllocator(ctx, allocatorFeatures, structured.AllocatedState{}, classes, devices, selectors)
+	t.fromAll, err = structured.NewAllocator(ctx, allocatorFeatures, structured.AllocatedState{}, classes, devices, selectors)
 	if err != nil {
 		return nil, err
-	}
-	try := func(n *corev1.Node) (fit Fit) {
-		ctx, cancel := context.WithTimeout(ctx, allocationTimeout)
-		defer cancel()
-		results, err := fromFree.Allocate(ctx, n, pointers(claims))
-		if err != nil {
-			return Fit{Obstacles: []string{"its claims cannot be allocated: " + err.Error()}}
-		}
-		if results != nil {
-			return Fit{}
-		}
-		results, err = fromAll.Allocate(ctx, n, pointers(claims))
-		if err != nil || results == nil {
-			return Fit{Obstacles: []string{"no devices match the selectors and constraints of its claims"}}
-		}
-		fit.Obstacles = []string{"the devices that match its claims are not free"}
-		for _, allocation := range results {
-			for _, r := range allocation.Devices.Results {
-				if owner := owners[structured.MakeDeviceID(r.Driver, r.Pool, r.Device)]; owner != "" {
-					fit.Causes = append(fit.Causes, fmt.Sprintf("%s of %s is allocated to the claim %s", r.Device, r.Pool, owner))
-				}
-			}
-		}
-		return fit
 	}
 	fits := map[string]Fit{}
-	for i := range nodes {
-		fits[nodes[i].Name] = try(&nodes[i])
+	for _, n := range nodes {
+		fits[n.Name] = t.on(ctx, n.Decode())
 	}
 	return fits, nil
+}
+
+// trial allocates claims from the free devices and, if that fails, as if all were free. That tells who is in the way.
+type trial struct {
+	claims            []*resourcev1.ResourceClaim
+	fromFree, fromAll structured.Allocator
+	// owners names a claim that has each device.
+	owners map[structured.DeviceID]string
+}
+
+func (t *trial) on(ctx context.Context, n *corev1.Node) Fit {
+	ctx, cancel := context.WithTimeout(ctx, allocationTimeout)
+	defer cancel()
+	results, err := t.fromFree.Allocate(ctx, n, t.claims)
+	if err != nil {
+		return Fit{Obstacles: []string{"its claims cannot be allocated: " + err.Error()}}
+	}
+	if results != nil {
+		return Fit{}
+	}
+	results, err = t.fromAll.Allocate(ctx, n, t.claims)
+	if err != nil || results == nil {
+		return Fit{Obstacles: []string{"no devices match the selectors and constraints of its claims"}}
+	}
+	fit := Fit{Obstacles: []string{"the devices that match its claims are not free"}}
+	for _, allocation := range results {
+		for _, r := range allocation.Devices.Results {
+			if owner := t.owners[structured.MakeDeviceID(r.Driver, r.Pool, r.Device)]; owner != "" {
+				fit.Causes = append(fit.Causes, fmt.Sprintf("%s of %s is allocated to the claim %s", r.Device, r.Pool, owner))
+			}
+		}
+	}
+	return fit
 }
 
 // allocated returns the devices that claims have, and a claim that has each.
@@ -107,8 +120,10 @@ type classList []*resourcev1.DeviceClass
 func (l classList) List() ([]*resourcev1.DeviceClass, error) { return l, nil }
 
 func (l classList) Get(name string) (*resourcev1.DeviceClass, error) {
-	if i := slices.IndexFunc(l, func(c *resourcev1.DeviceClass) bool { return c.Name == name }); i >= 0 {
-		return l[i], nil
+	for _, class := range l {
+		if class.Name == name {
+			return class, nil
+		}
 	}
 	return nil, fmt.Errorf("there is no DeviceClass %s", name)
 }

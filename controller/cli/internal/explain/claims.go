@@ -22,8 +22,8 @@ import (
 type DRA struct {
 	// Claims are the pod's.
 	Claims []resourcev1.ResourceClaim
-	// Reports are by node.
-	Reports map[string]*v1alpha1.NodeDevices
+	// Resources are those that each node serves through DRA.
+	Resources map[string][]v1alpha1.Resource
 	// Trials is the result of [Inventory.Try] for the claims that have no devices yet.
 	Trials map[string]Fit
 }
@@ -31,13 +31,18 @@ type DRA struct {
 // wanted returns how many devices a pod's claims ask for from the resources of nodefit's policies. It counts a request with
 // alternatives as none, and one for all devices as one.
 func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
-	resourceOf, counts := map[string]string{}, map[string]int64{}
+	resourceOf := map[string]string{} // by DeviceClass
 	for _, p := range cs.Fleet.Policies.List() {
-		resourceOf[deviceid.Class(p.Spec.Resource(p.Name))] = p.Spec.Resource(p.Name)
+		resource := p.Spec.Resource(p.Name)
+		resourceOf[deviceid.Class(resource)] = resource
 	}
+	counts := map[string]int64{}
 	for _, claim := range d.Claims {
+		if claim.Status.Allocation != nil {
+			continue
+		}
 		for _, request := range claim.Spec.Devices.Requests {
-			if r := request.Exactly; r != nil && resourceOf[r.DeviceClassName] != "" && claim.Status.Allocation == nil {
+			if r := request.Exactly; r != nil && resourceOf[r.DeviceClassName] != "" {
 				counts[resourceOf[r.DeviceClassName]] += max(1, r.Count)
 			}
 		}
@@ -47,9 +52,9 @@ func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
 
 // served returns a resource that a node serves through DRA, or nil.
 func (d DRA) served(node, name string) *v1alpha1.Resource {
-	if report := d.Reports[node]; report != nil {
-		if i := slices.IndexFunc(report.Status.Resources, func(r v1alpha1.Resource) bool { return r.Name == name && r.DRA }); i >= 0 {
-			return &report.Status.Resources[i]
+	for _, r := range d.Resources[node] {
+		if r.Name == name {
+			return &r
 		}
 	}
 	return nil
@@ -72,7 +77,8 @@ func allocatedNode(claim *resourcev1.ResourceClaim) string {
 // explainDRA checks a pod's claims against a node, and the extended resources that the node serves through DRA. It returns the
 // pod's spec without those resources, which the Node does not list.
 func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
-	name, wanted, rest := e.snapshot.Node.Name, d.wanted(e.ClusterState), pod.Spec.DeepCopy()
+	name, wanted := e.snapshot.Node.Name, d.wanted(e.ClusterState)
+	rest = pod.Spec.DeepCopy()
 	for i := range d.Claims {
 		if other := allocatedNode(&d.Claims[i]); other != "" && other != name {
 			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("the claim %s already has a device on %s", d.Claims[i].Name, other))
@@ -128,7 +134,8 @@ func freeShares(r *v1alpha1.Resource) (free int64, holders []string) {
 	for _, d := range r.Devices {
 		left := d.Shares
 		for _, h := range d.Holders {
-			left, holders = left-h.Shares, append(holders, h.Namespace+"/"+h.Pod)
+			left -= h.Shares
+			holders = append(holders, h.Namespace+"/"+h.Pod)
 		}
 		if d.Healthy {
 			free += int64(max(0, left))

@@ -10,44 +10,49 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/explain"
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 	"github.com/nodefit/nodefit/controller/internal/config"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/internal/node"
+	"github.com/nodefit/nodefit/internal/testing/literal"
 )
-
-// parse takes the inside of a YAML map.
-func parse[T any](t *testing.T, fields string) *T {
-	t.Helper()
-	object := new(T)
-	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	return object
-}
 
 func clusterOf(objects ...runtime.Object) *forecast.ClusterState {
 	f := fleet.New(fleet.Clients{}, fleet.Install{Namespace: "nodefit", WithFeatures: true})
 	for _, object := range objects {
 		f.Put(object)
 	}
-	return &forecast.ClusterState{Fleet: f, Config: config.Default(), Pods: map[string][]*corev1.Pod{}}
+	return &forecast.ClusterState{Fleet: f, Config: config.Default(), Pods: encoded.Pods{}}
 }
 
 func nodeNamed(t *testing.T, name string) *corev1.Node {
 	t.Helper()
-	return parse[corev1.Node](t, "metadata: {name: "+name+"}, status: {allocatable: {pods: 10}}")
+	return literal.Parse[corev1.Node](t, "metadata: {name: "+name+"}, status: {allocatable: {pods: 10}}")
+}
+
+// only returns a list of one node.
+func only(t *testing.T, n *corev1.Node) []encoded.Node {
+	t.Helper()
+	data, err := n.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	kept, err := encoded.NewNode(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return []encoded.Node{kept}
 }
 
 func TestWhyRulesDoNotSetALabel(t *testing.T) {
 	cs := clusterOf(
-		parse[nfd.NodeFeature](t, `metadata: {namespace: nodefit, name: old, labels: {nfd.node.kubernetes.io/node-name: old}},
+		literal.Parse[nfd.NodeFeature](t, `metadata: {namespace: nodefit, name: old, labels: {nfd.node.kubernetes.io/node-name: old}},
   spec: {features: {instances: {pci.device: {elements: [{attributes: {vendor: "8086"}}]}}}}`),
-		parse[nfd.NodeFeatureRule](t, `metadata: {name: r}, spec: {rules: [
+		literal.Parse[nfd.NodeFeatureRule](t, `metadata: {name: r}, spec: {rules: [
   {name: gpu, labels: {gpu: "true"}, matchAny: [
     {matchFeatures: [{feature: pci.device, matchExpressions: {vendor: {op: In, value: [10de]}}}]},
     {matchFeatures: [{feature: usb.device, matchExpressions: {vendor: {op: Exists}}}]}]},
@@ -68,27 +73,27 @@ func TestWhyRulesDoNotSetALabel(t *testing.T) {
 // claimOf returns a claim for one device, as the API server completes it.
 func claimOf(t *testing.T, class, selectors string) resourcev1.ResourceClaim {
 	t.Helper()
-	return *parse[resourcev1.ResourceClaim](t, fmt.Sprintf(`metadata: {namespace: default, name: stick}, spec: {devices: {requests: [
+	return *literal.Parse[resourcev1.ResourceClaim](t, fmt.Sprintf(`metadata: {namespace: default, name: stick}, spec: {devices: {requests: [
   {name: stick, exactly: {deviceClassName: %s, allocationMode: ExactCount, count: 1, selectors: [%s]}}]}}`, class, selectors))
 }
 
 func allocated(t *testing.T, claim resourcev1.ResourceClaim, pool string) resourcev1.ResourceClaim {
 	t.Helper()
-	claim.Status.Allocation = parse[resourcev1.AllocationResult](t, "devices: {results: [{request: stick, driver: nodefit.io, pool: "+pool+", device: a}]}")
+	claim.Status.Allocation = literal.Parse[resourcev1.AllocationResult](t, "devices: {results: [{request: stick, driver: nodefit.io, pool: "+pool+", device: a}]}")
 	return claim
 }
 
 func TestAClaimThatNoNodeCanServe(t *testing.T) {
 	n1 := nodeNamed(t, "n1")
-	cs := clusterOf(n1, parse[v1alpha1.DevicePolicy](t, "metadata: {name: zigbee}, spec: {api: DRA, devices: [{virtual: {}}]}"))
-	pod := parse[corev1.Pod](t, "metadata: {namespace: default, name: p}, spec: {resourceClaims: [{name: stick, resourceClaimName: stick}]}")
+	cs := clusterOf(n1, literal.Parse[v1alpha1.DevicePolicy](t, "metadata: {name: zigbee}, spec: {api: DRA, devices: [{virtual: {}}]}"))
+	pod := literal.Parse[corev1.Pod](t, "metadata: {namespace: default, name: p}, spec: {resourceClaims: [{name: stick, resourceClaimName: stick}]}")
 	claim := claimOf(t, "zigbee.nodefit.io", "")
 	for want, claim := range map[string]resourcev1.ResourceClaim{
 		"insufficient nodefit.io/zigbee through DRA": claim,
 		"the claim stick already has a device on n2": allocated(t, claim, "n2/zigbee.nodefit.io"),
 	} {
-		dra := explain.DRA{Claims: []resourcev1.ResourceClaim{claim}, Reports: map[string]*v1alpha1.NodeDevices{}}
-		if got := explain.Pod(cs, []corev1.Node{*n1}, pod, dra).Groups[0].Result.Obstacles; !slices.Equal(got, []string{want}) {
+		dra := explain.DRA{Claims: []resourcev1.ResourceClaim{claim}}
+		if got := explain.Pod(cs, only(t, n1), pod, dra).Groups[0].Result.Obstacles; !slices.Equal(got, []string{want}) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -96,8 +101,8 @@ func TestAClaimThatNoNodeCanServe(t *testing.T) {
 
 func TestTheSelectorsOfAClaim(t *testing.T) {
 	var inventory explain.Inventory
-	inventory.Classes.Items = append(inventory.Classes.Items, *parse[resourcev1.DeviceClass](t, "metadata: {name: sticks}"))
-	inventory.Slices.Items = append(inventory.Slices.Items, *parse[resourcev1.ResourceSlice](t, `metadata: {name: n1}, spec: {driver: nodefit.io, nodeName: n1,
+	inventory.Classes.Items = append(inventory.Classes.Items, *literal.Parse[resourcev1.DeviceClass](t, "metadata: {name: sticks}"))
+	inventory.Slices.Items = append(inventory.Slices.Items, *literal.Parse[resourcev1.ResourceSlice](t, `metadata: {name: n1}, spec: {driver: nodefit.io, nodeName: n1,
   pool: {name: n1/sticks, generation: 1, resourceSliceCount: 1},
   devices: [{name: a, attributes: {serial: {string: A}}}, {name: b, attributes: {serial: {string: B}}}]}`))
 	holder := allocated(t, claimOf(t, "sticks", ""), "n1/sticks")
@@ -112,7 +117,7 @@ func TestTheSelectorsOfAClaim(t *testing.T) {
 		{"stick", `serial == "B"`, "there is no DeviceClass stick"},
 	} {
 		claim := claimOf(t, c.class, `{cel: {expression: 'device.attributes["nodefit.io"].`+c.selector+`'}}`)
-		fits, err := inventory.Try(t.Context(), []resourcev1.ResourceClaim{claim}, []corev1.Node{*nodeNamed(t, "n1")})
+		fits, err := inventory.Try(t.Context(), []resourcev1.ResourceClaim{claim}, only(t, nodeNamed(t, "n1")))
 		if got := fmt.Sprint(fits["n1"]); err != nil || !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %v and %s, want %s", c.selector, err, got, c.want)
 		}

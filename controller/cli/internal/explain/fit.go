@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,8 +8,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
+	"github.com/nodefit/nodefit/controller/cli/internal/parallel"
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/controller/internal/narrow"
 	"github.com/nodefit/nodefit/controller/internal/node"
@@ -23,15 +25,16 @@ type Group[R any] struct {
 	Nodes  []string `json:"nodes"`
 }
 
-// group groups nodes by their result, with the largest group first.
-func group[R any](nodes []corev1.Node, resultOf func(*corev1.Node) R) []Group[R] {
+// group groups nodes by their result, with the largest group first. It calls resultOf for several nodes at once.
+func group[R any](nodes []encoded.Node, resultOf func(*corev1.Node) R) []Group[R] {
+	results := parallel.Map(nodes, func(n encoded.Node) R { return resultOf(n.Decode()) })
 	groups, index := []Group[R]{}, map[string]int{}
-	for n := range nodes {
-		result := resultOf(&nodes[n])
-		i, seen := index[fmt.Sprint(result)]
+	for n, result := range results {
+		key := fmt.Sprint(result)
+		i, seen := index[key]
 		if !seen {
 			i = len(groups)
-			index[fmt.Sprint(result)] = i
+			index[key] = i
 			groups = append(groups, Group[R]{Result: result})
 		}
 		groups[i].Nodes = append(groups[i].Nodes, nodes[n].Name)
@@ -40,12 +43,13 @@ func group[R any](nodes []corev1.Node, resultOf func(*corev1.Node) R) []Group[R]
 	return groups
 }
 
-// DaemonSet groups nodes by whether a DaemonSet can run on them. pods are by node.
-func DaemonSet(nodes []corev1.Node, pods map[string][]*corev1.Pod, d *appsv1.DaemonSet) []Group[agent.Eligibility] {
+// DaemonSet groups nodes by whether a DaemonSet can run on them.
+func DaemonSet(nodes []encoded.Node, pods encoded.Pods, d *appsv1.DaemonSet) []Group[agent.Eligibility] {
+	spec := &d.Spec.Template.Spec
+	isOwn := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, d) }
 	return group(nodes, func(n *corev1.Node) agent.Eligibility {
-		spec := &d.Spec.Template.Spec
 		eligibility := agent.EligibilityOf(n, spec)
-		eligibility.Block(agent.Shortages(n, spec, pods[n.Name], func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, d) })...)
+		eligibility.Block(agent.Shortages(n, spec, pods.On(n.Name), isOwn)...)
 		return eligibility
 	})
 }
@@ -67,38 +71,53 @@ type Placement struct {
 	Groups []Group[Fit] `json:"groups"`
 }
 
-// Pod checks a pod's node selector, required node affinity, tolerations, resources, claims and host
-// ports against nodes. cs.Pods must have been read.
-func Pod(cs *forecast.ClusterState, nodes []corev1.Node, pod *corev1.Pod, dra DRA) Placement {
-	if pod.Spec.NodeName != "" {
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n corev1.Node) bool { return n.Name != pod.Spec.NodeName })
-	}
+// Pod checks a pod's node selector, required node affinity, tolerations, resources, claims and host ports against nodes. For a
+// pod that has a node, give only that one. cs.Pods must have been read.
+func Pod(cs *forecast.ClusterState, nodes []encoded.Node, pod *corev1.Pod, dra DRA) Placement {
 	cluster := cs.Cluster()
-	return Placement{summary(pod, cs.Fleet.Gate()), whyNoDevices(cs, pod, dra.Claims), group(nodes, func(n *corev1.Node) Fit {
-		fit, mismatch := Fit{[]string{}, []string{}}, agent.Mismatch(n, &pod.Spec)
-		if mismatch != "" {
-			fit.Obstacles = append(fit.Obstacles, mismatch)
-		}
-		for _, taint := range agent.Untolerated(n, pod.Spec.Tolerations) {
-			if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute { // Only the scheduler heeds the others.
-				fit.Obstacles = append(fit.Obstacles, "untolerated taint "+taint.ToString())
+	return Placement{
+		Summary: summary(pod, cs.Fleet.Gate()),
+		Devices: whyNoDevices(cs, pod, dra.Claims),
+		Groups: group(nodes, func(n *corev1.Node) Fit {
+			state := cs.Fleet.Nodes.Get(n.Name)
+			if state == nil { // It has only just joined.
+				state = node.NewState(n)
 			}
-		}
-		e := newExplainer(cs, cluster, node.NewState(n))
-		claims, spec := e.explainDRA(dra, pod)
-		fit.Obstacles = append(fit.Obstacles, agent.Shortages(n, spec, cs.Pods[n.Name], func(other *corev1.Pod) bool { return other.UID == pod.UID })...)
-		if len(fit.Obstacles) > 0 {
-			fit.Causes = e.causes(n, pod, fit.Obstacles)
-		}
-		fit.Obstacles, fit.Causes = append(fit.Obstacles, claims.Obstacles...), append(fit.Causes, claims.Causes...)
-		return fit
-	})}
+			return newExplainer(cs, cluster, state).fit(n, pod, dra)
+		}),
+	}
 }
 
-// causes explains the labels, taints and resources that obstacles mention.
-func (e *explainer) causes(n *corev1.Node, pod *corev1.Pod, obstacles []string) []string {
+func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
+	fit := Fit{Obstacles: []string{}, Causes: []string{}}
+	if mismatch := agent.Mismatch(n, &pod.Spec); mismatch != "" {
+		fit.Obstacles = append(fit.Obstacles, mismatch)
+	}
+	for _, taint := range agent.Untolerated(n, pod.Spec.Tolerations) {
+		if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute { // Only the scheduler heeds the others.
+			fit.Obstacles = append(fit.Obstacles, "untolerated taint "+taint.ToString())
+		}
+	}
+	claims, spec := e.explainDRA(dra, pod)
+	neighbours := e.Pods.On(n.Name)
+	isItself := func(other *corev1.Pod) bool { return other.UID == pod.UID }
+	fit.Obstacles = append(fit.Obstacles, agent.Shortages(n, spec, neighbours, isItself)...)
+
+	for _, key := range mentionedKeys(n, pod, fit.Obstacles) {
+		fit.Causes = append(fit.Causes, e.reasons(key)...)
+		if key.Kind == node.Resource && kubename.IsResourceName(key.Name) {
+			fit.Causes = append(fit.Causes, holders(neighbours, pod, corev1.ResourceName(key.Name))...)
+		}
+	}
+	fit.Obstacles = append(fit.Obstacles, claims.Obstacles...)
+	fit.Causes = append(fit.Causes, claims.Causes...)
+	return fit
+}
+
+// mentionedKeys returns the labels, taints and resources that obstacles mention.
+func mentionedKeys(n *corev1.Node, pod *corev1.Pod, obstacles []string) []node.Key {
 	var keys []node.Key
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(agent.SelectorKeys(&pod.Spec)))) {
+	for _, name := range sets.List(sets.New(agent.SelectorKeys(&pod.Spec)...)) {
 		keys = append(keys, node.Key{Kind: node.Label, Name: name})
 	}
 	for _, taint := range n.Spec.Taints {
@@ -107,18 +126,22 @@ func (e *explainer) causes(n *corev1.Node, pod *corev1.Pod, obstacles []string) 
 	for _, name := range narrow.LimitedResources(&pod.Spec) {
 		keys = append(keys, node.Key{Kind: node.Resource, Name: string(name)})
 	}
-	causes, words := []string{}, strings.FieldsFunc(strings.Join(obstacles, " "), func(r rune) bool { return strings.ContainsRune(" =:", r) })
+
+	words := strings.Fields(separators.Replace(strings.Join(obstacles, " ")))
+	var mentioned []node.Key
 	for _, key := range keys {
-		if name, _, _ := strings.Cut(key.Name, ":"); slices.Contains(words, name) {
-			causes = append(causes, e.reasons(key)...)
-			if key.Kind == node.Resource && kubename.IsResourceName(name) {
-				causes = append(causes, holders(e.Pods[n.Name], pod, corev1.ResourceName(name))...)
-			}
+		withoutEffect, _, _ := strings.Cut(key.Name, ":")
+		if slices.Contains(words, withoutEffect) {
+			mentioned = append(mentioned, key)
 		}
 	}
-	return causes
+	return mentioned
 }
 
+// separators part a key from its value and its effect.
+var separators = strings.NewReplacer("=", " ", ":", " ")
+
+// holders names the other pods that have a resource, if there are any.
 func holders(pods []*corev1.Pod, except *corev1.Pod, resource corev1.ResourceName) []string {
 	var names []string
 	for _, pod := range pods {
@@ -143,5 +166,8 @@ func summary(pod *corev1.Pod, ourGate string) string {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return fmt.Sprintf("It waits at the scheduling gate %s, which is not nodefit's.", pod.Spec.SchedulingGates[0].Name)
 	}
-	return "It has no node. The scheduler says: " + cmp.Or(agent.NewPod(pod).Unschedulable, "nothing yet")
+	if message := agent.NewPod(pod).Unschedulable; message != "" {
+		return "It has no node. The scheduler says: " + message
+	}
+	return "It has no node. The scheduler says: nothing yet"
 }

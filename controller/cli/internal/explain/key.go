@@ -3,10 +3,10 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
@@ -35,9 +35,8 @@ func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
 		if len(item.Reasons) == 0 && item.Value == nil {
 			continue
 		}
-		changes := e.decision.Plan.Changes()
-		if due := slices.IndexFunc(changes, func(c node.Change) bool { return c.Key == key }); due >= 0 {
-			item.Reasons = append(item.Reasons, "the controller has yet to write "+changes[due].String()+"; if that lasts, run kubectl nodefit doctor")
+		if change, isDue := e.dueChange(key); isDue {
+			item.Reasons = append(item.Reasons, "the controller has yet to write "+change.String()+"; if that lasts, run kubectl nodefit doctor")
 		} else if len(item.Reasons) == 0 {
 			item.Reasons = []string{"no rule, policy or agent names it, so it is somebody else's"}
 		}
@@ -46,6 +45,7 @@ func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
 	return items
 }
 
+// candidates returns every key that a name may stand for.
 func candidates(name string) (keys []node.Key) {
 	names := []string{name}
 	if !strings.Contains(name, "/") {
@@ -93,27 +93,40 @@ type explainer struct {
 	*forecast.ClusterState
 	cluster  *decide.Cluster
 	snapshot decide.Snapshot
-	decision decide.Decision
+	// decision is what the controller would decide now. It is worked out on first use, since many nodes need no explanation.
+	decision func() decide.Decision
 }
 
 func newExplainer(cs *forecast.ClusterState, cluster *decide.Cluster, state *node.State) *explainer {
 	snapshot := cs.Snapshot(state)
-	return &explainer{cs, cluster, snapshot, cluster.Decide(snapshot, cs.Now)}
+	return &explainer{cs, cluster, snapshot, sync.OnceValue(func() decide.Decision { return cluster.Decide(snapshot, cs.Now) })}
 }
 
+// dueChange returns the change to a key that the controller has yet to write.
+func (e *explainer) dueChange(key node.Key) (node.Change, bool) {
+	for _, change := range e.decision().Plan.Changes() {
+		if change.Key == key {
+			return change, true
+		}
+	}
+	return node.Change{}, false
+}
+
+// reasons returns what rules, agents, policies and HostSetups have to do with a key.
 func (e *explainer) reasons(key node.Key) []string {
 	return slices.Concat(e.rules(key), e.agents(key), e.devices(key), e.setups(key))
 }
 
 func (e *explainer) rules(key node.Key) (reasons []string) {
-	result := e.decision.Rules
 	if !strings.Contains(key.Name, "/") {
 		return nil // Rules never set an unprefixed key.
 	}
 	input, _ := e.cluster.Input(e.snapshot)
 	steps := e.cluster.Rules().Trace(input, key)
+	result := e.decision().Rules
 	if result == nil {
-		if e.Fleet.WithFeatures && (len(steps) > 0 || key.Kind == node.Label && strings.HasPrefix(key.Name, nfd.FeatureLabelNs+"/")) {
+		isFeatureLabel := key.Kind == node.Label && strings.HasPrefix(key.Name, nfd.FeatureLabelNs+"/")
+		if e.Fleet.WithFeatures && (len(steps) > 0 || isFeatureLabel) {
 			return []string{"the node's NodeFeature is missing, so rules leave it as it is"}
 		}
 		return nil
@@ -124,8 +137,9 @@ func (e *explainer) rules(key node.Key) (reasons []string) {
 	}
 	refused := map[rule.Source]bool{}
 	for _, refusal := range result.Refusals {
-		if refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name) {
-			reasons, refused[refusal.Source] = append(reasons, refusal.Source.String()+" asks for it, and is refused: "+refusal.Reason), true
+		if isAbout(refusal, key) {
+			reasons = append(reasons, refusal.Source.String()+" asks for it, and is refused: "+refusal.Reason)
+			refused[refusal.Source] = true
 		}
 	}
 	for _, step := range steps {
@@ -136,10 +150,17 @@ func (e *explainer) rules(key node.Key) (reasons []string) {
 	return reasons
 }
 
+// isAbout reports whether a refusal names a key, with or without the rules' default prefix.
+func isAbout(refusal rule.Refusal, key node.Key) bool {
+	return refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name)
+}
+
 func describe(step rule.Step, sets bool) string {
 	switch {
+	case sets && step.Field == "":
+		return "sets it, by matching every node"
 	case sets:
-		return "sets it, by " + cmp.Or(step.Field, "matching every node")
+		return "sets it, by " + step.Field
 	case step.Verdict == rule.Matched:
 		return "matches, but does not yield it or is overridden"
 	case step.Verdict == rule.Unmatched:
@@ -152,9 +173,10 @@ func describe(step rule.Step, sets bool) string {
 
 func (e *explainer) agents(key node.Key) (reasons []string) {
 	for _, a := range e.Fleet.Agents.List() {
-		if key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel()) ||
-			key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":") && valueOf(e.snapshot.Node, key) != nil {
-			reasons = append(reasons, "NodeAgent "+a.Name+": "+a.Explain(e.decision.NodeInfo))
+		isItsLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
+		isItsTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
+		if isItsLabel || isItsTaint && valueOf(e.snapshot.Node, key) != nil {
+			reasons = append(reasons, "NodeAgent "+a.Name+": "+a.Explain(e.decision().NodeInfo))
 		}
 	}
 	if reasons == nil && key.Kind == node.Label && strings.HasPrefix(key.Name, v1alpha1.RunLabelPrefix) {

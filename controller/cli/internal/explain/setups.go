@@ -12,19 +12,29 @@ import (
 // setups explains the label that runs nodefit-setup. It also adds the node's HostSetups to the reasons for
 // a resource or label of a policy that selects PCI functions, since they may be why it lacks devices.
 func (e *explainer) setups(key node.Key) []string {
-	isLabel := key == node.Key{Kind: node.Label, Name: v1alpha1.SetupLabel}
-	if !isLabel && !slices.ContainsFunc(e.Fleet.Policies.List(), func(p *v1alpha1.DevicePolicy) bool { return isKeyOf(p, key) && selectsPCI(p) }) {
-		return nil
+	if key == (node.Key{Kind: node.Label, Name: v1alpha1.SetupLabel}) {
+		return e.setupLabel()
 	}
-	reasons := devices.ExplainSetups(e.Fleet.Setups.List(), e.snapshot.Node.Labels, e.snapshot.Devices)
-	switch {
-	case !isLabel:
-	case !e.Fleet.WithSetup:
+	for _, p := range e.Fleet.Policies.List() {
+		if isKeyOf(p, key) && selectsPCI(p) {
+			return e.setupsOfNode()
+		}
+	}
+	return nil
+}
+
+func (e *explainer) setupLabel() []string {
+	if !e.Fleet.WithSetup {
 		return []string{"host setup is off; the chart's setup.enabled turns it on"}
-	case len(reasons) == 0:
-		return []string{"no HostSetup selects the node, or has yet to leave it"}
 	}
-	return reasons
+	if reasons := e.setupsOfNode(); len(reasons) > 0 {
+		return reasons
+	}
+	return []string{"no HostSetup selects the node, or has yet to leave it"}
+}
+
+func (e *explainer) setupsOfNode() []string {
+	return devices.ExplainSetups(e.Fleet.Setups.List(), e.snapshot.Node.Labels, e.snapshot.Devices)
 }
 
 // isKeyOf reports whether a key is a policy's label or resource.

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 	"github.com/nodefit/nodefit/controller/internal/shortage"
 )
@@ -18,10 +19,10 @@ func whyNoDevices(cs *forecast.ClusterState, pod *corev1.Pod, claims []resourcev
 	return message
 }
 
-// loaded is a [shortage.Reader] of one pod's claims, and of all pods by node.
+// loaded is a [shortage.Reader] of one pod's claims, and of all pods.
 type loaded struct {
 	claims []resourcev1.ResourceClaim
-	pods   map[string][]*corev1.Pod
+	pods   encoded.Pods
 }
 
 func (l loaded) Claim(_, name string) (shortage.Claim, error) {
@@ -34,12 +35,8 @@ func (l loaded) Claim(_, name string) (shortage.Claim, error) {
 }
 
 func (l loaded) Revision(namespace, name string) (shortage.Revision, error) {
-	for _, pods := range l.pods {
-		for i := range pods {
-			if pods[i].Namespace == namespace && pods[i].Name == name {
-				return shortage.RevisionOf(pods[i]), nil
-			}
-		}
+	if pod := l.pods.Get(namespace, name); pod != nil {
+		return shortage.RevisionOf(pod), nil
 	}
 	return shortage.Revision{}, nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
-	"github.com/nodefit/nodefit/controller/cli/internal/preview"
 	"github.com/nodefit/nodefit/internal/text"
 )
 
@@ -20,6 +19,17 @@ const (
 	Lost    DeviceChange = "Lost"
 	Changed DeviceChange = "Changed"
 )
+
+func (c DeviceChange) sign() string {
+	switch c {
+	case Gained:
+		return "+"
+	case Lost:
+		return "-"
+	default:
+		return "~"
+	}
+}
 
 // Device is a device that a node would gain, lose, or offer differently.
 type Device struct {
@@ -35,7 +45,7 @@ type Device struct {
 
 // String describes the change, in the form of a [node.Change].
 func (d Device) String() string {
-	line := fmt.Sprintf("%sdevice %s %s", map[DeviceChange]string{Gained: "+", Lost: "-", Changed: "~"}[d.Change], d.Resource, d.ID)
+	line := fmt.Sprintf("%sdevice %s %s", d.Change.sign(), d.Resource, d.ID)
 	if len(d.Details) > 0 {
 		line += ": " + strings.Join(d.Details, "; ")
 	}
@@ -46,16 +56,6 @@ func (d Device) String() string {
 type Step struct {
 	Node string `json:"node"`
 	v1alpha1.SetupStep
-}
-
-// reportAfter returns the NodeDevices that a node would write after the change.
-func reportAfter(a preview.Answer) *v1alpha1.NodeDevices {
-	after := a.Report.DeepCopy()
-	replaced := func(r v1alpha1.Resource) bool {
-		return slices.Contains(a.Removed, r.Name) || slices.ContainsFunc(a.Resources, func(next v1alpha1.Resource) bool { return next.Name == r.Name })
-	}
-	after.Status.Resources = append(slices.DeleteFunc(after.Status.Resources, replaced), a.Resources...)
-	return after
 }
 
 // deviceKey identifies a device on a node.
@@ -81,35 +81,40 @@ func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
 // deviceChanges compares two reports of one node.
 func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 	add := func(change DeviceChange, d served, details []string) {
-		var paths []string
-		for _, file := range d.Nodes {
-			paths = append(paths, file.HostPath)
-		}
-		all = append(all, Device{before.Name, d.of.Name, d.ID, change, paths, details})
+		all = append(all, Device{Node: before.Name, Resource: d.of.Name, ID: d.ID, Change: change, HostPaths: d.hostPaths(), Details: details})
 	}
 	old, next := devicesIn(before), devicesIn(after)
 	for key, was := range old {
-		switch is, listed := next[key]; {
-		case listed && (was.isGone() || !is.isGone()):
-		case listed && len(was.Nodes) == 0: // It never had files, so it may only be waiting for a holder.
+		is, listed := next[key]
+		goes := listed && !was.isGone() && is.isGone()
+		if goes && len(was.Nodes) == 0 { // It never had files, so it may only be waiting for a holder.
 			add(Lost, was, is.health())
-		default:
+		} else if goes || !listed {
 			add(Lost, was, nil)
 		}
 	}
 	for key, is := range next {
-		switch was, listed := old[key]; {
-		case listed && is.isGone():
-		case !listed || was.isGone():
+		was, listed := old[key]
+		if listed && is.isGone() {
+			continue
+		}
+		if !listed || was.isGone() {
 			add(Gained, is, is.health())
-		case len(differences(was, is)) > 0:
-			add(Changed, is, differences(was, is))
+		} else if details := differences(was, is); len(details) > 0 {
+			add(Changed, is, details)
 		}
 	}
 	slices.SortFunc(all, func(a, b Device) int {
 		return cmp.Or(strings.Compare(a.Resource, b.Resource), text.CompareNatural(a.ID, b.ID))
 	})
 	return all
+}
+
+func (d served) hostPaths() (paths []string) {
+	for _, file := range d.Nodes {
+		paths = append(paths, file.HostPath)
+	}
+	return paths
 }
 
 // isGone reports whether a device is listed only for the sake of its holders, or in case it returns.

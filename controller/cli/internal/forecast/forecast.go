@@ -4,57 +4,14 @@ package forecast
 
 import (
 	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/nodefit/nodefit/controller/cli/internal/preview"
-	"github.com/nodefit/nodefit/controller/internal/agent"
-	"github.com/nodefit/nodefit/controller/internal/config"
+	"github.com/nodefit/nodefit/controller/cli/internal/parallel"
 	"github.com/nodefit/nodefit/controller/internal/decide"
 	"github.com/nodefit/nodefit/controller/internal/devices"
-	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/controller/internal/rule"
 	"github.com/nodefit/nodefit/internal/kubename"
-	"github.com/nodefit/nodefit/internal/text"
 )
-
-// ClusterState is a cluster's objects and the controller's config at one moment.
-type ClusterState struct {
-	Fleet  *fleet.Fleet
-	Config *config.Config
-	// Pods are those on each node. It is nil if they have not been read.
-	Pods map[string][]*corev1.Pod
-	Now  time.Time
-	// Asked names the nodes that were asked about DevicePolicies and HostSetups. Answers has those that have answered.
-	Asked   []string
-	Answers map[string]preview.Answer
-}
-
-// Nodes returns the nodes in natural order.
-func (cs *ClusterState) Nodes() []*node.State {
-	return slices.SortedFunc(slices.Values(cs.Fleet.Nodes.List()), func(a, b *node.State) int { return text.CompareNatural(a.Name, b.Name) })
-}
-
-// Cluster returns the rules and agents as the Fleet has them now.
-func (cs *ClusterState) Cluster() *decide.Cluster { return decide.ClusterOf(cs.Fleet, cs.Config) }
-
-// Snapshot returns the inputs of the decision for a node in the given state.
-func (cs *ClusterState) Snapshot(state *node.State) decide.Snapshot {
-	s := decide.SnapshotOf(cs.Fleet, state)
-	s.AgentPods = func(a *agent.Agent) (pods []*agent.Pod, known bool) {
-		d := cs.Fleet.DaemonSets.Get(a.DaemonSetKey())
-		for _, pod := range cs.Pods[state.Name] {
-			if d != nil && metav1.IsControlledBy(pod, d) {
-				pods = append(pods, agent.NewPod(pod))
-			}
-		}
-		return pods, cs.Pods != nil
-	}
-	return s
-}
 
 // Forecast is the effect of a change. The CLI prints it as JSON.
 type Forecast struct {
@@ -86,62 +43,92 @@ type Node struct {
 
 // Of calls change, which must edit cs.Fleet, and returns the effect of that edit.
 func Of(cs *ClusterState, change func()) *Forecast {
-	f := &Forecast{Nodes: []Node{}, Pods: []Pod{}, Unreported: []string{}, Unsettled: []string{}}
-	before, wasRestricted := cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
+	c := comparison{ClusterState: cs}
+	c.before, c.wasRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
 	change()
-	after, isRestricted := cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
+	c.after, c.isRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
 
+	f := &Forecast{Nodes: []Node{}, Pods: []Pod{}, Unreported: []string{}, Unsettled: []string{}}
 	refusals, notes := newMessageSet(), newMessageSet()
-	refusals.addRefusals("", without(after.Rules().Defects(), before.Rules().Defects()))
-	f.Unanswered = slices.DeleteFunc(slices.Clone(cs.Asked), func(name string) bool { return cs.Answers[name].Report != nil && cs.Answers[name].Problem == "" })
-	for _, state := range cs.Nodes() {
-		answer, answered := cs.Answers[state.Name]
-		if answered {
-			cs.Fleet.Put(answer.Report) // It is newer than the one that was loaded.
-		}
-		old := before.Decide(cs.Snapshot(state), cs.Now)
-		if len(visible(old.Plan)) > 0 {
-			f.Unsettled = append(f.Unsettled, state.Name)
-		}
-		var pods []Pod
-		if answered {
-			report := reportAfter(answer)
-			cs.Fleet.Put(report)
-			changes := deviceChanges(answer.Report, report)
-			f.Devices = append(f.Devices, changes...)
-			pods = deprivedHolders(answer.Report, changes, wasRestricted, isRestricted)
-			for _, step := range answer.Steps {
-				f.Steps = append(f.Steps, Step{state.Name, step})
+	refusals.addRefusals("", without(c.after.Rules().Defects(), c.before.Rules().Defects()))
+	for _, e := range parallel.Map(cs.Nodes(), c.effectOn) {
+		if answer := cs.answers[e.node]; answer != nil {
+			f.Devices = append(f.Devices, answer.devices...)
+			for _, step := range answer.steps {
+				f.Steps = append(f.Steps, Step{e.node, step})
 			}
-			refusals.addTexts(state.Name, answer.Refusals...)
-			notes.addTexts(state.Name, notesOf(answer)...)
+			refusals.addTexts(e.node, answer.refusals...)
+			notes.addTexts(e.node, answer.notes...)
 		}
-		settled := old.Plan.Result()
-		next := after.Decide(cs.Snapshot(settled), cs.Now)
-		if next.Rules != nil {
-			refusals.addRefusals(state.Name, without(next.Rules.Refusals, old.Rules.Refusals))
-		} else if cs.Fleet.WithFeatures {
-			f.Unreported = append(f.Unreported, state.Name)
-		}
-		if changes := visible(next.Plan); len(changes) > 0 {
-			f.Nodes = append(f.Nodes, Node{state.Name, changes})
-			pods = append(pods, cs.affected(settled, next.Plan.Result())...)
-		}
-		f.Pods = append(f.Pods, gravest(pods)...)
+		refusals.addRefusals(e.node, e.refusals)
+		f.add(e)
 	}
 	f.Refusals, f.Notes = refusals.all, notes.all
+	for _, name := range cs.Asked {
+		if answer := cs.answers[name]; answer == nil || answer.cannotTell {
+			f.Unanswered = append(f.Unanswered, name)
+		}
+	}
 	return f
 }
 
-// notesOf returns an answer's notes, and what limits the answer itself.
-func notesOf(a preview.Answer) []string {
-	switch {
-	case a.Problem != "":
-		return []string{"the node cannot tell, since " + a.Problem}
-	case !a.Report.Status.HoldersKnown && len(a.Report.Status.Resources) > 0:
-		return append(slices.Clip(a.Notes), "the container runtime does not say who holds what, so pods may be missing")
+func (f *Forecast) add(e effect) {
+	if e.unsettled {
+		f.Unsettled = append(f.Unsettled, e.node)
 	}
-	return a.Notes
+	if e.unreported {
+		f.Unreported = append(f.Unreported, e.node)
+	}
+	if len(e.changes) > 0 {
+		f.Nodes = append(f.Nodes, Node{e.node, e.changes})
+	}
+	f.Pods = append(f.Pods, gravest(e.pods)...)
+}
+
+// comparison is a cluster before and after a change.
+type comparison struct {
+	*ClusterState
+	before, after               *decide.Cluster
+	wasRestricted, isRestricted restrictions
+}
+
+// effect is one node's part of a [Forecast].
+type effect struct {
+	node                  string
+	changes               node.Changes
+	pods                  []Pod
+	refusals              []rule.Refusal
+	unsettled, unreported bool
+}
+
+// effectOn decides for a node as things are, and then again for the result and the change. It may run for several nodes at once.
+func (c *comparison) effectOn(state *node.State) effect {
+	e := effect{node: state.Name}
+	snapshot, answer := c.Snapshot(state), c.answers[state.Name]
+	if answer != nil {
+		snapshot.Devices = answer.before // It is newer than the one that was loaded.
+	}
+	old := c.before.Decide(snapshot, c.Now)
+	e.unsettled = len(visible(old.Plan)) > 0
+	if !old.Plan.Status.Empty() || !old.Plan.Metadata.Empty() {
+		snapshot.Node = old.Plan.Result()
+	}
+
+	if answer != nil {
+		snapshot.Devices = answer.after
+		e.pods = answer.deprivedHolders(state.Name, c.wasRestricted, c.isRestricted)
+	}
+	next := c.after.Decide(snapshot, c.Now)
+	if next.Rules != nil {
+		e.refusals = without(next.Rules.Refusals, old.Rules.Refusals)
+	} else {
+		e.unreported = c.Fleet.WithFeatures
+	}
+	e.changes = visible(next.Plan)
+	if len(e.changes) > 0 {
+		e.pods = append(e.pods, c.affected(snapshot.Node, next.Plan.Result())...)
+	}
+	return e
 }
 
 // visible returns a plan's changes, without the annotations that nodefit uses for its own bookkeeping.

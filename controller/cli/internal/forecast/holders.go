@@ -15,27 +15,41 @@ func (r restrictions) allow(resource, namespace string) bool {
 	return r[resource].Refusal(resource, namespace) == ""
 }
 
-// deprivedHolders returns the holders that would keep their device, but could not get it again.
-func deprivedHolders(before *v1alpha1.NodeDevices, changes []Device, was, is restrictions) (all []Pod) {
-	lost := map[deviceKey]bool{}
-	for _, d := range changes {
-		lost[deviceKey{d.Resource, d.ID}] = d.Change == Lost
-	}
-	for _, r := range before.Status.Resources {
+// holder is a pod with one of its devices.
+type holder struct {
+	namespace, name string
+	device          deviceKey
+}
+
+func holdersIn(report *v1alpha1.NodeDevices) (all []holder) {
+	for _, r := range report.Status.Resources {
 		for _, d := range r.Devices {
 			for _, h := range d.Holders {
-				pod := Pod{Namespace: h.Namespace, Name: h.Pod, Node: before.Name, Fate: AtRisk}
-				switch {
-				case lost[deviceKey{r.Name, d.ID}]:
-					pod.Reason = fmt.Sprintf("it holds %s of %s, which the node no longer offers", d.ID, r.Name)
-				case was.allow(r.Name, h.Namespace) && !is.allow(r.Name, h.Namespace):
-					pod.Reason = fmt.Sprintf("it holds %s of %s, which its namespace may no longer request", d.ID, r.Name)
-				default:
-					continue
-				}
-				all = append(all, pod)
+				all = append(all, holder{h.Namespace, h.Pod, deviceKey{r.Name, d.ID}})
 			}
 		}
+	}
+	return all
+}
+
+// deprivedHolders returns the holders that would keep their device, but could not get it again.
+func (a *answer) deprivedHolders(node string, was, is restrictions) (all []Pod) {
+	lost := map[deviceKey]bool{}
+	for _, d := range a.devices {
+		lost[deviceKey{d.Resource, d.ID}] = d.Change == Lost
+	}
+	for _, h := range a.holders {
+		var why string
+		switch {
+		case lost[h.device]:
+			why = "the node no longer offers"
+		case was.allow(h.device.resource, h.namespace) && !is.allow(h.device.resource, h.namespace):
+			why = "its namespace may no longer request"
+		default:
+			continue
+		}
+		reason := fmt.Sprintf("it holds %s of %s, which %s", h.device.id, h.device.resource, why)
+		all = append(all, Pod{Namespace: h.namespace, Name: h.name, Node: node, Fate: AtRisk, Reason: reason})
 	}
 	return all
 }

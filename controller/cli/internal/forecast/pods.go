@@ -53,7 +53,7 @@ func (cs *ClusterState) affected(before, after *node.State) (all []Pod) {
 			t.shrunk[name] = fmt.Sprintf("it holds %s, which goes from %s to %s", name, &was, &now)
 		}
 	}
-	for _, pod := range cs.Pods[before.Name] {
+	for _, pod := range cs.Pods.On(before.Name) {
 		if fate, reason := t.fateOf(pod, cs.templateOf(pod)); fate != "" {
 			all = append(all, Pod{pod.Namespace, pod.Name, before.Name, fate, reason})
 		}

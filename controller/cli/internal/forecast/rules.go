@@ -1,8 +1,12 @@
 package forecast
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodefit/nodefit/controller/cli/internal/parallel"
+	"github.com/nodefit/nodefit/controller/internal/node"
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
@@ -27,31 +31,27 @@ type Rule struct {
 
 // SummarizeRules evaluates the rules on every node.
 func SummarizeRules(cs *ClusterState) *RuleSummary {
-	cluster, reported := cs.Cluster(), sets.New[string]()
+	cluster := cs.Cluster()
 	s := &RuleSummary{Rules: []Rule{}, Notes: []string{}, Unreported: []string{}}
 	for _, outcome := range cluster.Rules().Evaluate(rule.Input{}, rule.Limits{}).Outcomes {
-		s.Rules = append(s.Rules, Rule{outcome.Source.Object, outcome.Source.Rule, outcome.Verdict == rule.Frozen, []string{}, []string{}})
+		s.Rules = append(s.Rules, Rule{
+			Object: outcome.Source.Object, Name: outcome.Source.Rule, Frozen: outcome.Verdict == rule.Frozen, Matched: []string{}, Failed: []string{},
+		})
 	}
-	refusals := newMessageSet()
+	refusals, reported := newMessageSet(), sets.New[string]()
 	refusals.addRefusals("", cluster.Rules().Defects())
-	for _, state := range cs.Nodes() {
-		snapshot := cs.Snapshot(state)
-		input, known := cluster.Input(snapshot)
-		if !known {
-			s.Unreported = append(s.Unreported, state.Name)
-			continue
-		}
-		reported.Insert(input.FeatureNames()...)
-		result := cluster.Decide(snapshot, cs.Now).Rules
-		refusals.addRefusals(state.Name, result.Refusals)
-		for i, outcome := range result.Outcomes {
-			switch r := &s.Rules[i]; outcome.Verdict {
-			case rule.Matched:
-				r.Matched = append(r.Matched, state.Name)
-			case rule.Failed:
-				r.Failed = append(r.Failed, state.Name)
-			default:
+	// A result has an outcome for every rule, so only a few are kept at a time.
+	for nodes := range slices.Chunk(cs.Nodes(), 100) {
+		results := parallel.Map(nodes, func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules })
+		for i, state := range nodes {
+			if results[i] == nil {
+				s.Unreported = append(s.Unreported, state.Name)
+				continue
 			}
+			input, _ := cluster.Input(cs.Snapshot(state))
+			reported.Insert(input.FeatureNames()...)
+			refusals.addRefusals(state.Name, results[i].Refusals)
+			s.count(state.Name, results[i].Outcomes)
 		}
 	}
 	s.Refusals = refusals.all
@@ -61,4 +61,18 @@ func SummarizeRules(cs *ClusterState) *RuleSummary {
 		}
 	}
 	return s
+}
+
+// count adds a node to the rules that match or fail there. The outcomes are in the order of s.Rules.
+func (s *RuleSummary) count(name string, outcomes []rule.Outcome) {
+	for i, outcome := range outcomes {
+		r := &s.Rules[i]
+		switch outcome.Verdict {
+		case rule.Matched:
+			r.Matched = append(r.Matched, name)
+		case rule.Failed:
+			r.Failed = append(r.Failed, name)
+		default:
+		}
+	}
 }

@@ -5,7 +5,6 @@ package preview
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -38,50 +37,47 @@ type Asker struct {
 	Timeout time.Duration
 	// Warn is told of a Preview that cannot be deleted.
 	Warn func(error)
-	// WithoutHardware leaves the hardware out of the answers' reports, of which it is a large part.
-	WithoutHardware bool
 }
 
-// Ask returns the answers, by node, once all of the nodes have answered or the time is up.
-func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []string) (map[string]Answer, error) {
+// Ask passes on each node's answer as it comes, until all of the nodes have answered or the time is up.
+func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []string, take func(Answer)) error {
 	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log each time that it resumes or ends the watch.
 	reports, err := fleet.WatchFromNow[v1alpha1.NodeDevices](ctx, fleet.Source{Client: a.Client, Resource: "nodedevices"})
 	if err != nil {
-		return nil, fmt.Errorf("watch NodeDevices: %w", err)
+		return fmt.Errorf("watch NodeDevices: %w", err)
 	}
 	defer reports.Stop()
 	p := &v1alpha1.Preview{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: *spec}
 	// After an interrupt in the middle of this request, the Preview's name would be unknown.
 	if err := a.Client.Post().Resource(resource).Body(p).Timeout(writeTimeout).Do(context.WithoutCancel(ctx)).Into(p); err != nil {
-		return nil, fmt.Errorf("create a Preview: %w", err)
+		return fmt.Errorf("create a Preview: %w", err)
 	}
 	defer a.cleanUp(ctx, p)
 
-	answers, waiting := map[string]Answer{}, sets.New(nodes...)
-	for timeout := time.After(a.Timeout); len(waiting) > 0; {
+	waiting, timeout := sets.New(nodes...), time.After(a.Timeout)
+	for len(waiting) > 0 {
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case <-timeout:
-			return answers, nil
+			return nil
 		case event, open := <-reports.ResultChan():
 			if !open {
-				return answers, ctx.Err()
-			} else if event.Type == watch.Error {
-				return nil, fmt.Errorf("watch NodeDevices: %w", apierrors.FromObject(event.Object))
+				return ctx.Err()
+			}
+			if event.Type == watch.Error {
+				return fmt.Errorf("watch NodeDevices: %w", apierrors.FromObject(event.Object))
 			}
 			report := event.Object.(*v1alpha1.NodeDevices)
-			i := slices.IndexFunc(report.Status.Previews, func(answer v1alpha1.PreviewAnswer) bool { return answer.UID == p.UID })
-			if i >= 0 && waiting.Has(report.Name) {
-				if a.WithoutHardware {
-					report.Status.Hardware = nil
+			for _, answer := range report.Status.Previews {
+				if answer.UID == p.UID && waiting.Has(report.Name) {
+					waiting.Delete(report.Name)
+					take(Answer{answer, report})
 				}
-				answers[report.Name] = Answer{report.Status.Previews[i], report}
-				waiting.Delete(report.Name)
 			}
 		}
 	}
-	return answers, nil
+	return nil
 }
 
 // cleanUp deletes a Preview, even after an interrupt, and with it the expired ones that killed runs have left behind.

@@ -26,8 +26,7 @@ func TestAnInterruptedRunDeletesItsPreviewAndThoseThatHaveExpired(t *testing.T) 
 	ctx, interrupt := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		_, err := asker.Ask(ctx, &v1alpha1.PreviewSpec{NodeSelectors: []string{""}}, []string{"down"})
-		done <- err
+		done <- asker.Ask(ctx, &v1alpha1.PreviewSpec{NodeSelectors: []string{""}}, []string{"down"}, func(a Answer) { t.Errorf("%s has answered", a.Report.Name) })
 	}()
 	rig.Await(r, 2, func() int { return len(list()) })
 	interrupt()

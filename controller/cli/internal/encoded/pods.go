@@ -1,0 +1,143 @@
+package encoded
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodefit/nodefit/controller/internal/fleet"
+)
+
+var (
+	// podIdentity is what pods are looked up by.
+	podIdentity = Choose[corev1.Pod]("ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.OwnerReferences", "Spec.NodeName")
+
+	// sharedFields are those that the pods of one workload have in common.
+	sharedFields = Choose[corev1.Pod](
+		"Spec.NodeSelector", "Spec.Tolerations", "Spec.HostNetwork", "Spec.Overhead", "Spec.Resources",
+		"Spec.Containers.Name", "Spec.Containers.Resources", "Spec.Containers.Ports",
+		"Spec.InitContainers.Name", "Spec.InitContainers.Resources", "Spec.InitContainers.Ports", "Spec.InitContainers.RestartPolicy",
+	)
+
+	// ownPaths are the fields that may differ within a workload. A DaemonSet gives each pod its own affinity.
+	ownPaths = []string{
+		"ObjectMeta.UID", "ObjectMeta.Labels", "ObjectMeta.OwnerReferences", "ObjectMeta.CreationTimestamp", "ObjectMeta.DeletionTimestamp",
+		"Spec.Affinity.NodeAffinity", "Status.Phase",
+	}
+	ownFields = Choose[corev1.Pod](ownPaths...)
+
+	// daemonPodFields also say whether a pod is ready, since its DaemonSet may be a NodeAgent's.
+	daemonPodFields = Choose[corev1.Pod](slices.Concat(ownPaths, []string{"Status.Conditions", "Status.ContainerStatuses.State"})...)
+)
+
+// Pods has the pods of each node, with only the fields that bear on where pods fit. The pods that it returns share parts of
+// their specs, and must not be changed.
+type Pods map[string][]pod
+
+type pod struct {
+	namespace, name string
+	// daemonSet is the one that controls the pod, if any.
+	daemonSet types.UID
+	shared    *corev1.PodSpec
+	own       []byte
+}
+
+func (p *pod) decode(node string) *corev1.Pod {
+	whole := &corev1.Pod{Spec: *p.shared}
+	whole.Namespace, whole.Name, whole.Spec.NodeName = p.namespace, p.name, node
+	decodeKept(whole, p.own)
+	return whole
+}
+
+// ListPods reads the pods that have not ended, with a client of the core API group. If node is not empty, it reads only that one's.
+func ListPods(ctx context.Context, core rest.Interface, node string) (Pods, error) {
+	from := fleet.Source{Client: core, Resource: "pods", FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	if node != "" {
+		from.FieldSelector += ",spec.nodeName=" + node
+	}
+	l := podLister{pods: Pods{}, specs: map[string]*corev1.PodSpec{}}
+	if err := fleet.EachEncoded[corev1.Pod](ctx, from, l.add); err != nil {
+		return nil, err
+	}
+	return l.pods, nil
+}
+
+type podLister struct {
+	pods Pods
+	// specs has the shared fields of each workload, by their bytes.
+	specs map[string]*corev1.PodSpec
+}
+
+func (l podLister) add(data []byte) error {
+	identity, err := podIdentity.Decode(data)
+	if err != nil {
+		return err
+	}
+	added, fields := pod{namespace: identity.Namespace, name: identity.Name}, ownFields
+	if owner := metav1.GetControllerOfNoCopy(identity); owner != nil && owner.Kind == "DaemonSet" {
+		added.daemonSet, fields = owner.UID, daemonPodFields
+	}
+	added.own, err = fields.keep(data)
+	if err != nil {
+		return err
+	}
+	added.shared, err = l.sharedSpec(data)
+	if err != nil {
+		return err
+	}
+	node := identity.Spec.NodeName
+	l.pods[node] = append(l.pods[node], added)
+	return nil
+}
+
+// sharedSpec decodes a pod's shared fields, unless an earlier pod had the same.
+func (l podLister) sharedSpec(data []byte) (*corev1.PodSpec, error) {
+	shared, err := sharedFields.keep(data)
+	if err != nil {
+		return nil, err
+	}
+	if spec := l.specs[string(shared)]; spec != nil {
+		return spec, nil
+	}
+	var first corev1.Pod
+	if err := first.Unmarshal(shared); err != nil {
+		return nil, err
+	}
+	spec := first.Spec
+	l.specs[string(shared)] = &spec
+	return &spec, nil
+}
+
+// On returns the pods on a node.
+func (p Pods) On(node string) (all []*corev1.Pod) {
+	for _, stored := range p[node] {
+		all = append(all, stored.decode(node))
+	}
+	return all
+}
+
+// OfDaemonSet returns the pods on a node that a DaemonSet controls.
+func (p Pods) OfDaemonSet(node string, daemonSet types.UID) (all []*corev1.Pod) {
+	for _, stored := range p[node] {
+		if stored.daemonSet != "" && stored.daemonSet == daemonSet {
+			all = append(all, stored.decode(node))
+		}
+	}
+	return all
+}
+
+// Get returns a pod, or nil if there is none.
+func (p Pods) Get(namespace, name string) *corev1.Pod {
+	for node, onNode := range p {
+		for _, stored := range onNode {
+			if stored.name == name && stored.namespace == namespace {
+				return stored.decode(node)
+			}
+		}
+	}
+	return nil
+}
