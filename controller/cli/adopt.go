@@ -78,7 +78,8 @@ func parseWorkload(args []string) (kind schema.GroupVersionKind, name string, er
 	var known []string
 	for _, k := range adopt.Kinds {
 		singular := strings.ToLower(k.Kind)
-		if (word == singular || word == singular+"s" || shortKinds[word] == singular) && (group == "" || group == k.Group) {
+		isNamed := word == singular || word == singular+"s" || shortKinds[word] == singular
+		if isNamed && (group == "" || group == k.Group) {
 			kind = k
 		}
 		known = append(known, singular)
@@ -188,8 +189,11 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodes *
 // hasCluster reports whether anything says where a cluster is.
 func (a *app) hasCluster() bool {
 	config, err := a.kube.ToRawKubeConfigLoader().RawConfig()
-	isBroken := err != nil && !errors.Is(err, fs.ErrNotExist)
-	return isBroken || len(config.Clusters) > 0 || *a.kube.APIServer != "" || err == nil && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return true // Connecting will say what is wrong with the kubeconfig.
+	}
+	isInPod := err == nil && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	return len(config.Clusters) > 0 || *a.kube.APIServer != "" || isInPod
 }
 
 func (a *app) workloadsIn(f *files) ([]*adopt.Workload, error) {
@@ -220,18 +224,22 @@ func (a *app) workloadNamed(ctx context.Context, c *cluster, args []string) ([]*
 		return nil, err
 	}
 	object, err := getWorkload(ctx, c, kind, c.namespace, name)
-	for range 2 { // From a Pod to its Deployment or CronJob.
-		if err != nil {
-			break
-		}
-		owner := metav1.GetControllerOf(object)
-		if owner == nil || !slices.Contains(adopt.Kinds, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)) {
-			break
-		}
-		object, err = getWorkload(ctx, c, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), c.namespace, owner.Name)
-	}
 	if err != nil {
 		return nil, err
+	}
+	for range 2 { // From a Pod to its Deployment or CronJob.
+		owner := metav1.GetControllerOf(object)
+		if owner == nil {
+			break
+		}
+		ownerKind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+		if !slices.Contains(adopt.Kinds, ownerKind) {
+			break
+		}
+		object, err = getWorkload(ctx, c, ownerKind, c.namespace, owner.Name)
+		if err != nil {
+			return nil, err
+		}
 	}
 	w, err := adopt.FromCluster(object)
 	if err == nil && object.GetKind() != kind.Kind {

@@ -39,8 +39,11 @@ func (a *app) connect() (*cluster, error) {
 		return nil, err
 	}
 	server = rest.CopyConfig(server)
-	server.UserAgent, server.QPS, server.WarningHandlerWithContext = "kubectl-nodefit/"+version.String(), -1, rest.NoWarnings{}
-	scheme, c := runtime.NewScheme(), &cluster{warnOf: func(fault fleet.DecodeError) { a.warn("%s", fault) }}
+	server.UserAgent = "kubectl-nodefit/" + version.String()
+	server.QPS = -1 // There is no rate limit but the API server's.
+	server.WarningHandlerWithContext = rest.NoWarnings{}
+	c := &cluster{warnOf: func(fault fleet.DecodeError) { a.warn("%s", fault) }}
+	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfd.AddToScheme(scheme), nrt.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
@@ -77,13 +80,18 @@ var nodeKind = corev1.SchemeGroupVersion.WithKind("Node")
 // complete returns a shell completion that offers the names of the objects of a kind.
 func (a *app) complete(kind schema.GroupVersionKind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+		c, err := a.connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind)
-		if c, err := a.connect(); err == nil && c.List(cmd.Context(), &list, client.InNamespace(c.namespace)) == nil {
-			for _, item := range list.Items {
-				if strings.HasPrefix(item.Name, prefix) {
-					names = append(names, item.Name)
-				}
+		if err := c.List(cmd.Context(), &list, client.InNamespace(c.namespace)); err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		for _, item := range list.Items {
+			if strings.HasPrefix(item.Name, prefix) {
+				names = append(names, item.Name)
 			}
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp

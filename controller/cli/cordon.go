@@ -127,15 +127,16 @@ func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err erro
 	}
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		for _, d := range r.Devices {
-			switch {
-			case slices.Contains(d.Hardware, id):
+			if slices.Contains(d.Hardware, id) {
 				return []string{id}, nil
-			case d.ID != id || len(d.Hardware) == 0:
-			case ids != nil && !slices.Equal(ids, d.Hardware):
-				return nil, fmt.Errorf("%q is %q under one policy and %q under another: name the hardware", id, ids, d.Hardware)
-			default:
-				ids = slices.Clone(d.Hardware)
 			}
+			if d.ID != id || len(d.Hardware) == 0 {
+				continue
+			}
+			if ids != nil && !slices.Equal(ids, d.Hardware) {
+				return nil, fmt.Errorf("%q is %q under one policy and %q under another: name the hardware", id, ids, d.Hardware)
+			}
+			ids = slices.Clone(d.Hardware)
 		}
 	}
 	return ids, nil
@@ -175,12 +176,19 @@ func (a *app) completeDevice(cmd *cobra.Command, args []string, prefix string) (
 	if len(args) == 0 {
 		return a.complete(nodeKind)(cmd, args, prefix)
 	}
+	c, err := a.connect()
+	if err != nil || len(args) > 1 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
 	var report v1alpha1.NodeDevices
-	if c, err := a.connect(); err == nil && len(args) == 1 && c.reportOf(cmd.Context(), args[0], "NodeDevices", &report) == nil {
-		for _, h := range report.Status.Hardware {
-			if strings.HasPrefix(h.ID, prefix) && (h.Cordon != "") == (cmd.Name() == "uncordon") {
-				ids = append(ids, cobra.CompletionWithDesc(text.Printable(h.ID), text.Printable(h.Name)))
-			}
+	if err := c.reportOf(cmd.Context(), args[0], "NodeDevices", &report); err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	wantsCordoned := cmd.Name() == "uncordon"
+	for _, h := range report.Status.Hardware {
+		isCordoned := h.Cordon != ""
+		if isCordoned == wantsCordoned && strings.HasPrefix(h.ID, prefix) {
+			ids = append(ids, cobra.CompletionWithDesc(text.Printable(h.ID), text.Printable(h.Name)))
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp

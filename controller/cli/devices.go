@@ -95,7 +95,10 @@ func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (f
 		}
 		withdrawn := i >= len(report.Status.Resources)
 		for j := range r.Devices {
-			found = append(found, placedDevice{report.Name, r.Name, r.Policy, r.Registered, report.Status.HoldersKnown, withdrawn, &r.Devices[j]})
+			found = append(found, placedDevice{
+				Node: report.Name, Resource: r.Name, Policy: r.Policy, Registered: r.Registered,
+				HoldersKnown: report.Status.HoldersKnown, Withdrawn: withdrawn, Device: &r.Devices[j],
+			})
 		}
 		if warn {
 			for _, note := range r.Notes {
@@ -112,36 +115,60 @@ func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (f
 }
 
 func describeDevices(p *page, all []placedDevice) {
-	row := func(t colour, cells ...string) {
-		if !p.wide {
-			cells = cells[:len(cells)-4]
+	heading := []string{"NODE", "RESOURCE", "DEVICE", "USED", "HOLDERS", "HEALTH", "NAME"}
+	if p.wide {
+		heading = append(heading, "LOSSES", "POLICY", "NUMA", "FILES")
+	}
+	p.row(plain, heading...)
+	for _, d := range all {
+		t, health := d.health()
+		cells := []string{d.Node, d.Resource, d.ID, d.used(), p.holders(d.Holders), health, d.Name}
+		if p.wide {
+			cells = append(cells, strconv.FormatInt(d.Losses, 10), d.Policy, d.numaNodes(), d.files())
 		}
 		p.row(t, cells...)
 	}
-	row(plain, "NODE", "RESOURCE", "DEVICE", "USED", "HOLDERS", "HEALTH", "NAME", "LOSSES", "POLICY", "NUMA", "FILES")
-	for _, d := range all {
-		var holders, numa, files []string
-		var held int32
-		for _, h := range d.Holders {
-			holders, held = append(holders, describeHolder(&h, p.wide)), held+h.Shares
-		}
-		used := fmt.Sprintf("%d/%d", held, d.Shares)
-		if !d.HoldersKnown {
-			used = fmt.Sprintf("?/%d", d.Shares)
-		}
-		for _, id := range d.NUMA {
-			numa = append(numa, strconv.Itoa(int(id)))
-		}
-		for _, n := range d.Nodes {
-			path := n.HostPath
-			if n.ContainerPath != n.HostPath {
-				path += " as " + n.ContainerPath
-			}
-			files = append(files, fmt.Sprintf("%s (group %d, mode %s)", path, n.Group, n.Mode))
-		}
-		t, health := d.health()
-		row(t, d.Node, d.Resource, d.ID, used, p.shortList(slices.Compact(holders)), health, d.Name, strconv.FormatInt(d.Losses, 10), d.Policy, strings.Join(numa, ","), strings.Join(files, ", "))
+}
+
+// used says how many of the device's shares are held.
+func (d *placedDevice) used() string {
+	if !d.HoldersKnown {
+		return fmt.Sprintf("?/%d", d.Shares)
 	}
+	var held int32
+	for _, h := range d.Holders {
+		held += h.Shares
+	}
+	return fmt.Sprintf("%d/%d", held, d.Shares)
+}
+
+func (d *placedDevice) numaNodes() string {
+	var ids []string
+	for _, id := range d.NUMA {
+		ids = append(ids, strconv.Itoa(int(id)))
+	}
+	return strings.Join(ids, ",")
+}
+
+func (d *placedDevice) files() string {
+	var files []string
+	for _, file := range d.Nodes {
+		path := file.HostPath
+		if file.ContainerPath != file.HostPath {
+			path += " as " + file.ContainerPath
+		}
+		files = append(files, fmt.Sprintf("%s (group %d, mode %s)", path, file.Group, file.Mode))
+	}
+	return strings.Join(files, ", ")
+}
+
+// holders returns a table's cell that names holders.
+func (p *page) holders(all []v1alpha1.Holder) string {
+	var names []string
+	for _, h := range all {
+		names = append(names, describeHolder(&h, p.wide))
+	}
+	return p.shortList(slices.Compact(names))
 }
 
 func describeHolder(h *v1alpha1.Holder, wide bool) string {

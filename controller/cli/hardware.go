@@ -66,10 +66,12 @@ type hardwareList struct {
 func (l *hardwareList) add(report *v1alpha1.NodeDevices) { l.byNode[report.Name] = hardwareIn(report) }
 
 func (l *hardwareList) shows(h *placedHardware) bool {
-	return !l.unused || len(h.Holders) == 0 && h.HostUse == "" && h.Bus != ""
+	isUnused := len(h.Holders) == 0 && h.HostUse == "" && h.Bus != "" // Without a bus, it is listed only for its cordon.
+	return isUnused || !l.unused
 }
 
-func (l *hardwareList) print(goesOn bool) error {
+// print writes what has been added so far. If watching, it leaves room for more rows to follow.
+func (l *hardwareList) print(watching bool) error {
 	total := 0
 	for _, all := range l.byNode {
 		total += len(all)
@@ -82,7 +84,7 @@ func (l *hardwareList) print(goesOn bool) error {
 			}
 		}
 	}
-	if goesOn {
+	if watching {
 		return l.printMore(found)
 	}
 	return printList(l.app, l.output, found, func(p *page) {
@@ -107,7 +109,8 @@ func hardwareIn(report *v1alpha1.NodeDevices) (all []placedHardware) {
 		item := &report.Status.Hardware[i]
 		h := placedHardware{Node: report.Name, Hardware: item}
 		for _, ref := range item.Devices {
-			h.Policies, h.Holders = append(h.Policies, policies[ref.Resource]), append(h.Holders, holders[ref]...)
+			h.Policies = append(h.Policies, policies[ref.Resource])
+			h.Holders = append(h.Holders, holders[ref]...)
 		}
 		h.Policies = slices.Compact(h.Policies)
 		all = append(all, h)
@@ -124,13 +127,9 @@ func hardwareHeading(p *page) []string {
 }
 
 func (h *placedHardware) cells(p *page) []string {
-	var holders []string
-	for _, holder := range h.Holders {
-		holders = append(holders, describeHolder(&holder, p.wide))
-	}
 	cells := []string{
 		h.Node, h.ID, h.Name, strings.Trim(h.Vendor+":"+h.Product, ":"), h.Serial, strings.Join(h.Drivers, ","),
-		strings.Join(h.Policies, ","), p.shortList(slices.Compact(holders)), h.state(),
+		strings.Join(h.Policies, ","), p.holders(h.Holders), h.state(),
 	}
 	if p.wide {
 		cells = append(cells, h.Place, strings.Join(h.Files, ", "))

@@ -67,7 +67,8 @@ func (l *hardwareList) changes(before, after []placedHardware) (changed []placed
 	}
 	for _, h := range after {
 		was, known := last[h.ID]
-		if !reflect.DeepEqual(was, h) && (l.shows(&h) || known && l.shows(&was)) {
+		wasShown := known && l.shows(&was)
+		if (wasShown || l.shows(&h)) && !reflect.DeepEqual(was, h) {
 			changed = append(changed, h)
 		}
 		delete(last, h.ID)
@@ -99,7 +100,8 @@ func (l *hardwareList) printMore(rows []placedHardware) error {
 
 // extendTable keeps the columns at least as wide as they were. The first rows come with the heading.
 func (l *hardwareList) extendTable(p *page, rows []placedHardware) {
-	if p.widths = l.widths; p.widths == nil {
+	p.widths = l.widths
+	if p.widths == nil {
 		p.row(plain, hardwareHeading(p)...)
 	}
 	for i := range rows {

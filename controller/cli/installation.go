@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,52 +24,81 @@ func (a *app) defaultInstallation() *doctor.Target {
 
 // installation reads the flags and the config file of the chart's Deployment. With no Deployment, it returns the defaults.
 func (a *app) installation(ctx context.Context, c *cluster) (*doctor.Target, error) {
-	i := a.defaultInstallation()
-	var deployments appsv1.DeploymentList
-	err := c.List(ctx, &deployments, client.InNamespace(a.namespace),
+	target := a.defaultInstallation()
+	controller, err := a.findController(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if controller == nil {
+		return target, nil
+	}
+	target.Controller, target.Install, target.Webhook = controller, installOf(controller), webhookOf(controller)
+
+	var settings corev1.ConfigMap
+	err = c.Get(ctx, client.ObjectKeyFromObject(controller), &settings)
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		a.warn("assuming the controller's default config: %v", err)
+		return target, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := configIn(&settings)
+	if err != nil {
+		a.warn("assuming the controller's default config, since its own is bad: %v", err)
+		target.BadConfig = err
+	} else {
+		target.Config = decoded
+	}
+	return target, nil
+}
+
+// findController returns the Deployment of the installation that the user means, or nil if there is none.
+func (a *app) findController(ctx context.Context, c *cluster) (*appsv1.Deployment, error) {
+	var all appsv1.DeploymentList
+	err := c.List(ctx, &all, client.InNamespace(a.namespace),
 		client.MatchingLabels{"app.kubernetes.io/name": "nodefit", "app.kubernetes.io/component": "controller"})
 	if apierrors.IsForbidden(err) {
 		a.warn("assuming the controller's default settings: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	found := deployments.Items
-	if len(found) > 1 || a.instance != "" {
-		found = slices.DeleteFunc(found, func(d appsv1.Deployment) bool { return flagOf(&d, "instance") != a.instance })
-	}
-	if len(found) > 1 || len(found) == 0 && len(deployments.Items) > 1 {
-		return nil, fmt.Errorf("there are %d installations of nodefit: pick one with --nodefit-namespace or --instance", len(deployments.Items))
-	} else if len(found) == 0 {
-		return i, nil
-	}
-	i.Controller = &found[0]
-	i.Install = fleet.Install{
-		Namespace: i.Controller.Namespace, Instance: flagOf(i.Controller, "instance"),
-		WithFeatures: flagOf(i.Controller, "features") != "false", WithTopology: flagOf(i.Controller, "topology") != "false",
-		WithSetup: flagOf(i.Controller, "setup") == "true",
-	}
-	if flagOf(i.Controller, "webhook-listen") != "" {
-		i.Webhook = &fleet.WebhookOptions{ExternalCertificate: flagOf(i.Controller, "webhook-external-certificate") == "true"}
-		if u, err := url.Parse(flagOf(i.Controller, "webhook-url")); err == nil && u.Host != "" {
-			i.Webhook.URL = u
+	takeAny := len(all.Items) == 1 && a.instance == ""
+	var found []*appsv1.Deployment
+	for i := range all.Items {
+		if d := &all.Items[i]; takeAny || flagOf(d, "instance") == a.instance {
+			found = append(found, d)
 		}
 	}
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(all.Items) > 1:
+		return nil, fmt.Errorf("there are %d installations of nodefit: pick one with --nodefit-namespace or --instance", len(all.Items))
+	}
+	return nil, nil
+}
 
-	var settings corev1.ConfigMap
-	if err := c.Get(ctx, client.ObjectKeyFromObject(i.Controller), &settings); apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		a.warn("assuming the controller's default config: %v", err)
-		return i, nil
-	} else if err != nil {
-		return nil, err
+func installOf(controller *appsv1.Deployment) fleet.Install {
+	return fleet.Install{
+		Namespace:    controller.Namespace,
+		Instance:     flagOf(controller, "instance"),
+		WithFeatures: flagOf(controller, "features") != "false",
+		WithTopology: flagOf(controller, "topology") != "false",
+		WithSetup:    flagOf(controller, "setup") == "true",
 	}
-	decoded, err := configIn(&settings)
-	if err != nil {
-		a.warn("assuming the controller's default config, since its own is bad: %v", err)
-		i.BadConfig = err
-	} else {
-		i.Config = decoded
+}
+
+// webhookOf returns nil if the webhook is off.
+func webhookOf(controller *appsv1.Deployment) *fleet.WebhookOptions {
+	if flagOf(controller, "webhook-listen") == "" {
+		return nil
 	}
-	return i, nil
+	webhook := &fleet.WebhookOptions{ExternalCertificate: flagOf(controller, "webhook-external-certificate") == "true"}
+	if u, err := url.Parse(flagOf(controller, "webhook-url")); err == nil && u.Host != "" {
+		webhook.URL = u
+	}
+	return webhook
 }
 
 func configIn(settings *corev1.ConfigMap) (*config.Config, error) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +21,7 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/manifest"
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/controller/internal/config"
+	"github.com/nodefit/nodefit/controller/internal/fleet"
 	"github.com/nodefit/nodefit/internal/program"
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
@@ -34,6 +34,9 @@ type planOptions struct {
 	timeout time.Duration
 	output  *format
 }
+
+// isOffline reports whether saved reports stand in for a cluster.
+func (o *planOptions) isOffline() bool { return len(o.reports.names) > 0 }
 
 const planHelp = `Show what applying or deleting DevicePolicies, HostSetups, NodeFeatureRules and NodeAgents would do to nodes
 and pods. It changes nothing, and exits with 1 if anything new would be refused.
@@ -79,81 +82,109 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 		return err
 	}
 	cs, c, err := a.stateForPlan(ctx, o)
-	if err == nil {
-		objects, err = a.askNodes(ctx, c, cs, objects, o)
+	if err != nil {
+		return err
 	}
+	objects, err = a.askNodes(ctx, c, cs, objects, o)
 	if err != nil {
 		return err
 	}
 	done := a.progress("Deciding for each node")
-	f := forecast.Of(cs, func() {
-		for _, object := range objects {
-			if _, isRule := object.(*nfd.NodeFeatureRule); isRule && !cs.Fleet.WithFeatures {
-				err = errors.New("this installation leaves rules to Node Feature Discovery")
-			} else if !o.delete {
-				cs.Fleet.Put(object)
-			} else if !cs.Fleet.Remove(object) {
-				err = errors.Join(err, fmt.Errorf("%s does not exist", title(object)))
-			}
-		}
-	})
+	f, err := forecast.Of(cs, func() error { return change(cs.Fleet, objects, o.delete) })
 	done()
 	if err != nil {
 		return err
 	}
-	switch err := a.print(o.output, f, func(p *page) { p.forecast(f, len(o.reports.names) > 0) }); {
-	case err != nil:
+	if err := a.print(o.output, f, func(p *page) { p.forecast(f, o.isOffline()) }); err != nil {
 		return err
-	case len(f.Refusals) > 0:
+	}
+	if len(f.Refusals) > 0 {
 		return errors.New("part of it would be refused")
-	case len(cs.Asked) > 0 && len(f.Unanswered) == len(cs.Asked):
+	}
+	if len(cs.Asked) > 0 && len(f.Unanswered) == len(cs.Asked) {
 		return errors.New("no node has told what would happen there; see kubectl nodefit doctor")
 	}
 	return nil
 }
 
+// change applies or deletes objects, in the caches alone.
+func change(f *fleet.Fleet, objects []runtime.Object, deleting bool) error {
+	var errs []error
+	for _, object := range objects {
+		if _, isRule := object.(*nfd.NodeFeatureRule); isRule && !f.WithFeatures {
+			return errRulesAreNFDs
+		}
+		if !deleting {
+			f.Put(object)
+		} else if !f.Remove(object) {
+			errs = append(errs, fmt.Errorf("%s does not exist", title(object)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // objectsToPlan returns the objects in the files that can be planned for.
-func (a *app) objectsToPlan(o *planOptions) (all []runtime.Object, err error) {
+func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 	documents, err := a.read(o.files)
+	errs := []error{err}
+	var all []runtime.Object
 	var others []string
 	for _, document := range documents {
-		object, fault := manifest.Decode(document)
-		if fault != nil && !errors.Is(fault, manifest.ErrOtherKind) {
-			err = errors.Join(err, fault)
+		object, err := manifest.Decode(document)
+		if err != nil && !errors.Is(err, manifest.ErrOtherKind) {
+			errs = append(errs, err)
 			continue
 		}
-		if needsNodes(object) && len(o.reports.names) > 0 {
+		if needsNodes(object) && o.isOffline() {
 			a.warn("leaving out %s, since only a node can tell what it matches: plan without --reports", title(object))
 			continue
 		}
-		var faults []policy.FieldError
-		switch object := object.(type) {
-		case *nfd.NodeFeatureRule:
-		case *v1alpha1.NodeAgent:
-			faults = agent.Compile(object).Faults
-		case *v1alpha1.DevicePolicy:
-			faults = policy.Validate(object.Name, &object.Spec)
-		case *v1alpha1.HostSetup:
-			faults = setup.Validate(object.Name, &object.Spec)
-		default:
-			others = append(others, strings.TrimSpace(cmp.Or(document.Text("kind"), document.File())+" "+document.Text("metadata", "name")))
+		faults, canPlan := faultsOf(object)
+		if !canPlan {
+			others = append(others, describeDocument(document))
 			continue
 		}
 		if !o.delete {
 			a.warnOfUnquoted(document)
-		}
-		if len(faults) > 0 && !o.delete {
-			err = errors.Join(err, fmt.Errorf("%s: %w", title(object), faults[0]))
+			if len(faults) > 0 {
+				errs = append(errs, fmt.Errorf("%s: %w", title(object), faults[0]))
+			}
 		}
 		object.(metav1.Object).SetNamespace("") // Kustomize sets a namespace even on cluster-scoped objects, and the API server drops it.
 		all = append(all, object)
 	}
+	err = errors.Join(errs...)
 	if err == nil && len(all) == 0 {
-		err = errors.New("the files have no NodeFeatureRule or NodeAgent, and no DevicePolicy or HostSetup that nodes can be asked about")
-	} else if len(others) > 0 {
+		return nil, errors.New("the files have no NodeFeatureRule or NodeAgent, and no DevicePolicy or HostSetup that nodes can be asked about")
+	}
+	if len(others) > 0 {
 		a.warn("leaving out objects of other kinds or API groups: %s", strings.Join(others, ", "))
 	}
 	return all, err
+}
+
+// faultsOf validates an object. It returns false for a kind that plan does not take.
+func faultsOf(object runtime.Object) (faults []policy.FieldError, canPlan bool) {
+	switch object := object.(type) {
+	case *nfd.NodeFeatureRule:
+		return nil, true // Its faults are among the forecast's refusals.
+	case *v1alpha1.NodeAgent:
+		return agent.Compile(object).Faults, true
+	case *v1alpha1.DevicePolicy:
+		return policy.Validate(object.Name, &object.Spec), true
+	case *v1alpha1.HostSetup:
+		return setup.Validate(object.Name, &object.Spec), true
+	}
+	return nil, false
+}
+
+// describeDocument returns a document's kind, or else its file, and its name.
+func describeDocument(document *yamlfile.Document) string {
+	what := document.Text("kind")
+	if what == "" {
+		what = document.File()
+	}
+	return strings.TrimSpace(what + " " + document.Text("metadata", "name"))
 }
 
 // warnOfUnquoted names the fields that plan reads as text, and that kubectl would send as numbers or booleans.
@@ -164,13 +195,13 @@ func (a *app) warnOfUnquoted(document *yamlfile.Document) {
 }
 
 func title(object runtime.Object) string {
-	return object.GetObjectKind().GroupVersionKind().Kind + " " + object.(interface{ GetName() string }).GetName()
+	return object.GetObjectKind().GroupVersionKind().Kind + " " + object.(metav1.Object).GetName()
 }
 
 // stateForPlan returns no cluster with --reports.
 func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.ClusterState, c *cluster, err error) {
 	o.reports.recursive = o.files.recursive
-	if len(o.reports.names) > 0 {
+	if o.isOffline() {
 		cs, err = a.savedState(&o.reports)
 	} else if c, err = a.connect(); err == nil {
 		cs, err = a.liveStateForPlan(ctx, c)

@@ -56,7 +56,19 @@ func (p *page) changes(f *forecast.Forecast) {
 		p.row(plain, "CHANGE", "COUNT", "NODES")
 	}
 	for _, change := range slices.SortedFunc(maps.Keys(nodesBy), text.CompareNatural) {
-		p.row(map[byte]colour{'+': good, '-': bad, '~': notable}[change[0]], change, strconv.Itoa(len(nodesBy[change])), p.shortList(nodesBy[change]))
+		p.row(colourOf(change), change, strconv.Itoa(len(nodesBy[change])), p.shortList(nodesBy[change]))
+	}
+}
+
+// colourOf goes by the sign with which a change starts.
+func colourOf(change string) colour {
+	switch change[0] {
+	case '+':
+		return good
+	case '-':
+		return bad
+	default:
+		return notable
 	}
 }
 

@@ -34,9 +34,11 @@ func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterStat
 		return objects, nil
 	}
 	err := a.addAnswers(ctx, c, cs, objects, o)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		err = errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs")
-	} else if !apierrors.IsForbidden(err) {
+	case apierrors.IsForbidden(err):
+	default:
 		return objects, err
 	}
 	others := slices.DeleteFunc(objects, needsNodes)

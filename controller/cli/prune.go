@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/nodefit/nodefit/controller/cli/internal/doctor"
 	"github.com/nodefit/nodefit/controller/internal/node"
@@ -50,7 +51,7 @@ func (a *app) pruneCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if d := install.Controller; d != nil && *d.Spec.Replicas+d.Status.Replicas > 0 && !*dryRun {
+		if d := install.Controller; !*dryRun && isRunning(d) {
 			return fmt.Errorf("the controller would put it all back: uninstall nodefit, or run kubectl scale deployment --namespace %s %s --replicas 0", d.Namespace, d.Name)
 		}
 		if cmd.Flags().Changed("features") {
@@ -58,22 +59,36 @@ func (a *app) pruneCommand() *cobra.Command {
 		} else if err := a.checkOwnsFeatures(ctx, c, install); err != nil {
 			return fmt.Errorf("%w; give --features=false to leave rules' output, or --features=true to remove it", err)
 		}
-
-		removals := []removal{}
-		done := a.progress("Pruning")
-		err = prune.Run(ctx, c.clients.Core, prune.Options{Install: install.Install, DryRun: *dryRun, Done: func(name string, changes node.Changes) {
-			for _, change := range changes {
-				removals = append(removals, removal{name, change.Kind, change.Name, *cmp.Or(change.Old, new(""))})
-			}
-		}})
-		done()
-		if err != nil && len(removals) == 0 {
-			return err
-		}
-		slices.SortStableFunc(removals, func(a, b removal) int { return text.CompareNatural(a.Node, b.Node) })
-		return errors.Join(err, printList(a, output, removals, func(p *page) { describeRemovals(p, removals, *dryRun) }))
+		return a.prune(ctx, c, prune.Options{Install: install.Install, DryRun: *dryRun}, output)
 	})
 	return cmd
+}
+
+// isRunning reports whether a Deployment exists, and has or wants a pod.
+func isRunning(d *appsv1.Deployment) bool {
+	return d != nil && (*d.Spec.Replicas > 0 || d.Status.Replicas > 0)
+}
+
+// prune prints what was removed, even if some nodes have failed.
+func (a *app) prune(ctx context.Context, c *cluster, options prune.Options, output *format) error {
+	removals := []removal{}
+	options.Done = func(name string, changes node.Changes) {
+		for _, change := range changes {
+			r := removal{Node: name, Kind: change.Kind, Name: change.Name}
+			if change.Old != nil {
+				r.Value = *change.Old
+			}
+			removals = append(removals, r)
+		}
+	}
+	done := a.progress("Pruning")
+	err := prune.Run(ctx, c.clients.Core, options)
+	done()
+	if err != nil && len(removals) == 0 {
+		return err
+	}
+	slices.SortStableFunc(removals, func(a, b removal) int { return text.CompareNatural(a.Node, b.Node) })
+	return errors.Join(err, printList(a, output, removals, func(p *page) { describeRemovals(p, removals, options.DryRun) }))
 }
 
 // checkOwnsFeatures returns an error if the feature labels may be NFD's. Once nodefit is uninstalled,
@@ -86,7 +101,8 @@ func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor
 	pod, err := doctor.NFDMaster(ctx, c.clients.Core)
 	if err != nil {
 		return fmt.Errorf("cannot tell whether Node Feature Discovery is running: %w", err)
-	} else if pod != "" {
+	}
+	if pod != "" {
 		return fmt.Errorf("the pod %s runs Node Feature Discovery, whose labels cannot be told from nodefit's", pod)
 	}
 	return nil
@@ -97,7 +113,8 @@ func describeRemovals(p *page, removals []removal, dryRun bool) {
 	nodesOf, pruned := map[node.Key][]string{}, map[string]bool{}
 	for _, r := range removals {
 		key := node.Key{Kind: r.Kind, Name: r.Name}
-		nodesOf[key], pruned[r.Node] = append(nodesOf[key], r.Node), true
+		nodesOf[key] = append(nodesOf[key], r.Node)
+		pruned[r.Node] = true
 	}
 	if len(removals) == 0 {
 		p.line(plain, "Nothing to remove.")

@@ -29,7 +29,9 @@ func (c *cluster) reportOf(ctx context.Context, name, kind string, into client.O
 		return err
 	}
 	err := c.Get(ctx, client.ObjectKey{Name: name}, into)
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) || err == nil && !fleet.Describes(into, &node) {
+	isMissing := apierrors.IsNotFound(err) || meta.IsNoMatchError(err)
+	isLeftOver := err == nil && !fleet.Describes(into, &node)
+	if isMissing || isLeftOver {
 		return noReport(name, kind)
 	}
 	return err

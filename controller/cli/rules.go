@@ -10,6 +10,8 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 )
 
+var errRulesAreNFDs = errors.New("this installation leaves rules to Node Feature Discovery")
+
 const rulesHelp = `Show the nodes that each rule matches, and what is refused.
 
 Below the table are the rules that fail and the outputs that are refused, with the reason. A rule is frozen
@@ -33,32 +35,34 @@ func (a *app) rules(ctx context.Context, c *cluster, output *format) error {
 		return err
 	}
 	if !cs.Fleet.WithFeatures {
-		return errors.New("this installation leaves rules to Node Feature Discovery")
+		return errRulesAreNFDs
 	}
 	done := a.progress("Evaluating the rules")
 	summary := forecast.SummarizeRules(cs)
 	done()
-	return a.print(output, summary, func(p *page) {
-		if len(summary.Rules) == 0 {
-			p.line(plain, "There are no rules.")
-		} else {
-			p.row(plain, "OBJECT", "RULE", "MATCHED", "FAILED", "NODES")
+	return a.print(output, summary, func(p *page) { describeRules(p, summary) })
+}
+
+func describeRules(p *page, summary *forecast.RuleSummary) {
+	if len(summary.Rules) == 0 {
+		p.line(plain, "There are no rules.")
+	} else {
+		p.row(plain, "OBJECT", "RULE", "MATCHED", "FAILED", "NODES")
+	}
+	for _, r := range summary.Rules {
+		t, matched := plain, strconv.Itoa(len(r.Matched))
+		if r.Frozen {
+			matched = "frozen"
 		}
-		for _, r := range summary.Rules {
-			t, matched := plain, strconv.Itoa(len(r.Matched))
-			if r.Frozen {
-				matched = "frozen"
-			}
-			if r.Frozen || len(r.Failed) > 0 {
-				t = bad
-			}
-			p.row(t, r.Object, r.Name, matched, strconv.Itoa(len(r.Failed)), p.shortList(r.Matched))
+		if r.Frozen || len(r.Failed) > 0 {
+			t = bad
 		}
-		p.refusals(summary.Refusals, summary.Unreported)
-		for _, note := range summary.Notes {
-			p.line(notable, "Note: %s", note)
-		}
-	})
+		p.row(t, r.Object, r.Name, matched, strconv.Itoa(len(r.Failed)), p.shortList(r.Matched))
+	}
+	p.refusals(summary.Refusals, summary.Unreported)
+	for _, note := range summary.Notes {
+		p.line(notable, "Note: %s", note)
+	}
 }
 
 // messages writes a line for each message, with its nodes.

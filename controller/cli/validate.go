@@ -90,20 +90,28 @@ func (a *app) validate(ctx context.Context, v *validation) (err error) {
 		report.Fail(errors.New("nothing to validate: there is no object of nodefit's kinds, and a config file needs --type"))
 	}
 
-	err = a.print(v.output, report, func(p *page) {
-		for _, object := range report.SkippedObjects {
-			p.line(plain, "%s", object)
-		}
-		for _, note := range report.Notes {
-			p.line(plain, "note: %s", note)
-		}
-		for _, finding := range report.Findings {
-			p.line(map[validate.Severity]colour{validate.Error: bad, validate.Warning: notable}[finding.Severity], "%s", finding)
-		}
-		p.line(plain, "Checked: %d. Skipped, of other kinds: %d. Errors: %d. Warnings: %d.", report.Checked, report.Skipped, report.Errors, report.Warnings)
-	})
-	if err == nil && (report.Errors > 0 || v.strict && report.Warnings > 0) {
+	if err := a.print(v.output, report, func(p *page) { describeValidation(p, &report) }); err != nil {
+		return err
+	}
+	if report.Errors > 0 || v.strict && report.Warnings > 0 {
 		return errors.New("validation failed")
 	}
-	return err
+	return nil
+}
+
+func describeValidation(p *page, report *validate.Report) {
+	for _, object := range report.SkippedObjects {
+		p.line(plain, "%s", object)
+	}
+	for _, note := range report.Notes {
+		p.line(plain, "note: %s", note)
+	}
+	for _, finding := range report.Findings {
+		t := notable
+		if finding.Severity == validate.Error {
+			t = bad
+		}
+		p.line(t, "%s", finding)
+	}
+	p.line(plain, "Checked: %d. Skipped, of other kinds: %d. Errors: %d. Warnings: %d.", report.Checked, report.Skipped, report.Errors, report.Warnings)
 }

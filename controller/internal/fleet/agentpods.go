@@ -68,6 +68,7 @@ func (f *Fleet) followAgents(ctx context.Context) {
 	}
 }
 
+// set starts and stops watches, until there is one for each wanted DaemonSet.
 func (p *agentPods) set(ctx context.Context, wanted map[types.UID]*appsv1.DaemonSet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,8 +89,11 @@ func (p *agentPods) watch(ctx context.Context, d *appsv1.DaemonSet) podWatch {
 	from := Source{Client: p.client, Resource: "pods", Namespace: d.Namespace, LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)}
 	pods := newCache(from, agent.NewPod, func(pod *agent.Pod) string { return pod.Node })
 	pods.OnChange(func(c Change[agent.Pod]) {
+		if !c.Differs(func(a, b *agent.Pod) bool { return *a == *b }) {
+			return
+		}
 		for _, pod := range []*agent.Pod{c.Old, c.New} {
-			if pod != nil && c.Differs(func(a, b *agent.Pod) bool { return *a == *b }) {
+			if pod != nil {
 				p.notify(pod.Node)
 			}
 		}

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -64,16 +63,25 @@ func (s *stream) next(into any) (value []byte, err error) {
 	err = jsonv2.UnmarshalDecode(s.Decoder, into)
 	for s.StackDepth() > depth { // Decoding stops at the first fault.
 		if _, err := s.ReadToken(); err != nil {
-			return nil, cmp.Or(s.readErr, err)
+			return nil, s.cause(err)
 		}
 	}
 	value = bytes.TrimLeft(s.consume(), ", \t\r\n")
 	if len(value) == 0 {
-		return nil, cmp.Or(s.readErr, err) // client-go knows a watch's usual ends only by the bare error.
+		return nil, s.cause(err)
 	}
 	return value, err
 }
 
+// cause prefers the body's own error to the decoder's, since client-go knows a watch's usual ends only by the bare error.
+func (s *stream) cause(err error) error {
+	if s.readErr != nil {
+		return s.readErr
+	}
+	return err
+}
+
+// consume returns the text that has been decoded since the last call.
 func (s *stream) consume() []byte {
 	n := s.InputOffset() - s.offset
 	s.offset += n

@@ -76,7 +76,8 @@ func New(c Clients, install Install) *Fleet {
 	f.Gated = add(f, true, newCache(unscheduledPods(c.Core), install.newGated, nil))
 	f.Agents = add(f, true, newCustomCache(Source{Client: c.Nodefit, Resource: "nodeagents"}, agent.Compile, faultyAgent, nil))
 	f.DaemonSets = add(f, true, newCache(Source{Client: c.Apps, Resource: "daemonsets"}, newDaemonSet, nil))
-	f.agentPods.client, f.agentPods.watches, f.agentsChanged = c.Core, map[types.UID]podWatch{}, latest.NewSignal()
+	f.agentPods = agentPods{client: c.Core, watches: map[types.UID]podWatch{}}
+	f.agentsChanged = latest.NewSignal()
 	f.Agents.OnChange(func(Change[agent.Agent]) { f.agentsChanged.Fire() })
 	f.DaemonSets.OnChange(func(Change[appsv1.DaemonSet]) { f.agentsChanged.Fire() })
 

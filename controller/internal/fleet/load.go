@@ -48,19 +48,22 @@ func (f *Fleet) load(ctx context.Context, sourcesOf func(*store) []Source) error
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range f.forNodes() {
 		for _, from := range sourcesOf(s) {
-			group.Go(func() error {
-				all, err := s.list(ctx, from)
-				for i := 0; err == nil && i < len(all.Items); i++ {
-					err = s.informer.GetStore().Add(all.Items[i])
-				}
-				if err != nil {
-					return fmt.Errorf("list %s: %w", from.Resource, err)
-				}
-				return nil
-			})
+			group.Go(func() error { return s.fill(ctx, from) })
 		}
 	}
 	return group.Wait()
+}
+
+// fill adds the objects of a Source to a cache that is not running.
+func (s *store) fill(ctx context.Context, from Source) error {
+	all, err := s.list(ctx, from)
+	if err != nil {
+		return fmt.Errorf("list %s: %w", from.Resource, err)
+	}
+	for _, entry := range all.Items {
+		_ = s.informer.GetStore().Add(entry) // An entry always has a key.
+	}
+	return nil
 }
 
 // Faults returns the faults of the objects that [Fleet.Load] could not decode in full, sorted.

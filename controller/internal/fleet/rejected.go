@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,16 +26,39 @@ func PodReference(pod *corev1.Pod) corev1.ObjectReference {
 
 // NewRejected reads from a failed pod's status whether the kubelet rejected it, and for which resource.
 func NewRejected(pod *corev1.Pod) *Rejected {
-	extended := slices.DeleteFunc(slices.Collect(maps.Keys(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))),
-		func(name corev1.ResourceName) bool { return !strings.Contains(string(name), "/") })
-	// The kubelet names the resource only in its message, followed by punctuation. When a call to a plugin fails, the message names
-	// no resource, so the cause is known only if the pod requests just one.
-	words, callFailed := strings.Fields(pod.Status.Message), len(extended) == 1 && strings.Contains(pod.Status.Message, "rpc error:")
+	if pod.DeletionTimestamp != nil {
+		return &Rejected{}
+	}
+	var extended []corev1.ResourceName
+	for name := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		if strings.Contains(string(name), "/") {
+			extended = append(extended, name)
+		}
+	}
 	for _, name := range extended {
-		named := callFailed || slices.ContainsFunc(words, func(word string) bool { return strings.TrimRight(word, ".,:;") == string(name) })
-		if pod.DeletionTimestamp == nil && (pod.Status.Reason == "OutOf"+string(name) || pod.Status.Reason == "UnexpectedAdmissionError" && named) {
-			return &Rejected{pod.Spec.NodeName, PodReference(pod), metav1.GetControllerOf(pod), name, pod.CreationTimestamp.Time}
+		if blames(&pod.Status, name, len(extended) == 1) {
+			return &Rejected{
+				Node: pod.Spec.NodeName, Pod: PodReference(pod), Owner: metav1.GetControllerOf(pod), Resource: name, Created: pod.CreationTimestamp.Time,
+			}
 		}
 	}
 	return &Rejected{}
+}
+
+// blames reports whether the kubelet has rejected a pod over a resource. isOnly says that the pod requests no other extended one.
+func blames(status *corev1.PodStatus, resource corev1.ResourceName, isOnly bool) bool {
+	if status.Reason == "OutOf"+string(resource) {
+		return true
+	}
+	if status.Reason != "UnexpectedAdmissionError" {
+		return false
+	}
+	// The kubelet names the resource only in its message, followed by punctuation.
+	for word := range strings.FieldsSeq(status.Message) {
+		if strings.TrimRight(word, ".,:;") == string(resource) {
+			return true
+		}
+	}
+	// When a call to a plugin fails, the message names no resource.
+	return isOnly && strings.Contains(status.Message, "rpc error:")
 }

@@ -44,8 +44,7 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 			continue
 		}
 		if !selector.Matches(known) {
-			requirements, _ := selector.Requirements()
-			if !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return known.Has(r.Key()) && !r.Matches(known) }) {
+			if !rulesOut(selector, known) {
 				t.note("DevicePolicy %s is left out, since it selects on %s. If the pool has such labels, add them to --selector.", dp.Name, selector)
 			}
 			continue
@@ -54,6 +53,17 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 		report.Status.Resources = append(report.Status.Resources, r)
 	}
 	p.addDevices(t, &report)
+}
+
+// rulesOut reports whether the known labels alone keep a selector from matching, whatever other labels a node has.
+func rulesOut(selector labels.Selector, known labels.Set) bool {
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		if known.Has(r.Key()) && !r.Matches(known) {
+			return true
+		}
+	}
+	return false
 }
 
 func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {

@@ -59,8 +59,32 @@ type Finding struct {
 	Fix   string   `json:"fix"`
 }
 
-// subjects has, by check, the resource whose undecodable objects it reports.
-var subjects = map[string]string{"reports": nodeDevices, "policies": policies, "rules": rules, "agents": agents, "setups": setups}
+// test is how to make one check.
+type test struct {
+	name string
+	run  func(*facts, *Check)
+	// needs are the resources that it must be able to read.
+	needs []string
+	// subject is the resource whose undecodable objects it reports, if any.
+	subject string
+}
+
+var tests = []test{
+	{"crds", checkCRDs, nil, ""},
+	{"controller", checkController, []string{deployments, pods}, ""},
+	{"node-pods", checkNodePods, []string{daemonSets, nodes, pods}, ""},
+	{"versions", checkVersions, []string{nodes, pods}, ""},
+	{"reports", checkReports, []string{daemonSets, nodes, pods, nodeDevices, nodeFeatures, policies}, nodeDevices},
+	{"policies", checkPolicies, []string{nodes, nodeDevices, policies}, policies},
+	{"rules", checkRules, []string{rules, configMaps}, rules},
+	{"agents", checkAgents, []string{agents}, agents},
+	{"webhook", checkWebhook, []string{deployments, agents, webhooks, secrets, services}, ""},
+	{"other-plugins", checkOtherPlugins, []string{nodes, pods, nodeDevices}, ""},
+	{"cdi", checkCDI, []string{nodes, pods, nodeDevices}, ""},
+	{"pods", checkPods, []string{nodes, pods, nodeDevices}, ""},
+	{"nfd", checkNFD, []string{pods}, ""},
+	{"setups", checkSetups, []string{deployments, nodes, pods, nodeDevices, setups}, setups},
+}
 
 // Run runs every check whose inputs can be read. It returns an error only if the API server fails.
 func Run(ctx context.Context, c client.Reader, clients fleet.Clients, target Target) ([]Check, error) {
@@ -69,45 +93,32 @@ func Run(ctx context.Context, c client.Reader, clients fleet.Clients, target Tar
 		return nil, err
 	}
 	var all []Check
-	for _, test := range []struct {
-		name  string
-		run   func(*facts, *Check)
-		needs []string
-	}{
-		{"crds", checkCRDs, nil},
-		{"controller", checkController, []string{deployments, pods}},
-		{"node-pods", checkNodePods, []string{daemonSets, nodes, pods}},
-		{"versions", checkVersions, []string{nodes, pods}},
-		{"reports", checkReports, []string{daemonSets, nodes, pods, nodeDevices, nodeFeatures, policies}},
-		{"policies", checkPolicies, []string{nodes, nodeDevices, policies}},
-		{"rules", checkRules, []string{rules, configMaps}},
-		{"agents", checkAgents, []string{agents}},
-		{"webhook", checkWebhook, []string{deployments, agents, webhooks, secrets, services}},
-		{"other-plugins", checkOtherPlugins, []string{nodes, pods, nodeDevices}},
-		{"cdi", checkCDI, []string{nodes, pods, nodeDevices}},
-		{"pods", checkPods, []string{nodes, pods, nodeDevices}},
-		{"nfd", checkNFD, []string{pods}},
-		{"setups", checkSetups, []string{deployments, nodes, pods, nodeDevices, setups}},
-	} {
-		check := Check{Name: test.name, Status: OK}
-		for _, resource := range test.needs {
-			if why, unread := f.unread[resource]; unread {
-				check.Status, check.Findings = Unknown, append(check.Findings, why)
-			}
-		}
-		if check.Status == OK {
-			for _, fault := range f.faults[subjects[test.name]] {
-				check.add(Error, "", "Edit it. Until then what it gave the nodes stays as it is.", "%s", fault)
-			}
-			test.run(f, &check)
-		}
-		for i, finding := range check.Findings {
-			slices.SortFunc(finding.Where, text.CompareNatural)
-			check.Findings[i].Where = slices.Compact(finding.Where)
-		}
-		all = append(all, check)
+	for _, t := range tests {
+		all = append(all, t.check(f))
 	}
 	return all, nil
+}
+
+func (t test) check(f *facts) Check {
+	c := Check{Name: t.name, Status: OK}
+	for _, resource := range t.needs {
+		if why, unread := f.unread[resource]; unread {
+			c.Status = Unknown
+			c.Findings = append(c.Findings, why)
+		}
+	}
+	if c.Status == Unknown {
+		return c
+	}
+	for _, fault := range f.faults[t.subject] {
+		c.add(Error, "", "Edit it. Until then what it gave the nodes stays as it is.", "%s", fault)
+	}
+	t.run(f, &c)
+	for i, finding := range c.Findings {
+		slices.SortFunc(finding.Where, text.CompareNatural)
+		c.Findings[i].Where = slices.Compact(finding.Where)
+	}
+	return c
 }
 
 // add records a problem at where, which may be empty. Equal problems are merged into one finding.
@@ -115,10 +126,11 @@ func (c *Check) add(status Status, where, fix, format string, args ...any) {
 	problem := fmt.Sprintf(format, args...)
 	i := slices.IndexFunc(c.Findings, func(f Finding) bool { return f.Problem == problem && f.Status == status })
 	if i < 0 {
-		i, c.Findings = len(c.Findings), append(c.Findings, Finding{Status: status, Problem: problem, Fix: fix})
+		i = len(c.Findings)
+		c.Findings = append(c.Findings, Finding{Status: status, Problem: problem, Fix: fix})
 	}
-	if f := &c.Findings[i]; where != "" {
-		f.Where = append(f.Where, where)
+	if where != "" {
+		c.Findings[i].Where = append(c.Findings[i].Where, where)
 	}
 	if c.Status != Error {
 		c.Status = status

@@ -1,22 +1,16 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
-	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodefit/nodefit/controller/internal/agent"
 	"github.com/nodefit/nodefit/internal/text"
 )
 
 const (
-	// oldestKubelet is also the chart's kubeVersion.
-	oldestKubelet = "1.30"
 	// maxQuote bounds how much of a container's termination message is quoted.
 	maxQuote = 200
 
@@ -91,9 +85,15 @@ func checkNodePods(f *facts, c *Check) {
 }
 
 func isReady(pod *corev1.Pod) bool {
-	return pod != nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	if pod == nil {
+		return false
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			return c.Status == corev1.ConditionTrue
+		}
+	}
+	return false
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
@@ -103,61 +103,39 @@ func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 func diagnose(pod *corev1.Pod) (why, fix string) {
 	describe := fmt.Sprintf("Run kubectl describe pod --namespace %s %s", pod.Namespace, pod.Name)
 	for _, s := range pod.Status.ContainerStatuses {
-		switch waiting, ended := s.State.Waiting, cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); {
-		case s.Ready || s.State.Running != nil:
+		if s.Ready || s.State.Running != nil {
+			continue
+		}
+		waiting, ended := s.State.Waiting, s.State.Terminated
+		if ended == nil {
+			ended = s.LastTerminationState.Terminated
+		}
+		switch {
 		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
 			return "cannot pull " + s.Image, "Check image.repository, image.tag and imagePullSecrets."
 		case ended != nil && ended.Reason == "OOMKilled":
 			return s.Name + " ran out of memory", fmt.Sprintf("Raise %s.resources.limits.memory.", s.Name)
 		case ended != nil:
-			message := strings.TrimSpace(ended.Message)
-			last := text.Shorten(message[strings.LastIndexByte(message, '\n')+1:], maxQuote)
-			return strings.TrimSuffix(fmt.Sprintf("%s exited with %d: %s", s.Name, ended.ExitCode, last), ": "),
-				fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s --previous", pod.Namespace, pod.Name, s.Name)
+			return describeExit(s.Name, ended), fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s --previous", pod.Namespace, pod.Name, s.Name)
 		case waiting != nil:
 			return s.Name + " is in " + waiting.Reason, describe + ". If a host directory is missing, set distribution or kubelet.rootDir."
 		}
 	}
-	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return !s.Ready }); i >= 0 {
-		return pod.Status.ContainerStatuses[i].Name + " fails its probe", describe
+	for _, s := range pod.Status.ContainerStatuses {
+		if !s.Ready {
+			return s.Name + " fails its probe", describe
+		}
 	}
 	return "it is " + string(pod.Status.Phase), describe
 }
 
-func checkVersions(f *facts, c *Check) {
-	for _, s := range f.nodes {
-		if v, err := version.ParseGeneric(s.Status.NodeInfo.KubeletVersion); err == nil && s.pod != nil && v.LessThan(version.MustParseGeneric(oldestKubelet)) {
-			c.add(Warning, s.Name, "Upgrade it to "+oldestKubelet+" or later.", "the kubelet is %s, which is not supported", v)
-		}
+// describeExit gives a container's exit code, and the last line of its termination message.
+func describeExit(container string, ended *corev1.ContainerStateTerminated) string {
+	exit := fmt.Sprintf("%s exited with %d", container, ended.ExitCode)
+	message := strings.TrimSpace(ended.Message)
+	if message == "" {
+		return exit
 	}
-	if f.Controller == nil {
-		return
-	}
-	wanted := tagOf(f.Controller.Spec.Template.Spec.Containers[0].Image)
-	compare := func(pod *corev1.Pod, where string) {
-		if tag := tagOf(pod.Spec.Containers[0].Image); tag != wanted && tag != "" && wanted != "" {
-			c.add(Warning, where, "Let the rollout finish. A pod that is not ready blocks it.", "a pod runs version %s, and the installation is at %s", tag, wanted)
-		}
-	}
-	for _, pod := range f.controllerPods {
-		compare(pod, nameOf(pod))
-	}
-	for _, s := range f.nodes {
-		if s.pod != nil {
-			compare(s.pod, s.Name)
-		}
-	}
-	// A development build has no release version to compare.
-	ours, err := version.ParseSemantic(f.ClientVersion)
-	theirs, theirErr := version.ParseSemantic(wanted)
-	if err == nil && theirErr == nil && ours.PreRelease() == "" && (ours.Major() != theirs.Major() || ours.Minor() != theirs.Minor()) {
-		c.add(Warning, "", "Use the kubectl-nodefit of that release.", "this is kubectl-nodefit %s, which may not decide as the installation's %s does", ours, theirs)
-	}
-}
-
-// tagOf returns an image's tag. It ignores the registry and the digest, which other webhooks may have changed.
-func tagOf(image string) string {
-	image, _, _ = strings.Cut(image, "@")
-	_, tag, _ := strings.Cut(path.Base(image), ":")
-	return tag
+	lastLine := message[strings.LastIndexByte(message, '\n')+1:]
+	return exit + ": " + text.Shorten(lastLine, maxQuote)
 }

@@ -90,6 +90,7 @@ type nodeInfo struct {
 	plugins []*plugin
 }
 
+// reader gathers facts. A resource that is missing or forbidden is one of them; any other error ends the reading.
 type reader struct {
 	client.Reader
 	clients fleet.Clients
@@ -99,7 +100,8 @@ type reader struct {
 }
 
 func read(ctx context.Context, c client.Reader, clients fleet.Clients, target Target, now time.Time) (*facts, error) {
-	r := &reader{Reader: c, clients: clients, facts: &facts{Target: target, now: now, unread: map[string]Finding{}, faults: map[string][]fleet.DecodeError{}}, nodesByName: map[string]*nodeInfo{}}
+	f := &facts{Target: target, now: now, unread: map[string]Finding{}, faults: map[string][]fleet.DecodeError{}}
+	r := &reader{Reader: c, clients: clients, facts: f, nodesByName: map[string]*nodeInfo{}}
 	for _, step := range []func(context.Context){r.readNodes, r.readInstall, r.readObjects, r.readSetups, r.readPods, r.readWebhook} {
 		step(ctx)
 		if r.err != nil {
@@ -179,8 +181,10 @@ func (r *reader) readInstall(ctx context.Context) {
 // isOurs reports whether an object is a component of this installation, rather than of another.
 func (f *facts) isOurs(object metav1.Object, component string) bool {
 	labels := object.GetLabels()
-	return object.GetNamespace() == f.Namespace && labels[nameLabel] == "nodefit" && labels[componentLabel] == component &&
-		(f.Controller == nil || labels[releaseLabel] == f.Controller.Labels[releaseLabel])
+	if object.GetNamespace() != f.Namespace || labels[nameLabel] != "nodefit" || labels[componentLabel] != component {
+		return false
+	}
+	return f.Controller == nil || labels[releaseLabel] == f.Controller.Labels[releaseLabel]
 }
 
 func (r *reader) readObjects(ctx context.Context) {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodefit/nodefit/api/setup"
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/devices"
 	"github.com/nodefit/nodefit/controller/internal/fleet"
-	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
 const setups = "hostsetups.nodefit.io"
@@ -40,28 +40,33 @@ func checkSetups(f *facts, c *Check) {
 		return
 	}
 	for _, n := range f.nodes {
-		var report *devices.Report
-		if n.devices != nil {
-			report = devices.NewReport(n.devices)
-		}
 		if n.Labels[v1alpha1.SetupLabel] != "" && !n.offline {
 			n.checkSetupPod(f, c)
 		}
-		for _, s := range f.setups {
-			if s.Selects(node.NewState(n.Node).Labels) && s.On(report) == nil {
-				c.add(Warning, n.Name, "If that lasts, fix the node's pods.", "the report lacks the last edit of HostSetup %s", s.Name)
-			}
+		n.checkSetupReport(f, c)
+	}
+}
+
+func (n *nodeInfo) checkSetupReport(f *facts, c *Check) {
+	var report *devices.Report
+	if n.devices != nil {
+		report = devices.NewReport(n.devices)
+	}
+	for _, s := range f.setups {
+		if s.Selects(labels.Set(n.Labels)) && s.On(report) == nil {
+			c.add(Warning, n.Name, "If that lasts, fix the node's pods.", "the report lacks the last edit of HostSetup %s", s.Name)
 		}
-		for _, reported := range report.Setups() {
-			switch problem := devices.DescribeSetup(&reported); reported.State {
-			case setup.Failed:
-				c.add(Error, n.Name, "Fix the cause, and edit the HostSetup. Until then it rolls out no further.", "%s", problem)
-			case setup.Waiting:
-				c.add(Warning, n.Name, "Delete or move the holders, when it suits them.", "%s", problem)
-			case setup.Refused:
-				c.add(Warning, n.Name, "Narrow the HostSetup's selectors, or remove the cause.", "%s", problem)
-			default:
-			}
+	}
+	for _, reported := range report.Setups() {
+		problem := devices.DescribeSetup(&reported)
+		switch reported.State {
+		case setup.Failed:
+			c.add(Error, n.Name, "Fix the cause, and edit the HostSetup. Until then it rolls out no further.", "%s", problem)
+		case setup.Waiting:
+			c.add(Warning, n.Name, "Delete or move the holders, when it suits them.", "%s", problem)
+		case setup.Refused:
+			c.add(Warning, n.Name, "Narrow the HostSetup's selectors, or remove the cause.", "%s", problem)
+		default:
 		}
 	}
 }

@@ -27,11 +27,14 @@ func checkWebhook(f *facts, c *Check) {
 		c.add(Warning, "", "Run kubectl delete mutatingwebhookconfiguration "+name, "%s is left over, and may delay new pods", name)
 	}
 	for _, object := range f.agents {
-		switch hook := fleet.WebhookEntry(fleet.SteerMutator, object.Name); {
-		case agent.Compile(object).Steered() == nil:
-		case f.Webhook == nil:
+		if agent.Compile(object).Steered() == nil {
+			continue
+		}
+		entry := fleet.WebhookEntry(fleet.SteerMutator, object.Name)
+		hasEntry := slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == entry })
+		if f.Webhook == nil {
 			c.add(Error, "", "Set webhook.enabled=true, or give it steer: None.", "the pods of NodeAgent %s are not steered, since the webhook is off", object.Name)
-		case f.webhooks != nil && !slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == hook }):
+		} else if f.webhooks != nil && !hasEntry {
 			c.add(Error, "", leaderFix, "the pods of NodeAgent %s are not steered, since %s has no entry for it", object.Name, name)
 		}
 	}
@@ -61,8 +64,12 @@ func checkCertificate(f *facts, c *Check, registered []registration.MutatingWebh
 	pair, err := certificate.Secret(f.secret.Data).Serving(f.Webhook.Host(f.Install), f.now)
 	if err != nil {
 		c.add(Error, "", fill, "the Secret %s has no certificate to serve: %v", name, err)
-	} else if slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return !trusts(w.ClientConfig.CABundle, pair, f.now) }) {
-		c.add(Error, "", leaderFix+" Nothing else may set caBundle.", "the API server does not trust the certificate in the Secret %s", name)
+		return
+	}
+	for _, w := range registered {
+		if !trusts(w.ClientConfig.CABundle, pair, f.now) {
+			c.add(Error, "", leaderFix+" Nothing else may set caBundle.", "the API server does not trust the certificate in the Secret %s", name)
+		}
 	}
 }
 

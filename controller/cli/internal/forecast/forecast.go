@@ -42,10 +42,12 @@ type Node struct {
 }
 
 // Of calls change, which must edit cs.Fleet, and returns the effect of that edit.
-func Of(cs *ClusterState, change func()) *Forecast {
+func Of(cs *ClusterState, change func() error) (*Forecast, error) {
 	c := comparison{ClusterState: cs}
 	c.before, c.wasRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
-	change()
+	if err := change(); err != nil {
+		return nil, err
+	}
 	c.after, c.isRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
 
 	f := &Forecast{Nodes: []Node{}, Pods: []Pod{}, Unreported: []string{}, Unsettled: []string{}}
@@ -69,7 +71,7 @@ func Of(cs *ClusterState, change func()) *Forecast {
 			f.Unanswered = append(f.Unanswered, name)
 		}
 	}
-	return f
+	return f, nil
 }
 
 func (f *Forecast) add(e effect) {

@@ -43,11 +43,14 @@ type transition struct {
 	shrunk map[corev1.ResourceName]string
 }
 
+// affected returns the pods that a change to their node would harm.
 func (cs *ClusterState) affected(before, after *node.State) (all []Pod) {
 	t := transition{from: before.Node(), to: after.Node(), evicting: &corev1.Node{}, shrunk: map[corev1.ResourceName]string{}}
-	t.evicting.Spec.Taints = slices.DeleteFunc(slices.Clone(after.Taints), func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectNoExecute || slices.Contains(before.Taints, taint)
-	})
+	for _, taint := range after.Taints {
+		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before.Taints, taint) {
+			t.evicting.Spec.Taints = append(t.evicting.Spec.Taints, taint)
+		}
+	}
 	for name, was := range before.Capacity {
 		if now := after.Capacity[name]; now.Cmp(was) < 0 {
 			t.shrunk[name] = fmt.Sprintf("it holds %s, which goes from %s to %s", name, &was, &now)
@@ -72,9 +75,12 @@ func (cs *ClusterState) templateOf(pod *corev1.Pod) *corev1.PodSpec {
 	return nil
 }
 
+// fateOf returns "" for a pod that is not harmed. template is that of its DaemonSet, or nil.
 func (t *transition) fateOf(pod *corev1.Pod, template *corev1.PodSpec) (Fate, string) {
-	if template != nil && t.mismatch(template) != "" {
-		return Deleted, t.mismatch(template)
+	if template != nil {
+		if reason := t.mismatch(template); reason != "" {
+			return Deleted, reason
+		}
 	}
 	lasting := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
 	if taints := agent.Untolerated(t.evicting, pod.Spec.Tolerations); len(taints) > 0 {

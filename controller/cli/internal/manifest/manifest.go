@@ -45,15 +45,7 @@ func Decode(document *yamlfile.Document) (runtime.Object, error) {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	kind, known := kinds[name]
 	if !known {
-		hint := suggest.DidYouMean(name, slices.Sorted(maps.Keys(kinds)))
-		// Each group has kinds that we do not read.
-		if group == v1alpha1.GroupVersion.Group && name != "Preview" && name != "DeviceAccess" || group == nfd.SchemeGroupVersion.Group && name != "NodeFeatureGroup" {
-			if name == "" {
-				return nil, document.Refuse("kind", "is required")
-			}
-			return nil, document.Refuse("kind", fmt.Sprintf("%s has no kind %.64q%s", group, name, hint))
-		}
-		return nil, ErrOtherKind
+		return nil, unknownKind(document, group, name)
 	}
 	if want := kind.version.String(); apiVersion != want {
 		if isForeign(group) {
@@ -63,6 +55,27 @@ func Decode(document *yamlfile.Document) (runtime.Object, error) {
 	}
 	object := kind.empty.DeepCopyObject()
 	return object, document.Decode(object)
+}
+
+// unknownKind returns [ErrOtherKind], unless the document is of nodefit's or NFD's API group and that has no such kind.
+func unknownKind(document *yamlfile.Document, group, name string) error {
+	switch group {
+	case v1alpha1.GroupVersion.Group:
+		if name == "Preview" || name == "DeviceAccess" {
+			return ErrOtherKind
+		}
+	case nfd.SchemeGroupVersion.Group:
+		if name == "NodeFeatureGroup" {
+			return ErrOtherKind
+		}
+	default:
+		return ErrOtherKind
+	}
+	if name == "" {
+		return document.Refuse("kind", "is required")
+	}
+	hint := suggest.DidYouMean(name, slices.Sorted(maps.Keys(kinds)))
+	return document.Refuse("kind", fmt.Sprintf("%s has no kind %.64q%s", group, name, hint))
 }
 
 // isForeign reports whether group is another project's API group, and not a misspelling of one that nodefit reads.

@@ -46,6 +46,7 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 	return &b.PreviewSpec, nil
 }
 
+// builder puts a spec together. size counts the bytes of its proposals.
 type builder struct {
 	v1alpha1.PreviewSpec
 	deleting bool

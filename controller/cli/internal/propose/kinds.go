@@ -20,9 +20,13 @@ type instances = []map[string]string
 func group(all instances, describe func(instance map[string]string) *kind) []*kind {
 	kinds := map[string]*kind{}
 	for _, instance := range all {
-		if k := describe(instance); k != nil && kinds[k.name] != nil {
-			kinds[k.name].units = append(kinds[k.name].units, k.units...)
-		} else if k != nil {
+		k := describe(instance)
+		if k == nil {
+			continue
+		}
+		if earlier := kinds[k.name]; earlier != nil {
+			earlier.units = append(earlier.units, k.units...)
+		} else {
 			kinds[k.name] = k
 		}
 	}
@@ -57,15 +61,6 @@ func diskKinds(disks instances) []*kind {
 		if disk["spare"] != "true" || disk["transport"] == "" || isOptical {
 			continue
 		}
-		selector := &policy.Block{Transports: []policy.Transport{policy.Transport(disk["transport"])}}
-		switch {
-		case isExact(disk["wwid"]):
-			selector = &policy.Block{WWIDs: []policy.Text{policy.Text(disk["wwid"])}}
-		case isExact(disk["serial"]):
-			selector = &policy.Block{Serials: []policy.Text{policy.Text(disk["serial"])}}
-		case isExact(disk["model"]):
-			selector.Models = []policy.Text{policy.Text(globEscaper.Replace(disk["model"]))}
-		}
 		name := policyName("disk", disk["transport"], disk["model"])
 		if kinds[name] == nil {
 			kinds[name] = &kind{
@@ -73,14 +68,37 @@ func diskKinds(disks instances) []*kind {
 				notes: []string{"It has no partition or file system now. A pod gets the whole disk."},
 			}
 		}
-		k := kinds[name]
-		k.spec.Devices = append(k.spec.Devices, policy.Entry{Block: selector})
-		if first := k.spec.Devices[0].Block; len(k.spec.Devices) > 1 && len(first.WWIDs) > 0 && len(selector.WWIDs) > 0 {
-			first.WWIDs, k.spec.Devices = append(first.WWIDs, selector.WWIDs...), k.spec.Devices[:len(k.spec.Devices)-1]
-		}
-		k.units = append(k.units, unit{place: disk["name"], file: "/dev/" + disk["name"]})
+		kinds[name].addDisk(disk)
 	}
 	return byName(kinds)
+}
+
+// addDisk gives a disk an entry, or adds it to the first entry if both go by WWID.
+func (k *kind) addDisk(disk map[string]string) {
+	k.units = append(k.units, unit{place: disk["name"], file: "/dev/" + disk["name"]})
+	selector := diskSelector(disk)
+	if len(k.spec.Devices) > 0 {
+		if first := k.spec.Devices[0].Block; len(first.WWIDs) > 0 && len(selector.WWIDs) > 0 {
+			first.WWIDs = append(first.WWIDs, selector.WWIDs...)
+			return
+		}
+	}
+	k.spec.Devices = append(k.spec.Devices, policy.Entry{Block: selector})
+}
+
+// diskSelector names a disk as closely as its attributes allow.
+func diskSelector(disk map[string]string) *policy.Block {
+	if isExact(disk["wwid"]) {
+		return &policy.Block{WWIDs: []policy.Text{policy.Text(disk["wwid"])}}
+	}
+	if isExact(disk["serial"]) {
+		return &policy.Block{Serials: []policy.Text{policy.Text(disk["serial"])}}
+	}
+	selector := &policy.Block{Transports: []policy.Transport{policy.Transport(disk["transport"])}}
+	if isExact(disk["model"]) {
+		selector.Models = []policy.Text{policy.Text(globEscaper.Replace(disk["model"]))}
+	}
+	return selector
 }
 
 func mdevKind(mdev map[string]string) *kind {
@@ -131,7 +149,9 @@ func withoutDrives(usb, disks instances) instances {
 			hasData[disk["port"]] = true
 		}
 	}
-	return slices.DeleteFunc(usb, func(instance map[string]string) bool { return instance["class"] == "08" && hasData[instance["port"]] })
+	return slices.DeleteFunc(usb, func(instance map[string]string) bool {
+		return instance["class"] == usbStorage && hasData[instance["port"]]
+	})
 }
 
 // hostPlaces returns the PCI addresses, USB ports and subfunctions of the disks and links that the host uses, and the controllers of disks with data.

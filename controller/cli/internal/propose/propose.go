@@ -3,7 +3,6 @@
 package propose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,6 +57,7 @@ type kind struct {
 	isNamed bool
 }
 
+// unit is one device of a kind.
 type unit struct {
 	// place is its USB port, its PCI address or the kernel's name for it, and part the number of a USB interface.
 	place, part string
@@ -75,7 +75,8 @@ func For(node Node, all bool) []Proposal {
 		}
 	}
 	for _, existing := range node.Policies {
-		p.taken[existing.Spec.Resource(existing.Name)], p.taken[policy.Domain+"/"+existing.Name] = true, true
+		p.taken[existing.Spec.Resource(existing.Name)] = true
+		p.taken[policy.Domain+"/"+existing.Name] = true
 		p.priority = min(p.priority, existing.Spec.Priority)
 	}
 	if len(node.Features["pci.vdpa"].Instances) > 0 { // Its policy is one above the others.
@@ -104,20 +105,31 @@ type proposer struct {
 }
 
 func (p *proposer) kinds() []*kind {
-	of := func(feature string) instances { return p.Features[feature].Instances }
-	needed := hostPlaces(of("storage.disk"), of("network.uplink"))
-	spare := func(feature, place string) instances {
-		return slices.DeleteFunc(slices.Clone(of(feature)), func(instance map[string]string) bool {
-			return needed[instance[place]] || p.listed[instance[place]].HostUse != ""
-		})
-	}
-	spareUSB := withoutDrives(spare("usb.device", "port"), of("storage.disk"))
+	disks := p.instancesOf("storage.disk")
+	spareUSB := withoutDrives(p.spare("usb.device", "port"), disks)
+	describePCI := func(function map[string]string) *kind { return pciKind(function, p.listed[function["address"]]) }
 	return slices.Concat(
-		usbKinds(usbDevices(spareUSB, p.listed), usbDevices(of("usb.device"), p.listed)),
-		group(spare("pci.device", "address"), func(function map[string]string) *kind { return pciKind(function, p.listed[function["address"]]) }),
-		diskKinds(of("storage.disk")), group(of("pci.mediated"), mdevKind), group(spare("pci.auxiliary", "name"), auxiliaryKind),
-		group(spare("pci.vdpa", "parent"), vdpaKind), group(of("system.video"), boardVideoKind),
+		usbKinds(usbDevices(spareUSB, p.listed), usbDevices(p.instancesOf("usb.device"), p.listed)),
+		group(p.spare("pci.device", "address"), describePCI),
+		diskKinds(disks),
+		group(p.instancesOf("pci.mediated"), mdevKind),
+		group(p.spare("pci.auxiliary", "name"), auxiliaryKind),
+		group(p.spare("pci.vdpa", "parent"), vdpaKind),
+		group(p.instancesOf("system.video"), boardVideoKind),
 	)
+}
+
+func (p *proposer) instancesOf(feature string) instances { return p.Features[feature].Instances }
+
+// spare returns the instances of a feature that the host does not use. placeKey is the attribute that has their place.
+func (p *proposer) spare(feature, placeKey string) (spare instances) {
+	needed := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
+	for _, instance := range p.instancesOf(feature) {
+		if place := instance[placeKey]; !needed[place] && p.listed[place].HostUse == "" {
+			spare = append(spare, instance)
+		}
+	}
+	return spare
 }
 
 // propose returns a proposal for each resource that already serves some of the devices, and one for the rest.
@@ -132,7 +144,8 @@ func (p *proposer) propose(k *kind) (all []Proposal) {
 				others = append(others, u)
 			}
 		}
-		if rest = others; len(served) > 0 {
+		rest = others
+		if len(served) > 0 {
 			all = append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(served), Resource: r.Name, ServedBy: r.Policy, PodSpec: podSpec(r.Name)})
 		}
 	}
@@ -201,7 +214,7 @@ func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
 // isOtherInterface reports whether an ID is that of a USB interface other than the one with a number.
 func isOtherInterface(id, number string) bool {
 	_, own, isInterface := strings.Cut(id, "/if")
-	return isInterface && own != cmp.Or(number, own)
+	return isInterface && number != "" && own != number
 }
 
 func placesOf(units []unit) (places []string) {

@@ -14,6 +14,12 @@ import (
 // minUniqueSerial is the length from which a serial number is taken to be one stick's. Many have one like 0001.
 const minUniqueSerial = 8
 
+// Two of the classes of USB.
+const (
+	usbStorage = "08"
+	usbHub     = "09"
+)
+
 type usbID struct{ vendor, product string }
 
 // usbDevice is one physical device. The usb.device feature has one instance for each of its classes.
@@ -34,10 +40,11 @@ var (
 	}
 )
 
+// usbDevices merges the instances of each device, which follow one another.
 func usbDevices(all instances, listed map[string]v1alpha1.Hardware) (devices []*usbDevice) {
 	for _, i := range all {
 		d := &usbDevice{usbID: usbID{i["vendor"], i["device"]}, port: i["port"], serial: i["serial"], listed: listed[i["port"]]}
-		if n := len(devices); n == 0 || !devices[n-1].isTwin(d) || devices[n-1].port != d.port {
+		if len(devices) == 0 || !d.isSame(devices[len(devices)-1]) {
 			devices = append(devices, d)
 		}
 		last := devices[len(devices)-1]
@@ -46,6 +53,9 @@ func usbDevices(all instances, listed map[string]v1alpha1.Hardware) (devices []*
 	return devices
 }
 
+func (d *usbDevice) isSame(other *usbDevice) bool { return d.isTwin(other) && d.port == other.port }
+
+// isTwin reports whether nothing but their ports could tell two devices apart.
 func (d *usbDevice) isTwin(other *usbDevice) bool {
 	return d.usbID == other.usbID && d.serial == other.serial
 }
@@ -79,8 +89,11 @@ func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
 	}
 	for n := range ttys {
 		k := d.kind(hasTwin, true)
-		k.name, k.hardware = k.name+"-port"+strconv.Itoa(n), fmt.Sprintf("%s, port %d", k.hardware, n)
-		k.spec.Devices[0].USB.Interfaces, k.units[0].part = []int32{int32(n)}, strconv.Itoa(n)
+		number := strconv.Itoa(n)
+		k.name += "-port" + number
+		k.hardware += ", port " + number
+		k.spec.Devices[0].USB.Interfaces = []int32{int32(n)}
+		k.units[0].part = number
 		kinds = append(kinds, k)
 	}
 	return kinds
@@ -110,14 +123,14 @@ func (d *usbDevice) kind(hasTwin, isSerial bool) *kind {
 	if isSerial {
 		entry.Expose = []policy.NodeKind{policy.NodeTTY}
 	}
-	isDisk := !slices.ContainsFunc(d.classes, func(class string) bool { return class != "08" })
+	isDisk := !slices.ContainsFunc(d.classes, func(class string) bool { return class != usbStorage })
 	return &kind{
 		name:     cmp.Or(policyName(d.listed.Name), policyName("usb", d.vendor, d.product)),
 		hardware: fmt.Sprintf("USB %s %s:%s", cmp.Or(usbClasses[d.classes[0]], "device"), d.vendor, d.product),
 		product:  d.listed.Name,
 		spec:     policy.Spec{Devices: []policy.Entry{entry}},
 		units:    []unit{{place: d.port}},
-		forPods:  d.classes[0] != "09" && !isDisk, // A block entry serves a disk better.
+		forPods:  d.classes[0] != usbHub && !isDisk, // A block entry serves a disk better.
 		isLocal:  hasTwin || !hasSerial || len(d.serial) < minUniqueSerial,
 		isNamed:  isSerial,
 	}

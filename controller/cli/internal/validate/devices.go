@@ -10,27 +10,56 @@ import (
 	"github.com/nodefit/nodefit/api/setup"
 )
 
-// mounts warns of a mount under /dev that no entry gives a device for. Only the node can tell
-// whether it has device files, so the directories that are known to have none are let through.
+var (
+	// withoutDeviceFiles are the directories under /dev that are known to have none.
+	withoutDeviceFiles = []string{"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/serial", "/dev/disk", "/dev/v4l"}
+	// usualDeviceFiles are the names that policies most often have beside their devices.
+	usualDeviceFiles = []string{"kvm", "kfd", "fuse", "tun", "vhost-net", "uinput", "nvidiactl"}
+)
+
+// mounts warns of a mount under /dev that no entry gives a device for. Only the node can tell what a path really has.
 func (c *checker) mounts(o *object, spec *policy.Spec) {
 	for i, mount := range spec.Mounts {
-		under := func(dir, p string) bool { return strings.HasPrefix(path.Clean(p)+"/", path.Clean(dir)+"/") }
-		hasNone := slices.ContainsFunc([]string{"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/serial", "/dev/disk", "/dev/v4l"},
-			func(dir string) bool { return under(dir, mount.HostPath) })
-		served := slices.ContainsFunc(spec.Devices, func(e policy.Entry) bool {
-			return len(e.Paths) == 0 && e.Virtual == nil ||
-				slices.ContainsFunc(slices.Concat(e.Paths, e.ExtraPaths), func(p policy.Path) bool { return under(mount.HostPath, p.Path) })
-		})
-		if under("/dev", mount.HostPath) && !hasNone && (!served || isDeviceFile(mount.HostPath)) {
+		if !mayHaveDeviceFiles(mount.HostPath) {
+			continue
+		}
+		if isDeviceFile(mount.HostPath) || !mayServeUnder(mount.HostPath, spec) {
 			c.add(o, Warning, fmt.Sprintf("spec.mounts[%d].hostPath", i), "a container cannot open a device file through mounts: list it under paths or extraPaths")
 		}
 	}
 }
 
-// isDeviceFile is true for the names that policies most often have beside their devices, and for any that ends in a number.
+func mayHaveDeviceFiles(hostPath string) bool {
+	for _, dir := range withoutDeviceFiles {
+		if isUnder(dir, hostPath) {
+			return false
+		}
+	}
+	return isUnder("/dev", hostPath)
+}
+
+// mayServeUnder reports whether a policy could give a container a device file in a directory.
+func mayServeUnder(dir string, spec *policy.Spec) bool {
+	for _, entry := range spec.Devices {
+		if len(entry.Paths) == 0 && entry.Virtual == nil {
+			return true // It selects hardware, whose files may be anywhere.
+		}
+		for _, p := range slices.Concat(entry.Paths, entry.ExtraPaths) {
+			if isUnder(dir, p.Path) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isUnder reports whether a path is a directory itself, or lies in it.
+func isUnder(dir, p string) bool { return strings.HasPrefix(path.Clean(p)+"/", path.Clean(dir)+"/") }
+
+// isDeviceFile guesses from the name. The directories of USB buses end in a number too.
 func isDeviceFile(p string) bool {
-	return strings.TrimRight(p, "0123456789") != p && !strings.HasPrefix(p, "/dev/bus/") ||
-		slices.Contains([]string{"kvm", "kfd", "fuse", "tun", "vhost-net", "uinput", "nvidiactl"}, path.Base(p))
+	endsInNumber := strings.TrimRight(p, "0123456789") != p
+	return endsInNumber && !strings.HasPrefix(p, "/dev/bus/") || slices.Contains(usualDeviceFiles, path.Base(p))
 }
 
 // cdiKinds notes each kind of CDI spec, since the plugin serves none unless it is told that it may.

@@ -25,6 +25,9 @@ var idDigits = map[element]int{
 	{"usb.device", "class"}: 2, {"usb.device", "vendor"}: 4, {"usb.device", "device"}: 4,
 }
 
+// cpuVendors has the names that are reported, by the spellings that people try.
+var cpuVendors = map[string]string{"genuineintel": "Intel", "intel": "Intel", "authenticamd": "AMD", "amd": "AMD"}
+
 const hexDigits = "0123456789abcdef"
 
 // term warns of each part of a term that asks for what no node reports.
@@ -39,17 +42,21 @@ func (c *checker) term(o *object, field string, term *nfd.FeatureMatcherTerm) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(*term.MatchExpressions)) {
-		e, m, field := element{feature, name}, (*term.MatchExpressions)[name], field+".matchExpressions."+name
-		c.warnIf(o, field, c.nameFault(e))
-		if m == nil || c.isSupplied(feature) {
-			continue
-		}
-		if e.isFlag() && !slices.Contains([]nfd.MatchOp{nfd.MatchAny, nfd.MatchExists, nfd.MatchDoesNotExist}, m.Op) {
-			c.warnIf(o, field, "never matches: a flag has no value, so use Exists or DoesNotExist")
-		}
-		for i, value := range m.Value {
-			c.warnIf(o, fmt.Sprintf("%s.value[%d]", field, i), e.valueFault(m.Op, value))
-		}
+		c.expression(o, field+".matchExpressions."+name, element{feature, name}, (*term.MatchExpressions)[name])
+	}
+}
+
+func (c *checker) expression(o *object, field string, e element, m *nfd.MatchExpression) {
+	c.warnIf(o, field, c.nameFault(e))
+	if m == nil || c.isSupplied(e.feature) {
+		return
+	}
+	comparesValue := m.Op != nfd.MatchAny && m.Op != nfd.MatchExists && m.Op != nfd.MatchDoesNotExist
+	if e.isFlag() && comparesValue {
+		c.warnIf(o, field, "never matches: a flag has no value, so use Exists or DoesNotExist")
+	}
+	for i, value := range m.Value {
+		c.warnIf(o, fmt.Sprintf("%s.value[%d]", field, i), e.valueFault(m.Op, value))
 	}
 }
 
@@ -103,10 +110,10 @@ func (e element) valueFault(op nfd.MatchOp, value string) string {
 	digits, isList := idDigits[e], op == nfd.MatchIn || op == nfd.MatchNotIn
 	switch {
 	case isList && e == element{"cpu.model", "vendor_id"}:
-		if reported, found := map[string]string{"genuineintel": "Intel", "intel": "Intel", "authenticamd": "AMD", "amd": "AMD"}[strings.ToLower(value)]; found && reported != value {
+		if reported, found := cpuVendors[strings.ToLower(value)]; found && reported != value {
 			return fmt.Sprintf("%q is never reported: write %q", value, reported)
 		}
-	case digits == 0:
+	case digits == 0: // It is no ID, so it may have any value.
 	case isList && (len(value) != digits || !isHex(value)):
 		return fmt.Sprintf("%.64q is never reported: the %s is %d lower-case hex digits%s", value, e.name, digits, e.idHint(value, digits))
 	case op == nfd.MatchInRegexp && !isHex(literalPrefix(value)):
@@ -118,7 +125,8 @@ func (e element) valueFault(op nfd.MatchOp, value string) string {
 // idHint says how to write an ID, where that is certain. A class of another length may be the start of one.
 func (e element) idHint(value string, digits int) string {
 	id := policy.HexID(value).Digits()
-	if id == "" || !isHex(id) || len(id) > digits || len(id) < digits && e.name == "class" {
+	isPartOfClass := e.name == "class" && len(id) < digits
+	if id == "" || !isHex(id) || len(id) > digits || isPartOfClass {
 		return ""
 	}
 	return fmt.Sprintf("; write %q", strings.Repeat("0", digits-len(id))+id)

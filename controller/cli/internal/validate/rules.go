@@ -47,7 +47,15 @@ func outputField(o *object, r *nfd.Rule, refusal rule.Refusal) string {
 			return fmt.Sprintf("%s.taints[%d]", field, i)
 		}
 	}
-	field += map[node.Kind]string{node.Label: ".labels.", node.Annotation: ".annotations.", node.Resource: ".extendedResources."}[refusal.Kind]
+	switch refusal.Kind {
+	case node.Label:
+		field += ".labels."
+	case node.Annotation:
+		field += ".annotations."
+	case node.Resource:
+		field += ".extendedResources."
+	default:
+	}
 	if o.Has(field + refusal.Item) {
 		return field + refusal.Item
 	}
@@ -75,13 +83,17 @@ func (c *checker) terms(o *object, field string, terms nfd.FeatureMatcher) {
 	}
 }
 
+// references checks the values of the form @<domain>.<feature>.<element>.
 func (c *checker) references(o *object, prefix string, values map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		reference, is := strings.CutPrefix(values[key], "@")
-		if parts := strings.SplitN(reference, ".", 3); is && len(parts) == 3 {
-			c.feature(o, prefix+key, parts[0]+"."+parts[1])
-			c.warnIf(o, prefix+key, c.nameFault(element{parts[0] + "." + parts[1], parts[2]}))
+		reference, isReference := strings.CutPrefix(values[key], "@")
+		parts := strings.SplitN(reference, ".", 3)
+		if !isReference || len(parts) != 3 {
+			continue
 		}
+		e := element{feature: parts[0] + "." + parts[1], name: parts[2]}
+		c.feature(o, prefix+key, e.feature)
+		c.warnIf(o, prefix+key, c.nameFault(e))
 	}
 }
 
@@ -102,8 +114,20 @@ func (c *checker) feature(o *object, field, name string) {
 // isOurs reports whether source is a built-in source or a misspelling of one. A short name counts only if
 // it has the same letters: pic is a misspelling of pci, but gpu is not one of cpu.
 func isOurs(source string) bool {
-	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(strings.ToLower(s)))) }
-	return slices.ContainsFunc(append(discovery.SourceNames(), "rule"), func(ours string) bool {
-		return slices.Equal(letters(source), letters(ours)) || len(source) > 3 && suggest.DidYouMean(source, []string{ours}) != ""
-	})
+	const short = 3
+	for _, ours := range append(discovery.SourceNames(), "rule") {
+		if sortedLetters(source) == sortedLetters(ours) {
+			return true
+		}
+		if len(source) > short && suggest.DidYouMean(source, []string{ours}) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+func sortedLetters(word string) string {
+	letters := []byte(strings.ToLower(word))
+	slices.Sort(letters)
+	return string(letters)
 }

@@ -112,10 +112,20 @@ func (c *checker) schema(ctx context.Context, o *object) {
 	})
 	for _, fault := range faults { // Inner fields come first.
 		path := strings.TrimPrefix(fault.Field, (*field.Path)(nil).String())
-		if !slices.ContainsFunc(o.refused, func(other string) bool { return path == "" || within(path, other) || within(other, path) }) {
+		if !o.isRefusedAround(path) {
 			c.add(o, Error, path, "%s", reasonOf(fault))
 		}
 	}
+}
+
+// isRefusedAround reports whether a field, or one inside or around it, is refused already. The empty path is the whole object.
+func (o *object) isRefusedAround(path string) bool {
+	for _, refused := range o.refused {
+		if path == "" || within(path, refused) || within(refused, path) {
+			return true
+		}
+	}
+	return false
 }
 
 // reasonOf returns an API server's message without the field's name.

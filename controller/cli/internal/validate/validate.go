@@ -38,8 +38,10 @@ type Options struct {
 // object is a document of a kind that we read, with as much as could be decoded.
 type object struct {
 	*yamlfile.Document
-	value  runtime.Object
-	sent   map[string]any
+	value runtime.Object
+	// sent is the object as an API server would get it.
+	sent map[string]any
+	// faults are the fields that could not be decoded.
 	faults []*yamlfile.Error
 	// refused are the fields with a finding that would make an API server or a program refuse the object.
 	refused []string
@@ -50,7 +52,8 @@ type checker struct {
 	Options
 	report      *Report
 	advertisers map[string]string // policies, by resource
-	first       map[string]*yamlfile.Error
+	// first has the place where each object was first seen, by its API version, kind, namespace and name.
+	first map[string]*yamlfile.Error
 	// features are all that rules may name, and declared has the elements of the NodeFeatures among the files.
 	features []string
 	declared map[element]bool
@@ -88,13 +91,22 @@ func isOpenShifts(document *yamlfile.Document) bool {
 
 // decode is [manifest.Decode], and takes OpenShift's rules and NodeFeatures too.
 func decode(document *yamlfile.Document) (runtime.Object, error) {
-	value := map[string]runtime.Object{"NodeFeatureRule": &nfd.NodeFeatureRule{}, "NodeFeature": &nfd.NodeFeature{}}[document.Text("kind")]
-	if value == nil || !isOpenShifts(document) {
+	if !isOpenShifts(document) {
+		return manifest.Decode(document)
+	}
+	var value runtime.Object
+	switch document.Text("kind") {
+	case "NodeFeatureRule":
+		value = &nfd.NodeFeatureRule{}
+	case "NodeFeature":
+		value = &nfd.NodeFeature{}
+	default:
 		return manifest.Decode(document)
 	}
 	return value, document.Decode(value)
 }
 
+// collect notes what the checks of other objects need to know of this one.
 func (c *checker) collect(value runtime.Object) {
 	switch value := value.(type) {
 	case *v1alpha1.DevicePolicy:
@@ -155,16 +167,20 @@ func (c *checker) check(ctx context.Context, o *object) {
 const nameField = "metadata.name"
 
 func (c *checker) metadata(o *object, meta metav1.Object) {
-	for _, fault := range slices.Concat(metavalidation.ValidateLabels(meta.GetLabels(), field.NewPath("metadata", "labels")),
-		apivalidation.ValidateAnnotations(meta.GetAnnotations(), field.NewPath("metadata", "annotations"))) {
+	inLabels := metavalidation.ValidateLabels(meta.GetLabels(), field.NewPath("metadata", "labels"))
+	inAnnotations := apivalidation.ValidateAnnotations(meta.GetAnnotations(), field.NewPath("metadata", "annotations"))
+	for _, fault := range slices.Concat(inLabels, inAnnotations) {
 		c.add(o, Error, fault.Field, "%s", fault.ErrorBody())
 	}
 	name, kind, namespace := meta.GetName(), o.Text("kind"), ""
 	if kind == "NodeFeature" || isOpenShifts(o.Document) { // The API server drops the namespace of the other kinds.
 		namespace = meta.GetNamespace()
 	}
-	switch key := o.Text("apiVersion") + "/" + kind + "/" + namespace + "/" + name; {
-	case slices.Contains(o.refused, nameField):
+	if slices.Contains(o.refused, nameField) {
+		return
+	}
+	key := o.Text("apiVersion") + "/" + kind + "/" + namespace + "/" + name
+	switch {
 	case name == "":
 		if meta.GetGenerateName() == "" {
 			c.add(o, Error, nameField, "is required")

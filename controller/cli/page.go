@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/nodefit/nodefit/internal/text"
+)
+
+// colour is the ANSI code that colours a line on a terminal.
+type colour string
+
+const (
+	plain   colour = ""
+	good    colour = "32"
+	bad     colour = "31"
+	notable colour = "33"
+)
+
+// page writes lines and tables. It escapes control characters in all that it is given.
+type page struct {
+	out            *bufio.Writer // It keeps the first error.
+	wide, coloured bool
+
+	rows    []string // with a tab between cells
+	colours []colour
+	widths  []int
+}
+
+func (p *page) write(t colour, line string) {
+	if p.coloured && t != plain {
+		line = "\x1b[" + string(t) + "m" + line + "\x1b[0m"
+	}
+	fmt.Fprintln(p.out, line)
+}
+
+// line ends any table, and writes one line.
+func (p *page) line(t colour, format string, args ...any) {
+	p.endTable()
+	p.write(t, text.Printable(fmt.Sprintf(format, args...)))
+}
+
+// row adds a row to the current table, which ends at the next call of line. The first row is the heading.
+func (p *page) row(t colour, cells ...string) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		if cell == "" {
+			cell = "-"
+		}
+		row[i] = text.Printable(cell)
+		if i == len(p.widths) {
+			p.widths = append(p.widths, 0)
+		}
+		p.widths[i] = max(p.widths[i], utf8.RuneCountInString(row[i]))
+	}
+	p.rows = append(p.rows, strings.Join(row, "\t"))
+	p.colours = append(p.colours, t)
+}
+
+// endTable aligns the rows itself, because tabwriter would take several times their memory.
+func (p *page) endTable() {
+	const gap = 3
+	var line []byte
+	for n, row := range p.rows {
+		line = line[:0]
+		for _, width := range p.widths {
+			cell, rest, more := strings.Cut(row, "\t")
+			line = append(line, cell...)
+			if !more {
+				break
+			}
+			row = rest
+			line = append(line, strings.Repeat(" ", width-utf8.RuneCountInString(cell)+gap)...)
+		}
+		p.write(p.colours[n], string(line))
+	}
+	p.rows, p.colours, p.widths = nil, nil, nil
+}
+
+// shortList joins names: all of them with -o wide, and otherwise the first few.
+func (p *page) shortList(names []string) string {
+	const few = 3
+	if p.wide || len(names) <= few {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}
