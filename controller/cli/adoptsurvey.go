@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
@@ -125,7 +126,7 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 		matches, _ := affinity.Match(node) // An invalid term matches no node.
 		fits := matches && (w.Pod.NodeName == "" || w.Pod.NodeName == node.Name)
 		if wanted.Has(node.Name) || len(wanted) == 0 && fits {
-			nodes = append(nodes, node)
+			nodes = append(nodes, namesOf(node))
 		} else if fits {
 			where.Elsewhere = append(where.Elsewhere, report.Status.Resources...)
 		}
@@ -138,6 +139,11 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 	}
 	where.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
 	return nodes, where, nil
+}
+
+// namesOf returns a Node that has only its name and its hostname, which is all that an adoption needs.
+func namesOf(node *corev1.Node) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{corev1.LabelHostname: node.Labels[corev1.LabelHostname]}}}
 }
 
 // ownershipFields say whose a pod is, and where it runs.

@@ -114,7 +114,7 @@ func (a *adoption) keepLikeliestHosts() {
 		if h.found() == most {
 			kept = append(kept, h)
 		} else {
-			a.Elsewhere = slices.Concat(a.Elsewhere, h.served)
+			a.Elsewhere = append(a.Elsewhere, h.served...)
 		}
 	}
 	a.Hosts = kept
