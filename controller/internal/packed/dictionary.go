@@ -12,6 +12,8 @@ import (
 const (
 	maxDictionaryKeys = math.MaxUint16
 	maxDictionaryText = 1 << 20
+	// maxKeyLength is the length of the longest label name. It keeps one report from taking all the room with a few keys.
+	maxKeyLength = 317
 	// maxKeysToCode keeps a kernel's options out of the dictionary. They are thousands, and nodes share them as a whole.
 	maxKeysToCode = 1000
 )
@@ -61,7 +63,7 @@ func (d *dictionary) encode(entries []entry) codes {
 }
 
 func (d *dictionary) add(key string) uint16 {
-	if len(d.codes) == maxDictionaryKeys || d.textSize+len(key) > maxDictionaryText {
+	if len(key) > maxKeyLength || len(d.codes) == maxDictionaryKeys || d.textSize+len(key) > maxDictionaryText {
 		return noCode
 	}
 	key = strings.Clone(key) // It may be a part of a whole report.

@@ -39,6 +39,9 @@ func TestMapsKeepTheirKeysWhenTheDictionaryIsFull(t *testing.T) {
 }
 
 func TestASetTakesTwoBytesForEachKey(t *testing.T) {
+	defer func(usual *dictionary) { knownKeys = usual }(knownKeys)
+	knownKeys = newDictionary()
+	Pack(map[string]string{strings.Repeat("k", maxDictionaryText): "a key that would leave no room"})
 	if size := len(PackKeys(numbered("module_", 300)).data); size > 610 {
 		t.Errorf("300 keys take %d bytes", size)
 	}

@@ -53,12 +53,12 @@ func (c *Candidate) WhileLeader(ctx context.Context, lead func(context.Context))
 	}
 	term, endTerm := context.WithCancel(ctx)
 	defer endTerm()
-	stopped := make(chan struct{})
+	leading, stopLeading := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
-		defer close(stopped)
+		defer stopLeading()
 		lead(term)
 	}()
-	c.renewUntil(context.WithoutCancel(ctx), stopped, acquired, endTerm)
+	c.renewWhile(leading, acquired, endTerm)
 	c.release(context.WithoutCancel(ctx))
 	if ctx.Err() == nil {
 		return ErrLost
@@ -81,19 +81,21 @@ func (c *Candidate) acquire(ctx context.Context) (began time.Time, ok bool) {
 	}
 }
 
-// renewUntil renews the lease until stopped is closed, and calls lost if another replica has it or soon may. A renewal counts
+// renewWhile renews the lease until leading ends, and calls lost if another replica has it or soon may. A renewal counts
 // from when it began, since the others may have seen it at once.
-func (c *Candidate) renewUntil(ctx context.Context, stopped <-chan struct{}, began time.Time, lost func()) {
+func (c *Candidate) renewWhile(leading context.Context, began time.Time, lost func()) {
 	deadline := time.AfterFunc(c.RenewDeadline-time.Since(began), lost)
 	defer deadline.Stop()
 	for {
 		select {
-		case <-stopped:
-			return
+		case <-leading.Done():
 		case <-time.After(c.RetryPeriod - time.Since(began)):
 		}
+		if leading.Err() != nil {
+			return
+		}
 		began = time.Now()
-		if c.attempt(ctx) {
+		if c.attempt(context.WithoutCancel(leading)) { // One that is given up could still be stored after the lease's release.
 			deadline.Reset(c.RenewDeadline - time.Since(began))
 		} else if !c.holds() {
 			lost()
@@ -165,7 +167,7 @@ func (c *Candidate) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2)
 	defer cancel()
 	// The last renewal may have been stored without an answer, so the Lease is read again.
-	if c.read(ctx) != nil || !c.holds() {
+	if c.read(ctx) != nil || !c.holds() || c.seen.isMissing() {
 		return
 	}
 	lease := c.seen.lease.DeepCopy()

@@ -251,3 +251,35 @@ func TestTheHoldersClockDoesNotCount(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaderEndsSoonAlthoughTheAPIServerHangs(t *testing.T) {
+	for range 20 { // A select picks at random among the cases that are ready.
+		synctest.Test(t, func(t *testing.T) {
+			store := &link{server: new(server)}
+			ctx, stop := context.WithCancel(t.Context())
+			start := time.Now()
+			_ = candidate(store, "only").WhileLeader(ctx, func(context.Context) {
+				store.cut.Store(true)
+				time.Sleep(3 * time.Second)
+				stop()
+			})
+			if took := time.Since(start); took > 12*time.Second { // One renewal, and the release.
+				t.Errorf("it has ended after %v", took)
+			}
+		})
+	}
+}
+
+func TestALeaderThatEndsLeavesADeletedLeaseDeleted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &link{server: new(server)}
+		_ = candidate(store, "only").WhileLeader(t.Context(), func(context.Context) {
+			store.mu.Lock()
+			defer store.mu.Unlock()
+			store.lease = nil
+		})
+		if store.lease != nil {
+			t.Errorf("there is %v", store.lease)
+		}
+	})
+}

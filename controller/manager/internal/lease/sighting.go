@@ -28,11 +28,13 @@ func (s *sighting) note(lease *coordinationv1.Lease) {
 // noteMissing keeps the holder of a Lease that somebody has deleted. It leads until it notices, and may have renewed the Lease
 // just before it went.
 func (s *sighting) noteMissing() {
-	if s.lease.ResourceVersion != "" {
+	if !s.isMissing() {
 		s.lease = coordinationv1.Lease{Spec: s.lease.Spec}
 		s.since = time.Now()
 	}
 }
+
+func (s *sighting) isMissing() bool { return s.lease.ResourceVersion == "" }
 
 // isFree reports whether the lease has been handed on, or has run out.
 func (s *sighting) isFree() bool {
