@@ -11,6 +11,8 @@ import (
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/nodefit/nodefit/internal/latest"
+
+	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
 // reconcilePause is how long a claim that could not be prepared again is left alone.
@@ -76,7 +78,9 @@ func (d *Driver) tryAgain(ctx context.Context, claim *drav1.Claim) error {
 		return err
 	}
 	_, err = d.prepare(ctx, allocation)
-	d.Books.Sync()
+	if _, gone := errors.AsType[ledger.GoneError](err); !gone { // That can last for days, and nothing has been written.
+		d.Books.Sync()
+	}
 	return err
 }
 

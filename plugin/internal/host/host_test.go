@@ -60,7 +60,8 @@ func TestOnlyAFileThatMustBeOnUSBSparesTheOtherBuses(t *testing.T) {
 
 func TestARenewedViewReadsAgainWhatUSBMayHaveChanged(t *testing.T) {
 	h := fakehost.New(t)
-	h.Char("/dev/kvm", 10, 232)
+	h.AddNode("/sys/devices/virtual", fakehost.Node{Dir: "misc/kvm", Name: "kvm", Major: 10, Minor: 232})
+	h.Char("/dev/modem", 188, 1)
 	stick := h.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
 	view := NewInventory(Root(h.Root)).View([]string{"/dev"})
 	look := func() (present []string) {
@@ -77,14 +78,20 @@ func TestARenewedViewReadsAgainWhatUSBMayHaveChanged(t *testing.T) {
 	if got := look(); !slices.Equal(got, []string{"/dev/kvm", "/dev/ttyUSB0", "/dev/ttyUSB0"}) {
 		t.Fatalf("at first there is %v", got)
 	}
+	if got := view.File("/dev/modem").SysPath; got != "" {
+		t.Fatalf("at first the file that was made by hand leads to %s", got)
+	}
 	h.Unplug(stick)
-	h.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
+	other := h.PlugUSB(fakehost.SerialStick("1-2", "B", 1))
 	if err := os.Remove(h.Path("/dev/kvm")); err != nil { // This shows that it is not read again.
 		t.Fatal(err)
 	}
 	view.Renew()
 	if got := look(); !slices.Equal(got, []string{"/dev/kvm", "/dev/ttyUSB1", "/dev/ttyUSB1"}) {
 		t.Errorf("after the replug there is %v", got)
+	}
+	if got := view.File("/dev/modem").SysPath; !within(got, other) {
+		t.Errorf("the file that was made by hand leads to %q, not to the stick that has its number", got)
 	}
 }
 

@@ -58,10 +58,11 @@ func (v *View) Renew() {
 	clear(v.devDirs)
 }
 
-// outlastsUSB reports whether a file stays as it is whatever happens on USB.
+// outlastsUSB reports whether a file stays as it is whatever happens on USB. If sysfs shows no hardware for its number, a
+// USB device may take that.
 func (f *File) outlastsUSB() bool {
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
-	return isPlainDevice && !isUSBName(f.Path) && !strings.Contains(f.SysPath, "/usb")
+	return isPlainDevice && f.SysPath != "" && !strings.Contains(f.SysPath, "/usb")
 }
 
 // Watches returns the directory entries on which the answers so far depend.

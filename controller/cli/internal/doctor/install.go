@@ -123,7 +123,7 @@ func diagnose(pod *corev1.Pod) (why, fix string) {
 	}
 	for _, s := range pod.Status.ContainerStatuses {
 		if !s.Ready {
-			return s.Name + " fails its probe", describe
+			return s.Name + " fails its probe", fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s", pod.Namespace, pod.Name, s.Name)
 		}
 	}
 	return "it is " + string(pod.Status.Phase), describe
