@@ -40,11 +40,10 @@ func (a *app) newSurvey(ctx context.Context, c *cluster, o *adoptOptions) (*surv
 	} else if err != nil {
 		return nil, err
 	}
-	if err := a.readAtOnce(ctx, c.readNodes("", &s.nodes)); err != nil {
-		return nil, err
+	readReports := func(ctx context.Context) error {
+		return fleet.Each(ctx, c.ours("nodedevices"), func(report *v1alpha1.NodeDevices) { s.reports[report.Name] = outlineOf(report) })
 	}
-	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) { s.reports[report.Name] = outlineOf(report) })
-	return s, err
+	return s, a.readAtOnce(ctx, c.readNodes("", &s.nodes), readReports)
 }
 
 // outlineOf returns a report that says only whose it is, and which resources have any device.

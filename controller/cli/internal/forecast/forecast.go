@@ -128,7 +128,7 @@ func (c *comparison) effectOn(state *node.State) effect {
 	}
 	e.changes = visible(next.Plan)
 	if len(e.changes) > 0 {
-		e.pods = append(e.pods, c.affected(snapshot.Node, next.Plan.Result())...)
+		e.pods = append(e.pods, c.affected(snapshot.Node, next.Plan, e.changes)...)
 	}
 	return e
 }

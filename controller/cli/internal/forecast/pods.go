@@ -43,8 +43,7 @@ type transition struct {
 	shrunk map[corev1.ResourceName]string
 }
 
-// affected returns the pods that a change to their node would harm.
-func (cs *ClusterState) affected(before, after *node.State) (all []Pod) {
+func newTransition(before, after *node.State) transition {
 	t := transition{from: before.Node(), to: after.Node(), evicting: &corev1.Node{}, shrunk: map[corev1.ResourceName]string{}}
 	for _, taint := range after.Taints {
 		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before.Taints, taint) {
@@ -56,12 +55,42 @@ func (cs *ClusterState) affected(before, after *node.State) (all []Pod) {
 			t.shrunk[name] = fmt.Sprintf("it holds %s, which goes from %s to %s", name, &was, &now)
 		}
 	}
+	return t
+}
+
+// affected returns the pods that a plan for their node would harm. changes are the plan's.
+func (cs *ClusterState) affected(before *node.State, plan *node.Plan, changes node.Changes) (all []Pod) {
+	var concerned []*corev1.Pod
 	for _, pod := range cs.Pods.On(before.Name) {
+		template := cs.templateOf(pod)
+		if mayConcern(changes, &pod.Spec) || template != nil && mayConcern(changes, template) {
+			concerned = append(concerned, pod)
+		}
+	}
+	if len(concerned) == 0 {
+		return nil
+	}
+	t := newTransition(before, plan.Result())
+	for _, pod := range concerned {
 		if fate, reason := t.fateOf(pod, cs.templateOf(pod)); fate != "" {
 			all = append(all, Pod{pod.Namespace, pod.Name, before.Name, fate, reason})
 		}
 	}
 	return all
+}
+
+// mayConcern reports whether changes have a taint, a resource, or a label that a spec selects on.
+func mayConcern(changes node.Changes, spec *corev1.PodSpec) bool {
+	selected := agent.SelectorKeys(spec)
+	for _, change := range changes {
+		if change.Kind == node.Taint || change.Kind == node.Resource {
+			return true
+		}
+		if change.Kind == node.Label && slices.Contains(selected, change.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 // templateOf returns the template of a pod's DaemonSet, or nil if it has none. The pod's own spec is of
