@@ -11,7 +11,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG TARGETVARIANT
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 RUN --mount=type=cache,target=/root/.cache/go-build \
     if [ "$TARGETARCH" = arm ]; then export GOARM="${TARGETVARIANT#v}"; fi; \
     CGO_ENABLED=0 GOOS=linux GOARCH="$TARGETARCH" go build $TRIMPATH -tags grpcnotrace \
@@ -19,7 +19,7 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
       -o /out/ ./cmd/nodefit-...
 
 FROM scratch
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 LABEL org.opencontainers.image.version=$VERSION
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/ /

@@ -1,4 +1,4 @@
-VERSION   ?= 0.2.0
+VERSION   ?= 0.3.0
 IMAGE     ?= localhost/nodefit:$(VERSION)
 PLATFORMS ?= linux/amd64,linux/arm64,linux/arm/v7
 DOCKER    ?= docker

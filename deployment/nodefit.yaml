@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/component: node
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   scopeSelector:
     matchExpressions:
@@ -33,7 +33,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -53,7 +53,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -64,7 +64,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 # The controller fills in `data`. It is made here so that the controller needs no right to create Secrets.
 apiVersion: v1
@@ -76,7 +76,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 type: Opaque
 
 ---
@@ -89,7 +89,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 data:
   config.yaml: "{}"
 ---
@@ -102,7 +102,7 @@ metadata:
     app.kubernetes.io/component: node
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 data:
   plugin.yaml: |
     {}
@@ -3919,7 +3919,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-companion
 rules:
   - apiGroups: [""]
@@ -3948,7 +3948,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-controller
 rules:
   - apiGroups: [""]
@@ -4017,7 +4017,7 @@ metadata:
     app.kubernetes.io/component: user-role
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [nodefit.io]
@@ -4038,7 +4038,7 @@ metadata:
     app.kubernetes.io/component: user-role
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [nodefit.io]
@@ -4068,7 +4068,7 @@ metadata:
     app.kubernetes.io/component: user-role
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [nodefit.io]
     resources: [hostsetups]
@@ -4082,7 +4082,7 @@ metadata:
     app.kubernetes.io/component: user-role
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [nodefit.io]
     resources: [devicepolicies, hostsetups, nodeagents, nodedevices]
@@ -4122,7 +4122,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-companion
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodefit-companion}
 subjects:
@@ -4135,7 +4135,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-controller
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodefit-controller}
 subjects:
@@ -4148,7 +4148,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-companion
   namespace: nodefit
 rules:
@@ -4163,7 +4163,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-controller
   namespace: nodefit
 rules:
@@ -4193,7 +4193,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-companion
   namespace: nodefit
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodefit-companion}
@@ -4208,7 +4208,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodefit-controller
   namespace: nodefit
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodefit-controller}
@@ -4225,7 +4225,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: nodefit
@@ -4243,7 +4243,7 @@ metadata:
     app.kubernetes.io/component: node
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     matchLabels:
@@ -4278,7 +4278,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: plugin
-          image: localhost/nodefit:0.2.0
+          image: localhost/nodefit:0.3.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           # It changes running containers. allowPrivilegeEscalation cannot be false with SYS_ADMIN.
@@ -4354,7 +4354,7 @@ spec:
               readOnly: true
               recursiveReadOnly: IfPossible
         - name: companion
-          image: "localhost/nodefit:0.2.0"
+          image: "localhost/nodefit:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -4458,7 +4458,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -4499,7 +4499,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
       containers:
         - name: controller
-          image: "localhost/nodefit:0.2.0"
+          image: "localhost/nodefit:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -4561,7 +4561,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 # Refuses at once the pods and claims that a node would refuse for their namespace. It is evaluated once for each, with the
 # DeviceAccess that the controller makes of all DevicePolicies.
@@ -4573,7 +4573,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   # With Fail, every pod in the cluster would be refused whenever the API server does not know the kind DeviceAccess.
   failurePolicy: Ignore
@@ -4626,7 +4626,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -4687,7 +4687,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: nodefit-namespaces
   paramRef: {name: cluster, parameterNotFoundAction: Allow}
@@ -4702,7 +4702,7 @@ metadata:
     app.kubernetes.io/component: companion
     app.kubernetes.io/instance: nodefit
     app.kubernetes.io/name: nodefit
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: nodefit-own-reports
   validationActions: [Deny]

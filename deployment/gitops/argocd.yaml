@@ -9,7 +9,7 @@ spec:
   source:
     repoURL: registry.example.com/charts # Where `make release` has pushed the chart.
     chart: nodefit
-    targetRevision: 0.2.0
+    targetRevision: 0.3.0
   destination:
     server: https://kubernetes.default.svc
     namespace: nodefit

@@ -26,7 +26,7 @@ spec:
   chart:
     spec:
       chart: nodefit
-      version: 0.2.0
+      version: 0.3.0
       sourceRef: {kind: HelmRepository, name: nodefit}
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
