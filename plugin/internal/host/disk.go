@@ -124,21 +124,21 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	if area, found := strings.CutPrefix(name, path.Base(path.Dir(sysPath))); found && isCardArea(area) {
 		return Disk{}, false
 	}
+	entries, _ := dir.List(".")
 	d := Disk{
-		WWID:        dir.firstText("wwid", "device/wwid", "dm/uuid", "md/uuid"),
-		Serial:      dir.firstText("serial", "device/serial"),
-		Model:       dir.lenient().firstText("device/model", "device/name"),
+		WWID:        dir.firstText(entries, "wwid", "device/wwid", "dm/uuid", "md/uuid"),
+		Serial:      dir.firstText(entries, "serial", "device/serial"),
+		Model:       dir.lenient().firstText(entries, "device/model", "device/name"),
 		Bytes:       -1,
 		Rotational:  dir.Optional("queue/rotational") == "1",
 		Controllers: r.controllersOf(sysPath),
 	}
-	if d.Serial == "" {
+	if d.Serial == "" && slices.Contains(entries, "device") {
 		d.Serial = dir.unitSerial()
 	}
 	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, 54); err == nil { // With more bits, the product would overflow.
 		d.Bytes = 512 * sectors
 	}
-	entries, _ := dir.List(".")
 	for _, entry := range entries {
 		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition {
 			partition := r.readVolume(path.Join(sysPath, entry))
@@ -153,9 +153,12 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 }
 
 // firstText returns the first of some attributes that has a value. It records a failed read, so that a disk does not get
-// another identifier because of one.
-func (r Reader) firstText(names ...string) string {
+// another identifier because of one. It tries only those below the directory's entries: most disks lack most of them.
+func (r Reader) firstText(entries []string, names ...string) string {
 	for _, name := range names {
+		if entry, _, _ := strings.Cut(name, "/"); !slices.Contains(entries, entry) {
+			continue
+		}
 		if value, _ := r.Text(name); value != "" {
 			return value
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -136,6 +137,9 @@ func (a attributes) number(kind uint16) uint32 {
 	return binary.NativeEndian.Uint32(a[kind])
 }
 
+// datagrams has buffers for the kernel's replies. New ones would be most of what a scan of an idle node allocates.
+var datagrams = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
 // dump visits all of the kernel's routing objects of one kind, whose messages start with a header of headerSize bytes.
 // [syscall.NetlinkRIB] sends too short a request for nexthop objects.
 func dump(kind uint16, family byte, headerSize int, visit func(header, body []byte)) error {
@@ -151,9 +155,10 @@ func dump(kind uint16, family byte, headerSize int, visit func(header, body []by
 	if _, err := unix.Write(fd, request); err != nil {
 		return err
 	}
-	buffer := make([]byte, 64<<10)
+	buffer := datagrams.Get().(*[64 << 10]byte)
+	defer datagrams.Put(buffer)
 	for {
-		n, err := unix.Read(fd, buffer)
+		n, err := unix.Read(fd, buffer[:])
 		if err != nil {
 			return err
 		}

@@ -59,13 +59,13 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 
 // sparePerDevice returns how many free shares each device shows at least. A claim may want all of its shares from one device.
 func sparePerDevice(r *nodefitv1.Resource) int {
-	healthy := 0
+	large := 0 // Only a device with many shares can show its part of the pool's spare ones.
 	for _, d := range r.GetDevices() {
-		if d.GetHealthy() {
-			healthy++
+		if d.GetHealthy() && d.GetShares() > maxPerClaim {
+			large++
 		}
 	}
-	return max(maxPerClaim, poolSpare/max(1, healthy))
+	return max(maxPerClaim, poolSpare/max(1, large))
 }
 
 // publishedShares returns the numbers of the shares that a device has in its pool, in order: those that claims hold, and the

@@ -82,3 +82,13 @@ func TestOnlyTheSharesThatClaimsCouldNeedArePublished(t *testing.T) {
 		}
 	}
 }
+
+func TestDevicesWithFewSharesLeaveThePoolItsSpareOnes(t *testing.T) {
+	var resource nodefitv1.Resource
+	for i, shares := range []int32{1000, 1, 1, 1} {
+		resource.Devices = append(resource.Devices, &nodefitv1.Device{Id: fmt.Sprint("gpu", i), Healthy: true, Shares: shares})
+	}
+	if published := len(slices.Concat(devicesOf(&resource)...)); published != 160+3 {
+		t.Errorf("the slices have %d shares", published)
+	}
+}
