@@ -64,7 +64,11 @@ func benchmarkCommands(b *testing.B, size int) {
 	controller := s.startController()
 	s.await(firstLabel, size)
 	controller.stop()
-	follow(s, "previews", func(p *v1alpha1.Preview) { s.answer(p, size) })
+	reports := make([]*v1alpha1.NodeDevices, size) // They are made now, so that making them is not timed as part of a command.
+	for i := range reports {
+		reports[i] = machineDevices(i)
+	}
+	follow(s, "previews", func(p *v1alpha1.Preview) { s.answer(p, reports) })
 	for name, content := range map[string]string{
 		"rule.yaml":    "{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, metadata: {name: all}, spec: {rules: " + ruleForAll + "}}",
 		"policy.yaml":  policyNamed("extra"),
@@ -101,7 +105,7 @@ func (s *standIn) addSubjects(node string) {
 }
 
 // answer has each machine that is asked say that it would serve a VF under each policy of a Preview.
-func (s *standIn) answer(p *v1alpha1.Preview, size int) {
+func (s *standIn) answer(p *v1alpha1.Preview, reports []*v1alpha1.NodeDevices) {
 	var selectors []labels.Selector // Real machines each parse them at the same time, so here that is done once.
 	for _, text := range p.Spec.NodeSelectors {
 		selector, err := labels.Parse(text)
@@ -111,12 +115,12 @@ func (s *standIn) answer(p *v1alpha1.Preview, size int) {
 		}
 		selectors = append(selectors, selector)
 	}
-	for i := range size {
-		own := labelsOf(s.nodes.get(machineName(i)))
+	for _, report := range reports {
+		own := labelsOf(s.nodes.get(report.Name))
 		if !slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(own) }) {
 			continue
 		}
-		report, answer := machineDevices(i), v1alpha1.PreviewAnswer{UID: p.UID}
+		answer := v1alpha1.PreviewAnswer{UID: p.UID}
 		for _, policy := range p.Spec.DevicePolicies {
 			answer.Resources = append(answer.Resources, spareAs(report, policy.Name))
 		}

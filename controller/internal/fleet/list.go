@@ -19,6 +19,8 @@ const (
 	pageSize = 100
 	// encodedPageSize is larger, since the objects of such a page take no more memory than their bytes.
 	encodedPageSize = 500
+	// readSize is how much of an answer is read at a time. HTTP/2 tells the server of each read, which takes a system call.
+	readSize = 64 << 10
 	// pageTimeout is longer than the API server's own timeout, so it ends only a request that hangs.
 	pageTimeout = 90 * time.Second
 )
@@ -133,7 +135,7 @@ func readPage(ctx context.Context, request *rest.Request, read pageReader) (meta
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	position, err := read(bufio.NewReader(body))
+	position, err := read(bufio.NewReaderSize(body, readSize))
 	if err != nil {
 		return position, fmt.Errorf("read the list: %w", err)
 	}

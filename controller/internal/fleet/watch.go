@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"io"
@@ -38,7 +39,8 @@ func watchEach[O any](ctx context.Context, from Source, options metav1.ListOptio
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), &eventDecoder[O]{body, newStream(from.Resource, body), reduce}, reporter), nil
+	events := newStream(from.Resource, bufio.NewReaderSize(body, readSize))
+	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), &eventDecoder[O]{body, events, reduce}, reporter), nil
 }
 
 // reducer turns the object of an event into what an informer stores.
