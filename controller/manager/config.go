@@ -25,13 +25,13 @@ func followConfig(ctx context.Context, env loop.Env, level *slog.LevelVar) {
 	defer running.Wait()
 	running.Go(func() { env.Config.Run(ctx, env.Log) })
 
-	flagged := level.Level()
+	levelFromFlag := level.Level()
 	for {
 		c, reloaded := env.Config.Watch()
 		if c.LogLevel != nil {
 			level.Set(c.LogLevel.Level)
 		} else {
-			level.Set(flagged)
+			level.Set(levelFromFlag)
 		}
 		if keys := c.Ineffective(); len(keys) > 0 {
 			env.Log.Warn("These settings of nfd-master have no effect", "keys", keys)

@@ -10,13 +10,13 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/lease"
 )
 
-// whileLeader waits for the lease, and runs lead until ctx ends or the lease is lost. It has clients of its own, since it
-// must write under noPublish too.
+// whileLeader waits for the lease, and runs lead until ctx ends or the lease is lost.
 func whileLeader(ctx context.Context, o options, lead func(context.Context)) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("set up leader election: %w", err)
 	}
+	// Use separate clients: noPublish blocks the loops' writes, but the Lease must still be written.
 	clients, err := fleet.NewClients(o.server)
 	if err != nil {
 		return fmt.Errorf("set up leader election: %w", err)

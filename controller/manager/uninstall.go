@@ -38,8 +38,8 @@ func runUninstall(ctx context.Context, args []string, stdout io.Writer) error {
 	return ungate(ctx, clients, cluster.Install, stdout)
 }
 
-// checkNoClaims names the pods that the kubelet could not finish deleting without the plugin. It goes by the claims, which
-// also show a pod that is about to start, and one whose node cannot report.
+// checkNoClaims prints the pods that the kubelet could not finish deleting without the plugin, and fails if there are any. It reads the
+// claims rather than the nodes' reports, so it also finds pods that are about to start, or whose node cannot report.
 func checkNoClaims(ctx context.Context, clients fleet.Clients, stdout io.Writer) error {
 	inUse := 0
 	err := fleet.Each(ctx, fleet.Source{Client: clients.Resource, Resource: "resourceclaims"}, func(claim *resourcev1.ResourceClaim) {

@@ -10,8 +10,8 @@ import (
 const (
 	// bootPrefix, followed by an agent's name, is the key of the annotation that stores a [bootRecord].
 	bootPrefix = "boot.nodefit.io/"
-	// staleStatus is how long after a reboot a pod's status may still describe the previous boot. The limit matters
-	// only if the controller saw the restarted container before it saw the new boot ID.
+	// staleStatus is how long after a reboot a pod's status may still describe the previous boot. The limit matters only if the
+	// controller saw the restarted container before the new boot ID, and so recorded it as the previous boot's.
 	staleStatus = 5 * time.Minute
 )
 
@@ -39,7 +39,8 @@ func (a *Agent) bootRecordOf(state *node.State, now time.Time) (b bootRecord) {
 	return b
 }
 
-// current returns the pod that is ready in the current boot, or nil. If that result expires, it also returns when.
+// current returns the pod that is ready in the current boot, or nil. While it distrusts a pod's status after a reboot, it also returns
+// when to check again.
 func (b *bootRecord) current(state *node.State, pods []*Pod, now time.Time) (*Pod, time.Time) {
 	pod := readyPod(pods)
 	switch due := b.Rebooted.Add(staleStatus); {

@@ -79,12 +79,12 @@ func (a *Agent) wants(info *NodeInfo) (wanted, known bool) {
 }
 
 // matches tests the node's labels against a selector. known is false if the answer depends on a label that may still appear.
-func (s *NodeInfo) matches(selector labels.Requirements) (matches, known bool) {
+func (info *NodeInfo) matches(selector labels.Requirements) (matches, known bool) {
 	waiting := false
 	for _, requirement := range selector {
-		if s.awaits(requirement.Key()) {
+		if info.awaits(requirement.Key()) {
 			waiting = true
-		} else if !requirement.Matches(s.Labels) {
+		} else if !requirement.Matches(info.Labels) {
 			return false, true
 		}
 	}
@@ -95,14 +95,14 @@ func (s *NodeInfo) matches(selector labels.Requirements) (matches, known bool) {
 }
 
 // awaits reports whether an absent label may still appear when a missing report arrives.
-func (s *NodeInfo) awaits(key string) bool {
+func (info *NodeInfo) awaits(key string) bool {
 	switch {
-	case s.Labels.Has(key):
+	case info.Labels.Has(key):
 		return false
 	case strings.HasPrefix(key, v1alpha1.DeviceLabelPrefix):
-		return s.DevicesUnknown
+		return info.DevicesUnknown
 	}
-	return s.FeaturesUnknown && (strings.Contains(key, nfd.FeatureLabelNs+"/") || s.RulesMaySet(key))
+	return info.FeaturesUnknown && (strings.Contains(key, nfd.FeatureLabelNs+"/") || info.RulesMaySet(key))
 }
 
 // Desired returns the labels and annotations that the agents want on a node, and the start-up taints to remove.
@@ -116,7 +116,7 @@ func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desire
 		orphaned.Delete(a.RunLabel())
 		done := b.add(a)
 		if taint := a.Spec.StartupTaint; taint != "" {
-			b.starting[taint] = b.starting[taint] || !done // Agents may share one.
+			b.starting[taint] = b.starting[taint] || !done // Several agents may share a taint.
 		}
 	}
 	for taint, needed := range b.starting {
@@ -139,7 +139,7 @@ type builder struct {
 	starting map[string]bool  // by taint, whether an agent still needs it
 }
 
-// removeTaint adopts a taint, with any effect. What an owner has adopted and does not desire is removed.
+// removeTaint removes a taint, whatever its effect, by adopting it: package node removes adopted keys that are not desired.
 func (b *builder) removeTaint(key string) {
 	for _, effect := range node.TaintEffects {
 		b.Adopted = append(b.Adopted, node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
@@ -163,16 +163,17 @@ func (b *builder) add(a *Agent) (done bool) {
 		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
 		return false
 	case !known && !b.info.Node.Labels.Has(a.RunLabel()) && !b.info.Node.Labels.Has(a.ReadyLabel()):
-		return false
+		return false // The agent does not run here, and may yet be wanted.
 	}
 	return b.setReadyLabel(a, pods) && len(a.Faults) == 0
 }
 
 // setRunLabel sets or withholds the run label, and removes a restart request that has been carried out.
 func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
-	b.Adopted = append(b.Adopted, node.Key{Kind: node.Label, Name: a.RunLabel()}) // A node pool may have set it.
+	b.Adopted = append(b.Adopted, node.Key{Kind: node.Label, Name: a.RunLabel()}) // Adopt the run label, which a node pool may have set.
 
-	// The request and the label are the whole state of a restart, so a new leader can continue one.
+	// A restart withholds the run label until the pods have gone. The request and the label are its whole state, so a new leader can
+	// continue it.
 	request := v1alpha1.RestartAnnotationPrefix + a.Name
 	stillRuns := b.info.Node.Labels.Has(a.RunLabel()) || mayHavePods
 	restarting := wanted && b.info.Node.Annotations.Has(request) && stillRuns
@@ -194,7 +195,7 @@ func (b *builder) setReadyLabel(a *Agent, pods []*Pod) bool {
 	case pod != nil:
 		record = bootRecord{ID: state.BootID, Started: pod.Started}
 		b.Labels[a.ReadyLabel()] = pod.Variant
-	case record.Started.IsZero():
+	case record.Started.IsZero(): // The agent has never been ready here.
 		return false
 	case !record.Rebooted.IsZero(): // A reboot withdraws the label at once.
 	case a.Spec.OnNotReady != v1alpha1.OnNotReadyWithdraw:

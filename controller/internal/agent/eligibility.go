@@ -13,20 +13,20 @@ import (
 
 // Eligibility says whether a DaemonSet's pod can run on one node.
 type Eligibility struct {
-	// WantToRun is true if its node name, selector and required affinity pick the node.
+	// WantToRun is true if the pod's node name, selector and required affinity pick the node.
 	WantToRun bool `json:"wantToRun"`
 	// ShouldSchedule is true if a new pod could start there now.
 	ShouldSchedule bool `json:"shouldSchedule"`
 	// ShouldContinueRunning is true if a pod that is there should stay.
 	ShouldContinueRunning bool `json:"shouldContinueRunning"`
-	// Reasons say why any of them is false.
+	// Reasons say why any of the fields above is false.
 	Reasons []string `json:"reasons,omitempty"`
 }
 
 // Block records reasons why a new pod could not start. It does nothing if the DaemonSet does not select the node.
-func (a *Eligibility) Block(reasons ...string) {
-	if a.WantToRun && len(reasons) > 0 {
-		a.ShouldSchedule, a.Reasons = false, append(a.Reasons, reasons...)
+func (e *Eligibility) Block(reasons ...string) {
+	if e.WantToRun && len(reasons) > 0 {
+		e.ShouldSchedule, e.Reasons = false, append(e.Reasons, reasons...)
 	}
 }
 
@@ -36,14 +36,14 @@ func EligibilityOf(node *corev1.Node, spec *corev1.PodSpec) Eligibility {
 	if reason := Mismatch(node, spec); reason != "" {
 		return Eligibility{Reasons: []string{reason}}
 	}
-	a := Eligibility{WantToRun: true, ShouldSchedule: true, ShouldContinueRunning: true}
+	e := Eligibility{WantToRun: true, ShouldSchedule: true, ShouldContinueRunning: true}
 	for _, taint := range Untolerated(node, slices.Concat(spec.Tolerations, defaultTolerations(spec))) {
-		a.Block("untolerated taint " + taint.ToString())
+		e.Block("untolerated taint " + taint.ToString())
 		if taint.Effect == corev1.TaintEffectNoExecute {
-			a.ShouldContinueRunning = false
+			e.ShouldContinueRunning = false
 		}
 	}
-	return a
+	return e
 }
 
 // Mismatch says why a pod's node name, selector or required affinity rules a node out, or returns "".

@@ -13,18 +13,19 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// Pod has the fields of an agent's pod that are worth caching.
+// Pod is the part of an agent's pod that is cached.
 type Pod struct {
 	// Node is the node that the pod is bound to, or that the DaemonSet controller has pinned it to.
 	Node    string
 	Owner   types.UID
 	Created time.Time
 	Variant string
-	// Ready is false for a pod that is being deleted.
+	// Ready is true if the pod has the Ready condition and a running container, and is not being deleted. The running container is
+	// needed because a [bootRecord] identifies it by its start time.
 	Ready bool
-	// Started is the latest start time of its running containers.
+	// Started is the latest start time of the pod's running containers, or zero if none is running.
 	Started time.Time
-	// Unschedulable is the scheduler's message, while it has found no room.
+	// Unschedulable is the scheduler's message while the pod cannot be scheduled.
 	Unschedulable string
 }
 
@@ -56,7 +57,7 @@ func NewPod(object *corev1.Pod) *Pod {
 	return p
 }
 
-// nodeOf also knows the node of a pod that is not bound yet: the DaemonSet controller names it in the node affinity.
+// nodeOf returns a pod's node. Before the pod is bound, that is the node which the DaemonSet controller names in the node affinity.
 func nodeOf(pod *corev1.Pod) string {
 	if pod.Spec.NodeName != "" {
 		return pod.Spec.NodeName
@@ -78,7 +79,7 @@ func (p *Pod) isNewerThan(other *Pod) bool {
 	return p.Created.After(other.Created)
 }
 
-// readyPod returns the newest pod that is ready, or nil. There are two during a surge.
+// readyPod returns the newest pod that is ready, or nil. A node has two pods during a rolling update with maxSurge.
 func readyPod(pods []*Pod) (newest *Pod) {
 	for _, p := range pods {
 		if p.Ready && (newest == nil || p.isNewerThan(newest)) {

@@ -65,6 +65,7 @@ func withRequests(containers []corev1.Container) []corev1.Container {
 }
 
 func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
+	// Of the init containers, only sidecars keep their ports. They are the ones with a restart policy.
 	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
 	for _, container := range slices.Concat(sidecars, spec.Containers) {
 		for _, port := range container.Ports {

@@ -60,8 +60,8 @@ func (s Secret) load(from slot, host string, now time.Time) (*tls.Certificate, e
 	return &pair, nil
 }
 
-// Advance returns what the Secret should now hold, and when to ask again. Clients should
-// have been given [Secret.Trust] first. What is missing, damaged or expired is replaced.
+// Advance returns what the Secret should now hold, and when to call again. It replaces a certificate that is missing, damaged or
+// expired. Give clients [Secret.Trust] before calling it.
 func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, err error) {
 	s = maps.Collect(maps.All(s)) // Unlike a clone, this copy is never nil.
 	current, successor := s.leaf(serving, host, now), s.leaf(next, host, now)

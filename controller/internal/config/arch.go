@@ -27,13 +27,13 @@ import (
 // minutes. If something undoes the change, the controller repeats it at once. From then on it waits 5 minutes, then twice as long
 // each time, and records a `ChangeReverted` Event. docs/reference/registries.md says how images are looked up.
 type ImageArchitecture struct {
-	// Enabled turns it on. Pods are placed only if the webhook is on too.
+	// Enabled turns the feature on. Pods are placed only if the webhook is on too.
 	Enabled bool `json:"enabled"`
 	// AllNamespaces applies the feature to namespaces that have not opted in. It still leaves out kube-system.
 	AllNamespaces bool `json:"allNamespaces"`
-	// Architectures are those whose taints may be tolerated.
+	// Architectures lists the architectures whose taints may be tolerated.
 	Architectures []string `json:"architectures"`
-	// Toleration is given once for each, with the architecture as its value.
+	// Toleration is added once for each tolerated architecture, with the architecture as its value.
 	Toleration Toleration `json:"toleration"`
 	// Deadline is the longest that a pod stays gated.
 	Deadline Duration `json:"deadline"`
@@ -68,7 +68,7 @@ func defaultImageArchitecture() ImageArchitecture {
 	}
 }
 
-// goArchitectures has Kubernetes' names for the architectures that uname calls otherwise.
+// goArchitectures maps uname's names of architectures to Kubernetes' names, where they differ.
 var goArchitectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 
 func (v *validator) imageArchitecture(a *ImageArchitecture) {

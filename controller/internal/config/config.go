@@ -28,10 +28,10 @@ type Config struct {
 	// something differs.
 	ResyncPeriod Duration `json:"resyncPeriod"`
 
-	// EnableTaints lets rules set taints. Only the controller removes those, so the chart then has it tolerate every NoExecute taint
-	// but three: it stays on a node that is not-ready or unreachable for 300 s, and not at all on one that is out-of-service. The
-	// first toleration that matches counts, so one in `controller.tolerations` can set another time. NoSchedule taints are not
-	// tolerated, because a drained pod would return to its cordoned node.
+	// EnableTaints lets rules set taints. Only the controller removes those taints, so the chart then lets the controller tolerate every
+	// NoExecute taint but three: it stays on a node that is not-ready or unreachable for 300 s, and not at all on one that is
+	// out-of-service. The first toleration that matches counts, so one in `controller.tolerations` can set another time. NoSchedule
+	// taints are not tolerated, because a drained pod would return to its cordoned node.
 	EnableTaints bool `json:"enableTaints"`
 	// ExtraLabelNs are label namespaces to allow despite `denyLabelNs`, and despite the ban on kubernetes.io.
 	ExtraLabelNs []string `json:"extraLabelNs"`
@@ -69,7 +69,7 @@ type Config struct {
 // Restrictions narrow what reaches a Node.
 type Restrictions struct {
 	// NodeFeatureNamespaceSelector picks the namespaces whose NodeFeatures count, besides nodefit's own. The default is all. Whoever
-	// can create one there can label any node.
+	// can create a NodeFeature there can label any node.
 	NodeFeatureNamespaceSelector *metav1.LabelSelector `json:"nodeFeatureNamespaceSelector"`
 
 	// DisableLabels refuses all labels of rules and NodeFeatures.
@@ -98,7 +98,7 @@ type Brake struct {
 	Enabled bool `json:"enabled"`
 	// Percent is the limit, as a share of all nodes.
 	Percent int `json:"percent"`
-	// MinNodes is the limit where it is more than that.
+	// MinNodes is the lowest that the limit can be, whatever `percent` gives.
 	MinNodes int `json:"minNodes"`
 	// Window is the period over which nodes are counted.
 	Window Duration `json:"window"`

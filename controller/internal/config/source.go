@@ -24,7 +24,7 @@ type Source struct {
 func Open(path string) (*Source, error) {
 	s, c := &Source{path: path}, Default()
 	if path != "" {
-		// An empty file means the defaults here. On a reload it is more likely being written, and is refused.
+		// At the start, an empty file means the defaults. A reload refuses an empty file, which is probably still being written.
 		if loaded, err := Load(path); err == nil {
 			c = loaded
 		} else if !errors.Is(err, yamlfile.ErrEmpty) {
@@ -69,6 +69,7 @@ func (s *Source) Run(ctx context.Context, log *slog.Logger) {
 
 func (s *Source) reload(log *slog.Logger) {
 	c, err := Load(s.path)
+	// An empty file is no error while the defaults are in force.
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(s.Get(), Default()) {
 		c, err = s.Get(), nil
 	}

@@ -24,7 +24,7 @@ type Cluster struct {
 	rules   *rule.Set
 	agents  *agent.Set
 	setups  []*devices.Setup
-	// advertisers are the names of DevicePolicies, by resource.
+	// advertisers maps each resource to the DevicePolicy that advertises it, or to the first by name if several do.
 	advertisers map[string]string
 	// trusted are the namespaces whose NodeFeatures count; nil means all.
 	trusted sets.Set[string]
@@ -64,7 +64,7 @@ func fingerprint(rules []*rule.Object, settings *config.Config, trusted sets.Set
 	}
 	slices.Sort(versions)
 	limits := settings.Limits()
-	limits.LabelWhiteList = nil // It would be printed as an address.
+	limits.LabelWhiteList = nil // The regexp would print as an address, so its source text is hashed instead.
 	sum := sha256.Sum256(fmt.Appendln(nil, versions, limits, settings.LabelWhiteList, sets.List(trusted)))
 	return fmt.Sprintf("%x", sum[:8])
 }

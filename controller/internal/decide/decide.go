@@ -43,8 +43,8 @@ type Decision struct {
 	NodeInfo agent.NodeInfo
 }
 
-// Decide works out what rules, devices and agents want on a node, and plans the writes. If the report that one of them needs is
-// missing, what it wrote earlier stays as it is.
+// Decide works out what rules, devices and agents want on a node, and plans the writes. Keys that derive from a missing report stay as
+// they are.
 func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
 	d := Decision{Rules: c.Evaluate(s)}
 	var desired []node.Desired
@@ -76,7 +76,7 @@ func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
 	return d
 }
 
-// planSetup adds the label that runs nodefit-setup. If host setup has been turned off, it removes what that left on the Node.
+// planSetup adds the label that runs nodefit-setup. If host setup has been turned off, it removes the label and the restore turns.
 func (c *Cluster) planSetup(plan *node.Plan, s Snapshot, now time.Time) {
 	instance := c.install.Instance
 	if c.install.WithSetup {

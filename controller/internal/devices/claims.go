@@ -2,7 +2,7 @@ package devices
 
 import corev1 "k8s.io/api/core/v1"
 
-// ClaimsOf returns the names of a pod's ResourceClaims, as far as they have been made.
+// ClaimsOf returns the names of a pod's ResourceClaims. It leaves out claims that have yet to be made from a template.
 func ClaimsOf(pod *corev1.Pod) (names []string) {
 	for _, c := range pod.Spec.ResourceClaims {
 		if c.ResourceClaimName != nil {

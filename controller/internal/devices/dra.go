@@ -20,7 +20,7 @@ type ClassState int
 const (
 	// ClassUnknown is for a class that has not been written yet.
 	ClassUnknown ClassState = iota
-	// ClassForeign is for a class whose name somebody else's has.
+	// ClassForeign means that somebody else's class already has the name.
 	ClassForeign
 	// ClassForClaimsOnly is for a class from which the API server has dropped the extended resource.
 	ClassForClaimsOnly
@@ -40,8 +40,8 @@ func (r *Report) DRAResources() (names []string) {
 	return names
 }
 
-// SetExtendedResource sets the condition that says whether pods can request a policy's resource without a claim, or removes it
-// if the policy is not served through DRA. keyLeftOn names the nodes that serve it so, and still have it in their capacity.
+// SetExtendedResource sets the condition that says whether pods can request a policy's resource without a claim, or removes it if the
+// policy is not served through DRA. keyLeftOn names the nodes that serve the resource through DRA, but still list it in their capacity.
 func SetExtendedResource(status *v1alpha1.DevicePolicyStatus, p *v1alpha1.DevicePolicy, class ClassState, keyLeftOn []string, now time.Time) {
 	c := metav1.Condition{
 		Type: v1alpha1.ConditionExtendedResource, Status: metav1.ConditionFalse, ObservedGeneration: p.Generation, LastTransitionTime: metav1.NewTime(now),

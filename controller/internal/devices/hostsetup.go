@@ -13,7 +13,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Setup is a HostSetup that has been checked. One with faults selects no node, and nodes keep the version that they have.
+// Setup is a HostSetup that has been checked. If it has faults, it selects no node, and nodes keep their current version of it.
 type Setup struct {
 	*v1alpha1.HostSetup
 	Faults   []policy.FieldError
@@ -60,7 +60,8 @@ func SetupOwner(instance string) node.Owner { return node.NewOwner("setup").In(i
 
 // SetupLabel returns the label that runs nodefit-setup on a node. The report is nil if it is missing.
 //
-// A node reports a HostSetup before it gets its turn, and until it has restored the host. So the label outlasts every change.
+// The label stays for as long as the node reports any HostSetup. A node does so from before its turn until the host is restored, so
+// nodefit-setup is never stopped during a change.
 func SetupLabel(instance string, setups []*Setup, nodeLabels labels.Labels, report *Report) node.Desired {
 	desired := node.Desired{Owner: SetupOwner(instance)}
 	selected := slices.ContainsFunc(setups, func(s *Setup) bool { return s.Selects(nodeLabels) })

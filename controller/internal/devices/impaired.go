@@ -32,7 +32,7 @@ func impairedDevices(status *v1alpha1.NodeDevicesStatus) (all []ImpairedDevice) 
 			}
 		}
 	}
-	// No new pod could have a withdrawn device, so its holders are disturbed only if they can reach other hardware, or may never start.
+	// Replacing a pod cannot get it a withdrawn device, so list one only if a holder can reach other hardware, or is forbidden to start.
 	for _, r := range status.Withdrawn {
 		for _, d := range r.Devices {
 			if slices.ContainsFunc(d.Holders, ReachesWrongHardware) || slices.ContainsFunc(d.Holders, isForbidden) {
@@ -62,14 +62,13 @@ func isForbidden(h v1alpha1.Holder) bool {
 	return h.Broken != nil && h.Broken.Reason == v1alpha1.Forbidden
 }
 
-// Replaceable reports whether a pod's controller will make another for certain.
-// A Job may count the loss as a failure instead, and of other kinds nothing is known.
+// Replaceable reports whether a pod's controller is certain to replace it. A Job may count the loss as a failure instead, and nothing is
+// known about other kinds.
 func Replaceable(owner *metav1.OwnerReference) bool {
 	return owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}, owner.Kind)
 }
 
-// Recovered reports whether a resource has recovery: ReplacePods, and is being
-// served to the kubelet with a healthy device.
+// Recovered reports whether a resource is registered with the kubelet, has a healthy device, and is set to `recovery: ReplacePods`.
 func (r *Report) Recovered(name string) bool {
 	for _, res := range r.resources {
 		if res.name == name && res.registered && res.replacePods && res.healthy > 0 {

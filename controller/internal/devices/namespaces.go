@@ -15,7 +15,7 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// maxAccessSize keeps the DeviceAccess below what etcd stores. The resources that do not fit are refused only by the nodes.
+// maxAccessSize keeps the DeviceAccess below what etcd stores. For resources that do not fit, only the nodes refuse pods.
 const maxAccessSize = 1 << 20
 
 // Restricting returns the policies' lists of namespaces, by resource and in order of the policy's name.

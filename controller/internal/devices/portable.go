@@ -26,7 +26,7 @@ func IsPortable(id string) bool {
 // reportSkew is how much sooner one node may see a device's arrival than another sees its loss.
 const reportSkew = 5 * time.Second
 
-// Inventory has the free devices on a node that could have come from another.
+// Inventory lists the free devices on a node that could have come from another node.
 type Inventory map[Key]Arrival
 
 // Arrival is when a device came to a node, and when it had gone from there before, if ever.
@@ -56,8 +56,8 @@ func NewInventory(object *v1alpha1.NodeDevices) (inventory Inventory) {
 // MayHaveMoved reports whether another node could have the device now.
 func (d *ImpairedDevice) MayHaveMoved() bool { return d.Gone && d.LostAt != nil && IsPortable(d.ID) }
 
-// Has reports whether a device that another node has lost has turned up here. Cheap hardware often shares a serial number, so
-// an ID proves nothing if this node had it too when the device went.
+// Has reports whether a device that another node has lost has turned up here. Cheap hardware often shares a serial number, so a device
+// does not count if it was already here when the other node lost its own.
 func (i Inventory) Has(lost *ImpairedDevice) bool {
 	arrival, free := i[lost.Key()]
 	if !free || !lost.MayHaveMoved() {

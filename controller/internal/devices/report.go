@@ -79,28 +79,30 @@ func wrongHardware(r *v1alpha1.Resource) (messages []string) {
 	return messages
 }
 
-// Desired returns a label for each policy that has devices on the node. Health does
-// not count: a device that flaps must not take the label, and pods, with it.
+// Desired returns a label for each policy that has devices on the node, and the resources that the node advertises. Package node removes
+// a resource from the Node's capacity once it is no longer advertised.
 func (r *Report) Desired(instance string) node.Desired {
 	desired := node.Desired{Owner: node.NewOwner("device").In(instance), Labels: map[string]string{}}
 	for _, res := range r.resources {
-		// The API server would refuse the whole patch over one bad key.
+		// Ignore health, so that a flapping device does not take away the label and its pods. Skip an invalid label key, over which the
+		// API server would refuse the whole patch.
 		if label := v1alpha1.DeviceLabelPrefix + res.policy; res.devices > 0 && kubename.IsLabelKey(label) {
 			desired.Labels[label] = "true"
 		}
-		// A key that a device plugin has left behind would hide a resource that is served through DRA.
+		// Leave out DRA resources, so that any old capacity entry from a device plugin is removed: it would hide them.
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}
 	}
-	// A withdrawn resource is still registered, so the kubelet would put its key back, unless only claims hold it.
+	// A withdrawn resource has holders but no policy. Keep it advertised: it is still registered, so the kubelet would put its capacity
+	// entry back. That does not apply to DRA resources.
 	for _, res := range r.withdrawn {
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}
 	}
-	// A retired resource came and went before the controller recorded it. Once it is recorded, the companion drops it from the
-	// report, and package node removes its key like that of any resource that is gone.
+	// A retired resource came and went before the controller recorded it on the Node. Advertise it so that it is recorded. The companion
+	// then drops it from the report, and package node removes its capacity entry.
 	for _, name := range r.retired {
 		if kubename.IsResourceName(name) {
 			desired.Advertised = append(desired.Advertised, name)

@@ -9,11 +9,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// RestoreTurns has, by node, the names of the HostSetups whose work it is that node's turn to undo.
-// A deleted HostSetup has no status, so these turns are kept on the Nodes.
+// RestoreTurns maps each node to the HostSetups that it may undo now. A deleted HostSetup has no status, so these turns are kept on the
+// Nodes.
 type RestoreTurns map[string][]string
 
-// RestoreTurnsOn returns the turns that Nodes have.
+// RestoreTurnsOn returns the turns that are recorded on the Nodes.
 func RestoreTurnsOn(nodes []*node.State) RestoreTurns {
 	turns := RestoreTurns{}
 	for _, state := range nodes {
@@ -33,10 +33,10 @@ func (t RestoreTurns) Desired(instance, nodeName string) node.Desired {
 	return desired
 }
 
-// removal is one HostSetup's way off its nodes.
+// removal lists the nodes that are undoing one HostSetup, or waiting to.
 type removal struct {
 	nodes []SetupNode
-	// limits has the maxConcurrent that each node saw last.
+	// limits lists the maxConcurrent that each node saw last, in the order of nodes. The lowest applies.
 	limits []setup.Concurrency
 }
 
@@ -44,16 +44,16 @@ type removal struct {
 func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Report) RestoreTurns {
 	next := RestoreTurns{}
 	for name, r := range t.removals(nodes, reportOf) {
-		var holders []string
+		var withTurn []string
 		limit := setup.MaxConcurrentNodes
 		for i, n := range r.nodes {
 			limit = min(limit, r.limits[i].Of(len(r.nodes)))
 			if slices.Contains(t[n.Name], name) {
-				holders = append(holders, n.Name)
+				withTurn = append(withTurn, n.Name)
 			}
 		}
 		sortByName(r.nodes)
-		for _, nodeName := range nextTurns(r.nodes, holders, nil, limit) {
+		for _, nodeName := range nextTurns(r.nodes, withTurn, nil, limit) {
 			next[nodeName] = append(next[nodeName], name)
 			slices.Sort(next[nodeName])
 		}
@@ -72,6 +72,7 @@ func (t RestoreTurns) removals(nodes []*node.State, reportOf func(*node.State) *
 		report := reportOf(state)
 		if report == nil {
 			for _, name := range t[state.Name] {
+				// This node's limit is unknown, and 100% does not lower the others'.
 				add(name, SetupNode{Name: state.Name, State: Unreported}, "100%")
 			}
 		}

@@ -27,7 +27,7 @@ type SetupNode struct {
 	Offline  bool
 	State    setup.State
 	Messages []string
-	// failedEarlier is true if it has yet to report on the last edit, and reports a failure of an earlier one.
+	// failedEarlier is true if the node has yet to report on the last edit, and reports that an earlier edit failed.
 	failedEarlier bool
 }
 
@@ -77,7 +77,7 @@ func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupSta
 		Applied: counts[setup.Applied], Refused: counts[setup.Refused], Waiting: counts[setup.Waiting], Failed: counts[setup.Failed],
 		Updating: s.Status.Updating, StoppedBy: s.Status.StoppedBy, Notes: setupNotes(nodes), Conditions: slices.Clone(s.Status.Conditions),
 	}
-	if len(s.Faults) == 0 { // No node takes up a version that is invalid.
+	if len(s.Faults) == 0 { // Nodes ignore an invalid version, so its roll-out stands still.
 		status.StoppedBy = s.stoppedBy(nodes)
 		status.Updating = nextTurns(nodes, s.Status.Updating, status.StoppedBy, s.Spec.MaxConcurrent.Of(len(nodes)))
 	}
@@ -89,8 +89,8 @@ func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupSta
 	return status
 }
 
-// stoppedBy returns the nodes that have failed, and have not come through since. An edit or a reboot has a node try
-// again, and it then no longer reports its failure, so the status must remember that.
+// stoppedBy returns the nodes that have failed, and are not done yet. The status must remember them, because an edit or a reboot makes a
+// node try again, and it then no longer reports its failure.
 func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	for _, n := range nodes {
 		failedInItsTurn := n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
@@ -102,11 +102,12 @@ func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	return names
 }
 
-// nextTurns returns the nodes whose turn it is, given those that have one. A node keeps its turn until it is done, through edits
-// too, so one that a change has cut off holds up the rest. A failure stops further turns, and stoppedBy then goes before all others.
-func nextTurns(nodes []SetupNode, holders, stoppedBy []string, limit int) (names []string) {
+// nextTurns returns the nodes that may change their host next. withTurn lists the nodes that may do so now. A node keeps its turn until
+// it is done, even across edits, so a node that a change has cut off holds up the rest. No new turn is given while a node reports a
+// failure. After that, only the nodes in stoppedBy get turns until they are done.
+func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (names []string) {
 	for _, n := range nodes {
-		if !n.isDone() && slices.Contains(holders, n.Name) {
+		if !n.isDone() && slices.Contains(withTurn, n.Name) {
 			names = append(names, n.Name)
 		}
 	}

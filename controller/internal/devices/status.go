@@ -81,7 +81,7 @@ func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
 		}
 	}
 	for _, r := range report.refusals {
-		// The edit since an earlier generation may have fixed the cause.
+		// Skip a refusal of an earlier generation, since the edit may have fixed the cause.
 		outdated := r.Generation != 0 && r.Generation < p.Generation
 		if r.Policy == p.Name && r.File == "" && !outdated {
 			m.refusals.add(report.Node, r.Reason)

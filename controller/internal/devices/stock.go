@@ -2,8 +2,8 @@ package devices
 
 import "github.com/nodefit/nodefit/api/v1alpha1"
 
-// plenty is the number of free shares from which a resource's holders are not kept. Pods seldom wait for such a resource, and it
-// may have hundreds of holders.
+// plenty is the number of free shares at which a Stock stops listing holders. Pods seldom wait for such a resource, and it may have
+// hundreds of holders.
 const plenty = 16
 
 // Stock says how much of one resource a node could give to a new pod, and why not more.
@@ -42,7 +42,8 @@ func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 		} else {
 			s.noteFault(d)
 		}
-		// Of a device plugin's resource the scheduler knows only sums, so the holder of an unhealthy device uses up a healthy one.
+		// For a device plugin's resource, count the holders of unhealthy devices too: the scheduler knows only sums, so each uses up a
+		// healthy share.
 		holdersCount := usable || !r.DRA
 		if !holdersKnown || !holdersCount {
 			continue

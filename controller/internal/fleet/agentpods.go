@@ -38,7 +38,7 @@ func (f *Fleet) OnAgentPods(handle func(nodes ...string)) {
 func (f *Fleet) PodsOf(a *agent.Agent, node string) ([]*agent.Pod, bool) {
 	d := f.DaemonSets.Get(a.DaemonSetKey())
 	if d == nil {
-		return nil, true
+		return nil, true // With no DaemonSet, there are no pods.
 	}
 	f.agentPods.mu.RLock()
 	watch, watched := f.agentPods.watches[d.UID]

@@ -26,9 +26,9 @@ type store struct {
 	informer cache.SharedIndexInformer
 	// list reads every object of a Source once, as entries.
 	list func(context.Context, Source) (*metainternal.List, error)
-	// reduce returns the entry for an object, or nil if it is of another kind.
+	// reduce returns the entry for an object, or nil if the object is of another kind.
 	reduce func(runtime.Object) runtime.Object
-	// faults returns those of the objects that could not be decoded in full.
+	// faults returns an error for each cached object that could not be decoded in full.
 	faults func() []DecodeError
 	// lists counts the times that all objects have been asked for.
 	lists atomic.Uint32
@@ -63,7 +63,7 @@ type object[O any] interface {
 	runtime.Object
 }
 
-// newCache returns a cache of a built-in resource. If nodeOf is not nil, it serves [Cache.OnNode]. Such a watch uses protobuf,
+// newCache returns a cache of a built-in resource. nodeOf, if not nil, enables [Cache.OnNode]. The watch uses protobuf,
 // which can carry whatever the API server has accepted.
 func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
 	c := new(Cache[T])
@@ -108,6 +108,7 @@ func initCache[O, T any, P object[O]](
 	source := relist.AfterRestore(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			// Such a watch begins by sending every object, so it counts as a list.
 			if options.SendInitialEvents != nil {
 				c.lists.Add(1)
 			}

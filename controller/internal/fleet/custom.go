@@ -23,7 +23,7 @@ func newCustomCache[O, T any, P object[O]](
 	from Source, summarize func(P) *T, summarizeFaulty func(salvaged P, fault *DecodeError, lastGood *T) *T, nodeOf func(*T) string,
 ) *Cache[T] {
 	c := new(Cache[T])
-	// The informer's store will not do for this, because it lags behind the watch.
+	// Keep each object's last sound summary here, because the informer's store lags behind the watch.
 	var lastGood sync.Map // *T, by UID
 	reduce := func(whole P, fault *DecodeError) *entry[T] {
 		e := c.newEntry(whole)
@@ -58,7 +58,8 @@ func newCustomCache[O, T any, P object[O]](
 	return c
 }
 
-// faultyRules freezes the rules that made what is on the Nodes or, after a restart, the rules as far as they can be decoded.
+// faultyRules freezes the last sound version of the rules, which produced what is on the Nodes. After a restart there is none, so it
+// freezes as much of the new version as could be decoded.
 func faultyRules(salvaged *nfd.NodeFeatureRule, fault *DecodeError, lastGood *rule.Object) *rule.Object {
 	if lastGood == nil {
 		lastGood = rule.Compile(salvaged)

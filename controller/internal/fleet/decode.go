@@ -37,7 +37,7 @@ type stream struct {
 	body     io.Reader
 	// readErr is the last error of body.
 	readErr error
-	// unread is what the decoder has been given from offset on.
+	// unread is the input from offset on: the decoder has read it, but consume has not returned it yet.
 	unread bytes.Buffer
 	offset int64
 }

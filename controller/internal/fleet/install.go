@@ -6,7 +6,7 @@ import "strings"
 type Install struct {
 	// Namespace holds the nodes' own NodeFeatures, and the controller's own objects.
 	Namespace string
-	// Instance, if set, keeps its records on Nodes apart from others'.
+	// Instance, if set, keeps this installation's records on Nodes apart from others'.
 	Instance string
 	// WithFeatures is false where features and rules are left to Node Feature Discovery.
 	WithFeatures bool
@@ -14,7 +14,7 @@ type Install struct {
 	WithTopology bool
 	// WithDRA turns on the writing of DeviceClasses.
 	WithDRA bool
-	// OwnerRole, if set, names the ClusterRole that owns them, so that they go with the installation whichever tool removes it.
+	// OwnerRole, if set, names the ClusterRole that owns the DeviceClasses, so that any tool that uninstalls nodefit removes them too.
 	OwnerRole string
 	// WithSetup turns on the roll-out of HostSetups.
 	WithSetup bool

@@ -57,7 +57,7 @@ func Each[O any](ctx context.Context, from Source, visit func(*O)) error {
 	return err
 }
 
-// List returns the summary of each object that has one.
+// List returns the objects' summaries, and skips an object whose summary is nil.
 func List[O, T any](ctx context.Context, from Source, summarize func(*O) *T) (all []*T, err error) {
 	err = Each(ctx, from, func(item *O) {
 		if d := summarize(item); d != nil {

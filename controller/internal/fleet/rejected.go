@@ -45,7 +45,7 @@ func NewRejected(pod *corev1.Pod) *Rejected {
 	return &Rejected{}
 }
 
-// blames reports whether the kubelet has rejected a pod over a resource. isOnly says that the pod requests no other extended one.
+// blames reports whether the kubelet has rejected a pod over a resource. isOnly says that the pod requests no other extended resource.
 func blames(status *corev1.PodStatus, resource corev1.ResourceName, isOnly bool) bool {
 	if status.Reason == "OutOf"+string(resource) {
 		return true

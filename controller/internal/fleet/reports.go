@@ -40,8 +40,8 @@ type Origin struct {
 	Node    string
 	NodeUID types.UID
 
-	// Fault is set if this version cannot be decoded. The cache then has the content of the last sound version or, if Unknown
-	// is true, none.
+	// Fault is set if this version cannot be decoded. The cache then keeps the content of the last sound version. Unknown is true if
+	// there is no such content.
 	Fault   *DecodeError
 	Unknown bool
 }
@@ -99,9 +99,9 @@ func Describes(report, node metav1.Object) bool {
 	return originOf(Source{}, report, node.GetName()).Describes(node.GetUID())
 }
 
-// FeaturesAbout narrows a Source of NodeFeatures to as few besides one node's as selectors allow.
+// FeaturesAbout returns Sources that cover one node's NodeFeatures, and as few others as selectors allow.
 func FeaturesAbout(name string, all Source) []Source {
-	if !kubename.IsLabelValue(name) { // A longer name is only in an annotation.
+	if !kubename.IsLabelValue(name) { // A name that is too long for a label is only in an annotation, which no selector can match.
 		return []Source{all}
 	}
 	labelled, own := all, all

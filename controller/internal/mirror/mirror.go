@@ -65,7 +65,7 @@ func Named(name string) fields.Selector {
 // until the first list is complete, and is kept while the API server is unreachable.
 func (m *Mirror[T]) Get() (*Snapshot[T], <-chan struct{}) { return m.snapshot.Get() }
 
-// AwaitVersion waits until the snapshot has reached a resource version, for at most limit. It must have been listed.
+// AwaitVersion waits until the snapshot has reached a resource version, for at most limit. Call it only after the first list.
 func (m *Mirror[T]) AwaitVersion(ctx context.Context, version string, limit time.Duration) {
 	timeout := time.After(limit)
 	for {

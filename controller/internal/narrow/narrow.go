@@ -60,7 +60,8 @@ func (e *Edit) RequireExcept(exempt func(*corev1.NodeSelectorTerm) bool, key str
 	case affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil:
 		set(e, path, &affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, alone)
 	default:
-		// Terms are ORed, so adding a term would allow more nodes. So would filling in an empty term, which matches no node.
+		// Add the requirement to each term: terms are ORed, so a new term would allow more nodes. Skip an empty term, which matches no
+		// node until it is filled in.
 		terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 		for i := range terms {
 			term := &terms[i]
@@ -115,7 +116,7 @@ func (e *Edit) Request(name corev1.ResourceName) {
 	if len(e.spec.Containers) == 0 || slices.Contains(LimitedResources(e.spec), name) {
 		return
 	}
-	// The API server always writes resources, even if empty.
+	// The patch need not create resources itself: the API server always sends that field, even if empty.
 	resources, one := &e.spec.Containers[0].Resources, *resource.NewQuantity(1, resource.DecimalSI)
 	put := func(path string, list *corev1.ResourceList) {
 		if len(*list) == 0 {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Change is one thing that a plan does. Old is nil if it adds it, and New if it removes it.
+// Change is one thing that a plan does. Old is nil for an addition, and New is nil for a removal.
 type Change struct {
 	Key
 	Old *string `json:"old,omitempty"`

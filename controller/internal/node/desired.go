@@ -50,7 +50,7 @@ func Rules(instance string) Owner {
 	}.In(instance)
 }
 
-// In returns the owner as part of a named installation, whose records are its own.
+// In returns the owner for a named installation, which keeps separate records.
 func (o Owner) In(instance string) Owner {
 	if instance != "" {
 		for _, record := range []*string{&o.labels, &o.annotations, &o.resources, &o.taints, &o.advertised} {

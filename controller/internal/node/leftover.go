@@ -13,8 +13,8 @@ import (
 // has stopped. After that the kubelet writes zero once, and never removes the key.
 const kubeletGracePeriod = 6 * time.Minute
 
-// advertisement is the record of a resource that a plugin has or had. It is kept on
-// the Node, so that a restart neither forgets a leftover nor starts the wait anew.
+// advertisement is the record of a resource that a plugin advertises, or used to. It is kept on the Node, so that a restart neither
+// forgets a leftover nor starts the wait anew.
 type advertisement struct {
 	// Until is when the kubelet will have stopped writing the resource. It is zero while the plugin runs.
 	Until time.Time `json:"until,omitzero"`
@@ -75,7 +75,7 @@ func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (
 		return a, false // Another owner has put the name to new use.
 	}
 	if p.node.Offline || d.isFrozen(key) {
-		return a, true // The kubelet may yet come back with it, from its checkpoint.
+		return a, true // Keep the record: the kubelet may yet restore the resource from its checkpoint.
 	}
 	deadline := now.Add(kubeletGracePeriod).UTC().Truncate(time.Second)
 	if a.Until.IsZero() {
@@ -87,9 +87,9 @@ func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (
 	case !present:
 		return a, waiting
 	case !capacity.IsZero():
-		// Devices that can still be handed out after so long are another plugin's.
+		// Drop the record if devices are still allocatable after the wait: they are another plugin's.
 		return a, waiting || allocatable.IsZero()
-	case a.Removed && waiting:
+	case a.Removed && waiting: // The kubelet has put the key back, so wait before removing it again.
 		return a, true
 	default:
 		p.Status.Resources.put(name, nil)

@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// recentLists has the lists that [extended] returned last, by their content. A list with one resource takes 700 bytes, and a
-// cluster has few different ones.
+// recentLists caches the lists that [extended] returned last, by their content, so that Nodes share them. A list with one resource takes
+// 700 bytes, and a cluster has few different lists.
 var recentLists = lru.New(256)
 
 // extended returns the resources that have a prefix, or nil if there are none. The list is shared, and must not be changed.

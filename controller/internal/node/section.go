@@ -92,7 +92,7 @@ func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.S
 	return owned
 }
 
-// removeUnwanted removes the owner's keys that nobody wants. It leaves those that are frozen, and returns them.
+// removeUnwanted removes the owner's keys that nobody wants. It keeps the frozen keys, and returns them.
 func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (frozen []string) {
 	for name := range ours {
 		key := Key{s.kind, name}

@@ -42,7 +42,7 @@ func (p *Plan) planTaints(d *Desired) {
 	}
 }
 
-// addTaints returns a copy of a Node's taints that has the desired ones, and the entries that those get in the owner's record.
+// addTaints returns a copy of a Node's taints with the desired taints added, and their entries for the owner's record.
 func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]string) (taints []corev1.Taint, entries []string) {
 	taints = slices.Clone(before)
 	places := map[Key]int{}
@@ -67,8 +67,8 @@ func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]str
 	return taints, entries
 }
 
-// removeTaints leaves out the owner's taints that nobody desires. Those that are frozen stay, and it returns their entries in the
-// owner's record.
+// removeTaints leaves out the owner's taints that nobody desires. It keeps the frozen taints, and returns their entries for the owner's
+// record.
 func (p *Plan) removeTaints(d *Desired, taints []corev1.Taint, recorded map[Key]string) (kept []corev1.Taint, entries []string) {
 	kept = []corev1.Taint{} // In a patch, nil means no change.
 	for _, t := range taints {

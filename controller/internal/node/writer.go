@@ -43,7 +43,7 @@ func NewWriter(client rest.Interface, metrics prometheus.Registerer) *Writer {
 			Help: "Patches of Nodes. A conflict is retried, and is no fault. Labels: patch: status, metadata; result: ok, conflict, error.",
 		}, []string{"patch", "result"}),
 	}
-	for _, result := range []string{"ok", "conflict", "error"} { // from zero, or rate() would miss the first
+	for _, result := range []string{"ok", "conflict", "error"} { // Start at zero, or rate() would miss the first write.
 		w.writes.WithLabelValues("status", result)
 		w.writes.WithLabelValues("metadata", result)
 	}
@@ -104,7 +104,7 @@ func (w *Writer) patch(ctx context.Context, node *State, version string, patch i
 	}
 	w.writes.WithLabelValues(part, "ok").Inc()
 
-	if patched.ResourceVersion != version { // A mutating webhook can undo a whole patch.
+	if patched.ResourceVersion != version { // The version stays the same if a mutating webhook undoes the whole patch.
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.replaced[node.Name] = append(w.replaced[node.Name], version)

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// The dictionary never forgets a key, so it has limits. A key that it has no room for is spelled out in each map that has it.
+// The dictionary never forgets a key, so it has limits. A key that does not fit is stored in full in each map that uses it.
 const (
 	maxDictionaryKeys = math.MaxUint16
 	maxDictionaryText = 1 << 20
@@ -66,7 +66,7 @@ func (d *dictionary) add(key string) uint16 {
 	if len(key) > maxKeyLength || len(d.codes) == maxDictionaryKeys || d.textSize+len(key) > maxDictionaryText {
 		return noCode
 	}
-	key = strings.Clone(key) // It may be a part of a whole report.
+	key = strings.Clone(key) // The key may be a substring of a whole report, which must not be kept alive.
 	keys := append(*d.keys.Load(), key)
 	d.keys.Store(&keys)
 	d.codes[key] = uint16(len(keys) - 1) //nolint:gosec // The limit is checked above.

@@ -13,7 +13,7 @@ import (
 // have the same.
 const longText = 8 << 10
 
-// recentMaps has the Maps that were last decoded from long texts, by the hash of the text.
+// recentMaps caches the Maps that were last decoded from long texts, by the hash of the text.
 var recentMaps = lru.New(32)
 
 // UnmarshalJSON packs an object of strings.

@@ -17,7 +17,7 @@ type Item struct{ data fields }
 // PackItem returns m as an Item.
 func PackItem(m map[string]string) Item { return Item{encode(m, itself)} }
 
-// PackList returns a List of the Item that each element has.
+// PackList returns a List with one Item for each element.
 func PackList[T any](elements []T, itemOf func(T) Item) List {
 	all := make([]string, len(elements))
 	for i, element := range elements {

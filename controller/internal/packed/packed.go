@@ -14,11 +14,11 @@ import (
 // same content are ==. The zero Map stands for a nil map, and differs from an empty one.
 type Map struct {
 	data fields // See [table].
-	// shared keeps data on offer to equal maps.
+	// shared keeps data interned, so that equal maps can reuse it.
 	shared unique.Handle[fields]
 }
 
-// worthSharing is the size from which a map is shared. Offering one takes about this much memory itself.
+// worthSharing is the size from which a map is shared. Interning a map itself takes about this much memory.
 const worthSharing = 256
 
 // Pack returns m as a Map.

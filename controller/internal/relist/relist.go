@@ -55,7 +55,7 @@ type guard struct {
 func (g *guard) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	g.due = time.Time{}
 	if options.ResourceVersion != "0" {
-		options.ResourceVersion = "" // The API server would wait for a version that may have been lost.
+		options.ResourceVersion = "" // Ask for the latest: the API server would wait for a version that a restore has lost.
 	}
 	return g.source.ListWithContext(ctx, options)
 }
@@ -79,6 +79,7 @@ func (g *guard) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 	return w, err
 }
 
+// interrupted reports whether the last watch ended at another time than its timeout.
 func (g *guard) interrupted() bool {
 	late := time.Since(g.due)
 	return !g.due.IsZero() && (late < 0 || late > timeoutSlack)

@@ -35,7 +35,7 @@ type rule struct {
 	taints                               []corev1.Taint
 	labelsTemplate, varsTemplate         *lineTemplate // nil if there is none
 
-	// defects say why it does not compile.
+	// defects say why the rule does not compile.
 	defects []Refusal
 }
 
@@ -113,7 +113,7 @@ type Set struct {
 	// frozen is indexed like rules, and is nil for those that can be evaluated.
 	frozen  []*frozenRule
 	defects []Refusal
-	// keys has what each rule could set. It is worked out only if a node lacks its report.
+	// keys returns the keys that each rule could set. They are worked out only if a node lacks its report.
 	keys func() []*frozenRule
 }
 

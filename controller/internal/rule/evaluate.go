@@ -22,6 +22,7 @@ func (s *Set) evaluate(in Input, limits Limits, observe func(*rule, *scope, Outc
 		if f := s.frozen[i]; f != nil {
 			result.Outcomes[i] = Outcome{Source: r.source, Verdict: Frozen}
 			result.frozen = append(result.frozen, f)
+			// A frozen rule adds no output, but makes the feature rule.matched exist.
 			scope.remember(output{})
 			continue
 		}

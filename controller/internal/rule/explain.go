@@ -34,6 +34,7 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 		}
 	})
 	for _, refusal := range slices.Backward(slices.Concat(s.defects, result.Refusals)) {
+		// A refusal with no kind is about a whole rule. The loop runs backward, so that each rule's first one wins.
 		if refusal.Kind == "" {
 			details[refusal.Source] = refusal.Item + ": " + refusal.Reason
 		}

@@ -17,7 +17,7 @@ const (
 	weighHook = "_weigh"
 	// rangeHook returns its argument, and charges for sorting its keys if it is a map.
 	rangeHook = "_range"
-	// methodHook returns its argument, which is for a method. Only versions have methods.
+	// methodHook checks and returns an argument of a method call. Only semver versions have methods.
 	methodHook = "_method"
 	// callHook and returnHook go around each call of another template.
 	callHook, returnHook = "_call", "_return"
@@ -36,7 +36,7 @@ func (m *meter) hooks() template.FuncMap {
 			}
 			return v, nil
 		},
-		// A version that had been given a long suffix would make its other methods slow, and those have no hook.
+		// Limit the argument's length: a long suffix would slow down the version's other methods, which have no hook.
 		methodHook: func(v any) (any, error) {
 			if text, _ := v.(string); len(text) > semver.MaxVersionLen {
 				return nil, fmt.Errorf("the template gives a version more than %d bytes", semver.MaxVersionLen)
@@ -121,13 +121,13 @@ func (in instrumenter) branch(n *parse.BranchNode, inside nesting, tick parse.No
 	if err := in.list(n.List, inside); err != nil {
 		return err
 	}
-	if n.Pipe.IsAssign { // A range assigns in each round.
+	if n.Pipe.IsAssign { // A range assigns its variables in each round, so charge for the look-ups there.
 		n.List.Nodes = append(ticks(tick, len(n.Pipe.Decl)*in.lookUpWork), n.List.Nodes...)
 	}
 	return in.list(n.ElseList, inside)
 }
 
-// ticks returns as many ticks as the meter charges some work for.
+// ticks returns enough ticks for the meter to charge the given work.
 func ticks(tick parse.Node, work int) []parse.Node {
 	return slices.Repeat([]parse.Node{tick}, work/stepWork)
 }

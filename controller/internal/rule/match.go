@@ -41,7 +41,7 @@ func (m *matcher) match(s *scope, found matches) (*term, error) {
 		t := &m.terms[i]
 		f, exists, err := s.featureFor(t, found != nil)
 		if err != nil || !exists {
-			return t, err // even for DoesNotExist
+			return t, err // A missing feature fails the term, even for DoesNotExist.
 		}
 		var h *hits
 		if found != nil {

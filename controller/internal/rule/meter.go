@@ -39,7 +39,7 @@ type meter struct {
 
 // spent is how much of the limits has been used.
 type spent struct {
-	work    float64 // Estimates multiply, and must not overflow.
+	work    float64 // It is a float so that products of estimates cannot overflow.
 	written int
 }
 

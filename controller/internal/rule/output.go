@@ -64,7 +64,7 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 type refusalLog struct {
 	all    []Refusal
 	counts map[Source]int
-	// full has the kinds of output for which each source has been told that there is no room.
+	// full maps each source to the kinds of output that have already been refused for lack of room.
 	full map[Source][]node.Kind
 }
 

@@ -46,8 +46,8 @@ func (q *requests) add(r request) {
 	q.list = append(q.list, r)
 }
 
-// addNamed gives an unprefixed key the default prefix, and adds a request for it. If the source also has
-// the key with that prefix, that one wins.
+// addNamed gives an unprefixed key the default prefix, and adds a request for it. If the source also sets the prefixed key, the prefixed
+// key wins.
 func (q *requests) addNamed(r request, sourceHas func(key string) bool) {
 	if !strings.Contains(r.Name, "/") {
 		r.Name = defaultPrefix + r.Name

@@ -24,7 +24,7 @@ var errTooManyNames = fmt.Errorf("matchName: rules have tested more than %d name
 type scope struct {
 	reported features
 
-	// matched has the attributes of rule.matched. It is nil until a rule has been evaluated without error.
+	// matched holds the attributes of rule.matched. It is nil until a rule has been evaluated without error, or skipped as frozen.
 	matched map[string]string
 	// packed caches matched in packed form. It is nil if matched has changed since.
 	packed      packed.Map
@@ -43,8 +43,8 @@ func (s *scope) feature(name string) (feature, bool) {
 	return f, true
 }
 
-// featureFor is like feature, but includes only the part of earlier rules' output that decides t, or if allHits
-// is set, that t matches. Packing all of that output for each rule in a chain would take quadratic time.
+// featureFor is like feature, but includes only enough of earlier rules' output to decide t. With allHits, it includes everything that t
+// matches. Packing all of that output for each rule in a chain would take quadratic time.
 func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err error) {
 	f, exists = s.reported.lookup(t.feature)
 	if t.feature != backreferences || s.matched == nil {
@@ -82,7 +82,7 @@ func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
 	wantsHit := true
 	for name := range s.matched {
 		hit, err := t.matchName.onValue(name, true)
-		if err != nil || (hit && wantsHit) { // The term will meet the same error, and report it.
+		if err != nil || (hit && wantsHit) { // Include a name that causes an error, so that the term meets that error and reports it.
 			names = append(names, name)
 			wantsHit = allHits
 		}

@@ -17,7 +17,7 @@ const (
 type lineTemplate struct {
 	field, text string
 
-	mu       sync.Mutex // The functions of template are bound to meter.
+	mu       sync.Mutex // It guards meter, to which the template's functions are bound.
 	meter    meter
 	template *template.Template
 }

@@ -14,7 +14,7 @@ import (
 // maxDemands bounds the combinations of alternatives in one pod's claims.
 const maxDemands = 16
 
-// Claim has the requests of a ResourceClaim that still need devices. Each is a list of alternatives.
+// Claim lists the requests of a ResourceClaim that still need devices. Each request is a list of alternatives.
 type Claim [][]request
 
 type request struct {
@@ -22,7 +22,7 @@ type request struct {
 	count int64
 }
 
-// NewClaim counts a request for all matching devices as one for a single device.
+// NewClaim returns nil for a claim that is already allocated. A request for all matching devices counts as a request for one.
 func NewClaim(object *resourcev1.ResourceClaim) (claim Claim) {
 	if object.Status.Allocation != nil {
 		return nil
@@ -42,7 +42,7 @@ func NewClaim(object *resourcev1.ResourceClaim) (claim Claim) {
 	return claim
 }
 
-// A demand has the shares that one node must give to a pod. It is ordered by resource.
+// A demand lists the shares that one node must give to a pod, ordered by resource.
 type demand []amount
 
 type amount struct {
@@ -58,7 +58,8 @@ func (d demand) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// demands returns what a pod needs of nodefit's resources. Any one of the demands would do. There are none if there are too many.
+// demands returns what a pod needs of nodefit's resources. Meeting any one demand is enough. It returns nil if there would be more than
+// maxDemands.
 func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
 	byName := map[string]int64{}
 	for name, shares := range pod.resources {

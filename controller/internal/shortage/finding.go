@@ -15,9 +15,9 @@ type supply int
 const (
 	// lacking is for a node that has too little hardware.
 	lacking supply = iota
-	// impaired is for one that has enough, of which too little is in service.
+	// impaired is for a node that has enough hardware, but too little in service.
 	impaired
-	// taken is for one that would do if its holders went.
+	// taken is for a node that would have enough if its holders went.
 	taken
 	enough
 )
@@ -37,7 +37,7 @@ func (n *Node) supply(d demand) supply {
 		stock := n.stock(a.resource)
 		switch {
 		case stock == nil:
-			// If the Node has it all the same, another plugin serves it or the report is missing. Nothing is known against it then.
+			// Go by the Node's allocatable amount: another plugin may serve the resource, or the report may be missing.
 			if allocatable := n.Allocatable[corev1.ResourceName(a.resource)]; allocatable.Value() < a.shares {
 				return lacking
 			}
@@ -59,6 +59,7 @@ type finding struct {
 	// elsewhere is true if a node that the pod does not select has the hardware.
 	elsewhere bool
 
+	// held is true if other pods hold devices that are in service.
 	held bool
 	// Each of these names the first such device, and its node.
 	unplugged, cordoned, unhealthy string
@@ -88,6 +89,7 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 			found.add(n, d)
 		}
 	}
+	// Do not blame the devices if a taint or an outage is in the way, or if the pod could run on no node anyway.
 	noNodeAtAll := found.elsewhere && !anyOpen
 	found.innocent = !anyShort && (anyBarred || noNodeAtAll)
 	return found

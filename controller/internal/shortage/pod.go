@@ -22,7 +22,7 @@ type Pod struct {
 	Namespace, Name string
 	UID             types.UID
 
-	// resources has the amounts of the extended resources that it requests, whoever serves them.
+	// resources maps each extended resource that the pod requests, whoever serves it, to the amount.
 	resources map[string]int64
 	claims    []string
 	placement placement
@@ -51,7 +51,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		}
 	}
 	for _, name := range devices.ClaimsOf(pod) {
-		// The scheduler's own claim only repeats the extended resources.
+		// Skip the scheduler's own claim, which only repeats the extended resources.
 		if own := pod.Status.ExtendedResourceClaimStatus; own == nil || own.ResourceClaimName != name {
 			p.claims = append(p.claims, name)
 		}

@@ -12,7 +12,7 @@ const (
 	maxStem = 58
 	// maxSuspects bounds the holders that are read for one demand of a pod.
 	maxSuspects = 4
-	// maxLookalikes bounds those that are read after them, because their names are cut short and may be siblings'.
+	// maxLookalikes bounds the further holders that are read because their truncated names do not show their revision.
 	maxLookalikes = 32
 )
 

@@ -21,13 +21,13 @@ type Node struct {
 	Stocks []devices.Stock
 }
 
-// Survey is the cluster's devices at one moment. It looks at the nodes once for all pods that ask for the same, and is not safe
-// for concurrent use.
+// Survey is the cluster's devices at one moment. Pods with the same placement and demand share one pass over the nodes. A Survey is not
+// safe for concurrent use.
 type Survey struct {
 	// nodes are ordered by name.
 	nodes  []Node
 	served map[string]bool
-	// classes has the resource of each DeviceClass.
+	// classes maps each DeviceClass to its resource.
 	classes  map[string]string
 	holders  func() []holder
 	findings map[question]finding
@@ -68,7 +68,7 @@ func NewSurvey(nodes []Node, policies []*v1alpha1.DevicePolicy) *Survey {
 	return s
 }
 
-// Why says why no node has the devices for a pod. It returns "" if one has, or if something else is in the way.
+// Why says why no node has the devices for a pod. It returns "" if some node has them, or if something else is in the way.
 func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 	var claims Claim
 	if len(s.classes) > 0 {
@@ -108,7 +108,7 @@ func (s *Survey) blameName(d demand) string {
 		if s.served[a.resource] {
 			continue
 		}
-		var names []string // The domain would make any two names look alike.
+		var names []string // Compare without the domain, which would make any two names look alike.
 		for _, resource := range slices.Sorted(maps.Keys(s.served)) {
 			names = append(names, strings.TrimPrefix(resource, policy.Domain+"/"))
 		}

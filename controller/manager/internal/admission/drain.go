@@ -11,8 +11,8 @@ import (
 // maxDrain is within a pod's default grace period.
 const maxDrain = 20 * time.Second
 
-// A drain lets a replica end with no failed call, which would admit a pod unsteered. API servers go on calling until they
-// learn that it has left the Service, and do not repeat a call whose kept connection turns out to be closed.
+// A drain lets a replica exit without failing a call, since a failed call admits its pod unchanged. API servers keep calling until they
+// learn that the replica has left the Service, and do not retry a call on a kept-alive connection that has been closed.
 type drain struct {
 	ending <-chan struct{}
 	quiet  time.Duration
@@ -23,7 +23,7 @@ func newDrain(ctx context.Context, quiet time.Duration) drain {
 	return drain{ending: ctx.Done(), quiet: quiet, called: latest.NewSignal()}
 }
 
-// wrap has the callers of a replica that is ending close their connections themselves.
+// wrap asks each caller to close its connection once the replica is ending.
 func (d drain) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {

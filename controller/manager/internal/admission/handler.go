@@ -108,7 +108,7 @@ func (w *Webhook) review(m Mutator, selection string, request *admissionv1.Admis
 	return patched
 }
 
-// nameOf returns the start of a name that the API server has yet to generate.
+// nameOf returns a pod's name, or its generateName if the API server has yet to generate the name.
 func nameOf(pod *corev1.Pod) string {
 	if pod.Name == "" {
 		return pod.GenerateName

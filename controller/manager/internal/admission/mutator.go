@@ -43,7 +43,7 @@ var exemptions = []struct {
 	unless  registration.MatchCondition
 	applies func(*corev1.Pod) bool
 }{{
-	// The kubelet would reject a pod whose node does not fit, where the scheduler waits.
+	// Skip a pod that is already bound: if its node did not fit, the kubelet would reject it instead of letting it wait.
 	registration.MatchCondition{Name: "not-bound", Expression: `!has(object.spec.nodeName) || object.spec.nodeName == ""`},
 	func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" },
 }, {
@@ -51,7 +51,7 @@ var exemptions = []struct {
 		`!has(object.metadata.annotations) || !(%q in object.metadata.annotations)`, corev1.MirrorPodAnnotationKey)},
 	func(pod *corev1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) },
 }, {
-	// Its node has been chosen, so a constraint could only leave it Pending.
+	// Skip a DaemonSet's pod: its node has been chosen, so a constraint could only leave it Pending.
 	registration.MatchCondition{Name: "not-of-a-daemonset",
 		Expression: `!has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, o.kind == "DaemonSet")`},
 	func(pod *corev1.Pod) bool {

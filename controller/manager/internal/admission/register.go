@@ -65,8 +65,7 @@ func (w *Webhook) reconcile(ctx context.Context, _ string) (recheck time.Time, e
 	return recheck, nil
 }
 
-// register fills the list of webhooks. It never creates the configuration, which would
-// bring it back during an uninstall.
+// register fills the list of webhooks. It never creates the configuration, so that an uninstall can delete that object for good.
 func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error {
 	current := w.configuration.get()
 	if current == nil {
@@ -78,7 +77,7 @@ func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error
 		if len(current.Webhooks) == 0 {
 			return nil // There is nothing to call yet.
 		}
-		trust = current.Webhooks[0].ClientConfig.CABundle // Replicas still serve the last good certificate.
+		trust = current.Webhooks[0].ClientConfig.CABundle // Keep the bundle: replicas still serve the last good certificate.
 	}
 	wanted := current.DeepCopy()
 	wanted.Webhooks = w.webhooks(trust)

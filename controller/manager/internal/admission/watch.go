@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/relist"
 )
 
-// watched is the cache of one object. It asks by name, so RBAC need grant no other.
+// watched is the cache of one object. It asks by name, so RBAC needs to grant access to that object only.
 type watched[T runtime.Object] struct{ cache.SharedInformer }
 
 func watch[T runtime.Object](client rest.Interface, resource string, name cache.ObjectName, kind T, changed func()) watched[T] {

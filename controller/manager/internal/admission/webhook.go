@@ -152,7 +152,7 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	running.Go(func() {
 		drain.wait()
-		// A call that is cut off would admit its pod unsteered.
+		// Let the calls in progress finish, or their pods would be admitted unchanged.
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
 		_ = server.Shutdown(grace)

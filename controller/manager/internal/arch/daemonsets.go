@@ -27,7 +27,7 @@ import (
 
 const (
 	daemonSetWorkers = 4
-	// An image can stay unknown for good, as when only the nodes have credentials for it.
+	// Look-ups back off, because an image can stay unknown for good, as when only the nodes have credentials for it.
 	firstLookUpPause = 5 * time.Second
 	lastLookUpPause  = 30 * time.Minute
 )
@@ -99,25 +99,25 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 	}
 	current, last := &d.Spec.Template.Spec, parseAdded(d.Annotations[l.record()])
 	// For a DaemonSet that is not to be placed, these stay empty, and so what was added is taken back.
-	var f imageSupport
+	var support imageSupport
 	var kinds sets.Set[kind]
 	if optedIn(settings, d.Namespace, namespace.Labels) && !optsOut(d) {
-		f = l.lookUp(ctx, d, settings.Deadline.Duration)
-		if f.unknown != nil {
-			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", f.unknown))
+		support = l.lookUp(ctx, d, settings.Deadline.Duration)
+		if support.unknown != nil {
+			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", support.unknown))
 			return time.Now().Add(l.unknown.When(key)), nil
 		}
-		if len(f.shared) == 0 {
-			l.recordEvent(d, "NoCommonArchitecture", f.incompatible())
+		if len(support.shared) == 0 {
+			l.recordEvent(d, "NoCommonArchitecture", support.incompatible())
 		}
 		kinds = l.targets.update(settings, key, last.without(current), l.Fleet.Nodes.List)
 	}
 	l.unknown.Forget(key)
-	spec, next := retarget(settings, current, last, f.shared, kinds)
+	spec, next := retarget(settings, current, last, support.shared, kinds)
 	if equality.Semantic.DeepEqual(spec, current) && next.String() == last.String() {
 		return time.Time{}, nil
 	}
-	return l.change(ctx, d, spec, next, f)
+	return l.change(ctx, d, spec, next, support)
 }
 
 func optsOut(d *appsv1.DaemonSet) bool {
@@ -133,10 +133,10 @@ func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time
 	})
 }
 
-// record returns the annotation that holds [added].
+// record returns the key of the annotation that stores [added].
 func (l *DaemonSets) record() string { return l.Fleet.Key("architecture-added") }
 
-func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, next added, f imageSupport) (recheck time.Time, err error) {
+func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, next added, support imageSupport) (recheck time.Time, err error) {
 	description := "take back what nodefit added to its template"
 	if next.String() != "" {
 		description = "have " + next.String() + " in its template"
@@ -145,7 +145,7 @@ func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *core
 		l.recordEvent(d, "WouldChange", "By its images, it would "+description+".")
 		return time.Time{}, nil
 	}
-	key, desired := d.Namespace+"/"+d.Name, fmt.Sprint(d.UID, f.offers, next)
+	key, desired := d.Namespace+"/"+d.Name, fmt.Sprint(d.UID, support.offers, next)
 	if due := l.reverts.due(key, desired); time.Now().Before(due) {
 		l.recordEvent(d, "ChangeReverted", fmt.Sprintf("Something keeps undoing nodefit's change, so the next try is at %s. "+
 			"Have its owner %s, or label it %s=%s.", due.UTC().Format(time.RFC3339), description, optLabel, disabled))
@@ -164,7 +164,7 @@ func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *core
 	return time.Time{}, err
 }
 
-// patch names only what differs, and the version of the DaemonSet that it is for.
+// patch returns a merge patch with only the differences. It includes the resourceVersion, so it fails if the DaemonSet has changed.
 func (l *DaemonSets) patch(d *appsv1.DaemonSet, spec *corev1.PodSpec, next added) ([]byte, error) {
 	before, after := d.DeepCopy(), d.DeepCopy()
 	before.ResourceVersion, after.Spec.Template.Spec = "", *spec

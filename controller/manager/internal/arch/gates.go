@@ -27,7 +27,7 @@ const (
 )
 
 // Gates places the pods that the webhook has gated. It runs even when the feature
-// is off, since turning it off must not strand them.
+// is off, since turning it off must not leave pods gated.
 type Gates struct {
 	loop.Env
 	images   *registry.Resolver
@@ -68,14 +68,14 @@ func (g *Gates) lookUpImages(pod *corev1.Pod) imageSupport {
 	if !g.Config.Get().ImageArchitecture.Enabled {
 		return imageSupport{unknown: errDisabled}
 	}
-	if preloaded(&pod.Spec) { // A later webhook has made it so.
+	if preloaded(&pod.Spec) { // A later webhook has set imagePullPolicy: Never.
 		return imageSupport{unknown: errPreloaded}
 	}
-	f := find(pod.Namespace, &pod.Spec, g.images.Cached)
-	for _, query := range f.pending {
+	support := find(pod.Namespace, &pod.Spec, g.images.Cached)
+	for _, query := range support.pending {
 		g.images.Prefetch(query)
 	}
-	return f
+	return support
 }
 
 var (
@@ -88,16 +88,16 @@ func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, e
 	if gated == nil || gated.Pod == nil {
 		return time.Time{}, nil
 	}
-	f, age := g.lookUpImages(gated.Pod), time.Since(gated.CreationTimestamp.Time)
-	if f.unknown == nil && len(f.pending) > 0 {
+	support, age := g.lookUpImages(gated.Pod), time.Since(gated.CreationTimestamp.Time)
+	if support.unknown == nil && len(support.pending) > 0 {
 		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
 		deadline := config.ImageArchitecture.Deadline.Duration
 		if age < deadline*9/10 {
 			return time.Now().Add(pollInterval(age, deadline)), nil
 		}
-		f.unknown = fmt.Errorf("image %s: no answer within %v", f.pending[0].Image, deadline)
+		support.unknown = fmt.Errorf("image %s: no answer within %v", support.pending[0].Image, deadline)
 	}
-	return time.Time{}, g.release(ctx, gated.Pod, f)
+	return time.Time{}, g.release(ctx, gated.Pod, support)
 }
 
 // pollInterval is how long a pod waits before the cache is asked again. It grows with the pod's age.
@@ -107,16 +107,17 @@ func pollInterval(age, deadline time.Duration) time.Duration {
 }
 
 // release lifts a pod's gate, and places the pod if its images' architectures are known.
-func (g *Gates) release(ctx context.Context, gated *corev1.Pod, f imageSupport) error {
+func (g *Gates) release(ctx context.Context, gated *corev1.Pod, support imageSupport) error {
 	pod := gated.DeepCopy()
 	edit := narrow.NewEdit(&pod.Spec, narrow.InPod)
-	if f.unknown == nil {
-		place(&g.Config.Get().ImageArchitecture, pod, edit, f.shared)
+	if support.unknown == nil {
+		place(&g.Config.Get().ImageArchitecture, pod, edit, support.shared)
 	}
 	err := lift(ctx, g.Clients.Core, pod, g.Fleet.Gate(), edit.Patch())
 	refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 	if refused && len(edit.Patch()) > 0 {
-		return g.release(ctx, gated, imageSupport{unknown: fmt.Errorf("the change was refused: %w", err)}) // as by an admission policy
+		// An admission policy, say, has refused the placement. Lift the gate without it.
+		return g.release(ctx, gated, imageSupport{unknown: fmt.Errorf("the change was refused: %w", err)})
 	}
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -126,10 +127,10 @@ func (g *Gates) release(ctx context.Context, gated *corev1.Pod, f imageSupport) 
 	}
 	outcome, e := "placed", event.Event{Object: fleet.PodReference(pod)}
 	switch {
-	case f.unknown != nil:
-		outcome, e.Reason, e.Message = "unknown", "ArchitectureUnknown", fmt.Sprintf("Released unchanged: %v.", f.unknown)
-	case len(f.shared) == 0:
-		outcome, e.Reason, e.Message = "incompatible", "NoCommonArchitecture", f.incompatible()
+	case support.unknown != nil:
+		outcome, e.Reason, e.Message = "unknown", "ArchitectureUnknown", fmt.Sprintf("Released unchanged: %v.", support.unknown)
+	case len(support.shared) == 0:
+		outcome, e.Reason, e.Message = "incompatible", "NoCommonArchitecture", support.incompatible()
 	}
 	g.released.WithLabelValues(outcome).Inc()
 	if e.Reason != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/registry"
 )
 
-// queries returns one for each of a spec's images.
+// queries returns a registry query for each distinct image of a spec.
 func queries(namespace string, spec *corev1.PodSpec) (all []registry.Query) {
 	var images, secrets []string
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
@@ -35,7 +35,7 @@ func queries(namespace string, spec *corev1.PodSpec) (all []registry.Query) {
 	return all
 }
 
-// preloaded reports whether an image comes from the node, of which a registry knows nothing.
+// preloaded reports whether some image is never pulled. A registry cannot say what the node's copy of that image supports.
 func preloaded(spec *corev1.PodSpec) bool {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		if container.ImagePullPolicy == corev1.PullNever {

@@ -47,6 +47,6 @@ func (m mutator) Mutate(_ string, pod *corev1.Pod, edit *narrow.Edit) {
 	if known && len(f.shared) > 0 {
 		place(settings, pod, edit, f.shared)
 	} else {
-		edit.Gate(gate) // A failure is gated too, because its Event needs a pod that exists.
+		edit.Gate(gate) // Gate the pod after a failure too, because the failure's Event needs a pod that exists.
 	}
 }

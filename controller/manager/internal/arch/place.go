@@ -17,8 +17,8 @@ const (
 	optLabel          = "nodefit.io/arch"
 	enabled, disabled = "enabled", "disabled"
 
-	// requiredAnnotation has, on a pod, the architectures that we required. It tells our
-	// requirement from the author's when a later webhook has added a container.
+	// requiredAnnotation lists, on a pod, the architectures that nodefit required. If a later webhook adds a container, the annotation
+	// distinguishes nodefit's requirement from the author's.
 	requiredAnnotation = "nodefit.io/architectures"
 	// none is an architecture that no node has.
 	none = "none"
@@ -70,7 +70,7 @@ func termAdmits(term corev1.NodeSelectorTerm, architecture string) bool {
 	return true
 }
 
-// tolerations returns those that a spec should have, in order.
+// tolerations returns the tolerations that a spec needs for the shared architectures, in order.
 func tolerations(settings *config.ImageArchitecture, spec *corev1.PodSpec, shared []string) (all []corev1.Toleration) {
 	for _, architecture := range shared {
 		if slices.Contains(settings.Architectures, architecture) && admits(spec, architecture) {

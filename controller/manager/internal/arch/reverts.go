@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// The first time that a change is undone, it is made again at once, since any deployment may undo it. After that the pause
-// doubles each time. It is reset once a change has lasted longer than the longest pause.
+// The first time that a change is undone, it is made again at once, since any redeployment may undo it. After that the pause doubles
+// each time. The pause is reset once a change has lasted longer than the longest pause.
 const (
 	firstPause = 5 * time.Minute
 	lastPause  = 12 * time.Hour

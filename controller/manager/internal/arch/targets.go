@@ -60,33 +60,33 @@ type target struct {
 }
 
 // gainsKind reports whether the DaemonSet is meant for a node whose kind is not yet in the set.
-func (r target) gainsKind(settings *config.ImageArchitecture, state *node.State) bool {
-	return !r.kinds.Has(kindOf(settings, state)) && meantFor(settings, r.spec, state)
+func (t target) gainsKind(settings *config.ImageArchitecture, state *node.State) bool {
+	return !t.kinds.Has(kindOf(settings, state)) && meantFor(settings, t.spec, state)
 }
 
 // update finds, stores and returns the kinds of node that a template is meant for.
-func (r *targets) update(settings *config.ImageArchitecture, key string, spec *corev1.PodSpec, nodes func() []*node.State) sets.Set[kind] {
+func (t *targets) update(settings *config.ImageArchitecture, key string, spec *corev1.PodSpec, nodes func() []*node.State) sets.Set[kind] {
 	// The lock covers the listing, so that a new node is either listed here or later compared with the result.
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	found := target{spec, sets.New[kind]()}
 	for _, state := range nodes() {
 		if found.gainsKind(settings, state) {
 			found.kinds.Insert(kindOf(settings, state))
 		}
 	}
-	if r.last == nil {
-		r.last = map[string]target{}
+	if t.last == nil {
+		t.last = map[string]target{}
 	}
-	r.last[key] = found
+	t.last[key] = found
 	return found.kinds
 }
 
 // affectedBy returns the DaemonSets to which a node is of a new kind.
-func (r *targets) affectedBy(settings *config.ImageArchitecture, state *node.State) (keys []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key, last := range r.last {
+func (t *targets) affectedBy(settings *config.ImageArchitecture, state *node.State) (keys []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, last := range t.last {
 		if last.gainsKind(settings, state) {
 			keys = append(keys, key)
 		}
@@ -94,8 +94,8 @@ func (r *targets) affectedBy(settings *config.ImageArchitecture, state *node.Sta
 	return keys
 }
 
-func (r *targets) forget(key string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.last, key)
+func (t *targets) forget(key string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.last, key)
 }

@@ -13,8 +13,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/narrow"
 )
 
-// added is what we have put in a DaemonSet's template. It is recorded on the
-// DaemonSet by the same request.
+// added is what nodefit has put in a DaemonSet's template. The request that changes the template also stores this in an annotation.
 type added struct {
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// Architectures are required by node affinity.
@@ -112,7 +111,7 @@ func retarget(settings *config.ImageArchitecture, current *corev1.PodSpec, last 
 		}
 	}
 	if sameButForOrder(spec.Tolerations, current.Tolerations) {
-		spec.Tolerations = current.Tolerations // Then no pod restarts.
+		spec.Tolerations = current.Tolerations // Keep the current order, so that no pod restarts.
 	}
 	return spec, next
 }
@@ -145,19 +144,19 @@ func sameButForOrder(a, b []corev1.Toleration) bool {
 	return len(a) == len(b)
 }
 
-// architecturesToRequire returns none if no node calls for affinity. What was required
-// last stays while it is right for every node, even if the images have gained a platform.
+// architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. It keeps the last list while
+// that suits every node, even if the images have gained a platform.
 func architecturesToRequire(spec *corev1.PodSpec, last, shared []string, kinds []kind) []string {
-	wrong := func(k kind) bool {
+	cannotRunImages := func(k kind) bool {
 		return k.architecture != "" && !slices.Contains(shared, k.architecture) && k.admits(spec.Tolerations)
 	}
-	shutOut := func(k kind) bool {
+	needlesslyExcluded := func(k kind) bool {
 		return slices.Contains(shared, k.architecture) && !slices.Contains(last, k.architecture) && k.admits(spec.Tolerations)
 	}
 	switch {
-	case len(last) > 0 && sets.New(shared...).HasAll(last...) && !slices.ContainsFunc(kinds, shutOut):
+	case len(last) > 0 && sets.New(shared...).HasAll(last...) && !slices.ContainsFunc(kinds, needlesslyExcluded):
 		return last
-	case slices.ContainsFunc(kinds, wrong):
+	case slices.ContainsFunc(kinds, cannotRunImages):
 		return shared
 	default:
 		return nil

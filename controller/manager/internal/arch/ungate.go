@@ -16,7 +16,7 @@ import (
 const propagation = 2 * time.Second
 
 // Ungate removes the webhook, so that no pod is gated any more, and then lifts
-// our gate from every pod. It tells done of each.
+// our gate from every pod. It calls done for each of those pods.
 func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, done func(*corev1.Pod)) error {
 	err := clients.Admission.Delete().Resource("mutatingwebhookconfigurations").Name(install.WebhookName()).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -40,7 +40,7 @@ func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, d
 	}
 }
 
-// liftAll leaves a pod that has changed to the next round.
+// liftAll lifts the gate from each pod. It skips a pod that has changed, which the next round lists again.
 func liftAll(ctx context.Context, clients fleet.Clients, install fleet.Install, pods []*corev1.Pod, done func(*corev1.Pod)) error {
 	var errs []error
 	for _, pod := range pods {

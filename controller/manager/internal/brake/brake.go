@@ -18,7 +18,7 @@ type Brake struct {
 	Engaged bool
 	// OpenUntil is when the last release ends.
 	OpenUntil time.Time
-	// Lost has, by node, the time of its last loss. Entries that are older than the window do not count.
+	// Lost maps each node to the time of its last loss. Entries that are older than the window do not count.
 	Lost map[string]time.Time
 
 	blocked map[string]bool

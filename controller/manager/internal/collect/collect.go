@@ -21,8 +21,8 @@ import (
 const (
 	workers = 4
 	timeout = 30 * time.Second
-	// grace is how long a Node has to come back, or to appear, before a report that
-	// it does not own is deleted. Its author may never write it again.
+	// grace is how long a Node has to come back, or to appear, before a report that it does not own is deleted. The wait matters because
+	// the report's author may never write it again.
 	grace = 10 * time.Second
 )
 
@@ -80,7 +80,7 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 		c.missingSince.Delete(name)
 		return time.Time{}, nil
 	}
-	// Read the Node from the API server, after the reports, so that none of them can belong to a newer Node.
+	// Read the Node from the API server after the reports, so that no suspect can belong to a newer Node than the one that is read.
 	var live corev1.Node
 	if err := c.Clients.Core.Get().Resource("nodes").Name(name).Timeout(timeout).Do(ctx).Into(&live); err != nil && !apierrors.IsNotFound(err) {
 		return time.Time{}, err

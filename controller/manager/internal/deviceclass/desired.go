@@ -38,7 +38,8 @@ func (l *Loop) desired() map[string]*resourcev1.DeviceClass {
 				continue
 			}
 			classes[name] = l.newClass(name)
-			// It is from a file on a node. One node must not be able to take over a vendor's resource in the whole cluster.
+			// This resource comes from a file on a node. Serve a name outside nodefit's domain only through claims, so that one node
+			// cannot take over a vendor's resource in the whole cluster.
 			if !strings.HasPrefix(name, policy.Domain+"/") {
 				classes[name].Spec.ExtendedResourceName = nil
 			}
@@ -48,7 +49,7 @@ func (l *Loop) desired() map[string]*resourcev1.DeviceClass {
 }
 
 func (l *Loop) newClass(resource string) *resourcev1.DeviceClass {
-	// Another driver's device has no such attribute, and reading it would stop the allocation.
+	// Test the driver first: another driver's device lacks the attribute, and reading it would stop the allocation.
 	expression := fmt.Sprintf("device.driver == %[1]q && device.attributes[%[1]q].%s == %q", deviceid.Driver, deviceid.ResourceAttribute, deviceid.Attribute(resource))
 	return &resourcev1.DeviceClass{
 		ObjectMeta: metav1.ObjectMeta{

@@ -39,12 +39,12 @@ type Loop struct {
 	// mayHaveClasses is false while it is known that no class of ours is stored.
 	mayHaveClasses atomic.Bool
 
-	// states has the state of each class, by resource.
+	// states maps each resource to the state of its class.
 	states latest.Value[map[string]devices.ClassState]
 	// OnChange is called when a state has changed. It must be set before Run.
 	OnChange func()
 
-	// dropped has the time at which the API server last dropped a class's extendedResourceName.
+	// dropped maps a class's name to when the API server last dropped its extendedResourceName.
 	dropped map[string]time.Time
 }
 

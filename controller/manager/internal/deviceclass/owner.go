@@ -32,7 +32,7 @@ func (l *Loop) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	defer cancel()
 	role, err := l.Clients.Metadata.Resource(rbacVersion.WithResource("clusterroles")).Get(ctx, l.Fleet.OwnerRole, metav1.GetOptions{})
 	if err != nil {
-		// It is not wrapped, or a missing role would pass for a missing class and not be tried again.
+		// Do not wrap the error: the caller would take a missing role for a missing class, and not retry.
 		return nil, fmt.Errorf("read the %s %s: %s", ownerKind, l.Fleet.OwnerRole, err.Error())
 	}
 	return []metav1.OwnerReference{{APIVersion: rbacVersion.String(), Kind: ownerKind, Name: role.Name, UID: role.UID}}, nil

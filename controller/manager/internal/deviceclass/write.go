@@ -14,7 +14,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// sync writes the desired classes, which are by resource, and deletes our others. stored is by name.
+// sync writes the desired classes, and deletes our other classes. desired is keyed by resource, and stored by class name.
 func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceClass, stored map[string]*resourcev1.DeviceClass) error {
 	var errs []error
 	states, wanted := map[string]devices.ClassState{}, map[string]bool{}
@@ -57,6 +57,7 @@ func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass)
 			return devices.ClassForeign, nil
 		}
 		expected := class.Spec
+		// If the API server has just dropped the extended resource, do not write it again until recheckPeriod has passed.
 		if time.Since(l.dropped[class.Name]) < recheckPeriod && stored.Spec.ExtendedResourceName == nil {
 			expected.ExtendedResourceName = nil
 		}

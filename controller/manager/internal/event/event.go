@@ -45,8 +45,8 @@ type Event struct {
 	Message string
 }
 
-// name is the same in every replica and after a restart, so that the API server
-// refuses a repetition for as long as it keeps the Event.
+// name returns the Event's name. Every replica derives the same name, even after a restart, so the API server refuses a duplicate for as
+// long as it keeps the Event.
 func (e *Event) name() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s %s %s", e.Object.Namespace, e.Object.Name, e.Object.UID, e.Reason, e.Key))
 	return fmt.Sprintf("%s.%x", strings.TrimRight(e.Object.Name[:min(len(e.Object.Name), 200)], "-."), sum[:8])
@@ -82,7 +82,7 @@ func NewRecorder(client rest.Interface, config *config.Source, log *slog.Logger)
 }
 
 // Once records an Event, unless it has been recorded lately or too many are
-// waiting. It reports whether it did. Under noPublish the Event is only logged.
+// waiting. It reports whether the Event was recorded. Under noPublish the Event is only logged.
 func (r *Recorder) Once(e Event) bool {
 	key := e.dedupKey(r.config.Get().NoPublish)
 	r.mu.Lock()
@@ -116,7 +116,8 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-// deliver tries a few times to send an Event. It forgets one that a later attempt might deliver, so that it can be recorded again.
+// deliver tries a few times to send an Event. After a failure that may be temporary, it forgets the Event, so that [Recorder.Once]
+// accepts it again.
 func (r *Recorder) deliver(ctx context.Context, e *Event) {
 	var err error
 	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 5}
@@ -124,7 +125,7 @@ func (r *Recorder) deliver(ctx context.Context, e *Event) {
 		err = r.send(ctx, e)
 		return err == nil || isRefusal(err), nil
 	})
-	blocked := errors.Is(err, config.ErrNoPublish) // It was set while the Event was queued.
+	blocked := errors.Is(err, config.ErrNoPublish) // noPublish was set while the Event was queued.
 	if gaveUp != nil || blocked {
 		r.seen.Remove(e.dedupKey(false))
 	}

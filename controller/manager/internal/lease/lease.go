@@ -1,5 +1,5 @@
-// Package lease elects one replica to write. It follows the protocol of client-go's leaderelection, which it replaces
-// because that links every Kubernetes API group, which adds half to the controller's size.
+// Package lease elects one replica to write. It follows the protocol of client-go's leaderelection. That package is not used because it
+// links every Kubernetes API group, which adds half to the controller's size.
 package lease
 
 import (
@@ -21,10 +21,11 @@ var ErrLost = errors.New("could not renew the leader's lease")
 // errTaken says that another replica has the lease.
 var errTaken = errors.New("the lease is taken")
 
-// Store has one Lease.
+// Store reads and writes one Lease.
 type Store interface {
 	Get(ctx context.Context) (*coordinationv1.Lease, error)
-	// Put creates a Lease that has no resourceVersion. It fails with a conflict if the stored one has another.
+	// Put creates the Lease if it has no resourceVersion. Otherwise it replaces the Lease, or fails with a conflict if the stored
+	// version differs.
 	Put(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
 }
 
@@ -81,8 +82,8 @@ func (c *Candidate) acquire(ctx context.Context) (began time.Time, ok bool) {
 	}
 }
 
-// renewWhile renews the lease until leading ends, and calls lost if another replica has it or soon may. A renewal counts
-// from when it began, since the others may have seen it at once.
+// renewWhile renews the lease until leading ends, and calls lost if another replica holds the lease or soon may. A renewal counts from
+// the start of its request, since other replicas may have seen it at once.
 func (c *Candidate) renewWhile(leading context.Context, began time.Time, lost func()) {
 	deadline := time.AfterFunc(c.RenewDeadline-time.Since(began), lost)
 	defer deadline.Stop()
@@ -95,7 +96,8 @@ func (c *Candidate) renewWhile(leading context.Context, began time.Time, lost fu
 			return
 		}
 		began = time.Now()
-		if c.attempt(context.WithoutCancel(leading)) { // One that is given up could still be stored after the lease's release.
+		// Never cancel a renewal: an abandoned request could still be stored after the lease's release.
+		if c.attempt(context.WithoutCancel(leading)) {
 			deadline.Reset(c.RenewDeadline - time.Since(began))
 		} else if !c.holds() {
 			lost()
@@ -162,7 +164,7 @@ func (c *Candidate) write(ctx context.Context) error {
 	return nil
 }
 
-// release spares the next leader the wait. If it fails, the lease runs out.
+// release gives up the lease, so that the next leader need not wait. If that fails, the lease runs out.
 func (c *Candidate) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2)
 	defer cancel()

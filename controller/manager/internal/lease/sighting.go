@@ -25,8 +25,8 @@ func (s *sighting) note(lease *coordinationv1.Lease) {
 	s.lease = *lease
 }
 
-// noteMissing keeps the holder of a Lease that somebody has deleted. It leads until it notices, and may have renewed the Lease
-// just before it went.
+// noteMissing records that somebody has deleted the Lease. It keeps the holder and restarts the wait, because the holder leads until it
+// notices, and may have renewed just before the deletion.
 func (s *sighting) noteMissing() {
 	if !s.isMissing() {
 		s.lease = coordinationv1.Lease{Spec: s.lease.Spec}

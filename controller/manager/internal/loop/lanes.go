@@ -14,9 +14,9 @@ const maxOvertaking = 4
 type lanes[K comparable] struct {
 	mu             sync.Mutex
 	urgent, behind list.List
-	// places has the keys that are behind.
+	// places maps each key in the behind lane to its element.
 	places map[K]*list.Element
-	// canWait says of a key that is about to be queued whether all who added it said so.
+	// canWait has an entry for each key that is about to be queued. It is true if every caller that added the key allowed it to wait.
 	canWait map[K]bool
 	// overtaking counts the urgent keys that have gone ahead of the first one that is behind.
 	overtaking int
@@ -26,7 +26,7 @@ func newLanes[K comparable]() *lanes[K] {
 	return &lanes[K]{places: map[K]*list.Element{}, canWait: map[K]bool{}}
 }
 
-// expect says how a key is about to be added. One that comes unexpected is urgent.
+// expect notes whether a key that is about to be added can wait. A key that is added without this call, as on a retry, is urgent.
 func (l *lanes[K]) expect(key K, canWait bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -47,7 +47,7 @@ func (l *lanes[K]) Push(key K) {
 	delete(l.canWait, key)
 }
 
-// Touch is called when a key that is queued is added again.
+// Touch is called when a queued key is added again. It moves the key to the urgent lane, unless the key can still wait.
 func (l *lanes[K]) Touch(key K) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -24,5 +24,5 @@ func BlockWrites(settings *config.Source) transport.WrapperFunc {
 	}
 }
 
-// Paused reports whether noPublish is set. A loop that has nothing to log without writing skips its work then.
+// Paused reports whether noPublish is set. Loops that have no dry run to log skip their work while it is.
 func (e Env) Paused() bool { return e.Config.Get().NoPublish }

@@ -49,14 +49,14 @@ type Loop struct {
 
 // told is what a pod was last told.
 type told struct {
-	// pod is the version that message is about.
+	// pod is the version of the pod that message is about.
 	pod     *shortage.Pod
 	message string
 	at      time.Time
 	limit   *rate.Limiter
 }
 
-// needsEvent reports whether there is a cause to tell of, which is new or was told long ago.
+// needsEvent reports whether message gives a cause that is new, or whose last Event is old.
 func (t *told) needsEvent(message string, now time.Time) bool {
 	return message != "" && (message != t.message || now.Sub(t.at) > repeatAfter)
 }
@@ -132,7 +132,7 @@ func (l *Loop) pass(ctx context.Context) {
 // tell records an Event if one is due.
 func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, last *told, hasRoom bool) (sent bool, err error) {
 	now := time.Now()
-	// What earlier passes have read is good enough to see that nothing has changed, but not to act on.
+	// First answer from earlier passes' reads, which is enough to see that nothing has changed. Read afresh before recording an Event.
 	read := reader{ctx: ctx, clients: l.Clients, reads: &l.reads}
 	message, err := survey.Why(pod, read)
 	if err != nil {
@@ -166,6 +166,6 @@ func (l *Loop) record(pod *shortage.Pod, message string, now time.Time) bool {
 	return l.Events.Once(event.Event{
 		Object: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Reason: "DeviceUnavailable", Message: message,
-		Key: fmt.Sprint(now.UnixNano()), // A cause that returns must be the newest Event again.
+		Key: fmt.Sprint(now.UnixNano()), // The key is unique, so that a cause that returns gets a new Event.
 	})
 }

@@ -21,7 +21,7 @@ const (
 	timeout      = 10 * time.Second
 )
 
-// reads has what the passes have read from the API server, and counts the requests of the current one.
+// reads caches what the passes have read from the API server, and counts the current pass's requests.
 type reads struct {
 	claims    memo[shortage.Claim]
 	revisions memo[shortage.Revision]
@@ -91,7 +91,7 @@ func (r reader) Revision(namespace, name string) (shortage.Revision, error) {
 	})
 }
 
-// get leaves object empty if it does not exist, or may not be read, as claims may not where DRA is turned off.
+// get leaves object empty if it does not exist or may not be read. Claims may not be read where DRA is turned off.
 func (r reader) get(client rest.Interface, resource string, key types.NamespacedName, object runtime.Object) error {
 	if r.reads.count == readsPerPass || r.reads.waited > timeout {
 		return errLater

@@ -27,12 +27,12 @@ type accessWriter struct {
 	due   func()
 	timer *time.Timer
 
-	// stored is believed until expires.
+	// stored is the last spec that was written or found. Until expires, it is trusted without a read.
 	stored  v1alpha1.DeviceAccessSpec
 	expires time.Time
 }
 
-// sync makes no DeviceAccess, and sets no timer, in a cluster where nothing is restricted.
+// sync writes the DeviceAccess if it differs. In a cluster where nothing is restricted, it creates none and sets no timer.
 func (w *accessWriter) sync(ctx context.Context, desired v1alpha1.DeviceAccessSpec) error {
 	if time.Now().Before(w.expires) && equality.Semantic.DeepEqual(w.stored, desired) {
 		return nil

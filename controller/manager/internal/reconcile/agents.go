@@ -41,6 +41,7 @@ func NewAgents(env loop.Env) *Agents {
 func (a *Agents) Run(ctx context.Context) {
 	a.run(ctx, func() {
 		for _, object := range a.Fleet.Agents.List() {
+			// Wait until the agent's pods have been listed. Any node name will do for that test.
 			if _, known := a.Fleet.PodsOf(object, ""); !known {
 				continue
 			}

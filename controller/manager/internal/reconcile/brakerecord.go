@@ -21,13 +21,13 @@ import (
 // The brake's record is a ConfigMap. It keeps the brake and its count through a restart, and
 // is where an operator releases it.
 const (
-	// rulesKey has the fingerprint of the last pass that was finished.
+	// rulesKey stores the fingerprint of the last pass that was finished.
 	rulesKey = "rules"
-	// releasedKey has the time at which the last release ends, if there has been one.
+	// releasedKey stores the time at which the last release ends, if there has been one.
 	releasedKey = "releasedUntil"
-	// lostKey has a line "<time> <node>" for each node that counts towards the limit, if there are any.
+	// lostKey stores a line "<time> <node>" for each node that counts towards the limit, if there are any.
 	lostKey = "lost"
-	// maxLost lines with the longest names fit in a ConfigMap.
+	// maxLost bounds those lines, so that they fit in a ConfigMap even with the longest node names.
 	maxLost = 3000
 
 	// recordDelay batches changes, and gives the last Node writes of a pass time to finish.
@@ -107,6 +107,7 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 	}
 	if len(b.pending) == 0 && !b.dryRun {
 		b.finished, b.rulesEdited = b.current, false
+		// The brake comes off once no node has a blocked removal.
 		b.brake.Engaged = b.brake.Engaged && b.brake.Len() > 0
 	}
 	data = map[string]string{fleet.BrakeEngagedKey: strconv.FormatBool(b.brake.Engaged), rulesKey: b.finished}

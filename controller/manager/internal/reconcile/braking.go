@@ -23,7 +23,7 @@ type braking struct {
 
 	mu    sync.Mutex
 	brake brake.Brake
-	// accepted has, by node, the last reports whose outcome was written in full.
+	// accepted maps each node to the last reports whose outcome was written in full.
 	accepted map[string][]*rule.Report
 	// rulesEdited is true if the rules have changed since the last finished pass. For a node with no accepted reports, as after a
 	// restart, it alone decides whether the rules caused a removal.
@@ -31,7 +31,7 @@ type braking struct {
 
 	// current and finished are the [decide.Cluster.Fingerprint] of this pass over all nodes, and of the last that was finished.
 	current, finished string
-	// pending has the nodes that this pass has yet to visit.
+	// pending lists the nodes that this pass has yet to visit.
 	pending sets.Set[string]
 	// dryRun is true under noPublish. Such a pass never counts as finished.
 	dryRun bool
@@ -64,7 +64,7 @@ func (b *braking) decide(c *decide.Cluster, s decide.Snapshot, now time.Time) (d
 	defer b.mu.Unlock()
 	b.markVisited(c, name)
 	switch {
-	case d.Rules == nil && settings.Enabled: // A report that is missing has not recovered.
+	case d.Rules == nil && settings.Enabled: // The report is missing, which is no recovery, so a blocked node stays blocked.
 	case len(losses) == 0:
 		b.brake.Clear(name)
 	case !b.brake.Allow(name, b.Fleet.Nodes.Len(), settings, now):
@@ -82,7 +82,7 @@ func (b *braking) decide(c *decide.Cluster, s decide.Snapshot, now time.Time) (d
 	}
 }
 
-// losses returns those of a decision's removals that changed reports have caused.
+// losses returns the decision's removals that changed reports have caused.
 func (b *braking) losses(c *decide.Cluster, s decide.Snapshot, d decide.Decision) sets.Set[node.Key] {
 	losses := sets.New(d.Plan.Removed[c.RulesOwner()]...)
 	if len(losses) == 0 {
@@ -94,6 +94,7 @@ func (b *braking) losses(c *decide.Cluster, s decide.Snapshot, d decide.Decision
 	b.mu.Unlock()
 	switch {
 	case known:
+		// A key that the current rules would still set from the earlier reports was lost through the reports.
 		s.Features = earlier
 		return losses.Intersection(sets.KeySet(c.Evaluate(s).Sources))
 	case edited:

@@ -63,7 +63,7 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	// The brake's record describes a pass, so it is kept only from the first.
+	// Start to write the brake's record only after the first pass has begun, since the record describes a pass.
 	keepRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
@@ -123,7 +123,8 @@ func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, s decide.S
 	n.reportRules(s.Node.Name, decision.Rules)
 	n.unpublished.Delete(s.Node.Name)
 	n.expected.Delete(s.Node.Name)
-	// Rules do not read the Node, so labels that they add call for nothing more. Agents do read it, and the brake follows removals.
+	// If the plan only adds rules' labels, expect its result, so that this write does not queue the node again. That is safe because
+	// rules do not read the Node. Agents do read it, and the brake must follow removals.
 	if decision.Plan.OnlyAddsLabels(cluster.RulesOwner()) && n.Fleet.Agents.Len() == 0 {
 		n.expected.Store(s.Node.Name, decision.Plan.Result())
 	}

@@ -67,8 +67,8 @@ func (p *Policies) writeStatuses(ctx context.Context, policies []*v1alpha1.Devic
 	}
 }
 
-// readNodes returns every node's report. keyLeftOn has, by resource, the nodes that serve it through DRA and still have it in
-// their capacity.
+// readNodes returns every node's report. keyLeftOn maps each resource to the nodes that serve it through DRA, but still list it in their
+// capacity.
 func (p *Policies) readNodes() (reports []*devices.Report, keyLeftOn map[string][]string) {
 	keyLeftOn = map[string][]string{}
 	for _, state := range p.Fleet.Nodes.List() {

@@ -34,11 +34,11 @@ type refusals struct {
 	count *prometheus.CounterVec
 
 	mu sync.Mutex
-	// causes has, by subject, the set of the keys of its Events.
+	// causes maps each subject to the set of its Events' keys.
 	causes *cache.LRUExpireCache
 }
 
-// subject is what [maxCauses] applies to.
+// subject is what [maxCauses] applies to: one namespace's NodeFeatures, or one version of a NodeFeatureRule.
 type subject struct {
 	namespace  string
 	rules      types.UID
@@ -94,7 +94,7 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	e := event.Event{
 		Object: object, Key: fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text),
 		Reason: "OutputRefused", Message: example.String(),
-		Common: object.Kind == "NodeFeature", // Each node has one, with much the same labels.
+		Common: object.Kind == "NodeFeature", // Each node has a NodeFeature, with much the same labels.
 	}
 	about := subject{rules: object.UID, generation: generation}
 	if e.Common {

@@ -34,7 +34,7 @@ type Setups struct {
 	// writer puts those turns on the Nodes.
 	writer *Nodes
 	nodes  *prometheus.GaugeVec
-	// measured has the HostSetups that nodes has series for.
+	// measured lists the HostSetups that have series in the nodes gauge.
 	measured sets.Set[string]
 }
 
@@ -92,7 +92,8 @@ func (s *Setups) step(ctx context.Context, object *devices.Setup, nodes []device
 	}
 }
 
-// giveRestoreTurns goes on from the turns that it gave last, since the cache may not show those yet. A new leader starts from the Nodes.
+// giveRestoreTurns decides which nodes may undo a HostSetup next. It starts from the turns that it gave last, since the cache may not
+// show them yet. A new leader starts from the Nodes' annotations.
 func (s *Setups) giveRestoreTurns(nodes []*node.State) {
 	written := devices.RestoreTurnsOn(nodes)
 	last := s.writer.restoreTurns.Load()
@@ -108,7 +109,7 @@ func (s *Setups) giveRestoreTurns(nodes []*node.State) {
 	}
 }
 
-// setupReasons has the reasons of the Events for the states that need somebody's attention.
+// setupReasons maps each state that needs somebody's attention to the reason of its Event.
 var setupReasons = map[setup.State]string{setup.Failed: "SetupFailed", setup.Waiting: "SetupWaiting", setup.Refused: "SetupRefused"}
 
 func (s *Setups) recordEvents(object *devices.Setup, nodes []devices.SetupNode) {

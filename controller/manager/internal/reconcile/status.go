@@ -21,7 +21,7 @@ const (
 	statusTimeout = 10 * time.Second
 )
 
-// statuses writes the status of one of our kinds, each object's at most once an interval, and once more if that is urgent.
+// statuses writes the status of one kind of object. It writes each object at most once in an interval, plus one urgent write.
 type statuses struct {
 	loop.Env
 	resource string
@@ -29,14 +29,14 @@ type statuses struct {
 	writes   *prometheus.CounterVec
 
 	changed latest.Signal
-	// written has each object's last write, until the interval has passed.
+	// written maps an object to its last write. An entry means that the interval has not passed.
 	written map[types.UID]lastWrite
 }
 
 type lastWrite struct {
 	at time.Time
-	// early is set if it did not wait for the interval. The next one must.
-	early bool
+	// skippedWait is true if this write came within the interval of the write before it. The next write must then wait, even if urgent.
+	skippedWait bool
 }
 
 func newStatuses(env loop.Env, resource string, interval time.Duration) *statuses {
@@ -72,9 +72,9 @@ func (s *statuses) write(ctx context.Context, object metav1.Object, status any) 
 	s.patch(ctx, object, status)
 }
 
-// writeUrgently is write, but does not wait for the interval unless the last write was early too.
+// writeUrgently is like write, but skips the wait for the interval. Two writes in a row cannot both skip it.
 func (s *statuses) writeUrgently(ctx context.Context, object metav1.Object, status any) {
-	if s.written[object.GetUID()].early {
+	if s.written[object.GetUID()].skippedWait {
 		s.changed.Fire()
 		return
 	}
@@ -103,6 +103,6 @@ func (s *statuses) patch(ctx context.Context, object metav1.Object, status any) 
 		s.writes.WithLabelValues("error").Inc()
 		s.Log.Error("Cannot update status; will retry", "resource", s.resource, "name", object.GetName(), "error", err)
 	}
-	_, early := s.written[object.GetUID()]
-	s.written[object.GetUID()] = lastWrite{time.Now(), early}
+	_, withinInterval := s.written[object.GetUID()]
+	s.written[object.GetUID()] = lastWrite{at: time.Now(), skippedWait: withinInterval}
 }

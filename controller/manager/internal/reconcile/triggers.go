@@ -23,7 +23,7 @@ func (n *Nodes) subscribe() {
 	f.Nodes.OnChange(n.nodeChanged)
 	f.Features.OnChange(func(c fleet.Change[fleet.Features]) {
 		if c.Differs(sameFeatures) {
-			for _, report := range []*fleet.Features{c.Old, c.New} { // It may name another node now.
+			for _, report := range []*fleet.Features{c.Old, c.New} { // The report may name another node now.
 				if report != nil {
 					n.queue.Add(report.Node)
 				}
@@ -60,10 +60,10 @@ func (n *Nodes) subscribe() {
 	f.Brake.OnChange(func(fleet.Change[corev1.ConfigMap]) { n.braking.changed.Fire() })
 }
 
-// nodeChanged queues a node, unless the change is our own write, and that calls for nothing more.
+// nodeChanged queues a node, unless the change is exactly the result that publish expected of its own write.
 func (n *Nodes) nodeChanged(c fleet.Change[node.State]) {
 	if c.Relisted {
-		n.writer.Forget(c.New.Name) // A version that it has replaced may be current again.
+		n.writer.Forget(c.New.Name) // After a restore of etcd, a version that the writer has replaced may be current again.
 	}
 	if !c.Differs((*node.State).Equal) {
 		return
@@ -134,6 +134,7 @@ func (p *Policies) subscribe() {
 		}
 	})
 	p.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
+		// Compare the number of resources, to notice when a device plugin's leftover key is removed.
 		if c.Differs(func(a, b *node.State) bool { return a.UID == b.UID && len(a.Capacity) == len(b.Capacity) }) {
 			p.changed.Fire()
 		}

@@ -28,8 +28,8 @@ func (b *backoff) recordRound(now time.Time) {
 	b.lastRound, b.pause = now, min(max(2*b.pause, firstPause), lastPause)
 }
 
-// join returns now if a pod whose trouble began at since may go now: with the last round, if that came later, or else with a new
-// one, which it starts. Otherwise it returns the end of the pause.
+// join returns when a pod whose trouble began at since may be evicted. If the trouble began before the last round, the pod joins that
+// round and may go now. Otherwise it waits for the pause to end, and then starts a new round.
 func (b *backoff) join(since, now time.Time) time.Time {
 	if since.Before(b.lastRound) {
 		return now

@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// forbiddenStay is how long a refused pod is left. That paces a controller which makes one such pod after another.
+// forbiddenStay is how long a refused pod stays before it is evicted. The delay paces a controller that keeps making such pods.
 const forbiddenStay = 10 * time.Second
 
-// removeForbidden evicts a pod that its node refuses for its namespace, since it keeps the device from those who may have it.
-// It has never run with the device, so neither its owner nor the policy's recovery has a say.
+// removeForbidden evicts a pod whose namespace may not use its device, to free the device for other pods. The pod has never run with the
+// device, so its owner and the policy's recovery setting do not matter.
 func (l *Loop) removeForbidden(ctx context.Context, h *holding) (recheck time.Time, err error) {
 	l.record(h, "DeviceForbidden", "This pod cannot start: %s.", h.breakage())
 	if _, static := h.pod.Annotations[corev1.MirrorPodAnnotationKey]; static || h.pod.Status.Phase != corev1.PodPending {

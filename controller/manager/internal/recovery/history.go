@@ -81,8 +81,8 @@ func (h history) update(d *devices.ImpairedDevice, movedTo string, now time.Time
 	return device
 }
 
-// keepOnly forgets the holders of the devices that are no longer impaired, and such a device too once it has had no evictions
-// for quietPeriod.
+// keepOnly forgets the holders of devices that are no longer impaired. It forgets such a device too, once quietPeriod has passed without
+// an eviction.
 func (h history) keepOnly(impaired []devices.ImpairedDevice, now time.Time) {
 	current := map[devices.Key]bool{}
 	for i := range impaired {

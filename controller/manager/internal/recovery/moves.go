@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// noteMoves queues the nodes that have lost a device which a changed report has, or has just had. Calls do not overlap.
+// noteMoves records the devices that a node has lost. It also queues each node whose lost device has appeared in this node's inventory,
+// or left it. Calls do not overlap.
 func (l *Loop) noteMoves(node string, c fleet.Change[fleet.Devices]) {
 	var before, after devices.Inventory
 	if c.Old != nil {

@@ -49,6 +49,7 @@ func (l *Loop) recoverHolders(ctx context.Context, nodeName string, d *devices.I
 }
 
 func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (recheck time.Time, err error) {
+	// The names come from a node's report, so skip any that no pod could have.
 	if len(validation.IsDNS1123Label(h.holder.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(h.holder.Pod)) > 0 {
 		return time.Time{}, nil
 	}
@@ -78,7 +79,7 @@ func (h *holding) isConfirmed(nodeName string) bool {
 	return hasClaim || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(h.device.Resource))
 }
 
-// tellLosses records an Event for each loss and return, and returns when to go on if the device has had too many.
+// tellLosses records an Event for each loss and return. If the rate limit holds some back, it returns when to go on.
 func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
 	d := h.device
 	changes, recheck := h.told.catchUp(h.holder.Losses, d.Gone, time.Now())
@@ -106,7 +107,7 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 	d, s := h.device, h.situation
 	replaceable := devices.Replaceable(metav1.GetControllerOf(h.pod))
 	if s.broken == v1alpha1.WrongHardware {
-		// The pod can write to the wrong hardware, so nothing is waited for, and the policy has no say.
+		// The pod can write to the wrong hardware, so replace it at once, whatever the policy's recovery setting.
 		l.record(h, "DeviceReassigned", "This pod can reach the wrong hardware: %s.", h.breakage())
 		if !replaceable {
 			return time.Time{}, nil
@@ -119,7 +120,8 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 	if s.withdrawn {
 		return time.Time{}, nil
 	}
-	// A device's files go a moment before it does, and return a moment after it, so ill health must last too.
+	// Wait for settleTime even before warning of ill health: a device's files go a moment before the device, and return a moment after
+	// it.
 	toldAsLost := s.gone && s.losses > 0
 	unhealthy := !s.healthy && !toldAsLost
 	now, why := time.Now(), h.whyReplace()

@@ -31,7 +31,7 @@ type Loop struct {
 	deletions, evictions *rate.Limiter
 	replaced             *prometheus.CounterVec
 
-	// losses has, by node, the held devices that may have moved. Only noteMoves uses it.
+	// losses maps each node to its held devices that may have moved. Only noteMoves uses it.
 	losses   map[string][]devices.ImpairedDevice
 	memories sync.Map // memory, by node name
 }
@@ -103,7 +103,7 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
 	again, failure := l.deleteRejected(ctx, name, past.deletions, func(resource corev1.ResourceName) bool {
-		// After a reboot the report can be out of date, but then the kubelet has set allocatable to zero.
+		// Check allocatable too: after a reboot the report can be out of date, but the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	})

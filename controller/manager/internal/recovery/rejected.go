@@ -24,8 +24,8 @@ type workload struct {
 	resource corev1.ResourceName
 }
 
-// deletions has the back-off of each workload on one node. Deleting a failed pod bypasses the back-off of its controller, so
-// without this one a pod that can never be admitted would be made again as fast as it fails.
+// deletions maps each workload on one node to its back-off. Deleting a failed pod bypasses its controller's own back-off, so a pod that
+// can never be admitted would otherwise be made again as fast as it fails.
 type deletions map[workload]*backoff
 
 // deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again.
@@ -33,7 +33,7 @@ func (l *Loop) deleteRejected(
 	ctx context.Context, nodeName string, past deletions, available func(corev1.ResourceName) bool,
 ) (recheck time.Time, err error) {
 	now := time.Now()
-	// An outage explains the failures that follow it, so their pods are deleted as soon as it ends.
+	// Reset the back-off while a resource is unavailable, so that the pods which the outage failed are deleted as soon as it ends.
 	maps.DeleteFunc(past, func(w workload, b *backoff) bool { return !available(w.resource) || b.quiet(now) })
 	for _, pod := range l.Fleet.Rejected.OnNode(nodeName) {
 		if !devices.Replaceable(pod.Owner) || !available(pod.Resource) {
@@ -44,7 +44,8 @@ func (l *Loop) deleteRejected(
 			past[w] = &backoff{}
 		}
 		pauses := past[w]
-		// A pod that does not replace one of the last round belongs to that round.
+		// Delete a pod without a pause if this pass has begun a round, or if the pod is older than the last round and so is no
+		// replacement.
 		inLastRound := pauses.lastRound.Equal(now) || pod.Created.Before(pauses.lastRound.Truncate(time.Second))
 		if !inLastRound {
 			if pauses.due().After(now) {

@@ -29,7 +29,7 @@ type change struct {
 
 // catchUp returns the changes to tell of now, and when to ask again if some must wait. Where it has to skip losses, it keeps the latest.
 func (t *tally) catchUp(losses int64, gone bool, now time.Time) (changes []change, recheck time.Time) {
-	if losses < t.lost { // The node has lost count.
+	if losses < t.lost { // The node's count has started again.
 		t.lost, t.returned = losses, losses
 	}
 	for {

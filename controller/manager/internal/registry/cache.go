@@ -21,7 +21,7 @@ const (
 	errBusy reason = "too many look-ups are waiting"
 )
 
-// A key stands for an image and for who asks. It is a hash, so that neither long names nor credentials are kept.
+// A key identifies an image and who asks for it. It is a hash, so that neither long names nor credentials are kept.
 type key [sha256.Size]byte
 
 func newKey(parts ...string) key {
@@ -32,7 +32,7 @@ func newKey(parts ...string) key {
 // A result is an answer with what the cache needs to know about it.
 type result struct {
 	Answer
-	expires time.Time // the zero time keeps it out of the cache
+	expires time.Time // A result with the zero time is not cached.
 	// refusedBy holds the sources at which a credential might turn a failure into an answer.
 	refusedBy []source
 }
@@ -83,8 +83,8 @@ func (c *cache) get(k key) (result, bool) {
 	return r, ok && c.now().Before(r.expires)
 }
 
-// join returns the flight for k, and starts one with lookUp if there is neither a flight nor a fresh result. It is for
-// the steps of a query that has been admitted, which a burst of later queries must not crowd out.
+// join returns the flight for k, and starts one with lookUp if there is neither a flight nor a fresh result. Unlike admit it has no
+// limit, so that a burst of later queries cannot crowd out the steps of an admitted query.
 func (c *cache) join(k key, lookUp func() result) *flight {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -51,7 +51,7 @@ func describe(err error) string {
 	if strings.HasPrefix(err.Error(), "invalid realm") { // the library has no type for it
 		return string(errRealm)
 	}
-	// Last, because a private address that fails over HTTPS is also tried over HTTP, which hides the first cause.
+	// Test this last: a private address that fails over HTTPS is also tried over HTTP, and that error would hide the first cause.
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, errPlainHTTP) || errors.Is(err, http.ErrSchemeMismatch) {
 		return string(errPlainHTTP)
 	}

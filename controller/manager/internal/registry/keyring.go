@@ -112,7 +112,7 @@ func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 	default:
 		return nil, false
 	}
-	// In reverse, a longer path comes before its prefix, and a name before a wildcard.
+	// Go in reverse order, so that a longer path comes before its prefix, and a name before a wildcard.
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(config.Auths))) {
 		var c credential
 		if json.Unmarshal(config.Auths[key], &c.login) != nil {
@@ -128,7 +128,7 @@ func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 	return credentials, ok
 }
 
-// logins returns the credentials that are meant for a source. Those of a registry are not meant for its mirrors.
+// logins returns the credentials that are meant for a source. A registry's credentials are not used for its mirrors.
 func (k *keyring) logins(s source) []authn.AuthConfig {
 	var logins []authn.AuthConfig
 	for _, c := range k.credentials {

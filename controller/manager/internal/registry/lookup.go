@@ -22,7 +22,7 @@ const (
 	tagTTL     = 5 * time.Minute
 	failureTTL = 5 * time.Second
 
-	// A source that hangs leaves time for the next, and a look-up fits the default deadline of a gated pod.
+	// sourceTimeout leaves time for the next source if one hangs. lookUpTimeout fits within the default deadline of a gated pod.
 	sourceTimeout = 10 * time.Second
 	lookUpTimeout = 25 * time.Second
 
@@ -56,7 +56,8 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 	defer cancel()
 	shared := g.cache.join(sharedKey(query), func() result { return g.lookUpShared(image) }).wait(ctx)
 	if len(shared.refusedBy) == 0 {
-		return result{Answer: shared.Answer} // not worth a second entry
+		// Leave expires zero, so that the answer is not cached again under the query's key: the shared entry already serves it.
+		return result{Answer: shared.Answer}
 	}
 
 	var ring keyring
@@ -67,6 +68,7 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 			identity = append(identity, loginParts(s, login)...)
 		}
 	}
+	// The refusal stands, unless the pod has a login for a source that refused.
 	own := result{Answer: shared.Answer, expires: g.now().Add(failureTTL)}
 	if len(identity) == 0 {
 		ring.problems = append(ring.problems, "the pod has no pull secret for it")
@@ -89,6 +91,7 @@ func (g *generation) lookUpShared(image name.Reference) result {
 	if g.settings.PullSecret != "" {
 		ring.addSecret(g.ctx, g.options.Core, g.options.Namespace, g.settings.PullSecret)
 	}
+	// The empty login at the end is anonymous access.
 	r := g.ask(image, sources, func(s source) []authn.AuthConfig { return append(ring.logins(s), authn.AuthConfig{}) })
 	if len(r.refusedBy) > 0 {
 		r.Err = withProblems(r.Err, ring.problems)
@@ -117,6 +120,7 @@ func (g *generation) ask(image name.Reference, sources []source, logins func(sou
 				ttl = digestTTL
 			}
 			return result{Answer: Answer{Platforms: platforms}, expires: g.now().Add(ttl)}
+		default: // No login for this source, so it was not asked.
 		}
 	}
 	r := g.failed(errors.New(strings.Join(failures, "; ")))
@@ -130,11 +134,11 @@ func (g *generation) ask(image name.Reference, sources []source, logins func(sou
 	return r
 }
 
-// askSource tries the logins until one is not refused. With no logins it returns nothing.
+// askSource tries the logins until one is not refused. With no logins it returns neither platforms nor an error.
 func (g *generation) askSource(ctx context.Context, s source, identifier string, logins []authn.AuthConfig) (platforms []Platform, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.sourceTimeout)
 	defer cancel()
-	// All logins share the last reading. The source confirms it only to one that may read the image.
+	// All logins share the last reading. That is safe: a reading is reused only after the source lets this login see the manifest.
 	k := newKey(s.host(), s.repository.RepositoryStr(), s.mirrorOf, identifier)
 	value, _ := g.readings.Get(k)
 	last, _ := value.(reading)

@@ -35,7 +35,8 @@ const (
 // manifest is what we read of an index, a manifest list or a single manifest. They are told apart by their fields,
 // since servers get media types wrong.
 type manifest struct {
-	// An array, because a megabyte of "{}," would grow a slice to fifty times that. The decoder drops what does not fit.
+	// Manifests is an array, because a megabyte of "{}," would grow a slice to fifty times that size. The decoder drops what does not
+	// fit, and the one extra element shows that the index is too long.
 	Manifests *[maxIndexEntries + 1]*struct {
 		Platform    Platform `json:"platform"`
 		Annotations struct {
@@ -60,8 +61,8 @@ type reading struct {
 	platforms []Platform
 }
 
-// readImage asks a source for the image with the given tag or digest. If the source still has the manifest of the last
-// reading, it finds that out with HEAD, which registries do not count as a pull.
+// readImage asks a source for the image with the given tag or digest. It first checks with HEAD whether the last reading is still
+// current, since registries do not count HEAD as a pull.
 func readImage(ctx context.Context, base http.RoundTripper, from source, identifier string, login authn.AuthConfig, last reading) (reading, error) {
 	auth := authn.Anonymous
 	if login != (authn.AuthConfig{}) {
@@ -178,7 +179,7 @@ var (
 
 // normalize returns the platforms that a node could have, sorted and each once.
 func normalize(found []Platform) ([]Platform, error) {
-	// No node is wasm: WebAssembly runs wherever there is a runtime for it.
+	// Skip wasm: no node has that architecture, and WebAssembly runs wherever there is a runtime for it.
 	usable := func(word string) bool { return word != "unknown" && word != "wasm" && platformWord.MatchString(word) }
 	var platforms []Platform
 	for _, p := range found {

@@ -50,7 +50,7 @@ type Options struct {
 	Core rest.Interface
 	// Namespace is where Settings.PullSecret is.
 	Namespace string
-	// Settings is called for every query, and returns valid settings that are never modified. Different ones empty the cache.
+	// Settings is called for every query, and returns valid settings that are never modified. A change empties the cache.
 	Settings func() *registryconfig.Settings
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
@@ -83,7 +83,7 @@ func New(ctx context.Context, options Options) *Resolver {
 		}, []string{"result"}),
 	}
 	for _, outcome := range []string{outcomeOK, outcomeRefused, outcomeError} {
-		r.lookUps.WithLabelValues(outcome) // from zero, or rate() would miss the first
+		r.lookUps.WithLabelValues(outcome) // Start at zero, or rate() would miss the first look-up.
 	}
 	context.AfterFunc(ctx, func() {
 		r.mu.Lock()
@@ -101,7 +101,7 @@ func (r *Resolver) Cached(query Query) (Answer, bool) {
 	if found, ok := r.current().cached(query); ok {
 		return found.answer(), true
 	}
-	// No look-up would ever bring the answer for a name that is not valid.
+	// Answer an invalid name at once, since no look-up would ever cache an answer for it.
 	_, err := parseImage(query.Image)
 	return Answer{Err: err}, err != nil
 }
@@ -154,7 +154,7 @@ func (g *generation) cached(query Query) (result, bool) {
 	if own, ok := g.cache.get(queryKey(query)); ok {
 		return own, true
 	}
-	// A refusal says nothing about what the pod's own secrets can do.
+	// Use a shared failure only if it is no refusal, which the pod's own secrets might overcome.
 	if known && len(shared.refusedBy) == 0 {
 		return shared, true
 	}

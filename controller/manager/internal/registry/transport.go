@@ -91,8 +91,8 @@ func newTransport(dialer *net.Dialer, config *tls.Config) *http.Transport {
 	}
 }
 
-func (g *safeTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	transport, err := g.admit(request)
+func (t *safeTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport, err := t.admit(request)
 	if err != nil {
 		if request.Body != nil {
 			request.Body.Close()
@@ -111,25 +111,25 @@ func (g *safeTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, nil
 }
 
-func (g *safeTransport) admit(request *http.Request) (*http.Transport, error) {
+func (t *safeTransport) admit(request *http.Request) (*http.Transport, error) {
 	host := request.URL.Host
 	switch {
-	// A POST has a refresh token in its body, which net/http would send again wherever it is redirected.
+	// Refuse to redirect a POST to another host: net/http would resend its body, which holds a refresh token.
 	case request.Method == http.MethodPost && request.Response != nil && request.Response.Request.URL.Host != host:
 		return nil, errForwarded
-	case g.settings.Insecure(host):
-		return g.insecure, nil
+	case t.settings.Insecure(host):
+		return t.insecure, nil
 	case request.URL.Scheme != "https":
 		return nil, errPlainHTTP
-	case g.settings.Listed(host):
-		return g.listed, nil
+	case t.settings.Listed(host):
+		return t.listed, nil
 	default:
-		return g.unlisted, nil
+		return t.unlisted, nil
 	}
 }
 
-func (g *safeTransport) closeIdle() {
-	g.unlisted.CloseIdleConnections()
-	g.listed.CloseIdleConnections()
-	g.insecure.CloseIdleConnections()
+func (t *safeTransport) closeIdle() {
+	t.unlisted.CloseIdleConnections()
+	t.listed.CloseIdleConnections()
+	t.insecure.CloseIdleConnections()
 }
