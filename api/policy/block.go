@@ -66,7 +66,7 @@ const (
 	TransportUSB    Transport = "usb"
 	TransportVirtio Transport = "virtio"
 	TransportMMC    Transport = "mmc"
-	// TransportNetwork is any network volume but those of iSCSI and FC, such as NVMe over Fabrics, RBD or a cloud's.
+	// TransportNetwork is a network volume such as NVMe over Fabrics, RBD or a cloud's. It excludes iSCSI and FC.
 	TransportNetwork Transport = "network"
 )
 
@@ -76,13 +76,13 @@ const (
 // +kubebuilder:validation:XValidation:rule="type(self) in [string]",message="needs a unit, such as 500G or 1Ti, or quotes"
 type Size string
 
-// sizeUnits has the number of bytes in each unit of a Size.
+// sizeUnits maps each unit of a Size to its number of bytes.
 var sizeUnits = map[string]float64{
 	"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18,
 	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50, "Ei": 1 << 60,
 }
 
-// Bytes returns the size, and false if it is not one.
+// Bytes returns the size in bytes, or false if the text is not a valid size.
 func (s Size) Bytes() (float64, bool) {
 	unit := strings.TrimLeft(string(s), "0123456789.")
 	unitBytes, isUnit := sizeUnits[unit]
@@ -121,7 +121,7 @@ func (v *validator) transport(field string, t Transport) {
 		TransportUSB, TransportVirtio, TransportMMC, TransportNetwork)
 }
 
-// size checks a size, and returns it in bytes. One that is unset or invalid gives 0.
+// size checks a size, and returns it in bytes. An unset or invalid size gives 0.
 func (v *validator) size(field string, s Size) float64 {
 	bytes, valid := s.Bytes()
 	if s != "" && !valid {

@@ -9,9 +9,9 @@ import (
 //
 // The spec is in /etc/cdi or /var/run/cdi, and a container gets whatever it says, so the runtime needs CDI. Each smallest part,
 // such as a GPU or a MIG instance, is served under its first name. A device is unhealthy while the host lacks a device file, mount
-// or hook program of its spec, or has other device numbers.
+// or hook program of its spec, or while the host's device numbers differ from the spec's.
 type CDI struct {
-	// Kind is that of the spec, such as nvidia.com/gpu. It must be in the chart's `plugin.allowCDIKinds`, which is empty by default.
+	// Kind is the spec's kind, such as nvidia.com/gpu. It must be in the chart's `plugin.allowCDIKinds`, which is empty by default.
 	// +kubebuilder:validation:MaxLength=317
 	Kind string `json:"kind"`
 
@@ -22,7 +22,7 @@ type CDI struct {
 	Names []Text `json:"names,omitempty"`
 }
 
-// A vendor or a class of one letter crashes containerd 1.7.
+// cdiKindPattern requires two characters or more in both vendor and class, since a single letter crashes containerd 1.7.
 var cdiKindPattern = lazyPattern(`^[A-Za-z][-A-Za-z0-9_.]{0,251}[A-Za-z0-9]/[A-Za-z][-A-Za-z0-9_.]{0,61}[A-Za-z0-9]$`)
 
 func (v *validator) cdi(field string, c *CDI) {

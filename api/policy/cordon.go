@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// CordonAnnotation on a Node takes hardware out of service. It is a JSON object of reasons, by the hardware's ID.
+// CordonAnnotation on a Node takes hardware out of service. Its value is a JSON object that maps hardware IDs to reasons.
 const CordonAnnotation = Domain + "/cordoned"
 
 // The limits on that annotation, which keep it within what a Node may have.

@@ -16,7 +16,7 @@ func (id HexID) Digits() string {
 	return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(id))), "0x")
 }
 
-// Is reports whether the ID is the same number as sysfs, which is hex text too.
+// Is reports whether the ID is the same number as the hex text that was read from sysfs.
 func (id HexID) Is(sysfs string) bool {
 	return sysfs != "" && strings.TrimLeft(id.Digits(), "0") == strings.TrimLeft(sysfs, "0")
 }
@@ -59,7 +59,8 @@ type USB struct {
 	Classes []HexID `json:"classes,omitempty"`
 
 	// Interfaces makes a device of each interface with one of these numbers, such as each port of a serial adapter, in place of one
-	// for the whole. The raw file gives access to all interfaces, so it then comes only if `expose` names it.
+	// device for the whole adapter. The raw file gives access to all interfaces, so a container then gets that file only if `expose`
+	// names it.
 	// +optional
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:Minimum=0
@@ -67,8 +68,8 @@ type USB struct {
 	// +listType=atomic
 	Interfaces []int32 `json:"interfaces,omitempty"`
 
-	// Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware that has another
-	// serial number once it has booted.
+	// Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware whose serial number
+	// changes when it boots.
 	// +optional
 	Identity Identity `json:"identity,omitempty"`
 }
@@ -80,7 +81,7 @@ type Identity string
 const (
 	// BySerial knows a device by its serial number, or by its port if it has none.
 	BySerial Identity = "Serial"
-	// ByPort takes whatever matches at one socket for one device, as USB 2 or 3.
+	// ByPort treats whatever matches at one socket as the same device, whether it connects as USB 2 or USB 3.
 	ByPort Identity = "Port"
 )
 
@@ -122,7 +123,7 @@ const (
 //   - Each working partition of a split AMD GPU is a device, with its render node.
 //
 // Multus and DPDK workloads find what the SR-IOV device plugin gives them. For the resource example.com/sriov,
-// `PCIDEVICE_EXAMPLE_COM_SRIOV` has the container's addresses, with commas between. `PCIDEVICE_EXAMPLE_COM_SRIOV_INFO` has JSON by
+// `PCIDEVICE_EXAMPLE_COM_SRIOV` lists the container's addresses, with commas between. `PCIDEVICE_EXAMPLE_COM_SRIOV_INFO` has JSON by
 // address, with the keys generic, vfio, uio, vhost, vdpa, rdma and extra. On the host, each network function has a device-info file
 // of type pci or vdpa, `/var/run/k8s.cni.cncf.io/devinfo/dp/example.com-sriov-<address>-device.json`. It is written before the
 // function is listed, and stays when the plugin stops.

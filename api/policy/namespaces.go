@@ -17,7 +17,7 @@ type Restriction struct {
 	Namespaces []string `json:"namespaces"`
 }
 
-// Restrictions are those of the policies that name one resource. A pod may go to any node, so its namespace must be on every list.
+// Restrictions are the lists of all policies that name one resource. A pod may go to any node, so its namespace must be on every list.
 type Restrictions []Restriction
 
 // Refusal says why a namespace may not use the resource, or returns "" if it may.

@@ -13,14 +13,14 @@ import (
 // Domain is the DNS domain of nodefit's own resources, labels and annotations.
 const Domain = kubename.OwnDomain
 
-// CDIIsOff is why a node refuses what needs CDI. Its runtime would start the container without the device, and with no error.
+// CDIIsOff is why a node refuses what needs CDI. The node's runtime would start the container without the device, and with no error.
 const CDIIsOff = "needs CDI, which this node's container runtime has off: in containerd 1.7, set enable_cdi = true"
 
 // The sources of the problems in a node's report that programs look for.
 const (
-	// RuntimeSource is that of a container runtime which cannot be found, or does not answer.
+	// RuntimeSource marks the problem that the container runtime cannot be found, or does not answer.
 	RuntimeSource = "container runtime"
-	// ReleaseSource is that of a plugin and a companion of different releases.
+	// ReleaseSource marks the problem that the plugin and the companion are of different releases.
 	ReleaseSource = "release"
 )
 
@@ -66,7 +66,7 @@ type Spec struct {
 	API API `json:"api,omitempty"`
 
 	// CDI says whether to hand the device files over through the Container Device Interface. The default is the chart's `plugin.cdi`,
-	// or else to do so where the runtime has it on. DRA always uses CDI.
+	// or else to use CDI where the runtime has it turned on. DRA always uses CDI.
 	// +optional
 	CDI *bool `json:"cdi,omitempty"`
 
@@ -87,7 +87,7 @@ type Spec struct {
 	Udev bool `json:"udev,omitempty"`
 
 	// Priority decides which policy gets hardware that several
-	// reach. The higher one wins, then the older, then the first by name.
+	// reach. The higher priority wins, then the older policy, then the first by name.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 
@@ -180,8 +180,8 @@ type Entry struct {
 	Virtual *Virtual `json:"virtual,omitempty"`
 
 	// Expose says which files of a USB device or PCI function a container gets. The default is all that the kernel has made below it,
-	// except storage and those of another device, such as one on a hub. A kind is one of those below, or any SUBSYSTEM that `udevadm
-	// info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
+	// except storage and the files of another device, such as a device on a hub. A kind is one of the kinds below, or any SUBSYSTEM that
+	// `udevadm info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
 	// +optional
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
@@ -196,8 +196,8 @@ type Entry struct {
 
 	// ContainerPath is where the file of a USB device, PCI function or disk appears. With a trailing slash it is a directory, and
 	// files keep their base names. Otherwise it names the file that the device is used through, such as its serial port, first video
-	// node, render node or VFIO group, and the others keep their paths. If two are equally likely, the device is unhealthy: choose
-	// with `expose` or `usb.interfaces`. Two files at one path are refused.
+	// node, render node or VFIO group, and the other files keep their paths. If two files are equally likely, the device is unhealthy:
+	// choose with `expose` or `usb.interfaces`. Two files at one path are refused.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:Pattern=`^/`
@@ -215,7 +215,7 @@ type Entry struct {
 // The first required glob is the lead. Each of its matches is a device, which also has one match of every other glob, and all the
 // members that are not globs. With no required glob there is one device. Matches are paired by the hardware that they belong to
 // where sysfs shows it, and otherwise in natural order. Pairs do not change later: while a device is held and one of its files is
-// missing, it waits for that file.
+// missing, the device waits for that file.
 //
 // A directory such as `/dev/serial/by-id` gives the devices that its links lead to when the pod is admitted, at the links' paths.
 // Links to disks are left out.
@@ -304,7 +304,7 @@ const (
 type Recovery string
 
 const (
-	// RecoveryNone leaves such pods alone, except one that can reach hardware that is not its own.
+	// RecoveryNone leaves such pods alone, except a pod that can reach hardware that is not its own.
 	RecoveryNone Recovery = "None"
 	// RecoveryReplacePods removes such pods if a controller will replace them.
 	RecoveryReplacePods Recovery = "ReplacePods"

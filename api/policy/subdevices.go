@@ -3,8 +3,8 @@ package policy
 // Mdev selects mediated devices that exist. Any value of a field may match; every
 // field that is set must.
 //
-// Each has one share, and is handed over as a function under VFIO is. nodefit makes none. KubeVirt deletes those that it did not
-// ask for, unless its `mdevNameSelector` names their type.
+// Each has one share, and is handed over like a PCI function under VFIO. nodefit creates no mediated devices. KubeVirt deletes the
+// mediated devices that it did not ask for, unless its `mdevNameSelector` names their type.
 // +kubebuilder:validation:MinProperties=1
 type Mdev struct {
 	// Types are IDs such as nvidia-222, or names such as GRID T4-1B.

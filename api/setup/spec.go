@@ -19,25 +19,25 @@ func DefaultAllowModules() []string {
 
 // Spec says how hosts are prepared.
 //
-// A node applies the rest of a HostSetup, and reports each part that it refuses:
+// A node refuses some parts of a HostSetup. It reports each such part, and applies the rest:
 //
 //   - It does not cut itself off. It never unbinds or destroys a link that has an address or a route, or one beneath such a bond,
 //     bridge or VLAN, or beneath Open vSwitch or PPPoE. IPv6 link-local addresses do not count.
 //   - It does not take a disk or the console. It never touches the controller of a disk that the host uses, the boot display
-//     (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with it
-//     before.
+//     (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with that
+//     controller before.
 //   - It does not guess what is unused. What cannot be read counts as in use. A link or disk that the host has used stays protected
 //     until any HostSetup is next made or edited, across reboots and deletions too.
 //   - It does not undo others' work. It leaves alone VFs, overrides, VFIO bindings and mediated devices that it did not make. If
 //     they are already as asked, that counts as applied.
-//   - It does not break VFIO's isolation. It binds a function to VFIO only if it has an IOMMU group, and every other member with an
-//     ordinary driver is bound too.
-//   - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, it stays as it is, and
-//     both say so.
+//   - It does not break VFIO's isolation. It binds a function to VFIO only if the function has an IOMMU group, and every other member
+//     with an ordinary driver is bound too.
+//   - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, the function stays as it is,
+//     and both HostSetups say so.
 //
-// A change that destroys devices, or sets a PF's MTU, waits for their holders. Those are pods, prepared claims, and other network
-// namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. So is a running container that has a function's file
-// from another plugin, unless a runtime's hook has added that file.
+// A change that destroys devices, or sets a PF's MTU, waits for their holders. Holders are pods, prepared claims, and other network
+// namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. A running container that has a function's file from another
+// plugin is a holder too, unless a runtime's hook has added that file.
 type Spec struct {
 	// NodeSelector picks the nodes. The default is every node. A HostSetup in a
 	// file is already on its node, and is applied regardless.
@@ -65,7 +65,7 @@ type Spec struct {
 	Drivers []Driver `json:"drivers,omitempty"`
 
 	// MaxConcurrent is how many nodes apply a change, or undo the HostSetup, at once: a number, or a percentage of the selected nodes,
-	// rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever it says.
+	// rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever the value.
 	// +optional
 	MaxConcurrent Concurrency `json:"maxConcurrent,omitempty"`
 
@@ -78,9 +78,9 @@ type Spec struct {
 
 // VirtualFunctions is a number of VFs for each of some physical functions.
 //
-// A PF that gets VFs is set up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
+// The link of a PF that gets VFs is brought up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
 // systemd-networkd off its VFs. A PF stays selected when its link is renamed.
-// A link that the host uses is set up only with `allowUplink`, and keeps its addresses from routers.
+// A link that the host uses is brought up only with `allowUplink`, and keeps its addresses from routers.
 type VirtualFunctions struct {
 	// PCI selects the physical functions. Here, physicalFunctions and rootDevices
 	// name those functions themselves. Functions without SR-IOV are passed over.
@@ -145,7 +145,7 @@ func (c Concurrency) parse() (n int, percent, valid bool) {
 	return n, percent, err == nil && inRange
 }
 
-// Of returns how many of so many nodes may change at once.
+// Of returns how many nodes may change at once, out of the given number.
 func (c Concurrency) Of(nodes int) int {
 	n, percent, _ := c.parse()
 	if percent {

@@ -4,7 +4,7 @@ package setup
 type State string
 
 const (
-	// Pending means that the node has seen this version, and keeps the last one until its turn.
+	// Pending means that the node has seen this version, and keeps the previous version until its turn.
 	Pending State = "Pending"
 	// Applying means that the host is being changed.
 	Applying State = "Applying"

@@ -9,8 +9,8 @@ import (
 // DeviceAccessName is the name of the only DeviceAccess.
 const DeviceAccessName = "cluster"
 
-// DeviceAccess has the namespaces of all DevicePolicies in one object, so that admission costs the same however many there are.
-// The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
+// DeviceAccess gathers the namespaces of all DevicePolicies in one object, so that admission costs the same however many policies there
+// are. The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,path=deviceaccesses
@@ -21,14 +21,14 @@ type DeviceAccess struct {
 	Spec DeviceAccessSpec `json:"spec"`
 }
 
-// DeviceAccessSpec has only the resources that are restricted.
+// DeviceAccessSpec covers only the resources that are restricted.
 //
 // +structType=atomic
 type DeviceAccessSpec struct {
-	// Resources has the lists of namespaces, by resource.
+	// Resources maps each resource to its lists of namespaces.
 	// +optional
 	Resources map[string]policy.Restrictions `json:"resources,omitempty"`
-	// DeviceClasses has, by class, those of the resources that are served through DRA.
+	// DeviceClasses maps a DeviceClass to its resource, for the restricted resources that are served through DRA.
 	// +optional
 	DeviceClasses map[string]string `json:"deviceClasses,omitempty"`
 }

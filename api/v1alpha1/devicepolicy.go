@@ -17,7 +17,7 @@ const (
 	// an agent is valid and its DaemonSet selects on its label.
 	ConditionAccepted = "Accepted"
 	// ConditionReady is true when a policy is accepted, has devices, and all are
-	// healthy; or an agent is accepted, wanted somewhere, and ready wherever it is.
+	// healthy; or an agent is accepted, wanted somewhere, and ready wherever it is wanted.
 	ConditionReady = "Ready"
 	// ConditionExtendedResource is set on a policy with api: DRA. It is true when a pod
 	// can request the resource by name, without a ResourceClaim.
@@ -77,8 +77,8 @@ func labelSelector(s *policy.Selector) (labels.Selector, error) {
 //
 //   - `Accepted`, which is false with the reason `Invalid` or `RefusedByNodes`. A node that refuses an edit goes on serving the
 //     last good version.
-//   - `Ready`, which is false with either of those, `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container can reach
-//     hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
+//   - `Ready`, which is false with either of those reasons, or with `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container
+//     can reach hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
 //   - `ExtendedResource`, with `api: DRA`: see docs/reference/claims.md#pods-without-a-claim.
 //   - `Restricted`, whose message lists the namespaces that may use the resource.
 type DevicePolicyStatus struct {
@@ -107,7 +107,7 @@ type DevicePolicyStatus struct {
 	Healthy int32 `json:"healthy"`
 
 	// Notes are a few of the nodes' remarks, such as paths that another policy
-	// serves too, or devices that one took.
+	// serves too, or devices that another policy took.
 	// +optional
 	// +listType=atomic
 	Notes []string `json:"notes,omitempty"`

@@ -2,7 +2,7 @@ package v1alpha1
 
 // Hardware is a USB device, a PCI function or a disk, whether or not a policy serves it.
 type Hardware struct {
-	// ID is the one that it has as a device of a usb, pci or block entry.
+	// ID is the ID that a usb, pci or block entry would give the hardware.
 	ID string `json:"id"`
 
 	// Name is the product's, from the hardware itself or from the host's udev.
@@ -39,12 +39,12 @@ type Hardware struct {
 	// +listType=atomic
 	Files []string `json:"files,omitempty"`
 
-	// Devices are those that have it, or a part of it.
+	// Devices lists the devices that include this hardware, or a part of it.
 	// +optional
 	// +listType=atomic
 	Devices []DeviceReference `json:"devices,omitempty"`
 
-	// HostUse says what the host needs it for. No policy offers it then.
+	// HostUse says what the host needs the hardware for. While it is set, no policy offers the hardware.
 	// +optional
 	HostUse string `json:"hostUse,omitempty"`
 

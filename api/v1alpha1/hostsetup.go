@@ -11,7 +11,7 @@ import (
 // SetupLabel, with the value "true", marks the nodes that a HostSetup selects or has yet to leave. nodefit-setup runs there.
 const SetupLabel = "nodefit.io/setup"
 
-// RestoreAnnotation is on a Node while it is its turn to undo HostSetups that have left it. It has their names, with spaces between them.
+// RestoreAnnotation gives a Node its turn to undo HostSetups that have left it. The value lists their names, with spaces between them.
 const RestoreAnnotation = "nodefit.io/restore"
 
 // HostSetup prepares hosts: it loads modules, makes virtual functions and binds drivers.
@@ -46,12 +46,12 @@ func (s *HostSetup) NodeSelector() (labels.Selector, error) {
 // HostSetupStatus sums up the nodes' reports, and says whose turn it is.
 //
 // The controller lists the nodes whose turn it is in `status.updating`, and the others keep the version that they have. A node
-// keeps its turn until it reports that it has applied the edit, so one that waits for holders or has lost its network counts
+// keeps its turn until it reports that it has applied the edit, so a node that waits for holders or has lost its network counts
 // against `maxConcurrent`. A node that is down gets its turn when it returns. A node that fails is listed in `status.stoppedBy`,
-// and no other gets a turn until it has applied the HostSetup, whatever is edited. While a node has its turn to be restored, it has
-// the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
+// and no other node gets a turn until the failed node has applied the HostSetup, whatever is edited. While a node has its turn to be
+// restored, it has the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
 //
-//   - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. It tries three times, a minute
+//   - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. The node tries three times, a minute
 //     apart, and again only after an edit or a reboot.
 //   - A write blocks, as while a process outside Kubernetes has a VFIO device open. Only that function is stalled. After two
 //     minutes the node counts as failed, until the write returns.
@@ -74,19 +74,19 @@ type HostSetupStatus struct {
 	// +optional
 	Nodes int32 `json:"nodes"`
 
-	// Applied counts those that have all of this generation.
+	// Applied counts the nodes that have applied all of this generation.
 	// +optional
 	Applied int32 `json:"applied"`
 
-	// Refused counts those that have applied it, except for parts that they refuse.
+	// Refused counts the nodes that have applied this generation, except for parts that they refuse.
 	// +optional
 	Refused int32 `json:"refused"`
 
-	// Waiting counts those on which a change waits for the holders of devices.
+	// Waiting counts the nodes on which a change waits for the holders of devices.
 	// +optional
 	Waiting int32 `json:"waiting"`
 
-	// Failed counts those on which a change has failed. While there is one, no further node gets its turn.
+	// Failed counts the nodes on which a change has failed. While the count is above 0, no further node gets its turn.
 	// +optional
 	Failed int32 `json:"failed"`
 
@@ -95,7 +95,7 @@ type HostSetupStatus struct {
 	// +listType=atomic
 	Updating []string `json:"updating,omitempty"`
 
-	// StoppedBy names the nodes that have failed and have applied no version since. Until they have, no other node gets its turn.
+	// StoppedBy names the nodes that have failed and have applied no version since. While it names any, no other node gets its turn.
 	// +optional
 	// +listType=atomic
 	StoppedBy []string `json:"stoppedBy,omitempty"`
@@ -126,7 +126,7 @@ type NodeSetup struct {
 	// State is Pending, Applying, Waiting, Applied, Refused or Failed.
 	State setup.State `json:"state"`
 
-	// Leaving is true until the host is restored, once the HostSetup is gone or no longer selects the node.
+	// Leaving is true from when the HostSetup is gone or no longer selects the node, until the host is restored.
 	// +optional
 	Leaving bool `json:"leaving,omitempty"`
 

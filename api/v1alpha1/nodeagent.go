@@ -16,7 +16,7 @@ const (
 const (
 	// VariantLabel, on an agent's pod, says which variant it is.
 	VariantLabel = "nodefit.io/variant"
-	// DefaultVariant is that of a pod with no such label, and of workloads that name none.
+	// DefaultVariant is the variant of a pod with no such label, and of workloads that name none.
 	DefaultVariant = "true"
 )
 
@@ -63,7 +63,7 @@ type NodeAgentSpec struct {
 	// DaemonSet is the agent. It should select on run.nodefit.io/<name>, and is never changed.
 	DaemonSet DaemonSetReference `json:"daemonSet"`
 
-	// Nodes are where it is wanted: wherever any entry says so. With none, nowhere.
+	// Nodes says where the agent is wanted: on every node that any entry picks. With no entries, it is wanted nowhere.
 	// +optional
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=atomic
@@ -185,7 +185,7 @@ const (
 // NodeAgentStatus counts nodes by how the DaemonSet stands there.
 //
 // An untolerated NoExecute taint stops both a new pod and a running one. An untolerated NoSchedule taint, too little of a resource,
-// or a host port in use stops only a new one. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
+// or a host port in use stops only a new pod. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
 // gives resources and ports.
 //
 // `Accepted` is false with the reason `Invalid`, `DaemonSetMissing` or `DaemonSetNotSelecting`. `Ready` is false with any of those,
@@ -199,15 +199,15 @@ type NodeAgentStatus struct {
 	// +optional
 	WantToRun int32 `json:"wantToRun"`
 
-	// ShouldSchedule counts those on which a new pod could start now.
+	// ShouldSchedule counts those nodes on which a new pod could start now.
 	// +optional
 	ShouldSchedule int32 `json:"shouldSchedule"`
 
-	// ShouldContinueRunning counts those on which a pod that is there should stay.
+	// ShouldContinueRunning counts those nodes on which a pod that is there should stay.
 	// +optional
 	ShouldContinueRunning int32 `json:"shouldContinueRunning"`
 
-	// Ready counts those on which its pod is ready now.
+	// Ready counts those nodes on which the agent's pod is ready now.
 	// +optional
 	Ready int32 `json:"ready"`
 

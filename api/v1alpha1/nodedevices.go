@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// AdvertisedAnnotation, after the name of an instance if there is one, is the
-// controller's record on a Node of its device resources: a JSON object, by name.
+// AdvertisedAnnotation is where the controller records a Node's device resources, as a JSON object keyed by name. If the installation has
+// an instance name, that name comes first in the annotation's key.
 const AdvertisedAnnotation = "nodefit.io/device-advertised"
 
 // NodeDevices is one node's report of what it advertises. It is named after the
@@ -91,12 +91,11 @@ type Resource struct {
 	// Policy is the name of the policy that is served.
 	Policy string `json:"policy"`
 
-	// Generation is the version of it that is served. After a refused edit this
-	// is the last good one.
+	// Generation is the version of the policy that is served. After a refused edit, it is the last good version.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
 
-	// File is where the node read the policy. It is empty for one from the cluster.
+	// File is where the node read the policy. It is empty for a policy from the cluster.
 	// +optional
 	File string `json:"file,omitempty"`
 
@@ -137,7 +136,7 @@ type Device struct {
 	// +optional
 	Name string `json:"name,omitempty"`
 
-	// Hardware has the IDs of what it is made of, which do not depend on the policy.
+	// Hardware lists the IDs of the hardware that the device is made of. These IDs do not depend on the policy.
 	// +optional
 	// +listType=atomic
 	Hardware []string `json:"hardware,omitempty"`
@@ -161,7 +160,7 @@ type Device struct {
 	// +listType=atomic
 	NUMA []int32 `json:"numa,omitempty"`
 
-	// Nodes are what a container gets.
+	// Nodes are the device files that a container gets.
 	// +optional
 	// +listType=atomic
 	Nodes []DeviceNode `json:"nodes,omitempty"`
@@ -205,7 +204,7 @@ type Reassignment struct {
 
 // DeviceNode is a device file, or a directory of them.
 type DeviceNode struct {
-	// HostPath is the node itself, with symlinks resolved.
+	// HostPath is the device file on the host, with symlinks resolved.
 	HostPath string `json:"hostPath"`
 
 	// ContainerPath is where a new container sees it.
@@ -248,8 +247,8 @@ type Holder struct {
 	// a claim's shares count only for its first holder.
 	Shares int32 `json:"shares"`
 
-	// Losses counts the times that the device has gone while this pod held it. It has
-	// returned as often, or once less if it is gone now.
+	// Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+	// gone now.
 	// +optional
 	Losses int64 `json:"losses,omitempty"`
 

@@ -11,7 +11,7 @@ import (
 func main() {
 	// The companion does little, and one thing at a time. With more threads, waking them costs more than the work.
 	program.UseOneThread()
-	// Its heap is so small that Go's least size for one, which grows with this setting, decides its memory.
+	// Lower GOGC to save memory: the heap is so small that it stays at Go's minimum heap size, which grows with GOGC.
 	program.CollectSooner()
 	program.KeepNoHeapProfile()
 	os.Exit(program.Main("nodefit-companion", companion.Run))

@@ -15,7 +15,7 @@ import (
 type clients struct {
 	objects  dynamic.Interface
 	metadata metadata.Interface
-	// These have a higher rate limit, since pods wait for their requests.
+	// slices and claims have a higher rate limit, since pods wait for their requests.
 	slices dynamic.Interface
 	claims rest.Interface
 }

@@ -39,7 +39,7 @@ func stateOf(device *nodefitv1.Device) string {
 	return unhealthy
 }
 
-// A sample is a series that there may be no room for. Those of the highest rank are kept.
+// A sample is a candidate series. When there are too many, the samples of the highest rank are kept.
 type sample struct {
 	labels      []string
 	value, rank int64
@@ -67,8 +67,8 @@ func collectDevices(out chan<- prometheus.Metric, resources []*nodefitv1.Resourc
 	deviceLosses.collectFirst(out, maxLossSeries, losses)
 }
 
-// interestOf ranks the devices that go most often first, so that each series of losses has its product. Then come those that
-// are out of service, and those that are held.
+// interestOf ranks a device for deviceInfo. The devices that are lost most often come first, so that each series of deviceLosses has a
+// series that names its product. Unhealthy devices come next, and then held devices.
 func interestOf(d *nodefitv1.Device) int64 {
 	switch {
 	case d.GetLosses() > 0:

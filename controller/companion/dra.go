@@ -7,10 +7,10 @@ import (
 	"github.com/nodefit/nodefit/controller/companion/internal/slice"
 )
 
-// draRecheck is how often to ask again whether the node can serve DRA, while it cannot and a policy wants it to.
+// draRecheck is how often to ask again whether the node can serve DRA, while a policy wants DRA and the node cannot serve it.
 const draRecheck = 30 * time.Second
 
-// whyNoDRA says why the node cannot serve DRA, or returns "". Once it can, that is not asked again.
+// whyNoDRA says why the node cannot serve DRA, or returns "". Once DRA is known to work, the API server is not asked again.
 func (c *companion) whyNoDRA(ctx context.Context) string {
 	if !c.draEnabled {
 		return "DRA is turned off: see the chart's dra.enabled"
@@ -23,6 +23,7 @@ func (c *companion) whyNoDRA(ctx context.Context) string {
 	return reason
 }
 
+// relaySlices passes the plugin's DRA resources to the publisher of ResourceSlices.
 func (c *companion) relaySlices(ctx context.Context) {
 	for ctx.Err() == nil {
 		nodes, nodeChanged := c.nodes.Get()

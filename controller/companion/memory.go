@@ -10,7 +10,8 @@ import (
 // idleDelay is long enough for the reports to be written after the plugin's last message.
 const idleDelay = 2 * time.Second
 
-// releaseMemory waits until the plugin has been quiet for a while. Most garbage comes from turning its messages into reports.
+// releaseMemory returns memory to the system whenever the plugin has been quiet for a while. Most garbage comes from turning the plugin's
+// messages into reports.
 func (c *companion) releaseMemory(ctx context.Context) {
 	idle := time.NewTimer(idleDelay)
 	for ctx.Err() == nil {

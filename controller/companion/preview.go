@@ -18,14 +18,15 @@ import (
 
 var previews = v1alpha1.GroupVersion.WithResource("previews")
 
-// relayPreviews asks the plugin once about each Preview that selects the node, and keeps the answer until that is deleted or expires.
+// relayPreviews asks the plugin once about each Preview that selects the node, and keeps the answer until the Preview is deleted or
+// expires.
 func (c *companion) relayPreviews(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		asking, previewsChanged := c.previews.Get()
 		found, foundChanged := c.plugin.Devices()
 		if found != nil {
-			foundChanged = nil // It matters only that the plugin is connected.
+			foundChanged = nil // Ignore changes of devices: it matters only that the plugin is connected.
 		}
 		var expired <-chan time.Time
 		if node != nil && found != nil {
@@ -41,7 +42,7 @@ func (c *companion) relayPreviews(ctx context.Context) {
 	}
 }
 
-// updateAnswers answers the Previews, newest first, that have not expired. It returns a channel that fires when one of them does.
+// updateAnswers answers the Previews, newest first, that have not expired. It returns a channel that fires when the oldest of them expires.
 func (c *companion) updateAnswers(ctx context.Context, asking []*v1alpha1.Preview, node labels.Labels) (expired <-chan time.Time) {
 	last, _ := c.answers.Get()
 	known := map[types.UID]report.Answer{}

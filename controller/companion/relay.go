@@ -31,7 +31,7 @@ func (c *companion) relayPolicies(ctx context.Context) {
 		policies, policiesChanged := c.policies.Get()
 		var recheck <-chan time.Time
 		if node != nil && policies != nil {
-			// It is called only if a policy wants DRA, since it may ask the API server.
+			// whyNoDRA may ask the API server, so it is called only if a policy wants DRA.
 			whyNoDRA := sync.OnceValue(func() string {
 				reason := c.whyNoDRA(ctx)
 				if reason != "" {

@@ -37,7 +37,7 @@ var (
 	devicePolicies = v1alpha1.GroupVersion.WithResource("devicepolicies")
 )
 
-// companion has the program's components. Each one either keeps a value up to date (a watcher) or acts on
+// companion holds the program's components. Each one either keeps a value up to date (a watcher) or acts on
 // a value (a writer). The relay methods pass values from watchers to writers.
 type companion struct {
 	log      *slog.Logger
@@ -147,7 +147,7 @@ func (c *companion) loops() []func(context.Context) {
 	return loops
 }
 
-// publishers returns the publishers that readiness depends on. The topology's is not one of them,
+// publishers returns the publishers that readiness depends on. The topology's publisher is left out,
 // because a node without the pod-resources API or NUMA never has a topology.
 func (c *companion) publishers() []*report.Publisher {
 	if c.features == nil {

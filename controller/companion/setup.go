@@ -33,7 +33,7 @@ type setupParts struct {
 	stateDir string
 	// status is nil until nodefit-setup's status has first been looked for.
 	status latest.Value[*report.Setups]
-	// problem is the last that was logged.
+	// problem is the last error that was logged.
 	problem string
 }
 
@@ -45,7 +45,7 @@ func runsSetup(node *metav1.PartialObjectMetadata) bool {
 // relaySetups watches HostSetups, and nodefit-setup's status, only while the Node has the label. Other nodes pay nothing.
 func (c *companion) relaySetups(ctx context.Context) {
 	for ctx.Err() == nil {
-		// A status with anything left in it brings the label back.
+		// Read the status even without the label: if it still lists a HostSetup, the controller puts the label back.
 		c.noteSetupProblem(c.readSetupStatus())
 		if c.awaitSetupLabel(ctx) {
 			c.relaySetupsWhileWanted(ctx)
@@ -83,7 +83,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		if !runsSetup(node) {
-			// The file of desired setups would go stale. With no file, nodefit-setup keeps what it has.
+			// Remove the file of desired setups, which would go stale. With no file, nodefit-setup keeps what it has.
 			c.noteSetupProblem(setupfiles.DesiredFile.Remove(c.setup.stateDir))
 			return
 		}
@@ -112,7 +112,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 
 func (c *companion) readSetupStatus() error {
 	status, err := setupfiles.StatusFile.Read(c.setup.stateDir)
-	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir) // It only tells which boot this is.
+	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir) // Only its boot ID is needed.
 	c.setup.status.Set(report.SetupsOf(status, answer))
 	return err
 }

@@ -26,7 +26,7 @@ type topologyParts struct {
 	settings   *settings.Follower
 	publisher  *report.Publisher
 
-	// These pass on what relayKubelet learns.
+	// relayKubelet fires these signals when the kubelet has allocated something, a pod has ended, or the settings may have changed.
 	allocated, ended, reconfigured latest.Signal
 }
 
@@ -78,7 +78,7 @@ func (c *companion) relayKubelet(ctx context.Context) {
 	}
 }
 
-// notify fires the signals for what has changed. last is nil after a time without the plugin, in which anything may have.
+// notify fires the signals for what has changed. last is nil if the plugin was disconnected, and anything may have changed meanwhile.
 func (t *topologyParts) notify(last, news *nodefitv1.WatchKubeletResponse) {
 	if last == nil || last.GetAllocations() != news.GetAllocations() {
 		t.allocated.Fire()

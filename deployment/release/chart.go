@@ -21,7 +21,7 @@ type chart struct {
 	metadata []byte // its Chart.yaml, as JSON
 }
 
-// packageChart packages the chart in the directory source. That of a release in a registry names the image by its digest.
+// packageChart packages the chart in the directory source. If the release goes to a registry, the chart names the image by its digest.
 func packageChart(ctx context.Context, helm, source string, n names, digest v1.Hash) (chart, error) {
 	stage, err := os.MkdirTemp("", "nodefit-chart-")
 	if err != nil {

@@ -48,7 +48,7 @@ func assemble(n names, source string, builds []build) (release, error) {
 	return r, err
 }
 
-// image has the files and settings that the Dockerfile gives.
+// image returns the build's image, with the same files and settings as the Dockerfile's.
 func (b build) image(labels map[string]string) (v1.Image, error) {
 	if err := writeRootCertificates(filepath.Join(b.root, "etc/ssl/certs/ca-certificates.crt")); err != nil {
 		return nil, err
@@ -75,12 +75,12 @@ func (b build) image(labels map[string]string) (v1.Image, error) {
 	return mutate.AppendLayers(base, layer)
 }
 
-// writeRootCertificates writes Mozilla's roots, by which the controller trusts registries. Those of the machine that
-// builds a release may include its company's own.
+// writeRootCertificates writes Mozilla's roots, by which the controller trusts registries. The build machine's roots are not used, since
+// they may include a company's private roots.
 func writeRootCertificates(path string) error {
 	var roots []byte
 	for root := range bundle.Roots() {
-		if root.Constraint == nil { // A PEM file cannot say that a root is trusted only in part.
+		if root.Constraint == nil { // Skip a root that is trusted only in part: a PEM file cannot say so.
 			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}

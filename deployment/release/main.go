@@ -42,7 +42,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	var target *pusher
 	if *files == "" {
-		// The build takes minutes, so a missing login is found first.
+		// Check the login first, since the build takes minutes.
 		target, err = connect(ctx, names, *helm)
 		if err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// localRegistry is in the chart's default image, and in the name of the archive's. Nobody can publish there.
+// localRegistry is the registry of the chart's default image, and of the image in the archive. Nobody can publish there.
 const localRegistry = "localhost"
 
 // names says what a release is called in its registry.
@@ -20,7 +20,7 @@ type names struct {
 }
 
 func parseNames(registry, chartPath, version string) (names, error) {
-	// Helm needs a semantic version, and a tag cannot have its +.
+	// Helm needs a semantic version, and an image's tag cannot contain the + that starts build metadata.
 	if parsed, err := semver.StrictNewVersion(version); err != nil || parsed.Metadata() != "" {
 		return names{}, fmt.Errorf("VERSION %q is not like 1.2.3 or 1.2.3-rc.1", version)
 	}
@@ -48,5 +48,6 @@ func parseNames(registry, chartPath, version string) (names, error) {
 	return n, nil
 }
 
-// imageRepository is spelt as it was given. The library would turn docker.io into index.docker.io, which nodes' mirrors do not match.
+// imageRepository returns the repository spelt as it was given. The library would turn docker.io into index.docker.io, which nodes'
+// mirrors do not match.
 func (n names) imageRepository() string { return strings.TrimSuffix(n.image.String(), ":"+n.version) }

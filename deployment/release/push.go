@@ -54,7 +54,7 @@ func (p *pusher) push(ctx context.Context, r release) error {
 	return nil
 }
 
-// pushSBOM attaches the SBOM to the image as a referrer. Where a registry has no API for those, the library lists it under a tag.
+// pushSBOM attaches the SBOM to the image as a referrer. Where a registry has no API for referrers, the library lists the SBOM under a tag.
 func (p *pusher) pushSBOM(ctx context.Context, r release) error {
 	repository := r.names.image.Context()
 	manifest, err := p.upload(ctx, repository, static.NewLayer([]byte("{}"), emptyConfigType), static.NewLayer(r.sbom, spdxMediaType))
@@ -81,7 +81,7 @@ func (p *pusher) pushChart(ctx context.Context, tag name.Tag, c chart) error {
 	return p.remote.Put(ctx, tag, manifest)
 }
 
-// An artifact is the manifest of something that is no image.
+// An artifact is the manifest of something other than an image.
 type artifact struct{ v1.Manifest }
 
 func (a artifact) RawManifest() ([]byte, error)        { return json.Marshal(a.Manifest) }

@@ -48,8 +48,8 @@ func MayStartWith(id, prefix string) bool {
 	return strings.HasPrefix(shown, prefix) || (hashed && strings.HasPrefix(prefix, shown))
 }
 
-// USBNames returns the two names that a USB device can have: the usual one, and the one
-// for when another device has its serial number too. With no serial they are the same.
+// USBNames returns the two names that a USB device can have: the usual name, and the twin name for when another device has the same
+// serial number. With no serial, the two names are the same.
 func USBNames(serial, port string) (usual, twin string) {
 	if serial == "" {
 		return "usb@" + port, "usb@" + port
@@ -70,6 +70,6 @@ func Share(device string, n int) string {
 // Split returns the device that a share belongs to, and the share's number.
 func Split(share string) (device string, n int) {
 	device, suffix, _ := strings.Cut(share, shareMark)
-	n, _ = strconv.Atoi(suffix) // The first share has none.
+	n, _ = strconv.Atoi(suffix) // The first share has no suffix, which gives 0.
 	return device, n
 }

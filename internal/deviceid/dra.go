@@ -10,14 +10,14 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// This file has the names by which DRA knows nodefit's resources and devices. ResourceClaims store them, so they can never change.
+// This file defines the names by which DRA knows nodefit's resources and devices. ResourceClaims store them, so they can never change.
 
 const (
 	// Driver is the name of the DRA driver.
 	Driver = policy.Domain
 	// ResourceAttribute tells the devices of one resource from those of another. A DeviceClass selects on it.
 	ResourceAttribute = "resource"
-	// MultusAttribute has a network function's address.
+	// MultusAttribute holds a network function's address.
 	MultusAttribute = "k8s.cni.cncf.io/deviceID"
 
 	maxDomainLength    = 253
@@ -63,7 +63,7 @@ func Pool(node, resource string) string {
 	return node + "/" + class
 }
 
-// IsPoolOf reports whether a pool is that of a resource, on any node.
+// IsPoolOf reports whether a pool belongs to a resource, on any node.
 func IsPoolOf(pool, resource string) bool { return strings.HasSuffix(pool, Pool("", resource)) }
 
 // DRAName returns the name in a ResourceSlice of share n of a device, counting from 0.

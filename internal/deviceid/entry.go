@@ -12,8 +12,7 @@ import (
 // Virtual is the ID of the device of a virtual entry.
 const Virtual = "virtual"
 
-// Fixed returns the ID of the one device of an entry, which points into entries. It
-// returns false if the entry's devices depend on the hardware.
+// Fixed returns the ID of an entry's one device, or false if the entry's devices depend on the hardware. entry must point into entries.
 func Fixed(entries []policy.Entry, entry *policy.Entry) (id string, fixed bool) {
 	if len(entry.Paths) == 0 || FansOut(entry.Paths) {
 		return Virtual, entry.Virtual != nil
@@ -23,7 +22,7 @@ func Fixed(entries []policy.Entry, entry *policy.Entry) (id string, fixed bool) 
 
 func leadPath(entry *policy.Entry) string { return path.Clean(entry.Paths[Lead(entry.Paths)].Path) }
 
-// IsRequired reports whether there is no device without member i.
+// IsRequired reports whether a device needs member i in order to exist. A sole member is required even if it is marked optional.
 func IsRequired(paths []policy.Path, i int) bool { return !paths[i].Optional || len(paths) == 1 }
 
 // Lead returns the member that a device is named after: the first required
@@ -49,8 +48,8 @@ func FansOut(paths []policy.Path) bool {
 	return IsRequired(paths, lead) && policy.IsGlob(paths[lead].Path)
 }
 
-// Distinction returns what must be added to the IDs of an entry because an
-// earlier one has the same lead: its other required members.
+// Distinction returns the suffix that tells an entry's IDs from those of an earlier entry with the same lead. The suffix names the
+// entry's other required members. It is empty if there is no such earlier entry.
 func Distinction(entries []policy.Entry, entry *policy.Entry) string {
 	if !repeatsLead(entries, entry) {
 		return ""

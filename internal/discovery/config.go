@@ -26,10 +26,10 @@ type Config struct {
 
 // Core is the settings that span sources.
 type Core struct {
-	// FeatureSources are those to read, of cpu, kernel, memory, network, pci, storage, system, usb and local. `-name` takes one out.
-	// Devices do not depend on it.
+	// FeatureSources are the sources to read, out of cpu, kernel, memory, network, pci, storage, system, usb and local. `-name` takes one
+	// out. Devices do not depend on this list.
 	FeatureSources SourceList `json:"featureSources"`
-	// LabelSources are those that give labels: any of those above, and custom.
+	// LabelSources are the sources that give labels: any of the feature sources, and custom.
 	LabelSources SourceList `json:"labelSources"`
 	// Sources is the older way to set both lists, and overrides them.
 	Sources SourceList `json:"sources,omitzero"`
@@ -74,7 +74,7 @@ type CPU struct {
 
 // FlagFilter chooses the CPU flags that become labels.
 type FlagFilter struct {
-	// AttributeBlacklist has the flags that get no label.
+	// AttributeBlacklist lists the flags that get no label.
 	AttributeBlacklist []string `json:"attributeBlacklist"`
 	// AttributeWhitelist, unless it is empty, takes the place of the blacklist.
 	AttributeWhitelist []string `json:"attributeWhitelist,omitzero"`
@@ -90,14 +90,14 @@ type Kernel struct {
 
 // Bus chooses the PCI or USB devices that get a label, and what goes into its name.
 type Bus struct {
-	// DeviceClassWhitelist has the first hex digits, in quotes, of the classes that get a label.
+	// DeviceClassWhitelist lists the first hex digits, in quotes, of the classes that get a label.
 	DeviceClassWhitelist []string `json:"deviceClassWhitelist"`
 	// DeviceLabelFields go into the label's name, in this order: class, vendor, device, and then subsystem_vendor and subsystem_device
 	// for PCI, or serial for USB.
 	DeviceLabelFields []string `json:"deviceLabelFields"`
 }
 
-// SourceNames returns the sources, each before those whose labels override its own.
+// SourceNames returns the sources in order of precedence: a later source's labels override an earlier source's.
 func SourceNames() []string {
 	return []string{"cpu", "kernel", "memory", "network", "pci", "storage", "system", "usb", "custom", "local"}
 }
@@ -110,12 +110,12 @@ func FeatureNames() []string {
 		pci.auxiliary pci.device pci.mediated pci.vdpa storage.block storage.disk system.dmiid system.name system.osrelease system.video usb.device`)
 }
 
-// PCILabelFields returns what may go into a PCI label's name, in the order that it does.
+// PCILabelFields returns the fields that may go into a PCI label's name, in their order in that name.
 func PCILabelFields() []string {
 	return []string{"class", "vendor", "device", "subsystem_vendor", "subsystem_device"}
 }
 
-// USBLabelFields returns what may go into a USB label's name, in the order that it does.
+// USBLabelFields returns the fields that may go into a USB label's name, in their order in that name.
 func USBLabelFields() []string { return []string{"class", "vendor", "device", "serial"} }
 
 // Default returns nfd-worker's defaults.

@@ -2,7 +2,7 @@ package discovery
 
 import "strings"
 
-// elements has the features whose elements are the same on every host.
+// elements maps a feature to the names of its attributes, for the features whose names are the same on every host.
 var elements = map[string]string{
 	"cpu.coprocessor": "nx_gzip",
 	"cpu.cstate":      "enabled",

@@ -12,8 +12,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// Load reads a file of settings over the defaults. For a file of no bytes, which
-// may be one that is being written, the error wraps [yamlfile.ErrEmpty].
+// Load reads a file of settings over the defaults. For an empty file, which may still be being written, the error wraps
+// [yamlfile.ErrEmpty].
 func Load(file string) (*Config, error) {
 	documents, err := yamlfile.ReadFile(file)
 	if err != nil {
@@ -47,7 +47,7 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 		core.Sources = nil
 	}
 	config.Sources.Custom = nil // Validation allows only an empty list here.
-	// An empty list would give every device the same label.
+	// Use the default for an empty list of label fields, which would give every device the same label.
 	if len(config.Sources.PCI.DeviceLabelFields) == 0 {
 		config.Sources.PCI.DeviceLabelFields = Default().Sources.PCI.DeviceLabelFields
 	}
@@ -114,7 +114,7 @@ func oneOf(known []string) func(string) string {
 }
 
 func sourceFault(entry string) string {
-	if entry == all || entry == "-fake" { // nfd-worker's source of test data, which we lack.
+	if entry == all || entry == "-fake" { // Accept -fake: it turns off nfd-worker's source of test data, which nodefit lacks.
 		return ""
 	}
 	return oneOf(SourceNames())(strings.TrimPrefix(entry, "-"))

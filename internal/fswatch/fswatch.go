@@ -1,7 +1,7 @@
 // Package fswatch signals when entries of some directories change.
 //
 // A directory need not exist yet, and may be replaced. Where inotify is not
-// available, a Watcher warns and signals once a second until it is.
+// available, a Watcher warns, and then signals once a second until inotify works.
 package fswatch
 
 import (
@@ -37,7 +37,7 @@ type Options struct {
 	// IgnoreWrites leaves out changes of content. /dev needs it, where every
 	// packet through /dev/net/tun is a write.
 	IgnoreWrites bool
-	// Notice, if set, is called before each signal with the path that has changed, or with "" if anything may have.
+	// Notice, if set, is called before each signal with the path that has changed, or with "" if anything may have changed.
 	Notice func(path string)
 }
 

@@ -13,9 +13,10 @@ import (
 type watchSet struct {
 	open     func() (notifier, error)
 	notifier notifier
-	// names has the globs of each watched directory, by its real path.
+	// names maps each watched directory's real path to the globs of the entries that matter. A directory that is watched only as a parent
+	// maps to nil.
 	names map[string][]string
-	// structure has the paths whose creation or removal means that the watches must be made again.
+	// structure is the set of paths whose creation or removal means that the watches must be made again.
 	structure map[string]bool
 }
 

@@ -29,7 +29,7 @@ func (s Settings) Complete() (Settings, error) {
 	return s, nil
 }
 
-// over returns the settings, with those of base for any that are not set.
+// over returns s, with each unset field taken from base.
 func (s Settings) over(base Settings) Settings {
 	if s.Policy == "" {
 		s.Policy = base.Policy

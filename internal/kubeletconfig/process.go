@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// Process is the kubelet that has a certain root directory.
+// Process finds the running kubelet that uses a given root directory.
 type Process struct {
-	// ProcDir has the host's /proc, and RootDir the kubelet's root directory.
+	// ProcDir is the path of the host's /proc, and RootDir is the path of the kubelet's root directory.
 	ProcDir, RootDir string
 
 	// dir is where in ProcDir the kubelet was last found.
@@ -19,8 +19,8 @@ type Process struct {
 	searched os.FileInfo
 }
 
-// Settings returns what the kubelet's flags say, and for the rest the files that they name. If its process cannot be
-// seen, as under k3s, it reads config.yaml in the root directory.
+// Settings reads the kubelet's flags, and takes what they leave unset from the config files that they name. If the kubelet's process
+// cannot be seen, as under k3s, Settings reads config.yaml in the root directory.
 func (p *Process) Settings() (Settings, error) {
 	flags, found := p.find()
 	if !found {
@@ -60,11 +60,11 @@ func (p *Process) find() (map[string]string, bool) {
 // flagsOf returns the flags of the process at a directory of /proc, and whether it is the kubelet. A pod can run a program
 // called kubelet, but not with this root directory.
 func (p *Process) flagsOf(dir string) (map[string]string, bool) {
-	// Unlike cmdline, comm can be read while the process is stuck.
+	// Check comm first: unlike cmdline, it can be read while the process is stuck.
 	if name, _ := os.ReadFile(dir + "/comm"); string(name) != "kubelet\n" {
 		return nil, false
 	}
-	line, _ := os.ReadFile(dir + "/cmdline") // One that has just ended has no root directory either.
+	line, _ := os.ReadFile(dir + "/cmdline") // A process that has just ended fails the check of its root directory below.
 	flags := parseFlags(strings.Split(string(line), "\x00"))
 	its, itsErr := os.Stat(inProcess(dir, cmp.Or(flags["root-dir"], "/var/lib/kubelet")))
 	ours, oursErr := os.Stat(p.RootDir)

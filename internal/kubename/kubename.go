@@ -4,11 +4,11 @@ package kubename
 
 import "strings"
 
-// OwnDomain is that of nodefit's resources, labels and annotations.
+// OwnDomain is the domain of nodefit's resources, labels and annotations.
 const OwnDomain = "nodefit.io"
 
 const (
-	// MaxLength is that of a label's value, and of its key without the prefix.
+	// MaxLength is the greatest length of a label's value, and of its key without the prefix.
 	MaxLength       = 63
 	maxDomainLength = 253
 )
@@ -56,6 +56,7 @@ func IsLabelValue(value string) bool { return value == "" || isName(value) }
 
 // IsResourceName reports whether the kubelet accepts name from a device plugin.
 func IsResourceName(name string) bool {
+	// The name must still be valid with the prefix that a ResourceQuota gives it, "requests.".
 	return strings.Contains(name, "/") &&
 		!strings.Contains(name, "kubernetes.io/") &&
 		!strings.HasPrefix(name, "requests.") &&

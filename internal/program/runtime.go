@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 )
 
-// UseOneThread runs Go code on one thread at a time, unless GOMAXPROCS is set. A system call that blocks still gets its own.
+// UseOneThread runs Go code on one thread at a time, unless GOMAXPROCS is set. A system call that blocks still gets a thread of its own.
 func UseOneThread() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)

@@ -33,7 +33,7 @@ type Version struct {
 	Generation int64  `json:"generation,omitempty"`
 }
 
-// Desired has all the HostSetups that select the node. One that it lacks has been deleted.
+// Desired lists all the HostSetups that select the node. A HostSetup that is not listed counts as deleted.
 type Desired struct {
 	Setups []Offer `json:"setups"`
 	// Restore names the deleted HostSetups whose work it is this node's turn to undo.
@@ -45,15 +45,15 @@ type Offer struct {
 	Version
 	// Spec is as the API server stores it.
 	Spec json.RawMessage `json:"spec,omitempty"`
-	// Problem says why the companion cannot tell whether it selects the node.
+	// Problem says why the companion cannot tell whether the HostSetup selects the node.
 	Problem string `json:"problem,omitempty"`
 	// Turn is true while it is this node's turn to take the version up.
 	Turn bool `json:"turn,omitempty"`
 }
 
-// Status has the state of each of the cluster's HostSetups on the node.
+// Status gives the state of each of the cluster's HostSetups on the node.
 type Status struct {
-	// Boot is the ID of the boot in which it was written.
+	// Boot is the ID of the boot in which the status was written.
 	Boot   string        `json:"boot"`
 	Setups []SetupStatus `json:"setups"`
 }
@@ -72,9 +72,9 @@ type SetupStatus struct {
 type Request struct {
 	// ID is new whenever the functions change, so that an older answer is never taken for this request's.
 	ID string `json:"id"`
-	// Boot is the ID of the boot in which it applies.
+	// Boot is the ID of the boot in which the request applies.
 	Boot string `json:"boot"`
-	// Functions has, by address, the HostSetup that is about to change each function.
+	// Functions maps a function's address to the HostSetup that is about to change it.
 	Functions map[string]string `json:"functions,omitempty"`
 }
 
@@ -106,7 +106,7 @@ func (f File[T]) Write(dir string, data T) error { return statefile.Write(f.path
 
 // Remove deletes the file, if it is there.
 func (f File[T]) Remove(dir string) error {
-	if _, err := os.Lstat(f.path(dir)); errors.Is(err, os.ErrNotExist) { // On a read-only mount, Remove would fail even then.
+	if _, err := os.Lstat(f.path(dir)); errors.Is(err, os.ErrNotExist) { // On a read-only mount, os.Remove fails even for a missing file.
 		return nil
 	}
 	return os.Remove(f.path(dir))

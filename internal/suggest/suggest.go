@@ -12,6 +12,7 @@ func DidYouMean(word string, known []string) string {
 	mostMistakes := max(1, len(word)/3)
 	best, bestDistance := "", mostMistakes+1
 	for _, candidate := range known {
+		// Skip the costly comparison for a word that is far too long to be close.
 		if len(word) > 2*len(candidate) {
 			continue
 		}

@@ -30,7 +30,7 @@ func Printable(s string) string {
 }
 
 // PrintableJSON escapes what encoding/json leaves for a terminal to act on, such
-// as C1 controls and changes of direction. The result decodes to the same.
+// as C1 controls and changes of direction. The result decodes to the same value.
 func PrintableJSON(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for _, r := range string(data) {
@@ -60,7 +60,7 @@ func CompareNatural(a, b string) int {
 		}
 		x, y = x[1:], y[1:]
 	}
-	if x != y { // One has ended, and comes first.
+	if x != y { // One string has ended, and comes first.
 		return strings.Compare(x, y)
 	}
 	return strings.Compare(a, b) // They differ at most in leading zeros.

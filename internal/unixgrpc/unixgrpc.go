@@ -18,7 +18,7 @@ import (
 const (
 	// Messages are small and rare; gRPC's 32 KiB buffers would be most of a connection's memory.
 	bufferSize = 4 << 10
-	// A fixed window spares each call the ping with which gRPC would size it.
+	// A fixed window spares each call the ping with which gRPC would size the window.
 	window = 1 << 20
 )
 
@@ -36,7 +36,7 @@ func Client(path string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 }
 
 // ClientOn returns a client that uses conn and no other, so that all its calls reach one
-// process. Once conn has closed, calls fail with the text of lost.
+// process. Once conn has closed, calls fail with the text of the error lost.
 func ClientOn(conn net.Conn, lost error, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	var used atomic.Bool
 	return client(func(context.Context, string) (net.Conn, error) {
@@ -54,7 +54,7 @@ func client(dial func(context.Context, string) (net.Conn, error), options []grpc
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))...)
 }
 
-// RemoveDead removes the sockets in a directory that match a glob and that nobody listens on, as a program that was killed leaves them.
+// RemoveDead removes the sockets in a directory that match a glob and that nobody listens on. A killed program leaves such sockets behind.
 func RemoveDead(dir, glob string) {
 	names, _ := fs.Glob(os.DirFS(dir), glob)
 	for _, name := range names {

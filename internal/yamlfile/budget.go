@@ -18,7 +18,7 @@ const (
 )
 
 // Budget limits the total size of several files, with their aliases expanded, to a
-// number of values and [MaxSize] bytes. A file that is refused uses none of it.
+// number of values and [MaxSize] bytes. A file that is refused uses none of the budget.
 type Budget struct {
 	values int
 	used   size
@@ -47,7 +47,7 @@ func (b *Budget) check(name string, file size) error {
 }
 
 // estimate counts the punctuation marks that can begin a value or a comment, in or out of quotes.
-// The parser has no limit of its own, and makes at most two values of each.
+// The count is needed before parsing, because the parser has no limit of its own. The parser makes at most two values for each mark.
 func estimate(data []byte) size {
 	s := size{bytes: len(data)}
 	for i, c := range data {

@@ -20,13 +20,13 @@ type Ignored struct{}
 
 // Decode fills the value that into points at, as [json.Unmarshal] does. What the
 // document leaves out or sets to null keeps its value. The error joins an
-// [Error] for each fault, and the fields without one are filled all the same.
+// [Error] for each fault, and the fields without a fault are filled all the same.
 func (d *Document) Decode(into any) error {
 	return (&converter{walker: walker{document: d}}).decode(into)
 }
 
-// A converter turns a document into JSON. It follows the Go type that the JSON is for, since only that tells whether 0042
-// is text, and leaves out what does not fit the type, since encoding/json would not say where it is.
+// A converter turns a document into JSON. It follows the Go type that the JSON is for, since only the type tells whether 0042 is text. It
+// reports and leaves out each value that does not fit the type, since encoding/json would not say where that value is.
 type converter struct {
 	walker
 	foreign bool // see [Document.DecodeForeign]

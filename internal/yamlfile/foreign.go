@@ -45,7 +45,7 @@ func (d *Document) Embedded(field, text string) ([]*Document, error) {
 	return documents, err
 }
 
-// outerLine returns the line of the file at which a line of a field's text is. Only a literal block, written with |, keeps
+// outerLine converts a line number within a field's text to a line number in the file. Only a literal block, written with |, keeps
 // its lines. Any other text counts as being on the field's own line.
 func (d *Document) outerLine(field string, inner int) int {
 	if holder := d.texts[field]; holder != nil && holder.Style == yaml.LiteralStyle {

@@ -29,7 +29,7 @@ type ObjectMeta struct {
 	ManagedFields              Ignored `json:"managedFields"`
 }
 
-// IsManifestName reports whether a file in a directory of manifests is one, and
+// IsManifestName reports whether a file's name is that of a manifest, and
 // not an editor's backup or a ConfigMap's own entry.
 func IsManifestName(name string) bool {
 	return !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))

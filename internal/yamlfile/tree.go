@@ -83,8 +83,8 @@ func (w *walker) items(field string, node *yaml.Node, visit func(field string, i
 	}
 }
 
-// pairs visits the keys of a mapping that are not yet taken: its own, then those
-// that it merges in with <<.
+// pairs visits a mapping's own keys, and then the keys that it merges in with <<. taken is the set of keys visited so far, which are
+// skipped, so that a mapping's own key overrides a merged key.
 func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, visit func(field string, key, value *yaml.Node)) {
 	if node.Kind != yaml.MappingNode {
 		w.mismatch(field, node, "a mapping")

@@ -43,11 +43,10 @@ type Document struct {
 	texts    map[string]*yaml.Node // by field, for Embedded
 }
 
-// ErrEmpty is wrapped by [ReadFile] for a file of no bytes, which is usually
-// one that is being written.
+// ErrEmpty is wrapped by [ReadFile] for a file of no bytes, which usually means that the file is being written.
 var ErrEmpty = errors.New("is empty")
 
-// ReadFile is [Parse] for the regular file at path, which may have [FewValues].
+// ReadFile is [Parse] for the regular file at path, which may contain up to [FewValues] values.
 func ReadFile(path string) ([]*Document, error) { return NewBudget(FewValues).ReadFile(path) }
 
 // ReadFile is [Parse] for the regular file at path, within what is left of the budget.
@@ -81,7 +80,7 @@ func (b *Budget) read(name string, r io.Reader) ([]*Document, error) {
 }
 
 // Parse splits data into its documents. Empty ones are left out, and a List
-// gives its items. It may have [ManyValues]. The name is used in errors.
+// gives its items. The data may contain up to [ManyValues] values. The name is used in errors.
 func Parse(name string, data []byte) ([]*Document, error) {
 	return NewBudget(ManyValues).parse(name, data)
 }
@@ -176,7 +175,7 @@ func (d *Document) Has(field string) bool { return d.lines[field] > 0 }
 // would read as numbers or booleans.
 func (d *Document) Unquoted() []string { return d.unquoted }
 
-// Faults returns each of the errors that err joins. One that is not an [Error] becomes its Reason.
+// Faults returns each of the errors that err joins. An error of another type becomes an [Error] with only a Reason.
 func Faults(err error) (faults []*Error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
@@ -191,7 +190,7 @@ func Faults(err error) (faults []*Error) {
 }
 
 // Refuse returns an error at a field of a decoded document. For a field that
-// the file leaves out, the line is that of the nearest enclosing one.
+// the file leaves out, the error gives the line of the nearest enclosing field.
 func (d *Document) Refuse(field, reason string) *Error {
 	return &Error{File: d.file, Line: d.lineOf(field), Field: field, Reason: reason}
 }

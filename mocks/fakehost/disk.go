@@ -72,7 +72,8 @@ func (h *Host) volume(dir string, minor uint32) {
 
 func udevEntry(number string) string { return "/run/udev/data/b" + number }
 
-// Probe has udev find some properties, such as ID_FS_TYPE=ext4, on the disk or partition with a number such as 8:0. A new one has none.
+// Probe writes udev's properties, such as ID_FS_TYPE=ext4, for the disk or partition with a number such as 8:0. A new disk or partition
+// has no properties.
 func (h *Host) Probe(number string, properties ...string) {
 	var entry strings.Builder
 	for _, property := range properties {

@@ -4,12 +4,12 @@ import "fmt"
 
 const dies, workingDies = 8, 6
 
-// partitionsIn has the number of an Instinct's compute partitions in each mode.
+// partitionsIn maps each mode of an Instinct to its number of compute partitions.
 var partitionsIn = map[string]int{"SPX": 1, "DPX": 2, "TPX": 3, "CPX": workingDies}
 
 // AddInstinct adds the nth AMD Instinct MI300A, from 0000:05:00.0 on, in the mode SPX, DPX, TPX or CPX. Two of its eight dies are
-// fused off. As in drivers/gpu/drm/amd/amdgpu/amdgpu_xcp.c, it has eight render nodes in any mode. Without topology, KFD's nodes
-// have no properties, as for a process that may not open them.
+// fused off. As in drivers/gpu/drm/amd/amdgpu/amdgpu_xcp.c, it has eight render nodes in any mode. If topology is false, the nodes in
+// KFD's topology have no properties, which is what a process sees that may not open them.
 func (h *Host) AddInstinct(n int, mode string, topology bool) {
 	bus, first := 5+n, dies*n
 	address := fmt.Sprintf("0000:%02x:00.0", bus)

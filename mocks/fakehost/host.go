@@ -25,9 +25,9 @@ type Host struct {
 	Root string
 
 	tb testing.TB
-	// nodes has the device files and /sys/dev links below each sysfs directory.
+	// nodes maps a sysfs directory to its device files and /sys/dev links.
 	nodes map[string][]string
-	// links has the bus and class entries of each sysfs directory.
+	// links maps a sysfs directory to its bus and class entries.
 	links map[string][]string
 }
 

@@ -123,7 +123,7 @@ func UnpreparedFunctions() []PCIFunction {
 }
 
 // Unprepared returns a server that has just booted, with no VFs and no VFIO. It depends on an uplink, a disk
-// and a boot display. It can spare a GPU, which shares an IOMMU group with its audio, and two of [Port].
+// and a boot display. It can spare a GPU, which shares an IOMMU group with its audio, and two SR-IOV ports made by [Port].
 func Unprepared(tb testing.TB) *Host {
 	tb.Helper()
 	h := ordinary(tb)

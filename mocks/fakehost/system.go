@@ -126,7 +126,7 @@ func (h *Host) dmi(attributes map[string]string) {
 	h.Attributes("/sys/devices/virtual/dmi/id", attributes)
 }
 
-// disk adds a block device below the sysfs directory parent, and returns its own for [Host.Unplug].
+// disk adds a block device below the sysfs directory parent, and returns the device's directory for [Host.Unplug].
 func (h *Host) disk(parent, name string, rotational bool) (sysPath string) {
 	sysPath = path.Join(parent, "block", name)
 	queue := map[string]string{"dax": "0", "rotational": "0", "nr_zones": "0", "zoned": "none"}

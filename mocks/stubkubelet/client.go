@@ -87,7 +87,7 @@ func (p *process) watch(name string, c *client) {
 	})
 }
 
-// receiveLists records each list that a plugin sends, and reports whether there was any. The stream counts as open from the first.
+// receiveLists records each list that a plugin sends, and reports whether there was any. The stream counts as open from the first list.
 func (p *process) receiveLists(name string, c *client) (gotList bool) {
 	stream, err := c.ListAndWatch(context.Background(), &deviceplugin.Empty{})
 	if err != nil {

@@ -50,7 +50,7 @@ type process struct {
 type Resource struct {
 	// Devices is the last list. It is not cleared when the stream ends.
 	Devices []*deviceplugin.Device
-	// Lists counts the lists that have come, and Streams those that are open.
+	// Lists counts the lists that have come, and Streams counts the open streams.
 	Lists, Streams int
 }
 

@@ -119,21 +119,21 @@ func (r *Runtime) Stop() {
 	}
 }
 
-// SetDelay makes each later call take so long.
+// SetDelay makes each later call take the given time.
 func (r *Runtime) SetDelay(delay time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.delay = delay
 }
 
-// FailInspection makes each later inspection of one container fail, or with "" of none.
+// FailInspection makes each later inspection of one container fail. An empty id ends the failures.
 func (r *Runtime) FailInspection(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.unreadable = id
 }
 
-// Calls returns how often some methods have been called. With none, it counts all.
+// Calls returns how often some methods have been called. With no arguments, it counts all methods.
 func (r *Runtime) Calls(methods ...string) (count int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -78,7 +78,8 @@ func (s *service) ContainerStatus(_ context.Context, request *runtimev1.Containe
 	return nil, status.Errorf(codes.NotFound, "there is no container %s", request.GetContainerId())
 }
 
-// info returns the container's OCI spec. It names no process and no cgroup, so that nothing can take a real one for it.
+// info returns the container's OCI spec. It names no process and no cgroup, so that no real process or cgroup is mistaken for the
+// container's.
 func (c *run) info() string {
 	type object = map[string]any
 	var mounts []object
@@ -97,7 +98,7 @@ func (c *run) info() string {
 	return string(content)
 }
 
-// GetContainerEvents sends one event for all the changes since the last. It says only that there have been some.
+// GetContainerEvents sends one event for all the changes since the last event. The event says only that something has changed.
 func (s *service) GetContainerEvents(_ *runtimev1.GetEventsRequest, stream grpc.ServerStreamingServer[runtimev1.ContainerEventResponse]) error {
 	_, changed := s.runtime.events.Get()
 	s.runtime.count("GetContainerEvents")

@@ -17,8 +17,8 @@
 // whether a new CEL rule only loosens the old one. If yours does, put it in `reviewedRules` in `test/compat/crd_test.go`, with
 // objects that the API server must accept and objects that it must still refuse.
 //
-// The tests of upgrades run a release's own programs, and then the working tree's on what those left. They assert on behaviour, so
-// a stored format may change if it comes with a migration.
+// The tests of upgrades run a release's own programs, and then the working tree's on what the release left behind. They assert on
+// behaviour, so a stored format may change if it comes with a migration.
 //
 //   - `TestUpgrade`, from 0.1.0 and 0.2.0, on the test cluster. The release stores policies, and holders through links; 0.2.0 also
 //     through CDI, through claims, and of policies that were edited since. The working tree must restart no pod, and let the Node

@@ -18,9 +18,9 @@ func (g grant) String() string { return g.ID + " of " + g.Resource }
 
 // A checkpoint is the kubelet's record for the device-plugin API.
 type checkpoint struct {
-	// grants has what it has given to each pod, by UID. No pod of the soak asks for two devices.
+	// grants maps a pod's UID to the device that the kubelet gave the pod. No pod of the soak asks for two devices.
 	grants map[string]grant
-	// resources are those that it keeps up to date on the Node.
+	// resources is the set of resources that the kubelet keeps up to date on the Node.
 	resources map[string]bool
 }
 

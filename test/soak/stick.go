@@ -11,7 +11,7 @@ type stick int
 
 const (
 	noStick stick = -1
-	// anonymous has no serial, so it is known by its port and keeps to that.
+	// anonymous has no serial, so it is known by its port and always uses that port.
 	anonymous stick = 4
 	// sharedStick stands for sharedFile, which is never unplugged.
 	sharedStick stick = sticks
@@ -21,7 +21,7 @@ const (
 	// sticks is how many USB devices there are.
 	sticks        = 5
 	anonymousPort = "2-1"
-	// ttySuffix follows a stick's ID in that of its device file, which a glob offers.
+	// ttySuffix is appended to a stick's ID when a glob offers the stick's device file.
 	ttySuffix  = "/1.0-ttyUSB0"
 	sharedFile = "/dev/shared"
 )

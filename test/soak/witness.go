@@ -27,7 +27,7 @@ const (
 	resourceVariable = "RESOURCE"
 	deviceVariable   = "DEVICE"
 	sharesVariable   = "SHARES"
-	// claimVariable has the name of the pod's claim, or ownClaim if that is from a template.
+	// claimVariable holds the name of the pod's claim, or ownClaim if the claim is from a template.
 	claimVariable = "CLAIM"
 	ownClaim      = "its own"
 )
@@ -41,11 +41,11 @@ const (
 // A holder is a container with a stick.
 type holder struct {
 	Pod, UID, Claim string
-	// Told is the device that nodefit says it has.
+	// Told is the device that nodefit names in the container's variables.
 	Told grant
 	// Shared is true if its policy let several containers hold the stick.
 	Shared bool
-	// Grant is what the kubelet or the scheduler has given to its pod, at the time of a start. Neither keeps that for a pod that
+	// Grant is what the kubelet or the scheduler has given to its pod, at the time of a start. Neither keeps a grant for a pod that
 	// was force-deleted.
 	Grant grant
 }
@@ -54,10 +54,10 @@ func (h holder) byClaim() bool { return h.Claim != "" }
 
 // reach is what a container has of the device numbers that sticks can have.
 type reach struct {
-	// File is the number of the file at stickPath, if there is one. Usable is true if that may be read and written.
+	// File is the number of the file at stickPath, if there is one. Usable is true if the file may be read and written.
 	File   *number
 	Usable bool
-	// Allowed are those that the cgroup lets it read or write.
+	// Allowed lists the numbers that the cgroup lets the container read or write.
 	Allowed []number
 }
 
@@ -151,7 +151,7 @@ func (s *sighting) look() error {
 func isAllowed(n number) (bool, error) {
 	path := fmt.Sprint("/dev/probe-", n)
 	switch err := unix.Mknod(path, unix.S_IFCHR|0o600, int(unix.Mkdev(major, uint32(n)))); {
-	case errors.Is(err, unix.EPERM): // It has been denied already.
+	case errors.Is(err, unix.EPERM): // The cgroup denies even making the file.
 		return false, nil
 	case err != nil && !errors.Is(err, unix.EEXIST):
 		return false, err
@@ -200,7 +200,7 @@ func recordStart(seen sighting, journal, lock *os.File) error {
 	return errors.Join(json.NewEncoder(journal).Encode(seen), unix.Flock(int(journal.Fd()), unix.LOCK_UN))
 }
 
-// runningHolders returns those who have locked a file for a stick.
+// runningHolders returns the containers that hold a lock file of a stick.
 func runningHolders(which stick) (holders []holder, err error) {
 	names, err := filepath.Glob(filepath.Join(witnessDir, lockPattern(which)))
 	if err != nil {

@@ -19,9 +19,8 @@ const (
 	samples = 9
 )
 
-// Linear runs the work that prepare returns at the usual size and at ten times
-// it, and fails the benchmark if either cost grows much faster than the size.
-// The work must stay on its goroutine.
+// Linear runs the work that prepare returns at the usual size and at ten times that size, and fails the benchmark if either cost grows
+// much faster than the size. The work must stay on its goroutine.
 func Linear(b *testing.B, usual int, prepare func(size int) (work func())) {
 	b.Helper()
 	small, large := prepare(usual), prepare(factor*usual)

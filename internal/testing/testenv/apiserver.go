@@ -139,11 +139,11 @@ func start(tb testing.TB, dir string, exited func(error), path string, args []st
 	Require(tb, err)
 	defer log.Close()
 
-	// Not tb.Context: clean-up functions that the test registers later must still find the server running.
+	// Do not use tb.Context: clean-up functions that the test registers later must still find the server running.
 	ctx, kill := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, diesWithParent()
-	// Collecting garbage is much of the work of a server that is starting.
+	// Raise GOGC, since collecting garbage is much of the work of a server that is starting.
 	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH, "GOGC=400")
 	started, done := make(chan error), make(chan struct{})
 	stop = func() {

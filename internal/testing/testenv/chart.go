@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// HelmTemplate renders the chart as the release nodefit. The error has what Helm said.
+// HelmTemplate renders the chart as the release nodefit. The error includes what Helm said.
 func HelmTemplate(tb testing.TB, flags ...string) ([]byte, error) {
 	tb.Helper()
 	chart, err := Path("deployment/helm/nodefit")

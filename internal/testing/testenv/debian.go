@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// A DebianTree is a directory with packages of a Debian release. They have the release's current versions, since the
+// A DebianTree is a directory with packages of a Debian release. The packages are at the release's current versions, since the
 // archive drops a version soon after it has been replaced.
 type DebianTree struct {
 	Name     string

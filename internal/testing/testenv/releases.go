@@ -57,7 +57,7 @@ func runc() source {
 	}
 }
 
-// buildah does not come from Debian, whose build needs libraries that few machines have. Its makers publish none.
+// buildah does not come from Debian, whose build needs libraries that few machines have. Buildah's makers publish no binaries.
 func buildah() source {
 	return source{
 		name:  "buildah-" + buildahVersion,
@@ -68,7 +68,7 @@ func buildah() source {
 func fromConda(ctx context.Context, dir string, packages ...string) error {
 	downloads := dir + ".downloads"
 	defer os.RemoveAll(downloads)
-	// Otherwise micromamba lists the prefix in the user's home directory.
+	// Turn register_envs off, or micromamba would list the prefix in the user's home directory.
 	if err := errors.Join(
 		os.MkdirAll(downloads, 0o755),
 		os.WriteFile(filepath.Join(downloads, ".mambarc"), []byte("register_envs: false\n"), 0o644),

@@ -12,7 +12,7 @@ import (
 // shared is nil unless the package's tests are run by [ShareServers].
 var shared *pool
 
-// ShareServers runs a package's tests, from its TestMain, and has [APIServer] empty a server after one test and hand
+// ShareServers runs a package's tests, from its TestMain, and makes [APIServer] empty a server after one test and hand
 // it to the next. Starting a server takes seconds of CPU time, and emptying it milliseconds.
 func ShareServers(m *testing.M) {
 	dir, err := os.MkdirTemp("", "nodefit-servers-")
@@ -39,7 +39,7 @@ type pool struct {
 func (p *pool) lend(tb testing.TB) *Server {
 	tb.Helper()
 	server := p.take()
-	// A write that the last test gave up on may have arrived after that test's end.
+	// Empty the server again: a write that the last test gave up on may have arrived after that test's end.
 	if server != nil && server.empty() != nil {
 		server.stop()
 		server = nil

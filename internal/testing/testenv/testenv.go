@@ -55,7 +55,7 @@ func appendLine(path, line string) error {
 // Eventually fails the test with check's last error unless check returns nil within timeout.
 func Eventually(tb testing.TB, timeout time.Duration, check func() error) {
 	tb.Helper()
-	// Not tb.Context, which is already cancelled in clean-up functions.
+	// Do not use tb.Context, which is already cancelled in clean-up functions.
 	if err := Poll(context.Background(), timeout, check); err != nil {
 		tb.Fatal(err)
 	}

@@ -53,7 +53,8 @@ func probe(pattern string, say func(event string)) error {
 	}
 }
 
-// state counts a number that no driver has as open: the kernel looks for a driver only once the cgroup has allowed it.
+// state returns "open", "gone" or "refused" for the first file that matches. A device number with no driver counts as open, since the
+// kernel looks for a driver only after the cgroup has allowed the access.
 func state(pattern string) string {
 	files, _ := filepath.Glob(pattern)
 	if len(files) == 0 {

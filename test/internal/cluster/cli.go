@@ -33,8 +33,8 @@ func (c *Cluster) Helm(ctx context.Context, args ...string) (string, error) {
 	return stdout + stderr, err
 }
 
-// run runs a client outside the sandbox. It gets none of the user's environment, so that no setting there can lead it
-// to another cluster, and a home directory that goes with this one.
+// run runs a client outside the sandbox. The client gets only PATH of the user's environment, so that no setting can lead it to another
+// cluster. Its home directory is removed with this cluster.
 func (c *Cluster) run(ctx context.Context, stdin, program string, args []string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
 	defer cancel()

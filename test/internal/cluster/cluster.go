@@ -44,7 +44,7 @@ type Options struct {
 	PodsOwnDevices bool
 	// OldContainerd runs containerd 1.7, where CDI is off, in place of containerd 2.
 	OldContainerd bool
-	// KubernetesDir has the [KubernetesPrograms] of another release, to run in place of the usual ones.
+	// KubernetesDir holds the [KubernetesPrograms] of another release, to run in place of the usual ones.
 	KubernetesDir string
 }
 
@@ -182,7 +182,7 @@ func (c *Cluster) takesPods(ctx context.Context) error {
 // Close ends the cluster, and removes every trace of it.
 func (c *Cluster) Close() error { return c.box.Close() }
 
-// Dir returns a directory that has the same path on the node as outside, and goes with the cluster.
+// Dir returns a directory that has the same path on the node as outside, and is removed with the cluster.
 func (c *Cluster) Dir() string { return c.box.Dir }
 
 // NodeKubeconfig returns the path of the administrator's kubeconfig for programs on the node.

@@ -67,7 +67,7 @@ func (c *Cluster) Restart(ctx context.Context, components ...Component) error {
 	return c.Start(ctx, components...)
 }
 
-// Pause freezes a component while meanwhile runs. Unlike one that is restarted, it keeps what it has in memory.
+// Pause freezes a component while meanwhile runs. Unlike a restarted component, it keeps what it has in memory.
 func (c *Cluster) Pause(ctx context.Context, component Component, meanwhile func()) (err error) {
 	out, err := c.Exec(ctx, "busybox", "pidof", string(component)) // The node sees only its own processes.
 	if err != nil {

@@ -62,7 +62,7 @@ func kubeletConfig(extra map[string]any) ([]byte, error) {
 	config := object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1",
 		"kind":       "KubeletConfiguration",
-		// Its ports exist only in the sandbox's network.
+		// Anonymous access is safe: the kubelet's ports exist only in the sandbox's network.
 		"authentication": object{"anonymous": object{"enabled": true}, "webhook": object{"enabled": false}},
 		"authorization":  object{"mode": "AlwaysAllow"},
 		"readOnlyPort":   10255,
@@ -80,7 +80,7 @@ func kubeletConfig(extra map[string]any) ([]byte, error) {
 		"resolvConf":                  "",
 		"volumePluginDir":             "/var/lib/volume-plugins",
 
-		// A change of devices reaches the Node at the next tick, which is 10 s away by default.
+		// Update the status often: a change of devices reaches the Node only at the next update, every 10 s by default.
 		"nodeStatusUpdateFrequency": "1s",
 		"nodeStatusReportFrequency": "5m",
 	}

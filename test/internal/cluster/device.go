@@ -30,7 +30,7 @@ func CheckFuse() error {
 // ErrCannotOpen means that the pod ran the command, and could not open the device.
 var ErrCannotOpen = errors.New("the pod cannot open the device")
 
-// Open has a pod open a device for reading and writing.
+// Open makes a pod open a device for reading and writing.
 func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error {
 	// Read-only first, since <> would create a missing file.
 	_, err := c.Shell(ctx, pod, fmt.Sprintf("true <%[1]s && true <>%[1]s && test -c %[1]s", path))
@@ -43,7 +43,7 @@ func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error 
 // SpareMajor is a major device number that Linux reserves for local use, so that opening it touches no hardware.
 const SpareMajor = 60
 
-// Reaches has a pod open a file of the [SpareMajor], and returns its minor number. The kernel looks for a driver
+// Reaches makes a pod open a file of the [SpareMajor], and returns its minor number. The kernel looks for a driver
 // only once the file's mode and the container's device rules have let the pod through.
 func (c *Cluster) Reaches(ctx context.Context, pod *corev1.Pod, path string) (minor uint32, err error) {
 	out, err := c.Shell(ctx, pod, fmt.Sprintf("stat -Lc %%T %[1]s 2>&1 && cat %[1]s 2>&1; true", path))
@@ -57,7 +57,7 @@ func (c *Cluster) Reaches(ctx context.Context, pod *corev1.Pod, path string) (mi
 	return minor, err
 }
 
-// WaitToReach waits until [Cluster.Reaches] returns a number.
+// WaitToReach waits until [Cluster.Reaches] returns the minor number want.
 func (c *Cluster) WaitToReach(ctx context.Context, pod *corev1.Pod, path string, want uint32) error {
 	return testenv.Poll(ctx, Timeout, func() error {
 		got, err := c.Reaches(ctx, pod, path)

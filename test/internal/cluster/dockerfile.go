@@ -42,9 +42,9 @@ func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ..
 		// Buildah keeps the Dockerfile's cache mount in TMPDIR.
 		"busybox", "env", "TMPDIR=" + c.Dir(), "CONTAINERS_HELPER_BINARY_DIR=" + filepath.Dir(netavark),
 		buildah, "build", "--storage-driver=overlay", "--isolation=chroot", "--signature-policy=" + policy,
-		"--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096", // Its defaults are more than a container may have.
+		"--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096", // Buildah's defaults are more than a container may have.
 		"--build-arg=BUILDER=docker-archive:" + builder,
-		// A compiled package is reused only if its source has the same path. What root adds to the cache is thrown away.
+		// Keep the source's path, since only then are compiled packages reused. The cache is an overlay, so what root adds is thrown away.
 		"--build-arg=TRIMPATH=", "--build-arg=SOURCE_DIR=" + root,
 		"--volume=" + golang.Root + ":" + golang.Root + ":ro",
 		"--volume=" + golang.Modules + ":" + golang.Modules + ":ro",

@@ -14,7 +14,7 @@ import (
 )
 
 // A [Machine] has its /dev and /sys in machineDir, which is the same directory for the plugin and for the
-// container runtime. The node's own are the real machine's, which tests leave alone.
+// container runtime. The node's own /dev and /sys are the real machine's, which tests leave alone.
 const (
 	machineDir = "/run/machine"
 	machineSys = machineDir + "/sys"
@@ -32,7 +32,7 @@ type Machine struct {
 	Host *fakehost.Host
 
 	tb testing.TB
-	// lastUSB is the USB device number that was given last, and usedUSB has those of the plugged devices.
+	// lastUSB is the USB device number that was given last, and usedUSB marks the numbers of the plugged devices.
 	lastUSB uint32
 	usedUSB [maxUSBNumber + 1]bool
 }
@@ -61,7 +61,7 @@ func (c *Cluster) WithHardware(tb testing.TB, host *fakehost.Host) *Machine {
 		m.Host.Dir(dir)
 		m.Host.Link(link, dir)
 	}
-	// A symlink would not do: the plugin's links lead into sysfs and climb back out, so its depth matters.
+	// Use a bind mount, not a symlink: the plugin's links lead into sysfs and climb back out, so the directory's depth matters.
 	m.onNode("mkdir", "-p", machineDir)
 	m.onNode("mount", "-o", "bind", m.Host.Path(machineDir), machineDir)
 	return m
@@ -183,7 +183,7 @@ func (m *Machine) StartPlugin(policies string) {
 		testenv.Binary(m.tb, "nodefit-plugin"), "--policies="+m.Host.Path("/alone.yaml"), "--state-dir=/var/lib/alone"))
 }
 
-// StopPlugin kills that plugin.
+// StopPlugin kills the plugin that [Machine.StartPlugin] started.
 func (m *Machine) StopPlugin() {
 	m.tb.Helper()
 	testenv.Require(m.tb, m.box.Kill(m.tb.Context(), testenv.Binary(m.tb, "nodefit-plugin")))

@@ -24,7 +24,7 @@ type NUMAMachine struct {
 	CPUs int64
 }
 
-// NewNUMAMachine starts one for a test, and waits until its topology shows everything as available.
+// NewNUMAMachine starts a NUMAMachine for a test, and waits until its topology shows everything as available.
 func NewNUMAMachine(tb testing.TB) *NUMAMachine {
 	tb.Helper()
 	cpus := runtime.NumCPU()
@@ -33,7 +33,7 @@ func NewNUMAMachine(tb testing.TB) *NUMAMachine {
 	}
 	kubelet := map[string]any{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0", "topologyManagerPolicy": "best-effort"}
 	machine := NewMachine(tb, Options{Kubelet: kubelet},
-		// On two CPUs, any request would leave less than a whole one.
+		// Request no CPU: on a machine with two CPUs, any request would leave less than a whole CPU to assign.
 		"--set=plugin.resources.requests.cpu=0,companion.resources.requests.cpu=0,controller.resources.requests.cpu=0",
 		"--set=companion.extraArgs={--pod-resources-interval=1h}")
 	m := &NUMAMachine{Machine: machine, CPUs: int64(cpus - 1)}

@@ -59,7 +59,7 @@ func (g *Guest) writeDisks(ctx context.Context, system tree, opts Options) error
 // systemFiles returns, by path, what the system disk has besides Debian's packages.
 func (g *Guest) systemFiles(ctx context.Context, system tree, opts Options) (map[string][]byte, error) {
 	kubelet := map[string]any{
-		// Under emulation, the kubelet's periodic work would take most of the CPU.
+		// Cut down the kubelet's periodic work, which would take most of the CPU under emulation.
 		"nodeStatusUpdateFrequency":     "3s",
 		"localStorageCapacityIsolation": false,
 		// A container that could not start for want of its device is tried again soon.

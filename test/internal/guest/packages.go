@@ -21,7 +21,7 @@ var (
 	// emulatorTree runs on this machine. The igb NIC, which has SR-IOV, needs QEMU 8 or later.
 	emulatorTree = testenv.DebianTree{Name: "qemu", Release: release, Standalone: true, Packages: []string{"qemu-system-x86"}}
 
-	// systemTree is the guest's root file system, but for what each run adds.
+	// systemTree is the guest's root file system, without the files that each run adds.
 	systemTree = testenv.DebianTree{Name: "guest", Release: release, Standalone: true, Configure: configureSystem, Packages: []string{
 		"linux-image-amd64", "systemd", "udev", "kmod", "libseccomp2", "e2fsprogs", "iproute2",
 		"base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "mount", "sed", "util-linux",

@@ -60,7 +60,7 @@ func (g *Guest) Received(s Stick) ([]string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	// The last line may still be on its way.
+	// Drop an unfinished last line, which may still be on its way.
 	text := string(data)
 	return strings.Fields(text[:strings.LastIndexByte(text, '\n')+1]), err
 }

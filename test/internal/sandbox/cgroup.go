@@ -127,7 +127,7 @@ func mountUnified() error {
 	return nil
 }
 
-// remove deletes the cgroups and all below them. One stays busy for a moment after its last process has exited.
+// remove deletes the cgroups and all below them. A cgroup stays busy for a moment after its last process has exited.
 func (gs cgroups) remove() error {
 	deadline := time.Now().Add(30 * time.Second)
 	var errs []error

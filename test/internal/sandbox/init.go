@@ -14,7 +14,7 @@ import (
 
 // runInit is PID 1. It leaves serving to a child, because a process that reaps orphans takes exit statuses from os/exec.
 func runInit(dir string) error {
-	// A cgroup namespace is entered by one thread, and passed on by what that thread forks.
+	// Stay on one thread: only the calling thread enters a new cgroup namespace, and only its children inherit it.
 	runtime.LockOSThread()
 	cgroups, err := findCgroups(filepath.Base(dir))
 	if err != nil {

@@ -97,7 +97,7 @@ func stageCommand(ctx context.Context, stage, dir string, forward *os.File) *exe
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", stage, dir)
 	cmd.Args[0], cmd.Dir = "sandboxd", dir
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, []*os.File{forward}
-	// Nothing else of the caller's environment: a proxy setting, say, would not work inside.
+	// Pass on none of the caller's environment: a proxy setting, say, would not work inside.
 	cmd.Env = []string{
 		"PATH=" + filepath.Join(dir, "bin") + ":/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME=" + dir,

@@ -20,7 +20,8 @@ const (
 	podClaimAnnotation = "resource.kubernetes.io/pod-claim-name"
 )
 
-// resourceClaim has the fields of a ResourceClaim that the companion reads. The type in k8s.io/api would link all core types into it.
+// resourceClaim declares the fields of a ResourceClaim that the companion reads. The type in k8s.io/api would link all core types into
+// the companion.
 type resourceClaim struct {
 	Metadata struct {
 		UID         string            `json:"uid"`

@@ -22,7 +22,7 @@ var redialBackoff = wait.Backoff{Duration: 7500 * time.Microsecond, Cap: maxRedi
 
 // Link sends the plugin the policies that were last set, and watches what the plugin reports.
 //
-// Each getter also returns a channel that is closed on the next change. Its value is nil while the
+// Each getter also returns a channel that is closed on the next change. The getter's value is nil while the
 // plugin is disconnected or has not yet received its policies.
 type Link struct {
 	log       *slog.Logger
@@ -75,13 +75,14 @@ func (l *Link) Counters() (*nodefitv1.WatchCountersResponse, <-chan struct{}) {
 // Kubelet returns what the plugin sees in the kubelet's files.
 func (l *Link) Kubelet() (*nodefitv1.WatchKubeletResponse, <-chan struct{}) { return l.kubelet.Get() }
 
-// Inherited returns the resources that the plugin had when it was last connected to,
-// before it was given its policies. No report may ever have shown some of them.
+// Inherited returns the resources that the plugin was serving at the start of the latest session, before it got its policies. Some of
+// these resources may never have appeared in a report.
 func (l *Link) Inherited() ([]string, <-chan struct{}) { return l.inherited.Get() }
 
 // Run connects to the plugin, and reconnects after every failure, until ctx ends.
 func (l *Link) Run(ctx context.Context) {
 	backoff := redialBackoff
+	// logged is the last error that was logged, so that a repeated error is logged once.
 	var logged string
 	for {
 		began := time.Now()

@@ -73,6 +73,7 @@ func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient
 	}
 	var names []string
 	for _, resource := range counters.GetResources() {
+		// Skip DRA resources: the kubelet puts no key for them on the Node.
 		if !resource.GetDra() {
 			names = append(names, resource.GetResource())
 		}
@@ -107,7 +108,7 @@ func setPolicies(ctx context.Context, client nodefitv1.PluginServiceClient, requ
 	return err
 }
 
-// followKubelet does not end the session over a plugin before 0.3.0, which lacks the call.
+// followKubelet follows WatchKubelet. A plugin before 0.3.0 lacks that call, which is reported as a problem and does not end the session.
 func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginServiceClient) error {
 	err := follow(ctx, "the kubelet", client.WatchKubelet, &l.kubelet)
 	if status.Code(err) != codes.Unimplemented {

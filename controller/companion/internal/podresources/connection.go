@@ -20,7 +20,7 @@ type Connection struct {
 	Kubelet Kubelet
 
 	conn *grpc.ClientConn
-	// started is when the kubelet that conn leads to started.
+	// started is the start time of the kubelet at the other end of conn.
 	started time.Time
 }
 

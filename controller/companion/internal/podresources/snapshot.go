@@ -73,7 +73,7 @@ type Memory struct {
 	NUMA  []int64
 }
 
-// pod returns the pod that has the name of like.
+// pod returns the snapshot's pod with the same namespace and name as like.
 func (s *Snapshot) pod(like Pod) (Pod, bool) {
 	i, found := slices.BinarySearchFunc(s.Pods, like, comparePods)
 	if !found {

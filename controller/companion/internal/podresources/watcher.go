@@ -22,8 +22,8 @@ const (
 	// minGap is the least time between two polls. The kubelet allows 100 calls a second for all its
 	// clients together, and pod networking may be one of them.
 	minGap = 250 * time.Millisecond
-	// settle gives the kubelet time to finish admitting a pod before it is polled. Its List call
-	// rebuilds the set of held devices, which is not safe during an Allocate.
+	// settle gives the kubelet time to finish admitting a pod before it is polled. The kubelet's List call rebuilds the set of held
+	// devices, which is not safe during an Allocate.
 	settle = 100 * time.Millisecond
 	// maxSettle bounds how long a stream of changes can put a poll off.
 	maxSettle = 2 * time.Second
@@ -31,7 +31,7 @@ const (
 	// the kubelet lists a pod only after it has recorded its allocations, and changes no file when it releases them.
 	followUp = 500 * time.Millisecond
 	// allocatableTTL is how long polls reuse the allocatable resources, which are the costliest part to read.
-	// When those change, [Options.Changed] fires, and they are read again at once.
+	// A change to the allocatable resources fires [Options.Changed], and they are then read again at once.
 	allocatableTTL = time.Minute
 	// warmUp is how long a kubelet may take to learn of all its pods, once it has reached the API server.
 	warmUp = 10 * time.Second
@@ -94,7 +94,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := min(w.poll(ctx), w.options.Interval)
 		if changed {
-			w.allocatableAt = time.Time{} // The kubelet may still have been at work.
+			w.allocatableAt = time.Time{} // Read them once more: the kubelet may not have finished the change.
 		}
 		changed = w.wait(ctx, pause)
 		if changed {
@@ -115,6 +115,7 @@ func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) 
 			return false
 		case <-w.options.Changed:
 		case <-w.options.Ended:
+			// Ignore the end of a pod unless some pod holds something that could be released.
 			if last, _ := w.Get(); last == nil || !slices.ContainsFunc(last.Pods, Pod.hasAllocations) {
 				continue
 			}
@@ -145,6 +146,7 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	if ctx.Err() != nil {
 		return 0
 	}
+	// The kubelet's rate limit is shared, so tolerate a few refusals before the snapshot counts as stale.
 	if status.Code(err) == codes.ResourceExhausted {
 		w.throttled++
 		if w.throttled <= maxThrottled {
@@ -182,7 +184,7 @@ func (w *Watcher) isWarmingUp(started time.Time, last, next *Snapshot) bool {
 	if started.Equal(w.trustedStart) {
 		return false
 	}
-	// A restarted kubelet may take any time to reach the API server. Until it has, it does not list the companion's own pod.
+	// A restarted kubelet may take any time to reach the API server. Until then, the kubelet does not list the companion's own pod.
 	if w.listsOwnNamespace(last) && !w.listsOwnNamespace(next) {
 		w.lastUnsynced = time.Now()
 		return true
@@ -227,7 +229,7 @@ func (w *Watcher) markStale(reason error) {
 		stale := *last
 		stale.State = Stale
 		w.snapshot.Set(&stale)
-	default:
+	default: // The snapshot is already stale or unknown.
 		return
 	}
 	w.options.Log.Warn("the kubelet's allocations are not known; the topology stays as it is", "reason", reason)

@@ -11,7 +11,7 @@ import (
 )
 
 // Restrictions returns the lists of namespaces of all policies, ordered by name. A list holds for its resource on every node,
-// whichever nodes its policy selects and even if the rest of that is invalid.
+// whichever nodes its policy selects and even if the rest of the policy is invalid.
 func Restrictions(byName map[string]*unstructured.Unstructured) (all []*nodefitv1.Restriction) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		var spec apipolicy.Spec

@@ -68,13 +68,14 @@ func selectorOf(name string, spec []byte) (labels.Selector, error) {
 		return labels.Everything(), nil
 	}
 
-	// Ignoring an unknown field would make the selector match more nodes.
+	// Refuse unknown fields: ignoring one would make the selector match more nodes.
 	decoder := json.NewDecoder(bytes.NewReader(outer.NodeSelector))
 	decoder.DisallowUnknownFields()
 	var p v1alpha1.DevicePolicy
 	if err := decoder.Decode(&p.Spec.NodeSelector); err != nil {
 		return nil, fmt.Errorf("%s: %w", selectorField, err)
 	}
+	// The spec holds only the selector here, so faults in its other fields mean nothing.
 	for _, err := range apipolicy.Validate(name, &p.Spec) {
 		if strings.HasPrefix(err.Field, selectorField) {
 			return nil, err

@@ -13,10 +13,10 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
-// SelectSetups is [Select] for HostSetups. It also says of each whether it is the node's turn.
+// SelectSetups is [Select] for HostSetups. It also says, for each HostSetup, whether it is the node's turn to apply it.
 //
-// An invalid edit takes no HostSetup from a node, since the node would undo its work. So it also returns the invalid
-// ones that the last result had, or all of them if that is nil.
+// An invalid edit must not take a HostSetup from a node, since the node would undo its work. So an invalid HostSetup is returned even if
+// it no longer selects the node, provided that the last result listed it or last is nil.
 func SelectSetups(byName map[string]*unstructured.Unstructured, nodeName string, node labels.Labels, last *setupfiles.Desired) (desired setupfiles.Desired) {
 	noDRAProblem := func() string { return "" } // A HostSetup has no spec.api.
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
@@ -40,12 +40,12 @@ func SelectSetups(byName map[string]*unstructured.Unstructured, nodeName string,
 	return desired
 }
 
-// mayHave reports whether the last result had a HostSetup, or is not known.
+// mayHave reports whether the node may have a HostSetup: the last result lists it, or the last result is unknown.
 func mayHave(last *setupfiles.Desired, name string) bool {
 	return last == nil || slices.ContainsFunc(last.Setups, func(o setupfiles.Offer) bool { return o.Name == name })
 }
 
-// hasTurn is false if the status cannot be read.
+// hasTurn reports whether the status lets the node apply the current generation. It is false if the status cannot be read.
 func hasTurn(object *unstructured.Unstructured, nodeName string) bool {
 	observed, _, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
 	updating, _, _ := unstructured.NestedStringSlice(object.Object, "status", "updating")

@@ -13,15 +13,15 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// maxKept bounds the Previews that are answered at once. The newest come first, so that those which were left behind keep nobody waiting.
+// maxKept bounds the Previews that are answered at once. The newest come first, so that abandoned Previews keep nobody waiting.
 const maxKept = 4
 
 // shortlist is what is kept of the events of one watch.
 type shortlist struct {
 	node labels.Set
-	// kept has the newest Previews that ask the node, the newest first.
+	// kept lists the newest Previews that ask the node, the newest first.
 	kept []*v1alpha1.Preview
-	// overflowed is true once an older one has had to make room.
+	// overflowed is true once an older Preview has been dropped to make room.
 	overflowed bool
 	// existing counts all Previews, whichever nodes they ask.
 	existing int

@@ -1,7 +1,7 @@
 // Package preview follows the Previews that a node is to answer.
 //
-// Every node sees every Preview, and nothing limits their number. So they are never listed or cached: a watch
-// delivers them one at a time, those that already exist too, and only a few are kept.
+// Every node sees every Preview, and nothing limits their number. So Previews are never listed or cached. A watch delivers them one at a
+// time, starting with the existing ones, and only a few are kept.
 package preview
 
 import (
@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// catchUp is the time that a new watch has to deliver the Previews of the last one again, before they count as deleted.
+	// catchUp is how long a new watch gets to deliver the existing Previews. A Preview that it has not delivered by then counts as deleted.
 	catchUp = 250 * time.Millisecond
 	// soundWatch is how long a watch must last to reset the backoff.
 	soundWatch = time.Minute
@@ -114,6 +114,7 @@ func (w *Watcher) follow(ctx context.Context) error {
 				return err
 			}
 		}
+		// Publish nothing until the watch has caught up, which sets catchingUp to nil.
 		if last, _ := w.Get(); catchingUp == nil && !slices.Equal(last, list.kept) {
 			w.asking.Set(slices.Clone(list.kept))
 		}
@@ -128,6 +129,7 @@ func (w *Watcher) handle(list *shortlist, event watch.Event) error {
 	if err := list.apply(event.Type, object); err != nil {
 		w.Log.Warn("cannot decode a Preview, so it is not answered", "name", object.GetName(), "error", err)
 	}
+	// There is room again for a Preview that was dropped, and only a new watch delivers it again.
 	if list.overflowed && len(list.kept) < maxKept {
 		return errStartOver
 	}

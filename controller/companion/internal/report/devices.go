@@ -24,7 +24,7 @@ type DeviceInput struct {
 	Retired []string
 	// SliceProblem says why the node's ResourceSlices cannot be written, if so.
 	SliceProblem string
-	// Unpublished names the resources that this concerns.
+	// Unpublished names the resources whose ResourceSlices could not be written.
 	Unpublished []string
 	Setups      []v1alpha1.NodeSetup
 	Answers     []Answer
@@ -48,7 +48,8 @@ func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
 	return &Report{NodeUID: node.GetUID(), Content: object{"status": content}}, nil
 }
 
-// storedStatus returns the content of a NodeDevices. It is empty if there is none, and lacks any values that cannot be decoded.
+// storedStatus returns the content of a NodeDevices. The result is empty if no report is stored, and lacks any values that cannot be
+// decoded.
 func storedStatus(stored *unstructured.Unstructured) v1alpha1.NodeDevicesStatus {
 	if stored == nil {
 		return v1alpha1.NodeDevicesStatus{}

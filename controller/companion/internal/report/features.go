@@ -50,7 +50,7 @@ func Features(node metav1.Object, found *nodefitv1.WatchFeaturesResponse, nfdLab
 		"features": object{"flags": flags, "attributes": attributes, "instances": instances},
 		"labels":   objectOf(found.GetLabels()),
 	}}}
-	// A name that is too long for a label is left out, because a shortened one could be another node's.
+	// Leave the label out if the node's name is too long for it: a shortened name could be another node's.
 	if nfdLabel && kubename.IsLabelValue(node.GetName()) {
 		report.Labels = map[string]string{nfdNodeLabel: node.GetName()}
 	}

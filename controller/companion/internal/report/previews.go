@@ -25,7 +25,7 @@ type Answer struct {
 	Problem string
 }
 
-// addAnswers adds answers to a status that is otherwise complete. One that is too large becomes a
+// addAnswers adds answers to a status that is otherwise complete. An answer that is too large becomes a
 // problem, since a Preview must never keep a report from being written.
 func addAnswers(status *v1alpha1.NodeDevicesStatus, answers []Answer) {
 	for _, a := range answers {

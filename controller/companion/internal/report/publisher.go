@@ -49,7 +49,7 @@ type Publisher struct {
 	writes, failures atomic.Uint64
 
 	last lastWrite
-	// lists is how often the report had been listed at the last snapshot.
+	// lists is the last snapshot's count of lists. A new list may follow a restore of etcd.
 	lists int
 }
 
@@ -59,7 +59,7 @@ type lastWrite struct {
 	result *unstructured.Unstructured
 	// seen is the snapshot that the write was based on.
 	seen *Snapshot
-	// replaced has the resource versions that are known to be older than result.
+	// replaced is the set of resource versions that are known to be older than result.
 	replaced map[string]bool
 }
 
@@ -136,7 +136,7 @@ func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.Is
 
 // publish creates or updates the stored report, unless it already equals report.
 func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snapshot) error {
-	if snapshot.Lists != p.lists { // The last write may have been lost.
+	if snapshot.Lists != p.lists { // Forget the last write: a restore of etcd may have lost it.
 		p.last, p.lists = lastWrite{}, snapshot.Lists
 	}
 	stored := p.newest(snapshot)
@@ -150,7 +150,7 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		p.last = lastWrite{result: created, seen: snapshot}
 	}
 
-	// Do not repeat the last write. If a webhook or an older CRD altered it, they would alter the repeat too.
+	// Do not repeat the last write. If a webhook or an older CRD altered it, the repeat would be altered too.
 	ours := p.last.result != nil && p.last.result.GetResourceVersion() == stored.GetResourceVersion()
 	if ours && reflect.DeepEqual(report, p.last.report) {
 		return nil
@@ -182,6 +182,7 @@ func (p *Publisher) newest(snapshot *Snapshot) *unstructured.Unstructured {
 	if snapshot == p.last.seen || showsEarlierWrite {
 		return p.last.result
 	}
+	// The watch has caught up with the last write.
 	p.last.seen, p.last.replaced = nil, nil
 	return watched
 }
@@ -197,8 +198,7 @@ func (p *Publisher) write(ctx context.Context, object *unstructured.Unstructured
 	if object.GetResourceVersion() == "" {
 		result, err = p.client.Create(ctx, object, metav1.CreateOptions{})
 	} else {
-		// One empty entry clears managedFields, which are about as large as the
-		// report, and later updates then record none.
+		// Clear managedFields, which are about as large as the report. One empty entry does that, and later updates then record none.
 		object.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
 		result, err = p.client.Update(ctx, object, metav1.UpdateOptions{})
 	}

@@ -32,7 +32,7 @@ type Report struct {
 	NodeUID types.UID
 	// Labels are added to those that all reports have.
 	Labels map[string]string
-	// Content has the top-level fields, such as spec, in the form that they have
+	// Content holds the top-level fields, such as spec, in the form that they have
 	// in an unstructured object.
 	Content map[string]any
 }
@@ -49,7 +49,7 @@ func (r *Report) applyTo(stored *unstructured.Unstructured, kind Kind, node stri
 	object.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Name))
 	object.SetName(node)
 	kept := object.GetLabels()
-	delete(kept, nfdNodeLabel) // It stays only if r has it.
+	delete(kept, nfdNodeLabel) // The label stays only if r.Labels sets it.
 	object.SetLabels(labels.Merge(labels.Merge(kept, r.Labels), labels.Set{managedByLabel: managedBy}))
 	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{nodeNameAnnotation: node}))
 	object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node, UID: r.NodeUID}})

@@ -16,11 +16,11 @@ import (
 const maxUnrecorded = 1024
 
 // Unrecorded lists the resources that the node has advertised and that the controller has not yet recorded on the Node, oldest
-// first. The controller removes only recorded resources, so without this list one that came and went while no controller ran
+// first. The controller removes only recorded resources, so without this list a resource that came and went while no controller ran
 // would leave its key on the Node for ever.
 type Unrecorded struct {
 	names []string
-	// The stored report is read only once. Later versions are our own, and may be out of date.
+	// resumed is true once the stored report has been read. It is read only once: later versions are our own, and may be out of date.
 	resumed bool
 }
 
@@ -31,7 +31,7 @@ func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesRe
 	}
 	served := map[string]bool{}
 	for _, resource := range slices.Concat(found.GetResources(), found.GetWithdrawn()) {
-		if !resource.GetDra() { // The kubelet puts no such resource on the Node.
+		if !resource.GetDra() { // The kubelet puts no DRA resource on the Node.
 			served[resource.GetName()] = true
 			u.Add(resource.GetName())
 		}

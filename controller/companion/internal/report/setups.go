@@ -15,12 +15,13 @@ type Setups struct {
 	reported []v1alpha1.NodeSetup
 }
 
-// SetupsOf takes nodefit-setup's status, and the plugin's last answer to it. Either is nil if it is unknown.
+// SetupsOf builds Setups from nodefit-setup's status and the plugin's last answer to nodefit-setup. Either is nil if it is unknown.
 func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 	if status == nil {
 		return &Setups{}
 	}
 	setups := &Setups{known: true}
+	// A reboot undoes the changes, so a state such as Applied counts only if both files were written in the same boot.
 	fromAnotherBoot := answer != nil && answer.Boot != status.Boot
 	for _, s := range status.Setups {
 		if fromAnotherBoot && s.State != setup.Pending && s.State != setup.Failed {
@@ -34,11 +35,13 @@ func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 	return setups
 }
 
-// Or returns the setups for a report. While they are unknown, those of the stored one stay, and with them the node's label.
+// Or returns the setups for a report. While they are unknown, it returns the stored report's setups, so that the Node keeps the label
+// that runs nodefit-setup.
 func (s *Setups) Or(stored *unstructured.Unstructured) []v1alpha1.NodeSetup {
 	if s.known || stored == nil {
 		return s.reported
 	}
+	// Avoid decoding the whole report if it lists no setups.
 	if _, found, _ := unstructured.NestedFieldNoCopy(stored.Object, "status", "setups"); !found {
 		return nil
 	}

@@ -22,11 +22,12 @@ const (
 	growthStep = 32
 )
 
-// devicesOf returns the devices of a resource's pool, in slices. Each is one share. There is always one slice at least.
+// devicesOf returns the devices of a resource's pool, in slices. Each DRA device is one share. There is always at least one slice.
 //
 // A device that is unhealthy is left out, which keeps new claims off it whatever feature gates the cluster has.
-// Only a held network function stays, since Multus looks it up whenever it makes a pod's network. No class selects it meanwhile.
-// The scheduler takes the first that fits, so their order is all that there is of Spread and Pack.
+// Only a held network function stays, since Multus looks it up whenever it makes a pod's network. Its resource attribute is emptied, so
+// that no class selects it meanwhile. The scheduler takes the first share that fits, so the order of the shares is what implements Spread
+// and Pack.
 func devicesOf(r *nodefitv1.Resource) [][]device {
 	type share struct {
 		device
@@ -47,6 +48,7 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 			shares = append(shares, share{described, number})
 		}
 	}
+	// To spread, list every device's first share before any second share.
 	if !r.GetPack() {
 		slices.SortStableFunc(shares, func(a, b share) int { return cmp.Compare(a.number, b.number) })
 	}
@@ -71,13 +73,14 @@ func sparePerDevice(r *nodefitv1.Resource) int {
 // publishedShares returns the numbers of the shares that a device has in its pool, in order: those that claims hold, and the
 // first free ones. The scheduler looks at each share for every waiting claim, so a pool with thousands would stall it.
 //
-// It goes by how many are held, and not by which. Before Kubernetes 1.36 the scheduler takes a pool's slices in any order,
-// so a few claims can hold the last shares.
+// The number of shares listed depends on how many are held, and not on which. Before Kubernetes 1.36 the scheduler takes a pool's
+// slices in any order, so a few claims can hold the last shares.
 func publishedShares(d *nodefitv1.Device, spare int) []int32 {
 	claimed, withheld := sets.New(d.GetClaimedShares()...), sets.New(d.GetWithheldShares()...)
 	wanted := (claimed.Len()/growthStep+1)*growthStep + spare
 	var numbers []int32
 	for number := range d.GetShares() {
+		// A withheld share is held, although the scheduler would take it for free.
 		if withheld.Has(number) {
 			continue
 		}

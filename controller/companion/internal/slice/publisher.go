@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	// Resource is that of ResourceSlices.
+	// Resource is the API resource of ResourceSlices.
 	Resource = schema.GroupVersionResource{Group: "resource.k8s.io", Version: "v1", Resource: "resourceslices"}
 
 	retryBackoff = wait.Backoff{Duration: 25 * time.Millisecond, Cap: 15 * time.Second, Factor: 2, Jitter: 1.0 / 3, Steps: math.MaxInt32}
@@ -49,7 +49,7 @@ type Desired struct {
 // Problem says why the slices are not as desired. It is zero if they are.
 type Problem struct {
 	Reason string
-	// Resources names those whose pools could not be written.
+	// Resources names the resources whose pools could not be written.
 	Resources []string
 }
 
@@ -64,7 +64,7 @@ type Publisher struct {
 	problem          latest.Value[Problem]
 	writes, failures atomic.Uint64
 
-	// generation is the last that a pool was given, and written the resource version of the last write.
+	// generation is the last generation that any pool was given. written is the resource version of the last write.
 	generation int64
 	written    string
 }
@@ -74,7 +74,7 @@ func NewPublisher(log *slog.Logger, objects dynamic.Interface, objectMetadata me
 	return &Publisher{log: log, node: node, objects: objects.Resource(Resource), metadata: objectMetadata.Resource(Resource)}
 }
 
-// Set sets what the slices should have. With nil they are left alone.
+// Set sets what the slices should contain. If desired is nil, the slices are left alone.
 func (p *Publisher) Set(desired *Desired) { p.desired.Set(desired) }
 
 // Problem returns why the slices cannot be written, and a channel that is closed when that changes.
@@ -139,7 +139,7 @@ func (p *Publisher) publish(ctx context.Context) {
 			if len(desired.Resources) == 0 {
 				return
 			}
-			// A pool that the watch shows half written would be written again.
+			// Wait until the watch shows the last write: a pool that looks half written would be written again.
 			stored.AwaitVersion(ctx, p.written, watchDelay)
 			p.written = ""
 		}

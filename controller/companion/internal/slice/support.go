@@ -22,7 +22,7 @@ const (
 	maxNodeName = 188
 )
 
-// oldestKubelet is the first with DRA that does not deadlock once its connection to a driver has been idle for 30 minutes.
+// oldestKubelet is the first version with DRA that does not deadlock once its connection to a driver has been idle for 30 minutes.
 var oldestKubelet = version.MajorMinor(1, 34).WithPatch(2)
 
 // Unsupported says why a node cannot serve DRA, or returns "". It makes two requests.

@@ -8,7 +8,7 @@ import (
 // maxDevices is the API server's limit for one slice.
 const maxDevices = 128
 
-// resourceSlice has the fields of a ResourceSlice that the companion writes. The type in k8s.io/api would link all core types
+// resourceSlice declares the fields of a ResourceSlice that the companion writes. The type in k8s.io/api would link all core types
 // into the companion, and cost every node megabytes of memory.
 type resourceSlice struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -18,22 +18,22 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// Only the slices' metadata is watched, since a large pool has megabytes of devices. These annotations say what a slice has.
+// Only the slices' metadata is watched, since a large pool has megabytes of devices. These annotations say what a slice contains.
 const (
 	poolAnnotation       = policy.Domain + "/pool"
 	generationAnnotation = policy.Domain + "/pool-generation"
 	// digestAnnotation is a hash of the pool's devices, and the metadata.generation that the slice was written with.
-	// An edit of the slice by somebody else raises that generation, and so shows.
+	// An edit of the slice by somebody else raises that generation, so the annotation no longer matches.
 	digestAnnotation = policy.Domain + "/digest"
 )
 
-// stored has the metadata of the node's slices, by name.
+// stored maps the name of each of the node's slices to its metadata.
 type stored = map[string]*metav1.PartialObjectMetadata
 
 // pool is what the slices of one resource should have.
 type pool struct {
 	name string
-	// slices has the name of each slice, and devices its devices.
+	// slices lists the slices' names, and devices[i] lists the devices of slices[i].
 	slices  []string
 	devices [][]device
 	digest  string
@@ -51,8 +51,8 @@ func newPool(node metav1.Object, r *nodefitv1.Resource) *pool {
 	return p
 }
 
-// sliceName gives all numbers one width, since the scheduler sorts slices by name. The name ends with the length of
-// the node's, by which the admission policy keeps the node "a" from taking a name of the node "a-b".
+// sliceName gives all numbers one width, since the scheduler sorts slices by name. The name ends with the length of the node's name. The
+// admission policy checks that length, so that the node "a" cannot take a slice name of the node "a-b".
 func sliceName(node, resource string, number int) string {
 	return fmt.Sprintf("%s-%s-%02d-%d", node, deviceid.Label(resource), number, len(node))
 }
@@ -79,7 +79,9 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 	var errs []error
 	keepSlice, keepPool := map[string]bool{}, map[string]bool{}
 	for _, r := range want.Resources {
-		if !r.GetRegistered() { // The kubelet could not prepare a claim, and deletes the slices itself if that lasts.
+		// Leave the pool as it is while the kubelet is not connected to the driver. The kubelet cannot prepare claims then, and deletes
+		// the slices itself if that lasts.
+		if !r.GetRegistered() {
 			keepPool[deviceid.Pool(p.node, r.GetName())] = true
 			continue
 		}
@@ -109,7 +111,7 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 // writePool writes all of a pool's slices under a new generation, which the scheduler uses once it is complete.
 func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *pool, have stored) error {
 	for _, s := range have {
-		generation, _ := strconv.ParseInt(s.Annotations[generationAnnotation], 10, 62) // One that is not ours counts as 0.
+		generation, _ := strconv.ParseInt(s.Annotations[generationAnnotation], 10, 62) // A missing or malformed value counts as 0.
 		p.generation = max(p.generation, generation)
 	}
 	p.generation++

@@ -24,7 +24,7 @@ type zoneResource struct {
 	resource string
 }
 
-// amount counts all that there is, the part that the kubelet can assign, and the part of that which no pod holds.
+// amount counts one resource in one zone: the total, the part that the kubelet can assign, and the assignable part that no pod holds.
 type amount struct{ capacity, allocatable, available int64 }
 
 // amounts says how much of each resource each zone has.
@@ -67,7 +67,7 @@ func heldBy(pods []podresources.Pod) (held podresources.Resources) {
 	for _, pod := range pods {
 		held.CPUs = append(held.CPUs, pod.CPUs...)
 		held.Memory = append(held.Memory, pod.Memory...)
-		// Memory that a pod has as a whole includes its containers' of that type.
+		// Skip a container's memory if the pod as a whole holds memory of that type: the pod's amount includes it.
 		countedForPod := sets.New[string]()
 		for _, block := range pod.Memory {
 			countedForPod.Insert(block.Type)
@@ -120,7 +120,7 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []pod
 		}
 	}
 	for _, block := range allocatable {
-		if block.Bytes > 0 && len(block.NUMA) > 0 { // The kubelet lists these zone by zone.
+		if block.Bytes > 0 && len(block.NUMA) > 0 { // The kubelet lists allocatable memory in one block for each zone.
 			pool := a.at(block.NUMA[0], block.Type)
 			pool.allocatable += signed(block.Bytes)
 			pool.available = pool.allocatable

@@ -38,7 +38,7 @@
 // The object is written only when it changes, and stays as it is while the kubelet or the plugin is down. A kubelet that has just
 // restarted lists too few pods, so the companion ignores its answers until they include a pod of the companion's namespace, and for
 // up to 10 s more. With no pod-resources socket, devices are still served, and no topology is written. Readiness does not depend on
-// the topology. The Node owns the object, and the controller deletes that of a Node that is gone, whoever wrote it.
+// the topology. The Node owns the object, and the controller deletes the object of a Node that is gone, whoever wrote it.
 //
 // # The topology manager's settings
 //
@@ -49,7 +49,7 @@
 //   - `kubelet.configz`, `kubelet.port` (the companion's `--kubelet-configz`): the kubelet's `/configz`.
 //   - `kubelet.configFile`, `kubelet.configDir` (the companion's `--kubelet-config`, `--kubelet-config-dir`): the file, then the
 //     directory's `*.conf` in order.
-//   - With none of those: the running kubelet's flags, and the files that they name. Where it is no process of its own,
+//   - With none of those: the running kubelet's flags, and the files that they name. Where the kubelet is not a process of its own,
 //     `config.yaml` in `kubelet.rootDir`. This needs `kubelet.watchState`.
 //
 // A `configFile` is mounted by itself, so it must exist on every node, and the pod sees a replacement only after it restarts.

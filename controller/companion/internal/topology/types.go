@@ -2,7 +2,7 @@ package topology
 
 import "k8s.io/apimachinery/pkg/api/resource"
 
-// Topology has the fields of a NodeResourceTopology that the companion writes. The API's own Go types would link a second
+// Topology declares the fields of a NodeResourceTopology that the companion writes. The API's own Go types would link a second
 // protobuf library into every node's companion.
 type Topology struct {
 	TopologyPolicies []string    `json:"topologyPolicies,omitempty"`
