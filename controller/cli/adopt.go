@@ -66,7 +66,7 @@ func (o *adoptOptions) check(args []string) error {
 	return err
 }
 
-// shortKinds are kubectl's.
+// shortKinds maps kubectl's short names to the kinds that they stand for.
 var shortKinds = map[string]string{
 	"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob", "rc": "replicationcontroller", "po": "pod",
 }
@@ -148,7 +148,7 @@ func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
 	return a.adoptAll(ctx, workloads, nodes, o.output)
 }
 
-// adoptAll prints nothing unless every workload that has devices can be adopted. nodes is nil if none is to be asked.
+// adoptAll prints nothing unless every workload that has devices can be adopted. nodes is nil if no node is to be asked.
 func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodes *survey, output *format) error {
 	var adopter adopt.Adopter
 	var manifests []any
@@ -186,7 +186,7 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodes *
 	return a.printManifests(output, append(policies, manifests...))
 }
 
-// hasCluster reports whether anything says where a cluster is.
+// hasCluster reports whether a kubeconfig, --server or a pod's environment names a cluster.
 func (a *app) hasCluster() bool {
 	config, err := a.kube.ToRawKubeConfigLoader().RawConfig()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -217,7 +217,7 @@ func getWorkload(ctx context.Context, c *cluster, kind schema.GroupVersionKind, 
 	return object, nil
 }
 
-// workloadNamed reads the workload that args name, or the one that controls it.
+// workloadNamed reads the workload that args name, or the workload that controls it.
 func (a *app) workloadNamed(ctx context.Context, c *cluster, args []string) ([]*adopt.Workload, error) {
 	kind, name, err := parseWorkload(args)
 	if err != nil {
@@ -227,7 +227,7 @@ func (a *app) workloadNamed(ctx context.Context, c *cluster, args []string) ([]*
 	if err != nil {
 		return nil, err
 	}
-	for range 2 { // From a Pod to its Deployment or CronJob.
+	for range 2 { // Two owners lead from a Pod to its Deployment or CronJob.
 		owner := metav1.GetControllerOf(object)
 		if owner == nil {
 			break
@@ -248,7 +248,7 @@ func (a *app) workloadNamed(ctx context.Context, c *cluster, args []string) ([]*
 	return []*adopt.Workload{w}, err
 }
 
-// addLive gives workloads from files their namespaces, and what the cluster has of them.
+// addLive completes workloads that were read from files: it sets a missing namespace, and Live if the cluster has the object.
 func addLive(ctx context.Context, c *cluster, workloads []*adopt.Workload) (err error) {
 	for _, w := range workloads {
 		if w.Namespace == "" {

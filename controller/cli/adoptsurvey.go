@@ -20,7 +20,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// survey asks nodes what workloads' paths are.
+// survey asks nodes which hardware lies behind workloads' host paths.
 type survey struct {
 	app     *app
 	cluster *cluster
@@ -28,7 +28,7 @@ type survey struct {
 
 	policies []*v1alpha1.DevicePolicy
 	nodes    []encoded.Node
-	// reports has the outline of each node's NodeDevices. One may be left over from an earlier Node.
+	// reports maps a node's name to the outline of its NodeDevices. A report may be left over from an earlier Node of that name.
 	reports map[string]*v1alpha1.NodeDevices
 }
 
@@ -46,7 +46,7 @@ func (a *app) newSurvey(ctx context.Context, c *cluster, o *adoptOptions) (*surv
 	return s, a.readAtOnce(ctx, c.readNodes("", &s.nodes), readReports)
 }
 
-// outlineOf returns a report that says only whose it is, and which resources have any device.
+// outlineOf reduces a report to its owners and its resources that have a device, each with only the first device.
 func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
 	outline := new(v1alpha1.NodeDevices)
 	outline.OwnerReferences = report.OwnerReferences
@@ -58,7 +58,7 @@ func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
 	return outline
 }
 
-// adopt asks the nodes twice: what the workload's paths are, and then whether the policies would serve them.
+// adopt asks the nodes twice: what the workload's paths lead to, and then whether the new policies would serve that hardware.
 func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Workload) (*adopt.Adoption, error) {
 	probe, err := adopt.NewProbe(w)
 	if err != nil {
@@ -95,7 +95,7 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 
 // check asks the nodes whether they would serve an adoption's policies.
 func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adopt.Adoption, policies []v1alpha1.Proposal) error {
-	answers := map[string]v1alpha1.PreviewAnswer{} // The reports that they come in are not needed, and are far larger.
+	answers := map[string]v1alpha1.PreviewAnswer{} // Keep only the answers: the reports around them are far larger.
 	err := s.ask(ctx, nodes, policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer.PreviewAnswer })
 	errs := []error{err}
 	for _, node := range nodes {
@@ -104,7 +104,7 @@ func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adop
 	return errors.Join(errs...)
 }
 
-// place returns the nodes to ask: the one that the user has named, else those where the workload runs, else those where it could.
+// place returns the nodes to ask: the node named by --node, else the nodes where the workload runs, else those where it could run.
 func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.Node, where adopt.Placement, err error) {
 	running, err := s.nodesRunning(ctx, w)
 	if err != nil {
@@ -145,7 +145,7 @@ func namesOf(node *corev1.Node) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{corev1.LabelHostname: node.Labels[corev1.LabelHostname]}}}
 }
 
-// ownershipFields say whose a pod is, and where it runs.
+// ownershipFields say which workload owns a pod, and where the pod runs.
 var ownershipFields = encoded.Choose[corev1.Pod](
 	"ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.OwnerReferences", "ObjectMeta.DeletionTimestamp", "Spec.NodeName",
 )
@@ -175,7 +175,7 @@ func (s *survey) ask(ctx context.Context, nodes []*corev1.Node, policies []v1alp
 	}
 	selector := corev1.LabelHostname + " in (" + strings.Join(hostnames, ",") + ")"
 	if slices.Contains(hostnames, "") {
-		selector = "" // All nodes.
+		selector = "" // A node without a hostname label cannot be selected, so ask all nodes.
 	}
 	spec, answered := &v1alpha1.PreviewSpec{NodeSelectors: []string{selector}, DevicePolicies: policies}, sets.New[string]()
 	done := s.app.progress("Asking the nodes")

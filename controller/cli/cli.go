@@ -12,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/internal/version"
 )
 
-// app has the streams and global flags that all commands share.
+// app holds the streams and global flags that all commands share.
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -28,7 +28,9 @@ type app struct {
 func Reading(stdin io.Reader) func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		root := (&app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(true)}).root()
+		// Never pass nil, for which cobra would read os.Args.
 		root.SetArgs(append([]string{}, args...))
+		// An error that comes before the command begins is a mistake on the command line.
 		began := false
 		root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 			err := cmd.ValidateRequiredFlags()

@@ -23,7 +23,7 @@ import (
 	"github.com/nodefit/nodefit/internal/version"
 )
 
-// cluster has the clients for one cluster. Creating it sends no request.
+// cluster holds the clients for one cluster. Creating it sends no request.
 type cluster struct {
 	client.WithWatch
 	clients fleet.Clients
@@ -40,7 +40,7 @@ func (a *app) connect() (*cluster, error) {
 	}
 	server = rest.CopyConfig(server)
 	server.UserAgent = "kubectl-nodefit/" + version.String()
-	server.QPS = -1 // There is no rate limit but the API server's.
+	server.QPS = -1 // Leave rate limiting to the API server.
 	server.WarningHandlerWithContext = rest.NoWarnings{}
 	c := &cluster{warnOf: func(fault fleet.DecodeError) { a.warn("%s", fault) }}
 	scheme := runtime.NewScheme()

@@ -94,7 +94,8 @@ func (a *app) uncordonCommand() *cobra.Command {
 		}
 		result := cordonResult{Node: args[0]}
 		err = c.editCordons(ctx, args[0], func(reasons map[string]string) error {
-			result.Hardware = nil
+			result.Hardware = nil // This function runs again after a conflict.
+			// Also try the ID as it was given: the report may be missing, or may no longer list the hardware.
 			for _, id := range append(ids, args[1]) {
 				if reasons[id] != "" {
 					delete(reasons, id)
@@ -120,7 +121,7 @@ func (a *app) printCordon(output *format, result cordonResult, done string) erro
 	})
 }
 
-// hardwareOf returns the hardware that an ID from the command hardware or devices stands for.
+// hardwareOf returns the hardware IDs that id stands for, or nil. id may come from the hardware command or from the devices command.
 func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err error) {
 	if slices.ContainsFunc(report.Status.Hardware, func(h v1alpha1.Hardware) bool { return h.ID == id }) {
 		return []string{id}, nil
@@ -142,7 +143,7 @@ func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err erro
 	return ids, nil
 }
 
-// editCordons changes a Node's reasons, which are by ID. It starts over if somebody else has changed the Node meanwhile.
+// editCordons changes a Node's cordons, which map hardware IDs to reasons. It starts over if the Node has changed meanwhile.
 func (c *cluster) editCordons(ctx context.Context, name string, edit func(reasons map[string]string) error) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		var node corev1.Node

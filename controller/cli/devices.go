@@ -63,7 +63,8 @@ func (a *app) devicesCommand() *cobra.Command {
 	return cmd
 }
 
-// deviceReports returns the report of the named node or, with no name, of all nodes in natural order. They lack their hardware.
+// deviceReports returns the report of the named node or, with no name, of all nodes in natural order.
+// It drops each report's list of hardware.
 func (a *app) deviceReports(ctx context.Context, c *cluster, names []string) (reports []*v1alpha1.NodeDevices, err error) {
 	err = a.eachDeviceReport(ctx, c, names, func(report *v1alpha1.NodeDevices) {
 		report.ManagedFields, report.Status.Hardware = nil, nil
@@ -87,7 +88,8 @@ func (a *app) eachDeviceReport(ctx context.Context, c *cluster, names []string, 
 	return nil
 }
 
-// devicesIn returns the devices in a report. If warn is true, it also prints the report's notes and refusals.
+// devicesIn returns the devices in a report. Unless only is empty, it keeps just those of the resource or policy with that name.
+// If warn is true, it also prints the report's notes and refusals.
 func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (found []placedDevice) {
 	for i, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		if only != "" && only != r.Name && only != r.Policy {
@@ -121,12 +123,12 @@ func describeDevices(p *page, all []placedDevice) {
 	}
 	p.row(plain, heading...)
 	for _, d := range all {
-		t, health := d.health()
+		tint, health := d.health()
 		cells := []string{d.Node, d.Resource, d.ID, d.used(), p.holders(d.Holders), health, d.Name}
 		if p.wide {
 			cells = append(cells, strconv.FormatInt(d.Losses, 10), d.Policy, d.numaNodes(), d.files())
 		}
-		p.row(t, cells...)
+		p.row(tint, cells...)
 	}
 }
 

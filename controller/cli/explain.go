@@ -67,8 +67,8 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 	}
 	var pods encoded.Pods
 	var nodes []encoded.Node
-	own := pod.Spec.NodeName // A pod that has a node is checked only against that one.
-	cs, err := a.loadState(ctx, c, own, c.readPods(own, &pods), c.readNodes(own, &nodes))
+	ownNode := pod.Spec.NodeName // A pod that has a node is checked only against that node.
+	cs, err := a.loadState(ctx, c, ownNode, c.readPods(ownNode, &pods), c.readNodes(ownNode, &nodes))
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (a *app) readDRA(ctx context.Context, c *cluster, cs *forecast.ClusterState
 	return dra, err
 }
 
-// tryClaims says, by node, why the claims that have no devices yet cannot get any.
+// tryClaims says, by node, why the unallocated claims cannot get devices. It returns nil if every claim is allocated.
 func tryClaims(ctx context.Context, c *cluster, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]explain.Fit, error) {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(claim resourcev1.ResourceClaim) bool { return claim.Status.Allocation != nil })
 	if len(claims) == 0 {
@@ -164,11 +164,11 @@ func (a *app) explainDaemonSet(ctx context.Context, c *cluster, args []string, o
 	return a.print(output, groups, func(p *page) {
 		p.row(plain, "NODES", "WANT TO RUN", "SHOULD SCHEDULE", "SHOULD CONTINUE", "REASON")
 		for _, g := range groups {
-			t, eligibility := plain, g.Result
+			tint, eligibility := plain, g.Result
 			if eligibility.WantToRun && !eligibility.ShouldSchedule {
-				t = bad
+				tint = bad
 			}
-			p.row(t, p.shortList(g.Nodes), strconv.FormatBool(eligibility.WantToRun), strconv.FormatBool(eligibility.ShouldSchedule),
+			p.row(tint, p.shortList(g.Nodes), strconv.FormatBool(eligibility.WantToRun), strconv.FormatBool(eligibility.ShouldSchedule),
 				strconv.FormatBool(eligibility.ShouldContinueRunning), strings.Join(eligibility.Reasons, ", "))
 		}
 	})

@@ -17,7 +17,7 @@ import (
 type files struct {
 	names     []string
 	recursive bool
-	// isImport takes .conf files from directories too, and warns of each file that gives no document.
+	// isImport makes read take .conf files from directories too, and warn of each file that gives no document.
 	isImport bool
 }
 
@@ -79,7 +79,7 @@ func (f *files) manifestsIn(dir string) (paths, others []string, err error) {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
-		case path == ".":
+		case path == ".": // The directory itself is not hidden, despite its name here.
 		case entry.Name()[0] == '.':
 			if entry.IsDir() {
 				return fs.SkipDir

@@ -13,13 +13,13 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// placedHardware is a piece of hardware together with its node, and what has become of it.
+// placedHardware is a piece of hardware together with its node, the policies that serve it, and its holders.
 type placedHardware struct {
 	Node string `json:"node"`
 	*v1alpha1.Hardware
 	Policies []string          `json:"policies,omitempty"`
 	Holders  []v1alpha1.Holder `json:"holders,omitempty"`
-	// Gone is true, under --watch, when it has been unplugged.
+	// Gone is true, under --watch, when the hardware has been unplugged.
 	Gone bool `json:"gone,omitempty"`
 }
 
@@ -59,18 +59,18 @@ type hardwareList struct {
 	output *format
 	unused bool
 	byNode map[string][]placedHardware
-	// widths are those of the columns, so that later rows line up.
+	// widths keeps the columns' widths, so that later rows line up. It is nil until the heading is printed.
 	widths []int
 }
 
 func (l *hardwareList) add(report *v1alpha1.NodeDevices) { l.byNode[report.Name] = hardwareIn(report) }
 
 func (l *hardwareList) shows(h *placedHardware) bool {
-	isUnused := len(h.Holders) == 0 && h.HostUse == "" && h.Bus != "" // Without a bus, it is listed only for its cordon.
+	isUnused := len(h.Holders) == 0 && h.HostUse == "" && h.Bus != "" // Hardware with no bus is listed only for its cordon.
 	return isUnused || !l.unused
 }
 
-// print writes what has been added so far. If watching, it leaves room for more rows to follow.
+// print writes what has been added so far. If watching, it uses a form to which more rows can be added.
 func (l *hardwareList) print(watching bool) error {
 	total := 0
 	for _, all := range l.byNode {

@@ -13,7 +13,7 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// watch prints changes until ctx ends. Each request starts with the current reports, so none is lost between two.
+// watch prints changes until ctx ends. Each watch request starts with the current reports, so no change is lost between requests.
 func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) error {
 	var only []client.ListOption
 	if len(nodes) > 0 {
@@ -43,7 +43,7 @@ func (l *hardwareList) follow(events watch.Interface) error {
 	defer events.Stop()
 	for event := range events.ResultChan() {
 		report, isReport := event.Object.(*v1alpha1.NodeDevices)
-		if !isReport {
+		if !isReport { // The watch has failed, and the caller starts another.
 			return nil
 		}
 		if event.Type == watch.Deleted {
@@ -58,8 +58,8 @@ func (l *hardwareList) follow(events watch.Interface) error {
 	return nil
 }
 
-// changes returns the rows that are new or different, and then those that have gone. One that was shown is shown once more
-// when it ceases to be unused.
+// changes returns the rows that are new or different, and then those that have gone. Under --unused, hardware that
+// comes into use gets one last row.
 func (l *hardwareList) changes(before, after []placedHardware) (changed []placedHardware) {
 	last := map[string]placedHardware{}
 	for _, h := range before {

@@ -63,6 +63,7 @@ func (a *app) findController(ctx context.Context, c *cluster) (*appsv1.Deploymen
 	} else if err != nil {
 		return nil, err
 	}
+	// A sole installation needs no --instance, whatever its instance name.
 	takeAny := len(all.Items) == 1 && a.instance == ""
 	var found []*appsv1.Deployment
 	for i := range all.Items {
@@ -111,7 +112,7 @@ func configIn(settings *corev1.ConfigMap) (*config.Config, error) {
 
 func flagOf(d *appsv1.Deployment, name string) string { return argOf(&d.Spec.Template, name) }
 
-// argOf returns the value that a pod's first container has for a flag.
+// argOf returns the last value of --name= among the arguments of a pod's first container, or "".
 func argOf(template *corev1.PodTemplateSpec, name string) (value string) {
 	for _, arg := range template.Spec.Containers[0].Args {
 		if given, found := strings.CutPrefix(arg, "--"+name+"="); found {

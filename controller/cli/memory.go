@@ -7,10 +7,11 @@ import (
 	"runtime/metrics"
 )
 
-// memoryBudget is how much memory a command may take before garbage is collected more often. The program's own file comes on top.
+// memoryBudget is how much memory a command may take before garbage is collected more often. The executable's size is not counted.
 const memoryBudget = 200 << 20
 
-// BudgetMemory has garbage collected seldom while memory is within the budget, and beyond it whenever the heap has grown by half.
+// BudgetMemory makes garbage collection rare while memory is within the budget. Beyond the budget, a collection runs whenever
+// the heap has grown by half.
 // It does nothing if GOGC or GOMEMLIMIT is set.
 func BudgetMemory() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
@@ -20,13 +21,13 @@ func BudgetMemory() {
 	followLiveHeap()
 }
 
-// followLiveHeap sets the memory limit, now and after each collection. With a fixed limit, a cluster that does not fit in it would
-// keep the collector running all the time.
+// followLiveHeap sets the memory limit, now and after each collection. A fixed limit would keep the collector running
+// all the time for a cluster that needs more memory than the limit.
 func followLiveHeap() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	debug.SetMemoryLimit(max(memoryBudget, int64(live[0].Value.Uint64()/2*3))) //nolint:gosec // No heap is that large.
 
-	garbage := new(*int) // The next collection finds it, and runs its cleanup.
+	garbage := new(*int) // The next collection frees this, and its cleanup sets the limit again.
 	runtime.AddCleanup(garbage, func(struct{}) { followLiveHeap() }, struct{}{})
 }

@@ -109,7 +109,7 @@ func (a *app) warn(format string, args ...any) {
 	fmt.Fprintln(a.stderr, "Warning:", text.Printable(fmt.Sprintf(format, args...)))
 }
 
-// progress shows what, with the elapsed time, until done is called. It does nothing unless stderr is a terminal.
+// progress shows a message with the elapsed time, until done is called. It does nothing unless stderr is a terminal.
 func (a *app) progress(what string) (done func()) {
 	if !isTerminal(a.stderr) {
 		return func() {}

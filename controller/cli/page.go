@@ -29,21 +29,21 @@ type page struct {
 	widths  []int
 }
 
-func (p *page) write(t colour, line string) {
-	if p.coloured && t != plain {
-		line = "\x1b[" + string(t) + "m" + line + "\x1b[0m"
+func (p *page) write(tint colour, line string) {
+	if p.coloured && tint != plain {
+		line = "\x1b[" + string(tint) + "m" + line + "\x1b[0m"
 	}
 	fmt.Fprintln(p.out, line)
 }
 
 // line ends any table, and writes one line.
-func (p *page) line(t colour, format string, args ...any) {
+func (p *page) line(tint colour, format string, args ...any) {
 	p.endTable()
-	p.write(t, text.Printable(fmt.Sprintf(format, args...)))
+	p.write(tint, text.Printable(fmt.Sprintf(format, args...)))
 }
 
 // row adds a row to the current table, which ends at the next call of line. The first row is the heading.
-func (p *page) row(t colour, cells ...string) {
+func (p *page) row(tint colour, cells ...string) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
 		if cell == "" {
@@ -56,10 +56,10 @@ func (p *page) row(t colour, cells ...string) {
 		p.widths[i] = max(p.widths[i], utf8.RuneCountInString(row[i]))
 	}
 	p.rows = append(p.rows, strings.Join(row, "\t"))
-	p.colours = append(p.colours, t)
+	p.colours = append(p.colours, tint)
 }
 
-// endTable aligns the rows itself, because tabwriter would take several times their memory.
+// endTable aligns the rows itself, because tabwriter would need several times as much memory as the rows do.
 func (p *page) endTable() {
 	const gap = 3
 	var line []byte

@@ -198,7 +198,7 @@ func title(object runtime.Object) string {
 	return object.GetObjectKind().GroupVersionKind().Kind + " " + object.(metav1.Object).GetName()
 }
 
-// stateForPlan returns no cluster with --reports.
+// stateForPlan reads the state from the cluster or, with --reports, from saved files. In that case c is nil.
 func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.ClusterState, c *cluster, err error) {
 	o.reports.recursive = o.files.recursive
 	if o.isOffline() {
@@ -217,7 +217,7 @@ func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.Cl
 	return cs, c, nil
 }
 
-// liveStateForPlan does without pods if the user may not list them.
+// liveStateForPlan reads the state from the cluster. It leaves out the pods if the user may not list them.
 func (a *app) liveStateForPlan(ctx context.Context, c *cluster) (*forecast.ClusterState, error) {
 	var pods encoded.Pods
 	var forbidden error

@@ -21,11 +21,11 @@ func (p *page) forecast(f *forecast.Forecast, offline bool) {
 		p.row(plain, "POD", "NODE", "FATE", "REASON")
 	}
 	for _, pod := range f.Pods {
-		t := bad
+		tint := bad
 		if pod.Fate == forecast.AtRisk {
-			t = notable
+			tint = notable
 		}
-		p.row(t, pod.Namespace+"/"+pod.Name, pod.Node, string(pod.Fate), pod.Reason)
+		p.row(tint, pod.Namespace+"/"+pod.Name, pod.Node, string(pod.Fate), pod.Reason)
 	}
 	p.refusals(f.Refusals, f.Unreported)
 	p.messages(notable, "Note", f.Notes)
@@ -60,7 +60,7 @@ func (p *page) changes(f *forecast.Forecast) {
 	}
 }
 
-// colourOf goes by the sign with which a change starts.
+// colourOf picks a change's colour by its leading sign.
 func colourOf(change string) colour {
 	switch change[0] {
 	case '+':
@@ -72,7 +72,7 @@ func colourOf(change string) colour {
 	}
 }
 
-// steps writes a row for each change to hosts, in the order of the first node that has it.
+// steps writes a row for each change to hosts, in the order in which the changes first appear.
 func (p *page) steps(steps []forecast.Step) {
 	if len(steps) == 0 {
 		return
@@ -92,10 +92,10 @@ func (p *page) steps(steps []forecast.Step) {
 	}
 	p.row(plain, "HOSTSETUP", "STEP", "COUNT", "NODES", "WAITS FOR")
 	for _, r := range rows {
-		t := plain
+		tint := plain
 		if r.waitsFor != "" {
-			t = notable
+			tint = notable
 		}
-		p.row(t, r.setups, r.change, strconv.Itoa(len(nodesBy[r])), p.shortList(nodesBy[r]), r.waitsFor)
+		p.row(tint, r.setups, r.change, strconv.Itoa(len(nodesBy[r])), p.shortList(nodesBy[r]), r.waitsFor)
 	}
 }

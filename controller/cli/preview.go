@@ -28,7 +28,8 @@ func needsNodes(object runtime.Object) bool {
 }
 
 // askNodes adds the nodes' answers about DevicePolicies and HostSetups to cs, and returns the objects that can be planned
-// for. If the user may not ask, or the installation is too old, it leaves those two kinds out, provided that any others remain.
+// for. If the user may not ask, or the installation is too old, it leaves those two kinds out with a warning.
+// It fails instead if no other object would remain.
 func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) ([]runtime.Object, error) {
 	if !slices.ContainsFunc(objects, needsNodes) {
 		return objects, nil
@@ -37,7 +38,7 @@ func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterStat
 	switch {
 	case apierrors.IsNotFound(err):
 		err = errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs")
-	case apierrors.IsForbidden(err):
+	case apierrors.IsForbidden(err): // Go on with the other kinds.
 	default:
 		return objects, err
 	}
@@ -63,7 +64,7 @@ func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterSt
 			continue
 		}
 		asked = append(asked, n.Name)
-		if cs.Fleet.DevicesOf(n) != nil { // nodefit does not run on the others, so they are not waited for.
+		if cs.Fleet.DevicesOf(n) != nil { // Wait only for nodes with a report: nodefit does not run on the others.
 			reporting = append(reporting, n.Name)
 		}
 	}

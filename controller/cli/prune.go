@@ -92,7 +92,7 @@ func (a *app) prune(ctx context.Context, c *cluster, options prune.Options, outp
 }
 
 // checkOwnsFeatures returns an error if the feature labels may be NFD's. Once nodefit is uninstalled,
-// nothing records whether it managed them.
+// nothing records whether nodefit managed those labels.
 func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor.Target) error {
 	if !install.WithFeatures {
 		return nil

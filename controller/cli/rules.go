@@ -50,14 +50,14 @@ func describeRules(p *page, summary *forecast.RuleSummary) {
 		p.row(plain, "OBJECT", "RULE", "MATCHED", "FAILED", "NODES")
 	}
 	for _, r := range summary.Rules {
-		t, matched := plain, strconv.Itoa(len(r.Matched))
+		tint, matched := plain, strconv.Itoa(len(r.Matched))
 		if r.Frozen {
 			matched = "frozen"
 		}
 		if r.Frozen || len(r.Failed) > 0 {
-			t = bad
+			tint = bad
 		}
-		p.row(t, r.Object, r.Name, matched, strconv.Itoa(len(r.Failed)), p.shortList(r.Matched))
+		p.row(tint, r.Object, r.Name, matched, strconv.Itoa(len(r.Failed)), p.shortList(r.Matched))
 	}
 	p.refusals(summary.Refusals, summary.Unreported)
 	for _, note := range summary.Notes {
@@ -66,12 +66,12 @@ func describeRules(p *page, summary *forecast.RuleSummary) {
 }
 
 // messages writes a line for each message, with its nodes.
-func (p *page) messages(t colour, heading string, all []forecast.Message) {
+func (p *page) messages(tint colour, heading string, all []forecast.Message) {
 	for _, m := range all {
 		if len(m.Nodes) > 0 {
 			m.Message += " (on " + p.shortList(m.Nodes) + ")"
 		}
-		p.line(t, "%s: %s", heading, m.Message)
+		p.line(tint, "%s: %s", heading, m.Message)
 	}
 }
 

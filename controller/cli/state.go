@@ -23,17 +23,17 @@ import (
 // read is one of several requests that a command makes at once.
 type read func(context.Context) error
 
-// loadState reads the objects that the controller would have in its caches, and makes the other reads meanwhile. If only names
-// a node, it leaves out the other Nodes and their reports.
-func (a *app) loadState(ctx context.Context, c *cluster, only string, others ...read) (*forecast.ClusterState, error) {
+// loadState reads the objects that the controller would have in its caches, and makes the other reads meanwhile. If onlyNode
+// is not empty, it leaves out the other Nodes and their reports.
+func (a *app) loadState(ctx context.Context, c *cluster, onlyNode string, others ...read) (*forecast.ClusterState, error) {
 	install, err := a.installation(ctx, c)
 	if err != nil {
 		return nil, err
 	}
 	cs := &forecast.ClusterState{Fleet: fleet.New(c.clients, install.Install), Config: install.Config, Now: time.Now()}
 	load := cs.Fleet.Load
-	if only != "" {
-		load = func(ctx context.Context) error { return cs.Fleet.LoadNode(ctx, only) }
+	if onlyNode != "" {
+		load = func(ctx context.Context) error { return cs.Fleet.LoadNode(ctx, onlyNode) }
 	}
 	if err := a.readAtOnce(ctx, append([]read{load}, others...)...); err != nil {
 		return nil, err
@@ -54,10 +54,10 @@ func (a *app) readAtOnce(ctx context.Context, reads ...read) error {
 	return group.Wait()
 }
 
-// readPods returns a read of all pods that have not ended or, if only names a node, of that one's.
-func (c *cluster) readPods(only string, into *encoded.Pods) read {
+// readPods returns a read of all pods that have not ended or, if onlyNode is not empty, of those on that node.
+func (c *cluster) readPods(onlyNode string, into *encoded.Pods) read {
 	return func(ctx context.Context) (err error) {
-		*into, err = encoded.ListPods(ctx, c.clients.Core, only)
+		*into, err = encoded.ListPods(ctx, c.clients.Core, onlyNode)
 		if err != nil {
 			return fmt.Errorf("list pods: %w", err)
 		}
@@ -65,11 +65,11 @@ func (c *cluster) readPods(only string, into *encoded.Pods) read {
 	}
 }
 
-// readNodes returns a read of all Nodes or, if only names one, of that one.
-func (c *cluster) readNodes(only string, into *[]encoded.Node) read {
+// readNodes returns a read of all Nodes or, if onlyNode is not empty, of that Node.
+func (c *cluster) readNodes(onlyNode string, into *[]encoded.Node) read {
 	from := fleet.Source{Client: c.clients.Core, Resource: "nodes"}
-	if only != "" {
-		from.FieldSelector = "metadata.name=" + only
+	if onlyNode != "" {
+		from.FieldSelector = "metadata.name=" + onlyNode
 	}
 	return func(ctx context.Context) (err error) {
 		*into, err = encoded.ListNodes(ctx, from)
@@ -114,8 +114,8 @@ func reportsNamedAfterNodes(objects []runtime.Object) (reports []*nfd.NodeFeatur
 	return reports
 }
 
-// installationNamespace prefers that of a report which a Node owns. An nfd-worker's reports are also named after their nodes,
-// but its pod owns them.
+// installationNamespace guesses nodefit's namespace, and prefers the namespace of a report that a Node owns.
+// nfd-worker's reports are also named after their nodes, but the worker's pod owns them.
 func installationNamespace(reports []*nfd.NodeFeature) string {
 	for _, report := range reports {
 		if owningNode(report) != "" {

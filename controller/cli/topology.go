@@ -54,8 +54,8 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	p.row(plain, "ZONE", "RESOURCE", "CAPACITY", "ALLOCATABLE", "AVAILABLE", "HELD")
 	for _, zone := range topology.Zones {
 		for _, r := range zone.Resources {
-			t, bar := usageBar(r.Allocatable.AsApproximateFloat64(), r.Available.AsApproximateFloat64())
-			p.row(t, zone.Name, r.Name, roundAmount(r.Name, r.Capacity), roundAmount(r.Name, r.Allocatable), roundAmount(r.Name, r.Available), bar)
+			tint, bar := usageBar(r.Allocatable.AsApproximateFloat64(), r.Available.AsApproximateFloat64())
+			p.row(tint, zone.Name, r.Name, roundAmount(r.Name, r.Capacity), roundAmount(r.Name, r.Allocatable), roundAmount(r.Name, r.Available), bar)
 		}
 	}
 	if p.wide {
@@ -71,7 +71,7 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	}
 }
 
-// usageBar draws how much of a resource is held. Rounding never makes a partly used one look empty or full.
+// usageBar draws how much of a resource is held. Rounding never makes a partly used resource look empty or full.
 func usageBar(allocatable, available float64) (colour, string) {
 	const width = 20
 	if allocatable <= 0 {

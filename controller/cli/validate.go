@@ -20,7 +20,7 @@ const (
 	typePluginConfig     = "plugin-config"
 )
 
-// validation is the flags of validate.
+// validation holds the flags of validate.
 type validation struct {
 	files            *files
 	output           *format
@@ -107,11 +107,11 @@ func describeValidation(p *page, report *validate.Report) {
 		p.line(plain, "note: %s", note)
 	}
 	for _, finding := range report.Findings {
-		t := notable
+		tint := notable
 		if finding.Severity == validate.Error {
-			t = bad
+			tint = bad
 		}
-		p.line(t, "%s", finding)
+		p.line(tint, "%s", finding)
 	}
 	p.line(plain, "Checked: %d. Skipped, of other kinds: %d. Errors: %d. Warnings: %d.", report.Checked, report.Skipped, report.Errors, report.Warnings)
 }

@@ -10,7 +10,7 @@ import (
 
 const module = "github.com/nodefit/nodefit/"
 
-// bound matches a marker that limits a field, and boundWords says how the reference puts each.
+// bound matches a marker that limits a field, and boundWords says how the reference words each marker.
 var bound = regexp.MustCompile(`(?m)^\+kubebuilder:validation:(Minimum|Maximum|MaxItems|MaxLength|MaxProperties)=(\d+)`)
 
 var boundWords = map[string]string{
@@ -26,7 +26,7 @@ type table struct {
 // fieldPage is a page that is being written.
 type fieldPage struct {
 	*source
-	// shown has the path at which each type has its table.
+	// shown maps a type to the path under which its table was written.
 	shown map[reflect.Type]string
 	text  strings.Builder
 }
@@ -38,7 +38,7 @@ func (s *source) fieldTables(root any) string {
 	return p.text.String()
 }
 
-// write writes a table, and then those of the structs in it.
+// write writes a table, and then the tables of the structs among its fields.
 func (p *fieldPage) write(t table) {
 	structure := t.value.Type()
 	subject := structure.Name()
@@ -53,7 +53,7 @@ func (p *fieldPage) write(t table) {
 	for _, field := range reflect.VisibleFields(structure) {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		owner := structure
-		if len(field.Index) > 1 { // The field is one of an embedded struct.
+		if len(field.Index) > 1 { // The field belongs to an embedded struct.
 			owner = structure.Field(field.Index[0]).Type
 		}
 		if key == "" || field.Anonymous || !isOurs(owner) {
@@ -84,6 +84,7 @@ func (p *fieldPage) describe(path string, value reflect.Value) (string, []table)
 		item, tables := p.describe(path+"[]", reflect.Zero(t.Elem()))
 		return "list of " + item, tables
 	case hasTable(t):
+		// Link to the type's earlier table, unless this value has defaults of its own to show.
 		if earlier, found := p.shown[t]; found && value.IsZero() {
 			return linkTo("object", earlier), nil
 		}

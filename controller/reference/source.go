@@ -15,7 +15,7 @@ import (
 // source is what the reference shows of the Go files.
 type source struct {
 	files []file
-	// comments has those of types and fields, by names such as api/policy.USB and api/policy.USB.Vendors.
+	// comments maps a type or a field, such as api/policy.USB or api/policy.USB.Vendors, to its comment.
 	comments map[string]string
 	// choices describes the string constants of each type.
 	choices map[string][]string
@@ -96,7 +96,7 @@ func (s *source) addChoice(prefix string, constant *ast.ValueSpec) {
 
 const limitsHeading = "Limits on "
 
-// sections returns the parts of a file's package comment that have a heading. What comes before them is for programmers.
+// sections returns the parts of a file's package comment that have a heading. The text before the first heading is for programmers.
 func (f file) sections() []string { return strings.Split(f.packageComment, "\n# ")[1:] }
 
 // topics returns the sections of these packages' comments, other than their limits.

@@ -42,7 +42,7 @@ func valuesTables(file []byte) (string, error) {
 	return columns + plain.String() + groups.String(), nil
 }
 
-// writeValues writes a row for each key and value. A mapping whose own keys have comments gets a row for each of those.
+// writeValues writes a row for each key and value. A mapping whose own keys have comments gets a row for each of those keys.
 func writeValues(table *strings.Builder, prefix string, pairs []*yaml.Node) error {
 	for i := 0; i < len(pairs); i += 2 {
 		key, value := pairs[i], pairs[i+1]

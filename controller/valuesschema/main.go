@@ -1,5 +1,5 @@
 // Command valuesschema writes the schemas of controller.config and plugin.config, from the Go types that the programs
-// decode them into. They are the last two definitions in the chart's values.schema.json, whose other lines it leaves alone.
+// decode them into. It replaces the last two definitions in the chart's values.schema.json, and leaves the other lines alone.
 package main
 
 import (
@@ -63,7 +63,7 @@ func definition(t reflect.Type, indent string) ([]byte, error) {
 
 func oneLine(text []byte) []byte { return bytes.Join(bytes.Fields(text), []byte(" ")) }
 
-// innermost matches an object with no other in it, or else a list. Each is written on one line.
+// innermost matches an object that contains no object, or a list of scalars. Each match is written on one line.
 var innermost = regexp.MustCompile(`\{[^{}]*\}|\[[^][{}]*\]`)
 
 // A schema accepts whatever [yamlfile.Document.Decode] does for a type. The programs check what the values mean.
@@ -84,6 +84,7 @@ func schemaOf(t reflect.Type) (*schema, error) {
 	case reflect.TypeFor[yamlfile.Ignored]():
 		return &schema{}, nil
 	case reflect.TypeFor[config.Duration](), reflect.TypeFor[discovery.Duration]():
+		// The pattern checks a string, and the bounds make 0 the only integer, since any other duration needs a unit.
 		return &schema{Type: orNull("string", "integer"), Pattern: `^[-+]?(0|([0-9.]+([nuµμm]?s|[mh]))+)$`, Minimum: new(0), Maximum: new(0)}, nil
 	case reflect.TypeFor[config.Level]():
 		return &schema{Type: orNull("string")}, nil

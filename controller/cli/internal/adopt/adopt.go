@@ -23,16 +23,16 @@ var allDisks = regexp.MustCompile(`^/dev/(mapper|block|disk(/by-[^/]*)?)$`)
 type Adopter struct {
 	// Existing are the cluster's policies.
 	Existing []*v1alpha1.DevicePolicy
-	// Policies are those to apply, for all workloads so far.
+	// Policies are the policies to apply, for all workloads so far.
 	Policies []*v1alpha1.DevicePolicy
 }
 
-// Placement is where a workload's hardware is. The zero value is for when no node can be asked.
+// Placement says on which nodes a workload's hardware is. The zero value is for when no node can be asked.
 type Placement struct {
 	Hosts []*Host
-	// Runs is true if the workload runs on each of Hosts. Otherwise it may run on any of them.
+	// Runs is true if the workload runs on each of Hosts. Otherwise Hosts are only candidates.
 	Runs bool
-	// Elsewhere has the resources that are served on the other nodes that it may run on.
+	// Elsewhere lists the resources that are served on the other nodes where the workload may run.
 	Elsewhere []v1alpha1.Resource
 }
 
@@ -40,11 +40,12 @@ type Placement struct {
 type Adoption struct {
 	// Object is the new manifest. It is nil if the workload has no device.
 	Object *unstructured.Unstructured
-	// Unchanged is the old manifest, if that must be applied first for kubectl apply to remove what Object leaves out.
+	// Unchanged is the old manifest, or nil. It is set if it must be applied before Object, because kubectl apply removes
+	// only the fields that it has applied itself.
 	Unchanged *unstructured.Unstructured
 	// Notes say what the user must know, or judge.
 	Notes []string
-	// expected has, for each node, the new resources that must have a device there.
+	// expected maps a node's name to the new resources that must have a device there.
 	expected map[string][]string
 }
 
@@ -59,9 +60,9 @@ type adoption struct {
 	replaced []use
 	// udev are the containers that need udev's links and database for their devices.
 	udev []container
-	// limits has the resources that each container is to request.
+	// limits maps each container to the resources that it is to request.
 	limits map[container][]string
-	// isScarce is true if a second pod could not have one of the devices beside the first.
+	// isScarce is true if a second pod could not get one of the devices while the first pod holds it.
 	isScarce bool
 	// dropsUnapplied is true if the new manifest leaves out something that did not get into the cluster by kubectl apply.
 	dropsUnapplied bool
@@ -75,7 +76,7 @@ func (a *Adopter) Adopt(w *Workload, where Placement) (*Adoption, error) {
 	if err := work.findDevices(); err != nil {
 		return nil, err
 	}
-	// What a directory gives depends on what the policies for single devices leave.
+	// Serve single devices first: a directory gets only the hardware that their policies leave.
 	single, hotplug := work.group()
 	for _, uses := range single {
 		if err := work.serve(uses); err != nil {
@@ -144,7 +145,7 @@ func (a *adoption) findDevices() error {
 	}
 	withDevices := containersOf(a.replaced)
 	for _, u := range all {
-		// A mount of /dev or /dev/serial has udev's links, even those of a device that gets a policy of its own.
+		// Keep udev's links for a container that mounts /dev or /dev/serial: the mount shows them even for a device that gets its own policy.
 		hasLinks := isHotplug(u.hostPath) && !within(u.hostPath, "/dev/bus")
 		switch {
 		case u.isUdev() && slices.Contains(withDevices, u.container):
@@ -181,7 +182,7 @@ func (a *adoption) isDevice(u use) bool {
 		return looksLikeDevice(u.hostPath) || u.typed || isOnAHost
 	}
 
-	// The container only names the path.
+	// The path is not mounted: the container only names it in its command or environment.
 	switch {
 	case allDisks.MatchString(u.hostPath):
 		return false
@@ -204,7 +205,7 @@ func (a *adoption) isDirectory(name string) bool {
 	return false
 }
 
-// group returns the uses of each piece of hardware, and those of each directory for hardware that comes and goes.
+// group groups the replaced uses: single by piece of hardware, and hotplug by directory, such as /dev/serial.
 func (a *adoption) group() (single, hotplug [][]use) {
 	var keys []string
 	groups := map[string][]use{}
@@ -228,7 +229,7 @@ func (a *adoption) group() (single, hotplug [][]use) {
 	return single, hotplug
 }
 
-// hardwareOf returns a text that is the same for uses that one policy must serve.
+// hardwareOf returns a key that is equal for the uses that one policy must serve.
 func (a *adoption) hardwareOf(u use) string {
 	if isHotplug(u.hostPath) {
 		return u.hostPath + " at " + u.containerPath

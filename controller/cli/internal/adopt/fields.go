@@ -1,6 +1,7 @@
 package adopt
 
-// fields is an object in a manifest. Manifests are edited in this form so that they gain no field, and lose none that is newer than this program.
+// fields is an object in a manifest. Manifests are edited in this untyped form so that they gain no field, and keep the
+// fields that are newer than this program.
 type fields map[string]any
 
 // at returns the object below some keys, or nil.
@@ -11,7 +12,7 @@ func (f fields) at(keys ...string) fields {
 	return f
 }
 
-// ensure returns the object below a key, which it makes if there is none.
+// ensure returns the object below a key, and creates that object if it is missing.
 func (f fields) ensure(key string) fields {
 	if f.at(key) == nil {
 		f[key] = map[string]any{}
@@ -33,7 +34,7 @@ func (f fields) add(list string, item fields) {
 	f[list] = append(values, map[string]any(item))
 }
 
-// find returns the item of a list that has a value at a key, or nil.
+// find returns the list's first item with item[key] == value, or nil.
 func (f fields) find(list, key, value string) fields {
 	for _, item := range f.items(list) {
 		if item[key] == value {
@@ -43,7 +44,7 @@ func (f fields) find(list, key, value string) fields {
 	return nil
 }
 
-// remove takes the items that have a value at a key out of a list, and the list too if none is left.
+// remove deletes the list's items with item[key] == value, and deletes the list too if no item is left.
 func (f fields) remove(list, key, value string) {
 	var kept []any
 	for _, item := range f.items(list) {

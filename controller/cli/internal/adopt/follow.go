@@ -13,12 +13,12 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// This file chooses the entry that follows the hardware which a path leads to now.
+// This file chooses a policy's entry for the hardware at a path, so that the entry still finds that hardware under another name.
 
 // uniqueSerial is the length from which a USB serial number counts as unique. Many sticks have 0001.
 const uniqueSerial = 8
 
-// usbKinds has the kinds of the files that the kernel numbers in the order in which USB devices appear, by their stems.
+// usbKinds maps a device file's stem to its kind. The kernel numbers these files in the order in which USB devices appear.
 var usbKinds = map[string]policy.NodeKind{
 	"/dev/ttyUSB": policy.NodeTTY, "/dev/ttyACM": policy.NodeTTY, "/dev/video": policy.NodeVideo, "/dev/hidraw": policy.NodeHIDRaw,
 	"/dev/input/event": policy.NodeInput, "/dev/usb/hiddev": "usbmisc", "/dev/usb/lp": "usbmisc", "/dev/cdc-wdm": "usbmisc",
@@ -57,7 +57,7 @@ type selection struct {
 	note    string
 }
 
-// follow returns the selection for some uses of the same hardware, all of which are on the host.
+// follow returns the selection for some uses of the same hardware. Every use's path must lead to a device on the host.
 func (h *Host) follow(uses []use) selection {
 	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
 		if s, found := h.followUSB(first); found {
@@ -101,7 +101,7 @@ func (h *Host) followPaths(uses []use) (s selection) {
 	return s
 }
 
-// withPath adds a host path to an entry's paths, unless they have it.
+// withPath adds a host path to an entry's paths, unless it is already among them.
 func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
 	p := policy.Path{Path: fswatch.Literal(name)}
 	if containerPath != name {
@@ -113,7 +113,8 @@ func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
 	return append(paths, p)
 }
 
-// lastingName returns one of udev's links to a file, or the file's own name if nothing else could take that.
+// lastingName returns one of udev's links to a file, or else the file's own name. It takes a by-path link only if
+// other hardware could get the file's name.
 func (h *Host) lastingName(file string) string {
 	if link := h.byID[file]; link != "" {
 		return link
@@ -134,8 +135,8 @@ func (h *Host) hasSibling(file string) bool {
 	return false
 }
 
-// followUSB selects the USB device of a file. An entry's containerPath goes to a device's main file, so it finds nothing
-// for any other file.
+// followUSB selects the USB device of a file. found is false unless the file is the device's raw or main file, because
+// an entry's containerPath applies only to the main file.
 func (h *Host) followUSB(u use) (s selection, found bool) {
 	file := u.hostPath
 	device, found := h.usbHardware(h.usbID(file))
@@ -145,7 +146,7 @@ func (h *Host) followUSB(u use) (s selection, found bool) {
 	s = h.selectUSB(device, u)
 	if isRaw(file) {
 		s.entry.Expose = []policy.NodeKind{policy.NodeRaw}
-		if u.containerPath == file { // libusb looks for it under the number that it has at the time.
+		if u.containerPath == file { // Set no fixed path: libusb looks for the file under its current number.
 			s.entry.ContainerPath = ""
 		}
 		return s, true
@@ -190,8 +191,8 @@ func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
 	return false
 }
 
-// narrowToInterface returns the interface of a USB device that has a file, and that interface's files, so that the others
-// stay free. If one interface has all of the device's files, it returns no interface.
+// narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
+// interfaces stay free. If one interface has all of the device's files, it returns no interface.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
 	name, twinName := deviceid.USBNames(d.Serial, d.Place)
 	if d.ID == deviceid.New(twinName) {
@@ -222,21 +223,21 @@ func isMainFile(file string, files []string) bool {
 	return kind != "" && len(alike) == 1
 }
 
-// isAsReported reports whether there is a serial number, and the report has not had to escape any of it.
+// isAsReported reports whether a serial number can be selected on: it is not empty, and the report has escaped none of it.
 func isAsReported(serial string) bool { return serial != "" && !strings.Contains(serial, `\`) }
 
 // wwidInID finds the WWID that a disk's ID is made from.
 var wwidInID = regexp.MustCompile(`^disk:((?:naa|eui)\.[0-9a-f]+)$`)
 
-// followDisk selects a whole disk. A block entry never serves one that the host uses, nor an optical drive.
+// followDisk selects a whole disk. It skips optical drives and disks that the host uses, which a block entry never serves.
 func (h *Host) followDisk(u use) (s selection, found bool) {
 	for _, disk := range h.hardware {
-		isIt := disk.Bus == "block" && slices.Contains(disk.Files, u.hostPath)
+		hasFile := disk.Bus == "block" && slices.Contains(disk.Files, u.hostPath)
 		isOptical := stem(u.hostPath) == "/dev/sr"
-		if !isIt || isOptical || disk.HostUse != "" {
+		if !hasFile || isOptical || disk.HostUse != "" {
 			continue
 		}
-		// A virtual disk's serial number is unique only in its machine.
+		// Keep the policy to this node: a virtual disk's serial number is unique only in its machine.
 		s = selection{entry: policy.Entry{ContainerPath: u.containerPath}, isLocal: true}
 		if wwid := wwidInID.FindStringSubmatch(disk.ID); wwid != nil {
 			s.entry.Block = &policy.Block{WWIDs: []policy.Text{policy.Text(wwid[1])}}

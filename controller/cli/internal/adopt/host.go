@@ -31,15 +31,15 @@ const (
 	directory = "directory"
 )
 
-// usbClasses are all that are defined, so together they select every USB device.
+// usbClasses lists the USB classes other than hubs (09), so that a probe selects every other USB device.
 var usbClasses = []policy.HexID{
 	"00", "01", "02", "03", "05", "06", "07", "08", "0a", "0b", "0d", "0e", "0f", "10", "11", "12", "13", "14", "3c", "dc", "e0", "ef", "fe", "ff",
 }
 
 var usbInterfaces = []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 
-// Probe is a question to nodes about a workload's paths. It consists of policies that are never served: what a node
-// would make of them says what each path is.
+// Probe is a question to nodes about a workload's paths. It consists of policies that are never served: the devices
+// that a node would find for them show what each path leads to.
 type Probe struct {
 	paths    []string
 	Policies []v1alpha1.Proposal
@@ -70,7 +70,7 @@ func (p *Probe) IsEmpty() bool { return len(p.paths) == 0 }
 
 func pathProbe(i int) string { return probePrefix + strconv.Itoa(i) }
 
-// add adds a policy that takes its hardware from every other, and shares it with the other probes.
+// add adds a policy to the probe. The top priority wins hardware from real policies, and two shares let the probe's policies overlap.
 func (p *Probe) add(name string, entries []policy.Entry) {
 	p.Policies = append(p.Policies, proposalOf(name, policy.Spec{Devices: entries, Priority: math.MaxInt32, Shares: new(int32(2))}))
 }
@@ -80,7 +80,7 @@ func proposalOf(name string, spec policy.Spec) v1alpha1.Proposal {
 	return v1alpha1.Proposal{Name: name, Spec: &runtime.RawExtension{Raw: data}}
 }
 
-// entriesToList select a path, and what is in it.
+// entriesToList returns entries that select a path and the files in it.
 func entriesToList(name string) []policy.Entry {
 	if isHotplug(name) {
 		return entriesFor(hotplugGlobs(name)...)
@@ -102,17 +102,17 @@ type Host struct {
 
 	served   []v1alpha1.Resource
 	hardware []v1alpha1.Hardware
-	// paths has what each path of the probe leads to.
+	// paths maps each path of the probe to what it leads to.
 	paths map[string]target
-	// usb has each USB device and interface, with its files.
+	// usb lists each USB device and interface, with its files.
 	usb []v1alpha1.Device
-	// byID and byPath have udev's links, by the files that they lead to.
+	// byID and byPath map a device file to udev's link to that file.
 	byID, byPath map[string]string
 }
 
 // A target is what a path leads to on a host.
 type target struct {
-	// files are device files, with links resolved. There is none if the path is missing, or is no device.
+	// files are device files, with links resolved. The list is empty if the path is missing, or is not a device.
 	files       []string
 	isDirectory bool
 	isDisk      bool
@@ -210,7 +210,8 @@ func (h *Host) usbFiles(id string) []string {
 	return nil
 }
 
-// usbID returns the ID of the USB device that a file belongs to, or "". Only a whole device has the raw file.
+// usbID returns the ID of the USB device that a file belongs to, or "". It tells a whole device from an interface
+// by the raw file, which only the device has.
 func (h *Host) usbID(file string) string {
 	for _, d := range h.usb {
 		if files := filesOf(d); slices.Contains(files, file) && slices.ContainsFunc(files, isRaw) {

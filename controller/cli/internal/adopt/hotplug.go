@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
-// This file is about the directories that people mount to have whatever is plugged in, now or later.
+// This file is about the directories that people mount to get whatever is plugged in, now or later: the hotplug directories.
 
 var (
 	serialGlobs = []string{"/dev/ttyUSB*", "/dev/ttyACM*"}
@@ -23,7 +23,7 @@ var (
 	})
 )
 
-// hotplugGlobs returns the files that a directory has, or has links to. For any other path it returns nil.
+// hotplugGlobs returns globs for the files that a hotplug directory contains or links to. For any other path it returns nil.
 func hotplugGlobs(dir string) []string {
 	if base := path.Base(dir); base == "by-id" || base == "by-path" {
 		dir = path.Dir(dir)
@@ -48,13 +48,13 @@ func hotplugGlobs(dir string) []string {
 	return nil
 }
 
-// isHotplug reports whether a path is one of those directories.
+// isHotplug reports whether a path is a hotplug directory.
 func isHotplug(dir string) bool { return hotplugGlobs(dir) != nil }
 
-// hotplugEntries returns the entries for a mount of such a directory.
+// hotplugEntries returns the entries for a mount of a hotplug directory.
 func hotplugEntries(u use) []policy.Entry {
 	switch {
-	case u.containerPath == u.hostPath: // udev: true adds the links.
+	case u.containerPath == u.hostPath: // Select only the files: the policy's udev: true adds the links.
 		return entriesFor(hotplugGlobs(u.hostPath)...)
 	case u.hostPath == "/dev":
 		return entriesForDevAt(u.containerPath)
@@ -78,7 +78,7 @@ func entriesForDevAt(mountPath string) []policy.Entry {
 	return entries
 }
 
-// comesWithMount reports whether a path that a container names lies in such a mount, and that mount's entries will give it.
+// comesWithMount reports whether a named path lies in a mounted hotplug directory, and that directory's entries will serve the path.
 func comesWithMount(u use) bool {
 	if !u.inMount {
 		return false

@@ -25,11 +25,11 @@ type draft struct {
 	nodes []*corev1.Node
 	// isLocal is true if the policy is right only on those nodes.
 	isLocal bool
-	// isFound is true if the policy has a device on each of them.
+	// isFound is true if the policy has a device on each of those nodes.
 	isFound bool
 }
 
-// addDraft adds a draft, or its nodes to one that is the same.
+// addDraft appends a draft. If an earlier draft has the same spec, that draft gets the nodes instead.
 func addDraft(drafts []draft, d draft) []draft {
 	for i := range drafts {
 		if reflect.DeepEqual(drafts[i].spec, d.spec) {
@@ -71,7 +71,7 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 	return nil
 }
 
-// workloadSelector selects the nodes that the workload's own nodeSelector and nodeName do.
+// workloadSelector selects the same nodes as the workload's own nodeSelector and nodeName. It returns nil for all nodes.
 func (a *adoption) workloadSelector() *policy.Selector {
 	pod := a.workload.Pod
 	labels := map[string]string{}
@@ -109,7 +109,7 @@ func selectorOf(nodes []*corev1.Node) (*policy.Selector, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// nameFor names a policy after the workload and its volume. It leaves room for a number.
+// nameFor names a policy after the workload and its volume. It leaves room for a numeric suffix.
 func (a *adoption) nameFor(u use) string {
 	what := path.Base(u.containerPath)
 	if u.mount != nil && u.mount.SubPath == "" && u.mount.SubPathExpr == "" {
@@ -174,7 +174,8 @@ func (a *Adopter) addUdev(name string) {
 	}
 }
 
-// isTaken reports whether a policy of this name would change another, or share its resource.
+// isTaken reports whether a policy of this name would change another policy, or share another policy's resource.
+// An existing policy with this name and the same spec is no obstacle.
 func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
 	if a.proposed(name) != nil {
 		return true
@@ -201,7 +202,7 @@ func (a *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 	return nil
 }
 
-// Proposals returns the policies as a Preview has them.
+// Proposals returns the policies in the form that a Preview takes.
 func (a *Adopter) Proposals() (all []v1alpha1.Proposal) {
 	for _, p := range a.Policies {
 		all = append(all, proposalOf(p.Name, p.Spec))

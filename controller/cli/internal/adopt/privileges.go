@@ -35,7 +35,7 @@ func (c container) hasCapability(name corev1.Capability) bool {
 	return slices.Contains(added, name) || slices.Contains(added, "CAP_"+name) || slices.Contains(added, "ALL")
 }
 
-// notePrivileges names what privileged may have been there for, besides devices.
+// notePrivileges notes what else, besides devices, each privileged container may need its privileges for.
 func (a *adoption) notePrivileges() {
 	adopted := containersOf(a.replaced)
 	for _, c := range a.workload.containers() {

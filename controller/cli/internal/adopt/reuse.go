@@ -16,7 +16,7 @@ import (
 
 // This file is about the policies that serve a workload's hardware already.
 
-// specOf returns the spec of a resource's policy. Of one in a file on a node, only the defaults are known.
+// specOf returns the spec of a resource's policy. For a policy in a file on a node, which cannot be read here, it returns the defaults.
 func (a *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
 	for _, p := range a.Existing {
 		if p.Name == r.Policy && r.File == "" {
@@ -71,8 +71,8 @@ func freeShares(d *v1alpha1.Device) int {
 	return int(free)
 }
 
-// canRequest reports whether the containers of some uses can request a resource, and know which device they will get. That
-// takes a single device with enough free shares, on every host.
+// canRequest reports whether the containers of some uses can request a resource, and know which device they will get. On every
+// host, the resource must then have a single device with enough free shares.
 func (a *adoption) canRequest(resource string, uses []use) bool {
 	for _, h := range a.Hosts {
 		r := h.resource(resource)
@@ -96,7 +96,8 @@ func requests(uses []use, resource string) bool {
 	return true
 }
 
-// reusable returns a resource that gives the hardware of some uses at their paths, and never other hardware, or "".
+// reusable returns an existing resource that gives the uses their hardware at their paths, and never gives other hardware.
+// It returns "" if there is none.
 func (a *adoption) reusable(uses []use) string {
 	if len(a.Hosts) == 0 {
 		return ""
@@ -178,6 +179,7 @@ func (a *adoption) reuse(uses []use, resource string) {
 	for _, h := range a.Hosts {
 		r := h.resource(resource)
 		d, spec := &r.Devices[0], a.adopter.specOf(r)
+		// During an update, the old pods and the new ones need shares at the same time.
 		if freeShares(d) < 2*a.sharesFor(uses) {
 			a.isScarce = true
 		}
@@ -195,7 +197,7 @@ func (a *adoption) reuse(uses []use, resource string) {
 	}
 }
 
-// outrank lets a new policy win its hardware from the policies that serve it now, and cannot be reused.
+// outrank lets a new policy win its hardware from the policies that serve that hardware now but cannot be reused.
 func (a *adoption) outrank(h *Host, uses []use, spec *policy.Spec) error {
 	for _, u := range uses {
 		for i := range h.served {
@@ -221,7 +223,7 @@ func (a *adoption) takeFrom(h *Host, r *v1alpha1.Resource, u use, spec *policy.S
 	if d.Shares > 1 && sharesOf(spec) > 1 && d.ID != deviceid.All {
 		return nil // Two policies that both share the hardware can both serve it.
 	}
-	if d.ID == deviceid.All || d.Nodes[0].Type == directory { // These yield, whatever their priority.
+	if d.ID == deviceid.All || d.Nodes[0].Type == directory { // allocation: All and directories yield at any priority.
 		a.note("%s leaves the policy %s for one of its own", u.hostPath, r.Policy)
 		for _, holder := range d.Holders {
 			a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits", holder.Namespace, holder.Pod, u.hostPath, r.Policy)
@@ -244,7 +246,8 @@ func (a *adoption) takeFrom(h *Host, r *v1alpha1.Resource, u use, spec *policy.S
 	return nil
 }
 
-// reuseHotplug requests the resources that have hardware of a directory, since allocation: All leaves that to them.
+// reuseHotplug requests the existing resources that serve hardware in a hotplug directory, because a new policy with
+// allocation: All would leave that hardware to those resources.
 // It returns the entries that still need a policy.
 func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Entry {
 	u := uses[0]
@@ -254,7 +257,7 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 			rest := notGatheredBy(a.adopter.specOf(r), entries)
 			d := deviceWith(r, h.paths[u.hostPath].files...)
 			hasSameEntry := len(rest) < len(entries)
-			// Hardware that a policy gives to one pod is meant for another application.
+			// Reuse only shared hardware: hardware that a policy gives to one pod is meant for another application.
 			isForAll := d != nil && (d.Shares > 1 || d.ID == deviceid.All) && u.hostPath == u.containerPath
 			switch {
 			case slices.Contains(a.limits[u.container], r.Name) || requests(uses, r.Name):
@@ -285,7 +288,7 @@ func notGatheredBy(spec *policy.Spec, entries []policy.Entry) (rest []policy.Ent
 	return rest
 }
 
-// hasOwnPolicyFor reports whether a container is given a file of a device by another use.
+// hasOwnPolicyFor reports whether a container gets one of a device's files through a use that is not a hotplug directory.
 func (a *adoption) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
 	for _, u := range a.replaced {
 		if u.container != c || isHotplug(u.hostPath) {

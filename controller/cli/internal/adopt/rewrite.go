@@ -15,9 +15,9 @@ import (
 
 // versions are three forms of one part of a workload.
 type versions struct {
-	// printed is the new manifest's.
+	// printed is the part in the new manifest.
 	printed fields
-	// live is the cluster's, and applied is what kubectl last applied. Either may be nil.
+	// live is the part in the cluster, and applied is the part as kubectl last applied it. Either may be nil.
 	live, applied fields
 }
 
@@ -36,7 +36,7 @@ func (a *adoption) rewrite() {
 	pod := versions{printed: fields(a.Object.Object).at(w.podPath()...)}
 	if w.Live != nil && !w.isImmutable() {
 		var applied fields
-		_ = json.Unmarshal([]byte(w.Live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // Without it, kubectl has applied nothing.
+		_ = json.Unmarshal([]byte(w.Live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // No annotation means that kubectl has applied nothing.
 		pod.live, pod.applied = fields(w.Live.Object).at(w.podPath()...), applied.at(w.podPath()...)
 	}
 	for _, c := range containersOf(a.replaced) {
@@ -86,7 +86,7 @@ func (c container) hasLimit(resource string) bool {
 	return !limit.IsZero()
 }
 
-// dropItem removes the item of a list that has a value at a key.
+// dropItem removes the list's item with item[key] == value, and records whether kubectl apply would leave that item in the cluster.
 func (a *adoption) dropItem(v versions, list, key, value string) {
 	v.printed.remove(list, key, value)
 	if v.live.find(list, key, value) != nil && v.applied.find(list, key, value) == nil {
@@ -101,7 +101,7 @@ func (a *adoption) dropField(v versions, key string) {
 	}
 }
 
-// isObsolete reports whether a volume is a device, or udev's, that no container mounts any more.
+// isObsolete reports whether a volume is a device or udev's database, and no container mounts it any more.
 func (a *adoption) isObsolete(volume corev1.Volume) bool {
 	wasMounted := false
 	for _, c := range a.workload.containers() {
@@ -128,7 +128,7 @@ func (a *adoption) isReplaced(mount *corev1.VolumeMount) bool {
 }
 
 // useScheduler replaces nodeName with an affinity for that node. Only the scheduler makes a pod wait for a device: a kubelet
-// ignores a resource that it does not know yet, and fails the pod for one that is used up.
+// ignores a resource that it does not know yet, and fails the pod if a resource is used up.
 func (a *adoption) useScheduler(pod versions) {
 	a.dropField(pod, "nodeName")
 
@@ -173,7 +173,7 @@ func keepsAllOldPods(strategy appsv1.DeploymentStrategy, replicas int) bool {
 	if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil {
 		unavailable = *rolling.MaxUnavailable
 	}
-	pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, replicas, false) // The API server refuses a bad one.
+	pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, replicas, false) // The API server refuses a bad value.
 	return pods == 0
 }
 
@@ -186,7 +186,7 @@ func surges(rolling *appsv1.RollingUpdateDaemonSet) bool {
 	return !isZero
 }
 
-// manifest returns a copy of the object without what the cluster has added, and would not take back.
+// manifest returns a copy of the object without the fields that the cluster has added, and would not accept in a new manifest.
 func (w *Workload) manifest() *unstructured.Unstructured {
 	object := w.Object.DeepCopy()
 	top := fields(object.Object)

@@ -106,9 +106,9 @@ func (a *adoption) draftFor(h *Host, uses []use, spec policy.Spec) (draft, error
 	if err := a.outrank(h, uses, &d.spec); err != nil {
 		return draft{}, err
 	}
-	// A DaemonSet means its paths to be looked up on every node, even on one that joins later.
+	// Keep a DaemonSet's plain paths for all nodes: they are meant for every node, even one that joins later.
 	isEverywhere := a.workload.IsDaemonSet() && slices.Equal(s.entry.Paths, plainEntry(uses).Paths)
-	// On a node that was not asked, a policy with a priority could take a path from a pod.
+	// Keep a policy with a priority to this node: on a node that was not asked, it could take a path from a pod.
 	mayTakePaths := d.spec.Priority > 0 && s.entry.Paths != nil
 	d.isLocal = (s.isLocal && !isEverywhere) || mayTakePaths
 	return d, nil
@@ -121,7 +121,7 @@ func (a *adoption) draftForMissing(d draft, uses []use, missing string) draft {
 		a.note("%s is on no node that was asked: the pod waits until it appears", missing)
 		return d
 	}
-	// The pod runs without the device, and must go on doing so.
+	// Use allocation: All, which needs no hardware: the pod runs without the device, and must go on doing so.
 	d.spec.Allocation = policy.All
 	d.isLocal = !a.workload.IsDaemonSet()
 	a.note("%s is not on %s: the pod starts there without it, and gets whatever appears under that name", missing, d.nodes[0].Name)

@@ -21,7 +21,7 @@ type use struct {
 	inMount bool
 }
 
-// notHardware is what lies in /dev and needs no privilege, or is no device.
+// notHardware lists the paths in /dev that need no privilege, or are not devices.
 var notHardware = []string{
 	"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/pts", "/dev/ptmx", "/dev/tty", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr",
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tcp", "/dev/udp", "/dev/termination-log",
@@ -42,19 +42,19 @@ func looksLikeDevice(name string) bool {
 	return within(name, "/dev") && !within(name, notHardware...) && !strings.HasPrefix(name, "/dev/hugepages-")
 }
 
-// isUdev reports whether it is a mount of udev's database, at the place where libudev looks for it.
+// isUdev reports whether the use is a mount of udev's database, at the place where libudev looks for it.
 func (u use) isUdev() bool {
 	dirs := []string{"/run/udev", "/var/run/udev"}
 	return within(u.hostPath, dirs...) && within(u.containerPath, dirs...)
 }
 
-// hostPathOf returns the hostPath of a volume, or nil if it has none or that is surely no device.
+// hostPathOf returns the hostPath of a volume, or nil if the volume has none or its type rules out a device.
 func (w *Workload) hostPathOf(volume string) *corev1.HostPathVolumeSource {
 	for _, v := range w.Pod.Volumes {
 		if v.Name != volume || v.HostPath == nil || hasType(v.HostPath, corev1.HostPathSocket) {
 			continue
 		}
-		// Manifests give device files the type File too.
+		// Keep a File whose path looks like a device: manifests give device files that type too.
 		if !hasType(v.HostPath, corev1.HostPathFile, corev1.HostPathFileOrCreate) || looksLikeDevice(path.Clean(v.HostPath.Path)) {
 			return v.HostPath
 		}
@@ -102,10 +102,12 @@ func expand(expression string, env []corev1.EnvVar) string {
 	return expression
 }
 
-// pathInText finds a path that starts a word, or follows a scheme as in serial:///dev/ttyUSB0. It takes in what a shell would expand.
+// pathInText finds a path that starts a word, or follows a scheme as in serial:///dev/ttyUSB0.
+// The match includes a shell's special characters, so that namedBy can skip such a path.
 var pathInText = regexp.MustCompile(`(?:^|://|[\s"'=<>,;:|(\[{])(/[^\s"'=<>,;|&()\]}]+)`)
 
-// namedBy returns the devices that a container's command and environment name. A privileged container has all of the host's device files with no mount.
+// namedBy returns the devices that a container's command and environment name.
+// A privileged container has all of the host's device files with no mount.
 func namedBy(c container, mounted []use) (uses []use) {
 	texts := slices.Concat(c.Command, c.Args)
 	for _, variable := range c.Env {
@@ -114,7 +116,7 @@ func namedBy(c container, mounted []use) (uses []use) {
 	for _, match := range pathInText.FindAllStringSubmatch(strings.Join(texts, "\n"), -1) {
 		name := match[1]
 		if strings.ContainsAny(name, "$*?[{%`\\") {
-			continue // A shell or the program will make another path of it.
+			continue // A shell or the program will expand this into another path.
 		}
 		u, reached := c.reach(path.Clean(name), mounted)
 		isDevice := looksLikeDevice(u.hostPath) && u.hostPath != "/dev"

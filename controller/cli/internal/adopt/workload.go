@@ -35,9 +35,9 @@ var Kinds = []schema.GroupVersionKind{
 
 // Workload is an object that has a pod's spec.
 type Workload struct {
-	// Object is its manifest.
+	// Object is the workload's manifest.
 	Object *unstructured.Unstructured
-	// Namespace is where it runs, which a manifest may leave out.
+	// Namespace is where the workload runs, which a manifest may leave out.
 	Namespace string
 	// Live is the object in the cluster, or nil.
 	Live *unstructured.Unstructured
@@ -84,7 +84,7 @@ func Read(documents []*yamlfile.Document) (workloads []*Workload, notes []string
 	return workloads, notes, errors.Join(errs...)
 }
 
-// inBlockStyle drops a tree's braces, inside which the library would write an empty value as a string.
+// inBlockStyle switches a tree to block style. In flow style, the YAML library would write an empty value as a string.
 func inBlockStyle(node *yaml.Node) *yaml.Node {
 	node.Style &^= yaml.FlowStyle
 	for _, child := range node.Content {
@@ -173,7 +173,7 @@ func (w *Workload) podPath() []string {
 	return []string{"spec", "template", "spec"}
 }
 
-// IsDaemonSet reports whether it runs on every node that it may.
+// IsDaemonSet reports whether the workload is a DaemonSet, and so runs on every node that it selects.
 func (w *Workload) IsDaemonSet() bool { return w.Object.GetKind() == "DaemonSet" }
 
 // Owns reports whether a pod in its namespace is the workload's.
@@ -188,7 +188,7 @@ func (w *Workload) Owns(pod *corev1.Pod) bool {
 		selector = typed.Spec.Selector
 	case *corev1.Pod:
 		return pod.Name == typed.Name
-	case *batchv1.CronJob: // It names a Job after itself and the time.
+	case *batchv1.CronJob: // A Job's name is the CronJob's name followed by the time.
 		owner := metav1.GetControllerOf(pod)
 		return owner != nil && owner.Kind == "Job" && strings.TrimRight(owner.Name, "0123456789") == typed.Name+"-"
 	default:
@@ -199,7 +199,7 @@ func (w *Workload) Owns(pod *corev1.Pod) bool {
 	return err == nil && matcher.Matches(labels.Set(pod.Labels))
 }
 
-// replicas returns how many of its pods run at once. For a DaemonSet that is on each node.
+// replicas returns how many of the workload's pods run at once. For a DaemonSet, it returns the count on each node.
 func (w *Workload) replicas() int {
 	for _, field := range [][]string{{"spec", "replicas"}, {"spec", "parallelism"}, {"spec", "jobTemplate", "spec", "parallelism"}} {
 		if n, _, _ := unstructured.NestedInt64(w.Object.Object, field...); n > 1 {
@@ -209,7 +209,7 @@ func (w *Workload) replicas() int {
 	return 1
 }
 
-// A container is one of a pod's, with its place in the spec.
+// A container is one of a pod's containers, with its place in the spec.
 type container struct {
 	*corev1.Container
 	// list is initContainers or containers.
@@ -233,10 +233,10 @@ func (c container) isPrivileged() bool {
 	return c.SecurityContext != nil && c.SecurityContext.Privileged != nil && *c.SecurityContext.Privileged
 }
 
-// endsFirst reports whether it is an init container that ends before the next starts, and passes its devices on.
+// endsFirst reports whether c is an init container that ends before the next container starts, and passes its devices on.
 func (c container) endsFirst() bool { return c.list == initContainers && c.RestartPolicy == nil }
 
-// propagatesMounts reports whether it has a mount that Kubernetes allows only to a privileged container.
+// propagatesMounts reports whether c has a mount that Kubernetes allows only to a privileged container.
 func (c container) propagatesMounts() bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
 		return m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional

@@ -67,7 +67,7 @@ func rulesOut(selector labels.Selector, known labels.Set) bool {
 }
 
 func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {
-	if dp.Spec.Allocation == policy.All { // Its one device is healthy whatever the hardware.
+	if dp.Spec.Allocation == policy.All { // Such a policy has one device, which is healthy whatever the hardware.
 		return []v1alpha1.Device{{ID: deviceid.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}
 	}
 	for i := range dp.Spec.Devices {

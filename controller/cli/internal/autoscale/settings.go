@@ -48,7 +48,7 @@ func (t *Template) AzureTags() (tags map[string]string, notes []string) {
 	return tags, notes
 }
 
-// NodeOverlay has the fields of Karpenter's NodeOverlay that declare resources.
+// NodeOverlay holds the fields of Karpenter's NodeOverlay that declare resources.
 type NodeOverlay struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`

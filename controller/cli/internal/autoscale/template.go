@@ -24,11 +24,11 @@ import (
 // Pool is a group of nodes that are alike.
 type Pool struct {
 	fleet.Install
-	// Labels are those that the pool gives its nodes.
+	// Labels are the labels that the pool gives its nodes.
 	Labels   labels.Set
 	Policies []*v1alpha1.DevicePolicy
 	Agents   []*agent.Agent
-	// FeatureLabels includes those under feature.node.kubernetes.io, which are many.
+	// FeatureLabels makes the template include the labels under feature.node.kubernetes.io, which are many.
 	FeatureLabels bool
 
 	// common and commonLabels are what all members have. They are nil until the pool has a member.

@@ -59,13 +59,13 @@ type Finding struct {
 	Fix   string   `json:"fix"`
 }
 
-// test is how to make one check.
+// test defines one check.
 type test struct {
 	name string
 	run  func(*facts, *Check)
-	// needs are the resources that it must be able to read.
+	// needs are the resources that the check must be able to read.
 	needs []string
-	// subject is the resource whose undecodable objects it reports, if any.
+	// subject is the resource whose undecodable objects the check reports, if any.
 	subject string
 }
 

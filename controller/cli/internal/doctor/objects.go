@@ -43,7 +43,7 @@ func checkPolicy(c *Check, p *v1alpha1.DevicePolicy, reports []*devices.Report) 
 	switch {
 	case meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionAccepted):
 		c.add(Error, "", "Edit it. Until then nodes serve its last good version, if any.", "DevicePolicy %s is refused: %s", p.Name, ready.Message)
-	case ready.Status != metav1.ConditionTrue && ready.Reason != devices.NotRegistered: // checkReports names those nodes.
+	case ready.Status != metav1.ConditionTrue && ready.Reason != devices.NotRegistered: // checkReports covers NotRegistered.
 		c.add(Warning, "", fmt.Sprintf("Run kubectl nodefit devices NODE --resource %s", p.Name), "DevicePolicy %s: %s", p.Name, ready.Message)
 	}
 }

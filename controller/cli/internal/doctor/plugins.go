@@ -56,7 +56,7 @@ func (p *plugin) collectWords(configMap func(name string) *corev1.ConfigMap) {
 }
 
 // mayServe guesses from the plugin's settings whether it serves a resource, since no API says so. The settings may
-// name the resource without its domain, leaving that to the plugin's default. That counts as a match, unless the
+// name the resource without its domain, and rely on the plugin's default domain. Such a bare name counts as a match, unless the
 // domain is nodefit's own or the Node has the same name under another domain.
 func (p *plugin) mayServe(resource string, node *corev1.Node) bool {
 	domain, name, _ := strings.Cut(resource, "/")

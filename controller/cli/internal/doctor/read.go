@@ -53,10 +53,10 @@ const (
 type facts struct {
 	Target
 	now time.Time
-	// unread says why each resource could not be read. notServed lists those whose CRD is missing.
+	// unread maps each resource that could not be read to the reason. notServed lists the resources whose CRD is missing.
 	unread    map[string]Finding
 	notServed []string
-	// faults has, by resource, the objects that could not be decoded in full.
+	// faults maps a resource to its objects that could not be decoded in full.
 	faults map[string][]fleet.DecodeError
 
 	nodes    []*nodeInfo
@@ -80,9 +80,10 @@ type facts struct {
 type nodeInfo struct {
 	*corev1.Node
 	offline bool
-	// pod is nodefit's own pod on the node, and setupPod that of nodefit-setup.
+	// pod is nodefit's own pod on the node, and setupPod is the pod of nodefit-setup.
 	pod, setupPod *corev1.Pod
-	// devices is nil, and hasFeatures false, if that report is missing or is left over from an earlier Node.
+	// devices is nil, and hasFeatures false, if the report is missing or is left over from an earlier Node.
+	// leftOver is true in the second case.
 	devices               *v1alpha1.NodeDevices
 	hasFeatures, leftOver bool
 	// users are the pods that request an extended resource. plugins are the pods of other device plugins.
@@ -90,7 +91,7 @@ type nodeInfo struct {
 	plugins []*plugin
 }
 
-// reader gathers facts. A resource that is missing or forbidden is one of them; any other error ends the reading.
+// reader gathers facts. A missing or forbidden resource is recorded as a fact; any other error ends the reading.
 type reader struct {
 	client.Reader
 	clients fleet.Clients
@@ -152,7 +153,7 @@ func each[O any, P object[O]](ctx context.Context, r *reader, group rest.Interfa
 	}))
 }
 
-// nodeFields are those that the checks look at.
+// nodeFields are the fields that the checks look at.
 var nodeFields = encoded.Choose[corev1.Node](
 	"ObjectMeta.Name", "ObjectMeta.UID", "ObjectMeta.Labels", "Spec.Taints",
 	"Status.Capacity", "Status.Conditions.Type", "Status.Conditions.Status", "Status.NodeInfo.KubeletVersion",
@@ -168,7 +169,7 @@ func (r *reader) readNodes(ctx context.Context) {
 }
 
 func (r *reader) readInstall(ctx context.Context) {
-	if r.Controller == nil { // Find out whether the user just may not list Deployments.
+	if r.Controller == nil { // Tell a missing controller from a missing right to list Deployments.
 		r.note(deployments, r.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.Namespace), client.Limit(1)))
 	}
 	each(ctx, r, r.clients.Apps, daemonSets, r.Namespace, func(d *appsv1.DaemonSet) {
@@ -208,13 +209,14 @@ func (r *reader) readObjects(ctx context.Context) {
 	each(ctx, r, r.clients.NFD, rules, "", func(o *nfd.NodeFeatureRule) { r.rules = append(r.rules, o) })
 	r.brake = get[corev1.ConfigMap](ctx, r, configMaps, r.Namespace, r.BrakeName())
 	if r.WithTopology {
+		// Read only to find out whether the CRD is installed.
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(nrt.SchemeGroupVersion.WithKind("NodeResourceTopologyList"))
 		r.note(topologies, r.List(ctx, &list, client.Limit(1)))
 	}
 }
 
-// cordoned returns the only hardware that the checks need.
+// cordoned returns the cordoned hardware, which is all that the checks need.
 func cordoned(all []v1alpha1.Hardware) (kept []v1alpha1.Hardware) {
 	for _, h := range all {
 		if h.Cordon != "" {

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	// outlineFields are what is read of every pod, to tell whether it concerns a check.
+	// outlineFields are read from every pod, to tell whether any check needs the pod.
 	outlineFields = encoded.Choose[corev1.Pod](
 		"ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.DeletionTimestamp",
 		"Spec.NodeName", "Spec.SchedulingGates", "Spec.Volumes.VolumeSource.HostPath",
@@ -32,7 +32,7 @@ var (
 		"Status.ContainerStatuses.State", "Status.ContainerStatuses.LastTerminationState",
 	)
 
-	// pluginFields say whose a device plugin's pod is, and where its settings are.
+	// pluginFields say what owns a device plugin's pod, and where the plugin's settings are.
 	pluginFields = encoded.Choose[corev1.Pod](
 		"ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.OwnerReferences",
 		"Spec.Containers.Command", "Spec.Containers.Args", "Spec.Containers.Env.Value", "Spec.Volumes.VolumeSource.ConfigMap",
@@ -91,7 +91,7 @@ func (r *reader) readPods(ctx context.Context) {
 				key := client.ObjectKey{Namespace: p.Namespace, Name: name}
 				if settings[key] == nil {
 					settings[key] = new(corev1.ConfigMap)
-					_ = r.Get(ctx, key, settings[key]) // The guess is made without a ConfigMap that cannot be read.
+					_ = r.Get(ctx, key, settings[key]) // A ConfigMap that cannot be read counts as empty.
 				}
 				return settings[key]
 			})
@@ -130,7 +130,7 @@ func (r *reader) addPod(data []byte) error {
 	return nil
 }
 
-// addOwnPod prefers a pod that is ready, where a node has two. n is nil if the pod has no node.
+// addOwnPod records one of nodefit's pods. Where a node has two, it prefers the ready pod. n is nil if the pod has no node.
 func (r *reader) addOwnPod(data []byte, component string, n *nodeInfo) error {
 	pod, err := ownPodFields.Decode(data)
 	if err != nil {

@@ -20,7 +20,7 @@ func (r *reader) readSetups(ctx context.Context) {
 		each(ctx, r, r.clients.Nodefit, setups, "", func(o *v1alpha1.HostSetup) { r.setups = append(r.setups, devices.NewSetup(o)) })
 		return
 	}
-	// An installation without HostSetups needs neither their CRD nor a user who may read them.
+	// Ignore errors: with host setup off, the CRD may be missing, and the user needs no right to read HostSetups.
 	_ = fleet.Each(ctx, fleet.Source{Client: r.clients.Nodefit, Resource: "hostsetups"}, func(o *metav1.PartialObjectMetadata) {
 		r.setups = append(r.setups, &devices.Setup{HostSetup: &v1alpha1.HostSetup{ObjectMeta: o.ObjectMeta}})
 	})

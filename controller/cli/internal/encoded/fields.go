@@ -26,7 +26,7 @@ type message[O any] interface {
 // Fields is a choice among the fields of a kind.
 type Fields[O any, P message[O]] struct{ chosen choice }
 
-// choice has the fields to keep, by their number in protobuf. It is nil for a field that is kept whole.
+// choice maps the protobuf number of each field to keep to the choice among that field's own fields. nil keeps the whole field.
 type choice map[protowire.Number]choice
 
 // Choose returns the fields with the given Go names, such as Spec.Containers.Name. It panics if there is no such field.
@@ -122,14 +122,14 @@ func (c choice) appendTo(out, data []byte) ([]byte, error) {
 		if out, err = inner.appendTo(out, content); err != nil {
 			return nil, err
 		}
-		// A message's length comes before its content.
+		// Insert the length last: it stands before the content, but is known only now.
 		var length [binary.MaxVarintLen64]byte
 		out = slices.Insert(out, start, protowire.AppendVarint(length[:0], uint64(len(out[start:])))...)
 	}
 	return out, nil
 }
 
-// decodeKept adds to an object what [Fields.keep] has returned. The API server has made those bytes from the same type, so they fit.
+// decodeKept decodes the result of [Fields.keep] into an object. That cannot fail, because the API server encoded the same type.
 func decodeKept[O any, P message[O]](into P, kept []byte) {
 	_ = into.Unmarshal(kept)
 }

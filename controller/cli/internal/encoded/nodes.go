@@ -25,7 +25,7 @@ type Node struct {
 	data []byte
 }
 
-// NewNode takes a Node in protobuf, and keeps no reference to it.
+// NewNode takes a Node in protobuf, and keeps no reference to data.
 func NewNode(data []byte) (Node, error) {
 	named, err := nodeName.Decode(data)
 	if err != nil {

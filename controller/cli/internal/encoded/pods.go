@@ -16,7 +16,7 @@ var (
 	// podIdentity is what pods are looked up by.
 	podIdentity = Choose[corev1.Pod]("ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.OwnerReferences", "Spec.NodeName")
 
-	// sharedFields are those that the pods of one workload have in common.
+	// sharedFields are the fields that the pods of one workload have in common.
 	sharedFields = Choose[corev1.Pod](
 		"Spec.NodeSelector", "Spec.Tolerations", "Spec.HostNetwork", "Spec.Overhead", "Spec.Resources",
 		"Spec.Containers.Name", "Spec.Containers.Resources", "Spec.Containers.Ports",
@@ -34,13 +34,13 @@ var (
 	daemonPodFields = Choose[corev1.Pod](slices.Concat(ownPaths, []string{"Status.Conditions", "Status.ContainerStatuses.State"})...)
 )
 
-// Pods has the pods of each node, with only the fields that bear on where pods fit. The pods that it returns share parts of
-// their specs, and must not be changed.
+// Pods maps a node's name to its pods, with only the fields that bear on where pods fit. The pods that its methods return share
+// parts of their specs, and must not be changed.
 type Pods map[string][]pod
 
 type pod struct {
 	namespace, name string
-	// daemonSet is the one that controls the pod, if any.
+	// daemonSet is the UID of the DaemonSet that controls the pod, if any.
 	daemonSet types.UID
 	shared    *corev1.PodSpec
 	own       []byte
@@ -53,7 +53,8 @@ func (p *pod) decode(node string) *corev1.Pod {
 	return whole
 }
 
-// ListPods reads the pods that have not ended, with a client of the core API group. If node is not empty, it reads only that one's.
+// ListPods reads the pods that have not ended, with a client of the core API group.
+// If node is not empty, it reads only that node's pods.
 func ListPods(ctx context.Context, core rest.Interface, node string) (Pods, error) {
 	from := fleet.Source{Client: core, Resource: "pods", FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
 	if node != "" {
@@ -68,7 +69,7 @@ func ListPods(ctx context.Context, core rest.Interface, node string) (Pods, erro
 
 type podLister struct {
 	pods Pods
-	// specs has the shared fields of each workload, by their bytes.
+	// specs maps the encoded shared fields of each workload to their decoded form.
 	specs map[string]*corev1.PodSpec
 }
 

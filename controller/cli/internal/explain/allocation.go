@@ -20,19 +20,19 @@ const (
 	cachedSelectors   = 100
 )
 
-// The API server drops the fields of a feature that the cluster has turned off, so all can be on here.
+// allocatorFeatures turns every feature on. That is safe: the API server drops the fields of a feature that the cluster has off.
 var allocatorFeatures = structured.Features{
 	AdminAccess: true, ConsumableCapacity: true, DeviceBindingAndStatus: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true,
 }
 
-// Inventory is all that the scheduler allocates from, of every driver.
+// Inventory is everything that the scheduler allocates from, for all drivers.
 type Inventory struct {
 	Classes resourcev1.DeviceClassList
 	Slices  resourcev1.ResourceSliceList
 	Claims  resourcev1.ResourceClaimList
 }
 
-// Try runs the scheduler's allocator on claims that have no devices yet. It returns, by node, why they cannot be allocated there.
+// Try runs the scheduler's allocator on claims that have no devices yet. It returns, by node, why the claims cannot be allocated there.
 func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]Fit, error) {
 	taken, owners := inv.allocated()
 	classes, devices := classList(pointers(inv.Classes.Items)), pointers(inv.Slices.Items)
@@ -54,11 +54,12 @@ func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim
 	return fits, nil
 }
 
-// trial allocates claims from the free devices and, if that fails, as if all were free. That tells who is in the way.
+// trial allocates claims from the free devices and, if that fails, as if all devices were free.
+// The second try shows which other claims are in the way.
 type trial struct {
 	claims            []*resourcev1.ResourceClaim
 	fromFree, fromAll structured.Allocator
-	// owners names a claim that has each device.
+	// owners maps each allocated device to one of the claims that hold it.
 	owners map[structured.DeviceID]string
 }
 
@@ -87,7 +88,7 @@ func (t *trial) on(ctx context.Context, n *corev1.Node) Fit {
 	return fit
 }
 
-// allocated returns the devices that claims have, and a claim that has each.
+// allocated returns the devices that are allocated to claims, and for each device one claim that holds it.
 func (inv *Inventory) allocated() (structured.AllocatedState, map[structured.DeviceID]string) {
 	state := structured.AllocatedState{
 		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
@@ -101,7 +102,7 @@ func (inv *Inventory) allocated() (structured.AllocatedState, map[structured.Dev
 		for _, r := range claim.Status.Allocation.Devices.Results {
 			id := structured.MakeDeviceID(r.Driver, r.Pool, r.Device)
 			switch {
-			case r.AdminAccess != nil && *r.AdminAccess: // It takes nothing from other claims.
+			case r.AdminAccess != nil && *r.AdminAccess: // Admin access takes nothing from other claims.
 				continue
 			case r.ShareID != nil:
 				state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, r.ShareID))

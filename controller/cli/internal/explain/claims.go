@@ -20,16 +20,16 @@ import (
 
 // DRA is what is needed to explain a pod that wants devices through DRA.
 type DRA struct {
-	// Claims are the pod's.
+	// Claims are the pod's ResourceClaims.
 	Claims []resourcev1.ResourceClaim
-	// Resources are those that each node serves through DRA.
+	// Resources maps a node's name to the resources that the node serves through DRA.
 	Resources map[string][]v1alpha1.Resource
 	// Trials is the result of [Inventory.Try] for the claims that have no devices yet.
 	Trials map[string]Fit
 }
 
-// wanted returns how many devices a pod's claims ask for from the resources of nodefit's policies. It counts a request with
-// alternatives as none, and one for all devices as one.
+// wanted returns how many devices a pod's claims ask for from the resources of nodefit's policies. A request with
+// alternatives counts as 0, and a request for all devices counts as 1.
 func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
 	resourceOf := map[string]string{} // by DeviceClass
 	for _, p := range cs.Fleet.Policies.List() {
@@ -93,7 +93,7 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 			delete(c.Resources.Requests, resource)
 			if why := e.whyOnlyClaims(string(resource)); why != "" {
 				fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", resource, why))
-			} else if pod.Status.ExtendedResourceClaimStatus == nil {
+			} else if pod.Status.ExtendedResourceClaimStatus == nil { // The scheduler has made no claim for the resource yet.
 				wanted[string(resource)] += amount.Value()
 			}
 		}
@@ -109,7 +109,7 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 			fit.Causes = append(fit.Causes, fmt.Sprintf("%s is held by %s", resource, strings.Join(holders, ", ")))
 		}
 	}
-	if len(fit.Obstacles) == 0 { // The allocator cannot say what a policy has to do with it.
+	if len(fit.Obstacles) == 0 { // Use the allocator's result only as a fallback: it cannot name the policy that is responsible.
 		return d.Trials[name], rest
 	}
 	return fit, rest

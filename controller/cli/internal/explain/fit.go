@@ -25,7 +25,7 @@ type Group[R any] struct {
 	Nodes  []string `json:"nodes"`
 }
 
-// group groups nodes by their result, with the largest group first. It calls resultOf for several nodes at once.
+// group groups nodes by their result, with the largest group first. It calls resultOf concurrently.
 func group[R any](nodes []encoded.Node, resultOf func(*corev1.Node) R) []Group[R] {
 	results := parallel.Map(nodes, func(n encoded.Node) R { return resultOf(n.Decode()) })
 	groups, index := []Group[R]{}, map[string]int{}
@@ -67,12 +67,12 @@ type Placement struct {
 	Summary string `json:"summary"`
 	// Devices is set if the pod waits for nodefit's devices. It is what the pod's Event says.
 	Devices string `json:"devices,omitempty"`
-	// Groups has every node, or just the pod's own.
+	// Groups covers every node, or just the pod's own node.
 	Groups []Group[Fit] `json:"groups"`
 }
 
 // Pod checks a pod's node selector, required node affinity, tolerations, resources, claims and host ports against nodes. For a
-// pod that has a node, give only that one. cs.Pods must have been read.
+// pod that has a node, pass only that node. cs.Pods must have been read.
 func Pod(cs *forecast.ClusterState, nodes []encoded.Node, pod *corev1.Pod, dra DRA) Placement {
 	cluster := cs.Cluster()
 	return Placement{
@@ -80,7 +80,7 @@ func Pod(cs *forecast.ClusterState, nodes []encoded.Node, pod *corev1.Pod, dra D
 		Devices: whyNoDevices(cs, pod, dra.Claims),
 		Groups: group(nodes, func(n *corev1.Node) Fit {
 			state := cs.Fleet.Nodes.Get(n.Name)
-			if state == nil { // It has only just joined.
+			if state == nil { // The node has joined since the Fleet was loaded.
 				state = node.NewState(n)
 			}
 			return newExplainer(cs, cluster, state).fit(n, pod, dra)
@@ -94,7 +94,7 @@ func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
 		fit.Obstacles = append(fit.Obstacles, mismatch)
 	}
 	for _, taint := range agent.Untolerated(n, pod.Spec.Tolerations) {
-		if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute { // Only the scheduler heeds the others.
+		if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute { // Only the scheduler heeds other effects.
 			fit.Obstacles = append(fit.Obstacles, "untolerated taint "+taint.ToString())
 		}
 	}
@@ -138,7 +138,7 @@ func mentionedKeys(n *corev1.Node, pod *corev1.Pod, obstacles []string) []node.K
 	return mentioned
 }
 
-// separators part a key from its value and its effect.
+// separators splits a key from its value and from a taint's effect.
 var separators = strings.NewReplacer("=", " ", ":", " ")
 
 // holders names the other pods that have a resource, if there are any.

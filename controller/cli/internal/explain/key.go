@@ -21,7 +21,7 @@ import (
 // Item is a label, annotation, resource or taint that a node has, or that something could give it.
 type Item struct {
 	node.Key
-	// Value is nil if the node does not have it.
+	// Value is nil if the node lacks the item.
 	Value   *string  `json:"value,omitempty"`
 	Reasons []string `json:"reasons"`
 }

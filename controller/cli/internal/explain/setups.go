@@ -10,7 +10,7 @@ import (
 )
 
 // setups explains the label that runs nodefit-setup. It also adds the node's HostSetups to the reasons for
-// a resource or label of a policy that selects PCI functions, since they may be why it lacks devices.
+// a resource or label of a policy that selects PCI functions, since a HostSetup may be why the policy lacks devices.
 func (e *explainer) setups(key node.Key) []string {
 	if key == (node.Key{Kind: node.Label, Name: v1alpha1.SetupLabel}) {
 		return e.setupLabel()

@@ -15,7 +15,7 @@ func whyNoDevices(cs *forecast.ClusterState, pod *corev1.Pod, claims []resourcev
 	if waiting == nil {
 		return ""
 	}
-	message, _ := cs.Fleet.Survey().Why(waiting, loaded{claims, cs.Pods}) // Only its reader can fail.
+	message, _ := cs.Fleet.Survey().Why(waiting, loaded{claims, cs.Pods}) // Why fails only if its Reader does, and loaded never fails.
 	return message
 }
 

@@ -14,7 +14,7 @@ import (
 
 // answer is what a forecast needs of a node's answer about DevicePolicies and HostSetups.
 type answer struct {
-	// before and after sum up the node's NodeDevices. They are nil if that is left over from an earlier Node.
+	// before and after sum up the node's NodeDevices. They are nil if the report is left over from an earlier Node.
 	before, after *devices.Report
 	devices       []Device
 	holders       []holder
@@ -58,7 +58,7 @@ func reportAfter(a preview.Answer) *v1alpha1.NodeDevices {
 	return &after
 }
 
-// notesOf returns an answer's notes, and what limits the answer itself.
+// notesOf returns an answer's notes, and says why the answer is missing or incomplete, if it is.
 func notesOf(a preview.Answer) []string {
 	switch {
 	case a.Problem != "":

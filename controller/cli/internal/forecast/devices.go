@@ -37,9 +37,9 @@ type Device struct {
 	Resource string       `json:"resource"`
 	ID       string       `json:"id"`
 	Change   DeviceChange `json:"change"`
-	// HostPaths are those of its files: afterwards, unless it is lost.
+	// HostPaths lists the device's files after the change or, for a lost device, before the change.
 	HostPaths []string `json:"hostPaths,omitempty"`
-	// Details say what is different about it, and why it would be unhealthy.
+	// Details say what would change about the device, and why it would be unhealthy.
 	Details []string `json:"details,omitempty"`
 }
 
@@ -87,7 +87,7 @@ func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 	for key, was := range old {
 		is, listed := next[key]
 		goes := listed && !was.isGone() && is.isGone()
-		if goes && len(was.Nodes) == 0 { // It never had files, so it may only be waiting for a holder.
+		if goes && len(was.Nodes) == 0 { // Give the reason: a device that never had files may only be waiting for a holder.
 			add(Lost, was, is.health())
 		} else if goes || !listed {
 			add(Lost, was, nil)

@@ -15,7 +15,7 @@ import (
 
 // Forecast is the effect of a change. The CLI prints it as JSON.
 type Forecast struct {
-	// Nodes are those that would change.
+	// Nodes lists the nodes that would change.
 	Nodes []Node `json:"nodes"`
 	Pods  []Pod  `json:"pods"`
 	// Refusals are the refusals that the change would add.
@@ -103,12 +103,13 @@ type effect struct {
 	unsettled, unreported bool
 }
 
-// effectOn decides for a node as things are, and then again for the result and the change. It may run for several nodes at once.
+// effectOn decides twice for a node: first without the change, and then with the change, starting from the first decision's result.
+// Changes that are already due therefore stay out of the effect. It may run concurrently.
 func (c *comparison) effectOn(state *node.State) effect {
 	e := effect{node: state.Name}
 	snapshot, answer := c.Snapshot(state), c.answers[state.Name]
 	if answer != nil {
-		snapshot.Devices = answer.before // It is newer than the one that was loaded.
+		snapshot.Devices = answer.before // Prefer the answer's report, which is newer than the loaded one.
 	}
 	old := c.before.Decide(snapshot, c.Now)
 	e.unsettled = len(visible(old.Plan)) > 0

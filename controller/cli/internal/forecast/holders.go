@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// restrictions has the lists of namespaces, by resource.
+// restrictions maps a resource to the lists of namespaces that may request it.
 type restrictions map[string]policy.Restrictions
 
 func (r restrictions) allow(resource, namespace string) bool {
@@ -54,7 +54,7 @@ func (a *answer) deprivedHolders(node string, was, is restrictions) (all []Pod) 
 	return all
 }
 
-// gravest keeps one entry for each pod: the first that ends the pod, or else the first.
+// gravest keeps one entry for each pod: the first entry whose fate ends the pod, or else the pod's first entry.
 func gravest(pods []Pod) (kept []Pod) {
 	for _, pod := range pods {
 		i := slices.IndexFunc(kept, func(other Pod) bool { return other.Namespace == pod.Namespace && other.Name == pod.Name })

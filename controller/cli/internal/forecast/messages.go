@@ -4,9 +4,9 @@ import "github.com/nodefit/nodefit/controller/internal/rule"
 
 // Message is a refusal or a note, and the nodes that it applies to.
 type Message struct {
-	// Message is the text for the first node. That of a rule may quote a value that differs on the others.
+	// Message is the text for the first node. A rule's refusal may quote a value that differs on the other nodes.
 	Message string `json:"message"`
-	// Nodes is empty if it does not depend on the node.
+	// Nodes is empty if the message does not depend on the node.
 	Nodes []string `json:"nodes"`
 }
 

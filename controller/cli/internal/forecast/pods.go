@@ -37,7 +37,7 @@ type Pod struct {
 // transition is one node before and after.
 type transition struct {
 	from, to *corev1.Node
-	// evicting has just the new NoExecute taints.
+	// evicting is a Node with nothing but the new NoExecute taints.
 	evicting *corev1.Node
 	// shrunk describes the change of each resource whose capacity decreases.
 	shrunk map[corev1.ResourceName]string
@@ -58,7 +58,7 @@ func newTransition(before, after *node.State) transition {
 	return t
 }
 
-// affected returns the pods that a plan for their node would harm. changes are the plan's.
+// affected returns the pods that a plan for their node would harm. changes must be that plan's changes.
 func (cs *ClusterState) affected(before *node.State, plan *node.Plan, changes node.Changes) (all []Pod) {
 	var concerned []*corev1.Pod
 	for _, pod := range cs.Pods.On(before.Name) {
@@ -79,7 +79,7 @@ func (cs *ClusterState) affected(before *node.State, plan *node.Plan, changes no
 	return all
 }
 
-// mayConcern reports whether changes have a taint, a resource, or a label that a spec selects on.
+// mayConcern reports whether changes include a taint, a resource, or a label that a spec selects on.
 func mayConcern(changes node.Changes, spec *corev1.PodSpec) bool {
 	selected := agent.SelectorKeys(spec)
 	for _, change := range changes {
@@ -104,14 +104,14 @@ func (cs *ClusterState) templateOf(pod *corev1.Pod) *corev1.PodSpec {
 	return nil
 }
 
-// fateOf returns "" for a pod that is not harmed. template is that of its DaemonSet, or nil.
+// fateOf returns "" for a pod that is not harmed. template is the pod template of the pod's DaemonSet, or nil.
 func (t *transition) fateOf(pod *corev1.Pod, template *corev1.PodSpec) (Fate, string) {
 	if template != nil {
 		if reason := t.mismatch(template); reason != "" {
 			return Deleted, reason
 		}
 	}
-	lasting := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	lasting := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(tol corev1.Toleration) bool { return tol.TolerationSeconds != nil })
 	if taints := agent.Untolerated(t.evicting, pod.Spec.Tolerations); len(taints) > 0 {
 		return Evicted, "untolerated taint " + taints[0].ToString()
 	}

@@ -14,7 +14,7 @@ import (
 type RuleSummary struct {
 	Rules    []Rule    `json:"rules"`
 	Refusals []Message `json:"refusals"`
-	// Notes name the terms on features that no node has.
+	// Notes name the rules' terms that match on a feature which no node reports.
 	Notes      []string `json:"notes"`
 	Unreported []string `json:"unreported"`
 }
@@ -33,6 +33,7 @@ type Rule struct {
 func SummarizeRules(cs *ClusterState) *RuleSummary {
 	cluster := cs.Cluster()
 	s := &RuleSummary{Rules: []Rule{}, Notes: []string{}, Unreported: []string{}}
+	// Evaluate an empty input just to list the rules in order.
 	for _, outcome := range cluster.Rules().Evaluate(rule.Input{}, rule.Limits{}).Outcomes {
 		s.Rules = append(s.Rules, Rule{
 			Object: outcome.Source.Object, Name: outcome.Source.Rule, Frozen: outcome.Verdict == rule.Frozen, Matched: []string{}, Failed: []string{},
@@ -40,7 +41,7 @@ func SummarizeRules(cs *ClusterState) *RuleSummary {
 	}
 	refusals, reported := newMessageSet(), sets.New[string]()
 	refusals.addRefusals("", cluster.Rules().Defects())
-	// A result has an outcome for every rule, so only a few are kept at a time.
+	// Work in chunks to save memory: each node's result holds an outcome for every rule.
 	for nodes := range slices.Chunk(cs.Nodes(), 100) {
 		results := parallel.Map(nodes, func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules })
 		for i, state := range nodes {

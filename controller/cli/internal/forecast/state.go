@@ -20,7 +20,7 @@ type ClusterState struct {
 	// Pods is nil if they have not been read.
 	Pods encoded.Pods
 	Now  time.Time
-	// Asked names the nodes that were asked about DevicePolicies and HostSetups. answers has those that have answered.
+	// Asked names the nodes that were asked about DevicePolicies and HostSetups. answers maps a node's name to its answer.
 	Asked   []string
 	answers map[string]*answer
 }

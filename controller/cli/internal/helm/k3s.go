@@ -6,7 +6,7 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// k3s merges a HelmChart's values, then those of the HelmChartConfig of the same name, then set.
+// k3s merges a HelmChart's values, then those of the HelmChartConfig of the same name, then spec.set.
 func (r *Release) k3s(spec *yaml.Node, all []*yamlfile.Document) {
 	r.Chart = Text(spec, "chart")
 	r.k3sValues(spec)

@@ -12,9 +12,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// Release is one chart's values, with every source of them merged.
+// Release is one chart's values, merged from all their sources.
 type Release struct {
-	// Document is the object that declares the release. Every line in Values is in its file.
+	// Document is the object that declares the release. All line numbers in Values refer to this document's file.
 	*yamlfile.Document
 	// Chart is as much of the chart's name as the object gives.
 	Chart string
@@ -33,7 +33,7 @@ type Release struct {
 // Source is a document that gave values to a release.
 type Source struct {
 	*yamlfile.Document
-	// Key is the one that was read of a ConfigMap or a Secret. It is empty if the whole document was read.
+	// Key is the ConfigMap's or Secret's key that was read. It is empty if the whole document was read.
 	Key string
 }
 
@@ -42,7 +42,7 @@ func Declares(kind string) bool {
 	return slices.Contains([]string{"HelmRelease", "Application", "ApplicationSet", "HelmChart", "HelmChartConfig", "Kustomization"}, kind)
 }
 
-// Releases returns those that a document declares. The objects and files that it names are looked for among all.
+// Releases returns the releases that a document declares. It looks in all for the objects and files that the document names.
 func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release {
 	kind := document.Text("kind")
 	if !Declares(kind) {
@@ -62,7 +62,7 @@ func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release 
 	case "Kustomization":
 		return kustomizeReleases(document, tree, all)
 	default:
-		if template := Member(spec, "template", "spec"); template != nil { // An ApplicationSet has one.
+		if template := Member(spec, "template", "spec"); template != nil { // An ApplicationSet keeps the Application's spec in a template.
 			spec = template
 		}
 		return argoReleases(document, spec, all)
@@ -77,7 +77,8 @@ func ValuesFile(document *yamlfile.Document) *Release {
 	return r
 }
 
-// Refers reports whether a reference in one object, by kind and name, is to another. An object with no namespace may be in any.
+// Refers reports whether a reference by kind and name, made in the object from, means the object to.
+// An object with no namespace matches any namespace.
 func Refers(from *yamlfile.Document, kind, name string, to *yamlfile.Document) bool {
 	ours, theirs := from.Text("metadata", "namespace"), to.Text("metadata", "namespace")
 	sameNamespace := ours == theirs || ours == "" || theirs == ""
@@ -122,7 +123,7 @@ func commonEnding(a, b string) (n int) {
 	return n
 }
 
-// parse returns the values in a node that has them as text.
+// parse parses the values that a scalar holds as YAML text. It returns any other node unchanged.
 func (r *Release) parse(text *yaml.Node) (values *yaml.Node) {
 	if text.Kind != yaml.ScalarNode {
 		return text

@@ -18,7 +18,7 @@ const (
 )
 
 var (
-	// firstStep matches the start of a parameter's name: a list index, or a key in which a backslash escapes.
+	// firstStep matches the start of a parameter's name: a list index, or a key, which may contain backslash escapes.
 	firstStep = regexp.MustCompile(`^(?:\[(\d+)\]|\.?((?:[^.\[\\]|\\.)+))`)
 	// listItem matches a value up to the next comma that is not escaped.
 	listItem = regexp.MustCompile(`(?s)(?:[^,\\]|\\.)+`)
@@ -27,7 +27,7 @@ var (
 	typed = regexp.MustCompile(`^(true|false|null|0|-?[1-9]\d*)$`)
 )
 
-// A step is one part of a parameter's name: a key of a mapping or, if that is empty, an index in a list.
+// A step is one part of a parameter's name: a key of a mapping or, if key is empty, an index in a list.
 type step struct {
 	key   string
 	index int
@@ -58,7 +58,7 @@ func parseName(name string) (steps []step, err error) {
 
 func unescape(text string) string { return escaped.ReplaceAllString(text, "$1") }
 
-// setAt returns a node with a value at the end of some steps. A node on the way that is of the wrong kind is replaced.
+// setAt stores value at the end of steps, and returns the updated node. A node on the way that is of the wrong kind is replaced.
 func setAt(node *yaml.Node, steps []step, value *yaml.Node) *yaml.Node {
 	if len(steps) == 0 {
 		return value
@@ -73,7 +73,7 @@ func setAt(node *yaml.Node, steps []step, value *yaml.Node) *yaml.Node {
 	return node
 }
 
-// withMember returns a mapping that has a key, and the position of that key's value in its content.
+// withMember adds key to a mapping if it is missing. It returns the mapping, and the position of the key's value in Content.
 func withMember(mapping *yaml.Node, key string, line int) (_ *yaml.Node, position int) {
 	if !isMapping(mapping) {
 		mapping = &yaml.Node{Kind: yaml.MappingNode, Line: line}
@@ -87,7 +87,7 @@ func withMember(mapping *yaml.Node, key string, line int) (_ *yaml.Node, positio
 	return mapping, len(mapping.Content) - 1
 }
 
-// withItem returns a list that is long enough to have an index.
+// withItem pads a list with nulls until index is in range.
 func withItem(list *yaml.Node, index, line int) *yaml.Node {
 	if list == nil || list.Kind != yaml.SequenceNode {
 		list = &yaml.Node{Kind: yaml.SequenceNode, Line: line}

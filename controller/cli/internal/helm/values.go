@@ -106,11 +106,11 @@ func merge(base, over *yaml.Node) *yaml.Node {
 	return base
 }
 
-// moveTo gives a tree from another file the line that refers to it.
+// moveTo sets all line numbers in a tree from another file to the line that refers to that file.
 func moveTo(node *yaml.Node, line int) {
 	node.Line = line
 	if node.Style == yaml.LiteralStyle {
-		node.Style = yaml.DoubleQuotedStyle // Lines are no longer counted within it.
+		node.Style = yaml.DoubleQuotedStyle // Errors would otherwise count the lines inside a literal block.
 	}
 	for _, inner := range node.Content {
 		moveTo(inner, line)

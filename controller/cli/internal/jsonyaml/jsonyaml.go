@@ -18,17 +18,17 @@ var errUnusual = errors.New("only the library knows how to write this document")
 type Converter struct {
 	in  *jsontext.Decoder
 	out []byte
-	// path leads to the value that is next. It has the key for each object on the way, and "" for each list.
+	// path leads to the value that is next. It holds the key for each object on the way, and "" for each list.
 	path []string
-	// answers has the library's YAML for small JSON documents.
+	// answers caches the library's YAML for small JSON documents.
 	answers map[string][]byte
 }
 
-// Convert returns the YAML for a JSON document. It is valid until the next call.
+// Convert returns the YAML for a JSON document. The result is valid until the next call.
 func (c *Converter) Convert(document []byte) ([]byte, error) {
 	c.in, c.out, c.path = jsontext.NewDecoder(bytes.NewBuffer(document)), c.out[:0], nil
 	if err := c.value(0); err != nil {
-		return yaml.JSONToYAML(document)
+		return yaml.JSONToYAML(document) // The library writes an unusual document, or reports a bad one.
 	}
 	return c.out, nil
 }
@@ -63,7 +63,7 @@ func (c *Converter) list(indent int) error {
 	return err
 }
 
-// field is the lines of one key and its value.
+// field locates the written lines of one key and its value, as offsets from the start of the object.
 type field struct {
 	key        string
 	start, end int
@@ -73,7 +73,7 @@ func (c *Converter) object(indent int) error {
 	if isEmpty, err := c.open("{}"); isEmpty || err != nil {
 		return err
 	}
-	// Each field is written without the start of its first line, because their order is not known yet.
+	// Write each field without its first line's indentation: that depends on the fields' order, which is known only after sorting.
 	start := len(c.out)
 	fields := make([]field, 0, 16)
 	for c.in.PeekKind() != '}' {
@@ -115,7 +115,7 @@ func (c *Converter) child(key string, indent int) error {
 // isField reports whether the value that is next follows a key.
 func (c *Converter) isField() bool { return len(c.path) > 0 && c.path[len(c.path)-1] != "" }
 
-// open reads the start of a list or an object. If that has no members, it reads its end too, and writes it as given.
+// open reads the start of a list or an object. If there are no members, it reads the end too, and writes empty.
 func (c *Converter) open(empty string) (isEmpty bool, err error) {
 	if _, err := c.in.ReadToken(); err != nil {
 		return false, err

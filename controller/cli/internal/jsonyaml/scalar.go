@@ -28,7 +28,8 @@ func (c *Converter) scalar() error {
 		return nil
 	}
 
-	// The library breaks long lines, so it must see the value at its place. What it writes before a 0 there is not the value's.
+	// Ask about the value at its real path, because the library breaks long lines by column. Then ask about a 0 at the same path,
+	// to measure the keys and dashes that must be cut off the first answer.
 	withValue, err := c.askLibrary(string(value))
 	if err != nil {
 		return err
@@ -38,7 +39,7 @@ func (c *Converter) scalar() error {
 		return err
 	}
 	text := withValue[len(withZero)-len("0\n"):]
-	if !bytes.HasSuffix(text, []byte("\n")) { // It ends with one of Unicode's own line breaks.
+	if !bytes.HasSuffix(text, []byte("\n")) { // The value ends with a Unicode line break instead.
 		return errUnusual
 	}
 	c.endLine(text[:len(text)-1])
@@ -79,7 +80,7 @@ func obviousYAML(value jsontext.Value) ([]byte, bool) {
 		if isWord(content) {
 			return content, true
 		}
-		return value, isTimestamp(content) // It keeps its quotes.
+		return value, isTimestamp(content) // A timestamp keeps its quotes.
 	default:
 		return value, true
 	}

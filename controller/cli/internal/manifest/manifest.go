@@ -57,7 +57,7 @@ func Decode(document *yamlfile.Document) (runtime.Object, error) {
 	return object, document.Decode(object)
 }
 
-// unknownKind returns [ErrOtherKind], unless the document is of nodefit's or NFD's API group and that has no such kind.
+// unknownKind returns [ErrOtherKind], or a refusal if the document names a kind that nodefit's or NFD's API group lacks.
 func unknownKind(document *yamlfile.Document, group, name string) error {
 	switch group {
 	case v1alpha1.GroupVersion.Group:

@@ -16,7 +16,7 @@ func (r *recorder) noteCNIInstaller(at location, name string) {
 	r.noteDifference(at, "keep the container %.64s, in a DaemonSet of its own: it installs CNI programs, which nodefit does not, and new nodes need them", name)
 }
 
-// noteCNIInstallers names the init containers of a pod that install CNI programs, and reports whether it has others.
+// noteCNIInstallers names the init containers of a pod that install CNI programs, and reports whether the pod has other init containers.
 func (r *recorder) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOthers bool) {
 	hostPaths := map[string]string{}
 	for _, volume := range pod.Volumes {
@@ -39,7 +39,7 @@ func (r *recorder) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOt
 	return hasOthers
 }
 
-// noteCNIInstallersInValues does the same for a chart, which takes init containers as a list or by name.
+// noteCNIInstallersInValues is noteCNIInstallers for a chart's values, where init containers are a list or a mapping by name.
 func (r *recorder) noteCNIInstallersInValues(release *release) {
 	check := func(name string, container *node) {
 		if cniInstaller.MatchString(name + " " + allText(container)) {

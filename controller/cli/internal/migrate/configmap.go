@@ -59,7 +59,7 @@ func (r *recorder) filesIn(p *program, document *yamlfile.Document) (files []*co
 	r.fail(err)
 	for _, key := range slices.Sorted(maps.Keys(texts)) {
 		inner, err := document.Embedded("data."+key, texts[key])
-		if p.looksLikeConfig(texts[key]) { // Another program's file need not be YAML.
+		if p.looksLikeConfig(texts[key]) { // Ignore errors in another program's file, which need not be YAML.
 			r.fail(err)
 		}
 		for _, file := range inner {

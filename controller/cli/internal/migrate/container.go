@@ -14,14 +14,14 @@ import (
 // A container is one that runs the old tool. It records which of its settings the import has read, so that a note can name the rest.
 type container struct {
 	at location
-	// words are its command and arguments, and env its variables.
+	// words are its command and arguments, and env its environment variables.
 	words, env   []*setting
 	volumeMounts []corev1.VolumeMount
 	pod          corev1.PodSpec
 	affinityAt   location
-	// release identifies the values or the NIC policy that it was found in, if any.
+	// release identifies the values or the NIC policy that the container was found in, if any.
 	release string
-	// others are the fields of it and its pod that no import reads.
+	// others are the fields of the container and its pod that no import reads.
 	others []string
 }
 
@@ -29,7 +29,7 @@ type container struct {
 type setting struct {
 	value string
 	at    location
-	// name is a variable's.
+	// name is the variable's name, and is empty for an argument.
 	name string
 	read bool
 }
@@ -95,7 +95,7 @@ func (c *container) runs(p *program, description string) bool {
 
 // otherFields returns the fields of a workload's pod, and of one of its containers, that no import reads.
 func otherFields(workload *yamlfile.Document, index int) (fields []string) {
-	tree, _ := workload.Tree() // It has been decoded.
+	tree, _ := workload.Tree() // Decoding has already reported any fault.
 	pod := helm.Member(tree, strings.Split(podField, ".")...)
 	parts := []*node{pod}
 	if containers := helm.Items(helm.Member(pod, "containers")); index < len(containers) {
@@ -121,7 +121,7 @@ func (c *container) configMaps() (names []string) {
 	return names
 }
 
-// last returns the setting that wins when several are given, or the zero one.
+// last returns the setting that wins when several are given, or the zero value if there is none.
 func last(settings []setting) setting {
 	if len(settings) == 0 {
 		return setting{}
@@ -147,8 +147,8 @@ func (c *container) flag(name string) []setting { return c.scan(name, false) }
 func (c *container) scan(name string, boolean bool) (values []setting) {
 	for i, word := range c.words {
 		given, value, joined := strings.Cut(word.value, "=")
-		isIt := given == "-"+name || given == "--"+name
-		if name == "" || !isIt {
+		isFlag := given == "-"+name || given == "--"+name
+		if name == "" || !isFlag {
 			continue
 		}
 		switch {

@@ -100,7 +100,7 @@ func (v *values) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// inlineRules converts sources.custom, which replaces that of any earlier layer.
+// inlineRules converts sources.custom, whose rules replace the rules of any earlier layer.
 func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 	var file struct {
 		Sources struct {
@@ -121,7 +121,7 @@ func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 	m.addRules(at, file.Sources.Custom, unknown)
 }
 
-// directoryRules converts the files of custom.d, each of which is a list of rules. They follow those in sources.custom.
+// directoryRules converts the files of custom.d, each of which is a list of rules. These rules follow the rules in sources.custom.
 func (m *nfdImport) directoryRules(worker *container) {
 	ruleFiles := &program{keys: []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"}, isList: true, marker: "match"}
 	files := m.find(ruleFiles).files
@@ -152,7 +152,7 @@ func (c *container) configMapOf(volumeName string) string {
 	return ""
 }
 
-// hasFileFrom reports whether one of the files may be from a ConfigMap. A standalone file may be from any.
+// hasFileFrom reports whether one of the files may be from a ConfigMap. A standalone file may be from any ConfigMap.
 func hasFileFrom(files []*configFile, configMap string) bool {
 	for _, file := range files {
 		if file.configMap == "" || file.configMap == configMap {

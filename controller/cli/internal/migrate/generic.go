@@ -123,7 +123,7 @@ func (m *genericImport) deviceFlag(flag setting, domain string) {
 	}
 }
 
-// devicesInFile returns the list that the plugin reads, of the two that a file may have.
+// devicesInFile returns the list that the plugin reads: devices or, if that is empty, device.
 func (m *genericImport) devicesInFile(top location, config *genericConfig) (location, []genericDevice) {
 	if len(config.Devices) == 0 {
 		return top.in(".device"), config.Device
@@ -140,7 +140,7 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 		m.refuse(at, "needs a name and groups")
 		return
 	}
-	var mountCounts []int // of each group that gives devices
+	var mountCounts []int // the number of mounts in each group that gives devices
 	for i, group := range d.Groups {
 		entries, mounts := m.group(at.in(".groups[%d]", i), &group)
 		if len(entries) > 0 {
@@ -161,7 +161,7 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 	m.add(at, spec)
 }
 
-// merge adds a group to a spec. Groups that have only mounts share its one virtual device.
+// merge adds a group to a spec. Groups that have only mounts share the spec's one virtual device.
 func merge(spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
 	for _, entry := range entries {
 		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {

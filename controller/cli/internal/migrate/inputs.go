@@ -9,12 +9,12 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inputs are the documents of one import, and a record of what has been read of them.
+// inputs are the documents of one import, and a record of which parts have been read.
 type inputs struct {
 	// documents include the objects that are inside a ConfigMap or a chart's values.
 	documents []*yamlfile.Document
 	releases  []*release
-	// sources gave values to releases.
+	// sources are the documents that gave values to releases.
 	sources []helm.Source
 
 	read       map[*yamlfile.Document]bool
@@ -29,7 +29,7 @@ func newInputs(documents []*yamlfile.Document) inputs {
 	for _, document := range documents {
 		declared = append(declared, helm.Releases(document, documents)...)
 	}
-	// A source's content is accounted for as part of the release that takes values from it.
+	// Leave the sources out of documents: each counts as part of the release that takes values from it.
 	isSource := map[*yamlfile.Document]bool{}
 	for _, release := range declared {
 		in.sources = append(in.sources, release.Sources...)
@@ -99,7 +99,7 @@ func (r *recorder) noteUnreadDocument(document *yamlfile.Document, tool string) 
 	}
 }
 
-// noteUnreadReleases names what has not been read of the tool's releases, and returns the documents that declare them.
+// noteUnreadReleases names the unread values of the tool's releases, and returns the documents that declare those releases.
 func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
 	noted := map[*yamlfile.Document]bool{}
 	var others []*release
@@ -118,7 +118,7 @@ func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile
 		}
 	}
 	for _, other := range others {
-		if noted[other.Document] { // It declares several charts.
+		if noted[other.Document] { // The same document also declares the tool's chart.
 			r.noteDifference(location{Document: other.Document}, "the chart %.80s is skipped: it has no settings of %s", strings.TrimSpace(other.Chart), tool)
 		}
 	}

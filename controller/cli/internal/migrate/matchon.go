@@ -8,7 +8,7 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 )
 
-// A writtenRule is a rule in either of nfd-worker's formats. The older one has matchOn, and no other field but name and value.
+// A writtenRule is a rule in either of nfd-worker's formats. The older format has only name, value and matchOn.
 type writtenRule struct {
 	customRule
 	Value   *string    `json:"value"`
@@ -60,6 +60,7 @@ func (m *nfdImport) modern(at location, w *writtenRule) customRule {
 func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	var name expressionSet
 	if old.NodeName != nil {
+		// In matchOn, node names are regular expressions.
 		if old.NodeName.Op == nfd.MatchIn {
 			old.NodeName.Op = nfd.MatchInRegexp
 		}

@@ -75,7 +75,7 @@ func (r *recorder) refuse(at location, format string, args ...any) {
 
 // fail records err, unless it is nil or a duplicate.
 func (r *recorder) fail(err error) {
-	// Each of a tool's programs reads the same objects, and finds the same faults.
+	// Drop duplicates: each of a tool's programs reads the same objects, and finds the same faults.
 	if err != nil && !slices.ContainsFunc(r.errs, func(old error) bool { return old.Error() == err.Error() }) {
 		r.errs = append(r.errs, err)
 	}
@@ -83,7 +83,7 @@ func (r *recorder) fail(err error) {
 
 func (r *recorder) err() error { return errors.Join(r.errs...) }
 
-// decode decodes a document as the old tools do, ignoring unknown fields. It adds a note for each of those.
+// decode decodes a document as the old tools do, ignoring unknown fields. It adds a note for each unknown field.
 func (r *recorder) decode(document *yamlfile.Document, into any) error {
 	unknown, err := document.DecodeForeign(into)
 	for _, field := range unknown {

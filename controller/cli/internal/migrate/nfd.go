@@ -24,7 +24,7 @@ type Values struct {
 	Topology   Topology  `json:"topology,omitzero"`
 }
 
-// Component has the keys of a program's config file that are not at their defaults.
+// Component holds the keys of a program's config file that are not at their defaults.
 type Component struct {
 	Config map[string]any `json:"config"`
 }
@@ -68,7 +68,7 @@ func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
 	return m.values, rules, m.notes, m.err()
 }
 
-// only returns a program's setup, which is empty if there is none.
+// only returns a program's one setup, or an empty setup if there is none. Several setups fail the import.
 func (m *nfdImport) only(p *program) setup {
 	all := m.setups(p)
 	if len(all) > 1 {
@@ -101,7 +101,7 @@ func (m *nfdImport) featureGatesInValues() {
 			continue
 		}
 		charts := []*node{r.Values}
-		for _, name := range nfdNames { // As another chart's dependency, it has its values under its name.
+		for _, name := range nfdNames { // As another chart's dependency, NFD's chart takes its values under its own name.
 			charts = append(charts, helm.Member(r.Values, name))
 		}
 		for _, chart := range charts {

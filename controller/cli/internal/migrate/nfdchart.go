@@ -68,7 +68,7 @@ func (r *release) takeChartFlags(p *program, section *node) (flags []*setting) {
 			continue
 		}
 		r.read[value] = true
-		// The chart passes no flag for an empty value, so the config file's stays.
+		// Skip an empty or false value: the chart passes no flag for it, so the config file's setting stays.
 		if text := strings.Join(strings.Fields(allText(value)), ","); text != "" && text != "false" {
 			flags = append(flags, r.setting("", "-"+flag+"="+text, value))
 		}

@@ -51,7 +51,7 @@ func (r *recorder) inNICPolicy(p *program, document *yamlfile.Document) (found f
 
 	c := container{at: at, affinityAt: location{document, "spec.nodeAffinity"}, release: describe(document)}
 	c.pod = corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: spec.NodeAffinity}}
-	if p.nicPolicyKey == sriovInNICPolicy { // The operator leaves this flag at its default.
+	if p.nicPolicyKey == sriovInNICPolicy { // Spell out the plugin's default prefix, which the operator does not change.
 		c.words = append(c.words, &setting{value: "--resource-prefix=intel.com", at: at})
 	}
 	if plugin.UseCDI {
@@ -68,7 +68,7 @@ func (r *recorder) inNICPolicy(p *program, document *yamlfile.Document) (found f
 func (r *recorder) noteOtherComponents(document *yamlfile.Document, pluginKey string) {
 	podSettings := []string{"global", "nodeSelector", "nodeAffinity", "tolerations", "deploymentNodeAffinity", "deploymentTolerations", "labels", "annotations"}
 	spec := location{document, "spec"}
-	tree, _ := document.Tree() // It has been decoded.
+	tree, _ := document.Tree() // Decoding has already reported any fault.
 	var kept []string
 	for key := range helm.Members(helm.Member(tree, "spec")) {
 		switch {

@@ -14,7 +14,7 @@ import (
 type nodePolicy struct {
 	at   location // of its spec
 	name string
-	// functions are those that pods get, and parents are the PFs that it names.
+	// functions selects the PCI functions that pods get, and parents are the physical functions (PFs) that the policy names.
 	functions policy.PCI
 	parents   []pciname.PhysicalFunction
 
@@ -50,13 +50,13 @@ const (
 	vfioDriver = "vfio-pci"
 	// maxVFs is the most that a HostSetup may ask of a PF.
 	maxVFs = 1024
-	// lowestPriority is the operator's, and its default. There, the lower number wins.
+	// lowestPriority is the operator's lowest and default priority. For the operator, the lower number wins.
 	lowestPriority = 99
-	// nicTable is the operator's ConfigMap whose values are a vendor, a PF's device ID and that of its VFs.
+	// nicTable is the operator's ConfigMap of cards. Each value lists a vendor, the PF's device ID and the VFs' device ID.
 	nicTable = "supported-nic-ids"
 )
 
-// nodePolicies adds a HostSetup for each SriovNetworkNodePolicy, and a DevicePolicy for those with one resource and node selector.
+// nodePolicies adds a HostSetup for each SriovNetworkNodePolicy, and a DevicePolicy for each pool of them.
 func (m *sriovImport) nodePolicies() {
 	var carried []*nodePolicy
 	for _, document := range m.documents {
@@ -86,7 +86,7 @@ func (m *sriovImport) nodePolicies() {
 	}
 }
 
-// poolsOf groups the policies that have one resource and node selector.
+// poolsOf groups the policies into pools, each with the same resource and node selector.
 func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
 	for _, p := range policies {
 		i := slices.IndexFunc(pools, func(pool []*nodePolicy) bool {
@@ -113,7 +113,7 @@ func (m *sriovImport) addPool(pool []*nodePolicy) {
 	m.add(first.at, spec)
 }
 
-// readNodePolicy returns nil for a document that is not a SriovNetworkNodePolicy, or is one that gives nothing.
+// readNodePolicy returns nil for a document that is not a SriovNetworkNodePolicy, and for a policy that is skipped or refused.
 func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	if document.Text("kind") != "SriovNetworkNodePolicy" {
 		return nil
@@ -144,7 +144,7 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 		m.refuse(p.at.in(".priority"), "must be from 0 to %d", lowestPriority)
 	case p.NumVFs < 0 || p.NumVFs > maxVFs:
 		m.refuse(p.at.in(".numVfs"), "must be from 0 to %d", maxVFs)
-	case p.NIC.NetFilter != "": // Dropping just that field would select more functions than were meant.
+	case p.NIC.NetFilter != "": // Drop the whole policy: without this field it would select more functions than were meant.
 		m.noteLoss(p.at.in(".nicSelector.netFilter"), "its policy is left out: nodefit does not read a cloud's network IDs")
 	case p.NIC.Vendor == "" && p.NIC.DeviceID == "" && !p.NIC.namesPFs():
 		m.refuse(p.at.in(".nicSelector"), "needs a vendor, a deviceID, pfNames or rootDevices")
@@ -217,7 +217,7 @@ func (s *nicSelector) namesCard(vendor, device string) bool {
 	return vendorMatches && s.DeviceID != "" && s.DeviceID.Is(device)
 }
 
-// listOf returns a list of one ID, or nil if that is not set.
+// listOf returns a list of one ID, or nil if the ID is empty.
 func listOf(id policy.HexID) []policy.HexID {
 	if id == "" {
 		return nil

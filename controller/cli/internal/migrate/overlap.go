@@ -7,8 +7,8 @@ import (
 	"github.com/nodefit/nodefit/internal/pciname"
 )
 
-// noteConflicts notes an earlier policy that asks for another count or MTU on one of p's PFs, and one that asks for another
-// driver on one of its VFs. The operator chooses between such policies, and nodefit does not choose between HostSetups.
+// noteConflicts notes an earlier policy that asks for another count or MTU on one of p's PFs, or for another
+// driver on one of p's VFs. The operator chooses between such policies, and nodefit does not choose between HostSetups.
 func (m *sriovImport) noteConflicts(p *nodePolicy, earlier []*nodePolicy) {
 	if i := slices.IndexFunc(earlier, p.disagreesOnCount); i >= 0 {
 		m.noteLoss(p.at.in(".numVfs"), "%.64s asks for %d VFs of the same PF, and HostSetups that disagree change nothing: give both one count",
@@ -43,7 +43,7 @@ func (p *nodePolicy) disagreesOnDriver(other *nodePolicy) bool {
 }
 
 // A sharedPF is a PF on which two policies may both ask for VFs, with the VFs that each selects. For a policy that does
-// not name the PF, that is the zero value, which includes every VF.
+// not name the PF, the field is the zero value, which includes every VF.
 type sharedPF struct{ ours, theirs pciname.PhysicalFunction }
 
 func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
@@ -53,7 +53,7 @@ func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
 	if idsDiffer(p.NIC.Vendor, other.NIC.Vendor) || idsDiffer(p.NIC.DeviceID, other.NIC.DeviceID) {
 		return nil
 	}
-	// Only the host knows whether a link's name and an address are the same PF.
+	// Compare PFs only as they are written: only the host knows whether a link's name and an address are the same PF.
 	for _, ours := range p.parents {
 		for _, theirs := range other.parents {
 			if ours.Name == theirs.Name || ours.Name == "" || theirs.Name == "" {
@@ -87,7 +87,8 @@ func (p *nodePolicy) sharesVF(other *nodePolicy) bool {
 	return false
 }
 
-// parentsOf returns a selector's PFs by link name, or else by address, or else one with no name.
+// parentsOf returns a selector's PFs by link name, or else by address. If it names none, the result is one nameless PF,
+// which stands for any.
 func parentsOf(functions *policy.PCI) []pciname.PhysicalFunction {
 	items := functions.PhysicalFunctions
 	if len(items) == 0 {
@@ -98,7 +99,7 @@ func parentsOf(functions *policy.PCI) []pciname.PhysicalFunction {
 	}
 	parents := make([]pciname.PhysicalFunction, len(items))
 	for i, item := range items {
-		parents[i], _ = pciname.ParsePhysicalFunction(item) // Validation reports a bad one.
+		parents[i], _ = pciname.ParsePhysicalFunction(item) // Validation reports a bad item.
 	}
 	return parents
 }

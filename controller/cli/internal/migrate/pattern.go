@@ -9,7 +9,7 @@ import (
 const maxTexts = 64
 
 // textsMatching returns the texts that a valid regular expression spells out, or none if they are too many.
-// complete says that it matches no others, which takes an anchor at each end.
+// complete is true if the expression matches no other text, which needs an anchor at each end.
 func textsMatching(pattern string) (texts []string, complete bool) {
 	parsed, _ := syntax.Parse(pattern, syntax.Perl)
 	spellings := spell(parsed.Simplify())
@@ -29,7 +29,7 @@ type spelling struct {
 	begins, ends bool
 }
 
-// spell returns nil for a part that has more than maxTexts spellings.
+// spell returns every way to match a part, or nil if the part cannot be spelled out in at most maxTexts ways.
 func spell(part *syntax.Regexp) []spelling {
 	switch part.Op {
 	case syntax.OpEmptyMatch:
@@ -58,7 +58,7 @@ func spell(part *syntax.Regexp) []spelling {
 	}
 }
 
-// spellClass spells a class such as [a-c]. ranges has the first and the last character of each of its ranges.
+// spellClass spells a class such as [a-c]. ranges lists the first and the last character of each of its ranges.
 func spellClass(ranges []rune) (all []spelling) {
 	for bounds := range slices.Chunk(ranges, 2) {
 		for char := bounds[0]; char <= bounds[1]; char++ {

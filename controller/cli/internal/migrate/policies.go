@@ -16,7 +16,7 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// maxPolicies is as many policies as a node can serve.
+// maxPolicies is the most policies that a node can serve.
 const maxPolicies = 256
 
 // Policy is a DevicePolicy to apply.
@@ -75,7 +75,8 @@ func (m *deviceImport) noteCDIFlag(s setup) {
 	}
 }
 
-// shares returns a policy's shares for the number of devices that a plugin lists, and whether it lists any.
+// shares returns a policy's shares for the number of devices that a plugin lists, and whether the plugin lists any.
+// nil shares mean the default of one.
 func (m *deviceImport) shares(at location, count int32) (shares *int32, offered bool) {
 	switch {
 	case count < 0:
@@ -178,7 +179,7 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
 // freeName returns a valid name, like the wanted one, that none of the manifests has.
 func freeName[Spec any](wanted string, taken []Manifest[Spec]) string {
-	const longest = 58 // which leaves room for a number
+	const longest = 58 // This leaves room for a numeric suffix.
 	stem := notInNames.ReplaceAllString(strings.ToLower(wanted), "-")
 	if len(stem) > longest {
 		stem = stem[:longest]

@@ -12,7 +12,7 @@ const rdmaDomain = "rdma"
 
 type rdmaConfig struct {
 	ConfigList []rdmaResource `json:"configList"`
-	// nodefit follows hardware as it changes.
+	// The interval is not needed: nodefit follows hardware as it changes.
 	PeriodicUpdateInterval yamlfile.Ignored `json:"periodicUpdateInterval"`
 }
 

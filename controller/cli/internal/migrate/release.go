@@ -14,13 +14,13 @@ import (
 
 type node = yaml.Node
 
-// A release is a chart's values. Charts lay theirs out as they like, so containers and config files are found by their shape.
+// A release is a chart's values. Each chart has its own layout, so containers and config files are found by their shape.
 type release struct {
 	*helm.Release
 	id string
 	// objects are whole manifests among the values.
 	objects []*yamlfile.Document
-	// read has the values that the import has taken. A note names the rest.
+	// read marks the values that the import has taken. A note names the rest.
 	read map[*node]bool
 	// used is true if some of the values are the old tool's settings.
 	used bool
@@ -41,7 +41,7 @@ type place struct {
 	around []*node
 }
 
-// walk visits the values that are not yet read or switched off. It goes into those for which visit returns true.
+// walk visits the values that are neither read nor switched off. It descends into the values for which visit returns true.
 func (r *release) walk(visit func(place) bool) { r.walkFrom(place{node: r.Values}, visit) }
 
 func (r *release) walkFrom(p place, visit func(place) bool) {

@@ -11,20 +11,20 @@ import (
 
 // A program describes how to recognise one of the old tools in manifests.
 type program struct {
-	// names may be part of its container's name, image or command. The first is used in messages.
+	// Any of names may be part of the program's container's name, image or command. The first is used in messages.
 	names []string
-	// keys may be at the top of its config file, or of each item if isList is set.
+	// Any of keys may be at the top of the config file, or of each item if isList is set.
 	keys   []string
 	isList bool
-	// marker is a further word that tells its config file from others in a chart's values.
+	// marker is a further word that tells the config file from other files in a chart's values.
 	marker string
-	// configFlag names its config file.
+	// configFlag is the flag that names the config file.
 	configFlag string
 	// inlineFlag, if set, is a flag that can be used instead of the config file.
 	inlineFlag string
-	// nicPolicyKey, if set, is its key in the spec of a NicClusterPolicy.
+	// nicPolicyKey, if set, is the program's key in the spec of a NicClusterPolicy.
 	nicPolicyKey string
-	// section, if set, is the key of its values in NFD's chart, and chartFlags has the flag that each of those values becomes.
+	// section, if set, is the key of the program's values in NFD's chart. chartFlags maps a key in that section to its flag.
 	section    string
 	chartFlags map[string]string
 }
@@ -105,10 +105,10 @@ func (r *recorder) setups(p *program) (all []setup) {
 	return all
 }
 
-// setupsOf returns a setup for each file that a container reads, or one with no file.
+// setupsOf returns a setup for each file that a container reads or, if it reads none, one setup with no file.
 func (r *recorder) setupsOf(p *program, c container, files []*configFile) (all []setup) {
 	if c.runsShellScript() {
-		c.flag("c") // The script counts as read, so that this is the only note on it.
+		c.flag("c") // Mark the script as read, so that the next note is the only one about it.
 		r.noteLoss(c.at, "is started by a shell, whose script is not read for flags")
 	}
 	own := c.reads(p, files)
@@ -132,8 +132,8 @@ func (c *container) runsShellScript() bool {
 
 func (r *recorder) noteMissingConfigMaps(c *container) {
 	for _, name := range c.configMaps() {
-		isIt := func(d *yamlfile.Document) bool { return helm.Refers(c.at.Document, "ConfigMap", name, d) }
-		if !slices.ContainsFunc(r.documents, isIt) {
+		isReferenced := func(d *yamlfile.Document) bool { return helm.Refers(c.at.Document, "ConfigMap", name, d) }
+		if !slices.ContainsFunc(r.documents, isReferenced) {
 			r.noteLoss(c.at, "its pod mounts the ConfigMap %s, which is not among the files", name)
 		}
 	}
@@ -184,8 +184,8 @@ func (c *container) mounts(f *configFile) bool {
 	return false
 }
 
-// reads returns the config files that the container reads: the one that its flag names, or else all that it
-// mounts, or else the standalone ones.
+// reads returns the config files that the container reads: the file that its flag names, or else all the files that it
+// mounts, or else the standalone files.
 func (c *container) reads(p *program, files []*configFile) []*configFile {
 	name := path.Base(last(c.flag(p.configFlag)).value)
 	needsNoFile := c.release != "" && len(c.flag(p.inlineFlag)) > 0

@@ -23,7 +23,7 @@ type smarterRule struct {
 type smarterResource struct {
 	at   location
 	name string
-	// files has the file's path below /dev, or each that it may have if the name leaves that open.
+	// files holds the file's path below /dev, or every possible path if the name is ambiguous.
 	files []string
 	count int32
 }
@@ -36,7 +36,7 @@ type smarterImport struct {
 }
 
 // SmarterDeviceManager returns a policy for each resource of smarter-device-manager. Where a pattern leaves the
-// names open, it takes them from the Nodes and workloads among the documents. If domain is not empty, it replaces the plugin's.
+// names open, they come from the Nodes and workloads among the documents. A domain that is not empty replaces the plugin's domain.
 func SmarterDeviceManager(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := smarterImport{deviceImport: newDeviceImport(documents, domain)}
 	m.findNamesInUse()
@@ -103,7 +103,7 @@ func (m *smarterImport) setup(s setup) {
 			if _, seen := resources[r.name]; !seen {
 				names = append(names, r.name)
 			}
-			resources[r.name] = r // The kubelet keeps the last that registers.
+			resources[r.name] = r // A later rule wins, as the kubelet keeps the last registration.
 		}
 	}
 	if len(names) > maxPolicies {
@@ -156,7 +156,7 @@ func (m *smarterImport) resources(at location, rule smarterRule) (found []smarte
 	return found
 }
 
-// noteNVIDIA notes the pattern nvidia-gpu, which matches no file. For it, the plugin sets NVIDIA_VISIBLE_DEVICES to a Jetson's GPU.
+// noteNVIDIA notes the pattern nvidia-gpu, which matches no file. The plugin instead sets NVIDIA_VISIBLE_DEVICES to a Jetson's GPU.
 func (m *smarterImport) noteNVIDIA(at location) {
 	isGPU := func(name string) bool { return strings.HasPrefix(name, "nvidia-gpu") }
 	if m.hasNodes && !slices.ContainsFunc(m.inUse, isGPU) {

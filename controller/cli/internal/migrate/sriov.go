@@ -50,6 +50,7 @@ const (
 type sriovImport struct {
 	deviceImport
 	// operated are the resources of SriovNetworkNodePolicies, from which the operator writes the plugin's config.
+	// They are skipped in that config, so that none is imported twice.
 	operated []string
 }
 
@@ -88,7 +89,7 @@ func (m *sriovImport) setup(s setup) {
 			m.refuse(at, "has no resourcePrefix: give the plugin's --resource-prefix, which is intel.com unless it is set, with --domain")
 			return
 		}
-		// A function goes to the first pool that selects it.
+		// Give earlier pools a higher priority: the plugin gives a function to the first pool that selects it.
 		spec := policy.Spec{ResourceName: r.ResourcePrefix + "/" + r.ResourceName, Priority: int32(len(config.ResourceList) - 1 - i)}
 		spec.Devices = m.entries(at, r)
 		if len(spec.Devices) > 0 {
@@ -113,7 +114,7 @@ func (m *sriovImport) entries(at location, r *sriovResource) (entries []policy.E
 			entries = append(entries, policy.Entry{PCI: r.function(&s, acceleratorClass)})
 		case r.DeviceType == "auxNetDevice":
 			entries = append(entries, policy.Entry{Auxiliary: r.auxiliary(&s)})
-		case len(s.DDPProfiles) > 0: // Dropping just that field would select more functions than were meant.
+		case len(s.DDPProfiles) > 0: // Drop the whole selector: without this field it would select more functions than were meant.
 			m.noteLoss(at, "is left out of %s, and later pools may take its functions: a policy cannot select by ddpProfiles", r.ResourceName)
 		default:
 			entries = append(entries, policy.Entry{PCI: r.networkFunction(&s)})
@@ -129,7 +130,7 @@ var ignoredSelectors = map[string]string{
 	"auxNetDevice": "pciAddresses acpiIndexes ddpProfiles pKeys vdpaType",
 }
 
-// dropIgnored notes the parts of a selector that the plugin ignores, and takes them out of its lists of PFs.
+// dropIgnored notes the parts of a selector that the plugin ignores, and drops the ignored items from the selector's lists of PFs.
 func (m *sriovImport) dropIgnored(at location, deviceType string, s *sriovSelector) {
 	deviceType = cmp.Or(deviceType, "netDevice")
 	for field := range strings.FieldsSeq(ignoredSelectors[deviceType]) {

@@ -15,7 +15,7 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found = r.inNFDChart(p, release)
 	}
 	if len(found.containers) == 0 {
-		// A container comes first, so that its arguments are not taken for files.
+		// Look for containers first, so that their arguments are not taken for config files.
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
 	}
@@ -40,10 +40,10 @@ func (r *recorder) filesInValues(p *program, release *release) (files []*configF
 	return files
 }
 
-// configsAt returns the config files that one value is, as text or as YAML, and marks them as read.
+// configsAt returns the config files that one value holds, as text or as YAML, and marks them as read.
 func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile.Document {
 	if p.marker == "" && !containsAny(at.key, p.names) {
-		return nil // With no marker, only its name can tell the program's file from others.
+		return nil // With no marker, only the key's name can tell the program's file from others.
 	}
 	switch {
 	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value):
@@ -59,7 +59,7 @@ func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile
 
 func (r *recorder) configsInText(p *program, release *release, text *node) (configs []*yamlfile.Document) {
 	documents, err := release.Part(text).Embedded("", text.Value)
-	if release.isNamed(p.names) || release.used { // Another chart's text need not be YAML.
+	if release.isNamed(p.names) || release.used { // Ignore errors in another chart's text, which need not be YAML.
 		r.fail(err)
 	}
 	for _, document := range documents {

@@ -39,7 +39,7 @@ func (r *recorder) containersInValues(p *program, release *release) (found []con
 }
 
 // impliedContainer returns the container of a release that is known to be the program's, and whose chart may
-// supply the image. That is the first mapping with any setting of a container, or else the top if it selects nodes.
+// supply the image. The container is the first mapping that looks like one, or else the top of the values if that selects nodes.
 func (r *recorder) impliedContainer(release *release) []container {
 	var first place
 	release.walk(func(at place) bool {
@@ -101,8 +101,8 @@ func (r *recorder) complete(c *container, release *release, at place) {
 	c.pod.Volumes = release.configMapVolumes()
 }
 
-// decodePodSetting decodes the setting that is nearest to a container, and returns where that is.
-// The app-template chart has a controller's in pod, and the defaults in defaultPodOptions.
+// decodePodSetting decodes the pod's setting under key that is nearest to a container, and returns the setting's location.
+// The app-template chart keeps a controller's pod settings under pod, and their defaults under defaultPodOptions.
 func (r *recorder) decodePodSetting(release *release, container place, key string, into any) location {
 	for _, mapping := range append([]*node{container.node}, container.around...) {
 		for _, options := range []*node{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {

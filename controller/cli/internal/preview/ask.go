@@ -48,7 +48,7 @@ func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []stri
 	}
 	defer reports.Stop()
 	p := &v1alpha1.Preview{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: *spec}
-	// After an interrupt in the middle of this request, the Preview's name would be unknown.
+	// Finish this request even after an interrupt: cleanUp needs the Preview's name from the reply.
 	if err := a.Client.Post().Resource(resource).Body(p).Timeout(writeTimeout).Do(context.WithoutCancel(ctx)).Into(p); err != nil {
 		return fmt.Errorf("create a Preview: %w", err)
 	}
@@ -80,7 +80,7 @@ func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []stri
 	return nil
 }
 
-// cleanUp deletes a Preview, even after an interrupt, and with it the expired ones that killed runs have left behind.
+// cleanUp deletes a Preview, even after an interrupt, and also the expired Previews that killed runs have left behind.
 func (a Asker) cleanUp(ctx context.Context, own *v1alpha1.Preview) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
@@ -90,7 +90,7 @@ func (a Asker) cleanUp(ctx context.Context, own *v1alpha1.Preview) {
 		}
 	}
 	remove(own.Name)
-	// Whoever may not list them leaves them to somebody who may.
+	// Ignore errors: a user who may not list Previews leaves the expired ones to a user who may.
 	_ = fleet.Each(ctx, fleet.Source{Client: a.Client, Resource: resource}, func(p *v1alpha1.Preview) {
 		if p.Expiry().Before(own.CreationTimestamp.Time) { // Both times are the API server's.
 			remove(p.Name)

@@ -16,7 +16,7 @@ import (
 const maxSize = 1 << 20
 
 // SpecOf returns the spec of a Preview for applying, or deleting, the DevicePolicies and HostSetups among some objects.
-// It asks the nodes that those select, now or afterwards.
+// The Preview asks the nodes that those objects select, before or after the change.
 func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.PreviewSpec, error) {
 	b := builder{deleting: deleting}
 	policies := f.Policies.List()
@@ -25,7 +25,7 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 		case *v1alpha1.DevicePolicy:
 			propose(&b, &b.DevicePolicies, object.Name, object.Spec, object)
 			for _, p := range policies {
-				// A list of namespaces also concerns the holders on the nodes where another policy serves the resource.
+				// Also ask the nodes where another policy serves the resource: a list of namespaces concerns the holders there too.
 				restricted := !deleting && len(object.Spec.Namespaces) > 0 && p.Spec.Resource(p.Name) == object.Spec.Resource(object.Name)
 				if p.Name == object.Name || restricted {
 					b.ask(p)
@@ -70,7 +70,7 @@ func propose[Spec any](b *builder, list *[]v1alpha1.Proposal, name string, spec 
 	*list = append(slices.DeleteFunc(*list, func(p v1alpha1.Proposal) bool { return p.Name == name }), proposal)
 }
 
-// ask adds the nodes of an object. If its selector is invalid, any node may still have an earlier version.
+// ask adds the nodes that an object selects. An invalid selector adds all nodes, since any of them may have an earlier version.
 func (b *builder) ask(object selecting) {
 	selector, err := object.NodeSelector()
 	if err != nil {

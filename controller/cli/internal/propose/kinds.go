@@ -13,10 +13,10 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// instances are those of one feature.
+// instances lists the attributes of each instance of one feature.
 type instances = []map[string]string
 
-// group makes a kind of each instance for which describe returns one, and merges those with the same name.
+// group turns each instance into a kind, and merges the kinds with the same name. describe returns nil to skip an instance.
 func group(all instances, describe func(instance map[string]string) *kind) []*kind {
 	kinds := map[string]*kind{}
 	for _, instance := range all {
@@ -45,19 +45,19 @@ func policyName(words ...string) string {
 	return strings.Trim(name[:min(len(name), 50)], "-")
 }
 
-// isExact reports whether hardware has reported some text that would still match it after it is printed.
+// isExact reports whether reported text can go into a selector: it is not empty, and printing leaves it unchanged.
 func isExact(reported string) bool {
 	return reported != "" && text.Printable(reported) == reported && !strings.ContainsRune(reported, utf8.RuneError)
 }
 
 var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `\`, `\\`)
 
-// diskKinds has a kind for each model of disk that is local, blank and unused. A policy names its disks
-// one by one where it can. It is for this node alone, since virtual machines repeat each other's serial numbers and WWIDs.
+// diskKinds returns a kind for each model of disk that is local, blank and unused. A policy names its disks
+// one by one where it can. It selects this node alone, since virtual machines repeat each other's serial numbers and WWIDs.
 func diskKinds(disks instances) []*kind {
 	kinds := map[string]*kind{}
 	for _, disk := range disks {
-		isOptical := strings.HasPrefix(disk["name"], "sr") // A block entry never selects one.
+		isOptical := strings.HasPrefix(disk["name"], "sr") // A block entry never selects an optical drive.
 		if disk["spare"] != "true" || disk["transport"] == "" || isOptical {
 			continue
 		}
@@ -109,7 +109,7 @@ func mdevKind(mdev map[string]string) *kind {
 	}
 }
 
-// auxiliaryKind takes subfunctions for useful. Other types are parts of their parent's driver.
+// auxiliaryKind counts only subfunctions as useful to pods. Other types are parts of their parent's driver.
 func auxiliaryKind(aux map[string]string) *kind {
 	return &kind{
 		name: policyName("auxiliary", aux["type"]), hardware: "Auxiliary device of type " + aux["type"], forPods: aux["type"] == "sf",
@@ -125,7 +125,7 @@ func vdpaKind(vdpa map[string]string) *kind {
 	}
 	return &kind{
 		name: policyName("vdpa", vdpa["type"]), hardware: fmt.Sprintf("vDPA device under %s_vdpa", vdpa["type"]), forPods: true,
-		// It must win over a policy for other functions of the same card.
+		// Raise the priority, to win over a policy for other functions of the same card.
 		spec:  policy.Spec{Priority: 1, Devices: []policy.Entry{{PCI: &policy.PCI{VDPAType: vdpa["type"]}}}},
 		units: []unit{{place: vdpa["parent"]}},
 	}
@@ -134,14 +134,15 @@ func vdpaKind(vdpa map[string]string) *kind {
 func boardVideoKind(video map[string]string) *kind {
 	return &kind{
 		name: "board-video", hardware: "Camera or codec of the board", forPods: true,
-		// A policy for a USB camera must win over these globs.
+		// Lower the priority, so that a policy for a USB camera wins over these globs.
 		spec:  policy.Spec{Priority: -1, Devices: []policy.Entry{{Paths: []policy.Path{{Path: "/dev/video*"}, {Path: "/dev/media*", Optional: true}}}}},
 		notes: []string{"Each video file is a device, and the first of each piece of hardware comes with its media file."},
 		units: []unit{{place: video["name"], file: "/dev/" + video["name"]}},
 	}
 }
 
-// withoutDrives drops the storage interfaces of the USB devices whose disks may have data. A board that has a drive keeps its other interfaces.
+// withoutDrives drops the storage interfaces of the USB devices whose disks may hold data.
+// A board that has a drive keeps its other interfaces.
 func withoutDrives(usb, disks instances) instances {
 	hasData := map[string]bool{}
 	for _, disk := range disks {
@@ -154,7 +155,8 @@ func withoutDrives(usb, disks instances) instances {
 	})
 }
 
-// hostPlaces returns the PCI addresses, USB ports and subfunctions of the disks and links that the host uses, and the controllers of disks with data.
+// hostPlaces returns the PCI addresses, USB ports and subfunctions of the disks and links that the host uses.
+// It adds the controllers of disks that hold data.
 func hostPlaces(disks, uplinks instances) map[string]bool {
 	places := map[string]bool{}
 	add := func(instance map[string]string) { places[instance["address"]], places[instance["port"]] = true, true }

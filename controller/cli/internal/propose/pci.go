@@ -59,7 +59,7 @@ func pciKind(function map[string]string, listed v1alpha1.Hardware) *kind {
 	k.name = strings.ToLower(k.name)
 
 	entry := &k.spec.Devices[0]
-	// A card's other files drive the host's console, and one with no render node is good for nothing else.
+	// Expose only a GPU's render node: its other files drive the host's console. A GPU with no render node is left to the host.
 	hasRenderNode := slices.ContainsFunc(listed.Files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
 	if hasRenderNode {
 		entry.Expose, k.spec.Shares = []policy.NodeKind{policy.NodeRender}, new(int32(gpuShares))
@@ -76,7 +76,7 @@ func pciKind(function map[string]string, listed v1alpha1.Hardware) *kind {
 	switch {
 	case driver == "":
 		k.notes = []string{"It is unhealthy until a driver is bound."}
-	case vfio:
+	case vfio: // The notes below do not apply to a function that is handed over through VFIO.
 	case driver == "nvidia":
 		k.notes = []string{"This hands over the render node alone. CUDA needs NVIDIA's own device plugin."}
 	case strings.HasPrefix(class, pciNetwork):

@@ -19,7 +19,7 @@ import (
 
 // Node is what a node has reported, with the cluster's policies.
 type Node struct {
-	// Hostname is the value of its label kubernetes.io/hostname.
+	// Hostname is the value of the Node's label kubernetes.io/hostname.
 	Hostname string
 	Features map[string]rule.Feature
 	Report   v1alpha1.NodeDevicesStatus
@@ -29,9 +29,9 @@ type Node struct {
 // Proposal is how to use one kind of hardware.
 type Proposal struct {
 	Hardware string `json:"hardware"`
-	// Name is the product's, if it is known.
+	// Name is the product's name, if it is known.
 	Name string `json:"name,omitempty"`
-	// Places are its USB ports or PCI addresses.
+	// Places are the hardware's USB ports or PCI addresses.
 	Places []string `json:"places"`
 	// Resource is what pods request.
 	Resource string `json:"resource"`
@@ -51,15 +51,15 @@ type kind struct {
 	units                   []unit
 	// forPods is false for hubs, bridges and other hardware that belongs to the host.
 	forPods bool
-	// isLocal is true if its selector could match other hardware on another node.
+	// isLocal is true if the kind's selector could match other hardware on another node.
 	isLocal bool
-	// isNamed is true if it has one file, which gets the policy's name.
+	// isNamed is true if each device has one file, which a container sees as /dev/<policy name>.
 	isNamed bool
 }
 
 // unit is one device of a kind.
 type unit struct {
-	// place is its USB port, its PCI address or the kernel's name for it, and part the number of a USB interface.
+	// place is the device's USB port, PCI address or kernel name. part is the number of a USB interface, or "".
 	place, part string
 	// file is a device file that only this unit has, if one is known.
 	file string
@@ -79,7 +79,7 @@ func For(node Node, all bool) []Proposal {
 		p.taken[policy.Domain+"/"+existing.Name] = true
 		p.priority = min(p.priority, existing.Spec.Priority)
 	}
-	if len(node.Features["pci.vdpa"].Instances) > 0 { // Its policy is one above the others.
+	if len(node.Features["pci.vdpa"].Instances) > 0 { // Make room for vdpaKind, whose priority is one above the others.
 		p.priority--
 	}
 	for _, r := range node.Report.Resources {
@@ -96,11 +96,11 @@ func For(node Node, all bool) []Proposal {
 
 type proposer struct {
 	Node
-	// listed has the node's hardware by place.
+	// listed maps a place to the node's hardware there.
 	listed map[string]v1alpha1.Hardware
-	// taken has the resource names that a new policy may not have. Applying it must replace no other.
+	// taken lists the resource names that a new policy must avoid, so that applying it replaces no other policy.
 	taken map[string]bool
-	// priority is one at which a new policy loses every contest, on any node.
+	// priority is the base for new policies: no higher than any existing priority. An older policy wins a tie, and so keeps its hardware.
 	priority int32
 }
 
@@ -121,7 +121,7 @@ func (p *proposer) kinds() []*kind {
 
 func (p *proposer) instancesOf(feature string) instances { return p.Features[feature].Instances }
 
-// spare returns the instances of a feature that the host does not use. placeKey is the attribute that has their place.
+// spare returns the instances of a feature that the host does not use. placeKey is the attribute that gives an instance's place.
 func (p *proposer) spare(feature, placeKey string) (spare instances) {
 	needed := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
 	for _, instance := range p.instancesOf(feature) {
@@ -160,7 +160,8 @@ func (p *proposer) propose(k *kind) (all []Proposal) {
 	return append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(rest), Resource: name, Policy: made, PodSpec: podSpec(name), Notes: k.notes})
 }
 
-// inEveryContainer are the names in /dev that a runtime uses. A product may be called Console.
+// inEveryContainer are the names in /dev that a runtime uses. A policy's file must avoid them,
+// even for a product that is called Console.
 var inEveryContainer = strings.Fields("console core fd full mqueue null ptmx pts random shm stderr stdin stdout termination-log tty urandom zero")
 
 func (p *proposer) policyFor(k *kind) *v1alpha1.DevicePolicy {
@@ -184,7 +185,8 @@ func (p *proposer) policyFor(k *kind) *v1alpha1.DevicePolicy {
 	}
 }
 
-// narrowTo keeps a policy from the kind's other devices, which would be served twice if they are shared, or be taken from allocation: All.
+// narrowTo limits the kind's policy to the given units. Otherwise the kind's other devices would be served twice if they are shared,
+// or be taken from a policy with allocation: All.
 func (k *kind) narrowTo(units []unit) {
 	k.isLocal = true
 	for _, entry := range k.spec.Devices {
@@ -211,7 +213,7 @@ func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
 	return false
 }
 
-// isOtherInterface reports whether an ID is that of a USB interface other than the one with a number.
+// isOtherInterface reports whether id names a USB interface other than interface number. It is false if number is empty.
 func isOtherInterface(id, number string) bool {
 	_, own, isInterface := strings.Cut(id, "/if")
 	return isInterface && number != "" && own != number

@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// minUniqueSerial is the length from which a serial number is taken to be one stick's. Many have one like 0001.
+// minUniqueSerial is the length from which a serial number counts as unique. Many sticks share a short one, such as 0001.
 const minUniqueSerial = 8
 
 // Two of the classes of USB.
@@ -60,7 +60,7 @@ func (d *usbDevice) isTwin(other *usbDevice) bool {
 	return d.usbID == other.usbID && d.serial == other.serial
 }
 
-// usbKinds has a kind for each of the spare devices, since two sticks with one chip can be a Zigbee and a Z-Wave radio.
+// usbKinds returns a kind for each of the spare devices, since two sticks with one chip can be a Zigbee and a Z-Wave radio.
 // Only Corals are pooled.
 func usbKinds(spare, all []*usbDevice) (kinds []*kind) {
 	corals := &kind{
@@ -99,7 +99,7 @@ func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
 	return kinds
 }
 
-// serialPorts counts the device's ttys, unless it has files of another kind besides its raw one.
+// serialPorts counts the device's ttys. It returns 0 if the device has any file other than ttys, GPIO chips and its raw file.
 func (d *usbDevice) serialPorts() (count int) {
 	for _, file := range d.listed.Files {
 		if strings.HasPrefix(file, "/dev/tty") {

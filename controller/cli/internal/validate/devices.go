@@ -11,13 +11,13 @@ import (
 )
 
 var (
-	// withoutDeviceFiles are the directories under /dev that are known to have none.
+	// withoutDeviceFiles are the directories under /dev that are known to hold no device files.
 	withoutDeviceFiles = []string{"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/serial", "/dev/disk", "/dev/v4l"}
-	// usualDeviceFiles are the names that policies most often have beside their devices.
+	// usualDeviceFiles are the names that policies most often list beside their devices.
 	usualDeviceFiles = []string{"kvm", "kfd", "fuse", "tun", "vhost-net", "uinput", "nvidiactl"}
 )
 
-// mounts warns of a mount under /dev that no entry gives a device for. Only the node can tell what a path really has.
+// mounts warns of a mount under /dev that no entry gives a device for. Only the node can tell what a path really holds.
 func (c *checker) mounts(o *object, spec *policy.Spec) {
 	for i, mount := range spec.Mounts {
 		if !mayHaveDeviceFiles(mount.HostPath) {
@@ -53,16 +53,16 @@ func mayServeUnder(dir string, spec *policy.Spec) bool {
 	return false
 }
 
-// isUnder reports whether a path is a directory itself, or lies in it.
+// isUnder reports whether p is dir itself, or lies in dir.
 func isUnder(dir, p string) bool { return strings.HasPrefix(path.Clean(p)+"/", path.Clean(dir)+"/") }
 
-// isDeviceFile guesses from the name. The directories of USB buses end in a number too.
+// isDeviceFile guesses from the name. It rules out /dev/bus/, where directories end in a number too.
 func isDeviceFile(p string) bool {
 	endsInNumber := strings.TrimRight(p, "0123456789") != p
 	return endsInNumber && !strings.HasPrefix(p, "/dev/bus/") || slices.Contains(usualDeviceFiles, path.Base(p))
 }
 
-// cdiKinds notes each kind of CDI spec, since the plugin serves none unless it is told that it may.
+// cdiKinds notes each kind of CDI spec, since the plugin serves only the kinds that the chart allows.
 func (c *checker) cdiKinds(o *object, spec *policy.Spec) {
 	for i, entry := range spec.Devices {
 		if entry.CDI != nil {
@@ -71,7 +71,7 @@ func (c *checker) cdiKinds(o *object, spec *policy.Spec) {
 	}
 }
 
-// modules notes each module that nodefit-setup loads only if it is told that it may.
+// modules notes each module that nodefit-setup loads only if the chart allows it.
 func (c *checker) modules(o *object, spec *setup.Spec) {
 	canonical := func(module string) string { return strings.ReplaceAll(module, "-", "_") }
 	for i, module := range spec.Modules {

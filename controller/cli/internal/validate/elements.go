@@ -18,14 +18,14 @@ import (
 // An element is a flag or an attribute of a feature.
 type element struct{ feature, name string }
 
-// idDigits has the number of lower-case hex digits in which each ID is reported.
+// idDigits maps each ID to the number of lower-case hex digits in which it is reported.
 var idDigits = map[element]int{
 	{"pci.device", "class"}: 4, {"pci.device", "vendor"}: 4, {"pci.device", "device"}: 4,
 	{"pci.device", "subsystem_vendor"}: 4, {"pci.device", "subsystem_device"}: 4,
 	{"usb.device", "class"}: 2, {"usb.device", "vendor"}: 4, {"usb.device", "device"}: 4,
 }
 
-// cpuVendors has the names that are reported, by the spellings that people try.
+// cpuVendors maps the spellings that people try to the names that nodes report.
 var cpuVendors = map[string]string{"genuineintel": "Intel", "intel": "Intel", "authenticamd": "AMD", "amd": "AMD"}
 
 const hexDigits = "0123456789abcdef"
@@ -70,7 +70,7 @@ func (c *checker) warnIf(o *object, field, reason string) {
 // isSupplied reports whether the user says that a third party supplies a feature, or adds to it.
 func (c *checker) isSupplied(feature string) bool { return discovery.MatchesAny(c.Features, feature) }
 
-// nameFault says why no node has an element, or returns "" if one may.
+// nameFault says why no node has an element, or returns "" if some node may have it.
 func (c *checker) nameFault(e element) string {
 	if c.declared[e] || c.isSupplied(e.feature) {
 		return ""
@@ -95,7 +95,7 @@ func (e element) asReported() string {
 		return strings.TrimPrefix(e.name, "CONFIG_")
 	case e.feature == "kernel.loadedmodule":
 		return strings.ReplaceAll(e.name, "-", "_")
-	case e.feature == "cpu.cpuid" && e.name == strings.ToLower(e.name): // Some have a lower-case letter, as VFPv4 does.
+	case e.feature == "cpu.cpuid" && e.name == strings.ToLower(e.name): // Leave mixed case alone: VFPv4 is a real flag.
 		return strings.ToUpper(e.name)
 	}
 	return e.name
@@ -113,7 +113,7 @@ func (e element) valueFault(op nfd.MatchOp, value string) string {
 		if reported, found := cpuVendors[strings.ToLower(value)]; found && reported != value {
 			return fmt.Sprintf("%q is never reported: write %q", value, reported)
 		}
-	case digits == 0: // It is no ID, so it may have any value.
+	case digits == 0: // The element is not an ID, so it may have any value.
 	case isList && (len(value) != digits || !isHex(value)):
 		return fmt.Sprintf("%.64q is never reported: the %s is %d lower-case hex digits%s", value, e.name, digits, e.idHint(value, digits))
 	case op == nfd.MatchInRegexp && !isHex(literalPrefix(value)):
@@ -122,7 +122,7 @@ func (e element) valueFault(op nfd.MatchOp, value string) string {
 	return ""
 }
 
-// idHint says how to write an ID, where that is certain. A class of another length may be the start of one.
+// idHint says how to write an ID, where that is certain. A short class gets no hint: it may be the start of a longer class.
 func (e element) idHint(value string, digits int) string {
 	id := policy.HexID(value).Digits()
 	isPartOfClass := e.name == "class" && len(id) < digits

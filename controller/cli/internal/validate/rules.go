@@ -39,7 +39,7 @@ func (c *checker) rules(o *object, value *nfd.NodeFeatureRule) {
 	}
 }
 
-// outputField returns where a refused output was written, perhaps without its prefix.
+// outputField returns the field in which a refused output was written. The rule may have left out the default prefix.
 func outputField(o *object, r *nfd.Rule, refusal rule.Refusal) string {
 	field := ruleField(refusal.Source.Index)
 	for i, taint := range r.Taints {
@@ -112,7 +112,7 @@ func (c *checker) feature(o *object, field, name string) {
 }
 
 // isOurs reports whether source is a built-in source or a misspelling of one. A short name counts only if
-// it has the same letters: pic is a misspelling of pci, but gpu is not one of cpu.
+// it has the same letters: pic is a misspelling of pci, but gpu is not a misspelling of cpu.
 func isOurs(source string) bool {
 	const short = 3
 	for _, ours := range append(discovery.SourceNames(), "rule") {

@@ -75,7 +75,7 @@ func newDefinition(version *apiextensionsv1.CustomResourceDefinitionVersion) (*d
 	}, err
 }
 
-// check returns what an API server would refuse in a new object, which it changes as the server does.
+// check returns what an API server would refuse in a new object. It first prunes and defaults the object in place, as the server does.
 func (d *definition) check(ctx context.Context, object map[string]any) field.ErrorList {
 	if d.ignoresStatus {
 		delete(object, "status")
@@ -110,7 +110,7 @@ func (c *checker) schema(ctx context.Context, o *object) {
 	slices.SortStableFunc(faults, func(a, b *field.Error) int {
 		return cmp.Or(cmp.Compare(b.Field, a.Field), cmp.Compare(a.Detail, b.Detail))
 	})
-	for _, fault := range faults { // Inner fields come first.
+	for _, fault := range faults { // The reverse order puts inner fields first, so that their findings win.
 		path := strings.TrimPrefix(fault.Field, (*field.Path)(nil).String())
 		if !o.isRefusedAround(path) {
 			c.add(o, Error, path, "%s", reasonOf(fault))
@@ -144,7 +144,7 @@ func reasonOf(fault *field.Error) string {
 	}
 }
 
-// within reports whether a field is the outer one, or lies in it.
+// within reports whether field is outer itself, or lies in outer.
 func within(field, outer string) bool {
 	rest, found := strings.CutPrefix(field, outer)
 	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')

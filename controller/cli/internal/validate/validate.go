@@ -31,7 +31,7 @@ import (
 type Options struct {
 	// Config is the controller's settings, or nil if they are not known.
 	Config *config.Config
-	// Features are those that third parties supply. A trailing * matches any ending.
+	// Features names the features that third parties supply. A trailing * matches any ending.
 	Features []string
 }
 
@@ -52,9 +52,9 @@ type checker struct {
 	Options
 	report      *Report
 	advertisers map[string]string // policies, by resource
-	// first has the place where each object was first seen, by its API version, kind, namespace and name.
+	// first maps an object's API version, kind, namespace and name to the place where the object was first seen.
 	first map[string]*yamlfile.Error
-	// features are all that rules may name, and declared has the elements of the NodeFeatures among the files.
+	// features lists every feature that rules may name. declared marks the elements of the NodeFeatures among the files.
 	features []string
 	declared map[element]bool
 }
@@ -132,17 +132,17 @@ func (c *checker) note(o *object, field, format string, args ...any) {
 
 func (c *checker) check(ctx context.Context, o *object) {
 	var faults []policy.FieldError
-	unquoted, unless := Error, ""
+	unquotedSeverity, caveat := Error, ""
 	switch value := o.value.(type) {
 	case *v1alpha1.DevicePolicy:
 		faults = policy.Validate(value.Name, &value.Spec)
 		c.mounts(o, &value.Spec)
 		c.cdiKinds(o, &value.Spec)
-		unquoted, unless = Warning, ", though the plugin reads it from a file as typed"
+		unquotedSeverity, caveat = Warning, ", though the plugin reads it from a file as typed"
 	case *v1alpha1.HostSetup:
 		faults = setup.Validate(value.Name, &value.Spec)
 		c.modules(o, &value.Spec)
-		unquoted, unless = Warning, ", though nodefit-setup reads it from a file as typed"
+		unquotedSeverity, caveat = Warning, ", though nodefit-setup reads it from a file as typed"
 	case *v1alpha1.NodeAgent:
 		faults = agent.Compile(value).Faults
 	case *nfd.NodeFeatureRule:
@@ -152,7 +152,7 @@ func (c *checker) check(ctx context.Context, o *object) {
 		c.add(o, Error, fault.Field, "%s", fault.Reason)
 	}
 	for _, field := range o.Unquoted() {
-		c.add(o, unquoted, field, "needs quotes: an API server gets a number or a boolean and refuses it%s", unless)
+		c.add(o, unquotedSeverity, field, "needs quotes: an API server gets a number or a boolean and refuses it%s", caveat)
 		o.refused = append(o.refused, field)
 	}
 	if isOpenShifts(o.Document) {
