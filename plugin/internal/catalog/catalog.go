@@ -116,7 +116,7 @@ type outcome struct {
 // candidate is an input, with the served policies that it relates to.
 type candidate struct {
 	Input
-	// covers has the served version of the same policy. For an unreadable file, it has all that came from the file.
+	// covers lists the served version of the same policy. For an unreadable file, it lists all served policies from that file.
 	covers []*device.Policy
 	// replaces is covers without the policies that have moved from an unreadable file to another file.
 	replaces []*device.Policy
@@ -128,7 +128,7 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	for i := range inputs {
 		given[identityOf(&inputs[i].Policy)] = true
 	}
-	byPath := map[string][]*device.Policy{} // This has the served policies of each file and directory.
+	byPath := map[string][]*device.Policy{} // The served policies of each file and directory.
 	for i := range serving {
 		p := &serving[i]
 		c.serving[p.Name] = p
@@ -204,7 +204,8 @@ func (c *chooser) admit(in *candidate) error {
 	if in.Err != nil {
 		return in.Err
 	}
-	if last := c.serving[in.Name]; last != nil && reflect.DeepEqual(last.Spec, in.Spec) { // It has been checked before.
+	// Skip the checks, which this spec has passed before.
+	if last := c.serving[in.Name]; last != nil && reflect.DeepEqual(last.Spec, in.Spec) {
 		return in.fieldErrors(c.take(&in.Policy)...)
 	}
 	usage, faults := c.check(&in.Policy)

@@ -62,7 +62,7 @@ func fromDocument(path string, document *yamlfile.Document) Input {
 	in.Name, in.Spec, in.Err = yamlfile.DecodeObject[policy.Spec](document, apiVersion, kind)
 	in.validate()
 	if in.Err != nil && in.hasBadName() {
-		in.Name = "" // It could stand for any policy that the file had.
+		in.Name = "" // Treat the file as unreadable: the document could be any policy that the file had.
 	}
 	return in
 }
@@ -76,7 +76,7 @@ func (in *Input) hasBadName() bool {
 	return false
 }
 
-// Date gives the policies from files the time at which the node first served them, which is now for one that is new.
+// Date sets Created of each policy from a file to when the node first served the policy. For a new policy that is now.
 func Date(fromFiles []Input, serving []device.Policy, now time.Time) {
 	for i := range fromFiles {
 		fromFiles[i].Created = now.Unix()

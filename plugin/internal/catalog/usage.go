@@ -33,8 +33,8 @@ func (t *totals) set(name string, usage Usage) {
 	t.byPolicy[name] = usage
 }
 
-// checkLimits refuses a usage that takes the node past a limit. New hardware may
-// count for more than is served, so an edit that adds nothing always passes.
+// checkLimits refuses a usage that takes the node past a limit. An edit that adds nothing always passes, since hardware that came later may
+// already have taken the total past the limit.
 func (t *totals) checkLimits(name string, usage Usage) []policy.FieldError {
 	const reason = "this node would have %d %s, and the limit is %d"
 	total := t.with(name, usage)

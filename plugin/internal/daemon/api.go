@@ -38,8 +38,7 @@ type api struct {
 	kubelet  latest.Value[*nodefitv1.WatchKubeletResponse]
 }
 
-// listen makes the socket, unless ours is still there. It is for its owner alone:
-// whoever can set policies can hand out any device.
+// listen makes the socket, unless ours is still there. Only its owner may connect, since whoever can set policies can hand out any device.
 func (a *api) listen() error {
 	socket := state.Socket(a.daemon.StateDir)
 	if old, _ := a.listener.Get(); old != nil {
@@ -79,7 +78,8 @@ func (a *api) serve(ctx context.Context) {
 	for {
 		listener, replaced := a.listener.Get()
 		if err := server.Serve(listener); err != nil && ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
-			a.daemon.Log.Error("the plugin's API has stopped", "error", err) // The socket goes with it, and so is made again.
+			// The stopped listener removes its socket, so the next sync makes a new one.
+			a.daemon.Log.Error("the plugin's API has stopped", "error", err)
 		}
 		select {
 		case <-ctx.Done():
@@ -119,7 +119,7 @@ func (a *api) SetPolicies(ctx context.Context, request *nodefitv1.SetPoliciesReq
 	})
 }
 
-// noteRevision reports a companion of an earlier release, which cannot tell that itself.
+// noteRevision reports a problem if the companion is of an earlier release, since that companion cannot detect the skew itself.
 func (d *daemon) noteRevision(companion int32) {
 	var err error
 	if companion < nodefitv1.Revision {

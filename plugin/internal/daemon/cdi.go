@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// usesCDI reports whether policies that do not say so hand their files over through CDI.
+// usesCDI reports whether files are handed over through CDI by default, which applies to policies that do not set cdi.
 func (d *daemon) usesCDI() bool {
 	if d.ledger.CDI == cri.Off {
 		return false
@@ -19,7 +19,8 @@ func (d *daemon) usesCDI() bool {
 	return d.ledger.CDI == cri.On
 }
 
-// hasOwnNodes reports whether links lead to device files of the plugin's own. Only a runtime has a use for them.
+// hasOwnNodes reports whether links lead to device files that the plugin makes itself. Only a container runtime needs those files, so none
+// are made until a runtime has answered.
 func (d *daemon) hasOwnNodes() bool { return d.Live && d.ledger.CDI != cri.Unknown }
 
 // lacksCDIFor reports whether a policy needs CDI, and the runtime has it off.

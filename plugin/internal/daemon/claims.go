@@ -41,7 +41,7 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 	return holders, nil
 }
 
-// Sync has a sync follow. That reports a claim and saves the ledger in full, or else undoes what was written for the claim.
+// Sync schedules a sync. That sync reports a prepared claim and saves the ledger in full, or undoes what a failed Prepare wrote.
 func (b books) Sync() { b.resync.Fire() }
 
 // Release succeeds even if the ledger cannot be stored, since the claims' pods would otherwise stay Terminating.

@@ -12,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// configFile has the last good settings.
+// configFile stores the last good settings.
 const configFile = "config.json"
 
 // loadConfig finds the settings to start with: those of the file, else the last good ones.
@@ -50,7 +50,7 @@ func (d *daemon) readConfig() {
 	d.configWatch.Set(fswatch.Content(d.ConfigFile)...)
 	config, err := discovery.Load(d.ConfigFile)
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(d.config, discovery.Default()) {
-		config, err = d.config, nil // Whether or not it is being written, it changes nothing.
+		config, err = d.config, nil // Accept an empty file while the defaults apply: even if it is only half written, nothing changes.
 	}
 	d.setProblem("config", err)
 	if err != nil {

@@ -20,7 +20,7 @@ func loadCordons(dir *state.Dir) (cordons, error) {
 	return state.Load(dir, cordonsFile, func(cordons) error { return nil })
 }
 
-// update returns the cordons in a Node's annotation. With an error, they are as they were.
+// update returns the cordons in a Node's annotation. If the annotation is invalid, it returns the old cordons with the error.
 func (all cordons) update(annotation string) (next cordons, err error) {
 	reasons, err := policy.ParseCordons(annotation)
 	if err != nil {

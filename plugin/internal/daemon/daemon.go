@@ -80,7 +80,7 @@ type daemon struct {
 	events                                           *events.Watcher
 
 	state *state.Dir
-	// source has an earlier release's files to remove. It is nil once the state has been stored.
+	// source removes an earlier release's files once the state has been stored, and is nil from then on.
 	source *upgrade.Source
 	// saved is when the features were last stored.
 	saved time.Time
@@ -105,8 +105,8 @@ type daemon struct {
 	outcome  ledger.Outcome
 	hardware hardwareList
 	boot     string
-	// servesDRA outlasts the last policy and the last claim, until the host boots. The kubelet also unprepares a claim that was
-	// refused, and its pod stays Terminating until a driver answers.
+	// servesDRA stays true after the last DRA policy and claim have gone, until the host boots. The kubelet unprepares even a claim that
+	// was refused, and the claim's pod stays Terminating until a driver answers.
 	servesDRA bool
 	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
 	mountsMatter bool
@@ -117,7 +117,7 @@ type daemon struct {
 	replugs *replugs
 	// recheck fires when time alone could change the devices.
 	recheck <-chan time.Time
-	// request is the last from nodefit-setup that could be read. It is nil on a node where that has never run.
+	// request is nodefit-setup's last request that could be read. It is nil on a node where nodefit-setup has never run.
 	request *setupfiles.Request
 }
 
@@ -222,7 +222,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 
 func (d *daemon) newView() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }
 
-// readPolicies also watches the directories of vendors' CDI specs, which are written like policy files.
+// readPolicies reads and watches the policy files. It also watches vendors' CDI specs, which are written in the same way.
 func (d *daemon) readPolicies() {
 	var watches []fswatch.Dir
 	if len(d.AllowCDIKinds) > 0 {

@@ -45,7 +45,7 @@ func (d *daemon) saveFeatures() {
 	}
 }
 
-// featureStore has a file for each source, so that a new link does not rewrite the kernel's configuration.
+// featureStore keeps a file for each source, so that a new network link does not rewrite the stored kernel configuration.
 type featureStore struct{ dir *state.Dir }
 
 func (s featureStore) load(source string) (feature.Stored, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// unknownBoot stands for a boot ID that cannot be read. To the ledger, an empty one is that of a pod which has never run.
+// unknownBoot stands for a boot ID that cannot be read. An empty ID will not do: to the ledger, it means that a pod has never run.
 const unknownBoot = "unknown"
 
 // evidence is what the kubelet and the runtime said at the last sync.
@@ -28,9 +28,9 @@ type evidence struct {
 
 // updateHolders brings the ledger's holders up to date with the kubelet and the runtime.
 func (d *daemon) updateHolders() {
-	allocated := d.kubelet.TakeAllocated() // Before the checkpoint is read, so that no allocation is in neither.
+	allocated := d.kubelet.TakeAllocated() // Take these before reading the checkpoint, so that no allocation is missed by both.
 	if len(allocated) > 0 {
-		d.writer.Forget() // A container is about to start through its links.
+		d.writer.Forget() // Check every link again, since a container is about to start through them.
 	}
 	kubelet, err := d.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
@@ -67,7 +67,8 @@ func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
 	}
 }
 
-// syncIfHoldersChanged spares a sync when only pods with no devices have come or gone, or the kubelet has rewritten a file as it was.
+// syncIfHoldersChanged updates the holders, and syncs if they or their containers have changed. That spares a sync when only pods with no
+// devices have come or gone, or the kubelet has rewritten a file as it was.
 func (d *daemon) syncIfHoldersChanged() {
 	lastLedger, lastEvidence := d.ledger, d.evidence
 	d.updateHolders()

@@ -16,7 +16,7 @@ func (d *daemon) requestWatch() fswatch.Dir {
 }
 
 // changingFunctions reads nodefit-setup's request, and returns the PCI functions whose devices may not be offered.
-// It is read in every sync, so a plugin that restarts in the middle of a change never offers them.
+// Every sync reads the request, so a plugin that restarts in the middle of a change never offers those devices.
 func (d *daemon) changingFunctions() map[string]string {
 	request, err := setupfiles.RequestFile.Read(d.StateDir)
 	d.setProblem(requestSource, err)

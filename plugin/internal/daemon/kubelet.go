@@ -8,7 +8,7 @@ import (
 // kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
 type kubeletNews struct {
 	allocations, endings uint64
-	// alive has the UIDs of the pods that the runtime last ran.
+	// alive is the set of the UIDs of the pods that the runtime last ran.
 	alive map[string]bool
 }
 
@@ -29,7 +29,8 @@ func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
 	return n.endings != before
 }
 
-// publishKubelet also reads the kubelet's settings. Those change only when it starts, and it then rewrites its state files.
+// publishKubelet sends the news and the kubelet's settings to the companion. Reading the settings here is enough: they change only when the
+// kubelet starts, and a starting kubelet rewrites its state files, which leads to this call.
 func (d *daemon) publishKubelet() {
 	message := &nodefitv1.WatchKubeletResponse{Allocations: d.news.allocations, Endings: d.news.endings}
 	if d.Kubelet.RootDir == "" {

@@ -5,7 +5,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// refreshLayout reads the NUMA layout again if a change may affect it. The kernel sends no event when a pool of huge pages is resized.
+// refreshLayout reads the NUMA layout again if a change may affect it, or the last read failed. ChangeSettings counts too, since the kernel
+// sends no event when a pool of huge pages is resized.
 func (d *daemon) refreshLayout(changed host.Change) {
 	const source = "NUMA layout"
 	if _, failed := d.problems[source]; !failed && changed&(host.ChangeCPU|host.ChangeMemory|host.ChangeSettings) == 0 {

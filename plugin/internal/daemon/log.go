@@ -17,7 +17,7 @@ func (d *daemon) setProblem(source string, err error) {
 	}
 }
 
-// logRefusals logs those that the last sync did not have.
+// logRefusals logs the refusals that are new since the last sync.
 func (d *daemon) logRefusals(refusals []catalog.Refusal) {
 	logged := map[catalog.Refusal]bool{}
 	for _, refusal := range d.refusals {
@@ -30,7 +30,7 @@ func (d *daemon) logRefusals(refusals []catalog.Refusal) {
 	}
 }
 
-// logResources logs how they differ from those of the last sync.
+// logResources logs how the resources have changed since the last sync.
 func (d *daemon) logResources(resources []device.Resource) {
 	for i := range resources {
 		r := &resources[i]

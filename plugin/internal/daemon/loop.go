@@ -60,7 +60,7 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			}
 			d.sync(0)
 		case changed := <-d.events.Changed():
-			if changed&host.ChangeMounts != 0 { // Every container that starts or ends mounts something.
+			if changed&host.ChangeMounts != 0 { // A container may have started or ended, since each mounts something.
 				d.runtime.Hint()
 			}
 			if changed == host.ChangeMounts && !d.mountsMatter {
@@ -69,6 +69,7 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			}
 			d.sync(changed)
 		case <-d.events.Routed.Added():
+			// A new route matters only on a link that was thought to be spare.
 			if !slices.ContainsFunc(d.events.Routed.Take(), d.inventory.IsSpareLink) {
 				continue
 			}
@@ -90,8 +91,8 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 	}
 }
 
-// relayReplugs has containers lose a number as soon as its file goes. The kernel may give the number to other hardware while
-// the loop waits for a slow disk or device.
+// relayReplugs takes a device number from running containers as soon as its file goes. It runs beside the main loop, since the kernel may
+// give the number to other hardware while the loop waits for a slow disk or device.
 func (d *daemon) relayReplugs(ctx context.Context) {
 	for {
 		select {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// restrictionsFile has the lists of namespaces of all the cluster's policies, whichever nodes they select.
+	// restrictionsFile stores the lists of namespaces of all the cluster's policies, whichever nodes they select.
 	restrictionsFile = "restrictions.json"
 	// A start waits up to podWait for the runtime to name its pod, with pauses that double from podPause. The kubelet allows 30 s.
 	podWait  = 10 * time.Second

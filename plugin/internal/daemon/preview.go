@@ -39,7 +39,7 @@ func isNamed(edit *nodefitv1.Edit, name string) bool {
 	return slices.Contains(edit.GetDropped(), name) || slices.ContainsFunc(edit.GetSelected(), func(p *nodefitv1.Policy) bool { return p.GetName() == name })
 }
 
-// addRefusal records a refusal. One that stands without the edit is only a note.
+// addRefusal records a refusal. stands says that the refusal exists without the edit too, which makes it only a note.
 func addRefusal(answer *nodefitv1.PreviewResponse, message string, stands bool) {
 	if stands {
 		addNote(answer, "refused already: "+message)
@@ -88,7 +88,8 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 	}
 }
 
-// editInputs returns the cluster's policies after an edit. Each keeps its generation and its age, so that one which is applied unchanged makes no difference.
+// editInputs returns the cluster's policies after an edit. Each keeps its generation and its age, so that applying a policy unchanged makes
+// no difference.
 func editInputs(current []catalog.Input, edit *nodefitv1.Edit) (next []catalog.Input) {
 	known := map[string]device.Policy{}
 	for _, input := range current {

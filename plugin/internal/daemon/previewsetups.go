@@ -9,7 +9,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// previewSetups plans as nodefit-setup would. That program cannot answer itself, since it runs only where a HostSetup has been applied.
+// previewSetups plans as nodefit-setup would. The plugin answers in its place, since nodefit-setup runs only where a HostSetup has been
+// applied.
 func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answer *nodefitv1.PreviewResponse) error {
 	if len(edit.GetSelected())+len(edit.GetDropped()) == 0 {
 		return nil
@@ -36,7 +37,7 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	for _, f := range after.Findings {
 		message, stands := "HostSetup "+f.Setup+": "+f.Text, slices.Contains(before.Findings, f)
 		switch {
-		case stands && !isNamed(edit, f.Setup):
+		case stands && !isNamed(edit, f.Setup): // Skip an old finding about a HostSetup that the edit does not touch.
 		case f.Kind == hostplan.Protected || f.Kind == hostplan.Refused:
 			addRefusal(answer, message, stands)
 		default:
@@ -46,7 +47,8 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	return nil
 }
 
-// decodeSetups returns the valid HostSetups of an edit, and refuses the others. It takes the files that have setups, by name.
+// decodeSetups returns the valid HostSetups of an edit, and refuses the others. files maps the name of each setup that comes from a file on
+// the node to that file.
 func decodeSetups(edit *nodefitv1.Edit, files map[string]string, answer *nodefitv1.PreviewResponse) (setups []hostplan.Setup) {
 	for _, p := range edit.GetSelected() {
 		s, err := hostplan.Decode(p.GetName(), p.GetSpec(), p.GetProblem())
@@ -62,7 +64,7 @@ func decodeSetups(edit *nodefitv1.Edit, files map[string]string, answer *nodefit
 	return setups
 }
 
-// changesOf returns the changes that are due after an edit, but for those that other HostSetups had due before it.
+// changesOf returns the changes that are due after an edit. It leaves out those that were already due for HostSetups outside the edit.
 func changesOf(edit *nodefitv1.Edit, before, after []hostplan.Change) (changes []hostplan.Change) {
 	for _, c := range after {
 		isEdited := slices.ContainsFunc(c.Setups, func(name string) bool { return isNamed(edit, name) })

@@ -35,7 +35,7 @@ func (d *daemon) publishFeatures() {
 	publish(&d.api.features, message)
 }
 
-// allProblems returns the daemon's own, and those of the features.
+// allProblems returns the daemon's own problems, and those of the feature sources.
 func (d *daemon) allProblems() map[string]string {
 	problems := maps.Clone(d.problems)
 	maps.Copy(problems, d.scanner.Failures())

@@ -11,7 +11,7 @@ import (
 
 // registrations is how the plugin stands with the kubelet, under both APIs.
 type registrations struct {
-	// plugins has one for each resource of the device-plugin API, in order.
+	// plugins lists the status of each resource of the device-plugin API, in order.
 	plugins []deviceplugin.Status
 	driver  dra.Status
 }
@@ -38,7 +38,7 @@ func (r *registrations) isRegistered(resource *nodefitv1.Resource) bool {
 	return plugin != nil && plugin.Registered
 }
 
-// addProblems adds each failure to register. That of the DRA driver matters only if a resource needs it.
+// addProblems adds each failure to register. The DRA driver's failure counts only if a resource needs the driver.
 func (r *registrations) addProblems(problems map[string]string, resources []device.Resource) {
 	for _, s := range r.plugins {
 		if s.Problem != "" {

@@ -16,7 +16,7 @@ type replugs struct {
 
 func newReplugs(root host.Root) *replugs { return &replugs{root: root, heard: latest.NewSignal()} }
 
-// notice takes the path of a watched file that has changed, or "" for any.
+// notice records that the watched file at path has changed. An empty path means that any file may have changed.
 func (r *replugs) notice(path string) {
 	r.changed.Or(uint64(r.root.BusesOf(path)))
 	r.heard.Fire()

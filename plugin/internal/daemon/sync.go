@@ -25,8 +25,8 @@ import (
 const (
 	// retryDelay is how soon to sync again after a file could not be written.
 	retryDelay = 5 * time.Second
-	// headStart is how long a sync leaves the thread to the changes in running containers. Each of those would otherwise start
-	// a sync of its own, and each CDI spec that is written has the runtime read them all.
+	// headStart is how long a sync waits for the changes to running containers before it goes on. Without the wait, each change would start
+	// a sync of its own, and each CDI spec that is written makes the runtime read all specs.
 	headStart = 100 * time.Millisecond
 )
 
@@ -51,7 +51,8 @@ func (d *daemon) sync(changed host.Change) {
 	d.logRefusals(refusals)
 	d.logResources(outcome.Resources)
 	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome.Outcome, outcome.Ledger
-	d.mountsMatter = view.UsesMounts() // The list of hardware uses them too, but is not worth a sync for each container.
+	// Ask before the hardware is listed: that list reads the mounts too, but is not worth a sync for each container.
+	d.mountsMatter = view.UsesMounts()
 	d.cordons.follow(outcome.hardware)
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
 	d.watch(view)
@@ -68,13 +69,14 @@ func (d *daemon) sync(changed host.Change) {
 	}
 }
 
-// watch has another sync follow when a file changes that this one depends on.
+// watch watches the files that this sync depended on, so that a change in them starts another sync.
 func (d *daemon) watch(view *host.View) {
 	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
 	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
 }
 
-// persist writes the rest of the state directory. It takes the failures of [daemon.serve], and reports whether all of the sync's files are written.
+// persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
+// [daemon.serve] in errs.
 func (d *daemon) persist(errs writeErrors) bool {
 	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
 	d.setProblem("state directory", stateErr)
@@ -83,8 +85,8 @@ func (d *daemon) persist(errs writeErrors) bool {
 	return errors.Join(stateErr, errs.CDI, errs.deviceInfo, answerErr) == nil
 }
 
-// look returns a view of the host after a change. Unless that may concern a bus other than USB, the device files of those
-// buses are taken to be as they were, and so are the files that have been written for them.
+// look returns a view of the host after a change. If no bus but USB can have changed, it reuses the last view: the other buses' device
+// files, and the links and device-info files written for them, are taken to be as they were.
 func (d *daemon) look(changed host.Change) *host.View {
 	d.inventory.Invalidate(changed)
 	if changed&host.ChangeBuses&^host.ChangeUSB == 0 {
@@ -119,7 +121,7 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 		errs.deviceInfo = d.devinfo.Sync(d.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
 	}
-	if errors.Is(errs.deviceInfo, syscall.EROFS) { // It was mounted so, and stays so.
+	if errors.Is(errs.deviceInfo, syscall.EROFS) { // Do not retry: a read-only mount stays read-only.
 		errs.deviceInfo = nil
 	}
 	claims := d.evidence.kubelet.Claims
@@ -137,7 +139,7 @@ type decision struct {
 	hardware *hardware.Resolver
 }
 
-// decide works out what some policies come to, while HostSetups are about to change some PCI functions. It changes nothing.
+// decide works out what some policies come to, and changes nothing. changing is as in [ledger.Input].
 func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[string]string) decision {
 	policies, deferred := d.ledger.DeferAPIChanges(serving)
 	issued, names := d.ledger.Issued()
@@ -161,8 +163,8 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 	return decision{ledger.Sync(in), finder.Hardware}
 }
 
-// forDevicePlugin returns the resources that the device-plugin API serves. One that DRA has taken over stays, with no
-// devices, while it has holders there: the kubelet could not restart their containers otherwise.
+// forDevicePlugin returns the resources that the device-plugin API serves. A resource that is withdrawn or has moved to DRA stays, with no
+// devices, while it has device-plugin holders. The kubelet could not restart their containers otherwise.
 func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
 	for _, r := range resources {
 		switch {
@@ -188,7 +190,7 @@ func (d *daemon) store() error {
 	return err
 }
 
-// saveLedger has another sync follow if that begins or ceases to fail, since DRA offers nothing while it does.
+// saveLedger stores the ledger. It schedules a sync when saving begins or ceases to fail, since DRA offers nothing while saving fails.
 func (d *daemon) saveLedger(l ledger.Ledger) error {
 	err := state.Save(d.state, ledger.FileName, l)
 	if (err == nil) != (d.saveErr == nil) {
@@ -208,7 +210,7 @@ func (d *daemon) schedule(failed bool) {
 	if d.ledger.Unsettled(d.evidence.read) {
 		next.within(ledger.AdmissionTime / 2)
 	}
-	if len(d.outcome.Dropped) > 0 { // Their hardware was still kept from other policies.
+	if len(d.outcome.Dropped) > 0 { // Sync again at once: this sync still kept the dropped devices' hardware from other policies.
 		d.resync.Fire()
 	}
 	d.recheck = nil

@@ -13,7 +13,7 @@ const (
 
 // A watchdog notices that the plugin hangs as it starts, runs or stops. The plugin's container has no liveness probe.
 //
-// It counts only from a ping, so that a process which has been frozen for a while, with its machine or container, does not seem to hang.
+// The time limit starts only with a ping, so that a process which was frozen with its machine or container does not seem to hang.
 type watchdog struct {
 	// pings must be received by the main loop.
 	pings   chan struct{}

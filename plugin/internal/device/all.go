@@ -6,9 +6,9 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// all returns the device that stands for those of some devices that no other policy serves.
+// all merges devices into the single device of allocation: All. It leaves out the devices that another policy serves.
 func (r *resolver) all(devices []Device) Device {
-	all := Device{ID: deviceid.All, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), Changing: true}
+	all := Device{ID: deviceid.All, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), FollowsMatches: true}
 	placed := placement{}
 	for i := range devices {
 		d := &devices[i]
@@ -27,6 +27,7 @@ func (r *resolver) all(devices []Device) Device {
 			if !fresh {
 				continue
 			}
+			// A slot is unique only within its device, so add the device's ID.
 			if file.Slot != "" && !file.Common {
 				file.Slot = d.ID + "/" + file.Slot
 			}

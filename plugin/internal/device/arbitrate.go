@@ -45,7 +45,7 @@ func (r *resolver) add(d Device) {
 	r.resource.Devices = append(r.resource.Devices, d)
 }
 
-// owner returns a resource that keeps a device from being served, or nil. That takes one share on one side.
+// owner returns the resource that has taken hardware which a device needs, or nil. An overlap counts only if either side is exclusive.
 func (r *resolver) owner(uses []Use) *Resource {
 	for _, u := range uses {
 		for other := range r.users.Overlapping(u.Key) {
@@ -61,15 +61,15 @@ func (r *resolver) owner(uses []Use) *Resource {
 }
 
 // mayOverlap reports whether two devices of one policy may both take some hardware. A common file is shared on purpose.
-// What two paths lead to is weighed by [resolver.repeated] instead.
+// An overlap between two paths is left to [resolver.repeated].
 func mayOverlap(a, b Use) bool {
 	bothByPath := !a.bySelector && !b.bySelector
 	return a.Common || b.Common || bothByPath
 }
 
-// repeated returns the ID of an earlier device of the same resource, if such devices have all the
-// exclusive hardware among uses: the same file by another path, or a disk and its partition.
-// Separate files with one device number were made so on purpose, and do not count.
+// repeated returns the ID of an earlier device of the same resource, if earlier devices already offer all the exclusive hardware among
+// uses, or else "". Examples are the same file by another path, and a disk and its partition. Separate files with one device number were
+// made so on purpose, and do not count.
 func (r *resolver) repeated(uses []Use) (id string) {
 	for _, u := range uses {
 		if !u.Exclusive {
@@ -89,7 +89,7 @@ func (r *resolver) repeated(uses []Use) (id string) {
 	return id
 }
 
-// noteOverlaps tells the resource being worked on which of its hardware other resources serve too. It names each of those once.
+// noteOverlaps notes which hardware of the resource being worked on is served by other resources too. It names each of them once.
 func (r *resolver) noteOverlaps() {
 	noted := map[*Resource]bool{}
 	for i := range r.resource.Devices {

@@ -12,7 +12,7 @@ import (
 // Attributes are what a ResourceClaim can select a device by. A name with no domain is in the driver's.
 //
 // A selector that reads a missing attribute stops the allocation, so every device of a bus has all of that bus's
-// attributes, even if they are empty. Those that other drivers publish too are left out where they have no value.
+// attributes, even if they are empty. Only an attribute that other drivers publish too is left out if it has no value.
 type Attributes struct {
 	Texts   map[string]string `json:"texts,omitempty"`
 	Numbers map[string]int64  `json:"numbers,omitempty"`

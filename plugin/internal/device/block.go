@@ -40,7 +40,7 @@ func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
-// blockPoolRefusal says why a disk is not in the pool that an entry makes, if it names no disk.
+// blockPoolRefusal says why a pool may not have a disk, or returns "". A pool is an entry that names no disk. A held disk stays in.
 func (r *resolver) blockPoolRefusal(entry *policy.Entry, disk *host.Disk, key hardware.Key) string {
 	if !isPool(*entry) {
 		return ""
@@ -68,7 +68,7 @@ func newBlockSelector(b *policy.Block) blockSelector {
 	return s
 }
 
-// selects takes a disk, and the serial number of its USB bridge if it has one.
+// selects reports whether the selector picks a disk. usbSerial is the serial number of the disk's USB bridge, or "".
 func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 	switch {
 	case d.Bytes == 0, d.IsOptical(): // An empty drive and an optical one are no disks.
@@ -86,7 +86,7 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 }
 
 func (s blockSelector) hasModelOf(d *host.Disk) bool {
-	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match one.
+	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match a slash.
 	return anyOf(s.Models, func(pattern policy.Text) bool {
 		matched, _ := path.Match(withoutSlashes(string(pattern)), withoutSlashes(d.Model))
 		return matched

@@ -18,7 +18,7 @@ type Cordon struct {
 	USB hardware.USBName `json:"usb,omitzero"`
 }
 
-// IsAmong reports whether some of a device's Hardware has one of the cordons. It needs only the IDs, so it works for a device that has gone.
+// IsAmong reports whether any of a device's Hardware is cordoned. It needs only the IDs, so it works for a device that has gone.
 func (d *Device) IsAmong(cordons []Cordon) bool {
 	return slices.ContainsFunc(cordons, func(c Cordon) bool { return slices.Contains(d.Hardware, c.ID) })
 }
@@ -37,7 +37,7 @@ func hardwareOf(d *Device) (ids []string) {
 	return slices.Compact(ids)
 }
 
-// idOf falls back on the path of a file that has no hardware in sysfs.
+// idOf returns the ID by which a use's hardware is cordoned, or "". For a file with no hardware in sysfs, the ID comes from the path.
 func idOf(u Use) string {
 	switch unit := u.Key.Unit(); {
 	case unit.Kind != "":
@@ -50,8 +50,8 @@ func idOf(u Use) string {
 	return ""
 }
 
-// cordonOf returns the reason for which some of the hardware in uses is cordoned, or "". What is common to several devices
-// counts only if all of it is cordoned, so that one part's cordon spares the others.
+// cordonOf returns the reason for which some of the hardware in uses is cordoned, or "". Hardware that is common to several devices counts
+// only if it is cordoned as a whole, so that a cordon on one part spares the other parts.
 func (r *resolver) cordonOf(uses ...Use) string {
 	for _, c := range r.cordons {
 		unit := r.Hardware.UnitByID(c.ID)
@@ -76,7 +76,7 @@ func (r *resolver) applyCordons(d *Device) {
 	}
 }
 
-// leavesOutCordoned reports whether the policy has allocation: All, which serves the rest, and some hardware is cordoned.
+// leavesOutCordoned reports whether to leave out some cordoned hardware. Only allocation: All does so, and goes on serving the rest.
 func (r *resolver) leavesOutCordoned(name string, uses ...Use) bool {
 	if r.resource.Policy.Spec.Allocation != policy.All {
 		return false

@@ -1,5 +1,3 @@
-// Package device chooses devices by policy: policies and a view of the machine go in, and resources come out.
-// It reads the host only through that view, and knows nothing of the kubelet's API.
 package device
 
 import (
@@ -72,7 +70,7 @@ func (r *Resource) Block(reason string) {
 	}
 }
 
-// Note adds a note. Once there are too many, it takes the last place.
+// Note adds a note. Once there are too many, the new note replaces the last one.
 func (r *Resource) Note(note string) {
 	if !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes[:min(len(r.Notes), maxNotes)], note)
@@ -108,10 +106,10 @@ func Find(resources []Resource, ref Ref) *Device {
 // Device is what a policy advertises under one ID, however many shares it has.
 type Device struct {
 	ID string
-	// Name is the product's. Hardware has the IDs of what it is made of, which do not depend on the policy.
+	// Name is the product's name. Hardware lists the IDs of the device's hardware, which do not depend on the policy.
 	Name     string
 	Hardware []string
-	// Cordoned is true if some of that is out of service.
+	// Cordoned is true if some of the hardware is out of service.
 	Cordoned bool
 	Shares   int
 	NUMA     []int
@@ -120,7 +118,7 @@ type Device struct {
 	VendorCDI string
 	// Attributes are set under DRA.
 	Attributes Attributes
-	// Functions are its PCI functions, the one that it is named after first.
+	// Functions are the device's PCI functions. The first is the one that the device is named after.
 	Functions []Function
 	// Reason says why it is unhealthy. It is empty for a healthy one.
 	Reason string
@@ -134,9 +132,9 @@ type Device struct {
 	Whole []hardware.Key
 	// Lead is the hardware of the glob match that the device was made for, if any.
 	Lead hardware.Key
-	// Changing is true if the device stands for whatever hardware matches now, under allocation: All or identity: Port.
-	Changing bool
-	// USBNames has the name of each USB device that it is made of.
+	// FollowsMatches is true if the device stands for whatever hardware matches now, under allocation: All or identity: Port.
+	FollowsMatches bool
+	// USBNames lists the names of the USB devices that the device is made of.
 	USBNames []hardware.USBName
 	// BySelector is true for a device of any entry but paths and virtual.
 	BySelector bool
@@ -172,11 +170,11 @@ type Usage struct {
 	Retained []File
 	// Spare are the slots of files that a holder was given, and that have gone from a device which works without them.
 	Spare []string
-	// Withheld names the holders of shares that the API which serves the device takes for free, by share.
+	// Withheld maps a share to its holder's name, if the API that serves the device believes the share to be free.
 	Withheld map[int]string
-	// Claimed has the numbers of the shares that claims hold.
+	// Claimed lists the numbers of the shares that claims hold.
 	Claimed []int
-	// Running names the holders of the shares that running containers have, by share.
+	// Running maps a share to its holder's name, if a running container has the share.
 	Running map[int]string
 }
 
@@ -204,7 +202,7 @@ func (d *Device) Block(reason string) {
 	}
 }
 
-// Reachable returns the files that a container which starts now may have: its own if it is usable, and those that it retains.
+// Reachable returns the files that a container which starts now may have: the retained files, and a usable device's own files.
 func (d *Device) Reachable() []File {
 	if d.Unusable {
 		return d.Retained
@@ -214,7 +212,7 @@ func (d *Device) Reachable() []File {
 	return slices.Concat(d.Files, d.Retained)
 }
 
-// Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is its alone.
+// Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is not common.
 func (d *Device) Present() bool {
 	return !d.Unusable || slices.ContainsFunc(d.Retained, func(f File) bool { return !f.Common })
 }

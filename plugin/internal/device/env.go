@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// A variable is one device's part of an environment variable, whose name is the prefix and then the resource's.
+// A variable is one device's part of an environment variable. The variable's name is the prefix followed by the resource's name.
 type variable struct{ prefix, value string }
 
 // describe gives a device the serial number and PCI address of some hardware, unless it has them already.
@@ -57,7 +57,8 @@ func (r *Resource) usualVariables(devices []*Device) map[string][]string {
 	lists := map[string][]string{}
 	set := func(name string, values ...string) {
 		lists[name] = values
-		lists[strings.ReplaceAll(name, "-", "_")] = values // Those tools keep a dash, which no shell can read.
+		// Those tools keep a dash in the name, which no shell can read, so set both spellings.
+		lists[strings.ReplaceAll(name, "-", "_")] = values
 	}
 	for prefix, values := range byPrefix {
 		set(prefix+suffix, values...)

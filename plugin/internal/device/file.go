@@ -15,26 +15,26 @@ type File struct {
 	// Placement is the policy's containerPath, and ContainerPath what that comes to for this file.
 	Placement, ContainerPath string
 	Permissions              string
-	// Slot is set if containers reach the file through a symlink, as they must if its name can change while the device's ID
-	// stays. It tells the file from the device's others, and names that symlink.
+	// Slot tells the file from the device's other files, and names its symlink. It is set if containers reach the file through a symlink,
+	// as they must if the file's name can change while the device's ID stays.
 	Slot string
 	// Target is a path to the file that stops resolving when its hardware goes.
 	Target string
 	// Contents are the device files in a directory. Partial is true if some have been left out.
 	Contents []host.File
 	Partial  bool
-	// Udev is set with udev: true. It has udev's entries by host path, and nil for those that udev has yet to write.
+	// Udev is set with udev: true. It maps a host path to udev's entry, which is nil until udev has written it.
 	Udev map[string]*host.UdevEntry
 
 	// Key is zero for a file that only gives access to others, such as /dev/vfio/vfio.
 	Key hardware.Key
-	// Vendor is that of its USB device, if it has one.
+	// Vendor is the vendor ID of the file's USB device, if it has one.
 	Vendor string
 	// Pinned is true if a holder's file must follow this hardware, wherever its path leads later.
 	Pinned bool
 	// Common is true if the policy gives the file to several devices on purpose.
 	Common bool
-	// incidental is true for one of extraPaths, and for a link in a directory. Such a file yields to other policies.
+	// incidental is true for a file from extraPaths, and for a link in a directory. An incidental file yields to other policies.
 	incidental bool
 }
 

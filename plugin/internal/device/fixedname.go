@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A role says how good a claim a file has to its device's fixed name. The lowest is the best.
+// A role says how good a claim a file has to the fixed name: a containerPath that is no directory. The lowest role is the best.
 type role int
 
 const (
@@ -33,7 +33,7 @@ func roleOf(file *host.DeviceFile, files []host.DeviceFile) role {
 	return ordinary
 }
 
-// firstVideo returns the video node that its driver made first, which is a camera's picture. Its metadata follows.
+// firstVideo returns the video node that the driver made first. On a camera that node has the picture, and the next has metadata.
 func firstVideo(files []host.DeviceFile) string {
 	var first host.DeviceFile
 	for _, file := range files {
@@ -50,8 +50,8 @@ func isPartition(file *host.DeviceFile, files []host.DeviceFile) bool {
 	})
 }
 
-// rankForName returns the files with only those primary that have the best claim to the entry's fixed name, if it has one.
-// Where that is still several, as with two serial ports, nothing tells which is meant.
+// rankForName decides which files get the entry's fixed name, if there is one. In the result, only the files with the best role are
+// Primary. Several may remain, as with two serial ports, since nothing tells which is meant.
 func rankForName(entry *policy.Entry, files []host.DeviceFile) []host.DeviceFile {
 	if entry.ContainerPath == "" || strings.HasSuffix(entry.ContainerPath, "/") {
 		return files

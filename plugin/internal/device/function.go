@@ -12,7 +12,7 @@ import (
 
 // Function is what a container, and the CNI, are told of a PCI function or an auxiliary device.
 type Function struct {
-	// Address is the name of an auxiliary device.
+	// Address is the PCI address, or the name of an auxiliary device.
 	Address string
 	Network bool
 	// RDMA is true if the entry asks for RDMA. RDMADevice is then its name, unless
@@ -22,7 +22,7 @@ type Function struct {
 	// VDPA is set if the entry asks for vDPA.
 	VDPA struct{ Name, Type, Path string }
 
-	// info has the SR-IOV device plugin's keys, which DPDK workloads look for.
+	// info holds the keys that the SR-IOV device plugin sets, which DPDK workloads look for.
 	info map[string]map[string]string
 }
 
@@ -110,7 +110,7 @@ func isVhostVDPA(file host.DeviceFile) bool { return host.Stem(file.Name) == "vh
 // isVFIODevice reports whether a file is one such as /dev/vfio/devices/vfio0, through which iommufd opens one device.
 func isVFIODevice(file host.DeviceFile) bool { return file.Subsystem == "vfio-dev" }
 
-// withNeeded adds to the exposed files those of a function's own that an option needs, as primary ones.
+// withNeeded returns the exposed files, plus the function's own files that an option needs. It marks the needed files as primary.
 func withNeeded(exposed, own []host.DeviceFile, isNeeded func(host.DeviceFile) bool) []host.DeviceFile {
 	files := slices.DeleteFunc(exposed, isNeeded)
 	for _, file := range own {
@@ -139,8 +139,8 @@ func (r *resolver) attachHelper(d *Device, name string) string {
 	return r.attach(d, host.DeviceFile{Name: name}, "")
 }
 
-// attachVFIO gives a device the file of an IOMMU group, and beside it iommufd's file if that is among
-// own. A kernel may have either or both. It returns the SR-IOV device plugin's keys for the group's file.
+// attachVFIO gives a device the file of an IOMMU group, and iommufd's file if own includes one. A kernel may have either or both. It
+// returns the SR-IOV device plugin's keys for the group's file.
 func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []host.DeviceFile) (info map[string]string) {
 	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
 	i := slices.IndexFunc(own, isVFIODevice)
@@ -159,7 +159,7 @@ func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []
 	return info
 }
 
-// additionalInfo returns what a selector has for a function, or for the parent of an auxiliary device.
+// additionalInfo returns a selector's additionalInfo for a function, or for the parent of an auxiliary device. The most exact key wins.
 func additionalInfo(p *policy.PCI, f *host.PCIFunction) map[string]string {
 	if len(p.AdditionalInfo) == 0 {
 		return nil

@@ -53,11 +53,11 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 	return grant, nil
 }
 
-// placement has the host path that is at each path in a container.
+// placement maps each path in a container to the host path of the file there.
 type placement map[string]string
 
-// put reports whether the device file was not there yet. Two different device files at one
-// path are an error, since the kubelet would silently drop one.
+// put places a device file, and reports whether it is new. Two different device files at one path are an error, since the kubelet would
+// silently drop one.
 func (p placement) put(file File) (fresh bool, err error) {
 	other, taken := p[file.ContainerPath]
 	if taken && other != file.Path {

@@ -6,7 +6,7 @@ import (
 )
 
 // addIncidentals lets the devices of the resource being worked on take their extraPaths and the contents of their directories.
-// That happens after all policies have had what they name, and leaves out what those serve with one share.
+// It runs after all policies have got the devices that they name, and leaves out what another policy serves with one share.
 func (r *resolver) addIncidentals() {
 	for i := range r.resource.Devices {
 		d := &r.resource.Devices[i]
@@ -23,7 +23,7 @@ func (r *resolver) addIncidentals() {
 	}
 }
 
-// takeContents leaves in a directory the files that the device may have.
+// takeContents removes from a directory's contents the files that the device may not have, and takes the hardware of the rest.
 func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
 	var kept []host.File
 	for _, content := range dir.Contents {
@@ -56,8 +56,8 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 	return true
 }
 
-// otherPolicyWith names a policy, other than the one being worked on, that has some hardware with one share, or with any
-// number if anyShares is set. A device that is away still counts: its files come back before the links by which a policy may know it.
+// otherPolicyWith names another policy that serves some hardware with one share, or returns "". With anyShares, shared hardware counts too.
+// A device that is away still counts, since its files come back before the links by which its policy may know it.
 func (r *resolver) otherPolicyWith(key hardware.Key, anyShares bool) string {
 	for other := range r.users.Overlapping(key) {
 		if other.resource != r.resource && (other.Exclusive || anyShares) {
@@ -80,7 +80,7 @@ func (r *resolver) reserved() *hardware.Index[Ref] {
 	r.reservations = &hardware.Index[Ref]{}
 	for resource, devices := range r.issued {
 		for id, issued := range devices {
-			if issued.Shares != 1 || issued.Changing {
+			if issued.Shares != 1 || issued.FollowsMatches {
 				continue
 			}
 			for _, file := range issued.Files {

@@ -11,7 +11,7 @@ import (
 // leaderIDs returns the ID of the device for each match of the glob that leads. The suffix tells an entry's devices from
 // those of another entry with the same glob.
 //
-// An ID keeps its hardware for as long as it is held, even if the hardware would now get another: the glob has been edited,
+// An ID keeps its hardware for as long as it is held, even if the hardware would now get another ID. That happens if the glob was edited,
 // the kernel has renamed a file that is known by its path, or an earlier release issued the ID.
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	heldIDs := map[hardware.Key][]string{} // by their lead, without its parents
@@ -36,7 +36,7 @@ func withoutParent(key hardware.Key) hardware.Key {
 	return hardware.Key{Kind: key.Kind, Name: key.Name}
 }
 
-// freshID returns the ID that a leader gets by its name, or by its hardware if other hardware is held under that ID.
+// freshID returns the ID that a leader gets from its name. If other hardware is held under that ID, it uses the leader's key instead.
 func (r *resolver) freshID(m *match, suffix string) string {
 	id := deviceid.New(m.name() + suffix)
 	if issued := r.issued[r.resource.Name][id]; issued.Held && issued.Lead.Stable() && !issued.Lead.Is(m.key) {
@@ -45,7 +45,7 @@ func (r *resolver) freshID(m *match, suffix string) string {
 	return id
 }
 
-// keptID returns the ID under which a leader is held, or else the fresh one. It takes the held IDs that have its hardware.
+// keptID returns the ID under which a leader is held, or else the fresh ID. held lists the held IDs that have the leader's hardware.
 func (r *resolver) keptID(m *match, fresh string, held []string) string {
 	records, id := r.issued[r.resource.Name], fresh
 	byPath := deviceid.New(m.Name)

@@ -20,6 +20,7 @@ func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 		return File{}, false
 	}
 	file := File{File: found, Placement: was.Placement, Permissions: was.Permissions, Common: was.Common || IsHelper(was.Name)}
+	// Keep the recorded name, unless it is the kernel's name for a pinned file: that name may have changed.
 	if kernelNamed := was.Pinned && was.Name == was.Path; !kernelNamed && was.Name != "" {
 		file.Name = was.Name
 	}
@@ -36,11 +37,11 @@ func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 		f.addUdev(&file)
 	}
 	f.setKey(&file, key, was.Pinned)
-	// A USB device with no serial number is known by its port alone, and anything may have been plugged in there.
+	// Check the vendor: a USB device with no serial number is known by its port alone, where anything may have been plugged in.
 	return file, was.Vendor == "" || was.Vendor == file.Vendor
 }
 
-// find looks for a file by its name, unless it is pinned or the name now leads to other hardware.
+// find looks for a file by its name. It looks by hardware instead if the file is pinned, or the name no longer leads to its hardware.
 func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
 	if !was.Pinned && was.Name != "" {
 		file := f.View.File(was.Name)

@@ -36,7 +36,7 @@ func (m *match) name() string {
 	return m.Name
 }
 
-// members looks up an entry's paths, or with extra its extraPaths. It also returns the first required one that has no match, or "".
+// members looks up an entry's paths, or its extraPaths if extra is set. lacking is the first required path with no match, or "".
 func (r *resolver) members(paths []policy.Path, extra bool) (members []member, lacking string) {
 	members = make([]member, len(paths))
 	for i, p := range paths {
@@ -58,7 +58,7 @@ func (r *resolver) members(paths []policy.Path, extra bool) (members []member, l
 			lacking = p.Path
 		}
 		switch {
-		case len(files) > 0: // Each has a note that says why it is not offered.
+		case len(files) > 0: // The files were refused, and match has noted why.
 		case len(paths) == 1 && !extra:
 			r.noteUnmatched("nothing matches %s", p.Path)
 		default:
@@ -85,7 +85,7 @@ func (r *resolver) matches(files []host.File, byGlob bool) (matches []match) {
 	return matches
 }
 
-// entriesNaming counts the entries of the policy that have a plain path.
+// entriesNaming counts the policy's entries that list the path name.
 func (r *resolver) entriesNaming(name string) (count int) {
 	for _, entry := range r.resource.Policy.Spec.Devices {
 		if slices.ContainsFunc(entry.Paths, func(p policy.Path) bool { return path.Clean(p.Path) == name }) {

@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// mounts resolves the policy's mounts. Without one, no device is what the policy promises.
+// mounts resolves the policy's mounts. If a mount is refused, it disables all the devices: none would be what the policy promises.
 func (r *resolver) mounts() {
 	for _, mount := range r.resource.Policy.Spec.Mounts {
 		source := r.View.File(path.Clean(mount.HostPath))
@@ -27,8 +27,8 @@ func (r *resolver) mounts() {
 	}
 }
 
-// noteDeviceMount warns of a mount that has device files and no device for them. A container
-// may open only the device files that it was given as devices.
+// noteDeviceMount warns if a mount contains device files and the resource serves none of them. A container may open only the device files
+// that it was given as devices.
 func (r *resolver) noteDeviceMount(source host.File) {
 	files := []host.File{source}
 	if source.Type == host.Directory {

@@ -6,11 +6,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// pair gives each match of the lead at most one partner from the matches of another glob.
+// pair gives each leader, which is a match of the leading glob, at most one partner from the matches of another glob.
 //
-// Partners belong to the same hardware, if sysfs shows that for all candidates. Within one piece
-// of hardware, or where sysfs does not show it, they pair off in natural order. A device keeps the
-// partner that it has had. While it is held it takes no other, so that it waits for one that is away.
+// Partners belong to the same hardware, if sysfs shows the hardware of all candidates. Within one piece of hardware, or where sysfs does
+// not show it, they pair off in natural order. A device keeps its earlier partner. If that partner is away, a held device waits for it and
+// takes no other.
 func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 	p := pairing{candidates: m.matches, parentOf: r.parentOf, taken: make([]bool, len(m.matches))}
 	isOrphan := func(c match) bool { return r.parentOf(c) == "" }
@@ -36,11 +36,11 @@ func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 	return partners
 }
 
-// A pairing has the matches of a glob, and which of them are partners already.
+// A pairing tracks which matches of a glob are partners already.
 type pairing struct {
 	candidates []match
 	taken      []bool
-	// byIdentity has each candidate's position.
+	// byIdentity maps a candidate's identity to its position in candidates.
 	byIdentity map[string]int
 	parentOf   func(match) string
 }

@@ -71,7 +71,7 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 		case lacking != "":
 			r.note("%s has no partner among %s", leaders[n].Name, lacking)
 		case d.ID != deviceid.New(leaders[n].name()) && r.isHeld(d.ID):
-			devices = slices.Insert(devices, 0, d) // It has an earlier ID because it is held, and so must win any overlap.
+			devices = slices.Insert(devices, 0, d) // Put a device that is held under an earlier ID first, so that it wins any overlap.
 		default:
 			devices = append(devices, d)
 		}
@@ -79,7 +79,7 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 	return devices
 }
 
-// addFiles gives a device some matches of a member. In a paired entry, it has one match of each glob.
+// addFiles gives a device some matches of a member. paired says that the device has just one match of each glob.
 func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) {
 	for _, found := range matches {
 		file := File{
@@ -89,7 +89,7 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 		r.setKey(&file, found.key, m.glob)
 		switch {
 		case found.Type == host.Directory:
-			// It gets no link, since some runtimes do not follow one to a directory.
+			// Give a directory no slot, since some runtimes do not follow a link to a directory.
 		case m.glob && paired:
 			file.Slot = m.Path.Path
 		case m.glob:
@@ -106,8 +106,8 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 	}
 }
 
-// addContents gives a device what is in the directory that is its last file. A runtime hands over the device
-// files there but skips symlinks, so each link to a device elsewhere becomes a file of its own.
+// addContents adds the contents of dir, which must be the device's last file. A runtime hands over the device files in a directory but
+// skips symlinks, so each link to a device elsewhere becomes a file of its own.
 func (r *resolver) addContents(d *Device, dir File) {
 	files, links := r.View.Contents(dir.File)
 	d.Files[len(d.Files)-1].Contents = files
@@ -126,7 +126,7 @@ func (r *resolver) addContents(d *Device, dir File) {
 	}
 }
 
-// addExtras gives each device of an entry its extraPaths. Without one, no device is what the policy promises.
+// addExtras gives each device of an entry its extraPaths. If a required extra path is missing, it disables all the devices.
 func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 	if len(devices) == 0 || len(paths) == 0 {
 		return

@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// pciIndex adds to the index of the bus what selectors and health need.
+// pciIndex extends the index of the bus with what selectors and health checks need.
 type pciIndex struct{ *hardware.PCIIndex }
 
 // pciDevices returns a device for each function that an entry selects, or for
@@ -40,7 +40,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	return devices
 }
 
-// selectFunctions returns the functions that a selector picks. It records why those are absent that only have another driver.
+// selectFunctions returns the functions that a selector picks. If a function matches in all but its driver, it records that reason.
 func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*host.PCIFunction) {
 	selector := newPCISelector(p)
 	for i := range index.Functions {
@@ -61,7 +61,7 @@ func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*h
 	return selected
 }
 
-// hasLinkName applies a selector's linkNames. A held function passes while it has no link, since its holder may have taken that.
+// hasLinkName applies a selector's linkNames. A held function with no link passes, since its holder may have taken the link.
 func (r *resolver) hasLinkName(f *host.PCIFunction, names []string) bool {
 	if len(names) == 0 || len(f.Links) == 0 && r.isHeld(f.Address) {
 		return true
@@ -126,7 +126,8 @@ func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.P
 	if lead.PF != "" || lead.VFIO {
 		d.Shares = 1 // A link can be in one pod, and a group open in one process.
 	}
-	// RoCE and IPoIB need an address, and the link of a card that pods share stays on the host. So do an accelerator's own ports.
+	// Addresses on the host serve the holders in two cases. A card that pods share for RDMA keeps its link on the host, and RoCE and IPoIB
+	// need an address there. An accelerator's own ports also stay on the host.
 	sharesRDMA := entry.PCI.RDMA && cmp.Or(d.Shares, r.resource.Policy.Spec.SharesOf(entry)) > 1
 	d.needsAddresses = sharesRDMA || strings.HasPrefix(lead.Class, acceleratorClass)
 	if reason := index.unviable(lead); reason != "" {
@@ -134,7 +135,7 @@ func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.P
 	}
 	r.addFunctions(&d, entry, entry.PCI, unit)
 	switch {
-	case !d.Healthy() || len(d.Files) > 0 || lead.IsNetwork():
+	case !d.Healthy() || len(d.Files) > 0 || lead.IsNetwork(): // The device is unhealthy already, or has something to hand over.
 	case lead.PF != "" && strings.HasPrefix(lead.Class, displayClass):
 		d.Disable("is a GPU's virtual function with no device file: it may lack a vGPU profile")
 	case r.Hardware.HostUse(d.Whole[0]) == "":
@@ -143,13 +144,13 @@ func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.P
 	return d
 }
 
-// These start the classes of a GPU and of a processing accelerator.
+// These are the prefixes of the PCI classes of a GPU and of a processing accelerator.
 const (
 	displayClass     = "03"
 	acceleratorClass = "12"
 )
 
-// partitionDevices returns a device for each working partition of a GPU. It has its render node alone, since the driver
+// partitionDevices returns a device for each working partition of a GPU. Each gets only its render node, since the driver
 // ties no other file to one partition.
 func (r *resolver) partitionDevices(entry *policy.Entry, index pciIndex, gpu *host.PCIFunction) (devices []Device) {
 	withoutFiles := *gpu

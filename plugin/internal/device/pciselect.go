@@ -78,7 +78,8 @@ func (x pciIndex) isParentOf(f *host.PCIFunction, name string) bool {
 	return f.PF == name || slices.ContainsFunc(x.port(f).Links, func(l host.Link) bool { return l.Name == name })
 }
 
-// hasLinkType looks at every port. It has an answer even for a function whose link is in a pod, or that has none under VFIO.
+// hasLinkType reports whether any port of a function has a link type. A function shows no link while a pod or VFIO has it, so this falls
+// back on the PF's links, and then on the PCI class.
 func (x pciIndex) hasLinkType(f *host.PCIFunction, linkType string) bool {
 	links := f.Links
 	if len(links) == 0 {

@@ -75,7 +75,7 @@ func (r *Resource) pools(available, required []string) []pool {
 	}
 	for _, share := range available {
 		if id, n := deviceid.Split(share); !isRequired[share] {
-			// The kubelet may offer a share that a container still runs with, which Allocate would wait for and then refuse.
+			// Skip a share that a container still runs with: the kubelet may offer it, but Allocate would wait and then refuse.
 			if p := poolOf(id); !p.device.Unusable && !p.device.Blocked && p.device.Running[n] == "" {
 				p.free = append(p.free, n)
 			}
@@ -89,8 +89,7 @@ func (r *Resource) pools(available, required []string) []pool {
 	return pools
 }
 
-// onNode returns the pools on a NUMA node and their free shares. It reports
-// false if a required share is on another.
+// onNode returns the pools on a NUMA node, and how many free shares they have. It returns false if a required share is on another node.
 func onNode(pools []pool, node int) (local []pool, free int, possible bool) {
 	for _, p := range pools {
 		if slices.Contains(p.device.NUMA, node) {
@@ -140,8 +139,8 @@ func spread(pools []pool, count int) (c choice) {
 	return c
 }
 
-// packed starts on the devices that this request has already. It empties the
-// largest until one can take all the rest, and then picks the tightest fit.
+// packed prefers the devices of which this request has a share already. It empties the largest pools until one pool can supply all the
+// remaining shares, and then picks the tightest fit.
 func packed(pools []pool, count int) (c choice) {
 	slices.SortStableFunc(pools, func(a, b pool) int {
 		if a.isUntouched() == b.isUntouched() {
@@ -161,7 +160,8 @@ func packed(pools []pool, count int) (c choice) {
 
 func (p *pool) isUntouched() bool { return p.taken == 0 }
 
-// tightestFit takes pools in the order of [packed]. It returns the first, or a smaller one of its kind that has enough shares.
+// tightestFit returns the smallest pool that has enough shares, or else the first pool. The pools must be in the order of [packed]. Only
+// pools that are as touched or untouched as the first are considered.
 func tightestFit(pools []pool, shares int) *pool {
 	best := &pools[0]
 	for i := 1; i < len(pools); i++ {

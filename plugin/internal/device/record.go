@@ -25,7 +25,7 @@ func (r Ref) Compare(other Ref) int {
 
 // Record is what must be known of a device after it has gone or changed. It is stored as JSON.
 type Record struct {
-	// Policy and Recovery are those of its policy.
+	// Policy and Recovery are the name and the recovery setting of the device's policy.
 	Policy   string          `json:"policy,omitempty"`
 	Recovery policy.Recovery `json:"recovery,omitempty"`
 	// Selection is [Resource.Selection].
@@ -33,14 +33,14 @@ type Record struct {
 	Udev      bool   `json:"udev,omitempty"`
 
 	// The rest are those of the [Device].
-	Name     string             `json:"name,omitempty"`
-	Hardware []string           `json:"hardware,omitempty"`
-	Shares   int                `json:"shares"`
-	NUMA     []int              `json:"numa,omitempty"`
-	Whole    []hardware.Key     `json:"whole,omitempty"`
-	Lead     hardware.Key       `json:"lead,omitzero"`
-	Changing bool               `json:"changing,omitempty"`
-	USBNames []hardware.USBName `json:"usbNames,omitempty"`
+	Name           string             `json:"name,omitempty"`
+	Hardware       []string           `json:"hardware,omitempty"`
+	Shares         int                `json:"shares"`
+	NUMA           []int              `json:"numa,omitempty"`
+	Whole          []hardware.Key     `json:"whole,omitempty"`
+	Lead           hardware.Key       `json:"lead,omitzero"`
+	FollowsMatches bool               `json:"changing,omitempty"`
+	USBNames       []hardware.USBName `json:"usbNames,omitempty"`
 	// Files are known by [File.RecordName].
 	Files map[string]FileRecord `json:"files,omitempty"`
 }
@@ -54,7 +54,7 @@ type FileRecord struct {
 	Permissions   string       `json:"permissions,omitempty"`
 	Key           hardware.Key `json:"key,omitzero"`
 	Vendor        string       `json:"vendor,omitempty"`
-	// Linked is true if it has a slot.
+	// Linked is true if the file has a [File.Slot].
 	Linked bool `json:"linked,omitempty"`
 	Pinned bool `json:"pinned,omitempty"`
 	Common bool `json:"common,omitempty"`
@@ -69,7 +69,8 @@ type FileRecord struct {
 func (r *Resource) Record(d *Device) Record {
 	record := Record{
 		Policy: r.Policy.Name, Recovery: r.Policy.Spec.Recovery, Selection: r.Selection, Udev: r.Policy.Spec.Udev,
-		Name: d.Name, Hardware: d.Hardware, Shares: d.Shares, NUMA: d.NUMA, Whole: d.Whole, Lead: d.Lead, Changing: d.Changing, USBNames: d.USBNames,
+		Name: d.Name, Hardware: d.Hardware, Shares: d.Shares, NUMA: d.NUMA, Whole: d.Whole, Lead: d.Lead,
+		FollowsMatches: d.FollowsMatches, USBNames: d.USBNames,
 		Files: make(map[string]FileRecord, len(d.Files)),
 	}
 	for i := range d.Files {
@@ -120,12 +121,12 @@ func (r *Record) hasVendor(vendor string) bool {
 
 // Issued is a device that has been advertised.
 type Issued struct {
-	// Record is its holder's, if it is held.
+	// Record is the holder's record if the device is held, and else the ledger's entry.
 	Record
 	Held bool
 }
 
-// USBNamesOf returns those of the known names that some hardware has, each once.
+// USBNamesOf returns the known names of the USB devices that some keys are part of, each once.
 func USBNamesOf(keys []hardware.Key, known map[string]hardware.USBName) (names []hardware.USBName) {
 	for _, key := range keys {
 		name, found := known[key.Ancestor(hardware.USB).Name]

@@ -30,7 +30,7 @@ var noEntry policy.Entry
 type Input struct {
 	Policies []Policy
 	View     *host.View
-	// Issued has the devices that have been advertised, by resource and ID. They keep their IDs, names and partners.
+	// Issued lists the devices that have been advertised, by resource and ID. They keep their IDs, names and partners.
 	Issued   map[string]map[string]Issued
 	USBNames []hardware.USBName
 	// Marks say which disks were last written by holders.
@@ -94,20 +94,20 @@ type resolver struct {
 	Finder
 	issued  map[string]map[string]Issued
 	cordons []Cordon
-	// users has the hardware of the devices so far.
+	// users indexes the hardware of the devices that have been chosen so far.
 	users hardware.Index[user]
-	// namedPaths has the paths and globs of the policies so far, but for those with allocation: All.
+	// namedPaths lists the paths and globs of the policies so far, except for policies with allocation: All.
 	namedPaths []string
 
 	// The resource being worked on, and the IDs that it has so far.
 	resource *Resource
 	ids      map[string]bool
-	// unmatched has a note for each of its entries that matches nothing.
+	// unmatched collects a note for each of the resource's entries that matches nothing.
 	unmatched []string
 
 	// These are nil until they are needed.
 	reservations *hardware.Index[Ref]
-	// vdpas has the vDPA devices by their parents' names.
+	// vdpas maps a parent's name to its vDPA device.
 	vdpas map[string]host.VDPA
 }
 
@@ -125,7 +125,7 @@ func (r *resolver) noteUnmatched(format string, args ...any) {
 	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
 }
 
-// fill gives each of some resources the devices that it names, and only then the files that come along with those.
+// fill first gives every resource the devices that its policy names. Only then does it add their extraPaths and directory contents.
 func (r *resolver) fill(resources []*Resource) {
 	for _, resource := range resources {
 		r.resource = resource
@@ -144,7 +144,7 @@ func (r *resolver) addDevices() {
 	for i := range spec.Devices {
 		selected := r.devicesOf(&spec.Devices[i])
 		if len(devices) == 0 {
-			devices = selected // Most policies have one entry, which may have a thousand devices.
+			devices = selected // Avoid a copy: most policies have one entry, which may have a thousand devices.
 		} else {
 			devices = append(devices, selected...)
 		}
@@ -162,7 +162,7 @@ func (r *resolver) addDevices() {
 		}
 	}
 	r.ids = make(map[string]bool, len(devices))
-	r.resource.Devices = devices[:0] // Each is read before its place is taken.
+	r.resource.Devices = devices[:0] // Filter in place: each device is read before it is overwritten.
 	for _, d := range devices {
 		r.add(d)
 	}
@@ -175,7 +175,7 @@ func (r *resolver) devicesOf(entry *policy.Entry) []Device {
 	for i := range devices {
 		d := &devices[i]
 		d.Name = r.Hardware.NameOf(d.mainKey())
-		if d.Shares == 0 { // Otherwise its hardware allows no choice.
+		if d.Shares == 0 { // Shares is already set if the hardware allows no choice.
 			d.Shares = r.resource.Policy.Spec.SharesOf(entry)
 		}
 		if r.resource.IsDRA() {

@@ -11,7 +11,7 @@ import (
 
 // This file has what the entries with a selector, such as usb and pci, have in common.
 
-// anyOf reports whether a selector's field lets something pass. A field that is not set does.
+// anyOf reports whether any value of a selector's field matches. A field that is not set matches everything.
 func anyOf[T any](values []T, matches func(T) bool) bool {
 	return len(values) == 0 || slices.ContainsFunc(values, matches)
 }
@@ -34,7 +34,7 @@ func exposed(files []host.DeviceFile, kinds []policy.NodeKind) []host.DeviceFile
 	})
 }
 
-// volumes returns the block devices of disks. Those have no slots until they are attached.
+// volumes returns the block devices of disks. The files get their slots later, in [resolver.attach].
 func volumes(disks []*host.Disk) (files []host.DeviceFile) {
 	for _, disk := range disks {
 		for _, volume := range disk.Volumes() {
@@ -100,11 +100,12 @@ func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) str
 	reason := refusal(file.File)
 	if reason == "" && !IsHelper(own.Name) {
 		key, known := r.Hardware.KeyOf(file.File)
-		// What the bus said may be older than the file, if the hardware cannot be read now.
+		// Check that the file is still this hardware's: the bus's list may be out of date, if the hardware cannot be read now.
 		if !known || file.SysPath != "" && own.SysPath != "" && file.SysPath != own.SysPath {
 			reason = own.Name + " belongs to other hardware now"
 		}
-		if key.Ancestor(hardware.Disk).Kind != "" || file.Slot == "" { // A disk's rank below its controller is not stable.
+		// Name a disk's slot after its key, since a disk's rank below its controller is not stable.
+		if key.Ancestor(hardware.Disk).Kind != "" || file.Slot == "" {
 			file.Slot = key.Name
 		}
 		r.setKey(&file, key, true)

@@ -43,7 +43,7 @@ func (r *resolver) mdevDevice(m *host.Mdev) Device {
 		d.Disable("is in no IOMMU group: its VFIO driver is not bound")
 		return d
 	}
-	own, _ := r.View.FilesOf(m.SysPath, m.Subdirs) // On an error it has the group's file alone.
+	own, _ := r.View.FilesOf(m.SysPath, m.Subdirs) // On an error the device gets only the group's file.
 	r.attachVFIO(&d, "", m.IOMMUGroup, "mdev", own.Char)
 	return d
 }

@@ -14,7 +14,7 @@ func (r *resolver) awaitsUdev(d *Device) bool {
 	if len(r.namedPaths) == 0 || r.isInAll(d) || !r.View.HasUdev() {
 		return false
 	}
-	if r.View.UdevIsBusy() { // It may be loading the driver that will make the device's other files.
+	if r.View.UdevIsBusy() { // Udev may be loading the driver that will make the device's other files.
 		return true
 	}
 	for i := range d.Files {
@@ -28,7 +28,7 @@ func (r *resolver) awaitsUdev(d *Device) bool {
 	return false
 }
 
-// isInAll reports whether the resource being worked on has had one of a device's files since it last appeared.
+// isInAll reports whether the All device of the resource being worked on already has one of a device's files.
 func (r *resolver) isInAll(d *Device) bool {
 	for _, was := range r.issued[r.resource.Name][deviceid.All].Files {
 		isSame := func(file File) bool { return !file.Common && file.Path == was.Path && file.Key.Is(was.Key) }
@@ -39,7 +39,8 @@ func (r *resolver) isInAll(d *Device) bool {
 	return false
 }
 
-// mayGainLink reports whether udev has yet to see a file, or has linked it since another policy looked for that link.
+// mayGainLink reports whether another policy may yet match a file by a link. Either udev has yet to see the file, or udev made the link
+// after that policy looked for it.
 func (r *resolver) mayGainLink(file host.File) bool {
 	if file.SysPath == "" {
 		return false

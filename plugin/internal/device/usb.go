@@ -60,12 +60,13 @@ func (r *resolver) isAtOneOf(s *policy.USB, d *host.USBDevice) bool {
 }
 
 // hasChangedProduct reports whether a device that is held has come back as another product of its vendor, as a phone does in
-// its bootloader. It then has the name that it had, and the selector would pick it but for its product and classes.
+// its bootloader. The device must have kept its name, and must match the selector in all but product and classes.
 func (r *resolver) hasChangedProduct(s *policy.USB, d *host.USBDevice) bool {
 	was := r.issued[r.resource.Name][deviceid.New(r.Hardware.USBName(d).Name)]
 	if !was.Held || was.Selection != r.resource.Selection || !was.hasVendor(d.Vendor) {
 		return false
 	}
+	// Leave the device to an entry that selects it as it is now.
 	for _, entry := range r.resource.Policy.Spec.Devices {
 		if entry.USB != nil && r.selectsUSB(entry.USB, d) {
 			return false
@@ -89,7 +90,7 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
 	if entry.USB.Identity == policy.ByPort {
 		part := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name)
-		d.ID, d.Changing = deviceid.New(r.socketName(usb)+part), true
+		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+part), true
 	}
 	var disks []*host.Disk
 	if usb.HasDisks {
@@ -105,6 +106,7 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	files = exposed(files, entry.Expose)
 	r.attachAll(&d, entry, files)
 	for i := range d.Files {
+		// All interfaces share the raw file. For a whole device, the raw file tells KubeVirt the bus and number.
 		if file := &d.Files[i]; file.Slot == "raw" && key.Kind == hardware.Interface {
 			file.Common = true
 		} else if file.Slot == "raw" {

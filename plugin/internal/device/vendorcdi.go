@@ -40,7 +40,8 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 			sharedFaults[c.Spec] = r.contradiction(c.Shared)
 		}
 		if fault := cmp.Or(r.contradiction(c.Own), sharedFaults[c.Spec]); fault != "" {
-			d.Block("has an outdated spec, " + c.Spec + ": " + fault) // A container that runs has what it needs.
+			// Block rather than disable, since a running container already has what it needs.
+			d.Block("has an outdated spec, " + c.Spec + ": " + fault)
 		}
 		d.Whole = append(d.Whole, hardware.Key{Kind: hardware.CDI, Name: d.VendorCDI})
 		devices = append(devices, d)
@@ -55,7 +56,7 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 func (r *resolver) contradiction(edits host.CDIEdits) string {
 	for _, node := range edits.Nodes {
 		file := r.View.File(node.Path)
-		if file.Missing && !policy.IsGlob(node.Path) { // Newer runtimes expand a glob.
+		if file.Missing && !policy.IsGlob(node.Path) { // A glob is no fault, since newer runtimes expand it.
 			return file.Refusal
 		}
 		if fault := node.Contradiction(file); fault != "" {
@@ -89,7 +90,8 @@ func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 	}
 }
 
-// smallestParts sets apart the devices that have all the files of another: its further names, and groups such as "all".
+// smallestParts splits devices into parts and others. The others contain all the files of some part: they are further names for that part,
+// or groups such as "all".
 func smallestParts(devices []host.CDIDevice) (parts, others []host.CDIDevice) {
 	count := countFiles(devices)
 	byRarestFile := map[string][]host.CDIDevice{} // This spares comparing every pair.
@@ -108,7 +110,7 @@ func smallestParts(devices []host.CDIDevice) (parts, others []host.CDIDevice) {
 	return parts, others
 }
 
-// containsPart reports whether a device has all the files of one of some parts, each of which is filed under one of its files.
+// containsPart reports whether a device has all the files of some part. The map lists each part under one of its files.
 func containsPart(d host.CDIDevice, parts map[string][]host.CDIDevice) bool {
 	files := countFiles([]host.CDIDevice{d})
 	isLacking := func(node host.CDINode) bool { return files[node.Path] == 0 }
@@ -133,8 +135,8 @@ func countFiles(devices []host.CDIDevice) map[string]int {
 	return count
 }
 
-// commonFiles returns the files that several devices have, each of which also has a file to itself: the parts of a partitioned
-// GPU, say. Other devices that have a file in common are names for the same hardware, and only the first is served.
+// commonFiles returns the files that devices share on purpose, as the parts of a partitioned GPU do. A file is common if several devices
+// have it, and each of them also has a file to itself. Otherwise the devices are names for the same hardware, and only the first is served.
 func commonFiles(devices []host.CDIDevice) map[string]bool {
 	count, common := countFiles(devices), map[string]bool{}
 	for name, n := range count {

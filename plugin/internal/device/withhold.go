@@ -10,7 +10,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// This file keeps from pods what the host depends on, and from pools the disks that may have somebody's data.
+// This file keeps the hardware that the host depends on away from pods. It also keeps disks that may have somebody's data out of pools,
+// which are entries that take disks without naming them.
 
 // withhold records why the hardware that would have an ID is not offered.
 func (r *resolver) withhold(id, name, reason string) {
@@ -18,7 +19,7 @@ func (r *resolver) withhold(id, name, reason string) {
 	r.note("%s is not offered: %s", name, reason)
 }
 
-// spare returns the devices that the host can spare. The files of paths are weighed one by one instead, before they are paired.
+// spare returns the devices that the host can spare. It passes all devices of paths, whose files were checked before they were paired.
 func (r *resolver) spare(devices []Device) []Device {
 	return slices.DeleteFunc(devices, func(d Device) bool {
 		if !d.BySelector {
@@ -53,7 +54,8 @@ func (r *resolver) sparesContent(file host.File, key hardware.Key, all []host.Fi
 	return reason == ""
 }
 
-// unnamedRefusal says why one of all the files that a glob or a directory leads to is not handed out, or returns "".
+// unnamedRefusal says why a file that a glob or a directory leads to is not handed out, or returns "". all lists every file that the same
+// glob or directory leads to.
 func (r *resolver) unnamedRefusal(file host.File, key hardware.Key, all []host.File) string {
 	if reason := cmp.Or(r.Hardware.HostUse(key), r.ambiguity(key)); reason != "" {
 		return reason
@@ -80,7 +82,7 @@ func (r *resolver) ambiguity(key hardware.Key) string {
 	return ""
 }
 
-// holds reports whether a holder of the resource being worked on has some hardware. A pool keeps that, whatever is on it.
+// holds reports whether a holder of the resource being worked on has some hardware. A pool keeps a held disk, whatever is on it.
 func (r *resolver) holds(key hardware.Key) bool {
 	for _, issued := range r.issued[r.resource.Name] {
 		if issued.Held && slices.ContainsFunc(issued.Keys(), key.Is) {
@@ -90,8 +92,8 @@ func (r *resolver) holds(key hardware.Key) bool {
 	return false
 }
 
-// holdingsOf returns the hardware that holders may write to. What a plain path names is left out: a monitor may have a
-// disk that way while others use it.
+// holdingsOf returns the hardware that holders may write to. It leaves out hardware that a plain path names: a monitor may hold a disk by
+// its path while others use the disk.
 func holdingsOf(in Input) (holdings []hardware.Holding) {
 	hasPool := map[string]bool{}
 	for i := range in.Policies {
@@ -115,7 +117,7 @@ func (d *Issued) writable() (keys []hardware.Key) {
 	for _, file := range d.Files {
 		switch {
 		case !strings.Contains(file.Permissions, "w"):
-		case file.Key.Kind == hardware.Path:
+		case file.Key.Kind == hardware.Path: // A directory's contents are in Whole.
 			keys = append(keys, d.Whole...)
 		case file.Pinned || file.Key.Is(d.Lead):
 			keys = append(keys, file.Key)

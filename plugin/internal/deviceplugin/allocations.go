@@ -18,8 +18,8 @@ const (
 	exitWait = 10 * time.Second
 )
 
-// allocate makes a holder of some shares. It counts from then on, although the kubelet has yet to record it. Its files are written
-// before a sync can know of it, so that the two never write them at once.
+// allocate makes a holder of some shares. The holder counts at once, although the kubelet has yet to record it. Its files are written
+// before a sync can know of the holder, so that allocate and a sync never write them at the same time.
 func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -49,15 +49,15 @@ func (m *Manager) TakeAllocated() []ledger.Holder {
 	return taken
 }
 
-// IsNew reports whether a token is that of a holder which has yet to be taken.
+// IsNew reports whether a token belongs to a holder that [Manager.TakeAllocated] has yet to return.
 func (m *Manager) IsNew(token string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.ContainsFunc(m.allocated, func(h ledger.Holder) bool { return h.Token == token })
 }
 
-// awaitExit waits until no running container has one of some shares, and returns an error if one still does. The kubelet frees the
-// devices of a pod that is force-deleted at once, and only then stops its containers.
+// awaitExit waits until no running container has any of the shares, and returns an error if a container still does after exitWait. When a
+// pod is force-deleted, the kubelet frees its devices at once, and only then stops its containers.
 func (m *Manager) awaitExit(ctx context.Context, resource string, shares []string) error {
 	var timeout <-chan time.Time
 	for {

@@ -5,7 +5,7 @@
 // first and then uses a fresh socket name. That order is safe from Kubernetes 1.30 to 1.37, whose kubelets differ in how they treat
 // a second registration.
 //
-// Allocate does not name the pod. So a restricted resource, and no other, registers for `PreStartContainer`, by which time the
-// checkpoint has the pod and the runtime its namespace. A claim is refused in Prepare, and one that was prepared earlier but has
-// never run loses its CDI spec.
+// Allocate does not name the pod. So a resource that is restricted to some namespaces, and no other, registers for `PreStartContainer`. By
+// that call, the checkpoint names the pod and the runtime knows its namespace. A claim is refused in Prepare instead, and a claim that was
+// prepared earlier but has never run loses its CDI spec.
 package deviceplugin

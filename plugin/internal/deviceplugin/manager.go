@@ -26,7 +26,7 @@ type Options struct {
 	// Dir is the kubelet's device-plugin directory. It need not exist yet.
 	Dir    string
 	Writer *handover.Writer
-	// AskRuntime has the container runtime asked again soon.
+	// AskRuntime schedules another query of the container runtime.
 	AskRuntime func()
 	// CheckStart returns an error unless the container that has some shares of a restricted resource may start.
 	CheckStart func(ctx context.Context, resource string, shares []string) error
@@ -43,9 +43,9 @@ type Manager struct {
 
 	mu      sync.Mutex
 	servers map[string]*server
-	// retiring has the done channel of each server whose resource has gone.
+	// retiring maps each resource that has gone to the done channel of its server.
 	retiring map[string]<-chan struct{}
-	// allocated has the holders that no sync has seen yet.
+	// allocated lists the holders that no sync has seen yet.
 	allocated []ledger.Holder
 	// countDue is when Changed will next fire for the allocation counters.
 	countDue time.Time
@@ -72,8 +72,8 @@ func NewManager(options Options) *Manager {
 // A withdrawn resource stays registered, with an empty list. Five minutes after a plugin has left,
 // the kubelet can no longer restart the containers that hold its devices.
 //
-// It does nothing and returns false if there has been an allocation since [Manager.TakeAllocated], since the resources may
-// offer its hardware to another.
+// Serve does nothing and returns false if there has been an allocation since [Manager.TakeAllocated]. The resources may then offer the new
+// holder's hardware to another pod.
 func (m *Manager) Serve(resources []device.Resource) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

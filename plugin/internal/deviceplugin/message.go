@@ -19,7 +19,7 @@ import (
 const (
 	// maxListSize is gRPC's default, which the kubelet keeps. A larger list ends the stream.
 	maxListSize = 4 << 20
-	// maxNUMANode is the highest that the kubelet's masks can hold.
+	// maxNUMANode is the highest NUMA node that the kubelet's masks can hold.
 	maxNUMANode = 63
 )
 
@@ -29,7 +29,7 @@ type listed struct {
 	shares  int
 	healthy bool
 	numa    []int
-	// withheld has the shares that are held although the kubelet takes them for free.
+	// withheld lists the shares that are held although the kubelet believes them to be free.
 	withheld map[int]string
 }
 

@@ -45,7 +45,7 @@ type server struct {
 	list latest.Value[[]listed]
 	// restricted is true if only some namespaces may use the resource.
 	restricted latest.Value[bool]
-	// retired is closed when the resource's policy has gone, and done when the server has.
+	// retired is closed when the resource's policy has gone, and done is closed when the server has stopped.
 	retired, done chan struct{}
 	// predecessor is the done channel of the resource's last server, or nil. That server must be gone before this one
 	// registers: the kubelet would take the end of the old stream for that of the new.
@@ -155,7 +155,7 @@ func (i socketIdentity) replaces(old socketIdentity) bool {
 func (s *server) kubeletPath() string             { return filepath.Join(s.manager.options.Dir, kubeletSocket) }
 func (s *server) kubeletIdentity() socketIdentity { return identifySocket(s.kubeletPath()) }
 
-// newSocketPath returns a path that no session has had. It has a hash of the resource's name, which could be too long for a socket.
+// newSocketPath returns a path that no session has had. It uses a hash of the resource's name, since the name could be too long.
 func (s *server) newSocketPath() string {
 	name := fmt.Sprintf("nodefit-%08x-%.8s.sock", crc32.ChecksumIEEE([]byte(s.name)), rand.Text())
 	return filepath.Join(s.manager.options.Dir, name)

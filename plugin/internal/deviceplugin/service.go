@@ -17,11 +17,12 @@ type service struct {
 	options *deviceplugin.DevicePluginOptions
 
 	first sync.Once
-	// opened and ended are closed as the kubelet's ListAndWatch stream is.
+	// opened is closed when the kubelet's ListAndWatch stream begins, and ended when that stream ends.
 	opened, ended chan struct{}
 }
 
-// newService asks for PreStartContainer only for a restricted resource, since it keeps containers from starting while the plugin is down.
+// newService asks for PreStartContainer only for a restricted resource, since that call keeps containers from starting while the plugin is
+// down.
 func newService(s *server, restricted bool) *service {
 	return &service{
 		server: s, opened: make(chan struct{}), ended: make(chan struct{}),
@@ -67,7 +68,7 @@ func (v *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStreamin
 			list, changed = s.list.Get()
 			err = stream.Send(response(list))
 		case <-s.retired:
-			// Otherwise the kubelet would show the old capacity for five more minutes.
+			// Send an empty list, or the kubelet would show the old capacity for five more minutes.
 			return stream.Send(response(nil))
 		case <-stream.Context().Done():
 			return nil

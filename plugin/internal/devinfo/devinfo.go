@@ -1,6 +1,5 @@
-// Package devinfo keeps the device-info files from which Multus fills in a pod's
-// network status. They are on a tmpfs, so a reboot wipes them, and the kubelet
-// does not call Allocate again: they are written for every listed function.
+// Package devinfo keeps the device-info files from which Multus fills in a pod's network status. It writes a file for every listed
+// function, rather than in Allocate: a reboot wipes the files' tmpfs, and the kubelet does not call Allocate again.
 package devinfo
 
 import (
@@ -41,7 +40,7 @@ type Writer struct {
 	written map[device.Ref]file
 }
 
-// Forget has the next sync look at every file again.
+// Forget makes the next sync check every file again.
 func (w *Writer) Forget() { w.written = nil }
 
 // Sync writes the files of the resources' network functions, and removes those of
@@ -88,7 +87,7 @@ func fileOf(f device.Function) file {
 
 func write(path string, f device.Function) error {
 	content, _ := json.Marshal(fileOf(f)) // Plain data cannot fail.
-	// A pod takes its RDMA device into its own namespace. The file that still names that device must stay.
+	// Keep the existing file while a pod has taken the RDMA device into its own namespace: only that file still names the device.
 	inPod := f.RDMA && f.RDMADevice == ""
 	if _, err := os.Lstat(path); err == nil && inPod {
 		return nil

@@ -18,7 +18,7 @@ import (
 type Books interface {
 	// Prepare returns a holder for each of a claim's requests. Sync must follow, whatever the outcome.
 	Prepare(ctx context.Context, a *ledger.Allocation) ([]*ledger.Holder, error)
-	// Sync has the outcome of Prepare reported, and the Status with it.
+	// Sync schedules a sync, which reports the outcome of Prepare and the Status.
 	Sync()
 	Release(ctx context.Context, uids []string) error
 }
@@ -40,9 +40,9 @@ type Driver struct {
 
 	mu     sync.Mutex
 	status Status
-	// checked has, by UID, the pods for which each claim's allocation has been read.
+	// checked maps a claim's UID to the pods for which the claim's allocation has been read.
 	checked map[string][]string
-	// waiting is by UID too.
+	// waiting maps a claim's UID to its last refusal.
 	waiting map[string]Waiting
 }
 
@@ -50,7 +50,7 @@ type Driver struct {
 type Snapshot struct {
 	Resources []device.Resource
 	Ledger    ledger.Ledger
-	// KubeletClaims has those in the kubelet's checkpoint, by UID.
+	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
 	// Needed is true if the driver must have a socket.
 	Needed bool

@@ -20,7 +20,7 @@ type lookups struct {
 
 type lookup struct {
 	namespace, name string
-	// answer has room for one. It is closed if the companion leaves first.
+	// answer buffers one answer. It is closed if the companion leaves first.
 	answer chan *nodefitv1.ClaimAnswer
 }
 
@@ -76,7 +76,7 @@ func (l *lookups) AnswerLookups(stream grpc.BidiStreamingServer[nodefitv1.ClaimA
 	}
 }
 
-// unanswered has the lookups that one companion has yet to answer.
+// unanswered tracks the lookups that one companion has yet to answer.
 type unanswered struct {
 	mu     sync.Mutex
 	lastID uint64
@@ -100,7 +100,7 @@ func (u *unanswered) deliver(answer *nodefitv1.ClaimAnswer) {
 	}
 }
 
-// abandon has each lookup made again, of the next companion.
+// abandon closes the pending lookups, so that their callers ask the next companion.
 func (u *unanswered) abandon() {
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -23,8 +23,8 @@ const reconcilePause = 5 * time.Second
 func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	var busy sync.Map // It has the UIDs of the claims that a goroutine is preparing.
-	// A claim may gain a pod just as its goroutine ends.
+	var busy sync.Map // The UIDs of the claims that a goroutine is preparing.
+	// Look again whenever a goroutine ends, since its claim may have gained a pod just then.
 	ended := latest.NewSignal()
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
@@ -78,13 +78,14 @@ func (d *Driver) tryAgain(ctx context.Context, claim *drav1.Claim) error {
 		return err
 	}
 	_, err = d.prepare(ctx, allocation)
-	if _, gone := errors.AsType[ledger.GoneError](err); !gone { // That can last for days, and nothing has been written.
+	// Skip the sync while the device is gone: that can last for days, and nothing has been written.
+	if _, gone := errors.AsType[ledger.GoneError](err); !gone {
 		d.Books.Sync()
 	}
 	return err
 }
 
-// isChecked reports whether a claim's allocation has been read since it was given to each of some pods.
+// isChecked reports whether a claim's allocation has been read since the kubelet gave the claim to each of the pods.
 func (d *Driver) isChecked(claim string, pods []string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -21,7 +21,7 @@ const (
 	// maxWait is how long Prepare waits for a companion, or for an earlier holder to go. The kubelet gives up
 	// after 45 s, and then takes a minute or more to try again.
 	maxWait = 30 * time.Second
-	// replyTime is enough for a reply to reach the kubelet. A sync would keep the plugin's one thread from sending it.
+	// replyTime delays the sync after a Prepare, which would otherwise keep the plugin's one thread from sending the reply.
 	replyTime = 2 * time.Millisecond
 )
 
@@ -86,7 +86,7 @@ var errNotAllocated = errors.New("the claim is not allocated")
 func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]*ledger.Holder, error) {
 	for {
 		_, changed := d.served.Get()
-		// The main loop answers within moments, and a claim that has waited gets its last try in full.
+		// Ignore the deadline here: the main loop answers within moments, and a claim that has waited should get its last try.
 		holders, err := d.Books.Prepare(context.WithoutCancel(ctx), allocation)
 		if _, held := errors.AsType[ledger.HeldError](err); !held {
 			return holders, err

@@ -24,7 +24,7 @@ import (
 
 const (
 	socketGlob = deviceid.Driver + "-*.sock"
-	// retryDelay is how soon to listen again after that has failed.
+	// retryDelay is how soon to try again after listening has failed.
 	retryDelay = time.Second
 	// reconnectTime is ample for a kubelet that has dropped an idle connection to make a new one.
 	reconnectTime = time.Second
@@ -33,7 +33,7 @@ const (
 // session serves on one socket, until that is removed. The kubelet finds the socket, and
 // connects again by itself after either side has restarted.
 func (d *Driver) session(ctx context.Context) {
-	// The kubelet would take a socket with the name of the last one for that one.
+	// Use a fresh name, or the kubelet would mistake the new socket for the last one.
 	socket := filepath.Join(d.Dir, deviceid.Driver+"-"+rand.Text()[:8]+".sock")
 	listener, err := listen(socket)
 	if err != nil {
@@ -109,7 +109,7 @@ func (r *registrar) update(change func()) {
 	})
 }
 
-// GetInfo names no endpoint, so the kubelet uses this socket by its own path to it.
+// GetInfo names no endpoint, so the kubelet keeps using this socket, at the path where the kubelet found it.
 func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
 	r.update(func() { r.accepted = false })
 	return &registration.PluginInfo{
@@ -139,7 +139,8 @@ func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 	time.AfterFunc(reconnectTime, func() {
 		r.driver.record(func(s *Status) {
 			r.connections--
-			if r.accepted && r.connections == 0 { // Unless this session is accepted, a later one may be registered.
+			// Only an accepted session clears Registered, since otherwise a later session may have set it.
+			if r.accepted && r.connections == 0 {
 				s.Registered = false
 			}
 		})

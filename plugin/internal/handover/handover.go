@@ -23,7 +23,7 @@ type Writer struct {
 	// MakeNode makes a device file that any user may open. It is nil if the plugin may not.
 	MakeNode func(path string, number host.Number) error
 
-	// linked has the links that the last sync left in place, by resource.
+	// linked remembers the links that the last sync left in place, by resource.
 	linked map[string]*linkSet
 }
 
@@ -31,7 +31,7 @@ type Writer struct {
 type Input struct {
 	Resources  []device.Resource
 	Deliveries []ledger.Delivery
-	// OwnNodes says whether links lead to device files of the plugin's own, where the host's are not for every user.
+	// OwnNodes makes links lead to the plugin's own device files, wherever the host's file is not open to every user.
 	OwnNodes bool
 	// IsNew reports whether a token is that of a holder which has been made since the sync began.
 	IsNew func(token string) bool
@@ -56,7 +56,7 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 	}
 	errs.CDI = w.syncSpecs(startable, in.IsNew)
 
-	// Nothing may have been written so far, so only an attempt shows whether the next holder's files could be.
+	// Probe both directories: this sync may have written nothing, so only an attempt shows whether the next holder's files can be written.
 	probeCDI, probeState := sync.OnceValue(w.probeCDI), sync.OnceValue(w.probeState)
 	for i := range in.Resources {
 		r := &in.Resources[i]
@@ -141,7 +141,7 @@ func (w *Writer) path(elements ...string) string {
 	return filepath.Join(w.Plugin.StateDir, filepath.Join(elements...))
 }
 
-// fileSet has the paths in the state directory that are needed.
+// fileSet lists the paths in the state directory that are needed. Any other path is removed.
 type fileSet map[string]keeping
 
 type keeping int

@@ -26,7 +26,7 @@ const (
 // noDevice is the number of a file that stands in for one which has gone. Opening it fails.
 var noDevice = host.Number{Type: host.Char}
 
-// HostPath returns the path to give the kubelet for one of a device's files. For one that has a slot it is a link.
+// HostPath returns the path to give the kubelet for one of a device's files. For a file with a slot, the path is a link.
 func (w *Writer) HostPath(ref device.Ref, file device.File) string {
 	if file.Slot == "" {
 		return file.Path
@@ -53,13 +53,14 @@ func fileName(s string) string {
 // LinkTarget returns where the link for a slot leads, or "".
 func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
 	target, _ := os.Readlink(w.link(ref, slot))         // It need not exist.
-	if i := strings.LastIndex(target, "/../"); i >= 0 { // It leads through sysfs first.
+	if i := strings.LastIndex(target, "/../"); i >= 0 { // Drop the detour through sysfs.
 		return target[i+len("/.."):]
 	}
 	return target
 }
 
-// writeLink makes a file's link. A runtime copies the mode of what that leads to, so with ownNodes it is a file that any user may open.
+// writeLink makes a file's link. A runtime copies the mode of the link's target, so with ownNodes the link leads to a file that any user
+// may open.
 func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownNodes bool) error {
 	if file.Slot == "" {
 		return nil
@@ -74,7 +75,7 @@ func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownN
 	return w.point(files, link, file.Target)
 }
 
-// linkToNode points a link at the plugin's own file for a number, by way of a path that resolves only while the hardware is there.
+// linkToNode points a link at the plugin's own file for a number. guard is a prefix that resolves only while the hardware is there.
 func (w *Writer) linkToNode(files fileSet, link, guard string, number host.Number) error {
 	if err := w.makeNode(files, w.nodePath(number), number); err != nil {
 		return err
@@ -148,7 +149,8 @@ func (w *Writer) makeDirs(dir string) error {
 		return nil
 	}
 	_ = syscall.Unlink(dir)
-	return os.MkdirAll(dir, 0o755) // Any user of a container may read one that it mounts. Allocate may be making it too.
+	// The mode lets any user of a container read a mounted directory. MkdirAll allows for Allocate making the directory meanwhile.
+	return os.MkdirAll(dir, 0o755)
 }
 
 // removeOthers removes what is not needed, so that a reply that is replayed leads to the right hardware or to nothing.

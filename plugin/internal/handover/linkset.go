@@ -37,7 +37,7 @@ func hasSameLink(a, b device.File) bool {
 	return a.File == b.File && a.Slot == b.Slot && a.Target == b.Target && slices.Equal(a.Contents, b.Contents)
 }
 
-// Forget has the next sync look at every link again. Otherwise it leaves alone a resource whose links are to stay as they were.
+// Forget makes the next sync check every link again. Otherwise a sync skips each resource whose links should not have changed.
 func (w *Writer) Forget() { w.linked = nil }
 
 // writeLinks brings the links of all resources up to date, and returns the first error.
@@ -75,6 +75,7 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 				first = cmp.Or(first, err)
 			}
 		}
+		// Link a stand-in for each file that the device works without, so that a replayed reply still starts its container.
 		for _, slot := range d.Spare {
 			if set.ownNodes {
 				first = cmp.Or(first, w.linkToNode(own, w.link(ref, slot), "", noDevice))
@@ -91,7 +92,7 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 	return first
 }
 
-// blockPartial keeps from new containers a device with a directory that the runtime would read whole.
+// blockPartial blocks a device if files were left out of one of its directories, but the runtime would hand over the whole directory.
 func blockPartial(r *device.Resource) {
 	for i := range r.Devices {
 		d := &r.Devices[i]

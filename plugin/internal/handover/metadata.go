@@ -61,7 +61,7 @@ func metadataOf(c *ledger.Claim) []byte {
 	return content
 }
 
-// metadataPath returns where a container finds that file.
+// metadataPath returns where a container finds the file that [metadataOf] returns.
 func metadataPath(c *ledger.Claim) string {
 	dir := path.Join(metadataRoot, "resourceclaims", c.Name)
 	if c.PodClaimName != "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// Mounts returns what a holder's containers mount of the plugin's own.
+// Mounts returns the plugin's own files and directories that a holder's containers mount.
 func (w *Writer) Mounts(h *ledger.Holder) (mounts []policy.Mount) {
 	if h.Claim != nil {
 		mounts = append(mounts, policy.Mount{HostPath: w.Plugin.MetadataFile(h), ContainerPath: metadataPath(h.Claim), ReadOnly: true})
@@ -44,7 +44,7 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	write(filepath.Join(dir, "control"), nil) // libudev listens for events only if this exists.
 	files.keep(filepath.Join(dir, "data"))
 	first = cmp.Or(first, w.makeDirs(filepath.Join(dir, "data")))
-	// A container mounts the directory of only one of its holders, so each has the entries of all.
+	// Write the udev entries of all the container's holders, since a container mounts the directory of only one holder.
 	for _, other := range all {
 		if !sameContainer(h, other.Holder) {
 			continue
@@ -60,7 +60,7 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	return first
 }
 
-// sameContainer reports whether two holders are one, are allocations for one container, or are requests of one claim.
+// sameContainer reports whether two holders are the same holder, allocations for one container, or requests of one claim.
 func sameContainer(a, b *ledger.Holder) bool {
 	switch {
 	case a == b:

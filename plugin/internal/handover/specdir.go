@@ -20,7 +20,7 @@ const (
 	// specVersion is the oldest that has hostPath, and so the one that most runtimes read.
 	specVersion = "0.5.0"
 
-	// These start the names of specs.
+	// These are the prefixes of the specs' file names.
 	devicePrefix = "device-"
 	claimPrefix  = "claim-"
 )
@@ -32,7 +32,7 @@ func (w *Writer) specPath(name string) string {
 
 func (w *Writer) specPrefix() string { return host.OwnCDIPrefix + w.Plugin.Name() + "-" }
 
-// syncSpecs writes the specs of some holders, and removes the plugin's others. It returns the first error.
+// syncSpecs writes the specs of some holders, and removes the plugin's other specs. It returns the first error.
 func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string) bool) (first error) {
 	wanted := w.specsOf(deliveries)
 	entries, _ := os.ReadDir(w.CDIDir) // Many nodes have no such directory.

@@ -13,8 +13,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// The kubelet replays the names of CDI devices, so their grammar can never change. Each name is one holder's, so one that is
-// replayed too late finds nothing, rather than another's device.
+// The kubelet replays the names of CDI devices, so their grammar can never change. Each name belongs to one holder, so a name that is
+// replayed too late finds nothing, rather than another holder's device.
 const (
 	deviceKind = policy.Domain + "/device"
 	claimKind  = policy.Domain + "/claim"
@@ -53,10 +53,10 @@ func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
 	return all
 }
 
-// specSet has specs by the names of their files.
+// specSet maps a file's name to its spec.
 type specSet map[string]*specs.Spec
 
-// add puts a CDI device in a file. A name that is there twice, or that has no edits, would void the whole spec.
+// add puts a CDI device in a file. It skips a repeated name, and gives a device with no edits a variable: either would void the spec.
 func (s specSet) add(file, kind, name string, edits specs.ContainerEdits) {
 	if s[file] == nil {
 		s[file] = &specs.Spec{Version: specVersion, Kind: kind}
@@ -90,13 +90,13 @@ func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
 
 // nodeEdits returns what makes some device files appear in a container.
 //
-// They give no device numbers, so the runtime looks each file up at each start, through a path that stops resolving when the
-// hardware goes. They give no owner, so the file belongs to the container's user. The mode serves a process that changes its user.
+// The edits give no device numbers, so the runtime looks each file up at each start, through a path that stops resolving when the hardware
+// goes. They give no owner, so the file belongs to the container's user. The open mode serves a process that changes its user.
 func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.ContainerEdits) {
 	for _, node := range nodes {
 		path := node.ContainerPath
-		// In a user namespace the runtime cannot make a file. It binds the one that the host has at the same path, with the
-		// host's owner. So that file only brings the cgroup's rule, and the container uses one of the plugin's own.
+		// In a user namespace the runtime cannot make a file, and binds the host's file at the same path, with the host's owner. So name
+		// the host's file only to get the cgroup's rule, and mount one of the plugin's own files for the container to use.
 		if w.needsOwnNode(h, node) {
 			edits.Mounts = append(edits.Mounts, &specs.Mount{HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"}})
 			path = node.Path

@@ -7,7 +7,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// diskIndex has the keys of the disks.
+// diskIndex maps disks to their keys, and back.
 type diskIndex struct {
 	keys  map[*host.Disk]Key
 	byKey map[id][]*host.Disk
@@ -42,7 +42,7 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	name = strings.Join(strings.Fields(name), "_")
 	switch {
 	case parent.Kind == USB && (name == "" || strings.HasPrefix(parent.Name, "usb:")):
-		// USB bridges often give every disk the same WWID, but have serial numbers of their own.
+		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
 		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/")
 	case name == "" && isVirtual(d.SysPath):
 		return Key{Kind: Number, Name: string(host.Block) + " " + d.Number}, true
@@ -61,11 +61,11 @@ func placeOf(controller, anchor string) string {
 	var parts []string
 	for part := range strings.SplitSeq(strings.TrimPrefix(strings.TrimPrefix(controller, anchor), "/sys/devices"), "/") {
 		switch stem := host.Stem(part); {
-		case stem == ":::": // A SCSI address starts with the number of its host.
+		case stem == ":::": // Drop the host's number from the start of a SCSI address.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
 		case part == "", stem == "host", stem == "target::", stem == "virtio":
-		case strings.HasPrefix(part, path.Base(anchor)+":"): // A USB interface has its port in its name.
+		case strings.HasPrefix(part, path.Base(anchor)+":"): // Skip a USB interface, whose name contains the port.
 		default:
 			parts = append(parts, part)
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 // HostUse says why the host depends on the hardware with a key, or on something that can be reached through it. It returns ""
-// if the host can spare it. That is so for a USB device as a whole, since a container gets only its files.
+// if the host can spare it. The key of a whole USB device always gives "", since a container gets only the device's files.
 func (r *Resolver) HostUse(key Key) string { return r.hostUse(key, r.view.LinkUse) }
 
 // HostUseBeyondAddresses is [Resolver.HostUse] for hardware whose links have addresses for the sake of its holders.
@@ -57,7 +57,8 @@ func (r *Resolver) reachOf(key Key) string {
 	return ""
 }
 
-// usbReachOf gives a raw file its whole device, and any other file its interface, as with a modem's control port.
+// usbReachOf returns the sysfs directory that a USB file controls. The raw file controls the whole device. Any other file controls its
+// interface, as a modem's control port does.
 func (r *Resolver) usbReachOf(key Key) string {
 	d := r.USBDevice(key)
 	if d == nil {
@@ -87,7 +88,7 @@ func (r *Resolver) auxiliaryDirs() map[string]string {
 	return r.auxiliaries
 }
 
-// doorOf returns the sysfs directory that a character device controls, if that has more than the file's key shows, or "".
+// doorOf returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
 func (r *Resolver) doorOf(file host.File) string {
 	if file.Type != host.Char || file.SysPath == "" {
 		return ""
@@ -99,7 +100,8 @@ func (r *Resolver) doorOf(file host.File) string {
 	switch class := path.Base(dir); {
 	case host.IsRootHub(name), class == "nvme":
 		return file.SysPath
-	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))): // It may carry PPP. On USB, so may its interface.
+	// A tty may carry a PPP link. For a tty on USB, usbReachOf covers the whole interface instead.
+	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))):
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
 		return r.scsiReach(path.Dir(dir))
@@ -132,7 +134,7 @@ func (r *Resolver) scsiReach(unit string) string {
 	return unit
 }
 
-// disksReached returns the disks below dir, and the one that a key is part of by each of its paths.
+// disksReached returns the disks below dir, and every path to the disk that a key is part of.
 func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 	if dir != "" {
 		disks = append(disks, r.view.DiskPlaces().Behind[dir]...)
@@ -143,7 +145,8 @@ func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 		}
 		for _, disk := range r.diskIndex().byKey[k.id()] {
 			disks = append(disks, disk)
-			if card := r.view.DiskPlaces().ByVolume[disk.Controllers[0]]; card != nil { // It is one of an eMMC's general-purpose areas.
+			// An eMMC's general-purpose area also counts as its card.
+			if card := r.view.DiskPlaces().ByVolume[disk.Controllers[0]]; card != nil {
 				disks = append(disks, card)
 			}
 		}

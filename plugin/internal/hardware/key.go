@@ -83,7 +83,7 @@ func (k Key) id() id { return id{k.Kind, k.Name} }
 
 // Index files values under keys. The zero Index is empty.
 type Index[T any] struct {
-	// at has the values under each key, and below those under its parts.
+	// at maps a key to the values filed under that key. below maps a key to the values filed under its parts.
 	at, below map[id][]T
 }
 

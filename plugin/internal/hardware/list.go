@@ -73,7 +73,7 @@ func (r *Resolver) pciItem(key Key, f *host.PCIFunction) Item {
 	if f.Driver != "" {
 		item.Drivers = []string{f.Driver}
 	}
-	if !f.IsNetwork() { // A host can have a thousand VFs, and pods seldom use those through a file.
+	if !f.IsNetwork() { // Skip a NIC's files: a host can have a thousand VFs, and pods seldom use them through a file.
 		files, _ := r.view.FilesOf(f.SysPath, f.Subdirs) // On an error these are the last known.
 		for _, file := range files.Char {
 			item.Files = append(item.Files, file.Name)

@@ -9,12 +9,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Locate returns the device file that has a key now. It last had the path last.
+// Locate returns the device file that has a key now. last is the path that the file had before.
 func (r *Resolver) Locate(key Key, last string) (host.File, bool) {
 	if r.Ambiguous(key) {
 		return host.File{}, false
 	}
-	if file, found := r.firstWithKey(key, last); found { // This spares a search of sysfs.
+	if file, found := r.firstWithKey(key, last); found { // Try the old path first, to spare a search of sysfs.
 		return file, true
 	}
 	return r.firstWithKey(key, r.candidates(key, last)...)
@@ -36,7 +36,7 @@ func (r *Resolver) firstWithKey(key Key, names ...string) (host.File, bool) {
 func (r *Resolver) candidates(key Key, last string) (names []string) {
 	root := r.view.Root()
 	switch {
-	case !key.Stable():
+	case !key.Stable(): // Sysfs cannot identify this hardware, so only the old path can lead to it.
 	case key.Kind == IOMMUGroup:
 		if f := r.PCI().ByAddress[key.Name]; f != nil {
 			names = append(names, r.GroupFile(f.IOMMUGroup))
@@ -76,6 +76,7 @@ func (r *Resolver) candidates(key Key, last string) (names []string) {
 func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inSysfs bool) {
 	sysPath := r.view.Root().SysPathOf(t, major, minor)
 	owner, known := r.KeyOf(host.File{Type: t, Major: major, Minor: minor, SysPath: sysPath})
+	// A VFIO file with no stable key belongs to a group whose hardware is not known yet, or any more.
 	if !known || !owner.Stable() && path.Base(path.Dir(sysPath)) == "vfio" {
 		return Key{}, false
 	}

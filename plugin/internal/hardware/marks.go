@@ -9,17 +9,17 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// maxMarks bounds the marks. Those of disks that are away make room.
+// maxMarks bounds the marks. The marks of disks that are away are dropped first.
 const maxMarks = 8192
 
-// Marks has the disks and partitions that were last written by holders, by the names of their keys. It is stored as JSON.
+// Marks lists the disks and partitions that were last written by holders, by the names of their keys. It is stored as JSON.
 type Marks map[string]Mark
 
 // Mark is how a holder left a volume. It lapses when somebody else uses the volume or changes it.
 type Mark struct {
 	// Held is true until the volume has been seen after its holder ended. Only Boot and Disk are set with it.
 	Held bool `json:"held,omitempty"`
-	// Sectors is how many had been written to it in the boot with the ID Boot.
+	// Sectors counts the sectors that had been written to the volume during the boot with the ID Boot.
 	Boot    string `json:"boot,omitempty"`
 	Sectors uint64 `json:"sectors,omitempty"`
 	// Disk tells the disk from another that takes its key, as in a dock that has a WWID of its own.
@@ -27,8 +27,8 @@ type Mark struct {
 	// Kind and ID are those of its [host.Content].
 	Kind string `json:"kind,omitempty"`
 	ID   string `json:"id,omitempty"`
-	// Unseen is true if udev may not know yet what the holder wrote. It does not hear of writes through a container's own
-	// device file, so it may find them only at the next boot.
+	// Unseen is true if udev may not know yet what the holder wrote. Udev does not hear of writes through a container's own device file,
+	// and may find them only at the next boot.
 	Unseen bool `json:"unseen,omitempty"`
 }
 
@@ -38,7 +38,7 @@ func (r *Resolver) Marks() Marks { return r.marks }
 // Holding is hardware that a holder may write to.
 type Holding struct {
 	Key Key
-	// FromPool is true if it came from a pool. Any other disk may have had data, which holding it does not make the holder's.
+	// FromPool is true if the hardware came from a pool. Any other disk may have had data before, so holding it earns no mark.
 	FromPool bool
 }
 
@@ -79,7 +79,7 @@ func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
 	}
 }
 
-// heldVolumes returns the names of the disks and partitions among some holdings, each with whether any came from a pool.
+// heldVolumes maps the name of each held disk or partition to whether any of its holdings came from a pool.
 func heldVolumes(holdings []Holding) map[string]bool {
 	fromPool := map[string]bool{}
 	for _, h := range holdings {
@@ -108,7 +108,7 @@ func (r *Resolver) isOfAnother(mark Mark, d *host.Disk, volume host.Volume) bool
 // review returns the next mark of a volume that nobody holds, and false if it has lapsed.
 func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot string) (Mark, bool) {
 	if r.view.DiskUse(d) != "" {
-		return was, r.view.MountsError() != nil
+		return was, r.view.MountsError() != nil // The host's use ends the mark, unless that use is only assumed.
 	}
 	content, sectors := r.view.Content(d, volume), r.view.Root().SectorsWritten(volume)
 	now := Mark{Boot: boot, Sectors: sectors, Kind: content.Kind, ID: content.ID}
@@ -122,16 +122,16 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	if !sameBoot {
 		was.Sectors = 0
 	}
-	if sectors < was.Sectors { // It has been unplugged, so what udev finds now may have been written elsewhere.
+	if sectors < was.Sectors { // The count has restarted, so the disk was unplugged, and new content may have been written elsewhere.
 		was.Unseen = false
 	}
 	switch {
-	case sectors > was.Sectors:
+	case sectors > was.Sectors: // Somebody other than a holder has written to the volume.
 		return Mark{}, false
-	case content.Unknown != "":
+	case content.Unknown != "": // Keep the mark until the content can be read.
 		was.Boot, was.Sectors = boot, sectors
 		return was, true
-	case now.Kind != was.Kind || now.ID != was.ID:
+	case now.Kind != was.Kind || now.ID != was.ID: // New content is the holder's only if udev had yet to see its writes.
 		return now, was.Unseen
 	}
 	now.Unseen = was.Unseen && sameBoot

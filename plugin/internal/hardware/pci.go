@@ -79,7 +79,7 @@ func (r *Resolver) subdeviceKey(sysPath, function string) Key {
 	switch name, _, _ := strings.Cut(strings.TrimPrefix(sysPath, function+"/"), "/"); {
 	case host.IsMdevName(name):
 		return r.PCI().Key(path.Base(function)).child(Mdev, name)
-	case strings.Count(name, ".") == 2:
+	case strings.Count(name, ".") == 2: // An auxiliary device has a name such as mlx5_core.sf.2.
 		all, _ := r.view.Auxiliaries()
 		if i, found := slices.BinarySearchFunc(all, name, func(a host.Auxiliary, name string) int { return text.CompareNatural(a.Address, name) }); found {
 			return r.AuxiliaryKey(&all[i])
@@ -107,8 +107,8 @@ func (r *Resolver) GroupFile(number string) string {
 	return name
 }
 
-// KeysBehind returns the key of the function at an address, and those of the USB devices and the functions that are reached
-// through it. They are lost with its driver, though their keys do not say that they are a part of it.
+// KeysBehind returns the key of the function at an address, and the keys of the USB devices and functions that are reached through it.
+// Those devices go when the function's driver is unbound, although their keys do not show them as parts of the function.
 func (r *Resolver) KeysBehind(address string) []Key {
 	keys := []Key{r.PCI().Key(address)}
 	step := "/" + address + "/"

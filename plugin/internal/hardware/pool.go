@@ -7,8 +7,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// PoolRefusal says why a pool may not have a disk, or the part of it with a key, or returns "". A pool has only what is
-// blank or was last written by a holder, and only the kinds of network volume that are among transports.
+// PoolRefusal says why a pool may not have a disk, or the part of the disk that key names. It returns "" if the pool may. A pool, which is
+// an entry that names no disk, gets only volumes that are blank or were last written by a holder. It gets a network volume only if
+// transports lists that kind.
 func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transport) string {
 	if kind := d.Network(); kind != "" && !slices.Contains(transports, kind) {
 		return "it is a network volume, which a pool has only with block.transports: [" + string(kind) + "]"
@@ -20,7 +21,7 @@ func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transp
 	if whole, _ := r.DiskKey(d); reason == "" || !key.isVolume() || key.Is(whole) {
 		return reason
 	}
-	// A boot loader's partition has no signature, so a partition is only as spare as those beside it.
+	// The disk has data, but key is one partition. Offer it only if no partition has data: a boot loader's partition looks blank.
 	for _, partition := range d.Partitions {
 		if reason := r.dataOn(d, partition); reason != "" {
 			return reason
@@ -33,6 +34,7 @@ func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transp
 func (r *Resolver) dataOn(d *host.Disk, volume host.Volume) string {
 	content := r.view.Content(d, volume)
 	key, _ := r.volumeKey(volume.SysPath)
+	// Trust this volume's mark while a holder has the volume, or while its content can be read.
 	if mark, marked := r.marks[key.Name]; marked && !r.isOfAnother(mark, d, volume) && (mark.Held || content.Unknown == "") {
 		return ""
 	}

@@ -11,17 +11,17 @@ import (
 type Resolver struct {
 	view   *host.View
 	issued []USBName
-	// units has keys by ID. It is nil until it is needed.
+	// units maps an ID to the key of its unit; see [Key.Unit]. It is nil until it is needed.
 	units map[string]Key
 
 	usb   *usbIndex
 	pci   *PCIIndex
 	disks *diskIndex
-	// doors has the sysfs directory that each of some files leads to. See [Resolver.doorOf].
+	// doors maps a file's key to the sysfs directory that the file controls. See [Resolver.doorOf].
 	doors map[id]string
-	// auxiliaries is that of [Resolver.auxiliaryDirs].
+	// auxiliaries caches [Resolver.auxiliaryDirs].
 	auxiliaries map[string]string
-	// marks are those of [Resolver.ReviewMarks]. held has the volumes that it was given, each with [Holding.FromPool].
+	// marks is the outcome of [Resolver.ReviewMarks]. held maps the name of each held volume to [Holding.FromPool].
 	marks Marks
 	held  map[string]bool
 }
@@ -62,7 +62,7 @@ func (r *Resolver) identify(file host.File) (Key, bool) {
 	}
 }
 
-// keyWithoutSysfs returns the key of a file that /sys/dev does not list. A copy of sysfs may still have it on USB.
+// keyWithoutSysfs returns the key of a file that /sys/dev does not list. In a copy of sysfs, a USB device may still list the file.
 func (r *Resolver) keyWithoutSysfs(file host.File) Key {
 	if file.Type != host.Directory && host.KindOf(file.Path) != "" {
 		if key, isUSB := r.usbIndex().files[file.Path]; isUSB {
@@ -110,7 +110,8 @@ func (r *Resolver) charKey(file host.File, anchor string) Key {
 	return function.child(File, function.Name+"/"+r.slotOf(file.SysPath, owner))
 }
 
-// anchorKey returns the key of what [host.AnchorOf] returned, and false for a USB device that has not been read.
+// anchorKey returns the key of an anchor: the USB device or PCI function that [host.AnchorOf] found. It returns false for a USB device that
+// has not been read.
 func (r *Resolver) anchorKey(anchor string) (Key, bool) {
 	switch name := path.Base(anchor); {
 	case anchor == "":

@@ -16,6 +16,7 @@ func (r *Resolver) slotOf(sysPath, owner string) string {
 	if shorten == nil || parent != owner && host.Stem(parent) != "virtio" {
 		return name
 	}
+	// Use the short name only if no sibling shortens to the same.
 	slot := shorten(name)
 	siblings, _ := r.view.Root().Reader().List(path.Dir(sysPath))
 	for _, other := range siblings {
@@ -26,7 +27,7 @@ func (r *Resolver) slotOf(sysPath, owner string) string {
 	return slot
 }
 
-// singleClasses are those of which hardware usually has one file with each stem, such as card0 and renderD128.
+// singleClasses are the classes in which hardware usually has just one file with each stem, such as card0 and renderD128.
 var singleClasses = []string{"drm", "accel", "nvme", "apex", "infiniband_verbs", "vfio-dev"}
 
 // conventionOf returns how to shorten the names of a device file and its siblings, and the directory of the device that
@@ -65,7 +66,7 @@ func (r *Resolver) ParentDir(sysPath string) string {
 	if sysPath == "" || isVirtual(sysPath) {
 		return ""
 	}
-	// The last of these is the class directory. A board's sound device may itself be called "sound".
+	// Search from the end for the class directory, since a board's sound device may itself be called "sound".
 	for i, part := range slices.Backward(parts) {
 		if part == "input" || part == "sound" && i+2 < len(parts) {
 			return strings.Join(parts[:i], "/")

@@ -21,7 +21,7 @@ func (k Key) Unit() Key {
 // ID returns the key's name as people see it: short and plain.
 func (k Key) ID() string { return deviceid.New(k.Name) }
 
-// IsPartOf reports whether some hardware is the key's, or contains it.
+// IsPartOf reports whether the key is whole itself, or a part of whole.
 func (k Key) IsPartOf(whole Key) bool { return whole.Kind != "" && k.Ancestor(whole.Kind).Is(whole) }
 
 // UnitByID returns the unit that has an ID now, or the zero Key.
@@ -38,7 +38,7 @@ func (r *Resolver) UnitByID(id string) Key {
 	return r.units[id]
 }
 
-// allUnits has the last known units of a bus that cannot be read.
+// allUnits returns the keys of all units. For a bus that cannot be read, it returns the last known ones.
 func (r *Resolver) allUnits() (keys []Key) {
 	for _, name := range r.usbIndex().names {
 		keys = append(keys, name.Key())

@@ -65,7 +65,7 @@ func nameUSBDevices(devices []host.USBDevice, issued []USBName) map[string]USBNa
 type twins struct {
 	devices []*host.USBDevice
 	issued  []USBName
-	// names has those that have been given now, by port. Taken has the same by name.
+	// names maps a port to the name that its device has been given now. taken is the set of names that are no longer free.
 	names map[string]USBName
 	taken map[string]bool
 }
@@ -85,7 +85,7 @@ func (t *twins) name() {
 	}
 }
 
-// keep gives each device that has no name yet the first free one that was its own, going by a sign.
+// keep gives each device that has no name yet the first issued name that is free and that sign accepts for the device.
 func (t *twins) keep(sign func(*host.USBDevice, USBName) bool) {
 	for _, d := range t.devices {
 		for _, n := range t.issued {
@@ -117,7 +117,7 @@ func isSameProduct(d *host.USBDevice, n USBName) bool {
 func isAtSamePort(d *host.USBDevice, n USBName) bool { return n.Port == d.Port }
 func isUnchanged(d *host.USBDevice, n USBName) bool  { return isAtSamePort(d, n) && isSameProduct(d, n) }
 
-// hasMoved reports whether a device and a name are of one product, which no other device and no other name is.
+// hasMoved reports whether a device is the only twin, and a name the only issued name, of one and the same product.
 func (t *twins) hasMoved(d *host.USBDevice, n USBName) bool {
 	for _, other := range t.devices {
 		if other != d && isSameProduct(other, n) {

@@ -9,7 +9,7 @@ type usbIndex struct {
 	devices []host.USBDevice
 	names   map[string]USBName // by port
 	byName  map[string]*host.USBDevice
-	// files has the keys of the devices' files, both by sysfs directory and by path.
+	// files maps both the sysfs directory and the path of each device file to the file's key.
 	files map[string]Key
 }
 

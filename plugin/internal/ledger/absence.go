@@ -6,21 +6,21 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// settlingTime is how long after its arrival a device may reset, or be plugged in again, as a part of that arrival.
+// settlingTime is how long after a device's arrival a reset or a replug still counts as part of that arrival.
 const settlingTime = time.Minute
 
-// absences returns the last two absences of a listed device. From them the controller tells hardware that has moved between
-// nodes from a twin with the same serial number.
+// absences returns the last two absences of a listed device. The controller uses them to tell hardware that has moved between nodes from a
+// twin with the same serial number.
 func (l *listing) absences(r *device.Resource, d *device.Device) (last, earlier device.Absence) {
 	was, known := l.last.entry(device.Ref{Resource: r.Name, ID: d.ID})
 	switch {
-	case d.Gone && !was.Gone:
+	case d.Gone && !was.Gone: // The device has just gone.
 		return device.Absence{From: l.now}, was.LastAbsence
-	case !d.Gone && was.Gone && was.hadJustArrived():
+	case !d.Gone && was.Gone && was.hadJustArrived(): // Back from a reset on arrival: extend the earlier absence.
 		return device.Absence{From: was.EarlierAbsence.From, Until: l.now}, device.Absence{}
-	case !d.Gone && was.Gone:
+	case !d.Gone && was.Gone: // The device has returned.
 		return device.Absence{From: was.LastAbsence.From, Until: l.now}, device.Absence{}
-	case !known && !r.Withdrawn && l.last.Selections[r.Name] == r.Selection:
+	case !known && !r.Withdrawn && l.last.Selections[r.Name] == r.Selection: // The policy is unchanged, so this is new hardware.
 		return device.Absence{Until: l.now}, device.Absence{}
 	}
 	return was.LastAbsence, was.EarlierAbsence

@@ -56,8 +56,8 @@ func (l Ledger) Release(uid string) Ledger {
 	return l
 }
 
-// Outdated returns the UIDs of the claims that must be released before an allocation is prepared. That is its own claim if that
-// was prepared with other devices, and any claim that has one of its devices and whose pods have all ended.
+// Outdated returns the UIDs of the claims that must be released before an allocation is prepared. The allocation's own claim is outdated if
+// it was prepared with other devices. Another claim is outdated if it has one of the devices and its pods have all ended.
 func (l Ledger) Outdated(a *Allocation) (uids []string) {
 	if own := l.Prepared(a.UID); len(own) > 0 && !a.matches(own) {
 		uids = append(uids, a.UID)
@@ -70,7 +70,7 @@ func (l Ledger) Outdated(a *Allocation) (uids []string) {
 	return uids
 }
 
-// rivalFor returns the holder that has an allocated device through a claim other than the one with a UID, or nil.
+// rivalFor returns the holder of another claim than uid that has an allocated device, or nil.
 func (l Ledger) rivalFor(uid string, d Allocated) *Holder {
 	for i := range l.Holders {
 		if h := &l.Holders[i]; h.Claim != nil && h.Claim.UID != uid && !h.Released && h.Claim.has(d) {
@@ -98,12 +98,12 @@ func (a *Allocation) matches(holders []*Holder) bool {
 	return count == len(a.Devices)
 }
 
-// DeferAPIChanges returns the policies with DRA kept for each resource that a pod has through DRA as an extended resource,
-// and for each such resource a note that says so. Once a device plugin has the name, the kubelet would give that pod a second device.
+// DeferAPIChanges keeps a resource on DRA while a pod has it through DRA as an extended resource. If a device plugin took the name, the
+// kubelet would give that pod a second device. It returns the adjusted policies, and a note for each resource that it kept.
 func (l Ledger) DeferAPIChanges(policies []device.Policy) ([]device.Policy, map[string]string) {
 	policies, notes := slices.Clone(policies), map[string]string{}
 	for h, held := range l.holdings() {
-		// The scheduler names the requests of such a claim container-<n>-request-<n>.
+		// The scheduler names the requests of an extended resource's claim container-<n>-request-<n>.
 		if h.Claim == nil || !strings.HasPrefix(h.Claim.Request, "container-") || !strings.Contains(h.Claim.Request, "-request-") {
 			continue
 		}

@@ -19,15 +19,15 @@ var errNotLive = errors.New("live devices are turned off")
 // A container is one that runs or is about to, with what it has and what it should have.
 type container struct {
 	run
-	// deliveries and holdings are those of the holders that it was made for.
+	// deliveries and holdings belong to the holders that the container was made for.
 	deliveries []*Delivery
 	holdings   []*Holding
 	target     live.Target
 	// foreign are the devices that it did not get from this plugin.
 	foreign []cri.Device
-	// numbers are those that it may have from this plugin, and usable those that it surely has.
+	// numbers are the device numbers that the container may have from this plugin, and usable are the ones that it surely has.
 	numbers, usable []host.Number
-	// stuck says why it cannot be given what it should have.
+	// stuck says why the container cannot be brought up to date. It is nil if the plugin can still change the container.
 	stuck error
 	// wrong names, for each device, other hardware that the container can reach through an old number.
 	wrong map[device.Ref]string
@@ -72,13 +72,13 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 			}
 		}
 	}
-	for _, node := range kernelNamed { // The kernel may have given one device the name that is fixed for another.
+	for _, node := range kernelNamed { // Add these last, so that a fixed name wins over the same name that the kernel gave another device.
 		c.want(node)
 	}
 	slices.SortFunc(c.target.Want, func(a, b live.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// recordAliases adds the further paths at which a CDI spec has put a device's files. A receipt has only the first ones.
+// recordAliases records the further paths at which a CDI spec has put a device's files. A receipt lists only the original paths.
 func (c *container) recordAliases(h *Holder, held *Holding) {
 	if !h.CDI {
 		return
@@ -94,7 +94,7 @@ func (c *container) recordAliases(h *Holder, held *Holding) {
 	}
 }
 
-// want adds a file to the target, unless its path is taken: by an earlier file, or by one that is not this plugin's.
+// want adds a file to the target, unless an earlier file, or a file from elsewhere than this plugin, has taken its path.
 func (c *container) want(node device.Node) {
 	path := node.ContainerPath
 	taken := slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Path == path }) ||
@@ -126,7 +126,7 @@ func (c *container) addNumbers(in Input) {
 	}
 }
 
-// addDeparture says what a device was that the container started with, if it has gone.
+// addDeparture adds udev's event to the target for a device that the container started with, if that device has gone.
 func (c *container) addDeparture(d cri.Device) {
 	for _, delivery := range c.deliveries {
 		if event := delivery.Holder.Events[d.Number.Name()]; event != nil && !c.wants(d.Number) {
@@ -145,7 +145,7 @@ func (c *container) holdingAt(path string) *Holding {
 	return nil
 }
 
-// holdingOf returns the holding that one of the container's numbers came with. For one that it has gained, that is a guess.
+// holdingOf returns the holding that a device number came with. For a number gained since the start, it guesses the first holding.
 func (c *container) holdingOf(number host.Number) *Holding {
 	for _, d := range c.target.Given {
 		if d.Number == number {
@@ -178,6 +178,7 @@ func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Num
 		if c.wants(number) || len(c.holdings) == 0 {
 			continue
 		}
+		// The container still has a number that it should have lost, and that other hardware may have taken.
 		held, owner := c.holdingOf(number), owners[number]
 		if owner.InSysfs && c.owns(owner.Key) {
 			continue
@@ -189,15 +190,15 @@ func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Num
 				continue
 			}
 			other.device.Block(fmt.Sprintf("has the device number %s, which %s still has from %s of %s", number, c.podName(), held.ID, held.Resource))
-			if !owner.InSysfs { // All that shows is another device's file with the number.
+			if !owner.InSysfs { // Sysfs names no hardware, so name the other device's file that has the number.
 				c.wrong[held.Ref] = other.Name
 			}
 		}
 	}
 }
 
-// owns reports whether some hardware is, or is part of, what the container's holders have. The files of one USB interface are
-// known by their rank, which shifts as they go one by one.
+// owns reports whether some hardware is, or is part of, what the container's holders have. Any file of a held USB interface counts, since
+// those files are known by their rank, which shifts as they go one by one.
 func (c *container) owns(key hardware.Key) bool {
 	iface := key.Ancestor(hardware.Interface)
 	for _, held := range c.holdings {
@@ -212,7 +213,8 @@ func (c *container) owns(key hardware.Key) bool {
 
 // lacks returns a file of a device that the container should have and does not, or nil.
 func (c *container) lacks(delivery *Delivery, ref device.Ref) *device.Node {
-	if c.stuck == nil || c.Privileged || len(c.Devices)+len(c.Mounts) == 0 { // The last shows a runtime that does not say.
+	// A container with no devices and no mounts means that the runtime does not report them.
+	if c.stuck == nil || c.Privileged || len(c.Devices)+len(c.Mounts) == 0 {
 		return nil
 	}
 	for _, file := range delivery.Files {

@@ -15,10 +15,10 @@ type Delivery struct {
 
 // File is one of a holder's files.
 type File struct {
-	// File has the container path that the holder's policy gives to the file's present name.
+	// File.ContainerPath is where the holder's policy puts the file under its present name.
 	device.File
 	Device device.Ref
-	// AdmittedPath is where the holder first had it. Each start puts it there too.
+	// AdmittedPath is the container path at which the holder first had the file. Each start puts the file there too.
 	AdmittedPath string
 }
 
@@ -54,7 +54,7 @@ func (d *Delivery) hasFileAt(containerPath string) bool {
 	return false
 }
 
-// add gives the delivery a file, on the terms on which its holder got it. It returns the file's record.
+// add adds a file to the delivery, with the placement and permissions that the holder first got. It returns the file's new record.
 func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) device.FileRecord {
 	file.Placement, file.Permissions = was.Placement, was.Permissions
 	file.ContainerPath = device.Place(was.Placement, file.Name)
@@ -67,7 +67,8 @@ func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) 
 	return record
 }
 
-// recordPaths adds the paths at which the next start puts files. Only a CDI spec changes: the kubelet replays a reply as it is.
+// recordPaths records the paths at which the next start puts files. Only a CDI holder gets new paths, since the kubelet replays a reply
+// unchanged.
 func (d *Delivery) recordPaths() {
 	for _, file := range d.Files {
 		held := d.Holder.holding(file.Device)
@@ -79,6 +80,7 @@ func (d *Delivery) recordPaths() {
 			held.addPaths(&file.File)
 		}
 		for _, node := range file.Nodes() {
+			// In a user namespace, the CDI spec names the device at one of these two host paths.
 			if d.Holder.HasUserNamespace() && node.IsDevice() {
 				held.addPath(node.Path)
 				held.addPath(node.Number().Link())

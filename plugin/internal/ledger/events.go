@@ -2,8 +2,8 @@ package ledger
 
 import "maps"
 
-// recordEvents keeps udev's events for the files that holders have, and for those that their containers started with. Until
-// a container is seen, that could be any: its device may go before the plugin has heard of its start.
+// recordEvents keeps udev's events for the files that holders have, and for the files that their containers started with. Until a container
+// is seen, it keeps all earlier events too: a device may go before the plugin has heard of the container's start.
 func recordEvents(in Input, deliveries []Delivery) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder

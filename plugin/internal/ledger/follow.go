@@ -12,10 +12,11 @@ import (
 // A follower brings holders' records up to date with the hardware.
 type follower struct {
 	sightings Sightings
-	// owners has the hardware that holders had at the last sync, as far as sysfs identifies it.
+	// owners indexes the hardware that holders had at the last sync, as far as sysfs identifies that hardware.
 	owners hardware.Index[owner]
 }
 
+// An owner is the held device that a piece of hardware belongs to.
 type owner struct {
 	ref       device.Ref
 	exclusive bool
@@ -26,9 +27,10 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 	f := follower{sightings: sightings}
 	waiting := l.resume()
 	for h, held := range l.holdings() {
-		if held.Changing {
+		if held.FollowsMatches {
 			held.dropMoved(sightings.USBNames)
 		}
+		// A holder that is still marked Resumed owns nothing yet: another holder has its hardware.
 		if !h.Resumed {
 			f.addOwner(held)
 		}
@@ -54,14 +56,14 @@ func (f *follower) addOwner(held *Holding) {
 	}
 }
 
-// deliveryFor takes a holder, and what it waits for if it has resumed.
+// deliveryFor returns what a holder's containers should have now. For a resumed holder, waitsFor says who has its hardware.
 func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor string) Delivery {
 	delivery := Delivery{Holder: h, Lacks: waitsFor}
 	for i := range h.Devices {
 		switch held := &h.Devices[i]; {
-		case !held.isKnown():
+		case !held.isKnown(): // Only the ID is known, so there are no files to follow.
 		case h.Resumed:
-			device.Find(resources, held.Ref).Disable(waitsFor) // That removes its links.
+			device.Find(resources, held.Ref).Disable(waitsFor) // Disabling the device removes its links.
 		default:
 			f.follow(&delivery, held, device.FindResource(resources, held.Resource))
 		}
@@ -70,7 +72,7 @@ func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor 
 	return delivery
 }
 
-// dropMoved counts as gone the USB devices that are at another port now, although no sync has seen them go.
+// dropMoved counts a USB device as gone if it is at another port now, even though no sync saw it unplugged.
 func (h *Holding) dropMoved(now map[string]hardware.USBName) {
 	hasMoved := func(key hardware.Key) bool {
 		name := key.Ancestor(hardware.USB).Name
@@ -83,15 +85,16 @@ func (h *Holding) dropMoved(now map[string]hardware.USBName) {
 	}
 }
 
-// checkSame disables a device whose ID now stands for other hardware than a holder may be given.
+// checkSame disables a held device whose ID now stands for hardware that the holder may not be given.
 func (f *follower) checkSame(held *Holding, d *device.Device) {
-	if d.Changing && d.ID == deviceid.All { // It does without such a file.
-		d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.isAnothers(&file, held) })
+	if d.FollowsMatches && d.ID == deviceid.All {
+		f.dropFilesOfOthers(held, d)
 		return
 	}
 	for i := range d.Files {
 		file := &d.Files[i]
 		was, had := held.Files[file.RecordName()]
+		// A pinned file of a paths entry must stay the same hardware. A selector's device may get new hardware that is free.
 		isTiedToOld := was.Pinned && !d.BySelector
 		if had && !held.hasKept(file) && (isTiedToOld || f.isAnothers(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
@@ -99,18 +102,26 @@ func (f *follower) checkSame(held *Holding, d *device.Device) {
 	}
 	for _, key := range held.Whole {
 		if key.Kind == hardware.Auxiliary && len(d.Whole) > 0 && !slices.ContainsFunc(d.Whole, key.Is) {
-			d.Disable("is other hardware than its holder was given, which was " + key.Name) // The CNI finds it by its ID.
+			// The CNI finds an auxiliary device by its ID, and so would take the new hardware.
+			d.Disable("is other hardware than its holder was given, which was " + key.Name)
 		}
 	}
 }
 
-// hasKept reports whether a file's hardware has been kept for the holder, under that file's name, ever since it last had it.
-func (h *Holding) hasKept(file *device.File) bool {
-	was, had := h.Files[file.RecordName()]
-	return had && was.Key.Is(file.Key) && (!h.Changing || !was.Gone)
+// dropFilesOfOthers takes the files that belong to other holders out of the device of allocation: All. That device stays usable,
+// since it stands for whatever is left.
+func (f *follower) dropFilesOfOthers(held *Holding, d *device.Device) {
+	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.isAnothers(&file, held) })
 }
 
-// isAnothers reports whether the holder of another device has a file's hardware, and may not share it.
+// hasKept reports whether a file is still the holder's: the holder's record has the same hardware under the same name. Under
+// FollowsMatches, a file that has once gone is no longer the holder's, even if the same hardware returns.
+func (h *Holding) hasKept(file *device.File) bool {
+	was, had := h.Files[file.RecordName()]
+	return had && was.Key.Is(file.Key) && (!h.FollowsMatches || !was.Gone)
+}
+
+// isAnothers reports whether a file's hardware belongs to the holder of another device, and cannot be shared with this holding.
 func (f *follower) isAnothers(file *device.File, held *Holding) bool {
 	for other := range f.owners.Overlapping(file.Key) {
 		if other.ref != held.Ref && (other.exclusive || held.isExclusive() && !file.Common) {
@@ -120,8 +131,8 @@ func (f *follower) isAnothers(file *device.File, held *Holding) bool {
 	return false
 }
 
-// follow adds a device's files to a delivery. A file that the holder was given stays its own, whatever the policy says now.
-// It gains files only while the policy's entries are those that it was given the device under.
+// follow adds a held device's files to a delivery. The holder keeps the files that it was given, whatever the policy says now. The holder
+// gains new files only while the policy's entries are unchanged since it got the device.
 func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource) {
 	d := r.Find(held.ID)
 	for _, name := range held.FileNames() {
@@ -130,11 +141,13 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 		switch {
 		case found:
 			held.Files[name] = delivery.add(held.Ref, file, was)
-		case was.Gained:
+		case was.Gained: // The holder was admitted without this file, so forget the file.
 			delete(held.Files, name)
 		default:
 			was.Gone = true
 			held.Files[name] = was
+			// A missing file keeps containers from starting, with two exceptions. Either the device is usable without the file, or the file
+			// is only a common one and the holder's own hardware is still there.
 			if !d.Unusable {
 				d.Spare = append(d.Spare, name)
 			} else if !was.Common || !d.Present() {
@@ -144,27 +157,29 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 	}
 	if !d.Unusable && r.Selection == held.Selection {
 		f.gain(delivery, held, d)
-	} else if held.Changing && !d.Present() {
-		held.Whole = nil
+	} else if held.FollowsMatches && !d.Present() {
+		held.Whole = nil // Nothing matches now, so keep no hardware from others.
 	}
 }
 
-// find returns one of a holder's files: the device's own, or else the one that was found by its hardware.
+// find returns one of a holder's files as it is now. It prefers the device's current file of that name, and falls back on the file that
+// [Look] found by its hardware. The device then retains that file for the holder.
 func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
 	old, located := f.sightings.Files[sought]
 	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.isAnothers(file, held)) {
 		pathHasMovedOn := was.Key.Stable() && !was.Key.Is(file.Key)
-		if pathHasMovedOn && located && !held.Changing {
+		if pathHasMovedOn && located && !held.FollowsMatches {
 			held.addWhole(old.Key) // The holder may still have the old hardware open.
 		}
+		// Keep the slot, since the reply that the kubelet has stored may name its link.
 		if was.Linked {
 			file.Slot = sought.File
 		}
 		return *file, true
 	}
-	// A device that stands for whatever matches has no claim to hardware that has once left it.
-	hasLapsed := held.Changing && was.Gone
+	// Under FollowsMatches, hardware that has once left the device is no longer the holder's.
+	hasLapsed := held.FollowsMatches && was.Gone
 	if !located || hasLapsed {
 		return device.File{}, false
 	}
@@ -175,14 +190,14 @@ func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.
 	return old, true
 }
 
-// gain gives a holder what its device has got since.
+// gain gives a holder the files and the hardware that its device has got since the allocation.
 func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 	for i := range d.Files {
 		file := &d.Files[i]
 		if _, had := held.Files[file.RecordName()]; !had && !f.isAnothers(file, held) {
 			record := file.Record()
 			record.Gained = true
-			if delivery.hasFileAt(file.ContainerPath) { // A fixed name stays with the file that has it.
+			if delivery.hasFileAt(file.ContainerPath) { // An earlier file has the fixed name, so use the file's own name.
 				record.Placement = ""
 			}
 			if held.Files == nil {
@@ -191,8 +206,8 @@ func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 			held.Files[file.RecordName()] = delivery.add(held.Ref, *file, record)
 		}
 	}
-	if held.Changing {
-		held.Whole = nil
+	if held.FollowsMatches {
+		held.Whole = nil // Keep only the hardware that matches now.
 	}
 	for _, key := range d.Whole {
 		held.addWhole(key)

@@ -11,8 +11,9 @@ import (
 func Allocate(r *device.Resource, shares []string, now time.Time) (Delivery, device.Grant, error) {
 	delivery := Delivery{Holder: &Holder{Token: newToken(now), Since: now.UTC()}}
 	grant, err := delivery.grant(r, shares)
-	// A device with no file needs no CDI, and must not come to depend on it.
-	delivery.Holder.CDI = r.CDI && (len(delivery.Files) > 0 || slices.ContainsFunc(delivery.Holder.Devices, func(h Holding) bool { return h.Changing }))
+	mayGainFiles := slices.ContainsFunc(delivery.Holder.Devices, func(h Holding) bool { return h.FollowsMatches })
+	// Use CDI only if there are files, or may be later. A device with no file must not come to depend on CDI.
+	delivery.Holder.CDI = r.CDI && (len(delivery.Files) > 0 || mayGainFiles)
 	return delivery, grant, err
 }
 

@@ -15,7 +15,7 @@ import (
 
 // Holder is one allocation of the device-plugin API, or one request of a claim, with the pods that have it.
 type Holder struct {
-	// Token tells it from all others. It is empty for one that an earlier release or another plugin has made.
+	// Token identifies the holder. It is empty if an earlier release or another plugin made the holder.
 	Token string `json:"token,omitempty"`
 	// Pods has one pod, or all that use the claim. It is empty until the kubelet has recorded an allocation.
 	Pods []Pod `json:"pods,omitempty"`
@@ -26,15 +26,15 @@ type Holder struct {
 	CDI     bool      `json:"cdi,omitempty"`
 	Devices []Holding `json:"devices"`
 
-	// Released is true once the kubelet no longer has it. It then lasts as long as its containers do.
+	// Released is true once the kubelet no longer lists the holder. The holder then lasts as long as its containers do.
 	Released bool `json:"released,omitempty"`
-	// Resumed is true if its pod had ended and has a sandbox again, until nobody else has its hardware.
+	// Resumed is true if the pod had ended and has a sandbox again. It is cleared once no other holder has the hardware.
 	Resumed bool `json:"resumed,omitempty"`
-	// Refusal says why its namespace may not have its devices. It is empty for one that ran before that was so.
+	// Refusal says why the holder's namespace may not use the devices. It is empty if the holder ran before the restriction came.
 	Refusal string `json:"refusal,omitempty"`
 	// Since is when it was first recorded.
 	Since time.Time `json:"since,omitzero"`
-	// Events has udev's event for each of its device numbers, by name, so that a container can be told when one has gone.
+	// Events maps the name of each device number to udev's event, so that a container can be told when that device has gone.
 	Events map[string][]string `json:"events,omitempty"`
 }
 
@@ -44,7 +44,7 @@ type Pod struct {
 	// Namespace and Name are empty until the runtime or a claim has given them.
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
-	// Boot is the last in which the runtime ran it.
+	// Boot is the ID of the last boot in which the runtime ran the pod.
 	Boot string `json:"boot,omitempty"`
 	// Started is true if the runtime has made a container with the devices.
 	Started       bool `json:"started,omitempty"`
@@ -60,16 +60,16 @@ type Claim struct {
 	// PodClaimName is set for a claim that was made from a template.
 	PodClaimName string `json:"podClaimName,omitempty"`
 	Request      string `json:"request"`
-	// Boot is the last in which it was prepared.
+	// Boot is the ID of the last boot in which the claim was prepared.
 	Boot    string            `json:"boot,omitempty"`
 	Results []Result          `json:"results"`
 	Mounts  []policy.Mount    `json:"mounts,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
-	// VendorCDI is that of the [device.Grant].
+	// VendorCDI lists qualified names in vendors' CDI specs, as in [device.Grant].
 	VendorCDI []string `json:"vendorCDI,omitempty"`
 }
 
-// Result is one device of a ResourceSlice, which stands for one share of one of nodefit's.
+// Result is one device of a ResourceSlice, which stands for one share of a nodefit device.
 type Result struct {
 	device.Ref
 	Number     int               `json:"number,omitempty"`
@@ -103,15 +103,16 @@ func sortHolders(holders []Holder) {
 	slices.SortFunc(holders, func(a, b Holder) int { return strings.Compare(a.key(), b.key()) })
 }
 
-// hasEnded reports whether all its pods have.
+// hasEnded reports whether all the holder's pods have ended.
 func (h *Holder) hasEnded() bool {
 	return len(h.Pods) > 0 && !slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Ended })
 }
 
-// holds reports whether its devices are kept for it. The kubelet can give a prepared claim to a further pod without asking.
+// holds reports whether the devices are still kept for the holder. A claim holds them even after its pods have ended, since the kubelet can
+// give a prepared claim to a further pod without asking.
 func (h *Holder) holds() bool { return h.Claim != nil || !h.hasEnded() }
 
-// HasUserNamespace reports whether one of its pods has.
+// HasUserNamespace reports whether a pod of the holder has a user namespace and has not ended.
 func (h *Holder) HasUserNamespace() bool {
 	return slices.ContainsFunc(h.Pods, func(pod Pod) bool { return pod.UserNamespace && !pod.Ended })
 }

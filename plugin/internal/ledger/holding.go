@@ -15,16 +15,16 @@ type Holding struct {
 	device.Ref
 	// Numbers are those of its shares.
 	Numbers []int `json:"numbers"`
-	// Record is the device as it was given, with its files where they last were. It has no shares if nothing is known but the ID.
+	// Record is the device as it was given, with its files where they last were. Its Shares is 0 if only the ID is known.
 	device.Record
-	// Paths are all those at which a start of its containers may have put a file. One that ends in a slash is a directory.
+	// Paths lists every container path at which a start may have put a file. A path that ends in a slash is a directory.
 	Paths []string `json:"paths,omitempty"`
-	// Gone is that of the device. Losses counts the times that it has gone from this holder.
+	// Gone is true while the device is not on the host. Losses counts the times that the device has gone from this holder.
 	Gone   bool  `json:"gone,omitempty"`
 	Losses int64 `json:"losses,omitempty"`
 }
 
-// isKnown is false if nothing is known of the device but its ID, as for one of another plugin's.
+// isKnown is false if only the device's ID is known, as for a device that another plugin handed out.
 func (h *Holding) isKnown() bool { return h.Shares > 0 }
 
 // isExclusive reports whether the holder was given the device to itself.
@@ -72,11 +72,11 @@ func (h *Holding) addWhole(key hardware.Key) {
 	}
 }
 
-// uses returns the hardware that is kept for the holder. That includes what has gone, if it will be known when it returns.
+// uses returns the hardware that is kept for the holder. That includes hardware which has gone but can be recognized on its return.
 func (h *Holding) uses() (uses []device.Use) {
 	for _, name := range h.FileNames() {
 		file := h.Files[name]
-		mayReturn := file.Key.Stable() && !h.Changing
+		mayReturn := file.Key.Stable() && !h.FollowsMatches
 		if file.Key.Kind != "" && (!file.Gone || mayReturn) {
 			uses = append(uses, device.Use{Key: file.Key, Exclusive: h.isExclusive() && !file.Common, Common: file.Common})
 		}

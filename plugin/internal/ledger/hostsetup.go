@@ -34,11 +34,11 @@ func withdraw(in Input, resources []device.Resource, l Ledger, users *hardware.I
 	return holders
 }
 
-// holderNames indexes by their hardware all whom a change must wait for, whichever plugin they have it from.
+// holderNames indexes, by hardware, the names of everyone that a change must wait for. That includes pods served by other plugins.
 func holderNames(in Input, resources []device.Resource, l Ledger, containers []*container) *hardware.Index[string] {
 	var names hardware.Index[string]
 	for h, held := range l.holdings() {
-		// After a reboot, a claim may be waiting for the device that this very change brings back.
+		// Skip a claim from an earlier boot whose device is missing: it may be waiting for this very change to bring the device back.
 		if d := device.Find(resources, held.Ref); h.Claim != nil && h.Claim.Boot != in.Boot && (d == nil || !d.Present()) {
 			continue
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// keepForHolders keeps from new containers the shares and the hardware that holders have.
+// keepForHolders keeps the holders' shares and hardware away from new containers.
 func keepForHolders(deliveries []Delivery, resources []device.Resource, users *hardware.Index[user], sightings Sightings) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder
@@ -26,7 +26,8 @@ func keepForHolders(deliveries []Delivery, resources []device.Resource, users *h
 	}
 }
 
-// keepByID errs on the safe side, since it has only an ID to go by.
+// keepByID blocks every device that takes the hardware which a held ID may stand for, unless it takes it as common hardware. That errs on
+// the safe side, since only the ID is known.
 func keepByID(keys []hardware.Key, users *hardware.Index[user], reason string) {
 	for _, key := range keys {
 		for other := range users.Overlapping(key) {
@@ -41,7 +42,7 @@ func keepByID(keys []hardware.Key, users *hardware.Index[user], reason string) {
 func keepHardware(held *Holding, users *hardware.Index[user], reason string) {
 	for _, u := range held.uses() {
 		others := slices.Collect(users.Overlapping(u.Key))
-		// If its own device still takes the hardware on the same terms, the policies have been weighed already.
+		// Skip hardware that the held device still takes on the same terms: device.Resolve has settled that overlap already.
 		isOwnDevice := func(o user) bool { return o.ref == held.Ref && o.Key.Is(u.Key) && o.Exclusive == u.Exclusive }
 		if slices.ContainsFunc(others, isOwnDevice) {
 			continue
@@ -54,8 +55,8 @@ func keepHardware(held *Holding, users *hardware.Index[user], reason string) {
 	}
 }
 
-// keepShares applies a change of shares only as far as a holder allows, and withholds its shares where their API takes them
-// for free. The kubelet knows only the holders of the device-plugin API, and the scheduler only those of DRA.
+// keepShares delays a change in a device's number of shares while that would harm a holder. It also withholds the held shares that the
+// serving API believes to be free: the kubelet knows only device-plugin holders, and the scheduler only claims.
 func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) {
 	switch {
 	case held.isExclusive() && d.Shares > 1:
@@ -82,7 +83,7 @@ func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) 
 	d.Withheld = withShares(d.Withheld, held, h)
 }
 
-// withShares adds a holder's name for each of its shares.
+// withShares maps each of a holding's shares to the holder's name, and returns the map.
 func withShares(names map[int]string, held *Holding, h *Holder) map[int]string {
 	if names == nil {
 		names = map[int]string{}

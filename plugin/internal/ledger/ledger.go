@@ -18,15 +18,15 @@ const FileName = "ledger.json"
 
 // Ledger is stored as JSON. Its methods return a new one, and leave the old as it is.
 type Ledger struct {
-	// Devices has those that are listed, by resource and ID.
+	// Devices are the listed devices, by resource and ID.
 	Devices map[string]map[string]Entry `json:"devices,omitempty"`
-	// Selections has that of each resource that is served. While it stays the same, a new device is new hardware.
+	// Selections maps each served resource to the hash of its policy's entries. While the hash stays, a new device is new hardware.
 	Selections map[string]string `json:"selections,omitempty"`
 	// Holders are ordered by key. They include some that have ended, for as long as the kubelet lists them.
 	Holders []Holder `json:"holders,omitempty"`
 	// Marks say which disks were last written by holders.
 	Marks hardware.Marks `json:"marks,omitempty"`
-	// CDI is what the runtime last said of it. After a reboot the plugin may start first.
+	// CDI is what the runtime last said of its support for CDI. It is stored because the plugin may start first after a reboot.
 	CDI cri.Support `json:"cdi,omitempty"`
 }
 
@@ -36,13 +36,12 @@ type Entry struct {
 	// Gone and Losses are those of the [device.Device].
 	Gone   bool  `json:"gone,omitempty"`
 	Losses int64 `json:"losses,omitempty"`
-	// LastAbsence is the device's too. While it is gone, EarlierAbsence is the one before.
+	// LastAbsence is also that of the [device.Device]. While the device is gone, EarlierAbsence is the absence before.
 	LastAbsence    device.Absence `json:"lastAbsence,omitzero"`
 	EarlierAbsence device.Absence `json:"earlierAbsence,omitzero"`
 	// IdleSince is when it was first seen to be both gone and free.
 	IdleSince time.Time `json:"idleSince,omitzero"`
-	// Excused is true if the node is not short of it once it has gone: a HostSetup has removed it,
-	// or a new device has taken its place.
+	// Excused is true if the device's absence is no loss: a HostSetup has removed the device, or a new device has taken its place.
 	Excused bool `json:"excused,omitempty"`
 }
 
@@ -129,7 +128,7 @@ func (l Ledger) Issued() (map[string]map[string]device.Issued, []hardware.USBNam
 	return issued, ordered
 }
 
-// Starting returns the UIDs of the holders that the runtime does not run.
+// Starting returns the UIDs of the holders' pods that have not ended, and that the runtime does not run yet.
 func (l Ledger) Starting(runtime *cri.Snapshot) (uids []string) {
 	for i := range l.Holders {
 		for _, pod := range l.Holders[i].Pods {

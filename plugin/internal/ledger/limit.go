@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// A rank says which devices stay when not all fit. The lowest do.
+// A rank says which devices stay when not all fit. The lowest ranks stay.
 type rank int
 
 const (
@@ -33,8 +33,8 @@ func (l *listing) rankOf(resource string, d *device.Device) rank {
 	return newRank
 }
 
-// limit leaves out the devices that a resource's API, or the node, has no room for. A policy that does not fit when it
-// arrives is refused, so these are hardware that has come later or has gone.
+// limit leaves out the devices that a resource's API, or the node, has no room for. A policy that does not fit is refused on arrival, so an
+// excess comes only from hardware that was added later, or that has gone and is still listed.
 func (l *listing) limit(fit func(*device.Resource) (int, error)) {
 	devices, shares := 0, 0
 	for i := range l.resources {
@@ -55,6 +55,7 @@ func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (
 		return
 	}
 	slices.SortStableFunc(r.Devices, func(a, b device.Device) int { return cmp.Compare(l.rankOf(r.Name, &a), l.rankOf(r.Name, &b)) })
+	// Ask again, since the new order may change how many devices fit.
 	room, _ := fit(r)
 	l.leaveOut(r, err.Error(), func(n int, _ *device.Device) bool { return n >= room })
 	r.Sort()
@@ -82,7 +83,7 @@ func (l *listing) limitNode() {
 	}
 }
 
-// leaveOut drops the devices that are not held and that a test picks. It notes those that are on the host.
+// leaveOut drops the devices that picks selects, unless they are held. A note counts the dropped devices that are on the host.
 func (l *listing) leaveOut(r *device.Resource, why string, picks func(n int, d *device.Device) bool) {
 	kept, present := r.Devices[:0], 0
 	for n, d := range r.Devices {

@@ -12,31 +12,31 @@ import (
 const (
 	// lossPeriod is how long a device that has gone stays listed once nobody holds it. Alerts fire and are read well within it.
 	lossPeriod = 24 * time.Hour
-	// gracePeriod takes its place if the node is not short of the device.
+	// gracePeriod replaces lossPeriod for a device that is [Entry.Excused].
 	gracePeriod = 10 * time.Minute
-	// maxGone bounds those devices. The ones that went last stay.
+	// maxGone bounds the listed devices that are gone and not held. The devices that went last stay.
 	maxGone = 1024
 
 	isGone             = "is gone"
 	isGoneOrUnselected = "is gone, or no longer selected by the policy"
 )
 
-// A listing has the devices that a node lists.
+// A listing works out which devices a node lists.
 type listing struct {
 	// resources are ordered by name.
 	resources []device.Resource
 	last      Ledger
 	held      map[device.Ref]*Holding
-	// absent has the entries of the devices that are listed although no policy selects them.
+	// absent keeps the entries of the devices that are listed although no policy selects them. Such a device is idle if nobody holds it.
 	absent map[device.Ref]Entry
-	// reasons says why each of those is absent.
+	// reasons says why each absent device is absent.
 	reasons map[device.Ref]string
-	// users has the hardware of the devices that policies select. It is nil until it is needed.
+	// users indexes the hardware of the devices that policies select. It is nil until it is needed.
 	users *hardware.Index[user]
 	now   time.Time
 }
 
-// newListing adds to what the policies select the devices that are held, or that went lately.
+// newListing lists the devices that the policies select, and also the devices that are held or that went lately.
 func newListing(in Input, next Ledger) *listing {
 	l := &listing{
 		resources: in.Resources, last: in.Ledger, now: in.Now,
@@ -106,7 +106,8 @@ func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason strin
 
 // successorOf returns a resource that now serves the hardware which a device took for itself, or "".
 func successorOf(record *device.Record, users *hardware.Index[user]) string {
-	if record.Changing {
+	// A device that follows its matches has no hardware of its own.
+	if record.FollowsMatches {
 		return ""
 	}
 	var uses []device.Use
@@ -120,6 +121,7 @@ func successorOf(record *device.Record, users *hardware.Index[user]) string {
 	}
 	for _, u := range uses {
 		for other := range users.Overlapping(u.Key) {
+			// A device number may have passed to other hardware, so an unstable key counts only with the same path.
 			if u.Key.Stable() || other.Name == u.Name {
 				return other.ref.Resource
 			}
@@ -168,7 +170,7 @@ func (l *listing) excuseReplaced() {
 	}
 }
 
-// recheck returns how soon the next idle device's time is up, or 0.
+// recheck returns how soon the next idle device's time is up, or 0 if no device is idle.
 func (l *listing) recheck() (soonest time.Duration) {
 	for ref, entry := range l.absent {
 		left := max(entry.timeLeft(l.now), time.Millisecond)
@@ -179,7 +181,7 @@ func (l *listing) recheck() (soonest time.Duration) {
 	return soonest
 }
 
-// addAbsent lists the absent devices, under a withdrawn resource if no policy serves theirs.
+// addAbsent lists the absent devices. If no policy serves a device's resource any more, it adds the resource as withdrawn.
 func (l *listing) addAbsent() {
 	for ref, entry := range l.absent {
 		if device.FindResource(l.resources, ref.Resource) == nil {

@@ -11,13 +11,13 @@ import (
 
 // Sightings are what [Sync] must know of the host beyond what the policies select.
 type Sightings struct {
-	// Files has those of the holders' files that were found, wherever they are now.
+	// Files maps each holder's file to where it is now. A file that was not found has no entry.
 	Files map[Sought]device.File
-	// Owners has the hardware behind each device number that a container has.
+	// Owners maps each device number that a container has to the hardware behind that number.
 	Owners map[host.Number]Owner
-	// ByID has the hardware that a held ID may stand for, where nothing else is known of it.
+	// ByID maps a held ID of which nothing else is known to the hardware that the ID may stand for.
 	ByID map[string][]hardware.Key
-	// Functions has what is behind each PCI function that a HostSetup is about to change.
+	// Functions describes, by address, each PCI function that a HostSetup is about to change.
 	Functions map[string]Function
 	USBNames  map[string]hardware.USBName
 	Marks     hardware.Marks
@@ -30,7 +30,7 @@ type Sought struct {
 	File   string
 }
 
-// Owner is the hardware that has a device number. Its key is zero while it is being added or removed.
+// Owner is the hardware that has a device number. Key is zero while the hardware is being added or removed.
 type Owner struct {
 	Key     hardware.Key
 	InSysfs bool
@@ -43,7 +43,7 @@ type Function struct {
 	Unreadable bool
 }
 
-// Look returns the sightings for the rest of an input.
+// Look reads the host, and returns the Sightings for an input whose other fields are filled in.
 func Look(find device.Finder, in Input) Sightings {
 	s := Sightings{
 		Files: map[Sought]device.File{}, Owners: map[host.Number]Owner{}, ByID: map[string][]hardware.Key{}, Functions: map[string]Function{},

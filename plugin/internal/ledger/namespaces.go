@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// ErrUnknownPod says that the kubelet or the runtime has yet to tell whose some shares are.
+// ErrUnknownPod says that the kubelet or the runtime has yet to tell which pod holds some shares.
 var ErrUnknownPod = errors.New("only some namespaces may use it, and the kubelet's checkpoint and the container runtime do not say which pod this is")
 
 // ForbiddenError says that a claim's namespace may not use one of its devices.
@@ -17,8 +17,8 @@ type ForbiddenError struct {
 	error
 }
 
-// restrict gives each resource the cluster's restrictions, and that of the policy which serves it. That may be from a file, or an
-// earlier version than the cluster has.
+// restrict gives each resource the restrictions of the cluster's policies. It also adds the restriction of the policy that is served, since
+// that policy may come from a file, or be an earlier version than the cluster has.
 func restrict(resources []device.Resource, cluster map[string]policy.Restrictions) {
 	for i := range resources {
 		r := &resources[i]
@@ -29,8 +29,8 @@ func restrict(resources []device.Resource, cluster map[string]policy.Restriction
 	}
 }
 
-// refuse marks the holders that may not start, and so takes their CDI specs away. Only the runtime can show that a holder has
-// never run, so no more are marked while that does not answer.
+// refuse marks the holders that may not start, which takes their CDI specs away. It adds no refusal while the runtime does not answer,
+// since only the runtime can show that a holder has never run.
 func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runtimeAnswers bool) {
 	for i := range deliveries {
 		h := deliveries[i].Holder

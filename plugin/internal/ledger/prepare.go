@@ -17,6 +17,7 @@ import (
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	deliveries, err := o.grant(a, boot, now)
 	own := o.Ledger.Prepared(a.UID)
+	// Keep the earlier grant if it is from this boot, or if today's policy cannot grant the claim.
 	if len(own) > 0 && (own[0].Claim.Boot == boot || err != nil) {
 		deliveries, err = o.renew(a, boot)
 	}
@@ -35,8 +36,8 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 	return next, deliveries, nil
 }
 
-// renew prepares a claim again with what it has. After a reboot its hardware must be found first, which its files do not
-// show, since a network function may have none.
+// renew prepares a claim again with the devices that it already has. After a reboot, each device must be present first. Checking the files
+// is not enough, since a network function may have none.
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
 	for _, prepared := range o.Ledger.Prepared(a.UID) {
 		d, h, claim := o.deliveryOf(prepared), prepared.clone(), *prepared.Claim
@@ -55,7 +56,7 @@ func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err 
 	return deliveries, nil
 }
 
-// deliveryOf returns a holder's delivery. One that has been prepared since the sync has its devices as they are.
+// deliveryOf returns a holder's delivery. A holder that was prepared after the sync has none yet, and gets its devices' current files.
 func (o *Outcome) deliveryOf(h *Holder) Delivery {
 	for _, d := range o.Deliveries {
 		if d.Holder.key() == h.key() {

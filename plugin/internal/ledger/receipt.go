@@ -18,7 +18,7 @@ import (
 // kubelet also keeps in its checkpoint, and a variable under DRA, since CDI has no annotations. The runtime therefore says
 // what each container was given, whatever has become of the ledger.
 
-// maxReceipt keeps a receipt below the kernel's limit for one variable. A holder with a longer record has none.
+// maxReceipt keeps a receipt below the kernel's limit for one variable. A longer record is sent without its devices and claim.
 const maxReceipt = 100 << 10
 
 // Plugin is one installation of the plugin on a node.
@@ -26,11 +26,12 @@ type Plugin struct {
 	StateDir string
 }
 
-// Name tells its files and receipts from those of another.
+// Name tells this installation's files and receipts from those of another installation.
 func (p Plugin) Name() string { return checksum(path.Clean(p.StateDir)) }
 
 func checksum(text string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) }
 
+// newToken returns a unique token for a holder. Tokens sort by time.
 func newToken(now time.Time) string {
 	return fmt.Sprintf("%016x%s", now.UnixNano(), strings.ToLower(rand.Text()[:6]))
 }
@@ -48,8 +49,8 @@ func (h *Holder) Variable() string {
 // ClaimsDir returns the directory of the files that the containers of claims mount.
 func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, cri.ClaimsDir) }
 
-// MetadataFile returns the file that the containers of a claim's request mount. A pod can set any variable but cannot mount
-// that, so it is what shows that a container has the request.
+// MetadataFile returns the file that the containers of a claim's request mount. The mount proves that a container has the request: a pod
+// can set any variable, but cannot mount this file.
 func (p Plugin) MetadataFile(h *Holder) string { return path.Join(p.ClaimsDir(), h.metadataName()) }
 
 func (h *Holder) metadataName() string {
@@ -87,7 +88,7 @@ func tokenOf(receipt string) string {
 	return token
 }
 
-// receiptsOf returns the holders that a container has whole receipts of. It passes over those that are known with their pods.
+// receiptsOf returns the holders whose full receipts a container carries. It skips holders whose pods are already known.
 func (p Plugin) receiptsOf(c *cri.Container, known holderSet) (holders []Holder) {
 	for key, text := range c.Annotations {
 		if known.withPods(tokenOf(text)) != nil || !strings.HasPrefix(key, p.annotationPrefix()) {
@@ -124,11 +125,12 @@ func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 		return false
 	}
 	receipt := c.Annotations[p.Annotation(h.Devices[0].Resource)]
+	// A container with no receipt is matched by its pod and name alone.
 	return receipt == "" || h.Token != "" && strings.Contains(receipt, h.Token)
 }
 
-// isMountedBy reports whether a container mounts the metadata file of a claim's request. It goes by the end of the path, since
-// the runtime may have resolved a symlink in the state directory's.
+// isMountedBy reports whether a container mounts the metadata file of a claim's request. It compares only the end of the path, since the
+// runtime may have resolved a symlink in the state directory's path.
 func (h *Holder) isMountedBy(c *cri.Container) bool {
 	for _, mount := range c.Mounts {
 		const dir = "/" + cri.ClaimsDir + "/"

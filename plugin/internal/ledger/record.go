@@ -7,7 +7,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// countLosses marks the devices whose hardware is not on the host. Their holders' files must have been looked for.
+// countLosses marks the devices whose hardware is not on the host, and counts each new loss. Call it after followHolders, which looks for
+// the holders' files.
 func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 	for i := range l.resources {
 		for j := range l.resources[i].Devices {
@@ -16,7 +17,7 @@ func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 			entry, absent := l.absent[ref]
 			last, _ := l.last.entry(ref)
 			d.Gone = absent && hasGone(d, &entry)
-			if d.Gone { // It stays cordoned, so that taking it away for repair raises no alert.
+			if d.Gone { // Keep the device cordoned, so that taking it away for repair raises no alert.
 				d.Cordoned = d.IsAmong(cordons)
 			}
 			d.Losses = last.Losses
@@ -35,7 +36,8 @@ func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 	}
 }
 
-// hasGone reports whether the hardware of a device that no policy selects has left the host. After an edit, only its files can show that.
+// hasGone reports whether the hardware of a device that no policy selects has left the host. After an edit of the policy, only missing
+// files can show that, so a device that never had files does not count as gone.
 func hasGone(d *device.Device, entry *Entry) bool {
 	if d.Present() {
 		return false
@@ -43,7 +45,7 @@ func hasGone(d *device.Device, entry *Entry) bool {
 	return d.Reason == isGone || d.Reason == isGoneOrUnselected && len(entry.Files) > 0
 }
 
-// record puts the listed devices into the next ledger, and returns those that only the last one has.
+// record puts the listed devices into the next ledger, and returns the devices that only the last ledger has.
 func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropped []device.Ref) {
 	next.Selections = map[string]string{}
 	for i := range l.resources {

@@ -18,12 +18,12 @@ type Report struct {
 	ReassignedTo string
 }
 
-// User is a container that holds a device. Its container has no name until one has been made for a claim.
+// User is a container that holds a device. For a claim, Container is empty until the runtime has made a container.
 type User struct {
 	Pod              Pod
 	Container, Claim string
-	// Shares leaves out those that count for another user: the container that an init container passes them on to, or a
-	// claim's first.
+	// Shares counts each share for one user only. An init container's shares count for the container that it passes them on to, and a
+	// claim's shares for the claim's first user.
 	Shares int
 	Losses int64
 	// Broken is one of the reasons below, or empty. Why says the same in a sentence.
@@ -47,14 +47,14 @@ type share struct {
 type reporter struct {
 	reports    map[device.Ref]*Report
 	containers []*container
-	// counted has the pod or claim that each share has been counted for.
+	// counted maps each share to the UID of the pod or claim that it has been counted for.
 	counted map[share]string
 }
 
 // report describes the holders whose pods have names. It also marks the shares that running containers have.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
-	for i := range slices.Backward(deliveries) { // A pod's init containers are allocated first.
+	for i := range slices.Backward(deliveries) { // Go backwards, so that init containers, which are allocated first, come last.
 		h := deliveries[i].Holder
 		runs := in.Plugin.runsOf(h, in.Runtime)
 		for j := range h.Devices {
@@ -126,7 +126,7 @@ func (r *reporter) count(held *Holding, owner string) (shares int) {
 	return shares
 }
 
-// breakage says what is wrong with a user. Whatever the plugin can still mend in a running container is not.
+// breakage says why a user is broken, or returns empty strings. A fault that the plugin can mend in a running container does not count.
 func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *device.Device) (reason, why string) {
 	if refusal := delivery.Holder.Refusal; refusal != "" {
 		return Forbidden, refusal

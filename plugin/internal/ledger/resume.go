@@ -6,10 +6,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// A pod whose sandbox is being replaced looks just like one that has completed, so its hardware is free for a moment. The kubelet
-// gives nobody its share meanwhile, but an edit may have put the hardware under another ID.
+// A pod whose sandbox is being replaced looks just like a pod that has completed, so its hardware is free for a moment. The kubelet gives
+// the pod's share to nobody meanwhile. But an edit may have put the hardware under another ID, which another pod can get.
 
-// resume lets the holders that have resumed have their hardware again. It says for each of the others what it waits for.
+// resume gives resumed holders their hardware back, unless another holder has it now. It returns why each of the rest must wait.
 func (l Ledger) resume() map[*Holder]string {
 	waiting := map[*Holder]string{}
 	for i := range l.Holders {
@@ -26,13 +26,14 @@ func (l Ledger) resume() map[*Holder]string {
 	return waiting
 }
 
-// rivalOf returns a holder that has some of the hardware of one that has resumed, and may not share it.
+// rivalOf returns a holder that has some of a resumed holder's hardware and cannot share it, or nil.
 func (l Ledger) rivalOf(resumed *Holder) *Holder {
 	for other, theirs := range l.holdings() {
 		for i := range resumed.Devices {
 			held := &resumed.Devices[i]
-			weighed := held.Ref == theirs.Ref || held.Resource == theirs.Resource && held.Selection == theirs.Selection
-			if !other.Resumed && !weighed && held.excludes(theirs) {
+			// Shares of one device, and devices from the same version of a policy, overlap only on purpose.
+			mayOverlap := held.Ref == theirs.Ref || held.Resource == theirs.Resource && held.Selection == theirs.Selection
+			if !other.Resumed && !mayOverlap && held.excludes(theirs) {
 				return other
 			}
 		}

@@ -16,16 +16,16 @@ type Input struct {
 	Plugin Plugin
 	// Resources are what the policies select. They become part of the outcome.
 	Resources []device.Resource
-	// Restrictions has those of the cluster's policies, by resource.
+	// Restrictions are the namespace restrictions of the cluster's policies, by resource.
 	Restrictions map[string]policy.Restrictions
 	Cordons      []device.Cordon
-	// Ledger has been updated. It is not changed.
+	// Ledger is the result of [Ledger.Update]. Sync does not change it.
 	Ledger  Ledger
 	Runtime *cri.Snapshot
-	// Live is true if the plugin changes running containers. Results has what became of them, by ID.
+	// Live enables changes to running containers. Results maps a container's ID to the outcome of those changes.
 	Live    bool
 	Results map[string]live.Result
-	// Changing has, by address, the HostSetup that is about to change each of some PCI functions.
+	// Changing maps a PCI function's address to the name of the HostSetup that is about to change the function.
 	Changing map[string]string
 	// Fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.
 	Fit  func(*device.Resource) (int, error)
@@ -42,19 +42,19 @@ type Outcome struct {
 	Ledger    Ledger
 	// Dropped are the devices that have left the ledger.
 	Dropped []device.Ref
-	// Deliveries say what the holders' containers get when they start, and Targets what those that run should have.
+	// Deliveries say what the holders' containers get when they start. Targets say what running containers should have.
 	Deliveries []Delivery
 	Targets    []live.Target
-	// Reports has what people are told of each held device.
+	// Reports describes the holders of each held device.
 	Reports map[device.Ref]*Report
-	// ChangingHolders describes the holders of those of [Input.Changing] that have any.
+	// ChangingHolders names the holders of each function in [Input.Changing], by address. A free function has no entry.
 	ChangingHolders map[string][]string
 	// Recheck is how soon time alone could change the outcome; 0 means never.
 	Recheck time.Duration
 }
 
-// Sync works out what to advertise. It adds to what the policies select the devices that have gone but must stay listed,
-// follows each holder's hardware, and keeps that from others.
+// Sync works out what to advertise: the devices that the policies select, and the devices that have gone but must stay listed. It follows
+// each holder's hardware, and keeps that hardware from others.
 func Sync(in Input) Outcome {
 	next := Ledger{Holders: cloneHolders(in.Ledger.Holders), Marks: in.Sightings.Marks, CDI: in.Ledger.CDI}
 	identify(next, in.Resources)
@@ -94,8 +94,8 @@ func Sync(in Input) Outcome {
 	return out
 }
 
-// identify completes the holdings of which only the ID is known, if a policy serves that ID. The first share of a device looks
-// the same whether or not its holder was given the device to itself, so unless another is held it counts as exclusive.
+// identify completes the holdings of which only the ID is known, if a policy serves that ID. A holding counts as exclusive unless a later
+// share of its device is held, since the first share looks the same whether or not the device was shared.
 func identify(l Ledger, resources []device.Resource) {
 	shared := map[device.Ref]int{}
 	for _, held := range l.holdings() {

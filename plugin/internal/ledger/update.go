@@ -20,12 +20,12 @@ type Evidence struct {
 	Plugin  Plugin
 	Kubelet checkpoint.State
 	Runtime *cri.Snapshot
-	// Allocated has the holders that Allocate has made since the last update.
+	// Allocated lists the holders that Allocate has made since the last update.
 	Allocated []Holder
 	// Starting is true until the runtime has answered this process once.
 	Starting bool
 
-	// Boot changes when the host boots, which it last did at Booted.
+	// Boot is the ID of the host's current boot, and Booted is when that boot began.
 	Boot        string
 	Booted, Now time.Time
 }
@@ -36,7 +36,7 @@ func (l Ledger) Update(e Evidence) Ledger {
 	for _, h := range slices.Concat(cloneHolders(l.Holders), cloneHolders(e.Allocated)) {
 		holders.add(h, e.Now)
 	}
-	if e.Kubelet.Allocations != nil {
+	if e.Kubelet.Allocations != nil { // Nil means that the allocations are unknown.
 		l.addAllocations(holders, e)
 	}
 	holders.addReceipts(e)
@@ -61,10 +61,10 @@ func (l Ledger) Update(e Evidence) Ledger {
 	return next
 }
 
-// holderSet has holders by key.
+// holderSet maps [Holder.key] to the holder.
 type holderSet map[string]*Holder
 
-// add returns the holder with the key of h, which is h if it is new.
+// add adds h unless the set has its key already, and returns the holder that is in the set.
 func (s holderSet) add(h Holder, now time.Time) *Holder {
 	if s[h.key()] == nil {
 		if h.Since.IsZero() || h.Since.After(now) { // The clock may have been set back.
@@ -75,7 +75,7 @@ func (s holderSet) add(h Holder, now time.Time) *Holder {
 	return s[h.key()]
 }
 
-// withPods returns the holder with a token, if its pods are known. Its receipt then says nothing new.
+// withPods returns the holder with a token if its pods are known, or else nil. Such a holder's receipt need not be parsed.
 func (s holderSet) withPods(token string) *Holder {
 	if h := s[token]; h != nil && len(h.Pods) > 0 {
 		return h
@@ -86,6 +86,7 @@ func (s holderSet) withPods(token string) *Holder {
 // addAllocations adds the allocations in the kubelet's checkpoint, and releases the others.
 func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 	for _, h := range holders {
+		// Release each allocation, and undo that below if the checkpoint lists it. A new one gets AdmissionTime to appear there.
 		if h.Claim == nil {
 			h.Released = len(h.Pods) > 0 || e.Now.Sub(h.Since) > AdmissionTime
 		}
@@ -107,7 +108,7 @@ func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 	}
 }
 
-// holderOf returns the holder of an allocation. If that has no receipt, its devices are taken to be as the ledger has them.
+// holderOf returns the holder of an allocation. Without a receipt, the devices are taken to be as the ledger last recorded them.
 func (l Ledger) holderOf(a checkpoint.Allocation, p Plugin) Holder {
 	h := parseReceipt(a.Annotations[p.Annotation(a.Resource)])
 	h.Pods, h.Container = []Pod{{UID: a.PodUID}}, a.Container
@@ -132,7 +133,7 @@ func (s holderSet) addReceipts(e Evidence) {
 	var found []Holder
 	for _, pod := range e.Runtime.Pods {
 		for _, c := range pod.Containers {
-			// A claim that was lost while the plugin was down is also needed for a container's next start.
+			// At startup, read the stopped containers of live pods too: their next start needs any claim that was lost meanwhile.
 			mayStartAgain := e.Starting && pod.Alive
 			if !(run{pod, c}).isUp() && !mayStartAgain {
 				continue
@@ -152,7 +153,8 @@ func (s holderSet) addReceipts(e Evidence) {
 	}
 }
 
-// dropRepeated drops the allocations that the kubelet has not recorded, and has made again since. It makes one at a time.
+// dropRepeated drops an allocation that the kubelet has not recorded, if a later holder has the same shares. The kubelet allocates one
+// container at a time, so it has given up the earlier allocation.
 func (s holderSet) dropRepeated() {
 	later := map[string]bool{}
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(s))) {
@@ -173,7 +175,8 @@ func (s holderSet) hasRequest(c *Claim) bool {
 	return false
 }
 
-// updateClaim gives a claim the pods that use it now. It releases one that a kubelet which has lost its state will never unprepare.
+// updateClaim gives a claim the pods that use it now. It also releases a claim that the kubelet has forgotten, since a kubelet that has
+// lost its state never unprepares the claim.
 func (h *Holder) updateClaim(runs []run, e Evidence) {
 	users := map[string]bool{}
 	for _, r := range runs {
@@ -189,7 +192,7 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 				users[uid] = true
 			}
 		}
-	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 {
+	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // The kubelet's claims are unknown, so go by the runtime.
 		h.Released = true
 	}
 	if len(users) > 0 {
@@ -201,7 +204,7 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 	}
 }
 
-// addPod also names a pod of which only the UID was known.
+// addPod adds a pod, or fills in the name of a pod of which only the UID was known.
 func (h *Holder) addPod(pod Pod) {
 	i := slices.IndexFunc(h.Pods, func(known Pod) bool { return known.UID == pod.UID })
 	if i < 0 {
@@ -211,7 +214,7 @@ func (h *Holder) addPod(pod Pod) {
 	}
 }
 
-// update works out whether a holder's pod has ended. One that the runtime has not run since the boot may be about to start.
+// update works out whether a holder's pod has ended. A pod that last ran before this boot keeps its state: it may be about to start.
 func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID]
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace
