@@ -21,7 +21,7 @@ import (
 const (
 	allocationsFile = "kubelet_internal_checkpoint"
 	claimsFile      = "dra_manager_state"
-	// userNamespaceFile is in a pod's directory from before its sandbox is made.
+	// userNamespaceFile appears in the directory of a pod with a user namespace, before the pod's sandbox is made.
 	userNamespaceFile = "userns"
 )
 
@@ -32,13 +32,13 @@ type Kubelet struct {
 	RootDir string
 }
 
-// State is what the kubelet's files say. A nil map or slice means that this is not known.
+// State is what the kubelet's files say. A nil map or slice means that its content is unknown, and an empty one that there is none.
 type State struct {
 	// Allocations includes those of pods that have ended, since the kubelet writes nothing then.
 	Allocations []Allocation
-	// Claims has, by UID, the claims with devices of nodefit's.
+	// Claims lists, by UID, the claims that include a nodefit device.
 	Claims map[string]Claim
-	// Pods has, by UID, those of the pods above that the kubelet has a directory for.
+	// Pods lists, by UID, each pod in Allocations or Claims whose directory exists.
 	Pods map[string]Pod
 }
 
@@ -59,7 +59,7 @@ type Claim struct {
 	Namespace, Name string
 	// PodUIDs are in order.
 	PodUIDs []string
-	// Prepared is false while the driver has yet to grant it.
+	// Prepared is false while the driver has yet to grant the claim.
 	Prepared bool
 }
 

@@ -12,7 +12,7 @@ type backoff struct {
 
 func (b *backoff) isDue() bool { return !time.Now().Before(b.next) }
 
-// update records whether something still fails, and whether that has just been tried again.
+// update records whether something still fails, and whether a retry has just been made.
 func (b *backoff) update(fails, retried bool) {
 	switch {
 	case !fails:

@@ -33,8 +33,8 @@ const (
 	namespaceLabel = "io.kubernetes.pod.namespace"
 )
 
-// UsualSockets returns where the usual distributions have the runtime's socket. Those that bring their own runtime come
-// first, since the host may have another beside it.
+// UsualSockets returns where the usual distributions have the runtime's socket. Distributions with their own runtime come
+// first, since the host may also run a second runtime.
 func UsualSockets() []string {
 	return []string{
 		"/run/k3s/containerd/containerd.sock", "/run/k0s/containerd.sock", "/var/snap/microk8s/common/run/containerd.sock",
@@ -48,13 +48,15 @@ type client struct {
 	conn *grpc.ClientConn
 
 	cdi Support
-	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise the kubelet might miss those that we take.
+	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise we must not subscribe: we would take events
+	// away from the kubelet.
 	broadcasts atomic.Bool
 	// retry says when to try again the containers that could not be inspected.
 	retry backoff
 }
 
-// connect returns a client of the first socket on which CRI is served. Failing that, it reports the first socket that exists.
+// connect returns a client of the first socket on which CRI is served. If none answers, the error is that of the first socket that
+// exists.
 func connect(ctx context.Context, root string, sockets []string) (*client, error) {
 	var failure error
 	for _, socket := range sockets {
@@ -128,8 +130,8 @@ func containerdCDI(settings string, byDefault bool) Support {
 	return Off
 }
 
-// list returns the pods. It inspects only the containers that last lacks, or has in another state. One that cannot be
-// inspected is listed all the same, so that it does not hide the others.
+// list returns the pods. It inspects only the containers that are new or have changed state since the last list. A container that
+// cannot be inspected is still listed, so that one failure does not hide the others.
 func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Pod, error) {
 	listing, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -142,7 +144,7 @@ func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Po
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
 	pods := map[string]*Pod{}
-	handlers := map[string]string{} // This has the RuntimeClass handler of each sandbox, by its ID.
+	handlers := map[string]string{} // This maps a sandbox's ID to its RuntimeClass handler.
 	for _, sandbox := range sandboxes.GetItems() {
 		meta := sandbox.GetMetadata()
 		pod := podIn(pods, meta.GetUid(), meta.GetNamespace(), meta.GetName())
@@ -155,8 +157,8 @@ func (c *client) list(ctx context.Context, last map[string]*Pod) (map[string]*Po
 	for _, listed := range slices.SortedFunc(slices.Values(containers.GetContainers()), newestFirst) {
 		labels, container := listed.GetLabels(), containerOf(listed)
 		pod := podIn(pods, labels[podUIDLabel], labels[namespaceLabel], labels[podNameLabel])
-		// An older run of a container counts only while it runs. If its start was cut short, it stays listed as created,
-		// but the kubelet never starts it.
+		// Skip an older run of a container unless it is running. A run whose start was cut short stays listed as created, but the kubelet
+		// never starts it.
 		if container.State != Running && pod.hasContainer(container.Name) {
 			continue
 		}
@@ -202,7 +204,7 @@ func (c *Container) needsInspection(last *Container, retrying bool) bool {
 	return retrying && last.Unread != ""
 }
 
-// podIn returns the pod with a UID, which it adds if it is new.
+// podIn returns the pod with a UID, and adds the pod to the map if it is new.
 func podIn(pods map[string]*Pod, uid, namespace, name string) *Pod {
 	if pods[uid] == nil {
 		pods[uid] = &Pod{UID: uid, Namespace: namespace, Name: name}
@@ -239,7 +241,7 @@ func containerOf(listed *runtimev1.Container) *Container {
 		}
 	case runtimev1.ContainerState_CONTAINER_EXITED:
 		c.State = Exited
-	default: // One in an unknown state may run.
+	default: // A container in an unknown state may be running.
 		c.State = Running
 	}
 	for key, value := range listed.GetAnnotations() {
@@ -265,6 +267,7 @@ func (c *client) inspect(ctx context.Context, container *Container, handler stri
 	case codes.NotFound, codes.Unavailable, codes.Canceled:
 		return err
 	default:
+		// Keep the last Spec, and note why it could not be renewed.
 		var last Spec
 		if container.Spec != nil {
 			last = *container.Spec

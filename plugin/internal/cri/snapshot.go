@@ -17,10 +17,10 @@ type Snapshot struct {
 	Current bool
 	// Awaited is true while a runtime seems to be there, and has yet to answer for the first time.
 	Awaited bool
-	// Problem says why it did not answer.
+	// Problem says why the runtime did not answer.
 	Problem string
 	CDI     Support
-	// Pods has, by UID, each pod that has a sandbox or a container, running or not.
+	// Pods lists, by UID, each pod that has a sandbox or a container, running or not.
 	Pods map[string]*Pod
 }
 
@@ -52,7 +52,7 @@ type Pod struct {
 	UID, Namespace, Name string
 	// Alive is true if it has a sandbox that is ready, or a container that runs.
 	Alive bool
-	// Containers has those that run, and the last one of each name.
+	// Containers lists the running containers, and the newest run of each container name.
 	Containers []*Container
 }
 
@@ -61,12 +61,12 @@ type Container struct {
 	ID, Name string
 	State    State
 	Created  time.Time
-	// Annotations has those that device plugins have set under nodefit's domain. A pod's author cannot set them.
+	// Annotations are the ones that device plugins have set under nodefit's domain. A pod's author cannot set them.
 	Annotations map[string]string
 	*Spec
 }
 
-// isUnread reports whether the container could not be inspected, and that still matters.
+// isUnread reports whether the container could not be inspected and has not exited.
 func (c *Container) isUnread() bool { return c.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
@@ -83,7 +83,7 @@ const (
 type Spec struct {
 	// Unread says why the container could not be inspected. The other fields are then as they last were.
 	Unread string
-	// PID is that of its first process, on the host, if it was running when it was last inspected.
+	// PID is the host's ID for the container's first process, if the container was running when last inspected.
 	PID int
 	// Cgroup is an absolute path, or under systemd slice:prefix:name.
 	Cgroup string
@@ -93,13 +93,13 @@ type Spec struct {
 	Privileged bool
 	// Isolated is true if it runs on a kernel of its own, as under Kata or gVisor.
 	Isolated bool
-	// Mounts has the host paths of its bind mounts.
+	// Mounts lists the host paths of its bind mounts.
 	Mounts []string
-	// Env has the variables that go with its mounts, by [VariableFor]. A pod's author could make the others any size.
+	// Env keeps only the variables that [VariableFor] names for the mounts, since a pod's author could make the others any size.
 	Env map[string]string
 }
 
-// ClaimsDir is the name of the directory whose files the containers of claims mount.
+// ClaimsDir is the name of a directory of files that are mounted into containers which use a claim.
 const ClaimsDir = "claims"
 
 // VariableFor returns the name of the variable that goes with a claim's mounted file, or "" for any other mount.

@@ -67,7 +67,7 @@ func (i *info) allowsAllDevices() bool {
 	return allows
 }
 
-// devices returns the device files that have a number, which a FIFO has not.
+// devices returns the character and block devices. It skips FIFOs, which have no device number.
 func (i *info) devices() []Device {
 	var devices []Device
 	for _, d := range i.RuntimeSpec.Linux.Devices {
@@ -105,7 +105,7 @@ func (i *info) variablesFor(mounts []string) map[string]string {
 		}
 	}
 	var env map[string]string
-	for _, variable := range i.RuntimeSpec.Process.Env { // The last wins, and those from CDI follow the pod's own.
+	for _, variable := range i.RuntimeSpec.Process.Env { // The last value wins, so CDI's variables override the pod's own.
 		name, value, _ := strings.Cut(variable, "=")
 		if !wanted[name] {
 			continue

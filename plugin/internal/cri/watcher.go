@@ -68,7 +68,7 @@ func (w *Watcher) Answered() <-chan struct{} { return w.answered }
 // Hint says that a container may be starting or ending, as a change of the host's mounts shows.
 func (w *Watcher) Hint() { w.hints.Fire() }
 
-// Ask has the runtime asked again at once.
+// Ask makes the Watcher list the pods again at once.
 func (w *Watcher) Ask() {
 	w.events.Fire()
 	w.hints.Fire()
@@ -87,7 +87,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		}
 		if w.Snapshot().Current {
-			pause = firstRetry
+			pause = firstRetry // The connection worked until now, so start the backoff over.
 		}
 		w.publishFailure(err)
 		select {
@@ -117,7 +117,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	defer cancel()
 	running.Go(func() { c.signalChanges(ctx, w.events) })
 
-	hinted := time.Now() // An event may be lost while its stream is being opened.
+	hinted := time.Now() // Start as if hinted, since an event may be lost while the stream is being opened.
 	for {
 		pods, err := c.list(ctx, w.Snapshot().Pods)
 		if err != nil {
@@ -137,7 +137,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	}
 }
 
-// hintsFor returns nil for a runtime whose events say it all.
+// hintsFor returns the hints, or nil, which never fires, if the runtime's events make hints needless.
 func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 	if c.broadcasts.Load() {
 		return nil
@@ -149,7 +149,7 @@ func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 // events is asked again and again, less often as the hint gets older.
 func pauseAfter(sinceHint time.Duration, hasEvents bool) time.Duration {
 	switch {
-	case hasEvents && sinceHint < time.Second:
+	case hasEvents && sinceHint < time.Second: // One more list covers for an event lost at the start.
 		return time.Second
 	case hasEvents || sinceHint > followTime:
 		return idlePause
@@ -162,10 +162,10 @@ func (c *client) signalChanges(ctx context.Context, changed latest.Signal) {
 	defer changed.Fire()
 	if c.broadcasts.Load() {
 		if err := c.signalEvents(ctx, changed); status.Code(err) != codes.Unimplemented {
-			_ = c.conn.Close() // The next list fails, and the next connection has events again.
+			_ = c.conn.Close() // Make the next list fail, so that Run reconnects and subscribes again.
 			return
 		}
-		c.broadcasts.Store(false)
+		c.broadcasts.Store(false) // The runtime does not implement events, so fall back on hints.
 		changed.Fire()
 	}
 	c.conn.WaitForStateChange(ctx, connectivity.Ready)
@@ -178,7 +178,7 @@ func (c *client) signalEvents(ctx context.Context, changed latest.Signal) error 
 		return err
 	}
 	for {
-		// Its content is not needed, and decoding the statuses in it would cost more than the list.
+		// Decode the event as an empty message: its content is not needed, and decoding its statuses would cost more than the list.
 		if err := stream.RecvMsg(&runtimev1.GetEventsRequest{}); err != nil {
 			return err
 		}

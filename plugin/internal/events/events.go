@@ -22,7 +22,7 @@ const (
 
 // Watcher merges the kernel's events into changes.
 type Watcher struct {
-	// Routed has the events that may or may not be changes.
+	// Routed collects the new addresses and routes that count as a change only on certain links.
 	Routed *Routed
 
 	log         *slog.Logger
@@ -32,7 +32,7 @@ type Watcher struct {
 }
 
 // Open starts to collect events, so that none is missed between a caller's first
-// read and [Watcher.Run], which must follow. It warns of those that it cannot get.
+// read and [Watcher.Run], which must follow. It logs a warning for each socket that cannot be opened.
 func Open(log *slog.Logger, mountTables ...string) *Watcher {
 	const kernelUevents = 1 // Group 2 is udev's.
 	w := &Watcher{Routed: newRouted(), log: log, mountTables: mountTables, changed: make(chan host.Change)}
@@ -82,7 +82,7 @@ func merge(ctx context.Context, in <-chan host.Change, out chan<- host.Change) {
 	var (
 		pending  host.Change
 		deadline time.Time
-		offer    chan<- host.Change // This is out once the burst is over, and until then nil, to which nothing is sent.
+		offer    chan<- host.Change // It is nil, which disables the send, until the burst is over.
 	)
 	settled := time.NewTimer(settle)
 	settled.Stop()

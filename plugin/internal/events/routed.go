@@ -7,8 +7,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Routed collects the links that have got a single address, or a route that is not a default one. Pods and Services get
-// those all the time, so they are no [host.Change] until the reader finds that one of the links matters.
+// Routed collects the links that have gained a single address (a /32 or /128), or a route that is not a default one. Pods and Services
+// cause such events all the time, so the events are no [host.Change]: the caller decides whether a link matters.
 type Routed struct {
 	added   latest.Signal
 	mu      sync.Mutex
@@ -29,7 +29,7 @@ func (r *Routed) add(indexes ...uint32) {
 // Added fires when there are links to take.
 func (r *Routed) Added() latest.Signal { return r.added }
 
-// Take returns the names of the links since the last call.
+// Take returns the names of the links collected since the last call.
 func (r *Routed) Take() []string {
 	r.mu.Lock()
 	indexes := r.indexes

@@ -17,7 +17,7 @@ const (
 	linkFlagsOffset = 8 // ifinfomsg.ifi_flags
 )
 
-// classify takes the rtnetlink messages of one datagram.
+// classify returns the change that the rtnetlink messages of one datagram stand for.
 func (r *Routed) classify(data []byte) (change host.Change) {
 	for len(data) >= unix.SizeofNlMsghdr {
 		size := binary.NativeEndian.Uint32(data)
@@ -38,7 +38,7 @@ func (r *Routed) classify(data []byte) (change host.Change) {
 	return change
 }
 
-// classifyRoute finds a change only in a default route. Of any other that is new, it notes the links.
+// classifyRoute returns a change only for a default route. For any other new route, it collects the route's links.
 func (r *Routed) classifyRoute(body []byte, isNew bool) host.Change {
 	if len(body) < unix.SizeofRtMsg {
 		return 0
@@ -52,7 +52,8 @@ func (r *Routed) classifyRoute(body []byte, isNew bool) host.Change {
 	return 0
 }
 
-// classifyAddress finds no change in the link-local address of each pod's link, or in the single addresses that each Service may get.
+// classifyAddress returns a change only for a global address with a subnet, since every pod's link gets a link-local address and every
+// Service may get a single one. For any other new address, it collects the link.
 func (r *Routed) classifyAddress(body []byte, isNew bool) host.Change {
 	if len(body) < unix.SizeofIfAddrmsg {
 		return 0
@@ -68,13 +69,13 @@ func (r *Routed) classifyAddress(body []byte, isNew bool) host.Change {
 	return 0
 }
 
-// classifyLink finds no change in pods' links. A link with hardware may also have changed its PCI function.
+// classifyLink ignores pods' links. A change of a hardware link also counts as a change of its PCI function.
 func classifyLink(body []byte) host.Change {
 	if len(body) < unix.SizeofIfInfomsg {
 		return 0
 	}
 	family, attributes := body[0], body[unix.SizeofIfInfomsg:]
-	// A bridge tells of its ports in a family of its own, and a wireless card of each scan.
+	// Ignore a bridge's messages about its ports, which use another family, and a wireless card's message at each scan.
 	if family != unix.AF_UNSPEC || attribute(attributes, unix.IFLA_WIRELESS) != nil {
 		return 0
 	}
@@ -84,13 +85,13 @@ func classifyLink(body []byte) host.Change {
 	switch {
 	case kind == "veth", kind == "netkit":
 		return 0
-	case kind == "" && !isLoopback, kind == "ipoib": // Hardware has no kind, but for InfiniBand.
+	case kind == "" && !isLoopback, kind == "ipoib": // Hardware links have no kind, except InfiniBand's.
 		return host.ChangeNetwork | host.ChangePCI
 	}
 	return host.ChangeNetwork
 }
 
-// attribute returns the value of one in a run of rtattrs, or nil.
+// attribute returns the value of the wanted attribute in a run of rtattrs, or nil.
 func attribute(data []byte, wanted uint16) []byte {
 	for len(data) >= unix.SizeofRtAttr {
 		size := int(binary.NativeEndian.Uint16(data))
@@ -111,8 +112,8 @@ func after(data []byte, size int) []byte {
 	return data[min(padded, len(data)):]
 }
 
-// withoutBulkRoutes returns a socket filter that drops the announcements of routes that go, and of those that a BGP daemon adds.
-// A node that speaks BGP has enough of them to overflow the queue. It keeps those of default routes, whose prefix has length 0.
+// withoutBulkRoutes returns a socket filter that drops the announcements of deleted routes, and of routes that a BGP daemon adds: on a
+// node that speaks BGP, they would overflow the queue. The filter always keeps default routes, whose prefix has length 0.
 func withoutBulkRoutes() []unix.SockFilter {
 	// A filter loads in network byte order what netlink writes in the host's.
 	swapped := func(n uint16) uint32 {

@@ -33,7 +33,7 @@ func (s *socket) open() error {
 	if err != nil {
 		return os.NewSyscallError("socket", err)
 	}
-	// Both options only save work.
+	// Ignore failures here, since both options only save work.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, queueSize)
 	if len(s.filter) > 0 {
 		_ = unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(s.filter)), Filter: &s.filter[0]})
@@ -72,7 +72,7 @@ func (s *socket) drain(ctx context.Context, fd int, buffer []byte, changes chan<
 		change, err := s.receive(fd, buffer)
 		switch {
 		case errors.Is(err, unix.ENOBUFS):
-			// The kernel says so once, and drops messages until the queue is empty.
+			// The kernel reports an overflow once, and drops messages until the queue is empty. Report ChangeAll only then.
 			overflowed = true
 		case errors.Is(err, unix.EAGAIN) && overflowed:
 			change, overflowed = host.ChangeAll, false
@@ -100,7 +100,7 @@ func (s *socket) receive(fd int, buffer []byte) (host.Change, error) {
 	if sender, ok := from.(*unix.SockaddrNetlink); !ok || sender.Pid != 0 { // Only the kernel has port 0.
 		return 0, nil
 	}
-	if size > len(buffer) {
+	if size > len(buffer) { // The message was cut off, so it could mean anything.
 		return host.ChangeAll, nil
 	}
 	return s.classify(buffer[:size]), nil

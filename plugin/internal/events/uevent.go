@@ -6,7 +6,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// classifyUevent takes "action@path" and then KEY=value pairs, each ended by a zero byte.
+// classifyUevent returns the change that a uevent stands for. The message is "action@path" and then KEY=value pairs, each ended by a
+// zero byte.
 func classifyUevent(message []byte) host.Change {
 	var action, path, subsystem []byte
 	for pair := range bytes.SplitSeq(message, []byte{0}) {
@@ -36,7 +37,7 @@ func classifyUevent(message []byte) host.Change {
 		return host.ChangePCI
 	case "net":
 		if bytes.HasPrefix(path, []byte("/devices/virtual/")) {
-			return 0 // The routing socket tells of these too, and knows which are pods'.
+			return 0 // Leave virtual links to the routing socket, which can tell pods' links from others.
 		}
 		return bus | host.ChangeNetwork
 	case "block", "mtd", "ubi":
@@ -52,8 +53,8 @@ func classifyUevent(message []byte) host.Change {
 	case "queues", "drivers":
 		return 0
 	}
-	// Anything else on a bus may be a device's node, such as a tty or a DRM card.
-	// A battery or a backlight that merely changes does not alter those.
+	// Anything else on a bus may be a device file, such as a tty or a DRM card. Ignore "change" events, as from a battery or a backlight:
+	// they add or remove no file.
 	if string(action) == "change" {
 		return 0
 	}

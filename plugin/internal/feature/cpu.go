@@ -38,6 +38,7 @@ func readCState(r *reading) Feature {
 	return Feature{Attributes: map[string]string{}}
 }
 
+// readPState describes Intel's frequency scaling driver. The feature is empty if that driver is missing or off.
 func readPState(r *reading) Feature {
 	pstate := map[string]string{}
 	status, found := r.Word(cpuSystem + "/intel_pstate/status")
@@ -48,7 +49,7 @@ func readPState(r *reading) Feature {
 	if off, found := r.Number(cpuSystem + "/intel_pstate/no_turbo"); found {
 		pstate["turbo"] = strconv.FormatBool(off == 0)
 	}
-	if status == "active" {
+	if status == "active" { // Only in this mode does the driver use its own governors.
 		if governor := commonGovernor(r); governor != "" {
 			pstate["scaling_governor"] = governor
 		}
@@ -56,12 +57,13 @@ func readPState(r *reading) Feature {
 	return Feature{Attributes: pstate}
 }
 
-// commonGovernor returns the governor of all the CPUs that are online, or "" if they differ.
+// commonGovernor returns the governor of all the CPUs that are online, or "" if they differ. A policy here is cpufreq's word for CPUs
+// that are scaled together.
 func commonGovernor(r *reading) (common string) {
 	policies, _ := r.List(cpuSystem + "/cpufreq")
 	for _, policy := range policies {
 		dir := cpuSystem + "/cpufreq/" + policy
-		if r.Optional(dir+"/affected_cpus") == "" { // It is EBUSY once they are all offline.
+		if r.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
 			continue
 		}
 		if governor, found := r.Word(dir + "/scaling_governor"); found {
@@ -77,9 +79,10 @@ func commonGovernor(r *reading) (common string) {
 // guestProtection is a way in which the host can run encrypted virtual machines.
 type guestProtection struct {
 	name string
-	// file says whether it is on.
+	// file reads Y or 1 if the protection is enabled.
 	file string
-	// resource is its name in misc.capacity, and countAttribute gets that number. Both are empty if it has no limit there.
+	// resource names the line of the cgroup file misc.capacity that limits the number of such guests, and countAttribute is the attribute
+	// that reports this limit. Both are empty if there is no such line.
 	resource, countAttribute string
 }
 
@@ -91,6 +94,7 @@ var guestProtections = []guestProtection{
 	{name: "se", file: "/sys/firmware/uv/prot_virt_host"},
 }
 
+// readSecurity reports SGX enclaves, whether this machine is a TDX guest, and which encrypted guests it can run.
 func readSecurity(r *reading) Feature {
 	security := map[string]string{}
 	var enclaveBytes uint64
@@ -120,7 +124,7 @@ func readSecurity(r *reading) Feature {
 	return Feature{Attributes: security}
 }
 
-// parseCapacity returns the number that a cgroup's misc.capacity has for a resource, or "".
+// parseCapacity returns a resource's limit from the content of misc.capacity, or "".
 func parseCapacity(content, resource string) string {
 	for line := range strings.Lines(content) {
 		if name, count, _ := strings.Cut(strings.TrimSpace(line), " "); name == resource && isDigits(count) {
@@ -135,12 +139,12 @@ func readSST(r *reading) Feature {
 	const frequencyLeaf = 0x16
 	sst := map[string]string{}
 	nominalMHz := int(r.processor.leaf(frequencyLeaf, 0).eax & 0xffff)
-	if nominalMHz == 0 {
+	if nominalMHz == 0 { // The CPU does not report its base frequency.
 		return Feature{Attributes: sst}
 	}
 	cpus, _ := r.List(cpuBus)
 	for _, cpu := range cpus {
-		kHz, _ := strconv.Atoi(r.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // A CPU that is offline has none.
+		kHz, _ := strconv.Atoi(r.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // An offline CPU counts as 0.
 		if kHz/1000 > nominalMHz {
 			sst["bf.enabled"] = "true"
 			break
@@ -152,9 +156,9 @@ func readSST(r *reading) Feature {
 func readTopology(r *reading) Feature {
 	cpus, _ := r.List(cpuBus)
 	threaded, sockets := false, map[string]bool{}
-	for _, cpu := range cpus { // One that is offline has no topology.
+	for _, cpu := range cpus { // An offline CPU has no topology files, and so adds nothing.
 		siblings, _ := r.Word(cpuBus + "/" + cpu + "/topology/thread_siblings_list")
-		threaded = threaded || strings.ContainsAny(siblings, ",-")
+		threaded = threaded || strings.ContainsAny(siblings, ",-") // A list such as 0,4 or 0-1 means several threads on one core.
 		if socket, found := r.Word(cpuBus + "/" + cpu + "/topology/physical_package_id"); found {
 			sockets[socket] = true
 		}

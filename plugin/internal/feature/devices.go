@@ -22,7 +22,7 @@ func readBlockDevices(r *reading) Feature {
 	return Feature{Instances: r.instances("/sys/block", withAttributes("queue/dax", "queue/rotational", "queue/nr_zones", "queue/zoned"))}
 }
 
-// pairs returns an instance with the attributes that have a value, given each name and value in turn.
+// pairs builds an instance from alternating names and values. It leaves out empty values.
 func pairs(namesAndValues ...string) map[string]string {
 	instance := make(map[string]string, len(namesAndValues)/2)
 	for i := 0; i < len(namesAndValues); i += 2 {
@@ -58,7 +58,7 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 		"sriov_totalvfs", f.TotalVFs,
 		"iommu_group/type", f.IOMMUType,
 		"iommu/intel-iommu/version", f.IOMMUVersion,
-		// Node Feature Discovery does not have the rest.
+		// The remaining attributes are nodefit's additions to Node Feature Discovery's.
 		"address", f.Address,
 		"driver", f.Driver,
 		"iommu_group", f.IOMMUGroup,
@@ -72,8 +72,8 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 	return instance
 }
 
-// withUnread records the failures on a bus. For an item that the inventory has never been able to
-// read, as after a restart, it adds the stored instances. The key is the attribute that names an item.
+// withUnread records the failures on a bus. It adds the stored instances of each item that the inventory has never been able to read,
+// as after a restart. The key is the attribute that names an item.
 func (r *reading) withUnread(instances []map[string]string, key string, order func(a, b string) int, faults []host.Fault) []map[string]string {
 	if len(faults) == 0 {
 		return instances

@@ -6,9 +6,8 @@ import (
 	"strings"
 )
 
-// Feature is the value of one feature, such as cpu.cpuid. A part that is nil
-// does not exist, which to a rule is not the same as being empty. Once read, a
-// Feature is never changed.
+// Feature is the value of one feature, such as cpu.cpuid. A nil field does not exist, and rules treat that differently from an empty
+// field. Once read, a Feature is never changed.
 type Feature struct {
 	Flags      []string            `json:"flags,omitzero"` // sorted
 	Attributes map[string]string   `json:"attributes,omitzero"`

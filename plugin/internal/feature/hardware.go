@@ -11,7 +11,7 @@ import (
 )
 
 // hardwareReaders returns the features that Node Feature Discovery lacks. They say what else a
-// policy could select, and what the host needs for itself. A machine with none of a kind has no such feature.
+// policy could select, and what the host needs for itself. Each feature is absent on a machine without such hardware.
 func hardwareReaders() []reader {
 	return []reader{
 		{"storage.disk", host.ChangeStorage | host.ChangeMounts, readDisks},
@@ -65,7 +65,7 @@ func placeOf(sysPath string) (address, port string) {
 	return address, port
 }
 
-// readDisks has the disks that have hardware and a medium.
+// readDisks lists the physical disks that contain a medium.
 func readDisks(r *reading) Feature {
 	view := r.inventory.View(nil)
 	disks, _ := view.Disks() // The daemon reports a failure.
@@ -96,7 +96,7 @@ func diskInstance(view *host.View, d *host.Disk) map[string]string {
 	)
 }
 
-// readUplinks has the links with hardware that the default routes depend on.
+// readUplinks lists the hardware links that the default routes depend on.
 func readUplinks(r *reading) Feature {
 	uplinks, err := r.inventory.Uplinks()
 	r.Fail(err)
@@ -121,7 +121,7 @@ func subfunctionOf(sysPath, address string) string {
 	return name
 }
 
-// readBoardVideo has the cameras and codecs that are on neither USB nor PCI.
+// readBoardVideo lists the cameras and codecs that are on neither USB nor PCI.
 func readBoardVideo(r *reading) Feature {
 	const class = "/sys/class/video4linux"
 	names, _ := r.List(class)

@@ -13,8 +13,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// maxKernelFile bounds the kernel's configuration and its lists of modules. The
-// largest in use is a sixth of it.
+// maxKernelFile bounds the kernel's configuration and its lists of modules. The largest in use is a sixth of this size.
 const maxKernelFile = 2 << 20
 
 func kernelReaders() []reader {
@@ -66,15 +65,15 @@ func parseVersion(release string) map[string]string {
 }
 
 func readKconfig(r *reading) Feature {
-	// It is by far the largest feature, and cannot change while the kernel runs.
-	if r.unchanged.exists() {
-		return r.unchanged
+	// Reuse the last value: the configuration is by far the largest feature, and cannot change while the kernel runs.
+	if r.reusable.exists() {
+		return r.reusable
 	}
 	files := kconfigFiles(r.release())
 	if file := r.options.Config.Sources.Kernel.KconfigFile; file != "" {
 		files = append([]string{file}, files...)
 	}
-	attempts := r.Root.Reader() // A copy that fails matters only if all do.
+	attempts := r.Root.Reader() // Collect failures apart, since they matter only if no file can be read.
 	for _, file := range files {
 		data, err := r.Root.ReadFile(file, maxKernelFile)
 		if err != nil {
@@ -159,7 +158,7 @@ func parseModules(content string) (names []string) {
 	for line := range strings.Lines(content) {
 		if first, _, _ := strings.Cut(strings.TrimSpace(line), " "); first != "" {
 			name := validText(strings.TrimSuffix(path.Base(first), ".ko"))
-			names = append(names, strings.Clone(name)) // A part of the file would keep all of it in memory.
+			names = append(names, strings.Clone(name)) // A substring would keep the whole file in memory.
 		}
 	}
 	return names

@@ -13,8 +13,7 @@ import (
 const labelPrefix = "feature.node.kubernetes.io/"
 
 // Labels returns the built-in labels, and those of feature files. As in Node
-// Feature Discovery, the custom and local sources leave it to the controller to
-// put the default prefix on theirs.
+// Feature Discovery, the labels of the custom and local sources get no prefix here: the controller adds the default one.
 func (s *Scanner) Labels() map[string]string {
 	core, labels := &s.options.Config.Core, map[string]string{}
 	whitelist := regexp.MustCompile(core.LabelWhiteList) // The settings have been validated.
@@ -93,7 +92,7 @@ func (l labeller) cpu() {
 func (l labeller) kernel() {
 	l.except("version.", "kernel.version")
 	l.only("config.", "kernel.config", l.config.Kernel.ConfigOpts...)
-	for _, option := range l.config.Kernel.ConfigOpts {
+	for _, option := range l.config.Kernel.ConfigOpts { // Replace y and m with true.
 		value := l.labels["config."+option]
 		l.mark("config."+option, value == "y" || value == "m")
 	}

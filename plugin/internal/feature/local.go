@@ -19,10 +19,10 @@ const (
 	localSource = "local"
 
 	maxFileSize = 64 << 10
-	// maxFilesSize bounds them all together, so that the NodeFeature can still be stored.
+	// maxFilesSize bounds all feature files together, so that the NodeFeature can still be stored.
 	maxFilesSize = 256 << 10
-	// rewriteGrace is how long a file that has been emptied keeps its lines. A
-	// shell empties it before the command that is to fill it has started.
+	// rewriteGrace is how long a file that has been emptied keeps its lines. With `command > file`, the shell empties the file before the
+	// command starts.
 	rewriteGrace = 3 * time.Second
 )
 
@@ -35,7 +35,7 @@ func localReaders() []reader {
 
 // featureFiles is the content of [FilesDir].
 type featureFiles struct {
-	// texts has what each file held when it could last be read. It is nil before the first refresh.
+	// texts maps each file's name to what the file held when it could last be read. It is nil before the first refresh.
 	texts map[string]string
 	// emptied says when each file within its rewriteGrace was first seen empty.
 	emptied map[string]time.Time
@@ -67,7 +67,7 @@ func (f *featureFiles) refresh(inventory *host.Inventory) (changed bool) {
 	return !maps.Equal(f.texts, last.texts)
 }
 
-// read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its last one.
+// read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its last text.
 func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now time.Time) {
 	names, err := host.TimedRead(inventory, "the directory", FilesDir, func(r host.Reader) []string {
 		dir, err := r.Root.Resolve(FilesDir)

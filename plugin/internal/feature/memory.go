@@ -38,7 +38,7 @@ func readHugePages(r *reading) Feature {
 		pages["hugepages-"+quantity(size>>10)] = strconv.FormatUint(count, 10)
 		enabled = enabled || count > 0
 	}
-	if enabled || r.Err() == nil { // A pool that could not be read may have pages.
+	if enabled || r.Err() == nil { // Do not say false after a failure: the unread pool may have pages.
 		pages["enabled"] = strconv.FormatBool(enabled)
 	}
 	return Feature{Attributes: pages}
@@ -55,7 +55,7 @@ func quantity(kiB uint64) string {
 
 func readNVDIMMs(r *reading) Feature {
 	devices := r.instances("/sys/bus/nd/devices", withAttributes("devtype", "mode"))
-	if devices == nil && r.Err() == nil { // A machine with no such bus has the feature too, with no instances.
+	if devices == nil && r.Err() == nil { // Without the bus, the feature still exists, with no instances.
 		devices = []map[string]string{}
 	}
 	return Feature{Instances: devices}

@@ -32,7 +32,7 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	if opened.Has("device/sriov_numvfs") {
 		link["sriov_numvfs"] = strconv.Itoa(opened.CountVFs("device"))
 	}
-	// The MTU comes last, since only a link that is being removed has none.
+	// Read the MTU last, to drop a link that is removed meanwhile: every other link has an MTU.
 	if mtu, found := opened.Word("mtu"); found {
 		link["mtu"] = mtu
 	} else if isBeingRemoved(r, dir) {
@@ -41,6 +41,7 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	return link
 }
 
+// readVirtualLink returns nil for hardware, for a pod's link, and for bonding_masters, which is a file and no link.
 func readVirtualLink(r host.Reader, dir string) map[string]string {
 	if path.Base(dir) == "bonding_masters" || hasHardware(r, dir) || isPodLink(r, dir) {
 		return nil
@@ -52,7 +53,8 @@ func readVirtualLink(r host.Reader, dir string) map[string]string {
 	return link
 }
 
-// isBeingRemoved reports whether a link's attributes have stopped answering. Such a link may have been taken for another kind.
+// isBeingRemoved reports whether a link's attributes have stopped answering. Callers drop such a link, since its missing attributes
+// may have made it look like another kind.
 func isBeingRemoved(r host.Reader, dir string) bool {
 	if !r.Root.Exists(dir) {
 		return true
@@ -73,7 +75,7 @@ func isPodLink(r host.Reader, dir string) bool {
 	return looksLikePair(r, dir)
 }
 
-// looksLikePair goes by sysfs, which does not name a link's kind. The ends of a pair are the Ethernet links with no type of
+// looksLikePair guesses from sysfs, which does not name a link's kind. The ends of a pair are the Ethernet links with no type of
 // their own that refer to another link without being stacked on it.
 func looksLikePair(r host.Reader, dir string) bool {
 	const ethernet = "1"

@@ -17,7 +17,7 @@ type processor struct {
 
 type registers struct{ eax, ebx, ecx, edx uint32 }
 
-// hwcapNames has the name of each bit of AT_HWCAP and AT_HWCAP2, lowest first.
+// hwcapNames lists, by architecture, the name of each bit of AT_HWCAP and AT_HWCAP2, lowest first.
 // The order is that of the kernel's uapi/asm/hwcap.h.
 var hwcapNames = map[string][2]string{
 	"arm": {
@@ -48,7 +48,7 @@ func hwcapFlags(arch string, auxv [][2]uintptr) (flags []string) {
 
 func readCPUID(r *reading) Feature {
 	feature := flagsOf(r.processor.flags)
-	if r.processor.info.X64Level() > 0 {
+	if r.processor.info.X64Level() > 0 { // On amd64 the attributes exist even if they are empty.
 		feature.Attributes = map[string]string{}
 	}
 	if level := r.processor.info.AVX10Level; level > 0 {

@@ -16,7 +16,7 @@ func thisProcessor() processor {
 	}
 	highest, _, _, _ := askCPU(0, 0)
 	return processor{info: &cpuid.CPU, flags: flags, leaf: func(leaf, subleaf uint32) (r registers) {
-		if leaf <= highest { // Beyond it, Intel's CPUs repeat the highest.
+		if leaf <= highest { // For a higher leaf, Intel's CPUs would repeat the highest leaf's answer.
 			r.eax, r.ebx, r.ecx, r.edx = askCPU(leaf, subleaf)
 		}
 		return r

@@ -15,13 +15,14 @@ type reading struct {
 	inventory *host.Inventory
 	options   Options
 	processor processor
-	// unchanged is the feature's last value, if that was read without failure under the same settings.
-	unchanged Feature
-	// scanner is nil unless the feature is [inline]. Any other reader may be left running after a timeout.
+	// reusable is the feature's last value, if that was read without failure under the same settings. Otherwise it is zero.
+	reusable Feature
+	// scanner is set only for an [inline] feature, which is read on the Scanner's own goroutine. Any other feature is read on a goroutine
+	// that may outlive its timeout, and would then race with the Scanner.
 	scanner *Scanner
 }
 
-// instance returns those of the attributes that a sysfs directory has.
+// instance reads some attributes of a sysfs directory, and leaves out the missing ones.
 func instance(r host.Reader, dir string, attributes ...string) map[string]string {
 	opened, found := r.Open(dir)
 	if !found {
@@ -42,21 +43,22 @@ func attributesIn(opened host.Reader, attributes ...string) map[string]string {
 	return instance
 }
 
-// instances returns a named instance for each entry of a bus or class, or nil if it cannot be
-// listed. An entry for which read returns nil is left out. One that hangs holds up no other.
-func (r *reading) instances(dir string, read func(r host.Reader, dir string) map[string]string) []map[string]string {
+// instances returns a named instance for each entry in the directory of a bus or class, or nil if the directory cannot be listed. An
+// entry for which read returns nil is left out. Each entry gets its own timeout, so a read that hangs holds up no other entry. Only an
+// [inline] feature may call this, since it uses the scanner.
+func (r *reading) instances(dir string, read func(reader host.Reader, dir string) map[string]string) []map[string]string {
 	names, found := r.List(dir)
 	if !found {
 		return nil
 	}
 	instances := []map[string]string{}
 	for _, name := range names {
-		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(r host.Reader) map[string]string {
-			return read(r, dir+"/"+name)
+		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(reader host.Reader) map[string]string {
+			return read(reader, dir+"/"+name)
 		})
 		r.Fail(err)
-		if errors.Is(err, host.ErrHung) && r.known(name) {
-			attributes = map[string]string{} // The last values are filled in.
+		if errors.Is(err, host.ErrHung) && r.hadInstance(name) {
+			attributes = map[string]string{} // Keep only the name; the scanner fills in the last values later.
 		}
 		if attributes != nil {
 			attributes["name"] = validText(name)
@@ -66,8 +68,8 @@ func (r *reading) instances(dir string, read func(r host.Reader, dir string) map
 	return instances
 }
 
-// known reports whether the feature's last value has an instance with a name.
-func (r *reading) known(name string) bool {
+// hadInstance reports whether the feature's last value includes the named instance.
+func (r *reading) hadInstance(name string) bool {
 	for _, instance := range r.scanner.last(r.name).Instances {
 		if instance["name"] == name {
 			return true
@@ -76,12 +78,13 @@ func (r *reading) known(name string) bool {
 	return false
 }
 
-// withAttributes returns a function for instances that reads the same attributes of every entry.
+// withAttributes returns a read function for [reading.instances], which reads the same attributes of every entry.
 func withAttributes(attributes ...string) func(host.Reader, string) map[string]string {
 	return func(r host.Reader, dir string) map[string]string { return instance(r, dir, attributes...) }
 }
 
-// boolean returns a feature whose one element says whether it is enabled, unless that is not known.
+// boolean returns a feature with the single attribute "enabled". After a failed read the answer is unknown, so it returns the zero
+// Feature.
 func (r *reading) boolean(enabled bool) Feature {
 	if r.Err() != nil {
 		return Feature{}

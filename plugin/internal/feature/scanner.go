@@ -13,7 +13,7 @@ import (
 // such thing. After a failure, it returns as much as it is sure of.
 type reader struct {
 	name string
-	// on has the changes after which it is read again.
+	// on is the set of changes after which the feature is read again.
 	on   host.Change
 	read func(*reading) Feature
 }
@@ -25,7 +25,7 @@ func allReaders() []reader {
 // Stored is what is kept on disk of one source across restarts.
 type Stored struct {
 	Features Set `json:"features,omitzero"`
-	// Files has the text of each feature file, which unlike its features says when they expire.
+	// Files maps each feature file to its text. The text is stored, and not the features, because it includes their expiry times.
 	Files map[string]string `json:"files,omitzero"`
 }
 
@@ -53,10 +53,10 @@ type Scanner struct {
 	readers   []reader
 	files     featureFiles
 
-	// features has each one that has been read, even if it was found not to exist.
+	// features includes every feature that has been read, even if it was found not to exist.
 	features Set
 	failures map[string]string
-	// unsaved has the sources that have changed since Save.
+	// unsaved lists the sources that have changed since Save.
 	unsaved map[string]bool
 	// configured is false from a change of settings until the next Refresh.
 	configured bool
@@ -130,8 +130,8 @@ func (s *Scanner) read(r reader) bool {
 	return true
 }
 
-// inline has the features that are read on the caller's goroutine. They need no timeout, since their readers put one on
-// each item, or read nothing themselves.
+// inline lists the features that are read on the caller's goroutine. They need no timeout, since their readers time each item, or read
+// nothing themselves.
 var inline = []string{
 	"pci.device", "usb.device", "storage.block", "memory.nv", "network.device", "network.virtual", "local.feature", "local.label",
 	"storage.disk", "network.uplink", "pci.mediated", "pci.auxiliary", "pci.vdpa",
@@ -141,7 +141,7 @@ var inline = []string{
 func (s *Scanner) attempt(r reader) (Feature, error) {
 	attempt := reading{name: r.name, inventory: s.inventory, options: s.options, processor: s.processor}
 	if s.configured && s.failures[r.name] == "" {
-		attempt.unchanged = s.features[r.name]
+		attempt.reusable = s.features[r.name]
 	}
 	if slices.Contains(inline, r.name) {
 		attempt.Reader, attempt.scanner = s.root.Reader(), s

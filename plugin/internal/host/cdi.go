@@ -88,7 +88,7 @@ func parseCDIEdits(spec *specs.ContainerEdits) (edits CDIEdits) {
 }
 
 type cdiSpecs struct {
-	// byKind has devices by kind and name.
+	// byKind maps a kind and a name to the device.
 	byKind map[string]map[string]CDIDevice
 	faults []error
 }
@@ -116,7 +116,7 @@ func (v *View) CDIDevices(kind string) ([]CDIDevice, []error) {
 func readCDISpecs(r Reader) cdiSpecs {
 	all := cdiSpecs{byKind: map[string]map[string]CDIDevice{}}
 	for _, dir := range CDIDirs() {
-		resolved, _ := r.Root.Resolve(dir) // One that is missing has no entries.
+		resolved, _ := r.Root.Resolve(dir) // A missing directory has no entries.
 		names, _ := r.List(resolved)
 		fileOf := map[string]string{}
 		for _, name := range names {
@@ -147,7 +147,8 @@ func (r Root) readCDISpec(file string) (spec specs.Spec, err error) {
 	return spec, nil
 }
 
-// add takes the devices of a spec. fileOf has the file of each device so far in the same directory: runtimes drop one that is there twice.
+// add records the devices of a spec. Like the runtimes, it drops a device that is defined twice in one directory. fileOf maps each
+// device seen so far in this directory to its file.
 func (s *cdiSpecs) add(spec specs.Spec, file string, fileOf map[string]string) {
 	if s.byKind[spec.Kind] == nil {
 		s.byKind[spec.Kind] = map[string]CDIDevice{}

@@ -11,16 +11,16 @@ import (
 type Content struct {
 	// Kind is a signature such as ext4 or ceph_bluestore, or "partitions". It is "" if there is none.
 	Kind string
-	// ID tells it from other content of its kind, and may be empty.
+	// ID distinguishes this content from other content of its kind, and may be empty.
 	ID string
-	// Unknown says why udev has not told, or is "". Partitions are known without it.
+	// Unknown says why udev gives no answer, or is "". Partitions are detected even without udev.
 	Unknown string
 }
 
 // IsBlank reports whether there is known to be no signature and no partition.
 func (c Content) IsBlank() bool { return c == Content{} }
 
-// Refusal says why the volume with this content and a name may have data, or returns "".
+// Refusal says why the named volume with this content may hold data, or returns "".
 func (c Content) Refusal(name string) string {
 	switch {
 	case c.Kind != "":
@@ -52,7 +52,7 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 	if properties["ID_FS_AMBIVALENT"] != "" {
 		c.Kind = "several signatures"
 	}
-	if volume.Partition != "" { // It inherits the properties of its disk's table.
+	if volume.Partition != "" { // Ignore ID_PART_TABLE_*, which a partition inherits from its disk.
 		return c
 	}
 	hasTable := properties["ID_PART_TABLE_TYPE"] != ""
@@ -85,13 +85,13 @@ func (v *View) probed(volume Volume) (properties map[string]string, unknown stri
 	properties, sequences := parseDiskEntry(entry)
 	if volume.Partition == "" {
 		for _, sequence := range sequences {
-			// The entry may be that of the last disk or medium which had the number.
+			// Distrust an entry that is left from an earlier disk or medium with this device number.
 			if now := reader.Optional(volume.SysPath + "/diskseq"); now != "" && now != sequence {
 				return nil, pending
 			}
 		}
 	}
-	// The rules that look for signatures also make the by-diskseq link, so it shows that they cover this kind of disk.
+	// The rules that look for signatures also make the by-diskseq link, so that link proves that udev examines this kind of disk.
 	if len(sequences) == 0 && !isExaminedKind(volume.Name) {
 		return properties, "udev does not examine its kind of disk"
 	}
@@ -123,8 +123,8 @@ func isExaminedKind(name string) bool {
 	return slices.ContainsFunc(examinedKinds, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// examinedKinds start the names of the disks on which udev's rules have long looked for signatures. Others, such as a
-// board's boot flash, get an entry all the same.
+// examinedKinds are the prefixes of the names of the disks on which udev's rules have long looked for signatures. Others, such as a
+// board's boot flash, get an entry in udev's database without being examined.
 var examinedKinds = []string{
 	"sd", "sr", "vd", "xvd", "nvme", "mmcblk", "msblk", "mspblk", "pmem", "scm", "dasd", "cciss", "ubd", "loop", "nbd", "zd", "bcache", "dm-", "md",
 }

@@ -24,8 +24,8 @@ type Disk struct {
 	Rotational bool // queue/rotational
 
 	Partitions []Volume
-	// Controllers are the sysfs directories that the disk is reached through. That is the one
-	// above it, unless it is an NVMe namespace with several paths.
+	// Controllers are the sysfs directories that the disk is reached through. There is just one, the disk's parent, unless the disk is an
+	// NVMe namespace with several paths.
 	Controllers []string
 }
 
@@ -47,7 +47,7 @@ func (v *Volume) File() string { return "/dev/" + strings.ReplaceAll(v.Name, "!"
 // Volumes returns the whole disk, and then its partitions.
 func (d *Disk) Volumes() []Volume { return append([]Volume{d.Volume}, d.Partitions...) }
 
-// transportSigns has how the name of a sysfs directory above a disk starts, for each transport. The first that is found counts.
+// transportSigns identify a disk's transport by the name of a sysfs directory above the disk. The first match in this list wins.
 var transportSigns = []struct {
 	prefix    string
 	transport policy.Transport
@@ -78,7 +78,7 @@ func (d *Disk) Transport() policy.Transport {
 	return ""
 }
 
-// cloudModels are those of the volumes that clouds attach over their networks, and show as local disks.
+// cloudModels are the model names of the volumes that clouds attach over their networks, and show as local disks.
 var cloudModels = []string{
 	"Amazon Elastic Block Store", "PersistentDisk", "nvme_card-pd", "MSFT NVMe Accelerator v1.0", "Alibaba Cloud Elastic Block Storage", "BlockVolume", "Volume",
 }
@@ -91,7 +91,7 @@ func (d *Disk) Network() policy.Transport {
 	if transport := d.Transport(); transport == policy.TransportISCSI || transport == policy.TransportFC {
 		return transport
 	}
-	hasNetworkDriver := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name)) // One with no size is attached to nothing.
+	hasNetworkDriver := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name)) // A size of 0 means unattached.
 	isOnFabric := strings.Contains(d.Controllers[0], "/nvme-fabrics/")
 	isMultipath := strings.HasPrefix(d.WWID, "mpath-")
 	if hasNetworkDriver || isOnFabric || isMultipath || slices.Contains(cloudModels, d.Model) {
@@ -120,7 +120,7 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 		return Disk{}, false
 	}
 	defer dir.Close()
-	// An eMMC's boot areas are listed as disks, but lie below the card's own and are read as its partitions.
+	// Skip an eMMC's boot areas. The kernel lists them as disks, but they lie below the card's disk and are read as its partitions.
 	if area, found := strings.CutPrefix(name, path.Base(path.Dir(sysPath))); found && isCardArea(area) {
 		return Disk{}, false
 	}
@@ -148,12 +148,12 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 			d.Partitions = append(d.Partitions, partition)
 		}
 	}
-	d.Volume = r.readVolume(sysPath) // It comes last, so that a disk that is being removed is left out.
+	d.Volume = r.readVolume(sysPath) // Read this last, so that a disk that is removed meanwhile is left out.
 	return d, d.Number != ""
 }
 
-// firstText returns the first of some attributes that has a value. It records a failed read, so that a disk does not get
-// another identifier because of one. It tries only those below the directory's entries: most disks lack most of them.
+// firstText returns the first of some attributes that has a value. It records a failed read, so that the failure does not silently
+// give a disk another identifier. It tries only the attributes below the given directory entries, since most disks lack most of them.
 func (r Reader) firstText(entries []string, names ...string) string {
 	for _, name := range names {
 		if entry, _, _ := strings.Cut(name, "/"); !slices.Contains(entries, entry) {
@@ -166,7 +166,7 @@ func (r Reader) firstText(entries []string, names ...string) string {
 	return ""
 }
 
-// isCardArea reports whether what follows a disk's name is that of an area which every eMMC has. It is read as one of the partitions.
+// isCardArea reports whether a suffix to a disk's name denotes an eMMC's boot area or RPMB. Such an area is read as a partition.
 func isCardArea(suffix string) bool { return strings.HasPrefix(suffix, "boot") || suffix == "rpmb" }
 
 // IsCardArea reports whether the file is that of an eMMC's boot area or RPMB. What is kept there has no signature.
@@ -199,7 +199,7 @@ func (r Reader) controllersOf(sysPath string) (dirs []string) {
 	if path.Base(parent) == "block" {
 		parent = path.Dir(parent)
 	}
-	if Stem(parent) == "nvme-subsys" {
+	if Stem(parent) == "nvme-subsys" { // A multipath namespace lies below its subsystem, which links to the controllers.
 		entries, _ := r.List(parent)
 		for _, entry := range entries {
 			if controller := r.Root.Link(path.Join(parent, entry)); Stem(entry) == "nvme" && controller != "" {

@@ -26,7 +26,7 @@ type File struct {
 	Path string
 	// Missing is true if there is nothing there.
 	Missing bool
-	// Refusal says why it may not be handed out, if so. It is set if Missing is.
+	// Refusal says why the file may not be handed out, or is "". A missing file always has a Refusal.
 	Refusal string
 
 	Type         FileType
@@ -37,7 +37,7 @@ type File struct {
 	SysPath string
 }
 
-// Origin tells a file from any other that has its path and number, before or after it.
+// Origin distinguishes a file from earlier and later files with the same path and device number.
 type Origin struct {
 	Path  string
 	Inode uint64
@@ -76,8 +76,8 @@ func (r Root) describe(file *File) error {
 	}
 	file.Major, file.Minor = unix.Major(stat.Rdev), unix.Minor(stat.Rdev)
 	file.SysPath = r.SysPathOf(file.Type, file.Major, file.Minor)
-	// The kernel removes a device file before its sysfs entry. A file that is being removed must
-	// not pass for one that has no hardware, and be given another ID.
+	// Without a sysfs entry, check that the file still exists: the kernel removes the file first. Otherwise a file that is being removed
+	// would pass for a file without hardware, and get another ID.
 	if file.SysPath == "" && !r.Exists(file.Path) {
 		return pathError("look up", file.Path, unix.ENOENT)
 	}

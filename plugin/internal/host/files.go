@@ -17,16 +17,16 @@ type DeviceFile struct {
 	SysPath string
 	// Subsystem is what subsystem points to.
 	Subsystem string
-	// Slot tells it from the hardware's other device files, whatever number the kernel gave it.
+	// Slot distinguishes the file from the hardware's other device files, whatever number the kernel gave it.
 	Slot string
 	// Primary is true for the files that a device is known to be used through, which are those
-	// that version 0.1.0 handed out. They come first where not all can have their way.
+	// that version 0.1.0 handed out. They win where files conflict.
 	Primary bool
-	// Index is a video node's index, which counts those of one driver in the order that it made them.
+	// Index is a video node's index, which numbers one driver's video nodes in order of creation.
 	Index int
 }
 
-// storageSubsystems have the files that give access to disks, tapes, flash and persistent memory.
+// storageSubsystems are the subsystems whose files give access to disks, tapes, flash and persistent memory.
 var storageSubsystems = []string{
 	"block", "nvme", "nvme-generic", "bsg", "scsi_generic", "scsi_tape", "scsi_changer", "mmc_rpmb", "mtd", "ubi", "dax", "nd",
 }
@@ -45,7 +45,7 @@ func (f *DeviceFile) Is(kind policy.NodeKind) bool {
 	}
 }
 
-// KindOf returns the kind of a USB device's file, if it is one that goes by the file's name, or "".
+// KindOf returns the kind of a USB device's file, or "" if the file's name does not show the kind.
 func KindOf(name string) policy.NodeKind {
 	name = strings.TrimPrefix(name, "/dev/")
 	switch {
@@ -91,8 +91,8 @@ type collector struct {
 	isPrimary func(file *DeviceFile, depth int) bool
 }
 
-// collect adds the device files at and below dir, short of another USB device or PCI function.
-// A slot is the prefix, the file's stem, and its rank among those with both the same:
+// collect adds the device files at and below dir, without entering another USB device or PCI function.
+// A slot is the prefix, the file's stem, and its rank among the files with the same prefix and stem:
 // video4 and video5 become video0 and video1.
 func (c *collector) collect(dir, prefix string, depth int) {
 	reader, file := c.root.Reader(), DeviceFile{SysPath: dir}
@@ -101,7 +101,7 @@ func (c *collector) collect(dir, prefix string, depth int) {
 	if hasUevent {
 		uevent := reader.Optional(dir + "/uevent")
 		file.Name = parseFileName(uevent)
-		// Bluetooth devices come and go below one adapter, so their ranks are counted apart.
+		// Put a Bluetooth device's address in the prefix, so that its slots stay the same as other devices of the adapter come and go.
 		if address := ueventValue(uevent, "HID_UNIQ"); address != "" && strings.HasPrefix(path.Base(dir), bluetoothHID) {
 			prefix += strings.ReplaceAll(address, ":", "") + "-"
 		}
@@ -143,7 +143,7 @@ func mayHaveFiles(name string) bool {
 }
 
 func (c *collector) add(file DeviceFile, prefix string) {
-	// A USB serial port has two directories with its name. The inner one is that of the device file.
+	// A USB serial port has two directories with its name. Prefer the inner one, which belongs to the device file.
 	if last := len(c.Char) - 1; last >= 0 && c.Char[last].Name == file.Name {
 		c.Char[last].SysPath, c.Char[last].Subsystem = file.SysPath, file.Subsystem
 		return
@@ -159,7 +159,7 @@ func (c *collector) add(file DeviceFile, prefix string) {
 
 // FilesOf returns the device files of a PCI function, or of the auxiliary or mediated device at a sysfs
 // directory. Most functions are never selected, so their files are read only when they are asked for.
-// With an error, they are the last that could be read.
+// With an error, it returns the files from the last good read.
 func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
 	if len(subdirs) == 0 {
 		return Files{}, nil

@@ -19,10 +19,10 @@ const (
 // flashName matches mtd3, mtd3ro and mtdblock3, which are all mtd3, and ubi0, ubi0_1 and ubiblock0_1, which are all on ubi0.
 var flashName = regexp.MustCompile(`^(mtd|ubi)(?:block)?(\d+)(?:ro|_\d+)?$`)
 
-// chips has, by the name of each MTD and UBI device, the sysfs directory that has all the partitions of its flash chip.
+// chips maps the name of each MTD and UBI device to the sysfs directory that contains all the partitions of its flash chip.
 type chips map[string]string
 
-// readChips has no use for the last result, which a cache passes to it.
+// readChips ignores its argument, the last result, which [cached.get] passes to every read function.
 func (r Root) readChips(chips) (chips, error) {
 	reader, all := r.Reader(), chips{}
 	names, _ := reader.List(mtdClass)
@@ -32,14 +32,14 @@ func (r Root) readChips(chips) (chips, error) {
 			continue
 		}
 		all[name] = parent + "/mtd"
-		if parent == "/sys/devices/virtual" { // Those that have no hardware are not of one chip.
+		if parent == "/sys/devices/virtual" { // Virtual devices share this parent but no chip, so keep them apart.
 			top, _, _ := strings.Cut(below, "/")
 			all[name] += "/" + top
 		}
 	}
 	names, _ = reader.List(ubiClass)
 	for _, name := range names {
-		// Before Linux 6.2, a UBI device is not below its MTD device.
+		// Find the chip through mtd_num: before Linux 6.2, a UBI device is not below its MTD device.
 		if chip := all["mtd"+reader.Optional(path.Join(ubiClass, name, "mtd_num"))]; chip != "" {
 			all[name] = chip
 		}
@@ -47,7 +47,7 @@ func (r Root) readChips(chips) (chips, error) {
 	return all, reader.Err()
 }
 
-// FlashChip returns the sysfs directory of the raw flash that the kernel's name for a device file or a disk leads to, or "".
+// FlashChip returns the sysfs directory of the raw flash behind a device file or disk, given the kernel's name for it, or "".
 func (i *Inventory) FlashChip(name string) string {
 	if !strings.HasPrefix(name, "mtd") && !strings.HasPrefix(name, "ubi") {
 		return ""

@@ -20,10 +20,10 @@ func (v *View) Contents(dir File) (files, links []File) {
 		deeper := false
 		for _, file := range v.Glob(fswatch.Literal(dir.Path) + pattern) {
 			switch {
-			case file.Refusal != "":
+			case file.Refusal != "": // Skip a file that may not be handed out.
 			case file.Type != Char && file.Type != Block:
 				deeper = deeper || file.Type == Directory && file.Path == file.Name
-			case file.Path == file.Name:
+			case file.Path == file.Name: // It is no symlink.
 				files = append(files, file)
 			case !within(file.Path, dir.Path):
 				links = append(links, file)

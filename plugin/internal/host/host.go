@@ -22,7 +22,7 @@ type Root string
 func (r Root) Local(p string) string { return filepath.Join(string(r), p) }
 
 // proc returns the root under which to read /proc. A container that has the
-// host's /sys need not have its /proc mounted as well: its own shows the same
+// host's /sys need not have its /proc mounted as well: the container's own /proc shows the same
 // kernel and, on the host's network, the same routes.
 func (r Root) proc() Root {
 	if r.live() && !r.Exists("/proc/self") {
@@ -135,7 +135,7 @@ func (r Root) Link(p string) string {
 	case err != nil:
 		return ""
 	case path.IsAbs(target):
-		// The kernel's links are relative. In a tree made by hand, they often include the root.
+		// The kernel's links are relative. In a tree made by hand, an absolute link often starts with the root, so strip that.
 		if root := r.Local("/"); root != "/" && within(target, root) {
 			target = "/" + target[len(root):]
 		}

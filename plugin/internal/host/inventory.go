@@ -75,7 +75,7 @@ func (i *Inventory) Invalidate(changed Change) {
 	if changed&ChangePCI != 0 {
 		i.pci.fresh, i.auxiliaries.fresh, i.mdevs.fresh, i.vdpas.fresh = false, false, false, false
 		i.pciBus = nil
-		maps.DeleteFunc(i.files, func(_ string, c *cached[Files]) bool { return !c.fresh }) // Nobody has asked for those.
+		maps.DeleteFunc(i.files, func(_ string, c *cached[Files]) bool { return !c.fresh }) // Drop entries unused since the last change.
 		for _, c := range i.files {
 			c.fresh = false
 		}
@@ -140,13 +140,12 @@ type Fault struct {
 type bus[T any] struct {
 	items  []T
 	faults []Fault
-	// index has the position of each item. Other hardware in its place has an entry with another inode.
+	// index maps a directory entry to its position in items. The key includes the inode, so new hardware under an old name does not match.
 	index map[dirEntry]int
 }
 
-// readEach reads the items in the directory of a bus. An item that has gone is left out. One
-// that cannot be read keeps its value from the last scan, if it has one. That value, or nil,
-// is also passed to read.
+// readEach reads the items in the directory of a bus. An item that has gone is left out. An item that cannot be read keeps its value
+// from the last scan, if any. read is given that last value, or nil for a new item.
 func readEach[T any](i *Inventory, dir string, entries []dirEntry, last bus[T], read func(r Reader, name string, last *T) (T, bool)) bus[T] {
 	b := bus[T]{items: make([]T, 0, len(entries)), index: make(map[dirEntry]int, len(entries))}
 	for _, e := range entries {

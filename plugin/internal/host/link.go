@@ -44,7 +44,8 @@ func (r Reader) links(dir string) []Link {
 	return links
 }
 
-// isRepresentor goes by a port's name. A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a number.
+// isRepresentor decides by a port's name. A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a
+// number.
 func isRepresentor(port string) bool {
 	isNumber := port != "" && Stem(port) == ""
 	return isNumber || strings.Contains(port, "f")

@@ -10,13 +10,14 @@ import (
 
 const (
 	netClass = "/sys/class/net"
-	// ovsSystem is above every port of Open vSwitch, which does not show which of them is beneath which bridge.
+	// ovsSystem is above every port of Open vSwitch, which does not show which port belongs to which bridge. So a use of any bridge must
+	// count for all ports.
 	ovsSystem = "ovs-system"
 
 	carriesDefault = "carries the default route"
 )
 
-// linkUses says, by name, why the host depends on each of some interfaces.
+// linkUses maps an interface's name to the reason why the host depends on that interface.
 type linkUses map[string]string
 
 // add records the use of an interface, and of those beneath it: the members of a bond or a bridge, and the parent of a VLAN.
@@ -65,7 +66,8 @@ func (r Root) LinksInUse() (map[string]string, error) {
 		return nil, err
 	}
 	reader := r.Reader()
-	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6") // Unlike IPv4's, they have no route until they are in force.
+	// Read the IPv6 addresses too: unlike IPv4 addresses, they get no route until they are in force.
+	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6")
 	for line := range strings.Lines(addresses) {
 		// address, index, prefix length, scope, flags, interface
 		if f := strings.Fields(line); len(f) == 6 && !isOnEveryLink(f[0]) {
@@ -76,7 +78,7 @@ func (r Root) LinksInUse() (map[string]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		uses.add(reader, name, "has an address or a route")
 	}
-	// A ppp link does not show the link beneath it, which needs no address.
+	// Read the PPPoE sessions too: the link beneath a ppp link needs no address, and sysfs does not show it.
 	sessions, _ := reader.File(maxRoutes, "/proc/net/pppoe")
 	for line := range strings.Lines(sessions) {
 		if f := strings.Fields(line); len(f) == 3 && f[0] != "Id" && isLinkName(f[2]) { // Id Address Device
@@ -110,8 +112,8 @@ func isHardware(dir string) bool {
 	return strings.HasPrefix(dir, "/sys/devices/") && !strings.HasPrefix(dir, "/sys/devices/virtual/")
 }
 
-// IsSpareLink reports whether an address or a route on an interface would change an answer of [Inventory.LinkUse]: it had
-// none when they were last read, and it is hardware or is built on some.
+// IsSpareLink reports whether an address or a route on an interface would change an answer of [Inventory.LinkUse]. That is so if the
+// interface was unused at the last read, and is hardware or is built on unused hardware.
 func (i *Inventory) IsSpareLink(name string) bool {
 	if !i.linkUses.fresh || i.linkUses.value[name] != "" {
 		return false
@@ -137,7 +139,7 @@ func (i *Inventory) LinkUse(dir string) string {
 // UplinkUse is like [Inventory.LinkUse], but only the default routes count.
 func (i *Inventory) UplinkUse(dir string) string { return i.useBelow(dir, i.Uplinks) }
 
-// useBelow returns the first of the uses that is of an interface below a sysfs directory. What cannot be read counts as a use.
+// useBelow returns the first use of any interface below a sysfs directory. What cannot be read counts as a use.
 func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, error)) string {
 	below, err := i.linkPlaces.get(i.readLinkPlaces)
 	if err != nil {

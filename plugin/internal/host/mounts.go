@@ -9,8 +9,8 @@ import (
 
 const (
 	hostMounts = "/proc/1/mountinfo"
-	// ownMounts has the volumes of pods where the kubelet has a mount namespace of its own, as under OpenShift's
-	// kubens.service. They propagate from there into the container of this process.
+	// ownMounts shows the volumes of pods when the kubelet has a mount namespace of its own, as under OpenShift's
+	// kubens.service. Those mounts propagate into the container of this process.
 	ownMounts = "/proc/self/mountinfo"
 	swaps     = "/proc/swaps"
 	// maxMounts is room for the kernel's default limit of 100,000 mounts.
@@ -26,7 +26,7 @@ func (r Root) MountTables() []string {
 type mounts struct {
 	// uses says what a volume is used for, by its device number or by its name.
 	uses map[string]string
-	// open has the names of the volumes that a file system has open, in whatever mount namespace.
+	// open lists, by name, the volumes that a file system has open, in whatever mount namespace.
 	open map[string]bool
 	// zfs is true if a ZFS file system is mounted.
 	zfs bool
@@ -81,7 +81,7 @@ func parseMountLine(line string) (mountLine, bool) {
 // hasVolumeNumber is false if the number is one that the kernel has made up, as for tmpfs, Btrfs and FUSE.
 func (l *mountLine) hasVolumeNumber() bool { return !strings.HasPrefix(l.number, "0:") }
 
-// values returns those of the options with any of some names.
+// values returns the values of the named mount options.
 func (l *mountLine) values(names ...string) (values []string) {
 	for option := range strings.SplitSeq(l.options, ",") {
 		if name, value, _ := strings.Cut(option, "="); slices.Contains(names, name) {
@@ -93,7 +93,7 @@ func (l *mountLine) values(names ...string) (values []string) {
 
 // deviceFiles returns the paths of the file system's volumes that its number does not show.
 func (l *mountLine) deviceFiles() (files []string) {
-	if l.kind == "bcachefs" { // Its source has every member, with colons between.
+	if l.kind == "bcachefs" { // Its source lists every member, with colons between.
 		return strings.Split(strings.ReplaceAll(l.source, ":/", " /"), " ")
 	}
 	if !l.hasVolumeNumber() && strings.HasPrefix(l.source, "/dev/") {
@@ -174,14 +174,14 @@ func (m *mounts) addBtrfsMembers(r Reader) {
 // addOpen adds the volumes that the kernel lists by the type of their file system, and ext4's external journals.
 func (m *mounts) addOpen(r Reader) {
 	for _, dir := range []string{"/sys/fs/ext4", "/sys/fs/xfs", "/sys/fs/f2fs", "/sys/fs/erofs", "/proc/fs/jbd2"} {
-		names, _ := r.Root.proc().Reader().List(dir) // A type that cannot be listed leaves the mount tables.
+		names, _ := r.Root.proc().Reader().List(dir) // On failure, only the mount tables count.
 		for _, name := range names {
 			m.open[name] = true
 		}
 	}
 }
 
-// addTalosDisk adds the disk that Talos boots from, of which it need have nothing mounted.
+// addTalosDisk adds the disk that Talos boots from, since Talos may have nothing mounted from that disk.
 func (m *mounts) addTalosDisk(r Reader) {
 	for _, label := range []string{"META", "STATE"} {
 		partition := r.Root.Link("/dev/disk/by-partlabel/" + label)
@@ -195,7 +195,7 @@ func (m *mounts) addTalosDisk(r Reader) {
 }
 
 // MountedElsewhere says which of a disk's volumes has a file system in some mount namespace, or returns "".
-// Unless [View.DiskUse] knows of it too, that may be the namespace of a holder.
+// If [View.DiskUse] does not report the mount too, it may be a holder's own.
 func (v *View) MountedElsewhere(d *Disk) string {
 	v.usesMounts = true
 	m, _ := v.mounts.get(v.readMounts) // DiskUse reports a failure.

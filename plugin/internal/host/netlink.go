@@ -19,10 +19,10 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the nexthop objects: %w", err)
 	}
-	indexes := map[uint32]bool{} // This has each interface in use, with whether a default route leads through it.
+	indexes := map[uint32]bool{} // An entry means that the interface is in use, and true that it carries a default route.
 	for _, object := range objects {
-		// With BGP unnumbered, an object may be all that shows a link's use. One with no gateway does not count, since
-		// a routing daemon may make that for any link that is up.
+		// Count an object with a gateway as a use: with BGP unnumbered, nothing else may show it. Skip objects without a gateway, which a
+		// routing daemon may make for any link that is up.
 		if object.hasGateway && !onlyDefault {
 			indexes[object.index] = false
 		}
@@ -76,7 +76,7 @@ func hopsOf(route attributes, objects map[uint32]nexthop) (indexes []uint32) {
 // RouteLinks returns the indexes of the interfaces that the attributes of a route's announcement name.
 func RouteLinks(data []byte) []uint32 { return hopsOf(parseAttributes(data), nil) }
 
-// LinkNames returns the names of the interfaces whose indexes are the keys, but for loopback and those that have gone.
+// LinkNames returns the names of the interfaces whose indexes are the map's keys. It leaves out loopback, and interfaces that have gone.
 func LinkNames(indexes map[uint32]bool) ([]string, error) {
 	table, err := named(indexes)
 	return slices.Sorted(maps.Keys(table)), err
@@ -89,7 +89,7 @@ type nexthop struct {
 	members    []uint32
 }
 
-// nexthopObjects returns them by ID.
+// nexthopObjects returns the kernel's nexthop objects by ID.
 func nexthopObjects() (map[uint32]nexthop, error) {
 	objects := map[uint32]nexthop{}
 	err := dump(unix.RTM_GETNEXTHOP, unix.AF_UNSPEC, unix.SizeofNhmsg, func(_, body []byte) {
@@ -100,7 +100,7 @@ func nexthopObjects() (map[uint32]nexthop, error) {
 		}
 		objects[hop.number(unix.NHA_ID)] = object
 	})
-	if errors.Is(err, unix.EOPNOTSUPP) { // Linux has had them since 5.3.
+	if errors.Is(err, unix.EOPNOTSUPP) { // Linux before 5.3 has no nexthop objects.
 		err = nil
 	}
 	return objects, err

@@ -113,7 +113,7 @@ func parseMemTotal(meminfo string) (uint64, error) {
 	return 0, errors.New("has no MemTotal")
 }
 
-// parseDistances takes a number for each online node. Their IDs may have gaps, and the numbers have none.
+// parseDistances parses one distance for each online NUMA node. It pairs them with the IDs by position, since the IDs may have gaps.
 func parseDistances(vector string, ids []int32) (map[int32]int32, error) {
 	fields := strings.Fields(vector)
 	if len(fields) != len(ids) {

@@ -11,8 +11,8 @@ import (
 const (
 	// kfdNodes has a node for each processor that AMD's compute driver knows: a CPU, a GPU, or a working partition of one.
 	kfdNodes = "/sys/devices/virtual/kfd/kfd/topology/nodes"
-	// partitionDevices starts the directories of the platform devices that amdgpu makes for a GPU's further partitions.
-	// It makes seven for each GPU that can be split, and refuses to open those that the GPU's mode does not use.
+	// partitionDevices is the path prefix of the platform devices that amdgpu makes for a GPU's further partitions.
+	// The driver makes seven for each GPU that can be split, and refuses to open the ones that the GPU's mode does not use.
 	partitionDevices = "/sys/devices/platform/amdgpu_xcp"
 	drmMajor         = 226
 )
@@ -28,8 +28,8 @@ func (r Reader) readPartitions(f *PCIFunction) []DeviceFile {
 	}
 	minors := r.Root.minorsInTopology(first)
 	if minors == nil {
-		// KFD hides a node from a process whose cgroup may not open its render node, as in the plugin's container.
-		// The driver numbers a GPU's further render nodes right after its first.
+		// Fall back on counting, since KFD, the compute driver, hides a node from a process whose cgroup may not open its render node, as in
+		// the plugin's container. The driver numbers a GPU's further render nodes right after its first.
 		for n := range r.countPartitions() {
 			minors = append(minors, first+n)
 		}
@@ -40,7 +40,7 @@ func (r Reader) readPartitions(f *PCIFunction) []DeviceFile {
 			files = append(files, renderNode(dir))
 		}
 	}
-	if len(files) == 1 {
+	if len(files) == 1 { // With only its own render node, the GPU is not split.
 		return nil
 	}
 	return files
@@ -69,7 +69,7 @@ type kfdNode struct {
 	slot uint32
 }
 
-// minorsInTopology returns the render nodes that KFD has in the same slot as one, or nil if it does not show that one.
+// minorsInTopology returns the minor numbers of the render nodes that KFD shows in the same PCI slot as first, or nil if KFD hides first.
 func (r Root) minorsInTopology(first uint32) (minors []uint32) {
 	reader := r.Reader()
 	names, _ := reader.List(kfdNodes)
@@ -92,7 +92,7 @@ func (r Root) minorsInTopology(first uint32) (minors []uint32) {
 func parseKFDNode(properties string) (node kfdNode) {
 	for line := range strings.Lines(properties) {
 		name, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
-		value, _ := strconv.ParseUint(digits, 10, 32) // One that is no number counts as missing.
+		value, _ := strconv.ParseUint(digits, 10, 32) // A value that is no number counts as missing.
 		switch name {
 		case "drm_render_minor":
 			node.minor = uint32(value)

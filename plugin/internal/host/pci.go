@@ -27,16 +27,16 @@ type PCIFunction struct {
 
 	TotalVFs string // sriov_totalvfs; "" if it is not a physical function
 	HasVFs   bool   // see [Reader.CountVFs]
-	// VFs has the address of each virtual function, by the N of its virtfnN link.
+	// VFs maps the N of each virtfnN link to the virtual function's address.
 	VFs map[int]string
 	PF  string // what physfn points to; "" if it is not a virtual function
 
-	// Links has its network interfaces in our namespace. One that a pod has taken is not among them.
+	// Links lists its network interfaces in our namespace, so not an interface that a pod has taken.
 	Links []Link
-	// Subdirs are the subdirectories in which [Inventory.FilesOf] looks for its device files. Those of
-	// subfunctions and mediated devices are not among them, since each may belong to another pod.
+	// Subdirs are the subdirectories in which [Inventory.FilesOf] looks for its device files. Subfunctions and mediated devices are left
+	// out, since each may belong to another pod.
 	Subdirs []string
-	// HasRDMA is true even while a pod has taken the RDMA device. RDMADevice is the name in infiniband/ otherwise.
+	// HasRDMA is true even while a pod has taken the RDMA device. RDMADevice is the name in infiniband/, which is "" during that time.
 	HasRDMA    bool
 	RDMADevice string
 	PKey       string // the first of infiniband/*/ports/1/pkeys
@@ -44,7 +44,7 @@ type PCIFunction struct {
 
 	// VFIO is true if its driver offers it through VFIO: vfio-pci, a variant of that, or a GPU's own driver for a vGPU.
 	VFIO bool
-	// Partitions has the render node of each working partition of a GPU that is split. The first is the function's own.
+	// Partitions lists the render node of each working partition of a GPU that is split. The first is the function's own.
 	Partitions []DeviceFile
 }
 
@@ -67,7 +67,7 @@ func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	models := vfModels{byPF: map[string]Model{}}
 	functions := readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
 		f, found := r.readFunction(address, &models)
-		if last != nil && f.HasRDMA && f.RDMADevice == "" { // A pod has taken the RDMA device, and its key cannot be read from here.
+		if last != nil && f.HasRDMA && f.RDMADevice == "" { // Keep the last key while a pod hides the RDMA device.
 			f.PKey = last.PKey
 		}
 		return f, found
@@ -86,9 +86,9 @@ func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, boo
 	if f.Driver == "amdgpu" {
 		f.Partitions = dir.readPartitions(&f)
 	}
-	// The model comes last, so that a function that is being removed is left out rather than half read.
+	// Read the model last, so that a function that is removed meanwhile is left out rather than half read.
 	if f.Model, found = models.of(f.PF); found {
-		return f, dir.Has("device")
+		return f, dir.Has("device") // A sibling VF gave the model, so only check that this VF is still there.
 	}
 	f.Model, found = dir.readModel()
 	if found && f.PF != "" {
@@ -106,8 +106,8 @@ func (r Reader) readModel() (m Model, found bool) {
 	return m, m.Class != "" && m.Vendor != "" && m.Device != ""
 }
 
-// vfModels has the model of each physical function's virtual functions. The kernel gives all of them the IDs of the first.
-// A read that has been given up on may still use it.
+// vfModels caches, by physical function, the model of its virtual functions: the kernel gives them all the IDs of the first. It needs
+// a lock because a read that has timed out may still be using it.
 type vfModels struct {
 	mu   sync.Mutex
 	byPF map[string]Model

@@ -10,9 +10,9 @@ type PCIBus struct {
 	// Functions are in order of address.
 	Functions []PCIFunction
 	ByAddress map[string]*PCIFunction
-	// Groups has the functions of each IOMMU group, by its number.
+	// Groups maps the number of each IOMMU group to its functions.
 	Groups map[string][]*PCIFunction
-	// VFIndex has the N of each virtual function's virtfnN link, by address.
+	// VFIndex maps a virtual function's address to the N of its virtfnN link.
 	VFIndex map[string]int
 }
 
@@ -45,11 +45,11 @@ func (v *View) PCIBus() *PCIBus {
 
 // DiskPlaces finds disks by sysfs directories.
 type DiskPlaces struct {
-	// ByVolume has the disk of each disk and partition.
+	// ByVolume maps the directory of each disk and partition to the disk.
 	ByVolume map[string]*Disk
-	// Below has the disks below each directory, up to the nearest USB device or PCI function. So a hub or a bridge has none.
+	// Below lists each disk under the directories above it, up to the nearest USB device or PCI function. So a hub or a bridge has no entry.
 	Below map[string][]*Disk
-	// Behind has the disks below each directory, however far.
+	// Behind lists each disk under all the directories above it.
 	Behind map[string][]*Disk
 }
 
@@ -66,7 +66,7 @@ func (i *Inventory) DiskPlaces() *DiskPlaces {
 	return i.diskPlaces
 }
 
-// add takes a disk, and the directory of its flash chip if it has one.
+// add records a disk. chip is the directory of the disk's flash chip, or "".
 func (p *DiskPlaces) add(d *Disk, chip string) {
 	for _, volume := range d.Volumes() {
 		p.ByVolume[volume.SysPath] = d
@@ -74,7 +74,7 @@ func (p *DiskPlaces) add(d *Disk, chip string) {
 	for _, dir := range d.Controllers {
 		addUpTo(p.Below, d, dir, AnchorOf(dir))
 	}
-	if chip != "" { // A ubiblock disk need not be below it.
+	if chip != "" { // Start from the chip, since a ubiblock disk need not lie below its chip in sysfs.
 		addUpTo(p.Behind, d, chip, "")
 		return
 	}
@@ -83,7 +83,7 @@ func (p *DiskPlaces) add(d *Disk, chip string) {
 	}
 }
 
-// addUpTo files a disk under a directory and those above it. It ends with top, if it meets that.
+// addUpTo files a disk under a directory and those above it. It stops after top, or else at the root.
 func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
 	for ; dir != "/"; dir = path.Dir(dir) {
 		places[dir] = append(places[dir], d)

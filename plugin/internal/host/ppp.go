@@ -9,8 +9,9 @@ import (
 // pppType is ARPHRD_PPP, as in a link's type in sysfs.
 const pppType = "512"
 
-// pppPorts returns the sysfs directories of the character devices that the host's pppd processes have open. The kernel does
-// not show which tty is beneath a ppp link, so each of these may be beneath any. It finds none without the right to look.
+// pppPorts returns the sysfs directories of the character devices that the host's pppd processes have open. The kernel does not show
+// which tty is beneath a ppp link, so any of these devices may carry any ppp link. Without the right to inspect processes, the result
+// is empty.
 func (i *Inventory) pppPorts() (dirs []string) {
 	proc := Root(i.ProcDir)
 	if proc == "" {

@@ -126,7 +126,8 @@ func (r Reader) hexID(name string) (string, bool) {
 
 func hexDigits(id string) string { return strings.TrimPrefix(strings.ToLower(id), "0x") }
 
-// buffers has room for a symlink's target or a directory's records. On a new goroutine's stack, that would make it grow.
+// buffers hold a symlink's target or a directory's records. They are pooled, since an array on the stack would make each new
+// goroutine's stack grow.
 var buffers = sync.Pool{New: func() any { return new([8192]byte) }}
 
 // linkName returns the last element of a symlink's target, or "".

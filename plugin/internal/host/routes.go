@@ -8,7 +8,7 @@ import (
 // maxRoutes is room for some 200,000 routes in a copy of /proc.
 const maxRoutes = 32 << 20
 
-// routes has the names of the interfaces that routes lead through, each with whether a default route does. IPv6's
+// routes lists, by name, the interfaces that routes lead through. The value is true if a default route does. IPv6's
 // link-local and multicast routes do not count, since every link gets them.
 type routes map[string]bool
 

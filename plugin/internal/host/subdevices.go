@@ -14,7 +14,7 @@ const (
 
 // Auxiliary is a device on the auxiliary bus whose parent is a PCI function.
 type Auxiliary struct {
-	// PCIFunction has its name as the Address, its parent as the PF, and its own links and RDMA device.
+	// In PCIFunction, Address is the auxiliary device's name and PF its parent. The links and the RDMA device are its own.
 	PCIFunction
 	// Type is the middle of its name: sf for mlx5_core.sf.2.
 	Type string
@@ -85,7 +85,7 @@ func (r Reader) parentName() string { return path.Base(path.Dir(r.dir)) }
 // Mdevs returns the mediated devices in order of UUID.
 func (v *View) Mdevs() ([]Mdev, error) {
 	return scanBus(v, &v.mdevs, mdevBus, func(dir Reader, uuid string) (Mdev, bool) {
-		var own PCIFunction // Its directory has some of the entries of a function's.
+		var own PCIFunction // A mediated device's directory shares some entries with a PCI function's.
 		dir.readEntries(&own)
 		m := Mdev{
 			UUID: uuid, SysPath: dir.dir, Parent: dir.parentName(),

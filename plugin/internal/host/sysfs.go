@@ -19,7 +19,7 @@ func IsUSBPort(name string) bool {
 	return consistsOf(ports, "0123456789.") && ports[0] != '0' && consistsOf(bus, "0123456789")
 }
 
-// consistsOf reports whether text has some of the characters, and no others.
+// consistsOf reports whether text is not empty, and uses only the given characters.
 func consistsOf(text, characters string) bool {
 	return text != "" && strings.Trim(text, characters) == ""
 }
@@ -70,7 +70,7 @@ func Stem(name string) string {
 }
 
 // BusesOf returns the buses that may have changed when a file comes or goes, given the path at which this process finds it.
-// That is all of them, unless only USB has files with such a name. A USB disk has other files too, which tell of it.
+// It returns all buses, unless the name is specific to USB. A USB disk is still noticed, through its other files.
 func (r Root) BusesOf(local string) Change {
 	if name, below := strings.CutPrefix(local, strings.TrimSuffix(r.Local("/"), "/")); below && isUSBName(name) {
 		return ChangeUSB
@@ -78,7 +78,7 @@ func (r Root) BusesOf(local string) Change {
 	return ChangeBuses
 }
 
-// isUSBName reports whether only USB has a file with a path.
+// isUSBName reports whether a path can only belong to a USB device.
 func isUSBName(name string) bool {
 	for _, pattern := range []string{usbBus + "/*", "/dev/bus/usb/[0-9]*/[0-9]*", "/dev/ttyUSB[0-9]*", "/dev/ttyACM[0-9]*", "/dev/serial"} {
 		if matched, _ := path.Match(pattern, name); matched {

@@ -37,13 +37,14 @@ type USBInterface struct {
 // IsRootHub reports whether the device is a bus, rather than something plugged into one.
 func (d *USBDevice) IsRootHub() bool { return IsRootHub(d.Port) }
 
-// PeerPort returns the other name of the socket that a device is in, or "". A USB 3 socket is a port on each of two buses.
+// PeerPort returns the Port that the device would have on its socket's other bus, or "". A USB 3 socket is one port on a USB 2 bus and
+// another on a USB 3 bus.
 func (r Root) PeerPort(d *USBDevice) string {
 	port := r.Link(d.SysPath + "/port")
 	if port == "" {
 		return ""
 	}
-	// The peer is usb2-port1 on a root hub, and 2-1-port3 on any other.
+	// Turn the peer's name into a device's: usb2-port1, on a root hub, gives 2-1, and 2-1-port3 gives 2-1.3.
 	hub, number, found := strings.Cut(path.Base(r.Link(port+"/peer")), "-port")
 	if !found {
 		return ""
@@ -55,7 +56,7 @@ func (r Root) PeerPort(d *USBDevice) string {
 }
 
 func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
-	reader, live := i.root.Reader(), i.root.live()
+	reader, isRealSysfs := i.root.Reader(), i.root.live()
 	entries, _ := reader.entries(usbBus)
 	var ports []dirEntry
 	interfaces := map[string][]string{} // by port
@@ -67,7 +68,7 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 		}
 	}
 	devices := readEach(i, usbBus, ports, last, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {
-		if !live { // Other file systems reuse inodes at once, so last may be other hardware.
+		if !isRealSysfs { // Distrust last in a copy of sysfs: inodes are reused there, so last may describe other hardware.
 			last = nil
 		}
 		return r.readUSBDevice(port, interfaces[port], last)
@@ -75,7 +76,8 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 	return devices, reader.Err()
 }
 
-// readUSBDevice reads the device at a port, given the names of its interfaces on the bus.
+// readUSBDevice reads the device at a port, and reports whether it is still there. listed names the device's interfaces in the bus's
+// directory. last is the same device from the last scan, or nil.
 func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (USBDevice, bool) {
 	d := USBDevice{Port: port, SysPath: r.Root.deviceDir(path.Join(usbBus, port))}
 	dir, found := r.Open(d.SysPath)
@@ -88,8 +90,7 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 		d.Class = "00"
 	}
 	d.Number = dir.Optional("dev")
-	// Reading a string takes the device's lock, so each is read only once, and before the IDs. If the serial is missing
-	// because the device is being removed, so are they, and it is not mistaken for one that has no serial.
+	// Read the serial and the name only once for each device, since those reads take the device's lock.
 	if last != nil {
 		d.Serial, d.Name = last.Serial, last.Name
 	} else {
@@ -99,6 +100,7 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 	entries, _ := dir.entries(".")
 	d.Interfaces = r.readInterfaces(d.SysPath, entries, listed)
 	d.Files = dir.readUSBFiles(&d, entries)
+	// Read the IDs last: a device that is unplugged meanwhile is then dropped, and not reported without a serial.
 	d.Vendor, _ = dir.hexID("idVendor")
 	d.Product, _ = dir.hexID("idProduct")
 	return d, d.Vendor != "" && d.Product != ""
@@ -107,18 +109,19 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 // readUSBFiles finds the files of the device whose directory is open, given the entries of that directory.
 func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	c := collector{root: r.Root, isPrimary: isPrimaryOnUSB}
+	// The raw file is the device's own, under /dev/bus/usb.
 	raw := r.Root.FileName(d.SysPath)
-	if raw == "" {
+	if raw == "" { // A copy of sysfs may lack the uevent file.
 		raw = rawFile(r)
 	}
 	if raw != "" {
 		c.Char = append(c.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
 	}
-	for _, function := range d.Interfaces {
-		_, prefix, _ := strings.Cut(path.Base(function.SysPath), ":")
-		c.collect(function.SysPath, prefix+"-", 0)
+	for _, iface := range d.Interfaces {
+		_, prefix, _ := strings.Cut(path.Base(iface.SysPath), ":") // The slots of the interface 1-1:1.2 start with 1.2.
+		c.collect(iface.SysPath, prefix+"-", 0)
 	}
-	// Some drivers, such as those of tuners, put their files on the device itself. None of those is primary.
+	// Some drivers, such as those of tuners, put their files on the device itself. Such files are never primary.
 	c.isPrimary = func(*DeviceFile, int) bool { return false }
 	for _, entry := range entries {
 		if entry.isDir && !strings.Contains(entry.name, ":") && mayHaveFiles(entry.name) {
@@ -128,12 +131,13 @@ func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	return c.Files
 }
 
+// isPrimaryOnUSB decides [DeviceFile.Primary] for a file at some depth below an interface.
 func isPrimaryOnUSB(file *DeviceFile, depth int) bool {
 	return depth <= primaryDepth && KindOf(file.Name) != ""
 }
 
-// readInterfaces reads the interfaces among a device's entries, and those listed on the bus.
-// A copy of sysfs with no symlinks has them only there.
+// readInterfaces reads the interfaces in the device's own directory, whose names contain a colon. It adds any others that the bus
+// lists, since a copy of sysfs without symlinks keeps interfaces only in the bus's directory.
 func (r Reader) readInterfaces(sysPath string, entries []dirEntry, listed []string) (all []USBInterface) {
 	add := func(dir string) {
 		all = append(all, USBInterface{
@@ -158,9 +162,9 @@ func (r Reader) readInterfaces(sysPath string, entries []dirEntry, listed []stri
 
 // Classes returns the class of each interface.
 func (d *USBDevice) Classes() (classes []string) {
-	for _, function := range d.Interfaces {
-		if function.Class != "" {
-			classes = append(classes, function.Class)
+	for _, iface := range d.Interfaces {
+		if iface.Class != "" {
+			classes = append(classes, iface.Class)
 		}
 	}
 	return classes

@@ -13,7 +13,7 @@ import (
 )
 
 // View is a snapshot of the host. It reads each thing once, on first use, so that its
-// answers agree with each other. It records the directory entries that they depend on.
+// answers agree with each other. It records the directory entries that those answers depend on.
 type View struct {
 	*Inventory
 	allowed    allowedPaths
@@ -22,13 +22,13 @@ type View struct {
 	globs      map[string][]File
 	watched    map[string]map[string]bool // directory, then glob
 	usesMounts bool
-	// passing has the names of the files that [View.Renew] forgets.
-	passing []string
-	// contents has what is on each volume, by its sysfs directory.
+	// transient lists the names of the files that [View.Renew] forgets.
+	transient []string
+	// contents maps a volume's sysfs directory to what is on the volume.
 	contents map[string]Content
 	// runtimeSysfs is that of [View.RuntimeSysfs].
 	runtimeSysfs string
-	// devDirs has the directories in /dev that have been looked up, since hundreds of files may share one.
+	// devDirs caches the directories in /dev that have been looked up, since hundreds of files may share one.
 	devDirs map[string]fs.FileInfo
 }
 
@@ -39,7 +39,7 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 		contents: map[string]Content{}, devDirs: map[string]fs.FileInfo{},
 	}
 	for _, p := range allowPaths {
-		v.allowed = append(v.allowed, v.walk(p).path) // One that does not exist yet is fine.
+		v.allowed = append(v.allowed, v.walk(p).path) // An allowed path need not exist yet.
 	}
 	if dir, _ := i.root.Resolve("/sys"); i.root.live() || v.allowed.contains(dir) {
 		v.runtimeSysfs = dir
@@ -47,19 +47,19 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	return v
 }
 
-// Renew makes the View one of the host as it is now, provided that its watches have shown no change but on USB. It keeps
+// Renew brings the View up to date. Call it only if the View's watches have shown no change outside USB. It keeps
 // only what a server has hundreds of: the device files of other buses, and what udev has found on disks.
 func (v *View) Renew() {
-	for _, name := range v.passing {
+	for _, name := range v.transient {
 		delete(v.files, name)
 	}
-	v.passing, v.usesMounts = nil, false
+	v.transient, v.usesMounts = nil, false
 	clear(v.globs)
 	clear(v.devDirs)
 }
 
-// outlastsUSB reports whether a file stays as it is whatever happens on USB. If sysfs shows no hardware for its number, a
-// USB device may take that.
+// outlastsUSB reports whether a file stays as it is whatever happens on USB. A file without hardware in sysfs does not, since a USB
+// device may take its number.
 func (f *File) outlastsUSB() bool {
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
 	return isPlainDevice && f.SysPath != "" && !strings.Contains(f.SysPath, "/usb")
@@ -81,7 +81,7 @@ func (v *View) Watches() []fswatch.Dir {
 func (v *View) watch(dir, glob string) {
 	const maxNames = 32 // Beyond this, matching costs more than a needless sync.
 	switch globs := v.watched[dir]; {
-	case globs["*"]:
+	case globs["*"]: // The whole directory is watched already.
 	case globs == nil:
 		v.watched[dir] = map[string]bool{glob: true}
 	case len(globs) < maxNames:
@@ -108,7 +108,7 @@ func (v *View) PCI() ([]PCIFunction, error) {
 	return v.Inventory.PCI()
 }
 
-// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if it may not.
+// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it.
 // A copy of sysfs counts only within the allowed paths.
 func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
@@ -118,18 +118,19 @@ func (v *View) watchAll(dirs ...string) {
 	}
 }
 
+// resolution is the result of following a path's symlinks.
 type resolution struct {
 	path string
 	err  error
 	// entries are those that were looked up on the way, and worldWritable the directories
 	// among them in which any user can make files.
 	entries, worldWritable []string
-	// open is an allowed directory on the way in which any user could swap an
+	// unsafeDir is an allowed directory on the way in which any user could swap an
 	// entry for a symlink after we have checked it, such as /dev/shm.
-	open string
+	unsafeDir string
 }
 
-// walk resolves a path. One outside /dev may be on a network file system, and hang.
+// walk resolves a path. A path outside /dev gets a timeout, since it may be on a network file system that hangs.
 func (v *View) walk(name string) resolution {
 	walk := func(root Root, lookUp func(entry string) (fs.FileInfo, error)) (r resolution) {
 		r.path, r.err = root.walk(name, func(entry string) (fs.FileInfo, error) {
@@ -170,7 +171,7 @@ func (v *View) resolve(name string) resolution {
 		dir := path.Dir(entry)
 		v.watch(dir, fswatch.Literal(path.Base(entry)))
 		if slices.Contains(r.worldWritable, dir) && v.allowed.contains(dir) {
-			r.open = dir
+			r.unsafeDir = dir
 		}
 	}
 	return r
@@ -183,7 +184,7 @@ func (v *View) File(name string) File {
 		file = v.readFile(name)
 		v.files[name] = file
 		if !file.outlastsUSB() {
-			v.passing = append(v.passing, name)
+			v.transient = append(v.transient, name)
 		}
 	}
 	return file
@@ -202,8 +203,8 @@ func (v *View) readFile(name string) File {
 		file.Missing, file.Refusal = true, name+" does not exist"
 	case r.err != nil:
 		file.Refusal = r.err.Error()
-	case r.open != "":
-		file.Refusal = fmt.Sprintf("%s is reached through %s, where any user can replace it", name, r.open)
+	case r.unsafeDir != "":
+		file.Refusal = fmt.Sprintf("%s is reached through %s, where any user can replace it", name, r.unsafeDir)
 	case !utf8.ValidString(name + r.path):
 		file.Refusal = fmt.Sprintf("%q is not valid UTF-8, which the kubelet requires", name)
 	}

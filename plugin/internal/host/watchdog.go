@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// readTimeout is how long a caller waits for one item. When one has just hung, others may
-	// be behind the same kernel lock, so they get only shortTimeout.
+	// readTimeout is how long a caller waits for one item. Just after a read has hung, the other items of its group get only shortTimeout,
+	// since they may be behind the same kernel lock.
 	readTimeout  = time.Second
 	shortTimeout = 100 * time.Millisecond
 	// maxHung bounds the threads that one group of items can tie up.

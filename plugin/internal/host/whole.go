@@ -9,7 +9,7 @@ import (
 )
 
 // wholeRoot leads to all of the host's files, even those that systemd hides from a unit.
-// A container that has only some of them under its [Root] has the host's / mounted there.
+// A container whose [Root] holds only some of the host's files mounts the host's / at this path.
 const wholeRoot = "/proc/1/root"
 
 var errPartialRoot = errors.New("the host's / is not mounted at " + wholeRoot + " under --host-root")
@@ -25,7 +25,7 @@ func (r Root) wholeDir() (string, error) {
 	return "/", nil
 }
 
-// Lacks reports whether the host has nothing at a path, which need not be an allowed one. With an error, that is not known.
+// Lacks reports whether the host has nothing at a path, which need not be an allowed one. With an error, the answer is unknown.
 func (v *View) Lacks(name string) (bool, error) {
 	top, err := v.root.wholeDir()
 	if err != nil {

@@ -19,7 +19,7 @@ type Baseline struct {
 	Boot   string  `json:"boot"`
 	Setups []Setup `json:"setups,omitempty"`
 	Loans  Loans   `json:"loans,omitempty"`
-	// Files has the file of each HostSetup that does not come from the cluster.
+	// Files maps each HostSetup that does not come from the cluster to its file.
 	Files        map[string]string `json:"files,omitempty"`
 	AllowModules []string          `json:"allowModules,omitempty"`
 	Record       Record            `json:"record"`

@@ -43,7 +43,7 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		made.AllowUplink = made.AllowUplink || c.AllowUplink
 		p.plan.Record.VFs[f.Address] = made
 	}
-	if p.Busy[f.Address] == "" && c.Count == c.FromCount {
+	if p.Busy[f.Address] == "" && c.Count == c.FromCount { // The number is right already.
 		return
 	}
 	if busy := p.busyIn(f); busy != "" {
@@ -57,7 +57,8 @@ func (p *planner) planCount(f *host.PCIFunction) {
 	p.add(c)
 }
 
-// countChange returns the change to the number of VFs that is asked for. If none is, it removes the VFs that were made.
+// countChange returns the change to the number of VFs that is asked for. If no entry asks for one, the change removes the VFs that
+// nodefit made.
 func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) Change {
 	c := Change{
 		Action:      SetCount,
@@ -68,7 +69,7 @@ func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) 
 		AllowUplink: made.AllowUplink,
 		Disrupts:    append(vfsOf(f), f.Address),
 	}
-	if made.Unfinished { // The host's own setting is then only in the record.
+	if made.Unfinished { // Until Finish, only the record knows the host's own setting.
 		c.Autoprobe = made.Autoprobe
 	}
 	if len(asked) > 0 {
@@ -79,7 +80,7 @@ func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) 
 	return c
 }
 
-// refuseCount says why a function's number of VFs may not be changed. ours is true if nodefit has made those that it has.
+// refuseCount says why a function's number of VFs may not be changed. ours is true if nodefit made the present VFs.
 func (p *planner) refuseCount(f *host.PCIFunction, c *Change, ours bool) refusal {
 	if use := p.plan.Used.Links[f.Address]; use != "" && !c.AllowUplink {
 		return protect(use + "; a change may reset that link, so it needs allowUplink")
@@ -98,7 +99,7 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, ours bool) refusal
 	)
 }
 
-// refuseForDriver says why a function will have no driver that can make VFs, if it is to have any.
+// refuseForDriver refuses VFs on a function that will have no driver that can make them.
 func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
 	asked := p.desired.drivers[f.Address]
 	getsHostDriver := len(asked) > 0 && !isVFIO(asked[0].driver)
@@ -129,7 +130,8 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 	if recounted || !made.Unfinished || p.Busy[f.Address] != "" {
 		return
 	}
-	// Finish is made only once. It would record a wrong count, or leave a VF that it cannot see without a driver.
+	// Wait until the function and all its VFs can be read. Finish is made only once, and would otherwise record a wrong count or leave an
+	// unread VF without a driver.
 	for _, address := range withVFs(f) {
 		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.applies() {
 			p.find(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)

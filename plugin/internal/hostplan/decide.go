@@ -16,11 +16,11 @@ type planner struct {
 	plan Plan
 	// loading is true if a module is yet to be loaded, which may bring drivers.
 	loading bool
-	// recounted has the planned SetCount of each physical function.
+	// recounted maps a physical function's address to its planned SetCount.
 	recounted map[string]Change
-	// rebound has the functions with a planned Bind or Restore.
+	// rebound lists the functions with a planned Bind or Restore.
 	rebound map[string]bool
-	// matched has the entries that select something, now or once VFs are made.
+	// matched lists the entries that select something, now or once VFs are made.
 	matched map[*entry]bool
 }
 
@@ -72,7 +72,7 @@ func (p *planner) planFunctions() {
 	for i := range p.bus.Functions {
 		p.planFinish(&p.bus.Functions[i])
 	}
-	// Links come first, since some drivers make no VFs while theirs is down, and a new MTU would reset the new VFs.
+	// Links come first, since some drivers make no VFs while the link is down, and a new MTU would reset the new VFs.
 	others := p.plan.Changes
 	p.plan.Changes = nil
 	for i := range p.bus.Functions {
@@ -167,7 +167,7 @@ func (p *planner) add(c Change) {
 		return
 	}
 	for _, address := range c.Disrupts {
-		// A pod's link that is stacked on the function's outlasts a reset.
+		// A mere reset need not wait for a pod's link that is stacked on the function's link, since the pod's link survives it.
 		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
 		if p.details[address].linkAbsent || (p.stacked[address] && !onlyResets) {
 			c.Absent = append(c.Absent, address)

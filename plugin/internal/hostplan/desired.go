@@ -17,7 +17,7 @@ type entry struct {
 	setup, field string
 	// selects reports whether it selects a function. For a VF, index is its number within its parent.
 	selects func(f *host.PCIFunction, index int) bool
-	// namesLink is true if its selector names a link, and it is not known whose that is.
+	// namesLink is true if the selector names a link that could not be resolved to a function.
 	namesLink bool
 
 	count, mtu  int
@@ -44,7 +44,7 @@ func (list entries) setups() (names []string) {
 	return slices.Compact(names)
 }
 
-// allowUplink reports whether there are entries, and each allows it.
+// allowUplink reports whether the list is not empty, and every entry sets allowUplink.
 func (list entries) allowUplink() bool {
 	for _, e := range list {
 		if !e.allowUplink {
@@ -69,10 +69,10 @@ func (list entries) disagreement() string {
 	return ""
 }
 
-// desired has what the HostSetups ask of each function, by address.
+// desired says what the HostSetups ask of each function, by address.
 type desired struct {
 	counts, drivers map[string]entries
-	// all has every entry, and driverEntries those of drivers.
+	// all lists every entry, and driverEntries only the entries of spec.drivers.
 	all, driverEntries entries
 }
 
@@ -85,7 +85,7 @@ func (d *desired) conflict(asked entries, address string) string {
 }
 
 // vfsOrVFIO describes a HostSetup that asks for VFs on a function which another gives to VFIO, or returns "".
-// Within one HostSetup the VFs win, so that its selector of drivers need not leave their parent out.
+// Within one HostSetup the VFs win, so that its spec.drivers need not exclude the VFs' parent.
 func (d *desired) vfsOrVFIO(address string) string {
 	for _, vfs := range d.counts[address] {
 		for _, e := range d.drivers[address] {

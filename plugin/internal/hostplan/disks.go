@@ -7,7 +7,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Loans has, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO.
+// Loans lists, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO.
 //
 // A controller is not unbound while one of its disks has data. But after a reboot the host's driver has the controller again,
 // and its disks show what pods have written. The loans outlast the boot, and say that such data is no reason to refuse.
@@ -15,8 +15,8 @@ type Loans map[string]Loan
 
 // Loan says which of a function's disks have gone to pods with it.
 type Loan struct {
-	// Disks has the disks that were last seen, by WWID and serial number. The value is true for one that was lent: the
-	// function has been bound since it was seen.
+	// Disks lists the disks that were last seen, by WWID and serial number. The value is true if the disk was lent, which means that the
+	// function got its new driver after the disk was seen.
 	Disks map[string]bool `json:"disks,omitempty"`
 	// Unseen is true if the function was bound already when it was first read, so that its disks are not known yet.
 	Unseen bool `json:"unseen,omitempty"`
@@ -25,7 +25,7 @@ type Loan struct {
 // diskFacts is what is known of one disk behind a function.
 type diskFacts struct {
 	id string
-	// mounted and data say why the disk may be somebody's, or are "". Neither is remembered as a use, since it may be a pod's.
+	// mounted and data say why the disk may be somebody's, or are "". Neither goes into [Uses], since the mount or the data may be a pod's.
 	mounted, data string
 }
 
@@ -39,7 +39,7 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 	return disk
 }
 
-// nextLoans brings the last loans up to date. One ends when no HostSetup wants its function any more.
+// nextLoans brings the last loans up to date. A loan ends when no HostSetup wants its function any more.
 func (p *planner) nextLoans() Loans {
 	loans := Loans{}
 	maps.Copy(loans, p.Loans)
@@ -68,11 +68,11 @@ func (p *planner) nextLoans() Loans {
 // storageClass starts the class of a storage controller.
 const storageClass = "01"
 
-// seeing returns the loan of a function that shows some disks. It keeps those that were lent, which may yet appear.
+// seeing returns the loan of a function that shows some disks. It also keeps lent disks that do not show, since they may yet appear.
 func (l Loan) seeing(disks []diskFacts) Loan {
 	next := Loan{Disks: map[string]bool{}}
 	for _, disk := range disks {
-		next.Disks[disk.id] = l.Unseen
+		next.Disks[disk.id] = l.Unseen // Disks that were hidden by our binding from the start count as lent.
 	}
 	for id, lent := range l.Disks {
 		if lent {

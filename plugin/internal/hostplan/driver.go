@@ -8,8 +8,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// isVFIO is true for vfio-pci and for its variants, such as mlx5_vfio_pci. Only its name can tell for a driver that is yet to
-// be bound. For one that is bound, there is [host.PCIFunction.VFIO].
+// isVFIO is true for vfio-pci and for its variants, such as mlx5_vfio_pci. It goes by the name, which is all that is known before a
+// driver is bound. For a bound driver, use [host.PCIFunction.VFIO].
 func isVFIO(driver string) bool { return strings.Contains(driver, "vfio") }
 
 // planDriver plans a function's driver, and those of the VFs that it is about to get.
@@ -43,7 +43,7 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	}
 }
 
-// driverChange returns the change to the driver that is asked for. If none is, it restores the earlier one.
+// driverChange returns the change to the driver that is asked for. If no entry asks for one, the change restores the earlier driver.
 func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 	binding, ours := p.plan.Record.Bindings[f.Address]
 	c := restoreChange(f, binding)
@@ -67,7 +67,7 @@ func restoreChange(f *host.PCIFunction, binding Binding) Change {
 	if f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver) {
 		c.FromOverride = f.Driver
 	} else if c.Driver == UsualDriver && f.Driver != "" {
-		c.Driver = f.Driver // It has that driver already.
+		c.Driver = f.Driver // The function has its usual driver already.
 	}
 	return c
 }

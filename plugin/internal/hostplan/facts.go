@@ -17,26 +17,26 @@ type facts struct {
 	// busProblem is set if the bus cannot be listed.
 	busProblem string
 	desired    desired
-	// details has the functions that are selected or recorded, and their VFs, unless they are busy.
+	// details covers the functions that are selected or recorded, and their VFs, unless they are busy.
 	details map[string]details
 	// unreadable says why a function cannot be read, or its parent, or whether its disks are in use.
 	unreadable map[string]error
-	// used has the functions that the host depends on now.
+	// used lists the functions that the host depends on now.
 	used Uses
 	// unknownUse is set if it cannot be told which functions the host depends on.
 	unknownUse error
-	// disks has the disks behind each function.
+	// disks lists the disks behind each function.
 	disks map[string][]diskFacts
-	// mdevs has a mediated device of each function that has any.
+	// mdevs maps each function with mediated devices to the UUID of one of them.
 	mdevs map[string]string
-	// drivers and modules have those that the kernel has.
+	// drivers lists the kernel's PCI drivers, and modules the wanted modules that are loaded or built in.
 	drivers, modules []string
 	// cannotLoad says why the kernel can be given no more modules.
 	cannotLoad string
-	// links has the functions that are selected or recorded, and their VFs.
+	// links covers the functions that are selected or recorded, and their VFs.
 	links map[string]linkState
 	names Names
-	// stacked has the functions that carry a link in a pod.
+	// stacked lists the functions that carry a link in a pod.
 	stacked map[string]bool
 }
 
@@ -90,7 +90,7 @@ func read(view *host.View, in Input) *facts {
 		h.readStacked(view.Root())
 	}
 	for _, f := range h.bus.Functions {
-		// Only the parent shows a VF's index, and the link by whose name the VF may be selected.
+		// A VF counts as unreadable if its parent is: only the parent shows the VF's index, and the link by whose name the VF may be selected.
 		if err := h.unreadable[f.PF]; err != nil && h.unreadable[f.Address] == nil {
 			h.unreadable[f.Address] = err
 		}
@@ -173,7 +173,7 @@ func functionsAbove(sysPath string) (addresses []string) {
 	return addresses
 }
 
-// mark records a use for every PCI function above a sysfs directory. A function keeps the first that it is given.
+// mark records a use for every PCI function above a sysfs directory. A function keeps its first use.
 func mark[T any](uses map[string]T, sysPath string, use T) {
 	for _, address := range functionsAbove(sysPath) {
 		if _, marked := uses[address]; !marked {
@@ -205,7 +205,7 @@ func (h *facts) readDiskUse(view *host.View) {
 			for _, address := range functionsAbove(controller) {
 				h.disks[address] = append(h.disks[address], disk)
 			}
-			if mountsErr != nil { // A use would be remembered, and so outlast the failure.
+			if mountsErr != nil { // Record this as unreadable: a use would be remembered, and so outlast the failure.
 				mark(h.unreadable, controller, fmt.Errorf("the mounts of its disk %s: %w", disks[i].Name, mountsErr))
 			} else if use != "" {
 				mark(h.used.Disks, controller, use)
@@ -216,7 +216,7 @@ func (h *facts) readDiskUse(view *host.View) {
 		err := fmt.Errorf("its disk %s: %w", fault.Name, fault.Err)
 		dir := view.Root().Link("/sys/block/" + fault.Name)
 		mark(h.unreadable, dir, err)
-		if dir == "" || strings.Contains(dir, "/nvme-subsys") { // Its path does not lead through its controllers.
+		if dir == "" || strings.Contains(dir, "/nvme-subsys") { // The disk's controllers are unknown, so any function may be in use.
 			h.unknownUse = fmt.Errorf("the host may use it for %w", err)
 		}
 	}

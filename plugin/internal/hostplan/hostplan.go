@@ -1,4 +1,4 @@
-// Package hostplan works out what HostSetups come to on this host: what to change, what each
+// Package hostplan works out what HostSetups mean for this host: what to change, what each
 // change destroys, and what to refuse. It reads the host first, then decides in a pure function.
 // It never changes anything.
 //
@@ -49,9 +49,9 @@ func NameTaken(file string) error { return fmt.Errorf("its name is taken on this
 type Input struct {
 	Setups       []Setup
 	AllowModules []string
-	// Record is what has been done in this boot. It is not changed. What it has beyond the Setups is undone.
+	// Record is what has been done in this boot. Planning does not modify it. Recorded work that the Setups no longer ask for is undone.
 	Record Record
-	// Used is that of the last plan. A function stays protected while its link has lost its address, as it has at boot.
+	// Used comes from the last plan. It keeps a function protected while the function's link is without its address, as at boot.
 	Used Uses
 	// Names are those of the last plan.
 	Names Names
@@ -73,9 +73,9 @@ type Plan struct {
 	Record Record
 	// Loans are for the next plan.
 	Loans Loans
-	// Used has the selected functions that the host depends on, or did in an earlier plan.
+	// Used lists the selected functions that the host depends on, or did in an earlier plan.
 	Used Uses
-	// Names has the links that the Setups name.
+	// Names maps the links that the Setups name to their functions.
 	Names Names
 }
 
@@ -125,29 +125,31 @@ type Change struct {
 	// Autoprobe is what sriov_drivers_autoprobe was before any change. AllowUplink is the entry's.
 	Autoprobe   string
 	AllowUplink bool
-	// Probe has the VFs that Finish hands to their usual driver.
+	// Probe lists the VFs that Finish hands to their usual driver.
 	Probe []string
 
 	// Links are the sysfs directories of the Target's links.
 	Links        []string
 	MTU, FromMTU int
-	// AcceptRA is what their accept_ra was before any change.
+	// AcceptRA is what the links' accept_ra was before any change.
 	AcceptRA string
-	// IgnoreRouters is true if SetUp turns that off.
+	// IgnoreRouters is true if SetUp turns accept_ra off.
 	IgnoreRouters bool
 
 	// Driver is empty for none. Restore's may be [UsualDriver].
 	Driver string
-	// FromOverride is the present driver, if an earlier Bind gave it that. A Bind that fails goes back to it, or else to Original.
+	// FromOverride is the present driver, if an earlier Bind set that driver. A Bind that fails goes back to FromOverride, or else to
+	// Original.
 	FromOverride string
 	// Original is the driver that Restore would later go back to.
 	Original string
 
-	// Disrupts has the addresses of the functions whose devices the change destroys or resets. It must wait for their holders.
+	// Disrupts lists the addresses of the functions whose devices the change destroys or resets. The change must wait for their holders.
 	Disrupts []string
-	// Absent has those of them whose link is in another network namespace, or carries one that is. That counts as a holder.
+	// Absent lists the functions in Disrupts whose link is in another network namespace, or carries a link in one. Such a link counts as a
+	// holder.
 	Absent []string
-	// Later is true if it cannot start until an earlier change has been made, and the host planned for again.
+	// Later is true if the change must wait for an earlier change, and for the new plan that follows.
 	Later bool
 }
 
@@ -185,7 +187,7 @@ func (c *Change) String() string {
 	return "give " + c.Target + " back to " + c.Driver
 }
 
-// WaitsFor describes those that the change must wait for, given the holders of each function, or returns "".
+// WaitsFor describes the holders and links that the change must wait for, given the holders of each function, or returns "".
 func (c *Change) WaitsFor(holders map[string][]string) string {
 	var waits []string
 	for _, address := range c.Disrupts {

@@ -35,7 +35,7 @@ func readLinks(root host.Root, f *host.PCIFunction) (s linkState) {
 	for _, link := range f.Links {
 		dir := root.Link("/sys/class/net/" + link.Name)
 		mtu, found := reader.Number(dir + "/mtu")
-		if link.Representor || !found || !strings.HasPrefix(dir, f.SysPath+"/") { // It may have been renamed just now.
+		if link.Representor || !found || !strings.HasPrefix(dir, f.SysPath+"/") { // The link may just have been renamed.
 			continue
 		}
 		flags, err := LinkFlags(reader, dir)
@@ -65,8 +65,8 @@ func (list entries) mtu() (mtu int, disagreement string) {
 	return mtu, ""
 }
 
-// planLinks plans the links of a physical function and of its VFs. They follow its number of VFs, and stay as they are
-// while that is refused or deferred.
+// planLinks plans the links of a physical function and of its VFs. The links depend on the number of VFs, so they stay as they are
+// while a change of that number is refused or deferred.
 func (p *planner) planLinks(f *host.PCIFunction) {
 	asked := p.desired.counts[f.Address]
 	if f.TotalVFs == "" || p.desired.conflict(asked, f.Address) != "" {
@@ -89,7 +89,8 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 		p.find(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
 		return
 	}
-	if settled := p.planMTU(f, asked, mtu); !settled || recounted { // Some drivers let no VF exceed its parent's MTU.
+	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
+	if settled := p.planMTU(f, asked, mtu); !settled || recounted {
 		return
 	}
 	for _, address := range vfsOf(f) {
@@ -99,7 +100,7 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 }
 
-// planUp sets a physical function up, without which its VFs carry nothing, or puts it back down.
+// planUp sets a physical function's link up, since the VFs carry no traffic otherwise, or puts the link back down.
 func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 	links := p.links[f.Address]
 	raised, ours := p.plan.Record.Raised[f.Address]
@@ -134,7 +135,7 @@ func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 	}
 }
 
-// planMTU gives a function's links an MTU, or with 0 the one that they had. It reports whether they have it already.
+// planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.
 func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
 	links := p.links[f.Address]
 	set, ours := p.plan.Record.MTUs[f.Address]
@@ -154,7 +155,7 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	switch {
 	case p.Busy[f.Address] != "":
 		return links.mtu == c.MTU
-	case isUndo && !hasOurMTU: // It is back, or somebody else has set it since.
+	case isUndo && !hasOurMTU: // The original MTU is back, or somebody else has set another.
 		delete(p.plan.Record.MTUs, f.Address)
 	case links.mtu != c.MTU:
 		p.addUnlessUsed(c, "the MTU of "+f.Address+" is left alone: ")
@@ -196,7 +197,7 @@ func (p *planner) dropStaleLinks() {
 	}
 }
 
-// hasLostLinks reports whether a function is known to have no link. One that is in a pod will be back, so it is not lost.
+// hasLostLinks reports whether a function is known to have no link. A link that is in a pod will be back, so it is not lost.
 func (p *planner) hasLostLinks(address string) bool {
 	if !p.canCompare(address) {
 		return false

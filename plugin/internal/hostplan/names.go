@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Names has the function that each link's name in a selector stands for. It stays the same when that link is renamed.
+// Names maps each link name in a selector to its function. An entry outlasts a renaming of the link.
 type Names map[string]Named
 
 // Named is a physical function.
@@ -57,7 +57,8 @@ func (n *namer) mayBeThere(named Named) bool {
 	return len(n.bus.Functions) == 0 || n.unreadable[named.Address] != nil
 }
 
-// lookUp returns the function that a link's name stands for. It prefers one that has our VFs to one that has taken over the name.
+// lookUp returns the function that a link's name stands for. If another function has taken over the name, the earlier function still
+// wins as long as it carries our VFs.
 func (n *namer) lookUp(name string) (Named, bool) {
 	last, known := n.last[name]
 	known = known && n.mayBeThere(last)

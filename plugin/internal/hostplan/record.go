@@ -15,7 +15,7 @@ type Record struct {
 	BuiltIn []string `json:"builtIn,omitempty"`
 }
 
-// MadeVFs records the VFs of a function. Earlier it had none, since others' VFs are left alone.
+// MadeVFs records the VFs of a function. The earlier count is always 0, since a function with others' VFs is left alone.
 type MadeVFs struct {
 	Setups      []string `json:"setups"`
 	Count       int      `json:"count"`
@@ -25,7 +25,7 @@ type MadeVFs struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// Binding records a function's override. Earlier it had none, since others' overrides are left alone.
+// Binding records a function's override. There is no earlier override to record, since others' overrides are left alone.
 type Binding struct {
 	Setups   []string `json:"setups"`
 	Override string   `json:"override"`
@@ -47,7 +47,7 @@ type Raised struct {
 type ChangedMTU struct {
 	Setups   []string `json:"setups"`
 	Original int      `json:"original"`
-	// Given are those that it may have from us. Any other is somebody else's.
+	// Given lists the MTUs that we may have set. Any other MTU is somebody else's.
 	Given       []int `json:"given"`
 	AllowUplink bool  `json:"allowUplink,omitempty"`
 }

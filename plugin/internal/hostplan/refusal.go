@@ -41,7 +41,7 @@ func protect(reason string) refusal {
 }
 
 // cannotTell is the refusal for a read that has failed, or none for a nil error. A read that is only slow defers
-// the change. If that counted as refused, the node would give up its turn, and make the change moments later.
+// the change. A refusal would end the node's turn in the roll-out, and the node would then make the change out of turn.
 func cannotTell(prefix string, err error) refusal {
 	switch {
 	case err == nil:
@@ -64,8 +64,8 @@ func (p *planner) indispensable(address string) refusal {
 	return firstRefusal(p.refuseUnreadable(address), protect(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
 }
 
-// refuseUndo says why work on a port or on its VFs may not be undone, though no entry selects it. An entry that
-// names a link selects nothing while that link is in a pod, or while its driver makes it anew. The port may be nil.
+// refuseUndo refuses to undo work on a port (a physical function) or on its VFs while an entry may still mean that port. An entry that
+// names a link selects nothing while the link is in a pod, or is being made anew by its driver. The port may be nil.
 func (p *planner) refuseUndo(port *host.PCIFunction, setups []string) refusal {
 	if port == nil || !port.IsNetwork() || len(port.Links) > 0 {
 		return refusal{}

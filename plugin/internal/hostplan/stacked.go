@@ -41,8 +41,8 @@ func (h *facts) markStacked(root host.Root, link string) {
 	}
 }
 
-// parentsInPods returns the indexes of the links on which links in pods are stacked. It passes over a namespace that it cannot
-// enter: that one is being made or removed, or this is the plugin, which only previews.
+// parentsInPods returns the indexes of the links on which links in pods are stacked. It skips a namespace that cannot be entered.
+// Either the namespace is being made or removed, or the caller is the plugin, which only previews.
 func parentsInPods(root host.Root) (parents []int) {
 	_ = proc.OnSpareThread(func() error {
 		for _, dir := range []string{"/run/netns", "/run/docker/netns"} {
@@ -56,7 +56,7 @@ func parentsInPods(root host.Root) (parents []int) {
 	return parents
 }
 
-// parentsIn does the same for the network namespace at a file. It leaves the thread in that namespace.
+// parentsIn is [parentsInPods] for the one network namespace at a file. It leaves the thread in that namespace.
 func parentsIn(file string) (parents []int) {
 	namespace, err := os.OpenFile(file, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {

@@ -28,9 +28,9 @@ type container struct {
 	options Options
 	// inside is nil until the container's first process has been identified.
 	inside *interior
-	// reachable has what the container may be able to open, as far as the attempts so far have shown.
+	// reachable is what the container may be able to open, as far as the attempts so far have shown.
 	reachable cgroup.Rules
-	// usable has what it surely can open.
+	// usable is what the container surely can open.
 	usable cgroup.Rules
 }
 
@@ -110,7 +110,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 	if errors.Is(processErr, errStranger) || errors.Is(processErr, errMisplaced) {
 		return processErr
 	}
-	// A container must lose a number even if its first thread has ended, or cannot be looked at.
+	// Change the rules despite processErr: a container must lose a number even if its first thread has ended or cannot be inspected.
 	rules := ruleChange{group: group, record: record, unit: name.Unit, hostRoot: c.hostRoot(), unified: hierarchy.Unified}
 	err = c.changeRules(ctx, rules, target)
 	if err == nil {
@@ -129,7 +129,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 }
 
 // changeRules changes the cgroup. Until that has succeeded, both the old and the new numbers count as reachable,
-// and only those that are in both as usable.
+// and only the numbers in both sets count as usable.
 func (c *container) changeRules(ctx context.Context, change ruleChange, target Target) error {
 	wanted := target.wanted()
 	c.reachable.Add(target.given())
@@ -143,7 +143,7 @@ func (c *container) changeRules(ctx context.Context, change ruleChange, target T
 	return nil
 }
 
-// identify checks that a PID is that of a running process in the named cgroup, and keeps the way into it in c.inside.
+// identify checks that a PID is that of a running process in the named cgroup, and keeps the open process in c.inside.
 func (c *container) identify(pid int, name cgroup.Name, hierarchy cgroup.Hierarchy) error {
 	if c.inside != nil && c.inside.pid == pid {
 		if c.inside.process.Exited() {

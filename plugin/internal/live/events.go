@@ -18,7 +18,8 @@ type announcement struct {
 	Unsent bool `json:"unsent,omitempty"`
 }
 
-// removalKeys name the properties by which listeners filter events, and recognize a device that has gone. The record has no room for all.
+// removalKeys name the properties by which listeners filter events, and recognize a device that has gone. Only these are kept, since
+// the record has no room for all properties.
 var removalKeys = []string{
 	"DEVPATH", "SUBSYSTEM", "DEVTYPE", "DEVNAME", "MAJOR", "MINOR", "BUSNUM", "DEVNUM", "PRODUCT", "TAGS", "CURRENT_TAGS", "USEC_INITIALIZED",
 }
@@ -33,7 +34,7 @@ func announcementOf(file File) announcement {
 	return a
 }
 
-// isReplacedBy reports whether an event for the same number is that of another device, or of this one plugged in again.
+// isReplacedBy reports whether an event for the same number is that of another device, or of the same device plugged in again.
 func (a announcement) isReplacedBy(event uevent.Properties) bool {
 	if len(event) == 0 {
 		return false
@@ -41,7 +42,7 @@ func (a announcement) isReplacedBy(event uevent.Properties) bool {
 	return event.Get("DEVPATH") != a.Properties.Get("DEVPATH") || event.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
 }
 
-// noteLosses adds to Lost what the container started with, and is now without.
+// noteLosses adds to Lost the numbers that the container started with and must no longer have.
 func (r *record) noteLosses(target Target) {
 	wanted := target.wanted()
 	for _, device := range target.Given {
@@ -52,8 +53,8 @@ func (r *record) noteLosses(target Target) {
 	}
 }
 
-// noteDeparture records a device as announced if it went before the plugin first came to the container. The container may have
-// found it by itself, and so needs its "remove" event.
+// noteDeparture records a device as announced if the device went before the plugin's first attempt on the container. The container may
+// have found the device by itself, and so needs a "remove" event.
 func (r *record) noteDeparture(target Target, number host.Number) {
 	for _, a := range r.Announced {
 		if a.Number == number {
@@ -109,7 +110,7 @@ func newsFor(target Target, record *record) news {
 	return n
 }
 
-// eventsByNumber has an entry for each wanted number: the first event that one of its files has, or none.
+// eventsByNumber maps each wanted number to the first event among its files. A number without an event gets an empty entry.
 func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
 	events := map[host.Number]uevent.Properties{}
 	for _, file := range t.Want {
@@ -120,7 +121,7 @@ func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
 	return events
 }
 
-// announce sends the udev events that the container has not had. After a kill it may send one twice.
+// announce sends the udev events that the container has not had. If the plugin is killed, an event may be sent twice.
 func (in *interior) announce(target Target, record *record) error {
 	n := newsFor(target, record)
 	if len(n.events) > 0 {
@@ -139,8 +140,8 @@ func (in *interior) announce(target Target, record *record) error {
 	return record.save()
 }
 
-// send broadcasts events in the container's network namespace. It does nothing if that is the host's, which has udev's own
-// events, and whose listeners must not hear ours.
+// send broadcasts events in the container's network namespace. It sends nothing in the host's namespace: udev's own events arrive
+// there, and the host's listeners must not hear ours.
 func (in *interior) send(events []uevent.Event) error {
 	network, err := in.process.Namespace(proc.Network)
 	if err != nil {

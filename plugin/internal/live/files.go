@@ -16,10 +16,10 @@ var errHung = errors.New("the container's filesystem does not answer")
 // interior is the way into a container's namespaces.
 type interior struct {
 	pid int
-	// process is the container's first, and init the host's.
+	// process is the container's first process, and init is the host's.
 	process, init *proc.Process
 	files         *rootfs.Container
-	// edit is the last one that was started. The container can make it last for ever.
+	// edit is the latest edit, or nil. The container can make an edit hang for ever.
 	edit *edit
 }
 
@@ -62,14 +62,14 @@ func (in *interior) close() {
 	}()
 }
 
-// change changes the container's files, and then tells it of them.
+// change changes the container's files, and then sends the container their udev events.
 func (in *interior) change(ctx context.Context, target Target, record *record) error {
 	if in.edit != nil {
 		if err := in.edit.wait(ctx); err != nil {
 			return err
 		}
 	}
-	// The record has each path before it is made, and loses a stale one only after it has been removed.
+	// Record each path before making it, and drop a stale path from the record only after removing it.
 	stale, made := target.stalePaths(record.Paths), target.madePaths()
 	record.Paths = sortedSet(slices.Concat(record.Paths, made))
 	record.noteLosses(target)

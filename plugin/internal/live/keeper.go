@@ -30,11 +30,11 @@ type Keeper struct {
 
 	mu      sync.Mutex
 	targets map[string]Target
-	// results has an entry for as long as there is a worker, which may be a moment longer than there is a target.
+	// results maps a container's ID to its last result. An entry lasts as long as the worker, which may briefly outlive its target.
 	results map[string]Result
-	// assigned is false until the workers have the last targets.
+	// assigned is false until the workers have been given the newest targets.
 	assigned bool
-	// busy has the containers whose workers have yet to make an attempt on their new target.
+	// busy lists the containers whose workers have yet to make an attempt on their new target.
 	busy map[string]bool
 }
 
@@ -91,8 +91,8 @@ func (k *Keeper) markBusy(id string) {
 // Recheck takes the files that the host has lost out of the targets, without waiting for new ones.
 func (k *Keeper) Recheck() { k.newTargets.Fire() }
 
-// Repair goes over the containers whose rules are not those that they started with. Another program may have replaced
-// them, and the kernel tells nobody.
+// Repair reapplies the rules of each container whose devices have changed since its start. Another program may have replaced those
+// rules, and the kernel sends no event for that.
 func (k *Keeper) Repair() { k.repairs.Fire() }
 
 // Results returns the outcome of the last attempt on each target, by the container's ID.
@@ -131,7 +131,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-// assign gives each new target to its container's worker, and stops the workers that have none.
+// assign gives each new target to its container's worker, and stops the workers that no longer have a target.
 func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 	k.mu.Lock()
 	targets := k.targets
@@ -163,7 +163,7 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 func (k *Keeper) withoutLosses(target Target) Target {
 	files := target.Want
 	target.Want = nil
-	target.Departed = slices.Clone(target.Departed) // The caller's must not change.
+	target.Departed = slices.Clone(target.Departed) // The caller's slice must not change.
 	for _, file := range files {
 		if k.options.Root.StillHas(file.Origin) {
 			target.Want = append(target.Want, file)

@@ -11,11 +11,11 @@ import (
 // Target is what one running container should have of the plugin's devices.
 type Target struct {
 	Container *cri.Container
-	// Given are those of the container's devices that the runtime made for the plugin. The others are left alone.
+	// Given lists the devices that the runtime made in the container for the plugin. Other devices are left alone.
 	Given []cri.Device
-	// Want has the files that it should have now, in order of path.
+	// Want lists the files that the container should have now, in order of path.
 	Want []File
-	// Departed has those of Given that have gone, if their udev events are still known.
+	// Departed lists the devices in Given that have gone, if their udev events are still known.
 	Departed []File
 }
 
@@ -23,21 +23,21 @@ type Target struct {
 type File struct {
 	Path   string
 	Number host.Number
-	// Origin is the host's file. The container has the number only for as long as that is there.
+	// Origin is the host's file. The container has the number only for as long as that file exists.
 	Origin host.Origin
 	// Permissions has any of r, w and m.
 	Permissions string
 	// Links are the paths of symlinks to it.
 	Links []string
-	// Event has the properties of the udev event that announces it, as in [host.UdevEntry]. With none, it is not announced.
+	// Event lists the properties of the udev event that announces it, as in [host.UdevEntry]. If Event is empty, the file is not announced.
 	Event []string
 }
 
 // Result is what a container was left with.
 type Result struct {
-	// Numbers are those of the plugin's that it may still be able to open, and Usable those of them that it surely can.
+	// Numbers lists the plugin's devices that the container may still be able to open. Usable lists the ones that it surely can open.
 	Numbers, Usable []host.Number
-	// Err says why it is not as its target says.
+	// Err says why the container does not match its target.
 	Err error
 }
 

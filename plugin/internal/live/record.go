@@ -12,15 +12,15 @@ import (
 // record says what the plugin may have given a container beside what the runtime gave. It is a note on the container's cgroup.
 // An entry is saved before the change that it stands for, and dropped after that change has been undone.
 type record struct {
-	// Rules has the access that is the plugin's to take away.
+	// Rules is the access that is the plugin's to take away.
 	Rules cgroup.Rules `json:"rules,omitempty"`
-	// Displaced has rules of others that systemd is about to wipe from a cgroup v1, and that must be put back.
+	// Displaced lists rules of others that systemd is about to wipe from a cgroup v1, and that must be put back.
 	Displaced cgroup.Rules `json:"displaced,omitempty"`
 	// Paths are those of files and links.
 	Paths []string `json:"paths,omitempty"`
-	// Announced has the devices that the container may know of from udev.
+	// Announced lists the devices that the container may know of from udev.
 	Announced []announcement `json:"announced,omitempty"`
-	// Lost has the numbers that the container started with, and has been without since.
+	// Lost lists the numbers that the container started with, and has lost at some time since.
 	Lost []host.Number `json:"lost,omitempty"`
 
 	group *cgroup.Group

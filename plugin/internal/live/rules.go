@@ -59,7 +59,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	return r.settle(revoked, given, wanted)
 }
 
-// grant allows the wanted numbers that the record has. It tells systemd first, so that a reload undoes nothing.
+// grant allows the wanted numbers that are in the record. It tells systemd first, so that a reload undoes nothing.
 func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) error {
 	granted := cgroup.Rules{}
 	for number, access := range wanted {
@@ -128,7 +128,7 @@ func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rul
 	return scope.PinnedFilters()
 }
 
-// keepOthers sees that rules which others have put straight into the kernel survive when systemd applies a list.
+// keepOthers ensures that rules which others have put straight into the kernel survive when systemd applies a list.
 func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	all, err := r.group.List()
 	if err != nil {
@@ -136,11 +136,12 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	}
 	others := all.Without(r.record.Rules)
 	if !r.unified {
-		// On cgroup v1, the plugin puts them back itself. In systemd's list, they would return after their owner has removed them.
+		// On cgroup v1, the plugin puts those rules back itself. If they were in systemd's list, they would return after their owner had
+		// removed them.
 		r.record.Displaced.Add(others)
 		return list, r.record.save()
 	}
-	// On cgroup v2, the list only limits what the owner's program allows, so that program still has the last word.
+	// On cgroup v2, add those rules to the list. That is safe, since the owner's program must also allow each request.
 	opened := cgroup.Rules{}
 	for number, access := range others {
 		if access&cgroup.ReadWrite != 0 {

@@ -51,7 +51,7 @@ func (t Target) foreignFiles() map[string]host.Number {
 	return foreign
 }
 
-// deniable returns the rules without the numbers that the container would have without the plugin.
+// deniable leaves out of the rules any number that the container has anyway: a standard device, or one from somebody else.
 func (t Target) deniable(rules cgroup.Rules) cgroup.Rules {
 	kept := cgroup.Rules{}
 	for _, number := range t.foreignFiles() {
@@ -89,7 +89,7 @@ func (t Target) madePaths() []string {
 	return sortedSet(paths)
 }
 
-// unmovedNumbers returns the numbers of the wanted files, except of those that the runtime made with another number.
+// unmovedNumbers returns the numbers of the wanted files, skipping each file that the runtime made with another number.
 // Such a file's new number may be one that the runtime gave to a different device, which has gone.
 func (t Target) unmovedNumbers() map[host.Number]bool {
 	given := map[string]host.Number{}

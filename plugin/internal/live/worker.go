@@ -62,7 +62,7 @@ func (w *worker) pursue(ctx context.Context, c *container, report func(id string
 	}()
 	for {
 		result := c.apply(ctx, target)
-		if result.Err != nil && ctx.Err() != nil {
+		if result.Err != nil && ctx.Err() != nil { // The attempt was cut short, so its failure is not reported.
 			return
 		}
 		report(target.Container.ID, result)

@@ -62,7 +62,7 @@ func (r *Result) printYAML(out io.Writer) error {
 }
 
 func (r *Result) printTable(out io.Writer) error {
-	buffered := bufio.NewWriter(out) // It keeps the first error.
+	buffered := bufio.NewWriter(out) // It keeps the first write error for Flush, so no other write is checked.
 	t := table{tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0)}
 	switch {
 	case len(r.resolved) == 0 && len(r.Refusals) == 0:

@@ -54,7 +54,7 @@ type instance struct {
 type resource struct {
 	Name   string `json:"name"`
 	Policy string `json:"policy"`
-	// Devices is the kubelet's list, so it has each share.
+	// Devices is the kubelet's list, so it has one entry for each share.
 	Devices []share  `json:"devices"`
 	Notes   []string `json:"notes,omitempty"`
 }

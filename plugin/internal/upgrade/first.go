@@ -20,7 +20,7 @@ func (s Source) addKeys(old oldDevices) {
 	resolver := hardware.NewResolver(s.View, old.usbNames())
 	for resource, records := range old {
 		for id, record := range records {
-			if record.Policy == "" {
+			if record.Policy == "" { // Only 0.1.0 left the policy out.
 				record.Policy = path.Base(resource)
 				s.addKeysTo(&record, device.Ref{Resource: resource, ID: id}, resolver)
 				records[id] = record
@@ -29,7 +29,7 @@ func (s Source) addKeys(old oldDevices) {
 	}
 }
 
-// usbNames returns the names that have been issued to USB devices. The record of one that has gone has the last port that it was at.
+// usbNames returns the names that have been issued to USB devices. The record of an unplugged device keeps its last port.
 func (old oldDevices) usbNames() (names []hardware.USBName) {
 	byName := map[string]hardware.USBName{}
 	for _, records := range old {
@@ -61,7 +61,7 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 		}
 	}
 	for slot, file := range record.Files {
-		s.name(&file, ref, slot)
+		s.setNameAndPath(&file, ref, slot)
 		s.findOnHost(&file, resolver)
 		if !isPlain(slot) {
 			record.preferUSB(&file, ref.ID, slot)
@@ -81,7 +81,7 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 	}
 }
 
-// findOnHost gives a file the key of the hardware at its path, if that still has the device number in the record.
+// findOnHost gives a file the key of the hardware at its path, if the host's file still has the recorded device number.
 func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 	name := cmp.Or(file.Path, file.Name)
 	if name == "" {
@@ -98,8 +98,8 @@ func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 // isPlain reports whether a slot is a plain path. The others are globs, and places in a USB device or PCI function.
 func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot) }
 
-// name gives a file its name and path, from its slot and its link.
-func (s Source) name(file *oldFile, ref device.Ref, slot string) {
+// setNameAndPath gives a file its name and path, from its slot and its link.
+func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	target := s.Writer.LinkTarget(ref, slot)
 	file.Name, file.Path = target, target
 	file.Linked = target != "" || !isPlain(slot)
@@ -114,7 +114,8 @@ func (s Source) name(file *oldFile, ref device.Ref, slot string) {
 	}
 }
 
-// preferUSB goes by what the record says of USB hardware. That is better evidence than a link, which may be older than a replug.
+// preferUSB corrects a file's key where it contradicts the record's USB device. The record is better evidence than a link, which may
+// be older than a replug.
 func (r *oldRecord) preferUSB(file *oldFile, id, slot string) {
 	usb := file.Key.Ancestor(hardware.USB)
 	if r.USB.Name == "" || usb.Is(r.USB.Key()) {

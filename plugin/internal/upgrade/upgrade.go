@@ -15,7 +15,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// PoliciesFile has the last good policies.
+// PoliciesFile stores the last good policies.
 const PoliciesFile = "policies.json"
 
 // The files of earlier releases.
@@ -25,13 +25,13 @@ const (
 	claimsFile        = "claims.json"
 )
 
-// Stored is what the state directory has.
+// Stored is the content of the state directory.
 type Stored struct {
 	Policies []device.Policy
 	Ledger   ledger.Ledger
 }
 
-// Source is where to load from. The view shows what the paths that version 0.1.0 stored lead to.
+// Source is where to load from. View is needed to find the hardware behind the paths that version 0.1.0 stored.
 type Source struct {
 	Dir    *state.Dir
 	Writer *handover.Writer
@@ -45,18 +45,21 @@ func (s Source) Load() (Stored, error) {
 	return Stored{policies, books}, errors.Join(policiesErr, ledgerErr)
 }
 
-// Finish removes an earlier release's files. Call it once what was loaded has been stored.
+// Finish removes an earlier release's files. Call it only after storing the result of Load.
 func (s Source) Finish() {
+	// Remove the devices first: if this is cut short, their absence tells the next Load that the conversion is done.
 	for _, path := range []string{s.Dir.Path(devicesFile), s.claimsCopy(), s.Dir.Path(claimsFile), s.Dir.Path(laterPoliciesFile)} {
 		_ = os.Remove(path) // Most are not there.
 	}
 }
 
-// claimsCopy returns the path at which version 0.2.0 has a copy of its claims, if it has served DRA since the boot.
+// claimsCopy returns the path of the second copy of claims.json that version 0.2.0 kept in the CDI directory. The copy exists only if
+// 0.2.0 has served DRA since the boot.
 func (s Source) claimsCopy() string {
 	return filepath.Join(s.Writer.CDIDir, host.OwnCDIPrefix+s.Writer.Plugin.Name()+"-claims")
 }
 
+// policies merges the two files in which 0.2.0 kept its policies. If a policy is in both, PoliciesFile has the newer version.
 func (s Source) policies() ([]device.Policy, error) {
 	policies, err := state.Load(s.Dir, PoliciesFile, catalog.Valid)
 	later, laterErr := state.Load(s.Dir, laterPoliciesFile, catalog.Valid)
@@ -68,6 +71,7 @@ func (s Source) policies() ([]device.Policy, error) {
 	return policies, errors.Join(err, laterErr)
 }
 
+// ledger returns the stored ledger, or one converted from an earlier release's files if any are waiting.
 func (s Source) ledger() (ledger.Ledger, error) {
 	books, err := state.Load(s.Dir, ledger.FileName, ledger.Ledger.Valid)
 	if err != nil {
@@ -75,17 +79,18 @@ func (s Source) ledger() (ledger.Ledger, error) {
 	}
 	devices, devicesErr := state.Load(s.Dir, devicesFile, oldDevices.valid)
 	claims, claimsErr := state.Load(s.Dir, claimsFile, oldClaims.valid)
-	// The copy is written first, so it is never the older one. A node may have no use for the directory that it is in.
+	// Prefer the copy, which 0.2.0 wrote first. Ignore a failure to read it, since a node may not use the CDI directory at all.
 	if copied, _ := state.Load(s.Dir, s.claimsCopy(), oldClaims.valid); copied != nil {
 		claims = copied
-		_ = s.Writer.MarkDRA() // The first sync reports a directory that cannot be written.
+		// The copy also shows that the node has served DRA. If that cannot be recorded, the first sync reports the directory.
+		_ = s.Writer.MarkDRA()
 	}
 	if err := errors.Join(devicesErr, claimsErr); err != nil {
 		return books, err
 	}
-	// Finish removes the old devices first. So old claims without them have been converted already, unless the ledger is empty.
-	isConverted := devices == nil && (claims == nil || len(books.Devices) > 0)
-	if isConverted {
+	// Finish removes the old devices first. So old claims without old devices need converting only if the ledger is still empty.
+	hasUnconvertedClaims := claims != nil && len(books.Devices) == 0
+	if devices == nil && !hasUnconvertedClaims { // There is nothing to convert, as on a fresh install.
 		return books, nil
 	}
 	s.addKeys(devices)

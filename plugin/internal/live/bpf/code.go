@@ -10,7 +10,7 @@ import (
 // Instruction is struct bpf_insn of a little-endian machine.
 type Instruction struct {
 	Op uint8
-	// Registers has the destination in its low half, and the source in its high half.
+	// Registers holds the destination in its low half, and the source in its high half.
 	Registers uint8
 	Offset    int16
 	Constant  int32
@@ -74,12 +74,12 @@ func verdict(allow bool) Code {
 	return code
 }
 
-// decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the
-// rule's access. To refuse, it is enough that it asks for any of it. Every other request jumps to the end of the code, so each
-// count is the number of instructions that follow.
+// decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the rule's
+// access. To refuse, it is enough that the request asks for any part of that access. Every other request jumps to the end of the code,
+// so each count is the number of instructions that follow.
 func (r Rule) decide(allow bool) Code {
 	const allAccess = unix.BPF_DEVCG_ACC_MKNOD | unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE
-	// A refusal is skipped if the request has none of the rule's bits, and a grant if it has any other.
+	// A refusal is skipped if the request has none of the rule's bits, and a grant is skipped if the request has any other bit.
 	bits, comparison := r.Access, uint8(unix.BPF_JEQ)
 	if allow {
 		bits, comparison = allAccess&^r.Access, unix.BPF_JNE

@@ -8,8 +8,8 @@ const hiddenRegister = 11
 // asWritten takes out what the kernel has added to a filter, and would not accept in a new one.
 func (c Code) asWritten() Code {
 	var code Code
-	var oldIndex []int              // For each instruction in code, this has the last of those in c that it stands for.
-	newIndex := make([]int, len(c)) // For each instruction in c, this has its place in code.
+	var oldIndex []int              // This maps an index in code to the last instruction of c that it replaces.
+	newIndex := make([]int, len(c)) // This maps an index in c to the index in code.
 	for i := 0; i < len(c); i++ {
 		newIndex[i] = len(code)
 		if c[i].isZeroExtension() {
@@ -20,7 +20,7 @@ func (c Code) asWritten() Code {
 		code = append(code, instruction)
 		oldIndex = append(oldIndex, i)
 	}
-	// A jump says how many instructions it skips, and some of those have gone.
+	// Correct each jump's offset, since some of the instructions that it skipped have gone.
 	for i, instruction := range code {
 		if !instruction.isJump() || instruction.Offset <= 0 {
 			continue
@@ -37,8 +37,9 @@ func (i Instruction) isZeroExtension() bool {
 	return i.Op == unix.BPF_ALU|unix.BPF_MOV|unix.BPF_X && i.Constant == 1
 }
 
-// unblinded returns the first instruction as it was written, and how many it has become. With net.core.bpf_jit_harden=2, the kernel
-// turns "op r, constant" into "hidden = a; hidden ^= b; op r, hidden", and "r = 0" into "r ^= r".
+// unblinded returns the first instruction as it was written, and how many instructions the kernel has made of it. With
+// net.core.bpf_jit_harden=2, the kernel turns "op r, constant" into "hidden = a; hidden ^= b; op r, hidden", and "r = 0" into "r ^=
+// r".
 func (c Code) unblinded() (Instruction, int) {
 	first := c[0]
 	clearsRegister := !first.isJump() && first.operation() == unix.BPF_XOR && first.hasSource() && first.dst() == first.src()

@@ -121,7 +121,7 @@ func (m *machine) jump(i Instruction, a, b uint64) (known bool) {
 // major before it. Each number is returned with both types.
 func (c Code) Mentioned() []Device {
 	var devices []Device
-	var loadedFrom [16]int16 // For each register, this has the offset in the request of the field that it holds.
+	var loadedFrom [16]int16 // This maps a register to the offset of the request's field that it holds.
 	var major uint32
 	for _, i := range c {
 		if !i.isJump() {

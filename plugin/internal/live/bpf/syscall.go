@@ -33,7 +33,7 @@ func call[Attr any](name string, command uintptr, attr *Attr) (int, error) {
 		switch errno {
 		case 0:
 			return int(result), nil
-		case unix.EAGAIN, unix.EINTR: // The verifier gives up when a signal arrives.
+		case unix.EAGAIN, unix.EINTR: // Try again: the verifier gives up when a signal arrives.
 		default:
 			return 0, fmt.Errorf("%s a device filter: %w", name, errno)
 		}
@@ -107,7 +107,7 @@ func describe(fd int) (*Program, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	if body.codeAddr != 0 {
+	if body.codeAddr != 0 { // The kernel clears the address if it hides the code.
 		program.Code = code.asWritten()
 	}
 	return program, nil
@@ -130,7 +130,7 @@ func Attached(cgroup *os.File) ([]*Program, error) {
 	var programs []*Program
 	for _, id := range ids[:attr.count] {
 		program, err := byID(id)
-		if errors.Is(err, unix.ENOENT) { // It has just been replaced.
+		if errors.Is(err, unix.ENOENT) { // The program has just been replaced, so start over.
 			CloseAll(programs)
 			return Attached(cgroup)
 		}
@@ -161,7 +161,7 @@ func byID(id uint32) (*Program, error) {
 // attachment is the argument of BPF_PROG_ATTACH and BPF_PROG_DETACH.
 type attachment struct{ cgroup, program, kind, flags, replaced uint32 }
 
-// Attach adds the program to a cgroup's filters. If replaced is not nil, it takes that one's place in one step.
+// Attach adds the program to a cgroup's filters. If replaced is not nil, the program takes its place in one step.
 func (p *Program) Attach(cgroup *os.File, replaced *Program) error {
 	attr := attachment{cgroup: uint32(cgroup.Fd()), program: uint32(p.fd), kind: unix.BPF_CGROUP_DEVICE, flags: unix.BPF_F_ALLOW_MULTI}
 	if replaced != nil {

@@ -56,10 +56,10 @@ func FindHierarchy(hostRoot string) (Hierarchy, error) {
 type Group struct {
 	Filter
 
-	// dirs has the cgroup, and then the one that crun may have made below it.
+	// dirs lists the cgroup, and then the child cgroup that crun may have made below it.
 	dirs    []*os.File
 	unified bool
-	// attribute is the name of the extended attribute that has the author's note.
+	// attribute is the name of the extended attribute that stores the author's note.
 	attribute string
 }
 
@@ -92,8 +92,8 @@ func (g *Group) Close() {
 	}
 }
 
-// IsEmpty reports whether the cgroup is known to have no process, in it or below it. Of a cgroup v1 that is known only once it
-// has been removed, since its list of tasks leaves out those of other PID namespaces.
+// IsEmpty reports whether the cgroup is known to have no process, in it or below it. A cgroup v1 counts as empty only once it has been
+// removed, since its list of tasks leaves out processes of other PID namespaces.
 func (g *Group) IsEmpty() bool {
 	if !g.unified {
 		_, err := readAt(g.dirs[0], "devices.list")
@@ -120,7 +120,7 @@ func (g *Group) Note() ([]byte, error) {
 	return note, os.NewSyscallError("getxattr", err)
 }
 
-// SetNote leaves up to 64 KiB on the cgroup, which no container can read or change, and which go when the cgroup does.
+// SetNote stores up to 64 KiB on the cgroup. No container can read or change the note, and it goes with the cgroup.
 func (g *Group) SetNote(note []byte) error {
 	return os.NewSyscallError("setxattr", unix.Fsetxattr(int(g.dirs[0].Fd()), g.attribute, note, 0))
 }

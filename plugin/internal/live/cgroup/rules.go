@@ -55,7 +55,7 @@ func (a Access) String() string {
 // Any stands for every major or minor number.
 const Any = bpf.AnyMinor
 
-// Rules has some access for each of some numbers.
+// Rules maps device numbers to access.
 type Rules map[host.Number]Access
 
 // Add adds other's access to r.

@@ -12,7 +12,7 @@ import (
 
 // lists is the filter of cgroup v1. A cgroup allows no more than its parent, and loses what its parent loses.
 type lists struct {
-	// dirs has the container's cgroup, and then any below it. Its processes are in the last.
+	// dirs lists the container's cgroup, and then any below it. The container's processes are in the last.
 	dirs []*os.File
 }
 
@@ -82,7 +82,7 @@ func (l lists) Grant(rules Rules, _ []string) error {
 			if missing == 0 {
 				continue
 			}
-			// To open a device for reading and writing takes one rule that has both.
+			// Repeat the wanted read and write bits: an open for reading and writing needs one rule that allows both.
 			if err := writeRule(dir, "devices.allow", number, missing|access&ReadWrite); err != nil {
 				return err
 			}

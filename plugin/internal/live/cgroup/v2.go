@@ -132,7 +132,7 @@ func (p programs) Grant(rules Rules, pins []string) error {
 type patcher struct {
 	author uint32
 	rules  Rules
-	// patched has the copies by the ID of the original, so that a program that is pinned and attached stays one program.
+	// patched maps an original's ID to its copy, so that a program that is pinned and attached stays one program.
 	patched map[uint32]*bpf.Program
 }
 
@@ -179,8 +179,8 @@ func (p patcher) patchAttached(dir *os.File, except string) error {
 	return nil
 }
 
-// patch returns a copy of a program that allows the rules, or the program itself if it needs no change. That leaves alone
-// systemd's own program, which systemd could no longer detach if it were replaced.
+// patch returns a copy of a program that allows the rules, or the program itself if it needs no change. So systemd's own program is
+// left alone: systemd could not detach a replacement.
 func (p patcher) patch(old *bpf.Program) (*bpf.Program, error) {
 	if patched := p.patched[old.ID]; patched != nil {
 		return patched, nil

@@ -17,7 +17,8 @@ func OnSpareThread(work func() error) error {
 			done <- work()
 			return
 		}
-		// The main thread never ends, and /proc/self shows its namespaces. While it is locked here, work gets another.
+		// Never use the main thread: it does not end, and /proc/self shows its namespaces. Keeping it locked here forces work onto another
+		// thread.
 		defer runtime.UnlockOSThread()
 		done <- OnSpareThread(work)
 	}()

@@ -35,7 +35,7 @@ func (t *Tree) at(file string, create bool, change func(entry) error) error {
 	return fmt.Errorf("%s: %w", file, err)
 }
 
-// PutDevice sees that there is a device file at a path, which any user may open.
+// PutDevice ensures that there is a device file at a path, which any user may open.
 func (t *Tree) PutDevice(file string, number host.Number) error {
 	return t.at(file, true, func(e entry) error {
 		if t.inUserNamespace {
@@ -48,7 +48,7 @@ func (t *Tree) PutDevice(file string, number host.Number) error {
 	})
 }
 
-// PutLink sees that there is a relative symlink at a path, as udev makes them.
+// PutLink ensures that there is a relative symlink at a path, as udev makes them.
 func (t *Tree) PutLink(link, target string) error {
 	relative, err := filepath.Rel(path.Dir(link), target)
 	if err != nil {
@@ -66,7 +66,7 @@ func (t *Tree) PutLink(link, target string) error {
 // Remove removes what PutDevice, PutLink or the runtime has made at a path. Anything else is the container's, and stays.
 func (t *Tree) Remove(file string) error {
 	err := t.at(file, false, func(e entry) error {
-		_ = unix.Unlinkat(e.dir, t.temporaryName, 0) // There is one only if the plugin was killed.
+		_ = unix.Unlinkat(e.dir, t.temporaryName, 0) // A temporary file is left only if the plugin was killed.
 		if err := e.uncover(); err != nil {
 			return err
 		}
@@ -89,13 +89,13 @@ func (t *Tree) Remove(file string) error {
 	return err
 }
 
-// replace has create make a file under another name, and puts it in place in one step.
+// replace calls create with a temporary name, and then renames the new file over the entry.
 func (e entry) replace(create func(name string) error) error {
 	if err := e.uncover(); err != nil {
 		return err
 	}
 	temporary := e.tree.temporaryName
-	_ = unix.Unlinkat(e.dir, temporary, 0) // There is one only if the plugin was killed.
+	_ = unix.Unlinkat(e.dir, temporary, 0) // A temporary file is left only if the plugin was killed.
 	if err := create(temporary); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (e entry) replace(create func(name string) error) error {
 // maxStacked bounds the mounts that are taken from one path, since a container can keep adding them.
 const maxStacked = 8
 
-// uncover sees that nothing is mounted at the entry. In a user namespace, device files are mounted in, and it unmounts those.
+// uncover ensures that nothing is mounted at the entry. In a user namespace, device files are mounted in, and it unmounts those.
 // For any other mount it returns errOtherMount.
 func (e entry) uncover() error {
 	for range maxStacked {

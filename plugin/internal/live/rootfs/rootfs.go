@@ -43,7 +43,8 @@ type Tree struct {
 
 // Edit calls edit on a thread in the container's mount namespace. A filesystem that does not answer makes it wait for ever.
 func (c *Container) Edit(edit func(*Tree) error) error {
-	// The mount namespace comes first: if the container makes new ones meanwhile, it gets no more than its own root could do.
+	// Open the mount namespace before the user namespace. If the container makes new namespaces in between, the edit can then do no more
+	// than the container's own root could.
 	mounts, err := c.Process.Namespace(proc.Mount)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (t *Tree) close() {
 	}
 }
 
-// becomeRoot makes the thread use files as the container's root does. The host's root cannot own any there.
+// becomeRoot makes the thread use files as the container's root does. The host's root cannot own files in a user namespace.
 func (c *Container) becomeRoot() error {
 	root, err := c.Process.Root()
 	if err != nil {
@@ -108,7 +109,7 @@ func (c *Container) becomeRoot() error {
 	if err := unix.Setgroups(nil); err != nil { // Unlike package syscall's, this changes only the thread.
 		return os.NewSyscallError("setgroups", err)
 	}
-	// These calls never report a failure, but the second time they return what the first has achieved.
+	// Call each twice: these calls report no failure, but return the previous ID, so the second call shows whether the first worked.
 	var uid, gid int
 	for range 2 {
 		gid, _ = unix.SetfsgidRetGid(int(root.GID))
@@ -201,7 +202,7 @@ const maxLookups = 128
 func open(dir int, name string, flags, resolve uint64) (fd int, err error) {
 	how := unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve}
 	for range maxLookups {
-		// The kernel gives up on a ".." in a link if anything on the host is renamed or mounted meanwhile.
+		// Retry on EAGAIN: the kernel gives up on a ".." in a link if anything on the host is renamed or mounted meanwhile.
 		fd, err = unix.Openat2(dir, name, &how)
 		if !errors.Is(err, unix.EAGAIN) {
 			break

@@ -94,7 +94,7 @@ func (s *Scope) PinnedFilters() ([]string, error) {
 	var programs []struct{ Kind, Path string }
 	err := s.property("BPFProgram", &programs)
 	if refusal, ok := errors.AsType[dbus.Error](err); ok && refusal.Name == "org.freedesktop.DBus.Error.UnknownProperty" {
-		return nil, nil // It came with systemd 249.
+		return nil, nil // Before version 249, systemd lacks the property.
 	}
 	var paths []string
 	for _, program := range programs {

@@ -15,7 +15,7 @@ import (
 // Namespace is that of all pods and claims.
 const Namespace = "ns"
 
-// AddPod has the kubelet begin to start a pod that has no devices so far. Its name is also its UID.
+// AddPod makes the kubelet begin to start a pod that has no devices so far. Its name is also its UID.
 func (n *Node) AddPod(name string) *Pod {
 	p := &Pod{node: n, Name: name, HostPaths: map[string]string{}}
 	n.pods = append(n.pods, p)
@@ -23,7 +23,7 @@ func (n *Node) AddPod(name string) *Pod {
 	return p
 }
 
-// Admit adds a pod with some shares, as the last sync has them, through the device-plugin API.
+// Admit adds a pod, and allocates it some shares from the last sync through the device-plugin API.
 func (n *Node) Admit(name, policyName string, shares ...string) *Pod {
 	n.t.Helper()
 	p := n.AddPod(name)
@@ -41,7 +41,7 @@ func (n *Node) Run(name, policyName string, shares ...string) *Pod {
 	return p
 }
 
-// Allocate gives one of the pod's containers some shares. That is the container which starts from then on.
+// Allocate gives one of the pod's containers some shares. From then on, [Pod.Start] starts that container.
 func (p *Pod) Allocate(container, policyName string, shares ...string) {
 	n := p.node
 	n.t.Helper()
@@ -79,7 +79,7 @@ func Claim(name, request, policyName string, shares ...string) *ledger.Allocatio
 	return a
 }
 
-// Prepare has the kubelet record that the pod uses a claim, and ask the plugin to prepare it.
+// Prepare acts as the kubelet: it records that the pod uses a claim, and asks the plugin to prepare the claim.
 func (p *Pod) Prepare(claim *ledger.Allocation) error {
 	n, a := p.node, *claim
 	n.t.Helper()

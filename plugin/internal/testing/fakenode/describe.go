@@ -25,7 +25,7 @@ func Glob(patterns ...string) string {
 	return `devices: [{paths: [{path: "` + strings.Join(patterns, `"}, {path: "`) + `"}]}]`
 }
 
-// Policies parses names and specs, given in turn.
+// Policies parses alternating names and YAML specs.
 func Policies(t *testing.T, namesAndSpecs ...string) (all []device.Policy) {
 	t.Helper()
 	for pair := range slices.Chunk(namesAndSpecs, 2) {

@@ -21,39 +21,45 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live"
 )
 
-// Node steps a machine through time. Its ledger goes through JSON at each sync, as if the plugin had restarted.
+// Node is a fake machine whose clock and syncs a test drives. Its ledger, the plugin's record of which pods hold which devices, is
+// encoded to JSON and decoded at each sync, as if the plugin had restarted.
 type Node struct {
 	*fakehost.Host
 	t *testing.T
 
 	Policies []device.Policy
-	// Live has running containers changed. CDI and OwnNodes say how files are handed over.
+	// Live enables changes to running containers. CDI makes CDI the default way to hand files over. OwnNodes makes links lead to the
+	// plugin's own device files, where the host's are not open to every user.
 	Live, CDI, OwnNodes bool
-	// Stuck is why no running container can be changed, if it is set.
+	// Stuck, if set, is the error with which every change to a running container fails.
 	Stuck error
-	// Restrictions and Changing are those of [ledger.Input].
+	// Restrictions and Changing are passed on to [ledger.Input].
 	Restrictions map[string]policy.Restrictions
 	Changing     map[string]string
-	// RuntimeDown has the runtime not answer.
+	// RuntimeDown stops the runtime from answering.
 	RuntimeDown bool
 
+	// Boot is the boot's ID, Booted the time of that boot, and Now the fake clock.
 	Boot        string
 	Booted, Now time.Time
 	Kubelet     checkpoint.State
 	Writer      *handover.Writer
-	Ledger      ledger.Ledger
-	Outcome     ledger.Outcome
-	Errors      handover.Errors
+	// Ledger, Outcome and Errors are the results of the last sync.
+	Ledger  ledger.Ledger
+	Outcome ledger.Outcome
+	Errors  handover.Errors
 
-	pods      []*Pod
+	pods []*Pod
+	// allocated lists the holders that Allocate has made since the last sync.
 	allocated []ledger.Holder
 	runtime   cri.Snapshot
-	results   map[string]live.Result
-	// answered is true once the runtime has answered this process.
+	// results maps a container's ID to the outcome of the last change to that container.
+	results map[string]live.Result
+	// answered is true once the runtime has answered since the plugin's last restart.
 	answered bool
 }
 
-// New returns a node with no hardware, whose policies have the names and specs that are given in turn.
+// New returns a node with no hardware. The arguments give its policies, as alternating names and YAML specs.
 func New(t *testing.T, namesAndSpecs ...string) *Node {
 	t.Helper()
 	now, dir := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), t.TempDir()
@@ -70,13 +76,13 @@ func New(t *testing.T, namesAndSpecs ...string) *Node {
 	return n
 }
 
-// makeNode makes a plain file that has the number written in it.
+// makeNode stands in for mknod. It writes the device number into a plain file, which [Node.NumberAt] reads.
 func makeNode(path string, number host.Number) error {
 	content, _ := json.Marshal(number) // Plain data cannot fail.
 	return os.WriteFile(path, content, 0o600)
 }
 
-// Ref names a device of the policy with a name.
+// Ref returns the reference to a device of the named policy.
 func Ref(policyName, id string) device.Ref {
 	return device.Ref{Resource: policy.Domain + "/" + policyName, ID: id}
 }
@@ -106,6 +112,7 @@ func (n *Node) Sync() []device.Resource {
 			Resources: n.Outcome.Resources, Deliveries: n.Outcome.Deliveries, OwnNodes: n.OwnNodes, IsNew: func(string) bool { return false },
 		})
 		n.store(n.Outcome.Ledger)
+		// Sync again after a container has changed or a device has left the ledger, since both are inputs of the next decision.
 		again = n.changeContainers() || len(n.Outcome.Dropped) > 0
 	}
 	return n.Outcome.Resources
@@ -182,13 +189,13 @@ func (n *Node) Device(policyName, id string) *device.Device {
 	return d
 }
 
-// Offers reports whether the last sync has a device as healthy.
+// Offers reports whether a device was healthy in the last sync.
 func (n *Node) Offers(policyName, id string) bool {
 	d := device.Find(n.Outcome.Resources, Ref(policyName, id))
 	return d != nil && d.Healthy()
 }
 
-// Restart starts a new plugin process.
+// Restart simulates a new plugin process, which has yet to hear from the runtime.
 func (n *Node) Restart() { n.runtime, n.answered = cri.Snapshot{}, false }
 
 // LoseLedger removes the plugin's files, and restarts it.
@@ -199,7 +206,7 @@ func (n *Node) LoseLedger() {
 	n.Restart()
 }
 
-// LoseCheckpoint has the kubelet forget what it has given to pods.
+// LoseCheckpoint makes the kubelet forget what it has given to pods.
 func (n *Node) LoseCheckpoint() {
 	n.Kubelet.Allocations, n.Kubelet.Claims = []checkpoint.Allocation{}, map[string]checkpoint.Claim{}
 }

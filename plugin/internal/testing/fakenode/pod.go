@@ -25,7 +25,7 @@ import (
 type Pod struct {
 	node *Node
 	Name string
-	// Holder is as it was when it was made.
+	// Holder is the pod's holder as first made. Later syncs do not update it.
 	Holder *ledger.Holder
 
 	// Allocation and HostPaths, by container path, are the reply that the kubelet replays at each start.
@@ -39,7 +39,7 @@ type Pod struct {
 	Files     map[string]host.Number
 }
 
-// IsRunning reports whether the container is.
+// IsRunning reports whether the pod's container is running.
 func (p *Pod) IsRunning() bool { return p.Container != nil && p.Container.State == cri.Running }
 
 func (p *Pod) snapshot() *cri.Pod {
@@ -211,7 +211,7 @@ func (n *Node) NumberAt(path string) (number host.Number, err error) {
 	return file.Number(), nil
 }
 
-// Edits returns those of the CDI device with a qualified name.
+// Edits returns the container edits of the CDI device with a qualified name.
 func (n *Node) Edits(name string) (specs.ContainerEdits, bool) {
 	n.t.Helper()
 	paths, err := filepath.Glob(filepath.Join(n.Writer.CDIDir, "*.json"))

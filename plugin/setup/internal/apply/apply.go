@@ -109,8 +109,8 @@ func (a *Applier) adjust(file, value string) error {
 	return a.write(file, value)
 }
 
-// setCount leaves the new VFs unbound. That spares those meant for VFIO a round through their usual
-// driver, during which the host could configure them or a pod could be given them.
+// setCount leaves the new VFs unbound. So a VF that is meant for VFIO never gets its usual driver, under which the host could
+// configure it or a pod could be given it.
 func (a *Applier) setCount(c *hostplan.Change, count int) error {
 	dir := devices + c.Target
 	if count > 0 {
@@ -194,13 +194,13 @@ func (a *Applier) bind(address, override, driver string) error {
 		return nil
 	}
 	attach := driversProbe
-	if override == "" && driver != hostplan.UsualDriver { // Where two drivers fit, a probe may pick the other one.
+	if override == "" && driver != hostplan.UsualDriver { // Bind by name: where two drivers fit, a probe may pick the wrong one.
 		attach = drivers + driver + "/bind"
 	}
 	if err := a.write(attach, address); err != nil {
 		return err
 	}
-	// A probe succeeds whatever the driver says. Only the link is proof.
+	// Check the driver symlink, since the write to drivers_probe succeeds even if the driver refuses.
 	if bound := a.driverOf(address); bound != driver && driver != hostplan.UsualDriver {
 		return fmt.Errorf("%s did not take it; the kernel's log may say why", driver)
 	}

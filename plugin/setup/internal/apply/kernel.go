@@ -37,7 +37,7 @@ func (k HostKernel) Write(path, value string) error {
 	return err
 }
 
-// LoadModule runs the host's own modprobe, under the host's root. Only that knows the module's dependencies, its
+// LoadModule runs the host's own modprobe, under the host's root. Only that modprobe knows the module's dependencies, its
 // compression, and the options in modprobe.d.
 func (k HostKernel) LoadModule(name string) error {
 	configured, _ := k.Root.Reader().File(4096, "/proc/sys/kernel/modprobe")

@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// eachLink changes a function's links. One that has just been renamed, or taken by a pod, is left to the next plan.
+// eachLink changes a function's links. A link that has just been renamed, or taken by a pod, is left to the next plan.
 func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) error {
 	for _, dir := range c.Links {
 		if err := change(dir); err != nil && a.Root.Exists(dir) {

@@ -19,14 +19,16 @@ const (
 // ruleFile sorts after the host's own rules, which could overrule it.
 func ruleFile(address string) string { return udevRules + "/99-z-nodefit-" + address + ".rules" }
 
-// unmanageVFs has udev tell the host's network manager to leave a function's future VFs alone. It would take DHCP leases on them.
+// unmanageVFs writes a udev rule that tells the host's network manager to leave a function's future VFs alone. Otherwise the manager
+// would take DHCP leases on them.
 func (a *Applier) unmanageVFs(address string) error {
 	if !a.Root.Exists("/run/udev/control") {
 		return nil
 	}
 	properties := `ENV{NM_UNMANAGED}="1", ENV{ID_NET_MANAGED_BY}="io.nodefit"`
 	if a.runsOldNetworkd() {
-		// It waits for a link that is being renamed. A .network file would take a reload, which can reconfigure the uplink.
+		// Mark the link as being renamed, which makes an old networkd leave it alone. A .network file would need a reload, which can
+		// reconfigure the uplink.
 		properties += `, ENV{ID_RENAMING}="1"`
 	}
 	rule := fmt.Sprintf(`ACTION!="remove", SUBSYSTEM=="net", ATTRS{physfn/uevent}=="*PCI_SLOT_NAME=%s*", %s`+"\n", address, properties)

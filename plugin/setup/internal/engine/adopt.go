@@ -16,12 +16,12 @@ import (
 // adopted is the version of a HostSetup that the node has taken up.
 type adopted struct {
 	setupfiles.Version
-	// File is empty for one from the cluster.
+	// File is empty for a HostSetup from the cluster.
 	File string     `json:"file,omitempty"`
 	Spec setup.Spec `json:"spec"`
-	// Leaving is true once it is known to be deleted, until its work is undone.
+	// Leaving is true for a deleted HostSetup whose work is being undone.
 	Leaving bool `json:"leaving,omitempty"`
-	// Queued is true while it is deleted, and its work stays until the node's turn to undo that.
+	// Queued is true for a deleted HostSetup whose work stays until the node's turn to undo it.
 	Queued bool `json:"queued,omitempty"`
 }
 
@@ -47,7 +47,8 @@ func (a *adopted) is(other *adopted) bool {
 	return bytes.Equal(mine, theirs)
 }
 
-// readSetups takes up the versions whose turn has come, and notes deletions. A source that cannot be read deletes nothing.
+// readSetups takes up the versions whose turn has come, and notes deletions. A turn is the node's permission, in a roll-out, to change
+// its host. A source that cannot be read deletes nothing.
 func (e *engine) readSetups() {
 	watches := []fswatch.Dir{{Path: e.StateDir, Names: []string{
 		string(setupfiles.DesiredFile), string(setupfiles.StatusFile), string(setupfiles.RequestFile), string(setupfiles.AnswerFile),
@@ -101,8 +102,8 @@ func (e *engine) adopt(offers map[string]offer) {
 	}
 }
 
-// noteDeletions begins to undo the HostSetups of one origin that it no longer offers. One from the cluster whose going may
-// change the host is queued until turns names it.
+// noteDeletions begins to undo the HostSetups that their origin no longer offers. If a HostSetup is from the cluster and its removal
+// may change the host, it is queued until turns names it.
 func (e *engine) noteDeletions(offers map[string]offer, from origin, turns []string) {
 	recorded := e.Record.Setups()
 	for name, a := range e.Adopted {
@@ -117,7 +118,7 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, turns []str
 		if !a.Queued {
 			e.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
 			a.Leaving = true
-			clear(e.Attempts) // What the host has used stays protected: nobody has said that it can be spared.
+			clear(e.Attempts) // Unlike an edit, a deletion keeps e.Used: nobody has said that those functions can be spared.
 		}
 	}
 }
@@ -132,7 +133,7 @@ func (e *engine) isCalledOff(c hostplan.Change) bool {
 	return true
 }
 
-// startAfresh follows an edit, which is how a person asks for another try.
+// startAfresh forgets past attempts and past uses. It follows an edit, which is how a person asks for another try.
 func (e *engine) startAfresh() {
 	clear(e.Attempts)
 	if !e.Boot { // At boot the host may not use its links and disks yet.
@@ -140,7 +141,8 @@ func (e *engine) startAfresh() {
 	}
 }
 
-// inForce returns the HostSetups to plan for. One that leaves its work behind stays until none of that is half done.
+// inForce returns the HostSetups to plan for. A deleted HostSetup with onDelete: Keep stays among them until none of its work is half
+// done.
 func (e *engine) inForce() (setups []hostplan.Setup) {
 	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
 		a := e.Adopted[name]

@@ -97,7 +97,7 @@ func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits
 	return ready, waits
 }
 
-// record stores the state, with the changes that are about to begin. If that fails, the record stays without them.
+// record stores the state, with the changes that are about to begin. If the write fails, it takes those changes out of the record again.
 func (e *engine) record(ready []*operation) error {
 	before := e.Record
 	e.Record = before.Clone()
@@ -123,7 +123,7 @@ func (e *engine) room() int {
 	return room
 }
 
-// unlessFailing keeps a change that has failed from looking well while it is tried again. The roll-out would go on.
+// unlessFailing reports a failed change as Failed even while it is tried again. Otherwise the roll-out would go on to other nodes.
 func (e *engine) unlessFailing(c *hostplan.Change, p progress) progress {
 	if last := e.Attempts[c.Key()]; last.Error != "" {
 		p.state, p.text = setup.Failed, p.text+"; the last attempt failed: "+last.Error

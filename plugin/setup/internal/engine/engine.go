@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// resyncPeriod is how often the host is read again, in case an event was missed. It is the plugin's too.
+	// resyncPeriod is how often the host is read again, in case an event was missed. The plugin uses the same period.
 	resyncPeriod = time.Minute
 	// idleDelay is how long after a burst of work its garbage is returned to the system.
 	idleDelay = time.Second
@@ -46,9 +46,9 @@ type engine struct {
 	applier   *apply.Applier
 	files     *fswatch.Watcher
 
-	// offers has the newest version of each of the cluster's HostSetups.
+	// offers holds the newest version of each of the cluster's HostSetups.
 	offers map[string]offer
-	// running has the changes that are under way, by target.
+	// running lists the changes that are under way, by target.
 	running map[string]*operation
 	ended   chan *operation
 	request setupfiles.Request
@@ -109,7 +109,7 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 		ended:     make(chan *operation, maxRunning),
 		problems:  map[string]string{},
 	}
-	if options.Boot { // No later sync would give a link that comes late its MTU.
+	if options.Boot { // Wait for new VFs' links, since no later sync would set their MTU.
 		e.applier.LinkPatience = options.WriteTimeout / 2
 	}
 	e.stored, err = state.Load(dir, recordFile, stored.valid)
@@ -267,7 +267,7 @@ func (e *engine) setProblem(source string, err error) {
 	}
 }
 
-// noteWrite is setProblem for a file that must be written. After a failure, it has the write tried again soon.
+// noteWrite is setProblem for a file that must be written. After a failure, it schedules an early sync, which tries the write again.
 func (e *engine) noteWrite(source string, err error) {
 	e.setProblem(source, err)
 	if err != nil {

@@ -27,7 +27,8 @@ type offer struct {
 	err error
 }
 
-// fromCluster returns the companion's offers, and the node's turns to restore. The offers are nil, and not empty, while they are unknown.
+// fromCluster returns the companion's offers, and the deleted HostSetups whose work the node may undo now. Nil offers mean that they
+// are unknown, and an empty map that there are none.
 func fromCluster(stateDir string) (offers map[string]offer, restore []string, err error) {
 	desired, err := setupfiles.DesiredFile.Read(stateDir)
 	if desired == nil {
@@ -41,7 +42,8 @@ func fromCluster(stateDir string) (offers map[string]offer, restore []string, er
 	return offers, desired.Restore, nil
 }
 
-// fromFiles returns the HostSetups that could be read in a file or directory. With an error, any other may still be there.
+// fromFiles returns the HostSetups that could be read in a file or directory. With an error, a missing HostSetup must not count as
+// deleted.
 func fromFiles(path string) (map[string]offer, error) {
 	files, err := yamlfile.ManifestFiles(path, maxFiles)
 	if err != nil {
@@ -50,7 +52,8 @@ func fromFiles(path string) (map[string]offer, error) {
 	offers, budget := map[string]offer{}, yamlfile.NewBudget(yamlfile.FewValues)
 	var errs []error
 	for _, file := range files {
-		// An editor or a shell empties a file before it writes it. To take that for a deletion would destroy VFs.
+		// Treat an empty file as an error. An editor or a shell empties a file before writing it, and taking that for a deletion would destroy
+		// VFs.
 		if info, err := os.Stat(file); err == nil && info.Size() == 0 {
 			errs = append(errs, fmt.Errorf("%s is empty; to delete its HostSetups, remove it or leave a comment in it", file))
 			continue

@@ -15,7 +15,7 @@ type stored struct {
 	Allowed []string            `json:"allowModules"`
 	Used    hostplan.Uses       `json:"used"`
 	Names   hostplan.Names      `json:"names,omitempty"`
-	// Unblocked has, by HostSetup, the others whose changes are part of its turn.
+	// Unblocked maps a HostSetup to the other HostSetups whose changes count as part of its turn; see unblocked.go.
 	Unblocked map[string][]string `json:"unblocked,omitempty"`
 
 	// BootID is that of the boot which Record and Attempts are about.

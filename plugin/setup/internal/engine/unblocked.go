@@ -10,7 +10,7 @@ import (
 // edited or deleted, the other is unblocked: it can go ahead, although it has no turn. So its changes count as part of the
 // turn of the one that unblocked it. Otherwise they would reach all nodes at once.
 
-// noteUnblocked records each refused HostSetup as unblocked by one that is being edited or deleted.
+// noteUnblocked records each refused HostSetup as unblocked by the named HostSetup, which is being edited or deleted.
 func (e *engine) noteUnblocked(by string) {
 	for name, s := range e.statuses {
 		if name != by && s.State == setup.Refused && !slices.Contains(e.Unblocked[by], name) {
@@ -19,8 +19,8 @@ func (e *engine) noteUnblocked(by string) {
 	}
 }
 
-// shareProgress adds the unblocking HostSetup to the owners of each change that an unblocked one has left to make. Once
-// there is none, it forgets what that HostSetup has unblocked.
+// shareProgress adds the unblocking HostSetup to the owners of each change that an unblocked HostSetup has yet to make. Once no such
+// change is left, it drops the entry from Unblocked.
 func (e *engine) shareProgress(all []progress) {
 	for by, names := range e.Unblocked {
 		if a := e.Adopted[by]; a != nil && a.Queued {

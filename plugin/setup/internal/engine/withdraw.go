@@ -27,7 +27,7 @@ func (e *engine) ask(changes []hostplan.Change) {
 		due = append(due, e.running[target].Change)
 	}
 	functions := hostplan.Disrupted(due)
-	// If the file has been lost, the plugin may have offered the devices since its last answer. So that takes a new request too.
+	// Keep the request only if its file is intact. If the file was lost, the plugin may have offered the devices since its last answer.
 	last, _ := setupfiles.RequestFile.Read(e.StateDir)
 	if last != nil && last.ID == e.request.ID && maps.Equal(last.Functions, functions) {
 		return
@@ -46,7 +46,7 @@ func (e *engine) answer() *setupfiles.Answer {
 	if !e.Boot || err != nil || e.problems[requestSource] != "" {
 		return nil
 	}
-	// The boot command needs no answer if the plugin has not run yet. Until it has, the kubelet starts no container with a
+	// The boot command needs no answer if the plugin has not run yet. Until the plugin runs, the kubelet starts no container with a
 	// device, and a plugin that starts now finds the request.
 	hasAnswered := answer != nil && answer.Boot == e.BootID
 	if !hasAnswered && !listens(state.Socket(e.StateDir)) {
