@@ -88,6 +88,10 @@ func TestEachDRAResourceHasADeviceClass(t *testing.T) {
 	  {name: nodefit.io/local, policy: local, file: f.yaml, dra: true}, {name: nvidia.com/gpu, policy: gpu, file: f.yaml, dra: true}]}}`)
 	awaitClasses(r, "gpu.nvidia.com ours", "local.nodefit.io nodefit.io/local ours", "taken.nodefit.io", shared)
 
+	t.Log("A policy in the cluster then gives that class its extended resource at once.")
+	applyPolicy(r, "gpu", "api: DRA, resourceName: nvidia.com/gpu")
+	awaitExtendedResource(r, "gpu", "Served")
+
 	t.Log("Classes go with their last policy, also if the controller was down then.")
 	applyPolicy(r, "a", "resourceName: example.com/other")
 	awaitExtendedResource(r, "a", "")

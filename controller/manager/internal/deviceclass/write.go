@@ -77,7 +77,8 @@ func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass)
 	if err := request.Resource(resource).Timeout(timeout).Body(class).Do(ctx).Into(&result); err != nil {
 		return devices.ClassUnknown, err
 	}
-	if result.Spec.ExtendedResourceName == nil { // The API server drops the field without an error while its gate is off.
+	// The API server drops the field without an error while its gate is off.
+	if class.Spec.ExtendedResourceName != nil && result.Spec.ExtendedResourceName == nil {
 		l.dropped[class.Name] = time.Now()
 	}
 	return stateOf(&result), nil
