@@ -5,7 +5,7 @@
 //
 // A feature has flags (names), attributes (names with values) or instances (one set of attributes for each device). Node Feature
 // Discovery (NFD) v0.19 has all but `storage.disk`, `network.uplink`, `pci.mediated`, `pci.auxiliary`, `pci.vdpa`, `system.video`,
-// the `port` of `usb.device`, and the last four attributes of `pci.device`.
+// the `port` of `usb.device`, and the last five attributes of `pci.device`.
 //
 //   - `cpu.cpuid` (flags, attributes): On amd64, CPUID flags, `X86_64_V1` to `V4` and the attribute `AVX10_VERSION`. On arm64 and
 //     arm, the kernel's hardware capabilities, such as `ASIMD` and `NEON`.
@@ -31,7 +31,7 @@
 //   - `network.device` (instances): `name`, `operstate`, `speed`, `mtu`, `sriov_numvfs`, `sriov_totalvfs`.
 //   - `network.virtual` (instances): `name`, `operstate`, `speed`, `mtu`.
 //   - `pci.device` (instances): `class`, `vendor`, `device`, `subsystem_vendor`, `subsystem_device`, `sriov_totalvfs`,
-//     `iommu_group/type`, `iommu/intel-iommu/version`, `address`, `driver`, `numa_node`, `iommu_group`.
+//     `iommu_group/type`, `iommu/intel-iommu/version`, `address`, `driver`, `numa_node`, `iommu_group`, `vfio`.
 //   - `usb.device` (instances): `class`, `vendor`, `device`, `serial`, `port`. A device of class `00` has an instance for each
 //     interface.
 //   - `storage.block` (instances): `name`, `dax`, `rotational`, `nr_zones`, `zoned`.

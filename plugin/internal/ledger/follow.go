@@ -135,6 +135,7 @@ func (f *follower) isAnothers(file *device.File, held *Holding) bool {
 // gains new files only while the policy's entries are unchanged since it got the device.
 func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource) {
 	d := r.Find(held.ID)
+	var missing []string
 	for _, name := range held.FileNames() {
 		was := held.Files[name]
 		file, found := f.find(Sought{delivery.Holder.key(), held.Ref, name}, held, d)
@@ -146,13 +147,16 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 		default:
 			was.Gone = true
 			held.Files[name] = was
-			// A missing file keeps containers from starting, with two exceptions. Either the device is usable without the file, or the file
-			// is only a common one and the holder's own hardware is still there.
-			if !d.Unusable {
-				d.Spare = append(d.Spare, name)
-			} else if !was.Common || !d.Present() {
-				delivery.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
-			}
+			missing = append(missing, name)
+		}
+	}
+	// A missing file keeps containers from starting, with two exceptions. Either the device is usable without the file, or the file
+	// is only a common one and the holder's own hardware is still there. That is known only once all files have been looked for.
+	for _, name := range missing {
+		if was := held.Files[name]; !d.Unusable {
+			d.Spare = append(d.Spare, name)
+		} else if !was.Common || !d.Present() {
+			delivery.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
 		}
 	}
 	if !d.Unusable && r.Selection == held.Selection {

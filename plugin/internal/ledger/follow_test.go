@@ -271,3 +271,18 @@ func TestAContainerKeepsTheFilesThatItHasFromElsewhere(t *testing.T) {
 	n.Sync()
 	holder.Has("ttyUSB1=240:1")
 }
+
+func TestAHolderRestartsAfterAnEditWithoutACommonFileThatHasGone(t *testing.T) {
+	for _, extra := range []string{"/dev/a", "/dev/z"} { // A holder's files are looked for in order of name.
+		n := fakenode.New(t, "p", `devices: [{paths: [{path: /dev/own}], extraPaths: [{path: `+extra+`, optional: true}]}]`)
+		n.CDI = true
+		n.Char("/dev/own", 240, 0)
+		n.Char(extra, 240, 1)
+		holder := n.Run("holder", "p", "/dev/own")
+		n.Remove(extra)
+		n.Edit("p", `devices: [{paths: [{path: /dev/other}]}]`)
+		n.Sync()
+		holder.MustStart()
+		holder.Has("own=240:0")
+	}
+}

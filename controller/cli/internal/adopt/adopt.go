@@ -174,7 +174,7 @@ func checkMount(u use) error {
 
 // isDevice reports whether a use needs a policy.
 func (a *adoption) isDevice(u use) bool {
-	if u.isUdev() || u.hostPath == "/" || within(u.hostPath, notHardware...) {
+	if u.isUdev() || u.hostPath == "/" || isNotHardware(u.hostPath) {
 		return false
 	}
 	isOnAHost := len(a.hostsWith(u.hostPath)) > 0

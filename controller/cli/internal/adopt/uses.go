@@ -38,8 +38,10 @@ func within(name string, dirs ...string) bool {
 }
 
 // looksLikeDevice reports whether a path is a device, as far as its name tells.
-func looksLikeDevice(name string) bool {
-	return within(name, "/dev") && !within(name, notHardware...) && !strings.HasPrefix(name, "/dev/hugepages-")
+func looksLikeDevice(name string) bool { return within(name, "/dev") && !isNotHardware(name) }
+
+func isNotHardware(name string) bool {
+	return within(name, notHardware...) || strings.HasPrefix(name, "/dev/hugepages-")
 }
 
 // isUdev reports whether the use is a mount of udev's database, at the place where libudev looks for it.
