@@ -435,8 +435,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          DeviceAccess has the namespaces of all DevicePolicies in one object, so that admission costs the same however many there are.
-          The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
+          DeviceAccess gathers the namespaces of all DevicePolicies in one object, so that admission costs the same however many policies there
+          are. The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
         properties:
           apiVersion:
             description: |-
@@ -456,19 +456,19 @@ spec:
           metadata:
             type: object
           spec:
-            description: DeviceAccessSpec has only the resources that are restricted.
+            description: DeviceAccessSpec covers only the resources that are restricted.
             properties:
               deviceClasses:
                 additionalProperties:
                   type: string
-                description: DeviceClasses has, by class, those of the resources that
-                  are served through DRA.
+                description: DeviceClasses maps a DeviceClass to its resource, for
+                  the restricted resources that are served through DRA.
                 type: object
               resources:
                 additionalProperties:
-                  description: Restrictions are those of the policies that name one
-                    resource. A pod may go to any node, so its namespace must be on
-                    every list.
+                  description: Restrictions are the lists of all policies that name
+                    one resource. A pod may go to any node, so its namespace must
+                    be on every list.
                   items:
                     description: Restriction is the list of namespaces of one DevicePolicy.
                     properties:
@@ -484,7 +484,7 @@ spec:
                     - policy
                     type: object
                   type: array
-                description: Resources has the lists of namespaces, by resource.
+                description: Resources maps each resource to its lists of namespaces.
                 type: object
             type: object
             x-kubernetes-map-type: atomic
@@ -591,7 +591,7 @@ spec:
               cdi:
                 description: |-
                   CDI says whether to hand the device files over through the Container Device Interface. The default is the chart's `plugin.cdi`,
-                  or else to do so where the runtime has it on. DRA always uses CDI.
+                  or else to use CDI where the runtime has it turned on. DRA always uses CDI.
                 type: boolean
               deviceEnv:
                 additionalProperties:
@@ -813,7 +813,7 @@ spec:
                         in a vendor's CDI spec.
                       properties:
                         kind:
-                          description: Kind is that of the spec, such as nvidia.com/gpu.
+                          description: Kind is the spec's kind, such as nvidia.com/gpu.
                             It must be in the chart's `plugin.allowCDIKinds`, which
                             is empty by default.
                           maxLength: 317
@@ -838,16 +838,16 @@ spec:
                       description: |-
                         ContainerPath is where the file of a USB device, PCI function or disk appears. With a trailing slash it is a directory, and
                         files keep their base names. Otherwise it names the file that the device is used through, such as its serial port, first video
-                        node, render node or VFIO group, and the others keep their paths. If two are equally likely, the device is unhealthy: choose
-                        with `expose` or `usb.interfaces`. Two files at one path are refused.
+                        node, render node or VFIO group, and the other files keep their paths. If two files are equally likely, the device is unhealthy:
+                        choose with `expose` or `usb.interfaces`. Two files at one path are refused.
                       maxLength: 1024
                       pattern: ^/
                       type: string
                     expose:
                       description: |-
                         Expose says which files of a USB device or PCI function a container gets. The default is all that the kernel has made below it,
-                        except storage and those of another device, such as one on a hub. A kind is one of those below, or any SUBSYSTEM that `udevadm
-                        info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
+                        except storage and the files of another device, such as a device on a hub. A kind is one of the kinds below, or any SUBSYSTEM that
+                        `udevadm info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
                       items:
                         description: |-
                           NodeKind is a kind of device file: raw, tty, video, input, hidraw, sound, render,
@@ -868,7 +868,7 @@ spec:
                           The first required glob is the lead. Each of its matches is a device, which also has one match of every other glob, and all the
                           members that are not globs. With no required glob there is one device. Matches are paired by the hardware that they belong to
                           where sysfs shows it, and otherwise in natural order. Pairs do not change later: while a device is held and one of its files is
-                          missing, it waits for that file.
+                          missing, the device waits for that file.
 
                           A directory such as `/dev/serial/by-id` gives the devices that its links lead to when the pod is admitted, at the links' paths.
                           Links to disks are left out.
@@ -935,7 +935,7 @@ spec:
                           The first required glob is the lead. Each of its matches is a device, which also has one match of every other glob, and all the
                           members that are not globs. With no required glob there is one device. Matches are paired by the hardware that they belong to
                           where sysfs shows it, and otherwise in natural order. Pairs do not change later: while a device is held and one of its files is
-                          missing, it waits for that file.
+                          missing, the device waits for that file.
 
                           A directory such as `/dev/serial/by-id` gives the devices that its links lead to when the pod is admitted, at the links' paths.
                           Links to disks are left out.
@@ -1169,8 +1169,8 @@ spec:
                           x-kubernetes-list-type: atomic
                         identity:
                           description: |-
-                            Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware that has another
-                            serial number once it has booted.
+                            Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware whose serial number
+                            changes when it boots.
                           enum:
                           - Serial
                           - Port
@@ -1178,7 +1178,8 @@ spec:
                         interfaces:
                           description: |-
                             Interfaces makes a device of each interface with one of these numbers, such as each port of a serial adapter, in place of one
-                            for the whole. The raw file gives access to all interfaces, so it then comes only if `expose` names it.
+                            device for the whole adapter. The raw file gives access to all interfaces, so a container then gets that file only if `expose`
+                            names it.
                           items:
                             format: int32
                             maximum: 255
@@ -1347,7 +1348,7 @@ spec:
               priority:
                 description: |-
                   Priority decides which policy gets hardware that several
-                  reach. The higher one wins, then the older, then the first by name.
+                  reach. The higher priority wins, then the older policy, then the first by name.
                 format: int32
                 type: integer
               recovery:
@@ -1393,8 +1394,8 @@ spec:
 
                 - `Accepted`, which is false with the reason `Invalid` or `RefusedByNodes`. A node that refuses an edit goes on serving the
                   last good version.
-                - `Ready`, which is false with either of those, `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container can reach
-                  hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
+                - `Ready`, which is false with either of those reasons, or with `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container
+                  can reach hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
                 - `ExtendedResource`, with `api: DRA`: see docs/reference/claims.md#pods-without-a-claim.
                 - `Restricted`, whose message lists the namespaces that may use the resource.
             properties:
@@ -1480,7 +1481,7 @@ spec:
               notes:
                 description: |-
                   Notes are a few of the nodes' remarks, such as paths that another policy
-                  serves too, or devices that one took.
+                  serves too, or devices that another policy took.
                 items:
                   type: string
                 type: array
@@ -1576,25 +1577,25 @@ spec:
             description: |-
               Spec says how hosts are prepared.
 
-              A node applies the rest of a HostSetup, and reports each part that it refuses:
+              A node refuses some parts of a HostSetup. It reports each such part, and applies the rest:
 
                 - It does not cut itself off. It never unbinds or destroys a link that has an address or a route, or one beneath such a bond,
                   bridge or VLAN, or beneath Open vSwitch or PPPoE. IPv6 link-local addresses do not count.
                 - It does not take a disk or the console. It never touches the controller of a disk that the host uses, the boot display
-                  (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with it
-                  before.
+                  (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with that
+                  controller before.
                 - It does not guess what is unused. What cannot be read counts as in use. A link or disk that the host has used stays protected
                   until any HostSetup is next made or edited, across reboots and deletions too.
                 - It does not undo others' work. It leaves alone VFs, overrides, VFIO bindings and mediated devices that it did not make. If
                   they are already as asked, that counts as applied.
-                - It does not break VFIO's isolation. It binds a function to VFIO only if it has an IOMMU group, and every other member with an
-                  ordinary driver is bound too.
-                - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, it stays as it is, and
-                  both say so.
+                - It does not break VFIO's isolation. It binds a function to VFIO only if the function has an IOMMU group, and every other member
+                  with an ordinary driver is bound too.
+                - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, the function stays as it is,
+                  and both HostSetups say so.
 
-              A change that destroys devices, or sets a PF's MTU, waits for their holders. Those are pods, prepared claims, and other network
-              namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. So is a running container that has a function's file
-              from another plugin, unless a runtime's hook has added that file.
+              A change that destroys devices, or sets a PF's MTU, waits for their holders. Holders are pods, prepared claims, and other network
+              namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. A running container that has a function's file from another
+              plugin is a holder too, unless a runtime's hook has added that file.
             properties:
               drivers:
                 description: Drivers bind PCI functions to drivers. VFs that no entry
@@ -1787,7 +1788,7 @@ spec:
               maxConcurrent:
                 description: |-
                   MaxConcurrent is how many nodes apply a change, or undo the HostSetup, at once: a number, or a percentage of the selected nodes,
-                  rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever it says.
+                  rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever the value.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number from 1, or a percentage from 1% to 100%
@@ -1861,9 +1862,9 @@ spec:
                   description: |-
                     VirtualFunctions is a number of VFs for each of some physical functions.
 
-                    A PF that gets VFs is set up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
+                    The link of a PF that gets VFs is brought up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
                     systemd-networkd off its VFs. A PF stays selected when its link is renamed.
-                    A link that the host uses is set up only with `allowUplink`, and keeps its addresses from routers.
+                    A link that the host uses is brought up only with `allowUplink`, and keeps its addresses from routers.
                   properties:
                     allowUplink:
                       description: AllowUplink permits VFs and `mtu` on a function
@@ -2066,12 +2067,12 @@ spec:
               HostSetupStatus sums up the nodes' reports, and says whose turn it is.
 
               The controller lists the nodes whose turn it is in `status.updating`, and the others keep the version that they have. A node
-              keeps its turn until it reports that it has applied the edit, so one that waits for holders or has lost its network counts
+              keeps its turn until it reports that it has applied the edit, so a node that waits for holders or has lost its network counts
               against `maxConcurrent`. A node that is down gets its turn when it returns. A node that fails is listed in `status.stoppedBy`,
-              and no other gets a turn until it has applied the HostSetup, whatever is edited. While a node has its turn to be restored, it has
-              the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
+              and no other node gets a turn until the failed node has applied the HostSetup, whatever is edited. While a node has its turn to be
+              restored, it has the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
 
-                - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. It tries three times, a minute
+                - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. The node tries three times, a minute
                   apart, and again only after an edit or a reboot.
                 - A write blocks, as while a process outside Kubernetes has a VFIO device open. Only that function is stalled. After two
                   minutes the node counts as failed, until the write returns.
@@ -2087,7 +2088,8 @@ spec:
               Node.
             properties:
               applied:
-                description: Applied counts those that have all of this generation.
+                description: Applied counts the nodes that have applied all of this
+                  generation.
                 format: int32
                 type: integer
               conditions:
@@ -2151,8 +2153,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failed:
-                description: Failed counts those on which a change has failed. While
-                  there is one, no further node gets its turn.
+                description: Failed counts the nodes on which a change has failed.
+                  While the count is above 0, no further node gets its turn.
                 format: int32
                 type: integer
               nodes:
@@ -2172,13 +2174,13 @@ spec:
                 format: int64
                 type: integer
               refused:
-                description: Refused counts those that have applied it, except for
-                  parts that they refuse.
+                description: Refused counts the nodes that have applied this generation,
+                  except for parts that they refuse.
                 format: int32
                 type: integer
               stoppedBy:
                 description: StoppedBy names the nodes that have failed and have applied
-                  no version since. Until they have, no other node gets its turn.
+                  no version since. While it names any, no other node gets its turn.
                 items:
                   type: string
                 type: array
@@ -2191,8 +2193,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               waiting:
-                description: Waiting counts those on which a change waits for the
-                  holders of devices.
+                description: Waiting counts the nodes on which a change waits for
+                  the holders of devices.
                 format: int32
                 type: integer
             type: object
@@ -2308,8 +2310,8 @@ spec:
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
                 type: string
               nodes:
-                description: 'Nodes are where it is wanted: wherever any entry says
-                  so. With none, nowhere.'
+                description: 'Nodes says where the agent is wanted: on every node
+                  that any entry picks. With no entries, it is wanted nowhere.'
                 items:
                   description: NodeSource is one reason to want an agent on a node.
                   properties:
@@ -2524,7 +2526,7 @@ spec:
               NodeAgentStatus counts nodes by how the DaemonSet stands there.
 
               An untolerated NoExecute taint stops both a new pod and a running one. An untolerated NoSchedule taint, too little of a resource,
-              or a host port in use stops only a new one. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
+              or a host port in use stops only a new pod. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
               gives resources and ports.
 
               `Accepted` is false with the reason `Invalid`, `DaemonSetMissing` or `DaemonSetNotSelecting`. `Ready` is false with any of those,
@@ -2612,17 +2614,18 @@ spec:
                 format: int64
                 type: integer
               ready:
-                description: Ready counts those on which its pod is ready now.
+                description: Ready counts those nodes on which the agent's pod is
+                  ready now.
                 format: int32
                 type: integer
               shouldContinueRunning:
-                description: ShouldContinueRunning counts those on which a pod that
-                  is there should stay.
+                description: ShouldContinueRunning counts those nodes on which a pod
+                  that is there should stay.
                 format: int32
                 type: integer
               shouldSchedule:
-                description: ShouldSchedule counts those on which a new pod could
-                  start now.
+                description: ShouldSchedule counts those nodes on which a new pod
+                  could start now.
                 format: int32
                 type: integer
               wantToRun:
@@ -2722,7 +2725,8 @@ spec:
                         of service.
                       type: string
                     devices:
-                      description: Devices are those that have it, or a part of it.
+                      description: Devices lists the devices that include this hardware,
+                        or a part of it.
                       items:
                         description: DeviceReference names one of a node's devices.
                         properties:
@@ -2750,12 +2754,12 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     hostUse:
-                      description: HostUse says what the host needs it for. No policy
-                        offers it then.
+                      description: HostUse says what the host needs the hardware for.
+                        While it is set, no policy offers the hardware.
                       type: string
                     id:
-                      description: ID is the one that it has as a device of a usb,
-                        pci or block entry.
+                      description: ID is the ID that a usb, pci or block entry would
+                        give the hardware.
                       type: string
                     name:
                       description: Name is the product's, from the hardware itself
@@ -2854,8 +2858,9 @@ spec:
                                     not on the node.
                                   type: boolean
                                 hardware:
-                                  description: Hardware has the IDs of what it is
-                                    made of, which do not depend on the policy.
+                                  description: Hardware lists the IDs of the hardware
+                                    that the device is made of. These IDs do not depend
+                                    on the policy.
                                   items:
                                     type: string
                                   type: array
@@ -2897,8 +2902,8 @@ spec:
                                         type: string
                                       losses:
                                         description: |-
-                                          Losses counts the times that the device has gone while this pod held it. It has
-                                          returned as often, or once less if it is gone now.
+                                          Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                          gone now.
                                         format: int64
                                         type: integer
                                       namespace:
@@ -2943,7 +2948,8 @@ spec:
                                     itself or from the host's udev.
                                   type: string
                                 nodes:
-                                  description: Nodes are what a container gets.
+                                  description: Nodes are the device files that a container
+                                    gets.
                                   items:
                                     description: DeviceNode is a device file, or a
                                       directory of them.
@@ -2958,8 +2964,8 @@ spec:
                                         format: int64
                                         type: integer
                                       hostPath:
-                                        description: HostPath is the node itself,
-                                          with symlinks resolved.
+                                        description: HostPath is the device file on
+                                          the host, with symlinks resolved.
                                         type: string
                                       major:
                                         description: Major is the major device number.
@@ -3027,12 +3033,12 @@ spec:
                             type: boolean
                           file:
                             description: File is where the node read the policy. It
-                              is empty for one from the cluster.
+                              is empty for a policy from the cluster.
                             type: string
                           generation:
-                            description: |-
-                              Generation is the version of it that is served. After a refused edit this
-                              is the last good one.
+                            description: Generation is the version of the policy that
+                              is served. After a refused edit, it is the last good
+                              version.
                             format: int64
                             type: integer
                           name:
@@ -3176,8 +3182,9 @@ spec:
                               the node.
                             type: boolean
                           hardware:
-                            description: Hardware has the IDs of what it is made of,
-                              which do not depend on the policy.
+                            description: Hardware lists the IDs of the hardware that
+                              the device is made of. These IDs do not depend on the
+                              policy.
                             items:
                               type: string
                             type: array
@@ -3217,8 +3224,8 @@ spec:
                                   type: string
                                 losses:
                                   description: |-
-                                    Losses counts the times that the device has gone while this pod held it. It has
-                                    returned as often, or once less if it is gone now.
+                                    Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                    gone now.
                                   format: int64
                                   type: integer
                                 namespace:
@@ -3262,7 +3269,8 @@ spec:
                               itself or from the host's udev.
                             type: string
                           nodes:
-                            description: Nodes are what a container gets.
+                            description: Nodes are the device files that a container
+                              gets.
                             items:
                               description: DeviceNode is a device file, or a directory
                                 of them.
@@ -3277,8 +3285,8 @@ spec:
                                   format: int64
                                   type: integer
                                 hostPath:
-                                  description: HostPath is the node itself, with symlinks
-                                    resolved.
+                                  description: HostPath is the device file on the
+                                    host, with symlinks resolved.
                                   type: string
                                 major:
                                   description: Major is the major device number.
@@ -3345,12 +3353,11 @@ spec:
                       type: boolean
                     file:
                       description: File is where the node read the policy. It is empty
-                        for one from the cluster.
+                        for a policy from the cluster.
                       type: string
                     generation:
-                      description: |-
-                        Generation is the version of it that is served. After a refused edit this
-                        is the last good one.
+                      description: Generation is the version of the policy that is
+                        served. After a refused edit, it is the last good version.
                       format: int64
                       type: integer
                     name:
@@ -3399,8 +3406,8 @@ spec:
                       format: int64
                       type: integer
                     leaving:
-                      description: Leaving is true until the host is restored, once
-                        the HostSetup is gone or no longer selects the node.
+                      description: Leaving is true from when the HostSetup is gone
+                        or no longer selects the node, until the host is restored.
                       type: boolean
                     maxConcurrent:
                       description: MaxConcurrent is the HostSetup's, while it is leaving.
@@ -3465,8 +3472,9 @@ spec:
                               the node.
                             type: boolean
                           hardware:
-                            description: Hardware has the IDs of what it is made of,
-                              which do not depend on the policy.
+                            description: Hardware lists the IDs of the hardware that
+                              the device is made of. These IDs do not depend on the
+                              policy.
                             items:
                               type: string
                             type: array
@@ -3506,8 +3514,8 @@ spec:
                                   type: string
                                 losses:
                                   description: |-
-                                    Losses counts the times that the device has gone while this pod held it. It has
-                                    returned as often, or once less if it is gone now.
+                                    Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                    gone now.
                                   format: int64
                                   type: integer
                                 namespace:
@@ -3551,7 +3559,8 @@ spec:
                               itself or from the host's udev.
                             type: string
                           nodes:
-                            description: Nodes are what a container gets.
+                            description: Nodes are the device files that a container
+                              gets.
                             items:
                               description: DeviceNode is a device file, or a directory
                                 of them.
@@ -3566,8 +3575,8 @@ spec:
                                   format: int64
                                   type: integer
                                 hostPath:
-                                  description: HostPath is the node itself, with symlinks
-                                    resolved.
+                                  description: HostPath is the device file on the
+                                    host, with symlinks resolved.
                                   type: string
                                 major:
                                   description: Major is the major device number.
@@ -3634,12 +3643,11 @@ spec:
                       type: boolean
                     file:
                       description: File is where the node read the policy. It is empty
-                        for one from the cluster.
+                        for a policy from the cluster.
                       type: string
                     generation:
-                      description: |-
-                        Generation is the version of it that is served. After a refused edit this
-                        is the last good one.
+                      description: Generation is the version of the policy that is
+                        served. After a refused edit, it is the last good version.
                       format: int64
                       type: integer
                     name:

@@ -1741,7 +1741,7 @@ type WatchKubeletResponse struct {
 	Allocations uint64 `protobuf:"varint,1,opt,name=allocations,proto3" json:"allocations,omitempty"`
 	// Grows when a pod ends. The kubelet releases what the pod held some time later.
 	Endings uint64 `protobuf:"varint,2,opt,name=endings,proto3" json:"endings,omitempty"`
-	// The topology manager's settings in config.yaml in the kubelet's root directory, or why they cannot be read.
+	// The topology manager's settings, from the kubelet's flags and config files, or why they cannot be read.
 	TopologyPolicy  string `protobuf:"bytes,3,opt,name=topology_policy,json=topologyPolicy,proto3" json:"topology_policy,omitempty"`
 	TopologyScope   string `protobuf:"bytes,4,opt,name=topology_scope,json=topologyScope,proto3" json:"topology_scope,omitempty"`
 	SettingsProblem string `protobuf:"bytes,5,opt,name=settings_problem,json=settingsProblem,proto3" json:"settings_problem,omitempty"`

@@ -18,8 +18,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          DeviceAccess has the namespaces of all DevicePolicies in one object, so that admission costs the same however many there are.
-          The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
+          DeviceAccess gathers the namespaces of all DevicePolicies in one object, so that admission costs the same however many policies there
+          are. The controller writes it, and only the chart's ValidatingAdmissionPolicy reads it.
         properties:
           apiVersion:
             description: |-
@@ -39,19 +39,19 @@ spec:
           metadata:
             type: object
           spec:
-            description: DeviceAccessSpec has only the resources that are restricted.
+            description: DeviceAccessSpec covers only the resources that are restricted.
             properties:
               deviceClasses:
                 additionalProperties:
                   type: string
-                description: DeviceClasses has, by class, those of the resources that
-                  are served through DRA.
+                description: DeviceClasses maps a DeviceClass to its resource, for
+                  the restricted resources that are served through DRA.
                 type: object
               resources:
                 additionalProperties:
-                  description: Restrictions are those of the policies that name one
-                    resource. A pod may go to any node, so its namespace must be on
-                    every list.
+                  description: Restrictions are the lists of all policies that name
+                    one resource. A pod may go to any node, so its namespace must
+                    be on every list.
                   items:
                     description: Restriction is the list of namespaces of one DevicePolicy.
                     properties:
@@ -67,7 +67,7 @@ spec:
                     - policy
                     type: object
                   type: array
-                description: Resources has the lists of namespaces, by resource.
+                description: Resources maps each resource to its lists of namespaces.
                 type: object
             type: object
             x-kubernetes-map-type: atomic

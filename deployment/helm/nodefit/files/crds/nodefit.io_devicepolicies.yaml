@@ -94,7 +94,7 @@ spec:
               cdi:
                 description: |-
                   CDI says whether to hand the device files over through the Container Device Interface. The default is the chart's `plugin.cdi`,
-                  or else to do so where the runtime has it on. DRA always uses CDI.
+                  or else to use CDI where the runtime has it turned on. DRA always uses CDI.
                 type: boolean
               deviceEnv:
                 additionalProperties:
@@ -316,7 +316,7 @@ spec:
                         in a vendor's CDI spec.
                       properties:
                         kind:
-                          description: Kind is that of the spec, such as nvidia.com/gpu.
+                          description: Kind is the spec's kind, such as nvidia.com/gpu.
                             It must be in the chart's `plugin.allowCDIKinds`, which
                             is empty by default.
                           maxLength: 317
@@ -341,16 +341,16 @@ spec:
                       description: |-
                         ContainerPath is where the file of a USB device, PCI function or disk appears. With a trailing slash it is a directory, and
                         files keep their base names. Otherwise it names the file that the device is used through, such as its serial port, first video
-                        node, render node or VFIO group, and the others keep their paths. If two are equally likely, the device is unhealthy: choose
-                        with `expose` or `usb.interfaces`. Two files at one path are refused.
+                        node, render node or VFIO group, and the other files keep their paths. If two files are equally likely, the device is unhealthy:
+                        choose with `expose` or `usb.interfaces`. Two files at one path are refused.
                       maxLength: 1024
                       pattern: ^/
                       type: string
                     expose:
                       description: |-
                         Expose says which files of a USB device or PCI function a container gets. The default is all that the kernel has made below it,
-                        except storage and those of another device, such as one on a hub. A kind is one of those below, or any SUBSYSTEM that `udevadm
-                        info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
+                        except storage and the files of another device, such as a device on a hub. A kind is one of the kinds below, or any SUBSYSTEM that
+                        `udevadm info` shows, such as dvb, usbmisc or accel. A device with none of the kinds is unhealthy.
                       items:
                         description: |-
                           NodeKind is a kind of device file: raw, tty, video, input, hidraw, sound, render,
@@ -371,7 +371,7 @@ spec:
                           The first required glob is the lead. Each of its matches is a device, which also has one match of every other glob, and all the
                           members that are not globs. With no required glob there is one device. Matches are paired by the hardware that they belong to
                           where sysfs shows it, and otherwise in natural order. Pairs do not change later: while a device is held and one of its files is
-                          missing, it waits for that file.
+                          missing, the device waits for that file.
 
                           A directory such as `/dev/serial/by-id` gives the devices that its links lead to when the pod is admitted, at the links' paths.
                           Links to disks are left out.
@@ -438,7 +438,7 @@ spec:
                           The first required glob is the lead. Each of its matches is a device, which also has one match of every other glob, and all the
                           members that are not globs. With no required glob there is one device. Matches are paired by the hardware that they belong to
                           where sysfs shows it, and otherwise in natural order. Pairs do not change later: while a device is held and one of its files is
-                          missing, it waits for that file.
+                          missing, the device waits for that file.
 
                           A directory such as `/dev/serial/by-id` gives the devices that its links lead to when the pod is admitted, at the links' paths.
                           Links to disks are left out.
@@ -672,8 +672,8 @@ spec:
                           x-kubernetes-list-type: atomic
                         identity:
                           description: |-
-                            Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware that has another
-                            serial number once it has booted.
+                            Identity says what makes a device the same one when it comes back. The default is Serial. Use Port for hardware whose serial number
+                            changes when it boots.
                           enum:
                           - Serial
                           - Port
@@ -681,7 +681,8 @@ spec:
                         interfaces:
                           description: |-
                             Interfaces makes a device of each interface with one of these numbers, such as each port of a serial adapter, in place of one
-                            for the whole. The raw file gives access to all interfaces, so it then comes only if `expose` names it.
+                            device for the whole adapter. The raw file gives access to all interfaces, so a container then gets that file only if `expose`
+                            names it.
                           items:
                             format: int32
                             maximum: 255
@@ -850,7 +851,7 @@ spec:
               priority:
                 description: |-
                   Priority decides which policy gets hardware that several
-                  reach. The higher one wins, then the older, then the first by name.
+                  reach. The higher priority wins, then the older policy, then the first by name.
                 format: int32
                 type: integer
               recovery:
@@ -896,8 +897,8 @@ spec:
 
                 - `Accepted`, which is false with the reason `Invalid` or `RefusedByNodes`. A node that refuses an edit goes on serving the
                   last good version.
-                - `Ready`, which is false with either of those, `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container can reach
-                  hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
+                - `Ready`, which is false with either of those reasons, or with `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container
+                  can reach hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
                 - `ExtendedResource`, with `api: DRA`: see docs/reference/claims.md#pods-without-a-claim.
                 - `Restricted`, whose message lists the namespaces that may use the resource.
             properties:
@@ -983,7 +984,7 @@ spec:
               notes:
                 description: |-
                   Notes are a few of the nodes' remarks, such as paths that another policy
-                  serves too, or devices that one took.
+                  serves too, or devices that another policy took.
                 items:
                   type: string
                 type: array

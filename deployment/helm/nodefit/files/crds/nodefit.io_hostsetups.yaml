@@ -68,25 +68,25 @@ spec:
             description: |-
               Spec says how hosts are prepared.
 
-              A node applies the rest of a HostSetup, and reports each part that it refuses:
+              A node refuses some parts of a HostSetup. It reports each such part, and applies the rest:
 
                 - It does not cut itself off. It never unbinds or destroys a link that has an address or a route, or one beneath such a bond,
                   bridge or VLAN, or beneath Open vSwitch or PPPoE. IPv6 link-local addresses do not count.
                 - It does not take a disk or the console. It never touches the controller of a disk that the host uses, the boot display
-                  (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with it
-                  before.
+                  (`boot_vga`), a bridge or an IOMMU. It unbinds a controller only if each disk is local and blank, or went to pods with that
+                  controller before.
                 - It does not guess what is unused. What cannot be read counts as in use. A link or disk that the host has used stays protected
                   until any HostSetup is next made or edited, across reboots and deletions too.
                 - It does not undo others' work. It leaves alone VFs, overrides, VFIO bindings and mediated devices that it did not make. If
                   they are already as asked, that counts as applied.
-                - It does not break VFIO's isolation. It binds a function to VFIO only if it has an IOMMU group, and every other member with an
-                  ordinary driver is bound too.
-                - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, it stays as it is, and
-                  both say so.
+                - It does not break VFIO's isolation. It binds a function to VFIO only if the function has an IOMMU group, and every other member
+                  with an ordinary driver is bound too.
+                - It does not choose between HostSetups. If two disagree about a function's driver or its number of VFs, the function stays as it is,
+                  and both HostSetups say so.
 
-              A change that destroys devices, or sets a PF's MTU, waits for their holders. Those are pods, prepared claims, and other network
-              namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. So is a running container that has a function's file
-              from another plugin, unless a runtime's hook has added that file.
+              A change that destroys devices, or sets a PF's MTU, waits for their holders. Holders are pods, prepared claims, and other network
+              namespaces that have a function's link, or a macvlan, ipvlan or VLAN on it. A running container that has a function's file from another
+              plugin is a holder too, unless a runtime's hook has added that file.
             properties:
               drivers:
                 description: Drivers bind PCI functions to drivers. VFs that no entry
@@ -279,7 +279,7 @@ spec:
               maxConcurrent:
                 description: |-
                   MaxConcurrent is how many nodes apply a change, or undo the HostSetup, at once: a number, or a percentage of the selected nodes,
-                  rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever it says.
+                  rounded down to at least 1. The default is 10%. At most 500 nodes do so, whatever the value.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number from 1, or a percentage from 1% to 100%
@@ -353,9 +353,9 @@ spec:
                   description: |-
                     VirtualFunctions is a number of VFs for each of some physical functions.
 
-                    A PF that gets VFs is set up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
+                    The link of a PF that gets VFs is brought up, without taking addresses from IPv6 routers, and a udev rule keeps NetworkManager and
                     systemd-networkd off its VFs. A PF stays selected when its link is renamed.
-                    A link that the host uses is set up only with `allowUplink`, and keeps its addresses from routers.
+                    A link that the host uses is brought up only with `allowUplink`, and keeps its addresses from routers.
                   properties:
                     allowUplink:
                       description: AllowUplink permits VFs and `mtu` on a function
@@ -558,12 +558,12 @@ spec:
               HostSetupStatus sums up the nodes' reports, and says whose turn it is.
 
               The controller lists the nodes whose turn it is in `status.updating`, and the others keep the version that they have. A node
-              keeps its turn until it reports that it has applied the edit, so one that waits for holders or has lost its network counts
+              keeps its turn until it reports that it has applied the edit, so a node that waits for holders or has lost its network counts
               against `maxConcurrent`. A node that is down gets its turn when it returns. A node that fails is listed in `status.stoppedBy`,
-              and no other gets a turn until it has applied the HostSetup, whatever is edited. While a node has its turn to be restored, it has
-              the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
+              and no other node gets a turn until the failed node has applied the HostSetup, whatever is edited. While a node has its turn to be
+              restored, it has the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
 
-                - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. It tries three times, a minute
+                - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. The node tries three times, a minute
                   apart, and again only after an edit or a reboot.
                 - A write blocks, as while a process outside Kubernetes has a VFIO device open. Only that function is stalled. After two
                   minutes the node counts as failed, until the write returns.
@@ -579,7 +579,8 @@ spec:
               Node.
             properties:
               applied:
-                description: Applied counts those that have all of this generation.
+                description: Applied counts the nodes that have applied all of this
+                  generation.
                 format: int32
                 type: integer
               conditions:
@@ -643,8 +644,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failed:
-                description: Failed counts those on which a change has failed. While
-                  there is one, no further node gets its turn.
+                description: Failed counts the nodes on which a change has failed.
+                  While the count is above 0, no further node gets its turn.
                 format: int32
                 type: integer
               nodes:
@@ -664,13 +665,13 @@ spec:
                 format: int64
                 type: integer
               refused:
-                description: Refused counts those that have applied it, except for
-                  parts that they refuse.
+                description: Refused counts the nodes that have applied this generation,
+                  except for parts that they refuse.
                 format: int32
                 type: integer
               stoppedBy:
                 description: StoppedBy names the nodes that have failed and have applied
-                  no version since. Until they have, no other node gets its turn.
+                  no version since. While it names any, no other node gets its turn.
                 items:
                   type: string
                 type: array
@@ -683,8 +684,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               waiting:
-                description: Waiting counts those on which a change waits for the
-                  holders of devices.
+                description: Waiting counts the nodes on which a change waits for
+                  the holders of devices.
                 format: int32
                 type: integer
             type: object

@@ -98,8 +98,8 @@ spec:
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
                 type: string
               nodes:
-                description: 'Nodes are where it is wanted: wherever any entry says
-                  so. With none, nowhere.'
+                description: 'Nodes says where the agent is wanted: on every node
+                  that any entry picks. With no entries, it is wanted nowhere.'
                 items:
                   description: NodeSource is one reason to want an agent on a node.
                   properties:
@@ -314,7 +314,7 @@ spec:
               NodeAgentStatus counts nodes by how the DaemonSet stands there.
 
               An untolerated NoExecute taint stops both a new pod and a running one. An untolerated NoSchedule taint, too little of a resource,
-              or a host port in use stops only a new one. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
+              or a host port in use stops only a new pod. DaemonSets' default tolerations count, and the scheduler's verdict on the agent's pod
               gives resources and ports.
 
               `Accepted` is false with the reason `Invalid`, `DaemonSetMissing` or `DaemonSetNotSelecting`. `Ready` is false with any of those,
@@ -402,17 +402,18 @@ spec:
                 format: int64
                 type: integer
               ready:
-                description: Ready counts those on which its pod is ready now.
+                description: Ready counts those nodes on which the agent's pod is
+                  ready now.
                 format: int32
                 type: integer
               shouldContinueRunning:
-                description: ShouldContinueRunning counts those on which a pod that
-                  is there should stay.
+                description: ShouldContinueRunning counts those nodes on which a pod
+                  that is there should stay.
                 format: int32
                 type: integer
               shouldSchedule:
-                description: ShouldSchedule counts those on which a new pod could
-                  start now.
+                description: ShouldSchedule counts those nodes on which a new pod
+                  could start now.
                 format: int32
                 type: integer
               wantToRun:

@@ -77,7 +77,8 @@ spec:
                         of service.
                       type: string
                     devices:
-                      description: Devices are those that have it, or a part of it.
+                      description: Devices lists the devices that include this hardware,
+                        or a part of it.
                       items:
                         description: DeviceReference names one of a node's devices.
                         properties:
@@ -105,12 +106,12 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     hostUse:
-                      description: HostUse says what the host needs it for. No policy
-                        offers it then.
+                      description: HostUse says what the host needs the hardware for.
+                        While it is set, no policy offers the hardware.
                       type: string
                     id:
-                      description: ID is the one that it has as a device of a usb,
-                        pci or block entry.
+                      description: ID is the ID that a usb, pci or block entry would
+                        give the hardware.
                       type: string
                     name:
                       description: Name is the product's, from the hardware itself
@@ -209,8 +210,9 @@ spec:
                                     not on the node.
                                   type: boolean
                                 hardware:
-                                  description: Hardware has the IDs of what it is
-                                    made of, which do not depend on the policy.
+                                  description: Hardware lists the IDs of the hardware
+                                    that the device is made of. These IDs do not depend
+                                    on the policy.
                                   items:
                                     type: string
                                   type: array
@@ -252,8 +254,8 @@ spec:
                                         type: string
                                       losses:
                                         description: |-
-                                          Losses counts the times that the device has gone while this pod held it. It has
-                                          returned as often, or once less if it is gone now.
+                                          Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                          gone now.
                                         format: int64
                                         type: integer
                                       namespace:
@@ -298,7 +300,8 @@ spec:
                                     itself or from the host's udev.
                                   type: string
                                 nodes:
-                                  description: Nodes are what a container gets.
+                                  description: Nodes are the device files that a container
+                                    gets.
                                   items:
                                     description: DeviceNode is a device file, or a
                                       directory of them.
@@ -313,8 +316,8 @@ spec:
                                         format: int64
                                         type: integer
                                       hostPath:
-                                        description: HostPath is the node itself,
-                                          with symlinks resolved.
+                                        description: HostPath is the device file on
+                                          the host, with symlinks resolved.
                                         type: string
                                       major:
                                         description: Major is the major device number.
@@ -382,12 +385,12 @@ spec:
                             type: boolean
                           file:
                             description: File is where the node read the policy. It
-                              is empty for one from the cluster.
+                              is empty for a policy from the cluster.
                             type: string
                           generation:
-                            description: |-
-                              Generation is the version of it that is served. After a refused edit this
-                              is the last good one.
+                            description: Generation is the version of the policy that
+                              is served. After a refused edit, it is the last good
+                              version.
                             format: int64
                             type: integer
                           name:
@@ -531,8 +534,9 @@ spec:
                               the node.
                             type: boolean
                           hardware:
-                            description: Hardware has the IDs of what it is made of,
-                              which do not depend on the policy.
+                            description: Hardware lists the IDs of the hardware that
+                              the device is made of. These IDs do not depend on the
+                              policy.
                             items:
                               type: string
                             type: array
@@ -572,8 +576,8 @@ spec:
                                   type: string
                                 losses:
                                   description: |-
-                                    Losses counts the times that the device has gone while this pod held it. It has
-                                    returned as often, or once less if it is gone now.
+                                    Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                    gone now.
                                   format: int64
                                   type: integer
                                 namespace:
@@ -617,7 +621,8 @@ spec:
                               itself or from the host's udev.
                             type: string
                           nodes:
-                            description: Nodes are what a container gets.
+                            description: Nodes are the device files that a container
+                              gets.
                             items:
                               description: DeviceNode is a device file, or a directory
                                 of them.
@@ -632,8 +637,8 @@ spec:
                                   format: int64
                                   type: integer
                                 hostPath:
-                                  description: HostPath is the node itself, with symlinks
-                                    resolved.
+                                  description: HostPath is the device file on the
+                                    host, with symlinks resolved.
                                   type: string
                                 major:
                                   description: Major is the major device number.
@@ -700,12 +705,11 @@ spec:
                       type: boolean
                     file:
                       description: File is where the node read the policy. It is empty
-                        for one from the cluster.
+                        for a policy from the cluster.
                       type: string
                     generation:
-                      description: |-
-                        Generation is the version of it that is served. After a refused edit this
-                        is the last good one.
+                      description: Generation is the version of the policy that is
+                        served. After a refused edit, it is the last good version.
                       format: int64
                       type: integer
                     name:
@@ -754,8 +758,8 @@ spec:
                       format: int64
                       type: integer
                     leaving:
-                      description: Leaving is true until the host is restored, once
-                        the HostSetup is gone or no longer selects the node.
+                      description: Leaving is true from when the HostSetup is gone
+                        or no longer selects the node, until the host is restored.
                       type: boolean
                     maxConcurrent:
                       description: MaxConcurrent is the HostSetup's, while it is leaving.
@@ -820,8 +824,9 @@ spec:
                               the node.
                             type: boolean
                           hardware:
-                            description: Hardware has the IDs of what it is made of,
-                              which do not depend on the policy.
+                            description: Hardware lists the IDs of the hardware that
+                              the device is made of. These IDs do not depend on the
+                              policy.
                             items:
                               type: string
                             type: array
@@ -861,8 +866,8 @@ spec:
                                   type: string
                                 losses:
                                   description: |-
-                                    Losses counts the times that the device has gone while this pod held it. It has
-                                    returned as often, or once less if it is gone now.
+                                    Losses counts the times that the device has gone while this pod held it. The device has returned as often, or once less if it is
+                                    gone now.
                                   format: int64
                                   type: integer
                                 namespace:
@@ -906,7 +911,8 @@ spec:
                               itself or from the host's udev.
                             type: string
                           nodes:
-                            description: Nodes are what a container gets.
+                            description: Nodes are the device files that a container
+                              gets.
                             items:
                               description: DeviceNode is a device file, or a directory
                                 of them.
@@ -921,8 +927,8 @@ spec:
                                   format: int64
                                   type: integer
                                 hostPath:
-                                  description: HostPath is the node itself, with symlinks
-                                    resolved.
+                                  description: HostPath is the device file on the
+                                    host, with symlinks resolved.
                                   type: string
                                 major:
                                   description: Major is the major device number.
@@ -989,12 +995,11 @@ spec:
                       type: boolean
                     file:
                       description: File is where the node read the policy. It is empty
-                        for one from the cluster.
+                        for a policy from the cluster.
                       type: string
                     generation:
-                      description: |-
-                        Generation is the version of it that is served. After a refused edit this
-                        is the last good one.
+                      description: Generation is the version of the policy that is
+                        served. After a refused edit, it is the last good version.
                       format: int64
                       type: integer
                     name:
