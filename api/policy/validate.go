@@ -36,7 +36,7 @@ func (e FieldError) Error() string { return e.Field + ": " + e.Reason }
 // depends on the node, such as its allowed paths, is for the plugin to check.
 func Validate(name string, spec *Spec) []FieldError {
 	var v validator
-	v.identity(name, spec)
+	v.names(name, spec)
 	v.selector(spec.NodeSelector)
 	v.namespaces(spec.Namespaces)
 	v.shares("spec.shares", spec.Shares)
@@ -77,7 +77,8 @@ func oneOf[T ~string](v *validator, field string, value T, choices ...T) {
 
 func index(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }
 
-func (v *validator) identity(name string, spec *Spec) {
+// names checks the object's own name, and the name of its resource.
+func (v *validator) names(name string, spec *Spec) {
 	switch {
 	case name == "":
 		v.refuse("metadata.name", "is required")
@@ -157,14 +158,20 @@ func (v *validator) entries(spec *Spec) {
 	}
 }
 
-func (v *validator) entry(field string, e *Entry) {
-	kinds := 0
-	for _, set := range []bool{len(e.Paths) > 0, e.USB != nil, e.PCI != nil, e.Block != nil, e.Mdev != nil, e.Auxiliary != nil, e.CDI != nil, e.Virtual != nil} {
-		if set {
-			kinds++
+// countSelectors returns how many of the fields that choose an entry's devices are set.
+func countSelectors(e *Entry) (count int) {
+	for _, isSet := range []bool{
+		len(e.Paths) > 0, e.USB != nil, e.PCI != nil, e.Block != nil, e.Mdev != nil, e.Auxiliary != nil, e.CDI != nil, e.Virtual != nil,
+	} {
+		if isSet {
+			count++
 		}
 	}
-	if kinds != 1 {
+	return count
+}
+
+func (v *validator) entry(field string, e *Entry) {
+	if countSelectors(e) != 1 {
 		v.refuse(field, "needs exactly one of paths, usb, pci, block, mdev, auxiliary, cdi and virtual (written `virtual: {}`)")
 	}
 	v.shares(field+".shares", e.Shares)

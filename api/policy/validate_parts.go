@@ -3,7 +3,7 @@ package policy
 // ValidateScope returns what is wrong with the name and the node selector of an object that, like a policy, applies to nodes.
 func ValidateScope(name string, nodeSelector *Selector) []FieldError {
 	var v validator
-	v.identity(name, &Spec{})
+	v.names(name, &Spec{})
 	v.selector(nodeSelector)
 	return v.errs
 }

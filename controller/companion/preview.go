@@ -24,44 +24,46 @@ func (c *companion) relayPreviews(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		asking, previewsChanged := c.previews.Get()
-		found, foundChanged := c.plugin.Devices()
-		if found != nil {
-			foundChanged = nil // Ignore changes of devices: it matters only that the plugin is connected.
+		found, pluginChanged := c.plugin.Devices()
+		pluginIsConnected := found != nil
+		if pluginIsConnected {
+			pluginChanged = nil // Ignore changes of devices: it matters only that the plugin is connected.
 		}
 		var expired <-chan time.Time
-		if node != nil && found != nil {
+		if node != nil && pluginIsConnected {
 			expired = c.updateAnswers(ctx, asking, labels.Set(node.Labels))
 		}
 		select {
 		case <-ctx.Done():
 		case <-nodeChanged:
 		case <-previewsChanged:
-		case <-foundChanged:
+		case <-pluginChanged:
 		case <-expired:
 		}
 	}
 }
 
-// updateAnswers answers the Previews, newest first, that have not expired. It returns a channel that fires when the oldest of them expires.
+// updateAnswers makes c.answers hold one answer for each Preview in asking that has not expired. asking has the newest Preview first.
+// The result fires when the oldest of the answered Previews expires.
 func (c *companion) updateAnswers(ctx context.Context, asking []*v1alpha1.Preview, node labels.Labels) (expired <-chan time.Time) {
-	last, _ := c.answers.Get()
-	known := map[types.UID]report.Answer{}
-	for _, answer := range last {
-		known[answer.UID] = answer
+	previous, _ := c.answers.Get()
+	alreadyAnswered := map[types.UID]report.Answer{}
+	for _, answer := range previous {
+		alreadyAnswered[answer.UID] = answer
 	}
 	var answers []report.Answer
 	for _, p := range asking {
 		if !time.Now().Before(p.Expiry()) {
-			break
+			break // The rest are older, so they have expired too.
 		}
-		answer, found := known[p.UID]
+		answer, found := alreadyAnswered[p.UID]
 		if !found {
 			answer = c.answer(ctx, p, node)
 		}
 		answers = append(answers, answer)
 		expired = time.After(time.Until(p.Expiry()))
 	}
-	if !slices.Equal(answers, last) {
+	if !slices.Equal(answers, previous) {
 		c.answers.Set(answers)
 	}
 	return expired

@@ -25,13 +25,15 @@ func (c *companion) node() (*metav1.PartialObjectMetadata, <-chan struct{}) {
 	return snapshot.ByName[c.nodeName], changed
 }
 
+// relayPolicies gives the plugin the policies that select the node, every policy's list of namespaces, and the node's cordons.
 func (c *companion) relayPolicies(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		policies, policiesChanged := c.policies.Get()
 		var recheck <-chan time.Time
 		if node != nil && policies != nil {
-			// whyNoDRA may ask the API server, so it is called only if a policy wants DRA.
+			// whyNoDRA may ask the API server, so Select calls it only if a policy wants DRA. If the node cannot serve DRA, the call
+			// also schedules the next check.
 			whyNoDRA := sync.OnceValue(func() string {
 				reason := c.whyNoDRA(ctx)
 				if reason != "" {
@@ -51,6 +53,7 @@ func (c *companion) relayPolicies(ctx context.Context) {
 	}
 }
 
+// relayFeatures turns the features that the plugin has found into the node's NodeFeature, and passes that to its publisher.
 func (c *companion) relayFeatures(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
@@ -68,7 +71,10 @@ func (c *companion) relayFeatures(ctx context.Context) {
 	}
 }
 
+// relayDevices builds the node's NodeDevices whenever an input changes, and passes it to its publisher.
 func (c *companion) relayDevices(ctx context.Context) {
+	// The report must name every resource that the kubelet may have put on the Node. That includes those that the plugin was already
+	// serving when the companion connected.
 	var unrecorded report.Unrecorded
 	inherited, reconnected := c.plugin.Inherited()
 	unrecorded.Add(inherited...)
@@ -80,12 +86,14 @@ func (c *companion) relayDevices(ctx context.Context) {
 		answers, answersChanged := c.answers.Get()
 		setups, setupsChanged := c.setup.status.Get()
 		var desired *report.Report
-		if node != nil && found != nil && stored != nil && setups != nil {
+		inputsAreKnown := node != nil && found != nil && stored != nil && setups != nil
+		if inputsAreKnown {
 			var err error
-			last := stored.ByName[c.nodeName]
+			storedReport := stored.ByName[c.nodeName]
 			desired, err = report.Devices(node, report.DeviceInput{
-				Found: found, Retired: unrecorded.Retired(node, found, last),
-				SliceProblem: sliceProblem.Reason, Unpublished: sliceProblem.Resources, Setups: setups.Or(last), Answers: answers,
+				Found: found, Retired: unrecorded.Retired(node, found, storedReport),
+				SliceProblem: sliceProblem.Reason, Unpublished: sliceProblem.Resources,
+				Setups: setups.Or(storedReport), Answers: answers,
 			})
 			if err != nil {
 				c.log.Error("cannot build the report", "error", err)

@@ -58,19 +58,20 @@ func (t *topologyParts) watchPods(ctx context.Context) {
 	t.pods.Run(ctx)
 }
 
-// relayKubelet says when the kubelet's allocations and settings are worth reading again.
+// relayKubelet fires the signals that make the companion read the kubelet's allocations and settings again. It follows what the plugin
+// sees in the kubelet's files, and the kubelet's socket, which changes when the kubelet starts.
 func (c *companion) relayKubelet(ctx context.Context) {
 	t := c.topology
-	var last *nodefitv1.WatchKubeletResponse
+	var previous *nodefitv1.WatchKubeletResponse
 	for ctx.Err() == nil {
-		news, newsChanged := c.plugin.Kubelet()
-		if news != nil {
-			t.notify(last, news)
+		current, currentChanged := c.plugin.Kubelet()
+		if current != nil {
+			t.notify(previous, current)
 		}
-		last = news
+		previous = current
 		select {
 		case <-ctx.Done():
-		case <-newsChanged:
+		case <-currentChanged:
 		case <-t.socket.Changed():
 			t.allocated.Fire()
 			t.reconfigured.Fire()
@@ -78,19 +79,21 @@ func (c *companion) relayKubelet(ctx context.Context) {
 	}
 }
 
-// notify fires the signals for what has changed. last is nil if the plugin was disconnected, and anything may have changed meanwhile.
-func (t *topologyParts) notify(last, news *nodefitv1.WatchKubeletResponse) {
-	if last == nil || last.GetAllocations() != news.GetAllocations() {
+// notify fires the signals for what differs between two of the plugin's messages. previous is nil if the plugin was disconnected, and
+// anything may have changed meanwhile.
+func (t *topologyParts) notify(previous, current *nodefitv1.WatchKubeletResponse) {
+	if previous == nil || previous.GetAllocations() != current.GetAllocations() {
 		t.allocated.Fire()
 	}
-	if last.GetEndings() != news.GetEndings() {
+	if previous.GetEndings() != current.GetEndings() {
 		t.ended.Fire()
 	}
-	if last.GetTopologyPolicy() != news.GetTopologyPolicy() || last.GetTopologyScope() != news.GetTopologyScope() {
+	if previous.GetTopologyPolicy() != current.GetTopologyPolicy() || previous.GetTopologyScope() != current.GetTopologyScope() {
 		t.reconfigured.Fire()
 	}
 }
 
+// relayTopology builds the node's NodeResourceTopology whenever an input changes, and passes it to its publisher.
 func (c *companion) relayTopology(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
@@ -98,8 +101,10 @@ func (c *companion) relayTopology(ctx context.Context) {
 		pods, podsChanged := c.topology.pods.Get()
 		configured, settingsChanged := c.topology.settings.Get()
 		var desired *report.Report
+		podsAreCurrent := pods != nil && pods.State == podresources.Current
+		inputsAreKnown := node != nil && podsAreCurrent && configured != nil
 		// A kernel without NUMA has no zones. Publish nothing then, or the scheduler would find no room on the node.
-		if node != nil && len(layout.GetNodes()) > 0 && pods != nil && pods.State == podresources.Current && configured != nil {
+		if inputsAreKnown && len(layout.GetNodes()) > 0 {
 			in := topology.Inputs{Layout: layout.GetNodes(), Pods: pods, Settings: *configured, Exclude: c.topology.exclude}
 			var err error
 			desired, err = report.Topology(node, topology.Build(in))

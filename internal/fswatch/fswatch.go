@@ -15,7 +15,7 @@ import (
 
 const (
 	pollInterval = time.Second
-	// maxSettles bounds how long a stream of events can delay a signal.
+	// maxSettles bounds how long a stream of events can delay a signal, in multiples of [Options.Settle].
 	maxSettles = 20
 )
 
@@ -80,7 +80,7 @@ func (w *Watcher) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.replaced:
+		case <-r.dirsReplaced:
 			r.rewatch()
 		case <-r.poll:
 			r.rewatch()
@@ -88,7 +88,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			r.settled = nil
 			w.changed.Fire()
 		case path := <-r.set.events():
-			if path == overflow || r.set.structure[path] {
+			if path == overflow || r.set.rewatchOn[path] {
 				r.rewatch()
 			} else if r.set.matters(path) {
 				r.signal(path)
@@ -101,8 +101,8 @@ func (w *Watcher) Run(ctx context.Context) {
 type running struct {
 	*Watcher
 	set watchSet
-	// replaced is closed by the next [Watcher.Set].
-	replaced <-chan struct{}
+	// dirsReplaced is closed by the next [Watcher.Set].
+	dirsReplaced <-chan struct{}
 	// poll fires when it is time to try again to make the watches. It is nil while they are in place.
 	poll <-chan time.Time
 	// settled fires when a signal is due, which is no later than settleBy. It is nil while there is none to send.
@@ -110,11 +110,13 @@ type running struct {
 	settleBy time.Time
 }
 
+// rewatch makes the watches for the current Dirs, and schedules another try if that fails. It also signals, since events may have been
+// missed meanwhile.
 func (r *running) rewatch() {
 	var dirs []Dir
-	dirs, r.replaced = r.dirs.Get()
+	dirs, r.dirsReplaced = r.dirs.Get()
 	if err := r.set.rewatch(dirs); err != nil {
-		if r.poll == nil {
+		if r.poll == nil { // Warn only of the first failure in a row.
 			r.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches", "error", err)
 		}
 		r.poll = time.After(pollInterval)

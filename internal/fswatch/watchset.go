@@ -16,8 +16,8 @@ type watchSet struct {
 	// names maps each watched directory's real path to the globs of the entries that matter. A directory that is watched only as a parent
 	// maps to nil.
 	names map[string][]string
-	// structure is the set of paths whose creation or removal means that the watches must be made again.
-	structure map[string]bool
+	// rewatchOn is the set of paths whose creation or removal means that the watches must be made again.
+	rewatchOn map[string]bool
 }
 
 func (s *watchSet) events() <-chan string {
@@ -49,7 +49,7 @@ func (s *watchSet) rewatch(dirs []Dir) error {
 	for path := range s.names {
 		s.notifier.remove(path)
 	}
-	s.names, s.structure = map[string][]string{}, map[string]bool{}
+	s.names, s.rewatchOn = map[string][]string{}, map[string]bool{}
 	if s.notifier == nil && len(dirs) > 0 {
 		n, err := s.open()
 		if err != nil {
@@ -68,8 +68,8 @@ func (s *watchSet) rewatch(dirs []Dir) error {
 	return errors.Join(errs...)
 }
 
-// watchWithParent watches the way down to path from its nearest existing
-// ancestor. Parents come first, so a directory made meanwhile is not missed.
+// watchWithParent watches the directory at path for the entries that match names. It also watches each parent up to the nearest one that
+// exists, to see path being created or replaced. Parents are watched first, so that a directory made meanwhile is not missed.
 func (s *watchSet) watchWithParent(path string, names []string) error {
 	if len(names) == 0 {
 		names = []string{"*"}
@@ -81,7 +81,7 @@ func (s *watchSet) watchWithParent(path string, names []string) error {
 		isMissing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 		switch {
 		case isMissing && i == 0:
-			return s.watchWithParent(path, names) // The ancestor has just been removed.
+			return s.watchWithParent(path, names) // Start over: the nearest ancestor has just been removed.
 		case isMissing:
 			return nil // Its parent's watch tells when it appears.
 		case isParent && errors.Is(err, fs.ErrPermission):
@@ -89,7 +89,7 @@ func (s *watchSet) watchWithParent(path string, names []string) error {
 		case err != nil:
 			return err
 		case isParent:
-			s.structure[filepath.Join(resolved, filepath.Base(chain[i+1]))] = true
+			s.rewatchOn[filepath.Join(resolved, filepath.Base(chain[i+1]))] = true
 		default:
 			s.names[resolved] = append(s.names[resolved], names...)
 		}
@@ -111,6 +111,7 @@ func chainTo(path string) []string {
 	return chain
 }
 
+// watch adds a watch on one directory, unless it has one, and returns the directory's real path.
 func (s *watchSet) watch(dir string) (resolved string, err error) {
 	resolved, err = filepath.EvalSymlinks(dir)
 	if err != nil {
@@ -121,7 +122,7 @@ func (s *watchSet) watch(dir string) (resolved string, err error) {
 			return "", err
 		}
 		s.names[resolved] = nil
-		s.structure[resolved] = true
+		s.rewatchOn[resolved] = true
 	}
 	return resolved, nil
 }

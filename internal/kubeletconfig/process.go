@@ -15,8 +15,9 @@ type Process struct {
 
 	// dir is where in ProcDir the kubelet was last found.
 	dir string
-	// searched is the kubelet's pod-resources socket at the last search. Each start of the kubelet makes a new one.
-	searched os.FileInfo
+	// socketAtSearch is the kubelet's pod-resources socket as it was at the last search of all processes. Each start of the kubelet
+	// makes a new socket.
+	socketAtSearch os.FileInfo
 }
 
 // Settings reads the kubelet's flags, and takes what they leave unset from the config files that they name. If the kubelet's process
@@ -37,16 +38,18 @@ func (p *Process) Settings() (Settings, error) {
 	return fromFlags.over(files).Complete()
 }
 
-// find returns the kubelet's flags. It looks through all processes once for each start of the kubelet.
+// find returns the kubelet's flags by name, or false if its process cannot be seen. It searches all processes only once for each start of
+// the kubelet.
 func (p *Process) find() (map[string]string, bool) {
 	if flags, found := p.flagsOf(p.dir); found {
 		return flags, true
 	}
 	socket, err := os.Stat(filepath.Join(p.RootDir, "pod-resources", "kubelet.sock"))
-	if err == nil && p.searched != nil && socket.ModTime().Equal(p.searched.ModTime()) {
+	alreadySearched := err == nil && p.socketAtSearch != nil && socket.ModTime().Equal(p.socketAtSearch.ModTime())
+	if alreadySearched {
 		return nil, false
 	}
-	p.searched = socket
+	p.socketAtSearch = socket
 	dirs, _ := filepath.Glob(filepath.Join(p.ProcDir, "[0-9]*")) // The pattern is good.
 	for _, dir := range dirs {
 		if flags, found := p.flagsOf(dir); found {
@@ -57,8 +60,8 @@ func (p *Process) find() (map[string]string, bool) {
 	return nil, false
 }
 
-// flagsOf returns the flags of the process at a directory of /proc, and whether it is the kubelet. A pod can run a program
-// called kubelet, but not with this root directory.
+// flagsOf returns the flags of the process at a directory of /proc, and whether it is the node's kubelet. The name is not enough,
+// since a pod can run a program called kubelet. So the process's --root-dir must also be the same directory as RootDir.
 func (p *Process) flagsOf(dir string) (map[string]string, bool) {
 	// Check comm first: unlike cmdline, it can be read while the process is stuck.
 	if name, _ := os.ReadFile(dir + "/comm"); string(name) != "kubelet\n" {
@@ -66,9 +69,9 @@ func (p *Process) flagsOf(dir string) (map[string]string, bool) {
 	}
 	line, _ := os.ReadFile(dir + "/cmdline") // A process that has just ended fails the check of its root directory below.
 	flags := parseFlags(strings.Split(string(line), "\x00"))
-	its, itsErr := os.Stat(inProcess(dir, cmp.Or(flags["root-dir"], "/var/lib/kubelet")))
-	ours, oursErr := os.Stat(p.RootDir)
-	return flags, itsErr == nil && oursErr == nil && os.SameFile(its, ours)
+	itsRoot, itsErr := os.Stat(inProcess(dir, cmp.Or(flags["root-dir"], "/var/lib/kubelet")))
+	ourRoot, ourErr := os.Stat(p.RootDir)
+	return flags, itsErr == nil && ourErr == nil && os.SameFile(itsRoot, ourRoot)
 }
 
 // parseFlags returns the values of --name=value and --name value. As for the kubelet, _ in a name is -, and the last one wins.

@@ -12,10 +12,10 @@ import (
 	"syscall"
 )
 
-// A file's log holds content that is newer than the file's own. It is overwritten in place, so the disk needs one flush and no
-// change of metadata, where replacing the file takes two commits of the filesystem's journal.
+// A state file may have a log beside it, which holds content that is newer than the file's own. The log is quicker to write: it is
+// overwritten in place, which takes one flush and no change of metadata. Replacing the file takes two commits of the filesystem's journal.
 //
-// Its first line is a checksum, and its second the content. Any bytes after that are left over. If the first line is empty, so is
+// The log's first line is a checksum, and its second the content. Any bytes after that are left over. If the first line is empty, so is
 // the log. If the checksum is wrong, a crash has cut the write short, and the file's own content holds.
 
 // emptyLog is how a log with no content starts.
@@ -27,22 +27,22 @@ func logPath(path string) string {
 
 func checksum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// WriteAhead is as durable as [Write], and quicker, but leaves the file itself as it is. Only [Read] sees the new data, so a
-// Write should follow once nobody is waiting.
+// WriteAhead stores data as durably as [Write], and more quickly, for a caller that must answer soon, as when a pod's start waits for it.
+// It writes to the file's log, where only [Read] sees the data. So the caller should also call Write, after it has answered.
 func WriteAhead[T any](path string, data T) error {
 	content, err := encode(data)
 	if err != nil {
 		return err
 	}
-	inUse, err := isInUse(logPath(path))
+	logHasContent, err := hasContent(logPath(path))
 	switch {
-	case isAbsent(err):
+	case isAbsent(err): // Create an empty log, to be overwritten below.
 		if err := replace(logPath(path), []byte(emptyLog), 0o600, (*os.File).Sync); err != nil {
 			return err
 		}
 	case err != nil:
 		return err
-	case inUse: // A crash while it is overwritten would lose the only copy of the last data.
+	case logHasContent: // Replace the file instead: a crash while overwriting this log would lose the only copy of the previous data.
 		return store(path, content)
 	}
 	return overwrite(logPath(path), fmt.Appendf(nil, "%s\n%s\n", checksum(content), content))
@@ -66,16 +66,20 @@ func readLog(log string) ([]byte, error) {
 
 // clearLog empties a log, if there is one.
 func clearLog(log string) error {
-	inUse, err := isInUse(log)
+	logHasContent, err := hasContent(log)
 	if isAbsent(err) {
 		return nil
-	} else if err != nil || !inUse {
+	} else if err != nil {
 		return err
+	}
+	if !logHasContent {
+		return nil
 	}
 	return overwrite(log, []byte(emptyLog))
 }
 
-func isInUse(log string) (bool, error) {
+// hasContent reports whether a log has been written since it was last emptied. It does not verify the checksum.
+func hasContent(log string) (bool, error) {
 	file, _, err := openRegular(log, os.O_RDONLY)
 	if err != nil {
 		return false, err

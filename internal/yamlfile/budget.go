@@ -9,7 +9,8 @@ import (
 // MaxSize is the size of the largest file that is read.
 const MaxSize = 4 << 20
 
-// The parser takes some 200 bytes for each key, scalar, list or mapping, however short.
+// Limits on the number of values. A value is a key, a scalar, a list or a mapping, and the parser takes some 200 bytes of memory for each,
+// however short it is.
 const (
 	// FewValues suit a program that runs under a memory limit.
 	FewValues = 50_000
@@ -20,21 +21,21 @@ const (
 // Budget limits the total size of several files, with their aliases expanded, to a
 // number of values and [MaxSize] bytes. A file that is refused uses none of the budget.
 type Budget struct {
-	values int
-	used   size
+	maxValues int
+	used      size
 }
 
 type size struct{ values, bytes int }
 
 // NewBudget returns a Budget that allows the given number of values.
-func NewBudget(values int) *Budget { return &Budget{values: values} }
+func NewBudget(values int) *Budget { return &Budget{maxValues: values} }
 
 // check says why there is no room for a file, or returns nil.
 func (b *Budget) check(name string, file size) error {
 	var reason string
 	switch {
-	case b.used.values+file.values > b.values:
-		reason = fmt.Sprintf("expands to more than the limit of %d values", b.values)
+	case b.used.values+file.values > b.maxValues:
+		reason = fmt.Sprintf("expands to more than the limit of %d values", b.maxValues)
 	case b.used.bytes+file.bytes > MaxSize:
 		reason = fmt.Sprintf("expands to more than the limit of %d MiB", MaxSize>>20)
 	default:
@@ -46,8 +47,8 @@ func (b *Budget) check(name string, file size) error {
 	return &Error{File: name, Reason: reason}
 }
 
-// estimate counts the punctuation marks that can begin a value or a comment, in or out of quotes.
-// The count is needed before parsing, because the parser has no limit of its own. The parser makes at most two values for each mark.
+// estimate guesses a file's size without parsing it, because the parser has no limit of its own. It counts the punctuation marks that can
+// begin a value or a comment, in or out of quotes. The parser makes at most two values for each mark.
 func estimate(data []byte) size {
 	s := size{bytes: len(data)}
 	for i, c := range data {

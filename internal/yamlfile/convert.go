@@ -29,7 +29,9 @@ func (d *Document) Decode(into any) error {
 // reports and leaves out each value that does not fit the type, since encoding/json would not say where that value is.
 type converter struct {
 	walker
-	foreign bool // see [Document.DecodeForeign]
+	// foreign turns on the lenient rules of [Document.DecodeForeign].
+	foreign bool
+	// unknown collects the unknown fields of a foreign document, where they are not errors.
 	unknown []*Error
 }
 
@@ -51,7 +53,8 @@ func throughJSON(value, into any) error {
 	return json.Unmarshal(data, into)
 }
 
-// value returns the JSON value of a node, or nil if it is null or is refused.
+// value returns the JSON value of a node, or nil if it is null or is refused. Here and below, field is the node's path for errors, and t is
+// the Go type that the value is for.
 func (c *converter) value(field string, node *yaml.Node, t reflect.Type) any {
 	node = followAlias(node)
 	for t.Kind() == reflect.Pointer {
@@ -76,11 +79,12 @@ func (c *converter) value(field string, node *yaml.Node, t reflect.Type) any {
 	return c.scalar(field, node, t)
 }
 
-// custom lets a type with its own unmarshalling, such as a duration or a quantity, judge a value.
+// custom converts a value for a type with its own UnmarshalJSON, such as a duration or a quantity. It tries that method here, so that a
+// refusal names the value's line.
 func (c *converter) custom(field string, node *yaml.Node, t reflect.Type) any {
-	faults := len(c.errs)
+	faultsBefore := len(c.errs)
 	value := c.value(field, node, reflect.TypeFor[any]())
-	if len(c.errs) > faults {
+	if len(c.errs) > faultsBefore {
 		return nil
 	}
 	if err := throughJSON(value, reflect.New(t).Interface()); err != nil {
@@ -90,8 +94,9 @@ func (c *converter) custom(field string, node *yaml.Node, t reflect.Type) any {
 	return value
 }
 
+// scalar converts a node for a string, a bool, an integer or any other type with no parts. It returns nil if the node does not fit.
 func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
-	plain := node.Kind == yaml.ScalarNode && node.Style == 0
+	plain := node.Kind == yaml.ScalarNode && node.Style == 0 // YAML calls a scalar without quotes plain.
 	switch {
 	case t.Kind() == reflect.String:
 		if node.Kind == yaml.ScalarNode {
@@ -114,7 +119,7 @@ func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
 		} else {
 			c.mismatch(field, node, "a whole number")
 		}
-	case node.ShortTag() == "!!timestamp":
+	case node.ShortTag() == "!!timestamp": // Keep a date as it was typed.
 		return node.Value
 	default:
 		var value any
@@ -126,7 +131,7 @@ func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
 	return nil
 }
 
-// text returns a scalar as it was typed.
+// text returns a scalar as it was typed, and records it for [Document.Unquoted] and [Document.Embedded].
 func (c *converter) text(field string, node *yaml.Node) string {
 	if node.Style == 0 && !isText(node) {
 		c.document.unquoted = append(c.document.unquoted, field)
@@ -174,7 +179,7 @@ func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 		if !known {
 			return
 		}
-		path = join(field, name)
+		path = join(field, name) // In a foreign document, the key may differ from the field's name in case.
 		c.document.lines[path] = key.Line
 		if member := c.value(path, value, fields[name]); member != nil {
 			members[name] = member

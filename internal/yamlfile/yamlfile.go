@@ -35,12 +35,17 @@ func (e *Error) Error() string {
 
 // Document is one object in a file.
 type Document struct {
-	file  string
-	root  *yaml.Node
-	lines map[string]int // of each field that Decode has seen
+	file string
+	root *yaml.Node
 
+	// Decoding fills in the rest. A field is named by its path, as in [Error].
+
+	// lines maps each field to its line in the file.
+	lines map[string]int
+	// unquoted is what [Document.Unquoted] returns.
 	unquoted []string
-	texts    map[string]*yaml.Node // by field, for Embedded
+	// texts maps each text field to its node. Only [Document.Embedded] needs it.
+	texts map[string]*yaml.Node
 }
 
 // ErrEmpty is wrapped by [ReadFile] for a file of no bytes, which usually means that the file is being written.
@@ -85,6 +90,8 @@ func Parse(name string, data []byte) ([]*Document, error) {
 	return NewBudget(ManyValues).parse(name, data)
 }
 
+// parse checks the budget twice: with an estimate before parsing, and then with the real size as each document's aliases are expanded.
+// It charges the budget only if the whole file is accepted.
 func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 	if len(data) > MaxSize {
 		return nil, &Error{File: name, Reason: "is larger than the limit of 4 MiB"}
@@ -104,7 +111,7 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 		if err != nil {
 			return nil, syntaxError(name, err)
 		}
-		expanded.add(node.Content[0], b.values)
+		expanded.add(node.Content[0], b.maxValues)
 		if err := b.check(name, expanded); err != nil {
 			return nil, err
 		}
@@ -122,12 +129,14 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 // items returns the objects of a Kubernetes List, or else the one object that a document is.
 func items(root *yaml.Node) []*yaml.Node {
 	kind, list := child(root, "kind"), child(root, "items")
-	if kind != nil && strings.HasSuffix(kind.Value, "List") && list != nil && list.Kind == yaml.SequenceNode {
+	isListKind := kind != nil && strings.HasSuffix(kind.Value, "List")
+	if isListKind && list != nil && list.Kind == yaml.SequenceNode {
 		return list.Content
 	}
 	return []*yaml.Node{root}
 }
 
+// child returns the value of a key in a mapping. It returns nil if there is no such key, or if node is not a mapping.
 func child(node *yaml.Node, key string) *yaml.Node {
 	node = followAlias(node)
 	if node.Kind != yaml.MappingNode {

@@ -13,10 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Each container of the soak test runs a witness. It looks at which device numbers the container can reach, and appends what it sees, a
+// sighting, to a journal that all containers share. The test then judges the journal.
+
 // Paths in a container.
 const (
 	stickPath   = "/dev/stick"
-	witnessDir  = "/testimony" // shared by all
+	witnessDir  = "/testimony" // shared by all containers
 	journalName = "journal"
 	// The kubelet makes this file just before it asks the runtime for the container.
 	terminationLog = "/dev/termination-log"
@@ -45,8 +48,8 @@ type holder struct {
 	Told grant
 	// Shared is true if its policy let several containers hold the stick.
 	Shared bool
-	// Grant is what the kubelet or the scheduler has given to its pod, at the time of a start. Neither keeps a grant for a pod that
-	// was force-deleted.
+	// Grant is what the kubelet or the scheduler had given to the pod when the sighting's container started.
+	// Neither keeps a grant for a pod that was force-deleted.
 	Grant grant
 }
 
@@ -65,6 +68,7 @@ type reach struct {
 type sighting struct {
 	holder
 	reach
+	// Created is when the kubelet asked for the container. From and To are when the look began and ended.
 	Created, From, To time.Time
 	// Start is true for a container's first sighting. Rivals are then the running containers that had the same stick.
 	Start  bool
@@ -75,11 +79,11 @@ type sighting struct {
 // named after its stick. So every start is seen, and every overlap, however short. It returns only on an error.
 func Witness(pod, uid string) error {
 	signal.Ignore(unix.SIGTERM) // A pod that is being deleted keeps its device to the end of its grace period.
-	log, err := os.Stat(terminationLog)
+	terminationLogInfo, err := os.Stat(terminationLog)
 	if err != nil {
 		return err
 	}
-	seen := sighting{Created: log.ModTime(), holder: holder{
+	seen := sighting{Created: terminationLogInfo.ModTime(), holder: holder{
 		Pod: pod, UID: uid, Claim: os.Getenv(claimVariable),
 		Told: grant{os.Getenv(resourceVariable), os.Getenv(deviceVariable)}, Shared: os.Getenv(sharesVariable) != "1",
 	}}
@@ -104,16 +108,16 @@ func Witness(pod, uid string) error {
 
 // keepWatch writes to the journal at each change of what the container has, and at each heartbeat.
 func keepWatch(seen sighting, journal *os.File) error {
-	var last sighting
+	var lastWritten sighting
 	for {
 		if err := seen.look(); err != nil {
 			return err
 		}
-		if !reflect.DeepEqual(seen.reach, last.reach) || time.Since(last.To) >= heartbeat {
+		if !reflect.DeepEqual(seen.reach, lastWritten.reach) || time.Since(lastWritten.To) >= heartbeat {
 			if err := json.NewEncoder(journal).Encode(seen); err != nil {
 				return err
 			}
-			last = seen
+			lastWritten = seen
 		}
 		time.Sleep(lookPause)
 	}
@@ -146,8 +150,8 @@ func (s *sighting) look() error {
 	return nil
 }
 
-// isAllowed tries a number with a file of the container's own making. The cgroup judges access(2) as it does open(2), but no
-// driver is called, and no module is loaded for lack of one.
+// isAllowed reports whether the container's cgroup allows a device number. It makes a file with that number, and tries it.
+// The cgroup judges access(2) as it does open(2), but no driver is called, and no module is loaded for lack of one.
 func isAllowed(n number) (bool, error) {
 	path := fmt.Sprint("/dev/probe-", n)
 	switch err := unix.Mknod(path, unix.S_IFCHR|0o600, int(unix.Mkdev(major, uint32(n)))); {
@@ -167,7 +171,8 @@ func isAllowed(n number) (bool, error) {
 // lockPattern matches the lock files of the containers that have had a stick.
 func lockPattern(which stick) string { return fmt.Sprintf("stick%d-*.lock", which) }
 
-// recordStart finds the rivals, takes the container's own lock, and appends the outcome to the journal.
+// recordStart appends a container's first sighting to the journal. It finds the rivals by their lock files, and then locks the container's
+// own file, so that later containers find this one.
 func recordStart(seen sighting, journal, lock *os.File) error {
 	seen.Start = true
 	if err := seen.look(); err != nil {

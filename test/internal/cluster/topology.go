@@ -17,7 +17,8 @@ import (
 // NIC is the resource of a [NUMAMachine]'s two network functions.
 const NIC = "nodefit.io/nic"
 
-// NUMAMachine has one NUMA node, and a kubelet with the static CPU manager. Its companion's interval is an hour.
+// NUMAMachine has one NUMA node, and a kubelet with the static CPU manager. Its companion polls the kubelet only once an hour
+// unless something changes, so a prompt update of the topology shows that the change was noticed.
 type NUMAMachine struct {
 	*Machine
 	// CPUs is how many can be assigned exclusively.
@@ -37,6 +38,8 @@ func NewNUMAMachine(tb testing.TB) *NUMAMachine {
 		"--set=plugin.resources.requests.cpu=0,companion.resources.requests.cpu=0,controller.resources.requests.cpu=0",
 		"--set=companion.extraArgs={--pod-resources-interval=1h}")
 	m := &NUMAMachine{Machine: machine, CPUs: int64(cpus - 1)}
+	// The plugin reads the topology manager's policy from config.yaml in the kubelet's root directory when it cannot see the kubelet's
+	// process. This kubelet's config file is elsewhere, so put a copy there.
 	m.onNode("cp", m.Dir()+"/kubelet.json", "/var/lib/kubelet/config.yaml")
 	m.Host.DefaultRoute("eno1")
 	m.Host.NUMANodes(0)

@@ -25,7 +25,8 @@ const (
 
 	bootTimeout = 2 * Timeout
 
-	// The units in etc repeat these addresses.
+	// tap is the sandbox's end of the link to the guest, and has tapAddress. The guest has address. The systemd units in the directory etc
+	// repeat these addresses.
 	tap        = "guest0"
 	tapAddress = "10.250.0.1/30"
 	address    = "10.250.0.2"
@@ -77,6 +78,7 @@ func New(ctx context.Context, c *cluster.Cluster, opts Options) (*Guest, error) 
 // path returns the path of one of the guest's files on this machine.
 func (g *Guest) path(name string) string { return filepath.Join(g.cluster.Dir(), "guest", name) }
 
+// powerOn builds the guest's disks, starts QEMU in the cluster's sandbox, and connects the guest's network to the sandbox's.
 func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 	emulatorDir, err := emulatorTree.Fetch(ctx)
 	if err != nil {
@@ -113,6 +115,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 	return nil
 }
 
+// join waits until the guest has booted, loads the container images into its containerd, and waits until its Node is ready.
 func (g *Guest) join(ctx context.Context) error {
 	if err := g.awaitBoot(ctx, "test -S /run/containerd/containerd.sock"); err != nil {
 		return err
@@ -148,17 +151,17 @@ func (g *Guest) waitForNode(ctx context.Context) error {
 // awaitBoot runs a script in a guest that is booting, until it succeeds.
 //
 // Early in a boot, the emulated interrupt controller now and then misses the end of a timer interrupt, and that CPU gets
-// no other. The kernel reports the stall on its console, and only a reset ends it.
+// no further one. The kernel reports the stall on its console. Only a reset ends the stall, so awaitBoot then resets the guest.
 func (g *Guest) awaitBoot(ctx context.Context, script string) error {
-	known := g.stalls()
+	handledStalls := g.stalls()
 	return testenv.Poll(ctx, bootTimeout, func() error {
 		_, err := g.Shell(ctx, script)
 		if err == nil {
 			return nil
 		}
-		if g.stalls() > known {
+		if g.stalls() > handledStalls {
 			err = errors.Join(err, g.Monitor(ctx, "system_reset", nil))
-			known = g.stalls()
+			handledStalls = g.stalls()
 		}
 		time.Sleep(time.Second)
 		return err
@@ -188,6 +191,7 @@ func (g *Guest) Reboot(ctx context.Context) error {
 // Shell runs a script in the guest as root, and returns its trimmed output. The script stops at the first command
 // that fails. Start anything that should outlive it with systemd-run.
 func (g *Guest) Shell(ctx context.Context, script string) (string, error) {
+	// The guest serves a shell on port 23. That connection carries no exit status, so the request prints the status after the output.
 	const statusMark = "\nexit status "
 	quoted := "'" + strings.ReplaceAll(script, "'", `'\''`) + "'"
 	request := fmt.Sprintf(`sh -ec %s </dev/null 2>&1; echo "%s$?"; exit`, quoted, statusMark)

@@ -68,8 +68,10 @@ type Watcher struct {
 	snapshot latest.Value[*Snapshot]
 
 	// pause is the time to wait after the next poll that succeeds.
-	pause     time.Duration
-	backoff   wait.Backoff
+	pause time.Duration
+	// backoff gives the time to wait after a poll that fails.
+	backoff wait.Backoff
+	// throttled counts the polls in a row that the kubelet has rate-limited.
 	throttled int
 	// trustedStart is the start time of the last kubelet whose answer was accepted as complete.
 	trustedStart time.Time
@@ -90,18 +92,22 @@ func (w *Watcher) Get() (*Snapshot, <-chan struct{}) { return w.snapshot.Get() }
 
 // Run polls the kubelet until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	changed := false
+	causedByChange := false
 	for ctx.Err() == nil {
 		pause := min(w.poll(ctx), w.options.Interval)
-		if changed {
-			w.allocatableAt = time.Time{} // Read them once more: the kubelet may not have finished the change.
+		if causedByChange {
+			w.expireAllocatable() // That poll may have come before the kubelet had finished the change.
 		}
-		changed = w.wait(ctx, pause)
-		if changed {
-			w.pause, w.allocatableAt = followUp, time.Time{}
+		causedByChange = w.wait(ctx, pause)
+		if causedByChange {
+			w.pause = followUp
+			w.expireAllocatable()
 		}
 	}
 }
+
+// expireAllocatable makes the next poll read the allocatable resources again.
+func (w *Watcher) expireAllocatable() { w.allocatableAt = time.Time{} }
 
 // wait returns when the next poll is due, and reports whether that is because something has changed.
 func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) {
@@ -116,7 +122,7 @@ func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) 
 		case <-w.options.Changed:
 		case <-w.options.Ended:
 			// Ignore the end of a pod unless some pod holds something that could be released.
-			if last, _ := w.Get(); last == nil || !slices.ContainsFunc(last.Pods, Pod.hasAllocations) {
+			if previous, _ := w.Get(); previous == nil || !slices.ContainsFunc(previous.Pods, Pod.hasAllocations) {
 				continue
 			}
 		}
@@ -125,7 +131,7 @@ func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) 
 	}
 }
 
-// awaitQuiet returns once the kubelet's files have settled, and not before earliest.
+// awaitQuiet returns once the kubelet's files have stopped changing, and not before earliest. It waits for at most maxSettle.
 func (w *Watcher) awaitQuiet(ctx context.Context, earliest time.Time) {
 	limit := time.After(maxSettle)
 	for {
@@ -161,16 +167,16 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	}
 	w.backoff = retryBackoff
 
-	last, _ := w.Get()
+	previous, _ := w.Get()
 	started := w.options.Started()
-	if w.isWarmingUp(started, last, next) {
+	if w.isWarmingUp(started, previous, next) {
 		w.markStale(errWarmingUp)
 		return followUp
 	}
-	if last != nil && last.State != Current {
+	if previous != nil && previous.State != Current {
 		w.options.Log.Info("the kubelet's allocations are known")
 	}
-	if !reflect.DeepEqual(last, next) {
+	if !reflect.DeepEqual(previous, next) {
 		w.snapshot.Set(next)
 	}
 	w.trustedStart = started
@@ -179,26 +185,28 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	return pause
 }
 
-// isWarmingUp reports whether an answer, next, may be incomplete because the kubelet has just started.
-func (w *Watcher) isWarmingUp(started time.Time, last, next *Snapshot) bool {
+// isWarmingUp reports whether the new answer, next, may be incomplete because the kubelet has only just started. If the answer shows
+// that the kubelet has not reached the API server yet, isWarmingUp notes the time in lastUnsynced.
+func (w *Watcher) isWarmingUp(started time.Time, previous, next *Snapshot) bool {
 	if started.Equal(w.trustedStart) {
 		return false
 	}
 	// A restarted kubelet may take any time to reach the API server. Until then, the kubelet does not list the companion's own pod.
-	if w.listsOwnNamespace(last) && !w.listsOwnNamespace(next) {
+	if w.listsOwnNamespace(previous) && !w.listsOwnNamespace(next) {
 		w.lastUnsynced = time.Now()
 		return true
 	}
 	age := time.Since(started)
 	justStarted := 0 <= age && age < warmUp
 	justSynced := time.Since(w.lastUnsynced) < warmUp
-	return (justStarted || justSynced) && incomplete(last, next)
+	return (justStarted || justSynced) && seemsIncomplete(previous, next)
 }
 
 func (w *Watcher) listsOwnNamespace(s *Snapshot) bool {
 	return s != nil && slices.ContainsFunc(s.Pods, func(pod Pod) bool { return pod.Namespace == w.options.Namespace })
 }
 
+// fetch asks the kubelet for a new snapshot. It reuses the previous snapshot's allocatable resources until they expire.
 func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -207,8 +215,9 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 		return nil, fmt.Errorf("list pod resources: %w", err)
 	}
 	snapshot := &Snapshot{State: Current, Pods: podsOf(pods)}
-	if last, _ := w.Get(); time.Since(w.allocatableAt) < min(allocatableTTL, w.options.Interval) {
-		snapshot.Allocatable = last.Allocatable
+	if time.Since(w.allocatableAt) < min(allocatableTTL, w.options.Interval) {
+		previous, _ := w.Get()
+		snapshot.Allocatable = previous.Allocatable
 	} else {
 		allocatable, err := w.options.Client.GetAllocatableResources(ctx, &podresourcesv1.AllocatableResourcesRequest{})
 		if err != nil {
@@ -221,12 +230,12 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 
 // markStale keeps the last snapshot, but marks it as no longer current.
 func (w *Watcher) markStale(reason error) {
-	w.allocatableAt = time.Time{}
-	switch last, _ := w.Get(); {
-	case last == nil:
+	w.expireAllocatable()
+	switch previous, _ := w.Get(); {
+	case previous == nil:
 		w.snapshot.Set(&Snapshot{State: Unknown})
-	case last.State == Current:
-		stale := *last
+	case previous.State == Current:
+		stale := *previous
 		stale.State = Stale
 		w.snapshot.Set(&stale)
 	default: // The snapshot is already stale or unknown.
@@ -235,16 +244,16 @@ func (w *Watcher) markStale(reason error) {
 	w.options.Log.Warn("the kubelet's allocations are not known; the topology stays as it is", "reason", reason)
 }
 
-// incomplete reports whether next seems to come from a kubelet that is still starting: it lists no
-// pods, or has lost the allocations of a pod in last.
-func incomplete(last, next *Snapshot) bool {
+// seemsIncomplete reports whether next seems to come from a kubelet that is still starting: it lists no
+// pods, or has lost the allocations of a pod in the previous snapshot.
+func seemsIncomplete(previous, next *Snapshot) bool {
 	if len(next.Pods) == 0 {
 		return true
 	}
-	if last == nil {
+	if previous == nil {
 		return false
 	}
-	for _, pod := range last.Pods {
+	for _, pod := range previous.Pods {
 		if now, _ := next.pod(pod); pod.hasAllocations() && !now.hasAllocations() {
 			return true
 		}

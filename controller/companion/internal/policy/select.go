@@ -24,19 +24,21 @@ const selectorField = "spec.nodeSelector"
 // read is included too, with its Problem set.
 //
 // Only the selector is decoded here. The plugin gets the spec as it is stored, so that all validation
-// errors come from one decoder. whyNoDRA is called only if a selected policy has api: DRA.
+// errors come from one decoder.
+//
+// whyNoDRA says why the node cannot serve DRA, or returns "". It is called only if a selected policy has api: DRA.
 func Select(byName map[string]*unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) []*nodefitv1.Policy {
 	var selected []*nodefitv1.Policy
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		if p := offer(name, byName[name], node, whyNoDRA); p != nil {
+		if p := policyIfSelected(name, byName[name], node, whyNoDRA); p != nil {
 			selected = append(selected, p)
 		}
 	}
 	return selected
 }
 
-// offer returns a policy as the plugin gets it, or nil if it does not select the node.
-func offer(name string, object *unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) *nodefitv1.Policy {
+// policyIfSelected returns a policy as the plugin gets it, or nil if it does not select the node.
+func policyIfSelected(name string, object *unstructured.Unstructured, node labels.Labels, whyNoDRA func() string) *nodefitv1.Policy {
 	p := &nodefitv1.Policy{Name: name, Generation: object.GetGeneration()}
 	if created := object.GetCreationTimestamp(); !created.IsZero() {
 		p.Created = created.Unix()
@@ -51,12 +53,15 @@ func offer(name string, object *unstructured.Unstructured, node labels.Labels, w
 		return nil
 	}
 	api, _, _ := unstructured.NestedString(object.Object, "spec", "api")
-	if api == string(apipolicy.DRA) && whyNoDRA() != "" {
-		p.Problem = "spec.api: " + whyNoDRA()
+	if api == string(apipolicy.DRA) {
+		if reason := whyNoDRA(); reason != "" {
+			p.Problem = "spec.api: " + reason
+		}
 	}
 	return p
 }
 
+// selectorOf decodes and validates the nodeSelector in the JSON spec of the policy called name. With no selector, every node matches.
 func selectorOf(name string, spec []byte) (labels.Selector, error) {
 	var outer struct {
 		NodeSelector json.RawMessage `json:"nodeSelector"`

@@ -13,39 +13,37 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
-// SelectSetups is [Select] for HostSetups. It also says, for each HostSetup, whether it is the node's turn to apply it.
+// SelectSetups returns the HostSetups that a node should have, ordered by name, and says for each whether it is the node's turn to apply
+// it. previous is the result of the previous call, or nil if that is unknown.
 //
-// An invalid edit must not take a HostSetup from a node, since the node would undo its work. So an invalid HostSetup is returned even if
-// it no longer selects the node, provided that the last result listed it or last is nil.
-func SelectSetups(byName map[string]*unstructured.Unstructured, nodeName string, node labels.Labels, last *setupfiles.Desired) (desired setupfiles.Desired) {
+// A node undoes any HostSetup that is missing from the result, and an invalid edit must not cause that. So an invalid HostSetup that the
+// node may already have stays in the result, with its Problem set, even if it no longer selects the node.
+func SelectSetups(
+	byName map[string]*unstructured.Unstructured, nodeName string, node labels.Labels, previous *setupfiles.Desired,
+) (desired setupfiles.Desired) {
 	noDRAProblem := func() string { return "" } // A HostSetup has no spec.api.
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		object := byName[name]
-		next := setupfiles.Offer{Version: setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}}
-		if selected := offer(name, object, node, noDRAProblem); selected != nil {
-			next.Spec = selected.GetSpec()
-			next.Problem = selected.GetProblem()
-			next.Turn = hasTurn(object, nodeName)
-			desired.Setups = append(desired.Setups, next)
-			continue
-		}
-		if !mayHave(last, name) {
-			continue
-		}
-		if err := validate(object); err != nil {
-			next.Problem = err.Error()
-			desired.Setups = append(desired.Setups, next)
+		version := setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}
+		if selected := policyIfSelected(name, object, node, noDRAProblem); selected != nil {
+			desired.Setups = append(desired.Setups, setupfiles.Offer{
+				Version: version, Spec: selected.GetSpec(), Problem: selected.GetProblem(), Turn: hasTurn(object, nodeName),
+			})
+		} else if nodeMayHave(previous, name) {
+			if err := validate(object); err != nil {
+				desired.Setups = append(desired.Setups, setupfiles.Offer{Version: version, Problem: err.Error()})
+			}
 		}
 	}
 	return desired
 }
 
-// mayHave reports whether the node may have a HostSetup: the last result lists it, or the last result is unknown.
-func mayHave(last *setupfiles.Desired, name string) bool {
-	return last == nil || slices.ContainsFunc(last.Setups, func(o setupfiles.Offer) bool { return o.Name == name })
+// nodeMayHave reports whether the node may already have a HostSetup: the previous result lists it, or the previous result is unknown.
+func nodeMayHave(previous *setupfiles.Desired, name string) bool {
+	return previous == nil || slices.ContainsFunc(previous.Setups, func(o setupfiles.Offer) bool { return o.Name == name })
 }
 
-// hasTurn reports whether the status lets the node apply the current generation. It is false if the status cannot be read.
+// hasTurn reports whether a HostSetup's status lets the node apply the current generation. It is false if the status cannot be read.
 func hasTurn(object *unstructured.Unstructured, nodeName string) bool {
 	observed, _, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
 	updating, _, _ := unstructured.NestedStringSlice(object.Object, "status", "updating")

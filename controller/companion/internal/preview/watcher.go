@@ -25,8 +25,8 @@ import (
 const (
 	// catchUp is how long a new watch gets to deliver the existing Previews. A Preview that it has not delivered by then counts as deleted.
 	catchUp = 250 * time.Millisecond
-	// soundWatch is how long a watch must last to reset the backoff.
-	soundWatch = time.Minute
+	// healthyWatch is how long a watch must last to reset the backoff.
+	healthyWatch = time.Minute
 )
 
 // errStartOver ends a watch that has passed over Previews which may matter now.
@@ -53,15 +53,16 @@ func (w *Watcher) Get() ([]*v1alpha1.Preview, <-chan struct{}) { return w.asking
 // Run follows the Previews until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
 	backoff := relist.Backoff()
-	var logged string
+	var logged string // This is the last error that was logged, so that a repeated error is logged once.
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := w.follow(ctx)
 		startOver := errors.Is(err, errStartOver)
-		if startOver || time.Since(began) > soundWatch {
+		if startOver || time.Since(began) > healthyWatch {
 			logged, backoff = "", relist.Backoff()
 		}
-		if err != nil && !startOver && ctx.Err() == nil && err.Error() != logged {
+		failed := err != nil && !startOver && ctx.Err() == nil
+		if failed && err.Error() != logged {
 			logged = err.Error()
 			w.Log.Warn("cannot watch Previews, will retry", "error", err)
 		}
@@ -72,7 +73,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-// follow reads one watch to its end.
+// follow waits until the node is known. It then reads one watch to its end, and keeps the result of [Watcher.Get] up to date.
 func (w *Watcher) follow(ctx context.Context) error {
 	node, nodeChanged := w.Node()
 	for node == nil {
@@ -90,13 +91,14 @@ func (w *Watcher) follow(ctx context.Context) error {
 	defer events.Stop()
 
 	list := shortlist{node: node.Labels}
-	catchingUp := time.After(catchUp)
+	catchUpEnded := time.After(catchUp)
+	caughtUp := false
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-catchingUp:
-			catchingUp = nil
+		case <-catchUpEnded:
+			caughtUp = true
 		case <-nodeChanged:
 			node, nodeChanged = w.Node()
 			if node == nil {
@@ -114,13 +116,13 @@ func (w *Watcher) follow(ctx context.Context) error {
 				return err
 			}
 		}
-		// Publish nothing until the watch has caught up, which sets catchingUp to nil.
-		if last, _ := w.Get(); catchingUp == nil && !slices.Equal(last, list.kept) {
+		if published, _ := w.Get(); caughtUp && !slices.Equal(published, list.kept) {
 			w.asking.Set(slices.Clone(list.kept))
 		}
 	}
 }
 
+// handle applies one event to the list. It returns an error if the watch must end.
 func (w *Watcher) handle(list *shortlist, event watch.Event) error {
 	object, ok := event.Object.(*unstructured.Unstructured)
 	if event.Type == watch.Error || !ok {

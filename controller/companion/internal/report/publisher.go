@@ -48,19 +48,20 @@ type Publisher struct {
 	err              latest.Value[error]
 	writes, failures atomic.Uint64
 
-	last lastWrite
-	// lists is the last snapshot's count of lists. A new list may follow a restore of etcd.
+	lastWrite lastWrite
+	// lists is the Lists of the last snapshot. When that count grows, the watch has started over, perhaps after a restore of etcd.
 	lists int
 }
 
 // lastWrite remembers the most recent write, for use until the watch has caught up with it.
 type lastWrite struct {
+	// report is what was to be stored, and result is what the API server did store.
 	report *Report
 	result *unstructured.Unstructured
-	// seen is the snapshot that the write was based on.
-	seen *Snapshot
-	// replaced is the set of resource versions that are known to be older than result.
-	replaced map[string]bool
+	// basedOn is the snapshot that the write was based on.
+	basedOn *Snapshot
+	// olderVersions is the set of resource versions that are known to be older than result.
+	olderVersions map[string]bool
 }
 
 // NewPublisher returns a Publisher of the report of the given kind for node. It does nothing until it is run.
@@ -125,19 +126,20 @@ func (p *Publisher) Run(ctx context.Context) {
 
 func (p *Publisher) logFailure(ctx context.Context, err error) {
 	level := slog.LevelWarn
-	if ctx.Err() != nil || outdated(err) {
+	if ctx.Err() != nil || isOutdated(err) {
 		level = slog.LevelDebug
 	}
 	p.log.Log(ctx, level, "cannot write the report, will retry", "error", err)
 }
 
-// outdated reports whether err says that a write was based on an old version.
-func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+// isOutdated reports whether err says that a write was based on an old version.
+func isOutdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 // publish creates or updates the stored report, unless it already equals report.
 func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snapshot) error {
 	if snapshot.Lists != p.lists { // Forget the last write: a restore of etcd may have lost it.
-		p.last, p.lists = lastWrite{}, snapshot.Lists
+		p.lastWrite = lastWrite{}
+		p.lists = snapshot.Lists
 	}
 	stored := p.newest(snapshot)
 	if stored == nil {
@@ -147,12 +149,12 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 			return err
 		}
 		stored = created
-		p.last = lastWrite{result: created, seen: snapshot}
+		p.lastWrite = lastWrite{result: created, basedOn: snapshot}
 	}
 
 	// Do not repeat the last write. If a webhook or an older CRD altered it, the repeat would be altered too.
-	ours := p.last.result != nil && p.last.result.GetResourceVersion() == stored.GetResourceVersion()
-	if ours && reflect.DeepEqual(report, p.last.report) {
+	storedIsLastWrite := p.lastWrite.result != nil && p.lastWrite.result.GetResourceVersion() == stored.GetResourceVersion()
+	if storedIsLastWrite && reflect.DeepEqual(report, p.lastWrite.report) {
 		return nil
 	}
 	next := report.applyTo(stored, p.kind, p.node)
@@ -161,29 +163,31 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 	}
 	result, err := p.write(ctx, next)
 	if err != nil {
-		p.last = lastWrite{}
+		p.lastWrite = lastWrite{}
 		return err
 	}
-	replaced := p.last.replaced
-	if replaced == nil {
-		replaced = map[string]bool{}
+	olderVersions := p.lastWrite.olderVersions
+	if olderVersions == nil {
+		olderVersions = map[string]bool{}
 	}
 	if result.GetResourceVersion() != stored.GetResourceVersion() {
-		replaced[stored.GetResourceVersion()] = true
+		olderVersions[stored.GetResourceVersion()] = true
 	}
-	p.last = lastWrite{report: report, result: result, seen: snapshot, replaced: replaced}
+	p.lastWrite = lastWrite{report: report, result: result, basedOn: snapshot, olderVersions: olderVersions}
 	return nil
 }
 
-// newest returns the stored report, or nil. It uses the watch's copy, unless that is older than the last write.
+// newest returns the stored report, or nil if there is none. That is the watch's copy, or the result of the last write while the watch
+// lags behind that write.
 func (p *Publisher) newest(snapshot *Snapshot) *unstructured.Unstructured {
 	watched := snapshot.ByName[p.node]
-	showsEarlierWrite := watched != nil && p.last.replaced[watched.GetResourceVersion()]
-	if snapshot == p.last.seen || showsEarlierWrite {
-		return p.last.result
+	showsEarlierWrite := watched != nil && p.lastWrite.olderVersions[watched.GetResourceVersion()]
+	noEventSinceWrite := snapshot == p.lastWrite.basedOn
+	if noEventSinceWrite || showsEarlierWrite {
+		return p.lastWrite.result
 	}
 	// The watch has caught up with the last write.
-	p.last.seen, p.last.replaced = nil, nil
+	p.lastWrite.basedOn, p.lastWrite.olderVersions = nil, nil
 	return watched
 }
 

@@ -12,7 +12,7 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// maxUnrecorded bounds the list in a cluster that has no controller.
+// maxUnrecorded bounds the names in an [Unrecorded], which would grow for ever in a cluster that has no controller.
 const maxUnrecorded = 1024
 
 // Unrecorded lists the resources that the node has advertised and that the controller has not yet recorded on the Node, oldest
@@ -20,11 +20,13 @@ const maxUnrecorded = 1024
 // would leave its key on the Node for ever.
 type Unrecorded struct {
 	names []string
-	// resumed is true once the stored report has been read. It is read only once: later versions are our own, and may be out of date.
+	// resumed is true once the stored report has been read. It is read only once: this process wrote any later version, which may be
+	// out of date.
 	resumed bool
 }
 
-// Retired updates the list from the Node and the plugin's devices, and returns the entries that are no longer advertised.
+// Retired adds the resources that the plugin has found to the list, and drops those that are now recorded on the Node. It returns the
+// listed resources that the plugin no longer advertises. stored is the node's NodeDevices in the API server, or nil.
 func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesResponse, stored *unstructured.Unstructured) []string {
 	if !u.resumed {
 		u.resume(storedStatus(stored))
@@ -50,10 +52,10 @@ func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesRe
 }
 
 // resume takes up the list from the report that an earlier companion has written.
-func (u *Unrecorded) resume(last v1alpha1.NodeDevicesStatus) {
+func (u *Unrecorded) resume(stored v1alpha1.NodeDevicesStatus) {
 	u.resumed = true
-	u.Add(last.Retired...)
-	for _, resource := range slices.Concat(last.Resources, last.Withdrawn) {
+	u.Add(stored.Retired...)
+	for _, resource := range slices.Concat(stored.Resources, stored.Withdrawn) {
 		if !resource.DRA {
 			u.Add(resource.Name)
 		}

@@ -15,19 +15,20 @@ import (
 const (
 	// maxPerClaim is how many devices the API server lets one claim have.
 	maxPerClaim = 32
-	// poolSpare is how many free shares a pool shows at least. The plugin hears of a claim only when its pod has its volumes, so
-	// this is more than the 110 pods that a node has by default.
+	// poolSpare is how many free shares a pool lists at least. The plugin hears of a claim late, once the claim's pod has its volumes.
+	// So the spare shares must be enough for all the pods that a node may start at once, which is 110 by default.
 	poolSpare = 128
-	// growthStep is how many claims come or go before more or fewer shares are shown, so that few pods cause a write.
+	// growthStep is how many claims come or go before a device lists more or fewer shares, so that most pods cause no write.
 	growthStep = 32
 )
 
 // devicesOf returns the devices of a resource's pool, in slices. Each DRA device is one share. There is always at least one slice.
 //
 // A device that is unhealthy is left out, which keeps new claims off it whatever feature gates the cluster has.
-// Only a held network function stays, since Multus looks it up whenever it makes a pod's network. Its resource attribute is emptied, so
-// that no class selects it meanwhile. The scheduler takes the first share that fits, so the order of the shares is what implements Spread
-// and Pack.
+// The exception is a held network function, which Multus looks up whenever it makes a pod's network. That function stays, with an empty
+// resource attribute, so that no DeviceClass selects it.
+//
+// The scheduler takes the first share that fits, so the order of the shares is what implements Spread and Pack.
 func devicesOf(r *nodefitv1.Resource) [][]device {
 	type share struct {
 		device
@@ -39,7 +40,8 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 		if !d.GetHealthy() && !isNeededByMultus(d) {
 			continue
 		}
-		label, described := deviceid.Label(d.GetId()), describe(d.GetAttributes())
+		label := deviceid.Label(d.GetId())
+		described := describe(d.GetAttributes())
 		if !d.GetHealthy() {
 			described.Attributes[deviceid.ResourceAttribute] = attribute{String: new("")}
 		}
@@ -59,19 +61,20 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 	return all
 }
 
-// sparePerDevice returns how many free shares each device shows at least. A claim may want all of its shares from one device.
+// sparePerDevice returns how many free shares each device lists at least. It divides poolSpare among the devices that have many shares.
+// The result is never below maxPerClaim, since a claim may want all of its shares from one device.
 func sparePerDevice(r *nodefitv1.Resource) int {
-	large := 0 // Only a device with many shares can show its part of the pool's spare ones.
+	largeDevices := 0
 	for _, d := range r.GetDevices() {
 		if d.GetHealthy() && d.GetShares() > maxPerClaim {
-			large++
+			largeDevices++
 		}
 	}
-	return max(maxPerClaim, poolSpare/max(1, large))
+	return max(maxPerClaim, poolSpare/max(1, largeDevices))
 }
 
-// publishedShares returns the numbers of the shares that a device has in its pool, in order: those that claims hold, and the
-// first free ones. The scheduler looks at each share for every waiting claim, so a pool with thousands would stall it.
+// publishedShares returns the numbers of the shares that a device lists in its pool, in order: those that claims hold, and the first free
+// ones. It does not list them all: the scheduler looks at each share for every waiting claim, so a pool with thousands would stall it.
 //
 // The number of shares listed depends on how many are held, and not on which. Before Kubernetes 1.36 the scheduler takes a pool's
 // slices in any order, so a few claims can hold the last shares.
@@ -80,7 +83,7 @@ func publishedShares(d *nodefitv1.Device, spare int) []int32 {
 	wanted := (claimed.Len()/growthStep+1)*growthStep + spare
 	var numbers []int32
 	for number := range d.GetShares() {
-		// A withheld share is held, although the scheduler would take it for free.
+		// A withheld share has a holder that the scheduler does not know of. If it were listed, the scheduler would allocate it again.
 		if withheld.Has(number) {
 			continue
 		}

@@ -40,7 +40,8 @@ var (
 type Desired struct {
 	Node      metav1.Object
 	Resources []*nodefitv1.Resource
-	// HasDriver is true while the plugin's DRA driver runs, even with no resource. The kubelet then deletes no slices that are left over.
+	// HasDriver is true while the plugin's DRA driver runs, even with no resource. While a driver runs, the kubelet does not
+	// delete its leftover slices, so the Publisher must.
 	HasDriver bool
 	// Lists counts the times that the Node has been listed. When it changes, a restore of etcd may have brought slices back.
 	Lists int
@@ -64,9 +65,10 @@ type Publisher struct {
 	problem          latest.Value[Problem]
 	writes, failures atomic.Uint64
 
-	// generation is the last generation that any pool was given. written is the resource version of the last write.
+	// generation is the last generation that any pool was given.
 	generation int64
-	written    string
+	// writtenVersion is the resource version of the last write, until the watch has shown that write.
+	writtenVersion string
 }
 
 // NewPublisher returns a Publisher, which does nothing until it is run.
@@ -119,14 +121,14 @@ func (p *Publisher) publish(ctx context.Context) {
 	var watch sync.WaitGroup
 	defer watch.Wait()
 	defer stop()
-	stored := mirror.New("ResourceSlice", &metav1.PartialObjectMetadata{}, p.metadata, fields.AndSelectors(
+	slicesMirror := mirror.New("ResourceSlice", &metav1.PartialObjectMetadata{}, p.metadata, fields.AndSelectors(
 		fields.OneTermEqualSelector("spec.nodeName", p.node), fields.OneTermEqualSelector("spec.driver", deviceid.Driver)))
-	watch.Go(func() { stored.Run(ctx) })
+	watch.Go(func() { slicesMirror.Run(ctx) })
 
 	backoff := retryBackoff
 	for ctx.Err() == nil {
 		desired, desiredChanged := p.desired.Get()
-		snapshot, storedChanged := stored.Get()
+		snapshot, storedChanged := slicesMirror.Get()
 		if desired != nil && snapshot != nil {
 			if !p.syncAndReport(ctx, desired, snapshot.ByName) {
 				select {
@@ -140,8 +142,8 @@ func (p *Publisher) publish(ctx context.Context) {
 				return
 			}
 			// Wait until the watch shows the last write: a pool that looks half written would be written again.
-			stored.AwaitVersion(ctx, p.written, watchDelay)
-			p.written = ""
+			slicesMirror.AwaitVersion(ctx, p.writtenVersion, watchDelay)
+			p.writtenVersion = ""
 		}
 		select {
 		case <-ctx.Done():
@@ -151,18 +153,21 @@ func (p *Publisher) publish(ctx context.Context) {
 	}
 }
 
+// syncAndReport writes the slices once, and updates [Publisher.Problem] with the outcome.
 func (p *Publisher) syncAndReport(ctx context.Context, desired *Desired, have stored) (succeeded bool) {
 	timed, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	var problem Problem
 	unwritten, err := p.sync(timed, desired, have)
-	if ctx.Err() != nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) { // The watch will catch up.
+	watchIsBehind := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	if ctx.Err() != nil || watchIsBehind { // Neither is worth reporting: a watch that is behind catches up.
 		return false
-	} else if err != nil {
+	}
+	var problem Problem
+	if err != nil {
 		problem = Problem{err.Error(), unwritten}
 		p.log.Warn("cannot write the ResourceSlices, will retry", "error", err)
 	}
-	if last, _ := p.problem.Get(); last.Reason != problem.Reason || !slices.Equal(last.Resources, problem.Resources) {
+	if reported, _ := p.problem.Get(); reported.Reason != problem.Reason || !slices.Equal(reported.Resources, problem.Resources) {
 		p.problem.Set(problem)
 	}
 	return err == nil

@@ -19,10 +19,13 @@ import (
 )
 
 // Only the slices' metadata is watched, since a large pool has megabytes of devices. These annotations say what a slice contains.
+//
+// There are two kinds of generation. A pool's generation is chosen here, and is the same in all of the pool's slices. A slice's
+// metadata.generation is the API server's: it starts at 1, and grows with each change of the slice's spec.
 const (
-	poolAnnotation       = policy.Domain + "/pool"
-	generationAnnotation = policy.Domain + "/pool-generation"
-	// digestAnnotation is a hash of the pool's devices, and the metadata.generation that the slice was written with.
+	poolAnnotation           = policy.Domain + "/pool"
+	poolGenerationAnnotation = policy.Domain + "/pool-generation"
+	// digestAnnotation has two parts: a hash of the pool's devices, and the metadata.generation that the slice has after our write.
 	// An edit of the slice by somebody else raises that generation, so the annotation no longer matches.
 	digestAnnotation = policy.Domain + "/digest"
 )
@@ -68,7 +71,7 @@ func (p *pool) isStored(have stored) bool {
 		if s == nil || s.Annotations[digestAnnotation] != p.digestAt(s.Generation) {
 			return false
 		}
-		generations[s.Annotations[generationAnnotation]] = true
+		generations[s.Annotations[poolGenerationAnnotation]] = true
 	}
 	return len(generations) == 1
 }
@@ -111,7 +114,7 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 // writePool writes all of a pool's slices under a new generation, which the scheduler uses once it is complete.
 func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *pool, have stored) error {
 	for _, s := range have {
-		generation, _ := strconv.ParseInt(s.Annotations[generationAnnotation], 10, 62) // A missing or malformed value counts as 0.
+		generation, _ := strconv.ParseInt(s.Annotations[poolGenerationAnnotation], 10, 62) // A missing or malformed value counts as 0.
 		p.generation = max(p.generation, generation)
 	}
 	p.generation++
@@ -120,7 +123,9 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 			TypeMeta: metav1.TypeMeta{APIVersion: Resource.GroupVersion().String(), Kind: "ResourceSlice"},
 			ObjectMeta: metav1.ObjectMeta{
 				Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "nodefit"},
-				Annotations:     map[string]string{poolAnnotation: pool.name, generationAnnotation: fmt.Sprint(p.generation), digestAnnotation: pool.digestAt(1)},
+				Annotations: map[string]string{
+					poolAnnotation: pool.name, poolGenerationAnnotation: fmt.Sprint(p.generation), digestAnnotation: pool.digestAt(1),
+				},
 				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: p.node, UID: node.GetUID(), Controller: new(true)}},
 			},
 			Spec: sliceSpec{
@@ -128,9 +133,9 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 				Pool: slicePool{Name: pool.name, Generation: p.generation, ResourceSliceCount: int64(len(pool.slices))},
 			},
 		}
-		if last := have[name]; last != nil {
-			s.ResourceVersion = last.ResourceVersion
-			s.Annotations[digestAnnotation] = pool.digestAt(last.Generation + 1)
+		if existing := have[name]; existing != nil {
+			s.ResourceVersion = existing.ResourceVersion
+			s.Annotations[digestAnnotation] = pool.digestAt(existing.Generation + 1)
 		}
 		if err := p.count(p.write(ctx, &s)); err != nil {
 			return fmt.Errorf("write %s: %w", name, err)
@@ -152,7 +157,7 @@ func (p *Publisher) write(ctx context.Context, s *resourceSlice) error {
 		object, err = p.objects.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err == nil {
-		p.written = object.GetResourceVersion()
+		p.writtenVersion = object.GetResourceVersion()
 	}
 	return err
 }

@@ -30,30 +30,34 @@ type amount struct{ capacity, allocatable, available int64 }
 // amounts says how much of each resource each zone has.
 type amounts map[zoneResource]*amount
 
+// at returns the amount of a resource in a zone, and adds a zero amount if there is none yet.
 func (a amounts) at(zone int64, resource string) *amount {
-	p := zoneResource{zone, resource}
-	if a[p] == nil {
-		a[p] = new(amount)
+	key := zoneResource{zone, resource}
+	if a[key] == nil {
+		a[key] = new(amount)
 	}
-	return a[p]
+	return a[key]
 }
 
+// count works out each zone's amounts from the machine's NUMA nodes, and from what the kubelet can assign and has assigned.
 func count(layout []*nodefitv1.NumaNode, pods *podresources.Snapshot) amounts {
 	a := amounts{}
 	held := heldBy(pods.Pods)
 	a.addCPUs(layout, pods.Allocatable.CPUs, held.CPUs)
-	a.addMemory(layout, pods.Allocatable.Memory, held.Memory)
+	a.addMemory(layout, pods.Allocatable.Memory)
+	a.subtractHeldMemory(held.Memory)
 	a.listInEveryZone(layout)
 	a.addDevices(pods.Allocatable.Devices, held.Devices)
 	return a
 }
 
 // listInEveryZone gives each zone an amount, if only zero, of every resource counted so far. The scheduler rules out a zone
-// that does not list CPUs, memory or huge pages even for a pod that is not Guaranteed, where the kubelet aligns only the devices.
+// that does not list CPUs, memory or huge pages. It does so even for a pod that is not Guaranteed, although the kubelet aligns only such
+// a pod's devices.
 func (a amounts) listInEveryZone(layout []*nodefitv1.NumaNode) {
 	resources := sets.New[string]()
-	for p := range a {
-		resources.Insert(p.resource)
+	for key := range a {
+		resources.Insert(key.resource)
 	}
 	for name := range resources {
 		for _, node := range layout {
@@ -107,7 +111,8 @@ func (a *amount) add(allocatable, free bool) {
 	}
 }
 
-func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []podresources.Memory) {
+// addMemory counts each zone's memory and huge pages. All that is allocatable counts as available.
+func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresources.Memory) {
 	for _, node := range layout {
 		if node.GetMemoryBytes() > 0 {
 			a.at(int64(node.GetId()), memory).capacity = signed(node.GetMemoryBytes())
@@ -127,8 +132,11 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable, held []pod
 			pool.capacity = max(pool.capacity, pool.allocatable)
 		}
 	}
-	// The kubelet does not say how a block is split between zones, but it fills them in order. Blocks with
-	// the fewest zones are subtracted first.
+}
+
+// subtractHeldMemory takes the blocks that pods hold out of what is available. The kubelet does not say how a block is split between
+// zones, but it fills them in order. Blocks with the fewest zones are subtracted first.
+func (a amounts) subtractHeldMemory(held []podresources.Memory) {
 	slices.SortStableFunc(held, func(x, y podresources.Memory) int { return cmp.Compare(len(x.NUMA), len(y.NUMA)) })
 	for _, block := range held {
 		rest := signed(block.Bytes)
@@ -171,16 +179,16 @@ func (a amounts) addDevices(allocatable, held []podresources.Device) {
 
 // of returns a zone's resources in order of name.
 func (a amounts) of(zone int32, exclude []string) (list []Resource) {
-	for p, n := range a {
-		if p.zone != int64(zone) || slices.Contains(exclude, p.resource) {
+	for key, n := range a {
+		if key.zone != int64(zone) || slices.Contains(exclude, key.resource) {
 			continue
 		}
 		format := resource.DecimalSI
-		if p.resource == memory || strings.HasPrefix(p.resource, hugePages) {
+		if key.resource == memory || strings.HasPrefix(key.resource, hugePages) {
 			format = resource.BinarySI
 		}
 		list = append(list, Resource{
-			Name:        p.resource,
+			Name:        key.resource,
 			Capacity:    *resource.NewQuantity(n.capacity, format),
 			Allocatable: *resource.NewQuantity(n.allocatable, format),
 			Available:   *resource.NewQuantity(n.available, format),
