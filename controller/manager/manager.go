@@ -115,26 +115,20 @@ func loops(ctx context.Context, env loop.Env, images *registry.Resolver) []func(
 	return all
 }
 
+// run starts the caches, the servers and the loops, and waits until ctx ends or one of them fails.
 func run(ctx context.Context, o options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	server := rest.CopyConfig(o.server)
-	server.Wrap(loop.BlockWrites(o.config))
-	clients, err := fleet.NewClients(server)
+	env, metrics, err := newEnv(o)
 	if err != nil {
-		return fmt.Errorf("set up API clients: %w", err)
-	}
-	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	env := loop.Env{
-		Fleet: fleet.New(clients, o.install), Clients: clients, Config: o.config,
-		Log: o.log, Metrics: metrics, Events: event.NewRecorder(clients.Core, o.config, o.log),
+		return err
 	}
 	images := registry.New(ctx, registry.Options{
-		Core: clients.Core, Namespace: o.install.Namespace, Metrics: metrics, Log: o.log,
+		Core: env.Clients.Core, Namespace: o.install.Namespace, Metrics: metrics, Log: o.log,
 		Settings: func() *registryconfig.Settings { return &o.config.Get().ImageArchitecture.Settings },
 	})
-	work, unready := loops(ctx, env, images), env.Fleet.Unsynced
+	leaderLoops := loops(ctx, env, images)
+	unready := env.Fleet.Unsynced // It lists what this replica still waits for.
 
 	o.log.Info("Starting", "version", version.String(), "server", o.server.Host, "namespace", o.install.Namespace)
 	group, ctx := errgroup.WithContext(ctx)
@@ -144,18 +138,20 @@ func run(ctx context.Context, o options) error {
 			return fmt.Errorf("--webhook-listen: %w", err)
 		}
 		webhook := newWebhook(ctx, env, images, o.webhook.WebhookOptions)
-		work = append(work, webhook.Lead)
+		leaderLoops = append(leaderLoops, webhook.Lead)
 		unready = func() []string { return append(env.Fleet.Unsynced(), webhook.Unready()...) }
 		group.Go(func() error { return webhook.Serve(ctx, listener) })
 	}
-	lead := leader(env, work)
+	lead := leader(env, leaderLoops)
 	if o.listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.listen)
 		if err != nil {
 			return fmt.Errorf("--listen: %w", err)
 		}
 		o.log.Info("Listening", "address", listener.Addr().String())
-		group.Go(func() error { return endpoints.Serve(ctx, listener, endpoints.Handler(readyWithout(unready), metrics)) })
+		group.Go(func() error {
+			return endpoints.Serve(ctx, listener, endpoints.Handler(readinessCheck(unready), metrics))
+		})
 	}
 	group.Go(func() error {
 		followConfig(ctx, env, o.level)
@@ -179,17 +175,34 @@ func run(ctx context.Context, o options) error {
 	return group.Wait()
 }
 
-// readyWithout returns a readiness check that fails while lacking returns anything.
-func readyWithout(lacking func() []string) func() error {
+// newEnv returns what the loops share, and the registry of their metrics. Its clients send no write while noPublish is set.
+func newEnv(o options) (loop.Env, *prometheus.Registry, error) {
+	server := rest.CopyConfig(o.server)
+	server.Wrap(loop.BlockWrites(o.config))
+	clients, err := fleet.NewClients(server)
+	if err != nil {
+		return loop.Env{}, nil, fmt.Errorf("set up API clients: %w", err)
+	}
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	env := loop.Env{
+		Fleet: fleet.New(clients, o.install), Clients: clients, Config: o.config,
+		Log: o.log, Metrics: metrics, Events: event.NewRecorder(clients.Core, o.config, o.log),
+	}
+	return env, metrics, nil
+}
+
+// readinessCheck returns a check that fails for as long as unready lists something to wait for.
+func readinessCheck(unready func() []string) func() error {
 	return func() error {
-		if waiting := lacking(); len(waiting) > 0 {
+		if waiting := unready(); len(waiting) > 0 {
 			return errors.New("waiting for " + strings.Join(waiting, ", "))
 		}
 		return nil
 	}
 }
 
-// leader returns a function that runs loops until its context ends.
+// leader returns the leader's job: a function that runs all the loops until its context ends.
 func leader(env loop.Env, loops []func(context.Context)) func(context.Context) {
 	leading := promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "nodefit_leader", Help: "1 while this replica is the one that writes."})
 	return func(ctx context.Context) {

@@ -37,7 +37,7 @@ func TestBadCommandLines(t *testing.T) {
 }
 
 func TestAliveButNotReadyUntilSynced(t *testing.T) {
-	handler := endpoints.Handler(readyWithout(func() []string { return []string{"nodes"} }), prometheus.NewRegistry())
+	handler := endpoints.Handler(readinessCheck(func() []string { return []string{"nodes"} }), prometheus.NewRegistry())
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
 		response := httptest.NewRecorder()
 		handler.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))

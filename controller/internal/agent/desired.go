@@ -7,9 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/node"
@@ -43,173 +41,130 @@ func RunLabels(d *appsv1.DaemonSet) []string {
 	return keys
 }
 
-// NodeInfo is what is known about one node.
-type NodeInfo struct {
-	Node *node.State
-	// Labels are the labels that the node will have once the changes from rules and device policies are applied.
-	Labels labels.Labels
-	// FeaturesUnknown and DevicesUnknown are true while the node has no NodeFeature or no NodeDevices, as on
-	// a new node. The labels that derive from the missing report may still appear.
-	FeaturesUnknown, DevicesUnknown bool
-	// RulesMaySet reports whether a rule could give the node a label.
-	RulesMaySet func(key string) bool
-	// Pods returns an agent's pods on the node, or false if they have not been listed yet.
-	Pods func(*Agent) ([]*Pod, bool)
-}
-
-// wants reports whether the agent should run on a node. known is false if that cannot be decided yet.
-func (a *Agent) wants(info *NodeInfo) (wanted, known bool) {
-	if len(a.Faults) > 0 {
-		return false, false
-	}
-	known = len(a.policies) == 0 || !info.DevicesUnknown
-	for _, name := range a.policies {
-		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) {
-			return true, true
-		}
-	}
-	for _, selector := range a.selectors {
-		matches, decided := info.matches(selector)
-		if matches {
-			return true, true
-		}
-		known = known && decided
-	}
-	return false, known
-}
-
-// matches tests the node's labels against a selector. known is false if the answer depends on a label that may still appear.
-func (info *NodeInfo) matches(selector labels.Requirements) (matches, known bool) {
-	waiting := false
-	for _, requirement := range selector {
-		if info.awaits(requirement.Key()) {
-			waiting = true
-		} else if !requirement.Matches(info.Labels) {
-			return false, true
-		}
-	}
-	if waiting {
-		return false, false
-	}
-	return true, true
-}
-
-// awaits reports whether an absent label may still appear when a missing report arrives.
-func (info *NodeInfo) awaits(key string) bool {
-	switch {
-	case info.Labels.Has(key):
-		return false
-	case strings.HasPrefix(key, v1alpha1.DeviceLabelPrefix):
-		return info.DevicesUnknown
-	}
-	return info.FeaturesUnknown && (strings.Contains(key, nfd.FeatureLabelNs+"/") || info.RulesMaySet(key))
-}
-
 // Desired returns the labels and annotations that the agents want on a node, and the start-up taints to remove.
+//
+// An agent has two labels. Its run label draws its DaemonSet's pod to the node, and its ready label then draws the workloads.
 func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desired {
 	b := builder{
 		Desired: node.Desired{Owner: node.NewOwner("agent").In(instance), Labels: map[string]string{}, Annotations: map[string]string{}},
-		info:    &info, now: now, frozen: sets.New[string](), starting: map[string]bool{},
+		info:    &info, now: now, frozen: sets.New[string](),
 	}
-	orphaned := s.selected.Clone()
+	labelsWithoutAgent := s.selected.Clone()
+	taintNeeded := map[string]bool{} // by the key of a start-up taint, which several agents may share
 	for _, a := range s.agents {
-		orphaned.Delete(a.RunLabel())
-		done := b.add(a)
+		labelsWithoutAgent.Delete(a.RunLabel())
+		needsTaint := b.add(a)
 		if taint := a.Spec.StartupTaint; taint != "" {
-			b.starting[taint] = b.starting[taint] || !done // Several agents may share a taint.
+			taintNeeded[taint] = taintNeeded[taint] || needsTaint
 		}
 	}
-	for taint, needed := range b.starting {
+	for taint, needed := range taintNeeded {
 		if !needed {
 			b.removeTaint(taint)
 		}
 	}
 	// Removing a deleted agent's run label would delete the pods of any DaemonSet that still selects on it.
-	b.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || orphaned.Has(key.Name) }
+	b.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || labelsWithoutAgent.Has(key.Name) }
 	return b.Desired
 }
 
-// builder accumulates the desired state of one node, agent by agent.
+// builder accumulates the desired state of one node, agent by agent. A label or annotation that nodefit set earlier is removed, unless
+// the builder sets it again or freezes it.
 type builder struct {
 	node.Desired
 	info *NodeInfo
 	now  time.Time
 
-	frozen   sets.Set[string] // keys that keep their current value
-	starting map[string]bool  // by taint, whether an agent still needs it
+	frozen sets.Set[string] // keys that keep their current value
 }
 
-// removeTaint removes a taint, whatever its effect, by adopting it: package node removes adopted keys that are not desired.
+// removeUnlessDesired has a key removed from the Node, even if somebody else put it there, unless the builder also sets that key.
+func (b *builder) removeUnlessDesired(key node.Key) { b.Adopted = append(b.Adopted, key) }
+
+// removeTaint removes a taint, whatever its effect.
 func (b *builder) removeTaint(key string) {
 	for _, effect := range node.TaintEffects {
-		b.Adopted = append(b.Adopted, node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
+		b.removeUnlessDesired(node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
 	}
 }
 
-// add adds one agent's labels and annotations, and reports whether its start-up taint can be removed.
-func (b *builder) add(a *Agent) (done bool) {
-	wanted, known := a.wants(b.info)
-	pods, podsKnown := b.info.Pods(a)
-	if known {
-		b.setRunLabel(a, wanted, !podsKnown || len(pods) > 0)
+// add adds one agent's labels and annotations, and reports whether the agent still needs its start-up taint.
+func (b *builder) add(a *Agent) (needsTaint bool) {
+	wanted, decided := a.wants(b.info)
+	pods, podsListed := b.info.Pods(a)
+	if decided {
+		mayHavePods := !podsListed || len(pods) > 0
+		b.setRunLabel(a, wanted, mayHavePods)
 	} else {
-		// The agent keeps running where it is. The ready label describes its pod, so that label is still updated.
+		// The agent keeps running where it is. The ready label describes its pod, so that label is still updated below.
 		b.frozen.Insert(a.RunLabel())
 	}
+
+	runsHere := b.info.Node.Labels.Has(a.RunLabel()) || b.info.Node.Labels.Has(a.ReadyLabel())
 	switch {
-	case known && !wanted:
-		return true
-	case !podsKnown:
-		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
+	case decided && !wanted:
 		return false
-	case !known && !b.info.Node.Labels.Has(a.RunLabel()) && !b.info.Node.Labels.Has(a.ReadyLabel()):
-		return false // The agent does not run here, and may yet be wanted.
+	case !podsListed:
+		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
+		return true
+	case !decided && !runsHere:
+		return true // The agent may yet be wanted.
 	}
-	return b.setReadyLabel(a, pods) && len(a.Faults) == 0
+	ready := b.updateReadyLabel(a, pods)
+	if len(a.Faults) > 0 {
+		return true // An invalid agent keeps its start-up taint, even if its pod is ready.
+	}
+	return !ready
 }
 
 // setRunLabel sets or withholds the run label, and removes a restart request that has been carried out.
 func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
-	b.Adopted = append(b.Adopted, node.Key{Kind: node.Label, Name: a.RunLabel()}) // Adopt the run label, which a node pool may have set.
+	// Take the run label over, even if a node pool has set it.
+	b.removeUnlessDesired(node.Key{Kind: node.Label, Name: a.RunLabel()})
 
-	// A restart withholds the run label until the pods have gone. The request and the label are its whole state, so a new leader can
-	// continue it.
+	// A user requests a restart with an annotation. The run label is then withheld until the pods have gone. The annotation and the label
+	// are the restart's whole state, so a new leader can continue it.
 	request := v1alpha1.RestartAnnotationPrefix + a.Name
 	stillRuns := b.info.Node.Labels.Has(a.RunLabel()) || mayHavePods
 	restarting := wanted && b.info.Node.Annotations.Has(request) && stillRuns
-	if !restarting {
-		b.Adopted = append(b.Adopted, node.Key{Kind: node.Annotation, Name: request})
+	if restarting {
+		return
 	}
-	if wanted && !restarting {
+	b.removeUnlessDesired(node.Key{Kind: node.Annotation, Name: request})
+	if wanted {
 		b.Labels[a.RunLabel()] = "true"
 	}
 }
 
-// setReadyLabel sets, keeps or withdraws the ready label of a wanted agent, and reports whether it is ready now.
-func (b *builder) setReadyLabel(a *Agent, pods []*Pod) bool {
+// updateReadyLabel sets, keeps or withdraws an agent's ready label, and stores its [bootRecord]. It reports whether a pod is ready now.
+func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 	state := b.info.Node
 	record := a.bootRecordOf(state, b.now)
 	pod, recheck := record.current(state, pods, b.now)
 	b.RecheckBy(recheck)
+
+	ready = pod != nil
 	switch {
-	case pod != nil:
+	case ready:
 		record = bootRecord{ID: state.BootID, Started: pod.Started}
 		b.Labels[a.ReadyLabel()] = pod.Variant
-	case record.Started.IsZero(): // The agent has never been ready here.
-		return false
-	case !record.Rebooted.IsZero(): // A reboot withdraws the label at once.
-	case a.Spec.OnNotReady != v1alpha1.OnNotReadyWithdraw:
-		record.Unready = time.Time{}
-		b.frozen.Insert(a.ReadyLabel())
-	default:
+	case record.Started.IsZero():
+		return false // The agent has never been ready here, so it gets neither a label nor a record.
+	case !record.Rebooted.IsZero():
+		// The node has rebooted. Neither set nor freeze the label, which withdraws it at once.
+	case a.Spec.OnNotReady == v1alpha1.OnNotReadyWithdraw:
 		if record.Unready.IsZero() {
 			record.Unready = b.now.UTC().Truncate(time.Millisecond)
 		}
-		if due := record.Unready.Add(a.grace()); b.now.Before(due) {
+		// Keep the label only until the grace period ends.
+		if graceEnds := record.Unready.Add(a.grace()); b.now.Before(graceEnds) {
 			b.frozen.Insert(a.ReadyLabel())
-			b.RecheckBy(due)
+			b.RecheckBy(graceEnds)
 		}
+	default: // With onNotReady: Keep, the label stays.
+		record.Unready = time.Time{}
+		b.frozen.Insert(a.ReadyLabel())
 	}
 	b.Annotations[bootPrefix+a.Name] = record.String()
-	return pod != nil
+	return ready
 }

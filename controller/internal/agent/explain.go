@@ -13,9 +13,9 @@ func (a *Agent) Explain(info NodeInfo) string {
 	if len(a.Faults) > 0 {
 		return "it is invalid, so its run label and start-up taint stay as they are: " + a.Faults[0].Error()
 	}
-	wanted, known := a.wants(&info)
+	wanted, decided := a.wants(&info)
 	switch {
-	case !known:
+	case !decided:
 		return "the node's report is missing, so it is not known whether it is wanted there"
 	case !wanted:
 		return "no entry of spec.nodes picks the node"
@@ -35,10 +35,10 @@ func (a *Agent) Explain(info NodeInfo) string {
 }
 
 func (a *Agent) progress(info *NodeInfo) string {
-	switch pods, known := info.Pods(a); {
+	switch pods, podsListed := info.Pods(a); {
 	case info.Node.Annotations.Has(v1alpha1.RestartAnnotationPrefix + a.Name):
 		return ", and is being restarted"
-	case !known:
+	case !podsListed:
 		return ""
 	case len(pods) == 0:
 		return ", and DaemonSet " + a.DaemonSetKey() + " has no pod on it"

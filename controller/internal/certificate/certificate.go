@@ -61,11 +61,12 @@ func (s Secret) load(from slot, host string, now time.Time) (*tls.Certificate, e
 }
 
 // Advance returns what the Secret should now hold, and when to call again. It replaces a certificate that is missing, damaged or
-// expired. Give clients [Secret.Trust] before calling it.
+// expired. Give clients [Secret.Trust] before calling Advance, which may start to serve a successor that they must already trust.
 func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, err error) {
 	s = maps.Collect(maps.All(s)) // Unlike a clone, this copy is never nil.
 	current, successor := s.leaf(serving, host, now), s.leaf(next, host, now)
-	if successor != nil && (current == nil || !now.Before(due(successor))) { // The successor takes over.
+	successorTakesOver := successor != nil && (current == nil || !now.Before(takeoverTime(successor)))
+	if successorTakesOver {
 		s[serving.certificate], s[serving.key] = s[next.certificate], s[next.key]
 		current, successor = successor, nil
 	}
@@ -83,17 +84,19 @@ func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, 
 		return nil, time.Time{}, fmt.Errorf("make a certificate for %s: %w", host, err)
 	}
 	if successor == nil {
-		s.trust(now, current)
+		s.updateTrust(now, current)
 		return s, current.NotAfter.Add(-margin), nil
 	}
-	s.trust(now, current, successor)
-	return s, due(successor), nil
+	s.updateTrust(now, current, successor)
+	return s, takeoverTime(successor), nil
 }
 
-// due returns when a successor has been trusted for long enough to be served.
-func due(successor *x509.Certificate) time.Time { return successor.NotBefore.Add(skew + notice) }
+// takeoverTime returns when a successor has been trusted for long enough to be served.
+func takeoverTime(successor *x509.Certificate) time.Time {
+	return successor.NotBefore.Add(skew + notice)
+}
 
-// leaf returns nil if the slot holds nothing that could be served.
+// leaf returns the certificate in a slot, or nil if the slot holds nothing that could be served now.
 func (s Secret) leaf(from slot, host string, now time.Time) *x509.Certificate {
 	if pair, err := s.load(from, host, now); err == nil && !now.Add(skew).Before(pair.Leaf.NotBefore) {
 		return pair.Leaf
@@ -101,6 +104,7 @@ func (s Secret) leaf(from slot, host string, now time.Time) *x509.Certificate {
 	return nil
 }
 
+// issue makes a self-signed certificate for host, and stores it with its key in a slot.
 func (s Secret) issue(into slot, host string, now time.Time) (*x509.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -129,8 +133,8 @@ func (s Secret) issue(into slot, host string, now time.Time) (*x509.Certificate,
 	return x509.ParseCertificate(signed)
 }
 
-// trust drops the authorities that have expired, and adds those that are missing.
-func (s Secret) trust(now time.Time, needed ...*x509.Certificate) {
+// updateTrust rewrites ca.crt: it drops the authorities that have expired, and adds the needed certificates.
+func (s Secret) updateTrust(now time.Time, needed ...*x509.Certificate) {
 	var trusted []*x509.Certificate
 	for block, rest := pem.Decode(s.Trust()); block != nil; block, rest = pem.Decode(rest) {
 		if c, err := x509.ParseCertificate(block.Bytes); err == nil && now.Before(c.NotAfter) {

@@ -15,7 +15,7 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// Unreported stands for the state of a node that has not reported on a HostSetup's last edit.
+// Unreported stands for the state of a node that has not reported on a HostSetup's last edit, which is its current generation.
 const Unreported setup.State = "Unreported"
 
 // SetupStates are the states that a selected node can be in, the most severe first.
@@ -68,8 +68,8 @@ func CountStates(nodes []SetupNode) map[setup.State]int32 {
 	return counts
 }
 
-// StatusOn returns what the HostSetup's status should be, which includes the next step of its roll-out.
-// It must be written only over the status that it was made from.
+// StatusOn returns what the HostSetup's status should be. That includes the next step of its roll-out: a node may change its host only
+// during its turn, which is while the status lists it in Updating. The result must be written only over the status that it was made from.
 func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupStatus {
 	counts := CountStates(nodes)
 	status := v1alpha1.HostSetupStatus{
@@ -102,9 +102,11 @@ func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	return names
 }
 
-// nextTurns returns the nodes that may change their host next. withTurn lists the nodes that may do so now. A node keeps its turn until
-// it is done, even across edits, so a node that a change has cut off holds up the rest. No new turn is given while a node reports a
-// failure. After that, only the nodes in stoppedBy get turns until they are done.
+// nextTurns returns the nodes that may change their host next. withTurn lists the nodes that may do so now.
+//
+//   - A node keeps its turn until it is done, even across edits. So a node that a change has cut off from the cluster holds up the rest.
+//   - No new turn is given while any node reports a failure.
+//   - Once no node does, only the nodes in stoppedBy, which failed earlier, get new turns until they are done.
 func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (names []string) {
 	for _, n := range nodes {
 		if !n.isDone() && slices.Contains(withTurn, n.Name) {
@@ -116,8 +118,8 @@ func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (name
 	}
 	for _, n := range nodes {
 		mayGo := len(stoppedBy) == 0 || slices.Contains(stoppedBy, n.Name)
-		waits := n.State == setup.Pending && !n.Offline
-		if len(names) < limit && mayGo && waits && !slices.Contains(names, n.Name) {
+		needsTurn := n.State == setup.Pending && !n.Offline && !slices.Contains(names, n.Name)
+		if needsTurn && mayGo && len(names) < limit {
 			names = append(names, n.Name)
 		}
 	}
@@ -132,6 +134,7 @@ func setupNotes(nodes []SetupNode) (notes []string) {
 		for _, n := range nodes {
 			switch {
 			case n.State != state:
+				continue
 			case state == Unreported:
 				reasons.add(n.Name, "has not reported on the last edit")
 			case len(n.Messages) > 0:

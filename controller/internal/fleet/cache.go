@@ -26,12 +26,12 @@ type store struct {
 	informer cache.SharedIndexInformer
 	// list reads every object of a Source once, as entries.
 	list func(context.Context, Source) (*metainternal.List, error)
-	// reduce returns the entry for an object, or nil if the object is of another kind.
+	// reduce returns the entry that summarizes an object, or nil if the object is of another kind.
 	reduce func(runtime.Object) runtime.Object
 	// faults returns an error for each cached object that could not be decoded in full.
 	faults func() []DecodeError
-	// lists counts the times that all objects have been asked for.
-	lists atomic.Uint32
+	// listCount counts the times that all objects have been listed. It tells a change in a fresh list from one in a watch.
+	listCount atomic.Uint32
 }
 
 // entry wraps a summary in a runtime.Object, so that an informer can store it.
@@ -41,10 +41,11 @@ type entry[T any] struct {
 	summary *T
 	// fault is nil if the whole object could be decoded.
 	fault *DecodeError
-	// list is the value of store.lists when the entry was made.
-	list uint32
+	// listNumber is the value of store.listCount when the entry was made.
+	listNumber uint32
 }
 
+// entryOf returns the entry in an item from an informer, which may have wrapped a deleted entry in a tombstone.
 func entryOf[T any](item any) *entry[T] {
 	if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
 		item = tombstone.Obj
@@ -57,34 +58,37 @@ func (e *entry[T]) DeepCopyObject() runtime.Object {
 	return &clone
 }
 
+// object is a pointer to the API type O.
 type object[O any] interface {
 	*O
 	metav1.Object
 	runtime.Object
 }
 
-// newCache returns a cache of a built-in resource. nodeOf, if not nil, enables [Cache.OnNode]. The watch uses protobuf,
-// which can carry whatever the API server has accepted.
+// newCache returns a cache of a built-in resource, which keeps a summary T of each API object O. nodeOf, if not nil, names a summary's
+// node for [Cache.OnNode]. The watch uses protobuf, which can carry whatever the API server has accepted.
 func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
 	c := new(Cache[T])
-	initCache(c, from, func(whole P, fault *DecodeError) *entry[T] {
+	reduce := func(whole P, fault *DecodeError) *entry[T] {
 		e := c.newEntry(whole)
 		e.summary, e.fault = summarize(whole), fault
 		return e
-	}, nodeOf, P(new(O)), from.watch)
+	}
+	initCache(c, from, reduce, nodeOf, P(new(O)), from.watch)
 	return c
 }
 
 func (c *Cache[T]) newEntry(o metav1.Object) *entry[T] {
 	return &entry[T]{
 		ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion()},
-		list:       c.lists.Load(),
+		listNumber: c.listCount.Load(),
 	}
 }
 
-// initCache gives a cache its informer. The events from open have objects of the type of example.
+// initCache fills in a cache's store. reduce turns an API object into an entry. openWatch starts a watch, whose events must carry
+// objects of the same type as example.
 func initCache[O, T any, P object[O]](
-	c *Cache[T], from Source, reduce func(P, *DecodeError) *entry[T], nodeOf func(*T) string, example runtime.Object, open cache.WatchFuncWithContext,
+	c *Cache[T], from Source, reduce func(P, *DecodeError) *entry[T], nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext,
 ) {
 	c.from = from
 	c.reduce = func(item runtime.Object) runtime.Object {
@@ -94,7 +98,7 @@ func initCache[O, T any, P object[O]](
 		return nil
 	}
 	c.list = func(ctx context.Context, from Source) (*metainternal.List, error) {
-		c.lists.Add(1)
+		c.listCount.Add(1)
 		return listReduced(ctx, from, func(item *O, fault *DecodeError) runtime.Object { return reduce(item, fault) })
 	}
 	c.faults = func() (all []DecodeError) {
@@ -105,14 +109,20 @@ func initCache[O, T any, P object[O]](
 		}
 		return all
 	}
+	c.initInformer(nodeOf, example, openWatch)
+}
+
+// initInformer gives a cache an informer that stores entries in place of whole objects.
+func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext) {
+	from := c.from
 	source := relist.AfterRestore(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			// Such a watch begins by sending every object, so it counts as a list.
+			// A watch that begins by sending every object counts as a list.
 			if options.SendInitialEvents != nil {
-				c.lists.Add(1)
+				c.listCount.Add(1)
 			}
-			return open(ctx, options)
+			return openWatch(ctx, options)
 		},
 	}, from.probe)
 
@@ -167,7 +177,7 @@ func (c *Cache[T]) OnChange(handle func(Change[T])) {
 		AddFunc: func(item any, initial bool) { handle(Change[T]{New: entryOf[T](item).summary, Initial: initial}) },
 		UpdateFunc: func(old, item any) {
 			before, after := entryOf[T](old), entryOf[T](item)
-			handle(Change[T]{Old: before.summary, New: after.summary, Relisted: before.list != after.list})
+			handle(Change[T]{Old: before.summary, New: after.summary, Relisted: before.listNumber != after.listNumber})
 		},
 		DeleteFunc: func(old any) { handle(Change[T]{Old: entryOf[T](old).summary}) },
 	})

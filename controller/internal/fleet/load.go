@@ -13,8 +13,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// forNodes returns the caches that decide what is written to Nodes.
-func (f *Fleet) forNodes() []*store {
+// decisionCaches returns the caches from which the controller decides what to write to Nodes.
+func (f *Fleet) decisionCaches() []*store {
 	all := []*store{&f.Nodes.store, &f.Namespaces.store, &f.Devices.store, &f.Policies.store, &f.Agents.store, &f.DaemonSets.store}
 	if f.WithSetup {
 		all = append(all, &f.Setups.store)
@@ -25,12 +25,13 @@ func (f *Fleet) forNodes() []*store {
 	return all
 }
 
-// Load fills the caches that bear on Nodes once, in place of [Fleet.Run]. It reads no pods.
+// Load lists objects once, for a command that does not call [Fleet.Run]. It fills only the caches from which the controller decides what
+// to write to Nodes, and reads no pods.
 func (f *Fleet) Load(ctx context.Context) error {
 	return f.load(ctx, func(s *store) []Source { return []Source{s.from} })
 }
 
-// LoadNode is [Fleet.Load] without other Nodes and their reports.
+// LoadNode is like [Fleet.Load], but of the Nodes and their reports it asks only for those of the named node.
 func (f *Fleet) LoadNode(ctx context.Context, name string) error {
 	return f.load(ctx, func(s *store) []Source {
 		from := s.from
@@ -44,9 +45,10 @@ func (f *Fleet) LoadNode(ctx context.Context, name string) error {
 	})
 }
 
+// load fills the caches in parallel. sourcesOf says what to list for each cache.
 func (f *Fleet) load(ctx context.Context, sourcesOf func(*store) []Source) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, s := range f.forNodes() {
+	for _, s := range f.decisionCaches() {
 		for _, from := range sourcesOf(s) {
 			group.Go(func() error { return s.fill(ctx, from) })
 		}
@@ -68,7 +70,7 @@ func (s *store) fill(ctx context.Context, from Source) error {
 
 // Faults returns the faults of the objects that [Fleet.Load] could not decode in full, sorted.
 func (f *Fleet) Faults() (all []DecodeError) {
-	for _, s := range f.forNodes() {
+	for _, s := range f.decisionCaches() {
 		all = append(all, s.faults()...)
 	}
 	slices.SortFunc(all, func(a, b DecodeError) int { return cmp.Compare(a.Error(), b.Error()) })
@@ -78,7 +80,7 @@ func (f *Fleet) Faults() (all []DecodeError) {
 // Put adds an object to the caches, as if it had been applied to the cluster. Use it only on a Fleet that is not running.
 func (f *Fleet) Put(object runtime.Object) {
 	object = asCached(object)
-	for _, s := range f.forNodes() {
+	for _, s := range f.decisionCaches() {
 		if entry := s.reduce(object); entry != nil {
 			_ = s.informer.GetStore().Add(entry) // An entry always has a key.
 		}
@@ -88,7 +90,7 @@ func (f *Fleet) Put(object runtime.Object) {
 // Remove is like [Fleet.Put], for a deletion. It reports whether the object was there.
 func (f *Fleet) Remove(object runtime.Object) (found bool) {
 	object = asCached(object)
-	for _, s := range f.forNodes() {
+	for _, s := range f.decisionCaches() {
 		if entry := s.reduce(object); entry != nil {
 			_, found, _ = s.informer.GetStore().Get(entry)
 			_ = s.informer.GetStore().Delete(entry) // An entry always has a key.

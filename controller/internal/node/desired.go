@@ -33,7 +33,7 @@ type Key struct {
 // Owner is a part of nodefit that writes to Nodes. Its fields name the annotations that record what it has set.
 type Owner struct {
 	labels, annotations, resources, taints, advertised string
-	// prefix is left out of recorded keys.
+	// prefix is a label namespace that the records leave out of their keys, as NFD's records do.
 	prefix string
 }
 
@@ -89,7 +89,7 @@ type Desired struct {
 	// Frozen, if set, picks keys that are neither changed nor removed if the owner has
 	// them on the Node already.
 	Frozen func(Key) bool
-	// Adopted are keys that count as the owner's, though somebody else may have set them.
+	// Adopted are keys that count as the owner's, though somebody else may have set them. Each is removed unless it is desired.
 	Adopted []Key
 
 	recheck time.Time

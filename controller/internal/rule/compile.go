@@ -28,8 +28,8 @@ type Object struct {
 type rule struct {
 	source Source
 
-	any []matcher
-	all matcher
+	any []matcher // matchAny
+	all matcher   // matchFeatures
 
 	labels, vars, annotations, resources map[string]string
 	taints                               []corev1.Taint
@@ -39,8 +39,8 @@ type rule struct {
 	defects []Refusal
 }
 
-// Compile compiles object, which must not be changed afterwards. A rule that does not compile is frozen, and so
-// are the rules that read its output: see [Set.Defects]. Other rules are not affected.
+// Compile compiles object, which must not be changed afterwards. A rule that does not compile is frozen: it is not evaluated, and the
+// keys that it names are neither added nor removed. Only the rules that read its output are frozen with it: see [Set.Defects].
 func Compile(object *nfd.NodeFeatureRule) *Object {
 	o := &Object{Name: object.Name, UID: object.UID, Generation: object.Generation}
 	var patterns patternBudget
@@ -65,7 +65,8 @@ func Compile(object *nfd.NodeFeatureRule) *Object {
 	return o
 }
 
-func (r *rule) check(field string, err error) {
+// noteDefect records err, unless it is nil, as a reason why the rule does not compile.
+func (r *rule) noteDefect(field string, err error) {
 	if err != nil {
 		r.defects = append(r.defects, Refusal{Source: r.source, Item: field, Reason: err.Error()})
 	}
@@ -84,13 +85,13 @@ func (r *rule) compileMatcher(field string, terms nfd.FeatureMatcher, patterns *
 			t.hasExpressions = true
 			for _, element := range slices.Sorted(maps.Keys(*set)) {
 				e, err := compileExpression((*set)[element], patterns)
-				r.check(t.field+".matchExpressions."+element, err)
+				r.noteDefect(t.field+".matchExpressions."+element, err)
 				t.expressions = append(t.expressions, namedExpression{element, e})
 			}
 		}
 		if spec.MatchName != nil {
 			e, err := compileExpression(spec.MatchName, patterns)
-			r.check(t.field+".matchName", err)
+			r.noteDefect(t.field+".matchName", err)
 			t.matchName = &e
 		}
 		m.terms = append(m.terms, t)
@@ -103,7 +104,7 @@ func (r *rule) compileTemplate(field, text string) *lineTemplate {
 		return nil
 	}
 	t := &lineTemplate{field: field, text: text}
-	r.check(field, t.compile())
+	r.noteDefect(field, t.compile())
 	return t
 }
 
@@ -113,8 +114,9 @@ type Set struct {
 	// frozen is indexed like rules, and is nil for those that can be evaluated.
 	frozen  []*frozenRule
 	defects []Refusal
-	// keys returns the keys that each rule could set. They are worked out only if a node lacks its report.
-	keys func() []*frozenRule
+	// possibleKeys returns every rule as a frozenRule, which knows the keys that the rule could set. It is needed only if a node lacks
+	// its report.
+	possibleKeys func() []*frozenRule
 }
 
 // NewSet orders objects by name.
@@ -125,7 +127,7 @@ func NewSet(objects ...*Object) *Set {
 		s.rules = append(s.rules, o.rules...)
 	}
 	s.freeze()
-	s.keys = sync.OnceValue(func() (keys []*frozenRule) {
+	s.possibleKeys = sync.OnceValue(func() (keys []*frozenRule) {
 		for _, r := range s.rules {
 			keys = append(keys, newFrozenRule(r))
 		}
@@ -136,7 +138,7 @@ func NewSet(objects ...*Object) *Set {
 
 // MaySetLabel reports whether some rule could give a node a label.
 func (s *Set) MaySetLabel(key string) bool {
-	return slices.ContainsFunc(s.keys(), func(r *frozenRule) bool { return r.sets(node.Label, key) })
+	return slices.ContainsFunc(s.possibleKeys(), func(r *frozenRule) bool { return r.sets(node.Label, key) })
 }
 
 // Defects returns the reasons why rules are frozen on every node: a rule does not compile, reads the output of a frozen

@@ -42,15 +42,16 @@ func (s *Set) evaluate(in Input, limits Limits, observe func(*rule, *scope, Outc
 	return result
 }
 
-// output is the part of a rule's output that templates add to.
+// output is a rule's labels and vars. Templates can add to them, and later rules can match on them.
 type output struct{ labels, vars map[string]string }
 
+// evaluate matches one rule against the features in a scope, and returns its output if it matches.
 func (r *rule) evaluate(s *scope) (output, Outcome, error) {
 	run := evaluation{rule: r, scope: s, templated: r.labelsTemplate != nil || r.varsTemplate != nil}
 	if run.templated {
 		run.out = output{map[string]string{}, map[string]string{}}
 	}
-	field, matched := run.matchAll()
+	field, matched := run.matchRule()
 	if !matched {
 		verdict := Unmatched
 		if run.err != nil {
@@ -80,8 +81,9 @@ type evaluation struct {
 	err            error
 }
 
-// matchAll reports whether the rule matches, and through which field.
-func (e *evaluation) matchAll() (field string, ok bool) {
+// matchRule reports whether the rule matches: one entry of its matchAny must match, if it has any, and so must its matchFeatures.
+// field names the first entry of matchAny that matched, or else matchFeatures.
+func (e *evaluation) matchRule() (field string, ok bool) {
 	for i := range e.rule.any {
 		m := &e.rule.any[i]
 		if e.match(m) && field == "" {
@@ -91,16 +93,16 @@ func (e *evaluation) matchAll() (field string, ok bool) {
 			return "", false
 		}
 		if field != "" && !e.templated {
-			break // Later entries are not evaluated, so they cannot fail.
+			break // Only templates need the later entries. Here those are not evaluated, so they cannot fail.
 		}
 	}
 	all := &e.rule.all
 	switch {
-	case len(e.rule.any) > 0 && field == "":
+	case len(e.rule.any) > 0 && field == "": // No entry of matchAny has matched.
 		return "", false
-	case len(all.terms) == 0:
+	case len(all.terms) == 0: // The rule has no matchFeatures.
 		return field, true
-	case field == "":
+	case field == "": // The rule has no matchAny.
 		field = all.field
 	}
 	return field, e.match(all)
@@ -112,13 +114,17 @@ func (e *evaluation) match(m *matcher) bool {
 	if e.templated {
 		found = matches{}
 	}
-	if t, err := m.match(e.scope, found); t != nil {
-		e.field, e.feature, e.err = t.field, t.feature, err
+	if failed, err := m.match(e.scope, found); failed != nil {
+		e.field, e.feature, e.err = failed.field, failed.feature, err
 		return false
 	}
-	return e.expand(e.rule.labelsTemplate, found, e.out.labels) && e.expand(e.rule.varsTemplate, found, e.out.vars)
+	if !e.expand(e.rule.labelsTemplate, found, e.out.labels) {
+		return false
+	}
+	return e.expand(e.rule.varsTemplate, found, e.out.vars)
 }
 
+// expand runs a template, which may be nil, and adds its keys and values to into. If the template fails, it sets e.err and returns false.
 func (e *evaluation) expand(t *lineTemplate, found matches, into map[string]string) bool {
 	if t == nil {
 		return true

@@ -11,7 +11,18 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// The instrumenter inserts calls of these hooks. They are added after parsing, so a template's text cannot name them.
+// An instrumenter rewrites a parsed template so that the [meter] can charge for all its work, because text/template has no limit of its
+// own and cannot be interrupted. It inserts two things:
+//
+//   - Calls of hooks, which are functions that charge for work that depends on a value.
+//   - Ticks, which are writes of no text. The meter charges stepWork for every write. There is one tick at the start of each block and
+//     after each step, and there are several before a long pipeline.
+type instrumenter struct {
+	// lookUpWork is the work of finding a variable. text/template searches all the declared variables for it.
+	lookUpWork int
+}
+
+// These are the names of the hooks. They are defined after parsing, so a template's text cannot call them.
 const (
 	// weighHook returns its argument, and charges for its size.
 	weighHook = "_weigh"
@@ -23,10 +34,11 @@ const (
 	callHook, returnHook = "_call", "_return"
 )
 
-// comparing lists the built-in functions that may read the whole of an operand, if only to print it in an error. The meter
-// cannot wrap them. The other built-ins are replaced in [library], or take the same time for any operand.
+// comparing lists the built-in functions that may read the whole of an operand, if only to print it in an error. The meter cannot wrap
+// them, so their operands go through weighHook. The other built-ins are replaced in [library], or take constant time.
 var comparing = []string{"eq", "ne", "lt", "le", "gt", "ge", "index"}
 
+// hooks returns the hooks by name.
 func (m *meter) hooks() template.FuncMap {
 	return template.FuncMap{
 		weighHook: func(v any) (any, error) { return v, m.charge(stepWork + weigh(reflect.ValueOf(v))) },
@@ -57,17 +69,10 @@ func (m *meter) hooks() template.FuncMap {
 	}
 }
 
-// An instrumenter rewrites a template so that the meter sees all its work, because text/template has no limit of its own
-// and cannot be interrupted. Besides the hooks, it inserts ticks, which are empty writes: one at the start of each block and
-// after each step, and several before a long pipeline.
-type instrumenter struct {
-	// lookUpWork is the work of finding a variable, for which text/template goes through all that are declared.
-	lookUpWork int
-}
-
-// nesting counts the blocks around a node, and how many of them are ranges.
+// nesting counts the if, with and range blocks around a node of the parse tree, and how many of them are ranges.
 type nesting struct{ blocks, ranges int }
 
+// list instruments the body of a template or of a block, in place.
 func (in instrumenter) list(list *parse.ListNode, around nesting) error {
 	if list == nil {
 		return nil
@@ -83,7 +88,8 @@ func (in instrumenter) list(list *parse.ListNode, around nesting) error {
 			return err
 		}
 		if pipe != nil {
-			nodes = append(nodes, ticks(tick, in.operand(pipe))...)
+			work := in.insertHooks(pipe)
+			nodes = append(nodes, ticks(tick, work)...)
 		}
 		nodes = append(nodes, steps...)
 		nodes = append(nodes, tick)
@@ -117,6 +123,7 @@ func (in instrumenter) step(node parse.Node, around nesting, tick parse.Node) (s
 	return steps, nil, nil
 }
 
+// branch instruments the body and the else part of an if, with or range.
 func (in instrumenter) branch(n *parse.BranchNode, inside nesting, tick parse.Node) error {
 	if err := in.list(n.List, inside); err != nil {
 		return err
@@ -132,14 +139,15 @@ func ticks(tick parse.Node, work int) []parse.Node {
 	return slices.Repeat([]parse.Node{tick}, work/stepWork)
 }
 
-// operand passes the operands of comparisons and methods in node through their hooks. It returns the fixed work of
-// evaluating node once.
-func (in instrumenter) operand(node parse.Node) (work int) {
+// insertHooks rewrites a pipeline, or a part of one, so that the operands of comparisons and methods pass through their hooks. It returns
+// the work of evaluating node once, as far as that does not depend on values.
+func (in instrumenter) insertHooks(node parse.Node) (work int) {
 	switch n := node.(type) {
 	case *parse.PipeNode:
 		var commands []*parse.CommandNode
 		for i, c := range n.Cmds {
-			work += in.operand(c)
+			work += in.insertHooks(c)
+			// A command after the first gets one more operand through the pipe, so put the hook before it in the pipeline.
 			if hook, _ := hookFor(c); i > 0 && hook != "" {
 				commands = append(commands, command(hook, c.Pos))
 			}
@@ -150,13 +158,14 @@ func (in instrumenter) operand(node parse.Node) (work int) {
 	case *parse.CommandNode:
 		hook, first := hookFor(n)
 		for i, arg := range n.Args {
-			work += in.operand(arg)
-			if hook != "" && i >= first && !isShortConstant(arg) {
+			work += in.insertHooks(arg)
+			needsHook := hook != "" && i >= first && !isShortConstant(arg)
+			if needsHook {
 				n.Args[i] = pipeline(command(hook, n.Pos, arg))
 			}
 		}
 	case *parse.ChainNode:
-		work = in.operand(n.Node)
+		work = in.insertHooks(n.Node)
 		for _, field := range n.Field {
 			work += valueWork + len(field)
 		}
@@ -196,6 +205,7 @@ func isShortConstant(node parse.Node) bool {
 	return false
 }
 
+// command builds the call "function args...".
 func command(function string, pos parse.Pos, args ...parse.Node) *parse.CommandNode {
 	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: pos, Args: append([]parse.Node{parse.NewIdentifier(function).SetPos(pos)}, args...)}
 }
@@ -204,6 +214,7 @@ func pipeline(c *parse.CommandNode) *parse.PipeNode {
 	return &parse.PipeNode{NodeType: parse.NodePipe, Pos: c.Pos, Cmds: []*parse.CommandNode{c}}
 }
 
+// action builds "{{function numbers...}}".
 func action(function string, pos parse.Pos, numbers ...int) *parse.ActionNode {
 	c := command(function, pos)
 	for _, n := range numbers {

@@ -14,15 +14,15 @@ type matcher struct {
 	terms []term
 }
 
-// term is a condition on one feature.
+// term is a condition on one feature. A feature's elements are its flags, its attributes and its instances.
 type term struct {
 	field   string
 	feature string // lower case, for look-up
-	// Templates find the hits under .<domain>.<name>, spelled as in the rule.
+	// Templates find the matched elements under .<domain>.<name>, spelled as in the rule.
 	domain, name string
 
 	hasExpressions bool              // an empty set is not the same as none
-	expressions    []namedExpression // by element, so that the first failure is always the same
+	expressions    []namedExpression // sorted by element, so that the first failure is always the same
 	matchName      *expression
 }
 
@@ -36,7 +36,7 @@ type matches map[string]map[string][]map[string]string
 
 // match returns the first term that does not match or cannot be evaluated, or nil if all terms match.
 // It adds the matched elements to found, unless found is nil.
-func (m *matcher) match(s *scope, found matches) (*term, error) {
+func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 	for i := range m.terms {
 		t := &m.terms[i]
 		f, exists, err := s.featureFor(t, found != nil)
@@ -61,9 +61,10 @@ func (m *matcher) match(s *scope, found matches) (*term, error) {
 	return nil, nil
 }
 
+// match reports whether a feature satisfies the term's expressions and its matchName. It adds the matched elements to h, which may be nil.
 func (t *term) match(f feature, h *hits) (bool, error) {
 	if t.hasExpressions {
-		inElements, err := t.matchElements(f, h)
+		inFlagsOrAttributes, err := t.matchFlagsAndAttributes(f, h)
 		if err != nil {
 			return false, err
 		}
@@ -71,7 +72,7 @@ func (t *term) match(f feature, h *hits) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if !inElements && !inInstances {
+		if !inFlagsOrAttributes && !inInstances {
 			return false, nil
 		}
 	}
@@ -81,9 +82,9 @@ func (t *term) match(f feature, h *hits) (bool, error) {
 	return matchNames(*t.matchName, f, h)
 }
 
-// matchElements tests flags and attributes as one set: either may satisfy an expression, but DoesNotExist must
+// matchFlagsAndAttributes tests flags and attributes as one set: either may satisfy an expression, but DoesNotExist must
 // be true of both. It must be called while h is empty, because it clears h if it fails.
-func (t *term) matchElements(f feature, h *hits) (bool, error) {
+func (t *term) matchFlagsAndAttributes(f feature, h *hits) (bool, error) {
 	hasFlags, hasAttributes := !f.flags.IsNil(), !f.attributes.IsNil()
 	if !hasFlags && !hasAttributes {
 		return false, nil
@@ -91,22 +92,22 @@ func (t *term) matchElements(f feature, h *hits) (bool, error) {
 	for _, e := range t.expressions {
 		isFlag := f.flags.Has(e.element)
 		value, isAttribute := f.attributes.Lookup(e.element)
-		asValue, err := e.onValue(value, isAttribute)
+		valuePasses, err := e.onValue(value, isAttribute)
 		if err != nil {
 			return false, fmt.Errorf("%s: %w", e.element, err)
 		}
-		asFlag := hasFlags && e.onFlag(isFlag)
-		asValue = hasAttributes && asValue
-		satisfied := asFlag || asValue
+		satisfiedByFlag := hasFlags && e.onFlag(isFlag)
+		satisfiedByAttribute := hasAttributes && valuePasses
+		satisfied := satisfiedByFlag || satisfiedByAttribute
 		wronglyExists := e.op == nfd.MatchDoesNotExist && (isFlag || isAttribute)
 		if wronglyExists || !satisfied {
 			h.clear()
 			return false, nil
 		}
-		if asFlag {
+		if satisfiedByFlag {
 			h.flag(e.element)
 		}
-		if asValue {
+		if satisfiedByAttribute {
 			h.attribute(e.element, value)
 		}
 	}

@@ -30,7 +30,8 @@ func maxRecorded(kind node.Kind) int {
 	return 16 << 10
 }
 
-// admit turns requests into outputs, or refusals.
+// admit takes each label, annotation, resource and taint that rules and reports have requested. It adds the request to the result's
+// outputs if it is within the limits, and to the result's refusals otherwise.
 func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	r.Labels = make(map[string]string, min(len(wanted.list), maxItems))
 	r.Annotations = map[string]string{}
@@ -42,7 +43,7 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	for _, refusal := range wanted.denied {
 		refused.add(refusal)
 	}
-	items, bytes := map[node.Kind]int{}, map[node.Kind]int{}
+	items, bytes := map[node.Kind]int{}, map[node.Kind]int{} // what has been admitted so far
 	for _, q := range wanted.list {
 		size := q.recordedSize()
 		if items[q.Kind] == maxItems || bytes[q.Kind]+size > maxRecorded(q.Kind) {
@@ -79,6 +80,7 @@ func (l *refusalLog) add(refusal Refusal) {
 	}
 }
 
+// addNoRoom refuses a request for lack of room. It reports only the first such request of each source and kind.
 func (l *refusalLog) addNoRoom(q request) {
 	source := *q.source
 	if slices.Contains(l.full[source], q.Kind) {
@@ -90,6 +92,7 @@ func (l *refusalLog) addNoRoom(q request) {
 	l.all = append(l.all, Refusal{source, q.Kind, q.Name, reason})
 }
 
+// recordedSize returns the bytes that the request would add to the Node's annotations: see [maxRecorded].
 func (q *request) recordedSize() int {
 	size := len(strings.TrimPrefix(q.Name, defaultPrefix)) + len(",")
 	switch q.Kind {
@@ -102,6 +105,7 @@ func (q *request) recordedSize() int {
 	}
 }
 
+// admitOne adds one request to the result's outputs, or returns why it is refused.
 func (r *Result) admitOne(q request, s *scope, limits *Limits) error {
 	if q.isReference() {
 		value, err := r.resolve(q, s)
@@ -143,7 +147,7 @@ func (r *Result) resolve(q request, s *scope) (string, error) {
 		return "", fmt.Errorf("%.128q must look like @domain.feature.element", q.value)
 	}
 	name, element := parts[0]+"."+parts[1], parts[2]
-	if name == backreferences {
+	if name == backreferences { // The value comes from the output of an earlier rule.
 		for _, f := range r.frozen {
 			if f.setsBackreference(element) {
 				r.unresolved[q.Key] = true

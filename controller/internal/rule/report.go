@@ -27,11 +27,11 @@ type Report struct {
 	// Node is the node that it describes, or empty if it names none.
 	Node string
 
-	created   int64 // in Unix seconds
-	wholeNode bool  // written by an nfd-worker or a companion, which describe the whole node
-	unknown   bool  // its content could not be decoded
-	features  features
-	labels    packed.Map
+	created     int64 // in Unix seconds
+	wholeNode   bool  // written by an nfd-worker or a companion, which describe the whole node
+	undecodable bool  // its content is unknown, because it could not be decoded
+	features    features
+	labels      packed.Map
 }
 
 // NewReport packs a NodeFeature, and keeps no reference to it.
@@ -72,23 +72,23 @@ func (n *NodeFeature) Report() *Report {
 // Undecodable returns a stand-in for the report, for when its content cannot be decoded.
 func (r *Report) Undecodable() *Report {
 	standIn := *r
-	standIn.unknown = true
+	standIn.undecodable = true
 	return &standIn
 }
 
 // Equal reports whether rules see the same in both reports.
 func (r *Report) Equal(o *Report) bool {
 	return r.Namespace == o.Namespace && r.Name == o.Name && r.Node == o.Node &&
-		r.wholeNode == o.wholeNode && r.unknown == o.unknown && r.created == o.created && r.labels == o.labels &&
+		r.wholeNode == o.wholeNode && r.undecodable == o.undecodable && r.created == o.created && r.labels == o.labels &&
 		slices.Equal(r.features, o.features)
 }
 
 // Input is all that is reported about one node.
 type Input struct {
-	own      *Report
+	own      *Report   // the report of the node's companion
 	reports  []*Report // in merge order
-	features features
-	excess   []*Report
+	features features  // of all those reports, merged
+	excess   []*Report // third parties' reports beyond maxThirdParties
 }
 
 // Refusals names the reports that were ignored because there are too many.
@@ -125,31 +125,37 @@ func (in Input) Features() map[string]Feature {
 	return all
 }
 
-// Merge combines the reports about one node in NFD's order: those in namespace first, then by name,
-// then by namespace. Later reports win.
+// Merge combines the reports about one node in NFD's order: those in nodefit's namespace first, then by name, then by namespace. Later
+// reports win.
 //
-// The node's own report is the one in namespace that is named after the node. If it is missing, or the content of any
-// report is unknown, so are the node's features, and ok is false.
-// A report that an nfd-worker or another installation's companion wrote in another namespace is ignored, and so are the
-// newest of too many third parties' reports: see [Input.Refusals].
+// The node's own report is the one in nodefit's namespace that is named after the node. ok is false if that report is missing, or if
+// a report that counts is undecodable, because the node's features are then unknown.
+//
+// If there are too many third parties' reports, the newest are ignored: see [Input.Refusals].
 func Merge(namespace string, reports []*Report) (in Input, ok bool) {
-	var others []*Report
+	var thirdParties []*Report
 	for _, r := range reports {
+		namedAfterNode := r.Name == r.Node
 		switch {
-		case r.Name == r.Node && r.Namespace == namespace:
+		case namedAfterNode && r.Namespace == namespace:
 			in.own = r
-		case r.Name != r.Node || !r.wholeNode:
-			others = append(others, r)
+		case namedAfterNode && r.wholeNode:
+			// Ignore the report of an nfd-worker, or of another installation's companion, in another namespace.
+		default:
+			thirdParties = append(thirdParties, r)
 		}
 	}
-	if len(others) > maxThirdParties { // A newcomer must not displace a report that counts.
-		slices.SortFunc(others, func(a, b *Report) int { return cmp.Or(cmp.Compare(a.created, b.created), compareNames(a, b)) })
-		others, in.excess = others[:maxThirdParties], others[maxThirdParties:]
+	if len(thirdParties) > maxThirdParties { // A newcomer must not displace a report that counts.
+		slices.SortFunc(thirdParties, func(a, b *Report) int { return cmp.Or(cmp.Compare(a.created, b.created), compareNames(a, b)) })
+		thirdParties, in.excess = thirdParties[:maxThirdParties], thirdParties[maxThirdParties:]
 	}
-	if in.own == nil || in.own.unknown || slices.ContainsFunc(others, func(r *Report) bool { return r.unknown }) {
+	if in.own == nil {
 		return Input{}, false
 	}
-	in.reports = slices.Concat(others, []*Report{in.own})
+	if in.own.undecodable || slices.ContainsFunc(thirdParties, func(r *Report) bool { return r.undecodable }) {
+		return Input{}, false
+	}
+	in.reports = slices.Concat(thirdParties, []*Report{in.own})
 	if len(in.reports) == 1 {
 		in.features = in.own.features
 		return in, true

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// supply says how near a node comes to meeting a demand.
+// supply says how near a node comes to meeting a demand, which is the devices that a pod asks for. A greater value is nearer.
 type supply int
 
 const (
@@ -54,48 +54,49 @@ func (n *Node) supply(d demand) supply {
 
 // A finding says what keeps the nodes that a pod can use from meeting a demand. If it is zero, no node has the hardware.
 type finding struct {
-	// innocent is true if the devices are not the cause.
-	innocent bool
+	// otherCause is true if something other than the devices keeps the pod waiting.
+	otherCause bool
 	// elsewhere is true if a node that the pod does not select has the hardware.
 	elsewhere bool
 
 	// held is true if other pods hold devices that are in service.
 	held bool
-	// Each of these names the first such device, and its node.
+	// Each of these names the first device that was found in that state, and its node.
 	unplugged, cordoned, unhealthy string
 }
 
-// examine finds out what keeps the nodes that pass a filter from meeting a demand.
+// examine finds out why no node meets a pod's demand. The filter says which nodes the pod selects, and which nodes admit the pod.
 func examine(nodes []Node, f *filter, d demand) (found finding) {
 	var (
-		anyOpen   bool // The pod could run on a node that lacks the hardware.
-		anyBarred bool // A node that it selects has the hardware, but is tainted or offline.
-		anyShort  bool // A node that it could run on has the hardware, but too little is free.
+		anyUsableWithoutHardware bool // The pod could run on a node that lacks the hardware.
+		anyBarredWithHardware    bool // A node that it selects has the hardware, but is tainted or offline.
+		anyUsableButShort        bool // A node that it could run on has the hardware, but too little is free.
 	)
 	for i := range nodes {
 		n := &nodes[i]
 		supply := n.supply(d)
 		switch {
 		case supply == lacking:
-			anyOpen = anyOpen || f.selects(n) && f.admits(n)
+			anyUsableWithoutHardware = anyUsableWithoutHardware || (f.selects(n) && f.admits(n))
 		case !f.selects(n):
 			found.elsewhere = true
 		case !f.admits(n):
-			anyBarred = true
+			anyBarredWithHardware = true
 		case supply == enough:
-			return finding{innocent: true}
+			return finding{otherCause: true}
 		default:
-			anyShort = true
-			found.add(n, d)
+			anyUsableButShort = true
+			found.addCauses(n, d)
 		}
 	}
 	// Do not blame the devices if a taint or an outage is in the way, or if the pod could run on no node anyway.
-	noNodeAtAll := found.elsewhere && !anyOpen
-	found.innocent = !anyShort && (anyBarred || noNodeAtAll)
+	noNodeAtAll := found.elsewhere && !anyUsableWithoutHardware
+	found.otherCause = !anyUsableButShort && (anyBarredWithHardware || noNodeAtAll)
 	return found
 }
 
-func (f *finding) add(n *Node, d demand) {
+// addCauses notes why a node that has the hardware has too little of it free.
+func (f *finding) addCauses(n *Node, d demand) {
 	keepFirst := func(example *string, title string) {
 		if *example == "" && title != "" {
 			*example = title + " on " + n.Name
@@ -111,7 +112,8 @@ func (f *finding) add(n *Node, d demand) {
 	}
 }
 
-// describe gives no counts, which in a large cluster would change all the time.
+// describe returns the message for the pod, or "" if the devices are not the cause. It gives no counts, which in a large cluster would
+// change all the time.
 func (f finding) describe(d demand) string {
 	var causes []string
 	if f.unplugged != "" {
@@ -127,7 +129,7 @@ func (f finding) describe(d demand) string {
 		causes = append(causes, "the devices that are in service are held by other pods")
 	}
 	switch {
-	case f.innocent:
+	case f.otherCause:
 		return ""
 	case len(causes) > 0:
 		return fmt.Sprintf("No node that this pod can use has %s free: %s.", d, strings.Join(causes, "; "))

@@ -10,12 +10,13 @@ import (
 const (
 	// maxStem is how much of its generateName the API server puts in a pod's name.
 	maxStem = 58
-	// maxSuspects bounds the holders that are read for one demand of a pod.
+	// maxSuspects bounds the holders whose pods are read, for one demand, to see whether they are a waiting pod's predecessors.
 	maxSuspects = 4
 	// maxLookalikes bounds the further holders that are read because their truncated names do not show their revision.
 	maxLookalikes = 32
 )
 
+// holder is a pod that holds a resource on a node.
 type holder struct {
 	// pod is <namespace>/<name>.
 	pod      string
@@ -39,7 +40,8 @@ func (s *Survey) listHolders() (all []holder) {
 	return slices.Compact(all)
 }
 
-// blamePredecessor returns a message if a pod of an earlier revision has what a pod needs.
+// blamePredecessor returns a message if the devices that a pod needs are held by its predecessor, which is a pod of an earlier revision
+// of the same workload. Otherwise it returns "".
 func (s *Survey) blamePredecessor(pod *Pod, d demand, read Reader) (string, error) {
 	for _, h := range s.suspects(pod, d) {
 		name := strings.TrimPrefix(h.pod, pod.Namespace+"/")
@@ -65,28 +67,32 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 	if r.kind == "" {
 		return nil
 	}
-	// A pod's name starts with that of its workload, and then has its revision's hash. Relatives are the workload's pods, and
-	// siblings those of this revision, which cannot be predecessors. If names are cut within the hash, the two look alike.
+	// A pod's name starts with that of its workload, and then has its revision's hash. A pod of the same revision is no predecessor.
+	// But if long names are cut before the hash ends, a predecessor can look like such a pod. Those lookalikes are returned last.
 	revisionStem := r.name + "-" + r.hash + "-"
-	relatives, siblings := namePrefix(pod.Namespace, r.name+"-"), namePrefix(pod.Namespace, revisionStem)
-	isCut := len(revisionStem) > maxStem
+	workloadPrefix := namePrefix(pod.Namespace, r.name+"-")
+	revisionPrefix := namePrefix(pod.Namespace, revisionStem)
+	hashIsCut := len(revisionStem) > maxStem
 
 	var lookalikes []holder
-	holders, f := s.holders(), newFilter(pod.placement.spec)
-	first, _ := slices.BinarySearchFunc(holders, relatives, func(h holder, prefix string) int { return strings.Compare(h.pod, prefix) })
+	holders := s.holders()
+	f := newFilter(pod.placement.spec)
+	first, _ := slices.BinarySearchFunc(holders, workloadPrefix, func(h holder, prefix string) int { return strings.Compare(h.pod, prefix) })
 	for _, h := range holders[first:] {
-		if !strings.HasPrefix(h.pod, relatives) || len(suspects) == maxSuspects {
+		if !strings.HasPrefix(h.pod, workloadPrefix) || len(suspects) == maxSuspects {
 			break
 		}
-		alike := strings.HasPrefix(h.pod, siblings)
-		if alike && (!isCut || len(lookalikes) == maxLookalikes) {
+		looksLikeSameRevision := strings.HasPrefix(h.pod, revisionPrefix)
+		takesLookalikes := hashIsCut && len(lookalikes) < maxLookalikes
+		if looksLikeSameRevision && !takesLookalikes {
 			continue
 		}
 		onAnotherNode := pod.placement.node != "" && pod.placement.node != h.node.Name
-		if onAnotherNode || !h.withholds(d) || !f.selects(h.node) || !f.admits(h.node) {
+		inTheWay := !onAnotherNode && h.withholds(d) && f.selects(h.node) && f.admits(h.node)
+		if !inTheWay {
 			continue
 		}
-		if alike {
+		if looksLikeSameRevision {
 			lookalikes = append(lookalikes, h)
 		} else {
 			suspects = append(suspects, h)

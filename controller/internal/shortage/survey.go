@@ -25,14 +25,18 @@ type Node struct {
 // safe for concurrent use.
 type Survey struct {
 	// nodes are ordered by name.
-	nodes  []Node
+	nodes []Node
+	// served has the name of each resource that a DevicePolicy or a node's report offers.
 	served map[string]bool
 	// classes maps each DeviceClass to its resource.
-	classes  map[string]string
-	holders  func() []holder
+	classes map[string]string
+	// holders lists the pods that hold devices. It makes the list on first use.
+	holders func() []holder
+	// findings caches the results of [Survey.find].
 	findings map[question]finding
 }
 
+// question is what a finding depends on: the digest of a pod's placement, and its demand as text.
 type question struct {
 	placement [sha256.Size]byte
 	demand    string
@@ -44,12 +48,12 @@ type Reader interface {
 	Revision(namespace, pod string) (Revision, error)
 }
 
-// NewSurvey sorts nodes, and keeps them.
+// NewSurvey returns a Survey of nodes. It sorts that slice in place, and keeps it.
 func NewSurvey(nodes []Node, policies []*v1alpha1.DevicePolicy) *Survey {
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	s := &Survey{nodes: nodes, served: map[string]bool{}, classes: map[string]string{}, findings: map[question]finding{}}
 	s.holders = sync.OnceValue(s.listHolders)
-	viaDRA := map[string]bool{}
+	viaDRA := map[string]bool{} // for every served resource, whether it is served through DRA
 	for _, p := range policies {
 		name := p.Spec.Resource(p.Name)
 		viaDRA[name] = viaDRA[name] || p.Spec.API == policy.DRA
@@ -80,15 +84,15 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 			claims = append(claims, claim...)
 		}
 	}
-	demands := s.demands(pod, claims)
+	demands := s.demands(pod, claims) // These are alternatives: the pod needs only one of them to be met.
 	var messages []string
 	for _, d := range demands {
 		message := s.find(pod.placement, d).describe(d)
 		if message == "" {
 			return "", nil
 		}
-		if unknown := s.blameName(d); unknown != "" {
-			message = unknown
+		if noSuchResource := s.blameName(d); noSuchResource != "" {
+			message = noSuchResource
 		}
 		if !slices.Contains(messages, message) {
 			messages = append(messages, message)
@@ -102,7 +106,7 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 	return strings.Join(messages, " "), nil
 }
 
-// blameName returns a message if a demand has a resource that nothing offers.
+// blameName returns a message if a demand names a resource that nothing offers, and suggests a similar name. Otherwise it returns "".
 func (s *Survey) blameName(d demand) string {
 	for _, a := range d {
 		if s.served[a.resource] {
@@ -121,19 +125,21 @@ func (s *Survey) blameName(d demand) string {
 	return ""
 }
 
+// find returns why no node meets a demand, for the pods with one placement.
 func (s *Survey) find(p placement, d demand) finding {
 	if len(d) == 0 {
-		return finding{innocent: true}
+		return finding{otherCause: true}
 	}
 	q := question{p.digest, d.String()}
-	found, known := s.findings[q]
-	if !known {
+	found, cached := s.findings[q]
+	if !cached {
 		found = examine(s.candidates(p), newFilter(p.spec), d)
 		s.findings[q] = found
 	}
 	return found
 }
 
+// candidates returns the nodes to examine: the one node that a DaemonSet's pod is meant for, or else all.
 func (s *Survey) candidates(p placement) []Node {
 	if p.node == "" {
 		return s.nodes

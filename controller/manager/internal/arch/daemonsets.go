@@ -39,27 +39,31 @@ type DaemonSets struct {
 	images *registry.Resolver
 	queue  *loop.Queue[string]
 
-	changed latest.Signal
-	targets targets
-	reverts reverts
-	// unknown spaces out the look-ups for a DaemonSet whose images are unknown.
-	unknown workqueue.TypedRateLimiter[string]
+	// optInChanged fires when a namespace is created, or opts in or out. It starts a pass over all DaemonSets.
+	optInChanged latest.Signal
+	targets      targets
+	reverts      reverts
+	// lookUpBackoff spaces out the look-ups for a DaemonSet whose images are unknown.
+	lookUpBackoff workqueue.TypedRateLimiter[string]
 }
 
 // NewDaemonSets returns the loop, whose queue lives until ctx ends.
 func NewDaemonSets(ctx context.Context, env loop.Env, images *registry.Resolver) *DaemonSets {
-	l := &DaemonSets{Env: env, images: images, queue: loop.NewQueue[string](ctx, env, "daemonsets"), changed: latest.NewSignal()}
-	l.unknown = workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstLookUpPause, lastLookUpPause)
+	l := &DaemonSets{Env: env, images: images, queue: loop.NewQueue[string](ctx, env, "daemonsets"), optInChanged: latest.NewSignal()}
+	l.lookUpBackoff = workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstLookUpPause, lastLookUpPause)
 	env.Fleet.DaemonSets.OnChange(func(c fleet.Change[appsv1.DaemonSet]) {
 		if c.Differs(sameTemplate) {
 			d := c.Latest()
-			l.unknown.Forget(d.Namespace + "/" + d.Name)
+			l.lookUpBackoff.Forget(d.Namespace + "/" + d.Name)
 			l.queue.Add(d.Namespace + "/" + d.Name)
 		}
 	})
 	env.Fleet.Namespaces.OnChange(func(c fleet.Change[fleet.Namespace]) {
-		if c.New != nil && !c.Initial && (c.Old == nil || c.Old.Labels[optLabel] != c.New.Labels[optLabel]) {
-			l.changed.Fire()
+		if c.New == nil || c.Initial {
+			return
+		}
+		if c.Old == nil || c.Old.Labels[optLabel] != c.New.Labels[optLabel] {
+			l.optInChanged.Fire()
 		}
 	})
 	env.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
@@ -77,47 +81,52 @@ func sameTemplate(a, b *appsv1.DaemonSet) bool {
 
 // Run works until ctx ends.
 func (l *DaemonSets) Run(ctx context.Context) {
-	l.queue.RunWithResync(ctx, daemonSetWorkers, l.reconcile, l.changed, func() {
+	l.queue.RunWithResync(ctx, daemonSetWorkers, l.reconcile, l.optInChanged, func() {
 		for _, d := range l.Fleet.DaemonSets.List() {
 			l.queue.AddBehind(d.Namespace + "/" + d.Name)
 		}
 	})
 }
 
+// reconcile fits one DaemonSet's template to its images and its nodes. key is <namespace>/<name>.
 func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
-	d, settings := l.Fleet.DaemonSets.Get(key), &l.Config.Get().ImageArchitecture
+	d := l.Fleet.DaemonSets.Get(key)
+	settings := &l.Config.Get().ImageArchitecture
 	l.targets.forget(key)
 	if d == nil {
-		l.unknown.Forget(key)
+		l.lookUpBackoff.Forget(key)
 		l.reverts.forget(key)
 		return time.Time{}, nil
 	}
 	namespace := l.Fleet.Namespaces.Get(d.Namespace)
 	turnedOn := settings.Enabled && settings.DaemonSets != config.Ignore
-	if !turnedOn || namespace == nil || d.Namespace == l.Fleet.Namespace || d.DeletionTimestamp != nil {
+	inOwnNamespace := d.Namespace == l.Fleet.Namespace
+	leaveAlone := !turnedOn || inOwnNamespace || namespace == nil || d.DeletionTimestamp != nil
+	if leaveAlone {
 		return time.Time{}, nil
 	}
-	current, last := &d.Spec.Template.Spec, parseAdded(d.Annotations[l.record()])
-	// For a DaemonSet that is not to be placed, these stay empty, and so what was added is taken back.
+	current := &d.Spec.Template.Spec
+	addedBefore := parseAdded(d.Annotations[l.addedAnnotation()])
+	// Unless the DaemonSet is opted in, support and kinds stay empty, and so retarget takes back what nodefit added.
 	var support imageSupport
 	var kinds sets.Set[kind]
 	if optedIn(settings, d.Namespace, namespace.Labels) && !optsOut(d) {
 		support = l.lookUp(ctx, d, settings.Deadline.Duration)
 		if support.unknown != nil {
 			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", support.unknown))
-			return time.Now().Add(l.unknown.When(key)), nil
+			return time.Now().Add(l.lookUpBackoff.When(key)), nil
 		}
 		if len(support.shared) == 0 {
 			l.recordEvent(d, "NoCommonArchitecture", support.incompatible())
 		}
-		kinds = l.targets.update(settings, key, last.without(current), l.Fleet.Nodes.List)
+		kinds = l.targets.update(settings, key, addedBefore.without(current), l.Fleet.Nodes.List)
 	}
-	l.unknown.Forget(key)
-	spec, next := retarget(settings, current, last, support.shared, kinds)
-	if equality.Semantic.DeepEqual(spec, current) && next.String() == last.String() {
+	l.lookUpBackoff.Forget(key)
+	spec, additions := retarget(settings, current, addedBefore, support.shared, kinds)
+	if equality.Semantic.DeepEqual(spec, current) && additions.String() == addedBefore.String() {
 		return time.Time{}, nil
 	}
-	return l.change(ctx, d, spec, next, support)
+	return l.change(ctx, d, spec, additions, support)
 }
 
 func optsOut(d *appsv1.DaemonSet) bool {
@@ -133,48 +142,54 @@ func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time
 	})
 }
 
-// record returns the key of the annotation that stores [added].
-func (l *DaemonSets) record() string { return l.Fleet.Key("architecture-added") }
+// addedAnnotation returns the key of the annotation that stores [added].
+func (l *DaemonSets) addedAnnotation() string { return l.Fleet.Key("architecture-added") }
 
-func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, next added, support imageSupport) (recheck time.Time, err error) {
+// change writes a pod spec and the record of its additions to a DaemonSet. It writes nothing, and records an Event, if the mode is
+// Report, or if something keeps undoing this change and the next try is not due.
+func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, additions added, support imageSupport) (recheck time.Time, err error) {
 	description := "take back what nodefit added to its template"
-	if next.String() != "" {
-		description = "have " + next.String() + " in its template"
+	if additions.String() != "" {
+		description = "have " + additions.String() + " in its template"
 	}
 	if l.Config.Get().ImageArchitecture.DaemonSets == config.Report {
 		l.recordEvent(d, "WouldChange", "By its images, it would "+description+".")
 		return time.Time{}, nil
 	}
-	key, desired := d.Namespace+"/"+d.Name, fmt.Sprint(d.UID, support.offers, next)
-	if due := l.reverts.due(key, desired); time.Now().Before(due) {
+	key := d.Namespace + "/" + d.Name
+	changeID := fmt.Sprint(d.UID, support.offers, additions) // It is the same when an undone change is made again.
+	if due := l.reverts.due(key, changeID); time.Now().Before(due) {
 		l.recordEvent(d, "ChangeReverted", fmt.Sprintf("Something keeps undoing nodefit's change, so the next try is at %s. "+
 			"Have its owner %s, or label it %s=%s.", due.UTC().Format(time.RFC3339), description, optLabel, disabled))
 		return due, nil
 	}
-	patch, err := l.patch(d, spec, next)
+	patch, err := l.patch(d, spec, additions)
 	if err != nil {
 		return time.Time{}, err
 	}
 	var patched appsv1.DaemonSet
 	err = l.Clients.Apps.Patch(types.MergePatchType).Namespace(d.Namespace).Resource("daemonsets").Name(d.Name).Timeout(writeTimeout).Body(patch).Do(ctx).Into(&patched)
-	if err == nil {
-		l.reverts.written(key, desired, time.Now())
-		l.recordEvent(&patched, "TemplateChanged", "By its images, it was made to "+description+".")
+	if err != nil {
+		return time.Time{}, err
 	}
-	return time.Time{}, err
+	l.reverts.written(key, changeID, time.Now())
+	l.recordEvent(&patched, "TemplateChanged", "By its images, it was made to "+description+".")
+	return time.Time{}, nil
 }
 
 // patch returns a merge patch with only the differences. It includes the resourceVersion, so it fails if the DaemonSet has changed.
-func (l *DaemonSets) patch(d *appsv1.DaemonSet, spec *corev1.PodSpec, next added) ([]byte, error) {
+func (l *DaemonSets) patch(d *appsv1.DaemonSet, spec *corev1.PodSpec, additions added) ([]byte, error) {
 	before, after := d.DeepCopy(), d.DeepCopy()
-	before.ResourceVersion, after.Spec.Template.Spec = "", *spec
-	// Keep the map non-empty, or the patch would delete it whole, with the annotations that the cache leaves out.
+	before.ResourceVersion = "" // This makes the resourceVersion a difference.
+	after.Spec.Template.Spec = *spec
+	// Give both versions the same dummy annotation. If none were left, the patch would delete the whole map, with the annotations that
+	// the cache leaves out.
 	for _, version := range []*appsv1.DaemonSet{before, after} {
 		metav1.SetMetaDataAnnotation(&version.ObjectMeta, corev1.LastAppliedConfigAnnotation, "")
 	}
-	after.Annotations[l.record()] = next.String()
-	if next.String() == "" {
-		delete(after.Annotations, l.record())
+	after.Annotations[l.addedAnnotation()] = additions.String()
+	if additions.String() == "" {
+		delete(after.Annotations, l.addedAnnotation())
 	}
 	old, oldErr := json.Marshal(before)
 	changed, changedErr := json.Marshal(after)

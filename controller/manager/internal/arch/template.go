@@ -18,7 +18,7 @@ type added struct {
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// Architectures are required by node affinity.
 	Architectures []string `json:"architectures,omitempty"`
-	// ExceptIn lists the terms in which the author wrote the same requirement, which must not be removed.
+	// ExceptIn lists the affinity terms in which the template's author had already required these Architectures. They must stay there.
 	ExceptIn []corev1.NodeSelectorTerm `json:"exceptIn,omitempty"`
 }
 
@@ -38,7 +38,7 @@ func (a added) String() string {
 	return string(record)
 }
 
-// without returns a spec as its author wrote it.
+// without returns a copy of a spec without the additions, and so as its author wrote it.
 func (a added) without(spec *corev1.PodSpec) *corev1.PodSpec {
 	spec = spec.DeepCopy()
 	for _, ours := range a.Tolerations {
@@ -54,12 +54,13 @@ func (a added) without(spec *corev1.PodSpec) *corev1.PodSpec {
 
 // removeRequirement takes the architectures out of the node affinity terms to which they were added.
 func (a added) removeRequirement(spec *corev1.PodSpec) {
-	terms, theirs := agent.RequiredTerms(spec), slices.Clone(a.ExceptIn)
+	terms := agent.RequiredTerms(spec)
+	authorsTerms := slices.Clone(a.ExceptIn)
 	emptied := false
 	for i := range terms {
 		term := &terms[i]
-		if j := indexOfEqual(theirs, *term); j >= 0 {
-			theirs = slices.Delete(theirs, j, j+1)
+		if j := indexOfEqual(authorsTerms, *term); j >= 0 {
+			authorsTerms = slices.Delete(authorsTerms, j, j+1) // Each recorded term spares only one term of the spec.
 			continue
 		}
 		if !hasRequirement(term, a.Architectures) {
@@ -92,22 +93,26 @@ func indexOfEqual[T any](list []T, wanted T) int {
 	return slices.IndexFunc(list, func(item T) bool { return equality.Semantic.DeepEqual(item, wanted) })
 }
 
-// retarget returns the pod spec for images that share some architectures, and what was added to it. Every change restarts the
-// DaemonSet's pods, so something is added only if a node needs it, and stays when that node goes.
-func retarget(settings *config.ImageArchitecture, current *corev1.PodSpec, last added, shared []string, nodes sets.Set[kind]) (*corev1.PodSpec, added) {
-	spec, next := last.without(current), added{}
-	edit, kinds := narrow.NewEdit(spec, narrow.InTemplate), nodes.UnsortedList()
+// retarget returns the pod spec that a DaemonSet should have, and what nodefit has added to that spec. previous is what it added to the
+// current spec, shared lists the architectures that all the images have, and nodes has the kinds of node that the DaemonSet is meant for.
+//
+// Every change restarts the DaemonSet's pods, so something is added only if a node needs it, and stays when that node goes.
+func retarget(settings *config.ImageArchitecture, current *corev1.PodSpec, previous added, shared []string, nodes sets.Set[kind]) (*corev1.PodSpec, added) {
+	var next added
+	spec := previous.without(current)
+	edit := narrow.NewEdit(spec, narrow.InTemplate)
+	kinds := nodes.UnsortedList()
 	for _, toleration := range tolerations(settings, spec, shared) {
-		if slices.Contains(last.Tolerations, toleration) || opensAny(kinds, toleration) {
+		if slices.Contains(previous.Tolerations, toleration) || opensAny(kinds, toleration) {
 			before := len(spec.Tolerations)
-			edit.Tolerate(toleration)
+			edit.Tolerate(toleration) // This adds nothing if the author already tolerates the taint.
 			next.Tolerations = append(next.Tolerations, spec.Tolerations[before:]...)
 		}
 	}
-	if required := architecturesToRequire(spec, last.Architectures, shared, kinds); len(required) > 0 {
-		theirs := termsRequiring(spec, required)
+	if required := architecturesToRequire(spec, previous.Architectures, shared, kinds); len(required) > 0 {
+		authorsTerms := termsRequiring(spec, required)
 		if require(spec, edit, required, nil) {
-			next.Architectures, next.ExceptIn = required, theirs
+			next.Architectures, next.ExceptIn = required, authorsTerms
 		}
 	}
 	if sameButForOrder(spec.Tolerations, current.Tolerations) {
@@ -144,18 +149,19 @@ func sameButForOrder(a, b []corev1.Toleration) bool {
 	return len(a) == len(b)
 }
 
-// architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. It keeps the last list while
+// architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. It keeps the previous list while
 // that suits every node, even if the images have gained a platform.
-func architecturesToRequire(spec *corev1.PodSpec, last, shared []string, kinds []kind) []string {
+func architecturesToRequire(spec *corev1.PodSpec, previous, shared []string, kinds []kind) []string {
 	cannotRunImages := func(k kind) bool {
 		return k.architecture != "" && !slices.Contains(shared, k.architecture) && k.admits(spec.Tolerations)
 	}
 	needlesslyExcluded := func(k kind) bool {
-		return slices.Contains(shared, k.architecture) && !slices.Contains(last, k.architecture) && k.admits(spec.Tolerations)
+		return slices.Contains(shared, k.architecture) && !slices.Contains(previous, k.architecture) && k.admits(spec.Tolerations)
 	}
+	previousStillSuits := len(previous) > 0 && sets.New(shared...).HasAll(previous...) && !slices.ContainsFunc(kinds, needlesslyExcluded)
 	switch {
-	case len(last) > 0 && sets.New(shared...).HasAll(last...) && !slices.ContainsFunc(kinds, needlesslyExcluded):
-		return last
+	case previousStillSuits:
+		return previous
 	case slices.ContainsFunc(kinds, cannotRunImages):
 		return shared
 	default:

@@ -44,7 +44,7 @@ type Loop struct {
 	// OnChange is called when a state has changed. It must be set before Run.
 	OnChange func()
 
-	// dropped maps a class's name to when the API server last dropped its extendedResourceName.
+	// dropped maps a class's name to when the API server last dropped its extendedResourceName, as it does without DRAExtendedResource.
 	dropped map[string]time.Time
 }
 
@@ -79,7 +79,7 @@ func (l *Loop) State(resource string) devices.ClassState {
 func (l *Loop) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		_, reloaded := l.Config.Watch()
-		retry := l.followIfNeeded(ctx)
+		retry := l.maintainIfNeeded(ctx)
 		select {
 		case <-ctx.Done():
 		case <-l.changed:
@@ -89,8 +89,9 @@ func (l *Loop) Run(ctx context.Context) {
 	}
 }
 
-// followIfNeeded calls [Loop.follow] if a class is wanted or may be left. retry fires when to try again, and is nil for never.
-func (l *Loop) followIfNeeded(ctx context.Context) (retry <-chan time.Time) {
+// maintainIfNeeded calls [Loop.maintain] if a class is wanted, or if an old one may still be stored. retry fires when it is time to try
+// again, and is nil for never.
+func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 	if !l.Fleet.WithDRA || l.Paused() {
 		return nil
 	}
@@ -98,8 +99,9 @@ func (l *Loop) followIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 	if !mayHaveClasses && len(l.desired()) == 0 {
 		return nil
 	}
-	err := l.follow(ctx)
-	if err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+	err := l.maintain(ctx)
+	lacksDRA := apierrors.IsNotFound(err)
+	if err != nil && !lacksDRA && ctx.Err() == nil {
 		l.Log.Error("Cannot read the DeviceClasses; will retry", "error", err)
 		l.mayHaveClasses.Store(true)
 		return time.After(retryDelay)
@@ -110,12 +112,16 @@ func (l *Loop) followIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 	return nil
 }
 
-// follow keeps the classes until none is needed or left. It returns an error if they cannot be listed, as in a cluster with no DRA.
-func (l *Loop) follow(ctx context.Context) error {
+// maintain watches the classes and keeps them as desired. It returns nil once no class is wanted and the old ones are deleted. It returns
+// an error if classes cannot be listed, as in a cluster with no DRA.
+func (l *Loop) maintain(ctx context.Context) error {
 	source := client{l.Clients.Resource}
 	listed, err := source.List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=" + managedBy, Limit: 1})
-	if err != nil || len(listed.Items)+len(l.desired()) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(listed.Items) == 0 && len(l.desired()) == 0 {
+		return nil
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -133,7 +139,8 @@ func (l *Loop) follow(ctx context.Context) error {
 			if err == nil && len(desired) == 0 {
 				return nil
 			}
-			if err != nil && !errors.Is(err, config.ErrNoPublish) && ctx.Err() == nil {
+			shouldRetry := err != nil && !errors.Is(err, config.ErrNoPublish) && ctx.Err() == nil
+			if shouldRetry {
 				l.Log.Error("Cannot write a DeviceClass; will retry", "error", err)
 				delay = retryDelay
 			}

@@ -42,6 +42,7 @@ type Candidate struct {
 	// RetryPeriod is the time from the start of one attempt to the start of the next, so that a slow one costs no further pause.
 	RetryPeriod time.Duration
 
+	// seen is the Lease as this replica last read or wrote it.
 	seen sighting
 }
 
@@ -52,6 +53,7 @@ func (c *Candidate) WhileLeader(ctx context.Context, lead func(context.Context))
 	if !ok {
 		return nil
 	}
+	// Ending the term tells lead to stop. leading ends only when lead has returned, so that the lease is renewed until then.
 	term, endTerm := context.WithCancel(ctx)
 	defer endTerm()
 	leading, stopLeading := context.WithCancel(context.WithoutCancel(ctx))
@@ -82,8 +84,8 @@ func (c *Candidate) acquire(ctx context.Context) (began time.Time, ok bool) {
 	}
 }
 
-// renewWhile renews the lease until leading ends, and calls lost if another replica holds the lease or soon may. A renewal counts from
-// the start of its request, since other replicas may have seen it at once.
+// renewWhile renews the lease until leading ends, and calls lost if another replica holds the lease or soon may. began is when the last
+// successful attempt began. The deadline counts from the start of an attempt, since other replicas may have seen its write at once.
 func (c *Candidate) renewWhile(leading context.Context, began time.Time, lost func()) {
 	deadline := time.AfterFunc(c.RenewDeadline-time.Since(began), lost)
 	defer deadline.Stop()
@@ -113,16 +115,21 @@ func (c *Candidate) attempt(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2) // One request that hangs must not cost the lease.
 	defer cancel()
 	err := c.take(ctx)
-	outrun := errors.Is(err, errTaken) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-	if err != nil && !outrun && !errors.Is(err, context.Canceled) {
+	anotherWon := errors.Is(err, errTaken) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	harmless := anotherWon || errors.Is(err, context.Canceled)
+	if err != nil && !harmless {
 		c.Log.Error("Cannot read or write the leader's lease", "error", err)
 	}
 	return err == nil
 }
 
+// take writes this replica into the Lease, or returns errTaken if another replica holds it.
 func (c *Candidate) take(ctx context.Context) error {
-	if c.holds() && c.write(ctx) == nil { // A renewal is usually this one request.
-		return nil
+	if c.holds() {
+		// A renewal is usually this one request. If it fails, read the Lease and try again.
+		if err := c.write(ctx); err == nil {
+			return nil
+		}
 	}
 	if err := c.read(ctx); err != nil {
 		return err
@@ -133,6 +140,7 @@ func (c *Candidate) take(ctx context.Context) error {
 	return c.write(ctx)
 }
 
+// read updates c.seen from the Store.
 func (c *Candidate) read(ctx context.Context) error {
 	lease, err := c.Store.Get(ctx)
 	switch {
@@ -148,7 +156,8 @@ func (c *Candidate) read(ctx context.Context) error {
 
 // write makes this replica the holder, unless the Lease has changed since it was last seen.
 func (c *Candidate) write(ctx context.Context) error {
-	lease, now := c.seen.lease.DeepCopy(), metav1.NowMicro()
+	lease := c.seen.lease.DeepCopy()
+	now := metav1.NowMicro()
 	spec := &lease.Spec
 	if !c.holds() {
 		spec.HolderIdentity, spec.AcquireTime = new(c.Identity), &now
@@ -169,7 +178,10 @@ func (c *Candidate) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, c.RenewDeadline/2)
 	defer cancel()
 	// The last renewal may have been stored without an answer, so the Lease is read again.
-	if c.read(ctx) != nil || !c.holds() || c.seen.isMissing() {
+	if err := c.read(ctx); err != nil {
+		return
+	}
+	if !c.holds() || c.seen.isMissing() {
 		return
 	}
 	lease := c.seen.lease.DeepCopy()

@@ -36,18 +36,18 @@ const (
 	repeatAfter = 30 * time.Minute
 )
 
-// errLater is for a pod that has to wait for another pass.
+// errLater says that a limit on Events or on reads makes a pod wait for another pass.
 var errLater = errors.New("a limit has been reached")
 
 // Loop tells pods why they wait.
 type Loop struct {
 	loop.Env
 	changed latest.Signal
-	told    map[types.UID]*told
+	told    map[types.UID]*told // by pod
 	reads   reads
 }
 
-// told is what a pod was last told.
+// told is the last answer to why a pod waits. at is the time of the pod's last Event, and limit paces its Events.
 type told struct {
 	// pod is the version of the pod that message is about.
 	pod     *shortage.Pod
@@ -81,7 +81,7 @@ func New(env loop.Env) *Loop {
 
 // Run works until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
-	idle := time.AfterFunc(period, l.changed.Fire)
+	idle := time.AfterFunc(period, l.changed.Fire) // It starts a pass even if nothing changes.
 	defer idle.Stop()
 	l.Resync(ctx, l.changed, func() {
 		started := time.Now()
@@ -98,25 +98,27 @@ func (l *Loop) Run(ctx context.Context) {
 	})
 }
 
+// pass tells each unschedulable pod why it waits, and forgets the pods that no longer wait.
 func (l *Loop) pass(ctx context.Context) {
 	waiting := slices.DeleteFunc(l.Fleet.Gated.List(), func(g *fleet.Gated) bool { return g.Unschedulable == nil })
-	earlier := l.told
+	toldBefore := l.told
 	l.told = map[types.UID]*told{}
 	if len(waiting) == 0 {
 		return
 	}
-	survey, room := l.Fleet.Survey(), eventsPerPass
+	survey := l.Fleet.Survey()
+	eventsLeft := eventsPerPass
 	var failure error
 	for _, g := range waiting {
 		pod := g.Unschedulable
-		last := earlier[pod.UID]
-		if last == nil {
-			last = &told{limit: rate.NewLimiter(rate.Every(period), burst)}
+		previous := toldBefore[pod.UID]
+		if previous == nil {
+			previous = &told{limit: rate.NewLimiter(rate.Every(period), burst)}
 		}
-		l.told[pod.UID] = last
-		sent, err := l.tell(ctx, survey, pod, last, room > 0)
+		l.told[pod.UID] = previous
+		sent, err := l.tell(ctx, survey, pod, previous, eventsLeft > 0)
 		if sent {
-			room--
+			eventsLeft--
 		}
 		if errors.Is(err, errLater) {
 			l.changed.Fire()
@@ -129,36 +131,42 @@ func (l *Loop) pass(ctx context.Context) {
 	}
 }
 
-// tell records an Event if one is due.
-func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, last *told, hasRoom bool) (sent bool, err error) {
+// tell works out why a pod waits, records an Event if one is due, and updates previous. passHasRoom is false once this pass has recorded
+// all the Events that it may.
+func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, previous *told, passHasRoom bool) (sent bool, err error) {
 	now := time.Now()
-	// First answer from earlier passes' reads, which is enough to see that nothing has changed. Read afresh before recording an Event.
+	// First answer from the objects that earlier passes have read. That is enough to see that nothing has changed.
 	read := reader{ctx: ctx, clients: l.Clients, reads: &l.reads}
 	message, err := survey.Why(pod, read)
 	if err != nil {
 		return false, err
 	}
-	if pod == last.pod && message == last.message && !last.needsEvent(message, now) {
+	unchanged := pod == previous.pod && message == previous.message
+	if unchanged && !previous.needsEvent(message, now) {
 		return false, nil
 	}
-	mayRecord := hasRoom && last.limit.TokensAt(now) >= 1
-	if last.needsEvent(message, now) && !mayRecord {
+	mayRecord := passHasRoom && previous.limit.TokensAt(now) >= 1
+	if previous.needsEvent(message, now) && !mayRecord {
 		return false, errLater
 	}
 
+	// Answer again from fresh reads, so that no Event rests on an old object.
 	read.fresh = true
 	message, err = survey.Why(pod, read)
 	if err != nil {
 		return false, err
 	}
-	if last.needsEvent(message, now) {
-		sent = hasRoom && last.limit.AllowN(now, 1) && l.record(pod, message, now)
+	if previous.needsEvent(message, now) {
+		if !passHasRoom || !previous.limit.AllowN(now, 1) {
+			return false, errLater
+		}
+		sent = l.record(pod, message, now)
 		if !sent {
 			return false, errLater
 		}
-		last.at = now
+		previous.at = now
 	}
-	last.pod, last.message = pod, message
+	previous.pod, previous.message = pod, message
 	return sent, nil
 }
 

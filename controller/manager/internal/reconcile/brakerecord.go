@@ -21,11 +21,11 @@ import (
 // The brake's record is a ConfigMap. It keeps the brake and its count through a restart, and
 // is where an operator releases it.
 const (
-	// rulesKey stores the fingerprint of the last pass that was finished.
+	// rulesKey stores the fingerprint of the rules and settings in the last finished pass over all nodes.
 	rulesKey = "rules"
 	// releasedKey stores the time at which the last release ends, if there has been one.
 	releasedKey = "releasedUntil"
-	// lostKey stores a line "<time> <node>" for each node that counts towards the limit, if there are any.
+	// lostKey stores a line "<time> <node>" for each node that has lost something, and so counts towards the brake's limit.
 	lostKey = "lost"
 	// maxLost bounds those lines, so that they fit in a ConfigMap even with the longest node names.
 	maxLost = 3000
@@ -40,13 +40,14 @@ func (b *braking) restore() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if record := b.Fleet.BrakeRecord(); record != nil {
-		b.brake.Engaged, b.finished = record.Data[fleet.BrakeEngagedKey] == "true", record.Data[rulesKey]
+		b.brake.Engaged = record.Data[fleet.BrakeEngagedKey] == "true"
+		b.finishedRules = record.Data[rulesKey]
 		b.brake.OpenUntil, _ = time.Parse(time.RFC3339, record.Data[releasedKey]) // A missing or invalid time gives zero, which means no release.
 		b.brake.Lost = parseLost(record.Data[lostKey])
 	}
 }
 
-// parseLost skips the lines that it cannot read.
+// parseLost returns the time of each node's last loss, by node name. It skips the lines that it cannot read.
 func parseLost(text string) map[string]time.Time {
 	lost := map[string]time.Time{}
 	for line := range strings.SplitSeq(text, "\n") {
@@ -89,15 +90,17 @@ func (b *braking) syncRecord(ctx context.Context, requeue func(nodes ...string))
 			b.Log.Info("The brake was released", "nodes", len(blocked))
 			requeue(blocked...)
 		}
-		if err := b.writeRecord(ctx, stored, data, blocked); err != nil && ctx.Err() == nil && !errors.Is(err, config.ErrNoPublish) {
+		err := b.writeRecord(ctx, stored, data, blocked)
+		shouldRetry := err != nil && ctx.Err() == nil && !errors.Is(err, config.ErrNoPublish)
+		if shouldRetry {
 			b.Log.Error("Cannot record the state of the brake; will retry", "error", err)
 			time.AfterFunc(recordTimeout, b.changed.Fire)
 		}
 	}
 }
 
-// updateState applies a release and the end of a pass. It returns the ConfigMap's data, and the nodes that were blocked before
-// the call.
+// updateState releases the brake if release is true, and closes the current pass if that has visited every node. It returns the
+// ConfigMap's data, and the nodes that were blocked before the call.
 func (b *braking) updateState(release bool) (data map[string]string, blocked []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -105,12 +108,14 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 	if release && b.brake.Engaged {
 		b.brake.Release(b.Config.Get().Brake, time.Now())
 	}
-	if len(b.pending) == 0 && !b.dryRun {
-		b.finished, b.rulesEdited = b.current, false
+	passFinished := len(b.unvisited) == 0 && !b.dryRun
+	if passFinished {
+		b.finishedRules = b.currentRules
+		b.rulesEdited = false
 		// The brake comes off once no node has a blocked removal.
 		b.brake.Engaged = b.brake.Engaged && b.brake.Len() > 0
 	}
-	data = map[string]string{fleet.BrakeEngagedKey: strconv.FormatBool(b.brake.Engaged), rulesKey: b.finished}
+	data = map[string]string{fleet.BrakeEngagedKey: strconv.FormatBool(b.brake.Engaged), rulesKey: b.finishedRules}
 	if !b.brake.OpenUntil.IsZero() {
 		data[releasedKey] = b.brake.OpenUntil.UTC().Format(time.RFC3339)
 	}
@@ -120,17 +125,21 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 	return data, blocked
 }
 
+// writeRecord creates or updates the ConfigMap, and removes a release annotation from it. stored is nil if there is no ConfigMap yet.
+// A write while nodes are blocked also records an Event.
 func (b *braking) writeRecord(ctx context.Context, stored *corev1.ConfigMap, data map[string]string, blocked []string) error {
 	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: b.Fleet.Namespace, Name: b.Fleet.BrakeName(), Labels: map[string]string{"app.kubernetes.io/managed-by": "nodefit"},
 	}}
 	request := b.Clients.Core.Post()
 	if stored != nil {
-		record, request = stored.DeepCopy(), b.Clients.Core.Put().Name(stored.Name)
+		record = stored.DeepCopy()
+		request = b.Clients.Core.Put().Name(stored.Name)
 		delete(record.Annotations, fleet.BrakeReleaseAnnotation)
 	}
 	record.Data = data
-	if stored != nil && maps.Equal(stored.Data, data) && len(stored.Annotations) == len(record.Annotations) {
+	upToDate := stored != nil && maps.Equal(stored.Data, data) && len(stored.Annotations) == len(record.Annotations)
+	if upToDate {
 		return nil
 	}
 	if err := request.Namespace(record.Namespace).Resource("configmaps").Timeout(recordTimeout).Body(record).Do(ctx).Into(record); err != nil {

@@ -18,37 +18,37 @@ import (
 // apart by running the current rules on a node's earlier reports.
 type braking struct {
 	loop.Env
-	// changed fires when the record may be out of date.
+	// changed fires when the ConfigMap that records the brake's state may be out of date.
 	changed latest.Signal
 
 	mu    sync.Mutex
 	brake brake.Brake
-	// accepted maps each node to the last reports whose outcome was written in full.
-	accepted map[string][]*rule.Report
-	// rulesEdited is true if the rules have changed since the last finished pass. For a node with no accepted reports, as after a
+	// appliedReports maps each node to the last reports whose outcome was written with no removal blocked.
+	appliedReports map[string][]*rule.Report
+	// rulesEdited is true if the rules have changed since the last finished pass. For a node with no applied reports, as after a
 	// restart, it alone decides whether the rules caused a removal.
 	rulesEdited bool
 
-	// current and finished are the [decide.Cluster.Fingerprint] of this pass over all nodes, and of the last that was finished.
-	current, finished string
-	// pending lists the nodes that this pass has yet to visit.
-	pending sets.Set[string]
+	// These are the [decide.Cluster.Fingerprint] of the rules and settings in this pass over all nodes, and in the last finished pass.
+	currentRules, finishedRules string
+	// unvisited lists the nodes that this pass has yet to visit.
+	unvisited sets.Set[string]
 	// dryRun is true under noPublish. Such a pass never counts as finished.
 	dryRun bool
 }
 
 func newBraking(env loop.Env) *braking {
-	return &braking{Env: env, changed: latest.NewSignal(), accepted: map[string][]*rule.Report{}}
+	return &braking{Env: env, changed: latest.NewSignal(), appliedReports: map[string][]*rule.Report{}}
 }
 
 // beginPass starts a pass over nodes.
 func (b *braking) beginPass(c *decide.Cluster, nodes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	changed := b.finished != "" && b.finished != c.Fingerprint
-	b.rulesEdited = changed && !b.brake.Engaged
-	b.current = c.Fingerprint
-	b.pending = sets.New(nodes...)
+	rulesDiffer := b.finishedRules != "" && b.finishedRules != c.Fingerprint
+	b.rulesEdited = rulesDiffer && !b.brake.Engaged
+	b.currentRules = c.Fingerprint
+	b.unvisited = sets.New(nodes...)
 	b.dryRun = c.Config.NoPublish
 	b.changed.Fire()
 }
@@ -58,28 +58,34 @@ func (b *braking) beginPass(c *decide.Cluster, nodes []string) {
 func (b *braking) decide(c *decide.Cluster, s decide.Snapshot, now time.Time) (d decide.Decision, written func()) {
 	name := s.Node.Name
 	d = c.Decide(s, now)
-	losses, settings := b.losses(c, s, d), c.Config.Brake
+	losses := b.losses(c, s, d)
+	settings := c.Config.Brake
+	reportMissing := d.Rules == nil
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.markVisited(c, name)
 	switch {
-	case d.Rules == nil && settings.Enabled: // The report is missing, which is no recovery, so a blocked node stays blocked.
+	case reportMissing && settings.Enabled:
+		// A missing report is no recovery, so a blocked node stays blocked.
 	case len(losses) == 0:
 		b.brake.Clear(name)
-	case !b.brake.Allow(name, b.Fleet.Nodes.Len(), settings, now):
-		s.Keep = losses
-		return c.Decide(s, now), func() {}
 	default:
-		b.changed.Fire() // The node has been counted.
+		allowed := b.brake.Allow(name, b.Fleet.Nodes.Len(), settings, now)
+		if !allowed { // Decide again, and keep what the node would have lost.
+			s.Keep = losses
+			return c.Decide(s, now), func() {}
+		}
+		b.changed.Fire() // Allow has counted the node, and the ConfigMap stores that count.
 	}
-	return d, func() {
-		if d.Rules != nil {
+	written = func() {
+		if !reportMissing {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.accepted[name] = s.Features
+			b.appliedReports[name] = s.Features
 		}
 	}
+	return d, written
 }
 
 // losses returns the decision's removals that changed reports have caused.
@@ -89,18 +95,19 @@ func (b *braking) losses(c *decide.Cluster, s decide.Snapshot, d decide.Decision
 		return nil
 	}
 	b.mu.Lock()
-	earlier, known := b.accepted[s.Node.Name]
-	edited := b.rulesEdited
+	earlier, hasEarlier := b.appliedReports[s.Node.Name]
+	rulesEdited := b.rulesEdited
 	b.mu.Unlock()
 	switch {
-	case known:
+	case hasEarlier:
 		// A key that the current rules would still set from the earlier reports was lost through the reports.
 		s.Features = earlier
 		return losses.Intersection(sets.KeySet(c.Evaluate(s).Sources))
-	case edited:
-		return nil
+	case rulesEdited:
+		return nil // With no reports to compare, assume that the edit caused the removals.
+	default:
+		return losses
 	}
-	return losses
 }
 
 // forget drops the state of a node that has been deleted.
@@ -109,14 +116,15 @@ func (b *braking) forget(c *decide.Cluster, name string) {
 	defer b.mu.Unlock()
 	b.markVisited(c, name)
 	b.brake.Clear(name)
-	delete(b.accepted, name)
+	delete(b.appliedReports, name)
 }
 
+// markVisited counts a node towards the current pass, unless c has the rules of another pass. The caller holds mu.
 func (b *braking) markVisited(c *decide.Cluster, name string) {
-	if c.Fingerprint == b.current {
-		b.pending.Delete(name)
+	if c.Fingerprint == b.currentRules {
+		b.unvisited.Delete(name)
 	}
-	if len(b.pending) == 0 || b.brake.Engaged {
+	if len(b.unvisited) == 0 || b.brake.Engaged {
 		b.changed.Fire()
 	}
 }

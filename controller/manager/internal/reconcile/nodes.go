@@ -29,12 +29,15 @@ type Nodes struct {
 	queue          *loop.Queue[string]
 	cluster        atomic.Pointer[decide.Cluster]
 	clusterChanged latest.Signal
-	// restoreTurns is nil until [Setups] has worked them out.
+	// restoreTurns says which nodes may undo a HostSetup now. It is nil until [Setups] has worked that out.
 	restoreTurns atomic.Pointer[devices.RestoreTurns]
 
-	unreported  sync.Map // the names of nodes whose NodeFeature is missing
-	expected    sync.Map // by node name, the *node.State that a write in progress leads to, if that needs no further plan
-	unpublished sync.Map // by node name, the changes that preview logged last
+	// unreported has the names of the nodes whose NodeFeature is missing.
+	unreported sync.Map
+	// expected maps a node's name to the *node.State that a write in progress will produce, if that state needs no further reconcile.
+	expected sync.Map
+	// unpublished maps a node's name to the changes that were last logged for it under noPublish.
+	unpublished sync.Map
 }
 
 // NewNodes returns the loop, whose queue lives until ctx ends.
@@ -64,13 +67,13 @@ func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	// Start to write the brake's record only after the first pass has begun, since the record describes a pass.
-	keepRecord := sync.OnceFunc(func() {
+	startBrakeRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
 	n.braking.restore()
 	n.queue.RunWithResync(ctx, n.Config.Get().Parallelism, n.reconcile, n.clusterChanged, func() {
 		n.refresh()
-		keepRecord()
+		startBrakeRecord()
 	})
 }
 
@@ -98,7 +101,8 @@ func (n *Nodes) invalidRules() int {
 }
 
 func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, err error) {
-	cluster, state := n.cluster.Load(), n.Fleet.Nodes.Get(name)
+	cluster := n.cluster.Load()
+	state := n.Fleet.Nodes.Get(name)
 	if state == nil {
 		n.writer.Forget(name)
 		n.braking.forget(cluster, name)
@@ -116,15 +120,15 @@ func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, 
 
 // publish writes a node's plan, without the removals that the brake blocks.
 func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, s decide.Snapshot) (recheck time.Time, err error) {
-	decision, written := n.braking.decide(cluster, s, time.Now())
+	decision, markWritten := n.braking.decide(cluster, s, time.Now())
 	if turns := n.restoreTurns.Load(); turns != nil {
 		decision.Plan.Add(time.Now(), turns.Desired(n.Fleet.Instance, s.Node.Name))
 	}
 	n.reportRules(s.Node.Name, decision.Rules)
 	n.unpublished.Delete(s.Node.Name)
 	n.expected.Delete(s.Node.Name)
-	// If the plan only adds rules' labels, expect its result, so that this write does not queue the node again. That is safe because
-	// rules do not read the Node. Agents do read it, and the brake must follow removals.
+	// If the plan only adds rules' labels, remember the Node that it will produce, so that nodeChanged does not queue the node again.
+	// That is safe because rules do not read the Node. It is not safe with agents, which do, or after a removal, which the brake follows.
 	if decision.Plan.OnlyAddsLabels(cluster.RulesOwner()) && n.Fleet.Agents.Len() == 0 {
 		n.expected.Store(s.Node.Name, decision.Plan.Result())
 	}
@@ -132,24 +136,25 @@ func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, s decide.S
 		n.expected.Delete(s.Node.Name)
 		return time.Time{}, err
 	}
-	written()
+	markWritten()
 	return decision.Plan.Recheck, nil
 }
 
 // preview replaces publish under noPublish. It logs the whole plan, unless that is what it logged last.
 func (n *Nodes) preview(cluster *decide.Cluster, s decide.Snapshot) (recheck time.Time) {
-	name, decision := s.Node.Name, cluster.Decide(s, time.Now())
+	name := s.Node.Name
+	decision := cluster.Decide(s, time.Now())
 	n.reportRules(name, decision.Rules)
 	changes := decision.Plan.Changes().String()
 	if changes == "" {
 		n.unpublished.Delete(name)
-	} else if last, _ := n.unpublished.Swap(name, changes); last != changes {
+	} else if previous, _ := n.unpublished.Swap(name, changes); previous != changes {
 		n.Log.Info("Would change Node", "node", name, "changes", changes)
 	}
 	return decision.Plan.Recheck
 }
 
-// reportRules records the refusals of a node's rules, or that its NodeFeature is missing.
+// reportRules records Events for the refusals of rules on a node. A nil result means that the node's NodeFeature is missing.
 func (n *Nodes) reportRules(name string, result *rule.Result) {
 	if result != nil {
 		n.unreported.Delete(name)

@@ -25,6 +25,7 @@ const (
 	// causeWindow. Some reasons, such as a template's errors, can differ on every node.
 	maxCauses   = 20
 	causeWindow = time.Hour
+	// maxSubjects bounds the rule versions and namespaces whose causes are remembered.
 	maxSubjects = 8192
 )
 
@@ -55,9 +56,11 @@ type cause struct {
 // particulars matches the parts of a reason that vary between nodes and outputs: quoted values, numbers and a closing remark.
 var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\d+|;.*`)
 
+// causeOf returns the cause of a refusal. A refusal with no Kind is of a whole rule or report, and its Item is the field at fault.
+// Any other refusal is of one output, such as a label.
 func causeOf(r rule.Refusal) cause {
 	if r.Kind == "" {
-		return cause{r.Source, r.Kind, r.Item} // the field at fault
+		return cause{r.Source, r.Kind, r.Item}
 	}
 	return cause{r.Source, r.Kind, particulars.ReplaceAllString(r.Reason, "")}
 }
@@ -71,7 +74,7 @@ func newRefusals(env loop.Env) *refusals {
 
 // report records refusals that arose on a node. nodeName is "" for rules that do not compile.
 func (r *refusals) report(all []rule.Refusal, nodeName string) {
-	var examples []rule.Refusal
+	var examples []rule.Refusal // the first refusal with each cause
 	counts := map[cause]int{}
 	for _, refusal := range all {
 		c := causeOf(refusal)
@@ -91,22 +94,23 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	if !found {
 		return
 	}
+	ofReport := object.Kind == "NodeFeature"
 	e := event.Event{
 		Object: object, Key: fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text),
 		Reason: "OutputRefused", Message: example.String(),
-		Common: object.Kind == "NodeFeature", // Each node has a NodeFeature, with much the same labels.
+		Common: ofReport, // Each node has a NodeFeature, with much the same labels.
 	}
 	about := subject{rules: object.UID, generation: generation}
-	if e.Common {
+	if ofReport {
 		about = subject{namespace: object.Namespace}
 	}
-	if !r.hasRoom(about, e.Key) {
+	if !r.admitCause(about, e.Key) {
 		return
 	}
 	switch {
 	case nodeName == "":
 		e.Reason = "RuleInvalid"
-	case example.Kind == "" && e.Common:
+	case example.Kind == "" && ofReport:
 		e.Reason = "ReportIgnored"
 	case example.Kind == "":
 		e.Reason = "RuleFailed"
@@ -130,8 +134,8 @@ func kindLabel(r rule.Refusal) string {
 	return string(r.Kind)
 }
 
-// hasRoom reports whether key is among the first [maxCauses] that have been asked about for a subject.
-func (r *refusals) hasRoom(about subject, key string) bool {
+// admitCause adds an Event's key to a subject's causes, unless there are [maxCauses] already. It reports whether the key is among them.
+func (r *refusals) admitCause(about subject, key string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stored, found := r.causes.Get(about)
@@ -165,6 +169,7 @@ func (r *refusals) reportUndecodable(nodeName string) {
 	}
 }
 
+// objectOf returns the NodeFeature or NodeFeatureRule that a refusal comes from. generation is 0 for a NodeFeature.
 func (r *refusals) objectOf(source rule.Source) (object corev1.ObjectReference, generation int64, found bool) {
 	object.APIVersion = nfd.SchemeGroupVersion.String()
 	if report := r.Fleet.Features.Get(source.Report); report != nil {

@@ -27,10 +27,12 @@ type holding struct {
 	holder *v1alpha1.Holder
 	device *devices.ImpairedDevice
 	*holderHistory
+	// evictions paces the evictions of all the holders of the device.
 	evictions *backoff
 }
 
-// recoverHolders looks after each holder of a device that has not been handled yet, and returns when to try again.
+// recoverHolders warns or replaces the pods that hold an impaired device, and returns when to try again. It skips a holder whose
+// situation has been handled.
 func (l *Loop) recoverHolders(ctx context.Context, nodeName string, d *devices.ImpairedDevice, past *deviceHistory) (recheck time.Time, err error) {
 	for _, holder := range d.Holders {
 		h := &holding{holder: &holder, device: d, holderHistory: past.holders[keyOf(&holder)], evictions: &past.evictions}
@@ -48,6 +50,7 @@ func (l *Loop) recoverHolders(ctx context.Context, nodeName string, d *devices.I
 	return recheck, err
 }
 
+// recoverHolder reads a holder's pod. If the pod confirms the node's report, it records the device's losses and recovers the pod.
 func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (recheck time.Time, err error) {
 	// The names come from a node's report, so skip any that no pod could have.
 	if len(validation.IsDNS1123Label(h.holder.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(h.holder.Pod)) > 0 {
@@ -55,12 +58,15 @@ func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (
 	}
 	h.pod = &corev1.Pod{}
 	err = l.Clients.Core.Get().Namespace(h.holder.Namespace).Resource("pods").Name(h.holder.Pod).Timeout(timeout).Do(ctx).Into(h.pod)
-	if err != nil || !h.isConfirmed(nodeName) {
+	if err != nil {
 		return time.Time{}, err
 	}
-	untold := l.tellLosses(h)
+	if !h.isConfirmed(nodeName) {
+		return time.Time{}, nil
+	}
+	nextEventDue := l.tellLosses(h)
 	recheck, err = l.recoverPod(ctx, h)
-	return node.Earlier(recheck, untold), err
+	return node.Earlier(recheck, nextEventDue), err
 }
 
 // isConfirmed checks a report's statement that a pod holds a resource: the pod must be that very one, be running on that node, and
@@ -68,18 +74,21 @@ func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (
 func (h *holding) isConfirmed(nodeName string) bool {
 	pod, uid := h.pod, h.holder.PodUID
 	// The node knows a static pod by another UID than the API server does.
-	if uid != "" && uid != pod.UID && string(uid) != pod.Annotations[corev1.MirrorPodAnnotationKey] {
+	sameUID := uid == pod.UID || string(uid) == pod.Annotations[corev1.MirrorPodAnnotationKey]
+	if uid != "" && !sameUID {
 		return false
 	}
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	if pod.Spec.NodeName != nodeName || pod.DeletionTimestamp != nil || ended {
+	runsOnNode := pod.Spec.NodeName == nodeName && pod.DeletionTimestamp == nil && !ended
+	if !runsOnNode {
 		return false
 	}
 	hasClaim := slices.Contains(devices.ClaimsOf(pod), h.holder.Claim)
 	return hasClaim || slices.Contains(narrow.LimitedResources(&pod.Spec), corev1.ResourceName(h.device.Resource))
 }
 
-// tellLosses records an Event for each loss and return. If the rate limit holds some back, it returns when to go on.
+// tellLosses records an Event on the pod for each time that its device went or came back. If the rate limit holds some Events back, it
+// returns when to go on.
 func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
 	d := h.device
 	changes, recheck := h.told.catchUp(h.holder.Losses, d.Gone, time.Now())
@@ -97,14 +106,15 @@ func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
 	return recheck
 }
 
-// record records a warning. A device that flaps causes one a minute for each reason.
+// record records a warning Event on the pod. A device that flaps causes at most one a minute for each reason.
 func (l *Loop) record(h *holding, reason, format string, args ...any) {
 	key := fmt.Sprintln(h.device.Resource, h.device.ID, h.since.Truncate(time.Minute).Unix())
 	l.Events.Once(event.Event{Object: fleet.PodReference(h.pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
+// recoverPod warns or replaces a pod, as its situation calls for.
 func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, err error) {
-	d, s := h.device, h.situation
+	s := h.situation
 	replaceable := devices.Replaceable(metav1.GetControllerOf(h.pod))
 	if s.broken == v1alpha1.WrongHardware {
 		// The pod can write to the wrong hardware, so replace it at once, whatever the policy's recovery setting.
@@ -120,12 +130,20 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 	if s.withdrawn {
 		return time.Time{}, nil
 	}
-	// Wait for settleTime even before warning of ill health: a device's files go a moment before the device, and return a moment after
-	// it.
-	toldAsLost := s.gone && s.losses > 0
+	return l.recoverOnceSettled(ctx, h, replaceable)
+}
+
+// recoverOnceSettled handles the troubles that may pass by themselves, and so acts only after they have lasted for settleTime.
+func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable bool) (recheck time.Time, err error) {
+	d, s := h.device, h.situation
+	toldAsLost := s.gone && s.losses > 0 // tellLosses covers this case.
 	unhealthy := !s.healthy && !toldAsLost
-	now, why := time.Now(), h.whyReplace()
-	if due := h.since.Add(settleTime); now.Before(due) && (unhealthy || s.conflict || why != "") {
+	whyReplace := h.whyReplace()
+	inTrouble := unhealthy || s.conflict || whyReplace != ""
+
+	// Wait even before warning of ill health: a device's files go a moment before the device, and return a moment after it.
+	now := time.Now()
+	if due := h.since.Add(settleTime); inTrouble && now.Before(due) {
 		return due, nil
 	}
 	if unhealthy {
@@ -134,18 +152,18 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 	if s.conflict {
 		l.record(h, "DeviceConflict", "The kubelet has given device %s of %s to another pod as well.", d.Title(), d.Resource)
 	}
-	if why == "" {
+	if whyReplace == "" {
 		return time.Time{}, nil
 	}
 	if !s.replacePods || !replaceable {
-		l.record(h, "DeviceChanged", "Replace this pod: %s.", why)
+		l.record(h, "DeviceChanged", "Replace this pod: %s.", whyReplace)
 		return time.Time{}, nil
 	}
 	if due := h.evictions.join(h.since, now); due.After(now) {
-		l.record(h, "ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", why)
+		l.record(h, "ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", whyReplace)
 		return due, nil
 	}
-	return l.replace(ctx, h, why)
+	return l.replace(ctx, h, whyReplace)
 }
 
 // whyReplace says why a new pod would be better off, or returns "".

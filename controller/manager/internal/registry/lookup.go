@@ -26,19 +26,20 @@ const (
 	sourceTimeout = 10 * time.Second
 	lookUpTimeout = 25 * time.Second
 
+	// maxThrottled bounds the accounts whose Retry-After is remembered. An account is one login at one host.
 	maxThrottled = 1024
 
 	outcomeOK, outcomeRefused, outcomeError = "ok", "refused", "error"
 )
 
-// A generation is everything that follows from one value of the settings. Look-ups in progress finish in the
-// generation in which they began.
+// A generation holds the caches and connections for one value of the settings. A change of the settings starts a new generation, and
+// look-ups in progress finish in the old one.
 type generation struct {
 	*Resolver
 	settings      *registryconfig.Settings
 	cache         *cache
-	readings      *lru.Cache            // the last reading by source and identifier, however old
-	retryAt       *lru.Cache            // when the last Retry-After ends, by host and credential
+	readings      *lru.Cache            // the last [reading] of each tag or digest at each source, however old
+	retryAt       *lru.Cache            // when the last Retry-After ends, by account
 	safeTransport func() *safeTransport // made on first use, since that reads the system's certificates
 }
 
@@ -62,26 +63,28 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 
 	var ring keyring
 	ring.addPod(ctx, g.options.Core, query)
-	var identity []string
+	var credentials []string // They make up the cache key of the second step.
 	for _, s := range shared.refusedBy {
 		for _, login := range ring.logins(s) {
-			identity = append(identity, loginParts(s, login)...)
+			credentials = append(credentials, loginParts(s, login)...)
 		}
 	}
 	// The refusal stands, unless the pod has a login for a source that refused.
-	own := result{Answer: shared.Answer, expires: g.now().Add(failureTTL)}
-	if len(identity) == 0 {
+	forPod := result{Answer: shared.Answer, expires: g.now().Add(failureTTL)}
+	if len(credentials) == 0 {
 		ring.problems = append(ring.problems, "the pod has no pull secret for it")
 	} else {
-		k := newKey(append([]string{"credentials", query.Image}, identity...)...)
-		own = g.cache.join(k, func() result { return g.ask(image, shared.refusedBy, ring.logins) }).wait(ctx)
+		k := newKey(append([]string{"credentials", query.Image}, credentials...)...)
+		forPod = g.cache.join(k, func() result { return g.ask(image, shared.refusedBy, ring.logins) }).wait(ctx)
 	}
-	if own.Err != nil {
-		own.Err = withProblems(own.Err, ring.problems)
+	if forPod.Err != nil {
+		forPod.Err = withProblems(forPod.Err, ring.problems)
 	}
-	return own
+	return forPod
 }
 
+// lookUpShared is the first step of a look-up. It asks the image's sources, which are its mirrors and its registry, with the pull secret
+// from the settings and then anonymously.
 func (g *generation) lookUpShared(image name.Reference) result {
 	sources := sourcesOf(g.settings, image.Context())
 	if len(sources) == 0 {
@@ -134,17 +137,18 @@ func (g *generation) ask(image name.Reference, sources []source, logins func(sou
 	return r
 }
 
-// askSource tries the logins until one is not refused. With no logins it returns neither platforms nor an error.
+// askSource reads the platforms of a tag or digest from one source, and tries the logins until one is not refused. With no logins it
+// returns neither platforms nor an error.
 func (g *generation) askSource(ctx context.Context, s source, identifier string, logins []authn.AuthConfig) (platforms []Platform, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.sourceTimeout)
 	defer cancel()
-	// All logins share the last reading. That is safe: a reading is reused only after the source lets this login see the manifest.
+	// All logins share the previous reading. That is safe: a reading is reused only after the source lets this login see the manifest.
 	k := newKey(s.host(), s.repository.RepositoryStr(), s.mirrorOf, identifier)
 	value, _ := g.readings.Get(k)
-	last, _ := value.(reading)
+	previous, _ := value.(reading)
 	for _, login := range logins {
 		read := func() error {
-			current, err := readImage(ctx, g.safeTransport(), s, identifier, login, last)
+			current, err := readImage(ctx, g.safeTransport(), s, identifier, login, previous)
 			if err == nil {
 				platforms = current.platforms
 				g.readings.Add(k, current)
@@ -190,6 +194,7 @@ func (g *generation) failed(err error) result {
 	return result{Answer: Answer{Err: err}, expires: g.now().Add(failureTTL)}
 }
 
+// withProblems adds to an error the reasons why credentials were missing.
 func withProblems(err error, problems []string) error {
 	if len(problems) == 0 {
 		return err
@@ -197,12 +202,15 @@ func withProblems(err error, problems []string) error {
 	return fmt.Errorf("%w (%s)", err, text.Shorten(strings.Join(problems, "; "), 400))
 }
 
+// loginParts returns the strings that identify an account, for use in a cache key.
 func loginParts(s source, login authn.AuthConfig) []string {
 	return []string{registryconfig.Canonical(s.host()), login.Username, login.Password, login.IdentityToken, login.RegistryToken}
 }
 
+// sharedKey is the cache key of a look-up's first step, which depends only on the image.
 func sharedKey(query Query) key { return newKey("shared", query.Image) }
 
+// queryKey is the cache key of a whole look-up, which also depends on where the pod's credentials come from.
 func queryKey(query Query) key {
 	parts := []string{"query", query.Image, query.Namespace, query.ServiceAccount}
 	secrets := slices.Sorted(slices.Values(query.Secrets))
