@@ -54,13 +54,15 @@ func (a *app) adoptCommand() *cobra.Command {
 }
 
 func (o *adoptOptions) check(args []string) error {
+	hasFiles := len(o.files.names) > 0
+	hasArgs := len(args) > 0
 	switch {
 	case o.offline && o.node != "":
 		return errors.New("--offline asks no node, so it does not go with --node")
-	case len(o.files.names) > 0 && len(args) == 0:
-		return nil
-	case len(o.files.names) > 0 || len(args) == 0:
+	case hasFiles == hasArgs:
 		return errors.New("give either KIND/NAME, such as deployment/zigbee2mqtt, or -f FILE")
+	case hasFiles:
+		return nil
 	}
 	_, _, err := parseWorkload(args)
 	return err
@@ -75,44 +77,45 @@ var shortKinds = map[string]string{
 func parseWorkload(args []string) (kind schema.GroupVersionKind, name string, err error) {
 	given, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	word, group, _ := strings.Cut(strings.ToLower(given), ".")
-	var known []string
+	var kindNames []string
 	for _, k := range adopt.Kinds {
 		singular := strings.ToLower(k.Kind)
 		isNamed := word == singular || word == singular+"s" || shortKinds[word] == singular
 		if isNamed && (group == "" || group == k.Group) {
 			kind = k
 		}
-		known = append(known, singular)
+		kindNames = append(kindNames, singular)
 	}
 	switch {
 	case kind.Empty():
-		err = fmt.Errorf("%q is not a kind of workload: give KIND/NAME, with one of %s", given, strings.Join(known, ", "))
+		err = fmt.Errorf("%q is not a kind of workload: give KIND/NAME, with one of %s", given, strings.Join(kindNames, ", "))
 	case name == "" || strings.Contains(name, "/"):
 		err = fmt.Errorf("name one workload, as in %s/NAME", word)
 	}
 	return kind, name, err
 }
 
-func (a *app) completeWorkload(cmd *cobra.Command, args []string, prefix string) (offers []string, _ cobra.ShellCompDirective) {
+// completeWorkload completes a kind up to its slash, and then the name of a workload of that kind.
+func (a *app) completeWorkload(cmd *cobra.Command, args []string, prefix string) (completions []string, _ cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	given, begun, hasKind := strings.Cut(prefix, "/")
+	given, namePrefix, hasKind := strings.Cut(prefix, "/")
 	if !hasKind {
 		for _, kind := range adopt.Kinds {
-			if offer := strings.ToLower(kind.Kind) + "/"; strings.HasPrefix(offer, prefix) {
-				offers = append(offers, offer)
+			if completion := strings.ToLower(kind.Kind) + "/"; strings.HasPrefix(completion, prefix) {
+				completions = append(completions, completion)
 			}
 		}
-		return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+		return completions, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 	}
 	if kind, _, _ := parseWorkload([]string{prefix}); !kind.Empty() {
-		names, _ := a.complete(kind)(cmd, nil, begun)
+		names, _ := a.complete(kind)(cmd, nil, namePrefix)
 		for _, name := range names {
-			offers = append(offers, given+"/"+name)
+			completions = append(completions, given+"/"+name)
 		}
 	}
-	return offers, cobra.ShellCompDirectiveNoFileComp
+	return completions, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
@@ -120,35 +123,42 @@ func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(args) == 0 && !o.offline && !a.hasCluster() {
+	fromFiles := len(args) == 0
+	if fromFiles && !o.offline && !a.hasCluster() {
 		if o.node != "" {
 			return program.UsageError{Err: errors.New("--node needs a cluster, and there is no kubeconfig")}
 		}
 		a.warn("there is no kubeconfig, so no node is asked what the paths are")
 		o.offline = true
 	}
-	var nodes *survey
-	if len(args) > 0 || !o.offline {
-		c, err := a.connect()
-		if err != nil {
-			return err
-		}
-		if len(args) > 0 {
-			workloads, err = a.workloadNamed(ctx, c, args)
-		} else {
-			err = addLive(ctx, c, workloads)
-		}
-		if err == nil && !o.offline {
-			nodes, err = a.newSurvey(ctx, c, o)
-		}
-		if err != nil {
-			return err
-		}
+	if fromFiles && o.offline {
+		return a.adoptAll(ctx, workloads, nil, o.output)
+	}
+
+	c, err := a.connect()
+	if err != nil {
+		return err
+	}
+	if fromFiles {
+		err = addLive(ctx, c, workloads)
+	} else {
+		workloads, err = a.workloadNamed(ctx, c, args)
+	}
+	if err != nil {
+		return err
+	}
+	if o.offline {
+		return a.adoptAll(ctx, workloads, nil, o.output)
+	}
+	nodes, err := a.newSurvey(ctx, c, o)
+	if err != nil {
+		return err
 	}
 	return a.adoptAll(ctx, workloads, nodes, o.output)
 }
 
-// adoptAll prints nothing unless every workload that has devices can be adopted. nodes is nil if no node is to be asked.
+// adoptAll prints the new policies and the changed workloads. It prints none of them if any workload cannot be adopted.
+// nodes is nil if no node is to be asked.
 func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodes *survey, output *format) error {
 	var adopter adopt.Adopter
 	var manifests []any

@@ -28,7 +28,7 @@ type survey struct {
 
 	policies []*v1alpha1.DevicePolicy
 	nodes    []encoded.Node
-	// reports maps a node's name to the outline of its NodeDevices. A report may be left over from an earlier Node of that name.
+	// reports maps a node's name to its NodeDevices, reduced by outlineOf. A report may be left over from an earlier Node of that name.
 	reports map[string]*v1alpha1.NodeDevices
 }
 
@@ -76,7 +76,8 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	if err != nil {
 		return nil, err
 	}
-	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return answers[node.Name].Report == nil })
+	gaveNoAnswer := func(node *corev1.Node) bool { return answers[node.Name].Report == nil }
+	nodes = slices.DeleteFunc(nodes, gaveNoAnswer)
 	for _, node := range nodes {
 		host, err := probe.Host(node, answers[node.Name])
 		if err != nil {
@@ -105,12 +106,13 @@ func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adop
 }
 
 // place returns the nodes to ask: the node named by --node, else the nodes where the workload runs, else those where it could run.
+// It also fills in where.Runs and where.Elsewhere. It fails if a node that must be asked has no report.
 func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.Node, where adopt.Placement, err error) {
 	running, err := s.nodesRunning(ctx, w)
 	if err != nil {
 		return nil, where, err
 	}
-	wanted := running
+	wanted := running // If this is empty, every node that the pod fits is asked.
 	if s.options.node != "" {
 		wanted = sets.New(s.options.node)
 	}
@@ -124,7 +126,8 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 		unreported.Delete(node.Name)
 		matches, _ := affinity.Match(node) // An invalid term matches no node.
 		fits := matches && (w.Pod.NodeName == "" || w.Pod.NodeName == node.Name)
-		if wanted.Has(node.Name) || len(wanted) == 0 && fits {
+		shouldAsk := wanted.Has(node.Name) || (len(wanted) == 0 && fits)
+		if shouldAsk {
 			nodes = append(nodes, namesOf(node))
 		} else if fits {
 			where.Elsewhere = append(where.Elsewhere, report.Status.Resources...)
@@ -166,7 +169,7 @@ func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (sets.Set[
 	return names, err
 }
 
-// ask sends a Preview of some policies, and passes on the answers. It fails unless at least one node answers.
+// ask sends a Preview of some policies, and calls take with each answer. It fails unless at least one node answers.
 func (s *survey) ask(ctx context.Context, nodes []*corev1.Node, policies []v1alpha1.Proposal, take func(preview.Answer)) error {
 	var names, hostnames []string
 	for _, node := range nodes {
@@ -177,7 +180,8 @@ func (s *survey) ask(ctx context.Context, nodes []*corev1.Node, policies []v1alp
 	if slices.Contains(hostnames, "") {
 		selector = "" // A node without a hostname label cannot be selected, so ask all nodes.
 	}
-	spec, answered := &v1alpha1.PreviewSpec{NodeSelectors: []string{selector}, DevicePolicies: policies}, sets.New[string]()
+	spec := &v1alpha1.PreviewSpec{NodeSelectors: []string{selector}, DevicePolicies: policies}
+	answered := sets.New[string]()
 	done := s.app.progress("Asking the nodes")
 	err := s.app.asker(s.cluster, s.options.timeout).Ask(ctx, spec, names, func(answer preview.Answer) {
 		answered.Insert(answer.Report.Name)

@@ -32,8 +32,8 @@ func addFileFlags(cmd *cobra.Command, usage string) *files {
 // read returns the documents of every file that could be parsed, and the joined errors of the other files.
 func (a *app) read(f *files) (all []*yamlfile.Document, err error) {
 	var errs []error
-	take := func(name string, read func(string) ([]*yamlfile.Document, error)) {
-		documents, err := read(name)
+	addFile := func(name string, parse func(string) ([]*yamlfile.Document, error)) {
+		documents, err := parse(name)
 		all = append(all, documents...)
 		if err != nil && !errors.Is(err, yamlfile.ErrEmpty) {
 			errs = append(errs, err)
@@ -42,22 +42,25 @@ func (a *app) read(f *files) (all []*yamlfile.Document, err error) {
 		}
 	}
 	for _, name := range f.names {
-		switch info, err := os.Stat(name); {
-		case name == "-":
-			take("<stdin>", func(name string) ([]*yamlfile.Document, error) { return yamlfile.Read(name, a.stdin) })
+		if name == "-" {
+			addFile("<stdin>", func(name string) ([]*yamlfile.Document, error) { return yamlfile.Read(name, a.stdin) })
+			continue
+		}
+		info, err := os.Stat(name)
+		switch {
 		case err != nil:
 			errs = append(errs, err)
 		case info.IsDir():
-			paths, others, err := f.manifestsIn(name)
+			paths, skipped, err := f.manifestsIn(name)
 			errs = append(errs, err)
 			for _, path := range paths {
-				take(path, yamlfile.NewBudget(yamlfile.ManyValues).ReadFile)
+				addFile(path, yamlfile.NewBudget(yamlfile.ManyValues).ReadFile)
 			}
-			if len(others) > 0 && f.isImport {
-				a.warn("these are skipped, unless -f names them or, for a directory, -R is given: %s", strings.Join(others, ", "))
+			if len(skipped) > 0 && f.isImport {
+				a.warn("these are skipped, unless -f names them or, for a directory, -R is given: %s", strings.Join(skipped, ", "))
 			}
 		default:
-			take(name, readStream)
+			addFile(name, readStream)
 		}
 	}
 	return all, errors.Join(errs...)
@@ -73,8 +76,8 @@ func readStream(name string) ([]*yamlfile.Document, error) {
 	return yamlfile.Read(name, file)
 }
 
-// manifestsIn returns the files to read in a directory, and its other entries that are not hidden.
-func (f *files) manifestsIn(dir string) (paths, others []string, err error) {
+// manifestsIn returns the files to read in a directory, and the entries that it skips. Hidden entries are in neither list.
+func (f *files) manifestsIn(dir string) (paths, skipped []string, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -86,18 +89,18 @@ func (f *files) manifestsIn(dir string) (paths, others []string, err error) {
 			}
 		case entry.IsDir():
 			if !f.recursive {
-				others = append(others, filepath.Join(dir, path)+"/")
+				skipped = append(skipped, filepath.Join(dir, path)+"/")
 				return fs.SkipDir
 			}
 		case yamlfile.IsManifestName(entry.Name()) || f.isImport && filepath.Ext(path) == ".conf":
 			paths = append(paths, filepath.Join(dir, path))
 		default:
-			others = append(others, filepath.Join(dir, path))
+			skipped = append(skipped, filepath.Join(dir, path))
 		}
 		return nil
 	})
 	if err == nil && len(paths) == 0 {
 		err = fmt.Errorf("%s has no .yaml, .yml or .json file", dir)
 	}
-	return paths, others, err
+	return paths, skipped, err
 }

@@ -39,6 +39,7 @@ func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) er
 	}
 }
 
+// follow prints the changes from one watch request, until that request ends.
 func (l *hardwareList) follow(events watch.Interface) error {
 	defer events.Stop()
 	for event := range events.ResultChan() {
@@ -61,20 +62,21 @@ func (l *hardwareList) follow(events watch.Interface) error {
 // changes returns the rows that are new or different, and then those that have gone. Under --unused, hardware that
 // comes into use gets one last row.
 func (l *hardwareList) changes(before, after []placedHardware) (changed []placedHardware) {
-	last := map[string]placedHardware{}
+	previous := map[string]placedHardware{} // by ID
 	for _, h := range before {
-		last[h.ID] = h
+		previous[h.ID] = h
 	}
 	for _, h := range after {
-		was, known := last[h.ID]
-		wasShown := known && l.shows(&was)
+		was, wasListed := previous[h.ID]
+		wasShown := wasListed && l.shows(&was)
 		if (wasShown || l.shows(&h)) && !reflect.DeepEqual(was, h) {
 			changed = append(changed, h)
 		}
-		delete(last, h.ID)
+		delete(previous, h.ID)
 	}
+	// What is left in previous has gone.
 	for _, h := range before {
-		if _, gone := last[h.ID]; gone && l.shows(&h) {
+		if _, gone := previous[h.ID]; gone && l.shows(&h) {
 			h.Gone = true
 			changed = append(changed, h)
 		}
@@ -98,7 +100,7 @@ func (l *hardwareList) printMore(rows []placedHardware) error {
 	return nil
 }
 
-// extendTable keeps the columns at least as wide as they were. The first rows come with the heading.
+// extendTable adds rows to the table, with the heading on the first call. It keeps the columns at least as wide as they were.
 func (l *hardwareList) extendTable(p *page, rows []placedHardware) {
 	p.widths = l.widths
 	if p.widths == nil {

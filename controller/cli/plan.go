@@ -107,7 +107,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	return nil
 }
 
-// change applies or deletes objects, in the caches alone.
+// change applies or deletes objects in the local caches. The cluster stays as it is.
 func change(f *fleet.Fleet, objects []runtime.Object, deleting bool) error {
 	var errs []error
 	for _, object := range objects {
@@ -116,7 +116,9 @@ func change(f *fleet.Fleet, objects []runtime.Object, deleting bool) error {
 		}
 		if !deleting {
 			f.Put(object)
-		} else if !f.Remove(object) {
+			continue
+		}
+		if existed := f.Remove(object); !existed {
 			errs = append(errs, fmt.Errorf("%s does not exist", title(object)))
 		}
 	}
@@ -128,7 +130,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 	documents, err := a.read(o.files)
 	errs := []error{err}
 	var all []runtime.Object
-	var others []string
+	var otherKinds []string
 	for _, document := range documents {
 		object, err := manifest.Decode(document)
 		if err != nil && !errors.Is(err, manifest.ErrOtherKind) {
@@ -141,7 +143,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 		}
 		faults, canPlan := faultsOf(object)
 		if !canPlan {
-			others = append(others, describeDocument(document))
+			otherKinds = append(otherKinds, describeDocument(document))
 			continue
 		}
 		if !o.delete {
@@ -157,8 +159,8 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 	if err == nil && len(all) == 0 {
 		return nil, errors.New("the files have no NodeFeatureRule or NodeAgent, and no DevicePolicy or HostSetup that nodes can be asked about")
 	}
-	if len(others) > 0 {
-		a.warn("leaving out objects of other kinds or API groups: %s", strings.Join(others, ", "))
+	if len(otherKinds) > 0 {
+		a.warn("leaving out objects of other kinds or API groups: %s", strings.Join(otherKinds, ", "))
 	}
 	return all, err
 }
@@ -203,11 +205,17 @@ func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.Cl
 	o.reports.recursive = o.files.recursive
 	if o.isOffline() {
 		cs, err = a.savedState(&o.reports)
-	} else if c, err = a.connect(); err == nil {
+	} else {
+		if c, err = a.connect(); err != nil {
+			return nil, nil, err
+		}
 		cs, err = a.liveStateForPlan(ctx, c)
 	}
-	if err != nil || o.config == "" {
-		return cs, c, err
+	if err != nil {
+		return nil, nil, err
+	}
+	if o.config == "" {
+		return cs, c, nil
 	}
 	source, err := config.Open(o.config)
 	if err != nil {

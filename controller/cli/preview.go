@@ -35,13 +35,15 @@ func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterStat
 		return objects, nil
 	}
 	err := a.addAnswers(ctx, c, cs, objects, o)
-	switch {
-	case apierrors.IsNotFound(err):
+	if err == nil {
+		return objects, nil
+	}
+	if apierrors.IsNotFound(err) {
 		err = errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs")
-	case apierrors.IsForbidden(err): // Go on with the other kinds.
-	default:
+	} else if !apierrors.IsForbidden(err) {
 		return objects, err
 	}
+	// The nodes cannot be asked, so go on with the other kinds.
 	others := slices.DeleteFunc(objects, needsNodes)
 	if len(others) == 0 {
 		return nil, err
@@ -50,13 +52,17 @@ func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterStat
 	return others, nil
 }
 
+// addAnswers sends a Preview of the objects, and records in cs which nodes it selects and what they answer.
 func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) error {
 	spec, err := preview.SpecOf(cs.Fleet, objects, o.delete)
-	if err == nil && len(spec.HostSetups) > 0 {
-		spec.AllowModules, err = a.allowedModules(ctx, c, cs)
-	}
 	if err != nil {
 		return err
+	}
+	if len(spec.HostSetups) > 0 {
+		spec.AllowModules, err = a.allowedModules(ctx, c, cs)
+		if err != nil {
+			return err
+		}
 	}
 	var asked, reporting []string
 	for _, n := range cs.Nodes() {

@@ -10,9 +10,10 @@ import (
 
 const module = "github.com/nodefit/nodefit/"
 
-// bound matches a marker that limits a field, and boundWords says how the reference words each marker.
+// bound matches a kubebuilder marker that limits a field.
 var bound = regexp.MustCompile(`(?m)^\+kubebuilder:validation:(Minimum|Maximum|MaxItems|MaxLength|MaxProperties)=(\d+)`)
 
+// boundWords maps a marker's name to the reference's text for that limit.
 var boundWords = map[string]string{
 	"Minimum": "from %s", "Maximum": "up to %s", "MaxItems": "up to %s items", "MaxLength": "up to %s characters", "MaxProperties": "up to %s keys",
 }
@@ -49,7 +50,14 @@ func (p *fieldPage) write(t table) {
 	introduction := strings.Replace(p.comments[nameOf(structure)], structure.Name(), subject, 1)
 	p.text.WriteString(markdown(introduction) + "\n\n")
 	p.text.WriteString(header("Field", "Meaning", "Type"))
-	var below []table
+	for _, next := range p.writeRows(t) {
+		p.write(next)
+	}
+}
+
+// writeRows writes a row for each field of a table's struct. It returns the tables that those fields need.
+func (p *fieldPage) writeRows(t table) (below []table) {
+	structure := t.value.Type()
 	for _, field := range reflect.VisibleFields(structure) {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		owner := structure
@@ -61,17 +69,15 @@ func (p *fieldPage) write(t table) {
 		}
 		value := t.value.FieldByIndex(field.Index)
 		comment := p.comments[nameOf(owner)+"."+field.Name]
-		kind, tables := p.describe(strings.TrimPrefix(t.path+"."+key, "."), value)
+		typeText, tables := p.describe(strings.TrimPrefix(t.path+"."+key, "."), value)
 		below = append(below, tables...)
 		for _, match := range bound.FindAllStringSubmatch(comment, -1) {
-			kind += ", " + fmt.Sprintf(boundWords[match[1]], match[2])
+			typeText += ", " + fmt.Sprintf(boundWords[match[1]], match[2])
 		}
 		withoutName := strings.TrimLeft(strings.TrimPrefix(comment, field.Name), ",")
-		p.text.WriteString(row(quoted(key), p.meaning(withoutName, value), kind))
+		p.text.WriteString(row(quoted(key), p.meaning(withoutName, value), typeText))
 	}
-	for _, next := range below {
-		p.write(next)
-	}
+	return below
 }
 
 // describe names the type of the value at a path, and returns the table that it needs, if any.
@@ -99,7 +105,8 @@ func (p *fieldPage) describe(path string, value reflect.Value) (string, []table)
 
 // meaning returns a field's comment, with the values that it may have and its default.
 func (p *fieldPage) meaning(comment string, value reflect.Value) string {
-	text, t := markdown(comment), value.Type()
+	text := markdown(comment)
+	t := value.Type()
 	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}

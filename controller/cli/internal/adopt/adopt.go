@@ -1,5 +1,10 @@
 // Package adopt moves workloads from hostPath devices and privileges to DevicePolicies. It does no I/O: the caller
 // sends a [Probe] to the nodes, and passes their answers in.
+//
+// These words recur:
+//   - A use is one path of the host that one container reaches.
+//   - A host is a node that has answered the probe.
+//   - A hotplug directory, such as /dev/serial, is mounted to get whatever is plugged in, now or later.
 package adopt
 
 import (
@@ -58,8 +63,8 @@ type adoption struct {
 
 	// replaced are the workload's uses of host paths that policies take the place of.
 	replaced []use
-	// udev are the containers that need udev's links and database for their devices.
-	udev []container
+	// needUdev are the containers that need udev's links and database for their devices.
+	needUdev []container
 	// limits maps each container to the resources that it is to request.
 	limits map[container][]string
 	// isScarce is true if a second pod could not get one of the devices while the first pod holds it.
@@ -108,11 +113,11 @@ func (a *adoption) keepLikeliestHosts() {
 	}
 	most := 0
 	for _, h := range a.Hosts {
-		most = max(most, h.found())
+		most = max(most, h.countDevicePaths())
 	}
 	var kept []*Host
 	for _, h := range a.Hosts {
-		if h.found() == most {
+		if h.countDevicePaths() == most {
 			kept = append(kept, h)
 		} else {
 			a.Elsewhere = append(a.Elsewhere, h.served...)
@@ -150,9 +155,9 @@ func (a *adoption) findDevices() error {
 		switch {
 		case u.isUdev() && slices.Contains(withDevices, u.container):
 			a.replaced = append(a.replaced, u)
-			a.udev = append(a.udev, u.container)
+			a.needUdev = append(a.needUdev, u.container)
 		case hasLinks:
-			a.udev = append(a.udev, u.container)
+			a.needUdev = append(a.needUdev, u.container)
 		}
 	}
 	return nil
@@ -179,14 +184,18 @@ func (a *adoption) isDevice(u use) bool {
 	}
 	isOnAHost := len(a.hostsWith(u.hostPath)) > 0
 	if u.mount != nil {
-		return looksLikeDevice(u.hostPath) || u.typed || isOnAHost
+		return looksLikeDevice(u.hostPath) || u.hasDeviceType || isOnAHost
 	}
+	return a.isNamedDevice(u, isOnAHost)
+}
 
-	// The path is not mounted: the container only names it in its command or environment.
+// isNamedDevice is isDevice for a path that the container only names in its command or environment.
+// It adds a note if no host has the path.
+func (a *adoption) isNamedDevice(u use, isOnAHost bool) bool {
 	switch {
 	case allDisks.MatchString(u.hostPath):
 		return false
-	case len(a.Hosts) == 0 || a.isDirectory(u.hostPath):
+	case len(a.Hosts) == 0 || a.isDirectory(u.hostPath): // The path needs a policy, unless a mounted hotplug directory brings it.
 		return !comesWithMount(u)
 	case isOnAHost:
 		return true
@@ -205,7 +214,7 @@ func (a *adoption) isDirectory(name string) bool {
 	return false
 }
 
-// group groups the replaced uses: single by piece of hardware, and hotplug by directory, such as /dev/serial.
+// group groups the replaced uses. single has a group for each piece of hardware, and hotplug has one for each hotplug directory.
 func (a *adoption) group() (single, hotplug [][]use) {
 	var keys []string
 	groups := map[string][]use{}
@@ -240,7 +249,7 @@ func (a *adoption) hardwareOf(u use) string {
 	}
 	file := hosts[0].paths[u.hostPath].files[0]
 	if id := hosts[0].usbID(file); id != "" && !isShared(file) {
-		return id
+		return id // One policy serves the files of one USB device.
 	}
 	return file
 }

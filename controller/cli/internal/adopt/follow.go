@@ -15,11 +15,12 @@ import (
 
 // This file chooses a policy's entry for the hardware at a path, so that the entry still finds that hardware under another name.
 
-// uniqueSerial is the length from which a USB serial number counts as unique. Many sticks have 0001.
-const uniqueSerial = 8
+// minUniqueSerial is the length from which a USB serial number counts as unique. Many sticks have 0001.
+const minUniqueSerial = 8
 
-// usbKinds maps a device file's stem to its kind. The kernel numbers these files in the order in which USB devices appear.
-var usbKinds = map[string]policy.NodeKind{
+// usbFileKinds maps a device file's name, without its number, to its kind.
+// The kernel numbers these files in the order in which USB devices appear.
+var usbFileKinds = map[string]policy.NodeKind{
 	"/dev/ttyUSB": policy.NodeTTY, "/dev/ttyACM": policy.NodeTTY, "/dev/video": policy.NodeVideo, "/dev/hidraw": policy.NodeHIDRaw,
 	"/dev/input/event": policy.NodeInput, "/dev/usb/hiddev": "usbmisc", "/dev/usb/lp": "usbmisc", "/dev/cdc-wdm": "usbmisc",
 }
@@ -44,17 +45,18 @@ func isShared(name string) bool {
 // stem returns a device file's name without its number, such as /dev/ttyUSB.
 func stem(name string) string { return strings.TrimRight(name, "0123456789") }
 
-// changesHands reports whether the kernel may give a name to other hardware.
-func changesHands(name string) bool {
-	return usbKinds[stem(name)] != "" || isRaw(name) || strings.HasPrefix(name, "/dev/sd") || strings.HasPrefix(name, "/dev/nvme")
+// nameMayMove reports whether the kernel may give a name to other hardware.
+func nameMayMove(name string) bool {
+	return usbFileKinds[stem(name)] != "" || isRaw(name) || strings.HasPrefix(name, "/dev/sd") || strings.HasPrefix(name, "/dev/nvme")
 }
 
 // A selection is how a policy finds one piece of hardware on one host.
 type selection struct {
 	entry policy.Entry
-	// isLocal is true if the entry would find other hardware on another node.
-	isLocal bool
-	note    string
+	// isNodeSpecific is true if the entry would find other hardware on another node.
+	isNodeSpecific bool
+	// note is for the user, and may be empty.
+	note string
 }
 
 // follow returns the selection for some uses of the same hardware. Every use's path must lead to a device on the host.
@@ -86,14 +88,15 @@ func (h *Host) isDeviceFile(name string) bool { return slices.Contains(h.paths[n
 func (h *Host) followPaths(uses []use) (s selection) {
 	for _, u := range uses {
 		name := u.hostPath
-		if h.isDeviceFile(name) { // A link or a directory is the user's own choice of a lasting name.
+		if h.isDeviceFile(name) { // Keep a link or a directory as it is: the user has chosen that name.
 			name = h.lastingName(name)
-			if name != u.hostPath || !isShared(name) {
-				s.isLocal = true
+			meansSameEverywhere := name == u.hostPath && isShared(name) // such as /dev/kvm
+			if !meansSameEverywhere {
+				s.isNodeSpecific = true
 			}
 		}
 		isDiskOrUSB := h.paths[u.hostPath].isDisk || h.usbID(name) != ""
-		if isDiskOrUSB && changesHands(name) {
+		if isDiskOrUSB && nameMayMove(name) {
 			s.note = fmt.Sprintf("%s stays a plain path, which the kernel may give to other hardware: put a link to it in the policy, if you can", name)
 		}
 		s.entry.Paths = withPath(s.entry.Paths, name, u.containerPath)
@@ -135,8 +138,8 @@ func (h *Host) hasSibling(file string) bool {
 	return false
 }
 
-// followUSB selects the USB device of a file. found is false unless the file is the device's raw or main file, because
-// an entry's containerPath applies only to the main file.
+// followUSB selects the USB device of a file. found is false unless the file is the device's raw file in /dev/bus/usb,
+// or its main file (see isMainFile). An entry's containerPath cannot place any other file.
 func (h *Host) followUSB(u use) (s selection, found bool) {
 	file := u.hostPath
 	device, found := h.usbHardware(h.usbID(file))
@@ -153,7 +156,7 @@ func (h *Host) followUSB(u use) (s selection, found bool) {
 	}
 	interfaces, files := h.narrowToInterface(device, file)
 	s.entry.USB.Interfaces = interfaces
-	s.entry.Expose = []policy.NodeKind{usbKinds[stem(file)]}
+	s.entry.Expose = []policy.NodeKind{usbFileKinds[stem(file)]}
 	return s, isMainFile(file, files)
 }
 
@@ -172,11 +175,11 @@ func (h *Host) selectUSB(d v1alpha1.Hardware, u use) selection {
 	s := selection{entry: policy.Entry{USB: usb, ContainerPath: u.containerPath}}
 	if isAsReported(d.Serial) && !h.hasTwin(d) {
 		usb.Serials = []policy.Text{policy.Text(d.Serial)}
-		s.isLocal = len(d.Serial) < uniqueSerial
+		s.isNodeSpecific = len(d.Serial) < minUniqueSerial
 		return s
 	}
 	usb.Ports = []string{d.Place}
-	s.isLocal = true
+	s.isNodeSpecific = true
 	s.note = fmt.Sprintf("%s has no serial number to tell it from others, so it must stay in USB port %s of %s", u.hostPath, d.Place, h.Node.Name)
 	return s
 }
@@ -194,6 +197,7 @@ func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
 // narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
 // interfaces stay free. If one interface has all of the device's files, it returns no interface.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
+	// An interface's ID is made from its device's name, which has two possible forms.
 	name, twinName := deviceid.USBNames(d.Serial, d.Place)
 	if d.ID == deviceid.New(twinName) {
 		name = twinName
@@ -216,7 +220,7 @@ func isMainFile(file string, files []string) bool {
 			alike = append(alike, other)
 		}
 	}
-	kind := usbKinds[stem(file)]
+	kind := usbFileKinds[stem(file)]
 	if kind == policy.NodeVideo {
 		return slices.MinFunc(alike, text.CompareNatural) == file
 	}
@@ -238,7 +242,7 @@ func (h *Host) followDisk(u use) (s selection, found bool) {
 			continue
 		}
 		// Keep the policy to this node: a virtual disk's serial number is unique only in its machine.
-		s = selection{entry: policy.Entry{ContainerPath: u.containerPath}, isLocal: true}
+		s = selection{entry: policy.Entry{ContainerPath: u.containerPath}, isNodeSpecific: true}
 		if wwid := wwidInID.FindStringSubmatch(disk.ID); wwid != nil {
 			s.entry.Block = &policy.Block{WWIDs: []policy.Text{policy.Text(wwid[1])}}
 		} else if isAsReported(disk.Serial) {

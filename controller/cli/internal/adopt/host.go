@@ -22,6 +22,7 @@ const (
 	// maxPaths is how many host paths a workload may have.
 	maxPaths = 64
 
+	// These name the probe's policies, so that each policy's devices can be found in an answer.
 	probePrefix = "adopt-probe-"
 	usbProbe    = probePrefix + "usb"
 	byIDProbe   = probePrefix + "by-id"
@@ -36,6 +37,7 @@ var usbClasses = []policy.HexID{
 	"00", "01", "02", "03", "05", "06", "07", "08", "0a", "0b", "0d", "0e", "0f", "10", "11", "12", "13", "14", "3c", "dc", "e0", "ef", "fe", "ff",
 }
 
+// usbInterfaces are the interface numbers that a probe asks about.
 var usbInterfaces = []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 
 // Probe is a question to nodes about a workload's paths. It consists of policies that are never served: the devices
@@ -68,6 +70,7 @@ func NewProbe(w *Workload) (*Probe, error) {
 // IsEmpty reports whether the workload has no path to ask about.
 func (p *Probe) IsEmpty() bool { return len(p.paths) == 0 }
 
+// pathProbe names the policy that asks about the probe's path with index i.
 func pathProbe(i int) string { return probePrefix + strconv.Itoa(i) }
 
 // add adds a policy to the probe. The top priority wins hardware from real policies, and two shares let the probe's policies overlap.
@@ -100,6 +103,7 @@ func entriesFor(globs ...string) (entries []policy.Entry) {
 type Host struct {
 	Node *corev1.Node
 
+	// served and hardware are from the node's report: the resources that it serves now, and all of its hardware.
 	served   []v1alpha1.Resource
 	hardware []v1alpha1.Hardware
 	// paths maps each path of the probe to what it leads to.
@@ -152,6 +156,7 @@ func devicesOf(answer preview.Answer, policyName string) []v1alpha1.Device {
 	return nil
 }
 
+// linksOf maps each device file that a policy of the probe has found to the link that led to that file.
 func linksOf(answer preview.Answer, policyName string) map[string]string {
 	links := map[string]string{}
 	for _, d := range devicesOf(answer, policyName) {
@@ -169,7 +174,7 @@ func targetOf(name string, devices []v1alpha1.Device) (t target) {
 			if file.Type == directory {
 				continue
 			}
-			if file.ContainerPath == name {
+			if file.ContainerPath == name { // ContainerPath is the path that matched, before links were resolved.
 				return target{files: []string{file.HostPath}, isDisk: file.Type == "block"}
 			}
 			t.isDirectory = true // The file is below the path.
@@ -183,8 +188,8 @@ func targetOf(name string, devices []v1alpha1.Device) (t target) {
 
 func (h *Host) hasDeviceAt(name string) bool { return len(h.paths[name].files) > 0 }
 
-// found counts the paths that lead to a device.
-func (h *Host) found() (count int) {
+// countDevicePaths counts the paths that lead to a device.
+func (h *Host) countDevicePaths() (count int) {
 	for _, t := range h.paths {
 		if len(t.files) > 0 {
 			count++

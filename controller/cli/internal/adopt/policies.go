@@ -21,12 +21,13 @@ import (
 
 // A draft is a policy with no name and no node selector yet.
 type draft struct {
-	spec  policy.Spec
+	spec policy.Spec
+	// nodes are the nodes that the policy was drafted for.
 	nodes []*corev1.Node
-	// isLocal is true if the policy is right only on those nodes.
-	isLocal bool
-	// isFound is true if the policy has a device on each of those nodes.
-	isFound bool
+	// isNodeSpecific is true if the policy is right only on those nodes.
+	isNodeSpecific bool
+	// expectsDevice is true if the policy must find a device on each of those nodes.
+	expectsDevice bool
 }
 
 // addDraft appends a draft. If an earlier draft has the same spec, that draft gets the nodes instead.
@@ -42,11 +43,13 @@ func addDraft(drafts []draft, d draft) []draft {
 
 // propose turns drafts into policies that serve one resource on different nodes, and makes the containers request it.
 func (a *adoption) propose(uses []use, drafts []draft) error {
+	isOnlyDraft := len(drafts) == 1
 	resource := ""
 	for _, d := range drafts {
-		d.spec.ResourceName = resource // The first policy gives its name to the resource.
+		// The first policy has no resourceName, so the resource is named after that policy. The others repeat that name.
+		d.spec.ResourceName = resource
 		d.spec.NodeSelector = a.workloadSelector()
-		if d.isLocal || len(drafts) > 1 {
+		if d.isNodeSpecific || !isOnlyDraft {
 			selector, err := selectorOf(d.nodes)
 			if err != nil {
 				return err
@@ -56,12 +59,12 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 				a.note("the policies for %s name their nodes, so on a new node the pod waits until that has one too", uses[0].hostPath)
 			}
 		}
-		p := a.adopter.add(a.nameFor(uses[0]), d.spec, len(drafts) == 1)
+		p := a.adopter.add(a.nameFor(uses[0]), d.spec, isOnlyDraft)
 		if faults := policy.Validate(p.Name, &p.Spec); len(faults) > 0 {
 			return fmt.Errorf("no policy can serve %s: %w", uses[0].hostPath, faults[0])
 		}
 		resource = p.Spec.Resource(p.Name)
-		if d.isFound {
+		if d.expectsDevice {
 			for _, node := range d.nodes {
 				a.expected[node.Name] = append(a.expected[node.Name], resource)
 			}
@@ -126,8 +129,8 @@ func (a *adoption) nameFor(u use) string {
 	return strings.Trim(name, "-")
 }
 
-// add proposes a policy under a name that is free. With mayJoin, an earlier workload's policy for the same hardware gets
-// more shares instead.
+// add adds a policy to a.Policies, with a number after its name if that name is taken. If mayJoin is true and a.Policies
+// already has a policy for the same hardware, add gives that policy more shares and returns it instead.
 func (a *Adopter) add(name string, spec policy.Spec, mayJoin bool) *v1alpha1.DevicePolicy {
 	for _, p := range a.Policies {
 		if mayJoin && serveSameHardware(&p.Spec, &spec) {
@@ -151,6 +154,7 @@ func serveSameHardware(a, b *policy.Spec) bool {
 
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
 
+// put appends a policy to a.Policies.
 func (a *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	p := &v1alpha1.DevicePolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "DevicePolicy"},
@@ -161,7 +165,7 @@ func (a *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	return p
 }
 
-// addUdev proposes an existing policy again, with udev: true.
+// addUdev adds a copy of one of the cluster's policies to a.Policies, with udev: true.
 func (a *Adopter) addUdev(name string) {
 	for _, existing := range a.Existing {
 		if existing.Name == name {
@@ -193,6 +197,7 @@ func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
 	return false
 }
 
+// proposed returns the policy in a.Policies that has a name, or nil.
 func (a *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 	for _, p := range a.Policies {
 		if p.Name == name {

@@ -1,8 +1,6 @@
 package adopt
 
 import (
-	"fmt"
-	"math"
 	"path"
 	"reflect"
 	"slices"
@@ -14,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// This file is about the policies that serve a workload's hardware already.
+// This file decides whether a workload can request a resource that an existing policy serves, in place of a new policy.
 
 // specOf returns the spec of a resource's policy. For a policy in a file on a node, which cannot be read here, it returns the defaults.
 func (a *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
@@ -40,8 +38,8 @@ func (h *Host) resource(name string) *v1alpha1.Resource {
 	return nil
 }
 
-// placeOf returns the path at which a holder of a device sees one of the host's files, or "" if the device lacks the file.
-func placeOf(d *v1alpha1.Device, file string) string {
+// containerPathOf returns the path at which a holder of a device sees one of the host's files, or "" if the device lacks the file.
+func containerPathOf(d *v1alpha1.Device, file string) string {
 	for _, own := range d.Nodes {
 		if own.HostPath == file || (own.Type == directory && within(file, own.HostPath)) {
 			return path.Join(own.ContainerPath, strings.TrimPrefix(file, own.HostPath))
@@ -55,7 +53,7 @@ func deviceWith(r *v1alpha1.Resource, files ...string) *v1alpha1.Device {
 	for i := range r.Devices {
 		d := &r.Devices[i]
 		for _, file := range files {
-			if !d.Gone && placeOf(d, file) != "" {
+			if !d.Gone && containerPathOf(d, file) != "" {
 				return d
 			}
 		}
@@ -72,11 +70,14 @@ func freeShares(d *v1alpha1.Device) int {
 }
 
 // canRequest reports whether the containers of some uses can request a resource, and know which device they will get. On every
-// host, the resource must then have a single device with enough free shares.
+// host, the resource must be served without DRA, be allowed in the namespace, and have a single device with enough free shares.
 func (a *adoption) canRequest(resource string, uses []use) bool {
 	for _, h := range a.Hosts {
 		r := h.resource(resource)
-		if r == nil || r.DRA || len(r.Devices) != 1 || a.refusal(resource) != "" {
+		if r == nil || a.refusal(resource) != "" {
+			return false
+		}
+		if r.DRA || len(r.Devices) != 1 {
 			return false
 		}
 		if !requests(uses, resource) && freeShares(&r.Devices[0]) < a.sharesFor(uses) {
@@ -143,11 +144,14 @@ func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
 		if len(needed) == 0 {
 			return false
 		}
-		// With udev: true, a container also has a file under the host's name for it.
-		udevHasName := hasUdev && u.hostPath == u.containerPath && !changesHands(u.hostPath)
-		for file, wanted := range needed {
-			place := placeOf(d, file)
-			if place == "" || (place != wanted && !udevHasName) {
+		// With udev: true, a container also gets each file under its name on the host. That suffices if the name cannot move.
+		udevGivesPath := hasUdev && u.hostPath == u.containerPath && !nameMayMove(u.hostPath)
+		for file, wantedPath := range needed {
+			givenPath := containerPathOf(d, file)
+			if givenPath == "" {
+				return false
+			}
+			if givenPath != wantedPath && !udevGivesPath {
 				return false
 			}
 		}
@@ -172,7 +176,7 @@ func (h *Host) neededFiles(u use) map[string]string {
 // isDisplay reports whether a file of a GPU is for showing pictures, which a program that computes or transcodes does without.
 func isDisplay(file string) bool { return stem(file) == "/dev/dri/card" }
 
-// reuse requests a resource that every host serves.
+// reuse makes the containers request a resource that every host serves. It adds udev: true to the policy if they need that.
 func (a *adoption) reuse(uses []use, resource string) {
 	a.request(uses, resource)
 	u := uses[0]
@@ -190,60 +194,11 @@ func (a *adoption) reuse(uses []use, resource string) {
 			a.note("the policy %s gains udev: true, in place of the host's udev", r.Policy)
 		}
 		for _, file := range h.paths[u.hostPath].files {
-			if isDisplay(file) && placeOf(d, file) == "" && !isHotplug(u.hostPath) {
+			if isDisplay(file) && containerPathOf(d, file) == "" && !isHotplug(u.hostPath) {
 				a.note("the policy %s does not give %s, which only a program that drives a display needs", r.Policy, file)
 			}
 		}
 	}
-}
-
-// outrank lets a new policy win its hardware from the policies that serve that hardware now but cannot be reused.
-func (a *adoption) outrank(h *Host, uses []use, spec *policy.Spec) error {
-	for _, u := range uses {
-		for i := range h.served {
-			if err := a.takeFrom(h, &h.served[i], u, spec); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// takeFrom raises a new policy's priority above that of a resource which has the hardware of a use, if that is needed. It
-// fails if taking the hardware would harm a pod, or lift a restriction to some namespaces.
-func (a *adoption) takeFrom(h *Host, r *v1alpha1.Resource, u use, spec *policy.Spec) error {
-	t := h.paths[u.hostPath]
-	d := deviceWith(r, t.files...)
-	if d == nil {
-		return nil
-	}
-	if refusal := a.refusal(r.Name); refusal != "" {
-		return fmt.Errorf("%s, which has %s", refusal, u.hostPath)
-	}
-	if d.Shares > 1 && sharesOf(spec) > 1 && d.ID != deviceid.All {
-		return nil // Two policies that both share the hardware can both serve it.
-	}
-	if d.ID == deviceid.All || d.Nodes[0].Type == directory { // allocation: All and directories yield at any priority.
-		a.note("%s leaves the policy %s for one of its own", u.hostPath, r.Policy)
-		for _, holder := range d.Holders {
-			a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits", holder.Namespace, holder.Pod, u.hostPath, r.Policy)
-		}
-		return nil
-	}
-	if len(d.Holders) > 0 {
-		holder := d.Holders[0]
-		return fmt.Errorf("pod %s/%s holds %s on %s, under the policy %s: give that more shares, or end the pod", holder.Namespace, holder.Pod, u.hostPath, h.Node.Name, r.Policy)
-	}
-	if t.isDirectory { // The new policy would leave the file out, whatever its priority.
-		return fmt.Errorf("the policy %s serves part of %s on %s with one share: give it more", r.Policy, u.hostPath, h.Node.Name)
-	}
-	above := a.adopter.specOf(r).Priority
-	if above < math.MaxInt32 {
-		above++
-	}
-	spec.Priority = max(spec.Priority, above)
-	a.note("%s is taken from the policy %s, through which the container would not be sure to find it at %s", u.hostPath, r.Policy, u.containerPath)
-	return nil
 }
 
 // reuseHotplug requests the existing resources that serve hardware in a hotplug directory, because a new policy with
@@ -254,17 +209,19 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 	for _, h := range a.Hosts {
 		for i := range h.served {
 			r := &h.served[i]
-			rest := notGatheredBy(a.adopter.specOf(r), entries)
+			uncovered := entriesNotIn(a.adopter.specOf(r), entries)
+			coversAnEntry := len(uncovered) < len(entries)
+			isRequested := slices.Contains(a.limits[u.container], r.Name) || requests(uses, r.Name)
 			d := deviceWith(r, h.paths[u.hostPath].files...)
-			hasSameEntry := len(rest) < len(entries)
 			// Reuse only shared hardware: hardware that a policy gives to one pod is meant for another application.
-			isForAll := d != nil && (d.Shares > 1 || d.ID == deviceid.All) && u.hostPath == u.containerPath
+			isSharedHardware := d != nil && (d.Shares > 1 || d.ID == deviceid.All)
+			isWorthReusing := coversAnEntry || (isSharedHardware && u.hostPath == u.containerPath)
 			switch {
-			case slices.Contains(a.limits[u.container], r.Name) || requests(uses, r.Name):
-				entries = rest
-			case (hasSameEntry || isForAll) && a.canRequest(r.Name, uses):
+			case isRequested:
+				entries = uncovered
+			case isWorthReusing && a.canRequest(r.Name, uses):
 				a.reuse(uses, r.Name)
-				entries = rest
+				entries = uncovered
 			case d != nil && !a.hasOwnPolicyFor(h, u.container, d):
 				a.note("%s on %s is left out of %s, since the policy %s serves it: if container %s uses it, mount it by itself and adopt again",
 					d.ID, h.Node.Name, u.hostPath, r.Policy, u.container.Name)
@@ -274,8 +231,8 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 	return entries
 }
 
-// notGatheredBy returns the entries that a policy does not already have under allocation: All.
-func notGatheredBy(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entry) {
+// entriesNotIn returns the entries that a policy does not already have under allocation: All.
+func entriesNotIn(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entry) {
 	if spec.Allocation != policy.All {
 		return entries
 	}
@@ -294,7 +251,7 @@ func (a *adoption) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) boo
 		if u.container != c || isHotplug(u.hostPath) {
 			continue
 		}
-		if files := h.paths[u.hostPath].files; len(files) > 0 && placeOf(d, files[0]) != "" {
+		if files := h.paths[u.hostPath].files; len(files) > 0 && containerPathOf(d, files[0]) != "" {
 			return true
 		}
 	}

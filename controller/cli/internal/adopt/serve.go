@@ -17,14 +17,14 @@ func (a *adoption) sharesFor(uses []use) int {
 	if nodes := len(a.Hosts); nodes > 0 {
 		pods = (a.workload.replicas() + nodes - 1) / nodes
 	}
-	return min(pods*atOnce(containersOf(uses)), policy.MaxShares)
+	return min(pods*concurrentHolders(containersOf(uses)), policy.MaxShares)
 }
 
 // wantsUdev reports whether the policy for some uses needs udev: true. It does if a container had udev's links or
 // database, or a raw USB file, which libusb finds through udev.
 func (a *adoption) wantsUdev(uses []use) bool {
 	for _, u := range uses {
-		if isRaw(u.hostPath) || slices.Contains(a.udev, u.container) {
+		if isRaw(u.hostPath) || slices.Contains(a.needUdev, u.container) {
 			return true
 		}
 	}
@@ -47,19 +47,7 @@ func (a *adoption) serve(uses []use) error {
 		return nil
 	}
 	name := uses[0].hostPath
-	base := policy.Spec{Udev: a.wantsUdev(uses)}
-	if isShared(name) {
-		base.Shares = new(int32(manyShares))
-	} else {
-		a.isScarce = true
-		if shares := a.sharesFor(uses); shares > 1 {
-			base.Shares = new(int32(shares))
-		}
-		if len(a.Hosts) == 0 && a.workload.replicas() > 1 {
-			a.note("one pod on each node can have %s: raise the policy's shares if several must", name)
-		}
-	}
-
+	base := a.baseSpec(uses)
 	var drafts []draft
 	for _, h := range a.Hosts {
 		d, err := a.draftFor(h, uses, base)
@@ -69,16 +57,35 @@ func (a *adoption) serve(uses []use) error {
 		drafts = addDraft(drafts, d)
 	}
 	switch {
-	case len(drafts) == 0:
+	case len(drafts) == 0: // No node was asked.
 		base.Devices = []policy.Entry{plainEntry(uses)}
 		drafts = []draft{{spec: base}}
-		if changesHands(name) {
+		if nameMayMove(name) {
 			a.note("no node was asked what %s is, and the kernel may give that name to other hardware: adopt with the cluster at hand, for a policy that follows the device", name)
 		}
 	case len(drafts) > 1 && !a.Runs:
 		return fmt.Errorf("%s and %s have different hardware at %s, and no pod runs: choose with --node", drafts[0].nodes[0].Name, drafts[1].nodes[0].Name, name)
 	}
 	return a.propose(uses, drafts)
+}
+
+// baseSpec returns what the policies for some uses have in common on all hosts: udev and shares.
+// It also sets isScarce, unless any number of programs may have the hardware open.
+func (a *adoption) baseSpec(uses []use) policy.Spec {
+	name := uses[0].hostPath
+	spec := policy.Spec{Udev: a.wantsUdev(uses)}
+	if isShared(name) {
+		spec.Shares = new(int32(manyShares))
+		return spec
+	}
+	a.isScarce = true
+	if shares := a.sharesFor(uses); shares > 1 {
+		spec.Shares = new(int32(shares))
+	}
+	if len(a.Hosts) == 0 && a.workload.replicas() > 1 {
+		a.note("one pod on each node can have %s: raise the policy's shares if several must", name)
+	}
+	return spec
 }
 
 // plainEntry returns an entry with the very paths that the workload has.
@@ -102,15 +109,15 @@ func (a *adoption) draftFor(h *Host, uses []use, spec policy.Spec) (draft, error
 		a.note("%s", s.note)
 	}
 	d.spec.Devices = []policy.Entry{s.entry}
-	d.isFound = true
+	d.expectsDevice = true
 	if err := a.outrank(h, uses, &d.spec); err != nil {
 		return draft{}, err
 	}
-	// Keep a DaemonSet's plain paths for all nodes: they are meant for every node, even one that joins later.
+	// A DaemonSet's own paths are meant for every node, even one that joins later.
 	isEverywhere := a.workload.IsDaemonSet() && slices.Equal(s.entry.Paths, plainEntry(uses).Paths)
-	// Keep a policy with a priority to this node: on a node that was not asked, it could take a path from a pod.
+	// On a node that was not asked, a policy with a raised priority could take a path from a pod.
 	mayTakePaths := d.spec.Priority > 0 && s.entry.Paths != nil
-	d.isLocal = (s.isLocal && !isEverywhere) || mayTakePaths
+	d.isNodeSpecific = (s.isNodeSpecific && !isEverywhere) || mayTakePaths
 	return d, nil
 }
 
@@ -123,7 +130,7 @@ func (a *adoption) draftForMissing(d draft, uses []use, missing string) draft {
 	}
 	// Use allocation: All, which needs no hardware: the pod runs without the device, and must go on doing so.
 	d.spec.Allocation = policy.All
-	d.isLocal = !a.workload.IsDaemonSet()
+	d.isNodeSpecific = !a.workload.IsDaemonSet()
 	a.note("%s is not on %s: the pod starts there without it, and gets whatever appears under that name", missing, d.nodes[0].Name)
 	return d
 }
@@ -141,9 +148,9 @@ func (a *adoption) serveHotplug(uses []use) error {
 	}
 	nodesAreKnown := len(a.Hosts) == 1 || (len(a.Hosts) > 1 && a.Runs)
 	d := draft{
-		spec:    policy.Spec{Devices: entries, Allocation: policy.All, Udev: true, Shares: new(int32(manyShares))},
-		isLocal: nodesAreKnown && !a.workload.IsDaemonSet(),
-		isFound: true,
+		spec:           policy.Spec{Devices: entries, Allocation: policy.All, Udev: true, Shares: new(int32(manyShares))},
+		isNodeSpecific: nodesAreKnown && !a.workload.IsDaemonSet(),
+		expectsDevice:  true,
 	}
 	for _, h := range a.Hosts {
 		d.nodes = append(d.nodes, h.Node)

@@ -10,13 +10,14 @@ import (
 )
 
 // A use is a path of the host that a container reaches.
+// The path is either mounted, or only named in the container's command or environment.
 type use struct {
 	container               container
 	hostPath, containerPath string
-	// mount is nil if the container only names the path in its command or environment.
+	// mount is nil for a named path.
 	mount *corev1.VolumeMount
-	// typed is true if the volume's type says that it is a device.
-	typed bool
+	// hasDeviceType is true if the volume's type says that it is a device.
+	hasDeviceType bool
 	// inMount is true for a named path that lies in a mount of a directory such as /dev.
 	inMount bool
 }
@@ -69,6 +70,7 @@ func hasType(source *corev1.HostPathVolumeSource, types ...corev1.HostPathType) 
 }
 
 // uses returns each use of a host path that may be a device, or udev's database.
+// It skips a container that propagates mounts, because that container must stay privileged.
 func (w *Workload) uses() (all []use) {
 	for _, c := range w.containers() {
 		if !c.propagatesMounts() {
@@ -87,7 +89,7 @@ func (w *Workload) mountsOf(c container) (uses []use) {
 				hostPath:      path.Join(source.Path, mount.SubPath, expand(mount.SubPathExpr, c.Env)),
 				containerPath: path.Join("/", mount.MountPath),
 				mount:         &c.VolumeMounts[i],
-				typed:         hasType(source, corev1.HostPathCharDev, corev1.HostPathBlockDev),
+				hasDeviceType: hasType(source, corev1.HostPathCharDev, corev1.HostPathBlockDev),
 			})
 		}
 	}
@@ -129,8 +131,8 @@ func namedBy(c container, mounted []use) (uses []use) {
 	return uses
 }
 
-// reach returns the host's file that the container finds at a path, through its privileges or through a mount of a directory
-// such as /dev. It reports false for a path in any other mount.
+// reach returns the host's file that the container finds at a path, through its privileges or through a mount of a hotplug
+// directory such as /dev. It reports false for a path in any other mount, and for a mounted path that is itself a hotplug directory.
 func (c container) reach(name string, mounted []use) (u use, reached bool) {
 	mount := c.mountWith(name)
 	if mount == nil {
@@ -168,8 +170,8 @@ func containersOf(uses []use) (all []container) {
 	return all
 }
 
-// atOnce returns how many of a pod's containers, given in the order in which they start, hold a device at the same time.
-func atOnce(containers []container) (most int) {
+// concurrentHolders returns how many of a pod's containers, given in the order in which they start, hold a device at the same time.
+func concurrentHolders(containers []container) (most int) {
 	running := 0
 	for _, c := range containers {
 		most = max(most, running+1)

@@ -32,9 +32,9 @@ func (p *Pool) addDevices(t *Template, report *v1alpha1.NodeDevices) {
 	maps.Copy(t.Labels, devices.NewReport(report).Desired(p.Instance).Labels)
 }
 
-// predict adds the devices that a new node with the known labels would have. It assumes that every
-// device file which a policy names without a glob exists.
-func (p *Pool) predict(t *Template, known labels.Set) {
+// predict adds the devices that a new node would have. nodeLabels are the labels that the node is sure to have.
+// It assumes that every device file which a policy names without a glob exists.
+func (p *Pool) predict(t *Template, nodeLabels labels.Set) {
 	t.note("No node of this pool has reported, so rules' output is missing, and device files are taken to exist.")
 	var report v1alpha1.NodeDevices
 	for _, dp := range p.Policies {
@@ -43,8 +43,8 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 			t.note("DevicePolicy %s is left out, since it is invalid.", dp.Name)
 			continue
 		}
-		if !selector.Matches(known) {
-			if !rulesOut(selector, known) {
+		if !selector.Matches(nodeLabels) {
+			if !rulesOut(selector, nodeLabels) {
 				t.note("DevicePolicy %s is left out, since it selects on %s. If the pool has such labels, add them to --selector.", dp.Name, selector)
 			}
 			continue
@@ -55,17 +55,18 @@ func (p *Pool) predict(t *Template, known labels.Set) {
 	p.addDevices(t, &report)
 }
 
-// rulesOut reports whether the known labels alone keep a selector from matching, whatever other labels a node has.
-func rulesOut(selector labels.Selector, known labels.Set) bool {
+// rulesOut reports whether nodeLabels alone keep a selector from matching, whatever other labels a node has.
+func rulesOut(selector labels.Selector, nodeLabels labels.Set) bool {
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-		if known.Has(r.Key()) && !r.Matches(known) {
+		if nodeLabels.Has(r.Key()) && !r.Matches(nodeLabels) {
 			return true
 		}
 	}
 	return false
 }
 
+// predictDevices returns a policy's devices that do not depend on the hardware, and adds a note to t if there may be others.
 func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {
 	if dp.Spec.Allocation == policy.All { // Such a policy has one device, which is healthy whatever the hardware.
 		return []v1alpha1.Device{{ID: deviceid.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}

@@ -31,7 +31,8 @@ type Pool struct {
 	// FeatureLabels makes the template include the labels under feature.node.kubernetes.io, which are many.
 	FeatureLabels bool
 
-	// common and commonLabels are what all members have. They are nil until the pool has a member.
+	// A member is a node that the pool has now. common is what nodefit has added to every member, and commonLabels are
+	// the labels of any origin that every member has. Both are nil until the pool has a member.
 	common       *Template
 	commonLabels labels.Set
 }
@@ -40,7 +41,8 @@ type Pool struct {
 func (p *Pool) AddMember(n *corev1.Node, report *v1alpha1.NodeDevices) {
 	t := p.observe(n, report)
 	if p.common == nil {
-		p.common, p.commonLabels = t, maps.Clone(n.Labels)
+		p.common = t
+		p.commonLabels = maps.Clone(n.Labels)
 		return
 	}
 	p.common.intersect(t)
@@ -64,12 +66,14 @@ func newTemplate() *Template {
 
 // Template returns what all members have in common. For a pool with no members, it predicts that from the policies.
 func (p *Pool) Template() *Template {
-	t, known := p.common, p.commonLabels
+	t := p.common
+	nodeLabels := p.commonLabels
 	if t == nil {
-		t, known = newTemplate(), labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, p.Labels)
-		p.predict(t, known)
+		t = newTemplate()
+		nodeLabels = labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, p.Labels)
+		p.predict(t, nodeLabels)
 	}
-	p.addAgents(t, labels.Merge(known, t.Labels))
+	p.addAgents(t, labels.Merge(nodeLabels, t.Labels))
 	if !p.FeatureLabels {
 		maps.DeleteFunc(t.Labels, func(key, _ string) bool { return strings.HasPrefix(key, nfd.FeatureLabelNs+"/") })
 	}
@@ -120,6 +124,7 @@ func (t *Template) intersect(other *Template) {
 	t.Taints = slices.DeleteFunc(t.Taints, func(taint corev1.Taint) bool { return !slices.Contains(other.Taints, taint) })
 }
 
+// keepCommon deletes from in each key that other lacks, or has with another value.
 func keepCommon(in, other map[string]string) {
 	maps.DeleteFunc(in, func(key, value string) bool {
 		theirs, has := other[key]
@@ -127,11 +132,14 @@ func keepCommon(in, other map[string]string) {
 	})
 }
 
-func (p *Pool) addAgents(t *Template, known labels.Set) {
-	desired := agent.NewSet(p.Agents, nil).Desired(p.Instance, agent.NodeInfo{
-		Node: node.NewState(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: known}}), Labels: known,
-		Pods: func(*agent.Agent) ([]*agent.Pod, bool) { return nil, true },
-	}, time.Time{})
+// addAgents adds the run label and the startup taint of each agent that would run on a node with these labels.
+func (p *Pool) addAgents(t *Template, nodeLabels labels.Set) {
+	newNode := agent.NodeInfo{
+		Node:   node.NewState(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}),
+		Labels: nodeLabels,
+		Pods:   func(*agent.Agent) ([]*agent.Pod, bool) { return nil, true }, // A new node has no pods.
+	}
+	desired := agent.NewSet(p.Agents, nil).Desired(p.Instance, newNode, time.Time{})
 	for _, a := range p.Agents {
 		value, wanted := desired.Labels[a.RunLabel()]
 		if !wanted {
@@ -148,6 +156,7 @@ func (p *Pool) addAgents(t *Template, known labels.Set) {
 	}
 }
 
+// addWorkloads adds the label that steers an agent's workloads to the node, and notes what an autoscaler cannot foresee.
 func (t *Template) addWorkloads(a *agent.Agent) {
 	w := a.Spec.Workloads
 	switch w.Steer {

@@ -102,7 +102,7 @@ func Run(ctx context.Context, c client.Reader, clients fleet.Clients, target Tar
 func (t test) check(f *facts) Check {
 	c := Check{Name: t.name, Status: OK}
 	for _, resource := range t.needs {
-		if why, unread := f.unread[resource]; unread {
+		if why, isUnreadable := f.unreadable[resource]; isUnreadable {
 			c.Status = Unknown
 			c.Findings = append(c.Findings, why)
 		}

@@ -20,7 +20,7 @@ const (
 func checkCRDs(f *facts, c *Check) {
 	chartValueOf := map[string]string{"nodefit.io": "crds.nodefit", "nfd.k8s-sigs.io": "crds.nfd", "topology.node.k8s.io": "crds.topology"}
 	// Every user may use discovery, so a missing CRD is detected even without permission to read its objects.
-	for _, resource := range f.notServed {
+	for _, resource := range f.withoutCRD {
 		_, group, _ := strings.Cut(resource, ".")
 		c.add(Error, "", fmt.Sprintf("Install or upgrade the chart with %s=true.", chartValueOf[group]), "the CRD %s is missing", resource)
 	}

@@ -53,9 +53,10 @@ const (
 type facts struct {
 	Target
 	now time.Time
-	// unread maps each resource that could not be read to the reason. notServed lists the resources whose CRD is missing.
-	unread    map[string]Finding
-	notServed []string
+	// unreadable maps each resource that could not be read to the reason.
+	unreadable map[string]Finding
+	// withoutCRD lists the resources whose CRD is missing.
+	withoutCRD []string
 	// faults maps a resource to its objects that could not be decoded in full.
 	faults map[string][]fleet.DecodeError
 
@@ -69,7 +70,8 @@ type facts struct {
 	controllerPods []*corev1.Pod
 	gatedPods      []string // as <namespace>/<name>
 	nfdPods        []nfdPod
-	brake          *corev1.ConfigMap
+	// brake is the ConfigMap of the limit on mass removals.
+	brake *corev1.ConfigMap
 
 	webhooks *registration.MutatingWebhookConfiguration
 	secret   *corev1.Secret
@@ -79,6 +81,7 @@ type facts struct {
 // nodeInfo is one Node, with its reports and the pods on it that the checks need.
 type nodeInfo struct {
 	*corev1.Node
+	// offline is true if the node's kubelet is silent.
 	offline bool
 	// pod is nodefit's own pod on the node, and setupPod is the pod of nodefit-setup.
 	pod, setupPod *corev1.Pod
@@ -101,7 +104,7 @@ type reader struct {
 }
 
 func read(ctx context.Context, c client.Reader, clients fleet.Clients, target Target, now time.Time) (*facts, error) {
-	f := &facts{Target: target, now: now, unread: map[string]Finding{}, faults: map[string][]fleet.DecodeError{}}
+	f := &facts{Target: target, now: now, unreadable: map[string]Finding{}, faults: map[string][]fleet.DecodeError{}}
 	r := &reader{Reader: c, clients: clients, facts: f, nodesByName: map[string]*nodeInfo{}}
 	for _, step := range []func(context.Context){r.readNodes, r.readInstall, r.readObjects, r.readSetups, r.readPods, r.readWebhook} {
 		step(ctx)
@@ -112,15 +115,15 @@ func read(ctx context.Context, c client.Reader, clients fleet.Clients, target Ta
 	return r.facts, nil
 }
 
-// note records the error, if any, from reading a resource.
-func (r *reader) note(resource string, err error) {
+// recordError records the error, if any, from reading a resource. Once r.err is set, it ignores further errors.
+func (r *reader) recordError(resource string, err error) {
 	switch {
 	case err == nil || r.err != nil:
 	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		r.notServed = append(r.notServed, resource)
-		r.unread[resource] = Finding{Status: Unknown, Problem: "the cluster has no " + resource, Fix: "Install its CRD."}
+		r.withoutCRD = append(r.withoutCRD, resource)
+		r.unreadable[resource] = Finding{Status: Unknown, Problem: "the cluster has no " + resource, Fix: "Install its CRD."}
 	case apierrors.IsForbidden(err):
-		r.unread[resource] = Finding{Status: Unknown, Problem: "you may not read " + resource, Fix: "Run doctor as a user who may."}
+		r.unreadable[resource] = Finding{Status: Unknown, Problem: "you may not read " + resource, Fix: "Run doctor as a user who may."}
 	default:
 		r.err = fmt.Errorf("read %s: %w", resource, err)
 	}
@@ -135,7 +138,7 @@ type object[O any] interface {
 func get[O any, P object[O]](ctx context.Context, r *reader, resource, namespace, name string) P {
 	found := P(new(O))
 	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, found); err != nil {
-		r.note(resource, client.IgnoreNotFound(err))
+		r.recordError(resource, client.IgnoreNotFound(err))
 		return nil
 	}
 	return found
@@ -147,7 +150,7 @@ func each[O any, P object[O]](ctx context.Context, r *reader, group rest.Interfa
 	from := fleet.Source{Client: group, Resource: plural, Namespace: namespace, OnFault: func(fault fleet.DecodeError) {
 		r.faults[resource] = append(r.faults[resource], fault)
 	}}
-	r.note(resource, fleet.Each(ctx, from, func(item *O) {
+	r.recordError(resource, fleet.Each(ctx, from, func(item *O) {
 		P(item).SetManagedFields(nil)
 		visit(item)
 	}))
@@ -165,12 +168,12 @@ func (r *reader) readNodes(ctx context.Context) {
 		r.nodesByName[n.Name] = info
 		r.nodes = append(r.nodes, info)
 	})
-	r.note(nodes, err)
+	r.recordError(nodes, err)
 }
 
 func (r *reader) readInstall(ctx context.Context) {
 	if r.Controller == nil { // Tell a missing controller from a missing right to list Deployments.
-		r.note(deployments, r.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.Namespace), client.Limit(1)))
+		r.recordError(deployments, r.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.Namespace), client.Limit(1)))
 	}
 	each(ctx, r, r.clients.Apps, daemonSets, r.Namespace, func(d *appsv1.DaemonSet) {
 		if r.isOurs(d, "node") {
@@ -182,7 +185,8 @@ func (r *reader) readInstall(ctx context.Context) {
 // isOurs reports whether an object is a component of this installation, rather than of another.
 func (f *facts) isOurs(object metav1.Object, component string) bool {
 	labels := object.GetLabels()
-	if object.GetNamespace() != f.Namespace || labels[nameLabel] != "nodefit" || labels[componentLabel] != component {
+	isComponent := labels[nameLabel] == "nodefit" && labels[componentLabel] == component
+	if !isComponent || object.GetNamespace() != f.Namespace {
 		return false
 	}
 	return f.Controller == nil || labels[releaseLabel] == f.Controller.Labels[releaseLabel]
@@ -192,9 +196,9 @@ func (r *reader) readObjects(ctx context.Context) {
 	each(ctx, r, r.clients.Nodefit, policies, "", func(o *v1alpha1.DevicePolicy) { r.policies = append(r.policies, o) })
 	each(ctx, r, r.clients.Nodefit, agents, "", func(o *v1alpha1.NodeAgent) { r.agents = append(r.agents, o) })
 	each(ctx, r, r.clients.Nodefit, nodeDevices, "", func(report *v1alpha1.NodeDevices) {
-		if s := r.nodeOf(report); s != nil {
+		if info := r.nodeOf(report); info != nil {
 			report.Status.Hardware = cordoned(report.Status.Hardware)
-			s.devices = report
+			info.devices = report
 		}
 	})
 	if !r.WithFeatures {
@@ -202,8 +206,8 @@ func (r *reader) readObjects(ctx context.Context) {
 	}
 
 	each(ctx, r, r.clients.NFD, nodeFeatures, r.Namespace, func(report *metav1.PartialObjectMetadata) {
-		if s := r.nodeOf(report); s != nil {
-			s.hasFeatures = true
+		if info := r.nodeOf(report); info != nil {
+			info.hasFeatures = true
 		}
 	})
 	each(ctx, r, r.clients.NFD, rules, "", func(o *nfd.NodeFeatureRule) { r.rules = append(r.rules, o) })
@@ -212,7 +216,7 @@ func (r *reader) readObjects(ctx context.Context) {
 		// Read only to find out whether the CRD is installed.
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(nrt.SchemeGroupVersion.WithKind("NodeResourceTopologyList"))
-		r.note(topologies, r.List(ctx, &list, client.Limit(1)))
+		r.recordError(topologies, r.List(ctx, &list, client.Limit(1)))
 	}
 }
 
@@ -226,14 +230,15 @@ func cordoned(all []v1alpha1.Hardware) (kept []v1alpha1.Hardware) {
 	return kept
 }
 
-// nodeOf returns the node that a report describes, or nil.
+// nodeOf returns the node that a report describes, or nil. If the report is from an earlier Node of that name,
+// it sets the node's leftOver and returns nil.
 func (r *reader) nodeOf(report metav1.Object) *nodeInfo {
-	s := r.nodesByName[report.GetName()]
-	if s != nil && !fleet.Describes(report, s) {
-		s.leftOver = true
+	info := r.nodesByName[report.GetName()]
+	if info != nil && !fleet.Describes(report, info) {
+		info.leftOver = true
 		return nil
 	}
-	return s
+	return info
 }
 
 func (r *reader) readWebhook(ctx context.Context) {

@@ -65,6 +65,7 @@ func newUser(pod *corev1.Pod) user {
 func extendedLimits(pod *corev1.Pod) (names []string) {
 	containers := slices.Clip(pod.Spec.Containers)
 	for _, c := range pod.Spec.InitContainers {
+		// In a running pod, only the init containers with a restartPolicy, the sidecars, still run.
 		hasEnded := pod.Status.Phase == corev1.PodRunning && c.RestartPolicy == nil
 		if !hasEnded {
 			containers = append(containers, c)
@@ -82,8 +83,12 @@ func extendedLimits(pod *corev1.Pod) (names []string) {
 
 // readPods keeps only the pods that some check needs.
 func (r *reader) readPods(ctx context.Context) {
-	r.note(pods, fleet.EachEncoded[corev1.Pod](ctx, fleet.Source{Client: r.clients.Core, Resource: pods}, r.addPod))
+	r.recordError(pods, fleet.EachEncoded[corev1.Pod](ctx, fleet.Source{Client: r.clients.Core, Resource: pods}, r.addPod))
+	r.readPluginSettings(ctx)
+}
 
+// readPluginSettings collects the words in the settings of other device plugins. It reads each ConfigMap only once.
+func (r *reader) readPluginSettings(ctx context.Context) {
 	settings := map[client.ObjectKey]*corev1.ConfigMap{}
 	for _, n := range r.nodes {
 		for _, p := range n.plugins {
@@ -99,7 +104,7 @@ func (r *reader) readPods(ctx context.Context) {
 	}
 }
 
-// addPod takes a pod in protobuf.
+// addPod records a pod, given in protobuf, for the checks that need it. It decodes more fields only for nodefit's pods and other plugins.
 func (r *reader) addPod(data []byte) error {
 	pod, err := outlineFields.Decode(data)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// checkReports checks each node's reports. It skips the nodes that nodefit's DaemonSet does not select.
+// checkReports checks each node's reports. It skips a node that has no NodeDevices and that nodefit's DaemonSet does not select.
 func checkReports(f *facts, c *Check) {
 	for _, s := range f.nodes {
 		isLeftOut := f.daemonSet != nil && agent.Mismatch(s.Node, &f.daemonSet.Spec.Template.Spec) != ""
@@ -38,10 +38,13 @@ func checkReports(f *facts, c *Check) {
 	}
 }
 
+// checkDevices checks the node's NodeDevices. fix is the advice for a report that is not kept up to date.
 func (s *nodeInfo) checkDevices(f *facts, c *Check, fix string) {
 	report := &s.devices.Status
 	for _, p := range f.policies {
-		if selector, err := p.NodeSelector(); err == nil && selector.Matches(labels.Set(s.Labels)) && !hasObserved(report, p) {
+		selector, err := p.NodeSelector()
+		selectsNode := err == nil && selector.Matches(labels.Set(s.Labels))
+		if selectsNode && !hasObserved(report, p) {
 			c.add(Warning, s.Name, "If that lasts: "+fix, "the report is stale: it lacks the last edit of DevicePolicy %s", p.Name)
 		}
 	}
@@ -80,20 +83,21 @@ func (s *nodeInfo) checkProblems(c *Check) {
 		runtimeFix     = "Check that the container runtime is running, and set runtime.socket, or the plugin's --runtime-socket, to its socket."
 		holdersUnknown = "it is not known who holds devices, and running containers do not follow their hardware"
 	)
-	explained := s.devices.Status.HoldersKnown
+	// Unknown holders get a warning of their own, unless one of the problems explains them.
+	mustWarnOfHolders := !s.devices.Status.HoldersKnown
 	for _, p := range s.devices.Status.Problems {
 		switch p.Source {
 		case policy.RuntimeSource:
-			explained = true
+			mustWarnOfHolders = false
 			c.add(Warning, s.Name, runtimeFix, "%s: %s: %s", holdersUnknown, p.Source, p.Reason)
 		case policy.ReleaseSource:
-			explained = true
+			mustWarnOfHolders = false
 			c.add(Warning, s.Name, "Run the same release of both. Devices are served meanwhile, but holders may be missing.", "%s", p.Reason)
 		default:
 			c.add(Warning, s.Name, "Fix it on the node or in the chart's values. Its last good values are kept until then.", "%s: %s", p.Source, p.Reason)
 		}
 	}
-	if !explained {
+	if mustWarnOfHolders {
 		c.add(Warning, s.Name, runtimeFix, "%s", holdersUnknown)
 	}
 }

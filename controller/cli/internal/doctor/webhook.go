@@ -19,11 +19,13 @@ const leaderFix = "Fix the controller, which maintains this unless noPublish is 
 // checkWebhook checks the webhook's setup. The webhook fails open, so nothing else shows that pods are not steered.
 func checkWebhook(f *facts, c *Check) {
 	name := f.WebhookName()
+	isOff := f.Webhook == nil
+	hasConfiguration := f.webhooks != nil
 	var registered []registration.MutatingWebhook
-	if f.webhooks != nil {
+	if hasConfiguration {
 		registered = f.webhooks.Webhooks
 	}
-	if f.Webhook == nil && len(registered) > 0 {
+	if isOff && len(registered) > 0 {
 		c.add(Warning, "", "Run kubectl delete mutatingwebhookconfiguration "+name, "%s is left over, and may delay new pods", name)
 	}
 	for _, object := range f.agents {
@@ -32,16 +34,16 @@ func checkWebhook(f *facts, c *Check) {
 		}
 		entry := fleet.WebhookEntry(fleet.SteerMutator, object.Name)
 		hasEntry := slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == entry })
-		if f.Webhook == nil {
+		if isOff {
 			c.add(Error, "", "Set webhook.enabled=true, or give it steer: None.", "the pods of NodeAgent %s are not steered, since the webhook is off", object.Name)
-		} else if f.webhooks != nil && !hasEntry {
+		} else if hasConfiguration && !hasEntry {
 			c.add(Error, "", leaderFix, "the pods of NodeAgent %s are not steered, since %s has no entry for it", object.Name, name)
 		}
 	}
-	if f.Webhook == nil {
+	if isOff {
 		return
 	}
-	if f.webhooks == nil {
+	if !hasConfiguration {
 		c.add(Error, "", upgradeFix, "the MutatingWebhookConfiguration %s is missing", name)
 	}
 	if f.service == nil && f.Webhook.URL == nil {
@@ -50,20 +52,21 @@ func checkWebhook(f *facts, c *Check) {
 	checkCertificate(f, c, registered)
 }
 
+// checkCertificate checks that the Secret has a certificate to serve, and that each registered webhook trusts it.
 func checkCertificate(f *facts, c *Check, registered []registration.MutatingWebhook) {
 	name := f.WebhookName()
-	create, fill := upgradeFix, leaderFix
+	missingSecretFix, badSecretFix := upgradeFix, leaderFix
 	if f.Webhook.ExternalCertificate {
-		create = fmt.Sprintf("Run kubectl describe certificate --namespace %s %s", f.Namespace, name)
-		fill = create
+		missingSecretFix = fmt.Sprintf("Run kubectl describe certificate --namespace %s %s", f.Namespace, name)
+		badSecretFix = missingSecretFix
 	}
 	if f.secret == nil {
-		c.add(Error, "", create, "the Secret %s is missing", name)
+		c.add(Error, "", missingSecretFix, "the Secret %s is missing", name)
 		return
 	}
 	pair, err := certificate.Secret(f.secret.Data).Serving(f.Webhook.Host(f.Install), f.now)
 	if err != nil {
-		c.add(Error, "", fill, "the Secret %s has no certificate to serve: %v", name, err)
+		c.add(Error, "", badSecretFix, "the Secret %s has no certificate to serve: %v", name, err)
 		return
 	}
 	for _, w := range registered {

@@ -24,11 +24,11 @@ type DRA struct {
 	Claims []resourcev1.ResourceClaim
 	// Resources maps a node's name to the resources that the node serves through DRA.
 	Resources map[string][]v1alpha1.Resource
-	// Trials is the result of [Inventory.Try] for the claims that have no devices yet.
+	// Trials maps a node's name to the result of [Inventory.Try] for the claims that have no devices yet.
 	Trials map[string]Fit
 }
 
-// wanted returns how many devices a pod's claims ask for from the resources of nodefit's policies. A request with
+// wanted maps each resource of nodefit's policies to the number of devices that the unallocated claims ask for. A request with
 // alternatives counts as 0, and a request for all devices counts as 1.
 func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
 	resourceOf := map[string]string{} // by DeviceClass
@@ -74,21 +74,23 @@ func allocatedNode(claim *resourcev1.ResourceClaim) string {
 	return ""
 }
 
-// explainDRA checks a pod's claims against a node, and the extended resources that the node serves through DRA. It returns the
-// pod's spec without those resources, which the Node does not list.
+// explainDRA checks whether the node can give a pod its devices through DRA. The pod may ask for them in claims, or as
+// extended resources. rest is the pod's spec without those extended resources, because the Node's capacity does not list them.
 func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
-	name, wanted := e.snapshot.Node.Name, d.wanted(e.ClusterState)
+	nodeName := e.snapshot.Node.Name
+	wanted := d.wanted(e.ClusterState)
 	rest = pod.Spec.DeepCopy()
 	for i := range d.Claims {
-		if other := allocatedNode(&d.Claims[i]); other != "" && other != name {
+		if other := allocatedNode(&d.Claims[i]); other != "" && other != nodeName {
 			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("the claim %s already has a device on %s", d.Claims[i].Name, other))
 		}
 	}
 	for _, c := range slices.Concat(rest.InitContainers, rest.Containers) {
 		for resource, amount := range c.Resources.Limits {
-			if d.served(name, string(resource)) == nil {
+			if d.served(nodeName, string(resource)) == nil {
 				continue
 			}
+			// c is a copy, but shares its maps with rest.
 			delete(c.Resources.Limits, resource)
 			delete(c.Resources.Requests, resource)
 			if why := e.whyOnlyClaims(string(resource)); why != "" {
@@ -98,8 +100,17 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 			}
 		}
 	}
+	e.addShortages(&fit, d, wanted)
+	if len(fit.Obstacles) == 0 { // Use the allocator's result only as a fallback: it cannot name the policy that is responsible.
+		return d.Trials[nodeName], rest
+	}
+	return fit, rest
+}
+
+// addShortages adds an obstacle for each resource that has too few free shares on the node. wanted maps a resource to a count.
+func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 	for _, resource := range slices.Sorted(maps.Keys(wanted)) {
-		free, holders := freeShares(d.served(name, resource))
+		free, holders := freeShares(d.served(e.snapshot.Node.Name, resource))
 		if free >= wanted[resource] {
 			continue
 		}
@@ -109,13 +120,9 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 			fit.Causes = append(fit.Causes, fmt.Sprintf("%s is held by %s", resource, strings.Join(holders, ", ")))
 		}
 	}
-	if len(fit.Obstacles) == 0 { // Use the allocator's result only as a fallback: it cannot name the policy that is responsible.
-		return d.Trials[name], rest
-	}
-	return fit, rest
 }
 
-// whyOnlyClaims says why a pod cannot request a resource by name, or returns "".
+// whyOnlyClaims says why a pod needs a claim for a resource, and cannot put it in its limits. It returns "" if the pod can.
 func (e *explainer) whyOnlyClaims(resource string) string {
 	for _, p := range e.Fleet.Policies.List() {
 		c := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionExtendedResource)

@@ -29,7 +29,8 @@ type Item struct {
 // Key explains the items of any kind that have the given name. The name may omit the rules' default
 // prefix or a taint's effect.
 func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
-	e, items := newExplainer(cs, cs.Cluster(), state), []Item{}
+	e := newExplainer(cs, cs.Cluster(), state)
+	items := []Item{}
 	for _, key := range candidates(name) {
 		item := Item{Key: key, Value: valueOf(state, key), Reasons: e.reasons(key)}
 		if len(item.Reasons) == 0 && item.Value == nil {
@@ -52,7 +53,7 @@ func candidates(name string) (keys []node.Key) {
 		names = append(names, nfd.FeatureLabelNs+"/"+name)
 	}
 	for _, name := range names {
-		if strings.Contains(name, ":") {
+		if hasTaintEffect := strings.Contains(name, ":"); hasTaintEffect {
 			keys = append(keys, node.Key{Kind: node.Taint, Name: name})
 			continue
 		}
@@ -117,6 +118,7 @@ func (e *explainer) reasons(key node.Key) []string {
 	return slices.Concat(e.rules(key), e.agents(key), e.devices(key), e.setups(key))
 }
 
+// rules says which rule or NodeFeature sets a key, which are refused, and why each other rule that names the key does not set it.
 func (e *explainer) rules(key node.Key) (reasons []string) {
 	if !strings.Contains(key.Name, "/") {
 		return nil // Rules never set an unprefixed key.
@@ -155,6 +157,7 @@ func isAbout(refusal rule.Refusal, key node.Key) bool {
 	return refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name)
 }
 
+// describe says what came of evaluating one rule. sets is true if that rule is the one that sets the key.
 func describe(step rule.Step, sets bool) string {
 	switch {
 	case sets && step.Field == "":
@@ -175,17 +178,20 @@ func (e *explainer) agents(key node.Key) (reasons []string) {
 	for _, a := range e.Fleet.Agents.List() {
 		isItsLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
 		isItsTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
-		if isItsLabel || isItsTaint && valueOf(e.snapshot.Node, key) != nil {
+		hasItsTaint := isItsTaint && valueOf(e.snapshot.Node, key) != nil
+		if isItsLabel || hasItsTaint {
 			reasons = append(reasons, "NodeAgent "+a.Name+": "+a.Explain(e.decision().NodeInfo))
 		}
 	}
-	if reasons == nil && key.Kind == node.Label && strings.HasPrefix(key.Name, v1alpha1.RunLabelPrefix) {
+	isRunLabel := key.Kind == node.Label && strings.HasPrefix(key.Name, v1alpha1.RunLabelPrefix)
+	if reasons == nil && isRunLabel {
 		return []string{"there is no such NodeAgent; a node that has the label keeps it while a DaemonSet selects on it"}
 	}
 	slices.Sort(reasons)
 	return reasons
 }
 
+// devices explains a key from the node's NodeDevices. If that says nothing, it says why each policy for the key is not served there.
 func (e *explainer) devices(key node.Key) (reasons []string) {
 	if report := e.snapshot.Devices; report != nil {
 		if reasons := report.Explain(key); reasons != nil {

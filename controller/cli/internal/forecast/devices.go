@@ -64,8 +64,11 @@ type deviceKey struct{ resource, id string }
 // served is a device with its resource.
 type served struct {
 	*v1alpha1.Device
-	of *v1alpha1.Resource
+	resource *v1alpha1.Resource
 }
+
+// isGone reports whether a device is listed only for the sake of its holders, or in case it returns.
+func (d served) isGone() bool { return !d.Healthy && len(d.Nodes) == 0 }
 
 func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
 	all := map[deviceKey]served{}
@@ -81,24 +84,24 @@ func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
 // deviceChanges compares two reports of one node.
 func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 	add := func(change DeviceChange, d served, details []string) {
-		all = append(all, Device{Node: before.Name, Resource: d.of.Name, ID: d.ID, Change: change, HostPaths: d.hostPaths(), Details: details})
+		all = append(all, Device{Node: before.Name, Resource: d.resource.Name, ID: d.ID, Change: change, HostPaths: d.hostPaths(), Details: details})
 	}
-	old, next := devicesIn(before), devicesIn(after)
-	for key, was := range old {
-		is, listed := next[key]
-		goes := listed && !was.isGone() && is.isGone()
-		if goes && len(was.Nodes) == 0 { // Give the reason: a device that never had files may only be waiting for a holder.
+	devicesBefore, devicesAfter := devicesIn(before), devicesIn(after)
+	for key, was := range devicesBefore {
+		is, isListed := devicesAfter[key]
+		becomesGone := isListed && !was.isGone() && is.isGone()
+		if becomesGone && len(was.Nodes) == 0 { // Give the reason: a device that never had files may only be waiting for a holder.
 			add(Lost, was, is.health())
-		} else if goes || !listed {
+		} else if becomesGone || !isListed {
 			add(Lost, was, nil)
 		}
 	}
-	for key, is := range next {
-		was, listed := old[key]
-		if listed && is.isGone() {
-			continue
+	for key, is := range devicesAfter {
+		was, wasListed := devicesBefore[key]
+		if wasListed && is.isGone() {
+			continue // The device was gone already, or has been added as Lost above.
 		}
-		if !listed || was.isGone() {
+		if !wasListed || was.isGone() {
 			add(Gained, is, is.health())
 		} else if details := differences(was, is); len(details) > 0 {
 			add(Changed, is, details)
@@ -117,9 +120,6 @@ func (d served) hostPaths() (paths []string) {
 	return paths
 }
 
-// isGone reports whether a device is listed only for the sake of its holders, or in case it returns.
-func (d served) isGone() bool { return !d.Healthy && len(d.Nodes) == 0 }
-
 func (d served) health() []string {
 	if d.Healthy {
 		return nil
@@ -129,9 +129,9 @@ func (d served) health() []string {
 
 func differences(was, is served) (details []string) {
 	switch {
-	case is.of.DRA && !was.of.DRA:
+	case is.resource.DRA && !was.resource.DRA:
 		details = append(details, "moves to DRA")
-	case was.of.DRA && !is.of.DRA:
+	case was.resource.DRA && !is.resource.DRA:
 		details = append(details, "moves to the device-plugin API")
 	}
 	if was.Shares != is.Shares {

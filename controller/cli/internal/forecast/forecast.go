@@ -44,11 +44,13 @@ type Node struct {
 // Of calls change, which must edit cs.Fleet, and returns the effect of that edit.
 func Of(cs *ClusterState, change func() error) (*Forecast, error) {
 	c := comparison{ClusterState: cs}
-	c.before, c.wasRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
+	c.before = cs.Cluster()
+	c.restrictedBefore = devices.Restricting(cs.Fleet.Policies.List())
 	if err := change(); err != nil {
 		return nil, err
 	}
-	c.after, c.isRestricted = cs.Cluster(), devices.Restricting(cs.Fleet.Policies.List())
+	c.after = cs.Cluster()
+	c.restrictedAfter = devices.Restricting(cs.Fleet.Policies.List())
 
 	f := &Forecast{Nodes: []Node{}, Pods: []Pod{}, Unreported: []string{}, Unsettled: []string{}}
 	refusals, notes := newMessageSet(), newMessageSet()
@@ -90,8 +92,9 @@ func (f *Forecast) add(e effect) {
 // comparison is a cluster before and after a change.
 type comparison struct {
 	*ClusterState
-	before, after               *decide.Cluster
-	wasRestricted, isRestricted restrictions
+	before, after *decide.Cluster
+	// These say which namespaces may use each resource.
+	restrictedBefore, restrictedAfter restrictions
 }
 
 // effect is one node's part of a [Forecast].
@@ -107,7 +110,8 @@ type effect struct {
 // Changes that are already due therefore stay out of the effect. It may run concurrently.
 func (c *comparison) effectOn(state *node.State) effect {
 	e := effect{node: state.Name}
-	snapshot, answer := c.Snapshot(state), c.answers[state.Name]
+	snapshot := c.Snapshot(state)
+	answer := c.answers[state.Name] // nil unless the node has answered a Preview
 	if answer != nil {
 		snapshot.Devices = answer.before // Prefer the answer's report, which is newer than the loaded one.
 	}
@@ -119,12 +123,12 @@ func (c *comparison) effectOn(state *node.State) effect {
 
 	if answer != nil {
 		snapshot.Devices = answer.after
-		e.pods = answer.deprivedHolders(state.Name, c.wasRestricted, c.isRestricted)
+		e.pods = answer.deprivedHolders(state.Name, c.restrictedBefore, c.restrictedAfter)
 	}
 	next := c.after.Decide(snapshot, c.Now)
 	if next.Rules != nil {
 		e.refusals = without(next.Rules.Refusals, old.Rules.Refusals)
-	} else {
+	} else { // No rules were evaluated. If rules are on, the node has no NodeFeature.
 		e.unreported = c.Fleet.WithFeatures
 	}
 	e.changes = visible(next.Plan)
@@ -139,6 +143,7 @@ func visible(plan *node.Plan) node.Changes {
 	return slices.DeleteFunc(plan.Changes(), func(c node.Change) bool { return c.Kind == node.Annotation && kubename.IsOwnKey(c.Name) })
 }
 
-func without(all, known []rule.Refusal) []rule.Refusal {
-	return slices.DeleteFunc(slices.Clone(all), func(r rule.Refusal) bool { return slices.Contains(known, r) })
+// without returns the refusals in all that are not in old.
+func without(all, old []rule.Refusal) []rule.Refusal {
+	return slices.DeleteFunc(slices.Clone(all), func(r rule.Refusal) bool { return slices.Contains(old, r) })
 }

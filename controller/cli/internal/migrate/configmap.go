@@ -64,7 +64,7 @@ func (r *recorder) filesIn(p *program, document *yamlfile.Document) (files []*co
 		}
 		for _, file := range inner {
 			if p.isConfig(file) {
-				files = append(files, &configFile{Document: file, configMap: document.Text("metadata", "name"), key: key, holder: document})
+				files = append(files, &configFile{Document: file, configMap: document.Text("metadata", "name"), key: key, configMapObject: document})
 				r.markKeyRead(document, key)
 			}
 		}

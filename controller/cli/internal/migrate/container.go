@@ -11,7 +11,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// A container is one that runs the old tool. It records which of its settings the import has read, so that a note can name the rest.
+// A container is a container of the old tool. A setting counts as read once the import has looked it up,
+// so that a note can name the settings that the import has skipped.
 type container struct {
 	at location
 	// words are its command and arguments, and env its environment variables.
@@ -21,8 +22,8 @@ type container struct {
 	affinityAt   location
 	// release identifies the values or the NIC policy that the container was found in, if any.
 	release string
-	// others are the fields of the container and its pod that no import reads.
-	others []string
+	// unreadFields are the fields of the container and its pod that no import reads.
+	unreadFields []string
 }
 
 // A setting is a command-line argument or an environment variable, with its location.
@@ -56,9 +57,9 @@ func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found 
 		}
 		c.pod = pod
 		c.affinityAt = podAt.in(".affinity.nodeAffinity")
-		c.others = otherFields(document, i)
-		if hasOthers := r.noteCNIInstallers(podAt, &pod); hasOthers {
-			c.others = append(c.others, "initContainers")
+		c.unreadFields = otherFields(document, i)
+		if hasOtherInitContainers := r.noteCNIInstallers(podAt, &pod); hasOtherInitContainers {
+			c.unreadFields = append(c.unreadFields, "initContainers")
 		}
 		found = append(found, c)
 		r.read[document] = true
@@ -80,7 +81,8 @@ func newContainer(at location, spec *corev1.Container) container {
 	return c
 }
 
-// runs reports whether a container, with this name, image and command, runs the program.
+// runs reports whether a container runs the program. description is the container's name, image and command.
+// If that does not name the program, a flag with the program's settings in it counts too.
 func (c *container) runs(p *program, description string) bool {
 	if containsAny(description, p.names) {
 		return true
@@ -121,8 +123,8 @@ func (c *container) configMaps() (names []string) {
 	return names
 }
 
-// last returns the setting that wins when several are given, or the zero value if there is none.
-func last(settings []setting) setting {
+// lastOf returns the last setting, which wins when several are given, or the zero value if there is none.
+func lastOf(settings []setting) setting {
 	if len(settings) == 0 {
 		return setting{}
 	}
@@ -141,10 +143,10 @@ func (c *container) variable(name string) (values []setting) {
 }
 
 // flag returns each value of a flag, written with one dash or two, and with = or a space. It marks the flag as read.
-func (c *container) flag(name string) []setting { return c.scan(name, false) }
+func (c *container) flag(name string) []setting { return c.flagValues(name, false) }
 
-// scan is like flag. If boolean is set, a flag with no value is "true".
-func (c *container) scan(name string, boolean bool) (values []setting) {
+// flagValues is like flag. If boolean is set, a flag with no value is "true".
+func (c *container) flagValues(name string, boolean bool) (values []setting) {
 	for i, word := range c.words {
 		given, value, joined := strings.Cut(word.value, "=")
 		isFlag := given == "-"+name || given == "--"+name
@@ -160,7 +162,7 @@ func (c *container) scan(name string, boolean bool) (values []setting) {
 			c.words[i+1].read = true
 			values = append(values, *c.words[i+1])
 		default:
-			continue
+			continue // The flag has no value, so it stays unread.
 		}
 		word.read = true
 	}
@@ -179,7 +181,7 @@ func (c *container) unread() (names []string) {
 			names = append(names, "$"+variable.name)
 		}
 	}
-	return append(names, c.others...)
+	return append(names, c.unreadFields...)
 }
 
 // parse returns the documents in a setting's value.

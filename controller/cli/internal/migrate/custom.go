@@ -181,7 +181,7 @@ func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yaml
 			m.noteLoss(location{at.Document, fault.Field}, "its rule is left out: %s", fault.Reason)
 			continue
 		}
-		converted := m.modern(at, &rules[i])
+		converted := m.inNewFormat(at, &rules[i])
 		defects, err := converted.defects()
 		m.fail(err)
 		for _, defect := range defects {

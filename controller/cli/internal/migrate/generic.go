@@ -92,7 +92,7 @@ func (m *genericImport) setup(s setup) {
 	}
 	inFile := []setting{{value: config.Domain, at: top.in(".domain")}}
 	domains := slices.Concat(inFile, s.variable("DOMAIN"), s.flag("domain"))
-	domain := m.domainOr(last(domains))
+	domain := m.domainOr(lastOf(domains))
 	if domain == "" {
 		m.refuse(top, "sets no domain, and the default was squat.ai up to 0.1.0 and devic.es from 0.2.0: give the one that your pods ask for with --domain")
 		return

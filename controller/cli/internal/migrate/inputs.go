@@ -9,16 +9,20 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inputs are the documents of one import, and a record of which parts have been read.
+// inputs are the documents of one import, and a record of which parts have been read. A part counts as read once the import
+// has taken settings from it. At the end, noteUnread tells the user about all the other parts.
 type inputs struct {
 	// documents include the objects that are inside a ConfigMap or a chart's values.
 	documents []*yamlfile.Document
-	releases  []*release
+	// releases are the Helm releases that the documents declare, and the documents that may be values files.
+	releases []*release
 	// sources are the documents that gave values to releases.
 	sources []helm.Source
 
-	read       map[*yamlfile.Document]bool
-	unreadKeys map[*yamlfile.Document][]string // of ConfigMaps
+	read map[*yamlfile.Document]bool
+	// unreadKeys maps a ConfigMap that has been read to the keys in it that have not.
+	unreadKeys map[*yamlfile.Document][]string
+	// containers are the old tool's containers, each with its own record.
 	containers []container
 }
 
@@ -55,6 +59,7 @@ func newInputs(documents []*yamlfile.Document) inputs {
 	return in
 }
 
+// addRelease adds a release, and the objects in its values as further documents.
 func (in *inputs) addRelease(declared *helm.Release) {
 	r := &release{Release: declared, id: fmt.Sprint("release ", len(in.releases)), read: map[*node]bool{}}
 	r.objects = r.takeObjects()
@@ -63,6 +68,7 @@ func (in *inputs) addRelease(declared *helm.Release) {
 }
 
 // noteUnread names every object, key, flag and value that the import of a tool has not read.
+// names are the words by which the tool's chart or release is recognised.
 func (r *recorder) noteUnread(tool string, names []string) {
 	noted := r.noteUnreadReleases(tool, names)
 	r.noteUnreadSources()
@@ -147,6 +153,7 @@ func (r *recorder) noteUnreadSources() {
 	}
 }
 
+// noteUnreadValues reports a release's faults, its missing and ignored sources, and the values that have not been read.
 func (r *recorder) noteUnreadValues(release *release, tool string) {
 	at := location{Document: release.Document}
 	r.fail(release.Err)

@@ -25,8 +25,8 @@ type oldMatch struct {
 	NodeName   *expression   `json:"nodename"`
 }
 
-// modern returns a rule in the newer format.
-func (m *nfdImport) modern(at location, w *writtenRule) customRule {
+// inNewFormat converts a rule with matchOn to the newer format, and returns any other rule as it is.
+func (m *nfdImport) inNewFormat(at location, w *writtenRule) customRule {
 	if w.MatchOn == nil {
 		if w.Value != nil {
 			m.noteDifference(at.in(".value"), "is ignored, as nfd-worker ignores it in a rule with no matchOn")
@@ -38,10 +38,11 @@ func (m *nfdImport) modern(at location, w *writtenRule) customRule {
 			m.noteDifference(at, "is ignored, as nfd-worker ignores it beside matchOn")
 		}
 	}
-	label, value := w.Name, "true"
+	label := w.Name
 	if !strings.Contains(label, "/") {
 		label = "custom-" + label
 	}
+	value := "true"
 	if w.Value != nil {
 		value = *w.Value
 	}
@@ -57,6 +58,7 @@ func (m *nfdImport) modern(at location, w *writtenRule) customRule {
 	return converted
 }
 
+// terms converts an entry of matchOn to one term for each part that it has.
 func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	var name expressionSet
 	if old.NodeName != nil {
@@ -81,7 +83,7 @@ func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	return slices.DeleteFunc(terms, isUnset)
 }
 
-// kernelOption converts a test of an option. For matchOn, the values y and m were both "true".
+// kernelOption converts a test of a kernel config option. matchOn saw "true" where the newer format sees y or m.
 func (m *nfdImport) kernelOption(at location, option string, e expression) expression {
 	if e.Op == nfd.MatchIsTrue {
 		return expression{nfd.MatchIn, values{"y", "m"}}

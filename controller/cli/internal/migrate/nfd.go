@@ -39,6 +39,7 @@ var nfdNames = []string{"node-feature-discovery", "nfd"}
 
 type nfdImport struct {
 	recorder
+	// found is true once any setting of NFD has been found in the documents.
 	found  bool
 	values Values
 	rules  []customRule
@@ -68,8 +69,9 @@ func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
 	return m.values, rules, m.notes, m.err()
 }
 
-// only returns a program's one setup, or an empty setup if there is none. Several setups fail the import.
-func (m *nfdImport) only(p *program) setup {
+// onlySetup returns a program's one setup, or an empty setup if there is none. Several setups fail the import.
+// It also notes the setup's feature gates.
+func (m *nfdImport) onlySetup(p *program) setup {
 	all := m.setups(p)
 	if len(all) > 1 {
 		m.fail(fmt.Errorf("found %d sets of settings for %s, and an installation has one", len(all), p.names[0]))
@@ -84,6 +86,7 @@ func (m *nfdImport) only(p *program) setup {
 	return all[0]
 }
 
+// featureGates notes each gate in a list such as a=true,b=false. No gate is carried over.
 func (m *nfdImport) featureGates(gates setting) {
 	for gate := range strings.SplitSeq(gates.value, ",") {
 		if name, on := strings.CutSuffix(gate, "=true"); on && name != "NodeFeatureAPI" {
@@ -107,14 +110,16 @@ func (m *nfdImport) featureGatesInValues() {
 		for _, chart := range charts {
 			for name, value := range helm.Members(r.take(chart, "featureGates")) {
 				m.featureGates(*r.setting("", name+"="+value.Value, value))
-				m.found, r.used = true, true
+				m.found = true
+				r.used = true
 			}
 		}
 	}
 }
 
+// master converts nfd-master's settings to the controller's config.
 func (m *nfdImport) master() {
-	s := m.only(&program{
+	s := m.onlySetup(&program{
 		names:      []string{"nfd-master"},
 		keys:       slices.Collect(maps.Keys(treeOf(config.Default()))),
 		configFlag: "config",
@@ -124,7 +129,7 @@ func (m *nfdImport) master() {
 			"enableTaints": "enable-taints", "resyncPeriod": "resync-period", "nfdApiParallelism": "nfd-api-parallelism",
 		},
 	})
-	m.values.Instance = last(s.flag("instance")).value
+	m.values.Instance = lastOf(s.flag("instance")).value
 	settings := config.Default()
 	layers := m.layers(s, []override{
 		{"deny-label-ns", "denyLabelNs", asList},
@@ -139,16 +144,18 @@ func (m *nfdImport) master() {
 	for _, layer := range layers {
 		m.fail(m.decode(layer, settings))
 	}
-	m.ineffective(layers, settings.Ineffective()...)
+	m.noteIneffective(layers, settings.Ineffective()...)
+	// Reset the settings that have no effect, so that they stay out of the values.
 	settings.Klog = nil
 	settings.InformerPageSize = nil
 	settings.Restrictions.AllowOverwrite = false
-	m.values.Controller.Config = changes(treeOf(settings), treeOf(config.Default()))
-	check(m, layers, m.values.Controller, config.Decode)
+	m.values.Controller.Config = withoutDefaults(treeOf(settings), treeOf(config.Default()))
+	validateConfig(m, layers, m.values.Controller, config.Decode)
 }
 
+// worker converts nfd-worker's settings to the plugin's config, and collects the worker's rules.
 func (m *nfdImport) worker() {
-	s := m.only(&program{names: []string{"nfd-worker"}, keys: []string{"core", "sources"}, configFlag: "config", section: "worker"})
+	s := m.onlySetup(&program{names: []string{"nfd-worker"}, keys: []string{"core", "sources"}, configFlag: "config", section: "worker"})
 	if len(s.pod.NodeSelector) > 0 || s.pod.Affinity != nil {
 		m.noteDifference(s.at, "its nodeSelector and affinity are skipped: nodefit's node pods also serve devices, and the chart's values say where they run")
 	}
@@ -165,16 +172,16 @@ func (m *nfdImport) worker() {
 		} else if len(settings.Sources.Custom) > 0 {
 			m.inlineRules(layer)
 		}
-		settings.Sources.Custom = nil
+		settings.Sources.Custom = nil // The rules become a NodeFeatureRule, and stay out of the values.
 	}
 	m.directoryRules(&s.container)
-	m.ineffective(layers, "core.klog", "core.ownerRefs", "core.noOwnerRefs", "sources.local")
-	m.values.Plugin.Config = changes(treeOf(settings), treeOf(discovery.Default()))
-	check(m, layers, m.values.Plugin, discovery.Decode)
+	m.noteIneffective(layers, "core.klog", "core.ownerRefs", "core.noOwnerRefs", "sources.local")
+	m.values.Plugin.Config = withoutDefaults(treeOf(settings), treeOf(discovery.Default()))
+	validateConfig(m, layers, m.values.Plugin, discovery.Decode)
 }
 
 func (m *nfdImport) topologyUpdater() {
-	s := m.only(&program{names: []string{"nfd-topology-updater"}, keys: []string{"excludeList"}, configFlag: "config", section: "topologyUpdater"})
+	s := m.onlySetup(&program{names: []string{"nfd-topology-updater"}, keys: []string{"excludeList"}, configFlag: "config", section: "topologyUpdater"})
 	if s.config != nil {
 		m.fail(m.decode(s.config, &m.values.Topology))
 	}

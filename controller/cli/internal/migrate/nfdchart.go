@@ -17,7 +17,7 @@ func (r *recorder) inNFDChart(p *program, release *release) (found finds) {
 		}
 		c := release.container(at)
 		c.words = append(release.takeChartFlags(p, at.node), c.words...)
-		r.complete(&c, release, place{node: at.node})
+		r.completeContainer(&c, release, place{node: at.node})
 		found.containers = append(found.containers, c)
 		for _, document := range r.takeConfig(release, at.node) {
 			found.files = append(found.files, &configFile{Document: document, configMap: release.id})

@@ -46,12 +46,12 @@ func (m *nfdImport) layers(s setup, overrides []override) (layers []*yamlfile.Do
 	if s.config != nil {
 		layers = append(layers, s.config)
 	}
-	if options := last(s.flag("options")); options.value != "" {
+	if options := lastOf(s.flag("options")); options.value != "" {
 		layers = append(layers, m.parse(options)...)
 	}
 	for _, o := range overrides {
 		isBoolean := o.write == nil
-		for _, given := range s.scan(o.flag, isBoolean) {
+		for _, given := range s.flagValues(o.flag, isBoolean) {
 			given.value = o.asConfig(given.value)
 			layers = append(layers, m.parse(given)...)
 		}
@@ -69,8 +69,8 @@ func origin(layers []*yamlfile.Document, field string) (_ location, set bool) {
 	return location{}, false
 }
 
-// ineffective notes each of some fields that a layer sets, and that nodefit has no use for.
-func (m *nfdImport) ineffective(layers []*yamlfile.Document, fields ...string) {
+// noteIneffective takes fields that nodefit has no use for, and notes each one that a layer sets.
+func (m *nfdImport) noteIneffective(layers []*yamlfile.Document, fields ...string) {
 	for _, field := range fields {
 		if at, set := origin(layers, field); set {
 			m.noteDifference(at, "is dropped: it would have no effect")
@@ -78,9 +78,9 @@ func (m *nfdImport) ineffective(layers []*yamlfile.Document, fields ...string) {
 	}
 }
 
-// check validates a translated config with nodefit's own decoder, and reports each error at its location
+// validateConfig validates a translated config with nodefit's own decoder, and reports each error at its location
 // in the old settings.
-func check[Config any](m *nfdImport, layers []*yamlfile.Document, c Component, decode func(*yamlfile.Document) (Config, error)) {
+func validateConfig[Config any](m *nfdImport, layers []*yamlfile.Document, c Component, decode func(*yamlfile.Document) (Config, error)) {
 	if len(m.errs) > 0 || c.Config == nil {
 		return
 	}
@@ -119,14 +119,15 @@ func treeOf[Config config.Config | discovery.Config](settings *Config) (tree map
 	return tree
 }
 
-// changes removes from tree every value that equals its default, and returns the rest, or nil.
-func changes(tree, defaults map[string]any) map[string]any {
+// withoutDefaults removes from tree every value that equals its default, and returns the rest, or nil.
+func withoutDefaults(tree, defaults map[string]any) map[string]any {
 	for key, value := range tree {
 		branch, isBranch := value.(map[string]any)
-		usual, hasBranch := defaults[key].(map[string]any)
+		defaultBranch, defaultIsBranch := defaults[key].(map[string]any)
 		isDefault := reflect.DeepEqual(value, defaults[key])
-		if !isDefault && isBranch && hasBranch {
-			isDefault = changes(branch, usual) == nil
+		if !isDefault && isBranch && defaultIsBranch {
+			rest := withoutDefaults(branch, defaultBranch) // This edits the branch in place.
+			isDefault = rest == nil
 		}
 		if isDefault {
 			delete(tree, key)

@@ -14,7 +14,8 @@ import (
 type nodePolicy struct {
 	at   location // of its spec
 	name string
-	// functions selects the PCI functions that pods get, and parents are the physical functions (PFs) that the policy names.
+	// functions selects the PCI functions that pods get, which are usually virtual functions (VFs).
+	// parents are the physical functions (PFs) that the policy names.
 	functions policy.PCI
 	parents   []pciname.PhysicalFunction
 
@@ -56,9 +57,10 @@ const (
 	nicTable = "supported-nic-ids"
 )
 
-// nodePolicies adds a HostSetup for each SriovNetworkNodePolicy, and a DevicePolicy for each pool of them.
+// nodePolicies adds a HostSetup for each SriovNetworkNodePolicy, and a DevicePolicy for each pool.
+// A pool is the policies with the same resource and node selector.
 func (m *sriovImport) nodePolicies() {
-	var carried []*nodePolicy
+	var imported []*nodePolicy
 	for _, document := range m.documents {
 		p := m.readNodePolicy(document)
 		if p == nil {
@@ -68,7 +70,7 @@ func (m *sriovImport) nodePolicies() {
 		if functions == nil {
 			continue
 		}
-		if len(carried) == maxPolicies {
+		if len(imported) == maxPolicies {
 			m.refuse(location{Document: document}, "is one SriovNetworkNodePolicy more than the limit of %d", maxPolicies)
 			return
 		}
@@ -77,16 +79,16 @@ func (m *sriovImport) nodePolicies() {
 		p.functions = *functions
 		p.parents = parentsOf(functions)
 		if len(m.errs) == 0 { // Only valid policies are compared.
-			m.noteConflicts(p, carried)
+			m.noteConflicts(p, imported)
 		}
-		carried = append(carried, p)
+		imported = append(imported, p)
 	}
-	for _, pool := range poolsOf(carried) {
+	for _, pool := range poolsOf(imported) {
 		m.addPool(pool)
 	}
 }
 
-// poolsOf groups the policies into pools, each with the same resource and node selector.
+// poolsOf groups the policies into pools, in the order in which they first appear.
 func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
 	for _, p := range policies {
 		i := slices.IndexFunc(pools, func(pool []*nodePolicy) bool {
@@ -101,6 +103,7 @@ func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
 	return pools
 }
 
+// addPool adds a pool's DevicePolicy. It inverts the operator's priorities, because in nodefit the higher number wins.
 func (m *sriovImport) addPool(pool []*nodePolicy) {
 	first := pool[0]
 	spec := policy.Spec{ResourceName: m.domain + "/" + first.ResourceName}
@@ -109,7 +112,7 @@ func (m *sriovImport) addPool(pool []*nodePolicy) {
 		spec.Devices = append(spec.Devices, p.entry())
 	}
 	m.selector = first.selector()
-	m.operated = append(m.operated, first.ResourceName)
+	m.operatorResources = append(m.operatorResources, first.ResourceName)
 	m.add(first.at, spec)
 }
 
@@ -171,6 +174,7 @@ func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 	if len(functions.Devices) > 0 {
 		return functions
 	}
+	// The VFs' device ID is not known, so the selector's other fields must be enough to find the VFs.
 	at := p.at.in(".nicSelector")
 	switch {
 	case p.NIC.DeviceID != "" && p.NIC.namesPFs():
@@ -185,7 +189,8 @@ func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 	return functions
 }
 
-// vfDeviceIDs looks the selector's deviceID up in the operator's table, if that is among the files.
+// vfDeviceIDs returns the device ID of the VFs of the PF that a selector names. It returns nil if the operator's table of cards
+// is not among the files, or lacks the card.
 func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
 	for _, document := range m.documents {
 		if document.Text("kind") != "ConfigMap" || document.Text("metadata", "name") != nicTable {
@@ -197,7 +202,7 @@ func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
 		_, err := document.DecodeForeign(&table)
 		m.fail(err)
 		m.read[document] = true
-		m.unreadKeys[document] = []string{} // The other cards need no note.
+		m.unreadKeys[document] = []string{} // The table's other keys are other cards, and need no note.
 		for _, card := range slices.Sorted(maps.Keys(table.Data)) {
 			ids := strings.Fields(table.Data[card])
 			if len(ids) != 3 {
@@ -235,6 +240,7 @@ func (p *nodePolicy) selector() *policy.Selector {
 	return &policy.Selector{MatchLabels: p.NodeSelector}
 }
 
+// entry returns the policy's entry in its pool's DevicePolicy.
 func (p *nodePolicy) entry() policy.Entry {
 	functions := p.functions
 	functions.RDMA = p.IsRDMA

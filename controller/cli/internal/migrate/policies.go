@@ -70,7 +70,7 @@ func (m *deviceImport) decodeConfig(s setup, into any) bool {
 }
 
 func (m *deviceImport) noteCDIFlag(s setup) {
-	if cdi := last(s.scan("use-cdi", true)); cdi.value == "true" {
+	if cdi := lastOf(s.flagValues("use-cdi", true)); cdi.value == "true" {
 		m.noteDifference(cdi.at, "is not needed: CDI is used where the runtime has it on")
 	}
 }

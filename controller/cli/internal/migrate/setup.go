@@ -46,7 +46,7 @@ func (p *program) isConfig(document *yamlfile.Document) bool {
 	return false
 }
 
-// A setup is one configured copy of a program. Either part may be missing.
+// A setup is one configured copy of a program: a container, and the config file that it reads. Either part may be missing.
 type setup struct {
 	container
 	config *yamlfile.Document
@@ -57,9 +57,10 @@ type configFile struct {
 	*yamlfile.Document
 	// configMap is the name of the ConfigMap or the ID of the release that has the file, or "" for a standalone file.
 	configMap string
-	key       string
-	// holder is the ConfigMap, if the file is in one.
-	holder *yamlfile.Document
+	// key is the file's key in the ConfigMap or the values.
+	key string
+	// configMapObject is the ConfigMap itself, if the file is in one.
+	configMapObject *yamlfile.Document
 	// used is true once a container is known to read the file.
 	used bool
 }
@@ -86,6 +87,7 @@ func (f *finds) isMounted(file *configFile) bool {
 }
 
 // setups pairs a program's containers with the config files that they read.
+// A file that no container reads or mounts is a setup by itself.
 func (r *recorder) setups(p *program) (all []setup) {
 	found := r.find(p)
 	for _, c := range found.containers {
@@ -151,7 +153,7 @@ func (r *recorder) find(p *program) (found finds) {
 			if p.nicPolicyKey != "" {
 				found.add(r.inNICPolicy(p, document))
 			}
-		case "":
+		case "": // The document is not a Kubernetes object.
 			if p.isConfig(document) {
 				found.files = append(found.files, &configFile{Document: document})
 				r.read[document] = true
@@ -159,6 +161,7 @@ func (r *recorder) find(p *program) (found finds) {
 		}
 	}
 	for _, release := range r.releases {
+		// Any document with no kind is also listed as a values file. Skip it if it has been read as a config file instead.
 		isConfigFile := release.isBare() && r.read[release.Document] && !release.used
 		if !isConfigFile {
 			found.add(r.inValues(p, release))
@@ -173,11 +176,11 @@ func containsAny(text string, words []string) bool {
 
 // mounts reports whether a file is in one of the pod's ConfigMaps, or in the same values as the container.
 func (c *container) mounts(f *configFile) bool {
-	if f.holder == nil {
+	if f.configMapObject == nil {
 		return f.configMap != "" && f.configMap == c.release
 	}
 	for _, name := range c.configMaps() {
-		if helm.Refers(c.at.Document, "ConfigMap", name, f.holder) {
+		if helm.Refers(c.at.Document, "ConfigMap", name, f.configMapObject) {
 			return true
 		}
 	}
@@ -187,7 +190,8 @@ func (c *container) mounts(f *configFile) bool {
 // reads returns the config files that the container reads: the file that its flag names, or else all the files that it
 // mounts, or else the standalone files.
 func (c *container) reads(p *program, files []*configFile) []*configFile {
-	name := path.Base(last(c.flag(p.configFlag)).value)
+	name := path.Base(lastOf(c.flag(p.configFlag)).value)
+	// In a chart's values, a container with its settings in flags does not read a standalone file.
 	needsNoFile := c.release != "" && len(c.flag(p.inlineFlag)) > 0
 	var named, mounted, standalone []*configFile
 	for _, file := range files {

@@ -49,9 +49,9 @@ const (
 
 type sriovImport struct {
 	deviceImport
-	// operated are the resources of SriovNetworkNodePolicies, from which the operator writes the plugin's config.
+	// operatorResources are the resources of SriovNetworkNodePolicies, from which the operator writes the plugin's config.
 	// They are skipped in that config, so that none is imported twice.
-	operated []string
+	operatorResources []string
 }
 
 // SRIOV returns a policy for each resource in the SR-IOV device plugin's config files and ConfigMaps, and a
@@ -77,11 +77,11 @@ func (m *sriovImport) setup(s setup) {
 		return
 	}
 	m.noteCDIFlag(s)
-	prefix := m.domainOr(last(s.flag("resource-prefix")))
+	prefix := m.domainOr(lastOf(s.flag("resource-prefix")))
 	for i := range config.ResourceList {
 		r, at := &config.ResourceList[i], location{Document: s.config}.in(".resourceList[%d]", i)
 		r.ResourcePrefix = cmp.Or(r.ResourcePrefix, prefix)
-		if slices.Contains(m.operated, r.ResourceName) {
+		if slices.Contains(m.operatorResources, r.ResourceName) {
 			m.noteDifference(at, "is skipped: the SriovNetworkNodePolicy for %s is imported in its place", r.ResourceName)
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inValues looks for a program in a release.
+// inValues looks for a program's containers and config files in a release's values. If it finds any, it marks the release as used.
 func (r *recorder) inValues(p *program, release *release) (found finds) {
 	if p.section != "" {
 		found = r.inNFDChart(p, release)
@@ -19,6 +19,7 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
 	}
+	// A program's own chart runs its container even if the values do not describe one.
 	hasOwnChart := p.section == "" && len(p.names) > 0
 	isItsRelease := len(found.files) > 0 || release.isNamed(p.names)
 	if len(found.containers) == 0 && hasOwnChart && isItsRelease {
@@ -41,6 +42,7 @@ func (r *recorder) filesInValues(p *program, release *release) (files []*configF
 }
 
 // configsAt returns the config files that one value holds, as text or as YAML, and marks them as read.
+// It recognises them by the program's marker, a word that other programs' files are unlikely to have.
 func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile.Document {
 	if p.marker == "" && !containsAny(at.key, p.names) {
 		return nil // With no marker, only the key's name can tell the program's file from others.
@@ -84,7 +86,7 @@ func (r *release) takeKeys(mapping *node, keys []string) *yamlfile.Document {
 	return r.Part(config)
 }
 
-// hasMarkedList reports whether a mapping has a marked list under one of the keys of the program's config file.
+// hasMarkedList reports whether one of the top keys of the program's config file is in a mapping, and its value passes isMarkedList.
 func (p *program) hasMarkedList(mapping *node) bool {
 	for _, key := range p.keys {
 		if p.isMarkedList(helm.Member(mapping, key)) {

@@ -30,7 +30,7 @@ func (r *recorder) containersInValues(p *program, release *release) (found []con
 		}
 		c := release.container(at)
 		if c.runs(p, allText(helm.Member(at.node, "image"))+allText(helm.Member(at.node, "command"))) {
-			r.complete(&c, release, at)
+			r.completeContainer(&c, release, at)
 			found = append(found, c)
 		}
 		return true
@@ -38,15 +38,17 @@ func (r *recorder) containersInValues(p *program, release *release) (found []con
 	return found
 }
 
-// impliedContainer returns the container of a release that is known to be the program's, and whose chart may
-// supply the image. The container is the first mapping that looks like one, or else the top of the values if that selects nodes.
+// impliedContainer finds the container in a release that is known to be the program's. The values need not name the image,
+// which the chart may supply. It takes the first mapping that looks like a container, or else the top of the values if that
+// selects nodes. It returns at most one container.
 func (r *recorder) impliedContainer(release *release) []container {
 	var first place
 	release.walk(func(at place) bool {
 		if first.node == nil && looksLikeContainer(at.node) {
 			first = at
 		}
-		return first.node == nil
+		keepLooking := first.node == nil
+		return keepLooking
 	})
 	if first.node == nil {
 		if !hasAnyKey(release.Values, "nodeSelector", "affinity") {
@@ -55,7 +57,7 @@ func (r *recorder) impliedContainer(release *release) []container {
 		first.node = release.Values
 	}
 	c := release.container(first)
-	r.complete(&c, release, first)
+	r.completeContainer(&c, release, first)
 	return []container{c}
 }
 
@@ -89,8 +91,8 @@ func (r *release) setting(name, value string, at *node) *setting {
 	return &setting{name: name, value: value, at: location{Document: r.Part(at)}}
 }
 
-// complete marks a container's values as read, and adds its pod's node selection and ConfigMaps.
-func (r *recorder) complete(c *container, release *release, at place) {
+// completeContainer marks a container's values as read, and adds its pod's node selection and ConfigMaps.
+func (r *recorder) completeContainer(c *container, release *release, at place) {
 	release.used = true
 	r.noteNestedWords(release, at)
 	for _, key := range slices.Concat(wordKeys, envKeys, []string{"image"}) {

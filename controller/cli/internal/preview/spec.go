@@ -24,17 +24,19 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 		switch object := object.(type) {
 		case *v1alpha1.DevicePolicy:
 			propose(&b, &b.DevicePolicies, object.Name, object.Spec, object)
+			restrictsNamespaces := !deleting && len(object.Spec.Namespaces) > 0
 			for _, p := range policies {
 				// Also ask the nodes where another policy serves the resource: a list of namespaces concerns the holders there too.
-				restricted := !deleting && len(object.Spec.Namespaces) > 0 && p.Spec.Resource(p.Name) == object.Spec.Resource(object.Name)
-				if p.Name == object.Name || restricted {
-					b.ask(p)
+				hasSameResource := p.Spec.Resource(p.Name) == object.Spec.Resource(object.Name)
+				isCurrentVersion := p.Name == object.Name
+				if isCurrentVersion || (restrictsNamespaces && hasSameResource) {
+					b.askNodesOf(p)
 				}
 			}
 		case *v1alpha1.HostSetup:
 			propose(&b, &b.HostSetups, object.Name, object.Spec, object)
 			if current := f.Setups.Get(object.Name); current != nil {
-				b.ask(current)
+				b.askNodesOf(current)
 			}
 		}
 	}
@@ -59,19 +61,20 @@ type selecting interface {
 }
 
 // propose adds an object to a list. As with kubectl apply, it replaces an earlier one of the same name.
+// A proposal with no spec stands for a deletion.
 func propose[Spec any](b *builder, list *[]v1alpha1.Proposal, name string, spec Spec, object selecting) {
 	proposal := v1alpha1.Proposal{Name: name}
 	if !b.deleting {
 		data, _ := json.Marshal(spec) // Plain data cannot fail.
 		proposal.Spec = &runtime.RawExtension{Raw: data}
 		b.size += len(data)
-		b.ask(object)
+		b.askNodesOf(object)
 	}
 	*list = append(slices.DeleteFunc(*list, func(p v1alpha1.Proposal) bool { return p.Name == name }), proposal)
 }
 
-// ask adds the nodes that an object selects. An invalid selector adds all nodes, since any of them may have an earlier version.
-func (b *builder) ask(object selecting) {
+// askNodesOf adds the nodes that an object selects. An invalid selector adds all nodes, since any of them may have an earlier version.
+func (b *builder) askNodesOf(object selecting) {
 	selector, err := object.NodeSelector()
 	if err != nil {
 		selector = labels.Everything()

@@ -64,7 +64,7 @@ func diskKinds(disks instances) []*kind {
 		name := policyName("disk", disk["transport"], disk["model"])
 		if kinds[name] == nil {
 			kinds[name] = &kind{
-				name: name, hardware: strings.TrimSpace("Disk on " + disk["transport"] + " " + disk["model"]), forPods: true, isLocal: true,
+				name: name, hardware: strings.TrimSpace("Disk on " + disk["transport"] + " " + disk["model"]), forPods: true, isNodeSpecific: true,
 				notes: []string{"It has no partition or file system now. A pod gets the whole disk."},
 			}
 		}
@@ -73,7 +73,7 @@ func diskKinds(disks instances) []*kind {
 	return byName(kinds)
 }
 
-// addDisk gives a disk an entry, or adds it to the first entry if both go by WWID.
+// addDisk adds a disk to the kind. If both the disk and the kind's first entry are selected by WWID, they share that entry.
 func (k *kind) addDisk(disk map[string]string) {
 	k.units = append(k.units, unit{place: disk["name"], file: "/dev/" + disk["name"]})
 	selector := diskSelector(disk)
@@ -159,11 +159,17 @@ func withoutDrives(usb, disks instances) instances {
 // It adds the controllers of disks that hold data.
 func hostPlaces(disks, uplinks instances) map[string]bool {
 	places := map[string]bool{}
-	add := func(instance map[string]string) { places[instance["address"]], places[instance["port"]] = true, true }
+	add := func(instance map[string]string) {
+		places[instance["address"]] = true
+		places[instance["port"]] = true
+	}
 	for _, disk := range disks {
-		if disk["in_use"] != "false" {
+		mayBeInUse := disk["in_use"] != "false"
+		mayHoldData := disk["spare"] != "true"
+		isUSB := disk["port"] != ""
+		if mayBeInUse {
 			add(disk)
-		} else if disk["spare"] != "true" && disk["port"] == "" {
+		} else if mayHoldData && !isUSB { // withoutDrives deals with USB disks.
 			places[disk["address"]] = true
 		}
 	}
@@ -171,6 +177,6 @@ func hostPlaces(disks, uplinks instances) map[string]bool {
 		add(uplink)
 		places[uplink["subfunction"]] = true
 	}
-	delete(places, "")
+	delete(places, "") // This key comes from the attributes that an instance lacks.
 	return places
 }

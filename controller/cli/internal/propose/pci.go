@@ -33,19 +33,21 @@ func usefulClass(class string) string {
 	return ""
 }
 
-func pciKind(function map[string]string, listed v1alpha1.Hardware) *kind {
+// pciKind returns the kind of a PCI function, from its instance of the pci.device feature and its item in the node's list of hardware.
+func pciKind(function map[string]string, reported v1alpha1.Hardware) *kind {
 	vendor, device, class, driver := function["vendor"], function["device"], function["class"], function["driver"]
 	vfio := function["vfio"] == "true"
 	selector := &policy.PCI{Vendors: []policy.HexID{policy.HexID(vendor)}, Devices: []policy.HexID{policy.HexID(device)}}
-	what := usefulClass(class)
+	className := usefulClass(class)
+	// These drivers exist to hand a function of any class to a program. apex is the Coral's driver.
+	hasUserspaceDriver := driver == "apex" || vfio || strings.Contains(driver, "uio")
 	k := &kind{
 		name:     "pci-" + vendor + "-" + device,
-		hardware: fmt.Sprintf("PCI %s %s:%s", cmp.Or(what, "function"), vendor, device),
-		product:  listed.Name,
+		hardware: fmt.Sprintf("PCI %s %s:%s", cmp.Or(className, "function"), vendor, device),
+		product:  reported.Name,
 		spec:     policy.Spec{Devices: []policy.Entry{{PCI: selector}}},
 		units:    []unit{{place: function["address"]}},
-		// These drivers exist to hand a function of any class to a program. apex is the Coral's driver.
-		forPods: what != "" || driver == "apex" || vfio || strings.Contains(driver, "uio"),
+		forPods:  className != "" || hasUserspaceDriver,
 	}
 	if driver != "" {
 		selector.Drivers = []string{driver}
@@ -60,9 +62,10 @@ func pciKind(function map[string]string, listed v1alpha1.Hardware) *kind {
 
 	entry := &k.spec.Devices[0]
 	// Expose only a GPU's render node: its other files drive the host's console. A GPU with no render node is left to the host.
-	hasRenderNode := slices.ContainsFunc(listed.Files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
+	hasRenderNode := slices.ContainsFunc(reported.Files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
 	if hasRenderNode {
-		entry.Expose, k.spec.Shares = []policy.NodeKind{policy.NodeRender}, new(int32(gpuShares))
+		entry.Expose = []policy.NodeKind{policy.NodeRender}
+		k.spec.Shares = new(int32(gpuShares))
 	} else if strings.HasPrefix(class, pciDisplay) && !vfio {
 		k.forPods = false
 	}
@@ -72,15 +75,21 @@ func pciKind(function map[string]string, listed v1alpha1.Hardware) *kind {
 	if strings.HasPrefix(class, pciStorage) && !vfio {
 		entry.Expose = []policy.NodeKind{policy.NodeStorage}
 	}
+	k.notes = pciNotes(class, driver, vfio)
+	return k
+}
 
+// pciNotes returns what the user must know before a pod can use a PCI function.
+func pciNotes(class, driver string, vfio bool) []string {
 	switch {
 	case driver == "":
-		k.notes = []string{"It is unhealthy until a driver is bound."}
+		return []string{"It is unhealthy until a driver is bound."}
 	case vfio: // The notes below do not apply to a function that is handed over through VFIO.
+		return nil
 	case driver == "nvidia":
-		k.notes = []string{"This hands over the render node alone. CUDA needs NVIDIA's own device plugin."}
+		return []string{"This hands over the render node alone. CUDA needs NVIDIA's own device plugin."}
 	case strings.HasPrefix(class, pciNetwork):
-		k.notes = []string{"A CNI must move its link into the pod. One that has an address, a route or VFs is never offered."}
+		return []string{"A CNI must move its link into the pod. One that has an address, a route or VFs is never offered."}
 	}
-	return k
+	return nil
 }

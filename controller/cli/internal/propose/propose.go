@@ -45,22 +45,25 @@ type Proposal struct {
 
 // kind is a group of interchangeable devices, with the policy spec that serves them.
 type kind struct {
+	// name is for the policy. hardware and product describe the devices to the user.
 	name, hardware, product string
 	spec                    policy.Spec
 	notes                   []string
 	units                   []unit
 	// forPods is false for hubs, bridges and other hardware that belongs to the host.
 	forPods bool
-	// isLocal is true if the kind's selector could match other hardware on another node.
-	isLocal bool
-	// isNamed is true if each device has one file, which a container sees as /dev/<policy name>.
-	isNamed bool
+	// isNodeSpecific is true if the kind's selector could match other hardware on another node.
+	isNodeSpecific bool
+	// hasNamedFile is true if each device has one file, which a container sees as /dev/<policy name>.
+	hasNamedFile bool
 }
 
 // unit is one device of a kind.
 type unit struct {
-	// place is the device's USB port, PCI address or kernel name. part is the number of a USB interface, or "".
-	place, part string
+	// place is the device's USB port, PCI address or kernel name.
+	place string
+	// usbInterface is the interface's number if the unit is one interface of a USB device, or else "".
+	usbInterface string
 	// file is a device file that only this unit has, if one is known.
 	file string
 }
@@ -68,23 +71,7 @@ type unit struct {
 // For returns a proposal for each kind of hardware that is useful to pods or, if all is true, for every
 // kind. It skips the disks and links that the host uses, and a device whose IDs would make a policy invalid.
 func For(node Node, all bool) []Proposal {
-	p := proposer{Node: node, listed: map[string]v1alpha1.Hardware{}, taken: map[string]bool{}}
-	for _, h := range node.Report.Hardware {
-		if h.Place != "" {
-			p.listed[h.Place] = h
-		}
-	}
-	for _, existing := range node.Policies {
-		p.taken[existing.Spec.Resource(existing.Name)] = true
-		p.taken[policy.Domain+"/"+existing.Name] = true
-		p.priority = min(p.priority, existing.Spec.Priority)
-	}
-	if len(node.Features["pci.vdpa"].Instances) > 0 { // Make room for vdpaKind, whose priority is one above the others.
-		p.priority--
-	}
-	for _, r := range node.Report.Resources {
-		p.taken[r.Name] = true
-	}
+	p := newProposer(node)
 	proposals := []Proposal{}
 	for _, k := range p.kinds() {
 		if (k.forPods || all) && len(policy.Validate(k.name, &k.spec)) == 0 {
@@ -96,20 +83,41 @@ func For(node Node, all bool) []Proposal {
 
 type proposer struct {
 	Node
-	// listed maps a place to the node's hardware there.
-	listed map[string]v1alpha1.Hardware
+	// hardwareAt maps a place to the node's hardware there.
+	hardwareAt map[string]v1alpha1.Hardware
 	// taken lists the resource names that a new policy must avoid, so that applying it replaces no other policy.
 	taken map[string]bool
 	// priority is the base for new policies: no higher than any existing priority. An older policy wins a tie, and so keeps its hardware.
 	priority int32
 }
 
+func newProposer(node Node) *proposer {
+	p := &proposer{Node: node, hardwareAt: map[string]v1alpha1.Hardware{}, taken: map[string]bool{}}
+	for _, h := range node.Report.Hardware {
+		if h.Place != "" {
+			p.hardwareAt[h.Place] = h
+		}
+	}
+	for _, existing := range node.Policies {
+		p.taken[existing.Spec.Resource(existing.Name)] = true
+		p.taken[policy.Domain+"/"+existing.Name] = true
+		p.priority = min(p.priority, existing.Spec.Priority)
+	}
+	if len(node.Features["pci.vdpa"].Instances) > 0 { // vdpaKind adds 1 to the base, and must not outrank an existing policy.
+		p.priority--
+	}
+	for _, r := range node.Report.Resources {
+		p.taken[r.Name] = true
+	}
+	return p
+}
+
 func (p *proposer) kinds() []*kind {
 	disks := p.instancesOf("storage.disk")
 	spareUSB := withoutDrives(p.spare("usb.device", "port"), disks)
-	describePCI := func(function map[string]string) *kind { return pciKind(function, p.listed[function["address"]]) }
+	describePCI := func(function map[string]string) *kind { return pciKind(function, p.hardwareAt[function["address"]]) }
 	return slices.Concat(
-		usbKinds(usbDevices(spareUSB, p.listed), usbDevices(p.instancesOf("usb.device"), p.listed)),
+		usbKinds(usbDevices(spareUSB, p.hardwareAt), usbDevices(p.instancesOf("usb.device"), p.hardwareAt)),
 		group(p.spare("pci.device", "address"), describePCI),
 		diskKinds(disks),
 		group(p.instancesOf("pci.mediated"), mdevKind),
@@ -125,7 +133,7 @@ func (p *proposer) instancesOf(feature string) instances { return p.Features[fea
 func (p *proposer) spare(feature, placeKey string) (spare instances) {
 	needed := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
 	for _, instance := range p.instancesOf(feature) {
-		if place := instance[placeKey]; !needed[place] && p.listed[place].HostUse == "" {
+		if place := instance[placeKey]; !needed[place] && p.hardwareAt[place].HostUse == "" {
 			spare = append(spare, instance)
 		}
 	}
@@ -152,7 +160,7 @@ func (p *proposer) propose(k *kind) (all []Proposal) {
 	if len(rest) == 0 {
 		return all
 	}
-	if len(all) > 0 {
+	if isPartlyServed := len(all) > 0; isPartlyServed {
 		k.narrowTo(rest)
 	}
 	made := p.policyFor(k)
@@ -164,18 +172,25 @@ func (p *proposer) propose(k *kind) (all []Proposal) {
 // even for a product that is called Console.
 var inEveryContainer = strings.Fields("console core fd full mqueue null ptmx pts random shm stderr stdin stdout termination-log tty urandom zero")
 
+// isFree reports whether a kind's policy may have a name.
+func (p *proposer) isFree(k *kind, name string) bool {
+	hidesRuntimeFile := k.hasNamedFile && slices.Contains(inEveryContainer, name)
+	return !p.taken[policy.Domain+"/"+name] && !hidesRuntimeFile
+}
+
+// policyFor returns a kind's policy under a free name, and marks that name as taken.
 func (p *proposer) policyFor(k *kind) *v1alpha1.DevicePolicy {
 	name := k.name
-	for n := 2; p.taken[policy.Domain+"/"+name] || k.isNamed && slices.Contains(inEveryContainer, name); n++ {
+	for n := 2; !p.isFree(k, name); n++ {
 		name = fmt.Sprint(k.name, "-", n)
 	}
 	p.taken[policy.Domain+"/"+name] = true
 	spec := k.spec
 	spec.Priority += p.priority
-	if k.isNamed {
+	if k.hasNamedFile {
 		spec.Devices[0].ContainerPath = "/dev/" + name
 	}
-	if k.isLocal && p.Hostname != "" {
+	if k.isNodeSpecific && p.Hostname != "" {
 		spec.NodeSelector = &policy.Selector{MatchLabels: map[string]string{corev1.LabelHostname: p.Hostname}}
 	}
 	return &v1alpha1.DevicePolicy{
@@ -188,7 +203,7 @@ func (p *proposer) policyFor(k *kind) *v1alpha1.DevicePolicy {
 // narrowTo limits the kind's policy to the given units. Otherwise the kind's other devices would be served twice if they are shared,
 // or be taken from a policy with allocation: All.
 func (k *kind) narrowTo(units []unit) {
-	k.isLocal = true
+	k.isNodeSpecific = true
 	for _, entry := range k.spec.Devices {
 		if entry.USB != nil {
 			entry.USB.Ports = placesOf(units)
@@ -200,8 +215,8 @@ func (k *kind) narrowTo(units []unit) {
 
 // serves reports whether one of a resource's devices is the unit, or has one of its files.
 func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
-	for _, ref := range p.listed[u.place].Devices {
-		if ref.Resource == r.Name && !isOtherInterface(ref.ID, u.part) {
+	for _, ref := range p.hardwareAt[u.place].Devices {
+		if ref.Resource == r.Name && !isOtherInterface(ref.ID, u.usbInterface) {
 			return true
 		}
 	}

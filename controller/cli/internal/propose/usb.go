@@ -27,7 +27,8 @@ type usbDevice struct {
 	usbID
 	port, serial string
 	classes      []string
-	listed       v1alpha1.Hardware
+	// reported is the device's item in the node's list of hardware.
+	reported v1alpha1.Hardware
 }
 
 var (
@@ -40,10 +41,10 @@ var (
 	}
 )
 
-// usbDevices merges the instances of each device, which follow one another.
-func usbDevices(all instances, listed map[string]v1alpha1.Hardware) (devices []*usbDevice) {
+// usbDevices merges the instances of each device, which follow one another. hardwareAt maps a port to the hardware there.
+func usbDevices(all instances, hardwareAt map[string]v1alpha1.Hardware) (devices []*usbDevice) {
 	for _, i := range all {
-		d := &usbDevice{usbID: usbID{i["vendor"], i["device"]}, port: i["port"], serial: i["serial"], listed: listed[i["port"]]}
+		d := &usbDevice{usbID: usbID{i["vendor"], i["device"]}, port: i["port"], serial: i["serial"], reported: hardwareAt[i["port"]]}
 		if len(devices) == 0 || !d.isSame(devices[len(devices)-1]) {
 			devices = append(devices, d)
 		}
@@ -60,8 +61,8 @@ func (d *usbDevice) isTwin(other *usbDevice) bool {
 	return d.usbID == other.usbID && d.serial == other.serial
 }
 
-// usbKinds returns a kind for each of the spare devices, since two sticks with one chip can be a Zigbee and a Z-Wave radio.
-// Only Corals are pooled.
+// usbKinds gives each spare device a kind of its own, since two sticks with the same chip can be a Zigbee and a Z-Wave radio.
+// Only Corals share a kind. all includes the devices that the host uses, which a selector must not match either.
 func usbKinds(spare, all []*usbDevice) (kinds []*kind) {
 	corals := &kind{
 		name: "coral", hardware: "USB Coral", forPods: true,
@@ -81,10 +82,11 @@ func usbKinds(spare, all []*usbDevice) (kinds []*kind) {
 	return kinds
 }
 
-// kinds returns one kind, or for a serial adapter one for each of its ports.
+// kinds returns the device's kind or, for an adapter with several serial ports, a kind for each of those.
 func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
 	ttys := d.serialPorts()
-	if ttys < 2 || ttys != len(d.classes) {
+	isMultiPort := ttys >= 2 && ttys == len(d.classes)
+	if !isMultiPort {
 		return []*kind{d.kind(hasTwin, ttys == 1)}
 	}
 	for n := range ttys {
@@ -93,7 +95,7 @@ func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
 		k.name += "-port" + number
 		k.hardware += ", port " + number
 		k.spec.Devices[0].USB.Interfaces = []int32{int32(n)}
-		k.units[0].part = number
+		k.units[0].usbInterface = number
 		kinds = append(kinds, k)
 	}
 	return kinds
@@ -101,7 +103,7 @@ func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
 
 // serialPorts counts the device's ttys. It returns 0 if the device has any file other than ttys, GPIO chips and its raw file.
 func (d *usbDevice) serialPorts() (count int) {
-	for _, file := range d.listed.Files {
+	for _, file := range d.reported.Files {
 		if strings.HasPrefix(file, "/dev/tty") {
 			count++
 		} else if !strings.HasPrefix(file, "/dev/bus/usb/") && !strings.HasPrefix(file, "/dev/gpiochip") {
@@ -111,28 +113,30 @@ func (d *usbDevice) serialPorts() (count int) {
 	return count
 }
 
-func (d *usbDevice) kind(hasTwin, isSerial bool) *kind {
-	entry, hasSerial := d.entry(), isExact(d.serial)
+// kind selects the device by its serial number, and by its USB port if that number is missing or not unique on the node.
+func (d *usbDevice) kind(hasTwin, isTTY bool) *kind {
+	entry := d.entry()
+	hasSerial := isExact(d.serial)
 	if hasSerial {
 		entry.USB.Serials = []policy.Text{policy.Text(d.serial)}
 	}
-	// A report from Node Feature Discovery has no ports.
-	if (!hasSerial || hasTwin) && d.port != "" {
+	needsPort := !hasSerial || hasTwin
+	if needsPort && d.port != "" { // A report from Node Feature Discovery has no ports.
 		entry.USB.Ports = []string{d.port}
 	}
-	if isSerial {
+	if isTTY {
 		entry.Expose = []policy.NodeKind{policy.NodeTTY}
 	}
 	isDisk := !slices.ContainsFunc(d.classes, func(class string) bool { return class != usbStorage })
 	return &kind{
-		name:     cmp.Or(policyName(d.listed.Name), policyName("usb", d.vendor, d.product)),
-		hardware: fmt.Sprintf("USB %s %s:%s", cmp.Or(usbClasses[d.classes[0]], "device"), d.vendor, d.product),
-		product:  d.listed.Name,
-		spec:     policy.Spec{Devices: []policy.Entry{entry}},
-		units:    []unit{{place: d.port}},
-		forPods:  d.classes[0] != usbHub && !isDisk, // A block entry serves a disk better.
-		isLocal:  hasTwin || !hasSerial || len(d.serial) < minUniqueSerial,
-		isNamed:  isSerial,
+		name:           cmp.Or(policyName(d.reported.Name), policyName("usb", d.vendor, d.product)),
+		hardware:       fmt.Sprintf("USB %s %s:%s", cmp.Or(usbClasses[d.classes[0]], "device"), d.vendor, d.product),
+		product:        d.reported.Name,
+		spec:           policy.Spec{Devices: []policy.Entry{entry}},
+		units:          []unit{{place: d.port}},
+		forPods:        d.classes[0] != usbHub && !isDisk, // A block entry serves a disk better.
+		isNodeSpecific: needsPort || len(d.serial) < minUniqueSerial,
+		hasNamedFile:   isTTY,
 	}
 }
 

@@ -40,7 +40,7 @@ type definition struct {
 // definitions returns the chart's CRDs, by kind.
 var definitions = sync.OnceValues(func() (map[string]*definition, error) {
 	byKind := map[string]*definition{}
-	return byKind, fs.WalkDir(deployment.CRDs, ".", func(path string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(deployment.CRDs, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -56,6 +56,7 @@ var definitions = sync.OnceValues(func() (map[string]*definition, error) {
 		byKind[crd.Spec.Names.Kind], err = newDefinition(&crd.Spec.Versions[stored])
 		return err
 	})
+	return byKind, err
 })
 
 func newDefinition(version *apiextensionsv1.CustomResourceDefinitionVersion) (*definition, error) {
@@ -107,11 +108,13 @@ func (c *checker) schema(ctx context.Context, o *object) {
 		return
 	}
 	faults := crd.check(ctx, o.sent)
+	// Sort the fields in reverse. That puts an inner field before the fields around it, so that its finding wins.
 	slices.SortStableFunc(faults, func(a, b *field.Error) int {
 		return cmp.Or(cmp.Compare(b.Field, a.Field), cmp.Compare(a.Detail, b.Detail))
 	})
-	for _, fault := range faults { // The reverse order puts inner fields first, so that their findings win.
-		path := strings.TrimPrefix(fault.Field, (*field.Path)(nil).String())
+	wholeObject := (*field.Path)(nil).String() // The library's name for the empty path.
+	for _, fault := range faults {
+		path := strings.TrimPrefix(fault.Field, wholeObject)
 		if !o.isRefusedAround(path) {
 			c.add(o, Error, path, "%s", reasonOf(fault))
 		}

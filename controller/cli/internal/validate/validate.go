@@ -41,8 +41,8 @@ type object struct {
 	value runtime.Object
 	// sent is the object as an API server would get it.
 	sent map[string]any
-	// faults are the fields that could not be decoded.
-	faults []*yamlfile.Error
+	// decodeErrors name the fields that could not be decoded.
+	decodeErrors []*yamlfile.Error
 	// refused are the fields with a finding that would make an API server or a program refuse the object.
 	refused []string
 }
@@ -50,18 +50,20 @@ type object struct {
 // checker checks objects, using what it has collected from all of them.
 type checker struct {
 	Options
-	report      *Report
-	advertisers map[string]string // policies, by resource
-	// first maps an object's API version, kind, namespace and name to the place where the object was first seen.
-	first map[string]*yamlfile.Error
-	// features lists every feature that rules may name. declared marks the elements of the NodeFeatures among the files.
+	report *Report
+	// advertisers maps a resource to the name of a policy that serves it.
+	advertisers map[string]string
+	// firstSeen maps an object's API version, kind, namespace and name to the place where the object was first seen.
+	firstSeen map[string]*yamlfile.Error
+	// features lists every feature that rules may name.
 	features []string
+	// declared marks the flags and attributes that the NodeFeatures among the files have.
 	declared map[element]bool
 }
 
-// Manifests checks the objects of nodefit's kinds, and names the others.
+// Manifests checks the objects of nodefit's kinds, and reports those of other kinds as skipped.
 func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, options Options) {
-	c := checker{Options: options, report: r, advertisers: map[string]string{}, first: map[string]*yamlfile.Error{}, declared: map[element]bool{}}
+	c := checker{Options: options, report: r, advertisers: map[string]string{}, firstSeen: map[string]*yamlfile.Error{}, declared: map[element]bool{}}
 	c.features = slices.Concat(discovery.FeatureNames(), []string{"rule.matched"}, options.Features)
 	var objects []*object
 	for _, document := range documents {
@@ -74,7 +76,7 @@ func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, 
 		r.Checked++
 		r.Fail(err)
 		if value != nil {
-			objects = append(objects, &object{Document: document, value: value, sent: sent, faults: yamlfile.Faults(err)})
+			objects = append(objects, &object{Document: document, value: value, sent: sent, decodeErrors: yamlfile.Faults(err)})
 			c.collect(value)
 		}
 	}
@@ -116,9 +118,9 @@ func (c *checker) collect(value runtime.Object) {
 	}
 }
 
-// add adds a finding for a field, unless the field already has a decoding error.
+// add adds a finding for a field, unless the field already has a decoding error. An Error also marks the field as refused.
 func (c *checker) add(o *object, severity Severity, field, format string, args ...any) {
-	if !slices.ContainsFunc(o.faults, func(f *yamlfile.Error) bool { return within(field, f.Field) }) {
+	if !slices.ContainsFunc(o.decodeErrors, func(f *yamlfile.Error) bool { return within(field, f.Field) }) {
 		c.report.add(severity, o.Refuse(field, fmt.Sprintf(format, args...)))
 	}
 	if severity == Error {
@@ -132,6 +134,7 @@ func (c *checker) note(o *object, field, format string, args ...any) {
 
 func (c *checker) check(ctx context.Context, o *object) {
 	var faults []policy.FieldError
+	// An unquoted number or boolean is only a warning in the kinds that a node can also read from a file.
 	unquotedSeverity, caveat := Error, ""
 	switch value := o.value.(type) {
 	case *v1alpha1.DevicePolicy:
@@ -166,13 +169,16 @@ func (c *checker) check(ctx context.Context, o *object) {
 
 const nameField = "metadata.name"
 
+// metadata checks an object's labels, annotations and name. It warns if an earlier object has the same identity.
 func (c *checker) metadata(o *object, meta metav1.Object) {
 	inLabels := metavalidation.ValidateLabels(meta.GetLabels(), field.NewPath("metadata", "labels"))
 	inAnnotations := apivalidation.ValidateAnnotations(meta.GetAnnotations(), field.NewPath("metadata", "annotations"))
 	for _, fault := range slices.Concat(inLabels, inAnnotations) {
 		c.add(o, Error, fault.Field, "%s", fault.ErrorBody())
 	}
-	name, kind, namespace := meta.GetName(), o.Text("kind"), ""
+	name := meta.GetName()
+	kind := o.Text("kind")
+	namespace := ""
 	if kind == "NodeFeature" || isOpenShifts(o.Document) { // The API server drops the namespace of the other kinds.
 		namespace = meta.GetNamespace()
 	}
@@ -187,10 +193,10 @@ func (c *checker) metadata(o *object, meta metav1.Object) {
 		}
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		c.add(o, Error, nameField, "%.80q must be lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
-	case c.first[key] != nil:
-		c.add(o, Warning, nameField, "%s %s is also at %s:%d, and one would replace the other", kind, name, c.first[key].File, c.first[key].Line)
+	case c.firstSeen[key] != nil:
+		c.add(o, Warning, nameField, "%s %s is also at %s:%d, and one would replace the other", kind, name, c.firstSeen[key].File, c.firstSeen[key].Line)
 	default:
-		c.first[key] = o.Refuse(nameField, "")
+		c.firstSeen[key] = o.Refuse(nameField, "") // Only the file and line are used. Nothing is reported.
 	}
 }
 
@@ -215,6 +221,7 @@ func (r *Report) PluginConfigs(documents []*yamlfile.Document) {
 	})
 }
 
+// configs runs check on each config file, and reports a second document in a file and values that need quotes.
 func (r *Report) configs(documents []*yamlfile.Document, check func(*yamlfile.Document) error) {
 	for i, document := range documents {
 		if i > 0 && documents[i-1].File() == document.File() {
