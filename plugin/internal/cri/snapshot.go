@@ -29,7 +29,7 @@ func (s *Snapshot) Unread() error {
 	for _, uid := range slices.Sorted(maps.Keys(s.Pods)) {
 		pod := s.Pods[uid]
 		for _, c := range pod.Containers {
-			if c.isUnread() {
+			if c.inspectionFailed() {
 				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Unread)
 			}
 		}
@@ -66,8 +66,8 @@ type Container struct {
 	*Spec
 }
 
-// isUnread reports whether the container could not be inspected and has not exited.
-func (c *Container) isUnread() bool { return c.Unread != "" && c.State != Exited }
+// inspectionFailed reports whether the container could not be inspected and has not exited.
+func (c *Container) inspectionFailed() bool { return c.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
 type State int

@@ -14,12 +14,14 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
+// The Watcher lists the runtime's pods whenever they may have changed. It learns of a change from the runtime's events. For a runtime
+// with no events it relies on hints: signs on the host that a container may be starting or ending.
 const (
 	// idlePause is the time between two lists while nothing happens. Each makes two calls.
 	idlePause = 2 * time.Minute
 	// minPause is the least time between two lists.
 	minPause = 5 * time.Millisecond
-	// followTime is how long after a hint a runtime with no events is asked again and again.
+	// followTime is how long after a hint the Watcher keeps polling a runtime with no events.
 	followTime = 10 * time.Second
 	// The pause before connecting again doubles from firstRetry to lastRetry.
 	firstRetry = 50 * time.Millisecond
@@ -40,15 +42,17 @@ type Watcher struct {
 	changed  latest.Signal
 	// hints fires when a container may be starting or ending.
 	hints latest.Signal
-	// events fires when the next list is due at once.
-	events latest.Signal
+	// listNow fires when the next list is due at once.
+	listNow latest.Signal
 	// answered is closed after the first attempt, whatever its outcome.
 	answered chan struct{}
 }
 
 // NewWatcher returns a Watcher, which does nothing until it is run.
 func NewWatcher(options Options) *Watcher {
-	w := &Watcher{options: options, changed: latest.NewSignal(), hints: latest.NewSignal(), events: latest.NewSignal(), answered: make(chan struct{})}
+	w := &Watcher{
+		options: options, changed: latest.NewSignal(), hints: latest.NewSignal(), listNow: latest.NewSignal(), answered: make(chan struct{}),
+	}
 	w.snapshot.Set(&Snapshot{Awaited: true})
 	return w
 }
@@ -70,7 +74,7 @@ func (w *Watcher) Hint() { w.hints.Fire() }
 
 // Ask makes the Watcher list the pods again at once.
 func (w *Watcher) Ask() {
-	w.events.Fire()
+	w.listNow.Fire()
 	w.hints.Fire()
 }
 
@@ -103,7 +107,7 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) publishFailure(err error) {
 	stale := *w.Snapshot()
 	stale.Current, stale.Problem = false, err.Error()
-	if status.Code(err) != codes.DeadlineExceeded { // Only a runtime that is there can be slow.
+	if status.Code(err) != codes.DeadlineExceeded { // After a mere timeout the runtime is there, and may yet answer.
 		stale.Awaited = false
 	}
 	w.publish(&stale)
@@ -115,7 +119,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	running.Go(func() { c.signalChanges(ctx, w.events) })
+	running.Go(func() { c.signalChanges(ctx, w.listNow) })
 
 	hinted := time.Now() // Start as if hinted, since an event may be lost while the stream is being opened.
 	for {
@@ -128,7 +132,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-w.events:
+		case <-w.listNow:
 		case <-c.retry.timer():
 		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts.Load())):
 		case <-w.hintsFor(c):
@@ -137,7 +141,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	}
 }
 
-// hintsFor returns the hints, or nil, which never fires, if the runtime's events make hints needless.
+// hintsFor returns the channel of hints. A runtime with events needs no hints, so for it the channel is nil and never fires.
 func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 	if c.broadcasts.Load() {
 		return nil
@@ -186,13 +190,14 @@ func (c *client) signalEvents(ctx context.Context, changed latest.Signal) error 
 	}
 }
 
+// publish replaces the Snapshot if it differs, and closes w.answered after the first attempt.
 func (w *Watcher) publish(next *Snapshot) {
-	last := w.Snapshot()
-	if !reflect.DeepEqual(last, next) {
+	previous := w.Snapshot()
+	if !reflect.DeepEqual(previous, next) {
 		w.snapshot.Set(next)
 		w.changed.Fire()
 	}
-	if isFirst := !last.Current && last.Problem == ""; isFirst {
+	if isFirstAttempt := !previous.Current && previous.Problem == ""; isFirstAttempt {
 		close(w.answered)
 	}
 }

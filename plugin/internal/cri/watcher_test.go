@@ -148,7 +148,7 @@ func TestASnapshotHasTheLastRunOfEachContainer(t *testing.T) {
 
 func TestAContainerWhoseStartWasCutShortCountsAsExited(t *testing.T) {
 	t.Parallel()
-	for age, want := range map[time.Duration]State{0: Created, startTime: Exited} {
+	for age, want := range map[time.Duration]State{0: Created, startTimeout: Exited} {
 		listed := &runtimev1.Container{State: runtimev1.ContainerState_CONTAINER_CREATED, CreatedAt: time.Now().Add(-age).UnixNano()}
 		if got := containerOf(listed).State; got != want {
 			t.Errorf("after %v its state is %d, want %d", age, got, want)

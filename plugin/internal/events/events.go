@@ -22,7 +22,8 @@ const (
 
 // Watcher merges the kernel's events into changes.
 type Watcher struct {
-	// Routed collects the new addresses and routes that count as a change only on certain links.
+	// Routed collects the links (network interfaces) that have gained a single address, or a route that is not a default one.
+	// Changed leaves those events out, since they matter only on a link that the caller took to be unused.
 	Routed *Routed
 
 	log         *slog.Logger
@@ -77,12 +78,12 @@ func (w *Watcher) Run(ctx context.Context) {
 	merge(ctx, heard, w.changed)
 }
 
-// merge passes on the union of each burst. It always receives from in, however slow the reader of out is.
+// merge receives changes from in, and sends the union of each burst to out. It keeps receiving, however slow the reader of out is.
 func merge(ctx context.Context, in <-chan host.Change, out chan<- host.Change) {
 	var (
-		pending  host.Change
-		deadline time.Time
-		offer    chan<- host.Change // It is nil, which disables the send, until the burst is over.
+		pending        host.Change
+		deadline       time.Time
+		outOnceSettled chan<- host.Change // It is nil, which disables the send, until the burst is over.
 	)
 	settled := time.NewTimer(settle)
 	settled.Stop()
@@ -95,13 +96,13 @@ func merge(ctx context.Context, in <-chan host.Change, out chan<- host.Change) {
 				deadline = time.Now().Add(maxDelay)
 			}
 			pending |= change
-			if offer == nil {
+			if outOnceSettled == nil {
 				settled.Reset(min(settle, time.Until(deadline)))
 			}
 		case <-settled.C:
-			offer = out
-		case offer <- pending:
-			pending, offer = 0, nil
+			outOnceSettled = out
+		case outOnceSettled <- pending:
+			pending, outOnceSettled = 0, nil
 		}
 	}
 }

@@ -45,7 +45,7 @@ func readPCI(r *reading) Feature {
 	for i := range functions {
 		instances[i] = pciInstance(&functions[i])
 	}
-	return Feature{Instances: r.withUnread(instances, "address", strings.Compare, faults)}
+	return Feature{Instances: r.withUnreadableItems(instances, "address", strings.Compare, faults)}
 }
 
 func pciInstance(f *host.PCIFunction) map[string]string {
@@ -72,22 +72,25 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 	return instance
 }
 
-// withUnread records the failures on a bus. It adds the stored instances of each item that the inventory has never been able to read,
-// as after a restart. The key is the attribute that names an item.
-func (r *reading) withUnread(instances []map[string]string, key string, order func(a, b string) int, faults []host.Fault) []map[string]string {
+// withUnreadableItems keeps the items of a bus from vanishing because they cannot be read. The inventory keeps an item's previous
+// value, but has none after a restart, so this adds the stored instances of such items. It also records the faults as failures.
+// key is the attribute that names an item, and order sorts those names.
+func (r *reading) withUnreadableItems(
+	instances []map[string]string, key string, order func(a, b string) int, faults []host.Fault,
+) []map[string]string {
 	if len(faults) == 0 {
 		return instances
 	}
-	unread := map[string]bool{}
+	missing := map[string]bool{}
 	for _, fault := range faults {
 		r.Fail(fault.Err)
-		unread[fault.Name] = true
+		missing[fault.Name] = true
 	}
 	for _, instance := range instances {
-		delete(unread, instance[key])
+		delete(missing, instance[key])
 	}
 	for _, instance := range r.scanner.last(r.name).Instances {
-		if unread[instance[key]] {
+		if missing[instance[key]] {
 			instances = append(instances, instance)
 		}
 	}
@@ -115,5 +118,5 @@ func readUSB(r *reading) Feature {
 			instances = append(instances, function)
 		}
 	}
-	return Feature{Instances: r.withUnread(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
+	return Feature{Instances: r.withUnreadableItems(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
 }

@@ -15,7 +15,8 @@ const labelPrefix = "feature.node.kubernetes.io/"
 // Labels returns the built-in labels, and those of feature files. As in Node
 // Feature Discovery, the labels of the custom and local sources get no prefix here: the controller adds the default one.
 func (s *Scanner) Labels() map[string]string {
-	core, labels := &s.options.Config.Core, map[string]string{}
+	core := &s.options.Config.Core
+	labels := map[string]string{}
 	whitelist := regexp.MustCompile(core.LabelWhiteList) // The settings have been validated.
 	for _, source := range discovery.SourceNames() {
 		if !core.LabelSources.Has(source) {
@@ -38,7 +39,8 @@ func (s *Scanner) Labels() map[string]string {
 	return labels
 }
 
-// labeller collects the labels of one source, without their prefix.
+// labeller collects the labels of one source, such as cpu, without their prefix. A label is either set to true on a condition, or
+// copied from an attribute of a feature.
 type labeller struct {
 	features Set
 	config   *discovery.Sources
@@ -52,51 +54,51 @@ func (l labeller) collect(source string) {
 	case "kernel":
 		l.kernel()
 	case "memory":
-		l.mark("numa", l.features["memory.numa"].Attributes["is_numa"] == "true")
-		l.mark("swap", l.features["memory.swap"].Attributes["enabled"] == "true")
-		l.mark("nv.present", len(l.features["memory.nv"].Instances) > 0)
-		l.mark("nv.dax", l.anyHas("memory.nv", "devtype", "nd_dax"))
+		l.setIf("numa", l.features["memory.numa"].Attributes["is_numa"] == "true")
+		l.setIf("swap", l.features["memory.swap"].Attributes["enabled"] == "true")
+		l.setIf("nv.present", len(l.features["memory.nv"].Instances) > 0)
+		l.setIf("nv.dax", l.anyHas("memory.nv", "devtype", "nd_dax"))
 	case "network":
-		l.mark("sriov.capable", l.anyPositive("network.device", "sriov_totalvfs"))
-		l.mark("sriov.configured", l.anyPositive("network.device", "sriov_numvfs"))
+		l.setIf("sriov.capable", l.anyPositive("network.device", "sriov_totalvfs"))
+		l.setIf("sriov.configured", l.anyPositive("network.device", "sriov_numvfs"))
 	case "pci":
 		l.bus("pci.device", &l.config.PCI, discovery.PCILabelFields())
 	case "usb":
 		l.bus("usb.device", &l.config.USB, discovery.USBLabelFields())
 	case "storage":
-		l.mark("nonrotationaldisk", l.anyHas("storage.block", "rotational", "0"))
+		l.setIf("nonrotationaldisk", l.anyHas("storage.block", "rotational", "0"))
 	case "system":
-		l.only("os_release.", "system.osrelease", "ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor")
+		l.copyOnly("os_release.", "system.osrelease", "ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor")
 	case "custom":
 		const mellanox = "15b3"
 		modules := l.features["kernel.loadedmodule"].Flags
-		l.mark("rdma.capable", l.anyHas("pci.device", "vendor", mellanox))
-		l.mark("rdma.available", slices.Contains(modules, "ib_uverbs") && slices.Contains(modules, "rdma_ucm"))
+		l.setIf("rdma.capable", l.anyHas("pci.device", "vendor", mellanox))
+		l.setIf("rdma.available", slices.Contains(modules, "ib_uverbs") && slices.Contains(modules, "rdma_ucm"))
 	case localSource:
-		l.except("", "local.label")
+		l.copyAllBut("", "local.label")
 	}
 }
 
 func (l labeller) cpu() {
 	for _, flag := range l.features["cpu.cpuid"].Flags {
-		l.mark("cpuid."+flag, l.config.CPU.CPUID.Allows(flag))
+		l.setIf("cpuid."+flag, l.config.CPU.CPUID.Allows(flag))
 	}
 	for _, name := range []string{"cpuid", "model", "cstate", "pstate", "coprocessor"} {
-		l.except(name+".", "cpu."+name)
+		l.copyAllBut(name+".", "cpu."+name)
 	}
-	l.except("security.", "cpu.security", "sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
-	l.except("power.sst_", "cpu.sst")
-	l.only("", "cpu.topology", "hardware_multithreading")
+	l.copyAllBut("security.", "cpu.security", "sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
+	l.copyAllBut("power.sst_", "cpu.sst")
+	l.copyOnly("", "cpu.topology", "hardware_multithreading")
 }
 
 func (l labeller) kernel() {
-	l.except("version.", "kernel.version")
-	l.only("config.", "kernel.config", l.config.Kernel.ConfigOpts...)
+	l.copyAllBut("version.", "kernel.version")
+	l.copyOnly("config.", "kernel.config", l.config.Kernel.ConfigOpts...)
 	for _, option := range l.config.Kernel.ConfigOpts { // Replace y and m with true.
 		value := l.labels["config."+option]
-		l.mark("config."+option, value == "y" || value == "m")
+		l.setIf("config."+option, value == "y" || value == "m")
 	}
-	l.mark("selinux.enabled", l.features["kernel.selinux"].Attributes["enabled"] == "true")
+	l.setIf("selinux.enabled", l.features["kernel.selinux"].Attributes["enabled"] == "true")
 }
 
 // bus makes a label for each device of a listed class. Its name joins the configured fields, in the given order.
@@ -112,20 +114,20 @@ func (l labeller) bus(feature string, config *discovery.Bus, order []string) {
 			}
 		}
 		name := strings.Join(values, "_")
-		l.mark(name+".present", true)
-		l.mark(name+".sriov.capable", device["sriov_totalvfs"] != "")
+		l.setIf(name+".present", true)
+		l.setIf(name+".sriov.capable", device["sriov_totalvfs"] != "")
 	}
 }
 
-// mark sets a label to true if a condition is met.
-func (l labeller) mark(name string, condition bool) {
+// setIf sets a label to true if a condition is met.
+func (l labeller) setIf(name string, condition bool) {
 	if condition {
 		l.labels[name] = "true"
 	}
 }
 
-// only makes labels of the named attributes of a feature.
-func (l labeller) only(prefix, feature string, names ...string) {
+// copyOnly makes labels of the named attributes of a feature.
+func (l labeller) copyOnly(prefix, feature string, names ...string) {
 	for _, name := range names {
 		if value, found := l.features[feature].Attributes[name]; found {
 			l.labels[prefix+name] = value
@@ -133,8 +135,8 @@ func (l labeller) only(prefix, feature string, names ...string) {
 	}
 }
 
-// except makes labels of all but the named attributes of a feature.
-func (l labeller) except(prefix, feature string, names ...string) {
+// copyAllBut makes labels of all but the named attributes of a feature.
+func (l labeller) copyAllBut(prefix, feature string, names ...string) {
 	for name, value := range l.features[feature].Attributes {
 		if !slices.Contains(names, name) {
 			l.labels[prefix+name] = value

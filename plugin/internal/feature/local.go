@@ -49,26 +49,27 @@ type featureFiles struct {
 
 // refresh reads the files again, and reports whether their texts have changed.
 func (f *featureFiles) refresh(inventory *host.Inventory) (changed bool) {
-	last, now := *f, time.Now()
+	previous := *f
+	now := time.Now()
 	*f = featureFiles{
 		texts: map[string]string{}, emptied: map[string]time.Time{},
 		features: map[string]string{}, labels: map[string]string{}, failures: map[string]string{},
 	}
-	f.read(inventory, &last, now)
+	f.read(inventory, &previous, now)
 	for _, name := range slices.Sorted(maps.Keys(f.texts)) {
 		file := parseFile(f.texts[name], now)
 		maps.Copy(f.features, file.features)
 		maps.Copy(f.labels, file.labels)
 		f.expiry = earliest(f.expiry, file.expiry)
-		if p := FilesDir + "/" + name; f.failures[p] == "" && len(file.faults) > 0 {
+		if p := FilesDir + "/" + name; f.failures[p] == "" && len(file.faults) > 0 { // A failure to read it matters more.
 			f.failures[p] = summary(file.faults)
 		}
 	}
-	return !maps.Equal(f.texts, last.texts)
+	return !maps.Equal(f.texts, previous.texts)
 }
 
-// read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its last text.
-func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now time.Time) {
+// read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its previous text.
+func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, now time.Time) {
 	names, err := host.TimedRead(inventory, "the directory", FilesDir, func(r host.Reader) []string {
 		dir, err := r.Root.Resolve(FilesDir)
 		r.Fail(err)
@@ -77,7 +78,7 @@ func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now t
 	})
 	if err != nil {
 		f.failures[FilesDir] = err.Error()
-		maps.Copy(f.texts, last.texts)
+		maps.Copy(f.texts, previous.texts)
 	}
 	room := maxFilesSize
 	for _, name := range names {
@@ -90,12 +91,12 @@ func (f *featureFiles) read(inventory *host.Inventory, last *featureFiles, now t
 		case host.IsAbsent(err), errors.Is(err, host.ErrIrregular):
 			continue
 		case err != nil:
-			text = last.texts[name]
+			text = previous.texts[name]
 			f.failures[p] = err.Error()
-		case text == "" && last.texts[name] != "":
-			since := earliest(last.emptied[name], now)
+		case text == "" && previous.texts[name] != "": // The file has been emptied.
+			since := earliest(previous.emptied[name], now) // This is now, unless the file was empty before.
 			if end := since.Add(rewriteGrace); now.Before(end) {
-				text = last.texts[name]
+				text = previous.texts[name]
 				f.emptied[name] = since
 				f.expiry = earliest(f.expiry, end)
 			}

@@ -22,7 +22,7 @@ func allReaders() []reader {
 	return slices.Concat(cpuReaders(), kernelReaders(), memoryReaders(), deviceReaders(), hardwareReaders(), networkReaders(), systemReaders(), localReaders())
 }
 
-// Stored is what is kept on disk of one source across restarts.
+// Stored is what is kept on disk of one source across restarts. A source is the first part of a feature's name, such as cpu.
 type Stored struct {
 	Features Set `json:"features,omitzero"`
 	// Files maps each feature file to its text. The text is stored, and not the features, because it includes their expiry times.
@@ -55,6 +55,7 @@ type Scanner struct {
 
 	// features includes every feature that has been read, even if it was found not to exist.
 	features Set
+	// failures has the error of each feature whose last read failed.
 	failures map[string]string
 	// unsaved lists the sources that have changed since Save.
 	unsaved map[string]bool
@@ -95,7 +96,10 @@ func (s *Scanner) Refresh(changed host.Change) (differs bool) {
 			delete(s.unsaved, source)
 			continue
 		}
-		if r.on&changed != 0 && s.read(r) {
+		if r.on&changed == 0 {
+			continue
+		}
+		if isNew := s.read(r); isNew {
 			s.unsaved[source] = true
 			differs = true
 		}
@@ -109,29 +113,29 @@ func (s *Scanner) refreshFiles() {
 	if s.files.texts == nil {
 		s.files.texts = s.stored(localSource).Files
 	}
-	if s.files.refresh(s.inventory) {
+	if changed := s.files.refresh(s.inventory); changed {
 		s.unsaved[localSource] = true
 	}
 }
 
 // read reads one feature, and reports whether it has changed.
 func (s *Scanner) read(r reader) bool {
-	last, known := s.features[r.name]
+	previous, wasRead := s.features[r.name]
 	feature, err := s.attempt(r)
 	delete(s.failures, r.name)
 	if err != nil {
 		s.failures[r.name] = err.Error()
 		feature = feature.completedFrom(s.last(r.name))
 	}
-	if known && feature.equal(last) {
+	if wasRead && feature.equal(previous) {
 		return false
 	}
 	s.features[r.name] = feature
 	return true
 }
 
-// inline lists the features that are read on the caller's goroutine. They need no timeout, since their readers time each item, or read
-// nothing themselves.
+// inline lists the features that are read on the caller's goroutine. They need no timeout, since their readers put a timeout on
+// each item, or use only what the Inventory or the feature files have read.
 var inline = []string{
 	"pci.device", "usb.device", "storage.block", "memory.nv", "network.device", "network.virtual", "local.feature", "local.label",
 	"storage.disk", "network.uplink", "pci.mediated", "pci.auxiliary", "pci.vdpa",
@@ -184,6 +188,7 @@ func (s *Scanner) Save() error {
 	return nil
 }
 
+// matching returns a copy of the features that exist and whose names keep accepts.
 func (s *Scanner) matching(keep func(name string) bool) Set {
 	set := maps.Clone(s.features)
 	maps.DeleteFunc(set, func(name string, f Feature) bool { return !f.exists() || !keep(name) })

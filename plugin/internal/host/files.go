@@ -81,13 +81,13 @@ const (
 	bluetoothHID = "0005:"
 )
 
-// A collector finds device files, and gives them slots.
+// A collector finds device files, and gives each a [DeviceFile.Slot].
 type collector struct {
 	Files
 	root Root
 	// ranks counts the files so far with each prefix and stem.
 	ranks map[string]int
-	// isPrimary is given a file, and its depth below the directory that was collected.
+	// isPrimary decides [DeviceFile.Primary], from a file and its depth below the directory where collecting began.
 	isPrimary func(file *DeviceFile, depth int) bool
 }
 
@@ -95,29 +95,16 @@ type collector struct {
 // A slot is the prefix, the file's stem, and its rank among the files with the same prefix and stem:
 // video4 and video5 become video0 and video1.
 func (c *collector) collect(dir, prefix string, depth int) {
-	reader, file := c.root.Reader(), DeviceFile{SysPath: dir}
+	reader := c.root.Reader()
 	entries, _ := reader.entries(dir) // A directory that cannot be listed has no device files.
-	hasUevent := hasEntry(entries, "uevent")
-	if hasUevent {
-		uevent := reader.Optional(dir + "/uevent")
-		file.Name = parseFileName(uevent)
-		// Put a Bluetooth device's address in the prefix, so that its slots stay the same as other devices of the adapter come and go.
-		if address := ueventValue(uevent, "HID_UNIQ"); address != "" && strings.HasPrefix(path.Base(dir), bluetoothHID) {
-			prefix += strings.ReplaceAll(address, ":", "") + "-"
-		}
+	var uevent string
+	if hasEntry(entries, "uevent") {
+		uevent = reader.Optional(dir + "/uevent")
+		prefix += bluetoothPrefix(dir, uevent)
 	}
-	if file.Name == "" && (!hasUevent || hasEntry(entries, "dev")) {
-		file.Name = usualFileName(dir)
-	}
+	file := readDeviceFile(reader, dir, entries, uevent)
 	if file.Name != "" {
-		file.Subsystem = reader.linkName(dir + "/subsystem")
-		if file.Subsystem == "" { // A copy of sysfs may lack the link.
-			file.Subsystem = path.Base(path.Dir(dir))
-		}
 		file.Primary = c.isPrimary(&file, depth)
-	}
-	if file.Subsystem == "video4linux" {
-		file.Index, _ = strconv.Atoi(reader.Optional(dir + "/index"))
 	}
 	if path.Base(dir) == "block" || file.Subsystem == "block" {
 		c.HasDisks = true
@@ -131,6 +118,35 @@ func (c *collector) collect(dir, prefix string, depth int) {
 			c.collect(path.Join(dir, entry.name), prefix, depth+1)
 		}
 	}
+}
+
+// bluetoothPrefix returns what a Bluetooth device adds to the slots below it, or "" for any other directory. It is the device's
+// address, so that its slots stay the same as other devices of the adapter come and go.
+func bluetoothPrefix(dir, uevent string) string {
+	address := ueventValue(uevent, "HID_UNIQ")
+	if address == "" || !strings.HasPrefix(path.Base(dir), bluetoothHID) {
+		return ""
+	}
+	return strings.ReplaceAll(address, ":", "") + "-"
+}
+
+// readDeviceFile describes the device file that a sysfs directory stands for. Its Name is empty if there is none.
+func readDeviceFile(reader Reader, dir string, entries []dirEntry, uevent string) DeviceFile {
+	file := DeviceFile{SysPath: dir, Name: parseFileName(uevent)}
+	if file.Name == "" && (hasEntry(entries, "dev") || !hasEntry(entries, "uevent")) {
+		file.Name = usualFileName(dir)
+	}
+	if file.Name == "" {
+		return file
+	}
+	file.Subsystem = reader.linkName(dir + "/subsystem")
+	if file.Subsystem == "" { // A copy of sysfs may lack the link.
+		file.Subsystem = path.Base(path.Dir(dir))
+	}
+	if file.Subsystem == "video4linux" {
+		file.Index, _ = strconv.Atoi(reader.Optional(dir + "/index"))
+	}
+	return file
 }
 
 // mayHaveFiles is false for a subdirectory that is another device, or that is known to have only attributes.
@@ -183,8 +199,8 @@ func isPrimaryOnPCI(file *DeviceFile, depth int) bool {
 	return depth == 1 && slices.Contains([]string{"drm", "accel", "uio", "apex"}, path.Base(path.Dir(file.SysPath)))
 }
 
-// usualFileName goes by the kernel's conventions, for a copy of sysfs that lacks
-// uevent files. It returns "" for a directory that stands for no device file.
+// usualFileName derives a device file's path from the name of its sysfs directory, by the kernel's conventions. It is for a copy of
+// sysfs that lacks uevent files. It returns "" for a directory that stands for no device file.
 func usualFileName(dir string) string {
 	name := path.Base(dir)
 	stem := Stem(name)

@@ -48,9 +48,9 @@ type Inventory struct {
 	disks       cached[bus[Disk]]
 	chips       cached[chips]
 	mounts      cached[mounts]
-	uplinks     cached[linkUses]
-	linkUses    cached[linkUses]
-	linkPlaces  cached[map[string][]string]
+	uplinks     cached[linkUses]            // the interfaces that default routes depend on
+	linkUses    cached[linkUses]            // all the interfaces that the host depends on
+	linkPlaces  cached[map[string][]string] // interfaces' names, by sysfs directory
 	cdiSpecs    cached[cdiSpecs]
 
 	// These are made from pci and disks when they are needed.
@@ -71,7 +71,9 @@ func (i *Inventory) Root() Root { return i.root }
 
 // Invalidate marks the changed parts as stale, so that they are read again on next use.
 func (i *Inventory) Invalidate(changed Change) {
-	i.usb.fresh = i.usb.fresh && changed&ChangeUSB == 0
+	if changed&ChangeUSB != 0 {
+		i.usb.fresh = false
+	}
 	if changed&ChangePCI != 0 {
 		i.pci.fresh, i.auxiliaries.fresh, i.mdevs.fresh, i.vdpas.fresh = false, false, false, false
 		i.pciBus = nil
@@ -83,11 +85,16 @@ func (i *Inventory) Invalidate(changed Change) {
 	if changed&ChangeSettings != 0 {
 		clear(i.pciNames)
 	}
-	i.cdiSpecs.fresh = i.cdiSpecs.fresh && changed&ChangeCDI == 0
-	if changed&ChangeStorage != 0 {
-		i.disks.fresh, i.chips.fresh, i.diskPlaces = false, false, nil
+	if changed&ChangeCDI != 0 {
+		i.cdiSpecs.fresh = false
 	}
-	i.mounts.fresh = i.mounts.fresh && changed&(ChangeStorage|ChangeMounts) == 0
+	if changed&ChangeStorage != 0 {
+		i.disks.fresh, i.chips.fresh = false, false
+		i.diskPlaces = nil
+	}
+	if changed&(ChangeStorage|ChangeMounts) != 0 {
+		i.mounts.fresh = false
+	}
 	if changed&(ChangeUSB|ChangePCI|ChangeNetwork) != 0 {
 		i.uplinks.fresh, i.linkUses.fresh = false, false
 	}
@@ -160,7 +167,8 @@ func readEach[T any](i *Inventory, dir string, entries []dirEntry, last bus[T], 
 			return nil
 		})
 		if err != nil {
-			b.faults, value = append(b.faults, Fault{e.name, err}), before
+			b.faults = append(b.faults, Fault{e.name, err})
+			value = before
 		}
 		if value != nil {
 			b.index[e] = len(b.items)
@@ -170,6 +178,7 @@ func readEach[T any](i *Inventory, dir string, entries []dirEntry, last bus[T], 
 	return b
 }
 
+// cached holds the result of a read until [Inventory.Invalidate] clears fresh. After an error, value is from the last good read.
 type cached[T any] struct {
 	value T
 	err   error
@@ -184,7 +193,8 @@ func (c *cached[T]) get(read func(last T) (T, error)) (T, error) {
 		if err == nil {
 			c.value = value
 		}
-		c.err, c.fresh = err, true
+		c.err = err
+		c.fresh = true
 	}
 	return c.value, c.err
 }

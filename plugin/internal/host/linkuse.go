@@ -10,8 +10,8 @@ import (
 
 const (
 	netClass = "/sys/class/net"
-	// ovsSystem is above every port of Open vSwitch, which does not show which port belongs to which bridge. So a use of any bridge must
-	// count for all ports.
+	// ovsSystem is the interface that sysfs shows above every port of Open vSwitch. sysfs does not show which port belongs to which
+	// bridge, so a use of any bridge must count for all ports.
 	ovsSystem = "ovs-system"
 
 	carriesDefault = "carries the default route"
@@ -89,9 +89,11 @@ func (r Root) LinksInUse() (map[string]string, error) {
 	return uses, reader.Err()
 }
 
-// readLinkPlaces returns the names of the interfaces below each sysfs directory that has hardware.
+// readLinkPlaces returns the names of the interfaces below each sysfs directory that has hardware. A ppp link counts as below every
+// port that pppd has open. The argument, the previous result, is not needed.
 func (i *Inventory) readLinkPlaces(map[string][]string) (map[string][]string, error) {
-	reader, below := i.root.Reader(), map[string][]string{}
+	reader := i.root.Reader()
+	below := map[string][]string{}
 	pppPorts := sync.OnceValue(i.pppPorts)
 	names, _ := reader.List(netClass)
 	for _, name := range names {
@@ -118,7 +120,7 @@ func (i *Inventory) IsSpareLink(name string) bool {
 	if !i.linkUses.fresh || i.linkUses.value[name] != "" {
 		return false
 	}
-	stack := linkUses{}
+	stack := linkUses{} // This collects the interface and those beneath it. Only the names matter.
 	stack.add(i.root.Reader(), name, "has an address or a route")
 	for link := range stack {
 		if i.linkUses.value[link] == "" && isHardware(i.root.Link(path.Join(netClass, link))) {

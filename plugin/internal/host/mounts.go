@@ -32,6 +32,8 @@ type mounts struct {
 	zfs bool
 }
 
+// readMounts finds the volumes (disks and partitions) that the host uses. It reads the host's mount table and our own, and then adds
+// what those tables do not show. The argument, the previous result, is not needed.
 func (i *Inventory) readMounts(mounts) (mounts, error) {
 	return TimedRead(i, "the table", hostMounts, func(r Reader) mounts {
 		table, err := r.Root.readRegular(hostMounts, maxMounts)
@@ -91,7 +93,7 @@ func (l *mountLine) values(names ...string) (values []string) {
 	return values
 }
 
-// deviceFiles returns the paths of the file system's volumes that its number does not show.
+// deviceFiles returns the paths of the file system's volumes, apart from the one that the mount's device number stands for.
 func (l *mountLine) deviceFiles() (files []string) {
 	if l.kind == "bcachefs" { // Its source lists every member, with colons between.
 		return strings.Split(strings.ReplaceAll(l.source, ":/", " /"), " ")
@@ -171,7 +173,8 @@ func (m *mounts) addBtrfsMembers(r Reader) {
 	}
 }
 
-// addOpen adds the volumes that the kernel lists by the type of their file system, and ext4's external journals.
+// addOpen fills in m.open. For some types of file system, and for ext4's external journals, the kernel has a directory that lists
+// each volume in use.
 func (m *mounts) addOpen(r Reader) {
 	for _, dir := range []string{"/sys/fs/ext4", "/sys/fs/xfs", "/sys/fs/f2fs", "/sys/fs/erofs", "/proc/fs/jbd2"} {
 		names, _ := r.Root.proc().Reader().List(dir) // On failure, only the mount tables count.
@@ -195,7 +198,7 @@ func (m *mounts) addTalosDisk(r Reader) {
 }
 
 // MountedElsewhere says which of a disk's volumes has a file system in some mount namespace, or returns "".
-// If [View.DiskUse] does not report the mount too, it may be a holder's own.
+// If [View.DiskUse] does not report the mount too, a pod that holds the disk may have mounted it itself.
 func (v *View) MountedElsewhere(d *Disk) string {
 	v.usesMounts = true
 	m, _ := v.mounts.get(v.readMounts) // DiskUse reports a failure.

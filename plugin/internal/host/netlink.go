@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kernelRoutes returns the interfaces of every hop of the routes in all tables. The local table has a route for each address.
+// kernelRoutes returns the interfaces of every hop of the routes in all tables. That covers every interface with an address too,
+// since the local table has a route for each address.
 func kernelRoutes(onlyDefault bool) (routes, error) {
 	objects, err := nexthopObjects()
 	if err != nil {
@@ -29,7 +30,7 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 	}
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
 		err := dump(unix.RTM_GETROUTE, family, unix.SizeofRtMsg, func(header, body []byte) {
-			if header[0] != family { // With IPv6 off, the kernel answers for all families.
+			if header[0] != family { // Check rtm_family: with IPv6 off, the kernel answers for all families.
 				return
 			}
 			isDefault := header[1] == 0 // rtm_dst_len
@@ -48,13 +49,14 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 			return nil, fmt.Errorf("list the routes: %w", err)
 		}
 	}
-	return named(indexes)
+	return withNames(indexes)
 }
 
 // rtaNexthopID is RTA_NH_ID.
 const rtaNexthopID = 30
 
-// hopsOf returns the indexes of a route's interfaces.
+// hopsOf returns the indexes of a route's interfaces. A route names one interface, lists several hops, or has the ID of one of the
+// nexthop objects.
 func hopsOf(route attributes, objects map[uint32]nexthop) (indexes []uint32) {
 	if index := route.number(unix.RTA_OIF); index != 0 {
 		indexes = append(indexes, index)
@@ -78,11 +80,11 @@ func RouteLinks(data []byte) []uint32 { return hopsOf(parseAttributes(data), nil
 
 // LinkNames returns the names of the interfaces whose indexes are the map's keys. It leaves out loopback, and interfaces that have gone.
 func LinkNames(indexes map[uint32]bool) ([]string, error) {
-	table, err := named(indexes)
+	table, err := withNames(indexes)
 	return slices.Sorted(maps.Keys(table)), err
 }
 
-// A nexthop object has an interface, or is a group of others.
+// A nexthop is a kernel object that routes can share. It has the index of one interface, or is a group with the IDs of its members.
 type nexthop struct {
 	index      uint32
 	hasGateway bool
@@ -106,8 +108,8 @@ func nexthopObjects() (map[uint32]nexthop, error) {
 	return objects, err
 }
 
-// named puts the names of interfaces in place of their indexes. It leaves out those that have gone.
-func named(indexes map[uint32]bool) (routes, error) {
+// withNames turns a map by interface index into one by name, with the same values. It leaves out the interfaces that have gone.
+func withNames(indexes map[uint32]bool) (routes, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("name the links: %w", err)
@@ -137,11 +139,11 @@ func (a attributes) number(kind uint16) uint32 {
 	return binary.NativeEndian.Uint32(a[kind])
 }
 
-// datagrams has buffers for the kernel's replies. New ones would be most of what a scan of an idle node allocates.
+// datagrams pools the buffers for the kernel's replies. New buffers would be most of what a scan of an idle node allocates.
 var datagrams = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // dump visits all of the kernel's routing objects of one kind, whose messages start with a header of headerSize bytes.
-// [syscall.NetlinkRIB] sends too short a request for nexthop objects.
+// It stands in for [syscall.NetlinkRIB], whose request is too short for nexthop objects.
 func dump(kind uint16, family byte, headerSize int, visit func(header, body []byte)) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
 	if err != nil {

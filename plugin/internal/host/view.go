@@ -16,11 +16,14 @@ import (
 // answers agree with each other. It records the directory entries that those answers depend on.
 type View struct {
 	*Inventory
-	allowed    allowedPaths
-	cdiKinds   []string
-	files      map[string]File
-	globs      map[string][]File
-	watched    map[string]map[string]bool // directory, then glob
+	allowed  allowedPaths
+	cdiKinds []string
+	// files and globs cache the answers of [View.File] and [View.Glob].
+	files map[string]File
+	globs map[string][]File
+	// watched has, for each directory, the set of globs for the entries that the answers depend on.
+	watched map[string]map[string]bool
+	// usesMounts is true once an answer depends on the mount table.
 	usesMounts bool
 	// transient lists the names of the files that [View.Renew] forgets.
 	transient []string
@@ -47,8 +50,8 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	return v
 }
 
-// Renew brings the View up to date. Call it only if the View's watches have shown no change outside USB. It keeps
-// only what a server has hundreds of: the device files of other buses, and what udev has found on disks.
+// Renew brings the View up to date more cheaply than a new View would. Call it only if the View's watches have shown no change outside
+// USB. It forgets all but what a server has hundreds of: the device files of other buses, and what udev has found on disks.
 func (v *View) Renew() {
 	for _, name := range v.transient {
 		delete(v.files, name)
@@ -78,6 +81,7 @@ func (v *View) Watches() []fswatch.Dir {
 	return dirs
 }
 
+// watch records that an answer depends on the entries of dir that match a glob.
 func (v *View) watch(dir, glob string) {
 	const maxNames = 32 // Beyond this, matching costs more than a needless sync.
 	switch globs := v.watched[dir]; {
@@ -86,7 +90,7 @@ func (v *View) watch(dir, glob string) {
 		v.watched[dir] = map[string]bool{glob: true}
 	case len(globs) < maxNames:
 		globs[glob] = true
-	case !globs[glob]:
+	case !globs[glob]: // One more glob would be too many, so watch the whole directory.
 		globs["*"] = true
 	}
 }
@@ -130,27 +134,29 @@ type resolution struct {
 	unsafeDir string
 }
 
-// walk resolves a path. A path outside /dev gets a timeout, since it may be on a network file system that hangs.
+// walk follows the symlinks of a path. A path outside /dev gets a timeout, since it may be on a network file system that hangs.
 func (v *View) walk(name string) resolution {
-	walk := func(root Root, lookUp func(entry string) (fs.FileInfo, error)) (r resolution) {
-		r.path, r.err = root.walk(name, func(entry string) (fs.FileInfo, error) {
-			info, err := lookUp(entry)
-			r.entries = append(r.entries, entry)
-			if err == nil && info.IsDir() && info.Mode()&0o002 != 0 {
-				r.worldWritable = append(r.worldWritable, entry)
-			}
-			return info, err
-		})
-		return r
-	}
 	if within(name, "/dev") {
-		return walk(v.root, v.lookUpInDev)
+		return v.root.trace(name, v.lookUpInDev)
 	}
-	r, err := TimedRead(v.Inventory, "the path", name, func(reader Reader) resolution { return walk(reader.Root, reader.Root.lookUp) })
+	r, err := TimedRead(v.Inventory, "the path", name, func(reader Reader) resolution { return reader.Root.trace(name, reader.Root.lookUp) })
 	if err != nil {
 		return resolution{path: name, err: err}
 	}
 	return r
+}
+
+// trace follows the symlinks of a path, and notes each entry that it looks up on the way.
+func (r Root) trace(name string, lookUp func(entry string) (fs.FileInfo, error)) (result resolution) {
+	result.path, result.err = r.walk(name, func(entry string) (fs.FileInfo, error) {
+		info, err := lookUp(entry)
+		result.entries = append(result.entries, entry)
+		if isWorldWritable := err == nil && info.IsDir() && info.Mode()&0o002 != 0; isWorldWritable {
+			result.worldWritable = append(result.worldWritable, entry)
+		}
+		return info, err
+	})
+	return result
 }
 
 func (v *View) lookUpInDev(entry string) (fs.FileInfo, error) {
@@ -164,7 +170,7 @@ func (v *View) lookUpInDev(entry string) (fs.FileInfo, error) {
 	return info, err
 }
 
-// resolve is walk, and also watches the entries on the way.
+// resolve is like walk, but also watches the entries on the way, and sets unsafeDir.
 func (v *View) resolve(name string) resolution {
 	r := v.walk(name)
 	for _, entry := range r.entries {

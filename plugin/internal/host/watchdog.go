@@ -27,7 +27,8 @@ var ErrHung = errors.New("the read hangs in the kernel")
 type watchdog struct {
 	returned latest.Signal
 
-	mu          sync.Mutex
+	mu sync.Mutex
+	// abandoned keeps each read that has timed out, until its late result has been used or has gone stale.
 	abandoned   map[item]*read
 	lastTimeout time.Time
 }
@@ -79,6 +80,8 @@ func TimedRead[T any](i *Inventory, group, name string, f func(Reader) T) (T, er
 	return typed, err
 }
 
+// run calls f on a new goroutine, and waits for it until the timeout. If an abandoned read of the item has just returned, run uses
+// that late result instead.
 func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
 	late, timeout, err := w.admit(it)
 	if err != nil {
@@ -100,13 +103,15 @@ func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
 		if w.abandon(it, r) {
 			return nil, it.hung()
 		}
+		// The read has returned just in time.
 	}
 	return r.value, r.err
 }
 
 func (it item) hung() error { return fmt.Errorf("%s %s: %w", it.group, it.name, ErrHung) }
 
-// admit returns a late result that is still good, or how long to wait for a new read, or why none may start.
+// admit decides how an item is read, and sets one of its results: an abandoned read whose late result is still good, the timeout
+// for a new read, or the reason why no read may start.
 func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -149,6 +154,7 @@ func (w *watchdog) abandon(it item, r *read) bool {
 	return true
 }
 
+// finish marks a read as returned. If it had been abandoned, finish fires [Inventory.Returned].
 func (w *watchdog) finish(it item, r *read) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

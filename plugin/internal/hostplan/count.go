@@ -28,8 +28,8 @@ func (p *planner) busyIn(f *host.PCIFunction) string {
 // planCount plans the number of a function's VFs.
 func (p *planner) planCount(f *host.PCIFunction) {
 	asked := p.desired.counts[f.Address]
-	made, ours := p.plan.Record.VFs[f.Address]
-	if len(asked) == 0 && !ours {
+	made, weMadeThem := p.plan.Record.VFs[f.Address]
+	if len(asked) == 0 && !weMadeThem {
 		return
 	}
 	c := p.countChange(f, asked, made)
@@ -38,7 +38,7 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.find(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
-	if ours {
+	if weMadeThem {
 		made.Setups = c.Setups
 		made.AllowUplink = made.AllowUplink || c.AllowUplink
 		p.plan.Record.VFs[f.Address] = made
@@ -50,7 +50,7 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.find(Deferred, c.Setups, busy)
 		return
 	}
-	if r := p.refuseCount(f, &c, ours); r.applies() {
+	if r := p.refuseCount(f, &c, weMadeThem); r.applies() {
 		p.find(r.kind, c.Setups, leftAlone+r.reason)
 		return
 	}
@@ -80,8 +80,8 @@ func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) 
 	return c
 }
 
-// refuseCount says why a function's number of VFs may not be changed. ours is true if nodefit made the present VFs.
-func (p *planner) refuseCount(f *host.PCIFunction, c *Change, ours bool) refusal {
+// refuseCount says why a function's number of VFs may not be changed. weMadeThem is true if nodefit made the present VFs.
+func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) refusal {
 	if use := p.plan.Used.Links[f.Address]; use != "" && !c.AllowUplink {
 		return protect(use + "; a change may reset that link, so it needs allowUplink")
 	}
@@ -92,7 +92,7 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, ours bool) refusal
 	total, _ := strconv.Atoi(f.TotalVFs) // What is not a number allows none.
 	return firstRefusal(
 		p.indispensable(f.Address),
-		refuseIf(c.FromCount > 0 && !ours, fmt.Sprintf("it has %d that somebody else made", c.FromCount)),
+		refuseIf(c.FromCount > 0 && !weMadeThem, fmt.Sprintf("it has %d that somebody else made", c.FromCount)),
 		refuseIf(c.Count > total, fmt.Sprintf("it can have at most %d; that limit may be a setting of its firmware", total)),
 		p.refuseForDriver(f, c.Count),
 		p.refuseToDestroyVFs(f),
@@ -123,15 +123,17 @@ func (p *planner) refuseToDestroyVFs(f *host.PCIFunction) refusal {
 	return refusal{}
 }
 
-// planFinish plans the end of a change of count, once the VFs that are meant for another driver have been dealt with.
+// planFinish plans the Finish that follows a SetCount, and gives the new VFs their usual driver. It waits until the VFs that are
+// meant for another driver have been bound.
 func (p *planner) planFinish(f *host.PCIFunction) {
 	made := p.plan.Record.VFs[f.Address]
-	_, recounted := p.recounted[f.Address]
-	if recounted || !made.Unfinished || p.Busy[f.Address] != "" {
+	_, countWillChange := p.recounted[f.Address]
+	awaitsFinish := made.Unfinished && !countWillChange
+	if !awaitsFinish || p.Busy[f.Address] != "" {
 		return
 	}
 	// Wait until the function and all its VFs can be read. Finish is made only once, and would otherwise record a wrong count or leave an
-	// unread VF without a driver.
+	// unreadable VF without a driver.
 	for _, address := range withVFs(f) {
 		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.applies() {
 			p.find(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)
@@ -146,7 +148,7 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 		}
 		if p.rebound[address] {
 			c.Later = true
-		} else if made.Autoprobe != "0" {
+		} else if hostProbesVFs := made.Autoprobe != "0"; hostProbesVFs {
 			c.Probe = append(c.Probe, address)
 		}
 	}

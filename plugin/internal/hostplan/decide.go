@@ -44,8 +44,8 @@ func decide(h *facts, in Input) Plan {
 	return p.plan
 }
 
-// stillUsed returns what the host uses the selected functions for, now or in an earlier plan. An earlier use counts even
-// if it has ended.
+// stillUsed merges what the host uses the selected functions for now with what it used them for in earlier plans. Each map gives the
+// use by PCI address. An earlier use counts even if it has ended.
 func (p *planner) stillUsed(now, earlier map[string]string) map[string]string {
 	const lapsed = "; it no longer does, but that counts until a HostSetup is edited"
 	uses := map[string]string{}
@@ -60,6 +60,8 @@ func (p *planner) stillUsed(now, earlier map[string]string) map[string]string {
 	return uses
 }
 
+// planFunctions plans every change to the PCI functions. It makes one pass for each kind of change, since a pass depends on what the
+// passes before it have planned.
 func (p *planner) planFunctions() {
 	p.dropStaleRecords()
 	p.dropStaleLinks()
@@ -72,7 +74,8 @@ func (p *planner) planFunctions() {
 	for i := range p.bus.Functions {
 		p.planFinish(&p.bus.Functions[i])
 	}
-	// Links come first, since some drivers make no VFs while the link is down, and a new MTU would reset the new VFs.
+	// The links are planned last, but their changes go first: some drivers make no VFs while the link is down, and a new MTU would
+	// reset the new VFs.
 	others := p.plan.Changes
 	p.plan.Changes = nil
 	for i := range p.bus.Functions {
@@ -81,7 +84,9 @@ func (p *planner) planFunctions() {
 	p.plan.Changes = append(p.plan.Changes, others...)
 	for i := range p.plan.Changes {
 		// A function with no VFs gets its driver first, since only its driver can make them.
-		if c := &p.plan.Changes[i]; c.Action == SetCount && c.FromCount == 0 && p.rebound[c.Target] {
+		c := &p.plan.Changes[i]
+		makesFirstVFs := c.Action == SetCount && c.FromCount == 0
+		if makesFirstVFs && p.rebound[c.Target] {
 			c.Later = true
 		}
 	}
@@ -167,9 +172,10 @@ func (p *planner) add(c Change) {
 		return
 	}
 	for _, address := range c.Disrupts {
-		// A mere reset need not wait for a pod's link that is stacked on the function's link, since the pod's link survives it.
+		// A change must wait while a pod has the function's link, or a link that is stacked on it. A stacked link survives a mere reset.
 		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
-		if p.details[address].linkAbsent || (p.stacked[address] && !onlyResets) {
+		breaksStackedLink := p.stacked[address] && !onlyResets
+		if p.details[address].linkAbsent || breaksStackedLink {
 			c.Absent = append(c.Absent, address)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// An entry is an element of virtualFunctions or drivers.
+// An entry is an element of a HostSetup's spec.virtualFunctions or spec.drivers.
 type entry struct {
 	// setup is the HostSetup's name, and field is where the entry is in it.
 	setup, field string
@@ -20,6 +20,7 @@ type entry struct {
 	// namesLink is true if the selector names a link that could not be resolved to a function.
 	namesLink bool
 
+	// An entry of spec.virtualFunctions sets count, mtu and allowUplink. An entry of spec.drivers sets driver.
 	count, mtu  int
 	allowUplink bool
 	driver      string
@@ -71,6 +72,7 @@ func (list entries) disagreement() string {
 
 // desired says what the HostSetups ask of each function, by address.
 type desired struct {
+	// counts has the entries of spec.virtualFunctions that select each function, and drivers those of spec.drivers.
 	counts, drivers map[string]entries
 	// all lists every entry, and driverEntries only the entries of spec.drivers.
 	all, driverEntries entries
@@ -89,7 +91,8 @@ func (d *desired) conflict(asked entries, address string) string {
 func (d *desired) vfsOrVFIO(address string) string {
 	for _, vfs := range d.counts[address] {
 		for _, e := range d.drivers[address] {
-			if vfs.count > 0 && isVFIO(e.driver) && !slices.Contains(d.counts[address].setups(), e.setup) {
+			clash := vfs.count > 0 && isVFIO(e.driver)
+			if clash && !slices.Contains(d.counts[address].setups(), e.setup) {
 				return fmt.Sprintf("%v, but %v", vfs, e)
 			}
 		}
@@ -130,7 +133,8 @@ func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *namer) desired {
 		if selected := want.driverEntries.selecting(&f, bus.VFIndex[f.Address]); len(selected) > 0 {
 			want.drivers[f.Address] = selected
 		}
-		f.PF = f.Address // In virtualFunctions, physicalFunctions names the function itself.
+		// In spec.virtualFunctions, the selector's physicalFunctions names the function itself. So match this copy as its own parent.
+		f.PF = f.Address
 		if selected := countEntries.selecting(&f, 0); len(selected) > 0 && f.TotalVFs != "" {
 			want.counts[f.Address] = selected
 		}

@@ -7,7 +7,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Loans lists, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO.
+// Loans lists, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO. A disk is lent
+// once its controller has been bound to the new driver, since pods can write to it from then on.
 //
 // A controller is not unbound while one of its disks has data. But after a reboot the host's driver has the controller again,
 // and its disks show what pods have written. The loans outlast the boot, and say that such data is no reason to refuse.
@@ -25,7 +26,8 @@ type Loan struct {
 // diskFacts is what is known of one disk behind a function.
 type diskFacts struct {
 	id string
-	// mounted and data say why the disk may be somebody's, or are "". Neither goes into [Uses], since the mount or the data may be a pod's.
+	// mounted describes a mount of the disk in another namespace, and data what the disk may hold. Each is "" for none.
+	// Neither goes into [Uses], since the mount or the data may be a pod's.
 	mounted, data string
 }
 
@@ -39,7 +41,7 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 	return disk
 }
 
-// nextLoans brings the last loans up to date. A loan ends when no HostSetup wants its function any more.
+// nextLoans brings the previous plan's loans up to date. A loan ends when no HostSetup wants its function any more.
 func (p *planner) nextLoans() Loans {
 	loans := Loans{}
 	maps.Copy(loans, p.Loans)
@@ -47,19 +49,19 @@ func (p *planner) nextLoans() Loans {
 		return loans
 	}
 	for _, f := range p.bus.Functions {
-		binding, ours := p.Record.Bindings[f.Address]
-		isBound := ours && f.Driver == binding.Override
+		binding, weBoundIt := p.Record.Bindings[f.Address]
+		isBound := weBoundIt && f.Driver == binding.Override
 		if p.unreadable[f.Address] != nil {
 			continue
 		}
 		mayHaveDisks := strings.HasPrefix(f.Class, storageClass) || len(loans[f.Address].Disks) > 0
 		switch {
-		case !ours && len(p.desired.drivers[f.Address]) == 0:
+		case !weBoundIt && len(p.desired.drivers[f.Address]) == 0:
 			delete(loans, f.Address)
 		case len(p.disks[f.Address]) > 0:
-			loans[f.Address] = loans[f.Address].seeing(p.disks[f.Address])
+			loans[f.Address] = loans[f.Address].withVisibleDisks(p.disks[f.Address])
 		case isBound && mayHaveDisks:
-			loans[f.Address] = loans[f.Address].bound()
+			loans[f.Address] = loans[f.Address].withAllLent()
 		}
 	}
 	return loans
@@ -68,8 +70,9 @@ func (p *planner) nextLoans() Loans {
 // storageClass starts the class of a storage controller.
 const storageClass = "01"
 
-// seeing returns the loan of a function that shows some disks. It also keeps lent disks that do not show, since they may yet appear.
-func (l Loan) seeing(disks []diskFacts) Loan {
+// withVisibleDisks returns the loan of a function whose disks the host can see. It also keeps the lent disks that the host does not
+// see, since they may yet appear.
+func (l Loan) withVisibleDisks(disks []diskFacts) Loan {
 	next := Loan{Disks: map[string]bool{}}
 	for _, disk := range disks {
 		next.Disks[disk.id] = l.Unseen // Disks that were hidden by our binding from the start count as lent.
@@ -82,8 +85,8 @@ func (l Loan) seeing(disks []diskFacts) Loan {
 	return next
 }
 
-// bound returns the loan of a function that has its new driver, so that all of its disks are lent.
-func (l Loan) bound() Loan {
+// withAllLent returns the loan of a function that has its new driver, so that all of its disks are lent.
+func (l Loan) withAllLent() Loan {
 	next := Loan{Disks: map[string]bool{}, Unseen: len(l.Disks) == 0}
 	for id := range l.Disks {
 		next.Disks[id] = true

@@ -21,8 +21,8 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 		return
 	}
 	asked := p.desired.drivers[f.Address]
-	binding, ours := p.plan.Record.Bindings[f.Address]
-	if len(asked) == 0 && !ours {
+	binding, weBoundIt := p.plan.Record.Bindings[f.Address]
+	if len(asked) == 0 && !weBoundIt {
 		return
 	}
 	c := p.driverChange(f, asked)
@@ -33,26 +33,31 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 		}
 	}
 	p.addDriverChange(f, c)
+	bindIsStuck := binding.Unfinished && c.Action == Bind && !p.rebound[f.Address]
+	if bindIsStuck {
+		p.takeBackIfHarmless(f, binding)
+	}
+}
 
-	// A change that was cut short and cannot go on is taken back, where that disturbs nobody.
-	isStuck := binding.Unfinished && c.Action == Bind && !p.rebound[f.Address]
+// takeBackIfHarmless undoes a Bind that was cut short and cannot go on, provided that the function need not lose a driver for that.
+func (p *planner) takeBackIfHarmless(f *host.PCIFunction, binding Binding) {
 	restore := restoreChange(f, binding)
 	isHarmless := p.unreadable[f.Address] == nil && (f.Driver == "" || f.Driver == restore.Driver)
-	if isStuck && isHarmless {
+	if isHarmless {
 		p.add(restore)
 	}
 }
 
 // driverChange returns the change to the driver that is asked for. If no entry asks for one, the change restores the earlier driver.
 func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
-	binding, ours := p.plan.Record.Bindings[f.Address]
+	binding, weBoundIt := p.plan.Record.Bindings[f.Address]
 	c := restoreChange(f, binding)
 	if len(asked) > 0 {
 		c.Action = Bind
 		c.Setups = asked.setups()
 		c.Driver = asked[0].driver
 	}
-	if !ours {
+	if !weBoundIt {
 		c.Original = p.originalDriver(f)
 	}
 	if f.Driver != "" && f.Driver != c.Driver {
@@ -64,7 +69,8 @@ func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 // restoreChange returns the change that undoes a binding.
 func restoreChange(f *host.PCIFunction, binding Binding) Change {
 	c := Change{Action: Restore, Setups: binding.Setups, Target: f.Address, Parent: f.PF, Driver: binding.Original, Original: binding.Original}
-	if f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver) {
+	hasOurDriver := f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver)
+	if hasOurDriver {
 		c.FromOverride = f.Driver
 	} else if c.Driver == UsualDriver && f.Driver != "" {
 		c.Driver = f.Driver // The function has its usual driver already.
@@ -79,12 +85,13 @@ func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 		p.find(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
-	binding, ours := p.plan.Record.Bindings[f.Address]
-	if ours {
+	binding, weBoundIt := p.plan.Record.Bindings[f.Address]
+	if weBoundIt {
 		binding.Setups = c.Setups
 		p.plan.Record.Bindings[f.Address] = binding
 	}
-	if c.Action == Bind && f.Driver == c.Driver && !binding.Unfinished {
+	isBoundAlready := c.Action == Bind && f.Driver == c.Driver && !binding.Unfinished
+	if isBoundAlready {
 		return
 	}
 	if r := p.refuseDriver(f, &c); r.applies() {
@@ -99,17 +106,21 @@ func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 
 // originalDriver returns the driver that a function would have without any HostSetup.
 func (p *planner) originalDriver(f *host.PCIFunction) string {
-	if made := p.plan.Record.VFs[f.PF]; f.Driver == "" && made.Unfinished && made.Autoprobe != "0" {
+	made := p.plan.Record.VFs[f.PF]
+	// nodefit makes VFs with autoprobe off. On a host that has it on, a new VF would otherwise have its usual driver by now.
+	wouldHaveBeenProbed := made.Unfinished && made.Autoprobe != "0"
+	if f.Driver == "" && wouldHaveBeenProbed {
 		return UsualDriver
 	}
 	return f.Driver
 }
 
+// refuseDriver says why a Bind or a Restore may not be made.
 func (p *planner) refuseDriver(f *host.PCIFunction, c *Change) refusal {
 	switch {
 	case c.Action == Bind:
 		return firstRefusal(p.refuseBind(f, c.Driver), p.refuseGroup(f, c.Driver))
-	case len(c.Disrupts) > 0:
+	case len(c.Disrupts) > 0: // This Restore unbinds the present driver.
 		return firstRefusal(p.mustStayBound(f.Address), p.refuseForVFs(f), p.refuseUndo(p.bus.ByAddress[f.PF], c.Setups))
 	}
 	return p.refuseUnreadable(f.Address)
@@ -125,14 +136,14 @@ func (p *planner) refuseForVFs(f *host.PCIFunction) refusal {
 // refuseBind says why a function may not be bound to a driver, whatever is in its IOMMU group.
 func (p *planner) refuseBind(f *host.PCIFunction, driver string) refusal {
 	const bridgeClass, iommuClass = "06", "0806"
-	_, ours := p.plan.Record.Bindings[f.Address]
+	_, weBoundIt := p.plan.Record.Bindings[f.Address]
 	wantsVFs := p.desired.counts[f.Address].wantVFs()
 	return firstRefusal(
 		refuseIf(strings.HasPrefix(f.Class, bridgeClass) || strings.HasPrefix(f.Class, iommuClass), "it is a bridge or an IOMMU"),
 		p.mustStayBound(f.Address),
 		p.refuseForVFs(f),
 		refuseIf(wantsVFs && isVFIO(driver), "it is to have virtual functions"),
-		refuseIf(!ours && f.VFIO, "somebody else has bound it to "+f.Driver),
+		refuseIf(!weBoundIt && f.VFIO, "somebody else has bound it to "+f.Driver),
 		refuseIf(!p.loading && !slices.Contains(p.drivers, driver), "the kernel has no driver "+driver+"; name its module in spec.modules"),
 		refuseIf(isVFIO(driver) && f.IOMMUGroup == "", "it is in no IOMMU group: turn the IOMMU on in the firmware, and boot with intel_iommu=on on Intel"),
 	)
@@ -144,7 +155,10 @@ func (p *planner) refuseGroup(f *host.PCIFunction, driver string) refusal {
 		return refusal{}
 	}
 	for _, other := range p.bus.Groups[f.IOMMUGroup] {
-		if other != f && !leavesGroupUsable(other) && !p.willGoToVFIO(other) {
+		if other == f {
+			continue
+		}
+		if !leavesGroupUsable(other) && !p.willGoToVFIO(other) {
 			return refusal{Refused, fmt.Sprintf("it shares IOMMU group %s with %s, which stays bound to %s", f.IOMMUGroup, other.Address, other.Driver)}
 		}
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// facts is a snapshot of the host.
+// facts is a snapshot of the host. Apart from names, its maps are by PCI address. A function is selected if a HostSetup asks
+// something of it, and recorded if nodefit has changed it in this boot.
 type facts struct {
 	bus *hardware.PCIIndex
 	// busProblem is set if the bus cannot be listed.
@@ -19,7 +20,7 @@ type facts struct {
 	desired    desired
 	// details covers the functions that are selected or recorded, and their VFs, unless they are busy.
 	details map[string]details
-	// unreadable says why a function cannot be read, or its parent, or whether its disks are in use.
+	// unreadable has the error for each function of which something cannot be read: itself, its parent, or the use of its disks.
 	unreadable map[string]error
 	// used lists the functions that the host depends on now.
 	used Uses
@@ -35,8 +36,9 @@ type facts struct {
 	cannotLoad string
 	// links covers the functions that are selected or recorded, and their VFs.
 	links map[string]linkState
+	// names collects the functions that the selectors' link names stand for.
 	names Names
-	// stacked lists the functions that carry a link in a pod.
+	// stacked lists the functions on whose link a pod has a link of its own, such as a macvlan.
 	stacked map[string]bool
 }
 
@@ -70,8 +72,15 @@ func read(view *host.View, in Input) *facts {
 	}
 	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // If it cannot be listed, nothing is bound.
 	h.readModules(view.Root(), in.Setups)
-	h.desired = desiredOf(h.bus, in.Setups, &namer{bus: h.bus, unreadable: h.unreadable, record: in.Record, last: in.Names, now: h.names})
+	names := &namer{bus: h.bus, unreadable: h.unreadable, record: in.Record, previous: in.Names, current: h.names}
+	h.desired = desiredOf(h.bus, in.Setups, names)
+	h.readConcerned(view, in)
+	h.markVFsOfUnreadable()
+	return h
+}
 
+// readConcerned reads the settings of the functions that a plan may change, and what the host and its pods use them for.
+func (h *facts) readConcerned(view *host.View, in Input) {
 	concerned := h.concerned(in.Record)
 	for _, address := range concerned {
 		f := h.bus.ByAddress[address]
@@ -89,13 +98,16 @@ func read(view *host.View, in Input) *facts {
 		h.readMdevs(view)
 		h.readStacked(view.Root())
 	}
+}
+
+// markVFsOfUnreadable makes a VF count as unreadable if its parent is. Only the parent shows the VF's index, and has the link by
+// whose name the VF may be selected.
+func (h *facts) markVFsOfUnreadable() {
 	for _, f := range h.bus.Functions {
-		// A VF counts as unreadable if its parent is: only the parent shows the VF's index, and the link by whose name the VF may be selected.
 		if err := h.unreadable[f.PF]; err != nil && h.unreadable[f.Address] == nil {
 			h.unreadable[f.Address] = err
 		}
 	}
-	return h
 }
 
 // concerned returns, in order, the addresses of the functions that are selected or recorded. It includes the VFs of those
@@ -126,7 +138,8 @@ func Override(r host.Reader, dir string) string {
 }
 
 func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
-	dir, isPF := f.SysPath, f.TotalVFs != ""
+	dir := f.SysPath
+	isPF := f.TotalVFs != ""
 	d, err := host.TimedRead(view.Inventory, "the settings of", f.Address, func(r host.Reader) (d details) {
 		d.override = Override(r, dir)
 		display, _ := r.Text(dir + "/boot_vga")
@@ -173,11 +186,11 @@ func functionsAbove(sysPath string) (addresses []string) {
 	return addresses
 }
 
-// mark records a use for every PCI function above a sysfs directory. A function keeps its first use.
-func mark[T any](uses map[string]T, sysPath string, use T) {
+// mark sets a map's entry for every PCI function above a sysfs directory. A function that has an entry already keeps it.
+func mark[T any](byAddress map[string]T, sysPath string, value T) {
 	for _, address := range functionsAbove(sysPath) {
-		if _, marked := uses[address]; !marked {
-			uses[address] = use
+		if _, marked := byAddress[address]; !marked {
+			byAddress[address] = value
 		}
 	}
 }
@@ -192,6 +205,7 @@ func (h *facts) readLinkUse(view *host.View) {
 	}
 }
 
+// readDiskUse notes the disks behind each function, and the functions behind which the host uses a disk.
 func (h *facts) readDiskUse(view *host.View) {
 	disks, err := view.Disks()
 	if err != nil {
@@ -200,7 +214,8 @@ func (h *facts) readDiskUse(view *host.View) {
 	mountsErr := view.MountsError()
 	h.disks = map[string][]diskFacts{}
 	for i := range disks {
-		use, disk := view.DiskUse(&disks[i]), readDiskFacts(view, &disks[i])
+		use := view.DiskUse(&disks[i])
+		disk := readDiskFacts(view, &disks[i])
 		for _, controller := range disks[i].Controllers {
 			for _, address := range functionsAbove(controller) {
 				h.disks[address] = append(h.disks[address], disk)

@@ -15,7 +15,7 @@ import (
 type linkState struct {
 	// dirs are the links' directories in sysfs. Representors are left out.
 	dirs []string
-	// down is true if all are administratively down.
+	// down is true if all the links are administratively down.
 	down     bool
 	mtu      int
 	acceptRA string // see [AcceptRAPath]
@@ -29,18 +29,19 @@ func LinkFlags(r host.Reader, dir string) (uint64, error) {
 	return strconv.ParseUint(r.Optional(dir+"/flags"), 0, 32)
 }
 
-// readLinks takes no function's lock, so it is safe while a change is under way.
+// readLinks reads how a function's links are set. It takes no function's lock, so it is safe while a change is under way.
 func readLinks(root host.Root, f *host.PCIFunction) (s linkState) {
 	reader := root.Reader()
 	for _, link := range f.Links {
 		dir := root.Link("/sys/class/net/" + link.Name)
 		mtu, found := reader.Number(dir + "/mtu")
-		if link.Representor || !found || !strings.HasPrefix(dir, f.SysPath+"/") { // The link may just have been renamed.
+		stillBelongs := found && strings.HasPrefix(dir, f.SysPath+"/") // The link may just have been renamed.
+		if link.Representor || !stillBelongs {
 			continue
 		}
 		flags, err := LinkFlags(reader, dir)
 		down := err == nil && flags&unix.IFF_UP == 0
-		if len(s.dirs) == 0 {
+		if isFirst := len(s.dirs) == 0; isFirst {
 			s = linkState{down: down, acceptRA: reader.Optional(AcceptRAPath(link.Name))}
 		}
 		s.dirs = append(s.dirs, dir)
@@ -76,9 +77,9 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	if len(asked) > 0 {
 		count = asked[0].count
 	}
-	_, ours := p.plan.Record.VFs[f.Address]
+	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
 	_, recounted := p.recounted[f.Address]
-	countIsWrong := len(f.VFs) != count && (ours || len(asked) > 0)
+	countIsWrong := len(f.VFs) != count && (vfsAreOurs || len(asked) > 0)
 	getsNewVFs := recounted && count > 0
 	if countIsWrong && !getsNewVFs {
 		return
@@ -90,7 +91,8 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 		return
 	}
 	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
-	if settled := p.planMTU(f, asked, mtu); !settled || recounted {
+	parentHasMTU := p.planMTU(f, asked, mtu)
+	if !parentHasMTU || recounted {
 		return
 	}
 	for _, address := range vfsOf(f) {
@@ -100,32 +102,33 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 }
 
-// planUp sets a physical function's link up, since the VFs carry no traffic otherwise, or puts the link back down.
-func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
+// planUp sets a physical function's link up if VFs are wanted, since they carry no traffic otherwise. If none are wanted, it puts a
+// link that nodefit has raised back down.
+func (p *planner) planUp(f *host.PCIFunction, asked entries, wantsVFs bool) {
 	links := p.links[f.Address]
-	raised, ours := p.plan.Record.Raised[f.Address]
+	raised, weRaisedIt := p.plan.Record.Raised[f.Address]
 	if len(links.dirs) == 0 || p.Busy[f.Address] != "" {
 		return
 	}
-	if !wanted && !ours {
+	if !wantsVFs && !weRaisedIt {
 		return
 	}
 	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
-	if ours {
+	if weRaisedIt {
 		c.AcceptRA = raised.AcceptRA
 	}
-	used := p.plan.Used.Links[f.Address] != ""
+	hostUsesIt := p.plan.Used.Links[f.Address] != ""
 	isAsBefore := links.down && links.acceptRA == raised.AcceptRA
 	switch {
-	case wanted && links.down:
+	case wantsVFs && links.down:
 		// The host may keep its own link down on purpose, as with a member of a bond, and may need the routers' addresses on it.
 		c.AllowUplink = asked.allowUplink()
-		c.IgnoreRouters = !used
+		c.IgnoreRouters = !hostUsesIt
 		p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
-	case wanted && ours:
+	case wantsVFs && weRaisedIt: // The link is up, so only its owners in the record may change.
 		p.plan.Record.Raised[f.Address] = Raised{c.Setups, c.AcceptRA}
-	case wanted: // It was up already.
-	case used || isAsBefore:
+	case wantsVFs: // It was up already.
+	case hostUsesIt || isAsBefore:
 		delete(p.plan.Record.Raised, f.Address) // A link that the host has come to use stays up.
 	default:
 		c.Action = SetDown
@@ -138,20 +141,23 @@ func (p *planner) planUp(f *host.PCIFunction, asked entries, wanted bool) {
 // planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.
 func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
 	links := p.links[f.Address]
-	set, ours := p.plan.Record.MTUs[f.Address]
+	recorded, weChangedIt := p.plan.Record.MTUs[f.Address]
 	isUndo := mtu == 0
-	if len(links.dirs) == 0 || (isUndo && !ours) {
+	nothingToUndo := isUndo && !weChangedIt
+	if len(links.dirs) == 0 || nothingToUndo {
 		return true
 	}
-	c := Change{Action: SetMTU, Setups: set.Setups, Target: f.Address, Parent: f.PF, Links: links.dirs, MTU: set.Original, FromMTU: links.mtu}
+	c := Change{
+		Action: SetMTU, Setups: recorded.Setups, Target: f.Address, Parent: f.PF, Links: links.dirs, MTU: recorded.Original, FromMTU: links.mtu,
+	}
 	if !isUndo {
 		c.Setups, c.MTU = asked.setups(), mtu
 	}
-	if f.PF == "" { // A driver may reset the port, and a VF that is in a pod could not follow.
+	if f.PF == "" { // A new MTU on a physical function may reset it, and a VF that is in a pod could not follow.
 		c.Disrupts = append(vfsOf(f), f.Address)
-		c.AllowUplink = asked.allowUplink() || (isUndo && set.AllowUplink)
+		c.AllowUplink = asked.allowUplink() || (isUndo && recorded.AllowUplink)
 	}
-	hasOurMTU := links.mtu != set.Original && slices.Contains(set.Given, links.mtu)
+	hasOurMTU := links.mtu != recorded.Original && slices.Contains(recorded.Given, links.mtu)
 	switch {
 	case p.Busy[f.Address] != "":
 		return links.mtu == c.MTU
@@ -160,15 +166,15 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	case links.mtu != c.MTU:
 		p.addUnlessUsed(c, "the MTU of "+f.Address+" is left alone: ")
 		return false
-	case ours:
-		set.Setups = c.Setups
-		set.AllowUplink = set.AllowUplink || c.AllowUplink
-		p.plan.Record.MTUs[f.Address] = set
+	case weChangedIt: // The MTU is right, so only the record needs an update.
+		recorded.Setups = c.Setups
+		recorded.AllowUplink = recorded.AllowUplink || c.AllowUplink
+		p.plan.Record.MTUs[f.Address] = recorded
 	}
 	return true
 }
 
-// addUnlessUsed plans a change that may reset links, unless the host depends on one of them.
+// addUnlessUsed plans a change that may reset links, unless the host depends on one of them. prefix starts the refusal's text.
 func (p *planner) addUnlessUsed(c Change, prefix string) {
 	refusals := []refusal{p.refuseUnreadable(c.Target), cannotTell("", p.unknownUse)}
 	if !c.AllowUplink {

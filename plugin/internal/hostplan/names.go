@@ -26,23 +26,24 @@ type namer struct {
 	bus        *hardware.PCIIndex
 	unreadable map[string]error
 	record     Record
-	// last are the names of the plan before, and now collects those of this one.
-	last, now Names
+	// previous has the names of the plan before, and current collects those of this one.
+	previous, current Names
 }
 
-// byAddress returns a selector that has addresses in place of the names that are known.
+// byAddress returns a copy of a selector with a PCI address in place of each link name that can be looked up.
 func (n *namer) byAddress(selector policy.PCI) *policy.PCI {
 	selector.PhysicalFunctions = n.replace(selector.PhysicalFunctions)
 	selector.RootDevices = n.replace(selector.RootDevices)
 	return &selector
 }
 
+// replace rewrites entries such as eth0#0-3 to 0000:3b:00.0#0-3, and notes each name in n.current.
 func (n *namer) replace(parents []string) []string {
 	parents = slices.Clone(parents)
 	for i, text := range parents {
 		name, _, _ := strings.Cut(text, "#")
 		if named, found := n.lookUp(name); found {
-			n.now[name] = named
+			n.current[name] = named
 			parents[i] = named.Address + strings.TrimPrefix(text, name)
 		}
 	}
@@ -60,10 +61,10 @@ func (n *namer) mayBeThere(named Named) bool {
 // lookUp returns the function that a link's name stands for. If another function has taken over the name, the earlier function still
 // wins as long as it carries our VFs.
 func (n *namer) lookUp(name string) (Named, bool) {
-	last, known := n.last[name]
-	known = known && n.mayBeThere(last)
-	if known && n.record.VFs[last.Address].Count > 0 {
-		return last, true
+	earlier, hadName := n.previous[name]
+	earlierRemains := hadName && n.mayBeThere(earlier)
+	if earlierRemains && n.record.VFs[earlier.Address].Count > 0 {
+		return earlier, true
 	}
 	for i := range n.bus.Functions {
 		f := &n.bus.Functions[i]
@@ -71,5 +72,5 @@ func (n *namer) lookUp(name string) (Named, bool) {
 			return namedAs(f), true
 		}
 	}
-	return last, known
+	return earlier, earlierRemains // No link has the name now, as after a renaming.
 }

@@ -28,9 +28,9 @@ type container struct {
 	options Options
 	// inside is nil until the container's first process has been identified.
 	inside *interior
-	// reachable is what the container may be able to open, as far as the attempts so far have shown.
+	// reachable has the device numbers that the container may be able to open, as far as the attempts so far have shown.
 	reachable cgroup.Rules
-	// usable is what the container surely can open.
+	// usable has the device numbers that the container surely can open.
 	usable cgroup.Rules
 }
 
@@ -43,9 +43,9 @@ func (c *container) close() {
 // hostRoot leads to the host's root directory, with all its mounts.
 func (c *container) hostRoot() string { return filepath.Join(c.options.ProcDir, "1", "root") }
 
-// apply makes one attempt to bring the container to its target.
+// apply makes one attempt to bring the container to its target. An exited or privileged container needs none, and gets the zero Result.
 func (c *container) apply(ctx context.Context, target Target) Result {
-	if c.reachable == nil {
+	if isFirstAttempt := c.reachable == nil; isFirstAttempt {
 		c.reachable, c.usable = target.given(), target.given()
 	}
 	var err error
@@ -72,60 +72,79 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 	return Result{Numbers: c.reachable.Numbers(), Usable: c.usable.Numbers(), Err: err}
 }
 
-// change finds the container, and changes its rules, its files, and what it has been told of them.
-func (c *container) change(ctx context.Context, target Target) error {
+// location says where a container's cgroup is, and under which number this plugin changes it.
+type location struct {
+	hierarchy cgroup.Hierarchy
+	name      cgroup.Name
+	author    uint32
+}
+
+func (c *container) locate(target Target) (location, error) {
 	author, err := strconv.ParseUint(c.options.Name, 16, 32)
 	if err != nil {
-		return fmt.Errorf("the plugin's name: %w", err)
+		return location{}, fmt.Errorf("the plugin's name: %w", err)
 	}
 	name, err := cgroup.ParseName(target.Container.Cgroup)
 	if err != nil {
-		return err
+		return location{}, err
 	}
 	hierarchy, err := cgroup.FindHierarchy(c.hostRoot())
+	return location{hierarchy, name, uint32(author)}, err
+}
+
+// change finds the container, changes its cgroup's rules and its device files, and sends it their udev events.
+func (c *container) change(ctx context.Context, target Target) error {
+	at, err := c.locate(target)
 	if err != nil {
 		return err
 	}
 	// An error about the process does not end the attempt yet, since rules can be changed with the cgroup alone.
-	processErr := c.identify(target.Container.PID, name, hierarchy)
-	isGone := errors.Is(processErr, proc.ErrExited) || errors.Is(processErr, errStranger)
-	group, err := hierarchy.Open(name, uint32(author))
-	if isGone && errors.Is(err, fs.ErrNotExist) {
+	processErr := c.identify(target.Container.PID, at.name, at.hierarchy)
+	processIsGone := errors.Is(processErr, proc.ErrExited) || errors.Is(processErr, errStranger)
+	group, err := at.hierarchy.Open(at.name, at.author)
+	if processIsGone && errors.Is(err, fs.ErrNotExist) {
 		return errExited
 	}
 	if err != nil {
 		return errors.Join(processErr, err)
 	}
 	defer group.Close()
-	if isGone && group.IsEmpty() {
+	if processIsGone && group.IsEmpty() {
 		return errExited
 	}
 
 	record, err := loadRecord(group)
 	if err != nil {
-		c.reachable.Add(target.wanted())
+		c.reachable.Add(target.wanted()) // Without the record, assume that the wanted numbers have been granted.
 		return err
 	}
 	c.reachable.Add(record.Rules)
 	if errors.Is(processErr, errStranger) || errors.Is(processErr, errMisplaced) {
 		return processErr
 	}
-	// Change the rules despite processErr: a container must lose a number even if its first thread has ended or cannot be inspected.
-	rules := ruleChange{group: group, record: record, unit: name.Unit, hostRoot: c.hostRoot(), unified: hierarchy.Unified}
-	err = c.changeRules(ctx, rules, target)
-	if err == nil {
-		err = processErr
-	}
-	if err == nil {
-		err = c.inside.change(ctx, target, record)
-	}
-	if err != nil && group.IsEmpty() {
+	rules := ruleChange{group: group, record: record, unit: at.name.Unit, hostRoot: c.hostRoot(), unified: at.hierarchy.Unified}
+	err = c.changeRulesThenFiles(ctx, rules, target, processErr)
+	switch {
+	case err == nil:
+		return nil
+	case group.IsEmpty():
 		return errExited
-	}
-	if errors.Is(err, proc.ErrExited) {
+	case errors.Is(err, proc.ErrExited): // Only the first thread is known to have ended. The rules are right, and the files out of reach.
 		return nil
 	}
 	return err
+}
+
+// changeRulesThenFiles changes the rules even with a processErr: a container must lose a device number although its first thread has
+// ended or cannot be inspected. The files and the udev events can be reached only through that process.
+func (c *container) changeRulesThenFiles(ctx context.Context, rules ruleChange, target Target, processErr error) error {
+	if err := c.changeRules(ctx, rules, target); err != nil {
+		return err
+	}
+	if processErr != nil {
+		return processErr
+	}
+	return c.inside.change(ctx, target, rules.record)
 }
 
 // changeRules changes the cgroup. Until that has succeeded, both the old and the new numbers count as reachable,

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/uevent"
 )
 
-// announcement is a device that a container may know of from udev.
+// announcement records a device that a container may know of from udev, so that it can be sent a "remove" event when the device goes.
 type announcement struct {
 	Number host.Number `json:"number"`
 	// Properties are those for its "remove" event.
@@ -71,9 +71,10 @@ func (r *record) noteDeparture(target Target, number host.Number) {
 
 // news is what a container has yet to be told.
 type news struct {
-	// gone are the devices to remove, and present all the others.
+	// gone are the devices that need a "remove" event, and present all the others.
 	gone, present []announcement
-	events        []uevent.Event
+	// events are those to send: the removals, and then the additions.
+	events []uevent.Event
 }
 
 // newsFor compares what the container has been told with its target.
@@ -87,7 +88,7 @@ func newsFor(target Target, record *record) news {
 		if !isWanted || a.isReplacedBy(event) {
 			n.gone = append(n.gone, a)
 			n.events = append(n.events, uevent.Event{Action: uevent.Remove, Properties: a.Properties})
-		} else if !a.Unsent {
+		} else if !a.Unsent { // An unsent announcement is made anew below.
 			n.present = append(n.present, a)
 			isPresent[a.Number] = true
 		}
@@ -125,6 +126,7 @@ func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
 func (in *interior) announce(target Target, record *record) error {
 	n := newsFor(target, record)
 	if len(n.events) > 0 {
+		// Keep the departed devices in the record until their events have been sent.
 		record.Announced = slices.Concat(n.gone, n.present)
 		if err := record.save(); err != nil {
 			return err
@@ -148,8 +150,12 @@ func (in *interior) send(events []uevent.Event) error {
 		return err
 	}
 	defer network.Close()
-	if isHosts, err := in.init.IsIn(proc.Network, network); err != nil || isHosts {
+	isHostNetwork, err := in.init.IsIn(proc.Network, network)
+	if err != nil {
 		return err
+	}
+	if isHostNetwork {
+		return nil
 	}
 	root, err := in.process.Root()
 	if err != nil {

@@ -47,6 +47,7 @@ func openInterior(options Options, pid int) (*interior, error) {
 	return &interior{pid: pid, process: process, init: hostInit, files: files}, nil
 }
 
+// close releases both processes. If an edit still uses them, that happens in the background once the edit ends.
 func (in *interior) close() {
 	release := func() {
 		in.process.Close()
@@ -64,13 +65,14 @@ func (in *interior) close() {
 
 // change changes the container's files, and then sends the container their udev events.
 func (in *interior) change(ctx context.Context, target Target, record *record) error {
-	if in.edit != nil {
+	if in.edit != nil { // An earlier edit may still hang, and only one may run at a time.
 		if err := in.edit.wait(ctx); err != nil {
 			return err
 		}
 	}
 	// Record each path before making it, and drop a stale path from the record only after removing it.
-	stale, made := target.stalePaths(record.Paths), target.madePaths()
+	stale := target.stalePaths(record.Paths)
+	made := target.madePaths()
 	record.Paths = sortedSet(slices.Concat(record.Paths, made))
 	record.noteLosses(target)
 	if err := record.save(); err != nil {
@@ -89,7 +91,7 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 	if err := errors.Join(in.edit.err, removeErr); err != nil {
 		return err
 	}
-	record.Paths = made
+	record.Paths = made // The stale paths are gone, even if a new file could not be made.
 	if err := errors.Join(putErr, record.save()); err != nil {
 		return err
 	}
@@ -112,6 +114,7 @@ func (e *edit) wait(ctx context.Context) error {
 	case <-ctx.Done():
 	case <-time.After(time.Until(e.deadline)):
 	}
+	// Check again, since select picks at random if the edit has ended and the time is up as well.
 	select {
 	case <-e.done:
 		return nil

@@ -28,7 +28,8 @@ type Keeper struct {
 	// idle fires when there may be nothing left for [Keeper.Wait] to wait for.
 	idle latest.Signal
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// targets maps a container's ID to its newest target.
 	targets map[string]Target
 	// results maps a container's ID to its last result. An entry lasts as long as the worker, which may briefly outlive its target.
 	results map[string]Result
@@ -61,7 +62,8 @@ func (k *Keeper) Set(targets []Target) {
 	k.newTargets.Fire()
 }
 
-// Wait returns when an attempt has been made on each new target, or after a time. It waits only once for a container that hangs.
+// Wait returns when an attempt has been made on each new target, or when limit has passed. After a timeout it forgets which
+// containers were busy, so that a container that hangs does not delay the next Wait too.
 func (k *Keeper) Wait(limit time.Duration) {
 	timeout := time.After(limit)
 	for !k.isIdle() {
@@ -88,7 +90,7 @@ func (k *Keeper) markBusy(id string) {
 	k.busy[id] = true
 }
 
-// Recheck takes the files that the host has lost out of the targets, without waiting for new ones.
+// Recheck makes the containers lose the device files that the host has lost, without waiting for the next [Keeper.Set].
 func (k *Keeper) Recheck() { k.newTargets.Fire() }
 
 // Repair reapplies the rules of each container whose devices have changed since its start. Another program may have replaced those
@@ -177,7 +179,7 @@ func (k *Keeper) withoutLosses(target Target) Target {
 // report takes the result of a worker's attempt.
 func (k *Keeper) report(id string, result Result) {
 	k.mu.Lock()
-	old, known := k.results[id]
+	old, hadResult := k.results[id]
 	k.results[id] = result
 	delete(k.busy, id)
 	if len(k.busy) == 0 {
@@ -188,7 +190,9 @@ func (k *Keeper) report(id string, result Result) {
 	if result.Err != nil && !sameErr {
 		k.options.Log.Warn("Cannot change a container's devices", "container", id, "error", result.Err)
 	}
-	if !known || !sameErr || !slices.Equal(old.Numbers, result.Numbers) || !slices.Equal(old.Usable, result.Usable) {
+	sameNumbers := slices.Equal(old.Numbers, result.Numbers) && slices.Equal(old.Usable, result.Usable)
+	isRepeat := hadResult && sameErr && sameNumbers
+	if !isRepeat {
 		k.changed.Fire()
 	}
 }

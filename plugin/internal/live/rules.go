@@ -33,9 +33,10 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	allowed, readErr := r.group.Allowed(wanted.Numbers())
 	ours := r.owned(given, wanted, allowed)
 	revoked := target.deniable(ours.Without(wanted))
-	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0
-	if errors.Is(readErr, bpf.ErrUnreadable) && isAsStarted && target.wantsGivenNumbers() {
-		// The runtime's own filter is right, so it need not be read. But an earlier attempt may have denied a number that is back.
+	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0 // The plugin has recorded no change, and has nothing to revoke.
+	runtimeFilterIsRight := isAsStarted && target.wantsGivenNumbers()
+	if runtimeFilterIsRight && errors.Is(readErr, bpf.ErrUnreadable) {
+		// Such a filter need not be read. Only lift our denials, since an earlier attempt may have denied a device that is back.
 		return r.group.Deny(nil)
 	}
 	// A denial is urgent, and safe to repeat. It waits for neither the record nor systemd.
@@ -47,7 +48,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 		return nil
 	}
 
-	runtime.Gosched() // Other containers' denials come before the rest.
+	runtime.Gosched() // Let other containers' workers deny first, since the remaining steps are less urgent.
 	ours.Add(missing)
 	r.record.Rules = ours
 	if err := r.record.save(); err != nil {
@@ -56,7 +57,7 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	if err := r.grant(ctx, wanted, revoked); err != nil {
 		return err
 	}
-	return r.settle(revoked, given, wanted)
+	return r.dropNeedlessDenials(revoked, given, wanted)
 }
 
 // grant allows the wanted numbers that are in the record. It tells systemd first, so that a reload undoes nothing.
@@ -72,7 +73,7 @@ func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) err
 	if err != nil {
 		return fmt.Errorf("tell systemd about %s: %w", r.unit, err)
 	}
-	granted.Add(r.record.Displaced.Without(revoked))
+	granted.Add(r.record.Displaced.Without(revoked)) // Put back the rules of others that systemd has wiped.
 	return r.group.Grant(granted, pins)
 }
 
@@ -80,11 +81,11 @@ func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) err
 func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
 	ours := maps.Clone(r.record.Rules)
 	for number := range given {
-		if wanted[number] == 0 {
+		if wanted[number] == 0 { // The container loses this device altogether.
 			ours[number] = cgroup.Full
 			continue
 		}
-		// Runtimes let every container make any device file, so that is not the plugin's doing.
+		// Leave out the right to make the device file: runtimes give that to every container, so it is not the plugin's doing.
 		if access := (ours[number] | allowed[number]) & cgroup.ReadWrite; access != 0 {
 			ours[number] = access
 		}
@@ -92,7 +93,8 @@ func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
 	return ours
 }
 
-// tellSystemd changes the rules that systemd would put back at its next reload, and returns the programs that it would attach.
+// tellSystemd changes the scope's DeviceAllow list, from which systemd would put the old rules back at its next reload. It returns
+// the paths of the pinned BPF programs that systemd would attach again, since those need the grants too.
 func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rules) (pins []string, err error) {
 	if r.unit == "" {
 		return nil, nil
@@ -129,6 +131,7 @@ func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rul
 }
 
 // keepOthers ensures that rules which others have put straight into the kernel survive when systemd applies a list.
+// It returns the list to apply.
 func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	all, err := r.group.List()
 	if err != nil {
@@ -141,7 +144,7 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 		r.record.Displaced.Add(others)
 		return list, r.record.save()
 	}
-	// On cgroup v2, add those rules to the list. That is safe, since the owner's program must also allow each request.
+	// On cgroup v2, add those rules to the list. That is safe, since the BPF program of the rules' owner must also allow each request.
 	opened := cgroup.Rules{}
 	for number, access := range others {
 		if access&cgroup.ReadWrite != 0 {
@@ -152,9 +155,9 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	return list, nil
 }
 
-// settle keeps a denial only for the revoked numbers that need one: those that the runtime gave, and those that are still
-// allowed, as after a reload that came before systemd was told. It drops the other unwanted numbers from the record.
-func (r ruleChange) settle(revoked, given, wanted cgroup.Rules) error {
+// dropNeedlessDenials keeps a denial only for the revoked numbers that need one: those that the runtime gave, and those that are
+// still allowed, as after a reload that came before systemd was told. It drops the other unwanted numbers from the record.
+func (r ruleChange) dropNeedlessDenials(revoked, given, wanted cgroup.Rules) error {
 	allowed, err := r.group.Allowed(revoked.Numbers())
 	if err != nil {
 		return err

@@ -49,11 +49,12 @@ func (old oldDevices) usbNames() (names []hardware.USBName) {
 	return names
 }
 
+// addKeysTo completes one record: first the keys of the hardware that the device takes as a whole, and then those of its files.
 func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.Resolver) {
 	if record.USB.Name != "" {
 		record.USBNames = []hardware.USBName{record.USB}
 	}
-	for _, claim := range record.Claims {
+	for _, claim := range record.Claims { // In 0.1.0, a claim is a PCI address or the name of a USB device.
 		if host.IsPCIAddress(claim) {
 			record.Whole = append(record.Whole, resolver.PCI().Key(claim))
 		} else if claim == record.USB.Name {
@@ -69,10 +70,15 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 		}
 		gaveTheID := deviceid.New(file.Name) == ref.ID || deviceid.New(file.Key.Name) == ref.ID
 		if policy.IsGlob(slot) && gaveTheID {
-			record.Lead = file.Key
+			record.Lead = file.Key // The device was made for this match of the glob.
 		}
 		record.Files[slot] = file
 	}
+	markCommonFiles(record, ref)
+}
+
+// markCommonFiles marks the files that the policy gives to several devices on purpose.
+func markCommonFiles(record *oldRecord, ref device.Ref) {
 	for slot, file := range record.Files {
 		isHelper := device.IsHelper(slot) && slot != ref.ID
 		comesWithEachMatch := record.Lead.Kind != "" && !policy.IsGlob(slot)
@@ -89,7 +95,8 @@ func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 	}
 	found := s.View.File(name)
 	hasSameNumber := found.Major == file.Major && found.Minor == file.Minor
-	if found.Refusal == "" && hasSameNumber && found.Path != "/" {
+	isUsable := found.Refusal == "" && found.Path != "/"
+	if isUsable && hasSameNumber {
 		file.Key, _ = resolver.KeyOf(found)
 		file.Path = found.Path
 	}
@@ -98,7 +105,7 @@ func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 // isPlain reports whether a slot is a plain path. The others are globs, and places in a USB device or PCI function.
 func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot) }
 
-// setNameAndPath gives a file its name and path, from its slot and its link.
+// setNameAndPath gives a file its name and path, from its slot and from the symlink that 0.1.0 kept for it in the state directory.
 func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	target := s.Writer.LinkTarget(ref, slot)
 	file.Name, file.Path = target, target
@@ -114,18 +121,18 @@ func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	}
 }
 
-// preferUSB corrects a file's key where it contradicts the record's USB device. The record is better evidence than a link, which may
-// be older than a replug.
+// preferUSB corrects a file's key where it contradicts the record's USB device. The record is better evidence than the file's
+// symlink, which may be older than a replug.
 func (r *oldRecord) preferUSB(file *oldFile, id, slot string) {
 	usb := file.Key.Ancestor(hardware.USB)
 	if r.USB.Name == "" || usb.Is(r.USB.Key()) {
 		return
 	}
-	usbSlot, ledByUSB := strings.CutPrefix(id, r.USB.Name+"/")
+	usbSlot, idNamesUSB := strings.CutPrefix(id, r.USB.Name+"/")
 	switch {
-	case !path.IsAbs(slot):
+	case !path.IsAbs(slot): // The slot is a place in the USB device.
 		file.Key = r.USB.FileKey(slot)
-	case ledByUSB && len(r.Files) == 1:
+	case idNamesUSB && len(r.Files) == 1: // The device's ID names that place for its only file.
 		file.Key = r.USB.FileKey(usbSlot)
 	case usb.Kind != "": // The link leads to another USB device.
 		file.Key, file.Name = hardware.Key{}, ""

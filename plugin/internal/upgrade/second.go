@@ -15,6 +15,7 @@ import (
 // oldDevices is devices.json of versions 0.1.0 and 0.2.0: records by resource and ID. Their holders are in the kubelet's checkpoint.
 type oldDevices map[string]map[string]oldRecord
 
+// oldRecord is one device. Most of its fields become those of a [device.Record].
 type oldRecord struct {
 	// Policy is empty if 0.1.0 wrote the record.
 	Policy      string             `json:"policy"`
@@ -41,6 +42,7 @@ type oldFile struct {
 
 func (old oldDevices) valid() error { return old.convert().Valid() }
 
+// convert returns a ledger that has the devices, and no holders yet.
 func (old oldDevices) convert() (books ledger.Ledger) {
 	for resource, records := range old {
 		for id, r := range records {
@@ -103,6 +105,7 @@ func (old oldClaims) valid() error {
 	return ledger.Ledger{Holders: old.convert(ledger.Ledger{})}.Valid()
 }
 
+// convert returns one holder for each request of each claim. books supplies the records of their devices.
 func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
 	for _, uid := range slices.Sorted(maps.Keys(old)) {
 		c := old[uid]
@@ -126,6 +129,7 @@ func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
 // holdings returns what a request holds of each of its devices.
 func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
 	for _, share := range r.Shares {
+		// A further share of the same device joins that device's holding.
 		if i := slices.IndexFunc(holdings, func(h ledger.Holding) bool { return h.Ref == share.Ref }); i >= 0 {
 			holdings[i].Numbers = append(holdings[i].Numbers, share.Number)
 			continue
@@ -140,7 +144,7 @@ func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
 	return holdings
 }
 
-// grantedFiles returns those of a device's files that the request was given, where and as it was given them.
+// grantedFiles returns those of a device's files that the request was given, with the container path and permissions that it got.
 func (r *oldRequest) grantedFiles(ref device.Ref, all map[string]device.FileRecord) map[string]device.FileRecord {
 	files := map[string]device.FileRecord{}
 	for _, granted := range r.Files {

@@ -97,9 +97,9 @@ func (p programs) Deny(rules Rules) error {
 	}
 	code := bpf.Refusing(bpfRules(rules))
 	switch {
-	case old == nil && len(rules) == 0:
+	case old == nil && len(rules) == 0: // There is no denier, and none is needed.
 		return nil
-	case old != nil && slices.Equal(old.Code, code):
+	case old != nil && slices.Equal(old.Code, code): // The denier is right already.
 		return nil
 	case len(rules) == 0:
 		return old.Detach(dir)
@@ -142,6 +142,7 @@ func (p patcher) close() {
 	}
 }
 
+// patchPin patches the program that is pinned at a path, if there is one.
 func (p patcher) patchPin(path string) error {
 	old, err := bpf.Pinned(path)
 	if errors.Is(err, unix.ENOENT) {
@@ -152,12 +153,16 @@ func (p patcher) patchPin(path string) error {
 	}
 	defer old.Close()
 	patched, err := p.patch(old)
-	if err != nil || patched == old {
+	if err != nil {
 		return err
+	}
+	if patched == old {
+		return nil
 	}
 	return patched.Pin(path)
 }
 
+// patchAttached patches each program of a cgroup, apart from the one whose name is except.
 func (p patcher) patchAttached(dir *os.File, except string) error {
 	attached, err := bpf.Attached(dir)
 	if err != nil {
@@ -179,8 +184,8 @@ func (p patcher) patchAttached(dir *os.File, except string) error {
 	return nil
 }
 
-// patch returns a copy of a program that allows the rules, or the program itself if it needs no change. So systemd's own program is
-// left alone: systemd could not detach a replacement.
+// patch returns a copy of a program that allows the rules, or the program itself if it needs no change. The second case matters for
+// systemd's own program, since systemd could not detach a replacement.
 func (p patcher) patch(old *bpf.Program) (*bpf.Program, error) {
 	if patched := p.patched[old.ID]; patched != nil {
 		return patched, nil
@@ -190,6 +195,7 @@ func (p patcher) patch(old *bpf.Program) (*bpf.Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Where the program refuses any part of a number's access, grant the whole of it.
 	grants := Rules{}
 	for number := range p.rules.Without(allowed) {
 		grants[number] = p.rules[number]

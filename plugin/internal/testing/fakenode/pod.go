@@ -28,7 +28,7 @@ type Pod struct {
 	// Holder is the pod's holder as first made. Later syncs do not update it.
 	Holder *ledger.Holder
 
-	// Allocation and HostPaths, by container path, are the reply that the kubelet replays at each start.
+	// Allocation and HostPaths are the plugin's reply, which the kubelet replays at each start. HostPaths is by container path.
 	checkpoint.Allocation
 	HostPaths map[string]string
 
@@ -139,21 +139,22 @@ func (p *Pod) Forget() {
 	}
 }
 
-// change gives the running container a target, and reports whether its result is new.
+// change acts as package live: it gives the running container the files that a target wants, or fails with [Node.Stuck].
+// It reports whether the result differs from the container's previous one.
 func (p *Pod) change(target live.Target) bool {
 	n := p.node
 	var result live.Result
-	last, had := n.results[p.Container.ID]
+	previous, hadResult := n.results[p.Container.ID]
 	if n.Stuck != nil {
 		for _, d := range target.Given {
 			result.Numbers = append(result.Numbers, d.Number)
 		}
 		n.results[p.Container.ID] = live.Result{Numbers: result.Numbers, Usable: result.Numbers, Err: n.Stuck}
-		return !had || last.Err == nil
+		return !hadResult || previous.Err == nil
 	}
 	p.Files = map[string]host.Number{}
 	for _, d := range p.Container.Devices {
-		if !slices.Contains(target.Given, d) {
+		if !slices.Contains(target.Given, d) { // A device that the plugin did not give stays.
 			p.Files[d.Path] = d.Number
 		}
 	}
@@ -162,7 +163,8 @@ func (p *Pod) change(target live.Target) bool {
 		result.Numbers = append(result.Numbers, file.Number)
 	}
 	n.results[p.Container.ID] = result
-	return !had || last.Err != nil || !slices.Equal(last.Numbers, result.Numbers)
+	succeededBefore := hadResult && previous.Err == nil
+	return !succeededBefore || !slices.Equal(previous.Numbers, result.Numbers)
 }
 
 // Has compares the container's device files, which are given in order as path=major:minor with /dev/ left out.

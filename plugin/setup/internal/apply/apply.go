@@ -1,7 +1,7 @@
 // Package apply makes the changes of a plan, and keeps the record of them.
 //
-// Each step first checks whether it is still needed. So a change that was cut short
-// between any two writes is finished by making it again.
+// A function is a PCI function, and a VF a virtual one. Each step first checks whether it is still needed. So a change that was
+// cut short between any two writes is finished by making it again.
 package apply
 
 import (
@@ -82,6 +82,7 @@ func (a *Applier) undoSetCount(c *hostplan.Change) error {
 	return errors.Join(a.write(devices+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
 }
 
+// undoBind goes back to the driver of an earlier Bind if there was one, and otherwise to the original driver.
 func (a *Applier) undoBind(c *hostplan.Change) error {
 	if c.FromOverride != "" {
 		return a.bind(c.Target, c.FromOverride, c.FromOverride)
@@ -97,20 +98,23 @@ func (a *Applier) write(file, value string) error {
 	return nil
 }
 
+// setAutoprobe sets whether the kernel gives a function's new VFs a driver by itself.
 func (a *Applier) setAutoprobe(address, value string) error {
 	return a.adjust(devices+address+"/sriov_drivers_autoprobe", value)
 }
 
-// adjust writes a setting if it differs. It does nothing on a kernel without that setting.
+// adjust writes a setting if it differs. It does nothing if value is empty, or if the kernel has no such setting.
 func (a *Applier) adjust(file, value string) error {
-	if now := a.Root.Reader().Optional(file); now == "" || value == "" || now == value {
+	present := a.Root.Reader().Optional(file)
+	bothKnown := present != "" && value != ""
+	if !bothKnown || present == value {
 		return nil
 	}
 	return a.write(file, value)
 }
 
-// setCount leaves the new VFs unbound. So a VF that is meant for VFIO never gets its usual driver, under which the host could
-// configure it or a pod could be given it.
+// setCount replaces a function's VFs with count new ones, which it leaves without a driver. So a VF that is meant for VFIO never
+// gets its usual driver, under which the host could configure it or a pod could be given it.
 func (a *Applier) setCount(c *hostplan.Change, count int) error {
 	dir := devices + c.Target
 	if count > 0 {
@@ -174,7 +178,7 @@ func (a *Applier) driverOf(address string) string {
 	return ""
 }
 
-// bind gives a function an override and a driver. Either may be empty, for none.
+// bind sets a function's driver_override, and then binds the function to a driver. Either may be empty, for none.
 func (a *Applier) bind(address, override, driver string) error {
 	if hostplan.Override(a.Root.Reader(), devices+address) != override {
 		if err := a.write(devices+address+"/driver_override", override); err != nil {

@@ -13,7 +13,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// adopted is the version of a HostSetup that the node has taken up.
+// A HostSetup reaches the host in two steps. The cluster or a file first offers a version of it. The node then adopts that version,
+// which means that it stores it and plans for it. In a roll-out, a node must wait for its turn: its permission to change its host.
+
+// adopted is the version of a HostSetup that the node has adopted.
 type adopted struct {
 	setupfiles.Version
 	// File is empty for a HostSetup from the cluster.
@@ -40,15 +43,15 @@ func (a *adopted) origin() origin {
 	return inCluster
 }
 
-// is compares two versions as they are stored, where an empty list is the same as none.
-func (a *adopted) is(other *adopted) bool {
+// equal compares two versions as they are stored, where an empty list is the same as none.
+func (a *adopted) equal(other *adopted) bool {
 	mine, _ := json.Marshal(a) // Plain data cannot fail.
 	theirs, _ := json.Marshal(other)
 	return bytes.Equal(mine, theirs)
 }
 
-// readSetups takes up the versions whose turn has come, and notes deletions. A turn is the node's permission, in a roll-out, to change
-// its host. A source that cannot be read deletes nothing.
+// readSetups reads the offers of the files and of the cluster, adopts those whose turn has come, and notes deletions.
+// A source that cannot be read deletes nothing.
 func (e *engine) readSetups() {
 	watches := []fswatch.Dir{{Path: e.StateDir, Names: []string{
 		string(setupfiles.DesiredFile), string(setupfiles.StatusFile), string(setupfiles.RequestFile), string(setupfiles.AnswerFile),
@@ -64,21 +67,22 @@ func (e *engine) readSetups() {
 	}
 	e.files.Set(watches...)
 
-	offers, restore, err := fromCluster(e.StateDir)
+	offers, mayUndo, err := fromCluster(e.StateDir)
 	e.setProblem("the cluster's HostSetups", err)
 	if offers != nil {
 		e.offers = offers
 		e.adopt(offers)
-		e.noteDeletions(offers, inCluster, restore)
+		e.noteDeletions(offers, inCluster, mayUndo)
 	}
 }
 
-// adopt takes up each offer whose turn has come. It sets the error of an offer that is over the limit, or whose name is taken.
+// adopt adopts each offer whose turn has come. It sets the error of an offer that is over the limit, or whose name is taken.
 func (e *engine) adopt(offers map[string]offer) {
 	for _, name := range slices.Sorted(maps.Keys(offers)) {
-		o, current := offers[name], e.Adopted[name]
+		o := offers[name]
+		current := e.Adopted[name]
 		if current != nil {
-			current.Queued = false
+			current.Queued = false // The HostSetup is offered, so any deletion that waited for its turn is off.
 		}
 		if o.err != nil {
 			continue
@@ -89,13 +93,13 @@ func (e *engine) adopt(offers map[string]offer) {
 			e.setProblem("the HostSetup "+name, o.err)
 		case current != nil && current.origin() == inFiles && o.origin() == inCluster:
 			o.err = hostplan.NameTaken(current.File)
-		case o.turn && (current == nil || !current.is(&o.adopted)):
+		case o.turn && (current == nil || !current.equal(&o.adopted)):
 			e.Log.Info("taking up a HostSetup", "name", name, "generation", o.Generation, "file", o.File)
 			e.Adopted[name] = &o.adopted
 			e.setProblem("the HostSetup "+name, nil)
 			e.noteUnblocked(name)
 			e.startAfresh()
-		case current != nil && !current.Leaving: // These change nothing on the host, so they need no turn.
+		case current != nil && !current.Leaving: // These two fields change nothing on the host, so they need no turn.
 			current.Spec.OnDelete, current.Spec.MaxConcurrent = o.Spec.OnDelete, o.Spec.MaxConcurrent
 		}
 		offers[name] = o
@@ -103,37 +107,43 @@ func (e *engine) adopt(offers map[string]offer) {
 }
 
 // noteDeletions begins to undo the HostSetups that their origin no longer offers. If a HostSetup is from the cluster and its removal
-// may change the host, it is queued until turns names it.
-func (e *engine) noteDeletions(offers map[string]offer, from origin, turns []string) {
+// may change the host, it stays queued until mayUndo, the names whose turn has come, includes it.
+func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []string) {
 	recorded := e.Record.Setups()
 	for name, a := range e.Adopted {
-		if _, offered := offers[name]; offered || a.Leaving || a.origin() != from {
+		_, offered := offers[name]
+		isDeleted := a.origin() == from && !offered
+		if !isDeleted || a.Leaving {
 			continue
 		}
 		keep := a.Spec.OnDelete == setup.Keep
 		e.noteUnblocked(name)
 		hasWorkToUndo := !keep && slices.Contains(recorded, name)
 		mayChangeHost := hasWorkToUndo || len(e.Unblocked[name]) > 0
-		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(turns, name)
+		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(mayUndo, name)
 		if !a.Queued {
 			e.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
 			a.Leaving = true
-			clear(e.Attempts) // Unlike an edit, a deletion keeps e.Used: nobody has said that those functions can be spared.
+			// Unlike an edit, a deletion keeps e.Used: it does not say that the host can spare the PCI functions that it has used.
+			clear(e.Attempts)
 		}
 	}
 }
 
-// isCalledOff reports whether a change is only for HostSetups that are deleted, and have nothing half done.
+// isCalledOff reports whether a change need not be made, because all its HostSetups are queued for deletion with nothing half done.
 func (e *engine) isCalledOff(c hostplan.Change) bool {
 	for _, name := range c.Setups {
-		if a := e.Adopted[name]; a == nil || !a.Queued || e.Record.Unfinished(name) {
+		a := e.Adopted[name]
+		isQueued := a != nil && a.Queued
+		if !isQueued || e.Record.Unfinished(name) {
 			return false
 		}
 	}
 	return true
 }
 
-// startAfresh forgets past attempts and past uses. It follows an edit, which is how a person asks for another try.
+// startAfresh forgets past attempts, and which links and disks the host has used. It follows an edit, which is how a person asks
+// for another try.
 func (e *engine) startAfresh() {
 	clear(e.Attempts)
 	if !e.Boot { // At boot the host may not use its links and disks yet.
@@ -142,12 +152,13 @@ func (e *engine) startAfresh() {
 }
 
 // inForce returns the HostSetups to plan for. A deleted HostSetup with onDelete: Keep stays among them until none of its work is half
-// done.
+// done. After that, inForce takes it out of the record, so that its work is never undone.
 func (e *engine) inForce() (setups []hostplan.Setup) {
 	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
 		a := e.Adopted[name]
 		keep := a.Leaving && a.Spec.OnDelete == setup.Keep
-		if !a.Leaving || (keep && e.Record.Unfinished(name)) {
+		isFinishing := keep && e.Record.Unfinished(name)
+		if !a.Leaving || isFinishing {
 			setups = append(setups, hostplan.Setup{Name: name, Spec: a.Spec})
 		} else if keep {
 			e.Record.Forget(name)
@@ -156,11 +167,12 @@ func (e *engine) inForce() (setups []hostplan.Setup) {
 	return setups
 }
 
-// dropLeft forgets the deleted HostSetups of which nothing is left to do.
-func (e *engine) dropLeft() {
+// forgetUndone forgets the deleted HostSetups of which nothing is left to do.
+func (e *engine) forgetUndone() {
 	recorded := e.Record.Setups()
 	for name, a := range e.Adopted {
-		if a.Leaving && !slices.Contains(recorded, name) && len(e.Unblocked[name]) == 0 {
+		hasWorkLeft := slices.Contains(recorded, name) || len(e.Unblocked[name]) > 0
+		if a.Leaving && !hasWorkLeft {
 			delete(e.Adopted, name)
 		}
 	}

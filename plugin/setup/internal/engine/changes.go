@@ -17,7 +17,8 @@ const (
 
 	// maxFailures is how often a change that fails is tried, until a HostSetup is edited or the host reboots.
 	maxFailures = 3
-	// A change that succeeds is made at most maxRepeats times, each within repeatWindow of the last.
+	// Another program may keep undoing a change. So a change is made at most maxRepeats times in a row, if each follows the one
+	// before within repeatWindow.
 	maxRepeats   = 5
 	repeatWindow = time.Hour
 
@@ -31,7 +32,7 @@ type operation struct {
 	outcome apply.Outcome
 }
 
-// attempt is what has come of one change.
+// attempt sums up all the attempts at one change.
 type attempt struct {
 	Change    string    `json:"change"`
 	Failures  int       `json:"failures,omitempty"`
@@ -41,7 +42,7 @@ type attempt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// progress is how one change stands.
+// progress is one line of a status: how a change or a finding stands, and which HostSetups it concerns.
 type progress struct {
 	setups []string
 	state  setup.State
@@ -50,7 +51,7 @@ type progress struct {
 
 // start begins each change that nothing stands in the way of, and returns how the others stand.
 func (e *engine) start(changes []hostplan.Change) []progress {
-	e.ask(changes)
+	e.requestWithdrawal(changes)
 	ready, waits := e.pickReady(changes)
 	if err := e.record(ready); err != nil {
 		for _, op := range ready {
@@ -71,15 +72,16 @@ func (e *engine) start(changes []hostplan.Change) []progress {
 
 // pickReady returns the changes that can begin now, and what each of the others waits for.
 func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits []progress) {
-	answer, room := e.answer(), e.room()
-	var held map[string][]string
+	answer := e.answer()
+	room := e.room()
+	var holdersByFunction map[string][]string
 	if answer != nil {
-		held = answer.Holders
+		holdersByFunction = answer.Holders
 	}
 	picked := map[string]bool{} // by target
 	for _, c := range changes {
 		wait := progress{c.Setups, setup.Applying, "is about to " + c.String()}
-		holders := c.WaitsFor(held)
+		holders := c.WaitsFor(holdersByFunction)
 		switch {
 		case c.Later: // It follows another change.
 		case holders != "":
@@ -91,8 +93,9 @@ func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits
 			picked[c.Target] = true
 			ready = append(ready, &operation{Change: c, began: time.Now()})
 			continue
+		default: // It waits for room, or for its target's first change.
 		}
-		waits = append(waits, e.unlessFailing(&c, wait))
+		waits = append(waits, e.withPastFailure(&c, wait))
 	}
 	return ready, waits
 }
@@ -123,8 +126,9 @@ func (e *engine) room() int {
 	return room
 }
 
-// unlessFailing reports a failed change as Failed even while it is tried again. Otherwise the roll-out would go on to other nodes.
-func (e *engine) unlessFailing(c *hostplan.Change, p progress) progress {
+// withPastFailure returns p, marked as Failed if the change's last attempt failed. A change must count as Failed even while it is
+// tried again, or the roll-out would go on to other nodes.
+func (e *engine) withPastFailure(c *hostplan.Change, p progress) progress {
 	if last := e.Attempts[c.Key()]; last.Error != "" {
 		p.state, p.text = setup.Failed, p.text+"; the last attempt failed: "+last.Error
 	}
@@ -159,7 +163,7 @@ func (e *engine) progressOf(op *operation) progress {
 		return progress{op.Setups, setup.Failed, fmt.Sprintf(
 			"has been trying to %v for over %v; the kernel blocks that while a process has the device open", &op.Change, e.WriteTimeout)}
 	}
-	return e.unlessFailing(&op.Change, progress{op.Setups, setup.Applying, "has begun to " + op.String()})
+	return e.withPastFailure(&op.Change, progress{op.Setups, setup.Applying, "has begun to " + op.String()})
 }
 
 // busy describes the changes that are under way, by target.
@@ -171,7 +175,7 @@ func (e *engine) busy() map[string]string {
 	return busy
 }
 
-// suspended returns the changes that may not be tried now, and forgets those that succeeded long ago.
+// suspended says why some changes may not be tried now, by [hostplan.Change.Key]. It also forgets those that succeeded long ago.
 func (e *engine) suspended() map[string]string {
 	reasons := map[string]string{}
 	for key, a := range e.Attempts {

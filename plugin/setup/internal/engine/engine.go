@@ -50,16 +50,20 @@ type engine struct {
 	offers map[string]offer
 	// running lists the changes that are under way, by target.
 	running map[string]*operation
-	ended   chan *operation
+	// ended receives each change from its goroutine, once it has an outcome.
+	ended chan *operation
+	// request is the newest request to the plugin, which names the functions whose devices it must withdraw.
 	request setupfiles.Request
 
+	// statuses says, by name, how each HostSetup stood after the previous sync.
 	statuses map[string]*setupfiles.SetupStatus
+	// problems maps each thing that cannot be read or written to the error.
 	problems map[string]string
 	// recheck is when time alone could next change something.
 	recheck time.Time
 }
 
-// Run is the program. It returns when ctx ends, if it cannot start, or with Boot once nothing more can be done.
+// Run is the program. It returns when ctx ends, or if it cannot start. As the boot command, it returns once nothing more can be done.
 func Run(ctx context.Context, options Options) error {
 	dir, err := state.Open(options.RecordDir, options.Log)
 	if err != nil {
@@ -143,7 +147,8 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 
 // await returns true when it is time for the next sync, and false when ctx ends.
 func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
-	idle, recheck := time.After(idleDelay), time.After(time.Until(e.recheck))
+	idle := time.After(idleDelay)
+	recheck := time.After(time.Until(e.recheck))
 	for {
 		select {
 		case <-ctx.Done():
@@ -175,6 +180,7 @@ func (e *engine) recheckBy(t time.Time) {
 	}
 }
 
+// sync reads the HostSetups and the host, plans, starts the changes that can start, and reports.
 func (e *engine) sync() {
 	e.recheck = time.Now().Add(resyncPeriod)
 	e.readSetups()
@@ -190,8 +196,9 @@ func (e *engine) sync() {
 		Busy:         e.busy(),
 		Suspended:    e.suspended(),
 	})
+	// Where nodefit no longer owns a function's VFs, give its future VFs back to the host's network manager.
 	for address := range e.Record.VFs {
-		if _, ours := plan.Record.VFs[address]; !ours {
+		if _, stillOurs := plan.Record.VFs[address]; !stillOurs {
 			e.setProblem("udev's rule for the VFs of "+address, e.applier.ReleaseVFs(address))
 		}
 	}
@@ -228,7 +235,7 @@ func (e *engine) writeBaseline(setups []hostplan.Setup) {
 func (e *engine) stop() {
 	e.awaitRunning(stopGrace)
 	e.setProblem(recordSource, state.Save(e.dir, recordFile, e.stored))
-	e.ask(nil)
+	e.requestWithdrawal(nil)
 }
 
 func (e *engine) awaitRunning(limit time.Duration) {
@@ -243,11 +250,12 @@ func (e *engine) awaitRunning(limit time.Duration) {
 	}
 }
 
-// unfinishedWork returns what failed or still waits. A refusal is not an error: it has been logged.
+// unfinishedWork returns the boot command's error: what failed or still waits. A refusal is not an error: it has been logged.
 func (e *engine) unfinishedWork() error {
 	var errs []error
 	for name, s := range e.statuses {
-		if s.State != setup.Applied && s.State != setup.Refused && s.State != setup.Pending {
+		isAtRest := s.State == setup.Applied || s.State == setup.Refused || s.State == setup.Pending
+		if !isAtRest {
 			errs = append(errs, fmt.Errorf("the HostSetup %s is %s: %s", name, s.State, strings.Join(s.Messages, "; ")))
 		}
 	}

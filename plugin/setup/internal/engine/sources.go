@@ -21,15 +21,15 @@ const (
 // offer is the newest version of a HostSetup, from the cluster or from a file.
 type offer struct {
 	adopted
-	// turn is true if the node may take it up now.
+	// turn is true if the node may adopt this version now.
 	turn bool
-	// err is set if it cannot be read.
+	// err says why this version cannot be read or adopted.
 	err error
 }
 
-// fromCluster returns the companion's offers, and the deleted HostSetups whose work the node may undo now. Nil offers mean that they
-// are unknown, and an empty map that there are none.
-func fromCluster(stateDir string) (offers map[string]offer, restore []string, err error) {
+// fromCluster reads the companion's file. It returns the offers by name, and the deleted HostSetups whose work the node may undo now.
+// A nil map means that the offers are unknown, and an empty map that there are none.
+func fromCluster(stateDir string) (offers map[string]offer, mayUndo []string, err error) {
 	desired, err := setupfiles.DesiredFile.Read(stateDir)
 	if desired == nil {
 		return nil, nil, err
@@ -49,7 +49,8 @@ func fromFiles(path string) (map[string]offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	offers, budget := map[string]offer{}, yamlfile.NewBudget(yamlfile.FewValues)
+	offers := map[string]offer{}
+	budget := yamlfile.NewBudget(yamlfile.FewValues)
 	var errs []error
 	for _, file := range files {
 		// Treat an empty file as an error. An editor or a shell empties a file before writing it, and taking that for a deletion would destroy
@@ -80,6 +81,7 @@ func fromFiles(path string) (map[string]offer, error) {
 	return offers, errors.Join(errs...)
 }
 
+// decode returns the name and the spec of a valid HostSetup.
 func decode(document *yamlfile.Document) (string, setup.Spec, error) {
 	name, spec, err := yamlfile.DecodeObject[setup.Spec](document, policy.Domain+"/v1alpha1", "HostSetup")
 	if err != nil {

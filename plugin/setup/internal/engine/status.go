@@ -23,6 +23,7 @@ func severity(s setup.State) int {
 	return slices.Index([]setup.State{setup.Failed, setup.Waiting, setup.Applying, setup.Refused, setup.Applied}, s)
 }
 
+// stateOf returns the state that a finding of the plan gives its HostSetup.
 func stateOf(kind hostplan.Kind) setup.State {
 	switch kind {
 	case hostplan.Suspended:
@@ -36,8 +37,10 @@ func stateOf(kind hostplan.Kind) setup.State {
 	}
 }
 
-// report works out how each HostSetup stands, logs what has changed, and tells the companion.
-func (e *engine) report(plan *hostplan.Plan, all []progress) {
+// report works out how each HostSetup stands, logs what has changed, and tells the companion. waits describes the changes
+// that could not begin.
+func (e *engine) report(plan *hostplan.Plan, waits []progress) {
+	all := waits
 	for _, target := range slices.Sorted(maps.Keys(e.running)) {
 		all = append(all, e.progressOf(e.running[target]))
 	}
@@ -45,7 +48,7 @@ func (e *engine) report(plan *hostplan.Plan, all []progress) {
 		all = append(all, progress{[]string{f.Setup}, stateOf(f.Kind), f.Text})
 	}
 	e.shareProgress(all)
-	e.dropLeft()
+	e.forgetUndone()
 	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(severity(a.state), severity(b.state)) })
 
 	statuses := map[string]*setupfiles.SetupStatus{}
@@ -61,11 +64,11 @@ func (e *engine) report(plan *hostplan.Plan, all []progress) {
 }
 
 // isWorthLogging reports whether a HostSetup's status has changed, apart from the messages on each step of applying it.
-func isWorthLogging(last, now *setupfiles.SetupStatus) bool {
-	if last == nil || last.State != now.State {
+func isWorthLogging(previous, now *setupfiles.SetupStatus) bool {
+	if previous == nil || previous.State != now.State {
 		return true
 	}
-	return now.State != setup.Applying && !slices.Equal(last.Messages, now.Messages)
+	return now.State != setup.Applying && !slices.Equal(previous.Messages, now.Messages)
 }
 
 // clusterStatus returns how the newest version of each of the cluster's HostSetups stands.
@@ -81,7 +84,7 @@ func (e *engine) clusterStatus() setupfiles.Status {
 		if o.err != nil {
 			message := text.Shorten("keeps what it has, since it cannot take this version up: "+o.err.Error(), maxMessageLength)
 			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Failed, Messages: []string{message}}
-		} else if !found || !e.Adopted[name].is(&o.adopted) { // After a restore of etcd, one generation can have two specs.
+		} else if !found || !e.Adopted[name].equal(&o.adopted) { // After a restore of etcd, one generation can have two specs.
 			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Pending}
 		}
 	}
@@ -93,7 +96,7 @@ func (e *engine) clusterStatus() setupfiles.Status {
 	return status
 }
 
-// statusOf sums up what concerns one HostSetup in a list that has the most severe first.
+// statusOf sums up the items in all that concern one HostSetup. They are sorted by severity, so the first item gives the state.
 func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 	s := &setupfiles.SetupStatus{Version: a.Version, State: setup.Applied, Leaving: a.Leaving || a.Queued}
 	if s.Leaving {

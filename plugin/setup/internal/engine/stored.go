@@ -10,17 +10,20 @@ import (
 // stored is all that outlives the process. It is one file, so that the HostSetups cannot be lost while
 // the record stays, which would look like their deletion.
 type stored struct {
+	// Adopted lists, by name, the version of each HostSetup that the node plans for or is undoing.
 	Adopted map[string]*adopted `json:"setups,omitempty"`
-	Loans   hostplan.Loans      `json:"loans,omitempty"`
-	Allowed []string            `json:"allowModules"`
-	Used    hostplan.Uses       `json:"used"`
-	Names   hostplan.Names      `json:"names,omitempty"`
+	// Loans, Used and Names come from the previous plan, and go into the next. Allowed lists the modules that may be loaded.
+	Loans   hostplan.Loans `json:"loans,omitempty"`
+	Allowed []string       `json:"allowModules"`
+	Used    hostplan.Uses  `json:"used"`
+	Names   hostplan.Names `json:"names,omitempty"`
 	// Unblocked maps a HostSetup to the other HostSetups whose changes count as part of its turn; see unblocked.go.
 	Unblocked map[string][]string `json:"unblocked,omitempty"`
 
 	// BootID is that of the boot which Record and Attempts are about.
-	BootID   string             `json:"boot"`
-	Record   hostplan.Record    `json:"record"`
+	BootID string          `json:"boot"`
+	Record hostplan.Record `json:"record"`
+	// Attempts is by [hostplan.Change.Key].
 	Attempts map[string]attempt `json:"attempts,omitempty"`
 }
 

@@ -15,8 +15,8 @@ import (
 
 const requestSource = "the request to the plugin"
 
-// ask tells the plugin to withdraw the devices that changes disrupt, and those of the changes that are under way.
-func (e *engine) ask(changes []hostplan.Change) {
+// requestWithdrawal tells the plugin to stop offering the devices that the given changes, and those under way, destroy or reset.
+func (e *engine) requestWithdrawal(changes []hostplan.Change) {
 	var due []hostplan.Change
 	for _, c := range changes {
 		if !c.Later {
@@ -28,8 +28,9 @@ func (e *engine) ask(changes []hostplan.Change) {
 	}
 	functions := hostplan.Disrupted(due)
 	// Keep the request only if its file is intact. If the file was lost, the plugin may have offered the devices since its last answer.
-	last, _ := setupfiles.RequestFile.Read(e.StateDir)
-	if last != nil && last.ID == e.request.ID && maps.Equal(last.Functions, functions) {
+	onDisk, _ := setupfiles.RequestFile.Read(e.StateDir)
+	isIntact := onDisk != nil && onDisk.ID == e.request.ID
+	if isIntact && maps.Equal(onDisk.Functions, functions) {
 		return
 	}
 	e.request = setupfiles.Request{ID: rand.Text(), Boot: e.BootID, Functions: functions}
@@ -43,14 +44,15 @@ func (e *engine) answer() *setupfiles.Answer {
 	if answer != nil && answer.Request == e.request.ID {
 		return answer
 	}
-	if !e.Boot || err != nil || e.problems[requestSource] != "" {
+	filesFail := err != nil || e.problems[requestSource] != ""
+	if !e.Boot || filesFail {
 		return nil
 	}
 	// The boot command needs no answer if the plugin has not run yet. Until the plugin runs, the kubelet starts no container with a
 	// device, and a plugin that starts now finds the request.
 	hasAnswered := answer != nil && answer.Boot == e.BootID
 	if !hasAnswered && !listens(state.Socket(e.StateDir)) {
-		return &setupfiles.Answer{}
+		return &setupfiles.Answer{} // This stands for an answer with no holders.
 	}
 	return nil
 }
