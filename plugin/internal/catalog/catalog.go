@@ -81,7 +81,7 @@ func Choose(serving []device.Policy, inputs []Input, check Check) ([]device.Poli
 }
 
 // numberArrivals records the order in which policies came to this node. Those that are served already keep their numbers,
-// and all others get the next.
+// and all the new ones share the next number.
 func (c *chooser) numberArrivals() {
 	var next int64
 	for _, p := range c.serving {
@@ -116,17 +116,17 @@ type outcome struct {
 // candidate is an input, with the served policies that it relates to.
 type candidate struct {
 	Input
-	// covers lists the served version of the same policy. For an unreadable file, it lists all served policies from that file.
-	covers []*device.Policy
-	// replaces is covers without the policies that have moved from an unreadable file to another file.
-	replaces []*device.Policy
+	// servedVersions lists the served version of the same policy. For an unreadable file, it lists all served policies from that file.
+	servedVersions []*device.Policy
+	// fallbacks are the last good versions to serve if the input is refused: servedVersions, less those that another file has now.
+	fallbacks []*device.Policy
 }
 
 func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	c := &chooser{serving: map[string]*device.Policy{}, check: check}
-	given := map[identity]bool{}
+	hasInput := map[identity]bool{}
 	for i := range inputs {
-		given[identityOf(&inputs[i].Policy)] = true
+		hasInput[identityOf(&inputs[i].Policy)] = true
 	}
 	byPath := map[string][]*device.Policy{} // The served policies of each file and directory.
 	for i := range serving {
@@ -140,16 +140,16 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	}
 	for _, input := range inputs {
 		in := &candidate{Input: input}
-		if in.Name == "" {
-			in.covers = byPath[in.File]
-			for _, p := range in.covers {
-				if !given[identityOf(p)] {
-					in.replaces = append(in.replaces, p)
+		if in.Name == "" { // A whole file or directory could not be read.
+			in.servedVersions = byPath[in.File]
+			for _, p := range in.servedVersions {
+				if !hasInput[identityOf(p)] {
+					in.fallbacks = append(in.fallbacks, p)
 				}
 			}
 		} else if p := c.serving[in.Name]; p != nil && identityOf(p) == identityOf(&in.Policy) {
-			in.covers = []*device.Policy{p}
-			in.replaces = in.covers
+			in.servedVersions = []*device.Policy{p}
+			in.fallbacks = in.servedVersions
 		}
 		c.candidates = append(c.candidates, in)
 	}
@@ -187,13 +187,13 @@ func (in *candidate) rank() int {
 		newcomer         // It has not been served.
 	)
 	switch {
-	case len(in.covers) == 0:
+	case len(in.servedVersions) == 0:
 		return newcomer
 	case in.Err != nil:
 		return broken
-	case in.Resource() != in.covers[0].Resource():
+	case in.Resource() != in.servedVersions[0].Resource():
 		return changing
-	case in.File != in.covers[0].File:
+	case in.File != in.servedVersions[0].File:
 		return moved
 	}
 	return incumbent
@@ -205,7 +205,7 @@ func (c *chooser) admit(in *candidate) error {
 		return in.Err
 	}
 	// Skip the checks, which this spec has passed before.
-	if last := c.serving[in.Name]; last != nil && reflect.DeepEqual(last.Spec, in.Spec) {
+	if served := c.serving[in.Name]; served != nil && reflect.DeepEqual(served.Spec, in.Spec) {
 		return in.fieldErrors(c.take(&in.Policy)...)
 	}
 	usage, faults := c.check(&in.Policy)
@@ -227,7 +227,7 @@ func (c *chooser) totals() *totals {
 	if c.usages.byPolicy == nil {
 		c.usages.byPolicy = map[string]Usage{}
 		for _, in := range c.candidates {
-			for _, p := range in.covers {
+			for _, p := range in.servedVersions {
 				if _, counted := c.usages.byPolicy[p.Name]; !counted {
 					usage, _ := c.check(p)
 					c.usages.set(p.Name, usage)
@@ -242,11 +242,11 @@ func (c *chooser) totals() *totals {
 // whether one of those has been displaced by a different policy.
 func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	var kept bool
-	for _, last := range in.replaces {
-		if c.byName[last.Name] != nil { // Another input has that name now.
+	for _, lastGood := range in.fallbacks {
+		if c.byName[lastGood.Name] != nil { // Another input has that name now.
 			continue
 		}
-		if faults := c.take(last); len(faults) == 0 {
+		if faults := c.take(lastGood); len(faults) == 0 {
 			kept = true
 		} else {
 			displaced = true

@@ -24,8 +24,8 @@ type totals struct {
 
 // with returns what the total would be if the named policy had this usage.
 func (t *totals) with(name string, usage Usage) Usage {
-	last := t.byPolicy[name]
-	return Usage{t.total.Devices - last.Devices + usage.Devices, t.total.Shares - last.Shares + usage.Shares}
+	previous := t.byPolicy[name]
+	return Usage{t.total.Devices - previous.Devices + usage.Devices, t.total.Shares - previous.Shares + usage.Shares}
 }
 
 func (t *totals) set(name string, usage Usage) {

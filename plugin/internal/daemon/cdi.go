@@ -28,7 +28,9 @@ func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {
 	if d.ledger.CDI != cri.Off {
 		return false
 	}
-	return spec.API == policy.DRA || spec.CDI != nil && *spec.CDI || slices.ContainsFunc(spec.Devices, func(e policy.Entry) bool { return e.CDI != nil })
+	asksForCDI := spec.CDI != nil && *spec.CDI
+	usesVendorSpec := slices.ContainsFunc(spec.Devices, func(e policy.Entry) bool { return e.CDI != nil })
+	return spec.API == policy.DRA || asksForCDI || usesVendorSpec
 }
 
 func (d *daemon) blockForCDI(resources []device.Resource) {

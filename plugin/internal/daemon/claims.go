@@ -9,21 +9,22 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// books keeps the ledger for the DRA driver, on the main loop.
+// books implements [dra.Books]. It runs the DRA driver's changes to the ledger on the main loop, which owns the ledger.
 type books struct{ *daemon }
 
 // Prepare records a claim and writes its files. The record is on disk when it returns.
 func (b books) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
-	stopped := b.call(ctx, func() { holders, err = b.prepare(a) })
-	return holders, errors.Join(err, stopped)
+	callErr := b.call(ctx, func() { holders, err = b.prepare(a) })
+	return holders, errors.Join(err, callErr)
 }
 
+// prepare does the work of [books.Prepare] on the main loop. The ledger in memory gains the claim only once everything is written.
 func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err error) {
 	if outdated := d.ledger.Outdated(a); len(outdated) > 0 {
 		d.release(outdated)
 	}
 	outcome := d.outcome
-	outcome.Ledger = d.ledger
+	outcome.Ledger = d.ledger // The ledger may have changed since the last sync.
 	next, deliveries, err := outcome.Prepare(a, d.boot, time.Now())
 	if err != nil {
 		return nil, err

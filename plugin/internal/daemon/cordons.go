@@ -36,7 +36,7 @@ func (all cordons) update(annotation string) (next cordons, err error) {
 	return next, nil
 }
 
-// addUSBNames adds the names of the cordoned USB devices that no listed device has.
+// addUSBNames adds the cordoned USB devices to the issued names, so that such a device keeps its name even if no policy serves it.
 func (all cordons) addUSBNames(names []hardware.USBName) []hardware.USBName {
 	for _, c := range all {
 		if c.USB.Name != "" && !slices.ContainsFunc(names, func(n hardware.USBName) bool { return n.Name == c.USB.Name }) {

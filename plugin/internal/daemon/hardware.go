@@ -10,7 +10,7 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// maxHardware keeps the list within a quarter of what a report may have.
+// maxHardware keeps the list of hardware within a quarter of the size that the node's report may have.
 const maxHardware = 1024
 
 // hardwareList is the node's hardware as it is reported, with what it was made from.
@@ -35,27 +35,29 @@ func haveSameHardware(a, b device.Resource) bool {
 	})
 }
 
-// hardwareMessages lists the node's hardware. Every cordon is in the list, even if its hardware is not there.
+// hardwareMessages lists the node's hardware, each item with its cordon and the devices that use it. Every cordon is in the list, even
+// if its hardware is not there.
 func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, cordons cordons) (all []*nodefitv1.Hardware) {
-	wanted, reasons := map[string]bool{}, map[string]string{}
+	wantedIDs := map[string]bool{} // Hardware that is served or cordoned is listed whatever its kind.
 	var users hardware.Index[device.Ref]
 	for _, r := range resources {
 		for i := range r.Devices {
 			for _, key := range r.Devices[i].OwnKeys() {
 				users.Add(key, device.Ref{Resource: r.Name, ID: r.Devices[i].ID})
-				wanted[key.Unit().ID()] = true
+				wantedIDs[key.Unit().ID()] = true
 			}
 		}
 	}
+	unlistedCordons := map[string]string{} // The reason for each cordon that is not in the list yet, by hardware ID.
 	for _, c := range cordons {
-		wanted[c.ID], reasons[c.ID] = true, c.Reason
+		wantedIDs[c.ID] = true
+		unlistedCordons[c.ID] = c.Reason
 	}
-
-	items := resolver.List(wanted)
+	items := resolver.List(wantedIDs)
 	for _, item := range items[:min(len(items), maxHardware)] {
 		message := itemMessage(&item)
-		message.Cordon = text.Printable(reasons[message.GetId()])
-		delete(reasons, message.GetId())
+		message.Cordon = text.Printable(unlistedCordons[message.GetId()])
+		delete(unlistedCordons, message.GetId())
 		refs := slices.SortedFunc(users.Overlapping(item.Key), device.Ref.Compare)
 		for _, ref := range slices.Compact(refs) {
 			message.Devices = append(message.Devices, &nodefitv1.DeviceReference{Resource: ref.Resource, Id: ref.ID})
@@ -63,7 +65,7 @@ func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, 
 		all = append(all, message)
 	}
 	for _, c := range cordons {
-		if reasons[c.ID] != "" {
+		if unlistedCordons[c.ID] != "" {
 			all = append(all, &nodefitv1.Hardware{Id: text.Printable(c.ID), Cordon: text.Printable(c.Reason)})
 		}
 	}

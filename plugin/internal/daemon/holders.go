@@ -34,7 +34,8 @@ func (d *daemon) updateHolders() {
 	}
 	kubelet, err := d.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
-	runtime, now := d.runtime.Snapshot(), time.Now()
+	runtime := d.runtime.Snapshot()
+	now := time.Now()
 	d.setProblem(policy.RuntimeSource, problemOf(runtime))
 	d.setProblem("containers", runtime.Unread())
 	d.ledger = d.ledger.Update(ledger.Evidence{
@@ -70,9 +71,9 @@ func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
 // syncIfHoldersChanged updates the holders, and syncs if they or their containers have changed. That spares a sync when only pods with no
 // devices have come or gone, or the kubelet has rewritten a file as it was.
 func (d *daemon) syncIfHoldersChanged() {
-	lastLedger, lastEvidence := d.ledger, d.evidence
+	previousLedger, previousEvidence := d.ledger, d.evidence
 	d.updateHolders()
-	if reflect.DeepEqual(lastLedger, d.ledger) && d.evidence.isSameFor(lastLedger, lastEvidence) {
+	if reflect.DeepEqual(previousLedger, d.ledger) && d.evidence.isSameFor(previousLedger, previousEvidence) {
 		d.publishDevices()
 	} else {
 		d.sync(0)
@@ -95,15 +96,16 @@ type containerState struct {
 
 // relevantContainers returns the states of the containers that have a device file or belong to a holder, by ID.
 func relevantContainers(runtime *cri.Snapshot, l ledger.Ledger) map[string]containerState {
-	holders, states := map[string]bool{}, map[string]containerState{}
+	holderPods := map[string]bool{}
 	for _, h := range l.Holders {
 		for _, pod := range h.Pods {
-			holders[pod.UID] = true
+			holderPods[pod.UID] = true
 		}
 	}
+	states := map[string]containerState{}
 	for _, pod := range runtime.Pods {
 		for _, c := range pod.Containers {
-			if holders[pod.UID] || len(c.Devices) > 0 {
+			if holderPods[pod.UID] || len(c.Devices) > 0 {
 				states[c.ID] = containerState{c.State, c.Spec}
 			}
 		}

@@ -7,14 +7,16 @@ import (
 
 // kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
 type kubeletNews struct {
+	// allocations counts the changes to the kubelet's state files, and endings counts the pods that have ended.
 	allocations, endings uint64
 	// alive is the set of the UIDs of the pods that the runtime last ran.
 	alive map[string]bool
 }
 
-// countEndings reports whether a pod has ended since the last call.
+// countEndings counts the pods that have ended since the previous call, and reports whether there were any.
 func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
-	before, alive := n.endings, map[string]bool{}
+	before := n.endings
+	alive := map[string]bool{}
 	for uid, pod := range runtime.Pods {
 		if pod.Alive {
 			alive[uid] = true

@@ -12,18 +12,20 @@ import (
 )
 
 const (
-	// restrictionsFile stores the lists of namespaces of all the cluster's policies, whichever nodes they select.
+	// restrictionsFile stores which namespaces each of the cluster's policies allows, even if the policy does not select this node.
 	restrictionsFile = "restrictions.json"
-	// A start waits up to podWait for the runtime to name its pod, with pauses that double from podPause. The kubelet allows 30 s.
-	podWait  = 10 * time.Second
-	podPause = 20 * time.Millisecond
+	// podWait is how long checkStart waits for the runtime to identify a container's pod. The kubelet gives up on the call after 30 s.
+	podWait = 10 * time.Second
+	// firstPause is the pause after checkStart's first attempt. Each later pause is twice as long.
+	firstPause = 20 * time.Millisecond
 )
 
+// loadRestrictions returns the stored restrictions, by resource name.
 func loadRestrictions(dir *state.Dir) (map[string]policy.Restrictions, error) {
 	return state.Load(dir, restrictionsFile, func(map[string]policy.Restrictions) error { return nil })
 }
 
-// restrictionsOf groups the companion's restrictions by resource.
+// restrictionsOf returns the companion's restrictions, by resource name.
 func restrictionsOf(messages []*nodefitv1.Restriction) map[string]policy.Restrictions {
 	byResource := map[string]policy.Restrictions{}
 	for _, m := range messages {
@@ -32,23 +34,27 @@ func restrictionsOf(messages []*nodefitv1.Restriction) map[string]policy.Restric
 	return byResource
 }
 
-// checkStart returns an error unless the container with some shares of a resource may start. It is not called on the main loop.
+// checkStart refuses a container whose pod is in a namespace that the resource's policies do not allow. The kubelet passes only the
+// container's shares, so checkStart waits up to podWait for the runtime to identify the pod. It runs outside the main loop.
 func (d *daemon) checkStart(ctx context.Context, resource string, shares []string) error {
 	timeout := time.After(podWait)
-	for pause := podPause; ; pause *= 2 {
-		var verdict error
+	for pause := firstPause; ; pause *= 2 {
+		var refusal error
 		err := d.call(ctx, func() {
 			d.syncIfHoldersChanged()
-			verdict = d.ledger.CheckStart(d.outcome.Resources, resource, shares)
+			refusal = d.ledger.CheckStart(d.outcome.Resources, resource, shares)
 		})
-		if !errors.Is(verdict, ledger.ErrUnknownPod) {
-			return errors.Join(verdict, err)
+		if err != nil {
+			return err
+		}
+		if !errors.Is(refusal, ledger.ErrUnknownPod) {
+			return refusal // It is nil if the container may start.
 		}
 		d.runtime.Ask()
 		select {
 		case <-time.After(pause):
 		case <-timeout:
-			return errors.Join(verdict, problemOf(d.runtime.Snapshot()))
+			return errors.Join(refusal, problemOf(d.runtime.Snapshot()))
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -14,7 +14,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// previewer serves previews. It decides as a sync does, and then neither stores nor serves the outcome.
+// previewer says what an edit, which applies or deletes some DevicePolicies or HostSetups, would do on this node. It decides as a sync
+// does, and then neither stores nor serves the outcome.
 type previewer struct {
 	nodefitv1.UnimplementedPreviewServiceServer
 	daemon *daemon
@@ -34,14 +35,14 @@ func (p previewer) Preview(ctx context.Context, request *nodefitv1.PreviewReques
 	return &answer, failure
 }
 
-// isNamed reports whether an edit is about an object.
+// isNamed reports whether an edit applies or drops the object with a name.
 func isNamed(edit *nodefitv1.Edit, name string) bool {
 	return slices.Contains(edit.GetDropped(), name) || slices.ContainsFunc(edit.GetSelected(), func(p *nodefitv1.Policy) bool { return p.GetName() == name })
 }
 
-// addRefusal records a refusal. stands says that the refusal exists without the edit too, which makes it only a note.
-func addRefusal(answer *nodefitv1.PreviewResponse, message string, stands bool) {
-	if stands {
+// addRefusal records a refusal. One that predates the edit is only a note.
+func addRefusal(answer *nodefitv1.PreviewResponse, message string, predatesEdit bool) {
+	if predatesEdit {
 		addNote(answer, "refused already: "+message)
 	} else {
 		answer.Refusals = append(answer.Refusals, text.Printable(message))
@@ -52,15 +53,17 @@ func addNote(answer *nodefitv1.PreviewResponse, message string) {
 	answer.Notes = append(answer.Notes, text.Printable(message))
 }
 
+// previewPolicies adds to the answer how an edit of DevicePolicies would change the node's refusals and resources.
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
 	view := d.newView()
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit)), catalog.OnMachine(view))
 	resources := d.decide(serving, view, d.changingFunctions()).Resources
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
-
 	for _, r := range refusals {
-		if stands := slices.Contains(d.refusals, r); !stands || r.File == "" && isNamed(edit, r.Policy) {
-			addRefusal(answer, "DevicePolicy "+r.Policy+": "+r.Reason, stands)
+		predatesEdit := slices.Contains(d.refusals, r)
+		isEdited := r.File == "" && isNamed(edit, r.Policy)
+		if isEdited || !predatesEdit {
+			addRefusal(answer, "DevicePolicy "+r.Policy+": "+r.Reason, predatesEdit)
 		}
 	}
 	for i := range d.outcome.Resources {
@@ -69,21 +72,27 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 		}
 	}
 	for i := range resources {
-		r := &resources[i]
-		if r.Withdrawn {
-			continue
+		if !resources[i].Withdrawn {
+			d.previewResource(&resources[i], edit, answer)
 		}
-		was, edited := servedResource(d.outcome.Resources, r.Name), r.Policy.File == "" && isNamed(edit, r.Policy.Name)
-		if message := resourceMessage(r, d.outcome.Reports); was == nil || !proto.Equal(message, resourceMessage(was, d.outcome.Reports)) {
-			answer.Resources = append(answer.Resources, message)
-		}
-		if edited && len(r.Devices)+len(r.Notes) == 0 {
-			addNote(answer, "DevicePolicy "+r.Policy.Name+" finds no device")
-		}
-		for _, note := range r.Notes {
-			if edited || was == nil || !slices.Contains(was.Notes, note) {
-				addNote(answer, "DevicePolicy "+r.Policy.Name+": "+note)
-			}
+	}
+}
+
+// previewResource adds a resource to the answer if the edit would create or change it. It also adds the resource's new notes, or all
+// its notes if its own policy is edited.
+func (d *daemon) previewResource(r *device.Resource, edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
+	was := servedResource(d.outcome.Resources, r.Name)
+	if message := resourceMessage(r, d.outcome.Reports); was == nil || !proto.Equal(message, resourceMessage(was, d.outcome.Reports)) {
+		answer.Resources = append(answer.Resources, message)
+	}
+	isEdited := r.Policy.File == "" && isNamed(edit, r.Policy.Name)
+	if isEdited && len(r.Devices)+len(r.Notes) == 0 {
+		addNote(answer, "DevicePolicy "+r.Policy.Name+" finds no device")
+	}
+	for _, note := range r.Notes {
+		isNew := was == nil || !slices.Contains(was.Notes, note)
+		if isEdited || isNew {
+			addNote(answer, "DevicePolicy "+r.Policy.Name+": "+note)
 		}
 	}
 }
@@ -91,15 +100,15 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 // editInputs returns the cluster's policies after an edit. Each keeps its generation and its age, so that applying a policy unchanged makes
 // no difference.
 func editInputs(current []catalog.Input, edit *nodefitv1.Edit) (next []catalog.Input) {
-	known := map[string]device.Policy{}
+	currentByName := map[string]device.Policy{}
 	for _, input := range current {
-		known[input.Name] = input.Policy
+		currentByName[input.Name] = input.Policy
 		if !isNamed(edit, input.Name) {
 			next = append(next, input)
 		}
 	}
 	for _, p := range edit.GetSelected() {
-		was, exists := known[p.GetName()]
+		was, exists := currentByName[p.GetName()]
 		input := catalog.FromCluster(p.GetName(), was.Generation, p.GetSpec(), p.GetProblem())
 		input.Created = was.Created
 		if !exists {

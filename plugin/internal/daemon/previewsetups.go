@@ -9,8 +9,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// previewSetups plans as nodefit-setup would. The plugin answers in its place, since nodefit-setup runs only where a HostSetup has been
-// applied.
+// previewSetups adds to the answer the steps that nodefit-setup would take for an edit of HostSetups, and what it would refuse. The
+// plugin plans in nodefit-setup's place, since nodefit-setup runs only where a HostSetup has been applied.
 func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answer *nodefitv1.PreviewResponse) error {
 	if len(edit.GetSelected())+len(edit.GetDropped()) == 0 {
 		return nil
@@ -30,16 +30,19 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	after := hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
 	changes := changesOf(edit, before.Changes, after.Changes)
-	held := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
+	holdersByFunction := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
 	for _, c := range changes {
-		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{Setups: c.Setups, Change: text.Printable(c.String()), WaitsFor: text.Printable(c.WaitsFor(held))})
+		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{
+			Setups: c.Setups, Change: text.Printable(c.String()), WaitsFor: text.Printable(c.WaitsFor(holdersByFunction)),
+		})
 	}
 	for _, f := range after.Findings {
-		message, stands := "HostSetup "+f.Setup+": "+f.Text, slices.Contains(before.Findings, f)
+		message := "HostSetup " + f.Setup + ": " + f.Text
+		predatesEdit := slices.Contains(before.Findings, f)
 		switch {
-		case stands && !isNamed(edit, f.Setup): // Skip an old finding about a HostSetup that the edit does not touch.
+		case predatesEdit && !isNamed(edit, f.Setup): // Skip an old finding about a HostSetup that the edit does not touch.
 		case f.Kind == hostplan.Protected || f.Kind == hostplan.Refused:
-			addRefusal(answer, message, stands)
+			addRefusal(answer, message, predatesEdit)
 		default:
 			addNote(answer, message)
 		}

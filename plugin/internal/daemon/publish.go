@@ -74,10 +74,11 @@ func (d *daemon) publishDevices() {
 }
 
 func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {
+	onlyClaimsRemain := r.Withdrawn && !r.HasPluginHolders
 	message := &nodefitv1.Resource{
 		Name: r.Name, Policy: r.Policy.Name, Generation: r.Policy.Generation, File: text.Printable(r.Policy.File),
 		ReplacePods: r.Policy.Spec.ReplacesPods(),
-		Dra:         r.IsDRA() || r.Withdrawn && !r.HasPluginHolders, Pack: r.Policy.Spec.Allocation == policy.Pack,
+		Dra:         r.IsDRA() || onlyClaimsRemain, Pack: r.Policy.Spec.Allocation == policy.Pack,
 		Cdi: r.UsesCDI() || slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" }),
 	}
 	for i := range r.Devices {

@@ -33,6 +33,7 @@ const (
 // deadline is how soon the next sync is due. Zero means never.
 type deadline time.Duration
 
+// within brings the deadline forward to delay, unless it is sooner already. A delay of zero changes nothing.
 func (d *deadline) within(delay time.Duration) {
 	if delay > 0 && (*d == 0 || delay < time.Duration(*d)) {
 		*d = deadline(delay)
@@ -51,20 +52,20 @@ func (d *daemon) sync(changed host.Change) {
 	d.logRefusals(refusals)
 	d.logResources(outcome.Resources)
 	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome.Outcome, outcome.Ledger
-	// Ask before the hardware is listed: that list reads the mounts too, but is not worth a sync for each container.
+	// Check this before listing the hardware. That list reads the mounts too, but is not worth a sync whenever a container mounts something.
 	d.mountsMatter = view.UsesMounts()
 	d.cordons.follow(outcome.hardware)
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
 	d.watch(view)
 	d.publishDevices()
-	published := d.allProblems()
+	publishedProblems := d.allProblems()
 
-	stored := d.persist(errs)
-	d.schedule(!stored)
+	allWritten := d.persist(errs)
+	d.schedule(!allWritten)
 	d.setProblem("disks", diskProblem(d.inventory))
 	d.refreshFeatures(changed)
 	d.refreshLayout(changed)
-	if !maps.Equal(published, d.allProblems()) {
+	if !maps.Equal(publishedProblems, d.allProblems()) {
 		d.publishDevices()
 	}
 }
@@ -108,7 +109,7 @@ type writeErrors struct {
 // serve decides, and hands the outcome to running containers, to the runtime and then to the kubelet. So links and CDI specs are
 // right before the kubelet hears of a device, and gone before it hears of a loss. It starts over if Allocate was called meanwhile.
 func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decision, errs writeErrors) {
-	for served := false; !served; served = d.kubelet.Serve(forDevicePlugin(outcome.Resources)) {
+	for {
 		d.updateHolders()
 		outcome = d.decide(serving, view, d.changingFunctions())
 		if d.Live {
@@ -120,6 +121,9 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 		})
 		errs.deviceInfo = d.devinfo.Sync(d.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
+		if accepted := d.kubelet.Serve(forDevicePlugin(outcome.Resources)); accepted {
+			break
+		}
 	}
 	if errors.Is(errs.deviceInfo, syscall.EROFS) { // Do not retry: a read-only mount stays read-only.
 		errs.deviceInfo = nil
@@ -133,18 +137,19 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 	return outcome, errs
 }
 
-// A decision is an outcome, with the keys that its hardware was given.
+// A decision is an outcome, with the resolver that gave keys to its hardware.
 type decision struct {
 	ledger.Outcome
 	hardware *hardware.Resolver
 }
 
-// decide works out what some policies come to, and changes nothing. changing is as in [ledger.Input].
+// decide works out the devices and holders that some policies lead to, and changes nothing. changing maps the address of a PCI function
+// to the name of the HostSetup that is about to change it.
 func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[string]string) decision {
 	policies, deferred := d.ledger.DeferAPIChanges(serving)
-	issued, names := d.ledger.Issued()
+	issued, usbNames := d.ledger.Issued()
 	resources, finder := device.Resolve(device.Input{
-		Policies: policies, View: view, Issued: issued, USBNames: d.cordons.addUSBNames(names), Marks: d.ledger.Marks, Cordons: d.cordons,
+		Policies: policies, View: view, Issued: issued, USBNames: d.cordons.addUSBNames(usbNames), Marks: d.ledger.Marks, Cordons: d.cordons,
 		CDI: d.usesCDI(), LinkAll: d.hasOwnNodes(),
 	})
 	for name, note := range deferred {
@@ -177,7 +182,7 @@ func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
 	return served
 }
 
-// store saves the policies and the ledger.
+// store saves the restrictions, the cordons, the policies and the ledger. After that, an earlier release's files can be removed.
 func (d *daemon) store() error {
 	err := cmp.Or(
 		state.Save(d.state, restrictionsFile, d.restrictions), state.Save(d.state, cordonsFile, d.cordons),
@@ -201,10 +206,10 @@ func (d *daemon) saveLedger(l ledger.Ledger) error {
 }
 
 // schedule sets the time of the next sync that no event will cause.
-func (d *daemon) schedule(failed bool) {
+func (d *daemon) schedule(writeFailed bool) {
 	var next deadline
 	next.within(d.outcome.Recheck)
-	if failed {
+	if writeFailed {
 		next.within(retryDelay)
 	}
 	if d.ledger.Unsettled(d.evidence.read) {

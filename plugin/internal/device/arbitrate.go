@@ -68,25 +68,29 @@ func mayOverlap(a, b Use) bool {
 }
 
 // repeated returns the ID of an earlier device of the same resource, if earlier devices already offer all the exclusive hardware among
-// uses, or else "". Examples are the same file by another path, and a disk and its partition. Separate files with one device number were
-// made so on purpose, and do not count.
+// uses, or else "". Examples are the same file by another path, and a disk and its partition.
 func (r *resolver) repeated(uses []Use) (id string) {
 	for _, u := range uses {
 		if !u.Exclusive {
 			continue
 		}
-		id = ""
-		for other := range r.users.Overlapping(u.Key) {
-			if other.resource == r.resource && !other.Common && (other.Name == u.Name || !other.Key.Is(u.Key)) {
-				id = other.id
-				break
-			}
-		}
-		if id == "" {
-			break
+		if id = r.earlierDeviceWith(u); id == "" {
+			return ""
 		}
 	}
 	return id
+}
+
+// earlierDeviceWith returns the ID of a device of the resource being worked on that already offers a use's hardware, or "".
+func (r *resolver) earlierDeviceWith(u Use) string {
+	for other := range r.users.Overlapping(u.Key) {
+		// Separate files with one device number were made so on purpose, and do not count.
+		isSeparateFile := other.Name != u.Name && other.Key.Is(u.Key)
+		if other.resource == r.resource && !other.Common && !isSeparateFile {
+			return other.id
+		}
+	}
+	return ""
 }
 
 // noteOverlaps notes which hardware of the resource being worked on is served by other resources too. It names each of them once.

@@ -16,7 +16,8 @@ import (
 func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 	disks, _ := r.View.Disks() // On an error these are the last known.
 	devices = make([]Device, 0, len(disks))
-	selector, selected := newBlockSelector(entry.Block), false
+	selector := newBlockSelector(entry.Block)
+	selected := false
 	for i := range disks {
 		disk := &disks[i]
 		key, known := r.Hardware.DiskKey(disk)

@@ -56,8 +56,9 @@ func (r *resolver) cordonOf(uses ...Use) string {
 	for _, c := range r.cordons {
 		unit := r.Hardware.UnitByID(c.ID)
 		for _, u := range uses {
-			reachesUnit := idOf(u) == c.ID || unit.IsPartOf(u.Key)
-			if u.Key.IsPartOf(unit) || reachesUnit && !u.Common {
+			isWithinCordon := u.Key.IsPartOf(unit)
+			containsCordon := idOf(u) == c.ID || unit.IsPartOf(u.Key)
+			if isWithinCordon || containsCordon && !u.Common {
 				return c.Reason
 			}
 		}

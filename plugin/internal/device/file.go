@@ -56,7 +56,7 @@ func (f *File) Nodes() (nodes []Node) {
 	add := func(file host.File, containerPath, target string) {
 		node := Node{File: file, ContainerPath: containerPath, Target: target, Permissions: f.Permissions}
 		if f.Udev != nil && containerPath != file.Path {
-			nodes = append(nodes, node)
+			nodes = append(nodes, node) // The file appears twice: where the policy puts it, and under the kernel's name.
 			node.ContainerPath = file.Path
 		}
 		node.Udev = f.Udev[file.Path]

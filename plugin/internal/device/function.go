@@ -22,7 +22,8 @@ type Function struct {
 	// VDPA is set if the entry asks for vDPA.
 	VDPA struct{ Name, Type, Path string }
 
-	// info holds the keys that the SR-IOV device plugin sets, which DPDK workloads look for.
+	// info holds the function's part of PCIDEVICE_*_INFO, by section and key. The SR-IOV device plugin sets the same, and DPDK workloads
+	// look for it.
 	info map[string]map[string]string
 }
 
@@ -51,7 +52,7 @@ func numaOf(f *host.PCIFunction) []int {
 	return []int{f.NUMA}
 }
 
-// function gives a device the files of one of its functions.
+// function gives a device the files of one of its functions, and returns the description of that function.
 func (r *resolver) function(d *Device, entry *policy.Entry, options *policy.PCI, f *host.PCIFunction) Function {
 	function := Function{Address: f.Address, Network: f.IsNetwork(), RDMA: options.RDMA}
 	function.info = map[string]map[string]string{"generic": {"deviceID": f.Address}}
@@ -139,9 +140,10 @@ func (r *resolver) attachHelper(d *Device, name string) string {
 	return r.attach(d, host.DeviceFile{Name: name}, "")
 }
 
-// attachVFIO gives a device the file of an IOMMU group, and iommufd's file if own includes one. A kernel may have either or both. It
-// returns the SR-IOV device plugin's keys for the group's file.
-func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []host.DeviceFile) (info map[string]string) {
+// attachVFIO gives a device the file of an IOMMU group, and iommufd's file if own includes one. A kernel may have either or both.
+// configured is the policy's containerPath, and slotPrefix tells this function's iommufd file from those of the device's other functions.
+// It returns the "vfio" section of [Function.info].
+func (r *resolver) attachVFIO(d *Device, configured, group, slotPrefix string, own []host.DeviceFile) (info map[string]string) {
 	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
 	i := slices.IndexFunc(own, isVFIODevice)
 	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
@@ -151,7 +153,7 @@ func (r *resolver) attachVFIO(d *Device, configured, group, owner string, own []
 	}
 	if hasIOMMUFD {
 		r.attachHelper(d, iommufd)
-		r.attach(d, host.DeviceFile{Name: own[i].Name, SysPath: own[i].SysPath, Slot: owner + "-vfio"}, "")
+		r.attach(d, host.DeviceFile{Name: own[i].Name, SysPath: own[i].SysPath, Slot: slotPrefix + "-vfio"}, "")
 	}
 	if strings.Contains(groupFile.Name, "noiommu") {
 		r.note("%s is in VFIO's no-IOMMU mode: its holder needs CAP_SYS_RAWIO, and can reach all of the host's memory", groupFile.Name)

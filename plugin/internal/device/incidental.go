@@ -27,9 +27,9 @@ func (r *resolver) addIncidentals() {
 func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
 	var kept []host.File
 	for _, content := range dir.Contents {
-		key, known := r.Hardware.KeyOf(content)
+		key, identified := r.Hardware.KeyOf(content)
 		use := Use{Key: key, Name: content.Path, Exclusive: exclusive, Common: dir.Common}
-		if !known || !r.sparesContent(content, key, dir.Contents) || !r.takeIncidental(d, use) {
+		if !identified || !r.sparesContent(content, key, dir.Contents) || !r.takeIncidental(d, use) {
 			dir.Partial = true
 			continue
 		}
@@ -57,7 +57,7 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 }
 
 // otherPolicyWith names another policy that serves some hardware with one share, or returns "". With anyShares, shared hardware counts too.
-// A device that is away still counts, since its files come back before the links by which its policy may know it.
+// A device that is away still counts: when it returns, its files appear before the udev links by which its policy may select it.
 func (r *resolver) otherPolicyWith(key hardware.Key, anyShares bool) string {
 	for other := range r.users.Overlapping(key) {
 		if other.resource != r.resource && (other.Exclusive || anyShares) {

@@ -14,7 +14,7 @@ import (
 // An ID keeps its hardware for as long as it is held, even if the hardware would now get another ID. That happens if the glob was edited,
 // the kernel has renamed a file that is known by its path, or an earlier release issued the ID.
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
-	heldIDs := map[hardware.Key][]string{} // by their lead, without its parents
+	heldIDs := map[hardware.Key][]string{} // by the hardware of their leader
 	for id, issued := range r.issued[r.resource.Name] {
 		if issued.Held {
 			lead := withoutParent(issued.Lead)
@@ -32,6 +32,7 @@ func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	return ids
 }
 
+// withoutParent makes a key fit for a map, where its Parent pointer would tell equal keys apart.
 func withoutParent(key hardware.Key) hardware.Key {
 	return hardware.Key{Kind: key.Kind, Name: key.Name}
 }
@@ -47,15 +48,19 @@ func (r *resolver) freshID(m *match, suffix string) string {
 
 // keptID returns the ID under which a leader is held, or else the fresh ID. held lists the held IDs that have the leader's hardware.
 func (r *resolver) keptID(m *match, fresh string, held []string) string {
-	records, id := r.issued[r.resource.Name], fresh
+	records := r.issued[r.resource.Name]
+	id := fresh
 	byPath := deviceid.New(m.Name)
+	// A device whose hardware could not be read when it was recorded is held under its path, with no Lead.
 	if was := records[byPath]; was.Held && was.Lead.Kind == "" && was.Selection == r.resource.Selection {
-		id = byPath // Its hardware could not be read when it was recorded.
+		id = byPath
 	}
 	slices.Sort(held)
 	for _, other := range held {
-		// Several files may have one device number, so that alone does not make it the same device.
-		if was := records[other]; other != id && (m.key.Stable() || was.hasFileAt(m.Path)) {
+		// An unstable key, such as a device number, can belong to several files. So the path must match too.
+		was := records[other]
+		isSameDevice := m.key.Stable() || was.hasFileAt(m.Path)
+		if other != id && isSameDevice {
 			return other
 		}
 	}

@@ -14,7 +14,7 @@ import (
 type member struct {
 	policy.Path
 	glob bool
-	// common is true if it comes with several devices.
+	// common is true if several devices get the member's files.
 	common  bool
 	matches []match
 }
@@ -25,7 +25,8 @@ type match struct {
 	key hardware.Key
 }
 
-// name returns what a glob's match is known by: its hardware where the grammar of IDs has that, and else its path.
+// name returns the text from which a match's device ID is made. That is the name of its hardware for a file of a GPU, a USB device or a
+// disk, and else the file's path.
 func (m *match) name() string {
 	classDir := path.Dir(m.SysPath)
 	class, owner := path.Base(classDir), path.Base(path.Dir(classDir))
@@ -50,7 +51,10 @@ func (r *resolver) members(paths []policy.Path, extra bool) (members []member, l
 		files := r.View.Glob(p.Path)
 		m.matches = r.matches(files, m.glob)
 
-		required := !p.Optional || !extra && deviceid.IsRequired(paths, i)
+		required := !p.Optional
+		if !extra {
+			required = deviceid.IsRequired(paths, i)
+		}
 		if len(m.matches) > 0 || !required {
 			continue
 		}
@@ -68,7 +72,7 @@ func (r *resolver) members(paths []policy.Path, extra bool) (members []member, l
 	return members, lacking
 }
 
-// isCommon reports whether a plain path among an entry's comes with several devices.
+// isCommon reports whether several devices get the file at name, which is one of an entry's paths and is no glob.
 func (r *resolver) isCommon(name string, paths []policy.Path) bool {
 	return deviceid.FansOut(paths) || IsHelper(name) || r.entriesNaming(name) > 1
 }
@@ -95,7 +99,7 @@ func (r *resolver) entriesNaming(name string) (count int) {
 	return count
 }
 
-// match identifies one of the files that a path has matched, and reports whether it may be handed out.
+// match identifies a file, and reports whether it may be handed out. matched lists all the files that the same path has matched.
 func (r *resolver) match(file host.File, byGlob bool, matched []host.File) (match, bool) {
 	if reason := refusal(file); reason != "" {
 		r.note("%s", reason)
@@ -105,8 +109,8 @@ func (r *resolver) match(file host.File, byGlob bool, matched []host.File) (matc
 		r.note("the files of GPU partitions that their GPU's mode does not use are not offered")
 		return match{}, false
 	}
-	key, known := r.Hardware.KeyOf(file)
-	if !known { // An event follows when its hardware has been added or removed.
+	key, identified := r.Hardware.KeyOf(file)
+	if !identified { // An event follows when its hardware has been added or removed.
 		return match{}, false
 	}
 	m := match{file, key}

@@ -6,7 +6,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// pair gives each leader, which is a match of the leading glob, at most one partner from the matches of another glob.
+// pair gives each leader, which is a match of the leading glob, at most one partner from the matches of another glob, m.
+// ids are the leaders' device IDs. The result has, for each leader, its partner or nothing.
 //
 // Partners belong to the same hardware, if sysfs shows the hardware of all candidates. Within one piece of hardware, or where sysfs does
 // not show it, they pair off in natural order. A device keeps its earlier partner. If that partner is away, a held device waits for it and
@@ -15,7 +16,7 @@ func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 	p := pairing{candidates: m.matches, parentOf: r.parentOf, taken: make([]bool, len(m.matches))}
 	isOrphan := func(c match) bool { return r.parentOf(c) == "" }
 	if slices.ContainsFunc(leaders, isOrphan) || slices.ContainsFunc(m.matches, isOrphan) {
-		p.parentOf = func(match) string { return "" }
+		p.parentOf = func(match) string { return "" } // Treat everything as one piece of hardware.
 	}
 	p.index()
 
@@ -30,7 +31,8 @@ func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 	for n, leader := range leaders {
 		parent := p.parentOf(leader)
 		if partners[n] == nil && !waiting[n] && len(free[parent]) > 0 {
-			partners[n], free[parent] = free[parent][:1], free[parent][1:]
+			partners[n] = free[parent][:1]
+			free[parent] = free[parent][1:]
 		}
 	}
 	return partners
@@ -70,6 +72,7 @@ func (p *pairing) takeEarlier(leader match, was FileRecord) []match {
 	return p.candidates[i : i+1]
 }
 
+// freeByParent maps the name of each piece of hardware to its candidates that are not taken.
 func (p *pairing) freeByParent() map[string][]match {
 	free := map[string][]match{}
 	for i, candidate := range p.candidates {

@@ -13,9 +13,9 @@ import (
 
 // pathDevices returns the devices of a paths entry.
 //
-// One member leads. If it is a glob, each of its matches makes a device, with a
-// partner from every other glob and all the plain members. Otherwise there is
-// one device, which has everything.
+// Each of the entry's paths is a member, and one member leads: see [deviceid.Lead]. If that member is a required glob, each of its matches
+// makes a device. The device also gets one match of every other glob, called its partner, and all the members that are no globs.
+// Otherwise there is one device, which has everything.
 func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 	members, lacking := r.members(entry.Paths, false)
 	if lacking != "" {
@@ -54,7 +54,8 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 		}
 	}
 	for n := range leaders {
-		d, lacking := Device{ID: ids[n], Lead: leaders[n].key}, ""
+		d := Device{ID: ids[n], Lead: leaders[n].key}
+		lacking := "" // The first required glob that has no partner for this leader.
 		for i := range members {
 			m, matches := &members[i], members[i].matches
 			if i == lead {
@@ -62,7 +63,8 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 			} else if m.glob {
 				matches = partners[i][n]
 			}
-			if m.glob && !m.Optional && len(matches) == 0 && lacking == "" {
+			lacksPartner := m.glob && !m.Optional && len(matches) == 0
+			if lacksPartner && lacking == "" {
 				lacking = m.Path.Path
 			}
 			r.addFiles(&d, m, matches, true)
@@ -94,7 +96,7 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 			file.Slot = m.Path.Path
 		case m.glob:
 			file.Slot = found.name()
-		case found.Path != found.Name:
+		case found.Path != found.Name: // The policy names a symlink.
 			file.Slot = found.Name
 		}
 		d.Files = append(d.Files, file)
@@ -112,12 +114,12 @@ func (r *resolver) addContents(d *Device, dir File) {
 	files, links := r.View.Contents(dir.File)
 	d.Files[len(d.Files)-1].Contents = files
 	for _, link := range links {
-		key, known := r.Hardware.KeyOf(link)
+		key, identified := r.Hardware.KeyOf(link)
 		if link.Type == host.Block || len(r.Hardware.DisksOf(link)) > 0 {
 			r.note("the links to disks in %s are left out: use a glob or block", dir.Name)
 		} else if use := r.Hardware.HostUse(key); use != "" {
 			r.note("%s is left out: %s", link.Name, use)
-		} else if known {
+		} else if identified {
 			at := path.Join(dir.ContainerPath, strings.TrimPrefix(link.Name, dir.Path))
 			file := File{File: link, Placement: at, ContainerPath: at, Permissions: dir.Permissions, Slot: link.Name, Common: dir.Common, incidental: true}
 			r.setKey(&file, key, false)

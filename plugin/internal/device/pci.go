@@ -29,7 +29,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	devices := make([]Device, 0, len(selected))
 	for _, f := range selected {
 		unit := index.unitOf(f)
-		if reason := parentIn(unit); reason != "" {
+		if reason := vfRefusal(unit); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
 		} else if len(f.Partitions) > 0 {
 			devices = append(devices, r.partitionDevices(entry, index, f)...)
@@ -78,7 +78,7 @@ func bindingOf(f *host.PCIFunction) string {
 	return "is bound to the driver " + f.Driver
 }
 
-// unitOf returns f, followed by the functions that cannot be handed out without it.
+// unitOf returns the unit of f: f itself, followed by the functions that cannot be handed out without it.
 func (x pciIndex) unitOf(f *host.PCIFunction) []*host.PCIFunction {
 	unit := []*host.PCIFunction{f}
 	if f.VFIO && f.IOMMUGroup != "" {
@@ -91,8 +91,8 @@ func (x pciIndex) unitOf(f *host.PCIFunction) []*host.PCIFunction {
 	return unit
 }
 
-// parentIn says which function of a unit has virtual functions, or returns "".
-func parentIn(unit []*host.PCIFunction) string {
+// vfRefusal refuses a unit if one of its functions has virtual functions. It returns the reason, or "".
+func vfRefusal(unit []*host.PCIFunction) string {
 	for i, f := range unit {
 		subject := "it"
 		if i > 0 {
@@ -117,17 +117,19 @@ func (r *resolver) vdpaOf(f *host.PCIFunction) host.VDPA {
 	return r.vdpas[f.Address]
 }
 
+// pciDevice returns the device for a unit, named after the first function.
 func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.PCIFunction) Device {
 	lead := unit[0]
 	d := Device{ID: lead.Address, Whole: []hardware.Key{index.Key(lead.Address)}, BySelector: true, pciAddress: lead.Address}
 	if lead.VFIO && lead.IOMMUGroup != "" {
-		d.Whole[0], d.kubeVirt = index.GroupKey(lead.IOMMUGroup), variable{"PCI_RESOURCE", lead.Address}
+		d.Whole[0] = index.GroupKey(lead.IOMMUGroup)
+		d.kubeVirt = variable{"PCI_RESOURCE", lead.Address}
 	}
 	if lead.PF != "" || lead.VFIO {
 		d.Shares = 1 // A link can be in one pod, and a group open in one process.
 	}
-	// Addresses on the host serve the holders in two cases. A card that pods share for RDMA keeps its link on the host, and RoCE and IPoIB
-	// need an address there. An accelerator's own ports also stay on the host.
+	// An IP address on a function's link usually means that the host needs it. In two cases the address is there for the holders. A card
+	// that pods share for RDMA keeps its link on the host, where RoCE and IPoIB need an address. An accelerator's own ports stay there too.
 	sharesRDMA := entry.PCI.RDMA && cmp.Or(d.Shares, r.resource.Policy.Spec.SharesOf(entry)) > 1
 	d.needsAddresses = sharesRDMA || strings.HasPrefix(lead.Class, acceleratorClass)
 	if reason := index.unviable(lead); reason != "" {

@@ -15,9 +15,9 @@ import (
 func (r *Resource) Prefer(available, required []string, size int) []string {
 	pools := r.pools(available, required)
 	pack := r.Policy.Spec.Allocation == policy.Pack
-	best := pick(pools, size-len(required), pack)
-
-	unconfined, bestFree := best, -1
+	unconfined := pick(pools, size-len(required), pack)
+	best := unconfined
+	bestFree := -1 // The free shares on the NUMA node of best, or -1 while best is not confined to one.
 	for _, node := range numaNodesOf(pools) {
 		local, free, possible := onNode(pools, node)
 		if !possible {
@@ -51,10 +51,11 @@ func numaNodesOf(pools []pool) (nodes []int) {
 // A pool is the free shares of one device.
 type pool struct {
 	device *Device
-	free   []int // ascending
-	taken  int   // by this request
+	free   []int // The numbers of the free shares, ascending.
+	taken  int   // How many shares this request has taken.
 }
 
+// pools groups the available shares by device, in order of ID. The required shares count as taken.
 func (r *Resource) pools(available, required []string) []pool {
 	byID := map[string]*pool{}
 	poolOf := func(id string) *pool {
@@ -93,7 +94,8 @@ func (r *Resource) pools(available, required []string) []pool {
 func onNode(pools []pool, node int) (local []pool, free int, possible bool) {
 	for _, p := range pools {
 		if slices.Contains(p.device.NUMA, node) {
-			local, free = append(local, p), free+len(p.free)
+			local = append(local, p)
+			free += len(p.free)
 		} else if p.taken > 0 && len(p.device.NUMA) > 0 {
 			return nil, 0, false
 		}
@@ -101,9 +103,10 @@ func onNode(pools []pool, node int) (local []pool, free int, possible bool) {
 	return local, free, true
 }
 
+// A choice is the shares that have been picked besides the required ones.
 type choice struct {
 	shares  []string
-	devices int // how many the request then touches, not counting required ones
+	devices int // How many devices the shares are from, not counting the devices of required shares.
 }
 
 func (c *choice) take(p *pool) {
@@ -111,11 +114,13 @@ func (c *choice) take(p *pool) {
 		c.devices++
 	}
 	c.shares = append(c.shares, deviceid.Share(p.device.ID, p.free[0]))
-	p.free, p.taken = p.free[1:], p.taken+1
+	p.free = p.free[1:]
+	p.taken++
 }
 
 func pick(pools []pool, count int, pack bool) choice {
-	pools, count = slices.Clone(pools), max(count, 0)
+	pools = slices.Clone(pools)
+	count = max(count, 0)
 	if pack {
 		return packed(pools, count)
 	}
@@ -125,6 +130,7 @@ func pick(pools []pool, count int, pack bool) choice {
 // spread takes each share from the device that has given this request the fewest,
 // and of those from the one that is least in use.
 func spread(pools []pool, count int) (c choice) {
+	// A turn is one free share, with the counts that its pool would have just before giving that share.
 	type turn struct{ taken, inUse, pool int }
 	var turns []turn
 	for i, p := range pools {
@@ -142,6 +148,7 @@ func spread(pools []pool, count int) (c choice) {
 // packed prefers the devices of which this request has a share already. It empties the largest pools until one pool can supply all the
 // remaining shares, and then picks the tightest fit.
 func packed(pools []pool, count int) (c choice) {
+	// Put the pools that this request has touched first, and within each group the largest first.
 	slices.SortStableFunc(pools, func(a, b pool) int {
 		if a.isUntouched() == b.isUntouched() {
 			return len(b.free) - len(a.free)

@@ -44,43 +44,44 @@ func volumes(disks []*host.Disk) (files []host.DeviceFile) {
 	return files
 }
 
-// attachAll gives a device the files of its hardware, and returns where the container sees each.
+// attachAll gives a device the files of its hardware. It maps the name of each file on the host to its path in a container.
 //
-// The device is healthy only with its primary files, and with those of the kinds that the entry
-// names. Any other file is left out if it cannot be had.
-//
-// Primary files go where containerPath says. Any other file keeps its own path if that place is
-// taken, and is left out if its own path is taken too. But if an entry names kinds with no primary
-// file, no file has the better right to a place, and a clash is reported as an error later.
+// Primary files are required, and go where the entry's containerPath says. The other files are required only if the entry names their
+// kinds in expose.
 func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.DeviceFile) map[string]string {
 	files = rankForName(entry, files)
-	at, taken := make(map[string]string, len(files)), map[string]bool{}
+	taken := map[string]bool{} // The paths in the container that have a file.
 	for i := range d.Files {
 		taken[d.Files[i].ContainerPath] = true
 	}
-	exposesAll, hasPrimary := len(entry.Expose) == 0, false
+	hasPrimary := false
 	for _, file := range files {
 		if file.Primary {
-			taken[Place(entry.ContainerPath, file.Name)], hasPrimary = true, true
+			taken[Place(entry.ContainerPath, file.Name)] = true
+			hasPrimary = true
 		}
 	}
+	exposesAll := len(entry.Expose) == 0
+	// If the entry names only kinds with no primary file, no file has the better right to a place. A clash is then reported as an error later.
 	mayYield := hasPrimary || exposesAll
+	containerPaths := make(map[string]string, len(files))
 	for _, file := range files {
 		configured := entry.ContainerPath
 		if !file.Primary {
-			isUnavailable := exposesAll && r.View.File(file.Name).Refusal != ""
-			yields := mayYield && taken[Place(configured, file.Name)]
-			if isUnavailable || yields && taken[file.Name] {
-				continue
+			if exposesAll && r.View.File(file.Name).Refusal != "" {
+				continue // The file cannot be had, and is not required.
 			}
-			if yields {
-				configured = ""
+			if mayYield && taken[Place(configured, file.Name)] {
+				if taken[file.Name] {
+					continue // Its own path is taken too.
+				}
+				configured = "" // It keeps its own path.
 			}
 			taken[Place(configured, file.Name)] = true
 		}
-		at[file.Name] = r.attach(d, file, configured)
+		containerPaths[file.Name] = r.attach(d, file, configured)
 	}
-	return at
+	return containerPaths
 }
 
 // requireFiles disables a device that has none of the files that its entry asks for.
@@ -91,7 +92,7 @@ func requireFiles(d *Device, entry *policy.Entry) {
 }
 
 // attach gives a device one of its files, and returns where the container sees it. If the file
-// cannot be had, the device is disabled, since it is not what the policy promises.
+// cannot be had, the device is disabled, since it is not what the policy promises. configured is the policy's containerPath, or "".
 func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) string {
 	if IsHelper(own.Name) {
 		configured = ""
@@ -99,9 +100,10 @@ func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) str
 	file := File{File: r.View.File(own.Name), Placement: configured, ContainerPath: Place(configured, own.Name), Permissions: defaultPermissions, Slot: own.Slot}
 	reason := refusal(file.File)
 	if reason == "" && !IsHelper(own.Name) {
-		key, known := r.Hardware.KeyOf(file.File)
+		key, identified := r.Hardware.KeyOf(file.File)
 		// Check that the file is still this hardware's: the bus's list may be out of date, if the hardware cannot be read now.
-		if !known || file.SysPath != "" && own.SysPath != "" && file.SysPath != own.SysPath {
+		leadsElsewhere := file.SysPath != "" && own.SysPath != "" && file.SysPath != own.SysPath
+		if !identified || leadsElsewhere {
 			reason = own.Name + " belongs to other hardware now"
 		}
 		// Name a disk's slot after its key, since a disk's rank below its controller is not stable.

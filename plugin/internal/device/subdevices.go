@@ -55,7 +55,9 @@ func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 	if err != nil {
 		r.note("%v", err)
 	}
-	index, selector, selected := pciIndex{r.Hardware.PCI()}, newPCISelector(entry.Auxiliary.AsPCI()), false
+	index := pciIndex{r.Hardware.PCI()}
+	selector := newPCISelector(entry.Auxiliary.AsPCI())
+	selected := false
 	for i := range all {
 		a, parent := &all[i], index.ByAddress[all[i].PF]
 		if parent == nil || !slices.Contains(entry.Auxiliary.Types, a.Type) {

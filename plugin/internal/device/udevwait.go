@@ -49,6 +49,7 @@ func (r *resolver) mayGainLink(file host.File) bool {
 	return entry == nil || slices.ContainsFunc(entry.Links, r.wasMissed)
 }
 
+// wasMissed reports whether another policy's path matches a link, but did not find the link when this sync looked.
 func (r *resolver) wasMissed(link string) bool {
 	for _, pattern := range r.namedPaths {
 		matches, _ := path.Match(pattern, link)

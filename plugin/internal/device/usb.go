@@ -16,10 +16,14 @@ import (
 
 // usbDevices returns a device for each physical device that an entry selects, or for each interface that it names.
 func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
-	all, selected := r.Hardware.USBDevices(), false
+	all := r.Hardware.USBDevices()
+	selected := false
 	for i := range all {
 		usb := &all[i]
-		if usb.IsRootHub() || !r.selectsUSB(entry.USB, usb) && !r.hasChangedProduct(entry.USB, usb) {
+		if usb.IsRootHub() {
+			continue
+		}
+		if !r.selectsUSB(entry.USB, usb) && !r.hasChangedProduct(entry.USB, usb) {
 			continue
 		}
 		selected = true
@@ -89,8 +93,8 @@ func (r *resolver) socketName(d *host.USBDevice) string {
 func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardware.Key, dir string) Device {
 	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
 	if entry.USB.Identity == policy.ByPort {
-		part := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name)
-		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+part), true
+		interfaceSuffix := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name)
+		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+interfaceSuffix), true
 	}
 	var disks []*host.Disk
 	if usb.HasDisks {
@@ -98,9 +102,11 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	}
 	files := slices.Concat(usb.Char, volumes(disks))
 	if key.Kind == hardware.Interface {
-		// The raw file gives access to all interfaces, so an interface has it only if the entry names it.
 		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool {
-			return !strings.HasPrefix(file.SysPath, dir+"/") && (!file.Is(policy.NodeRaw) || len(entry.Expose) == 0)
+			isOfInterface := strings.HasPrefix(file.SysPath, dir+"/")
+			// The raw file, in /dev/bus/usb, gives access to all interfaces. So an interface has it only if the entry's expose names it.
+			mayBeNamedRaw := file.Is(policy.NodeRaw) && len(entry.Expose) > 0
+			return !isOfInterface && !mayBeNamedRaw
 		})
 	}
 	files = exposed(files, entry.Expose)

@@ -30,13 +30,15 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 		})
 	})
 	parts, others := smallestParts(selected)
-	common, sharedFaults := commonFiles(parts), map[string]string{}
+	common := commonFiles(parts)
+	// sharedFaults maps a spec to the contradiction in the edits that all its devices share, or to "".
+	sharedFaults := map[string]string{}
 	for _, c := range slices.Concat(parts, others) { // The first to ask for some hardware gets it.
 		d := Device{ID: deviceid.New("cdi:" + kind + "/" + c.Name), VendorCDI: kind + "=" + c.Name, BySelector: true}
 		for _, node := range c.Own.Nodes {
 			r.takeVendorFile(&d, node.Path, common[node.Path])
 		}
-		if _, checked := sharedFaults[c.Spec]; !checked {
+		if _, cached := sharedFaults[c.Spec]; !cached {
 			sharedFaults[c.Spec] = r.contradiction(c.Shared)
 		}
 		if fault := cmp.Or(r.contradiction(c.Own), sharedFaults[c.Spec]); fault != "" {
@@ -73,14 +75,15 @@ func (r *resolver) contradiction(edits host.CDIEdits) string {
 	return ""
 }
 
+// takeVendorFile gives a device the hardware of one of the files in its spec, or disables the device if that hardware is not there.
 func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 	file := r.View.File(name)
 	if file.Missing {
 		d.Disable(file.Refusal)
 		return
 	}
-	switch key, known := r.Hardware.KeyOf(file); {
-	case !known:
+	switch key, identified := r.Hardware.KeyOf(file); {
+	case !identified:
 		d.Disable(name + " is being added or removed")
 	case common:
 		d.common = append(d.common, key)
@@ -90,8 +93,8 @@ func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 	}
 }
 
-// smallestParts splits devices into parts and others. The others contain all the files of some part: they are further names for that part,
-// or groups such as "all".
+// smallestParts picks out the parts: the smallest devices, which contain no other. Each of the other devices has all the files of some
+// part, so it is a further name for that part, or a group such as "all".
 func smallestParts(devices []host.CDIDevice) (parts, others []host.CDIDevice) {
 	count := countFiles(devices)
 	byRarestFile := map[string][]host.CDIDevice{} // This spares comparing every pair.

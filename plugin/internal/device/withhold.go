@@ -19,7 +19,7 @@ func (r *resolver) withhold(id, name, reason string) {
 	r.note("%s is not offered: %s", name, reason)
 }
 
-// spare returns the devices that the host can spare. It passes all devices of paths, whose files were checked before they were paired.
+// spare returns the devices that the host can spare. It keeps all devices of paths entries, since [resolver.match] has checked their files.
 func (r *resolver) spare(devices []Device) []Device {
 	return slices.DeleteFunc(devices, func(d Device) bool {
 		if !d.BySelector {
@@ -45,7 +45,7 @@ func (f Finder) hostUses(file host.File) bool {
 	return f.Hardware.HostUse(key) != ""
 }
 
-// sparesContent reports whether one of the files in a directory may be handed out.
+// sparesContent reports whether one of the files in a directory may be handed out, and notes the reason if not.
 func (r *resolver) sparesContent(file host.File, key hardware.Key, all []host.File) bool {
 	reason := r.unnamedRefusal(file, key, all)
 	if reason != "" {
@@ -64,11 +64,12 @@ func (r *resolver) unnamedRefusal(file host.File, key hardware.Key, all []host.F
 		return "it is an eMMC's boot area or RPMB, which is never known to be blank"
 	}
 	for _, disk := range r.Hardware.DisksOf(file) {
-		part := key
+		judged := key
 		if key.Kind == hardware.Partition && slices.ContainsFunc(all, func(other host.File) bool { return other.SysPath == disk.SysPath }) {
-			part = *key.Parent // A pool that is refused a disk does not get its partitions instead.
+			// The whole disk matches too, so judge the disk: a pool that is refused a disk must not get its partitions instead.
+			judged = *key.Parent
 		}
-		if reason := r.Hardware.PoolRefusal(disk, part, nil); reason != "" && !r.holds(key) {
+		if reason := r.Hardware.PoolRefusal(disk, judged, nil); reason != "" && !r.holds(key) {
 			return reason
 		}
 	}
@@ -116,7 +117,7 @@ func (d *Issued) writable() (keys []hardware.Key) {
 	}
 	for _, file := range d.Files {
 		switch {
-		case !strings.Contains(file.Permissions, "w"):
+		case !strings.Contains(file.Permissions, "w"): // The holder cannot write to this file.
 		case file.Key.Kind == hardware.Path: // A directory's contents are in Whole.
 			keys = append(keys, d.Whole...)
 		case file.Pinned || file.Key.Is(d.Lead):

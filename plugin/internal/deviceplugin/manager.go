@@ -28,7 +28,7 @@ type Options struct {
 	Writer *handover.Writer
 	// AskRuntime schedules another query of the container runtime.
 	AskRuntime func()
-	// CheckStart returns an error unless the container that has some shares of a restricted resource may start.
+	// CheckStart refuses a container whose namespace may not use a restricted resource. The container is known only by its shares.
 	CheckStart func(ctx context.Context, resource string, shares []string) error
 	Log        *slog.Logger
 }
@@ -72,8 +72,8 @@ func NewManager(options Options) *Manager {
 // A withdrawn resource stays registered, with an empty list. Five minutes after a plugin has left,
 // the kubelet can no longer restart the containers that hold its devices.
 //
-// Serve does nothing and returns false if there has been an allocation since [Manager.TakeAllocated]. The resources may then offer the new
-// holder's hardware to another pod.
+// Serve does nothing and returns false if there has been an allocation since [Manager.TakeAllocated]. The resources were worked out
+// without that holder, and could offer its hardware to another pod.
 func (m *Manager) Serve(resources []device.Resource) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -144,8 +144,8 @@ func (m *Manager) setServers(resources []device.Resource) (added []*server) {
 	unused := m.servers
 	m.servers = make(map[string]*server, len(resources))
 	for _, resource := range resources {
-		s, known := unused[resource.Name]
-		if !known {
+		s, exists := unused[resource.Name]
+		if !exists {
 			s = newServer(m, resource.Name, m.retiring[resource.Name])
 			added = append(added, s)
 		}

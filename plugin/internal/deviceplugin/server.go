@@ -23,8 +23,8 @@ import (
 
 const (
 	// A new kubelet.sock is seen between its bind and its listen, so the first retry is quick.
-	firstRetry = time.Millisecond
-	lastRetry  = 5 * time.Second
+	firstRetry   = time.Millisecond
+	longestRetry = 5 * time.Second
 	// A session that lasted this long was not a failure, and resets the back-off.
 	steadySession = time.Second
 	// The kubelet allows itself 10 s to dial back.
@@ -91,25 +91,30 @@ func (s *server) run(ctx context.Context) {
 			return
 		}
 		s.setProblem(err)
-		if time.Since(began) > steadySession || s.awaitRetry(ctx, kubelet, retry) {
+		if time.Since(began) > steadySession {
+			retry = firstRetry
+			continue
+		}
+		if isNewKubelet := s.awaitRetry(ctx, kubelet, retry); isNewKubelet {
 			retry = firstRetry
 		} else {
-			retry = min(2*retry, lastRetry)
+			retry = min(2*retry, longestRetry)
 		}
 	}
 }
 
 // setProblem records why a session has failed, and logs a reason that is new.
 func (s *server) setProblem(err error) {
-	problem, fresh := "", false
+	problem := ""
 	if err != nil && !errors.Is(err, errNoKubelet) {
 		problem = err.Error()
 	}
+	var changed bool
 	s.manager.record(s, func(status *Status) {
-		fresh = status.Problem != problem
+		changed = status.Problem != problem
 		status.Problem = problem
 	})
-	if fresh && problem != "" {
+	if changed && problem != "" {
 		s.log.Warn("cannot register with the kubelet", "error", err)
 	}
 }
@@ -145,6 +150,7 @@ func identifySocket(path string) socketIdentity {
 
 func (i socketIdentity) exists() bool { return i.FileInfo != nil }
 
+// replaces reports whether the socket exists, and is another file than old.
 func (i socketIdentity) replaces(old socketIdentity) bool {
 	if !i.exists() {
 		return false
@@ -161,8 +167,8 @@ func (s *server) newSocketPath() string {
 	return filepath.Join(s.manager.options.Dir, name)
 }
 
-// session serves on a fresh socket, registers it, and returns when that
-// registration is no longer good.
+// session serves on a fresh socket, and registers that with the kubelet. It returns nil when a good registration has ended, as when
+// either socket is replaced, and an error if registering has failed.
 func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
 	socket := s.newSocketPath()
 	if len(socket) > maxSocketPath {
@@ -198,7 +204,9 @@ func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
 		}
 	})
 
-	opened, timeout := service.opened, time.After(registerTimeout)
+	// Wait for the session to end.
+	opened := service.opened
+	timeout := time.After(registerTimeout)
 	for {
 		_, changed := s.manager.sockets.Get()
 		if s.kubeletIdentity().replaces(kubelet) || !identifySocket(socket).exists() {
@@ -230,7 +238,8 @@ func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
 
 // drain lets calls in progress finish, and their last messages go out.
 func drain(grpcServer *grpc.Server) {
-	defer time.AfterFunc(drainTimeout, grpcServer.Stop).Stop()
+	forceStop := time.AfterFunc(drainTimeout, grpcServer.Stop)
+	defer forceStop.Stop()
 	grpcServer.GracefulStop()
 }
 

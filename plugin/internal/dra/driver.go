@@ -40,8 +40,8 @@ type Driver struct {
 
 	mu     sync.Mutex
 	status Status
-	// checked maps a claim's UID to the pods for which the claim's allocation has been read.
-	checked map[string][]string
+	// preparedFor maps a claim's UID to the UIDs of the pods for which this process has prepared the claim.
+	preparedFor map[string][]string
 	// waiting maps a claim's UID to its last refusal.
 	waiting map[string]Waiting
 }
@@ -78,12 +78,12 @@ type Status struct {
 // New returns a Driver with no resources.
 func New(options Options) *Driver {
 	return &Driver{
-		Options: options,
-		lookups: lookups{queue: make(chan lookup)},
-		changed: latest.NewSignal(),
-		checked: map[string][]string{},
-		waiting: map[string]Waiting{},
-		status:  Status{Prepared: map[string]uint64{}, Refused: map[string]uint64{}},
+		Options:     options,
+		lookups:     lookups{queue: make(chan lookup)},
+		changed:     latest.NewSignal(),
+		preparedFor: map[string][]string{},
+		waiting:     map[string]Waiting{},
+		status:      Status{Prepared: map[string]uint64{}, Refused: map[string]uint64{}},
 	}
 }
 

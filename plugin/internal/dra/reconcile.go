@@ -18,8 +18,9 @@ import (
 // reconcilePause is how long a claim that could not be prepared again is left alone.
 const reconcilePause = 5 * time.Second
 
-// reconcile prepares a claim again when the kubelet gives it to a further pod, and once when the plugin starts. The kubelet makes
-// no call then, although the scheduler may have allocated the claim anew, as it does after its last pod was force-deleted.
+// reconcile keeps each prepared claim on the devices that the scheduler has allocated to it. The kubelet prepares a claim only for its
+// first pod. If that pod is force-deleted, the scheduler may allocate other devices for the next one. So reconcile prepares the claim
+// again for each new pod, and once at start-up.
 func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -29,7 +30,7 @@ func (d *Driver) reconcile(ctx context.Context) {
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
 		for uid, claim := range s.KubeletClaims {
-			if !claim.Prepared || d.isChecked(uid, claim.PodUIDs) {
+			if !claim.Prepared || d.isPreparedFor(uid, claim.PodUIDs) {
 				continue
 			}
 			if _, already := busy.LoadOrStore(uid, true); already {
@@ -49,18 +50,19 @@ func (d *Driver) reconcile(ctx context.Context) {
 	}
 }
 
-// prepareAgain returns once the claim has been checked for all its pods, or the kubelet no longer has it.
+// prepareAgain keeps trying until the claim is prepared for all its pods, or the kubelet no longer has the claim.
 func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 	for ctx.Err() == nil {
 		s, _ := d.served.Get()
 		listed, found := s.KubeletClaims[claim.GetUid()]
-		if !found || d.isChecked(claim.GetUid(), listed.PodUIDs) {
+		if !found || d.isPreparedFor(claim.GetUid(), listed.PodUIDs) {
 			return
 		}
-		err := d.tryAgain(ctx, claim)
+		err := d.tryPrepare(ctx, claim)
+		// A claim that is no longer allocated has nothing to prepare, so it counts as done for these pods too.
 		if err == nil || errors.Is(err, errNotAllocated) {
-			d.markChecked(claim.GetUid(), listed.PodUIDs)
-			continue
+			d.markPreparedFor(claim.GetUid(), listed.PodUIDs)
+			continue // The claim may have gained another pod meanwhile.
 		}
 		d.Log.Debug("cannot prepare a claim again", "claim", claim.GetNamespace()+"/"+claim.GetName(), "error", err)
 		select {
@@ -70,7 +72,8 @@ func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 	}
 }
 
-func (d *Driver) tryAgain(ctx context.Context, claim *drav1.Claim) error {
+// tryPrepare makes one attempt to read a claim's current allocation and prepare it.
+func (d *Driver) tryPrepare(ctx context.Context, claim *drav1.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	allocation, err := d.allocationOf(ctx, claim)
@@ -85,25 +88,26 @@ func (d *Driver) tryAgain(ctx context.Context, claim *drav1.Claim) error {
 	return err
 }
 
-// isChecked reports whether a claim's allocation has been read since the kubelet gave the claim to each of the pods.
-func (d *Driver) isChecked(claim string, pods []string) bool {
+// isPreparedFor reports whether this process has prepared a claim for every one of some pods.
+func (d *Driver) isPreparedFor(claimUID string, podUIDs []string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, pod := range pods {
-		if !slices.Contains(d.checked[claim], pod) {
+	for _, pod := range podUIDs {
+		if !slices.Contains(d.preparedFor[claimUID], pod) {
 			return false
 		}
 	}
 	return true
 }
 
-// markChecked records that a claim has the devices that the scheduler meant for some pods. It forgets the claims that have gone.
-func (d *Driver) markChecked(claim string, pods []string) {
+// markPreparedFor records that a claim is prepared for some pods. It also forgets the claims that neither the ledger nor the kubelet
+// has as prepared any more.
+func (d *Driver) markPreparedFor(claimUID string, podUIDs []string) {
 	s, _ := d.served.Get()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	maps.DeleteFunc(d.checked, func(uid string, _ []string) bool {
+	maps.DeleteFunc(d.preparedFor, func(uid string, _ []string) bool {
 		return len(s.Ledger.Prepared(uid)) == 0 && !s.KubeletClaims[uid].Prepared
 	})
-	d.checked[claim] = pods
+	d.preparedFor[claimUID] = podUIDs
 }

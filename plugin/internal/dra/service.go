@@ -34,7 +34,7 @@ type service struct {
 func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodePrepareResourcesRequest) (*drav1.NodePrepareResourcesResponse, error) {
 	wait := maxWait
 	if deadline, limited := ctx.Deadline(); limited {
-		wait = min(wait, time.Until(deadline)*2/3)
+		wait = min(wait, time.Until(deadline)*2/3) // Leave time to reply before the kubelet gives up.
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
@@ -72,9 +72,9 @@ func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*
 		for _, pod := range allocation.Pods {
 			pods = append(pods, pod.UID)
 		}
-		d.markChecked(allocation.UID, pods)
+		d.markPreparedFor(allocation.UID, pods)
 	}
-	d.note(allocation, err)
+	d.recordOutcome(allocation, err)
 	time.AfterFunc(replyTime, d.Books.Sync)
 	return holders, err
 }
@@ -126,8 +126,8 @@ func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.
 	return a, nil
 }
 
-// note records the outcome of the kubelet's call for a claim in the Status. The sync that follows reports that.
-func (d *Driver) note(a *ledger.Allocation, err error) {
+// recordOutcome counts a claim in the Status as prepared or refused, and records what it waits for. The next sync reports both.
+func (d *Driver) recordOutcome(a *ledger.Allocation, err error) {
 	served, _ := d.served.Get()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -152,7 +152,8 @@ func hasDeviceOf(a *ledger.Allocation, resource string) bool {
 	return slices.ContainsFunc(a.Devices, func(d ledger.Allocated) bool { return deviceid.IsPoolOf(d.Pool, resource) })
 }
 
-// devicesOf gives the CDI names of each request to its first device, since variables such as PCIDEVICE_* cover the whole request.
+// devicesOf lists a claim's devices for the kubelet. Only the first device of each request carries the CDI names, since variables such as
+// PCIDEVICE_* cover the whole request.
 func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
 	for _, h := range holders {
 		names := append([]string{handover.CDIName(h)}, h.Claim.VendorCDI...)

@@ -62,13 +62,13 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 		r := &in.Resources[i]
 		if r.UsesCDI() {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
-			block(r, "its CDI spec cannot be written", errs.CDI)
+			blockOnError(r, "its CDI spec cannot be written", errs.CDI)
 		} else {
 			blockPartial(r)
 		}
 		if r.IsDRA() || r.Policy.Spec.Udev {
 			errs.State = cmp.Or(errs.State, probeState())
-			block(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
+			blockOnError(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
 		}
 	}
 	return errs
@@ -89,7 +89,8 @@ func (w *Writer) Deliver(deliveries ...ledger.Delivery) error {
 	return nil
 }
 
-func block(r *device.Resource, reason string, err error) {
+// blockOnError keeps a resource from new containers if err is not nil.
+func blockOnError(r *device.Resource, reason string, err error) {
 	if err != nil {
 		r.Block(reason + ": " + err.Error())
 	}
@@ -147,9 +148,10 @@ type fileSet map[string]keeping
 type keeping int
 
 const (
+	// kept is a needed path. If it is a directory, what is in it stays only if it is listed too.
 	kept keeping = iota + 1
-	// keptUnread is a directory that is known to have only what is needed.
-	keptUnread
+	// keptWithContents is a directory that has only what is needed, so that it need not be searched.
+	keptWithContents
 )
 
 // keep adds a path, and the directories above it.
@@ -159,8 +161,8 @@ func (s fileSet) keep(path string) {
 	}
 }
 
-// keepUnread adds a directory with all that is in it.
-func (s fileSet) keepUnread(dir string) {
+// keepWithContents adds a directory with all that is in it.
+func (s fileSet) keepWithContents(dir string) {
 	s.keep(filepath.Dir(dir))
-	s[dir] = keptUnread
+	s[dir] = keptWithContents
 }

@@ -59,17 +59,18 @@ func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
 	return target
 }
 
-// writeLink makes a file's link. A runtime copies the mode of the link's target, so with ownNodes the link leads to a file that any user
-// may open.
+// writeLink makes the link for a file that has a slot. A runtime copies the mode of the link's target. So with ownNodes, if the host's
+// file is not open to every user, the link leads to a device file of the plugin's own that is.
 func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownNodes bool) error {
 	if file.Slot == "" {
 		return nil
 	}
 	link := w.link(ref, file.Slot)
+	isOpenToAll := file.Mode&0o006 == 0o006
 	switch {
 	case file.Type == host.Directory && w.MakeNode != nil: // Some runtimes do not follow a link to a directory.
 		return w.copyDirectory(files, link, file)
-	case ownNodes && file.IsDevice() && file.Mode&0o006 != 0o006:
+	case ownNodes && file.IsDevice() && !isOpenToAll:
 		return w.linkToNode(files, link, strings.TrimSuffix(file.Target, file.Path), file.Number())
 	}
 	return w.point(files, link, file.Target)
@@ -83,6 +84,7 @@ func (w *Writer) linkToNode(files fileSet, link, guard string, number host.Numbe
 	return w.point(files, link, guard+w.nodePath(number))
 }
 
+// copyDirectory makes a directory at path, with a device file of the plugin's own for each one in dir.
 func (w *Writer) copyDirectory(files fileSet, path string, dir device.File) error {
 	files.keep(path)
 	err := w.makeDirs(path)
@@ -153,16 +155,19 @@ func (w *Writer) makeDirs(dir string) error {
 	return os.MkdirAll(dir, 0o755)
 }
 
-// removeOthers removes what is not needed, so that a reply that is replayed leads to the right hardware or to nothing.
+// removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. isNew is
+// [Input.IsNew]. It returns the first error.
 func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil || files[path] == kept:
-		case files[path] == keptUnread && entry.IsDir():
+		case err != nil:
+			first = cmp.Or(first, err)
+		case files[path] == kept: // Keep it, and look at what is in it.
+		case files[path] == keptWithContents && entry.IsDir():
 			return fs.SkipDir
-		case path == w.path(udevDir) && entry.IsDir(): // An allocation may be writing there.
+		case path == w.path(udevDir) && entry.IsDir(): // Keep even an empty udev directory: an allocation may be writing there.
 		case filepath.Dir(path) == w.path(udevDir) && isNew(entry.Name()):
 			return fs.SkipDir
 		default:
@@ -171,7 +176,6 @@ func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (fir
 				return fs.SkipDir
 			}
 		}
-		first = cmp.Or(first, err)
 		return nil // A file that cannot be removed must not stop the walk.
 	}
 	for _, dir := range []string{linksDir, nodesDir, udevDir, cri.ClaimsDir} {

@@ -42,15 +42,16 @@ func (w *Writer) Forget() { w.linked = nil }
 
 // writeLinks brings the links of all resources up to date, and returns the first error.
 func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
-	last := w.linked
+	previous := w.linked
 	w.linked = make(map[string]*linkSet, len(resources))
 	for i := range resources {
 		r := &resources[i]
 		set := &linkSet{devices: r.Devices, ownNodes: ownNodes, cdi: r.UsesCDI()}
 		dir := w.path(linksDir, r.Name)
-		if was := last[r.Name]; was != nil && was.isSame(set) && isDir(dir) {
+		if was := previous[r.Name]; was != nil && was.isSame(set) && isDir(dir) {
+			// The links are as the previous sync left them, so keep them without looking.
 			set.nodes = was.nodes
-			files.keepUnread(dir)
+			files.keepWithContents(dir)
 			for _, node := range set.nodes {
 				files.keep(node)
 			}
@@ -65,12 +66,12 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 
 // writeLinkSet points each link of a resource at its file. It disables a device whose link cannot be made, and returns the first error.
 func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (first error) {
-	own := fileSet{}
+	written := fileSet{}
 	for i := range set.devices {
 		d := &set.devices[i]
 		ref := device.Ref{Resource: resource, ID: d.ID}
 		for _, file := range d.Reachable() {
-			if err := w.writeLink(own, ref, file, set.ownNodes && !set.cdi); err != nil {
+			if err := w.writeLink(written, ref, file, set.ownNodes && !set.cdi); err != nil {
 				d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
 				first = cmp.Or(first, err)
 			}
@@ -78,14 +79,14 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 		// Link a stand-in for each file that the device works without, so that a replayed reply still starts its container.
 		for _, slot := range d.Spare {
 			if set.ownNodes {
-				first = cmp.Or(first, w.linkToNode(own, w.link(ref, slot), "", noDevice))
+				first = cmp.Or(first, w.linkToNode(written, w.link(ref, slot), "", noDevice))
 			}
 		}
 	}
-	maps.Copy(files, own)
-	nodes := w.path(nodesDir) + "/"
-	for path := range own {
-		if strings.HasPrefix(path, nodes) {
+	maps.Copy(files, written)
+	nodesPrefix := w.path(nodesDir) + "/"
+	for path := range written {
+		if strings.HasPrefix(path, nodesPrefix) {
 			set.nodes = append(set.nodes, path)
 		}
 	}

@@ -40,8 +40,9 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 		name = d.Model + " " + d.Serial
 	}
 	name = strings.Join(strings.Fields(name), "_")
+	bridgeHasSerial := strings.HasPrefix(parent.Name, "usb:")
 	switch {
-	case parent.Kind == USB && (name == "" || strings.HasPrefix(parent.Name, "usb:")):
+	case parent.Kind == USB && (name == "" || bridgeHasSerial):
 		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
 		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/")
 	case name == "" && isVirtual(d.SysPath):
@@ -64,7 +65,7 @@ func placeOf(controller, anchor string) string {
 		case stem == ":::": // Drop the host's number from the start of a SCSI address.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
-		case part == "", stem == "host", stem == "target::", stem == "virtio":
+		case part == "", stem == "host", stem == "target::", stem == "virtio": // Skip the steps that are numbered in order of discovery.
 		case strings.HasPrefix(part, path.Base(anchor)+":"): // Skip a USB interface, whose name contains the port.
 		default:
 			parts = append(parts, part)

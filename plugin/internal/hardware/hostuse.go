@@ -35,7 +35,7 @@ func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
 
 // reachOf returns the sysfs directory below which a holder of a key controls everything, or "".
 func (r *Resolver) reachOf(key Key) string {
-	if dir := r.doors[key.id()]; dir != "" {
+	if dir := r.controlledDirs[key.id()]; dir != "" {
 		return dir
 	}
 	if key.isVolume() {
@@ -88,8 +88,8 @@ func (r *Resolver) auxiliaryDirs() map[string]string {
 	return r.auxiliaries
 }
 
-// doorOf returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
-func (r *Resolver) doorOf(file host.File) string {
+// controlledDir returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
+func (r *Resolver) controlledDir(file host.File) string {
 	if file.Type != host.Char || file.SysPath == "" {
 		return ""
 	}

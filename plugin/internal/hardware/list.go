@@ -37,7 +37,8 @@ func (r *Resolver) List(wanted map[string]bool) []Item {
 	for i := range disks {
 		d := &disks[i]
 		key, known := r.DiskKey(d)
-		if known && !d.IsVirtual() && d.Bytes != 0 || wanted[key.ID()] {
+		isRealDisk := known && !d.IsVirtual() && d.Bytes != 0
+		if isRealDisk || wanted[key.ID()] {
 			items = append(items, Item{Key: key, Bus: "block", Place: d.Name, Serial: d.Serial, Files: []string{d.File()}, HostUse: r.HostUse(key)})
 		}
 	}

@@ -9,15 +9,15 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Locate returns the device file that has a key now. last is the path that the file had before.
-func (r *Resolver) Locate(key Key, last string) (host.File, bool) {
+// Locate returns the device file that has a key now. oldPath is the path that the file had before.
+func (r *Resolver) Locate(key Key, oldPath string) (host.File, bool) {
 	if r.Ambiguous(key) {
 		return host.File{}, false
 	}
-	if file, found := r.firstWithKey(key, last); found { // Try the old path first, to spare a search of sysfs.
+	if file, found := r.firstWithKey(key, oldPath); found { // Try the old path first, to spare a search of sysfs.
 		return file, true
 	}
-	return r.firstWithKey(key, r.candidates(key, last)...)
+	return r.firstWithKey(key, r.candidates(key, oldPath)...)
 }
 
 // firstWithKey returns the first of some paths that leads to a device file with a key.
@@ -33,7 +33,7 @@ func (r *Resolver) firstWithKey(key Key, names ...string) (host.File, bool) {
 }
 
 // candidates returns the paths of the device files that may have a key.
-func (r *Resolver) candidates(key Key, last string) (names []string) {
+func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 	root := r.view.Root()
 	switch {
 	case !key.Stable(): // Sysfs cannot identify this hardware, so only the old path can lead to it.
@@ -60,10 +60,10 @@ func (r *Resolver) candidates(key Key, last string) (names []string) {
 				names = append(names, name)
 			}
 		}
-	default:
+	default: // Try each character device whose name differs from the old one only in its numbers.
 		numbers, _ := root.Reader().List("/sys/dev/char")
 		for _, number := range numbers {
-			if sysPath := root.Link("/sys/dev/char/" + number); host.Stem(sysPath) == host.Stem(last) {
+			if sysPath := root.Link("/sys/dev/char/" + number); host.Stem(sysPath) == host.Stem(oldPath) {
 				names = append(names, root.FileName(sysPath))
 			}
 		}
@@ -77,7 +77,8 @@ func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inS
 	sysPath := r.view.Root().SysPathOf(t, major, minor)
 	owner, known := r.KeyOf(host.File{Type: t, Major: major, Minor: minor, SysPath: sysPath})
 	// A VFIO file with no stable key belongs to a group whose hardware is not known yet, or any more.
-	if !known || !owner.Stable() && path.Base(path.Dir(sysPath)) == "vfio" {
+	isUnidentifiedGroup := !owner.Stable() && path.Base(path.Dir(sysPath)) == "vfio"
+	if !known || isUnidentifiedGroup {
 		return Key{}, false
 	}
 	return owner, sysPath != ""
@@ -100,6 +101,7 @@ func (r *Resolver) GuardedPath(file host.File) string {
 			}
 		}
 	}
+	// Climb from the hardware's real directory back to the root.
 	depth := strings.Count(sysfs, "/") + strings.Count(strings.TrimPrefix(file.SysPath, "/sys"), "/")
 	return sysfs + strings.TrimPrefix(through, "/sys") + strings.Repeat("/..", depth) + file.Path
 }
@@ -109,7 +111,7 @@ func (r *Resolver) GuardedPath(file host.File) string {
 func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 	whole, _, _ := strings.Cut(deviceID, "/")
 	switch {
-	case strings.HasPrefix(deviceID, "/"):
+	case strings.HasPrefix(deviceID, "/"): // The ID is one path, or several joined with "+".
 		for name := range strings.SplitSeq(strings.ReplaceAll(deviceID, "+/", "\x00/"), "\x00") {
 			if file := r.view.File(name); file.Refusal == "" {
 				key, _ := r.KeyOf(file)
@@ -131,7 +133,7 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 				keys = append(keys, key)
 			}
 		}
-	default:
+	default: // The ID is that of a mediated or an auxiliary device.
 		keys = append(keys, Key{Kind: Mdev, Name: deviceID})
 		auxiliaries, _ := r.view.Auxiliaries()
 		if i := slices.IndexFunc(auxiliaries, func(a host.Auxiliary) bool { return a.Address == deviceID }); i >= 0 {

@@ -9,6 +9,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// A pool, which is an entry that names no disk, must not give away somebody's data. A mark records that the data on a volume is a
+// holder's, which lets a pool hand that volume out again although it is not blank.
+
 // maxMarks bounds the marks. The marks of disks that are away are dropped first.
 const maxMarks = 8192
 
@@ -17,7 +20,7 @@ type Marks map[string]Mark
 
 // Mark is how a holder left a volume. It lapses when somebody else uses the volume or changes it.
 type Mark struct {
-	// Held is true until the volume has been seen after its holder ended. Only Boot and Disk are set with it.
+	// Held is true until the volume has been seen after its holder ended. While it is true, only Boot and Disk are set.
 	Held bool `json:"held,omitempty"`
 	// Sectors counts the sectors that had been written to the volume during the boot with the ID Boot.
 	Boot    string `json:"boot,omitempty"`
@@ -42,27 +45,29 @@ type Holding struct {
 	FromPool bool
 }
 
-// ReviewMarks brings the last marks up to date.
-func (r *Resolver) ReviewMarks(last Marks, holdings []Holding) {
+// ReviewMarks brings the marks of the previous sync up to date.
+func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 	r.held = heldVolumes(holdings)
-	if len(last)+len(r.held) == 0 {
+	if len(previous)+len(r.held) == 0 {
 		return
 	}
-	boot, away := r.view.Root().BootID(), Marks{}
-	maps.Copy(away, last)
+	boot := r.view.Root().BootID()
+	away := Marks{} // The marks whose volumes have not been found on the host.
+	maps.Copy(away, previous)
 	r.marks = Marks{}
 	for d := range r.diskIndex().keys {
 		for _, volume := range d.Volumes() {
 			key, _ := r.volumeKey(volume.SysPath)
-			mark, marked := last[key.Name]
+			mark, marked := previous[key.Name]
 			fromPool, held := r.held[key.Name]
-			startsAfresh := held && r.view.Content(d, volume).IsBlank()
-			if r.isOfAnother(mark, d, volume) && !startsAfresh {
+			isHeldBlank := held && r.view.Content(d, volume).IsBlank()
+			if r.isOfAnother(mark, d, volume) && !isHeldBlank {
 				continue // The mark waits for its own disk.
 			}
 			delete(away, key.Name)
 			if held {
-				mark, marked = Mark{Held: true, Boot: boot}, marked || fromPool || startsAfresh
+				mark = Mark{Held: true, Boot: boot}
+				marked = marked || fromPool || isHeldBlank // In each case the volume has nobody else's data.
 			} else if marked {
 				mark, marked = r.review(mark, d, volume, boot)
 			}
@@ -106,20 +111,21 @@ func (r *Resolver) isOfAnother(mark Mark, d *host.Disk, volume host.Volume) bool
 }
 
 // review returns the next mark of a volume that nobody holds, and false if it has lapsed.
-func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot string) (Mark, bool) {
+func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot string) (next Mark, stillValid bool) {
 	if r.view.DiskUse(d) != "" {
-		return was, r.view.MountsError() != nil // The host's use ends the mark, unless that use is only assumed.
+		// The host's use of the disk ends the mark, unless that use is only assumed because the mounts cannot be read.
+		return was, r.view.MountsError() != nil
 	}
 	content, sectors := r.view.Content(d, volume), r.view.Root().SectorsWritten(volume)
 	now := Mark{Boot: boot, Sectors: sectors, Kind: content.Kind, ID: content.ID}
 	// A disk that is known only by its place may have been swapped for another, unless it is built into a virtual machine.
 	identified := d.WWID != "" || d.Serial != "" || d.Transport() == policy.TransportVirtio
 	sameBoot := was.Boot == boot
-	if was.Held {
+	if was.Held { // The holder has just ended, so record how it left the volume.
 		now.Unseen = identified && (sectors > 0 || content.Unknown != "")
 		return now, identified || sameBoot
 	}
-	if !sameBoot {
+	if !sameBoot { // The kernel counts written sectors from each boot.
 		was.Sectors = 0
 	}
 	if sectors < was.Sectors { // The count has restarted, so the disk was unplugged, and new content may have been written elsewhere.

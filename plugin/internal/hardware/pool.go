@@ -18,7 +18,9 @@ func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transp
 		return ""
 	}
 	reason := r.dataOn(d, d.Volume)
-	if whole, _ := r.DiskKey(d); reason == "" || !key.isVolume() || key.Is(whole) {
+	whole, _ := r.DiskKey(d)
+	isPartition := key.isVolume() && !key.Is(whole)
+	if reason == "" || !isPartition {
 		return reason
 	}
 	// The disk has data, but key is one partition. Offer it only if no partition has data: a boot loader's partition looks blank.
@@ -34,8 +36,10 @@ func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transp
 func (r *Resolver) dataOn(d *host.Disk, volume host.Volume) string {
 	content := r.view.Content(d, volume)
 	key, _ := r.volumeKey(volume.SysPath)
-	// Trust this volume's mark while a holder has the volume, or while its content can be read.
-	if mark, marked := r.marks[key.Name]; marked && !r.isOfAnother(mark, d, volume) && (mark.Held || content.Unknown == "") {
+	mark, marked := r.marks[key.Name]
+	hasOwnMark := marked && !r.isOfAnother(mark, d, volume)
+	// Trust the mark while a holder has the volume, or while the volume's content can be read.
+	if hasOwnMark && (mark.Held || content.Unknown == "") {
 		return ""
 	}
 	return content.Refusal(volume.Name)

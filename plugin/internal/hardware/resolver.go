@@ -17,8 +17,8 @@ type Resolver struct {
 	usb   *usbIndex
 	pci   *PCIIndex
 	disks *diskIndex
-	// doors maps a file's key to the sysfs directory that the file controls. See [Resolver.doorOf].
-	doors map[id]string
+	// controlledDirs maps a file's key to the sysfs directory that the file controls. See [Resolver.controlledDir].
+	controlledDirs map[id]string
 	// auxiliaries caches [Resolver.auxiliaryDirs].
 	auxiliaries map[string]string
 	// marks is the outcome of [Resolver.ReviewMarks]. held maps the name of each held volume to [Holding.FromPool].
@@ -28,15 +28,15 @@ type Resolver struct {
 
 // NewResolver returns a Resolver under which USB devices keep the names that they were issued.
 func NewResolver(view *host.View, issued []USBName) *Resolver {
-	return &Resolver{view: view, issued: issued, doors: map[id]string{}}
+	return &Resolver{view: view, issued: issued, controlledDirs: map[id]string{}}
 }
 
-// KeyOf returns the key of a device file or directory. It returns false while the file's USB
-// device or disk is being added or removed, or cannot be read.
+// KeyOf returns the key of a device file or directory. It returns false while the file's USB device or disk is being added or removed,
+// or cannot be read. It also remembers what the file controls, for [Resolver.HostUse].
 func (r *Resolver) KeyOf(file host.File) (Key, bool) {
 	key, known := r.identify(file)
-	if dir := r.doorOf(file); known && dir != "" {
-		r.doors[key.id()] = dir
+	if dir := r.controlledDir(file); known && dir != "" {
+		r.controlledDirs[key.id()] = dir
 	}
 	return key, known
 }
@@ -75,10 +75,12 @@ func (r *Resolver) keyWithoutSysfs(file host.File) Key {
 	return Key{Kind: Path, Name: file.Path}
 }
 
-// underItsDisk makes a file such as /dev/sg0 a part of the disk that it leads to.
+// underItsDisk makes the key of a file such as /dev/sg0 a part of the disk that the file leads to. A key with no name is named after the
+// disk. For any other file it returns the key unchanged.
 func (r *Resolver) underItsDisk(key Key, file host.File) Key {
 	disks, class := r.DisksOf(file), path.Base(path.Dir(file.SysPath))
-	if len(disks) != 1 || class == "nvme" || strings.HasSuffix(file.SysPath, "rpmb") { // A controller and an RPMB are no parts of a disk.
+	isBesideDisk := class == "nvme" || strings.HasSuffix(file.SysPath, "rpmb") // An NVMe controller and an RPMB are no parts of a disk.
+	if len(disks) != 1 || isBesideDisk {
 		return key
 	}
 	disk, known := r.DiskKey(disks[0])
@@ -91,7 +93,7 @@ func (r *Resolver) underItsDisk(key Key, file host.File) Key {
 	return disk.child(key.Kind, key.Name)
 }
 
-// charKey returns the key of a character device that is not on USB.
+// charKey returns the key of a character device that is not on USB. anchor is the sysfs directory of its PCI function, or "".
 func (r *Resolver) charKey(file host.File, anchor string) Key {
 	if key := r.underItsDisk(Key{Kind: File}, file); key.Name != "" {
 		return key

@@ -8,12 +8,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// slotOf returns a name for a device file that is unique within the hardware at owner. Where the
-// kernel's conventions allow, it leaves out the number that depends on the order of discovery.
+// slotOf returns a name for a device file that is unique within its hardware, whose sysfs directory is owner. Where the kernel's
+// conventions allow, it leaves out the number that depends on the order of discovery.
 func (r *Resolver) slotOf(sysPath, owner string) string {
 	name := path.Base(sysPath)
 	shorten, parent := r.conventionOf(sysPath)
-	if shorten == nil || parent != owner && host.Stem(parent) != "virtio" {
+	isDirectlyOfOwner := parent == owner || host.Stem(parent) == "virtio"
+	if shorten == nil || !isDirectlyOfOwner {
 		return name
 	}
 	// Use the short name only if no sibling shortens to the same.
@@ -60,7 +61,9 @@ func (r *Resolver) ParentDir(sysPath string) string {
 		return anchor
 	}
 	parts := strings.Split(sysPath, "/")
-	if i := slices.Index(parts, "sound"); i >= 0 && i+2 < len(parts) && isVirtual(sysPath) {
+	// A sound file is at least two steps below its class directory, as in sound/card2/pcmC2D0p.
+	isSoundClass := func(i int) bool { return parts[i] == "sound" && i+2 < len(parts) }
+	if i := slices.Index(parts, "sound"); i >= 0 && isSoundClass(i) && isVirtual(sysPath) {
 		return strings.Join(parts[:i+2], "/")
 	}
 	if sysPath == "" || isVirtual(sysPath) {
@@ -68,7 +71,7 @@ func (r *Resolver) ParentDir(sysPath string) string {
 	}
 	// Search from the end for the class directory, since a board's sound device may itself be called "sound".
 	for i, part := range slices.Backward(parts) {
-		if part == "input" || part == "sound" && i+2 < len(parts) {
+		if part == "input" || isSoundClass(i) {
 			return strings.Join(parts[:i], "/")
 		}
 	}

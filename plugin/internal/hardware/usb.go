@@ -70,7 +70,7 @@ type twins struct {
 	taken map[string]bool
 }
 
-// name gives each device the name that it had, going from the surest sign to the least sure, or else a new one.
+// name gives each device the name that it had, trying the surest evidence first. A device that had none gets a new one.
 func (t *twins) name() {
 	t.keep(isUnchanged)
 	t.keep(t.hasMoved)
@@ -85,11 +85,11 @@ func (t *twins) name() {
 	}
 }
 
-// keep gives each device that has no name yet the first issued name that is free and that sign accepts for the device.
-func (t *twins) keep(sign func(*host.USBDevice, USBName) bool) {
+// keep gives each device that has no name yet the first free issued name that fits it.
+func (t *twins) keep(fits func(*host.USBDevice, USBName) bool) {
 	for _, d := range t.devices {
 		for _, n := range t.issued {
-			if _, named := t.names[d.Port]; !named && !t.taken[n.Name] && sign(d, n) {
+			if _, named := t.names[d.Port]; !named && !t.taken[n.Name] && fits(d, n) {
 				t.give(d, n.Name)
 			}
 		}
@@ -97,7 +97,8 @@ func (t *twins) keep(sign func(*host.USBDevice, USBName) bool) {
 }
 
 func (t *twins) give(d *host.USBDevice, name string) {
-	t.names[d.Port], t.taken[name] = USBName{name, d.Port, productOf(d)}, true
+	t.names[d.Port] = USBName{name, d.Port, productOf(d)}
+	t.taken[name] = true
 }
 
 func (t *twins) newName(d *host.USBDevice) string {
@@ -117,7 +118,8 @@ func isSameProduct(d *host.USBDevice, n USBName) bool {
 func isAtSamePort(d *host.USBDevice, n USBName) bool { return n.Port == d.Port }
 func isUnchanged(d *host.USBDevice, n USBName) bool  { return isAtSamePort(d, n) && isSameProduct(d, n) }
 
-// hasMoved reports whether a device is the only twin, and a name the only issued name, of one and the same product.
+// hasMoved reports whether a name must be that of a device, whatever its port. That is so if both are of one product, and no other twin
+// or issued name is of that product.
 func (t *twins) hasMoved(d *host.USBDevice, n USBName) bool {
 	for _, other := range t.devices {
 		if other != d && isSameProduct(other, n) {

@@ -29,15 +29,16 @@ type container struct {
 	numbers, usable []host.Number
 	// stuck says why the container cannot be brought up to date. It is nil if the plugin can still change the container.
 	stuck error
-	// wrong names, for each device, other hardware that the container can reach through an old number.
-	wrong map[device.Ref]string
+	// wrongHardware maps a held device to the name of other hardware that the container can reach through that device's old number.
+	wrongHardware map[device.Ref]string
 }
 
+// containersOf returns all the node's containers that run or are about to, whether or not they have a holder.
 func containersOf(in Input, deliveries []Delivery) (all []*container) {
 	for _, uid := range slices.Sorted(maps.Keys(in.Runtime.Pods)) {
 		pod := in.Runtime.Pods[uid]
 		for _, listed := range pod.Containers {
-			if c := (&container{run: run{pod, listed}, wrong: map[device.Ref]string{}}); c.isUp() {
+			if c := (&container{run: run{pod, listed}, wrongHardware: map[device.Ref]string{}}); c.isUp() {
 				c.addHolders(in.Plugin, deliveries)
 				c.addNumbers(in)
 				all = append(all, c)
@@ -47,6 +48,7 @@ func containersOf(in Input, deliveries []Delivery) (all []*container) {
 	return all
 }
 
+// addHolders finds the holders that the container was made for, and adds their files to its target.
 func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 	c.target.Container = c.Container
 	var kernelNamed []device.Node
@@ -57,7 +59,7 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		}
 		c.deliveries = append(c.deliveries, delivery)
 		for j := range delivery.Holder.Devices {
-			if held := &delivery.Holder.Devices[j]; held.isKnown() {
+			if held := &delivery.Holder.Devices[j]; held.isIdentified() {
 				c.holdings = append(c.holdings, held)
 				c.recordAliases(delivery.Holder, held)
 			}
@@ -83,12 +85,12 @@ func (c *container) recordAliases(h *Holder, held *Holding) {
 	if !h.CDI {
 		return
 	}
-	own := map[host.Number]bool{}
+	isHeldNumber := map[host.Number]bool{}
 	for _, d := range c.Devices {
-		own[d.Number] = own[d.Number] || held.hasPath(d.Path)
+		isHeldNumber[d.Number] = isHeldNumber[d.Number] || held.hasPath(d.Path)
 	}
 	for _, d := range c.Devices {
-		if own[d.Number] && !held.hasPath(d.Path) {
+		if isHeldNumber[d.Number] && !held.hasPath(d.Path) {
 			held.addPath(d.Path)
 		}
 	}
@@ -109,10 +111,13 @@ func (c *container) want(node device.Node) {
 	c.target.Want = append(c.target.Want, file)
 }
 
+// addNumbers sorts the devices that the container started with into this plugin's and foreign ones. If the plugin has changed the
+// container since then, the result of that change says which numbers it has now.
 func (c *container) addNumbers(in Input) {
 	for _, d := range c.Devices {
 		if c.holdingAt(d.Path) != nil {
-			c.target.Given, c.numbers = append(c.target.Given, d), append(c.numbers, d.Number)
+			c.target.Given = append(c.target.Given, d)
+			c.numbers = append(c.numbers, d.Number)
 			c.addDeparture(d)
 		} else {
 			c.foreign = append(c.foreign, d)
@@ -155,6 +160,7 @@ func (c *container) holdingOf(number host.Number) *Holding {
 	return c.holdings[0]
 }
 
+// wants reports whether the container should have a device number. Every container has the standard ones.
 func (c *container) wants(number host.Number) bool {
 	return number.IsStandard() || slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Number == number })
 }
@@ -175,24 +181,29 @@ func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Num
 		}
 	}
 	for _, number := range c.numbers {
-		if c.wants(number) || len(c.holdings) == 0 {
+		if !c.wants(number) && len(c.holdings) > 0 {
+			c.keepOldNumber(number, owners[number], users)
+		}
+	}
+}
+
+// keepOldNumber handles a device number that the container should have lost. If other hardware has taken the number, it records that
+// hardware as wrong for the container, and blocks the devices that offer it.
+func (c *container) keepOldNumber(number host.Number, owner Owner, users *hardware.Index[user]) {
+	held := c.holdingOf(number)
+	if owner.InSysfs {
+		if c.owns(owner.Key) {
+			return
+		}
+		c.wrongHardware[held.Ref] = owner.Key.Name
+	}
+	for other := range users.Overlapping(owner.Key) {
+		if other.ref == held.Ref {
 			continue
 		}
-		// The container still has a number that it should have lost, and that other hardware may have taken.
-		held, owner := c.holdingOf(number), owners[number]
-		if owner.InSysfs && c.owns(owner.Key) {
-			continue
-		} else if owner.InSysfs {
-			c.wrong[held.Ref] = owner.Key.Name
-		}
-		for other := range users.Overlapping(owner.Key) {
-			if other.ref == held.Ref {
-				continue
-			}
-			other.device.Block(fmt.Sprintf("has the device number %s, which %s still has from %s of %s", number, c.podName(), held.ID, held.Resource))
-			if !owner.InSysfs { // Sysfs names no hardware, so name the other device's file that has the number.
-				c.wrong[held.Ref] = other.Name
-			}
+		other.device.Block(fmt.Sprintf("has the device number %s, which %s still has from %s of %s", number, c.podName(), held.ID, held.Resource))
+		if !owner.InSysfs { // Sysfs names no hardware, so name the other device's file that has the number.
+			c.wrongHardware[held.Ref] = other.Name
 		}
 	}
 }
@@ -203,7 +214,8 @@ func (c *container) owns(key hardware.Key) bool {
 	iface := key.Ancestor(hardware.Interface)
 	for _, held := range c.holdings {
 		for _, u := range held.uses() {
-			if key.Ancestor(u.Key.Kind).Is(u.Key) || iface.Kind != "" && iface.Is(u.Key.Ancestor(hardware.Interface)) {
+			onSameInterface := iface.Kind != "" && iface.Is(u.Key.Ancestor(hardware.Interface))
+			if key.Ancestor(u.Key.Kind).Is(u.Key) || onSameInterface {
 				return true
 			}
 		}
@@ -211,10 +223,10 @@ func (c *container) owns(key hardware.Key) bool {
 	return false
 }
 
-// lacks returns a file of a device that the container should have and does not, or nil.
+// lacks returns a file of a device that a stuck container should have and does not, or nil.
 func (c *container) lacks(delivery *Delivery, ref device.Ref) *device.Node {
-	// A container with no devices and no mounts means that the runtime does not report them.
-	if c.stuck == nil || c.Privileged || len(c.Devices)+len(c.Mounts) == 0 {
+	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
+	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {
 		return nil
 	}
 	for _, file := range delivery.Files {
@@ -226,8 +238,9 @@ func (c *container) lacks(delivery *Delivery, ref device.Ref) *device.Node {
 			if !node.IsDevice() {
 				continue
 			}
-			started := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) || delivery.Holder.HasUserNamespace()
-			if !started || !slices.Contains(c.usable, node.Number()) {
+			startedWithFile := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
+				delivery.Holder.HasUserNamespace()
+			if !startedWithFile || !slices.Contains(c.usable, node.Number()) {
 				return &node
 			}
 		}

@@ -18,18 +18,21 @@ type File struct {
 	// File.ContainerPath is where the holder's policy puts the file under its present name.
 	device.File
 	Device device.Ref
-	// AdmittedPath is the container path at which the holder first had the file. Each start puts the file there too.
+	// AdmittedPath is the container path at which the holder first had the file. A restarted container gets the file there too.
 	AdmittedPath string
 }
 
-// NodesAtStart returns the device files that a container starts with. No two have the same path.
+// NodesAtStart returns the device files that a container starts with: each file at its admitted path, and then at its current paths.
+// Of two files with the same path, the first wins.
 func (d *Delivery) NodesAtStart() (nodes []device.Node) {
 	taken := map[string]bool{}
 	add := func(file device.File) {
 		for _, node := range file.Nodes() {
 			for _, path := range node.Paths() {
-				if node.ContainerPath = path; !taken[path] {
-					nodes, taken[path] = append(nodes, node), true
+				if !taken[path] {
+					taken[path] = true
+					node.ContainerPath = path
+					nodes = append(nodes, node)
 				}
 			}
 		}
@@ -67,8 +70,8 @@ func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) 
 	return record
 }
 
-// recordPaths records the paths at which the next start puts files. Only a CDI holder gets new paths, since the kubelet replays a reply
-// unchanged.
+// recordPaths records the paths at which the holder's next container gets its files. Only a CDI holder gets new paths, since the kubelet
+// replays a reply unchanged.
 func (d *Delivery) recordPaths() {
 	for _, file := range d.Files {
 		held := d.Holder.holding(file.Device)

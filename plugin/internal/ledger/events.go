@@ -10,7 +10,8 @@ func recordEvents(in Input, deliveries []Delivery) {
 		if !h.HasUdev() {
 			continue
 		}
-		events, runs := map[string][]string{}, in.Plugin.runsOf(h, in.Runtime)
+		runs := in.Plugin.runsOf(h, in.Runtime)
+		events := map[string][]string{} // by the name of the device number
 		if !isUp(runs) {
 			maps.Copy(events, h.Events)
 		}

@@ -36,8 +36,8 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		}
 	}
 	for _, held := range l.holdings() {
-		if d := device.Find(resources, held.Ref); d != nil && held.isKnown() {
-			f.checkSame(held, d)
+		if d := device.Find(resources, held.Ref); d != nil && held.isIdentified() {
+			f.checkHardware(held, d)
 		}
 	}
 	for i := range l.Holders {
@@ -61,7 +61,7 @@ func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor 
 	delivery := Delivery{Holder: h, Lacks: waitsFor}
 	for i := range h.Devices {
 		switch held := &h.Devices[i]; {
-		case !held.isKnown(): // Only the ID is known, so there are no files to follow.
+		case !held.isIdentified(): // Only the ID is known, so there are no files to follow.
 		case h.Resumed:
 			device.Find(resources, held.Ref).Disable(waitsFor) // Disabling the device removes its links.
 		default:
@@ -85,8 +85,9 @@ func (h *Holding) dropMoved(now map[string]hardware.USBName) {
 	}
 }
 
-// checkSame disables a held device whose ID now stands for hardware that the holder may not be given.
-func (f *follower) checkSame(held *Holding, d *device.Device) {
+// checkHardware disables a held device whose ID now stands for hardware that the holder may not be given. The device of
+// allocation: All only loses the files in question.
+func (f *follower) checkHardware(held *Holding, d *device.Device) {
 	if d.FollowsMatches && d.ID == deviceid.All {
 		f.dropFilesOfOthers(held, d)
 		return
@@ -96,7 +97,8 @@ func (f *follower) checkSame(held *Holding, d *device.Device) {
 		was, had := held.Files[file.RecordName()]
 		// A pinned file of a paths entry must stay the same hardware. A selector's device may get new hardware that is free.
 		isTiedToOld := was.Pinned && !d.BySelector
-		if had && !held.hasKept(file) && (isTiedToOld || f.isAnothers(file, held)) {
+		isReplaced := had && !held.hasKept(file)
+		if isReplaced && (isTiedToOld || f.belongsToAnother(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
@@ -111,7 +113,7 @@ func (f *follower) checkSame(held *Holding, d *device.Device) {
 // dropFilesOfOthers takes the files that belong to other holders out of the device of allocation: All. That device stays usable,
 // since it stands for whatever is left.
 func (f *follower) dropFilesOfOthers(held *Holding, d *device.Device) {
-	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.isAnothers(&file, held) })
+	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.belongsToAnother(&file, held) })
 }
 
 // hasKept reports whether a file is still the holder's: the holder's record has the same hardware under the same name. Under
@@ -121,10 +123,11 @@ func (h *Holding) hasKept(file *device.File) bool {
 	return had && was.Key.Is(file.Key) && (!h.FollowsMatches || !was.Gone)
 }
 
-// isAnothers reports whether a file's hardware belongs to the holder of another device, and cannot be shared with this holding.
-func (f *follower) isAnothers(file *device.File, held *Holding) bool {
+// belongsToAnother reports whether a file's hardware belongs to the holder of another device, and cannot be shared with this holding.
+func (f *follower) belongsToAnother(file *device.File, held *Holding) bool {
 	for other := range f.owners.Overlapping(file.Key) {
-		if other.ref != held.Ref && (other.exclusive || held.isExclusive() && !file.Common) {
+		needsItAlone := held.isExclusive() && !file.Common
+		if other.ref != held.Ref && (other.exclusive || needsItAlone) {
 			return true
 		}
 	}
@@ -150,12 +153,13 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 			missing = append(missing, name)
 		}
 	}
-	// A missing file keeps containers from starting, with two exceptions. Either the device is usable without the file, or the file
-	// is only a common one and the holder's own hardware is still there. That is known only once all files have been looked for.
+	// Judge the missing files only now, since d.Present depends on all the files that were found.
 	for _, name := range missing {
-		if was := held.Files[name]; !d.Unusable {
+		switch was := held.Files[name]; {
+		case !d.Unusable: // The device works without the file.
 			d.Spare = append(d.Spare, name)
-		} else if !was.Common || !d.Present() {
+		case was.Common && d.Present(): // The holder's own hardware is still there, so its containers may start.
+		default: // The missing file keeps containers from starting.
 			delivery.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
 		}
 	}
@@ -166,15 +170,15 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 	}
 }
 
-// find returns one of a holder's files as it is now. It prefers the device's current file of that name, and falls back on the file that
-// [Look] found by its hardware. The device then retains that file for the holder.
+// find returns one of a holder's files as it is now. It prefers the device's current file of that name. Otherwise it takes the file that
+// [Look] found by the recorded hardware, and adds that file to the device's Retained files.
 func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
-	old, located := f.sightings.Files[sought]
-	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.isAnothers(file, held)) {
+	sighted, located := f.sightings.Files[sought]
+	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.belongsToAnother(file, held)) {
 		pathHasMovedOn := was.Key.Stable() && !was.Key.Is(file.Key)
 		if pathHasMovedOn && located && !held.FollowsMatches {
-			held.addWhole(old.Key) // The holder may still have the old hardware open.
+			held.addWhole(sighted.Key) // The holder may still have the old hardware open.
 		}
 		// Keep the slot, since the reply that the kubelet has stored may name its link.
 		if was.Linked {
@@ -187,18 +191,18 @@ func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.
 	if !located || hasLapsed {
 		return device.File{}, false
 	}
-	if !was.Key.Is(old.Key) && f.isAnothers(&old, held) {
+	if !was.Key.Is(sighted.Key) && f.belongsToAnother(&sighted, held) {
 		return device.File{}, false
 	}
-	d.Retained = append(d.Retained, old)
-	return old, true
+	d.Retained = append(d.Retained, sighted)
+	return sighted, true
 }
 
 // gain gives a holder the files and the hardware that its device has got since the allocation.
 func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 	for i := range d.Files {
 		file := &d.Files[i]
-		if _, had := held.Files[file.RecordName()]; !had && !f.isAnothers(file, held) {
+		if _, had := held.Files[file.RecordName()]; !had && !f.belongsToAnother(file, held) {
 			record := file.Record()
 			record.Gained = true
 			if delivery.hasFileAt(file.ContainerPath) { // An earlier file has the fixed name, so use the file's own name.

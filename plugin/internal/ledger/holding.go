@@ -17,15 +17,15 @@ type Holding struct {
 	Numbers []int `json:"numbers"`
 	// Record is the device as it was given, with its files where they last were. Its Shares is 0 if only the ID is known.
 	device.Record
-	// Paths lists every container path at which a start may have put a file. A path that ends in a slash is a directory.
+	// Paths lists every container path at which the runtime may have put a file. A path that ends in a slash is a directory.
 	Paths []string `json:"paths,omitempty"`
 	// Gone is true while the device is not on the host. Losses counts the times that the device has gone from this holder.
 	Gone   bool  `json:"gone,omitempty"`
 	Losses int64 `json:"losses,omitempty"`
 }
 
-// isKnown is false if only the device's ID is known, as for a device that another plugin handed out.
-func (h *Holding) isKnown() bool { return h.Shares > 0 }
+// isIdentified reports whether the holding has a record of its hardware. A device that another plugin handed out has only an ID.
+func (h *Holding) isIdentified() bool { return h.Shares > 0 }
 
 // isExclusive reports whether the holder was given the device to itself.
 func (h *Holding) isExclusive() bool { return h.Shares == 1 }
@@ -36,7 +36,7 @@ func (h *Holding) addPath(path string) {
 	}
 }
 
-// addPaths records where a start puts a file.
+// addPaths records the paths at which a starting container gets a file.
 func (h *Holding) addPaths(file *device.File) {
 	for _, node := range file.Nodes() {
 		for _, path := range node.Paths() {

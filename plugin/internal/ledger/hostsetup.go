@@ -7,12 +7,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// withdraw blocks the devices of the PCI functions that HostSetups are about to change, and describes each function's holders.
+// withdraw blocks the devices of the PCI functions that HostSetups are about to change. It returns the names of each function's holders,
+// by the function's address.
 func withdraw(in Input, resources []device.Resource, l Ledger, users *hardware.Index[user], containers []*container) map[string][]string {
 	if len(in.Changing) == 0 {
 		return nil
 	}
-	names, holders := holderNames(in, resources, l, containers), map[string][]string{}
+	names := holderNames(in, resources, l, containers)
+	holders := map[string][]string{}
 	for address, setup := range in.Changing {
 		function := in.Sightings.Functions[address]
 		var found []string
@@ -39,7 +41,8 @@ func holderNames(in Input, resources []device.Resource, l Ledger, containers []*
 	var names hardware.Index[string]
 	for h, held := range l.holdings() {
 		// Skip a claim from an earlier boot whose device is missing: it may be waiting for this very change to bring the device back.
-		if d := device.Find(resources, held.Ref); h.Claim != nil && h.Claim.Boot != in.Boot && (d == nil || !d.Present()) {
+		isFromEarlierBoot := h.Claim != nil && h.Claim.Boot != in.Boot
+		if d := device.Find(resources, held.Ref); isFromEarlierBoot && (d == nil || !d.Present()) {
 			continue
 		}
 		for _, key := range slices.Concat(held.Keys(), in.Sightings.ByID[held.ID]) {

@@ -15,7 +15,7 @@ func keepForHolders(deliveries []Delivery, resources []device.Resource, users *h
 		for i := range h.Devices {
 			held := &h.Devices[i]
 			reason := fmt.Sprintf("is still held as %s, with the ID %s, by %s", held.Resource, held.ID, h)
-			if !held.isKnown() {
+			if !held.isIdentified() {
 				keepByID(sightings.ByID[held.ID], users, reason)
 				continue
 			}

@@ -103,7 +103,8 @@ func (l Ledger) holdings() iter.Seq2[*Holder, *Holding] {
 	}
 }
 
-// Issued returns what [device.Resolve] must know of the devices that have been advertised.
+// Issued returns what [device.Resolve] must know of the devices that have been advertised: their records by resource and ID, and the
+// names of their USB devices.
 func (l Ledger) Issued() (map[string]map[string]device.Issued, []hardware.USBName) {
 	issued, names := map[string]map[string]device.Issued{}, map[string]hardware.USBName{}
 	add := func(ref device.Ref, d device.Issued) {

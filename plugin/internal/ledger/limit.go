@@ -12,23 +12,23 @@ import (
 type rank int
 
 const (
-	heldRank rank = iota
-	knownRank
-	newRank
-	absentRank
+	heldRank   rank = iota // The device has a holder.
+	listedRank             // The previous sync listed it.
+	newRank                // It has just appeared.
+	absentRank             // No policy selects it any more.
 )
 
 func (l *listing) rankOf(resource string, d *device.Device) rank {
 	ref := device.Ref{Resource: resource, ID: d.ID}
 	_, absent := l.absent[ref]
-	_, known := l.last.entry(ref)
+	_, wasListed := l.previous.entry(ref)
 	switch {
 	case l.held[ref] != nil:
 		return heldRank
 	case absent:
 		return absentRank
-	case known:
-		return knownRank
+	case wasListed:
+		return listedRank
 	}
 	return newRank
 }
@@ -49,6 +49,7 @@ func (l *listing) limit(fit func(*device.Resource) (int, error)) {
 	}
 }
 
+// limitResource leaves out the devices of the highest ranks that a resource's API has no room for. fit is [Input.Fit].
 func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (int, error)) {
 	_, err := fit(r)
 	if err == nil {
@@ -83,11 +84,12 @@ func (l *listing) limitNode() {
 	}
 }
 
-// leaveOut drops the devices that picks selects, unless they are held. A note counts the dropped devices that are on the host.
-func (l *listing) leaveOut(r *device.Resource, why string, picks func(n int, d *device.Device) bool) {
-	kept, present := r.Devices[:0], 0
+// leaveOut drops each device for which lacksRoom is true, unless it is held. A note counts the dropped devices that are on the host.
+func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(n int, d *device.Device) bool) {
+	kept := r.Devices[:0]
+	present := 0
 	for n, d := range r.Devices {
-		if rank := l.rankOf(r.Name, &d); !picks(n, &d) || rank == heldRank {
+		if rank := l.rankOf(r.Name, &d); !lacksRoom(n, &d) || rank == heldRank {
 			kept = append(kept, d)
 		} else if rank != absentRank {
 			present++

@@ -21,13 +21,15 @@ const (
 	isGoneOrUnselected = "is gone, or no longer selected by the policy"
 )
 
-// A listing works out which devices a node lists.
+// A listing works out which devices a node lists. A device is absent if it is still listed although no policy selects it now. An absent
+// device is idle if nobody holds it.
 type listing struct {
 	// resources are ordered by name.
 	resources []device.Resource
-	last      Ledger
-	held      map[device.Ref]*Holding
-	// absent keeps the entries of the devices that are listed although no policy selects them. Such a device is idle if nobody holds it.
+	// previous is the ledger that this sync began with.
+	previous Ledger
+	held     map[device.Ref]*Holding
+	// absent has the entries of the absent devices.
 	absent map[device.Ref]Entry
 	// reasons says why each absent device is absent.
 	reasons map[device.Ref]string
@@ -39,11 +41,11 @@ type listing struct {
 // newListing lists the devices that the policies select, and also the devices that are held or that went lately.
 func newListing(in Input, next Ledger) *listing {
 	l := &listing{
-		resources: in.Resources, last: in.Ledger, now: in.Now,
+		resources: in.Resources, previous: in.Ledger, now: in.Now,
 		held: map[device.Ref]*Holding{}, absent: map[device.Ref]Entry{}, reasons: map[device.Ref]string{},
 	}
 	for _, held := range next.holdings() {
-		if held.isKnown() {
+		if held.isIdentified() {
 			l.held[held.Ref] = held
 		}
 	}
@@ -53,11 +55,11 @@ func newListing(in Input, next Ledger) *listing {
 	return l
 }
 
-// keepHeld finds the absent devices that have a holder.
+// keepHeld keeps listing the held devices that no policy selects.
 func (l *listing) keepHeld() {
 	for ref, held := range l.held {
 		if device.Find(l.resources, ref) == nil {
-			entry, _ := l.last.entry(ref)
+			entry, _ := l.previous.entry(ref)
 			entry.Record, entry.IdleSince = held.Record, time.Time{}
 			l.absent[ref] = entry
 			l.reasons[ref], _ = l.whyAbsent(ref, &entry.Record)
@@ -65,18 +67,18 @@ func (l *listing) keepHeld() {
 	}
 }
 
-// keepIdle finds the absent devices that have no holder, and whose time is not up.
+// keepIdle keeps listing each idle device until its time is up, unless an edit of a policy is what removed the device.
 func (l *listing) keepIdle() {
 	var idle []device.Ref
-	for ref, entry := range l.last.entries() {
+	for ref, entry := range l.previous.entries() {
 		if l.held[ref] != nil || device.Find(l.resources, ref) != nil {
 			continue
 		}
 		if entry.IdleSince.IsZero() || entry.IdleSince.After(l.now) { // The clock may have been set back.
 			entry.IdleSince = l.now
 		}
-		reason, deliberate := l.whyAbsent(ref, &entry.Record)
-		if !deliberate && entry.timeLeft(l.now) > 0 {
+		reason, byEdit := l.whyAbsent(ref, &entry.Record)
+		if !byEdit && entry.timeLeft(l.now) > 0 {
 			l.absent[ref], l.reasons[ref] = entry, reason
 			idle = append(idle, ref)
 		}
@@ -85,7 +87,7 @@ func (l *listing) keepIdle() {
 }
 
 // whyAbsent says why a resource no longer has a device, and whether that is because of an edit.
-func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason string, deliberate bool) {
+func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason string, byEdit bool) {
 	if l.users == nil {
 		l.users = &hardware.Index[user]{}
 		indexUsers(l.users, l.resources)
@@ -94,11 +96,11 @@ func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason strin
 		return "is now served as " + successor, true
 	}
 	served := device.FindResource(l.resources, ref.Resource)
-	deliberate = served == nil || served.Selection != record.Selection
+	byEdit = served == nil || served.Selection != record.Selection
 	switch {
 	case served != nil && served.Absences[ref.ID] != "":
-		return served.Absences[ref.ID], deliberate
-	case deliberate:
+		return served.Absences[ref.ID], byEdit
+	case byEdit:
 		return isGoneOrUnselected, true
 	}
 	return isGone, false
@@ -115,7 +117,9 @@ func successorOf(record *device.Record, users *hardware.Index[user]) string {
 		uses = append(uses, device.Use{Key: key, Name: key.Name})
 	}
 	for _, name := range record.FileNames() {
-		if file := record.Files[name]; !file.Common && (record.Shares == 1 || file.Key.Is(record.Lead)) {
+		file := record.Files[name]
+		isExclusiveOrLead := record.Shares == 1 || file.Key.Is(record.Lead)
+		if !file.Common && isExclusiveOrLead {
 			uses = append(uses, device.Use{Key: file.Key, Name: file.Path})
 		}
 	}
@@ -138,7 +142,7 @@ func (e *Entry) timeLeft(now time.Time) time.Duration {
 	return lossPeriod - now.Sub(e.IdleSince)
 }
 
-// dropEarliest drops the idle devices that there is no room for.
+// dropEarliest keeps the maxGone devices that became idle most recently, and drops the other idle ones.
 func (l *listing) dropEarliest(idle []device.Ref) {
 	slices.SortFunc(idle, device.Ref.Compare)
 	slices.SortStableFunc(idle, func(a, b device.Ref) int { return l.absent[b].IdleSince.Compare(l.absent[a].IdleSince) })
@@ -147,7 +151,7 @@ func (l *listing) dropEarliest(idle []device.Ref) {
 	}
 }
 
-// excuseReplaced lets each new device take the place of one that its resource has lost.
+// excuseReplaced marks one absent device as [Entry.Excused] for each new device of the same resource, which is taken to replace it.
 func (l *listing) excuseReplaced() {
 	for i := range l.resources {
 		r := &l.resources[i]

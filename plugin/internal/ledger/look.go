@@ -49,7 +49,7 @@ func Look(find device.Finder, in Input) Sightings {
 		Files: map[Sought]device.File{}, Owners: map[host.Number]Owner{}, ByID: map[string][]hardware.Key{}, Functions: map[string]Function{},
 	}
 	for h, held := range in.Ledger.holdings() {
-		if !held.isKnown() {
+		if !held.isIdentified() {
 			s.ByID[held.ID] = find.Hardware.KeysOfID(held.ID)
 		}
 		for name, was := range held.Files {
@@ -59,7 +59,7 @@ func Look(find device.Finder, in Input) Sightings {
 		}
 	}
 	for _, number := range in.numbersInUse() {
-		if _, known := s.Owners[number]; !known {
+		if _, seen := s.Owners[number]; !seen {
 			key, inSysfs := find.Hardware.OwnerOf(number.Type, number.Major, number.Minor)
 			s.Owners[number] = Owner{key, inSysfs}
 		}
@@ -67,7 +67,9 @@ func Look(find device.Finder, in Input) Sightings {
 	for address := range in.Changing {
 		_, err := find.View.PCI()
 		faulty := slices.ContainsFunc(find.View.PCIFaults(), func(fault host.Fault) bool { return fault.Name == address })
-		s.Functions[address] = Function{find.Hardware.KeysBehind(address), (faulty || err != nil) && find.Hardware.PCI().ByAddress[address] == nil}
+		keys := find.Hardware.KeysBehind(address)
+		readFailed := faulty || err != nil
+		s.Functions[address] = Function{Keys: keys, Unreadable: readFailed && find.Hardware.PCI().ByAddress[address] == nil}
 	}
 	s.USBNames, s.Marks = find.Hardware.USBNames(), find.Hardware.Marks()
 	return s

@@ -44,6 +44,7 @@ func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runti
 }
 
 // refusalOf says why a holder's containers may not start. It returns "" if they may, or if its namespace is not known.
+// A pod that has already run with a resource keeps it.
 func (l Ledger) refusalOf(h *Holder, resources []device.Resource) string {
 	namespace := h.namespace()
 	if namespace == "" {
@@ -86,15 +87,18 @@ func (l Ledger) hasRunWith(pods []Pod, resource string) bool {
 	return false
 }
 
-// CheckStart returns an error unless the container that the kubelet has given some shares of a resource may start.
+// CheckStart refuses a container whose namespace may not use a resource. It finds the container's holder by the shares that the kubelet
+// has given it, and returns ErrUnknownPod while there is no such holder or its namespace is not known.
 func (l Ledger) CheckStart(resources []device.Resource, resource string, shares []string) error {
 	if r := device.FindResource(resources, resource); r != nil && len(r.Restrictions) == 0 {
 		return nil
 	}
-	asking, verdict := Holder{Devices: holdingsOf(resource, shares)}, ErrUnknownPod
+	asking := Holder{Devices: holdingsOf(resource, shares)}
+	found := false
 	for i := range l.Holders {
 		h := &l.Holders[i]
-		if h.Claim != nil || h.Released || h.hasEnded() || h.shares() != asking.shares() {
+		isLiveAllocation := h.Claim == nil && !h.Released && !h.hasEnded()
+		if !isLiveAllocation || h.shares() != asking.shares() {
 			continue
 		}
 		if h.namespace() == "" {
@@ -103,9 +107,12 @@ func (l Ledger) CheckStart(resources []device.Resource, resource string, shares 
 		if refusal := l.refusalOf(h, resources); refusal != "" {
 			return errors.New(refusal)
 		}
-		verdict = nil
+		found = true
 	}
-	return verdict
+	if !found {
+		return ErrUnknownPod
+	}
+	return nil
 }
 
 // ForbiddenReport describes the pods of a claim that could not be prepared, because of their namespace.

@@ -11,14 +11,15 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Prepare returns the ledger of a sync's outcome with a claim prepared, and what the claim's containers get.
+// Prepare adds a claim's holders to a copy of the outcome's ledger. It returns that copy, and what the claim's containers get.
 //
-// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get today's paths and variables.
+// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
+// variables.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	deliveries, err := o.grant(a, boot, now)
-	own := o.Ledger.Prepared(a.UID)
-	// Keep the earlier grant if it is from this boot, or if today's policy cannot grant the claim.
-	if len(own) > 0 && (own[0].Claim.Boot == boot || err != nil) {
+	earlier := o.Ledger.Prepared(a.UID)
+	// Keep the earlier grant if it is from this boot, or if the current policy cannot grant the claim.
+	if len(earlier) > 0 && (earlier[0].Claim.Boot == boot || err != nil) {
 		deliveries, err = o.renew(a, boot)
 	}
 	if err != nil {
@@ -40,9 +41,11 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 // is not enough, since a network function may have none.
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
 	for _, prepared := range o.Ledger.Prepared(a.UID) {
-		d, h, claim := o.deliveryOf(prepared), prepared.clone(), *prepared.Claim
+		d := o.deliveryOf(prepared)
+		h, claim := prepared.clone(), *prepared.Claim // Change only copies.
+		needsPresence := claim.Boot != boot || d.Lacks != ""
 		for _, held := range h.Devices {
-			if found := device.Find(o.Resources, held.Ref); !found.Present() && (claim.Boot != boot || d.Lacks != "") {
+			if found := device.Find(o.Resources, held.Ref); !found.Present() && needsPresence {
 				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
 			}
 		}
@@ -50,7 +53,8 @@ func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err 
 			return nil, errors.New(d.Lacks)
 		}
 		claim.Boot = boot
-		h.Claim, d.Holder = &claim, &h
+		h.Claim = &claim
+		d.Holder = &h
 		deliveries = append(deliveries, d)
 	}
 	return deliveries, nil
@@ -134,7 +138,8 @@ func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 
 // grantResults fills in what a request's containers get. A DeviceClass of the user's own may give it devices of several resources.
 func (d *Delivery) grantResults(resources []device.Resource) error {
-	c, shares := d.Holder.Claim, map[string][]string{}
+	c := d.Holder.Claim
+	shares := map[string][]string{} // by resource
 	for _, result := range c.Results {
 		shares[result.Resource] = append(shares[result.Resource], deviceid.Share(result.ID, result.Number))
 	}
@@ -144,7 +149,8 @@ func (d *Delivery) grantResults(resources []device.Resource) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		c.Mounts, c.VendorCDI = append(c.Mounts, grant.Mounts...), append(c.VendorCDI, grant.VendorCDI...)
+		c.Mounts = append(c.Mounts, grant.Mounts...)
+		c.VendorCDI = append(c.VendorCDI, grant.VendorCDI...)
 		maps.Copy(c.Env, grant.Env)
 	}
 	return nil

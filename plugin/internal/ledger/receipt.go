@@ -53,6 +53,7 @@ func (p Plugin) ClaimsDir() string { return path.Join(p.StateDir, cri.ClaimsDir)
 // can set any variable, but cannot mount this file.
 func (p Plugin) MetadataFile(h *Holder) string { return path.Join(p.ClaimsDir(), h.metadataName()) }
 
+// metadataName names the file after the token. A holder from an earlier release has none, and uses its claim and request.
 func (h *Holder) metadataName() string {
 	if h.Token == "" {
 		return path.Join(h.Claim.UID, h.Claim.Request+".json")
@@ -88,10 +89,10 @@ func tokenOf(receipt string) string {
 	return token
 }
 
-// receiptsOf returns the holders whose full receipts a container carries. It skips holders whose pods are already known.
-func (p Plugin) receiptsOf(c *cri.Container, known holderSet) (holders []Holder) {
+// receiptsOf returns the holders whose full receipts a container carries. It skips the holders that are recorded with their pods already.
+func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Holder) {
 	for key, text := range c.Annotations {
-		if known.withPods(tokenOf(text)) != nil || !strings.HasPrefix(key, p.annotationPrefix()) {
+		if recorded.withPods(tokenOf(text)) != nil || !strings.HasPrefix(key, p.annotationPrefix()) {
 			continue
 		}
 		if h := parseReceipt(text); len(h.Devices) > 0 {
@@ -102,7 +103,7 @@ func (p Plugin) receiptsOf(c *cri.Container, known holderSet) (holders []Holder)
 	claimsDir := p.ClaimsDir()
 	for _, mount := range c.Mounts {
 		token := strings.TrimSuffix(path.Base(mount), ".json")
-		if known.withPods(token) != nil || path.Dir(mount) != claimsDir {
+		if recorded.withPods(token) != nil || path.Dir(mount) != claimsDir {
 			continue
 		}
 		if h := parseReceipt(c.Env[cri.VariableFor(mount)]); h.Claim != nil && p.MetadataFile(&h) == mount {
@@ -121,12 +122,15 @@ func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 		// A container whose mounts are unknown may have any of its pod's claims.
 		return c.Unread != "" && len(c.Mounts) == 0 && slices.ContainsFunc(h.Pods, func(own Pod) bool { return own.UID == pod.UID })
 	}
-	if len(h.Pods) == 0 || h.Pods[0].UID != pod.UID || h.Container != c.Name || len(h.Devices) == 0 {
+	isNamedContainer := len(h.Pods) > 0 && h.Pods[0].UID == pod.UID && h.Container == c.Name
+	if !isNamedContainer || len(h.Devices) == 0 {
 		return false
 	}
 	receipt := c.Annotations[p.Annotation(h.Devices[0].Resource)]
-	// A container with no receipt is matched by its pod and name alone.
-	return receipt == "" || h.Token != "" && strings.Contains(receipt, h.Token)
+	if receipt == "" { // A container with no receipt is matched by its pod and name alone.
+		return true
+	}
+	return h.Token != "" && strings.Contains(receipt, h.Token)
 }
 
 // isMountedBy reports whether a container mounts the metadata file of a claim's request. It compares only the end of the path, since the

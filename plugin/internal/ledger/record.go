@@ -15,13 +15,13 @@ func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 			d := &l.resources[i].Devices[j]
 			ref := device.Ref{Resource: l.resources[i].Name, ID: d.ID}
 			entry, absent := l.absent[ref]
-			last, _ := l.last.entry(ref)
+			previous, _ := l.previous.entry(ref)
 			d.Gone = absent && hasGone(d, &entry)
 			if d.Gone { // Keep the device cordoned, so that taking it away for repair raises no alert.
 				d.Cordoned = d.IsAmong(cordons)
 			}
-			d.Losses = last.Losses
-			if d.Gone && !last.Gone {
+			d.Losses = previous.Losses
+			if d.Gone && !previous.Gone {
 				d.Losses++
 			}
 		}
@@ -45,7 +45,7 @@ func hasGone(d *device.Device, entry *Entry) bool {
 	return d.Reason == isGone || d.Reason == isGoneOrUnselected && len(entry.Files) > 0
 }
 
-// record puts the listed devices into the next ledger, and returns the devices that only the last ledger has.
+// record puts the listed devices into the next ledger, and returns the devices that only the previous ledger has.
 func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropped []device.Ref) {
 	next.Selections = map[string]string{}
 	for i := range l.resources {
@@ -68,7 +68,7 @@ func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropp
 			next.Put(ref, entry)
 		}
 	}
-	for ref := range l.last.entries() {
+	for ref := range l.previous.entries() {
 		if _, stays := next.entry(ref); !stays {
 			dropped = append(dropped, ref)
 		}

@@ -51,7 +51,7 @@ type reporter struct {
 	counted map[share]string
 }
 
-// report describes the holders whose pods have names. It also marks the shares that running containers have.
+// report describes the holders whose pods have names, by device. It also fills in each device's Running shares.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
 	for i := range slices.Backward(deliveries) { // Go backwards, so that init containers, which are allocated first, come last.
@@ -59,7 +59,7 @@ func report(in Input, resources []device.Resource, deliveries []Delivery, contai
 		runs := in.Plugin.runsOf(h, in.Runtime)
 		for j := range h.Devices {
 			held := &h.Devices[j]
-			if !held.isKnown() {
+			if !held.isIdentified() {
 				continue
 			}
 			d := device.Find(resources, held.Ref)
@@ -77,6 +77,7 @@ func report(in Input, resources []device.Resource, deliveries []Delivery, contai
 	return r.reports
 }
 
+// add reports a user of a held device for each of the holder's containers.
 func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs []run) {
 	h := delivery.Holder
 	for _, pod := range h.Pods {
@@ -89,11 +90,11 @@ func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs
 		report := r.reports[held.Ref]
 		for _, name := range containerNames(h, pod, runs) {
 			user := User{Pod: pod, Container: name, Losses: held.Losses}
-			owner := pod.UID
+			ownerUID := pod.UID
 			if h.Claim != nil {
-				user.Claim, owner = h.Claim.Name, h.Claim.UID
+				user.Claim, ownerUID = h.Claim.Name, h.Claim.UID
 			}
-			user.Shares = r.count(held, owner)
+			user.Shares = r.count(held, ownerUID)
 			user.Broken, user.Why = r.breakage(&user, delivery, held, d)
 			report.Users = append(report.Users, user)
 		}
@@ -113,14 +114,17 @@ func containerNames(h *Holder, pod Pod, runs []run) (names []string) {
 	return names
 }
 
-// count returns how many of a holding's shares have not been counted for its pod or claim yet.
-func (r *reporter) count(held *Holding, owner string) (shares int) {
+// count counts a holding's shares for an owner, which is a pod or a claim, and returns how many were not counted for that owner yet.
+// A share that was counted for another owner is a conflict.
+func (r *reporter) count(held *Holding, ownerUID string) (shares int) {
 	for _, n := range held.Numbers {
 		other, counted := r.counted[share{held.Ref, n}]
-		if other != owner {
+		if other != ownerUID {
 			shares++
-			r.counted[share{held.Ref, n}] = owner
-			r.reports[held.Ref].Conflict = r.reports[held.Ref].Conflict || counted
+			r.counted[share{held.Ref, n}] = ownerUID
+			if counted {
+				r.reports[held.Ref].Conflict = true
+			}
 		}
 	}
 	return shares
@@ -135,10 +139,12 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 		return NeverStarted, whyNeverStarted(held.Ref)
 	}
 	for _, c := range r.containers {
-		if c.pod.UID != user.Pod.UID || c.Name != user.Container || c.stuck == nil || c.State != cri.Running {
+		isUser := c.pod.UID == user.Pod.UID && c.Name == user.Container
+		runsAndIsStuck := c.State == cri.Running && c.stuck != nil
+		if !isUser || !runsAndIsStuck {
 			continue
 		}
-		if other := c.wrong[held.Ref]; other != "" {
+		if other := c.wrongHardware[held.Ref]; other != "" {
 			r.reports[held.Ref].ReassignedTo = other
 			return WrongHardware, fmt.Sprintf("container %s still has the old number of device %s of %s, which now belongs to %s (%v)",
 				c.Name, held.ID, held.Resource, other, c.stuck)

@@ -102,7 +102,7 @@ func identify(l Ledger, resources []device.Resource) {
 		shared[held.Ref] = max(shared[held.Ref], slices.Max(held.Numbers)+1)
 	}
 	for _, held := range l.holdings() {
-		if d := device.Find(resources, held.Ref); !held.isKnown() && d != nil && !d.Unusable {
+		if d := device.Find(resources, held.Ref); !held.isIdentified() && d != nil && !d.Unusable {
 			held.Record = device.FindResource(resources, held.Resource).Record(d)
 			held.Shares = shared[held.Ref]
 		}

@@ -52,6 +52,7 @@ func (l Ledger) Update(e Evidence) Ledger {
 		for i := range h.Pods {
 			h.Pods[i].update(h, runs, e)
 		}
+		// A holder whose pod had ended and runs again stays Resumed until Sync gives it its hardware back.
 		h.Resumed = h.holds() && (h.Resumed || !heldBefore)
 		if !h.Released || h.mayRun(runs, e) {
 			next.Holders = append(next.Holders, *h)
@@ -146,9 +147,10 @@ func (s holderSet) addReceipts(e Evidence) {
 	}
 	sortHolders(found)
 	for _, h := range slices.Backward(found) { // Of the receipts for one request of a claim, only the latest still applies.
+		// An allocation that only a receipt shows is not in the kubelet's checkpoint, so it counts as released.
 		h.Released = h.Claim == nil || s.hasRequest(h.Claim)
-		if known := s.add(h, e.Now); len(known.Pods) == 0 {
-			known.Pods, known.Container = h.Pods, h.Container
+		if inSet := s.add(h, e.Now); len(inSet.Pods) == 0 {
+			inSet.Pods, inSet.Container = h.Pods, h.Container
 		}
 	}
 }
@@ -156,16 +158,17 @@ func (s holderSet) addReceipts(e Evidence) {
 // dropRepeated drops an allocation that the kubelet has not recorded, if a later holder has the same shares. The kubelet allocates one
 // container at a time, so it has given up the earlier allocation.
 func (s holderSet) dropRepeated() {
-	later := map[string]bool{}
+	laterShares := map[string]bool{}
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(s))) {
 		h := s[key]
-		if len(h.Pods) == 0 && h.Claim == nil && later[h.shares()] {
+		if len(h.Pods) == 0 && h.Claim == nil && laterShares[h.shares()] {
 			delete(s, key)
 		}
-		later[h.shares()] = true
+		laterShares[h.shares()] = true
 	}
 }
 
+// hasRequest reports whether the set has an unreleased holder for the same request of the same claim.
 func (s holderSet) hasRequest(c *Claim) bool {
 	for _, h := range s {
 		if h.isPrepared(c.UID) && h.Claim.Request == c.Request {
@@ -178,10 +181,10 @@ func (s holderSet) hasRequest(c *Claim) bool {
 // updateClaim gives a claim the pods that use it now. It also releases a claim that the kubelet has forgotten, since a kubelet that has
 // lost its state never unprepares the claim.
 func (h *Holder) updateClaim(runs []run, e Evidence) {
-	users := map[string]bool{}
+	userUIDs := map[string]bool{}
 	for _, r := range runs {
 		if r.pod.Alive {
-			users[r.pod.UID] = true
+			userUIDs[r.pod.UID] = true
 		}
 	}
 	if e.Kubelet.Claims != nil {
@@ -189,24 +192,25 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 		h.Released = h.Released || !listed
 		if !h.Released {
 			for _, uid := range claim.PodUIDs {
-				users[uid] = true
+				userUIDs[uid] = true
 			}
 		}
 	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // The kubelet's claims are unknown, so go by the runtime.
 		h.Released = true
 	}
-	if len(users) > 0 {
-		usersAreKnown := e.Kubelet.Claims != nil
-		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !users[pod.UID] && (pod.Ended || usersAreKnown) })
+	if len(userUIDs) > 0 {
+		// Drop the other pods. Without the kubelet's claims the users may be incomplete, so drop only the pods that have ended.
+		usersAreComplete := e.Kubelet.Claims != nil
+		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !userUIDs[pod.UID] && (pod.Ended || usersAreComplete) })
 	}
-	for _, uid := range slices.Sorted(maps.Keys(users)) {
+	for _, uid := range slices.Sorted(maps.Keys(userUIDs)) {
 		h.addPod(Pod{UID: uid})
 	}
 }
 
 // addPod adds a pod, or fills in the name of a pod of which only the UID was known.
 func (h *Holder) addPod(pod Pod) {
-	i := slices.IndexFunc(h.Pods, func(known Pod) bool { return known.UID == pod.UID })
+	i := slices.IndexFunc(h.Pods, func(other Pod) bool { return other.UID == pod.UID })
 	if i < 0 {
 		h.Pods = append(h.Pods, pod)
 	} else if h.Pods[i].Name == "" {
@@ -214,7 +218,8 @@ func (h *Holder) addPod(pod Pod) {
 	}
 }
 
-// update works out whether a holder's pod has ended. A pod that last ran before this boot keeps its state: it may be about to start.
+// update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. A pod that last ran
+// before this boot keeps its state: it may be about to start.
 func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID]
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace
@@ -222,21 +227,22 @@ func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 		return
 	}
 	p.Started = p.Started || slices.ContainsFunc(runs, func(r run) bool { return r.pod.UID == p.UID })
-	seen := e.Runtime.Pods[p.UID]
-	if seen != nil {
-		p.Namespace, p.Name = seen.Namespace, seen.Name
-		if seen.Alive || slices.ContainsFunc(seen.Containers, func(c *cri.Container) bool { return c.Created.After(e.Booted) }) {
+	inRuntime := e.Runtime.Pods[p.UID]
+	if inRuntime != nil {
+		p.Namespace, p.Name = inRuntime.Namespace, inRuntime.Name
+		if inRuntime.Alive || slices.ContainsFunc(inRuntime.Containers, func(c *cri.Container) bool { return c.Created.After(e.Booted) }) {
 			p.Boot = e.Boot
 		}
 	}
+	kubeletHasDropped := !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime
 	switch {
-	case seen != nil && seen.Alive:
+	case inRuntime != nil && inRuntime.Alive:
 		p.Ended = false
 	case p.Boot == e.Boot: // It has run since the boot, and no longer does.
 		p.Ended = true
 	case hasDir && p.Boot == "": // It has yet to start.
 		p.Ended = false
-	case !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime: // The kubelet has given it up.
+	case kubeletHasDropped:
 		p.Ended = true
 	}
 }
@@ -253,8 +259,8 @@ func (h *Holder) mayRun(runs []run, e Evidence) bool {
 func (l Ledger) Unsettled(now time.Time) bool {
 	for i := range l.Holders {
 		h := &l.Holders[i]
-		unseen := len(h.Pods) == 0 || slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Started && !pod.Ended })
-		if unseen && now.Sub(h.Since) <= AdmissionTime {
+		awaitsStart := len(h.Pods) == 0 || slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Started && !pod.Ended })
+		if awaitsStart && now.Sub(h.Since) <= AdmissionTime {
 			return true
 		}
 	}

@@ -39,7 +39,8 @@ func Open(path string, log *slog.Logger) (*Dir, error) {
 	return d, nil
 }
 
-// hold takes the directory, unless this process has it. A lock does not outlast the directory's removal.
+// hold makes and locks the directory, unless this process has the lock. A lock does not outlast the directory's removal, so each save
+// calls hold again.
 func (d *Dir) hold() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -82,8 +83,8 @@ func (d *Dir) Close() {
 	_ = d.lock.Close()
 }
 
-// Load reads the file called name. One that is missing gives the zero value. So does one that is corrupt or that check
-// refuses, which is set aside as <name>.corrupt. One from a later release is an error, and is left alone.
+// Load reads the file called name. A missing file gives the zero value. So does a file that is corrupt or that check refuses, which is
+// set aside as <name>.corrupt. A file from a later release is an error, and is left alone.
 func Load[T any](d *Dir, name string, check func(T) error) (T, error) {
 	var zero T
 	path := d.Path(name)
@@ -113,7 +114,8 @@ func Save[T any](d *Dir, name string, data T) error {
 	return statefile.Write(d.Path(name), data)
 }
 
-// SaveAhead is as durable as [Save], for a caller that somebody waits for. A Save of the file should follow.
+// SaveAhead is as durable as [Save] but quicker, for a caller that somebody waits for. It usually writes only to a log beside the file, so a
+// Save of the file should follow.
 func SaveAhead[T any](d *Dir, name string, data T) error {
 	if err := d.hold(); err != nil {
 		return err
