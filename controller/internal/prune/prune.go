@@ -46,7 +46,8 @@ func Run(ctx context.Context, client rest.Interface, o Options) error {
 		group.Go(func() error {
 			plan := node.NewPrunePlan(state, o.Instance, o.WithFeatures)
 			if !o.DryRun {
-				if err := apply(ctx, client, writer, plan, state.Name, o); err != nil {
+				var err error
+				if plan, err = apply(ctx, client, writer, plan, state.Name, o); err != nil {
 					errs[i] = fmt.Errorf("node %s: %w", state.Name, err)
 					return nil
 				}
@@ -73,22 +74,22 @@ func joinFirst(errs []error) error {
 	return errors.Join(errs...)
 }
 
-// apply writes a plan. After a conflict it reads the Node and plans again, a few times at most.
-func apply(ctx context.Context, client rest.Interface, writer *node.Writer, plan *node.Plan, name string, o Options) error {
+// apply writes a plan. After a conflict it reads the Node and plans again, a few times at most. It returns the last plan.
+func apply(ctx context.Context, client rest.Interface, writer *node.Writer, plan *node.Plan, name string, o Options) (*node.Plan, error) {
+	isRetry := false
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		if plan == nil {
+		if isRetry {
 			var fresh corev1.Node
 			if err := client.Get().Resource("nodes").Name(name).Do(ctx).Into(&fresh); err != nil {
 				return err
 			}
 			plan = node.NewPrunePlan(node.NewState(&fresh), o.Instance, o.WithFeatures)
 		}
-		err := writer.Apply(ctx, plan)
-		plan = nil // A retry needs a new plan.
-		return err
+		isRetry = true
+		return writer.Apply(ctx, plan)
 	})
 	if apierrors.IsNotFound(err) {
-		return nil
+		return plan, nil
 	}
-	return err
+	return plan, err
 }

@@ -146,7 +146,7 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 		if len(entries) > 0 {
 			mountCounts = append(mountCounts, len(mounts))
 		}
-		merge(&spec, entries, mounts)
+		m.merge(at.in(".groups[%d].count", i), &spec, entries, mounts)
 	}
 	if len(spec.Devices) == 0 {
 		return
@@ -162,10 +162,11 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 }
 
 // merge adds a group to a spec. Groups that have only mounts share the spec's one virtual device.
-func merge(spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
+func (m *genericImport) merge(countAt location, spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
 	for _, entry := range entries {
 		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {
-			*spec.Devices[i].Shares += *entry.Shares
+			shares := spec.Devices[i].Shares
+			*shares = m.limitShares(countAt, *shares+*entry.Shares)
 		} else {
 			spec.Devices = append(spec.Devices, entry)
 		}

@@ -71,6 +71,7 @@ func TestImportNamesWhatDiffers(t *testing.T) {
 		{generic, groups("{paths: [{path: /dev/a*}, {path: /dev/b*, optional: true}]}"), warns, "no longer limit the number"},
 		{generic, groups("{paths: [{path: /dev/a}, {path: /dev/b*, optional: true}]}"), warns, "is now one device"},
 		{generic, groups("{paths: [{path: /dev/a}]}, {paths: [{path: /dev/b, type: Mount}]}"), warns, "one set of mounts"},
+		{generic, groups("{count: 9000, paths: [{path: /dev/a, type: Mount}]}, {count: 9000, paths: [{path: /dev/a, type: Mount}]}"), warns, "groups[1].count: becomes 10000"},
 		{generic, groups("{paths: [{path: /dev/a*, type: Mount}]}"), loses, "a mount cannot be a glob"},
 		{generic, groups("{paths: [{path: /dev/a, type: Mount, optional: true}]}"), loses, "a mount cannot be optional"},
 		{generic, groups("{paths: [{path: /dev/a, type: mount}]}"), refuses, "must be Device or Mount"},

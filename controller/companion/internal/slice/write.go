@@ -104,8 +104,8 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 		if keepSlice[name] || keepPool[s.Annotations[poolAnnotation]] {
 			continue
 		}
-		if err := p.count(p.objects.Delete(ctx, name, metav1.DeleteOptions{})); !apierrors.IsNotFound(err) {
-			errs = append(errs, err)
+		if err := p.objects.Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			errs = append(errs, p.count(err))
 		}
 	}
 	return unwritten, errors.Join(errs...)
