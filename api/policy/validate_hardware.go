@@ -83,7 +83,7 @@ func each[T any](v *validator, field string, values []T, check func(field string
 	}
 }
 
-// hex returns a check for IDs that have one of the given numbers of digits.
+// hex returns a check for IDs that have one of the given numbers of digits. Its refusal shows the example.
 func (v *validator) hex(example string, lengths ...int) func(string, HexID) {
 	return func(field string, id HexID) {
 		digits := id.Digits()
@@ -167,7 +167,8 @@ func (p *PCI) selectsAll() bool {
 	return values == 0 && !p.RDMA && p.VDPAType == ""
 }
 
-// pciLists checks the lists of a PCI selector. parentsField is what the user's selector calls PhysicalFunctions.
+// pciLists checks the lists of a PCI selector. parentsField names p.PhysicalFunctions in a refusal:
+// .physicalFunctions for a pci entry, and .parents for an auxiliary one.
 func (v *validator) pciLists(field, parentsField string, p *PCI) {
 	id := v.hex(`"8086"`, 1, 2, 3, 4)
 	each(v, field+".vendors", p.Vendors, id)

@@ -59,7 +59,7 @@ func (o *adoptOptions) check(args []string) error {
 	switch {
 	case o.offline && o.node != "":
 		return errors.New("--offline asks no node, so it does not go with --node")
-	case hasFiles == hasArgs:
+	case hasFiles == hasArgs: // both, or neither
 		return errors.New("give either KIND/NAME, such as deployment/zigbee2mqtt, or -f FILE")
 	case hasFiles:
 		return nil
@@ -73,7 +73,8 @@ var shortKinds = map[string]string{
 	"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob", "rc": "replicationcontroller", "po": "pod",
 }
 
-// parseWorkload takes KIND/NAME or KIND NAME, with the kind spelled as for kubectl.
+// parseWorkload takes KIND/NAME or KIND NAME, with the kind spelled as for kubectl: deploy, deployments or deployment.apps.
+// If only the name is bad, it returns the kind with the error.
 func parseWorkload(args []string) (kind schema.GroupVersionKind, name string, err error) {
 	given, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	word, group, _ := strings.Cut(strings.ToLower(given), ".")
@@ -147,7 +148,7 @@ func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
 	if err != nil {
 		return err
 	}
-	if o.offline {
+	if o.offline { // The workload was read from the cluster, but no node is asked.
 		return a.adoptAll(ctx, workloads, nil, o.output)
 	}
 	nodes, err := a.newSurvey(ctx, c, o)
@@ -176,7 +177,7 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodes *
 		for _, note := range adoption.Notes {
 			a.warn("%s: %s", w, note)
 		}
-		if adoption.Unchanged != nil {
+		if adoption.Unchanged != nil { // kubectl apply must see the old manifest first, to remove fields from it.
 			manifests = append(manifests, adoption.Unchanged.Object)
 		}
 		if adoption.Object != nil {

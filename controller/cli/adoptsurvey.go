@@ -47,6 +47,7 @@ func (a *app) newSurvey(ctx context.Context, c *cluster, o *adoptOptions) (*surv
 }
 
 // outlineOf reduces a report to its owners and its resources that have a device, each with only the first device.
+// That is enough to tell whose report it is, and which resources the node serves.
 func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
 	outline := new(v1alpha1.NodeDevices)
 	outline.OwnerReferences = report.OwnerReferences
@@ -71,27 +72,41 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	if err != nil {
 		return nil, err
 	}
-	answers := map[string]preview.Answer{}
-	err = s.ask(ctx, nodes, probe.Policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer })
+	where.Hosts, err = s.askProbe(ctx, nodes, probe)
 	if err != nil {
 		return nil, err
 	}
-	gaveNoAnswer := func(node *corev1.Node) bool { return answers[node.Name].Report == nil }
-	nodes = slices.DeleteFunc(nodes, gaveNoAnswer)
-	for _, node := range nodes {
-		host, err := probe.Host(node, answers[node.Name])
-		if err != nil {
-			return nil, err
-		}
-		where.Hosts = append(where.Hosts, host)
-	}
-
 	adopter.Existing = s.policies
 	adoption, err := adopter.Adopt(w, where)
 	if err != nil || len(adopter.Policies) == 0 {
 		return adoption, err
 	}
-	return adoption, s.check(ctx, nodes, adoption, adopter.Proposals())
+	var answered []*corev1.Node
+	for _, host := range where.Hosts {
+		answered = append(answered, host.Node)
+	}
+	return adoption, s.check(ctx, answered, adoption, adopter.Proposals())
+}
+
+// askProbe asks nodes what a workload's paths lead to, and returns a host for each node that answers.
+func (s *survey) askProbe(ctx context.Context, nodes []*corev1.Node, probe *adopt.Probe) (hosts []*adopt.Host, err error) {
+	answers := map[string]preview.Answer{}
+	err = s.ask(ctx, nodes, probe.Policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer })
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range nodes {
+		answer, hasAnswered := answers[node.Name]
+		if !hasAnswered {
+			continue
+		}
+		host, err := probe.Host(node, answer)
+		if err != nil {
+			return nil, err
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts, nil
 }
 
 // check asks the nodes whether they would serve an adoption's policies.
@@ -106,7 +121,8 @@ func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adop
 }
 
 // place returns the nodes to ask: the node named by --node, else the nodes where the workload runs, else those where it could run.
-// It also fills in where.Runs and where.Elsewhere. It fails if a node that must be asked has no report.
+// where says whether the workload runs on them, and what is served on the other nodes that it fits.
+// It fails if a node that must be asked has no report.
 func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.Node, where adopt.Placement, err error) {
 	running, err := s.nodesRunning(ctx, w)
 	if err != nil {
@@ -117,15 +133,14 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 		wanted = sets.New(s.options.node)
 	}
 	unreported := wanted.Clone()
-	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *w.Pod})
+	fitsPod := fitOf(w.Pod)
 	for _, stored := range s.nodes {
 		node, report := stored.Decode(), s.reports[stored.Name]
 		if report == nil || !fleet.Describes(report, node) {
 			continue
 		}
 		unreported.Delete(node.Name)
-		matches, _ := affinity.Match(node) // An invalid term matches no node.
-		fits := matches && (w.Pod.NodeName == "" || w.Pod.NodeName == node.Name)
+		fits := fitsPod(node)
 		shouldAsk := wanted.Has(node.Name) || (len(wanted) == 0 && fits)
 		if shouldAsk {
 			nodes = append(nodes, namesOf(node))
@@ -141,6 +156,15 @@ func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.
 	}
 	where.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
 	return nodes, where, nil
+}
+
+// fitOf returns a test of whether a pod's nodeName, nodeSelector and node affinity allow a node.
+func fitOf(pod *corev1.PodSpec) func(*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *pod})
+	return func(node *corev1.Node) bool {
+		matches, _ := affinity.Match(node) // An invalid term matches no node.
+		return matches && (pod.NodeName == "" || pod.NodeName == node.Name)
+	}
 }
 
 // namesOf returns a Node that has only its name and its hostname, which is all that an adoption needs.

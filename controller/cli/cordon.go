@@ -29,7 +29,7 @@ type cordonResult struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-const cordonHelp = `Take a device out of service, under any policy and across replugs and reboots. Its holder stays.
+const cordonHelp = `Take a device out of service, under any policy and across replugs and reboots. A pod that holds it keeps it.
 
 DEVICE is as the hardware or devices command shows it. Cordons are in the Node's annotation
 nodefit.io/cordoned, so they take the right to patch Nodes.`
@@ -37,7 +37,7 @@ nodefit.io/cordoned, so they take the right to patch Nodes.`
 func (a *app) cordonCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "cordon NODE DEVICE --reason TEXT",
-		Short:             "Take a device out of service, under any policy. Its holder stays",
+		Short:             "Take a device out of service, under any policy. A pod that holds it keeps it",
 		Long:              cordonHelp,
 		Example:           `  kubectl nodefit cordon worker-1 usb:0001 --reason "drops frames"`,
 		Args:              cobra.ExactArgs(2),
@@ -121,14 +121,15 @@ func (a *app) printCordon(output *format, result cordonResult, done string) erro
 	})
 }
 
-// hardwareOf returns the hardware IDs that id stands for, or nil. id may come from the hardware command or from the devices command.
+// hardwareOf returns the hardware IDs that id stands for, or nil. An ID from the hardware command stands for itself.
+// An ID from the devices command stands for all the hardware that the device is made of.
 func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err error) {
 	if slices.ContainsFunc(report.Status.Hardware, func(h v1alpha1.Hardware) bool { return h.ID == id }) {
 		return []string{id}, nil
 	}
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		for _, d := range r.Devices {
-			if slices.Contains(d.Hardware, id) {
+			if slices.Contains(d.Hardware, id) { // It is a hardware ID that only a device still lists.
 				return []string{id}, nil
 			}
 			if d.ID != id || len(d.Hardware) == 0 {
@@ -159,8 +160,8 @@ func (c *cluster) editCordons(ctx context.Context, name string, edit func(reason
 		if err := edit(reasons); err != nil {
 			return err
 		}
-		content, _ := json.Marshal(reasons) // Plain data cannot fail.
-		if _, err := policy.ParseCordons(string(content)); err != nil {
+		content, _ := json.Marshal(reasons)                             // Plain data cannot fail.
+		if _, err := policy.ParseCordons(string(content)); err != nil { // Write nothing that the node would refuse.
 			return err
 		}
 		patch := client.MergeFromWithOptions(node.DeepCopy(), client.MergeFromWithOptimisticLock{})

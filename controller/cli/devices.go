@@ -50,7 +50,10 @@ func (a *app) devicesCommand() *cobra.Command {
 		}
 		found := []placedDevice{}
 		for _, report := range reports {
-			found = append(found, a.devicesIn(report, *resource, len(args) > 0)...)
+			found = append(found, devicesIn(report, *resource)...)
+			if len(args) > 0 {
+				a.warnOfOmissions(report, *resource)
+			}
 		}
 		return printList(a, output, found, func(p *page) {
 			if len(found) == 0 {
@@ -88,11 +91,15 @@ func (a *app) eachDeviceReport(ctx context.Context, c *cluster, names []string, 
 	return nil
 }
 
-// devicesIn returns the devices in a report. Unless only is empty, it keeps just those of the resource or policy with that name.
-// If warn is true, it also prints the report's notes and refusals.
-func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (found []placedDevice) {
+// isSelected reports whether --resource, whose value is only, is empty or names the resource or its policy.
+func isSelected(r *v1alpha1.Resource, only string) bool {
+	return only == "" || only == r.Name || only == r.Policy
+}
+
+// devicesIn returns the devices of a report's selected resources.
+func devicesIn(report *v1alpha1.NodeDevices, only string) (found []placedDevice) {
 	for i, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
-		if only != "" && only != r.Name && only != r.Policy {
+		if !isSelected(&r, only) {
 			continue
 		}
 		withdrawn := i >= len(report.Status.Resources)
@@ -102,18 +109,23 @@ func (a *app) devicesIn(report *v1alpha1.NodeDevices, only string, warn bool) (f
 				HoldersKnown: report.Status.HoldersKnown, Withdrawn: withdrawn, Device: &r.Devices[j],
 			})
 		}
-		if warn {
-			for _, note := range r.Notes {
-				a.warn("%s: %s", r.Name, note)
-			}
-		}
-	}
-	if warn {
-		for _, r := range report.Status.Refusals {
-			a.warn("%s was refused: %s", cmp.Or(r.File, r.Policy), r.Reason)
-		}
 	}
 	return found
+}
+
+// warnOfOmissions prints what a node has left out of the selected resources, and each policy that it has refused.
+func (a *app) warnOfOmissions(report *v1alpha1.NodeDevices, only string) {
+	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
+		if !isSelected(&r, only) {
+			continue
+		}
+		for _, note := range r.Notes {
+			a.warn("%s: %s", r.Name, note)
+		}
+	}
+	for _, r := range report.Status.Refusals {
+		a.warn("%s was refused: %s", cmp.Or(r.File, r.Policy), r.Reason)
+	}
 }
 
 func describeDevices(p *page, all []placedDevice) {

@@ -13,18 +13,20 @@ import (
 
 const doctorHelp = `Find what is wrong with the installation, and say how to fix it. Its checks are:
 
-  - crds, controller, node-pods: parts that are missing or not ready, and why; a bad config file;
-    noPublish; silent kubelets.
+  - crds, controller, node-pods: parts that are missing or not ready, and why; a bad config file; the
+    noPublish setting, which stops the controller's writes; kubelets that have stopped reporting.
   - versions: pods or a CLI of another release; kubelets before 1.30.
-  - reports: reports that are missing or out of date; unregistered resources; unknown holders; what nodes
-    could not read.
-  - policies, rules, agents, setups: objects that are invalid, refused or not ready; the brake.
+  - reports: a node's NodeFeature or NodeDevices that is missing or out of date; resources that are not
+    registered with the kubelet; nodes that cannot tell which pods hold their devices; what nodes could not
+    read.
+  - policies, rules, agents, setups: objects that are invalid, refused or not ready; removals that the
+    controller holds back because they would affect too many nodes (the "brake").
   - webhook: missing objects, or a bad certificate. It does not test the network.
   - other-plugins, nfd: another device plugin that serves one of nodefit's resources; NFD writing what
     nodefit does.
   - cdi: nodes that refuse a policy because their runtime has CDI off.
-  - pods: pods that hold a resource under another plugin's IDs, were given the same share, failed admission,
-    or are gated with no controller.
+  - pods: pods that hold a resource under another plugin's IDs, were given the same share of a device, failed
+    admission, or wait at a scheduling gate with no controller to lift it.
 
 It only reads, but needs to list Nodes and all pods, and to get the webhook's Secret. A check that lacks the
 permission to read what it needs is unknown. The exit code is 1 for unknown or error, and 0 for a warning.`
@@ -66,16 +68,18 @@ func (a *app) doctorCommand() *cobra.Command {
 	return cmd
 }
 
+// maxFindings is how many findings of one check are shown without -o wide.
+const maxFindings = 10
+
 func describeChecks(p *page, checks []doctor.Check) {
-	const few = 10
 	colours := map[doctor.Status]colour{doctor.OK: good, doctor.Warning: notable, doctor.Unknown: notable, doctor.Error: bad}
 	for _, check := range checks {
 		if len(check.Findings) == 0 {
 			p.line(colours[check.Status], "%s: %s", check.Name, check.Status)
 		}
 		for n, f := range check.Findings {
-			if n == few && !p.wide {
-				p.line(colours[check.Status], "%s: %d more, which -o wide shows", check.Name, len(check.Findings)-few)
+			if n == maxFindings && !p.wide {
+				p.line(colours[check.Status], "%s: %d more, which -o wide shows", check.Name, len(check.Findings)-maxFindings)
 				break
 			}
 			p.line(colours[f.Status], "%s: %s: %s", check.Name, f.Status, f.Problem)

@@ -78,11 +78,12 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 		return err
 	}
 	done := a.progress("Trying each node")
-	dra.Trials, err = tryClaims(ctx, c, dra.Claims, nodes)
+	trials, trialErr := tryClaims(ctx, c, dra.Claims, nodes)
+	dra.Trials = trials
 	placement := explain.Pod(cs, nodes, &pod, dra)
 	done()
-	if err != nil {
-		a.warn("not checking the selectors of its claims: %v", err)
+	if trialErr != nil { // Warn only now that the progress line has gone.
+		a.warn("not checking the selectors of its claims: %v", trialErr)
 	}
 	return a.print(output, placement, func(p *page) { describePlacement(p, placement) })
 }
@@ -117,9 +118,7 @@ func (a *app) readDRA(ctx context.Context, c *cluster, cs *forecast.ClusterState
 		}
 		dra.Claims = append(dra.Claims, claim)
 	}
-	byPolicy := slices.ContainsFunc(cs.Fleet.Policies.List(), func(p *v1alpha1.DevicePolicy) bool { return p.Spec.API == policy.DRA })
-	byNode := slices.ContainsFunc(cs.Fleet.Devices.List(), func(r *fleet.Devices) bool { return len(r.DRAResources()) > 0 })
-	if !byPolicy && !byNode {
+	if !usesDRA(cs.Fleet) {
 		return dra, nil
 	}
 	dra.Resources = map[string][]v1alpha1.Resource{}
@@ -131,6 +130,12 @@ func (a *app) readDRA(ctx context.Context, c *cluster, cs *forecast.ClusterState
 		}
 	})
 	return dra, err
+}
+
+func usesDRA(f *fleet.Fleet) bool {
+	byPolicy := slices.ContainsFunc(f.Policies.List(), func(p *v1alpha1.DevicePolicy) bool { return p.Spec.API == policy.DRA })
+	byNode := slices.ContainsFunc(f.Devices.List(), func(r *fleet.Devices) bool { return len(r.DRAResources()) > 0 })
+	return byPolicy || byNode
 }
 
 // tryClaims says, by node, why the unallocated claims cannot get devices. It returns nil if every claim is allocated.

@@ -30,40 +30,65 @@ func addFileFlags(cmd *cobra.Command, usage string) *files {
 }
 
 // read returns the documents of every file that could be parsed, and the joined errors of the other files.
-func (a *app) read(f *files) (all []*yamlfile.Document, err error) {
-	var errs []error
-	addFile := func(name string, parse func(string) ([]*yamlfile.Document, error)) {
-		documents, err := parse(name)
-		all = append(all, documents...)
-		if err != nil && !errors.Is(err, yamlfile.ErrEmpty) {
-			errs = append(errs, err)
-		} else if len(documents) == 0 && f.isImport {
-			a.warn("%s is skipped: it is empty, or has only comments", name)
-		}
-	}
+func (a *app) read(f *files) ([]*yamlfile.Document, error) {
+	r := fileReader{app: a, files: f}
 	for _, name := range f.names {
-		if name == "-" {
-			addFile("<stdin>", func(name string) ([]*yamlfile.Document, error) { return yamlfile.Read(name, a.stdin) })
-			continue
-		}
-		info, err := os.Stat(name)
-		switch {
-		case err != nil:
-			errs = append(errs, err)
-		case info.IsDir():
-			paths, skipped, err := f.manifestsIn(name)
-			errs = append(errs, err)
-			for _, path := range paths {
-				addFile(path, yamlfile.NewBudget(yamlfile.ManyValues).ReadFile)
-			}
-			if len(skipped) > 0 && f.isImport {
-				a.warn("these are skipped, unless -f names them or, for a directory, -R is given: %s", strings.Join(skipped, ", "))
-			}
-		default:
-			addFile(name, readStream)
-		}
+		r.addArgument(name)
 	}
-	return all, errors.Join(errs...)
+	return r.documents, errors.Join(r.errs...)
+}
+
+// A fileReader collects the documents and the errors of several files.
+type fileReader struct {
+	app   *app
+	files *files
+
+	documents []*yamlfile.Document
+	errs      []error
+}
+
+// addArgument reads one value of --filename: a file, a directory, or - for standard input.
+func (r *fileReader) addArgument(name string) {
+	if name == "-" {
+		r.addFile("<stdin>", r.readStdin)
+		return
+	}
+	info, err := os.Stat(name)
+	switch {
+	case err != nil:
+		r.errs = append(r.errs, err)
+	case info.IsDir():
+		r.addDirectory(name)
+	default:
+		r.addFile(name, readStream)
+	}
+}
+
+func (r *fileReader) addDirectory(dir string) {
+	paths, skipped, err := r.files.manifestsIn(dir)
+	if err != nil {
+		r.errs = append(r.errs, err)
+	}
+	for _, path := range paths {
+		r.addFile(path, yamlfile.NewBudget(yamlfile.ManyValues).ReadFile) // The budget limits the size of each file.
+	}
+	if len(skipped) > 0 && r.files.isImport {
+		r.app.warn("these are skipped, unless -f names them or, for a directory, -R is given: %s", strings.Join(skipped, ", "))
+	}
+}
+
+func (r *fileReader) addFile(name string, parse func(name string) ([]*yamlfile.Document, error)) {
+	documents, err := parse(name)
+	r.documents = append(r.documents, documents...)
+	if err != nil && !errors.Is(err, yamlfile.ErrEmpty) {
+		r.errs = append(r.errs, err)
+	} else if len(documents) == 0 && r.files.isImport {
+		r.app.warn("%s is skipped: it is empty, or has only comments", name)
+	}
+}
+
+func (r *fileReader) readStdin(name string) ([]*yamlfile.Document, error) {
+	return yamlfile.Read(name, r.app.stdin)
 }
 
 // readStream reads a file that may also be a pipe, as with the shell's <(command).
@@ -92,7 +117,7 @@ func (f *files) manifestsIn(dir string) (paths, skipped []string, err error) {
 				skipped = append(skipped, filepath.Join(dir, path)+"/")
 				return fs.SkipDir
 			}
-		case yamlfile.IsManifestName(entry.Name()) || f.isImport && filepath.Ext(path) == ".conf":
+		case yamlfile.IsManifestName(entry.Name()) || (f.isImport && filepath.Ext(path) == ".conf"):
 			paths = append(paths, filepath.Join(dir, path))
 		default:
 			skipped = append(skipped, filepath.Join(dir, path))

@@ -110,6 +110,7 @@ func configIn(settings *corev1.ConfigMap) (*config.Config, error) {
 	return config.Decode(documents[0])
 }
 
+// flagOf returns the value of one of the controller's flags, or "".
 func flagOf(d *appsv1.Deployment, name string) string { return argOf(&d.Spec.Template, name) }
 
 // argOf returns the last value of --name= among the arguments of a pod's first container, or "".

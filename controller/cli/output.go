@@ -117,7 +117,7 @@ func (a *app) progress(what string) (done func()) {
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		defer fmt.Fprint(a.stderr, "\r\x1b[K")
+		defer fmt.Fprint(a.stderr, "\r\x1b[K") // Erase the line.
 		for seconds := 1; ; seconds++ {
 			select {
 			case <-stop:

@@ -90,6 +90,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 		return err
 	}
 	done := a.progress("Deciding for each node")
+	// The forecast compares each node's state before the change with its state after.
 	f, err := forecast.Of(cs, func() error { return change(cs.Fleet, objects, o.delete) })
 	done()
 	if err != nil {
@@ -101,7 +102,8 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if len(f.Refusals) > 0 {
 		return errors.New("part of it would be refused")
 	}
-	if len(cs.Asked) > 0 && len(f.Unanswered) == len(cs.Asked) {
+	noneAnswered := len(cs.Asked) > 0 && len(f.Unanswered) == len(cs.Asked)
+	if noneAnswered {
 		return errors.New("no node has told what would happen there; see kubectl nodefit doctor")
 	}
 	return nil
@@ -133,7 +135,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 	var otherKinds []string
 	for _, document := range documents {
 		object, err := manifest.Decode(document)
-		if err != nil && !errors.Is(err, manifest.ErrOtherKind) {
+		if err != nil && !errors.Is(err, manifest.ErrOtherKind) { // faultsOf sorts out the other kinds below.
 			errs = append(errs, err)
 			continue
 		}
@@ -146,7 +148,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 			otherKinds = append(otherKinds, describeDocument(document))
 			continue
 		}
-		if !o.delete {
+		if !o.delete { // Faults do not matter in an object that is to be deleted.
 			a.warnOfUnquoted(document)
 			if len(faults) > 0 {
 				errs = append(errs, fmt.Errorf("%s: %w", title(object), faults[0]))

@@ -28,31 +28,35 @@ func needsNodes(object runtime.Object) bool {
 }
 
 // askNodes adds the nodes' answers about DevicePolicies and HostSetups to cs, and returns the objects that can be planned
-// for. If the user may not ask, or the installation is too old, it leaves those two kinds out with a warning.
+// for. If the user may not ask, or the installation is too old, it leaves those two kinds out.
 // It fails instead if no other object would remain.
 func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) ([]runtime.Object, error) {
 	if !slices.ContainsFunc(objects, needsNodes) {
 		return objects, nil
 	}
 	err := a.addAnswers(ctx, c, cs, objects, o)
-	if err == nil {
-		return objects, nil
+	switch {
+	case apierrors.IsNotFound(err):
+		return a.leaveOutNodeKinds(objects, errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs"))
+	case apierrors.IsForbidden(err):
+		return a.leaveOutNodeKinds(objects, err)
 	}
-	if apierrors.IsNotFound(err) {
-		err = errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs")
-	} else if !apierrors.IsForbidden(err) {
-		return objects, err
-	}
-	// The nodes cannot be asked, so go on with the other kinds.
+	return objects, err
+}
+
+// leaveOutNodeKinds returns the objects that need no answer from nodes, and warns of the reason why nodes cannot be asked.
+// If no object remains, that reason is its error.
+func (a *app) leaveOutNodeKinds(objects []runtime.Object, reason error) ([]runtime.Object, error) {
 	others := slices.DeleteFunc(objects, needsNodes)
 	if len(others) == 0 {
-		return nil, err
+		return nil, reason
 	}
-	a.warn("leaving out DevicePolicies and HostSetups: %v", err)
+	a.warn("leaving out DevicePolicies and HostSetups: %v", reason)
 	return others, nil
 }
 
-// addAnswers sends a Preview of the objects, and records in cs which nodes it selects and what they answer.
+// addAnswers creates a Preview, the object that asks nodes what they would do with the objects.
+// It records in cs which nodes the Preview selects, and what they answer.
 func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) error {
 	spec, err := preview.SpecOf(cs.Fleet, objects, o.delete)
 	if err != nil {

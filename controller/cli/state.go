@@ -91,6 +91,7 @@ func (a *app) savedState(saved *files) (*forecast.ClusterState, error) {
 		install.Namespace = installationNamespace(reports)
 	}
 	cs := &forecast.ClusterState{Fleet: fleet.New(fleet.Clients{}, install.Install), Config: install.Config, Now: time.Now()}
+	// Put an empty Node for each report first, so that a saved Node replaces it.
 	for _, report := range reports {
 		if report.Namespace == install.Namespace {
 			cs.Fleet.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: report.Name, UID: owningNode(report)}})

@@ -71,7 +71,8 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	}
 }
 
-// usageBar draws how much of a resource is held. Rounding never makes a partly used resource look empty or full.
+// usageBar draws how much of a resource is held, as in "[#####...............] 25%".
+// Rounding never makes a partly used resource look empty or full.
 func usageBar(allocatable, available float64) (colour, string) {
 	const width = 20
 	if allocatable <= 0 {

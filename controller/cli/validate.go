@@ -35,9 +35,14 @@ It applies the CRDs' own schemas and CEL rules, and the programs' own checks. It
 projects' kinds. It exits with 1 on an error, or if there is no object to check.
 
 An error is what an API server or a program would refuse. A warning, which fails only under --strict, is a
-likely mistake: something that can never match, such as the attribute vendorId or the ID 0x1AF4; a name that
-is used twice; a setting with no effect; or an unquoted ID. Rules of nfd.openshift.io are checked too, though
-nodefit does not act on that group.
+likely mistake:
+
+  - something that can never match, such as the attribute vendorId (write vendor) or the ID 0x1AF4 (write 1af4);
+  - a name that is used twice;
+  - a setting with no effect;
+  - an ID without quotes.
+
+Rules of nfd.openshift.io are checked too, though nodefit does not act on that group.
 
 Declare a third party's features with --feature, or with its NodeFeature among the files. For what depends on
 a node, such as allowed paths or a template's output, use plan.`
@@ -77,7 +82,9 @@ func (a *app) validate(ctx context.Context, v *validation) (err error) {
 	}
 	report := validate.Report{Findings: []validate.Finding{}}
 	documents, err := a.read(v.files)
-	report.Fail(err)
+	if err != nil {
+		report.Fail(err) // Go on to check the files that could be read.
+	}
 	switch v.fileType {
 	case typeControllerConfig:
 		report.ControllerConfigs(documents)
@@ -93,7 +100,7 @@ func (a *app) validate(ctx context.Context, v *validation) (err error) {
 	if err := a.print(v.output, report, func(p *page) { describeValidation(p, &report) }); err != nil {
 		return err
 	}
-	if report.Errors > 0 || v.strict && report.Warnings > 0 {
+	if report.Errors > 0 || (v.strict && report.Warnings > 0) {
 		return errors.New("validation failed")
 	}
 	return nil

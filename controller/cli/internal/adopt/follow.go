@@ -59,7 +59,8 @@ type selection struct {
 	note string
 }
 
-// follow returns the selection for some uses of the same hardware. Every use's path must lead to a device on the host.
+// follow returns the selection for some uses of the same hardware: as a USB device or a disk if it can, and else by paths.
+// Every use's path must lead to a device on the host.
 func (h *Host) follow(uses []use) selection {
 	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
 		if s, found := h.followUSB(first); found {
@@ -138,8 +139,8 @@ func (h *Host) hasSibling(file string) bool {
 	return false
 }
 
-// followUSB selects the USB device of a file. found is false unless the file is the device's raw file in /dev/bus/usb,
-// or its main file (see isMainFile). An entry's containerPath cannot place any other file.
+// followUSB selects the USB device of a file. An entry's containerPath can place only two files, so found is false for any other:
+// the device's raw file in /dev/bus/usb, and the only file of its kind, such as its one tty. A camera's first file counts too.
 func (h *Host) followUSB(u use) (s selection, found bool) {
 	file := u.hostPath
 	device, found := h.usbHardware(h.usbID(file))
@@ -197,12 +198,12 @@ func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
 // narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
 // interfaces stay free. If one interface has all of the device's files, it returns no interface.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
-	// An interface's ID is made from its device's name, which has two possible forms.
+	// An interface's ID is made from its device's name. That is twinName if another device has the same serial number.
 	name, twinName := deviceid.USBNames(d.Serial, d.Place)
 	if d.ID == deviceid.New(twinName) {
 		name = twinName
 	}
-	files = slices.DeleteFunc(h.usbFiles(d.ID), isRaw)
+	files = slices.DeleteFunc(h.usbFiles(d.ID), isRaw) // Start with the whole device's files.
 	for _, number := range usbInterfaces {
 		own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", number)))
 		if slices.Contains(own, file) && len(own) < len(files) {

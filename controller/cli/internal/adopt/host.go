@@ -73,7 +73,8 @@ func (p *Probe) IsEmpty() bool { return len(p.paths) == 0 }
 // pathProbe names the policy that asks about the probe's path with index i.
 func pathProbe(i int) string { return probePrefix + strconv.Itoa(i) }
 
-// add adds a policy to the probe. The top priority wins hardware from real policies, and two shares let the probe's policies overlap.
+// add adds a policy to the probe. It has the highest priority, so that it finds even hardware that a real policy serves.
+// It has two shares, because only policies that share their devices may select the same hardware, as the probe's do.
 func (p *Probe) add(name string, entries []policy.Entry) {
 	p.Policies = append(p.Policies, proposalOf(name, policy.Spec{Devices: entries, Priority: math.MaxInt32, Shares: new(int32(2))}))
 }

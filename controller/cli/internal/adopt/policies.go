@@ -59,7 +59,12 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 				a.note("the policies for %s name their nodes, so on a new node the pod waits until that has one too", uses[0].hostPath)
 			}
 		}
-		p := a.adopter.add(a.nameFor(uses[0]), d.spec, isOnlyDraft)
+		var p *v1alpha1.DevicePolicy
+		if isOnlyDraft {
+			p = a.adopter.joinOrAdd(a.nameFor(uses[0]), d.spec)
+		} else {
+			p = a.adopter.add(a.nameFor(uses[0]), d.spec)
+		}
 		if faults := policy.Validate(p.Name, &p.Spec); len(faults) > 0 {
 			return fmt.Errorf("no policy can serve %s: %w", uses[0].hostPath, faults[0])
 		}
@@ -129,11 +134,10 @@ func (a *adoption) nameFor(u use) string {
 	return strings.Trim(name, "-")
 }
 
-// add adds a policy to a.Policies, with a number after its name if that name is taken. If mayJoin is true and a.Policies
-// already has a policy for the same hardware, add gives that policy more shares and returns it instead.
-func (a *Adopter) add(name string, spec policy.Spec, mayJoin bool) *v1alpha1.DevicePolicy {
+// joinOrAdd shares the policy in a.Policies that serves the same hardware, by giving it more shares. With none, it adds one.
+func (a *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	for _, p := range a.Policies {
-		if mayJoin && serveSameHardware(&p.Spec, &spec) {
+		if serveSameHardware(&p.Spec, &spec) {
 			p.Spec.Udev = p.Spec.Udev || spec.Udev
 			if shares := sharesOf(&p.Spec); shares < manyShares {
 				p.Spec.Shares = new(int32(shares + sharesOf(&spec)))
@@ -141,6 +145,11 @@ func (a *Adopter) add(name string, spec policy.Spec, mayJoin bool) *v1alpha1.Dev
 			return p
 		}
 	}
+	return a.add(name, spec)
+}
+
+// add adds a policy to a.Policies, with a number after its name if that name is taken.
+func (a *Adopter) add(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	free := name
 	for n := 2; a.isTaken(free, spec); n++ {
 		free = fmt.Sprint(name, "-", n)
@@ -152,6 +161,7 @@ func serveSameHardware(a, b *policy.Spec) bool {
 	return a.Allocation == b.Allocation && reflect.DeepEqual(a.Devices, b.Devices) && reflect.DeepEqual(a.NodeSelector, b.NodeSelector)
 }
 
+// sharesOf returns the shares of a device whose entry sets none of its own.
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
 
 // put appends a policy to a.Policies.

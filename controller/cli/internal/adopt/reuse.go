@@ -80,15 +80,15 @@ func (a *adoption) canRequest(resource string, uses []use) bool {
 		if r.DRA || len(r.Devices) != 1 {
 			return false
 		}
-		if !requests(uses, resource) && freeShares(&r.Devices[0]) < a.sharesFor(uses) {
+		if !alreadyRequest(uses, resource) && freeShares(&r.Devices[0]) < a.sharesFor(uses) {
 			return false
 		}
 	}
 	return true
 }
 
-// requests reports whether the containers have a resource in their limits already.
-func requests(uses []use, resource string) bool {
+// alreadyRequest reports whether the containers have a resource in their limits already.
+func alreadyRequest(uses []use, resource string) bool {
 	for _, c := range containersOf(uses) {
 		if !c.hasLimit(resource) {
 			return false
@@ -134,8 +134,9 @@ func (a *adoption) givesOnEachHost(resource string, uses []use) bool {
 // gives reports whether the one device of a resource has the files of some uses where their containers look for them.
 func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
 	d := &r.Devices[0]
-	cannotGainUdev := r.File != "" // A policy in a file on the node cannot be edited from here.
-	if d.ID == deviceid.All || (a.wantsUdev(uses) && cannotGainUdev) {
+	cannotGainUdev := r.File != ""     // A policy in a file on the node cannot be edited from here.
+	isAllInOne := d.ID == deviceid.All // Under allocation: All, the device gives other hardware too.
+	if isAllInOne || (a.wantsUdev(uses) && cannotGainUdev) {
 		return false
 	}
 	hasUdev := a.adopter.specOf(r).Udev
@@ -202,33 +203,38 @@ func (a *adoption) reuse(uses []use, resource string) {
 }
 
 // reuseHotplug requests the existing resources that serve hardware in a hotplug directory, because a new policy with
-// allocation: All would leave that hardware to those resources.
-// It returns the entries that still need a policy.
+// allocation: All would leave that hardware to those resources. It returns the entries that still need a policy.
 func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Entry {
 	u := uses[0]
 	for _, h := range a.Hosts {
 		for i := range h.served {
 			r := &h.served[i]
-			uncovered := entriesNotIn(a.adopter.specOf(r), entries)
-			coversAnEntry := len(uncovered) < len(entries)
-			isRequested := slices.Contains(a.limits[u.container], r.Name) || requests(uses, r.Name)
+			if slices.Contains(a.limits[u.container], r.Name) || alreadyRequest(uses, r.Name) {
+				entries = entriesNotIn(a.adopter.specOf(r), entries)
+				continue
+			}
+			rest := entriesNotIn(a.adopter.specOf(r), entries)
+			coversAnEntry := len(rest) < len(entries)
 			d := deviceWith(r, h.paths[u.hostPath].files...)
-			// Reuse only shared hardware: hardware that a policy gives to one pod is meant for another application.
-			isSharedHardware := d != nil && (d.Shares > 1 || d.ID == deviceid.All)
-			isWorthReusing := coversAnEntry || (isSharedHardware && u.hostPath == u.containerPath)
-			switch {
-			case isRequested:
-				entries = uncovered
-			case isWorthReusing && a.canRequest(r.Name, uses):
+			if (coversAnEntry || isSharedInPlace(d, u)) && a.canRequest(r.Name, uses) {
 				a.reuse(uses, r.Name)
-				entries = uncovered
-			case d != nil && !a.hasOwnPolicyFor(h, u.container, d):
+				entries = rest
+			} else if d != nil && !a.hasOwnPolicyFor(h, u.container, d) {
 				a.note("%s on %s is left out of %s, since the policy %s serves it: if container %s uses it, mount it by itself and adopt again",
 					d.ID, h.Node.Name, u.hostPath, r.Policy, u.container.Name)
 			}
 		}
 	}
 	return entries
+}
+
+// isSharedInPlace reports whether several pods may hold a device, and the directory is mounted at its own path.
+// Hardware that a policy gives to only one pod is meant for another application. d may be nil.
+func isSharedInPlace(d *v1alpha1.Device, directory use) bool {
+	if d == nil || directory.hostPath != directory.containerPath {
+		return false
+	}
+	return d.Shares > 1 || d.ID == deviceid.All
 }
 
 // entriesNotIn returns the entries that a policy does not already have under allocation: All.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// versions are three forms of one part of a workload.
+// versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object.
 type versions struct {
 	// printed is the part in the new manifest.
 	printed fields
@@ -208,7 +208,7 @@ func (w *Workload) manifest() *unstructured.Unstructured {
 	}
 	delete(top.at(w.podPath()...), "ephemeralContainers")
 	if spec := top.at("spec"); object.GetKind() == "Job" && spec["manualSelector"] != true {
-		delete(spec, "selector")
+		delete(spec, "selector") // The API server made it, and these labels, from the Job's UID.
 		for _, labels := range []fields{metadata.at("labels"), spec.at("template", "metadata", "labels")} {
 			delete(labels, "controller-uid")
 			delete(labels, batchv1.ControllerUidLabel)
