@@ -55,9 +55,7 @@ func (p *plugin) collectWords(configMap func(name string) *corev1.ConfigMap) {
 	})...)
 }
 
-// mayServe guesses from the plugin's settings whether it serves a resource, since no API says so. The settings may
-// name the resource without its domain, and rely on the plugin's default domain. Such a bare name counts as a match, unless the
-// domain is nodefit's own or the Node has the same name under another domain.
+// mayServe guesses from the plugin's settings whether it serves a resource, since no API says so.
 func (p *plugin) mayServe(resource string, node *corev1.Node) bool {
 	domain, name, _ := strings.Cut(resource, "/")
 	if !p.words.Has(name) {
@@ -66,6 +64,8 @@ func (p *plugin) mayServe(resource string, node *corev1.Node) bool {
 	if p.words.Has(domain) {
 		return true
 	}
+	// The settings have only the name, such as fuse for squat.ai/fuse, so the plugin may rely on its default domain.
+	// Take that for a match, unless the Node has the name under another domain too, or the domain is nodefit's own.
 	for other := range node.Status.Capacity {
 		if string(other) != resource && path.Base(string(other)) == name {
 			return false
@@ -83,7 +83,8 @@ func (p *plugin) String() string {
 
 // resources returns the resources in the node's report, or nil if the report may be out of date.
 func (s *nodeInfo) resources() []v1alpha1.Resource {
-	if s.devices == nil || s.offline || s.pod != nil && !isReady(s.pod) {
+	podIsDown := s.pod != nil && !isReady(s.pod)
+	if s.devices == nil || s.offline || podIsDown {
 		return nil
 	}
 	return s.devices.Status.Resources

@@ -16,40 +16,53 @@ import (
 
 const leaderFix = "Fix the controller, which maintains this unless noPublish is on."
 
-// checkWebhook checks the webhook's setup. The webhook fails open, so nothing else shows that pods are not steered.
+// checkWebhook checks the webhook, which steers pods: it narrows the nodes that they may run on.
+// The API server admits pods unchanged when the webhook fails, so nothing else shows a fault.
 func checkWebhook(f *facts, c *Check) {
 	name := f.WebhookName()
-	isOff := f.Webhook == nil
-	hasConfiguration := f.webhooks != nil
 	var registered []registration.MutatingWebhook
-	if hasConfiguration {
+	if f.webhooks != nil {
 		registered = f.webhooks.Webhooks
 	}
-	if isOff && len(registered) > 0 {
-		c.add(Warning, "", "Run kubectl delete mutatingwebhookconfiguration "+name, "%s is left over, and may delay new pods", name)
-	}
-	for _, object := range f.agents {
-		if agent.Compile(object).Steered() == nil {
-			continue
+	if isOff := f.Webhook == nil; isOff {
+		if len(registered) > 0 {
+			c.add(Warning, "", "Run kubectl delete mutatingwebhookconfiguration "+name, "%s is left over, and may delay new pods", name)
 		}
-		entry := fleet.WebhookEntry(fleet.SteerMutator, object.Name)
-		hasEntry := slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == entry })
-		if isOff {
-			c.add(Error, "", "Set webhook.enabled=true, or give it steer: None.", "the pods of NodeAgent %s are not steered, since the webhook is off", object.Name)
-		} else if hasConfiguration && !hasEntry {
-			c.add(Error, "", leaderFix, "the pods of NodeAgent %s are not steered, since %s has no entry for it", object.Name, name)
+		for _, agentName := range f.steeredAgents() {
+			c.add(Error, "", "Set webhook.enabled=true, or give it steer: None.", "the pods of NodeAgent %s are not steered, since the webhook is off", agentName)
 		}
-	}
-	if isOff {
 		return
 	}
-	if !hasConfiguration {
+
+	if f.webhooks == nil {
 		c.add(Error, "", upgradeFix, "the MutatingWebhookConfiguration %s is missing", name)
+	} else {
+		checkAgentEntries(f, c, registered)
 	}
 	if f.service == nil && f.Webhook.URL == nil {
 		c.add(Error, "", upgradeFix, "the Service %s is missing", f.WebhookService())
 	}
 	checkCertificate(f, c, registered)
+}
+
+// steeredAgents names the NodeAgents whose pods need the webhook.
+func (f *facts) steeredAgents() (names []string) {
+	for _, object := range f.agents {
+		if agent.Compile(object).Steered() != nil {
+			names = append(names, object.Name)
+		}
+	}
+	return names
+}
+
+// checkAgentEntries checks that a webhook is registered for each NodeAgent that needs one.
+func checkAgentEntries(f *facts, c *Check, registered []registration.MutatingWebhook) {
+	for _, agentName := range f.steeredAgents() {
+		entry := fleet.WebhookEntry(fleet.SteerMutator, agentName)
+		if !slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == entry }) {
+			c.add(Error, "", leaderFix, "the pods of NodeAgent %s are not steered, since %s has no entry for it", agentName, f.WebhookName())
+		}
+	}
 }
 
 // checkCertificate checks that the Secret has a certificate to serve, and that each registered webhook trusts it.

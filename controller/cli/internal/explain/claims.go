@@ -28,8 +28,8 @@ type DRA struct {
 	Trials map[string]Fit
 }
 
-// wanted maps each resource of nodefit's policies to the number of devices that the unallocated claims ask for. A request with
-// alternatives counts as 0, and a request for all devices counts as 1.
+// wanted maps each resource of nodefit's policies to the number of devices that the unallocated claims ask for.
+// It skips a request with alternatives, and counts a request for all devices as 1.
 func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
 	resourceOf := map[string]string{} // by DeviceClass
 	for _, p := range cs.Fleet.Policies.List() {
@@ -78,26 +78,20 @@ func allocatedNode(claim *resourcev1.ResourceClaim) string {
 // extended resources. rest is the pod's spec without those extended resources, because the Node's capacity does not list them.
 func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
 	nodeName := e.snapshot.Node.Name
-	wanted := d.wanted(e.ClusterState)
-	rest = pod.Spec.DeepCopy()
 	for i := range d.Claims {
 		if other := allocatedNode(&d.Claims[i]); other != "" && other != nodeName {
 			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("the claim %s already has a device on %s", d.Claims[i].Name, other))
 		}
 	}
-	for _, c := range slices.Concat(rest.InitContainers, rest.Containers) {
-		for resource, amount := range c.Resources.Limits {
-			if d.served(nodeName, string(resource)) == nil {
-				continue
-			}
-			// c is a copy, but shares its maps with rest.
-			delete(c.Resources.Limits, resource)
-			delete(c.Resources.Requests, resource)
-			if why := e.whyOnlyClaims(string(resource)); why != "" {
-				fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", resource, why))
-			} else if pod.Status.ExtendedResourceClaimStatus == nil { // The scheduler has made no claim for the resource yet.
-				wanted[string(resource)] += amount.Value()
-			}
+
+	wanted := d.wanted(e.ClusterState)
+	limits, rest := d.splitLimits(nodeName, &pod.Spec)
+	limitsHaveClaim := pod.Status.ExtendedResourceClaimStatus != nil // The scheduler makes one claim for such limits.
+	for _, l := range limits {
+		if why := e.whyOnlyClaims(l.resource); why != "" {
+			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", l.resource, why))
+		} else if !limitsHaveClaim {
+			wanted[l.resource] += l.count
 		}
 	}
 	e.addShortages(&fit, d, wanted)
@@ -105,6 +99,29 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 		return d.Trials[nodeName], rest
 	}
 	return fit, rest
+}
+
+// draLimit is one container's limit on a resource that is served through DRA.
+type draLimit struct {
+	resource string
+	count    int64
+}
+
+// splitLimits returns a spec's limits on the resources that a node serves through DRA, and a copy of the spec without them.
+func (d DRA) splitLimits(nodeName string, spec *corev1.PodSpec) (limits []draLimit, rest *corev1.PodSpec) {
+	rest = spec.DeepCopy()
+	for _, c := range slices.Concat(rest.InitContainers, rest.Containers) {
+		for resource, amount := range c.Resources.Limits {
+			if d.served(nodeName, string(resource)) == nil {
+				continue
+			}
+			limits = append(limits, draLimit{string(resource), amount.Value()})
+			// c is a copy, but shares its maps with rest.
+			delete(c.Resources.Limits, resource)
+			delete(c.Resources.Requests, resource)
+		}
+	}
+	return limits, rest
 }
 
 // addShortages adds an obstacle for each resource that has too few free shares on the node. wanted maps a resource to a count.
@@ -125,8 +142,11 @@ func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 // whyOnlyClaims says why a pod needs a claim for a resource, and cannot put it in its limits. It returns "" if the pod can.
 func (e *explainer) whyOnlyClaims(resource string) string {
 	for _, p := range e.Fleet.Policies.List() {
+		if p.Spec.API != policy.DRA || p.Spec.Resource(p.Name) != resource {
+			continue
+		}
 		c := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionExtendedResource)
-		if p.Spec.API == policy.DRA && p.Spec.Resource(p.Name) == resource && c != nil && c.Status == metav1.ConditionFalse {
+		if c != nil && c.Status == metav1.ConditionFalse {
 			return c.Message
 		}
 	}

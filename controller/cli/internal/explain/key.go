@@ -100,7 +100,8 @@ type explainer struct {
 
 func newExplainer(cs *forecast.ClusterState, cluster *decide.Cluster, state *node.State) *explainer {
 	snapshot := cs.Snapshot(state)
-	return &explainer{cs, cluster, snapshot, sync.OnceValue(func() decide.Decision { return cluster.Decide(snapshot, cs.Now) })}
+	decision := sync.OnceValue(func() decide.Decision { return cluster.Decide(snapshot, cs.Now) })
+	return &explainer{ClusterState: cs, cluster: cluster, snapshot: snapshot, decision: decision}
 }
 
 // dueChange returns the change to a key that the controller has yet to write.
@@ -119,22 +120,28 @@ func (e *explainer) reasons(key node.Key) []string {
 }
 
 // rules says which rule or NodeFeature sets a key, which are refused, and why each other rule that names the key does not set it.
-func (e *explainer) rules(key node.Key) (reasons []string) {
+func (e *explainer) rules(key node.Key) []string {
 	if !strings.Contains(key.Name, "/") {
 		return nil // Rules never set an unprefixed key.
 	}
 	input, _ := e.cluster.Input(e.snapshot)
 	steps := e.cluster.Rules().Trace(input, key)
 	result := e.decision().Rules
-	if result == nil {
+	if result == nil { // No rules were evaluated: they are off, or the node has no NodeFeature.
 		isFeatureLabel := key.Kind == node.Label && strings.HasPrefix(key.Name, nfd.FeatureLabelNs+"/")
 		if e.Fleet.WithFeatures && (len(steps) > 0 || isFeatureLabel) {
 			return []string{"the node's NodeFeature is missing, so rules leave it as it is"}
 		}
 		return nil
 	}
+	return ruleReasons(key, result, steps)
+}
+
+// ruleReasons explains a key from the rules' result on a node. steps has an item for each rule that names the key.
+func ruleReasons(key node.Key, result *rule.Result, steps []rule.Step) (reasons []string) {
 	setter, isSet := result.Sources[key]
-	if isSet && setter.Report != "" {
+	isSetByNodeFeature := isSet && setter.Report != ""
+	if isSetByNodeFeature {
 		reasons = append(reasons, setter.String()+" sets it, in spec.labels")
 	}
 	refused := map[rule.Source]bool{}

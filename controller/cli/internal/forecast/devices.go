@@ -43,7 +43,7 @@ type Device struct {
 	Details []string `json:"details,omitempty"`
 }
 
-// String describes the change, in the form of a [node.Change].
+// String describes the change, in the form of a [node.Change], such as "~device nodefit.io/zigbee usb:0001: becomes healthy".
 func (d Device) String() string {
 	line := fmt.Sprintf("%sdevice %s %s", d.Change.sign(), d.Resource, d.ID)
 	if len(d.Details) > 0 {
@@ -67,7 +67,8 @@ type served struct {
 	resource *v1alpha1.Resource
 }
 
-// isGone reports whether a device is listed only for the sake of its holders, or in case it returns.
+// isGone reports whether a device is unhealthy and has no device files, which the API calls Nodes.
+// Such a device is listed only for the sake of its holders, or in case it returns.
 func (d served) isGone() bool { return !d.Healthy && len(d.Nodes) == 0 }
 
 func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
@@ -88,23 +89,26 @@ func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 	}
 	devicesBefore, devicesAfter := devicesIn(before), devicesIn(after)
 	for key, was := range devicesBefore {
-		is, isListed := devicesAfter[key]
-		becomesGone := isListed && !was.isGone() && is.isGone()
-		if becomesGone && len(was.Nodes) == 0 { // Give the reason: a device that never had files may only be waiting for a holder.
-			add(Lost, was, is.health())
-		} else if becomesGone || !isListed {
+		if _, isListed := devicesAfter[key]; !isListed {
 			add(Lost, was, nil)
 		}
 	}
 	for key, is := range devicesAfter {
 		was, wasListed := devicesBefore[key]
-		if wasListed && is.isGone() {
-			continue // The device was gone already, or has been added as Lost above.
-		}
-		if !wasListed || was.isGone() {
+		switch {
+		case !wasListed:
 			add(Gained, is, is.health())
-		} else if details := differences(was, is); len(details) > 0 {
-			add(Changed, is, details)
+		case was.isGone() && is.isGone(): // Nothing changes.
+		case was.isGone():
+			add(Gained, is, is.health())
+		case is.isGone() && len(was.Nodes) == 0: // Give the reason: a device that never had files may only be waiting for a holder.
+			add(Lost, was, is.health())
+		case is.isGone():
+			add(Lost, was, nil)
+		default:
+			if details := differences(was, is); len(details) > 0 {
+				add(Changed, is, details)
+			}
 		}
 	}
 	slices.SortFunc(all, func(a, b Device) int {

@@ -15,7 +15,8 @@ type RuleSummary struct {
 	Rules    []Rule    `json:"rules"`
 	Refusals []Message `json:"refusals"`
 	// Notes name the rules' terms that match on a feature which no node reports.
-	Notes      []string `json:"notes"`
+	Notes []string `json:"notes"`
+	// Unreported are the nodes on which no rule is evaluated, for lack of a NodeFeature.
 	Unreported []string `json:"unreported"`
 }
 
@@ -42,7 +43,8 @@ func SummarizeRules(cs *ClusterState) *RuleSummary {
 	refusals, reported := newMessageSet(), sets.New[string]()
 	refusals.addRefusals("", cluster.Rules().Defects())
 	// Work in chunks to save memory: each node's result holds an outcome for every rule.
-	for nodes := range slices.Chunk(cs.Nodes(), 100) {
+	const nodesAtOnce = 100
+	for nodes := range slices.Chunk(cs.Nodes(), nodesAtOnce) {
 		results := parallel.Map(nodes, func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules })
 		for i, state := range nodes {
 			if results[i] == nil {

@@ -99,11 +99,13 @@ func (r *Release) valueFile(name *yaml.Node, all []*yamlfile.Document) *yaml.Nod
 }
 
 // filesLike returns the values files whose paths end most like a name. The name is relative to a directory that is not known.
+// For prod/values.yaml, apps/prod/values.yaml beats dev/values.yaml.
 func filesLike(name string, all []*yamlfile.Document) (best []*yamlfile.Document) {
-	most := 1
+	most := 1 // At least the file's own name must match.
 	for _, document := range all {
 		common := commonEnding(name, document.File())
-		if document.Text("kind") != "" || common < most {
+		isValuesFile := document.Text("kind") == ""
+		if !isValuesFile || common < most {
 			continue
 		}
 		if common > most {

@@ -70,7 +70,7 @@ func GenericDevicePlugin(documents []*yamlfile.Document, domain string) (Devices
 	}, m.setup)
 }
 
-// setup converts one setup. As in the plugin, flags override environment variables, which override the file.
+// setup converts one configured copy of the plugin. Its devices come from its --device flags or, if it has none, from its config file.
 func (m *genericImport) setup(s setup) {
 	var config genericConfig
 	top := location{Document: s.at.Document}
@@ -80,19 +80,15 @@ func (m *genericImport) setup(s setup) {
 			return
 		}
 	}
-	flags := s.flag("device")
+	flags := s.flag("device") // Each --device flag holds one device, as YAML.
 	if len(flags)+len(config.Devices)+len(config.Device) == 0 {
 		m.noteDifference(top, "is skipped: it defines no device")
 		return
 	}
-	for _, key := range []string{"listen", "log-level", "plugin-directory"} {
-		if s.config != nil && s.config.Has(key) {
-			m.noteDifference(top.in(".%s", key), "is skipped: it sets up the old process")
-		}
+	if s.config != nil {
+		m.noteProcessSettings(top)
 	}
-	inFile := []setting{{value: config.Domain, at: top.in(".domain")}}
-	domains := slices.Concat(inFile, s.variable("DOMAIN"), s.flag("domain"))
-	domain := m.domainOr(lastOf(domains))
+	domain := m.domainOr(s.genericDomain(setting{value: config.Domain, at: top.in(".domain")}))
 	if domain == "" {
 		m.refuse(top, "sets no domain, and the default was squat.ai up to 0.1.0 and devic.es from 0.2.0: give the one that your pods ask for with --domain")
 		return
@@ -110,6 +106,20 @@ func (m *genericImport) setup(s setup) {
 	for i := range devices {
 		m.device(list.in("[%d]", i), domain, &devices[i])
 	}
+}
+
+// noteProcessSettings notes the keys at the top of a config file that do not affect devices.
+func (m *genericImport) noteProcessSettings(top location) {
+	for _, key := range []string{"listen", "log-level", "plugin-directory"} {
+		if top.Has(key) {
+			m.noteDifference(top.in(".%s", key), "is skipped: it sets up the old process")
+		}
+	}
+}
+
+// genericDomain returns the domain that the plugin uses. Its flag overrides its environment variable, which overrides its file.
+func (c *container) genericDomain(inFile setting) setting {
+	return lastOf(slices.Concat([]setting{inFile}, c.variable("DOMAIN"), c.flag("domain")))
 }
 
 func (m *genericImport) deviceFlag(flag setting, domain string) {
@@ -134,6 +144,7 @@ func (m *genericImport) devicesInFile(top location, config *genericConfig) (loca
 	return top.in(".devices"), config.Devices
 }
 
+// device adds the policy for what the old plugin calls a device: one resource, made of groups of paths or of USB devices.
 func (m *genericImport) device(at location, domain string, d *genericDevice) {
 	spec := policy.Spec{ResourceName: domain + "/" + strings.TrimSpace(d.Name)}
 	if strings.TrimSpace(d.Name) == "" || len(d.Groups) == 0 {
@@ -161,7 +172,8 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 	m.add(at, spec)
 }
 
-// merge adds a group to a spec. Groups that have only mounts share the spec's one virtual device.
+// merge adds a group's entries and mounts to a spec. A group that has only mounts is a virtual device, one with no hardware.
+// A spec has one such entry, so the shares of those groups are added up.
 func (m *genericImport) merge(countAt location, spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
 	for _, entry := range entries {
 		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {
@@ -193,6 +205,7 @@ func hoistShares(spec *policy.Spec) {
 	}
 }
 
+// group converts one group. Its count, the number of containers that may hold a device at once, becomes each entry's shares.
 func (m *genericImport) group(at location, g *genericGroup) (entries []policy.Entry, mounts []policy.Mount) {
 	hasPaths, hasUSB := len(g.Paths) > 0, len(g.USB) > 0
 	switch {
@@ -234,7 +247,8 @@ func (m *genericImport) usb(at location, usbDevices []genericUSB) (entries []pol
 }
 
 func (m *genericImport) usbID(at location, id policy.HexID) policy.HexID {
-	if slices.Contains(at.Unquoted(), at.field) && !strings.HasPrefix(string(id), "0x") {
+	isUnquoted := slices.Contains(at.Unquoted(), at.field)
+	if isUnquoted && !strings.HasPrefix(string(id), "0x") {
 		m.noteDifference(at, "%s is read as hex; with no quotes, the plugin may have read another number", id)
 	}
 	return policy.HexID(id.Digits())

@@ -36,7 +36,7 @@ func (m *genericImport) paths(at location, members []genericPath) (_ []policy.En
 	if len(entry.Paths)+len(mounts) == 0 {
 		return nil, nil
 	}
-	if len(entry.Paths) == 0 {
+	if len(entry.Paths) == 0 { // A group of only mounts becomes a device with no hardware.
 		entry.Virtual = &policy.Virtual{}
 	}
 	m.notePairing(at, members)
@@ -70,9 +70,9 @@ func isAllowedByDefault(hostPath string) bool {
 	return false
 }
 
-// notePairing notes where the number of devices may differ after the import. The plugin pairs the
-// matches of a group's paths by position, and uses each up to its limit. nodefit gives a plain path to
-// every device, and each match of a glob to one device.
+// notePairing notes where the number of devices may differ after the import. The old plugin pairs the matches of a group's paths
+// by position, and uses each match in at most limit devices. nodefit gives a plain path to every device, and each match of a glob
+// to one device. So /dev/video* (two matches) with /dev/kfd was one device, and is now two.
 func (m *genericImport) notePairing(at location, members []genericPath) {
 	if len(members) == 1 {
 		if members[0].Limit > 1 {
@@ -88,14 +88,16 @@ func (m *genericImport) notePairing(at location, members []genericPath) {
 		}
 	}
 	for i, p := range members {
-		at := at.in("[%d]", i)
-		switch {
-		case !policy.IsGlob(p.Path):
-			if hasRequiredGlob {
-				m.noteDifference(at, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
+		at, isGlob := at.in("[%d]", i), policy.IsGlob(p.Path)
+		if !hasRequiredGlob { // The whole group becomes one device.
+			if isGlob {
+				m.noteDifference(at, "its group is now one device, with every match of this glob")
 			}
-		case !hasRequiredGlob:
-			m.noteDifference(at, "its group is now one device, with every match of this glob")
+			continue
+		}
+		switch {
+		case !isGlob:
+			m.noteDifference(at, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
 		case p.Limit > 1 && globs > 1:
 			m.noteDifference(at.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
 		case p.Optional:

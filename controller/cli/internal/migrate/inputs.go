@@ -22,7 +22,7 @@ type inputs struct {
 	read map[*yamlfile.Document]bool
 	// unreadKeys maps a ConfigMap that has been read to the keys in it that have not.
 	unreadKeys map[*yamlfile.Document][]string
-	// containers are the old tool's containers, each with its own record.
+	// containers are the old tool's containers, each of which marks its own settings as read.
 	containers []container
 }
 
@@ -33,7 +33,6 @@ func newInputs(documents []*yamlfile.Document) inputs {
 	for _, document := range documents {
 		declared = append(declared, helm.Releases(document, documents)...)
 	}
-	// Leave the sources out of documents: each counts as part of the release that takes values from it.
 	isSource := map[*yamlfile.Document]bool{}
 	for _, release := range declared {
 		in.sources = append(in.sources, release.Sources...)
@@ -41,9 +40,16 @@ func newInputs(documents []*yamlfile.Document) inputs {
 			isSource[source.Document] = true
 		}
 	}
+
+	// Leave the sources out from here on: each counts as part of the release that takes values from it.
+	var mayBeValues []*yamlfile.Document
 	for _, document := range documents {
-		if !isSource[document] {
-			in.documents = append(in.documents, document)
+		if isSource[document] {
+			continue
+		}
+		in.documents = append(in.documents, document)
+		if document.Text("kind") == "" {
+			mayBeValues = append(mayBeValues, document)
 		}
 	}
 	for _, release := range declared {
@@ -51,10 +57,8 @@ func newInputs(documents []*yamlfile.Document) inputs {
 			in.addRelease(release)
 		}
 	}
-	for _, document := range documents {
-		if document.Text("kind") == "" && !isSource[document] { // It may be a values file.
-			in.addRelease(helm.ValuesFile(document))
-		}
+	for _, document := range mayBeValues {
+		in.addRelease(helm.ValuesFile(document))
 	}
 	return in
 }

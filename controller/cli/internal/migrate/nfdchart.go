@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inNFDChart reads a program's section of NFD's own chart, which may be another chart's dependency.
+// inNFDChart finds a program in the values of NFD's own chart, which may be another chart's dependency.
+// That chart has a section for each program: the mapping under a key such as master or worker.
 func (r *recorder) inNFDChart(p *program, release *release) (found finds) {
 	release.walk(func(at place) bool {
 		if !release.isNFDSection(p, at) {
@@ -17,7 +18,8 @@ func (r *recorder) inNFDChart(p *program, release *release) (found finds) {
 		}
 		c := release.container(at)
 		c.words = append(release.takeChartFlags(p, at.node), c.words...)
-		r.completeContainer(&c, release, place{node: at.node})
+		sectionAlone := place{node: at.node} // Pod settings in the mappings around the section are not this program's.
+		r.completeContainer(&c, release, sectionAlone)
 		found.containers = append(found.containers, c)
 		for _, document := range r.takeConfig(release, at.node) {
 			found.files = append(found.files, &configFile{Document: document, configMap: release.id})
@@ -38,29 +40,33 @@ func (r *release) isNFDSection(p *program, at place) bool {
 	if config := helm.Member(at.node, "config"); config != nil && p.isConfig(r.Part(config)) {
 		return true
 	}
+	if !r.isBare() {
+		return false
+	}
+	// A values file of its own names no chart, so go by the keys that NFD's chart turns into flags.
 	for key := range p.chartFlags {
-		if r.isBare() && hasAnyKey(at.node, key) {
+		if hasAnyKey(at.node, key) {
 			return true
 		}
 	}
 	return false
 }
 
-// isInNFDDependency reports whether the mapping around a section is under one of NFD's names.
+// isInNFDDependency reports whether a section is directly under one of NFD's names, as master is in {nfd: {master: ...}}.
 func isInNFDDependency(section place) bool {
 	if len(section.around) < 2 {
 		return false
 	}
-	chart, parent := section.around[0], section.around[1]
+	parent, grandparent := section.around[0], section.around[1]
 	for _, name := range nfdNames {
-		if helm.Member(parent, name) == chart {
+		if helm.Member(grandparent, name) == parent {
 			return true
 		}
 	}
 	return false
 }
 
-// takeChartFlags returns the flags that the chart makes of a section's values.
+// takeChartFlags returns the flags that the chart makes of a section's values. denyLabelNs: [a, b] gives -deny-label-ns=a,b.
 func (r *release) takeChartFlags(p *program, section *node) (flags []*setting) {
 	for key, value := range helm.Members(section) {
 		flag := p.chartFlags[key]
@@ -68,8 +74,9 @@ func (r *release) takeChartFlags(p *program, section *node) (flags []*setting) {
 			continue
 		}
 		r.read[value] = true
+		text := strings.Join(strings.Fields(allText(value)), ",")
 		// Skip an empty or false value: the chart passes no flag for it, so the config file's setting stays.
-		if text := strings.Join(strings.Fields(allText(value)), ","); text != "" && text != "false" {
+		if text != "" && text != "false" {
 			flags = append(flags, r.setting("", "-"+flag+"="+text, value))
 		}
 	}

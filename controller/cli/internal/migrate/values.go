@@ -11,7 +11,7 @@ import (
 
 // inValues looks for a program's containers and config files in a release's values. If it finds any, it marks the release as used.
 func (r *recorder) inValues(p *program, release *release) (found finds) {
-	if p.section != "" {
+	if p.section != "" { // It is one of NFD's programs.
 		found = r.inNFDChart(p, release)
 	}
 	if len(found.containers) == 0 {
@@ -19,7 +19,8 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
 	}
-	// A program's own chart runs its container even if the values do not describe one.
+	// A device plugin has a chart of its own, which runs its container even if the values do not describe one.
+	// NFD's programs have a section of one chart instead, and the rule files in custom.d have no name to go by.
 	hasOwnChart := p.section == "" && len(p.names) > 0
 	isItsRelease := len(found.files) > 0 || release.isNamed(p.names)
 	if len(found.containers) == 0 && hasOwnChart && isItsRelease {
@@ -48,12 +49,12 @@ func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile
 		return nil // With no marker, only the key's name can tell the program's file from others.
 	}
 	switch {
-	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value):
+	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value): // config: "devices: [{groups: ...}]"
 		return r.configsInText(p, release, at.node)
-	case p.isList && p.isMarkedList(at.node):
+	case p.isList && p.isMarkedList(at.node): // config: [{devicematch: ...}]
 		release.read[at.node] = true
 		return []*yamlfile.Document{release.Part(at.node)}
-	case p.hasMarkedList(at.node):
+	case p.hasMarkedList(at.node): // config: {devices: [{groups: ...}]}
 		return []*yamlfile.Document{release.takeKeys(at.node, p.keys)}
 	}
 	return nil
@@ -86,7 +87,7 @@ func (r *release) takeKeys(mapping *node, keys []string) *yamlfile.Document {
 	return r.Part(config)
 }
 
-// hasMarkedList reports whether one of the top keys of the program's config file is in a mapping, and its value passes isMarkedList.
+// hasMarkedList reports whether a mapping has, under a key of the program's config file, a list that starts with the marker.
 func (p *program) hasMarkedList(mapping *node) bool {
 	for _, key := range p.keys {
 		if p.isMarkedList(helm.Member(mapping, key)) {

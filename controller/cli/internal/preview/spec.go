@@ -23,18 +23,14 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 	for _, object := range objects {
 		switch object := object.(type) {
 		case *v1alpha1.DevicePolicy:
-			propose(&b, &b.DevicePolicies, object.Name, object.Spec, object)
-			restrictsNamespaces := !deleting && len(object.Spec.Namespaces) > 0
-			for _, p := range policies {
-				// Also ask the nodes where another policy serves the resource: a list of namespaces concerns the holders there too.
-				hasSameResource := p.Spec.Resource(p.Name) == object.Spec.Resource(object.Name)
-				isCurrentVersion := p.Name == object.Name
-				if isCurrentVersion || (restrictsNamespaces && hasSameResource) {
-					b.askNodesOf(p)
+			b.DevicePolicies = withProposal(b.DevicePolicies, b.propose(object, object.Spec))
+			for _, current := range policies {
+				if b.affects(object, current) {
+					b.askNodesOf(current)
 				}
 			}
 		case *v1alpha1.HostSetup:
-			propose(&b, &b.HostSetups, object.Name, object.Spec, object)
+			b.HostSetups = withProposal(b.HostSetups, b.propose(object, object.Spec))
 			if current := f.Setups.Get(object.Name); current != nil {
 				b.askNodesOf(current)
 			}
@@ -42,7 +38,8 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 	}
 	if n := max(len(b.DevicePolicies), len(b.HostSetups)); n > v1alpha1.MaxProposals {
 		return nil, fmt.Errorf("the files have %d DevicePolicies or HostSetups, and the limit for each kind is %d", n, v1alpha1.MaxProposals)
-	} else if b.size > maxSize {
+	}
+	if b.size > maxSize {
 		return nil, fmt.Errorf("the DevicePolicies and HostSetups have %d bytes, and the limit is %d", b.size, maxSize)
 	}
 	return &b.PreviewSpec, nil
@@ -57,20 +54,36 @@ type builder struct {
 
 // selecting is a DevicePolicy or a HostSetup.
 type selecting interface {
+	GetName() string
 	NodeSelector() (labels.Selector, error)
 }
 
-// propose adds an object to a list. As with kubectl apply, it replaces an earlier one of the same name.
-// A proposal with no spec stands for a deletion.
-func propose[Spec any](b *builder, list *[]v1alpha1.Proposal, name string, spec Spec, object selecting) {
-	proposal := v1alpha1.Proposal{Name: name}
-	if !b.deleting {
-		data, _ := json.Marshal(spec) // Plain data cannot fail.
-		proposal.Spec = &runtime.RawExtension{Raw: data}
-		b.size += len(data)
-		b.askNodesOf(object)
+// propose returns the proposal to delete an object, which has no spec, or the proposal to apply it.
+// To apply it, the Preview also asks the nodes that it selects.
+func (b *builder) propose(object selecting, spec any) v1alpha1.Proposal {
+	if b.deleting {
+		return v1alpha1.Proposal{Name: object.GetName()}
 	}
-	*list = append(slices.DeleteFunc(*list, func(p v1alpha1.Proposal) bool { return p.Name == name }), proposal)
+	data, _ := json.Marshal(spec) // Plain data cannot fail.
+	b.size += len(data)
+	b.askNodesOf(object)
+	return v1alpha1.Proposal{Name: object.GetName(), Spec: &runtime.RawExtension{Raw: data}}
+}
+
+// withProposal adds a proposal to a list. As with kubectl apply, it replaces an earlier one of the same name.
+func withProposal(list []v1alpha1.Proposal, proposal v1alpha1.Proposal) []v1alpha1.Proposal {
+	others := slices.DeleteFunc(list, func(p v1alpha1.Proposal) bool { return p.Name == proposal.Name })
+	return append(others, proposal)
+}
+
+// affects reports whether a proposed policy matters on the nodes of a current one. It does if it replaces that policy, or if it
+// restricts the same resource to some namespaces, which concerns that resource's holders on every node.
+func (b *builder) affects(proposed, current *v1alpha1.DevicePolicy) bool {
+	if proposed.Name == current.Name {
+		return true
+	}
+	restrictsNamespaces := !b.deleting && len(proposed.Spec.Namespaces) > 0
+	return restrictsNamespaces && proposed.Spec.Resource(proposed.Name) == current.Spec.Resource(current.Name)
 }
 
 // askNodesOf adds the nodes that an object selects. An invalid selector adds all nodes, since any of them may have an earlier version.

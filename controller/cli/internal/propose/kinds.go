@@ -13,7 +13,10 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// instances lists the attributes of each instance of one feature.
+// A kind is a group of interchangeable devices, which one policy serves. Each of those devices is a unit.
+
+// instances lists the attributes of each instance of one feature, such as each disk of storage.disk.
+// A disk has the attribute spare=true if it is blank and unused.
 type instances = []map[string]string
 
 // group turns each instance into a kind, and merges the kinds with the same name. describe returns nil to skip an instance.
@@ -41,8 +44,9 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // policyName makes the name of a policy from text that hardware reports.
 func policyName(words ...string) string {
+	const longest = 50 // This leaves room for suffixes such as -port1 and -2.
 	name := notInName.ReplaceAllString(strings.ToLower(strings.Join(words, "-")), "-")
-	return strings.Trim(name[:min(len(name), 50)], "-")
+	return strings.Trim(name[:min(len(name), longest)], "-")
 }
 
 // isExact reports whether reported text can go into a selector: it is not empty, and printing leaves it unchanged.
@@ -120,7 +124,7 @@ func auxiliaryKind(aux map[string]string) *kind {
 
 // vdpaKind returns nil for a vDPA device of a subfunction or a simulator, since vdpaType selects only PCI functions.
 func vdpaKind(vdpa map[string]string) *kind {
-	if !strings.Contains(vdpa["parent"], ":") {
+	if isPCIAddress := strings.Contains(vdpa["parent"], ":"); !isPCIAddress {
 		return nil
 	}
 	return &kind{

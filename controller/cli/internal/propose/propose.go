@@ -49,7 +49,8 @@ type kind struct {
 	name, hardware, product string
 	spec                    policy.Spec
 	notes                   []string
-	units                   []unit
+	// units are the devices themselves.
+	units []unit
 	// forPods is false for hubs, bridges and other hardware that belongs to the host.
 	forPods bool
 	// isNodeSpecific is true if the kind's selector could match other hardware on another node.
@@ -114,10 +115,11 @@ func newProposer(node Node) *proposer {
 
 func (p *proposer) kinds() []*kind {
 	disks := p.instancesOf("storage.disk")
+	allUSB := p.instancesOf("usb.device")
 	spareUSB := withoutDrives(p.spare("usb.device", "port"), disks)
 	describePCI := func(function map[string]string) *kind { return pciKind(function, p.hardwareAt[function["address"]]) }
 	return slices.Concat(
-		usbKinds(usbDevices(spareUSB, p.hardwareAt), usbDevices(p.instancesOf("usb.device"), p.hardwareAt)),
+		usbKinds(usbDevices(spareUSB, p.hardwareAt), usbDevices(allUSB, p.hardwareAt)),
 		group(p.spare("pci.device", "address"), describePCI),
 		diskKinds(disks),
 		group(p.instancesOf("pci.mediated"), mdevKind),
@@ -144,15 +146,8 @@ func (p *proposer) spare(feature, placeKey string) (spare instances) {
 func (p *proposer) propose(k *kind) (all []Proposal) {
 	rest := k.units
 	for _, r := range p.Report.Resources {
-		var served, others []unit
-		for _, u := range rest {
-			if p.serves(&r, u) {
-				served = append(served, u)
-			} else {
-				others = append(others, u)
-			}
-		}
-		rest = others
+		var served []unit
+		served, rest = p.splitServed(&r, rest)
 		if len(served) > 0 {
 			all = append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(served), Resource: r.Name, ServedBy: r.Policy, PodSpec: podSpec(r.Name)})
 		}
@@ -166,6 +161,18 @@ func (p *proposer) propose(k *kind) (all []Proposal) {
 	made := p.policyFor(k)
 	name := made.Spec.Resource(made.Name)
 	return append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(rest), Resource: name, Policy: made, PodSpec: podSpec(name), Notes: k.notes})
+}
+
+// splitServed separates the units that a resource serves from the others.
+func (p *proposer) splitServed(r *v1alpha1.Resource, units []unit) (served, others []unit) {
+	for _, u := range units {
+		if p.serves(r, u) {
+			served = append(served, u)
+		} else {
+			others = append(others, u)
+		}
+	}
+	return served, others
 }
 
 // inEveryContainer are the names in /dev that a runtime uses. A policy's file must avoid them,
@@ -221,14 +228,16 @@ func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
 		}
 	}
 	for _, d := range r.Devices {
-		if d.ID == deviceid.New(u.place) || slices.ContainsFunc(d.Nodes, func(file v1alpha1.DeviceNode) bool { return file.HostPath == u.file }) {
+		hasItsFile := slices.ContainsFunc(d.Nodes, func(file v1alpha1.DeviceNode) bool { return file.HostPath == u.file })
+		if d.ID == deviceid.New(u.place) || hasItsFile {
 			return true
 		}
 	}
 	return false
 }
 
-// isOtherInterface reports whether id names a USB interface other than interface number. It is false if number is empty.
+// isOtherInterface reports whether a device ID ends in /if<N>, and so names a USB interface, with an N other than number.
+// It is false if number is empty.
 func isOtherInterface(id, number string) bool {
 	_, own, isInterface := strings.Cut(id, "/if")
 	return isInterface && number != "" && own != number

@@ -15,7 +15,7 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
-// An element is a flag or an attribute of a feature.
+// An element is a flag or an attribute of a feature, such as vendor in pci.device.
 type element struct{ feature, name string }
 
 // idDigits maps each ID to the number of lower-case hex digits in which it is reported.
@@ -62,7 +62,11 @@ func (c *checker) expression(o *object, field string, e element, m *nfd.MatchExp
 
 // warnIf adds a warning, unless the reason is empty or the field has an error.
 func (c *checker) warnIf(o *object, field, reason string) {
-	if reason != "" && !slices.ContainsFunc(o.refused, func(refused string) bool { return within(field, refused) }) {
+	if reason == "" {
+		return
+	}
+	hasError := slices.ContainsFunc(o.refused, func(refused string) bool { return within(field, refused) })
+	if !hasError {
 		c.add(o, Warning, field, "%s", reason)
 	}
 }
@@ -101,23 +105,39 @@ func (e element) asReported() string {
 	return e.name
 }
 
+// isFlag reports whether the element is only present or absent, and has no value.
 func (e element) isFlag() bool {
-	return e.feature == "kernel.loadedmodule" || e.feature == "kernel.enabledmodule" || e.feature == "cpu.cpuid" && e.name != "AVX10_VERSION"
+	switch e.feature {
+	case "kernel.loadedmodule", "kernel.enabledmodule":
+		return true
+	case "cpu.cpuid":
+		return e.name != "AVX10_VERSION"
+	}
+	return false
 }
 
 // valueFault says why the element never has one of an expression's values, or returns "" if it may.
 func (e element) valueFault(op nfd.MatchOp, value string) string {
-	digits, isList := idDigits[e], op == nfd.MatchIn || op == nfd.MatchNotIn
-	switch {
-	case isList && e == element{"cpu.model", "vendor_id"}:
-		if reported, found := cpuVendors[strings.ToLower(value)]; found && reported != value {
-			return fmt.Sprintf("%q is never reported: write %q", value, reported)
-		}
-	case digits == 0: // The element is not an ID, so it may have any value.
-	case isList && (len(value) != digits || !isHex(value)):
+	comparesExactly := op == nfd.MatchIn || op == nfd.MatchNotIn
+	if comparesExactly && e == (element{"cpu.model", "vendor_id"}) {
+		return cpuVendorFault(value)
+	}
+	digits, isID := idDigits[e]
+	if !isID {
+		return ""
+	}
+	if comparesExactly && (len(value) != digits || !isHex(value)) {
 		return fmt.Sprintf("%.64q is never reported: the %s is %d lower-case hex digits%s", value, e.name, digits, e.idHint(value, digits))
-	case op == nfd.MatchInRegexp && !isHex(literalPrefix(value)):
+	}
+	if op == nfd.MatchInRegexp && !isHex(literalPrefix(value)) {
 		return fmt.Sprintf("%.64q never matches: the %s is %d lower-case hex digits", value, e.name, digits)
+	}
+	return ""
+}
+
+func cpuVendorFault(value string) string {
+	if reported, found := cpuVendors[strings.ToLower(value)]; found && reported != value {
+		return fmt.Sprintf("%q is never reported: write %q", value, reported)
 	}
 	return ""
 }

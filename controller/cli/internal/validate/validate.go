@@ -156,7 +156,7 @@ func (c *checker) check(ctx context.Context, o *object) {
 	}
 	for _, field := range o.Unquoted() {
 		c.add(o, unquotedSeverity, field, "needs quotes: an API server gets a number or a boolean and refuses it%s", caveat)
-		o.refused = append(o.refused, field)
+		o.refused = append(o.refused, field) // Even after a mere warning, the schema's check must not report the field again.
 	}
 	if isOpenShifts(o.Document) {
 		c.note(o, "apiVersion", "it is checked, but nodefit acts only on objects of %s", nfd.SchemeGroupVersion)
@@ -169,21 +169,25 @@ func (c *checker) check(ctx context.Context, o *object) {
 
 const nameField = "metadata.name"
 
-// metadata checks an object's labels, annotations and name. It warns if an earlier object has the same identity.
+// metadata checks an object's labels, annotations and name.
 func (c *checker) metadata(o *object, meta metav1.Object) {
 	inLabels := metavalidation.ValidateLabels(meta.GetLabels(), field.NewPath("metadata", "labels"))
 	inAnnotations := apivalidation.ValidateAnnotations(meta.GetAnnotations(), field.NewPath("metadata", "annotations"))
 	for _, fault := range slices.Concat(inLabels, inAnnotations) {
 		c.add(o, Error, fault.Field, "%s", fault.ErrorBody())
 	}
+	if !slices.Contains(o.refused, nameField) {
+		c.name(o, meta)
+	}
+}
+
+// name checks an object's name, and warns if an earlier object has the same identity.
+func (c *checker) name(o *object, meta metav1.Object) {
 	name := meta.GetName()
 	kind := o.Text("kind")
 	namespace := ""
 	if kind == "NodeFeature" || isOpenShifts(o.Document) { // The API server drops the namespace of the other kinds.
 		namespace = meta.GetNamespace()
-	}
-	if slices.Contains(o.refused, nameField) {
-		return
 	}
 	key := o.Text("apiVersion") + "/" + kind + "/" + namespace + "/" + name
 	switch {
