@@ -68,6 +68,7 @@ func (c *companion) awaitSetupLabel(ctx context.Context) bool {
 	}
 }
 
+// relaySetupsWhileWanted passes HostSetups to nodefit-setup, and its status back, until the Node loses the label or ctx ends.
 func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	setups := mirror.New("HostSetup", &unstructured.Unstructured{}, c.setup.client, fields.Everything())
 	files := fswatch.New(fswatch.Options{Log: c.log}, fswatch.Dir{Path: c.setup.stateDir, Names: []string{
@@ -90,10 +91,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 		snapshot, setupsChanged := setups.Get()
 		err := c.readSetupStatus()
 		if snapshot != nil {
-			last, _ := setupfiles.DesiredFile.Read(c.setup.stateDir) // If it cannot be read, it is replaced.
-			desired := policy.SelectSetups(snapshot.ByName, c.nodeName, labels.Set(node.Labels), last)
-			desired.Restore = strings.Fields(node.Annotations[v1alpha1.RestoreAnnotation])
-			err = errors.Join(err, setupfiles.DesiredFile.Write(c.setup.stateDir, desired))
+			err = errors.Join(err, c.writeDesiredSetups(node, snapshot.ByName))
 		}
 		c.noteSetupProblem(err)
 		var retry <-chan time.Time
@@ -110,6 +108,15 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	}
 }
 
+// writeDesiredSetups tells nodefit-setup which HostSetups select the node, and which it may undo now.
+func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setups map[string]*unstructured.Unstructured) error {
+	last, _ := setupfiles.DesiredFile.Read(c.setup.stateDir) // If it cannot be read, it is replaced.
+	desired := policy.SelectSetups(setups, c.nodeName, labels.Set(node.Labels), last)
+	desired.Restore = strings.Fields(node.Annotations[v1alpha1.RestoreAnnotation])
+	return setupfiles.DesiredFile.Write(c.setup.stateDir, desired)
+}
+
+// readSetupStatus updates c.setup.status from nodefit-setup's files, even if it returns an error.
 func (c *companion) readSetupStatus() error {
 	status, err := setupfiles.StatusFile.Read(c.setup.stateDir)
 	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir) // Only its boot ID is needed.
@@ -117,6 +124,7 @@ func (c *companion) readSetupStatus() error {
 	return err
 }
 
+// noteSetupProblem logs an error, unless it repeats the last one. err may be nil.
 func (c *companion) noteSetupProblem(err error) {
 	if err == nil {
 		c.setup.problem = ""

@@ -18,15 +18,20 @@ import (
 )
 
 const (
+	// maxBlockers is how many blocked nodes the status lists.
 	maxBlockers = 10
-	maxCauses   = 3
-	maxReason   = 256
+	// maxCauses is how many of their reasons the Ready condition quotes.
+	maxCauses = 3
+	// maxReason and maxFault limit the length of a node's reason, and of a validation error.
+	maxReason = 256
+	maxFault  = 512
 )
 
 // StatusOn returns the agent's desired status. d is nil if the DaemonSet is missing. The order of nodes does
-// not matter, and now is used only as the transition time of conditions that change.
+// not matter. now dates the conditions that change, and tells how long ago a node rebooted.
 func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(node string) []*Pod, now time.Time) v1alpha1.NodeAgentStatus {
 	status := v1alpha1.NodeAgentStatus{ObservedGeneration: a.Generation, Conditions: slices.Clone(a.Status.Conditions)}
+	// A blocker is a node that should have a ready pod, has none, and has a known reason for that.
 	var blockers []v1alpha1.Blocker
 	if d != nil {
 		spec := &d.Spec.Template.Spec
@@ -34,12 +39,12 @@ func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(n
 		for _, state := range nodes {
 			pods := podsOn(state.Name)
 			eligibility := eligibilityWith(pods, state.NodeWith(keys), spec)
-			record := a.bootRecordOf(state, now)
-			ready, _ := record.current(state, pods, now)
-			countNode(&status, eligibility, ready != nil)
+			ready := a.isReadyOn(state, pods, now)
+			countNode(&status, eligibility, ready)
 
-			expected := eligibility.WantToRun || state.Labels.Has(a.RunLabel())
-			if reason := strings.Join(eligibility.Reasons, ", "); expected && ready == nil && reason != "" {
+			shouldHavePod := eligibility.WantToRun || state.Labels.Has(a.RunLabel())
+			reason := strings.Join(eligibility.Reasons, ", ")
+			if shouldHavePod && !ready && reason != "" {
 				blockers = append(blockers, v1alpha1.Blocker{Node: state.Name, Reason: text.Shorten(reason, maxReason)})
 			}
 		}
@@ -55,12 +60,23 @@ func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(n
 	return status
 }
 
+// isReadyOn reports whether one of the agent's pods is ready in the node's current boot.
+func (a *Agent) isReadyOn(state *node.State, pods []*Pod, now time.Time) bool {
+	record := a.bootRecordOf(state, now)
+	pod, _ := record.current(state, pods, now)
+	return pod != nil
+}
+
 // eligibilityWith is [EligibilityOf], and adds what the scheduler says of the pods that are meant for the node.
 func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibility {
 	eligibility := EligibilityOf(n, spec)
 	for _, pod := range pods {
-		eligibility.Block(pod.shortages()...)
-		if eligibility.ShouldSchedule && pod.Unschedulable != "" {
+		shortages := pod.shortages()
+		switch {
+		case len(shortages) > 0:
+			eligibility.Block(shortages...)
+		case pod.Unschedulable != "" && eligibility.ShouldSchedule:
+			// Quote the scheduler's own message only if no other reason is known.
 			eligibility.Block(pod.Unschedulable)
 		}
 	}
@@ -86,10 +102,10 @@ func (a *Agent) acceptance(d *appsv1.DaemonSet) metav1.Condition {
 	c := metav1.Condition{Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionFalse}
 	switch {
 	case len(a.Faults) > 0:
-		c.Reason, c.Message = "Invalid", text.Shorten(a.Faults[0].Error(), 2*maxReason)
+		c.Reason, c.Message = "Invalid", text.Shorten(a.Faults[0].Error(), maxFault)
 	case d == nil:
 		c.Reason, c.Message = "DaemonSetMissing", "there is no DaemonSet "+a.DaemonSetKey()
-	case !requires(&d.Spec.Template.Spec, a.RunLabel()):
+	case !selectsOn(&d.Spec.Template.Spec, a.RunLabel()):
 		c.Reason = "DaemonSetNotSelecting"
 		c.Message = fmt.Sprintf(`DaemonSet %s does not select on the label: add %s: "true" to its nodeSelector`, a.DaemonSetKey(), a.RunLabel())
 	default:
@@ -98,21 +114,22 @@ func (a *Agent) acceptance(d *appsv1.DaemonSet) metav1.Condition {
 	return c
 }
 
-// requires reports whether a pod runs only where a label is "true".
-func requires(spec *corev1.PodSpec, key string) bool {
+// selectsOn reports whether a pod's node selector, or else every term of its required affinity, asks for the label key in a way that
+// the value "true" satisfies. An affinity may accept other values too.
+func selectsOn(spec *corev1.PodSpec, key string) bool {
 	if spec.NodeSelector[key] == "true" {
 		return true
 	}
 	terms := RequiredTerms(spec)
 	for _, term := range terms {
-		if !termRequires(term, key) {
+		if !termSelectsOn(term, key) {
 			return false
 		}
 	}
 	return len(terms) > 0
 }
 
-func termRequires(term corev1.NodeSelectorTerm, key string) bool {
+func termSelectsOn(term corev1.NodeSelectorTerm, key string) bool {
 	for _, e := range term.MatchExpressions {
 		asksForTrue := e.Operator == corev1.NodeSelectorOpIn && slices.Contains(e.Values, "true")
 		if e.Key == key && (asksForTrue || e.Operator == corev1.NodeSelectorOpExists) {
@@ -140,6 +157,7 @@ func readiness(s *v1alpha1.NodeAgentStatus, blockers []v1alpha1.Blocker, accepte
 	return c
 }
 
+// mostCommonReasons joins the reasons that block the most nodes. Ties are in alphabetical order.
 func mostCommonReasons(blockers []v1alpha1.Blocker) string {
 	nodes := map[string]int{}
 	for _, b := range blockers {

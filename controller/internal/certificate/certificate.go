@@ -93,10 +93,12 @@ func (s Secret) Advance(host string, now time.Time) (_ Secret, again time.Time, 
 
 // takeoverTime returns when a successor has been trusted for long enough to be served.
 func takeoverTime(successor *x509.Certificate) time.Time {
+	// NotBefore is skew earlier than the time of issue.
 	return successor.NotBefore.Add(skew + notice)
 }
 
-// leaf returns the certificate in a slot, or nil if the slot holds nothing that could be served now.
+// leaf returns the certificate in a slot, or nil if the slot holds nothing that could be served now. A certificate whose start is at
+// most skew ahead counts as valid.
 func (s Secret) leaf(from slot, host string, now time.Time) *x509.Certificate {
 	if pair, err := s.load(from, host, now); err == nil && !now.Add(skew).Before(pair.Leaf.NotBefore) {
 		return pair.Leaf

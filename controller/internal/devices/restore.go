@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// RestoreTurns maps each node to the HostSetups that it may undo now. A deleted HostSetup has no status, so these turns are kept on the
-// Nodes.
+// RestoreTurns maps each node's name to its turns: the HostSetups that it may undo now. Only a few nodes have a turn at once. A deleted
+// HostSetup has no status, so these turns are kept on the Nodes.
 type RestoreTurns map[string][]string
 
 // RestoreTurnsOn returns the turns that are recorded on the Nodes.
@@ -36,25 +36,32 @@ func (t RestoreTurns) Desired(instance, nodeName string) node.Desired {
 // removal lists the nodes that are undoing one HostSetup, or waiting to.
 type removal struct {
 	nodes []SetupNode
-	// limits lists the maxConcurrent that each node saw last, in the order of nodes. The lowest applies.
+	// limits lists the maxConcurrent that each node saw last. The lowest applies.
 	limits []setup.Concurrency
+}
+
+// limit returns how many nodes may have a turn at once.
+func (r removal) limit() int {
+	lowest := setup.MaxConcurrentNodes
+	for _, limit := range r.limits {
+		lowest = min(lowest, limit.Of(len(r.nodes)))
+	}
+	return lowest
 }
 
 // Next returns the turns that follow t. reportOf returns nil for a report that is missing.
 func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Report) RestoreTurns {
 	next := RestoreTurns{}
-	for name, r := range t.removals(nodes, reportOf) {
+	for setupName, r := range t.removals(nodes, reportOf) {
 		var withTurn []string
-		limit := setup.MaxConcurrentNodes
-		for i, n := range r.nodes {
-			limit = min(limit, r.limits[i].Of(len(r.nodes)))
-			if slices.Contains(t[n.Name], name) {
+		for _, n := range r.nodes {
+			if slices.Contains(t[n.Name], setupName) {
 				withTurn = append(withTurn, n.Name)
 			}
 		}
 		sortByName(r.nodes)
-		for _, nodeName := range nextTurns(r.nodes, withTurn, nil, limit) {
-			next[nodeName] = append(next[nodeName], name)
+		for _, nodeName := range nextTurns(r.nodes, withTurn, nil, r.limit()) {
+			next[nodeName] = append(next[nodeName], setupName)
 			slices.Sort(next[nodeName])
 		}
 	}
@@ -66,7 +73,9 @@ func (t RestoreTurns) removals(nodes []*node.State, reportOf func(*node.State) *
 	removals := map[string]removal{}
 	add := func(name string, n SetupNode, limit setup.Concurrency) {
 		r := removals[name]
-		removals[name] = removal{append(r.nodes, n), append(r.limits, limit)}
+		r.nodes = append(r.nodes, n)
+		r.limits = append(r.limits, limit)
+		removals[name] = r
 	}
 	for _, state := range nodes {
 		report := reportOf(state)

@@ -69,12 +69,12 @@ type object[O any] interface {
 // node for [Cache.OnNode]. The watch uses protobuf, which can carry whatever the API server has accepted.
 func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
 	c := new(Cache[T])
-	reduce := func(whole P, fault *DecodeError) *entry[T] {
-		e := c.newEntry(whole)
-		e.summary, e.fault = summarize(whole), fault
+	reduce := func(item *O, fault *DecodeError) *entry[T] {
+		e := c.newEntry(P(item))
+		e.summary, e.fault = summarize(item), fault
 		return e
 	}
-	initCache(c, from, reduce, nodeOf, P(new(O)), from.watch)
+	initCache(c, cacheParts[O, T]{from: from, reduce: reduce, nodeOf: nodeOf, openWatch: from.watch, eventExample: P(new(O))})
 	return c
 }
 
@@ -85,21 +85,30 @@ func (c *Cache[T]) newEntry(o metav1.Object) *entry[T] {
 	}
 }
 
-// initCache fills in a cache's store. reduce turns an API object into an entry. openWatch starts a watch, whose events must carry
-// objects of the same type as example.
-func initCache[O, T any, P object[O]](
-	c *Cache[T], from Source, reduce func(P, *DecodeError) *entry[T], nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext,
-) {
-	c.from = from
+// cacheParts are what a cache needs in order to keep a summary T of each API object O.
+type cacheParts[O, T any] struct {
+	from Source
+	// reduce turns an API object into an entry. The error is nil if the whole object could be decoded.
+	reduce func(*O, *DecodeError) *entry[T]
+	// nodeOf, if not nil, names a summary's node for [Cache.OnNode].
+	nodeOf func(*T) string
+	// openWatch starts a watch, whose events must carry objects of the same type as eventExample.
+	openWatch    cache.WatchFuncWithContext
+	eventExample runtime.Object
+}
+
+// initCache fills in a cache's store.
+func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
+	c.from = parts.from
 	c.reduce = func(item runtime.Object) runtime.Object {
-		if whole, ok := item.(P); ok {
-			return reduce(whole, nil)
+		if whole, ok := any(item).(*O); ok {
+			return parts.reduce(whole, nil)
 		}
 		return nil
 	}
 	c.list = func(ctx context.Context, from Source) (*metainternal.List, error) {
 		c.listCount.Add(1)
-		return listReduced(ctx, from, func(item *O, fault *DecodeError) runtime.Object { return reduce(item, fault) })
+		return listReduced(ctx, from, func(item *O, fault *DecodeError) runtime.Object { return parts.reduce(item, fault) })
 	}
 	c.faults = func() (all []DecodeError) {
 		for _, item := range c.informer.GetStore().List() {
@@ -109,7 +118,7 @@ func initCache[O, T any, P object[O]](
 		}
 		return all
 	}
-	c.initInformer(nodeOf, example, openWatch)
+	c.initInformer(parts.nodeOf, parts.eventExample, parts.openWatch)
 }
 
 // initInformer gives a cache an informer that stores entries in place of whole objects.

@@ -17,49 +17,72 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// newCustomCache is [newCache] for a custom resource, whose schema may admit what its Go type does not. summarizeFaulty gets what
-// could be decoded of such an object, and the summary of its last sound version, or nil if this process has seen none.
-func newCustomCache[O, T any, P object[O]](
-	from Source, summarize func(P) *T, summarizeFaulty func(salvaged P, fault *DecodeError, lastGood *T) *T, nodeOf func(*T) string,
-) *Cache[T] {
-	c := new(Cache[T])
-	// Keep each object's last sound summary here, because the informer's store lags behind the watch.
-	var lastGood sync.Map // *T, by UID
-	reduce := func(whole P, fault *DecodeError) *entry[T] {
-		e := c.newEntry(whole)
-		e.fault = fault
-		if fault == nil {
-			e.summary = summarize(whole)
-			lastGood.Store(e.UID, e.summary)
-			return e
-		}
-		stored, _ := lastGood.Load(e.UID)
-		last, _ := stored.(*T)
-		e.summary = summarizeFaulty(whole, fault, last)
-		return e
-	}
-	initCache(c, from, reduce, nodeOf, new(entry[T]), func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		return watchEach(ctx, from, options, func(action watch.EventType, item *O, fault *DecodeError) runtime.Object {
-			if action == watch.Bookmark {
-				return &entry[T]{ObjectMeta: metav1.ObjectMeta{ResourceVersion: P(item).GetResourceVersion(), Annotations: P(item).GetAnnotations()}}
-			}
-			return reduce(item, fault)
-		})
-	})
-	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		UpdateFunc: func(old, item any) {
-			if uid := entryOf[T](old).UID; uid != entryOf[T](item).UID {
-				lastGood.Delete(uid)
-			}
-		},
-		DeleteFunc: func(old any) { lastGood.Delete(entryOf[T](old).UID) },
-	})
-	panicIfStarted(err)
-	return c
+// customKind says how to summarize a custom resource O as a T. Its schema may admit values that its Go type does not, so an
+// object is either sound, which means decoded in full, or faulty.
+type customKind[O, T any] struct {
+	sound func(*O) *T
+	// faulty gets what could be decoded, and the summary of the object's last sound version, or nil if this process has seen none.
+	faulty func(salvaged *O, fault *DecodeError, lastGood *T) *T
+	// nodeOf, if not nil, names a summary's node for [Cache.OnNode].
+	nodeOf func(*T) string
 }
 
-// faultyRules freezes the last sound version of the rules, which produced what is on the Nodes. After a restart there is none, so it
-// freezes as much of the new version as could be decoded.
+// newCustomCache is [newCache] for a custom resource.
+func newCustomCache[O, T any, P object[O]](from Source, kind customKind[O, T]) *Cache[T] {
+	c := &customCache[O, T, P]{cache: new(Cache[T]), kind: kind}
+	initCache(c.cache, cacheParts[O, T]{from: from, reduce: c.reduce, nodeOf: kind.nodeOf, openWatch: c.watch, eventExample: new(entry[T])})
+	_, err := c.cache.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: c.forgetIfReplaced, DeleteFunc: c.forget})
+	panicIfStarted(err)
+	return c.cache
+}
+
+// customCache makes the entries of a cache, and remembers the summary of each object's last sound version.
+type customCache[O, T any, P object[O]] struct {
+	cache *Cache[T]
+	kind  customKind[O, T]
+	// lastGood maps a UID to a *T. The informer's store cannot serve for this, because it lags behind the watch.
+	lastGood sync.Map
+}
+
+// reduce returns an object's entry. fault is nil if the object is sound.
+func (c *customCache[O, T, P]) reduce(item *O, fault *DecodeError) *entry[T] {
+	e := c.cache.newEntry(P(item))
+	e.fault = fault
+	if fault == nil {
+		e.summary = c.kind.sound(item)
+		c.lastGood.Store(e.UID, e.summary)
+		return e
+	}
+	var lastGood *T
+	if stored, found := c.lastGood.Load(e.UID); found {
+		lastGood = stored.(*T)
+	}
+	e.summary = c.kind.faulty(item, fault, lastGood)
+	return e
+}
+
+// watch starts a watch whose events carry entries.
+func (c *customCache[O, T, P]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	return watchEach(ctx, c.cache.from, options, func(action watch.EventType, item *O, fault *DecodeError) runtime.Object {
+		if action == watch.Bookmark { // A bookmark only says how far the watch has come, so there is nothing to summarize.
+			return &entry[T]{ObjectMeta: metav1.ObjectMeta{ResourceVersion: P(item).GetResourceVersion(), Annotations: P(item).GetAnnotations()}}
+		}
+		return c.reduce(item, fault)
+	})
+}
+
+// forget drops the last sound summary of an object that has been deleted.
+func (c *customCache[O, T, P]) forget(old any) { c.lastGood.Delete(entryOf[T](old).UID) }
+
+// forgetIfReplaced handles an object that was deleted and made again under its name, which an informer may show as one update.
+func (c *customCache[O, T, P]) forgetIfReplaced(old, updated any) {
+	if entryOf[T](old).UID != entryOf[T](updated).UID {
+		c.forget(old)
+	}
+}
+
+// faultyRules marks the rules as undecodable, so that their output stays on the Nodes as it is. That output came from the last sound
+// version. After a restart there is none, and as much of the new version as could be decoded stands in for it.
 func faultyRules(salvaged *nfd.NodeFeatureRule, fault *DecodeError, lastGood *rule.Object) *rule.Object {
 	if lastGood == nil {
 		lastGood = rule.Compile(salvaged)
@@ -67,20 +90,21 @@ func faultyRules(salvaged *nfd.NodeFeatureRule, fault *DecodeError, lastGood *ru
 	return lastGood.Undecodable(salvaged.Generation, fault.Field, fault.Reason)
 }
 
-func newPolicy(p *v1alpha1.DevicePolicy) *v1alpha1.DevicePolicy {
+// trimPolicy drops the metadata that the controller does not read, and returns p.
+func trimPolicy(p *v1alpha1.DevicePolicy) *v1alpha1.DevicePolicy {
 	p.ManagedFields, p.Annotations = nil, nil
 	return p
 }
 
 // faultyPolicy needs no earlier version: the controller uses only the resource's name, and each node keeps its last good policy.
 func faultyPolicy(salvaged *v1alpha1.DevicePolicy, _ *DecodeError, _ *v1alpha1.DevicePolicy) *v1alpha1.DevicePolicy {
-	salvaged.Status.Conditions = datedConditions(salvaged.Status.Conditions)
-	return newPolicy(salvaged)
+	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
+	return trimPolicy(salvaged)
 }
 
-// faultyAgent makes the agent invalid, so that it keeps running where it is.
+// faultyAgent makes the agent invalid, so that it keeps running where it is, unless only its status is faulty.
 func faultyAgent(salvaged *v1alpha1.NodeAgent, fault *DecodeError, _ *agent.Agent) *agent.Agent {
-	salvaged.Status.Conditions = datedConditions(salvaged.Status.Conditions)
+	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
 	a := agent.Compile(salvaged)
 	if !fault.InStatus() {
 		a.Faults = slices.Insert(a.Faults, 0, fault.FieldError)
@@ -88,9 +112,9 @@ func faultyAgent(salvaged *v1alpha1.NodeAgent, fault *DecodeError, _ *agent.Agen
 	return a
 }
 
-// faultySetup makes the HostSetup invalid, so that it rolls out no further.
+// faultySetup makes the HostSetup invalid, so that it rolls out no further, unless only its status is faulty.
 func faultySetup(salvaged *v1alpha1.HostSetup, fault *DecodeError, _ *devices.Setup) *devices.Setup {
-	salvaged.Status.Conditions = datedConditions(salvaged.Status.Conditions)
+	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
 	s := devices.NewSetup(salvaged)
 	if !fault.InStatus() {
 		s.Faults = slices.Insert(s.Faults, 0, fault.FieldError)
@@ -98,7 +122,7 @@ func faultySetup(salvaged *v1alpha1.HostSetup, fault *DecodeError, _ *devices.Se
 	return s
 }
 
-// datedConditions drops the conditions whose time could not be decoded, so that the controller writes them afresh.
-func datedConditions(all []metav1.Condition) []metav1.Condition {
+// dropUndated removes the conditions whose time could not be decoded, so that the controller writes them afresh.
+func dropUndated(all []metav1.Condition) []metav1.Condition {
 	return slices.DeleteFunc(all, func(c metav1.Condition) bool { return c.LastTransitionTime.IsZero() })
 }

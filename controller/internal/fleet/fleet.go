@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/internal/agent"
@@ -23,7 +24,11 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-const topologyResource = "noderesourcetopologies"
+const (
+	topologyResource = "noderesourcetopologies"
+	// always tells [add] that every installation wants a cache.
+	always = true
+)
 
 // Fleet holds the caches. They mean nothing until [Fleet.WaitForSync] has succeeded.
 type Fleet struct {
@@ -33,19 +38,20 @@ type Fleet struct {
 	Namespaces *Cache[Namespace]
 	Devices    *Cache[Devices]
 	Policies   *Cache[v1alpha1.DevicePolicy]
-	Rejected   *Cache[Rejected]
-	Gated      *Cache[Gated]
+	Rejected   *Cache[Rejected] // pods that have failed
+	Gated      *Cache[Gated]    // pods that have no node yet
 	Agents     *Cache[agent.Agent]
 	DaemonSets *Cache[appsv1.DaemonSet]
 
 	// These stay empty unless WithFeatures is set.
 	Features *Cache[Features]
 	Rules    *Cache[rule.Object]
-	Brake    *Cache[corev1.ConfigMap]
+	Brake    *Cache[corev1.ConfigMap] // the state of the limit on mass removals
 
 	// Setups stays empty unless WithSetup is set.
 	Setups *Cache[devices.Setup]
 
+	// wanted lists the caches that Run starts.
 	wanted        []*store
 	agentPods     agentPods
 	agentsChanged latest.Signal
@@ -63,27 +69,45 @@ type Namespace struct {
 // New returns caches that have not been started. Those that are only filled by [Fleet.Put] need no clients.
 func New(c Clients, install Install) *Fleet {
 	f := &Fleet{Install: install}
-	f.Nodes = add(f, true, newCache(Source{Client: c.Core, Resource: "nodes"}, node.NewState, nil))
-	f.Namespaces = add(f, true, newCache(Source{Client: c.Core, Resource: "namespaces"},
+	f.Nodes = add(f, always, newCache(Source{Client: c.Core, Resource: "nodes"}, node.NewState, nil))
+	f.Namespaces = add(f, always, newCache(Source{Client: c.Core, Resource: "namespaces"},
 		func(n *corev1.Namespace) *Namespace { return &Namespace{n.Name, n.Labels} }, nil))
+	f.addDeviceCaches(c)
+	f.Gated = add(f, always, newCache(unscheduledPods(c.Core), install.newGated, nil))
+	f.addAgentCaches(c)
+	f.addFeatureCaches(c)
+	return f
+}
 
+func (f *Fleet) addDeviceCaches(c Clients) {
 	reports := reportSource{Client: c.Nodefit, Resource: "nodedevices"}
-	f.Devices = add(f, true, newCustomCache(Source(reports), reports.newDevices, reports.faultyDevices, nil))
-	f.Policies = add(f, true, newCustomCache(Source{Client: c.Nodefit, Resource: "devicepolicies"}, newPolicy, faultyPolicy, nil))
-	f.Setups = add(f, f.WithSetup, newCustomCache(Source{Client: c.Nodefit, Resource: "hostsetups"}, devices.NewSetup, faultySetup, nil))
-	f.Rejected = add(f, true, newCache(Source{Client: c.Core, Resource: "pods", FieldSelector: "status.phase=Failed"},
+	f.Devices = add(f, always, newCustomCache(Source(reports),
+		customKind[v1alpha1.NodeDevices, Devices]{sound: reports.newDevices, faulty: reports.faultyDevices}))
+	f.Policies = add(f, always, newCustomCache(Source{Client: c.Nodefit, Resource: "devicepolicies"},
+		customKind[v1alpha1.DevicePolicy, v1alpha1.DevicePolicy]{sound: trimPolicy, faulty: faultyPolicy}))
+	f.Setups = add(f, f.WithSetup, newCustomCache(Source{Client: c.Nodefit, Resource: "hostsetups"},
+		customKind[v1alpha1.HostSetup, devices.Setup]{sound: devices.NewSetup, faulty: faultySetup}))
+	f.Rejected = add(f, always, newCache(Source{Client: c.Core, Resource: "pods", FieldSelector: "status.phase=Failed"},
 		NewRejected, func(r *Rejected) string { return r.Node }))
-	f.Gated = add(f, true, newCache(unscheduledPods(c.Core), install.newGated, nil))
-	f.Agents = add(f, true, newCustomCache(Source{Client: c.Nodefit, Resource: "nodeagents"}, agent.Compile, faultyAgent, nil))
-	f.DaemonSets = add(f, true, newCache(Source{Client: c.Apps, Resource: "daemonsets"}, newDaemonSet, nil))
+}
+
+func (f *Fleet) addAgentCaches(c Clients) {
+	f.Agents = add(f, always, newCustomCache(Source{Client: c.Nodefit, Resource: "nodeagents"},
+		customKind[v1alpha1.NodeAgent, agent.Agent]{sound: agent.Compile, faulty: faultyAgent}))
+	f.DaemonSets = add(f, always, newCache(Source{Client: c.Apps, Resource: "daemonsets"}, newDaemonSet, nil))
 	f.agentPods = agentPods{client: c.Core, watches: map[types.UID]podWatch{}}
 	f.agentsChanged = latest.NewSignal()
 	f.Agents.OnChange(func(Change[agent.Agent]) { f.agentsChanged.Fire() })
 	f.DaemonSets.OnChange(func(Change[appsv1.DaemonSet]) { f.agentsChanged.Fire() })
+}
 
+func (f *Fleet) addFeatureCaches(c Clients) {
 	features := reportSource{Client: c.NFD, Resource: "nodefeatures"}
-	f.Features = add(f, f.WithFeatures, newCustomCache(Source(features), features.newFeatures, features.faultyFeatures, func(r *Features) string { return r.Node }))
-	f.Rules = add(f, f.WithFeatures, newCustomCache(Source{Client: c.NFD, Resource: "nodefeaturerules"}, rule.Compile, faultyRules, nil))
+	f.Features = add(f, f.WithFeatures, newCustomCache(Source(features), customKind[rule.NodeFeature, Features]{
+		sound: features.newFeatures, faulty: features.faultyFeatures, nodeOf: func(r *Features) string { return r.Node },
+	}))
+	f.Rules = add(f, f.WithFeatures, newCustomCache(Source{Client: c.NFD, Resource: "nodefeaturerules"},
+		customKind[nfd.NodeFeatureRule, rule.Object]{sound: rule.Compile, faulty: faultyRules}))
 	f.Brake = add(f, f.WithFeatures, newCache(
 		Source{Client: c.Core, Resource: "configmaps", Namespace: f.Namespace, FieldSelector: "metadata.name=" + f.BrakeName()},
 		func(m *corev1.ConfigMap) *corev1.ConfigMap { return m }, nil))
@@ -94,7 +118,6 @@ func New(c Clients, install Install) *Fleet {
 	}
 	f.Topologies = add(f, f.WithFeatures && f.WithTopology, newCache(topologies,
 		func(r *metav1.PartialObjectMetadata) *Origin { return new(originOf(topologies, r, r.Name)) }, nil))
-	return f
 }
 
 // add registers a cache for [Fleet.Run] to start, if wanted is true.

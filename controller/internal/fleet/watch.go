@@ -54,19 +54,24 @@ type eventDecoder[O any] struct {
 
 func (d *eventDecoder[O]) Close() { d.body.Close() }
 
+// Decode returns the next event of the watch.
 func (d *eventDecoder[O]) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
 		Object O               `json:"object"`
 	}
 	data, err := d.events.next(&event)
-	if len(data) == 0 {
+	if len(data) == 0 { // The stream itself has failed.
 		return "", nil, err
 	}
 	if err == nil && event.Type != watch.Error {
 		return event.Type, d.reduce(event.Type, &event.Object, nil), nil
 	}
+	return d.decodeUnusual(data)
+}
 
+// decodeUnusual decodes the text of an event that is an error, or whose object does not fit its Go type.
+func (d *eventDecoder[O]) decodeUnusual(data []byte) (watch.EventType, runtime.Object, error) {
 	var raw metav1.WatchEvent
 	if err := json.Unmarshal(data, &raw); err != nil {
 		return "", nil, err

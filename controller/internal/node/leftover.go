@@ -40,11 +40,13 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 		if slices.Contains(d.Advertised, name) {
 			continue
 		}
-		if a, keep := p.retire(d, name, a, now); keep {
-			after[name] = a
-			if a.Until.After(now) {
-				p.Recheck = Earlier(p.Recheck, a.Until)
-			}
+		next, keep := p.retire(d, name, a, now)
+		if !keep {
+			continue
+		}
+		after[name] = next
+		if next.Until.After(now) {
+			p.Recheck = Earlier(p.Recheck, next.Until)
 		}
 	}
 
@@ -62,10 +64,10 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 
 // retire plans the next step for a resource that is no longer advertised. It returns the resource's new record, and false if
 // that should be dropped.
-func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (advertisement, bool) {
+func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (_ advertisement, keep bool) {
 	key := Key{Resource, name}
-	capacity, present := p.node.Capacity[corev1.ResourceName(name)]
-	if p.pruning {
+	if p.pruning { // No controller will run afterwards, so there is no waiting.
+		capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 		if present && capacity.IsZero() {
 			p.Status.Resources.put(name, nil)
 		}
@@ -77,6 +79,12 @@ func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (
 	if p.node.Offline || d.isFrozen(key) {
 		return a, true // Keep the record: the kubelet may yet restore the resource from its checkpoint.
 	}
+	return p.removeWhenZero(name, a, now)
+}
+
+// removeWhenZero removes a resource's key once the kubelet has set its capacity to zero. Its results are those of [Plan.retire].
+func (p *Plan) removeWhenZero(name string, a advertisement, now time.Time) (_ advertisement, keep bool) {
+	capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 	deadline := now.Add(kubeletGracePeriod).UTC().Truncate(time.Second)
 	if a.Until.IsZero() {
 		a.Until = deadline
@@ -84,7 +92,7 @@ func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (
 	waiting := a.Until.After(now)
 	allocatable := p.node.Allocatable[corev1.ResourceName(name)]
 	switch {
-	case !present:
+	case !present: // Keep the record for as long as the kubelet may put the key back.
 		return a, waiting
 	case !capacity.IsZero():
 		// Drop the record if devices are still allocatable after the wait: they are another plugin's.

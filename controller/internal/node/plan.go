@@ -24,7 +24,7 @@ func (e *Edits[V]) put(key string, value *V) {
 type StatusPatch struct {
 	// Resources apply to capacity and allocatable alike.
 	Resources Edits[resource.Quantity]
-	// Annotations are the records of resources.
+	// Annotations are the records of resources. A record is an annotation that lists the keys which one [Owner] has set.
 	Annotations Edits[string]
 }
 
@@ -55,7 +55,8 @@ type Plan struct {
 	// Recheck, unless zero, is when to plan again even if nothing has changed.
 	Recheck time.Time
 
-	node     *State
+	node *State
+	// assigned are the desired keys that have been given to an owner so far.
 	assigned sets.Set[Key]
 	// pruning is true if no controller will run afterwards, so that nothing can be left for later.
 	pruning bool
@@ -63,11 +64,11 @@ type Plan struct {
 
 // NewPlan compares a Node with what distinct owners desire. If several want a key that is not there yet, the first gets it.
 func NewPlan(node *State, now time.Time, desired ...Desired) *Plan {
-	room := 0
+	labelCount := 0
 	for i := range desired {
-		room += len(desired[i].Labels)
+		labelCount += len(desired[i].Labels)
 	}
-	p := &Plan{node: node, assigned: make(sets.Set[Key], room), Removed: map[Owner][]Key{}}
+	p := &Plan{node: node, assigned: make(sets.Set[Key], labelCount), Removed: map[Owner][]Key{}}
 	p.Add(now, desired...)
 	return p
 }
@@ -133,7 +134,8 @@ func (o outcome) Has(key string) bool {
 	return has
 }
 
-// assign gives key to the current owner and returns true, unless the key belongs to somebody else.
+// assign gives key to the current owner and returns true, unless the key belongs to somebody else: it is on the Node without
+// being in this owner's record, or an earlier owner has been given it.
 func (p *Plan) assign(key Key, present, recorded bool) bool {
 	somebodyElses := present && !recorded
 	if somebodyElses || p.assigned.Has(key) {

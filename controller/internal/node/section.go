@@ -11,15 +11,17 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// section is one of a Node's maps, as one owner sees it.
+// section is one of a Node's maps (its labels, annotations or resources), as one owner sees it.
 type section[V any] struct {
 	kind   Kind
 	wanted map[string]V
+	// has and equals look at the map as it is on the Node.
 	has    func(key string) bool
 	equals func(key string, value V) bool
-	edits  *Edits[V]
+	// edits is where the plan collects its changes to the map.
+	edits *Edits[V]
 
-	// record is the annotation that lists the owner's keys in this map.
+	// record is the annotation that lists the owner's keys in this map. recordEdits is where a change to that annotation goes.
 	record      string
 	recordEdits *Edits[string]
 }
@@ -60,16 +62,19 @@ func equalsIn(m packed.Map) func(key, value string) bool {
 	return func(key, value string) bool { return m.Get(key) == value }
 }
 
+// plan adds the edits that give the map the wanted keys, and updates the record. The owner may change only the keys that are ours:
+// those that it has recorded or adopted.
 func (s section[V]) plan(p *Plan, d *Desired) {
 	recorded := d.Owner.parseKeys(p.node.Annotations.Get(s.record))
 	ours := recorded
 	if adopted := d.adopted(s.kind); len(adopted) > 0 {
 		ours = recorded.Clone().Insert(adopted...)
 	}
-	owned := s.setWanted(p, d, ours)
-	owned.Insert(s.removeUnwanted(p, d, ours)...)
-	if !owned.Equal(recorded) {
-		setRecord(s.recordEdits, s.record, d.Owner.formatKeys(owned))
+	toRecord := s.setWanted(p, d, ours)
+	frozen := s.removeUnwanted(p, d, ours)
+	toRecord.Insert(frozen...)
+	if !toRecord.Equal(recorded) {
+		setRecord(s.recordEdits, s.record, d.Owner.formatKeys(toRecord))
 	}
 }
 

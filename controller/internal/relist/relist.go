@@ -61,6 +61,7 @@ func (g *guard) list(ctx context.Context, options metav1.ListOptions) (runtime.O
 }
 
 func (g *guard) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	// A watch either resumes from a version, or begins by sending every object, in place of a list.
 	resumes := options.SendInitialEvents == nil
 	if !resumes {
 		options.ResourceVersion = "" // As in a list.
@@ -115,7 +116,8 @@ func (g *guard) awaitServer(ctx context.Context, cause error) error {
 	if ctx.Err() == nil {
 		klog.FromContext(ctx).Info("Cannot reach the API server; will list again when it is back", "error", cause)
 	}
-	_ = Backoff().DelayFunc().Until(ctx, false, true, func(ctx context.Context) (bool, error) { // It fails only when ctx ends.
+	const immediate, sliding = false, true                                                             // Pause before the first probe, and count each pause from the end of a probe.
+	_ = Backoff().DelayFunc().Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) { // It fails only when ctx ends.
 		_, err := g.currentVersion(ctx)
 		return !unreachable(err), nil
 	})

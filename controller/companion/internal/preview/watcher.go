@@ -37,7 +37,7 @@ type Client interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// Watcher keeps the newest Previews that ask one node.
+// Watcher keeps the newest Previews that ask one node, which means that they select it.
 type Watcher struct {
 	Log    *slog.Logger
 	Client Client
@@ -90,6 +90,7 @@ func (w *Watcher) follow(ctx context.Context) error {
 	}
 	defer events.Stop()
 
+	// The list keeps the newest Previews that ask the node. It is published only once the watch has had time to deliver them all.
 	list := shortlist{node: node.Labels}
 	catchUpEnded := time.After(catchUp)
 	caughtUp := false
@@ -116,9 +117,16 @@ func (w *Watcher) follow(ctx context.Context) error {
 				return err
 			}
 		}
-		if published, _ := w.Get(); caughtUp && !slices.Equal(published, list.kept) {
-			w.asking.Set(slices.Clone(list.kept))
+		if caughtUp {
+			w.publish(list.kept)
 		}
+	}
+}
+
+// publish makes previews the result of [Watcher.Get], unless they are that already.
+func (w *Watcher) publish(previews []*v1alpha1.Preview) {
+	if published, _ := w.Get(); !slices.Equal(published, previews) {
+		w.asking.Set(slices.Clone(previews))
 	}
 }
 

@@ -20,7 +20,8 @@ var NodeDevices = Kind{Name: "NodeDevices", Resource: v1alpha1.GroupVersion.With
 
 // DeviceInput is what a NodeDevices is made from.
 type DeviceInput struct {
-	Found   *nodefitv1.WatchDevicesResponse
+	Found *nodefitv1.WatchDevicesResponse
+	// Retired names the resources that are no longer advertised, and that the controller has yet to record on the Node.
 	Retired []string
 	// SliceProblem says why the node's ResourceSlices cannot be written, if so.
 	SliceProblem string

@@ -64,6 +64,28 @@ type lastWrite struct {
 	olderVersions map[string]bool
 }
 
+// isAheadOf reports whether the watch has yet to show the write. watched is the report in the watch's snapshot, or nil.
+func (w *lastWrite) isAheadOf(snapshot *Snapshot, watched *unstructured.Unstructured) bool {
+	showsEarlierWrite := watched != nil && w.olderVersions[watched.GetResourceVersion()]
+	noEventSinceWrite := snapshot == w.basedOn
+	return noEventSinceWrite || showsEarlierWrite
+}
+
+// watchCaughtUp drops what only isAheadOf needs.
+func (w *lastWrite) watchCaughtUp() { w.basedOn, w.olderVersions = nil, nil }
+
+func (w *lastWrite) markOlder(version string) {
+	if w.olderVersions == nil {
+		w.olderVersions = map[string]bool{}
+	}
+	w.olderVersions[version] = true
+}
+
+// produced reports whether stored is the result of this write, and the write was of an equal report.
+func (w *lastWrite) produced(stored *unstructured.Unstructured, report *Report) bool {
+	return w.result != nil && w.result.GetResourceVersion() == stored.GetResourceVersion() && reflect.DeepEqual(report, w.report)
+}
+
 // NewPublisher returns a Publisher of the report of the given kind for node. It does nothing until it is run.
 func NewPublisher(log *slog.Logger, client dynamic.ResourceInterface, kind Kind, node string) *Publisher {
 	p := &Publisher{
@@ -141,7 +163,12 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		p.lastWrite = lastWrite{}
 		p.lists = snapshot.Lists
 	}
-	stored := p.newest(snapshot)
+	stored := snapshot.ByName[p.node]
+	if p.lastWrite.isAheadOf(snapshot, stored) {
+		stored = p.lastWrite.result
+	} else {
+		p.lastWrite.watchCaughtUp()
+	}
 	if stored == nil {
 		// The API server adds managedFields to every new object. The update below removes them.
 		created, err := p.write(ctx, report.applyTo(nil, p.kind, p.node))
@@ -153,8 +180,7 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 	}
 
 	// Do not repeat the last write. If a webhook or an older CRD altered it, the repeat would be altered too.
-	storedIsLastWrite := p.lastWrite.result != nil && p.lastWrite.result.GetResourceVersion() == stored.GetResourceVersion()
-	if storedIsLastWrite && reflect.DeepEqual(report, p.lastWrite.report) {
+	if p.lastWrite.produced(stored, report) {
 		return nil
 	}
 	next := report.applyTo(stored, p.kind, p.node)
@@ -166,29 +192,11 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		p.lastWrite = lastWrite{}
 		return err
 	}
-	olderVersions := p.lastWrite.olderVersions
-	if olderVersions == nil {
-		olderVersions = map[string]bool{}
-	}
+	p.lastWrite = lastWrite{report: report, result: result, basedOn: snapshot, olderVersions: p.lastWrite.olderVersions}
 	if result.GetResourceVersion() != stored.GetResourceVersion() {
-		olderVersions[stored.GetResourceVersion()] = true
+		p.lastWrite.markOlder(stored.GetResourceVersion())
 	}
-	p.lastWrite = lastWrite{report: report, result: result, basedOn: snapshot, olderVersions: olderVersions}
 	return nil
-}
-
-// newest returns the stored report, or nil if there is none. That is the watch's copy, or the result of the last write while the watch
-// lags behind that write.
-func (p *Publisher) newest(snapshot *Snapshot) *unstructured.Unstructured {
-	watched := snapshot.ByName[p.node]
-	showsEarlierWrite := watched != nil && p.lastWrite.olderVersions[watched.GetResourceVersion()]
-	noEventSinceWrite := snapshot == p.lastWrite.basedOn
-	if noEventSinceWrite || showsEarlierWrite {
-		return p.lastWrite.result
-	}
-	// The watch has caught up with the last write.
-	p.lastWrite.basedOn, p.lastWrite.olderVersions = nil, nil
-	return watched
 }
 
 // write creates object or, if it has a resource version, updates it.

@@ -80,6 +80,7 @@ func (p *pool) isStored(have stored) bool {
 // It returns the resources whose pools it could not write.
 func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwritten []string, err error) {
 	var errs []error
+	// A stored slice is deleted below, unless its name is in keepSlice or its pool's name is in keepPool.
 	keepSlice, keepPool := map[string]bool{}, map[string]bool{}
 	for _, r := range want.Resources {
 		// Leave the pool as it is while the kubelet is not connected to the driver. The kubelet cannot prepare claims then, and deletes
@@ -113,6 +114,7 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 
 // writePool writes all of a pool's slices under a new generation, which the scheduler uses once it is complete.
 func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *pool, have stored) error {
+	// The new generation must exceed every stored one. Parsing only 62 bits leaves room to count on without overflow.
 	for _, s := range have {
 		generation, _ := strconv.ParseInt(s.Annotations[poolGenerationAnnotation], 10, 62) // A missing or malformed value counts as 0.
 		p.generation = max(p.generation, generation)
