@@ -72,9 +72,9 @@ func (r *rule) evaluate(s *scope) (output, Outcome, error) {
 type evaluation struct {
 	rule      *rule
 	scope     *scope
-	templated bool
-	out       output
-	spent     spent
+	templated bool   // The rule has a labelsTemplate or a varsTemplate.
+	out       output // what its templates have yielded so far
+	spent     spent  // how much of their limits they have used
 
 	// field and feature name the last term or template that did not match, or that failed with err.
 	field, feature string
@@ -84,31 +84,43 @@ type evaluation struct {
 // matchRule reports whether the rule matches: one entry of its matchAny must match, if it has any, and so must its matchFeatures.
 // field names the first entry of matchAny that matched, or else matchFeatures.
 func (e *evaluation) matchRule() (field string, ok bool) {
-	for i := range e.rule.any {
-		m := &e.rule.any[i]
-		if e.match(m) && field == "" {
-			field = m.field
+	hasMatchAny := len(e.rule.any) > 0
+	if hasMatchAny {
+		field, ok = e.matchAny()
+		if !ok {
+			return "", false
 		}
+	}
+	matchFeatures := &e.rule.all
+	if len(matchFeatures.terms) == 0 {
+		return field, true
+	}
+	if !hasMatchAny {
+		field = matchFeatures.field
+	}
+	return field, e.match(matchFeatures)
+}
+
+// matchAny names the first entry of the rule's matchAny that matches. ok is false if none does, or if an entry fails with an error.
+func (e *evaluation) matchAny() (first string, ok bool) {
+	for i := range e.rule.any {
+		entry := &e.rule.any[i]
+		matched := e.match(entry)
 		if e.err != nil {
 			return "", false
 		}
-		if field != "" && !e.templated {
+		if matched && !ok {
+			first, ok = entry.field, true
+		}
+		if ok && !e.templated {
 			break // Only templates need the later entries. Here those are not evaluated, so they cannot fail.
 		}
 	}
-	all := &e.rule.all
-	switch {
-	case len(e.rule.any) > 0 && field == "": // No entry of matchAny has matched.
-		return "", false
-	case len(all.terms) == 0: // The rule has no matchFeatures.
-		return field, true
-	case field == "": // The rule has no matchAny.
-		field = all.field
-	}
-	return field, e.match(all)
+	return first, ok
 }
 
-// match evaluates m and, if it matches, runs the templates on the matched elements.
+// match evaluates m and, if it matches, runs the templates on the matched elements. If it returns false, it has set
+// e.field, e.feature and e.err to say why.
 func (e *evaluation) match(m *matcher) bool {
 	var found matches
 	if e.templated {

@@ -60,13 +60,15 @@ func (r *rule) whyNot(s *scope, field string) string {
 	}
 	var reasons []string
 	for _, m := range matchers {
-		if t, _ := m.match(s, nil); t != nil {
-			reasons = append(reasons, t.field+": "+t.whyNot(s))
+		if failed, _ := m.match(s, nil); failed != nil {
+			reasons = append(reasons, failed.field+": "+failed.whyNot(s))
 		}
 	}
 	return strings.Join(reasons, "; ")
 }
 
+// whyNot explains why a term did not match. It tries each expression alone, then all of them together, and blames matchName if
+// they pass.
 func (t *term) whyNot(s *scope) string {
 	f, exists := s.feature(t.feature)
 	if !exists {
@@ -74,24 +76,30 @@ func (t *term) whyNot(s *scope) string {
 	}
 	for _, e := range t.expressions {
 		alone := term{hasExpressions: true, expressions: []namedExpression{e}}
-		if ok, _ := alone.match(f, nil); ok {
-			continue
+		if ok, _ := alone.match(f, nil); !ok {
+			return t.whyExpressionFails(e, f)
 		}
-		switch value, isAttribute := f.attributes.Lookup(e.element); {
-		case isAttribute:
-			return fmt.Sprintf("%s has %s=%.64q, which fails %s", t.feature, e.element, value, e.op)
-		case f.flags.Has(e.element):
-			return fmt.Sprintf("%s has the flag %s, which fails %s", t.feature, e.element, e.op)
-		case f.flags.IsNil() && f.attributes.IsNil():
-			return fmt.Sprintf("no instance of %s passes %s on %s", t.feature, e.op, e.element)
-		}
-		return fmt.Sprintf("%s has no %s", t.feature, e.element)
 	}
 	withoutName := term{hasExpressions: t.hasExpressions, expressions: t.expressions}
 	if ok, _ := withoutName.match(f, nil); !ok {
 		return fmt.Sprintf("no single instance of %s passes all the expressions", t.feature)
 	}
 	return fmt.Sprintf("no name in %s passes matchName", t.feature)
+}
+
+func (t *term) whyExpressionFails(e namedExpression, f feature) string {
+	value, isAttribute := f.attributes.Lookup(e.element)
+	onlyInstances := f.flags.IsNil() && f.attributes.IsNil()
+	switch {
+	case isAttribute: // kernel.version has major="5", which fails Gt
+		return fmt.Sprintf("%s has %s=%.64q, which fails %s", t.feature, e.element, value, e.op)
+	case f.flags.Has(e.element): // cpu.cpuid has the flag AVX, which fails DoesNotExist
+		return fmt.Sprintf("%s has the flag %s, which fails %s", t.feature, e.element, e.op)
+	case onlyInstances: // no instance of pci.device passes In on vendor
+		return fmt.Sprintf("no instance of %s passes %s on %s", t.feature, e.op, e.element)
+	default: // cpu.cpuid has no AVX
+		return fmt.Sprintf("%s has no %s", t.feature, e.element)
+	}
 }
 
 // hint suggests a similar feature name. A built-in name gets no suggestion: it is spelled correctly,

@@ -17,7 +17,7 @@ const maxRules = 5000
 // frozenRule is a rule that cannot be evaluated, with the keys that it could set.
 type frozenRule struct {
 	*rule
-	// labelKeys and varKeys match what its templates could yield. They may be nil.
+	// labelKeys and varKeys match the keys that its templates could yield. They may be nil.
 	labelKeys, varKeys *regexp.Regexp
 }
 
@@ -30,7 +30,7 @@ func newFrozenRule(r *rule) *frozenRule {
 // node, or trigger a taint that is conditional on a var being absent.
 func (s *Set) freeze() {
 	s.frozen = make([]*frozenRule, len(s.rules))
-	var earlier []*frozenRule
+	var earlier []*frozenRule // the rules that have been frozen so far
 	for i, r := range s.rules {
 		if i >= maxRules {
 			s.frozen[i] = newFrozenRule(r)
@@ -68,6 +68,7 @@ func (r *rule) dependsOn(frozen []*frozenRule) []Refusal {
 	return nil
 }
 
+// couldAffect reports whether f's labels or vars could change the result of t, a term on the feature rule.matched.
 func (f *frozenRule) couldAffect(t *term) bool {
 	if slices.ContainsFunc(t.expressions, func(e namedExpression) bool { return f.setsBackreference(e.element) }) {
 		return true
@@ -82,14 +83,15 @@ func (f *frozenRule) couldAffect(t *term) bool {
 			}
 		}
 	}
-	return f.labelKeys != nil || f.varKeys != nil
+	return f.labelKeys != nil || f.varKeys != nil // A template's keys cannot be listed, so assume that one passes matchName.
 }
 
+// setsBackreference reports whether f could give rule.matched an element with this key.
 func (f *frozenRule) setsBackreference(key string) bool {
 	return hasKey(f.labels, f.labelKeys, key) || hasKey(f.vars, f.varKeys, key)
 }
 
-// sets reports whether f could set the item with the given full key.
+// sets reports whether f could set the output with the given full key. A rule may write that key with or without the default prefix.
 func (f *frozenRule) sets(kind node.Kind, key string) bool {
 	either := func(static map[string]string, pattern *regexp.Regexp) bool {
 		return hasKey(static, pattern, key) || hasKey(static, pattern, strings.TrimPrefix(key, defaultPrefix))

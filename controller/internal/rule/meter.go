@@ -15,7 +15,9 @@ const (
 	// maxDepth bounds the nesting of values and of ranges. An error takes quadratic time to leave nested ranges.
 	maxDepth = 64
 
-	stepWork  = 64
+	// stepWork is charged for each step of a template, such as a write or a call of a function.
+	stepWork = 64
+	// valueWork is charged for each value, on top of its bytes.
 	valueWork = 16
 	// callWork is charged for the stack that a call of a template uses. Without it, endless recursion
 	// would grow the stack by a hundred megabytes.

@@ -16,6 +16,8 @@ const (
 	maxPatterns = 200_000
 	// patternOverhead is the [patternSize] of a regular expression apart from its parts.
 	patternOverhead = 16
+	// classWorkPerPart is how much [classWork] counts as one unit of [patternSize].
+	classWorkPerPart = 256
 )
 
 // patternBudget is the size of the regular expressions in one object so far.
@@ -30,8 +32,8 @@ func (b *patternBudget) charge(m *nfd.MatchExpression) error {
 		if len(source) > maxPatternText {
 			return fmt.Errorf("a regular expression has %d bytes, and the limit is %d", len(source), maxPatternText)
 		}
-		b.used += int(min(classWork(source)/256, maxPatterns+1))
-		if b.used <= maxPatterns {
+		b.used += int(min(classWork(source)/classWorkPerPart, maxPatterns+1))
+		if b.used <= maxPatterns { // patternSize parses the source, so call it only if the budget covers that work.
 			b.used += patternSize(source)
 		}
 		if b.used > maxPatterns {
@@ -42,8 +44,8 @@ func (b *patternBudget) charge(m *nfd.MatchExpression) error {
 }
 
 var (
-	foldingFlag = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
-	wideRange   = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`)
+	foldingFlag = regexp.MustCompile(`\(\?[a-zA-Z]*i`)        // as in (?i), which ignores case
+	wideRange   = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`) // the end of a range beyond ASCII, as in [a-\x{ffff}]
 )
 
 // classWork bounds the work of parsing a regular expression's character classes, which their parsed size does not show. The parser

@@ -25,12 +25,12 @@ func (q *request) isReference() bool {
 type requests struct {
 	list   []request
 	index  map[node.Key]int
-	denied []Refusal
+	denied []Refusal // reports' labels that denyNodeFeatureLabels keeps out of the list
 }
 
 // newRequests returns a list with room for the labels of some reports, and for a few more.
 func newRequests(reports []*Report) *requests {
-	room := 16
+	room := 16 // a guess at what the rules will add
 	for _, r := range reports {
 		room += r.labels.Len()
 	}
@@ -70,14 +70,12 @@ func (q *requests) addAll(kind node.Kind, values map[string]string, source *Sour
 
 func (q *requests) addReport(r *Report, denied bool) {
 	source := Source{Report: r.Namespace + "/" + r.Name}
-	if !denied {
-		for key, value := range r.labels.All() {
-			q.addNamed(request{Key: node.Key{Kind: node.Label, Name: key}, value: value, source: &source}, r.labels.Has)
+	for key, value := range r.labels.All() {
+		if denied {
+			q.denied = append(q.denied, Refusal{source, node.Label, key, "restrictions.denyNodeFeatureLabels is set"})
+			continue
 		}
-		return
-	}
-	for key := range r.labels.All() {
-		q.denied = append(q.denied, Refusal{source, node.Label, key, "restrictions.denyNodeFeatureLabels is set"})
+		q.addNamed(request{Key: node.Key{Kind: node.Label, Name: key}, value: value, source: &source}, r.labels.Has)
 	}
 }
 

@@ -31,6 +31,7 @@ type scope struct {
 	namesTested int
 }
 
+// feature returns a feature that the node reports or, for rule.matched, all of earlier rules' output.
 func (s *scope) feature(name string) (feature, bool) {
 	f, ok := s.reported.lookup(name)
 	if name != backreferences || s.matched == nil {
@@ -64,7 +65,7 @@ func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err e
 	return f, true, nil
 }
 
-// namesFor returns the names in earlier rules' output that [scope.featureFor] includes, if they are there.
+// namesFor returns the names to look up in earlier rules' output for t: those in its expressions, and those that pass its matchName.
 func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
 	for _, e := range t.expressions {
 		names = append(names, e.element)
@@ -79,18 +80,19 @@ func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
 		return nil, errTooManyNames
 	}
 	s.namesTested += len(s.matched)
-	wantsHit := true
+	hasEnoughHits := false
 	for name := range s.matched {
 		hit, err := t.matchName.onValue(name, true)
-		if err != nil || (hit && wantsHit) { // Include a name that causes an error, so that the term meets that error and reports it.
+		// Include a name that causes an error, so that the term meets that error and reports it.
+		if err != nil || (hit && !hasEnoughHits) {
 			names = append(names, name)
-			wantsHit = allHits
+			hasEnoughHits = !allHits // One name decides the term. Only templates need the rest.
 		}
 	}
 	return names, nil
 }
 
-// remember adds a rule's output as it was written: unprefixed and unresolved.
+// remember adds a rule's output to rule.matched as it was written: keys get no default prefix, and @references are not resolved.
 func (s *scope) remember(out output) {
 	if s.matched == nil {
 		reported, _ := s.reported.lookup(backreferences)

@@ -30,7 +30,8 @@ func (t *lineTemplate) compile() error {
 	if err != nil {
 		return err
 	}
-	in := instrumenter{lookUpWork: strings.Count(t.text, ":=") / 4}
+	const variablesPerWork = 4 // Searching this many declared variables counts as one unit of work.
+	in := instrumenter{lookUpWork: strings.Count(t.text, ":=") / variablesPerWork}
 	for _, defined := range parsed.Templates() {
 		if err := in.list(defined.Root, nesting{}); err != nil {
 			return err
@@ -63,6 +64,7 @@ func (t *lineTemplate) expand(found matches, into map[string]string, total *spen
 	return nil
 }
 
+// run executes the template. total is what the rule's earlier runs on this node have spent, and this run is added to it.
 func (t *lineTemplate) run(found matches, total *spent) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -18,7 +18,8 @@ const maxFaultReason = 256
 // the spec comes before one in the status. Faults in the metadata are not named: only its timestamps can have one, and no decision needs them.
 func Decode[O any](content map[string]any) (*O, *policy.FieldError, error) {
 	var p pruner[O]
-	sound, _ := p.prune("", content, func(whole any) any { return whole })
+	atRoot := func(whole any) any { return whole }
+	sound, _ := p.prune("", content, atRoot) // If nothing can be decoded, sound is nil, which gives the zero object.
 	object, err := recode[O](sound)
 	return object, p.first, err
 }
@@ -33,11 +34,16 @@ func recode[O any](content any) (*O, error) {
 }
 
 // pruner finds the values that O cannot take by trial, since the errors of types with their own decoder name no field.
-type pruner[O any] struct{ first *policy.FieldError }
+type pruner[O any] struct {
+	first *policy.FieldError // the first value outside the metadata that was dropped
+}
 
-// prune returns the part of a field's value that can be decoded, or false if there is none. place returns an object that has
-// only that field, with the given value.
-func (p *pruner[O]) prune(field string, value any, place func(any) any) (sound any, ok bool) {
+// A placer builds the object for a trial, which has only one field. The placer for .spec.count turns 3 into {"spec": {"count": 3}}.
+type placer func(value any) (object any)
+
+// prune returns the part of a field's value that can be decoded, or false if there is none. If a map or a list fails as a whole but an
+// empty one would do, its parts are tried one by one.
+func (p *pruner[O]) prune(field string, value any, place placer) (sound any, ok bool) {
 	_, err := recode[O](place(value))
 	if err == nil {
 		return value, true
@@ -59,7 +65,7 @@ func (p *pruner[O]) accepts(object any) bool {
 	return err == nil
 }
 
-func (p *pruner[O]) pruneMembers(field string, members map[string]any, place func(any) any) map[string]any {
+func (p *pruner[O]) pruneMembers(field string, members map[string]any, place placer) map[string]any {
 	kept := map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		placeMember := func(value any) any { return place(map[string]any{key: value}) }
@@ -70,7 +76,7 @@ func (p *pruner[O]) pruneMembers(field string, members map[string]any, place fun
 	return kept
 }
 
-func (p *pruner[O]) pruneItems(field string, items []any, place func(any) any) (kept []any) {
+func (p *pruner[O]) pruneItems(field string, items []any, place placer) (kept []any) {
 	placeItem := func(value any) any { return place([]any{value}) }
 	for i := range items {
 		if item, ok := p.prune(fmt.Sprintf("%s[%d]", field, i), items[i], placeItem); ok {

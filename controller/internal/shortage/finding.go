@@ -31,6 +31,7 @@ func (n *Node) stock(resource string) *devices.Stock {
 	return nil
 }
 
+// supply returns the node's supply of the resource in d that it is shortest of.
 func (n *Node) supply(d demand) supply {
 	least := enough
 	for _, a := range d {
@@ -77,7 +78,9 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 		supply := n.supply(d)
 		switch {
 		case supply == lacking:
-			anyUsableWithoutHardware = anyUsableWithoutHardware || (f.selects(n) && f.admits(n))
+			if !anyUsableWithoutHardware { // One such node is enough, so spare the filter the rest.
+				anyUsableWithoutHardware = f.selects(n) && f.admits(n)
+			}
 		case !f.selects(n):
 			found.elsewhere = true
 		case !f.admits(n):
@@ -89,9 +92,13 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 			found.addCauses(n, d)
 		}
 	}
-	// Do not blame the devices if a taint or an outage is in the way, or if the pod could run on no node anyway.
-	noNodeAtAll := found.elsewhere && !anyUsableWithoutHardware
-	found.otherCause = !anyUsableButShort && (anyBarredWithHardware || noNodeAtAll)
+	switch {
+	case anyUsableButShort: // The devices are the cause.
+	case anyBarredWithHardware: // A taint or an outage is in the way.
+		found.otherCause = true
+	case found.elsewhere && !anyUsableWithoutHardware: // The pod could run on no node, even if it asked for no device.
+		found.otherCause = true
+	}
 	return found
 }
 

@@ -10,7 +10,8 @@ import (
 const (
 	// maxStem is how much of its generateName the API server puts in a pod's name.
 	maxStem = 58
-	// maxSuspects bounds the holders whose pods are read, for one demand, to see whether they are a waiting pod's predecessors.
+	// maxSuspects bounds the holders whose pods are read, for one demand, to see whether they are a waiting pod's predecessors: pods
+	// of an earlier revision of the same workload.
 	maxSuspects = 4
 	// maxLookalikes bounds the further holders that are read because their truncated names do not show their revision.
 	maxLookalikes = 32
@@ -67,7 +68,8 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 	if r.kind == "" {
 		return nil
 	}
-	// A pod's name starts with that of its workload, and then has its revision's hash. A pod of the same revision is no predecessor.
+	// A pod's name starts with that of its workload, and then has its revision's hash, as in web-5d9c7b6f4-x2k8p.
+	// A pod of the same revision is no predecessor.
 	// But if long names are cut before the hash ends, a predecessor can look like such a pod. Those lookalikes are returned last.
 	revisionStem := r.name + "-" + r.hash + "-"
 	workloadPrefix := namePrefix(pod.Namespace, r.name+"-")
@@ -87,9 +89,7 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 		if looksLikeSameRevision && !takesLookalikes {
 			continue
 		}
-		onAnotherNode := pod.placement.node != "" && pod.placement.node != h.node.Name
-		inTheWay := !onAnotherNode && h.withholds(d) && f.selects(h.node) && f.admits(h.node)
-		if !inTheWay {
+		if !h.isInTheWay(pod, f, d) {
 			continue
 		}
 		if looksLikeSameRevision {
@@ -104,6 +104,14 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 // namePrefix returns how <namespace>/<name> starts for the pods whose generateName starts with stem.
 func namePrefix(namespace, stem string) string {
 	return namespace + "/" + stem[:min(len(stem), maxStem)]
+}
+
+// isInTheWay reports whether the holder keeps a pod's demand from being met on a node that the pod could use. f is the pod's filter.
+func (h holder) isInTheWay(pod *Pod, f *filter, d demand) bool {
+	if meantFor := pod.placement.node; meantFor != "" && meantFor != h.node.Name {
+		return false
+	}
+	return h.withholds(d) && f.selects(h.node) && f.admits(h.node)
 }
 
 // withholds reports whether the holder has a resource that its node is short of, and the node lacks nothing but what is held.

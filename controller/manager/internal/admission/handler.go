@@ -24,10 +24,10 @@ type result string
 const (
 	patched    result = "patched"
 	unchanged  result = "unchanged"
-	skipped    result = "skipped"
-	withheld   result = "withheld"
-	unreadable result = "unreadable"
-	refused    result = "refused"
+	skipped    result = "skipped"    // It is not the creation of a pod, or the pod is exempt.
+	withheld   result = "withheld"   // noPublish suppressed the patch.
+	unreadable result = "unreadable" // The pod could not be decoded, or its patch encoded.
+	refused    result = "refused"    // The call was malformed.
 )
 
 var podKind = metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}
@@ -57,7 +57,8 @@ func (w *Webhook) answer(reply http.ResponseWriter, r *http.Request, m Mutator) 
 	if err == nil {
 		err = json.Unmarshal(body, &review)
 	}
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
 	case tooLarge:
 		return refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB", maxBody>>20))
 	case err != nil:

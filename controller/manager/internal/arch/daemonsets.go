@@ -41,8 +41,10 @@ type DaemonSets struct {
 
 	// optInChanged fires when a namespace is created, or opts in or out. It starts a pass over all DaemonSets.
 	optInChanged latest.Signal
-	targets      targets
-	reverts      reverts
+	// targets remembers the kinds of node, by architecture and taint, that each DaemonSet is meant for.
+	targets targets
+	// reverts spaces out the writes to a DaemonSet on which something keeps undoing nodefit's change.
+	reverts reverts
 	// lookUpBackoff spaces out the look-ups for a DaemonSet whose images are unknown.
 	lookUpBackoff workqueue.TypedRateLimiter[string]
 }
@@ -142,7 +144,7 @@ func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time
 	})
 }
 
-// addedAnnotation returns the key of the annotation that stores [added].
+// addedAnnotation returns the key of the annotation that records what nodefit has added to a DaemonSet's template.
 func (l *DaemonSets) addedAnnotation() string { return l.Fleet.Key("architecture-added") }
 
 // change writes a pod spec and the record of its additions to a DaemonSet. It writes nothing, and records an Event, if the mode is

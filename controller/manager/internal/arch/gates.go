@@ -26,8 +26,8 @@ const (
 	writeTimeout = 10 * time.Second
 )
 
-// Gates places the pods that the webhook has gated. It runs even when the feature
-// is off, since turning it off must not leave pods gated.
+// Gates places the pods that the webhook has held back with a scheduling gate: it keeps each to the architectures that its images
+// share, and lifts the gate. It runs even when the feature is off, since turning it off must not leave pods gated.
 type Gates struct {
 	loop.Env
 	images   *registry.Resolver
@@ -100,7 +100,8 @@ func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, e
 	return time.Time{}, g.release(ctx, gated.Pod, support)
 }
 
-// pollInterval is how long a pod waits before the cache is asked again. It grows with the pod's age.
+// pollInterval is how long a pod waits before the cache is asked again. It is a fiftieth of the pod's age, so that
+// polling adds about 2% to the wait.
 func pollInterval(age, deadline time.Duration) time.Duration {
 	const shortest = 20 * time.Millisecond
 	return min(max(age/50, shortest), deadline/50)
@@ -125,18 +126,23 @@ func (g *Gates) release(ctx context.Context, gated *corev1.Pod, support imageSup
 	if err != nil {
 		return err
 	}
-	outcome, e := "placed", event.Event{Object: fleet.PodReference(pod)}
+	g.recordRelease(pod, support)
+	return nil
+}
+
+// recordRelease counts a pod whose gate was lifted, and records an Event if its images' architectures are unknown or have none in common.
+func (g *Gates) recordRelease(pod *corev1.Pod, support imageSupport) {
+	object := fleet.PodReference(pod)
 	switch {
 	case support.unknown != nil:
-		outcome, e.Reason, e.Message = "unknown", "ArchitectureUnknown", fmt.Sprintf("Released unchanged: %v.", support.unknown)
+		g.released.WithLabelValues("unknown").Inc()
+		g.Events.Once(event.Event{Object: object, Reason: "ArchitectureUnknown", Message: fmt.Sprintf("Released unchanged: %v.", support.unknown)})
 	case len(support.shared) == 0:
-		outcome, e.Reason, e.Message = "incompatible", "NoCommonArchitecture", support.incompatible()
+		g.released.WithLabelValues("incompatible").Inc()
+		g.Events.Once(event.Event{Object: object, Reason: "NoCommonArchitecture", Message: support.incompatible()})
+	default:
+		g.released.WithLabelValues("placed").Inc()
 	}
-	g.released.WithLabelValues(outcome).Inc()
-	if e.Reason != "" {
-		g.Events.Once(e)
-	}
-	return nil
 }
 
 // lift removes one gate from a version of a pod, in one request with other changes.

@@ -1,5 +1,5 @@
-// Package collect deletes the reports of Nodes that are gone. Kubernetes' own
-// garbage collector does so too, but only for those that the Node owns.
+// Package collect deletes the reports of Nodes that are gone: their NodeFeatures, NodeDevices and NodeResourceTopologies.
+// Kubernetes' own garbage collector does so too, but only for those that the Node owns.
 package collect
 
 import (
@@ -32,7 +32,8 @@ type Collector struct {
 	queue   *loop.Queue[string]
 	deleted *prometheus.CounterVec
 
-	missingSince sync.Map // time.Time, by node
+	// missingSince maps a node's name to the time.Time at which its grace began.
+	missingSince sync.Map
 }
 
 // New returns the loop, whose queue lives until ctx ends.
@@ -70,6 +71,7 @@ func (c *Collector) orphans(name string, uid types.UID) (all []fleet.Origin) {
 	return all
 }
 
+// collect deletes a node's orphans. The cache only names suspects, and the API server has the last word.
 func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time, err error) {
 	var cached types.UID
 	if state := c.Fleet.Nodes.Get(name); state != nil {
@@ -82,16 +84,19 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 	}
 	// Read the Node from the API server after the reports, so that no suspect can belong to a newer Node than the one that is read.
 	var live corev1.Node
-	if err := c.Clients.Core.Get().Resource("nodes").Name(name).Timeout(timeout).Do(ctx).Into(&live); err != nil && !apierrors.IsNotFound(err) {
+	err = c.Clients.Core.Get().Resource("nodes").Name(name).Timeout(timeout).Do(ctx).Into(&live)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return time.Time{}, err
 	}
+	nodeExists := live.UID != ""
 	since, _ := c.missingSince.LoadOrStore(name, time.Now())
 	due := since.(time.Time).Add(grace)
 	for _, report := range suspects {
-		if live.UID != "" && report.Describes(live.UID) {
+		if nodeExists && report.Describes(live.UID) {
 			continue // The cache was behind.
 		}
-		if report.NodeUID == "" && time.Now().Before(due) {
+		hasOwner := report.NodeUID != ""
+		if !hasOwner && time.Now().Before(due) {
 			recheck = due
 			continue
 		}
@@ -110,11 +115,13 @@ func (c *Collector) delete(ctx context.Context, report fleet.Origin) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &report.UID, ResourceVersion: &report.ResourceVersion}}
 	err := report.Client.Delete().NamespaceIfScoped(report.Namespace, report.Namespace != "").Resource(report.Resource).Name(report.Name).
 		Timeout(timeout).Body(options).Do(ctx).Error()
-	if err == nil {
-		c.Log.Info("Deleted the report of a Node that is gone", "resource", report.Resource, "namespace", report.Namespace, "name", report.Name)
-		c.deleted.WithLabelValues(report.Resource).Inc()
-	} else if apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	c.Log.Info("Deleted the report of a Node that is gone", "resource", report.Resource, "namespace", report.Namespace, "name", report.Name)
+	c.deleted.WithLabelValues(report.Resource).Inc()
+	return nil
 }

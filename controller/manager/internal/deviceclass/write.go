@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
@@ -51,23 +52,33 @@ func (l *Loop) delete(ctx context.Context, class *resourcev1.DeviceClass) error 
 
 // write creates or updates a class, unless it is right or is somebody else's. stored may be nil.
 func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass) (devices.ClassState, error) {
-	request := l.Clients.Resource.Post()
-	if stored != nil {
-		if !l.isOurs(stored) {
-			return devices.ClassForeign, nil
-		}
-		expected := class.Spec
-		// If the API server has just dropped the extended resource, do not write it again until recheckPeriod has passed.
-		if time.Since(l.dropped[class.Name]) < recheckPeriod && stored.Spec.ExtendedResourceName == nil {
-			expected.ExtendedResourceName = nil
-		}
-		if equality.Semantic.DeepEqual(stored.Spec, expected) && l.isOwned(stored) {
-			return stateOf(stored), nil
-		}
-		edited := stored.DeepCopy()
-		edited.Spec = class.Spec
-		class, request = edited, l.Clients.Resource.Put().Name(class.Name)
+	if stored == nil {
+		return l.send(ctx, l.Clients.Resource.Post(), class)
 	}
+	if !l.isOurs(stored) {
+		return devices.ClassForeign, nil
+	}
+	if l.isUpToDate(stored, class) {
+		return stateOf(stored), nil
+	}
+	edited := stored.DeepCopy()
+	edited.Spec = class.Spec
+	return l.send(ctx, l.Clients.Resource.Put().Name(class.Name), edited)
+}
+
+// isUpToDate reports whether a stored class needs no write. If the API server has just dropped its extended resource, that is not
+// written again until recheckPeriod has passed.
+func (l *Loop) isUpToDate(stored, desired *resourcev1.DeviceClass) bool {
+	expected := desired.Spec
+	justDropped := time.Since(l.dropped[desired.Name]) < recheckPeriod
+	if justDropped && stored.Spec.ExtendedResourceName == nil {
+		expected.ExtendedResourceName = nil
+	}
+	return equality.Semantic.DeepEqual(stored.Spec, expected) && l.isOwned(stored)
+}
+
+// send sets a class's owners, and makes it the body of a POST or a PUT.
+func (l *Loop) send(ctx context.Context, request *rest.Request, class *resourcev1.DeviceClass) (devices.ClassState, error) {
 	owners, err := l.owners(ctx)
 	if err != nil {
 		return devices.ClassUnknown, err
@@ -77,7 +88,7 @@ func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass)
 	if err := request.Resource(resource).Timeout(timeout).Body(class).Do(ctx).Into(&result); err != nil {
 		return devices.ClassUnknown, err
 	}
-	// The API server drops the field without an error while its gate is off.
+	// The API server drops the field without an error while the feature gate DRAExtendedResource is off.
 	if class.Spec.ExtendedResourceName != nil && result.Spec.ExtendedResourceName == nil {
 		l.dropped[class.Name] = time.Now()
 	}

@@ -25,8 +25,8 @@ import (
 
 const (
 	component  = "nodefit-controller"
-	maxSeen    = 16384
-	backlog    = 2048
+	maxSeen    = 16384 // Events that are remembered, to drop their duplicates
+	backlog    = 2048  // Events that wait to be sent
 	perSecond  = 50
 	maxMessage = 1024
 	timeout    = 10 * time.Second
@@ -49,7 +49,9 @@ type Event struct {
 // long as it keeps the Event.
 func (e *Event) name() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s %s %s", e.Object.Namespace, e.Object.Name, e.Object.UID, e.Reason, e.Key))
-	return fmt.Sprintf("%s.%x", strings.TrimRight(e.Object.Name[:min(len(e.Object.Name), 200)], "-."), sum[:8])
+	const maxStem = 200 // It leaves room for the hash in a name of 253 characters.
+	stem := e.Object.Name[:min(len(e.Object.Name), maxStem)]
+	return fmt.Sprintf("%s.%x", strings.TrimRight(stem, "-."), sum[:8])
 }
 
 // dedupKey identifies duplicates. An Event that was only logged under noPublish can still be sent later.

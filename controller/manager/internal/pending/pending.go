@@ -150,7 +150,7 @@ func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.
 		return false, errLater
 	}
 
-	// Answer again from fresh reads, so that no Event rests on an old object.
+	// Answer again from fresh reads, so that no Event rests on an old object. The answer may differ, so the limits are checked again.
 	read.fresh = true
 	message, err = survey.Why(pod, read)
 	if err != nil {

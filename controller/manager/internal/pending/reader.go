@@ -26,13 +26,15 @@ type reads struct {
 	claims    memo[shortage.Claim]
 	revisions memo[shortage.Revision]
 	count     int
-	waited    time.Duration
+	waited    time.Duration // for the answers to those requests
 }
 
+// begin starts a pass, with its count and its time at zero.
 func (r *reads) begin() { *r = reads{claims: r.claims.next(), revisions: r.revisions.next()} }
 
-// A memo keeps the summary of an object for as long as each pass uses it.
+// A memo caches the summaries of objects, which are the parts that a survey needs. An entry that a whole pass has not used is dropped.
 type memo[T any] struct {
+	// earlier has the entries that the previous pass used, and current those that this pass has used so far.
 	earlier, current map[types.NamespacedName]summary[T]
 }
 
@@ -46,13 +48,14 @@ func (m memo[T]) next() memo[T] {
 	return memo[T]{earlier: m.current, current: map[types.NamespacedName]summary[T]{}}
 }
 
-func (m memo[T]) get(key types.NamespacedName, fresh bool, read func() (T, error)) (T, error) {
+// get returns the cached summary, or else calls read. With needFresh, only a summary that was read in this pass will do.
+func (m memo[T]) get(key types.NamespacedName, needFresh bool, read func() (T, error)) (T, error) {
 	s, known := m.current[key]
 	if !known {
 		s, known = m.earlier[key]
 		s.fresh = false
 	}
-	tooOld := fresh && !s.fresh
+	tooOld := needFresh && !s.fresh
 	if !known || tooOld {
 		value, err := read()
 		if err != nil {

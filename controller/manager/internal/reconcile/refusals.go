@@ -56,13 +56,15 @@ type cause struct {
 // particulars matches the parts of a reason that vary between nodes and outputs: quoted values, numbers and a closing remark.
 var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\d+|;.*`)
 
-// causeOf returns the cause of a refusal. A refusal with no Kind is of a whole rule or report, and its Item is the field at fault.
-// Any other refusal is of one output, such as a label.
+// isOfOneOutput reports whether a refusal is of one output, such as a label. Any other is of a whole rule or report, and its Item is
+// the field at fault.
+func isOfOneOutput(r rule.Refusal) bool { return r.Kind != "" }
+
 func causeOf(r rule.Refusal) cause {
-	if r.Kind == "" {
-		return cause{r.Source, r.Kind, r.Item}
+	if isOfOneOutput(r) {
+		return cause{r.Source, r.Kind, particulars.ReplaceAllString(r.Reason, "")}
 	}
-	return cause{r.Source, r.Kind, particulars.ReplaceAllString(r.Reason, "")}
+	return cause{r.Source, r.Kind, r.Item}
 }
 
 func newRefusals(env loop.Env) *refusals {
@@ -95,24 +97,26 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 		return
 	}
 	ofReport := object.Kind == "NodeFeature"
-	e := event.Event{
-		Object: object, Key: fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text),
-		Reason: "OutputRefused", Message: example.String(),
-		Common: ofReport, // Each node has a NodeFeature, with much the same labels.
-	}
 	about := subject{rules: object.UID, generation: generation}
 	if ofReport {
 		about = subject{namespace: object.Namespace}
 	}
-	if !r.admitCause(about, e.Key) {
+	key := fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text)
+	if !r.admitCause(about, key) {
 		return
+	}
+	e := event.Event{
+		Object: object, Key: key, Message: example.String(),
+		Common: ofReport, // Each node has a NodeFeature, with much the same labels.
 	}
 	switch {
 	case nodeName == "":
 		e.Reason = "RuleInvalid"
-	case example.Kind == "" && ofReport:
+	case isOfOneOutput(example):
+		e.Reason = "OutputRefused"
+	case ofReport:
 		e.Reason = "ReportIgnored"
-	case example.Kind == "":
+	default:
 		e.Reason = "RuleFailed"
 	}
 	if others > 0 {
@@ -128,10 +132,10 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 
 // kindLabel returns the kind under which the metric counts a refusal.
 func kindLabel(r rule.Refusal) string {
-	if r.Kind == "" {
-		return "rule"
+	if isOfOneOutput(r) {
+		return string(r.Kind)
 	}
-	return string(r.Kind)
+	return "rule"
 }
 
 // admitCause adds an Event's key to a subject's causes, unless there are [maxCauses] already. It reports whether the key is among them.
@@ -157,7 +161,7 @@ func (r *refusals) reportUndecodable(nodeName string) {
 			continue
 		}
 		kind := v1alpha1.GroupVersion.WithKind("NodeDevices")
-		if report.Namespace != "" {
+		if report.Namespace != "" { // Of the two kinds, only NodeFeatures have a namespace.
 			kind = nfd.SchemeGroupVersion.WithKind("NodeFeature")
 		}
 		object := corev1.ObjectReference{Namespace: report.Namespace, Name: report.Name, UID: report.UID}

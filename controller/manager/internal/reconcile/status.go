@@ -81,6 +81,7 @@ func (s *statuses) writeUrgently(ctx context.Context, object metav1.Object, stat
 	s.patch(ctx, object, status)
 }
 
+// patch writes a status now, unless the object has changed. That begins an interval, as does any failure but a conflict or a deletion.
 func (s *statuses) patch(ctx context.Context, object metav1.Object, status any) {
 	patch, err := json.Marshal([]map[string]any{
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": object.GetResourceVersion()},

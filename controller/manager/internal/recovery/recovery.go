@@ -27,7 +27,7 @@ type Loop struct {
 	loop.Env
 	queue *loop.Queue[string]
 
-	// The limits are for the whole cluster.
+	// These limit the pods that are removed each second, in the whole cluster.
 	deletions, evictions *rate.Limiter
 	replaced             *prometheus.CounterVec
 
@@ -102,11 +102,12 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		again, failure := l.recoverHolders(ctx, name, &d, ofDevice)
 		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
-	again, failure := l.deleteRejected(ctx, name, past.deletions, func(resource corev1.ResourceName) bool {
+	available := func(resource corev1.ResourceName) bool {
 		// Check allocatable too: after a reboot the report can be out of date, but the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
-	})
+	}
+	again, failure := l.deleteRejected(ctx, name, past.deletions, available)
 	return node.Earlier(recheck, again), errors.Join(err, failure)
 }
 

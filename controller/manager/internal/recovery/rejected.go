@@ -25,7 +25,8 @@ type workload struct {
 }
 
 // deletions maps each workload on one node to its back-off. Deleting a failed pod bypasses its controller's own back-off, so a pod that
-// can never be admitted would otherwise be made again as fast as it fails.
+// can never be admitted would otherwise be made again as fast as it fails. A workload's pods are deleted in rounds, with a pause
+// between one round and the next.
 type deletions map[workload]*backoff
 
 // deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again.
@@ -44,10 +45,7 @@ func (l *Loop) deleteRejected(
 			past[w] = &backoff{}
 		}
 		pauses := past[w]
-		// Delete a pod without a pause if this pass has begun a round, or if the pod is older than the last round and so is no
-		// replacement.
-		inLastRound := pauses.lastRound.Equal(now) || pod.Created.Before(pauses.lastRound.Truncate(time.Second))
-		if !inLastRound {
+		if startsRound(pod, pauses, now) {
 			if pauses.due().After(now) {
 				recheck = node.Earlier(recheck, pauses.due())
 				continue
@@ -59,7 +57,15 @@ func (l *Loop) deleteRejected(
 	return recheck, err
 }
 
-// delete removes a pod that failed admission. It has nothing running, so no budget applies.
+// startsRound reports whether deleting a pod begins a new round, and so must wait for the pause. It does not if the pass at now has
+// already begun a round, or if the pod is older than the last round and so is not a replacement that has failed in its turn.
+func startsRound(pod *fleet.Rejected, pauses *backoff, now time.Time) bool {
+	begunInThisPass := pauses.lastRound.Equal(now)
+	olderThanLastRound := pod.Created.Before(pauses.lastRound.Truncate(time.Second)) // Creation times are in whole seconds.
+	return !begunInThisPass && !olderThanLastRound
+}
+
+// delete removes a pod that failed admission. It has nothing running, so no PodDisruptionBudget applies.
 func (l *Loop) delete(ctx context.Context, rejected *fleet.Rejected) error {
 	if err := l.deletions.Wait(ctx); err != nil {
 		return err

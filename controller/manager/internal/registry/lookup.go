@@ -38,7 +38,7 @@ type generation struct {
 	*Resolver
 	settings      *registryconfig.Settings
 	cache         *cache
-	readings      *lru.Cache            // the last [reading] of each tag or digest at each source, however old
+	readings      *lru.Cache            // the last [reading] of the platforms of each tag or digest at each source, however old
 	retryAt       *lru.Cache            // when the last Retry-After ends, by account
 	safeTransport func() *safeTransport // made on first use, since that reads the system's certificates
 }
@@ -50,7 +50,9 @@ func (r *Resolver) newGeneration(settings *registryconfig.Settings) *generation 
 	}
 }
 
-// lookUp answers a query in two steps. The first uses none of the pod's credentials, so all namespaces share its result. If a
+// lookUp answers a query in two steps. Both ask the image's sources, which are its mirrors and its registry.
+//
+// The first uses none of the pod's credentials, so all namespaces share its result. If a
 // registry refuses that, the second uses the pod's pull secrets, and queries with the same credentials share its result.
 func (g *generation) lookUp(query Query, image name.Reference) result {
 	ctx, cancel := context.WithTimeout(g.ctx, lookUpTimeout)
@@ -60,7 +62,11 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 		// Leave expires zero, so that the answer is not cached again under the query's key: the shared entry already serves it.
 		return result{Answer: shared.Answer}
 	}
+	return g.lookUpForPod(ctx, query, image, shared)
+}
 
+// lookUpForPod is the second step of a look-up. It tries the pod's pull secrets at the sources that refused the first step.
+func (g *generation) lookUpForPod(ctx context.Context, query Query, image name.Reference, shared result) result {
 	var ring keyring
 	ring.addPod(ctx, g.options.Core, query)
 	var credentials []string // They make up the cache key of the second step.
@@ -83,8 +89,7 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 	return forPod
 }
 
-// lookUpShared is the first step of a look-up. It asks the image's sources, which are its mirrors and its registry, with the pull secret
-// from the settings and then anonymously.
+// lookUpShared is the first step of a look-up. It tries the pull secret from the settings, and then anonymous access.
 func (g *generation) lookUpShared(image name.Reference) result {
 	sources := sourcesOf(g.settings, image.Context())
 	if len(sources) == 0 {
@@ -168,17 +173,8 @@ func (g *generation) askSource(ctx context.Context, s source, identifier string,
 // short Retry-After.
 func (g *generation) withRetryAfter(ctx context.Context, account key, call func() error) (err error) {
 	for range 2 {
-		value, _ := g.retryAt.Get(account)
-		if until, isThrottled := value.(time.Time); isThrottled {
-			wait := until.Sub(g.now())
-			if wait > maxPause {
-				return &throttledError{wait}
-			}
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		if err := g.waitOutRetryAfter(ctx, account); err != nil {
+			return err
 		}
 		err = call()
 		throttled, ok := errors.AsType[*throttledError](err)
@@ -188,6 +184,25 @@ func (g *generation) withRetryAfter(ctx context.Context, account key, call func(
 		g.retryAt.Add(account, g.now().Add(throttled.wait))
 	}
 	return err
+}
+
+// waitOutRetryAfter waits until the account's last Retry-After has passed. It fails at once if that would take more than maxPause.
+func (g *generation) waitOutRetryAfter(ctx context.Context, account key) error {
+	value, _ := g.retryAt.Get(account)
+	until, isThrottled := value.(time.Time)
+	if !isThrottled {
+		return nil
+	}
+	wait := until.Sub(g.now())
+	if wait > maxPause {
+		return &throttledError{wait}
+	}
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (g *generation) failed(err error) result {

@@ -67,7 +67,7 @@ type Resolver struct {
 	sourceTimeout time.Duration
 
 	mu     sync.Mutex
-	latest *generation
+	latest *generation // the caches and connections for the latest settings
 }
 
 // New returns a Resolver whose look-ups end with ctx.
@@ -146,6 +146,7 @@ func sameSettings(a, b *registryconfig.Settings) bool {
 	return a == b || equality.Semantic.DeepEqual(a, b)
 }
 
+// cached looks in two entries: the image's shared one, which needed no pod's credentials, and the query's own.
 func (g *generation) cached(query Query) (result, bool) {
 	shared, known := g.cache.get(sharedKey(query))
 	if known && shared.Err == nil {

@@ -42,7 +42,7 @@ func retryAfter(header string, now time.Time) time.Duration {
 
 // slots bounds the calls in progress, in all and to each host, so that a host that hangs uses only its own share.
 type slots struct {
-	all chan struct{}
+	all chan struct{} // It has an item for each slot that is taken.
 
 	mu    sync.Mutex
 	hosts map[string]*hostSlots
@@ -61,13 +61,18 @@ func newSlots() *slots {
 func (s *slots) run(ctx context.Context, host string, call func() error) error {
 	own := s.enter(host)
 	defer s.leave(host, own)
-	for _, taken := range []chan struct{}{own.taken, s.all} {
-		select {
-		case taken <- struct{}{}:
-			defer func() { <-taken }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	// Take the host's slot first, so that a call which waits for its host holds none of the common ones.
+	select {
+	case own.taken <- struct{}{}:
+		defer func() { <-own.taken }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case s.all <- struct{}{}:
+		defer func() { <-s.all }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	return call()
 }
