@@ -33,7 +33,7 @@ func run(args []string) error {
 		return err
 	}
 	const indent = "    "
-	written, _, found := bytes.Cut(old, []byte("\n"+indent+`"controllerConfig":`))
+	kept, _, found := bytes.Cut(old, []byte("\n"+indent+`"controllerConfig":`))
 	if !found {
 		return fmt.Errorf("%s has no definition controllerConfig", args[0])
 	}
@@ -42,8 +42,13 @@ func run(args []string) error {
 	if err := errors.Join(controllerErr, pluginErr); err != nil {
 		return err
 	}
-	const format = "%s\n" + indent + `"controllerConfig": %s,` + "\n" + indent + `"pluginConfig": %s` + "\n  }\n}\n"
-	return os.WriteFile(args[0], fmt.Appendf(nil, format, written, controller, plugin), 0o644)
+	const format = `%s
+    "controllerConfig": %s,
+    "pluginConfig": %s
+  }
+}
+`
+	return os.WriteFile(args[0], fmt.Appendf(nil, format, kept, controller, plugin), 0o644)
 }
 
 // definition returns the schema of a config file as JSON.

@@ -25,6 +25,7 @@ const (
 )
 
 // Label returns a DNS label of at most 57 characters that is unique to text: its readable beginning, and a hash of the whole.
+// So usb:0001 gives usb-0001-<hash>, where the hash has 16 hex digits. A text with no letter or digit gives only the hash.
 func Label(text string) string {
 	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !isLowerOrDigit(r) })
 	readable := strings.Join(words, "-")
@@ -42,7 +43,8 @@ func hash(text string) string {
 	return hex.EncodeToString(sum[:hashLength/2])
 }
 
-// Class returns the name of a resource's DeviceClass: zigbee.example.com for example.com/zigbee.
+// Class returns the name of a resource's DeviceClass: zigbee.example.com for example.com/zigbee. A name that is no DNS label is replaced by
+// its [Label], as in my-gpu-<hash>.example.com for example.com/My_GPU. If the result is too long, it is the Label of the whole resource.
 func Class(resource string) string {
 	domain, name, _ := strings.Cut(resource, "/")
 	if !kubename.IsDomain(name) || strings.Contains(name, ".") {
@@ -54,7 +56,7 @@ func Class(resource string) string {
 	return Label(resource)
 }
 
-// Pool returns the name of the pool that has a resource's devices on a node.
+// Pool returns the name of the pool that has a resource's devices on a node, such as node-1/zigbee.example.com.
 func Pool(node, resource string) string {
 	class := Class(resource)
 	if len(class) > kubename.MaxLength {
@@ -64,9 +66,13 @@ func Pool(node, resource string) string {
 }
 
 // IsPoolOf reports whether a pool belongs to a resource, on any node.
-func IsPoolOf(pool, resource string) bool { return strings.HasSuffix(pool, Pool("", resource)) }
+func IsPoolOf(pool, resource string) bool {
+	afterNode := Pool("", resource) // such as /zigbee.example.com
+	return strings.HasSuffix(pool, afterNode)
+}
 
-// DRAName returns the name in a ResourceSlice of share n of a device, counting from 0.
+// DRAName returns the name in a ResourceSlice of share n of a device: its [Label] for share 0, then <label>-1 and so on.
+// A device has one share for each container that may hold it at once.
 func DRAName(device string, n int) string { return DRAShare(Label(device), n) }
 
 // DRAShare is [DRAName] for a device whose [Label] is known.
@@ -88,7 +94,7 @@ func SplitDRAName(name string) (label string, n int) {
 		return name, 0
 	}
 	n, err := strconv.Atoi(suffix)
-	if err != nil || DRAShare(label, n) != name {
+	if err != nil || DRAShare(label, n) != name { // DRAShare writes no suffix such as -0 or -01.
 		return name, 0
 	}
 	return label, n

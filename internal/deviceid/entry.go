@@ -7,25 +7,34 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
-// An entry's paths are the members of a group of device files. One of them is the lead, after which each device is named.
+// An entry is one item of a policy's spec.devices. Its paths are the members of a group of device files that are handed over together.
+// One member is the lead, after which each device is named:
+//
+//	[/dev/kvm]                    one device, /dev/kvm
+//	[/dev/fuse, /dev/ttyUSB*]     a device for each match of the lead, /dev/ttyUSB*
+//	[/dev/kvm, /dev/vhost-net]    one device, /dev/kvm, or /dev/kvm+/dev/vhost-net if an earlier entry is named /dev/kvm
 
 // Virtual is the ID of the device of a virtual entry.
 const Virtual = "virtual"
 
 // Fixed returns the ID of an entry's one device, or false if the entry's devices depend on the hardware. entry must point into entries.
 func Fixed(entries []policy.Entry, entry *policy.Entry) (id string, fixed bool) {
-	if len(entry.Paths) == 0 || FansOut(entry.Paths) {
-		return Virtual, entry.Virtual != nil
+	if isNamedByPath(entry) {
+		return New(leadPath(entry) + Distinction(entries, entry)), true
 	}
-	return New(leadPath(entry) + Distinction(entries, entry)), true
+	isVirtual := entry.Virtual != nil
+	return Virtual, isVirtual
 }
+
+// isNamedByPath reports whether an entry gives one device, which is named after its lead's path.
+func isNamedByPath(entry *policy.Entry) bool { return len(entry.Paths) > 0 && !FansOut(entry.Paths) }
 
 func leadPath(entry *policy.Entry) string { return path.Clean(entry.Paths[Lead(entry.Paths)].Path) }
 
 // IsRequired reports whether a device needs member i in order to exist. A sole member is required even if it is marked optional.
 func IsRequired(paths []policy.Path, i int) bool { return !paths[i].Optional || len(paths) == 1 }
 
-// Lead returns the member that a device is named after: the first required
+// Lead returns the index of the member that a device is named after: the first required
 // glob, else the first required path, else the first. So an ID never depends on
 // an optional member being there.
 func Lead(paths []policy.Path) int {
@@ -71,8 +80,7 @@ func repeatsLead(entries []policy.Entry, entry *policy.Entry) bool {
 		if earlier == entry {
 			break
 		}
-		givesOneDevice := len(earlier.Paths) > 0 && !FansOut(earlier.Paths)
-		if givesOneDevice && leadPath(earlier) == leadPath(entry) {
+		if isNamedByPath(earlier) && leadPath(earlier) == leadPath(entry) {
 			return true
 		}
 	}

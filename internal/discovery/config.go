@@ -140,8 +140,9 @@ const all = "all"
 // Has reports whether the list selects a source.
 func (l SourceList) Has(source string) (selected bool) {
 	for _, entry := range l {
-		if name, minus := strings.CutPrefix(entry, "-"); name == source || entry == all {
-			selected = !minus
+		name, takesAway := strings.CutPrefix(entry, "-")
+		if name == source || entry == all {
+			selected = !takesAway
 		}
 	}
 	return selected

@@ -33,14 +33,14 @@ func openFsnotify() (notifier, error) {
 	return n, nil
 }
 
-// forward is always ready to receive, because fsnotify can send an error while
-// it holds the lock that add and remove need.
+// forward passes fsnotify's events to n.paths through a queue. It is always ready to receive, because fsnotify can send an error while
+// it holds the lock that add and remove need. An error or a full queue replaces all that is queued with one overflow.
 func (n *fsnotifier) forward() {
 	defer close(n.done)
 	const maxQueued = 256
 	var queue []string
 	for {
-		var out chan<- string
+		var out chan<- string // It stays nil while there is nothing to send, which turns its case off.
 		var next string
 		if len(queue) > maxQueued {
 			queue = []string{overflow}

@@ -75,26 +75,33 @@ func (s *watchSet) watchWithParent(path string, names []string) error {
 		names = []string{"*"}
 	}
 	chain := chainTo(path)
-	for i, dir := range chain {
-		isParent := i < len(chain)-1
-		resolved, err := s.watch(dir)
-		isMissing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	for i, parent := range chain[:len(chain)-1] {
+		resolved, err := s.watch(parent)
 		switch {
-		case isMissing && i == 0:
+		case err == nil:
+			child := filepath.Base(chain[i+1])
+			s.rewatchOn[filepath.Join(resolved, child)] = true
+		case isMissing(err) && i == 0:
 			return s.watchWithParent(path, names) // Start over: the nearest ancestor has just been removed.
-		case isMissing:
+		case isMissing(err):
 			return nil // Its parent's watch tells when it appears.
-		case isParent && errors.Is(err, fs.ErrPermission):
-			continue // We may traverse this parent, but not read it.
-		case err != nil:
-			return err
-		case isParent:
-			s.rewatchOn[filepath.Join(resolved, filepath.Base(chain[i+1]))] = true
+		case errors.Is(err, fs.ErrPermission): // Go on: we may traverse this parent, but not read it.
 		default:
-			s.names[resolved] = append(s.names[resolved], names...)
+			return err
 		}
 	}
+	resolved, err := s.watch(path)
+	if isMissing(err) {
+		return nil // Its parent's watch tells when it appears.
+	} else if err != nil {
+		return err
+	}
+	s.names[resolved] = append(s.names[resolved], names...)
 	return nil
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
 // chainTo returns the directories from the nearest existing ancestor of path down to path itself.

@@ -30,7 +30,7 @@ type envelope[T any] struct {
 // Read returns what [Write] or [WriteAhead] has stored. A missing file gives an error that is [fs.ErrNotExist].
 func Read[T any](path string) (T, error) {
 	var zero T
-	logged, err := readLog(logPath(path))
+	logged, err := readLog(logPath(path)) // What WriteAhead has put in the log is newer than the file.
 	if err != nil {
 		return zero, err
 	}
@@ -101,6 +101,7 @@ func Write[T any](path string, data T) error {
 	return store(path, content)
 }
 
+// store replaces a state file, and empties its write-ahead log (see ahead.go), whose content is now the older.
 func store(path string, content []byte) error {
 	if err := replace(path, content, 0o600, (*os.File).Sync); err != nil {
 		return err
@@ -113,19 +114,20 @@ func Replace(path string, content []byte, mode fs.FileMode) error {
 	return replace(path, content, mode, func(*os.File) error { return nil })
 }
 
-// replace leaves alone a file that has the content already. It replaces a directory that is in the way.
+// replace writes a temporary file and renames it to path, unless path has the content already. It calls flush on the new file, and then
+// on the directory.
 func replace(path string, content []byte, mode fs.FileMode, flush func(*os.File) error) error {
 	stored, err := readRegular(path)
 	if err == nil && bytes.Equal(stored, content) {
 		return nil
 	} else if errors.Is(err, ErrCorrupt) {
-		_ = os.RemoveAll(path) // The rename reports a failure.
+		_ = os.RemoveAll(path) // Something such as a directory is in the way. If it stays there, the rename below fails.
 	}
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	// It is in the same directory, since older container runtimes notice a CDI spec only when it is renamed there.
+	// The temporary file is in the same directory, since older container runtimes notice a CDI spec only when it is renamed there.
 	temporary := filepath.Join(dir, "."+filepath.Base(path)+".new")
 	_ = os.RemoveAll(temporary) // A crash may have left one.
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

@@ -29,17 +29,20 @@ func (d *Document) Decode(into any) error {
 // reports and leaves out each value that does not fit the type, since encoding/json would not say where that value is.
 type converter struct {
 	walker
-	// foreign turns on the lenient rules of [Document.DecodeForeign].
+	// foreign is true for another tool's file, which is read leniently: a key may be in any case, an unknown field is no error, and a
+	// mapping may stand for a list of one.
 	foreign bool
 	// unknown collects the unknown fields of a foreign document, where they are not errors.
 	unknown []*Error
 }
 
 func (c *converter) decode(into any) error {
-	c.document.lines, c.document.unquoted = map[string]int{}, nil
+	c.document.lines = map[string]int{}
+	c.document.unquoted = nil
 	root := c.document.root
 	value := c.value("", root, reflect.TypeOf(into))
-	if err := throughJSON(value, into); err != nil && len(c.errs) == 0 {
+	err := throughJSON(value, into)
+	if err != nil && len(c.errs) == 0 { // Report this only if no fault has been found, since it has no line of its own.
 		c.refuse("", root, err.Error())
 	}
 	return errors.Join(c.errs...)
@@ -96,7 +99,6 @@ func (c *converter) custom(field string, node *yaml.Node, t reflect.Type) any {
 
 // scalar converts a node for a string, a bool, an integer or any other type with no parts. It returns nil if the node does not fit.
 func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
-	plain := node.Kind == yaml.ScalarNode && node.Style == 0 // YAML calls a scalar without quotes plain.
 	switch {
 	case t.Kind() == reflect.String:
 		if node.Kind == yaml.ScalarNode {
@@ -105,13 +107,13 @@ func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
 		c.mismatch(field, node, "text")
 	case t.Kind() == reflect.Bool:
 		var b bool
-		if plain && node.Decode(&b) == nil { // This accepts yes and no, as kubectl does.
+		if isPlain(node) && node.Decode(&b) == nil { // This accepts yes and no, as kubectl does.
 			return b
 		}
 		c.mismatch(field, node, "true or false")
-	case reflect.Zero(t).CanInt():
+	case reflect.Zero(t).CanInt(): // a signed integer of any size
 		n, err := strconv.ParseInt(node.Value, 10, t.Bits()) // The YAML library would take 010 for 8, and 1.5 for 1.
-		if plain && err == nil {
+		if isPlain(node) && err == nil {
 			return n
 		}
 		if errors.Is(err, strconv.ErrRange) {
@@ -131,9 +133,10 @@ func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
 	return nil
 }
 
-// text returns a scalar as it was typed, and records it for [Document.Unquoted] and [Document.Embedded].
+// text returns a scalar as it was typed. It notes a field that kubectl would not read as text, for [Document.Unquoted]. In a foreign
+// document it keeps the node, for [Document.Embedded].
 func (c *converter) text(field string, node *yaml.Node) string {
-	if node.Style == 0 && !isText(node) {
+	if isPlain(node) && !isText(node) {
 		c.document.unquoted = append(c.document.unquoted, field)
 	}
 	if c.foreign {
@@ -142,12 +145,18 @@ func (c *converter) text(field string, node *yaml.Node) string {
 	return node.Value
 }
 
+// isPlain reports whether a node is a scalar without quotes or a tag.
+func isPlain(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Style == 0 }
+
 // isText reports whether kubectl, which also takes yes and no for booleans, reads a plain scalar as text.
 func isText(node *yaml.Node) bool {
 	if tag := node.ShortTag(); tag == "!!int" || tag == "!!float" {
 		return false
 	}
-	isBoolean := len(node.Value) <= len("false") && node.Decode(new(bool)) == nil
+	if len(node.Value) > len("false") { // No boolean is longer, so spare the decoding.
+		return true
+	}
+	isBoolean := node.Decode(new(bool)) == nil
 	return !isBoolean
 }
 

@@ -36,9 +36,10 @@ type walker struct {
 	document *Document
 	errs     []error
 	depth    int
-	stopped  bool
+	stopped  bool // true once maxErrors or maxDepth has ended the walk
 }
 
+// refuse records a fault. Here and below, field is the path of the node, such as spec.devices[0].
 func (w *walker) refuse(field string, node *yaml.Node, reason string) {
 	if !w.stopped {
 		w.errs = append(w.errs, &Error{File: w.document.file, Line: node.Line, Field: field, Reason: reason})
@@ -92,7 +93,7 @@ func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, vis
 	}
 	defer w.descend(field, node)()
 	var merged []*yaml.Node
-	own := map[string]bool{}
+	own := map[string]bool{} // the keys of this mapping that have been visited
 	for i := 0; i+1 < len(node.Content) && !w.stopped; i += 2 {
 		key, value := followAlias(node.Content[i]), followAlias(node.Content[i+1])
 		path := join(field, key.Value)
@@ -115,6 +116,7 @@ func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, vis
 	}
 }
 
+// expand returns a deep copy of a node, with no aliases or merge keys.
 func (w *walker) expand(field string, node *yaml.Node) *yaml.Node {
 	node = followAlias(node)
 	copied := *node

@@ -24,22 +24,26 @@ const (
 func Linear(b *testing.B, usual int, prepare func(size int) (work func())) {
 	b.Helper()
 	small, large := prepare(usual), prepare(factor*usual)
-	before, after := cost{math.Inf(1), math.Inf(1)}, cost{math.Inf(1), math.Inf(1)}
+	// Keep the cheapest sample at each size. The small work runs ten times a sample, so that both samples are about as long.
+	infinite := cost{math.Inf(1), math.Inf(1)}
+	smallCost, largeCost := infinite, infinite
 	for range samples {
-		before = before.least(measure(b, small, factor))
-		after = after.least(measure(b, large, 1))
+		smallCost = smallCost.least(measure(b, small, factor))
+		largeCost = largeCost.least(measure(b, large, 1))
 	}
-	b.ReportMetric(0, "ns/op")
-	report := func(unit string, before, after float64) {
-		b.ReportMetric(before, "usual-"+unit)
-		b.ReportMetric(after, "tenfold-"+unit)
-		b.ReportMetric(after/before, "growth-"+unit)
-		if after > most*before {
-			b.Errorf("%d times the input takes %.1f times the %s: %.2f, then %.2f", factor, after/before, unit, before, after)
-		}
+	b.ReportMetric(0, "ns/op") // Zero hides the default metric.
+	compare(b, "cpu-ms", smallCost.milliseconds, largeCost.milliseconds)
+	compare(b, "alloc-KiB", smallCost.kibibytes, largeCost.kibibytes)
+}
+
+// compare reports one cost at both sizes, and fails the benchmark if it has grown too much.
+func compare(b *testing.B, unit string, small, large float64) {
+	b.ReportMetric(small, "usual-"+unit)
+	b.ReportMetric(large, "tenfold-"+unit)
+	b.ReportMetric(large/small, "growth-"+unit)
+	if large > most*small {
+		b.Errorf("%d times the input takes %.1f times the %s: %.2f, then %.2f", factor, large/small, unit, small, large)
 	}
-	report("cpu-ms", before.milliseconds, after.milliseconds)
-	report("alloc-KiB", before.kibibytes, after.kibibytes)
 }
 
 type cost struct{ milliseconds, kibibytes float64 }
@@ -51,7 +55,8 @@ func (c cost) least(o cost) cost {
 // measure returns the mean of some runs. The collector is off, since it would run at one size and not the other.
 func measure(b *testing.B, work func(), runs int) cost {
 	runtime.GC()
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	gcPercent := debug.SetGCPercent(-1)
+	defer debug.SetGCPercent(gcPercent)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	start := spent(b)

@@ -34,6 +34,7 @@ func machineArchive(ctx context.Context) (archive, error) {
 		if err != nil {
 			return archive{}, fmt.Errorf("apt-get indextargets: %w", err)
 		}
+		// A line is like: http://deb.debian.org/debian/ /etc/apt/sources.list:3
 		first, _, _ := strings.Cut(string(out), "\n")
 		if uri, entry, ok := strings.Cut(first, " "); ok {
 			file, _, _ := strings.Cut(entry, ":")
@@ -44,6 +45,7 @@ func machineArchive(ctx context.Context) (archive, error) {
 	return defaultArchive, nil
 }
 
+// signedByOption captures the path in [signed-by=/path] or "Signed-By: /path", outside a comment.
 var signedByOption = regexp.MustCompile(`(?im)^[^#\n]*signed-by[:=][ \t]*(/[^\s\]]+)`)
 
 // signedBy returns the keyring that a sources file names for uri, if any. No apt command prints that option.
@@ -53,7 +55,7 @@ func signedBy(file, uri string) (string, error) {
 		return "", err
 	}
 	separator := "\n"
-	if filepath.Ext(file) == ".sources" {
+	if filepath.Ext(file) == ".sources" { // In this format an entry is a paragraph, and not a line.
 		separator = "\n\n"
 	}
 	for entry := range strings.SplitSeq(string(data), separator) {

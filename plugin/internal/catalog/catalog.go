@@ -40,7 +40,7 @@ type Refusal struct {
 	Reason     string `json:"reason"`
 }
 
-// Check finds what is wrong with a valid policy on this particular machine, and its usage there.
+// Check returns how many devices and shares a valid policy would have on this machine, and what is wrong with it there.
 type Check func(*device.Policy) (Usage, []policy.FieldError)
 
 // fieldErrors joins the first errors in fields, with their lines if the input is from a file.
@@ -64,6 +64,9 @@ type identity struct {
 }
 
 func identityOf(p *device.Policy) identity { return identity{p.Name, p.File != ""} }
+
+// isWholeFile reports whether the input stands for a file or directory that could not be read, rather than for one policy.
+func (in *Input) isWholeFile() bool { return in.Name == "" }
 
 // Choose returns the policies to serve next, given those served now. If two policies
 // have the same name or resource, the one that is already served wins.
@@ -90,13 +93,21 @@ func (c *chooser) numberArrivals() {
 	for i := range c.chosen {
 		p := &c.chosen[i]
 		p.Arrival = next
-		if served := c.serving[p.Name]; served != nil && identityOf(served) == identityOf(p) {
+		if served := c.servedVersion(p); served != nil {
 			p.Arrival = served.Arrival
 		}
 	}
 }
 
-// chooser decides among the inputs, in rounds.
+// servedVersion returns the version of a policy that is served now, or nil.
+func (c *chooser) servedVersion(p *device.Policy) *device.Policy {
+	if served := c.serving[p.Name]; served != nil && identityOf(served) == identityOf(p) {
+		return served
+	}
+	return nil
+}
+
+// chooser decides among the inputs, in rounds. A round ranks them, and gives each its name and resource unless an earlier one has those.
 type chooser struct {
 	serving    map[string]*device.Policy // by name
 	candidates []*candidate
@@ -140,14 +151,14 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	}
 	for _, input := range inputs {
 		in := &candidate{Input: input}
-		if in.Name == "" { // A whole file or directory could not be read.
+		if in.isWholeFile() {
 			in.servedVersions = byPath[in.File]
 			for _, p := range in.servedVersions {
 				if !hasInput[identityOf(p)] {
 					in.fallbacks = append(in.fallbacks, p)
 				}
 			}
-		} else if p := c.serving[in.Name]; p != nil && identityOf(p) == identityOf(&in.Policy) {
+		} else if p := c.servedVersion(&in.Policy); p != nil {
 			in.servedVersions = []*device.Policy{p}
 			in.fallbacks = in.servedVersions
 		}
@@ -156,9 +167,10 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 	return c
 }
 
-// round considers every input, and reports whether the outcome is final. It is not final if
-// the last good version of a refused input has lost its resource to another policy. That input
-// is then marked as broken, which ranks it ahead of the other policy in the next round.
+// round considers every input, and reports whether the outcome is final.
+//
+// Say that two served policies are edited: A from resource x to y, and B to x. If B is admitted first and A's edit is refused, A's last
+// good version finds x taken. The round stops there and marks A as broken. That ranks A ahead of B, so A keeps x in the next round.
 func (c *chooser) round() bool {
 	c.outcome = outcome{byName: map[string]*device.Policy{}, byResource: map[string]*device.Policy{}}
 	slices.SortStableFunc(c.candidates, func(a, b *candidate) int {
@@ -169,7 +181,9 @@ func (c *chooser) round() bool {
 		if err == nil {
 			continue
 		}
-		if displaced := c.refuse(in, err); displaced && in.Err == nil {
+		displaced := c.refuse(in, err)
+		rankedAsBroken := in.Err != nil
+		if displaced && !rankedAsBroken {
 			in.Err = err
 			return false
 		}
@@ -260,7 +274,7 @@ func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	return displaced
 }
 
-// take serves a policy, unless one that is already chosen is in its way.
+// take adds a policy to the chosen ones. If its name or resource is taken, or the node is full, it returns that fault instead.
 func (c *chooser) take(p *device.Policy) []policy.FieldError {
 	if other := c.byName[p.Name]; other != nil {
 		return fieldFault("metadata.name", "this node already has a policy %s, from %s", p.Name, origin(other))

@@ -133,7 +133,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-w.listNow:
-		case <-c.retry.timer():
+		case <-c.retry.timer(): // A container could not be inspected, and is due another try.
 		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts.Load())):
 		case <-w.hintsFor(c):
 			hinted = time.Now()
@@ -149,19 +149,22 @@ func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 	return w.hints
 }
 
-// pauseAfter returns how long the next list can wait. A hint comes before the runtime's own record changes, so a runtime with no
-// events is asked again and again, less often as the hint gets older.
+// pauseAfter returns how long the next list can wait.
 func pauseAfter(sinceHint time.Duration, hasEvents bool) time.Duration {
-	switch {
-	case hasEvents && sinceHint < time.Second: // One more list covers for an event lost at the start.
-		return time.Second
-	case hasEvents || sinceHint > followTime:
+	if hasEvents {
+		if sinceHint < time.Second { // The connection is new. One more list covers for an event lost at the start.
+			return time.Second
+		}
 		return idlePause
 	}
+	if sinceHint > followTime {
+		return idlePause
+	}
+	// A hint comes before the runtime's own record changes. So ask again and again, with pauses that grow by about a third each time.
 	return sinceHint / 3
 }
 
-// signalChanges fires at each of the runtime's events, and when its connection changes.
+// signalChanges fires at each of the runtime's events, if it has any. When the connection is lost, it fires once more and returns.
 func (c *client) signalChanges(ctx context.Context, changed latest.Signal) {
 	defer changed.Fire()
 	if c.broadcasts.Load() {
@@ -197,7 +200,8 @@ func (w *Watcher) publish(next *Snapshot) {
 		w.snapshot.Set(next)
 		w.changed.Fire()
 	}
-	if isFirstAttempt := !previous.Current && previous.Problem == ""; isFirstAttempt {
+	isFirstAttempt := !previous.Current && previous.Problem == "" // Each attempt sets one of the two.
+	if isFirstAttempt {
 		close(w.answered)
 	}
 }

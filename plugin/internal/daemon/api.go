@@ -68,6 +68,7 @@ func (a *api) socketWatch() fswatch.Dir {
 	return fswatch.Dir{Path: filepath.Dir(socket), Names: []string{filepath.Base(socket)}}
 }
 
+// serve answers calls until ctx ends. When listen replaces the socket, it moves to the new one.
 func (a *api) serve(ctx context.Context) {
 	server := unixgrpc.NewServer(grpc.MaxRecvMsgSize(maxRequestSize), grpc.UnknownServiceHandler(ignoreCall))
 	nodefitv1.RegisterPluginServiceServer(server, a)
@@ -108,15 +109,19 @@ func (a *api) SetPolicies(ctx context.Context, request *nodefitv1.SetPoliciesReq
 		inputs[i] = catalog.FromCluster(p.GetName(), p.GetGeneration(), p.GetSpec(), p.GetProblem())
 		inputs[i].Created = p.GetCreated()
 	}
-	return &nodefitv1.SetPoliciesResponse{}, a.daemon.call(ctx, func() {
-		a.daemon.fromCluster = inputs
-		a.daemon.restrictions = restrictionsOf(request.GetRestrictions())
-		cordons, err := a.daemon.cordons.update(request.GetCordons())
-		a.daemon.cordons = cordons
-		a.daemon.setProblem("cordons", err)
-		a.daemon.noteRevision(request.GetRevision())
-		a.daemon.sync(0)
-	})
+	err := a.daemon.call(ctx, func() { a.daemon.setPolicies(inputs, request) })
+	return &nodefitv1.SetPoliciesResponse{}, err
+}
+
+// setPolicies takes up the cluster's policies, and the rest of the request that they came in.
+func (d *daemon) setPolicies(inputs []catalog.Input, request *nodefitv1.SetPoliciesRequest) {
+	d.fromCluster = inputs
+	d.restrictions = restrictionsOf(request.GetRestrictions())
+	cordons, err := d.cordons.update(request.GetCordons()) // With an error, these are the last good cordons.
+	d.cordons = cordons
+	d.setProblem("cordons", err)
+	d.noteRevision(request.GetRevision())
+	d.sync(0)
 }
 
 // noteRevision reports a problem if the companion is of an earlier release, since that companion cannot detect the skew itself.
@@ -130,7 +135,7 @@ func (d *daemon) noteRevision(companion int32) {
 
 func (a *api) GetHealth(ctx context.Context, _ *nodefitv1.GetHealthRequest) (*nodefitv1.GetHealthResponse, error) {
 	var health nodefitv1.GetHealthResponse
-	return &health, a.daemon.call(ctx, func() {
+	err := a.daemon.call(ctx, func() {
 		a.daemon.publishDevices()
 		report, _ := a.devices.Get()
 		for _, resource := range report.GetResources() {
@@ -139,6 +144,7 @@ func (a *api) GetHealth(ctx context.Context, _ *nodefitv1.GetHealthRequest) (*no
 			}
 		}
 	})
+	return &health, err
 }
 
 func (a *api) WatchFeatures(_ *nodefitv1.WatchFeaturesRequest, stream grpc.ServerStreamingServer[nodefitv1.WatchFeaturesResponse]) error {
@@ -161,6 +167,7 @@ func (a *api) WatchKubelet(_ *nodefitv1.WatchKubeletRequest, stream grpc.ServerS
 	return follow(&a.kubelet, stream)
 }
 
+// follow sends a value, and each later one, until the client leaves.
 func follow[T any](value *latest.Value[*T], stream grpc.ServerStreamingServer[T]) error {
 	for {
 		message, replaced := value.Get()

@@ -21,12 +21,7 @@ func (d *daemon) loadConfig() error {
 	if d.ConfigFile == "" {
 		return nil
 	}
-	stored, err := state.Load(d.state, configFile, func(c *discovery.Config) error {
-		if c == nil {
-			return nil
-		}
-		return c.Validate()
-	})
+	lastGood, err := state.Load(d.state, configFile, validateStoredConfig)
 	if err != nil {
 		return err
 	}
@@ -34,12 +29,20 @@ func (d *daemon) loadConfig() error {
 	switch {
 	case err == nil:
 		d.config = config
-	case stored != nil:
-		d.config = stored
-	case !errors.Is(err, yamlfile.ErrEmpty):
+	case lastGood != nil:
+		d.config = lastGood
+	case errors.Is(err, yamlfile.ErrEmpty): // Keep the defaults.
+	default:
 		return err
 	}
 	return nil
+}
+
+func validateStoredConfig(c *discovery.Config) error {
+	if c == nil {
+		return nil
+	}
+	return c.Validate()
 }
 
 // readConfig applies the settings in the file, unless they are invalid.
@@ -73,7 +76,7 @@ func (d *daemon) period() time.Duration {
 	return resyncPeriod
 }
 
-// due returns what to read again at a tick of the slow timer.
+// due counts a tick of the slow timer, and returns what to read again: everything if core.sleepInterval has passed, else only the buses.
 func (d *daemon) due() host.Change {
 	d.sinceFullScan += d.period()
 	if interval := d.config.Core.Interval(); interval == 0 || d.sinceFullScan < interval {

@@ -64,61 +64,69 @@ type daemon struct {
 	// stopped is closed when the loop has ended.
 	stopped chan struct{}
 
-	inventory *host.Inventory
-	view      *host.View
-	scanner   *feature.Scanner
-	kubelet   *deviceplugin.Manager
-	driver    *dra.Driver
-	runtime   *cri.Watcher
-	keeper    *live.Keeper
-	writer    *handover.Writer
-	devinfo   devinfo.Writer
-	api       *api
+	inventory *host.Inventory       // what has been read of the host
+	view      *host.View            // the part of the host that policies may use, as the last sync saw it
+	scanner   *feature.Scanner      // finds the features and labels
+	kubelet   *deviceplugin.Manager // serves the device-plugin API
+	driver    *dra.Driver           // serves DRA
+	runtime   *cri.Watcher          // says which containers run
+	keeper    *live.Keeper          // changes the devices of running containers
+	writer    *handover.Writer      // writes links and CDI specs
+	devinfo   devinfo.Writer        // writes device-info files for the CNI
+	api       *api                  // serves the companion
 
-	policyWatch, deviceWatch, configWatch, fileWatch *fswatch.Watcher
-	kubeletWatch, podWatch                           *fswatch.Watcher
-	events                                           *events.Watcher
+	// What starts a sync.
+	policyWatch  *fswatch.Watcher // policy files and vendors' CDI specs
+	deviceWatch  *fswatch.Watcher // device files, and the plugin's own files
+	configWatch  *fswatch.Watcher // the config file
+	fileWatch    *fswatch.Watcher // files that features are read from
+	kubeletWatch *fswatch.Watcher // the kubelet's checkpoints
+	podWatch     *fswatch.Watcher // the directories of holders' pods that have yet to start
+	events       *events.Watcher  // the kernel's events
+	replugs      *replugs         // the buses on which device files have come or gone
+	resync       latest.Signal    // fires when another sync is due at once
+	recheck      <-chan time.Time // fires when time alone could change the devices
+	expiry       <-chan time.Time // fires when time alone could change the features
+	ticker       *time.Ticker     // the slow timer, which covers for a missed event
+	// sinceFullScan adds up the ticker's periods since it last had everything read again.
+	sinceFullScan time.Duration
+	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
+	mountsMatter bool
+
+	// What a sync decides from.
+	config                 *discovery.Config
+	fromFiles, fromCluster []catalog.Input                // the policies, before any is refused
+	restrictions           map[string]policy.Restrictions // who may use each resource
+	cordons                cordons                        // the hardware that has been taken out of service
+	evidence               evidence                       // what the kubelet and the runtime last said
+	boot                   string                         // the host's boot ID
+	// request names the PCI functions that nodefit-setup is about to change. It is the last request that could be read, and nil on a node
+	// where nodefit-setup has never run.
+	request *setupfiles.Request
+
+	// What the last sync decided.
+	serving  []device.Policy
+	refusals []catalog.Refusal
+	outcome  ledger.Outcome
+	// ledger records the holders: the pods that have a device. It also changes between syncs, so it may be newer than outcome.
+	ledger   ledger.Ledger
+	hardware hardwareList
+	problems map[string]string // what could not be read or written, by source
+	// servesDRA stays true after the last DRA policy and claim have gone, until the host boots. The kubelet unprepares even a claim that
+	// was refused, and the claim's pod stays Terminating until a driver answers.
+	servesDRA bool
+
+	// What the companion needs for the node's topology.
+	kubeletProcess *kubeletconfig.Process
+	news           kubeletNews
 
 	state *state.Dir
 	// source removes an earlier release's files once the state has been stored, and is nil from then on.
 	source *upgrade.Source
 	// saved is when the features were last stored.
 	saved time.Time
-
-	config *discovery.Config
-	// ticker is the slow timer, and sinceFullScan adds up its periods.
-	ticker        *time.Ticker
-	sinceFullScan time.Duration
-	// expiry fires when time alone could change the features.
-	expiry <-chan time.Time
-
-	fromFiles, fromCluster []catalog.Input
-	serving                []device.Policy
-	restrictions           map[string]policy.Restrictions
-	cordons                cordons
-	refusals               []catalog.Refusal
-	ledger                 ledger.Ledger
-	evidence               evidence
-	kubeletProcess         *kubeletconfig.Process
-	news                   kubeletNews
-	// outcome is that of the last sync. The ledger may have changed since.
-	outcome  ledger.Outcome
-	hardware hardwareList
-	boot     string
-	// servesDRA stays true after the last DRA policy and claim have gone, until the host boots. The kubelet unprepares even a claim that
-	// was refused, and the claim's pod stays Terminating until a driver answers.
-	servesDRA bool
-	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
-	mountsMatter bool
-	problems     map[string]string
-	saveErr      error
-	// resync fires when another sync is due at once.
-	resync  latest.Signal
-	replugs *replugs
-	// recheck fires when time alone could change the devices.
-	recheck <-chan time.Time
-	// request is nodefit-setup's last request that could be read. It is nil on a node where nodefit-setup has never run.
-	request *setupfiles.Request
+	// saveErr is the error of the last attempt to store the ledger.
+	saveErr error
 }
 
 // Run is the plugin. It returns when ctx ends, or if it cannot start.
@@ -139,7 +147,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer d.api.close()
 
-	d.events, d.ticker = events.Open(options.Log, options.Root.MountTables()...), time.NewTicker(d.period())
+	d.events = events.Open(options.Log, options.Root.MountTables()...)
+	d.ticker = time.NewTicker(d.period())
 	defer d.ticker.Stop()
 
 	var running sync.WaitGroup
@@ -155,7 +164,7 @@ func Run(ctx context.Context, options Options) error {
 	// Devices come first: after a reboot, pods fail unless they are listed in time.
 	d.readPolicies()
 	d.readConfig()
-	if d.ledger.CDI == cri.Unknown {
+	if !d.runtimeHasEverAnswered() {
 		select {
 		case <-d.runtime.Answered():
 		case <-time.After(firstAnswerWait):
@@ -169,6 +178,10 @@ func Run(ctx context.Context, options Options) error {
 	return err
 }
 
+// runtimeHasEverAnswered reports whether a runtime has said if it has CDI on, to this process or to an earlier one that stored the ledger.
+func (d *daemon) runtimeHasEverAnswered() bool { return d.ledger.CDI != cri.Unknown }
+
+// load makes the daemon's parts, and restores its state. It starts nothing.
 func load(options Options, dir *state.Dir) (*daemon, error) {
 	watch := func(o fswatch.Options, dirs ...fswatch.Dir) *fswatch.Watcher {
 		o.Log = options.Log
@@ -203,21 +216,25 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: books{d}, Log: options.Log})
 	d.kubeletProcess = &kubeletconfig.Process{ProcDir: options.ProcDir, RootDir: options.Kubelet.RootDir}
 	d.api = &api{daemon: d}
+	return d, d.restore(dir)
+}
 
-	restrictions, err := loadRestrictions(dir)
-	if err != nil {
-		return nil, err
+// restore reads what an earlier process has stored.
+func (d *daemon) restore(dir *state.Dir) (err error) {
+	if d.restrictions, err = loadRestrictions(dir); err != nil {
+		return err
 	}
-	d.restrictions = restrictions
 	if d.cordons, err = loadCordons(dir); err != nil {
-		return nil, err
+		return err
 	}
 	d.view = d.newView()
 	d.source = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view}
 	stored, err := d.source.Load()
-	d.serving, d.fromCluster, d.ledger = stored.Policies, catalog.Remembered(stored.Policies), stored.Ledger
+	d.serving = stored.Policies
+	d.fromCluster = catalog.Remembered(stored.Policies)
+	d.ledger = stored.Ledger
 	d.servesDRA = d.writer.HasServedDRA()
-	return d, err
+	return err
 }
 
 func (d *daemon) newView() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }

@@ -23,10 +23,14 @@ type hardwareList struct {
 // update makes the list anew, unless the host, the devices and the cordons are as they were. That spares reading the host's
 // mount table, which is long, each time that a holder starts or ends.
 func (l *hardwareList) update(changed host.Change, resolver *hardware.Resolver, resources []device.Resource, cordons cordons) {
-	if changed != 0 || !slices.EqualFunc(l.resources, resources, haveSameHardware) || !slices.Equal(l.cordons, cordons) {
+	if changed != 0 || !l.isMadeFrom(resources, cordons) {
 		l.messages = hardwareMessages(resolver, resources, cordons)
 	}
 	l.resources, l.cordons = resources, slices.Clone(cordons)
+}
+
+func (l *hardwareList) isMadeFrom(resources []device.Resource, cordons cordons) bool {
+	return slices.EqualFunc(l.resources, resources, haveSameHardware) && slices.Equal(l.cordons, cordons)
 }
 
 func haveSameHardware(a, b device.Resource) bool {
@@ -35,8 +39,8 @@ func haveSameHardware(a, b device.Resource) bool {
 	})
 }
 
-// hardwareMessages lists the node's hardware, each item with its cordon and the devices that use it. Every cordon is in the list, even
-// if its hardware is not there.
+// hardwareMessages lists the node's hardware, each item with the devices that use it, and its cordon if it is taken out of service.
+// Every cordon is in the list, even if its hardware is not there.
 func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, cordons cordons) (all []*nodefitv1.Hardware) {
 	wantedIDs := map[string]bool{} // Hardware that is served or cordoned is listed whatever its kind.
 	var users hardware.Index[device.Ref]

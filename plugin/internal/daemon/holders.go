@@ -26,7 +26,8 @@ type evidence struct {
 	read    time.Time
 }
 
-// updateHolders brings the ledger's holders up to date with the kubelet and the runtime.
+// updateHolders brings the ledger's holders, which are the pods that have a device, up to date
+// with the kubelet and the runtime.
 func (d *daemon) updateHolders() {
 	allocated := d.kubelet.TakeAllocated() // Take these before reading the checkpoint, so that no allocation is missed by both.
 	if len(allocated) > 0 {
@@ -38,8 +39,9 @@ func (d *daemon) updateHolders() {
 	now := time.Now()
 	d.setProblem(policy.RuntimeSource, problemOf(runtime))
 	d.setProblem("containers", runtime.Unread())
+	noAnswerYet := d.evidence.runtime.Pods == nil // as of the previous update
 	d.ledger = d.ledger.Update(ledger.Evidence{
-		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: d.evidence.runtime.Pods == nil,
+		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: noAnswerYet,
 		Boot: cmp.Or(d.boot, unknownBoot), Booted: bootTime(), Now: now,
 	})
 	d.evidence = evidence{kubelet, runtime, now}
@@ -61,7 +63,7 @@ func bootTime() time.Time {
 
 // blockUntilHoldersAreKnown offers nothing while neither a ledger nor the runtime says what containers have.
 func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
-	if d.evidence.runtime.Awaited && d.ledger.CDI == cri.Unknown {
+	if d.evidence.runtime.Awaited && !d.runtimeHasEverAnswered() {
 		for i := range resources {
 			resources[i].Block("waits for the container runtime to say what runs")
 		}
@@ -85,10 +87,13 @@ func (e evidence) isSameFor(l ledger.Ledger, other evidence) bool {
 	if e.runtime.Problem != other.runtime.Problem || e.runtime.Current != other.runtime.Current {
 		return false
 	}
-	return reflect.DeepEqual(e.kubelet.Claims, other.kubelet.Claims) && maps.Equal(relevantContainers(e.runtime, l), relevantContainers(other.runtime, l))
+	if !reflect.DeepEqual(e.kubelet.Claims, other.kubelet.Claims) {
+		return false
+	}
+	return maps.Equal(relevantContainers(e.runtime, l), relevantContainers(other.runtime, l))
 }
 
-// containerState changes whenever the runtime says something new of a container.
+// containerState changes whenever the runtime says something new of a container, since each inspection makes a new Spec pointer.
 type containerState struct {
 	cri.State
 	*cri.Spec

@@ -9,7 +9,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// loop returns when ctx ends, or with an error if only a new container could go on.
+// loop handles one event at a time. It returns when ctx ends, or with an error if the plugin's container must be replaced. Receiving from
+// pings shows the watchdog that the loop is not stuck.
+//
+// A case that ends in continue does not count as work, so it does not put off the idle timer. sync(0) names no part of the host as changed.
 func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 	defer close(d.stopped)
 	idle := time.NewTimer(idleDelay)
@@ -47,14 +50,14 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			d.sync(0)
 		case <-d.driver.Changed():
 			d.publishDevices()
-		case <-d.replugs.heard:
+		case <-d.replugs.heard: // A device file has come or gone.
 			d.sync(0)
-		case <-d.inventory.Returned():
+		case <-d.inventory.Returned(): // A read that hung has ended.
 			d.sync(host.ChangeAll)
 		case <-d.policyWatch.Changed():
 			d.readPolicies()
 			d.sync(host.ChangeCDI)
-		case <-d.recheck:
+		case <-d.recheck: // Time alone may have changed the devices, or a failed write is due again.
 			if err := d.checkMounts(); err != nil {
 				return err
 			}
@@ -69,8 +72,9 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			}
 			d.sync(changed)
 		case <-d.events.Routed.Added():
-			// A new route matters only on a link that was thought to be spare.
-			if !slices.ContainsFunc(d.events.Routed.Take(), d.inventory.IsSpareLink) {
+			// A new route matters only on a network link that the host was thought not to use.
+			routedLinks := d.events.Routed.Take()
+			if !slices.ContainsFunc(routedLinks, d.inventory.IsSpareLink) {
 				continue
 			}
 			d.sync(host.ChangeNetwork)
@@ -79,7 +83,7 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			d.sync(0)
 		case <-d.fileWatch.Changed():
 			d.sync(host.ChangeFiles)
-		case <-d.expiry:
+		case <-d.expiry: // Time alone may have changed the features.
 			d.sync(host.ChangeFiles)
 		case <-d.ticker.C:
 			d.readPolicies()

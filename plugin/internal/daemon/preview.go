@@ -37,7 +37,12 @@ func (p previewer) Preview(ctx context.Context, request *nodefitv1.PreviewReques
 
 // isNamed reports whether an edit applies or drops the object with a name.
 func isNamed(edit *nodefitv1.Edit, name string) bool {
-	return slices.Contains(edit.GetDropped(), name) || slices.ContainsFunc(edit.GetSelected(), func(p *nodefitv1.Policy) bool { return p.GetName() == name })
+	for _, applied := range edit.GetSelected() {
+		if applied.GetName() == name {
+			return true
+		}
+	}
+	return slices.Contains(edit.GetDropped(), name)
 }
 
 // addRefusal records a refusal. One that predates the edit is only a note.
@@ -56,7 +61,8 @@ func addNote(answer *nodefitv1.PreviewResponse, message string) {
 // previewPolicies adds to the answer how an edit of DevicePolicies would change the node's refusals and resources.
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
 	view := d.newView()
-	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit)), catalog.OnMachine(view))
+	inputs := slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit))
+	serving, refusals := catalog.Choose(d.serving, inputs, catalog.OnMachine(view))
 	resources := d.decide(serving, view, d.changingFunctions()).Resources
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
 	for _, r := range refusals {
@@ -67,7 +73,9 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 		}
 	}
 	for i := range d.outcome.Resources {
-		if was := &d.outcome.Resources[i]; !was.Withdrawn && servedResource(resources, was.Name) == nil {
+		was := &d.outcome.Resources[i]
+		isRemoved := !was.Withdrawn && servedResource(resources, was.Name) == nil
+		if isRemoved {
 			answer.Removed = append(answer.Removed, was.Name)
 		}
 	}
@@ -82,11 +90,12 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 // its notes if its own policy is edited.
 func (d *daemon) previewResource(r *device.Resource, edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
 	was := servedResource(d.outcome.Resources, r.Name)
-	if message := resourceMessage(r, d.outcome.Reports); was == nil || !proto.Equal(message, resourceMessage(was, d.outcome.Reports)) {
+	message := resourceMessage(r, d.outcome.Reports)
+	if was == nil || !proto.Equal(message, resourceMessage(was, d.outcome.Reports)) {
 		answer.Resources = append(answer.Resources, message)
 	}
 	isEdited := r.Policy.File == "" && isNamed(edit, r.Policy.Name)
-	if isEdited && len(r.Devices)+len(r.Notes) == 0 {
+	if isEdited && len(r.Devices) == 0 && len(r.Notes) == 0 {
 		addNote(answer, "DevicePolicy "+r.Policy.Name+" finds no device")
 	}
 	for _, note := range r.Notes {

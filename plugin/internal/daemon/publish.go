@@ -44,15 +44,15 @@ func (d *daemon) allProblems() map[string]string {
 
 // publishDevices sends the node's report, and the counters, to those who watch them.
 func (d *daemon) publishDevices() {
-	status := d.registrations()
+	registrations := d.registrations()
 	report := nodefitv1.WatchDevicesResponse{
 		DraDriver: d.servesDRA, HoldersKnown: d.evidence.runtime.Current, Revision: nodefitv1.Revision, Hardware: d.hardware.messages,
 	}
 	for i := range d.outcome.Resources {
 		resource := &d.outcome.Resources[i]
 		message := resourceMessage(resource, d.outcome.Reports)
-		message.Registered = status.isRegistered(message)
-		addWaiting(message, resource.Restrictions, status.driver.Waiting)
+		message.Registered = registrations.isRegistered(message)
+		addWaiting(message, resource.Restrictions, registrations.driver.Waiting)
 		if resource.Withdrawn {
 			report.Withdrawn = append(report.Withdrawn, message)
 		} else {
@@ -65,21 +65,24 @@ func (d *daemon) publishDevices() {
 		})
 	}
 	problems := d.allProblems()
-	status.addProblems(problems, d.outcome.Resources)
+	registrations.addProblems(problems, d.outcome.Resources)
 	for _, source := range slices.Sorted(maps.Keys(problems)) {
 		report.Problems = append(report.Problems, &nodefitv1.Problem{Source: text.Printable(source), Reason: text.Printable(problems[source])})
 	}
 	publish(&d.api.devices, &report)
-	publish(&d.api.counters, status.counters(d.outcome.Resources))
+	publish(&d.api.counters, registrations.counters(d.outcome.Resources))
 }
 
 func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {
+	// A withdrawn resource is no longer served. With no holders under the device-plugin API, only DRA claims can still have it.
 	onlyClaimsRemain := r.Withdrawn && !r.HasPluginHolders
+	hasVendorCDI := slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" })
 	message := &nodefitv1.Resource{
 		Name: r.Name, Policy: r.Policy.Name, Generation: r.Policy.Generation, File: text.Printable(r.Policy.File),
 		ReplacePods: r.Policy.Spec.ReplacesPods(),
-		Dra:         r.IsDRA() || onlyClaimsRemain, Pack: r.Policy.Spec.Allocation == policy.Pack,
-		Cdi: r.UsesCDI() || slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" }),
+		Pack:        r.Policy.Spec.Allocation == policy.Pack,
+		Dra:         r.IsDRA() || onlyClaimsRemain,
+		Cdi:         r.UsesCDI() || hasVendorCDI,
 	}
 	for i := range r.Devices {
 		d := deviceMessage(&r.Devices[i])
@@ -96,9 +99,12 @@ func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) 
 }
 
 func deviceMessage(d *device.Device) *nodefitv1.Device {
-	message := &nodefitv1.Device{Id: d.ID, Healthy: d.Healthy(), Reason: text.Printable(d.Reason), Shares: int32(d.Shares), Gone: d.Gone, Losses: d.Losses}
-	message.LostAt, message.AppearedAt = max(0, d.LastAbsence.From.Unix()), max(0, d.LastAbsence.Until.Unix())
-	message.Name, message.Hardware, message.Cordoned = d.Name, d.Hardware, d.Cordoned
+	message := &nodefitv1.Device{
+		Id: d.ID, Name: d.Name, Hardware: d.Hardware, Shares: int32(d.Shares),
+		Healthy: d.Healthy(), Reason: text.Printable(d.Reason), Cordoned: d.Cordoned, Gone: d.Gone, Losses: d.Losses,
+		// An unset time is negative in Unix seconds, and is sent as 0.
+		LostAt: max(0, d.LastAbsence.From.Unix()), AppearedAt: max(0, d.LastAbsence.Until.Unix()),
+	}
 	for _, share := range d.Claimed {
 		message.ClaimedShares = append(message.ClaimedShares, int32(share))
 	}
@@ -135,9 +141,11 @@ func addWaiting(r *nodefitv1.Resource, restrictions policy.Restrictions, waiting
 			if claim.Device != (device.Ref{Resource: r.GetName(), ID: d.GetId()}) {
 				continue
 			}
-			if refusal := restrictions.Refusal(r.GetName(), claim.Namespace); claim.Forbidden && refusal != "" {
+			refusal := restrictions.Refusal(r.GetName(), claim.Namespace)
+			switch {
+			case claim.Forbidden && refusal != "": // Its namespace still may not use the resource.
 				addHolders(d, ledger.ForbiddenReport(claim.Allocation, refusal))
-			} else if d.GetGone() && len(d.GetHolders()) == 0 {
+			case d.GetGone() && len(d.GetHolders()) == 0: // The device is missing, and lists no other pod.
 				addHolders(d, ledger.NeverStartedReport(claim.Allocation, claim.Device))
 			}
 		}

@@ -40,7 +40,8 @@ func (d *deadline) within(delay time.Duration) {
 	}
 }
 
-// sync brings everything up to date, reading again the parts that have changed.
+// sync brings everything up to date. changed names the parts of the host to read again, and is 0 for none.
+// The kubelet and the containers are served first. Reports, stored state and features follow.
 func (d *daemon) sync(changed host.Change) {
 	changed |= d.replugs.take() // A new file must not be matched with the hardware that it replaces.
 	view := d.look(changed)
@@ -51,7 +52,8 @@ func (d *daemon) sync(changed host.Change) {
 
 	d.logRefusals(refusals)
 	d.logResources(outcome.Resources)
-	d.serving, d.refusals, d.outcome, d.ledger = serving, refusals, outcome.Outcome, outcome.Ledger
+	d.serving, d.refusals = serving, refusals
+	d.outcome, d.ledger = outcome.Outcome, outcome.Ledger
 	// Check this before listing the hardware. That list reads the mounts too, but is not worth a sync whenever a container mounts something.
 	d.mountsMatter = view.UsesMounts()
 	d.cordons.follow(outcome.hardware)
@@ -65,7 +67,7 @@ func (d *daemon) sync(changed host.Change) {
 	d.setProblem("disks", diskProblem(d.inventory))
 	d.refreshFeatures(changed)
 	d.refreshLayout(changed)
-	if !maps.Equal(publishedProblems, d.allProblems()) {
+	if !maps.Equal(publishedProblems, d.allProblems()) { // The steps since the report have found a problem, or ended one.
 		d.publishDevices()
 	}
 }
@@ -79,6 +81,7 @@ func (d *daemon) watch(view *host.View) {
 // persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
 // [daemon.serve] in errs.
 func (d *daemon) persist(errs writeErrors) bool {
+	// The socket is in that directory too, and listen makes it again if it has been removed.
 	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
 	d.setProblem("state directory", stateErr)
 	d.setProblem("CDI specs", errs.CDI)
@@ -90,7 +93,8 @@ func (d *daemon) persist(errs writeErrors) bool {
 // files, and the links and device-info files written for them, are taken to be as they were.
 func (d *daemon) look(changed host.Change) *host.View {
 	d.inventory.Invalidate(changed)
-	if changed&host.ChangeBuses&^host.ChangeUSB == 0 {
+	const busesOtherThanUSB = host.ChangeBuses &^ host.ChangeUSB
+	if changed&busesOtherThanUSB == 0 {
 		d.view.Renew()
 		return d.view
 	}
@@ -128,13 +132,20 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 	if errors.Is(errs.deviceInfo, syscall.EROFS) { // Do not retry: a read-only mount stays read-only.
 		errs.deviceInfo = nil
 	}
+	errs.CDI = cmp.Or(errs.CDI, d.serveDRA(outcome))
+	return outcome, errs
+}
+
+// serveDRA hands an outcome to the DRA driver. Once the node needs that driver, a file among the CDI specs records so for the next start
+// of the plugin. The error is that of writing the file.
+func (d *daemon) serveDRA(outcome decision) (err error) {
 	claims := d.evidence.kubelet.Claims
 	if anyIsDRA(outcome.Resources) || outcome.Ledger.HasClaims() || len(claims) > 0 {
 		d.servesDRA = true
-		errs.CDI = cmp.Or(errs.CDI, d.writer.MarkDRA())
+		err = d.writer.MarkDRA()
 	}
 	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
-	return outcome, errs
+	return err
 }
 
 // A decision is an outcome, with the resolver that gave keys to its hardware.
@@ -146,17 +157,21 @@ type decision struct {
 // decide works out the devices and holders that some policies lead to, and changes nothing. changing maps the address of a PCI function
 // to the name of the HostSetup that is about to change it.
 func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[string]string) decision {
-	policies, deferred := d.ledger.DeferAPIChanges(serving)
-	issued, usbNames := d.ledger.Issued()
+	// First find the policies' devices.
+	policies, notes := d.ledger.DeferAPIChanges(serving) // A resource may have to stay on DRA for now, and then gets a note.
+	advertised, usbNames := d.ledger.Issued()            // Devices that have been advertised before keep their IDs.
 	resources, finder := device.Resolve(device.Input{
-		Policies: policies, View: view, Issued: issued, USBNames: d.cordons.addUSBNames(usbNames), Marks: d.ledger.Marks, Cordons: d.cordons,
-		CDI: d.usesCDI(), LinkAll: d.hasOwnNodes(),
+		Policies: policies, View: view, Issued: advertised, USBNames: d.cordons.addUSBNames(usbNames),
+		Marks:   d.ledger.Marks, // which disks were last written by holders
+		Cordons: d.cordons, CDI: d.usesCDI(), LinkAll: d.hasOwnNodes(),
 	})
-	for name, note := range deferred {
+	for name, note := range notes {
 		device.FindResource(resources, name).Note(note)
 	}
 	d.blockForCDI(resources)
 	d.blockUntilHoldersAreKnown(resources)
+
+	// Then work out what the holders mean for those devices.
 	in := ledger.Input{
 		Plugin: d.writer.Plugin, Resources: resources, Restrictions: d.restrictions, Ledger: d.ledger, Runtime: d.evidence.runtime,
 		Cordons: d.cordons, Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
@@ -164,7 +179,7 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 	if d.Live {
 		in.Live, in.Results = true, d.keeper.Results()
 	}
-	in.Sightings = ledger.Look(finder, in)
+	in.Sightings = ledger.Look(finder, in) // Read the host here, so that ledger.Sync is pure.
 	return decision{ledger.Sync(in), finder.Hardware}
 }
 
@@ -198,7 +213,8 @@ func (d *daemon) store() error {
 // saveLedger stores the ledger. It schedules a sync when saving begins or ceases to fail, since DRA offers nothing while saving fails.
 func (d *daemon) saveLedger(l ledger.Ledger) error {
 	err := state.Save(d.state, ledger.FileName, l)
-	if (err == nil) != (d.saveErr == nil) {
+	fails, failedBefore := err != nil, d.saveErr != nil
+	if fails != failedBefore {
 		d.resync.Fire()
 	}
 	d.saveErr = err
@@ -212,7 +228,7 @@ func (d *daemon) schedule(writeFailed bool) {
 	if writeFailed {
 		next.within(retryDelay)
 	}
-	if d.ledger.Unsettled(d.evidence.read) {
+	if d.ledger.Unsettled(d.evidence.read) { // Time alone may change the holders within AdmissionTime.
 		next.within(ledger.AdmissionTime / 2)
 	}
 	if len(d.outcome.Dropped) > 0 { // Sync again at once: this sync still kept the dropped devices' hardware from other policies.
