@@ -10,6 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The kernel's numbers for SCSI disks.
+const (
+	genericMajor  = 21 // of /dev/sg*
+	minorsPerDisk = 16 // one for the disk, and the rest for its partitions
+	sectorSize    = 512
+)
+
 // Disk is a SCSI disk, as SATA, SAS and USB disks all are to the kernel.
 type Disk struct {
 	// Index gives it its names and numbers: 0 is sda, 8:0 and sg0.
@@ -24,7 +31,7 @@ type Disk struct {
 
 // Name returns the kernel's name for the disk, such as sda or sdab.
 func (d Disk) Name() string {
-	letters := ""
+	letters := "" // They count as a spreadsheet's columns do: a to z, then aa.
 	for n := d.Index + 1; n > 0; n = (n - 1) / 26 {
 		letters = string(rune('a'+(n-1)%26)) + letters
 	}
@@ -35,22 +42,22 @@ func (d Disk) Name() string {
 // a USB interface. It returns the host's directory for [Host.Unplug].
 func (h *Host) AddDisk(parent string, d Disk) (sysPath string) {
 	sysPath = fmt.Sprintf("%s/host%d", parent, d.Index)
-	unit := fmt.Sprintf("%s/target%d:0:0/%[2]d:0:0:0", sysPath, d.Index)
+	unit := fmt.Sprintf("%s/target%d:0:0/%[2]d:0:0:0", sysPath, d.Index) // SCSI's logical unit, such as host2/target2:0:0/2:0:0:0
 	h.Attributes(unit, map[string]string{"wwid": d.WWID, "model": d.Model, "type": "0"})
 	if d.Serial != "" {
 		header := []byte{0, 0x80, 0, byte(len(d.Serial))} // of SCSI's page of vital product data with the serial number
 		h.File(unit+"/vpd_pg80", string(header)+d.Serial)
 	}
 	generic := fmt.Sprint("sg", d.Index)
-	h.AddNode(unit, Node{"scsi_generic/" + generic, generic, 21, d.Index})
+	h.AddNode(unit, Node{Dir: "scsi_generic/" + generic, Name: generic, Major: genericMajor, Minor: d.Index})
 	dir := h.disk(unit, d.Name(), d.Rotational)
 	h.Link(dir+"/device", unit)
-	h.Attributes(dir, map[string]string{"size": strconv.FormatInt(d.Bytes/512, 10)})
-	h.volume(dir, 16*d.Index)
+	h.Attributes(dir, map[string]string{"size": strconv.FormatInt(d.Bytes/sectorSize, 10)})
+	h.volume(dir, minorsPerDisk*d.Index)
 	for n := 1; n <= d.Partitions; n++ {
 		partition := fmt.Sprintf("%s/%s%d", dir, d.Name(), n)
 		h.Attributes(partition, map[string]string{"partition": strconv.Itoa(n)})
-		h.volume(partition, 16*d.Index+uint32(n))
+		h.volume(partition, minorsPerDisk*d.Index+uint32(n))
 	}
 	return sysPath
 }
@@ -79,6 +86,7 @@ func (h *Host) Probe(number string, properties ...string) {
 	for _, property := range properties {
 		entry.WriteString("E:" + property + "\n")
 	}
+	// In udev's database, I is when the device was initialised, E a property, and V the format's version.
 	h.File(udevEntry(".new"), "I:1000000\n"+entry.String()+"V:1\n")
 	h.must(unix.Rename(h.Path(udevEntry(".new")), h.Path(udevEntry(number))))
 }
@@ -94,6 +102,7 @@ type Mount struct {
 func (h *Host) Mounts(mounts ...Mount) {
 	var table strings.Builder
 	for i, m := range mounts {
+		// Such as: 20 1 8:1 / /boot rw,relatime shared:20 - ext4 /dev/sda1 rw. The first number is an arbitrary mount ID.
 		fmt.Fprintf(&table, "%d 1 %s / %s rw,relatime shared:%[1]d - %[4]s %[5]s rw\n", 20+i, m.Number, m.Point, m.Type, m.Source)
 	}
 	h.File("/proc/1/.mountinfo", table.String())

@@ -109,7 +109,8 @@ type Node struct {
 }
 
 // subsystemList returns the class or bus that lists the device file, or "" if the file is that of the hardware itself.
-// The kernel puts a class's devices in a directory with the name of the class, and a bus's directly below their parent.
+// The kernel puts a class's devices in a directory with the name of the class, and a bus's directly below their parent. A class's
+// name ends in no digit. So ttyUSB0/tty/ttyUSB0 gives /sys/class/tty, and media0 gives /sys/bus/media/devices.
 func (n Node) subsystemList() string {
 	const digits = "0123456789"
 	if n.Dir == "" {

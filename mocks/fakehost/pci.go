@@ -44,14 +44,17 @@ type Link struct {
 // drm returns the device files of the nth GPU.
 func drm(n uint32) []Node {
 	card, render := fmt.Sprintf("card%d", n), fmt.Sprintf("renderD%d", 128+n)
-	return []Node{{"drm/" + card, "dri/" + card, 226, n}, {"drm/" + render, "dri/" + render, 226, 128 + n}}
+	return []Node{
+		{Dir: "drm/" + card, Name: "dri/" + card, Major: 226, Minor: n},
+		{Dir: "drm/" + render, Name: "dri/" + render, Major: 226, Minor: 128 + n},
+	}
 }
 
 // RDMA returns the device files of the nth RDMA device.
 func RDMA(n uint32) []Node {
-	node := func(class, stem string, base uint32) Node {
+	node := func(class, stem string, firstMinor uint32) Node {
 		name := fmt.Sprint(stem, n)
-		return Node{class + "/" + name, "infiniband/" + name, 231, base + n}
+		return Node{Dir: class + "/" + name, Name: "infiniband/" + name, Major: 231, Minor: firstMinor + n}
 	}
 	return []Node{node("infiniband_verbs", "uverbs", 192), node("infiniband_mad", "umad", 0), node("infiniband_mad", "issm", 64)}
 }
@@ -121,10 +124,10 @@ func (h *Host) bind(dir string, b Binding) {
 		h.AddNode(dir, node)
 	}
 	if group := h.linkName(dir + "/iommu_group"); group != "" && b.Driver == vfioDriver {
-		minor, err := strconv.ParseUint(group, 10, 20)
+		minor, err := strconv.ParseUint(group, 10, 20) // A minor has 20 bits.
 		h.must(err)
-		h.ensureNode(Node{"misc/vfio", "vfio/vfio", 10, 196})
-		h.ensureNode(Node{"vfio/" + group, "vfio/" + group, 240, uint32(minor)})
+		h.ensureNode(Node{Dir: "misc/vfio", Name: "vfio/vfio", Major: 10, Minor: 196})
+		h.ensureNode(Node{Dir: "vfio/" + group, Name: "vfio/" + group, Major: 240, Minor: uint32(minor)})
 	}
 }
 
@@ -164,7 +167,8 @@ func (h *Host) ensureNode(n Node) {
 	}
 }
 
-// announce stands in for the event that the kernel sends when a function changes.
+// announce stands in for the event that the kernel sends when a function changes. It makes the function's link on the bus again, which
+// inotify reports.
 func (h *Host) announce(address string) { h.Link(path.Join(pciBus, address), PCIPath(address)) }
 
 // AddLink gives the hardware at a sysfs directory a network interface. With no
@@ -173,7 +177,7 @@ func (h *Host) AddLink(parent string, l Link) {
 	dir := path.Join(cmp.Or(parent, virtualDevices), "net", l.Name)
 	attributes := map[string]string{"type": "1", "operstate": "up", "carrier": "1", "mtu": "1500", "uevent": "INTERFACE=" + l.Name}
 	if l.Infiniband {
-		attributes["type"] = "32"
+		attributes["type"] = "32" // ARPHRD_INFINIBAND, where 1 is Ethernet
 	}
 	if l.Down {
 		attributes["operstate"], attributes["carrier"] = "down", "0"

@@ -40,6 +40,7 @@ func SerialStick(port, serial string, tty uint32) USBDevice {
 // Camera returns a webcam with a microphone and a button. Its video device files are
 // /dev/video<2n> and the next, and its other device files have the number n.
 func Camera(port, serial string, n uint32) USBDevice {
+	// The numbers are the kernel's: event files start at the minor 64, and a sound card has 32 minors, with capture at 24.
 	node := func(dir, name string, major, minor uint32) Node {
 		return Node{path.Join(dir, path.Base(name)), name, major, minor}
 	}
@@ -47,14 +48,14 @@ func Camera(port, serial string, n uint32) USBDevice {
 	return USBDevice{
 		Port: port, Number: 40 + n, Vendor: "046d", Product: "0825", Serial: serial, Class: "ef",
 		Interfaces: []USBInterface{
-			{Class: "0e", Nodes: []Node{
+			{Class: "0e", Nodes: []Node{ // video control
 				node("video4linux", fmt.Sprintf("video%d", 2*n), 81, 2*n),
 				node("video4linux", fmt.Sprintf("video%d", 2*n+1), 81, 2*n+1),
 				node("", fmt.Sprintf("media%d", n), 239, n),
 				node(fmt.Sprintf("input/input%d", n), fmt.Sprintf("input/event%d", n), 13, 64+n),
 			}},
-			{Class: "0e"},
-			{Class: "01", Nodes: []Node{
+			{Class: "0e"}, // video streaming
+			{Class: "01", Nodes: []Node{ // audio
 				node(card, fmt.Sprintf("snd/controlC%d", n), 116, 32*n),
 				node(card, fmt.Sprintf("snd/pcmC%dD0c", n), 116, 32*n+24),
 			}},
@@ -62,7 +63,7 @@ func Camera(port, serial string, n uint32) USBDevice {
 	}
 }
 
-// usbController is the host controller that all buses hang from.
+// usbController is the host controller of a device that names none.
 const usbController = "/sys/devices/platform/xhci-hcd.0"
 
 // PlugUSB plugs a device in, and returns its sysfs directory for [Host.Unplug].
@@ -82,7 +83,9 @@ func (h *Host) PlugUSB(d USBDevice) (sysPath string) {
 		"busnum": busName, "devnum": fmt.Sprint(d.Number), "product": "A made-up device",
 	})
 	h.register("/sys/bus/usb/devices", sysPath)
-	h.AddNode(sysPath, Node{Name: fmt.Sprintf("bus/usb/%03d/%03d", bus, d.Number), Major: 189, Minor: 128*uint32(bus-1) + d.Number - 1})
+	const usbMajor, minorsPerBus = 189, 128
+	minor := minorsPerBus*uint32(bus-1) + d.Number - 1 // Buses and addresses count from 1.
+	h.AddNode(sysPath, Node{Name: fmt.Sprintf("bus/usb/%03d/%03d", bus, d.Number), Major: usbMajor, Minor: minor})
 	for i, function := range d.Interfaces {
 		dir := fmt.Sprintf("%s/%s:1.%d", sysPath, d.Port, i)
 		h.Attributes(dir, map[string]string{"bInterfaceClass": function.Class, "bInterfaceNumber": fmt.Sprintf("%02x", i)})

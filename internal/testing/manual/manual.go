@@ -9,6 +9,7 @@ import (
 )
 
 var (
+	// yamlBlock has two groups: the indentation of the fence, and the YAML.
 	yamlBlock = regexp.MustCompile("(?ms)^( *)```ya?ml[^\n]*\n(.*?)^ *```")
 	codeBlock = regexp.MustCompile("(?ms)^ *```.*?^ *```")
 )
@@ -55,6 +56,7 @@ func (e Example) IsForeign() bool { return strings.HasPrefix(e.YAML, "# for ") }
 func (t Text) Examples() (examples []Example) {
 	text := string(t)
 	for _, at := range yamlBlock.FindAllStringSubmatchIndex(text, -1) {
+		// at has the start and end of the whole match, and then of each group.
 		indent, block := text[at[2]:at[3]], text[at[4]:at[5]]
 		line := strings.Count(text[:at[0]], "\n") + 1
 		examples = append(examples, Example{Line: line, YAML: unindent(block, indent)})

@@ -47,7 +47,8 @@ func New(t *testing.T, flags ...string) *Rig {
 	server, scheme := testenv.APIServer(t, flags...), runtime.NewScheme()
 	testenv.Require(t, errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfd.AddToScheme(scheme)))
 	config := rest.CopyConfig(server.Config)
-	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	config.QPS = -1 // no rate limit
+	config.WarningHandlerWithContext = rest.NoWarnings{}
 	admin, err := client.New(config, client.Options{Scheme: scheme, Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	testenv.Require(t, err)
 	r := &Rig{t, admin, server}
