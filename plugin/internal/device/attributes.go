@@ -39,18 +39,15 @@ func (a *Attributes) set(namesAndValues ...string) {
 func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 	a := Attributes{Texts: map[string]string{}}
 	a.set("id", d.ID, "policy", r.resource.Policy.Name, deviceid.ResourceAttribute, r.resource.Name, "productName", d.Name, "bus", "")
-	key, function := d.mainKey(), r.Hardware.PCI().ByAddress[d.pciAddress]
+	key := d.mainKey()
+	function := r.Hardware.PCI().ByAddress[d.pciAddress] // The PCI function that the device is, or hangs from. It may be nil.
 	usb, disk := r.Hardware.USBDevice(key), r.Hardware.Disk(key)
 	if usb != nil {
 		function = r.Hardware.FunctionAbove(usb.SysPath)
-		class := usb.Class
-		if classes := usb.Classes(); class == "00" && len(classes) > 0 {
-			class = classes[0]
-		}
-		a.set("bus", "usb", "vendor", usb.Vendor, "product", usb.Product, "class", class, "serial", usb.Serial, "port", usb.Port)
+		a.describeUSB(usb)
 	}
 	switch {
-	case disk != nil:
+	case disk != nil: // A disk on USB keeps the attributes of its bridge that are not set here.
 		a.set("bus", "block", "serial", d.serial, "model", disk.Model)
 		a.Bytes = max(0, disk.Bytes)
 	case usb == nil && function != nil:
@@ -63,6 +60,14 @@ func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 		a.locate(function, entry)
 	}
 	return a
+}
+
+func (a *Attributes) describeUSB(usb *host.USBDevice) {
+	class := usb.Class
+	if classes := usb.Classes(); class == "00" && len(classes) > 0 { // Class 00 leaves the class to each interface.
+		class = classes[0]
+	}
+	a.set("bus", "usb", "vendor", usb.Vendor, "product", usb.Product, "class", class, "serial", usb.Serial, "port", usb.Port)
 }
 
 // describeFunction adds the attributes of a PCI function. A mediated or auxiliary device has those of its parent, but not its address.

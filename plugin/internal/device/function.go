@@ -23,23 +23,23 @@ type Function struct {
 	VDPA struct{ Name, Type, Path string }
 
 	// info holds the function's part of PCIDEVICE_*_INFO, by section and key. The SR-IOV device plugin sets the same, and DPDK workloads
-	// look for it.
+	// look for it. For example: {"generic": {"deviceID": "0000:3b:02.1"}, "uio": {"mount": "/dev/uio0"}}.
 	info map[string]map[string]string
 }
 
 // addFunctions gives a device its functions, with their files, and the NUMA node and link health of the first.
-func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.PCI, unit []*host.PCIFunction) {
+func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.PCI, functions []*host.PCIFunction) {
 	if !options.ExcludeTopology {
-		d.NUMA = numaOf(unit[0])
+		d.NUMA = numaOf(functions[0])
 	}
-	for _, f := range unit {
-		d.Functions = append(d.Functions, r.function(d, entry, options, f))
+	for _, f := range functions {
+		d.Functions = append(d.Functions, r.attachFunction(d, entry, options, f))
 	}
 	requireFiles(d, entry)
 	if !options.LinkHealth {
 		return
 	}
-	if link, down := (pciIndex{r.Hardware.PCI()}).linkDown(unit[0]); down {
+	if link, down := (pciIndex{r.Hardware.PCI()}).linkDown(functions[0]); down {
 		d.markUnhealthy("the link " + link + " is down")
 	}
 }
@@ -52,8 +52,8 @@ func numaOf(f *host.PCIFunction) []int {
 	return []int{f.NUMA}
 }
 
-// function gives a device the files of one of its functions, and returns the description of that function.
-func (r *resolver) function(d *Device, entry *policy.Entry, options *policy.PCI, f *host.PCIFunction) Function {
+// attachFunction gives a device the files of one of its functions, and returns the description of that function.
+func (r *resolver) attachFunction(d *Device, entry *policy.Entry, options *policy.PCI, f *host.PCIFunction) Function {
 	function := Function{Address: f.Address, Network: f.IsNetwork(), RDMA: options.RDMA}
 	function.info = map[string]map[string]string{"generic": {"deviceID": f.Address}}
 
@@ -135,7 +135,7 @@ func (f *Function) describeFile(file host.DeviceFile, containerPath string) {
 	}
 }
 
-// attachHelper gives a device a helper file, and returns where the container sees it.
+// attachHelper gives a device a file that only gives access to others, such as /dev/net/tun, and returns where the container sees it.
 func (r *resolver) attachHelper(d *Device, name string) string {
 	return r.attach(d, host.DeviceFile{Name: name}, "")
 }
@@ -147,7 +147,8 @@ func (r *resolver) attachVFIO(d *Device, configured, group, slotPrefix string, o
 	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
 	i := slices.IndexFunc(own, isVFIODevice)
 	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
-	if !hasIOMMUFD || !r.View.File(groupFile.Name).Missing {
+	hasOnlyIOMMUFD := hasIOMMUFD && r.View.File(groupFile.Name).Missing
+	if !hasOnlyIOMMUFD {
 		info = map[string]string{"mount": r.attachHelper(d, vfioContainer)}
 		info["dev-mount"] = r.attach(d, groupFile, configured)
 	}

@@ -6,6 +6,7 @@ import (
 )
 
 // addIncidentals lets the devices of the resource being worked on take their extraPaths and the contents of their directories.
+// These are incidental: they come with a device, but do not make one.
 // It runs after all policies have got the devices that they name, and leaves out what another policy serves with one share.
 func (r *resolver) addIncidentals() {
 	for i := range r.resource.Devices {
@@ -56,11 +57,11 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 	return true
 }
 
-// otherPolicyWith names another policy that serves some hardware with one share, or returns "". With anyShares, shared hardware counts too.
+// otherPolicyWith names another policy whose use of some hardware rules out ours, or returns "". Two uses conflict if either is exclusive.
 // A device that is away still counts: when it returns, its files appear before the udev links by which its policy may select it.
-func (r *resolver) otherPolicyWith(key hardware.Key, anyShares bool) string {
+func (r *resolver) otherPolicyWith(key hardware.Key, exclusive bool) string {
 	for other := range r.users.Overlapping(key) {
-		if other.resource != r.resource && (other.Exclusive || anyShares) {
+		if other.resource != r.resource && (other.Exclusive || exclusive) {
 			return other.resource.Policy.Name
 		}
 	}
@@ -72,7 +73,7 @@ func (r *resolver) otherPolicyWith(key hardware.Key, anyShares bool) string {
 	return ""
 }
 
-// reserved returns the hardware of the devices with one share that have been issued.
+// reserved returns the hardware of the devices with one share that have been advertised, whether or not they are there now.
 func (r *resolver) reserved() *hardware.Index[Ref] {
 	if r.reservations != nil {
 		return r.reservations

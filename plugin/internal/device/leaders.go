@@ -8,10 +8,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// leaderIDs returns the ID of the device for each match of the glob that leads. The suffix tells an entry's devices from
-// those of another entry with the same glob.
+// leaderIDs returns the device ID of each leader. A leader is a match of the glob whose matches each make a device, as /dev/ttyUSB0 is of
+// /dev/ttyUSB*. The suffix tells an entry's devices from those of another entry with the same glob, and is otherwise "".
 //
-// An ID keeps its hardware for as long as it is held, even if the hardware would now get another ID. That happens if the glob was edited,
+// An ID keeps its hardware for as long as a pod holds it, even if the hardware would now get another ID. That happens if the glob was edited,
 // the kernel has renamed a file that is known by its path, or an earlier release issued the ID.
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	heldIDs := map[hardware.Key][]string{} // by the hardware of their leader
@@ -40,7 +40,9 @@ func withoutParent(key hardware.Key) hardware.Key {
 // freshID returns the ID that a leader gets from its name. If other hardware is held under that ID, it uses the leader's key instead.
 func (r *resolver) freshID(m *match, suffix string) string {
 	id := deviceid.New(m.name() + suffix)
-	if issued := r.issued[r.resource.Name][id]; issued.Held && issued.Lead.Stable() && !issued.Lead.Is(m.key) {
+	was := r.issued[r.resource.Name][id]
+	isOtherHardware := was.Lead.Stable() && !was.Lead.Is(m.key)
+	if was.Held && isOtherHardware {
 		return deviceid.New(strings.ReplaceAll(m.key.Name, " ", "-") + suffix)
 	}
 	return id
@@ -52,7 +54,9 @@ func (r *resolver) keptID(m *match, fresh string, held []string) string {
 	id := fresh
 	byPath := deviceid.New(m.Name)
 	// A device whose hardware could not be read when it was recorded is held under its path, with no Lead.
-	if was := records[byPath]; was.Held && was.Lead.Kind == "" && was.Selection == r.resource.Selection {
+	atPath := records[byPath]
+	hasSameEntries := atPath.Selection == r.resource.Selection
+	if atPath.Held && atPath.Lead.Kind == "" && hasSameEntries {
 		id = byPath
 	}
 	slices.Sort(held)

@@ -13,7 +13,8 @@ type Finder struct {
 	Hardware *hardware.Resolver
 }
 
-// Locate finds the file that was recorded under a name, whatever the policies say now.
+// Locate finds a file that a device had, whatever the policies say now. was describes the file as it was stored under name, and udev
+// asks for its udev entries. A pinned file is one that follows its hardware, wherever its path leads later.
 func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 	found, key, located := f.find(was)
 	if !located {
@@ -21,7 +22,8 @@ func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 	}
 	file := File{File: found, Placement: was.Placement, Permissions: was.Permissions, Common: was.Common || IsHelper(was.Name)}
 	// Keep the recorded name, unless it is the kernel's name for a pinned file: that name may have changed.
-	if kernelNamed := was.Pinned && was.Name == was.Path; !kernelNamed && was.Name != "" {
+	mayBeRenamed := was.Pinned && was.Name == was.Path
+	if !mayBeRenamed && was.Name != "" {
 		file.Name = was.Name
 	}
 	file.ContainerPath = Place(file.Placement, file.Name)
@@ -46,7 +48,9 @@ func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
 	if !was.Pinned && was.Name != "" {
 		file := f.View.File(was.Name)
 		key, known := f.Hardware.KeyOf(file)
-		if !was.Key.Stable() || !file.Missing && was.Key.Is(key) {
+		isKnownOnlyByName := !was.Key.Stable()
+		isSameHardware := !file.Missing && was.Key.Is(key)
+		if isKnownOnlyByName || isSameHardware {
 			return file, key, known && refusal(file) == ""
 		}
 	}

@@ -26,7 +26,7 @@ type match struct {
 }
 
 // name returns the text from which a match's device ID is made. That is the name of its hardware for a file of a GPU, a USB device or a
-// disk, and else the file's path.
+// disk, and else the file's path: 0000:00:02.0/renderD or usb:0001/1.0-ttyUSB0, but /dev/fuse.
 func (m *match) name() string {
 	classDir := path.Dir(m.SysPath)
 	class, owner := path.Base(classDir), path.Base(path.Dir(classDir))
@@ -37,36 +37,57 @@ func (m *match) name() string {
 	return m.Name
 }
 
-// members looks up an entry's paths, or its extraPaths if extra is set. lacking is the first required path with no match, or "".
-func (r *resolver) members(paths []policy.Path, extra bool) (members []member, lacking string) {
+func newMember(p policy.Path) member {
+	p.Path = path.Clean(p.Path)
+	return member{Path: p, glob: policy.IsGlob(p.Path)}
+}
+
+// members looks up an entry's paths. lacking is the first required path with no match, or "".
+func (r *resolver) members(paths []policy.Path) (members []member, lacking string) {
 	members = make([]member, len(paths))
 	for i, p := range paths {
-		p.Path = path.Clean(p.Path)
-		m := &members[i]
-		m.Path, m.glob = p, policy.IsGlob(p.Path)
-		m.common = extra || !m.glob && r.isCommon(p.Path, paths)
-		if !extra && r.resource.Policy.Spec.Allocation != policy.All {
-			r.namedPaths = append(r.namedPaths, p.Path)
+		members[i] = newMember(p)
+		m, name := &members[i], members[i].Path.Path
+		m.common = !m.glob && r.isCommon(name, paths)
+		if r.resource.Policy.Spec.Allocation != policy.All {
+			r.namedPaths = append(r.namedPaths, name)
 		}
-		files := r.View.Glob(p.Path)
+		files := r.View.Glob(name)
 		m.matches = r.matches(files, m.glob)
-
-		required := !p.Optional
-		if !extra {
-			required = deviceid.IsRequired(paths, i)
-		}
-		if len(m.matches) > 0 || !required {
+		if len(m.matches) > 0 || !deviceid.IsRequired(paths, i) {
 			continue
 		}
 		if lacking == "" {
-			lacking = p.Path
+			lacking = name
 		}
 		switch {
 		case len(files) > 0: // The files were refused, and match has noted why.
-		case len(paths) == 1 && !extra:
-			r.noteUnmatched("nothing matches %s", p.Path)
+		case len(paths) == 1:
+			r.noteUnmatched("nothing matches %s", name)
 		default:
-			r.note("nothing matches %s", p.Path)
+			r.note("nothing matches %s", name)
+		}
+	}
+	return members, lacking
+}
+
+// extraMembers is [resolver.members] for extraPaths, whose files all the entry's devices get.
+func (r *resolver) extraMembers(paths []policy.Path) (members []member, lacking string) {
+	members = make([]member, len(paths))
+	for i, p := range paths {
+		members[i] = newMember(p)
+		m, name := &members[i], members[i].Path.Path
+		m.common = true
+		files := r.View.Glob(name)
+		m.matches = r.matches(files, m.glob)
+		if len(m.matches) > 0 || p.Optional {
+			continue
+		}
+		if lacking == "" {
+			lacking = name
+		}
+		if len(files) == 0 { // Otherwise the files were refused, and match has noted why.
+			r.note("nothing matches %s", name)
 		}
 	}
 	return members, lacking

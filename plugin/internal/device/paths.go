@@ -17,7 +17,7 @@ import (
 // makes a device. The device also gets one match of every other glob, called its partner, and all the members that are no globs.
 // Otherwise there is one device, which has everything.
 func (r *resolver) pathDevices(entry *policy.Entry) []Device {
-	members, lacking := r.members(entry.Paths, false)
+	members, lacking := r.members(entry.Paths)
 	if lacking != "" {
 		return nil
 	}
@@ -72,13 +72,18 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 		switch {
 		case lacking != "":
 			r.note("%s has no partner among %s", leaders[n].Name, lacking)
-		case d.ID != deviceid.New(leaders[n].name()) && r.isHeld(d.ID):
-			devices = slices.Insert(devices, 0, d) // Put a device that is held under an earlier ID first, so that it wins any overlap.
+		case r.isHeldUnderEarlierID(d.ID, &leaders[n]):
+			devices = slices.Insert(devices, 0, d) // Put it first, so that it wins any overlap.
 		default:
 			devices = append(devices, d)
 		}
 	}
 	return devices
+}
+
+// isHeldUnderEarlierID reports whether a pod holds a leader's device under an ID that its name would not give it now.
+func (r *resolver) isHeldUnderEarlierID(id string, leader *match) bool {
+	return id != deviceid.New(leader.name()) && r.isHeld(id)
 }
 
 // addFiles gives a device some matches of a member. paired says that the device has just one match of each glob.
@@ -134,7 +139,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 		return
 	}
 	var extras Device
-	members, lacking := r.members(paths, true)
+	members, lacking := r.extraMembers(paths)
 	for i := range members {
 		r.addFiles(&extras, &members[i], members[i].matches, false)
 	}

@@ -28,7 +28,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	}
 	devices := make([]Device, 0, len(selected))
 	for _, f := range selected {
-		unit := index.unitOf(f)
+		unit := index.unitOf(f) // This is f, and the functions that must be handed out with it.
 		if reason := vfRefusal(unit); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
 		} else if len(f.Partitions) > 0 {

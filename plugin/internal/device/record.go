@@ -28,7 +28,7 @@ type Record struct {
 	// Policy and Recovery are the name and the recovery setting of the device's policy.
 	Policy   string          `json:"policy,omitempty"`
 	Recovery policy.Recovery `json:"recovery,omitempty"`
-	// Selection is [Resource.Selection].
+	// Selection is a hash of the policy's entries.
 	Selection string `json:"selection,omitempty"`
 	Udev      bool   `json:"udev,omitempty"`
 
@@ -41,7 +41,7 @@ type Record struct {
 	Lead           hardware.Key       `json:"lead,omitzero"`
 	FollowsMatches bool               `json:"changing,omitempty"`
 	USBNames       []hardware.USBName `json:"usbNames,omitempty"`
-	// Files are known by [File.RecordName].
+	// Files are by slot, or by name for a file that has none.
 	Files map[string]FileRecord `json:"files,omitempty"`
 }
 
@@ -54,7 +54,7 @@ type FileRecord struct {
 	Permissions   string       `json:"permissions,omitempty"`
 	Key           hardware.Key `json:"key,omitzero"`
 	Vendor        string       `json:"vendor,omitempty"`
-	// Linked is true if the file has a [File.Slot].
+	// Linked is true if containers reach the file through a symlink.
 	Linked bool `json:"linked,omitempty"`
 	Pinned bool `json:"pinned,omitempty"`
 	Common bool `json:"common,omitempty"`

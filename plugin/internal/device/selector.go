@@ -46,11 +46,11 @@ func volumes(disks []*host.Disk) (files []host.DeviceFile) {
 
 // attachAll gives a device the files of its hardware. It maps the name of each file on the host to its path in a container.
 //
-// Primary files are required, and go where the entry's containerPath says. The other files are required only if the entry names their
-// kinds in expose.
+// Primary files, which are those that the hardware is mainly used through, are required, and go where the entry's containerPath says.
+// The other files are required only if the entry names their kinds in expose.
 func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.DeviceFile) map[string]string {
 	files = rankForName(entry, files)
-	taken := map[string]bool{} // The paths in the container that have a file.
+	taken := takenPaths{}
 	for i := range d.Files {
 		taken[d.Files[i].ContainerPath] = true
 	}
@@ -62,26 +62,40 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 		}
 	}
 	exposesAll := len(entry.Expose) == 0
-	// If the entry names only kinds with no primary file, no file has the better right to a place. A clash is then reported as an error later.
-	mayYield := hasPrimary || exposesAll
 	containerPaths := make(map[string]string, len(files))
 	for _, file := range files {
-		configured := entry.ContainerPath
-		if !file.Primary {
-			if exposesAll && r.View.File(file.Name).Refusal != "" {
-				continue // The file cannot be had, and is not required.
+		switch {
+		case file.Primary:
+			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
+		case exposesAll && r.View.File(file.Name).Refusal != "":
+			// The file cannot be had, and is not required.
+		case !exposesAll && !hasPrimary:
+			// No file that the entry names has the better right to a place. A clash is reported as an error later.
+			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
+		default:
+			if configured, found := taken.claim(entry.ContainerPath, file.Name); found {
+				containerPaths[file.Name] = r.attach(d, file, configured)
 			}
-			if mayYield && taken[Place(configured, file.Name)] {
-				if taken[file.Name] {
-					continue // Its own path is taken too.
-				}
-				configured = "" // It keeps its own path.
-			}
-			taken[Place(configured, file.Name)] = true
 		}
-		containerPaths[file.Name] = r.attach(d, file, configured)
 	}
 	return containerPaths
+}
+
+// takenPaths is the set of paths in a container that have a file.
+type takenPaths map[string]bool
+
+// claim takes a path for the file called name: the one that containerPath gives it, or else its own. It returns containerPath in the first
+// case and "" in the second, and false if both paths are taken.
+func (t takenPaths) claim(containerPath, name string) (configured string, found bool) {
+	if wanted := Place(containerPath, name); !t[wanted] {
+		t[wanted] = true
+		return containerPath, true
+	}
+	if !t[name] {
+		t[name] = true
+		return "", true
+	}
+	return "", false
 }
 
 // requireFiles disables a device that has none of the files that its entry asks for.

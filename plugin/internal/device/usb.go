@@ -48,7 +48,7 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 
 func (r *resolver) selectsUSB(s *policy.USB, d *host.USBDevice) bool {
 	classes := d.Classes()
-	if d.Class != "00" {
+	if d.Class != "00" { // Class 00 leaves the class to each interface.
 		classes = append(classes, d.Class)
 	}
 	return anyID(s.Vendors, d.Vendor) && anyID(s.Products, d.Product) && anyID(s.Classes, classes...) &&

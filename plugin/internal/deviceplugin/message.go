@@ -78,7 +78,8 @@ func response(list []listed) *deviceplugin.ListAndWatchResponse {
 // largestSize returns how many bytes a device's shares take in a list while they are unhealthy, which is the longer word.
 func (l listed) largestSize() (size int) {
 	l.healthy = false
-	// Shares whose numbers have as many digits are the same size. The first has no number.
+	// Shares whose numbers have as many digits are the same size. So measure only the shares 0 (which has no number), 1, 10, 100
+	// and so on, and count each for all the shares up to the next.
 	for first, next := 0, 1; first < l.shares; first, next = next, next*10 {
 		const tagSize = 1
 		each := tagSize + protowire.SizeBytes(proto.Size(l.share(first)))

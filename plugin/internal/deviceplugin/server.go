@@ -30,7 +30,8 @@ const (
 	// The kubelet allows itself 10 s to dial back.
 	registerTimeout = 15 * time.Second
 	// drainTimeout bounds the wait for a retired resource's last list to go out.
-	drainTimeout  = time.Second
+	drainTimeout = time.Second
+	// maxSocketPath is what fits in a sockaddr_un.
 	maxSocketPath = 107
 )
 
@@ -75,7 +76,7 @@ func (s *server) update(resource device.Resource) {
 	}
 }
 
-// run runs one session after another. Each has a socket of its own, and ends
+// run runs one session, or registration, after another. Each has a socket of its own, and ends
 // before the next begins: that is the one way of registering again that is safe
 // with every version of the kubelet.
 func (s *server) run(ctx context.Context) {
@@ -204,31 +205,49 @@ func (s *server) session(ctx context.Context, kubelet socketIdentity) error {
 		}
 	})
 
-	// Wait for the session to end.
-	opened := service.opened
+	return s.awaitEnd(ctx, openSession{
+		socket: socket, kubelet: kubelet, grpcServer: grpcServer, service: service, refused: refused, restrictionChanged: restrictionChanged,
+	})
+}
+
+// An openSession is a socket that is being served, and offered to one kubelet.
+type openSession struct {
+	socket     string
+	kubelet    socketIdentity
+	grpcServer *grpc.Server
+	service    *service
+	// refused gives the error if registering fails.
+	refused <-chan error
+	// restrictionChanged is closed when the resource becomes restricted, or ceases to be.
+	restrictionChanged <-chan struct{}
+}
+
+// awaitEnd waits until a session is over, and returns an error if registering has failed.
+func (s *server) awaitEnd(ctx context.Context, session openSession) error {
+	opened := session.service.opened
 	timeout := time.After(registerTimeout)
 	for {
 		_, changed := s.manager.sockets.Get()
-		if s.kubeletIdentity().replaces(kubelet) || !identifySocket(socket).exists() {
+		if s.kubeletIdentity().replaces(session.kubelet) || !identifySocket(session.socket).exists() {
 			return nil
 		}
 		select {
 		case <-changed:
-		case <-restrictionChanged: // The kubelet reads a plugin's options only when it registers.
+		case <-session.restrictionChanged: // The kubelet reads a plugin's options only when it registers.
 			return nil
 		case <-opened: // The kubelet has asked for the list in time.
 			opened, timeout = nil, nil
-		case err := <-refused:
+		case err := <-session.refused:
 			return err
 		case <-timeout:
 			return errors.New("the kubelet did not ask for the device list in time")
-		case <-service.ended:
+		case <-session.service.ended:
 			if isClosed(s.retired) {
-				drain(grpcServer)
+				drain(session.grpcServer)
 			}
 			return nil
 		case <-s.retired:
-			drain(grpcServer)
+			drain(session.grpcServer)
 			return nil
 		case <-ctx.Done():
 			return nil

@@ -97,11 +97,12 @@ type registrar struct {
 	registration.UnimplementedRegistrationServer
 	driver *Driver
 
-	// These are guarded by driver.mu.
+	// These are guarded by driver.mu. accepted is the kubelet's last answer to this session.
 	accepted    bool
 	connections int
 }
 
+// update runs change under the driver's lock, and then works out whether the driver is registered.
 func (r *registrar) update(change func()) {
 	r.driver.record(func(s *Status) {
 		change()
@@ -136,14 +137,17 @@ func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 		r.update(func() { r.connections++ })
 		return
 	}
-	time.AfterFunc(reconnectTime, func() {
-		r.driver.record(func(s *Status) {
-			r.connections--
-			// Only an accepted session clears Registered, since otherwise a later session may have set it.
-			if r.accepted && r.connections == 0 {
-				s.Registered = false
-			}
-		})
+	time.AfterFunc(reconnectTime, r.dropConnection)
+}
+
+// dropConnection stops counting a connection. It may run after the session has ended, when Registered belongs to a later session. So it
+// does not use update, and clears Registered only while this session is the accepted one.
+func (r *registrar) dropConnection() {
+	r.driver.record(func(s *Status) {
+		r.connections--
+		if r.accepted && r.connections == 0 {
+			s.Registered = false
+		}
 	})
 }
 

@@ -120,16 +120,17 @@ func withoutBulkRoutes() []unix.SockFilter {
 		return uint32(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, n)))
 	}
 	const ifEqual, loadByte = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_LD | unix.BPF_B | unix.BPF_ABS
+	// Jt and Jf are how many instructions to skip if the value is equal to K, and if it is not.
 	return []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_ABS, K: typeOffset},
-		{Code: ifEqual, K: swapped(unix.RTM_DELROUTE), Jt: 4}, // to the prefix
-		{Code: ifEqual, K: swapped(unix.RTM_NEWROUTE), Jf: 5}, // to keep
-		{Code: loadByte, K: unix.SizeofNlMsghdr + protocolOffset},
-		{Code: ifEqual, K: unix.RTPROT_BGP, Jt: 1},  // to the prefix
-		{Code: ifEqual, K: unix.RTPROT_BIRD, Jf: 2}, // to keep
-		{Code: loadByte, K: unix.SizeofNlMsghdr + prefixOffset},
-		{Code: ifEqual, K: 0, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: ^uint32(0)}, // keep
-		{Code: unix.BPF_RET | unix.BPF_K, K: 0},          // drop
+		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_ABS, K: typeOffset}, // 0: load the message's type
+		{Code: ifEqual, K: swapped(unix.RTM_DELROUTE), Jt: 4},          // 1: a deleted route goes to 6
+		{Code: ifEqual, K: swapped(unix.RTM_NEWROUTE), Jf: 5},          // 2: all but a new route goes to 8
+		{Code: loadByte, K: unix.SizeofNlMsghdr + protocolOffset},      // 3: load who added the route
+		{Code: ifEqual, K: unix.RTPROT_BGP, Jt: 1},                     // 4: BGP goes to 6
+		{Code: ifEqual, K: unix.RTPROT_BIRD, Jf: 2},                    // 5: all but BIRD goes to 8
+		{Code: loadByte, K: unix.SizeofNlMsghdr + prefixOffset},        // 6: load the prefix's length
+		{Code: ifEqual, K: 0, Jf: 1},                                   // 7: all but a default route goes to 9
+		{Code: unix.BPF_RET | unix.BPF_K, K: ^uint32(0)},               // 8: keep
+		{Code: unix.BPF_RET | unix.BPF_K, K: 0},                        // 9: drop
 	}
 }

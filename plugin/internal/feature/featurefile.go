@@ -17,7 +17,7 @@ type featureFile struct {
 	faults []string
 }
 
-// directives are those in force at a line.
+// directives are those in force at a line. "# +expiry-time=..." applies to all later lines, and "# +no-label" and "# +no-feature" to the next.
 type directives struct {
 	expires            bool
 	expiry             time.Time

@@ -94,11 +94,8 @@ func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, n
 			text = previous.texts[name]
 			f.failures[p] = err.Error()
 		case text == "" && previous.texts[name] != "": // The file has been emptied.
-			since := earliest(previous.emptied[name], now) // This is now, unless the file was empty before.
-			if end := since.Add(rewriteGrace); now.Before(end) {
+			if waiting := f.awaitRewrite(name, previous, now); waiting {
 				text = previous.texts[name]
-				f.emptied[name] = since
-				f.expiry = earliest(f.expiry, end)
 			}
 		}
 		if len(text) > room {
@@ -108,6 +105,18 @@ func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, n
 			room -= len(text)
 		}
 	}
+}
+
+// awaitRewrite reports whether an emptied file is still within its rewriteGrace. If so, it records when the grace began and will end.
+func (f *featureFiles) awaitRewrite(name string, previous *featureFiles, now time.Time) (waiting bool) {
+	since := earliest(previous.emptied[name], now) // This is now, unless the file was empty before.
+	end := since.Add(rewriteGrace)
+	if !now.Before(end) {
+		return false
+	}
+	f.emptied[name] = since
+	f.expiry = earliest(f.expiry, end)
+	return true
 }
 
 // readFeatureFile returns a file's plain text, or [fs.ErrNotExist] if it has gone.

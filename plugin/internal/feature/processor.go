@@ -37,8 +37,9 @@ func hwcapFlags(arch string, auxv [][2]uintptr) (flags []string) {
 	const atHWCAP, atHWCAP2 = 16, 26
 	names := map[uintptr]string{atHWCAP: hwcapNames[arch][0], atHWCAP2: hwcapNames[arch][1]}
 	for _, entry := range auxv {
-		for bit, name := range strings.Fields(names[entry[0]]) {
-			if entry[1]>>bit&1 != 0 {
+		tag, bits := entry[0], entry[1]
+		for bit, name := range strings.Fields(names[tag]) {
+			if bits>>bit&1 != 0 {
 				flags = append(flags, name)
 			}
 		}
@@ -77,7 +78,8 @@ func readModel(r *reading) Feature {
 
 // readRDT reads Intel's Resource Director Technology. The bits are in the Software Developer's Manual, under CPUID.
 func readRDT(r *reading) Feature {
-	const extendedFeatures, monitoring, allocation = 0x7, 0xf, 0x10
+	const extendedFeatures, monitoring, allocation = 0x7, 0xf, 0x10 // CPUID leaves
+	const canMonitor, canAllocate, canMonitorL3 = 12, 15, 1         // bits
 	rdt, leaf := map[string]string{}, r.processor.leaf
 	mark := func(name string, supported bool) {
 		if supported {
@@ -85,13 +87,13 @@ func readRDT(r *reading) Feature {
 		}
 	}
 	extended := leaf(extendedFeatures, 0).ebx
-	if hasBit(extended, 12) && hasBit(leaf(monitoring, 0).edx, 1) {
+	if hasBit(extended, canMonitor) && hasBit(leaf(monitoring, 0).edx, canMonitorL3) {
 		events := leaf(monitoring, 1).edx
 		rdt["RDTMON"] = "true"
 		mark("RDTCMT", hasBit(events, 0))
 		mark("RDTMBM", hasBit(events, 1) && hasBit(events, 2))
 	}
-	if hasBit(extended, 15) {
+	if hasBit(extended, canAllocate) {
 		resources := leaf(allocation, 0).ebx
 		mark("RDTL3CA", hasBit(resources, 1))
 		mark("RDTL2CA", hasBit(resources, 2))

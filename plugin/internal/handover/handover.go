@@ -29,23 +29,24 @@ type Writer struct {
 
 // Input is what a sync hands over.
 type Input struct {
-	Resources  []device.Resource
+	Resources []device.Resource
+	// Deliveries are the holders, each with the files that its containers should have.
 	Deliveries []ledger.Delivery
 	// OwnNodes makes links lead to the plugin's own device files, wherever the host's file is not open to every user.
 	OwnNodes bool
-	// IsNew reports whether a token is that of a holder which has been made since the sync began.
+	// IsNew reports whether a token, which identifies a holder, is that of one which has been made since the sync began.
 	IsNew func(token string) bool
 	// SaveErr is why the ledger could not be stored last time.
 	SaveErr error
 }
 
-// Errors are the first failures in each of the two directories.
+// Errors are the first failures in the state directory and in the CDI directory.
 type Errors struct{ State, CDI error }
 
 // Sync writes all the files, and removes those that nobody needs. It keeps from new containers the devices that cannot be handed over.
 func (w *Writer) Sync(in Input) (errs Errors) {
 	files := fileSet{}
-	startable := slices.DeleteFunc(slices.Clone(in.Deliveries), func(d ledger.Delivery) bool { return d.Lacks != "" || d.Holder.Released })
+	startable := slices.DeleteFunc(slices.Clone(in.Deliveries), cannotStart)
 	errs.State = w.writeLinks(files, in.Resources, in.OwnNodes && w.MakeNode != nil)
 	for i := range in.Deliveries {
 		errs.State = cmp.Or(errs.State, w.writeMounted(files, &in.Deliveries[i], in.Deliveries))
@@ -55,8 +56,15 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 		w.Forget()
 	}
 	errs.CDI = w.syncSpecs(startable, in.IsNew)
+	return w.blockUndeliverable(in, errs)
+}
 
-	// Probe both directories: this sync may have written nothing, so only an attempt shows whether the next holder's files can be written.
+// cannotStart reports whether a holder lacks a file or has been released, and so must have no CDI spec to start a container with.
+func cannotStart(d ledger.Delivery) bool { return d.Lacks != "" || d.Holder.Released }
+
+// blockUndeliverable keeps from new containers the resources whose files could not be written, and returns errs with what it has found.
+// It probes both directories: a sync may have written nothing, so only an attempt shows whether the next holder's files can be written.
+func (w *Writer) blockUndeliverable(in Input, errs Errors) Errors {
 	probeCDI, probeState := sync.OnceValue(w.probeCDI), sync.OnceValue(w.probeState)
 	for i := range in.Resources {
 		r := &in.Resources[i]

@@ -18,9 +18,9 @@ import (
 
 // The directories of the state directory that a sync keeps tidy.
 const (
-	linksDir = "links"
-	nodesDir = "nodes"
-	udevDir  = "udev"
+	linksDir = "links" // symlinks that follow the hardware, which the kubelet is given in place of the host's paths
+	nodesDir = "nodes" // device files of the plugin's own, which any user may open
+	udevDir  = "udev"  // a directory for each holder, which its containers see as /run/udev
 )
 
 // noDevice is the number of a file that stands in for one which has gone. Opening it fails.
@@ -71,7 +71,8 @@ func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownN
 	case file.Type == host.Directory && w.MakeNode != nil: // Some runtimes do not follow a link to a directory.
 		return w.copyDirectory(files, link, file)
 	case ownNodes && file.IsDevice() && !isOpenToAll:
-		return w.linkToNode(files, link, strings.TrimSuffix(file.Target, file.Path), file.Number())
+		guard := strings.TrimSuffix(file.Target, file.Path) // A target is the file's path, after any detour through sysfs.
+		return w.linkToNode(files, link, guard, file.Number())
 	}
 	return w.point(files, link, file.Target)
 }
@@ -155,8 +156,8 @@ func (w *Writer) makeDirs(dir string) error {
 	return os.MkdirAll(dir, 0o755)
 }
 
-// removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. isNew is
-// [Input.IsNew]. It returns the first error.
+// removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. It spares
+// the udev directory of a holder that isNew, since files does not list that yet. It returns the first error.
 func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {

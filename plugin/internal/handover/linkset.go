@@ -12,7 +12,8 @@ import (
 
 // linkSet is the links of one resource, as they have been written.
 type linkSet struct {
-	devices       []device.Device
+	devices []device.Device
+	// ownNodes is true if links may lead to device files that the plugin makes itself. cdi is true if the resource uses CDI.
 	ownNodes, cdi bool
 	// nodes are the paths of the plugin's own device files that the links lead to.
 	nodes []string
@@ -48,7 +49,8 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 		r := &resources[i]
 		set := &linkSet{devices: r.Devices, ownNodes: ownNodes, cdi: r.UsesCDI()}
 		dir := w.path(linksDir, r.Name)
-		if was := previous[r.Name]; was != nil && was.isSame(set) && isDir(dir) {
+		was := previous[r.Name]
+		if was != nil && was.isSame(set) && isDir(dir) {
 			// The links are as the previous sync left them, so keep them without looking.
 			set.nodes = was.nodes
 			files.keepWithContents(dir)

@@ -30,10 +30,11 @@ func (r *Resolver) diskIndex() *diskIndex {
 	return x
 }
 
-// identifyDisk names a disk after its WWID or serial number, and failing that after its place.
+// identifyDisk names a disk after its WWID or serial number, as in disk:naa.5000c5000000aa01, and failing that after its place.
+// It returns false while the USB device above the disk has not been read.
 func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	controller := d.Controllers[0]
-	anchor := host.AnchorOf(controller)
+	anchor := host.AnchorOf(controller) // The sysfs directory of the USB device or PCI function above it, or "".
 	parent, known := r.anchorKey(anchor)
 	name := d.WWID
 	if name == "" && d.Serial != "" {
@@ -44,11 +45,11 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	switch {
 	case parent.Kind == USB && (name == "" || bridgeHasSerial):
 		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
-		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/")
+		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/") // disk:usb:0001/0:0:0/<WWID, if any>
 	case name == "" && isVirtual(d.SysPath):
-		return Key{Kind: Number, Name: string(host.Block) + " " + d.Number}, true
+		return Key{Kind: Number, Name: string(host.Block) + " " + d.Number}, true // block 7:0
 	case name == "":
-		name = strings.Trim(parent.Name+"/"+placeOf(controller, anchor), "/")
+		name = strings.Trim(parent.Name+"/"+placeOf(controller, anchor), "/") // disk:0000:00:10.0/0:1:0
 	}
 	if path.Base(path.Dir(controller)) == "nvme" { // An NVMe controller's file gives access to all its namespaces.
 		parent = parent.child(File, parent.Name+"/nvme")
@@ -57,11 +58,12 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 }
 
 // placeOf returns where a disk's controller is below its USB device or PCI function, without the
-// numbers that the kernel gives out in order of discovery.
+// numbers that the kernel gives out in order of discovery: <anchor>/host2/target2:0:1/2:0:1:0 becomes 0:1:0.
 func placeOf(controller, anchor string) string {
 	var parts []string
-	for part := range strings.SplitSeq(strings.TrimPrefix(strings.TrimPrefix(controller, anchor), "/sys/devices"), "/") {
-		switch stem := host.Stem(part); {
+	below := strings.TrimPrefix(strings.TrimPrefix(controller, anchor), "/sys/devices")
+	for part := range strings.SplitSeq(below, "/") {
+		switch stem := host.Stem(part); { // A stem is a name without its digits.
 		case stem == ":::": // Drop the host's number from the start of a SCSI address.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
@@ -91,7 +93,7 @@ func (r *Resolver) volumeKey(sysPath string) (Key, bool) {
 		if p.SysPath != sysPath {
 			continue
 		}
-		if key.Stable() {
+		if key.Stable() { // The disk is known by more than its device number.
 			return key.child(Partition, key.Name+"/part"+p.Partition), true
 		}
 		return key.child(Number, string(host.Block)+" "+p.Number), true
@@ -127,14 +129,22 @@ func (r *Resolver) DisksBelow(dir string) []*host.Disk { return r.view.DiskPlace
 // Ambiguous reports whether several disks have the identity of the one that a key is part of.
 // They are paths to one disk, or disks that cannot be told apart.
 func (r *Resolver) Ambiguous(key Key) bool {
-	disk := key.Ancestor(Disk)
-	return disk.Kind != "" && len(r.diskIndex().byKey[disk.id()]) > 1
+	return len(r.disksWithKeyOf(key)) > 1
 }
 
 // Disk returns the disk that a key is part of, or nil.
 func (r *Resolver) Disk(key Key) *host.Disk {
-	if disk := key.Ancestor(Disk); disk.Kind != "" && len(r.diskIndex().byKey[disk.id()]) > 0 {
-		return r.diskIndex().byKey[disk.id()][0]
+	if disks := r.disksWithKeyOf(key); len(disks) > 0 {
+		return disks[0]
 	}
 	return nil
+}
+
+// disksWithKeyOf returns all the disks that have the identity of the one that a key is part of.
+func (r *Resolver) disksWithKeyOf(key Key) []*host.Disk {
+	disk := key.Ancestor(Disk)
+	if disk.Kind == "" {
+		return nil
+	}
+	return r.diskIndex().byKey[disk.id()]
 }

@@ -15,7 +15,7 @@ func (r *Resolver) HostUse(key Key) string { return r.hostUse(key, r.view.LinkUs
 func (r *Resolver) HostUseBeyondAddresses(key Key) string { return r.hostUse(key, r.view.UplinkUse) }
 
 func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
-	dir := r.reachOf(key)
+	dir := r.reachOf(key) // All that is below this sysfs directory is in a holder's hands.
 	for _, disk := range r.disksReached(key, dir) {
 		if use := r.view.DiskUse(disk); use != "" {
 			return use
@@ -105,12 +105,12 @@ func (r *Resolver) controlledDir(file host.File) string {
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
 		return r.scsiReach(path.Dir(dir))
-	case strings.HasSuffix(name, "rpmb"):
+	case strings.HasSuffix(name, "rpmb"): // An eMMC's replay-protected area counts as its whole card.
 		card, _, _ := strings.Cut(dir, "/block/")
 		return card
-	case strings.HasPrefix(name, "ndctl"):
+	case strings.HasPrefix(name, "ndctl"): // It controls a bus of persistent memory.
 		return strings.TrimSuffix(dir, "/nd")
-	case strings.HasPrefix(name, "wwan"):
+	case strings.HasPrefix(name, "wwan"): // A modem's port controls its whole USB device or PCI function.
 		return host.AnchorOf(file.SysPath)
 	}
 	return ""
@@ -119,7 +119,7 @@ func (r *Resolver) controlledDir(file host.File) string {
 // scsiReach returns what the generic file of a SCSI unit or transport controls. A RAID controller, an enclosure and
 // the units that manage a UFS chip, such as its RPMB, act on all disks of their SCSI host.
 func (r *Resolver) scsiReach(unit string) string {
-	const raid, enclosure, wellKnown = "12", "13", "30"
+	const raid, enclosure, wellKnown = "12", "13", "30" // SCSI peripheral device types
 	if len(r.DisksBelow(unit)) > 0 {
 		return unit
 	}

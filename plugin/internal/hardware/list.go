@@ -28,7 +28,7 @@ type Item struct {
 func (r *Resolver) List(wanted map[string]bool) []Item {
 	disks, _ := r.view.Disks() // On an error these are the last known.
 	items := make([]Item, 0, len(r.USBDevices())+len(disks)+len(r.PCI().Functions))
-	const hub = "09"
+	const hub = "09" // a USB class
 	for _, d := range r.USBDevices() {
 		if key := r.USBName(&d).Key(); d.Class != hub || wanted[key.ID()] {
 			items = append(items, r.usbItem(key, &d))
@@ -86,12 +86,13 @@ func (r *Resolver) pciItem(key Key, f *host.PCIFunction) Item {
 // isForPods reports whether a function is a NIC, a GPU, a sound or capture card, a serial port, a cryptographic or other
 // accelerator, or has a driver that exists to hand it to a program.
 func isForPods(f *host.PCIFunction) bool {
-	for _, class := range []string{"02", "03", "04", "0700", "0b40", "0d", "10", "12"} {
+	const network, display, multimedia, serial, coprocessor, wireless, crypto, accelerator = "02", "03", "04", "0700", "0b40", "0d", "10", "12"
+	for _, class := range []string{network, display, multimedia, serial, coprocessor, wireless, crypto, accelerator} {
 		if strings.HasPrefix(f.Class, class) {
 			return true
 		}
 	}
-	return f.Driver == "apex" || f.VFIO || strings.Contains(f.Driver, "uio")
+	return f.Driver == "apex" || f.VFIO || strings.Contains(f.Driver, "uio") // apex drives the Coral TPU.
 }
 
 // NameOf returns the product's name of the disk, USB device or PCI function that a key is part of, as printable text.

@@ -87,17 +87,19 @@ func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inS
 // GuardedPath returns a path to a device file that stops resolving when its hardware goes, even if
 // other hardware takes the file's name and no plugin is running to see it. The path leads through the
 // hardware's directory in sysfs, and back up. A USB device is entered by its own device number,
-// which is new each time that it is plugged in.
+// which is new each time that it is plugged in. For example:
+//
+//	/sys/devices/platform/serial8250/tty/ttyS0/../../../../../../dev/ttyS0
 func (r *Resolver) GuardedPath(file host.File) string {
 	sysfs := r.view.RuntimeSysfs()
 	if sysfs == "" || file.SysPath == "" || isVirtual(file.SysPath) {
 		return file.Path
 	}
 	through := file.SysPath
-	if anchor := host.AnchorOf(through); host.IsUSBPort(path.Base(anchor)) {
+	if usbDir := host.AnchorOf(through); host.IsUSBPort(path.Base(usbDir)) {
 		for _, d := range r.USBDevices() {
-			if d.SysPath == anchor && d.Number != "" {
-				through = "/sys/dev/char/" + d.Number + strings.TrimPrefix(through, anchor)
+			if d.SysPath == usbDir && d.Number != "" {
+				through = "/sys/dev/char/" + d.Number + strings.TrimPrefix(through, usbDir)
 			}
 		}
 	}
@@ -112,7 +114,8 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 	whole, _, _ := strings.Cut(deviceID, "/")
 	switch {
 	case strings.HasPrefix(deviceID, "/"): // The ID is one path, or several joined with "+".
-		for name := range strings.SplitSeq(strings.ReplaceAll(deviceID, "+/", "\x00/"), "\x00") {
+		separated := strings.ReplaceAll(deviceID, "+/", "\x00/") // A path may have a "+" of its own, but no NUL.
+		for name := range strings.SplitSeq(separated, "\x00") {
 			if file := r.view.File(name); file.Refusal == "" {
 				key, _ := r.KeyOf(file)
 				keys = append(keys, key)
@@ -123,7 +126,8 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 	case strings.HasPrefix(deviceID, "usb"):
 		for i := range r.USBDevices() {
 			d := &r.usb.devices[i]
-			if usual, twin := deviceid.USBNames(d.Serial, d.Port); isIDOf(deviceID, usual) || isIDOf(deviceID, twin) {
+			usual, withPort := deviceid.USBNames(d.Serial, d.Port)
+			if isIDOf(deviceID, usual) || isIDOf(deviceID, withPort) {
 				keys = append(keys, r.USBName(d).Key())
 			}
 		}

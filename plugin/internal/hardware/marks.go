@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A pool, which is an entry that names no disk, must not give away somebody's data. A mark records that the data on a volume is a
-// holder's, which lets a pool hand that volume out again although it is not blank.
+// A volume is a disk or a partition. A pool is a policy entry that takes volumes without naming them, so it must not give away somebody's
+// data. A mark records that the data on a volume is a holder's, which lets a pool hand that volume out again although it is not blank.
 
 // maxMarks bounds the marks. The marks of disks that are away are dropped first.
 const maxMarks = 8192
@@ -27,7 +27,7 @@ type Mark struct {
 	Sectors uint64 `json:"sectors,omitempty"`
 	// Disk tells the disk from another that takes its key, as in a dock that has a WWID of its own.
 	Disk string `json:"disk,omitempty"`
-	// Kind and ID are those of its [host.Content].
+	// Kind and ID say what udev found on the volume, such as a file system, and its identifier.
 	Kind string `json:"kind,omitempty"`
 	ID   string `json:"id,omitempty"`
 	// Unseen is true if udev may not know yet what the holder wrote. Udev does not hear of writes through a container's own device file,
@@ -35,7 +35,7 @@ type Mark struct {
 	Unseen bool `json:"unseen,omitempty"`
 }
 
-// Marks returns the outcome of [Resolver.ReviewMarks].
+// Marks returns the marks as [Resolver.ReviewMarks] has left them.
 func (r *Resolver) Marks() Marks { return r.marks }
 
 // Holding is hardware that a holder may write to.
@@ -61,19 +61,19 @@ func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 			mark, marked := previous[key.Name]
 			fromPool, held := r.held[key.Name]
 			isHeldBlank := held && r.view.Content(d, volume).IsBlank()
-			if r.isOfAnother(mark, d, volume) && !isHeldBlank {
-				continue // The mark waits for its own disk.
+			if r.isOfAnotherDisk(mark, d, volume) && !isHeldBlank {
+				continue // The mark stays in away, where it waits for its own disk.
 			}
 			delete(away, key.Name)
-			if held {
-				mark = Mark{Held: true, Boot: boot}
-				marked = marked || fromPool || isHeldBlank // In each case the volume has nobody else's data.
-			} else if marked {
-				mark, marked = r.review(mark, d, volume, boot)
-			}
-			if marked {
-				mark.Disk = traitsOf(d)
-				r.marks[key.Name] = mark
+			hasNoForeignData := marked || fromPool || isHeldBlank
+			switch {
+			case held && hasNoForeignData:
+				r.marks[key.Name] = Mark{Held: true, Boot: boot, Disk: traitsOf(d)}
+			case marked:
+				if next, stillValid := r.review(mark, d, volume, boot); stillValid {
+					next.Disk = traitsOf(d)
+					r.marks[key.Name] = next
+				}
 			}
 		}
 	}
@@ -101,9 +101,9 @@ func heldVolumes(holdings []Holding) map[string]bool {
 // traitsOf returns what sysfs shows of a disk, besides its WWID, that stays the same from boot to boot.
 func traitsOf(d *host.Disk) string { return fmt.Sprintf("%s/%s/%d", d.Model, d.Serial, d.Bytes) }
 
-// isOfAnother reports whether a mark was left in an earlier boot on another disk that had the same key. A disk that has been
+// isOfAnotherDisk reports whether a mark was left in an earlier boot on another disk that had the same key. A disk that has been
 // resized is still known by the ID of its content.
-func (r *Resolver) isOfAnother(mark Mark, d *host.Disk, volume host.Volume) bool {
+func (r *Resolver) isOfAnotherDisk(mark Mark, d *host.Disk, volume host.Volume) bool {
 	if mark.Disk == "" || mark.Disk == traitsOf(d) || mark.Boot == r.view.Root().BootID() {
 		return false
 	}
@@ -120,22 +120,28 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	now := Mark{Boot: boot, Sectors: sectors, Kind: content.Kind, ID: content.ID}
 	// A disk that is known only by its place may have been swapped for another, unless it is built into a virtual machine.
 	identified := d.WWID != "" || d.Serial != "" || d.Transport() == policy.TransportVirtio
-	sameBoot := was.Boot == boot
 	if was.Held { // The holder has just ended, so record how it left the volume.
 		now.Unseen = identified && (sectors > 0 || content.Unknown != "")
-		return now, identified || sameBoot
+		return now, identified || was.Boot == boot
 	}
+	return nextMark(was, now, content.Unknown == "")
+}
+
+// nextMark returns the next mark of a volume that no holder has had since the mark was made, and false if it has lapsed.
+// now is how the volume is found. Its Kind and ID count only if contentKnown.
+func nextMark(was, now Mark, contentKnown bool) (next Mark, stillValid bool) {
+	sameBoot := was.Boot == now.Boot
 	if !sameBoot { // The kernel counts written sectors from each boot.
 		was.Sectors = 0
 	}
-	if sectors < was.Sectors { // The count has restarted, so the disk was unplugged, and new content may have been written elsewhere.
+	if now.Sectors < was.Sectors { // The count has restarted, so the disk was unplugged, and new content may have been written elsewhere.
 		was.Unseen = false
 	}
 	switch {
-	case sectors > was.Sectors: // Somebody other than a holder has written to the volume.
+	case now.Sectors > was.Sectors: // Somebody other than a holder has written to the volume.
 		return Mark{}, false
-	case content.Unknown != "": // Keep the mark until the content can be read.
-		was.Boot, was.Sectors = boot, sectors
+	case !contentKnown: // Keep the mark until the content can be read.
+		was.Boot, was.Sectors = now.Boot, now.Sectors
 		return was, true
 	case now.Kind != was.Kind || now.ID != was.ID: // New content is the holder's only if udev had yet to see its writes.
 		return now, was.Unseen

@@ -13,23 +13,27 @@ func (x *PCIIndex) PartitionKey(f *host.PCIFunction, n int) Key {
 	return x.Key(f.Address).child(GPUPartition, fmt.Sprint(f.Address, "/xcp", n))
 }
 
-// partitionOf returns the key of the working GPU partition that has the DRM file at a sysfs directory, or the zero Key.
-func (r *Resolver) partitionOf(sysPath string) Key {
+// gpuPartitionOf returns the key of the working GPU partition that has the DRM file at a sysfs directory, if there is one.
+func (r *Resolver) gpuPartitionOf(sysPath string) (Key, bool) {
 	if path.Base(path.Dir(sysPath)) != "drm" {
-		return Key{}
+		return Key{}, false
 	}
 	index := r.PCI()
 	for i := range index.Functions {
 		for n, render := range index.Functions[i].Partitions {
 			if strings.HasPrefix(sysPath, path.Dir(render.SysPath)+"/") {
-				return index.PartitionKey(&index.Functions[i], n)
+				return index.PartitionKey(&index.Functions[i], n), true
 			}
 		}
 	}
-	return Key{}
+	return Key{}, false
 }
 
 // IsIdlePartition reports whether a file is that of a GPU partition which the GPU's mode does not use.
 func (r *Resolver) IsIdlePartition(file host.File) bool {
-	return host.IsGPUPartition(file.SysPath) && r.partitionOf(file.SysPath).Kind == ""
+	if !host.IsGPUPartition(file.SysPath) {
+		return false
+	}
+	_, working := r.gpuPartitionOf(file.SysPath)
+	return !working
 }

@@ -45,7 +45,8 @@ func (r *Resolver) groupKey(file host.File) (Key, bool) {
 		name = file.Name
 	}
 	number := strings.TrimPrefix(path.Base(name), "noiommu-")
-	if path.Base(path.Dir(name)) != "vfio" || host.Stem(number) != "" {
+	isNumeric := host.Stem(number) == ""
+	if path.Base(path.Dir(name)) != "vfio" || !isNumeric {
 		return Key{}, false
 	}
 	if key := r.PCI().GroupKey(number); key.Kind != "" {
@@ -66,7 +67,7 @@ func (r *Resolver) MdevKey(m *host.Mdev) Key {
 	return parent.child(Mdev, m.UUID)
 }
 
-// AuxiliaryKey returns the key of an auxiliary device.
+// AuxiliaryKey returns the key of an auxiliary device: 0000:3b:00.0/sf7, or 0000:3b:00.0/mlx5_core.eth.0 if it has no number.
 func (r *Resolver) AuxiliaryKey(a *host.Auxiliary) Key {
 	if a.Number < 0 {
 		return r.PCI().Key(a.PF).child(Auxiliary, a.PF+"/"+a.Address)
@@ -74,18 +75,21 @@ func (r *Resolver) AuxiliaryKey(a *host.Auxiliary) Key {
 	return r.PCI().Key(a.PF).child(Auxiliary, fmt.Sprint(a.PF, "/", a.Type, a.Number))
 }
 
-// subdeviceKey returns the key of the auxiliary or mediated device that a sysfs directory is below, or the zero Key.
-func (r *Resolver) subdeviceKey(sysPath, function string) Key {
-	switch name, _, _ := strings.Cut(strings.TrimPrefix(sysPath, function+"/"), "/"); {
+// subdeviceKey returns the key of the auxiliary or mediated device that a sysfs directory is below, if there is one.
+// functionDir is the directory of the PCI function above both.
+func (r *Resolver) subdeviceKey(sysPath, functionDir string) (Key, bool) {
+	name, _, _ := strings.Cut(strings.TrimPrefix(sysPath, functionDir+"/"), "/")
+	switch {
 	case host.IsMdevName(name):
-		return r.PCI().Key(path.Base(function)).child(Mdev, name)
+		return r.PCI().Key(path.Base(functionDir)).child(Mdev, name), true
 	case strings.Count(name, ".") == 2: // An auxiliary device has a name such as mlx5_core.sf.2.
 		all, _ := r.view.Auxiliaries()
-		if i, found := slices.BinarySearchFunc(all, name, func(a host.Auxiliary, name string) int { return text.CompareNatural(a.Address, name) }); found {
-			return r.AuxiliaryKey(&all[i])
+		byAddress := func(a host.Auxiliary, name string) int { return text.CompareNatural(a.Address, name) }
+		if i, found := slices.BinarySearchFunc(all, name, byAddress); found {
+			return r.AuxiliaryKey(&all[i]), true
 		}
 	}
-	return Key{}
+	return Key{}, false
 }
 
 // FunctionAbove returns the nearest PCI function above a sysfs directory, or nil.
@@ -127,7 +131,7 @@ func (r *Resolver) KeysBehind(address string) []Key {
 
 // nvidiaKeys returns the key of a GPU's /dev/nvidia<n>, which sysfs does not show.
 func (r *Resolver) nvidiaKeys(address string) []Key {
-	const major = 195
+	const major = 195 // NVIDIA's registered device number
 	information, _ := r.view.Root().Reader().File(4096, "/proc/driver/nvidia/gpus/"+address+"/information")
 	for line := range strings.Lines(information) {
 		var minor uint32

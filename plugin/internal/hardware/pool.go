@@ -37,7 +37,7 @@ func (r *Resolver) dataOn(d *host.Disk, volume host.Volume) string {
 	content := r.view.Content(d, volume)
 	key, _ := r.volumeKey(volume.SysPath)
 	mark, marked := r.marks[key.Name]
-	hasOwnMark := marked && !r.isOfAnother(mark, d, volume)
+	hasOwnMark := marked && !r.isOfAnotherDisk(mark, d, volume)
 	// Trust the mark while a holder has the volume, or while the volume's content can be read.
 	if hasOwnMark && (mark.Held || content.Unknown == "") {
 		return ""

@@ -9,21 +9,27 @@ import (
 
 // Resolver gives keys to the hardware in one snapshot of the host. It reads a bus only when a question needs it.
 type Resolver struct {
-	view   *host.View
+	view *host.View
+	// issued lists the names that USB devices were given in earlier snapshots.
 	issued []USBName
-	// units maps an ID to the key of its unit; see [Key.Unit]. It is nil until it is needed.
-	units map[string]Key
 
+	// These are nil until they are needed.
 	usb   *usbIndex
 	pci   *PCIIndex
 	disks *diskIndex
-	// controlledDirs maps a file's key to the sysfs directory that the file controls. See [Resolver.controlledDir].
-	controlledDirs map[id]string
-	// auxiliaries caches [Resolver.auxiliaryDirs].
+	// units maps an ID to the key of a unit: something that a person would call a device, such as a USB stick or a disk.
+	units map[string]Key
+	// auxiliaries maps the name of an auxiliary device's key, such as 0000:3b:00.0/sf7, to its sysfs directory.
 	auxiliaries map[string]string
-	// marks is the outcome of [Resolver.ReviewMarks]. held maps the name of each held volume to [Holding.FromPool].
+
+	// controlledDirs maps a file's key to the sysfs directory of all that the file controls, as /dev/nvme0 controls its namespaces.
+	controlledDirs map[id]string
+
+	// [Resolver.ReviewMarks] sets these two. marks lists the disks and partitions whose data was written by pods.
 	marks Marks
-	held  map[string]bool
+	// held has the name of each disk or partition that a pod may write to now. The value is true if the pod got it from a pool:
+	// a policy entry that takes disks without naming them.
+	held map[string]bool
 }
 
 // NewResolver returns a Resolver under which USB devices keep the names that they were issued.
@@ -45,21 +51,21 @@ func (r *Resolver) identify(file host.File) (Key, bool) {
 	if key, found := r.groupKey(file); found {
 		return key, true
 	}
-	switch anchor := host.AnchorOf(file.SysPath); {
+	// A file's anchor is the sysfs directory of the nearest USB device or PCI function at or above it, or "" if there is none.
+	anchor := host.AnchorOf(file.SysPath)
+	switch {
 	case !file.IsDevice() || file.SysPath == "":
 		return r.keyWithoutSysfs(file), true
 	case file.Type == host.Block:
 		return r.volumeKey(file.SysPath)
 	case host.IsUSBPort(path.Base(anchor)):
-		key, known := r.usbIndex().files[file.SysPath]
-		return r.underItsDisk(key, file), known
-	default:
-		key := r.charKey(file, anchor)
-		if partition := r.partitionOf(file.SysPath); partition.Kind != "" {
-			key = partition.child(key.Kind, key.Name)
-		}
-		return key, true
+		return r.usbFileKey(file)
 	}
+	key := r.charKey(file, anchor)
+	if partition, found := r.gpuPartitionOf(file.SysPath); found {
+		return partition.child(key.Kind, key.Name), true
+	}
+	return key, true
 }
 
 // keyWithoutSysfs returns the key of a file that /sys/dev does not list. In a copy of sysfs, a USB device may still list the file.
@@ -75,45 +81,56 @@ func (r *Resolver) keyWithoutSysfs(file host.File) Key {
 	return Key{Kind: Path, Name: file.Path}
 }
 
-// underItsDisk makes the key of a file such as /dev/sg0 a part of the disk that the file leads to. A key with no name is named after the
-// disk. For any other file it returns the key unchanged.
-func (r *Resolver) underItsDisk(key Key, file host.File) Key {
-	disks, class := r.DisksOf(file), path.Base(path.Dir(file.SysPath))
-	isBesideDisk := class == "nvme" || strings.HasSuffix(file.SysPath, "rpmb") // An NVMe controller and an RPMB are no parts of a disk.
-	if len(disks) != 1 || isBesideDisk {
-		return key
+// usbFileKey returns the key of a character device on USB, such as usb:0001/1.0-ttyUSB0. It returns false if no USB device lists the file.
+func (r *Resolver) usbFileKey(file host.File) (Key, bool) {
+	key, listed := r.usbIndex().files[file.SysPath]
+	disk, isPartOfDisk := r.diskContaining(file)
+	if !isPartOfDisk {
+		return key, listed
 	}
-	disk, known := r.DiskKey(disks[0])
-	if !known {
-		return key
+	if !listed {
+		key.Name = disk.Name + "/" + classOf(file)
 	}
-	if key.Name == "" {
-		key.Name = disk.Name + "/" + class
-	}
-	return disk.child(key.Kind, key.Name)
+	return disk.child(key.Kind, key.Name), listed
 }
 
-// charKey returns the key of a character device that is not on USB. anchor is the sysfs directory of its PCI function, or "".
+// charKey returns the key of a character device that is not on USB. Its anchor is a PCI function's directory, or "".
 func (r *Resolver) charKey(file host.File, anchor string) Key {
-	if key := r.underItsDisk(Key{Kind: File}, file); key.Name != "" {
-		return key
+	if disk, found := r.diskContaining(file); found {
+		return disk.child(File, disk.Name+"/"+classOf(file)) // disk:naa.5000c5000000aa01/scsi_generic
 	}
-	owner := r.ParentDir(file.SysPath)
-	if owner == "" || isVirtual(file.SysPath) {
-		return NumberKey(file.Type, file.Major, file.Minor)
+	hardwareDir := r.ParentDir(file.SysPath)
+	if hardwareDir == "" || isVirtual(file.SysPath) {
+		return NumberKey(file.Type, file.Major, file.Minor) // char 10:229
 	}
 	if anchor == "" {
-		return Key{Kind: File, Name: strings.TrimPrefix(owner, "/sys/devices/") + "/" + r.slotOf(file.SysPath, owner)}
+		place := strings.TrimPrefix(hardwareDir, "/sys/devices/")
+		return Key{Kind: File, Name: place + "/" + r.slotOf(file.SysPath, hardwareDir)} // platform/serial8250/ttyS0
 	}
-	if sub := r.subdeviceKey(file.SysPath, anchor); sub.Kind != "" {
-		return sub.child(File, sub.Name+"/"+host.Stem(file.SysPath))
+	if subdevice, found := r.subdeviceKey(file.SysPath, anchor); found {
+		return subdevice.child(File, subdevice.Name+"/"+host.Stem(file.SysPath)) // 0000:3b:00.0/sf7/uverbs
 	}
-	function, _ := r.anchorKey(anchor)
-	return function.child(File, function.Name+"/"+r.slotOf(file.SysPath, owner))
+	function := r.PCI().Key(path.Base(anchor))
+	return function.child(File, function.Name+"/"+r.slotOf(file.SysPath, hardwareDir)) // 0000:00:02.0/renderD
 }
 
-// anchorKey returns the key of an anchor: the USB device or PCI function that [host.AnchorOf] found. It returns false for a USB device that
-// has not been read.
+// diskContaining returns the key of the disk that a character device such as /dev/sg0 is a part of. It returns false if there is no
+// such disk, or its key is not known.
+func (r *Resolver) diskContaining(file host.File) (Key, bool) {
+	disks := r.DisksOf(file)
+	// An NVMe controller and an eMMC's replay-protected area (RPMB) lead to disks, but are no parts of them.
+	isBesideDisk := classOf(file) == "nvme" || strings.HasSuffix(file.SysPath, "rpmb")
+	if len(disks) != 1 || isBesideDisk {
+		return Key{}, false
+	}
+	return r.DiskKey(disks[0])
+}
+
+// classOf returns the name of the sysfs directory that lists a file: scsi_generic for .../scsi_generic/sg0.
+func classOf(file host.File) string { return path.Base(path.Dir(file.SysPath)) }
+
+// anchorKey returns the key of the USB device or PCI function at an anchor, or the zero Key for "". It returns false for a USB device
+// that has not been read.
 func (r *Resolver) anchorKey(anchor string) (Key, bool) {
 	switch name := path.Base(anchor); {
 	case anchor == "":

@@ -9,7 +9,8 @@ import (
 )
 
 // slotOf returns a name for a device file that is unique within its hardware, whose sysfs directory is owner. Where the kernel's
-// conventions allow, it leaves out the number that depends on the order of discovery.
+// conventions allow, it leaves out the number that depends on the order of discovery: renderD128 becomes renderD, video4 with
+// the index 0 becomes video0, and pcmC2D0p becomes pcmCD0p.
 func (r *Resolver) slotOf(sysPath, owner string) string {
 	name := path.Base(sysPath)
 	shorten, parent := r.conventionOf(sysPath)
@@ -28,7 +29,8 @@ func (r *Resolver) slotOf(sysPath, owner string) string {
 	return slot
 }
 
-// singleClasses are the classes in which hardware usually has just one file with each stem, such as card0 and renderD128.
+// singleClasses are the classes in which hardware usually has just one file with each stem (a name without its digits),
+// such as card0 and renderD128.
 var singleClasses = []string{"drm", "accel", "nvme", "apex", "infiniband_verbs", "vfio-dev"}
 
 // conventionOf returns how to shorten the names of a device file and its siblings, and the directory of the device that
@@ -63,10 +65,10 @@ func (r *Resolver) ParentDir(sysPath string) string {
 	parts := strings.Split(sysPath, "/")
 	// A sound file is at least two steps below its class directory, as in sound/card2/pcmC2D0p.
 	isSoundClass := func(i int) bool { return parts[i] == "sound" && i+2 < len(parts) }
-	if i := slices.Index(parts, "sound"); i >= 0 && isSoundClass(i) && isVirtual(sysPath) {
-		return strings.Join(parts[:i+2], "/")
-	}
 	if sysPath == "" || isVirtual(sysPath) {
+		if i := slices.Index(parts, "sound"); i >= 0 && isSoundClass(i) {
+			return strings.Join(parts[:i+2], "/") // /sys/devices/virtual/sound/card2
+		}
 		return ""
 	}
 	// Search from the end for the class directory, since a board's sound device may itself be called "sound".
@@ -79,7 +81,7 @@ func (r *Resolver) ParentDir(sysPath string) string {
 	if host.Stem(sysPath) == "media" || strings.HasPrefix(r.view.Root().Link(sysPath+"/subsystem"), "/sys/bus/") {
 		return path.Dir(sysPath)
 	}
-	return path.Dir(path.Dir(sysPath))
+	return path.Dir(path.Dir(sysPath)) // The usual layout is <parent>/<class>/<name>.
 }
 
 func isVirtual(sysPath string) bool { return strings.HasPrefix(sysPath, "/sys/devices/virtual/") }
