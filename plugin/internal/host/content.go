@@ -83,13 +83,8 @@ func (v *View) probed(volume Volume) (properties map[string]string, unknown stri
 		return nil, pending
 	}
 	properties, sequences := parseDiskEntry(entry)
-	if volume.Partition == "" {
-		for _, sequence := range sequences {
-			// Distrust an entry that is left from an earlier disk or medium with this device number.
-			if now := reader.Optional(volume.SysPath + "/diskseq"); now != "" && now != sequence {
-				return nil, pending
-			}
-		}
+	if volume.Partition == "" && isOfEarlierDisk(reader, volume, sequences) {
+		return nil, pending
 	}
 	// The rules that look for signatures also make the by-diskseq link, so that link proves that udev examines this kind of disk.
 	if len(sequences) == 0 && !isExaminedKind(volume.Name) {
@@ -101,6 +96,17 @@ func (v *View) probed(volume Volume) (properties map[string]string, unknown stri
 		}
 	}
 	return properties, ""
+}
+
+// isOfEarlierDisk reports whether udev's entry, which has the given sequence numbers, is left from an earlier disk or medium with
+// the same device number.
+func isOfEarlierDisk(reader Reader, disk Volume, sequences []string) bool {
+	for _, sequence := range sequences {
+		if now := reader.Optional(disk.SysPath + "/diskseq"); now != "" && now != sequence {
+			return true
+		}
+	}
+	return false
 }
 
 // parseDiskEntry returns the properties in udev's entry for a volume, and the names of its by-diskseq links. The kernel gives
@@ -136,7 +142,7 @@ var unexaminedFlags = []string{
 
 // SectorsWritten returns how much has been written to a volume since it appeared, or 0 if that cannot be read.
 func (r Root) SectorsWritten(volume Volume) uint64 {
-	const field = 6
+	const field = 6 // "write sectors" in the kernel's Documentation/block/stat.rst
 	stat := strings.Fields(r.Reader().Optional(volume.SysPath + "/stat"))
 	if len(stat) <= field {
 		return 0

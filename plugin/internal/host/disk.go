@@ -121,7 +121,8 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	}
 	defer dir.Close()
 	// Skip an eMMC's boot areas. The kernel lists them as disks, but they lie below the card's disk and are read as its partitions.
-	if area, found := strings.CutPrefix(name, path.Base(path.Dir(sysPath))); found && isCardArea(area) {
+	parent := path.Base(path.Dir(sysPath)) // mmcblk0 for mmcblk0boot0
+	if suffix, found := strings.CutPrefix(name, parent); found && isCardArea(suffix) {
 		return Disk{}, false
 	}
 	entries, _ := dir.List(".")
@@ -136,8 +137,9 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	if d.Serial == "" && slices.Contains(entries, "device") {
 		d.Serial = dir.unitSerial()
 	}
-	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, 54); err == nil { // With more bits, the product would overflow.
-		d.Bytes = 512 * sectors
+	const sectorSize, sectorBits = 512, 64 - 10 // With more bits, the size in bytes could overflow.
+	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, sectorBits); err == nil {
+		d.Bytes = sectorSize * sectors
 	}
 	for _, entry := range entries {
 		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition {

@@ -17,7 +17,8 @@ type DeviceFile struct {
 	SysPath string
 	// Subsystem is what subsystem points to.
 	Subsystem string
-	// Slot distinguishes the file from the hardware's other device files, whatever number the kernel gave it.
+	// Slot distinguishes the file from the hardware's other device files, whatever number the kernel gave it: video0 for the first
+	// video file, or 1.2-ttyUSB0 for the first serial port of the USB interface 1.2.
 	Slot string
 	// Primary is true for the files that a device is known to be used through, which are those
 	// that version 0.1.0 handed out. They win where files conflict.
@@ -102,15 +103,13 @@ func (c *collector) collect(dir, prefix string, depth int) {
 		uevent = reader.Optional(dir + "/uevent")
 		prefix += bluetoothPrefix(dir, uevent)
 	}
-	file := readDeviceFile(reader, dir, entries, uevent)
-	if file.Name != "" {
-		file.Primary = c.isPrimary(&file, depth)
-	}
+	file, hasFile := readDeviceFile(reader, dir, entries, uevent)
 	if path.Base(dir) == "block" || file.Subsystem == "block" {
 		c.HasDisks = true
 		return
 	}
-	if file.Name != "" {
+	if hasFile {
+		file.Primary = c.isPrimary(&file, depth)
 		c.add(file, prefix)
 	}
 	for _, entry := range entries {
@@ -130,14 +129,14 @@ func bluetoothPrefix(dir, uevent string) string {
 	return strings.ReplaceAll(address, ":", "") + "-"
 }
 
-// readDeviceFile describes the device file that a sysfs directory stands for. Its Name is empty if there is none.
-func readDeviceFile(reader Reader, dir string, entries []dirEntry, uevent string) DeviceFile {
+// readDeviceFile describes the device file that a sysfs directory stands for, and reports whether there is one.
+func readDeviceFile(reader Reader, dir string, entries []dirEntry, uevent string) (DeviceFile, bool) {
 	file := DeviceFile{SysPath: dir, Name: parseFileName(uevent)}
-	if file.Name == "" && (hasEntry(entries, "dev") || !hasEntry(entries, "uevent")) {
+	if file.Name == "" && !showsNoFile(entries) {
 		file.Name = usualFileName(dir)
 	}
 	if file.Name == "" {
-		return file
+		return file, false
 	}
 	file.Subsystem = reader.linkName(dir + "/subsystem")
 	if file.Subsystem == "" { // A copy of sysfs may lack the link.
@@ -146,7 +145,13 @@ func readDeviceFile(reader Reader, dir string, entries []dirEntry, uevent string
 	if file.Subsystem == "video4linux" {
 		file.Index, _ = strconv.Atoi(reader.Optional(dir + "/index"))
 	}
-	return file
+	return file, true
+}
+
+// showsNoFile reports whether a directory is that of a device without a number. Without a uevent file, that cannot be told: the
+// directory may be in an incomplete copy of sysfs.
+func showsNoFile(entries []dirEntry) bool {
+	return hasEntry(entries, "uevent") && !hasEntry(entries, "dev")
 }
 
 // mayHaveFiles is false for a subdirectory that is another device, or that is known to have only attributes.

@@ -19,11 +19,13 @@ func (v *View) Contents(dir File) (files, links []File) {
 	for _, pattern := range []string{"/*", "/*/*", "/*/*/*"} {
 		deeper := false
 		for _, file := range v.Glob(fswatch.Literal(dir.Path) + pattern) {
+			isSymlink := file.Path != file.Name
 			switch {
 			case file.Refusal != "": // Skip a file that may not be handed out.
-			case file.Type != Char && file.Type != Block:
-				deeper = deeper || file.Type == Directory && file.Path == file.Name
-			case file.Path == file.Name: // It is no symlink.
+			case file.Type == Directory && !isSymlink:
+				deeper = true
+			case file.Type != Char && file.Type != Block: // Skip what is no device file.
+			case !isSymlink:
 				files = append(files, file)
 			case !within(file.Path, dir.Path):
 				links = append(links, file)

@@ -30,10 +30,11 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 	}
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
 		err := dump(unix.RTM_GETROUTE, family, unix.SizeofRtMsg, func(header, body []byte) {
-			if header[0] != family { // Check rtm_family: with IPv6 off, the kernel answers for all families.
+			routeFamily, prefixLength := header[0], header[1] // rtm_family and rtm_dst_len
+			if routeFamily != family {                        // With IPv6 off, the kernel answers for all families.
 				return
 			}
-			isDefault := header[1] == 0 // rtm_dst_len
+			isDefault := prefixLength == 0
 			if onlyDefault && !isDefault {
 				return
 			}

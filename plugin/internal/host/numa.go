@@ -60,7 +60,8 @@ func (r Reader) HugePages(dir string) map[uint64]uint64 {
 	pools, _ := r.List(dir) // A NUMA node without memory has no such directory.
 	pages := map[uint64]uint64{}
 	for _, pool := range pools {
-		kiB, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimPrefix(pool, "hugepages-"), "kB"), 10, 54)
+		size := strings.TrimSuffix(strings.TrimPrefix(pool, "hugepages-"), "kB") // 2048 for hugepages-2048kB
+		kiB, err := strconv.ParseUint(size, 10, 54)                              // In bytes, 54 bits of KiB fit a uint64.
 		if err != nil {
 			continue
 		}
@@ -106,7 +107,7 @@ func parseCPUList(list string) (cpus []int32, err error) {
 func parseMemTotal(meminfo string) (uint64, error) {
 	for line := range strings.Lines(meminfo) {
 		if fields := strings.Fields(line); len(fields) == 5 && fields[2] == "MemTotal:" {
-			kiB, err := strconv.ParseUint(fields[3], 10, 53)
+			kiB, err := strconv.ParseUint(fields[3], 10, 53) // In bytes, 53 bits of KiB fit an int64.
 			return kiB << 10, err
 		}
 	}

@@ -87,7 +87,8 @@ func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, boo
 		f.Partitions = dir.readPartitions(&f)
 	}
 	// Read the model last, so that a function that is removed meanwhile is left out rather than half read.
-	if f.Model, found = models.of(f.PF); found {
+	if model, known := models.of(f.PF); known {
+		f.Model = model
 		return f, dir.Has("device") // A sibling VF gave the model, so only check that this VF is still there.
 	}
 	f.Model, found = dir.readModel()

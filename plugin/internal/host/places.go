@@ -18,7 +18,7 @@ type PCIBus struct {
 
 // PCIBus returns the functions of [View.PCI], which on an error are the last known.
 func (v *View) PCIBus() *PCIBus {
-	functions, _ := v.PCI()
+	functions, _ := v.PCI() // Call this even if the result is cached, since it adds the View's watches.
 	if v.pciBus != nil {
 		return v.pciBus
 	}

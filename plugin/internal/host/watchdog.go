@@ -69,6 +69,7 @@ func (i *Inventory) HasSlowRead() bool {
 // TimedRead calls f with a new Reader, and returns its result and the Reader's failure. If f
 // takes too long, TimedRead returns [ErrHung] and leaves it running, so f must share no
 // mutable data with the caller. No second read of that item starts until the first returns.
+// group and name identify the item, and start the error's text: "the path" and "/mnt/x" give "the path /mnt/x: the read hangs…".
 // Unlike the Inventory's methods, TimedRead is safe for concurrent use.
 func TimedRead[T any](i *Inventory, group, name string, f func(Reader) T) (T, error) {
 	value, err := i.watchdog.run(item{group, name}, func() (any, error) {
@@ -83,11 +84,11 @@ func TimedRead[T any](i *Inventory, group, name string, f func(Reader) T) (T, er
 // run calls f on a new goroutine, and waits for it until the timeout. If an abandoned read of the item has just returned, run uses
 // that late result instead.
 func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
-	late, timeout, err := w.admit(it)
+	admitted, err := w.admit(it)
 	if err != nil {
 		return nil, err
 	}
-	if late != nil {
+	if late := admitted.late; late != nil {
 		return late.value, late.err
 	}
 	r := &read{done: make(chan struct{})}
@@ -95,7 +96,7 @@ func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
 		r.value, r.err = f()
 		w.finish(it, r)
 	}()
-	timer := time.NewTimer(timeout)
+	timer := time.NewTimer(admitted.timeout)
 	defer timer.Stop()
 	select {
 	case <-r.done:
@@ -110,9 +111,15 @@ func (w *watchdog) run(it item, f func() (any, error)) (any, error) {
 
 func (it item) hung() error { return fmt.Errorf("%s %s: %w", it.group, it.name, ErrHung) }
 
-// admit decides how an item is read, and sets one of its results: an abandoned read whose late result is still good, the timeout
-// for a new read, or the reason why no read may start.
-func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error) {
+// An admission says how to get an item's value: from late if that is set, or else from a new read with the timeout.
+type admission struct {
+	// late is an abandoned read whose result is still good.
+	late    *read
+	timeout time.Duration
+}
+
+// admit decides how an item is read, or says why no read may start.
+func (w *watchdog) admit(it item) (admission, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for other, r := range w.abandoned {
@@ -123,10 +130,10 @@ func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error)
 	if r := w.abandoned[it]; r != nil {
 		if !r.hasReturned() {
 			r.outdated = true
-			return nil, 0, it.hung()
+			return admission{}, it.hung()
 		}
 		delete(w.abandoned, it)
-		return r, 0, nil
+		return admission{late: r}, nil
 	}
 	hung := 0
 	for other, r := range w.abandoned {
@@ -136,11 +143,11 @@ func (w *watchdog) admit(it item) (late *read, timeout time.Duration, err error)
 	}
 	switch {
 	case hung >= maxHung:
-		return nil, 0, fmt.Errorf("%s %s is not read, since for %d others %w", it.group, it.name, hung, ErrHung)
+		return admission{}, fmt.Errorf("%s %s is not read, since for %d others %w", it.group, it.name, hung, ErrHung)
 	case hung > 0 && time.Since(w.lastTimeout) < readTimeout:
-		return nil, shortTimeout, nil
+		return admission{timeout: shortTimeout}, nil
 	}
-	return nil, readTimeout, nil
+	return admission{timeout: readTimeout}, nil
 }
 
 // abandon gives up on a read, and reports false if it has returned after all.

@@ -38,7 +38,7 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.find(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
-	if weMadeThem {
+	if weMadeThem { // The HostSetups that want the VFs may have changed.
 		made.Setups = c.Setups
 		made.AllowUplink = made.AllowUplink || c.AllowUplink
 		p.plan.Record.VFs[f.Address] = made
@@ -85,9 +85,10 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) r
 	if use := p.plan.Used.Links[f.Address]; use != "" && !c.AllowUplink {
 		return protect(use + "; a change may reset that link, so it needs allowUplink")
 	}
-	isUndo := len(p.desired.counts[f.Address]) == 0
-	if r := p.refuseUndo(f, c.Setups); isUndo && r.applies() {
-		return r
+	if isUndo := len(p.desired.counts[f.Address]) == 0; isUndo {
+		if r := p.refuseUndo(f, c.Setups); r.applies() {
+			return r
+		}
 	}
 	total, _ := strconv.Atoi(f.TotalVFs) // What is not a number allows none.
 	return firstRefusal(
@@ -141,14 +142,15 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 		}
 	}
 	c := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
+	hostProbesVFs := made.Autoprobe != "0"              // The host would have given each new VF its usual driver.
 	c.Later = p.busyIn(f) != "" || p.rebound[f.Address] // A function takes one change at a time.
 	for _, address := range vfsOf(f) {
 		if vf := p.bus.ByAddress[address]; vf == nil || vf.Driver != "" {
 			continue
 		}
-		if p.rebound[address] {
+		if p.rebound[address] { // The VF's Bind or Restore goes first.
 			c.Later = true
-		} else if hostProbesVFs := made.Autoprobe != "0"; hostProbesVFs {
+		} else if hostProbesVFs {
 			c.Probe = append(c.Probe, address)
 		}
 	}

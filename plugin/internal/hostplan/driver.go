@@ -33,7 +33,8 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 		}
 	}
 	p.addDriverChange(f, c)
-	bindIsStuck := binding.Unfinished && c.Action == Bind && !p.rebound[f.Address]
+	wasPlanned := p.rebound[f.Address] // addDriverChange sets this unless it has left the change out.
+	bindIsStuck := binding.Unfinished && c.Action == Bind && !wasPlanned
 	if bindIsStuck {
 		p.takeBackIfHarmless(f, binding)
 	}
@@ -66,7 +67,7 @@ func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 	return c
 }
 
-// restoreChange returns the change that undoes a binding.
+// restoreChange returns the change that undoes a binding, which is the record of a driver that nodefit has given to a function.
 func restoreChange(f *host.PCIFunction, binding Binding) Change {
 	c := Change{Action: Restore, Setups: binding.Setups, Target: f.Address, Parent: f.PF, Driver: binding.Original, Original: binding.Original}
 	hasOurDriver := f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver)

@@ -77,11 +77,7 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	if len(asked) > 0 {
 		count = asked[0].count
 	}
-	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
-	_, recounted := p.recounted[f.Address]
-	countIsWrong := len(f.VFs) != count && (vfsAreOurs || len(asked) > 0)
-	getsNewVFs := recounted && count > 0
-	if countIsWrong && !getsNewVFs {
+	if p.awaitsCount(f, count) {
 		return
 	}
 	mtu, disagreement := asked.mtu()
@@ -92,7 +88,8 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
 	parentHasMTU := p.planMTU(f, asked, mtu)
-	if !parentHasMTU || recounted {
+	_, vfsWillBeReplaced := p.recounted[f.Address]
+	if !parentHasMTU || vfsWillBeReplaced {
 		return
 	}
 	for _, address := range vfsOf(f) {
@@ -102,40 +99,62 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 }
 
+// awaitsCount reports whether nodefit has yet to give a function count VFs, and this plan makes no new ones.
+func (p *planner) awaitsCount(f *host.PCIFunction, count int) bool {
+	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
+	isManaged := vfsAreOurs || len(p.desired.counts[f.Address]) > 0
+	if !isManaged || len(f.VFs) == count {
+		return false
+	}
+	_, recounted := p.recounted[f.Address]
+	return !recounted || count <= 0
+}
+
 // planUp sets a physical function's link up if VFs are wanted, since they carry no traffic otherwise. If none are wanted, it puts a
 // link that nodefit has raised back down.
 func (p *planner) planUp(f *host.PCIFunction, asked entries, wantsVFs bool) {
-	links := p.links[f.Address]
-	raised, weRaisedIt := p.plan.Record.Raised[f.Address]
-	if len(links.dirs) == 0 || p.Busy[f.Address] != "" {
+	if len(p.links[f.Address].dirs) == 0 || p.Busy[f.Address] != "" {
 		return
 	}
-	if !wantsVFs && !weRaisedIt {
+	if wantsVFs {
+		p.raiseLink(f, asked)
+	} else if raised, weRaisedIt := p.plan.Record.Raised[f.Address]; weRaisedIt {
+		p.lowerLink(f, raised)
+	}
+}
+
+// raiseLink plans a SetUp, unless the link is up already.
+func (p *planner) raiseLink(f *host.PCIFunction, asked entries) {
+	links := p.links[f.Address]
+	raised, weRaisedIt := p.plan.Record.Raised[f.Address]
+	if !links.down {
+		if weRaisedIt { // The HostSetups that want it up may have changed.
+			p.plan.Record.Raised[f.Address] = Raised{Setups: asked.setups(), AcceptRA: raised.AcceptRA}
+		}
 		return
 	}
 	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
-	if weRaisedIt {
+	if weRaisedIt { // Only the record knows the host's own setting.
 		c.AcceptRA = raised.AcceptRA
 	}
+	// The host may keep its own link down on purpose, as with a member of a bond, and may need the routers' addresses on it.
+	c.AllowUplink = asked.allowUplink()
+	c.IgnoreRouters = p.plan.Used.Links[f.Address] == ""
+	p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
+}
+
+// lowerLink plans the SetDown that undoes a SetUp. A link that the host has come to use stays up.
+func (p *planner) lowerLink(f *host.PCIFunction, raised Raised) {
+	links := p.links[f.Address]
 	hostUsesIt := p.plan.Used.Links[f.Address] != ""
 	isAsBefore := links.down && links.acceptRA == raised.AcceptRA
-	switch {
-	case wantsVFs && links.down:
-		// The host may keep its own link down on purpose, as with a member of a bond, and may need the routers' addresses on it.
-		c.AllowUplink = asked.allowUplink()
-		c.IgnoreRouters = !hostUsesIt
-		p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
-	case wantsVFs && weRaisedIt: // The link is up, so only its owners in the record may change.
-		p.plan.Record.Raised[f.Address] = Raised{c.Setups, c.AcceptRA}
-	case wantsVFs: // It was up already.
-	case hostUsesIt || isAsBefore:
-		delete(p.plan.Record.Raised, f.Address) // A link that the host has come to use stays up.
-	default:
-		c.Action = SetDown
-		c.Setups = raised.Setups
-		c.Disrupts = append(vfsOf(f), f.Address)
-		p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
+	if hostUsesIt || isAsBefore {
+		delete(p.plan.Record.Raised, f.Address)
+		return
 	}
+	c := Change{Action: SetDown, Setups: raised.Setups, Target: f.Address, Links: links.dirs, AcceptRA: raised.AcceptRA}
+	c.Disrupts = append(vfsOf(f), f.Address)
+	p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
 }
 
 // planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.

@@ -19,10 +19,11 @@ var errNotLive = errors.New("live devices are turned off")
 // A container is one that runs or is about to, with what it has and what it should have.
 type container struct {
 	run
-	// deliveries and holdings belong to the holders that the container was made for.
+	// deliveries and holdings are the files and the devices of the holders that the container was made for.
 	deliveries []*Delivery
 	holdings   []*Holding
-	target     live.Target
+	// target lists the device files that it should have, for package live to write.
+	target live.Target
 	// foreign are the devices that it did not get from this plugin.
 	foreign []cri.Device
 	// numbers are the device numbers that the container may have from this plugin, and usable are the ones that it surely has.
@@ -38,7 +39,8 @@ func containersOf(in Input, deliveries []Delivery) (all []*container) {
 	for _, uid := range slices.Sorted(maps.Keys(in.Runtime.Pods)) {
 		pod := in.Runtime.Pods[uid]
 		for _, listed := range pod.Containers {
-			if c := (&container{run: run{pod, listed}, wrongHardware: map[device.Ref]string{}}); c.isUp() {
+			c := &container{run: run{pod, listed}, wrongHardware: map[device.Ref]string{}}
+			if c.isUp() {
 				c.addHolders(in.Plugin, deliveries)
 				c.addNumbers(in)
 				all = append(all, c)
@@ -66,7 +68,8 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		}
 		for _, file := range delivery.Files {
 			for _, node := range file.Nodes() {
-				if file.Placement != "" && node.ContainerPath == file.ContainerPath {
+				hasFixedName := file.Placement != "" && node.ContainerPath == file.ContainerPath // The policy chose the path.
+				if hasFixedName {
 					c.want(node)
 				} else {
 					kernelNamed = append(kernelNamed, node)
@@ -87,7 +90,9 @@ func (c *container) recordAliases(h *Holder, held *Holding) {
 	}
 	isHeldNumber := map[host.Number]bool{}
 	for _, d := range c.Devices {
-		isHeldNumber[d.Number] = isHeldNumber[d.Number] || held.hasPath(d.Path)
+		if held.hasPath(d.Path) {
+			isHeldNumber[d.Number] = true
+		}
 	}
 	for _, d := range c.Devices {
 		if isHeldNumber[d.Number] && !held.hasPath(d.Path) {
@@ -99,9 +104,8 @@ func (c *container) recordAliases(h *Holder, held *Holding) {
 // want adds a file to the target, unless an earlier file, or a file from elsewhere than this plugin, has taken its path.
 func (c *container) want(node device.Node) {
 	path := node.ContainerPath
-	taken := slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Path == path }) ||
-		slices.ContainsFunc(c.Devices, func(d cri.Device) bool { return d.Path == path && c.holdingAt(path) == nil })
-	if taken || !node.IsDevice() {
+	isWanted := slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Path == path })
+	if isWanted || c.hasForeignFileAt(path) || !node.IsDevice() {
 		return
 	}
 	file := live.File{Path: path, Number: node.Number(), Origin: node.Origin(), Permissions: node.Permissions}
@@ -109,6 +113,11 @@ func (c *container) want(node device.Node) {
 		file.Links, file.Event = node.Udev.Links, node.Udev.Properties
 	}
 	c.target.Want = append(c.target.Want, file)
+}
+
+// hasForeignFileAt reports whether the container started with a device file at a path, and did not get it from this plugin.
+func (c *container) hasForeignFileAt(path string) bool {
+	return slices.ContainsFunc(c.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
 }
 
 // addNumbers sorts the devices that the container started with into this plugin's and foreign ones. If the plugin has changed the
@@ -171,11 +180,12 @@ func (c *container) holds(ref device.Ref) bool {
 
 func (c *container) podName() string { return "pod " + c.pod.Namespace + "/" + c.pod.Name }
 
-// keepNumbers blocks the hardware that the container can reach, and that none of its holders accounts for.
+// keepNumbers blocks the devices that the container can reach without holding them: through a foreign file, or through a number that
+// it should have lost. users says which devices take some hardware, and owners which hardware has each number now.
 func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Number]Owner) {
 	for _, d := range c.foreign {
 		for other := range users.Overlapping(owners[d.Number].Key) {
-			if other.Exclusive && !c.wants(d.Number) && !c.holds(other.ref) {
+			if other.Exclusive && !c.isEntitledTo(d.Number, other.ref) {
 				other.device.Block("is in use by " + c.podName() + ", which has it from elsewhere")
 			}
 		}
@@ -185,6 +195,11 @@ func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Num
 			c.keepOldNumber(number, owners[number], users)
 		}
 	}
+}
+
+// isEntitledTo reports whether the container should have a number anyway, or holds the device that offers it.
+func (c *container) isEntitledTo(number host.Number, ref device.Ref) bool {
+	return c.wants(number) || c.holds(ref)
 }
 
 // keepOldNumber handles a device number that the container should have lost. If other hardware has taken the number, it records that

@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// A follower brings holders' records up to date with the hardware.
+// A follower brings holders' records up to date with the hardware. A record has each file that the holder was given, with the key of
+// the hardware behind it. Following a file means finding that hardware again, under whatever name it has now.
 type follower struct {
 	sightings Sightings
 	// owners indexes the hardware that holders had at the last sync, as far as sysfs identifies that hardware.
@@ -25,7 +26,7 @@ type owner struct {
 // followHolders returns a delivery for each holder that has not ended. It changes the ledger's holders, and their devices.
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
-	waiting := l.resume()
+	waiting := l.resume() // This says, for each holder that stays Resumed, who has its hardware.
 	for h, held := range l.holdings() {
 		if held.FollowsMatches {
 			held.dropMoved(sightings.USBNames)
@@ -113,7 +114,12 @@ func (f *follower) checkHardware(held *Holding, d *device.Device) {
 // dropFilesOfOthers takes the files that belong to other holders out of the device of allocation: All. That device stays usable,
 // since it stands for whatever is left.
 func (f *follower) dropFilesOfOthers(held *Holding, d *device.Device) {
-	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return !held.hasKept(&file) && f.belongsToAnother(&file, held) })
+	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return f.isOutOfBounds(&file, held) })
+}
+
+// isOutOfBounds reports whether a holding may not have a file: the file is not its own already, and belongs to another holder.
+func (f *follower) isOutOfBounds(file *device.File, held *Holding) bool {
+	return !held.hasKept(file) && f.belongsToAnother(file, held)
 }
 
 // hasKept reports whether a file is still the holder's: the holder's record has the same hardware under the same name. Under
@@ -138,10 +144,24 @@ func (f *follower) belongsToAnother(file *device.File, held *Holding) bool {
 // gains new files only while the policy's entries are unchanged since it got the device.
 func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource) {
 	d := r.Find(held.ID)
-	var missing []string
+	missing := f.deliverRecorded(delivery, held, d)
+	// Judge the missing files only now, since d.Present depends on all the files that were found.
+	for _, name := range missing {
+		delivery.noteMissing(held, name, d)
+	}
+	entriesAreUnchanged := r.Selection == held.Selection
+	if entriesAreUnchanged && !d.Unusable {
+		f.gain(delivery, held, d)
+	} else if held.FollowsMatches && !d.Present() {
+		held.Whole = nil // Nothing matches now, so keep no hardware from others.
+	}
+}
+
+// deliverRecorded adds the files in a holding's record to a delivery. It marks those that it cannot find as gone, and returns their names.
+func (f *follower) deliverRecorded(delivery *Delivery, held *Holding, d *device.Device) (missing []string) {
 	for _, name := range held.FileNames() {
 		was := held.Files[name]
-		file, found := f.find(Sought{delivery.Holder.key(), held.Ref, name}, held, d)
+		file, found := f.find(Sought{Holder: delivery.Holder.key(), Device: held.Ref, File: name}, held, d)
 		switch {
 		case found:
 			held.Files[name] = delivery.add(held.Ref, file, was)
@@ -153,39 +173,52 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 			missing = append(missing, name)
 		}
 	}
-	// Judge the missing files only now, since d.Present depends on all the files that were found.
-	for _, name := range missing {
-		switch was := held.Files[name]; {
-		case !d.Unusable: // The device works without the file.
-			d.Spare = append(d.Spare, name)
-		case was.Common && d.Present(): // The holder's own hardware is still there, so its containers may start.
-		default: // The missing file keeps containers from starting.
-			delivery.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
-		}
-	}
-	if !d.Unusable && r.Selection == held.Selection {
-		f.gain(delivery, held, d)
-	} else if held.FollowsMatches && !d.Present() {
-		held.Whole = nil // Nothing matches now, so keep no hardware from others.
+	return missing
+}
+
+// noteMissing decides whether a file that has gone keeps the holder's containers from starting.
+func (d *Delivery) noteMissing(held *Holding, name string, current *device.Device) {
+	was := held.Files[name]
+	switch {
+	case !current.Unusable: // The device works without the file.
+		current.Spare = append(current.Spare, name)
+	case was.Common && current.Present(): // The holder's own hardware is still there, so its containers may start.
+	default:
+		d.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
 	}
 }
 
-// find returns one of a holder's files as it is now. It prefers the device's current file of that name. Otherwise it takes the file that
-// [Look] found by the recorded hardware, and adds that file to the device's Retained files.
+// find returns one of a holder's files as it is now: the device's current file of that name, or else the file of the recorded hardware.
 func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
+	if file, found := f.findByName(sought, held, d); found {
+		return file, true
+	}
+	return f.findByHardware(sought, held, d)
+}
+
+// findByName returns the device's current file of the sought name, unless that file is another holder's.
+func (f *follower) findByName(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
+	file := d.File(sought.File)
+	if file == nil || f.isOutOfBounds(file, held) {
+		return device.File{}, false
+	}
+	was := held.Files[sought.File]
+	isOtherHardware := was.Key.Stable() && !was.Key.Is(file.Key)
+	old, oldIsPresent := f.sightings.Files[sought]
+	if isOtherHardware && oldIsPresent && !held.FollowsMatches {
+		held.addWhole(old.Key) // The holder may still have the old hardware open.
+	}
+	// Keep the slot, since the reply that the kubelet has stored may name its link.
+	if was.Linked {
+		file.Slot = sought.File
+	}
+	return *file, true
+}
+
+// findByHardware returns the file that [Look] found by the recorded hardware, and adds it to the device's Retained files.
+func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
 	sighted, located := f.sightings.Files[sought]
-	if file := d.File(sought.File); file != nil && (held.hasKept(file) || !f.belongsToAnother(file, held)) {
-		pathHasMovedOn := was.Key.Stable() && !was.Key.Is(file.Key)
-		if pathHasMovedOn && located && !held.FollowsMatches {
-			held.addWhole(sighted.Key) // The holder may still have the old hardware open.
-		}
-		// Keep the slot, since the reply that the kubelet has stored may name its link.
-		if was.Linked {
-			file.Slot = sought.File
-		}
-		return *file, true
-	}
 	// Under FollowsMatches, hardware that has once left the device is no longer the holder's.
 	hasLapsed := held.FollowsMatches && was.Gone
 	if !located || hasLapsed {

@@ -80,7 +80,8 @@ type Result struct {
 // Name returns its name in the ResourceSlice.
 func (r *Result) Name() string { return deviceid.DRAName(r.ID, r.Number) }
 
-// key is the same for all records of one holder. Keys with a token are in order of time.
+// key is the same for all records of one holder. Keys with a token are in order of time. Without a token, it is
+// /<claim UID>/<request> for a claim, and /<pod UID>/<container>/<shares> for an allocation.
 func (h *Holder) key() string {
 	switch {
 	case h.Token != "":
@@ -122,11 +123,16 @@ func (h *Holder) HasUdev() bool {
 	return slices.ContainsFunc(h.Devices, func(held Holding) bool { return held.Udev })
 }
 
-// String names it for a message.
+// String names it for a message: "a pod", "pod lab/logger" or "pod lab/logger, through claim stick". Of several pods, it prefers one
+// that has not ended.
 func (h *Holder) String() string {
-	name := "a pod"
+	const unnamed = "a pod"
+	name := unnamed
 	for _, pod := range h.Pods {
-		if pod.Name != "" && (!pod.Ended || name == "a pod") {
+		if pod.Name == "" {
+			continue
+		}
+		if name == unnamed || !pod.Ended {
 			name = "pod " + pod.Namespace + "/" + pod.Name
 		}
 	}

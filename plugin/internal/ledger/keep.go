@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// keepForHolders keeps the holders' shares and hardware away from new containers.
+// keepForHolders keeps the holders' shares and hardware away from new containers. users says which devices take each piece of hardware.
 func keepForHolders(deliveries []Delivery, resources []device.Resource, users *hardware.Index[user], sightings Sightings) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder
@@ -21,7 +21,9 @@ func keepForHolders(deliveries []Delivery, resources []device.Resource, users *h
 			}
 			r := device.FindResource(resources, held.Resource)
 			keepHardware(held, users, reason)
-			keepShares(h, held, r, r.Find(held.ID))
+			d := r.Find(held.ID)
+			delaySharingChange(held, r, d)
+			keepShares(h, held, r, d)
 		}
 	}
 }
@@ -55,9 +57,8 @@ func keepHardware(held *Holding, users *hardware.Index[user], reason string) {
 	}
 }
 
-// keepShares delays a change in a device's number of shares while that would harm a holder. It also withholds the held shares that the
-// serving API believes to be free: the kubelet knows only device-plugin holders, and the scheduler only claims.
-func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) {
+// delaySharingChange delays a change in a device's number of shares while that would harm a holder.
+func delaySharingChange(held *Holding, r *device.Resource, d *device.Device) {
 	switch {
 	case held.isExclusive() && d.Shares > 1:
 		d.Shares = 1
@@ -65,22 +66,28 @@ func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) 
 	case d.Shares == 1 && slices.Max(held.Numbers) > 0:
 		d.Block("is no longer shared, but is still held through an earlier share")
 	}
+}
+
+// keepShares notes through which API some shares are held, and withholds them if the API that serves the resource believes them to be
+// free. The kubelet knows only the device-plugin holders that it has not released, and the scheduler only claims.
+func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) {
 	byClaim := h.Claim != nil
 	if byClaim {
 		d.Claimed = slices.Concat(d.Claimed, held.Numbers)
+	} else {
+		r.HasPluginHolders = true
 	}
-	r.HasPluginHolders = r.HasPluginHolders || !byClaim
-	switch {
-	case r.Withdrawn:
+	if r.Withdrawn { // No policy serves the resource, so nothing is on offer.
 		return
+	}
+	switch {
 	case byClaim != r.IsDRA():
 		r.Note(fmt.Sprintf("%s is still held through the other API, by %s", d.ID, h))
+		d.Withheld = withShares(d.Withheld, held, h)
 	case h.Released:
 		r.Note(fmt.Sprintf("%s is still in use by %s, although the kubelet has released it", d.ID, h))
-	default:
-		return
+		d.Withheld = withShares(d.Withheld, held, h)
 	}
-	d.Withheld = withShares(d.Withheld, held, h)
 }
 
 // withShares maps each of a holding's shares to the holder's name, and returns the map.

@@ -36,18 +36,25 @@ func (l *listing) rankOf(resource string, d *device.Device) rank {
 // limit leaves out the devices that a resource's API, or the node, has no room for. A policy that does not fit is refused on arrival, so an
 // excess comes only from hardware that was added later, or that has gone and is still listed.
 func (l *listing) limit(fit func(*device.Resource) (int, error)) {
-	devices, shares := 0, 0
+	var total tally
 	for i := range l.resources {
 		r := &l.resources[i]
 		l.limitResource(r, fit)
 		for j := range r.Devices {
-			devices, shares = devices+1, shares+r.Devices[j].Shares
+			total = total.with(&r.Devices[j])
 		}
 	}
-	if devices > device.MaxDevices || shares > device.MaxShares {
+	if !total.fitsNode() {
 		l.limitNode()
 	}
 }
+
+// A tally counts devices and their shares.
+type tally struct{ devices, shares int }
+
+func (t tally) with(d *device.Device) tally { return tally{t.devices + 1, t.shares + d.Shares} }
+
+func (t tally) fitsNode() bool { return t.devices <= device.MaxDevices && t.shares <= device.MaxShares }
 
 // limitResource leaves out the devices of the highest ranks that a resource's API has no room for. fit is [Input.Fit].
 func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (int, error)) {
@@ -58,38 +65,41 @@ func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (
 	slices.SortStableFunc(r.Devices, func(a, b device.Device) int { return cmp.Compare(l.rankOf(r.Name, &a), l.rankOf(r.Name, &b)) })
 	// Ask again, since the new order may change how many devices fit.
 	room, _ := fit(r)
-	l.leaveOut(r, err.Error(), func(n int, _ *device.Device) bool { return n >= room })
+	l.leaveOut(r, err.Error(), func(index int) bool { return index >= room })
 	r.Sort()
 }
 
 // limitNode gives the node's room to the devices of all resources, one rank after another.
 func (l *listing) limitNode() {
 	why := fmt.Sprintf("a node may have %d devices and %d shares", device.MaxDevices, device.MaxShares)
-	devices, shares := 0, 0
+	var kept tally
 	for turn := heldRank; turn <= absentRank; turn++ {
 		for i := range l.resources {
 			r := &l.resources[i]
-			l.leaveOut(r, why, func(_ int, d *device.Device) bool {
+			lacksRoom := map[int]bool{} // by index in r.Devices
+			for j := range r.Devices {
+				d := &r.Devices[j]
 				if l.rankOf(r.Name, d) != turn {
-					return false
+					continue
 				}
-				hasRoom := devices < device.MaxDevices && shares+d.Shares <= device.MaxShares
-				if !hasRoom && turn != heldRank {
-					return true
+				if turn == heldRank || kept.with(d).fitsNode() {
+					kept = kept.with(d)
+				} else {
+					lacksRoom[j] = true
 				}
-				devices, shares = devices+1, shares+d.Shares
-				return false
-			})
+			}
+			l.leaveOut(r, why, func(index int) bool { return lacksRoom[index] })
 		}
 	}
 }
 
-// leaveOut drops each device for which lacksRoom is true, unless it is held. A note counts the dropped devices that are on the host.
-func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(n int, d *device.Device) bool) {
+// leaveOut drops each device whose index lacks room, unless it is held. A note counts the dropped devices that are on the host.
+func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(index int) bool) {
 	kept := r.Devices[:0]
 	present := 0
-	for n, d := range r.Devices {
-		if rank := l.rankOf(r.Name, &d); !lacksRoom(n, &d) || rank == heldRank {
+	for i, d := range r.Devices {
+		rank := l.rankOf(r.Name, &d)
+		if rank == heldRank || !lacksRoom(i) {
 			kept = append(kept, d)
 		} else if rank != absentRank {
 			present++

@@ -28,7 +28,8 @@ type listing struct {
 	resources []device.Resource
 	// previous is the ledger that this sync began with.
 	previous Ledger
-	held     map[device.Ref]*Holding
+	// held has a holder's record of each held device.
+	held map[device.Ref]*Holding
 	// absent has the entries of the absent devices.
 	absent map[device.Ref]Entry
 	// reasons says why each absent device is absent.
@@ -96,7 +97,7 @@ func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason strin
 		return "is now served as " + successor, true
 	}
 	served := device.FindResource(l.resources, ref.Resource)
-	byEdit = served == nil || served.Selection != record.Selection
+	byEdit = served == nil || served.Selection != record.Selection // The policy has gone, or its entries have changed.
 	switch {
 	case served != nil && served.Absences[ref.ID] != "":
 		return served.Absences[ref.ID], byEdit

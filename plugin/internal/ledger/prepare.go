@@ -16,12 +16,7 @@ import (
 // A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
 // variables.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
-	deliveries, err := o.grant(a, boot, now)
-	earlier := o.Ledger.Prepared(a.UID)
-	// Keep the earlier grant if it is from this boot, or if the current policy cannot grant the claim.
-	if len(earlier) > 0 && (earlier[0].Claim.Boot == boot || err != nil) {
-		deliveries, err = o.renew(a, boot)
-	}
+	deliveries, err := o.grantOrRenew(a, boot, now)
 	if err != nil {
 		return o.Ledger, nil, err
 	}
@@ -35,6 +30,20 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 	}
 	sortHolders(next.Holders)
 	return next, deliveries, nil
+}
+
+// grantOrRenew grants a claim under the current policy. But a claim that was prepared before keeps its earlier grant if that is from
+// this boot, or if the current policy cannot grant it.
+func (o *Outcome) grantOrRenew(a *Allocation, boot string, now time.Time) ([]Delivery, error) {
+	deliveries, err := o.grant(a, boot, now)
+	earlier := o.Ledger.Prepared(a.UID)
+	if len(earlier) == 0 {
+		return deliveries, err
+	}
+	if earlier[0].Claim.Boot == boot || err != nil {
+		return o.renew(a, boot)
+	}
+	return deliveries, nil
 }
 
 // renew prepares a claim again with the devices that it already has. After a reboot, each device must be present first. Checking the files

@@ -44,16 +44,11 @@ func (l Ledger) Update(e Evidence) Ledger {
 
 	next := Ledger{Devices: l.Devices, Selections: l.Selections, Marks: l.Marks, CDI: cmp.Or(e.Runtime.CDI, l.CDI)}
 	for _, h := range holders {
-		runs := e.Plugin.runsOf(h, e.Runtime)
+		runs := e.Plugin.runsOf(h, e.Runtime) // These are the holder's containers.
 		if h.Claim != nil {
 			h.updateClaim(runs, e)
 		}
-		heldBefore := h.holds()
-		for i := range h.Pods {
-			h.Pods[i].update(h, runs, e)
-		}
-		// A holder whose pod had ended and runs again stays Resumed until Sync gives it its hardware back.
-		h.Resumed = h.holds() && (h.Resumed || !heldBefore)
+		h.updatePods(runs, e)
 		if !h.Released || h.mayRun(runs, e) {
 			next.Holders = append(next.Holders, *h)
 		}
@@ -93,7 +88,8 @@ func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 		}
 	}
 	for _, a := range e.Kubelet.Allocations {
-		if h := holders.withPods(tokenOf(a.Annotations[e.Plugin.Annotation(a.Resource)])); h != nil {
+		receipt := a.Annotations[e.Plugin.Annotation(a.Resource)]
+		if h := holders.withPods(tokenOf(receipt)); h != nil {
 			h.Released = false
 			continue
 		}
@@ -147,7 +143,8 @@ func (s holderSet) addReceipts(e Evidence) {
 	}
 	sortHolders(found)
 	for _, h := range slices.Backward(found) { // Of the receipts for one request of a claim, only the latest still applies.
-		// An allocation that only a receipt shows is not in the kubelet's checkpoint, so it counts as released.
+		// An allocation that only a receipt shows is not in the kubelet's checkpoint, so it counts as released. So does a claim's
+		// request that a later holder has taken over.
 		h.Released = h.Claim == nil || s.hasRequest(h.Claim)
 		if inSet := s.add(h, e.Now); len(inSet.Pods) == 0 {
 			inSet.Pods, inSet.Container = h.Pods, h.Container
@@ -181,29 +178,31 @@ func (s holderSet) hasRequest(c *Claim) bool {
 // updateClaim gives a claim the pods that use it now. It also releases a claim that the kubelet has forgotten, since a kubelet that has
 // lost its state never unprepares the claim.
 func (h *Holder) updateClaim(runs []run, e Evidence) {
-	userUIDs := map[string]bool{}
-	for _, r := range runs {
-		if r.pod.Alive {
-			userUIDs[r.pod.UID] = true
-		}
-	}
-	if e.Kubelet.Claims != nil {
-		claim, listed := e.Kubelet.Claims[h.Claim.UID]
+	kubeletKnows := e.Kubelet.Claims != nil
+	claim, listed := e.Kubelet.Claims[h.Claim.UID]
+	if kubeletKnows {
 		h.Released = h.Released || !listed
-		if !h.Released {
-			for _, uid := range claim.PodUIDs {
-				userUIDs[uid] = true
-			}
-		}
-	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // The kubelet's claims are unknown, so go by the runtime.
+	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // Go by the runtime, which has no trace of the claim.
 		h.Released = true
 	}
-	if len(userUIDs) > 0 {
-		// Drop the other pods. Without the kubelet's claims the users may be incomplete, so drop only the pods that have ended.
-		usersAreComplete := e.Kubelet.Claims != nil
-		h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !userUIDs[pod.UID] && (pod.Ended || usersAreComplete) })
+
+	users := map[string]bool{} // by pod UID
+	for _, r := range runs {
+		if r.pod.Alive {
+			users[r.pod.UID] = true
+		}
 	}
-	for _, uid := range slices.Sorted(maps.Keys(userUIDs)) {
+	if kubeletKnows && !h.Released {
+		for _, uid := range claim.PodUIDs {
+			users[uid] = true
+		}
+	}
+	if len(users) == 0 {
+		return
+	}
+	// Drop the other pods. Without the kubelet's word some users may be missing, so then drop only the pods that have ended.
+	h.Pods = slices.DeleteFunc(h.Pods, func(pod Pod) bool { return !users[pod.UID] && (kubeletKnows || pod.Ended) })
+	for _, uid := range slices.Sorted(maps.Keys(users)) {
 		h.addPod(Pod{UID: uid})
 	}
 }
@@ -218,10 +217,24 @@ func (h *Holder) addPod(pod Pod) {
 	}
 }
 
+// updatePods updates each of a holder's pods. A holder whose pod had ended and runs again stays Resumed until [Sync] gives it its
+// hardware back.
+func (h *Holder) updatePods(runs []run, e Evidence) {
+	hadEnded := !h.holds()
+	for i := range h.Pods {
+		h.Pods[i].update(h, runs, e)
+	}
+	if !h.holds() {
+		h.Resumed = false
+	} else if hadEnded {
+		h.Resumed = true
+	}
+}
+
 // update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. A pod that last ran
 // before this boot keeps its state: it may be about to start.
 func (p *Pod) update(h *Holder, runs []run, e Evidence) {
-	dir, hasDir := e.Kubelet.Pods[p.UID]
+	dir, hasDir := e.Kubelet.Pods[p.UID] // The kubelet has a directory for each pod that it runs.
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace
 	if !e.Runtime.Current {
 		return
@@ -230,7 +243,7 @@ func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	inRuntime := e.Runtime.Pods[p.UID]
 	if inRuntime != nil {
 		p.Namespace, p.Name = inRuntime.Namespace, inRuntime.Name
-		if inRuntime.Alive || slices.ContainsFunc(inRuntime.Containers, func(c *cri.Container) bool { return c.Created.After(e.Booted) }) {
+		if hasRunSince(inRuntime, e.Booted) {
 			p.Boot = e.Boot
 		}
 	}
@@ -245,6 +258,11 @@ func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	case kubeletHasDropped:
 		p.Ended = true
 	}
+}
+
+// hasRunSince reports whether a pod is alive, or has had a container made after some time.
+func hasRunSince(pod *cri.Pod, since time.Time) bool {
+	return pod.Alive || slices.ContainsFunc(pod.Containers, func(c *cri.Container) bool { return c.Created.After(since) })
 }
 
 // mayRun reports whether a container may be running with the holder's devices. A runtime that does not answer frees nothing.
