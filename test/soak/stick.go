@@ -53,7 +53,7 @@ func (s stick) id() string {
 	}
 }
 
-// device returns the grant without its share's number.
+// device returns the grant, which is a resource and the ID that a pod was given of it, without its share's number.
 func (g grant) device() grant {
 	id, _ := deviceid.Split(g.ID)
 	return grant{g.Resource, id}

@@ -23,15 +23,13 @@ var (
 	errExited    = errors.New("the container has exited")
 )
 
-// container is what a worker remembers between attempts. What must outlast the plugin is in the record.
+// container is what a worker remembers between attempts. What must outlast the plugin is in the container's record instead: a note
+// on its cgroup, which lists what the plugin has given it.
 type container struct {
 	options Options
-	// inside is nil until the container's first process has been identified.
+	// inside is the way into the container's namespaces. It is nil until the container's first process has been identified.
 	inside *interior
-	// reachable has the device numbers that the container may be able to open, as far as the attempts so far have shown.
-	reachable cgroup.Rules
-	// usable has the device numbers that the container surely can open.
-	usable cgroup.Rules
+	access access
 }
 
 func (c *container) close() {
@@ -45,9 +43,7 @@ func (c *container) hostRoot() string { return filepath.Join(c.options.ProcDir, 
 
 // apply makes one attempt to bring the container to its target. An exited or privileged container needs none, and gets the zero Result.
 func (c *container) apply(ctx context.Context, target Target) Result {
-	if isFirstAttempt := c.reachable == nil; isFirstAttempt {
-		c.reachable, c.usable = target.given(), target.given()
-	}
+	c.access.startOnce(target)
 	var err error
 	switch spec := target.Container.Spec; {
 	case target.Container.State == cri.Exited:
@@ -67,29 +63,9 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 		return Result{}
 	}
 	if err == nil {
-		c.usable = target.wanted()
+		c.access.succeed(target)
 	}
-	return Result{Numbers: c.reachable.Numbers(), Usable: c.usable.Numbers(), Err: err}
-}
-
-// location says where a container's cgroup is, and under which number this plugin changes it.
-type location struct {
-	hierarchy cgroup.Hierarchy
-	name      cgroup.Name
-	author    uint32
-}
-
-func (c *container) locate(target Target) (location, error) {
-	author, err := strconv.ParseUint(c.options.Name, 16, 32)
-	if err != nil {
-		return location{}, fmt.Errorf("the plugin's name: %w", err)
-	}
-	name, err := cgroup.ParseName(target.Container.Cgroup)
-	if err != nil {
-		return location{}, err
-	}
-	hierarchy, err := cgroup.FindHierarchy(c.hostRoot())
-	return location{hierarchy, name, uint32(author)}, err
+	return c.access.result(err)
 }
 
 // change finds the container, changes its cgroup's rules and its device files, and sends it their udev events.
@@ -98,72 +74,109 @@ func (c *container) change(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	// An error about the process does not end the attempt yet, since rules can be changed with the cgroup alone.
-	processErr := c.identify(target.Container.PID, at.name, at.hierarchy)
-	processIsGone := errors.Is(processErr, proc.ErrExited) || errors.Is(processErr, errStranger)
-	group, err := at.hierarchy.Open(at.name, at.author)
-	if processIsGone && errors.Is(err, fs.ErrNotExist) {
-		return errExited
-	}
+	process := processState{err: c.identify(target.Container.PID, at)}
+	group, err := at.open(process)
 	if err != nil {
-		return errors.Join(processErr, err)
+		return err
 	}
 	defer group.Close()
-	if processIsGone && group.IsEmpty() {
-		return errExited
-	}
 
 	record, err := loadRecord(group)
 	if err != nil {
-		c.reachable.Add(target.wanted()) // Without the record, assume that the wanted numbers have been granted.
+		c.access.mayHave(target.wanted()) // Without the record, assume that the wanted numbers have been granted.
 		return err
 	}
-	c.reachable.Add(record.Rules)
-	if errors.Is(processErr, errStranger) || errors.Is(processErr, errMisplaced) {
-		return processErr
+	c.access.mayHave(record.Rules)
+	if process.isOutsideCgroup() {
+		return process.err
 	}
+
+	// The rules need only the cgroup. So a container loses a device even if its process has ended or cannot be inspected.
 	rules := ruleChange{group: group, record: record, unit: at.name.Unit, hostRoot: c.hostRoot(), unified: at.hierarchy.Unified}
-	err = c.changeRulesThenFiles(ctx, rules, target, processErr)
-	switch {
-	case err == nil:
-		return nil
-	case group.IsEmpty():
+	c.access.beginRuleChange(target)
+	if err := rules.apply(ctx, target); err != nil {
+		return allowForExit(err, group)
+	}
+	c.access.endRuleChange(target)
+
+	// The files and the udev events can be reached only through the process.
+	if process.err != nil {
+		return allowForExit(process.err, group)
+	}
+	if err := c.inside.change(ctx, target, record); err != nil {
+		return allowForExit(err, group)
+	}
+	return nil
+}
+
+// allowForExit returns what to report for a step that has failed with err, given that a container can exit at any moment.
+func allowForExit(err error, group *cgroup.Group) error {
+	if group.IsEmpty() {
 		return errExited
-	case errors.Is(err, proc.ErrExited): // Only the first thread is known to have ended. The rules are right, and the files out of reach.
+	}
+	if errors.Is(err, proc.ErrExited) {
+		// The first process looks exited as soon as its main thread ends, although other threads may run on. That is no failure:
+		// the rules have been changed, and no retry could reach the files.
 		return nil
 	}
 	return err
 }
 
-// changeRulesThenFiles changes the rules even with a processErr: a container must lose a device number although its first thread has
-// ended or cannot be inspected. The files and the udev events can be reached only through that process.
-func (c *container) changeRulesThenFiles(ctx context.Context, rules ruleChange, target Target, processErr error) error {
-	if err := c.changeRules(ctx, rules, target); err != nil {
-		return err
-	}
-	if processErr != nil {
-		return processErr
-	}
-	return c.inside.change(ctx, target, rules.record)
+// processState is what has become of the process that the runtime names as the container's first.
+type processState struct {
+	// err is nil if the process runs in the container's cgroup.
+	err error
 }
 
-// changeRules changes the cgroup. Until that has succeeded, both the old and the new numbers count as reachable,
-// and only the numbers in both sets count as usable.
-func (c *container) changeRules(ctx context.Context, change ruleChange, target Target) error {
-	wanted := target.wanted()
-	c.reachable.Add(target.given())
-	c.reachable.Add(wanted)
-	unwanted := c.usable.Without(wanted)
-	c.usable = c.usable.Without(unwanted)
-	if err := change.apply(ctx, target); err != nil {
-		return err
-	}
-	c.reachable = wanted
-	return nil
+// isGone reports whether the process has ended. Its PID may have passed to a stranger since.
+func (p processState) isGone() bool {
+	return errors.Is(p.err, proc.ErrExited) || errors.Is(p.err, errStranger)
 }
 
-// identify checks that a PID is that of a running process in the named cgroup, and keeps the open process in c.inside.
-func (c *container) identify(pid int, name cgroup.Name, hierarchy cgroup.Hierarchy) error {
+// isOutsideCgroup reports whether the PID belongs to another cgroup than the runtime says, so that neither can be trusted.
+func (p processState) isOutsideCgroup() bool {
+	return errors.Is(p.err, errStranger) || errors.Is(p.err, errMisplaced)
+}
+
+// location has what it takes to open a container's cgroup.
+type location struct {
+	hierarchy cgroup.Hierarchy
+	name      cgroup.Name
+	// pluginID is the plugin's name, which is 8 hex digits, as a number. It keeps this plugin's changes apart from any other's.
+	pluginID uint32
+}
+
+func (c *container) locate(target Target) (location, error) {
+	pluginID, err := strconv.ParseUint(c.options.Name, 16, 32)
+	if err != nil {
+		return location{}, fmt.Errorf("the plugin's name: %w", err)
+	}
+	name, err := cgroup.ParseName(target.Container.Cgroup)
+	if err != nil {
+		return location{}, err
+	}
+	hierarchy, err := cgroup.FindHierarchy(c.hostRoot())
+	return location{hierarchy, name, uint32(pluginID)}, err
+}
+
+// open opens the cgroup. It returns errExited if the process is gone, and the cgroup is gone or empty too.
+func (at location) open(process processState) (*cgroup.Group, error) {
+	group, err := at.hierarchy.Open(at.name, at.pluginID)
+	if process.isGone() && errors.Is(err, fs.ErrNotExist) {
+		return nil, errExited
+	}
+	if err != nil {
+		return nil, errors.Join(process.err, err)
+	}
+	if process.isGone() && group.IsEmpty() {
+		group.Close()
+		return nil, errExited
+	}
+	return group, nil
+}
+
+// identify checks that a PID is that of a running process in the container's cgroup, and keeps the open process in c.inside.
+func (c *container) identify(pid int, at location) error {
 	if c.inside != nil && c.inside.pid == pid {
 		if c.inside.process.Exited() {
 			return proc.ErrExited
@@ -174,7 +187,7 @@ func (c *container) identify(pid int, name cgroup.Name, hierarchy cgroup.Hierarc
 	if err != nil {
 		return err
 	}
-	if err := inside.checkCgroup(name, hierarchy); err != nil {
+	if err := inside.checkCgroup(at.name, at.hierarchy); err != nil {
 		inside.close()
 		return err
 	}
@@ -194,7 +207,7 @@ func (in *interior) checkCgroup(name cgroup.Name, hierarchy cgroup.Hierarchy) er
 	case name.Contains(actual):
 		return nil
 	case strings.Contains(actual+"/", "/"+path.Base(name.Path)+"/"):
-		// This is the container after all, so the lack of the named cgroup must not pass for its exit.
+		// The container's cgroup exists under another parent. With errStranger, the container would pass for one that has exited.
 		return fmt.Errorf("%w: it is %s, and not %s", errMisplaced, actual, name.Path)
 	}
 	return errStranger

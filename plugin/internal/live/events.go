@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/uevent"
 )
 
-// announcement records a device that a container may know of from udev, so that it can be sent a "remove" event when the device goes.
+// announcement is a device that a container may know of from udev, and so needs a "remove" event for when the device goes.
+// Announcements are kept in the container's record: the note on its cgroup that lists what the plugin has given it.
 type announcement struct {
 	Number host.Number `json:"number"`
 	// Properties are those for its "remove" event.
@@ -42,7 +43,8 @@ func (a announcement) isReplacedBy(event uevent.Properties) bool {
 	return event.Get("DEVPATH") != a.Properties.Get("DEVPATH") || event.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
 }
 
-// noteLosses adds to Lost the numbers that the container started with and must no longer have.
+// noteLosses adds to Lost the numbers that the container started with and must no longer have. If such a device returns, it needs an
+// "add" event.
 func (r *record) noteLosses(target Target) {
 	wanted := target.wanted()
 	for _, device := range target.Given {
@@ -82,6 +84,7 @@ func newsFor(target Target, record *record) news {
 	var n news
 	events := target.eventsByNumber()
 	wasAnnounced, isPresent := map[host.Number]bool{}, map[host.Number]bool{}
+	// Sort the announced devices into those that have gone and those that are still there.
 	for _, a := range record.Announced {
 		wasAnnounced[a.Number] = true
 		event, isWanted := events[a.Number]
@@ -93,6 +96,7 @@ func newsFor(target Target, record *record) news {
 			isPresent[a.Number] = true
 		}
 	}
+	// Announce the other wanted devices.
 	given := target.given()
 	for _, file := range target.Want {
 		if len(file.Event) == 0 || isPresent[file.Number] {

@@ -19,7 +19,7 @@ type interior struct {
 	// process is the container's first process, and init is the host's.
 	process, init *proc.Process
 	files         *rootfs.Container
-	// edit is the latest edit, or nil. The container can make an edit hang for ever.
+	// edit is the latest change of the container's files, or nil. The container can make one hang for ever.
 	edit *edit
 }
 
@@ -27,7 +27,8 @@ type interior struct {
 type edit struct {
 	deadline time.Time
 	done     chan struct{}
-	err      error
+	// These say why the edit could not enter the container, remove the stale files, or make the wanted ones. Read them only after done.
+	enterErr, removeErr, putErr error
 }
 
 func openInterior(options Options, pid int) (*interior, error) {
@@ -63,7 +64,8 @@ func (in *interior) close() {
 	}()
 }
 
-// change changes the container's files, and then sends the container their udev events.
+// change changes the container's files, and then sends the container their udev events. It notes both in record, which lists what the
+// plugin has given the container.
 func (in *interior) change(ctx context.Context, target Target, record *record) error {
 	if in.edit != nil { // An earlier edit may still hang, and only one may run at a time.
 		if err := in.edit.wait(ctx); err != nil {
@@ -79,30 +81,30 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 		return err
 	}
 
-	var removeErr, putErr error
-	in.edit = startEdit(in.files, func(tree *rootfs.Tree) error {
-		removeErr = removeFiles(tree, stale)
-		putErr = putFiles(tree, target)
-		return nil
-	})
+	in.edit = startEdit(in.files, stale, target)
 	if err := in.edit.wait(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(in.edit.err, removeErr); err != nil {
+	if err := errors.Join(in.edit.enterErr, in.edit.removeErr); err != nil {
 		return err
 	}
 	record.Paths = made // The stale paths are gone, even if a new file could not be made.
-	if err := errors.Join(putErr, record.save()); err != nil {
+	if err := errors.Join(in.edit.putErr, record.save()); err != nil {
 		return err
 	}
 	return in.announce(target, record)
 }
 
-func startEdit(files *rootfs.Container, change func(*rootfs.Tree) error) *edit {
+// startEdit begins to remove the stale paths, and then to make the target's files.
+func startEdit(files *rootfs.Container, stale []string, target Target) *edit {
 	e := &edit{deadline: time.Now().Add(patience), done: make(chan struct{})}
 	go func() {
 		defer close(e.done)
-		e.err = files.Edit(change)
+		e.enterErr = files.Edit(func(tree *rootfs.Tree) error {
+			e.removeErr = removeFiles(tree, stale)
+			e.putErr = putFiles(tree, target)
+			return nil
+		})
 	}()
 	return e
 }

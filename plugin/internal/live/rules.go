@@ -14,10 +14,12 @@ import (
 
 // ruleChange is one attempt to change what a container's cgroup allows.
 type ruleChange struct {
-	group   *cgroup.Group
+	group *cgroup.Group
+	// unified is true for cgroup v2.
 	unified bool
-	record  *record
-	// unit is the container's scope, if systemd manages the cgroup.
+	// record is the note on the cgroup that lists what the plugin has given the container.
+	record *record
+	// unit is the name of the container's systemd scope. It is empty if systemd does not manage the cgroup.
 	unit     string
 	hostRoot string
 }
@@ -27,7 +29,7 @@ type ruleChange struct {
 //   - given is what the runtime has allowed on the plugin's behalf, and wanted is what the container should have now.
 //   - allowed is as much of wanted as the cgroup allows already.
 //   - ours is what the plugin has given, through the runtime or by itself. It takes nothing else away.
-//   - revoked is the part of ours that must go.
+//   - revoked is the part of ours that must go, and missing is the part of wanted that is not allowed yet.
 func (r ruleChange) apply(ctx context.Context, target Target) error {
 	given, wanted := target.given(), target.wanted()
 	allowed, readErr := r.group.Allowed(wanted.Numbers())
@@ -36,7 +38,8 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0 // The plugin has recorded no change, and has nothing to revoke.
 	runtimeFilterIsRight := isAsStarted && target.wantsGivenNumbers()
 	if runtimeFilterIsRight && errors.Is(readErr, bpf.ErrUnreadable) {
-		// Such a filter need not be read. Only lift our denials, since an earlier attempt may have denied a device that is back.
+		// The runtime's filter needs no change, so it does not matter that it cannot be read. Only lift our denials, since an earlier
+		// attempt may have denied a device that is back.
 		return r.group.Deny(nil)
 	}
 	// A denial is urgent, and safe to repeat. It waits for neither the record nor systemd.
@@ -77,7 +80,7 @@ func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) err
 	return r.group.Grant(granted, pins)
 }
 
-// owned returns the access that is the plugin's to take away.
+// owned returns the access that is the plugin's to take away: what it has recorded, and what the runtime has given on its behalf.
 func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
 	ours := maps.Clone(r.record.Rules)
 	for number := range given {
@@ -151,7 +154,7 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 			opened[number] = access & cgroup.ReadWrite
 		}
 	}
-	list, _ = list.Changed(nil, opened)
+	list, _ = list.Changed(nil, opened) // The caller applies the list, whether or not this adds to it.
 	return list, nil
 }
 
@@ -172,8 +175,9 @@ func (r ruleChange) dropNeedlessDenials(revoked, given, wanted cgroup.Rules) err
 	if err := r.group.Deny(denied); err != nil {
 		return err
 	}
-	undone := r.record.Rules.Without(wanted).Without(denied)
-	r.record.Rules = r.record.Rules.Without(undone)
+	kept := r.record.Rules.Intersect(wanted)
+	kept.Add(r.record.Rules.Intersect(denied))
+	r.record.Rules = kept
 	r.record.Displaced = nil
 	return r.record.save()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
-// given returns the most that the runtime can have allowed for the plugin.
+// given returns the most that the runtime can have allowed on the plugin's behalf: full access to each device that it made.
 func (t Target) given() cgroup.Rules {
 	rules := cgroup.Rules{}
 	for _, device := range t.Given {
@@ -53,16 +53,16 @@ func (t Target) foreignFiles() map[string]host.Number {
 
 // deniable leaves out of the rules any number that the container has anyway: a standard device, or one from somebody else.
 func (t Target) deniable(rules cgroup.Rules) cgroup.Rules {
-	kept := cgroup.Rules{}
+	exempt := cgroup.Rules{}
 	for _, number := range t.foreignFiles() {
-		kept[number] = cgroup.Full
+		exempt[number] = cgroup.Full
 	}
 	for number := range rules {
 		if number.IsStandard() {
-			kept[number] = cgroup.Full
+			exempt[number] = cgroup.Full
 		}
 	}
-	return rules.Without(kept)
+	return rules.Without(exempt)
 }
 
 // wantedPaths returns the paths of the wanted files and links.
@@ -77,7 +77,7 @@ func (t Target) wantedPaths() map[string]bool {
 	return paths
 }
 
-// madePaths returns the wanted paths that are not just as the runtime was asked to make them.
+// madePaths returns the paths that the plugin itself must make: each link, and each file that the runtime did not make with that number.
 func (t Target) madePaths() []string {
 	var paths []string
 	for _, file := range t.Want {
@@ -105,7 +105,8 @@ func (t Target) unmovedNumbers() map[host.Number]bool {
 	return numbers
 }
 
-// stalePaths returns the paths to clear: those recorded, and those given for a device that has gone, unless they are wanted.
+// stalePaths returns the paths to clear: those that the plugin has recorded as made, and those that the runtime made for a device that
+// has gone. It spares a path that is wanted, somebody else's or standard.
 func (t Target) stalePaths(recorded []string) []string {
 	paths := slices.Clone(recorded)
 	numbers := t.unmovedNumbers()

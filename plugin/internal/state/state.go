@@ -44,8 +44,7 @@ func Open(path string, log *slog.Logger) (*Dir, error) {
 func (d *Dir) hold() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var held unix.Stat_t
-	if d.lock != nil && unix.Fstat(int(d.lock.Fd()), &held) == nil && held.Nlink > 0 {
+	if d.isLocked() {
 		return nil
 	}
 	_ = d.lock.Close() // It may be nil.
@@ -66,6 +65,16 @@ func (d *Dir) hold() error {
 	}
 	d.lock = lock
 	return nil
+}
+
+// isLocked reports whether this process has locked the directory, and that has not been removed since. The caller holds d.mu.
+func (d *Dir) isLocked() bool {
+	if d.lock == nil {
+		return false
+	}
+	var stat unix.Stat_t
+	err := unix.Fstat(int(d.lock.Fd()), &stat)
+	return err == nil && stat.Nlink > 0
 }
 
 // Path returns the path of an entry. An absolute name stays as it is.
@@ -89,13 +98,14 @@ func Load[T any](d *Dir, name string, check func(T) error) (T, error) {
 	var zero T
 	path := d.Path(name)
 	data, err := statefile.Read[T](path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return zero, nil
-	case err == nil:
-		err = check(data)
-	case !errors.Is(err, statefile.ErrCorrupt):
+	}
+	if err != nil && !errors.Is(err, statefile.ErrCorrupt) {
 		return zero, err
+	}
+	if err == nil {
+		err = check(data)
 	}
 	if err != nil {
 		d.log.Error("setting a corrupt state file aside", "file", path, "error", err)

@@ -29,7 +29,7 @@ func (s Source) addKeys(old oldDevices) {
 	}
 }
 
-// usbNames returns the names that have been issued to USB devices. The record of an unplugged device keeps its last port.
+// usbNames returns the names that the old version gave to USB devices. The record of an unplugged device keeps its last port.
 func (old oldDevices) usbNames() (names []hardware.USBName) {
 	byName := map[string]hardware.USBName{}
 	for _, records := range old {
@@ -68,20 +68,26 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 			record.preferUSB(&file, ref.ID, slot)
 			file.Pinned = file.Key.Stable()
 		}
-		gaveTheID := deviceid.New(file.Name) == ref.ID || deviceid.New(file.Key.Name) == ref.ID
-		if policy.IsGlob(slot) && gaveTheID {
-			record.Lead = file.Key // The device was made for this match of the glob.
+		if file.isLead(slot, ref.ID) {
+			record.Lead = file.Key
 		}
 		record.Files[slot] = file
 	}
 	markCommonFiles(record, ref)
 }
 
+// isLead reports whether the file is the match of a glob for which the device was made, and which so gave the device its ID.
+func (f *oldFile) isLead(slot, id string) bool {
+	gaveTheID := deviceid.New(f.Name) == id || deviceid.New(f.Key.Name) == id
+	return policy.IsGlob(slot) && gaveTheID
+}
+
 // markCommonFiles marks the files that the policy gives to several devices on purpose.
 func markCommonFiles(record *oldRecord, ref device.Ref) {
+	isOneMatchOfGlob := record.Lead.Kind != ""
 	for slot, file := range record.Files {
 		isHelper := device.IsHelper(slot) && slot != ref.ID
-		comesWithEachMatch := record.Lead.Kind != "" && !policy.IsGlob(slot)
+		comesWithEachMatch := isOneMatchOfGlob && !policy.IsGlob(slot)
 		file.Common = isHelper || comesWithEachMatch
 		record.Files[slot] = file
 	}

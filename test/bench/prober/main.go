@@ -42,9 +42,10 @@ func probe(pattern string, say func(event string)) error {
 		return err
 	}
 	buffer := make([]byte, 4096)
-	for was := ""; ; {
-		if now := state(pattern); now != was {
-			was = now
+	var last string
+	for {
+		if now := state(pattern); now != last {
+			last = now
 			say(now)
 		}
 		if _, err := unix.Read(changes, buffer); err != nil && !errors.Is(err, unix.EINTR) {

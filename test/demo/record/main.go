@@ -17,6 +17,10 @@ const (
 
 	// In pixels.
 	margin, lineHeight, columnWidth = 16, 19, 8
+	// descent is the part of a line's height that is below the text's baseline.
+	descent = 5
+
+	millisecondsPerLine = 500
 )
 
 func main() {
@@ -62,7 +66,7 @@ func draw(lines []string) string {
 `, 2*margin+columns*columnWidth, 2*margin+len(lines)*lineHeight)
 	for i, line := range lines {
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" fill="%s" style="animation-duration:%dms" xml:space="preserve">%s</text>`+"\n",
-			margin, margin+(i+1)*lineHeight-5, colorOf(line), i*500, html.EscapeString(line))
+			margin, margin+(i+1)*lineHeight-descent, colorOf(line), i*millisecondsPerLine, html.EscapeString(line))
 	}
 	return svg.String() + "</svg>\n"
 }

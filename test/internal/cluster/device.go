@@ -50,7 +50,8 @@ func (c *Cluster) Reaches(ctx context.Context, pod *corev1.Pod, path string) (mi
 	if err != nil {
 		return 0, err
 	}
-	if !strings.Contains(out, "No such device or address") {
+	// stat has printed the minor number in hex, and cat its error.
+	if lookedForDriver := strings.Contains(out, "No such device or address"); !lookedForDriver {
 		return 0, fmt.Errorf("%w: %s", ErrCannotOpen, strings.TrimSpace(out))
 	}
 	_, err = fmt.Sscanf(out, "%x", &minor)

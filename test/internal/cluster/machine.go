@@ -140,7 +140,8 @@ const SATAController = "/sys/devices/platform/ahci.0"
 func (m *Machine) PlugDisk(port int, d fakehost.Disk) {
 	m.tb.Helper()
 	m.Host.AddDisk(fmt.Sprint(SATAController, "/ata", port), d)
-	m.ensureNumbered(d.Name(), "b", 8, 16*d.Index)
+	const scsiDiskMajor, minorsPerDisk = 8, 16
+	m.ensureNumbered(d.Name(), "b", scsiDiskMajor, minorsPerDisk*d.Index)
 }
 
 // ensureNumbered replaces the FIFO that the fake host makes when it is not root with a real device file.
@@ -153,7 +154,7 @@ func (m *Machine) ensureNumbered(name, fileType string, major, minor uint32) {
 	}
 }
 
-// TTY returns the number of the stick that a pod has at a path.
+// TTY returns the minor number of the device file that a pod has at a path. For a stick, that is the tty it was plugged in with.
 func (m *Machine) TTY(pod *corev1.Pod, path string) (uint32, error) {
 	out, err := m.Shell(m.tb.Context(), pod, "stat -c %T "+path)
 	if err != nil {

@@ -76,7 +76,7 @@ func (g *Guest) systemFiles(ctx context.Context, system tree, opts Options) (map
 	files["/etc/hosts"] = []byte("127.0.0.1 localhost\n")
 	files["/etc/machine-id"] = []byte("0123456789abcdef0123456789abcdef\n")
 
-	sources := map[string]string{}
+	sources := map[string]string{} // This maps a path in the guest to the file on this machine to copy.
 	for path, program := range nodePrograms {
 		sources[path] = filepath.Join(g.cluster.Dir(), "bin", program)
 	}
@@ -105,7 +105,12 @@ func (g *Guest) systemFiles(ctx context.Context, system tree, opts Options) (map
 		}
 	}
 
-	return files, fs.WalkDir(etc, ".", func(path string, entry fs.DirEntry, err error) error {
+	return files, addEtc(files)
+}
+
+// addEtc adds the embedded directory etc to files.
+func addEtc(files map[string][]byte) error {
+	return fs.WalkDir(etc, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			files["/"+path], err = etc.ReadFile(path)
 		}

@@ -110,6 +110,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 		_, err := g.cluster.Exec(ctx, "busybox", "sh", "-c", connect, g.path(monitorSocket), tap, tapAddress)
 		return err
 	}); err != nil {
+		// A program's log is named after its first argument, so QEMU's is that of env.
 		return fmt.Errorf("start QEMU: %w\n%s", err, testenv.Tail(g.cluster.LogFile("env"), 20))
 	}
 	return nil

@@ -33,8 +33,10 @@ func (n NIC) Address() string { return fmt.Sprintf("0000:%02x:00.0", n.rootBus()
 // SysPath returns the physical function's directory in the guest.
 func (n NIC) SysPath() string { return "/sys/bus/pci/devices/" + n.Address() }
 
+// rootBus returns the first PCI bus of the NIC's NUMA node. Each node gets 64 buses, and the first 64 are the machine's own.
 func (n NIC) rootBus() int { return 64 * (int(n) + 1) }
-func (n NIC) id() string   { return fmt.Sprint("nic", int(n)) }
+
+func (n NIC) id() string { return fmt.Sprint("nic", int(n)) }
 
 var kernelArgs = []string{
 	"console=ttyS0", "quiet", "intel_iommu=on", "iommu=pt",

@@ -43,16 +43,17 @@ func runInit(dir string) error {
 	return reapUntil(server.Process.Pid)
 }
 
-func reapUntil(last int) error {
+// reapUntil reaps children and orphans, until the process whose PID is server has ended.
+func reapUntil(server int) error {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, 0, nil)
 		switch {
 		case err != nil && !errors.Is(err, unix.EINTR):
 			return fmt.Errorf("wait: %w", err)
-		case pid == last && status != 0:
+		case pid == server && status != 0:
 			return fmt.Errorf("the server ended with the wait status %#x", status)
-		case pid == last:
+		case pid == server:
 			return nil
 		}
 	}

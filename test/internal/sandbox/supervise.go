@@ -14,6 +14,8 @@ import (
 	"syscall"
 )
 
+// sandboxd runs in three stages, each a process that starts the next: supervise stays outside and cleans up, init is PID 1 of the new
+// namespaces, and serve is its child.
 const (
 	stageSupervise = "supervise"
 	stageInit      = "init"

@@ -39,9 +39,12 @@ func (c Code) Allows(request Rule) (bool, error) {
 
 // machine interprets a filter. It knows only the instructions that the filters of runc, crun and systemd need.
 type machine struct {
-	request   [12]byte
+	// request is a struct bpf_cgroup_dev_ctx, which has three 32-bit words.
+	request [12]byte
+	// registers has room for any register that an instruction's 4 bits can name.
 	registers [16]uint64
-	next      int
+	// next is the index of the instruction to carry out.
+	next int
 }
 
 // step carries out an instruction, and reports whether it knew how to.

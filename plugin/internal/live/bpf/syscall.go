@@ -17,7 +17,7 @@ const maxAttached = 64
 type Program struct {
 	ID   uint32
 	Name string
-	// Code is as the verifier has left it. It is empty if the kernel hides it.
+	// Code is read back from the kernel, whose verifier may have changed it. It is empty if the kernel hides it.
 	Code Code
 
 	fd int
@@ -26,7 +26,8 @@ type Program struct {
 // Close releases the program, which stays attached and pinned.
 func (p *Program) Close() { unix.Close(p.fd) }
 
-// call makes a bpf(2) call. The name says what the command does, for an error.
+// call makes a bpf(2) call. attr mirrors the command's part of union bpf_attr, with blank fields for what is not used. The name says
+// what the command does, for an error.
 func call[Attr any](name string, command uintptr, attr *Attr) (int, error) {
 	for {
 		result, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr))
@@ -40,7 +41,7 @@ func call[Attr any](name string, command uintptr, attr *Attr) (int, error) {
 	}
 }
 
-// address pins what p points to, and returns it as bpf(2) takes it on every platform.
+// address keeps the garbage collector from moving what p points to, and returns its address in the 64 bits that bpf(2) takes.
 func address[T any](pinner *runtime.Pinner, p *T) uint64 {
 	pinner.Pin(p)
 	return uint64(uintptr(unsafe.Pointer(p)))
@@ -90,7 +91,7 @@ func (i *info) read(fd int) error {
 
 // describe reads the program that a descriptor stands for. The result owns the descriptor, which is closed on an error.
 func describe(fd int) (*Program, error) {
-	var header info
+	var header info // The first read gives the code's size, and the second one the code.
 	if err := header.read(fd); err != nil {
 		unix.Close(fd)
 		return nil, err

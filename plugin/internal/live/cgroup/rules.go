@@ -76,6 +76,17 @@ func (r Rules) Without(other Rules) Rules {
 	return rest
 }
 
+// Intersect returns the access that both r and other have.
+func (r Rules) Intersect(other Rules) Rules {
+	both := Rules{}
+	for number, access := range r {
+		if access &= other[number]; access != 0 {
+			both[number] = access
+		}
+	}
+	return both
+}
+
 // Numbers returns the numbers in order.
 func (r Rules) Numbers() []host.Number {
 	return slices.SortedFunc(maps.Keys(r), func(a, b host.Number) int {
@@ -103,7 +114,7 @@ func (r Rules) MarshalText() ([]byte, error) {
 	return text, nil
 }
 
-// UnmarshalText reads what MarshalText writes.
+// UnmarshalText reads what MarshalText writes. It also takes the kernel's type "a", which stands for both "c" and "b".
 func (r *Rules) UnmarshalText(text []byte) error {
 	rules := Rules{}
 	for line := range strings.Lines(string(text)) {

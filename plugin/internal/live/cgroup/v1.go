@@ -53,6 +53,7 @@ func (l lists) Allowed(numbers []host.Number) (Rules, error) {
 func (l lists) Deny(rules Rules) error {
 	var errs []error
 	for i, dir := range l.dirs {
+		hasProcesses := i == len(l.dirs)-1
 		list, err := readList(dir)
 		if err != nil {
 			return err
@@ -62,8 +63,9 @@ func (l lists) Deny(rules Rules) error {
 				errs = append(errs, writeRule(dir, "devices.deny", number, rules[number]))
 				delete(list, number)
 			}
+			// A denial changes only the rule for the exact number, and leaves a rule such as "c 188:* rw" as it is.
 			stillOpen := list.covering(number)&rules[number]&ReadWrite != 0
-			if stillOpen && i == len(l.dirs)-1 {
+			if stillOpen && hasProcesses {
 				errs = append(errs, fmt.Errorf("device %s cannot be denied: the container's cgroup has a wildcard rule for it", number))
 			}
 		}
@@ -83,7 +85,7 @@ func (l lists) Grant(rules Rules, _ []string) error {
 				continue
 			}
 			// Repeat the wanted read and write bits: an open for reading and writing needs one rule that allows both.
-			if err := writeRule(dir, "devices.allow", number, missing|access&ReadWrite); err != nil {
+			if err := writeRule(dir, "devices.allow", number, missing|(access&ReadWrite)); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,9 @@ import (
 // programs is the filter of cgroup v2, where every attached program must allow a request. So one more program, the denier,
 // is enough to deny, while a grant has to be put in front of each program that would refuse.
 type programs struct {
-	dirs   []*os.File
+	// dirs lists the container's cgroup, and then its child cgroup if it has one.
+	dirs []*os.File
+	// author is the number that tells this plugin's denier and grants from those of another plugin.
 	author uint32
 }
 

@@ -57,6 +57,7 @@ func (p *Process) open(name string) (*os.File, error) {
 	return file, err
 }
 
+// reaped reports whether the process has left /proc altogether, and so is not even a zombie.
 func (p *Process) reaped() bool {
 	var stat unix.Stat_t
 	return unix.Fstatat(int(p.dir.Fd()), "stat", &stat, 0) != nil
@@ -199,6 +200,7 @@ func (p *Process) Root() (Owner, error) {
 	return Owner{uid, gid}, err
 }
 
+// mappedZero returns the host's ID for ID 0, from a file whose lines are like "0 100000 65536": inside, outside and count.
 func (p *Process) mappedZero(name string) (uint32, error) {
 	text, err := p.read(name)
 	if err != nil {

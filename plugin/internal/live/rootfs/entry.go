@@ -19,12 +19,13 @@ type entry struct {
 	name string
 }
 
-// at calls change for the entry at a path. What lies on another mount is left alone.
-func (t *Tree) at(file string, create bool, change func(entry) error) error {
+// at calls change for the entry at a path. With makeDirs, it first makes the directories that are missing. What lies on another mount
+// is left alone, and that is no error.
+func (t *Tree) at(file string, makeDirs bool, change func(entry) error) error {
 	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" {
 		return fmt.Errorf("%q is no clean, absolute path of a file", file)
 	}
-	dir, err := t.openParent(file, create)
+	dir, err := t.openParent(file, makeDirs)
 	if err == nil {
 		defer unix.Close(dir)
 		err = change(entry{t, dir, path.Base(file)})
@@ -55,7 +56,7 @@ func (t *Tree) PutLink(link, target string) error {
 		return err
 	}
 	return t.at(link, true, func(e entry) error {
-		text := make([]byte, len(relative)+1)
+		text := make([]byte, len(relative)+1) // With one more byte, a longer link cannot be cut to a match.
 		if n, err := unix.Readlinkat(e.dir, e.name, text); err == nil && string(text[:n]) == relative {
 			return nil
 		}
@@ -74,6 +75,7 @@ func (t *Tree) Remove(file string) error {
 		if err != nil {
 			return err
 		}
+		// In a user namespace, a device file is mounted over an empty file.
 		wasMountPoint := t.inUserNamespace && fileType(stat) == unix.S_IFREG && stat.Size == 0
 		if isDevice(stat) || fileType(stat) == unix.S_IFLNK || wasMountPoint {
 			return os.NewSyscallError("unlink", unix.Unlinkat(e.dir, e.name, 0))
@@ -100,11 +102,13 @@ func (e entry) replace(create func(name string) error) error {
 		return err
 	}
 	err := unix.Renameat(e.dir, temporary, e.dir, e.name)
-	if errors.Is(err, unix.EISDIR) && unix.Unlinkat(e.dir, e.name, unix.AT_REMOVEDIR) == nil {
-		err = unix.Renameat(e.dir, temporary, e.dir, e.name)
+	if errors.Is(err, unix.EISDIR) { // A directory is in the way, and can be removed only if it is empty.
+		if rmdirErr := unix.Unlinkat(e.dir, e.name, unix.AT_REMOVEDIR); rmdirErr == nil {
+			err = unix.Renameat(e.dir, temporary, e.dir, e.name)
+		}
 	}
 	if err != nil {
-		_ = unix.Unlinkat(e.dir, temporary, 0) // The other error says more.
+		_ = unix.Unlinkat(e.dir, temporary, 0) // The rename's error is the one to report.
 	}
 	return os.NewSyscallError("rename", err)
 }

@@ -7,13 +7,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
-// List is the value of DeviceAllow.
+// List is the value of a systemd unit's DeviceAllow property: the devices that its processes may use.
 type List []Entry
 
 // Entry allows a device, or a class of them.
 type Entry struct{ Device, Permissions string }
 
-// deviceName spells a number as runtimes do. systemd does not look for such a file.
+// deviceName spells a number as runtimes do: "/dev/char/188:0", or "char-188" for all minors. systemd reads the number from that name,
+// so no such file need exist.
 func deviceName(n host.Number) string {
 	if n.Minor == cgroup.Any {
 		return fmt.Sprintf("%s-%d", n.Type, n.Major)

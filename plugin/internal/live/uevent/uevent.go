@@ -45,7 +45,8 @@ type Event struct {
 // udevGroup is the netlink group of udev's events. The kernel's own have 1.
 const udevGroup = 2
 
-// Send broadcasts events in a network namespace. libudev takes them only if the sender is root to it. No listener can make Send wait.
+// Send broadcasts events in a network namespace. libudev takes them only if sender is root in the listener's user namespace. No listener
+// can make Send wait.
 func Send(namespace *os.File, sender proc.Owner, events []Event) error {
 	return proc.OnSpareThread(func() error {
 		if err := proc.Enter(namespace); err != nil {
@@ -86,7 +87,8 @@ func (e Event) encode(sequence int64) []byte {
 	return append(message, body...)
 }
 
-// bloom returns the Bloom filter of tags such as ":seat:uaccess:".
+// bloom returns the Bloom filter of tags such as ":seat:uaccess:". As in libudev, a tag sets 4 of the 64 bits, each chosen by 6 bits of
+// its hash.
 func bloom(tags string) uint64 {
 	var bits uint64
 	for tag := range strings.SplitSeq(tags, ":") {

@@ -56,7 +56,12 @@ func NeedNumbers(t *testing.T, h *fakehost.Host) {
 	h.Remove("/probe")
 }
 
-// Describe gives a line for each device and each note, with /dev/ left out.
+// Describe gives a line for each device and each note, with /dev/ left out. Each begins with the policy's name:
+//
+//	tty: ID = ttyUSB0            a device and its files
+//	tty: ID = ttyUSB0>stick      a file that has another path in the container
+//	tty: ID = ttyUSB0 ! reason   an unhealthy device
+//	tty: # note
 func Describe(resources []device.Resource) (lines []string) {
 	for _, r := range resources {
 		for _, d := range r.Devices {
@@ -72,7 +77,6 @@ func Describe(resources []device.Resource) (lines []string) {
 	return lines
 }
 
-// describeDevice gives "ID = file file>containerPath", and "! reason" after that if the device is unhealthy.
 func describeDevice(d *device.Device) string {
 	words := []string{d.ID, "="}
 	for _, file := range d.Files {
@@ -97,6 +101,8 @@ func Expect(t *testing.T, resources []device.Resource, want ...string) {
 }
 
 func matches(got, want string) bool {
-	prefix, open := strings.CutSuffix(want, "...")
-	return got == want || open && strings.HasPrefix(got, prefix)
+	if prefix, isPrefix := strings.CutSuffix(want, "..."); isPrefix {
+		return strings.HasPrefix(got, prefix)
+	}
+	return got == want
 }

@@ -142,7 +142,7 @@ func (n *Node) update() {
 // decide looks at the hardware, and works out the Outcome.
 func (n *Node) decide() {
 	policies, _ := n.Ledger.DeferAPIChanges(n.Policies)
-	issued, names := n.Ledger.Issued()
+	issued, names := n.Ledger.Issued() // These are the devices and USB names that earlier syncs gave out.
 	resources, finder := device.Resolve(device.Input{
 		Policies: policies, View: View(n.Host), Issued: issued, USBNames: names, Marks: n.Ledger.Marks, CDI: n.CDI, LinkAll: n.OwnNodes,
 	})
@@ -172,7 +172,9 @@ func (n *Node) changeContainers() (changed bool) {
 	for _, target := range n.Outcome.Targets {
 		for _, p := range n.pods {
 			if p.IsRunning() && p.Container.ID == target.Container.ID {
-				changed = p.change(target) || changed
+				if p.change(target) {
+					changed = true
+				}
 			}
 		}
 	}

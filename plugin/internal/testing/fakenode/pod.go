@@ -25,7 +25,7 @@ import (
 type Pod struct {
 	node *Node
 	Name string
-	// Holder is the pod's holder as first made. Later syncs do not update it.
+	// Holder is the plugin's record of what the pod was given, as first made. Later syncs do not update it.
 	Holder *ledger.Holder
 
 	// Allocation and HostPaths are the plugin's reply, which the kubelet replays at each start. HostPaths is by container path.
@@ -143,15 +143,29 @@ func (p *Pod) Forget() {
 // It reports whether the result differs from the container's previous one.
 func (p *Pod) change(target live.Target) bool {
 	n := p.node
-	var result live.Result
 	previous, hadResult := n.results[p.Container.ID]
 	if n.Stuck != nil {
-		for _, d := range target.Given {
-			result.Numbers = append(result.Numbers, d.Number)
-		}
-		n.results[p.Container.ID] = live.Result{Numbers: result.Numbers, Usable: result.Numbers, Err: n.Stuck}
-		return !hadResult || previous.Err == nil
+		n.results[p.Container.ID] = stuckResult(target, n.Stuck)
+		failedBefore := hadResult && previous.Err != nil
+		return !failedBefore
 	}
+	result := p.setFiles(target)
+	n.results[p.Container.ID] = result
+	succeededBefore := hadResult && previous.Err == nil
+	return !succeededBefore || !slices.Equal(previous.Numbers, result.Numbers)
+}
+
+// stuckResult is that of a container which keeps the devices that it started with.
+func stuckResult(target live.Target, err error) live.Result {
+	var numbers []host.Number
+	for _, d := range target.Given {
+		numbers = append(numbers, d.Number)
+	}
+	return live.Result{Numbers: numbers, Usable: numbers, Err: err}
+}
+
+// setFiles replaces the plugin's files in the container with those that a target wants.
+func (p *Pod) setFiles(target live.Target) (result live.Result) {
 	p.Files = map[string]host.Number{}
 	for _, d := range p.Container.Devices {
 		if !slices.Contains(target.Given, d) { // A device that the plugin did not give stays.
@@ -162,12 +176,10 @@ func (p *Pod) change(target live.Target) bool {
 		p.Files[file.Path] = file.Number
 		result.Numbers = append(result.Numbers, file.Number)
 	}
-	n.results[p.Container.ID] = result
-	succeededBefore := hadResult && previous.Err == nil
-	return !succeededBefore || !slices.Equal(previous.Numbers, result.Numbers)
+	return result
 }
 
-// Has compares the container's device files, which are given in order as path=major:minor with /dev/ left out.
+// Has fails the test unless the container has just these device files, in order of path and without /dev/: "ttyUSB0=188:0".
 func (p *Pod) Has(want ...string) {
 	p.node.t.Helper()
 	var got []string
@@ -198,7 +210,7 @@ func (n *Node) NumberAt(path string) (number host.Number, err error) {
 			return number, err
 		}
 	}
-	if strings.HasPrefix(path, n.Writer.Plugin.StateDir) {
+	if strings.HasPrefix(path, n.Writer.Plugin.StateDir) { // The plugin's own device files are plain files here, with the number as JSON.
 		content, err := os.ReadFile(path)
 		if err != nil {
 			return number, err

@@ -11,7 +11,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// eachLink changes a function's links. A link that has just been renamed, or taken by a pod, is left to the next plan.
+// eachLink changes a PCI function's network links, given by their sysfs directories. A link that has just been renamed, or taken by a pod, is left to the next plan.
 func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) error {
 	for _, dir := range c.Links {
 		if err := change(dir); err != nil && a.Root.Exists(dir) {
@@ -29,22 +29,28 @@ func (a *Applier) setUp(dir string, ignoreRouters bool) error {
 			return err
 		}
 	}
-	return a.setFlagUp(dir, unix.IFF_UP)
+	return a.setFlagUp(dir, true)
 }
 
+// setDown sets a link down, and puts its earlier accept_ra setting back.
 func (a *Applier) setDown(dir, acceptRA string) error {
-	if err := a.setFlagUp(dir, 0); err != nil {
+	if err := a.setFlagUp(dir, false); err != nil {
 		return err
 	}
 	return a.adjust(hostplan.AcceptRAPath(path.Base(dir)), acceptRA)
 }
 
-func (a *Applier) setFlagUp(dir string, up uint64) error {
+func (a *Applier) setFlagUp(dir string, up bool) error {
 	flags, err := hostplan.LinkFlags(a.Root.Reader(), dir)
 	if err != nil {
 		return fmt.Errorf("read %s/flags: %w", dir, err)
 	}
-	return a.adjust(dir+"/flags", fmt.Sprintf("%#x", flags&^unix.IFF_UP|up))
+	if up {
+		flags |= unix.IFF_UP
+	} else {
+		flags &^= unix.IFF_UP
+	}
+	return a.adjust(dir+"/flags", fmt.Sprintf("%#x", flags))
 }
 
 func (a *Applier) setMTU(dir string, mtu int) error {
@@ -64,8 +70,13 @@ func (a *Applier) awaitLinks(c *hostplan.Change) {
 	}
 	deadline := time.Now().Add(a.LinkPatience)
 	for _, address := range c.Probe {
-		for a.driverOf(address) != "" && !a.Root.Exists(devices+address+"/net") && time.Now().Before(deadline) {
+		for a.expectsLink(address) && time.Now().Before(deadline) {
 			time.Sleep(pollPeriod)
 		}
 	}
+}
+
+// expectsLink reports whether a VF has a driver, and no link yet.
+func (a *Applier) expectsLink(address string) bool {
+	return a.driverOf(address) != "" && !a.Root.Exists(devices+address+"/net")
 }

@@ -76,7 +76,7 @@ func (e *engine) readSetups() {
 	}
 }
 
-// adopt adopts each offer whose turn has come. It sets the error of an offer that is over the limit, or whose name is taken.
+// adopt adopts each offer whose turn has come. In offers, it sets the error of one that is over the limit, or whose name a file has taken.
 func (e *engine) adopt(offers map[string]offer) {
 	for _, name := range slices.Sorted(maps.Keys(offers)) {
 		o := offers[name]
@@ -152,7 +152,7 @@ func (e *engine) startAfresh() {
 }
 
 // inForce returns the HostSetups to plan for. A deleted HostSetup with onDelete: Keep stays among them until none of its work is half
-// done. After that, inForce takes it out of the record, so that its work is never undone.
+// done. After that, inForce takes it out of the record of changes, so that its work is never undone.
 func (e *engine) inForce() (setups []hostplan.Setup) {
 	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
 		a := e.Adopted[name]

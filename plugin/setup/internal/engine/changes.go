@@ -49,7 +49,8 @@ type progress struct {
 	text   string
 }
 
-// start begins each change that nothing stands in the way of, and returns how the others stand.
+// start begins each change that nothing stands in the way of, and returns how the others stand. First it asks the plugin to stop
+// offering the devices that the changes would disrupt.
 func (e *engine) start(changes []hostplan.Change) []progress {
 	e.requestWithdrawal(changes)
 	ready, waits := e.pickReady(changes)
@@ -70,9 +71,10 @@ func (e *engine) start(changes []hostplan.Change) []progress {
 	return waits
 }
 
-// pickReady returns the changes that can begin now, and what each of the others waits for.
+// pickReady returns the changes that can begin now, and what each of the others waits for. Only one change can begin for each target,
+// which is the module or PCI function that it changes.
 func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits []progress) {
-	answer := e.answer()
+	answer := e.answer() // It names the pods that hold each PCI function, and is nil until the plugin has answered.
 	room := e.room()
 	var holdersByFunction map[string][]string
 	if answer != nil {

@@ -20,8 +20,9 @@ const (
 
 // offer is the newest version of a HostSetup, from the cluster or from a file.
 type offer struct {
+	// adopted is what the node stores if it adopts this version, which means that it plans for it.
 	adopted
-	// turn is true if the node may adopt this version now.
+	// turn is true if the node may adopt this version now: a roll-out lets only some nodes change at once.
 	turn bool
 	// err says why this version cannot be read or adopted.
 	err error

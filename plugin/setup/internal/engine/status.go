@@ -18,8 +18,8 @@ const (
 	maxMessageLength = 1024
 )
 
-// severity orders states, the most severe first.
-func severity(s setup.State) int {
+// rank orders states, the most severe first.
+func rank(s setup.State) int {
 	return slices.Index([]setup.State{setup.Failed, setup.Waiting, setup.Applying, setup.Refused, setup.Applied}, s)
 }
 
@@ -49,7 +49,7 @@ func (e *engine) report(plan *hostplan.Plan, waits []progress) {
 	}
 	e.shareProgress(all)
 	e.forgetUndone()
-	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(severity(a.state), severity(b.state)) })
+	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(rank(a.state), rank(b.state)) })
 
 	statuses := map[string]*setupfiles.SetupStatus{}
 	for name, a := range e.Adopted {
@@ -84,7 +84,8 @@ func (e *engine) clusterStatus() setupfiles.Status {
 		if o.err != nil {
 			message := text.Shorten("keeps what it has, since it cannot take this version up: "+o.err.Error(), maxMessageLength)
 			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Failed, Messages: []string{message}}
-		} else if !found || !e.Adopted[name].equal(&o.adopted) { // After a restore of etcd, one generation can have two specs.
+		} else if !found || !e.Adopted[name].equal(&o.adopted) {
+			// The node has yet to adopt this version. Generations alone would not tell: after a restore of etcd, one can have two specs.
 			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Pending}
 		}
 	}
