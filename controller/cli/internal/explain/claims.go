@@ -111,10 +111,11 @@ type draLimit struct {
 func (d DRA) splitLimits(nodeName string, spec *corev1.PodSpec) (limits []draLimit, rest *corev1.PodSpec) {
 	rest = spec.DeepCopy()
 	for _, c := range slices.Concat(rest.InitContainers, rest.Containers) {
-		for resource, amount := range c.Resources.Limits {
+		for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
 			if d.served(nodeName, string(resource)) == nil {
 				continue
 			}
+			amount := c.Resources.Limits[resource]
 			limits = append(limits, draLimit{string(resource), amount.Value()})
 			// c is a copy, but shares its maps with rest.
 			delete(c.Resources.Limits, resource)

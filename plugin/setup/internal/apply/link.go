@@ -11,7 +11,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// eachLink changes a PCI function's network links, given by their sysfs directories. A link that has just been renamed, or taken by a pod, is left to the next plan.
+// eachLink changes a PCI function's network links, given by their sysfs directories. A link that has just been renamed, or taken by
+// a pod, is left to the next plan.
 func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) error {
 	for _, dir := range c.Links {
 		if err := change(dir); err != nil && a.Root.Exists(dir) {
@@ -57,7 +58,11 @@ func (a *Applier) setMTU(dir string, mtu int) error {
 	if err := a.write(dir+"/mtu", strconv.Itoa(mtu)); err != nil {
 		return fmt.Errorf("%w; `ip -d link show %s` gives the link's limits", err, path.Base(dir))
 	}
-	if now, _ := a.Root.Reader().Number(dir + "/mtu"); now != mtu {
+	now, found := a.Root.Reader().Number(dir + "/mtu")
+	if !found {
+		return fmt.Errorf("%s/mtu cannot be read back", dir)
+	}
+	if now != mtu {
 		return fmt.Errorf("its driver has set %d", now)
 	}
 	return nil
