@@ -68,6 +68,7 @@ func nodeFaults(w *world) []fault {
 func controllerFaults(w *world) []fault {
 	const lease = `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: nodefit, name: nodefit-controller},
 	  spec: {holderIdentity: %q, leaseDurationSeconds: 3600, renewTime: %q}}`
+	giveLeaseTo := func(holder string) { w.ApplyYAML(fmt.Sprintf(lease, holder, time.Now().Format(metav1.RFC3339Micro))) }
 	return []fault{
 		{alert: "NodefitNoLeader", sign: "nodefit_leader", cause: func() func() {
 			w.stopController()
@@ -75,11 +76,11 @@ func controllerFaults(w *world) []fault {
 		}},
 		{alert: "NodefitNoLeader", sign: "nodefit_leader", cause: func() func() {
 			w.stopController()
-			release := w.create(fmt.Sprintf(lease, "a replica that hangs", time.Now().Format(metav1.RFC3339Micro)))
+			giveLeaseTo("a replica that hangs")
 			w.startController()
 			w.await("nodefit_leader", 0)
 			w.awaitCertificate()
-			return release
+			return func() { giveLeaseTo("") } // A deleted lease would still have to run out, since its holder may be leading.
 		}},
 		{alert: "NodefitConfigInvalid", sign: "nodefit_config_valid", cause: func() func() {
 			w.configure("noSuchKey: true")
