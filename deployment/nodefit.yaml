@@ -1394,10 +1394,16 @@ spec:
 
                 - `Accepted`, which is false with the reason `Invalid` or `RefusedByNodes`. A node that refuses an edit goes on serving the
                   last good version.
-                - `Ready`, which is false with either of those reasons, or with `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container
-                  can reach hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
+                - `Ready`, which is false with either of those reasons, or with one of those below.
                 - `ExtendedResource`, with `api: DRA`: see docs/reference/claims.md#pods-without-a-claim.
                 - `Restricted`, whose message lists the namespaces that may use the resource.
+
+              `Ready` has these reasons of its own:
+
+                - `NoDevices`: no node has a device.
+                - `UnhealthyDevices`: a device is unhealthy.
+                - `WrongHardware`: a container can reach hardware that is not its own.
+                - `NotRegistered`: a node has devices, but the resource is not registered with its kubelet.
             properties:
               conditions:
                 description: 'Conditions are Accepted and Ready; with api: DRA, ExtendedResource;
@@ -2066,11 +2072,17 @@ spec:
             description: |-
               HostSetupStatus sums up the nodes' reports, and says whose turn it is.
 
-              The controller lists the nodes whose turn it is in `status.updating`, and the others keep the version that they have. A node
-              keeps its turn until it reports that it has applied the edit, so a node that waits for holders or has lost its network counts
-              against `maxConcurrent`. A node that is down gets its turn when it returns. A node that fails is listed in `status.stoppedBy`,
-              and no other node gets a turn until the failed node has applied the HostSetup, whatever is edited. While a node has its turn to be
-              restored, it has the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
+              An edit reaches a few nodes at a time. A node has its turn while the controller lists it in `status.updating`; the others keep
+              the version that they have. A node keeps its turn until it reports that it has applied the edit, so a node that waits for pods
+              to release devices, or has lost its network, counts against `maxConcurrent`. A node that is down gets its turn when it returns.
+
+              A node that fails is listed in `status.stoppedBy`. No other node gets a turn until the failed node has applied the HostSetup,
+              whatever is edited.
+
+              Nodes also take turns to undo a HostSetup. During that turn, a node has the annotation `nodefit.io/restore`. A link that the host
+              has come to use stays up.
+
+              This is what a node does when something goes wrong:
 
                 - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. The node tries three times, a minute
                   apart, and again only after an edit or a reboot.

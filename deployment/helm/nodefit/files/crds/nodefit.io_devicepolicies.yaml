@@ -897,10 +897,16 @@ spec:
 
                 - `Accepted`, which is false with the reason `Invalid` or `RefusedByNodes`. A node that refuses an edit goes on serving the
                   last good version.
-                - `Ready`, which is false with either of those reasons, or with `NoDevices`, `UnhealthyDevices`, `WrongHardware` while a container
-                  can reach hardware that is not its own, or `NotRegistered` while a node that has devices is not registered with its kubelet.
+                - `Ready`, which is false with either of those reasons, or with one of those below.
                 - `ExtendedResource`, with `api: DRA`: see docs/reference/claims.md#pods-without-a-claim.
                 - `Restricted`, whose message lists the namespaces that may use the resource.
+
+              `Ready` has these reasons of its own:
+
+                - `NoDevices`: no node has a device.
+                - `UnhealthyDevices`: a device is unhealthy.
+                - `WrongHardware`: a container can reach hardware that is not its own.
+                - `NotRegistered`: a node has devices, but the resource is not registered with its kubelet.
             properties:
               conditions:
                 description: 'Conditions are Accepted and Ready; with api: DRA, ExtendedResource;

@@ -557,11 +557,17 @@ spec:
             description: |-
               HostSetupStatus sums up the nodes' reports, and says whose turn it is.
 
-              The controller lists the nodes whose turn it is in `status.updating`, and the others keep the version that they have. A node
-              keeps its turn until it reports that it has applied the edit, so a node that waits for holders or has lost its network counts
-              against `maxConcurrent`. A node that is down gets its turn when it returns. A node that fails is listed in `status.stoppedBy`,
-              and no other node gets a turn until the failed node has applied the HostSetup, whatever is edited. While a node has its turn to be
-              restored, it has the annotation `nodefit.io/restore`. A link that the host has come to use stays up.
+              An edit reaches a few nodes at a time. A node has its turn while the controller lists it in `status.updating`; the others keep
+              the version that they have. A node keeps its turn until it reports that it has applied the edit, so a node that waits for pods
+              to release devices, or has lost its network, counts against `maxConcurrent`. A node that is down gets its turn when it returns.
+
+              A node that fails is listed in `status.stoppedBy`. No other node gets a turn until the failed node has applied the HostSetup,
+              whatever is edited.
+
+              Nodes also take turns to undo a HostSetup. During that turn, a node has the annotation `nodefit.io/restore`. A link that the host
+              has come to use stays up.
+
+              This is what a node does when something goes wrong:
 
                 - A bind fails, or the VFs cannot be made. The earlier driver or number of VFs is put back. The node tries three times, a minute
                   apart, and again only after an edit or a reboot.
