@@ -34,14 +34,14 @@ const (
 type Fleet struct {
 	Install
 
-	Nodes      *Cache[node.State]
-	Namespaces *Cache[Namespace]
-	Devices    *Cache[Devices]
-	Policies   *Cache[v1alpha1.DevicePolicy]
-	Rejected   *Cache[Rejected] // pods that have failed
-	Gated      *Cache[Gated]    // pods that have no node yet
-	Agents     *Cache[agent.Agent]
-	DaemonSets *Cache[appsv1.DaemonSet]
+	Nodes       *Cache[node.State]
+	Namespaces  *Cache[Namespace]
+	Devices     *Cache[Devices]
+	Policies    *Cache[v1alpha1.DevicePolicy]
+	Rejected    *Cache[Rejected]    // pods that have failed
+	Unscheduled *Cache[Unscheduled] // pods that have no node yet
+	Agents      *Cache[agent.Agent]
+	DaemonSets  *Cache[appsv1.DaemonSet]
 
 	// These stay empty unless WithFeatures is set.
 	Features *Cache[Features]
@@ -73,7 +73,7 @@ func New(c Clients, install Install) *Fleet {
 	f.Namespaces = add(f, always, newCache(Source{Client: c.Core, Resource: "namespaces"},
 		func(n *corev1.Namespace) *Namespace { return &Namespace{n.Name, n.Labels} }, nil))
 	f.addDeviceCaches(c)
-	f.Gated = add(f, always, newCache(unscheduledPods(c.Core), install.newGated, nil))
+	f.Unscheduled = add(f, always, newCache(unscheduledPods(c.Core), install.newUnscheduled, nil))
 	f.addAgentCaches(c)
 	f.addFeatureCaches(c)
 	return f

@@ -10,10 +10,10 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/shortage"
 )
 
-// Gated is an unscheduled pod. Pod is nil unless the pod has nodefit's scheduling gate, and its spec has only what
-// bears on placement.
-type Gated struct {
-	*corev1.Pod
+// Unscheduled summarizes a pod that has no node yet. At most one field is set, and neither is if the pod does not concern nodefit.
+type Unscheduled struct {
+	// Gated is set if the pod has nodefit's scheduling gate. Its spec has only what bears on placement.
+	Gated *corev1.Pod
 	// Unschedulable is set if the pod asks for devices, and the scheduler has found no node for it.
 	Unschedulable *shortage.Pod
 }
@@ -22,20 +22,22 @@ func unscheduledPods(client rest.Interface) Source {
 	return Source{Client: client, Resource: "pods", FieldSelector: "spec.nodeName="}
 }
 
-func (i Install) newGated(pod *corev1.Pod) *Gated {
+// newUnscheduled returns an empty summary, not nil, for a pod that does not concern nodefit: the cache keeps a summary of every pod
+// that it watches, and to its readers nil means that there is no such pod.
+func (i Install) newUnscheduled(pod *corev1.Pod) *Unscheduled {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
-			return &Gated{Unschedulable: shortage.NewPod(pod)}
+			return &Unscheduled{Unschedulable: shortage.NewPod(pod)}
 		}
 	}
 	if !narrow.Gated(&pod.Spec, i.Gate()) {
-		return &Gated{}
+		return &Unscheduled{}
 	}
 	pod.ManagedFields = nil
-	return &Gated{Pod: &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: placement(&pod.Spec)}}
+	return &Unscheduled{Gated: &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: placement(&pod.Spec)}}
 }
 
 // ListGated reads the pods that have our gate once, with a client of the core API group.
 func ListGated(ctx context.Context, client rest.Interface, install Install) ([]*corev1.Pod, error) {
-	return List(ctx, unscheduledPods(client), func(pod *corev1.Pod) *corev1.Pod { return install.newGated(pod).Pod })
+	return List(ctx, unscheduledPods(client), func(pod *corev1.Pod) *corev1.Pod { return install.newUnscheduled(pod).Gated })
 }

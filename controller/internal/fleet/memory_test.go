@@ -47,7 +47,7 @@ func TestTheBulkOfOthersObjectsIsNotKept(t *testing.T) {
 		}
 		rig.Await(r, true, func() bool {
 			name := fmt.Sprint("n", i)
-			return f.DaemonSets.Len() == i+1 && f.Gated.Len() == 2*(i+1) && f.Nodes.Get(name) != nil && f.Namespaces.Get(name) != nil
+			return f.DaemonSets.Len() == i+1 && f.Unscheduled.Len() == 2*(i+1) && f.Nodes.Get(name) != nil && f.Namespaces.Get(name) != nil
 		})
 	}
 	add(0) // The watches' buffers grow once.

@@ -9,6 +9,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// A function gets its VFs in three steps:
+//  1. SetCount makes the VFs with autoprobe off. Autoprobe (sriov_drivers_autoprobe) has the kernel give each new VF its usual driver.
+//  2. Bind gives another driver, such as vfio-pci, to the VFs that are meant for one. driver.go plans that.
+//  3. Finish puts the host's own autoprobe setting back and, if that is on, gives the other VFs their usual driver.
+
+// autoprobeOff is the value of sriov_drivers_autoprobe that leaves new VFs without a driver.
+const autoprobeOff = "0"
+
 // vfsOf returns the addresses of a function's VFs, in order.
 func vfsOf(f *host.PCIFunction) []string { return slices.Sorted(maps.Values(f.VFs)) }
 
@@ -25,41 +33,49 @@ func (p *planner) busyIn(f *host.PCIFunction) string {
 	return ""
 }
 
-// planCount plans the number of a function's VFs.
+// planCount plans the number of a function's VFs. Its requests are the HostSetups' entries that ask for a number. With none, the VFs
+// that nodefit made are removed.
 func (p *planner) planCount(f *host.PCIFunction) {
-	asked := p.desired.counts[f.Address]
+	requests := p.desired.counts[f.Address]
 	made, weMadeThem := p.plan.Record.VFs[f.Address]
-	if len(asked) == 0 && !weMadeThem {
+	if len(requests) == 0 && !weMadeThem {
 		return
 	}
-	c := p.countChange(f, asked, made)
+	c := p.countChange(f, requests, made)
 	leftAlone := "the VFs of " + f.Address + " are left alone: "
-	if conflict := p.desired.conflict(asked, f.Address); conflict != "" {
-		p.find(Refused, c.Setups, leftAlone+conflict)
+	if conflict := p.desired.conflict(requests, f.Address); conflict != "" {
+		p.addFinding(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
-	if weMadeThem { // The HostSetups that want the VFs may have changed.
-		made.Setups = c.Setups
-		made.AllowUplink = made.AllowUplink || c.AllowUplink
-		p.plan.Record.VFs[f.Address] = made
+	if weMadeThem {
+		p.recordWhoWantsVFs(made, &c)
 	}
-	if p.Busy[f.Address] == "" && c.Count == c.FromCount { // The number is right already.
+
+	countIsSettled := p.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
+	if countIsSettled && c.Count == c.FromCount {
 		return
 	}
-	if busy := p.busyIn(f); busy != "" {
-		p.find(Deferred, c.Setups, busy)
+	if busy := p.busyIn(f); busy != "" { // A new number destroys the VFs, so it waits for their changes too.
+		p.addFinding(Deferred, c.Setups, busy)
 		return
 	}
 	if r := p.refuseCount(f, &c, weMadeThem); r.applies() {
-		p.find(r.kind, c.Setups, leftAlone+r.reason)
+		p.addFinding(r.kind, c.Setups, leftAlone+r.reason)
 		return
 	}
 	p.add(c)
 }
 
+// recordWhoWantsVFs updates the record of VFs that nodefit made. The HostSetups that want them may change while their number does not.
+func (p *planner) recordWhoWantsVFs(made MadeVFs, c *Change) {
+	made.Setups = c.Setups
+	made.AllowUplink = made.AllowUplink || c.AllowUplink
+	p.plan.Record.VFs[c.Target] = made
+}
+
 // countChange returns the change to the number of VFs that is asked for. If no entry asks for one, the change removes the VFs that
 // nodefit made.
-func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) Change {
+func (p *planner) countChange(f *host.PCIFunction, requests entries, made MadeVFs) Change {
 	c := Change{
 		Action:      SetCount,
 		Setups:      made.Setups,
@@ -72,18 +88,18 @@ func (p *planner) countChange(f *host.PCIFunction, asked entries, made MadeVFs) 
 	if made.Unfinished { // Until Finish, only the record knows the host's own setting.
 		c.Autoprobe = made.Autoprobe
 	}
-	if len(asked) > 0 {
-		c.Setups = asked.setups()
-		c.Count = asked[0].count
-		c.AllowUplink = asked.allowUplink()
+	if len(requests) > 0 {
+		c.Setups = requests.setups()
+		c.Count = requests[0].count
+		c.AllowUplink = requests.allowUplink()
 	}
 	return c
 }
 
 // refuseCount says why a function's number of VFs may not be changed. weMadeThem is true if nodefit made the present VFs.
 func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) refusal {
-	if use := p.plan.Used.Links[f.Address]; use != "" && !c.AllowUplink {
-		return protect(use + "; a change may reset that link, so it needs allowUplink")
+	if whyInUse := p.plan.Used.Links[f.Address]; whyInUse != "" && !c.AllowUplink {
+		return refuseAsProtected(whyInUse + "; a change may reset that link, so it needs allowUplink")
 	}
 	if isUndo := len(p.desired.counts[f.Address]) == 0; isUndo {
 		if r := p.refuseUndo(f, c.Setups); r.applies() {
@@ -102,8 +118,8 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) r
 
 // refuseForDriver refuses VFs on a function that will have no driver that can make them.
 func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
-	asked := p.desired.drivers[f.Address]
-	getsHostDriver := len(asked) > 0 && !isVFIO(asked[0].driver)
+	requests := p.desired.drivers[f.Address]
+	getsHostDriver := len(requests) > 0 && !isVFIO(requests[0].driver)
 	if count == 0 || getsHostDriver {
 		return refusal{}
 	}
@@ -111,7 +127,7 @@ func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
 		return refusal{Refused, "it has no driver"}
 	}
 	_, isOurBinding := p.plan.Record.Bindings[f.Address]
-	willBeRestored := isOurBinding && len(asked) == 0
+	willBeRestored := isOurBinding && len(requests) == 0
 	return refuseIf(f.VFIO && !willBeRestored, "it is bound to "+f.Driver)
 }
 
@@ -137,12 +153,12 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 	// unreadable VF without a driver.
 	for _, address := range withVFs(f) {
 		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.applies() {
-			p.find(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)
+			p.addFinding(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)
 			return
 		}
 	}
 	c := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
-	hostProbesVFs := made.Autoprobe != "0"              // The host would have given each new VF its usual driver.
+	hostProbesVFs := made.Autoprobe != autoprobeOff     // The host would have given each new VF its usual driver.
 	c.Later = p.busyIn(f) != "" || p.rebound[f.Address] // A function takes one change at a time.
 	for _, address := range vfsOf(f) {
 		if vf := p.bus.ByAddress[address]; vf == nil || vf.Driver != "" {

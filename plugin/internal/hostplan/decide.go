@@ -38,7 +38,7 @@ func decide(h *facts, in Input) Plan {
 	} else {
 		affected := append(in.Record.Setups(), h.desired.all.setups()...)
 		slices.Sort(affected)
-		p.find(Protected, slices.Compact(affected), "no function is changed, since the PCI bus cannot be read: "+h.busProblem)
+		p.addFinding(Protected, slices.Compact(affected), "no function is changed, since the PCI bus cannot be read: "+h.busProblem)
 	}
 	slices.SortStableFunc(p.plan.Findings, func(a, b Finding) int { return cmp.Compare(a.Kind, b.Kind) })
 	return p.plan
@@ -117,11 +117,11 @@ func (p *planner) noteUnmatched() {
 		case len(p.unreadable) > 0:
 			address := slices.Sorted(maps.Keys(p.unreadable))[0]
 			r := cannotTell(e.field+" may select "+address+", which cannot be read: ", p.unreadable[address])
-			p.find(r.kind, []string{e.setup}, r.reason)
+			p.addFinding(r.kind, []string{e.setup}, r.reason)
 		case e.driver == "":
-			p.find(Note, []string{e.setup}, e.field+" selects no function that can have VFs")
+			p.addFinding(Note, []string{e.setup}, e.field+" selects no function that can have VFs")
 		default:
-			p.find(Note, []string{e.setup}, e.field+" selects no function")
+			p.addFinding(Note, []string{e.setup}, e.field+" selects no function")
 		}
 	}
 }
@@ -158,8 +158,8 @@ func (made MadeVFs) isOverFor(f *host.PCIFunction) bool {
 	return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
 }
 
-// find adds a finding for each of some HostSetups.
-func (p *planner) find(kind Kind, setups []string, text string) {
+// addFinding adds a finding for each of some HostSetups.
+func (p *planner) addFinding(kind Kind, setups []string, text string) {
 	for _, name := range setups {
 		p.plan.Findings = append(p.plan.Findings, Finding{kind, name, text})
 	}
@@ -168,7 +168,7 @@ func (p *planner) find(kind Kind, setups []string, text string) {
 // add plans a change, unless it is suspended.
 func (p *planner) add(c Change) {
 	if reason := p.Suspended[c.Key()]; reason != "" {
-		p.find(Suspended, c.Setups, reason)
+		p.addFinding(Suspended, c.Setups, reason)
 		return
 	}
 	for _, address := range c.Disrupts {

@@ -98,10 +98,10 @@ func (l Loan) withAllLent() Loan {
 func (p *planner) refuseForData(address string) refusal {
 	for _, disk := range p.disks[address] {
 		if disk.mounted != "" {
-			return protect(disk.mounted)
+			return refuseAsProtected(disk.mounted)
 		}
 		if disk.data != "" && !p.plan.Loans[address].Disks[disk.id] {
-			return protect(disk.data)
+			return refuseAsProtected(disk.data)
 		}
 	}
 	return refusal{}

@@ -28,7 +28,7 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	c := p.driverChange(f, asked)
 	for _, address := range []string{f.Address, f.PF} {
 		if busy := p.Busy[address]; busy != "" {
-			p.find(Deferred, c.Setups, busy)
+			p.addFinding(Deferred, c.Setups, busy)
 			return
 		}
 	}
@@ -83,7 +83,7 @@ func restoreChange(f *host.PCIFunction, binding Binding) Change {
 func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 	leftAlone := f.Address + " is left alone: "
 	if conflict := p.desired.conflict(p.desired.drivers[f.Address], f.Address); conflict != "" {
-		p.find(Refused, c.Setups, leftAlone+conflict)
+		p.addFinding(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
 	binding, weBoundIt := p.plan.Record.Bindings[f.Address]
@@ -96,7 +96,7 @@ func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 		return
 	}
 	if r := p.refuseDriver(f, &c); r.applies() {
-		p.find(r.kind, c.Setups, leftAlone+r.reason)
+		p.addFinding(r.kind, c.Setups, leftAlone+r.reason)
 		return
 	}
 	vfsMustGoFirst := f.HasVFs && len(c.Disrupts) > 0
@@ -109,7 +109,7 @@ func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 func (p *planner) originalDriver(f *host.PCIFunction) string {
 	made := p.plan.Record.VFs[f.PF]
 	// nodefit makes VFs with autoprobe off. On a host that has it on, a new VF would otherwise have its usual driver by now.
-	wouldHaveBeenProbed := made.Unfinished && made.Autoprobe != "0"
+	wouldHaveBeenProbed := made.Unfinished && made.Autoprobe != autoprobeOff
 	if f.Driver == "" && wouldHaveBeenProbed {
 		return UsualDriver
 	}
@@ -195,7 +195,7 @@ func (p *planner) planFutureVFs(pf *host.PCIFunction, count int) {
 		disagreement := asked.disagreement()
 		r := firstRefusal(refuseIf(disagreement != "", disagreement), p.refuseBind(&vf, asked[0].driver))
 		if r.applies() {
-			p.find(r.kind, asked.setups(), vf.Address+" is left alone: "+r.reason)
+			p.addFinding(r.kind, asked.setups(), vf.Address+" is left alone: "+r.reason)
 		} else {
 			p.add(Change{Action: Bind, Setups: asked.setups(), Target: vf.Address, Parent: pf.Address, Driver: asked[0].driver, Later: true})
 		}

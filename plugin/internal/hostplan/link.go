@@ -83,7 +83,7 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	mtu, disagreement := asked.mtu()
 	p.planUp(f, asked, count > 0)
 	if disagreement != "" {
-		p.find(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
+		p.addFinding(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
 		return
 	}
 	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
@@ -198,11 +198,11 @@ func (p *planner) addUnlessUsed(c Change, prefix string) {
 	refusals := []refusal{p.refuseUnreadable(c.Target), cannotTell("", p.unknownUse)}
 	if !c.AllowUplink {
 		for _, address := range append([]string{c.Target}, c.Disrupts...) {
-			refusals = append(refusals, protect(p.plan.Used.Links[address]))
+			refusals = append(refusals, refuseAsProtected(p.plan.Used.Links[address]))
 		}
 	}
 	if r := firstRefusal(refusals...); r.applies() {
-		p.find(r.kind, c.Setups, prefix+r.reason)
+		p.addFinding(r.kind, c.Setups, prefix+r.reason)
 		return
 	}
 	p.add(c)

@@ -72,12 +72,12 @@ func (p *planner) planModules() {
 		switch {
 		case p.Busy[name] != "":
 			p.loading = true
-			p.find(Deferred, setups, p.Busy[name])
+			p.addFinding(Deferred, setups, p.Busy[name])
 		case slices.Contains(p.modules, name) || slices.Contains(p.Record.BuiltIn, name): // The kernel has it.
 		case p.cannotLoad != "":
-			p.find(Refused, setups, "the module "+name+" is not loaded: "+p.cannotLoad)
+			p.addFinding(Refused, setups, "the module "+name+" is not loaded: "+p.cannotLoad)
 		case !p.mayLoad(name):
-			p.find(Refused, setups, "the module "+name+" is not loaded: it is not on the list that was allowed at installation")
+			p.addFinding(Refused, setups, "the module "+name+" is not loaded: it is not on the list that was allowed at installation")
 		default:
 			p.add(Change{Action: Load, Setups: setups, Target: name})
 		}

@@ -32,8 +32,8 @@ func refuseIf(condition bool, reason string) refusal {
 	return refusal{}
 }
 
-// protect is the refusal to touch something that the host depends on, or none for an empty reason.
-func protect(reason string) refusal {
+// refuseAsProtected is the refusal to touch something that the host depends on, or none for an empty reason.
+func refuseAsProtected(reason string) refusal {
 	if reason != "" {
 		return refusal{Protected, reason}
 	}
@@ -49,7 +49,7 @@ func cannotTell(prefix string, err error) refusal {
 	case errors.Is(err, host.ErrHung):
 		return refusal{Deferred, prefix + err.Error()}
 	}
-	return protect(prefix + err.Error())
+	return refuseAsProtected(prefix + err.Error())
 }
 
 func (p *planner) refuseUnreadable(address string) refusal {
@@ -59,9 +59,9 @@ func (p *planner) refuseUnreadable(address string) refusal {
 // indispensable says why the host cannot spare a function, whatever its links do.
 func (p *planner) indispensable(address string) refusal {
 	if p.details[address].bootDisplay {
-		return protect("it is the boot display")
+		return refuseAsProtected("it is the boot display")
 	}
-	return firstRefusal(p.refuseUnreadable(address), protect(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
+	return firstRefusal(p.refuseUnreadable(address), refuseAsProtected(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
 }
 
 // refuseUndo refuses to undo work on a port (a physical function) or on its VFs while an entry may still mean that port. An entry that
@@ -72,7 +72,7 @@ func (p *planner) refuseUndo(port *host.PCIFunction, setups []string) refusal {
 	}
 	for _, e := range p.desired.all {
 		if e.namesLink && slices.Contains(setups, e.setup) {
-			return protect(e.field + " of " + e.setup + " names a link, and " + port.Address + " has none now, so it may be the one")
+			return refuseAsProtected(e.field + " of " + e.setup + " names a link, and " + port.Address + " has none now, so it may be the one")
 		}
 	}
 	return refusal{}
@@ -83,7 +83,7 @@ func (p *planner) mustStayBound(address string) refusal {
 	_, ours := p.plan.Record.Bindings[address]
 	override := p.details[address].override
 	return firstRefusal(
-		protect(p.plan.Used.Links[address]),
+		refuseAsProtected(p.plan.Used.Links[address]),
 		p.indispensable(address),
 		p.refuseForData(address),
 		refuseIf(p.mdevs[address] != "", "it has the mediated device "+p.mdevs[address]),

@@ -46,7 +46,8 @@ func (l Ledger) Update(e Evidence) Ledger {
 	for _, h := range holders {
 		runs := e.Plugin.runsOf(h, e.Runtime) // These are the holder's containers.
 		if h.Claim != nil {
-			h.updateClaim(runs, e)
+			h.releaseIfForgotten(runs, e)
+			h.setUsers(runs, e)
 		}
 		h.updatePods(runs, e)
 		if !h.Released || h.mayRun(runs, e) {
@@ -71,7 +72,7 @@ func (s holderSet) add(h Holder, now time.Time) *Holder {
 	return s[h.key()]
 }
 
-// withPods returns the holder with a token if its pods are known, or else nil. Such a holder's receipt need not be parsed.
+// withPods returns the holder that has the given token. It returns nil if there is none, or if its pods are not known yet.
 func (s holderSet) withPods(token string) *Holder {
 	if h := s[token]; h != nil && len(h.Pods) > 0 {
 		return h
@@ -79,22 +80,32 @@ func (s holderSet) withPods(token string) *Holder {
 	return nil
 }
 
-// addAllocations adds the allocations in the kubelet's checkpoint, and releases the others.
+// wouldBeInCheckpoint reports whether the kubelet's checkpoint must list an allocation by now, if the kubelet still has it. A new
+// allocation, whose pod is not known yet, gets AdmissionTime to appear there.
+func (h *Holder) wouldBeInCheckpoint(now time.Time) bool {
+	return len(h.Pods) > 0 || now.Sub(h.Since) > AdmissionTime
+}
+
+// addAllocations makes the allocations agree with the kubelet's checkpoint: one that should be there, and is not, ends up released.
 func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 	for _, h := range holders {
-		// Release each allocation, and undo that below if the checkpoint lists it. A new one gets AdmissionTime to appear there.
 		if h.Claim == nil {
-			h.Released = len(h.Pods) > 0 || e.Now.Sub(h.Since) > AdmissionTime
+			h.Released = h.wouldBeInCheckpoint(e.Now) // This stands unless keepListed finds it there.
 		}
 	}
+	l.keepListed(holders, e)
+}
+
+// keepListed gives each allocation in the kubelet's checkpoint a holder that is not released.
+func (l Ledger) keepListed(holders holderSet, e Evidence) {
 	for _, a := range e.Kubelet.Allocations {
 		receipt := a.Annotations[e.Plugin.Annotation(a.Resource)]
-		if h := holders.withPods(tokenOf(receipt)); h != nil {
+		if h := holders.withPods(tokenOf(receipt)); h != nil { // The holder is complete, so its receipt need not be parsed.
 			h.Released = false
 			continue
 		}
 		listed := l.holderOf(a, e.Plugin)
-		if listed.valid() != nil {
+		if err := listed.valid(); err != nil { // One invalid holder would make the whole ledger invalid.
 			continue
 		}
 		h := holders.add(listed, e.Now)
@@ -122,7 +133,7 @@ func (l Ledger) holderOf(a checkpoint.Allocation, p Plugin) Holder {
 			held.addPath(path + "/")
 		}
 	}
-	return h.clone()
+	return h.clone() // Otherwise each Record would share its files with the ledger's entry.
 }
 
 // addReceipts adds the holders that only their containers still know of.
@@ -132,7 +143,8 @@ func (s holderSet) addReceipts(e Evidence) {
 		for _, c := range pod.Containers {
 			// At startup, read the stopped containers of live pods too: their next start needs any claim that was lost meanwhile.
 			mayStartAgain := e.Starting && pod.Alive
-			if !(run{pod, c}).isUp() && !mayStartAgain {
+			isRunning := run{pod, c}.isUp()
+			if !isRunning && !mayStartAgain {
 				continue
 			}
 			for _, h := range e.Plugin.receiptsOf(c, s) {
@@ -141,8 +153,9 @@ func (s holderSet) addReceipts(e Evidence) {
 			}
 		}
 	}
+	// Tokens sort by time, so this goes from newest to oldest. Of the receipts for one request of a claim, only the newest still applies.
 	sortHolders(found)
-	for _, h := range slices.Backward(found) { // Of the receipts for one request of a claim, only the latest still applies.
+	for _, h := range slices.Backward(found) {
 		// An allocation that only a receipt shows is not in the kubelet's checkpoint, so it counts as released. So does a claim's
 		// request that a later holder has taken over.
 		h.Released = h.Claim == nil || s.hasRequest(h.Claim)
@@ -156,7 +169,8 @@ func (s holderSet) addReceipts(e Evidence) {
 // container at a time, so it has given up the earlier allocation.
 func (s holderSet) dropRepeated() {
 	laterShares := map[string]bool{}
-	for _, key := range slices.Backward(slices.Sorted(maps.Keys(s))) {
+	oldestFirst := slices.Sorted(maps.Keys(s)) // A new allocation's key is its token, and tokens sort by time.
+	for _, key := range slices.Backward(oldestFirst) {
 		h := s[key]
 		if len(h.Pods) == 0 && h.Claim == nil && laterShares[h.shares()] {
 			delete(s, key)
@@ -175,17 +189,19 @@ func (s holderSet) hasRequest(c *Claim) bool {
 	return false
 }
 
-// updateClaim gives a claim the pods that use it now. It also releases a claim that the kubelet has forgotten, since a kubelet that has
-// lost its state never unprepares the claim.
-func (h *Holder) updateClaim(runs []run, e Evidence) {
-	kubeletKnows := e.Kubelet.Claims != nil
-	claim, listed := e.Kubelet.Claims[h.Claim.UID]
-	if kubeletKnows {
+// releaseIfForgotten releases a claim that the kubelet has forgotten, since a kubelet that has lost its state never unprepares the claim.
+func (h *Holder) releaseIfForgotten(runs []run, e Evidence) {
+	if kubeletKnows := e.Kubelet.Claims != nil; kubeletKnows {
+		_, listed := e.Kubelet.Claims[h.Claim.UID]
 		h.Released = h.Released || !listed
 	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // Go by the runtime, which has no trace of the claim.
 		h.Released = true
 	}
+}
 
+// setUsers gives a claim the pods that use it now. If none does, the claim keeps the pods that it has.
+func (h *Holder) setUsers(runs []run, e Evidence) {
+	kubeletKnows := e.Kubelet.Claims != nil
 	users := map[string]bool{} // by pod UID
 	for _, r := range runs {
 		if r.pod.Alive {
@@ -193,7 +209,7 @@ func (h *Holder) updateClaim(runs []run, e Evidence) {
 		}
 	}
 	if kubeletKnows && !h.Released {
-		for _, uid := range claim.PodUIDs {
+		for _, uid := range e.Kubelet.Claims[h.Claim.UID].PodUIDs {
 			users[uid] = true
 		}
 	}
@@ -220,19 +236,19 @@ func (h *Holder) addPod(pod Pod) {
 // updatePods updates each of a holder's pods. A holder whose pod had ended and runs again stays Resumed until [Sync] gives it its
 // hardware back.
 func (h *Holder) updatePods(runs []run, e Evidence) {
-	hadEnded := !h.holds()
+	heldBefore := h.holds()
 	for i := range h.Pods {
 		h.Pods[i].update(h, runs, e)
 	}
 	if !h.holds() {
 		h.Resumed = false
-	} else if hadEnded {
+	} else if !heldBefore {
 		h.Resumed = true
 	}
 }
 
 // update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. A pod that last ran
-// before this boot keeps its state: it may be about to start.
+// before this boot may be about to start, so it keeps its state until it is alive again, or the kubelet drops it, which ends it.
 func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID] // The kubelet has a directory for each pod that it runs.
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace

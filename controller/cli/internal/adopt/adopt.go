@@ -45,8 +45,8 @@ type Placement struct {
 type Adoption struct {
 	// Object is the new manifest. It is nil if the workload has no device.
 	Object *unstructured.Unstructured
-	// Unchanged is the old manifest, or nil. It is set if it must be applied before Object, because kubectl apply removes
-	// only the fields that it has applied itself.
+	// Unchanged is the old manifest if the user must apply that before Object, and otherwise nil. The reason is that kubectl apply
+	// removes only the fields that an earlier kubectl apply has set.
 	Unchanged *unstructured.Unstructured
 	// Notes say what the user must know, or judge.
 	Notes []string
@@ -54,14 +54,16 @@ type Adoption struct {
 	expected map[string][]string
 }
 
-// adoption is the work on one workload.
+// adoption is the work in progress on one workload. The Adoption in it is the result.
 type adoption struct {
 	Adoption
 	Placement
 	adopter  *Adopter
 	workload *Workload
 
-	// replaced are the workload's uses of host paths that policies take the place of.
+	// allUses are all the workload's uses of host paths.
+	allUses []use
+	// replaced are the uses that policies take the place of.
 	replaced []use
 	// needUdev are the containers that need udev's links and database for their devices.
 	needUdev []container
@@ -73,14 +75,16 @@ type adoption struct {
 	dropsUnapplied bool
 }
 
-// Adopt returns the workload without its hostPath devices, and adds the policies that it needs to a.Policies.
-func (a *Adopter) Adopt(w *Workload, where Placement) (*Adoption, error) {
-	work := &adoption{Placement: where, adopter: a, workload: w, limits: map[container][]string{}}
+// Adopt returns the workload without its hostPath devices, and adds the policies that it needs to adopter.Policies.
+func (adopter *Adopter) Adopt(w *Workload, where Placement) (*Adoption, error) {
+	work := &adoption{Placement: where, adopter: adopter, workload: w, limits: map[container][]string{}}
 	work.expected = map[string][]string{}
 	work.keepLikeliestHosts()
+	work.allUses = w.uses()
 	if err := work.findDevices(); err != nil {
 		return nil, err
 	}
+	work.findUdevNeeds()
 	// Serve single devices first: a directory gets only the hardware that their policies leave.
 	single, hotplug := work.group()
 	for _, uses := range single {
@@ -136,21 +140,29 @@ func (a *adoption) hostsWith(name string) (hosts []*Host) {
 	return hosts
 }
 
-// findDevices picks the uses that are to be replaced, and the containers that need udev.
+// findDevices picks the uses of devices, which are to be replaced.
 func (a *adoption) findDevices() error {
-	all := a.workload.uses()
-	for _, u := range all {
-		if !a.isDevice(u) {
-			continue
+	for _, u := range a.allUses {
+		switch a.classify(u) {
+		case needsPolicy:
+			if err := checkMount(u); err != nil {
+				return err
+			}
+			a.replaced = append(a.replaced, u)
+		case onNoHost:
+			a.note("container %s names %s, which is on no node that was asked: if it is to have that, mount it and adopt again", u.container.Name, u.hostPath)
+		case needsNothing:
 		}
-		if err := checkMount(u); err != nil {
-			return err
-		}
-		a.replaced = append(a.replaced, u)
 	}
+	return nil
+}
+
+// findUdevNeeds picks the containers that need udev. In a container with devices, it also has the uses of udev's own paths replaced.
+func (a *adoption) findUdevNeeds() {
 	withDevices := containersOf(a.replaced)
-	for _, u := range all {
+	for _, u := range a.allUses {
 		// Keep udev's links for a container that mounts /dev or /dev/serial: the mount shows them even for a device that gets its own policy.
+		// /dev/bus is the exception, since it has only device files, and no links.
 		hasLinks := isHotplug(u.hostPath) && !within(u.hostPath, "/dev/bus")
 		switch {
 		case u.isUdev() && slices.Contains(withDevices, u.container):
@@ -160,7 +172,6 @@ func (a *adoption) findDevices() error {
 			a.needUdev = append(a.needUdev, u.container)
 		}
 	}
-	return nil
 }
 
 // checkMount fails for a mount of devices that no policy can take the place of.
@@ -177,35 +188,48 @@ func checkMount(u use) error {
 	return nil
 }
 
-// isDevice reports whether a use needs a policy.
-func (a *adoption) isDevice(u use) bool {
+// useClass says what is to be done about a use.
+type useClass int
+
+const (
+	needsNothing useClass = iota
+	needsPolicy
+	onNoHost // The container names a path that no host has, so the user must judge.
+)
+
+func (a *adoption) classify(u use) useClass {
 	if u.isUdev() || u.hostPath == "/" || isNotHardware(u.hostPath) {
-		return false
+		return needsNothing
 	}
 	isOnAHost := len(a.hostsWith(u.hostPath)) > 0
-	if u.mount != nil {
-		return looksLikeDevice(u.hostPath) || u.hasDeviceType || isOnAHost
+	if u.mount == nil {
+		return a.classifyNamed(u, isOnAHost)
 	}
-	return a.isNamedDevice(u, isOnAHost)
+	if looksLikeDevice(u.hostPath) || u.hasDeviceType || isOnAHost {
+		return needsPolicy
+	}
+	return needsNothing
 }
 
-// isNamedDevice is isDevice for a path that the container only names in its command or environment.
-// It adds a note if no host has the path.
-func (a *adoption) isNamedDevice(u use, isOnAHost bool) bool {
+// classifyNamed is classify for a path that the container only names in its command or environment.
+func (a *adoption) classifyNamed(u use, isOnAHost bool) useClass {
 	switch {
 	case allDisks.MatchString(u.hostPath):
-		return false
-	case len(a.Hosts) == 0 || a.isDirectory(u.hostPath): // The path needs a policy, unless a mounted hotplug directory brings it.
-		return !comesWithMount(u)
+		return needsNothing
+	case len(a.Hosts) == 0 || a.isDirectoryOnAnyHost(u.hostPath):
+		if comesWithMount(u) { // A mounted hotplug directory brings the path.
+			return needsNothing
+		}
+		return needsPolicy
 	case isOnAHost:
-		return true
-	case !comesWithMount(u):
-		a.note("container %s names %s, which is on no node that was asked: if it is to have that, mount it and adopt again", u.container.Name, u.hostPath)
+		return needsPolicy
+	case comesWithMount(u):
+		return needsNothing
 	}
-	return false
+	return onNoHost
 }
 
-func (a *adoption) isDirectory(name string) bool {
+func (a *adoption) isDirectoryOnAnyHost(name string) bool {
 	for _, h := range a.Hosts {
 		if h.paths[name].isDirectory {
 			return true
@@ -244,9 +268,10 @@ func (a *adoption) hardwareOf(u use) string {
 		return u.hostPath + " at " + u.containerPath
 	}
 	hosts := a.hostsWith(u.hostPath)
-	if len(hosts) == 0 || a.isDirectory(u.hostPath) {
+	if len(hosts) == 0 || a.isDirectoryOnAnyHost(u.hostPath) {
 		return u.hostPath
 	}
+	// One manifest serves all hosts, so there can be only one grouping. Where the hosts differ, the first decides.
 	file := hosts[0].paths[u.hostPath].files[0]
 	if id := hosts[0].usbID(file); id != "" && !isShared(file) {
 		return id // One policy serves the files of one USB device.

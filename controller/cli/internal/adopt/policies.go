@@ -135,8 +135,8 @@ func (a *adoption) nameFor(u use) string {
 }
 
 // joinOrAdd shares the policy in a.Policies that serves the same hardware, by giving it more shares. With none, it adds one.
-func (a *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
-	for _, p := range a.Policies {
+func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
+	for _, p := range adopter.Policies {
 		if serveSameHardware(&p.Spec, &spec) {
 			p.Spec.Udev = p.Spec.Udev || spec.Udev
 			if shares := sharesOf(&p.Spec); shares < manyShares {
@@ -145,16 +145,16 @@ func (a *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolic
 			return p
 		}
 	}
-	return a.add(name, spec)
+	return adopter.add(name, spec)
 }
 
 // add adds a policy to a.Policies, with a number after its name if that name is taken.
-func (a *Adopter) add(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
+func (adopter *Adopter) add(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	free := name
-	for n := 2; a.isTaken(free, spec); n++ {
+	for n := 2; adopter.isTaken(free, spec); n++ {
 		free = fmt.Sprint(name, "-", n)
 	}
-	return a.put(free, spec)
+	return adopter.put(free, spec)
 }
 
 func serveSameHardware(a, b *policy.Spec) bool {
@@ -165,21 +165,21 @@ func serveSameHardware(a, b *policy.Spec) bool {
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
 
 // put appends a policy to a.Policies.
-func (a *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
+func (adopter *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	p := &v1alpha1.DevicePolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "DevicePolicy"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       spec,
 	}
-	a.Policies = append(a.Policies, p)
+	adopter.Policies = append(adopter.Policies, p)
 	return p
 }
 
 // addUdev adds a copy of one of the cluster's policies to a.Policies, with udev: true.
-func (a *Adopter) addUdev(name string) {
-	for _, existing := range a.Existing {
+func (adopter *Adopter) addUdev(name string) {
+	for _, existing := range adopter.Existing {
 		if existing.Name == name {
-			p := a.put(name, existing.Spec)
+			p := adopter.put(name, existing.Spec)
 			p.Spec.Udev = true
 			p.Labels = existing.Labels
 			p.Annotations = maps.Clone(existing.Annotations)
@@ -190,16 +190,16 @@ func (a *Adopter) addUdev(name string) {
 
 // isTaken reports whether a policy of this name would change another policy, or share another policy's resource.
 // An existing policy with this name and the same spec is no obstacle.
-func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
-	if a.proposed(name) != nil {
+func (adopter *Adopter) isTaken(name string, spec policy.Spec) bool {
+	if adopter.proposed(name) != nil {
 		return true
 	}
-	for _, p := range a.Existing {
+	for _, p := range adopter.Existing {
 		if p.Name == name {
 			return !reflect.DeepEqual(p.Spec, spec)
 		}
 	}
-	for _, p := range a.Existing {
+	for _, p := range adopter.Existing {
 		if p.Spec.Resource(p.Name) == policy.Domain+"/"+name {
 			return true
 		}
@@ -208,8 +208,8 @@ func (a *Adopter) isTaken(name string, spec policy.Spec) bool {
 }
 
 // proposed returns the policy in a.Policies that has a name, or nil.
-func (a *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
-	for _, p := range a.Policies {
+func (adopter *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
+	for _, p := range adopter.Policies {
 		if p.Name == name {
 			return p
 		}
@@ -218,21 +218,21 @@ func (a *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 }
 
 // Proposals returns the policies in the form that a Preview takes.
-func (a *Adopter) Proposals() (all []v1alpha1.Proposal) {
-	for _, p := range a.Policies {
+func (adopter *Adopter) Proposals() (all []v1alpha1.Proposal) {
+	for _, p := range adopter.Policies {
 		all = append(all, proposalOf(p.Name, p.Spec))
 	}
 	return all
 }
 
 // Check takes a node's answer to a Preview of the policies. It fails if the workload would not get its devices there.
-func (a *Adoption) Check(node string, answer preview.Answer) error {
+func (result *Adoption) Check(node string, answer preview.Answer) error {
 	var errs []error
 	for _, refusal := range answer.Refusals {
 		errs = append(errs, fmt.Errorf("node %s would refuse %s", node, refusal))
 	}
 	for _, r := range answer.Resources {
-		if !slices.Contains(a.expected[node], r.Name) {
+		if !slices.Contains(result.expected[node], r.Name) {
 			continue
 		}
 		if len(r.Devices) == 0 {
@@ -240,7 +240,7 @@ func (a *Adoption) Check(node string, answer preview.Answer) error {
 		}
 		for _, d := range r.Devices {
 			if !d.Healthy {
-				a.Notes = append(a.Notes, fmt.Sprintf("the pod will wait on %s while %s is unhealthy: %s", node, d.ID, d.Reason))
+				result.Notes = append(result.Notes, fmt.Sprintf("the pod will wait on %s while %s is unhealthy: %s", node, d.ID, d.Reason))
 			}
 		}
 	}

@@ -15,8 +15,8 @@ import (
 // This file decides whether a workload can request a resource that an existing policy serves, in place of a new policy.
 
 // specOf returns the spec of a resource's policy. For a policy in a file on a node, which cannot be read here, it returns the defaults.
-func (a *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
-	for _, p := range a.Existing {
+func (adopter *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
+	for _, p := range adopter.Existing {
 		if p.Name == r.Policy && r.File == "" {
 			return &p.Spec
 		}

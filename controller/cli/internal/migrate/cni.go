@@ -41,9 +41,9 @@ func (r *recorder) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOt
 
 // noteCNIInstallersInValues is noteCNIInstallers for a chart's values, where init containers are a list or a mapping by name.
 func (r *recorder) noteCNIInstallersInValues(release *release) {
-	check := func(name string, container *node) {
+	check := func(name string, container *yamlNode) {
 		if cniInstaller.MatchString(name + " " + allText(container)) {
-			release.read[container] = true
+			release.taken[container] = true
 			r.noteCNIInstaller(location{Document: release.Part(container)}, name)
 		}
 	}
@@ -51,10 +51,10 @@ func (r *recorder) noteCNIInstallersInValues(release *release) {
 		if at.key != "initContainers" && at.key != "extraInitContainers" {
 			return true
 		}
-		for name, container := range helm.Members(at.node) {
+		for name, container := range helm.Members(at.yamlNode) {
 			check(name, container)
 		}
-		for _, container := range helm.Items(at.node) {
+		for _, container := range helm.Items(at.yamlNode) {
 			check(helm.Text(container, "name"), container)
 		}
 		return false

@@ -99,7 +99,7 @@ func (c *container) runs(p *program, description string) bool {
 func otherFields(workload *yamlfile.Document, index int) (fields []string) {
 	tree, _ := workload.Tree() // Decoding has already reported any fault.
 	pod := helm.Member(tree, strings.Split(podField, ".")...)
-	parts := []*node{pod}
+	parts := []*yamlNode{pod}
 	if containers := helm.Items(helm.Member(pod, "containers")); index < len(containers) {
 		parts = append(parts, containers[index])
 	}

@@ -65,7 +65,7 @@ func newInputs(documents []*yamlfile.Document) inputs {
 
 // addRelease adds a release, and the objects in its values as further documents.
 func (in *inputs) addRelease(declared *helm.Release) {
-	r := &release{Release: declared, id: fmt.Sprint("release ", len(in.releases)), read: map[*node]bool{}}
+	r := &release{Release: declared, id: fmt.Sprint("release ", len(in.releases)), taken: map[*yamlNode]bool{}}
 	r.objects = r.takeObjects()
 	in.releases = append(in.releases, r)
 	in.documents = append(in.documents, r.objects...)
@@ -116,11 +116,11 @@ func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile
 	for _, release := range r.releases {
 		for _, object := range release.objects {
 			if r.read[object] {
-				release.used = true
+				release.hasToolSettings = true
 			}
 		}
 		isNamedAfterTool := !release.isBare() && release.isNamed(names)
-		if release.used || isNamedAfterTool {
+		if release.hasToolSettings || isNamedAfterTool {
 			noted[release.Document] = true
 			r.noteUnreadValues(release, tool)
 		} else {
@@ -168,9 +168,9 @@ func (r *recorder) noteUnreadValues(release *release, tool string) {
 		r.note(Note{Error: ignored})
 	}
 	r.noteCNIInstallersInValues(release)
-	if !release.used {
+	if !release.hasToolSettings {
 		r.noteLoss(at, "%s has no settings of %s in its values: to import the chart's defaults, give the output of helm get manifest", describe(release.Document), tool)
-	} else if unread := release.unread(release.Values, ""); len(unread) > 0 {
+	} else if unread := release.skippedPaths(); len(unread) > 0 {
 		r.noteDifference(at, "the chart's defaults are not read, and these values are skipped: %s", strings.Join(unread, ", "))
 	}
 }

@@ -100,10 +100,10 @@ func (m *nfdImport) featureGates(gates setting) {
 // featureGatesInValues reads the gates that NFD's chart gives to all of its programs.
 func (m *nfdImport) featureGatesInValues() {
 	for _, r := range m.releases {
-		if !r.used && !r.isNamed(nfdNames) {
+		if !r.hasToolSettings && !r.isNamed(nfdNames) {
 			continue
 		}
-		charts := []*node{r.Values}
+		charts := []*yamlNode{r.Values}
 		for _, name := range nfdNames { // As another chart's dependency, NFD's chart takes its values under its own name.
 			charts = append(charts, helm.Member(r.Values, name))
 		}
@@ -111,7 +111,7 @@ func (m *nfdImport) featureGatesInValues() {
 			for name, value := range helm.Members(r.take(chart, "featureGates")) {
 				m.featureGates(*r.setting("", name+"="+value.Value, value))
 				m.found = true
-				r.used = true
+				r.hasToolSettings = true
 			}
 		}
 	}

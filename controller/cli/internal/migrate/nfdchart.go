@@ -17,11 +17,11 @@ func (r *recorder) inNFDChart(p *program, release *release) (found finds) {
 			return true
 		}
 		c := release.container(at)
-		c.words = append(release.takeChartFlags(p, at.node), c.words...)
-		sectionAlone := place{node: at.node} // Pod settings in the mappings around the section are not this program's.
+		c.words = append(release.takeChartFlags(p, at.yamlNode), c.words...)
+		sectionAlone := place{yamlNode: at.yamlNode} // Pod settings in the mappings around the section are not this program's.
 		r.completeContainer(&c, release, sectionAlone)
 		found.containers = append(found.containers, c)
-		for _, document := range r.takeConfig(release, at.node) {
+		for _, document := range r.takeConfig(release, at.yamlNode) {
 			found.files = append(found.files, &configFile{Document: document, configMap: release.id})
 		}
 		return false
@@ -37,7 +37,7 @@ func (r *release) isNFDSection(p *program, at place) bool {
 	if r.isNamed(nfdNames) || isInNFDDependency(at) {
 		return true
 	}
-	if config := helm.Member(at.node, "config"); config != nil && p.isConfig(r.Part(config)) {
+	if config := helm.Member(at.yamlNode, "config"); config != nil && p.isConfig(r.Part(config)) {
 		return true
 	}
 	if !r.isBare() {
@@ -45,7 +45,7 @@ func (r *release) isNFDSection(p *program, at place) bool {
 	}
 	// A values file of its own names no chart, so go by the keys that NFD's chart turns into flags.
 	for key := range p.chartFlags {
-		if hasAnyKey(at.node, key) {
+		if hasAnyKey(at.yamlNode, key) {
 			return true
 		}
 	}
@@ -67,13 +67,13 @@ func isInNFDDependency(section place) bool {
 }
 
 // takeChartFlags returns the flags that the chart makes of a section's values. denyLabelNs: [a, b] gives -deny-label-ns=a,b.
-func (r *release) takeChartFlags(p *program, section *node) (flags []*setting) {
+func (r *release) takeChartFlags(p *program, section *yamlNode) (flags []*setting) {
 	for key, value := range helm.Members(section) {
 		flag := p.chartFlags[key]
 		if flag == "" {
 			continue
 		}
-		r.read[value] = true
+		r.taken[value] = true
 		text := strings.Join(strings.Fields(allText(value)), ",")
 		// Skip an empty or false value: the chart passes no flag for it, so the config file's setting stays.
 		if text != "" && text != "false" {
@@ -84,7 +84,7 @@ func (r *release) takeChartFlags(p *program, section *node) (flags []*setting) {
 }
 
 // takeConfig returns a section's config file, which may be YAML or text.
-func (r *recorder) takeConfig(release *release, section *node) []*yamlfile.Document {
+func (r *recorder) takeConfig(release *release, section *yamlNode) []*yamlfile.Document {
 	config := release.take(section, "config")
 	switch {
 	case config == nil:

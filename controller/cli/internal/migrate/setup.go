@@ -162,7 +162,7 @@ func (r *recorder) find(p *program) (found finds) {
 	}
 	for _, release := range r.releases {
 		// Any document with no kind is also listed as a values file. Skip it if it has been read as a config file instead.
-		isConfigFile := release.isBare() && r.read[release.Document] && !release.used
+		isConfigFile := release.isBare() && r.read[release.Document] && !release.hasToolSettings
 		if !isConfigFile {
 			found.add(r.inValues(p, release))
 		}

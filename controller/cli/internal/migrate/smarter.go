@@ -70,7 +70,7 @@ func (m *smarterImport) findNamesInUse() {
 }
 
 // smarterKeys returns the names of the plugin's resources that are keys anywhere in a value.
-func smarterKeys(value *node) (names []string) {
+func smarterKeys(value *yamlNode) (names []string) {
 	for key, member := range helm.Members(value) {
 		if name, isResource := strings.CutPrefix(key, smarterDomain+"/"); isResource {
 			names = append(names, name)

@@ -27,7 +27,7 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found.containers = r.impliedContainer(release)
 	}
 	if len(found.containers)+len(found.files) > 0 {
-		release.used = true
+		release.hasToolSettings = true
 	}
 	return found
 }
@@ -50,45 +50,45 @@ func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile
 	}
 	switch {
 	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value): // config: "devices: [{groups: ...}]"
-		return r.configsInText(p, release, at.node)
-	case p.isList && p.isMarkedList(at.node): // config: [{devicematch: ...}]
-		release.read[at.node] = true
-		return []*yamlfile.Document{release.Part(at.node)}
-	case p.hasMarkedList(at.node): // config: {devices: [{groups: ...}]}
-		return []*yamlfile.Document{release.takeKeys(at.node, p.keys)}
+		return r.configsInText(p, release, at.yamlNode)
+	case p.isList && p.isMarkedList(at.yamlNode):
+		release.taken[at.yamlNode] = true
+		return []*yamlfile.Document{release.Part(at.yamlNode)}
+	case p.hasMarkedList(at.yamlNode):
+		return []*yamlfile.Document{release.takeKeys(at.yamlNode, p.keys)}
 	}
 	return nil
 }
 
-func (r *recorder) configsInText(p *program, release *release, text *node) (configs []*yamlfile.Document) {
+func (r *recorder) configsInText(p *program, release *release, text *yamlNode) (configs []*yamlfile.Document) {
 	documents, err := release.Part(text).Embedded("", text.Value)
-	if release.isNamed(p.names) || release.used { // Ignore errors in another chart's text, which need not be YAML.
+	if release.isNamed(p.names) || release.hasToolSettings { // Ignore errors in another chart's text, which need not be YAML.
 		r.fail(err)
 	}
 	for _, document := range documents {
 		if p.isConfig(document) {
 			configs = append(configs, document)
-			release.read[text] = true
+			release.taken[text] = true
 		}
 	}
 	return configs
 }
 
 // takeKeys makes a document of some of a mapping's keys, since a config file's keys may stand among the chart's own.
-func (r *release) takeKeys(mapping *node, keys []string) *yamlfile.Document {
-	config := &node{Kind: yaml.MappingNode, Line: mapping.Line}
+func (r *release) takeKeys(mapping *yamlNode, keys []string) *yamlfile.Document {
+	config := &yamlNode{Kind: yaml.MappingNode, Line: mapping.Line}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		if slices.Contains(keys, key.Value) {
 			config.Content = append(config.Content, key, value)
-			r.read[value] = true
+			r.taken[value] = true
 		}
 	}
 	return r.Part(config)
 }
 
 // hasMarkedList reports whether a mapping has, under a key of the program's config file, a list that starts with the marker.
-func (p *program) hasMarkedList(mapping *node) bool {
+func (p *program) hasMarkedList(mapping *yamlNode) bool {
 	for _, key := range p.keys {
 		if p.isMarkedList(helm.Member(mapping, key)) {
 			return true
@@ -98,11 +98,11 @@ func (p *program) hasMarkedList(mapping *node) bool {
 }
 
 // isMarkedList reports whether a value is a list whose first item has the program's marker as a key.
-func (p *program) isMarkedList(value *node) bool {
+func (p *program) isMarkedList(value *yamlNode) bool {
 	items := helm.Items(value)
 	return p.marker != "" && len(items) > 0 && helm.Member(items[0], p.marker) != nil
 }
 
-func hasAnyKey(mapping *node, keys ...string) bool {
+func hasAnyKey(mapping *yamlNode, keys ...string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { return helm.Member(mapping, key) != nil })
 }

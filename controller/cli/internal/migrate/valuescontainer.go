@@ -18,18 +18,18 @@ var (
 	envKeys  = []string{"env", "extraEnv", "extraEnvs"}
 )
 
-func looksLikeContainer(value *node) bool {
+func looksLikeContainer(value *yamlNode) bool {
 	return hasAnyKey(value, "image", "command", "args", "extraArgs", "env")
 }
 
 // containersInValues returns the containers whose image, command or flags are the program's.
 func (r *recorder) containersInValues(p *program, release *release) (found []container) {
 	release.walk(func(at place) bool {
-		if !looksLikeContainer(at.node) {
+		if !looksLikeContainer(at.yamlNode) {
 			return true
 		}
 		c := release.container(at)
-		if c.runs(p, allText(helm.Member(at.node, "image"))+allText(helm.Member(at.node, "command"))) {
+		if c.runs(p, allText(helm.Member(at.yamlNode, "image"))+allText(helm.Member(at.yamlNode, "command"))) {
 			r.completeContainer(&c, release, at)
 			found = append(found, c)
 		}
@@ -44,17 +44,17 @@ func (r *recorder) containersInValues(p *program, release *release) (found []con
 func (r *recorder) impliedContainer(release *release) []container {
 	var first place
 	release.walk(func(at place) bool {
-		if first.node == nil && looksLikeContainer(at.node) {
+		if first.yamlNode == nil && looksLikeContainer(at.yamlNode) {
 			first = at
 		}
-		keepLooking := first.node == nil
+		keepLooking := first.yamlNode == nil
 		return keepLooking
 	})
-	if first.node == nil {
+	if first.yamlNode == nil {
 		if !hasAnyKey(release.Values, "nodeSelector", "affinity") {
 			return nil
 		}
-		first.node = release.Values
+		first.yamlNode = release.Values
 	}
 	c := release.container(first)
 	r.completeContainer(&c, release, first)
@@ -63,9 +63,9 @@ func (r *recorder) impliedContainer(release *release) []container {
 
 // container returns the arguments and variables in a mapping. Charts take either as a list or as a mapping.
 func (r *release) container(at place) container {
-	c := container{at: location{Document: r.Part(at.node)}, release: r.id}
+	c := container{at: location{Document: r.Part(at.yamlNode)}, release: r.id}
 	for _, key := range wordKeys {
-		words := helm.Member(at.node, key)
+		words := helm.Member(at.yamlNode, key)
 		if words != nil && words.Kind == yaml.ScalarNode {
 			c.words = append(c.words, r.setting("", words.Value, words))
 		}
@@ -77,26 +77,26 @@ func (r *release) container(at place) container {
 		}
 	}
 	for _, key := range envKeys {
-		for _, variable := range helm.Items(helm.Member(at.node, key)) {
+		for _, variable := range helm.Items(helm.Member(at.yamlNode, key)) {
 			c.env = append(c.env, r.setting(helm.Text(variable, "name"), helm.Text(variable, "value"), variable))
 		}
-		for name, value := range helm.Members(helm.Member(at.node, key)) {
+		for name, value := range helm.Members(helm.Member(at.yamlNode, key)) {
 			c.env = append(c.env, r.setting(name, cmp.Or(value.Value, helm.Text(value, "value")), value))
 		}
 	}
 	return c
 }
 
-func (r *release) setting(name, value string, at *node) *setting {
+func (r *release) setting(name, value string, at *yamlNode) *setting {
 	return &setting{name: name, value: value, at: location{Document: r.Part(at)}}
 }
 
-// completeContainer marks a container's values as read, and adds its pod's node selection and ConfigMaps.
+// completeContainer marks a container's values as taken, and adds its pod's node selection and ConfigMaps.
 func (r *recorder) completeContainer(c *container, release *release, at place) {
-	release.used = true
+	release.hasToolSettings = true
 	r.noteNestedWords(release, at)
 	for _, key := range slices.Concat(wordKeys, envKeys, []string{"image"}) {
-		release.take(at.node, key)
+		release.take(at.yamlNode, key)
 	}
 	r.decodePodSetting(release, at, "nodeSelector", &c.pod.NodeSelector)
 	c.affinityAt = r.decodePodSetting(release, at, "affinity", &c.pod.Affinity).in(".nodeAffinity")
@@ -106,8 +106,8 @@ func (r *recorder) completeContainer(c *container, release *release, at place) {
 // decodePodSetting decodes the pod's setting under key that is nearest to a container, and returns the setting's location.
 // The app-template chart keeps a controller's pod settings under pod, and their defaults under defaultPodOptions.
 func (r *recorder) decodePodSetting(release *release, container place, key string, into any) location {
-	for _, mapping := range append([]*node{container.node}, container.around...) {
-		for _, options := range []*node{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {
+	for _, mapping := range append([]*yamlNode{container.yamlNode}, container.around...) {
+		for _, options := range []*yamlNode{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {
 			if value := release.take(options, key); value != nil {
 				document := release.Part(value)
 				r.fail(r.decode(document, into))
@@ -121,9 +121,9 @@ func (r *recorder) decodePodSetting(release *release, container place, key strin
 // configMapVolumes returns a volume for each ConfigMap that the values mount, in Kubernetes' form or app-template's.
 func (r *release) configMapVolumes() (volumes []corev1.Volume) {
 	r.walk(func(at place) bool {
-		name := helm.Text(at.node, "configMap", "name")
-		if helm.Text(at.node, "type") == "configMap" {
-			name = helm.Text(at.node, "name")
+		name := helm.Text(at.yamlNode, "configMap", "name")
+		if helm.Text(at.yamlNode, "type") == "configMap" {
+			name = helm.Text(at.yamlNode, "name")
 		}
 		if name != "" {
 			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
@@ -137,7 +137,7 @@ func (r *release) configMapVolumes() (volumes []corev1.Volume) {
 // noteNestedWords names each of a container's arguments that is a list or a mapping.
 func (r *recorder) noteNestedWords(release *release, container place) {
 	for _, key := range wordKeys {
-		if words := helm.Member(container.node, key); words != nil {
+		if words := helm.Member(container.yamlNode, key); words != nil {
 			for _, word := range words.Content {
 				if word.Kind != yaml.ScalarNode {
 					r.noteLoss(location{Document: release.Part(word)}, "an argument in %s is not text, so only the chart can tell what it becomes: import the output of helm get manifest", key)

@@ -41,11 +41,11 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 	g.released = env.Counter(prometheus.CounterOpts{
 		Name: "nodefit_gates_lifted_total", Help: "Pods whose architecture gate was lifted. Labels: outcome: placed, incompatible, unknown.",
 	}, "outcome", "placed", "incompatible", "unknown")
-	env.Fleet.Gated.OnChange(func(c fleet.Change[fleet.Gated]) {
-		if c.New != nil && c.New.Pod != nil {
+	env.Fleet.Unscheduled.OnChange(func(c fleet.Change[fleet.Unscheduled]) {
+		if c.New != nil && c.New.Gated != nil {
 			// A standby looks the images up too, so that its webhook need not gate the next pod.
-			g.lookUpImages(c.New.Pod)
-			g.queue.Add(c.New.Namespace + "/" + c.New.Name)
+			g.lookUpImages(c.New.Gated)
+			g.queue.Add(c.New.Gated.Namespace + "/" + c.New.Gated.Name)
 		}
 	})
 	return g
@@ -54,9 +54,9 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 // Run works until ctx ends.
 func (g *Gates) Run(ctx context.Context) {
 	g.queue.RunWithResync(ctx, gateWorkers, g.reconcile, nil, func() {
-		for _, gated := range g.Fleet.Gated.List() {
-			if gated.Pod != nil {
-				g.queue.AddBehind(gated.Namespace + "/" + gated.Name)
+		for _, pod := range g.Fleet.Unscheduled.List() {
+			if pod.Gated != nil {
+				g.queue.AddBehind(pod.Gated.Namespace + "/" + pod.Gated.Name)
 			}
 		}
 	})
@@ -84,11 +84,11 @@ var (
 )
 
 func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
-	gated, config := g.Fleet.Gated.Get(key), g.Config.Get()
-	if gated == nil || gated.Pod == nil {
+	pod, config := g.Fleet.Unscheduled.Get(key), g.Config.Get()
+	if pod == nil || pod.Gated == nil {
 		return time.Time{}, nil
 	}
-	support, age := g.lookUpImages(gated.Pod), time.Since(gated.CreationTimestamp.Time)
+	support, age := g.lookUpImages(pod.Gated), time.Since(pod.Gated.CreationTimestamp.Time)
 	if support.unknown == nil && len(support.pending) > 0 {
 		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
 		deadline := config.ImageArchitecture.Deadline.Duration
@@ -97,7 +97,7 @@ func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, e
 		}
 		support.unknown = fmt.Errorf("image %s: no answer within %v", support.pending[0].Image, deadline)
 	}
-	return time.Time{}, g.release(ctx, gated.Pod, support)
+	return time.Time{}, g.release(ctx, pod.Gated, support)
 }
 
 // pollInterval is how long a pod waits before the cache is asked again. It is a fiftieth of the pod's age, so that

@@ -64,7 +64,7 @@ func (t *told) needsEvent(message string, now time.Time) bool {
 // New returns the loop.
 func New(env loop.Env) *Loop {
 	l := &Loop{Env: env, changed: latest.NewSignal()}
-	env.Fleet.Gated.OnChange(func(c fleet.Change[fleet.Gated]) {
+	env.Fleet.Unscheduled.OnChange(func(c fleet.Change[fleet.Unscheduled]) {
 		if c.New != nil && c.New.Unschedulable != nil {
 			l.changed.Fire()
 		}
@@ -100,7 +100,7 @@ func (l *Loop) Run(ctx context.Context) {
 
 // pass tells each unschedulable pod why it waits, and forgets the pods that no longer wait.
 func (l *Loop) pass(ctx context.Context) {
-	waiting := slices.DeleteFunc(l.Fleet.Gated.List(), func(g *fleet.Gated) bool { return g.Unschedulable == nil })
+	waiting := slices.DeleteFunc(l.Fleet.Unscheduled.List(), func(u *fleet.Unscheduled) bool { return u.Unschedulable == nil })
 	toldBefore := l.told
 	l.told = map[types.UID]*told{}
 	if len(waiting) == 0 {
@@ -109,8 +109,8 @@ func (l *Loop) pass(ctx context.Context) {
 	survey := l.Fleet.Survey()
 	eventsLeft := eventsPerPass
 	var failure error
-	for _, g := range waiting {
-		pod := g.Unschedulable
+	for _, u := range waiting {
+		pod := u.Unschedulable
 		previous := toldBefore[pod.UID]
 		if previous == nil {
 			previous = &told{limit: rate.NewLimiter(rate.Every(period), burst)}
