@@ -134,7 +134,7 @@ func (a *adoption) nameFor(u use) string {
 	return strings.Trim(name, "-")
 }
 
-// joinOrAdd shares the policy in a.Policies that serves the same hardware, by giving it more shares. With none, it adds one.
+// joinOrAdd shares the policy in adopter.Policies that serves the same hardware, by giving it more shares. With none, it adds one.
 func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	for _, p := range adopter.Policies {
 		if serveSameHardware(&p.Spec, &spec) {
@@ -148,7 +148,7 @@ func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.Devic
 	return adopter.add(name, spec)
 }
 
-// add adds a policy to a.Policies, with a number after its name if that name is taken.
+// add adds a policy to adopter.Policies, with a number after its name if that name is taken.
 func (adopter *Adopter) add(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	free := name
 	for n := 2; adopter.isTaken(free, spec); n++ {
@@ -164,7 +164,7 @@ func serveSameHardware(a, b *policy.Spec) bool {
 // sharesOf returns the shares of a device whose entry sets none of its own.
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
 
-// put appends a policy to a.Policies.
+// put appends a policy to adopter.Policies.
 func (adopter *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	p := &v1alpha1.DevicePolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "DevicePolicy"},
@@ -175,7 +175,7 @@ func (adopter *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolic
 	return p
 }
 
-// addUdev adds a copy of one of the cluster's policies to a.Policies, with udev: true.
+// addUdev adds a copy of one of the cluster's policies to adopter.Policies, with udev: true.
 func (adopter *Adopter) addUdev(name string) {
 	for _, existing := range adopter.Existing {
 		if existing.Name == name {
@@ -207,7 +207,7 @@ func (adopter *Adopter) isTaken(name string, spec policy.Spec) bool {
 	return false
 }
 
-// proposed returns the policy in a.Policies that has a name, or nil.
+// proposed returns the policy in adopter.Policies that has a name, or nil.
 func (adopter *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 	for _, p := range adopter.Policies {
 		if p.Name == name {

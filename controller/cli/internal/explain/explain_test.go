@@ -99,6 +99,25 @@ func TestAClaimThatNoNodeCanServe(t *testing.T) {
 	}
 }
 
+func TestLimitsThatNeedAClaimAreListedByName(t *testing.T) {
+	n1 := nodeNamed(t, "n1")
+	objects := []runtime.Object{n1}
+	dra := explain.DRA{Resources: map[string][]v1alpha1.Resource{}}
+	var limits, want []string
+	for _, name := range strings.Fields("a b c d e f g h i j") {
+		resource := "nodefit.io/" + name
+		objects = append(objects, literal.Parse[v1alpha1.DevicePolicy](t, "metadata: {name: "+name+`}, spec: {api: DRA, devices: [{virtual: {}}]},
+  status: {conditions: [{type: ExtendedResource, status: "False", message: pods need a claim}]}`))
+		dra.Resources["n1"] = append(dra.Resources["n1"], v1alpha1.Resource{Name: resource})
+		limits = append(limits, resource+": 1")
+		want = append(want, resource+" is served through DRA, and pods need a claim")
+	}
+	pod := literal.Parse[corev1.Pod](t, "spec: {containers: [{name: main, resources: {limits: {"+strings.Join(limits, ", ")+"}}}]}")
+	if got := explain.Pod(clusterOf(objects...), only(t, n1), pod, dra).Groups[0].Result.Obstacles; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestTheSelectorsOfAClaim(t *testing.T) {
 	var inventory explain.Inventory
 	inventory.Classes.Items = append(inventory.Classes.Items, *literal.Parse[resourcev1.DeviceClass](t, "metadata: {name: sticks}"))

@@ -41,3 +41,21 @@ func TestTheKernelTakesTheChangesToALink(t *testing.T) {
 		}
 	}
 }
+
+// deafKernel accepts every write, and changes nothing.
+type deafKernel struct{ apply.Kernel }
+
+func (deafKernel) Write(string, string) error { return nil }
+
+func TestAnMTUIsReadBack(t *testing.T) {
+	for content, want := range map[string]string{"1500\n": "its driver has set 1500", "": "/eth0/mtu cannot be read back"} {
+		root := t.TempDir()
+		testenv.Require(t, os.Mkdir(root+"/eth0", 0o755))
+		testenv.Require(t, os.WriteFile(root+"/eth0/mtu", []byte(content), 0o644))
+		applier := apply.Applier{Root: host.Root(root), Kernel: deafKernel{}, Log: slog.New(slog.DiscardHandler)}
+		err := applier.Apply(&hostplan.Change{Action: hostplan.SetMTU, Links: []string{"/eth0"}, MTU: 9000}).Err
+		if err == nil || !strings.HasSuffix(err.Error(), want) {
+			t.Errorf("with %q in the file: got %v, want %s", content, err, want)
+		}
+	}
+}
