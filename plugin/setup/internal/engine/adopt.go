@@ -15,6 +15,8 @@ import (
 
 // A HostSetup reaches the host in two steps. The cluster or a file first offers a version of it. The node then adopts that version,
 // which means that it stores it and plans for it. In a roll-out, a node must wait for its turn: its permission to change its host.
+//
+// A deleted HostSetup is Queued until the node's turn, then Leaving until its work is undone, and then forgotten.
 
 // adopted is the version of a HostSetup that the node has adopted.
 type adopted struct {
@@ -117,14 +119,14 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []s
 			continue
 		}
 		keep := a.Spec.OnDelete == setup.Keep
-		e.noteUnblocked(name)
 		hasWorkToUndo := !keep && slices.Contains(recorded, name)
+		// The deletion may also unblock a HostSetup that was refused because of this one, and that changes the host too.
+		e.noteUnblocked(name)
 		mayChangeHost := hasWorkToUndo || len(e.Unblocked[name]) > 0
 		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(mayUndo, name)
 		if !a.Queued {
 			e.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
 			a.Leaving = true
-			// Unlike an edit, a deletion keeps e.Used: it does not say that the host can spare the PCI functions that it has used.
 			clear(e.Attempts)
 		}
 	}
@@ -143,7 +145,7 @@ func (e *engine) isCalledOff(c hostplan.Change) bool {
 }
 
 // startAfresh forgets past attempts, and which links and disks the host has used. It follows an edit, which is how a person asks
-// for another try.
+// for another try. It must not follow a deletion, which does not say that the host can spare what it has used.
 func (e *engine) startAfresh() {
 	clear(e.Attempts)
 	if !e.Boot { // At boot the host may not use its links and disks yet.
@@ -151,17 +153,25 @@ func (e *engine) startAfresh() {
 	}
 }
 
-// inForce returns the HostSetups to plan for. A deleted HostSetup with onDelete: Keep stays among them until none of its work is half
-// done. After that, inForce takes it out of the record of changes, so that its work is never undone.
+// leavesItsWork reports whether the HostSetup has been deleted with onDelete: Keep.
+func (a *adopted) leavesItsWork() bool { return a.Leaving && a.Spec.OnDelete == setup.Keep }
+
+// disownKeptWork takes the finished work of each HostSetup that leaves its work out of the record of changes, so that it is never undone.
+func (e *engine) disownKeptWork() {
+	for name, a := range e.Adopted {
+		if a.leavesItsWork() && !e.Record.Unfinished(name) {
+			e.Record.Forget(name)
+		}
+	}
+}
+
+// inForce returns the HostSetups to plan for. One that leaves its work stays among them until none of that work is half done.
 func (e *engine) inForce() (setups []hostplan.Setup) {
 	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
 		a := e.Adopted[name]
-		keep := a.Leaving && a.Spec.OnDelete == setup.Keep
-		isFinishing := keep && e.Record.Unfinished(name)
+		isFinishing := a.leavesItsWork() && e.Record.Unfinished(name)
 		if !a.Leaving || isFinishing {
 			setups = append(setups, hostplan.Setup{Name: name, Spec: a.Spec})
-		} else if keep {
-			e.Record.Forget(name)
 		}
 	}
 	return setups

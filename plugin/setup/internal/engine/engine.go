@@ -54,6 +54,8 @@ type engine struct {
 	ended chan *operation
 	// request is the newest request to the plugin, which names the functions whose devices it must withdraw.
 	request setupfiles.Request
+	// toRelease has the functions whose VFs nodefit no longer owns, and whose udev rules it has yet to remove.
+	toRelease map[string]bool
 
 	// statuses says, by name, how each HostSetup stood after the previous sync.
 	statuses map[string]*setupfiles.SetupStatus
@@ -111,6 +113,7 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 		files:     fswatch.New(fswatch.Options{Log: options.Log, Settle: fswatch.FileSettle}),
 		running:   map[string]*operation{},
 		ended:     make(chan *operation, maxRunning),
+		toRelease: map[string]bool{},
 		problems:  map[string]string{},
 	}
 	if options.Boot { // Wait for new VFs' links, since no later sync would set their MTU.
@@ -173,7 +176,7 @@ func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
 	}
 }
 
-// recheckBy makes the next sync start no later than t.
+// recheckBy makes the next sync start no later than t. It ignores a time that has passed.
 func (e *engine) recheckBy(t time.Time) {
 	if t.After(time.Now()) && t.Before(e.recheck) {
 		e.recheck = t
@@ -185,6 +188,7 @@ func (e *engine) sync() {
 	e.recheck = time.Now().Add(resyncPeriod)
 	e.readSetups()
 	e.inventory.Invalidate(host.ChangeAll)
+	e.disownKeptWork()
 	setups := e.inForce()
 	plan := hostplan.For(e.inventory.View(nil), hostplan.Input{
 		Setups:       setups,
@@ -196,12 +200,7 @@ func (e *engine) sync() {
 		Busy:         e.busy(),
 		Suspended:    e.suspended(),
 	})
-	// Where nodefit no longer owns a function's VFs, give its future VFs back to the host's network manager.
-	for address := range e.Record.VFs {
-		if _, stillOurs := plan.Record.VFs[address]; !stillOurs {
-			e.setProblem("udev's rule for the VFs of "+address, e.applier.ReleaseVFs(address))
-		}
-	}
+	e.releaseVFs(plan.Record)
 	e.Record = plan.Record
 	e.Used = plan.Used
 	e.Names = plan.Names
@@ -209,6 +208,26 @@ func (e *engine) sync() {
 	waits := e.start(slices.DeleteFunc(plan.Changes, e.isCalledOff))
 	e.writeBaseline(setups)
 	e.report(&plan, waits)
+}
+
+// releaseVFs gives a function's future VFs back to the host's network manager, if the next record no longer has the function.
+// After a failure, a later sync tries again.
+func (e *engine) releaseVFs(next hostplan.Record) {
+	for address := range e.Record.VFs {
+		if _, isOurs := next.VFs[address]; !isOurs {
+			e.toRelease[address] = true
+		}
+	}
+	for address := range e.toRelease {
+		var err error
+		if _, isOursAgain := next.VFs[address]; !isOursAgain {
+			err = e.applier.ReleaseVFs(address)
+		}
+		e.noteWrite("udev's rule for the VFs of "+address, err)
+		if err == nil {
+			delete(e.toRelease, address)
+		}
+	}
 }
 
 // writeBaseline tells the plugin what it needs to preview an edit.

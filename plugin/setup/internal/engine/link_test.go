@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -161,6 +162,25 @@ func TestTheNetworkManagerIsToldBeforeVFsAreMade(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARuleThatCannotBeRemovedIsTriedAgain(t *testing.T) {
+	r := newRig(t)
+	rule := "/run/udev/rules.d/99-z-nodefit-" + port + ".rules"
+	r.kernel.File(rule+"/obstacle", "") // A directory that is not empty cannot be removed.
+	r.start()
+	r.offer(vfs(2))
+	r.await("a", setup.Applied, "")
+	r.offer()
+	r.awaitNoSetups()
+
+	r.must(os.Remove(r.kernel.Path(rule + "/obstacle")))
+	r.eventually(func() error {
+		if _, err := os.Stat(r.kernel.Path(rule)); err == nil {
+			return errors.New("the rule is still there")
+		}
+		return nil
+	})
 }
 
 func TestARenamedLinkKeepsItsVFs(t *testing.T) {
