@@ -12,12 +12,12 @@ type backoff struct {
 
 func (b *backoff) isDue() bool { return !time.Now().Before(b.next) }
 
-// update records whether something still fails, and whether a retry has just been made.
-func (b *backoff) update(fails, retried bool) {
+// update records whether something still fails. The pause grows only if an attempt was due, which the first always is.
+func (b *backoff) update(fails, wasDue bool) {
 	switch {
 	case !fails:
 		*b = backoff{}
-	case retried:
+	case wasDue:
 		b.pause = min(max(2*b.pause, firstRetry), idlePause)
 		b.next = time.Now().Add(b.pause)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// maxRoutes is room for some 200,000 routes in a copy of /proc.
+// maxRoutes is the most bytes that are read from a table in /proc, which is room for some 200,000 routes.
 const maxRoutes = 32 << 20
 
 // routes lists, by name, the interfaces that routes lead through. The value is true if a default route does. IPv6's

@@ -78,7 +78,8 @@ type desired struct {
 	all, driverEntries entries
 }
 
-// conflict says why the entries that select a function cannot all be applied, or returns "".
+// conflict says why the entries that select a function cannot all be applied, or returns "". asked is either the function's entries
+// in d.counts, or those in d.drivers.
 func (d *desired) conflict(asked entries, address string) string {
 	if disagreement := asked.disagreement(); disagreement != "" {
 		return disagreement
@@ -87,13 +88,16 @@ func (d *desired) conflict(asked entries, address string) string {
 }
 
 // vfsOrVFIO describes a HostSetup that asks for VFs on a function which another gives to VFIO, or returns "".
-// Within one HostSetup the VFs win, so that its spec.drivers need not exclude the VFs' parent.
 func (d *desired) vfsOrVFIO(address string) string {
-	for _, vfs := range d.counts[address] {
-		for _, e := range d.drivers[address] {
-			clash := vfs.count > 0 && isVFIO(e.driver)
-			if clash && !slices.Contains(d.counts[address].setups(), e.setup) {
-				return fmt.Sprintf("%v, but %v", vfs, e)
+	setsCount := d.counts[address].setups()
+	for _, countEntry := range d.counts[address] {
+		for _, driverEntry := range d.drivers[address] {
+			// A HostSetup that sets a function's count does not give it to VFIO, so its spec.drivers need not exclude the VFs' parent.
+			if slices.Contains(setsCount, driverEntry.setup) {
+				continue
+			}
+			if countEntry.count > 0 && isVFIO(driverEntry.driver) {
+				return fmt.Sprintf("%v, but %v", countEntry, driverEntry)
 			}
 		}
 	}

@@ -238,8 +238,8 @@ func (c *container) owns(key hardware.Key) bool {
 	return false
 }
 
-// lacks returns a file of a device that a stuck container should have and does not, or nil.
-func (c *container) lacks(delivery *Delivery, ref device.Ref) *device.Node {
+// missingFile returns a file of a device that a stuck container should have and does not, or nil.
+func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node {
 	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
 	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {
 		return nil

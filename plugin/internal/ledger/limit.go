@@ -107,6 +107,6 @@ func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(index 
 	}
 	r.Devices = kept
 	if present > 0 {
-		r.Note(fmt.Sprintf("%d new devices are left out: %s", present, why))
+		r.Note(fmt.Sprintf("there is no room for %d of its devices: %s", present, why))
 	}
 }

@@ -39,7 +39,7 @@ type Owner struct {
 // Function is a PCI function.
 type Function struct {
 	Keys []hardware.Key
-	// Unreadable is true if its IOMMU group is unknown. Under VFIO the group is what a pod holds.
+	// Unreadable is true if the function cannot be read. Keys then lacks its IOMMU group, which is what a pod holds under VFIO.
 	Unreadable bool
 }
 
@@ -65,14 +65,18 @@ func Look(find device.Finder, in Input) Sightings {
 		}
 	}
 	for address := range in.Changing {
-		_, err := find.View.PCI()
-		faulty := slices.ContainsFunc(find.View.PCIFaults(), func(fault host.Fault) bool { return fault.Name == address })
-		keys := find.Hardware.KeysBehind(address)
-		readFailed := faulty || err != nil
-		s.Functions[address] = Function{Keys: keys, Unreadable: readFailed && find.Hardware.PCI().ByAddress[address] == nil}
+		s.Functions[address] = Function{Keys: find.Hardware.KeysBehind(address), Unreadable: isUnreadable(find, address)}
 	}
 	s.USBNames, s.Marks = find.Hardware.USBNames(), find.Hardware.Marks()
 	return s
+}
+
+// isUnreadable reports whether a PCI function, or the whole bus, has failed to read, and no earlier read of the function is remembered.
+func isUnreadable(find device.Finder, address string) bool {
+	_, busErr := find.View.PCI()
+	isFaulty := slices.ContainsFunc(find.View.PCIFaults(), func(fault host.Fault) bool { return fault.Name == address })
+	isRemembered := find.Hardware.PCI().ByAddress[address] != nil
+	return (busErr != nil || isFaulty) && !isRemembered
 }
 
 // numbersInUse returns the device numbers that containers were started with or have been given since.

@@ -54,7 +54,8 @@ type reporter struct {
 // report describes the holders whose pods have names, by device. It also fills in each device's Running shares.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
-	for i := range slices.Backward(deliveries) { // Go backwards, so that init containers, which are allocated first, come last.
+	// A share counts for the first user that is seen with it. Init containers are allocated first and must not count, so go backwards.
+	for i := range slices.Backward(deliveries) {
 		h := deliveries[i].Holder
 		runs := in.Plugin.runsOf(h, in.Runtime)
 		for j := range h.Devices {
@@ -119,18 +120,20 @@ func containerNames(h *Holder, pod Pod, runs []run) (names []string) {
 func (r *reporter) count(held *Holding, ownerUID string) (shares int) {
 	for _, n := range held.Numbers {
 		other, counted := r.counted[share{held.Ref, n}]
-		if other != ownerUID {
-			shares++
-			r.counted[share{held.Ref, n}] = ownerUID
-			if counted {
-				r.reports[held.Ref].Conflict = true
-			}
+		if other == ownerUID {
+			continue
+		}
+		shares++
+		r.counted[share{held.Ref, n}] = ownerUID
+		if counted {
+			r.reports[held.Ref].Conflict = true
 		}
 	}
 	return shares
 }
 
 // breakage says why a user is broken, or returns empty strings. A fault that the plugin can mend in a running container does not count.
+// For a user with the wrong hardware, it also sets the report's ReassignedTo.
 func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *device.Device) (reason, why string) {
 	if refusal := delivery.Holder.Refusal; refusal != "" {
 		return Forbidden, refusal
@@ -149,9 +152,13 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 			return WrongHardware, fmt.Sprintf("container %s still has the old number of device %s of %s, which now belongs to %s (%v)",
 				c.Name, held.ID, held.Resource, other, c.stuck)
 		}
-		if node := c.lacks(delivery, held.Ref); node != nil && !d.Unusable && slices.Contains(c.deliveries, delivery) {
+		isForContainer := slices.Contains(c.deliveries, delivery)
+		if !isForContainer || d.Unusable { // A new pod would not get an unusable device either.
+			continue
+		}
+		if file := c.missingFile(delivery, held.Ref); file != nil {
 			return Stale, fmt.Sprintf("container %s lacks %s, which device %s of %s now has with the number %s (%v)",
-				c.Name, node.ContainerPath, held.ID, held.Resource, node.Number(), c.stuck)
+				c.Name, file.ContainerPath, held.ID, held.Resource, file.Number(), c.stuck)
 		}
 	}
 	return "", ""

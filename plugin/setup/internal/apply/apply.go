@@ -178,7 +178,8 @@ func (a *Applier) driverOf(address string) string {
 	return ""
 }
 
-// bind sets a function's driver_override, and then binds the function to a driver. Either may be empty, for none.
+// bind sets a function's driver_override, and then binds the function to a driver. Either may be empty, for none, and
+// driver may be [hostplan.UsualDriver].
 func (a *Applier) bind(address, override, driver string) error {
 	if hostplan.Override(a.Root.Reader(), devices+address) != override {
 		if err := a.write(devices+address+"/driver_override", override); err != nil {
