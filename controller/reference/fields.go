@@ -105,14 +105,12 @@ func (p *fieldPage) describe(path string, value reflect.Value) (string, []table)
 
 // meaning returns a field's comment, with the values that it may have and its default.
 func (p *fieldPage) meaning(comment string, value reflect.Value) string {
-	text := markdown(comment)
 	t := value.Type()
 	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}
-	for _, choice := range p.choices[nameOf(t)] {
-		text += "<br>" + choice
-	}
+	lines := append([]string{markdown(comment)}, p.choices[nameOf(t)]...)
+	text := strings.Join(lines, "<br>")
 	if value.IsZero() || hasTable(value.Type()) {
 		return text
 	}

@@ -104,7 +104,7 @@ func TestLimitsThatNeedAClaimAreListedByName(t *testing.T) {
 	objects := []runtime.Object{n1}
 	dra := explain.DRA{Resources: map[string][]v1alpha1.Resource{}}
 	var limits, want []string
-	for _, name := range strings.Fields("a b c d e f g h i j") {
+	for name := range strings.FieldsSeq("a b c d e f g h i j") {
 		resource := "nodefit.io/" + name
 		objects = append(objects, literal.Parse[v1alpha1.DevicePolicy](t, "metadata: {name: "+name+`}, spec: {api: DRA, devices: [{virtual: {}}]},
   status: {conditions: [{type: ExtendedResource, status: "False", message: pods need a claim}]}`))
