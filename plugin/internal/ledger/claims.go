@@ -56,6 +56,29 @@ func (l Ledger) Release(uid string) Ledger {
 	return l
 }
 
+// restored returns the ledger with a claim's release undone, if the claim still has the same devices and is reserved for a pod that runs
+// with them. A kubelet can unprepare a shared claim when another of its pods ends, and then asks for it again.
+func (l Ledger) restored(a *Allocation) Ledger {
+	if len(l.Prepared(a.UID)) > 0 {
+		return l
+	}
+	next := l
+	next.Holders = slices.Clone(l.Holders)
+	for i := range next.Holders {
+		if h := &next.Holders[i]; h.Claim != nil && h.Claim.UID == a.UID && slices.ContainsFunc(h.Pods, a.isReservedFor) {
+			h.Released = false
+		}
+	}
+	if !a.matches(next.Prepared(a.UID)) {
+		return l
+	}
+	return next
+}
+
+func (a *Allocation) isReservedFor(pod Pod) bool {
+	return slices.ContainsFunc(a.Pods, func(reserved Pod) bool { return reserved.UID == pod.UID })
+}
+
 // Outdated returns the UIDs of the claims that must be released before an allocation is prepared. The allocation's own claim is outdated if
 // it was prepared with other devices. Another claim is outdated if it has one of the devices and its pods have all ended.
 func (l Ledger) Outdated(a *Allocation) (uids []string) {

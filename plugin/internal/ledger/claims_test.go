@@ -172,6 +172,35 @@ func TestAClaimThatNoKubeletWillUnprepareIsReleased(t *testing.T) {
 	}
 }
 
+func TestAClaimThatTheKubeletDropsUnderItsPodIsPreparedAgain(t *testing.T) {
+	for name, policies := range map[string][]string{"served": {"p", dra + fixed}, "through the other API": {"p", fixed}, "withdrawn": nil} {
+		t.Run(name, func(t *testing.T) {
+			n, _ := withSticks(t)
+			claim := claimOf("named", "usb:A")
+			first := n.RunClaim("first", claim)
+			first.Forget()
+			n.Edit(policies...)
+			n.Sync()
+
+			claim.Pods = []ledger.Pod{{UID: first.Name}}
+			second := n.RunClaim("second", claim)
+			first.MustStart()
+			first.Has("z=188:0")
+			second.Has("z=188:0")
+			if len(n.Ledger.Holders) != 1 || len(n.Ledger.Prepared("named")) != 1 {
+				t.Errorf("the holders are %+v", n.Ledger.Holders)
+			}
+		})
+	}
+}
+
+func TestAClaimWaitsForItsOwnForceDeletedPod(t *testing.T) {
+	n, _ := withSticks(t)
+	n.RunClaim("first", claimOf("named", "usb:A")).Forget()
+	n.Sync()
+	expectWait(t, n.AddPod("second").Prepare(claimOf("named", "usb:A")), "pod ns/first")
+}
+
 func TestAChangeFromDRAWaitsOnlyForHoldersOfTheExtendedResource(t *testing.T) {
 	for request, waits := range map[string]bool{"container-0-request-0": true, "stick": false} {
 		n, _ := withSticks(t)

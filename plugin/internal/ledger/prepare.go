@@ -16,11 +16,13 @@ import (
 // A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
 // variables.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
-	deliveries, err := o.grantOrRenew(a, boot, now)
+	current := *o
+	current.Ledger = o.Ledger.restored(a)
+	deliveries, err := current.grantOrRenew(a, boot, now)
 	if err != nil {
 		return o.Ledger, nil, err
 	}
-	next := o.Ledger
+	next := current.Ledger
 	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.isPrepared(a.UID) })
 	for _, d := range deliveries {
 		for _, pod := range a.Pods {

@@ -84,7 +84,7 @@ func (p *Pod) Prepare(claim *ledger.Allocation) error {
 	n, a := p.node, *claim
 	n.t.Helper()
 	n.Now = n.Now.Add(time.Millisecond)
-	a.Pods = []ledger.Pod{{UID: p.Name, Namespace: Namespace, Name: p.Name}}
+	a.Pods = append(slices.Clone(a.Pods), ledger.Pod{UID: p.Name, Namespace: Namespace, Name: p.Name})
 	if users := n.Kubelet.Claims[a.UID].PodUIDs; !slices.Contains(users, p.Name) {
 		n.Kubelet.Claims[a.UID] = checkpoint.Claim{Namespace: a.Namespace, Name: a.Name, PodUIDs: append(users, p.Name)}
 	}
