@@ -25,6 +25,7 @@ func TestCDIAndDRA(t *testing.T) {
 	t.Run("a claim selects a stick, and follows it through a replug", func(t *testing.T) { testClaimBySerial(t, m) })
 	t.Run("plan names a claim's pod, and no class gets round a list of namespaces", func(t *testing.T) { testNamespacesAndPlan(t, m) })
 	t.Run("a pod that was pending before a list of namespaces never starts", func(t *testing.T) { testPendingBeforeRestriction(t, m) })
+	t.Run("a claim that the kubelet has lost serves its old pod and a new one", func(t *testing.T) { testLostClaim(t, m) })
 	t.Run("slices and holders outlast the kubelet and the node pod", func(t *testing.T) { testClaimsThroughRestarts(t, m) })
 }
 
@@ -175,6 +176,24 @@ func testClaimBySerial(t *testing.T, m *cluster.Machine) {
 	defer m.PlugStick("1-2", "WANTED", 2)()
 	awaitHub(t, m, 2)
 	checkUndisturbed(t, c, hub)
+}
+
+func testLostClaim(t *testing.T, m *cluster.Machine) {
+	c, ctx := m.Cluster, t.Context()
+	const file = "/dev/lost"
+	m.PlugNumberedFile(file, 1, 7) // full
+	apply(t, c, policy("lost", file, 1)+"\n  api: DRA")
+	first := run(t, c, claimingPod(t, c, "lost", cluster.Request("lost")))
+	testenv.Require(t, c.Stop(ctx, cluster.Kubelet))
+	onNode(t, c, "rm", "/var/lib/kubelet/dra_manager_state")
+	testenv.Require(t, c.Start(ctx, cluster.Kubelet))
+	awaitOutput(t, c, "get nodedevices --output=jsonpath={..notes}", "is still in use by pod default/lost")
+
+	second := cluster.NewPod("joiner")
+	cluster.UseClaim(&second.Spec, "lost")
+	testenv.Require(t, c.Open(ctx, run(t, c, second), file))
+	restartsWith(t, c, first, file)
+	kubectl(t, c, "delete", "pods", first.Name, second.Name)
 }
 
 func testClaimsThroughRestarts(t *testing.T, m *cluster.Machine) {
