@@ -56,8 +56,9 @@ func (l Ledger) Release(uid string) Ledger {
 	return l
 }
 
-// restored returns the ledger with a claim's release undone, if the claim still has the same devices and is reserved for a pod that runs
-// with them. A kubelet can unprepare a shared claim when another of its pods ends, and then asks for it again.
+// restored undoes a release that came too early: a kubelet can unprepare a claim when one of its pods ends while another still runs.
+// A released holder lasts only while a container has it, so the release was too early if the claim is still reserved for that container's
+// pod. The ledger is returned unchanged unless such holders have the whole allocation.
 func (l Ledger) restored(a *Allocation) Ledger {
 	if len(l.Prepared(a.UID)) > 0 {
 		return l

@@ -13,10 +13,10 @@ import (
 
 // Prepare adds a claim's holders to a copy of the outcome's ledger. It returns that copy, and what the claim's containers get.
 //
-// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
-// variables.
+// A claim keeps what it was given, whatever has become of its policy, and even if the kubelet has released it too early. Only after a
+// reboot does it get the current policy's paths and variables.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
-	current := *o
+	current := *o // A copy, so that a refusal changes nothing.
 	current.Ledger = o.Ledger.restored(a)
 	deliveries, err := current.grantOrRenew(a, boot, now)
 	if err != nil {
