@@ -93,9 +93,10 @@ compat: ## Fail on a break with the last release's manual, or with what a releas
 soak: ## Inject the faults that SEED chooses into a real cluster, for DURATION.
 	CGO_ENABLED=0 go test -vet=off -v -count=1 -timeout 0 ./test/soak -seed $(SEED) -duration $(DURATION)
 
+# Each benchmark takes its own samples, so it runs once.
 .PHONY: bench
 bench: ## Measure latency and memory; PEERS=dir compares with the programs there, and BENCH=regexp picks.
-	CGO_ENABLED=0 NODEFIT_PEERS='$(abspath $(PEERS))' go test -vet=off -v -timeout 2h -run '^$$' -bench '$(or $(BENCH),.)' -p 1 \
+	CGO_ENABLED=0 NODEFIT_PEERS='$(abspath $(PEERS))' go test -vet=off -v -timeout 2h -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -p 1 \
 		./test/bench ./plugin/internal/catalog ./controller/internal/rule
 
 .PHONY: lint
