@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -142,14 +141,10 @@ func (d *Driver) recordOutcome(a *ledger.Allocation, err error) {
 		counts = d.status.Refused
 	}
 	for _, r := range served.Resources {
-		if hasDeviceOf(a, r.Name) {
+		if a.HasDeviceOf(r.Name) {
 			counts[r.Name]++
 		}
 	}
-}
-
-func hasDeviceOf(a *ledger.Allocation, resource string) bool {
-	return slices.ContainsFunc(a.Devices, func(d ledger.Allocated) bool { return deviceid.IsPoolOf(d.Pool, resource) })
 }
 
 // devicesOf lists a claim's devices for the kubelet. Only the first device of each request carries the CDI names, since variables such as

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
+	"github.com/nodefit/nodefit/internal/deviceid"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
@@ -18,6 +19,11 @@ type Allocation struct {
 
 // Allocated is one device of a ResourceSlice, and the request that it is for.
 type Allocated struct{ Request, Pool, Name string }
+
+// HasDeviceOf reports whether one of its devices is from a resource's pools.
+func (a *Allocation) HasDeviceOf(resource string) bool {
+	return slices.ContainsFunc(a.Devices, func(d Allocated) bool { return deviceid.IsPoolOf(d.Pool, resource) })
+}
 
 // HeldError says that a claim must wait for an earlier holder.
 type HeldError struct{ error }

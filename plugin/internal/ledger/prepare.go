@@ -13,11 +13,13 @@ import (
 
 // Prepare adds a claim's holders to a copy of the outcome's ledger. It returns that copy, and what the claim's containers get.
 //
-// A claim keeps what it was given, whatever has become of its policy, and even if the kubelet has released it too early. Only after a
-// reboot does it get the current policy's paths and variables.
+// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
+// variables. A claim that the kubelet has released too early gets it back, if its namespace may still use the devices.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	current := *o // A copy, so that a refusal changes nothing.
-	current.Ledger = o.Ledger.restored(a)
+	if !o.forbids(a) {
+		current.Ledger = o.Ledger.restored(a)
+	}
 	deliveries, err := current.grantOrRenew(a, boot, now)
 	if err != nil {
 		return o.Ledger, nil, err
@@ -32,6 +34,13 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 	}
 	sortHolders(next.Holders)
 	return next, deliveries, nil
+}
+
+// forbids reports whether a claim's namespace may not use one of its devices.
+func (o *Outcome) forbids(a *Allocation) bool {
+	return slices.ContainsFunc(o.Resources, func(r device.Resource) bool {
+		return r.Restrictions.Refusal(r.Name, a.Namespace) != "" && a.HasDeviceOf(r.Name)
+	})
 }
 
 // grantOrRenew grants a claim under the current policy. But a claim that was prepared before keeps its earlier grant if that is from
