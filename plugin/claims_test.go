@@ -13,6 +13,7 @@ import (
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/nodefit/nodefit/internal/deviceid"
+	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/mocks/fakehost"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
@@ -45,7 +46,8 @@ func TestEveryPrepareWritesTheSpec(t *testing.T) {
 	r, _ := newDRARig(t, sticksByDRA)
 	claim := r.claimStick("first", "usb:A")
 	names := r.prepare(claim)
-	r.host.Remove(cdiDir)
+	// The sync that follows Prepare may be writing there.
+	testenv.Eventually(r, patience, func() error { return os.RemoveAll(r.host.Path(cdiDir)) })
 	r.equal(r.prepare(claim), names...)
 	c, err := r.startContainer(names)
 	r.must(err)
