@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/test/internal/cluster"
@@ -22,6 +21,7 @@ func TestCDIAndDRA(t *testing.T) {
 	t.Run("a change of API gives held hardware to nobody", func(t *testing.T) { testChangeOfAPI(t, m) })
 	t.Run("a change from DRA waits for a holder that has no claim of its own", func(t *testing.T) { testChangeUnderExtendedResource(t, m) })
 	t.Run("a claim that is allocated anew gets its new device", func(t *testing.T) { testReallocatedClaim(t, m) })
+	t.Run("a named claim's container restarts with no node pod", func(t *testing.T) { testRestartWithoutNodePod(t, m) })
 	t.Run("a claim selects a stick, and follows it through a replug", func(t *testing.T) { testClaimBySerial(t, m) })
 	t.Run("plan names a claim's pod, and no class gets round a list of namespaces", func(t *testing.T) { testNamespacesAndPlan(t, m) })
 	t.Run("a pod that was pending before a list of namespaces never starts", func(t *testing.T) { testPendingBeforeRestriction(t, m) })
@@ -130,33 +130,6 @@ func testChangeUnderExtendedResource(t *testing.T, m *cluster.Machine) {
 	testenv.Require(t, c.Client.Delete(ctx, holder))
 	testenv.Require(t, c.WaitForOffered(ctx, resource))
 	testenv.Require(t, c.WaitForAllocatable(ctx, resource, 1))
-}
-
-// testReallocatedClaim has the scheduler give a claim another device while the kubelet still has it prepared.
-func testReallocatedClaim(t *testing.T, m *cluster.Machine) {
-	c, ctx := m.Cluster, t.Context()
-	defer m.PlugSpareStick("1-1", "A", 0)()
-	apply(t, c, testenv.ReadFile(t, "deployment/examples/zigbee.yaml")+"  api: DRA")
-	first := run(t, c, claimingPod(t, c, "reused", cluster.Request("zigbee")))
-	defer m.PlugSpareStick("1-2", "B", 1)()
-	testenv.Require(t, c.WaitForOffered(ctx, zigbee, "usb:A", "usb:B"))
-
-	rival, second := claimingPod(t, c, "rival", cluster.Request("zigbee", "serial", "A")), cluster.NewPod("second")
-	cluster.UseClaim(&second.Spec, "reused")
-	testenv.Require(t, c.Pause(ctx, cluster.Kubelet, func() {
-		testenv.Require(t, c.Client.Delete(ctx, first, client.GracePeriodSeconds(0)))
-		awaitOutput(t, c, "get resourceclaim reused --output=jsonpath=[{.status.allocation}]", "[]")
-		for _, pod := range []*corev1.Pod{rival, second} {
-			awaitOutput(t, c, "get pod "+create(t, c, pod).Name+" --output=jsonpath={.spec.nodeName}", cluster.NodeName)
-		}
-	}))
-
-	testenv.Require(t, c.WaitForPhase(ctx, second, corev1.PodRunning))
-	testenv.Require(t, c.WaitToReach(ctx, second, "/dev/zigbee", 1))
-	testenv.Require(t, c.WaitForPhase(ctx, rival, corev1.PodRunning))
-	testenv.Require(t, c.WaitToReach(ctx, rival, "/dev/zigbee", 0))
-	testenv.Require(t, c.WaitForHolders(ctx, zigbee, "default/rival/main", "default/second/main"))
-	kubectl(t, c, "delete", "pods", rival.Name, second.Name)
 }
 
 func testClaimBySerial(t *testing.T, m *cluster.Machine) {

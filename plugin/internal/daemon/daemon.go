@@ -5,6 +5,8 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -152,9 +154,7 @@ func Run(ctx context.Context, options Options) error {
 	defer d.ticker.Stop()
 
 	var running sync.WaitGroup
-	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	for _, part := range []func(context.Context){
 		d.kubelet.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run, d.relayReplugs,
 		d.policyWatch.Run, d.deviceWatch.Run, d.configWatch.Run, d.fileWatch.Run, d.kubeletWatch.Run, d.podWatch.Run,
@@ -175,6 +175,11 @@ func Run(ctx context.Context, options Options) error {
 	running.Go(func() { d.api.serve(ctx) })
 	err = d.loop(ctx, watchdog.pings)
 	d.saveFeatures()
+	stop()
+	running.Wait()
+	if leaveErr := d.writer.Leave(d.handoverOf(d.outcome)); leaveErr != nil {
+		d.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
+	}
 	return err
 }
 
@@ -204,6 +209,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	d.inventory.ProcDir = options.ProcDir
 	if options.Live {
 		d.writer.MakeNode = live.MakeNode
+		d.writer.PID, _ = os.Readlink(filepath.Join(options.ProcDir, "self"))
 	}
 	if err := d.loadConfig(); err != nil {
 		return nil, err

@@ -120,9 +120,7 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 			d.keeper.Set(outcome.Targets)
 			d.keeper.Wait(headStart)
 		}
-		errs.Errors = d.writer.Sync(handover.Input{
-			Resources: outcome.Resources, Deliveries: outcome.Deliveries, OwnNodes: d.hasOwnNodes(), IsNew: d.kubelet.IsNew, SaveErr: d.saveErr,
-		})
+		errs.Errors = d.writer.Sync(d.handoverOf(outcome.Outcome))
 		errs.deviceInfo = d.devinfo.Sync(d.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
 		if accepted := d.kubelet.Serve(forDevicePlugin(outcome.Resources)); accepted {
@@ -134,6 +132,13 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 	}
 	errs.CDI = cmp.Or(errs.CDI, d.serveDRA(outcome))
 	return outcome, errs
+}
+
+func (d *daemon) handoverOf(outcome ledger.Outcome) handover.Input {
+	return handover.Input{
+		Resources: outcome.Resources, Deliveries: outcome.Deliveries, UncheckedPods: d.driver.UncheckedPods(d.evidence.kubelet.Claims),
+		OwnNodes: d.hasOwnNodes(), IsNew: d.kubelet.IsNew, SaveErr: d.saveErr,
+	}
 }
 
 // serveDRA hands an outcome to the DRA driver. Once the node needs that driver, a file among the CDI specs records so for the next start

@@ -11,7 +11,7 @@ import (
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/nodefit/nodefit/internal/latest"
-
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
@@ -29,10 +29,8 @@ func (d *Driver) reconcile(ctx context.Context) {
 	ended := latest.NewSignal()
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
-		for uid, claim := range s.KubeletClaims {
-			if !claim.Prepared || d.isPreparedFor(uid, claim.PodUIDs) {
-				continue
-			}
+		for uid := range d.UncheckedPods(s.KubeletClaims) {
+			claim := s.KubeletClaims[uid]
 			if _, already := busy.LoadOrStore(uid, true); already {
 				continue
 			}
@@ -52,19 +50,21 @@ func (d *Driver) reconcile(ctx context.Context) {
 
 // prepareAgain keeps trying until the claim is prepared for all its pods, or the kubelet no longer has the claim.
 func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
+	logged := "" // The same failure can repeat for days.
 	for ctx.Err() == nil {
 		s, _ := d.served.Get()
-		listed, found := s.KubeletClaims[claim.GetUid()]
-		if !found || d.isPreparedFor(claim.GetUid(), listed.PodUIDs) {
+		listed := s.KubeletClaims[claim.GetUid()]
+		if len(d.uncheckedPodsOf(claim.GetUid(), listed)) == 0 {
 			return
 		}
-		err := d.tryPrepare(ctx, claim)
-		// A claim that is no longer allocated has nothing to prepare, so it counts as done for these pods too.
-		if err == nil || errors.Is(err, errNotAllocated) {
-			d.markPreparedFor(claim.GetUid(), listed.PodUIDs)
+		err := d.check(ctx, claim, listed.PodUIDs)
+		if err == nil {
 			continue // The claim may have gained another pod meanwhile.
 		}
-		d.Log.Debug("cannot prepare a claim again", "claim", claim.GetNamespace()+"/"+claim.GetName(), "error", err)
+		if err.Error() != logged && ctx.Err() == nil {
+			logged = err.Error()
+			d.Log.Warn("cannot prepare a claim again", "claim", claim.GetNamespace()+"/"+claim.GetName(), "error", err)
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(reconcilePause):
@@ -72,15 +72,22 @@ func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 	}
 }
 
-// tryPrepare makes one attempt to read a claim's current allocation and prepare it.
-func (d *Driver) tryPrepare(ctx context.Context, claim *drav1.Claim) error {
+// check makes one attempt to read a claim's current allocation, and to prepare it for some pods.
+func (d *Driver) check(ctx context.Context, claim *drav1.Claim, podUIDs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	allocation, err := d.allocationOf(ctx, claim)
-	if err != nil {
+	switch {
+	case errors.Is(err, errNotAllocated): // Its pods have all been deleted, so there is nothing to prepare.
+		err = nil
+	case err != nil:
 		return err
+	default:
+		_, err = d.prepare(ctx, allocation)
 	}
-	_, err = d.prepare(ctx, allocation)
+	if err == nil {
+		d.markPreparedFor(claim.GetUid(), podUIDs)
+	}
 	// Skip the sync while the device is gone: that can last for days, and nothing has been written.
 	if _, gone := errors.AsType[ledger.GoneError](err); !gone {
 		d.Books.Sync()
@@ -88,26 +95,35 @@ func (d *Driver) tryPrepare(ctx context.Context, claim *drav1.Claim) error {
 	return err
 }
 
-// isPreparedFor reports whether this process has prepared a claim for every one of some pods.
-func (d *Driver) isPreparedFor(claimUID string, podUIDs []string) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, pod := range podUIDs {
-		if !slices.Contains(d.preparedFor[claimUID], pod) {
-			return false
+// UncheckedPods returns, by the UID of each of the kubelet's claims, the pods for which the driver has yet to read the claim again.
+func (d *Driver) UncheckedPods(claims map[string]checkpoint.Claim) map[string][]string {
+	pods := map[string][]string{}
+	for uid, claim := range claims {
+		if unchecked := d.uncheckedPodsOf(uid, claim); len(unchecked) > 0 {
+			pods[uid] = unchecked
 		}
 	}
-	return true
+	return pods
+}
+
+func (d *Driver) uncheckedPodsOf(uid string, claim checkpoint.Claim) []string {
+	if !claim.Prepared { // The kubelet will call Prepare itself.
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(claim.PodUIDs), func(pod string) bool { return slices.Contains(d.preparedFor[uid], pod) })
 }
 
 // markPreparedFor records that a claim is prepared for some pods. It also forgets the claims that neither the ledger nor the kubelet
-// has as prepared any more.
+// has any more.
 func (d *Driver) markPreparedFor(claimUID string, podUIDs []string) {
 	s, _ := d.served.Get()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.preparedFor, func(uid string, _ []string) bool {
-		return len(s.Ledger.Prepared(uid)) == 0 && !s.KubeletClaims[uid].Prepared
+		_, listed := s.KubeletClaims[uid]
+		return !listed && len(s.Ledger.Prepared(uid)) == 0
 	})
 	d.preparedFor[claimUID] = podUIDs
 }

@@ -22,6 +22,8 @@ type Writer struct {
 	Root   host.Root
 	// MakeNode makes a device file that any user may open. It is nil if the plugin may not.
 	MakeNode func(path string, number host.Number) error
+	// PID is the ID of the plugin's process on the host, or empty if that is unknown.
+	PID string
 
 	// linked remembers the links that the last sync left in place, by resource.
 	linked map[string]*linkSet
@@ -32,6 +34,8 @@ type Input struct {
 	Resources []device.Resource
 	// Deliveries are the holders, each with the files that its containers should have.
 	Deliveries []ledger.Delivery
+	// UncheckedPods maps a claim's UID to the UIDs of the pods that the kubelet has given it to since it was last read.
+	UncheckedPods map[string][]string
 	// OwnNodes makes links lead to the plugin's own device files, wherever the host's file is not open to every user.
 	OwnNodes bool
 	// IsNew reports whether a token, which identifies a holder, is that of one which has been made since the sync began.
@@ -46,7 +50,6 @@ type Errors struct{ State, CDI error }
 // Sync writes all the files, and removes those that nobody needs. It keeps from new containers the devices that cannot be handed over.
 func (w *Writer) Sync(in Input) (errs Errors) {
 	files := fileSet{}
-	startable := slices.DeleteFunc(slices.Clone(in.Deliveries), cannotStart)
 	errs.State = w.writeLinks(files, in.Resources, in.OwnNodes && w.MakeNode != nil)
 	for i := range in.Deliveries {
 		errs.State = cmp.Or(errs.State, w.writeMounted(files, &in.Deliveries[i], in.Deliveries))
@@ -55,12 +58,16 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 	if errs.State != nil {
 		w.Forget()
 	}
-	errs.CDI = w.syncSpecs(startable, in.IsNew)
+	errs.CDI = w.syncSpecs(in.startable(), in.IsNew)
 	return w.blockUndeliverable(in, errs)
 }
 
-// cannotStart reports whether a holder lacks a file or has been released, and so must have no CDI spec to start a container with.
-func cannotStart(d ledger.Delivery) bool { return d.Lacks != "" || d.Holder.Released }
+// startable returns the deliveries that a container may start with. The others must have no CDI spec.
+func (in *Input) startable() []ledger.Delivery {
+	return slices.DeleteFunc(slices.Clone(in.Deliveries), func(d ledger.Delivery) bool {
+		return d.Lacks != "" || d.Holder.Released || in.awaitsCheck(d.Holder)
+	})
+}
 
 // blockUndeliverable keeps from new containers the resources whose files could not be written, and returns errs with what it has found.
 // It probes both directories: a sync may have written nothing, so only an attempt shows whether the next holder's files can be written.

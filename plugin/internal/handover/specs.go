@@ -118,6 +118,9 @@ func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
 func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	h := d.Holder
 	edits := w.nodeEdits(h, d.NodesAtStart())
+	if h.Claim.IsNamed() {
+		w.tieToProcess(edits.DeviceNodes)
+	}
 	for _, name := range slices.Sorted(maps.Keys(h.Claim.Env)) {
 		edits.Env = append(edits.Env, name+"="+h.Claim.Env[name])
 	}

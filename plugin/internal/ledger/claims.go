@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
@@ -133,8 +132,7 @@ func (a *Allocation) matches(holders []*Holder) bool {
 func (l Ledger) DeferAPIChanges(policies []device.Policy) ([]device.Policy, map[string]string) {
 	policies, notes := slices.Clone(policies), map[string]string{}
 	for h, held := range l.holdings() {
-		// The scheduler names the requests of an extended resource's claim container-<n>-request-<n>.
-		if h.Claim == nil || !strings.HasPrefix(h.Claim.Request, "container-") || !strings.Contains(h.Claim.Request, "-request-") {
+		if h.Claim == nil || !h.Claim.isForExtendedResource() {
 			continue
 		}
 		for i := range policies {

@@ -69,6 +69,14 @@ type Claim struct {
 	VendorCDI []string `json:"vendorCDI,omitempty"`
 }
 
+// IsNamed reports whether pods ask for the claim by its name. Any other claim was made for one pod, and goes with it.
+func (c *Claim) IsNamed() bool { return c.PodClaimName == "" && !c.isForExtendedResource() }
+
+// isForExtendedResource reports whether the scheduler made the claim. It names such requests container-<n>-request-<n>.
+func (c *Claim) isForExtendedResource() bool {
+	return strings.HasPrefix(c.Request, "container-") && strings.Contains(c.Request, "-request-")
+}
+
 // Result is one device of a ResourceSlice, which stands for one share of a nodefit device.
 type Result struct {
 	device.Ref
