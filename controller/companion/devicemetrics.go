@@ -9,6 +9,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// The metrics in this file have a series for each device, pod or namespace, so a large node could export thousands. Each series is given a
+// rank, and only the series of the highest rank are exported.
+
 // These bound the series of one node, for each metric that names devices, pods or namespaces.
 const (
 	maxLossSeries = 100
@@ -29,47 +32,30 @@ const (
 	cordoned  = "cordoned"
 )
 
-func stateOf(device *nodefitv1.Device) string {
-	switch {
-	case device.GetCordoned():
-		return cordoned
-	case device.GetHealthy():
-		return healthy
-	}
-	return unhealthy
-}
-
 // A sample is a candidate series. When there are too many, the samples of the highest rank are kept.
 type sample struct {
 	labels      []string
 	value, rank int64
 }
 
-// collectFirst sends the samples of the highest rank, up to a limit.
-func (m metric) collectFirst(out chan<- prometheus.Metric, limit int, all []sample) {
-	slices.SortFunc(all, func(a, b sample) int { return cmp.Or(cmp.Compare(b.rank, a.rank), slices.Compare(a.labels, b.labels)) })
-	for _, s := range all[:min(len(all), limit)] {
-		out <- m.of(float64(s.value), s.labels...)
-	}
-}
-
+// collectDevices sends deviceInfo for each device, and deviceLosses for each device that has ever gone, as when it was unplugged.
 func collectDevices(out chan<- prometheus.Metric, resources []*nodefitv1.Resource) {
 	var infos, losses []sample
 	for _, r := range resources {
 		for _, d := range r.GetDevices() {
-			infos = append(infos, sample{labels: []string{r.GetName(), d.GetId(), d.GetName(), stateOf(d)}, value: 1, rank: interestOf(d)})
+			infos = append(infos, sample{labels: []string{r.GetName(), d.GetId(), d.GetName(), stateOf(d)}, value: 1, rank: infoRank(d)})
 			if d.GetLosses() > 0 {
 				losses = append(losses, sample{labels: []string{r.GetName(), d.GetId()}, value: d.GetLosses(), rank: d.GetLosses()})
 			}
 		}
 	}
-	deviceInfo.collectFirst(out, maxSeries, infos)
-	deviceLosses.collectFirst(out, maxLossSeries, losses)
+	deviceInfo.collectHighestRanked(out, maxSeries, infos)
+	deviceLosses.collectHighestRanked(out, maxLossSeries, losses)
 }
 
-// interestOf ranks a device for deviceInfo. The devices that are lost most often come first, so that each series of deviceLosses has a
+// infoRank ranks a device for deviceInfo. The devices that are lost most often come first, so that each series of deviceLosses has a
 // series that names its product. Unhealthy devices come next, and then held devices.
-func interestOf(d *nodefitv1.Device) int64 {
+func infoRank(d *nodefitv1.Device) int64 {
 	switch {
 	case d.GetLosses() > 0:
 		return 2 + d.GetLosses()
@@ -81,7 +67,8 @@ func interestOf(d *nodefitv1.Device) int64 {
 	return 0
 }
 
-// collectHolders adds up the containers of each pod, and the pods of each namespace.
+// collectHolders sends the number of shares that each pod holds of each device, and that each namespace holds of each resource. The plugin
+// lists a holder for each container, so their shares are added up.
 func collectHolders(out chan<- prometheus.Metric, resources []*nodefitv1.Resource) {
 	type holding struct{ resource, device, namespace, pod string }
 	type use struct{ resource, namespace string }
@@ -101,6 +88,26 @@ func collectHolders(out chan<- prometheus.Metric, resources []*nodefitv1.Resourc
 	for u, held := range uses {
 		byNamespace = append(byNamespace, sample{labels: []string{u.resource, u.namespace}, value: held, rank: held})
 	}
-	deviceHolder.collectFirst(out, maxSeries, byPod)
-	namespaceShares.collectFirst(out, maxSeries, byNamespace)
+	deviceHolder.collectHighestRanked(out, maxSeries, byPod)
+	namespaceShares.collectHighestRanked(out, maxSeries, byNamespace)
+}
+
+// collectHighestRanked sends the samples of the highest rank, up to a limit.
+func (m metric) collectHighestRanked(out chan<- prometheus.Metric, limit int, all []sample) {
+	slices.SortFunc(all, func(a, b sample) int {
+		return cmp.Or(cmp.Compare(b.rank, a.rank), slices.Compare(a.labels, b.labels))
+	})
+	for _, s := range all[:min(len(all), limit)] {
+		out <- m.of(float64(s.value), s.labels...)
+	}
+}
+
+func stateOf(device *nodefitv1.Device) string {
+	switch {
+	case device.GetCordoned():
+		return cordoned
+	case device.GetHealthy():
+		return healthy
+	}
+	return unhealthy
 }

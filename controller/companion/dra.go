@@ -7,6 +7,9 @@ import (
 	"github.com/nodefit/nodefit/controller/companion/internal/slice"
 )
 
+// The companion's part in Dynamic Resource Allocation (DRA) is to check that the cluster and the kubelet support it, and to publish the
+// plugin's devices as ResourceSlices.
+
 // draRecheck is how often to ask again whether the node can serve DRA, while a policy wants DRA and the node cannot serve it.
 const draRecheck = 30 * time.Second
 
@@ -27,11 +30,12 @@ func (c *companion) whyNoDRA(ctx context.Context) string {
 func (c *companion) relaySlices(ctx context.Context) {
 	for ctx.Err() == nil {
 		nodes, nodeChanged := c.nodes.Get()
-		found, foundChanged := c.plugin.Devices()
+		advertised, advertisedChanged := c.plugin.Devices()
 		var desired *slice.Desired
-		if nodes != nil && nodes.ByName[c.nodeName] != nil && found != nil {
-			desired = &slice.Desired{Node: nodes.ByName[c.nodeName], Lists: nodes.Lists, HasDriver: found.GetDraDriver()}
-			for _, resource := range found.GetResources() {
+		// While the Node or the plugin's devices are unknown, desired stays nil, which leaves the stored slices alone.
+		if nodes != nil && nodes.ByName[c.nodeName] != nil && advertised != nil {
+			desired = &slice.Desired{Node: nodes.ByName[c.nodeName], Lists: nodes.Lists, HasDriver: advertised.GetDraDriver()}
+			for _, resource := range advertised.GetResources() {
 				if resource.GetDra() {
 					desired.Resources = append(desired.Resources, resource)
 				}
@@ -41,7 +45,7 @@ func (c *companion) relaySlices(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-nodeChanged:
-		case <-foundChanged:
+		case <-advertisedChanged:
 		}
 	}
 }

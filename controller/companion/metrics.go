@@ -22,53 +22,30 @@ var (
 	reportWrites       = counter("report_writes_total", "Requests to write a report or a slice. Labels: kind: NodeDevices, NodeFeature, NodeResourceTopology, ResourceSlice; result: ok, error.", "kind", "result")
 )
 
-type metric struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
-
-func gauge(name, help string, labels ...string) metric {
-	return metric{prometheus.NewDesc("nodefit_"+name, help, labels, nil), prometheus.GaugeValue}
-}
-
-func counter(name, help string, labels ...string) metric {
-	return metric{prometheus.NewDesc("nodefit_"+name, help, labels, nil), prometheus.CounterValue}
-}
-
-func (m metric) of(value float64, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(m.desc, m.kind, value, labels...)
-}
-
-func (m metric) ofBool(condition bool, labels ...string) prometheus.Metric {
-	if condition {
-		return m.of(1, labels...)
-	}
-	return m.of(0, labels...)
-}
-
-// collector reads the current values at each scrape, so a resource's series disappear when the resource does.
+// collector reads the current values at each scrape, so a resource's series disappear when the resource does. All its
+// fields are those of the embedded companion.
 type collector struct{ *companion }
 
 // Describe sends nothing, which makes this an unchecked collector: its series depend on what the plugin serves.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	found, _ := c.plugin.Devices()
-	out <- pluginConnected.ofBool(found != nil)
-	if found != nil {
-		out <- policiesRefused.of(float64(len(found.GetRefusals())))
+	advertised, _ := c.plugin.Devices() // It is nil while the plugin is disconnected.
+	out <- pluginConnected.ofBool(advertised != nil)
+	if advertised != nil {
+		out <- policiesRefused.of(float64(len(advertised.GetRefusals())))
 	}
 
-	out <- holdersKnown.ofBool(found.GetHoldersKnown())
-	for _, resource := range found.GetResources() {
+	out <- holdersKnown.ofBool(advertised.GetHoldersKnown())
+	for _, resource := range advertised.GetResources() {
 		collectResource(out, resource)
-		if found.GetHoldersKnown() {
+		if advertised.GetHoldersKnown() {
 			out <- sharesHeld.of(heldShares(resource), resource.GetName())
 		}
 	}
-	collectDevices(out, found.GetResources())
-	if found.GetHoldersKnown() {
-		collectHolders(out, found.GetResources())
+	collectDevices(out, advertised.GetResources())
+	if advertised.GetHoldersKnown() {
+		collectHolders(out, advertised.GetResources())
 	}
 
 	counters, _ := c.plugin.Counters()
@@ -77,6 +54,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- allocations.of(float64(r.GetAllocations()), r.GetResource())
 		out <- allocationFailures.of(float64(r.GetAllocationFailures()), r.GetResource())
 	}
+
 	publishers := c.publishers()
 	if c.topology != nil {
 		settings, _ := c.topology.settings.Get()
@@ -115,4 +93,30 @@ func heldShares(resource *nodefitv1.Resource) (held float64) {
 		}
 	}
 	return held
+}
+
+// metric describes a gauge or a counter. It stores no value: [collector] makes the samples at each scrape.
+type metric struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) metric {
+	return metric{prometheus.NewDesc("nodefit_"+name, help, labels, nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string, labels ...string) metric {
+	return metric{prometheus.NewDesc("nodefit_"+name, help, labels, nil), prometheus.CounterValue}
+}
+
+// of returns one sample of the metric, with the given label values.
+func (m metric) of(value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(m.desc, m.kind, value, labels...)
+}
+
+func (m metric) ofBool(condition bool, labels ...string) prometheus.Metric {
+	if condition {
+		return m.of(1, labels...)
+	}
+	return m.of(0, labels...)
 }

@@ -45,7 +45,7 @@ func parse(args []string, stdout io.Writer) (*options, error) {
 	if err := f.Parse(args, stdout); err != nil {
 		return nil, err
 	}
-	o.topology.enabled = o.topology.enabled && o.features
+	o.topology.enabled = o.topology.enabled && o.features // --features=false turns the topology off too.
 	if err := o.validate(); err != nil {
 		return nil, program.UsageError{Err: err}
 	}

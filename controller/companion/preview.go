@@ -16,6 +16,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// A Preview is the object by which `kubectl nodefit plan` asks nodes what an edit of DevicePolicies or HostSetups would do. The companion
+// puts the question to its plugin, and the answer goes into the node's NodeDevices.
+
 var previews = v1alpha1.GroupVersion.WithResource("previews")
 
 // relayPreviews asks the plugin once about each Preview that selects the node, and keeps the answer until the Preview is deleted or
@@ -23,7 +26,7 @@ var previews = v1alpha1.GroupVersion.WithResource("previews")
 func (c *companion) relayPreviews(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
-		asking, previewsChanged := c.previews.Get()
+		forThisNode, previewsChanged := c.previews.Get()
 		found, pluginChanged := c.plugin.Devices()
 		pluginIsConnected := found != nil
 		if pluginIsConnected {
@@ -31,7 +34,7 @@ func (c *companion) relayPreviews(ctx context.Context) {
 		}
 		var expired <-chan time.Time
 		if node != nil && pluginIsConnected {
-			expired = c.updateAnswers(ctx, asking, labels.Set(node.Labels))
+			expired = c.updateAnswers(ctx, forThisNode, labels.Set(node.Labels))
 		}
 		select {
 		case <-ctx.Done():
@@ -43,25 +46,25 @@ func (c *companion) relayPreviews(ctx context.Context) {
 	}
 }
 
-// updateAnswers makes c.answers hold one answer for each Preview in asking that has not expired. asking has the newest Preview first.
-// The result fires when the oldest of the answered Previews expires.
-func (c *companion) updateAnswers(ctx context.Context, asking []*v1alpha1.Preview, node labels.Labels) (expired <-chan time.Time) {
+// updateAnswers makes c.answers hold one answer for each of the given Previews that has not expired. The returned channel fires when the
+// oldest of the answered Previews expires.
+func (c *companion) updateAnswers(ctx context.Context, newestFirst []*v1alpha1.Preview, nodeLabels labels.Labels) (expired <-chan time.Time) {
 	previous, _ := c.answers.Get()
 	alreadyAnswered := map[types.UID]report.Answer{}
 	for _, answer := range previous {
 		alreadyAnswered[answer.UID] = answer
 	}
 	var answers []report.Answer
-	for _, p := range asking {
-		if !time.Now().Before(p.Expiry()) {
+	for _, preview := range newestFirst {
+		if !time.Now().Before(preview.Expiry()) {
 			break // The rest are older, so they have expired too.
 		}
-		answer, found := alreadyAnswered[p.UID]
+		answer, found := alreadyAnswered[preview.UID]
 		if !found {
-			answer = c.answer(ctx, p, node)
+			answer = c.answer(ctx, preview, nodeLabels)
 		}
 		answers = append(answers, answer)
-		expired = time.After(time.Until(p.Expiry()))
+		expired = time.After(time.Until(preview.Expiry()))
 	}
 	if !slices.Equal(answers, previous) {
 		c.answers.Set(answers)
@@ -69,11 +72,12 @@ func (c *companion) updateAnswers(ctx context.Context, asking []*v1alpha1.Previe
 	return expired
 }
 
-func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, node labels.Labels) report.Answer {
+// answer asks the plugin about one Preview. Of the proposed objects, the plugin gets in full only those that would select this node.
+func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, nodeLabels labels.Labels) report.Answer {
 	whyNoDRA := sync.OnceValue(func() string { return c.whyNoDRA(ctx) })
 	response, err := c.plugin.Preview(ctx, &nodefitv1.PreviewRequest{
-		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, node, whyNoDRA),
-		Setups:       policy.SelectProposed(p.Spec.HostSetups, node, whyNoDRA),
+		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, nodeLabels, whyNoDRA),
+		Setups:       policy.SelectProposed(p.Spec.HostSetups, nodeLabels, whyNoDRA),
 		AllowModules: p.Spec.AllowModules,
 	})
 	if err != nil {

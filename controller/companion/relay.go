@@ -13,19 +13,14 @@ import (
 	"github.com/nodefit/nodefit/controller/companion/internal/report"
 )
 
-// Every input below is nil while it is unknown, and nothing is derived from an
-// unknown input: the plugin keeps its policies, and the reports stay as they are.
+// A relay is a loop that carries data between the API server and the plugin. It reads its inputs, each with a channel that is closed when
+// the input changes, passes on a result, and waits for a change.
+//
+// An input is nil while it is unknown, and nothing is derived from an unknown input: the plugin keeps its policies, and the reports stay as
+// they are.
 
-// node returns this node's metadata, or nil if it is not known to exist.
-func (c *companion) node() (*metav1.PartialObjectMetadata, <-chan struct{}) {
-	snapshot, changed := c.nodes.Get()
-	if snapshot == nil {
-		return nil, changed
-	}
-	return snapshot.ByName[c.nodeName], changed
-}
-
-// relayPolicies gives the plugin the policies that select the node, every policy's list of namespaces, and the node's cordons.
+// relayPolicies gives the plugin three things: the policies that select the node, the namespaces to which any policy restricts its
+// resource, and the Node's annotation that cordons hardware, which takes it out of service.
 func (c *companion) relayPolicies(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
@@ -73,8 +68,9 @@ func (c *companion) relayFeatures(ctx context.Context) {
 
 // relayDevices builds the node's NodeDevices whenever an input changes, and passes it to its publisher.
 func (c *companion) relayDevices(ctx context.Context) {
-	// The report must name every resource that the kubelet may have put on the Node. That includes those that the plugin was already
-	// serving when the companion connected.
+	// The controller removes a stale resource from the Node only if a report has told it of that resource. So the report must name every
+	// resource that the kubelet may have put on the Node. That includes the inherited ones, which the plugin was already serving when the
+	// companion connected.
 	var unrecorded report.Unrecorded
 	inherited, reconnected := c.plugin.Inherited()
 	unrecorded.Add(inherited...)
@@ -83,7 +79,7 @@ func (c *companion) relayDevices(ctx context.Context) {
 		found, foundChanged := c.plugin.Devices()
 		stored, storedChanged := c.devices.Stored()
 		sliceProblem, sliceProblemChanged := c.slices.Problem()
-		answers, answersChanged := c.answers.Get()
+		previewAnswers, answersChanged := c.answers.Get()
 		setups, setupsChanged := c.setup.status.Get()
 		var desired *report.Report
 		inputsAreKnown := node != nil && found != nil && stored != nil && setups != nil
@@ -91,9 +87,12 @@ func (c *companion) relayDevices(ctx context.Context) {
 			var err error
 			storedReport := stored.ByName[c.nodeName]
 			desired, err = report.Devices(node, report.DeviceInput{
-				Found: found, Retired: unrecorded.Retired(node, found, storedReport),
-				SliceProblem: sliceProblem.Reason, Unpublished: sliceProblem.Resources,
-				Setups: setups.Or(storedReport), Answers: answers,
+				Found:        found,
+				Retired:      unrecorded.Retired(node, found, storedReport),
+				SliceProblem: sliceProblem.Reason,
+				Unpublished:  sliceProblem.Resources,
+				Setups:       setups.Or(storedReport), // While nodefit-setup's status is unknown, the stored report's list stays.
+				Answers:      previewAnswers,
 			})
 			if err != nil {
 				c.log.Error("cannot build the report", "error", err)
@@ -113,4 +112,13 @@ func (c *companion) relayDevices(ctx context.Context) {
 			unrecorded.Add(inherited...)
 		}
 	}
+}
+
+// node returns this node's metadata, or nil if it is not known to exist.
+func (c *companion) node() (*metav1.PartialObjectMetadata, <-chan struct{}) {
+	snapshot, changed := c.nodes.Get()
+	if snapshot == nil {
+		return nil, changed
+	}
+	return snapshot.ByName[c.nodeName], changed
 }

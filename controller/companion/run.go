@@ -42,20 +42,24 @@ var (
 type companion struct {
 	log      *slog.Logger
 	nodeName string
+	// nfdLabel says whether the NodeFeature gets the label by which Node Feature Discovery's nfd-master finds it.
 	nfdLabel bool
 
-	nodes        *mirror.Mirror[*metav1.PartialObjectMetadata]
-	policies     *mirror.Mirror[*unstructured.Unstructured]
-	plugin       *pluginlink.Link
+	// nodes and policies cache this node's Node and all DevicePolicies.
+	nodes    *mirror.Mirror[*metav1.PartialObjectMetadata]
+	policies *mirror.Mirror[*unstructured.Unstructured]
+	plugin   *pluginlink.Link
+	// devices writes the NodeDevices.
 	devices      *report.Publisher
 	setup        *setupParts
 	slices       *slice.Publisher
 	draClient    dynamic.Interface
 	draEnabled   bool
 	draSupported atomic.Bool
-	previews     *preview.Watcher
-	answers      latest.Value[[]report.Answer]
-	// features is nil with --features=false.
+	// previews watches the questions of `kubectl nodefit plan`, and answers has the plugin's replies to them.
+	previews *preview.Watcher
+	answers  latest.Value[[]report.Answer]
+	// features writes the NodeFeature. It is nil with --features=false.
 	features *report.Publisher
 	// topology is nil with --topology=false.
 	topology *topologyParts
@@ -130,6 +134,7 @@ func newCompanion(log *slog.Logger, o *options) (*companion, error) {
 	return c, err
 }
 
+// loops returns the functions that run, each on its own goroutine, for as long as the program does.
 func (c *companion) loops() []func(context.Context) {
 	loops := []func(context.Context){
 		c.nodes.Run, c.policies.Run, c.plugin.Run, c.devices.Run,

@@ -22,6 +22,10 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
+// nodefit-setup, which applies HostSetups to the host, has no API token, so the companion speaks for it through files in the state
+// directory. The companion writes the HostSetups that select the node to one file, and reads nodefit-setup's status from another.
+// nodefit-setup runs only on Nodes that the controller has labelled nodefit.io/setup=true.
+
 // setupRetry is how soon to try again after a file of nodefit-setup's could not be read or written.
 const setupRetry = 5 * time.Second
 
@@ -31,18 +35,13 @@ var hostSetups = v1alpha1.GroupVersion.WithResource("hostsetups")
 type setupParts struct {
 	client   dynamic.ResourceInterface
 	stateDir string
-	// status is nil until nodefit-setup's status has first been looked for.
+	// status is what nodefit-setup last wrote, for the NodeDevices. It is nil until the first attempt to read the file.
 	status latest.Value[*report.Setups]
 	// problem is the last error that was logged.
 	problem string
 }
 
-// runsSetup reports whether a Node has the label that runs nodefit-setup. It is false while the Node is unknown.
-func runsSetup(node *metav1.PartialObjectMetadata) bool {
-	return node != nil && node.Labels[v1alpha1.SetupLabel] == "true"
-}
-
-// relaySetups watches HostSetups, and nodefit-setup's status, only while the Node has the label. Other nodes pay nothing.
+// relaySetups watches HostSetups, and nodefit-setup's status, only while the Node has the setup label, so that other nodes pay nothing.
 func (c *companion) relaySetups(ctx context.Context) {
 	for ctx.Err() == nil {
 		// Read the status even without the label: if it still lists a HostSetup, the controller puts the label back.
@@ -66,6 +65,11 @@ func (c *companion) awaitSetupLabel(ctx context.Context) bool {
 		case <-changed:
 		}
 	}
+}
+
+// runsSetup reports whether a Node has the label that runs nodefit-setup. It is false while the Node is unknown.
+func runsSetup(node *metav1.PartialObjectMetadata) bool {
+	return node != nil && node.Labels[v1alpha1.SetupLabel] == "true"
 }
 
 // relaySetupsWhileWanted passes HostSetups to nodefit-setup, and its status back, until the Node loses the label or ctx ends.
@@ -108,7 +112,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	}
 }
 
-// writeDesiredSetups tells nodefit-setup which HostSetups select the node, and which it may undo now.
+// writeDesiredSetups tells nodefit-setup which HostSetups select the node, and which of the former ones it may undo now.
 func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setups map[string]*unstructured.Unstructured) error {
 	last, _ := setupfiles.DesiredFile.Read(c.setup.stateDir) // If it cannot be read, it is replaced.
 	desired := policy.SelectSetups(setups, c.nodeName, labels.Set(node.Labels), last)
@@ -119,7 +123,8 @@ func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setup
 // readSetupStatus updates c.setup.status from nodefit-setup's files, even if it returns an error.
 func (c *companion) readSetupStatus() error {
 	status, err := setupfiles.StatusFile.Read(c.setup.stateDir)
-	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir) // Only its boot ID is needed.
+	// The plugin's last answer to nodefit-setup has a boot ID, which shows whether the status was written in the same boot.
+	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir)
 	c.setup.status.Set(report.SetupsOf(status, answer))
 	return err
 }

@@ -17,10 +17,13 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// The NodeResourceTopology tells a NUMA-aware scheduler what is free on each NUMA node. It is built from three inputs: the machine's NUMA
+// layout, from the plugin; what pods hold, from the kubelet's pod-resources API; and the settings of the kubelet's topology manager.
+
 // topologyParts are the components that only the NodeResourceTopology needs.
 type topologyParts struct {
-	exclude    []string
-	socket     *fswatch.Watcher
+	exclude    []string         // the resources to leave out
+	socket     *fswatch.Watcher // watches the pod-resources socket
 	connection *podresources.Connection
 	pods       *podresources.Watcher
 	settings   *settings.Follower
@@ -79,8 +82,8 @@ func (c *companion) relayKubelet(ctx context.Context) {
 	}
 }
 
-// notify fires the signals for what differs between two of the plugin's messages. previous is nil if the plugin was disconnected, and
-// anything may have changed meanwhile.
+// notify fires the signals for what differs between two of the plugin's messages. Their counters grow when the kubelet allocates something,
+// and when a pod ends. previous is nil if the plugin was disconnected, and anything may have changed meanwhile.
 func (t *topologyParts) notify(previous, current *nodefitv1.WatchKubeletResponse) {
 	if previous == nil || previous.GetAllocations() != current.GetAllocations() {
 		t.allocated.Fire()

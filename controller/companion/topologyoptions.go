@@ -13,12 +13,13 @@ import (
 	"github.com/nodefit/nodefit/internal/program"
 )
 
+// topologyOptions are the flags for the node's NodeResourceTopology.
 type topologyOptions struct {
 	enabled bool
 	// exclude lists resources by node name. The key * applies to every node.
 	exclude map[string][]string
 
-	// The sources of the kubelet's settings. The first that is given is used.
+	// These are the sources of the policy and scope of the kubelet's topology manager. The first that is given is used.
 	explicit              kubeletconfig.Settings
 	configz               string
 	configFile, configDir string
@@ -35,6 +36,7 @@ func (o *topologyOptions) addFlags(f *program.Flags) {
 	f.StringVar(&o.explicit.Scope, "topology-manager-scope", "", "the `scope` that goes with --topology-manager-policy, if not container")
 }
 
+// addExclusion parses one --topology-exclude, such as "hugepages-1Gi" or "worker-1=example.com/gpu".
 func (o *topologyOptions) addExclusion(value string) error {
 	node, resource, found := strings.Cut(value, "=")
 	if !found {
@@ -58,6 +60,7 @@ func (o *topologyOptions) validate() error {
 	return err
 }
 
+// source returns where to read the topology manager's settings. If no flag names a source, the companion uses what the plugin has read.
 func (o *topologyOptions) source(plugin settings.Plugin, server *rest.Config) (settings.Source, error) {
 	switch {
 	case o.explicit.Policy != "":

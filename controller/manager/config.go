@@ -27,16 +27,17 @@ func followConfig(ctx context.Context, env loop.Env, level *slog.LevelVar) {
 
 	levelFromFlag := level.Level()
 	for {
-		c, reloaded := env.Config.Watch()
-		if c.LogLevel != nil {
-			level.Set(c.LogLevel.Level)
+		settings, reloaded := env.Config.Watch()
+		if settings.LogLevel != nil {
+			level.Set(settings.LogLevel.Level)
 		} else {
 			level.Set(levelFromFlag)
 		}
-		if keys := c.Ineffective(); len(keys) > 0 {
+		// The file may have come from Node Feature Discovery's nfd-master, some of whose settings mean nothing here.
+		if keys := settings.Ineffective(); len(keys) > 0 {
 			env.Log.Warn("These settings of nfd-master have no effect", "keys", keys)
 		}
-		if c.NoPublish {
+		if settings.NoPublish {
 			env.Log.Warn("noPublish is set: changes are logged, and nothing is written")
 		}
 		select {

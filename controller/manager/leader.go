@@ -16,7 +16,7 @@ func whileLeader(ctx context.Context, o options, lead func(context.Context)) err
 	if err != nil {
 		return fmt.Errorf("set up leader election: %w", err)
 	}
-	// Use separate clients: noPublish blocks the loops' writes, but the Lease must still be written.
+	// Use separate clients: the dry-run setting noPublish blocks the loops' writes, but the Lease must still be written.
 	clients, err := fleet.NewClients(o.server)
 	if err != nil {
 		return fmt.Errorf("set up leader election: %w", err)

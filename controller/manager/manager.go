@@ -93,28 +93,6 @@ Commands:
 	return run(logr.NewContextWithSlogLogger(ctx, o.log), o) // client-go logs to the context.
 }
 
-// loops returns the loops that only the leader runs. Their queues live until ctx ends.
-func loops(ctx context.Context, env loop.Env, images *registry.Resolver) []func(context.Context) {
-	classes := deviceclass.New(env)
-	nodes := reconcile.NewNodes(ctx, env)
-	all := []func(context.Context){
-		env.Events.Run,
-		nodes.Run,
-		reconcile.NewPolicies(env, classes).Run,
-		classes.Run,
-		reconcile.NewAgents(env).Run,
-		collect.New(ctx, env).Run,
-		recovery.New(ctx, env).Run,
-		pending.New(env).Run,
-		arch.NewGates(ctx, env, images).Run,
-		arch.NewDaemonSets(ctx, env, images).Run,
-	}
-	if env.Fleet.WithSetup {
-		all = append(all, reconcile.NewSetups(env, nodes).Run)
-	}
-	return all
-}
-
 // run starts the caches, the servers and the loops, and waits until ctx ends or one of them fails.
 func run(ctx context.Context, o options) error {
 	ctx, stop := context.WithCancel(ctx)
@@ -123,12 +101,13 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
+	// images asks image registries which architectures an image is built for.
 	images := registry.New(ctx, registry.Options{
 		Core: env.Clients.Core, Namespace: o.install.Namespace, Metrics: metrics, Log: o.log,
 		Settings: func() *registryconfig.Settings { return &o.config.Get().ImageArchitecture.Settings },
 	})
 	leaderLoops := loops(ctx, env, images)
-	unready := env.Fleet.Unsynced // It lists what this replica still waits for.
+	unready := env.Fleet.Unsynced // It lists what this replica still waits for: the caches that have not synced.
 
 	o.log.Info("Starting", "version", version.String(), "server", o.server.Host, "namespace", o.install.Namespace)
 	group, ctx := errgroup.WithContext(ctx)
@@ -142,7 +121,7 @@ func run(ctx context.Context, o options) error {
 		unready = func() []string { return append(env.Fleet.Unsynced(), webhook.Unready()...) }
 		group.Go(func() error { return webhook.Serve(ctx, listener) })
 	}
-	lead := leader(env, leaderLoops)
+	lead := leaderJob(env, leaderLoops)
 	if o.listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.listen)
 		if err != nil {
@@ -175,7 +154,8 @@ func run(ctx context.Context, o options) error {
 	return group.Wait()
 }
 
-// newEnv returns what the loops share, and the registry of their metrics. Its clients send no write while noPublish is set.
+// newEnv returns what the loops share, and the registry of their metrics. Its clients send no write while the config file sets noPublish,
+// which is the controller's dry run. Its Fleet is the set of caches of the cluster's objects.
 func newEnv(o options) (loop.Env, *prometheus.Registry, error) {
 	server := rest.CopyConfig(o.server)
 	server.Wrap(loop.BlockWrites(o.config))
@@ -192,6 +172,28 @@ func newEnv(o options) (loop.Env, *prometheus.Registry, error) {
 	return env, metrics, nil
 }
 
+// loops returns the loops that only the leader runs. Their queues live until ctx ends.
+func loops(ctx context.Context, env loop.Env, images *registry.Resolver) []func(context.Context) {
+	classes := deviceclass.New(env)
+	nodes := reconcile.NewNodes(ctx, env)
+	all := []func(context.Context){
+		env.Events.Run,
+		nodes.Run,
+		reconcile.NewPolicies(env, classes).Run,
+		classes.Run,
+		reconcile.NewAgents(env).Run,
+		collect.New(ctx, env).Run,
+		recovery.New(ctx, env).Run,
+		pending.New(env).Run,
+		arch.NewGates(ctx, env, images).Run,
+		arch.NewDaemonSets(ctx, env, images).Run,
+	}
+	if env.Fleet.WithSetup {
+		all = append(all, reconcile.NewSetups(env, nodes).Run)
+	}
+	return all
+}
+
 // readinessCheck returns a check that fails for as long as unready lists something to wait for.
 func readinessCheck(unready func() []string) func() error {
 	return func() error {
@@ -202,8 +204,8 @@ func readinessCheck(unready func() []string) func() error {
 	}
 }
 
-// leader returns the leader's job: a function that runs all the loops until its context ends.
-func leader(env loop.Env, loops []func(context.Context)) func(context.Context) {
+// leaderJob returns a function that runs all the loops until its context ends.
+func leaderJob(env loop.Env, loops []func(context.Context)) func(context.Context) {
 	leading := promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "nodefit_leader", Help: "1 while this replica is the one that writes."})
 	return func(ctx context.Context) {
 		env.Log.Info("Leading")

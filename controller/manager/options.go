@@ -12,9 +12,10 @@ import (
 	"github.com/nodefit/nodefit/internal/version"
 )
 
-// clusterFlags are those that the controller and its commands share.
+// clusterFlags are the flags that the controller shares with its subcommands prune, ungate and uninstall.
 type clusterFlags struct {
-	fleet.Install
+	fleet.Install // It has Namespace, Instance, and the With... switches for optional parts.
+
 	kubeconfig string
 }
 
@@ -34,6 +35,7 @@ func (f *clusterFlags) server() (*rest.Config, error) {
 	if len(validation.IsDNS1123Label(f.Namespace)) > 0 {
 		return nil, program.UsageError{Err: fmt.Errorf("--namespace: %q is not the name of a namespace", f.Namespace)}
 	}
+	// The instance becomes the first part of the prefix of annotations on Nodes, as it does in Node Feature Discovery.
 	if f.Instance != "" && len(validation.IsDNS1123Subdomain(f.Instance+".nfd.node.kubernetes.io")) > 0 {
 		return nil, program.UsageError{Err: fmt.Errorf("--instance: %q must be lower-case letters and digits, with '-' and '.' between", f.Instance)}
 	}
@@ -46,7 +48,7 @@ func (f *clusterFlags) server() (*rest.Config, error) {
 	case err != nil:
 		return nil, fmt.Errorf("load kubeconfig: %w", err)
 	}
-	// The API server also names the field manager after this.
+	// The API server also derives the field manager's name from the user agent.
 	server.UserAgent = name + "/" + version.String()
 	return server, nil
 }

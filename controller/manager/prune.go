@@ -11,6 +11,7 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// runPrune is the subcommand prune. It prints a line with the changes to each Node.
 func runPrune(ctx context.Context, args []string, stdout io.Writer) error {
 	flags := program.NewFlags(name+" prune", "Removes from every Node what nodefit has put there. Stop the controller first.")
 	cluster := addClusterFlags(flags)

@@ -16,6 +16,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// runUninstall is the subcommand uninstall. It makes sure that no pod is stranded once nodefit is gone: neither one that has a device
+// through a ResourceClaim, nor one that waits behind the scheduling gate which the webhook adds while it looks images up.
 func runUninstall(ctx context.Context, args []string, stdout io.Writer) error {
 	flags := program.NewFlags(name+" uninstall", "Prepares for an uninstall. While a pod has a device through a ResourceClaim, it fails and changes nothing.")
 	cluster := addClusterFlags(flags)
@@ -72,6 +74,7 @@ func hasOurDevice(claim *resourcev1.ResourceClaim) bool {
 	return false
 }
 
+// runUngate is the subcommand ungate.
 func runUngate(ctx context.Context, args []string, stdout io.Writer) error {
 	flags := program.NewFlags(name+" ungate", "Removes the webhook, then lifts nodefit's scheduling gate from every pod.")
 	cluster := addClusterFlags(flags)
@@ -86,5 +89,7 @@ func runUngate(ctx context.Context, args []string, stdout io.Writer) error {
 }
 
 func ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, stdout io.Writer) error {
-	return arch.Ungate(ctx, clients, install, func(pod *corev1.Pod) { fmt.Fprintf(stdout, "%s/%s: lifted the gate\n", pod.Namespace, pod.Name) })
+	return arch.Ungate(ctx, clients, install, func(pod *corev1.Pod) {
+		fmt.Fprintf(stdout, "%s/%s: lifted the gate\n", pod.Namespace, pod.Name)
+	})
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/nodefit/nodefit/internal/program"
 )
 
+// webhookFlags configure the mutating webhook for pods.
 type webhookFlags struct {
-	fleet.WebhookOptions
+	fleet.WebhookOptions // It has URL, ExternalCertificate and Quiet.
+
 	listen, url string
 }
 
@@ -43,7 +45,9 @@ func (f *webhookFlags) check() error {
 	return nil
 }
 
-// newWebhook puts Tolerate last, so that it sees the requests that Steer adds.
+// newWebhook returns the webhook with its three mutators. Steer keeps a pod to the nodes where a NodeAgent is ready, arch keeps it to the
+// architectures of its images, and Tolerate lets it onto nodes that are tainted for a resource that it requests. Tolerate is last, so that
+// it sees the resource requests that Steer adds.
 func newWebhook(ctx context.Context, env loop.Env, images *registry.Resolver, options fleet.WebhookOptions) *admission.Webhook {
 	return admission.New(ctx, env, options, admission.Steer(env), arch.Mutator(env, images), admission.Tolerate(env))
 }

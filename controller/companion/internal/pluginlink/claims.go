@@ -11,6 +11,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// To prepare a ResourceClaim, the plugin must know which devices the claim was allocated, but it has no API token. So the companion opens a
+// stream on which the plugin sends the names of claims, and answers each from the API server.
+
 // ClaimReader returns the allocation of a ResourceClaim, or nil if there is no such claim.
 type ClaimReader func(ctx context.Context, namespace, name string) (*nodefitv1.Allocation, error)
 

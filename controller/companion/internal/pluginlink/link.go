@@ -14,7 +14,7 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// maxRedial is the longest delay between two attempts to connect. A session that lasts longer resets the backoff.
+// maxRedial is the longest delay between two attempts to connect. A connection that lasts longer resets the backoff.
 const maxRedial = 500 * time.Millisecond
 
 // redialBackoff doubles the delay after each attempt. With jitter, it goes from at most 10 ms to at most maxRedial.
@@ -29,8 +29,10 @@ type Link struct {
 	socket    string
 	readClaim ClaimReader
 
+	// policies is what the plugin should be sent.
 	policies latest.Value[*nodefitv1.SetPoliciesRequest]
 
+	// Each of these has the last message of one of the plugin's streams.
 	features latest.Value[*nodefitv1.WatchFeaturesResponse]
 	devices  latest.Value[*nodefitv1.WatchDevicesResponse]
 	layout   latest.Value[*nodefitv1.WatchLayoutResponse]
@@ -38,6 +40,7 @@ type Link struct {
 	kubelet  latest.Value[*nodefitv1.WatchKubeletResponse]
 
 	inherited latest.Value[[]string]
+	// previewer is the client that [Link.Preview] calls. It is nil while the plugin is disconnected.
 	previewer latest.Value[nodefitv1.PreviewServiceClient]
 }
 
@@ -46,7 +49,8 @@ func New(log *slog.Logger, socket string, readClaim ClaimReader) *Link {
 	return &Link{log: log, socket: socket, readClaim: readClaim}
 }
 
-// SetPolicies sets the policies that the plugin should serve. Nothing is sent if they are unchanged.
+// SetPolicies sets the policies that the plugin should serve, the namespaces to which resources are restricted, and the value of the Node's
+// annotation that takes hardware out of service. Nothing is sent if they are unchanged.
 func (l *Link) SetPolicies(policies []*nodefitv1.Policy, restrictions []*nodefitv1.Restriction, cordons string) {
 	next := &nodefitv1.SetPoliciesRequest{Policies: policies, Restrictions: restrictions, Cordons: cordons, Revision: nodefitv1.Revision}
 	if last, _ := l.policies.Get(); !proto.Equal(last, next) {
@@ -75,8 +79,8 @@ func (l *Link) Counters() (*nodefitv1.WatchCountersResponse, <-chan struct{}) {
 // Kubelet returns what the plugin sees in the kubelet's files.
 func (l *Link) Kubelet() (*nodefitv1.WatchKubeletResponse, <-chan struct{}) { return l.kubelet.Get() }
 
-// Inherited returns the resources that the plugin was serving at the start of the latest session, before it got its policies. Some of
-// these resources may never have appeared in a report.
+// Inherited returns the resources that the plugin was serving when the companion last connected, before it got its policies.
+// Some of these resources may never have appeared in a report.
 func (l *Link) Inherited() ([]string, <-chan struct{}) { return l.inherited.Get() }
 
 // Run connects to the plugin, and reconnects after every failure, until ctx ends.

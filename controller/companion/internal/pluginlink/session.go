@@ -33,13 +33,14 @@ func (l *Link) session(ctx context.Context) error {
 	}
 	defer socket.Close()
 	// gRPC must not reconnect by itself: it could send the policies to one plugin process and then watch the next one.
-	conn, err := unixgrpc.ClientOn(socket, errDisconnected, grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
+	conn, err := unixgrpc.ClientOn(socket, errDisconnected,
+		grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	client := nodefitv1.NewPluginServiceClient(conn)
-	if err := l.inherit(ctx, client); err != nil {
+	if err := l.noteInherited(ctx, client); err != nil {
 		return fmt.Errorf("list resources: %w", err)
 	}
 
@@ -55,12 +56,12 @@ func (l *Link) session(ctx context.Context) error {
 		group.Go(func() error { return l.followKubelet(ctx, client) })
 		group.Go(func() error { return l.answerLookups(ctx, nodefitv1.NewClaimServiceClient(conn)) })
 	})
-	group.Go(func() error { return l.push(ctx, client, startWatches) })
+	group.Go(func() error { return l.sendPolicies(ctx, client, startWatches) })
 	return group.Wait()
 }
 
-// inherit notes which resources the plugin serves before it is given its policies, for [Link.Inherited].
-func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient) error {
+// noteInherited records which resources the plugin serves before it is given its policies, for [Link.Inherited].
+func (l *Link) noteInherited(ctx context.Context, client nodefitv1.PluginServiceClient) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	stream, err := client.WatchCounters(ctx, &nodefitv1.WatchCountersRequest{})
@@ -82,8 +83,9 @@ func (l *Link) inherit(ctx context.Context, client nodefitv1.PluginServiceClient
 	return nil
 }
 
-// push sends the policies, once they are known and after each change. It calls onAccepted each time that the plugin has taken them.
-func (l *Link) push(ctx context.Context, client nodefitv1.PluginServiceClient, onAccepted func()) error {
+// sendPolicies sends the policies once they are known, and again after each change. It calls onAccepted each time that the plugin has taken
+// them.
+func (l *Link) sendPolicies(ctx context.Context, client nodefitv1.PluginServiceClient, onAccepted func()) error {
 	for {
 		policies, changed := l.policies.Get()
 		if policies != nil {
@@ -114,6 +116,7 @@ func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginService
 	if status.Code(err) != codes.Unimplemented {
 		return err
 	}
+	// Skew words the advice to upgrade the plugin, whose API is at revision 0.
 	l.kubelet.Set(&nodefitv1.WatchKubeletResponse{SettingsProblem: nodefitv1.Skew(0, nodefitv1.Revision)})
 	return nil
 }

@@ -42,7 +42,7 @@ func (c *Connection) Invoke(ctx context.Context, method string, request, reply a
 	return err
 }
 
-// NewStream always fails.
+// NewStream completes [grpc.ClientConnInterface]. It always fails.
 func (*Connection) NewStream(context.Context, *grpc.StreamDesc, string, ...grpc.CallOption) (grpc.ClientStream, error) {
 	return nil, status.Error(codes.Unimplemented, "the pod-resources API has no streams")
 }

@@ -73,29 +73,7 @@ type Memory struct {
 	NUMA  []int64
 }
 
-// pod returns the snapshot's pod with the same namespace and name as like.
-func (s *Snapshot) pod(like Pod) (Pod, bool) {
-	i, found := slices.BinarySearchFunc(s.Pods, like, comparePods)
-	if !found {
-		return Pod{}, false
-	}
-	return s.Pods[i], true
-}
-
-func compareDevices(a, b Device) int {
-	return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.ID, b.ID))
-}
-
-func (r Resources) nonEmpty() bool { return len(r.Devices)+len(r.CPUs)+len(r.Memory) > 0 }
-
-func (p Pod) hasAllocations() bool {
-	return p.nonEmpty() || slices.ContainsFunc(p.Containers, Container.nonEmpty)
-}
-
-func comparePods(a, b Pod) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-}
-
+// podsOf converts the kubelet's reply to Pods, in a Snapshot's order.
 func podsOf(reply *podresourcesv1.ListPodResourcesResponse) []Pod {
 	var pods []Pod
 	for _, p := range reply.GetPodResources() {
@@ -124,7 +102,7 @@ func resourcesOf(a assignment) Resources {
 	return Resources{Devices: devicesOf(a.GetDevices()), CPUs: sortedSet(a.GetCpuIds()), Memory: memoryOf(a.GetMemory())}
 }
 
-// devicesOf merges the entries that the kubelet repeats for each NUMA node of a device.
+// devicesOf returns each device once. The kubelet repeats a device for each of its NUMA nodes, so those entries are merged.
 func devicesOf(entries []*podresourcesv1.ContainerDevices) []Device {
 	devices := slices.Grow([]Device(nil), len(entries))
 	for _, entry := range entries {
@@ -169,4 +147,28 @@ func sortedSet[T cmp.Ordered](values []T) []T {
 		return nil // Most are empty, and an iterator allocates even then.
 	}
 	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+// pod returns the snapshot's pod with the same namespace and name as like.
+func (s *Snapshot) pod(like Pod) (Pod, bool) {
+	i, found := slices.BinarySearchFunc(s.Pods, like, comparePods)
+	if !found {
+		return Pod{}, false
+	}
+	return s.Pods[i], true
+}
+
+func compareDevices(a, b Device) int {
+	return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.ID, b.ID))
+}
+
+func (r Resources) nonEmpty() bool { return len(r.Devices)+len(r.CPUs)+len(r.Memory) > 0 }
+
+// hasAllocations reports whether the pod, or any of its containers, holds a device, an exclusive CPU or memory.
+func (p Pod) hasAllocations() bool {
+	return p.nonEmpty() || slices.ContainsFunc(p.Containers, Container.nonEmpty)
+}
+
+func comparePods(a, b Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

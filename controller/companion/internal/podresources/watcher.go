@@ -18,6 +18,9 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
+// The watcher asks the kubelet which pods hold which CPUs, memory and devices. It polls soon after each sign of a change, and then ever
+// less often. A kubelet that has just restarted lists too few pods, so the watcher ignores its answers until they seem complete.
+
 const (
 	// minGap is the least time between two polls. The kubelet allows 100 calls a second for all its
 	// clients together, and pod networking may be one of them.
@@ -67,16 +70,16 @@ type Watcher struct {
 	options  Options
 	snapshot latest.Value[*Snapshot]
 
-	// pause is the time to wait after the next poll that succeeds.
+	// pause is the time to wait after the next poll that succeeds. It doubles with each such poll, and a change resets it to followUp.
 	pause time.Duration
 	// backoff gives the time to wait after a poll that fails.
 	backoff wait.Backoff
 	// throttled counts the polls in a row that the kubelet has rate-limited.
 	throttled int
-	// trustedStart is the start time of the last kubelet whose answer was accepted as complete.
+	// trustedStart is the start time of the last kubelet whose answer was accepted as complete. Another start time means a restart.
 	trustedStart time.Time
-	// lastUnsynced is when a restarted kubelet last answered without having reached the API server.
-	lastUnsynced time.Time
+	// lastWithoutAPIServer is when a restarted kubelet last answered without having reached the API server.
+	lastWithoutAPIServer time.Time
 	// allocatableAt is when the snapshot's allocatable resources were read. It is zero if they may have changed since.
 	allocatableAt time.Time
 }
@@ -103,46 +106,6 @@ func (w *Watcher) Run(ctx context.Context) {
 			w.pause = followUp
 			w.expireAllocatable()
 		}
-	}
-}
-
-// expireAllocatable makes the next poll read the allocatable resources again.
-func (w *Watcher) expireAllocatable() { w.allocatableAt = time.Time{} }
-
-// wait returns when the next poll is due, and reports whether that is because something has changed.
-func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) {
-	earliest := time.Now().Add(minGap)
-	due := time.After(max(pause, minGap))
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-due:
-			return false
-		case <-w.options.Changed:
-		case <-w.options.Ended:
-			// Ignore the end of a pod unless some pod holds something that could be released.
-			if previous, _ := w.Get(); previous == nil || !slices.ContainsFunc(previous.Pods, Pod.hasAllocations) {
-				continue
-			}
-		}
-		w.awaitQuiet(ctx, earliest)
-		return true
-	}
-}
-
-// awaitQuiet returns once the kubelet's files have stopped changing, and not before earliest. It waits for at most maxSettle.
-func (w *Watcher) awaitQuiet(ctx context.Context, earliest time.Time) {
-	limit := time.After(maxSettle)
-	for {
-		select {
-		case <-w.options.Changed:
-			continue
-		case <-time.After(max(settle, time.Until(earliest))):
-		case <-limit:
-		case <-ctx.Done():
-		}
-		return
 	}
 }
 
@@ -185,27 +148,6 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	return pause
 }
 
-// isWarmingUp reports whether the new answer, next, may be incomplete because the kubelet has only just started. If the answer shows
-// that the kubelet has not reached the API server yet, isWarmingUp notes the time in lastUnsynced.
-func (w *Watcher) isWarmingUp(started time.Time, previous, next *Snapshot) bool {
-	if started.Equal(w.trustedStart) {
-		return false
-	}
-	// A restarted kubelet may take any time to reach the API server. Until then, the kubelet does not list the companion's own pod.
-	if w.listsOwnNamespace(previous) && !w.listsOwnNamespace(next) {
-		w.lastUnsynced = time.Now()
-		return true
-	}
-	age := time.Since(started)
-	justStarted := 0 <= age && age < warmUp
-	justSynced := time.Since(w.lastUnsynced) < warmUp
-	return (justStarted || justSynced) && seemsIncomplete(previous, next)
-}
-
-func (w *Watcher) listsOwnNamespace(s *Snapshot) bool {
-	return s != nil && slices.ContainsFunc(s.Pods, func(pod Pod) bool { return pod.Namespace == w.options.Namespace })
-}
-
 // fetch asks the kubelet for a new snapshot. It reuses the previous snapshot's allocatable resources until they expire.
 func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -228,20 +170,25 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// markStale keeps the last snapshot, but marks it as no longer current.
-func (w *Watcher) markStale(reason error) {
-	w.expireAllocatable()
-	switch previous, _ := w.Get(); {
-	case previous == nil:
-		w.snapshot.Set(&Snapshot{State: Unknown})
-	case previous.State == Current:
-		stale := *previous
-		stale.State = Stale
-		w.snapshot.Set(&stale)
-	default: // The snapshot is already stale or unknown.
-		return
+// isWarmingUp reports whether the new answer, next, may be incomplete because the kubelet has only just started. If the answer shows
+// that the kubelet has not reached the API server yet, isWarmingUp notes the time in lastWithoutAPIServer.
+func (w *Watcher) isWarmingUp(kubeletStart time.Time, previous, next *Snapshot) bool {
+	if kubeletStart.Equal(w.trustedStart) {
+		return false
 	}
-	w.options.Log.Warn("the kubelet's allocations are not known; the topology stays as it is", "reason", reason)
+	// A restarted kubelet may take any time to reach the API server. Until then, the kubelet does not list the companion's own pod.
+	if w.listsOwnNamespace(previous) && !w.listsOwnNamespace(next) {
+		w.lastWithoutAPIServer = time.Now()
+		return true
+	}
+	age := time.Since(kubeletStart)
+	justStarted := 0 <= age && age < warmUp
+	justReachedAPIServer := time.Since(w.lastWithoutAPIServer) < warmUp
+	return (justStarted || justReachedAPIServer) && seemsIncomplete(previous, next)
+}
+
+func (w *Watcher) listsOwnNamespace(s *Snapshot) bool {
+	return s != nil && slices.ContainsFunc(s.Pods, func(pod Pod) bool { return pod.Namespace == w.options.Namespace })
 }
 
 // seemsIncomplete reports whether next seems to come from a kubelet that is still starting: it lists no
@@ -260,3 +207,59 @@ func seemsIncomplete(previous, next *Snapshot) bool {
 	}
 	return false
 }
+
+// markStale keeps the last snapshot, but marks it as no longer current.
+func (w *Watcher) markStale(reason error) {
+	w.expireAllocatable()
+	switch previous, _ := w.Get(); {
+	case previous == nil:
+		w.snapshot.Set(&Snapshot{State: Unknown})
+	case previous.State == Current:
+		stale := *previous
+		stale.State = Stale
+		w.snapshot.Set(&stale)
+	default: // The snapshot is already stale or unknown.
+		return
+	}
+	w.options.Log.Warn("the kubelet's allocations are not known; the topology stays as it is", "reason", reason)
+}
+
+// wait returns when the next poll is due, and reports whether that is because something has changed.
+func (w *Watcher) wait(ctx context.Context, pause time.Duration) (changed bool) {
+	earliest := time.Now().Add(minGap)
+	due := time.After(max(pause, minGap))
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-due:
+			return false
+		case <-w.options.Changed: // Go on below the select.
+		case <-w.options.Ended:
+			// Ignore the end of a pod unless some pod holds something that could be released.
+			if previous, _ := w.Get(); previous == nil || !slices.ContainsFunc(previous.Pods, Pod.hasAllocations) {
+				continue
+			}
+		}
+		w.awaitQuiet(ctx, earliest)
+		return true
+	}
+}
+
+// awaitQuiet returns once the kubelet's files have stopped changing, and not before earliest. It waits for at most maxSettle.
+func (w *Watcher) awaitQuiet(ctx context.Context, earliest time.Time) {
+	limit := time.After(maxSettle)
+	for {
+		select {
+		case <-w.options.Changed:
+			continue
+		case <-time.After(max(settle, time.Until(earliest))):
+		case <-limit:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// expireAllocatable makes the next poll read the allocatable resources again.
+func (w *Watcher) expireAllocatable() { w.allocatableAt = time.Time{} }

@@ -11,7 +11,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// SelectProposed is [Select] for the objects of one kind in a Preview.
+// SelectProposed is [Select] for the DevicePolicies, or the HostSetups, that `kubectl nodefit plan` proposes in a Preview. The result has
+// the proposals that would select the node. It names the others as dropped, among them any without a spec, which stands for a deletion.
 func SelectProposed(proposals []v1alpha1.Proposal, node labels.Labels, whyNoDRA func() string) *nodefitv1.Edit {
 	byName := map[string]*unstructured.Unstructured{}
 	for _, p := range proposals {

@@ -10,8 +10,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// Restrictions returns the lists of namespaces of all policies, ordered by name. A list holds for its resource on every node,
-// whichever nodes its policy selects and even if the rest of the policy is invalid.
+// Restrictions returns the spec.namespaces of each DevicePolicy that sets it, ordered by the policy's name. Only pods in those namespaces
+// may use the policy's resource. That holds on every node, whichever nodes the policy selects, and even if the rest of the policy is
+// invalid.
 func Restrictions(byName map[string]*unstructured.Unstructured) (all []*nodefitv1.Restriction) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		var spec apipolicy.Spec

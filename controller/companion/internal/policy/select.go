@@ -80,7 +80,7 @@ func selectorOf(name string, spec []byte) (labels.Selector, error) {
 	if err := decoder.Decode(&p.Spec.NodeSelector); err != nil {
 		return nil, fmt.Errorf("%s: %w", selectorField, err)
 	}
-	// The spec holds only the selector here, so faults in its other fields mean nothing.
+	// Validate checks a whole spec, but only the selector has been decoded into p. So ignore its errors about other fields.
 	for _, err := range apipolicy.Validate(name, &p.Spec) {
 		if strings.HasPrefix(err.Field, selectorField) {
 			return nil, err

@@ -13,8 +13,9 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
-// SelectSetups returns the HostSetups that a node should have, ordered by name, and says for each whether it is the node's turn to apply
-// it. previous is the result of the previous call, or nil if that is unknown.
+// SelectSetups returns the HostSetups that a node should have, ordered by name. The controller rolls a HostSetup out to a few nodes at a
+// time, so each result says whether it is this node's turn to apply it. previous is the result of the previous call, or nil if that is
+// unknown.
 //
 // A node undoes any HostSetup that is missing from the result, and an invalid edit must not cause that. So an invalid HostSetup that the
 // node may already have stays in the result, with its Problem set, even if it no longer selects the node.
@@ -25,6 +26,7 @@ func SelectSetups(
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		object := byName[name]
 		version := setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}
+		// A HostSetup has the same nodeSelector as a DevicePolicy, so the same function serves both.
 		if selected := policyIfSelected(name, object, node, noDRAProblem); selected != nil {
 			desired.Setups = append(desired.Setups, setupfiles.Offer{
 				Version: version, Spec: selected.GetSpec(), Problem: selected.GetProblem(), Turn: hasTurn(object, nodeName),
@@ -50,7 +52,7 @@ func hasTurn(object *unstructured.Unstructured, nodeName string) bool {
 	return observed == object.GetGeneration() && slices.Contains(updating, nodeName)
 }
 
-// validate returns the first fault of a HostSetup.
+// validate returns the first validation error of a HostSetup.
 func validate(object *unstructured.Unstructured) error {
 	var spec setup.Spec
 	stored, _ := json.Marshal(object.Object["spec"]) // It came from JSON.

@@ -13,22 +13,26 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
+// A Preview is a short-lived object by which `kubectl nodefit plan` asks the nodes that it selects what an edit would do. Nothing limits
+// the number of Previews, so a node keeps and answers only the newest few.
+
 // maxKept bounds the Previews that are answered at once. The newest come first, so that abandoned Previews keep nobody waiting.
 const maxKept = 4
 
-// shortlist is what is kept of the events of one watch.
+// shortlist is the Previews that a node should answer, built up from the events of one watch.
 type shortlist struct {
-	node labels.Set
-	// kept lists the newest Previews that ask the node, the newest first.
+	nodeLabels labels.Set
+	// kept lists the newest Previews that select the node, the newest first.
 	kept []*v1alpha1.Preview
 	// overflowed is true once an older Preview has been dropped to make room.
 	overflowed bool
-	// existing counts all Previews, whichever nodes they ask.
+	// existing counts all Previews, whichever nodes they select.
 	existing int
 }
 
 // apply takes in one event. It fails if the Preview cannot be decoded.
 func (s *shortlist) apply(change watch.EventType, object *unstructured.Unstructured) error {
+	// Drop the old version, if it was kept. The new version is added below, if it qualifies.
 	s.kept = slices.DeleteFunc(s.kept, func(p *v1alpha1.Preview) bool { return p.Name == object.GetName() })
 	if change == watch.Deleted {
 		s.existing--
@@ -42,7 +46,7 @@ func (s *shortlist) apply(change watch.EventType, object *unstructured.Unstructu
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &p); err != nil {
 		return err
 	}
-	if !time.Now().Before(p.Expiry()) || !p.Spec.Asks(s.node) {
+	if !time.Now().Before(p.Expiry()) || !p.Spec.Asks(s.nodeLabels) { // It has expired, or is for other nodes.
 		return nil
 	}
 	s.kept = append(s.kept, &p)

@@ -29,7 +29,8 @@ const (
 	healthyWatch = time.Minute
 )
 
-// errStartOver ends a watch that has passed over Previews which may matter now.
+// errStartOver ends a watch, so that a new watch delivers all Previews again. That is needed when a Preview that was skipped may matter
+// now.
 var errStartOver = errors.New("the Previews must be read again")
 
 // Client watches Previews. The dynamic client implements it.
@@ -37,7 +38,8 @@ type Client interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// Watcher keeps the newest Previews that ask one node, which means that they select it.
+// Watcher keeps the newest Previews that select one node. A Preview is the object by which `kubectl nodefit plan` asks nodes what an edit
+// would do.
 type Watcher struct {
 	Log    *slog.Logger
 	Client Client
@@ -90,8 +92,8 @@ func (w *Watcher) follow(ctx context.Context) error {
 	}
 	defer events.Stop()
 
-	// The list keeps the newest Previews that ask the node. It is published only once the watch has had time to deliver them all.
-	list := shortlist{node: node.Labels}
+	// The list keeps the newest Previews that select the node. It is published only once the watch has had time to deliver them all.
+	list := shortlist{nodeLabels: node.Labels}
 	catchUpEnded := time.After(catchUp)
 	caughtUp := false
 	for {
@@ -105,10 +107,10 @@ func (w *Watcher) follow(ctx context.Context) error {
 			if node == nil {
 				return errStartOver
 			}
-			if list.existing > 0 && !maps.Equal(list.node, node.Labels) { // Other Previews may ask the node now.
+			if list.existing > 0 && !maps.Equal(list.nodeLabels, node.Labels) { // Other Previews may select the node now.
 				return errStartOver
 			}
-			list.node = node.Labels
+			list.nodeLabels = node.Labels
 		case event, open := <-events.ResultChan():
 			if !open {
 				return nil
@@ -120,13 +122,6 @@ func (w *Watcher) follow(ctx context.Context) error {
 		if caughtUp {
 			w.publish(list.kept)
 		}
-	}
-}
-
-// publish makes previews the result of [Watcher.Get], unless they are that already.
-func (w *Watcher) publish(previews []*v1alpha1.Preview) {
-	if published, _ := w.Get(); !slices.Equal(published, previews) {
-		w.asking.Set(slices.Clone(previews))
 	}
 }
 
@@ -144,4 +139,11 @@ func (w *Watcher) handle(list *shortlist, event watch.Event) error {
 		return errStartOver
 	}
 	return nil
+}
+
+// publish makes previews the result of [Watcher.Get], unless they are that already.
+func (w *Watcher) publish(previews []*v1alpha1.Preview) {
+	if published, _ := w.Get(); !slices.Equal(published, previews) {
+		w.asking.Set(slices.Clone(previews))
+	}
 }

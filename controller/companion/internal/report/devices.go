@@ -20,6 +20,7 @@ var NodeDevices = Kind{Name: "NodeDevices", Resource: v1alpha1.GroupVersion.With
 
 // DeviceInput is what a NodeDevices is made from.
 type DeviceInput struct {
+	// Found is what the plugin advertises.
 	Found *nodefitv1.WatchDevicesResponse
 	// Retired names the resources that are no longer advertised, and that the controller has yet to record on the Node.
 	Retired []string
@@ -27,8 +28,10 @@ type DeviceInput struct {
 	SliceProblem string
 	// Unpublished names the resources whose ResourceSlices could not be written.
 	Unpublished []string
-	Setups      []v1alpha1.NodeSetup
-	Answers     []Answer
+	// Setups is the state of each HostSetup on the node.
+	Setups []v1alpha1.NodeSetup
+	// Answers are the plugin's replies to the Previews that `kubectl nodefit plan` has created.
+	Answers []Answer
 }
 
 // Devices returns the NodeDevices of a node.
@@ -37,6 +40,7 @@ func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
 	status.Retired, status.Setups = in.Retired, in.Setups
 	if in.SliceProblem != "" {
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: "ResourceSlices", Reason: in.SliceProblem})
+		// The scheduler cannot allocate devices whose slices were not written, so their resource does not count as registered.
 		for i, r := range status.Resources {
 			status.Resources[i].Registered = r.Registered && !slices.Contains(in.Unpublished, r.Name)
 		}
@@ -49,19 +53,7 @@ func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
 	return &Report{NodeUID: node.GetUID(), Content: object{"status": content}}, nil
 }
 
-// storedStatus returns the content of a NodeDevices. The result is empty if no report is stored, and lacks any values that cannot be
-// decoded.
-func storedStatus(stored *unstructured.Unstructured) v1alpha1.NodeDevicesStatus {
-	if stored == nil {
-		return v1alpha1.NodeDevicesStatus{}
-	}
-	report, _, err := salvage.Decode[v1alpha1.NodeDevices](stored.Object)
-	if err != nil {
-		return v1alpha1.NodeDevicesStatus{}
-	}
-	return report.Status
-}
-
+// statusOf copies the plugin's gRPC message into the API's types, as do the functions after it.
 func statusOf(found *nodefitv1.WatchDevicesResponse) v1alpha1.NodeDevicesStatus {
 	status := v1alpha1.NodeDevicesStatus{HoldersKnown: found.GetHoldersKnown()}
 	for _, r := range found.GetResources() {
@@ -87,6 +79,7 @@ func statusOf(found *nodefitv1.WatchDevicesResponse) v1alpha1.NodeDevicesStatus 
 	for _, p := range found.GetProblems() {
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: p.GetSource(), Reason: p.GetReason()})
 	}
+	// Report it as a problem if the plugin and the companion speak different revisions of the gRPC API.
 	if skew := nodefitv1.Skew(found.GetRevision(), nodefitv1.Revision); skew != "" {
 		status.Problems = append(status.Problems, v1alpha1.Problem{Source: policy.ReleaseSource, Reason: skew})
 	}
@@ -154,4 +147,17 @@ func holderOf(h *nodefitv1.Holder) v1alpha1.Holder {
 		holder.Broken = &v1alpha1.Breakage{Reason: v1alpha1.BreakageReason(reason), Message: h.GetBrokenMessage()}
 	}
 	return holder
+}
+
+// storedStatus returns the content of a NodeDevices. The result is empty if no report is stored, and lacks any values that cannot be
+// decoded.
+func storedStatus(stored *unstructured.Unstructured) v1alpha1.NodeDevicesStatus {
+	if stored == nil {
+		return v1alpha1.NodeDevicesStatus{}
+	}
+	report, _, err := salvage.Decode[v1alpha1.NodeDevices](stored.Object)
+	if err != nil {
+		return v1alpha1.NodeDevicesStatus{}
+	}
+	return report.Status
 }

@@ -20,7 +20,8 @@ const nfdNodeLabel = "nfd.node.kubernetes.io/node-name"
 // object is a JSON object.
 type object = map[string]any
 
-// Features returns the NodeFeature of a node. Unless nfdLabel is true, it lacks the label by which nfd-master finds it.
+// Features returns the NodeFeature of a node. Node Feature Discovery has three kinds of feature: flags are sets of names, attributes are
+// maps of strings, and instances are lists of such maps. Unless nfdLabel is true, the result lacks the label by which nfd-master finds it.
 func Features(node metav1.Object, found *nodefitv1.WatchFeaturesResponse, nfdLabel bool) *Report {
 	flags, attributes, instances := object{}, object{}, object{}
 	for name, set := range found.GetFlags() {

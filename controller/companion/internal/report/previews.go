@@ -10,14 +10,16 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// `kubectl nodefit plan` creates a Preview to ask nodes what an edit would do. Each node answers in the status of its NodeDevices.
+
 const (
 	// maxAnswerSize bounds the answer to one Preview.
 	maxAnswerSize = 256 << 10
-	// metadataRoom is what answers leave free of maxSize, for the rest of the object.
+	// metadataRoom is the part of maxSize, the limit for a whole report, that is reserved for everything but the status.
 	metadataRoom = 16 << 10
 )
 
-// Answer is what the plugin has said of a Preview.
+// Answer is the plugin's reply to the Preview with the given UID.
 type Answer struct {
 	UID      types.UID
 	Response *nodefitv1.PreviewResponse
@@ -25,8 +27,8 @@ type Answer struct {
 	Problem string
 }
 
-// addAnswers adds answers to a status that is otherwise complete. An answer that is too large becomes a
-// problem, since a Preview must never keep a report from being written.
+// addAnswers adds answers to a status that is otherwise complete. An answer that is too large is replaced by a message that says so, since
+// a Preview must never keep a report from being written.
 func addAnswers(status *v1alpha1.NodeDevicesStatus, answers []Answer) {
 	for _, a := range answers {
 		answer := answerOf(a)

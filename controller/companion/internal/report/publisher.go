@@ -48,42 +48,11 @@ type Publisher struct {
 	err              latest.Value[error]
 	writes, failures atomic.Uint64
 
+	// lastWrite stands in for the watch, which shows a write only after a delay.
 	lastWrite lastWrite
-	// lists is the Lists of the last snapshot. When that count grows, the watch has started over, perhaps after a restore of etcd.
+	// lists is how many times the watch had listed the report, as of the last snapshot. When that count grows, the watch has started over,
+	// perhaps after a restore of etcd.
 	lists int
-}
-
-// lastWrite remembers the most recent write, for use until the watch has caught up with it.
-type lastWrite struct {
-	// report is what was to be stored, and result is what the API server did store.
-	report *Report
-	result *unstructured.Unstructured
-	// basedOn is the snapshot that the write was based on.
-	basedOn *Snapshot
-	// olderVersions is the set of resource versions that are known to be older than result.
-	olderVersions map[string]bool
-}
-
-// isAheadOf reports whether the watch has yet to show the write. watched is the report in the watch's snapshot, or nil.
-func (w *lastWrite) isAheadOf(snapshot *Snapshot, watched *unstructured.Unstructured) bool {
-	showsEarlierWrite := watched != nil && w.olderVersions[watched.GetResourceVersion()]
-	noEventSinceWrite := snapshot == w.basedOn
-	return noEventSinceWrite || showsEarlierWrite
-}
-
-// watchCaughtUp drops what only isAheadOf needs.
-func (w *lastWrite) watchCaughtUp() { w.basedOn, w.olderVersions = nil, nil }
-
-func (w *lastWrite) markOlder(version string) {
-	if w.olderVersions == nil {
-		w.olderVersions = map[string]bool{}
-	}
-	w.olderVersions[version] = true
-}
-
-// produced reports whether stored is the result of this write, and the write was of an equal report.
-func (w *lastWrite) produced(stored *unstructured.Unstructured, report *Report) bool {
-	return w.result != nil && w.result.GetResourceVersion() == stored.GetResourceVersion() && reflect.DeepEqual(report, w.report)
 }
 
 // NewPublisher returns a Publisher of the report of the given kind for node. It does nothing until it is run.
@@ -146,17 +115,6 @@ func (p *Publisher) Run(ctx context.Context) {
 	}
 }
 
-func (p *Publisher) logFailure(ctx context.Context, err error) {
-	level := slog.LevelWarn
-	if ctx.Err() != nil || isOutdated(err) {
-		level = slog.LevelDebug
-	}
-	p.log.Log(ctx, level, "cannot write the report, will retry", "error", err)
-}
-
-// isOutdated reports whether err says that a write was based on an old version.
-func isOutdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-
 // publish creates or updates the stored report, unless it already equals report.
 func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snapshot) error {
 	if snapshot.Lists != p.lists { // Forget the last write: a restore of etcd may have lost it.
@@ -164,13 +122,14 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		p.lists = snapshot.Lists
 	}
 	stored := snapshot.ByName[p.node]
+	// If the watch has yet to show the last write, build on that write's result. The watch's older version would cause a conflict.
 	if p.lastWrite.isAheadOf(snapshot, stored) {
 		stored = p.lastWrite.result
 	} else {
 		p.lastWrite.watchCaughtUp()
 	}
 	if stored == nil {
-		// The API server adds managedFields to every new object. The update below removes them.
+		// Create the report, and then go on: the API server adds managedFields to every new object, and the update below removes them.
 		created, err := p.write(ctx, report.applyTo(nil, p.kind, p.node))
 		if err != nil {
 			return err
@@ -221,4 +180,48 @@ func (p *Publisher) write(ctx context.Context, object *unstructured.Unstructured
 	p.writes.Add(1)
 	p.log.Debug("wrote the report", "resourceVersion", result.GetResourceVersion())
 	return result, nil
+}
+
+func (p *Publisher) logFailure(ctx context.Context, err error) {
+	level := slog.LevelWarn
+	if ctx.Err() != nil || isOutdated(err) {
+		level = slog.LevelDebug
+	}
+	p.log.Log(ctx, level, "cannot write the report, will retry", "error", err)
+}
+
+// isOutdated reports whether err says that a write was based on an old version.
+func isOutdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// lastWrite remembers the most recent write, for use until the watch has caught up with it.
+type lastWrite struct {
+	// report is what was to be stored, and result is what the API server did store.
+	report *Report
+	result *unstructured.Unstructured
+	// basedOn is the snapshot that the write was based on.
+	basedOn *Snapshot
+	// olderVersions is the set of resource versions that are known to be older than result.
+	olderVersions map[string]bool
+}
+
+// isAheadOf reports whether the watch has yet to show the write. watched is the report in the watch's snapshot, or nil.
+func (w *lastWrite) isAheadOf(snapshot *Snapshot, watched *unstructured.Unstructured) bool {
+	showsEarlierWrite := watched != nil && w.olderVersions[watched.GetResourceVersion()]
+	noEventSinceWrite := snapshot == w.basedOn
+	return noEventSinceWrite || showsEarlierWrite
+}
+
+// watchCaughtUp notes that the watch has shown the write. It keeps report and result, which produced still needs.
+func (w *lastWrite) watchCaughtUp() { w.basedOn, w.olderVersions = nil, nil }
+
+func (w *lastWrite) markOlder(version string) {
+	if w.olderVersions == nil {
+		w.olderVersions = map[string]bool{}
+	}
+	w.olderVersions[version] = true
+}
+
+// produced reports whether stored is the result of this write, and the write was of an equal report.
+func (w *lastWrite) produced(stored *unstructured.Unstructured, report *Report) bool {
+	return w.result != nil && w.result.GetResourceVersion() == stored.GetResourceVersion() && reflect.DeepEqual(report, w.report)
 }

@@ -12,16 +12,19 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// The kubelet adds a device plugin's resource to the Node's status, and never removes it. The controller does that, but only for the
+// resources that it has seen in a report and recorded in an annotation on the Node. So a report must go on naming a resource that the
+// plugin no longer advertises, as retired, until the controller has recorded it.
+
 // maxUnrecorded bounds the names in an [Unrecorded], which would grow for ever in a cluster that has no controller.
 const maxUnrecorded = 1024
 
-// Unrecorded lists the resources that the node has advertised and that the controller has not yet recorded on the Node, oldest
-// first. The controller removes only recorded resources, so without this list a resource that came and went while no controller ran
-// would leave its key on the Node for ever.
+// Unrecorded lists the resources that the node has advertised and that the controller has not yet recorded on the Node, oldest first.
+// Without this list, a resource that came and went while no controller ran would stay on the Node for ever.
 type Unrecorded struct {
 	names []string
-	// resumed is true once the stored report has been read. It is read only once: this process wrote any later version, which may be
-	// out of date.
+	// resumed is true once the names in the stored report have been taken over. That is done only once: any later version of the report was
+	// written by this process, and may lag behind names.
 	resumed bool
 }
 
@@ -31,6 +34,7 @@ func (u *Unrecorded) Retired(node metav1.Object, found *nodefitv1.WatchDevicesRe
 	if !u.resumed {
 		u.resume(storedStatus(stored))
 	}
+	// A withdrawn resource has lost its policy, but is still served while a pod holds one of its devices.
 	served := map[string]bool{}
 	for _, resource := range slices.Concat(found.GetResources(), found.GetWithdrawn()) {
 		if !resource.GetDra() { // The kubelet puts no DRA resource on the Node.
@@ -62,7 +66,8 @@ func (u *Unrecorded) resume(stored v1alpha1.NodeDevicesStatus) {
 	}
 }
 
-// isRecorded reports whether the controller of any installation has recorded a resource on a Node.
+// isRecorded reports whether a controller has recorded a resource on a Node. The record is a JSON object keyed by resource. Its annotation
+// has a prefix if the installation has an instance name, and any installation's record counts.
 func isRecorded(node metav1.Object, resource string) bool {
 	for key, record := range node.GetAnnotations() {
 		if strings.HasSuffix(key, v1alpha1.AdvertisedAnnotation) && strings.Contains(record, strconv.Quote(resource)) {

@@ -9,13 +9,14 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
-// Setups is what nodefit-setup has said of the node's HostSetups.
+// Setups is the state of the node's HostSetups, as nodefit-setup has written it to its status file.
 type Setups struct {
-	known    bool
+	known    bool // false if that file is missing or cannot be read
 	reported []v1alpha1.NodeSetup
 }
 
-// SetupsOf builds Setups from nodefit-setup's status and the plugin's last answer to nodefit-setup. Either is nil if it is unknown.
+// SetupsOf builds Setups from nodefit-setup's status. answer is the file that the plugin last wrote for nodefit-setup, of which only the
+// boot ID is used. Either is nil if it is unknown.
 func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 	if status == nil {
 		return &Setups{}
@@ -35,8 +36,8 @@ func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 	return setups
 }
 
-// Or returns the setups for a report. While they are unknown, it returns the stored report's setups, so that the Node keeps the label
-// that runs nodefit-setup.
+// Or returns the setups to put in a NodeDevices. While they are unknown, it returns those of the stored NodeDevices. An empty list could
+// make the controller take away the Node's label that runs nodefit-setup.
 func (s *Setups) Or(stored *unstructured.Unstructured) []v1alpha1.NodeSetup {
 	if s.known || stored == nil {
 		return s.reported

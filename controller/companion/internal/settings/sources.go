@@ -17,6 +17,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// Each exported function here returns one way to learn the policy and scope of the kubelet's topology manager: from flags, from the
+// kubelet's config files, from the plugin, or from the kubelet's /configz endpoint.
+
 const (
 	configzTimeout = 10 * time.Second
 	maxConfigz     = 1 << 20
@@ -38,22 +41,22 @@ type Plugin func() (*nodefitv1.WatchKubeletResponse, <-chan struct{})
 // Reported returns a Source of the settings that the plugin has read. It waits until the plugin is connected.
 func Reported(plugin Plugin) Source {
 	return func(ctx context.Context) (kubeletconfig.Settings, error) {
-		news, changed := plugin()
-		for news == nil {
+		kubelet, changed := plugin()
+		for kubelet == nil {
 			select {
 			case <-ctx.Done():
 				return kubeletconfig.Settings{}, ctx.Err()
 			case <-changed:
-				news, changed = plugin()
+				kubelet, changed = plugin()
 			}
 		}
 		switch {
-		case news.GetSettingsProblem() != "":
-			return kubeletconfig.Settings{}, errors.New(news.GetSettingsProblem())
-		case news.GetTopologyPolicy() == "":
+		case kubelet.GetSettingsProblem() != "":
+			return kubeletconfig.Settings{}, errors.New(kubelet.GetSettingsProblem())
+		case kubelet.GetTopologyPolicy() == "":
 			return kubeletconfig.Settings{}, errors.New("the plugin does not read them: set kubelet.watchState or kubelet.configFile")
 		}
-		return kubeletconfig.Settings{Policy: news.GetTopologyPolicy(), Scope: news.GetTopologyScope()}.Complete()
+		return kubeletconfig.Settings{Policy: kubelet.GetTopologyPolicy(), Scope: kubelet.GetTopologyScope()}.Complete()
 	}
 }
 
@@ -85,6 +88,7 @@ func Configz(hostPort string, server *rest.Config) (Source, error) {
 	}, nil
 }
 
+// configzURL turns "[192.0.2.1]:10250" into "https://192.0.2.1:10250/configz".
 func configzURL(hostPort string) (address string, valid bool) {
 	// The chart cannot know the node's IP family, so it always puts the host in brackets. A URL allows them only for IPv6.
 	host, port, err := net.SplitHostPort(hostPort)

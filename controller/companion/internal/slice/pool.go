@@ -12,23 +12,25 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// In DRA, a pool is a set of devices that is published in one or more ResourceSlices. Each resource has one pool on each node. DRA gives a
+// device to only one claim, so a nodefit device that several containers may hold is listed several times: once for each share.
+
 const (
 	// maxPerClaim is how many devices the API server lets one claim have.
 	maxPerClaim = 32
-	// poolSpare is how many free shares a pool lists at least. The plugin hears of a claim late, once the claim's pod has its volumes.
-	// So the spare shares must be enough for all the pods that a node may start at once, which is 110 by default.
+	// poolSpare is the least number of free shares that a pool lists. The plugin hears of a claim late, once the claim's pod has its
+	// volumes, and only then can more shares be listed. So the spare shares must be enough for all the pods that a node may start at once,
+	// which is 110 by default.
 	poolSpare = 128
 	// growthStep is how many claims come or go before a device lists more or fewer shares, so that most pods cause no write.
 	growthStep = 32
 )
 
-// devicesOf returns the devices of a resource's pool, in slices. Each DRA device is one share. There is always at least one slice.
+// devicesOf returns the entries of a resource's pool, in one list for each ResourceSlice. There is always at least one list.
 //
-// A device that is unhealthy is left out, which keeps new claims off it whatever feature gates the cluster has.
-// The exception is a held network function, which Multus looks up whenever it makes a pod's network. That function stays, with an empty
+// An unhealthy device is left out, which keeps new claims off it whatever feature gates the cluster has. The exception is a network
+// function that a pod holds, because Multus looks it up in the slices whenever it makes the pod's network. That device stays, with an empty
 // resource attribute, so that no DeviceClass selects it.
-//
-// The scheduler takes the first share that fits, so the order of the shares is what implements Spread and Pack.
 func devicesOf(r *nodefitv1.Resource) [][]device {
 	type share struct {
 		device
@@ -50,10 +52,12 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 			shares = append(shares, share{described, number})
 		}
 	}
-	// To spread, list every device's first share before any second share.
+	// The scheduler takes the first share that fits. So far each device's shares are together, which packs claims onto few devices. To
+	// spread claims instead, list every device's first share before any second share.
 	if !r.GetPack() {
 		slices.SortStableFunc(shares, func(a, b share) int { return cmp.Compare(a.number, b.number) })
 	}
+	// Cut the list into ResourceSlices of at most maxDevices entries.
 	all := make([][]device, max(1, (len(shares)+maxDevices-1)/maxDevices))
 	for i, s := range shares {
 		all[i/maxDevices] = append(all[i/maxDevices], s.device)
@@ -80,6 +84,7 @@ func sparePerDevice(r *nodefitv1.Resource) int {
 // slices in any order, so a few claims can hold the last shares.
 func publishedShares(d *nodefitv1.Device, spare int) []int32 {
 	claimed, withheld := sets.New(d.GetClaimedShares()...), sets.New(d.GetWithheldShares()...)
+	// Round the number of claimed shares up to the next multiple of growthStep, and add the spare ones.
 	wanted := (claimed.Len()/growthStep+1)*growthStep + spare
 	var numbers []int32
 	for number := range d.GetShares() {
@@ -98,6 +103,7 @@ func isNeededByMultus(d *nodefitv1.Device) bool {
 	return len(d.GetHolders()) > 0 && d.GetAttributes().GetTexts()[deviceid.MultusAttribute] != ""
 }
 
+// describe returns a slice's entry with a device's attributes and size, but no name yet.
 func describe(a *nodefitv1.DeviceAttributes) device {
 	d := device{Attributes: map[string]attribute{}}
 	for name, value := range a.GetTexts() {

@@ -85,26 +85,18 @@ func (p *Publisher) Problem() (Problem, <-chan struct{}) { return p.problem.Get(
 // Writes returns how many write requests have succeeded, and how many have failed.
 func (p *Publisher) Writes() (succeeded, failed uint64) { return p.writes.Load(), p.failures.Load() }
 
-// count adds the outcome of a write request to the metrics, and returns it.
-func (p *Publisher) count(err error) error {
-	if err == nil {
-		p.writes.Add(1)
-	} else {
-		p.failures.Add(1)
-	}
-	return err
-}
-
 // Run publishes until ctx ends. It does not delete the slices when it returns.
 func (p *Publisher) Run(ctx context.Context) {
-	cleanedAt := 0 // This is the value of Desired.Lists when slices that were left over were last deleted.
+	// A node with no DRA resource may still have old slices. They are looked for once each time that the Node is listed, which happens at
+	// the start and after a possible restore of etcd.
+	listsAtLastCleanup := 0
 	for ctx.Err() == nil {
 		desired, changed := p.desired.Get()
 		if desired != nil {
-			mayHaveLeftovers := desired.HasDriver && desired.Lists != cleanedAt
+			mayHaveLeftovers := desired.HasDriver && desired.Lists != listsAtLastCleanup
 			if len(desired.Resources) > 0 || mayHaveLeftovers {
 				p.publish(ctx)
-				cleanedAt = desired.Lists
+				listsAtLastCleanup = desired.Lists
 				continue
 			}
 		}
@@ -115,7 +107,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	}
 }
 
-// publish watches and writes the slices, until the node has none and needs none.
+// publish watches the node's slices and keeps them as desired. It returns when no resource is desired and the old slices are deleted.
 func (p *Publisher) publish(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	var watch sync.WaitGroup
@@ -155,9 +147,9 @@ func (p *Publisher) publish(ctx context.Context) {
 
 // syncAndReport writes the slices once, and updates [Publisher.Problem] with the outcome.
 func (p *Publisher) syncAndReport(ctx context.Context, desired *Desired, have stored) (succeeded bool) {
-	timed, cancel := context.WithTimeout(ctx, syncTimeout)
+	syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	unwritten, err := p.sync(timed, desired, have)
+	unwritten, err := p.sync(syncCtx, desired, have)
 	watchIsBehind := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 	if ctx.Err() != nil || watchIsBehind { // Neither is worth reporting: a watch that is behind catches up.
 		return false
@@ -171,4 +163,14 @@ func (p *Publisher) syncAndReport(ctx context.Context, desired *Desired, have st
 		p.problem.Set(problem)
 	}
 	return err == nil
+}
+
+// countWrite adds the outcome of a write request to the metrics, and returns it.
+func (p *Publisher) countWrite(err error) error {
+	if err == nil {
+		p.writes.Add(1)
+	} else {
+		p.failures.Add(1)
+	}
+	return err
 }

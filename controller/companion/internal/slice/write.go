@@ -18,7 +18,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// Only the slices' metadata is watched, since a large pool has megabytes of devices. These annotations say what a slice contains.
+// A pool is the set of ResourceSlices that list one resource's devices on one node. Only the slices' metadata is watched, since a large
+// pool has megabytes of devices. These annotations say what a slice contains.
 //
 // There are two kinds of generation. A pool's generation is chosen here, and is the same in all of the pool's slices. A slice's
 // metadata.generation is the API server's: it starts at 1, and grows with each change of the slice's spec.
@@ -39,41 +40,8 @@ type pool struct {
 	// slices lists the slices' names, and devices[i] lists the devices of slices[i].
 	slices  []string
 	devices [][]device
-	digest  string
-}
-
-func newPool(node metav1.Object, r *nodefitv1.Resource) *pool {
-	p := &pool{name: deviceid.Pool(node.GetName(), r.GetName()), devices: devicesOf(r)}
-	sum := sha256.New()
-	fmt.Fprintln(sum, node.GetUID())
-	for i, devices := range p.devices {
-		p.slices = append(p.slices, sliceName(node.GetName(), r.GetName(), i))
-		_ = json.NewEncoder(sum).Encode(devices) // Plain data cannot fail.
-	}
-	p.digest = fmt.Sprintf("%x", sum.Sum(nil)[:16])
-	return p
-}
-
-// sliceName gives all numbers one width, since the scheduler sorts slices by name. The name ends with the length of the node's name. The
-// admission policy checks that length, so that the node "a" cannot take a slice name of the node "a-b".
-func sliceName(node, resource string, number int) string {
-	return fmt.Sprintf("%s-%s-%02d-%d", node, deviceid.Label(resource), number, len(node))
-}
-
-// digestAt returns the value of digestAnnotation for a slice with the given metadata.generation.
-func (p *pool) digestAt(generation int64) string { return fmt.Sprint(p.digest, "-", generation) }
-
-// isStored reports whether every slice has the pool's devices, and all are of one generation of the pool.
-func (p *pool) isStored(have stored) bool {
-	generations := map[string]bool{}
-	for _, name := range p.slices {
-		s := have[name]
-		if s == nil || s.Annotations[digestAnnotation] != p.digestAt(s.Generation) {
-			return false
-		}
-		generations[s.Annotations[poolGenerationAnnotation]] = true
-	}
-	return len(generations) == 1
+	// digest is a hash of the devices and of the Node's UID.
+	digest string
 }
 
 // sync writes the difference between the stored slices and the desired ones. One pool's failure does not stop the others.
@@ -106,7 +74,7 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 			continue
 		}
 		if err := p.objects.Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-			errs = append(errs, p.count(err))
+			errs = append(errs, p.countWrite(err))
 		}
 	}
 	return unwritten, errors.Join(errs...)
@@ -126,7 +94,9 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 			ObjectMeta: metav1.ObjectMeta{
 				Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "nodefit"},
 				Annotations: map[string]string{
-					poolAnnotation: pool.name, poolGenerationAnnotation: fmt.Sprint(p.generation), digestAnnotation: pool.digestAt(1),
+					poolAnnotation:           pool.name,
+					poolGenerationAnnotation: fmt.Sprint(p.generation),
+					digestAnnotation:         pool.digestAt(1), // A new slice has metadata.generation 1.
 				},
 				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: p.node, UID: node.GetUID(), Controller: new(true)}},
 			},
@@ -139,7 +109,7 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 			s.ResourceVersion = existing.ResourceVersion
 			s.Annotations[digestAnnotation] = pool.digestAt(existing.Generation + 1)
 		}
-		if err := p.count(p.write(ctx, &s)); err != nil {
+		if err := p.countWrite(p.write(ctx, &s)); err != nil {
 			return fmt.Errorf("write %s: %w", name, err)
 		}
 	}
@@ -162,4 +132,38 @@ func (p *Publisher) write(ctx context.Context, s *resourceSlice) error {
 		p.writtenVersion = object.GetResourceVersion()
 	}
 	return err
+}
+
+func newPool(node metav1.Object, r *nodefitv1.Resource) *pool {
+	p := &pool{name: deviceid.Pool(node.GetName(), r.GetName()), devices: devicesOf(r)}
+	sum := sha256.New()
+	fmt.Fprintln(sum, node.GetUID())
+	for i, devices := range p.devices {
+		p.slices = append(p.slices, sliceName(node.GetName(), r.GetName(), i))
+		_ = json.NewEncoder(sum).Encode(devices) // Plain data cannot fail.
+	}
+	p.digest = fmt.Sprintf("%x", sum.Sum(nil)[:16])
+	return p
+}
+
+// sliceName returns <node>-<resource>-<number>-<length of the node's name>. The number has a fixed width, since the scheduler sorts slices
+// by name. The chart's admission policy checks the length, so that the node "a" cannot take a slice name of the node "a-b".
+func sliceName(node, resource string, number int) string {
+	return fmt.Sprintf("%s-%s-%02d-%d", node, deviceid.Label(resource), number, len(node))
+}
+
+// digestAt returns the value of digestAnnotation for a slice with the given metadata.generation.
+func (p *pool) digestAt(generation int64) string { return fmt.Sprint(p.digest, "-", generation) }
+
+// isStored reports whether every slice has the pool's devices, and all are of one generation of the pool.
+func (p *pool) isStored(have stored) bool {
+	generations := map[string]bool{}
+	for _, name := range p.slices {
+		s := have[name]
+		if s == nil || s.Annotations[digestAnnotation] != p.digestAt(s.Generation) {
+			return false
+		}
+		generations[s.Annotations[poolGenerationAnnotation]] = true
+	}
+	return len(generations) == 1
 }

@@ -13,6 +13,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// This file counts the CPUs, memory, huge pages and devices of each zone, which is a NodeResourceTopology's word for a NUMA node. The
+// totals come from the machine's layout, and what can be and has been assigned comes from the kubelet's pod-resources API.
+
 const (
 	cpu       = "cpu"
 	memory    = "memory"
@@ -30,15 +33,6 @@ type amount struct{ capacity, allocatable, available int64 }
 // amounts says how much of each resource each zone has.
 type amounts map[zoneResource]*amount
 
-// at returns the amount of a resource in a zone, and adds a zero amount if there is none yet.
-func (a amounts) at(zone int64, resource string) *amount {
-	key := zoneResource{zone, resource}
-	if a[key] == nil {
-		a[key] = new(amount)
-	}
-	return a[key]
-}
-
 // count works out each zone's amounts from the machine's NUMA nodes, and from what the kubelet can assign and has assigned.
 func count(layout []*nodefitv1.NumaNode, pods *podresources.Snapshot) amounts {
 	a := amounts{}
@@ -49,21 +43,6 @@ func count(layout []*nodefitv1.NumaNode, pods *podresources.Snapshot) amounts {
 	a.listInEveryZone(layout)
 	a.addDevices(pods.Allocatable.Devices, held.Devices)
 	return a
-}
-
-// listInEveryZone gives each zone an amount, if only zero, of every resource counted so far. The scheduler rules out a zone
-// that does not list CPUs, memory or huge pages. It does so even for a pod that is not Guaranteed, although the kubelet aligns only such
-// a pod's devices.
-func (a amounts) listInEveryZone(layout []*nodefitv1.NumaNode) {
-	resources := sets.New[string]()
-	for key := range a {
-		resources.Insert(key.resource)
-	}
-	for name := range resources {
-		for _, node := range layout {
-			a.at(int64(node.GetId()), name)
-		}
-	}
 }
 
 // heldBy returns everything that the pods hold, in no order. CPUs and devices may be repeated.
@@ -111,7 +90,7 @@ func (a *amount) add(allocatable, free bool) {
 	}
 }
 
-// addMemory counts each zone's memory and huge pages. All that is allocatable counts as available.
+// addMemory counts each zone's memory and huge pages. All that is allocatable counts as available, until subtractHeldMemory has run.
 func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresources.Memory) {
 	for _, node := range layout {
 		if node.GetMemoryBytes() > 0 {
@@ -126,10 +105,10 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresour
 	}
 	for _, block := range allocatable {
 		if block.Bytes > 0 && len(block.NUMA) > 0 { // The kubelet lists allocatable memory in one block for each zone.
-			pool := a.at(block.NUMA[0], block.Type)
-			pool.allocatable += signed(block.Bytes)
-			pool.available = pool.allocatable
-			pool.capacity = max(pool.capacity, pool.allocatable)
+			inZone := a.at(block.NUMA[0], block.Type)
+			inZone.allocatable += signed(block.Bytes)
+			inZone.available = inZone.allocatable
+			inZone.capacity = max(inZone.capacity, inZone.allocatable)
 		}
 	}
 }
@@ -141,11 +120,26 @@ func (a amounts) subtractHeldMemory(held []podresources.Memory) {
 	for _, block := range held {
 		rest := signed(block.Bytes)
 		for _, zone := range block.NUMA {
-			if pool := a[zoneResource{zone, block.Type}]; pool != nil {
-				taken := min(rest, pool.available)
-				pool.available -= taken
+			if inZone := a[zoneResource{zone, block.Type}]; inZone != nil {
+				taken := min(rest, inZone.available)
+				inZone.available -= taken
 				rest -= taken
 			}
+		}
+	}
+}
+
+// listInEveryZone gives each zone an amount, if only zero, of every resource counted so far: CPUs, memory and huge pages. The scheduler
+// rules out a zone that does not list one of them. It does so even for a pod outside the Guaranteed QoS class, for which the kubelet keeps
+// only the devices to one zone.
+func (a amounts) listInEveryZone(layout []*nodefitv1.NumaNode) {
+	resources := sets.New[string]()
+	for key := range a {
+		resources.Insert(key.resource)
+	}
+	for name := range resources {
+		for _, node := range layout {
+			a.at(int64(node.GetId()), name)
 		}
 	}
 }
@@ -177,8 +171,17 @@ func (a amounts) addDevices(allocatable, held []podresources.Device) {
 	}
 }
 
-// of returns a zone's resources in order of name.
-func (a amounts) of(zone int32, exclude []string) (list []Resource) {
+// at returns the amount of a resource in a zone, and adds a zero amount if there is none yet.
+func (a amounts) at(zone int64, resource string) *amount {
+	key := zoneResource{zone, resource}
+	if a[key] == nil {
+		a[key] = new(amount)
+	}
+	return a[key]
+}
+
+// resourcesOf returns a zone's resources in order of name.
+func (a amounts) resourcesOf(zone int32, exclude []string) (list []Resource) {
 	for key, n := range a {
 		if key.zone != int64(zone) || slices.Contains(exclude, key.resource) {
 			continue

@@ -10,6 +10,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// A NodeResourceTopology tells the NUMA-aware scheduler what is free in each zone, which is that API's word for a NUMA node.
+
 const (
 	// maxZones is what the scheduler's and the kubelet's bit masks can name. The scheduler panics at a zone numbered 64.
 	maxZones = 64
@@ -19,7 +21,7 @@ const (
 
 // Inputs are all that a topology depends on.
 type Inputs struct {
-	// Layout is ordered by ID.
+	// Layout lists the machine's NUMA nodes, ordered by ID.
 	Layout   []*nodefitv1.NumaNode
 	Pods     *podresources.Snapshot
 	Settings kubeletconfig.Settings
@@ -39,7 +41,7 @@ func Build(in Inputs) *Topology {
 	amounts := count(in.Layout, in.Pods)
 	layout := in.Layout[:min(len(in.Layout), maxZones)]
 	for i, node := range layout {
-		zone := Zone{Name: zoneName(i), Type: "Node", Resources: amounts.of(node.GetId(), in.Exclude)}
+		zone := Zone{Name: zoneName(i), Type: "Node", Resources: amounts.resourcesOf(node.GetId(), in.Exclude)}
 		if int(node.GetId()) != i {
 			zone.Attributes = []Attribute{{Name: kernelIDAttribute, Value: strconv.Itoa(int(node.GetId()))}}
 		}
@@ -53,12 +55,13 @@ func Build(in Inputs) *Topology {
 	return object
 }
 
-// zoneName numbers a zone by its position, and not by the kernel's ID, which can have gaps. The scheduler uses the number as an
-// index into a list with one entry for each zone, and panics if it is out of range. The order, which decides where a pod goes, is the kernel's.
+// zoneName numbers a zone by its position, and not by the kernel's ID, which can have gaps. The scheduler uses the number as an index into
+// a list with one entry for each zone, and panics if it is out of range. The zones keep the kernel's order, which decides where a pod goes.
 func zoneName(position int) string { return "node-" + strconv.Itoa(position) }
 
-// fingerprint hashes the names of all pods. The scheduler also accepts a fingerprint of only the pods with
-// exclusive resources, but it identifies those by their specs, which the companion cannot read.
+// fingerprint hashes the names of all pods, so that the scheduler can tell whether the amounts include the pods that it has placed. The
+// scheduler also accepts a fingerprint of only the pods with exclusive resources, but it identifies those by their specs, which the
+// companion cannot read.
 func fingerprint(pods []podresources.Pod) []Attribute {
 	sum := podfingerprint.NewFingerprint(len(pods))
 	for _, pod := range pods {

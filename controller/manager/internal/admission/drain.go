@@ -8,15 +8,15 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-// maxDrain is within a pod's default grace period.
+// maxDrain bounds the wait for the calls to stop. It is within a pod's default grace period.
 const maxDrain = 20 * time.Second
 
 // A drain lets a replica exit without failing a call, since a failed call admits its pod unchanged. API servers keep calling until they
 // learn that the replica has left the Service, and do not retry a call on a kept-alive connection that has been closed.
 type drain struct {
-	ending <-chan struct{}
-	quiet  time.Duration
-	called latest.Signal
+	ending <-chan struct{} // closed when the replica begins to shut down
+	quiet  time.Duration   // how long there must be no call before the replica stops listening
+	called latest.Signal   // fires for each call that arrives after ending
 }
 
 func newDrain(ctx context.Context, quiet time.Duration) drain {

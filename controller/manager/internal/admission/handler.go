@@ -25,14 +25,16 @@ const (
 	patched    result = "patched"
 	unchanged  result = "unchanged"
 	skipped    result = "skipped"    // It is not the creation of a pod, or the pod is exempt.
-	withheld   result = "withheld"   // noPublish suppressed the patch.
+	withheld   result = "withheld"   // The dry-run setting noPublish suppressed the patch.
 	unreadable result = "unreadable" // The pod could not be decoded, or its patch encoded.
 	refused    result = "refused"    // The call was malformed.
 )
 
 var podKind = metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}
 
-// handler never denies a pod. It answers a malformed call with an HTTP error, and the API server then admits the pod unchanged.
+// handler serves one path for each Mutator. The path's last part names the [Selection] of pods that the API server has matched.
+//
+// The handler never denies a pod. It answers a malformed call with an HTTP error, and the API server then admits the pod unchanged.
 func (w *Webhook) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, m := range w.mutators {
@@ -46,6 +48,7 @@ func (w *Webhook) handler() http.Handler {
 	return mux
 }
 
+// answer decodes an AdmissionReview, has the Mutator review its pod, and writes the reply.
 func (w *Webhook) answer(reply http.ResponseWriter, r *http.Request, m Mutator) result {
 	refuse := func(status int, reason string) result {
 		w.env.Log.Warn("Refused a call to the webhook", "from", r.RemoteAddr, "reason", reason)
@@ -70,7 +73,8 @@ func (w *Webhook) answer(reply http.ResponseWriter, r *http.Request, m Mutator) 
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 	outcome := w.review(m, r.PathValue("selection"), review.Request, response)
 	reply.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(reply).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}) // This fails only if the caller has gone.
+	// This fails only if the caller has gone.
+	_ = json.NewEncoder(reply).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 	return outcome
 }
 
@@ -92,6 +96,7 @@ func (w *Webhook) review(m Mutator, selection string, request *admissionv1.Admis
 	if w.exempt(&pod) {
 		return skipped
 	}
+	// The edit collects the Mutator's changes as a JSON patch.
 	edit := narrow.NewEdit(&pod.Spec, narrow.InPod)
 	m.Mutate(selection, &pod, edit)
 	if len(edit.Patch()) == 0 {

@@ -11,8 +11,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/narrow"
 )
 
-// Mutator is one reason to change pods as they are created. It answers from memory,
-// and may be called from several goroutines.
+// Mutator is one reason to change pods as they are created, such as to keep them to the architectures of their images. Its methods make no
+// request, and may be called from several goroutines.
 type Mutator interface {
 	// Name is a DNS label, for webhooks' names, paths and metrics.
 	Name() string
@@ -21,13 +21,12 @@ type Mutator interface {
 	// OnChange registers a function to call when the result of Selections may have changed. A reload of the configuration needs no
 	// call. OnChange is called before the caches start.
 	OnChange(changed func())
-	// Mutate edits a pod that the API server matched to the named selection, which may
-	// have changed or gone since. It must add nothing the second time, and have no other
-	// effect, since the request may be a dry run.
+	// Mutate edits a pod that the API server matched to the named selection, which may have changed or gone since. The API server may send
+	// a pod twice, so Mutate must add nothing that is already there. It must have no other effect, since the request may be a dry run.
 	Mutate(selection string, pod *corev1.Pod, edit *narrow.Edit)
 }
 
-// Selection is a set of pods, and becomes one entry in the list of webhooks.
+// Selection is a set of pods, and becomes one webhook in the MutatingWebhookConfiguration.
 type Selection struct {
 	// Name is a DNS subdomain that is unique within its Mutator.
 	Name string
@@ -40,8 +39,9 @@ type Selection struct {
 // exemptions are the pods that no Mutator sees, in any namespace. Each has a CEL condition, which saves the API server the
 // call, and the same test in Go, which the handler applies anyway.
 var exemptions = []struct {
-	unless  registration.MatchCondition
-	applies func(*corev1.Pod) bool
+	// callOnlyIf is true of the pods that are not exempt, and applies is true of those that are.
+	callOnlyIf registration.MatchCondition
+	applies    func(*corev1.Pod) bool
 }{{
 	// Skip a pod that is already bound: if its node did not fit, the kubelet would reject it instead of letting it wait.
 	registration.MatchCondition{Name: "not-bound", Expression: `!has(object.spec.nodeName) || object.spec.nodeName == ""`},

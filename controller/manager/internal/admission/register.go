@@ -21,10 +21,12 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
+// The chart installs an empty Secret and an empty MutatingWebhookConfiguration. The leader fills the Secret with a certificate, which it
+// renews, and the configuration with one webhook for each [Selection] of each [Mutator].
+
 const writeTimeout = 30 * time.Second
 
-// Lead keeps the certificate and the list of webhooks until ctx ends. Only the leader
-// runs it, beside [Webhook.Serve].
+// Lead keeps the Secret and the configuration up to date until ctx ends. Only the leader runs it, beside [Webhook.Serve].
 func (w *Webhook) Lead(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), w.secret.HasSynced, w.configuration.HasSynced) {
 		return
@@ -47,6 +49,7 @@ func (w *Webhook) reconcile(ctx context.Context, _ string) (recheck time.Time, e
 		w.env.Log.Warn("The webhook's Secret is missing: create it empty", "namespace", w.env.Fleet.Namespace, "secret", w.name)
 		return time.Time{}, nil
 	}
+	// Advance makes or renews the certificate if that is due, and says when to look again.
 	wanted, recheck, err := data.Advance(w.host(), time.Now())
 	if err != nil || maps.EqualFunc(data, wanted, bytes.Equal) {
 		return recheck, err
@@ -72,15 +75,16 @@ func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error
 		w.env.Log.Warn("No pod is steered, since the MutatingWebhookConfiguration is missing", "name", w.name)
 		return nil
 	}
-	trust := secret.Trust()
+	caBundle := secret.Trust()
+	// If the Secret has no valid certificate, its CA bundle is of no use.
 	if _, err := secret.Serving(w.host(), time.Now()); err != nil {
 		if len(current.Webhooks) == 0 {
 			return nil // There is nothing to call yet.
 		}
-		trust = current.Webhooks[0].ClientConfig.CABundle // Keep the bundle: replicas still serve the last good certificate.
+		caBundle = current.Webhooks[0].ClientConfig.CABundle // Keep the bundle: replicas still serve the last good certificate.
 	}
 	wanted := current.DeepCopy()
-	wanted.Webhooks = w.webhooks(trust)
+	wanted.Webhooks = w.webhooks(caBundle)
 	if equality.Semantic.DeepEqual(wanted.Webhooks, current.Webhooks) {
 		return nil
 	}
@@ -96,24 +100,26 @@ func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error
 	return nil
 }
 
-func (w *Webhook) webhooks(trust []byte) (all []registration.MutatingWebhook) {
+func (w *Webhook) webhooks(caBundle []byte) (all []registration.MutatingWebhook) {
 	for _, m := range w.mutators {
 		selections := m.Selections()
 		slices.SortFunc(selections, func(a, b Selection) int { return cmp.Compare(a.Name, b.Name) })
 		for _, s := range selections {
-			all = append(all, w.webhook(m, s, trust))
+			all = append(all, w.webhook(m, s, caBundle))
 		}
 	}
 	return all
 }
 
 // webhook builds one entry. It sets every field that has a default, so that the entry equals what the API server returns.
-func (w *Webhook) webhook(m Mutator, s Selection, trust []byte) registration.MutatingWebhook {
-	client, path := registration.WebhookClientConfig{CABundle: trust}, "/"+m.Name()+"/"+s.Name
+func (w *Webhook) webhook(m Mutator, s Selection, caBundle []byte) registration.MutatingWebhook {
+	client, path := registration.WebhookClientConfig{CABundle: caBundle}, "/"+m.Name()+"/"+s.Name
 	if w.options.URL != nil {
 		client.URL = new(w.options.URL.JoinPath(path).String())
 	} else {
-		client.Service = &registration.ServiceReference{Namespace: w.env.Fleet.Namespace, Name: w.env.Fleet.WebhookService(), Path: &path, Port: new(int32(443))}
+		client.Service = &registration.ServiceReference{
+			Namespace: w.env.Fleet.Namespace, Name: w.env.Fleet.WebhookService(), Path: &path, Port: new(int32(443)),
+		}
 	}
 	namespaces := copyOrAll(s.Namespaces)
 	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
@@ -121,7 +127,7 @@ func (w *Webhook) webhook(m Mutator, s Selection, trust []byte) registration.Mut
 	})
 	var conditions []registration.MatchCondition
 	for _, e := range exemptions {
-		conditions = append(conditions, e.unless)
+		conditions = append(conditions, e.callOnlyIf)
 	}
 	return registration.MutatingWebhook{
 		Name:         fleet.WebhookEntry(m.Name(), s.Name),

@@ -13,7 +13,8 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/loop"
 )
 
-// Steer returns the Mutator that keeps each NodeAgent's workloads to the nodes where it is ready.
+// Steer returns the Mutator for NodeAgents. A NodeAgent names a DaemonSet, such as a driver's, and selects in spec.workloads the pods that
+// depend on it. The Mutator steers those pods, which means that it keeps them to the nodes where the agent is ready.
 func Steer(env loop.Env) Mutator { return steer{env.Fleet} }
 
 type steer struct{ fleet *fleet.Fleet }
@@ -28,37 +29,41 @@ func (s steer) OnChange(changed func()) {
 	})
 }
 
+// Selections returns one Selection for each NodeAgent that steers pods, under the agent's name.
 func (s steer) Selections() (all []Selection) {
-	for _, a := range s.fleet.Agents.List() {
-		if w := a.Steered(); w != nil {
-			all = append(all, Selection{Name: a.Name, Namespaces: w.NamespaceSelector, Pods: w.PodSelector})
+	for _, nodeAgent := range s.fleet.Agents.List() {
+		if workloads := nodeAgent.Steered(); workloads != nil {
+			all = append(all, Selection{Name: nodeAgent.Name, Namespaces: workloads.NamespaceSelector, Pods: workloads.PodSelector})
 		}
 	}
 	return all
 }
 
-func (s steer) Mutate(name string, pod *corev1.Pod, edit *narrow.Edit) {
-	a := s.fleet.Agents.Get(name)
-	if a == nil {
+// Mutate makes a pod request the agent's resource, or else require the label that marks the nodes where the agent is ready. That label's
+// value names the variant of the agent that the pod needs.
+func (s steer) Mutate(agentName string, pod *corev1.Pod, edit *narrow.Edit) {
+	nodeAgent := s.fleet.Agents.Get(agentName)
+	if nodeAgent == nil {
 		return
 	}
-	w := a.Steered()
-	if w == nil || !selects(w.PodSelector, pod.Labels) {
+	workloads := nodeAgent.Steered()
+	if workloads == nil || !selects(workloads.PodSelector, pod.Labels) {
 		return
 	}
 	// If the namespace is not in the cache yet, rely on the API server, which has matched the selector.
-	if namespace := s.fleet.Namespaces.Get(pod.Namespace); namespace != nil && !selects(w.NamespaceSelector, namespace.Labels) {
+	if namespace := s.fleet.Namespaces.Get(pod.Namespace); namespace != nil &&
+		!selects(workloads.NamespaceSelector, namespace.Labels) {
 		return
 	}
-	if w.Steer == v1alpha1.SteerResource {
-		edit.Request(corev1.ResourceName(w.ResourceName))
+	if workloads.Steer == v1alpha1.SteerResource {
+		edit.Request(corev1.ResourceName(workloads.ResourceName))
 		return
 	}
-	variant := w.Variant
+	variant := workloads.Variant
 	if variant == "" {
 		variant = v1alpha1.DefaultVariant
 	}
-	edit.Require(a.ReadyLabel(), variant)
+	edit.Require(nodeAgent.ReadyLabel(), variant)
 }
 
 func selects(s *metav1.LabelSelector, set labels.Set) bool {

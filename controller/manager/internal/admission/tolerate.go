@@ -16,8 +16,8 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// Tolerate returns the Mutator that lets a pod that requests a DevicePolicy's resource
-// onto nodes with a taint of that name, if the configuration says so.
+// Tolerate returns the Mutator that gives a pod a toleration for each DevicePolicy's resource that it requests. A node can then be kept for
+// the users of nodefit.io/gpu with the taint nodefit.io/gpu:NoSchedule. It acts only if tolerateResourceTaints is set.
 func Tolerate(env loop.Env) Mutator { return tolerate{env} }
 
 type tolerate struct{ env loop.Env }
@@ -28,6 +28,7 @@ func (t tolerate) OnChange(changed func()) {
 	t.env.Fleet.Policies.OnChange(func(fleet.Change[v1alpha1.DevicePolicy]) { changed() })
 }
 
+// Selections has the API server call only for pods in which some container has a limit for one of the resources.
 func (t tolerate) Selections() []Selection {
 	names := t.resources()
 	if len(names) == 0 {

@@ -14,6 +14,8 @@ import (
 // watched is the cache of one object. It asks by name, so RBAC needs to grant access to that object only.
 type watched[T runtime.Object] struct{ cache.SharedInformer }
 
+// watch returns a cache of the named object, which calls changed after each change. kind is an empty object of the right type. The cache
+// starts over if etcd may have been restored.
 func watch[T runtime.Object](client rest.Interface, resource string, name cache.ObjectName, kind T, changed func()) watched[T] {
 	source := cache.NewListWatchFromClient(client, resource, name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name))
 	informer := cache.NewSharedInformer(relist.AfterRestore(source, source.ListWithContext), kind, 0)

@@ -32,14 +32,16 @@ const (
 	lastLookUpPause  = 30 * time.Minute
 )
 
-// DaemonSets adjusts the pod templates of DaemonSets. The pod webhook cannot do this, because no pod is created for a node
-// whose taint the template does not tolerate.
+// DaemonSets fits the pod templates of DaemonSets to the CPU architectures of their images. It adds tolerations for the tainted nodes that
+// can run the images, and a node affinity that keeps the pods off nodes that cannot. The pod webhook cannot do this, because no pod is
+// created for a node whose taint the template does not tolerate.
 type DaemonSets struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config and Events.
+
 	images *registry.Resolver
 	queue  *loop.Queue[string]
 
-	// optInChanged fires when a namespace is created, or opts in or out. It starts a pass over all DaemonSets.
+	// optInChanged fires when a namespace is created, or opts in or out by its label. It starts a pass over all DaemonSets.
 	optInChanged latest.Signal
 	// targets remembers the kinds of node, by architecture and taint, that each DaemonSet is meant for.
 	targets targets
@@ -103,6 +105,7 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 	namespace := l.Fleet.Namespaces.Get(d.Namespace)
 	turnedOn := settings.Enabled && settings.DaemonSets != config.Ignore
 	inOwnNamespace := d.Namespace == l.Fleet.Namespace
+	// A namespace is nil if it is not in the cache yet. Its arrival starts another pass.
 	leaveAlone := !turnedOn || inOwnNamespace || namespace == nil || d.DeletionTimestamp != nil
 	if leaveAlone {
 		return time.Time{}, nil
@@ -119,9 +122,9 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 			return time.Now().Add(l.lookUpBackoff.When(key)), nil
 		}
 		if len(support.shared) == 0 {
-			l.recordEvent(d, "NoCommonArchitecture", support.incompatible())
+			l.recordEvent(d, "NoCommonArchitecture", support.incompatibleMessage())
 		}
-		kinds = l.targets.update(settings, key, addedBefore.without(current), l.Fleet.Nodes.List)
+		kinds = l.targets.update(settings, key, addedBefore.removedFrom(current), l.Fleet.Nodes.List)
 	}
 	l.lookUpBackoff.Forget(key)
 	spec, additions := retarget(settings, current, addedBefore, support.shared, kinds)
@@ -139,7 +142,7 @@ func optsOut(d *appsv1.DaemonSet) bool {
 func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time.Duration) imageSupport {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	return find(d.Namespace, &d.Spec.Template.Spec, func(q registry.Query) (registry.Answer, bool) {
+	return findSupport(d.Namespace, &d.Spec.Template.Spec, func(q registry.Query) (registry.Answer, bool) {
 		return l.images.Resolve(ctx, q), true
 	})
 }
@@ -149,7 +152,9 @@ func (l *DaemonSets) addedAnnotation() string { return l.Fleet.Key("architecture
 
 // change writes a pod spec and the record of its additions to a DaemonSet. It writes nothing, and records an Event, if the mode is
 // Report, or if something keeps undoing this change and the next try is not due.
-func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, additions added, support imageSupport) (recheck time.Time, err error) {
+func (l *DaemonSets) change(
+	ctx context.Context, d *appsv1.DaemonSet, spec *corev1.PodSpec, additions added, support imageSupport,
+) (recheck time.Time, err error) {
 	description := "take back what nodefit added to its template"
 	if additions.String() != "" {
 		description = "have " + additions.String() + " in its template"
@@ -170,7 +175,8 @@ func (l *DaemonSets) change(ctx context.Context, d *appsv1.DaemonSet, spec *core
 		return time.Time{}, err
 	}
 	var patched appsv1.DaemonSet
-	err = l.Clients.Apps.Patch(types.MergePatchType).Namespace(d.Namespace).Resource("daemonsets").Name(d.Name).Timeout(writeTimeout).Body(patch).Do(ctx).Into(&patched)
+	err = l.Clients.Apps.Patch(types.MergePatchType).Namespace(d.Namespace).Resource("daemonsets").Name(d.Name).
+		Timeout(writeTimeout).Body(patch).Do(ctx).Into(&patched)
 	if err != nil {
 		return time.Time{}, err
 	}

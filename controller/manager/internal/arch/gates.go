@@ -26,10 +26,12 @@ const (
 	writeTimeout = 10 * time.Second
 )
 
-// Gates places the pods that the webhook has held back with a scheduling gate: it keeps each to the architectures that its images
-// share, and lifts the gate. It runs even when the feature is off, since turning it off must not leave pods gated.
+// Gates is the loop for pods that the webhook has held back with a scheduling gate, because it did not know their images' CPU
+// architectures. The loop looks the images up, gives the pod a node affinity for the architectures that they all have, and lifts the gate.
+// It runs even when the feature is off, since turning it off must not leave pods gated.
 type Gates struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config and Events.
+
 	images   *registry.Resolver
 	queue    *loop.Queue[string]
 	released *prometheus.CounterVec
@@ -43,7 +45,7 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 	}, "outcome", "placed", "incompatible", "unknown")
 	env.Fleet.Unscheduled.OnChange(func(c fleet.Change[fleet.Unscheduled]) {
 		if c.New != nil && c.New.Gated != nil {
-			// A standby looks the images up too, so that its webhook need not gate the next pod.
+			// A replica that is not the leader looks the images up too, so that its webhook need not gate the next pod.
 			g.lookUpImages(c.New.Gated)
 			g.queue.Add(c.New.Gated.Namespace + "/" + c.New.Gated.Name)
 		}
@@ -62,6 +64,24 @@ func (g *Gates) Run(ctx context.Context) {
 	})
 }
 
+// reconcile releases a gated pod once its images have been looked up, or its deadline is near. key is <namespace>/<name>.
+func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
+	cached, config := g.Fleet.Unscheduled.Get(key), g.Config.Get()
+	if cached == nil || cached.Gated == nil {
+		return time.Time{}, nil
+	}
+	support, age := g.lookUpImages(cached.Gated), time.Since(cached.Gated.CreationTimestamp.Time)
+	if support.unknown == nil && len(support.pending) > 0 {
+		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
+		deadline := config.ImageArchitecture.Deadline.Duration
+		if age < deadline*9/10 {
+			return time.Now().Add(pollInterval(age, deadline)), nil
+		}
+		support.unknown = fmt.Errorf("image %s: no answer within %v", support.pending[0].Image, deadline)
+	}
+	return time.Time{}, g.release(ctx, cached.Gated, support)
+}
+
 // lookUpImages returns the cached answers for a pod, and starts look-ups for the rest. It never waits, so a registry that hangs
 // does not delay the pods of other registries.
 func (g *Gates) lookUpImages(pod *corev1.Pod) imageSupport {
@@ -71,7 +91,7 @@ func (g *Gates) lookUpImages(pod *corev1.Pod) imageSupport {
 	if preloaded(&pod.Spec) { // A later webhook has set imagePullPolicy: Never.
 		return imageSupport{unknown: errPreloaded}
 	}
-	support := find(pod.Namespace, &pod.Spec, g.images.Cached)
+	support := findSupport(pod.Namespace, &pod.Spec, g.images.Cached)
 	for _, query := range support.pending {
 		g.images.Prefetch(query)
 	}
@@ -82,23 +102,6 @@ var (
 	errDisabled  = errors.New("imageArchitecture has been turned off")
 	errPreloaded = errors.New("a container has imagePullPolicy: Never")
 )
-
-func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
-	pod, config := g.Fleet.Unscheduled.Get(key), g.Config.Get()
-	if pod == nil || pod.Gated == nil {
-		return time.Time{}, nil
-	}
-	support, age := g.lookUpImages(pod.Gated), time.Since(pod.Gated.CreationTimestamp.Time)
-	if support.unknown == nil && len(support.pending) > 0 {
-		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
-		deadline := config.ImageArchitecture.Deadline.Duration
-		if age < deadline*9/10 {
-			return time.Now().Add(pollInterval(age, deadline)), nil
-		}
-		support.unknown = fmt.Errorf("image %s: no answer within %v", support.pending[0].Image, deadline)
-	}
-	return time.Time{}, g.release(ctx, pod.Gated, support)
-}
 
 // pollInterval is how long a pod waits before the cache is asked again. It is a fiftieth of the pod's age, so that
 // polling adds about 2% to the wait.
@@ -139,7 +142,7 @@ func (g *Gates) recordRelease(pod *corev1.Pod, support imageSupport) {
 		g.Events.Once(event.Event{Object: object, Reason: "ArchitectureUnknown", Message: fmt.Sprintf("Released unchanged: %v.", support.unknown)})
 	case len(support.shared) == 0:
 		g.released.WithLabelValues("incompatible").Inc()
-		g.Events.Once(event.Event{Object: object, Reason: "NoCommonArchitecture", Message: support.incompatible()})
+		g.Events.Once(event.Event{Object: object, Reason: "NoCommonArchitecture", Message: support.incompatibleMessage()})
 	default:
 		g.released.WithLabelValues("placed").Inc()
 	}
@@ -158,6 +161,7 @@ func lift(ctx context.Context, client rest.Interface, pod *corev1.Pod, gate stri
 	if err != nil {
 		return err
 	}
+	// With the resourceVersion, the patch fails as a conflict if the pod has changed.
 	operations := []narrow.Operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: []byte(strconv.Quote(pod.ResourceVersion))}}
 	operations = append(operations, changes...)
 	operations = append(operations, narrow.Operation{Op: "add", Path: "/spec/schedulingGates", Value: gates})
@@ -165,5 +169,6 @@ func lift(ctx context.Context, client rest.Interface, pod *corev1.Pod, gate stri
 	if err != nil {
 		return err
 	}
-	return client.Patch(types.JSONPatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Timeout(writeTimeout).Body(patch).Do(ctx).Error()
+	return client.Patch(types.JSONPatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		Timeout(writeTimeout).Body(patch).Do(ctx).Error()
 }

@@ -15,6 +15,59 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/registry"
 )
 
+// imageSupport is what is known about the architectures of a pod spec's images.
+type imageSupport struct {
+	// pending are the images with no answer yet.
+	pending []registry.Query
+	// unknown is the error of an image that could not be looked up.
+	unknown error
+	// shared lists the architectures that every image has, sorted. It is valid only if pending and unknown are empty.
+	shared []string
+	// offers names each image with its architectures, for messages, as in "nginx has [amd64 arm64] for linux".
+	offers string
+}
+
+func (s *imageSupport) incompatibleMessage() string {
+	return "Its images share no architecture: " + s.offers + "."
+}
+
+// findSupport calls ask for each image of a pod spec, and combines the answers. ask returns false if it has no answer yet.
+func findSupport(namespace string, spec *corev1.PodSpec, ask func(registry.Query) (registry.Answer, bool)) (support imageSupport) {
+	os := osOf(spec)
+	var offers []string
+	for _, query := range queries(namespace, spec) {
+		answer, answered := ask(query)
+		if !answered {
+			support.pending = append(support.pending, query)
+			continue
+		}
+		if answer.Err != nil {
+			support.unknown = fmt.Errorf("image %s: %w", query.Image, answer.Err)
+			continue
+		}
+		has := architecturesFor(os, answer.Platforms)
+		if len(offers) == 0 { // This is the first image.
+			support.shared = has
+		} else {
+			support.shared = sets.List(sets.New(support.shared...).Intersection(sets.New(has...)))
+		}
+		offers = append(offers, fmt.Sprintf("%s has %v for %s", query.Image, has, os))
+	}
+	support.offers = strings.Join(offers, ", ")
+	return support
+}
+
+// architecturesFor returns the sorted architectures that an image has for one operating system.
+func architecturesFor(os string, platforms []registry.Platform) (architectures []string) {
+	for _, platform := range platforms {
+		if platform.OS == os {
+			architectures = append(architectures, platform.Architecture)
+		}
+	}
+	slices.Sort(architectures)
+	return slices.Compact(architectures)
+}
+
 // queries returns a registry query for each distinct image of a spec.
 func queries(namespace string, spec *corev1.PodSpec) (all []registry.Query) {
 	var images, secrets []string
@@ -45,7 +98,7 @@ func preloaded(spec *corev1.PodSpec) bool {
 	return false
 }
 
-// osOf returns linux unless a spec says otherwise.
+// osOf returns the operating system that a spec asks for in spec.os, its nodeSelector or its node affinity. The default is linux.
 func osOf(spec *corev1.PodSpec) string {
 	if spec.OS != nil {
 		return string(spec.OS.Name)
@@ -64,57 +117,4 @@ func osOf(spec *corev1.PodSpec) string {
 		}
 	}
 	return string(corev1.Linux)
-}
-
-// imageSupport is what is known about the architectures of a pod spec's images.
-type imageSupport struct {
-	// pending are the images with no answer yet.
-	pending []registry.Query
-	// unknown is the error of an image that could not be looked up.
-	unknown error
-	// shared lists the architectures that every image has, sorted. It is valid only if pending and unknown are empty.
-	shared []string
-	// offers names each image with its architectures, for messages.
-	offers string
-}
-
-func (f *imageSupport) incompatible() string {
-	return "Its images share no architecture: " + f.offers + "."
-}
-
-// find calls ask for each image, and combines the answers. ask returns false if it has no answer yet.
-func find(namespace string, spec *corev1.PodSpec, ask func(registry.Query) (registry.Answer, bool)) (f imageSupport) {
-	os := osOf(spec)
-	var offers []string
-	for _, query := range queries(namespace, spec) {
-		answer, answered := ask(query)
-		if !answered {
-			f.pending = append(f.pending, query)
-			continue
-		}
-		if answer.Err != nil {
-			f.unknown = fmt.Errorf("image %s: %w", query.Image, answer.Err)
-			continue
-		}
-		has := architecturesFor(os, answer.Platforms)
-		if len(offers) == 0 { // This is the first image.
-			f.shared = has
-		} else {
-			f.shared = sets.List(sets.New(f.shared...).Intersection(sets.New(has...)))
-		}
-		offers = append(offers, fmt.Sprintf("%s has %v for %s", query.Image, has, os))
-	}
-	f.offers = strings.Join(offers, ", ")
-	return f
-}
-
-// architecturesFor returns the sorted architectures that an image has for one operating system.
-func architecturesFor(os string, platforms []registry.Platform) (architectures []string) {
-	for _, platform := range platforms {
-		if platform.OS == os {
-			architectures = append(architectures, platform.Architecture)
-		}
-	}
-	slices.Sort(architectures)
-	return slices.Compact(architectures)
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/registry"
 )
 
-// Mutator returns the admission mutator that places a new pod, or gates it if its images' architectures are not cached.
+// Mutator returns the admission mutator that keeps a new pod to the CPU architectures that all its images have. The webhook cannot wait for
+// a registry. So if the answer is not cached, the mutator adds a scheduling gate, and [Gates] finishes the job.
 func Mutator(env loop.Env, images *registry.Resolver) admission.Mutator { return mutator{env, images} }
 
 type mutator struct {
@@ -22,6 +23,8 @@ func (mutator) Name() string { return "arch" }
 
 func (mutator) OnChange(func()) {}
 
+// Selections selects pods by the label nodefit.io/arch. A namespace opts in with enabled, unless allNamespaces is set, and a namespace or a
+// pod opts out with disabled.
 func (m mutator) Selections() []admission.Selection {
 	settings := &m.env.Config.Get().ImageArchitecture
 	if !settings.Enabled {
@@ -39,13 +42,14 @@ func (m mutator) Selections() []admission.Selection {
 
 func (m mutator) Mutate(_ string, pod *corev1.Pod, edit *narrow.Edit) {
 	settings, gate := &m.env.Config.Get().ImageArchitecture, m.env.Fleet.Gate()
+	// A registry cannot speak for a preloaded image, which has imagePullPolicy: Never. A pod that has the gate has been here before.
 	if !settings.Enabled || preloaded(&pod.Spec) || narrow.Gated(&pod.Spec, gate) {
 		return
 	}
-	f := find(pod.Namespace, &pod.Spec, m.images.Cached)
-	known := len(f.pending) == 0 && f.unknown == nil
-	if known && len(f.shared) > 0 {
-		place(settings, pod, edit, f.shared)
+	support := findSupport(pod.Namespace, &pod.Spec, m.images.Cached)
+	known := len(support.pending) == 0 && support.unknown == nil
+	if known && len(support.shared) > 0 {
+		place(settings, pod, edit, support.shared)
 	} else {
 		edit.Gate(gate) // Gate the pod after a failure too, because the failure's Event needs a pod that exists.
 	}

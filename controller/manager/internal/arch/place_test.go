@@ -87,7 +87,7 @@ const (
 
 func placed(pod *corev1.Pod) (operations int) {
 	edit := narrow.NewEdit(&pod.Spec, narrow.InPod)
-	place(&config.Default().ImageArchitecture, pod, edit, find("ns", &pod.Spec, byName).shared)
+	place(&config.Default().ImageArchitecture, pod, edit, findSupport("ns", &pod.Spec, byName).shared)
 	return len(edit.Patch())
 }
 
@@ -129,7 +129,7 @@ func TestASidecarThatALaterWebhookAddsNarrowsFurther(t *testing.T) {
 }
 
 func TestOneUnknownImageLeavesAllUnknown(t *testing.T) {
-	if f := find("ns", &podOf(t, "containers: [{image: amd64}, {image: missing}]").Spec, byName); fmt.Sprint(f.unknown) != "image missing: not found" {
+	if f := findSupport("ns", &podOf(t, "containers: [{image: amd64}, {image: missing}]").Spec, byName); fmt.Sprint(f.unknown) != "image missing: not found" {
 		t.Errorf("got %+v", f)
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// A tool that manages a DaemonSet, such as a GitOps controller, may undo nodefit's change to its template. Every write restarts the
+// DaemonSet's pods, so nodefit must not fight such a tool at full speed.
+
 // The first time that a change is undone, it is made again at once, since any redeployment may undo it. After that the pause doubles
 // each time. The pause is reset once a change has lasted longer than the longest pause.
 const (
@@ -12,33 +15,34 @@ const (
 	lastPause  = 12 * time.Hour
 )
 
-// reverts backs off when a DaemonSet's owner keeps undoing a change, since each write rolls out its pods.
+// reverts remembers the last write to each DaemonSet, and backs off when the same change has to be written again.
 type reverts struct {
 	mu   sync.Mutex
-	last map[string]write
+	last map[string]write // by <namespace>/<name>
 }
 
 type write struct {
-	desired string
-	at      time.Time
-	pause   time.Duration
+	changeID string // equal for two writes of the same change
+	at       time.Time
+	pause    time.Duration // the wait before the same change may be written again
 }
 
-// due returns the earliest time at which the desired change may be written to a DaemonSet.
-func (r *reverts) due(key, desired string) time.Time {
+// due returns the earliest time at which a change may be written to a DaemonSet.
+func (r *reverts) due(key, changeID string) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.last[key]; last.desired == desired {
+	if last := r.last[key]; last.changeID == changeID {
 		return last.at.Add(last.pause)
 	}
 	return time.Time{}
 }
 
-func (r *reverts) written(key, desired string, now time.Time) {
+// written records a write. If it repeats the last one, which was therefore undone, the pause before the next repeat grows.
+func (r *reverts) written(key, changeID string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next := write{desired: desired, at: now}
-	if last := r.last[key]; last.desired == desired && now.Sub(last.at) < last.pause+lastPause {
+	next := write{changeID: changeID, at: now}
+	if last := r.last[key]; last.changeID == changeID && now.Sub(last.at) < last.pause+lastPause {
 		next.pause = min(max(2*last.pause, firstPause), lastPause)
 	}
 	if r.last == nil {

@@ -13,10 +13,13 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// A kind is the properties of a node that decide what a DaemonSet's template needs in order to run there.
+// A DaemonSet's template is changed only if some node calls for it, such as a tainted arm64 node that could run its images. Thousands of
+// nodes come in only a few kinds, so the decision is made from the set of kinds that the DaemonSet is meant for.
+
+// A kind is all that matters about a node here: its CPU architecture, and the taint that keeps pods of other architectures off it.
 type kind struct {
 	architecture string
-	// taint is the node's architecture taint, if it has one.
+	// taint is the node's taint with the key that the settings name, or zero if it has none.
 	taint corev1.Taint
 }
 
@@ -30,8 +33,10 @@ func kindOf(settings *config.ImageArchitecture, state *node.State) kind {
 	return k
 }
 
+// admits reports whether a pod with the given tolerations gets past the kind's taint, if there is one.
 func (k kind) admits(tolerations []corev1.Toleration) bool {
-	return k.taint.Key == "" || len(agent.Untolerated(&corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{k.taint}}}, tolerations)) == 0
+	return k.taint.Key == "" ||
+		len(agent.Untolerated(&corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{k.taint}}}, tolerations)) == 0
 }
 
 // meantFor reports whether a template, as its author wrote it, would put a pod on a node. It ignores the architecture taint,
@@ -40,6 +45,7 @@ func meantFor(settings *config.ImageArchitecture, spec *corev1.PodSpec, state *n
 	if os := state.Labels.Get(corev1.LabelOSStable); os != "" && os != osOf(spec) {
 		return false
 	}
+	// Build a Node with the labels that the template selects on, and ask what the DaemonSet controller would decide.
 	n := state.NodeWith(agent.SelectorKeys(spec))
 	n.Spec.Taints = slices.DeleteFunc(slices.Clone(state.Taints), func(taint corev1.Taint) bool {
 		return taint.Key == settings.Toleration.Key || strings.HasPrefix(taint.Key, "node.kubernetes.io/")
@@ -51,9 +57,10 @@ func meantFor(settings *config.ImageArchitecture, spec *corev1.PodSpec, state *n
 // of a new kind.
 type targets struct {
 	mu   sync.Mutex
-	last map[string]target
+	last map[string]target // by the DaemonSet's <namespace>/<name>
 }
 
+// target is one DaemonSet's pod spec, as its author wrote it, and the kinds of node that it is meant for.
 type target struct {
 	spec  *corev1.PodSpec
 	kinds sets.Set[kind]
@@ -82,7 +89,7 @@ func (t *targets) update(settings *config.ImageArchitecture, key string, spec *c
 	return found.kinds
 }
 
-// affectedBy returns the DaemonSets to which a node is of a new kind.
+// affectedBy returns the DaemonSets that are meant for a node, and were not meant for any node of its kind before.
 func (t *targets) affectedBy(settings *config.ImageArchitecture, state *node.State) (keys []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

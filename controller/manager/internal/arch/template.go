@@ -13,6 +13,10 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/narrow"
 )
 
+// This file works out how a DaemonSet's pod template should change to suit the CPU architectures of its images. nodefit adds tolerations
+// for tainted nodes that can run the images, and a node affinity if the pods would reach nodes that cannot. It records what it has added,
+// so that it can always get back to the template that the author wrote.
+
 // added is what nodefit has put in a DaemonSet's template. The request that changes the template also stores this in an annotation.
 type added struct {
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
@@ -22,84 +26,16 @@ type added struct {
 	ExceptIn []corev1.NodeSelectorTerm `json:"exceptIn,omitempty"`
 }
 
-func parseAdded(record string) (a added) {
-	if json.Unmarshal([]byte(record), &a) != nil {
-		return added{} // Treat an unreadable record as empty, so that nothing is removed.
-	}
-	return a
-}
-
-// String is empty if nothing was added.
-func (a added) String() string {
-	if len(a.Tolerations)+len(a.Architectures) == 0 {
-		return ""
-	}
-	record, _ := json.Marshal(a) // Plain data cannot fail.
-	return string(record)
-}
-
-// without returns a copy of a spec without the additions, and so as its author wrote it.
-func (a added) without(spec *corev1.PodSpec) *corev1.PodSpec {
-	spec = spec.DeepCopy()
-	for _, ours := range a.Tolerations {
-		if i := slices.Index(spec.Tolerations, ours); i >= 0 {
-			spec.Tolerations = slices.Delete(spec.Tolerations, i, i+1)
-		}
-	}
-	if len(a.Architectures) > 0 {
-		a.removeRequirement(spec)
-	}
-	return spec
-}
-
-// removeRequirement takes the architectures out of the node affinity terms to which they were added.
-func (a added) removeRequirement(spec *corev1.PodSpec) {
-	terms := agent.RequiredTerms(spec)
-	authorsTerms := slices.Clone(a.ExceptIn)
-	emptied := false
-	for i := range terms {
-		term := &terms[i]
-		if j := indexOfEqual(authorsTerms, *term); j >= 0 {
-			authorsTerms = slices.Delete(authorsTerms, j, j+1) // Each recorded term spares only one term of the spec.
-			continue
-		}
-		if !hasRequirement(term, a.Architectures) {
-			continue
-		}
-		term.MatchExpressions = slices.DeleteFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return isRequirement(e, a.Architectures) })
-		if len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0 {
-			emptied = true
-		}
-	}
-	if emptied { // The term should now match every node, but an empty term matches none.
-		removeRequiredAffinity(spec)
-	}
-}
-
-// removeRequiredAffinity also removes the parents that it leaves empty.
-func removeRequiredAffinity(spec *corev1.PodSpec) {
-	affinity := spec.Affinity
-	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
-	if len(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
-		affinity.NodeAffinity = nil
-	}
-	if *affinity == (corev1.Affinity{}) {
-		spec.Affinity = nil
-	}
-}
-
-// indexOfEqual is [slices.Index] for parts of API objects, which may have pointers.
-func indexOfEqual[T any](list []T, wanted T) int {
-	return slices.IndexFunc(list, func(item T) bool { return equality.Semantic.DeepEqual(item, wanted) })
-}
-
 // retarget returns the pod spec that a DaemonSet should have, and what nodefit has added to that spec. previous is what it added to the
-// current spec, shared lists the architectures that all the images have, and nodes has the kinds of node that the DaemonSet is meant for.
+// current spec, and shared lists the architectures that all the images have. nodes has a [kind], which is an architecture and a taint, for
+// each sort of node that the DaemonSet is meant for.
 //
 // Every change restarts the DaemonSet's pods, so something is added only if a node needs it, and stays when that node goes.
-func retarget(settings *config.ImageArchitecture, current *corev1.PodSpec, previous added, shared []string, nodes sets.Set[kind]) (*corev1.PodSpec, added) {
+func retarget(
+	settings *config.ImageArchitecture, current *corev1.PodSpec, previous added, shared []string, nodes sets.Set[kind],
+) (*corev1.PodSpec, added) {
 	var next added
-	spec := previous.without(current)
+	spec := previous.removedFrom(current)
 	edit := narrow.NewEdit(spec, narrow.InTemplate)
 	kinds := nodes.UnsortedList()
 	for _, toleration := range tolerations(settings, spec, shared) {
@@ -131,24 +67,6 @@ func opensAny(kinds []kind, toleration corev1.Toleration) bool {
 	return false
 }
 
-func termsRequiring(spec *corev1.PodSpec, architectures []string) (terms []corev1.NodeSelectorTerm) {
-	for _, term := range agent.RequiredTerms(spec) {
-		if hasRequirement(&term, architectures) {
-			terms = append(terms, term)
-		}
-	}
-	return terms
-}
-
-func sameButForOrder(a, b []corev1.Toleration) bool {
-	for _, toleration := range a {
-		if indexOfEqual(b, toleration) < 0 {
-			return false
-		}
-	}
-	return len(a) == len(b)
-}
-
 // architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. It keeps the previous list while
 // that suits every node, even if the images have gained a platform.
 func architecturesToRequire(spec *corev1.PodSpec, previous, shared []string, kinds []kind) []string {
@@ -167,4 +85,96 @@ func architecturesToRequire(spec *corev1.PodSpec, previous, shared []string, kin
 	default:
 		return nil
 	}
+}
+
+// termsRequiring returns the spec's node affinity terms that already require exactly these architectures.
+func termsRequiring(spec *corev1.PodSpec, architectures []string) (terms []corev1.NodeSelectorTerm) {
+	for _, term := range agent.RequiredTerms(spec) {
+		if hasRequirement(&term, architectures) {
+			terms = append(terms, term)
+		}
+	}
+	return terms
+}
+
+func sameButForOrder(a, b []corev1.Toleration) bool {
+	for _, toleration := range a {
+		if indexOfEqual(b, toleration) < 0 {
+			return false
+		}
+	}
+	return len(a) == len(b)
+}
+
+func parseAdded(record string) (a added) {
+	if json.Unmarshal([]byte(record), &a) != nil {
+		return added{} // Treat an unreadable record as empty, so that nothing is removed.
+	}
+	return a
+}
+
+// String returns the annotation's value, which is empty if nothing was added.
+func (a added) String() string {
+	if len(a.Tolerations)+len(a.Architectures) == 0 {
+		return ""
+	}
+	record, _ := json.Marshal(a) // Plain data cannot fail.
+	return string(record)
+}
+
+// removedFrom returns a copy of a spec without the additions, and so as its author wrote it.
+func (a added) removedFrom(spec *corev1.PodSpec) *corev1.PodSpec {
+	spec = spec.DeepCopy()
+	for _, ours := range a.Tolerations {
+		if i := slices.Index(spec.Tolerations, ours); i >= 0 {
+			spec.Tolerations = slices.Delete(spec.Tolerations, i, i+1)
+		}
+	}
+	if len(a.Architectures) > 0 {
+		a.removeRequirement(spec)
+	}
+	return spec
+}
+
+// removeRequirement takes the architectures out of the node affinity terms to which they were added.
+func (a added) removeRequirement(spec *corev1.PodSpec) {
+	terms := agent.RequiredTerms(spec)
+	authorsTerms := slices.Clone(a.ExceptIn)
+	emptied := false
+	for i := range terms {
+		term := &terms[i]
+		if j := indexOfEqual(authorsTerms, *term); j >= 0 {
+			authorsTerms = slices.Delete(authorsTerms, j, j+1) // Each recorded term spares only one term of the spec.
+			continue
+		}
+		if !hasRequirement(term, a.Architectures) {
+			continue
+		}
+		term.MatchExpressions = slices.DeleteFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return isRequirement(e, a.Architectures)
+		})
+		if len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0 {
+			emptied = true
+		}
+	}
+	if emptied { // The term should now match every node, but an empty term matches none.
+		removeRequiredAffinity(spec)
+	}
+}
+
+// removeRequiredAffinity removes a spec's required node affinity, and the enclosing structs if that leaves them empty.
+func removeRequiredAffinity(spec *corev1.PodSpec) {
+	affinity := spec.Affinity
+	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
+	if len(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+		affinity.NodeAffinity = nil
+	}
+	if *affinity == (corev1.Affinity{}) {
+		spec.Affinity = nil
+	}
+}
+
+// indexOfEqual is [slices.Index] for parts of API objects, which may have pointers.
+func indexOfEqual[T any](list []T, wanted T) int {
+	return slices.IndexFunc(list, func(item T) bool { return equality.Semantic.DeepEqual(item, wanted) })
 }

@@ -15,8 +15,8 @@ import (
 // propagation is how long API servers may go on calling a webhook that has been removed.
 const propagation = 2 * time.Second
 
-// Ungate removes the webhook, so that no pod is gated any more, and then lifts
-// our gate from every pod. It calls done for each of those pods.
+// Ungate frees the pods that wait for their images to be looked up, which would wait for ever once the controller is gone. It removes the
+// webhook, so that no new pod gets nodefit's scheduling gate, and then lifts the gate from every pod. It calls done for each of those pods.
 func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, done func(*corev1.Pod)) error {
 	err := clients.Admission.Delete().Resource("mutatingwebhookconfigurations").Name(install.WebhookName()).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -10,23 +10,25 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/config"
 )
 
-// Brake counts the nodes from which a changed report has removed something, and blocks removals when there are too many. It
-// does no I/O, and is not safe for concurrent use. The zero Brake is ready.
+// Brake counts the nodes that have lost something, such as a label, because their report changed. When too many have within a window of
+// time, the brake engages, and blocks further removals until an operator releases it or the reports recover.
+//
+// It does no I/O, and is not safe for concurrent use. The zero Brake is ready.
 type Brake struct {
-	// Engaged is true from when too many nodes would have lost something, until
-	// the brake is released or their reports have recovered.
+	// Engaged is true while removals are blocked.
 	Engaged bool
-	// OpenUntil is when the last release ends.
+	// OpenUntil is the time until which all removals are allowed, after an operator has released the brake.
 	OpenUntil time.Time
 	// Lost maps each node to the time of its last loss. Entries that are older than the window do not count.
 	Lost map[string]time.Time
 
+	// blocked is the set of nodes on which a removal is being held back.
 	blocked map[string]bool
 }
 
-// Allow reports whether a removal from a node may go ahead, in a cluster with the given number of nodes. It counts the node as
+// Allow reports whether a removal from a node may go ahead, in a cluster of clusterSize nodes. It counts the node as
 // having lost something, or as blocked.
-func (b *Brake) Allow(node string, nodes int, settings config.Brake, now time.Time) bool {
+func (b *Brake) Allow(node string, clusterSize int, settings config.Brake, now time.Time) bool {
 	if b.Lost == nil {
 		b.Lost = map[string]time.Time{}
 	}
@@ -39,8 +41,9 @@ func (b *Brake) Allow(node string, nodes int, settings config.Brake, now time.Ti
 	}
 	if !b.Engaged {
 		maps.DeleteFunc(b.Lost, func(_ string, at time.Time) bool { return now.Sub(at) >= settings.Window.Duration })
+		// Engage if this node would be one more than the limit. A node that is already counted adds nothing.
 		_, counted := b.Lost[node]
-		b.Engaged = !counted && len(b.Lost) >= max(settings.MinNodes, nodes*settings.Percent/100)
+		b.Engaged = !counted && len(b.Lost) >= max(settings.MinNodes, clusterSize*settings.Percent/100)
 	}
 	if b.Engaged {
 		b.blocked[node] = true

@@ -28,7 +28,8 @@ const (
 
 // Collector deletes orphaned reports.
 type Collector struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients and Log.
+
 	queue   *loop.Queue[string]
 	deleted *prometheus.CounterVec
 
@@ -60,25 +61,15 @@ func (c *Collector) Run(ctx context.Context) {
 	c.queue.RunWithResync(ctx, workers, c.collect, nil, func() { c.queue.AddBehind(c.Fleet.ReportedNodes()...) })
 }
 
-// orphans returns the reports that name a node but do not belong to the Node with the given UID. An empty UID means that there
-// is no such Node.
-func (c *Collector) orphans(name string, uid types.UID) (all []fleet.Origin) {
-	for _, report := range c.Fleet.ReportsOn(name) {
-		if uid == "" || !report.Describes(uid) {
-			all = append(all, report)
-		}
-	}
-	return all
-}
-
-// collect deletes a node's orphans. The cache only names suspects, and the API server has the last word.
+// collect deletes the reports about a node that belong to no existing Node. The cache may be behind, so the orphans that it shows are only
+// suspects until the Node has been read from the API server.
 func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time, err error) {
 	var cached types.UID
 	if state := c.Fleet.Nodes.Get(name); state != nil {
 		cached = state.UID
 	}
 	suspects := c.orphans(name, cached)
-	if len(suspects) == 0 || c.Paused() {
+	if len(suspects) == 0 || c.Paused() { // Paused means the dry-run setting noPublish.
 		c.missingSince.Delete(name)
 		return time.Time{}, nil
 	}
@@ -110,7 +101,18 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 	return recheck, nil
 }
 
-// delete fails with a conflict if the report has been written since, as by a new Node's companion.
+// orphans returns the reports that name a node but do not belong to the Node with the given UID. An empty UID means that there
+// is no such Node.
+func (c *Collector) orphans(name string, uid types.UID) (all []fleet.Origin) {
+	for _, report := range c.Fleet.ReportsOn(name) {
+		if uid == "" || !report.Describes(uid) {
+			all = append(all, report)
+		}
+	}
+	return all
+}
+
+// delete deletes a report. It fails with a conflict if the report has been written since it was cached, as by a new Node's companion.
 func (c *Collector) delete(ctx context.Context, report fleet.Origin) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &report.UID, ResourceVersion: &report.ResourceVersion}}
 	err := report.Client.Delete().NamespaceIfScoped(report.Namespace, report.Namespace != "").Resource(report.Resource).Name(report.Name).

@@ -12,6 +12,9 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
+// A claim asks for DRA devices by DeviceClass, so each resource that nodefit serves through DRA gets a class that selects its devices. The
+// class's extendedResourceName also lets a pod request the resource in its limits, without a claim.
+
 const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 	managedBy      = "nodefit"
@@ -19,12 +22,8 @@ const (
 	instanceAnnotation = policy.Domain + "/instance"
 )
 
-func (l *Loop) isOurs(class *resourcev1.DeviceClass) bool {
-	instance, recorded := class.Annotations[instanceAnnotation]
-	return recorded && instance == l.Fleet.Instance
-}
-
-// desired returns the classes that should exist, by resource.
+// desired returns the classes that should exist, by resource. The resources come from the cached DevicePolicies, and from the nodes'
+// NodeDevices, which also list the resources of policies that are files on a node.
 func (l *Loop) desired() map[string]*resourcev1.DeviceClass {
 	classes := map[string]*resourcev1.DeviceClass{}
 	for _, p := range l.Fleet.Policies.List() {
@@ -38,8 +37,8 @@ func (l *Loop) desired() map[string]*resourcev1.DeviceClass {
 				continue
 			}
 			classes[name] = l.newClass(name)
-			// This resource comes from a file on a node. Serve a name outside nodefit's domain only through claims, so that one node
-			// cannot take over a vendor's resource in the whole cluster.
+			// No DevicePolicy has this resource, so only a node vouches for it. Serve a name outside nodefit's domain only through claims,
+			// so that one node cannot take over a vendor's resource in the whole cluster.
 			if !strings.HasPrefix(name, policy.Domain+"/") {
 				classes[name].Spec.ExtendedResourceName = nil
 			}
@@ -50,7 +49,8 @@ func (l *Loop) desired() map[string]*resourcev1.DeviceClass {
 
 func (l *Loop) newClass(resource string) *resourcev1.DeviceClass {
 	// Test the driver first: another driver's device lacks the attribute, and reading it would stop the allocation.
-	expression := fmt.Sprintf("device.driver == %[1]q && device.attributes[%[1]q].%s == %q", deviceid.Driver, deviceid.ResourceAttribute, deviceid.Attribute(resource))
+	expression := fmt.Sprintf("device.driver == %[1]q && device.attributes[%[1]q].%s == %q",
+		deviceid.Driver, deviceid.ResourceAttribute, deviceid.Attribute(resource))
 	return &resourcev1.DeviceClass{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   deviceid.Class(resource),
@@ -61,4 +61,10 @@ func (l *Loop) newClass(resource string) *resourcev1.DeviceClass {
 			ExtendedResourceName: &resource,
 		},
 	}
+}
+
+// isOurs reports whether this installation of nodefit wrote a class.
+func (l *Loop) isOurs(class *resourcev1.DeviceClass) bool {
+	instance, recorded := class.Annotations[instanceAnnotation]
+	return recorded && instance == l.Fleet.Instance
 }

@@ -34,7 +34,9 @@ const (
 // Loop writes the classes. It watches them only while one is needed, so a cluster that does not use DRA costs a request only
 // at the start and after an outage.
 type Loop struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config and Log.
+
+	// changed fires when the set of wanted classes may have changed.
 	changed latest.Signal
 	// mayHaveClasses is false while it is known that no class of ours is stored.
 	mayHaveClasses atomic.Bool
@@ -44,16 +46,17 @@ type Loop struct {
 	// OnChange is called when a state has changed. It must be set before Run.
 	OnChange func()
 
-	// dropped maps a class's name to when the API server last dropped its extendedResourceName, as it does without DRAExtendedResource.
-	dropped map[string]time.Time
+	// fieldDroppedAt maps a class's name to when the API server last dropped its extendedResourceName, as it does without the feature gate
+	// DRAExtendedResource.
+	fieldDroppedAt map[string]time.Time
 }
 
 // New returns the loop.
 func New(env loop.Env) *Loop {
-	l := &Loop{Env: env, changed: latest.NewSignal(), dropped: map[string]time.Time{}}
+	l := &Loop{Env: env, changed: latest.NewSignal(), fieldDroppedAt: map[string]time.Time{}}
 	l.mayHaveClasses.Store(true)
 	env.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
-		if c.Relisted { // A restore of etcd may have brought classes back.
+		if c.Relisted { // The Nodes were listed afresh, as after a restore of etcd, which may have brought classes back.
 			l.mayHaveClasses.Store(true)
 			l.changed.Fire()
 		}
@@ -92,7 +95,7 @@ func (l *Loop) Run(ctx context.Context) {
 // maintainIfNeeded calls [Loop.maintain] if a class is wanted, or if an old one may still be stored. retry fires when it is time to try
 // again, and is nil for never.
 func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
-	if !l.Fleet.WithDRA || l.Paused() {
+	if !l.Fleet.WithDRA || l.Paused() { // DRA is turned off, or the dry-run setting noPublish is on.
 		return nil
 	}
 	mayHaveClasses := l.mayHaveClasses.Swap(false)
@@ -106,7 +109,7 @@ func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 		l.mayHaveClasses.Store(true)
 		return time.After(retryDelay)
 	}
-	if len(l.desired()) > 0 { // The cluster has no DRA yet.
+	if len(l.desired()) > 0 { // maintain has returned although classes are wanted, so the cluster has no DRA yet.
 		return time.After(recheckPeriod)
 	}
 	return nil

@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// The controller creates the DeviceClasses, so a tool that uninstalls nodefit does not know of them. They are therefore owned by the
+// ClusterRole that --owner-role names: when that role is deleted, Kubernetes' garbage collector deletes the classes.
+
 const ownerKind = "ClusterRole"
 
 // rbacVersion is spelled out, so that the program need not link that API group.
@@ -23,7 +26,8 @@ func (l *Loop) isOwned(class *resourcev1.DeviceClass) bool {
 	return len(owners) == 1 && owners[0].Kind == ownerKind && owners[0].Name == l.Fleet.OwnerRole
 }
 
-// owners reads the role each time, since a class whose owner has an old UID would be deleted at once.
+// owners returns the owner references for a class. It reads the role each time, since a class whose owner has an old UID would be deleted
+// at once.
 func (l *Loop) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	if l.Fleet.OwnerRole == "" {
 		return nil, nil

@@ -15,13 +15,15 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// sync writes the desired classes, and deletes our other classes. desired is keyed by resource, and stored by class name.
+// sync writes the desired DeviceClasses, and deletes this installation's other classes. It records the resulting state of each class, which
+// a DevicePolicy's status shows. desired is keyed by resource, and stored by class name.
 func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceClass, stored map[string]*resourcev1.DeviceClass) error {
 	var errs []error
 	states, wanted := map[string]devices.ClassState{}, map[string]bool{}
 	for name, class := range desired {
 		state, err := l.write(ctx, class, stored[class.Name])
-		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) { // The watch will catch up.
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
+			// The watch is behind, and will cause another sync. Until then, keep the previous state.
 			state, err = l.State(name), nil
 		}
 		states[name] = state
@@ -33,21 +35,12 @@ func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceCl
 			errs = append(errs, l.delete(ctx, class))
 		}
 	}
-	maps.DeleteFunc(l.dropped, func(name string, _ time.Time) bool { return !wanted[name] })
+	maps.DeleteFunc(l.fieldDroppedAt, func(name string, _ time.Time) bool { return !wanted[name] })
 	if last, _ := l.states.Get(); !maps.Equal(last, states) {
 		l.states.Set(states)
 		l.OnChange()
 	}
 	return errors.Join(errs...)
-}
-
-func (l *Loop) delete(ctx context.Context, class *resourcev1.DeviceClass) error {
-	options := metav1.NewPreconditionDeleteOptions(string(class.UID))
-	err := l.Clients.Resource.Delete().Resource(resource).Name(class.Name).Timeout(timeout).Body(options).Do(ctx).Error()
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // write creates or updates a class, unless it is right or is somebody else's. stored may be nil.
@@ -66,11 +59,11 @@ func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass)
 	return l.send(ctx, l.Clients.Resource.Put().Name(class.Name), edited)
 }
 
-// isUpToDate reports whether a stored class needs no write. If the API server has just dropped its extended resource, that is not
-// written again until recheckPeriod has passed.
+// isUpToDate reports whether a stored class needs no write. Without the feature gate DRAExtendedResource, the API server silently drops
+// extendedResourceName. If it has just done so, the missing field is accepted until recheckPeriod has passed.
 func (l *Loop) isUpToDate(stored, desired *resourcev1.DeviceClass) bool {
 	expected := desired.Spec
-	justDropped := time.Since(l.dropped[desired.Name]) < recheckPeriod
+	justDropped := time.Since(l.fieldDroppedAt[desired.Name]) < recheckPeriod
 	if justDropped && stored.Spec.ExtendedResourceName == nil {
 		expected.ExtendedResourceName = nil
 	}
@@ -90,7 +83,7 @@ func (l *Loop) send(ctx context.Context, request *rest.Request, class *resourcev
 	}
 	// The API server drops the field without an error while the feature gate DRAExtendedResource is off.
 	if class.Spec.ExtendedResourceName != nil && result.Spec.ExtendedResourceName == nil {
-		l.dropped[class.Name] = time.Now()
+		l.fieldDroppedAt[class.Name] = time.Now()
 	}
 	return stateOf(&result), nil
 }
@@ -100,4 +93,13 @@ func stateOf(class *resourcev1.DeviceClass) devices.ClassState {
 		return devices.ClassForClaimsOnly
 	}
 	return devices.ClassWithExtendedResource
+}
+
+func (l *Loop) delete(ctx context.Context, class *resourcev1.DeviceClass) error {
+	options := metav1.NewPreconditionDeleteOptions(string(class.UID))
+	err := l.Clients.Resource.Delete().Resource(resource).Name(class.Name).Timeout(timeout).Body(options).Do(ctx).Error()
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

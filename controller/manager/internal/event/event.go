@@ -45,28 +45,6 @@ type Event struct {
 	Message string
 }
 
-// name returns the Event's name. Every replica derives the same name, even after a restart, so the API server refuses a duplicate for as
-// long as it keeps the Event.
-func (e *Event) name() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s %s %s", e.Object.Namespace, e.Object.Name, e.Object.UID, e.Reason, e.Key))
-	const maxStem = 200 // It leaves room for the hash in a name of 253 characters.
-	stem := e.Object.Name[:min(len(e.Object.Name), maxStem)]
-	return fmt.Sprintf("%s.%x", strings.TrimRight(stem, "-."), sum[:8])
-}
-
-// dedupKey identifies duplicates. An Event that was only logged under noPublish can still be sent later.
-type dedupKey struct {
-	name    string
-	logOnly bool
-}
-
-func (e Event) dedupKey(logOnly bool) dedupKey {
-	if e.Common {
-		e.Object.Name, e.Object.UID = "", ""
-	}
-	return dedupKey{e.name(), logOnly}
-}
-
 // Recorder logs Events and sends them in the background, so that no loop waits for one.
 type Recorder struct {
 	client rest.Interface
@@ -83,8 +61,8 @@ func NewRecorder(client rest.Interface, config *config.Source, log *slog.Logger)
 	return &Recorder{client: client, config: config, log: log, seen: lru.New(maxSeen), waiting: make(chan *Event, backlog)}
 }
 
-// Once records an Event, unless it has been recorded lately or too many are
-// waiting. It reports whether the Event was recorded. Under noPublish the Event is only logged.
+// Once records an Event, unless it has been recorded lately or too many are waiting. It reports whether the Event was recorded. Under the
+// dry-run setting noPublish, the Event is only logged.
 func (r *Recorder) Once(e Event) bool {
 	key := e.dedupKey(r.config.Get().NoPublish)
 	r.mu.Lock()
@@ -160,4 +138,26 @@ func (r *Recorder) send(ctx context.Context, e *Event) error {
 		return nil
 	}
 	return err
+}
+
+// name returns the Event's name. Every replica derives the same name, even after a restart, so the API server refuses a duplicate for as
+// long as it keeps the Event.
+func (e *Event) name() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s %s %s", e.Object.Namespace, e.Object.Name, e.Object.UID, e.Reason, e.Key))
+	const maxStem = 200 // It leaves room for the hash in a name of 253 characters.
+	stem := e.Object.Name[:min(len(e.Object.Name), maxStem)]
+	return fmt.Sprintf("%s.%x", strings.TrimRight(stem, "-."), sum[:8])
+}
+
+// dedupKey identifies duplicates. It includes logOnly, so that an Event that was only logged under noPublish can still be sent later.
+type dedupKey struct {
+	name    string
+	logOnly bool
+}
+
+func (e Event) dedupKey(logOnly bool) dedupKey {
+	if e.Common {
+		e.Object.Name, e.Object.UID = "", ""
+	}
+	return dedupKey{e.name(), logOnly}
 }

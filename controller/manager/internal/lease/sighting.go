@@ -17,6 +17,7 @@ type sighting struct {
 
 func (s *sighting) holder() string { return ptr.Deref(s.lease.Spec.HolderIdentity, "") }
 
+// note records a version of the Lease. A new holder or a new renewal time is a sign of life, and restarts the wait.
 func (s *sighting) note(lease *coordinationv1.Lease) {
 	before := s.lease.Spec
 	if !ptr.Equal(before.HolderIdentity, lease.Spec.HolderIdentity) || !before.RenewTime.Equal(lease.Spec.RenewTime) {
@@ -36,7 +37,7 @@ func (s *sighting) noteMissing() {
 
 func (s *sighting) isMissing() bool { return s.lease.ResourceVersion == "" }
 
-// isFree reports whether the lease has been handed on, or has run out.
+// isFree reports whether the lease has been given up by its holder, or has run out.
 func (s *sighting) isFree() bool {
 	duration := time.Duration(ptr.Deref(s.lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 	return s.holder() == "" || time.Since(s.since) >= duration

@@ -12,9 +12,10 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
 
-// Env is the caches, clients and reporting that every loop uses. A loop subscribes to the caches when it is created, and runs
-// once they have synced. While noPublish is set, every write through Clients fails with [config.ErrNoPublish].
+// Env is the caches, clients and reporting that every loop uses. A loop subscribes to the caches when it is created, and runs once they
+// have synced. While the dry-run setting noPublish is on, every write through Clients fails with [config.ErrNoPublish].
 type Env struct {
+	// Fleet has the caches of the cluster's objects, and this installation's settings, such as its namespace.
 	Fleet   *fleet.Fleet
 	Clients fleet.Clients
 	Config  *config.Source

@@ -9,8 +9,11 @@ import (
 // or failing would hold up a pass over all objects for ever.
 const maxOvertaking = 4
 
-// lanes orders a work queue in two lanes: keys that are urgent, and behind them those that can wait. controller-runtime's
-// priority queue does much the same, but links every Kubernetes API group.
+// lanes orders a work queue in two lanes. The urgent lane has the keys of objects that have just changed, and the lane behind it has keys
+// that can wait, such as those of a resync. controller-runtime's priority queue does much the same, but links every Kubernetes API group.
+//
+// lanes implements client-go's workqueue.Queue, whose Push takes no priority. So a caller announces the priority with expect, and then adds
+// the key to the work queue, which calls Push or Touch.
 type lanes[K comparable] struct {
 	mu             sync.Mutex
 	urgent, behind list.List

@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/config"
 )
 
-// BlockWrites wraps the transport of API clients, so that they can only read while noPublish is set.
+// BlockWrites wraps the transport of API clients, so that they can only read while the config file sets noPublish, which is the
+// controller's dry run.
 func BlockWrites(settings *config.Source) transport.WrapperFunc {
 	return func(next http.RoundTripper) http.RoundTripper {
 		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
@@ -24,5 +25,5 @@ func BlockWrites(settings *config.Source) transport.WrapperFunc {
 	}
 }
 
-// Paused reports whether noPublish is set. Loops that have no dry run to log skip their work while it is.
+// Paused reports whether noPublish is set. A loop that cannot log what it would write skips its work then.
 func (e Env) Paused() bool { return e.Config.Get().NoPublish }

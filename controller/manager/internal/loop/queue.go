@@ -72,9 +72,9 @@ func (q *Queue[K]) add(key K, canWait bool) {
 // but is not logged.
 type Handler[K comparable] func(ctx context.Context, key K) (recheck time.Time, err error)
 
-// RunWithResync works until ctx ends, and can be called once. It calls pass as [Env.Resync] does, and pass should add every key.
-// The workers start after the first pass.
-func (q *Queue[K]) RunWithResync(ctx context.Context, workers int, handle Handler[K], changed <-chan struct{}, pass func()) {
+// RunWithResync handles keys until ctx ends, and can be called once. addAll should add the key of every object. It is called at the start,
+// and again when changed fires, the configuration is reloaded or the resync period has passed. The workers start after its first call.
+func (q *Queue[K]) RunWithResync(ctx context.Context, workers int, handle Handler[K], changed <-chan struct{}, addAll func()) {
 	var working sync.WaitGroup
 	startWorkers := sync.OnceFunc(func() {
 		for range workers {
@@ -86,7 +86,7 @@ func (q *Queue[K]) RunWithResync(ctx context.Context, workers int, handle Handle
 	})
 	q.running.Store(true)
 	q.env.Resync(ctx, changed, func() {
-		pass()
+		addAll()
 		startWorkers()
 	})
 	q.close()
@@ -105,7 +105,7 @@ func (q *Queue[K]) next(ctx context.Context, handle Handler[K]) bool {
 	switch {
 	case ctx.Err() != nil:
 		return false
-	case errors.Is(err, config.ErrNoPublish): // Turning noPublish off starts a resync.
+	case errors.Is(err, config.ErrNoPublish): // A dry run blocked the write. Turning noPublish off starts a resync.
 		q.items.Forget(key)
 	case err != nil:
 		if !apierrors.IsConflict(err) {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Resync calls pass at once, and then whenever changed fires (it may be nil), the
-// configuration changes or the resync period has gone by, until ctx ends.
+// Resync calls pass at once, and then again whenever changed fires, the configuration is reloaded or the resync period has gone by. It
+// returns when ctx ends. changed may be nil.
 func (e Env) Resync(ctx context.Context, changed <-chan struct{}, pass func()) {
 	for {
 		config, reloaded := e.Config.Watch()

@@ -41,24 +41,26 @@ var errLater = errors.New("a limit has been reached")
 
 // Loop tells pods why they wait.
 type Loop struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Events, Log, and the methods Resync and Paused.
+
 	changed latest.Signal
-	told    map[types.UID]*told // by pod
-	reads   reads
+	notices map[types.UID]*notice // by pod
+	reads   reads                 // caches the claims and pods that have been read from the API server
 }
 
-// told is the last answer to why a pod waits. at is the time of the pod's last Event, and limit paces its Events.
-type told struct {
-	// pod is the version of the pod that message is about.
-	pod     *shortage.Pod
+// notice is what a pod was last told about why it waits. at is the time of the pod's last Event, and limit paces its Events.
+type notice struct {
+	// pod is the version of the pod that message is about. The cache makes a new one when the pod changes.
+	pod *shortage.Pod
+	// message is empty if devices are not what the pod waits for.
 	message string
 	at      time.Time
 	limit   *rate.Limiter
 }
 
 // needsEvent reports whether message gives a cause that is new, or whose last Event is old.
-func (t *told) needsEvent(message string, now time.Time) bool {
-	return message != "" && (message != t.message || now.Sub(t.at) > repeatAfter)
+func (n *notice) needsEvent(message string, now time.Time) bool {
+	return message != "" && (message != n.message || now.Sub(n.at) > repeatAfter)
 }
 
 // New returns the loop.
@@ -89,6 +91,7 @@ func (l *Loop) Run(ctx context.Context) {
 		if !l.Paused() {
 			l.pass(ctx)
 		}
+		// Time spent waiting for the API server used no CPU, so it earns no rest.
 		computed := time.Since(started) - l.reads.waited
 		select {
 		case <-ctx.Done():
@@ -101,25 +104,27 @@ func (l *Loop) Run(ctx context.Context) {
 // pass tells each unschedulable pod why it waits, and forgets the pods that no longer wait.
 func (l *Loop) pass(ctx context.Context) {
 	waiting := slices.DeleteFunc(l.Fleet.Unscheduled.List(), func(u *fleet.Unscheduled) bool { return u.Unschedulable == nil })
-	toldBefore := l.told
-	l.told = map[types.UID]*told{}
+	earlierNotices := l.notices
+	l.notices = map[types.UID]*notice{}
 	if len(waiting) == 0 {
 		return
 	}
+	// The survey is a snapshot of all nodes' devices, from which Why works out what a pod lacks.
 	survey := l.Fleet.Survey()
 	eventsLeft := eventsPerPass
 	var failure error
 	for _, u := range waiting {
 		pod := u.Unschedulable
-		previous := toldBefore[pod.UID]
+		previous := earlierNotices[pod.UID]
 		if previous == nil {
-			previous = &told{limit: rate.NewLimiter(rate.Every(period), burst)}
+			previous = &notice{limit: rate.NewLimiter(rate.Every(period), burst)}
 		}
-		l.told[pod.UID] = previous
+		l.notices[pod.UID] = previous
 		sent, err := l.tell(ctx, survey, pod, previous, eventsLeft > 0)
 		if sent {
 			eventsLeft--
 		}
+		// A pod that a limit has held back gets its turn in another pass.
 		if errors.Is(err, errLater) {
 			l.changed.Fire()
 		} else if err != nil {
@@ -133,7 +138,9 @@ func (l *Loop) pass(ctx context.Context) {
 
 // tell works out why a pod waits, records an Event if one is due, and updates previous. passHasRoom is false once this pass has recorded
 // all the Events that it may.
-func (l *Loop) tell(ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, previous *told, passHasRoom bool) (sent bool, err error) {
+func (l *Loop) tell(
+	ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, previous *notice, passHasRoom bool,
+) (sent bool, err error) {
 	now := time.Now()
 	// First answer from the objects that earlier passes have read. That is enough to see that nothing has changed.
 	read := reader{ctx: ctx, clients: l.Clients, reads: &l.reads}

@@ -16,63 +16,21 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/shortage"
 )
 
+// To explain why a pod is Pending, the loop needs two kinds of object that are too many to watch. One is the pod's ResourceClaims. The
+// other is the pods that hold the devices, whose revision shows whether a rolling update is stuck on its own old pod. They are read on
+// demand, a limited number in each pass over the Pending pods, and cached from one pass to the next.
+
 const (
 	readsPerPass = 100
 	timeout      = 10 * time.Second
 )
-
-// reads caches what the passes have read from the API server, and counts the current pass's requests.
-type reads struct {
-	claims    memo[shortage.Claim]
-	revisions memo[shortage.Revision]
-	count     int
-	waited    time.Duration // for the answers to those requests
-}
-
-// begin starts a pass, with its count and its time at zero.
-func (r *reads) begin() { *r = reads{claims: r.claims.next(), revisions: r.revisions.next()} }
-
-// A memo caches the summaries of objects, which are the parts that a survey needs. An entry that a whole pass has not used is dropped.
-type memo[T any] struct {
-	// earlier has the entries that the previous pass used, and current those that this pass has used so far.
-	earlier, current map[types.NamespacedName]summary[T]
-}
-
-type summary[T any] struct {
-	value T
-	// fresh is true if it was read in this pass.
-	fresh bool
-}
-
-func (m memo[T]) next() memo[T] {
-	return memo[T]{earlier: m.current, current: map[types.NamespacedName]summary[T]{}}
-}
-
-// get returns the cached summary, or else calls read. With needFresh, only a summary that was read in this pass will do.
-func (m memo[T]) get(key types.NamespacedName, needFresh bool, read func() (T, error)) (T, error) {
-	s, known := m.current[key]
-	if !known {
-		s, known = m.earlier[key]
-		s.fresh = false
-	}
-	tooOld := needFresh && !s.fresh
-	if !known || tooOld {
-		value, err := read()
-		if err != nil {
-			return value, err
-		}
-		s = summary[T]{value, true}
-	}
-	m.current[key] = s
-	return s.value, nil
-}
 
 // reader is a [shortage.Reader] for one pass.
 type reader struct {
 	ctx     context.Context
 	clients fleet.Clients
 	reads   *reads
-	// fresh rules out what earlier passes have read.
+	// fresh is true if an object that an earlier pass has read must be read again.
 	fresh bool
 }
 
@@ -94,7 +52,8 @@ func (r reader) Revision(namespace, name string) (shortage.Revision, error) {
 	})
 }
 
-// get leaves object empty if it does not exist or may not be read. Claims may not be read where DRA is turned off.
+// get reads one object, or returns errLater if this pass has used up its requests or its time. It leaves object empty if that does not
+// exist or may not be read, as claims may not where DRA is turned off.
 func (r reader) get(client rest.Interface, resource string, key types.NamespacedName, object runtime.Object) error {
 	if r.reads.count == readsPerPass || r.reads.waited > timeout {
 		return errLater
@@ -107,4 +66,52 @@ func (r reader) get(client rest.Interface, resource string, key types.Namespaced
 		return fmt.Errorf("get %s %s: %w", resource, key, err)
 	}
 	return nil
+}
+
+// reads caches what the passes have read from the API server, and counts the current pass's requests.
+type reads struct {
+	claims    memo[shortage.Claim]
+	revisions memo[shortage.Revision]
+	count     int
+	waited    time.Duration // for the answers to those requests
+}
+
+// begin starts a pass, with its count and its time at zero.
+func (r *reads) begin() { *r = reads{claims: r.claims.next(), revisions: r.revisions.next()} }
+
+// A memo caches the summaries of objects, which are the parts that the explanation needs. An entry that a whole pass has not used
+// is dropped.
+type memo[T any] struct {
+	// earlier has the entries that the previous pass used, and current those that this pass has used so far.
+	earlier, current map[types.NamespacedName]summary[T]
+}
+
+type summary[T any] struct {
+	value T
+	// fresh is true if it was read in this pass.
+	fresh bool
+}
+
+// next returns the memo for the following pass.
+func (m memo[T]) next() memo[T] {
+	return memo[T]{earlier: m.current, current: map[types.NamespacedName]summary[T]{}}
+}
+
+// get returns the cached summary, or else calls read. With needFresh, only a summary that was read in this pass will do.
+func (m memo[T]) get(key types.NamespacedName, needFresh bool, read func() (T, error)) (T, error) {
+	s, known := m.current[key]
+	if !known {
+		s, known = m.earlier[key]
+		s.fresh = false
+	}
+	tooOld := needFresh && !s.fresh
+	if !known || tooOld {
+		value, err := read()
+		if err != nil {
+			return value, err
+		}
+		s = summary[T]{value, true}
+	}
+	m.current[key] = s
+	return s.value, nil
 }

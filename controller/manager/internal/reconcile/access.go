@@ -20,12 +20,13 @@ const (
 	accessPeriod = time.Minute
 )
 
-// accessWriter keeps the DeviceAccess, from which the API server refuses pods and claims before a node has to.
+// accessWriter keeps the cluster's one DeviceAccess up to date. That object lists the namespaces that may use each restricted resource. The
+// chart's ValidatingAdmissionPolicy reads it, so that the API server refuses other namespaces' pods and claims before a node has to.
 type accessWriter struct {
 	client rest.Interface
-	// due is called when another sync is needed.
-	due   func()
-	timer *time.Timer
+	// The timer calls requestSync when it is time for another sync.
+	requestSync func()
+	timer       *time.Timer
 
 	// stored is the last spec that was written or found. Until expires, it is trusted without a read.
 	stored  v1alpha1.DeviceAccessSpec
@@ -53,7 +54,7 @@ func (w *accessWriter) syncAfter(delay time.Duration) {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
-	w.timer = time.AfterFunc(delay, w.due)
+	w.timer = time.AfterFunc(delay, w.requestSync)
 }
 
 func (w *accessWriter) write(ctx context.Context, desired v1alpha1.DeviceAccessSpec) error {

@@ -16,7 +16,8 @@ import (
 // agentInterval is the least time between writes of one NodeAgent's status.
 const agentInterval = 2 * time.Second
 
-// Agents keeps the status of NodeAgents.
+// Agents keeps the status of NodeAgents. A NodeAgent names a DaemonSet, and its status says on how many nodes that is wanted and ready. The
+// embedded [statuses] has the caches (Fleet), the signal that starts a pass (changed), and the methods run and write.
 type Agents struct{ *statuses }
 
 // NewAgents returns the loop.
@@ -40,19 +41,19 @@ func NewAgents(env loop.Env) *Agents {
 // Run works until ctx ends.
 func (a *Agents) Run(ctx context.Context) {
 	a.run(ctx, func() {
-		for _, object := range a.Fleet.Agents.List() {
+		for _, nodeAgent := range a.Fleet.Agents.List() {
 			// Wait until the agent's pods have been listed. Any node name will do for that test.
-			if _, known := a.Fleet.PodsOf(object, ""); !known {
+			if _, known := a.Fleet.PodsOf(nodeAgent, ""); !known {
 				continue
 			}
 			podsOn := func(node string) []*agent.Pod {
-				pods, _ := a.Fleet.PodsOf(object, node)
+				pods, _ := a.Fleet.PodsOf(nodeAgent, node)
 				return pods
 			}
-			daemonSet := a.Fleet.DaemonSets.Get(object.DaemonSetKey())
-			status := object.StatusOn(daemonSet, a.Fleet.Nodes.List(), podsOn, time.Now())
-			if !equality.Semantic.DeepEqual(status, object.Status) {
-				a.write(ctx, object, status)
+			daemonSet := a.Fleet.DaemonSets.Get(nodeAgent.DaemonSetKey())
+			status := nodeAgent.StatusOn(daemonSet, a.Fleet.Nodes.List(), podsOn, time.Now())
+			if !equality.Semantic.DeepEqual(status, nodeAgent.Status) {
+				a.write(ctx, nodeAgent, status)
 			}
 		}
 	})

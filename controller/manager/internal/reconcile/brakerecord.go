@@ -18,12 +18,15 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
 
-// The brake's record is a ConfigMap. It keeps the brake and its count through a restart, and
-// is where an operator releases it.
+// The brake stops changed reports from taking labels and the like off too many nodes at once (see [braking]). This file stores the brake's
+// state in a ConfigMap, its record, so that the state survives a change of leader. An operator releases the brake, which lets the blocked
+// removals through, by annotating that ConfigMap.
+
+// These are keys and limits of the ConfigMap.
 const (
 	// rulesKey stores the fingerprint of the rules and settings in the last finished pass over all nodes.
 	rulesKey = "rules"
-	// releasedKey stores the time at which the last release ends, if there has been one.
+	// releasedKey stores the time until which all removals are allowed, if the brake has ever been released.
 	releasedKey = "releasedUntil"
 	// lostKey stores a line "<time> <node>" for each node that has lost something, and so counts towards the brake's limit.
 	lostKey = "lost"
@@ -42,31 +45,10 @@ func (b *braking) restore() {
 	if record := b.Fleet.BrakeRecord(); record != nil {
 		b.brake.Engaged = record.Data[fleet.BrakeEngagedKey] == "true"
 		b.finishedRules = record.Data[rulesKey]
-		b.brake.OpenUntil, _ = time.Parse(time.RFC3339, record.Data[releasedKey]) // A missing or invalid time gives zero, which means no release.
+		// A missing or invalid time gives zero, which means no release.
+		b.brake.OpenUntil, _ = time.Parse(time.RFC3339, record.Data[releasedKey])
 		b.brake.Lost = parseLost(record.Data[lostKey])
 	}
-}
-
-// parseLost returns the time of each node's last loss, by node name. It skips the lines that it cannot read.
-func parseLost(text string) map[string]time.Time {
-	lost := map[string]time.Time{}
-	for line := range strings.SplitSeq(text, "\n") {
-		stamp, name, _ := strings.Cut(line, " ")
-		if at, err := time.Parse(time.RFC3339, stamp); err == nil {
-			lost[name] = at
-		}
-	}
-	return lost
-}
-
-// formatLost lists the latest losses, oldest first.
-func formatLost(lost map[string]time.Time) string {
-	var lines []string
-	for name, at := range lost {
-		lines = append(lines, at.UTC().Format(time.RFC3339)+" "+name)
-	}
-	slices.Sort(lines)
-	return strings.Join(lines[max(0, len(lines)-maxLost):], "\n")
 }
 
 // syncRecord keeps the ConfigMap up to date until ctx ends. When an operator releases the brake, it calls requeue with the
@@ -108,6 +90,7 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 	if release && b.brake.Engaged {
 		b.brake.Release(b.Config.Get().Brake, time.Now())
 	}
+	// Once every node has been reconciled with the current rules, an edit of the rules explains no further removal.
 	passFinished := len(b.unvisited) == 0 && !b.dryRun
 	if passFinished {
 		b.finishedRules = b.currentRules
@@ -154,4 +137,26 @@ func (b *braking) writeRecord(ctx context.Context, stored *corev1.ConfigMap, dat
 		})
 	}
 	return nil
+}
+
+// parseLost returns the time of each node's last loss, by node name. It skips the lines that it cannot read.
+func parseLost(text string) map[string]time.Time {
+	lost := map[string]time.Time{}
+	for line := range strings.SplitSeq(text, "\n") {
+		stamp, name, _ := strings.Cut(line, " ")
+		if at, err := time.Parse(time.RFC3339, stamp); err == nil {
+			lost[name] = at
+		}
+	}
+	return lost
+}
+
+// formatLost lists the latest losses, oldest first.
+func formatLost(lost map[string]time.Time) string {
+	var lines []string
+	for name, at := range lost {
+		lines = append(lines, at.UTC().Format(time.RFC3339)+" "+name)
+	}
+	slices.Sort(lines)
+	return strings.Join(lines[max(0, len(lines)-maxLost):], "\n")
 }

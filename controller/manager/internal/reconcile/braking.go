@@ -14,10 +14,14 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-// braking applies the brake to removals that changed reports cause, but not to those that edited rules cause. It tells them
-// apart by running the current rules on a node's earlier reports.
+// braking protects the cluster from a fault that is common to many nodes' reports, such as a bad release, which would take the rules'
+// labels and other outputs off every Node. Its [brake.Brake] counts the nodes that lose something, and blocks removals past a limit.
+//
+// Removals that an edit of the rules causes are intended, and are not counted. braking tells the two causes apart by running the current
+// rules on a node's earlier reports. A pass, below, is one reconcile of every node with the same rules.
 type braking struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config, Events and Log.
+
 	// changed fires when the ConfigMap that records the brake's state may be out of date.
 	changed latest.Signal
 
@@ -42,67 +46,70 @@ func newBraking(env loop.Env) *braking {
 }
 
 // beginPass starts a pass over nodes.
-func (b *braking) beginPass(c *decide.Cluster, nodes []string) {
+func (b *braking) beginPass(cluster *decide.Cluster, nodes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	rulesDiffer := b.finishedRules != "" && b.finishedRules != c.Fingerprint
+	rulesDiffer := b.finishedRules != "" && b.finishedRules != cluster.Fingerprint
+	// While the brake is engaged, an edit of the rules must not excuse the removals that it is blocking.
 	b.rulesEdited = rulesDiffer && !b.brake.Engaged
-	b.currentRules = c.Fingerprint
+	b.currentRules = cluster.Fingerprint
 	b.unvisited = sets.New(nodes...)
-	b.dryRun = c.Config.NoPublish
+	b.dryRun = cluster.Config.NoPublish
 	b.changed.Fire()
 }
 
-// decide is [decide.Cluster.Decide] without the removals that the brake blocks. The caller must call written once the plan has
-// been applied.
-func (b *braking) decide(c *decide.Cluster, s decide.Snapshot, now time.Time) (d decide.Decision, written func()) {
-	name := s.Node.Name
-	d = c.Decide(s, now)
-	losses := b.losses(c, s, d)
-	settings := c.Config.Brake
-	reportMissing := d.Rules == nil
+// decide works out what to change on one Node, as [decide.Cluster.Decide] does, but without the removals that the brake blocks. The caller
+// must call markWritten once the plan has been applied.
+func (b *braking) decide(
+	cluster *decide.Cluster, snapshot decide.Snapshot, now time.Time,
+) (decision decide.Decision, markWritten func()) {
+	name := snapshot.Node.Name
+	decision = cluster.Decide(snapshot, now)
+	losses := b.losses(cluster, snapshot, decision)
+	settings := cluster.Config.Brake
+	reportMissing := decision.Rules == nil
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.markVisited(c, name)
+	b.markVisited(cluster, name)
 	switch {
 	case reportMissing && settings.Enabled:
-		// A missing report is no recovery, so a blocked node stays blocked.
+		// The node's NodeFeature is missing. That does not show that the fault is over, so a blocked node stays blocked.
 	case len(losses) == 0:
 		b.brake.Clear(name)
 	default:
 		allowed := b.brake.Allow(name, b.Fleet.Nodes.Len(), settings, now)
 		if !allowed { // Decide again, and keep what the node would have lost.
-			s.Keep = losses
-			return c.Decide(s, now), func() {}
+			snapshot.Keep = losses
+			return cluster.Decide(snapshot, now), func() {}
 		}
 		b.changed.Fire() // Allow has counted the node, and the ConfigMap stores that count.
 	}
-	written = func() {
+	markWritten = func() {
 		if !reportMissing {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.appliedReports[name] = s.Features
+			b.appliedReports[name] = snapshot.Features
 		}
 	}
-	return d, written
+	return decision, markWritten
 }
 
-// losses returns the decision's removals that changed reports have caused.
-func (b *braking) losses(c *decide.Cluster, s decide.Snapshot, d decide.Decision) sets.Set[node.Key] {
-	losses := sets.New(d.Plan.Removed[c.RulesOwner()]...)
+// losses returns the keys of the labels and other outputs of rules that the decision removes because the node's reports have changed.
+func (b *braking) losses(cluster *decide.Cluster, snapshot decide.Snapshot, decision decide.Decision) sets.Set[node.Key] {
+	losses := sets.New(decision.Plan.Removed[cluster.RulesOwner()]...)
 	if len(losses) == 0 {
 		return nil
 	}
 	b.mu.Lock()
-	earlier, hasEarlier := b.appliedReports[s.Node.Name]
+	earlier, hasEarlier := b.appliedReports[snapshot.Node.Name]
 	rulesEdited := b.rulesEdited
 	b.mu.Unlock()
 	switch {
 	case hasEarlier:
 		// A key that the current rules would still set from the earlier reports was lost through the reports.
-		s.Features = earlier
-		return losses.Intersection(sets.KeySet(c.Evaluate(s).Sources))
+		snapshot.Features = earlier
+		return losses.Intersection(sets.KeySet(cluster.Evaluate(snapshot).Sources))
 	case rulesEdited:
 		return nil // With no reports to compare, assume that the edit caused the removals.
 	default:
@@ -111,17 +118,17 @@ func (b *braking) losses(c *decide.Cluster, s decide.Snapshot, d decide.Decision
 }
 
 // forget drops the state of a node that has been deleted.
-func (b *braking) forget(c *decide.Cluster, name string) {
+func (b *braking) forget(cluster *decide.Cluster, name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.markVisited(c, name)
+	b.markVisited(cluster, name)
 	b.brake.Clear(name)
 	delete(b.appliedReports, name)
 }
 
-// markVisited counts a node towards the current pass, unless c has the rules of another pass. The caller holds mu.
-func (b *braking) markVisited(c *decide.Cluster, name string) {
-	if c.Fingerprint == b.currentRules {
+// markVisited counts a node towards the current pass, unless cluster has the rules of another pass. The caller holds mu.
+func (b *braking) markVisited(cluster *decide.Cluster, name string) {
+	if cluster.Fingerprint == b.currentRules {
 		b.unvisited.Delete(name)
 	}
 	if len(b.unvisited) == 0 || b.brake.Engaged {

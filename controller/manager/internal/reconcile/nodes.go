@@ -21,12 +21,15 @@ import (
 
 // Nodes reconciles every Node with its reports, the rules and the policies.
 type Nodes struct {
-	loop.Env
-	writer   *node.Writer
-	braking  *braking
-	refusals *refusals
+	loop.Env // It has Fleet (the caches of the cluster's objects), Config and Log.
 
-	queue          *loop.Queue[string]
+	writer   *node.Writer // patches Nodes
+	braking  *braking     // blocks removals when changed reports would strip too many nodes at once
+	refusals *refusals    // records Events for rules that fail, and for outputs that are dropped
+
+	queue *loop.Queue[string]
+	// cluster is the input that all nodes share: the rules, agents, policies and settings. When clusterChanged fires, cluster is built
+	// again and every node is reconciled.
 	cluster        atomic.Pointer[decide.Cluster]
 	clusterChanged latest.Signal
 	// restoreTurns says which nodes may undo a HostSetup now. It is nil until [Setups] has worked that out.
@@ -36,7 +39,7 @@ type Nodes struct {
 	unreported sync.Map
 	// expected maps a node's name to the *node.State that a write in progress will produce, if that state needs no further reconcile.
 	expected sync.Map
-	// unpublished maps a node's name to the changes that were last logged for it under noPublish.
+	// unpublished maps a node's name to the changes that were last logged for it under the dry-run setting noPublish.
 	unpublished sync.Map
 }
 
@@ -53,10 +56,12 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 	gauge := func(name, help string, count func() int) {
 		promauto.With(env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(count()) })
 	}
-	gauge("nodefit_nodes_without_report", "Nodes that are left as they are because their own NodeFeature is missing.", func() int { return size(&n.unreported) })
+	gauge("nodefit_nodes_without_report", "Nodes that are left as they are because their own NodeFeature is missing.",
+		func() int { return size(&n.unreported) })
 	gauge("nodefit_nodes_unpublished", "Nodes that would be changed, but for noPublish.", func() int { return size(&n.unpublished) })
 	gauge("nodefit_nodes_braked", "Nodes on which the brake is holding removals.", n.braking.blocked)
-	gauge("nodefit_rules_invalid", "Rules that have no effect on any node, since they or a rule that they read do not compile.", n.invalidRules)
+	gauge("nodefit_rules_invalid", "Rules that have no effect on any node, since they or a rule that they read do not compile.",
+		n.invalidRules)
 	n.subscribe()
 	n.subscribeToAgents()
 	return n
@@ -66,7 +71,7 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	// Start to write the brake's record only after the first pass has begun, since the record describes a pass.
+	// The brake's state is stored in a ConfigMap. Start to write it only after the first pass has begun, since it describes a pass.
 	startBrakeRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
@@ -90,16 +95,6 @@ func (n *Nodes) refresh() {
 	n.queue.AddBehind(names...)
 }
 
-func (n *Nodes) invalidRules() int {
-	invalid := map[rule.Source]bool{}
-	if cluster := n.cluster.Load(); cluster != nil {
-		for _, defect := range cluster.Rules().Defects() {
-			invalid[defect.Source] = true
-		}
-	}
-	return len(invalid)
-}
-
 func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, err error) {
 	cluster := n.cluster.Load()
 	state := n.Fleet.Nodes.Get(name)
@@ -113,37 +108,37 @@ func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, 
 	n.refusals.reportUndecodable(name)
 	snapshot := decide.SnapshotOf(n.Fleet, state)
 	if cluster.Config.NoPublish {
-		return n.preview(cluster, snapshot), nil
+		return n.logPlan(cluster, snapshot), nil
 	}
 	return n.publish(ctx, cluster, snapshot)
 }
 
 // publish writes a node's plan, without the removals that the brake blocks.
-func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, s decide.Snapshot) (recheck time.Time, err error) {
-	decision, markWritten := n.braking.decide(cluster, s, time.Now())
+func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, snapshot decide.Snapshot) (recheck time.Time, err error) {
+	decision, markWritten := n.braking.decide(cluster, snapshot, time.Now())
 	if turns := n.restoreTurns.Load(); turns != nil {
-		decision.Plan.Add(time.Now(), turns.Desired(n.Fleet.Instance, s.Node.Name))
+		decision.Plan.Add(time.Now(), turns.Desired(n.Fleet.Instance, snapshot.Node.Name))
 	}
-	n.reportRules(s.Node.Name, decision.Rules)
-	n.unpublished.Delete(s.Node.Name)
-	n.expected.Delete(s.Node.Name)
-	// If the plan only adds rules' labels, remember the Node that it will produce, so that nodeChanged does not queue the node again.
-	// That is safe because rules do not read the Node. It is not safe with agents, which do, or after a removal, which the brake follows.
+	n.reportRules(snapshot.Node.Name, decision.Rules)
+	n.unpublished.Delete(snapshot.Node.Name)
+	n.expected.Delete(snapshot.Node.Name)
+	// If the plan only adds rules' labels, remember the Node that it will produce, so that nodeChanged does not queue the node again. That
+	// is safe because rules do not read the Node. NodeAgents do read it, and after a removal the brake must see the node again.
 	if decision.Plan.OnlyAddsLabels(cluster.RulesOwner()) && n.Fleet.Agents.Len() == 0 {
-		n.expected.Store(s.Node.Name, decision.Plan.Result())
+		n.expected.Store(snapshot.Node.Name, decision.Plan.Result())
 	}
 	if err := n.writer.Apply(ctx, decision.Plan); err != nil {
-		n.expected.Delete(s.Node.Name)
+		n.expected.Delete(snapshot.Node.Name)
 		return time.Time{}, err
 	}
 	markWritten()
 	return decision.Plan.Recheck, nil
 }
 
-// preview replaces publish under noPublish. It logs the whole plan, unless that is what it logged last.
-func (n *Nodes) preview(cluster *decide.Cluster, s decide.Snapshot) (recheck time.Time) {
-	name := s.Node.Name
-	decision := cluster.Decide(s, time.Now())
+// logPlan replaces publish under noPublish. It logs the whole plan, unless that is what it logged last.
+func (n *Nodes) logPlan(cluster *decide.Cluster, snapshot decide.Snapshot) (recheck time.Time) {
+	name := snapshot.Node.Name
+	decision := cluster.Decide(snapshot, time.Now())
 	n.reportRules(name, decision.Rules)
 	changes := decision.Plan.Changes().String()
 	if changes == "" {
@@ -162,6 +157,16 @@ func (n *Nodes) reportRules(name string, result *rule.Result) {
 	} else if n.Fleet.WithFeatures {
 		n.unreported.Store(name, nil)
 	}
+}
+
+func (n *Nodes) invalidRules() int {
+	invalid := map[rule.Source]bool{}
+	if cluster := n.cluster.Load(); cluster != nil {
+		for _, defect := range cluster.Rules().Defects() {
+			invalid[defect.Source] = true
+		}
+	}
+	return len(invalid)
 }
 
 func size(m *sync.Map) (n int) {

@@ -16,12 +16,14 @@ import (
 )
 
 // policyInterval is the least time between writes of one policy's status, each of
-// which the API server has to send to every node. Only the news that it is Ready may come sooner.
+// which the API server has to send to every node. Only a write that makes the policy Ready may come sooner.
 const policyInterval = 10 * time.Second
 
-// Policies keeps the status of DevicePolicies, and the DeviceAccess.
+// Policies keeps the status of DevicePolicies. It also keeps the DeviceAccess, the object that tells the API server which namespaces may
+// use each resource.
 type Policies struct {
-	*statuses
+	*statuses // It has the caches (Fleet), the signal that starts a pass (changed), and the methods that write a status.
+
 	classes *deviceclass.Loop
 }
 
@@ -35,7 +37,7 @@ func NewPolicies(env loop.Env, classes *deviceclass.Loop) *Policies {
 
 // Run works until ctx ends.
 func (p *Policies) Run(ctx context.Context) {
-	access := accessWriter{client: p.Clients.Nodefit, due: p.changed.Fire}
+	access := accessWriter{client: p.Clients.Nodefit, requestSync: p.changed.Fire}
 	p.run(ctx, func() {
 		policies := p.Fleet.Policies.List()
 		if err := access.sync(ctx, devices.Access(policies)); err != nil && ctx.Err() == nil {
@@ -46,31 +48,32 @@ func (p *Policies) Run(ctx context.Context) {
 }
 
 func (p *Policies) writeStatuses(ctx context.Context, policies []*v1alpha1.DevicePolicy) {
-	reports, keyLeftOn := p.readNodes()
+	reports, staleCapacityOn := p.readNodes()
 	restricting := devices.Restricting(policies)
-	for _, object := range policies {
+	for _, devicePolicy := range policies {
+		// If a part of the policy's spec could not be decoded, the status says so.
 		var faults []policy.FieldError
-		if fault := p.Fleet.Policies.Fault(object.Name); fault != nil && !fault.InStatus() {
+		if fault := p.Fleet.Policies.Fault(devicePolicy.Name); fault != nil && !fault.InStatus() {
 			faults = append(faults, fault.FieldError)
 		}
 		now := time.Now()
-		status := devices.Status(object, reports, now, faults...)
+		status := devices.Status(devicePolicy, reports, now, faults...)
 		resource := status.ResourceName
-		devices.SetExtendedResource(&status, object, p.classes.State(resource), keyLeftOn[resource], now)
-		devices.SetRestricted(&status, object, restricting[resource], now)
+		devices.SetExtendedResource(&status, devicePolicy, p.classes.State(resource), staleCapacityOn[resource], now)
+		devices.SetRestricted(&status, devicePolicy, restricting[resource], now)
 
-		if isReady(&status) && !isReady(&object.Status) {
-			p.writeUrgently(ctx, object, status)
-		} else if !equality.Semantic.DeepEqual(status, object.Status) {
-			p.write(ctx, object, status)
+		if isReady(&status) && !isReady(&devicePolicy.Status) {
+			p.writeUrgently(ctx, devicePolicy, status)
+		} else if !equality.Semantic.DeepEqual(status, devicePolicy.Status) {
+			p.write(ctx, devicePolicy, status)
 		}
 	}
 }
 
-// readNodes returns every node's report. keyLeftOn maps each resource to the nodes that serve it through DRA, but still list it in their
-// capacity.
-func (p *Policies) readNodes() (reports []*devices.Report, keyLeftOn map[string][]string) {
-	keyLeftOn = map[string][]string{}
+// readNodes returns every node's NodeDevices. staleCapacityOn maps each resource to the nodes that serve it through DRA, but whose
+// status.capacity still lists it from when it was served through the device-plugin API.
+func (p *Policies) readNodes() (reports []*devices.Report, staleCapacityOn map[string][]string) {
+	staleCapacityOn = map[string][]string{}
 	for _, state := range p.Fleet.Nodes.List() {
 		report := p.Fleet.DevicesOf(state)
 		if report == nil {
@@ -79,11 +82,11 @@ func (p *Policies) readNodes() (reports []*devices.Report, keyLeftOn map[string]
 		reports = append(reports, report)
 		for _, name := range report.DRAResources() {
 			if _, listed := state.Capacity[corev1.ResourceName(name)]; listed {
-				keyLeftOn[name] = append(keyLeftOn[name], state.Name)
+				staleCapacityOn[name] = append(staleCapacityOn[name], state.Name)
 			}
 		}
 	}
-	return reports, keyLeftOn
+	return reports, staleCapacityOn
 }
 
 func isReady(status *v1alpha1.DevicePolicyStatus) bool {

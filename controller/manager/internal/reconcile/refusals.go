@@ -20,6 +20,9 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/loop"
 )
 
+// A refusal is a rule that failed, or one of its outputs that was dropped, such as a label with an invalid value. One mistake in a
+// NodeFeatureRule can cause refusals on thousands of nodes. This file groups them by cause, and records one Event for each cause.
+
 const (
 	// maxCauses bounds the Events about one version of a NodeFeatureRule, or about the NodeFeatures of one namespace, within
 	// causeWindow. Some reasons, such as a template's errors, can differ on every node.
@@ -31,7 +34,8 @@ const (
 
 // refusals records one Event for each cause and version of a rule, however many nodes, outputs and passes have that cause.
 type refusals struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects) and Events.
+
 	count *prometheus.CounterVec
 
 	mu sync.Mutex
@@ -53,19 +57,8 @@ type cause struct {
 	text   string
 }
 
-// particulars matches the parts of a reason that vary between nodes and outputs: quoted values, numbers and a closing remark.
+// particulars matches the parts of a reason that vary between nodes and outputs: quoted values, numbers, and all after a semicolon.
 var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\d+|;.*`)
-
-// isOfOneOutput reports whether a refusal is of one output, such as a label. Any other is of a whole rule or report, and its Item is
-// the field at fault.
-func isOfOneOutput(r rule.Refusal) bool { return r.Kind != "" }
-
-func causeOf(r rule.Refusal) cause {
-	if isOfOneOutput(r) {
-		return cause{r.Source, r.Kind, particulars.ReplaceAllString(r.Reason, "")}
-	}
-	return cause{r.Source, r.Kind, r.Item}
-}
 
 func newRefusals(env loop.Env) *refusals {
 	return &refusals{Env: env, causes: cache.NewLRUExpireCache(maxSubjects), count: env.Counter(prometheus.CounterOpts{
@@ -96,9 +89,10 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	if !found {
 		return
 	}
-	ofReport := object.Kind == "NodeFeature"
+	// A NodeFeature can ask for labels directly, in spec.labels, so it too can be the source of a refusal.
+	fromNodeFeature := object.Kind == "NodeFeature"
 	about := subject{rules: object.UID, generation: generation}
-	if ofReport {
+	if fromNodeFeature {
 		about = subject{namespace: object.Namespace}
 	}
 	key := fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text)
@@ -107,14 +101,14 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	}
 	e := event.Event{
 		Object: object, Key: key, Message: example.String(),
-		Common: ofReport, // Each node has a NodeFeature, with much the same labels.
+		Common: fromNodeFeature, // Each node has a NodeFeature, with much the same labels.
 	}
 	switch {
 	case nodeName == "":
 		e.Reason = "RuleInvalid"
 	case isOfOneOutput(example):
 		e.Reason = "OutputRefused"
-	case ofReport:
+	case fromNodeFeature:
 		e.Reason = "ReportIgnored"
 	default:
 		e.Reason = "RuleFailed"
@@ -128,6 +122,18 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	if r.Events.Once(e) {
 		r.count.WithLabelValues(kindLabel(example)).Inc()
 	}
+}
+
+// isOfOneOutput reports whether a refusal is of one output, such as a label. Any other is of a whole rule or report, and its Item is
+// the field at fault.
+func isOfOneOutput(r rule.Refusal) bool { return r.Kind != "" }
+
+// causeOf returns what a refusal has in common with others that should share its Event.
+func causeOf(r rule.Refusal) cause {
+	if isOfOneOutput(r) {
+		return cause{r.Source, r.Kind, particulars.ReplaceAllString(r.Reason, "")}
+	}
+	return cause{r.Source, r.Kind, r.Item}
 }
 
 // kindLabel returns the kind under which the metric counts a refusal.

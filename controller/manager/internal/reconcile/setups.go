@@ -28,20 +28,22 @@ const (
 	maxSetupEvents = 5
 )
 
-// Setups rolls HostSetups out, by keeping their status, and gives nodes their turns to be restored.
+// Setups rolls HostSetups out. A HostSetup's status lists the few nodes that may apply it now, so each write of the status takes the
+// roll-out one step further. Undoing a HostSetup is paced too: a node needs a restore turn, which is an annotation on its Node.
 type Setups struct {
-	*statuses
-	// writer puts those turns on the Nodes.
-	writer *Nodes
-	nodes  *prometheus.GaugeVec
-	// measured lists the HostSetups that have series in the nodes gauge.
+	*statuses // It has the caches (Fleet), Events, the signal that starts a pass (changed), and the methods run and write.
+
+	// nodeLoop writes the restore turns to the Nodes.
+	nodeLoop     *Nodes
+	nodesByState *prometheus.GaugeVec
+	// measured lists the HostSetups that have series in nodesByState.
 	measured sets.Set[string]
 }
 
 // NewSetups returns the loop.
-func NewSetups(env loop.Env, writer *Nodes) *Setups {
-	s := &Setups{writer: writer, statuses: newStatuses(env, "hostsetups", setupInterval)}
-	s.nodes = promauto.With(env.Metrics).NewGaugeVec(prometheus.GaugeOpts{
+func NewSetups(env loop.Env, nodeLoop *Nodes) *Setups {
+	s := &Setups{nodeLoop: nodeLoop, statuses: newStatuses(env, "hostsetups", setupInterval)}
+	s.nodesByState = promauto.With(env.Metrics).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "nodefit_setup_nodes", Help: "Nodes that a HostSetup selects, by the state of its last edit there. Labels: setup; state: Unreported, Pending, Applying, Waiting, Applied, Refused, Failed.",
 	}, []string{"setup", "state"})
 	env.Fleet.Setups.OnChange(func(fleet.Change[devices.Setup]) { s.changed.Fire() })
@@ -71,7 +73,7 @@ func (s *Setups) Run(ctx context.Context) {
 			present.Insert(object.Name)
 		}
 		for name := range s.measured.Difference(present) {
-			s.nodes.DeletePartialMatch(prometheus.Labels{"setup": name})
+			s.nodesByState.DeletePartialMatch(prometheus.Labels{"setup": name})
 		}
 		s.measured = present
 		s.recordRemovals(all)
@@ -88,23 +90,23 @@ func (s *Setups) step(ctx context.Context, object *devices.Setup, nodes []device
 	}
 	counts := devices.CountStates(nodes)
 	for _, state := range devices.SetupStates {
-		s.nodes.WithLabelValues(object.Name, string(state)).Set(float64(counts[state]))
+		s.nodesByState.WithLabelValues(object.Name, string(state)).Set(float64(counts[state]))
 	}
 }
 
 // giveRestoreTurns decides which nodes may undo a HostSetup next. It starts from the turns that it gave last, since the cache may not
 // show them yet. A new leader starts from the Nodes' annotations.
 func (s *Setups) giveRestoreTurns(nodes []*node.State) {
-	written := devices.RestoreTurnsOn(nodes)
-	last := s.writer.restoreTurns.Load()
+	onNodes := devices.RestoreTurnsOn(nodes)
+	last := s.nodeLoop.restoreTurns.Load()
 	if last == nil {
-		last = &written
+		last = &onNodes
 	}
 	next := last.Next(nodes, s.Fleet.DevicesOf)
-	s.writer.restoreTurns.Store(&next)
+	s.nodeLoop.restoreTurns.Store(&next)
 	for _, state := range nodes {
-		if !slices.Equal(next[state.Name], written[state.Name]) {
-			s.writer.queue.Add(state.Name)
+		if !slices.Equal(next[state.Name], onNodes[state.Name]) {
+			s.nodeLoop.queue.Add(state.Name)
 		}
 	}
 }
@@ -112,6 +114,8 @@ func (s *Setups) giveRestoreTurns(nodes []*node.State) {
 // setupReasons maps each state that needs somebody's attention to the reason of its Event.
 var setupReasons = map[setup.State]string{setup.Failed: "SetupFailed", setup.Waiting: "SetupWaiting", setup.Refused: "SetupRefused"}
 
+// recordEvents records Events on a HostSetup: for the first few nodes in each state that needs attention, and when the HostSetup is invalid
+// or has been applied everywhere.
 func (s *Setups) recordEvents(object *devices.Setup, nodes []devices.SetupNode) {
 	about := corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "HostSetup", Name: object.Name, UID: object.UID}
 	version := fmt.Sprint(object.Generation)
@@ -127,11 +131,15 @@ func (s *Setups) recordEvents(object *devices.Setup, nodes []devices.SetupNode) 
 	if len(object.Faults) > 0 {
 		s.Events.Once(event.Event{Object: about, Key: version, Reason: "SetupInvalid", Message: object.Faults[0].Error()})
 	} else if len(nodes) > 0 && counts[setup.Applied] == len(nodes) {
-		s.Events.Once(event.Event{Object: about, Key: version, Normal: true, Reason: "SetupApplied", Message: "Every selected node has generation " + version + "."})
+		s.Events.Once(event.Event{
+			Object: about, Key: version, Normal: true, Reason: "SetupApplied",
+			Message: "Every selected node has generation " + version + ".",
+		})
 	}
 }
 
-// recordRemovals records an Event on each Node that cannot be restored yet. The HostSetup may no longer be there to say so.
+// recordRemovals records an Event on each Node that cannot undo a HostSetup yet. The Event is on the Node because the HostSetup may have
+// been deleted.
 func (s *Setups) recordRemovals(nodes []*node.State) {
 	for _, state := range nodes {
 		for _, reported := range s.Fleet.DevicesOf(state).Setups() {

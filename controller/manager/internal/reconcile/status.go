@@ -21,13 +21,16 @@ const (
 	statusTimeout = 10 * time.Second
 )
 
-// statuses writes the status of one kind of object. It writes each object at most once in an interval, plus one urgent write.
+// statuses is the common part of the loops that write the status of DevicePolicies, NodeAgents and HostSetups. It limits the rate of their
+// writes: each object is written at most once in an interval, plus one urgent write.
 type statuses struct {
-	loop.Env
+	loop.Env // It has Clients, Log, and the methods Resync and Paused.
+
 	resource string
 	interval time.Duration
 	writes   *prometheus.CounterVec
 
+	// changed starts another pass over all objects of the kind.
 	changed latest.Signal
 	// written maps an object to its last write. An entry means that the interval has not passed.
 	written map[types.UID]lastWrite
@@ -49,7 +52,7 @@ func newStatuses(env loop.Env, resource string, interval time.Duration) *statuse
 	}
 }
 
-// run calls pass after changes, until ctx ends.
+// run calls pass after changes, until ctx ends. It skips the pass under the dry-run setting noPublish.
 func (s *statuses) run(ctx context.Context, pass func()) {
 	s.Resync(ctx, s.changed, func() {
 		select {
@@ -81,7 +84,8 @@ func (s *statuses) writeUrgently(ctx context.Context, object metav1.Object, stat
 	s.patch(ctx, object, status)
 }
 
-// patch writes a status now, unless the object has changed. That begins an interval, as does any failure but a conflict or a deletion.
+// patch writes a status now, unless the object has changed. A write begins a new interval. So does a failure, unless the object had changed
+// or was deleted.
 func (s *statuses) patch(ctx context.Context, object metav1.Object, status any) {
 	patch, err := json.Marshal([]map[string]any{
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": object.GetResourceVersion()},

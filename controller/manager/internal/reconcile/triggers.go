@@ -16,12 +16,16 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
+// This file says which changes in the caches (Fleet) wake the loops for Nodes and for DevicePolicies. A change that concerns one node
+// queues that node. A change that may concern all nodes fires clusterChanged, which starts a pass over them all. Each handler passes
+// Differs a comparison of the fields that matter to it, so that other changes cause no work.
+
 // subscribe queues work when a cache changes. A change to one node goes ahead of a pass over all nodes, so that a new node does
 // not wait for the rest. The first pass covers the objects that exist at the start.
 func (n *Nodes) subscribe() {
-	f := n.Fleet
-	f.Nodes.OnChange(n.nodeChanged)
-	f.Features.OnChange(func(c fleet.Change[fleet.Features]) {
+	caches := n.Fleet
+	caches.Nodes.OnChange(n.nodeChanged)
+	caches.Features.OnChange(func(c fleet.Change[fleet.Features]) {
 		if c.Differs(sameFeatures) {
 			for _, report := range []*fleet.Features{c.Old, c.New} { // The report may name another node now.
 				if report != nil {
@@ -30,34 +34,35 @@ func (n *Nodes) subscribe() {
 			}
 		}
 	})
-	f.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
+	caches.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
 		if c.Differs(sameDevices) {
 			n.queue.Add(c.Latest().Node)
 		}
 	})
-	f.Rules.OnChange(func(c fleet.Change[rule.Object]) {
+	caches.Rules.OnChange(func(c fleet.Change[rule.Object]) {
 		if c.Differs(func(a, b *rule.Object) bool { return a.UID == b.UID && a.Generation == b.Generation }) {
 			n.clusterChanged.Fire()
 		}
 	})
-	f.Policies.OnChange(func(c fleet.Change[v1alpha1.DevicePolicy]) {
+	caches.Policies.OnChange(func(c fleet.Change[v1alpha1.DevicePolicy]) {
 		if c.Differs(func(a, b *v1alpha1.DevicePolicy) bool { return a.Spec.ResourceName == b.Spec.ResourceName }) {
 			n.clusterChanged.Fire()
 		}
 	})
-	f.Setups.OnChange(func(c fleet.Change[devices.Setup]) {
+	caches.Setups.OnChange(func(c fleet.Change[devices.Setup]) {
 		if c.Differs(sameSpec) {
 			n.clusterChanged.Fire()
 		}
 	})
-	f.Namespaces.OnChange(func(c fleet.Change[fleet.Namespace]) {
+	// The settings may accept other programs' NodeFeatures only from namespaces with certain labels.
+	caches.Namespaces.OnChange(func(c fleet.Change[fleet.Namespace]) {
 		selector := n.Config.Get().ThirdParties()
 		trusted := func(namespace *fleet.Namespace) bool { return namespace != nil && selector.Matches(namespace.Labels) }
 		if !c.Initial && !selector.Empty() && trusted(c.Old) != trusted(c.New) {
 			n.clusterChanged.Fire()
 		}
 	})
-	f.Brake.OnChange(func(fleet.Change[corev1.ConfigMap]) { n.braking.changed.Fire() })
+	caches.Brake.OnChange(func(fleet.Change[corev1.ConfigMap]) { n.braking.changed.Fire() })
 }
 
 // nodeChanged queues a node, unless the change is exactly the result that publish expected of its own write.
@@ -88,7 +93,7 @@ func (n *Nodes) subscribeToAgents() {
 		}
 	})
 	n.Fleet.OnAgentPods(func(nodes ...string) {
-		if len(nodes) == 0 {
+		if len(nodes) == 0 { // Any node may be affected.
 			n.clusterChanged.Fire()
 		}
 		for _, name := range nodes {
@@ -97,7 +102,7 @@ func (n *Nodes) subscribeToAgents() {
 	})
 }
 
-// concernsAgents reports whether a DaemonSet, which may be nil, selects on a run label or is named by a NodeAgent.
+// concernsAgents reports whether a DaemonSet, which may be nil, is named by a NodeAgent or selects nodes by a label run.nodefit.io/*.
 func (n *Nodes) concernsAgents(d *appsv1.DaemonSet) bool {
 	if d == nil {
 		return false
@@ -122,6 +127,7 @@ func sameDevices(a, b *fleet.Devices) bool {
 	return sameOrigin(&a.Origin, &b.Origin) && reflect.DeepEqual(a.Report, b.Report)
 }
 
+// sameOrigin reports whether two versions of a report are owned by the same Node, and have the same decoding error, if any.
 func sameOrigin(a, b *fleet.Origin) bool {
 	return a.NodeUID == b.NodeUID && ptr.Equal(a.Fault, b.Fault)
 }

@@ -2,6 +2,9 @@ package recovery
 
 import "time"
 
+// A device that keeps failing must not have its pods replaced over and over. So pods are evicted or deleted in rounds: a round takes all
+// the pods that are in trouble at that moment, and the pauses between rounds grow.
+
 // After one round of evictions or deletions, the next waits for firstPause, then twice as long each time. After quietPeriod
 // without a round, the pauses start afresh.
 const (
@@ -19,10 +22,10 @@ type backoff struct {
 // due returns when the next round may start.
 func (b *backoff) due() time.Time { return b.lastRound.Add(b.pause) }
 
-func (b *backoff) quiet(now time.Time) bool { return now.Sub(b.lastRound) > quietPeriod }
+func (b *backoff) hasBeenQuiet(now time.Time) bool { return now.Sub(b.lastRound) > quietPeriod }
 
 func (b *backoff) recordRound(now time.Time) {
-	if b.quiet(now) {
+	if b.hasBeenQuiet(now) {
 		b.pause = 0
 	}
 	b.lastRound, b.pause = now, min(max(2*b.pause, firstPause), lastPause)

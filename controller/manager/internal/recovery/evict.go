@@ -15,15 +15,16 @@ import (
 // blockedRetry is how soon to try again an eviction that a disruption budget has refused.
 const blockedRetry = 10 * time.Second
 
-// replace evicts a pod, records the outcome, and returns when to try again.
+// replace evicts the pod that holds a device, so that its controller makes a new one. It records the outcome in an Event on the pod, with
+// the clause why as the cause, and returns when to try again.
 func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck time.Time, err error) {
 	switch err := l.evict(ctx, h.pod); {
-	case apierrors.IsTooManyRequests(err):
+	case apierrors.IsTooManyRequests(err): // A disruption budget forbids the eviction for now.
 		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
 		return time.Now().Add(blockedRetry), nil
-	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
+	case apierrors.IsNotFound(err) || apierrors.IsConflict(err): // The pod has gone, or another pod has its name.
 		return time.Time{}, err
-	case err != nil: // Two budgets for one pod, say, or an admission policy.
+	case err != nil: // For example, the pod has two disruption budgets, or an admission policy refused.
 		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
 		return time.Time{}, err
 	}
@@ -32,6 +33,7 @@ func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck tim
 	return time.Time{}, nil
 }
 
+// evict waits for the cluster-wide rate limit, and asks the API server to evict the pod with this UID.
 func (l *Loop) evict(ctx context.Context, pod *corev1.Pod) error {
 	eviction, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},

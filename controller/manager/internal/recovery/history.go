@@ -9,6 +9,9 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
+// A node's report lists its impaired devices: those that a pod holds but may be unable to use, or has been without. A report shows only the
+// present. To know how long a pod's trouble has lasted, and whether it has been dealt with, the loop keeps this history.
+
 // settleTime is how long a holder's situation must stay as it is before the pod is warned or replaced.
 const settleTime = 3 * time.Second
 
@@ -17,7 +20,7 @@ type history map[devices.Key]*deviceHistory
 
 type deviceHistory struct {
 	holders map[holderKey]*holderHistory
-	// evictions outlasts the holders, so that a device that flaps is given ever longer pauses.
+	// evictions is kept when the holders go, so that a device that keeps failing gets ever longer pauses between evictions.
 	evictions backoff
 }
 
@@ -37,14 +40,19 @@ type holderHistory struct {
 	since time.Time
 	// handled is true once the situation needs nothing more.
 	handled bool
-	told    tally
+	// told counts the losses and returns of the device for which the pod has had an Event.
+	told tally
 }
 
-// situation is all that decides what becomes of a holder.
+// situation is all that decides what becomes of a holder. When any field changes, the holder's wait for settleTime starts again.
 type situation struct {
+	// conflict means that the kubelet has given the share to another pod too, replacePods that the policy allows evictions, and withdrawn
+	// that no policy serves the resource any more.
 	healthy, gone, conflict, replacePods, withdrawn bool
 
+	// losses counts the times that the device has gone while this pod held it.
 	losses int64
+	// broken is the node's reason why the pod cannot use the device as it is, if any.
 	broken v1alpha1.BreakageReason
 	// movedTo is the node on which the device has turned up, if any.
 	movedTo string
@@ -93,7 +101,7 @@ func (h history) keepOnly(impaired []devices.ImpairedDevice, now time.Time) {
 			continue
 		}
 		device.holders = nil
-		if device.evictions.quiet(now) {
+		if device.evictions.hasBeenQuiet(now) {
 			delete(h, key)
 		}
 	}

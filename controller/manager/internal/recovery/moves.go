@@ -8,8 +8,12 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// noteMoves records the devices that a node has lost. It also queues each node whose lost device has appeared in this node's inventory,
-// or left it. Calls do not overlap.
+// Somebody may unplug a USB stick from one node and plug it into another. The pod that held it can then only be helped by a new pod on the
+// other node. A move shows in two reports: one node has lost a held device, and the same ID is in another node's Inventory, which lists its
+// free devices that could have come from elsewhere.
+
+// noteMoves handles a change of one node's report. It records the devices that this node has lost, and queues each node whose lost device
+// has appeared in this node's Inventory, or left it. Calls do not overlap, so l.losses needs no lock.
 func (l *Loop) noteMoves(node string, c fleet.Change[fleet.Devices]) {
 	var before, after devices.Inventory
 	if c.Old != nil {
@@ -44,6 +48,7 @@ func (l *Loop) movedTo(d *devices.ImpairedDevice) string {
 		if !report.Inventory.Has(d) {
 			continue
 		}
+		// Trust the report only if its Node exists, is online, and is not a newer Node of the same name.
 		if state := l.Fleet.Nodes.Get(report.Node); state != nil && !state.Offline && l.Fleet.DevicesOf(state) != nil {
 			nodes = append(nodes, report.Node)
 		}

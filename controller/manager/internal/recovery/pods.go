@@ -21,11 +21,15 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
 
-// holding is a pod with one of its devices.
+// A node reports a held device as impaired if its holders may be unable to use it, or have been without it. This file decides what happens
+// to each such holder: it gets an Event that says what is wrong, and it is evicted if only a new pod would help.
+
+// holding is a pod with one of its impaired devices. holder is the node's statement that the pod holds the device.
 type holding struct {
 	pod    *corev1.Pod
 	holder *v1alpha1.Holder
 	device *devices.ImpairedDevice
+	// holderHistory has the holder's situation, since when that has lasted, whether it is handled, and what the pod was told.
 	*holderHistory
 	// evictions paces the evictions of all the holders of the device.
 	evictions *backoff
@@ -33,7 +37,9 @@ type holding struct {
 
 // recoverHolders warns or replaces the pods that hold an impaired device, and returns when to try again. It skips a holder whose
 // situation has been handled.
-func (l *Loop) recoverHolders(ctx context.Context, nodeName string, d *devices.ImpairedDevice, past *deviceHistory) (recheck time.Time, err error) {
+func (l *Loop) recoverHolders(
+	ctx context.Context, nodeName string, d *devices.ImpairedDevice, past *deviceHistory,
+) (recheck time.Time, err error) {
 	for _, holder := range d.Holders {
 		h := &holding{holder: &holder, device: d, holderHistory: past.holders[keyOf(&holder)], evictions: &past.evictions}
 		if h.handled {
@@ -106,12 +112,6 @@ func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
 	return recheck
 }
 
-// record records a warning Event on the pod. A device that flaps causes at most one a minute for each reason.
-func (l *Loop) record(h *holding, reason, format string, args ...any) {
-	key := fmt.Sprintln(h.device.Resource, h.device.ID, h.since.Truncate(time.Minute).Unix())
-	l.Events.Once(event.Event{Object: fleet.PodReference(h.pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
-}
-
 // recoverPod warns or replaces a pod, as its situation calls for.
 func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, err error) {
 	s := h.situation
@@ -124,10 +124,10 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 		}
 		return l.replace(ctx, h, h.breakage())
 	}
-	if s.broken == v1alpha1.Forbidden {
+	if s.broken == v1alpha1.Forbidden { // The pod's namespace may not use the device.
 		return l.removeForbidden(ctx, h)
 	}
-	if s.withdrawn {
+	if s.withdrawn { // No policy serves the resource any more, so a new pod would get no device.
 		return time.Time{}, nil
 	}
 	return l.recoverOnceSettled(ctx, h, replaceable)
@@ -136,7 +136,7 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 // recoverOnceSettled handles the troubles that may pass by themselves, and so acts only after they have lasted for settleTime.
 func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable bool) (recheck time.Time, err error) {
 	d, s := h.device, h.situation
-	toldAsLost := s.gone && s.losses > 0 // tellLosses covers this case.
+	toldAsLost := s.gone && s.losses > 0 // The pod gets a DeviceLost Event for this, from tellLosses.
 	unhealthy := !s.healthy && !toldAsLost
 	whyReplace := h.whyReplace()
 	inTrouble := unhealthy || s.conflict || whyReplace != ""
@@ -169,9 +169,9 @@ func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable b
 // whyReplace says why a new pod would be better off, or returns "".
 func (h *holding) whyReplace() string {
 	switch s := h.situation; {
-	case s.broken == v1alpha1.Stale && s.healthy:
+	case s.broken == v1alpha1.Stale && s.healthy: // The container lacks a file that its device has now.
 		return h.breakage()
-	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod):
+	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod): // The device went before the pod could start.
 		return h.breakage()
 	case s.movedTo != "":
 		return fmt.Sprintf("device %s of %s is now on node %s", h.device.Title(), h.device.Resource, s.movedTo)
@@ -195,4 +195,10 @@ func hasStarted(pod *corev1.Pod) bool {
 		}
 	}
 	return pod.Status.Phase != corev1.PodPending
+}
+
+// record records a warning Event on the pod. A device that flaps causes at most one a minute for each reason.
+func (l *Loop) record(h *holding, reason, format string, args ...any) {
+	key := fmt.Sprintln(h.device.Resource, h.device.ID, h.since.Truncate(time.Minute).Unix())
+	l.Events.Once(event.Event{Object: fleet.PodReference(h.pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }

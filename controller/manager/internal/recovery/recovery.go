@@ -22,24 +22,27 @@ const (
 	timeout = 30 * time.Second
 )
 
-// Loop recovers pods. The keys of its queue are node names.
+// Loop helps two kinds of pod. One holds an impaired device, such as one that is unplugged or unhealthy: it is warned, and evicted if a new
+// pod would do better. The other was rejected by the kubelet for want of a device: it is deleted once the device is back, so that its
+// controller replaces it. The keys of the loop's queue are node names.
 type Loop struct {
-	loop.Env
+	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Events, and the method Paused.
+
 	queue *loop.Queue[string]
 
 	// These limit the pods that are removed each second, in the whole cluster.
 	deletions, evictions *rate.Limiter
 	replaced             *prometheus.CounterVec
 
-	// losses maps each node to its held devices that may have moved. Only noteMoves uses it.
+	// losses maps each node to its held devices that may have moved to another node. Only noteMoves uses it.
 	losses   map[string][]devices.ImpairedDevice
 	memories sync.Map // memory, by node name
 }
 
 // memory is what the loop keeps about one node between passes.
 type memory struct {
-	devices   history
-	deletions deletions
+	devices   history   // the troubles of each impaired device's holders
+	deletions deletions // the back-off for deleting each workload's rejected pods
 }
 
 // New returns the loop, whose queue lives until ctx ends.
@@ -82,6 +85,7 @@ func (l *Loop) Run(ctx context.Context) {
 	})
 }
 
+// reconcile deals with the holders of one node's impaired devices, and then with the pods that its kubelet has rejected.
 func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, err error) {
 	state := l.Fleet.Nodes.Get(name)
 	if state == nil {
@@ -98,16 +102,16 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 	defer l.remember(name, past)
 	past.devices.keepOnly(report.Impaired, time.Now())
 	for _, d := range report.Impaired {
-		ofDevice := past.devices.update(&d, l.movedTo(&d), time.Now())
-		again, failure := l.recoverHolders(ctx, name, &d, ofDevice)
+		devicePast := past.devices.update(&d, l.movedTo(&d), time.Now())
+		again, failure := l.recoverHolders(ctx, name, &d, devicePast)
 		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
-	available := func(resource corev1.ResourceName) bool {
+	isAvailable := func(resource corev1.ResourceName) bool {
 		// Check allocatable too: after a reboot the report can be out of date, but the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	}
-	again, failure := l.deleteRejected(ctx, name, past.deletions, available)
+	again, failure := l.deleteRejected(ctx, name, past.deletions, isAvailable)
 	return node.Earlier(recheck, again), errors.Join(err, failure)
 }
 
@@ -118,7 +122,7 @@ func (l *Loop) recall(name string) memory {
 	return memory{history{}, deletions{}}
 }
 
-// remember keeps nothing for a node that is in order, as nearly all are.
+// remember stores a node's memory for the next pass. It keeps nothing for a node that has no trouble, which is nearly every node.
 func (l *Loop) remember(name string, past memory) {
 	if len(past.devices) == 0 && len(past.deletions) == 0 {
 		l.memories.Delete(name)

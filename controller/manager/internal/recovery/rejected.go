@@ -18,6 +18,9 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/event"
 )
 
+// After a reboot, the kubelet may admit pods before their devices are registered again. It then rejects them, and they stay Failed. This
+// file deletes such pods once their resource is available, so that their controllers replace them.
+
 // workload stands for the pods of one controller that a node's kubelet rejects for one resource.
 type workload struct {
 	owner    types.UID
@@ -31,20 +34,20 @@ type deletions map[workload]*backoff
 
 // deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again.
 func (l *Loop) deleteRejected(
-	ctx context.Context, nodeName string, past deletions, available func(corev1.ResourceName) bool,
+	ctx context.Context, nodeName string, backoffs deletions, available func(corev1.ResourceName) bool,
 ) (recheck time.Time, err error) {
 	now := time.Now()
 	// Reset the back-off while a resource is unavailable, so that the pods which the outage failed are deleted as soon as it ends.
-	maps.DeleteFunc(past, func(w workload, b *backoff) bool { return !available(w.resource) || b.quiet(now) })
+	maps.DeleteFunc(backoffs, func(w workload, b *backoff) bool { return !available(w.resource) || b.hasBeenQuiet(now) })
 	for _, pod := range l.Fleet.Rejected.OnNode(nodeName) {
 		if !devices.Replaceable(pod.Owner) || !available(pod.Resource) {
 			continue
 		}
 		w := workload{pod.Owner.UID, pod.Resource}
-		if past[w] == nil {
-			past[w] = &backoff{}
+		if backoffs[w] == nil {
+			backoffs[w] = &backoff{}
 		}
-		pauses := past[w]
+		pauses := backoffs[w]
 		if startsRound(pod, pauses, now) {
 			if pauses.due().After(now) {
 				recheck = node.Earlier(recheck, pauses.due())
@@ -57,8 +60,9 @@ func (l *Loop) deleteRejected(
 	return recheck, err
 }
 
-// startsRound reports whether deleting a pod begins a new round, and so must wait for the pause. It does not if the pass at now has
-// already begun a round, or if the pod is older than the last round and so is not a replacement that has failed in its turn.
+// startsRound reports whether deleting a pod begins a new round, and so must wait for the pause. There are two cases in which it does not:
+// this call of deleteRejected has already begun a round, or the pod is older than the last round. Only a younger pod can be a replacement
+// that has failed in its turn.
 func startsRound(pod *fleet.Rejected, pauses *backoff, now time.Time) bool {
 	begunInThisPass := pauses.lastRound.Equal(now)
 	olderThanLastRound := pod.Created.Before(pauses.lastRound.Truncate(time.Second)) // Creation times are in whole seconds.

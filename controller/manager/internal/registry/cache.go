@@ -14,7 +14,7 @@ import (
 const (
 	maxEntries = 8192
 
-	// Queries that wait or run, in all and for the images of one registry.
+	// These bound the queries that wait or run: in all, and for the images of one registry.
 	maxQueries            = 4096
 	maxQueriesPerRegistry = 1024
 
@@ -33,48 +33,24 @@ func newKey(parts ...string) key {
 type result struct {
 	Answer
 	expires time.Time // A result with the zero time is not cached.
-	// refusedBy holds the sources at which a credential might turn a failure into an answer.
+	// refusedBy lists the registries and mirrors that refused access, so that other credentials might get an answer there.
 	refusedBy []source
 }
 
-// A flight is a look-up in progress, which any number of callers can wait for.
-type flight struct {
-	done   chan struct{}
-	result result
-}
-
-func (f *flight) wait(ctx context.Context) result {
-	select {
-	case <-f.done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-f.done:
-		return f.result
-	default:
-		return result{Answer: Answer{Err: fmt.Errorf("the look-up has not finished: %w", ctx.Err())}}
-	}
-}
-
-func completed(r result) *flight {
-	f := &flight{done: make(chan struct{}), result: r}
-	close(f.done)
-	return f
-}
-
-// cache keeps results until they expire or are the least recently used, and merges look-ups for the same key.
+// cache keeps the results of image look-ups until they expire or are the least recently used. Callers that ask for the same key at the same
+// time share one look-up, which is called a flight.
 type cache struct {
 	now     func() time.Time
 	results *lru.Cache
 
-	mu      sync.Mutex
-	flights map[key]*flight
-	queries int            // admitted and not yet answered
-	load    map[string]int // the same, by registry
+	mu                sync.Mutex
+	flights           map[key]*flight
+	queries           int // admitted and not yet answered
+	queriesByRegistry map[string]int
 }
 
 func newCache(now func() time.Time) *cache {
-	return &cache{now: now, results: lru.New(maxEntries), flights: map[key]*flight{}, load: map[string]int{}}
+	return &cache{now: now, results: lru.New(maxEntries), flights: map[key]*flight{}, queriesByRegistry: map[string]int{}}
 }
 
 func (c *cache) get(k key) (result, bool) {
@@ -83,8 +59,30 @@ func (c *cache) get(k key) (result, bool) {
 	return r, ok && c.now().Before(r.expires)
 }
 
-// join returns the flight for k, and starts one with lookUp if there is neither a flight nor a fresh result. Unlike admit it has no
-// limit, so that a burst of later queries cannot crowd out the steps of an admitted query.
+// admit returns the flight for a new query, and starts one with lookUp if there is neither a flight nor a fresh result. The flight fails
+// with errBusy if too many queries are waiting.
+func (c *cache) admit(k key, registry string, lookUp func() result) *flight {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.find(k); f != nil {
+		return f
+	}
+	if c.queries >= maxQueries || c.queriesByRegistry[registry] >= maxQueriesPerRegistry {
+		return completed(result{Answer: Answer{Err: errBusy}})
+	}
+	c.queries++
+	c.queriesByRegistry[registry]++
+	return c.launch(k, lookUp, func() {
+		c.queries--
+		c.queriesByRegistry[registry]--
+		if c.queriesByRegistry[registry] == 0 {
+			delete(c.queriesByRegistry, registry)
+		}
+	})
+}
+
+// join is like admit, for the steps within a query that has been admitted. It has no limit, so that a burst of later queries cannot crowd
+// out those steps.
 func (c *cache) join(k key, lookUp func() result) *flight {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -92,27 +90,6 @@ func (c *cache) join(k key, lookUp func() result) *flight {
 		return f
 	}
 	return c.launch(k, lookUp, func() {})
-}
-
-// admit is like join, for a new query. It fails with errBusy if too many queries are waiting.
-func (c *cache) admit(k key, registry string, lookUp func() result) *flight {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f := c.find(k); f != nil {
-		return f
-	}
-	if c.queries >= maxQueries || c.load[registry] >= maxQueriesPerRegistry {
-		return completed(result{Answer: Answer{Err: errBusy}})
-	}
-	c.queries++
-	c.load[registry]++
-	return c.launch(k, lookUp, func() {
-		c.queries--
-		c.load[registry]--
-		if c.load[registry] == 0 {
-			delete(c.load, registry)
-		}
-	})
 }
 
 // find returns a fresh result or a look-up in progress, or nil. The caller must have locked c.mu.
@@ -138,5 +115,31 @@ func (c *cache) launch(k key, lookUp func() result, release func()) *flight {
 		release()
 		close(f.done)
 	}()
+	return f
+}
+
+// A flight is a look-up in progress, which any number of callers can wait for.
+type flight struct {
+	done   chan struct{}
+	result result
+}
+
+// wait returns the flight's result, or an error if ctx ends first. The second select prefers the result if both have happened.
+func (f *flight) wait(ctx context.Context) result {
+	select {
+	case <-f.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-f.done:
+		return f.result
+	default:
+		return result{Answer: Answer{Err: fmt.Errorf("the look-up has not finished: %w", ctx.Err())}}
+	}
+}
+
+func completed(r result) *flight {
+	f := &flight{done: make(chan struct{}), result: r}
+	close(f.done)
 	return f
 }

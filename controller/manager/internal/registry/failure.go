@@ -13,7 +13,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-// A reason is an error in our own words, so it is safe to show.
+// A reason is an error whose text this package wrote, so it is safe to show. The text completes a sentence that starts with the
+// registry's host, as in "ghcr.io did not answer in time".
 type reason string
 
 func (r reason) Error() string { return string(r) }
@@ -21,7 +22,7 @@ func (r reason) Error() string { return string(r) }
 // describe says why a registry gave no answer. It never quotes err: libraries put reply bodies, tokens and signed URLs
 // in their errors, and an Event would show those to whoever chose the host.
 func describe(err error) string {
-	if own, ok := errors.AsType[reason](err); ok && own != errPlainHTTP {
+	if own, ok := errors.AsType[reason](err); ok && own != errPlainHTTP { // errPlainHTTP is tested last.
 		return string(own)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {

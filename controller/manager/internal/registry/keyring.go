@@ -23,7 +23,7 @@ const (
 	maxLogins  = 8  // tried at one source
 )
 
-// A keyring holds the credentials of one look-up, and is dropped with it.
+// A keyring holds the registry credentials for one look-up of an image, which it reads from pull secrets. It is not kept afterwards.
 type keyring struct {
 	credentials []credential
 	// problems lists the credentials that could not be read. They are reported only if a registry then refuses.
@@ -78,6 +78,7 @@ func (k *keyring) addSecret(ctx context.Context, core rest.Interface, namespace,
 	k.credentials = append(k.credentials, credentials...)
 }
 
+// get reads a Secret or a ServiceAccount. If that fails, it adds the reason to k.problems and returns false.
 func (k *keyring) get(ctx context.Context, core rest.Interface, kind, namespace, name string, into runtime.Object) bool {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		k.problems = append(k.problems, fmt.Sprintf("%s is not the name of a %s", quote(name), kind))
@@ -119,6 +120,7 @@ func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 			ok = false
 			continue
 		}
+		// A key such as "https://registry.example.com/v2/team" gives the host registry.example.com and the path team.
 		c.host, c.path, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
 		if version, rest, _ := strings.Cut(c.path, "/"); version == "v1" || version == "v2" {
 			c.path = rest
@@ -128,7 +130,7 @@ func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 	return credentials, ok
 }
 
-// logins returns the credentials that are meant for a source. A registry's credentials are not used for its mirrors.
+// logins returns the credentials that are meant for one registry or mirror. A registry's credentials are not used for its mirrors.
 func (k *keyring) logins(s source) []authn.AuthConfig {
 	var logins []authn.AuthConfig
 	for _, c := range k.credentials {

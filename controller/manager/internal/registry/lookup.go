@@ -22,7 +22,8 @@ const (
 	tagTTL     = 5 * time.Minute
 	failureTTL = 5 * time.Second
 
-	// sourceTimeout leaves time for the next source if one hangs. lookUpTimeout fits within the default deadline of a gated pod.
+	// sourceTimeout leaves time for the next source if one hangs. lookUpTimeout fits within the default time for which a pod
+	// waits behind its scheduling gate.
 	sourceTimeout = 10 * time.Second
 	lookUpTimeout = 25 * time.Second
 
@@ -35,10 +36,11 @@ const (
 // A generation holds the caches and connections for one value of the settings. A change of the settings starts a new generation, and
 // look-ups in progress finish in the old one.
 type generation struct {
-	*Resolver
+	*Resolver // It has what outlasts a change of the settings: ctx, options, slots, lookUps, now and sourceTimeout.
+
 	settings      *registryconfig.Settings
 	cache         *cache
-	readings      *lru.Cache            // the last [reading] of the platforms of each tag or digest at each source, however old
+	readings      *lru.Cache            // the platforms last read for each image at each host, kept for revalidation
 	retryAt       *lru.Cache            // when the last Retry-After ends, by account
 	safeTransport func() *safeTransport // made on first use, since that reads the system's certificates
 }
@@ -50,10 +52,10 @@ func (r *Resolver) newGeneration(settings *registryconfig.Settings) *generation 
 	}
 }
 
-// lookUp answers a query in two steps. Both ask the image's sources, which are its mirrors and its registry.
+// lookUp finds the platforms of a pod's image, in two steps. Both ask the image's sources, which are its mirrors and its registry.
 //
-// The first uses none of the pod's credentials, so all namespaces share its result. If a
-// registry refuses that, the second uses the pod's pull secrets, and queries with the same credentials share its result.
+// The first step uses none of the pod's credentials, so all namespaces share its result. If a source refuses access, the second step uses
+// the pod's pull secrets, and queries with the same credentials share its result.
 func (g *generation) lookUp(query Query, image name.Reference) result {
 	ctx, cancel := context.WithTimeout(g.ctx, lookUpTimeout)
 	defer cancel()
@@ -63,6 +65,24 @@ func (g *generation) lookUp(query Query, image name.Reference) result {
 		return result{Answer: shared.Answer}
 	}
 	return g.lookUpForPod(ctx, query, image, shared)
+}
+
+// lookUpShared is the first step of a look-up. It tries the pull secret from the settings, and then anonymous access.
+func (g *generation) lookUpShared(image name.Reference) result {
+	sources := sourcesOf(g.settings, image.Context())
+	if len(sources) == 0 {
+		return g.failed(fmt.Errorf("%s is not in allowedRegistries", registryconfig.Canonical(image.Context().RegistryStr())))
+	}
+	var ring keyring
+	if g.settings.PullSecret != "" {
+		ring.addSecret(g.ctx, g.options.Core, g.options.Namespace, g.settings.PullSecret)
+	}
+	// The empty login at the end is anonymous access.
+	r := g.ask(image, sources, func(s source) []authn.AuthConfig { return append(ring.logins(s), authn.AuthConfig{}) })
+	if len(r.refusedBy) > 0 {
+		r.Err = withProblems(r.Err, ring.problems)
+	}
+	return r
 }
 
 // lookUpForPod is the second step of a look-up. It tries the pod's pull secrets at the sources that refused the first step.
@@ -87,24 +107,6 @@ func (g *generation) lookUpForPod(ctx context.Context, query Query, image name.R
 		forPod.Err = withProblems(forPod.Err, ring.problems)
 	}
 	return forPod
-}
-
-// lookUpShared is the first step of a look-up. It tries the pull secret from the settings, and then anonymous access.
-func (g *generation) lookUpShared(image name.Reference) result {
-	sources := sourcesOf(g.settings, image.Context())
-	if len(sources) == 0 {
-		return g.failed(fmt.Errorf("%s is not in allowedRegistries", registryconfig.Canonical(image.Context().RegistryStr())))
-	}
-	var ring keyring
-	if g.settings.PullSecret != "" {
-		ring.addSecret(g.ctx, g.options.Core, g.options.Namespace, g.settings.PullSecret)
-	}
-	// The empty login at the end is anonymous access.
-	r := g.ask(image, sources, func(s source) []authn.AuthConfig { return append(ring.logins(s), authn.AuthConfig{}) })
-	if len(r.refusedBy) > 0 {
-		r.Err = withProblems(r.Err, ring.problems)
-	}
-	return r
 }
 
 // ask tries the sources in turn, and returns the first answer or what went wrong at each.
@@ -160,6 +162,7 @@ func (g *generation) askSource(ctx context.Context, s source, identifier string,
 			}
 			return err
 		}
+		// Wait for one of the limited slots for calls to this host, and for the end of any Retry-After that this account was given.
 		account := newKey(loginParts(s, login)...)
 		err = g.slots.run(ctx, registryconfig.Canonical(s.host()), func() error { return g.withRetryAfter(ctx, account, read) })
 		if !refused(err) {

@@ -32,8 +32,9 @@ const (
 	errDigest     reason = "sent content that does not match its digest"
 )
 
-// manifest is what we read of an index, a manifest list or a single manifest. They are told apart by their fields,
-// since servers get media types wrong.
+// manifest has the fields that matter of both things that a registry may return for an image. An index, or manifest list, has an entry for
+// each platform in Manifests. A single manifest has Config, which points to the blob that names its platform. They are told apart by their
+// fields, since servers get media types wrong.
 type manifest struct {
 	// Manifests is an array, because a megabyte of "{}," would grow a slice to fifty times that size. The decoder drops what does not
 	// fit, and the one extra element shows that the index is too long.
@@ -61,9 +62,11 @@ type reading struct {
 	platforms []Platform
 }
 
-// readImage asks a source for the image with the given tag or digest. It first checks with HEAD whether the last reading is still
-// current, since registries do not count HEAD as a pull.
-func readImage(ctx context.Context, base http.RoundTripper, from source, identifier string, login authn.AuthConfig, last reading) (reading, error) {
+// readImage asks a registry or mirror for the image with the given tag or digest. It first checks with HEAD whether the last reading is
+// still current, since registries do not count HEAD as a pull.
+func readImage(
+	ctx context.Context, base http.RoundTripper, from source, identifier string, login authn.AuthConfig, last reading,
+) (reading, error) {
 	auth := authn.Anonymous
 	if login != (authn.AuthConfig{}) {
 		auth = authn.FromConfig(login)
@@ -126,7 +129,7 @@ func (s *session) send(ctx context.Context, method, kind, identifier string) (*h
 	// The transport turns to HTTP if that is what an insecure registry speaks.
 	location := url.URL{Scheme: "https", Host: s.source.host(), Path: "/v2/" + s.source.repository.RepositoryStr() + "/" + kind + "/" + identifier}
 	if s.source.mirrorOf != "" {
-		// As containerd does, for mirrors that serve several registries.
+		// Name the image's own registry, as containerd does, because one mirror may serve several.
 		location.RawQuery = url.Values{"ns": {s.source.mirrorOf}}.Encode()
 	}
 	request, err := http.NewRequestWithContext(ctx, method, location.String(), nil)
@@ -171,9 +174,9 @@ func hasDigest(content []byte, digest string) bool {
 }
 
 var (
-	// A platform's words end up in label values and Events.
+	// platformWord is what an OS or an architecture must look like, since both end up in label values and Events.
 	platformWord = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
-	// Runtimes accept these for the names that nodes carry.
+	// architectureAliases maps other spellings that container runtimes accept to the names in nodes' labels.
 	architectureAliases = map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "armhf": "arm", "armel": "arm", "i386": "386"}
 )
 

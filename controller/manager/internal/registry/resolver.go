@@ -58,9 +58,9 @@ type Options struct {
 
 // A Resolver looks images up and caches the answers. It is safe for concurrent use.
 type Resolver struct {
-	ctx     context.Context // look-ups belong to no one caller
+	ctx     context.Context // Look-ups run under this context, since several callers may wait for one.
 	options Options
-	slots   *slots
+	slots   *slots // bounds the calls in progress
 	lookUps *prometheus.CounterVec
 
 	now           func() time.Time
@@ -115,6 +115,7 @@ func (r *Resolver) Resolve(ctx context.Context, query Query) Answer {
 	return r.start(query).wait(ctx).answer()
 }
 
+// start returns a look-up to wait for. It may be one that is already complete, or one that another caller has started.
 func (r *Resolver) start(query Query) *flight {
 	g := r.current()
 	if found, ok := g.cached(query); ok {
@@ -125,10 +126,12 @@ func (r *Resolver) start(query Query) *flight {
 		return completed(result{Answer: Answer{Err: err}})
 	}
 	query.Secrets = slices.Clone(query.Secrets)
-	return g.cache.admit(queryKey(query), registryconfig.Canonical(image.Context().RegistryStr()), func() result { return g.lookUp(query, image) })
+	return g.cache.admit(queryKey(query), registryconfig.Canonical(image.Context().RegistryStr()), func() result {
+		return g.lookUp(query, image)
+	})
 }
 
-// current returns the generation of the settings as they are now.
+// current returns the caches and connections for the current settings. If the settings have changed, it starts with empty ones.
 func (r *Resolver) current() *generation {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -146,7 +149,8 @@ func sameSettings(a, b *registryconfig.Settings) bool {
 	return a == b || equality.Semantic.DeepEqual(a, b)
 }
 
-// cached looks in two entries: the image's shared one, which needed no pod's credentials, and the query's own.
+// cached returns a fresh result for a query, if there is one. It looks in two entries. One is shared by all pods with the image, and comes
+// from a look-up without any pod's credentials. The other is the query's own.
 func (g *generation) cached(query Query) (result, bool) {
 	shared, known := g.cache.get(sharedKey(query))
 	if known && shared.Err == nil {
@@ -155,7 +159,7 @@ func (g *generation) cached(query Query) (result, bool) {
 	if own, ok := g.cache.get(queryKey(query)); ok {
 		return own, true
 	}
-	// Use a shared failure only if it is no refusal, which the pod's own secrets might overcome.
+	// A shared failure answers the query, unless a registry refused access: the pod's own secrets might overcome that.
 	if known && len(shared.refusedBy) == 0 {
 		return shared, true
 	}

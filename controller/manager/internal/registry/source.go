@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/registryconfig"
 )
 
-// A source is one place to ask for an image.
+// A source is one place to ask for an image: its own registry, or a mirror of that registry.
 type source struct {
 	repository name.Repository
 	mirrorOf   string // the image's own registry, if this is a mirror
@@ -16,13 +16,15 @@ type source struct {
 
 func (s source) host() string { return s.repository.RegistryStr() }
 
-// sourcesOf returns where to ask for a repository, in order. It is empty if the settings allow nowhere.
-func sourcesOf(s *registryconfig.Settings, repository name.Repository) []source {
+// sourcesOf returns where to ask for a repository: first the mirrors that the settings list for its registry, and then the registry itself,
+// if the settings allow it. The result may be empty.
+func sourcesOf(settings *registryconfig.Settings, repository name.Repository) []source {
 	var sources []source
+	// location is a host with an optional path prefix, such as "mirror.example.com/dockerhub".
 	add := func(location, mirrorOf string) {
 		host, prefix, _ := strings.Cut(location, "/")
 		var options []name.Option
-		if s.Insecure(host) {
+		if settings.Insecure(host) {
 			options = append(options, name.Insecure)
 		}
 		if registry, err := name.NewRegistry(host, options...); err == nil {
@@ -30,14 +32,14 @@ func sourcesOf(s *registryconfig.Settings, repository name.Repository) []source 
 		}
 	}
 	origin := repository.RegistryStr()
-	for host, mirrors := range s.Mirrors {
+	for host, mirrors := range settings.Mirrors {
 		if registryconfig.Canonical(host) == registryconfig.Canonical(origin) {
 			for _, mirror := range mirrors {
 				add(mirror, registryconfig.Canonical(origin))
 			}
 		}
 	}
-	if s.Allowed(origin) {
+	if settings.Allowed(origin) {
 		add(origin, "")
 	}
 	return sources

@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// These bound the calls to registries that are in progress at once.
 	maxCalls        = 64
 	maxCallsPerHost = 8
 

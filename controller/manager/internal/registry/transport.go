@@ -13,6 +13,9 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/registryconfig"
 )
 
+// A pod's author chooses the image, and so the host that the controller calls. This transport keeps an author from using that to reach the
+// node's own services or a cloud's metadata, and bounds the size of every reply.
+
 const (
 	maxReplyBytes  = 1 << 20 // after decompression
 	maxHeaderBytes = 64 << 10
@@ -44,7 +47,7 @@ func checkAddress(address string) error {
 		return errAddress
 	}
 	ip := parsed.Addr().WithZone("").Unmap()
-	if nat64.Contains(ip) {
+	if nat64.Contains(ip) { // Check the IPv4 address that it stands for.
 		ip = netip.AddrFrom4([4]byte(ip.AsSlice()[12:]))
 	}
 	if !ip.IsGlobalUnicast() || slices.ContainsFunc(nodeLocal, func(p netip.Prefix) bool { return p.Contains(ip) }) {
@@ -53,11 +56,12 @@ func checkAddress(address string) error {
 	return nil
 }
 
-// safeTransport is the innermost transport of every request, so it checks redirects and token realms as well as the first call.
-// It uses no proxy, because a proxy would hide the address.
+// safeTransport is the innermost transport of every request, so it checks redirects and calls to token services as well as the first
+// call. It uses no proxy, because a proxy would hide the address.
 type safeTransport struct {
 	settings *registryconfig.Settings
-	// Each level of trust has its own pool of connections.
+	// Each level of trust has its own pool of connections. A host that the settings do not list has its address checked. A listed
+	// host does not. For a host in insecureRegistries, the certificate is not verified either.
 	unlisted, listed, insecure *http.Transport
 }
 
@@ -111,6 +115,7 @@ func (t *safeTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, nil
 }
 
+// admit returns the pool of connections for a request, or an error if the request must not be sent.
 func (t *safeTransport) admit(request *http.Request) (*http.Transport, error) {
 	host := request.URL.Host
 	switch {
