@@ -22,13 +22,14 @@ const (
 	maxReason = 2048
 )
 
-// Input is a policy as a file or the cluster has it now.
+// Input is a policy as a file or the cluster has it now, which may be invalid.
 type Input struct {
 	// Policy has no Name if a whole file, or a whole directory, could not be read.
 	device.Policy
 	// Err says why it cannot be served as it stands.
 	Err error
 
+	// document is the YAML that a policy from a file came from. It gives errors their line numbers.
 	document *yamlfile.Document
 }
 
@@ -43,20 +44,6 @@ type Refusal struct {
 // Check returns how many devices and shares a valid policy would have on this machine, and what is wrong with it there.
 type Check func(*device.Policy) (Usage, []policy.FieldError)
 
-// fieldErrors joins the first errors in fields, with their lines if the input is from a file.
-func (in *Input) fieldErrors(faults ...policy.FieldError) error {
-	const most = 10
-	var errs []error
-	for _, fault := range faults[:min(len(faults), most)] {
-		if in.document != nil {
-			errs = append(errs, in.document.Refuse(fault.Field, fault.Reason))
-		} else {
-			errs = append(errs, fault)
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // identity is what the versions of one policy have in common.
 type identity struct {
 	name     string
@@ -68,46 +55,23 @@ func identityOf(p *device.Policy) identity { return identity{p.Name, p.File != "
 // isWholeFile reports whether the input stands for a file or directory that could not be read, rather than for one policy.
 func (in *Input) isWholeFile() bool { return in.Name == "" }
 
-// Choose returns the policies to serve next, given those served now. If two policies
-// have the same name or resource, the one that is already served wins.
+// Choose returns the policies to serve next, given those served now. If an input is refused, the version of it that is served now (its last
+// good version) stays. If two policies have the same name or resource, the one that is already served wins.
 func Choose(serving []device.Policy, inputs []Input, check Check) ([]device.Policy, []Refusal) {
 	c := newChooser(serving, inputs, check)
 	for settled := false; !settled; {
 		settled = c.round()
 	}
 	c.numberArrivals()
-	slices.SortFunc(c.chosen, func(a, b device.Policy) int { return strings.Compare(a.Name, b.Name) })
-	slices.SortStableFunc(c.refusals, func(a, b Refusal) int {
+	slices.SortFunc(c.outcome.chosen, func(a, b device.Policy) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(c.outcome.refusals, func(a, b Refusal) int {
 		return cmp.Or(strings.Compare(a.File, b.File), strings.Compare(a.Policy, b.Policy))
 	})
-	return c.chosen, c.refusals
+	return c.outcome.chosen, c.outcome.refusals
 }
 
-// numberArrivals records the order in which policies came to this node. Those that are served already keep their numbers,
-// and all the new ones share the next number.
-func (c *chooser) numberArrivals() {
-	var next int64
-	for _, p := range c.serving {
-		next = max(next, p.Arrival+1)
-	}
-	for i := range c.chosen {
-		p := &c.chosen[i]
-		p.Arrival = next
-		if served := c.servedVersion(p); served != nil {
-			p.Arrival = served.Arrival
-		}
-	}
-}
-
-// servedVersion returns the version of a policy that is served now, or nil.
-func (c *chooser) servedVersion(p *device.Policy) *device.Policy {
-	if served := c.serving[p.Name]; served != nil && identityOf(served) == identityOf(p) {
-		return served
-	}
-	return nil
-}
-
-// chooser decides among the inputs, in rounds. A round ranks them, and gives each its name and resource unless an earlier one has those.
+// chooser decides among the inputs, in rounds. A round ranks the inputs, and then admits each unless an earlier one has taken its name or
+// its resource. One round is usually enough.
 type chooser struct {
 	serving    map[string]*device.Policy // by name
 	candidates []*candidate
@@ -129,7 +93,8 @@ type candidate struct {
 	Input
 	// servedVersions lists the served version of the same policy. For an unreadable file, it lists all served policies from that file.
 	servedVersions []*device.Policy
-	// fallbacks are the last good versions to serve if the input is refused: servedVersions, less those that another file has now.
+	// fallbacks are the last good versions to serve if the input is refused. They are servedVersions, without the policies that have an
+	// input of their own, as after a move to another file.
 	fallbacks []*device.Policy
 }
 
@@ -169,8 +134,9 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 
 // round considers every input, and reports whether the outcome is final.
 //
-// Say that two served policies are edited: A from resource x to y, and B to x. If B is admitted first and A's edit is refused, A's last
-// good version finds x taken. The round stops there and marks A as broken. That ranks A ahead of B, so A keeps x in the next round.
+// The outcome is not final if a refused edit has lost its old resource. Say that two served policies are edited: A from resource x to y,
+// and B to x. If B is admitted first and A's edit is refused, A's last good version finds x taken. The round stops there and sets A's Err.
+// That ranks A ahead of B, so A keeps x in the next round.
 func (c *chooser) round() bool {
 	c.outcome = outcome{byName: map[string]*device.Policy{}, byResource: map[string]*device.Policy{}}
 	slices.SortStableFunc(c.candidates, func(a, b *candidate) int {
@@ -218,7 +184,7 @@ func (c *chooser) admit(in *candidate) error {
 	if in.Err != nil {
 		return in.Err
 	}
-	// Skip the checks, which this spec has passed before.
+	// An unchanged spec has passed the checks before, so it only needs its name and resource.
 	if served := c.serving[in.Name]; served != nil && reflect.DeepEqual(served.Spec, in.Spec) {
 		return in.fieldErrors(c.take(&in.Policy)...)
 	}
@@ -238,18 +204,18 @@ func (c *chooser) admit(in *candidate) error {
 
 // totals returns the usage of the policies that are already served. It is computed only when a policy is new or edited.
 func (c *chooser) totals() *totals {
-	if c.usages.byPolicy == nil {
-		c.usages.byPolicy = map[string]Usage{}
+	if c.outcome.usages.byPolicy == nil {
+		c.outcome.usages.byPolicy = map[string]Usage{}
 		for _, in := range c.candidates {
 			for _, p := range in.servedVersions {
-				if _, counted := c.usages.byPolicy[p.Name]; !counted {
+				if _, counted := c.outcome.usages.byPolicy[p.Name]; !counted {
 					usage, _ := c.check(p)
-					c.usages.set(p.Name, usage)
+					c.outcome.usages.set(p.Name, usage)
 				}
 			}
 		}
 	}
-	return &c.usages
+	return &c.outcome.usages
 }
 
 // refuse records a refusal, and serves the input's last good versions. It reports
@@ -257,7 +223,7 @@ func (c *chooser) totals() *totals {
 func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	var kept bool
 	for _, lastGood := range in.fallbacks {
-		if c.byName[lastGood.Name] != nil { // Another input has that name now.
+		if c.outcome.byName[lastGood.Name] != nil { // Another input has that name now.
 			continue
 		}
 		if faults := c.take(lastGood); len(faults) == 0 {
@@ -270,25 +236,63 @@ func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	if kept {
 		reason += " (the last good version is still served)"
 	}
-	c.refusals = append(c.refusals, Refusal{Policy: in.Name, Generation: in.Generation, File: in.File, Reason: reason})
+	c.outcome.refusals = append(c.outcome.refusals, Refusal{Policy: in.Name, Generation: in.Generation, File: in.File, Reason: reason})
 	return displaced
 }
 
 // take adds a policy to the chosen ones. If its name or resource is taken, or the node is full, it returns that fault instead.
 func (c *chooser) take(p *device.Policy) []policy.FieldError {
-	if other := c.byName[p.Name]; other != nil {
+	if other := c.outcome.byName[p.Name]; other != nil {
 		return fieldFault("metadata.name", "this node already has a policy %s, from %s", p.Name, origin(other))
 	}
-	if other := c.byResource[p.Resource()]; other != nil {
+	if other := c.outcome.byResource[p.Resource()]; other != nil {
 		return fieldFault("spec.resourceName", "this node already serves %s, for policy %s from %s", p.Resource(), other.Name, origin(other))
 	}
-	if len(c.chosen) == maxPolicies {
+	if len(c.outcome.chosen) == maxPolicies {
 		return fieldFault("metadata.name", "this node already has %d policies, which is the limit", maxPolicies)
 	}
-	c.chosen = append(c.chosen, *p)
-	c.byName[p.Name] = p
-	c.byResource[p.Resource()] = p
+	c.outcome.chosen = append(c.outcome.chosen, *p)
+	c.outcome.byName[p.Name] = p
+	c.outcome.byResource[p.Resource()] = p
 	return nil
+}
+
+// numberArrivals records the order in which policies came to this node. Those that are served already keep their numbers,
+// and all the new ones share the next number.
+func (c *chooser) numberArrivals() {
+	var next int64
+	for _, p := range c.serving {
+		next = max(next, p.Arrival+1)
+	}
+	for i := range c.outcome.chosen {
+		p := &c.outcome.chosen[i]
+		p.Arrival = next
+		if served := c.servedVersion(p); served != nil {
+			p.Arrival = served.Arrival
+		}
+	}
+}
+
+// servedVersion returns the version of a policy that is served now, or nil.
+func (c *chooser) servedVersion(p *device.Policy) *device.Policy {
+	if served := c.serving[p.Name]; served != nil && identityOf(served) == identityOf(p) {
+		return served
+	}
+	return nil
+}
+
+// fieldErrors joins the first few faults into one error, with their line numbers if the input is from a file. No faults give nil.
+func (in *Input) fieldErrors(faults ...policy.FieldError) error {
+	const most = 10
+	var errs []error
+	for _, fault := range faults[:min(len(faults), most)] {
+		if in.document != nil {
+			errs = append(errs, in.document.Refuse(fault.Field, fault.Reason))
+		} else {
+			errs = append(errs, fault)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func fieldFault(field, format string, args ...any) []policy.FieldError {

@@ -11,8 +11,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// OnMachine returns the Check that a policy stays within the allowed paths and CDI kinds, and
-// that its API can offer all its devices.
+// OnMachine returns the Check that a policy stays within the allowed paths and CDI kinds, and that its devices do not exceed the size
+// limits of its API (device plugin or DRA).
 func OnMachine(view *host.View) Check {
 	return func(p *device.Policy) (Usage, []policy.FieldError) {
 		faults := forbidden(&p.Spec, view)

@@ -25,7 +25,7 @@ const (
 // FromFiles returns the inputs of a file, or of the YAML and JSON files in a directory.
 func FromFiles(path string) []Input {
 	path = filepath.Clean(path)
-	budget := yamlfile.NewBudget(yamlfile.FewValues)
+	budget := yamlfile.NewBudget(yamlfile.FewValues) // All the files share one limit on how much YAML is parsed.
 	files, err := yamlfile.ManifestFiles(path, maxDocuments)
 	if err != nil {
 		return unreadable(path, err)
@@ -37,14 +37,15 @@ func FromFiles(path string) []Input {
 	return inputs
 }
 
+// unreadable returns the one input, without a name, that stands for a file or directory that cannot be read.
 func unreadable(path string, err error) []Input {
 	return []Input{{Policy: device.Policy{File: path}, Err: err}}
 }
 
-// fromFile refuses a file of more than room documents.
-func fromFile(path string, budget *yamlfile.Budget, room int) []Input {
+// fromFile returns an input for each YAML document in a file. It refuses the whole file if that has more than documentsLeft of them.
+func fromFile(path string, budget *yamlfile.Budget, documentsLeft int) []Input {
 	documents, err := budget.ReadFile(path)
-	if err == nil && len(documents) > room {
+	if err == nil && len(documents) > documentsLeft {
 		err = fmt.Errorf("%s: takes the policy files past their limit of %d documents", path, maxDocuments)
 	}
 	if err != nil {
@@ -88,8 +89,8 @@ func Date(fromFiles []Input, serving []device.Policy, now time.Time) {
 	}
 }
 
-// FromCluster returns the input of a DevicePolicy object. A problem is why the
-// companion could not tell whether it selects this node.
+// FromCluster returns the input of a DevicePolicy object. problem is usually "". Otherwise it says why the companion could not tell whether
+// the policy selects this node, and the input is refused.
 func FromCluster(name string, generation int64, spec []byte, problem string) Input {
 	in := Input{Policy: device.Policy{Name: name, Generation: generation}}
 	decoder := json.NewDecoder(bytes.NewReader(spec))
@@ -118,8 +119,8 @@ func (in *Input) validate() {
 	}
 }
 
-// Remembered returns inputs for the policies that came from the cluster. They
-// stand until the companion says otherwise.
+// Remembered returns inputs for those of the stored policies that came from the cluster. After a restart, they stand in for the cluster's
+// policies until the companion sends those again.
 func Remembered(serving []device.Policy) []Input {
 	var inputs []Input
 	for _, p := range serving {

@@ -12,7 +12,8 @@ type backoff struct {
 
 func (b *backoff) isDue() bool { return !time.Now().Before(b.next) }
 
-// update records whether something still fails. The pause grows only if an attempt was due, which the first always is.
+// update records whether something still fails. wasDue is what isDue returned before the attempt. The pause grows only if it was true, as
+// it always is for the first failure.
 func (b *backoff) update(fails, wasDue bool) {
 	switch {
 	case !fails:

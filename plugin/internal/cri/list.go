@@ -103,7 +103,7 @@ func (c *Container) needsInspection(before *Container, retryIsDue bool) bool {
 	case c.State != before.State:
 		return true
 	}
-	failedBefore := before.Unread != ""
+	failedBefore := before.Spec.Unread != ""
 	return failedBefore && retryIsDue
 }
 

@@ -19,7 +19,8 @@ type Snapshot struct {
 	Awaited bool
 	// Problem says why the runtime did not answer.
 	Problem string
-	CDI     Support
+	// CDI says whether the runtime reads CDI specs.
+	CDI Support
 	// Pods lists, by UID, each pod that has a sandbox or a container, running or not.
 	Pods map[string]*Pod
 }
@@ -30,7 +31,7 @@ func (s *Snapshot) Unread() error {
 		pod := s.Pods[uid]
 		for _, c := range pod.Containers {
 			if c.inspectionFailed() {
-				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Unread)
+				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Spec.Unread)
 			}
 		}
 	}
@@ -67,7 +68,7 @@ type Container struct {
 }
 
 // inspectionFailed reports whether the container could not be inspected and has not exited.
-func (c *Container) inspectionFailed() bool { return c.Unread != "" && c.State != Exited }
+func (c *Container) inspectionFailed() bool { return c.Spec.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
 type State int
@@ -99,10 +100,12 @@ type Spec struct {
 	Env map[string]string
 }
 
-// ClaimsDir is the name of a directory of files that are mounted into containers which use a claim.
+// ClaimsDir is the name of a directory in the plugin's state. A container that uses a ResourceClaim mounts a file from there, and gets an
+// environment variable with the record of its devices. Together they let the plugin recover that record from the runtime.
 const ClaimsDir = "claims"
 
-// VariableFor returns the name of the variable that goes with a claim's mounted file, or "" for any other mount.
+// VariableFor returns the name of the variable that goes with a claim's mounted file, or "" for any other mount. For example,
+// .../claims/ab12.json gives NODEFIT_HOLDER_AB12.
 func VariableFor(mount string) string {
 	token, isJSON := strings.CutSuffix(path.Base(mount), ".json")
 	if !isJSON || path.Base(path.Dir(mount)) != ClaimsDir {

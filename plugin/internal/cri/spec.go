@@ -36,7 +36,8 @@ type info struct {
 	} `json:"runtimeSpec"`
 }
 
-// parseSpec reads the info of a container, whose pod has a RuntimeClass with the given handler.
+// parseSpec parses the JSON that a verbose ContainerStatus has under "info". handler is that of the pod's RuntimeClass. JSON that cannot be
+// parsed gives an empty Spec.
 func parseSpec(text, handler string) *Spec {
 	var parsed info
 	if json.Unmarshal([]byte(text), &parsed) != nil {
@@ -56,7 +57,8 @@ func parseSpec(text, handler string) *Spec {
 	return spec
 }
 
-// allowsAllDevices goes by the last of the cgroup's rules that covers every type of device.
+// allowsAllDevices reports whether the container's device cgroup lets it open any device. Of the rules that cover every type of device ("a"
+// or no type), the last one decides.
 func (i *info) allowsAllDevices() bool {
 	allows := false
 	for _, rule := range i.RuntimeSpec.Linux.Resources.Devices {
@@ -96,7 +98,7 @@ func (i *info) bindMounts() []string {
 	return sources
 }
 
-// variablesFor returns the variables that go with some mounts, or nil if there are none.
+// variablesFor returns the environment variables that [VariableFor] names for the mounts of ResourceClaims' files, or nil.
 func (i *info) variablesFor(mounts []string) map[string]string {
 	wanted := map[string]bool{}
 	for _, mount := range mounts {

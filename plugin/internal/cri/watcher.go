@@ -121,7 +121,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	defer cancel()
 	running.Go(func() { c.signalChanges(ctx, w.listNow) })
 
-	hinted := time.Now() // Start as if hinted, since an event may be lost while the stream is being opened.
+	lastHint := time.Now() // Start as if hinted, since an event may be lost while the stream is being opened.
 	for {
 		pods, err := c.list(ctx, w.Snapshot().Pods)
 		if err != nil {
@@ -134,9 +134,9 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 			return ctx.Err()
 		case <-w.listNow:
 		case <-c.retry.timer(): // A container could not be inspected, and is due another try.
-		case <-time.After(pauseAfter(time.Since(hinted), c.broadcasts.Load())):
+		case <-time.After(pauseAfter(time.Since(lastHint), c.broadcasts.Load())): // c.broadcasts says whether we get the runtime's events.
 		case <-w.hintsFor(c):
-			hinted = time.Now()
+			lastHint = time.Now()
 		}
 	}
 }

@@ -6,10 +6,11 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// all merges devices into the single device of allocation: All. It leaves out the devices that another policy serves.
-func (r *resolver) all(devices []Device) Device {
-	all := Device{ID: deviceid.All, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), FollowsMatches: true}
-	placed := placement{}
+// mergeIntoOne implements allocation: All, under which one pod gets everything that a policy matches. It merges the matching devices into a
+// single device. It leaves out those that another policy serves, and those that are cordoned or unusable.
+func (r *resolver) mergeIntoOne(devices []Device) Device {
+	merged := Device{ID: deviceid.All, Shares: r.resource.Policy.Spec.SharesOf(&noEntry), FollowsMatches: true}
+	placed := occupiedPaths{}
 	for i := range devices {
 		d := &devices[i]
 		if r.isServedElsewhere(d) || r.leavesOutCordoned(d.ID, d.ownUses()...) || d.Unusable {
@@ -20,25 +21,26 @@ func (r *resolver) all(devices []Device) Device {
 			continue
 		}
 		for _, file := range d.Files {
-			fresh, err := placed.put(file)
+			isNew, err := placed.put(file)
 			if err != nil {
 				r.note("%v", err)
 			}
-			if !fresh {
+			if !isNew {
 				continue
 			}
 			// A slot is unique only within its device, so add the device's ID.
 			if file.Slot != "" && !file.Common {
 				file.Slot = d.ID + "/" + file.Slot
 			}
-			all.Files = append(all.Files, file)
+			merged.Files = append(merged.Files, file)
 		}
-		all.Whole = append(all.Whole, d.Whole...)
-		all.Functions = append(all.Functions, d.Functions...)
+		merged.Whole = append(merged.Whole, d.Whole...)
+		merged.Functions = append(merged.Functions, d.Functions...)
 	}
-	return all
+	return merged
 }
 
+// isServedElsewhere reports whether another policy uses some of a device's hardware in a way that rules out our use.
 func (r *resolver) isServedElsewhere(d *Device) bool {
 	return slices.ContainsFunc(d.ownUses(), func(u Use) bool { return r.otherPolicyWith(u.Key, !u.Common) != "" })
 }

@@ -6,7 +6,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// A user is a device that takes a piece of hardware.
+// This file decides who gets hardware that several devices want, as when one policy selects a USB stick by its vendor and another by
+// /dev/ttyUSB*. A [Use] is one piece of hardware that a device takes. It is exclusive if the device has one share, unless it is common:
+// given to several devices on purpose.
+
+// A user records which device has taken a piece of hardware. r.users indexes them by that hardware.
 type user struct {
 	Use
 	resource *Resource
@@ -28,11 +32,11 @@ func (r *resolver) add(d Device) {
 		}
 		return
 	}
-	if other := r.repeated(uses); other != "" {
+	if other := r.alreadyOfferedAs(uses); other != "" {
 		r.note("%s is not offered: its hardware is offered as %s", d.ID, other)
 		return
 	}
-	placed := placement{}
+	placed := occupiedPaths{} // Check that no two of the device's files want the same path in a container.
 	for _, file := range d.Files {
 		if _, err := placed.put(file); err != nil {
 			d.Disable(err.Error())
@@ -49,7 +53,7 @@ func (r *resolver) add(d Device) {
 func (r *resolver) owner(uses []Use) *Resource {
 	for _, u := range uses {
 		for other := range r.users.Overlapping(u.Key) {
-			if !u.Exclusive && !other.Exclusive {
+			if !u.Exclusive && !other.Use.Exclusive {
 				continue
 			}
 			if other.resource != r.resource || !mayOverlap(u, other.Use) {
@@ -60,16 +64,16 @@ func (r *resolver) owner(uses []Use) *Resource {
 	return nil
 }
 
-// mayOverlap reports whether two devices of one policy may both take some hardware. A common file is shared on purpose.
-// An overlap between two paths is left to [resolver.repeated].
+// mayOverlap reports whether two devices of one policy may both take some hardware. They may if either use is common. If both devices come
+// from paths entries, [resolver.alreadyOfferedAs] decides instead.
 func mayOverlap(a, b Use) bool {
 	bothByPath := !a.bySelector && !b.bySelector
 	return a.Common || b.Common || bothByPath
 }
 
-// repeated returns the ID of an earlier device of the same resource, if earlier devices already offer all the exclusive hardware among
-// uses, or else "". Examples are the same file by another path, and a disk and its partition.
-func (r *resolver) repeated(uses []Use) (id string) {
+// alreadyOfferedAs detects a device that would add nothing, because earlier devices of the same resource already offer all of its exclusive
+// hardware. Examples are the same file by another path, and a partition of an offered disk. It returns an earlier device's ID, or "".
+func (r *resolver) alreadyOfferedAs(uses []Use) (id string) {
 	for _, u := range uses {
 		if !u.Exclusive {
 			continue
@@ -85,8 +89,8 @@ func (r *resolver) repeated(uses []Use) (id string) {
 func (r *resolver) earlierDeviceWith(u Use) string {
 	for other := range r.users.Overlapping(u.Key) {
 		// Separate files with one device number were made so on purpose, and do not count.
-		isSeparateFile := other.Name != u.Name && other.Key.Is(u.Key)
-		if other.resource == r.resource && !other.Common && !isSeparateFile {
+		isSeparateFile := other.Use.Name != u.Name && other.Use.Key.Is(u.Key)
+		if other.resource == r.resource && !other.Use.Common && !isSeparateFile {
 			return other.id
 		}
 	}
@@ -99,7 +103,7 @@ func (r *resolver) noteOverlaps() {
 	for i := range r.resource.Devices {
 		for _, u := range r.resource.Devices[i].Uses() {
 			first := r.firstOtherWith(u.Key)
-			if first == nil || noted[first] || IsHelper(u.Name) {
+			if first == nil || noted[first] || IsHelper(u.Name) { // Any number of resources may have a helper, such as /dev/net/tun.
 				continue
 			}
 			noted[first] = true

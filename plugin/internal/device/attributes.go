@@ -9,10 +9,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Attributes are what a ResourceClaim can select a device by. A name with no domain is in the driver's.
+// Attributes are what a ResourceClaim can select a device by, under DRA. A name with no domain, such as vendor, is in the driver's domain.
 //
-// A selector that reads a missing attribute stops the allocation, so every device of a bus has all of that bus's
-// attributes, even if they are empty. Only an attribute that other drivers publish too is left out if it has no value.
+// A claim's selector that reads a missing attribute stops the allocation. So every device of a bus has all of that bus's attributes, even
+// if they are empty. Only an attribute that other drivers publish too is left out if it has no value.
 type Attributes struct {
 	Texts   map[string]string `json:"texts,omitempty"`
 	Numbers map[string]int64  `json:"numbers,omitempty"`
@@ -28,12 +28,6 @@ const (
 	olderNUMANode  = "dra.net/numaNode"
 	multusResource = "k8s.cni.cncf.io/resourceName"
 )
-
-func (a *Attributes) set(namesAndValues ...string) {
-	for i := 0; i < len(namesAndValues); i += 2 {
-		a.Texts[namesAndValues[i]] = deviceid.Attribute(namesAndValues[i+1])
-	}
-}
 
 // attributesOf describes a device of the resource being worked on.
 func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
@@ -57,9 +51,16 @@ func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 		a.set("bus", "mdev", "mdevUUID", key.Name) // KubeVirt looks for that name.
 	}
 	if function != nil {
-		a.locate(function, entry)
+		a.addTopology(function, entry)
 	}
 	return a
+}
+
+// set stores text attributes, given as name, value, name, value and so on.
+func (a *Attributes) set(namesAndValues ...string) {
+	for i := 0; i < len(namesAndValues); i += 2 {
+		a.Texts[namesAndValues[i]] = deviceid.Attribute(namesAndValues[i+1])
+	}
 }
 
 func (a *Attributes) describeUSB(usb *host.USBDevice) {
@@ -76,16 +77,16 @@ func (r *resolver) describeFunction(a *Attributes, d *Device, f *host.PCIFunctio
 	switch {
 	case entry.Auxiliary != nil:
 		a.set("bus", "auxiliary", "physicalFunction", f.Address)
-	case entry.Mdev == nil:
+	case entry.Mdev == nil: // The device is the function itself.
 		a.set(pciBusID, f.Address)
 	}
-	if len(d.Functions) > 0 && d.Functions[0].Network {
+	if len(d.Functions) > 0 && d.Functions[0].Network { // Multus needs these two to attach the function to a pod.
 		a.set(multusResource, r.resource.Name, deviceid.MultusAttribute, d.Functions[0].Address)
 	}
 }
 
-// locate adds the PCIe root and the NUMA node of the function that a device is, or hangs from.
-func (a *Attributes) locate(f *host.PCIFunction, entry *policy.Entry) {
+// addTopology adds the PCIe root and the NUMA node of the function that a device is, or hangs from.
+func (a *Attributes) addTopology(f *host.PCIFunction, entry *policy.Entry) {
 	if root, _, _ := strings.Cut(strings.TrimPrefix(f.SysPath, "/sys/devices/"), "/"); strings.HasPrefix(root, "pci") {
 		a.set(pcieRoot, root)
 	}
@@ -95,7 +96,8 @@ func (a *Attributes) locate(f *host.PCIFunction, entry *policy.Entry) {
 	}
 }
 
-// mainKey returns the hardware that a device is named after.
+// mainKey returns the hardware that a device is named after: the glob match that it was made for, or else the hardware that a selector
+// picked, or else the hardware of its first file that no other device shares.
 func (d *Device) mainKey() hardware.Key {
 	if d.Lead.Kind != "" {
 		return d.Lead

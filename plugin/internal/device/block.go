@@ -26,22 +26,24 @@ func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 		}
 		selected = true
 		d := Device{ID: deviceid.New(key.Name), Lead: key, BySelector: true}
+		// Offer no disk that the host uses, that cannot be told from another disk, or that may have somebody's data.
 		if reason := cmp.Or(r.Hardware.HostUse(key), r.ambiguity(key), r.blockPoolRefusal(entry, disk, key)); reason != "" {
 			r.withhold(d.ID, disk.File(), reason)
 			continue
 		}
 		d.NUMA = numaOf(r.Hardware.FunctionAbove(disk.Controllers[0]))
-		r.describe(&d, key)
+		r.setSerialAndAddress(&d, key)
 		r.attach(&d, host.DeviceFile{Name: disk.File(), SysPath: disk.SysPath}, entry.ContainerPath)
 		devices = append(devices, d)
 	}
 	if !selected {
-		r.noteUnmatched("no disk matches %s", r.field(entry))
+		r.noteUnmatched("no disk matches %s", r.fieldPath(entry))
 	}
 	return devices
 }
 
-// blockPoolRefusal says why a pool may not have a disk, or returns "". A pool is an entry that names no disk. A held disk stays in.
+// blockPoolRefusal says why an entry that names no disk (a pool) may not offer this disk, or returns "". The usual reason is that the disk
+// has data. A disk that a pod already holds stays on offer.
 func (r *resolver) blockPoolRefusal(entry *policy.Entry, disk *host.Disk, key hardware.Key) string {
 	if !isPool(*entry) {
 		return ""
@@ -80,7 +82,7 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 		return false
 	case len(s.wwids) > 0 && (d.WWID == "" || !s.wwids[bareWWID(d.WWID)]):
 		return false
-	case s.Rotational != nil && *s.Rotational != d.Rotational:
+	case s.Block.Rotational != nil && *s.Block.Rotational != d.Rotational:
 		return false
 	}
 	return s.hasModelOf(d) && s.hasTransportOf(d) && s.hasSizeOf(d)
@@ -88,26 +90,28 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 
 func (s blockSelector) hasModelOf(d *host.Disk) bool {
 	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match a slash.
-	return anyOf(s.Models, func(pattern policy.Text) bool {
+	return anyOf(s.Block.Models, func(pattern policy.Text) bool {
 		matched, _ := path.Match(withoutSlashes(string(pattern)), withoutSlashes(d.Model))
 		return matched
 	})
 }
 
 func (s blockSelector) hasTransportOf(d *host.Disk) bool {
-	return len(s.Transports) == 0 || slices.Contains(s.Transports, d.Transport()) || slices.Contains(s.Transports, d.Network())
+	return len(s.Block.Transports) == 0 ||
+		slices.Contains(s.Block.Transports, d.Transport()) ||
+		slices.Contains(s.Block.Transports, d.Network())
 }
 
-// hasSizeOf is false for a disk whose size cannot be read, if there is any bound.
+// hasSizeOf applies minSize and maxSize. A disk whose size cannot be read fails either bound.
 func (s blockSelector) hasSizeOf(d *host.Disk) bool {
-	if least, _ := s.MinSize.Bytes(); s.MinSize != "" && float64(d.Bytes) < least {
+	if least, _ := s.Block.MinSize.Bytes(); s.Block.MinSize != "" && float64(d.Bytes) < least {
 		return false
 	}
-	most, bounded := s.MaxSize.Bytes()
+	most, bounded := s.Block.MaxSize.Bytes()
 	return !bounded || d.Bytes > 0 && float64(d.Bytes) <= most
 }
 
-// bareWWID drops what sysfs, udev and lsblk each put before the same identifier.
+// bareWWID drops the prefixes that sysfs, udev and lsblk each put before the same identifier. So wwn-0x5000c5 equals naa.5000c5.
 func bareWWID(wwid string) string {
 	wwid = strings.ToLower(strings.Join(strings.Fields(wwid), "_"))
 	for _, prefix := range []string{"wwn-", "nvme-", "naa.", "eui.", "0x"} {

@@ -9,12 +9,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// Cordon takes a piece of hardware out of service. It is stored as JSON.
+// Cordon takes a piece of hardware out of service, as kubectl cordon does a node: no new pod gets it. It is stored as JSON.
 type Cordon struct {
-	// ID is one of a device's Hardware.
+	// ID names the hardware, such as usb:0001. It is one of the IDs in [Device.Hardware].
 	ID     string `json:"id"`
 	Reason string `json:"reason"`
-	// USB keeps the ID with its device, if another with the same serial number comes.
+	// USB is the name of a cordoned USB device. It keeps the ID with that device if another with the same serial number is plugged in.
 	USB hardware.USBName `json:"usb,omitzero"`
 }
 
@@ -25,11 +25,11 @@ func (d *Device) IsAmong(cordons []Cordon) bool {
 
 // hardwareOf returns the IDs of the hardware that a device has for itself. They do not depend on the policy.
 func hardwareOf(d *Device) (ids []string) {
-	if len(d.Whole) == 1 && d.Whole[0].Kind == hardware.IOMMUGroup {
+	if len(d.Whole) == 1 && d.Whole[0].Kind == hardware.IOMMUGroup { // A VFIO device takes a whole group, but is known by its function.
 		return []string{d.pciAddress}
 	}
 	for _, u := range d.ownUses() {
-		if id := idOf(u); !u.Common && id != "" {
+		if id := cordonIDOf(u); !u.Common && id != "" {
 			ids = append(ids, id)
 		}
 	}
@@ -37,8 +37,9 @@ func hardwareOf(d *Device) (ids []string) {
 	return slices.Compact(ids)
 }
 
-// idOf returns the ID by which a use's hardware is cordoned, or "". For a file with no hardware in sysfs, the ID comes from the path.
-func idOf(u Use) string {
+// cordonIDOf returns the ID by which a user cordons some hardware, or "". That is the ID of the whole USB device, PCI function or disk, if
+// there is one: usb:0001 for that stick's tty. For a file with no hardware in sysfs, the ID comes from the path.
+func cordonIDOf(u Use) string {
 	switch unit := u.Key.Unit(); {
 	case unit.Kind != "":
 		return unit.ID()
@@ -50,14 +51,15 @@ func idOf(u Use) string {
 	return ""
 }
 
-// cordonOf returns the reason for which some of the hardware in uses is cordoned, or "". Hardware that is common to several devices counts
-// only if it is cordoned as a whole, so that a cordon on one part spares the other parts.
-func (r *resolver) cordonOf(uses ...Use) string {
+// cordonReason returns the reason of a cordon that affects any of the hardware in uses, or "". A cordon affects hardware that lies within
+// the cordoned hardware, and also hardware that contains it. The second case does not count for hardware that several devices share on
+// purpose (common), so that a cordon on one part spares the other parts.
+func (r *resolver) cordonReason(uses ...Use) string {
 	for _, c := range r.cordons {
-		unit := r.Hardware.UnitByID(c.ID)
+		cordoned := r.Hardware.UnitByID(c.ID)
 		for _, u := range uses {
-			isWithinCordon := u.Key.IsPartOf(unit)
-			containsCordon := idOf(u) == c.ID || unit.IsPartOf(u.Key)
+			isWithinCordon := u.Key.IsPartOf(cordoned)
+			containsCordon := cordonIDOf(u) == c.ID || cordoned.IsPartOf(u.Key)
 			if isWithinCordon || containsCordon && !u.Common {
 				return c.Reason
 			}
@@ -71,18 +73,19 @@ func (r *resolver) applyCordons(d *Device) {
 	if len(r.cordons) == 0 {
 		return
 	}
-	if reason := r.cordonOf(d.Uses()...); reason != "" {
+	if reason := r.cordonReason(d.Uses()...); reason != "" {
 		d.Cordoned = true
 		d.Block("is cordoned: " + reason)
 	}
 }
 
-// leavesOutCordoned reports whether to leave out some cordoned hardware. Only allocation: All does so, and goes on serving the rest.
+// leavesOutCordoned reports whether to leave some hardware out of a device because it is cordoned, and notes the reason. Only allocation:
+// All does so: its single device goes on serving the rest of its hardware.
 func (r *resolver) leavesOutCordoned(name string, uses ...Use) bool {
 	if r.resource.Policy.Spec.Allocation != policy.All {
 		return false
 	}
-	reason := r.cordonOf(uses...)
+	reason := r.cordonReason(uses...)
 	if reason != "" {
 		r.note("%s is cordoned: %s", name, reason)
 	}

@@ -24,17 +24,17 @@ type Policy struct {
 // Resource returns the name of the extended resource that the policy advertises.
 func (p *Policy) Resource() string { return p.Spec.Resource(p.Name) }
 
-// Resource is what one policy comes to on this machine.
+// Resource is one policy as applied to this machine: the resource name that it advertises, and the devices that it selects here.
 type Resource struct {
 	Name   string
 	Policy Policy
-	// Selection is a hash of the policy's entries.
+	// Selection is a hash of the policy's spec.devices. It shows whether those entries have been edited since a device was recorded.
 	Selection string
 	// Devices are ordered by ID.
 	Devices []Device
 	// Mounts are the policy's, with host paths resolved and defaults filled in.
 	Mounts []policy.Mount
-	// Restrictions is empty if every namespace may use it.
+	// Restrictions limit the namespaces that may use the resource. They are empty if every namespace may.
 	Restrictions policy.Restrictions
 	// Notes say why something is not advertised, or is advertised twice.
 	Notes []string
@@ -63,7 +63,7 @@ func (r *Resource) Sort() {
 	slices.SortFunc(r.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
 }
 
-// Block keeps all its devices from new containers.
+// Block keeps all of the resource's devices from new containers.
 func (r *Resource) Block(reason string) {
 	for i := range r.Devices {
 		r.Devices[i].Block(reason)
@@ -127,32 +127,34 @@ type Device struct {
 	// Blocked is true if it is unhealthy because it may not go to a new container.
 	Blocked bool
 
-	// Whole is hardware that the device takes besides its files: its USB device, its PCI function
-	// or IOMMU group, or the contents of a directory.
+	// Whole is hardware that the device takes besides its files, so that no other device gets it: its USB device, its PCI function or IOMMU
+	// group, or the contents of a directory.
 	Whole []hardware.Key
-	// Lead is the hardware of the glob match that the device was made for, if any.
+	// Lead is set if the device was made for one match of a glob, such as /dev/ttyUSB0 for /dev/ttyUSB*, or for a disk that a selector
+	// picked. It is the hardware of that match or disk.
 	Lead hardware.Key
 	// FollowsMatches is true if the device stands for whatever hardware matches now, under allocation: All or identity: Port.
 	FollowsMatches bool
 	// USBNames lists the names of the USB devices that the device is made of.
 	USBNames []hardware.USBName
-	// BySelector is true for a device of any entry but paths and virtual.
+	// BySelector is true if the device comes from an entry such as usb or pci, and false for paths and virtual.
 	BySelector bool
 
 	Usage
 
 	// serial and pciAddress are for deviceEnv, and may be empty.
 	serial, pciAddress string
-	// kubeVirt is how KubeVirt is told of it, if a virtual machine can use it.
+	// kubeVirt is the environment variable through which KubeVirt finds the device, if a virtual machine can use it.
 	kubeVirt variable
-	// needsAddresses is true if its holders work through the addresses that its links have on the host.
+	// needsAddresses is true if the device's network interfaces have IP addresses on the host for the sake of pods, as with shared RDMA.
+	// Such an address is then no sign that the host needs the device.
 	needsAddresses bool
 
-	// common is hardware without a file of the device's own, that it shares with other devices on purpose.
+	// common is like Whole, but for hardware that the device shares with other devices on purpose.
 	common []hardware.Key
 }
 
-// Absence is a time for which a device was not on the host. Either end is zero if it was not seen.
+// Absence is a period during which a device was not on the host. Either end is zero if the plugin did not see it happen.
 type Absence struct {
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
@@ -166,11 +168,13 @@ type Usage struct {
 	LastAbsence Absence
 	// InSetup is true while a HostSetup is about to change its hardware.
 	InSetup bool
-	// Retained are files that the device no longer has, but that a holder was given. Their links must stay.
+	// Retained are files that the device no longer has, but that a holder was given. The symlinks through which the holder reaches them
+	// must stay.
 	Retained []File
 	// Spare are the slots of files that a holder was given, and that have gone from a device which works without them.
 	Spare []string
-	// Withheld maps a share to its holder's name, if the API that serves the device believes the share to be free.
+	// Withheld has the shares that are held although the API that serves the device believes them free, as when they are held through the
+	// other API (device plugin or DRA). It maps a share's number to its holder's name.
 	Withheld map[int]string
 	// Claimed lists the numbers of the shares that claims hold.
 	Claimed []int
@@ -212,7 +216,7 @@ func (d *Device) Reachable() []File {
 	return slices.Concat(d.Files, d.Retained)
 }
 
-// Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is not common.
+// Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is its alone.
 func (d *Device) Present() bool {
 	return !d.Unusable || slices.ContainsFunc(d.Retained, func(f File) bool { return !f.Common })
 }
@@ -227,14 +231,16 @@ func (d *Device) File(name string) *File {
 	return nil
 }
 
-// Use is hardware that a device takes.
+// Use is one piece of hardware that a device takes. Uses are compared to find the devices that conflict.
 type Use struct {
 	Key hardware.Key
 	// Name is what to call it in a message.
-	Name              string
+	Name string
+	// Exclusive is true if only one container may have the hardware. Common is true if several devices get it on purpose.
 	Exclusive, Common bool
-	// bySelector is true unless a policy's paths name it.
+	// bySelector is the device's [Device.BySelector].
 	bySelector bool
+	// incidental is true for a file that only comes along with the device, as from extraPaths. Such a file yields to other policies.
 	incidental bool
 }
 
@@ -243,7 +249,11 @@ func (d *Device) Uses() []Use {
 	uses := make([]Use, 0, len(d.Files)+len(d.Whole))
 	for i := range d.Files {
 		if file := &d.Files[i]; file.Key.Kind != "" {
-			uses = append(uses, Use{file.Key, file.Path, d.Shares == 1 && !file.Common, file.Common, d.BySelector, file.incidental})
+			uses = append(uses, Use{
+				file.Key, file.Path,
+				d.Shares == 1 && !file.Common, // Exclusive
+				file.Common, d.BySelector, file.incidental,
+			})
 		}
 	}
 	for _, key := range d.Whole {

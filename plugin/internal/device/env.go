@@ -11,29 +11,27 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
+// This file builds the environment variables that tell a container about its devices, such as PCIDEVICE_EXAMPLE_COM_VF=0000:3b:02.1 for the
+// resource example.com/vf.
+
 // A variable is one device's part of an environment variable. The variable's name is the prefix followed by the resource's name.
 type variable struct{ prefix, value string }
 
-// describe gives a device the serial number and PCI address of some hardware, unless it has them already.
-func (r *resolver) describe(d *Device, key hardware.Key) {
-	d.serial = cmp.Or(d.serial, r.Hardware.Serial(key))
-	d.pciAddress = cmp.Or(d.pciAddress, key.Ancestor(hardware.PCI).Name)
-}
-
-// env returns the environment of a container that holds some devices. What the policy sets wins.
+// env returns the environment of a container that holds some devices. It has three sources, of which a later one overrides an earlier one:
+// the variables that other tools look for, the policy's deviceEnv, and the policy's env.
 func (r *Resource) env(devices []*Device) map[string]string {
-	lists := r.usualVariables(devices)
-	if len(lists)+len(r.Policy.Spec.DeviceEnv) == 0 {
+	valuesByName := r.usualVariables(devices)
+	if len(valuesByName)+len(r.Policy.Spec.DeviceEnv) == 0 {
 		return r.Policy.Spec.Env
 	}
 	for name, fact := range r.Policy.Spec.DeviceEnv {
-		lists[name] = nil
+		valuesByName[name] = nil
 		for _, d := range devices {
-			lists[name] = append(lists[name], d.facts(fact)...)
+			valuesByName[name] = append(valuesByName[name], d.facts(fact)...)
 		}
 	}
 	env := map[string]string{}
-	for name, values := range lists {
+	for name, values := range valuesByName {
 		env[name] = strings.ReplaceAll(strings.Join(values, ","), "\x00", "") // A serial number may have any character.
 	}
 	maps.Copy(env, r.Policy.Spec.Env)
@@ -43,7 +41,7 @@ func (r *Resource) env(devices []*Device) map[string]string {
 // usualVariables returns the variables that KubeVirt and the SR-IOV tools look for, each as a list of values.
 func (r *Resource) usualVariables(devices []*Device) map[string][]string {
 	byPrefix := map[string][]string{}
-	info := map[string]map[string]map[string]string{} // by address
+	info := map[string]map[string]map[string]string{} // by a function's address, then by section and key
 	for _, d := range devices {
 		if v := d.kubeVirt; v.prefix != "" {
 			byPrefix[v.prefix] = append(byPrefix[v.prefix], v.value)
@@ -71,7 +69,7 @@ func (r *Resource) usualVariables(devices []*Device) map[string][]string {
 	return lists
 }
 
-// facts returns the values that a device has of a fact.
+// facts returns a device's values for one of the facts that deviceEnv can ask for, such as its serial number. It drops empty values.
 func (d *Device) facts(fact policy.DeviceFact) (values []string) {
 	switch fact {
 	case policy.FactID:
@@ -88,4 +86,10 @@ func (d *Device) facts(fact policy.DeviceFact) (values []string) {
 		}
 	}
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
+}
+
+// setSerialAndAddress gives a device the serial number and PCI address of some hardware, unless it has them already.
+func (r *resolver) setSerialAndAddress(d *Device, key hardware.Key) {
+	d.serial = cmp.Or(d.serial, r.Hardware.Serial(key))
+	d.pciAddress = cmp.Or(d.pciAddress, key.Ancestor(hardware.PCI).Name)
 }

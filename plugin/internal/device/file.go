@@ -12,13 +12,13 @@ import (
 // File is a device file, or a directory of them, as a container gets it.
 type File struct {
 	host.File
-	// Placement is the policy's containerPath, and ContainerPath what that comes to for this file.
+	// Placement is the policy's containerPath, such as /dev/serial/. ContainerPath is the result for this file: /dev/serial/ttyUSB0.
 	Placement, ContainerPath string
 	Permissions              string
 	// Slot tells the file from the device's other files, and names its symlink. It is set if containers reach the file through a symlink,
 	// as they must if the file's name can change while the device's ID stays.
 	Slot string
-	// Target is a path to the file that stops resolving when its hardware goes.
+	// Target is what symlinks to the file point to. Where possible, it is a path that stops resolving when the hardware goes.
 	Target string
 	// Contents are the device files in a directory. Partial is true if some have been left out.
 	Contents []host.File
@@ -26,7 +26,7 @@ type File struct {
 	// Udev is set with udev: true. It maps a host path to udev's entry, which is nil until udev has written it.
 	Udev map[string]*host.UdevEntry
 
-	// Key is zero for a file that only gives access to others, such as /dev/vfio/vfio.
+	// Key identifies the file's hardware. It is zero for a file that only gives access to others, such as /dev/vfio/vfio.
 	Key hardware.Key
 	// Vendor is the vendor ID of the file's USB device, if it has one.
 	Vendor string
@@ -41,17 +41,17 @@ type File struct {
 // RecordName returns the name under which a [Record] has the file. It stays when the kernel renumbers the file.
 func (f *File) RecordName() string { return cmp.Or(f.Slot, f.Name) }
 
-// Node is one device file at one place in a container.
+// Node is one device file (a device node, not a Kubernetes Node) at one path in a container.
 type Node struct {
 	host.File
 	// Target and Permissions are as in [File].
 	ContainerPath, Target, Permissions string
-	// Udev is set for the node under the kernel's name, once udev has an entry for it.
+	// Udev is udev's entry for the file, once there is one. It is set only on the Node whose ContainerPath is the file's path on the host.
 	Udev *host.UdevEntry
 }
 
-// Nodes returns the device files that a container gets for the file: itself or a directory's contents, and with udev: true
-// the same under the kernel's names.
+// Nodes returns the device files that a container gets for f: the file itself, or the contents of a directory. With udev: true, each also
+// appears at its path on the host, since udev's entry names that path.
 func (f *File) Nodes() (nodes []Node) {
 	add := func(file host.File, containerPath, target string) {
 		node := Node{File: file, ContainerPath: containerPath, Target: target, Permissions: f.Permissions}
@@ -79,7 +79,8 @@ func (n *Node) Paths() []string {
 	return append([]string{n.ContainerPath}, n.Udev.Links...)
 }
 
-// Place returns where the device file called name appears, given a policy's containerPath.
+// Place returns where the device file called name appears in a container, given a policy's containerPath. For /dev/ttyUSB0, the placement
+// "" gives /dev/ttyUSB0, "/dev/serial/" gives /dev/serial/ttyUSB0, and "/dev/zigbee" gives /dev/zigbee.
 func Place(placement, name string) string {
 	switch {
 	case placement == "":

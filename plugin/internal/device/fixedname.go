@@ -9,18 +9,44 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A role says how good a claim a file has to the fixed name: a containerPath that is no directory. The lowest role is the best.
+// An entry may put its device at a fixed name in the container, such as containerPath: /dev/camera. But hardware often has several files: a
+// webcam has video0 for the picture, video1 for metadata, and media0. This file picks the file that gets the fixed name.
+
+// A role ranks a file as a candidate for the fixed name. The lowest role is the best.
 type role int
 
 const (
 	// purpose is a file that shows what a device is for, whatever else it has: a serial port, a camera's picture, a disk.
 	purpose role = iota
 	ordinary
-	// companion is a file that the kernel makes beside a more useful one.
+	// companion is a file that the kernel makes beside a more useful one, as media0 is beside video0.
 	companion
 )
 
+// companionStems are the names, without digits, of the files that always have the role companion.
 var companionStems = []string{"media", "js", "mouse", "card", "umad", "issm"}
+
+// rankForName returns a device's files with Primary set only on those that get the entry's fixed name: the files with the best role.
+// Several may remain, as with two serial ports, since nothing tells which is meant. Without a fixed name, it changes nothing.
+func rankForName(entry *policy.Entry, files []host.DeviceFile) []host.DeviceFile {
+	if entry.ContainerPath == "" || strings.HasSuffix(entry.ContainerPath, "/") {
+		return files
+	}
+	// Usually only the files that are Primary already compete. If the entry's expose has selected no such file, all of the files do.
+	allCompete := len(entry.Expose) > 0 && !slices.ContainsFunc(files, func(file host.DeviceFile) bool { return file.Primary })
+	competes := func(file *host.DeviceFile) bool { return allCompete || file.Primary }
+	best := companion
+	for i := range files {
+		if competes(&files[i]) {
+			best = min(best, roleOf(&files[i], files))
+		}
+	}
+	ranked := slices.Clone(files)
+	for i := range files {
+		ranked[i].Primary = competes(&files[i]) && roleOf(&files[i], files) == best
+	}
+	return ranked
+}
 
 // roleOf returns the role of one of a device's files.
 func roleOf(file *host.DeviceFile, files []host.DeviceFile) role {
@@ -48,26 +74,4 @@ func isPartition(file *host.DeviceFile, files []host.DeviceFile) bool {
 	return slices.ContainsFunc(files, func(disk host.DeviceFile) bool {
 		return disk.Subsystem == "block" && disk.SysPath == path.Dir(file.SysPath)
 	})
-}
-
-// rankForName decides which files get the entry's fixed name, if there is one. In the result, only the files with the best role are
-// Primary. Several may remain, as with two serial ports, since nothing tells which is meant.
-func rankForName(entry *policy.Entry, files []host.DeviceFile) []host.DeviceFile {
-	if entry.ContainerPath == "" || strings.HasSuffix(entry.ContainerPath, "/") {
-		return files
-	}
-	// Files that are not primary compete only if the entry asks for nothing else.
-	allCompete := len(entry.Expose) > 0 && !slices.ContainsFunc(files, func(file host.DeviceFile) bool { return file.Primary })
-	competes := func(file *host.DeviceFile) bool { return allCompete || file.Primary }
-	best := companion
-	for i := range files {
-		if competes(&files[i]) {
-			best = min(best, roleOf(&files[i], files))
-		}
-	}
-	ranked := slices.Clone(files)
-	for i := range files {
-		ranked[i].Primary = competes(&files[i]) && roleOf(&files[i], files) == best
-	}
-	return ranked
 }

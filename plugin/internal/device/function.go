@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file gives a device the files of its PCI functions, with what the entry's options add: RDMA, vDPA, VFIO and vhost-net. It also
+// describes each function in the format of the SR-IOV device plugin, which existing workloads read.
+
 // Function is what a container, and the CNI, are told of a PCI function or an auxiliary device.
 type Function struct {
 	// Address is the PCI address, or the name of an auxiliary device.
@@ -27,7 +30,8 @@ type Function struct {
 	info map[string]map[string]string
 }
 
-// addFunctions gives a device its functions, with their files, and the NUMA node and link health of the first.
+// addFunctions gives a device its functions and their files. The first function decides the device's NUMA node, and with linkHealth its
+// health.
 func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.PCI, functions []*host.PCIFunction) {
 	if !options.ExcludeTopology {
 		d.NUMA = numaOf(functions[0])
@@ -57,21 +61,21 @@ func (r *resolver) attachFunction(d *Device, entry *policy.Entry, options *polic
 	function := Function{Address: f.Address, Network: f.IsNetwork(), RDMA: options.RDMA}
 	function.info = map[string]map[string]string{"generic": {"deviceID": f.Address}}
 
-	own := r.filesOf(d, entry, f)
-	files := exposed(own, entry.Expose)
+	available := r.filesOf(d, entry, f)
+	files := exposed(available, entry.Expose) // These are the files to hand over. The options below may add more.
 	if options.RDMA {
-		files = withNeeded(files, own, isRDMA)
+		files = withNeeded(files, available, isRDMA)
 		function.RDMADevice = f.RDMADevice
 		function.info["rdma"] = map[string]string{"rdma_dev": f.RDMADevice}
 	}
 	if options.VDPAType != "" {
-		files = withNeeded(files, own, isVhostVDPA)
+		files = withNeeded(files, available, isVhostVDPA)
 		function.VDPA.Name, function.VDPA.Type = r.vdpaOf(f).Name, options.VDPAType
 		function.info["vdpa"] = map[string]string{}
 	}
 	if f.VFIO && f.IOMMUGroup != "" {
-		files = slices.DeleteFunc(files, isVFIODevice)
-		function.info["vfio"] = r.attachVFIO(d, entry.ContainerPath, f.IOMMUGroup, f.Address, own)
+		files = slices.DeleteFunc(files, isVFIODevice) // attachVFIO decides whether the device gets this file.
+		function.info["vfio"] = r.attachVFIO(d, entry.ContainerPath, f.IOMMUGroup, f.Address, available)
 	}
 	containerPaths := r.attachAll(d, entry, files)
 	for _, file := range files {
@@ -111,7 +115,8 @@ func isVhostVDPA(file host.DeviceFile) bool { return host.Stem(file.Name) == "vh
 // isVFIODevice reports whether a file is one such as /dev/vfio/devices/vfio0, through which iommufd opens one device.
 func isVFIODevice(file host.DeviceFile) bool { return file.Subsystem == "vfio-dev" }
 
-// withNeeded returns the exposed files, plus the function's own files that an option needs. It marks the needed files as primary.
+// withNeeded returns the exposed files, plus those of the function's own files that an option needs. It marks the needed files as Primary,
+// which makes them required.
 func withNeeded(exposed, own []host.DeviceFile, isNeeded func(host.DeviceFile) bool) []host.DeviceFile {
 	files := slices.DeleteFunc(exposed, isNeeded)
 	for _, file := range own {
@@ -140,17 +145,19 @@ func (r *resolver) attachHelper(d *Device, name string) string {
 	return r.attach(d, host.DeviceFile{Name: name}, "")
 }
 
-// attachVFIO gives a device the file of an IOMMU group, and iommufd's file if own includes one. A kernel may have either or both.
-// configured is the policy's containerPath, and slotPrefix tells this function's iommufd file from those of the device's other functions.
-// It returns the "vfio" section of [Function.info].
-func (r *resolver) attachVFIO(d *Device, configured, group, slotPrefix string, own []host.DeviceFile) (info map[string]string) {
+// attachVFIO gives a device the files for VFIO, and returns the "vfio" section of [Function.info]. A kernel may offer either or both of two
+// interfaces: an IOMMU group's file, such as /dev/vfio/12, and iommufd's file, such as /dev/vfio/devices/vfio0.
+//
+// own lists the function's files, among which iommufd's file would be. slotPrefix tells that file from those of the device's other
+// functions. containerPath is the policy's, and applies to the group's file.
+func (r *resolver) attachVFIO(d *Device, containerPath, group, slotPrefix string, own []host.DeviceFile) (info map[string]string) {
 	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
 	i := slices.IndexFunc(own, isVFIODevice)
 	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
 	hasOnlyIOMMUFD := hasIOMMUFD && r.View.File(groupFile.Name).Missing
 	if !hasOnlyIOMMUFD {
 		info = map[string]string{"mount": r.attachHelper(d, vfioContainer)}
-		info["dev-mount"] = r.attach(d, groupFile, configured)
+		info["dev-mount"] = r.attach(d, groupFile, containerPath)
 	}
 	if hasIOMMUFD {
 		r.attachHelper(d, iommufd)

@@ -16,7 +16,8 @@ type Grant struct {
 	VendorCDI []string
 }
 
-// Grant returns what a container gets for holding some shares.
+// Grant returns what a container gets for holding some shares, which are IDs from the kubelet such as usb:0001 or usb:0001::1. It fails if
+// a share cannot be handed out now, or if the devices' files would clash in the container.
 func (r *Resource) Grant(shares []string) (Grant, error) {
 	ids := make([]string, len(shares))
 	for i, share := range shares {
@@ -30,7 +31,7 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 	}
 	slices.Sort(ids)
 
-	grant, placed := Grant{Mounts: r.Mounts}, placement{}
+	grant, placed := Grant{Mounts: r.Mounts}, occupiedPaths{}
 	var devices []*Device
 	for _, id := range slices.Compact(ids) {
 		d := r.Find(id)
@@ -53,12 +54,12 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 	return grant, nil
 }
 
-// placement maps each path in a container to the host path of the file there.
-type placement map[string]string
+// occupiedPaths maps each path in a container to the host path of the file there.
+type occupiedPaths map[string]string
 
 // put places a device file, and reports whether it is new. Two different device files at one path are an error, since the kubelet would
 // silently drop one.
-func (p placement) put(file File) (fresh bool, err error) {
+func (p occupiedPaths) put(file File) (isNew bool, err error) {
 	other, taken := p[file.ContainerPath]
 	if taken && other != file.Path {
 		return false, fmt.Errorf("%s and %s would both be at %s in the container: end containerPath with a slash, or ask for fewer device files",

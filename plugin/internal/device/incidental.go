@@ -5,15 +5,17 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// addIncidentals lets the devices of the resource being worked on take their extraPaths and the contents of their directories.
-// These are incidental: they come with a device, but do not make one.
-// It runs after all policies have got the devices that they name, and leaves out what another policy serves with one share.
+// Some files are "incidental": they come along with a device, but do not make one. They are an entry's extraPaths, and the contents of a
+// directory such as /dev/snd. A device gets them only if no other policy needs their hardware.
+
+// addIncidentals settles the incidental files of the resource being worked on. It runs after the policies have got the devices that they
+// name, and removes the files whose hardware conflicts with another policy's.
 func (r *resolver) addIncidentals() {
 	for i := range r.resource.Devices {
 		d := &r.resource.Devices[i]
 		files := d.Files[:0]
 		for _, file := range d.Files {
-			exclusive := d.Shares == 1 && !file.Common
+			exclusive := d.Shares == 1 && !file.Common // A common file is given to several devices on purpose.
 			if file.incidental && !r.takeIncidental(d, Use{Key: file.Key, Name: file.Path, Exclusive: exclusive, Common: file.Common}) {
 				continue
 			}
@@ -30,12 +32,12 @@ func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
 	for _, content := range dir.Contents {
 		key, identified := r.Hardware.KeyOf(content)
 		use := Use{Key: key, Name: content.Path, Exclusive: exclusive, Common: dir.Common}
-		if !identified || !r.sparesContent(content, key, dir.Contents) || !r.takeIncidental(d, use) {
+		if !identified || !r.mayOfferContent(content, key, dir.Contents) || !r.takeIncidental(d, use) {
 			dir.Partial = true
 			continue
 		}
 		kept = append(kept, content)
-		if dir.Common {
+		if dir.Common { // Record the hardware as shared with other devices, or else as this device's own.
 			d.common = append(d.common, key)
 		} else {
 			d.Whole = append(d.Whole, key)
@@ -61,7 +63,7 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 // A device that is away still counts: when it returns, its files appear before the udev links by which its policy may select it.
 func (r *resolver) otherPolicyWith(key hardware.Key, exclusive bool) string {
 	for other := range r.users.Overlapping(key) {
-		if other.resource != r.resource && (other.Exclusive || exclusive) {
+		if other.resource != r.resource && (other.Use.Exclusive || exclusive) {
 			return other.resource.Policy.Name
 		}
 	}
@@ -81,7 +83,7 @@ func (r *resolver) reserved() *hardware.Index[Ref] {
 	r.reservations = &hardware.Index[Ref]{}
 	for resource, devices := range r.issued {
 		for id, issued := range devices {
-			if issued.Shares != 1 || issued.FollowsMatches {
+			if issued.Shares != 1 || issued.FollowsMatches { // A device that follows matches has no fixed hardware.
 				continue
 			}
 			for _, file := range issued.Files {

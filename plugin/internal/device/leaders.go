@@ -8,11 +8,15 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// leaderIDs returns the device ID of each leader. A leader is a match of the glob whose matches each make a device, as /dev/ttyUSB0 is of
-// /dev/ttyUSB*. The suffix tells an entry's devices from those of another entry with the same glob, and is otherwise "".
+// In an entry with the glob /dev/ttyUSB*, each match, such as /dev/ttyUSB0, makes a device and is called that device's leader. This file
+// gives those devices their IDs.
 //
-// An ID keeps its hardware for as long as a pod holds it, even if the hardware would now get another ID. That happens if the glob was edited,
-// the kernel has renamed a file that is known by its path, or an earlier release issued the ID.
+// The kubelet stores the ID of a held device. So an ID keeps its hardware for as long as a pod holds it, even if the hardware would now get
+// another ID. That happens if the glob was edited, if the kernel has renamed a file that is known by its path, or if an earlier release
+// issued the ID. r.issued has the records of the devices that earlier syncs advertised, in which Lead is the leader's hardware.
+
+// leaderIDs returns the device ID of each leader. The suffix tells an entry's devices from those of an earlier entry with the same leading
+// path, and is otherwise "".
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	heldIDs := map[hardware.Key][]string{} // by the hardware of their leader
 	for id, issued := range r.issued[r.resource.Name] {
@@ -23,36 +27,36 @@ func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	}
 	ids := make([]string, len(leaders))
 	for n := range leaders {
-		m := &leaders[n]
-		ids[n] = r.freshID(m, suffix)
+		leader := &leaders[n]
+		ids[n] = r.freshID(leader, suffix)
 		if suffix == "" {
-			ids[n] = r.keptID(m, ids[n], heldIDs[withoutParent(m.key)])
+			ids[n] = r.keptID(leader, ids[n], heldIDs[withoutParent(leader.key)])
 		}
 	}
 	return ids
 }
 
-// withoutParent makes a key fit for a map, where its Parent pointer would tell equal keys apart.
+// withoutParent returns a key that can index a map. Two keys of the same hardware would otherwise differ in their Parent pointers.
 func withoutParent(key hardware.Key) hardware.Key {
 	return hardware.Key{Kind: key.Kind, Name: key.Name}
 }
 
 // freshID returns the ID that a leader gets from its name. If other hardware is held under that ID, it uses the leader's key instead.
-func (r *resolver) freshID(m *match, suffix string) string {
-	id := deviceid.New(m.name() + suffix)
-	was := r.issued[r.resource.Name][id]
-	isOtherHardware := was.Lead.Stable() && !was.Lead.Is(m.key)
-	if was.Held && isOtherHardware {
-		return deviceid.New(strings.ReplaceAll(m.key.Name, " ", "-") + suffix)
+func (r *resolver) freshID(leader *match, suffix string) string {
+	id := deviceid.New(leader.name() + suffix)
+	record := r.issued[r.resource.Name][id]
+	isOtherHardware := record.Lead.Stable() && !record.Lead.Is(leader.key)
+	if record.Held && isOtherHardware {
+		return deviceid.New(strings.ReplaceAll(leader.key.Name, " ", "-") + suffix)
 	}
 	return id
 }
 
 // keptID returns the ID under which a leader is held, or else the fresh ID. held lists the held IDs that have the leader's hardware.
-func (r *resolver) keptID(m *match, fresh string, held []string) string {
+func (r *resolver) keptID(leader *match, fresh string, held []string) string {
 	records := r.issued[r.resource.Name]
 	id := fresh
-	byPath := deviceid.New(m.Name)
+	byPath := deviceid.New(leader.Name)
 	// A device whose hardware could not be read when it was recorded is held under its path, with no Lead.
 	atPath := records[byPath]
 	hasSameEntries := atPath.Selection == r.resource.Selection
@@ -60,12 +64,12 @@ func (r *resolver) keptID(m *match, fresh string, held []string) string {
 		id = byPath
 	}
 	slices.Sort(held)
-	for _, other := range held {
+	for _, heldID := range held {
 		// An unstable key, such as a device number, can belong to several files. So the path must match too.
-		was := records[other]
-		isSameDevice := m.key.Stable() || was.hasFileAt(m.Path)
-		if other != id && isSameDevice {
-			return other
+		record := records[heldID]
+		isSameDevice := leader.key.Stable() || record.hasFileAt(leader.Path)
+		if heldID != id && isSameDevice {
+			return heldID
 		}
 	}
 	return id

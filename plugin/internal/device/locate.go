@@ -13,8 +13,10 @@ type Finder struct {
 	Hardware *hardware.Resolver
 }
 
-// Locate finds a file that a device had, whatever the policies say now. was describes the file as it was stored under name, and udev
-// asks for its udev entries. A pinned file is one that follows its hardware, wherever its path leads later.
+// Locate finds where a holder's file is now, whatever the policies say by now. After a replug, for example, /dev/ttyUSB0 may have become
+// /dev/ttyUSB1. was is the file's record, and name is its key in [Record.Files]. With udev, the result has udev's entries too.
+//
+// A file that is "pinned", as a glob's match is, follows its hardware wherever its old path leads now.
 func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 	found, key, located := f.find(was)
 	if !located {
@@ -27,12 +29,12 @@ func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 		file.Name = was.Name
 	}
 	file.ContainerPath = Place(file.Placement, file.Name)
-	if was.Linked {
+	if was.Linked { // Containers reach the file through a symlink, which is named after the slot.
 		file.Slot = name
 	}
 	if found.Type == host.Directory {
 		all, _ := f.View.Contents(found)
-		file.Contents = slices.DeleteFunc(slices.Clone(all), f.hostUses)
+		file.Contents = slices.DeleteFunc(slices.Clone(all), f.hostUses) // Leave out what the host depends on.
 		file.Partial = len(file.Contents) < len(all)
 	}
 	if udev {
@@ -58,7 +60,8 @@ func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
 	return file, was.Key, found
 }
 
-// setKey gives a file its hardware. With pin, the file follows that hardware if sysfs can identify it.
+// setKey records a file's hardware in Key, and sets the fields that follow from it: Pinned, Target and Vendor. pin takes effect only if the
+// key is stable, which means that sysfs can identify the hardware.
 func (f Finder) setKey(file *File, key hardware.Key, pin bool) {
 	file.Key, file.Pinned, file.Target = key, pin && key.Stable(), file.Path
 	if key.Stable() {

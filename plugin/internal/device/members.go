@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file looks up the paths of a policy's entry on the host. In paths: [/dev/ttyUSB*, /dev/fuse], each of the two paths is a "member",
+// and /dev/ttyUSB0 is a "match" of the first.
+
 // A member is one of an entry's paths, with what it matches.
 type member struct {
 	policy.Path
@@ -42,18 +45,18 @@ func newMember(p policy.Path) member {
 	return member{Path: p, glob: policy.IsGlob(p.Path)}
 }
 
-// members looks up an entry's paths. lacking is the first required path with no match, or "".
-func (r *resolver) members(paths []policy.Path) (members []member, lacking string) {
+// lookUpMembers looks up an entry's paths. lacking is the first required path with no match, or "".
+func (r *resolver) lookUpMembers(paths []policy.Path) (members []member, lacking string) {
 	members = make([]member, len(paths))
 	for i, p := range paths {
 		members[i] = newMember(p)
 		m, name := &members[i], members[i].Path.Path
 		m.common = !m.glob && r.isCommon(name, paths)
 		if r.resource.Policy.Spec.Allocation != policy.All {
-			r.namedPaths = append(r.namedPaths, name)
+			r.namedPaths = append(r.namedPaths, name) // A policy with allocation: All must leave these to this policy.
 		}
 		files := r.View.Glob(name)
-		m.matches = r.matches(files, m.glob)
+		m.matches = r.usableMatches(files, m.glob)
 		if len(m.matches) > 0 || !deviceid.IsRequired(paths, i) {
 			continue
 		}
@@ -61,7 +64,7 @@ func (r *resolver) members(paths []policy.Path) (members []member, lacking strin
 			lacking = name
 		}
 		switch {
-		case len(files) > 0: // The files were refused, and match has noted why.
+		case len(files) > 0: // The files were refused, and checkMatch has noted why.
 		case len(paths) == 1:
 			r.noteUnmatched("nothing matches %s", name)
 		default:
@@ -71,43 +74,32 @@ func (r *resolver) members(paths []policy.Path) (members []member, lacking strin
 	return members, lacking
 }
 
-// extraMembers is [resolver.members] for extraPaths, whose files all the entry's devices get.
-func (r *resolver) extraMembers(paths []policy.Path) (members []member, lacking string) {
+// lookUpExtraMembers is [resolver.lookUpMembers] for extraPaths, whose files all the entry's devices get.
+func (r *resolver) lookUpExtraMembers(paths []policy.Path) (members []member, lacking string) {
 	members = make([]member, len(paths))
 	for i, p := range paths {
 		members[i] = newMember(p)
 		m, name := &members[i], members[i].Path.Path
 		m.common = true
 		files := r.View.Glob(name)
-		m.matches = r.matches(files, m.glob)
+		m.matches = r.usableMatches(files, m.glob)
 		if len(m.matches) > 0 || p.Optional {
 			continue
 		}
 		if lacking == "" {
 			lacking = name
 		}
-		if len(files) == 0 { // Otherwise the files were refused, and match has noted why.
+		if len(files) == 0 { // Otherwise the files were refused, and checkMatch has noted why.
 			r.note("nothing matches %s", name)
 		}
 	}
 	return members, lacking
 }
 
-// isCommon reports whether several devices get the file at name, which is one of an entry's paths and is no glob.
+// isCommon reports whether several devices get the file at name, which is one of an entry's paths and is no glob. That is so if the entry
+// makes a device for each match of a glob, if the file is a helper such as /dev/net/tun, or if several entries name the file.
 func (r *resolver) isCommon(name string, paths []policy.Path) bool {
 	return deviceid.FansOut(paths) || IsHelper(name) || r.entriesNaming(name) > 1
-}
-
-// matches returns those of a path's files that may be handed out. A device file and a symlink to it are one match.
-func (r *resolver) matches(files []host.File, byGlob bool) (matches []match) {
-	seen := map[string]bool{}
-	for _, file := range files {
-		if found, usable := r.match(file, byGlob, files); usable && !seen[file.Path] {
-			seen[file.Path] = true
-			matches = append(matches, found)
-		}
-	}
-	return matches
 }
 
 // entriesNaming counts the policy's entries that list the path name.
@@ -120,8 +112,21 @@ func (r *resolver) entriesNaming(name string) (count int) {
 	return count
 }
 
-// match identifies a file, and reports whether it may be handed out. matched lists all the files that the same path has matched.
-func (r *resolver) match(file host.File, byGlob bool, matched []host.File) (match, bool) {
+// usableMatches returns those of a path's files that may be handed out. A device file and a symlink to it are one match.
+func (r *resolver) usableMatches(files []host.File, byGlob bool) (matches []match) {
+	seen := map[string]bool{}
+	for _, file := range files {
+		if found, usable := r.checkMatch(file, byGlob, files); usable && !seen[file.Path] {
+			seen[file.Path] = true
+			matches = append(matches, found)
+		}
+	}
+	return matches
+}
+
+// checkMatch identifies a file's hardware, and reports whether the file may be handed out. A glob does not get hardware that the host uses
+// or that has somebody's data, but a plain path does. matched lists all the files that the same path has matched.
+func (r *resolver) checkMatch(file host.File, byGlob bool, matched []host.File) (match, bool) {
 	if reason := refusal(file); reason != "" {
 		r.note("%s", reason)
 		return match{}, false
@@ -131,7 +136,7 @@ func (r *resolver) match(file host.File, byGlob bool, matched []host.File) (matc
 		return match{}, false
 	}
 	key, identified := r.Hardware.KeyOf(file)
-	if !identified { // An event follows when its hardware has been added or removed.
+	if !identified { // The hardware is being added or removed. An event will start another sync.
 		return match{}, false
 	}
 	m := match{file, key}

@@ -8,8 +8,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// mounts resolves the policy's mounts. If a mount is refused, it disables all the devices: none would be what the policy promises.
-func (r *resolver) mounts() {
+// resolveMounts resolves the policy's mounts. If a mount is refused, it disables all the devices: none would be what the policy promises.
+func (r *resolver) resolveMounts() {
 	for _, mount := range r.resource.Policy.Spec.Mounts {
 		source := r.View.File(path.Clean(mount.HostPath))
 		if source.Refusal != "" {
@@ -39,7 +39,7 @@ func (r *resolver) noteDeviceMount(source host.File) {
 	for _, file := range files {
 		key, _ := r.Hardware.KeyOf(file)
 		for other := range r.users.Overlapping(key) {
-			if other.resource == r.resource {
+			if other.resource == r.resource { // One of this resource's devices has the file's hardware.
 				return
 			}
 		}

@@ -6,20 +6,24 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// pair gives each leader, which is a match of the leading glob, at most one partner from the matches of another glob, m.
-// ids are the leaders' device IDs. The result has, for each leader, its partner or nothing.
+// An entry may have several globs, as in paths: [/dev/video*, /dev/snd/pcm*c]. Each match of the first required glob, called a leader,
+// makes a device. This file gives each leader its partner from another glob, so that a webcam gets its own microphone.
+
+// pair gives each leader at most one partner from the matches of the glob m. ids are the leaders' device IDs. The result has, for each
+// leader, a slice with its partner, or nil.
 //
 // Partners belong to the same hardware, if sysfs shows the hardware of all candidates. Within one piece of hardware, or where sysfs does
 // not show it, they pair off in natural order. A device keeps its earlier partner. If that partner is away, a held device waits for it and
 // takes no other.
 func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 	p := pairing{candidates: m.matches, parentOf: r.parentOf, taken: make([]bool, len(m.matches))}
-	isOrphan := func(c match) bool { return r.parentOf(c) == "" }
-	if slices.ContainsFunc(leaders, isOrphan) || slices.ContainsFunc(m.matches, isOrphan) {
+	hasUnknownHardware := func(c match) bool { return r.parentOf(c) == "" }
+	if slices.ContainsFunc(leaders, hasUnknownHardware) || slices.ContainsFunc(m.matches, hasUnknownHardware) {
 		p.parentOf = func(match) string { return "" } // Treat everything as one piece of hardware.
 	}
 	p.index()
 
+	// First, give each device the partner that it had when it was last advertised.
 	partners, waiting := make([][]match, len(leaders)), make([]bool, len(leaders))
 	for n, leader := range leaders {
 		if was := r.issued[r.resource.Name][ids[n]].Files[m.Path.Path]; was.Name != "" {
@@ -27,6 +31,7 @@ func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
 			waiting[n] = r.isHeld(ids[n])
 		}
 	}
+	// Then give the remaining leaders the first free candidate on their own hardware.
 	free := p.freeByParent()
 	for n, leader := range leaders {
 		parent := p.parentOf(leader)

@@ -11,13 +11,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// pathDevices returns the devices of a paths entry.
+// pathDevices returns the devices of a paths entry. Each of the entry's paths is called a member.
 //
-// Each of the entry's paths is a member, and one member leads: see [deviceid.Lead]. If that member is a required glob, each of its matches
-// makes a device. The device also gets one match of every other glob, called its partner, and all the members that are no globs.
-// Otherwise there is one device, which has everything.
+// If a required member is a glob, the first such member leads: each of its matches, called a leader, makes a device. That device also gets
+// one match of every other glob, called its partner, and all the members that are no globs. So [/dev/ttyUSB*, /dev/fuse] gives a device for
+// each serial port, and each of them has /dev/fuse too. Without a required glob there is one device, which has everything.
 func (r *resolver) pathDevices(entry *policy.Entry) []Device {
-	members, lacking := r.members(entry.Paths)
+	members, lacking := r.lookUpMembers(entry.Paths)
 	if lacking != "" {
 		return nil
 	}
@@ -37,7 +37,8 @@ func (r *resolver) singleDevice(id string, members []member) []Device {
 		return nil
 	}
 	if !slices.ContainsFunc(d.Files, func(f File) bool { return !f.Common }) {
-		d.Files[0].Common = false // A device must take something, or no holder could keep it from others.
+		// Every file is shared with other devices. Make one the device's own, or no holder could keep the device from others.
+		d.Files[0].Common = false
 	}
 	return []Device{d}
 }
@@ -93,7 +94,8 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 			File: found.File, Placement: m.ContainerPath, ContainerPath: Place(m.ContainerPath, found.Name),
 			Permissions: cmp.Or(m.Permissions, defaultPermissions), Common: m.common,
 		}
-		r.setKey(&file, found.key, m.glob)
+		r.setKey(&file, found.key, m.glob) // A glob's match follows its hardware when the kernel renames it.
+		// A file with a slot is handed over through a symlink of that name, which can be pointed elsewhere later.
 		switch {
 		case found.Type == host.Directory:
 			// Give a directory no slot, since some runtimes do not follow a link to a directory.
@@ -108,7 +110,7 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 		if found.Type == host.Directory {
 			r.addContents(d, file)
 		} else if !m.common {
-			r.describe(d, found.key)
+			r.setSerialAndAddress(d, found.key)
 		}
 	}
 }
@@ -126,7 +128,10 @@ func (r *resolver) addContents(d *Device, dir File) {
 			r.note("%s is left out: %s", link.Name, use)
 		} else if identified {
 			at := path.Join(dir.ContainerPath, strings.TrimPrefix(link.Name, dir.Path))
-			file := File{File: link, Placement: at, ContainerPath: at, Permissions: dir.Permissions, Slot: link.Name, Common: dir.Common, incidental: true}
+			file := File{
+				File: link, Placement: at, ContainerPath: at, Permissions: dir.Permissions,
+				Slot: link.Name, Common: dir.Common, incidental: true,
+			}
 			r.setKey(&file, key, false)
 			d.Files = append(d.Files, file)
 		}
@@ -138,8 +143,8 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 	if len(devices) == 0 || len(paths) == 0 {
 		return
 	}
-	var extras Device
-	members, lacking := r.extraMembers(paths)
+	var extras Device // This only collects the files.
+	members, lacking := r.lookUpExtraMembers(paths)
 	for i := range members {
 		r.addFiles(&extras, &members[i], members[i].matches, false)
 	}
@@ -149,7 +154,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 			d.Disable("lacks the extra path " + lacking)
 		}
 		for _, file := range extras.Files {
-			file.incidental = true
+			file.incidental = true // The file yields to other policies that want its hardware.
 			if !slices.ContainsFunc(d.Files, func(own File) bool { return own.Path == file.Path && own.ContainerPath == file.ContainerPath }) {
 				d.Files = append(d.Files, file)
 			}

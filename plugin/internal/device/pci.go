@@ -20,7 +20,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	index := pciIndex{r.Hardware.PCI()}
 	selected := r.selectFunctions(index, entry.PCI)
 	if len(selected) == 0 {
-		r.noteUnmatched("no PCI function matches %s", r.field(entry))
+		r.noteUnmatched("no PCI function matches %s", r.fieldPath(entry))
 		wantsVFIO := slices.ContainsFunc(entry.PCI.Drivers, func(driver string) bool { return strings.Contains(driver, "vfio") })
 		if wantsVFIO && len(index.Functions) > 0 && len(index.Groups) == 0 {
 			r.noteUnmatched("VFIO cannot bind any function, since %s", noIOMMU)
@@ -28,13 +28,13 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	}
 	devices := make([]Device, 0, len(selected))
 	for _, f := range selected {
-		unit := index.unitOf(f) // This is f, and the functions that must be handed out with it.
-		if reason := vfRefusal(unit); reason != "" {
+		functions := index.withVFIOSiblings(f)
+		if reason := vfRefusal(functions); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
 		} else if len(f.Partitions) > 0 {
 			devices = append(devices, r.partitionDevices(entry, index, f)...)
 		} else {
-			devices = append(devices, r.pciDevice(entry, index, unit))
+			devices = append(devices, r.pciDevice(entry, index, functions))
 		}
 	}
 	return devices
@@ -50,10 +50,10 @@ func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*h
 			vfIndex = -1
 		}
 		switch {
-		case !selector.selects(index, f, vfIndex), !r.hasLinkName(f, p.LinkNames):
-		case p.VDPAType != "" && r.vdpaOf(f).Type != p.VDPAType:
+		case !selector.selects(index, f, vfIndex), !r.hasLinkName(f, p.LinkNames): // Not selected.
+		case p.VDPAType != "" && r.vdpaOf(f).Type != p.VDPAType: // Not selected.
 		case !anyName(p.Drivers, f.Driver):
-			r.resource.Absences[f.Address] = bindingOf(f)
+			r.resource.Absences[f.Address] = describeDriver(f)
 		default:
 			selected = append(selected, f)
 		}
@@ -61,7 +61,8 @@ func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*h
 	return selected
 }
 
-// hasLinkName applies a selector's linkNames. A held function with no link passes, since its holder may have taken the link.
+// hasLinkName applies a selector's linkNames. A held function with no network interface passes, since the interface may have moved into its
+// holder's network namespace.
 func (r *resolver) hasLinkName(f *host.PCIFunction, names []string) bool {
 	if len(names) == 0 || len(f.Links) == 0 && r.isHeld(f.Address) {
 		return true
@@ -71,29 +72,30 @@ func (r *resolver) hasLinkName(f *host.PCIFunction, names []string) bool {
 
 const noIOMMU = "the host has no IOMMU: turn it on in the firmware, and boot with intel_iommu=on on Intel"
 
-func bindingOf(f *host.PCIFunction) string {
+func describeDriver(f *host.PCIFunction) string {
 	if f.Driver == "" {
 		return "has no driver bound"
 	}
 	return "is bound to the driver " + f.Driver
 }
 
-// unitOf returns the unit of f: f itself, followed by the functions that cannot be handed out without it.
-func (x pciIndex) unitOf(f *host.PCIFunction) []*host.PCIFunction {
-	unit := []*host.PCIFunction{f}
+// withVFIOSiblings returns f, followed by the functions that must be handed out with it. VFIO hands over a whole IOMMU group, so if f is
+// bound to VFIO, those are the other functions of its group that are bound to VFIO.
+func (x pciIndex) withVFIOSiblings(f *host.PCIFunction) []*host.PCIFunction {
+	functions := []*host.PCIFunction{f}
 	if f.VFIO && f.IOMMUGroup != "" {
 		for _, sibling := range x.Groups[f.IOMMUGroup] {
 			if sibling != f && sibling.VFIO {
-				unit = append(unit, sibling)
+				functions = append(functions, sibling)
 			}
 		}
 	}
-	return unit
+	return functions
 }
 
-// vfRefusal refuses a unit if one of its functions has virtual functions. It returns the reason, or "".
-func vfRefusal(unit []*host.PCIFunction) string {
-	for i, f := range unit {
+// vfRefusal refuses a function and its VFIO siblings if any of them has virtual functions. It returns the reason, or "".
+func vfRefusal(functions []*host.PCIFunction) string {
+	for i, f := range functions {
 		subject := "it"
 		if i > 0 {
 			subject = f.Address + ", in its IOMMU group,"
@@ -117,31 +119,31 @@ func (r *resolver) vdpaOf(f *host.PCIFunction) host.VDPA {
 	return r.vdpas[f.Address]
 }
 
-// pciDevice returns the device for a unit, named after the first function.
-func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, unit []*host.PCIFunction) Device {
-	lead := unit[0]
-	d := Device{ID: lead.Address, Whole: []hardware.Key{index.Key(lead.Address)}, BySelector: true, pciAddress: lead.Address}
-	if lead.VFIO && lead.IOMMUGroup != "" {
-		d.Whole[0] = index.GroupKey(lead.IOMMUGroup)
-		d.kubeVirt = variable{"PCI_RESOURCE", lead.Address}
+// pciDevice returns the device for a function and its VFIO siblings. It is named after the first function.
+func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, functions []*host.PCIFunction) Device {
+	first := functions[0]
+	d := Device{ID: first.Address, Whole: []hardware.Key{index.Key(first.Address)}, BySelector: true, pciAddress: first.Address}
+	if first.VFIO && first.IOMMUGroup != "" {
+		d.Whole[0] = index.GroupKey(first.IOMMUGroup)
+		d.kubeVirt = variable{"PCI_RESOURCE", first.Address}
 	}
-	if lead.PF != "" || lead.VFIO {
-		d.Shares = 1 // A link can be in one pod, and a group open in one process.
+	if first.PF != "" || first.VFIO {
+		d.Shares = 1 // A VF's interface can be in only one pod, and only one process can open a VFIO group.
 	}
 	// An IP address on a function's link usually means that the host needs it. In two cases the address is there for the holders. A card
 	// that pods share for RDMA keeps its link on the host, where RoCE and IPoIB need an address. An accelerator's own ports stay there too.
 	sharesRDMA := entry.PCI.RDMA && cmp.Or(d.Shares, r.resource.Policy.Spec.SharesOf(entry)) > 1
-	d.needsAddresses = sharesRDMA || strings.HasPrefix(lead.Class, acceleratorClass)
-	if reason := index.unviable(lead); reason != "" {
+	d.needsAddresses = sharesRDMA || strings.HasPrefix(first.Class, acceleratorClass)
+	if reason := index.whyUnusable(first); reason != "" {
 		d.Disable(reason)
 	}
-	r.addFunctions(&d, entry, entry.PCI, unit)
+	r.addFunctions(&d, entry, entry.PCI, functions)
 	switch {
-	case !d.Healthy() || len(d.Files) > 0 || lead.IsNetwork(): // The device is unhealthy already, or has something to hand over.
-	case lead.PF != "" && strings.HasPrefix(lead.Class, displayClass):
+	case !d.Healthy() || len(d.Files) > 0 || first.IsNetwork(): // The device is unhealthy already, or has something to hand over.
+	case first.PF != "" && strings.HasPrefix(first.Class, displayClass):
 		d.Disable("is a GPU's virtual function with no device file: it may lack a vGPU profile")
 	case r.Hardware.HostUse(d.Whole[0]) == "":
-		r.note("the driver %s shows no device file, so containers get only an address", lead.Driver)
+		r.note("the driver %s shows no device file, so containers get only an address", first.Driver)
 	}
 	return d
 }
@@ -155,7 +157,7 @@ const (
 // partitionDevices returns a device for each working partition of a GPU. Each gets only its render node, since the driver
 // ties no other file to one partition.
 func (r *resolver) partitionDevices(entry *policy.Entry, index pciIndex, gpu *host.PCIFunction) (devices []Device) {
-	withoutFiles := *gpu
+	withoutFiles := *gpu // Without Subdirs, addFunctions finds none of the GPU's own device files.
 	withoutFiles.Subdirs = nil
 	for n := range gpu.Partitions {
 		key := index.PartitionKey(gpu, n)
@@ -170,11 +172,11 @@ func (r *resolver) partitionDevices(entry *policy.Entry, index pciIndex, gpu *ho
 	return devices
 }
 
-// unviable says why a container could not use a function, or returns "".
-func (x pciIndex) unviable(f *host.PCIFunction) string {
+// whyUnusable says why a container could not use a function, or returns "".
+func (x pciIndex) whyUnusable(f *host.PCIFunction) string {
 	switch {
 	case f.Driver == "":
-		return bindingOf(f)
+		return describeDriver(f)
 	case !f.VFIO:
 		return ""
 	case len(x.Groups) == 0:
@@ -185,25 +187,24 @@ func (x pciIndex) unviable(f *host.PCIFunction) string {
 	for _, sibling := range x.Groups[f.IOMMUGroup] {
 		// These are the drivers that the kernel lets share a group with VFIO.
 		if !sibling.VFIO && !slices.Contains([]string{"", "pci-stub", "pcieport"}, sibling.Driver) {
-			return fmt.Sprintf("shares IOMMU group %s with %s, which %s", f.IOMMUGroup, sibling.Address, bindingOf(sibling))
+			return fmt.Sprintf("shares IOMMU group %s with %s, which %s", f.IOMMUGroup, sibling.Address, describeDriver(sibling))
 		}
 	}
 	return ""
 }
 
-// port returns the function that has f's physical link: its PF, or itself.
-func (x pciIndex) port(f *host.PCIFunction) *host.PCIFunction {
+// physicalFunctionOf returns the PF of a virtual function, or else f itself. That function has the physical ports.
+func (x pciIndex) physicalFunctionOf(f *host.PCIFunction) *host.PCIFunction {
 	if pf := x.ByAddress[f.PF]; pf != nil {
 		return pf
 	}
 	return f
 }
 
-// linkDown reports whether all the physical ports of a function, or of its PF, are down. The
-// representors of a PF in switchdev mode do not count. It is false if there is no port to see,
-// as when a pod has taken it.
+// linkDown reports whether all the physical ports of a function, or of its PF, are down, and names the first. The representors of a PF in
+// switchdev mode are no physical ports. down is false if no port is visible, as when a pod has taken the interface.
 func (x pciIndex) linkDown(f *host.PCIFunction) (name string, down bool) {
-	ports := slices.DeleteFunc(slices.Clone(x.port(f).Links), func(l host.Link) bool { return l.Representor })
+	ports := slices.DeleteFunc(slices.Clone(x.physicalFunctionOf(f).Links), func(l host.Link) bool { return l.Representor })
 	if len(ports) == 0 || slices.ContainsFunc(ports, func(l host.Link) bool { return l.Up }) {
 		return "", false
 	}

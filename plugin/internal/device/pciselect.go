@@ -13,6 +13,8 @@ import (
 // pciSelector is a valid selector, parsed once for the thousands of functions that it may meet.
 type pciSelector struct {
 	*policy.PCI
+	// addresses is the set of the selector's addresses. parents and roots are its physicalFunctions and rootDevices, each of which names a
+	// PF and perhaps a range of that PF's VFs.
 	addresses      map[string]bool
 	parents, roots []pciname.PhysicalFunction
 }
@@ -33,7 +35,7 @@ func parseParents(texts []string) (parents []pciname.PhysicalFunction) {
 	return parents
 }
 
-// Selects returns a test of whether a valid selector picks a function. The index is that of a virtual function within its parent.
+// Selects returns a test of whether a valid selector picks a function. The test's index is the function's number among its PF's VFs.
 func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, index int) bool {
 	selector := newPCISelector(p)
 	return func(f *host.PCIFunction, index int) bool {
@@ -41,41 +43,42 @@ func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, in
 	}
 }
 
-// selects applies every field but drivers, linkNames and vdpaType. The index is that of f within its parent, or -1.
-func (s pciSelector) selects(x pciIndex, f *host.PCIFunction, index int) bool {
-	if !anyID(s.Vendors, f.Vendor) || !anyID(s.Devices, f.Device) || !s.hasClassOf(f) {
+// selects applies every field but drivers, linkNames and vdpaType. vfIndex is the number of f among its PF's VFs, or -1. The any... helpers
+// pass if their field is not set.
+func (s pciSelector) selects(bus pciIndex, f *host.PCIFunction, vfIndex int) bool {
+	if !anyID(s.PCI.Vendors, f.Vendor) || !anyID(s.PCI.Devices, f.Device) || !s.hasClassOf(f) {
 		return false
 	}
-	if len(s.addresses) > 0 && !s.addresses[f.Address] || !anyName(s.ACPIIndexes, f.ACPIIndex) {
+	if len(s.addresses) > 0 && !s.addresses[f.Address] || !anyName(s.PCI.ACPIIndexes, f.ACPIIndex) {
 		return false
 	}
 	isParent := func(parent pciname.PhysicalFunction) bool {
-		return parent.Includes(index) && x.isParentOf(f, parent.Name)
+		return parent.Includes(vfIndex) && bus.isParentOf(f, parent.Name)
 	}
-	return anyOf(s.parents, isParent) && anyOf(s.roots, isParent) && s.selectsLinkOf(x, f)
+	return anyOf(s.parents, isParent) && anyOf(s.roots, isParent) && s.selectsLinkOf(bus, f)
 }
 
 func (s pciSelector) hasClassOf(f *host.PCIFunction) bool {
-	return anyOf(s.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) })
+	return anyOf(s.PCI.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) })
 }
 
 // selectsLinkOf applies linkTypes, rdma and pKeys.
-func (s pciSelector) selectsLinkOf(x pciIndex, f *host.PCIFunction) bool {
-	if s.RDMA && !f.HasRDMA {
+func (s pciSelector) selectsLinkOf(bus pciIndex, f *host.PCIFunction) bool {
+	if s.PCI.RDMA && !f.HasRDMA {
 		return false
 	}
-	if len(s.PKeys) > 0 && (!anyID(s.PKeys, f.PKey) || !x.hasLinkType(f, "infiniband")) {
+	if len(s.PCI.PKeys) > 0 && (!anyID(s.PCI.PKeys, f.PKey) || !bus.hasLinkType(f, "infiniband")) {
 		return false
 	}
-	return anyOf(s.LinkTypes, func(linkType string) bool { return x.hasLinkType(f, linkType) })
+	return anyOf(s.PCI.LinkTypes, func(linkType string) bool { return bus.hasLinkType(f, linkType) })
 }
 
-// isParentOf reports whether f is a virtual function, and a name is its parent's address or one of that parent's links.
+// isParentOf reports whether f is a virtual function whose PF has the given name, as its PCI address or as a network interface.
 func (x pciIndex) isParentOf(f *host.PCIFunction, name string) bool {
 	if f.PF == "" {
 		return false
 	}
-	return f.PF == name || slices.ContainsFunc(x.port(f).Links, func(l host.Link) bool { return l.Name == name })
+	return f.PF == name || slices.ContainsFunc(x.physicalFunctionOf(f).Links, func(l host.Link) bool { return l.Name == name })
 }
 
 // hasLinkType reports whether any port of a function has a link type. A function shows no link while a pod or VFIO has it, so this falls
@@ -83,10 +86,11 @@ func (x pciIndex) isParentOf(f *host.PCIFunction, name string) bool {
 func (x pciIndex) hasLinkType(f *host.PCIFunction, linkType string) bool {
 	links := f.Links
 	if len(links) == 0 {
-		links = x.port(f).Links
+		links = x.physicalFunctionOf(f).Links
 	}
 	if len(links) > 0 {
 		return slices.ContainsFunc(links, func(l host.Link) bool { return l.Type == linkType })
 	}
-	return linkType == "ether" && strings.HasPrefix(f.Class, "0200") || linkType == "infiniband" && strings.HasPrefix(f.Class, "0207")
+	return linkType == "ether" && strings.HasPrefix(f.Class, "0200") ||
+		linkType == "infiniband" && strings.HasPrefix(f.Class, "0207")
 }

@@ -9,12 +9,15 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// Prefer picks size shares from those available, the required ones among them.
-// It follows the policy's allocation, and stays on one NUMA node where that
-// costs nothing. If too few are available it returns what there is.
+// Prefer answers the kubelet's GetPreferredAllocation: it picks size shares from those available, the required ones among them. If too few
+// are available it returns what there is.
+//
+// It follows the policy's allocation: Pack uses as few devices as it can, and Spread as many. It stays on one NUMA node if that serves the
+// allocation equally well.
 func (r *Resource) Prefer(available, required []string, size int) []string {
-	pools := r.pools(available, required)
+	pools := r.pools(available, required) // Each pool has the free shares of one device.
 	pack := r.Policy.Spec.Allocation == policy.Pack
+	// Pick from all devices first. Then try each NUMA node alone, and compare.
 	unconfined := pick(pools, size-len(required), pack)
 	best := unconfined
 	bestFree := -1 // The free shares on the NUMA node of best, or -1 while best is not confined to one.
@@ -25,6 +28,7 @@ func (r *Resource) Prefer(available, required []string, size int) []string {
 		}
 		choice := pick(local, size-len(required), pack)
 		isAsGood := len(choice.shares) == len(unconfined.shares) && !prefers(pack, unconfined.devices, choice.devices)
+		// Among NUMA nodes that are as good, Pack takes the one with the fewest free shares, and Spread the one with the most.
 		if isAsGood && (bestFree < 0 || prefers(pack, free, bestFree)) {
 			best, bestFree = choice, free
 		}
@@ -127,10 +131,11 @@ func pick(pools []pool, count int, pack bool) choice {
 	return spread(pools, count)
 }
 
-// spread takes each share from the device that has given this request the fewest,
-// and of those from the one that is least in use.
+// spread takes each share from the device that has given this request the fewest shares so far. In a tie, it takes from the device that is
+// least in use.
 func spread(pools []pool, count int) (c choice) {
-	// A turn is one free share, with the counts that its pool would have just before giving that share.
+	// A turn is one free share, with the counts that its pool would have just before giving that share. Sorting the turns by those counts
+	// gives the order in which to take the shares.
 	type turn struct{ taken, inUse, pool int }
 	var turns []turn
 	for i, p := range pools {
@@ -167,8 +172,8 @@ func packed(pools []pool, count int) (c choice) {
 
 func (p *pool) isUntouched() bool { return p.taken == 0 }
 
-// tightestFit returns the smallest pool that has enough shares, or else the first pool. The pools must be in the order of [packed]. Only
-// pools that are as touched or untouched as the first are considered.
+// tightestFit returns the smallest pool that has enough shares, or else the first pool. The pools must be in the order of [packed]. If this
+// request has already taken from the first pool, only pools from which it has taken are considered.
 func tightestFit(pools []pool, shares int) *pool {
 	best := &pools[0]
 	for i := 1; i < len(pools); i++ {

@@ -28,11 +28,11 @@ type Record struct {
 	// Policy and Recovery are the name and the recovery setting of the device's policy.
 	Policy   string          `json:"policy,omitempty"`
 	Recovery policy.Recovery `json:"recovery,omitempty"`
-	// Selection is a hash of the policy's entries.
+	// Selection is a hash of the policy's spec.devices, and Udev is its udev setting.
 	Selection string `json:"selection,omitempty"`
 	Udev      bool   `json:"udev,omitempty"`
 
-	// The rest are those of the [Device].
+	// The remaining fields are copies of those of the [Device], which explains them.
 	Name           string             `json:"name,omitempty"`
 	Hardware       []string           `json:"hardware,omitempty"`
 	Shares         int                `json:"shares"`
@@ -41,11 +41,11 @@ type Record struct {
 	Lead           hardware.Key       `json:"lead,omitzero"`
 	FollowsMatches bool               `json:"changing,omitempty"`
 	USBNames       []hardware.USBName `json:"usbNames,omitempty"`
-	// Files are by slot, or by name for a file that has none.
+	// Files is keyed by each file's slot, or by its name if it has no slot.
 	Files map[string]FileRecord `json:"files,omitempty"`
 }
 
-// FileRecord is a [File] as it last was.
+// FileRecord is a [File] as it last was. The fields without a comment are copies of the File's.
 type FileRecord struct {
 	Name          string       `json:"name,omitempty"`
 	Path          string       `json:"path,omitempty"`
@@ -137,6 +137,7 @@ func USBNamesOf(keys []hardware.Key, known map[string]hardware.USBName) (names [
 	return names
 }
 
+// selectionOf returns [Resource.Selection]: a short hash of a policy's entries.
 func selectionOf(spec *policy.Spec) string {
 	entries, _ := json.Marshal(spec.Devices) // Plain data cannot fail.
 	sum := sha256.Sum256(entries)

@@ -23,14 +23,15 @@ const (
 	MaxShares  = 100_000
 )
 
-// noEntry stands for an entry that overrides nothing.
+// noEntry is an empty entry. It is passed where only the policy's own settings apply, as for the one device of allocation: All.
 var noEntry policy.Entry
 
 // Input is what devices are chosen from. Only Policies and View are required.
 type Input struct {
 	Policies []Policy
 	View     *host.View
-	// Issued lists the devices that have been advertised, by resource and ID. They keep their IDs, names and partners.
+	// Issued lists the devices that earlier syncs have advertised, by resource and ID, and USBNames the names that those syncs gave to USB
+	// devices. With these, devices keep their IDs and their files.
 	Issued   map[string]map[string]Issued
 	USBNames []hardware.USBName
 	// Marks say which disks were last written by holders.
@@ -38,7 +39,7 @@ type Input struct {
 	Cordons []Cordon
 	// CDI is the default for policies that do not say whether to use it.
 	CDI bool
-	// LinkAll gives a slot to every file that is not handed over through CDI.
+	// LinkAll makes containers reach every file through a symlink, unless the file is handed over through CDI.
 	LinkAll bool
 }
 
@@ -77,7 +78,8 @@ func newResource(p Policy, cdi bool) Resource {
 		cdi = *p.Spec.CDI
 	}
 	return Resource{
-		Name: p.Resource(), Policy: p, Selection: selectionOf(&p.Spec), Absences: map[string]string{}, CDI: cdi && p.Spec.API != policy.DRA,
+		Name: p.Resource(), Policy: p, Selection: selectionOf(&p.Spec), Absences: map[string]string{},
+		CDI: cdi && p.Spec.API != policy.DRA,
 	}
 }
 
@@ -111,20 +113,6 @@ type resolver struct {
 	vdpas map[string]host.VDPA
 }
 
-func (r *resolver) note(format string, args ...any) {
-	note := fmt.Sprintf(format, args...)
-	shown := r.resource.Notes[:min(len(r.resource.Notes), maxNotes)] // The rest are only counted.
-	if !slices.Contains(shown, note) {
-		r.resource.Notes = append(r.resource.Notes, note)
-	}
-}
-
-// noteUnmatched notes that an entry matches nothing, unless another entry gives a device: entries are often
-// alternatives, as a Coral's two IDs are.
-func (r *resolver) noteUnmatched(format string, args ...any) {
-	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
-}
-
 // fill first gives every resource the devices that its policy names. Only then does it add their extraPaths and directory contents.
 func (r *resolver) fill(resources []*Resource) {
 	for _, resource := range resources {
@@ -156,7 +144,7 @@ func (r *resolver) addDevices() {
 	}
 	r.unmatched = nil
 	if spec.Allocation == policy.All {
-		devices = []Device{r.all(devices)}
+		devices = []Device{r.mergeIntoOne(devices)}
 		if r.resource.IsDRA() {
 			devices[0].Attributes = r.attributesOf(&Device{ID: deviceid.All}, &noEntry)
 		}
@@ -164,13 +152,13 @@ func (r *resolver) addDevices() {
 	r.ids = make(map[string]bool, len(devices))
 	r.resource.Devices = devices[:0] // Filter in place: each device is read before it is overwritten.
 	for _, d := range devices {
-		r.add(d)
+		r.add(d) // This drops a device whose hardware is taken already.
 	}
 }
 
 // devicesOf returns the devices that an entry would give if there were no other entry or policy.
 func (r *resolver) devicesOf(entry *policy.Entry) []Device {
-	devices := r.spare(r.selectedBy(entry))
+	devices := r.dropHostHardware(r.selectedBy(entry))
 	r.addExtras(devices, entry.ExtraPaths)
 	for i := range devices {
 		d := &devices[i]
@@ -183,33 +171,6 @@ func (r *resolver) devicesOf(entry *policy.Entry) []Device {
 		}
 	}
 	return devices
-}
-
-// finish completes the resource being worked on, once all resources have their hardware.
-func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
-	var keys []hardware.Key
-	for i := range r.resource.Devices {
-		d := &r.resource.Devices[i]
-		keys = append(keys[:0], d.Whole...)
-		for j := range d.Files {
-			file := &d.Files[j]
-			keys = append(keys, file.Key)
-			if linkAll {
-				file.Slot = file.RecordName()
-			}
-			if r.resource.Policy.Spec.Udev {
-				r.addUdev(file)
-			}
-		}
-		d.USBNames, d.Hardware = USBNamesOf(keys, names), hardwareOf(d)
-		r.applyCordons(d)
-	}
-	r.mounts()
-	r.resource.Sort()
-	r.noteOverlaps()
-	if more := len(r.resource.Notes) - maxNotes; more > 0 {
-		r.resource.Notes = append(r.resource.Notes[:maxNotes], fmt.Sprintf("and %d more", more))
-	}
 }
 
 func (r *resolver) selectedBy(entry *policy.Entry) []Device {
@@ -232,8 +193,50 @@ func (r *resolver) selectedBy(entry *policy.Entry) []Device {
 	return r.pathDevices(entry)
 }
 
-// field returns where an entry is in its policy.
-func (r *resolver) field(entry *policy.Entry) string {
+// finish completes the resource being worked on, once all resources have their hardware.
+func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
+	var keys []hardware.Key
+	for i := range r.resource.Devices {
+		d := &r.resource.Devices[i]
+		keys = append(keys[:0], d.Whole...)
+		for j := range d.Files {
+			file := &d.Files[j]
+			keys = append(keys, file.Key)
+			if linkAll {
+				file.Slot = file.RecordName() // A file with a slot gets a symlink.
+			}
+			if r.resource.Policy.Spec.Udev {
+				r.addUdev(file)
+			}
+		}
+		d.USBNames, d.Hardware = USBNamesOf(keys, names), hardwareOf(d)
+		r.applyCordons(d)
+	}
+	r.resolveMounts()
+	r.resource.Sort()
+	r.noteOverlaps()
+	if more := len(r.resource.Notes) - maxNotes; more > 0 {
+		r.resource.Notes = append(r.resource.Notes[:maxNotes], fmt.Sprintf("and %d more", more))
+	}
+}
+
+// note adds a note, for the user to read, to the resource being worked on.
+func (r *resolver) note(format string, args ...any) {
+	note := fmt.Sprintf(format, args...)
+	shown := r.resource.Notes[:min(len(r.resource.Notes), maxNotes)] // The rest are only counted.
+	if !slices.Contains(shown, note) {
+		r.resource.Notes = append(r.resource.Notes, note)
+	}
+}
+
+// noteUnmatched notes that an entry matches nothing, unless another entry gives a device. Entries are often alternatives: a Coral TPU, for
+// example, has one USB ID before its firmware is loaded and another after.
+func (r *resolver) noteUnmatched(format string, args ...any) {
+	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
+}
+
+// fieldPath returns where an entry is in its policy, such as spec.devices[2].
+func (r *resolver) fieldPath(entry *policy.Entry) string {
 	i := 0
 	for &r.resource.Policy.Spec.Devices[i] != entry {
 		i++

@@ -9,22 +9,25 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// This file has what the entries with a selector, such as usb and pci, have in common.
+// This file has what the entries with a selector, such as usb and pci, have in common: matching a selector's fields, and "attaching" the
+// device files of the selected hardware, which means adding them to a Device with their paths in the container.
 
 // anyOf reports whether any value of a selector's field matches. A field that is not set matches everything.
 func anyOf[T any](values []T, matches func(T) bool) bool {
 	return len(values) == 0 || slices.ContainsFunc(values, matches)
 }
 
+// anyID is [anyOf] for a field of hex IDs, such as vendors. sysfs has the hardware's values.
 func anyID(ids []policy.HexID, sysfs ...string) bool {
 	return anyOf(ids, func(id policy.HexID) bool { return slices.ContainsFunc(sysfs, id.Is) })
 }
 
+// anyName is [anyOf] for a field whose values must equal name.
 func anyName[T ~string](names []T, name string) bool {
 	return len(names) == 0 || slices.Contains(names, T(name))
 }
 
-// exposed returns the files that an entry asks for. With no kinds, that is all but storage.
+// exposed returns the files of the kinds that an entry's expose lists. With no kinds, that is all but storage.
 func exposed(files []host.DeviceFile, kinds []policy.NodeKind) []host.DeviceFile {
 	return slices.DeleteFunc(slices.Clone(files), func(file host.DeviceFile) bool {
 		if len(kinds) == 0 {
@@ -49,7 +52,8 @@ func volumes(disks []*host.Disk) (files []host.DeviceFile) {
 // Primary files, which are those that the hardware is mainly used through, are required, and go where the entry's containerPath says.
 // The other files are required only if the entry names their kinds in expose.
 func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.DeviceFile) map[string]string {
-	files = rankForName(entry, files)
+	files = rankForName(entry, files) // If containerPath names one file, only the best candidates for it stay primary.
+	// Reserve the paths of the device's earlier files and of the primary files, so that the other files cannot take them.
 	taken := takenPaths{}
 	for i := range d.Files {
 		taken[d.Files[i].ContainerPath] = true
@@ -68,13 +72,13 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 		case file.Primary:
 			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
 		case exposesAll && r.View.File(file.Name).Refusal != "":
-			// The file cannot be had, and is not required.
+			// Skip the file: it cannot be handed out, and is not required.
 		case !exposesAll && !hasPrimary:
-			// No file that the entry names has the better right to a place. A clash is reported as an error later.
+			// The entry asks only for files that are not primary, so they go where containerPath says. A clash is reported later.
 			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
-		default:
-			if configured, found := taken.claim(entry.ContainerPath, file.Name); found {
-				containerPaths[file.Name] = r.attach(d, file, configured)
+		default: // The file gets a path only if one is free.
+			if placement, found := taken.claim(entry.ContainerPath, file.Name); found {
+				containerPaths[file.Name] = r.attach(d, file, placement)
 			}
 		}
 	}
@@ -84,9 +88,10 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 // takenPaths is the set of paths in a container that have a file.
 type takenPaths map[string]bool
 
-// claim takes a path for the file called name: the one that containerPath gives it, or else its own. It returns containerPath in the first
-// case and "" in the second, and false if both paths are taken.
-func (t takenPaths) claim(containerPath, name string) (configured string, found bool) {
+// claim takes a path for the file called name, and returns the placement to pass to [resolver.attach]. It first tries the path that
+// containerPath gives the file, and returns containerPath. Next it tries the file's path on the host, and returns "". It returns false if
+// both paths are taken.
+func (t takenPaths) claim(containerPath, name string) (placement string, found bool) {
 	if wanted := Place(containerPath, name); !t[wanted] {
 		t[wanted] = true
 		return containerPath, true
@@ -98,27 +103,23 @@ func (t takenPaths) claim(containerPath, name string) (configured string, found 
 	return "", false
 }
 
-// requireFiles disables a device that has none of the files that its entry asks for.
-func requireFiles(d *Device, entry *policy.Entry) {
-	if len(entry.Expose) > 0 && !slices.ContainsFunc(d.Files, func(f File) bool { return !IsHelper(f.Name) }) {
-		d.Disable(fmt.Sprintf("has no device file of the kinds %v: its driver may be unbound", entry.Expose))
+// attach gives a device one of the files that sysfs lists for its hardware, and returns where the container sees it. placement is the
+// policy's containerPath, or "". If the file cannot be handed out, the device is disabled, since it is not what the policy promises.
+func (r *resolver) attach(d *Device, listed host.DeviceFile, placement string) string {
+	if IsHelper(listed.Name) { // A helper, such as /dev/vfio/vfio, always keeps its own path.
+		placement = ""
 	}
-}
-
-// attach gives a device one of its files, and returns where the container sees it. If the file
-// cannot be had, the device is disabled, since it is not what the policy promises. configured is the policy's containerPath, or "".
-func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) string {
-	if IsHelper(own.Name) {
-		configured = ""
+	file := File{
+		File: r.View.File(listed.Name), Placement: placement, ContainerPath: Place(placement, listed.Name),
+		Permissions: defaultPermissions, Slot: listed.Slot,
 	}
-	file := File{File: r.View.File(own.Name), Placement: configured, ContainerPath: Place(configured, own.Name), Permissions: defaultPermissions, Slot: own.Slot}
 	reason := refusal(file.File)
-	if reason == "" && !IsHelper(own.Name) {
+	if reason == "" && !IsHelper(listed.Name) {
 		key, identified := r.Hardware.KeyOf(file.File)
 		// Check that the file is still this hardware's: the bus's list may be out of date, if the hardware cannot be read now.
-		leadsElsewhere := file.SysPath != "" && own.SysPath != "" && file.SysPath != own.SysPath
+		leadsElsewhere := file.SysPath != "" && listed.SysPath != "" && file.SysPath != listed.SysPath
 		if !identified || leadsElsewhere {
-			reason = own.Name + " belongs to other hardware now"
+			reason = listed.Name + " belongs to other hardware now"
 		}
 		// Name a disk's slot after its key, since a disk's rank below its controller is not stable.
 		if key.Ancestor(hardware.Disk).Kind != "" || file.Slot == "" {
@@ -132,4 +133,11 @@ func (r *resolver) attach(d *Device, own host.DeviceFile, configured string) str
 		d.Files = append(d.Files, file)
 	}
 	return file.ContainerPath
+}
+
+// requireFiles disables a device that has none of the files that its entry asks for.
+func requireFiles(d *Device, entry *policy.Entry) {
+	if len(entry.Expose) > 0 && !slices.ContainsFunc(d.Files, func(f File) bool { return !IsHelper(f.Name) }) {
+		d.Disable(fmt.Sprintf("has no device file of the kinds %v: its driver may be unbound", entry.Expose))
+	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file selects the devices that a driver makes on top of other hardware: mediated devices, such as virtual GPUs, and auxiliary
+// devices, such as a NIC's subfunctions.
+
 // mdevDevices returns a device for each mediated device that an entry selects.
 func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
 	all, err := r.View.Mdevs()
@@ -29,15 +32,18 @@ func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
 		}
 	}
 	if len(devices) == 0 {
-		r.noteUnmatched("no mediated device matches %s", r.field(entry))
+		r.noteUnmatched("no mediated device matches %s", r.fieldPath(entry))
 	}
 	return devices
 }
 
 func (r *resolver) mdevDevice(m *host.Mdev) Device {
 	key := r.Hardware.MdevKey(m)
-	d := Device{ID: deviceid.New(m.UUID), Shares: 1, Whole: []hardware.Key{key}, BySelector: true, kubeVirt: variable{"MDEV_PCI_RESOURCE", m.UUID}}
-	r.describe(&d, key)
+	d := Device{
+		ID: deviceid.New(m.UUID), Shares: 1, Whole: []hardware.Key{key}, BySelector: true,
+		kubeVirt: variable{"MDEV_PCI_RESOURCE", m.UUID},
+	}
+	r.setSerialAndAddress(&d, key)
 	d.NUMA = numaOf(r.Hardware.FunctionAbove(m.SysPath))
 	if m.IOMMUGroup == "" {
 		d.Disable("is in no IOMMU group: its VFIO driver is not bound")
@@ -48,8 +54,8 @@ func (r *resolver) mdevDevice(m *host.Mdev) Device {
 	return d
 }
 
-// auxiliaryDevices returns a device for each auxiliary device that an entry selects.
-// Each is taken as a virtual function that has its parent's IDs, driver and NUMA node.
+// auxiliaryDevices returns a device for each auxiliary device that an entry selects. To reuse the code for PCI, it presents each as a
+// virtual function that has its parent's IDs, driver and NUMA node.
 func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 	all, err := r.View.Auxiliaries()
 	if err != nil {
@@ -59,25 +65,29 @@ func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 	selector := newPCISelector(entry.Auxiliary.AsPCI())
 	selected := false
 	for i := range all {
-		a, parent := &all[i], index.ByAddress[all[i].PF]
-		if parent == nil || !slices.Contains(entry.Auxiliary.Types, a.Type) {
+		aux, parent := &all[i], index.ByAddress[all[i].PF]
+		if parent == nil || !slices.Contains(entry.Auxiliary.Types, aux.Type) {
 			continue
 		}
-		f := a.PCIFunction
-		f.Vendor, f.Device, f.Class, f.NUMA, f.Driver = parent.Vendor, parent.Device, parent.Class, parent.NUMA, parent.Driver
-		if !selector.selects(index, &f, a.Number) || !anyName(selector.Drivers, parent.Driver) {
+		asVF := aux.PCIFunction
+		asVF.Vendor, asVF.Device, asVF.Class, asVF.NUMA, asVF.Driver =
+			parent.Vendor, parent.Device, parent.Class, parent.NUMA, parent.Driver
+		if !selector.selects(index, &asVF, aux.Number) || !anyName(selector.PCI.Drivers, parent.Driver) {
 			continue
 		}
 		selected = true
-		d := Device{ID: deviceid.New(a.Address), Shares: 1, Whole: []hardware.Key{r.Hardware.AuxiliaryKey(a)}, BySelector: true, pciAddress: a.PF}
-		if a.Driver == "" {
-			d.Disable(bindingOf(&a.PCIFunction))
+		d := Device{
+			ID: deviceid.New(aux.Address), Shares: 1, Whole: []hardware.Key{r.Hardware.AuxiliaryKey(aux)}, BySelector: true,
+			pciAddress: aux.PF,
 		}
-		r.addFunctions(&d, entry, selector.PCI, []*host.PCIFunction{&f})
+		if aux.Driver == "" {
+			d.Disable(describeDriver(&aux.PCIFunction))
+		}
+		r.addFunctions(&d, entry, selector.PCI, []*host.PCIFunction{&asVF})
 		devices = append(devices, d)
 	}
 	if !selected {
-		r.noteUnmatched("no auxiliary device matches %s", r.field(entry))
+		r.noteUnmatched("no auxiliary device matches %s", r.fieldPath(entry))
 	}
 	return devices
 }

@@ -8,8 +8,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// awaitsUdev reports whether allocation: All must leave a new device alone for now. The kernel makes a device's files
-// before udev makes their links, and another policy's path may name one of those.
+// A policy with allocation: All takes every matching device that no other policy wants. But another policy may want a new stick by a
+// symlink such as /dev/serial/by-id/..., which udev makes a moment after the kernel has made /dev/ttyUSB0. This file makes allocation: All
+// wait for udev, so that it does not take the stick in between.
+
+// awaitsUdev reports whether allocation: All must leave a new device alone for now. r.namedPaths has the other policies' paths and globs.
 func (r *resolver) awaitsUdev(d *Device) bool {
 	if len(r.namedPaths) == 0 || r.isInAll(d) || !r.View.HasUdev() {
 		return false
@@ -22,13 +25,14 @@ func (r *resolver) awaitsUdev(d *Device) bool {
 			return true
 		}
 	}
-	if usb := r.Hardware.USBDevice(d.mainKey()); usb != nil { // A link to a file that is not handed over claims the device too.
-		return slices.ContainsFunc(usb.Char, func(own host.DeviceFile) bool { return r.mayGainLink(r.View.File(own.Name)) })
+	// Check all of a USB device's files: another policy may select it by a link to a file that this entry does not hand over.
+	if usb := r.Hardware.USBDevice(d.mainKey()); usb != nil {
+		return slices.ContainsFunc(usb.Files.Char, func(own host.DeviceFile) bool { return r.mayGainLink(r.View.File(own.Name)) })
 	}
 	return false
 }
 
-// isInAll reports whether the All device of the resource being worked on already has one of a device's files.
+// isInAll reports whether an earlier sync has already put one of a device's files into the resource's single device, "all".
 func (r *resolver) isInAll(d *Device) bool {
 	for _, was := range r.issued[r.resource.Name][deviceid.All].Files {
 		isSame := func(file File) bool { return !file.Common && file.Path == was.Path && file.Key.Is(was.Key) }

@@ -32,7 +32,7 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 			devices = append(devices, r.usbDevice(entry, usb, name.Key(), usb.SysPath))
 		}
 		for _, number := range entry.USB.Interfaces {
-			n := slices.IndexFunc(usb.Interfaces, func(function host.USBInterface) bool { return function.Number == strconv.Itoa(int(number)) })
+			n := slices.IndexFunc(usb.Interfaces, func(iface host.USBInterface) bool { return iface.Number == strconv.Itoa(int(number)) })
 			if n < 0 {
 				r.note("%s has no interface %d", name.Name, number)
 				continue
@@ -41,7 +41,7 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 		}
 	}
 	if !selected {
-		r.noteUnmatched("no USB device matches %s", r.field(entry))
+		r.noteUnmatched("no USB device matches %s", r.fieldPath(entry))
 	}
 	return devices
 }
@@ -55,7 +55,8 @@ func (r *resolver) selectsUSB(s *policy.USB, d *host.USBDevice) bool {
 		anyName(s.Serials, d.Serial) && r.isAtOneOf(s, d)
 }
 
-// isAtOneOf reports whether a device is at one of a selector's ports. Under identity: Port, either name of a socket will do.
+// isAtOneOf reports whether a device is at one of a selector's ports. A USB 3 socket is a port on each of two buses, such as 1-1 and 2-1.
+// Under identity: Port, either of the two will do.
 func (r *resolver) isAtOneOf(s *policy.USB, d *host.USBDevice) bool {
 	if anyName(s.Ports, d.Port) {
 		return true
@@ -66,8 +67,10 @@ func (r *resolver) isAtOneOf(s *policy.USB, d *host.USBDevice) bool {
 // hasChangedProduct reports whether a device that is held has come back as another product of its vendor, as a phone does in
 // its bootloader. The device must have kept its name, and must match the selector in all but product and classes.
 func (r *resolver) hasChangedProduct(s *policy.USB, d *host.USBDevice) bool {
-	was := r.issued[r.resource.Name][deviceid.New(r.Hardware.USBName(d).Name)]
-	if !was.Held || was.Selection != r.resource.Selection || !was.hasVendor(d.Vendor) {
+	was := r.issued[r.resource.Name][deviceid.New(r.Hardware.USBName(d).Name)] // This is the device as it was last advertised.
+	if !was.Held ||
+		was.Selection != r.resource.Selection || // The policy's entries have been edited since.
+		!was.hasVendor(d.Vendor) {
 		return false
 	}
 	// Leave the device to an entry that selects it as it is now.
@@ -79,7 +82,7 @@ func (r *resolver) hasChangedProduct(s *policy.USB, d *host.USBDevice) bool {
 	return anyID(s.Vendors, d.Vendor) && anyName(s.Serials, d.Serial) && anyName(s.Ports, d.Port)
 }
 
-// socketName names a device after its socket. A USB 3 socket is a port on each of two buses, and the lower one names it.
+// socketName names a device after its socket, as in usb@1-1. Of a USB 3 socket's two ports, the lower one names it.
 func (r *resolver) socketName(d *host.USBDevice) string {
 	port := d.Port
 	if peer := r.View.Root().PeerPort(d); peer != "" && text.CompareNatural(peer, port) < 0 {
@@ -89,18 +92,19 @@ func (r *resolver) socketName(d *host.USBDevice) string {
 	return name
 }
 
-// usbDevice returns the device for the USB device or interface at dir.
+// usbDevice returns the device for a whole USB device or for one of its interfaces. key and dir are the key and the sysfs directory of
+// whichever it is.
 func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardware.Key, dir string) Device {
 	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
-	if entry.USB.Identity == policy.ByPort {
-		interfaceSuffix := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name)
+	if entry.USB.Identity == policy.ByPort { // The device stands for whatever is plugged into the socket.
+		interfaceSuffix := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name) // "/if0", or "" for a whole device
 		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+interfaceSuffix), true
 	}
 	var disks []*host.Disk
-	if usb.HasDisks {
+	if usb.Files.HasDisks {
 		disks = r.Hardware.DisksBelow(usb.SysPath)
 	}
-	files := slices.Concat(usb.Char, volumes(disks))
+	files := slices.Concat(usb.Files.Char, volumes(disks))
 	if key.Kind == hardware.Interface {
 		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool {
 			isOfInterface := strings.HasPrefix(file.SysPath, dir+"/")

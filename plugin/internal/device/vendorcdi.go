@@ -11,6 +11,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file serves the devices of a vendor's CDI spec. Such a spec often names the same hardware several times: NVIDIA's has "0" and
+// "GPU-<uuid>" for one GPU, and "all" for every GPU. Only the smallest devices, called parts, should be offered, and each only once.
+
 // cdiDevices returns a device for each one in a vendor's spec that an entry selects. The container runtime hands over
 // what the spec says, so the device has no files of its own; it only takes their hardware.
 func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
@@ -23,33 +26,34 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	for _, fault := range faults {
 		r.note("%v", fault)
 	}
-	selected := slices.DeleteFunc(all, func(c host.CDIDevice) bool {
+	selected := slices.DeleteFunc(all, func(cdi host.CDIDevice) bool {
 		return !anyOf(entry.CDI.Names, func(pattern policy.Text) bool {
-			matched, _ := path.Match(string(pattern), c.Name)
+			matched, _ := path.Match(string(pattern), cdi.Name)
 			return matched
 		})
 	})
 	parts, others := smallestParts(selected)
 	common := commonFiles(parts)
-	// sharedFaults maps a spec to the contradiction in the edits that all its devices share, or to "".
+	// A spec also has edits that apply to all of its devices. sharedFaults caches, by spec, how the host differs from those, or "".
 	sharedFaults := map[string]string{}
-	for _, c := range slices.Concat(parts, others) { // The first to ask for some hardware gets it.
-		d := Device{ID: deviceid.New("cdi:" + kind + "/" + c.Name), VendorCDI: kind + "=" + c.Name, BySelector: true}
-		for _, node := range c.Own.Nodes {
+	// Put the parts first. The first device to ask for some hardware gets it, so the other names for that hardware are dropped later.
+	for _, cdi := range slices.Concat(parts, others) {
+		d := Device{ID: deviceid.New("cdi:" + kind + "/" + cdi.Name), VendorCDI: kind + "=" + cdi.Name, BySelector: true}
+		for _, node := range cdi.Own.Nodes {
 			r.takeVendorFile(&d, node.Path, common[node.Path])
 		}
-		if _, cached := sharedFaults[c.Spec]; !cached {
-			sharedFaults[c.Spec] = r.contradiction(c.Shared)
+		if _, cached := sharedFaults[cdi.Spec]; !cached {
+			sharedFaults[cdi.Spec] = r.contradiction(cdi.Shared)
 		}
-		if fault := cmp.Or(r.contradiction(c.Own), sharedFaults[c.Spec]); fault != "" {
+		if fault := cmp.Or(r.contradiction(cdi.Own), sharedFaults[cdi.Spec]); fault != "" {
 			// Block rather than disable, since a running container already has what it needs.
-			d.Block("has an outdated spec, " + c.Spec + ": " + fault)
+			d.Block("has an outdated spec, " + cdi.Spec + ": " + fault)
 		}
 		d.Whole = append(d.Whole, hardware.Key{Kind: hardware.CDI, Name: d.VendorCDI})
 		devices = append(devices, d)
 	}
 	if len(devices) == 0 {
-		r.noteUnmatched("no CDI device matches %s", r.field(entry))
+		r.noteUnmatched("no CDI device matches %s", r.fieldPath(entry))
 	}
 	return devices
 }
@@ -75,7 +79,8 @@ func (r *resolver) contradiction(edits host.CDIEdits) string {
 	return ""
 }
 
-// takeVendorFile gives a device the hardware of one of the files in its spec, or disables the device if that hardware is not there.
+// takeVendorFile gives a device the hardware of one of the files in its spec, or disables the device if that hardware is not there. common
+// says that several devices share the file on purpose.
 func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 	file := r.View.File(name)
 	if file.Missing {
@@ -89,7 +94,7 @@ func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 		d.common = append(d.common, key)
 	default:
 		d.Whole = append(d.Whole, key)
-		r.describe(d, key)
+		r.setSerialAndAddress(d, key)
 	}
 }
 
@@ -97,7 +102,7 @@ func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 // part, so it is a further name for that part, or a group such as "all".
 func smallestParts(devices []host.CDIDevice) (parts, others []host.CDIDevice) {
 	count := countFiles(devices)
-	byRarestFile := map[string][]host.CDIDevice{} // This spares comparing every pair.
+	byRarestFile := map[string][]host.CDIDevice{} // Each part is listed under its rarest file, which spares comparing every pair.
 	slices.SortStableFunc(devices, func(a, b host.CDIDevice) int { return len(a.Own.Nodes) - len(b.Own.Nodes) })
 	for _, d := range devices {
 		if containsPart(d, byRarestFile) {

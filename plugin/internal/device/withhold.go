@@ -13,20 +13,21 @@ import (
 // This file keeps the hardware that the host depends on away from pods. It also keeps disks that may have somebody's data out of pools,
 // which are entries that take disks without naming them.
 
-// withhold records why the hardware that would have an ID is not offered.
+// withhold records why some hardware is not offered. id is the ID that its device would have, and name is what the note calls it.
 func (r *resolver) withhold(id, name, reason string) {
 	r.resource.Absences[id] = "is not offered: " + reason
 	r.note("%s is not offered: %s", name, reason)
 }
 
-// spare returns the devices that the host can spare. It keeps all devices of paths entries, since [resolver.match] has checked their files.
-func (r *resolver) spare(devices []Device) []Device {
+// dropHostHardware removes the devices whose hardware the host depends on. It keeps all devices of paths entries, since
+// [resolver.checkMatch] has checked their files.
+func (r *resolver) dropHostHardware(devices []Device) []Device {
 	return slices.DeleteFunc(devices, func(d Device) bool {
 		if !d.BySelector {
 			return false
 		}
 		hostUse := r.Hardware.HostUse
-		if d.needsAddresses {
+		if d.needsAddresses { // Its interfaces have IP addresses for the sake of pods, so an address shows no use by the host.
 			hostUse = r.Hardware.HostUseBeyondAddresses
 		}
 		for _, u := range d.Uses() {
@@ -45,8 +46,8 @@ func (f Finder) hostUses(file host.File) bool {
 	return f.Hardware.HostUse(key) != ""
 }
 
-// sparesContent reports whether one of the files in a directory may be handed out, and notes the reason if not.
-func (r *resolver) sparesContent(file host.File, key hardware.Key, all []host.File) bool {
+// mayOfferContent reports whether one of the files in a directory may be handed out, and notes the reason if not.
+func (r *resolver) mayOfferContent(file host.File, key hardware.Key, all []host.File) bool {
 	reason := r.unnamedRefusal(file, key, all)
 	if reason != "" {
 		r.note("%s is left out: %s", file.Name, reason)
@@ -54,8 +55,8 @@ func (r *resolver) sparesContent(file host.File, key hardware.Key, all []host.Fi
 	return reason == ""
 }
 
-// unnamedRefusal says why a file that a glob or a directory leads to is not handed out, or returns "". all lists every file that the same
-// glob or directory leads to.
+// unnamedRefusal says why a file that the policy does not name, but reaches through a glob or a directory, is not handed out. It returns ""
+// if the file may be. all lists every file that the same glob or directory leads to.
 func (r *resolver) unnamedRefusal(file host.File, key hardware.Key, all []host.File) string {
 	if reason := cmp.Or(r.Hardware.HostUse(key), r.ambiguity(key)); reason != "" {
 		return reason
@@ -93,8 +94,8 @@ func (r *resolver) holds(key hardware.Key) bool {
 	return false
 }
 
-// holdingsOf returns the hardware that holders may write to. It leaves out hardware that a plain path names: a monitor may hold a disk by
-// its path while others use the disk.
+// holdingsOf returns the hardware that holders may write to, so that data which they leave on a disk is known to be a pod's. It leaves out
+// hardware that a plain path names: a monitoring pod may hold a disk by its path while others write to the disk.
 func holdingsOf(in Input) (holdings []hardware.Holding) {
 	hasPool := map[string]bool{}
 	for i := range in.Policies {
@@ -118,9 +119,9 @@ func (d *Issued) writable() (keys []hardware.Key) {
 	for _, file := range d.Files {
 		switch {
 		case !strings.Contains(file.Permissions, "w"): // The holder cannot write to this file.
-		case file.Key.Kind == hardware.Path: // A directory's contents are in Whole.
+		case file.Key.Kind == hardware.Path: // This is a directory. The hardware of its contents is in d.Whole.
 			keys = append(keys, d.Whole...)
-		case file.Pinned || file.Key.Is(d.Lead):
+		case file.Pinned || file.Key.Is(d.Lead): // The file came from a selector or a glob.
 			keys = append(keys, file.Key)
 		}
 	}

@@ -7,9 +7,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// pollMounts sends a change each time that the kernel wakes the pollers of a mount table or
-// of /proc/swaps. It returns at once for a file that is missing or cannot be polled: the slow
-// timer covers for that.
+// pollMounts sends a change whenever a mount table or /proc/swaps changes, which the kernel signals through poll(2). It returns at once for
+// a file that is missing or cannot be polled: the periodic scan then finds the changes.
 func pollMounts(ctx context.Context, table string, changes chan<- host.Change) {
 	file, err := os.Open(table)
 	if err != nil {

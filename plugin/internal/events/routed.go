@@ -7,8 +7,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Routed collects the links that have gained a single address (a /32 or /128), or a route that is not a default one. Pods and Services
-// cause such events all the time, so the events are no [host.Change]: the caller decides whether a link matters.
+// Routed collects the links (network interfaces) that have gained a single address (a /32 or /128), or a route that is not a default one.
+// Pods and Services cause such events all the time, so they do not count as a [host.Change], which would start a sync. The caller looks at
+// the links instead, and syncs only if one of them was thought to be unused.
 type Routed struct {
 	added   latest.Signal
 	mu      sync.Mutex
@@ -35,6 +36,6 @@ func (r *Routed) Take() []string {
 	indexes := r.indexes
 	r.indexes = map[uint32]bool{}
 	r.mu.Unlock()
-	names, _ := host.LinkNames(indexes) // The slow timer covers for a failure.
+	names, _ := host.LinkNames(indexes) // After a failure, the next periodic scan finds the change.
 	return names
 }

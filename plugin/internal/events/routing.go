@@ -8,6 +8,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file reads the kernel's rtnetlink messages about links (network interfaces), addresses and routes. A busy node gets them for every
+// pod and Service, so only those that may affect the host's own networking become a [host.Change]. For the lesser ones, [Routed] only
+// collects the link.
+
 // Offsets in a routing message.
 const (
 	typeOffset = 4 // nlmsghdr.nlmsg_type
@@ -20,7 +24,7 @@ const (
 // classify returns the change that the rtnetlink messages of one datagram stand for.
 func (r *Routed) classify(data []byte) (change host.Change) {
 	for len(data) >= unix.SizeofNlMsghdr {
-		size := binary.NativeEndian.Uint32(data)
+		size := binary.NativeEndian.Uint32(data) // nlmsghdr.nlmsg_len
 		if size < unix.SizeofNlMsghdr || uint64(size) > uint64(len(data)) {
 			break
 		}
@@ -83,7 +87,7 @@ func classifyLink(body []byte) host.Change {
 	kind := unix.ByteSliceToString(attribute(info, unix.IFLA_INFO_KIND))
 	isLoopback := binary.NativeEndian.Uint32(body[linkFlagsOffset:])&unix.IFF_LOOPBACK != 0
 	switch {
-	case kind == "veth", kind == "netkit":
+	case kind == "veth", kind == "netkit": // A pod's link.
 		return 0
 	case kind == "" && !isLoopback, kind == "ipoib": // Hardware links have no kind, except InfiniBand's.
 		return host.ChangeNetwork | host.ChangePCI
@@ -91,7 +95,7 @@ func classifyLink(body []byte) host.Change {
 	return host.ChangeNetwork
 }
 
-// attribute returns the value of the wanted attribute in a run of rtattrs, or nil.
+// attribute returns the value of the wanted attribute in a run of rtattrs, or nil. Each starts with its size and its type, of 16 bits each.
 func attribute(data []byte, wanted uint16) []byte {
 	for len(data) >= unix.SizeofRtAttr {
 		size := int(binary.NativeEndian.Uint16(data))
@@ -115,7 +119,7 @@ func after(data []byte, size int) []byte {
 // withoutBulkRoutes returns a socket filter that drops the announcements of deleted routes, and of routes that a BGP daemon adds: on a
 // node that speaks BGP, they would overflow the queue. The filter always keeps default routes, whose prefix has length 0.
 func withoutBulkRoutes() []unix.SockFilter {
-	// A filter loads in network byte order what netlink writes in the host's.
+	// netlink writes in the host's byte order, but a filter loads in network byte order. swapped returns n as the filter will see it.
 	swapped := func(n uint16) uint32 {
 		return uint32(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, n)))
 	}

@@ -13,7 +13,7 @@ import (
 const (
 	// maxMessage is several times the size of a uevent or a link's announcement.
 	maxMessage = 16 << 10
-	// queueSize is asked for; the kernel gives no more than net.core.rmem_max.
+	// queueSize is the receive buffer that is asked for. The kernel gives no more than net.core.rmem_max.
 	queueSize = 1 << 20
 )
 
@@ -72,7 +72,8 @@ func (s *socket) drain(ctx context.Context, fd int, buffer []byte, changes chan<
 		change, err := s.receive(fd, buffer)
 		switch {
 		case errors.Is(err, unix.ENOBUFS):
-			// The kernel reports an overflow once, and drops messages until the queue is empty. Report ChangeAll only then.
+			// Messages were lost. The kernel says so once, but goes on dropping messages until the queue is empty. So report
+			// ChangeAll only when it is empty.
 			overflowed = true
 		case errors.Is(err, unix.EAGAIN) && overflowed:
 			change, overflowed = host.ChangeAll, false

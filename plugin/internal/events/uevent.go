@@ -20,7 +20,7 @@ func classifyUevent(message []byte) host.Change {
 			subsystem = value
 		}
 	}
-	var bus host.Change
+	var bus host.Change // The bus that the device is on, or 0.
 	switch {
 	case bytes.Contains(path, []byte("/usb")):
 		bus = host.ChangeUSB
@@ -30,7 +30,7 @@ func classifyUevent(message []byte) host.Change {
 
 	switch string(subsystem) {
 	case "pci":
-		return host.ChangePCI | host.ChangeNetwork // A link's features count its VFs.
+		return host.ChangePCI | host.ChangeNetwork // The features of a network interface include its number of VFs.
 	case "usb":
 		return host.ChangeUSB
 	case "vfio", "iommu", "mdev", "auxiliary", "vdpa":
@@ -44,7 +44,7 @@ func classifyUevent(message []byte) host.Change {
 		return bus | host.ChangeStorage
 	case "module":
 		return host.ChangeModules
-	case "misc": // kvm
+	case "misc": // The module kvm makes /dev/kvm, a misc device.
 		return bus | host.ChangeModules
 	case "cpu":
 		return host.ChangeCPU

@@ -7,10 +7,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// The kernel's name for a disk, such as sda, depends on the order of discovery. This file gives each disk a key that stays the same, and
+// finds the disks that a device file leads to.
+
 // diskIndex maps disks to their keys, and back.
 type diskIndex struct {
 	keys  map[*host.Disk]Key
-	byKey map[id][]*host.Disk
+	byKey map[mapKey][]*host.Disk
 }
 
 func (r *Resolver) diskIndex() *diskIndex {
@@ -18,20 +21,20 @@ func (r *Resolver) diskIndex() *diskIndex {
 		return r.disks
 	}
 	disks, _ := r.view.Disks() // On an error these are the last known.
-	x := &diskIndex{make(map[*host.Disk]Key, len(disks)), make(map[id][]*host.Disk, len(disks))}
+	x := &diskIndex{make(map[*host.Disk]Key, len(disks)), make(map[mapKey][]*host.Disk, len(disks))}
 	for i := range disks {
 		d := &disks[i]
 		if key, known := r.identifyDisk(d); known {
 			x.keys[d] = key
-			x.byKey[key.id()] = append(x.byKey[key.id()], d)
+			x.byKey[key.mapKey()] = append(x.byKey[key.mapKey()], d)
 		}
 	}
 	r.disks = x
 	return x
 }
 
-// identifyDisk names a disk after its WWID or serial number, as in disk:naa.5000c5000000aa01, and failing that after its place.
-// It returns false while the USB device above the disk has not been read.
+// identifyDisk names a disk after its WWID or serial number, as in disk:naa.5000c5000000aa01, and failing that after the port that it is
+// attached to. It returns false while the USB device above the disk has not been read.
 func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	controller := d.Controllers[0]
 	anchor := host.AnchorOf(controller) // The sysfs directory of the USB device or PCI function above it, or "".
@@ -46,12 +49,13 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	case parent.Kind == USB && (name == "" || bridgeHasSerial):
 		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
 		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/") // disk:usb:0001/0:0:0/<WWID, if any>
-	case name == "" && isVirtual(d.SysPath):
+	case name == "" && isVirtual(d.SysPath): // A loop device or the like has only its device number.
 		return Key{Kind: Number, Name: string(host.Block) + " " + d.Number}, true // block 7:0
 	case name == "":
 		name = strings.Trim(parent.Name+"/"+placeOf(controller, anchor), "/") // disk:0000:00:10.0/0:1:0
 	}
-	if path.Base(path.Dir(controller)) == "nvme" { // An NVMe controller's file gives access to all its namespaces.
+	// An NVMe controller's file, such as /dev/nvme0, gives access to all its disks (namespaces). So make the disk a part of that file.
+	if path.Base(path.Dir(controller)) == "nvme" {
 		parent = parent.child(File, parent.Name+"/nvme")
 	}
 	return parent.child(Disk, "disk:"+name), known
@@ -64,7 +68,7 @@ func placeOf(controller, anchor string) string {
 	below := strings.TrimPrefix(strings.TrimPrefix(controller, anchor), "/sys/devices")
 	for part := range strings.SplitSeq(below, "/") {
 		switch stem := host.Stem(part); { // A stem is a name without its digits.
-		case stem == ":::": // Drop the host's number from the start of a SCSI address.
+		case stem == ":::": // A SCSI address such as 2:0:1:0. Drop the SCSI host's number from its start.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
 		case part == "", stem == "host", stem == "target::", stem == "virtio": // Skip the steps that are numbered in order of discovery.
@@ -108,14 +112,14 @@ func (r *Resolver) DisksOf(file host.File) []*host.Disk {
 		if d := r.view.DiskPlaces().ByVolume[file.SysPath]; d != nil {
 			return []*host.Disk{d}
 		}
-	case path.Base(dir) == "scsi_generic" || path.Base(dir) == "bsg":
+	case path.Base(dir) == "scsi_generic" || path.Base(dir) == "bsg": // A file such as /dev/sg0 sends commands to a SCSI unit.
 		return r.DisksBelow(path.Dir(dir))
-	case path.Base(dir) == "nvme":
+	case path.Base(dir) == "nvme": // An NVMe controller, such as /dev/nvme0.
 		return r.DisksBelow(file.SysPath)
-	case strings.HasSuffix(file.SysPath, "rpmb"): // It is below its card, or below that card's disk.
+	case strings.HasSuffix(file.SysPath, "rpmb"): // An eMMC's replay-protected area lies below the eMMC, or below the eMMC's disk.
 		card, _, _ := strings.Cut(dir, "/block/")
 		return r.DisksBelow(card)
-	case host.Stem(file.SysPath) == "ngn": // ng0n1 is beside nvme0n1.
+	case host.Stem(file.SysPath) == "ngn": // ng0n1 is the character device of the NVMe disk nvme0n1, and lies beside it.
 		if d := r.view.DiskPlaces().ByVolume[dir+"/nvme"+strings.TrimPrefix(path.Base(file.SysPath), "ng")]; d != nil {
 			return []*host.Disk{d}
 		}
@@ -146,5 +150,5 @@ func (r *Resolver) disksWithKeyOf(key Key) []*host.Disk {
 	if disk.Kind == "" {
 		return nil
 	}
-	return r.diskIndex().byKey[disk.id()]
+	return r.diskIndex().byKey[disk.mapKey()]
 }

@@ -7,15 +7,19 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file decides whether the host needs a piece of hardware: whether a pod that held it could reach a mounted disk, mounted flash or a
+// network interface in use. The reach can be indirect. /dev/nvme0, for example, controls every disk below its directory in sysfs.
+
 // HostUse says why the host depends on the hardware with a key, or on something that can be reached through it. It returns ""
 // if the host can spare it. The key of a whole USB device always gives "", since a container gets only the device's files.
 func (r *Resolver) HostUse(key Key) string { return r.hostUse(key, r.view.LinkUse) }
 
-// HostUseBeyondAddresses is [Resolver.HostUse] for hardware whose links have addresses for the sake of its holders.
+// HostUseBeyondAddresses is like [Resolver.HostUse], but a network interface counts as used only if a default route depends on it. It is
+// for hardware such as a shared RDMA card, whose interface has an IP address on the host only because pods need that.
 func (r *Resolver) HostUseBeyondAddresses(key Key) string { return r.hostUse(key, r.view.UplinkUse) }
 
 func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
-	dir := r.reachOf(key) // All that is below this sysfs directory is in a holder's hands.
+	dir := r.dirControlledByKey(key)
 	for _, disk := range r.disksReached(key, dir) {
 		if use := r.view.DiskUse(disk); use != "" {
 			return use
@@ -33,13 +37,13 @@ func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
 	return linkUse(dir)
 }
 
-// reachOf returns the sysfs directory below which a holder of a key controls everything, or "".
-func (r *Resolver) reachOf(key Key) string {
-	if dir := r.controlledDirs[key.id()]; dir != "" {
+// dirControlledByKey returns the sysfs directory below which a holder of a key controls everything, or "".
+func (r *Resolver) dirControlledByKey(key Key) string {
+	if dir := r.controlledDirs[key.mapKey()]; dir != "" {
 		return dir
 	}
-	if key.isVolume() {
-		if disks := r.diskIndex().byKey[key.id()]; len(disks) > 0 {
+	if key.isVolume() { // A disk on raw flash, such as mtdblock3, counts as its whole chip.
+		if disks := r.diskIndex().byKey[key.mapKey()]; len(disks) > 0 {
 			return r.view.FlashChip(disks[0].Name)
 		}
 	}
@@ -51,15 +55,15 @@ func (r *Resolver) reachOf(key Key) string {
 	case Auxiliary:
 		return r.auxiliaryDirs()[key.Name]
 	case File:
-		return r.usbReachOf(key)
-	default: // A disk is found by its key, and nothing else has a disk or a link in it.
+		return r.dirControlledByUSBFile(key)
+	default: // disksReached finds a disk by its key. No other kind of hardware contains a disk or a network interface.
 	}
 	return ""
 }
 
-// usbReachOf returns the sysfs directory that a USB file controls. The raw file controls the whole device. Any other file controls its
-// interface, as a modem's control port does.
-func (r *Resolver) usbReachOf(key Key) string {
+// dirControlledByUSBFile returns the sysfs directory that a USB device's file controls, or "". The raw file, under /dev/bus/usb, controls
+// the whole device. Any other file controls its USB interface, as a modem's control port does.
+func (r *Resolver) dirControlledByUSBFile(key Key) string {
 	d := r.USBDevice(key)
 	if d == nil {
 		return ""
@@ -68,28 +72,16 @@ func (r *Resolver) usbReachOf(key Key) string {
 	if key.Parent.Kind == USB && key.Is(name.FileKey("raw")) {
 		return d.SysPath
 	}
-	for _, function := range d.Interfaces {
-		if key.Parent.Kind == Interface && key.Parent.Is(name.InterfaceKey(function.Number)) {
-			return function.SysPath
+	for _, iface := range d.Interfaces {
+		if key.Parent.Kind == Interface && key.Parent.Is(name.InterfaceKey(iface.Number)) {
+			return iface.SysPath
 		}
 	}
 	return ""
 }
 
-// auxiliaryDirs returns the sysfs directories of the auxiliary devices, by the names of their keys.
-func (r *Resolver) auxiliaryDirs() map[string]string {
-	if r.auxiliaries == nil {
-		all, _ := r.view.Auxiliaries() // On an error these are the last known.
-		r.auxiliaries = map[string]string{}
-		for i := range all {
-			r.auxiliaries[r.AuxiliaryKey(&all[i]).Name] = all[i].SysPath
-		}
-	}
-	return r.auxiliaries
-}
-
-// controlledDir returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
-func (r *Resolver) controlledDir(file host.File) string {
+// dirControlledByFile returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
+func (r *Resolver) dirControlledByFile(file host.File) string {
 	if file.Type != host.Char || file.SysPath == "" {
 		return ""
 	}
@@ -98,13 +90,13 @@ func (r *Resolver) controlledDir(file host.File) string {
 		return chip
 	}
 	switch class := path.Base(dir); {
-	case host.IsRootHub(name), class == "nvme":
+	case host.IsRootHub(name), class == "nvme": // A USB bus or an NVMe controller.
 		return file.SysPath
-	// A tty may carry a PPP link. For a tty on USB, usbReachOf covers the whole interface instead.
+	// A tty may carry a PPP link. For a tty on USB, dirControlledByUSBFile covers the whole interface instead.
 	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))):
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
-		return r.scsiReach(path.Dir(dir))
+		return r.dirControlledBySCSIFile(path.Dir(dir))
 	case strings.HasSuffix(name, "rpmb"): // An eMMC's replay-protected area counts as its whole card.
 		card, _, _ := strings.Cut(dir, "/block/")
 		return card
@@ -116,9 +108,10 @@ func (r *Resolver) controlledDir(file host.File) string {
 	return ""
 }
 
-// scsiReach returns what the generic file of a SCSI unit or transport controls. A RAID controller, an enclosure and
-// the units that manage a UFS chip, such as its RPMB, act on all disks of their SCSI host.
-func (r *Resolver) scsiReach(unit string) string {
+// dirControlledBySCSIFile returns the sysfs directory that a file such as /dev/sg0 controls, given the directory of its SCSI unit or
+// transport. That is usually the unit itself. But a RAID controller, an enclosure and the units that manage a UFS flash chip act on all the
+// disks of their SCSI host, so for those it is the directory of that host.
+func (r *Resolver) dirControlledBySCSIFile(unit string) string {
 	const raid, enclosure, wellKnown = "12", "13", "30" // SCSI peripheral device types
 	if len(r.DisksBelow(unit)) > 0 {
 		return unit
@@ -134,7 +127,8 @@ func (r *Resolver) scsiReach(unit string) string {
 	return unit
 }
 
-// disksReached returns the disks below dir, and every path to the disk that a key is part of.
+// disksReached returns the disks below the sysfs directory dir, and the disk that key is part of. If the host has several paths to that
+// disk, it returns all of them.
 func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 	if dir != "" {
 		disks = append(disks, r.view.DiskPlaces().Behind[dir]...)
@@ -143,15 +137,27 @@ func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 		if !k.isVolume() {
 			continue
 		}
-		for _, disk := range r.diskIndex().byKey[k.id()] {
+		for _, disk := range r.diskIndex().byKey[k.mapKey()] {
 			disks = append(disks, disk)
-			// An eMMC's general-purpose area also counts as its card.
+			// An eMMC's general-purpose area is a disk that lies below the eMMC's main disk. It counts as the main disk too.
 			if card := r.view.DiskPlaces().ByVolume[disk.Controllers[0]]; card != nil {
 				disks = append(disks, card)
 			}
 		}
 	}
 	return disks
+}
+
+// auxiliaryDirs returns the sysfs directories of the auxiliary devices, by the names of their keys.
+func (r *Resolver) auxiliaryDirs() map[string]string {
+	if r.auxiliaries == nil {
+		all, _ := r.view.Auxiliaries() // On an error these are the last known.
+		r.auxiliaries = map[string]string{}
+		for i := range all {
+			r.auxiliaries[r.AuxiliaryKey(&all[i]).Name] = all[i].SysPath
+		}
+	}
+	return r.auxiliaries
 }
 
 // isVolume reports whether the key is that of a disk or partition.

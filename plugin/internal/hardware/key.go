@@ -12,7 +12,7 @@ import (
 // Kind is a kind of hardware. Its values are stored in the ledger.
 type Kind string
 
-// The kinds, with the names that they have.
+// The kinds, each with an example of a key's name.
 const (
 	USB          Kind = "usb"           // usb:0001
 	Interface    Kind = "usb-interface" // usb:0001/if0
@@ -42,8 +42,8 @@ func NumberKey(t host.FileType, major, minor uint32) Key {
 	return Key{Kind: Number, Name: fmt.Sprintf("%s %d:%d", t, major, minor)}
 }
 
-// Is reports whether two keys are the same hardware. A disk is the same on any controller.
-func (k Key) Is(other Key) bool { return k.id() == other.id() }
+// Is reports whether two keys are the same hardware. It ignores their parents, so a disk is the same on any controller.
+func (k Key) Is(other Key) bool { return k.mapKey() == other.mapKey() }
 
 // Stable reports whether the key stays with its hardware when the kernel renames or renumbers it.
 func (k Key) Stable() bool { return k.Kind != "" && k.Kind != Number && k.Kind != Path }
@@ -67,6 +67,7 @@ func (k Key) Ancestor(kind Kind) Key {
 	return Key{}
 }
 
+// child returns the key of a part of k. If k is the zero Key, the result has no parent.
 func (k Key) child(kind Kind, name string) Key {
 	if k.Kind == "" {
 		return Key{Kind: kind, Name: name}
@@ -74,27 +75,28 @@ func (k Key) child(kind Kind, name string) Key {
 	return Key{Kind: kind, Name: name, Parent: &k}
 }
 
-type id struct {
+// mapKey is a Key without its Parent pointer, so that keys of the same hardware are equal.
+type mapKey struct {
 	kind Kind
 	name string
 }
 
-func (k Key) id() id { return id{k.Kind, k.Name} }
+func (k Key) mapKey() mapKey { return mapKey{k.Kind, k.Name} }
 
-// Index files values under keys. The zero Index is empty.
+// Index stores values under keys, and finds the values whose keys overlap a given key. The zero Index is empty.
 type Index[T any] struct {
-	// at maps a key to the values filed under that key. below maps a key to the values filed under its parts.
-	at, below map[id][]T
+	// at maps a key to the values stored under that key. below maps a key to the values stored under its parts.
+	at, below map[mapKey][]T
 }
 
-// Add files a value under a key.
+// Add stores a value under a key.
 func (x *Index[T]) Add(key Key, value T) {
 	if x.at == nil {
-		x.at, x.below = map[id][]T{}, map[id][]T{}
+		x.at, x.below = map[mapKey][]T{}, map[mapKey][]T{}
 	}
-	into := x.at
+	into := x.at // The key itself goes into at, and all of its ancestors into below.
 	for k := range key.Lineage() {
-		into[k.id()] = append(into[k.id()], value)
+		into[k.mapKey()] = append(into[k.mapKey()], value)
 		into = x.below
 	}
 }
@@ -104,7 +106,7 @@ func (x *Index[T]) Add(key Key, value T) {
 // group and its functions. Two parts of one thing do not overlap.
 func (x *Index[T]) Overlapping(key Key) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		each := func(values []T) bool {
+		yieldAll := func(values []T) bool {
 			for _, value := range values {
 				if !yield(value) {
 					return false
@@ -113,10 +115,10 @@ func (x *Index[T]) Overlapping(key Key) iter.Seq[T] {
 			return true
 		}
 		for k := range key.Lineage() {
-			if !each(x.at[k.id()]) {
+			if !yieldAll(x.at[k.mapKey()]) {
 				return
 			}
 		}
-		each(x.below[key.id()])
+		yieldAll(x.below[key.mapKey()])
 	}
 }

@@ -14,7 +14,7 @@ const (
 	maxItemFiles  = 16
 )
 
-// Item is a USB device, a PCI function or a disk. Its other fields are those of the API's Hardware.
+// Item is a USB device, a PCI function or a disk, as NodeDevices lists it. The fields after Key are those of the API's Hardware type.
 type Item struct {
 	Key                     Key
 	Name, Bus, Place        string
@@ -23,8 +23,8 @@ type Item struct {
 	HostUse                 string
 }
 
-// List returns the hardware that a person might give to a pod. It leaves out hubs and the parts of the chipset, unless
-// they are wanted by ID.
+// List returns the hardware that a person might give to a pod. It leaves out hubs, virtual or empty disks, and the parts of the chipset,
+// unless their IDs are in wanted.
 func (r *Resolver) List(wanted map[string]bool) []Item {
 	disks, _ := r.view.Disks() // On an error these are the last known.
 	items := make([]Item, 0, len(r.USBDevices())+len(disks)+len(r.PCI().Functions))
@@ -57,15 +57,15 @@ func (r *Resolver) List(wanted map[string]bool) []Item {
 
 func (r *Resolver) usbItem(key Key, d *host.USBDevice) Item {
 	item := Item{Key: key, Bus: "usb", Place: d.Port, Vendor: d.Vendor, Product: d.Product, Serial: d.Serial}
-	for _, function := range d.Interfaces {
-		if function.Driver != "" && !slices.Contains(item.Drivers, function.Driver) {
-			item.Drivers = append(item.Drivers, function.Driver)
+	for _, iface := range d.Interfaces {
+		if iface.Driver != "" && !slices.Contains(item.Drivers, iface.Driver) {
+			item.Drivers = append(item.Drivers, iface.Driver)
 		}
 	}
-	for _, file := range d.Char {
+	for _, file := range d.Files.Char {
 		item.Files = append(item.Files, file.Name)
 	}
-	item.HostUse = r.HostUse(r.USBName(d).FileKey("raw"))
+	item.HostUse = r.HostUse(r.USBName(d).FileKey("raw")) // The raw file, under /dev/bus/usb, controls the whole device.
 	return item
 }
 
@@ -86,6 +86,7 @@ func (r *Resolver) pciItem(key Key, f *host.PCIFunction) Item {
 // isForPods reports whether a function is a NIC, a GPU, a sound or capture card, a serial port, a cryptographic or other
 // accelerator, or has a driver that exists to hand it to a program.
 func isForPods(f *host.PCIFunction) bool {
+	// These are prefixes of PCI class codes.
 	const network, display, multimedia, serial, coprocessor, wireless, crypto, accelerator = "02", "03", "04", "0700", "0b40", "0d", "10", "12"
 	for _, class := range []string{network, display, multimedia, serial, coprocessor, wireless, crypto, accelerator} {
 		if strings.HasPrefix(f.Class, class) {

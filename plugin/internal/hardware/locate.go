@@ -9,9 +9,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Locate returns the device file that has a key now. oldPath is the path that the file had before.
+// This file answers questions about hardware that a pod was given earlier, and that may have been unplugged or renumbered since: where its
+// device file is now, who has its old device number, and what a stored device ID stands for.
+
+// Locate returns the device file that has a key now, such as /dev/ttyUSB1 for a stick that was /dev/ttyUSB0. oldPath is the path that the
+// file had before.
 func (r *Resolver) Locate(key Key, oldPath string) (host.File, bool) {
-	if r.Ambiguous(key) {
+	if r.Ambiguous(key) { // Several disks have this key.
 		return host.File{}, false
 	}
 	if file, found := r.firstWithKey(key, oldPath); found { // Try the old path first, to spare a search of sysfs.
@@ -20,7 +24,7 @@ func (r *Resolver) Locate(key Key, oldPath string) (host.File, bool) {
 	return r.firstWithKey(key, r.candidates(key, oldPath)...)
 }
 
-// firstWithKey returns the first of some paths that leads to a device file with a key.
+// firstWithKey returns the device file at the first of the paths whose hardware has the given key.
 func (r *Resolver) firstWithKey(key Key, names ...string) (host.File, bool) {
 	for _, name := range names {
 		if file := r.view.File(name); name != "" && file.Refusal == "" {
@@ -42,7 +46,7 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 			names = append(names, r.GroupFile(f.IOMMUGroup))
 		}
 	case key.Kind == Disk || key.Kind == Partition:
-		for _, d := range r.diskIndex().byKey[key.Ancestor(Disk).id()] {
+		for _, d := range r.diskIndex().byKey[key.Ancestor(Disk).mapKey()] {
 			for _, volume := range d.Volumes() {
 				names = append(names, volume.File())
 			}
@@ -84,12 +88,13 @@ func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inS
 	return owner, sysPath != ""
 }
 
-// GuardedPath returns a path to a device file that stops resolving when its hardware goes, even if
-// other hardware takes the file's name and no plugin is running to see it. The path leads through the
-// hardware's directory in sysfs, and back up. A USB device is entered by its own device number,
-// which is new each time that it is plugged in. For example:
+// GuardedPath returns a path to a device file that stops resolving when its hardware goes, even if other hardware takes the file's name and
+// no plugin is running to see it. The path leads into the hardware's directory in sysfs, which vanishes with the hardware, and back up:
 //
 //	/sys/devices/platform/serial8250/tty/ttyS0/../../../../../../dev/ttyS0
+//
+// The next USB device in the same port would get the same directory. So for USB the path goes through /sys/dev/char/<major>:<minor>, since
+// a USB device gets a new number each time that it is plugged in.
 func (r *Resolver) GuardedPath(file host.File) string {
 	sysfs := r.view.RuntimeSysfs()
 	if sysfs == "" || file.SysPath == "" || isVirtual(file.SysPath) {
@@ -108,8 +113,8 @@ func (r *Resolver) GuardedPath(file host.File) string {
 	return sysfs + strings.TrimPrefix(through, "/sys") + strings.Repeat("/..", depth) + file.Path
 }
 
-// KeysOfID returns the hardware that a device ID may stand for, when nothing else is known of it.
-// Where the ID names a part of a USB device, PCI function or disk, it errs towards the whole.
+// KeysOfID returns the hardware that a device ID may stand for. It is for a held device of which only the ID is known. If the ID names a
+// part of a USB device, PCI function or disk, such as usb:0001/if0, the result is the whole, to be safe.
 func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 	whole, _, _ := strings.Cut(deviceID, "/")
 	switch {

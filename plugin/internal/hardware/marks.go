@@ -9,23 +9,25 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A volume is a disk or a partition. A pool is a policy entry that takes volumes without naming them, so it must not give away somebody's
-// data. A mark records that the data on a volume is a holder's, which lets a pool hand that volume out again although it is not blank.
+// A pool is a policy entry that takes volumes (disks and partitions) without naming them, such as the glob /dev/sd*. It offers only blank
+// volumes, so that it gives away nobody's data. But once a pod has formatted such a volume, the pool must still offer it. So the volume
+// gets a mark, which records that its data was written by a pod. The mark lapses when anybody else uses or changes the volume.
 
-// maxMarks bounds the marks. The marks of disks that are away are dropped first.
+// maxMarks bounds the number of marks. The marks of disks that are not on the host are dropped first.
 const maxMarks = 8192
 
 // Marks lists the disks and partitions that were last written by holders, by the names of their keys. It is stored as JSON.
 type Marks map[string]Mark
 
-// Mark is how a holder left a volume. It lapses when somebody else uses the volume or changes it.
+// Mark records the state in which a holder left a volume, so that a later change by somebody else can be detected.
 type Mark struct {
-	// Held is true until the volume has been seen after its holder ended. While it is true, only Boot and Disk are set.
+	// Held is true while a pod holds the volume, and until the volume is next seen after that. Meanwhile only Boot and Disk are set.
 	Held bool `json:"held,omitempty"`
 	// Sectors counts the sectors that had been written to the volume during the boot with the ID Boot.
 	Boot    string `json:"boot,omitempty"`
 	Sectors uint64 `json:"sectors,omitempty"`
-	// Disk tells the disk from another that takes its key, as in a dock that has a WWID of its own.
+	// Disk is the disk's model, serial number and size. It tells the disk from another with the same key, as when disks are swapped in a
+	// dock that reports its own WWID.
 	Disk string `json:"disk,omitempty"`
 	// Kind and ID say what udev found on the volume, such as a file system, and its identifier.
 	Kind string `json:"kind,omitempty"`
@@ -45,15 +47,15 @@ type Holding struct {
 	FromPool bool
 }
 
-// ReviewMarks brings the marks of the previous sync up to date.
+// ReviewMarks works out the new marks from those of the previous sync, and from the hardware that pods hold now.
 func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 	r.held = heldVolumes(holdings)
 	if len(previous)+len(r.held) == 0 {
 		return
 	}
 	boot := r.view.Root().BootID()
-	away := Marks{} // The marks whose volumes have not been found on the host.
-	maps.Copy(away, previous)
+	absent := Marks{} // The marks whose volumes have not been found on the host.
+	maps.Copy(absent, previous)
 	r.marks = Marks{}
 	for d := range r.diskIndex().keys {
 		for _, volume := range d.Volumes() {
@@ -62,24 +64,25 @@ func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 			fromPool, held := r.held[key.Name]
 			isHeldBlank := held && r.view.Content(d, volume).IsBlank()
 			if r.isOfAnotherDisk(mark, d, volume) && !isHeldBlank {
-				continue // The mark stays in away, where it waits for its own disk.
+				continue // The mark stays in absent, until its own disk returns.
 			}
-			delete(away, key.Name)
+			delete(absent, key.Name)
 			hasNoForeignData := marked || fromPool || isHeldBlank
 			switch {
 			case held && hasNoForeignData:
-				r.marks[key.Name] = Mark{Held: true, Boot: boot, Disk: traitsOf(d)}
-			case marked:
+				r.marks[key.Name] = Mark{Held: true, Boot: boot, Disk: fingerprintOf(d)}
+			case marked: // The volume is no longer held.
 				if next, stillValid := r.review(mark, d, volume, boot); stillValid {
-					next.Disk = traitsOf(d)
+					next.Disk = fingerprintOf(d)
 					r.marks[key.Name] = next
 				}
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(away)) {
+	// Keep the marks of the absent volumes too, since those may return.
+	for _, name := range slices.Sorted(maps.Keys(absent)) {
 		if len(r.marks) < maxMarks {
-			r.marks[name] = away[name]
+			r.marks[name] = absent[name]
 		}
 	}
 }
@@ -98,13 +101,13 @@ func heldVolumes(holdings []Holding) map[string]bool {
 	return fromPool
 }
 
-// traitsOf returns what sysfs shows of a disk, besides its WWID, that stays the same from boot to boot.
-func traitsOf(d *host.Disk) string { return fmt.Sprintf("%s/%s/%d", d.Model, d.Serial, d.Bytes) }
+// fingerprintOf returns what sysfs shows of a disk, besides its WWID, that stays the same from boot to boot.
+func fingerprintOf(d *host.Disk) string { return fmt.Sprintf("%s/%s/%d", d.Model, d.Serial, d.Bytes) }
 
 // isOfAnotherDisk reports whether a mark was left in an earlier boot on another disk that had the same key. A disk that has been
 // resized is still known by the ID of its content.
 func (r *Resolver) isOfAnotherDisk(mark Mark, d *host.Disk, volume host.Volume) bool {
-	if mark.Disk == "" || mark.Disk == traitsOf(d) || mark.Boot == r.view.Root().BootID() {
+	if mark.Disk == "" || mark.Disk == fingerprintOf(d) || mark.Boot == r.view.Root().BootID() {
 		return false
 	}
 	return mark.ID == "" || mark.ID != r.view.Content(d, volume).ID
@@ -118,7 +121,8 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	}
 	content, sectors := r.view.Content(d, volume), r.view.Root().SectorsWritten(volume)
 	now := Mark{Boot: boot, Sectors: sectors, Kind: content.Kind, ID: content.ID}
-	// A disk that is known only by its place may have been swapped for another, unless it is built into a virtual machine.
+	// A disk with no WWID or serial number may be swapped unnoticed, unless it is built into a virtual machine. So if the host has rebooted
+	// since such a disk was held, its mark lapses.
 	identified := d.WWID != "" || d.Serial != "" || d.Transport() == policy.TransportVirtio
 	if was.Held { // The holder has just ended, so record how it left the volume.
 		now.Unseen = identified && (sectors > 0 || content.Unknown != "")
@@ -127,8 +131,8 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	return nextMark(was, now, content.Unknown == "")
 }
 
-// nextMark returns the next mark of a volume that no holder has had since the mark was made, and false if it has lapsed.
-// now is how the volume is found. Its Kind and ID count only if contentKnown.
+// nextMark compares a volume's mark (was) with the volume's present state (now), when no holder has had the volume in between. It returns
+// the next mark, and false if the mark has lapsed. now.Kind and now.ID count only if contentKnown.
 func nextMark(was, now Mark, contentKnown bool) (next Mark, stillValid bool) {
 	sameBoot := was.Boot == now.Boot
 	if !sameBoot { // The kernel counts written sectors from each boot.

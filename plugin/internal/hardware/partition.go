@@ -8,7 +8,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// PartitionKey returns the key of one of a GPU's [host.PCIFunction.Partitions].
+// An AMD GPU can be split into partitions, each with its own render node. The driver makes device files for all possible partitions, but
+// only those that the GPU's mode uses are "working". The others are "idle".
+
+// PartitionKey returns the key of a GPU's partition n, such as 0000:05:00.0/xcp1. n is an index into [host.PCIFunction.Partitions].
 func (x *PCIIndex) PartitionKey(f *host.PCIFunction, n int) Key {
 	return x.Key(f.Address).child(GPUPartition, fmt.Sprint(f.Address, "/xcp", n))
 }

@@ -21,7 +21,7 @@ func (r *Resolver) PCI() *PCIIndex {
 	return r.pci
 }
 
-// Key returns the key of the function at an address.
+// Key returns the key of the function at an address. Its parent is the function's IOMMU group, if it has one.
 func (x *PCIIndex) Key(address string) Key {
 	var group Key
 	if f := x.ByAddress[address]; f != nil {
@@ -38,14 +38,15 @@ func (x *PCIIndex) GroupKey(number string) Key {
 	return Key{}
 }
 
-// groupKey returns the key of a file such as /dev/vfio/12, which stands for a whole IOMMU group.
+// groupKey returns the key of a file such as /dev/vfio/12, which stands for a whole IOMMU group. It returns false for any other file, and
+// for a group that has no known PCI function or mediated device.
 func (r *Resolver) groupKey(file host.File) (Key, bool) {
 	name := file.SysPath
 	if name == "" {
 		name = file.Name
 	}
 	number := strings.TrimPrefix(path.Base(name), "noiommu-")
-	isNumeric := host.Stem(number) == ""
+	isNumeric := host.Stem(number) == "" // Stem removes the digits.
 	if path.Base(path.Dir(name)) != "vfio" || !isNumeric {
 		return Key{}, false
 	}
@@ -63,7 +64,7 @@ func (r *Resolver) groupKey(file host.File) (Key, bool) {
 
 // MdevKey returns the key of a mediated device.
 func (r *Resolver) MdevKey(m *host.Mdev) Key {
-	parent, _ := r.anchorKey(host.AnchorOf(m.SysPath))
+	parent, _ := r.anchorKey(host.AnchorOf(m.SysPath)) // This is the hardware that the mediated device was made on.
 	return parent.child(Mdev, m.UUID)
 }
 
@@ -115,14 +116,14 @@ func (r *Resolver) GroupFile(number string) string {
 // Those devices go when the function's driver is unbound, although their keys do not show them as parts of the function.
 func (r *Resolver) KeysBehind(address string) []Key {
 	keys := []Key{r.PCI().Key(address)}
-	step := "/" + address + "/"
+	pathElement := "/" + address + "/"
 	for _, f := range r.PCI().Functions {
-		if strings.Contains(f.SysPath, step) {
+		if strings.Contains(f.SysPath, pathElement) {
 			keys = append(keys, r.PCI().Key(f.Address))
 		}
 	}
 	for _, d := range r.USBDevices() {
-		if strings.Contains(d.SysPath, step) {
+		if strings.Contains(d.SysPath, pathElement) {
 			keys = append(keys, r.USBName(&d).Key())
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// PoolRefusal says why a pool may not have a disk, or the part of the disk that key names. It returns "" if the pool may. A pool, which is
-// an entry that names no disk, gets only volumes that are blank or were last written by a holder. It gets a network volume only if
-// transports lists that kind.
+// A pool is a policy entry that takes disks without naming them, such as the glob /dev/sd*. It must not give somebody's data to a pod. A
+// volume is a disk or a partition, and its [Mark] records that the data on it was written by a pod.
+
+// PoolRefusal says why a pool may not offer a disk, or the part of the disk that key names. It returns "" if the pool may. A pool gets only
+// volumes that are blank or were last written by a holder. It gets a network volume only if transports lists that kind.
 func (r *Resolver) PoolRefusal(d *host.Disk, key Key, transports []policy.Transport) string {
 	if kind := d.Network(); kind != "" && !slices.Contains(transports, kind) {
 		return "it is a network volume, which a pool has only with block.transports: [" + string(kind) + "]"

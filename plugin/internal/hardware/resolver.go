@@ -23,7 +23,7 @@ type Resolver struct {
 	auxiliaries map[string]string
 
 	// controlledDirs maps a file's key to the sysfs directory of all that the file controls, as /dev/nvme0 controls its namespaces.
-	controlledDirs map[id]string
+	controlledDirs map[mapKey]string
 
 	// [Resolver.ReviewMarks] sets these two. marks lists the disks and partitions whose data was written by pods.
 	marks Marks
@@ -32,17 +32,17 @@ type Resolver struct {
 	held map[string]bool
 }
 
-// NewResolver returns a Resolver under which USB devices keep the names that they were issued.
+// NewResolver returns a Resolver for a snapshot of the host. USB devices keep the names that they were given earlier, which issued lists.
 func NewResolver(view *host.View, issued []USBName) *Resolver {
-	return &Resolver{view: view, issued: issued, controlledDirs: map[id]string{}}
+	return &Resolver{view: view, issued: issued, controlledDirs: map[mapKey]string{}}
 }
 
 // KeyOf returns the key of a device file or directory. It returns false while the file's USB device or disk is being added or removed,
 // or cannot be read. It also remembers what the file controls, for [Resolver.HostUse].
 func (r *Resolver) KeyOf(file host.File) (Key, bool) {
 	key, known := r.identify(file)
-	if dir := r.controlledDir(file); known && dir != "" {
-		r.controlledDirs[key.id()] = dir
+	if dir := r.dirControlledByFile(file); known && dir != "" {
+		r.controlledDirs[key.mapKey()] = dir
 	}
 	return key, known
 }

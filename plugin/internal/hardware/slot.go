@@ -8,14 +8,17 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// slotOf returns a name for a device file that is unique within its hardware, whose sysfs directory is owner. Where the kernel's
-// conventions allow, it leaves out the number that depends on the order of discovery: renderD128 becomes renderD, video4 with
-// the index 0 becomes video0, and pcmC2D0p becomes pcmCD0p.
-func (r *Resolver) slotOf(sysPath, owner string) string {
+// The kernel numbers device files in order of discovery, so a GPU's renderD128 may be renderD129 after a reboot. This file finds the
+// hardware that a file belongs to, and a name for the file within that hardware, called its slot, which survives such renumbering.
+
+// slotOf returns the slot of the device file at sysPath, which is unique within the hardware at hardwareDir. Where the kernel's conventions
+// allow, it leaves out the number that depends on the order of discovery: renderD128 becomes renderD, video4 with the index 0 becomes
+// video0, and pcmC2D0p becomes pcmCD0p. Otherwise the slot is the kernel's name.
+func (r *Resolver) slotOf(sysPath, hardwareDir string) string {
 	name := path.Base(sysPath)
 	shorten, parent := r.conventionOf(sysPath)
-	isDirectlyOfOwner := parent == owner || host.Stem(parent) == "virtio"
-	if shorten == nil || !isDirectlyOfOwner {
+	belongsDirectly := parent == hardwareDir || host.Stem(parent) == "virtio" // A virtio device is one level below its PCI function.
+	if shorten == nil || !belongsDirectly {
 		return name
 	}
 	// Use the short name only if no sibling shortens to the same.
@@ -29,12 +32,12 @@ func (r *Resolver) slotOf(sysPath, owner string) string {
 	return slot
 }
 
-// singleClasses are the classes in which hardware usually has just one file with each stem (a name without its digits),
-// such as card0 and renderD128.
+// singleClasses are the sysfs classes in which hardware usually has just one file of each kind, such as card0 and renderD128. So their
+// names stay unique when host.Stem removes the digits.
 var singleClasses = []string{"drm", "accel", "nvme", "apex", "infiniband_verbs", "vfio-dev"}
 
-// conventionOf returns how to shorten the names of a device file and its siblings, and the directory of the device that
-// has them. It returns nil if the kernel has no convention for them.
+// conventionOf returns a function that shortens the names of a device file and its siblings, and the sysfs directory of their parent
+// device. The function is nil if the kernel has no convention for such files.
 func (r *Resolver) conventionOf(sysPath string) (shorten func(name string) string, parent string) {
 	reader, dir := r.view.Root().Reader(), path.Dir(sysPath)
 	switch {

@@ -8,7 +8,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Unit returns the smallest thing that a person would call a device and that a key is part of, or the zero Key.
+// A unit is something that a person would call a device: a USB stick, a PCI function or a disk, but not one of their device files. Users
+// name units by ID, as when they cordon one.
+
+// Unit returns the smallest unit that a key is part of, or the zero Key. For usb:0001/1.0-ttyUSB0 that is usb:0001.
 func (k Key) Unit() Key {
 	for ancestor := range k.Lineage() {
 		if slices.Contains([]Kind{USB, PCI, Disk, Mdev, Auxiliary, GPUPartition}, ancestor.Kind) {
@@ -32,6 +35,7 @@ func (r *Resolver) UnitByID(id string) Key {
 			r.units[key.ID()] = key
 		}
 	}
+	// A GPU's partition, such as 0000:05:00.0/xcp1, is not in r.units. Its key follows from its ID.
 	if gpu, _, isPartition := strings.Cut(id, "/xcp"); isPartition && host.IsPCIAddress(gpu) {
 		return r.PCI().Key(gpu).child(GPUPartition, id)
 	}

@@ -7,6 +7,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file names USB devices, in a way that survives a replug: usb:<serial>, or usb@<port> for a device with no serial number. Cheap
+// devices often share a serial number, and such "twins" are named usb:<serial>@<port>. A name that an earlier sync has issued stays with
+// its hardware, even if a twin comes or goes.
+
 // USBName is the name that a USB device was given, and where and what it was when last seen.
 type USBName struct {
 	Name string `json:"name"`
@@ -14,8 +18,6 @@ type USBName struct {
 	// Product is vendor:product. Version 0.1.0 did not store it.
 	Product string `json:"product,omitempty"`
 }
-
-func productOf(d *host.USBDevice) string { return d.Vendor + ":" + d.Product }
 
 // Key returns the key of the device.
 func (n USBName) Key() Key { return Key{Kind: USB, Name: n.Name} }
@@ -25,21 +27,20 @@ func (n USBName) InterfaceKey(number string) Key {
 	return n.Key().child(Interface, n.Name+"/if"+number)
 }
 
-// FileKey returns the key of the device's file in a slot. The slot of an interface's file starts
-// with the numbers of the configuration and the interface, as in 1.0-ttyUSB0.
+// FileKey returns the key of the device's file in a slot. A slot such as 1.0-ttyUSB0 starts with the numbers of a USB configuration and
+// interface, and that interface is then the key's parent. For any other slot, the parent is the device.
 func (n USBName) FileKey(slot string) Key {
 	parent := n.Key()
 	prefix, _, _ := strings.Cut(slot, "-")
-	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." {
+	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." { // The prefix is digits around one dot.
 		parent = n.InterfaceKey(number)
 	}
 	return parent.child(File, n.Name+"/"+slot)
 }
 
-// nameUSBDevices returns the name of each device, by port. A device is named after its serial
-// number; after its port if it has none; and after both if another device has its serial too.
-// A name that has been issued stays with its hardware.
+// nameUSBDevices returns the name of each device, by port. issued lists the names that earlier syncs have given out.
 func nameUSBDevices(devices []host.USBDevice, issued []USBName) map[string]USBName {
+	// Group both the devices and the issued names by the usual name, which is the one that a device without a twin gets.
 	bySerial := map[string][]*host.USBDevice{}
 	for i := range devices {
 		usual, _ := deviceid.USBNames(devices[i].Serial, devices[i].Port)
@@ -56,7 +57,7 @@ func nameUSBDevices(devices []host.USBDevice, issued []USBName) map[string]USBNa
 	names := make(map[string]USBName, len(devices))
 	for usual, devices := range bySerial {
 		t := twins{devices: devices, issued: issuedBySerial[usual], names: names, taken: map[string]bool{}}
-		t.name()
+		t.assignNames()
 	}
 	return names
 }
@@ -70,12 +71,12 @@ type twins struct {
 	taken map[string]bool
 }
 
-// name gives each device the name that it had, trying the surest evidence first. A device that had none gets a new one.
-func (t *twins) name() {
+// assignNames gives each device the name that it had, trying the surest evidence first. A device that had none gets a new one.
+func (t *twins) assignNames() {
 	t.keep(isUnchanged)
 	t.keep(t.hasMoved)
-	t.keep(isAtSamePort) // New firmware has changed its product.
-	for _, n := range t.issued {
+	t.keep(isAtSamePort)         // New firmware has changed its product.
+	for _, n := range t.issued { // Reserve the names of absent devices too, since those may return.
 		t.taken[n.Name] = true
 	}
 	for _, d := range t.devices {
@@ -112,14 +113,16 @@ func (t *twins) newName(d *host.USBDevice) string {
 	return name
 }
 
+func productOf(d *host.USBDevice) string { return d.Vendor + ":" + d.Product }
+
 func isSameProduct(d *host.USBDevice, n USBName) bool {
 	return n.Product == "" || n.Product == productOf(d)
 }
 func isAtSamePort(d *host.USBDevice, n USBName) bool { return n.Port == d.Port }
 func isUnchanged(d *host.USBDevice, n USBName) bool  { return isAtSamePort(d, n) && isSameProduct(d, n) }
 
-// hasMoved reports whether a name must be that of a device, whatever its port. That is so if both are of one product, and no other twin
-// or issued name is of that product.
+// hasMoved reports whether the issued name n must belong to d, although the port differs. That is so if both are of the same product, and
+// no other twin or issued name is of that product.
 func (t *twins) hasMoved(d *host.USBDevice, n USBName) bool {
 	for _, other := range t.devices {
 		if other != d && isSameProduct(other, n) {

@@ -23,7 +23,7 @@ func (r *Resolver) usbIndex() *usbIndex {
 		d := &devices[i]
 		name := r.usb.names[d.Port]
 		r.usb.byName[name.Name] = d
-		for _, file := range d.Char {
+		for _, file := range d.Files.Char {
 			key := name.FileKey(file.Slot)
 			r.usb.files[file.SysPath], r.usb.files[file.Name] = key, key
 		}
@@ -53,7 +53,8 @@ func (r *Resolver) USBSerial(key Key) string {
 	return ""
 }
 
-// USBNames returns what is known of each name: how its device is now, or else how it was last seen.
+// USBNames returns all known USB names, by name. A device that is plugged in has its present port and product, and any other has those that
+// it was last seen with.
 func (r *Resolver) USBNames() map[string]USBName {
 	names := map[string]USBName{}
 	for _, name := range r.issued {

@@ -9,9 +9,33 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
-// allowedPaths is the directories and files that policies may hand out, with their
-// symlinks resolved.
+// allowedPaths lists the directories and files that policies may hand out (--allow-path), with their symlinks resolved.
 type allowedPaths []string
+
+// Forbidden says why no match of a path or glob could be handed out, or returns "".
+func (v *View) Forbidden(pattern string) string {
+	prefix := path.Clean(pattern)
+	if !policy.IsGlob(prefix) {
+		return v.Outside(prefix)
+	}
+	// Find the directory above the first wildcard: /dev/snd for /dev/snd/pcm*.
+	for policy.IsGlob(prefix) {
+		prefix = path.Dir(prefix)
+	}
+	if dir := v.resolve(prefix); !v.allowed.reachableFrom(dir.path) {
+		return v.allowed.refusal(prefix, dir.path)
+	}
+	return ""
+}
+
+// Outside says why the plain path name could not be handed out even if it
+// existed, or returns "".
+func (v *View) Outside(name string) string {
+	if r := v.resolve(name); !v.allowed.contains(r.path) {
+		return v.allowed.refusal(name, r.path)
+	}
+	return ""
+}
 
 // within reports whether p is dir or lies below it.
 func within(p, dir string) bool {
@@ -28,33 +52,10 @@ func (a allowedPaths) reachableFrom(dir string) bool {
 	return a.contains(dir) || slices.ContainsFunc(a, func(allowed string) bool { return within(allowed, dir) })
 }
 
+// refusal returns the message for a path that is not allowed. resolved is name with its symlinks resolved.
 func (a allowedPaths) refusal(name, resolved string) string {
 	if resolved != name {
 		name += " leads to " + resolved + ", which"
 	}
 	return fmt.Sprintf("%s is outside the allowed paths (%s); see --allow-path", name, strings.Join(a, ", "))
-}
-
-// Forbidden says why no match of a path or glob could be handed out, or returns "".
-func (v *View) Forbidden(pattern string) string {
-	fixed := path.Clean(pattern)
-	if !policy.IsGlob(fixed) {
-		return v.Outside(fixed)
-	}
-	for policy.IsGlob(fixed) {
-		fixed = path.Dir(fixed)
-	}
-	if dir := v.resolve(fixed); !v.allowed.reachableFrom(dir.path) {
-		return v.allowed.refusal(fixed, dir.path)
-	}
-	return ""
-}
-
-// Outside says why the plain path name could not be handed out even if it
-// existed, or returns "".
-func (v *View) Outside(name string) string {
-	if r := v.resolve(name); !v.allowed.contains(r.path) {
-		return v.allowed.refusal(name, r.path)
-	}
-	return ""
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// This file reads the CDI specs that vendors' tools have written, such as /etc/cdi/nvidia.yaml, so that a policy can serve their devices. A
+// spec has a kind, such as nvidia.com/gpu. Its "edits" are the device files, mounts and hooks that the runtime adds to a container.
+
 const (
 	// OwnCDIPrefix starts the names of the specs that nodefit writes.
 	OwnCDIPrefix = "nodefit-"
@@ -28,14 +31,14 @@ type CDIDevice struct {
 	Name string
 	// Spec is the path of its spec.
 	Spec string
-	// Own is what the device itself asks for, and Shared what its spec gives to all its devices.
+	// Own has the edits of this device. Shared has the edits that the spec applies to all of its devices.
 	Own, Shared CDIEdits
 }
 
 // CDIEdits is what a part of a CDI spec expects of the host.
 type CDIEdits struct {
 	Nodes []CDINode
-	// Paths are those of the files that it mounts, and of its hooks' programs.
+	// Paths lists the host paths of the mounts and of the hooks' programs.
 	Paths []string
 }
 
@@ -63,33 +66,11 @@ func (n CDINode) Contradiction(file File) string {
 
 var cdiNodeTypes = map[string]FileType{"c": Char, "u": Char, "b": Block, "p": FIFO}
 
-func parseCDIEdits(spec *specs.ContainerEdits) (edits CDIEdits) {
-	for _, node := range spec.DeviceNodes {
-		if node == nil {
-			continue
-		}
-		hostPath := node.HostPath
-		if hostPath == "" {
-			hostPath = node.Path
-		}
-		edits.Nodes = append(edits.Nodes, CDINode{Path: path.Clean("/" + hostPath), Type: cdiNodeTypes[node.Type], Major: node.Major, Minor: node.Minor})
-	}
-	for _, mount := range spec.Mounts {
-		if mount != nil && path.IsAbs(mount.HostPath) { // The source of a tmpfs is only a word.
-			edits.Paths = append(edits.Paths, mount.HostPath)
-		}
-	}
-	for _, hook := range spec.Hooks {
-		if hook != nil && path.IsAbs(hook.Path) {
-			edits.Paths = append(edits.Paths, hook.Path)
-		}
-	}
-	return edits
-}
-
+// cdiSpecs is the content of all vendors' specs.
 type cdiSpecs struct {
 	// byKind maps a kind and a name to the device.
 	byKind map[string]map[string]CDIDevice
+	// faults has an error for each spec that cannot be read, and for each device that is defined twice.
 	faults []error
 }
 
@@ -164,4 +145,30 @@ func (s *cdiSpecs) add(spec specs.Spec, file string, fileOf map[string]string) {
 		fileOf[qualified] = file
 		s.byKind[spec.Kind][d.Name] = CDIDevice{Name: d.Name, Spec: file, Own: parseCDIEdits(&d.ContainerEdits), Shared: shared}
 	}
+}
+
+func parseCDIEdits(spec *specs.ContainerEdits) (edits CDIEdits) {
+	for _, node := range spec.DeviceNodes {
+		if node == nil {
+			continue
+		}
+		hostPath := node.HostPath
+		if hostPath == "" {
+			hostPath = node.Path
+		}
+		edits.Nodes = append(edits.Nodes, CDINode{
+			Path: path.Clean("/" + hostPath), Type: cdiNodeTypes[node.Type], Major: node.Major, Minor: node.Minor,
+		})
+	}
+	for _, mount := range spec.Mounts {
+		if mount != nil && path.IsAbs(mount.HostPath) { // Skip a source that is no path, such as "tmpfs".
+			edits.Paths = append(edits.Paths, mount.HostPath)
+		}
+	}
+	for _, hook := range spec.Hooks {
+		if hook != nil && path.IsAbs(hook.Path) {
+			edits.Paths = append(edits.Paths, hook.Path)
+		}
+	}
+	return edits
 }

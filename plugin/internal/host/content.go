@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// This file finds out whether a volume (a disk or a partition) is blank, so that nobody's data is handed to a pod. It relies on udev, which
+// probes each volume for the signature of a file system or the like, and stores what it finds in a file such as /run/udev/data/b8:0.
+
 // Content is what is on a disk or partition, as far as the kernel and udev know. No disk is opened for it.
 type Content struct {
 	// Kind is a signature such as ext4 or ceph_bluestore, or "partitions". It is "" if there is none.
@@ -47,7 +50,7 @@ func (v *View) Content(d *Disk, volume Volume) Content {
 }
 
 func (v *View) readContent(d *Disk, volume Volume) Content {
-	properties, unknown := v.probed(volume)
+	properties, unknown := v.udevFindings(volume)
 	c := Content{Kind: properties["ID_FS_TYPE"], ID: properties["ID_FS_UUID"], Unknown: unknown}
 	if properties["ID_FS_AMBIVALENT"] != "" {
 		c.Kind = "several signatures"
@@ -57,7 +60,7 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 	}
 	hasTable := properties["ID_PART_TABLE_TYPE"] != ""
 	for _, partition := range d.Partitions {
-		hasTable = hasTable || !isCardArea(partition.Partition)
+		hasTable = hasTable || !isCardArea(partition.Partition) // An eMMC has its boot areas even without a partition table.
 	}
 	if hasTable {
 		c.ID += properties["ID_PART_TABLE_UUID"]
@@ -68,8 +71,8 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 	return c
 }
 
-// probed returns the properties in udev's entry for a volume, or why udev has not looked at that volume.
-func (v *View) probed(volume Volume) (properties map[string]string, unknown string) {
+// udevFindings returns the properties in udev's entry for a volume. If udev has not probed that volume, unknown says why.
+func (v *View) udevFindings(volume Volume) (properties map[string]string, unknown string) {
 	const pending = "udev has not examined it"
 	v.watch(UdevData, "b*")
 	reader := v.root.Reader()
@@ -83,6 +86,7 @@ func (v *View) probed(volume Volume) (properties map[string]string, unknown stri
 		return nil, pending
 	}
 	properties, sequences := parseDiskEntry(entry)
+	// The kernel gives each disk, and each medium in a drive, a new sequence number (diskseq), which shows an outdated entry.
 	if volume.Partition == "" && isOfEarlierDisk(reader, volume, sequences) {
 		return nil, pending
 	}
@@ -109,8 +113,8 @@ func isOfEarlierDisk(reader Reader, disk Volume, sequences []string) bool {
 	return false
 }
 
-// parseDiskEntry returns the properties in udev's entry for a volume, and the names of its by-diskseq links. The kernel gives
-// each disk, and each medium in it, a new sequence number.
+// parseDiskEntry returns the properties in udev's entry for a volume, and the sequence numbers in its by-diskseq links. It reads lines such
+// as "E:ID_FS_TYPE=ext4" and "S:disk/by-diskseq/9".
 func parseDiskEntry(entry string) (properties map[string]string, sequences []string) {
 	properties = map[string]string{}
 	for line := range strings.SplitSeq(entry, "\n") {
@@ -132,12 +136,14 @@ func isExaminedKind(name string) bool {
 // examinedKinds are the prefixes of the names of the disks on which udev's rules have long looked for signatures. Others, such as a
 // board's boot flash, get an entry in udev's database without being examined.
 var examinedKinds = []string{
-	"sd", "sr", "vd", "xvd", "nvme", "mmcblk", "msblk", "mspblk", "pmem", "scm", "dasd", "cciss", "ubd", "loop", "nbd", "zd", "bcache", "dm-", "md",
+	"sd", "sr", "vd", "xvd", "nvme", "mmcblk", "msblk", "mspblk", "pmem", "scm", "dasd", "cciss", "ubd",
+	"loop", "nbd", "zd", "bcache", "dm-", "md",
 }
 
 // unexaminedFlags are the properties by which udev shows that it has not looked for signatures, or not yet.
 var unexaminedFlags = []string{
-	"ID_PROCESSING", "UDEV_DISABLE_PERSISTENT_STORAGE_RULES_FLAG", "UDEV_DISABLE_PERSISTENT_STORAGE_BLKID_FLAG", "DM_UDEV_DISABLE_DISK_RULES_FLAG", "DM_NOSCAN",
+	"ID_PROCESSING", "UDEV_DISABLE_PERSISTENT_STORAGE_RULES_FLAG", "UDEV_DISABLE_PERSISTENT_STORAGE_BLKID_FLAG",
+	"DM_UDEV_DISABLE_DISK_RULES_FLAG", "DM_NOSCAN",
 }
 
 // SectorsWritten returns how much has been written to a volume since it appeared, or 0 if that cannot be read.

@@ -11,14 +11,14 @@ import (
 
 const blockDir = "/sys/block"
 
-// Disk is a whole block device: one entry of /sys/block.
+// Disk is a whole block device: one entry of /sys/block. The fields' comments name the sysfs attributes that they are read from.
 type Disk struct {
 	Volume
 	// WWID is from wwid or device/wwid; for a dm or md device it is the UUID.
 	WWID string
 	// Serial is from serial, device/serial or device/vpd_pg80.
 	Serial string
-	Model  string // device/model, or device/name for a card
+	Model  string // device/model, or device/name for an SD card or eMMC
 	// Bytes is from size; -1 if that cannot be read.
 	Bytes      int64
 	Rotational bool // queue/rotational
@@ -37,7 +37,7 @@ type Volume struct {
 	Number  string // dev, as major:minor
 	// Partition is from partition. It is "" for a whole disk.
 	Partition string
-	// Holder is the first entry of holders/: a dm, md or bcache device that is built on it.
+	// Holder is the first entry of holders/: a dm, md or bcache device that is built on the volume. It is the kernel's term, and no pod.
 	Holder string
 }
 
@@ -80,7 +80,8 @@ func (d *Disk) Transport() policy.Transport {
 
 // cloudModels are the model names of the volumes that clouds attach over their networks, and show as local disks.
 var cloudModels = []string{
-	"Amazon Elastic Block Store", "PersistentDisk", "nvme_card-pd", "MSFT NVMe Accelerator v1.0", "Alibaba Cloud Elastic Block Storage", "BlockVolume", "Volume",
+	"Amazon Elastic Block Store", "PersistentDisk", "nvme_card-pd", "MSFT NVMe Accelerator v1.0",
+	"Alibaba Cloud Elastic Block Storage", "BlockVolume", "Volume",
 }
 
 // networkStems are the names, without numbers, of the disks of network block drivers.
@@ -113,6 +114,7 @@ func (i *Inventory) readDisks(last bus[Disk]) (bus[Disk], error) {
 	return disks, r.Err()
 }
 
+// readDisk reads one entry of /sys/block, and reports whether it is a disk that is still there.
 func (r Reader) readDisk(name string) (Disk, bool) {
 	sysPath := r.Root.deviceDir(path.Join(blockDir, name))
 	dir, found := r.Open(sysPath)
@@ -137,14 +139,14 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	if d.Serial == "" && slices.Contains(entries, "device") {
 		d.Serial = dir.unitSerial()
 	}
-	const sectorSize, sectorBits = 512, 64 - 10 // With more bits, the size in bytes could overflow.
+	const sectorSize, sectorBits = 512, 64 - 10 // With more bits of sectors, the size in bytes could overflow.
 	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, sectorBits); err == nil {
 		d.Bytes = sectorSize * sectors
 	}
 	for _, entry := range entries {
 		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition {
 			partition := r.readVolume(path.Join(sysPath, entry))
-			if partition.Partition == "" { // A card's area has no number.
+			if partition.Partition == "" { // An eMMC's special area has no partition number.
 				partition.Partition = suffix
 			}
 			d.Partitions = append(d.Partitions, partition)
@@ -154,8 +156,9 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	return d, d.Number != ""
 }
 
-// firstText returns the first of some attributes that has a value. It records a failed read, so that the failure does not silently
-// give a disk another identifier. It tries only the attributes below the given directory entries, since most disks lack most of them.
+// firstText returns the value of the first of the named attributes that has one. It records a failed read, so that the failure does not
+// silently give a disk another identifier. entries lists the disk's directory. Most disks lack most attributes, so firstText tries
+// device/wwid, for example, only if entries has "device".
 func (r Reader) firstText(entries []string, names ...string) string {
 	for _, name := range names {
 		if entry, _, _ := strings.Cut(name, "/"); !slices.Contains(entries, entry) {
@@ -168,10 +171,11 @@ func (r Reader) firstText(entries []string, names ...string) string {
 	return ""
 }
 
-// isCardArea reports whether a suffix to a disk's name denotes an eMMC's boot area or RPMB. Such an area is read as a partition.
+// isCardArea reports whether a suffix to a disk's name, such as boot0 in mmcblk0boot0, denotes one of an eMMC's special areas: a boot area
+// or the replay-protected memory block (RPMB). Such an area is read as a partition.
 func isCardArea(suffix string) bool { return strings.HasPrefix(suffix, "boot") || suffix == "rpmb" }
 
-// IsCardArea reports whether the file is that of an eMMC's boot area or RPMB. What is kept there has no signature.
+// IsCardArea reports whether the file is that of an eMMC's boot area or RPMB. Data in those areas has no signature that udev could find.
 func (f File) IsCardArea() bool {
 	numbered, isCard := strings.CutPrefix(path.Base(f.SysPath), "mmcblk")
 	return isCard && isCardArea(strings.TrimLeft(numbered, "0123456789"))

@@ -46,14 +46,14 @@ type Origin struct {
 // Origin returns the file's Origin.
 func (f File) Origin() Origin { return Origin{f.Path, f.Inode} }
 
-// StillHas reports whether a file is still there.
+// StillHas reports whether the very same file is still there, and has not been replaced by a new one.
 func (r Root) StillHas(file Origin) bool {
 	var stat unix.Stat_t
 	return unix.Lstat(r.Local(file.Path), &stat) == nil && stat.Ino == file.Inode
 }
 
-// describe fills in the rest of a file that has its Path.
-func (r Root) describe(file *File) error {
+// statFile fills in the type, group, mode, inode, device number and sysfs directory of the file at file.Path.
+func (r Root) statFile(file *File) error {
 	var stat unix.Stat_t
 	if err := unix.Lstat(r.Local(file.Path), &stat); err != nil {
 		return pathError("look up", file.Path, err)

@@ -9,19 +9,22 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
+// This file finds the device files of a piece of hardware, by walking its directory in sysfs. Below a webcam, for example, it finds
+// video4linux/video4, whose uevent file names /dev/video4. A "stem" is a file's base name without its digits: video.
+
 // DeviceFile is a character device that belongs to a USB device, a PCI function or the like.
 type DeviceFile struct {
 	// Name is its path, from DEVNAME in its uevent file.
 	Name string
 	// SysPath is its directory in sysfs.
 	SysPath string
-	// Subsystem is what subsystem points to.
+	// Subsystem is the name that the subsystem symlink points to, such as tty.
 	Subsystem string
 	// Slot distinguishes the file from the hardware's other device files, whatever number the kernel gave it: video0 for the first
 	// video file, or 1.2-ttyUSB0 for the first serial port of the USB interface 1.2.
 	Slot string
-	// Primary is true for the files that a device is known to be used through, which are those
-	// that version 0.1.0 handed out. They win where files conflict.
+	// Primary is true for the files that the hardware is mainly used through, such as its tty. Version 0.1.0 handed out only those. If two
+	// files want the same path in a container, the primary one gets it.
 	Primary bool
 	// Index is a video node's index, which numbers one driver's video nodes in order of creation.
 	Index int
@@ -82,6 +85,32 @@ const (
 	bluetoothHID = "0005:"
 )
 
+// FilesOf returns the device files of a PCI function, or of the auxiliary or mediated device at a sysfs directory. It searches the given
+// subdirectories. Most functions are never selected, so their files are read only when they are asked for. With an error, it returns the
+// files from the last good read.
+func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
+	if len(subdirs) == 0 {
+		return Files{}, nil
+	}
+	if i.files[sysPath] == nil {
+		i.files[sysPath] = &cached[Files]{}
+	}
+	return i.files[sysPath].get(func(Files) (Files, error) {
+		return TimedRead(i, "the files of", sysPath, func(r Reader) Files {
+			c := collector{root: r.Root, isPrimary: isPrimaryOnPCI}
+			for _, name := range subdirs {
+				c.collect(path.Join(sysPath, name), "", 0)
+			}
+			return c.Files
+		})
+	})
+}
+
+// isPrimaryOnPCI reports whether a file is a function's own GPU, accelerator or UIO file, such as drm/card0.
+func isPrimaryOnPCI(file *DeviceFile, depth int) bool {
+	return depth == 1 && slices.Contains([]string{"drm", "accel", "uio", "apex"}, path.Base(path.Dir(file.SysPath)))
+}
+
 // A collector finds device files, and gives each a [DeviceFile.Slot].
 type collector struct {
 	Files
@@ -105,7 +134,7 @@ func (c *collector) collect(dir, prefix string, depth int) {
 	}
 	file, hasFile := readDeviceFile(reader, dir, entries, uevent)
 	if path.Base(dir) == "block" || file.Subsystem == "block" {
-		c.HasDisks = true
+		c.Files.HasDisks = true
 		return
 	}
 	if hasFile {
@@ -148,8 +177,8 @@ func readDeviceFile(reader Reader, dir string, entries []dirEntry, uevent string
 	return file, true
 }
 
-// showsNoFile reports whether a directory is that of a device without a number. Without a uevent file, that cannot be told: the
-// directory may be in an incomplete copy of sysfs.
+// showsNoFile reports whether a directory's entries prove that it stands for no device file: it has a uevent file, but no device number in
+// "dev". A directory without a uevent file proves nothing, since it may be in an incomplete copy of sysfs.
 func showsNoFile(entries []dirEntry) bool {
 	return hasEntry(entries, "uevent") && !hasEntry(entries, "dev")
 }
@@ -163,10 +192,11 @@ func mayHaveFiles(name string) bool {
 	return !strings.HasPrefix(name, "ep_") && !IsUSBPort(name) && !IsRootHub(name) && !IsPCIAddress(name)
 }
 
+// add gives a file its slot, and appends it to the files found.
 func (c *collector) add(file DeviceFile, prefix string) {
 	// A USB serial port has two directories with its name. Prefer the inner one, which belongs to the device file.
-	if last := len(c.Char) - 1; last >= 0 && c.Char[last].Name == file.Name {
-		c.Char[last].SysPath, c.Char[last].Subsystem = file.SysPath, file.Subsystem
+	if last := len(c.Files.Char) - 1; last >= 0 && c.Files.Char[last].Name == file.Name {
+		c.Files.Char[last].SysPath, c.Files.Char[last].Subsystem = file.SysPath, file.Subsystem
 		return
 	}
 	if c.ranks == nil {
@@ -174,34 +204,8 @@ func (c *collector) add(file DeviceFile, prefix string) {
 	}
 	stem := prefix + Stem(file.Name)
 	file.Slot = stem + strconv.Itoa(c.ranks[stem])
-	c.Char = append(c.Char, file)
+	c.Files.Char = append(c.Files.Char, file)
 	c.ranks[stem]++
-}
-
-// FilesOf returns the device files of a PCI function, or of the auxiliary or mediated device at a sysfs
-// directory. Most functions are never selected, so their files are read only when they are asked for.
-// With an error, it returns the files from the last good read.
-func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
-	if len(subdirs) == 0 {
-		return Files{}, nil
-	}
-	if i.files[sysPath] == nil {
-		i.files[sysPath] = &cached[Files]{}
-	}
-	return i.files[sysPath].get(func(Files) (Files, error) {
-		return TimedRead(i, "the files of", sysPath, func(r Reader) Files {
-			c := collector{root: r.Root, isPrimary: isPrimaryOnPCI}
-			for _, name := range subdirs {
-				c.collect(path.Join(sysPath, name), "", 0)
-			}
-			return c.Files
-		})
-	})
-}
-
-// isPrimaryOnPCI reports whether a file is a function's own GPU, accelerator or UIO file, such as drm/card0.
-func isPrimaryOnPCI(file *DeviceFile, depth int) bool {
-	return depth == 1 && slices.Contains([]string{"drm", "accel", "uio", "apex"}, path.Base(path.Dir(file.SysPath)))
 }
 
 // usualFileName derives a device file's path from the name of its sysfs directory, by the kernel's conventions. It is for a copy of

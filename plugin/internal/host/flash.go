@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// This file keeps pods away from raw flash that the host has mounted, such as a board's boot flash. Linux shows the partitions of a flash
+// chip as MTD devices (mtd3), and UBI devices (ubi0) are built on those. If one partition is mounted, the whole chip counts as in use.
+
 const (
 	mtdClass = "/sys/class/mtd"
 	ubiClass = "/sys/class/ubi"
@@ -22,29 +25,31 @@ var flashName = regexp.MustCompile(`^(mtd|ubi)(?:block)?(\d+)(?:ro|_\d+)?$`)
 // chips maps the name of each MTD and UBI device to the sysfs directory that contains all the partitions of its flash chip.
 type chips map[string]string
 
-// readChips ignores its argument, the last result, which [cached.get] passes to every read function.
+// readChips finds the chip of each MTD and UBI device. It ignores its argument, the last result, which [cached.get] passes to every read
+// function.
 func (r Root) readChips(chips) (chips, error) {
-	reader, all := r.Reader(), chips{}
+	reader, chipOf := r.Reader(), chips{}
 	names, _ := reader.List(mtdClass)
 	for _, name := range names {
+		// The link leads to a directory such as /sys/devices/.../spi0.0/mtd/mtd3, whose chip is /sys/devices/.../spi0.0/mtd.
 		parent, below, found := strings.Cut(r.Link(path.Join(mtdClass, name)), "/mtd/")
 		if !found {
 			continue
 		}
-		all[name] = parent + "/mtd"
+		chipOf[name] = parent + "/mtd"
 		if parent == "/sys/devices/virtual" { // Virtual devices share this parent but no chip, so keep them apart.
 			top, _, _ := strings.Cut(below, "/")
-			all[name] += "/" + top
+			chipOf[name] += "/" + top
 		}
 	}
 	names, _ = reader.List(ubiClass)
 	for _, name := range names {
 		// Find the chip through mtd_num: before Linux 6.2, a UBI device is not below its MTD device.
-		if chip := all["mtd"+reader.Optional(path.Join(ubiClass, name, "mtd_num"))]; chip != "" {
-			all[name] = chip
+		if chip := chipOf["mtd"+reader.Optional(path.Join(ubiClass, name, "mtd_num"))]; chip != "" {
+			chipOf[name] = chip
 		}
 	}
-	return all, reader.Err()
+	return chipOf, reader.Err()
 }
 
 // FlashChip returns the sysfs directory of the raw flash behind a device file or disk, given the kernel's name for it, or "".
@@ -56,16 +61,16 @@ func (i *Inventory) FlashChip(name string) string {
 	if parts == nil {
 		return ""
 	}
-	all, _ := i.chips.get(i.root.readChips) // On an error these are the last known.
-	return all[parts[1]+parts[2]]
+	chipOf, _ := i.chips.get(i.root.readChips) // On an error these are the last known.
+	return chipOf[parts[1]+parts[2]]           // mtd3 for mtdblock3
 }
 
 // FlashUse says which raw flash at or below a sysfs directory has a mounted file system, or returns "". It reads the mounts
 // only if there is such flash.
 func (v *View) FlashUse(dir string) string {
-	all, _ := v.chips.get(v.root.readChips) // On an error these are the last known.
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if !within(all[name], dir) {
+	chipOf, _ := v.chips.get(v.root.readChips) // On an error these are the last known.
+	for _, name := range slices.Sorted(maps.Keys(chipOf)) {
+		if !within(chipOf[name], dir) {
 			continue
 		}
 		m, err := v.watchMounts()

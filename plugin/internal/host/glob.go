@@ -12,9 +12,8 @@ import (
 // maxMatches bounds what one glob may match, at each of its levels.
 const maxMatches = 8192
 
-// Contents returns the device files that a container runtime finds in a directory. It goes as deep as
-// /dev/bus/usb/001/002 is below /dev/bus. Runtimes skip symlinks, so those that lead to
-// device files outside the directory are returned apart.
+// Contents returns the device files that a container runtime finds in a directory, down to three levels, as /dev/bus/usb/001/002 is below
+// /dev/bus. Runtimes skip symlinks, so the symlinks that lead to device files outside the directory are returned separately, as links.
 func (v *View) Contents(dir File) (files, links []File) {
 	for _, pattern := range []string{"/*", "/*/*", "/*/*/*"} {
 		deeper := false
@@ -38,7 +37,8 @@ func (v *View) Contents(dir File) (files, links []File) {
 	return files, links
 }
 
-// Glob returns what exists of a path or glob, in natural order.
+// Glob returns the existing files that a path or glob matches, in natural order (tty2 before tty10). If there are too many matches, it
+// returns a single File whose Refusal says so.
 func (v *View) Glob(pattern string) []File {
 	files, known := v.globs[pattern]
 	if known {
@@ -67,14 +67,14 @@ func (v *View) expand(dirs []string, part string) (names []string) {
 			names = append(names, path.Join(dir, part))
 			continue
 		}
-		r := v.resolve(dir)
-		if r.err != nil || !v.allowed.reachableFrom(r.path) {
+		resolved := v.resolve(dir)
+		if resolved.err != nil || !v.allowed.reachableFrom(resolved.path) {
 			continue
 		}
 		reader := v.root.Reader()
-		entries, found := reader.List(r.path)
+		entries, found := reader.List(resolved.path)
 		if found || reader.Err() != nil {
-			v.watch(r.path, part)
+			v.watch(resolved.path, part)
 		}
 		for _, entry := range entries {
 			if matched, _ := path.Match(part, entry); matched {

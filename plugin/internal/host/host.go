@@ -25,14 +25,14 @@ func (r Root) Local(p string) string { return filepath.Join(string(r), p) }
 // host's /sys need not have its /proc mounted as well: the container's own /proc shows the same
 // kernel and, on the host's network, the same routes.
 func (r Root) proc() Root {
-	if r.live() && !r.Exists("/proc/self") {
+	if r.hasRealSysfs() && !r.Exists("/proc/self") {
 		return "/"
 	}
 	return r
 }
 
-// live reports whether the root has the running kernel's sysfs, rather than a copy.
-func (r Root) live() bool {
+// hasRealSysfs reports whether the root has the running kernel's sysfs, rather than a copy in ordinary files, as in tests.
+func (r Root) hasRealSysfs() bool {
 	var sys unix.Statfs_t
 	return unix.Statfs(r.Local("/sys"), &sys) == nil && sys.Type == unix.SYSFS_MAGIC
 }
@@ -56,6 +56,7 @@ func Remove(path string) error {
 	return nil
 }
 
+// pathError returns an error that names the host's path p, in place of any local path that err has.
 func pathError(op, p string, err error) error {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
@@ -91,12 +92,12 @@ func (r Root) readRegular(p string, limit int) ([]byte, error) {
 	return data, nil
 }
 
-// readAt returns a file's content, or the operation that failed. With atOnce, a
-// short read is taken for the end, as it is in sysfs but not in /proc's tables.
+// readAt returns the content of a file, whose name is relative to the directory descriptor dir. On an error, op is the operation that
+// failed. Pass shortReadEnds for sysfs, where a short read means the end of the file, but not for the tables in /proc.
 //
-// It uses system calls directly: os.File registers each file with the poller,
-// which doubles the cost of the thousands of small reads in a scan.
-func readAt(dir int, name string, limit int, atOnce bool) (data []byte, op string, err error) {
+// It uses system calls directly: os.File registers each file with the poller, which doubles the cost of the thousands of small reads in a
+// scan.
+func readAt(dir int, name string, limit int, shortReadEnds bool) (data []byte, op string, err error) {
 	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, "open", err
@@ -116,7 +117,7 @@ func readAt(dir int, name string, limit int, atOnce bool) (data []byte, op strin
 		data = data[:len(data)+n]
 		if len(data) == cap(data) {
 			data = slices.Grow(data, max(4096, len(data)))
-		} else if n == 0 || atOnce {
+		} else if n == 0 || shortReadEnds {
 			return data, "", nil
 		}
 	}

@@ -24,7 +24,7 @@ const (
 	// ChangeSettings is whatever changes without an event, such as a pool of huge pages.
 	ChangeSettings
 
-	// ChangeBuses is what devices are found on.
+	// ChangeBuses combines the parts in which devices are found.
 	ChangeBuses        = ChangeUSB | ChangePCI | ChangeStorage | ChangeCDI
 	ChangeAll   Change = ChangeSettings<<1 - 1
 )
@@ -50,7 +50,7 @@ type Inventory struct {
 	mounts      cached[mounts]
 	uplinks     cached[linkUses]            // the interfaces that default routes depend on
 	linkUses    cached[linkUses]            // all the interfaces that the host depends on
-	linkPlaces  cached[map[string][]string] // interfaces' names, by sysfs directory
+	linksBelow  cached[map[string][]string] // the names of the interfaces below each sysfs directory
 	cdiSpecs    cached[cdiSpecs]
 
 	// These are made from pci and disks when they are needed.
@@ -99,7 +99,7 @@ func (i *Inventory) Invalidate(changed Change) {
 		i.uplinks.fresh, i.linkUses.fresh = false, false
 	}
 	if changed&(ChangePCI|ChangeNetwork) != 0 {
-		i.linkPlaces.fresh = false
+		i.linksBelow.fresh = false
 	}
 }
 
@@ -143,7 +143,7 @@ type Fault struct {
 	Err  error
 }
 
-// bus is one scan of a bus.
+// bus is the result of one scan of a bus: its devices (items), and those that could not be read (faults).
 type bus[T any] struct {
 	items  []T
 	faults []Fault

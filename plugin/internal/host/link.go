@@ -10,11 +10,11 @@ type Link struct {
 	Name string
 	Type string // ether or infiniband, from type
 	Up   bool   // whether it has a carrier, from operstate
-	// Representor is true if it stands for another function in a switch, rather than for a physical port.
+	// Representor is true if the interface is a NIC's internal switch port for another function, such as a VF, and not a physical port.
 	Representor bool
 }
 
-// linkType returns what policies call an ARPHRD_ number.
+// linkType turns the ARPHRD_ number in an interface's type attribute into the name that policies use.
 func linkType(number string) string {
 	switch number {
 	case "1":
@@ -37,15 +37,15 @@ func (r Reader) links(dir string) []Link {
 			// Drivers that do not track the carrier say "unknown" while they are up.
 			Up: state == "up" || state == "unknown" || state == "",
 		}
-		if len(names) > 1 {
+		if len(names) > 1 { // A device's only interface counts as its physical port.
 			links[i].Representor = isRepresentor(r.Optional(path.Join(dir, name, "phys_port_name")))
 		}
 	}
 	return links
 }
 
-// isRepresentor decides by a port's name. A physical port is p0 or p0s1. A representor is pf0vf1, pf0sf2, c1pf0, or on old kernels a
-// number.
+// isRepresentor tells a representor from a physical port by its phys_port_name. A physical port is p0 or p0s1. A representor is pf0vf1,
+// pf0sf2, c1pf0, or on old kernels a number.
 func isRepresentor(port string) bool {
 	isNumber := port != "" && Stem(port) == ""
 	return isNumber || strings.Contains(port, "f")

@@ -8,6 +8,9 @@ import (
 	"sync"
 )
 
+// This file finds the network interfaces (links) that the host depends on, so that their hardware is not handed to a pod. If bond0 has the
+// default route, for example, its members eth0 and eth1 are in use. A "use" is the reason, as text for a message.
+
 const (
 	netClass = "/sys/class/net"
 	// ovsSystem is the interface that sysfs shows above every port of Open vSwitch. sysfs does not show which port belongs to which
@@ -20,78 +23,38 @@ const (
 // linkUses maps an interface's name to the reason why the host depends on that interface.
 type linkUses map[string]string
 
-// add records the use of an interface, and of those beneath it: the members of a bond or a bridge, and the parent of a VLAN.
-func (u linkUses) add(r Reader, name, use string) {
-	if u[name] != "" {
-		return
-	}
-	u[name] = use
-	if use != carriesDefault {
-		use = "is beneath " + name + ", which " + use
-	}
-	entries, _ := r.List(path.Join(netClass, name))
-	for _, entry := range entries {
-		if lower, found := strings.CutPrefix(entry, "lower_"); found {
-			u.add(r, lower, use)
-		}
-	}
+// LinkUse says why the host depends on one of the interfaces below a sysfs directory, or returns "". It reads the
+// routes only if there is such an interface.
+func (i *Inventory) LinkUse(dir string) string {
+	return i.useBelow(dir, func() (map[string]string, error) {
+		return i.linkUses.get(func(linkUses) (linkUses, error) { return i.root.LinksInUse() })
+	})
 }
 
-// uplinksOf returns the interfaces that the default routes depend on.
-func uplinksOf(r Reader, table routes) linkUses {
-	uses := linkUses{}
-	for name, isDefault := range table {
-		if isDefault {
-			uses.add(r, name, carriesDefault)
-			uses.add(r, ovsSystem, carriesDefault)
-		}
-	}
-	return uses
-}
+// UplinkUse is like [Inventory.LinkUse], but only the default routes count.
+func (i *Inventory) UplinkUse(dir string) string { return i.useBelow(dir, i.Uplinks) }
 
-func (r Root) readUplinks(linkUses) (linkUses, error) {
-	table, err := r.readRoutes(true)
+// useBelow returns the first use of any interface below a sysfs directory. What cannot be read counts as a use.
+func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, error)) string {
+	below, err := i.linksBelow.get(i.readLinksBelow)
 	if err != nil {
-		return nil, err
+		return "it may have a link that the host uses, and the links cannot be listed: " + err.Error()
 	}
-	reader := r.Reader()
-	return uplinksOf(reader, table), reader.Err()
-}
-
-// LinksInUse returns the interfaces that the host depends on, each with the reason: those with an address or a
-// route, and those beneath them.
-func (r Root) LinksInUse() (map[string]string, error) {
-	table, err := r.readRoutes(false)
-	if err != nil {
-		return nil, err
-	}
-	reader := r.Reader()
-	// Read the IPv6 addresses too: unlike IPv4 addresses, they get no route until they are in force.
-	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6")
-	for line := range strings.Lines(addresses) {
-		// address, index, prefix length, scope, flags, interface
-		if f := strings.Fields(line); len(f) == 6 && !isOnEveryLink(f[0]) {
-			table.add(f[5], false)
+	for _, name := range below[dir] {
+		uses, err := readUses()
+		if err != nil {
+			return "it may carry the default route, and the routes cannot be read: " + err.Error()
+		}
+		if uses[name] != "" {
+			return "it " + uses[name] + ", as " + name
 		}
 	}
-	uses := uplinksOf(reader, table)
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		uses.add(reader, name, "has an address or a route")
-	}
-	// Read the PPPoE sessions too: the link beneath a ppp link needs no address, and sysfs does not show it.
-	sessions, _ := reader.File(maxRoutes, "/proc/net/pppoe")
-	for line := range strings.Lines(sessions) {
-		if f := strings.Fields(line); len(f) == 3 && f[0] != "Id" && isLinkName(f[2]) { // Id Address Device
-			uses.add(reader, f[2], "carries a PPPoE session")
-		}
-	}
-	uses.add(reader, ovsSystem, "is Open vSwitch")
-	return uses, reader.Err()
+	return ""
 }
 
-// readLinkPlaces returns the names of the interfaces below each sysfs directory that has hardware. A ppp link counts as below every
+// readLinksBelow returns the names of the interfaces below each sysfs directory that has hardware. A ppp link counts as below every
 // port that pppd has open. The argument, the previous result, is not needed.
-func (i *Inventory) readLinkPlaces(map[string][]string) (map[string][]string, error) {
+func (i *Inventory) readLinksBelow(map[string][]string) (map[string][]string, error) {
 	reader := i.root.Reader()
 	below := map[string][]string{}
 	pppPorts := sync.OnceValue(i.pppPorts)
@@ -114,47 +77,88 @@ func isHardware(dir string) bool {
 	return strings.HasPrefix(dir, "/sys/devices/") && !strings.HasPrefix(dir, "/sys/devices/virtual/")
 }
 
-// IsSpareLink reports whether an address or a route on an interface would change an answer of [Inventory.LinkUse]. That is so if the
+// LinksInUse returns the interfaces that the host depends on, each with the reason: those with an address or a
+// route, and those beneath them.
+func (r Root) LinksInUse() (map[string]string, error) {
+	table, err := r.readRoutes(false)
+	if err != nil {
+		return nil, err
+	}
+	reader := r.Reader()
+	// Read the IPv6 addresses too: unlike IPv4 addresses, they get no route until they are in force.
+	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6")
+	for line := range strings.Lines(addresses) {
+		// address, index, prefix length, scope, flags, interface
+		if f := strings.Fields(line); len(f) == 6 && !isLinkLocalOrMulticast(f[0]) {
+			table.add(f[5], false)
+		}
+	}
+	uses := uplinksOf(reader, table)
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		uses.add(reader, name, "has an address or a route")
+	}
+	// Read the PPPoE sessions too: the link beneath a ppp link needs no address, and sysfs does not show it.
+	sessions, _ := reader.File(maxRoutes, "/proc/net/pppoe")
+	for line := range strings.Lines(sessions) {
+		if f := strings.Fields(line); len(f) == 3 && f[0] != "Id" && isLinkName(f[2]) { // Id Address Device
+			uses.add(reader, f[2], "carries a PPPoE session")
+		}
+	}
+	uses.add(reader, ovsSystem, "is Open vSwitch")
+	return uses, reader.Err()
+}
+
+// readUplinks is like [Root.LinksInUse], but only the default routes count. The argument, the previous result, is not needed.
+func (r Root) readUplinks(linkUses) (linkUses, error) {
+	table, err := r.readRoutes(true)
+	if err != nil {
+		return nil, err
+	}
+	reader := r.Reader()
+	return uplinksOf(reader, table), reader.Err()
+}
+
+// uplinksOf returns the interfaces that the default routes depend on.
+func uplinksOf(r Reader, table routes) linkUses {
+	uses := linkUses{}
+	for name, isDefault := range table {
+		if isDefault {
+			uses.add(r, name, carriesDefault)
+			uses.add(r, ovsSystem, carriesDefault)
+		}
+	}
+	return uses
+}
+
+// add records the use of an interface, and of those beneath it: the members of a bond or a bridge, and the parent of a VLAN.
+func (u linkUses) add(r Reader, name, use string) {
+	if u[name] != "" {
+		return
+	}
+	u[name] = use
+	if use != carriesDefault {
+		use = "is beneath " + name + ", which " + use
+	}
+	entries, _ := r.List(path.Join(netClass, name))
+	for _, entry := range entries {
+		if lower, found := strings.CutPrefix(entry, "lower_"); found {
+			u.add(r, lower, use)
+		}
+	}
+}
+
+// IsSpareLink reports whether a new address or route on an interface would change an answer of [Inventory.LinkUse]. That is so if the
 // interface was unused at the last read, and is hardware or is built on unused hardware.
 func (i *Inventory) IsSpareLink(name string) bool {
 	if !i.linkUses.fresh || i.linkUses.value[name] != "" {
 		return false
 	}
-	stack := linkUses{} // This collects the interface and those beneath it. Only the names matter.
-	stack.add(i.root.Reader(), name, "has an address or a route")
-	for link := range stack {
+	selfAndLower := linkUses{} // Only the names in this map matter, not the reasons.
+	selfAndLower.add(i.root.Reader(), name, "has an address or a route")
+	for link := range selfAndLower {
 		if i.linkUses.value[link] == "" && isHardware(i.root.Link(path.Join(netClass, link))) {
 			return true
 		}
 	}
 	return false
-}
-
-// LinkUse says why the host depends on one of the interfaces below a sysfs directory, or returns "". It reads the
-// routes only if there is such an interface.
-func (i *Inventory) LinkUse(dir string) string {
-	return i.useBelow(dir, func() (map[string]string, error) {
-		return i.linkUses.get(func(linkUses) (linkUses, error) { return i.root.LinksInUse() })
-	})
-}
-
-// UplinkUse is like [Inventory.LinkUse], but only the default routes count.
-func (i *Inventory) UplinkUse(dir string) string { return i.useBelow(dir, i.Uplinks) }
-
-// useBelow returns the first use of any interface below a sysfs directory. What cannot be read counts as a use.
-func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, error)) string {
-	below, err := i.linkPlaces.get(i.readLinkPlaces)
-	if err != nil {
-		return "it may have a link that the host uses, and the links cannot be listed: " + err.Error()
-	}
-	for _, name := range below[dir] {
-		uses, err := readUses()
-		if err != nil {
-			return "it may carry the default route, and the routes cannot be read: " + err.Error()
-		}
-		if uses[name] != "" {
-			return "it " + uses[name] + ", as " + name
-		}
-	}
-	return ""
 }

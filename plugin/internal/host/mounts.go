@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// This file finds the volumes (disks and partitions) that the host uses, so that they are not handed to a pod. A "use" is the reason, as
+// text for a message: "is mounted at /var" or "is swap".
+
 const (
 	hostMounts = "/proc/1/mountinfo"
 	// ownMounts shows the volumes of pods when the kubelet has a mount namespace of its own, as under OpenShift's
@@ -32,12 +35,67 @@ type mounts struct {
 	zfs bool
 }
 
+// DiskUse says what the host uses a disk or one of its partitions for, or returns "".
+// A disk counts as used while the mount table cannot be read.
+func (v *View) DiskUse(d *Disk) string {
+	m, err := v.watchMounts()
+	if err != nil {
+		return fmt.Sprintf("the host may use %s, and its mounts cannot be read: %v", d.Name, err)
+	}
+	for _, volume := range d.Volumes() {
+		var use string
+		switch {
+		case volume.Holder != "":
+			use = "is part of " + volume.Holder
+		case m.uses[volume.Number] != "":
+			use = m.uses[volume.Number]
+		case m.uses[volume.Name] != "":
+			use = m.uses[volume.Name]
+		case m.zfs && v.Content(d, volume).Kind == "zfs_member": // ZFS shows its disks neither in sysfs nor in the mount table.
+			use = "is in a ZFS pool"
+		default:
+			continue
+		}
+		return "the host uses it: " + volume.Name + " " + use
+	}
+	return ""
+}
+
+// MountedElsewhere says which of a disk's volumes has a file system in some mount namespace, or returns "".
+// If [View.DiskUse] does not report the mount too, a pod that holds the disk may have mounted it itself.
+func (v *View) MountedElsewhere(d *Disk) string {
+	v.usesMounts = true
+	m, _ := v.mounts.get(v.readMounts) // DiskUse reports a failure.
+	for _, volume := range d.Volumes() {
+		if m.open[volume.Name] {
+			return "the host uses it: " + volume.Name + " is mounted in another mount namespace, or is a journal"
+		}
+	}
+	return ""
+}
+
+// watchMounts returns the mounts, and records that an answer depends on them.
+func (v *View) watchMounts() (mounts, error) {
+	v.usesMounts = true
+	v.watch(path.Dir(hostMounts), path.Base(hostMounts)) // A copy of /proc cannot be polled.
+	return v.mounts.get(v.readMounts)
+}
+
+// MountsError says why the mount table cannot be read, or returns nil.
+func (v *View) MountsError() error {
+	_, err := v.mounts.get(v.readMounts)
+	return err
+}
+
+// UsesMounts reports whether any answer so far depends on [ChangeMounts].
+func (v *View) UsesMounts() bool { return v.usesMounts }
+
 // readMounts finds the volumes (disks and partitions) that the host uses. It reads the host's mount table and our own, and then adds
 // what those tables do not show. The argument, the previous result, is not needed.
 func (i *Inventory) readMounts(mounts) (mounts, error) {
 	return TimedRead(i, "the table", hostMounts, func(r Reader) mounts {
 		table, err := r.Root.readRegular(hostMounts, maxMounts)
-		if IsAbsent(err) && r.Root.live() {
+		if IsAbsent(err) && r.Root.hasRealSysfs() {
 			err = fmt.Errorf("%s of the host is missing", hostMounts)
 		}
 		r.Fail(err)
@@ -51,7 +109,7 @@ func (i *Inventory) readMounts(mounts) (mounts, error) {
 			}
 		}
 		m.addBtrfsMembers(r)
-		m.addOpen(r)
+		m.addOpenVolumes(r)
 		m.addTalosDisk(r)
 		m.addSwap(r)
 		return m
@@ -93,7 +151,8 @@ func (l *mountLine) values(names ...string) (values []string) {
 	return values
 }
 
-// deviceFiles returns the paths of the file system's volumes, apart from the one that the mount's device number stands for.
+// deviceFiles returns the paths of the volumes that the mount's device number does not reveal, such as the source of a Btrfs mount or the
+// separate log of XFS.
 func (l *mountLine) deviceFiles() (files []string) {
 	if l.kind == "bcachefs" { // Its source lists every member, with colons between.
 		return strings.Split(strings.ReplaceAll(l.source, ":/", " /"), " ")
@@ -108,30 +167,31 @@ func (l *mountLine) deviceFiles() (files []string) {
 }
 
 // addMount records the volumes that a mount uses.
-func (m *mounts) addMount(root Root, l *mountLine) {
-	switch l.kind {
+func (m *mounts) addMount(root Root, mount *mountLine) {
+	switch mount.kind {
 	case "devtmpfs": // The kubelet bind-mounts the device file of each raw block volume that a pod has.
-		file := File{Path: path.Join("/dev", l.subtree)}
-		if root.describe(&file) == nil && file.Type == Block {
-			m.add(file.Number().String(), "is bind-mounted at "+l.point)
+		file := File{Path: path.Join("/dev", mount.subtree)}
+		if root.statFile(&file) == nil && file.Type == Block {
+			m.add(file.Number().String(), "is bind-mounted at "+mount.point)
 		}
 		return
 	case "zfs":
 		m.zfs = true
 	case "ubifs": // Its source may be a name or a path, but its options have the UBI device's number.
-		for _, index := range l.values("ubi") {
-			m.add("ubi"+index, "is mounted at "+l.point)
+		for _, index := range mount.values("ubi") {
+			m.add("ubi"+index, "is mounted at "+mount.point)
 		}
 	}
-	if l.hasVolumeNumber() {
-		m.add(l.number, "is mounted at "+l.point)
+	if mount.hasVolumeNumber() {
+		m.add(mount.number, "is mounted at "+mount.point)
 	}
-	if index, found := strings.CutPrefix(l.number, mtdMajor); found {
-		m.add("mtd"+index, "is mounted at "+l.point)
+	// A file system on raw flash, such as JFFS2, has the number 31:3 if it is on mtd3.
+	if index, found := strings.CutPrefix(mount.number, mtdMajor); found {
+		m.add("mtd"+index, "is mounted at "+mount.point)
 	}
-	for _, file := range l.deviceFiles() {
+	for _, file := range mount.deviceFiles() {
 		resolved, _ := root.Resolve(file)
-		m.add(path.Base(resolved), "is mounted at "+l.point)
+		m.add(path.Base(resolved), "is mounted at "+mount.point)
 	}
 }
 
@@ -142,17 +202,7 @@ func (m *mounts) add(volume, use string) {
 	}
 }
 
-func (m *mounts) addSwap(r Reader) {
-	areas, _ := r.File(1<<20, swaps)
-	for line := range strings.Lines(areas) {
-		// The path is as seen from this process, so only its last element can be relied on.
-		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "partition" {
-			m.uses[path.Base(fields[0])] = "is swap"
-		}
-	}
-}
-
-// addBtrfsMembers adds the other volumes of a mounted file system. The mount table names only one.
+// addBtrfsMembers adds the other volumes of a Btrfs file system that spans several. The mount table names only one.
 func (m *mounts) addBtrfsMembers(r Reader) {
 	const dir = "/sys/fs/btrfs"
 	filesystems, _ := r.List(dir)
@@ -173,9 +223,9 @@ func (m *mounts) addBtrfsMembers(r Reader) {
 	}
 }
 
-// addOpen fills in m.open. For some types of file system, and for ext4's external journals, the kernel has a directory that lists
+// addOpenVolumes fills in m.open. For some types of file system, and for ext4's external journals, the kernel has a directory that lists
 // each volume in use.
-func (m *mounts) addOpen(r Reader) {
+func (m *mounts) addOpenVolumes(r Reader) {
 	for _, dir := range []string{"/sys/fs/ext4", "/sys/fs/xfs", "/sys/fs/f2fs", "/sys/fs/erofs", "/proc/fs/jbd2"} {
 		names, _ := r.Root.proc().Reader().List(dir) // On failure, only the mount tables count.
 		for _, name := range names {
@@ -197,57 +247,12 @@ func (m *mounts) addTalosDisk(r Reader) {
 	}
 }
 
-// MountedElsewhere says which of a disk's volumes has a file system in some mount namespace, or returns "".
-// If [View.DiskUse] does not report the mount too, a pod that holds the disk may have mounted it itself.
-func (v *View) MountedElsewhere(d *Disk) string {
-	v.usesMounts = true
-	m, _ := v.mounts.get(v.readMounts) // DiskUse reports a failure.
-	for _, volume := range d.Volumes() {
-		if m.open[volume.Name] {
-			return "the host uses it: " + volume.Name + " is mounted in another mount namespace, or is a journal"
+func (m *mounts) addSwap(r Reader) {
+	areas, _ := r.File(1<<20, swaps)
+	for line := range strings.Lines(areas) {
+		// The path is as seen from this process, so only its last element can be relied on.
+		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "partition" {
+			m.uses[path.Base(fields[0])] = "is swap"
 		}
 	}
-	return ""
 }
-
-// DiskUse says what the host uses a disk or one of its partitions for, or returns "".
-// A disk counts as used while the mount table cannot be read.
-func (v *View) DiskUse(d *Disk) string {
-	m, err := v.watchMounts()
-	if err != nil {
-		return fmt.Sprintf("the host may use %s, and its mounts cannot be read: %v", d.Name, err)
-	}
-	for _, volume := range d.Volumes() {
-		var use string
-		switch {
-		case volume.Holder != "":
-			use = "is part of " + volume.Holder
-		case m.uses[volume.Number] != "":
-			use = m.uses[volume.Number]
-		case m.uses[volume.Name] != "":
-			use = m.uses[volume.Name]
-		case m.zfs && v.Content(d, volume).Kind == "zfs_member": // ZFS shows its disks neither in sysfs nor in the mount table.
-			use = "is in a ZFS pool"
-		default:
-			continue
-		}
-		return "the host uses it: " + volume.Name + " " + use
-	}
-	return ""
-}
-
-// watchMounts returns the mounts, and records that an answer depends on them.
-func (v *View) watchMounts() (mounts, error) {
-	v.usesMounts = true
-	v.watch(path.Dir(hostMounts), path.Base(hostMounts)) // A copy of /proc cannot be polled.
-	return v.mounts.get(v.readMounts)
-}
-
-// MountsError says why the mount table cannot be read, or returns nil.
-func (v *View) MountsError() error {
-	_, err := v.mounts.get(v.readMounts)
-	return err
-}
-
-// UsesMounts reports whether any answer so far depends on [ChangeMounts].
-func (v *View) UsesMounts() bool { return v.usesMounts }

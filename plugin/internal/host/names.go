@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// NameOfUSB returns the name that a device gives itself, or else the one that udev has looked up.
+// NameOfUSB returns the product name that a device reports, or else the name that udev has found in its hardware database.
 func (i *Inventory) NameOfUSB(d *USBDevice) string {
 	if d.Name != "" {
 		return d.Name
@@ -13,7 +13,7 @@ func (i *Inventory) NameOfUSB(d *USBDevice) string {
 	return i.root.nameInUdev("c" + d.Number)
 }
 
-// NameOfPCI returns the name that udev has looked up for a function. It reads one entry for each model.
+// NameOfPCI returns the product name that udev has found for a function in its hardware database. Names are cached by model.
 func (i *Inventory) NameOfPCI(f *PCIFunction) string {
 	name, known := i.pciNames[f.Model]
 	if !known {

@@ -13,19 +13,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kernelRoutes returns the interfaces of every hop of the routes in all tables. That covers every interface with an address too,
-// since the local table has a route for each address.
+// This file asks the kernel, over rtnetlink, which network interfaces the host's routes lead through. The host depends on those interfaces,
+// so their hardware must not go to a pod.
+
+// kernelRoutes returns the interfaces of every hop of the routes in all tables, or only of the default routes. All routes together cover
+// every interface with an address too, since the local table has a route for each address.
 func kernelRoutes(onlyDefault bool) (routes, error) {
-	objects, err := nexthopObjects()
+	nexthops, err := nexthopObjects() // Routes may share a next hop, which is then a kernel object of its own ("ip nexthop").
 	if err != nil {
 		return nil, fmt.Errorf("list the nexthop objects: %w", err)
 	}
-	indexes := map[uint32]bool{} // An entry means that the interface is in use, and true that it carries a default route.
-	for _, object := range objects {
-		// Count an object with a gateway as a use: with BGP unnumbered, nothing else may show it. Skip objects without a gateway, which a
-		// routing daemon may make for any link that is up.
-		if object.hasGateway && !onlyDefault {
-			indexes[object.index] = false
+	carriesDefaultByIndex := map[uint32]bool{} // Every interface that is in use gets an entry, whether true or false.
+	for _, hop := range nexthops {
+		// A nexthop with a gateway puts its interface in use: with BGP unnumbered, nothing else may show that. Skip nexthops without
+		// a gateway, which a routing daemon may make for any link that is up.
+		if hop.hasGateway && !onlyDefault {
+			carriesDefaultByIndex[hop.index] = false
 		}
 	}
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
@@ -39,18 +42,18 @@ func kernelRoutes(onlyDefault bool) (routes, error) {
 				return
 			}
 			route := parseAttributes(body)
-			if family == unix.AF_INET6 && isOnEveryLink(hex.EncodeToString(route[unix.RTA_DST])) {
-				return
+			if family == unix.AF_INET6 && isLinkLocalOrMulticast(hex.EncodeToString(route[unix.RTA_DST])) {
+				return // Every interface gets such routes, so they show no use.
 			}
-			for _, index := range hopsOf(route, objects) {
-				indexes[index] = indexes[index] || isDefault
+			for _, index := range hopsOf(route, nexthops) {
+				carriesDefaultByIndex[index] = carriesDefaultByIndex[index] || isDefault
 			}
 		})
 		if err != nil {
 			return nil, fmt.Errorf("list the routes: %w", err)
 		}
 	}
-	return withNames(indexes)
+	return byInterfaceName(carriesDefaultByIndex)
 }
 
 // rtaNexthopID is RTA_NH_ID.
@@ -76,12 +79,12 @@ func hopsOf(route attributes, objects map[uint32]nexthop) (indexes []uint32) {
 	return indexes
 }
 
-// RouteLinks returns the indexes of the interfaces that the attributes of a route's announcement name.
+// RouteLinks returns the indexes of a route's interfaces, given the attributes of its RTM_NEWROUTE message.
 func RouteLinks(data []byte) []uint32 { return hopsOf(parseAttributes(data), nil) }
 
 // LinkNames returns the names of the interfaces whose indexes are the map's keys. It leaves out loopback, and interfaces that have gone.
 func LinkNames(indexes map[uint32]bool) ([]string, error) {
-	table, err := withNames(indexes)
+	table, err := byInterfaceName(indexes)
 	return slices.Sorted(maps.Keys(table)), err
 }
 
@@ -109,8 +112,8 @@ func nexthopObjects() (map[uint32]nexthop, error) {
 	return objects, err
 }
 
-// withNames turns a map by interface index into one by name, with the same values. It leaves out the interfaces that have gone.
-func withNames(indexes map[uint32]bool) (routes, error) {
+// byInterfaceName turns a map by interface index into one by name, with the same values. It leaves out interfaces that have gone.
+func byInterfaceName(indexes map[uint32]bool) (routes, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("name the links: %w", err)
@@ -153,7 +156,7 @@ func dump(kind uint16, family byte, headerSize int, visit func(header, body []by
 	defer unix.Close(fd)
 	request := make([]byte, unix.SizeofNlMsghdr+headerSize)
 	header := unix.NlMsghdr{Len: uint32(len(request)), Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
-	_, _ = binary.Encode(request, binary.NativeEndian, header) // It fits.
+	_, _ = binary.Encode(request, binary.NativeEndian, header) // This cannot fail: the request has room for the header.
 	request[unix.SizeofNlMsghdr] = family
 	if _, err := unix.Write(fd, request); err != nil {
 		return err
@@ -194,7 +197,8 @@ func parseAttributes(data []byte) attributes {
 	return all
 }
 
-// recordSize returns the size that a record starts with, but no less than its header and no more than the data.
+// recordSize returns the size of the record at the start of data, which is in its first two bytes. A size that is less than the header or
+// more than the data is clamped.
 func recordSize(data []byte, headerSize int) int {
 	size := int(binary.NativeEndian.Uint16(data))
 	return min(max(size, headerSize), len(data))

@@ -46,9 +46,9 @@ func (r Reader) numa() []NUMANode {
 		dir := fmt.Sprintf("%s/node%d", numaDir, id)
 		nodes[i] = NUMANode{
 			ID:        id,
-			CPUs:      parsed(r, dir+"/cpulist", parseCPUList),
-			Memory:    parsed(r, dir+"/meminfo", parseMemTotal),
-			Distances: parsed(r, dir+"/distance", func(s string) (map[int32]int32, error) { return parseDistances(s, ids) }),
+			CPUs:      readParsed(r, dir+"/cpulist", parseCPUList),
+			Memory:    readParsed(r, dir+"/meminfo", parseMemTotal),
+			Distances: readParsed(r, dir+"/distance", func(s string) (map[int32]int32, error) { return parseDistances(s, ids) }),
 			HugePages: r.HugePages(dir + "/hugepages"),
 		}
 	}
@@ -72,8 +72,8 @@ func (r Reader) HugePages(dir string) map[uint64]uint64 {
 	return pages
 }
 
-// parsed reads an attribute that must exist, and parses it.
-func parsed[T any](r Reader, p string, parse func(string) (T, error)) T {
+// readParsed reads an attribute that must exist, and parses it.
+func readParsed[T any](r Reader, p string, parse func(string) (T, error)) T {
 	content, found := r.Text(p)
 	value, err := parse(content)
 	if !found {

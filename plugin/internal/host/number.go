@@ -2,7 +2,7 @@ package host
 
 import "fmt"
 
-// Number is what the kernel knows a device file by. Its type is [Char] or [Block].
+// Number is a device number, which is what the kernel knows a device file by. Its type is [Char] or [Block].
 type Number struct {
 	Type  FileType `json:"type"`
 	Major uint32   `json:"major"`
@@ -14,7 +14,7 @@ func (n Number) String() string { return fmt.Sprintf("%d:%d", n.Major, n.Minor) 
 // Name returns the number as udev's database spells it: c188:0.
 func (n Number) Name() string { return string(n.Type[:1]) + n.String() }
 
-// IsDevice reports whether the file has a number.
+// IsDevice reports whether the file is a character or block device, and so has a number.
 func (f *File) IsDevice() bool { return f.Type == Char || f.Type == Block }
 
 // Number returns the number of a device file.
@@ -28,5 +28,5 @@ var standardNumbers = map[Number]bool{
 // IsStandard reports whether runtimes give the number to every container.
 func (n Number) IsStandard() bool { return standardNumbers[n] }
 
-// Link returns the path at which udev has a link to the file with the number.
+// Link returns the path of udev's symlink to the file with this number, such as /dev/char/188:0.
 func (n Number) Link() string { return "/dev/" + string(n.Type) + "/" + n.String() }

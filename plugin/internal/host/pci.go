@@ -12,7 +12,7 @@ import (
 
 const pciBus = "/sys/bus/pci/devices"
 
-// PCIFunction is one entry of /sys/bus/pci/devices.
+// PCIFunction is one entry of /sys/bus/pci/devices. The fields' comments name the sysfs attributes that they are read from.
 type PCIFunction struct {
 	Address string
 	SysPath string
@@ -31,15 +31,15 @@ type PCIFunction struct {
 	VFs map[int]string
 	PF  string // what physfn points to; "" if it is not a virtual function
 
-	// Links lists its network interfaces in our namespace, so not an interface that a pod has taken.
+	// Links lists the function's network interfaces in our network namespace. An interface that has moved into a pod is not listed.
 	Links []Link
 	// Subdirs are the subdirectories in which [Inventory.FilesOf] looks for its device files. Subfunctions and mediated devices are left
 	// out, since each may belong to another pod.
 	Subdirs []string
-	// HasRDMA is true even while a pod has taken the RDMA device. RDMADevice is the name in infiniband/, which is "" during that time.
+	// HasRDMA stays true while the RDMA device is in a pod's network namespace. RDMADevice, the name in infiniband/, is "" meanwhile.
 	HasRDMA    bool
 	RDMADevice string
-	PKey       string // the first of infiniband/*/ports/1/pkeys
+	PKey       string // the InfiniBand partition key: the first of infiniband/*/ports/1/pkeys
 	ACPIIndex  string // acpi_index
 
 	// VFIO is true if its driver offers it through VFIO: vfio-pci, a variant of that, or a GPU's own driver for a vGPU.
@@ -63,11 +63,11 @@ func (f *PCIFunction) IsNetwork() bool { return strings.HasPrefix(f.Class, "02")
 func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	reader := i.root.Reader()
 	addresses, _ := reader.entries(pciBus)
-	slices.SortFunc(addresses, func(a, b dirEntry) int { return strings.Compare(a.name, b.name) }) // They are hex, and of one width.
+	slices.SortFunc(addresses, func(a, b dirEntry) int { return strings.Compare(a.name, b.name) }) // Addresses are fixed-width hex.
 	models := vfModels{byPF: map[string]Model{}}
 	functions := readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
 		f, found := r.readFunction(address, &models)
-		if last != nil && f.HasRDMA && f.RDMADevice == "" { // Keep the last key while a pod hides the RDMA device.
+		if last != nil && f.HasRDMA && f.RDMADevice == "" { // The PKey cannot be read while a pod has the RDMA device.
 			f.PKey = last.PKey
 		}
 		return f, found
@@ -75,6 +75,7 @@ func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	return functions, reader.Err()
 }
 
+// readFunction reads the function at an address, and reports whether it is still there.
 func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, bool) {
 	f := PCIFunction{Address: address, SysPath: r.Root.deviceDir(path.Join(pciBus, address)), NUMA: -1}
 	dir, found := r.Open(f.SysPath)
@@ -127,6 +128,7 @@ func (v *vfModels) set(pf string, model Model) {
 	v.byPF[pf] = model
 }
 
+// readEntries fills in all of f that comes from the entries of the open directory, apart from the model.
 func (r Reader) readEntries(f *PCIFunction) {
 	entries, _ := r.ownEntries()
 	for _, entry := range entries {
@@ -205,7 +207,7 @@ func (r Reader) CountVFs(dir string) (count int) {
 			count++
 		}
 	}
-	if count == 0 && !r.Root.live() { // A copy of sysfs may lack the links.
+	if count == 0 && !r.Root.hasRealSysfs() { // A copy of sysfs may lack the links.
 		count, _ = strconv.Atoi(r.Optional(dir + "/sriov_numvfs"))
 	}
 	return count

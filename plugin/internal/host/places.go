@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+// This file has two indexes that save searching: PCI functions by address and by IOMMU group, and disks by sysfs directory.
+
 // PCIBus relates the functions on the bus to each other.
 type PCIBus struct {
 	// Functions are in order of address.
@@ -47,9 +49,10 @@ func (v *View) PCIBus() *PCIBus {
 type DiskPlaces struct {
 	// ByVolume maps the directory of each disk and partition to the disk.
 	ByVolume map[string]*Disk
-	// Below lists each disk under the directories above it, up to the nearest USB device or PCI function. So a hub or a bridge has no entry.
+	// Below lists each disk under the directories above it, up to the nearest USB device or PCI function. So a USB disk is listed under its
+	// own USB device, but not under the hub that it is plugged into.
 	Below map[string][]*Disk
-	// Behind lists each disk under all the directories above it.
+	// Behind lists each disk under all the directories above it, those of hubs and PCI bridges included.
 	Behind map[string][]*Disk
 }
 
@@ -83,7 +86,7 @@ func (p *DiskPlaces) add(d *Disk, chip string) {
 	}
 }
 
-// addUpTo files a disk under a directory and those above it. It stops after top, or else at the root.
+// addUpTo lists a disk under dir and under each directory above dir. It stops after top, or else at the root.
 func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
 	for ; dir != "/"; dir = path.Dir(dir) {
 		places[dir] = append(places[dir], d)
@@ -93,7 +96,7 @@ func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
 	}
 }
 
-// AnchorOf returns the directory of the nearest USB device or PCI function at or above a sysfs directory, or "".
+// AnchorOf returns the "anchor" of a sysfs directory: the directory of the nearest USB device or PCI function at or above it, or "".
 func AnchorOf(sysPath string) string {
 	for dir := sysPath; strings.HasPrefix(dir, "/sys/"); {
 		slash := strings.LastIndexByte(dir, '/')

@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+// A host may be online through a modem, with pppd on a serial port. This file finds such ports, so that they are not handed to a pod.
+
 // pppType is ARPHRD_PPP, as in a link's type in sysfs.
 const pppType = "512"
 
@@ -17,7 +19,7 @@ func (i *Inventory) pppPorts() (dirs []string) {
 	if proc == "" {
 		proc = Root(i.root.Local("/proc"))
 	}
-	reader := proc.Reader() // Processes come and go, so no failure counts.
+	reader := proc.Reader() // Read errors are ignored, since processes come and go.
 	pids, _ := reader.List("/")
 	for _, pid := range pids {
 		if !isHostPPPD(reader, pid) {
@@ -27,7 +29,7 @@ func (i *Inventory) pppPorts() (dirs []string) {
 		for _, fd := range descriptors {
 			target, _ := os.Readlink(proc.Local(path.Join(pid, "fd", fd)))
 			file := File{Path: target}
-			if within(target, "/dev") && i.root.describe(&file) == nil && file.Type == Char {
+			if within(target, "/dev") && i.root.statFile(&file) == nil && file.Type == Char {
 				dirs = append(dirs, file.SysPath)
 			}
 		}
@@ -37,7 +39,7 @@ func (i *Inventory) pppPorts() (dirs []string) {
 
 // isHostPPPD reports whether an entry of /proc is a pppd process outside any container.
 func isHostPPPD(proc Reader, entry string) bool {
-	isProcess := Stem(entry) == ""
+	isProcess := Stem(entry) == "" // The name has only digits.
 	return isProcess && proc.Optional("/"+entry+"/comm") == "pppd" && !isInContainer(proc.Optional("/"+entry+"/status"))
 }
 

@@ -18,9 +18,10 @@ func (t routes) add(name string, isDefault bool) {
 	}
 }
 
-// readRoutes asks the running kernel, since /proc has only the main IPv4 table and the first hop of each of its routes.
+// readRoutes returns the interfaces that the host's routes lead through. On a real host it uses netlink, since /proc has only the main IPv4
+// table and the first hop of each of its routes. In a copy of a host's files it reads /proc, and ignores onlyDefault.
 func (r Root) readRoutes(onlyDefault bool) (routes, error) {
-	if r.live() {
+	if r.hasRealSysfs() {
 		return kernelRoutes(onlyDefault)
 	}
 	v4, err := r.ReadFile("/proc/net/route", maxRoutes)
@@ -48,17 +49,17 @@ func parseRoutes(v4, v6 string) (routes, error) {
 	}
 	for line := range strings.Lines(v6) {
 		// destination, its length, source, its length, next hop, metric, references, use, flags, interface
-		if f := strings.Fields(line); len(f) == 10 && !isOnEveryLink(f[0]) {
+		if f := strings.Fields(line); len(f) == 10 && !isLinkLocalOrMulticast(f[0]) {
 			table.add(f[9], f[1] == "00")
 		}
 	}
 	return table, nil
 }
 
-// isOnEveryLink reports whether an IPv6 address, in hex, is link-local or multicast.
-func isOnEveryLink(address string) bool {
+// isLinkLocalOrMulticast takes an IPv6 address in hex.
+func isLinkLocalOrMulticast(address string) bool {
 	return strings.HasPrefix(address, "fe80") || strings.HasPrefix(address, "ff")
 }
 
-// isLinkName reports whether a name from a table in /proc stays within /sys/class/net as part of a path.
+// isLinkName reports whether a name from a table in /proc is safe to append to /sys/class/net/.
 func isLinkName(name string) bool { return name != ".." && !strings.Contains(name, "/") }

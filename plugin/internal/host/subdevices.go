@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// This file reads the devices that a driver makes on top of other hardware: auxiliary devices, such as a NIC's subfunctions; mediated
+// devices, such as virtual GPUs; and vDPA devices, which are virtio devices whose data path is in a NIC.
+
 const (
 	auxiliaryBus = "/sys/bus/auxiliary/devices"
 	mdevBus      = "/sys/bus/mdev/devices"
@@ -14,7 +17,8 @@ const (
 
 // Auxiliary is a device on the auxiliary bus whose parent is a PCI function.
 type Auxiliary struct {
-	// In PCIFunction, Address is the auxiliary device's name and PF its parent. The links and the RDMA device are its own.
+	// Its directory is laid out like a PCI function's. In PCIFunction, Address is the auxiliary device's name, and PF is its parent's
+	// address. The links and the RDMA device are its own.
 	PCIFunction
 	// Type is the middle of its name: sf for mlx5_core.sf.2.
 	Type string
@@ -100,13 +104,13 @@ func (v *View) Mdevs() ([]Mdev, error) {
 func (v *View) VDPAs() ([]VDPA, error) {
 	return scanBus(v, &v.vdpas, vdpaBus, func(dir Reader, name string) (VDPA, bool) {
 		own := PCIFunction{SysPath: dir.dir}
-		dir.readEntries(&own)
+		dir.readEntries(&own) // This finds the driver and the links, as it does for a PCI function.
 		return VDPA{Name: name, Parent: dir.parentName(), Type: strings.TrimSuffix(own.Driver, "_vdpa"), Links: own.Links}, true
 	})
 }
 
-// scanBus reads the open directory of each item of a bus, unless the last scan is still fresh.
-// With an error, the items are the last that could be read.
+// scanBus returns the devices of the bus at dir, from the cache c if that is still fresh. Otherwise it opens each device's directory and
+// passes it to read, which reports whether to keep the device. With an error, the devices are the last that could be read.
 func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader, name string) (T, bool)) ([]T, error) {
 	v.watchAll(dir)
 	readItem := func(r Reader, name string, _ *T) (item T, found bool) {

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// deviceDir returns the directory that an entry of a bus or class stands for.
+// deviceDir follows an entry of a bus or class, such as /sys/block/sda, to its directory below /sys/devices. An entry that is no symlink is
+// returned as it is.
 func (r Root) deviceDir(entry string) string {
 	if dir := r.Link(entry); dir != "" {
 		return dir
@@ -59,7 +60,7 @@ func ueventValue(uevent, key string) string {
 	return ""
 }
 
-// Stem returns the base name of a device file without the numbers in it.
+// Stem returns the base name of a path without its digits: ttyUSB for /dev/ttyUSB0, and pcmCDp for pcmC2D0p.
 func Stem(name string) string {
 	return strings.Map(func(r rune) rune {
 		if '0' <= r && r <= '9' {
@@ -69,8 +70,9 @@ func Stem(name string) string {
 	}, path.Base(name))
 }
 
-// BusesOf returns the buses that may have changed when a file comes or goes, given the path at which this process finds it.
-// It returns all buses, unless the name is specific to USB. A USB disk is still noticed, through its other files.
+// BusesOf returns the buses to read again after a watched file has come or gone. local is the file's path as this process sees it. A path
+// that is specific to USB, such as /dev/ttyUSB0, gives only USB, and any other path gives all buses. A USB disk is still noticed, since its
+// other files have no such paths.
 func (r Root) BusesOf(local string) Change {
 	if name, below := strings.CutPrefix(local, strings.TrimSuffix(r.Local("/"), "/")); below && isUSBName(name) {
 		return ChangeUSB

@@ -36,13 +36,13 @@ func (v *View) Udev(file File) *UdevEntry {
 	for line := range strings.Lines(entry.Text) {
 		kind, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		switch kind {
-		case "S":
+		case "S": // a symlink, relative to /dev
 			entry.Links = append(entry.Links, path.Join("/dev", path.Join("/", value)))
-		case "E":
+		case "E": // a property
 			entry.Properties = append(entry.Properties, value)
-		case "I":
+		case "I": // when udev first handled the device
 			entry.Properties = append(entry.Properties, "USEC_INITIALIZED="+value)
-		case "G":
+		case "G": // a tag
 			tags = append(tags, value)
 		}
 	}

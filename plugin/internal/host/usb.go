@@ -9,7 +9,7 @@ import (
 
 const usbBus = "/sys/bus/usb/devices"
 
-// USBDevice is one physical USB device, or a root hub.
+// USBDevice is one physical USB device, or a root hub. The fields' comments name the sysfs attributes that they are read from.
 type USBDevice struct {
 	// Port is its name in /sys/bus/usb/devices, such as 1-1.2, or usb1 for a root hub.
 	Port    string
@@ -37,8 +37,8 @@ type USBInterface struct {
 // IsRootHub reports whether the device is a bus, rather than something plugged into one.
 func (d *USBDevice) IsRootHub() bool { return IsRootHub(d.Port) }
 
-// PeerPort returns the Port that the device would have on its socket's other bus, or "". A USB 3 socket is one port on a USB 2 bus and
-// another on a USB 3 bus.
+// PeerPort returns the other name of the socket that a device is plugged into, or "". A USB 3 socket is two ports, one on a USB 2 bus and
+// one on a USB 3 bus, so it may be both 1-1 and 2-1.
 func (r Root) PeerPort(d *USBDevice) string {
 	port := r.Link(d.SysPath + "/port")
 	if port == "" {
@@ -56,7 +56,7 @@ func (r Root) PeerPort(d *USBDevice) string {
 }
 
 func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
-	reader, isRealSysfs := i.root.Reader(), i.root.live()
+	reader, isRealSysfs := i.root.Reader(), i.root.hasRealSysfs()
 	entries, _ := reader.entries(usbBus)
 	var ports []dirEntry
 	interfaces := map[string][]string{} // by port
@@ -76,9 +76,9 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 	return devices, reader.Err()
 }
 
-// readUSBDevice reads the device at a port, and reports whether it is still there. listed names the device's interfaces in the bus's
-// directory. last is the same device from the last scan, or nil.
-func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (USBDevice, bool) {
+// readUSBDevice reads the device at a port, and reports whether it is still there. interfaceNames are the device's interfaces
+// in the bus's directory. last is the same device from the last scan, or nil.
+func (r Reader) readUSBDevice(port string, interfaceNames []string, last *USBDevice) (USBDevice, bool) {
 	d := USBDevice{Port: port, SysPath: r.Root.deviceDir(path.Join(usbBus, port))}
 	dir, found := r.Open(d.SysPath)
 	if !found {
@@ -98,7 +98,7 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 		d.Name = dir.Optional("product")
 	}
 	entries, _ := dir.entries(".")
-	d.Interfaces = r.readInterfaces(d.SysPath, entries, listed)
+	d.Interfaces = r.readInterfaces(d.SysPath, entries, interfaceNames)
 	d.Files = dir.readUSBFiles(&d, entries)
 	// Read the IDs last: a device that is unplugged meanwhile is then dropped, and not reported without a serial.
 	d.Vendor, _ = dir.hexID("idVendor")
@@ -109,13 +109,13 @@ func (r Reader) readUSBDevice(port string, listed []string, last *USBDevice) (US
 // readUSBFiles finds the files of the device whose directory is open, given the entries of that directory.
 func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	c := collector{root: r.Root, isPrimary: isPrimaryOnUSB}
-	// The raw file is the device's own, under /dev/bus/usb.
+	// The "raw" file is the one under /dev/bus/usb, through which libusb reaches the whole device.
 	raw := r.Root.FileName(d.SysPath)
 	if raw == "" { // A copy of sysfs may lack the uevent file.
 		raw = rawFile(r)
 	}
 	if raw != "" {
-		c.Char = append(c.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
+		c.Files.Char = append(c.Files.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
 	}
 	for _, iface := range d.Interfaces {
 		_, prefix, _ := strings.Cut(path.Base(iface.SysPath), ":") // The slots of the interface 1-1:1.2 start with 1.2.
@@ -170,7 +170,7 @@ func (d *USBDevice) Classes() (classes []string) {
 	return classes
 }
 
-// rawFile returns the name that the kernel gives a device's own device file, or "".
+// rawFile builds the path of a device's raw file from its bus and device numbers, or returns "".
 func rawFile(dir Reader) string {
 	busNumber, _ := strconv.Atoi(dir.Optional("busnum"))
 	number, _ := strconv.Atoi(dir.Optional("devnum"))

@@ -12,8 +12,8 @@ import (
 	"github.com/nodefit/nodefit/internal/fswatch"
 )
 
-// View is a snapshot of the host. It reads each thing once, on first use, so that its
-// answers agree with each other. It records the directory entries that those answers depend on.
+// View is a snapshot of the host. It reads each thing once, on first use, so that its answers agree with each other. It also records the
+// directory entries that those answers depend on, so that the caller can watch them with inotify: see [View.Watches].
 type View struct {
 	*Inventory
 	allowed  allowedPaths
@@ -25,17 +25,17 @@ type View struct {
 	watched map[string]map[string]bool
 	// usesMounts is true once an answer depends on the mount table.
 	usesMounts bool
-	// transient lists the names of the files that [View.Renew] forgets.
+	// transient lists the entries of files that a change on USB could affect. [View.Renew] forgets them.
 	transient []string
 	// contents maps a volume's sysfs directory to what is on the volume.
 	contents map[string]Content
-	// runtimeSysfs is that of [View.RuntimeSysfs].
+	// runtimeSysfs is where the container runtime finds the host's sysfs, or "".
 	runtimeSysfs string
 	// devDirs caches the directories in /dev that have been looked up, since hundreds of files may share one.
 	devDirs map[string]fs.FileInfo
 }
 
-// View returns a new View, which refuses any file outside the allowed paths, and any other kind of CDI spec than those given.
+// View returns a new View, which refuses any file outside allowPaths, and any CDI spec whose kind is not among allowCDIKinds.
 func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	v := &View{
 		Inventory: i, cdiKinds: allowCDIKinds, files: map[string]File{}, globs: map[string][]File{}, watched: map[string]map[string]bool{},
@@ -44,14 +44,14 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	for _, p := range allowPaths {
 		v.allowed = append(v.allowed, v.walk(p).path) // An allowed path need not exist yet.
 	}
-	if dir, _ := i.root.Resolve("/sys"); i.root.live() || v.allowed.contains(dir) {
+	if dir, _ := i.root.Resolve("/sys"); i.root.hasRealSysfs() || v.allowed.contains(dir) {
 		v.runtimeSysfs = dir
 	}
 	return v
 }
 
-// Renew brings the View up to date more cheaply than a new View would. Call it only if the View's watches have shown no change outside
-// USB. It forgets all but what a server has hundreds of: the device files of other buses, and what udev has found on disks.
+// Renew brings the View up to date after a change on USB, more cheaply than a new View would. Call it only if the View's watches have shown
+// no change outside USB. It keeps what a server has hundreds of: the device files of other buses, and what udev has found on disks.
 func (v *View) Renew() {
 	for _, name := range v.transient {
 		delete(v.files, name)
@@ -61,8 +61,8 @@ func (v *View) Renew() {
 	clear(v.devDirs)
 }
 
-// outlastsUSB reports whether a file stays as it is whatever happens on USB. A file without hardware in sysfs does not, since a USB
-// device may take its number.
+// outlastsUSB reports whether the description of a file stays true whatever happens on USB. That is not so for a file without hardware in
+// sysfs, since a USB device may take its number.
 func (f *File) outlastsUSB() bool {
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
 	return isPlainDevice && f.SysPath != "" && !strings.Contains(f.SysPath, "/usb")
@@ -95,6 +95,12 @@ func (v *View) watch(dir, glob string) {
 	}
 }
 
+func (v *View) watchAll(dirs ...string) {
+	for _, dir := range dirs {
+		v.watch(dir, "*")
+	}
+}
+
 // USB is [Inventory.USB], and also watches the directories of USB device files. Uevents do not
 // reach every container, and they come before udev has made the files.
 func (v *View) USB() ([]USBDevice, error) {
@@ -112,26 +118,67 @@ func (v *View) PCI() ([]PCIFunction, error) {
 	return v.Inventory.PCI()
 }
 
-// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it.
-// A copy of sysfs counts only within the allowed paths.
+// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it. If the host's /sys is only
+// a copy in ordinary files, it is returned only if it lies within the allowed paths.
 func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
-func (v *View) watchAll(dirs ...string) {
-	for _, dir := range dirs {
-		v.watch(dir, "*")
+// File describes what is at the plain path name.
+func (v *View) File(name string) File {
+	file, known := v.files[name]
+	if !known {
+		file = v.readFile(name)
+		v.files[name] = file
+		if !file.outlastsUSB() {
+			v.transient = append(v.transient, name)
+		}
 	}
+	return file
+}
+
+func (v *View) readFile(name string) File {
+	resolved := v.resolve(name)
+	file := File{Name: name, Path: resolved.path}
+	if resolved.err == nil {
+		resolved.err = v.root.statFile(&file)
+	}
+	switch {
+	case !v.allowed.contains(resolved.path):
+		file.Refusal = v.allowed.refusal(name, resolved.path)
+	case IsAbsent(resolved.err):
+		file.Missing, file.Refusal = true, name+" does not exist"
+	case resolved.err != nil:
+		file.Refusal = resolved.err.Error()
+	case resolved.unsafeDir != "":
+		file.Refusal = fmt.Sprintf("%s is reached through %s, where any user can replace it", name, resolved.unsafeDir)
+	case !utf8.ValidString(name + resolved.path):
+		file.Refusal = fmt.Sprintf("%q is not valid UTF-8, which the kubelet requires", name)
+	}
+	return file
 }
 
 // resolution is the result of following a path's symlinks.
 type resolution struct {
 	path string
 	err  error
-	// entries are those that were looked up on the way, and worldWritable the directories
-	// among them in which any user can make files.
+	// entries lists each path that was looked up on the way. worldWritable lists the directories among those in which any user can make
+	// files.
 	entries, worldWritable []string
 	// unsafeDir is an allowed directory on the way in which any user could swap an
 	// entry for a symlink after we have checked it, such as /dev/shm.
 	unsafeDir string
+}
+
+// resolve is like walk, but also watches the entries on the way, and sets unsafeDir.
+func (v *View) resolve(name string) resolution {
+	r := v.walk(name)
+	for _, entry := range r.entries {
+		dir := path.Dir(entry)
+		v.watch(dir, fswatch.Literal(path.Base(entry)))
+		if slices.Contains(r.worldWritable, dir) && v.allowed.contains(dir) {
+			r.unsafeDir = dir
+		}
+	}
+	return r
 }
 
 // walk follows the symlinks of a path. A path outside /dev gets a timeout, since it may be on a network file system that hangs.
@@ -139,7 +186,9 @@ func (v *View) walk(name string) resolution {
 	if within(name, "/dev") {
 		return v.root.trace(name, v.lookUpInDev)
 	}
-	r, err := TimedRead(v.Inventory, "the path", name, func(reader Reader) resolution { return reader.Root.trace(name, reader.Root.lookUp) })
+	r, err := TimedRead(v.Inventory, "the path", name, func(reader Reader) resolution {
+		return reader.Root.trace(name, reader.Root.lookUp)
+	})
 	if err != nil {
 		return resolution{path: name, err: err}
 	}
@@ -168,51 +217,4 @@ func (v *View) lookUpInDev(entry string) (fs.FileInfo, error) {
 		v.devDirs[entry] = info
 	}
 	return info, err
-}
-
-// resolve is like walk, but also watches the entries on the way, and sets unsafeDir.
-func (v *View) resolve(name string) resolution {
-	r := v.walk(name)
-	for _, entry := range r.entries {
-		dir := path.Dir(entry)
-		v.watch(dir, fswatch.Literal(path.Base(entry)))
-		if slices.Contains(r.worldWritable, dir) && v.allowed.contains(dir) {
-			r.unsafeDir = dir
-		}
-	}
-	return r
-}
-
-// File describes what is at the plain path name.
-func (v *View) File(name string) File {
-	file, known := v.files[name]
-	if !known {
-		file = v.readFile(name)
-		v.files[name] = file
-		if !file.outlastsUSB() {
-			v.transient = append(v.transient, name)
-		}
-	}
-	return file
-}
-
-func (v *View) readFile(name string) File {
-	r := v.resolve(name)
-	file := File{Name: name, Path: r.path}
-	if r.err == nil {
-		r.err = v.root.describe(&file)
-	}
-	switch {
-	case !v.allowed.contains(r.path):
-		file.Refusal = v.allowed.refusal(name, r.path)
-	case IsAbsent(r.err):
-		file.Missing, file.Refusal = true, name+" does not exist"
-	case r.err != nil:
-		file.Refusal = r.err.Error()
-	case r.unsafeDir != "":
-		file.Refusal = fmt.Sprintf("%s is reached through %s, where any user can replace it", name, r.unsafeDir)
-	case !utf8.ValidString(name + r.path):
-		file.Refusal = fmt.Sprintf("%q is not valid UTF-8, which the kubelet requires", name)
-	}
-	return file
 }

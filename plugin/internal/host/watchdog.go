@@ -9,6 +9,10 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
+// A read of sysfs can block for ever, as when a driver holds a device's lock, and the kernel cannot cancel it. So [TimedRead] runs each
+// read on its own goroutine, and abandons it after a timeout. An "item" is one thing to read, such as a USB device, and its "group" is its
+// bus or the like.
+
 const (
 	// readTimeout is how long a caller waits for one item. Just after a read has hung, the other items of its group get only shortTimeout,
 	// since they may be behind the same kernel lock.
@@ -23,49 +27,6 @@ const (
 // ErrHung says that a read has not returned. The kernel cannot cancel it.
 var ErrHung = errors.New("the read hangs in the kernel")
 
-// watchdog keeps track of the reads that their callers have given up on.
-type watchdog struct {
-	returned latest.Signal
-
-	mu sync.Mutex
-	// abandoned keeps each read that has timed out, until its late result has been used or has gone stale.
-	abandoned   map[item]*read
-	lastTimeout time.Time
-}
-
-// An item is one thing to read, such as a USB device. Its group is its bus, or the like.
-type item struct{ group, name string }
-
-// A read is one attempt on an item, on a goroutine of its own.
-type read struct {
-	done chan struct{}
-	// value and err may be used once done is closed.
-	value any
-	err   error
-
-	// Guarded by watchdog.mu.
-	returnedAt time.Time
-	// outdated is true if the item was asked for again in the meantime, and so may have changed.
-	outdated bool
-}
-
-func (r *read) hasReturned() bool { return !r.returnedAt.IsZero() }
-
-// isStale reports whether the read has returned with a result that can no longer be used.
-func (r *read) isStale() bool {
-	return r.hasReturned() && (r.outdated || time.Since(r.returnedAt) > lateResultLife)
-}
-
-// Returned fires when a read that hung has returned, so that its item can be read again.
-func (i *Inventory) Returned() <-chan struct{} { return i.watchdog.returned }
-
-// HasSlowRead reports whether a read has been given up on, and its item has not been read since.
-func (i *Inventory) HasSlowRead() bool {
-	i.watchdog.mu.Lock()
-	defer i.watchdog.mu.Unlock()
-	return len(i.watchdog.abandoned) > 0
-}
-
 // TimedRead calls f with a new Reader, and returns its result and the Reader's failure. If f
 // takes too long, TimedRead returns [ErrHung] and leaves it running, so f must share no
 // mutable data with the caller. No second read of that item starts until the first returns.
@@ -79,6 +40,39 @@ func TimedRead[T any](i *Inventory, group, name string, f func(Reader) T) (T, er
 	})
 	typed, _ := value.(T) // A read that hangs has no value.
 	return typed, err
+}
+
+// watchdog keeps track of the reads that their callers have given up on.
+type watchdog struct {
+	returned latest.Signal
+
+	mu sync.Mutex
+	// abandoned keeps each read that has timed out, until its late result has been used or has gone stale.
+	abandoned   map[item]*read
+	lastTimeout time.Time
+}
+
+// An item identifies one thing to read.
+type item struct{ group, name string }
+
+// A read is one attempt on an item, on a goroutine of its own.
+type read struct {
+	done chan struct{}
+	// value and err may be used once done is closed.
+	value any
+	err   error
+
+	// Guarded by watchdog.mu.
+	returnedAt time.Time
+	// outdated is true if the item was asked for again while this read hung. The item may have changed, so the result is not used.
+	outdated bool
+}
+
+func (r *read) hasReturned() bool { return !r.returnedAt.IsZero() }
+
+// isStale reports whether the read has returned with a result that can no longer be used.
+func (r *read) isStale() bool {
+	return r.hasReturned() && (r.outdated || time.Since(r.returnedAt) > lateResultLife)
 }
 
 // run calls f on a new goroutine, and waits for it until the timeout. If an abandoned read of the item has just returned, run uses
@@ -170,4 +164,14 @@ func (w *watchdog) finish(it item, r *read) {
 	if w.abandoned[it] == r {
 		w.returned.Fire()
 	}
+}
+
+// Returned fires when a read that hung has returned, so that its item can be read again.
+func (i *Inventory) Returned() <-chan struct{} { return i.watchdog.returned }
+
+// HasSlowRead reports whether a read has been given up on, and its item has not been read since.
+func (i *Inventory) HasSlowRead() bool {
+	i.watchdog.mu.Lock()
+	defer i.watchdog.mu.Unlock()
+	return len(i.watchdog.abandoned) > 0
 }

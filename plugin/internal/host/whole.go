@@ -8,22 +8,14 @@ import (
 	"github.com/nodefit/nodefit/internal/fswatch"
 )
 
+// The plugin's container mounts only parts of the host, such as /sys and /dev. This file checks whether any other path exists on the host,
+// such as a library that a vendor's CDI spec wants mounted.
+
 // wholeRoot leads to all of the host's files, even those that systemd hides from a unit.
 // A container whose [Root] holds only some of the host's files mounts the host's / at this path.
 const wholeRoot = "/proc/1/root"
 
 var errPartialRoot = errors.New("the host's / is not mounted at " + wholeRoot + " under --host-root")
-
-// wholeDir returns the directory below the root that has all of the host's files.
-func (r Root) wholeDir() (string, error) {
-	switch {
-	case r.Exists(wholeRoot + "/dev"):
-		return wholeRoot, nil
-	case r.live() && r.Local("/") != "/":
-		return "", errPartialRoot
-	}
-	return "/", nil
-}
 
 // Lacks reports whether the host has nothing at a path, which need not be an allowed one. With an error, the answer is unknown.
 func (v *View) Lacks(name string) (bool, error) {
@@ -32,16 +24,27 @@ func (v *View) Lacks(name string) (bool, error) {
 		return false, err
 	}
 	whole := Root(v.root.Local(top))
-	r, err := TimedRead(v.Inventory, "the host's file", name, func(reader Reader) (r resolution) {
-		_, r.err = whole.walk(name, func(entry string) (fs.FileInfo, error) {
-			r.entries = append(r.entries, entry)
+	walked, err := TimedRead(v.Inventory, "the host's file", name, func(reader Reader) (walked resolution) {
+		_, walked.err = whole.walk(name, func(entry string) (fs.FileInfo, error) {
+			walked.entries = append(walked.entries, entry)
 			return whole.lookUp(entry)
 		})
-		reader.Fail(r.err)
-		return r
+		reader.Fail(walked.err)
+		return walked
 	})
-	for _, entry := range r.entries { // A change of any entry on the way may change the answer.
+	for _, entry := range walked.entries { // A change of any entry on the way may change the answer.
 		v.watch(path.Join(top, path.Dir(entry)), fswatch.Literal(path.Base(entry)))
 	}
-	return IsAbsent(r.err), err
+	return IsAbsent(walked.err), err
+}
+
+// wholeDir returns the directory below the root that has all of the host's files. It fails if the root has only some of them.
+func (r Root) wholeDir() (string, error) {
+	switch {
+	case r.Exists(wholeRoot + "/dev"):
+		return wholeRoot, nil
+	case r.hasRealSysfs() && r.Local("/") != "/": // This is a container on a real host, and it lacks that mount.
+		return "", errPartialRoot
+	}
+	return "/", nil
 }
