@@ -43,16 +43,20 @@ Commands:
   probe   ask a running plugin whether it is alive or ready`)
 	common := addHostFlags(flags)
 	options := daemon.Options{}
-	flags.StringVar(&options.Kubelet.DevicePluginDir, "device-plugin-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device-plugin `directory`")
-	flags.StringVar(&options.StateDir, "state-dir", defaultStateDir, "`directory` for what outlives a restart; the container runtime must see it at the same path")
-	flags.StringVar(&options.PluginRegistryDir, "plugin-registry-dir", "/var/lib/kubelet/plugins_registry", "`directory` in which the kubelet looks for DRA drivers")
+	flags.StringVar(&options.Kubelet.DevicePluginDir, "device-plugin-dir", "/var/lib/kubelet/device-plugins",
+		"the kubelet's device-plugin `directory`")
+	flags.StringVar(&options.StateDir, "state-dir", defaultStateDir,
+		"`directory` for what outlives a restart; the container runtime must see it at the same path")
+	flags.StringVar(&options.PluginRegistryDir, "plugin-registry-dir", "/var/lib/kubelet/plugins_registry",
+		"`directory` in which the kubelet looks for DRA drivers")
 	flags.StringVar(&options.CDIDir, "cdi-dir", "", "`directory` in which to write CDI specs, if not /var/run/cdi under --host-root")
 	flags.BoolFunc("cdi", "hand devices over through CDI, unless a policy says otherwise (default: if the runtime has CDI on)", func(value string) error {
 		on, err := strconv.ParseBool(value)
 		options.CDI = &on
 		return err
 	})
-	flags.StringVar(&options.Kubelet.RootDir, "kubelet-root-dir", "/var/lib/kubelet", "the kubelet's root `directory`, whose state files are watched; empty to leave it unread")
+	flags.StringVar(&options.Kubelet.RootDir, "kubelet-root-dir", "/var/lib/kubelet",
+		"the kubelet's root `directory`, whose state files are watched; empty to leave it unread")
 	socket := flags.String("runtime-socket", "", "`path` of the container runtime's socket, if it is in none of the usual places")
 	flags.StringVar(&options.Runtime.Root, "runtime-root", "", "`directory` under which the host has that socket, if not --host-root")
 	flags.BoolVar(&options.Live, "live", true, "keep the devices of running containers right; if false, their pods are replaced instead")
@@ -90,7 +94,7 @@ func completePaths(options *daemon.Options) (err error) {
 		return err
 	}
 	if options.Policies != "" {
-		// Stored policies are known by their file, whatever the working directory.
+		// A stored policy is identified by its file's path, so that path must not depend on the working directory.
 		options.Policies, err = filepath.Abs(options.Policies)
 	}
 	return err
@@ -170,7 +174,7 @@ func (f *hostFlags) inputs() (scan.Inputs, error) {
 	}
 	nodeName := os.Getenv("NODE_NAME")
 	if nodeName == "" {
-		nodeName, _ = os.Hostname() // The companion puts the Node's name in its place.
+		nodeName, _ = os.Hostname() // The companion later replaces this with the Node's name.
 	}
 	return scan.Inputs{
 		Root: host.Root(root), Policies: f.policies, ConfigFile: f.config, AllowPaths: f.allow, AllowCDIKinds: f.cdiKinds,

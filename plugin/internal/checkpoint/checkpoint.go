@@ -28,7 +28,7 @@ const (
 // Kubelet says where a kubelet keeps its files.
 type Kubelet struct {
 	DevicePluginDir string
-	// RootDir is its --root-dir. If it is empty, only the allocations are read.
+	// RootDir is the kubelet's --root-dir. If it is empty, only the allocations are read.
 	RootDir string
 }
 
@@ -45,10 +45,10 @@ type State struct {
 // Allocation is what one container was given of one resource through the device-plugin API.
 type Allocation struct {
 	PodUID, Container, Resource string
-	// Shares are the kubelet's device IDs, in order.
+	// Shares are the kubelet's device IDs, sorted.
 	Shares []string
 
-	// The rest is from the plugin's reply.
+	// The rest is from the plugin's reply to Allocate, which the kubelet stores.
 	Annotations    map[string]string
 	ContainerPaths []string
 	CDINames       []string
@@ -57,7 +57,7 @@ type Allocation struct {
 // Claim is a ResourceClaim that pods on the node use.
 type Claim struct {
 	Namespace, Name string
-	// PodUIDs are in order.
+	// PodUIDs are sorted.
 	PodUIDs []string
 	// Prepared is false while the driver has yet to grant the claim.
 	Prepared bool
@@ -131,7 +131,7 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// readAllocations takes a missing file for an empty one, as the kubelet does.
+// readAllocations reads the device manager's checkpoint. It treats a missing file as an empty one, as the kubelet does.
 func readAllocations(path string) ([]Allocation, error) {
 	all := []Allocation{}
 	content, err := os.ReadFile(path)
@@ -174,7 +174,8 @@ func readAllocations(path string) ([]Allocation, error) {
 	return all, nil
 }
 
-// readClaims returns nil for a missing file, which may only mean that the kubelet keeps it elsewhere.
+// readClaims reads the DRA manager's checkpoint. It returns nil (unknown) for a missing file, since the kubelet may keep the file
+// elsewhere.
 func readClaims(path string) (map[string]Claim, error) {
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -182,7 +183,7 @@ func readClaims(path string) (map[string]Claim, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var envelope struct{ Data string }
+	var envelope struct{ Data string } // Data is itself JSON.
 	if err := json.Unmarshal(content, &envelope); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -25,12 +25,14 @@ import (
 
 const maxRequestSize = 16 << 20
 
-// api is the plugin's own gRPC service.
+// api is the plugin's own gRPC service, on a Unix socket in the state directory. The companion calls it to set the cluster's policies, and
+// to watch what the plugin finds.
 type api struct {
 	nodefitv1.UnimplementedPluginServiceServer
 	daemon   *daemon
 	listener latest.Value[net.Listener]
 
+	// These have the newest message of each Watch stream.
 	features latest.Value[*nodefitv1.WatchFeaturesResponse]
 	devices  latest.Value[*nodefitv1.WatchDevicesResponse]
 	layout   latest.Value[*nodefitv1.WatchLayoutResponse]
@@ -40,14 +42,14 @@ type api struct {
 
 // listen makes the socket, unless ours is still there. Only its owner may connect, since whoever can set policies can hand out any device.
 func (a *api) listen() error {
-	socket := state.Socket(a.daemon.StateDir)
+	socket := state.Socket(a.daemon.Options.StateDir)
 	if old, _ := a.listener.Get(); old != nil {
 		if info, err := os.Lstat(socket); err == nil && info.Mode().Type() == fs.ModeSocket {
 			return nil
 		}
-		_ = old.Close() // Its connections stay.
+		_ = old.Close() // Closing a listener leaves its connections open.
 	}
-	// We hold the directory's lock, so a socket that is there is a dead one.
+	// This process has locked the state directory, so any socket there was left by a process that has ended.
 	if err := os.RemoveAll(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -64,7 +66,7 @@ func (a *api) listen() error {
 
 // socketWatch fires when the socket is removed, as by somebody who empties the directory.
 func (a *api) socketWatch() fswatch.Dir {
-	socket := state.Socket(a.daemon.StateDir)
+	socket := state.Socket(a.daemon.Options.StateDir)
 	return fswatch.Dir{Path: filepath.Dir(socket), Names: []string{filepath.Base(socket)}}
 }
 
@@ -113,7 +115,8 @@ func (a *api) SetPolicies(ctx context.Context, request *nodefitv1.SetPoliciesReq
 	return &nodefitv1.SetPoliciesResponse{}, err
 }
 
-// setPolicies takes up the cluster's policies, and the rest of the request that they came in.
+// setPolicies applies a SetPolicies request on the main loop: the cluster's policies, which are decoded in inputs, their namespace
+// restrictions, and the node's cordons.
 func (d *daemon) setPolicies(inputs []catalog.Input, request *nodefitv1.SetPoliciesRequest) {
 	d.fromCluster = inputs
 	d.restrictions = restrictionsOf(request.GetRestrictions())

@@ -9,19 +9,22 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
+// A container gets its device files either through a CDI spec or as paths in the reply to Allocate. CDI works only if the container runtime
+// has it on. d.ledger.CDI is what the runtime last said of that: On, Off, or Unknown if no runtime has ever answered.
+
 // usesCDI reports whether files are handed over through CDI by default, which applies to policies that do not set cdi.
 func (d *daemon) usesCDI() bool {
 	if d.ledger.CDI == cri.Off {
 		return false
-	} else if d.CDI != nil {
-		return *d.CDI
+	} else if d.Options.CDI != nil { // The --cdi flag is set.
+		return *d.Options.CDI
 	}
 	return d.ledger.CDI == cri.On
 }
 
-// hasOwnNodes reports whether links lead to device files that the plugin makes itself. Only a container runtime needs those files, so none
-// are made until a runtime has answered.
-func (d *daemon) hasOwnNodes() bool { return d.Live && d.ledger.CDI != cri.Unknown }
+// hasOwnNodes reports whether the symlinks in replies to Allocate may lead to device files that the plugin makes itself, which any user may
+// open. Only a container runtime needs those files, so none are made until a runtime has answered.
+func (d *daemon) hasOwnNodes() bool { return d.Options.Live && d.ledger.CDI != cri.Unknown }
 
 // lacksCDIFor reports whether a policy needs CDI, and the runtime has it off.
 func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {
@@ -33,6 +36,7 @@ func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {
 	return spec.API == policy.DRA || asksForCDI || usesVendorSpec
 }
 
+// blockForCDI keeps from new containers the resources that need CDI while the runtime has it off.
 func (d *daemon) blockForCDI(resources []device.Resource) {
 	for i := range resources {
 		if d.lacksCDIFor(&resources[i].Policy.Spec) {
@@ -41,10 +45,13 @@ func (d *daemon) blockForCDI(resources []device.Resource) {
 	}
 }
 
+// refusalsForCDI returns a refusal for the policy of each resource that blockForCDI blocks.
 func (d *daemon) refusalsForCDI(serving []device.Policy) (refusals []catalog.Refusal) {
 	for _, p := range serving {
 		if d.lacksCDIFor(&p.Spec) {
-			refusals = append(refusals, catalog.Refusal{Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + policy.CDIIsOff})
+			refusals = append(refusals, catalog.Refusal{
+				Policy: p.Name, Generation: p.Generation, File: p.File, Reason: "the policy " + policy.CDIIsOff,
+			})
 		}
 	}
 	return refusals

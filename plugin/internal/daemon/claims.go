@@ -9,17 +9,19 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// books implements [dra.Books]. It runs the DRA driver's changes to the ledger on the main loop, which owns the ledger.
-type books struct{ *daemon }
+// claimLedger is how the DRA driver records prepared and unprepared ResourceClaims in the ledger. It implements [dra.Books]. The driver
+// calls it from other goroutines, so it runs each change on the main loop, which owns the ledger.
+type claimLedger struct{ *daemon }
 
 // Prepare records a claim and writes its files. The record is on disk when it returns.
-func (b books) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
-	callErr := b.call(ctx, func() { holders, err = b.prepare(a) })
+func (l claimLedger) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
+	callErr := l.daemon.call(ctx, func() { holders, err = l.daemon.prepare(a) })
 	return holders, errors.Join(err, callErr)
 }
 
-// prepare does the work of [books.Prepare] on the main loop. The ledger in memory gains the claim only once everything is written.
+// prepare does the work of [claimLedger.Prepare] on the main loop. The ledger in memory gains the claim only once everything is written.
 func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err error) {
+	// First release the claims that stand in the way, such as one whose pods have all ended but which still has one of the devices.
 	if outdated := d.ledger.Outdated(a); len(outdated) > 0 {
 		d.release(outdated)
 	}
@@ -29,6 +31,7 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 	if err != nil {
 		return nil, err
 	}
+	// The kubelet is waiting, so write only to the ledger's log, which is as durable as a full save but quicker.
 	if err := state.SaveAhead(d.state, ledger.FileName, next); err != nil {
 		return nil, err
 	}
@@ -43,11 +46,12 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 }
 
 // Sync schedules a sync. That sync reports a prepared claim and saves the ledger in full, or undoes what a failed Prepare wrote.
-func (b books) Sync() { b.resync.Fire() }
+func (l claimLedger) Sync() { l.daemon.resync.Fire() }
 
-// Release succeeds even if the ledger cannot be stored, since the claims' pods would otherwise stay Terminating.
-func (b books) Release(ctx context.Context, uids []string) error {
-	return b.call(ctx, func() { b.release(uids) })
+// Release unprepares the claims with some UIDs. It succeeds even if the ledger cannot be stored, since the claims' pods would otherwise
+// stay Terminating.
+func (l claimLedger) Release(ctx context.Context, uids []string) error {
+	return l.daemon.call(ctx, func() { l.daemon.release(uids) })
 }
 
 func (d *daemon) release(uids []string) {

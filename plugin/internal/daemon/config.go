@@ -12,20 +12,21 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// configFile stores the last good settings.
-const configFile = "config.json"
+// storedConfigFile, in the state directory, has a copy of the last valid settings from the --config file. The plugin starts with the copy
+// if that file has become invalid.
+const storedConfigFile = "config.json"
 
 // loadConfig finds the settings to start with: those of the file, else the last good ones.
 func (d *daemon) loadConfig() error {
 	d.config = discovery.Default()
-	if d.ConfigFile == "" {
+	if d.Options.ConfigFile == "" {
 		return nil
 	}
-	lastGood, err := state.Load(d.state, configFile, validateStoredConfig)
+	lastGood, err := state.Load(d.state, storedConfigFile, validateStoredConfig)
 	if err != nil {
 		return err
 	}
-	config, err := discovery.Load(d.ConfigFile)
+	config, err := discovery.Load(d.Options.ConfigFile)
 	switch {
 	case err == nil:
 		d.config = config
@@ -47,11 +48,11 @@ func validateStoredConfig(c *discovery.Config) error {
 
 // readConfig applies the settings in the file, unless they are invalid.
 func (d *daemon) readConfig() {
-	if d.ConfigFile == "" {
+	if d.Options.ConfigFile == "" {
 		return
 	}
-	d.configWatch.Set(fswatch.Content(d.ConfigFile)...)
-	config, err := discovery.Load(d.ConfigFile)
+	d.configWatch.Set(fswatch.Content(d.Options.ConfigFile)...)
+	config, err := discovery.Load(d.Options.ConfigFile)
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(d.config, discovery.Default()) {
 		config, err = d.config, nil // Accept an empty file while the defaults apply: even if it is only half written, nothing changes.
 	}
@@ -59,9 +60,9 @@ func (d *daemon) readConfig() {
 	if err != nil {
 		return
 	}
-	d.setProblem("stored config", state.Save(d.state, configFile, config))
+	d.setProblem("stored config", state.Save(d.state, storedConfigFile, config))
 	if !reflect.DeepEqual(config, d.config) {
-		d.Log.Info("the settings have changed", "file", d.ConfigFile)
+		d.Log.Info("the settings have changed", "file", d.Options.ConfigFile)
 		d.config = config
 		d.scanner.Configure(config)
 		d.ticker.Reset(d.period())
@@ -76,8 +77,9 @@ func (d *daemon) period() time.Duration {
 	return resyncPeriod
 }
 
-// due counts a tick of the slow timer, and returns what to read again: everything if core.sleepInterval has passed, else only the buses.
-func (d *daemon) due() host.Change {
+// countTick counts a tick of the slow timer, and returns what to read again: everything if core.sleepInterval has passed, else only the
+// buses.
+func (d *daemon) countTick() host.Change {
 	d.sinceFullScan += d.period()
 	if interval := d.config.Core.Interval(); interval == 0 || d.sinceFullScan < interval {
 		return host.ChangeBuses

@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
+// A cordon takes a piece of hardware out of service, so that no new container gets it. The cordons are listed in an annotation on the Node,
+// which the companion passes on.
+
 // cordonsFile keeps hardware out of service after a reboot with no API server.
 const cordonsFile = "cordons.json"
 
@@ -29,14 +32,15 @@ func (all cordons) update(annotation string) (next cordons, err error) {
 	for _, id := range slices.Sorted(maps.Keys(reasons)) {
 		c := device.Cordon{ID: id, Reason: reasons[id]}
 		if i := slices.IndexFunc(all, func(old device.Cordon) bool { return old.ID == id }); i >= 0 {
-			c.USB = all[i].USB
+			c.USB = all[i].USB // Keep the USB name and port that follow has recorded.
 		}
 		next = append(next, c)
 	}
 	return next, nil
 }
 
-// addUSBNames adds the cordoned USB devices to the issued names, so that such a device keeps its name even if no policy serves it.
+// addUSBNames adds the cordoned USB devices to names, which are the USB devices that the plugin has named so far. A cordon refers to a
+// device by that name, so the device must keep it even if no policy serves the device.
 func (all cordons) addUSBNames(names []hardware.USBName) []hardware.USBName {
 	for _, c := range all {
 		if c.USB.Name != "" && !slices.ContainsFunc(names, func(n hardware.USBName) bool { return n.Name == c.USB.Name }) {

@@ -59,23 +59,24 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// daemon belongs to the goroutine in loop. Others reach it through calls.
+// daemon is the state of the running plugin. Only the goroutine in [daemon.loop] may use it. Other goroutines pass a function to
+// [daemon.call], which sends it to the loop through the channel calls.
 type daemon struct {
 	Options
 	calls chan func()
 	// stopped is closed when the loop has ended.
 	stopped chan struct{}
 
-	inventory *host.Inventory       // what has been read of the host
-	view      *host.View            // the part of the host that policies may use, as the last sync saw it
-	scanner   *feature.Scanner      // finds the features and labels
-	kubelet   *deviceplugin.Manager // serves the device-plugin API
-	driver    *dra.Driver           // serves DRA
-	runtime   *cri.Watcher          // says which containers run
-	keeper    *live.Keeper          // changes the devices of running containers
-	writer    *handover.Writer      // writes links and CDI specs
-	devinfo   devinfo.Writer        // writes device-info files for the CNI
-	api       *api                  // serves the companion
+	inventory     *host.Inventory       // what has been read of the host
+	view          *host.View            // the part of the host that policies may use, as the last sync saw it
+	scanner       *feature.Scanner      // finds the features and labels
+	devicePlugins *deviceplugin.Manager // serves the device-plugin API
+	driver        *dra.Driver           // serves DRA
+	runtime       *cri.Watcher          // says which containers run
+	keeper        *live.Keeper          // changes the devices of running containers
+	writer        *handover.Writer      // writes links and CDI specs
+	devinfo       devinfo.Writer        // writes device-info files for the CNI
+	api           *api                  // serves the companion
 
 	// What starts a sync.
 	policyWatch  *fswatch.Watcher // policy files and vendors' CDI specs
@@ -102,9 +103,9 @@ type daemon struct {
 	cordons                cordons                        // the hardware that has been taken out of service
 	evidence               evidence                       // what the kubelet and the runtime last said
 	boot                   string                         // the host's boot ID
-	// request names the PCI functions that nodefit-setup is about to change. It is the last request that could be read, and nil on a node
-	// where nodefit-setup has never run.
-	request *setupfiles.Request
+	// setupRequest names the PCI functions that nodefit-setup is about to change. It is the last request that could be read, and nil on a
+	// node where nodefit-setup has never run.
+	setupRequest *setupfiles.Request
 
 	// What the last sync decided.
 	serving  []device.Policy
@@ -120,13 +121,13 @@ type daemon struct {
 
 	// What the companion needs for the node's topology.
 	kubeletProcess *kubeletconfig.Process
-	news           kubeletNews
+	kubeletNews    kubeletNews
 
 	state *state.Dir
-	// source removes an earlier release's files once the state has been stored, and is nil from then on.
-	source *upgrade.Source
-	// saved is when the features were last stored.
-	saved time.Time
+	// upgradeSource removes an earlier release's files once the state has been stored, and is nil from then on.
+	upgradeSource *upgrade.Source
+	// featuresSavedAt is when the features were last stored.
+	featuresSavedAt time.Time
 	// saveErr is the error of the last attempt to store the ledger.
 	saveErr error
 }
@@ -156,15 +157,15 @@ func Run(ctx context.Context, options Options) error {
 	var running sync.WaitGroup
 	ctx, stop := context.WithCancel(ctx)
 	for _, part := range []func(context.Context){
-		d.kubelet.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run, d.relayReplugs,
+		d.devicePlugins.Run, d.driver.Run, d.runtime.Run, d.keeper.Run, d.events.Run, d.relayReplugs,
 		d.policyWatch.Run, d.deviceWatch.Run, d.configWatch.Run, d.fileWatch.Run, d.kubeletWatch.Run, d.podWatch.Run,
 	} {
 		running.Go(func() { part(ctx) })
 	}
-	// Devices come first: after a reboot, pods fail unless they are listed in time.
+	// List the devices before serving the plugin's API: after a reboot, pods fail unless the kubelet hears of their devices in time.
 	d.readPolicies()
 	d.readConfig()
-	if !d.runtimeHasEverAnswered() {
+	if !d.runtimeHasEverAnswered() { // With no ledger, only the runtime can show which devices are in use.
 		select {
 		case <-d.runtime.Answered():
 		case <-time.After(firstAnswerWait):
@@ -194,8 +195,15 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	}
 	replugs := newReplugs(options.Root)
 	d := &daemon{
-		Options: options, calls: make(chan func()), stopped: make(chan struct{}), state: dir, problems: map[string]string{},
-		boot: options.Root.BootID(), resync: latest.NewSignal(), replugs: replugs, evidence: evidence{runtime: &cri.Snapshot{}},
+		Options:      options,
+		calls:        make(chan func()),
+		stopped:      make(chan struct{}),
+		state:        dir,
+		problems:     map[string]string{},
+		boot:         options.Root.BootID(),
+		resync:       latest.NewSignal(),
+		replugs:      replugs,
+		evidence:     evidence{runtime: &cri.Snapshot{}},
 		inventory:    host.NewInventory(options.Root),
 		runtime:      cri.NewWatcher(options.Runtime),
 		writer:       &handover.Writer{Plugin: ledger.Plugin{StateDir: dir.Path(".")}, CDIDir: options.CDIDir, Root: options.Root},
@@ -209,17 +217,17 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	d.inventory.ProcDir = options.ProcDir
 	if options.Live {
 		d.writer.MakeNode = live.MakeNode
-		d.writer.PID, _ = os.Readlink(filepath.Join(options.ProcDir, "self"))
+		d.writer.PID, _ = os.Readlink(filepath.Join(options.ProcDir, "self")) // In the host's /proc, self leads to the host's PID.
 	}
 	if err := d.loadConfig(); err != nil {
 		return nil, err
 	}
 	d.scanner = feature.NewScanner(d.inventory, feature.Options{NodeName: options.NodeName, Config: d.config, Store: featureStore{dir}})
 	d.keeper = live.New(live.Options{ProcDir: options.ProcDir, Name: d.writer.Plugin.Name(), Root: options.Root, Log: options.Log})
-	d.kubelet = deviceplugin.NewManager(deviceplugin.Options{
+	d.devicePlugins = deviceplugin.NewManager(deviceplugin.Options{
 		Dir: options.Kubelet.DevicePluginDir, Writer: d.writer, AskRuntime: d.runtime.Ask, CheckStart: d.checkStart, Log: options.Log,
 	})
-	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: books{d}, Log: options.Log})
+	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: claimLedger{d}, Log: options.Log})
 	d.kubeletProcess = &kubeletconfig.Process{ProcDir: options.ProcDir, RootDir: options.Kubelet.RootDir}
 	d.api = &api{daemon: d}
 	return d, d.restore(dir)
@@ -234,8 +242,8 @@ func (d *daemon) restore(dir *state.Dir) (err error) {
 		return err
 	}
 	d.view = d.newView()
-	d.source = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view}
-	stored, err := d.source.Load()
+	d.upgradeSource = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view}
+	stored, err := d.upgradeSource.Load()
 	d.serving = stored.Policies
 	d.fromCluster = catalog.Remembered(stored.Policies)
 	d.ledger = stored.Ledger
@@ -243,22 +251,24 @@ func (d *daemon) restore(dir *state.Dir) (err error) {
 	return err
 }
 
-func (d *daemon) newView() *host.View { return d.inventory.View(d.AllowPaths, d.AllowCDIKinds...) }
+func (d *daemon) newView() *host.View {
+	return d.inventory.View(d.Options.AllowPaths, d.Options.AllowCDIKinds...)
+}
 
 // readPolicies reads and watches the policy files. It also watches vendors' CDI specs, which are written in the same way.
 func (d *daemon) readPolicies() {
 	var watches []fswatch.Dir
-	if len(d.AllowCDIKinds) > 0 {
+	if len(d.Options.AllowCDIKinds) > 0 {
 		for _, dir := range host.CDIDirs() {
-			resolved, _ := d.Root.Resolve(dir) // It need not exist yet.
-			watches = append(watches, fswatch.Dir{Path: d.Root.Local(resolved), Names: []string{"*.json", "*.yaml"}})
+			resolved, _ := d.Options.Root.Resolve(dir) // It need not exist yet.
+			watches = append(watches, fswatch.Dir{Path: d.Options.Root.Local(resolved), Names: []string{"*.json", "*.yaml"}})
 		}
 	}
-	if d.Policies == "" {
+	if d.Options.Policies == "" {
 		d.policyWatch.Set(watches...)
 		return
 	}
-	d.policyWatch.Set(append(watches, fswatch.Content(d.Policies)...)...)
-	d.fromFiles = catalog.FromFiles(d.Policies)
+	d.policyWatch.Set(append(watches, fswatch.Content(d.Options.Policies)...)...)
+	d.fromFiles = catalog.FromFiles(d.Options.Policies)
 	catalog.Date(d.fromFiles, d.serving, time.Now())
 }

@@ -16,8 +16,8 @@ const savePause = 30 * time.Second
 // refreshFeatures reads again the features that a change may affect.
 func (d *daemon) refreshFeatures(changed host.Change) {
 	if changed&host.ChangeFiles != 0 {
-		dir, _ := d.Root.Resolve(feature.FilesDir) // It need not exist yet.
-		d.fileWatch.Set(fswatch.Content(d.Root.Local(dir))...)
+		dir, _ := d.Options.Root.Resolve(feature.FilesDir) // It need not exist yet.
+		d.fileWatch.Set(fswatch.Content(d.Options.Root.Local(dir))...)
 	}
 	before := d.scanner.Failures()
 	if d.scanner.Refresh(changed) && !d.config.Core.NoPublish {
@@ -34,12 +34,12 @@ func (d *daemon) refreshFeatures(changed host.Change) {
 	}
 }
 
-// saveFeatures writes what a later run needs if it cannot read a source.
+// saveFeatures stores the features, so that a later process can fall back on them if it cannot read a feature source.
 func (d *daemon) saveFeatures() {
 	const source = "stored features"
 	before := d.problems[source]
 	d.setProblem(source, d.scanner.Save())
-	d.saved = time.Now()
+	d.featuresSavedAt = time.Now()
 	if d.problems[source] != before {
 		d.publishDevices()
 	}

@@ -13,9 +13,10 @@ import (
 // maxHardware keeps the list of hardware within a quarter of the size that the node's report may have.
 const maxHardware = 1024
 
-// hardwareList is the node's hardware as it is reported, with what it was made from.
+// hardwareList is the list of the node's hardware for NodeDevices, such as its USB devices and disks, whether or not a policy serves them.
 type hardwareList struct {
-	messages  []*nodefitv1.Hardware
+	messages []*nodefitv1.Hardware
+	// resources and cordons are what messages was made from. A cordon takes hardware out of service.
 	resources []device.Resource
 	cordons   cordons
 }
@@ -43,11 +44,11 @@ func haveSameHardware(a, b device.Resource) bool {
 // Every cordon is in the list, even if its hardware is not there.
 func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, cordons cordons) (all []*nodefitv1.Hardware) {
 	wantedIDs := map[string]bool{} // Hardware that is served or cordoned is listed whatever its kind.
-	var users hardware.Index[device.Ref]
+	var devicesByHardware hardware.Index[device.Ref]
 	for _, r := range resources {
 		for i := range r.Devices {
 			for _, key := range r.Devices[i].OwnKeys() {
-				users.Add(key, device.Ref{Resource: r.Name, ID: r.Devices[i].ID})
+				devicesByHardware.Add(key, device.Ref{Resource: r.Name, ID: r.Devices[i].ID})
 				wantedIDs[key.Unit().ID()] = true
 			}
 		}
@@ -62,7 +63,7 @@ func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, 
 		message := itemMessage(&item)
 		message.Cordon = text.Printable(unlistedCordons[message.GetId()])
 		delete(unlistedCordons, message.GetId())
-		refs := slices.SortedFunc(users.Overlapping(item.Key), device.Ref.Compare)
+		refs := slices.SortedFunc(devicesByHardware.Overlapping(item.Key), device.Ref.Compare)
 		for _, ref := range slices.Compact(refs) {
 			message.Devices = append(message.Devices, &nodefitv1.DeviceReference{Resource: ref.Resource, Id: ref.ID})
 		}

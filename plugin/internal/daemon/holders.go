@@ -23,17 +23,18 @@ const unknownBoot = "unknown"
 type evidence struct {
 	kubelet checkpoint.State
 	runtime *cri.Snapshot
-	read    time.Time
+	read    time.Time // when both were read
 }
 
 // updateHolders brings the ledger's holders, which are the pods that have a device, up to date
 // with the kubelet and the runtime.
 func (d *daemon) updateHolders() {
-	allocated := d.kubelet.TakeAllocated() // Take these before reading the checkpoint, so that no allocation is missed by both.
+	// Take the holders that Allocate has made before reading the kubelet's checkpoint, so that no allocation is missed by both.
+	allocated := d.devicePlugins.TakeAllocated()
 	if len(allocated) > 0 {
-		d.writer.Forget() // Check every link again, since a container is about to start through them.
+		d.writer.Forget() // Have the next sync check every device symlink, since a container is about to start through them.
 	}
-	kubelet, err := d.Kubelet.Read()
+	kubelet, err := d.Options.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
 	runtime := d.runtime.Snapshot()
 	now := time.Now()
@@ -54,7 +55,7 @@ func problemOf(runtime *cri.Snapshot) error {
 	return errors.New(runtime.Problem)
 }
 
-// bootTime is worked out at each use, since the clock may have been set.
+// bootTime returns when the host booted. It is worked out at each use, since the clock may have been set.
 func bootTime() time.Time {
 	var up unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // Linux has had that clock since 2.6.39.

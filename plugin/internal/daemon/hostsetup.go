@@ -16,28 +16,28 @@ const (
 
 // requestWatch returns the files to watch, so that a sync follows when nodefit-setup makes a request or the answer is removed.
 func (d *daemon) requestWatch() fswatch.Dir {
-	return fswatch.Dir{Path: d.StateDir, Names: []string{string(setupfiles.RequestFile), string(setupfiles.AnswerFile)}}
+	return fswatch.Dir{Path: d.Options.StateDir, Names: []string{string(setupfiles.RequestFile), string(setupfiles.AnswerFile)}}
 }
 
 // changingFunctions reads the request. It maps the address of each requested PCI function to the name of the HostSetup that is about to
 // change it. Every sync reads the request, so a plugin that restarts in the middle of a change never offers those functions' devices.
 func (d *daemon) changingFunctions() map[string]string {
-	request, err := setupfiles.RequestFile.Read(d.StateDir)
+	request, err := setupfiles.RequestFile.Read(d.Options.StateDir)
 	d.setProblem(requestSource, err)
 	if err == nil { // Otherwise the previous request stays in force.
-		d.request = request
+		d.setupRequest = request
 	}
-	if d.request == nil || d.request.Boot != d.boot {
+	if d.setupRequest == nil || d.setupRequest.Boot != d.boot {
 		return nil
 	}
-	return d.request.Functions
+	return d.setupRequest.Functions
 }
 
 // answerSetup writes the answer. holders maps the address of each requested function to the names of its holders.
 // Call answerSetup only once those functions' devices are refused to new containers.
 func (d *daemon) answerSetup(holders map[string][]string) (err error) {
-	if d.request != nil {
-		err = setupfiles.AnswerFile.Write(d.StateDir, setupfiles.Answer{Request: d.request.ID, Boot: d.boot, Holders: holders})
+	if d.setupRequest != nil {
+		err = setupfiles.AnswerFile.Write(d.Options.StateDir, setupfiles.Answer{Request: d.setupRequest.ID, Boot: d.boot, Holders: holders})
 	}
 	d.setProblem(answerSource, err)
 	return err

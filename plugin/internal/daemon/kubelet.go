@@ -5,7 +5,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// kubeletNews is what the companion is told, so that it knows when to ask the kubelet for the topology.
+// kubeletNews tells the companion when the CPUs, memory and devices of the node's pods may have changed. The companion needs those for the
+// NodeResourceTopology, and the kubelet's pod-resources API has no watch, so it asks again whenever one of these counters grows.
 type kubeletNews struct {
 	// allocations counts the changes to the kubelet's state files, and endings counts the pods that have ended.
 	allocations, endings uint64
@@ -34,8 +35,8 @@ func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
 // publishKubelet sends the news and the kubelet's settings to the companion. Reading the settings here is enough: they change only when the
 // kubelet starts, and a starting kubelet rewrites its state files, which leads to this call.
 func (d *daemon) publishKubelet() {
-	message := &nodefitv1.WatchKubeletResponse{Allocations: d.news.allocations, Endings: d.news.endings}
-	if d.Kubelet.RootDir == "" {
+	message := &nodefitv1.WatchKubeletResponse{Allocations: d.kubeletNews.allocations, Endings: d.kubeletNews.endings}
+	if d.Options.Kubelet.RootDir == "" {
 		message.SettingsProblem = "the plugin does not read the kubelet's root directory"
 	} else if settings, err := d.kubeletProcess.Settings(); err != nil {
 		message.SettingsProblem = err.Error()

@@ -12,7 +12,8 @@ import (
 // loop handles one event at a time. It returns when ctx ends, or with an error if the plugin's container must be replaced. Receiving from
 // pings shows the watchdog that the loop is not stuck.
 //
-// A case that ends in continue does not count as work, so it does not put off the idle timer. sync(0) names no part of the host as changed.
+// The idle timer fires once a burst of work is over. A case that ends in continue does not count as work, and does not put that timer off.
+// The argument of sync names the parts of the host to read again, and is 0 for none.
 func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 	defer close(d.stopped)
 	idle := time.NewTimer(idleDelay)
@@ -26,29 +27,29 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			call()
 			continue
 		case <-idle.C:
-			if time.Since(d.saved) >= savePause {
+			if time.Since(d.featuresSavedAt) >= savePause {
 				d.saveFeatures()
 			}
 			garbage.Release()
 			continue
-		case <-d.kubelet.Changed():
+		case <-d.devicePlugins.Changed(): // The kubelet has called Allocate, or a registration has changed.
 			d.syncIfHoldersChanged()
-		case <-d.kubeletWatch.Changed():
+		case <-d.kubeletWatch.Changed(): // The kubelet has written a checkpoint.
 			d.syncIfHoldersChanged()
-			d.news.allocations++
+			d.kubeletNews.allocations++
 			d.publishKubelet()
-		case <-d.podWatch.Changed():
+		case <-d.podWatch.Changed(): // The kubelet has begun to start a holder's pod, or has cleaned up after it.
 			d.syncIfHoldersChanged()
 		case <-d.runtime.Changed():
 			d.syncIfHoldersChanged()
-			if d.news.countEndings(d.evidence.runtime) {
+			if d.kubeletNews.countEndings(d.evidence.runtime) {
 				d.publishKubelet()
 			}
-		case <-d.keeper.Changed():
+		case <-d.keeper.Changed(): // An attempt to change a running container has a new result.
 			d.sync(0)
 		case <-d.resync:
 			d.sync(0)
-		case <-d.driver.Changed():
+		case <-d.driver.Changed(): // The DRA driver's status may have changed.
 			d.publishDevices()
 		case <-d.replugs.heard: // A device file has come or gone.
 			d.sync(0)
@@ -81,14 +82,14 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 		case <-d.configWatch.Changed():
 			d.readConfig()
 			d.sync(0)
-		case <-d.fileWatch.Changed():
+		case <-d.fileWatch.Changed(): // A file that features are read from has changed.
 			d.sync(host.ChangeFiles)
 		case <-d.expiry: // Time alone may have changed the features.
 			d.sync(host.ChangeFiles)
-		case <-d.ticker.C:
+		case <-d.ticker.C: // The slow timer covers for a missed event.
 			d.readPolicies()
 			d.readConfig()
-			d.sync(d.due())
+			d.sync(d.countTick())
 			d.keeper.Repair()
 		}
 		idle.Reset(idleDelay)

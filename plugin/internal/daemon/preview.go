@@ -35,29 +35,6 @@ func (p previewer) Preview(ctx context.Context, request *nodefitv1.PreviewReques
 	return &answer, failure
 }
 
-// isNamed reports whether an edit applies or drops the object with a name.
-func isNamed(edit *nodefitv1.Edit, name string) bool {
-	for _, applied := range edit.GetSelected() {
-		if applied.GetName() == name {
-			return true
-		}
-	}
-	return slices.Contains(edit.GetDropped(), name)
-}
-
-// addRefusal records a refusal. One that predates the edit is only a note.
-func addRefusal(answer *nodefitv1.PreviewResponse, message string, predatesEdit bool) {
-	if predatesEdit {
-		addNote(answer, "refused already: "+message)
-	} else {
-		answer.Refusals = append(answer.Refusals, text.Printable(message))
-	}
-}
-
-func addNote(answer *nodefitv1.PreviewResponse, message string) {
-	answer.Notes = append(answer.Notes, text.Printable(message))
-}
-
 // previewPolicies adds to the answer how an edit of DevicePolicies would change the node's refusals and resources.
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
 	view := d.newView()
@@ -67,7 +44,7 @@ func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.Preview
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
 	for _, r := range refusals {
 		predatesEdit := slices.Contains(d.refusals, r)
-		isEdited := r.File == "" && isNamed(edit, r.Policy)
+		isEdited := r.File == "" && isNamed(edit, r.Policy) // An edit never touches a policy from a file on the node.
 		if isEdited || !predatesEdit {
 			addRefusal(answer, "DevicePolicy "+r.Policy+": "+r.Reason, predatesEdit)
 		}
@@ -134,4 +111,28 @@ func servedResource(resources []device.Resource, name string) *device.Resource {
 		return r
 	}
 	return nil
+}
+
+// isNamed reports whether an edit touches the object with a name. The edit's Selected are the applied objects that select this node, and
+// its Dropped are the names of the objects that the node would no longer have.
+func isNamed(edit *nodefitv1.Edit, name string) bool {
+	for _, applied := range edit.GetSelected() {
+		if applied.GetName() == name {
+			return true
+		}
+	}
+	return slices.Contains(edit.GetDropped(), name)
+}
+
+// addRefusal adds a refusal to the answer. A refusal that the node had before the edit is added only as a note.
+func addRefusal(answer *nodefitv1.PreviewResponse, message string, predatesEdit bool) {
+	if predatesEdit {
+		addNote(answer, "refused already: "+message)
+	} else {
+		answer.Refusals = append(answer.Refusals, text.Printable(message))
+	}
+}
+
+func addNote(answer *nodefitv1.PreviewResponse, message string) {
+	answer.Notes = append(answer.Notes, text.Printable(message))
 }

@@ -15,7 +15,8 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	if len(edit.GetSelected())+len(edit.GetDropped()) == 0 {
 		return nil
 	}
-	baseline, err := hostplan.ReadBaseline(d.StateDir, d.boot)
+	// The baseline is what nodefit-setup works from now, such as the HostSetups that the node has.
+	baseline, err := hostplan.ReadBaseline(d.Options.StateDir, d.boot)
 	if err != nil {
 		return err
 	}
@@ -24,12 +25,14 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	}
 	edited := decodeSetups(edit, baseline.Files, answer)
 
+	// Plan twice on a fresh view of the host: without the edit, and with it.
 	d.inventory.Invalidate(host.ChangeAll)
 	view := d.newView()
 	before := hostplan.For(view, baseline.Input(nil, nil))
 	after := hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
 	changes := changesOf(edit, before.Changes, after.Changes)
+	// Find the pods that each change would have to wait for, by the address of the PCI function that they hold.
 	holdersByFunction := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
 	for _, c := range changes {
 		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{

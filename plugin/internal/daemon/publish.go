@@ -12,6 +12,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
+// This file turns the outcome of a sync into the messages of the plugin's API. The companion watches those, and writes them to the node's
+// NodeFeature, NodeDevices and ResourceSlices.
+
 func (d *daemon) publishFeatures() {
 	message := &nodefitv1.WatchFeaturesResponse{
 		Flags: map[string]*nodefitv1.Flags{}, Attributes: map[string]*nodefitv1.Attributes{},
@@ -134,7 +137,8 @@ func addHolders(d *nodefitv1.Device, report *ledger.Report) {
 	}
 }
 
-// addWaiting adds the pods whose claims for one of a resource's devices were refused, if the cause is still there.
+// addWaiting lists, among a device's holders, the pods whose claim for that device the DRA driver has refused, if the cause is still there.
+// Such a pod cannot start, and is reported as broken.
 func addWaiting(r *nodefitv1.Resource, restrictions policy.Restrictions, waiting []dra.Waiting) {
 	for _, claim := range waiting {
 		for _, d := range r.GetDevices() {
@@ -143,7 +147,7 @@ func addWaiting(r *nodefitv1.Resource, restrictions policy.Restrictions, waiting
 			}
 			refusal := restrictions.Refusal(r.GetName(), claim.Namespace)
 			switch {
-			case claim.Forbidden && refusal != "": // Its namespace still may not use the resource.
+			case claim.Forbidden && refusal != "": // The claim's namespace still may not use the resource.
 				addHolders(d, ledger.ForbiddenReport(claim.Allocation, refusal))
 			case d.GetGone() && len(d.GetHolders()) == 0: // The device is missing, and lists no other pod.
 				addHolders(d, ledger.NeverStartedReport(claim.Allocation, claim.Device))

@@ -9,7 +9,8 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// registrations is how the plugin stands with the kubelet, under both APIs.
+// registrations says whether the plugin is registered with the kubelet. The device-plugin API has a registration for each resource, and DRA
+// has one for the whole driver.
 type registrations struct {
 	// plugins lists the status of each resource of the device-plugin API, in order.
 	plugins []deviceplugin.Status
@@ -17,10 +18,10 @@ type registrations struct {
 }
 
 func (d *daemon) registrations() registrations {
-	return registrations{d.kubelet.Status(), d.driver.Status()}
+	return registrations{d.devicePlugins.Status(), d.driver.Status()}
 }
 
-// plugin returns nil for a resource that the device-plugin API does not serve.
+// plugin returns a resource's status under the device-plugin API, or nil if that API does not serve the resource.
 func (r *registrations) plugin(resource string) *deviceplugin.Status {
 	for i := range r.plugins {
 		if r.plugins[i].Resource == resource {
@@ -54,6 +55,7 @@ func anyIsDRA(resources []device.Resource) bool {
 	return slices.ContainsFunc(resources, func(r device.Resource) bool { return r.IsDRA() })
 }
 
+// counters returns each resource's counts of registrations and allocations. Under DRA, a prepared claim counts as an allocation.
 func (r *registrations) counters(resources []device.Resource) *nodefitv1.WatchCountersResponse {
 	var all []*nodefitv1.ResourceCounters
 	for _, s := range r.plugins {

@@ -7,11 +7,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// replugs adds up the buses on which device files have come or gone since the last sync.
+// replugs collects the buses, such as USB, on which device files have come or gone since the last sync. The file watcher's goroutine calls
+// notice, and the main loop calls take, so that a sync reads only those buses again.
 type replugs struct {
 	root    host.Root
-	heard   latest.Signal
-	changed atomic.Uint64
+	heard   latest.Signal // wakes the main loop
+	changed atomic.Uint64 // a host.Change, which is a set of bits
 }
 
 func newReplugs(root host.Root) *replugs { return &replugs{root: root, heard: latest.NewSignal()} }
@@ -22,7 +23,7 @@ func (r *replugs) notice(path string) {
 	r.heard.Fire()
 }
 
-// take returns the buses to read again. The caller must then sync.
+// take returns the buses to read again, and clears both them and the pending signal. The caller must then sync.
 func (r *replugs) take() host.Change {
 	select {
 	case <-r.heard:

@@ -30,31 +30,22 @@ const (
 	headStart = 100 * time.Millisecond
 )
 
-// deadline is how soon the next sync is due. Zero means never.
-type deadline time.Duration
-
-// within brings the deadline forward to delay, unless it is sooner already. A delay of zero changes nothing.
-func (d *deadline) within(delay time.Duration) {
-	if delay > 0 && (*d == 0 || delay < time.Duration(*d)) {
-		*d = deadline(delay)
-	}
-}
-
 // sync brings everything up to date. changed names the parts of the host to read again, and is 0 for none.
 // The kubelet and the containers are served first. Reports, stored state and features follow.
 func (d *daemon) sync(changed host.Change) {
-	changed |= d.replugs.take() // A new file must not be matched with the hardware that it replaces.
-	view := d.look(changed)
+	changed |= d.replugs.take() // Read a replugged device's bus again, or its new file would be matched with the old hardware.
+	view := d.viewAfter(changed)
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))
 	outcome, errs := d.serve(serving, view)
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
-	runtime.Gosched() // The plugin has one thread for Go code, and the lists should go out before the rest is done.
+	runtime.Gosched() // The plugin has one thread for Go code, so let the device lists go out to the kubelet before the rest.
 
 	d.logRefusals(refusals)
 	d.logResources(outcome.Resources)
 	d.serving, d.refusals = serving, refusals
 	d.outcome, d.ledger = outcome.Outcome, outcome.Ledger
-	// Check this before listing the hardware. That list reads the mounts too, but is not worth a sync whenever a container mounts something.
+	// Note whether the devices depend on the mounts before d.hardware.update reads the mounts too. The list of hardware is not worth a
+	// sync whenever a container mounts something.
 	d.mountsMatter = view.UsesMounts()
 	d.cordons.follow(outcome.hardware)
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
@@ -72,26 +63,9 @@ func (d *daemon) sync(changed host.Change) {
 	}
 }
 
-// watch watches the files that this sync depended on, so that a change in them starts another sync.
-func (d *daemon) watch(view *host.View) {
-	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
-	d.podWatch.Set(d.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
-}
-
-// persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
-// [daemon.serve] in errs.
-func (d *daemon) persist(errs writeErrors) bool {
-	// The socket is in that directory too, and listen makes it again if it has been removed.
-	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
-	d.setProblem("state directory", stateErr)
-	d.setProblem("CDI specs", errs.CDI)
-	answerErr := d.answerSetup(d.outcome.ChangingHolders)
-	return errors.Join(stateErr, errs.CDI, errs.deviceInfo, answerErr) == nil
-}
-
-// look returns a view of the host after a change. If no bus but USB can have changed, it reuses the last view: the other buses' device
+// viewAfter returns a view of the host after a change. If no bus but USB can have changed, it reuses the last view: the other buses' device
 // files, and the links and device-info files written for them, are taken to be as they were.
-func (d *daemon) look(changed host.Change) *host.View {
+func (d *daemon) viewAfter(changed host.Change) *host.View {
 	d.inventory.Invalidate(changed)
 	const busesOtherThanUSB = host.ChangeBuses &^ host.ChangeUSB
 	if changed&busesOtherThanUSB == 0 {
@@ -110,20 +84,21 @@ type writeErrors struct {
 	deviceInfo error
 }
 
-// serve decides, and hands the outcome to running containers, to the runtime and then to the kubelet. So links and CDI specs are
-// right before the kubelet hears of a device, and gone before it hears of a loss. It starts over if Allocate was called meanwhile.
+// serve works out the devices of the policies in serving. It hands the outcome first to running containers, then to the runtime as symlinks
+// and CDI specs, and last to the kubelet. So those files are right before the kubelet hears of a device, and gone before it hears of a
+// loss. serve starts over if Allocate was called meanwhile, since the outcome lacks that new holder.
 func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decision, errs writeErrors) {
 	for {
 		d.updateHolders()
 		outcome = d.decide(serving, view, d.changingFunctions())
-		if d.Live {
+		if d.Options.Live {
 			d.keeper.Set(outcome.Targets)
 			d.keeper.Wait(headStart)
 		}
 		errs.Errors = d.writer.Sync(d.handoverOf(outcome.Outcome))
-		errs.deviceInfo = d.devinfo.Sync(d.Root, outcome.Resources, outcome.Dropped)
+		errs.deviceInfo = d.devinfo.Sync(d.Options.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
-		if accepted := d.kubelet.Serve(forDevicePlugin(outcome.Resources)); accepted {
+		if accepted := d.devicePlugins.Serve(forDevicePlugin(outcome.Resources)); accepted {
 			break
 		}
 	}
@@ -132,25 +107,6 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 	}
 	errs.CDI = cmp.Or(errs.CDI, d.serveDRA(outcome))
 	return outcome, errs
-}
-
-func (d *daemon) handoverOf(outcome ledger.Outcome) handover.Input {
-	return handover.Input{
-		Resources: outcome.Resources, Deliveries: outcome.Deliveries, UncheckedPods: d.driver.UncheckedPods(d.evidence.kubelet.Claims),
-		OwnNodes: d.hasOwnNodes(), IsNew: d.kubelet.IsNew, SaveErr: d.saveErr,
-	}
-}
-
-// serveDRA hands an outcome to the DRA driver. Once the node needs that driver, a file among the CDI specs records so for the next start
-// of the plugin. The error is that of writing the file.
-func (d *daemon) serveDRA(outcome decision) (err error) {
-	claims := d.evidence.kubelet.Claims
-	if anyIsDRA(outcome.Resources) || outcome.Ledger.HasClaims() || len(claims) > 0 {
-		d.servesDRA = true
-		err = d.writer.MarkDRA()
-	}
-	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
-	return err
 }
 
 // A decision is an outcome, with the resolver that gave keys to its hardware.
@@ -181,11 +137,34 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 		Plugin: d.writer.Plugin, Resources: resources, Restrictions: d.restrictions, Ledger: d.ledger, Runtime: d.evidence.runtime,
 		Cordons: d.cordons, Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
 	}
-	if d.Live {
+	if d.Options.Live {
 		in.Live, in.Results = true, d.keeper.Results()
 	}
 	in.Sightings = ledger.Look(finder, in) // Read the host here, so that ledger.Sync is pure.
 	return decision{ledger.Sync(in), finder.Hardware}
+}
+
+func (d *daemon) handoverOf(outcome ledger.Outcome) handover.Input {
+	return handover.Input{
+		Resources:     outcome.Resources,
+		Deliveries:    outcome.Deliveries,
+		UncheckedPods: d.driver.UncheckedPods(d.evidence.kubelet.Claims),
+		OwnNodes:      d.hasOwnNodes(),
+		IsNew:         d.devicePlugins.IsNew,
+		SaveErr:       d.saveErr,
+	}
+}
+
+// serveDRA hands an outcome to the DRA driver. Once the node needs that driver, a file among the CDI specs records so for the next start
+// of the plugin. The error is that of writing the file.
+func (d *daemon) serveDRA(outcome decision) (err error) {
+	claims := d.evidence.kubelet.Claims
+	if anyIsDRA(outcome.Resources) || outcome.Ledger.HasClaims() || len(claims) > 0 {
+		d.servesDRA = true
+		err = d.writer.MarkDRA()
+	}
+	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
+	return err
 }
 
 // forDevicePlugin returns the resources that the device-plugin API serves. A resource that is withdrawn or has moved to DRA stays, with no
@@ -202,15 +181,32 @@ func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
 	return served
 }
 
+// watch watches the files that this sync depended on, so that a change in them starts another sync.
+func (d *daemon) watch(view *host.View) {
+	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
+	d.podWatch.Set(d.Options.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
+}
+
+// persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
+// [daemon.serve] in errs.
+func (d *daemon) persist(errs writeErrors) bool {
+	// The socket is in that directory too, and listen makes it again if it has been removed.
+	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
+	d.setProblem("state directory", stateErr)
+	d.setProblem("CDI specs", errs.CDI)
+	answerErr := d.answerSetup(d.outcome.ChangingHolders)
+	return errors.Join(stateErr, errs.CDI, errs.deviceInfo, answerErr) == nil
+}
+
 // store saves the restrictions, the cordons, the policies and the ledger. After that, an earlier release's files can be removed.
 func (d *daemon) store() error {
 	err := cmp.Or(
 		state.Save(d.state, restrictionsFile, d.restrictions), state.Save(d.state, cordonsFile, d.cordons),
 		state.Save(d.state, upgrade.PoliciesFile, d.serving), d.saveLedger(d.ledger),
 	)
-	if err == nil && d.source != nil {
-		d.source.Finish()
-		d.source = nil
+	if err == nil && d.upgradeSource != nil {
+		d.upgradeSource.Finish()
+		d.upgradeSource = nil
 	}
 	return err
 }
@@ -245,9 +241,19 @@ func (d *daemon) schedule(writeFailed bool) {
 	}
 }
 
+// deadline is how soon the next sync is due. Zero means never.
+type deadline time.Duration
+
+// within brings the deadline forward to delay, unless it is sooner already. A delay of zero changes nothing.
+func (d *deadline) within(delay time.Duration) {
+	if delay > 0 && (*d == 0 || delay < time.Duration(*d)) {
+		*d = deadline(delay)
+	}
+}
+
 // checkMounts returns an error if a directory that is mounted in the plugin's container has been removed on the host.
 func (d *daemon) checkMounts() error {
-	for _, dir := range []string{d.StateDir, d.CDIDir} {
+	for _, dir := range []string{d.Options.StateDir, d.Options.CDIDir} {
 		if statefile.IsRemoved(dir) {
 			return fmt.Errorf("%s has been removed on the host, and only a new container can mount it again", dir)
 		}

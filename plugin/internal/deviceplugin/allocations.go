@@ -12,14 +12,15 @@ import (
 )
 
 const (
-	// countDelay keeps the reporting of an allocation from competing with the pod's admission.
-	countDelay = 100 * time.Millisecond
+	// reportDelay is how long after an allocation the main loop is told of it, so that its work does not compete with the pod's admission.
+	reportDelay = 100 * time.Millisecond
 	// exitWait is how long an allocation waits for a container that has its share to exit. The kubelet admits no other pod meanwhile.
 	exitWait = 10 * time.Second
 )
 
-// allocate makes a holder of some shares. The holder counts at once, although the kubelet has yet to record it. Its files are written
-// before a sync can know of the holder, so that allocate and a sync never write them at the same time.
+// allocate makes a holder of some shares, and writes the holder's files, such as its CDI spec. The holder counts at once, although the
+// kubelet has yet to record it. The files are written before a sync can know of the holder, so that allocate and a sync never write them at
+// the same time.
 func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -33,9 +34,9 @@ func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.
 	}
 	m.allocated = append(m.allocated, *delivery.Holder)
 	s.status.Allocations++
-	if now.After(m.countDue) {
-		m.countDue = now.Add(countDelay)
-		time.AfterFunc(countDelay, m.changed.Fire)
+	if now.After(m.reportDue) { // Otherwise a pending timer covers this allocation too.
+		m.reportDue = now.Add(reportDelay)
+		time.AfterFunc(reportDelay, m.changed.Fire)
 	}
 	return delivery, grant, nil
 }
@@ -66,7 +67,7 @@ func (m *Manager) awaitExit(ctx context.Context, resource string, shares []strin
 		if holder == "" {
 			return nil
 		}
-		if timeout == nil {
+		if timeout == nil { // This is the first round. The container may have exited already, so have the runtime asked again.
 			timeout = time.After(exitWait)
 			m.options.AskRuntime()
 		}
@@ -80,6 +81,8 @@ func (m *Manager) awaitExit(ctx context.Context, resource string, shares []strin
 	}
 }
 
+// runningHolder returns the ID of a device of which a running container has one of the shares, and that holder's name. Both are empty if
+// there is no such device.
 func runningHolder(r *device.Resource, shares []string) (id, holder string) {
 	for _, share := range shares {
 		id, n := deviceid.Split(share)

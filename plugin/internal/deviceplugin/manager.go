@@ -33,9 +33,10 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-// Manager runs a server for each resource.
+// Manager serves the kubelet's device-plugin API. That API has one socket for each resource, so the Manager runs a server for each.
 type Manager struct {
 	options Options
+	// desired has the resources from the last call of Serve.
 	desired latest.Value[[]device.Resource]
 	// sockets is set whenever a socket in the directory may have come or gone.
 	sockets latest.Value[struct{}]
@@ -43,12 +44,12 @@ type Manager struct {
 
 	mu      sync.Mutex
 	servers map[string]*server
-	// retiring maps each resource that has gone to the done channel of its server.
+	// retiring maps each resource that has gone to a channel that is closed once its server has stopped.
 	retiring map[string]<-chan struct{}
 	// allocated lists the holders that no sync has seen yet.
 	allocated []ledger.Holder
-	// countDue is when Changed will next fire for the allocation counters.
-	countDue time.Time
+	// reportDue is when Changed will next fire for new allocations.
+	reportDue time.Time
 }
 
 // Status is the state of one resource's registration with the kubelet.
@@ -69,8 +70,8 @@ func NewManager(options Options) *Manager {
 // Serve replaces the resources, which are ordered by name and must not be changed afterwards.
 // Those whose device list is the same as before are not disturbed.
 //
-// A withdrawn resource stays registered, with an empty list. Five minutes after a plugin has left,
-// the kubelet can no longer restart the containers that hold its devices.
+// A withdrawn resource, which has holders but no policy any more, stays registered with an empty list. Otherwise the kubelet
+// would forget the resource after five minutes, and could no longer restart the containers that hold its devices.
 //
 // Serve does nothing and returns false if there has been an allocation since [Manager.TakeAllocated]. The resources were worked out
 // without that holder, and could offer its hardware to another pod.

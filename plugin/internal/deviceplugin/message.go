@@ -16,6 +16,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
+// This file makes the two main messages of the device-plugin API: the list of devices for ListAndWatch, and the reply to Allocate.
+
 const (
 	// maxListSize is gRPC's default, which the kubelet keeps. A larger list ends the stream.
 	maxListSize = 4 << 20
@@ -23,32 +25,33 @@ const (
 	maxNUMANode = 63
 )
 
-// listed is the part of a device that the kubelet is told.
-type listed struct {
+// listedDevice is what the kubelet is told of a device. Each of its shares is one entry in the kubelet's list.
+type listedDevice struct {
 	id      string
 	shares  int
 	healthy bool
 	numa    []int
-	// withheld lists the shares that are held although the kubelet believes them to be free.
+	// withheld maps a share's number to its holder, if the kubelet believes that share to be free. Such a share is listed as unhealthy.
 	withheld map[int]string
 }
 
-func listOf(devices []device.Device) []listed {
-	list := make([]listed, len(devices))
+func listOf(devices []device.Device) []listedDevice {
+	list := make([]listedDevice, len(devices))
 	for i := range devices {
 		d := &devices[i]
-		list[i] = listed{d.ID, d.Shares, d.Healthy(), d.NUMA, d.Withheld}
+		list[i] = listedDevice{d.ID, d.Shares, d.Healthy(), d.NUMA, d.Withheld}
 	}
 	return list
 }
 
-func sameList(a, b []listed) bool {
-	return slices.EqualFunc(a, b, func(a, b listed) bool {
-		return a.id == b.id && a.shares == b.shares && a.healthy == b.healthy && slices.Equal(a.numa, b.numa) && maps.Equal(a.withheld, b.withheld)
+func sameList(a, b []listedDevice) bool {
+	return slices.EqualFunc(a, b, func(a, b listedDevice) bool {
+		return a.id == b.id && a.shares == b.shares && a.healthy == b.healthy &&
+			slices.Equal(a.numa, b.numa) && maps.Equal(a.withheld, b.withheld)
 	})
 }
 
-func (l listed) share(n int) *deviceplugin.Device {
+func (l listedDevice) share(n int) *deviceplugin.Device {
 	share := &deviceplugin.Device{ID: deviceid.Share(l.id, n), Health: deviceplugin.Unhealthy}
 	if l.healthy && l.withheld[n] == "" {
 		share.Health = deviceplugin.Healthy
@@ -65,7 +68,7 @@ func (l listed) share(n int) *deviceplugin.Device {
 	return share
 }
 
-func response(list []listed) *deviceplugin.ListAndWatchResponse {
+func listResponse(list []listedDevice) *deviceplugin.ListAndWatchResponse {
 	var r deviceplugin.ListAndWatchResponse
 	for _, l := range list {
 		for n := range l.shares {
@@ -76,7 +79,7 @@ func response(list []listed) *deviceplugin.ListAndWatchResponse {
 }
 
 // largestSize returns how many bytes a device's shares take in a list while they are unhealthy, which is the longer word.
-func (l listed) largestSize() (size int) {
+func (l listedDevice) largestSize() (size int) {
 	l.healthy = false
 	// Shares whose numbers have as many digits are the same size. So measure only the shares 0 (which has no number), 1, 10, 100
 	// and so on, and count each for all the shares up to the next.
@@ -106,25 +109,34 @@ func Fit(devices []device.Device) (int, error) {
 	return fit, nil
 }
 
+// containerResponse returns the reply to Allocate for one container. delivery has the new holder and its device files, and grant has the
+// rest, such as variables and mounts.
 func (s *server) containerResponse(delivery *ledger.Delivery, grant device.Grant) *deviceplugin.ContainerAllocateResponse {
 	writer, h := s.manager.options.Writer, delivery.Holder
-	reply := &deviceplugin.ContainerAllocateResponse{Envs: grant.Env, Annotations: map[string]string{writer.Plugin.Annotation(s.name): h.Receipt()}}
-	names := grant.VendorCDI
+	reply := &deviceplugin.ContainerAllocateResponse{
+		Envs: grant.Env,
+		// The receipt is a copy of the holder's record, from which a lost ledger is rebuilt.
+		Annotations: map[string]string{writer.Plugin.Annotation(s.name): h.Receipt()},
+	}
+	cdiNames := grant.VendorCDI
 	if h.CDI {
-		names = append(names, handover.CDIName(h))
+		cdiNames = append(cdiNames, handover.CDIName(h))
 	} else {
 		reply.Devices = deviceSpecs(writer, delivery)
 	}
-	for _, name := range names {
+	for _, name := range cdiNames {
 		reply.CdiDevices = append(reply.CdiDevices, &deviceplugin.CDIDevice{Name: name})
 	}
 	for _, mount := range slices.Concat(grant.Mounts, writer.Mounts(h)) {
-		reply.Mounts = append(reply.Mounts, &deviceplugin.Mount{HostPath: mount.HostPath, ContainerPath: mount.ContainerPath, ReadOnly: mount.ReadOnly})
+		reply.Mounts = append(reply.Mounts, &deviceplugin.Mount{
+			HostPath: mount.HostPath, ContainerPath: mount.ContainerPath, ReadOnly: mount.ReadOnly,
+		})
 	}
 	return reply
 }
 
-// deviceSpecs hands files over by their links. The runtime reads a directory itself.
+// deviceSpecs lists the device files of a holder that does not use CDI. A file whose name can change is named by the plugin's symlink to
+// it. A directory gets one entry, since the runtime reads its contents itself.
 func deviceSpecs(writer *handover.Writer, delivery *ledger.Delivery) (specs []*deviceplugin.DeviceSpec) {
 	taken := map[string]bool{}
 	for _, file := range delivery.Files {
@@ -137,7 +149,9 @@ func deviceSpecs(writer *handover.Writer, delivery *ledger.Delivery) (specs []*d
 		for _, path := range paths {
 			if !taken[path] {
 				taken[path] = true
-				specs = append(specs, &deviceplugin.DeviceSpec{HostPath: writer.HostPath(file.Device, file.File), ContainerPath: path, Permissions: file.Permissions})
+				specs = append(specs, &deviceplugin.DeviceSpec{
+					HostPath: writer.HostPath(file.Device, file.File), ContainerPath: path, Permissions: file.Permissions,
+				})
 			}
 		}
 	}

@@ -17,7 +17,7 @@ func TestFitCountsExactlyWhatFitsOnTheWire(t *testing.T) {
 	}
 	all := resource.Devices
 	kept, err := Fit(all)
-	if fits, next := proto.Size(response(listOf(all[:kept]))), proto.Size(response(listOf(all[:kept+1]))); fits > maxListSize || next <= maxListSize {
+	if fits, next := proto.Size(listResponse(listOf(all[:kept]))), proto.Size(listResponse(listOf(all[:kept+1]))); fits > maxListSize || next <= maxListSize {
 		t.Errorf("%d devices take %d bytes, and one more %d", kept, fits, next)
 	}
 	if err == nil || !strings.Contains(err.Error(), "at most 4 MiB") {

@@ -37,19 +37,20 @@ const (
 
 var errNoKubelet = errors.New("the kubelet is not listening")
 
-// A server keeps one resource registered.
+// A server keeps one resource registered with the kubelet. Each registration is a session: the server listens on a new socket, calls the
+// kubelet's Register, and serves until the kubelet restarts or the connection ends.
 type server struct {
 	manager *Manager
 	name    string
 	log     *slog.Logger
 
-	list latest.Value[[]listed]
+	list latest.Value[[]listedDevice]
 	// restricted is true if only some namespaces may use the resource.
 	restricted latest.Value[bool]
 	// retired is closed when the resource's policy has gone, and done is closed when the server has stopped.
 	retired, done chan struct{}
 	// predecessor is the done channel of the resource's last server, or nil. That server must be gone before this one
-	// registers: the kubelet would take the end of the old stream for that of the new.
+	// registers: the kubelet would mistake the end of the old ListAndWatch stream for the end of the new one.
 	predecessor <-chan struct{}
 
 	status Status // guarded by manager.mu
@@ -67,7 +68,7 @@ func (s *server) update(resource device.Resource) {
 	if was, _ := s.restricted.Get(); was != restricted {
 		s.restricted.Set(restricted)
 	}
-	var list []listed
+	var list []listedDevice
 	if !resource.Withdrawn {
 		list = listOf(resource.Devices)
 	}
@@ -76,9 +77,8 @@ func (s *server) update(resource device.Resource) {
 	}
 }
 
-// run runs one session, or registration, after another. Each has a socket of its own, and ends
-// before the next begins: that is the one way of registering again that is safe
-// with every version of the kubelet.
+// run runs one session after another. Each has a socket of its own, and ends before the next begins: that is the one way of registering
+// again that is safe with every version of the kubelet.
 func (s *server) run(ctx context.Context) {
 	defer close(s.done)
 	if s.predecessor != nil {
@@ -92,7 +92,7 @@ func (s *server) run(ctx context.Context) {
 			return
 		}
 		s.setProblem(err)
-		if time.Since(began) > steadySession {
+		if time.Since(began) > steadySession { // Register again at once.
 			retry = firstRetry
 			continue
 		}

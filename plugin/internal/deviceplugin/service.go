@@ -10,19 +10,20 @@ import (
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 )
 
-// service is the device-plugin API of one session.
+// service answers the kubelet's device-plugin calls for one resource. Each registration with the kubelet, called a session, gets a new one.
 type service struct {
 	deviceplugin.UnimplementedDevicePluginServer
 	server  *server
 	options *deviceplugin.DevicePluginOptions
 
+	// first picks out the first ListAndWatch call, which is taken to be the kubelet's.
 	first sync.Once
 	// opened is closed when the kubelet's ListAndWatch stream begins, and ended when that stream ends.
 	opened, ended chan struct{}
 }
 
-// newService asks for PreStartContainer only for a restricted resource, since that call keeps containers from starting while the plugin is
-// down.
+// newService asks for PreStartContainer only if the resource is restricted to some namespaces, since that call keeps containers from
+// starting while the plugin is down.
 func newService(s *server, restricted bool) *service {
 	return &service{
 		server: s, opened: make(chan struct{}), ended: make(chan struct{}),
@@ -30,14 +31,14 @@ func newService(s *server, restricted bool) *service {
 	}
 }
 
-func (v *service) GetDevicePluginOptions(context.Context, *deviceplugin.Empty) (*deviceplugin.DevicePluginOptions, error) {
-	return v.options, nil
+func (svc *service) GetDevicePluginOptions(context.Context, *deviceplugin.Empty) (*deviceplugin.DevicePluginOptions, error) {
+	return svc.options, nil
 }
 
 // PreStartContainer refuses a pod of the wrong namespace. Allocate cannot, since the pod is known only once it has a sandbox.
 // The kubelet puts the error in the pod's status, and tries again.
-func (v *service) PreStartContainer(ctx context.Context, request *deviceplugin.PreStartContainerRequest) (*deviceplugin.PreStartContainerResponse, error) {
-	s := v.server
+func (svc *service) PreStartContainer(ctx context.Context, request *deviceplugin.PreStartContainerRequest) (*deviceplugin.PreStartContainerResponse, error) {
+	s := svc.server
 	if err := s.manager.options.CheckStart(ctx, s.name, request.GetDevicesIds()); err != nil {
 		s.log.Warn("refused a container's start", "error", err)
 		return nil, status.Errorf(codes.PermissionDenied, "%s: %v", s.name, err)
@@ -47,29 +48,29 @@ func (v *service) PreStartContainer(ctx context.Context, request *deviceplugin.P
 
 // ListAndWatch assumes that its first caller is the kubelet. Later ones, such as
 // someone with grpcurl, are served without affecting the session.
-func (v *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStreamingServer[deviceplugin.ListAndWatchResponse]) error {
-	s, isKubelet := v.server, false
-	v.first.Do(func() { isKubelet = true })
+func (svc *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStreamingServer[deviceplugin.ListAndWatchResponse]) error {
+	s, isKubelet := svc.server, false
+	svc.first.Do(func() { isKubelet = true })
 	list, changed := s.list.Get()
-	err := stream.Send(response(list))
+	err := stream.Send(listResponse(list))
 	if isKubelet {
-		close(v.opened)
+		close(svc.opened)
 		s.manager.record(s, func(status *Status) {
 			status.Registered, status.Problem = true, ""
 			status.Registrations++
 		})
 		s.log.Info("registered with the kubelet")
-		defer close(v.ended)
+		defer close(svc.ended)
 		defer s.manager.record(s, func(status *Status) { status.Registered = false })
 	}
 	for err == nil {
 		select {
 		case <-changed:
 			list, changed = s.list.Get()
-			err = stream.Send(response(list))
-		case <-s.retired:
+			err = stream.Send(listResponse(list))
+		case <-s.retired: // The resource is no longer served.
 			// Send an empty list, or the kubelet would show the old capacity for five more minutes.
-			return stream.Send(response(nil))
+			return stream.Send(listResponse(nil))
 		case <-stream.Context().Done():
 			return nil
 		}
@@ -78,8 +79,8 @@ func (v *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStreamin
 }
 
 // GetPreferredAllocation never fails, since that would fail the pod.
-func (v *service) GetPreferredAllocation(_ context.Context, request *deviceplugin.PreferredAllocationRequest) (*deviceplugin.PreferredAllocationResponse, error) {
-	resource := v.server.manager.resource(v.server.name)
+func (svc *service) GetPreferredAllocation(_ context.Context, request *deviceplugin.PreferredAllocationRequest) (*deviceplugin.PreferredAllocationResponse, error) {
+	resource := svc.server.manager.resource(svc.server.name)
 	var reply deviceplugin.PreferredAllocationResponse
 	for _, c := range request.GetContainerRequests() {
 		reply.ContainerResponses = append(reply.ContainerResponses, &deviceplugin.ContainerPreferredAllocationResponse{
@@ -89,10 +90,10 @@ func (v *service) GetPreferredAllocation(_ context.Context, request *deviceplugi
 	return &reply, nil
 }
 
-// Allocate takes the kubelet's word that an ID is free, unless a running container has it. It also refuses a device whose
-// hardware is held under another ID, of which the kubelet may not have heard yet.
-func (v *service) Allocate(ctx context.Context, request *deviceplugin.AllocateRequest) (*deviceplugin.AllocateResponse, error) {
-	s := v.server
+// Allocate trusts the kubelet that an ID is free, unless a running container has it. It also refuses a device whose hardware is held under
+// another ID: the list that marks the device as unhealthy may not have reached the kubelet yet.
+func (svc *service) Allocate(ctx context.Context, request *deviceplugin.AllocateRequest) (*deviceplugin.AllocateResponse, error) {
+	s := svc.server
 	var reply deviceplugin.AllocateResponse
 	for _, c := range request.GetContainerRequests() {
 		response, err := s.allocate(ctx, c.GetDevicesIds())

@@ -16,6 +16,7 @@ import (
 
 const directory = "/var/run/k8s.cni.cncf.io/devinfo/dp"
 
+// file is the JSON of one device-info file, as the Network Plumbing Working Group's Device Information Specification defines it.
 type file struct {
 	Type    string `json:"type"`
 	Version string `json:"version"`
@@ -43,9 +44,8 @@ type Writer struct {
 // Forget makes the next sync check every file again.
 func (w *Writer) Forget() { w.written = nil }
 
-// Sync writes the files of the resources' network functions, and removes those of
-// devices that are no longer listed. Other plugins use the
-// directory too, so nothing else is touched. The error is the first that occurred.
+// Sync writes a file for each network PCI function among the resources' devices, and removes the files of the dropped devices, which are no
+// longer listed. Other plugins use the directory too, so nothing else is touched. It returns the first error.
 func (w *Writer) Sync(root host.Root, resources []device.Resource, dropped []device.Ref) (first error) {
 	resolved, _ := root.Resolve(directory) // /var/run is a symlink, and the rest need not exist yet.
 	path := func(resource, id string) string {

@@ -14,12 +14,13 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// Books is the plugin's ledger.
+// Books is the driver's way to the ledger, in which the plugin's main loop records who holds which device.
 type Books interface {
-	// Prepare returns a holder for each of a claim's requests. Sync must follow, whatever the outcome.
+	// Prepare records a claim, and returns a holder for each of its requests. A call of Sync must follow, whatever the outcome.
 	Prepare(ctx context.Context, a *ledger.Allocation) ([]*ledger.Holder, error)
 	// Sync schedules a sync, which reports the outcome of Prepare and the Status.
 	Sync()
+	// Release records that the kubelet has unprepared the claims with some UIDs.
 	Release(ctx context.Context, uids []string) error
 }
 
@@ -34,7 +35,9 @@ type Options struct {
 // Driver is the kubelet's DRA plugin.
 type Driver struct {
 	Options
+	// lookups reads ResourceClaims through the companion, since the plugin has no API token.
 	lookups lookups
+	// served is the snapshot from the last call of Serve.
 	served  latest.Value[Snapshot]
 	changed latest.Signal
 
@@ -52,7 +55,7 @@ type Snapshot struct {
 	Ledger    ledger.Ledger
 	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
-	// Needed is true if the driver must have a socket.
+	// Needed is true if the node uses DRA. Until then the driver makes no socket, so the kubelet does not know of it.
 	Needed bool
 }
 
@@ -124,7 +127,7 @@ func (d *Driver) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
 		if s.Needed {
-			d.session(ctx)
+			d.session(ctx) // This returns when its socket has been removed or could not be made.
 			continue
 		}
 		select {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// healthPeriod is how often to repeat the list. After 30 s of silence the kubelet takes a device's health for unknown.
+// healthPeriod is how often to send the devices' health again. After 30 s of silence the kubelet treats it as unknown.
 const healthPeriod = 10 * time.Second
 
 // healthService tells the kubelet the health of the devices that claims hold, for their pods' status.
@@ -22,12 +22,12 @@ type healthService struct {
 
 func (h *healthService) NodeWatchResources(_ *healthv1.NodeWatchResourcesRequest, stream grpc.ServerStreamingServer[healthv1.NodeWatchResourcesResponse]) error {
 	for {
-		s, replaced := h.driver.served.Get()
-		if err := stream.Send(s.health()); err != nil {
+		snapshot, replaced := h.driver.served.Get()
+		if err := stream.Send(snapshot.health()); err != nil {
 			return err
 		}
 		var repeat <-chan time.Time
-		if s.Ledger.HasClaims() {
+		if snapshot.Ledger.HasClaims() {
 			repeat = time.After(healthPeriod)
 		}
 		select {

@@ -12,7 +12,8 @@ import (
 
 var errNoCompanion = errors.New("no companion answers, and the plugin cannot read claims without one")
 
-// lookups reads ResourceClaims through whichever companion is connected.
+// lookups reads ResourceClaims through whichever companion is connected, since the plugin has no API token. The companion is the gRPC
+// client, so the roles are reversed: it opens a stream with AnswerLookups, on which the plugin sends questions and receives answers.
 type lookups struct {
 	nodefitv1.UnimplementedClaimServiceServer
 	queue chan lookup
@@ -37,7 +38,7 @@ func (l *lookups) find(ctx context.Context, namespace, name string) (*nodefitv1.
 		case <-ctx.Done():
 			return nil, errNoCompanion
 		case answer, answered := <-asked.answer:
-			if !answered {
+			if !answered { // The companion has left, so ask the next one.
 				continue
 			}
 			if answer.GetError() != "" {

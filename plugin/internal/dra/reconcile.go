@@ -28,9 +28,9 @@ func (d *Driver) reconcile(ctx context.Context) {
 	// Look again whenever a goroutine ends, since its claim may have gained a pod just then.
 	ended := latest.NewSignal()
 	for ctx.Err() == nil {
-		s, replaced := d.served.Get()
-		for uid := range d.UncheckedPods(s.KubeletClaims) {
-			claim := s.KubeletClaims[uid]
+		snapshot, replaced := d.served.Get()
+		for uid := range d.UncheckedPods(snapshot.KubeletClaims) {
+			claim := snapshot.KubeletClaims[uid]
 			if _, already := busy.LoadOrStore(uid, true); already {
 				continue
 			}
@@ -52,8 +52,8 @@ func (d *Driver) reconcile(ctx context.Context) {
 func (d *Driver) prepareAgain(ctx context.Context, claim *drav1.Claim) {
 	logged := "" // The same failure can repeat for days.
 	for ctx.Err() == nil {
-		s, _ := d.served.Get()
-		listed := s.KubeletClaims[claim.GetUid()]
+		snapshot, _ := d.served.Get()
+		listed := snapshot.KubeletClaims[claim.GetUid()]
 		if len(d.uncheckedPodsOf(claim.GetUid(), listed)) == 0 {
 			return
 		}
@@ -78,7 +78,7 @@ func (d *Driver) check(ctx context.Context, claim *drav1.Claim, podUIDs []string
 	defer cancel()
 	allocation, err := d.allocationOf(ctx, claim)
 	switch {
-	case errors.Is(err, errNotAllocated): // Its pods have all been deleted, so there is nothing to prepare.
+	case errors.Is(err, errNotAllocated): // The claim's pods have all been deleted, so there is nothing to prepare.
 		err = nil
 	case err != nil:
 		return err
@@ -95,7 +95,8 @@ func (d *Driver) check(ctx context.Context, claim *drav1.Claim, podUIDs []string
 	return err
 }
 
-// UncheckedPods returns, by the UID of each of the kubelet's claims, the pods for which the driver has yet to read the claim again.
+// UncheckedPods returns, by claim UID, the pods that the kubelet has given a prepared claim to, and for which this process has not read and
+// prepared the claim yet. claims are those in the kubelet's checkpoint.
 func (d *Driver) UncheckedPods(claims map[string]checkpoint.Claim) map[string][]string {
 	pods := map[string][]string{}
 	for uid, claim := range claims {
@@ -118,12 +119,12 @@ func (d *Driver) uncheckedPodsOf(uid string, claim checkpoint.Claim) []string {
 // markPreparedFor records that a claim is prepared for some pods. It also forgets the claims that neither the ledger nor the kubelet
 // has any more.
 func (d *Driver) markPreparedFor(claimUID string, podUIDs []string) {
-	s, _ := d.served.Get()
+	snapshot, _ := d.served.Get()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.preparedFor, func(uid string, _ []string) bool {
-		_, listed := s.KubeletClaims[uid]
-		return !listed && len(s.Ledger.Prepared(uid)) == 0
+		_, listed := snapshot.KubeletClaims[uid]
+		return !listed && len(snapshot.Ledger.Prepared(uid)) == 0
 	})
 	d.preparedFor[claimUID] = podUIDs
 }

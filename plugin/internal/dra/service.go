@@ -78,10 +78,8 @@ func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*
 	return holders, err
 }
 
-// errNotAllocated says that a claim has no device to prepare any more.
-var errNotAllocated = errors.New("the claim is not allocated")
-
-// prepare returns a claim's holders. It waits for earlier holders of its devices until ctx ends.
+// prepare records a claim in the ledger, and returns a holder for each of its requests. While an earlier holder has one of the devices, it
+// tries again after each sync, until ctx ends.
 func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]*ledger.Holder, error) {
 	for {
 		_, changed := d.served.Get()
@@ -97,6 +95,9 @@ func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]
 		}
 	}
 }
+
+// errNotAllocated says that a claim has no device to prepare any more.
+var errNotAllocated = errors.New("the claim is not allocated")
 
 // allocationOf reads a claim through the companion.
 func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, error) {
@@ -119,7 +120,7 @@ func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.
 		if result.GetAdminAccess() {
 			return nil, fmt.Errorf("request %s asks for admin access, which nodefit does not give, since the device may have a holder", result.GetRequest())
 		}
-		request, _, _ := strings.Cut(result.GetRequest(), "/") // A pod knows a request without its subrequest.
+		request, _, _ := strings.Cut(result.GetRequest(), "/") // A pod refers to "gpu/large" as just "gpu", without the subrequest.
 		a.Devices = append(a.Devices, ledger.Allocated{Request: request, Pool: result.GetPool(), Name: result.GetDevice()})
 	}
 	return a, nil
@@ -153,7 +154,9 @@ func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
 	for _, h := range holders {
 		names := append([]string{handover.CDIName(h)}, h.Claim.VendorCDI...)
 		for _, result := range h.Claim.Results {
-			devices = append(devices, &drav1.Device{RequestNames: []string{h.Claim.Request}, PoolName: result.Pool, DeviceName: result.Name(), CdiDeviceIds: names})
+			devices = append(devices, &drav1.Device{
+				RequestNames: []string{h.Claim.Request}, PoolName: result.Pool, DeviceName: result.Name(), CdiDeviceIds: names,
+			})
 			names = nil
 		}
 	}

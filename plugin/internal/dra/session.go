@@ -30,8 +30,8 @@ const (
 	reconnectTime = time.Second
 )
 
-// session serves on one socket, until that is removed. The kubelet finds the socket, and
-// connects again by itself after either side has restarted.
+// session serves the kubelet's registration, DRA and health APIs on one new socket, until that socket is removed or ctx ends. The kubelet
+// finds the socket in its plugins_registry, and connects again by itself after either side has restarted.
 func (d *Driver) session(ctx context.Context) {
 	// Use a fresh name, or the kubelet would mistake the new socket for the last one.
 	socket := filepath.Join(d.Dir, deviceid.Driver+"-"+rand.Text()[:8]+".sock")
@@ -44,11 +44,11 @@ func (d *Driver) session(ctx context.Context) {
 		}
 		return
 	}
-	kubelet := &registrar{driver: d}
-	server := unixgrpc.NewServer(grpc.StatsHandler(kubelet))
+	reg := &registrar{driver: d}
+	server := unixgrpc.NewServer(grpc.StatsHandler(reg))
 	ctx, stop := context.WithCancel(ctx)
 	health := &healthService{driver: d, stopped: ctx.Done()}
-	registration.RegisterRegistrationServer(server, kubelet)
+	registration.RegisterRegistrationServer(server, reg)
 	drav1.RegisterDRAPluginServer(server, &service{driver: d})
 	healthv1.RegisterDRAResourceHealthServer(server, health)
 	healthv1alpha1.RegisterDRAResourceHealthServer(server, healthv1.V1ServerWrapper{Server: health})
@@ -56,15 +56,15 @@ func (d *Driver) session(ctx context.Context) {
 	var running sync.WaitGroup
 	watcher := fswatch.New(fswatch.Options{Log: d.Log}, fswatch.Dir{Path: d.Dir, Names: []string{socketGlob}})
 	running.Go(func() { watcher.Run(ctx) })
-	running.Go(func() { _ = server.Serve(listener) }) // If it fails, the socket goes.
+	running.Go(func() { _ = server.Serve(listener) }) // If Serve fails, it removes the socket, which ends the session.
 	awaitRemoval(ctx, socket, watcher)
 
 	stop()
-	hurry := time.AfterFunc(reconnectTime, server.Stop)
+	forceStop := time.AfterFunc(reconnectTime, server.Stop)
 	server.GracefulStop() // The reply to the last Unprepare may be on its way.
-	hurry.Stop()
+	forceStop.Stop()
 	running.Wait()
-	kubelet.update(func() { kubelet.accepted = false })
+	reg.update(func() { reg.accepted = false })
 }
 
 func listen(socket string) (net.Listener, error) {
@@ -92,7 +92,8 @@ func awaitRemoval(ctx context.Context, socket string, watcher *fswatch.Watcher) 
 	}
 }
 
-// registrar is the registration service. The driver is registered while the kubelet has accepted it and is connected.
+// registrar is the kubelet's plugin registration service. The driver is registered while the kubelet has accepted it and is connected. To
+// count connections, registrar is also the gRPC server's stats.Handler.
 type registrar struct {
 	registration.UnimplementedRegistrationServer
 	driver *Driver

@@ -14,13 +14,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// Writer writes one plugin's files. Only [Writer.Deliver] and [Writer.HostPath] may be called while another method runs.
+// Writer writes the files through which containers get their devices: CDI specs, and in the state directory symlinks to device files and
+// the files that containers mount. Only [Writer.Deliver] and [Writer.HostPath] may be called while another method runs.
 type Writer struct {
 	Plugin ledger.Plugin
-	// CDIDir is where the runtime looks for specs. It is made when the first is written.
+	// CDIDir is where the runtime looks for specs. It is made when the first spec is written.
 	CDIDir string
 	Root   host.Root
-	// MakeNode makes a device file that any user may open. It is nil if the plugin may not.
+	// MakeNode makes a device file that any user may open. It is nil under --live=false.
 	MakeNode func(path string, number host.Number) error
 	// PID is the ID of the plugin's process on the host, or empty if that is unknown.
 	PID string
@@ -34,11 +35,12 @@ type Input struct {
 	Resources []device.Resource
 	// Deliveries are the holders, each with the files that its containers should have.
 	Deliveries []ledger.Delivery
-	// UncheckedPods maps a claim's UID to the UIDs of the pods that the kubelet has given it to since it was last read.
+	// UncheckedPods maps a claim's UID to the pods that the kubelet has given the claim to since the plugin last read it from the API
+	// server. The scheduler may have allocated other devices for those pods.
 	UncheckedPods map[string][]string
 	// OwnNodes makes links lead to the plugin's own device files, wherever the host's file is not open to every user.
 	OwnNodes bool
-	// IsNew reports whether a token, which identifies a holder, is that of one which has been made since the sync began.
+	// IsNew reports whether the holder with a token was made after the sync began. Deliveries lacks such a holder, but its files must stay.
 	IsNew func(token string) bool
 	// SaveErr is why the ledger could not be stored last time.
 	SaveErr error
@@ -65,7 +67,9 @@ func (w *Writer) Sync(in Input) (errs Errors) {
 // startable returns the deliveries that a container may start with. The others must have no CDI spec.
 func (in *Input) startable() []ledger.Delivery {
 	return slices.DeleteFunc(slices.Clone(in.Deliveries), func(d ledger.Delivery) bool {
-		return d.Lacks != "" || d.Holder.Released || in.awaitsCheck(d.Holder)
+		return d.Lacks != "" || // A device is gone, or the holder may not have it.
+			d.Holder.Released || // The kubelet no longer lists the holder.
+			in.awaitsCheck(d.Holder) // The claim must be read again first.
 	})
 }
 
@@ -127,7 +131,7 @@ func (w *Writer) probeCDI() error {
 
 const (
 	probeName = ".probe"
-	// markerName is a file in the CDI directory that is there only so that its removal is seen.
+	// markerName is an empty file in the CDI directory. The plugin watches it, to learn when somebody has emptied that directory.
 	markerName = "marker"
 	// draName is a file in the CDI directory that says that DRA has been served. A reboot removes it.
 	draName = "dra"

@@ -16,6 +16,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// The kubelet replays the reply to Allocate at every start of a container, when /dev/ttyUSB0 may be another stick. So the reply names a
+// symlink in the state directory, which each sync points at the right file. The link's target makes a detour through the hardware's
+// directory in sysfs, as in /sys/devices/<hardware>/../../../dev/ttyUSB0, so it stops resolving as soon as the hardware goes.
+
 // The directories of the state directory that a sync keeps tidy.
 const (
 	linksDir = "links" // symlinks that follow the hardware, which the kubelet is given in place of the host's paths
@@ -59,8 +63,10 @@ func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
 	return target
 }
 
-// writeLink makes the link for a file that has a slot. A runtime copies the mode of the link's target. So with ownNodes, if the host's
-// file is not open to every user, the link leads to a device file of the plugin's own that is.
+// writeLink makes the link for a file that has a slot. Like the functions below, it adds what it writes to files, the set of paths to keep.
+//
+// A runtime gives the container's file the mode of the link's target. So with ownNodes, if the host's file is not open to every user, the
+// link leads instead to a device file that the plugin makes with mode 0666.
 func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownNodes bool) error {
 	if file.Slot == "" {
 		return nil
@@ -71,18 +77,18 @@ func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownN
 	case file.Type == host.Directory && w.MakeNode != nil: // Some runtimes do not follow a link to a directory.
 		return w.copyDirectory(files, link, file)
 	case ownNodes && file.IsDevice() && !isOpenToAll:
-		guard := strings.TrimSuffix(file.Target, file.Path) // A target is the file's path, after any detour through sysfs.
-		return w.linkToNode(files, link, guard, file.Number())
+		detour := strings.TrimSuffix(file.Target, file.Path) // A target is any detour through sysfs, followed by the file's path.
+		return w.linkToNode(files, link, detour, file.Number())
 	}
 	return w.point(files, link, file.Target)
 }
 
-// linkToNode points a link at the plugin's own file for a number. guard is a prefix that resolves only while the hardware is there.
-func (w *Writer) linkToNode(files fileSet, link, guard string, number host.Number) error {
+// linkToNode points a link at the plugin's own file for a number. detour is a prefix that resolves only while the hardware is there.
+func (w *Writer) linkToNode(files fileSet, link, detour string, number host.Number) error {
 	if err := w.makeNode(files, w.nodePath(number), number); err != nil {
 		return err
 	}
-	return w.point(files, link, guard+w.nodePath(number))
+	return w.point(files, link, detour+w.nodePath(number))
 }
 
 // copyDirectory makes a directory at path, with a device file of the plugin's own for each one in dir.
@@ -157,7 +163,7 @@ func (w *Writer) makeDirs(dir string) error {
 }
 
 // removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. It spares
-// the udev directory of a holder that isNew, since files does not list that yet. It returns the first error.
+// the udev directory of a holder that was made during this sync (isNew), since files does not list that yet. It returns the first error.
 func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {

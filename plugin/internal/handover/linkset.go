@@ -10,7 +10,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// linkSet is the links of one resource, as they have been written.
+// linkSet remembers what the symlinks of one resource's devices were written from. The kubelet is given those links in place of the host's
+// paths. A sync compares the resource with its last linkSet, and touches no link if nothing has changed.
 type linkSet struct {
 	devices []device.Device
 	// ownNodes is true if links may lead to device files that the plugin makes itself. cdi is true if the resource uses CDI.
@@ -41,7 +42,7 @@ func hasSameLink(a, b device.File) bool {
 // Forget makes the next sync check every link again. Otherwise a sync skips each resource whose links should not have changed.
 func (w *Writer) Forget() { w.linked = nil }
 
-// writeLinks brings the links of all resources up to date, and returns the first error.
+// writeLinks brings the links of all resources up to date, and adds their paths to files, the set to keep. It returns the first error.
 func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
 	previous := w.linked
 	w.linked = make(map[string]*linkSet, len(resources))
@@ -78,7 +79,8 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 				first = cmp.Or(first, err)
 			}
 		}
-		// Link a stand-in for each file that the device works without, so that a replayed reply still starts its container.
+		// Spare names a holder's files that have gone from a device which works without them. Link a stand-in for each, so that the reply
+		// which the kubelet replays still starts its container.
 		for _, slot := range d.Spare {
 			if set.ownNodes {
 				first = cmp.Or(first, w.linkToNode(written, w.link(ref, slot), "", noDevice))
@@ -86,6 +88,7 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 		}
 	}
 	maps.Copy(files, written)
+	// Remember the plugin's own device files among the written paths, so that a sync which skips this resource keeps them.
 	nodesPrefix := w.path(nodesDir) + "/"
 	for path := range written {
 		if strings.HasPrefix(path, nodesPrefix) {
@@ -95,7 +98,8 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 	return first
 }
 
-// blockPartial blocks a device if files were left out of one of its directories, but the runtime would hand over the whole directory.
+// blockPartial is for a resource that does not use CDI. It blocks a device that has a directory from which some files were left out, if the
+// directory has no link: the runtime would then get the host's directory, and hand over all its files.
 func blockPartial(r *device.Resource) {
 	for i := range r.Devices {
 		d := &r.Devices[i]

@@ -11,6 +11,7 @@ import (
 // metadataRoot is where a container finds the attributes of its devices. KubeVirt reads them there (KEP-5304).
 const metadataRoot = "/var/run/kubernetes.io/dra-device-attributes"
 
+// deviceMetadata is the JSON file that describes the devices of one request of a claim, in the format of that KEP.
 type deviceMetadata struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -44,7 +45,10 @@ type attribute struct {
 // metadataOf returns the file that describes a request's devices.
 func metadataOf(c *ledger.Claim) []byte {
 	m := deviceMetadata{
-		APIVersion: "metadata.resource.k8s.io/v1alpha1", Kind: "DeviceMetadata", PodClaimName: c.PodClaimName, Requests: []requestMetadata{{Name: c.Request}},
+		APIVersion:   "metadata.resource.k8s.io/v1alpha1",
+		Kind:         "DeviceMetadata",
+		PodClaimName: c.PodClaimName,
+		Requests:     []requestMetadata{{Name: c.Request}},
 	}
 	m.Metadata.Name, m.Metadata.Namespace, m.Metadata.UID, m.Metadata.Generation = c.Name, c.Namespace, c.UID, 1
 	for _, result := range c.Results {

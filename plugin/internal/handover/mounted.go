@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// Mounts returns the plugin's own files and directories that a holder's containers mount.
+// Mounts returns the plugin's own files and directories that a holder's containers mount: for a claim, a file with its devices' attributes,
+// and under udev: true, a copy of udev's database that has only the held devices.
 func (w *Writer) Mounts(h *ledger.Holder) (mounts []policy.Mount) {
 	if h.Claim != nil {
 		mounts = append(mounts, policy.Mount{HostPath: w.Plugin.MetadataFile(h), ContainerPath: metadataPath(h.Claim), ReadOnly: true})
@@ -20,7 +21,8 @@ func (w *Writer) Mounts(h *ledger.Holder) (mounts []policy.Mount) {
 	return mounts
 }
 
-// writeMounted writes the files that a holder's containers mount.
+// writeMounted writes the files that the containers of d's holder mount, and adds their paths to files, the set to keep. all has the
+// deliveries of the other holders too. It returns the first error.
 func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.Delivery) (first error) {
 	h := d.Holder
 	write := func(path string, content []byte) {
@@ -30,6 +32,7 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	if h.Claim != nil {
 		write(w.Plugin.MetadataFile(h), metadataOf(h.Claim))
 	}
+	// In a user namespace the runtime cannot make device files, so the container mounts ones that the plugin makes.
 	if h.HasUserNamespace() {
 		for _, node := range d.NodesAtStart() {
 			if w.needsOwnNode(h, node) {

@@ -8,18 +8,21 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// A named claim can get other devices while the kubelet has it prepared: its pod is force-deleted, and the scheduler allocates it anew
-// for the next pod. The kubelet then starts that pod from the old CDI spec, and does not call the plugin. So the plugin withdraws the spec
-// until it has read the claim again. A plugin that has crashed could not do that, so the spec works only while the plugin's process exists.
+// A named claim is a ResourceClaim that pods refer to by its name, so it outlives each of them. It can get other devices while the kubelet
+// has it prepared: its pod is force-deleted, and the scheduler allocates it anew for the next pod. The kubelet then starts that pod from
+// the old CDI spec, and does not call the plugin. So the plugin removes the spec until it has read the claim again. A plugin that has
+// crashed could not do that, so the spec is written to work only while the plugin's process exists.
 
-// awaitsCheck reports whether a named claim has an unchecked pod. A pod that has started with the devices has the right ones.
+// awaitsCheck reports whether a named claim has a pod for which the plugin has yet to read the claim again. A pod that has already started
+// with the devices does not count, since it has the right ones.
 func (in *Input) awaitsCheck(h *ledger.Holder) bool {
 	return h.Claim != nil && h.Claim.IsNamed() && slices.ContainsFunc(h.Pods, func(pod ledger.Pod) bool {
 		return !pod.Started && slices.Contains(in.UncheckedPods[h.Claim.UID], pod.UID)
 	})
 }
 
-// tieToProcess makes the runtime look up each device file by way of the plugin's directory in /proc, which goes with the process.
+// tieToProcess makes the paths in a CDI spec stop resolving when the plugin's process ends: /dev/ttyUSB0 becomes
+// /proc/1234/../../dev/ttyUSB0.
 func (w *Writer) tieToProcess(nodes []*specs.DeviceNode) {
 	if w.PID == "" {
 		return
@@ -29,8 +32,8 @@ func (w *Writer) tieToProcess(nodes []*specs.DeviceNode) {
 	}
 }
 
-// Leave lets the containers of named claims restart after this process has ended. The DRA driver's socket must have gone: from then on,
-// the kubelet gives no claim to a new pod.
+// Leave rewrites the claims' CDI specs without the tie to this process, so that their containers can restart after a clean shutdown. Call
+// it only once the DRA driver's socket has gone: from then on, the kubelet gives no claim to a new pod.
 func (w *Writer) Leave(in Input) error {
 	w.PID = ""
 	for name, spec := range w.specsOf(slices.DeleteFunc(in.startable(), func(d ledger.Delivery) bool { return d.Holder.Claim == nil })) {

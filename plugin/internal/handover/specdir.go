@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// specVersion is the oldest that has hostPath, and so the one that most runtimes read.
+	// specVersion is the oldest CDI version that has hostPath, and so the one that most runtimes read.
 	specVersion = "0.5.0"
 
 	// These are the prefixes of the specs' file names.
@@ -32,7 +32,8 @@ func (w *Writer) specPath(name string) string {
 
 func (w *Writer) specPrefix() string { return host.OwnCDIPrefix + w.Plugin.Name() + "-" }
 
-// syncSpecs writes the specs of some holders, and removes the plugin's other specs. It returns the first error.
+// syncSpecs writes the CDI specs of the deliveries' holders, and removes the plugin's other specs. It spares the spec of a holder that
+// Allocate has made during this sync, which isNew recognizes by the holder's token. It returns the first error.
 func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string) bool) (first error) {
 	wanted := w.specsOf(deliveries)
 	entries, _ := os.ReadDir(w.CDIDir) // Many nodes have no such directory.

@@ -28,6 +28,7 @@ func CDIName(h *ledger.Holder) string {
 	return deviceKind + "=" + localName(h)
 }
 
+// localName returns the part of a holder's CDI name after the "=". A token is the unique ID that the plugin gives each holder.
 func localName(h *ledger.Holder) string {
 	if h.Claim != nil {
 		return h.Claim.UID + "-" + h.Claim.Request
@@ -46,7 +47,7 @@ func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
 			all.add(claimPrefix+h.Claim.UID, claimKind, localName(h), w.claimEdits(d))
 		case h.CDI && h.Token != "":
 			all.add(devicePrefix+h.Token, deviceKind, localName(h), w.nodeEdits(h, d.NodesAtStart()))
-		case h.CDI:
+		case h.CDI: // A holder from version 0.2.0 has no token.
 			w.addDeviceForEachFile(all, d)
 		}
 	}
@@ -56,7 +57,8 @@ func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
 // specSet maps a file's name to its spec.
 type specSet map[string]*specs.Spec
 
-// add puts a CDI device in a file. It skips a repeated name, and gives a device with no edits a variable: either would void the spec.
+// add puts a CDI device in a file. A runtime rejects the whole file if a name is repeated, or if a device has no edits. So add skips a
+// repeated name, and gives a device with no files or mounts a variable.
 func (s specSet) add(file, kind, name string, edits specs.ContainerEdits) {
 	if s[file] == nil {
 		s[file] = &specs.Spec{Version: specVersion, Kind: kind}
@@ -88,19 +90,21 @@ func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
 	}
 }
 
-// nodeEdits returns what makes some device files appear in a container.
+// nodeEdits returns the CDI edits that make some device files appear in a container.
 //
 // The edits give no device numbers, so the runtime looks each file up at each start, through a path that stops resolving when the hardware
-// goes. They give no owner, so the file belongs to the container's user. The open mode serves a process that changes its user.
+// goes. They give no owner, so the file belongs to the container's user. Mode 0666 serves a process that changes its user.
 func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.ContainerEdits) {
 	for _, node := range nodes {
 		path := node.ContainerPath
 		// In a user namespace the runtime cannot make a file, and binds the host's file at the same path, with the host's owner. So name
 		// the host's file only to get the cgroup's rule, and mount one of the plugin's own files for the container to use.
 		if w.needsOwnNode(h, node) {
-			edits.Mounts = append(edits.Mounts, &specs.Mount{HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"}})
+			edits.Mounts = append(edits.Mounts, &specs.Mount{
+				HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"},
+			})
 			path = node.Path
-			if link := node.Number().Link(); w.Root.Exists(link) {
+			if link := node.Number().Link(); w.Root.Exists(link) { // This is udev's link, such as /dev/char/188:0.
 				path = link
 			}
 		}
@@ -115,16 +119,17 @@ func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
 	return w.MakeNode != nil && h.HasUserNamespace() && node.IsDevice()
 }
 
+// claimEdits returns all that a container gets for one request of a claim: device files, variables and mounts.
 func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	h := d.Holder
 	edits := w.nodeEdits(h, d.NodesAtStart())
-	if h.Claim.IsNamed() {
+	if h.Claim.IsNamed() { // Such a claim can be allocated anew, so its spec must not outlive a crash of the plugin.
 		w.tieToProcess(edits.DeviceNodes)
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Claim.Env)) {
 		edits.Env = append(edits.Env, name+"="+h.Claim.Env[name])
 	}
-	if h.Token != "" {
+	if h.Token != "" { // The receipt is a copy of the holder's record, from which a lost ledger is rebuilt.
 		edits.Env = append(edits.Env, h.Variable()+"="+h.Receipt())
 	}
 	for _, m := range slices.Concat(h.Claim.Mounts, w.Mounts(h)) {

@@ -8,10 +8,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
+// Under DRA, each request of a ResourceClaim is one holder in the ledger. That holder is prepared from the kubelet's Prepare call on. It is
+// released once the kubelet has unprepared the claim, and then lasts only as long as a container still has its devices.
+
 // Allocation is what the scheduler has given to a ResourceClaim on this node.
 type Allocation struct {
 	UID, Namespace, Name, PodClaimName string
-	// Pods are those that it is reserved for.
+	// Pods are the pods that the claim is reserved for.
 	Pods    []Pod
 	Devices []Allocated
 }
@@ -19,7 +22,7 @@ type Allocation struct {
 // Allocated is one device of a ResourceSlice, and the request that it is for.
 type Allocated struct{ Request, Pool, Name string }
 
-// HasDeviceOf reports whether one of its devices is from a resource's pools.
+// HasDeviceOf reports whether one of the allocated devices is from a ResourceSlice pool of the resource.
 func (a *Allocation) HasDeviceOf(resource string) bool {
 	return slices.ContainsFunc(a.Devices, func(d Allocated) bool { return deviceid.IsPoolOf(d.Pool, resource) })
 }
@@ -61,9 +64,9 @@ func (l Ledger) Release(uid string) Ledger {
 	return l
 }
 
-// restored undoes a release that came too early: a kubelet can unprepare a claim when one of its pods ends while another still runs.
-// A released holder lasts only while a container has it, so the release was too early if the claim is still reserved for that container's
-// pod. The ledger is returned unchanged unless such holders have the whole allocation.
+// restored returns the ledger with a premature release of a claim undone. A kubelet can unprepare a claim when one of its pods ends while
+// another still runs. A released holder lasts only while a container has its devices, so the release was premature if the claim is still
+// reserved for that container's pod. The ledger is returned unchanged unless such holders have all the allocated devices.
 func (l Ledger) restored(a *Allocation) Ledger {
 	if len(l.Prepared(a.UID)) > 0 {
 		return l
@@ -99,7 +102,7 @@ func (l Ledger) Outdated(a *Allocation) (uids []string) {
 	return uids
 }
 
-// rivalFor returns the holder of another claim than uid that has an allocated device, or nil.
+// rivalFor returns the holder that has the device d through another claim than the one with the given UID, or nil.
 func (l Ledger) rivalFor(uid string, d Allocated) *Holder {
 	for i := range l.Holders {
 		if h := &l.Holders[i]; h.Claim != nil && h.Claim.UID != uid && !h.Released && h.Claim.has(d) {

@@ -14,17 +14,23 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live"
 )
 
+// A running container keeps the device numbers that it started with, while the hardware may change: a stick that was 188:0 can return as
+// 188:1, and another stick can get 188:0. This file works out which device files each container should have now, and which hardware the
+// container can reach without holding it.
+
 var errNotLive = errors.New("live devices are turned off")
 
 // A container is one that runs or is about to, with what it has and what it should have.
 type container struct {
-	run
-	// deliveries and holdings are the files and the devices of the holders that the container was made for.
+	// podContainer supplies c.pod, and c.Container, which is the runtime's description of the container as it was started.
+	podContainer
+	// deliveries has the current files of each holder that the container was made for.
 	deliveries []*Delivery
-	holdings   []*Holding
-	// target lists the device files that it should have, for package live to write.
+	// holdings has the record of each device of those holders.
+	holdings []*Holding
+	// target lists the device files that the container should have, for package live to write.
 	target live.Target
-	// foreign are the devices that it did not get from this plugin.
+	// foreign are the device files that the container did not get from this plugin.
 	foreign []cri.Device
 	// numbers are the device numbers that the container may have from this plugin, and usable are the ones that it surely has.
 	numbers, usable []host.Number
@@ -39,7 +45,7 @@ func containersOf(in Input, deliveries []Delivery) (all []*container) {
 	for _, uid := range slices.Sorted(maps.Keys(in.Runtime.Pods)) {
 		pod := in.Runtime.Pods[uid]
 		for _, listed := range pod.Containers {
-			c := &container{run: run{pod, listed}, wrongHardware: map[device.Ref]string{}}
+			c := &container{podContainer: podContainer{pod, listed}, wrongHardware: map[device.Ref]string{}}
 			if c.isUp() {
 				c.addHolders(in.Plugin, deliveries)
 				c.addNumbers(in)
@@ -56,7 +62,7 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 	var kernelNamed []device.Node
 	for i := range deliveries {
 		delivery := &deliveries[i]
-		if !p.isOf(delivery.Holder, c.pod, c.Container) {
+		if !p.isMadeFor(delivery.Holder, c.pod, c.Container) {
 			continue
 		}
 		c.deliveries = append(c.deliveries, delivery)
@@ -70,7 +76,7 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 			for _, node := range file.Nodes() {
 				hasFixedName := file.Placement != "" && node.ContainerPath == file.ContainerPath // The policy chose the path.
 				if hasFixedName {
-					c.want(node)
+					c.addToTarget(node)
 				} else {
 					kernelNamed = append(kernelNamed, node)
 				}
@@ -78,31 +84,32 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		}
 	}
 	for _, node := range kernelNamed { // Add these last, so that a fixed name wins over the same name that the kernel gave another device.
-		c.want(node)
+		c.addToTarget(node)
 	}
 	slices.SortFunc(c.target.Want, func(a, b live.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// recordAliases records the further paths at which a CDI spec has put a device's files. A receipt lists only the original paths.
+// recordAliases adds to held.Paths the further paths at which a CDI spec has put the device's files, such as udev's links. It recognizes
+// them by their device numbers. The holder's record may come from a container's receipt, which lists only the original paths.
 func (c *container) recordAliases(h *Holder, held *Holding) {
 	if !h.CDI {
 		return
 	}
 	isHeldNumber := map[host.Number]bool{}
-	for _, d := range c.Devices {
+	for _, d := range c.Container.Devices {
 		if held.hasPath(d.Path) {
 			isHeldNumber[d.Number] = true
 		}
 	}
-	for _, d := range c.Devices {
+	for _, d := range c.Container.Devices {
 		if isHeldNumber[d.Number] && !held.hasPath(d.Path) {
 			held.addPath(d.Path)
 		}
 	}
 }
 
-// want adds a file to the target, unless an earlier file, or a file from elsewhere than this plugin, has taken its path.
-func (c *container) want(node device.Node) {
+// addToTarget adds a file to the target, unless an earlier file, or a file from elsewhere than this plugin, has taken its path.
+func (c *container) addToTarget(node device.Node) {
 	path := node.ContainerPath
 	isWanted := slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Path == path })
 	if isWanted || c.hasForeignFileAt(path) || !node.IsDevice() {
@@ -117,13 +124,13 @@ func (c *container) want(node device.Node) {
 
 // hasForeignFileAt reports whether the container started with a device file at a path, and did not get it from this plugin.
 func (c *container) hasForeignFileAt(path string) bool {
-	return slices.ContainsFunc(c.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
+	return slices.ContainsFunc(c.Container.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
 }
 
 // addNumbers sorts the devices that the container started with into this plugin's and foreign ones. If the plugin has changed the
 // container since then, the result of that change says which numbers it has now.
 func (c *container) addNumbers(in Input) {
-	for _, d := range c.Devices {
+	for _, d := range c.Container.Devices {
 		if c.holdingAt(d.Path) != nil {
 			c.target.Given = append(c.target.Given, d)
 			c.numbers = append(c.numbers, d.Number)
@@ -133,14 +140,15 @@ func (c *container) addNumbers(in Input) {
 		}
 	}
 	c.usable = c.numbers
-	if result, changed := in.Results[c.ID]; changed {
+	if result, changed := in.Results[c.Container.ID]; changed {
 		c.numbers, c.usable, c.stuck = result.Numbers, result.Usable, result.Err
 	} else if !in.Live {
 		c.stuck = errNotLive
 	}
 }
 
-// addDeparture adds udev's event to the target for a device that the container started with, if that device has gone.
+// addDeparture handles a device file that the container started with. If its device has gone, the target gets the device's udev properties,
+// so that package live can send the container a "remove" event.
 func (c *container) addDeparture(d cri.Device) {
 	for _, delivery := range c.deliveries {
 		if event := delivery.Holder.Events[d.Number.Name()]; event != nil && !c.wants(d.Number) {
@@ -180,11 +188,12 @@ func (c *container) holds(ref device.Ref) bool {
 
 func (c *container) podName() string { return "pod " + c.pod.Namespace + "/" + c.pod.Name }
 
-// keepNumbers blocks the devices that the container can reach without holding them: through a foreign file, or through a number that
-// it should have lost. users says which devices take some hardware, and owners which hardware has each number now.
-func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Number]Owner) {
+// blockReachable keeps from new containers the devices that this container can reach without holding them: through a foreign file, or
+// through a number that it should have lost. deviceUses finds the devices that offer a piece of hardware. owners says which hardware has
+// each device number now.
+func (c *container) blockReachable(deviceUses *hardware.Index[deviceUse], owners map[host.Number]Owner) {
 	for _, d := range c.foreign {
-		for other := range users.Overlapping(owners[d.Number].Key) {
+		for other := range deviceUses.Overlapping(owners[d.Number].Key) {
 			if other.Exclusive && !c.isEntitledTo(d.Number, other.ref) {
 				other.device.Block("is in use by " + c.podName() + ", which has it from elsewhere")
 			}
@@ -192,7 +201,7 @@ func (c *container) keepNumbers(users *hardware.Index[user], owners map[host.Num
 	}
 	for _, number := range c.numbers {
 		if !c.wants(number) && len(c.holdings) > 0 {
-			c.keepOldNumber(number, owners[number], users)
+			c.checkOldNumber(number, owners[number], deviceUses)
 		}
 	}
 }
@@ -202,17 +211,17 @@ func (c *container) isEntitledTo(number host.Number, ref device.Ref) bool {
 	return c.wants(number) || c.holds(ref)
 }
 
-// keepOldNumber handles a device number that the container should have lost. If other hardware has taken the number, it records that
+// checkOldNumber handles a device number that the container should have lost. If other hardware has taken the number, it records that
 // hardware as wrong for the container, and blocks the devices that offer it.
-func (c *container) keepOldNumber(number host.Number, owner Owner, users *hardware.Index[user]) {
+func (c *container) checkOldNumber(number host.Number, owner Owner, deviceUses *hardware.Index[deviceUse]) {
 	held := c.holdingOf(number)
 	if owner.InSysfs {
-		if c.owns(owner.Key) {
+		if c.owns(owner.Key) { // The number still leads to the holder's own hardware, which does no harm.
 			return
 		}
 		c.wrongHardware[held.Ref] = owner.Key.Name
 	}
-	for other := range users.Overlapping(owner.Key) {
+	for other := range deviceUses.Overlapping(owner.Key) {
 		if other.ref == held.Ref {
 			continue
 		}
@@ -223,8 +232,8 @@ func (c *container) keepOldNumber(number host.Number, owner Owner, users *hardwa
 	}
 }
 
-// owns reports whether some hardware is, or is part of, what the container's holders have. Any file of a held USB interface counts, since
-// those files are known by their rank, which shifts as they go one by one.
+// owns reports whether some hardware is, or is part of, what the container's holders have. Any file of a held USB interface counts. The
+// files of one interface are identified only by their order, so their keys shift while an unplug removes them one by one.
 func (c *container) owns(key hardware.Key) bool {
 	iface := key.Ancestor(hardware.Interface)
 	for _, held := range c.holdings {
@@ -238,10 +247,11 @@ func (c *container) owns(key hardware.Key) bool {
 	return false
 }
 
-// missingFile returns a file of a device that a stuck container should have and does not, or nil.
+// missingFile returns a file of the device ref that the container should have and lacks. It returns nil if there is none, or if the plugin
+// can still change the container, and so will add the file.
 func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node {
-	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
-	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {
+	runtimeOmitsFiles := len(c.Container.Devices)+len(c.Container.Mounts) == 0 // No real container has neither devices nor mounts.
+	if c.stuck == nil || c.Container.Privileged || runtimeOmitsFiles {
 		return nil
 	}
 	for _, file := range delivery.Files {
@@ -253,7 +263,8 @@ func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node
 			if !node.IsDevice() {
 				continue
 			}
-			startedWithFile := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
+			// In a user namespace the file may be a mount, which the runtime does not list as a device at that path.
+			startedWithFile := slices.Contains(c.Container.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
 				delivery.Holder.HasUserNamespace()
 			if !startedWithFile || !slices.Contains(c.usable, node.Number()) {
 				return &node

@@ -5,11 +5,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Delivery is what the containers of a holder should have now.
+// Delivery lists the files that the containers of one holder should have now. Each sync works it out anew: after a replug, it may have the
+// host's /dev/ttyUSB1 where the holder was first given /dev/ttyUSB0.
 type Delivery struct {
 	Holder *Holder
 	Files  []File
-	// Lacks says why its containers may not start, or is empty.
+	// Lacks says why the holder's containers may not start, as when a device is gone. It is empty if they may start.
 	Lacks string
 }
 
@@ -57,21 +58,22 @@ func (d *Delivery) hasFileAt(containerPath string) bool {
 	return false
 }
 
-// add adds a file to the delivery, with the placement and permissions that the holder first got. It returns the file's new record.
+// add adds a file of the device ref to the delivery, and returns the holder's new record of that file. was is the old record. Its Placement
+// (the policy's containerPath) and permissions stay in force, so that an edit of the policy does not change a holder's files.
 func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) device.FileRecord {
 	file.Placement, file.Permissions = was.Placement, was.Permissions
 	file.ContainerPath = device.Place(was.Placement, file.Name)
 	record := file.Record()
 	record.Linked, record.Gained = was.Linked, was.Gained
-	if !was.Gained {
+	if !was.Gained { // The holder has had the file since its admission, so the path from that time stays.
 		record.ContainerPath = was.ContainerPath
 	}
 	d.Files = append(d.Files, File{file, ref, record.ContainerPath})
 	return record
 }
 
-// recordPaths records the paths at which the holder's next container gets its files. Only a CDI holder gets new paths, since the kubelet
-// replays a reply unchanged.
+// recordPaths adds to each [Holding.Paths] the paths at which the holder's next container gets its files. Only a holder that uses CDI gets
+// new paths: the plugin can rewrite a CDI spec, but the kubelet replays the reply to Allocate unchanged.
 func (d *Delivery) recordPaths() {
 	for _, file := range d.Files {
 		held := d.Holder.holding(file.Device)

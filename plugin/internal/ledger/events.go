@@ -2,26 +2,29 @@ package ledger
 
 import "maps"
 
-// recordEvents keeps udev's events for the files that holders have, and for the files that their containers started with. Until a container
-// is seen, it keeps all earlier events too: a device may go before the plugin has heard of the container's start.
+// recordEvents updates [Holder.Events] for the holders of devices with udev: true. An event is the list of udev's properties for one device
+// file. The holder needs a copy because udev forgets a device that is unplugged, and its containers must then get a "remove" event.
 func recordEvents(in Input, deliveries []Delivery) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder
 		if !h.HasUdev() {
 			continue
 		}
-		runs := in.Plugin.runsOf(h, in.Runtime)
+		containers := in.Plugin.containersMadeFor(h, in.Runtime)
 		events := map[string][]string{} // by the name of the device number
-		if !isUp(runs) {
+		// Keep all earlier events until a container is seen: a device may go before the plugin has heard of the container's start.
+		if !anyIsUp(containers) {
 			maps.Copy(events, h.Events)
 		}
-		for _, r := range runs {
-			for _, d := range r.Devices {
+		// Keep the events of the files that the containers started with.
+		for _, c := range containers {
+			for _, d := range c.Devices {
 				if event := h.Events[d.Number.Name()]; event != nil {
 					events[d.Number.Name()] = event
 				}
 			}
 		}
+		// Add the events of the files that the holder has now.
 		for _, file := range delivery.Files {
 			for _, node := range file.Nodes() {
 				if node.Udev != nil {

@@ -9,9 +9,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// A follower brings holders' records up to date with the hardware. A record has each file that the holder was given, with the key of
-// the hardware behind it. Following a file means finding that hardware again, under whatever name it has now.
+// A follower brings holders' records up to date with the hardware. A [Holding] is a holder's record of one device. It has each file that
+// the holder was given, with the key of the hardware behind that file. Following a file means finding that hardware again, under whatever
+// name it has now: a stick that was /dev/ttyUSB0 may be /dev/ttyUSB1 after a replug.
+//
+// A device with FollowsMatches (allocation: All, or identity: Port) is the exception: it stands for whatever hardware matches now.
 type follower struct {
+	// sightings is what [Look] has read from the host, such as where each recorded file is now.
 	sightings Sightings
 	// owners indexes the hardware that holders had at the last sync, as far as sysfs identifies that hardware.
 	owners hardware.Index[owner]
@@ -23,10 +27,12 @@ type owner struct {
 	exclusive bool
 }
 
-// followHolders returns a delivery for each holder that has not ended. It changes the ledger's holders, and their devices.
+// followHolders returns a delivery for each holder that has not ended: the files that the holder's containers should have now. It updates
+// the records of the ledger's holders, and may change or disable their devices in resources.
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
-	waiting := l.resume() // This says, for each holder that stays Resumed, who has its hardware.
+	// A holder is Resumed if its pod had ended and runs again. It must wait if another holder has got its hardware meanwhile.
+	waiting := l.resume()
 	for h, held := range l.holdings() {
 		if held.FollowsMatches {
 			held.dropMoved(sightings.USBNames)
@@ -73,11 +79,12 @@ func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor 
 	return delivery
 }
 
-// dropMoved counts a USB device as gone if it is at another port now, even though no sync saw it unplugged.
-func (h *Holding) dropMoved(now map[string]hardware.USBName) {
+// dropMoved counts a USB device as gone if it is at another port now, even though no sync saw it unplugged. current has the present port of
+// each USB device, by the device's name.
+func (h *Holding) dropMoved(current map[string]hardware.USBName) {
 	hasMoved := func(key hardware.Key) bool {
 		name := key.Ancestor(hardware.USB).Name
-		return slices.ContainsFunc(h.USBNames, func(was hardware.USBName) bool { return was.Name == name && was.Port != now[name].Port })
+		return slices.ContainsFunc(h.USBNames, func(was hardware.USBName) bool { return was.Name == name && was.Port != current[name].Port })
 	}
 	h.Whole = slices.DeleteFunc(h.Whole, hasMoved)
 	for name, file := range h.Files {
@@ -96,13 +103,15 @@ func (f *follower) checkHardware(held *Holding, d *device.Device) {
 	for i := range d.Files {
 		file := &d.Files[i]
 		was, had := held.Files[file.RecordName()]
-		// A pinned file of a paths entry must stay the same hardware. A selector's device may get new hardware that is free.
+		// A Pinned file follows its hardware. If a paths entry of the policy named the file, it must stay the same hardware. A device that
+		// a selector chose may get new hardware, if that hardware is free.
 		isTiedToOld := was.Pinned && !d.BySelector
 		isReplaced := had && !held.hasKept(file)
 		if isReplaced && (isTiedToOld || f.belongsToAnother(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
+	// Whole is the hardware that a device takes besides its files, such as its PCI function.
 	for _, key := range held.Whole {
 		if key.Kind == hardware.Auxiliary && len(d.Whole) > 0 && !slices.ContainsFunc(d.Whole, key.Is) {
 			// The CNI finds an auxiliary device by its ID, and so would take the new hardware.
@@ -132,7 +141,7 @@ func (h *Holding) hasKept(file *device.File) bool {
 // belongsToAnother reports whether a file's hardware belongs to the holder of another device, and cannot be shared with this holding.
 func (f *follower) belongsToAnother(file *device.File, held *Holding) bool {
 	for other := range f.owners.Overlapping(file.Key) {
-		needsItAlone := held.isExclusive() && !file.Common
+		needsItAlone := held.isExclusive() && !file.Common // A Common file is given to several devices on purpose.
 		if other.ref != held.Ref && (other.exclusive || needsItAlone) {
 			return true
 		}
@@ -149,7 +158,7 @@ func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource)
 	for _, name := range missing {
 		delivery.noteMissing(held, name, d)
 	}
-	entriesAreUnchanged := r.Selection == held.Selection
+	entriesAreUnchanged := r.Selection == held.Selection // A Selection is a hash of the policy's entries.
 	if entriesAreUnchanged && !d.Unusable {
 		f.gain(delivery, held, d)
 	} else if held.FollowsMatches && !d.Present() {
@@ -174,18 +183,6 @@ func (f *follower) deliverRecorded(delivery *Delivery, held *Holding, d *device.
 		}
 	}
 	return missing
-}
-
-// noteMissing decides whether a file that has gone keeps the holder's containers from starting.
-func (d *Delivery) noteMissing(held *Holding, name string, current *device.Device) {
-	was := held.Files[name]
-	switch {
-	case !current.Unusable: // The device works without the file.
-		current.Spare = append(current.Spare, name)
-	case was.Common && current.Present(): // The holder's own hardware is still there, so its containers may start.
-	default:
-		d.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
-	}
 }
 
 // find returns one of a holder's files as it is now: the device's current file of that name, or else the file of the recorded hardware.
@@ -229,6 +226,18 @@ func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device
 	}
 	d.Retained = append(d.Retained, sighted)
 	return sighted, true
+}
+
+// noteMissing decides whether a file that has gone keeps the holder's containers from starting.
+func (d *Delivery) noteMissing(held *Holding, name string, current *device.Device) {
+	was := held.Files[name]
+	switch {
+	case !current.Unusable: // The device works without the file.
+		current.Spare = append(current.Spare, name)
+	case was.Common && current.Present(): // The holder's own hardware is still there, so its containers may start.
+	default:
+		d.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
+	}
 }
 
 // gain gives a holder the files and the hardware that its device has got since the allocation.

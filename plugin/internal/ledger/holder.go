@@ -13,16 +13,18 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Holder is one allocation of the device-plugin API, or one request of a claim, with the pods that have it.
+// Holder records who has some devices. It stands for one allocation of the device-plugin API (one container's devices of one resource), or
+// for one request of a ResourceClaim.
 type Holder struct {
 	// Token identifies the holder. It is empty if an earlier release or another plugin made the holder.
 	Token string `json:"token,omitempty"`
-	// Pods has one pod, or all that use the claim. It is empty until the kubelet has recorded an allocation.
+	// Pods has the one pod of an allocation, or all the pods that use a claim. For an allocation it is empty until the kubelet's checkpoint
+	// names the pod, since the Allocate call does not.
 	Pods []Pod `json:"pods,omitempty"`
 	// Container is empty for a claim.
 	Container string `json:"container,omitempty"`
 	Claim     *Claim `json:"claim,omitempty"`
-	// CDI is true if its containers get their files through CDI.
+	// CDI is true if the holder's containers get their files through CDI.
 	CDI     bool      `json:"cdi,omitempty"`
 	Devices []Holding `json:"devices"`
 
@@ -32,9 +34,9 @@ type Holder struct {
 	Resumed bool `json:"resumed,omitempty"`
 	// Refusal says why the holder's namespace may not use the devices. It is empty if the holder ran before the restriction came.
 	Refusal string `json:"refusal,omitempty"`
-	// Since is when it was first recorded.
+	// Since is when the holder was first recorded.
 	Since time.Time `json:"since,omitzero"`
-	// Events maps the name of each device number to udev's event, so that a container can be told when that device has gone.
+	// Events maps a device number, such as "c188:0", to udev's properties, so that a container can be told when that device has gone.
 	Events map[string][]string `json:"events,omitempty"`
 }
 
@@ -85,10 +87,10 @@ type Result struct {
 	Attributes device.Attributes `json:"attributes,omitzero"`
 }
 
-// Name returns its name in the ResourceSlice.
+// Name returns the share's name in the ResourceSlice.
 func (r *Result) Name() string { return deviceid.DRAName(r.ID, r.Number) }
 
-// key is the same for all records of one holder. Keys with a token are in order of time. Without a token, it is
+// key identifies the holder, wherever its record comes from. It is the token if there is one, and tokens sort by time. Otherwise it is
 // /<claim UID>/<request> for a claim, and /<pod UID>/<container>/<shares> for an allocation.
 func (h *Holder) key() string {
 	switch {
@@ -126,13 +128,13 @@ func (h *Holder) HasUserNamespace() bool {
 	return slices.ContainsFunc(h.Pods, func(pod Pod) bool { return pod.UserNamespace && !pod.Ended })
 }
 
-// HasUdev reports whether it was given a device with udev: true.
+// HasUdev reports whether the holder was given a device with udev: true.
 func (h *Holder) HasUdev() bool {
 	return slices.ContainsFunc(h.Devices, func(held Holding) bool { return held.Udev })
 }
 
-// String names it for a message: "a pod", "pod lab/logger" or "pod lab/logger, through claim stick". Of several pods, it prefers one
-// that has not ended.
+// String names the holder for a message: "a pod", "pod lab/logger" or "pod lab/logger, through claim stick". Of several pods, it prefers
+// one that has not ended.
 func (h *Holder) String() string {
 	const unnamed = "a pod"
 	name := unnamed
@@ -196,6 +198,7 @@ func (h *Holder) valid() error {
 	return nil
 }
 
+// holding returns the holder's record of a device. The holder must have that device.
 func (h *Holder) holding(ref device.Ref) *Holding {
 	return &h.Devices[slices.IndexFunc(h.Devices, func(held Holding) bool { return held.Ref == ref })]
 }

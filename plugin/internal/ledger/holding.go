@@ -10,12 +10,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// Holding is one of a holder's devices.
+// Holding is a holder's record of one of its devices.
 type Holding struct {
 	device.Ref
-	// Numbers are those of its shares.
+	// Numbers says which of the device's shares are held, counting from 0.
 	Numbers []int `json:"numbers"`
-	// Record is the device as it was given, with its files where they last were. Its Shares is 0 if only the ID is known.
+	// Record is the device as it was given, with its files where they last were. Record.Shares is how many shares the device had in all, or
+	// 0 if only the device's ID is known.
 	device.Record
 	// Paths lists every container path at which the runtime may have put a file. A path that ends in a slash is a directory.
 	Paths []string `json:"paths,omitempty"`
@@ -25,10 +26,10 @@ type Holding struct {
 }
 
 // isIdentified reports whether the holding has a record of its hardware. A device that another plugin handed out has only an ID.
-func (h *Holding) isIdentified() bool { return h.Shares > 0 }
+func (h *Holding) isIdentified() bool { return h.Record.Shares > 0 }
 
 // isExclusive reports whether the holder was given the device to itself.
-func (h *Holding) isExclusive() bool { return h.Shares == 1 }
+func (h *Holding) isExclusive() bool { return h.Record.Shares == 1 }
 
 func (h *Holding) addPath(path string) {
 	if !slices.Contains(h.Paths, path) {
@@ -52,7 +53,8 @@ func (h *Holding) hasPath(path string) bool {
 	})
 }
 
-// holdingsOf groups some of the kubelet's IDs by device.
+// holdingsOf groups some shares, given by their IDs in the kubelet's list, into one holding for each device. The holdings have no Record
+// yet.
 func holdingsOf(resource string, shares []string) (holdings []Holding) {
 	numbers := map[string][]int{}
 	for _, share := range shares {
@@ -66,22 +68,25 @@ func holdingsOf(resource string, shares []string) (holdings []Holding) {
 	return holdings
 }
 
+// addWhole records hardware that the device takes besides its files, such as its USB device or PCI function.
 func (h *Holding) addWhole(key hardware.Key) {
-	if !slices.ContainsFunc(h.Whole, key.Is) {
-		h.Whole = append(h.Whole, key)
+	if !slices.ContainsFunc(h.Record.Whole, key.Is) {
+		h.Record.Whole = append(h.Record.Whole, key)
 	}
 }
 
 // uses returns the hardware that is kept for the holder. That includes hardware which has gone but can be recognized on its return.
 func (h *Holding) uses() (uses []device.Use) {
-	for _, name := range h.FileNames() {
-		file := h.Files[name]
-		mayReturn := file.Key.Stable() && !h.FollowsMatches
-		if file.Key.Kind != "" && (!file.Gone || mayReturn) {
+	for _, name := range h.Record.FileNames() {
+		file := h.Record.Files[name]
+		// A stable key survives a replug. But a device that stands for whatever matches now has no right to hardware that has left.
+		mayReturn := file.Key.Stable() && !h.Record.FollowsMatches
+		if file.Key.Kind != "" && // A file such as /dev/vfio/vfio has no hardware of its own.
+			(!file.Gone || mayReturn) {
 			uses = append(uses, device.Use{Key: file.Key, Exclusive: h.isExclusive() && !file.Common, Common: file.Common})
 		}
 	}
-	for _, key := range h.Whole {
+	for _, key := range h.Record.Whole {
 		uses = append(uses, device.Use{Key: key, Exclusive: h.isExclusive()})
 	}
 	return uses

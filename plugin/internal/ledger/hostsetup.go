@@ -7,9 +7,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// withdraw blocks the devices of the PCI functions that HostSetups are about to change. It returns the names of each function's holders,
-// by the function's address.
-func withdraw(in Input, resources []device.Resource, l Ledger, users *hardware.Index[user], containers []*container) map[string][]string {
+// Changing a PCI function, as when a HostSetup binds it to another driver, would disrupt a pod that has it. So the plugin first stops
+// offering the function's devices, and then tells nodefit-setup which holders it must wait for.
+
+// blockChanging keeps from new containers the devices of the PCI functions in [Input.Changing]. It returns the names of each function's
+// holders, by the function's address. deviceUses finds the devices that offer a piece of hardware.
+func blockChanging(
+	in Input, resources []device.Resource, l Ledger, deviceUses *hardware.Index[deviceUse], containers []*container,
+) map[string][]string {
 	if len(in.Changing) == 0 {
 		return nil
 	}
@@ -19,7 +24,7 @@ func withdraw(in Input, resources []device.Resource, l Ledger, users *hardware.I
 		function := in.Sightings.Functions[address]
 		var found []string
 		for _, key := range function.Keys {
-			for u := range users.Overlapping(key) {
+			for u := range deviceUses.Overlapping(key) {
 				u.device.Block("is about to be changed by the HostSetup " + setup)
 				u.device.InSetup = true
 			}
@@ -45,10 +50,12 @@ func holderNames(in Input, resources []device.Resource, l Ledger, containers []*
 		if d := device.Find(resources, held.Ref); isFromEarlierBoot && (d == nil || !d.Present()) {
 			continue
 		}
+		// If only a held device's ID is known, ByID has the hardware that the ID may stand for.
 		for _, key := range slices.Concat(held.Keys(), in.Sightings.ByID[held.ID]) {
 			names.Add(key, h.String())
 		}
 	}
+	// Add the containers that have a device file from elsewhere than this plugin.
 	for _, c := range containers {
 		for _, d := range c.foreign {
 			names.Add(in.Sightings.Owners[d.Number].Key, c.podName())

@@ -8,19 +8,23 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
-// keepForHolders keeps the holders' shares and hardware away from new containers. users says which devices take each piece of hardware.
-func keepForHolders(deliveries []Delivery, resources []device.Resource, users *hardware.Index[user], sightings Sightings) {
+// The kubelet and the scheduler know only IDs, and so may take held hardware to be free. For example, an edit of a policy can offer a pod's
+// stick under a new resource name. This file finds such devices and blocks them: they turn unhealthy, so no new container gets them.
+
+// keepForHolders keeps the holders' shares and hardware away from new containers. There is one delivery for each holder. deviceUses finds
+// the devices that offer a piece of hardware.
+func keepForHolders(deliveries []Delivery, resources []device.Resource, deviceUses *hardware.Index[deviceUse], sightings Sightings) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder
 		for i := range h.Devices {
 			held := &h.Devices[i]
 			reason := fmt.Sprintf("is still held as %s, with the ID %s, by %s", held.Resource, held.ID, h)
-			if !held.isIdentified() {
-				keepByID(sightings.ByID[held.ID], users, reason)
+			if !held.isIdentified() { // Only the ID is known, as for a device that another plugin handed out.
+				keepByID(sightings.ByID[held.ID], deviceUses, reason)
 				continue
 			}
 			r := device.FindResource(resources, held.Resource)
-			keepHardware(held, users, reason)
+			keepHardware(held, deviceUses, reason)
 			d := r.Find(held.ID)
 			delaySharingChange(held, r, d)
 			keepShares(h, held, r, d)
@@ -28,11 +32,11 @@ func keepForHolders(deliveries []Delivery, resources []device.Resource, users *h
 	}
 }
 
-// keepByID blocks every device that takes the hardware which a held ID may stand for, unless it takes it as common hardware. That errs on
-// the safe side, since only the ID is known.
-func keepByID(keys []hardware.Key, users *hardware.Index[user], reason string) {
+// keepByID blocks every device that offers any of keys, which are the hardware that a held ID may stand for. That errs on the safe side,
+// since only the ID is known. It spares a device for which that hardware is Common: given to several devices on purpose.
+func keepByID(keys []hardware.Key, deviceUses *hardware.Index[deviceUse], reason string) {
 	for _, key := range keys {
-		for other := range users.Overlapping(key) {
+		for other := range deviceUses.Overlapping(key) {
 			if !other.Common {
 				other.device.Block(reason)
 			}
@@ -41,11 +45,11 @@ func keepByID(keys []hardware.Key, users *hardware.Index[user], reason string) {
 }
 
 // keepHardware blocks the other devices that reach a holder's hardware, unless both sides are shared.
-func keepHardware(held *Holding, users *hardware.Index[user], reason string) {
+func keepHardware(held *Holding, deviceUses *hardware.Index[deviceUse], reason string) {
 	for _, u := range held.uses() {
-		others := slices.Collect(users.Overlapping(u.Key))
+		others := slices.Collect(deviceUses.Overlapping(u.Key))
 		// Skip hardware that the held device still takes on the same terms: device.Resolve has settled that overlap already.
-		isOwnDevice := func(o user) bool { return o.ref == held.Ref && o.Key.Is(u.Key) && o.Exclusive == u.Exclusive }
+		isOwnDevice := func(o deviceUse) bool { return o.ref == held.Ref && o.Key.Is(u.Key) && o.Exclusive == u.Exclusive }
 		if slices.ContainsFunc(others, isOwnDevice) {
 			continue
 		}
@@ -90,7 +94,8 @@ func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) 
 	}
 }
 
-// withShares maps each of a holding's shares to the holder's name, and returns the map.
+// withShares records in names, a map from a share's number to a holder's name, that h has the shares in held. It returns the map, which it
+// makes if names is nil.
 func withShares(names map[int]string, held *Holding, h *Holder) map[int]string {
 	if names == nil {
 		names = map[int]string{}

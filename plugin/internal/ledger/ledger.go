@@ -16,7 +16,8 @@ import (
 // FileName is the ledger's name in the state directory.
 const FileName = "ledger.json"
 
-// Ledger is stored as JSON. Its methods return a new one, and leave the old as it is.
+// Ledger is what the plugin remembers across restarts: the devices that it has advertised, and their holders. It is stored as JSON. Methods
+// such as Update return a new Ledger, and leave the old one as it is.
 type Ledger struct {
 	// Devices are the listed devices, by resource and ID.
 	Devices map[string]map[string]Entry `json:"devices,omitempty"`
@@ -30,16 +31,16 @@ type Ledger struct {
 	CDI cri.Support `json:"cdi,omitempty"`
 }
 
-// Entry is a device as it last was.
+// Entry is an advertised device as the last sync saw it.
 type Entry struct {
 	device.Record
-	// Gone and Losses are those of the [device.Device].
+	// Gone is true while the device's hardware is not on the host. Losses counts the times that it has gone.
 	Gone   bool  `json:"gone,omitempty"`
 	Losses int64 `json:"losses,omitempty"`
-	// LastAbsence is also that of the [device.Device]. While the device is gone, EarlierAbsence is the absence before.
+	// LastAbsence is the latest time for which the device was gone. While it is gone, EarlierAbsence is the time before.
 	LastAbsence    device.Absence `json:"lastAbsence,omitzero"`
 	EarlierAbsence device.Absence `json:"earlierAbsence,omitzero"`
-	// IdleSince is when it was first seen to be both gone and free.
+	// IdleSince is when the device was first seen to be both gone and without a holder.
 	IdleSince time.Time `json:"idleSince,omitzero"`
 	// Excused is true if the device's absence is no loss: a HostSetup has removed the device, or a new device has taken its place.
 	Excused bool `json:"excused,omitempty"`
@@ -89,7 +90,7 @@ func (l Ledger) entries() iter.Seq2[device.Ref, Entry] {
 	}
 }
 
-// holdings returns the devices of the holders that have not ended.
+// holdings iterates over the held devices, each with its holder. It skips an allocation whose pod has ended.
 func (l Ledger) holdings() iter.Seq2[*Holder, *Holding] {
 	return func(yield func(*Holder, *Holding) bool) {
 		for i := range l.Holders {

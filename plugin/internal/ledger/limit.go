@@ -8,6 +8,27 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
+// A resource's list of devices has a size limit, and so has the node's total. This file chooses which devices to leave out of a listing,
+// which is the set of devices that a sync is about to advertise.
+
+// limit leaves out the devices that a resource's API, or the node, has no room for. A policy that does not fit is refused on arrival, so an
+// excess comes only from hardware that was added later, or that has gone and is still listed.
+//
+// fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.
+func (l *listing) limit(fit func(*device.Resource) (int, error)) {
+	var total tally
+	for i := range l.resources {
+		r := &l.resources[i]
+		l.limitResource(r, fit)
+		for j := range r.Devices {
+			total = total.with(&r.Devices[j])
+		}
+	}
+	if !total.fitsNode() {
+		l.limitNode()
+	}
+}
+
 // A rank says which devices stay when not all fit. The lowest ranks stay.
 type rank int
 
@@ -33,22 +54,6 @@ func (l *listing) rankOf(resource string, d *device.Device) rank {
 	return newRank
 }
 
-// limit leaves out the devices that a resource's API, or the node, has no room for. A policy that does not fit is refused on arrival, so an
-// excess comes only from hardware that was added later, or that has gone and is still listed.
-func (l *listing) limit(fit func(*device.Resource) (int, error)) {
-	var total tally
-	for i := range l.resources {
-		r := &l.resources[i]
-		l.limitResource(r, fit)
-		for j := range r.Devices {
-			total = total.with(&r.Devices[j])
-		}
-	}
-	if !total.fitsNode() {
-		l.limitNode()
-	}
-}
-
 // A tally counts devices and their shares.
 type tally struct{ devices, shares int }
 
@@ -56,7 +61,7 @@ func (t tally) with(d *device.Device) tally { return tally{t.devices + 1, t.shar
 
 func (t tally) fitsNode() bool { return t.devices <= device.MaxDevices && t.shares <= device.MaxShares }
 
-// limitResource leaves out the devices of the highest ranks that a resource's API has no room for. fit is [Input.Fit].
+// limitResource leaves out the devices of the highest ranks that a resource's API has no room for.
 func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (int, error)) {
 	_, err := fit(r)
 	if err == nil {
@@ -93,7 +98,8 @@ func (l *listing) limitNode() {
 	}
 }
 
-// leaveOut drops each device whose index lacks room, unless it is held. A note counts the dropped devices that are on the host.
+// leaveOut drops the devices for whose index in r.Devices lacksRoom is true, but never a held device. The resource gets a note that counts
+// the dropped devices which are on the host.
 func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(index int) bool) {
 	kept := r.Devices[:0]
 	present := 0

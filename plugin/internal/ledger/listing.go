@@ -9,14 +9,18 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
+// A device that is unplugged stays in the node's list for a while, as unhealthy, so that its holder keeps it and alerts can fire. This file
+// adds such devices to the ones that the policies select now.
+
 const (
 	// lossPeriod is how long a device that has gone stays listed once nobody holds it. Alerts fire and are read well within it.
 	lossPeriod = 24 * time.Hour
-	// gracePeriod replaces lossPeriod for a device that is [Entry.Excused].
+	// gracePeriod replaces lossPeriod for an excused device: one that a HostSetup has removed, or that a new device has replaced.
 	gracePeriod = 10 * time.Minute
 	// maxGone bounds the listed devices that are gone and not held. The devices that went last stay.
 	maxGone = 1024
 
+	// These are the reasons that an absent device gives for being unhealthy.
 	isGone             = "is gone"
 	isGoneOrUnselected = "is gone, or no longer selected by the policy"
 )
@@ -34,12 +38,13 @@ type listing struct {
 	absent map[device.Ref]Entry
 	// reasons says why each absent device is absent.
 	reasons map[device.Ref]string
-	// users indexes the hardware of the devices that policies select. It is nil until it is needed.
-	users *hardware.Index[user]
-	now   time.Time
+	// deviceUses finds the selected devices that offer a piece of hardware. It is nil until it is needed.
+	deviceUses *hardware.Index[deviceUse]
+	now        time.Time
 }
 
-// newListing lists the devices that the policies select, and also the devices that are held or that went lately.
+// newListing lists the devices that the policies select, and also the devices that are held or that went lately. next is the ledger that
+// this sync is making, which has only its holders so far.
 func newListing(in Input, next Ledger) *listing {
 	l := &listing{
 		resources: in.Resources, previous: in.Ledger, now: in.Now,
@@ -87,17 +92,17 @@ func (l *listing) keepIdle() {
 	l.dropEarliest(idle)
 }
 
-// whyAbsent says why a resource no longer has a device, and whether that is because of an edit.
+// whyAbsent says why a resource no longer has a device, and whether that is because a policy was edited.
 func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason string, byEdit bool) {
-	if l.users == nil {
-		l.users = &hardware.Index[user]{}
-		indexUsers(l.users, l.resources)
+	if l.deviceUses == nil {
+		l.deviceUses = &hardware.Index[deviceUse]{}
+		indexDeviceUses(l.deviceUses, l.resources)
 	}
-	if successor := successorOf(record, l.users); successor != "" {
+	if successor := successorOf(record, l.deviceUses); successor != "" {
 		return "is now served as " + successor, true
 	}
 	served := device.FindResource(l.resources, ref.Resource)
-	byEdit = served == nil || served.Selection != record.Selection // The policy has gone, or its entries have changed.
+	byEdit = served == nil || served.Selection != record.Selection // The policy has gone, or the hash of its entries has changed.
 	switch {
 	case served != nil && served.Absences[ref.ID] != "":
 		return served.Absences[ref.ID], byEdit
@@ -107,25 +112,27 @@ func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason strin
 	return isGone, false
 }
 
-// successorOf returns a resource that now serves the hardware which a device took for itself, or "".
-func successorOf(record *device.Record, users *hardware.Index[user]) string {
-	// A device that follows its matches has no hardware of its own.
+// successorOf returns the resource that now serves the hardware of an absent device, as after a policy was renamed, or "".
+func successorOf(record *device.Record, deviceUses *hardware.Index[deviceUse]) string {
+	// A device that stands for whatever matches now, as under allocation: All, has no hardware of its own.
 	if record.FollowsMatches {
 		return ""
 	}
+	// Collect the hardware that was the device's own. Whole is what the device took besides its files, such as its PCI function.
 	var uses []device.Use
 	for _, key := range record.Whole {
 		uses = append(uses, device.Use{Key: key, Name: key.Name})
 	}
 	for _, name := range record.FileNames() {
 		file := record.Files[name]
+		// Lead is the glob match that the device was made for. A Common file is given to several devices on purpose.
 		isExclusiveOrLead := record.Shares == 1 || file.Key.Is(record.Lead)
 		if !file.Common && isExclusiveOrLead {
 			uses = append(uses, device.Use{Key: file.Key, Name: file.Path})
 		}
 	}
 	for _, u := range uses {
-		for other := range users.Overlapping(u.Key) {
+		for other := range deviceUses.Overlapping(u.Key) {
 			// A device number may have passed to other hardware, so an unstable key counts only with the same path.
 			if u.Key.Stable() || other.Name == u.Name {
 				return other.ref.Resource
@@ -152,7 +159,27 @@ func (l *listing) dropEarliest(idle []device.Ref) {
 	}
 }
 
-// excuseReplaced marks one absent device as [Entry.Excused] for each new device of the same resource, which is taken to replace it.
+// addAbsent lists the absent devices. If no policy serves a device's resource any more, it adds the resource as withdrawn.
+func (l *listing) addAbsent() {
+	for ref, entry := range l.absent {
+		if device.FindResource(l.resources, ref.Resource) == nil {
+			withdrawn := device.Resource{Name: ref.Resource, Policy: device.Policy{Name: entry.Policy}, Withdrawn: true}
+			withdrawn.Policy.Spec.Recovery = entry.Recovery
+			l.resources = append(l.resources, withdrawn)
+			slices.SortFunc(l.resources, func(a, b device.Resource) int { return strings.Compare(a.Name, b.Name) })
+		}
+		r := device.FindResource(l.resources, ref.Resource)
+		r.Devices = append(r.Devices, device.Device{
+			ID: ref.ID, Name: entry.Name, Hardware: entry.Hardware, Shares: entry.Shares, NUMA: entry.NUMA, Reason: l.reasons[ref], Unusable: true,
+		})
+	}
+	for i := range l.resources {
+		l.resources[i].Sort()
+	}
+}
+
+// excuseReplaced marks one absent device as [Entry.Excused] for each new device of the same resource, which is taken to replace it. So a
+// stick that was swapped for another leaves the list after gracePeriod.
 func (l *listing) excuseReplaced() {
 	for i := range l.resources {
 		r := &l.resources[i]
@@ -184,23 +211,4 @@ func (l *listing) recheck() (soonest time.Duration) {
 		}
 	}
 	return soonest
-}
-
-// addAbsent lists the absent devices. If no policy serves a device's resource any more, it adds the resource as withdrawn.
-func (l *listing) addAbsent() {
-	for ref, entry := range l.absent {
-		if device.FindResource(l.resources, ref.Resource) == nil {
-			withdrawn := device.Resource{Name: ref.Resource, Policy: device.Policy{Name: entry.Policy}, Withdrawn: true}
-			withdrawn.Policy.Spec.Recovery = entry.Recovery
-			l.resources = append(l.resources, withdrawn)
-			slices.SortFunc(l.resources, func(a, b device.Resource) int { return strings.Compare(a.Name, b.Name) })
-		}
-		r := device.FindResource(l.resources, ref.Resource)
-		r.Devices = append(r.Devices, device.Device{
-			ID: ref.ID, Name: entry.Name, Hardware: entry.Hardware, Shares: entry.Shares, NUMA: entry.NUMA, Reason: l.reasons[ref], Unusable: true,
-		})
-	}
-	for i := range l.resources {
-		l.resources[i].Sort()
-	}
 }

@@ -9,25 +9,28 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Sightings are what [Sync] must know of the host beyond what the policies select.
+// Sightings are what [Look] reads from the host, so that [Sync] can be a pure function. They cover what the policies' devices do not tell,
+// such as where a holder's stick is now that no policy selects it.
 type Sightings struct {
 	// Files maps each holder's file to where it is now. A file that was not found has no entry.
 	Files map[Sought]device.File
 	// Owners maps each device number that a container has to the hardware behind that number.
 	Owners map[host.Number]Owner
-	// ByID maps a held ID of which nothing else is known to the hardware that the ID may stand for.
+	// ByID is for held devices of which only the ID is known. It maps that ID to the hardware that the ID may stand for.
 	ByID map[string][]hardware.Key
 	// Functions describes, by address, each PCI function that a HostSetup is about to change.
 	Functions map[string]Function
-	USBNames  map[string]hardware.USBName
-	Marks     hardware.Marks
+	// USBNames has the name and the port of each USB device, by name.
+	USBNames map[string]hardware.USBName
+	// Marks say which disks were last written by holders.
+	Marks hardware.Marks
 }
 
 // Sought names one of a holder's files.
 type Sought struct {
-	Holder string
+	Holder string // the holder's key
 	Device device.Ref
-	File   string
+	File   string // the name under which the holder's record has the file
 }
 
 // Owner is the hardware that has a device number. Key is zero while the hardware is being added or removed.

@@ -8,6 +8,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
+// A DevicePolicy can restrict its resource to some namespaces. The kubelet's Allocate call does not name the pod, so the plugin enforces
+// that afterwards: a holder in a wrong namespace gets no CDI spec (see refuse), and fails PreStartContainer (see CheckStart).
+
 // ErrUnknownPod says that the kubelet or the runtime has yet to tell which pod holds some shares.
 var ErrUnknownPod = errors.New("only some namespaces may use it, and the kubelet's checkpoint and the container runtime do not say which pod this is")
 
@@ -32,13 +35,13 @@ func restrict(resources []device.Resource, cluster map[string]policy.Restriction
 // refuse marks the holders that may not start, which takes their CDI specs away. It adds no refusal while the runtime does not answer,
 // since only the runtime can show that a holder has never run.
 func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runtimeAnswers bool) {
-	for i := range deliveries {
+	for i := range deliveries { // There is one delivery for each holder.
 		h := deliveries[i].Holder
 		if refusal := l.refusalOf(h, resources); refusal == "" || runtimeAnswers {
 			h.Refusal = refusal
 		}
 		if h.Refusal != "" {
-			deliveries[i].Lacks = h.Refusal
+			deliveries[i].Lacks = h.Refusal // A delivery that lacks anything gets no CDI spec.
 		}
 	}
 }
@@ -93,6 +96,7 @@ func (l Ledger) CheckStart(resources []device.Resource, resource string, shares 
 	if r := device.FindResource(resources, resource); r != nil && len(r.Restrictions) == 0 {
 		return nil
 	}
+	// Make a stand-in holder, only to compare its shares with those of the real holders.
 	asking := Holder{Devices: holdingsOf(resource, shares)}
 	found := false
 	for i := range l.Holders {

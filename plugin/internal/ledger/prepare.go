@@ -11,10 +11,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Prepare adds a claim's holders to a copy of the outcome's ledger. It returns that copy, and what the claim's containers get.
+// Prepare does the ledger's part of preparing a ResourceClaim, on the outcome of the last sync. It returns a copy of the ledger with a
+// holder for each of the claim's requests, and for each holder a Delivery: the files that its containers get. boot is the host's boot ID.
 //
 // A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
-// variables. A claim that the kubelet has released too early gets it back, if its namespace may still use the devices.
+// variables. A claim that the kubelet has released too early gets its devices back, if its namespace may still use them.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	current := *o // A copy, so that a refusal changes nothing.
 	if !o.forbids(a) {
@@ -43,8 +44,8 @@ func (o *Outcome) forbids(a *Allocation) bool {
 	})
 }
 
-// grantOrRenew grants a claim under the current policy. But a claim that was prepared before keeps its earlier grant if that is from
-// this boot, or if the current policy cannot grant it.
+// grantOrRenew chooses between a new grant, which follows the current policy, and a renewal of what the claim was given earlier. A claim
+// that was prepared before is renewed if that was in this boot, or if the current policy cannot grant it.
 func (o *Outcome) grantOrRenew(a *Allocation, boot string, now time.Time) ([]Delivery, error) {
 	deliveries, err := o.grant(a, boot, now)
 	earlier := o.Ledger.Prepared(a.UID)
@@ -62,8 +63,8 @@ func (o *Outcome) grantOrRenew(a *Allocation, boot string, now time.Time) ([]Del
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
 	for _, prepared := range o.Ledger.Prepared(a.UID) {
 		d := o.deliveryOf(prepared)
-		h, claim := prepared.clone(), *prepared.Claim // Change only copies.
-		needsPresence := claim.Boot != boot || d.Lacks != ""
+		h, claim := prepared.clone(), *prepared.Claim        // Change only copies.
+		needsPresence := claim.Boot != boot || d.Lacks != "" // Lacks says why the containers may not start.
 		for _, held := range h.Devices {
 			if found := device.Find(o.Resources, held.Ref); !found.Present() && needsPresence {
 				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
@@ -98,6 +99,7 @@ func (o *Outcome) deliveryOf(h *Holder) Delivery {
 
 // grant makes a holder for each of an allocation's requests.
 func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries []Delivery, err error) {
+	// Group the devices by request. A Claim describes one request.
 	var claims []*Claim
 	for _, d := range a.Devices {
 		result, err := o.resultOf(a, d)
@@ -107,7 +109,9 @@ func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries [
 		i := slices.IndexFunc(claims, func(c *Claim) bool { return c.Request == d.Request })
 		if i < 0 {
 			i = len(claims)
-			claims = append(claims, &Claim{UID: a.UID, Namespace: a.Namespace, Name: a.Name, PodClaimName: a.PodClaimName, Request: d.Request, Boot: boot})
+			claims = append(claims, &Claim{
+				UID: a.UID, Namespace: a.Namespace, Name: a.Name, PodClaimName: a.PodClaimName, Request: d.Request, Boot: boot,
+			})
 		}
 		claims[i].Results = append(claims[i].Results, result)
 	}
@@ -124,7 +128,7 @@ func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries [
 	return deliveries, nil
 }
 
-// resultOf finds an allocated device, and checks that the claim may have it now.
+// resultOf finds the device and the share behind a name in a ResourceSlice, and checks that the claim may have that share now.
 func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 	i := slices.IndexFunc(o.Resources, func(r device.Resource) bool { return deviceid.IsPoolOf(allocated.Pool, r.Name) })
 	if i < 0 {
@@ -148,9 +152,9 @@ func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 		return result, GoneError{result.Ref, fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
 	case rival != nil:
 		return result, HeldError{fmt.Errorf("device %s of %s is held by %s", d.ID, r.Name, rival)}
-	case d.Blocked && !d.Unusable:
+	case d.Blocked && !d.Unusable: // The device works, but is kept from new containers for now.
 		return result, HeldError{fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
-	case d.Withheld[number] != "":
+	case d.Withheld[number] != "": // The share has a holder that the scheduler does not know of.
 		return result, HeldError{fmt.Errorf("device %s of %s is still held by %s", d.ID, r.Name, d.Withheld[number])}
 	}
 	return result, nil

@@ -15,10 +15,10 @@ import (
 )
 
 // A receipt is a holder's record in a form that travels with its containers: an annotation under the device-plugin API, which the
-// kubelet also keeps in its checkpoint, and a variable under DRA, since CDI has no annotations. The runtime therefore says
+// kubelet also keeps in its checkpoint, and an environment variable under DRA, since CDI has no annotations. The runtime therefore says
 // what each container was given, whatever has become of the ledger.
 
-// maxReceipt keeps a receipt below the kernel's limit for one variable. A longer record is sent without its devices and claim.
+// maxReceipt keeps a receipt below the kernel's limit for one environment variable. A longer record is sent without its devices and claim.
 const maxReceipt = 100 << 10
 
 // Plugin is one installation of the plugin on a node.
@@ -70,7 +70,7 @@ func (h *Holder) Receipt() string {
 	return string(content)
 }
 
-// parseReceipt returns a holder with no token for text that is no receipt.
+// parseReceipt returns the holder in a receipt, or the zero Holder if the text is not a valid receipt.
 func parseReceipt(text string) Holder {
 	var h Holder
 	if json.Unmarshal([]byte(text), &h) != nil || h.valid() != nil {
@@ -91,6 +91,7 @@ func tokenOf(receipt string) string {
 
 // receiptsOf returns the holders whose full receipts a container carries. It skips the holders that are recorded with their pods already.
 func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Holder) {
+	// The receipts of the device-plugin API are annotations.
 	for key, text := range c.Annotations {
 		if recorded.withPods(tokenOf(text)) != nil || !strings.HasPrefix(key, p.annotationPrefix()) {
 			continue
@@ -100,6 +101,7 @@ func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Hold
 			holders = append(holders, h)
 		}
 	}
+	// A claim's receipt is a variable, and counts only if the container also mounts that claim's metadata file.
 	claimsDir := p.ClaimsDir()
 	for _, mount := range c.Mounts {
 		token := strings.TrimSuffix(path.Base(mount), ".json")
@@ -113,8 +115,8 @@ func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Hold
 	return holders
 }
 
-// isOf reports whether a container was made with a holder's devices.
-func (p Plugin) isOf(h *Holder, pod *cri.Pod, c *cri.Container) bool {
+// isMadeFor reports whether a container was made with a holder's devices.
+func (p Plugin) isMadeFor(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 	if h.Claim != nil {
 		if pod.Namespace == h.Claim.Namespace && h.isMountedBy(c) {
 			return true
@@ -145,28 +147,31 @@ func (h *Holder) isMountedBy(c *cri.Container) bool {
 	return false
 }
 
-// A run is a container of a pod.
-type run struct {
+// A podContainer is a container as the runtime lists it, with its pod.
+type podContainer struct {
 	pod *cri.Pod
 	*cri.Container
 }
 
-// runsOf returns the containers that were made with a holder's devices, in order of their pods' UIDs.
-func (p Plugin) runsOf(h *Holder, runtime *cri.Snapshot) (runs []run) {
+// containersMadeFor returns the containers that were made with a holder's devices, in order of their pods' UIDs.
+func (p Plugin) containersMadeFor(h *Holder, runtime *cri.Snapshot) (containers []podContainer) {
 	for _, pod := range runtime.Pods {
 		for _, c := range pod.Containers {
-			if p.isOf(h, pod, c) {
-				runs = append(runs, run{pod, c})
+			if p.isMadeFor(h, pod, c) {
+				containers = append(containers, podContainer{pod, c})
 			}
 		}
 	}
-	slices.SortStableFunc(runs, func(a, b run) int { return strings.Compare(a.pod.UID, b.pod.UID) })
-	return runs
+	slices.SortStableFunc(containers, func(a, b podContainer) int { return strings.Compare(a.pod.UID, b.pod.UID) })
+	return containers
 }
 
-// isUp reports whether one of some containers runs or is about to.
-func isUp(runs []run) bool {
-	return slices.ContainsFunc(runs, run.isUp)
+// anyIsUp reports whether one of some containers runs or is about to.
+func anyIsUp(containers []podContainer) bool {
+	return slices.ContainsFunc(containers, podContainer.isUp)
 }
 
-func (r run) isUp() bool { return r.State == cri.Running || r.State == cri.Created && r.pod.Alive }
+// isUp reports whether the container runs, or has been created in a live pod and so is about to run.
+func (c podContainer) isUp() bool {
+	return c.State == cri.Running || c.State == cri.Created && c.pod.Alive
+}

@@ -7,6 +7,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hardware"
 )
 
+// These steps of a sync write the listing, which is the set of devices to advertise, into the next ledger. A device in l.absent is still
+// listed although no policy selects it now: either its hardware has gone, or a policy was edited.
+
 // countLosses marks the devices whose hardware is not on the host, and counts each new loss. Call it after followHolders, which looks for
 // the holders' files.
 func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
@@ -26,6 +29,7 @@ func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 			}
 		}
 	}
+	// Each holder has its own count, of the losses since it got the device.
 	for _, held := range next.holdings() {
 		if d := device.Find(l.resources, held.Ref); d != nil {
 			if d.Gone && !held.Gone {
@@ -57,9 +61,10 @@ func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropp
 			d := &r.Devices[j]
 			ref := device.Ref{Resource: r.Name, ID: d.ID}
 			entry, absent := l.absent[ref]
-			if absent {
+			if absent { // Keep the old record, and refresh only the names and ports of its USB devices.
 				entry.USBNames = device.USBNamesOf(entry.Keys(), names)
 			} else {
+				// If a HostSetup is about to change the device, its coming absence is no loss.
 				entry.Record, entry.Excused = r.Record(d), d.InSetup
 			}
 			entry.Gone, entry.Losses = d.Gone, d.Losses

@@ -9,7 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Report is what people are told of a device's holders.
+// Report describes the holders of one device, for the node's NodeDevices. It also says which of them are broken: only a new pod would have
+// the right hardware.
 type Report struct {
 	Users []User
 	// Conflict is true if the kubelet has given one share to two pods.
@@ -32,10 +33,10 @@ type User struct {
 
 // The reasons why only a new pod would have the right hardware.
 const (
-	WrongHardware = "WrongHardware"
-	Stale         = "Stale"
-	NeverStarted  = "NeverStarted"
-	Forbidden     = "Forbidden"
+	WrongHardware = "WrongHardware" // The container's old device number now belongs to other hardware.
+	Stale         = "Stale"         // The container lacks a file that the device has now.
+	NeverStarted  = "NeverStarted"  // The device went before the pod could start.
+	Forbidden     = "Forbidden"     // The pod's namespace may not use the device.
 )
 
 type share struct {
@@ -51,35 +52,40 @@ type reporter struct {
 	counted map[share]string
 }
 
-// report describes the holders whose pods have names, by device. It also fills in each device's Running shares.
+// report describes, by device, the holders whose pods' names are known. There is one delivery for each holder. report also fills in each
+// device's Running shares.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
 	// A share counts for the first user that is seen with it. Init containers are allocated first and must not count, so go backwards.
 	for i := range slices.Backward(deliveries) {
 		h := deliveries[i].Holder
-		runs := in.Plugin.runsOf(h, in.Runtime)
+		holderContainers := in.Plugin.containersMadeFor(h, in.Runtime)
 		for j := range h.Devices {
 			held := &h.Devices[j]
-			if !held.isIdentified() {
+			if !held.isIdentified() { // Only the ID is known, as for a device that another plugin handed out.
 				continue
 			}
 			d := device.Find(resources, held.Ref)
-			r.add(&deliveries[i], held, d, runs)
-			if in.Runtime.Current && isUp(runs) {
+			r.add(&deliveries[i], held, d, holderContainers)
+			if in.Runtime.Current && anyIsUp(holderContainers) {
 				d.Running = withShares(d.Running, held, h)
 			}
 		}
 	}
 	for _, report := range r.reports {
 		slices.SortStableFunc(report.Users, func(a, b User) int {
-			return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Container, b.Container))
+			return cmp.Or(
+				cmp.Compare(a.Pod.Namespace, b.Pod.Namespace),
+				cmp.Compare(a.Pod.Name, b.Pod.Name),
+				cmp.Compare(a.Container, b.Container),
+			)
 		})
 	}
 	return r.reports
 }
 
 // add reports a user of a held device for each of the holder's containers.
-func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs []run) {
+func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, holderContainers []podContainer) {
 	h := delivery.Holder
 	for _, pod := range h.Pods {
 		if pod.Ended || pod.Name == "" {
@@ -89,7 +95,7 @@ func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs
 			r.reports[held.Ref] = &Report{}
 		}
 		report := r.reports[held.Ref]
-		for _, name := range containerNames(h, pod, runs) {
+		for _, name := range containerNames(h, pod, holderContainers) {
 			user := User{Pod: pod, Container: name, Losses: held.Losses}
 			ownerUID := pod.UID
 			if h.Claim != nil {
@@ -103,10 +109,10 @@ func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, runs
 }
 
 // containerNames returns the containers of a pod that have a holder's devices.
-func containerNames(h *Holder, pod Pod, runs []run) (names []string) {
-	for _, r := range runs {
-		if r.pod.UID == pod.UID && !slices.Contains(names, r.Name) {
-			names = append(names, r.Name)
+func containerNames(h *Holder, pod Pod, holderContainers []podContainer) (names []string) {
+	for _, c := range holderContainers {
+		if c.pod.UID == pod.UID && !slices.Contains(names, c.Name) {
+			names = append(names, c.Name)
 		}
 	}
 	if len(names) == 0 {
@@ -143,7 +149,7 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 	}
 	for _, c := range r.containers {
 		isUser := c.pod.UID == user.Pod.UID && c.Name == user.Container
-		runsAndIsStuck := c.State == cri.Running && c.stuck != nil
+		runsAndIsStuck := c.State == cri.Running && c.stuck != nil // stuck says why the plugin cannot change the container.
 		if !isUser || !runsAndIsStuck {
 			continue
 		}

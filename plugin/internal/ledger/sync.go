@@ -29,15 +29,16 @@ type Input struct {
 	Changing map[string]string
 	// Fit returns how many of a resource's devices its API can offer, and an error if that is not all of them.
 	Fit  func(*device.Resource) (int, error)
-	Boot string
+	Boot string // the host's boot ID
 	Now  time.Time
 
+	// Sightings is what [Look] has read from the host for this input.
 	Sightings Sightings
 }
 
-// Outcome is what a sync comes to.
+// Outcome is the result of [Sync].
 type Outcome struct {
-	// Resources are ordered by name, and include those that are withdrawn.
+	// Resources are ordered by name, and include the withdrawn ones: no policy serves them, but they still list a device.
 	Resources []device.Resource
 	Ledger    Ledger
 	// Dropped are the devices that have left the ledger.
@@ -59,33 +60,33 @@ func Sync(in Input) Outcome {
 	next := Ledger{Holders: cloneHolders(in.Ledger.Holders), Marks: in.Sightings.Marks, CDI: in.Ledger.CDI}
 	identify(next, in.Resources)
 
-	// Which devices are listed.
+	// Choose the devices to list: the selected ones, and those that are held or went lately.
 	list := newListing(in, next)
 	list.limit(in.Fit)
 	list.excuseReplaced()
 	out := Outcome{Resources: list.resources, Recheck: list.recheck()}
 
-	// What holders have, and what is therefore kept from others.
-	users := usersOf(out.Resources, in)
+	// Find each holder's files, and block the other devices that offer the same hardware.
+	deviceUses := deviceUsesOf(out.Resources, in)
 	out.Deliveries = followHolders(next, out.Resources, in.Sightings)
 	restrict(out.Resources, in.Restrictions)
 	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current)
 	recordEvents(in, out.Deliveries)
 	list.countLosses(next, in.Cordons)
-	keepForHolders(out.Deliveries, out.Resources, users, in.Sightings)
+	keepForHolders(out.Deliveries, out.Resources, deviceUses, in.Sightings)
 
-	// What containers have, and should have.
+	// Compare what each container has with what it should have.
 	containers := containersOf(in, out.Deliveries)
 	for _, c := range containers {
-		c.keepNumbers(users, in.Sightings.Owners)
+		c.blockReachable(deviceUses, in.Sightings.Owners)
 		if c.State == cri.Running && len(c.holdings) > 0 {
 			out.Targets = append(out.Targets, c.target)
 		}
 	}
 	out.Reports = report(in, out.Resources, out.Deliveries, containers)
-	out.ChangingHolders = withdraw(in, out.Resources, next, users, containers)
+	out.ChangingHolders = blockChanging(in, out.Resources, next, deviceUses, containers)
 
-	// What the next sync must know.
+	// Record what the next sync must know.
 	for _, held := range next.holdings() {
 		held.USBNames = device.USBNamesOf(held.Keys(), in.Sightings.USBNames)
 	}
@@ -94,43 +95,45 @@ func Sync(in Input) Outcome {
 	return out
 }
 
-// identify completes the holdings of which only the ID is known, if a policy serves that ID. A holding counts as exclusive unless a later
-// share of its device is held, since the first share looks the same whether or not the device was shared.
+// identify completes the records of held devices of which only the ID is known, as after another plugin handed them out, if a policy now
+// serves that ID. The device counts as unshared unless a share other than number 0 is held, since the ID of share 0 looks the same whether
+// or not the device was shared.
 func identify(l Ledger, resources []device.Resource) {
-	shared := map[device.Ref]int{}
+	shareCount := map[device.Ref]int{}
 	for _, held := range l.holdings() {
-		shared[held.Ref] = max(shared[held.Ref], slices.Max(held.Numbers)+1)
+		shareCount[held.Ref] = max(shareCount[held.Ref], slices.Max(held.Numbers)+1)
 	}
 	for _, held := range l.holdings() {
 		if d := device.Find(resources, held.Ref); !held.isIdentified() && d != nil && !d.Unusable {
 			held.Record = device.FindResource(resources, held.Resource).Record(d)
-			held.Shares = shared[held.Ref]
+			held.Shares = shareCount[held.Ref]
 		}
 	}
 }
 
-// A user is a device that takes a piece of hardware.
-type user struct {
+// A deviceUse says that a device takes a piece of hardware. An index of these finds the devices that offer some hardware.
+type deviceUse struct {
 	device.Use
 	ref    device.Ref
 	device *device.Device
 }
 
-// usersOf indexes the hardware of the devices that policies select. It is empty on a node where nothing could be in use.
-func usersOf(resources []device.Resource, in Input) *hardware.Index[user] {
-	var users hardware.Index[user]
+// deviceUsesOf indexes the hardware of the devices that policies select. To save work, it leaves the index empty if there is nothing to
+// look up: no holder, no container with a device file, and no PCI function that is about to change.
+func deviceUsesOf(resources []device.Resource, in Input) *hardware.Index[deviceUse] {
+	var deviceUses hardware.Index[deviceUse]
 	if len(in.Ledger.Holders)+len(in.Sightings.Owners)+len(in.Changing) > 0 {
-		indexUsers(&users, resources)
+		indexDeviceUses(&deviceUses, resources)
 	}
-	return &users
+	return &deviceUses
 }
 
-func indexUsers(users *hardware.Index[user], resources []device.Resource) {
+func indexDeviceUses(deviceUses *hardware.Index[deviceUse], resources []device.Resource) {
 	for i := range resources {
 		for j := range resources[i].Devices {
 			d := &resources[i].Devices[j]
 			for _, u := range d.Uses() {
-				users.Add(u.Key, user{u, device.Ref{Resource: resources[i].Name, ID: d.ID}, d})
+				deviceUses.Add(u.Key, deviceUse{u, device.Ref{Resource: resources[i].Name, ID: d.ID}, d})
 			}
 		}
 	}

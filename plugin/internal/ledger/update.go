@@ -12,6 +12,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/cri"
 )
 
+// The holders are pieced together from four sources: the previous ledger, the plugin's own Allocate calls, the kubelet's checkpoints, and
+// receipts. A receipt is a copy of a holder's record that its containers carry, in an annotation or a variable. A holder is Released once
+// the kubelet no longer lists it, and is dropped when none of its containers can be running either.
+
 // AdmissionTime is ample for the kubelet to record an allocation, and then to make its pod's directory.
 const AdmissionTime = 10 * time.Second
 
@@ -44,13 +48,13 @@ func (l Ledger) Update(e Evidence) Ledger {
 
 	next := Ledger{Devices: l.Devices, Selections: l.Selections, Marks: l.Marks, CDI: cmp.Or(e.Runtime.CDI, l.CDI)}
 	for _, h := range holders {
-		runs := e.Plugin.runsOf(h, e.Runtime) // These are the holder's containers.
+		containers := e.Plugin.containersMadeFor(h, e.Runtime)
 		if h.Claim != nil {
-			h.releaseIfForgotten(runs, e)
-			h.setUsers(runs, e)
+			h.releaseIfForgotten(containers, e)
+			h.setUsers(containers, e)
 		}
-		h.updatePods(runs, e)
-		if !h.Released || h.mayRun(runs, e) {
+		h.updatePods(containers, e)
+		if !h.Released || h.mayRun(containers, e) {
 			next.Holders = append(next.Holders, *h)
 		}
 	}
@@ -86,11 +90,12 @@ func (h *Holder) wouldBeInCheckpoint(now time.Time) bool {
 	return len(h.Pods) > 0 || now.Sub(h.Since) > AdmissionTime
 }
 
-// addAllocations makes the allocations agree with the kubelet's checkpoint: one that should be there, and is not, ends up released.
+// addAllocations makes the holders of the device-plugin API agree with the kubelet's checkpoint. It first marks as released each one that
+// should be in the checkpoint by now, and keepListed then takes that mark off the ones that are there.
 func (l Ledger) addAllocations(holders holderSet, e Evidence) {
 	for _, h := range holders {
 		if h.Claim == nil {
-			h.Released = h.wouldBeInCheckpoint(e.Now) // This stands unless keepListed finds it there.
+			h.Released = h.wouldBeInCheckpoint(e.Now)
 		}
 	}
 	l.keepListed(holders, e)
@@ -143,7 +148,7 @@ func (s holderSet) addReceipts(e Evidence) {
 		for _, c := range pod.Containers {
 			// At startup, read the stopped containers of live pods too: their next start needs any claim that was lost meanwhile.
 			mayStartAgain := e.Starting && pod.Alive
-			isRunning := run{pod, c}.isUp()
+			isRunning := podContainer{pod, c}.isUp()
 			if !isRunning && !mayStartAgain {
 				continue
 			}
@@ -190,22 +195,22 @@ func (s holderSet) hasRequest(c *Claim) bool {
 }
 
 // releaseIfForgotten releases a claim that the kubelet has forgotten, since a kubelet that has lost its state never unprepares the claim.
-func (h *Holder) releaseIfForgotten(runs []run, e Evidence) {
+func (h *Holder) releaseIfForgotten(containers []podContainer, e Evidence) {
 	if kubeletKnows := e.Kubelet.Claims != nil; kubeletKnows {
 		_, listed := e.Kubelet.Claims[h.Claim.UID]
 		h.Released = h.Released || !listed
-	} else if e.Runtime.Current && h.hasEnded() && len(runs) == 0 { // Go by the runtime, which has no trace of the claim.
+	} else if e.Runtime.Current && h.hasEnded() && len(containers) == 0 { // Go by the runtime, which has no trace of the claim.
 		h.Released = true
 	}
 }
 
-// setUsers gives a claim the pods that use it now. If none does, the claim keeps the pods that it has.
-func (h *Holder) setUsers(runs []run, e Evidence) {
+// setUsers sets the Pods of a claim's holder to the pods that use the claim now. If no pod does, the holder keeps the pods that it has.
+func (h *Holder) setUsers(containers []podContainer, e Evidence) {
 	kubeletKnows := e.Kubelet.Claims != nil
 	users := map[string]bool{} // by pod UID
-	for _, r := range runs {
-		if r.pod.Alive {
-			users[r.pod.UID] = true
+	for _, c := range containers {
+		if c.pod.Alive {
+			users[c.pod.UID] = true
 		}
 	}
 	if kubeletKnows && !h.Released {
@@ -233,12 +238,12 @@ func (h *Holder) addPod(pod Pod) {
 	}
 }
 
-// updatePods updates each of a holder's pods. A holder whose pod had ended and runs again stays Resumed until [Sync] gives it its
-// hardware back.
-func (h *Holder) updatePods(runs []run, e Evidence) {
+// updatePods updates each of a holder's pods. It marks the holder as Resumed if its pod had ended and runs again. [Sync] clears that mark
+// once no other holder has the hardware.
+func (h *Holder) updatePods(containers []podContainer, e Evidence) {
 	heldBefore := h.holds()
 	for i := range h.Pods {
-		h.Pods[i].update(h, runs, e)
+		h.Pods[i].update(h, containers, e)
 	}
 	if !h.holds() {
 		h.Resumed = false
@@ -249,13 +254,13 @@ func (h *Holder) updatePods(runs []run, e Evidence) {
 
 // update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. A pod that last ran
 // before this boot may be about to start, so it keeps its state until it is alive again, or the kubelet drops it, which ends it.
-func (p *Pod) update(h *Holder, runs []run, e Evidence) {
+func (p *Pod) update(h *Holder, containers []podContainer, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID] // The kubelet has a directory for each pod that it runs.
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace
 	if !e.Runtime.Current {
 		return
 	}
-	p.Started = p.Started || slices.ContainsFunc(runs, func(r run) bool { return r.pod.UID == p.UID })
+	p.Started = p.Started || slices.ContainsFunc(containers, func(c podContainer) bool { return c.pod.UID == p.UID })
 	inRuntime := e.Runtime.Pods[p.UID]
 	if inRuntime != nil {
 		p.Namespace, p.Name = inRuntime.Namespace, inRuntime.Name
@@ -263,13 +268,14 @@ func (p *Pod) update(h *Holder, runs []run, e Evidence) {
 			p.Boot = e.Boot
 		}
 	}
+	// A missing directory counts only if the kubelet's directories could be read, and the kubelet has had time to make this one.
 	kubeletHasDropped := !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime
 	switch {
 	case inRuntime != nil && inRuntime.Alive:
 		p.Ended = false
-	case p.Boot == e.Boot: // It has run since the boot, and no longer does.
+	case p.Boot == e.Boot: // The pod has run since the boot, and no longer does.
 		p.Ended = true
-	case hasDir && p.Boot == "": // It has yet to start.
+	case hasDir && p.Boot == "": // The pod has yet to start.
 		p.Ended = false
 	case kubeletHasDropped:
 		p.Ended = true
@@ -282,9 +288,9 @@ func hasRunSince(pod *cri.Pod, since time.Time) bool {
 }
 
 // mayRun reports whether a container may be running with the holder's devices. A runtime that does not answer frees nothing.
-func (h *Holder) mayRun(runs []run, e Evidence) bool {
+func (h *Holder) mayRun(containers []podContainer, e Evidence) bool {
 	if e.Runtime.Current {
-		return isUp(runs)
+		return anyIsUp(containers)
 	}
 	return slices.ContainsFunc(h.Pods, func(pod Pod) bool { return pod.Boot == e.Boot && !pod.Ended })
 }

@@ -2,8 +2,8 @@ package live
 
 import "github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 
-// access is what the attempts so far have shown about the device numbers that a container can open. An attempt can fail halfway, so
-// there is an upper and a lower bound.
+// access tracks which device numbers a container can open, over the plugin's attempts to change its cgroup's rules. An attempt can fail
+// halfway, so there is an upper and a lower bound. While 188:0 is being replaced by 188:1, both are reachable and neither is usable.
 type access struct {
 	// reachable is what the container may be able to open, and usable is what it surely can open.
 	reachable, usable cgroup.Rules

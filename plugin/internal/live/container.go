@@ -23,12 +23,14 @@ var (
 	errExited    = errors.New("the container has exited")
 )
 
-// container is what a worker remembers between attempts. What must outlast the plugin is in the container's record instead: a note
-// on its cgroup, which lists what the plugin has given it.
+// container changes the devices of one running container: first its cgroup's rules, then its device files, and then it sends udev events.
+// The struct is what is remembered between attempts. What must outlast the plugin's process is in the container's record instead: an
+// extended attribute of its cgroup, which lists what the plugin has given the container.
 type container struct {
 	options Options
 	// inside is the way into the container's namespaces. It is nil until the container's first process has been identified.
 	inside *interior
+	// access tracks which device numbers the container can open, for the Result.
 	access access
 }
 
@@ -70,12 +72,12 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 
 // change finds the container, changes its cgroup's rules and its device files, and sends it their udev events.
 func (c *container) change(ctx context.Context, target Target) error {
-	at, err := c.locate(target)
+	location, err := c.locate(target)
 	if err != nil {
 		return err
 	}
-	process := processState{err: c.identify(target.Container.PID, at)}
-	group, err := at.open(process)
+	process := processState{err: c.identify(target.Container.PID, location)}
+	group, err := location.open(process)
 	if err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 	}
 
 	// The rules need only the cgroup. So a container loses a device even if its process has ended or cannot be inspected.
-	rules := ruleChange{group: group, record: record, unit: at.name.Unit, hostRoot: c.hostRoot(), unified: at.hierarchy.Unified}
+	rules := ruleChange{group: group, record: record, unit: location.name.Unit, hostRoot: c.hostRoot(), unified: location.hierarchy.Unified}
 	c.access.beginRuleChange(target)
 	if err := rules.apply(ctx, target); err != nil {
 		return allowForExit(err, group)
@@ -138,30 +140,30 @@ func (p processState) isOutsideCgroup() bool {
 	return errors.Is(p.err, errStranger) || errors.Is(p.err, errMisplaced)
 }
 
-// location has what it takes to open a container's cgroup.
-type location struct {
+// cgroupLocation has what it takes to open a container's cgroup.
+type cgroupLocation struct {
 	hierarchy cgroup.Hierarchy
 	name      cgroup.Name
 	// pluginID is the plugin's name, which is 8 hex digits, as a number. It keeps this plugin's changes apart from any other's.
 	pluginID uint32
 }
 
-func (c *container) locate(target Target) (location, error) {
+func (c *container) locate(target Target) (cgroupLocation, error) {
 	pluginID, err := strconv.ParseUint(c.options.Name, 16, 32)
 	if err != nil {
-		return location{}, fmt.Errorf("the plugin's name: %w", err)
+		return cgroupLocation{}, fmt.Errorf("the plugin's name: %w", err)
 	}
 	name, err := cgroup.ParseName(target.Container.Cgroup)
 	if err != nil {
-		return location{}, err
+		return cgroupLocation{}, err
 	}
 	hierarchy, err := cgroup.FindHierarchy(c.hostRoot())
-	return location{hierarchy, name, uint32(pluginID)}, err
+	return cgroupLocation{hierarchy, name, uint32(pluginID)}, err
 }
 
 // open opens the cgroup. It returns errExited if the process is gone, and the cgroup is gone or empty too.
-func (at location) open(process processState) (*cgroup.Group, error) {
-	group, err := at.hierarchy.Open(at.name, at.pluginID)
+func (location cgroupLocation) open(process processState) (*cgroup.Group, error) {
+	group, err := location.hierarchy.Open(location.name, location.pluginID)
 	if process.isGone() && errors.Is(err, fs.ErrNotExist) {
 		return nil, errExited
 	}
@@ -176,7 +178,7 @@ func (at location) open(process processState) (*cgroup.Group, error) {
 }
 
 // identify checks that a PID is that of a running process in the container's cgroup, and keeps the open process in c.inside.
-func (c *container) identify(pid int, at location) error {
+func (c *container) identify(pid int, location cgroupLocation) error {
 	if c.inside != nil && c.inside.pid == pid {
 		if c.inside.process.Exited() {
 			return proc.ErrExited
@@ -187,7 +189,7 @@ func (c *container) identify(pid int, at location) error {
 	if err != nil {
 		return err
 	}
-	if err := inside.checkCgroup(at.name, at.hierarchy); err != nil {
+	if err := inside.checkCgroup(location.name, location.hierarchy); err != nil {
 		inside.close()
 		return err
 	}

@@ -9,13 +9,16 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/uevent"
 )
 
+// A program that uses libudev learns of a replug from udev's events, which do not reach a pod's network namespace. So the plugin sends the
+// container a "remove" event for each device that it loses, and an "add" event for each device that it gains.
+
 // announcement is a device that a container may know of from udev, and so needs a "remove" event for when the device goes.
 // Announcements are kept in the container's record: the note on its cgroup that lists what the plugin has given it.
 type announcement struct {
 	Number host.Number `json:"number"`
-	// Properties are those for its "remove" event.
+	// Properties are the udev properties for the device's "remove" event.
 	Properties uevent.Properties `json:"properties"`
-	// Unsent is true until its "add" event has surely been sent.
+	// Unsent is true until the device's "add" event has surely been sent.
 	Unsent bool `json:"unsent,omitempty"`
 }
 
@@ -43,32 +46,24 @@ func (a announcement) isReplacedBy(event uevent.Properties) bool {
 	return event.Get("DEVPATH") != a.Properties.Get("DEVPATH") || event.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
 }
 
-// noteLosses adds to Lost the numbers that the container started with and must no longer have. If such a device returns, it needs an
-// "add" event.
-func (r *record) noteLosses(target Target) {
-	wanted := target.wanted()
-	for _, device := range target.Given {
-		if wanted[device.Number] == 0 && !slices.Contains(r.Lost, device.Number) {
-			r.Lost = append(r.Lost, device.Number)
-			r.noteDeparture(target, device.Number)
+// announce sends the udev events that the container has not had. If the plugin is killed, an event may be sent twice.
+func (in *interior) announce(target Target, record *record) error {
+	n := newsFor(target, record)
+	if len(n.events) > 0 {
+		// Keep the departed devices in the record until their events have been sent.
+		record.Announced = slices.Concat(n.gone, n.present)
+		if err := record.save(); err != nil {
+			return err
+		}
+		if err := in.send(n.events); err != nil {
+			return fmt.Errorf("send udev events: %w", err)
 		}
 	}
-}
-
-// noteDeparture records a device as announced if the device went before the plugin's first attempt on the container. The container may
-// have found the device by itself, and so needs a "remove" event.
-func (r *record) noteDeparture(target Target, number host.Number) {
-	for _, a := range r.Announced {
-		if a.Number == number {
-			return
-		}
+	for i := range n.present {
+		n.present[i].Unsent = false
 	}
-	for _, file := range target.Departed {
-		if file.Number == number {
-			r.Announced = append(r.Announced, announcementOf(file))
-			return
-		}
-	}
+	record.Announced = n.present
+	return record.save()
 }
 
 // news is what a container has yet to be told.
@@ -126,26 +121,6 @@ func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
 	return events
 }
 
-// announce sends the udev events that the container has not had. If the plugin is killed, an event may be sent twice.
-func (in *interior) announce(target Target, record *record) error {
-	n := newsFor(target, record)
-	if len(n.events) > 0 {
-		// Keep the departed devices in the record until their events have been sent.
-		record.Announced = slices.Concat(n.gone, n.present)
-		if err := record.save(); err != nil {
-			return err
-		}
-		if err := in.send(n.events); err != nil {
-			return fmt.Errorf("send udev events: %w", err)
-		}
-	}
-	for i := range n.present {
-		n.present[i].Unsent = false
-	}
-	record.Announced = n.present
-	return record.save()
-}
-
 // send broadcasts events in the container's network namespace. It sends nothing in the host's namespace: udev's own events arrive
 // there, and the host's listeners must not hear ours.
 func (in *interior) send(events []uevent.Event) error {
@@ -166,4 +141,32 @@ func (in *interior) send(events []uevent.Event) error {
 		return err
 	}
 	return uevent.Send(network, root, events)
+}
+
+// noteLosses adds to Lost the numbers that the container started with and must no longer have. If such a device returns, it needs an
+// "add" event.
+func (r *record) noteLosses(target Target) {
+	wanted := target.wanted()
+	for _, device := range target.Given {
+		if wanted[device.Number] == 0 && !slices.Contains(r.Lost, device.Number) {
+			r.Lost = append(r.Lost, device.Number)
+			r.noteDeparture(target, device.Number)
+		}
+	}
+}
+
+// noteDeparture records a device as announced if the device went before the plugin's first attempt on the container. The container may
+// have found the device by itself, and so needs a "remove" event.
+func (r *record) noteDeparture(target Target, number host.Number) {
+	for _, a := range r.Announced {
+		if a.Number == number {
+			return
+		}
+	}
+	for _, file := range target.Departed {
+		if file.Number == number {
+			r.Announced = append(r.Announced, announcementOf(file))
+			return
+		}
+	}
 }

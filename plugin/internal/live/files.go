@@ -13,13 +13,14 @@ import (
 
 var errHung = errors.New("the container's filesystem does not answer")
 
-// interior is the way into a container's namespaces.
+// interior changes what is inside a running container: it makes and removes device files, and sends udev events. It reaches the container's
+// namespaces through the container's first process.
 type interior struct {
 	pid int
 	// process is the container's first process, and init is the host's.
 	process, init *proc.Process
 	files         *rootfs.Container
-	// edit is the latest change of the container's files, or nil. The container can make one hang for ever.
+	// edit is the latest change of the container's files, or nil. A container can make an edit hang for ever, as with a FUSE mount.
 	edit *edit
 }
 

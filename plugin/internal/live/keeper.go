@@ -18,7 +18,8 @@ const (
 	patience = 5 * time.Second
 )
 
-// Keeper changes containers, each on a goroutine of its own.
+// Keeper keeps the devices of running containers as their targets say. A [Target] lists the device files that one container should have.
+// Each container gets a worker goroutine of its own, so that a container which hangs delays no other.
 type Keeper struct {
 	options Options
 	// changed fires when the results have changed.
@@ -161,7 +162,8 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 	k.idle.Fire()
 }
 
-// withoutLosses takes the files that the host has lost out of a target.
+// withoutLosses returns a target without the files that have gone from the host since the target was made. A lost file that has a udev
+// event moves to Departed, so that the container is told.
 func (k *Keeper) withoutLosses(target Target) Target {
 	files := target.Want
 	target.Want = nil

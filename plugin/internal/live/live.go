@@ -11,7 +11,8 @@ import (
 // Target is what one running container should have of the plugin's devices.
 type Target struct {
 	Container *cri.Container
-	// Given lists the devices that the runtime made in the container for the plugin. Other devices are left alone.
+	// Given lists the device files that the runtime made at the container's start, at this plugin's request. The container's other device
+	// files are left alone.
 	Given []cri.Device
 	// Want lists the files that the container should have now, in order of path.
 	Want []File
@@ -27,13 +28,13 @@ type File struct {
 	Origin host.Origin
 	// Permissions has any of r, w and m.
 	Permissions string
-	// Links are the paths of symlinks to it.
+	// Links are the paths of symlinks to the file.
 	Links []string
-	// Event lists the properties of the udev event that announces it, as in [host.UdevEntry]. If Event is empty, the file is not announced.
+	// Event lists the properties of the udev event that announces the file, as in [host.UdevEntry]. If Event is empty, no event is sent.
 	Event []string
 }
 
-// Result is what a container was left with.
+// Result is the outcome of an attempt to bring a container to its Target.
 type Result struct {
 	// Numbers lists the plugin's devices that the container may still be able to open. Usable lists the ones that it surely can open.
 	Numbers, Usable []host.Number

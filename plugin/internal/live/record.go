@@ -9,14 +9,15 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
-// record says what the plugin may have given a container beside what the runtime gave. It is a note on the container's cgroup.
-// An entry is saved before the change that it stands for, and dropped after that change has been undone.
+// record lists what the plugin may have given a running container beside what the runtime gave. It is stored as JSON in an extended
+// attribute of the container's cgroup, the note, so a restarted plugin knows what to take away again. An entry is saved before the change
+// that it stands for, and dropped after that change has been undone.
 type record struct {
-	// Rules is the access that is the plugin's to take away.
+	// Rules is the access that the plugin has given, and so may take away.
 	Rules cgroup.Rules `json:"rules,omitempty"`
 	// Displaced lists rules of others that systemd is about to wipe from a cgroup v1, and that must be put back.
 	Displaced cgroup.Rules `json:"displaced,omitempty"`
-	// Paths are those of files and links.
+	// Paths lists the device files and symlinks that the plugin has made in the container.
 	Paths []string `json:"paths,omitempty"`
 	// Announced lists the devices that the container may know of from udev.
 	Announced []announcement `json:"announced,omitempty"`
@@ -24,6 +25,7 @@ type record struct {
 	Lost []host.Number `json:"lost,omitempty"`
 
 	group *cgroup.Group
+	// saved is the note as it was last read or written.
 	saved []byte
 }
 

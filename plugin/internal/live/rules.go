@@ -12,12 +12,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/systemd"
 )
 
-// ruleChange is one attempt to change what a container's cgroup allows.
+// ruleChange is one attempt to change which device numbers a container's cgroup allows. After a replug, for example, it denies the stick's
+// old number 188:0 and grants its new number 188:1. The rules of other programs must survive, and so must the change when systemd reloads.
 type ruleChange struct {
 	group *cgroup.Group
 	// unified is true for cgroup v2.
 	unified bool
-	// record is the note on the cgroup that lists what the plugin has given the container.
+	// record lists what the plugin has given the container. It is stored in an extended attribute of the cgroup.
 	record *record
 	// unit is the name of the container's systemd scope. It is empty if systemd does not manage the cgroup.
 	unit     string
@@ -63,6 +64,22 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	return r.dropNeedlessDenials(revoked, given, wanted)
 }
 
+// owned returns the access that is the plugin's to take away: what it has recorded, and what the runtime has given on its behalf.
+func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
+	ours := maps.Clone(r.record.Rules)
+	for number := range given {
+		if wanted[number] == 0 { // The container loses this device altogether.
+			ours[number] = cgroup.Full
+			continue
+		}
+		// Leave out the right to make the device file: runtimes give that to every container, so it is not the plugin's doing.
+		if access := (ours[number] | allowed[number]) & cgroup.ReadWrite; access != 0 {
+			ours[number] = access
+		}
+	}
+	return ours
+}
+
 // grant allows the wanted numbers that are in the record. It tells systemd first, so that a reload undoes nothing.
 func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) error {
 	granted := cgroup.Rules{}
@@ -78,22 +95,6 @@ func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) err
 	}
 	granted.Add(r.record.Displaced.Without(revoked)) // Put back the rules of others that systemd has wiped.
 	return r.group.Grant(granted, pins)
-}
-
-// owned returns the access that is the plugin's to take away: what it has recorded, and what the runtime has given on its behalf.
-func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
-	ours := maps.Clone(r.record.Rules)
-	for number := range given {
-		if wanted[number] == 0 { // The container loses this device altogether.
-			ours[number] = cgroup.Full
-			continue
-		}
-		// Leave out the right to make the device file: runtimes give that to every container, so it is not the plugin's doing.
-		if access := (ours[number] | allowed[number]) & cgroup.ReadWrite; access != 0 {
-			ours[number] = access
-		}
-	}
-	return ours
 }
 
 // tellSystemd changes the scope's DeviceAllow list, from which systemd would put the old rules back at its next reload. It returns

@@ -8,6 +8,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
+// These methods compare what a container started with (Target.Given) with what it should have now (Target.Want), as cgroup rules and as
+// paths. A foreign file is a device file that the container has from somebody other than this plugin.
+
 // given returns the most that the runtime can have allowed on the plugin's behalf: full access to each device that it made.
 func (t Target) given() cgroup.Rules {
 	rules := cgroup.Rules{}

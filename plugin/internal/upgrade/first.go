@@ -14,8 +14,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// addKeys completes the records that version 0.1.0 wrote. That version knew hardware only by names and links, so this
-// gives each file the key of its hardware. A record's files are by slot: the name of a file within its device.
+// Version 0.1.0 knew hardware only by names and symlinks. Later versions store a [hardware.Key] for each device file, which stays the same
+// when the kernel renames the file. This file works those keys out for the records of 0.1.0.
+//
+// Such a record lists its files by slot. A slot is a plain path such as /dev/kvm, a glob such as /dev/ttyUSB*, or a place in a USB device
+// or PCI function, such as 1.0-ttyUSB0.
+
+// addKeys completes, in place, the records that version 0.1.0 wrote.
 func (s Source) addKeys(old oldDevices) {
 	resolver := hardware.NewResolver(s.View, old.usbNames())
 	for resource, records := range old {
@@ -64,7 +69,7 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 	for slot, file := range record.Files {
 		s.setNameAndPath(&file, ref, slot)
 		s.findOnHost(&file, resolver)
-		if !isPlain(slot) {
+		if !isPlain(slot) { // The file's name can change, so pin the file to its hardware if the key survives a replug.
 			record.preferUSB(&file, ref.ID, slot)
 			file.Pinned = file.Key.Stable()
 		}
@@ -86,7 +91,7 @@ func (f *oldFile) isLead(slot, id string) bool {
 func markCommonFiles(record *oldRecord, ref device.Ref) {
 	isOneMatchOfGlob := record.Lead.Kind != ""
 	for slot, file := range record.Files {
-		isHelper := device.IsHelper(slot) && slot != ref.ID
+		isHelper := device.IsHelper(slot) && slot != ref.ID // A helper is a file that many devices need, such as /dev/vfio/vfio.
 		comesWithEachMatch := isOneMatchOfGlob && !policy.IsGlob(slot)
 		file.Common = isHelper || comesWithEachMatch
 		record.Files[slot] = file

@@ -12,6 +12,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
+// Versions 0.1.0 and 0.2.0 had no ledger. They stored their devices in devices.json, and 0.2.0 stored its prepared claims in claims.json.
+// This file describes those two formats, and converts them to a ledger.
+
 // oldDevices is devices.json of versions 0.1.0 and 0.2.0: records by resource and ID. Their holders are in the kubelet's checkpoint.
 type oldDevices map[string]map[string]oldRecord
 
@@ -43,7 +46,7 @@ type oldFile struct {
 func (old oldDevices) valid() error { return old.convert().Valid() }
 
 // convert returns a ledger that has the devices, and no holders yet.
-func (old oldDevices) convert() (books ledger.Ledger) {
+func (old oldDevices) convert() (converted ledger.Ledger) {
 	for resource, records := range old {
 		for id, r := range records {
 			record := device.Record{
@@ -57,13 +60,14 @@ func (old oldDevices) convert() (books ledger.Ledger) {
 				file.Placement = placementOf(file.FileRecord)
 				record.Files[name] = file.FileRecord
 			}
-			books.Put(device.Ref{Resource: resource, ID: id}, ledger.Entry{Record: record, IdleSince: r.IdleSince})
+			converted.Put(device.Ref{Resource: resource, ID: id}, ledger.Entry{Record: record, IdleSince: r.IdleSince})
 		}
 	}
-	return books
+	return converted
 }
 
-// placementOf returns a containerPath that would have put a file where it is.
+// placementOf returns a value of a policy's containerPath that would have put a file where it is. For /dev/ttyUSB0 that is "" if the
+// container has it at the same path, "/dev/serial/" if at /dev/serial/ttyUSB0, and "/dev/stick" if at /dev/stick.
 func placementOf(file device.FileRecord) string {
 	switch {
 	case file.ContainerPath == file.Name:
@@ -105,8 +109,8 @@ func (old oldClaims) valid() error {
 	return ledger.Ledger{Holders: old.convert(ledger.Ledger{})}.Valid()
 }
 
-// convert returns one holder for each request of each claim. books supplies the records of their devices.
-func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
+// convert returns one holder for each request of each claim. converted is the ledger that has their devices' records.
+func (old oldClaims) convert(converted ledger.Ledger) (holders []ledger.Holder) {
 	for _, uid := range slices.Sorted(maps.Keys(old)) {
 		c := old[uid]
 		for i := range c.Pods {
@@ -120,22 +124,22 @@ func (old oldClaims) convert(books ledger.Ledger) (holders []ledger.Holder) {
 			for _, share := range r.Shares {
 				claim.Results = append(claim.Results, share.Result)
 			}
-			holders = append(holders, ledger.Holder{Claim: claim, Pods: slices.Clone(c.Pods), CDI: true, Devices: r.holdings(books)})
+			holders = append(holders, ledger.Holder{Claim: claim, Pods: slices.Clone(c.Pods), CDI: true, Devices: r.holdings(converted)})
 		}
 	}
 	return holders
 }
 
 // holdings returns what a request holds of each of its devices.
-func (r *oldRequest) holdings(books ledger.Ledger) (holdings []ledger.Holding) {
+func (r *oldRequest) holdings(converted ledger.Ledger) (holdings []ledger.Holding) {
 	for _, share := range r.Shares {
 		// A further share of the same device joins that device's holding.
 		if i := slices.IndexFunc(holdings, func(h ledger.Holding) bool { return h.Ref == share.Ref }); i >= 0 {
 			holdings[i].Numbers = append(holdings[i].Numbers, share.Number)
 			continue
 		}
-		held := ledger.Holding{Ref: share.Ref, Numbers: []int{share.Number}, Record: books.Devices[share.Resource][share.ID].Record}
-		if share.Exclusive && held.Shares > 0 {
+		held := ledger.Holding{Ref: share.Ref, Numbers: []int{share.Number}, Record: converted.Devices[share.Resource][share.ID].Record}
+		if share.Exclusive && held.Shares > 0 { // Shares is 0 if the device has no record, and must then stay 0.
 			held.Shares = 1
 		}
 		held.Files = r.grantedFiles(share.Ref, held.Files)

@@ -31,7 +31,8 @@ type Stored struct {
 	Ledger   ledger.Ledger
 }
 
-// Source is where to load from. View is needed to find the hardware behind the paths that version 0.1.0 stored.
+// Source is the state directory to load from. Writer and View are needed only for an earlier release's state: Writer finds that release's
+// symlinks and its files in the CDI directory, and View finds the hardware behind the paths that version 0.1.0 stored.
 type Source struct {
 	Dir    *state.Dir
 	Writer *handover.Writer
@@ -41,8 +42,8 @@ type Source struct {
 // Load returns the stored state in today's form. An earlier release's files stay until [Source.Finish].
 func (s Source) Load() (Stored, error) {
 	policies, policiesErr := s.policies()
-	books, ledgerErr := s.ledger()
-	return Stored{policies, books}, errors.Join(policiesErr, ledgerErr)
+	stored, ledgerErr := s.ledger()
+	return Stored{policies, stored}, errors.Join(policiesErr, ledgerErr)
 }
 
 // Finish removes an earlier release's files. Call it only after storing the result of Load.
@@ -73,9 +74,9 @@ func (s Source) policies() ([]device.Policy, error) {
 
 // ledger returns the stored ledger, or one converted from an earlier release's files if any are waiting.
 func (s Source) ledger() (ledger.Ledger, error) {
-	books, err := state.Load(s.Dir, ledger.FileName, ledger.Ledger.Valid)
+	stored, err := state.Load(s.Dir, ledger.FileName, ledger.Ledger.Valid)
 	if err != nil {
-		return books, err
+		return stored, err
 	}
 	devices, devicesErr := state.Load(s.Dir, devicesFile, oldDevices.valid)
 	claims, claimsErr := state.Load(s.Dir, claimsFile, oldClaims.valid)
@@ -86,15 +87,15 @@ func (s Source) ledger() (ledger.Ledger, error) {
 		_ = s.Writer.MarkDRA()
 	}
 	if err := errors.Join(devicesErr, claimsErr); err != nil {
-		return books, err
+		return stored, err
 	}
 	// Finish removes the old devices first. So old claims without old devices need converting only if the ledger is still empty.
-	hasUnconvertedClaims := claims != nil && len(books.Devices) == 0
+	hasUnconvertedClaims := claims != nil && len(stored.Devices) == 0
 	if devices == nil && !hasUnconvertedClaims { // There is nothing to convert, as on a fresh install.
-		return books, nil
+		return stored, nil
 	}
-	s.addKeys(devices)
-	books = devices.convert()
-	books.Holders = claims.convert(books)
-	return books, nil
+	s.addKeys(devices) // The records of 0.1.0 lack the keys of their hardware.
+	stored = devices.convert()
+	stored.Holders = claims.convert(stored)
+	return stored, nil
 }

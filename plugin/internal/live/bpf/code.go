@@ -7,6 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// On cgroup v2, the kernel runs a small BPF program, here called a filter, whenever a process opens or makes a device file. The filter gets
+// a request, which has the device's type and number and the kind of access, and returns 1 to allow it or 0 to refuse.
+
 // Instruction is struct bpf_insn of a little-endian machine.
 type Instruction struct {
 	Op uint8
@@ -54,45 +57,6 @@ const (
 	opExit   = unix.BPF_JMP | unix.BPF_EXIT
 )
 
-func load(offset int16) Instruction {
-	return Instruction{Op: opLoad32, Registers: requestRegister<<4 | scratchRegister, Offset: offset}
-}
-
-func mask(bits uint32) Instruction {
-	return Instruction{Op: opAnd, Registers: scratchRegister, Constant: int32(bits)}
-}
-
-func skipIf(comparison uint8, value uint32, count int16) Instruction {
-	return Instruction{Op: unix.BPF_JMP | comparison, Registers: scratchRegister, Offset: count, Constant: int32(value)}
-}
-
-func verdict(allow bool) Code {
-	code := Code{{Op: opSet, Registers: verdictRegister}, {Op: opExit}}
-	if allow {
-		code[0].Constant = 1
-	}
-	return code
-}
-
-// decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the rule's
-// access. To refuse, it is enough that the request asks for any part of that access. Every other request jumps to the end of the code,
-// so each count is the number of instructions that follow.
-func (r Rule) decide(allow bool) Code {
-	const allAccess = unix.BPF_DEVCG_ACC_MKNOD | unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE
-	// A refusal is skipped if the request has none of the rule's bits, and a grant is skipped if the request has any other bit.
-	bits, comparison := r.Access, uint8(unix.BPF_JEQ)
-	if allow {
-		bits, comparison = allAccess&^r.Access, unix.BPF_JNE
-	}
-	// The type and the access are the two halves of one word.
-	return append(Code{
-		load(typeOffset), mask(0xffff), skipIf(unix.BPF_JNE, r.Type, 9),
-		load(majorOffset), skipIf(unix.BPF_JNE, r.Major, 7),
-		load(minorOffset), skipIf(unix.BPF_JNE, r.Minor, 5),
-		load(typeOffset), mask(bits << (8 * accessOffset)), skipIf(comparison, 0, 2),
-	}, verdict(allow)...)
-}
-
 // Refusing returns a filter that refuses what the rules name, and allows all else.
 func Refusing(rules []Rule) Code {
 	var code Code
@@ -102,14 +66,8 @@ func Refusing(rules []Rule) Code {
 	return append(code, verdict(true)...)
 }
 
-// marker returns the instructions that stand before and after an author's grants, and have no effect.
-// An author is one of the plugins on a node, each of which changes only its own grants.
-func marker(author uint32) Code {
-	const magic = 0x6e666974 // "nfit"
-	return Code{{Op: opSet, Registers: scratchRegister, Constant: magic}, {Op: opSet, Registers: scratchRegister, Constant: int32(author)}}
-}
-
-// WithGrants returns a filter that allows what the rules name, and leaves all else to c.
+// WithGrants returns a filter that allows what the rules name, and leaves all else to c. The new instructions go in front of c, between two
+// markers, so that they can be found again. author identifies one of the plugins on a node, each of which changes only its own grants.
 func (c Code) WithGrants(author uint32, rules []Rule) Code {
 	if len(rules) == 0 {
 		return c
@@ -135,4 +93,49 @@ func (c Code) WithoutGrants(author uint32) Code {
 		start = i
 	}
 	return c
+}
+
+// marker returns the instructions that stand before and after an author's grants. They have no effect on the verdict.
+func marker(author uint32) Code {
+	const magic = 0x6e666974 // "nfit"
+	return Code{{Op: opSet, Registers: scratchRegister, Constant: magic}, {Op: opSet, Registers: scratchRegister, Constant: int32(author)}}
+}
+
+// decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the rule's
+// access. To refuse, it is enough that the request asks for any part of that access. Every other request jumps to the end of the code,
+// so each count is the number of instructions that follow.
+func (r Rule) decide(allow bool) Code {
+	const allAccess = unix.BPF_DEVCG_ACC_MKNOD | unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE
+	// A refusal is skipped if the request has none of the rule's bits, and a grant is skipped if the request has any other bit.
+	bits, comparison := r.Access, uint8(unix.BPF_JEQ)
+	if allow {
+		bits, comparison = allAccess&^r.Access, unix.BPF_JNE
+	}
+	// The type and the access are the two halves of one word.
+	return append(Code{
+		load(typeOffset), mask(0xffff), skipIf(unix.BPF_JNE, r.Type, 9),
+		load(majorOffset), skipIf(unix.BPF_JNE, r.Major, 7),
+		load(minorOffset), skipIf(unix.BPF_JNE, r.Minor, 5),
+		load(typeOffset), mask(bits << (8 * accessOffset)), skipIf(comparison, 0, 2),
+	}, verdict(allow)...)
+}
+
+func load(offset int16) Instruction {
+	return Instruction{Op: opLoad32, Registers: requestRegister<<4 | scratchRegister, Offset: offset}
+}
+
+func mask(bits uint32) Instruction {
+	return Instruction{Op: opAnd, Registers: scratchRegister, Constant: int32(bits)}
+}
+
+func skipIf(comparison uint8, value uint32, count int16) Instruction {
+	return Instruction{Op: unix.BPF_JMP | comparison, Registers: scratchRegister, Offset: count, Constant: int32(value)}
+}
+
+func verdict(allow bool) Code {
+	code := Code{{Op: opSet, Registers: verdictRegister}, {Op: opExit}}
+	if allow {
+		code[0].Constant = 1
+	}
+	return code
 }

@@ -2,10 +2,13 @@ package bpf
 
 import "golang.org/x/sys/unix"
 
+// To add grants to a runtime's filter, the plugin reads the filter back from the kernel and loads a changed copy. But the kernel returns
+// the code as it has rewritten it, and refuses to load those rewrites. This file undoes them.
+
 // hiddenRegister is BPF_REG_AX, which only the kernel's own rewrites may use.
 const hiddenRegister = 11
 
-// asWritten takes out what the kernel has added to a filter, and would not accept in a new one.
+// asWritten returns a filter that was read from the kernel, without the instructions that the kernel has added.
 func (c Code) asWritten() Code {
 	var code Code
 	var oldIndex []int              // This maps an index in code to the last instruction of c that it replaces.
@@ -38,8 +41,10 @@ func (i Instruction) isZeroExtension() bool {
 }
 
 // unblinded returns the first instruction as it was written, and how many instructions the kernel has made of it. With
-// net.core.bpf_jit_harden=2, the kernel turns "op r, constant" into "hidden = a; hidden ^= b; op r, hidden", and "r = 0" into "r ^=
-// r".
+// net.core.bpf_jit_harden=2, the kernel hides ("blinds") each constant in one of two ways:
+//
+//	r = 0           becomes  r ^= r
+//	op r, constant  becomes  hidden = a; hidden ^= b; op r, hidden  (where a^b is the constant)
 func (c Code) unblinded() (Instruction, int) {
 	first := c[0]
 	clearsRegister := !first.isJump() && first.operation() == unix.BPF_XOR && first.hasSource() && first.dst() == first.src()
@@ -53,5 +58,10 @@ func (c Code) unblinded() (Instruction, int) {
 	if second.Registers != hiddenRegister || second.operation() != unix.BPF_XOR || third.src() != hiddenRegister {
 		return first, 1
 	}
-	return Instruction{Op: third.Op &^ unix.BPF_X, Registers: third.dst(), Offset: third.Offset, Constant: first.Constant ^ second.Constant}, 3
+	return Instruction{
+		Op:        third.Op &^ unix.BPF_X, // Without BPF_X, the operand is the constant instead of a register.
+		Registers: third.dst(),
+		Offset:    third.Offset,
+		Constant:  first.Constant ^ second.Constant,
+	}, 3
 }

@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Cgroup v2 has no file that lists the devices which a cgroup allows. So the plugin reads each of the cgroup's BPF filters, and interprets
+// it to learn what it would answer to a request such as "read the character device 188:0".
+
 // ErrUnreadable says that the kernel hides a filter's code, or that it does more than compare a request with constants.
 var ErrUnreadable = errors.New("a device filter of the container cannot be read")
 

@@ -15,7 +15,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Filter decides which devices a cgroup's processes may use. Its methods write nothing if there is nothing to change.
+// Filter decides which devices a cgroup's processes may use. On cgroup v1 it is the cgroup's devices.list, and on cgroup v2 the attached
+// BPF programs. Its methods write nothing if there is nothing to change.
 type Filter interface {
 	// Allowed returns the access that the cgroup has to some numbers. On cgroup v2 it ignores what Deny has denied,
 	// since the next Deny can lift that.
@@ -24,8 +25,8 @@ type Filter interface {
 	List() (Rules, error)
 	// Deny takes access away. What an earlier call has denied and this one does not may be allowed again.
 	Deny(rules Rules) error
-	// Grant gives access. What an earlier call has granted and this one does not may be refused again.
-	// On cgroup v2, pins are the paths of programs that somebody may attach later.
+	// Grant gives access. What an earlier call has granted and this one does not may be refused again. On cgroup v2, pins are the paths of
+	// pinned BPF programs that systemd may attach later. Those get the grants too.
 	Grant(rules Rules, pins []string) error
 }
 
@@ -59,7 +60,7 @@ type Group struct {
 	// dirs lists the cgroup, and then the child cgroup that crun may have made below it.
 	dirs    []*os.File
 	unified bool
-	// attribute is the name of the extended attribute that stores the author's note.
+	// attribute is the name of the extended attribute in which this plugin keeps its note. See [Group.SetNote].
 	attribute string
 }
 
@@ -105,7 +106,7 @@ func (g *Group) IsEmpty() bool {
 
 func isRemoved(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) }
 
-// Note returns what the author has last left on the cgroup, or nothing.
+// Note returns what this plugin has last stored with [Group.SetNote], or nil.
 func (g *Group) Note() ([]byte, error) {
 	fd := int(g.dirs[0].Fd())
 	size, err := unix.Fgetxattr(fd, g.attribute, nil)

@@ -10,30 +10,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// lists is the filter of cgroup v1. A cgroup allows no more than its parent, and loses what its parent loses.
+// lists is the [Filter] of cgroup v1, where devices.list shows a cgroup's rules, and writes to devices.allow and devices.deny change them.
+// A cgroup allows no more than its parent, and loses what its parent loses.
 type lists struct {
 	// dirs lists the container's cgroup, and then any below it. The container's processes are in the last.
 	dirs []*os.File
-}
-
-func readList(dir *os.File) (Rules, error) {
-	text, err := readAt(dir, "devices.list")
-	if err != nil {
-		return nil, err
-	}
-	var list Rules
-	err = list.UnmarshalText(text)
-	return list, err
-}
-
-func writeRule(dir *os.File, name string, number host.Number, access Access) error {
-	file, err := openAt(int(dir.Fd()), name, unix.O_WRONLY)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = file.WriteString(formatRule(number, access))
-	return err
 }
 
 func (l lists) List() (Rules, error) { return readList(l.dirs[len(l.dirs)-1]) }
@@ -91,4 +72,24 @@ func (l lists) Grant(rules Rules, _ []string) error {
 		}
 	}
 	return nil
+}
+
+func readList(dir *os.File) (Rules, error) {
+	text, err := readAt(dir, "devices.list")
+	if err != nil {
+		return nil, err
+	}
+	var list Rules
+	err = list.UnmarshalText(text)
+	return list, err
+}
+
+func writeRule(dir *os.File, name string, number host.Number, access Access) error {
+	file, err := openAt(int(dir.Fd()), name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(formatRule(number, access))
+	return err
 }

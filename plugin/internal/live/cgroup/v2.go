@@ -12,8 +12,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/bpf"
 )
 
-// programs is the filter of cgroup v2, where every attached program must allow a request. So one more program, the denier,
-// is enough to deny, while a grant has to be put in front of each program that would refuse.
+// programs is the [Filter] of cgroup v2, where every BPF program that is attached to the cgroup must allow a request. To deny a device, it
+// is enough to attach one more program, called the denier. To grant a device, each program that would refuse it must be replaced by a copy
+// that starts with the grant.
 type programs struct {
 	// dirs lists the container's cgroup, and then its child cgroup if it has one.
 	dirs []*os.File
@@ -54,6 +55,7 @@ func (p programs) List() (Rules, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A program has no list of rules, so find the numbers that occur in its code, and test each of them.
 	mentioned := Rules{}
 	for _, code := range codes {
 		for _, device := range code.Mentioned() {

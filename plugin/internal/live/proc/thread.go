@@ -12,7 +12,7 @@ import (
 func OnSpareThread(work func() error) error {
 	done := make(chan error)
 	go func() {
-		runtime.LockOSThread()
+		runtime.LockOSThread() // When a goroutine ends without unlocking, Go ends its thread too.
 		if unix.Gettid() != unix.Getpid() {
 			done <- work()
 			return

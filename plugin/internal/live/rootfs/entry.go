@@ -12,34 +12,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// entry is a name in an open directory of the container.
-type entry struct {
-	tree *Tree
-	dir  int
-	name string
-}
-
-// at calls change for the entry at a path. With makeDirs, it first makes the directories that are missing. What lies on another mount
-// is left alone, and that is no error.
-func (t *Tree) at(file string, makeDirs bool, change func(entry) error) error {
-	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" {
-		return fmt.Errorf("%q is no clean, absolute path of a file", file)
-	}
-	dir, err := t.openParent(file, makeDirs)
-	if err == nil {
-		defer unix.Close(dir)
-		err = change(entry{t, dir, path.Base(file)})
-	}
-	if err == nil || errors.Is(err, errOtherMount) {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", file, err)
-}
-
 // PutDevice ensures that there is a device file at a path, which any user may open.
 func (t *Tree) PutDevice(file string, number host.Number) error {
 	return t.at(file, true, func(e entry) error {
-		if t.inUserNamespace {
+		if t.inUserNamespace { // A device file that is made there cannot be opened, so mount one from outside.
 			return e.mountNode(number)
 		}
 		if stat, err := statAt(e.dir, e.name); err == nil && isNode(stat, number) {
@@ -89,6 +65,31 @@ func (t *Tree) Remove(file string) error {
 		}
 	}
 	return err
+}
+
+// entry is a name in an open directory of the container. All changes go through the directory's descriptor, so that the container cannot
+// redirect them by replacing a part of the path.
+type entry struct {
+	tree *Tree
+	dir  int
+	name string
+}
+
+// at calls change for the entry at a path. With makeDirs, it first makes the directories that are missing. What lies on another mount
+// is left alone, and that is no error.
+func (t *Tree) at(file string, makeDirs bool, change func(entry) error) error {
+	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" {
+		return fmt.Errorf("%q is no clean, absolute path of a file", file)
+	}
+	dir, err := t.openParent(file, makeDirs)
+	if err == nil {
+		defer unix.Close(dir)
+		err = change(entry{t, dir, path.Base(file)})
+	}
+	if err == nil || errors.Is(err, errOtherMount) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", file, err)
 }
 
 // replace calls create with a temporary name, and then renames the new file over the entry.

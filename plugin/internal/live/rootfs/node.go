@@ -11,30 +11,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/proc"
 )
 
-// nodePermissions let any user open a file. The cgroup decides what for.
+// A node is a device file, as in mknod(2). This file makes them, either at a path or as a mount for a container with a user namespace.
+
+// nodePermissions let any user open a device file. The container's cgroup still decides whether it may read or write the device.
 const nodePermissions = 0o666
-
-func nodeMode(number host.Number) uint32 {
-	if number.Type == host.Block {
-		return unix.S_IFBLK | nodePermissions
-	}
-	return unix.S_IFCHR | nodePermissions
-}
-
-func mknod(dir int, name string, number host.Number) error {
-	return os.NewSyscallError("mknod", unix.Mknodat(dir, name, nodeMode(number), int(unix.Mkdev(number.Major, number.Minor))))
-}
-
-func fileType(stat *unix.Statx_t) uint16 { return stat.Mode & unix.S_IFMT }
-
-func isDevice(stat *unix.Statx_t) bool {
-	return fileType(stat) == unix.S_IFCHR || fileType(stat) == unix.S_IFBLK
-}
-
-// isNode reports whether a file is as mknod makes it.
-func isNode(stat *unix.Statx_t, number host.Number) bool {
-	return uint32(stat.Mode) == nodeMode(number) && stat.Rdev_major == number.Major && stat.Rdev_minor == number.Minor
-}
 
 // MakeNode puts a device file that any user may open at a path that no container controls.
 func MakeNode(path string, number host.Number) error {
@@ -53,7 +33,8 @@ func MakeNode(path string, number host.Number) error {
 	return os.Rename(temporary, path)
 }
 
-// detachedNode returns a mount of a new device file, attached nowhere. It leaves nothing behind if the plugin is killed.
+// detachedNode returns the descriptor of a bind mount of a new device file. The mount is attached nowhere yet, so the caller can move it
+// into a container, and nothing is left behind if the plugin is killed.
 func detachedNode(number host.Number) (mount int, err error) {
 	err = proc.OnSpareThread(func() error {
 		tmpfs, err := privateTmpfs()
@@ -97,4 +78,26 @@ func privateTmpfs() (int, error) {
 		return -1, os.NewSyscallError("move_mount", err)
 	}
 	return tmpfs, nil
+}
+
+func nodeMode(number host.Number) uint32 {
+	if number.Type == host.Block {
+		return unix.S_IFBLK | nodePermissions
+	}
+	return unix.S_IFCHR | nodePermissions
+}
+
+func mknod(dir int, name string, number host.Number) error {
+	return os.NewSyscallError("mknod", unix.Mknodat(dir, name, nodeMode(number), int(unix.Mkdev(number.Major, number.Minor))))
+}
+
+func fileType(stat *unix.Statx_t) uint16 { return stat.Mode & unix.S_IFMT }
+
+func isDevice(stat *unix.Statx_t) bool {
+	return fileType(stat) == unix.S_IFCHR || fileType(stat) == unix.S_IFBLK
+}
+
+// isNode reports whether a file has the type, the permissions and the number that [mknod] would give it.
+func isNode(stat *unix.Statx_t, number host.Number) bool {
+	return uint32(stat.Mode) == nodeMode(number) && stat.Rdev_major == number.Major && stat.Rdev_minor == number.Minor
 }

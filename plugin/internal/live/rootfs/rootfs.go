@@ -26,7 +26,7 @@ type Container struct {
 	// TemporaryName is what a new file is called until it is complete.
 	TemporaryName string
 
-	// ownDev is the filesystem that was last found to be the container's own /dev.
+	// ownDev caches the device number of the filesystem that was last found to be the container's own /dev.
 	ownDev uint64
 }
 
@@ -60,7 +60,7 @@ func (c *Container) Edit(edit func(*Tree) error) error {
 		return err
 	}
 	return proc.OnSpareThread(func() error {
-		// This leads to the namespace's root, wherever the process has moved its own.
+		// Entering puts the thread at the namespace's root, even if the container's process has called chroot.
 		if err := proc.Enter(mounts); err != nil {
 			return err
 		}
@@ -138,6 +138,7 @@ func (c *Container) openDev(root int) (int, error) {
 	return dev, nil
 }
 
+// isOwnTmpfs reports whether a directory is on a tmpfs that the host has not mounted, so that changes there affect only the container.
 func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	stat, err := statAt(dir, "")
 	if err != nil {
@@ -151,7 +152,7 @@ func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	if err != nil || onHost != "" {
 		return false, err
 	}
-	// statfs says tmpfs of a devtmpfs too. The process's table tells them apart, unless a chroot hides the mount.
+	// statfs reports a devtmpfs as a tmpfs too. The container's mount table tells them apart, unless a chroot hides the mount from it.
 	inside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
 	if err != nil {
 		return false, err
@@ -167,13 +168,13 @@ func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	return true, nil
 }
 
-// openParent opens the directory of a file. With create, it makes what is missing of it.
+// openParent opens the directory of a file. With create, it first makes the directories that are missing.
 func (t *Tree) openParent(file string, create bool) (int, error) {
 	dir := path.Dir(file)
 	if t.dev >= 0 && strings.HasPrefix(dir+"/", "/dev/") {
 		return openDir(t.dev, path.Join("/", strings.TrimPrefix(dir, "/dev")), unix.RESOLVE_NO_SYMLINKS, create)
 	}
-	// Images have links such as /var/run.
+	// Outside /dev, follow symlinks, since images have some such as /var/run.
 	return openDir(t.root, dir, unix.RESOLVE_NO_MAGICLINKS, create)
 }
 
@@ -198,7 +199,7 @@ func openDir(top int, dir string, resolve uint64, create bool) (int, error) {
 // maxLookups bounds the attempts to open one path, since a container can keep renaming files.
 const maxLookups = 128
 
-// open returns a descriptor that only names a file, so neither a FIFO nor a device notices.
+// open returns an O_PATH descriptor. That only names a file, so opening a FIFO or a device has no effect on it.
 func open(dir int, name string, flags, resolve uint64) (fd int, err error) {
 	how := unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve}
 	for range maxLookups {
