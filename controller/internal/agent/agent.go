@@ -16,6 +16,10 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
+// A NodeAgent names a DaemonSet, such as a driver installer, that must be ready on a node before certain pods, its workloads, run there.
+// The controller gives the chosen nodes a run label, on which the DaemonSet selects. Once the DaemonSet's pod is ready, the node gets a
+// ready label, which the workloads require, and loses the agent's start-up taint, if the spec names one.
+
 const defaultGrace = time.Minute
 
 // Agent is a NodeAgent, checked and with its selectors parsed. It is immutable.
@@ -24,13 +28,14 @@ type Agent struct {
 	// Faults are its validation errors. An invalid agent keeps running where it is, and its start-up taint is not removed.
 	Faults []policy.FieldError
 
+	// These come from spec.nodes. A node is chosen if it matches one of the selectors, or has devices of one of the DevicePolicies.
 	selectors []labels.Requirements
 	policies  []string
 }
 
-// Compile returns the Agent of an object, which must not be changed afterwards.
+// Compile checks a NodeAgent and returns its Agent. The object must not be changed afterwards.
 func Compile(object *v1alpha1.NodeAgent) *Agent {
-	object.ManagedFields, object.Annotations = nil, nil
+	object.ManagedFields, object.Annotations = nil, nil // The Agent is cached, and needs neither.
 	a, spec := &Agent{NodeAgent: object}, &object.Spec
 	if !kubename.IsLabelKey(a.RunLabel()) {
 		a.refuse("metadata.name", "%q cannot be part of a label: it may have at most 63 letters, digits, '-' and '.'", a.Name)
@@ -65,7 +70,7 @@ func (a *Agent) DaemonSetKey() string {
 	return a.Spec.DaemonSet.Namespace + "/" + a.Spec.DaemonSet.Name
 }
 
-// Steered returns the selection of pods that the webhook changes for this agent, or nil. A validation error in an
+// Steered returns the pods that the webhook steers to nodes with the ready label, or nil if it steers none. A validation error in an
 // unrelated field does not turn steering off, because the ready label remains accurate.
 func (a *Agent) Steered() *v1alpha1.Workloads {
 	w := a.Spec.Workloads
@@ -91,7 +96,8 @@ func (a *Agent) refuse(field, format string, args ...any) {
 	a.Faults = append(a.Faults, policy.FieldError{Field: field, Reason: fmt.Sprintf(format, args...)})
 }
 
-func (a *Agent) selector(field string, s *metav1.LabelSelector) labels.Selector {
+// parseSelector records a fault if the selector is invalid, and then returns one that matches nothing.
+func (a *Agent) parseSelector(field string, s *metav1.LabelSelector) labels.Selector {
 	selector, err := metav1.LabelSelectorAsSelector(s)
 	if err != nil {
 		a.refuse(field, "%v", err)
@@ -100,6 +106,7 @@ func (a *Agent) selector(field string, s *metav1.LabelSelector) labels.Selector 
 	return selector
 }
 
+// addSource checks one entry of spec.nodes, and adds it to a.selectors or a.policies.
 func (a *Agent) addSource(field string, source v1alpha1.NodeSource) {
 	switch {
 	case (source.Selector == nil) == (source.DevicePolicy == ""):
@@ -107,7 +114,7 @@ func (a *Agent) addSource(field string, source v1alpha1.NodeSource) {
 	case source.Selector == nil:
 		a.policies = append(a.policies, source.DevicePolicy)
 	default:
-		requirements, _ := a.selector(field+".selector", source.Selector).Requirements()
+		requirements, _ := a.parseSelector(field+".selector", source.Selector).Requirements()
 		a.selectors = append(a.selectors, requirements)
 		for _, r := range requirements {
 			if key := r.Key(); strings.HasPrefix(key, v1alpha1.RunLabelPrefix) || strings.HasPrefix(key, v1alpha1.ReadyLabelPrefix) {
@@ -133,8 +140,8 @@ func (a *Agent) checkTaint(key string) {
 }
 
 func (a *Agent) checkWorkloads(w *v1alpha1.Workloads) {
-	a.selector("spec.workloads.namespaceSelector", w.NamespaceSelector)
-	a.selector("spec.workloads.podSelector", w.PodSelector)
+	a.parseSelector("spec.workloads.namespaceSelector", w.NamespaceSelector)
+	a.parseSelector("spec.workloads.podSelector", w.PodSelector)
 	if w.NamespaceSelector == nil && w.PodSelector == nil && w.Steer != v1alpha1.SteerNone {
 		a.refuse("spec.workloads", "needs a namespaceSelector or a podSelector; {} selects all")
 	}

@@ -13,6 +13,10 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
+// An agent has two labels on a Node. Its run label draws its DaemonSet's pod to the node, and its ready label then draws the workloads. A
+// node may also start with a taint that keeps pods off until the agent is ready: the start-up taint. This file decides all three for one
+// node.
+
 // Set is all of a cluster's agents. It is immutable.
 type Set struct {
 	agents []*Agent
@@ -42,13 +46,12 @@ func RunLabels(d *appsv1.DaemonSet) []string {
 }
 
 // Desired returns the labels and annotations that the agents want on a node, and the start-up taints to remove.
-//
-// An agent has two labels. Its run label draws its DaemonSet's pod to the node, and its ready label then draws the workloads.
 func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desired {
 	b := builder{
 		Desired: node.Desired{Owner: node.NewOwner("agent").In(instance), Labels: map[string]string{}, Annotations: map[string]string{}},
 		info:    &info, now: now, frozen: sets.New[string](),
 	}
+	// This will be left with the run labels that some DaemonSet selects on, but whose NodeAgent does not exist.
 	labelsWithoutAgent := s.selected.Clone()
 	taintNeeded := map[string]bool{} // by the key of a start-up taint, which several agents may share
 	for _, a := range s.agents {
@@ -63,8 +66,9 @@ func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desire
 			b.removeTaint(taint)
 		}
 	}
-	// Removing a deleted agent's run label would delete the pods of any DaemonSet that still selects on it.
-	b.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || labelsWithoutAgent.Has(key.Name) }
+	// A frozen key keeps its current value on the Node. Removing a deleted agent's run label would delete the pods of any DaemonSet that
+	// still selects on it, so those labels are frozen too.
+	b.Desired.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || labelsWithoutAgent.Has(key.Name) }
 	return b.Desired
 }
 
@@ -78,19 +82,9 @@ type builder struct {
 	frozen sets.Set[string] // keys that keep their current value
 }
 
-// removeUnlessDesired has a key removed from the Node, even if somebody else put it there, unless the builder also sets that key.
-func (b *builder) removeUnlessDesired(key node.Key) { b.Adopted = append(b.Adopted, key) }
-
-// removeTaint removes a taint, whatever its effect.
-func (b *builder) removeTaint(key string) {
-	for _, effect := range node.TaintEffects {
-		b.removeUnlessDesired(node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
-	}
-}
-
 // add adds one agent's labels and annotations, and reports whether the agent still needs its start-up taint.
 func (b *builder) add(a *Agent) (needsTaint bool) {
-	wanted, decided := a.wants(b.info)
+	wanted, decided := a.wants(b.info) // decided is false if the agent is invalid, or a report of the node is missing.
 	pods, podsListed := b.info.Pods(a)
 	if decided {
 		mayHavePods := !podsListed || len(pods) > 0
@@ -104,7 +98,7 @@ func (b *builder) add(a *Agent) (needsTaint bool) {
 	switch {
 	case decided && !wanted:
 		return false
-	case !podsListed:
+	case !podsListed: // The pods' readiness is unknown, so keep the ready label and its annotation as they are.
 		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
 		return true
 	case !decided && !runsHere:
@@ -132,22 +126,23 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 	}
 	b.removeUnlessDesired(node.Key{Kind: node.Annotation, Name: request})
 	if wanted {
-		b.Labels[a.RunLabel()] = "true"
+		b.Desired.Labels[a.RunLabel()] = "true"
 	}
 }
 
-// updateReadyLabel sets, keeps or withdraws an agent's ready label, and stores its [bootRecord]. It reports whether a pod is ready now.
+// updateReadyLabel sets, keeps or withdraws an agent's ready label. It also stores the [bootRecord], an annotation that says which
+// container was last seen ready, and in which boot of the node. It reports whether a pod is ready now.
 func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 	state := b.info.Node
 	record := a.bootRecordOf(state, b.now)
 	pod, recheck := record.current(state, pods, b.now)
-	b.RecheckBy(recheck)
+	b.Desired.RecheckBy(recheck)
 
 	ready = pod != nil
 	switch {
 	case ready:
 		record = bootRecord{ID: state.BootID, Started: pod.Started}
-		b.Labels[a.ReadyLabel()] = pod.Variant
+		b.Desired.Labels[a.ReadyLabel()] = pod.Variant
 	case record.Started.IsZero():
 		return false // The agent has never been ready here, so it gets neither a label nor a record.
 	case !record.Rebooted.IsZero():
@@ -159,12 +154,24 @@ func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 		// Keep the label only until the grace period ends.
 		if graceEnds := record.Unready.Add(a.grace()); b.now.Before(graceEnds) {
 			b.frozen.Insert(a.ReadyLabel())
-			b.RecheckBy(graceEnds)
+			b.Desired.RecheckBy(graceEnds)
 		}
 	default: // With onNotReady: Keep, the label stays.
 		record.Unready = time.Time{}
 		b.frozen.Insert(a.ReadyLabel())
 	}
-	b.Annotations[bootPrefix+a.Name] = record.String()
+	b.Desired.Annotations[bootPrefix+a.Name] = record.String()
 	return ready
+}
+
+// removeUnlessDesired has a key removed from the Node, even if somebody else put it there, unless the builder also sets that key.
+func (b *builder) removeUnlessDesired(key node.Key) {
+	b.Desired.Adopted = append(b.Desired.Adopted, key)
+}
+
+// removeTaint removes a taint, whatever its effect.
+func (b *builder) removeTaint(key string) {
+	for _, effect := range node.TaintEffects {
+		b.removeUnlessDesired(node.TaintKey(corev1.Taint{Key: key, Effect: effect}))
+	}
 }

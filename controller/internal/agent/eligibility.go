@@ -60,6 +60,7 @@ func Mismatch(node *corev1.Node, spec *corev1.PodSpec) string {
 	if matches, _ := nodeaffinity.NewRequiredNodeAffinity(nil, spec.Affinity).Match(node); matches {
 		return ""
 	}
+	// No term of the affinity matches. Name the first unmet requirement of each.
 	var unmet []string
 	for _, term := range RequiredTerms(spec) {
 		if first := firstUnmet(node, term); !slices.Contains(unmet, first) {

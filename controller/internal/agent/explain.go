@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// Explain says why the agent's labels on a node are as they are.
+// Explain says why the agent does or does not run on a node, as in "it is wanted there through the selector {gpu=true}, and its pod is not
+// ready".
 func (a *Agent) Explain(info NodeInfo) string {
 	if len(a.Faults) > 0 {
 		return "it is invalid, so its run label and start-up taint stay as they are: " + a.Faults[0].Error()
@@ -20,7 +21,7 @@ func (a *Agent) Explain(info NodeInfo) string {
 	case !wanted:
 		return "no entry of spec.nodes picks the node"
 	}
-	picked := ""
+	picked := "" // describes an entry of spec.nodes that picks the node
 	for _, name := range a.policies {
 		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) {
 			picked = "the devices of the policy " + name
@@ -34,6 +35,7 @@ func (a *Agent) Explain(info NodeInfo) string {
 	return "it is wanted there through " + picked + a.progress(&info)
 }
 
+// progress returns the end of the explanation, which says how far the agent's pod on the node has come.
 func (a *Agent) progress(info *NodeInfo) string {
 	switch pods, podsListed := info.Pods(a); {
 	case info.Node.Annotations.Has(v1alpha1.RestartAnnotationPrefix + a.Name):

@@ -17,11 +17,12 @@ import (
 type Pod struct {
 	// Node is the node that the pod is bound to, or that the DaemonSet controller has pinned it to.
 	Node    string
-	Owner   types.UID
+	Owner   types.UID // the pod's controller
 	Created time.Time
+	// Variant comes from a label of the pod. While the pod is ready, it is the value of the agent's ready label on the Node.
 	Variant string
-	// Ready is true if the pod has the Ready condition and a running container, and is not being deleted. The running container is
-	// needed because a [bootRecord] identifies it by its start time.
+	// Ready is true if the pod has the Ready condition and a running container, and is not being deleted. A running container is required
+	// because its start time is what tells a status from before a reboot from one after it: see [bootRecord].
 	Ready bool
 	// Started is the latest start time of the pod's running containers, or zero if none is running.
 	Started time.Time
@@ -89,6 +90,7 @@ func readyPod(pods []*Pod) (newest *Pod) {
 	return newest
 }
 
+// insufficientPattern captures the resource in a scheduler's message such as "0/3 nodes are available: 1 Insufficient cpu, ...".
 var insufficientPattern = regexp.MustCompile(`Insufficient (\S*[^\s.,])`)
 
 // shortages extracts from the scheduler's message what the pod's node lacks. The rest of the message

@@ -27,18 +27,21 @@ const (
 	maxFault  = 512
 )
 
-// StatusOn returns the agent's desired status. d is nil if the DaemonSet is missing. The order of nodes does
-// not matter. now dates the conditions that change, and tells how long ago a node rebooted.
-func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(node string) []*Pod, now time.Time) v1alpha1.NodeAgentStatus {
+// StatusOn returns the status that the NodeAgent should have: counts of nodes, the nodes where its pod is blocked, and its conditions.
+// daemonSet is nil if the agent's DaemonSet is missing. The order of nodes does not matter. now dates the conditions that change, and
+// tells how long ago a node rebooted.
+func (a *Agent) StatusOn(
+	daemonSet *appsv1.DaemonSet, nodes []*node.State, podsOn func(node string) []*Pod, now time.Time,
+) v1alpha1.NodeAgentStatus {
 	status := v1alpha1.NodeAgentStatus{ObservedGeneration: a.Generation, Conditions: slices.Clone(a.Status.Conditions)}
 	// A blocker is a node that should have a ready pod, has none, and has a known reason for that.
 	var blockers []v1alpha1.Blocker
-	if d != nil {
-		spec := &d.Spec.Template.Spec
-		keys := SelectorKeys(spec)
+	if daemonSet != nil {
+		spec := &daemonSet.Spec.Template.Spec
+		labelKeys := SelectorKeys(spec) // Only these labels of each node are needed.
 		for _, state := range nodes {
 			pods := podsOn(state.Name)
-			eligibility := eligibilityWith(pods, state.NodeWith(keys), spec)
+			eligibility := eligibilityWith(pods, state.NodeWith(labelKeys), spec)
 			ready := a.isReadyOn(state, pods, now)
 			countNode(&status, eligibility, ready)
 
@@ -52,7 +55,7 @@ func (a *Agent) StatusOn(d *appsv1.DaemonSet, nodes []*node.State, podsOn func(n
 	slices.SortFunc(blockers, func(a, b v1alpha1.Blocker) int { return text.CompareNatural(a.Node, b.Node) })
 	status.Blockers = blockers[:min(len(blockers), maxBlockers)]
 
-	accepted := a.acceptance(d)
+	accepted := a.acceptance(daemonSet)
 	for _, c := range []metav1.Condition{accepted, readiness(&status, blockers, accepted)} {
 		c.ObservedGeneration, c.LastTransitionTime = a.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, c)
@@ -67,7 +70,8 @@ func (a *Agent) isReadyOn(state *node.State, pods []*Pod, now time.Time) bool {
 	return pod != nil
 }
 
-// eligibilityWith is [EligibilityOf], and adds what the scheduler says of the pods that are meant for the node.
+// eligibilityWith says whether a DaemonSet's pod can run on a node, like [EligibilityOf]. It adds the scheduler's reasons for not
+// scheduling the pods that are meant for that node.
 func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibility {
 	eligibility := EligibilityOf(n, spec)
 	for _, pod := range pods {
@@ -98,6 +102,7 @@ func countNode(status *v1alpha1.NodeAgentStatus, e Eligibility, ready bool) {
 	}
 }
 
+// acceptance returns the Accepted condition, which is true if the NodeAgent is valid and its DaemonSet selects on the agent's run label.
 func (a *Agent) acceptance(d *appsv1.DaemonSet) metav1.Condition {
 	c := metav1.Condition{Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionFalse}
 	switch {
@@ -139,8 +144,12 @@ func termSelectsOn(term corev1.NodeSelectorTerm, key string) bool {
 	return false
 }
 
+// readiness returns the Ready condition.
 func readiness(s *v1alpha1.NodeAgentStatus, blockers []v1alpha1.Blocker, accepted metav1.Condition) metav1.Condition {
-	c := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Message: fmt.Sprintf("%d wanted, %d ready", s.WantToRun, s.Ready)}
+	c := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse,
+		Message: fmt.Sprintf("%d wanted, %d ready", s.WantToRun, s.Ready),
+	}
 	switch {
 	case accepted.Status != metav1.ConditionTrue:
 		c.Reason, c.Message = accepted.Reason, accepted.Message
@@ -159,11 +168,11 @@ func readiness(s *v1alpha1.NodeAgentStatus, blockers []v1alpha1.Blocker, accepte
 
 // mostCommonReasons joins the reasons that block the most nodes. Ties are in alphabetical order.
 func mostCommonReasons(blockers []v1alpha1.Blocker) string {
-	nodes := map[string]int{}
+	nodeCounts := map[string]int{}
 	for _, b := range blockers {
-		nodes[b.Reason]++
+		nodeCounts[b.Reason]++
 	}
-	reasons := slices.Sorted(maps.Keys(nodes))
-	slices.SortStableFunc(reasons, func(a, b string) int { return nodes[b] - nodes[a] })
+	reasons := slices.Sorted(maps.Keys(nodeCounts))
+	slices.SortStableFunc(reasons, func(a, b string) int { return nodeCounts[b] - nodeCounts[a] })
 	return strings.Join(reasons[:min(len(reasons), maxCauses)], "; ")
 }

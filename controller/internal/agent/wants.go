@@ -10,7 +10,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// NodeInfo is what is known about one node.
+// NodeInfo is what is needed to decide whether an agent's DaemonSet should run on one node.
 type NodeInfo struct {
 	Node *node.State
 	// Labels are the labels that the node will have once the changes from rules and device policies are applied.
@@ -18,7 +18,7 @@ type NodeInfo struct {
 	// FeaturesUnknown and DevicesUnknown are true while the node has no NodeFeature or no NodeDevices, as on
 	// a new node. The labels that derive from the missing report may still appear.
 	FeaturesUnknown, DevicesUnknown bool
-	// RulesMaySet reports whether a rule could give the node a label.
+	// RulesMaySet reports whether some NodeFeatureRule could set a label with this key.
 	RulesMaySet func(key string) bool
 	// Pods returns an agent's pods on the node, or false if they have not been listed yet.
 	Pods func(*Agent) ([]*Pod, bool)
@@ -30,6 +30,7 @@ func (a *Agent) wants(info *NodeInfo) (wanted, decided bool) {
 	if len(a.Faults) > 0 {
 		return false, false
 	}
+	// spec.nodes picks nodes by DevicePolicy, or by label selector. A node that has devices of a policy has that policy's label.
 	for _, name := range a.policies {
 		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) {
 			return true, true

@@ -44,7 +44,7 @@ func verify(server, client Secret, host string, now time.Time) error {
 func TestANewCertificateIsGoodForItsHostOnASlowClock(t *testing.T) {
 	for _, host := range []string{host, "127.0.0.1", "::1"} {
 		s, _ := advance(t, nil, host, epoch)
-		if err := verify(s, s, host, epoch.Add(-skew)); err != nil {
+		if err := verify(s, s, host, epoch.Add(-clockSkew)); err != nil {
 			t.Errorf("%s: %v", host, err)
 		}
 	}
@@ -63,7 +63,7 @@ func TestEitherSideMayBeAStepBehindForTenYears(t *testing.T) {
 		if n := bytes.Count(after.Trust(), []byte("BEGIN")); n > 2 {
 			t.Fatalf("at %v, %d authorities are trusted", now, n)
 		}
-		if after[next.key] != nil && again.Sub(now) != notice {
+		if after[next.key] != nil && again.Sub(now) != trustBeforeServing {
 			t.Fatalf("a successor is trusted for %v before it is served", again.Sub(now))
 		}
 		s, now, served[string(after[serving.key])] = after, again, true

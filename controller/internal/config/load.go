@@ -35,7 +35,7 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 		return nil, err
 	}
 	v := validator{document: document}
-	v.output(c)
+	v.ruleLimits(c)
 	v.timing(c)
 	v.imageArchitecture(&c.ImageArchitecture)
 	v.between("brake.percent", c.Brake.Percent, 0, 100)
@@ -44,6 +44,7 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 	if len(v.errs) > 0 {
 		return nil, errors.Join(v.errs...)
 	}
+	// noPublish forbids writes, so changes to DaemonSets are only reported.
 	if c.NoPublish && c.ImageArchitecture.DaemonSets == Apply {
 		c.ImageArchitecture.DaemonSets = Report
 	}
@@ -72,7 +73,8 @@ func (v *validator) atLeast(field string, d Duration, least time.Duration) {
 	}
 }
 
-func (v *validator) output(c *Config) {
+// ruleLimits checks the settings that limit what rules and NodeFeatures may put on a Node, and derives c.limits and c.thirdParties.
+func (v *validator) ruleLimits(c *Config) {
 	r := &c.Restrictions
 	c.limits = rule.Limits{
 		EnableTaints: c.EnableTaints, ExtraLabelNs: c.ExtraLabelNs, DenyLabelNs: c.DenyLabelNs,
@@ -85,6 +87,7 @@ func (v *validator) output(c *Config) {
 		}
 	}
 	for i, pattern := range c.DenyLabelNs {
+		// A pattern is valid if it matches a valid domain, so try *.example.com as a.example.com.
 		example := pattern
 		if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
 			example = "a" + suffix
@@ -116,6 +119,7 @@ func (v *validator) timing(c *Config) {
 
 	lease := c.LeaderElection
 	v.atLeast("leaderElection.retryPeriod", lease.RetryPeriod, 100*time.Millisecond)
+	// The leader needs time for more than one attempt to renew its lease.
 	const roomToRenew = 1.2
 	v.atLeast("leaderElection.leaseDuration", lease.LeaseDuration, time.Second) // A Lease counts in seconds.
 	if float64(lease.RenewDeadline.Duration) <= roomToRenew*float64(lease.RetryPeriod.Duration) ||

@@ -13,11 +13,11 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// Source is the last good configuration.
+// Source follows the config file, and holds the last configuration that was valid.
 type Source struct {
 	path      string
 	current   latest.Value[*Config]
-	lastError atomic.Pointer[string]
+	lastError atomic.Pointer[string] // why the last reload failed, or nil if it succeeded
 }
 
 // Open reads the file at path. With no path, the configuration is the default.
@@ -61,7 +61,7 @@ func (s *Source) Run(ctx context.Context, log *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-watcher.Changed():
-			watcher.Set(fswatch.Content(s.path)...)
+			watcher.Set(fswatch.Content(s.path)...) // A symlink in the path may have a new target.
 			s.reload(log)
 		}
 	}
@@ -74,6 +74,7 @@ func (s *Source) reload(log *slog.Logger) {
 		c, err = s.Get(), nil
 	}
 	if err != nil {
+		// Log each error only once.
 		if last := s.lastError.Swap(new(err.Error())); last == nil || *last != err.Error() {
 			log.Error("Keeping the last good configuration", "error", err)
 		}

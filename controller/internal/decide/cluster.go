@@ -28,8 +28,8 @@ type Cluster struct {
 	advertisers map[string]string
 	// trusted are the namespaces whose NodeFeatures count; nil means all.
 	trusted sets.Set[string]
-	// Fingerprint is a hash of the rules and settings. It changes whenever something other than a report could remove rules'
-	// output.
+	// Fingerprint is a hash of the rules and settings. The limit on mass removals uses it to tell the removals of rules' output that an
+	// edit causes from those that the nodes' reports cause.
 	Fingerprint string
 }
 
@@ -45,6 +45,7 @@ func ClusterOf(f *fleet.Fleet, settings *config.Config) *Cluster {
 			c.advertisers[resource] = p.Name
 		}
 	}
+	// The settings may limit the namespaces from which other programs' NodeFeatures count. nodefit's own namespace always counts.
 	if selector := settings.ThirdParties(); !selector.Empty() {
 		c.trusted = sets.New(f.Namespace)
 		for _, namespace := range f.Namespaces.List() {
@@ -69,5 +70,5 @@ func fingerprint(rules []*rule.Object, settings *config.Config, trusted sets.Set
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// RulesOwner returns the owner under which a Node records the output of rules.
+// RulesOwner returns the [node.Owner] of the labels, annotations, resources and taints that rules set.
 func (c *Cluster) RulesOwner() node.Owner { return node.Rules(c.install.Instance) }

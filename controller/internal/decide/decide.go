@@ -17,11 +17,11 @@ import (
 // Snapshot is what is known of one node.
 type Snapshot struct {
 	Node     *node.State
-	Features []*rule.Report
-	Devices  *devices.Report // nil if it is missing
+	Features []*rule.Report  // its NodeFeatures
+	Devices  *devices.Report // its NodeDevices, or nil if that is missing
 	// AgentPods returns an agent's pods on the node. It returns false until their cache has synced.
 	AgentPods func(*agent.Agent) ([]*agent.Pod, bool)
-	// Keep lists output of rules that must stay on the Node, even if no rule produces it any more.
+	// Keep lists keys that must stay on the Node even if no rule produces them any more. The limit on mass removals sets it.
 	Keep sets.Set[node.Key]
 }
 
@@ -36,47 +36,52 @@ func SnapshotOf(f *fleet.Fleet, state *node.State) Snapshot {
 // Decision is what should happen to one node, and why.
 type Decision struct {
 	Plan *node.Plan
-	// Rules is nil if the node's own NodeFeature is missing. Its refusals include the
-	// outputs whose key is somebody else's.
+	// Rules is the result of the NodeFeatureRules, or nil if the node's own NodeFeature is missing. Its refusals include the outputs that
+	// were not written because somebody else has set the same key on the Node.
 	Rules *rule.Result
-	// NodeInfo is the node as agents saw it.
+	// NodeInfo is the input from which the NodeAgents' labels were decided.
 	NodeInfo agent.NodeInfo
 }
 
 // Decide works out what rules, devices and agents want on a node, and plans the writes. Keys that derive from a missing report stay as
 // they are.
 func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
-	d := Decision{Rules: c.Evaluate(s)}
+	decision := Decision{Rules: c.Evaluate(s)}
 	var desired []node.Desired
-	if d.Rules != nil {
+	if decision.Rules != nil {
 		desired = append(desired, node.Desired{
 			Owner:       c.RulesOwner(),
-			Labels:      d.Rules.Labels,
-			Annotations: d.Rules.Annotations,
-			Resources:   d.Rules.Resources,
-			Taints:      d.Rules.Taints,
-			Frozen:      func(key node.Key) bool { return s.Keep.Has(key) || d.Rules.IsFrozen(key) },
+			Labels:      decision.Rules.Labels,
+			Annotations: decision.Rules.Annotations,
+			Resources:   decision.Rules.Resources,
+			Taints:      decision.Rules.Taints,
+			Frozen:      func(key node.Key) bool { return s.Keep.Has(key) || decision.Rules.IsFrozen(key) },
 		})
 	}
 	if s.Devices != nil {
 		desired = append(desired, s.Devices.Desired(c.install.Instance))
 	}
-	d.Plan = node.NewPlan(s.Node, now, desired...)
-	c.planSetup(d.Plan, s, now)
+	decision.Plan = node.NewPlan(s.Node, now, desired...)
+	c.planSetup(decision.Plan, s, now)
 	// Agents come last, so that a label and the agent that it calls for arrive in one write.
-	d.NodeInfo = agent.NodeInfo{
-		Node: s.Node, Labels: d.Plan.Outcome(), Pods: s.AgentPods, RulesMaySet: c.rules.MaySetLabel,
-		FeaturesUnknown: c.install.WithFeatures && d.Rules == nil, DevicesUnknown: s.Devices == nil,
+	decision.NodeInfo = agent.NodeInfo{
+		Node:            s.Node,
+		Labels:          decision.Plan.Outcome(), // the labels as the plan so far leaves them
+		Pods:            s.AgentPods,
+		RulesMaySet:     c.rules.MaySetLabel,
+		FeaturesUnknown: c.install.WithFeatures && decision.Rules == nil,
+		DevicesUnknown:  s.Devices == nil,
 	}
-	d.Plan.Add(now, c.agents.Desired(c.install.Instance, d.NodeInfo, now))
+	decision.Plan.Add(now, c.agents.Desired(c.install.Instance, decision.NodeInfo, now))
 
-	if d.Rules != nil {
-		refuseForeign(d.Rules, d.Plan.Foreign)
+	if decision.Rules != nil {
+		refuseForeign(decision.Rules, decision.Plan.Foreign)
 	}
-	return d
+	return decision
 }
 
-// planSetup adds the label that runs nodefit-setup. If host setup has been turned off, it removes the label and the restore turns.
+// planSetup adds the label that runs nodefit-setup on the nodes that need it. If host setup has been turned off, it removes that label,
+// and also the annotation that gives a node its turn to undo a HostSetup.
 func (c *Cluster) planSetup(plan *node.Plan, s Snapshot, now time.Time) {
 	instance := c.install.Instance
 	if c.install.WithSetup {
@@ -88,7 +93,8 @@ func (c *Cluster) planSetup(plan *node.Plan, s Snapshot, now time.Time) {
 	}
 }
 
-// refuseForeign adds a refusal for each output of rules whose key is somebody else's.
+// refuseForeign adds a refusal for each output of rules that is in foreign: the keys that the plan left alone, because they belong to
+// somebody else.
 func refuseForeign(result *rule.Result, foreign []node.Key) {
 	for _, key := range foreign {
 		if source, ok := result.Sources[key]; ok {

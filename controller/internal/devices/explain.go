@@ -7,7 +7,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Explain describes the node's devices behind a resource or a policy's label. It returns nil for any other key.
+// Explain says which devices are behind one of a Node's extended resources, or behind a label device.nodefit.io/<policy>, and how healthy
+// they are. It returns nil for any other key.
 func (r *Report) Explain(key node.Key) (reasons []string) {
 	for _, res := range r.resources {
 		isResource := key.Kind == node.Resource && key.Name == res.name

@@ -13,7 +13,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Setup is a HostSetup that has been checked. If it has faults, it selects no node, and nodes keep their current version of it.
+// Setup is a HostSetup that has been validated. A HostSetup changes the hosts that it selects, for example by making VFs, and each node
+// reports its progress in its NodeDevices. If a Setup has Faults, it selects no node, and each node keeps the version that it has.
 type Setup struct {
 	*v1alpha1.HostSetup
 	Faults   []policy.FieldError
@@ -22,7 +23,7 @@ type Setup struct {
 
 // NewSetup checks a HostSetup, which must not be changed afterwards.
 func NewSetup(object *v1alpha1.HostSetup) *Setup {
-	object.ManagedFields, object.Annotations = nil, nil
+	object.ManagedFields, object.Annotations = nil, nil // The Setup is cached, and needs neither.
 	s := &Setup{HostSetup: object, Faults: setup.Validate(object.Name, &object.Spec)}
 	var err error
 	s.selector, err = object.NodeSelector()
@@ -37,7 +38,8 @@ func (s *Setup) Selects(node labels.Labels) bool {
 	return len(s.Faults) == 0 && s.selector.Matches(node)
 }
 
-// On returns how this version of the HostSetup stands in a report, or nil if the node has not seen it. The report may be nil.
+// On returns a node's progress with this generation of the HostSetup. It returns nil if the node has not seen this generation, or is
+// undoing the HostSetup. The report may be nil.
 func (s *Setup) On(report *Report) *v1alpha1.NodeSetup {
 	for i, reported := range report.Setups() {
 		if reported.UID == s.UID && reported.Generation == s.Generation && !reported.Leaving {
@@ -47,7 +49,7 @@ func (s *Setup) On(report *Report) *v1alpha1.NodeSetup {
 	return nil
 }
 
-// Setups returns how HostSetups stand on the node. The report may be nil.
+// Setups returns the node's progress with each HostSetup that it knows of. The report may be nil.
 func (r *Report) Setups() []v1alpha1.NodeSetup {
 	if r == nil {
 		return nil
@@ -55,13 +57,14 @@ func (r *Report) Setups() []v1alpha1.NodeSetup {
 	return r.setups
 }
 
-// SetupOwner returns the owner under which a Node records [v1alpha1.SetupLabel].
+// SetupOwner returns the [node.Owner] of [v1alpha1.SetupLabel].
 func SetupOwner(instance string) node.Owner { return node.NewOwner("setup").In(instance) }
 
-// SetupLabel returns the label that runs nodefit-setup on a node. The report is nil if it is missing.
+// SetupLabel decides whether a node should have the label that runs nodefit-setup there. The report is nil if it is missing, and the node
+// then keeps the label if it has it.
 //
-// The label stays for as long as the node reports any HostSetup. A node does so from before its turn until the host is restored, so
-// nodefit-setup is never stopped during a change.
+// The label stays for as long as the node reports any HostSetup. A node reports a HostSetup from before it may apply it until the host is
+// restored, so nodefit-setup is never stopped during a change.
 func SetupLabel(instance string, setups []*Setup, nodeLabels labels.Labels, report *Report) node.Desired {
 	desired := node.Desired{Owner: SetupOwner(instance)}
 	selected := slices.ContainsFunc(setups, func(s *Setup) bool { return s.Selects(nodeLabels) })
@@ -73,7 +76,7 @@ func SetupLabel(instance string, setups []*Setup, nodeLabels labels.Labels, repo
 	return desired
 }
 
-// ExplainSetups says how each HostSetup that concerns a node stands there. The report may be nil.
+// ExplainSetups returns a sentence about each HostSetup that selects a node, or that the node reports. The report may be nil.
 func ExplainSetups(setups []*Setup, nodeLabels labels.Labels, report *Report) (reasons []string) {
 	for _, s := range setups {
 		if s.Selects(nodeLabels) && s.On(report) == nil {
@@ -87,7 +90,7 @@ func ExplainSetups(setups []*Setup, nodeLabels labels.Labels, report *Report) (r
 	return reasons
 }
 
-// DescribeSetup puts how a HostSetup stands on a node into a sentence.
+// DescribeSetup describes a node's progress with a HostSetup, as in "HostSetup vfs is Applied there".
 func DescribeSetup(s *v1alpha1.NodeSetup) string {
 	subject := "HostSetup " + s.Name
 	if s.Leaving {

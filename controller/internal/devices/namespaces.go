@@ -15,10 +15,15 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// maxAccessSize keeps the DeviceAccess below what etcd stores. For resources that do not fit, only the nodes refuse pods.
+// A DevicePolicy can keep its resource for the namespaces that it lists. The controller gathers all those lists in one object, the
+// DeviceAccess, from which a ValidatingAdmissionPolicy refuses other namespaces' requests. If several policies name the same resource, a
+// namespace must be in every list.
+
+// maxAccessSize keeps the DeviceAccess below the size that etcd can store. A resource that does not fit is left out. Its pods then pass
+// admission, and only the nodes refuse them.
 const maxAccessSize = 1 << 20
 
-// Restricting returns the policies' lists of namespaces, by resource and in order of the policy's name.
+// Restricting maps each restricted resource to the lists of namespaces that apply to it, in the order of their policies' names.
 func Restricting(policies []*v1alpha1.DevicePolicy) map[string]policy.Restrictions {
 	byResource := map[string]policy.Restrictions{}
 	for _, p := range policies {
@@ -33,9 +38,9 @@ func Restricting(policies []*v1alpha1.DevicePolicy) map[string]policy.Restrictio
 	return byResource
 }
 
-// Access returns what admission must know of some policies.
+// Access returns the spec of the DeviceAccess for a cluster's policies.
 func Access(policies []*v1alpha1.DevicePolicy) v1alpha1.DeviceAccessSpec {
-	classes := map[string]string{} // by resource
+	classes := map[string]string{} // the DeviceClass of each resource that is served through DRA
 	for _, p := range policies {
 		if name := p.Spec.Resource(p.Name); p.Spec.API == policy.DRA {
 			classes[name] = deviceid.Class(name)
@@ -45,6 +50,7 @@ func Access(policies []*v1alpha1.DevicePolicy) v1alpha1.DeviceAccessSpec {
 	restricting, room := Restricting(policies), maxAccessSize
 	for _, name := range slices.Sorted(maps.Keys(restricting)) {
 		lists, _ := json.Marshal(restricting[name]) // Plain data cannot fail.
+		// The name can occur twice: as a key of Resources, and as a value of DeviceClasses.
 		size := len(lists) + 2*len(name) + len(classes[name])
 		if size > room {
 			continue
@@ -70,6 +76,7 @@ func SetRestricted(status *v1alpha1.DevicePolicyStatus, p *v1alpha1.DevicePolicy
 	})
 }
 
+// describeAllowed names the namespaces that are in every list, and the policies other than p that have a list.
 func describeAllowed(p *v1alpha1.DevicePolicy, restrictions policy.Restrictions) string {
 	allowed := slices.Clone(restrictions[0].Namespaces)
 	var others []string

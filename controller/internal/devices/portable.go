@@ -8,28 +8,34 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
+// A USB stick or a disk can be unplugged from one node and plugged into another. This file recognizes such a move, so that the pod that
+// held the device can be replaced on the device's new node.
+
 var (
 	partitionSuffix = regexp.MustCompile(`/part[0-9]+$`)
-	// diskPlace matches the name of a disk that is known by where it is: below a controller, at a PCI address, or at a slot of Xen's.
+	// diskPlace matches the name of a disk that is identified only by where it is attached: <controller>/<port>, a PCI address, or a Xen
+	// slot such as vbd-768.
 	diskPlace = regexp.MustCompile(`/|^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.|^vbd-`)
 )
 
-// IsPortable reports whether a device's ID names its hardware wherever that is, as a USB serial number or a disk's WWID does.
+// IsPortable reports whether a device would have the same ID on any node. That is true of usb:<serial> and disk:<WWID>. It is false for an
+// ID that names a place, such as usb@<port> or usb:<serial>@<port>.
 func IsPortable(id string) bool {
 	name, isDisk := strings.CutPrefix(id, "disk:")
-	if strings.HasPrefix(name, "usb:") || strings.HasPrefix(name, "usb@") {
+	if strings.HasPrefix(name, "usb:") || strings.HasPrefix(name, "usb@") { // a USB device, or a disk on one
 		return !strings.Contains(name, "@")
 	}
 	return isDisk && !diskPlace.MatchString(partitionSuffix.ReplaceAllString(name, ""))
 }
 
-// reportSkew is how much sooner one node may see a device's arrival than another sees its loss.
+// reportSkew is the tolerance in comparing two nodes' times: the new node may date a device's arrival this much before the old node dates
+// its loss.
 const reportSkew = 5 * time.Second
 
 // Inventory lists the free devices on a node that could have come from another node.
 type Inventory map[Key]Arrival
 
-// Arrival is when a device came to a node, and when it had gone from there before, if ever.
+// Arrival has two Unix times: when a device last went from a node (zero if it never did), and when it last appeared there.
 type Arrival struct{ lostAt, appearedAt int64 }
 
 // NewInventory returns the inventory of a NodeDevices. It is nil if empty.
@@ -56,12 +62,13 @@ func NewInventory(object *v1alpha1.NodeDevices) (inventory Inventory) {
 // MayHaveMoved reports whether another node could have the device now.
 func (d *ImpairedDevice) MayHaveMoved() bool { return d.Gone && d.LostAt != nil && IsPortable(d.ID) }
 
-// Has reports whether a device that another node has lost has turned up here. Cheap hardware often shares a serial number, so a device
-// does not count if it was already here when the other node lost its own.
+// Has reports whether a device that another node has lost has turned up on the inventory's node. Cheap hardware often shares a serial
+// number, so a device does not count if it was already here when the other node lost its own.
 func (i Inventory) Has(lost *ImpairedDevice) bool {
 	arrival, free := i[lost.Key()]
 	if !free || !lost.MayHaveMoved() {
 		return false
 	}
-	return arrival.lostAt <= lost.LostAt.Unix() && arrival.appearedAt >= lost.LostAt.Add(-reportSkew).Unix()
+	return arrival.lostAt <= lost.LostAt.Unix() && // A device that went from here after the loss is a twin that was replugged.
+		arrival.appearedAt >= lost.LostAt.Add(-reportSkew).Unix() // A device that appeared here before the loss is a twin too.
 }

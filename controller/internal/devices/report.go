@@ -17,22 +17,23 @@ type Report struct {
 	// Impaired lists the few devices that are kept in full, because their holders may need recovery.
 	Impaired []ImpairedDevice
 
-	resources []resource
-	withdrawn []resource
-	retired   []string
-	refusals  []v1alpha1.Refusal
-	setups    []v1alpha1.NodeSetup
+	resources []resource           // those that a policy serves
+	withdrawn []resource           // those that no policy serves any more, but whose devices still have holders
+	retired   []string             // resources that are no longer advertised, and that the controller has yet to record on the Node
+	refusals  []v1alpha1.Refusal   // the policies that the node did not accept
+	setups    []v1alpha1.NodeSetup // the node's progress with HostSetups
 }
 
+// resource summarizes one resource of a node, such as nodefit.io/zigbee.
 type resource struct {
 	name, policy            string
-	fromFile, dra           bool
-	registered, replacePods bool
+	fromFile, dra           bool // The policy is a file on the node; the resource is served through DRA.
+	registered, replacePods bool // The resource is registered with the kubelet; its policy has `recovery: ReplacePods`.
 	devices, healthy        int32
 	notes                   []string
 	// firstFault names the first unhealthy device, with its reason.
 	firstFault string
-	// wrongHardware says which holders can reach hardware that is not their own.
+	// wrongHardware has a message for each device with a holder that can reach hardware that is not its own.
 	wrongHardware []string
 }
 
@@ -84,12 +85,12 @@ func wrongHardware(r *v1alpha1.Resource) (messages []string) {
 func (r *Report) Desired(instance string) node.Desired {
 	desired := node.Desired{Owner: node.NewOwner("device").In(instance), Labels: map[string]string{}}
 	for _, res := range r.resources {
-		// Ignore health, so that a flapping device does not take away the label and its pods. Skip an invalid label key, over which the
-		// API server would refuse the whole patch.
+		// Ignore health, so that a flapping device does not take away the label and its pods. Skip an invalid label key, which would make
+		// the API server refuse the whole patch.
 		if label := v1alpha1.DeviceLabelPrefix + res.policy; res.devices > 0 && kubename.IsLabelKey(label) {
 			desired.Labels[label] = "true"
 		}
-		// Leave out DRA resources, so that any old capacity entry from a device plugin is removed: it would hide them.
+		// Leave out a DRA resource, so that any capacity entry from its time as a device plugin's is removed. That entry would hide it.
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}

@@ -9,8 +9,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// RestoreTurns maps each node's name to its turns: the HostSetups that it may undo now. Only a few nodes have a turn at once. A deleted
-// HostSetup has no status, so these turns are kept on the Nodes.
+// When a HostSetup is deleted or stops selecting a node, the node undoes its changes, which restores the host. As in a roll-out, only a
+// few nodes may do so at once, and each waits for the controller to give it a turn. A deleted HostSetup has no status in which to list the
+// turns, so they are kept in an annotation on each Node.
+
+// RestoreTurns maps each node's name to the names of the HostSetups that the node may undo now.
 type RestoreTurns map[string][]string
 
 // RestoreTurnsOn returns the turns that are recorded on the Nodes.
@@ -33,23 +36,8 @@ func (t RestoreTurns) Desired(instance, nodeName string) node.Desired {
 	return desired
 }
 
-// removal lists the nodes that are undoing one HostSetup, or waiting to.
-type removal struct {
-	nodes []SetupNode
-	// limits lists the maxConcurrent that each node saw last. The lowest applies.
-	limits []setup.Concurrency
-}
-
-// limit returns how many nodes may have a turn at once.
-func (r removal) limit() int {
-	lowest := setup.MaxConcurrentNodes
-	for _, limit := range r.limits {
-		lowest = min(lowest, limit.Of(len(r.nodes)))
-	}
-	return lowest
-}
-
-// Next returns the turns that follow t. reportOf returns nil for a report that is missing.
+// Next returns the turns that the Nodes should have now, given the current turns t. A node that has finished loses its turn, and waiting
+// nodes get one up to the limit. reportOf returns nil for a node whose NodeDevices is missing.
 func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Report) RestoreTurns {
 	next := RestoreTurns{}
 	for setupName, r := range t.removals(nodes, reportOf) {
@@ -66,6 +54,22 @@ func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Repo
 		}
 	}
 	return next
+}
+
+// removal lists the nodes that are undoing one HostSetup, or waiting to.
+type removal struct {
+	nodes []SetupNode
+	// limits lists the HostSetup's maxConcurrent as each node saw it last, since the object may be gone. The lowest applies.
+	limits []setup.Concurrency
+}
+
+// limit returns how many nodes may have a turn at once.
+func (r removal) limit() int {
+	lowest := setup.MaxConcurrentNodes
+	for _, limit := range r.limits {
+		lowest = min(lowest, limit.Of(len(r.nodes)))
+	}
+	return lowest
 }
 
 // removals returns the removals that are under way, by the name of the HostSetup. A node whose report is missing keeps its turns.
@@ -86,7 +90,7 @@ func (t RestoreTurns) removals(nodes []*node.State, reportOf func(*node.State) *
 			}
 		}
 		for _, reported := range report.Setups() {
-			if reported.Leaving {
+			if reported.Leaving { // The node has yet to finish undoing this HostSetup.
 				n := SetupNode{Name: state.Name, Offline: state.Offline, State: reported.State}
 				add(reported.Name, n, setup.Concurrency(reported.MaxConcurrent))
 			}

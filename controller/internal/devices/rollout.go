@@ -15,13 +15,16 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// Unreported stands for the state of a node that has not reported on a HostSetup's last edit, which is its current generation.
+// A HostSetup is rolled out to a few nodes at a time. A node may change its host only during its turn, which is while the HostSetup's
+// status lists it in Updating. This file computes that status from the nodes' reports, and so hands out the turns.
+
+// Unreported is the state of a node that has not reported on the HostSetup's last edit, that is, on its current generation.
 const Unreported setup.State = "Unreported"
 
 // SetupStates are the states that a selected node can be in, the most severe first.
 var SetupStates = []setup.State{setup.Failed, setup.Waiting, setup.Refused, setup.Applying, Unreported, setup.Pending, setup.Applied}
 
-// SetupNode is a node that a HostSetup selects.
+// SetupNode is the progress of one node that a HostSetup selects.
 type SetupNode struct {
 	Name     string
 	Offline  bool
@@ -33,7 +36,8 @@ type SetupNode struct {
 
 func (n *SetupNode) isDone() bool { return n.State == setup.Applied || n.State == setup.Refused }
 
-// Nodes returns the nodes that the HostSetup selects, in natural order. reportOf returns nil for a report that is missing.
+// Nodes returns the progress of each node that the HostSetup selects, in natural order (node-2 before node-10). reportOf returns nil for a
+// node whose NodeDevices is missing.
 func (s *Setup) Nodes(all []*node.State, reportOf func(*node.State) *Report) (selected []SetupNode) {
 	for _, state := range all {
 		if !s.Selects(state.Labels) {
@@ -55,27 +59,15 @@ func (s *Setup) Nodes(all []*node.State, reportOf func(*node.State) *Report) (se
 	return selected
 }
 
-func sortByName(nodes []SetupNode) {
-	slices.SortFunc(nodes, func(a, b SetupNode) int { return text.CompareNatural(a.Name, b.Name) })
-}
-
-// CountStates returns how many nodes are in each state.
-func CountStates(nodes []SetupNode) map[setup.State]int32 {
-	counts := map[setup.State]int32{}
-	for _, n := range nodes {
-		counts[n.State]++
-	}
-	return counts
-}
-
-// StatusOn returns what the HostSetup's status should be. That includes the next step of its roll-out: a node may change its host only
-// during its turn, which is while the status lists it in Updating. The result must be written only over the status that it was made from.
+// StatusOn returns the status that the HostSetup should have, including the next turns. Those depend on the turns in s.Status, so the
+// caller must write the result only if the object has not changed since it was read.
 func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupStatus {
 	counts := CountStates(nodes)
 	status := v1alpha1.HostSetupStatus{
 		ObservedGeneration: s.Generation, Nodes: int32(len(nodes)),
 		Applied: counts[setup.Applied], Refused: counts[setup.Refused], Waiting: counts[setup.Waiting], Failed: counts[setup.Failed],
-		Updating: s.Status.Updating, StoppedBy: s.Status.StoppedBy, Notes: setupNotes(nodes), Conditions: slices.Clone(s.Status.Conditions),
+		Updating: s.Status.Updating, StoppedBy: s.Status.StoppedBy,
+		Notes: setupNotes(nodes), Conditions: slices.Clone(s.Status.Conditions),
 	}
 	if len(s.Faults) == 0 { // Nodes ignore an invalid version, so its roll-out stands still.
 		status.StoppedBy = s.stoppedBy(nodes)
@@ -89,8 +81,8 @@ func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupSta
 	return status
 }
 
-// stoppedBy returns the nodes that have failed, and are not done yet. The status must remember them, because an edit or a reboot makes a
-// node try again, and it then no longer reports its failure.
+// stoppedBy returns the nodes that have stopped the roll-out: they have failed, and are not done yet. The status must remember them,
+// because an edit or a reboot makes a node try again, and the node then no longer reports its failure.
 func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	for _, n := range nodes {
 		failedInItsTurn := n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
@@ -127,7 +119,8 @@ func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (name
 	return names
 }
 
-// setupNotes returns a few of the nodes' messages, by state. Each node's first message is the reason for its state, and comes before the rest.
+// setupNotes returns a few of the nodes' messages, with those of the most severe state first. A node's first message is the reason for its
+// state, so within each state those reasons come before the other messages.
 func setupNotes(nodes []SetupNode) (notes []string) {
 	for _, state := range SetupStates {
 		reasons, others := nodeMessages{}, nodeMessages{}
@@ -155,7 +148,10 @@ func (s *Setup) acceptance() metav1.Condition {
 	for _, err := range s.Faults {
 		errs = append(errs, text.Shorten(err.Error(), maxMessageLength))
 	}
-	return metav1.Condition{Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionFalse, Reason: "Invalid", Message: strings.Join(firstFew(errs), "; ")}
+	return metav1.Condition{
+		Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionFalse,
+		Reason: "Invalid", Message: strings.Join(firstFew(errs), "; "),
+	}
 }
 
 func setupReadiness(s *v1alpha1.HostSetupStatus, accepted metav1.Condition) metav1.Condition {
@@ -181,4 +177,17 @@ func setupReadiness(s *v1alpha1.HostSetupStatus, accepted metav1.Condition) meta
 		c.Message += "; " + s.Notes[0]
 	}
 	return c
+}
+
+func sortByName(nodes []SetupNode) {
+	slices.SortFunc(nodes, func(a, b SetupNode) int { return text.CompareNatural(a.Name, b.Name) })
+}
+
+// CountStates returns how many nodes are in each state.
+func CountStates(nodes []SetupNode) map[setup.State]int32 {
+	counts := map[setup.State]int32{}
+	for _, n := range nodes {
+		counts[n.State]++
+	}
+	return counts
 }

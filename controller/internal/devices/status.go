@@ -15,12 +15,11 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// NotRegistered is the reason why a policy is not Ready while a kubelet is not receiving its devices.
+// NotRegistered is the reason in a policy's Ready condition while some node has its devices, but has not registered them with the kubelet.
 const NotRegistered = "NotRegistered"
 
-// Status returns what p's status should be, given every node's report. The order of
-// the reports does not matter, and now shows only in conditions that have changed. faults are the fields of
-// p that could not be decoded.
+// Status returns the status that a DevicePolicy should have, given every node's report. The order of the reports does not matter. now
+// dates the conditions that change. faults are the fields of the policy that could not be decoded.
 func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults ...policy.FieldError) v1alpha1.DevicePolicyStatus {
 	status := v1alpha1.DevicePolicyStatus{
 		ObservedGeneration: p.Generation,
@@ -30,22 +29,24 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 	if p.Spec.API == policy.DRA {
 		status.DeviceClass = deviceid.Class(status.ResourceName)
 	}
-	said := policyMessages{notes: nodeMessages{}, refusals: nodeMessages{}, unregistered: nodeMessages{}, wrongHardware: nodeMessages{}}
+	messages := policyMessages{
+		notes: nodeMessages{}, refusals: nodeMessages{}, unregistered: nodeMessages{}, wrongHardware: nodeMessages{},
+	}
 	for _, report := range reports {
 		countDevices(&status, p.Name, report)
-		said.add(p, report)
+		messages.add(p, report)
 	}
-	status.Notes = said.notes.summary()
+	status.Notes = messages.notes.summary()
 
-	accepted := acceptance(p, faults, said.refusals)
-	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, said.unregistered, said.wrongHardware)} {
+	accepted := acceptance(p, faults, messages.refusals)
+	for _, c := range []metav1.Condition{accepted, readiness(&status, accepted, messages.unregistered, messages.wrongHardware)} {
 		c.ObservedGeneration, c.LastTransitionTime = p.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
 	return status
 }
 
-// isOf reports whether the resource is served for a DevicePolicy. A file on the node may have a policy of the same name.
+// isOf reports whether the resource is served for the named DevicePolicy, and not for a policy of the same name in a file on the node.
 func (r *resource) isOf(policyName string) bool { return r.policy == policyName && !r.fromFile }
 
 func countDevices(status *v1alpha1.DevicePolicyStatus, policyName string, report *Report) {
@@ -61,7 +62,7 @@ func countDevices(status *v1alpha1.DevicePolicyStatus, policyName string, report
 	}
 }
 
-// policyMessages are what the nodes say about one policy.
+// policyMessages collects what the nodes say about one policy. Each field maps a message to the nodes that have reported it.
 type policyMessages struct{ notes, refusals, unregistered, wrongHardware nodeMessages }
 
 func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
@@ -75,6 +76,7 @@ func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
 			m.unregistered.add(report.Node, r.name+" is not registered with the kubelet")
 		}
 	}
+	// A withdrawn resource is no longer served, but its devices still have holders.
 	for _, r := range report.withdrawn {
 		if r.isOf(p.Name) {
 			m.wrongHardware.add(report.Node, r.wrongHardware...)

@@ -2,18 +2,19 @@ package devices
 
 import "github.com/nodefit/nodefit/api/v1alpha1"
 
-// plenty is the number of free shares at which a Stock stops listing holders. Pods seldom wait for such a resource, and it may have
-// hundreds of holders.
+// plenty is the number of free shares from which a [Stock] does not list its holders. Pods seldom wait for such a resource, and it may
+// have hundreds of holders.
 const plenty = 16
 
-// Stock says how much of one resource a node could give to a new pod, and why not more.
+// Stock says how much of one resource a node could give to a new pod, and why not more. It is used to explain why a pod is Pending.
 type Stock struct {
 	Resource string
 	DRA      bool
-	// Listed counts all shares, Usable those that are in service, and Free those that the scheduler would give out.
+	// Listed counts all shares. Usable counts those in service: the device is healthy, and the resource is registered with the kubelet.
+	// Free counts those that the scheduler would give out.
 	Listed, Usable, Free int64
-	// Unplugged, Cordoned and Unhealthy each have the title of the first device in that state. They leave out the device's
-	// reason, which may name a pod.
+	// Unplugged, Cordoned and Unhealthy each name the first device in that state, by its ID and product. They leave out the device's
+	// reason, which may name a pod that the reader is not allowed to see.
 	Unplugged, Cordoned, Unhealthy string
 	// Held is true if a device that is in service has a holder.
 	Held bool
@@ -30,6 +31,7 @@ func NewStocks(object *v1alpha1.NodeDevices) []Stock {
 	return stocks
 }
 
+// newStock sums up one resource. holdersKnown is false while the node's container runtime does not answer, and no holder is counted then.
 func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 	s := Stock{Resource: r.Name, DRA: r.DRA}
 	var held int64
@@ -44,8 +46,8 @@ func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 		}
 		// For a device plugin's resource, count the holders of unhealthy devices too: the scheduler knows only sums, so each uses up a
 		// healthy share.
-		holdersCount := usable || !r.DRA
-		if !holdersKnown || !holdersCount {
+		holdersReduceFree := usable || !r.DRA
+		if !holdersKnown || !holdersReduceFree {
 			continue
 		}
 		for _, h := range d.Holders {
@@ -61,6 +63,7 @@ func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 	return s
 }
 
+// noteFault names a device that is out of service in the field for its state, unless that field already names one.
 func (s *Stock) noteFault(d *v1alpha1.Device) {
 	first := &s.Unhealthy
 	if d.Cordoned {

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// Handler answers /healthz, /readyz and /metrics. The error from ready is the body of a refusal.
+// Handler answers /healthz, /readyz and /metrics. While ready returns an error, /readyz answers 503 with the error's text.
 func Handler(ready func() error, metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	// Compression is off, because it would use a megabyte of memory to save a few kilobytes.

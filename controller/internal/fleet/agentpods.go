@@ -13,13 +13,14 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/agent"
 )
 
-// agentPods has one pod cache for each agent's DaemonSet, so that the API server sends no other pods.
+// agentPods caches the pods of the DaemonSets that NodeAgents name. Each DaemonSet has its own watch, with its own selector, so that the
+// API server sends no other pods.
 type agentPods struct {
 	client   rest.Interface
 	handlers []func(nodes ...string)
 
 	mu      sync.RWMutex
-	watches map[types.UID]podWatch
+	watches map[types.UID]podWatch // by the DaemonSet's UID
 	running sync.WaitGroup
 }
 
@@ -34,7 +35,7 @@ func (f *Fleet) OnAgentPods(handle func(nodes ...string)) {
 	f.agentPods.handlers = append(f.agentPods.handlers, handle)
 }
 
-// PodsOf returns an agent's pods on a node, and false while those are not known.
+// PodsOf returns an agent's pods on a node. It returns false until the pods have been listed.
 func (f *Fleet) PodsOf(a *agent.Agent, node string) ([]*agent.Pod, bool) {
 	d := f.DaemonSets.Get(a.DaemonSetKey())
 	if d == nil {
@@ -46,6 +47,7 @@ func (f *Fleet) PodsOf(a *agent.Agent, node string) ([]*agent.Pod, bool) {
 	if !watched || !watch.pods.informer.HasSynced() {
 		return nil, false
 	}
+	// The selector may also match pods that the DaemonSet does not own.
 	return slices.DeleteFunc(watch.pods.OnNode(node), func(p *agent.Pod) bool { return p.Owner != d.UID }), true
 }
 
@@ -79,12 +81,13 @@ func (p *agentPods) set(ctx context.Context, wanted map[types.UID]*appsv1.Daemon
 		}
 	}
 	for uid, d := range wanted {
-		if _, watched := p.watches[uid]; !watched { // A DaemonSet's selector cannot change.
+		if _, watched := p.watches[uid]; !watched { // A DaemonSet's selector cannot change, so an existing watch stays right.
 			p.watches[uid] = p.watch(ctx, d)
 		}
 	}
 }
 
+// watch starts a cache of a DaemonSet's pods, which notifies the handlers of each change.
 func (p *agentPods) watch(ctx context.Context, d *appsv1.DaemonSet) podWatch {
 	from := Source{Client: p.client, Resource: "pods", Namespace: d.Namespace, LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)}
 	pods := newCache(from, agent.NewPod, func(pod *agent.Pod) string { return pod.Node })
@@ -104,7 +107,7 @@ func (p *agentPods) watch(ctx context.Context, d *appsv1.DaemonSet) podWatch {
 		select {
 		case <-ctx.Done():
 		case <-pods.informer.HasSyncedChecker().Done():
-			p.notify()
+			p.notify() // The first list is complete, which may affect any node.
 		}
 	})
 	return podWatch{pods, stop}

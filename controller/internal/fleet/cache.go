@@ -14,13 +14,16 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/relist"
 )
 
+// A Cache is a client-go informer that stores a small summary of each object in place of the object, to save memory: for example a
+// node.State for each Node. Each object is reduced to an [entry], which holds the summary, as soon as it arrives from a list or a watch.
+
 const nodeIndex = "node"
 
-// Cache follows all objects of one kind, and keeps only a summary of each. Summaries
-// are shared, and must not be changed.
+// Cache follows all objects of one kind, and keeps only a summary T of each. Summaries are shared, and must not be changed. All its fields
+// are those of the embedded store.
 type Cache[T any] struct{ store }
 
-// store is the part of a Cache that is the same for every kind.
+// store is the part of a Cache that does not depend on T, so that caches of different kinds fit in one slice.
 type store struct {
 	from     Source
 	informer cache.SharedIndexInformer
@@ -30,7 +33,8 @@ type store struct {
 	reduce func(runtime.Object) runtime.Object
 	// faults returns an error for each cached object that could not be decoded in full.
 	faults func() []DecodeError
-	// listCount counts the times that all objects have been listed. It tells a change in a fresh list from one in a watch.
+	// listCount counts the times that all objects have been listed. If two versions of an object were made under different counts, the
+	// second came from a fresh list and not from a watch event: see [Change.Relisted].
 	listCount atomic.Uint32
 }
 
@@ -56,141 +60,6 @@ func entryOf[T any](item any) *entry[T] {
 func (e *entry[T]) DeepCopyObject() runtime.Object {
 	clone := *e
 	return &clone
-}
-
-// object is a pointer to the API type O.
-type object[O any] interface {
-	*O
-	metav1.Object
-	runtime.Object
-}
-
-// newCache returns a cache of a built-in resource, which keeps a summary T of each API object O. nodeOf, if not nil, names a summary's
-// node for [Cache.OnNode]. The watch uses protobuf, which can carry whatever the API server has accepted.
-func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
-	c := new(Cache[T])
-	reduce := func(item *O, fault *DecodeError) *entry[T] {
-		e := c.newEntry(P(item))
-		e.summary, e.fault = summarize(item), fault
-		return e
-	}
-	initCache(c, cacheParts[O, T]{from: from, reduce: reduce, nodeOf: nodeOf, openWatch: from.watch, eventExample: P(new(O))})
-	return c
-}
-
-func (c *Cache[T]) newEntry(o metav1.Object) *entry[T] {
-	return &entry[T]{
-		ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion()},
-		listNumber: c.listCount.Load(),
-	}
-}
-
-// cacheParts are what a cache needs in order to keep a summary T of each API object O.
-type cacheParts[O, T any] struct {
-	from Source
-	// reduce turns an API object into an entry. The error is nil if the whole object could be decoded.
-	reduce func(*O, *DecodeError) *entry[T]
-	// nodeOf, if not nil, names a summary's node for [Cache.OnNode].
-	nodeOf func(*T) string
-	// openWatch starts a watch, whose events must carry objects of the same type as eventExample.
-	openWatch    cache.WatchFuncWithContext
-	eventExample runtime.Object
-}
-
-// initCache fills in a cache's store.
-func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
-	c.from = parts.from
-	c.reduce = func(item runtime.Object) runtime.Object {
-		if whole, ok := any(item).(*O); ok {
-			return parts.reduce(whole, nil)
-		}
-		return nil
-	}
-	c.list = func(ctx context.Context, from Source) (*metainternal.List, error) {
-		c.listCount.Add(1)
-		return listReduced(ctx, from, func(item *O, fault *DecodeError) runtime.Object { return parts.reduce(item, fault) })
-	}
-	c.faults = func() (all []DecodeError) {
-		for _, item := range c.informer.GetStore().List() {
-			if fault := entryOf[T](item).fault; fault != nil {
-				all = append(all, *fault)
-			}
-		}
-		return all
-	}
-	c.initInformer(parts.nodeOf, parts.eventExample, parts.openWatch)
-}
-
-// initInformer gives a cache an informer that stores entries in place of whole objects.
-func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext) {
-	from := c.from
-	source := relist.AfterRestore(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			// A watch that begins by sending every object counts as a list.
-			if options.SendInitialEvents != nil {
-				c.listCount.Add(1)
-			}
-			return openWatch(ctx, options)
-		},
-	}, from.probe)
-
-	options := cache.SharedIndexInformerOptions{ObjectDescription: c.from.Resource, Indexers: cache.Indexers{}}
-	if nodeOf != nil {
-		options.Indexers[nodeIndex] = func(item any) ([]string, error) {
-			return []string{nodeOf(item.(*entry[T]).summary)}, nil
-		}
-	}
-	c.informer = cache.NewSharedIndexInformerWithOptions(source, example, options)
-	panicIfStarted(c.informer.SetTransform(func(item any) (any, error) {
-		if reduced := c.reduce(item.(runtime.Object)); reduced != nil {
-			return reduced, nil
-		}
-		return item, nil // It is an entry already.
-	}))
-}
-
-// panicIfStarted handles an error that an informer returns only after it has started, which is a programming error.
-func panicIfStarted(err error) {
-	if err != nil {
-		panic(fmt.Sprintf("cache set up after it was started: %v", err))
-	}
-}
-
-// Change describes a change to one object. Old is nil if it was created, and New is nil if it was deleted.
-type Change[T any] struct {
-	Old, New *T
-	// Initial is true for the objects that were there at the start.
-	Initial bool
-	// Relisted is true if New comes from a fresh list. If etcd has been restored, it may be older than Old, or have Old's
-	// generation with another spec.
-	Relisted bool
-}
-
-// Latest returns the new version, or the old one if the object was deleted.
-func (c Change[T]) Latest() *T {
-	if c.New == nil {
-		return c.Old
-	}
-	return c.New
-}
-
-// Differs reports whether the object was created or deleted, or may have changed, after the start. same compares two versions.
-func (c Change[T]) Differs(same func(a, b *T) bool) bool {
-	return !c.Initial && (c.Old == nil || c.New == nil || c.Relisted || !same(c.Old, c.New))
-}
-
-// OnChange registers a handler for every change. Call it before [Fleet.Run].
-func (c *Cache[T]) OnChange(handle func(Change[T])) {
-	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(item any, initial bool) { handle(Change[T]{New: entryOf[T](item).summary, Initial: initial}) },
-		UpdateFunc: func(old, item any) {
-			before, after := entryOf[T](old), entryOf[T](item)
-			handle(Change[T]{Old: before.summary, New: after.summary, Relisted: before.listNumber != after.listNumber})
-		},
-		DeleteFunc: func(old any) { handle(Change[T]{Old: entryOf[T](old).summary}) },
-	})
-	panicIfStarted(err)
 }
 
 // Get returns the object with the given name, or <namespace>/<name>, or else nil.
@@ -230,4 +99,144 @@ func summaries[T any](items []any) []*T {
 		all[i] = item.(*entry[T]).summary
 	}
 	return all
+}
+
+// Change describes a change to one object. Old is nil if it was created, and New is nil if it was deleted.
+type Change[T any] struct {
+	Old, New *T
+	// Initial is true for the objects that were there at the start.
+	Initial bool
+	// Relisted is true if New comes from a fresh list. If etcd has been restored from a backup, New may then be older than Old, or
+	// have Old's generation with another spec.
+	Relisted bool
+}
+
+// Latest returns the new version, or the old one if the object was deleted.
+func (c Change[T]) Latest() *T {
+	if c.New == nil {
+		return c.Old
+	}
+	return c.New
+}
+
+// Differs reports whether a handler should act on the change. It is false for the objects that were there at the start, and for an update
+// from a watch in which same finds the two versions equal.
+func (c Change[T]) Differs(same func(a, b *T) bool) bool {
+	return !c.Initial && (c.Old == nil || c.New == nil || c.Relisted || !same(c.Old, c.New))
+}
+
+// OnChange registers a handler for every change. Call it before [Fleet.Run].
+func (c *Cache[T]) OnChange(handle func(Change[T])) {
+	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(item any, initial bool) { handle(Change[T]{New: entryOf[T](item).summary, Initial: initial}) },
+		UpdateFunc: func(old, item any) {
+			before, after := entryOf[T](old), entryOf[T](item)
+			handle(Change[T]{Old: before.summary, New: after.summary, Relisted: before.listNumber != after.listNumber})
+		},
+		DeleteFunc: func(old any) { handle(Change[T]{Old: entryOf[T](old).summary}) },
+	})
+	panicIfStarted(err)
+}
+
+// object is a pointer to the API type O.
+type object[O any] interface {
+	*O
+	metav1.Object
+	runtime.Object
+}
+
+// newCache returns a cache of a built-in resource, which keeps a summary T of each API object O. nodeOf, if not nil, names a summary's
+// node for [Cache.OnNode]. The watch is client-go's own, in protobuf. Unlike with a custom resource, whatever the API server has accepted
+// can be decoded.
+func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
+	c := new(Cache[T])
+	reduce := func(item *O, fault *DecodeError) *entry[T] {
+		e := c.newEntry(P(item))
+		e.summary, e.fault = summarize(item), fault
+		return e
+	}
+	initCache(c, cacheParts[O, T]{from: from, reduce: reduce, nodeOf: nodeOf, openWatch: from.watch, eventExample: P(new(O))})
+	return c
+}
+
+// newEntry returns an entry with the identity of an object. The caller fills in the summary.
+func (c *Cache[T]) newEntry(o metav1.Object) *entry[T] {
+	return &entry[T]{
+		ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion()},
+		listNumber: c.listCount.Load(),
+	}
+}
+
+// cacheParts are what a cache needs in order to keep a summary T of each API object O.
+type cacheParts[O, T any] struct {
+	from Source
+	// reduce turns an API object into an entry. The error is nil if the whole object could be decoded.
+	reduce func(*O, *DecodeError) *entry[T]
+	// nodeOf, if not nil, names a summary's node for [Cache.OnNode].
+	nodeOf func(*T) string
+	// openWatch starts a watch, whose events must carry objects of the same type as eventExample.
+	openWatch    cache.WatchFuncWithContext
+	eventExample runtime.Object
+}
+
+// initCache fills in a cache's store. Its closures hide the types O and T, which a store does not know.
+func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
+	c.from = parts.from
+	c.reduce = func(item runtime.Object) runtime.Object {
+		if whole, ok := any(item).(*O); ok {
+			return parts.reduce(whole, nil)
+		}
+		return nil
+	}
+	c.list = func(ctx context.Context, from Source) (*metainternal.List, error) {
+		c.listCount.Add(1)
+		return listReduced(ctx, from, func(item *O, fault *DecodeError) runtime.Object { return parts.reduce(item, fault) })
+	}
+	c.faults = func() (all []DecodeError) {
+		for _, item := range c.informer.GetStore().List() {
+			if fault := entryOf[T](item).fault; fault != nil {
+				all = append(all, *fault)
+			}
+		}
+		return all
+	}
+	c.initInformer(parts.nodeOf, parts.eventExample, parts.openWatch)
+}
+
+// initInformer gives a cache an informer that stores entries in place of whole objects.
+func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext) {
+	from := c.from
+	// AfterRestore makes the informer list again if etcd may have been restored from a backup.
+	source := relist.AfterRestore(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			// A watch that begins by sending every object counts as a list.
+			if options.SendInitialEvents != nil {
+				c.listCount.Add(1)
+			}
+			return openWatch(ctx, options)
+		},
+	}, from.probe)
+
+	options := cache.SharedIndexInformerOptions{ObjectDescription: c.from.Resource, Indexers: cache.Indexers{}}
+	if nodeOf != nil {
+		options.Indexers[nodeIndex] = func(item any) ([]string, error) {
+			return []string{nodeOf(item.(*entry[T]).summary)}, nil
+		}
+	}
+	c.informer = cache.NewSharedIndexInformerWithOptions(source, example, options)
+	// The watch of a built-in resource delivers whole objects, so reduce them before the informer stores them.
+	panicIfStarted(c.informer.SetTransform(func(item any) (any, error) {
+		if reduced := c.reduce(item.(runtime.Object)); reduced != nil {
+			return reduced, nil
+		}
+		return item, nil // The item came from a list or from a custom resource's watch, and is an entry already.
+	}))
+}
+
+// panicIfStarted handles an error that an informer returns only after it has started, which is a programming error.
+func panicIfStarted(err error) {
+	if err != nil {
+		panic(fmt.Sprintf("cache set up after it was started: %v", err))
+	}
 }

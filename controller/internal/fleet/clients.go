@@ -19,7 +19,8 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// topologyVersion is spelled out, since the controller reads only that kind's metadata, and its Go types add a megabyte.
+// topologyVersion is the API version of NodeResourceTopology. It is spelled out here, because importing that kind's Go types would add a
+// megabyte, and the controller reads only its metadata.
 var topologyVersion = schema.GroupVersion{Group: "topology.node.k8s.io", Version: "v1alpha2"}
 
 // Clients has a client for each API group. None needs discovery.

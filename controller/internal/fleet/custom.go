@@ -17,26 +17,34 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// customKind says how to summarize a custom resource O as a T. Its schema may admit values that its Go type does not, so an
-// object is either sound, which means decoded in full, or faulty.
+// A CRD's schema may admit a value that the Go type cannot decode, such as a timestamp in lower case. One such object must not stop the
+// cache of its kind. So an object is either sound, which means decoded in full, or faulty. A faulty object is salvaged: it is decoded
+// without the bad values.
+
+// customKind says how to make the summary T, which a cache keeps, of a custom resource O.
 type customKind[O, T any] struct {
+	// sound summarizes an object that was decoded in full.
 	sound func(*O) *T
-	// faulty gets what could be decoded, and the summary of the object's last sound version, or nil if this process has seen none.
+	// faulty summarizes a faulty object. lastGood is the summary of the object's last sound version, or nil if this process has seen none.
 	faulty func(salvaged *O, fault *DecodeError, lastGood *T) *T
 	// nodeOf, if not nil, names a summary's node for [Cache.OnNode].
 	nodeOf func(*T) string
 }
 
-// newCustomCache is [newCache] for a custom resource.
+// newCustomCache returns a cache of a custom resource. P is *O, which has the methods of an API object.
 func newCustomCache[O, T any, P object[O]](from Source, kind customKind[O, T]) *Cache[T] {
 	c := &customCache[O, T, P]{cache: new(Cache[T]), kind: kind}
-	initCache(c.cache, cacheParts[O, T]{from: from, reduce: c.reduce, nodeOf: kind.nodeOf, openWatch: c.watch, eventExample: new(entry[T])})
+	initCache(c.cache, cacheParts[O, T]{
+		from: from, reduce: c.reduce, nodeOf: kind.nodeOf,
+		openWatch: c.watch, eventExample: new(entry[T]),
+	})
 	_, err := c.cache.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: c.forgetIfReplaced, DeleteFunc: c.forget})
 	panicIfStarted(err)
 	return c.cache
 }
 
-// customCache makes the entries of a cache, and remembers the summary of each object's last sound version.
+// customCache turns objects into the entries that a cache's informer stores, and remembers the summary of each object's last sound
+// version.
 type customCache[O, T any, P object[O]] struct {
 	cache *Cache[T]
 	kind  customKind[O, T]
@@ -65,7 +73,10 @@ func (c *customCache[O, T, P]) reduce(item *O, fault *DecodeError) *entry[T] {
 func (c *customCache[O, T, P]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	return watchEach(ctx, c.cache.from, options, func(action watch.EventType, item *O, fault *DecodeError) runtime.Object {
 		if action == watch.Bookmark { // A bookmark only says how far the watch has come, so there is nothing to summarize.
-			return &entry[T]{ObjectMeta: metav1.ObjectMeta{ResourceVersion: P(item).GetResourceVersion(), Annotations: P(item).GetAnnotations()}}
+			return &entry[T]{ObjectMeta: metav1.ObjectMeta{
+				ResourceVersion: P(item).GetResourceVersion(),
+				Annotations:     P(item).GetAnnotations(), // An annotation marks the end of the initial events.
+			}}
 		}
 		return c.reduce(item, fault)
 	})
@@ -81,8 +92,9 @@ func (c *customCache[O, T, P]) forgetIfReplaced(old, updated any) {
 	}
 }
 
-// faultyRules marks the rules as undecodable, so that their output stays on the Nodes as it is. That output came from the last sound
-// version. After a restart there is none, and as much of the new version as could be decoded stands in for it.
+// faultyRules summarizes a faulty NodeFeatureRule. It marks the rules as undecodable, so that their output stays on the Nodes as it is.
+// That output came from the rules of the last sound version. After a restart that version is unknown, so the salvaged rules stand in for
+// it.
 func faultyRules(salvaged *nfd.NodeFeatureRule, fault *DecodeError, lastGood *rule.Object) *rule.Object {
 	if lastGood == nil {
 		lastGood = rule.Compile(salvaged)
@@ -96,13 +108,15 @@ func trimPolicy(p *v1alpha1.DevicePolicy) *v1alpha1.DevicePolicy {
 	return p
 }
 
-// faultyPolicy needs no earlier version: the controller uses only the resource's name, and each node keeps its last good policy.
+// faultyPolicy summarizes a faulty DevicePolicy. It needs no earlier version: the controller uses only the resource's name, and each node
+// keeps its last good policy.
 func faultyPolicy(salvaged *v1alpha1.DevicePolicy, _ *DecodeError, _ *v1alpha1.DevicePolicy) *v1alpha1.DevicePolicy {
 	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
 	return trimPolicy(salvaged)
 }
 
-// faultyAgent makes the agent invalid, so that it keeps running where it is, unless only its status is faulty.
+// faultyAgent summarizes a faulty NodeAgent. Unless only the status is faulty, it marks the agent as invalid, so that the agent keeps
+// running where it is.
 func faultyAgent(salvaged *v1alpha1.NodeAgent, fault *DecodeError, _ *agent.Agent) *agent.Agent {
 	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
 	a := agent.Compile(salvaged)
@@ -112,7 +126,8 @@ func faultyAgent(salvaged *v1alpha1.NodeAgent, fault *DecodeError, _ *agent.Agen
 	return a
 }
 
-// faultySetup makes the HostSetup invalid, so that it rolls out no further, unless only its status is faulty.
+// faultySetup summarizes a faulty HostSetup. Unless only the status is faulty, it marks the HostSetup as invalid, which halts its
+// roll-out.
 func faultySetup(salvaged *v1alpha1.HostSetup, fault *DecodeError, _ *devices.Setup) *devices.Setup {
 	salvaged.Status.Conditions = dropUndated(salvaged.Status.Conditions)
 	s := devices.NewSetup(salvaged)

@@ -30,16 +30,20 @@ func (f DecodeError) Error() string {
 // InStatus reports whether the fault is in the object's status, which means that its spec is sound.
 func (f DecodeError) InStatus() bool { return strings.HasPrefix(f.Field, "status") }
 
-// stream decodes JSON values in one step each, and can still show the text of a value that did not fit its type.
+// stream decodes the JSON values in an API server's answer, one after another, straight into their Go types. It also keeps the text of the
+// current value, so that an object that does not fit its type can be decoded again by [decodeFaulty].
+//
+// To see that text, the stream sits between its Decoder and the body: the Decoder reads through [stream.Read].
 type stream struct {
 	*jsontext.Decoder
-	resource string
+	resource string // such as "nodefeatures", for a DecodeError
 	body     io.Reader
 	// readErr is the last error of body.
 	readErr error
-	// unread is the input from offset on: the decoder has read it, but consume has not returned it yet.
-	unread bytes.Buffer
-	offset int64
+	// pending is the text that the Decoder has read from body, and that takeDecodedText has not returned yet. pendingStart is the position
+	// of its first byte in the body.
+	pending      bytes.Buffer
+	pendingStart int64
 }
 
 func newStream(resource string, body io.Reader) *stream {
@@ -48,32 +52,33 @@ func newStream(resource string, body io.Reader) *stream {
 	return s
 }
 
-// Read is for the decoder.
+// Read supplies the Decoder with the body, and keeps a copy in pending.
 func (s *stream) Read(p []byte) (n int, err error) {
 	n, s.readErr = s.body.Read(p)
-	s.unread.Write(p[:n])
+	s.pending.Write(p[:n])
 	return n, s.readErr
 }
 
-// next decodes a value, and returns its text, which is valid until the next call. The text is empty if the stream itself has
-// failed. After any other error, the stream can go on.
+// next decodes one value, and returns its text, which is valid until the next call. If the text is empty, the stream itself has failed. An
+// error with text means that the value did not fit its type, and the stream can go on.
 func (s *stream) next(into any) (value []byte, err error) {
-	s.consume()
-	depth := s.StackDepth()
+	s.takeDecodedText() // Discard what came before this value.
+	depth := s.Decoder.StackDepth()
 	err = jsonv2.UnmarshalDecode(s.Decoder, into)
-	for s.StackDepth() > depth { // Decoding stops at the first fault.
-		if _, err := s.ReadToken(); err != nil {
+	for s.Decoder.StackDepth() > depth { // After an error the Decoder may be inside the value, so skip to its end.
+		if _, err := s.Decoder.ReadToken(); err != nil {
 			return nil, s.cause(err)
 		}
 	}
-	value = bytes.TrimLeft(s.consume(), ", \t\r\n")
+	value = bytes.TrimLeft(s.takeDecodedText(), ", \t\r\n")
 	if len(value) == 0 {
 		return nil, s.cause(err)
 	}
 	return value, err
 }
 
-// cause prefers the body's own error to the decoder's, since client-go knows a watch's usual ends only by the bare error.
+// cause returns the body's own error if there is one, in place of the Decoder's err. client-go recognizes the usual ends of a watch, such
+// as io.EOF, only if the error is not wrapped.
 func (s *stream) cause(err error) error {
 	if s.readErr != nil {
 		return s.readErr
@@ -81,14 +86,15 @@ func (s *stream) cause(err error) error {
 	return err
 }
 
-// consume returns the text that has been decoded since the last call.
-func (s *stream) consume() []byte {
-	n := s.InputOffset() - s.offset
-	s.offset += n
-	return s.unread.Next(int(n))
+// takeDecodedText returns the text that has been decoded since the last call.
+func (s *stream) takeDecodedText() []byte {
+	n := s.Decoder.InputOffset() - s.pendingStart
+	s.pendingStart += n
+	return s.pending.Next(int(n))
 }
 
-// decodeFaulty is [salvage.Decode] for the text of an object.
+// decodeFaulty decodes the text of an object without the values that do not fit the type O. The DecodeError names the first such value,
+// and is nil if there is none outside the metadata.
 func decodeFaulty[O any](resource string, data []byte) (*O, *DecodeError, error) {
 	var content map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(data))

@@ -26,12 +26,13 @@ import (
 
 const (
 	topologyResource = "noderesourcetopologies"
-	// always tells [add] that every installation wants a cache.
+	// always is the "wanted" argument of [add] for a cache that every installation needs.
 	always = true
 )
 
-// Fleet holds the caches. They mean nothing until [Fleet.WaitForSync] has succeeded.
+// Fleet holds the caches. Their contents are incomplete until [Fleet.WaitForSync] has succeeded.
 type Fleet struct {
+	// Install has the installation's Namespace, and the switches WithFeatures, WithSetup and WithTopology.
 	Install
 
 	Nodes       *Cache[node.State]
@@ -52,11 +53,13 @@ type Fleet struct {
 	Setups *Cache[devices.Setup]
 
 	// wanted lists the caches that Run starts.
-	wanted        []*store
+	wanted []*store
+	// agentPods has a pod cache for each agent's DaemonSet. agentsChanged fires when that set of caches may have to change.
 	agentPods     agentPods
 	agentsChanged latest.Signal
 
-	// Topologies stays empty unless WithTopology is set. Nothing waits for it, so its CRD may be missing.
+	// Topologies has the identity of each NodeResourceTopology. It stays empty unless WithTopology is set. WaitForSync does not wait
+	// for this cache, so the CRD may be missing.
 	Topologies *Cache[Origin]
 }
 
@@ -66,7 +69,11 @@ type Namespace struct {
 	Labels labels.Set
 }
 
-// New returns caches that have not been started. Those that are only filled by [Fleet.Put] need no clients.
+// New returns a Fleet whose caches have not been started. The clients may be zero if the Fleet will only be filled by [Fleet.Put].
+//
+// Each cache is made from a Source, which says what to watch, a function that reduces an object to the summary that is kept, and an
+// optional function that names the summary's node. A custom resource has two reducing functions: sound, for an object that was decoded in
+// full, and faulty, for one that was not.
 func New(c Clients, install Install) *Fleet {
 	f := &Fleet{Install: install}
 	f.Nodes = add(f, always, newCache(Source{Client: c.Core, Resource: "nodes"}, node.NewState, nil))
@@ -128,16 +135,6 @@ func add[T any](f *Fleet, wanted bool, c *Cache[T]) *Cache[T] {
 	return c
 }
 
-// BrakeRecord returns the ConfigMap that stores the brake's state, or nil.
-func (f *Fleet) BrakeRecord() *corev1.ConfigMap {
-	return f.Brake.Get(f.Namespace + "/" + f.BrakeName())
-}
-
-// ListNodes reads every Node once, with a client of the core API group.
-func ListNodes(ctx context.Context, client rest.Interface) ([]*node.State, error) {
-	return List(ctx, Source{Client: client, Resource: "nodes"}, node.NewState)
-}
-
 // Run keeps the caches up to date until ctx ends.
 func (f *Fleet) Run(ctx context.Context) {
 	var running sync.WaitGroup
@@ -157,10 +154,20 @@ func (f *Fleet) Unsynced() []string {
 		}
 	}
 	slices.Sort(resources)
-	return slices.Compact(resources)
+	return slices.Compact(resources) // Two caches watch pods.
 }
 
 // WaitForSync returns true once every cache is complete, or false if ctx ends first.
 func (f *Fleet) WaitForSync(ctx context.Context) bool {
 	return cache.WaitForCacheSync(ctx.Done(), func() bool { return len(f.Unsynced()) == 0 })
+}
+
+// BrakeRecord returns the ConfigMap that stores the state of the brake, which is the limit on mass removals, or nil.
+func (f *Fleet) BrakeRecord() *corev1.ConfigMap {
+	return f.Brake.Get(f.Namespace + "/" + f.BrakeName())
+}
+
+// ListNodes reads every Node once, with a client of the core API group.
+func ListNodes(ctx context.Context, client rest.Interface) ([]*node.State, error) {
+	return List(ctx, Source{Client: client, Resource: "nodes"}, node.NewState)
 }

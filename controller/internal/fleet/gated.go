@@ -12,7 +12,8 @@ import (
 
 // Unscheduled summarizes a pod that has no node yet. At most one field is set, and neither is if the pod does not concern nodefit.
 type Unscheduled struct {
-	// Gated is set if the pod has nodefit's scheduling gate. Its spec has only what bears on placement.
+	// Gated is set if the pod has nodefit's scheduling gate, which holds it back while its images' architectures are looked up. The
+	// spec has only what bears on placement.
 	Gated *corev1.Pod
 	// Unschedulable is set if the pod asks for devices, and the scheduler has found no node for it.
 	Unschedulable *shortage.Pod

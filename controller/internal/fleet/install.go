@@ -6,7 +6,8 @@ import "strings"
 type Install struct {
 	// Namespace holds the nodes' own NodeFeatures, and the controller's own objects.
 	Namespace string
-	// Instance, if set, keeps this installation's records on Nodes apart from others'.
+	// Instance, if set, tells this installation from others in the same cluster. It becomes part of the names of the installation's
+	// own objects and annotations.
 	Instance string
 	// WithFeatures is false where features and rules are left to Node Feature Discovery.
 	WithFeatures bool
@@ -20,10 +21,11 @@ type Install struct {
 	WithSetup bool
 }
 
-// Named returns the name of one of the installation's own objects.
+// Named returns the name of one of the installation's own objects: <name>-<instance>, or just <name> if there is no instance.
 func (i Install) Named(name string) string { return strings.TrimSuffix(name+"-"+i.Instance, "-") }
 
-// Key returns the name of one of the installation's own annotations or gates.
+// Key returns the key of one of the installation's own annotations or scheduling gates: <instance>.nodefit.io/<name>, or nodefit.io/<name>
+// if there is no instance.
 func (i Install) Key(name string) string {
 	return strings.TrimPrefix(i.Instance+".nodefit.io/", ".") + name
 }
@@ -31,7 +33,7 @@ func (i Install) Key(name string) string {
 // WebhookName returns the name of the MutatingWebhookConfiguration, and of its Secret.
 func (i Install) WebhookName() string { return i.Named("nodefit-webhook") }
 
-// BrakeName returns the name of the ConfigMap that records the state of the brake.
+// BrakeName returns the name of the ConfigMap that records the state of the brake, which is the limit on mass removals.
 func (i Install) BrakeName() string { return i.Named("nodefit-brake") }
 
 // Gate returns the name of the installation's scheduling gate.

@@ -6,9 +6,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// decodePage decodes a page of a list in JSON, one item at a time. client-go's pager decodes a whole page at once, which for a
-// page of NodeFeatures takes tens of megabytes.
-func decodePage[O any](s *stream, visit func(*O, *DecodeError)) (position metav1.ListMeta, err error) {
+// decodePage decodes one page of a list in JSON, {"metadata": {...}, "items": [...]}, and returns its metadata. It calls visit for each
+// item as soon as that item is decoded. client-go's pager decodes a whole page at once, which for a page of NodeFeatures takes tens of
+// megabytes.
+func decodePage[O any](s *stream, visit func(*O, *DecodeError)) (listMeta metav1.ListMeta, err error) {
 	err = decodeEach(s, '{', func() error {
 		field, err := s.ReadToken()
 		if err != nil {
@@ -16,25 +17,26 @@ func decodePage[O any](s *stream, visit func(*O, *DecodeError)) (position metav1
 		}
 		switch field.String() {
 		case "metadata":
-			return jsonv2.UnmarshalDecode(s.Decoder, &position)
+			return jsonv2.UnmarshalDecode(s.Decoder, &listMeta)
 		case "items":
 			return decodeEach(s, '[', func() error { return decodeItem(s, visit) })
 		default:
 			return s.SkipValue()
 		}
 	})
-	if err == nil && position.ResourceVersion == "" {
+	if err == nil && listMeta.ResourceVersion == "" {
 		err = errNoList
 	}
-	return position, err
+	return listMeta, err
 }
 
-// decodeItem visits the next object, or as much of it as fits its type.
+// decodeItem decodes the next object and visits it. If some values do not fit the type O, the object is visited without them, and with a
+// DecodeError.
 func decodeItem[O any](s *stream, visit func(*O, *DecodeError)) error {
 	item := new(O)
 	var fault *DecodeError
 	data, err := s.next(item)
-	if err != nil && len(data) > 0 {
+	if err != nil && len(data) > 0 { // The object's text was read in full, so the error is in its values and not in the stream.
 		item, fault, err = decodeFaulty[O](s.resource, data)
 	}
 	if err != nil {
@@ -44,10 +46,10 @@ func decodeItem[O any](s *stream, visit func(*O, *DecodeError)) error {
 	return nil
 }
 
-// decodeEach calls next for each member of an object or array, which may be null.
+// decodeEach reads a JSON object or array, whichever opening says, and calls next to consume each member. A null counts as empty.
 func decodeEach(s *stream, opening jsontext.Kind, next func() error) error {
 	token, err := s.ReadToken()
-	if err != nil || token.Kind() == 'n' {
+	if err != nil || token.Kind() == 'n' { // 'n' is the kind of null.
 		return err
 	}
 	if token.Kind() != opening {
@@ -58,6 +60,6 @@ func decodeEach(s *stream, opening jsontext.Kind, next func() error) error {
 			return err
 		}
 	}
-	_, err = s.ReadToken()
+	_, err = s.ReadToken() // the closing bracket
 	return err
 }

@@ -15,9 +15,12 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// This file lists API objects a page at a time, and hands each object to the caller as soon as it is decoded. So a list of thousands of
+// large objects never has to be in memory at once.
+
 const (
 	pageSize = 100
-	// encodedPageSize is larger, since the objects of such a page take no more memory than their bytes.
+	// encodedPageSize is for [EachEncoded]. It is larger, since objects that are not decoded take no more memory than their bytes.
 	encodedPageSize = 500
 	// readSize is how much of an answer is read at a time. HTTP/2 tells the server of each read, which takes a system call.
 	readSize = 64 << 10
@@ -33,20 +36,8 @@ const (
 
 var errNoList = errors.New("the answer is not a list of objects")
 
-// listReduced is the fallback for an API server that cannot stream a list as a watch. It summarizes each object as it arrives,
-// where an informer would keep all the full objects until the list ends.
-func listReduced[O any](ctx context.Context, from Source, reduce func(*O, *DecodeError) runtime.Object) (*metainternal.List, error) {
-	all := new(metainternal.List)
-	var err error
-	all.ResourceVersion, err = visitAll(ctx, from, func(item *O, fault *DecodeError) { all.Items = append(all.Items, reduce(item, fault)) })
-	if err != nil {
-		return nil, err // The informer would treat the objects missing from a partial list as deleted.
-	}
-	return all, nil
-}
-
-// Each reads the objects once, a page at a time. If O is [metav1.PartialObjectMetadata], it asks only for metadata.
-// An object is visited without any values that cannot be decoded: see [Source.OnFault].
+// Each lists the objects once, and calls visit for each. If O is [metav1.PartialObjectMetadata], it asks only for metadata. An object with
+// values that cannot be decoded is visited without them: see [Source.OnFault].
 func Each[O any](ctx context.Context, from Source, visit func(*O)) error {
 	_, err := visitAll(ctx, from, func(item *O, fault *DecodeError) {
 		if fault != nil && from.OnFault != nil {
@@ -60,8 +51,8 @@ func Each[O any](ctx context.Context, from Source, visit func(*O)) error {
 // List returns the objects' summaries, and skips an object whose summary is nil.
 func List[O, T any](ctx context.Context, from Source, summarize func(*O) *T) (all []*T, err error) {
 	err = Each(ctx, from, func(item *O) {
-		if d := summarize(item); d != nil {
-			all = append(all, d)
+		if summary := summarize(item); summary != nil {
+			all = append(all, summary)
 		}
 	})
 	if err != nil {
@@ -70,8 +61,8 @@ func List[O, T any](ctx context.Context, from Source, summarize func(*O) *T) (al
 	return all, nil
 }
 
-// EachEncoded is [Each] for a caller that decodes only parts of a built-in kind. It visits each object in protobuf, and stops at
-// the first error. The bytes are valid only during the call.
+// EachEncoded is like [Each], but passes each object to visit as protobuf, for a caller that decodes only the parts it needs. O must be
+// one of Kubernetes' own kinds. The bytes are valid only during the call. EachEncoded stops at the first error.
 func EachEncoded[O any, P builtIn[O]](ctx context.Context, from Source, visit func([]byte) error) error {
 	var page bytes.Buffer
 	_, err := from.readPages(ctx, protobufOrJSON, encodedPageSize, func(body *bufio.Reader) (metav1.ListMeta, error) {
@@ -83,19 +74,19 @@ func EachEncoded[O any, P builtIn[O]](ctx context.Context, from Source, visit fu
 	return err
 }
 
-// probe returns a list with no items, for the sake of its resource version.
-func (s Source) probe(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	position, err := s.position(ctx, options)
-	return &metainternal.List{ListMeta: position}, err
+// listReduced lists all objects for an informer, which needs that if the API server cannot stream a list as a watch. It summarizes each
+// object with reduce as it arrives, where the informer would keep all the full objects until the list ends.
+func listReduced[O any](ctx context.Context, from Source, reduce func(*O, *DecodeError) runtime.Object) (*metainternal.List, error) {
+	all := new(metainternal.List)
+	var err error
+	all.ResourceVersion, err = visitAll(ctx, from, func(item *O, fault *DecodeError) { all.Items = append(all.Items, reduce(item, fault)) })
+	if err != nil {
+		return nil, err // The informer would treat the objects missing from a partial list as deleted.
+	}
+	return all, nil
 }
 
-// position returns the metadata of a list, and ignores its items.
-func (s Source) position(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, error) {
-	return readPage(ctx, s.request(options).SetHeader("Accept", metadataOnly), func(body *bufio.Reader) (metav1.ListMeta, error) {
-		return decodePage(newStream(s.Resource, body), func(*struct{}, *DecodeError) {})
-	})
-}
-
+// visitAll asks for the cheapest encoding that O has, visits the objects of every page, and returns the list's resource version.
 func visitAll[O any](ctx context.Context, from Source, visit func(*O, *DecodeError)) (resourceVersion string, err error) {
 	accept := runtime.ContentTypeJSON
 	if reflect.TypeFor[O]() == reflect.TypeFor[metav1.PartialObjectMetadata]() {
@@ -117,12 +108,12 @@ type pageReader func(body *bufio.Reader) (metav1.ListMeta, error)
 
 // readPages asks for one page after another, until the list ends.
 func (s Source) readPages(ctx context.Context, accept string, size int64, read pageReader) (resourceVersion string, err error) {
-	var position metav1.ListMeta
+	var listMeta metav1.ListMeta
 	for {
-		request := s.request(metav1.ListOptions{Limit: size, Continue: position.Continue}).SetHeader("Accept", accept)
-		position, err = readPage(ctx, request, read)
-		if err != nil || position.Continue == "" {
-			return position.ResourceVersion, err
+		request := s.request(metav1.ListOptions{Limit: size, Continue: listMeta.Continue}).SetHeader("Accept", accept)
+		listMeta, err = readPage(ctx, request, read)
+		if err != nil || listMeta.Continue == "" {
+			return listMeta.ResourceVersion, err
 		}
 	}
 }
@@ -135,9 +126,22 @@ func readPage(ctx context.Context, request *rest.Request, read pageReader) (meta
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	position, err := read(bufio.NewReaderSize(body, readSize))
+	listMeta, err := read(bufio.NewReaderSize(body, readSize))
 	if err != nil {
-		return position, fmt.Errorf("read the list: %w", err)
+		return listMeta, fmt.Errorf("read the list: %w", err)
 	}
-	return position, nil
+	return listMeta, nil
+}
+
+// probe returns a list without its items. The caller wants only the current resource version, to tell whether etcd has been restored.
+func (s Source) probe(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	listMeta, err := s.listMeta(ctx, options)
+	return &metainternal.List{ListMeta: listMeta}, err
+}
+
+// listMeta returns the metadata of a list, and ignores its items.
+func (s Source) listMeta(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, error) {
+	return readPage(ctx, s.request(options).SetHeader("Accept", metadataOnly), func(body *bufio.Reader) (metav1.ListMeta, error) {
+		return decodePage(newStream(s.Resource, body), func(*struct{}, *DecodeError) {})
+	})
 }

@@ -13,17 +13,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// decisionCaches returns the caches from which the controller decides what to write to Nodes.
-func (f *Fleet) decisionCaches() []*store {
-	all := []*store{&f.Nodes.store, &f.Namespaces.store, &f.Devices.store, &f.Policies.store, &f.Agents.store, &f.DaemonSets.store}
-	if f.WithSetup {
-		all = append(all, &f.Setups.store)
-	}
-	if f.WithFeatures {
-		all = append(all, &f.Features.store, &f.Rules.store)
-	}
-	return all
-}
+// The CLI uses a Fleet without running it. It fills the caches once with Load, and may then try out a change with Put and Remove, which
+// touch only the caches.
 
 // Load lists objects once, for a command that does not call [Fleet.Run]. It fills only the caches from which the controller decides what
 // to write to Nodes, and reads no pods.
@@ -56,6 +47,18 @@ func (f *Fleet) load(ctx context.Context, sourcesOf func(*store) []Source) error
 	return group.Wait()
 }
 
+// decisionCaches returns the caches from which the controller decides what to write to Nodes.
+func (f *Fleet) decisionCaches() []*store {
+	all := []*store{&f.Nodes.store, &f.Namespaces.store, &f.Devices.store, &f.Policies.store, &f.Agents.store, &f.DaemonSets.store}
+	if f.WithSetup {
+		all = append(all, &f.Setups.store)
+	}
+	if f.WithFeatures {
+		all = append(all, &f.Features.store, &f.Rules.store)
+	}
+	return all
+}
+
 // fill adds the objects of a Source to a cache that is not running.
 func (s *store) fill(ctx context.Context, from Source) error {
 	all, err := s.list(ctx, from)
@@ -68,7 +71,7 @@ func (s *store) fill(ctx context.Context, from Source) error {
 	return nil
 }
 
-// Faults returns the faults of the objects that [Fleet.Load] could not decode in full, sorted.
+// Faults returns an error for each object that [Fleet.Load] could not decode in full, sorted.
 func (f *Fleet) Faults() (all []DecodeError) {
 	for _, s := range f.decisionCaches() {
 		all = append(all, s.faults()...)
@@ -81,7 +84,7 @@ func (f *Fleet) Faults() (all []DecodeError) {
 func (f *Fleet) Put(object runtime.Object) {
 	object = asCached(object)
 	for _, s := range f.decisionCaches() {
-		if entry := s.reduce(object); entry != nil {
+		if entry := s.reduce(object); entry != nil { // Only the cache of the object's kind returns an entry.
 			_ = s.informer.GetStore().Add(entry) // An entry always has a key.
 		}
 	}
@@ -99,7 +102,7 @@ func (f *Fleet) Remove(object runtime.Object) (found bool) {
 	return found
 }
 
-// asCached returns an object in the type that its cache reads.
+// asCached converts a NodeFeature to the compact type that its cache expects. Any other object is returned as it is.
 func asCached(object runtime.Object) runtime.Object {
 	if report, ok := object.(*nfd.NodeFeature); ok {
 		return rule.Pack(report)

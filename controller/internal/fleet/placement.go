@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// newDaemonSet keeps what says where a DaemonSet's pods may run. Every DaemonSet is cached, and few have to do with nodefit.
+// newDaemonSet returns a copy of a DaemonSet with little more than the fields that say where its pods may run. That saves memory, since
+// every DaemonSet in the cluster is cached, and few have to do with nodefit.
 func newDaemonSet(d *appsv1.DaemonSet) *appsv1.DaemonSet {
 	return &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{
@@ -40,7 +41,7 @@ func images(containers []corev1.Container) (reduced []corev1.Container) {
 	return reduced
 }
 
-// ownKeys returns the labels or annotations under nodefit's domain. It makes a new map, since a map never shrinks.
+// ownKeys returns the labels or annotations under nodefit's domain. It makes a new map, since deleting from a map does not shrink it.
 func ownKeys(all map[string]string) map[string]string {
 	own := map[string]string{}
 	for key, value := range all {

@@ -11,10 +11,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// This file splits a page of a list in protobuf into its items, so that they can be decoded one at a time. An API server's answer is the
+// prefix "k8s\x00" and a runtime.Unknown, which wraps the list:
+//
+//	Unknown{2: List{1: metadata, 2: item, 2: item, ...}}
+
 // protobufPrefix starts every answer of an API server that is in protobuf.
 const protobufPrefix = "k8s\x00"
 
-// The numbers of the fields of runtime.Unknown, which wraps an answer, and of every list.
+// These are the field numbers shown above.
 const (
 	wrappedField  = 2
 	metadataField = 1
@@ -29,15 +34,15 @@ type builtIn[O any] interface {
 
 type unmarshaler interface{ Unmarshal([]byte) error }
 
-// isBuiltIn reports whether O is one of Kubernetes' own kinds. Those come as protobuf too, which takes a fraction of JSON's time.
+// isBuiltIn reports whether O is one of Kubernetes' own kinds. Only those are served as protobuf, which decodes much faster than JSON.
 func isBuiltIn[O any]() bool { return strings.HasPrefix(reflect.TypeFor[O]().PkgPath(), "k8s.io/api/") }
 
 func isProtobuf(body *bufio.Reader) bool {
-	start, _ := body.Peek(len(protobufPrefix)) // The next read gets the error too.
+	start, _ := body.Peek(len(protobufPrefix)) // If Peek fails, the next read reports the failure.
 	return string(start) == protobufPrefix
 }
 
-// decodeProtobufPage is [decodePage] for a built-in kind.
+// decodeProtobufPage decodes and visits each item of a page, and returns the page's metadata. O must be a built-in kind.
 func decodeProtobufPage[O any](body io.Reader, buffer *bytes.Buffer, visit func(*O, *DecodeError)) (metav1.ListMeta, error) {
 	return splitProtobufPage(body, buffer, func(data []byte) error {
 		item := new(O)
@@ -50,10 +55,10 @@ func decodeProtobufPage[O any](body io.Reader, buffer *bytes.Buffer, visit func(
 }
 
 // splitProtobufPage reads a page of a list into buffer, and visits the bytes of each item.
-func splitProtobufPage(body io.Reader, buffer *bytes.Buffer, visit func([]byte) error) (position metav1.ListMeta, err error) {
+func splitProtobufPage(body io.Reader, buffer *bytes.Buffer, visit func([]byte) error) (listMeta metav1.ListMeta, err error) {
 	buffer.Reset()
 	if _, err := buffer.ReadFrom(body); err != nil {
-		return position, err
+		return listMeta, err
 	}
 	var list []byte
 	err = eachField(bytes.TrimPrefix(buffer.Bytes(), []byte(protobufPrefix)), func(number protowire.Number, value []byte) error {
@@ -63,41 +68,42 @@ func splitProtobufPage(body io.Reader, buffer *bytes.Buffer, visit func([]byte) 
 		return nil
 	})
 	if err != nil {
-		return position, err
+		return listMeta, err
 	}
 	err = eachField(list, func(number protowire.Number, value []byte) error {
 		switch number {
 		case metadataField:
-			return position.Unmarshal(value)
+			return listMeta.Unmarshal(value)
 		case itemsField:
 			return visit(value)
 		default:
 			return nil
 		}
 	})
-	if err == nil && position.ResourceVersion == "" {
+	if err == nil && listMeta.ResourceVersion == "" {
 		err = errNoList
 	}
-	return position, err
+	return listMeta, err
 }
 
-// encodeJSONPage is [splitProtobufPage] for a server or a proxy that answers in JSON.
+// encodeJSONPage takes the place of [splitProtobufPage] if a server or a proxy answers in JSON. It decodes the items, and encodes each as
+// protobuf for visit.
 func encodeJSONPage[O any, P builtIn[O]](s *stream, visit func([]byte) error) (metav1.ListMeta, error) {
 	var items []P
-	position, err := decodePage(s, func(item *O, _ *DecodeError) { items = append(items, item) })
+	listMeta, err := decodePage(s, func(item *O, _ *DecodeError) { items = append(items, item) })
 	if err != nil {
-		return position, err
+		return listMeta, err
 	}
 	for _, item := range items {
 		data, err := item.Marshal()
 		if err != nil {
-			return position, err
+			return listMeta, err
 		}
 		if err := visit(data); err != nil {
-			return position, err
+			return listMeta, err
 		}
 	}
-	return position, nil
+	return listMeta, nil
 }
 
 // eachField visits the fields of a message that has only strings and other messages.

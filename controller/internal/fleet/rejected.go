@@ -9,8 +9,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// Rejected is a pod that the kubelet refused to admit over an extended resource.
-// It is zero for a pod that failed in any other way.
+// Rejected summarizes a failed pod that the kubelet refused to admit because of an extended resource, as can happen after a reboot. It is
+// zero for a pod that failed in any other way.
 type Rejected struct {
 	Node     string
 	Pod      corev1.ObjectReference
@@ -38,7 +38,8 @@ func NewRejected(pod *corev1.Pod) *Rejected {
 	for _, name := range extended {
 		if blames(&pod.Status, name, len(extended) == 1) {
 			return &Rejected{
-				Node: pod.Spec.NodeName, Pod: PodReference(pod), Owner: metav1.GetControllerOf(pod), Resource: name, Created: pod.CreationTimestamp.Time,
+				Node: pod.Spec.NodeName, Pod: PodReference(pod), Owner: metav1.GetControllerOf(pod),
+				Resource: name, Created: pod.CreationTimestamp.Time,
 			}
 		}
 	}

@@ -14,16 +14,20 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// Features is a NodeFeature.
+// A report is an object that describes one node: a NodeFeature, a NodeDevices or a NodeResourceTopology. This file has the summaries that
+// the caches keep of reports, and looks them up by node.
+
+// Features is the cached summary of a NodeFeature.
 type Features struct {
 	*rule.Report
 	Origin Origin
 }
 
-// Devices is a NodeDevices.
+// Devices is the cached summary of a NodeDevices.
 type Devices struct {
 	*devices.Report
-	// Inventory and Stocks are apart from the Report because they change as pods come and go.
+	// Inventory lists the free devices that could have come from another node, and Stocks say how much of each resource is free. They are
+	// kept apart from the Report because they change as pods come and go.
 	Inventory devices.Inventory
 	Stocks    []devices.Stock
 	Origin    Origin
@@ -40,8 +44,8 @@ type Origin struct {
 	Node    string
 	NodeUID types.UID
 
-	// Fault is set if this version cannot be decoded. The cache then keeps the content of the last sound version. Unknown is true if
-	// there is no such content.
+	// Fault is set if this version of the object cannot be decoded. The cache then keeps the content of the last version that could be.
+	// Unknown is true if the cache has no such content.
 	Fault   *DecodeError
 	Unknown bool
 }
@@ -54,11 +58,13 @@ func (s reportSource) newFeatures(object *rule.NodeFeature) *Features {
 	return &Features{report, originOf(Source(s), object, report.Node)}
 }
 
+// faultyFeatures summarizes a NodeFeature that could be decoded only in part. It uses just the metadata of that part, salvaged, and keeps
+// the content of the last good version, provided that it described the same node.
 func (s reportSource) faultyFeatures(salvaged *rule.NodeFeature, fault *DecodeError, lastGood *Features) *Features {
 	f := s.newFeatures(&rule.NodeFeature{ObjectMeta: salvaged.ObjectMeta})
-	f.Origin.Fault, f.Origin.Unknown = fault, lastGood == nil || lastGood.Node != f.Node
+	f.Origin.Fault, f.Origin.Unknown = fault, lastGood == nil || lastGood.Report.Node != f.Report.Node
 	if f.Origin.Unknown {
-		f.Report = f.Undecodable()
+		f.Report = f.Report.Undecodable()
 	} else {
 		f.Report = lastGood.Report
 	}
@@ -66,9 +72,13 @@ func (s reportSource) faultyFeatures(salvaged *rule.NodeFeature, fault *DecodeEr
 }
 
 func (s reportSource) newDevices(object *v1alpha1.NodeDevices) *Devices {
-	return &Devices{devices.NewReport(object), devices.NewInventory(object), devices.NewStocks(object), originOf(Source(s), object, object.Name)}
+	return &Devices{
+		devices.NewReport(object), devices.NewInventory(object), devices.NewStocks(object),
+		originOf(Source(s), object, object.Name),
+	}
 }
 
+// faultyDevices does for a NodeDevices what faultyFeatures does for a NodeFeature.
 func (s reportSource) faultyDevices(salvaged *v1alpha1.NodeDevices, fault *DecodeError, lastGood *Devices) *Devices {
 	d := s.newDevices(&v1alpha1.NodeDevices{ObjectMeta: salvaged.ObjectMeta})
 	d.Origin.Fault, d.Origin.Unknown = fault, lastGood == nil
@@ -91,7 +101,7 @@ func originOf(from Source, object metav1.Object, node string) Origin {
 	return o
 }
 
-// Describes is false for a report left by an earlier Node of the same name.
+// Describes reports whether the report is about the Node with this UID. It is false for a report left by an earlier Node of the same name.
 func (o Origin) Describes(node types.UID) bool { return o.NodeUID == "" || o.NodeUID == node }
 
 // Describes is [Origin.Describes] for a report that is not in a cache.
@@ -99,7 +109,8 @@ func Describes(report, node metav1.Object) bool {
 	return originOf(Source{}, report, node.GetName()).Describes(node.GetUID())
 }
 
-// FeaturesAbout returns Sources that cover one node's NodeFeatures, and as few others as selectors allow.
+// FeaturesAbout narrows a Source of all NodeFeatures. The results cover the named node's NodeFeatures, and as few others as selectors
+// allow.
 func FeaturesAbout(name string, all Source) []Source {
 	if !kubename.IsLabelValue(name) { // A name that is too long for a label is only in an annotation, which no selector can match.
 		return []Source{all}
@@ -130,7 +141,7 @@ func (f *Fleet) DevicesOf(n *node.State) *devices.Report {
 	return nil
 }
 
-// Survey returns the devices of all nodes as they are now.
+// Survey returns the devices of all nodes as they are now, from which package shortage works out why a pod gets none.
 func (f *Fleet) Survey() *shortage.Survey {
 	states := f.Nodes.List()
 	nodes := make([]shortage.Node, len(states))
@@ -176,7 +187,7 @@ func (f *Fleet) ReportedNodes() (names []string) {
 // OnNewReport registers a handler for each report, of any kind, that is created after the start.
 func (f *Fleet) OnNewReport(handle func(Origin)) {
 	f.Topologies.OnChange(func(c Change[Origin]) {
-		if c.Old == nil { // Nothing waits for this cache, so its initial objects count as new too.
+		if c.Old == nil { // The controller starts without waiting for this cache, so its initial objects count as new too.
 			handle(*c.New)
 		}
 	})

@@ -16,7 +16,7 @@ type Source struct {
 	FieldSelector, LabelSelector string
 	// OnFault, if set, is told by [Each] and [List] of each object that cannot be decoded in full.
 	OnFault func(DecodeError)
-	// metadata, if set, is watched in place of Client.
+	// metadata, if set, is a client that returns only the objects' metadata. Watches then use it in place of Client.
 	metadata metadata.ResourceInterface
 }
 

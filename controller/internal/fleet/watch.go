@@ -16,14 +16,14 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// WatchFromNow watches a custom resource for changes, and resumes if it is interrupted. The object of an event
-// is a *O without any values that cannot be decoded, unless the event is an error, which is the last.
+// WatchFromNow watches a custom resource for changes from now on, and resumes the watch if it is interrupted. Each event carries a *O,
+// from which any values that cannot be decoded have been left out. The exception is an Error event, which ends the watch.
 func WatchFromNow[O any, P object[O]](ctx context.Context, from Source) (watch.Interface, error) {
-	position, err := from.position(ctx, metav1.ListOptions{Limit: 1})
+	current, err := from.listMeta(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
 	}
-	return watchtools.NewRetryWatcherWithContext(ctx, position.ResourceVersion, &cache.ListWatch{
+	return watchtools.NewRetryWatcherWithContext(ctx, current.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			return watchEach(ctx, from, options, func(_ watch.EventType, item *O, _ *DecodeError) runtime.Object { return P(item) })
 		},
@@ -46,6 +46,7 @@ func watchEach[O any](ctx context.Context, from Source, options metav1.ListOptio
 // reducer turns the object of an event into what an informer stores.
 type reducer[O any] func(watch.EventType, *O, *DecodeError) runtime.Object
 
+// eventDecoder implements [watch.Decoder] for the JSON events in the body of a watch.
 type eventDecoder[O any] struct {
 	body   io.Closer
 	events *stream

@@ -8,7 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// SteerMutator is the name of the mutator that steers the workloads of NodeAgents.
+// This file has the names and options of the controller's admission webhook. The webhook consists of mutators, each of which makes one
+// kind of change to new pods.
+
+// SteerMutator is the name of the mutator that steers a NodeAgent's workloads to the nodes where that agent is ready.
 const SteerMutator = "steer"
 
 // WebhookOptions say how the webhook is reached.
@@ -17,11 +20,11 @@ type WebhookOptions struct {
 	URL *url.URL
 	// ExternalCertificate is true if something else, such as cert-manager, fills the Secret.
 	ExternalCertificate bool
-	// Quiet is how long a replica that is ending must have had no call, before it stops listening.
+	// Quiet is for a replica that is shutting down: it keeps listening until it has had no call for this long.
 	Quiet time.Duration
 }
 
-// WebhookService returns the name of an installation's Service, which must be a DNS label. The chart does the same.
+// WebhookService returns the name of the webhook's Service: the webhook's name, made into a DNS label. The chart computes the same name.
 func (i Install) WebhookService() string {
 	name := strings.ReplaceAll(i.WebhookName(), ".", "-")
 	return strings.TrimRight(name[:min(len(name), validation.DNS1035LabelMaxLength)], "-")
@@ -35,5 +38,6 @@ func (o WebhookOptions) Host(install Install) string {
 	return install.WebhookService() + "." + install.Namespace + ".svc"
 }
 
-// WebhookEntry returns the name under which the MutatingWebhookConfiguration lists one selection of a mutator.
+// WebhookEntry returns the name of one entry in the MutatingWebhookConfiguration. A mutator has an entry for each selection, or set of
+// pods, that it wants to see. For the NodeAgent gpu, the entry is gpu.steer.nodefit.io.
 func WebhookEntry(mutator, selection string) string { return selection + "." + mutator + ".nodefit.io" }

@@ -35,14 +35,14 @@ type Snapshot[T metav1.Object] struct {
 
 // Mirror watches objects of type T, which must have distinct names.
 type Mirror[T metav1.Object] struct {
-	what     string
-	example  T
+	what     string // names the objects in logs
+	example  T      // tells the reflector which type to expect
 	source   *cache.ListWatch
 	snapshot latest.Value[*Snapshot[T]]
 }
 
-// New returns a Mirror of the objects that selector matches, which have the type of example. Logs refer to
-// them as what. The Mirror does nothing until it is run.
+// New returns a Mirror of the objects that selector matches. what names them in logs, and example is any object of their type. The Mirror
+// does nothing until it is run.
 func New[T metav1.Object, List runtime.Object](what string, example T, client Client[List], selector fields.Selector) *Mirror[T] {
 	return &Mirror[T]{what: what, example: example, source: &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -86,11 +86,12 @@ func (m *Mirror[T]) AwaitVersion(ctx context.Context, version string, limit time
 // Run follows the objects until ctx ends. It logs errors to the klog logger in
 // ctx, and retries.
 func (m *Mirror[T]) Run(ctx context.Context) {
-	cache.NewReflectorWithOptions(relist.AfterRestore(m.source, m.source.ListWithContext), m.example, store[T]{&m.snapshot}, cache.ReflectorOptions{
-		Name:            m.what,
-		TypeDescription: m.what,
-		Backoff:         relist.Backoff(),
-	}).RunWithContext(ctx)
+	cache.NewReflectorWithOptions(
+		relist.AfterRestore(m.source, m.source.ListWithContext), // lists again if etcd may have been restored from a backup
+		m.example,
+		store[T]{&m.snapshot},
+		cache.ReflectorOptions{Name: m.what, TypeDescription: m.what, Backoff: relist.Backoff()},
+	).RunWithContext(ctx)
 }
 
 // store turns a reflector's calls into snapshots. The reflector calls Replace first, and passes only objects of type T.

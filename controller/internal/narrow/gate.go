@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Gated reports whether a spec has a scheduling gate.
+// Gated reports whether a pod's spec has the named scheduling gate.
 func Gated(spec *corev1.PodSpec, name string) bool {
 	return slices.Contains(spec.SchedulingGates, corev1.PodSchedulingGate{Name: name})
 }
@@ -22,12 +22,14 @@ func (e *Edit) Gate(name string) {
 
 // Annotate sets an annotation in meta, the metadata of the pod or template that the spec belongs to.
 func (e *Edit) Annotate(meta *metav1.ObjectMeta, key, value string) {
-	beside := Edit{root: strings.TrimSuffix(e.root, "spec") + "metadata", patch: e.patch}
+	// An Edit's paths are relative to its root, which is the spec. So continue the patch with an Edit that is rooted at the metadata
+	// beside it: /spec/template/spec becomes /spec/template/metadata.
+	metadataEdit := Edit{root: strings.TrimSuffix(e.root, "spec") + "metadata", patch: e.patch}
 	if len(meta.Annotations) == 0 {
-		set(&beside, "/annotations", &meta.Annotations, map[string]string{key: value})
+		set(&metadataEdit, "/annotations", &meta.Annotations, map[string]string{key: value})
 	} else if old, present := meta.Annotations[key]; !present || old != value {
 		meta.Annotations[key] = value
-		record(&beside, "/annotations/"+pointerEscaper.Replace(key), value)
+		record(&metadataEdit, "/annotations/"+pointerEscaper.Replace(key), value)
 	}
-	e.patch = beside.patch
+	e.patch = metadataEdit.patch
 }

@@ -32,11 +32,11 @@ type Operation struct {
 // Edit changes a spec in place, and records each change as a patch operation.
 type Edit struct {
 	spec  *corev1.PodSpec
-	root  string
+	root  string // InPod or InTemplate. The paths in this package are relative to it.
 	patch []Operation
 }
 
-// NewEdit starts an edit of a spec that came from the API server, and is at root in its object.
+// NewEdit starts an edit of a spec that came from the API server. root is the spec's path in its object: InPod or InTemplate.
 func NewEdit(spec *corev1.PodSpec, root string) *Edit { return &Edit{spec: spec, root: root} }
 
 // Patch returns the operations so far, or nil.
@@ -47,18 +47,24 @@ func (e *Edit) Require(key string, values ...string) {
 	e.RequireExcept(func(*corev1.NodeSelectorTerm) bool { return false }, key, values...)
 }
 
-// RequireExcept is [Edit.Require], but leaves the terms that are exempt as they are.
+// RequireExcept is like [Edit.Require], but does not touch the terms of the node affinity for which exempt returns true.
 func (e *Edit) RequireExcept(exempt func(*corev1.NodeSelectorTerm) bool, key string, values ...string) {
 	const path = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
 	wanted := corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: slices.Clone(values)}
-	alone := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{wanted}}}}
+	newSelector := &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{wanted}}},
+	}
+	// A JSON patch cannot add below a missing parent, so add the outermost field that is missing.
 	switch affinity := e.spec.Affinity; {
 	case affinity == nil:
-		set(e, "/affinity", &e.spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: alone}})
+		set(e, "/affinity", &e.spec.Affinity, &corev1.Affinity{
+			NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: newSelector},
+		})
 	case affinity.NodeAffinity == nil:
-		set(e, "/affinity/nodeAffinity", &affinity.NodeAffinity, &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: alone})
+		set(e, "/affinity/nodeAffinity", &affinity.NodeAffinity,
+			&corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: newSelector})
 	case affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil:
-		set(e, path, &affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, alone)
+		set(e, path, &affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, newSelector)
 	default:
 		// Add the requirement to each term: terms are ORed, so a new term would allow more nodes. Skip an empty term, which matches no
 		// node until it is filled in.
@@ -146,6 +152,7 @@ func LimitedResources(spec *corev1.PodSpec) (names []corev1.ResourceName) {
 	return slices.Compact(names)
 }
 
+// pointerEscaper escapes a map's key for use in the path of a JSON patch.
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // set fills a field that is absent.
@@ -164,7 +171,7 @@ func push[T any](e *Edit, path string, list *[]T, item T) {
 	record(e, path+"/-", item)
 }
 
-// record encodes the value at once, since a later step may change it.
+// record appends an "add" operation to the patch. It encodes the value at once, since a later step may change the value in the spec.
 func record[T any](e *Edit, path string, value T) {
 	encoded, err := json.Marshal(value)
 	if err != nil {

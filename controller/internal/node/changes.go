@@ -9,7 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Change is one thing that a plan does. Old is nil for an addition, and New is nil for a removal.
+// Change is one label, annotation, resource or taint that a plan adds, changes or removes. Old is nil for an addition, and New is nil for
+// a removal.
 type Change struct {
 	Key
 	Old *string `json:"old,omitempty"`
@@ -37,7 +38,7 @@ func (all Changes) String() string {
 	return strings.Join(texts, ", ")
 }
 
-// Changes returns what the plan changes, apart from the records.
+// Changes returns what the plan changes on the Node. It leaves out the annotations in which nodefit records the keys that it owns.
 func (p *Plan) Changes() (all Changes) {
 	for name, value := range p.Metadata.Labels {
 		all = append(all, Change{Key{Label, name}, optional(p.node.Labels.Lookup(name)), value})

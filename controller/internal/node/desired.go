@@ -30,34 +30,13 @@ type Key struct {
 	Name string `json:"name"`
 }
 
-// Owner is a part of nodefit that writes to Nodes. Its fields name the annotations that record what it has set.
+// Owner is a part of nodefit that writes to Nodes, such as the rules or the agents. An owner lists the keys that it has set in annotations
+// of the Node, called its records, so that it can later remove exactly those keys.
 type Owner struct {
+	// These are the annotation keys of the records. advertised is for device plugins' resources: see [Desired.Advertised].
 	labels, annotations, resources, taints, advertised string
-	// prefix is a label namespace that the records leave out of their keys, as NFD's records do.
+	// prefix is left out of the keys that the records list, as in the records of Node Feature Discovery (NFD).
 	prefix string
-}
-
-// Rules returns the owner of rules' output. It keeps NFD's records, so that either
-// can take over from the other. Unlike in NFD, each instance has its own taints.
-func Rules(instance string) Owner {
-	return Owner{
-		labels:      nfd.FeatureLabelsAnnotation,
-		annotations: nfd.FeatureAnnotationsTrackingAnnotation,
-		resources:   nfd.ExtendedResourceAnnotation,
-		taints:      nfd.NodeTaintsAnnotation,
-		advertised:  nfd.AnnotationNs + "/advertised",
-		prefix:      nfd.FeatureLabelNs + "/",
-	}.In(instance)
-}
-
-// In returns the owner for a named installation, which keeps separate records.
-func (o Owner) In(instance string) Owner {
-	if instance != "" {
-		for _, record := range []*string{&o.labels, &o.annotations, &o.resources, &o.taints, &o.advertised} {
-			*record = instance + "." + *record
-		}
-	}
-	return o
 }
 
 // NewOwner returns an owner with records such as nodefit.io/<name>-labels.
@@ -70,6 +49,30 @@ func NewOwner(name string) Owner {
 		taints:      base + "-taints",
 		advertised:  base + "-advertised",
 	}
+}
+
+// Rules returns the owner of what NodeFeatureRules set. It uses the same records as NFD, so that either program can take over from the
+// other. Unlike in NFD, each instance has its own record of taints.
+func Rules(instance string) Owner {
+	return Owner{
+		labels:      nfd.FeatureLabelsAnnotation,
+		annotations: nfd.FeatureAnnotationsTrackingAnnotation,
+		resources:   nfd.ExtendedResourceAnnotation,
+		taints:      nfd.NodeTaintsAnnotation,
+		advertised:  nfd.AnnotationNs + "/advertised",
+		prefix:      nfd.FeatureLabelNs + "/",
+	}.In(instance)
+}
+
+// In returns the owner for one of several installations in a cluster. Each keeps separate records, such as
+// <instance>.nodefit.io/agent-labels. The default installation has an empty instance.
+func (o Owner) In(instance string) Owner {
+	if instance != "" {
+		for _, record := range []*string{&o.labels, &o.annotations, &o.resources, &o.taints, &o.advertised} {
+			*record = instance + "." + *record
+		}
+	}
+	return o
 }
 
 // Desired is everything that one owner wants on a Node. Any other key in the owner's records is removed. If an owner cannot
@@ -86,13 +89,13 @@ type Desired struct {
 	// the kubelet leaves behind can be removed later.
 	Advertised []string
 
-	// Frozen, if set, picks keys that are neither changed nor removed if the owner has
-	// them on the Node already.
+	// Frozen, if set, picks keys that must stay as they are: if the owner has already set such a key on the Node, it is neither changed
+	// nor removed.
 	Frozen func(Key) bool
 	// Adopted are keys that count as the owner's, though somebody else may have set them. Each is removed unless it is desired.
 	Adopted []Key
 
-	recheck time.Time
+	recheck time.Time // See [Desired.RecheckBy].
 }
 
 // RecheckBy asks for a new plan no later than t, even if nothing changes. The zero time is ignored.
@@ -124,6 +127,7 @@ func splitRecord(record string) []string {
 	return strings.FieldsFunc(record, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
+// parseKeys returns the full keys that a record lists. With the prefix p.io/, "a,x.io/b" lists p.io/a and x.io/b.
 func (o Owner) parseKeys(record string) sets.Set[string] {
 	listed := splitRecord(record)
 	keys := make(sets.Set[string], len(listed))
@@ -136,6 +140,7 @@ func (o Owner) parseKeys(record string) sets.Set[string] {
 	return keys
 }
 
+// formatKeys is the inverse of parseKeys.
 func (o Owner) formatKeys(keys sets.Set[string]) string {
 	short := make([]string, 0, len(keys))
 	for key := range keys {

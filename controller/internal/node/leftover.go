@@ -9,24 +9,28 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// kubeletGracePeriod is a little more than the five minutes for which the kubelet keeps writing the capacity of a plugin that
-// has stopped. After that the kubelet writes zero once, and never removes the key.
+// When a device plugin stops advertising a resource, the kubelet sets its capacity on the Node to zero, and never removes the key. This
+// file removes such leftovers. To know which zeros are nodefit's, it keeps a record of the advertised resources in an annotation of the
+// Node, as a JSON map from each resource's name to an [advertisement].
+
+// kubeletGracePeriod is a little more than the five minutes for which the kubelet keeps writing the capacity of a plugin that has stopped.
+// After that the kubelet writes zero once.
 const kubeletGracePeriod = 6 * time.Minute
 
-// advertisement is the record of a resource that a plugin advertises, or used to. It is kept on the Node, so that a restart neither
-// forgets a leftover nor starts the wait anew.
+// advertisement is the record's entry for a resource that a plugin advertises, or used to. The record is kept on the Node, so that a
+// restarted controller neither forgets a leftover nor starts the wait anew.
 type advertisement struct {
 	// Until is when the kubelet will have stopped writing the resource. It is zero while the plugin runs.
 	Until time.Time `json:"until,omitzero"`
-	// Removed is true once the key has been removed, though it may be back.
+	// Removed is true once the key has been removed from the Node's capacity, even if the kubelet has since put it back.
 	Removed bool `json:"removed,omitempty"`
 }
 
-// planLeftovers removes the zero capacity of resources that are no longer advertised. It is the only code that does so, for the
-// controller and for prune.
+// planLeftovers removes the zero capacity of resources that are no longer advertised, and updates the record. It is the only code that
+// does so, both for the controller and for pruning, which takes everything of nodefit's off a Node.
 //
-// The key is removed at once. If the kubelet puts it back, the next removal waits for [kubeletGracePeriod]. The resource stays
-// in the record until its key has stayed away for that long.
+// A key whose capacity is zero is removed at once. If the kubelet puts it back, the next removal waits for [kubeletGracePeriod]. The
+// resource stays in the record until its key has stayed away for that long.
 func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 	var before map[string]advertisement
 	if json.Unmarshal([]byte(p.node.Annotations.Get(d.Owner.advertised)), &before) != nil {
@@ -36,11 +40,11 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 	for _, name := range d.Advertised {
 		after[name] = advertisement{}
 	}
-	for name, a := range before {
+	for name, entry := range before {
 		if slices.Contains(d.Advertised, name) {
 			continue
 		}
-		next, keep := p.retire(d, name, a, now)
+		next, keep := p.retire(d, name, entry, now)
 		if !keep {
 			continue
 		}
@@ -62,43 +66,43 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 	setRecord(&p.Status.Annotations, d.Owner.advertised, record)
 }
 
-// retire plans the next step for a resource that is no longer advertised. It returns the resource's new record, and false if
-// that should be dropped.
-func (p *Plan) retire(d *Desired, name string, a advertisement, now time.Time) (_ advertisement, keep bool) {
+// retire plans the next step for a resource that is no longer advertised. It returns the resource's new entry, and whether the record
+// should keep that entry.
+func (p *Plan) retire(d *Desired, name string, entry advertisement, now time.Time) (_ advertisement, keep bool) {
 	key := Key{Resource, name}
 	if p.pruning { // No controller will run afterwards, so there is no waiting.
 		capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 		if present && capacity.IsZero() {
 			p.Status.Resources.put(name, nil)
 		}
-		return a, false
+		return entry, false
 	}
 	if p.assigned.Has(key) {
-		return a, false // Another owner has put the name to new use.
+		return entry, false // Another owner has put the name to new use.
 	}
 	if p.node.Offline || d.isFrozen(key) {
-		return a, true // Keep the record: the kubelet may yet restore the resource from its checkpoint.
+		return entry, true // Keep the entry: the kubelet may yet restore the resource from its checkpoint.
 	}
-	return p.removeWhenZero(name, a, now)
+	return p.removeWhenZero(name, entry, now)
 }
 
 // removeWhenZero removes a resource's key once the kubelet has set its capacity to zero. Its results are those of [Plan.retire].
-func (p *Plan) removeWhenZero(name string, a advertisement, now time.Time) (_ advertisement, keep bool) {
+func (p *Plan) removeWhenZero(name string, entry advertisement, now time.Time) (_ advertisement, keep bool) {
 	capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 	deadline := now.Add(kubeletGracePeriod).UTC().Truncate(time.Second)
-	if a.Until.IsZero() {
-		a.Until = deadline
+	if entry.Until.IsZero() {
+		entry.Until = deadline
 	}
-	waiting := a.Until.After(now)
+	waiting := entry.Until.After(now)
 	allocatable := p.node.Allocatable[corev1.ResourceName(name)]
 	switch {
-	case !present: // Keep the record for as long as the kubelet may put the key back.
-		return a, waiting
+	case !present: // Keep the entry for as long as the kubelet may put the key back.
+		return entry, waiting
 	case !capacity.IsZero():
-		// Drop the record if devices are still allocatable after the wait: they are another plugin's.
-		return a, waiting || allocatable.IsZero()
-	case a.Removed && waiting: // The kubelet has put the key back, so wait before removing it again.
-		return a, true
+		// Drop the entry if devices are still allocatable after the wait: they are another plugin's.
+		return entry, waiting || allocatable.IsZero()
+	case entry.Removed && waiting: // The kubelet has put the key back, so wait before removing it again.
+		return entry, true
 	default:
 		p.Status.Resources.put(name, nil)
 		return advertisement{Until: deadline, Removed: true}, true

@@ -9,14 +9,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Edits are changes to a map. A nil value removes its key.
-type Edits[V any] map[string]*V
+// A plan compares a Node with what each [Owner], such as the rules or the agents, wants on it, and collects the difference in two patches.
+// Each owner lists the keys that it has set in annotations of the Node, called records, and leaves all other keys alone.
 
-func (e *Edits[V]) put(key string, value *V) {
-	if *e == nil {
-		*e = Edits[V]{}
-	}
-	(*e)[key] = value
+// Plan is the writes that take one version of a Node to the desired state.
+type Plan struct {
+	Status   StatusPatch
+	Metadata MetadataPatch
+
+	// Foreign lists the desired keys that were not set, because they belong to somebody else.
+	Foreign []Key
+	// Removed lists the keys that the plan removes, by owner.
+	Removed map[Owner][]Key
+	// Recheck, unless zero, is when to plan again even if nothing has changed.
+	Recheck time.Time
+
+	node *State
+	// assigned are the desired keys that have been given to an owner so far: see [Plan.assign].
+	assigned sets.Set[Key]
+	// pruning is true in a plan from [NewPrunePlan]. No controller will run afterwards, so nothing can be left for later.
+	pruning bool
 }
 
 // StatusPatch is the first write: resources, so that they are there by the time a
@@ -24,7 +36,7 @@ func (e *Edits[V]) put(key string, value *V) {
 type StatusPatch struct {
 	// Resources apply to capacity and allocatable alike.
 	Resources Edits[resource.Quantity]
-	// Annotations are the records of resources. A record is an annotation that lists the keys which one [Owner] has set.
+	// Annotations are the changes to the records of resources.
 	Annotations Edits[string]
 }
 
@@ -43,23 +55,14 @@ func (p *MetadataPatch) Empty() bool {
 	return len(p.Labels) == 0 && len(p.Annotations) == 0 && p.Taints == nil
 }
 
-// Plan is the writes that take one version of a Node to the desired state.
-type Plan struct {
-	Status   StatusPatch
-	Metadata MetadataPatch
+// Edits are changes to a map. A nil value removes its key.
+type Edits[V any] map[string]*V
 
-	// Foreign lists the desired keys that were not set, because they belong to somebody else.
-	Foreign []Key
-	// Removed lists the keys that the plan removes, by owner.
-	Removed map[Owner][]Key
-	// Recheck, unless zero, is when to plan again even if nothing has changed.
-	Recheck time.Time
-
-	node *State
-	// assigned are the desired keys that have been given to an owner so far.
-	assigned sets.Set[Key]
-	// pruning is true if no controller will run afterwards, so that nothing can be left for later.
-	pruning bool
+func (e *Edits[V]) put(key string, value *V) {
+	if *e == nil {
+		*e = Edits[V]{}
+	}
+	(*e)[key] = value
 }
 
 // NewPlan compares a Node with what distinct owners desire. If several want a key that is not there yet, the first gets it.
@@ -77,6 +80,7 @@ func NewPlan(node *State, now time.Time, desired ...Desired) *Plan {
 func (p *Plan) Add(now time.Time, desired ...Desired) {
 	for i := range desired {
 		d := &desired[i]
+		// Each of these adds the edits for one part of the Node, and for the owner's record of that part.
 		p.labels(d).plan(p, d)
 		p.annotations(d).plan(p, d)
 		p.resources(d).plan(p, d)
@@ -93,7 +97,7 @@ func (p *Plan) Add(now time.Time, desired ...Desired) {
 	}
 }
 
-// OnlyAddsLabels reports whether the plan adds labels, and changes nothing else but the record of them that owner keeps.
+// OnlyAddsLabels reports whether the plan adds labels, and changes nothing else except the owner's record of its labels.
 func (p *Plan) OnlyAddsLabels(owner Owner) bool {
 	for key, value := range p.Metadata.Labels {
 		if value == nil || p.node.Labels.Has(key) {
@@ -111,6 +115,7 @@ func (p *Plan) OnlyAddsLabels(owner Owner) bool {
 // Outcome returns the Node's labels as the plan leaves them.
 func (p *Plan) Outcome() labels.Labels { return outcome{p} }
 
+// outcome implements [labels.Labels] by laying the plan's edits over the Node's labels, without copying either.
 type outcome struct{ plan *Plan }
 
 func (o outcome) Lookup(key string) (string, bool) {
@@ -134,8 +139,8 @@ func (o outcome) Has(key string) bool {
 	return has
 }
 
-// assign gives key to the current owner and returns true, unless the key belongs to somebody else: it is on the Node without
-// being in this owner's record, or an earlier owner has been given it.
+// assign gives key to the owner that is being planned, and returns true. It returns false if the key belongs to somebody else: the key is
+// present on the Node but not recorded by this owner, or an earlier owner has been given it.
 func (p *Plan) assign(key Key, present, recorded bool) bool {
 	somebodyElses := present && !recorded
 	if somebodyElses || p.assigned.Has(key) {
@@ -146,11 +151,11 @@ func (p *Plan) assign(key Key, present, recorded bool) bool {
 	return true
 }
 
-// setRecord writes a record, which is absent when it has nothing to list.
-func setRecord(in *Edits[string], annotation, value string) {
+// setRecord adds an edit that gives a record a new value, or that removes the annotation if the record lists nothing.
+func setRecord(edits *Edits[string], annotation, value string) {
 	if value == "" {
-		in.put(annotation, nil)
+		edits.put(annotation, nil)
 	} else {
-		in.put(annotation, &value)
+		edits.put(annotation, &value)
 	}
 }

@@ -8,18 +8,16 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 )
 
-// ownerRecord matches the records of an owner made by [NewOwner], and captures the owner's name.
+// A record is an annotation in which a part of nodefit, an [Owner], lists the keys that it has set on a Node. ownerRecord matches the
+// records of an owner made by [NewOwner], such as nodefit.io/agent-labels, and captures the owner's name.
 var ownerRecord = regexp.MustCompile(`^(?:[-.a-z0-9]+\.)?nodefit\.io/([-a-z0-9]+)-(?:labels|annotations|resources|taints|advertised)$`)
 
-func isRecord(annotation string) bool {
-	return strings.Contains(annotation, nfd.AnnotationNs+"/") || ownerRecord.MatchString(annotation)
-}
-
-// NewPrunePlan removes from a Node all that an instance has recorded there, and the
-// records. Rules' output is included only if rules is true, since it may be NFD's.
-func NewPrunePlan(node *State, instance string, rules bool) *Plan {
+// NewPrunePlan returns a plan that removes from a Node every key that one installation has recorded there, and the records too. The output
+// of NodeFeatureRules is included only if withRules is true, since NFD may have written it.
+func NewPrunePlan(node *State, instance string, withRules bool) *Plan {
+	// An owner that desires nothing loses all its keys.
 	var desired []Desired
-	if rules {
+	if withRules {
 		desired = append(desired, Desired{Owner: Rules(instance)})
 	}
 	found := map[Owner]bool{}
@@ -31,8 +29,14 @@ func NewPrunePlan(node *State, instance string, rules bool) *Plan {
 			}
 		}
 	}
+	// Start with no owner, because pruning must be set before any is added.
 	p := NewPlan(node, time.Time{})
 	p.pruning = true
 	p.Add(time.Time{}, desired...)
 	return p
+}
+
+// isRecord reports whether an annotation is a record. The rules' owner keeps its records under the domain of Node Feature Discovery (NFD).
+func isRecord(annotation string) bool {
+	return strings.Contains(annotation, nfd.AnnotationNs+"/") || ownerRecord.MatchString(annotation)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// Result returns the State that the plan would lead to.
+// Result returns the State that the Node would have after both of the plan's patches.
 func (p *Plan) Result() *State {
 	s := *p.node
 	s.Labels = packed.Pack(edited(maps.Collect(s.Labels.All()), p.Metadata.Labels))
@@ -25,6 +25,7 @@ func (p *Plan) Result() *State {
 	return &s
 }
 
+// edited returns a copy of old with the edits applied.
 func edited[M ~map[K]V, K ~string, V any](old M, edits Edits[V]) M {
 	m := M{}
 	maps.Copy(m, old)
@@ -39,7 +40,10 @@ func edited[M ~map[K]V, K ~string, V any](old M, edits Edits[V]) M {
 
 // Node returns a Node with only the fields that selectors and tolerations use.
 func (s *State) Node() *corev1.Node {
-	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.Name, Labels: maps.Collect(s.Labels.All())}, Spec: corev1.NodeSpec{Taints: s.Taints}}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name, Labels: maps.Collect(s.Labels.All())},
+		Spec:       corev1.NodeSpec{Taints: s.Taints},
+	}
 }
 
 // NodeWith is [State.Node] with only some of the labels, which is far cheaper.

@@ -11,7 +11,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// section is one of a Node's maps (its labels, annotations or resources), as one owner sees it.
+// section is one of a Node's maps (its labels, annotations or resources), as one [Owner] sees it. It lets [section.plan] treat all three
+// alike: set the keys that the owner wants, remove those that it set earlier and no longer wants, and leave the rest alone.
 type section[V any] struct {
 	kind   Kind
 	wanted map[string]V
@@ -26,44 +27,8 @@ type section[V any] struct {
 	recordEdits *Edits[string]
 }
 
-func (p *Plan) labels(d *Desired) section[string] {
-	return section[string]{
-		kind: Label, wanted: d.Labels, edits: &p.Metadata.Labels,
-		has: p.node.Labels.Has, equals: equalsIn(p.node.Labels),
-		record: d.Owner.labels, recordEdits: &p.Metadata.Annotations,
-	}
-}
-
-func (p *Plan) annotations(d *Desired) section[string] {
-	return section[string]{
-		kind: Annotation, wanted: d.Annotations, edits: &p.Metadata.Annotations,
-		has: p.node.Annotations.Has, equals: equalsIn(p.node.Annotations),
-		record: d.Owner.annotations, recordEdits: &p.Metadata.Annotations,
-	}
-}
-
-// resources compares capacity only. The kubelet derives allocatable from capacity at each status update, less any reservation,
-// so it would undo every correction of allocatable.
-func (p *Plan) resources(d *Desired) section[resource.Quantity] {
-	return section[resource.Quantity]{
-		kind: Resource, wanted: d.Resources, edits: &p.Status.Resources,
-		has: func(name string) bool {
-			_, ok := p.node.Capacity[corev1.ResourceName(name)]
-			return ok
-		},
-		equals: func(name string, amount resource.Quantity) bool {
-			return amount.Equal(p.node.Capacity[corev1.ResourceName(name)])
-		},
-		record: d.Owner.resources, recordEdits: &p.Status.Annotations,
-	}
-}
-
-func equalsIn(m packed.Map) func(key, value string) bool {
-	return func(key, value string) bool { return m.Get(key) == value }
-}
-
-// plan adds the edits that give the map the wanted keys, and updates the record. The owner may change only the keys that are ours:
-// those that it has recorded or adopted.
+// plan adds the edits that give the map the wanted keys, and updates the record. The owner may change only its own keys: those that its
+// record lists, and those that it takes over through [Desired.Adopted].
 func (s section[V]) plan(p *Plan, d *Desired) {
 	recorded := d.Owner.parseKeys(p.node.Annotations.Get(s.record))
 	ours := recorded
@@ -78,7 +43,7 @@ func (s section[V]) plan(p *Plan, d *Desired) {
 	}
 }
 
-// setWanted sets the wanted keys that are not somebody else's, and returns them.
+// setWanted sets each wanted key that does not belong to somebody else, and returns those keys.
 func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.Set[string] {
 	owned := make(sets.Set[string], len(s.wanted))
 	names := slices.AppendSeq(make([]string, 0, len(s.wanted)), maps.Keys(s.wanted))
@@ -97,7 +62,7 @@ func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.S
 	return owned
 }
 
-// removeUnwanted removes the owner's keys that nobody wants. It keeps the frozen keys, and returns them.
+// removeUnwanted removes the owner's keys that no owner so far wants. It keeps those that [Desired.Frozen] protects, and returns them.
 func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (frozen []string) {
 	for name := range ours {
 		key := Key{s.kind, name}
@@ -112,4 +77,40 @@ func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (
 		p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
 	}
 	return frozen
+}
+
+func (p *Plan) labels(d *Desired) section[string] {
+	return section[string]{
+		kind: Label, wanted: d.Labels, edits: &p.Metadata.Labels,
+		has: p.node.Labels.Has, equals: equalsIn(p.node.Labels),
+		record: d.Owner.labels, recordEdits: &p.Metadata.Annotations,
+	}
+}
+
+func (p *Plan) annotations(d *Desired) section[string] {
+	return section[string]{
+		kind: Annotation, wanted: d.Annotations, edits: &p.Metadata.Annotations,
+		has: p.node.Annotations.Has, equals: equalsIn(p.node.Annotations),
+		record: d.Owner.annotations, recordEdits: &p.Metadata.Annotations,
+	}
+}
+
+// resources returns a section that compares capacity only. The kubelet derives allocatable from capacity at each status update, less any
+// reservation, so it would undo every correction of allocatable.
+func (p *Plan) resources(d *Desired) section[resource.Quantity] {
+	return section[resource.Quantity]{
+		kind: Resource, wanted: d.Resources, edits: &p.Status.Resources,
+		has: func(name string) bool {
+			_, ok := p.node.Capacity[corev1.ResourceName(name)]
+			return ok
+		},
+		equals: func(name string, amount resource.Quantity) bool {
+			return amount.Equal(p.node.Capacity[corev1.ResourceName(name)])
+		},
+		record: d.Owner.resources, recordEdits: &p.Status.Annotations,
+	}
+}
+
+func equalsIn(m packed.Map) func(key, value string) bool {
+	return func(key, value string) bool { return m.Get(key) == value }
 }

@@ -25,10 +25,11 @@ type State struct {
 	ResourceVersion string
 
 	Labels packed.Map
-	// Annotations are truncated to one byte more than a rule may set, to save memory. Records are kept whole.
+	// Annotations have their long values truncated, to save memory. One byte more is kept than a rule may set, so a truncated value never
+	// equals a desired one. Records are kept whole.
 	Annotations packed.Map
 	Taints      []corev1.Taint
-	// Capacity and Allocatable have only the resources with a prefix. Nodes with the same amounts share them.
+	// Capacity and Allocatable have only the resources with a prefix, such as example.com/gpu. Nodes with the same amounts share them.
 	Capacity, Allocatable corev1.ResourceList
 	// Offline is true when the kubelet has stopped reporting.
 	Offline bool

@@ -11,33 +11,24 @@ import (
 // TaintEffects lists the effects that a taint can have.
 var TaintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 
-// TaintKey returns the Key that identifies a taint. Its value is no part of that.
+// TaintKey returns the Key that identifies a taint: its key and effect, without its value.
 func TaintKey(t corev1.Taint) Key { return Key{Taint, t.Key + ":" + string(t.Effect)} }
 
-// parseTaints reads a record of the form key=value:Effect,... and returns the values.
-func parseTaints(record string) map[Key]string {
-	values := map[Key]string{}
-	for _, entry := range splitRecord(record) {
-		pair, effect, _ := strings.Cut(entry, ":")
-		key, value, _ := strings.Cut(pair, "=")
-		values[Key{Taint, key + ":" + effect}] = value
-	}
-	return values
-}
-
+// planTaints adds the taints that an owner desires, and removes those that it set earlier and no longer desires. An annotation of the
+// Node, the owner's record, lists the taints that it has set. A patch replaces the whole list of taints, so all others are carried over.
 func (p *Plan) planTaints(d *Desired) {
 	recorded := parseTaints(p.node.Annotations.Get(d.Owner.taints))
-	before := p.Metadata.Taints // An earlier owner may have changed them.
+	before := p.Metadata.Taints // An earlier owner in this plan may have changed the taints already.
 	if before == nil {
 		before = p.node.Taints
 	}
-	taints, desired := p.addTaints(d, before, recorded)
-	taints, frozen := p.removeTaints(d, taints, recorded)
+	taints, desiredEntries := p.addTaints(d, before, recorded)
+	taints, frozenEntries := p.removeTaints(d, taints, recorded)
 
 	if !slices.Equal(taints, before) {
 		p.Metadata.Taints = taints
 	}
-	if record := strings.Join(slices.Concat(desired, frozen), ","); !maps.Equal(parseTaints(record), recorded) {
+	if record := strings.Join(slices.Concat(desiredEntries, frozenEntries), ","); !maps.Equal(parseTaints(record), recorded) {
 		setRecord(&p.Metadata.Annotations, d.Owner.taints, record)
 	}
 }
@@ -45,16 +36,16 @@ func (p *Plan) planTaints(d *Desired) {
 // addTaints returns a copy of a Node's taints with the desired taints added, and their entries for the owner's record.
 func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]string) (taints []corev1.Taint, entries []string) {
 	taints = slices.Clone(before)
-	places := map[Key]int{}
-	for i, t := range slices.Backward(taints) {
-		places[TaintKey(t)] = i
+	indexOf := map[Key]int{}
+	for i, t := range slices.Backward(taints) { // If a key occurs twice, the first one counts.
+		indexOf[TaintKey(t)] = i
 	}
 	for _, wanted := range d.Taints {
 		key := TaintKey(wanted)
-		i, present := places[key]
+		i, present := indexOf[key]
 		_, isRecorded := recorded[key]
 		if !p.assign(key, present, isRecorded) {
-			continue
+			continue // The taint is somebody else's.
 		}
 		if !present {
 			i = len(taints)
@@ -67,8 +58,8 @@ func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]str
 	return taints, entries
 }
 
-// removeTaints leaves out the owner's taints that nobody desires. It keeps the frozen taints, and returns their entries for the owner's
-// record.
+// removeTaints leaves out the owner's taints that no owner so far desires. It keeps those that [Desired.Frozen] protects, and returns
+// their entries for the owner's record.
 func (p *Plan) removeTaints(d *Desired, taints []corev1.Taint, recorded map[Key]string) (kept []corev1.Taint, entries []string) {
 	kept = []corev1.Taint{} // In a patch, nil means no change.
 	for _, t := range taints {
@@ -86,4 +77,15 @@ func (p *Plan) removeTaints(d *Desired, taints []corev1.Taint, recorded map[Key]
 		}
 	}
 	return kept, entries
+}
+
+// parseTaints reads a record of the form key=value:Effect,... and returns each taint's value.
+func parseTaints(record string) map[Key]string {
+	values := map[Key]string{}
+	for _, entry := range splitRecord(record) {
+		pair, effect, _ := strings.Cut(entry, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		values[Key{Taint, key + ":" + effect}] = value
+	}
+	return values
 }

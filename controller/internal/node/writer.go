@@ -28,8 +28,9 @@ type Writer struct {
 	writes *prometheus.CounterVec
 
 	mu sync.Mutex
-	// replaced lists, by node, the resourceVersions that the last plan's patches made obsolete. Each patch was conditional, so
-	// these are the only old versions that a lagging cache can show.
+	// replaced lists, by node, the resourceVersions that the last plan's patches made obsolete. A plan for such a version comes from a
+	// cache that lags, and is refused without a request. Each patch was conditional, so these are the only old versions that the cache can
+	// show.
 	replaced map[string][]string
 }
 

@@ -8,13 +8,17 @@ import (
 	"sync/atomic"
 )
 
+// Maps that differ between nodes, such as their labels or loaded modules, still draw on the same keys. So the process keeps one dictionary
+// that gives each key a two-byte number, its code, and a packed map stores the code in place of the key.
+
 // The dictionary never forgets a key, so it has limits. A key that does not fit is stored in full in each map that uses it.
 const (
 	maxDictionaryKeys = math.MaxUint16
 	maxDictionaryText = 1 << 20
 	// maxKeyLength is the length of the longest label name. It keeps one report from taking all the room with a few keys.
 	maxKeyLength = 317
-	// maxKeysToCode keeps a kernel's options out of the dictionary. They are thousands, and nodes share them as a whole.
+	// A map with more than maxKeysToCode keys gets no codes. That keeps a kernel's thousands of config options out of the dictionary.
+	// Nodes with the same kernel share that whole map anyway.
 	maxKeysToCode = 1000
 )
 
@@ -24,10 +28,7 @@ const (
 	noCode = 0
 )
 
-// dictionary numbers keys, from 1. Maps that differ between nodes, such as their labels or loaded modules, still draw on the
-// same keys, and a key's number, its code, takes two bytes.
-//
-// A key gets its code when it is first seen, or never. So equal maps are always encoded alike.
+// dictionary gives keys their codes, from 1. A key gets its code when it is first seen, or never, so equal maps are always encoded alike.
 type dictionary struct {
 	mu       sync.Mutex
 	codes    map[string]uint16
@@ -62,6 +63,7 @@ func (d *dictionary) encode(entries []entry) codes {
 	return codes(encoded)
 }
 
+// add returns a new code for key, or noCode if the key does not fit. The caller holds d.mu.
 func (d *dictionary) add(key string) uint16 {
 	if len(key) > maxKeyLength || len(d.codes) == maxDictionaryKeys || d.textSize+len(key) > maxDictionaryText {
 		return noCode
@@ -76,7 +78,7 @@ func (d *dictionary) add(key string) uint16 {
 
 func (d *dictionary) key(code uint16) string { return (*d.keys.Load())[code] }
 
-// codes is a list of codes in one string.
+// codes is a list of codes in one string, each as two little-endian bytes.
 type codes string
 
 func (c codes) len() int { return len(c) / codeSize }

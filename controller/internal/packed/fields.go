@@ -5,21 +5,26 @@ import (
 	"strings"
 )
 
-// fields is a list of strings in one string: a byte that gives the width of an offset,
-// a table of offsets, then the text. Field i lies between offsets i and i+1, so the
-// first offset is also where the table ends.
+// fields stores a list of strings in one string, which takes less memory than a []string, and can be compared and interned. It has a byte
+// that gives the width of an offset (2 or 4), a table of little-endian offsets, and then the text. For {"ab", "c"}:
+//
+//	width  offsets   text
+//	2      7, 9, 10  abc
+//
+// Field i lies between offsets i and i+1, so the first offset is also where the table ends.
 type fields string
 
+// join encodes a list of strings.
 func join(all []string) fields {
-	text := 0
+	textSize := 0
 	for _, field := range all {
-		text += len(field)
+		textSize += len(field)
 	}
 	width := 2
-	if 1+(len(all)+1)*width+text > math.MaxUint16 {
+	if 1+(len(all)+1)*width+textSize > math.MaxUint16 {
 		width = 4 // API objects are far below 4 GiB.
 	}
-	end := 1 + (len(all)+1)*width
+	end := 1 + (len(all)+1)*width // the end of the table, and then of each field in turn
 
 	table := append(make([]byte, 0, end), byte(width))
 	table = appendOffset(table, end, width)
@@ -48,6 +53,7 @@ func (f fields) len() int {
 	if f == "" {
 		return 0
 	}
+	// The table runs from byte 1 to the first offset, and has one more offset than there are fields.
 	return (f.offset(0)-1)/int(f[0]) - 1
 }
 

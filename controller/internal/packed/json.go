@@ -9,8 +9,10 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// longText is the size from which a JSON object is worth remembering. A kernel's options are most of a report, and most nodes
-// have the same.
+// This file decodes JSON objects straight into packed maps, in most cases without making a Go map first.
+
+// longText is the size from which the result of decoding a JSON object is cached. The kernel's config options make up most of a
+// NodeFeature, and most nodes have the same options.
 const longText = 8 << 10
 
 // recentMaps caches the Maps that were last decoded from long texts, by the hash of the text.
@@ -45,7 +47,7 @@ func (i *Item) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// Keys is a Map with empty values, which in JSON are empty objects.
+// Keys is a set of strings, stored as a Map with empty values. Its JSON has the form {"AVX":{},"SSE4":{}}.
 type Keys struct{ Map }
 
 // UnmarshalJSON packs the keys of an object of objects.
@@ -60,6 +62,7 @@ func (k *Keys) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// decodeStrings turns a JSON object of strings into the encoding of a map. It falls back on encoding/json if the fast path does not apply.
 func decodeStrings(data []byte) (fields, error) {
 	if entries, ok := splitPlain(data, cutString); ok {
 		return encodeEntries(entries), nil
@@ -69,15 +72,16 @@ func decodeStrings(data []byte) (fields, error) {
 	return encode(decoded, itself), err
 }
 
-// splitPlain returns the entries of a valid JSON object, if it is as an API server nearly always writes it: with sorted keys,
-// and without spaces or escapes. That takes a tenth of the time of making a map and sorting it.
+// splitPlain is the fast path. It returns the entries of a valid JSON object that is written as an API server nearly always writes it:
+// with sorted keys, and without spaces or escapes. For any other text it returns false. This takes a tenth of the time of making a map and
+// sorting it. cutValue cuts one value off the start of a text.
 func splitPlain(data []byte, cutValue func(string) (value, rest string, ok bool)) (entries []entry, ok bool) {
 	rest := string(data)
 	if strings.Contains(rest, `\`) || !utf8.ValidString(rest) {
 		return nil, false
 	}
 	entries = make([]entry, 0, strings.Count(rest, ",")+1)
-	separator := byte('{')
+	separator := byte('{') // the byte that must come before the next key
 	for rest != "}" {
 		if rest == "" || rest[0] != separator {
 			return nil, false
@@ -99,6 +103,7 @@ func splitPlain(data []byte, cutValue func(string) (value, rest string, ok bool)
 	return entries, true
 }
 
+// cutString cuts a quoted string without escapes off the start of text.
 func cutString(text string) (value, rest string, ok bool) {
 	if !strings.HasPrefix(text, `"`) {
 		return "", "", false

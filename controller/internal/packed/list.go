@@ -6,12 +6,12 @@ import (
 	"unique"
 )
 
-// List is an immutable list of maps. It is shared as a whole, since sharing a small
-// map takes more memory than the map. Lists with the same content are ==, and the
-// zero List is empty.
+// List is an immutable list of string maps, such as the attributes of each of a node's PCI devices. Lists with the same content share one
+// copy in memory and are ==. Only the whole list is interned, since interning a small map takes more memory than the map. The zero List is
+// empty.
 type List struct{ shared unique.Handle[fields] }
 
-// Item is a map that is to be put in a List.
+// Item is an encoded map that is to be put in a List. Unlike a Map, it is never interned on its own.
 type Item struct{ data fields }
 
 // PackItem returns m as an Item.
@@ -26,6 +26,7 @@ func PackList[T any](elements []T, itemOf func(T) Item) List {
 	return listOf(all)
 }
 
+// listOf joins encoded maps into one string, and interns that string.
 func listOf(encoded []string) List {
 	if len(encoded) == 0 {
 		return List{}
@@ -50,7 +51,7 @@ func (l List) All() iter.Seq[Map] {
 	}
 }
 
-// Concat returns the maps of each list in turn.
+// Concat returns a List with the maps of all the lists, in order.
 func Concat(lists ...List) List {
 	lists = slices.DeleteFunc(slices.Clone(lists), List.isEmpty)
 	if len(lists) == 1 {

@@ -13,7 +13,7 @@ import (
 // Map is an immutable map of strings, ordered by key. Maps that were packed from the
 // same content are ==. The zero Map stands for a nil map, and differs from an empty one.
 type Map struct {
-	data fields // See [table].
+	data fields // The keys and values, encoded in one string. A [table] reads them.
 	// shared keeps data interned, so that equal maps can reuse it.
 	shared unique.Handle[fields]
 }
@@ -29,6 +29,7 @@ func PackKeys[V any](m map[string]V) Map { return share(encode(m, func(V) string
 
 func itself(value string) string { return value }
 
+// encode returns the encoding of m, which is empty only for a nil map. text turns a value into the string to store.
 func encode[V any](m map[string]V, text func(V) string) fields {
 	if m == nil {
 		return ""
@@ -42,6 +43,7 @@ func encode[V any](m map[string]V, text func(V) string) fields {
 	return encodeEntries(entries)
 }
 
+// share returns the Map of an encoding, and interns the encoding if it is large enough.
 func share(data fields) Map {
 	if len(data) < worthSharing {
 		return Map{data: data}

@@ -5,13 +5,14 @@ import "sort"
 // entry is one key of a map, with its value.
 type entry struct{ key, value string }
 
-// table reads the encoding of a map, which has these fields:
+// table reads an encoded map. The encoding is a list of strings, called [fields]. Most keys are stored as a two-byte code, which is the
+// key's number in the process-wide dictionary knownKeys. A map with n entries, sorted by key, has these fields:
 //
-//   - the codes of all keys, in the order of the keys;
-//   - each value;
-//   - each key that has no code, and an empty field for each that has one.
+//   - field 0: the n codes, with noCode for a key that is not in the dictionary;
+//   - fields 1 to n: the values;
+//   - fields n+1 to 2n: the text of each key that has no code, and an empty string for each that has one.
 //
-// Empty fields at the end are left out. So a set of keys that all have codes is a single field.
+// Empty fields at the end are left out. So a map with only empty values, whose keys all have codes, is a single field.
 type table struct {
 	data  fields
 	codes codes

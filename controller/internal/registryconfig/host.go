@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// Canonical gives the spellings of one registry a single form.
+// Canonical gives the spellings of one image registry a single form: lower case, without the port 443, and with docker.io for the other
+// names of Docker Hub.
 func Canonical(host string) string {
 	host = strings.TrimSuffix(strings.ToLower(host), ":443")
 	if host == "index.docker.io" || host == "registry-1.docker.io" {
@@ -15,7 +16,7 @@ func Canonical(host string) string {
 	return host
 }
 
-// splitPort leaves the brackets on an IPv6 address.
+// splitPort splits off the port, if there is one. It leaves the brackets on an IPv6 address: "[::1]:5000" gives "[::1]" and "5000".
 func splitPort(hostPort string) (host, port string) {
 	if i := strings.LastIndexByte(hostPort, ':'); i > strings.LastIndexByte(hostPort, ']') {
 		return hostPort[:i], hostPort[i+1:]
@@ -23,7 +24,8 @@ func splitPort(hostPort string) (host, port string) {
 	return hostPort, ""
 }
 
-// sameHost returns a test for entries, with or without a path, that name host.
+// sameHost returns a function that reports whether an entry of the settings, such as mirror.example.com/cache, names host. It ignores the
+// entry's path.
 func sameHost(host string) func(entry string) bool {
 	return func(entry string) bool {
 		entry, _, _ = strings.Cut(entry, "/")
@@ -31,7 +33,8 @@ func sameHost(host string) func(entry string) bool {
 	}
 }
 
-// MatchHost matches as the kubelet matches the keys of a pull secret: label by label, and with equal ports.
+// MatchHost reports whether a host matches a pattern such as *.example.com:5000, in the way that the kubelet matches the keys of a pull
+// secret. The ports must be equal, and each DNS label is matched on its own, so * never spans a dot.
 func MatchHost(pattern, host string) bool {
 	pattern, wantPort := splitPort(Canonical(pattern))
 	host, port := splitPort(Canonical(host))

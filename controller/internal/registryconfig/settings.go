@@ -54,7 +54,7 @@ func (s *Settings) Validate() []policy.FieldError {
 	for i, host := range s.InsecureRegistries {
 		check(fmt.Sprintf("insecureRegistries[%d]", i), host, ValidHost(host), aHost)
 	}
-	seen := map[string]string{}
+	seen := map[string]string{} // maps the canonical form of each registry to its spelling in Mirrors
 	for _, host := range slices.Sorted(maps.Keys(s.Mirrors)) {
 		field := fmt.Sprintf("mirrors[%q]", host)
 		check(field, host, ValidHost(host), aHost)
@@ -78,7 +78,7 @@ func (s *Settings) Validate() []policy.FieldError {
 // ValidHost reports whether hostPort is a host name or address with an optional port.
 func ValidHost(hostPort string) bool {
 	host, port := splitPort(strings.ToLower(hostPort))
-	if host != strings.ToLower(hostPort) {
+	if host != strings.ToLower(hostPort) { // There is a colon, so a valid port must follow.
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 			return false
 		}
@@ -101,6 +101,7 @@ func checkBundle(bundle string) error {
 			return fmt.Errorf("PEM block %d is not a certificate", count)
 		}
 	}
+	// pem.Decode silently skips a damaged block, so compare the count with the number of blocks that begin.
 	if count == 0 || count != strings.Count(bundle, "-----BEGIN") {
 		return errors.New("must be whole certificates as PEM text, not a path or base64")
 	}
@@ -118,8 +119,8 @@ func (s *Settings) Insecure(host string) bool {
 	return slices.ContainsFunc(s.InsecureRegistries, sameHost(host))
 }
 
-// Listed reports whether the administrator named exactly this host and port. A wildcard does not count: whoever can
-// add a DNS name under it could point that name at loopback.
+// Listed reports whether the administrator named exactly this host and port in the settings, and so trusts it. A wildcard does not count:
+// whoever can add a DNS name under the wildcard could point that name at loopback.
 func (s *Settings) Listed(host string) bool {
 	same := sameHost(host)
 	for origin, mirrors := range s.Mirrors {

@@ -34,27 +34,30 @@ func Backoff() *wait.Backoff {
 	return &wait.Backoff{Duration: 250 * time.Millisecond, Cap: 8 * time.Second, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
 }
 
-// AfterRestore wraps the source of one reflector. A restore needs a restart of the API servers, which interrupts every
-// watch. So an interrupted watch is resumed only if an API server answers at once, and has reached the watch's version. After
-// an outage, versions prove nothing, since they may have gone back and caught up again.
+// AfterRestore wraps the source of one reflector, so that the reflector lists again whenever resuming its watch might miss changes.
 //
-// probe asks for the current version with a list of at most one object. A watch that ends by its own timeout costs no request.
+// A restore needs a restart of the API servers, which interrupts every watch. So an interrupted watch is resumed only if an API server
+// answers at once, and has reached the watch's version. After an outage the reflector always lists again, since versions may have gone
+// back and caught up in the meantime.
+//
+// probe asks for the current version with a list of at most one object. It is not called after a watch that ended by its own timeout.
 func AfterRestore(source *cache.ListWatch, probe cache.ListWithContextFunc) *cache.ListWatch {
 	g := &guard{source: source, probe: probe}
 	return &cache.ListWatch{ListWithContextFunc: g.list, WatchFuncWithContext: g.watch}
 }
 
-// guard needs no lock, because a reflector makes one call at a time.
+// guard sits between a reflector and its source. It makes the reflector list again by failing a watch with a ResourceExpired error. It
+// needs no lock, because a reflector makes one call at a time.
 type guard struct {
 	source *cache.ListWatch
 	probe  cache.ListWithContextFunc
-	// due is when the last watch was to time out. It is zero if there has been a list since.
-	due time.Time
+	// watchTimesOutAt is when the last watch was to time out. It is zero if there has been a list since.
+	watchTimesOutAt time.Time
 }
 
 func (g *guard) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	g.due = time.Time{}
-	if options.ResourceVersion != "0" {
+	g.watchTimesOutAt = time.Time{}
+	if options.ResourceVersion != "0" { // "0" accepts any version.
 		options.ResourceVersion = "" // Ask for the latest: the API server would wait for a version that a restore has lost.
 	}
 	return g.source.ListWithContext(ctx, options)
@@ -64,14 +67,14 @@ func (g *guard) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 	// A watch either resumes from a version, or begins by sending every object, in place of a list.
 	resumes := options.SendInitialEvents == nil
 	if !resumes {
-		options.ResourceVersion = "" // As in a list.
+		options.ResourceVersion = "" // Ask for the latest version, for the same reason as in list.
 	} else if g.interrupted() {
 		if err := g.checkVersion(ctx, options.ResourceVersion); err != nil {
 			return nil, err
 		}
 	}
 	if options.TimeoutSeconds != nil {
-		g.due = time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
+		g.watchTimesOutAt = time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
 	}
 	w, err := g.source.WatchWithContext(ctx, options)
 	if resumes && unreachable(err) {
@@ -80,10 +83,10 @@ func (g *guard) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 	return w, err
 }
 
-// interrupted reports whether the last watch ended at another time than its timeout.
+// interrupted reports whether the last watch ended before its timeout, or too long after it.
 func (g *guard) interrupted() bool {
-	late := time.Since(g.due)
-	return !g.due.IsZero() && (late < 0 || late > timeoutSlack)
+	late := time.Since(g.watchTimesOutAt)
+	return !g.watchTimesOutAt.IsZero() && (late < 0 || late > timeoutSlack)
 }
 
 // checkVersion returns an error unless a watch can be resumed from a version.
@@ -116,14 +119,17 @@ func (g *guard) awaitServer(ctx context.Context, cause error) error {
 	if ctx.Err() == nil {
 		klog.FromContext(ctx).Info("Cannot reach the API server; will list again when it is back", "error", cause)
 	}
-	const immediate, sliding = false, true                                                             // Pause before the first probe, and count each pause from the end of a probe.
-	_ = Backoff().DelayFunc().Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) { // It fails only when ctx ends.
+	// Pause before the first probe, and count each pause from the end of a probe.
+	const immediate, sliding = false, true
+	// Until fails only when ctx ends.
+	_ = Backoff().DelayFunc().Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) {
 		_, err := g.currentVersion(ctx)
 		return !unreachable(err), nil
 	})
 	return apierrors.NewResourceExpired("the API server was unreachable")
 }
 
+// unreachable reports whether a request failed without an answer from the API server.
 func unreachable(err error) bool {
 	_, is := errors.AsType[*url.Error](err)
 	return is

@@ -24,7 +24,7 @@ type Object struct {
 	rules []*rule
 }
 
-// rule is one entry of an object's spec.rules.
+// rule is one entry of a NodeFeatureRule's spec.rules, compiled.
 type rule struct {
 	source Source
 
@@ -39,8 +39,9 @@ type rule struct {
 	defects []Refusal
 }
 
-// Compile compiles object, which must not be changed afterwards. A rule that does not compile is frozen: it is not evaluated, and the
-// keys that it names are neither added nor removed. Only the rules that read its output are frozen with it: see [Set.Defects].
+// Compile compiles object, which must not be changed afterwards. A rule that does not compile is frozen: it is not evaluated, and the keys
+// that it names are neither added to Nodes nor removed. The other rules still run, unless they read the output of a frozen rule: see
+// [Set.Defects].
 func Compile(object *nfd.NodeFeatureRule) *Object {
 	o := &Object{Name: object.Name, UID: object.UID, Generation: object.Generation}
 	var patterns patternBudget
@@ -72,6 +73,7 @@ func (r *rule) noteDefect(field string, err error) {
 	}
 }
 
+// compileMatcher compiles one matchFeatures list. field is the path of the list within the rule, for error messages.
 func (r *rule) compileMatcher(field string, terms nfd.FeatureMatcher, patterns *patternBudget) matcher {
 	m := matcher{field: field}
 	for i, spec := range terms {
@@ -111,15 +113,15 @@ func (r *rule) compileTemplate(field, text string) *lineTemplate {
 // Set is a cluster's rules in the order of evaluation. The zero Set has none.
 type Set struct {
 	rules []*rule
-	// frozen is indexed like rules, and is nil for those that can be evaluated.
+	// frozen has one entry for each entry of rules. The entry is nil if that rule can be evaluated.
 	frozen  []*frozenRule
 	defects []Refusal
-	// possibleKeys returns every rule as a frozenRule, which knows the keys that the rule could set. It is needed only if a node lacks
-	// its report.
+	// possibleKeys wraps every rule, frozen or not, in a frozenRule, because that type can tell which keys a rule could set. The list is
+	// made on first use, since it is needed only if a node lacks its report.
 	possibleKeys func() []*frozenRule
 }
 
-// NewSet orders objects by name.
+// NewSet returns the rules of all the objects, in the order of the objects' names.
 func NewSet(objects ...*Object) *Set {
 	s := new(Set)
 	byName := func(a, b *Object) int { return cmp.Compare(a.Name, b.Name) }

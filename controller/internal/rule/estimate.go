@@ -8,58 +8,37 @@ import (
 	"strings"
 )
 
-// An estimate bounds the work of a call of a template function, before the call is made. The variadic arguments
-// are one slice. An estimate does no more work itself than it returns, and never much more than maxWork.
+// Some template functions can do far more work than the size of their arguments suggests: {{repeat 1000000000 "x"}} would allocate a
+// gigabyte. This file estimates the work of such calls, so that a template can be stopped before it makes one. The table [classes] says
+// which function gets which estimate.
+//
+// One unit of work is about one byte handled, and a rule may do maxWork units on a node. Each step costs stepWork, and each value costs
+// valueWork on top of its bytes. [weigh] returns the size of values in these units.
+
+// An estimate returns an upper bound on the work of one call of a template function. The call's variadic arguments arrive as one slice.
+// Estimating must be cheap too: an estimate does no more work than it returns, and never much more than maxWork.
 type estimate func(args []reflect.Value) float64
 
 // floatTextWork is the most that it takes to convert between a float64 and decimal text.
 const floatTextWork = 1 << 10
 
-// times charges a multiple of the arguments' size.
+// times returns an estimate that is a multiple of the arguments' size.
 func times(factor float64) estimate {
 	return func(args []reflect.Value) float64 { return factor * weigh(args...) }
 }
 
-// length is a number's magnitude, or the length of a string or list.
-func length(v reflect.Value) float64 {
-	switch v.Kind() {
-	case reflect.Int:
-		return math.Abs(float64(v.Int()))
-	case reflect.String, reflect.Slice:
-		return float64(v.Len())
-	case reflect.Interface:
-		return length(v.Elem())
-	default:
-		return 0
-	}
-}
-
-// operands returns the arguments of a function of numbers, with the variadic ones spread out.
-func operands(args []reflect.Value) (all []reflect.Value) {
-	for _, arg := range args {
-		if arg.Kind() != reflect.Slice {
-			all = append(all, arg)
-			continue
-		}
-		for _, operand := range arg.Seq2() {
-			all = append(all, operand)
-		}
-	}
-	return all
-}
-
-// productWork multiplies the lengths of the two longest arguments.
+// productWork is the product of the lengths of the two longest arguments. For repeat 1000 "abc", that is 3000.
 func productWork(args []reflect.Value) float64 {
-	first, second := 1.0, 1.0
+	longest, secondLongest := 1.0, 1.0
 	for _, arg := range args {
 		n := length(arg)
-		if n > first {
-			first, second = n, first
-		} else if n > second {
-			second = n
+		if n > longest {
+			longest, secondLongest = n, longest
+		} else if n > secondLongest {
+			secondLongest = n
 		}
 	}
-	return first * second
+	return longest * secondLongest
 }
 
 // pairWork estimates the work of comparing each part of the first argument with each part of the second.
@@ -72,7 +51,7 @@ func uniqWork(args []reflect.Value) float64 { return weigh(args[0]) * length(arg
 func splitWork(args []reflect.Value) float64 {
 	separator, text := args[0], args[len(args)-1]
 	search := length(separator) * length(text) / valueWork
-	if search > maxWork {
+	if search > maxWork { // Counting the pieces would itself be too much work.
 		return search
 	}
 	return search + stepWork*float64(strings.Count(text.String(), separator.String()))
@@ -97,7 +76,8 @@ func floatWork(args []reflect.Value) (work float64) {
 	return work
 }
 
-// decimalWork estimates the work of exact arithmetic, whose result can have as many bits as all the operands together.
+// decimalWork estimates the work of functions such as mulf, which compute with exact decimals. The result can have as many bits as all the
+// operands together, and multiplication takes time that is quadratic in the bits.
 func decimalWork(args []reflect.Value) float64 {
 	const mantissa = 64
 	bits := 0.0
@@ -114,7 +94,8 @@ func decimalWork(args []reflect.Value) float64 {
 	return floatWork(args) + 4*bits + bits*bits/1024
 }
 
-// jsonWork estimates the work of decoding JSON, in which every other byte can start a value, and any number can be slow to parse.
+// jsonWork estimates the work of decoding JSON. Every other byte can start a value, and a number with an exponent, such as 1e300, can be
+// slow to parse.
 func jsonWork(args []reflect.Value) float64 {
 	text := args[0].String()
 	work := float64(len(text)) * valueWork
@@ -146,16 +127,17 @@ func allMatchesWork(args []reflect.Value) float64 {
 	if err != nil {
 		return work // The call reports the error.
 	}
-	affordable := int(maxWork/search) + 1
-	matches := pattern.FindAllStringIndex(text, affordable)
-	if len(matches) == affordable {
+	// Count the matches, but stop at the first one that could take the searches past maxWork.
+	tooMany := int(maxWork/search) + 1
+	matches := pattern.FindAllStringIndex(text, tooMany)
+	if len(matches) == tooMany {
 		return math.Inf(1)
 	}
 	for _, match := range matches {
 		work += stepWork + perByte*float64(len(text)-match[1])
 	}
 	if replacement := args[2]; replacement.Kind() == reflect.String {
-		work += length(replacement) * float64(len(text)+1) // It can repeat each match many times.
+		work += length(replacement) * float64(len(text)+1) // A replacement such as $0$0$0 repeats each match many times.
 	}
 	return work
 }
@@ -168,31 +150,60 @@ func patternCosts(source string) (compile, perByte float64) {
 	}
 	size := float64(patternSize(source))
 	groups := float64(strings.Count(source, "(")) // Each step of a search can copy the positions of all groups.
+	// A search may run every instruction of the pattern for each byte of the text.
 	return compile + size*valueWork, max(1, size-patternOverhead) * (1 + groups/valueWork)
 }
 
 var (
-	formatVerb  = regexp.MustCompile(`%[^a-zA-Z%]*[a-zA-Z%]?`)
-	formatWidth = regexp.MustCompile(`\d+|\*`)
+	formatVerb  = regexp.MustCompile(`%[^a-zA-Z%]*[a-zA-Z%]?`) // such as %-8.3f
+	formatWidth = regexp.MustCompile(`\d+|\*`)                 // a width or precision within a verb
 )
 
 // formatWork estimates the work of printf in the worst case, where each verb prints and pads every argument.
 func formatWork(args []reflect.Value) float64 {
-	const maxWidth = 1e6 // of package fmt
-	format, values := args[0].String(), weigh(args[1])
+	const maxWidth = 1e6 // the greatest width that package fmt accepts
+	format, valuesSize := args[0].String(), weigh(args[1])
 	work := float64(len(format))*4 + float64(strings.Count(format, "%"))*stepWork
 	if work > maxWork {
 		return work
 	}
 	for _, verb := range formatVerb.FindAllString(format, -1) {
-		work += values
+		work += valuesSize
 		for _, digits := range formatWidth.FindAllString(verb, -1) {
 			width, err := strconv.ParseFloat(digits, 64)
-			if err != nil {
+			if err != nil { // For example, the width is *, and so comes from an argument.
 				width = maxWidth
 			}
-			work += width * values / valueWork
+			work += width * valuesSize / valueWork
 		}
 	}
 	return work
+}
+
+// length is a number's magnitude, or the length of a string or list.
+func length(v reflect.Value) float64 {
+	switch v.Kind() {
+	case reflect.Int:
+		return math.Abs(float64(v.Int()))
+	case reflect.String, reflect.Slice:
+		return float64(v.Len())
+	case reflect.Interface:
+		return length(v.Elem())
+	default:
+		return 0
+	}
+}
+
+// operands returns the arguments of a function of numbers, with the variadic ones spread out.
+func operands(args []reflect.Value) (all []reflect.Value) {
+	for _, arg := range args {
+		if arg.Kind() != reflect.Slice {
+			all = append(all, arg)
+			continue
+		}
+		for _, operand := range arg.Seq2() {
+			all = append(all, operand)
+		}
+	}
+	return all
 }

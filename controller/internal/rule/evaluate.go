@@ -5,24 +5,28 @@ import (
 	"slices"
 )
 
-// Evaluate runs the rules once, in order, on one node's reports.
+// Evaluate runs the rules once, in order, on one node's reports. It collects the labels, annotations, resources and taints that the
+// reports and the matching rules ask for, and then checks each against the limits.
 func (s *Set) Evaluate(in Input, limits Limits) *Result {
 	return s.evaluate(in, limits, func(*rule, *scope, Outcome) {})
 }
 
-// evaluate is Evaluate, and also calls observe for each rule that is not frozen, with the features that the rule saw.
+// evaluate is Evaluate with a callback. It calls observe for each rule that it runs, with the scope: the features that the rule saw.
 func (s *Set) evaluate(in Input, limits Limits, observe func(*rule, *scope, Outcome)) *Result {
 	result := &Result{Outcomes: make([]Outcome, len(s.rules))}
 	scope := &scope{reported: in.features}
 	wanted := newRequests(in.reports)
 	for _, report := range in.reports {
+		// A NodeFeature can ask for labels directly. DenyNodeFeatureLabels forbids that to all but the node's own.
 		wanted.addReport(report, report != in.own && limits.DenyNodeFeatureLabels)
 	}
 	for i, r := range s.rules {
+		// A frozen rule is one that cannot be evaluated, for example because it does not compile.
 		if f := s.frozen[i]; f != nil {
 			result.Outcomes[i] = Outcome{Source: r.source, Verdict: Frozen}
 			result.frozen = append(result.frozen, f)
-			// A frozen rule adds no output, but makes the feature rule.matched exist.
+			// Later rules see earlier rules' output as the feature rule.matched. A frozen rule adds no output, but makes that feature
+			// exist.
 			scope.remember(output{})
 			continue
 		}
@@ -74,7 +78,7 @@ type evaluation struct {
 	scope     *scope
 	templated bool   // The rule has a labelsTemplate or a varsTemplate.
 	out       output // what its templates have yielded so far
-	spent     spent  // how much of their limits they have used
+	spent     spent  // how much work and output its templates have used up
 
 	// field and feature name the last term or template that did not match, or that failed with err.
 	field, feature string
@@ -113,14 +117,14 @@ func (e *evaluation) matchAny() (first string, ok bool) {
 			first, ok = entry.field, true
 		}
 		if ok && !e.templated {
-			break // Only templates need the later entries. Here those are not evaluated, so they cannot fail.
+			break // Only templates need the later entries. Without templates, an error in a later entry goes unnoticed.
 		}
 	}
 	return first, ok
 }
 
-// match evaluates m and, if it matches, runs the templates on the matched elements. If it returns false, it has set
-// e.field, e.feature and e.err to say why.
+// match evaluates one matchFeatures list and, if it matches, runs the rule's templates on the matched elements. If match returns false, it
+// has set e.field, e.feature and e.err to say why.
 func (e *evaluation) match(m *matcher) bool {
 	var found matches
 	if e.templated {

@@ -10,16 +10,19 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
+// This file tells a user why a rule did or did not set a key on a node, as in "cpu.cpuid has no AVX".
+
 // Step is the outcome of one rule, with an explanation for the user.
 type Step struct {
 	Outcome
 	Detail string
 }
 
-// Trace returns, in order, the rules that could set a key on a node.
+// Trace evaluates the rules on a node, and returns a Step for each rule that could set the key, in the order of evaluation.
 func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
-	var setters []int
+	var setters []int // indexes into s.rules
 	for i, r := range s.rules {
+		// The frozenRule wrapper can tell from a rule's text alone which keys the rule could set.
 		if newFrozenRule(r).sets(key.Kind, key.Name) {
 			setters = append(setters, i)
 		}
@@ -34,7 +37,7 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 		}
 	})
 	for _, refusal := range slices.Backward(slices.Concat(s.defects, result.Refusals)) {
-		// A refusal with no kind is about a whole rule. The loop runs backward, so that each rule's first one wins.
+		// A refusal with no kind says why a whole rule failed. The loop runs backward, so that each rule keeps its first such refusal.
 		if refusal.Kind == "" {
 			details[refusal.Source] = refusal.Item + ": " + refusal.Reason
 		}
@@ -45,14 +48,8 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 	return steps
 }
 
-func (r *rule) terms() (all []term) {
-	for _, m := range r.any {
-		all = append(all, m.terms...)
-	}
-	return append(all, r.all.terms...)
-}
-
-// whyNot explains why the term at field did not match or, within matchAny, why each entry did not.
+// whyNot explains why a rule did not match. field is the path of the term that failed. If that term is within matchAny, every entry of
+// matchAny has failed, so each is explained.
 func (r *rule) whyNot(s *scope, field string) string {
 	matchers := []matcher{r.all}
 	if strings.HasPrefix(field, "matchAny") {
@@ -130,4 +127,12 @@ func (s *Set) Unreported(reported []string) (all []Refusal) {
 		}
 	}
 	return all
+}
+
+// terms returns every term of the rule's matchAny and matchFeatures. A term is a condition on one feature.
+func (r *rule) terms() (all []term) {
+	for _, m := range r.any {
+		all = append(all, m.terms...)
+	}
+	return append(all, r.all.terms...)
 }

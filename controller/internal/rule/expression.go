@@ -15,7 +15,8 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
-// expression is a compiled MatchExpression.
+// expression is a compiled MatchExpression, such as {op: Gt, value: ["5"]}. It tests one element of a feature: either a flag, which is
+// only a name, or an attribute, which also has a value.
 type expression struct {
 	op     nfd.MatchOp
 	values []string
@@ -23,6 +24,7 @@ type expression struct {
 	test valueTest
 }
 
+// A valueTest reports whether an element's value passes. It returns an error if the value is not the integer or version that it needs.
 type valueTest func(value string) (bool, error)
 
 // onFlag evaluates e for an element that has no value.
@@ -39,8 +41,7 @@ func (e expression) onFlag(exists bool) bool {
 	}
 }
 
-// onValue evaluates e for an element with a value. Unlike in a label selector,
-// NotIn is false for a missing one.
+// onValue evaluates e for an element with a value. Unlike in a label selector, NotIn is false for a missing element.
 func (e expression) onValue(value string, exists bool) (bool, error) {
 	if e.test == nil || !exists {
 		return e.onFlag(exists), nil
@@ -102,6 +103,7 @@ func compileTest(m *nfd.MatchExpression) (valueTest, error) {
 	}
 }
 
+// among returns a test that a value is one of values or, if want is false, that it is none of them.
 func among(values []string, want bool) valueTest {
 	return func(value string) (bool, error) { return slices.Contains(values, value) == want, nil }
 }
@@ -153,20 +155,21 @@ func ordering[T any](m *nfd.MatchExpression, parse func(string) (T, error), comp
 		if err != nil {
 			return false, err
 		}
-		first, last := compare(value, bounds[0]), compare(value, bounds[len(bounds)-1])
+		// An operator with one value has the same lower and upper bound.
+		toLower, toUpper := compare(value, bounds[0]), compare(value, bounds[len(bounds)-1])
 		switch op {
 		case nfd.MatchGt:
-			return first > 0, nil
+			return toLower > 0, nil
 		case nfd.MatchGe:
-			return first >= 0, nil
+			return toLower >= 0, nil
 		case nfd.MatchLt:
-			return first < 0, nil
+			return toLower < 0, nil
 		case nfd.MatchLe:
-			return first <= 0, nil
+			return toLower <= 0, nil
 		case nfd.MatchGtLt:
-			return first > 0 && last < 0, nil
-		default:
-			return first >= 0 && last <= 0, nil
+			return toLower > 0 && toUpper < 0, nil
+		default: // GeLe
+			return toLower >= 0 && toUpper <= 0, nil
 		}
 	}, bounds, nil
 }
@@ -179,7 +182,7 @@ func parseInteger(text string) (int64, error) {
 	return n, nil
 }
 
-// parseVersion drops the pre-release part, where kernels carry their flavour.
+// parseVersion drops the pre-release part, where kernels carry their flavour: 6.8.0-45-generic is read as 6.8.0.
 func parseVersion(text string) (*semver.Version, error) {
 	v, err := semver.NewVersion(text)
 	if err != nil {

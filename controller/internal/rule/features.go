@@ -7,13 +7,14 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// feature may have elements of all three types at once.
+// feature is what a node reports under one name. Its elements are flags (names, as in cpu.cpuid), attributes (names with values, as in
+// kernel.version) or instances (a map of attributes for each, as in pci.device). One feature may have all three types at once.
 type feature struct {
 	flags, attributes packed.Map
 	instances         packed.List
 }
 
-// features are sorted by name. Every node has such a list, and a map would take twice the memory.
+// features are a node's features, sorted by name. Every node has such a list, and a map would take twice the memory.
 type features []namedFeature
 
 type namedFeature struct {
@@ -37,7 +38,8 @@ func (all features) lookup(name string) (feature, bool) {
 	return all[i].feature, true
 }
 
-// mergeFeatures combines the features of reports. The instances of all are kept, and otherwise later reports win.
+// mergeFeatures combines the features of several reports. It keeps the flags and instances of every report. If several reports have the
+// same attribute, the last report wins.
 func mergeFeatures(reports []*Report) features {
 	type layers struct {
 		flags, attributes []packed.Map

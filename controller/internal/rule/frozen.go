@@ -11,13 +11,16 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
+// A rule that cannot be evaluated, for example because of a typo, is frozen: the keys that it could set stay on every Node as they are.
+// This file finds the frozen rules, and works out from their text which keys those are.
+
 // maxRules bounds the rules that are evaluated, over all objects.
 const maxRules = 5000
 
 // frozenRule is a rule that cannot be evaluated, with the keys that it could set.
 type frozenRule struct {
 	*rule
-	// labelKeys and varKeys match the keys that its templates could yield. They may be nil.
+	// labelKeys and varKeys match the keys that the rule's labelsTemplate and varsTemplate could yield. Each is nil without that template.
 	labelKeys, varKeys *regexp.Regexp
 }
 
@@ -34,7 +37,7 @@ func (s *Set) freeze() {
 	for i, r := range s.rules {
 		if i >= maxRules {
 			s.frozen[i] = newFrozenRule(r)
-			if i == maxRules || r.source.Index == 0 { // once for each object
+			if i == maxRules || r.source.Index == 0 { // Report the limit once for each NodeFeatureRule.
 				reason := fmt.Sprintf("only the cluster's first %d rules are evaluated", maxRules)
 				s.defects = append(s.defects, Refusal{Source: r.source, Item: "spec.rules", Reason: reason})
 			}
@@ -52,7 +55,8 @@ func (s *Set) freeze() {
 	}
 }
 
-// dependsOn returns a defect if r matches on something that a frozen rule could set.
+// dependsOn returns a defect if r matches on something that a frozen rule could set. A rule reads the labels and vars of earlier rules,
+// its backreferences, through the feature rule.matched.
 func (r *rule) dependsOn(frozen []*frozenRule) []Refusal {
 	for _, t := range r.terms() {
 		if t.feature != backreferences {
@@ -78,6 +82,7 @@ func (f *frozenRule) couldAffect(t *term) bool {
 	}
 	for _, keys := range []map[string]string{f.labels, f.vars} {
 		for key := range keys {
+			// A key that makes matchName fail with an error changes the result too.
 			if ok, err := t.matchName.onValue(key, true); ok || err != nil {
 				return true
 			}
@@ -91,23 +96,25 @@ func (f *frozenRule) setsBackreference(key string) bool {
 	return hasKey(f.labels, f.labelKeys, key) || hasKey(f.vars, f.varKeys, key)
 }
 
-// sets reports whether f could set the output with the given full key. A rule may write that key with or without the default prefix.
+// sets reports whether f could set a key on a Node. The key is given in full, but a rule may write it without the default prefix,
+// feature.node.kubernetes.io/.
 func (f *frozenRule) sets(kind node.Kind, key string) bool {
-	either := func(static map[string]string, pattern *regexp.Regexp) bool {
+	hasEitherSpelling := func(static map[string]string, pattern *regexp.Regexp) bool {
 		return hasKey(static, pattern, key) || hasKey(static, pattern, strings.TrimPrefix(key, defaultPrefix))
 	}
 	switch kind {
 	case node.Label:
-		return either(f.labels, f.labelKeys)
+		return hasEitherSpelling(f.labels, f.labelKeys)
 	case node.Annotation:
-		return either(f.annotations, nil)
+		return hasEitherSpelling(f.annotations, nil)
 	case node.Resource:
-		return either(f.resources, nil)
-	default:
+		return hasEitherSpelling(f.resources, nil)
+	default: // node.Taint
 		return slices.ContainsFunc(f.taints, func(t corev1.Taint) bool { return node.TaintKey(t).Name == key })
 	}
 }
 
+// hasKey reports whether key is among a rule's literal keys, or matches the pattern of its template's keys. pattern may be nil.
 func hasKey(static map[string]string, pattern *regexp.Regexp, key string) bool {
 	_, ok := static[key]
 	return ok || (pattern != nil && pattern.MatchString(key))

@@ -12,14 +12,17 @@ import (
 	"github.com/Masterminds/sprig/v3"
 )
 
-// classes lists every function that templates may call, by how its work is charged. The meter charges each call for the size
-// of its arguments and of its result. A function that can do more work than that also has an estimate, which is charged
-// before the call. A function that is not listed is not available.
+// This file lists the functions that a rule's templates may call: most of Sprig's, and some of text/template's own. So that no template
+// can stall the controller, a [meter] counts the work of each call, and ends the template at a limit.
+
+// classes lists every function that templates may call, grouped by how its work is counted. The meter charges each call for the size of
+// its arguments and of its result. A function that can do more work than that also has an estimate, which is charged before the call. A
+// function that is not listed is not available.
 var classes = []struct {
 	estimate estimate
 	names    string
 }{
-	// The work of these is linear in their arguments and result, or that of sorting them.
+	// These need no estimate: their work is linear in the size of their arguments and result, or at worst that of a sort.
 	{nil, `hello fail duration durationRound print println cat toString toStrings squote plural
 		abbrev abbrevboth trunc substr trim trimPrefix trimSuffix hasPrefix hasSuffix wrap regexQuoteMeta
 		upper lower title untitle nospace initials swapcase snakecase camelcase kebabcase
@@ -39,6 +42,7 @@ var classes = []struct {
 	{floatWork, `float64 maxf minf ceil floor round`},
 	{jsonWork, `fromJson mustFromJson`},
 
+	// The work of these can grow faster than the size of their arguments.
 	{sequenceWork, `until untilStep seq`},
 	{productWork, `repeat indent nindent replace wrapWith trimAll trimall`},
 	{pairWork, `contains has mustHas without mustWithout pluck join`},
@@ -51,7 +55,7 @@ var classes = []struct {
 		regexReplaceAll mustRegexReplaceAll regexReplaceAllLiteral mustRegexReplaceAllLiteral`},
 }
 
-// function is one that templates may call.
+// function is a Go function that templates may call, with the estimate of its work, which may be nil.
 type function struct {
 	call     any
 	estimate estimate
@@ -60,7 +64,7 @@ type function struct {
 // library returns the functions of [classes] by name.
 var library = sync.OnceValue(func() map[string]function {
 	all := sprig.TxtFuncMap()
-	// Sprig gives these two in map order.
+	// Sprig's keys and values return Go's random map order. A rule must give the same result each time, so these versions sort.
 	all["keys"] = func(dicts ...map[string]any) []string {
 		keys := []string{}
 		for _, dict := range dicts {
@@ -78,7 +82,7 @@ var library = sync.OnceValue(func() map[string]function {
 	for _, name := range []string{"merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite"} {
 		all[name] = mergingCopies(reflect.ValueOf(all[name]))
 	}
-	// The built-ins that make strings are repeated here so that they are metered.
+	// The meter cannot wrap text/template's built-in functions, so replace those that make strings.
 	all["print"], all["printf"], all["println"] = fmt.Sprint, printf, fmt.Sprintln
 	all["html"], all["js"], all["urlquery"] = template.HTMLEscaper, template.JSEscaper, template.URLQueryEscaper
 

@@ -8,38 +8,41 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// hits collects the elements that match a term. A nil *hits discards them.
+// hits collects the elements of a feature that have matched a term of a rule, in the form in which the rule's templates see them. A flag
+// becomes {"Name": "AVX"}, an attribute {"Name": "major", "Value": "6"}, and an instance the map of all its attributes.
+//
+// A rule without templates uses a nil *hits, which discards what is added.
 type hits struct{ elements []map[string]string }
 
-func (h *hits) flag(name string) {
+func (h *hits) addFlag(name string) {
 	if h != nil {
 		h.elements = append(h.elements, map[string]string{"Name": name})
 	}
 }
 
-func (h *hits) attribute(name, value string) {
+func (h *hits) addAttribute(name, value string) {
 	if h != nil {
 		h.elements = append(h.elements, map[string]string{"Name": name, "Value": value})
 	}
 }
 
-func (h *hits) instance(attributes packed.Map) {
+func (h *hits) addInstance(attributes packed.Map) {
 	if h != nil {
 		h.elements = append(h.elements, maps.Collect(attributes.All()))
 	}
 }
 
-// byName adds flags and attributes together, in the order of their names.
-func (h *hits) byName(flags, attributes []string, values packed.Map) {
+// addSortedByName adds the named flags and attributes as one list, in the order of their names. values has the attributes' values.
+func (h *hits) addSortedByName(flags, attributes []string, values packed.Map) {
 	if h == nil {
 		return
 	}
 	start := len(h.elements)
 	for _, name := range flags {
-		h.flag(name)
+		h.addFlag(name)
 	}
 	for _, name := range attributes {
-		h.attribute(name, values.Get(name))
+		h.addAttribute(name, values.Get(name))
 	}
 	slices.SortStableFunc(h.elements[start:], func(a, b map[string]string) int { return strings.Compare(a["Name"], b["Name"]) })
 }
@@ -50,11 +53,12 @@ func (h *hits) clear() {
 	}
 }
 
-// escape keeps strings from a device or a report from being interpreted in a template's output, where a line break would
-// start another label and a leading @ would make a reference. Both get a backslash, which is invalid in a label. A
-// leading @ in the output of earlier rules is left alone, since rules may use references.
+// escape keeps strings from a device or a report from being interpreted in a template's output. There a line break would start another
+// label, and a leading @ would make a reference such as @kernel.version.major. Both get a backslash, which is invalid in a label.
+//
+// fromRules is true if the elements are the output of earlier rules. A leading @ is then left alone, since rules may use references.
 func (h *hits) escape(fromRules bool) {
-	plain := func(s string) string {
+	escaped := func(s string) string {
 		if !fromRules && strings.HasPrefix(s, "@") {
 			s = `\` + s
 		}
@@ -62,7 +66,7 @@ func (h *hits) escape(fromRules bool) {
 	}
 	for _, element := range h.elements {
 		for key, value := range element {
-			if k, v := plain(key), plain(value); k != key || v != value {
+			if k, v := escaped(key), escaped(value); k != key || v != value {
 				delete(element, key)
 				element[k] = v
 			}

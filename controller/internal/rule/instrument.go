@@ -11,14 +11,19 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// An instrumenter rewrites a parsed template so that the [meter] can charge for all its work, because text/template has no limit of its
-// own and cannot be interrupted. It inserts two things:
+// An instrumenter rewrites a parsed template so that a [meter] can count all its work and stop it at a limit. text/template has no limit
+// of its own and cannot be interrupted, so {{range 1000000000000}}{{end}} would hang the controller. The meter gets control only when the
+// template writes output or calls a function, so the instrumenter inserts both:
 //
+//   - Ticks, which are writes of no text. The meter charges a fixed amount, stepWork, for every write. There is one tick at the start of
+//     each block and after each step, and there are several before a long pipeline.
 //   - Calls of hooks, which are functions that charge for work that depends on a value.
-//   - Ticks, which are writes of no text. The meter charges stepWork for every write. There is one tick at the start of each block and
-//     after each step, and there are several before a long pipeline.
+//
+// With # for a tick, {{range .list}}{{.Name}}{{end}} becomes:
+//
+//	#{{range .list | _range}}#{{.Name | _weigh}}#{{end}}#
 type instrumenter struct {
-	// lookUpWork is the work of finding a variable. text/template searches all the declared variables for it.
+	// lookUpWork is the work of finding a variable, for which text/template searches all the declared variables.
 	lookUpWork int
 }
 
@@ -30,7 +35,7 @@ const (
 	rangeHook = "_range"
 	// methodHook checks and returns an argument of a method call. Only semver versions have methods.
 	methodHook = "_method"
-	// callHook and returnHook go around each call of another template.
+	// callHook and returnHook go around each call of another template, to charge for its stack and limit the nesting of ranges.
 	callHook, returnHook = "_call", "_return"
 )
 
@@ -38,41 +43,10 @@ const (
 // them, so their operands go through weighHook. The other built-ins are replaced in [library], or take constant time.
 var comparing = []string{"eq", "ne", "lt", "le", "gt", "ge", "index"}
 
-// hooks returns the hooks by name.
-func (m *meter) hooks() template.FuncMap {
-	return template.FuncMap{
-		weighHook: func(v any) (any, error) { return v, m.charge(stepWork + weigh(reflect.ValueOf(v))) },
-		rangeHook: func(v any) (any, error) {
-			if dict := reflect.ValueOf(v); dict.Kind() == reflect.Map {
-				return v, m.charge(stepWork*float64(dict.Len()) + weigh(dict.MapKeys()...))
-			}
-			return v, nil
-		},
-		// Limit the argument's length: a long suffix would slow down the version's other methods, which have no hook.
-		methodHook: func(v any) (any, error) {
-			if text, _ := v.(string); len(text) > semver.MaxVersionLen {
-				return nil, fmt.Errorf("the template gives a version more than %d bytes", semver.MaxVersionLen)
-			}
-			return v, m.charge(valueWork * weigh(reflect.ValueOf(v)))
-		},
-		callHook: func(blocks, ranges int) (string, error) {
-			m.ranges += ranges
-			if m.ranges > maxDepth {
-				return "", errTooDeep
-			}
-			return "", m.charge(callWork + blockWork*float64(blocks))
-		},
-		returnHook: func(ranges int) string {
-			m.ranges -= ranges
-			return ""
-		},
-	}
-}
-
 // nesting counts the if, with and range blocks around a node of the parse tree, and how many of them are ranges.
 type nesting struct{ blocks, ranges int }
 
-// list instruments the body of a template or of a block, in place.
+// list instruments the body of a template or of a block, in place. It is the entry point, for the root of a template.
 func (in instrumenter) list(list *parse.ListNode, around nesting) error {
 	if list == nil {
 		return nil
@@ -115,7 +89,7 @@ func (in instrumenter) step(node parse.Node, around nesting, tick parse.Node) (s
 		before, after := action(callHook, n.Pos, around.blocks, around.ranges), action(returnHook, n.Pos, around.ranges)
 		return []parse.Node{before, n, after}, n.Pipe, nil
 	case *parse.ActionNode:
-		if len(n.Pipe.Decl) == 0 { // It prints its value.
+		if len(n.Pipe.Decl) == 0 { // An action that sets no variable prints its value.
 			n.Pipe.Cmds = append(n.Pipe.Cmds, command(weighHook, n.Pos))
 		}
 		return steps, n.Pipe, nil
@@ -182,11 +156,11 @@ func (in instrumenter) insertHooks(node parse.Node) (work int) {
 // hookFor returns the hook that a command's operands need, if any, and the index of the first operand that needs it.
 func hookFor(c *parse.CommandNode) (hook string, first int) {
 	switch callee := c.Args[0].(type) {
-	case *parse.FieldNode, *parse.VariableNode, *parse.ChainNode:
+	case *parse.FieldNode, *parse.VariableNode, *parse.ChainNode: // With operands, these call a method, as in $version.Compare $other.
 		return methodHook, 1
 	case *parse.IdentifierNode:
 		if callee.Ident == "index" {
-			return weighHook, 2 // It reads the keys, and not the whole collection.
+			return weighHook, 2 // In "index collection key...", only the keys are read in full.
 		}
 		if slices.Contains(comparing, callee.Ident) {
 			return weighHook, 1
@@ -195,6 +169,7 @@ func hookFor(c *parse.CommandNode) (hook string, first int) {
 	return "", 0
 }
 
+// isShortConstant reports whether an operand is a literal that is too small to need a hook.
 func isShortConstant(node parse.Node) bool {
 	switch n := node.(type) {
 	case *parse.StringNode:
@@ -205,9 +180,43 @@ func isShortConstant(node parse.Node) bool {
 	return false
 }
 
+// hooks returns the functions behind the names of the hooks.
+func (m *meter) hooks() template.FuncMap {
+	return template.FuncMap{
+		weighHook: func(v any) (any, error) { return v, m.charge(stepWork + weigh(reflect.ValueOf(v))) },
+		rangeHook: func(v any) (any, error) {
+			if dict := reflect.ValueOf(v); dict.Kind() == reflect.Map {
+				return v, m.charge(stepWork*float64(dict.Len()) + weigh(dict.MapKeys()...))
+			}
+			return v, nil
+		},
+		// Limit the argument's length: a long suffix would slow down the version's other methods, which have no hook.
+		methodHook: func(v any) (any, error) {
+			if text, _ := v.(string); len(text) > semver.MaxVersionLen {
+				return nil, fmt.Errorf("the template gives a version more than %d bytes", semver.MaxVersionLen)
+			}
+			return v, m.charge(valueWork * weigh(reflect.ValueOf(v)))
+		},
+		callHook: func(blocks, ranges int) (string, error) {
+			m.ranges += ranges
+			if m.ranges > maxDepth {
+				return "", errTooDeep
+			}
+			return "", m.charge(callWork + blockWork*float64(blocks))
+		},
+		returnHook: func(ranges int) string {
+			m.ranges -= ranges
+			return ""
+		},
+	}
+}
+
 // command builds the call "function args...".
 func command(function string, pos parse.Pos, args ...parse.Node) *parse.CommandNode {
-	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: pos, Args: append([]parse.Node{parse.NewIdentifier(function).SetPos(pos)}, args...)}
+	return &parse.CommandNode{
+		NodeType: parse.NodeCommand, Pos: pos,
+		Args: append([]parse.Node{parse.NewIdentifier(function).SetPos(pos)}, args...),
+	}
 }
 
 func pipeline(c *parse.CommandNode) *parse.PipeNode {

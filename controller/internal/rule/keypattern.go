@@ -5,24 +5,28 @@ import (
 	"strings"
 )
 
-// hole takes the place of an action in a template's text.
+// When a rule cannot be evaluated, the keys that it could set must stay on the Nodes. This file guesses those keys from the text of a
+// template. For "vendor-{{.vendor}}=true", they are the keys that match ^(?:vendor-.*)$.
+
+// hole takes the place of each {{action}} in a template's text.
 const hole = "\x00"
 
 var (
-	// templateAction includes the space that trim markers remove.
+	// templateAction matches one {{action}}, with the white space that the trim markers "{{- " and " -}}" remove.
 	templateAction = regexp.MustCompile(`(?s)(?:\s*\{\{- |\{\{).*?(?: -\}\}\s*|\}\})`)
-	quotedEquals   = regexp.MustCompile("\"[^\"]*=[^\"]*\"|`[^`]*=[^`]*`")
-	everyKey       = regexp.MustCompile("")
+	// quotedEquals matches a string literal that contains "=".
+	quotedEquals = regexp.MustCompile("\"[^\"]*=[^\"]*\"|`[^`]*=[^`]*`")
+	everyKey     = regexp.MustCompile("")
 )
 
-// keyPattern estimates from the template's text which keys it could yield. A key is the text before a
-// line's "=", and an action within it matches anything. The estimate may match too many keys, and also
-// works on a template that does not parse.
+// keyPattern returns a pattern of the keys that the template could yield, or nil if t is nil. A key is the text before a line's "=", and
+// an action within the key matches anything. The pattern may match too many keys. keyPattern also works on a template that does not parse.
 func (t *lineTemplate) keyPattern() *regexp.Regexp {
 	if t == nil {
 		return nil
 	}
-	opaque := false // An action may write an "=" itself, or is not closed.
+	// The template is opaque, and could yield any key, if an action may print an "=" itself or is not closed.
+	opaque := false
 	text := templateAction.ReplaceAllStringFunc(t.text, func(action string) string {
 		opaque = opaque || quotedEquals.MatchString(action) || strings.Count(action, "{{") > 1
 		return hole
@@ -40,7 +44,8 @@ func (t *lineTemplate) keyPattern() *regexp.Regexp {
 	return pattern
 }
 
-// keyOfLine returns the key of a line whose actions are holes, or false if the line has nothing but holes.
+// keyOfLine returns the key of a line in which holes have replaced the actions. It returns false if the line has nothing but holes and
+// white space. Where the end of the key is unknown, the result ends in a hole.
 func keyOfLine(line string) (string, bool) {
 	key, _, hasEquals := strings.Cut(strings.TrimSpace(line), "=")
 	key, _, unclosed := strings.Cut(key, "{{")
@@ -52,6 +57,6 @@ func keyOfLine(line string) (string, bool) {
 	case strings.Trim(key, hole+" \t") == "":
 		return "", false
 	default:
-		return key + hole, true // The "=" may be what is missing.
+		return key + hole, true // The line has text but no "=", which may be the very mistake in the template.
 	}
 }

@@ -21,7 +21,7 @@ import (
 type Limits struct {
 	EnableTaints bool
 
-	// DenyLabelNs are refused label namespaces, each exact or of the form *suffix.
+	// DenyLabelNs are refused label namespaces, each exact or of the form *suffix. A key's namespace is the part before its slash.
 	DenyLabelNs []string
 	// ExtraLabelNs are allowed despite DenyLabelNs and the ban on kubernetes.io.
 	ExtraLabelNs []string
@@ -38,43 +38,14 @@ type Limits struct {
 	Advertiser func(resource string) (policy string, ok bool)
 }
 
-// within reports whether namespace is domain, or a subdomain of it.
-func within(namespace, domain string) bool {
-	rest, ok := strings.CutSuffix(namespace, domain)
-	return ok && (rest == "" || strings.HasSuffix(rest, "."))
-}
-
-// checkKey makes the checks that apply to every kind of output. Under kubernetes.io it allows only the domains in open.
-func checkKey(key string, open ...string) error {
-	namespace, _, prefixed := strings.Cut(key, "/")
-	switch {
-	case !kubename.IsLabelKey(key):
-		return errors.New("the key must look like example.com/name, with at most 63 letters, digits, '-', '_' and '.' in the name")
-	case !prefixed:
-		return errors.New("the key needs a prefix, such as " + defaultPrefix)
-	case kubename.IsOwnKey(key):
-		return fmt.Errorf("%s is reserved for nodefit itself", policy.Domain)
-	case within(namespace, "kubernetes.io") && !slices.ContainsFunc(open, func(d string) bool { return within(namespace, d) }):
-		return fmt.Errorf("under kubernetes.io, only %s and subdomains are allowed", strings.Join(open, ", "))
-	}
-	return nil
-}
-
-func checkValue(value string) error {
-	if !kubename.IsLabelValue(value) {
-		return fmt.Errorf("the value %.80q must be at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end", value)
-	}
-	return nil
-}
-
 func (l *Limits) checkLabel(key, value string) error {
 	namespace, name, _ := strings.Cut(key, "/")
 	extra := slices.Contains(l.ExtraLabelNs, namespace)
-	open := []string{nfd.FeatureLabelNs, nfd.ProfileLabelNs}
+	allowedDomains := []string{nfd.FeatureLabelNs, nfd.ProfileLabelNs}
 	if extra {
-		open = append(open, namespace)
+		allowedDomains = append(allowedDomains, namespace)
 	}
-	if err := checkKey(key, open...); err != nil {
+	if err := checkKey(key, allowedDomains...); err != nil {
 		return err
 	}
 	switch {
@@ -115,7 +86,8 @@ func (l *Limits) checkTaint(t corev1.Taint) error {
 	switch {
 	case !slices.Contains(node.TaintEffects, t.Effect):
 		return fmt.Errorf("the effect must be one of %q", node.TaintEffects)
-	case t.TimeAdded != nil && (t.TimeAdded.UTC().Year() < 0 || t.TimeAdded.UTC().Year() > 9999): // The API server would reject the whole patch.
+	case t.TimeAdded != nil && (t.TimeAdded.UTC().Year() < 0 || t.TimeAdded.UTC().Year() > 9999):
+		// The API server would reject the whole patch.
 		return errors.New("timeAdded must be in the years 0000 to 9999, in UTC")
 	case !l.EnableTaints:
 		return errors.New("enableTaints is not set")
@@ -155,4 +127,35 @@ func (l *Limits) checkResource(key, value string) (resource.Quantity, error) {
 	}
 	amount.RoundUp(resource.Milli) // The API server rounds too. An unrounded value would never equal the stored one.
 	return amount, nil
+}
+
+// checkKey makes the checks that apply to the key of a label, annotation, resource or taint alike. A key under kubernetes.io must be
+// within one of allowedDomains.
+func checkKey(key string, allowedDomains ...string) error {
+	namespace, _, prefixed := strings.Cut(key, "/")
+	switch {
+	case !kubename.IsLabelKey(key):
+		return errors.New("the key must look like example.com/name, with at most 63 letters, digits, '-', '_' and '.' in the name")
+	case !prefixed:
+		return errors.New("the key needs a prefix, such as " + defaultPrefix)
+	case kubename.IsOwnKey(key):
+		return fmt.Errorf("%s is reserved for nodefit itself", policy.Domain)
+	case within(namespace, "kubernetes.io") &&
+		!slices.ContainsFunc(allowedDomains, func(d string) bool { return within(namespace, d) }):
+		return fmt.Errorf("under kubernetes.io, only %s and subdomains are allowed", strings.Join(allowedDomains, ", "))
+	}
+	return nil
+}
+
+// within reports whether namespace is domain, or a subdomain of it.
+func within(namespace, domain string) bool {
+	rest, ok := strings.CutSuffix(namespace, domain)
+	return ok && (rest == "" || strings.HasSuffix(rest, "."))
+}
+
+func checkValue(value string) error {
+	if !kubename.IsLabelValue(value) {
+		return fmt.Errorf("the value %.80q must be at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end", value)
+	}
+	return nil
 }

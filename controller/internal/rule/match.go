@@ -8,34 +8,36 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// matcher is a list of terms that must all match.
+// matcher is a compiled matchFeatures: a list of terms that must all match.
 type matcher struct {
 	field string // such as matchAny[1].matchFeatures
 	terms []term
 }
 
-// term is a condition on one feature. A feature's elements are its flags, its attributes and its instances.
+// term is a condition on one feature. A feature's elements are flags (names, as in cpu.cpuid), attributes (names with values, as in
+// kernel.version) and instances (a map of attributes for each, as in pci.device).
 type term struct {
-	field   string
-	feature string // lower case, for look-up
+	field   string // such as matchFeatures[0]
+	feature string // such as cpu.cpuid, in lower case for look-up
 	// Templates find the matched elements under .<domain>.<name>, spelled as in the rule.
 	domain, name string
 
-	hasExpressions bool              // an empty set is not the same as none
+	hasExpressions bool              // The term has matchExpressions. An empty set is not the same as none.
 	expressions    []namedExpression // sorted by element, so that the first failure is always the same
 	matchName      *expression
 }
 
+// namedExpression is one entry of matchExpressions: the name of an element, and the test of that element.
 type namedExpression struct {
 	element string
 	expression
 }
 
-// matches is what templates see: the elements that matched, by domain and feature.
+// matches is what templates see: the elements that matched, by domain and feature, as in matches["cpu"]["cpuid"].
 type matches map[string]map[string][]map[string]string
 
-// match returns the first term that does not match or cannot be evaluated, or nil if all terms match.
-// It adds the matched elements to found, unless found is nil.
+// match returns the first term that does not match or cannot be evaluated, or nil if all terms match. It adds the matched elements to
+// found, which is nil if the rule has no templates.
 func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 	for i := range m.terms {
 		t := &m.terms[i]
@@ -43,32 +45,33 @@ func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 		if err != nil || !exists {
 			return t, err // A missing feature fails the term, even for DoesNotExist.
 		}
-		var h *hits
+		var matched *hits // collects the term's matched elements, unless it is nil
 		if found != nil {
-			h = new(hits)
+			matched = new(hits)
 		}
-		if ok, err := t.match(f, h); !ok {
+		if ok, err := t.match(f, matched); !ok {
 			return t, err
 		}
 		if found != nil {
-			h.escape(t.feature == backreferences)
+			matched.escape(t.feature == backreferences) // backreferences is the feature that holds earlier rules' output.
 			if found[t.domain] == nil {
 				found[t.domain] = map[string][]map[string]string{}
 			}
-			found[t.domain][t.name] = append(found[t.domain][t.name], h.elements...)
+			found[t.domain][t.name] = append(found[t.domain][t.name], matched.elements...)
 		}
 	}
 	return nil, nil
 }
 
-// match reports whether a feature satisfies the term's expressions and its matchName. It adds the matched elements to h, which may be nil.
-func (t *term) match(f feature, h *hits) (bool, error) {
+// match reports whether a feature satisfies the term's expressions and its matchName. It adds the matched elements to matched,
+// which may be nil.
+func (t *term) match(f feature, matched *hits) (bool, error) {
 	if t.hasExpressions {
-		inFlagsOrAttributes, err := t.matchFlagsAndAttributes(f, h)
+		inFlagsOrAttributes, err := t.matchFlagsAndAttributes(f, matched)
 		if err != nil {
 			return false, err
 		}
-		inInstances, err := t.matchInstances(f.instances, h)
+		inInstances, err := t.matchInstances(f.instances, matched)
 		if err != nil {
 			return false, err
 		}
@@ -79,12 +82,12 @@ func (t *term) match(f feature, h *hits) (bool, error) {
 	if t.matchName == nil {
 		return true, nil
 	}
-	return matchNames(*t.matchName, f, h)
+	return matchNames(*t.matchName, f, matched)
 }
 
-// matchFlagsAndAttributes tests flags and attributes as one set: either may satisfy an expression, but DoesNotExist must
-// be true of both. It must be called while h is empty, because it clears h if it fails.
-func (t *term) matchFlagsAndAttributes(f feature, h *hits) (bool, error) {
+// matchFlagsAndAttributes tests flags and attributes as one set: either may satisfy an expression, but DoesNotExist must be true of both.
+// The caller must pass an empty matched, because a failed expression clears the whole list.
+func (t *term) matchFlagsAndAttributes(f feature, matched *hits) (bool, error) {
 	hasFlags, hasAttributes := !f.flags.IsNil(), !f.attributes.IsNil()
 	if !hasFlags && !hasAttributes {
 		return false, nil
@@ -101,22 +104,22 @@ func (t *term) matchFlagsAndAttributes(f feature, h *hits) (bool, error) {
 		satisfied := satisfiedByFlag || satisfiedByAttribute
 		wronglyExists := e.op == nfd.MatchDoesNotExist && (isFlag || isAttribute)
 		if wronglyExists || !satisfied {
-			h.clear()
+			matched.clear()
 			return false, nil
 		}
 		if satisfiedByFlag {
-			h.flag(e.element)
+			matched.addFlag(e.element)
 		}
 		if satisfiedByAttribute {
-			h.attribute(e.element, value)
+			matched.addAttribute(e.element, value)
 		}
 	}
 	return true, nil
 }
 
-// matchInstances looks for instances that satisfy every expression. It visits all
-// of them, since an error in any is an error of the rule.
-func (t *term) matchInstances(instances packed.List, h *hits) (bool, error) {
+// matchInstances reports whether some instance satisfies every expression. It goes on after the first such instance, since an error in any
+// instance is an error of the rule.
+func (t *term) matchInstances(instances packed.List, matched *hits) (bool, error) {
 	found := false
 	for instance := range instances.All() {
 		ok, err := t.matchInstance(instance)
@@ -125,7 +128,7 @@ func (t *term) matchInstances(instances packed.List, h *hits) (bool, error) {
 		}
 		if ok {
 			found = true
-			h.instance(instance)
+			matched.addInstance(instance)
 		}
 	}
 	return found, nil
@@ -144,8 +147,8 @@ func (t *term) matchInstance(instance packed.Map) (bool, error) {
 	return true, nil
 }
 
-// matchNames tests the names of flags, attributes and instances' attributes.
-func matchNames(e expression, f feature, h *hits) (bool, error) {
+// matchNames evaluates a matchName: it reports whether the name of some flag, attribute, or attribute of an instance satisfies e.
+func matchNames(e expression, f feature, matched *hits) (bool, error) {
 	flags, err := e.matchingNames(f.flags)
 	if err != nil {
 		return false, err
@@ -154,7 +157,7 @@ func matchNames(e expression, f feature, h *hits) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	h.byName(flags, attributes, f.attributes)
+	matched.addSortedByName(flags, attributes, f.attributes)
 
 	found := len(flags) > 0 || len(attributes) > 0
 	for instance := range f.instances.All() {
@@ -164,7 +167,7 @@ func matchNames(e expression, f feature, h *hits) (bool, error) {
 		}
 		if len(names) > 0 {
 			found = true
-			h.instance(instance)
+			matched.addInstance(instance)
 		}
 	}
 	return found, nil

@@ -7,6 +7,9 @@ import (
 	"reflect"
 )
 
+// A rule's templates are programs that users write, and they run in the controller for every node. The meter in this file counts the work
+// that they do and the text that they yield, and stops them at a limit.
+
 // These are the limits on one rule's templates on one node, summed over all their runs. Work is counted instead of
 // timed, so that a rule gives the same result on every machine. One unit of work is about one byte handled.
 const (
@@ -22,7 +25,7 @@ const (
 	// callWork is charged for the stack that a call of a template uses. Without it, endless recursion
 	// would grow the stack by a hundred megabytes.
 	callWork = 4 << 10
-	// blockWork is charged for the stack of each block around such a call.
+	// blockWork is charged for the stack of each if, with or range block around such a call.
 	blockWork = 512
 )
 
@@ -32,22 +35,22 @@ var (
 	errTooMuchOutput = fmt.Errorf("the template yields more than %d KiB", maxOutput>>10)
 )
 
-// meter collects a template's output, and ends the run when a limit is exceeded.
+// meter is the io.Writer of a running template. It collects the output, and ends the run with an error when a limit is exceeded.
 type meter struct {
 	spent
-	output []byte // of this run
-	ranges int    // around the calls of templates that are in progress
+	output []byte // what this run has written
+	ranges int    // how many range blocks enclose the {{template}} calls that are in progress
 }
 
 // spent is how much of the limits has been used.
 type spent struct {
-	work    float64 // It is a float so that products of estimates cannot overflow.
-	written int
+	work    float64 // This is a float so that products of estimates cannot overflow.
+	written int     // bytes of output
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	m.written += len(p)
-	if m.written > maxOutput {
+	m.spent.written += len(p)
+	if m.spent.written > maxOutput {
 		return 0, errTooMuchOutput
 	}
 	m.output = append(m.output, p...)
@@ -55,8 +58,8 @@ func (m *meter) Write(p []byte) (int, error) {
 }
 
 func (m *meter) charge(work float64) error {
-	m.work += work
-	if m.work > maxWork {
+	m.spent.work += work
+	if m.spent.work > maxWork {
 		return errTooMuchWork
 	}
 	return nil
@@ -90,48 +93,48 @@ func (m *meter) wrap(function any, estimate estimate) any {
 // weigh returns about how many bytes values would take if printed. It stops counting past maxWork, so
 // it ends even for a value that contains itself.
 func weigh(values ...reflect.Value) float64 {
-	var s scale
+	var w weigher
 	for _, v := range values {
-		s.add(v, 0)
+		w.add(v, 0)
 	}
-	return float64(s.total)
+	return float64(w.total)
 }
 
-// scale sums the weights of values and their parts.
-type scale struct{ total int }
+// weigher sums the weights of values and their parts.
+type weigher struct{ total int }
 
-func (s *scale) isFull() bool { return s.total > maxWork }
+func (w *weigher) isOverLimit() bool { return w.total > maxWork }
 
-func (s *scale) add(v reflect.Value, depth int) {
-	s.total += valueWork
+func (w *weigher) add(v reflect.Value, depth int) {
+	w.total += valueWork
 	if depth > maxDepth {
-		s.total += maxWork
+		w.total += maxWork // A value that is nested too deeply counts as too heavy.
 	}
-	if s.isFull() {
+	if w.isOverLimit() {
 		return
 	}
 	switch v.Kind() {
 	case reflect.String:
-		s.total += v.Len()
+		w.total += v.Len()
 	case reflect.Float64:
-		s.total += exponent(v.Float())
+		w.total += exponent(v.Float())
 	case reflect.Complex128:
-		s.total += exponent(real(v.Complex())) + exponent(imag(v.Complex()))
+		w.total += exponent(real(v.Complex())) + exponent(imag(v.Complex()))
 	case reflect.Interface, reflect.Pointer:
-		s.add(v.Elem(), depth)
+		w.add(v.Elem(), depth)
 	case reflect.Struct:
 		for _, field := range v.Fields() {
-			s.add(field, depth+1)
+			w.add(field, depth+1)
 		}
 	case reflect.Slice:
-		for i := 0; i < v.Len() && !s.isFull(); i++ {
-			s.add(v.Index(i), depth+1)
+		for i := 0; i < v.Len() && !w.isOverLimit(); i++ {
+			w.add(v.Index(i), depth+1)
 		}
 	case reflect.Map:
 		entry := v.MapRange()
-		for !s.isFull() && entry.Next() {
-			s.add(entry.Key(), depth+1)
-			s.add(entry.Value(), depth+1)
+		for !w.isOverLimit() && entry.Next() {
+			w.add(entry.Key(), depth+1)
+			w.add(entry.Value(), depth+1)
 		}
 	default:
 	}

@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// NodeFeature has the JSON of [nfd.NodeFeature], and packs its elements as they are decoded. Its spec must not be changed.
+// NodeFeature decodes the same JSON as [nfd.NodeFeature], but into the compact, immutable maps of package packed, because the controller
+// keeps the features of every node in memory. Its spec must not be changed.
 type NodeFeature struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -23,20 +24,22 @@ type NodeFeature struct {
 	} `json:"spec"`
 }
 
+// set holds the elements of one feature: its flags, its attributes or its instances.
 type set[E any] struct {
 	Elements E `json:"elements"`
 }
 
+// instance is one item of a feature that is a list, such as one device of pci.device.
 type instance struct {
 	Attributes packed.Item `json:"attributes"`
 }
 
-// DeepCopyObject returns a copy that shares the spec.
+// DeepCopyObject copies the metadata, and shares the spec, which is immutable. n.DeepCopy is the method of the embedded ObjectMeta.
 func (n *NodeFeature) DeepCopyObject() runtime.Object {
 	return &NodeFeature{n.TypeMeta, *n.DeepCopy(), n.Spec}
 }
 
-// Pack returns what decoding an object's JSON would.
+// Pack converts an object of NFD's own type. The result is the same as if the object's JSON had been decoded into a NodeFeature.
 func Pack(object *nfd.NodeFeature) *NodeFeature {
 	n := &NodeFeature{TypeMeta: object.TypeMeta, ObjectMeta: object.ObjectMeta}
 	n.Spec.Labels = packed.Pack(object.Spec.Labels)

@@ -11,7 +11,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
+// This file is the last step of evaluating the rules on a node. Each label, annotation, resource or taint that a rule or a NodeFeature
+// (its source) has requested either becomes an output in the [Result], or is refused with a reason.
+
 const (
+	// defaultPrefix is given to a key that has no prefix.
 	defaultPrefix = nfd.FeatureLabelNs + "/"
 
 	// maxItems bounds the outputs of each kind on one node.
@@ -30,8 +34,8 @@ func maxRecorded(kind node.Kind) int {
 	return 16 << 10
 }
 
-// admit takes each label, annotation, resource and taint that rules and reports have requested. It adds the request to the result's
-// outputs if it is within the limits, and to the result's refusals otherwise.
+// admit adds each request to the result's outputs if it is within the limits, and to the result's refusals otherwise. The scope has the
+// node's features, to which a value such as @kernel.version.major refers.
 func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	r.Labels = make(map[string]string, min(len(wanted.list), maxItems))
 	r.Annotations = map[string]string{}
@@ -44,21 +48,94 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 		refused.add(refusal)
 	}
 	items, bytes := map[node.Kind]int{}, map[node.Kind]int{} // what has been admitted so far
-	for _, q := range wanted.list {
-		size := q.recordedSize()
-		if items[q.Kind] == maxItems || bytes[q.Kind]+size > maxRecorded(q.Kind) {
-			refused.addNoRoom(q)
+	for _, req := range wanted.list {
+		size := req.recordedSize()
+		if items[req.Kind] == maxItems || bytes[req.Kind]+size > maxRecorded(req.Kind) {
+			refused.addNoRoom(req)
 			continue
 		}
-		if err := r.admitOne(q, s, limits); err != nil {
-			refused.add(Refusal{*q.source, q.Kind, q.Name, err.Error()})
+		if err := r.admitOne(req, s, limits); err != nil {
+			refused.add(Refusal{*req.source, req.Kind, req.Name, err.Error()})
 			continue
 		}
-		items[q.Kind]++
-		bytes[q.Kind] += size
-		r.Sources[q.Key] = *q.source
+		items[req.Kind]++
+		bytes[req.Kind] += size
+		r.Sources[req.Key] = *req.source
 	}
 	r.Refusals = refused.all
+}
+
+// admitOne adds one request to the result's outputs, or returns why it is refused.
+func (r *Result) admitOne(req request, s *scope, limits *Limits) error {
+	if req.isReference() {
+		value, err := r.resolve(req, s)
+		if err != nil {
+			return err
+		}
+		req.value = value
+	}
+	switch req.Kind {
+	case node.Label:
+		if err := limits.checkLabel(req.Name, req.value); err != nil {
+			return err
+		}
+		r.Labels[req.Name] = req.value
+	case node.Annotation:
+		if err := limits.checkAnnotation(req.Name, req.value); err != nil {
+			return err
+		}
+		r.Annotations[req.Name] = req.value
+	case node.Resource:
+		amount, err := limits.checkResource(req.Name, req.value)
+		if err != nil {
+			return err
+		}
+		r.Resources[req.Name] = amount
+	case node.Taint:
+		if err := limits.checkTaint(*req.taint); err != nil {
+			return err
+		}
+		r.Taints = append(r.Taints, *req.taint)
+	}
+	return nil
+}
+
+// resolve looks up a value of the form @domain.feature.element.
+func (r *Result) resolve(req request, s *scope) (string, error) {
+	parts := strings.SplitN(req.value[1:], ".", 3)
+	if len(parts) < 3 {
+		return "", fmt.Errorf("%.128q must look like @domain.feature.element", req.value)
+	}
+	name, element := parts[0]+"."+parts[1], parts[2]
+	if name == backreferences { // The value comes from the output of an earlier rule.
+		// If a rule that cannot be evaluated might set that output, the value is unknown, and the Node must keep the key as it is.
+		for _, f := range r.frozen {
+			if f.setsBackreference(element) {
+				r.unresolved[req.Key] = true
+				return "", fmt.Errorf("%.128q is the output of %s, which cannot be evaluated", req.value, f.source)
+			}
+		}
+	}
+	f, _ := s.feature(name)
+	value, ok := f.attributes.Lookup(element)
+	if !ok {
+		return "", fmt.Errorf("%.128q names no attribute of the node", req.value)
+	}
+	return value, nil
+}
+
+// recordedSize returns the bytes that the request would add to the Node's annotations: see [maxRecorded]. The list of owned keys
+// is separated by commas, and leaves out the default prefix.
+func (req *request) recordedSize() int {
+	size := len(strings.TrimPrefix(req.Name, defaultPrefix)) + len(",")
+	switch req.Kind {
+	case node.Annotation:
+		return size + len(req.Name) + len(req.value)
+	case node.Taint:
+		return len(req.taint.ToString()) + len(",")
+	default:
+		return size
+	}
 }
 
 // refusalLog collects refusals, and keeps one source from flooding the list.
@@ -81,84 +158,13 @@ func (l *refusalLog) add(refusal Refusal) {
 }
 
 // addNoRoom refuses a request for lack of room. It reports only the first such request of each source and kind.
-func (l *refusalLog) addNoRoom(q request) {
-	source := *q.source
-	if slices.Contains(l.full[source], q.Kind) {
+func (l *refusalLog) addNoRoom(req request) {
+	source := *req.source
+	if slices.Contains(l.full[source], req.Kind) {
 		return
 	}
-	l.full[source] = append(l.full[source], q.Kind)
+	l.full[source] = append(l.full[source], req.Kind)
 	reason := fmt.Sprintf("it is the first of this source for which there is no room: a node takes %d %ss, in %d KiB of its annotations",
-		maxItems, q.Kind, maxRecorded(q.Kind)>>10)
-	l.all = append(l.all, Refusal{source, q.Kind, q.Name, reason})
-}
-
-// recordedSize returns the bytes that the request would add to the Node's annotations: see [maxRecorded].
-func (q *request) recordedSize() int {
-	size := len(strings.TrimPrefix(q.Name, defaultPrefix)) + len(",")
-	switch q.Kind {
-	case node.Annotation:
-		return size + len(q.Name) + len(q.value)
-	case node.Taint:
-		return len(q.taint.ToString()) + len(",")
-	default:
-		return size
-	}
-}
-
-// admitOne adds one request to the result's outputs, or returns why it is refused.
-func (r *Result) admitOne(q request, s *scope, limits *Limits) error {
-	if q.isReference() {
-		value, err := r.resolve(q, s)
-		if err != nil {
-			return err
-		}
-		q.value = value
-	}
-	switch q.Kind {
-	case node.Label:
-		if err := limits.checkLabel(q.Name, q.value); err != nil {
-			return err
-		}
-		r.Labels[q.Name] = q.value
-	case node.Annotation:
-		if err := limits.checkAnnotation(q.Name, q.value); err != nil {
-			return err
-		}
-		r.Annotations[q.Name] = q.value
-	case node.Resource:
-		amount, err := limits.checkResource(q.Name, q.value)
-		if err != nil {
-			return err
-		}
-		r.Resources[q.Name] = amount
-	case node.Taint:
-		if err := limits.checkTaint(*q.taint); err != nil {
-			return err
-		}
-		r.Taints = append(r.Taints, *q.taint)
-	}
-	return nil
-}
-
-// resolve looks up a value of the form @domain.feature.element.
-func (r *Result) resolve(q request, s *scope) (string, error) {
-	parts := strings.SplitN(q.value[1:], ".", 3)
-	if len(parts) < 3 {
-		return "", fmt.Errorf("%.128q must look like @domain.feature.element", q.value)
-	}
-	name, element := parts[0]+"."+parts[1], parts[2]
-	if name == backreferences { // The value comes from the output of an earlier rule.
-		for _, f := range r.frozen {
-			if f.setsBackreference(element) {
-				r.unresolved[q.Key] = true
-				return "", fmt.Errorf("%.128q is the output of %s, which cannot be evaluated", q.value, f.source)
-			}
-		}
-	}
-	f, _ := s.feature(name)
-	value, ok := f.attributes.Lookup(element)
-	if !ok {
-		return "", fmt.Errorf("%.128q names no attribute of the node", q.value)
-	}
-	return value, nil
+		maxItems, req.Kind, maxRecorded(req.Kind)>>10)
+	l.all = append(l.all, Refusal{source, req.Kind, req.Name, reason})
 }

@@ -9,18 +9,21 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 )
 
+// A short regular expression can be expensive: a{1000} compiles to a thousand copies of a. This file measures a pattern before it is
+// compiled, so that one NodeFeatureRule cannot use up the controller's memory or time.
+
 const (
 	// maxPatternText bounds the length of one regular expression. Parsing alone can cost a thousand times that length.
 	maxPatternText = 32 << 10
 	// maxPatterns bounds the total [patternSize] of one object's regular expressions. Each unit takes about 50 bytes.
 	maxPatterns = 200_000
-	// patternOverhead is the [patternSize] of a regular expression apart from its parts.
+	// patternOverhead is the fixed amount that every regular expression adds to its [patternSize].
 	patternOverhead = 16
-	// classWorkPerPart is how much [classWork] counts as one unit of [patternSize].
+	// classWorkPerPart converts [classWork], the work of parsing character classes, into units of [patternSize].
 	classWorkPerPart = 256
 )
 
-// patternBudget is the size of the regular expressions in one object so far.
+// patternBudget sums the sizes of the regular expressions that have been seen so far in one NodeFeatureRule.
 type patternBudget struct{ used int }
 
 // charge adds an expression's patterns to the budget, and returns an error if they exceed it.
@@ -32,6 +35,7 @@ func (b *patternBudget) charge(m *nfd.MatchExpression) error {
 		if len(source) > maxPatternText {
 			return fmt.Errorf("a regular expression has %d bytes, and the limit is %d", len(source), maxPatternText)
 		}
+		// The min keeps the conversion to int from overflowing.
 		b.used += int(min(classWork(source)/classWorkPerPart, maxPatterns+1))
 		if b.used <= maxPatterns { // patternSize parses the source, so call it only if the budget covers that work.
 			b.used += patternSize(source)
@@ -52,7 +56,7 @@ var (
 // copies a table for each Unicode class, and to ignore case it visits each character of a range.
 func classWork(source string) float64 {
 	if len(source) > maxPatternText {
-		return maxWork
+		return maxWork // This is all the work that a rule's templates may do, so the pattern is refused.
 	}
 	const tableWork, wideRangeWork = 16 << 10, 512 << 10
 	work := tableWork * float64(strings.Count(source, `\p`)+strings.Count(source, `\P`))
@@ -74,6 +78,7 @@ func patternSize(source string) int {
 	return patternOverhead + expandedSize(parsed)
 }
 
+// expandedSize counts the nodes and characters of a parsed regular expression, with its repeats written out.
 func expandedSize(re *syntax.Regexp) int {
 	size := 1 + len(re.Rune)
 	for _, sub := range re.Sub {

@@ -12,19 +12,20 @@ import (
 )
 
 const (
-	// nodeNameAnnotation names a report's node where the label is missing: the name is too long for it, or this is a dry run.
+	// A NodeFeature normally names its node in NFD's node-name label. nodeNameAnnotation names the node where that label is missing: if
+	// the name is too long for a label, or in a dry run.
 	nodeNameAnnotation = "nodefit.io/node-name"
 	// managedByLabel is "nodefit" on a companion's reports.
 	managedByLabel = "app.kubernetes.io/managed-by"
 
-	// maxThirdParties bounds the reports that are merged with a node's own.
+	// maxThirdParties bounds the NodeFeatures from other programs that are merged with the one from a node's companion.
 	maxThirdParties = 100
 )
 
 // Report is what rules need of one NodeFeature. It is immutable.
 type Report struct {
 	Namespace, Name string
-	// Node is the node that it describes, or empty if it names none.
+	// Node is the node that the report describes, or empty if the report names none.
 	Node string
 
 	created     int64 // in Unix seconds
@@ -34,7 +35,7 @@ type Report struct {
 	labels      packed.Map
 }
 
-// NewReport packs a NodeFeature, and keeps no reference to it.
+// NewReport returns the Report of a NodeFeature, and keeps no reference to the object.
 func NewReport(object *nfd.NodeFeature) *Report { return Pack(object).Report() }
 
 // Report returns what rules need of the object.
@@ -69,7 +70,8 @@ func (n *NodeFeature) Report() *Report {
 	}
 }
 
-// Undecodable returns a stand-in for the report, for when its content cannot be decoded.
+// Undecodable returns a copy of the report that is marked as having unknown content. It stands in for a NodeFeature that cannot be
+// decoded.
 func (r *Report) Undecodable() *Report {
 	standIn := *r
 	standIn.undecodable = true
@@ -89,40 +91,6 @@ type Input struct {
 	reports  []*Report // in merge order
 	features features  // of all those reports, merged
 	excess   []*Report // third parties' reports beyond maxThirdParties
-}
-
-// Refusals names the reports that were ignored because there are too many.
-func (in Input) Refusals() (all []Refusal) {
-	for _, r := range in.excess {
-		all = append(all, Refusal{
-			Source: Source{Report: r.Namespace + "/" + r.Name}, Item: "spec",
-			Reason: fmt.Sprintf("it is ignored, because only the %d oldest NodeFeatures of third parties count for a node", maxThirdParties),
-		})
-	}
-	return all
-}
-
-// Feature is the elements of one feature, in order.
-type Feature struct {
-	Flags      []string            `json:"flags,omitempty"`
-	Attributes map[string]string   `json:"attributes,omitempty"`
-	Instances  []map[string]string `json:"instances,omitempty"`
-}
-
-// Features returns a copy of what rules can match, by <domain>.<feature>.
-func (in Input) Features() map[string]Feature {
-	all := make(map[string]Feature, len(in.features))
-	for _, stored := range in.features {
-		f := Feature{Attributes: maps.Collect(stored.attributes.All())}
-		for flag := range stored.flags.All() {
-			f.Flags = append(f.Flags, flag)
-		}
-		for instance := range stored.instances.All() {
-			f.Instances = append(f.Instances, maps.Collect(instance.All()))
-		}
-		all[stored.name] = f
-	}
-	return all
 }
 
 // Merge combines the reports about one node in NFD's order: those in nodefit's namespace first, then by name, then by namespace. Later
@@ -145,7 +113,7 @@ func Merge(namespace string, reports []*Report) (in Input, ok bool) {
 			thirdParties = append(thirdParties, r)
 		}
 	}
-	if len(thirdParties) > maxThirdParties { // A newcomer must not displace a report that counts.
+	if len(thirdParties) > maxThirdParties { // Keep the oldest, so that a new report cannot displace one that is in use.
 		slices.SortFunc(thirdParties, func(a, b *Report) int { return cmp.Or(cmp.Compare(a.created, b.created), compareNames(a, b)) })
 		thirdParties, in.excess = thirdParties[:maxThirdParties], thirdParties[maxThirdParties:]
 	}
@@ -174,4 +142,38 @@ func Merge(namespace string, reports []*Report) (in Input, ok bool) {
 
 func compareNames(a, b *Report) int {
 	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+}
+
+// Refusals names the reports that were ignored because there are too many.
+func (in Input) Refusals() (all []Refusal) {
+	for _, r := range in.excess {
+		all = append(all, Refusal{
+			Source: Source{Report: r.Namespace + "/" + r.Name}, Item: "spec",
+			Reason: fmt.Sprintf("it is ignored, because only the %d oldest NodeFeatures of third parties count for a node", maxThirdParties),
+		})
+	}
+	return all
+}
+
+// Feature holds the elements of one feature as plain Go values, for display.
+type Feature struct {
+	Flags      []string            `json:"flags,omitempty"`
+	Attributes map[string]string   `json:"attributes,omitempty"`
+	Instances  []map[string]string `json:"instances,omitempty"`
+}
+
+// Features returns a copy of what rules can match, by <domain>.<feature>.
+func (in Input) Features() map[string]Feature {
+	all := make(map[string]Feature, len(in.features))
+	for _, stored := range in.features {
+		f := Feature{Attributes: maps.Collect(stored.attributes.All())}
+		for flag := range stored.flags.All() {
+			f.Flags = append(f.Flags, flag)
+		}
+		for instance := range stored.instances.All() {
+			f.Instances = append(f.Instances, maps.Collect(instance.All()))
+		}
+		all[stored.name] = f
+	}
+	return all
 }

@@ -8,17 +8,18 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// request is an output as a rule or report asked for it, before references are resolved and limits are checked.
+// request is a label, annotation, resource or taint as a rule or a NodeFeature asked for it, before its value is resolved and the limits
+// are checked.
 type request struct {
-	node.Key
-	value  string
-	taint  *corev1.Taint
-	source *Source
+	node.Key // the Kind and Name of what is asked for
+	value    string
+	taint    *corev1.Taint // set in place of value, for a taint
+	source   *Source
 }
 
 // isReference reports whether the value names an attribute of the node, as in @kernel.version.full.
-func (q *request) isReference() bool {
-	return (q.Kind == node.Label || q.Kind == node.Resource) && strings.HasPrefix(q.value, "@")
+func (req *request) isReference() bool {
+	return (req.Kind == node.Label || req.Kind == node.Resource) && strings.HasPrefix(req.value, "@")
 }
 
 // requests is an ordered list with one request for each key. A later request replaces an earlier one in place.
@@ -28,7 +29,7 @@ type requests struct {
 	denied []Refusal // reports' labels that denyNodeFeatureLabels keeps out of the list
 }
 
-// newRequests returns a list with room for the labels of some reports, and for a few more.
+// newRequests returns an empty list, with capacity for the reports' labels and a few more.
 func newRequests(reports []*Report) *requests {
 	room := 16 // a guess at what the rules will add
 	for _, r := range reports {
@@ -37,53 +38,55 @@ func newRequests(reports []*Report) *requests {
 	return &requests{list: make([]request, 0, room), index: make(map[node.Key]int, room)}
 }
 
-func (q *requests) add(r request) {
-	if i, ok := q.index[r.Key]; ok {
-		q.list[i] = r
-		return
-	}
-	q.index[r.Key] = len(q.list)
-	q.list = append(q.list, r)
-}
-
-// addNamed gives an unprefixed key the default prefix, and adds a request for it. If the source also sets the prefixed key, the prefixed
-// key wins.
-func (q *requests) addNamed(r request, sourceHas func(key string) bool) {
-	if !strings.Contains(r.Name, "/") {
-		r.Name = defaultPrefix + r.Name
-		if sourceHas(r.Name) {
-			return
+// addReport adds the spec.labels of a NodeFeature or, if denied is true, records a refusal for each.
+func (all *requests) addReport(report *Report, denied bool) {
+	source := Source{Report: report.Namespace + "/" + report.Name}
+	for key, value := range report.labels.All() {
+		if denied {
+			all.denied = append(all.denied, Refusal{source, node.Label, key, "restrictions.denyNodeFeatureLabels is set"})
+			continue
 		}
+		all.addNamed(request{Key: node.Key{Kind: node.Label, Name: key}, value: value, source: &source}, report.labels.Has)
 	}
-	q.add(r)
 }
 
-func (q *requests) addAll(kind node.Kind, values map[string]string, source *Source) {
+// addRule adds the outputs of a rule that has matched. labels takes the place of r.labels, since a template may have added to them.
+func (all *requests) addRule(r *rule, labels map[string]string) {
+	all.addMap(node.Label, labels, &r.source)
+	all.addMap(node.Annotation, r.annotations, &r.source)
+	all.addMap(node.Resource, r.resources, &r.source)
+	for _, t := range r.taints {
+		all.add(request{Key: node.TaintKey(t), taint: &t, source: &r.source})
+	}
+}
+
+func (all *requests) addMap(kind node.Kind, values map[string]string, source *Source) {
 	has := func(key string) bool {
 		_, ok := values[key]
 		return ok
 	}
 	for _, key := range sortedKeys(values) {
-		q.addNamed(request{Key: node.Key{Kind: kind, Name: key}, value: values[key], source: source}, has)
+		all.addNamed(request{Key: node.Key{Kind: kind, Name: key}, value: values[key], source: source}, has)
 	}
 }
 
-func (q *requests) addReport(r *Report, denied bool) {
-	source := Source{Report: r.Namespace + "/" + r.Name}
-	for key, value := range r.labels.All() {
-		if denied {
-			q.denied = append(q.denied, Refusal{source, node.Label, key, "restrictions.denyNodeFeatureLabels is set"})
-			continue
+// addNamed adds a request, and gives its key the default prefix if it has none. A source may set both "gpu" and
+// "feature.node.kubernetes.io/gpu", and the prefixed key then wins. sourceHas reports whether the request's source sets a key.
+func (all *requests) addNamed(req request, sourceHas func(key string) bool) {
+	if !strings.Contains(req.Name, "/") {
+		req.Name = defaultPrefix + req.Name
+		if sourceHas(req.Name) {
+			return
 		}
-		q.addNamed(request{Key: node.Key{Kind: node.Label, Name: key}, value: value, source: &source}, r.labels.Has)
 	}
+	all.add(req)
 }
 
-func (q *requests) addRule(r *rule, labels map[string]string) {
-	q.addAll(node.Label, labels, &r.source)
-	q.addAll(node.Annotation, r.annotations, &r.source)
-	q.addAll(node.Resource, r.resources, &r.source)
-	for _, t := range r.taints {
-		q.add(request{Key: node.TaintKey(t), taint: &t, source: &r.source})
+func (all *requests) add(req request) {
+	if i, ok := all.index[req.Key]; ok {
+		all.list[i] = req
+		return
 	}
+	all.index[req.Key] = len(all.list)
+	all.list = append(all.list, req)
 }

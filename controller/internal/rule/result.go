@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Source is what asked for an output: a rule, or a NodeFeature's spec.labels.
+// Source is what asked for a label, annotation, resource or taint on a Node (an output): a rule, or a NodeFeature's spec.labels.
 type Source struct {
 	// Object is the NodeFeatureRule, Index the place in its spec.rules, and Rule
 	// the name given there.
@@ -28,6 +28,7 @@ func (s Source) String() string {
 	return fmt.Sprintf("rule %q of %s", s.Rule, s.Object)
 }
 
+// comesAfter reports whether s is evaluated after other. A NodeFeature has no Object, so it comes before every rule.
 func (s Source) comesAfter(other Source) bool {
 	if s.Object != other.Object {
 		return s.Object > other.Object
@@ -38,8 +39,7 @@ func (s Source) comesAfter(other Source) bool {
 // Refusal is an output that was dropped, or a part of a rule that failed.
 type Refusal struct {
 	Source Source
-	// Kind is empty if the whole rule failed. Item is then the field at fault, and
-	// otherwise the output's key.
+	// For a dropped output, Kind and Item are its kind and key. If the whole rule failed, Kind is empty and Item is the field at fault.
 	Kind   node.Kind
 	Item   string
 	Reason string
@@ -69,9 +69,11 @@ const (
 type Outcome struct {
 	Source  Source
 	Verdict Verdict
-	// Field is the part of the rule that decided the verdict. For a match it is the first matchAny entry that matched,
-	// or else matchFeatures. Otherwise it is the term or template that failed, and Feature is that term's feature. If
-	// no matchAny entry matched, it is the term that failed in the last entry.
+	// Field is the part of the rule that decided the verdict:
+	//   - for a match, the first matchAny entry that matched, or else matchFeatures;
+	//   - otherwise the term or template that failed. If no matchAny entry matched, that is the failed term of the last entry.
+	//
+	// Feature is the feature of the term that failed.
 	Field, Feature string
 }
 
@@ -89,8 +91,8 @@ type Result struct {
 	// Refusals are the rules that failed here, then the outputs that were dropped.
 	Refusals []Refusal
 
-	frozen     []*frozenRule
-	unresolved map[node.Key]bool // their value refers to a frozen rule's output
+	frozen     []*frozenRule     // the rules with the verdict Frozen
+	unresolved map[node.Key]bool // the keys whose value refers to a frozen rule's output
 }
 
 // IsFrozen reports whether a frozen rule could decide the value of key. A node that has the key should
@@ -101,6 +103,7 @@ func (r *Result) IsFrozen(key node.Key) bool {
 	}
 	setter, isSet := r.Sources[key]
 	for _, f := range r.frozen {
+		// The last rule to set a key wins.
 		wouldWin := !isSet || f.source.comesAfter(setter)
 		if wouldWin && f.sets(key.Kind, key.Name) {
 			return true

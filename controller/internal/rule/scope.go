@@ -12,22 +12,24 @@ import (
 const (
 	// backreferences is the feature through which rules see earlier rules' output.
 	backreferences = "rule.matched"
-	// maxNamesTested bounds the names of that feature that all rules' matchName terms test on one node. Each term
-	// has its own test, so many such rules take quadratic time.
+	// maxNamesTested bounds how many names in rule.matched are tested on one node, by the matchName terms of all rules together. Each such
+	// term tests every name that earlier rules have set, so many such rules take quadratic time.
 	maxNamesTested = 1_000_000
 )
 
 var errTooManyNames = fmt.Errorf("matchName: rules have tested more than %d names of %s on this node; the operator In has no such limit",
 	maxNamesTested, backreferences)
 
-// scope is the features that a rule sees.
+// scope is the features that a rule sees on one node: those that the node reports, and rule.matched, whose attributes are the labels and
+// vars of the rules that have matched so far.
 type scope struct {
 	reported features
 
 	// matched holds the attributes of rule.matched. It is nil until a rule has been evaluated without error, or skipped as frozen.
 	matched map[string]string
-	// packed caches matched in packed form. It is nil if matched has changed since.
-	packed      packed.Map
+	// packedMatched caches matched as a packed.Map, which is how a feature holds attributes. It is nil if matched has changed since.
+	packedMatched packed.Map
+	// namesTested counts towards maxNamesTested.
 	namesTested int
 }
 
@@ -37,36 +39,37 @@ func (s *scope) feature(name string) (feature, bool) {
 	if name != backreferences || s.matched == nil {
 		return f, ok
 	}
-	if s.packed.IsNil() {
-		s.packed = packed.Pack(s.matched)
+	if s.packedMatched.IsNil() {
+		s.packedMatched = packed.Pack(s.matched)
 	}
-	f.attributes = s.packed
+	f.attributes = s.packedMatched
 	return f, true
 }
 
-// featureFor is like feature, but includes only enough of earlier rules' output to decide t. With allHits, it includes everything that t
-// matches. Packing all of that output for each rule in a chain would take quadratic time.
-func (s *scope) featureFor(t *term, allHits bool) (f feature, exists bool, err error) {
+// featureFor returns the feature that a term tests. For rule.matched, it returns only the attributes that are needed to decide the term,
+// because packing all of them again for each rule would take quadratic time. needAllMatches is true for a rule with templates, which must
+// see every attribute that the term matches.
+func (s *scope) featureFor(t *term, needAllMatches bool) (f feature, exists bool, err error) {
 	f, exists = s.reported.lookup(t.feature)
 	if t.feature != backreferences || s.matched == nil {
 		return f, exists, nil
 	}
-	names, err := s.namesFor(t, allHits)
+	names, err := s.namesFor(t, needAllMatches)
 	if err != nil {
 		return f, true, err
 	}
-	part := map[string]string{}
+	needed := map[string]string{}
 	for _, name := range names {
 		if value, ok := s.matched[name]; ok {
-			part[name] = value
+			needed[name] = value
 		}
 	}
-	f.attributes = packed.Pack(part)
+	f.attributes = packed.Pack(needed)
 	return f, true, nil
 }
 
 // namesFor returns the names to look up in earlier rules' output for t: those in its expressions, and those that pass its matchName.
-func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
+func (s *scope) namesFor(t *term, needAllMatches bool) (names []string, err error) {
 	for _, e := range t.expressions {
 		names = append(names, e.element)
 	}
@@ -80,13 +83,13 @@ func (s *scope) namesFor(t *term, allHits bool) (names []string, err error) {
 		return nil, errTooManyNames
 	}
 	s.namesTested += len(s.matched)
-	hasEnoughHits := false
+	hasEnough := false
 	for name := range s.matched {
-		hit, err := t.matchName.onValue(name, true)
+		passes, err := t.matchName.onValue(name, true)
 		// Include a name that causes an error, so that the term meets that error and reports it.
-		if err != nil || (hit && !hasEnoughHits) {
+		if err != nil || (passes && !hasEnough) {
 			names = append(names, name)
-			hasEnoughHits = !allHits // One name decides the term. Only templates need the rest.
+			hasEnough = !needAllMatches // One name decides the term. Only templates need the rest.
 		}
 	}
 	return names, nil
@@ -101,6 +104,6 @@ func (s *scope) remember(out output) {
 	if len(out.labels)+len(out.vars) > 0 {
 		maps.Copy(s.matched, out.labels)
 		maps.Copy(s.matched, out.vars)
-		s.packed = packed.Map{}
+		s.packedMatched = packed.Map{}
 	}
 }

@@ -13,15 +13,17 @@ const (
 	maxTemplateKeys = 1000
 )
 
-// lineTemplate is a labelsTemplate or varsTemplate: it yields lines of key=value.
+// lineTemplate is a rule's labelsTemplate or varsTemplate: a Go template that yields lines of key=value. Its meter collects the output and
+// counts the work of each run, and ends a run that exceeds a limit.
 type lineTemplate struct {
-	field, text string
+	field, text string // field is "labelsTemplate" or "varsTemplate".
 
-	mu       sync.Mutex // It guards meter, to which the template's functions are bound.
+	mu       sync.Mutex // The template's functions are bound to meter, so only one run may be in progress.
 	meter    meter
 	template *template.Template
 }
 
+// compile parses the template, and rewrites the parse tree so that every step of a run is charged to the meter.
 func (t *lineTemplate) compile() error {
 	if len(t.text) > maxTemplateSize {
 		return fmt.Errorf("has %d bytes, and the limit is %d", len(t.text), maxTemplateSize)
@@ -30,6 +32,7 @@ func (t *lineTemplate) compile() error {
 	if err != nil {
 		return err
 	}
+	// text/template finds a variable by searching all that are declared, so the work of a look-up grows with the number of ":=".
 	const variablesPerWork = 4 // Searching this many declared variables counts as one unit of work.
 	in := instrumenter{lookUpWork: strings.Count(t.text, ":=") / variablesPerWork}
 	for _, defined := range parsed.Templates() {
@@ -41,7 +44,7 @@ func (t *lineTemplate) compile() error {
 	return nil
 }
 
-// expand runs the template on found and adds its lines to into.
+// expand runs the template on the elements that the rule has matched, and adds the keys and values of its lines to into.
 func (t *lineTemplate) expand(found matches, into map[string]string, total *spent) error {
 	text, err := t.run(found, total)
 	if err != nil {

@@ -14,8 +14,9 @@ import (
 
 const maxFaultReason = 256
 
-// Decode decodes an unstructured object without the values that cannot be decoded, and names the first of them, if any. A fault in
-// the spec comes before one in the status. Faults in the metadata are not named: only its timestamps can have one, and no decision needs them.
+// Decode decodes an unstructured object, and leaves out the values that do not fit the type O. The FieldError names the first such value,
+// or is nil. Fields are tried in alphabetical order, so a bad value in the spec is named before one in the status. Bad values in the
+// metadata are not named: only its timestamps can be bad, and no decision needs them.
 func Decode[O any](content map[string]any) (*O, *policy.FieldError, error) {
 	var p pruner[O]
 	atRoot := func(whole any) any { return whole }
@@ -24,16 +25,8 @@ func Decode[O any](content map[string]any) (*O, *policy.FieldError, error) {
 	return object, p.first, err
 }
 
-func recode[O any](content any) (*O, error) {
-	data, err := json.Marshal(content)
-	if err != nil {
-		return nil, err
-	}
-	object := new(O)
-	return object, json.Unmarshal(data, object)
-}
-
-// pruner finds the values that O cannot take by trial, since the errors of types with their own decoder name no field.
+// pruner finds the values that do not fit O by trial: it decodes objects that contain just one field. It cannot go by the error, because
+// the error of a type with its own decoder, such as a timestamp, names no field.
 type pruner[O any] struct {
 	first *policy.FieldError // the first value outside the metadata that was dropped
 }
@@ -41,8 +34,8 @@ type pruner[O any] struct {
 // A placer builds the object for a trial, which has only one field. The placer for .spec.count turns 3 into {"spec": {"count": 3}}.
 type placer func(value any) (object any)
 
-// prune returns the part of a field's value that can be decoded, or false if there is none. If a map or a list fails as a whole but an
-// empty one would do, its parts are tried one by one.
+// prune returns the part of a field's value that can be decoded, or false if there is none. If a map or a list fails as a whole, but an
+// empty one is accepted in its place, then the fault is in its parts, and they are tried one by one.
 func (p *pruner[O]) prune(field string, value any, place placer) (sound any, ok bool) {
 	_, err := recode[O](place(value))
 	if err == nil {
@@ -55,7 +48,10 @@ func (p *pruner[O]) prune(field string, value any, place placer) (sound any, ok 
 		return p.pruneItems(field, items, place), true
 	}
 	if p.first == nil && !strings.HasPrefix(field, ".metadata.") {
-		p.first = &policy.FieldError{Field: strings.TrimPrefix(field, "."), Reason: "cannot be decoded: " + text.Shorten(err.Error(), maxFaultReason)}
+		p.first = &policy.FieldError{
+			Field:  strings.TrimPrefix(field, "."),
+			Reason: "cannot be decoded: " + text.Shorten(err.Error(), maxFaultReason),
+		}
 	}
 	return nil, false
 }
@@ -84,4 +80,14 @@ func (p *pruner[O]) pruneItems(field string, items []any, place placer) (kept []
 		}
 	}
 	return kept
+}
+
+// recode converts unstructured content to an O, by way of JSON.
+func recode[O any](content any) (*O, error) {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return nil, err
+	}
+	object := new(O)
+	return object, json.Unmarshal(data, object)
 }

@@ -11,18 +11,23 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
+// This file works out which devices a pod needs from a node, as a demand such as "2 of nodefit.io/gpu and 1 of nodefit.io/vf". A
+// ResourceClaim can offer alternatives, with firstAvailable, so a pod may have several demands, of which a node must meet any one.
+
 // maxDemands bounds the combinations of alternatives in one pod's claims.
 const maxDemands = 16
 
 // Claim lists the requests of a ResourceClaim that still need devices. Each request is a list of alternatives.
 type Claim [][]request
 
+// request asks for a number of devices of one DeviceClass.
 type request struct {
 	class string
 	count int64
 }
 
-// NewClaim returns nil for a claim that is already allocated. A request for all matching devices counts as a request for one.
+// NewClaim summarizes a ResourceClaim. It returns nil for a claim that is already allocated. A request for all matching devices counts as
+// a request for one.
 func NewClaim(object *resourcev1.ResourceClaim) (claim Claim) {
 	if object.Status.Allocation != nil {
 		return nil
@@ -32,6 +37,7 @@ func NewClaim(object *resourcev1.ResourceClaim) (claim Claim) {
 		for _, sub := range r.FirstAvailable {
 			alternatives = append(alternatives, request{sub.DeviceClassName, max(1, sub.Count)})
 		}
+		// A request with admin access uses up no device.
 		if e := r.Exactly; e != nil && (e.AdminAccess == nil || !*e.AdminAccess) {
 			alternatives = append(alternatives, request{e.DeviceClassName, max(1, e.Count)})
 		}
@@ -58,17 +64,17 @@ func (d demand) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// demands returns what a pod needs of nodefit's resources. Meeting any one demand is enough. It returns nil if there would be more than
-// maxDemands.
+// demands returns a demand for each combination of the alternatives in a pod's claims, or nil if there would be more than maxDemands. Each
+// demand also has the pod's extended resources. Only nodefit's resources count. claims has the requests of all the pod's claims.
 func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
-	byName := map[string]int64{}
+	extended := map[string]int64{}
 	for name, shares := range pod.resources {
 		// A name in nodefit's domain counts even if it is mistyped, or its policy is not there yet.
 		if s.served[name] || strings.HasPrefix(name, policy.Domain+"/") {
-			byName[name] = shares
+			extended[name] = shares
 		}
 	}
-	combinations := []map[string]int64{byName}
+	combinations := []map[string]int64{extended}
 	for _, alternatives := range claims {
 		if len(combinations)*len(alternatives) > maxDemands {
 			return nil
@@ -85,9 +91,10 @@ func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
 	return all
 }
 
-// combine returns each set of shares by resource with each of a request's alternatives added to it.
-func (s *Survey) combine(sets []map[string]int64, alternatives []request) (combined []map[string]int64) {
-	for _, shares := range sets {
+// combine extends each combination, which maps resources to shares, with each of a request's alternatives. For example, {a: 1} and the
+// alternatives "1 of b" and "2 of c" give {a: 1, b: 1} and {a: 1, c: 2}.
+func (s *Survey) combine(combinations []map[string]int64, alternatives []request) (combined []map[string]int64) {
+	for _, shares := range combinations {
 		for _, r := range alternatives {
 			more := maps.Clone(shares)
 			if resource, ours := s.classes[r.class]; ours {

@@ -7,17 +7,22 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/agent"
 )
 
-// A filter tests nodes against a pod's placement.
+// A filter tests nodes against one pod's node selector, required node affinity and tolerations.
 type filter struct {
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
-	// scratch stands for each node in turn. It has only the labels in keys, since unpacking all would cost far more than the test.
+	// Kubernetes' helpers need a corev1.Node, so scratch is filled in for each node in turn. It gets only the labels that the pod selects
+	// on, which keys lists. Copying all labels out of the cache's compact form would cost far more than the test.
 	scratch corev1.Node
 	keys    []string
 }
 
 func newFilter(spec *corev1.PodSpec) *filter {
-	f := &filter{affinity: nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity), tolerations: spec.Tolerations, keys: agent.SelectorKeys(spec)}
+	f := &filter{
+		affinity:    nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity),
+		tolerations: spec.Tolerations,
+		keys:        agent.SelectorKeys(spec),
+	}
 	f.scratch.Labels = map[string]string{}
 	return f
 }

@@ -9,49 +9,22 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// supply says how near a node comes to meeting a demand, which is the devices that a pod asks for. A greater value is nearer.
+// This file compares a demand, which is the devices that a Pending pod asks for, with what each node has. It turns the result into a
+// message such as "No node that this pod can use has 1 of nodefit.io/zigbee free: usb:0001 on node-1 is unplugged."
+
+// supply says how near a node comes to meeting a demand. A greater value is nearer.
 type supply int
 
 const (
 	// lacking is for a node that has too little hardware.
 	lacking supply = iota
-	// impaired is for a node that has enough hardware, but too little in service.
+	// impaired is for a node that has enough hardware, but too much of it is unplugged, cordoned or unhealthy.
 	impaired
 	// taken is for a node that would have enough if its holders went.
 	taken
+	// enough is for a node that has the devices free.
 	enough
 )
-
-func (n *Node) stock(resource string) *devices.Stock {
-	for i := range n.Stocks {
-		if n.Stocks[i].Resource == resource {
-			return &n.Stocks[i]
-		}
-	}
-	return nil
-}
-
-// supply returns the node's supply of the resource in d that it is shortest of.
-func (n *Node) supply(d demand) supply {
-	least := enough
-	for _, a := range d {
-		stock := n.stock(a.resource)
-		switch {
-		case stock == nil:
-			// Go by the Node's allocatable amount: another plugin may serve the resource, or the report may be missing.
-			if allocatable := n.Allocatable[corev1.ResourceName(a.resource)]; allocatable.Value() < a.shares {
-				return lacking
-			}
-		case stock.Listed < a.shares:
-			return lacking
-		case stock.Usable < a.shares:
-			least = min(least, impaired)
-		case stock.Free < a.shares:
-			least = min(least, taken)
-		}
-	}
-	return least
-}
 
 // A finding says what keeps the nodes that a pod can use from meeting a demand. If it is zero, no node has the hardware.
 type finding struct {
@@ -70,15 +43,15 @@ type finding struct {
 func examine(nodes []Node, f *filter, d demand) (found finding) {
 	var (
 		anyUsableWithoutHardware bool // The pod could run on a node that lacks the hardware.
-		anyBarredWithHardware    bool // A node that it selects has the hardware, but is tainted or offline.
-		anyUsableButShort        bool // A node that it could run on has the hardware, but too little is free.
+		anyBarredWithHardware    bool // A node that the pod selects has the hardware, but is tainted or offline.
+		anyUsableButShort        bool // A node that the pod could run on has the hardware, but too little is free.
 	)
 	for i := range nodes {
 		n := &nodes[i]
 		supply := n.supply(d)
 		switch {
 		case supply == lacking:
-			if !anyUsableWithoutHardware { // One such node is enough, so spare the filter the rest.
+			if !anyUsableWithoutHardware { // One such node is enough, so do not run the filter on further ones.
 				anyUsableWithoutHardware = f.selects(n) && f.admits(n)
 			}
 		case !f.selects(n):
@@ -100,6 +73,38 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 		found.otherCause = true
 	}
 	return found
+}
+
+// supply says how near the node comes to meeting a demand. The scarcest of the demand's resources decides.
+func (n *Node) supply(d demand) supply {
+	least := enough
+	for _, a := range d {
+		stock := n.stock(a.resource)
+		switch {
+		case stock == nil:
+			// Go by the Node's allocatable amount: another plugin may serve the resource, or the report may be missing.
+			if allocatable := n.Allocatable[corev1.ResourceName(a.resource)]; allocatable.Value() < a.shares {
+				return lacking
+			}
+		case stock.Listed < a.shares:
+			return lacking
+		case stock.Usable < a.shares:
+			least = min(least, impaired)
+		case stock.Free < a.shares:
+			least = min(least, taken)
+		}
+	}
+	return least
+}
+
+// stock returns the node's counts of a resource's shares, or nil if the node does not report that resource.
+func (n *Node) stock(resource string) *devices.Stock {
+	for i := range n.Stocks {
+		if n.Stocks[i].Resource == resource {
+			return &n.Stocks[i]
+		}
+	}
+	return nil
 }
 
 // addCauses notes why a node that has the hardware has too little of it free.

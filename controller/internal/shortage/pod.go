@@ -17,14 +17,14 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// Pod is what bears on the devices that a pod can get.
+// Pod is the part of an unscheduled pod that bears on which devices it can get.
 type Pod struct {
 	Namespace, Name string
 	UID             types.UID
 
 	// resources maps each extended resource that the pod requests, whoever serves it, to the amount.
 	resources map[string]int64
-	claims    []string
+	claims    []string // the names of its ResourceClaims
 	placement placement
 	revision  Revision
 }
@@ -33,13 +33,13 @@ type Pod struct {
 type placement struct {
 	// spec has only the node selector, the required node affinity and the tolerations.
 	spec *corev1.PodSpec
-	// digest is the same for equal specs.
+	// digest is a hash of spec, so that pods with the same constraints can share one answer.
 	digest [sha256.Size]byte
 	// node is set for a DaemonSet's pod, which is meant for that node alone.
 	node string
 }
 
-// NewPod returns nil for a pod that has a node, is being deleted, or asks for no device.
+// NewPod summarizes a pod. It returns nil for a pod that has a node, is being deleted, or asks for no device.
 func NewPod(pod *corev1.Pod) *Pod {
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
 		return nil
@@ -51,7 +51,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		}
 	}
 	for _, name := range devices.ClaimsOf(pod) {
-		// Skip the scheduler's own claim, which only repeats the extended resources.
+		// Skip the claim that the scheduler makes for extended resources that DRA serves. Those are in p.resources already.
 		if own := pod.Status.ExtendedResourceClaimStatus; own == nil || own.ResourceClaimName != name {
 			p.claims = append(p.claims, name)
 		}
@@ -83,13 +83,14 @@ const (
 	daemonSet  = "DaemonSet"
 )
 
-// Revision is the version of a Deployment or DaemonSet that a pod runs. It is zero for any other pod.
+// Revision is the version of a Deployment or DaemonSet that a pod runs. It is zero for any other pod. It is used to recognize a rolling
+// update that is stuck, because the new pod waits for a device that the old pod holds.
 type Revision struct {
-	kind, name, hash string
-	created          time.Time
+	kind, name, hash string    // the workload's kind and name, and the hash of its pod template
+	created          time.Time // when the pod was created
 }
 
-// RevisionOf returns the zero Revision for a pod that is being deleted, since that holds up no update.
+// RevisionOf returns a pod's Revision. It returns the zero Revision for a pod that is being deleted, since such a pod holds up no update.
 func RevisionOf(pod *corev1.Pod) Revision {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || pod.DeletionTimestamp != nil {
@@ -98,6 +99,7 @@ func RevisionOf(pod *corev1.Pod) Revision {
 	if owner.Kind == daemonSet {
 		return Revision{daemonSet, owner.Name, pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], pod.CreationTimestamp.Time}
 	}
+	// A Deployment's ReplicaSet is named <deployment>-<hash>.
 	hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	if name, ok := strings.CutSuffix(owner.Name, "-"+hash); ok && owner.Kind == "ReplicaSet" {
 		return Revision{deployment, name, hash, pod.CreationTimestamp.Time}
@@ -105,6 +107,7 @@ func RevisionOf(pod *corev1.Pod) Revision {
 	return Revision{}
 }
 
+// precedes reports whether r is another version of the same workload as next, in a pod that is no newer.
 func (r Revision) precedes(next Revision) bool {
 	return r.kind == next.kind && r.name == next.name && r.hash != next.hash && !r.created.After(next.created)
 }

@@ -18,11 +18,12 @@ import (
 // Node is a node with its devices.
 type Node struct {
 	*node.State
-	Stocks []devices.Stock
+	Stocks []devices.Stock // how much of each resource is there, and how much is free
 }
 
-// Survey is the cluster's devices at one moment. Pods with the same placement and demand share one pass over the nodes. A Survey is not
-// safe for concurrent use.
+// Survey is the cluster's devices at one moment, from which [Survey.Why] explains why pods are Pending. The answer depends on a pod's
+// placement (its node selector, affinity and tolerations) and on its demand (the devices that it asks for). Pods that agree in both share
+// one pass over the nodes. A Survey is not safe for concurrent use.
 type Survey struct {
 	// nodes are ordered by name.
 	nodes []Node
@@ -32,7 +33,7 @@ type Survey struct {
 	classes map[string]string
 	// holders lists the pods that hold devices. It makes the list on first use.
 	holders func() []holder
-	// findings caches the results of [Survey.find].
+	// findings caches the results of [Survey.find], each of which says what keeps the nodes from meeting one demand.
 	findings map[question]finding
 }
 
@@ -74,8 +75,8 @@ func NewSurvey(nodes []Node, policies []*v1alpha1.DevicePolicy) *Survey {
 
 // Why says why no node has the devices for a pod. It returns "" if some node has them, or if something else is in the way.
 func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
-	var claims Claim
-	if len(s.classes) > 0 {
+	var claims Claim        // the requests of all the pod's ResourceClaims
+	if len(s.classes) > 0 { // A claim can ask for nodefit's devices only through one of these classes.
 		for _, name := range pod.claims {
 			claim, err := read.Claim(pod.Namespace, name)
 			if err != nil {
@@ -88,7 +89,7 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 	var messages []string
 	for _, d := range demands {
 		message := s.find(pod.placement, d).describe(d)
-		if message == "" {
+		if message == "" { // Devices are not what keeps this alternative from being scheduled.
 			return "", nil
 		}
 		if noSuchResource := s.blameName(d); noSuchResource != "" {
@@ -98,6 +99,7 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 			messages = append(messages, message)
 		}
 	}
+	// A more useful answer, if it applies, is that the old pod of the same rolling update holds the devices.
 	for _, d := range demands {
 		if message, err := s.blamePredecessor(pod, d, read); message != "" || err != nil {
 			return message, err
@@ -127,7 +129,7 @@ func (s *Survey) blameName(d demand) string {
 
 // find returns why no node meets a demand, for the pods with one placement.
 func (s *Survey) find(p placement, d demand) finding {
-	if len(d) == 0 {
+	if len(d) == 0 { // The pod asks for none of nodefit's resources.
 		return finding{otherCause: true}
 	}
 	q := question{p.digest, d.String()}
