@@ -59,31 +59,32 @@ type Finding struct {
 	Fix   string   `json:"fix"`
 }
 
-// test defines one check.
-type test struct {
+// A checkDefinition says how to run one check.
+type checkDefinition struct {
 	name string
-	run  func(*facts, *Check)
-	// needs are the resources that the check must be able to read.
+	// run looks at what was read from the cluster, and adds its findings to the Check.
+	run func(*facts, *Check)
+	// needs are the API resources that the user must be able to read. If one cannot be read, the check's status is Unknown.
 	needs []string
-	// subject is the resource whose undecodable objects the check reports, if any.
+	// subject is the API resource that the check is about, if any. The check reports each object of it that cannot be decoded.
 	subject string
 }
 
-var tests = []test{
-	{"crds", checkCRDs, nil, ""},
-	{"controller", checkController, []string{deployments, pods}, ""},
-	{"node-pods", checkNodePods, []string{daemonSets, nodes, pods}, ""},
-	{"versions", checkVersions, []string{nodes, pods}, ""},
-	{"reports", checkReports, []string{daemonSets, nodes, pods, nodeDevices, nodeFeatures, policies}, nodeDevices},
-	{"policies", checkPolicies, []string{nodes, nodeDevices, policies}, policies},
-	{"rules", checkRules, []string{rules, configMaps}, rules},
-	{"agents", checkAgents, []string{agents}, agents},
-	{"webhook", checkWebhook, []string{deployments, agents, webhooks, secrets, services}, ""},
-	{"other-plugins", checkOtherPlugins, []string{nodes, pods, nodeDevices}, ""},
-	{"cdi", checkCDI, []string{nodes, pods, nodeDevices}, ""},
-	{"pods", checkPods, []string{nodes, pods, nodeDevices}, ""},
-	{"nfd", checkNFD, []string{pods}, ""},
-	{"setups", checkSetups, []string{deployments, nodes, pods, nodeDevices, setups}, setups},
+var allChecks = []checkDefinition{
+	{name: "crds", run: checkCRDs},
+	{name: "controller", run: checkController, needs: []string{deployments, pods}},
+	{name: "node-pods", run: checkNodePods, needs: []string{daemonSets, nodes, pods}},
+	{name: "versions", run: checkVersions, needs: []string{nodes, pods}},
+	{name: "reports", run: checkReports, needs: []string{daemonSets, nodes, pods, nodeDevices, nodeFeatures, policies}, subject: nodeDevices},
+	{name: "policies", run: checkPolicies, needs: []string{nodes, nodeDevices, policies}, subject: policies},
+	{name: "rules", run: checkRules, needs: []string{rules, configMaps}, subject: rules},
+	{name: "agents", run: checkAgents, needs: []string{agents}, subject: agents},
+	{name: "webhook", run: checkWebhook, needs: []string{deployments, agents, webhooks, secrets, services}},
+	{name: "other-plugins", run: checkOtherPlugins, needs: []string{nodes, pods, nodeDevices}},
+	{name: "cdi", run: checkCDI, needs: []string{nodes, pods, nodeDevices}},
+	{name: "pods", run: checkPods, needs: []string{nodes, pods, nodeDevices}},
+	{name: "nfd", run: checkNFD, needs: []string{pods}},
+	{name: "setups", run: checkSetups, needs: []string{deployments, nodes, pods, nodeDevices, setups}, subject: setups},
 }
 
 // Run runs every check whose inputs can be read. It returns an error only if the API server fails.
@@ -93,15 +94,15 @@ func Run(ctx context.Context, c client.Reader, clients fleet.Clients, target Tar
 		return nil, err
 	}
 	var all []Check
-	for _, t := range tests {
-		all = append(all, t.check(f))
+	for _, definition := range allChecks {
+		all = append(all, definition.check(f))
 	}
 	return all, nil
 }
 
-func (t test) check(f *facts) Check {
-	c := Check{Name: t.name, Status: OK}
-	for _, resource := range t.needs {
+func (d checkDefinition) check(f *facts) Check {
+	c := Check{Name: d.name, Status: OK}
+	for _, resource := range d.needs {
 		if why, isUnreadable := f.unreadable[resource]; isUnreadable {
 			c.Status = Unknown
 			c.Findings = append(c.Findings, why)
@@ -110,10 +111,10 @@ func (t test) check(f *facts) Check {
 	if c.Status == Unknown {
 		return c
 	}
-	for _, fault := range f.faults[t.subject] {
-		c.add(Error, "", "Edit it. Until then what it gave the nodes stays as it is.", "%s", fault)
+	for _, fault := range f.decodeErrors[d.subject] {
+		c.add(Error, "", "%s", fault).withFix("Edit it. Until then what it gave the nodes stays as it is.")
 	}
-	t.run(f, &c)
+	d.run(f, &c)
 	for i, finding := range c.Findings {
 		slices.SortFunc(finding.Where, text.CompareNatural)
 		c.Findings[i].Where = slices.Compact(finding.Where)
@@ -121,18 +122,27 @@ func (t test) check(f *facts) Check {
 	return c
 }
 
-// add records a problem at where, which may be empty. Equal problems are merged into one finding.
-func (c *Check) add(status Status, where, fix, format string, args ...any) {
+// add records a problem on a node or a pod. where is empty if the problem is on neither.
+// Equal problems are merged into one finding. The caller must call withFix on the result.
+func (c *Check) add(status Status, where, format string, args ...any) *Finding {
 	problem := fmt.Sprintf(format, args...)
 	i := slices.IndexFunc(c.Findings, func(f Finding) bool { return f.Problem == problem && f.Status == status })
 	if i < 0 {
 		i = len(c.Findings)
-		c.Findings = append(c.Findings, Finding{Status: status, Problem: problem, Fix: fix})
+		c.Findings = append(c.Findings, Finding{Status: status, Problem: problem})
 	}
 	if where != "" {
 		c.Findings[i].Where = append(c.Findings[i].Where, where)
 	}
 	if c.Status != Error {
 		c.Status = status
+	}
+	return &c.Findings[i]
+}
+
+// withFix says how to fix a finding. A problem that was added for several places keeps the fix for the first place.
+func (f *Finding) withFix(fix string) {
+	if f.Fix == "" {
+		f.Fix = fix
 	}
 }

@@ -17,7 +17,7 @@ func serving(t *testing.T, name, whole, device string) *nodeInfo {
 	t.Helper()
 	return &nodeInfo{
 		Node: literal.Parse[corev1.Node](t, "metadata: {name: "+name+"}"),
-		devices: literal.Parse[v1alpha1.NodeDevices](t, fmt.Sprintf(
+		nodeDevices: literal.Parse[v1alpha1.NodeDevices](t, fmt.Sprintf(
 			"status: {resources: [{name: squat.ai/fuse, policy: fuse, registered: true, devices: [{id: f, healthy: true, shares: 2, %s}]}], %s}", device, whole)),
 	}
 }
@@ -59,7 +59,7 @@ func TestCDIIsWarnedOfOnlyWhereANodeFindsItOff(t *testing.T) {
 	}
 	works := serving(t, "works", "", "")
 	works.Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.7.20"
-	works.devices.Status.Resources[0].DRA = true
+	works.nodeDevices.Status.Resources[0].DRA = true
 	expect(t, checkCDI, "warning: DevicePolicy fuse needs CDI, which the container runtime has off [n1]",
 		works, refusing("n1", "the policy "+policy.CDIIsOff), refusing("other", "another reason"))
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// These checks cover what the chart installs: the CRDs, the controller's Deployment, and the DaemonSet of node pods.
+
 const (
 	// maxQuote bounds how much of a container's termination message is quoted.
 	maxQuote = 200
@@ -18,69 +20,82 @@ const (
 )
 
 func checkCRDs(f *facts, c *Check) {
+	// The chart has a value for each API group that turns on the group's CRDs.
 	chartValueOf := map[string]string{"nodefit.io": "crds.nodefit", "nfd.k8s-sigs.io": "crds.nfd", "topology.node.k8s.io": "crds.topology"}
-	// Every user may use discovery, so a missing CRD is detected even without permission to read its objects.
+	// Every user may use the API server's discovery, so a missing CRD is detected even without permission to read its objects.
 	for _, resource := range f.withoutCRD {
 		_, group, _ := strings.Cut(resource, ".")
-		c.add(Error, "", fmt.Sprintf("Install or upgrade the chart with %s=true.", chartValueOf[group]), "the CRD %s is missing", resource)
+		c.add(Error, "", "the CRD %s is missing", resource).
+			withFix(fmt.Sprintf("Install or upgrade the chart with %s=true.", chartValueOf[group]))
 	}
 }
 
 func checkController(f *facts, c *Check) {
-	d := f.Controller
-	if d == nil {
-		c.add(Error, "", "Install the chart, or pick the installation with --nodefit-namespace or --instance.", "no controller was found")
+	deployment := f.target.Controller
+	if deployment == nil {
+		c.add(Error, "", "no controller was found").
+			withFix("Install the chart, or pick the installation with --nodefit-namespace or --instance.")
 		return
 	}
-	describe := fmt.Sprintf("Run kubectl describe deployment --namespace %s %s", d.Namespace, d.Name)
-	switch wanted := *d.Spec.Replicas; {
+	describe := fmt.Sprintf("Run kubectl describe deployment --namespace %s %s", deployment.Namespace, deployment.Name)
+	switch wanted := *deployment.Spec.Replicas; {
 	case wanted == 0:
-		c.add(Error, "", "Set controller.replicas to 1 or more.", "the controller is scaled to zero")
-	case d.Status.ReadyReplicas == 0:
-		c.add(Error, "", describe, "no replica is ready, so Nodes are not updated and pods are not steered")
-	case d.Status.ReadyReplicas < wanted:
-		c.add(Warning, "", describe, "%d of %d replicas are ready", d.Status.ReadyReplicas, wanted)
+		c.add(Error, "", "the controller is scaled to zero").withFix("Set controller.replicas to 1 or more.")
+	case deployment.Status.ReadyReplicas == 0:
+		c.add(Error, "", "no replica is ready, so Nodes are not updated and pods are not steered").
+			withFix(describe)
+	case deployment.Status.ReadyReplicas < wanted:
+		c.add(Warning, "", "%d of %d replicas are ready", deployment.Status.ReadyReplicas, wanted).withFix(describe)
 	}
 	for _, pod := range f.controllerPods {
 		if !isReady(pod) && pod.DeletionTimestamp == nil {
 			why, fix := diagnose(pod)
-			c.add(Warning, nameOf(pod), fix, "a replica is not ready: %s", why)
+			c.add(Warning, nameOf(pod), "a replica is not ready: %s", why).withFix(fix)
 		}
 	}
-	if f.BadConfig != nil {
-		c.add(Error, "", "Fix controller.config.", "the config file is bad, so the controller keeps its last good one and cannot restart: %v", f.BadConfig)
+	if f.target.BadConfig != nil {
+		c.add(Error, "", "the config file is bad, so the controller keeps its last good one and cannot restart: %v", f.target.BadConfig).
+			withFix("Fix controller.config.")
 	}
-	if f.Config.NoPublish {
-		c.add(Warning, "", "Remove noPublish from controller.config when the dry run is over.", "noPublish is on, so the controller writes nothing")
+	if f.target.Config.NoPublish {
+		c.add(Warning, "", "noPublish is on, so the controller writes nothing").
+			withFix("Remove noPublish from controller.config when the dry run is over.")
 	}
 }
 
+// checkNodePods checks that each node that the DaemonSet selects has a ready pod.
 func checkNodePods(f *facts, c *Check) {
-	d := f.daemonSet
-	if d == nil {
-		c.add(Error, "", "Install or upgrade the chart.", "there is no DaemonSet of nodefit in the namespace %s", f.Namespace)
+	daemonSet := f.daemonSet
+	if daemonSet == nil {
+		c.add(Error, "", "there is no DaemonSet of nodefit in the namespace %s", f.target.Namespace).
+			withFix("Install or upgrade the chart.")
 		return
 	}
-	wanted := false
-	for _, s := range f.nodes {
-		eligibility := agent.EligibilityOf(s.Node, &d.Spec.Template.Spec)
-		wanted = wanted || eligibility.WantToRun
+	selectsAnyNode := false
+	for _, n := range f.nodes {
+		eligibility := agent.EligibilityOf(n.Node, &daemonSet.Spec.Template.Spec)
+		if !eligibility.WantToRun { // The DaemonSet's node selector or affinity leaves the node out.
+			continue
+		}
+		selectsAnyNode = true
 		switch {
-		case !eligibility.WantToRun:
-		case s.offline:
-			c.add(Warning, s.Name, "Bring the node back, or delete it.", "the kubelet is silent, so the reports are the last that were known")
-		case s.pod == nil && len(eligibility.Reasons) > 0:
-			c.add(Error, s.Name, "Add the taint to node.tolerations.", "the node has no pod: %s", eligibility.Reasons[0])
-		case s.pod == nil:
-			fix := fmt.Sprintf("Run kubectl describe daemonset --namespace %s %s. The namespace needs the privileged Pod Security level.", d.Namespace, d.Name)
-			c.add(Error, s.Name, fix, "the node has no pod")
-		case !isReady(s.pod):
-			why, fix := diagnose(s.pod)
-			c.add(Error, s.Name, fix, "the pod is not ready: %s", why)
+		case n.offline:
+			c.add(Warning, n.Name, "the kubelet is silent, so the reports are the last that were known").
+				withFix("Bring the node back, or delete it.")
+		case n.nodePod == nil && len(eligibility.Reasons) > 0:
+			c.add(Error, n.Name, "the node has no pod: %s", eligibility.Reasons[0]).
+				withFix("Add the taint to node.tolerations.")
+		case n.nodePod == nil:
+			fix := fmt.Sprintf("Run kubectl describe daemonset --namespace %s %s. The namespace needs the privileged Pod Security level.",
+				daemonSet.Namespace, daemonSet.Name)
+			c.add(Error, n.Name, "the node has no pod").withFix(fix)
+		case !isReady(n.nodePod):
+			why, fix := diagnose(n.nodePod)
+			c.add(Error, n.Name, "the pod is not ready: %s", why).withFix(fix)
 		}
 	}
-	if !wanted {
-		c.add(Warning, "", "Check node.nodeSelector and node.affinity.", "the DaemonSet selects no node")
+	if !selectsAnyNode {
+		c.add(Warning, "", "the DaemonSet selects no node").withFix("Check node.nodeSelector and node.affinity.")
 	}
 }
 
@@ -98,32 +113,35 @@ func isReady(pod *corev1.Pod) bool {
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-// diagnose says why a pod is not ready. The reason does not name the pod, so that pods with the same
+// diagnose says why a pod is not ready, and what to do about it. why does not name the pod, so that pods with the same
 // fault share a finding.
 func diagnose(pod *corev1.Pod) (why, fix string) {
 	describe := fmt.Sprintf("Run kubectl describe pod --namespace %s %s", pod.Namespace, pod.Name)
-	for _, s := range pod.Status.ContainerStatuses {
-		if s.Ready || s.State.Running != nil {
+	// A container that is not running explains the most, so look for one first.
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.Ready || container.State.Running != nil {
 			continue
 		}
-		waiting, ended := s.State.Waiting, s.State.Terminated
+		waiting, ended := container.State.Waiting, container.State.Terminated
 		if ended == nil {
-			ended = s.LastTerminationState.Terminated
+			ended = container.LastTerminationState.Terminated
 		}
 		switch {
 		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
-			return "cannot pull " + s.Image, "Check image.repository, image.tag and imagePullSecrets."
+			return "cannot pull " + container.Image, "Check image.repository, image.tag and imagePullSecrets."
 		case ended != nil && ended.Reason == "OOMKilled":
-			return s.Name + " ran out of memory", fmt.Sprintf("Raise %s.resources.limits.memory.", s.Name)
+			return container.Name + " ran out of memory", fmt.Sprintf("Raise %s.resources.limits.memory.", container.Name)
 		case ended != nil:
-			return describeExit(s.Name, ended), fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s --previous", pod.Namespace, pod.Name, s.Name)
+			logs := fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s --previous", pod.Namespace, pod.Name, container.Name)
+			return describeExit(container.Name, ended), logs
 		case waiting != nil:
-			return s.Name + " is in " + waiting.Reason, describe + ". If a host directory is missing, set distribution or kubelet.rootDir."
+			return container.Name + " is in " + waiting.Reason, describe + ". If a host directory is missing, set distribution or kubelet.rootDir."
 		}
 	}
-	for _, s := range pod.Status.ContainerStatuses {
-		if !s.Ready {
-			return s.Name + " fails its probe", fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s", pod.Namespace, pod.Name, s.Name)
+	for _, container := range pod.Status.ContainerStatuses {
+		if !container.Ready {
+			logs := fmt.Sprintf("Run kubectl logs --namespace %s %s --container %s", pod.Namespace, pod.Name, container.Name)
+			return container.Name + " fails its probe", logs
 		}
 	}
 	return "it is " + string(pod.Status.Phase), describe

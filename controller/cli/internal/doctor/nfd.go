@@ -12,13 +12,43 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
+// Node Feature Discovery (NFD) writes the same labels and objects as nodefit, so the two conflict if both are running.
+
 // The programs of Node Feature Discovery that write what nodefit writes.
 const (
 	nfdMaster   = "nfd-master"
 	nfdTopology = "nfd-topology-updater"
 )
 
+// An nfdPod is a pod that runs one of those programs. name is <namespace>/<name>.
 type nfdPod struct{ name, program string }
+
+// checkNFD reports the running NFD pods that conflict with this installation.
+func checkNFD(f *facts, c *Check) {
+	const keepOrRemove = "Set features.enabled=false to keep it. Or remove it, without its clean-up: see docs/migrating.md."
+	if !f.target.WithFeatures { // The installation leaves labels and rules to NFD.
+		return
+	}
+	for _, pod := range f.nfdPods {
+		switch {
+		case pod.program == nfdTopology:
+			if f.target.WithTopology {
+				c.add(Error, pod.name, "%s is running, and writes the same NodeResourceTopologies", nfdTopology).
+					withFix("Remove it, or set topology.enabled=false.")
+			}
+		case f.target.Config.NoPublish: // The controller is in a dry run, and writes nothing yet.
+			c.add(Warning, pod.name, "%s is running, and must be gone before noPublish is turned off", nfdMaster).
+				withFix(keepOrRemove)
+		case f.target.Instance != "" || f.target.Controller == nil:
+			// A named instance records its labels apart from NFD's, and a missing controller writes none.
+			c.add(Warning, pod.name, "%s is running, and takes nodefit's NodeFeatures for a third party's", nfdMaster).
+				withFix(keepOrRemove)
+		default:
+			c.add(Error, pod.name, "%s is running, and it and nodefit undo each other's labels", nfdMaster).
+				withFix(keepOrRemove)
+		}
+	}
+}
 
 // nfdIn returns the NFD programs that a pod runs. It recognises them by command, because labels and
 // image names vary between charts and operators.
@@ -39,7 +69,9 @@ func nfdIn(pod *corev1.Pod) (found []nfdPod) {
 }
 
 // commandFields are those that [nfdIn] looks at.
-var commandFields = encoded.Choose[corev1.Pod]("ObjectMeta.Namespace", "ObjectMeta.Name", "Spec.Containers.Command", "Spec.Containers.Args", "Status.Phase")
+var commandFields = encoded.Choose[corev1.Pod](
+	"ObjectMeta.Namespace", "ObjectMeta.Name", "Spec.Containers.Command", "Spec.Containers.Args", "Status.Phase",
+)
 
 // NFDMaster returns a pod that runs nfd-master, as <namespace>/<name>, or "".
 func NFDMaster(ctx context.Context, core rest.Interface) (name string, err error) {
@@ -51,25 +83,4 @@ func NFDMaster(ctx context.Context, core rest.Interface) (name string, err error
 		}
 	})
 	return name, err
-}
-
-func checkNFD(f *facts, c *Check) {
-	const either = "Set features.enabled=false to keep it. Or remove it, without its clean-up: see docs/migrating.md."
-	if !f.WithFeatures {
-		return
-	}
-	for _, pod := range f.nfdPods {
-		switch {
-		case pod.program == nfdTopology:
-			if f.WithTopology {
-				c.add(Error, pod.name, "Remove it, or set topology.enabled=false.", "%s is running, and writes the same NodeResourceTopologies", nfdTopology)
-			}
-		case f.Config.NoPublish:
-			c.add(Warning, pod.name, either, "%s is running, and must be gone before noPublish is turned off", nfdMaster)
-		case f.Instance != "" || f.Controller == nil:
-			c.add(Warning, pod.name, either, "%s is running, and takes nodefit's NodeFeatures for a third party's", nfdMaster)
-		default:
-			c.add(Error, pod.name, either, "%s is running, and it and nodefit undo each other's labels", nfdMaster)
-		}
-	}
 }

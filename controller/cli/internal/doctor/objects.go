@@ -14,17 +14,20 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// checkPolicies computes each policy's status itself, because the controller may be down.
+// These checks cover the objects that users write: DevicePolicies, NodeFeatureRules and NodeAgents.
+
+// checkPolicies reports the policies that are refused or not ready. It computes each policy's status from the nodes' reports,
+// because the controller, which writes the stored status, may be down.
 func checkPolicies(f *facts, c *Check) {
 	var reports []*devices.Report
-	for _, s := range f.nodes {
-		if s.devices == nil {
+	for _, n := range f.nodes {
+		if n.nodeDevices == nil {
 			continue
 		}
-		reports = append(reports, devices.NewReport(s.devices))
-		for _, r := range s.devices.Status.Refusals {
-			if r.File != "" {
-				c.add(Error, s.Name, "Fix the file on the node.", "%s is refused: %s", r.File, r.Reason)
+		reports = append(reports, devices.NewReport(n.nodeDevices))
+		for _, r := range n.nodeDevices.Status.Refusals {
+			if r.File != "" { // The policy is a file on the node, and has no DevicePolicy object.
+				c.add(Error, n.Name, "%s is refused: %s", r.File, r.Reason).withFix("Fix the file on the node.")
 			}
 		}
 	}
@@ -34,17 +37,21 @@ func checkPolicies(f *facts, c *Check) {
 }
 
 func checkPolicy(c *Check, p *v1alpha1.DevicePolicy, reports []*devices.Report) {
+	// Only the stored status can tell that somebody else's DeviceClass is in the way: the nodes' reports do not show it.
 	extended := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionExtendedResource)
 	if extended != nil && extended.Reason == devices.ForeignDeviceClass {
-		c.add(Warning, "", "Delete that class, or give the policy another resourceName.", "DevicePolicy %s: %s", p.Name, extended.Message)
+		c.add(Warning, "", "DevicePolicy %s: %s", p.Name, extended.Message).
+			withFix("Delete that class, or give the policy another resourceName.")
 	}
 	conditions := devices.Status(p, reports, time.Time{}).Conditions
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	switch {
 	case meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionAccepted):
-		c.add(Error, "", "Edit it. Until then nodes serve its last good version, if any.", "DevicePolicy %s is refused: %s", p.Name, ready.Message)
+		c.add(Error, "", "DevicePolicy %s is refused: %s", p.Name, ready.Message).
+			withFix("Edit it. Until then nodes serve its last good version, if any.")
 	case ready.Status != metav1.ConditionTrue && ready.Reason != devices.NotRegistered: // checkReports covers NotRegistered.
-		c.add(Warning, "", fmt.Sprintf("Run kubectl nodefit devices NODE --resource %s", p.Name), "DevicePolicy %s: %s", p.Name, ready.Message)
+		c.add(Warning, "", "DevicePolicy %s: %s", p.Name, ready.Message).
+			withFix(fmt.Sprintf("Run kubectl nodefit devices NODE --resource %s", p.Name))
 	}
 }
 
@@ -54,27 +61,31 @@ func checkRules(f *facts, c *Check) {
 		compiled = append(compiled, rule.Compile(object))
 	}
 	for _, defect := range rule.NewSet(compiled...).Defects() {
-		c.add(Error, "", "Edit it. Until then the keys that it names stay as they are.", "%s", defect)
+		c.add(Error, "", "%s", defect).withFix("Edit it. Until then the keys that it names stay as they are.")
 	}
+	// The brake is the controller's limit on mass removals from Nodes. Its ConfigMap says whether it is holding any back.
 	if f.brake != nil && f.brake.Data[fleet.BrakeEngagedKey] == "true" {
-		c.add(Warning, "", "Fix the reports; or, if they are right, run "+fleet.BrakeReleaseCommand(f.brake), "the brake is on: changed reports would take something from too many nodes")
+		c.add(Warning, "", "the brake is on: changed reports would take something from too many nodes").
+			withFix("Fix the reports; or, if they are right, run " + fleet.BrakeReleaseCommand(f.brake))
 	}
 }
 
 func checkAgents(f *facts, c *Check) {
 	for _, object := range f.agents {
-		a := agent.Compile(object)
-		for _, fault := range a.Faults {
-			c.add(Error, "", "Edit it. Until then it changes no Node.", "NodeAgent %s is invalid: %v", a.Name, fault)
+		compiled := agent.Compile(object)
+		for _, fault := range compiled.Faults {
+			c.add(Error, "", "NodeAgent %s is invalid: %v", compiled.Name, fault).
+				withFix("Edit it. Until then it changes no Node.")
 		}
-		ready := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionReady)
-		if len(a.Faults) > 0 || ready == nil || ready.Status == metav1.ConditionTrue {
+		ready := meta.FindStatusCondition(compiled.Status.Conditions, v1alpha1.ConditionReady)
+		if len(compiled.Faults) > 0 || ready == nil || ready.Status == metav1.ConditionTrue {
 			continue
 		}
 		status := Warning
-		if meta.IsStatusConditionFalse(a.Status.Conditions, v1alpha1.ConditionAccepted) {
+		if meta.IsStatusConditionFalse(compiled.Status.Conditions, v1alpha1.ConditionAccepted) {
 			status = Error
 		}
-		c.add(status, "", "Run kubectl describe nodeagent "+a.Name, "NodeAgent %s: %s", a.Name, ready.Message)
+		c.add(status, "", "NodeAgent %s: %s", compiled.Name, ready.Message).
+			withFix("Run kubectl describe nodeagent " + compiled.Name)
 	}
 }

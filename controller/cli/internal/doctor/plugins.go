@@ -17,6 +17,60 @@ import (
 
 const twoPluginsFix = "Remove the other plugin, or give the policy another resourceName. The kubelet takes whichever list came last."
 
+// checkOtherPlugins finds resources that a second device plugin serves besides nodefit. No API lists a node's plugins, so it uses
+// two signs: another plugin's settings mention the resource, or the Node's capacity differs from what nodefit lists.
+func checkOtherPlugins(f *facts, c *Check) {
+	for _, n := range f.nodes {
+		for _, r := range n.currentResources() {
+			other := n.otherPluginFor(r.Name)
+			countDiffers := n.kubeletCountDiffers(&r)
+			switch {
+			case other != nil && countDiffers:
+				c.add(Error, n.Name, "%s serves %s too: the kubelet's count is not nodefit's", other, r.Name).
+					withFix(twoPluginsFix)
+			case other != nil:
+				c.add(Warning, n.Name, "%s may serve %s too: it is a device plugin, and its settings have that name", other, r.Name).
+					withFix(twoPluginsFix)
+			case countDiffers:
+				c.add(Warning, n.Name, "the kubelet's count of %s is not nodefit's", r.Name).
+					withFix("The kubelet can lag by 10 s. If it lasts, look for a second plugin, on the host too, and remove it.")
+			}
+		}
+	}
+}
+
+// currentResources returns the resources in the node's report, or nil if the report may be out of date.
+func (n *nodeInfo) currentResources() []v1alpha1.Resource {
+	podIsDown := n.nodePod != nil && !isReady(n.nodePod)
+	if n.nodeDevices == nil || n.offline || podIsDown {
+		return nil
+	}
+	return n.nodeDevices.Status.Resources
+}
+
+// kubeletCountDiffers reports whether the Node's capacity is not the number of shares that nodefit lists to the kubelet.
+func (n *nodeInfo) kubeletCountDiffers(r *v1alpha1.Resource) bool {
+	capacity, listed := n.Node.Status.Capacity[corev1.ResourceName(r.Name)]
+	if !listed || !r.Registered || r.DRA {
+		return false
+	}
+	var shares int64
+	for _, d := range r.Devices {
+		shares += int64(d.Shares)
+	}
+	return capacity.Value() != shares
+}
+
+// otherPluginFor returns a plugin on the node that may serve a resource, or nil.
+func (n *nodeInfo) otherPluginFor(resource string) *plugin {
+	for _, p := range n.plugins {
+		if p.mayServe(resource, n.Node) {
+			return p
+		}
+	}
+	return nil
+}
+
 // plugin is a pod of another device plugin.
 type plugin struct {
 	*corev1.Pod
@@ -24,7 +78,7 @@ type plugin struct {
 	words sets.Set[string]
 }
 
-// isPlugin reports whether a pod of another project is running with the kubelet's directory for device plugins.
+// isPlugin reports whether a pod is another project's device plugin: it is running, and mounts the kubelet's device-plugins directory.
 func isPlugin(pod *corev1.Pod) bool {
 	if pod.Status.Phase != corev1.PodRunning || pod.Labels[nameLabel] == "nodefit" {
 		return false
@@ -37,6 +91,7 @@ func isPlugin(pod *corev1.Pod) bool {
 	return false
 }
 
+// collectWords fills p.words. configMap looks up a ConfigMap in the pod's namespace.
 func (p *plugin) collectWords(configMap func(name string) *corev1.ConfigMap) {
 	var texts []string
 	for _, c := range p.Spec.Containers {
@@ -50,9 +105,12 @@ func (p *plugin) collectWords(configMap func(name string) *corev1.ConfigMap) {
 			texts = slices.AppendSeq(texts, maps.Values(configMap(v.ConfigMap.Name).Data))
 		}
 	}
-	p.words = sets.New(strings.FieldsFunc(strings.Join(texts, " "), func(r rune) bool {
+	// A slash separates words too, so squat.ai/fuse gives squat.ai and fuse.
+	isSeparator := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
-	})...)
+	}
+	words := strings.FieldsFunc(strings.Join(texts, " "), isSeparator)
+	p.words = sets.New(words...)
 }
 
 // mayServe guesses from the plugin's settings whether it serves a resource, since no API says so.
@@ -79,53 +137,4 @@ func (p *plugin) String() string {
 		return owner.Kind + " " + p.Namespace + "/" + owner.Name
 	}
 	return "pod " + nameOf(p.Pod)
-}
-
-// resources returns the resources in the node's report, or nil if the report may be out of date.
-func (s *nodeInfo) resources() []v1alpha1.Resource {
-	podIsDown := s.pod != nil && !isReady(s.pod)
-	if s.devices == nil || s.offline || podIsDown {
-		return nil
-	}
-	return s.devices.Status.Resources
-}
-
-func checkOtherPlugins(f *facts, c *Check) {
-	for _, s := range f.nodes {
-		for _, r := range s.resources() {
-			other, differs := s.otherPluginFor(r.Name), s.kubeletCountDiffers(&r)
-			switch {
-			case other != nil && differs:
-				c.add(Error, s.Name, twoPluginsFix, "%s serves %s too: the kubelet's count is not nodefit's", other, r.Name)
-			case other != nil:
-				c.add(Warning, s.Name, twoPluginsFix, "%s may serve %s too: it is a device plugin, and its settings have that name", other, r.Name)
-			case differs:
-				c.add(Warning, s.Name, "The kubelet can lag by 10 s. If it lasts, look for a second plugin, on the host too, and remove it.",
-					"the kubelet's count of %s is not nodefit's", r.Name)
-			}
-		}
-	}
-}
-
-// otherPluginFor returns a plugin on the node that may serve a resource, or nil.
-func (s *nodeInfo) otherPluginFor(resource string) *plugin {
-	for _, p := range s.plugins {
-		if p.mayServe(resource, s.Node) {
-			return p
-		}
-	}
-	return nil
-}
-
-// kubeletCountDiffers reports whether the Node's capacity is not the number of shares that nodefit lists to the kubelet.
-func (s *nodeInfo) kubeletCountDiffers(r *v1alpha1.Resource) bool {
-	capacity, listed := s.Status.Capacity[corev1.ResourceName(r.Name)]
-	if !listed || !r.Registered || r.DRA {
-		return false
-	}
-	var shares int64
-	for _, d := range r.Devices {
-		shares += int64(d.Shares)
-	}
-	return capacity.Value() != shares
 }

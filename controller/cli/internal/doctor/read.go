@@ -51,14 +51,14 @@ const (
 
 // facts are the objects that were read from the cluster. A pointer is nil if there is no such object.
 type facts struct {
-	Target
-	now time.Time
+	target Target
+	now    time.Time
 	// unreadable maps each resource that could not be read to the reason.
 	unreadable map[string]Finding
 	// withoutCRD lists the resources whose CRD is missing.
 	withoutCRD []string
-	// faults maps a resource to its objects that could not be decoded in full.
-	faults map[string][]fleet.DecodeError
+	// decodeErrors maps a resource to its objects that could not be decoded in full.
+	decodeErrors map[string][]fleet.DecodeError
 
 	nodes    []*nodeInfo
 	policies []*v1alpha1.DevicePolicy
@@ -68,9 +68,11 @@ type facts struct {
 
 	daemonSet      *appsv1.DaemonSet
 	controllerPods []*corev1.Pod
-	gatedPods      []string // as <namespace>/<name>
-	nfdPods        []nfdPod
-	// brake is the ConfigMap of the limit on mass removals.
+	// gatedPods are the pods that wait behind nodefit's scheduling gate, as <namespace>/<name>.
+	gatedPods []string
+	// nfdPods are the pods of Node Feature Discovery.
+	nfdPods []nfdPod
+	// brake is the ConfigMap in which the controller records whether its limit on mass removals from Nodes is in force.
 	brake *corev1.ConfigMap
 
 	webhooks *registration.MutatingWebhookConfiguration
@@ -81,79 +83,46 @@ type facts struct {
 // nodeInfo is one Node, with its reports and the pods on it that the checks need.
 type nodeInfo struct {
 	*corev1.Node
-	// offline is true if the node's kubelet is silent.
+	// offline is true if the node's kubelet has stopped reporting to the API server.
 	offline bool
-	// pod is nodefit's own pod on the node, and setupPod is the pod of nodefit-setup.
-	pod, setupPod *corev1.Pod
-	// devices is nil, and hasFeatures false, if the report is missing or is left over from an earlier Node.
-	// leftOver is true in the second case.
-	devices               *v1alpha1.NodeDevices
-	hasFeatures, leftOver bool
-	// users are the pods that request an extended resource. plugins are the pods of other device plugins.
-	users   []user
+	// nodePod runs nodefit's plugin and companion on the node, and setupPod runs nodefit-setup.
+	nodePod, setupPod *corev1.Pod
+
+	// nodeDevices and hasNodeFeature describe the node's two reports. A report that an earlier Node of the same name
+	// left behind counts as missing, and sets hasLeftOverReport.
+	nodeDevices       *v1alpha1.NodeDevices
+	hasNodeFeature    bool
+	hasLeftOverReport bool
+
+	// requesters are the pods that request an extended resource.
+	requesters []requester
+	// plugins are the pods of other device plugins.
 	plugins []*plugin
 }
 
 // reader gathers facts. A missing or forbidden resource is recorded as a fact; any other error ends the reading.
 type reader struct {
-	client.Reader
+	client  client.Reader
 	clients fleet.Clients
-	*facts
+	target  Target
+
+	facts       *facts
 	nodesByName map[string]*nodeInfo
 	err         error
 }
 
+// read fetches everything that the checks need, so that the checks themselves make no requests.
 func read(ctx context.Context, c client.Reader, clients fleet.Clients, target Target, now time.Time) (*facts, error) {
-	f := &facts{Target: target, now: now, unreadable: map[string]Finding{}, faults: map[string][]fleet.DecodeError{}}
-	r := &reader{Reader: c, clients: clients, facts: f, nodesByName: map[string]*nodeInfo{}}
-	for _, step := range []func(context.Context){r.readNodes, r.readInstall, r.readObjects, r.readSetups, r.readPods, r.readWebhook} {
+	f := &facts{target: target, now: now, unreadable: map[string]Finding{}, decodeErrors: map[string][]fleet.DecodeError{}}
+	r := &reader{client: c, clients: clients, target: target, facts: f, nodesByName: map[string]*nodeInfo{}}
+	steps := []func(context.Context){r.readNodes, r.readInstall, r.readObjects, r.readSetups, r.readPods, r.readWebhook}
+	for _, step := range steps {
 		step(ctx)
 		if r.err != nil {
 			return nil, r.err
 		}
 	}
 	return r.facts, nil
-}
-
-// recordError records the error, if any, from reading a resource. Once r.err is set, it ignores further errors.
-func (r *reader) recordError(resource string, err error) {
-	switch {
-	case err == nil || r.err != nil:
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		r.withoutCRD = append(r.withoutCRD, resource)
-		r.unreadable[resource] = Finding{Status: Unknown, Problem: "the cluster has no " + resource, Fix: "Install its CRD."}
-	case apierrors.IsForbidden(err):
-		r.unreadable[resource] = Finding{Status: Unknown, Problem: "you may not read " + resource, Fix: "Run doctor as a user who may."}
-	default:
-		r.err = fmt.Errorf("read %s: %w", resource, err)
-	}
-}
-
-type object[O any] interface {
-	*O
-	client.Object
-}
-
-// get returns nil if there is no such object, or it could not be read.
-func get[O any, P object[O]](ctx context.Context, r *reader, resource, namespace, name string) P {
-	found := P(new(O))
-	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, found); err != nil {
-		r.recordError(resource, client.IgnoreNotFound(err))
-		return nil
-	}
-	return found
-}
-
-// each visits the objects of a resource, in one namespace or in all.
-func each[O any, P object[O]](ctx context.Context, r *reader, group rest.Interface, resource, namespace string, visit func(P)) {
-	plural, _, _ := strings.Cut(resource, ".")
-	from := fleet.Source{Client: group, Resource: plural, Namespace: namespace, OnFault: func(fault fleet.DecodeError) {
-		r.faults[resource] = append(r.faults[resource], fault)
-	}}
-	r.recordError(resource, fleet.Each(ctx, from, func(item *O) {
-		P(item).SetManagedFields(nil)
-		visit(item)
-	}))
 }
 
 // nodeFields are the fields that the checks look at.
@@ -166,57 +135,58 @@ func (r *reader) readNodes(ctx context.Context) {
 	err := nodeFields.Each(ctx, fleet.Source{Client: r.clients.Core, Resource: nodes}, func(n *corev1.Node) {
 		info := &nodeInfo{Node: n, offline: node.NewState(n).Offline}
 		r.nodesByName[n.Name] = info
-		r.nodes = append(r.nodes, info)
+		r.facts.nodes = append(r.facts.nodes, info)
 	})
 	r.recordError(nodes, err)
 }
 
 func (r *reader) readInstall(ctx context.Context) {
-	if r.Controller == nil { // Tell a missing controller from a missing right to list Deployments.
-		r.recordError(deployments, r.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.Namespace), client.Limit(1)))
+	if r.target.Controller == nil {
+		// The controller may exist, but be hidden from a user who may not list Deployments. Try a list to find out.
+		r.recordError(deployments, r.client.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.target.Namespace), client.Limit(1)))
 	}
-	each(ctx, r, r.clients.Apps, daemonSets, r.Namespace, func(d *appsv1.DaemonSet) {
-		if r.isOurs(d, "node") {
-			r.daemonSet = d
+	each(ctx, r, r.clients.Apps, daemonSets, r.target.Namespace, func(d *appsv1.DaemonSet) {
+		if r.target.isOurs(d, "node") {
+			r.facts.daemonSet = d
 		}
 	})
 }
 
 // isOurs reports whether an object is a component of this installation, rather than of another.
-func (f *facts) isOurs(object metav1.Object, component string) bool {
+func (t *Target) isOurs(object metav1.Object, component string) bool {
 	labels := object.GetLabels()
 	isComponent := labels[nameLabel] == "nodefit" && labels[componentLabel] == component
-	if !isComponent || object.GetNamespace() != f.Namespace {
+	if !isComponent || object.GetNamespace() != t.Namespace {
 		return false
 	}
-	return f.Controller == nil || labels[releaseLabel] == f.Controller.Labels[releaseLabel]
+	return t.Controller == nil || labels[releaseLabel] == t.Controller.Labels[releaseLabel]
 }
 
 func (r *reader) readObjects(ctx context.Context) {
-	each(ctx, r, r.clients.Nodefit, policies, "", func(o *v1alpha1.DevicePolicy) { r.policies = append(r.policies, o) })
-	each(ctx, r, r.clients.Nodefit, agents, "", func(o *v1alpha1.NodeAgent) { r.agents = append(r.agents, o) })
+	each(ctx, r, r.clients.Nodefit, policies, "", func(o *v1alpha1.DevicePolicy) { r.facts.policies = append(r.facts.policies, o) })
+	each(ctx, r, r.clients.Nodefit, agents, "", func(o *v1alpha1.NodeAgent) { r.facts.agents = append(r.facts.agents, o) })
 	each(ctx, r, r.clients.Nodefit, nodeDevices, "", func(report *v1alpha1.NodeDevices) {
 		if info := r.nodeOf(report); info != nil {
 			report.Status.Hardware = cordoned(report.Status.Hardware)
-			info.devices = report
+			info.nodeDevices = report
 		}
 	})
-	if !r.WithFeatures {
+	if !r.target.WithFeatures {
 		return
 	}
 
-	each(ctx, r, r.clients.NFD, nodeFeatures, r.Namespace, func(report *metav1.PartialObjectMetadata) {
+	each(ctx, r, r.clients.NFD, nodeFeatures, r.target.Namespace, func(report *metav1.PartialObjectMetadata) {
 		if info := r.nodeOf(report); info != nil {
-			info.hasFeatures = true
+			info.hasNodeFeature = true
 		}
 	})
-	each(ctx, r, r.clients.NFD, rules, "", func(o *nfd.NodeFeatureRule) { r.rules = append(r.rules, o) })
-	r.brake = get[corev1.ConfigMap](ctx, r, configMaps, r.Namespace, r.BrakeName())
-	if r.WithTopology {
+	each(ctx, r, r.clients.NFD, rules, "", func(o *nfd.NodeFeatureRule) { r.facts.rules = append(r.facts.rules, o) })
+	r.facts.brake = get[corev1.ConfigMap](ctx, r, configMaps, r.target.Namespace, r.target.BrakeName())
+	if r.target.WithTopology {
 		// Read only to find out whether the CRD is installed.
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(nrt.SchemeGroupVersion.WithKind("NodeResourceTopologyList"))
-		r.recordError(topologies, r.List(ctx, &list, client.Limit(1)))
+		r.recordError(topologies, r.client.List(ctx, &list, client.Limit(1)))
 	}
 }
 
@@ -231,21 +201,64 @@ func cordoned(all []v1alpha1.Hardware) (kept []v1alpha1.Hardware) {
 }
 
 // nodeOf returns the node that a report describes, or nil. If the report is from an earlier Node of that name,
-// it sets the node's leftOver and returns nil.
+// it sets the node's hasLeftOverReport and returns nil.
 func (r *reader) nodeOf(report metav1.Object) *nodeInfo {
 	info := r.nodesByName[report.GetName()]
-	if info != nil && !fleet.Describes(report, info) {
-		info.leftOver = true
+	if info != nil && !fleet.Describes(report, info.Node) {
+		info.hasLeftOverReport = true
 		return nil
 	}
 	return info
 }
 
 func (r *reader) readWebhook(ctx context.Context) {
-	name := r.WebhookName()
-	r.webhooks = get[registration.MutatingWebhookConfiguration](ctx, r, webhooks, "", name)
-	if r.Webhook != nil {
-		r.secret = get[corev1.Secret](ctx, r, secrets, r.Namespace, name)
-		r.service = get[corev1.Service](ctx, r, services, r.Namespace, r.WebhookService())
+	name := r.target.WebhookName()
+	r.facts.webhooks = get[registration.MutatingWebhookConfiguration](ctx, r, webhooks, "", name)
+	if r.target.Webhook != nil {
+		r.facts.secret = get[corev1.Secret](ctx, r, secrets, r.target.Namespace, name)
+		r.facts.service = get[corev1.Service](ctx, r, services, r.target.Namespace, r.target.WebhookService())
 	}
+}
+
+// recordError records the error, if any, from reading a resource. Once r.err is set, it ignores further errors.
+func (r *reader) recordError(resource string, err error) {
+	switch {
+	case err == nil || r.err != nil:
+	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+		r.facts.withoutCRD = append(r.facts.withoutCRD, resource)
+		r.facts.unreadable[resource] = Finding{Status: Unknown, Problem: "the cluster has no " + resource, Fix: "Install its CRD."}
+	case apierrors.IsForbidden(err):
+		r.facts.unreadable[resource] = Finding{Status: Unknown, Problem: "you may not read " + resource, Fix: "Run doctor as a user who may."}
+	default:
+		r.err = fmt.Errorf("read %s: %w", resource, err)
+	}
+}
+
+// object is a pointer to O that is a Kubernetes object, such as *corev1.Secret.
+type object[O any] interface {
+	*O
+	client.Object
+}
+
+// get reads one object. It returns nil if there is no such object, or it could not be read.
+func get[O any, P object[O]](ctx context.Context, r *reader, resource, namespace, name string) P {
+	found := P(new(O))
+	if err := r.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, found); err != nil {
+		r.recordError(resource, client.IgnoreNotFound(err))
+		return nil
+	}
+	return found
+}
+
+// each visits the objects of a resource in a namespace, or in all namespaces if namespace is empty.
+// group is the client for the resource's API group.
+func each[O any, P object[O]](ctx context.Context, r *reader, group rest.Interface, resource, namespace string, visit func(P)) {
+	plural, _, _ := strings.Cut(resource, ".")
+	from := fleet.Source{Client: group, Resource: plural, Namespace: namespace, OnFault: func(fault fleet.DecodeError) {
+		r.facts.decodeErrors[resource] = append(r.facts.decodeErrors[resource], fault)
+	}}
+	r.recordError(resource, fleet.Each(ctx, from, func(item *O) {
+		P(item).SetManagedFields(nil)
+		visit(item)
+	}))
 }

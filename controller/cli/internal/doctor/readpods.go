@@ -14,9 +14,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/narrow"
 )
 
+// A large cluster has too many pods to decode in full. So each pod arrives as protobuf, and only the fields listed here are decoded.
+
 var (
-	// outlineFields are read from every pod, to tell whether any check needs the pod.
-	outlineFields = encoded.Choose[corev1.Pod](
+	// everyPodFields are decoded for every pod, to tell whether any check needs the pod.
+	everyPodFields = encoded.Choose[corev1.Pod](
 		"ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.DeletionTimestamp",
 		"Spec.NodeName", "Spec.SchedulingGates", "Spec.Volumes.VolumeSource.HostPath",
 		"Spec.Containers.Command", "Spec.Containers.Args", "Spec.Containers.Resources",
@@ -39,29 +41,103 @@ var (
 	)
 )
 
-// user is a pod that requests an extended resource.
-type user struct {
+// readPods lists all pods, and keeps those that some check needs.
+func (r *reader) readPods(ctx context.Context) {
+	r.recordError(pods, fleet.EachEncoded[corev1.Pod](ctx, fleet.Source{Client: r.clients.Core, Resource: pods}, r.addPod))
+	r.readPluginSettings(ctx)
+}
+
+// addPod records a pod, given in protobuf, for the checks that need it. It decodes more fields only for nodefit's own pods
+// and for those of other device plugins.
+func (r *reader) addPod(data []byte) error {
+	pod, err := everyPodFields.Decode(data)
+	if err != nil {
+		return err
+	}
+	r.facts.nfdPods = append(r.facts.nfdPods, nfdIn(pod)...)
+	n := r.nodesByName[pod.Spec.NodeName]
+	for _, component := range []string{"controller", "node", "setup"} {
+		if r.target.isOurs(pod, component) {
+			return r.addOwnPod(data, component, n)
+		}
+	}
+	if narrow.Gated(&pod.Spec, r.target.Gate()) {
+		r.facts.gatedPods = append(r.facts.gatedPods, nameOf(pod))
+		return nil
+	}
+	if n == nil {
+		return nil
+	}
+	if isPlugin(pod) {
+		pod, err := pluginFields.Decode(data)
+		n.plugins = append(n.plugins, &plugin{Pod: pod})
+		return err
+	}
+	if req := newRequester(pod); len(req.resources) > 0 {
+		n.requesters = append(n.requesters, req)
+	}
+	return nil
+}
+
+// addOwnPod records one of nodefit's pods. If a node has two pods of a component, the ready pod is kept.
+// n is nil if the pod has no node.
+func (r *reader) addOwnPod(data []byte, component string, n *nodeInfo) error {
+	pod, err := ownPodFields.Decode(data)
+	if err != nil {
+		return err
+	}
+	switch {
+	case component == "controller":
+		r.facts.controllerPods = append(r.facts.controllerPods, pod)
+	case component == "node" && n != nil && !isReady(n.nodePod):
+		n.nodePod = pod
+	case component == "setup" && n != nil && !isReady(n.setupPod):
+		n.setupPod = pod
+	}
+	return nil
+}
+
+// readPluginSettings collects the words in the settings of other device plugins, from which a check guesses what they serve.
+// A plugin has a pod on every node, so its ConfigMaps are cached and read only once.
+func (r *reader) readPluginSettings(ctx context.Context) {
+	settings := map[client.ObjectKey]*corev1.ConfigMap{}
+	for _, n := range r.facts.nodes {
+		for _, p := range n.plugins {
+			p.collectWords(func(name string) *corev1.ConfigMap {
+				key := client.ObjectKey{Namespace: p.Namespace, Name: name}
+				if settings[key] == nil {
+					settings[key] = new(corev1.ConfigMap)
+					_ = r.client.Get(ctx, key, settings[key]) // A ConfigMap that cannot be read counts as empty.
+				}
+				return settings[key]
+			})
+		}
+	}
+}
+
+// A requester is a pod that requests an extended resource.
+type requester struct {
 	// name is <namespace>/<name>.
 	name      string
 	resources []string
 	// runningSince is zero unless the pod is running, and is not being deleted.
 	runningSince time.Time
-	// rejectedFor is the resource for lack of which the kubelet has failed the pod, if any.
+	// rejectedFor is set if the kubelet failed the pod at admission. It names the resource that was unavailable.
 	rejectedFor string
 }
 
-func newUser(pod *corev1.Pod) user {
-	u := user{name: nameOf(pod), resources: extendedLimits(pod)}
+func newRequester(pod *corev1.Pod) requester {
+	req := requester{name: nameOf(pod), resources: extendedLimits(pod)}
 	if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && pod.Status.StartTime != nil {
-		u.runningSince = pod.Status.StartTime.Time
+		req.runningSince = pod.Status.StartTime.Time
 	}
 	if pod.Status.Phase == corev1.PodFailed {
-		u.rejectedFor = string(fleet.NewRejected(pod).Resource)
+		req.rejectedFor = string(fleet.NewRejected(pod).Resource)
 	}
-	return u
+	return req
 }
 
-// extendedLimits returns the resources that a pod holds for as long as it runs.
+// extendedLimits returns the extended resources in a pod's limits. In a running pod, it skips the init containers that have ended.
 func extendedLimits(pod *corev1.Pod) (names []string) {
 	containers := slices.Clip(pod.Spec.Containers)
 	for _, c := range pod.Spec.InitContainers {
@@ -79,75 +155,4 @@ func extendedLimits(pod *corev1.Pod) (names []string) {
 		}
 	}
 	return names
-}
-
-// readPods keeps only the pods that some check needs.
-func (r *reader) readPods(ctx context.Context) {
-	r.recordError(pods, fleet.EachEncoded[corev1.Pod](ctx, fleet.Source{Client: r.clients.Core, Resource: pods}, r.addPod))
-	r.readPluginSettings(ctx)
-}
-
-// readPluginSettings collects the words in the settings of other device plugins. It reads each ConfigMap only once.
-func (r *reader) readPluginSettings(ctx context.Context) {
-	settings := map[client.ObjectKey]*corev1.ConfigMap{}
-	for _, n := range r.nodes {
-		for _, p := range n.plugins {
-			p.collectWords(func(name string) *corev1.ConfigMap {
-				key := client.ObjectKey{Namespace: p.Namespace, Name: name}
-				if settings[key] == nil {
-					settings[key] = new(corev1.ConfigMap)
-					_ = r.Get(ctx, key, settings[key]) // A ConfigMap that cannot be read counts as empty.
-				}
-				return settings[key]
-			})
-		}
-	}
-}
-
-// addPod records a pod, given in protobuf, for the checks that need it. It decodes more fields only for nodefit's pods and other plugins.
-func (r *reader) addPod(data []byte) error {
-	pod, err := outlineFields.Decode(data)
-	if err != nil {
-		return err
-	}
-	r.nfdPods = append(r.nfdPods, nfdIn(pod)...)
-	n := r.nodesByName[pod.Spec.NodeName]
-	for _, component := range []string{"controller", "node", "setup"} {
-		if r.isOurs(pod, component) {
-			return r.addOwnPod(data, component, n)
-		}
-	}
-	if narrow.Gated(&pod.Spec, r.Gate()) {
-		r.gatedPods = append(r.gatedPods, nameOf(pod))
-		return nil
-	}
-	if n == nil {
-		return nil
-	}
-	if isPlugin(pod) {
-		pod, err := pluginFields.Decode(data)
-		n.plugins = append(n.plugins, &plugin{Pod: pod})
-		return err
-	}
-	if u := newUser(pod); len(u.resources) > 0 {
-		n.users = append(n.users, u)
-	}
-	return nil
-}
-
-// addOwnPod records one of nodefit's pods. Where a node has two, it prefers the ready pod. n is nil if the pod has no node.
-func (r *reader) addOwnPod(data []byte, component string, n *nodeInfo) error {
-	pod, err := ownPodFields.Decode(data)
-	if err != nil {
-		return err
-	}
-	switch {
-	case component == "controller":
-		r.controllerPods = append(r.controllerPods, pod)
-	case component == "node" && n != nil && !isReady(n.pod):
-		n.pod = pod
-	case component == "setup" && n != nil && !isReady(n.setupPod):
-		n.setupPod = pod
-	}
-	return nil
 }

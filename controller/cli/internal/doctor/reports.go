@@ -12,94 +12,64 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/devices"
 )
 
-// checkReports checks each node's reports. It skips a node that has no NodeDevices and that nodefit's DaemonSet does not select.
+// checkReports checks that each node has its reports, NodeDevices and NodeFeature, and passes on the faults that they describe.
+// It skips a node that has no NodeDevices and that nodefit's DaemonSet does not select.
 func checkReports(f *facts, c *Check) {
-	for _, s := range f.nodes {
-		isLeftOut := f.daemonSet != nil && agent.Mismatch(s.Node, &f.daemonSet.Spec.Template.Spec) != ""
-		if isLeftOut && s.devices == nil {
+	for _, n := range f.nodes {
+		isLeftOut := f.daemonSet != nil && agent.Mismatch(n.Node, &f.daemonSet.Spec.Template.Spec) != ""
+		if isLeftOut && n.nodeDevices == nil {
 			continue
 		}
+		// The companion writes the reports, so its log is the place to look, provided that its pod is ready.
 		fix := "Fix the node's pod"
-		if isReady(s.pod) {
-			fix = fmt.Sprintf("Run kubectl logs --namespace %s %s --container companion", s.pod.Namespace, s.pod.Name)
+		if isReady(n.nodePod) {
+			fix = fmt.Sprintf("Run kubectl logs --namespace %s %s --container companion", n.nodePod.Namespace, n.nodePod.Name)
 		}
-		if s.leftOver {
-			c.add(Error, s.Name, fix, "a report is of an earlier Node with this name, and is ignored")
+		if n.hasLeftOverReport {
+			c.add(Error, n.Name, "a report is of an earlier Node with this name, and is ignored").withFix(fix)
 		}
-		if s.devices == nil && !s.leftOver {
-			c.add(Error, s.Name, fix, "the NodeDevices is missing, so the node's device labels stay as they are")
+		if n.nodeDevices == nil && !n.hasLeftOverReport {
+			c.add(Error, n.Name, "the NodeDevices is missing, so the node's device labels stay as they are").
+				withFix(fix)
 		}
-		if f.WithFeatures && !s.hasFeatures && !s.leftOver {
-			c.add(Error, s.Name, fix+"; or take core.noPublish out of plugin.config.", "the NodeFeature is missing, so what rules gave the node stays as it is")
+		if f.target.WithFeatures && !n.hasNodeFeature && !n.hasLeftOverReport {
+			c.add(Error, n.Name, "the NodeFeature is missing, so what rules gave the node stays as it is").
+				withFix(fix + "; or take core.noPublish out of plugin.config.")
 		}
-		if s.devices != nil {
-			s.checkDevices(f, c, fix)
+		if n.nodeDevices != nil {
+			n.checkDevices(f, c, fix)
 		}
 	}
 }
 
 // checkDevices checks the node's NodeDevices. fix is the advice for a report that is not kept up to date.
-func (s *nodeInfo) checkDevices(f *facts, c *Check, fix string) {
-	report := &s.devices.Status
+func (n *nodeInfo) checkDevices(f *facts, c *Check, fix string) {
+	report := &n.nodeDevices.Status
 	for _, p := range f.policies {
 		selector, err := p.NodeSelector()
-		selectsNode := err == nil && selector.Matches(labels.Set(s.Labels))
+		selectsNode := err == nil && selector.Matches(labels.Set(n.Labels))
 		if selectsNode && !hasObserved(report, p) {
-			c.add(Warning, s.Name, "If that lasts: "+fix, "the report is stale: it lacks the last edit of DevicePolicy %s", p.Name)
+			c.add(Warning, n.Name, "the report is stale: it lacks the last edit of DevicePolicy %s", p.Name).
+				withFix("If that lasts: " + fix)
 		}
 	}
 	for _, r := range report.Resources {
 		if !r.Registered && r.DRA {
-			c.add(Error, s.Name, "Check that the kubelet is running, kubelet.rootDir, and the node's problems.", "%s is not offered through DRA", r.Name)
+			c.add(Error, n.Name, "%s is not offered through DRA", r.Name).
+				withFix("Check that the kubelet is running, kubelet.rootDir, and the node's problems.")
 		} else if !r.Registered {
-			c.add(Error, s.Name, "Check that the kubelet is running, and kubelet.devicePluginDir.", "%s is not registered with the kubelet", r.Name)
+			c.add(Error, n.Name, "%s is not registered with the kubelet", r.Name).
+				withFix("Check that the kubelet is running, and kubelet.devicePluginDir.")
 		}
 	}
 	for _, h := range report.Hardware {
 		if h.Cordon != "" {
-			c.add(Warning, s.Name, "When it is mended, run kubectl nodefit uncordon NODE "+h.ID, "%s is cordoned: %s", h.ID, h.Cordon)
+			c.add(Warning, n.Name, "%s is cordoned: %s", h.ID, h.Cordon).
+				withFix("When it is mended, run kubectl nodefit uncordon NODE " + h.ID)
 		}
 	}
-	s.checkHolders(c)
-	s.checkProblems(c)
-}
-
-func (s *nodeInfo) checkHolders(c *Check) {
-	for _, r := range slices.Concat(s.devices.Status.Resources, s.devices.Status.Withdrawn) {
-		for _, d := range r.Devices {
-			for _, h := range d.Holders {
-				if devices.ReachesWrongHardware(h) {
-					c.add(Error, s.Name, "Delete the pod.", "pod %s/%s can reach hardware that is not its own: %s", h.Namespace, h.Pod, h.Broken.Message)
-				} else if h.Broken != nil {
-					c.add(Warning, s.Name, "Delete the pod.", "pod %s/%s cannot use device %s of %s: %s", h.Namespace, h.Pod, d.ID, r.Name, h.Broken.Message)
-				}
-			}
-		}
-	}
-}
-
-func (s *nodeInfo) checkProblems(c *Check) {
-	const (
-		runtimeFix     = "Check that the container runtime is running, and set runtime.socket, or the plugin's --runtime-socket, to its socket."
-		holdersUnknown = "it is not known who holds devices, and running containers do not follow their hardware"
-	)
-	// Unknown holders get a warning of their own, unless one of the problems explains them.
-	mustWarnOfHolders := !s.devices.Status.HoldersKnown
-	for _, p := range s.devices.Status.Problems {
-		switch p.Source {
-		case policy.RuntimeSource:
-			mustWarnOfHolders = false
-			c.add(Warning, s.Name, runtimeFix, "%s: %s: %s", holdersUnknown, p.Source, p.Reason)
-		case policy.ReleaseSource:
-			mustWarnOfHolders = false
-			c.add(Warning, s.Name, "Run the same release of both. Devices are served meanwhile, but holders may be missing.", "%s", p.Reason)
-		default:
-			c.add(Warning, s.Name, "Fix it on the node or in the chart's values. Its last good values are kept until then.", "%s: %s", p.Source, p.Reason)
-		}
-	}
-	if mustWarnOfHolders {
-		c.add(Warning, s.Name, runtimeFix, "%s", holdersUnknown)
-	}
+	n.checkHolders(c)
+	n.checkProblems(c)
 }
 
 // hasObserved reports whether a node has served or refused the current generation of a policy.
@@ -115,4 +85,49 @@ func hasObserved(report *v1alpha1.NodeDevicesStatus, p *v1alpha1.DevicePolicy) b
 		}
 	}
 	return false
+}
+
+// checkHolders reports each pod that holds a device and cannot use it, or can reach other hardware. It includes the withdrawn
+// resources, which no policy serves any more but which pods still hold.
+func (n *nodeInfo) checkHolders(c *Check) {
+	for _, r := range slices.Concat(n.nodeDevices.Status.Resources, n.nodeDevices.Status.Withdrawn) {
+		for _, d := range r.Devices {
+			for _, h := range d.Holders {
+				if devices.ReachesWrongHardware(h) {
+					c.add(Error, n.Name, "pod %s/%s can reach hardware that is not its own: %s", h.Namespace, h.Pod, h.Broken.Message).
+						withFix("Delete the pod.")
+				} else if h.Broken != nil {
+					c.add(Warning, n.Name, "pod %s/%s cannot use device %s of %s: %s", h.Namespace, h.Pod, d.ID, r.Name, h.Broken.Message).
+						withFix("Delete the pod.")
+				}
+			}
+		}
+	}
+}
+
+// checkProblems passes on the problems that the node reports, such as a container runtime that does not answer.
+func (n *nodeInfo) checkProblems(c *Check) {
+	const (
+		runtimeFix     = "Check that the container runtime is running, and set runtime.socket, or the plugin's --runtime-socket, to its socket."
+		holdersUnknown = "it is not known who holds devices, and running containers do not follow their hardware"
+	)
+	// If the node does not know which pods hold devices, that gets a warning of its own, unless a problem below gives the cause.
+	mustWarnOfHolders := !n.nodeDevices.Status.HoldersKnown
+	for _, p := range n.nodeDevices.Status.Problems {
+		switch p.Source {
+		case policy.RuntimeSource:
+			mustWarnOfHolders = false
+			c.add(Warning, n.Name, "%s: %s: %s", holdersUnknown, p.Source, p.Reason).withFix(runtimeFix)
+		case policy.ReleaseSource: // The plugin and the companion are of different releases.
+			mustWarnOfHolders = false
+			c.add(Warning, n.Name, "%s", p.Reason).
+				withFix("Run the same release of both. Devices are served meanwhile, but holders may be missing.")
+		default:
+			c.add(Warning, n.Name, "%s: %s", p.Source, p.Reason).
+				withFix("Fix it on the node or in the chart's values. Its last good values are kept until then.")
+		}
+	}
+	if mustWarnOfHolders {
+		c.add(Warning, n.Name, "%s", holdersUnknown).withFix(runtimeFix)
+	}
 }

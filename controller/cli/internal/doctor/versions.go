@@ -8,35 +8,39 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// oldestKubelet is also the chart's kubeVersion.
+// oldestKubelet is the oldest supported version of Kubernetes. The chart's kubeVersion says the same.
 const oldestKubelet = "1.30"
 
+// checkVersions finds kubelets that are too old. It also compares nodefit's pods and this CLI with the installed version,
+// which is the image tag in the controller's Deployment.
 func checkVersions(f *facts, c *Check) {
 	checkKubelets(f, c)
-	if f.Controller == nil {
+	if f.target.Controller == nil {
 		return
 	}
-	installed := tagOf(f.Controller.Spec.Template.Spec.Containers[0].Image)
+	installed := tagOf(f.target.Controller.Spec.Template.Spec.Containers[0].Image)
 	for _, pod := range f.controllerPods {
 		checkPodVersion(c, pod, nameOf(pod), installed)
 	}
-	for _, s := range f.nodes {
-		if s.pod != nil {
-			checkPodVersion(c, s.pod, s.Name, installed)
+	for _, n := range f.nodes {
+		if n.nodePod != nil {
+			checkPodVersion(c, n.nodePod, n.Name, installed)
 		}
 	}
-	checkClientVersion(c, f.ClientVersion, installed)
+	checkClientVersion(c, f.target.ClientVersion, installed)
 }
 
-// checkKubelets looks only at the nodes that run nodefit.
+// checkKubelets warns of unsupported kubelets on the nodes that run nodefit.
 func checkKubelets(f *facts, c *Check) {
 	oldest := version.MustParseGeneric(oldestKubelet)
-	for _, s := range f.nodes {
-		if s.pod == nil {
+	for _, n := range f.nodes {
+		if n.nodePod == nil {
 			continue
 		}
-		if v, err := version.ParseGeneric(s.Status.NodeInfo.KubeletVersion); err == nil && v.LessThan(oldest) {
-			c.add(Warning, s.Name, "Upgrade it to "+oldestKubelet+" or later.", "the kubelet is %s, which is not supported", v)
+		v, err := version.ParseGeneric(n.Node.Status.NodeInfo.KubeletVersion)
+		if err == nil && v.LessThan(oldest) {
+			c.add(Warning, n.Name, "the kubelet is %s, which is not supported", v).
+				withFix("Upgrade it to " + oldestKubelet + " or later.")
 		}
 	}
 }
@@ -44,21 +48,23 @@ func checkKubelets(f *facts, c *Check) {
 func checkPodVersion(c *Check, pod *corev1.Pod, where, installed string) {
 	tag := tagOf(pod.Spec.Containers[0].Image)
 	if tag != "" && installed != "" && tag != installed {
-		c.add(Warning, where, "Let the rollout finish. A pod that is not ready blocks it.", "a pod runs version %s, and the installation is at %s", tag, installed)
+		c.add(Warning, where, "a pod runs version %s, and the installation is at %s", tag, installed).
+			withFix("Let the rollout finish. A pod that is not ready blocks it.")
 	}
 }
 
 func checkClientVersion(c *Check, client, installed string) {
-	ours, err := version.ParseSemantic(client)
-	if err != nil || ours.PreRelease() != "" {
+	clientVersion, err := version.ParseSemantic(client)
+	if err != nil || clientVersion.PreRelease() != "" {
 		return // A development build has no release version to compare.
 	}
-	theirs, err := version.ParseSemantic(installed)
+	installedVersion, err := version.ParseSemantic(installed)
 	if err != nil {
 		return
 	}
-	if ours.Major() != theirs.Major() || ours.Minor() != theirs.Minor() {
-		c.add(Warning, "", "Use the kubectl-nodefit of that release.", "this is kubectl-nodefit %s, which may not decide as the installation's %s does", ours, theirs)
+	if clientVersion.Major() != installedVersion.Major() || clientVersion.Minor() != installedVersion.Minor() {
+		c.add(Warning, "", "this is kubectl-nodefit %s, which may not decide as the installation's %s does", clientVersion, installedVersion).
+			withFix("Use the kubectl-nodefit of that release.")
 	}
 }
 

@@ -14,33 +14,36 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
+// leaderFix is the advice for what the controller's leader writes: the webhook's entries, CA bundle and certificate.
 const leaderFix = "Fix the controller, which maintains this unless noPublish is on."
 
-// checkWebhook checks the webhook, which steers pods: it narrows the nodes that they may run on.
-// The API server admits pods unchanged when the webhook fails, so nothing else shows a fault.
+// checkWebhook checks the mutating webhook. The webhook "steers" new pods: it adds scheduling constraints, so that a pod runs only
+// on suitable nodes. The API server admits pods unchanged when the webhook fails, so nothing but this check shows a fault.
 func checkWebhook(f *facts, c *Check) {
-	name := f.WebhookName()
+	name := f.target.WebhookName()
 	var registered []registration.MutatingWebhook
 	if f.webhooks != nil {
 		registered = f.webhooks.Webhooks
 	}
-	if isOff := f.Webhook == nil; isOff {
+	if f.target.Webhook == nil { // The webhook is turned off.
 		if len(registered) > 0 {
-			c.add(Warning, "", "Run kubectl delete mutatingwebhookconfiguration "+name, "%s is left over, and may delay new pods", name)
+			c.add(Warning, "", "%s is left over, and may delay new pods", name).
+				withFix("Run kubectl delete mutatingwebhookconfiguration " + name)
 		}
 		for _, agentName := range f.steeredAgents() {
-			c.add(Error, "", "Set webhook.enabled=true, or give it steer: None.", "the pods of NodeAgent %s are not steered, since the webhook is off", agentName)
+			c.add(Error, "", "the pods of NodeAgent %s are not steered, since the webhook is off", agentName).
+				withFix("Set webhook.enabled=true, or give it steer: None.")
 		}
 		return
 	}
 
 	if f.webhooks == nil {
-		c.add(Error, "", upgradeFix, "the MutatingWebhookConfiguration %s is missing", name)
+		c.add(Error, "", "the MutatingWebhookConfiguration %s is missing", name).withFix(upgradeFix)
 	} else {
 		checkAgentEntries(f, c, registered)
 	}
-	if f.service == nil && f.Webhook.URL == nil {
-		c.add(Error, "", upgradeFix, "the Service %s is missing", f.WebhookService())
+	if f.service == nil && f.target.Webhook.URL == nil {
+		c.add(Error, "", "the Service %s is missing", f.target.WebhookService()).withFix(upgradeFix)
 	}
 	checkCertificate(f, c, registered)
 }
@@ -60,31 +63,33 @@ func checkAgentEntries(f *facts, c *Check, registered []registration.MutatingWeb
 	for _, agentName := range f.steeredAgents() {
 		entry := fleet.WebhookEntry(fleet.SteerMutator, agentName)
 		if !slices.ContainsFunc(registered, func(w registration.MutatingWebhook) bool { return w.Name == entry }) {
-			c.add(Error, "", leaderFix, "the pods of NodeAgent %s are not steered, since %s has no entry for it", agentName, f.WebhookName())
+			c.add(Error, "", "the pods of NodeAgent %s are not steered, since %s has no entry for it", agentName, f.target.WebhookName()).
+				withFix(leaderFix)
 		}
 	}
 }
 
 // checkCertificate checks that the Secret has a certificate to serve, and that each registered webhook trusts it.
 func checkCertificate(f *facts, c *Check, registered []registration.MutatingWebhook) {
-	name := f.WebhookName()
+	name := f.target.WebhookName()
 	missingSecretFix, badSecretFix := upgradeFix, leaderFix
-	if f.Webhook.ExternalCertificate {
-		missingSecretFix = fmt.Sprintf("Run kubectl describe certificate --namespace %s %s", f.Namespace, name)
+	if f.target.Webhook.ExternalCertificate {
+		missingSecretFix = fmt.Sprintf("Run kubectl describe certificate --namespace %s %s", f.target.Namespace, name)
 		badSecretFix = missingSecretFix
 	}
 	if f.secret == nil {
-		c.add(Error, "", missingSecretFix, "the Secret %s is missing", name)
+		c.add(Error, "", "the Secret %s is missing", name).withFix(missingSecretFix)
 		return
 	}
-	pair, err := certificate.Secret(f.secret.Data).Serving(f.Webhook.Host(f.Install), f.now)
+	pair, err := certificate.Secret(f.secret.Data).Serving(f.target.Webhook.Host(f.target.Install), f.now)
 	if err != nil {
-		c.add(Error, "", badSecretFix, "the Secret %s has no certificate to serve: %v", name, err)
+		c.add(Error, "", "the Secret %s has no certificate to serve: %v", name, err).withFix(badSecretFix)
 		return
 	}
 	for _, w := range registered {
 		if !trusts(w.ClientConfig.CABundle, pair, f.now) {
-			c.add(Error, "", leaderFix+" Nothing else may set caBundle.", "the API server does not trust the certificate in the Secret %s", name)
+			c.add(Error, "", "the API server does not trust the certificate in the Secret %s", name).
+				withFix(leaderFix + " Nothing else may set caBundle.")
 		}
 	}
 }

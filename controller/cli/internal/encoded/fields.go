@@ -16,17 +16,21 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// message is a pointer to one of Kubernetes' own kinds.
+// message is a pointer to O, where O is a built-in Kubernetes type with protobuf methods, such as corev1.Pod.
 type message[O any] interface {
 	*O
 	Marshal() ([]byte, error)
 	Unmarshal([]byte) error
 }
 
-// Fields is a choice among the fields of a kind.
+// Fields is a subset of the fields of the Kubernetes type O. It cuts the other fields out of an object's protobuf before decoding:
+//
+//	names := Choose[corev1.Pod]("ObjectMeta.Name", "Spec.NodeName")
+//	pod, err := names.Decode(data) // The pod has only those two fields set.
 type Fields[O any, P message[O]] struct{ chosen choice }
 
-// choice maps the protobuf number of each field to keep to the choice among that field's own fields. nil keeps the whole field.
+// choice is a tree of the fields to keep, by protobuf field number. A nil value keeps the whole field, and any other value
+// keeps only some of the field's own fields. For a Pod, ObjectMeta.Name is {1: {1: nil}}.
 type choice map[protowire.Number]choice
 
 // Choose returns the fields with the given Go names, such as Spec.Containers.Name. It panics if there is no such field.
@@ -38,13 +42,15 @@ func Choose[O any, P message[O]](paths ...string) Fields[O, P] {
 	return Fields[O, P]{chosen}
 }
 
+// add adds a field to the tree. path is the field's Go name, relative to the type parent.
 func (c choice) add(parent reflect.Type, path string) {
 	for parent.Kind() == reflect.Pointer || parent.Kind() == reflect.Slice {
 		parent = parent.Elem()
 	}
 	name, rest, isNested := strings.Cut(path, ".")
 	field, found := parent.FieldByName(name)
-	if !found || len(field.Index) > 1 { // Protobuf does not promote the fields of an embedded struct.
+	isPromoted := len(field.Index) > 1 // Go promotes the fields of an embedded struct, but protobuf does not.
+	if !found || isPromoted {
 		panic(fmt.Sprintf("%v has no field %s of its own", parent, name))
 	}
 	number := numberOf(field)
@@ -58,7 +64,7 @@ func (c choice) add(parent reflect.Type, path string) {
 	c[number].add(field.Type, rest)
 }
 
-// numberOf reads a tag such as protobuf:"bytes,1,opt,name=metadata".
+// numberOf returns a field's protobuf number, which is 1 for the tag protobuf:"bytes,1,opt,name=metadata".
 func numberOf(field reflect.StructField) protowire.Number {
 	number, err := strconv.ParseInt(strings.Split(field.Tag.Get("protobuf"), ",")[1], 10, 32)
 	if err != nil {
@@ -91,12 +97,13 @@ func (f Fields[O, P]) Decode(data []byte) (*O, error) {
 
 // keep returns a copy of an encoded object that has only the chosen fields.
 func (f Fields[O, P]) keep(data []byte) ([]byte, error) {
+	// Build the result in a scratch buffer, so that the copy that is kept wastes no capacity.
 	var scratch [4 << 10]byte
 	kept, err := f.chosen.appendTo(scratch[:0], data)
 	return slices.Clone(kept), err
 }
 
-// appendTo appends the chosen fields of a message to out.
+// appendTo appends the chosen fields of the encoded message in data to out.
 func (c choice) appendTo(out, data []byte) ([]byte, error) {
 	for len(data) > 0 {
 		number, _, size := protowire.ConsumeField(data)
@@ -114,19 +121,30 @@ func (c choice) appendTo(out, data []byte) ([]byte, error) {
 			out = append(out, field...)
 			continue
 		}
-		_, _, tagSize := protowire.ConsumeTag(field)
-		content, _ := protowire.ConsumeBytes(field[tagSize:])
-		out = append(out, field[:tagSize]...)
-		start := len(out)
 		var err error
-		if out, err = inner.appendTo(out, content); err != nil {
+		out, err = inner.appendNested(out, field)
+		if err != nil {
 			return nil, err
 		}
-		// Insert the length last: it stands before the content, but is known only now.
-		var length [binary.MaxVarintLen64]byte
-		out = slices.Insert(out, start, protowire.AppendVarint(length[:0], uint64(len(out[start:])))...)
 	}
 	return out, nil
+}
+
+// appendNested appends a field that holds a message, keeping only the chosen fields of that message.
+// Protobuf writes such a field as a tag, a length, and the content.
+func (c choice) appendNested(out, field []byte) ([]byte, error) {
+	_, _, tagSize := protowire.ConsumeTag(field)
+	content, _ := protowire.ConsumeBytes(field[tagSize:])
+	out = append(out, field[:tagSize]...)
+	contentStart := len(out)
+	out, err := c.appendTo(out, content)
+	if err != nil {
+		return nil, err
+	}
+	// Insert the length last: it stands before the content, but is known only now.
+	var scratch [binary.MaxVarintLen64]byte
+	length := protowire.AppendVarint(scratch[:0], uint64(len(out[contentStart:])))
+	return slices.Insert(out, contentStart, length...), nil
 }
 
 // decodeKept decodes the result of [Fields.keep] into an object. That cannot fail, because the API server encoded the same type.

@@ -12,6 +12,9 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
+// To save memory, a pod is stored in two parts. The fields that the pods of a workload have in common are decoded once, and shared.
+// The pod's own fields stay in protobuf until a caller asks for the pod.
+
 var (
 	// podIdentity is what pods are looked up by.
 	podIdentity = Choose[corev1.Pod]("ObjectMeta.Namespace", "ObjectMeta.Name", "ObjectMeta.OwnerReferences", "Spec.NodeName")
@@ -30,25 +33,30 @@ var (
 	}
 	ownFields = Choose[corev1.Pod](ownPaths...)
 
-	// daemonPodFields also say whether a pod is ready, since its DaemonSet may be a NodeAgent's.
+	// daemonPodFields replace ownFields for a DaemonSet's pod. They also say whether the pod is ready, which matters
+	// if a NodeAgent names the DaemonSet.
 	daemonPodFields = Choose[corev1.Pod](slices.Concat(ownPaths, []string{"Status.Conditions", "Status.ContainerStatuses.State"})...)
 )
 
 // Pods maps a node's name to its pods, with only the fields that bear on where pods fit. The pods that its methods return share
 // parts of their specs, and must not be changed.
-type Pods map[string][]pod
+type Pods map[string][]storedPod
 
-type pod struct {
+type storedPod struct {
 	namespace, name string
 	// daemonSet is the UID of the DaemonSet that controls the pod, if any.
 	daemonSet types.UID
-	shared    *corev1.PodSpec
-	own       []byte
+	// shared has the sharedFields. Other pods point to the same value.
+	shared *corev1.PodSpec
+	// own has the ownFields or the daemonPodFields, in protobuf.
+	own []byte
 }
 
-func (p *pod) decode(node string) *corev1.Pod {
+// decode joins the pod's two parts.
+func (p *storedPod) decode(node string) *corev1.Pod {
 	whole := &corev1.Pod{Spec: *p.shared}
-	whole.Namespace, whole.Name, whole.Spec.NodeName = p.namespace, p.name, node
+	whole.Namespace, whole.Name = p.namespace, p.name
+	whole.Spec.NodeName = node
 	decodeKept(whole, p.own)
 	return whole
 }
@@ -78,9 +86,11 @@ func (l podLister) add(data []byte) error {
 	if err != nil {
 		return err
 	}
-	added, fields := pod{namespace: identity.Namespace, name: identity.Name}, ownFields
+	added := storedPod{namespace: identity.Namespace, name: identity.Name}
+	fields := ownFields
 	if owner := metav1.GetControllerOfNoCopy(identity); owner != nil && owner.Kind == "DaemonSet" {
-		added.daemonSet, fields = owner.UID, daemonPodFields
+		added.daemonSet = owner.UID
+		fields = daemonPodFields
 	}
 	added.own, err = fields.keep(data)
 	if err != nil {
@@ -95,7 +105,7 @@ func (l podLister) add(data []byte) error {
 	return nil
 }
 
-// sharedSpec decodes a pod's shared fields, unless an earlier pod had the same.
+// sharedSpec returns a pod's shared fields. If an earlier pod had the same, it returns that pod's copy.
 func (l podLister) sharedSpec(data []byte) (*corev1.PodSpec, error) {
 	shared, err := sharedFields.keep(data)
 	if err != nil {

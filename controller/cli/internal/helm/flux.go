@@ -9,37 +9,40 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// flux merges valuesFrom in order and then values. An entry with a targetPath overrides both.
-func (r *Release) flux(spec *yaml.Node, all []*yamlfile.Document) {
+// readFlux merges the values of a Flux HelmRelease in Flux's order: the ConfigMaps and Secrets of valuesFrom, then the inline values,
+// and last the valuesFrom entries with a targetPath, each of which sets one value. inputs are all of the user's documents.
+func (r *Release) readFlux(spec *yaml.Node, inputs []*yamlfile.Document) {
 	r.Chart = cmp.Or(Text(spec, "chart", "spec", "chart"), Text(spec, "chartRef", "name"))
 	references := Items(Member(spec, "valuesFrom"))
 	for _, reference := range references {
 		if Text(reference, "targetPath") == "" {
-			values := r.parse(quoted(r.referenced(reference, all), reference.Line))
+			text := r.referencedText(reference, inputs)
+			values := r.parseText(quoted(text, reference.Line))
 			r.Values = merge(r.Values, values)
 		}
 	}
 	r.Values = merge(r.Values, Member(spec, "values"))
 	for _, reference := range references {
 		if target := Text(reference, "targetPath"); target != "" {
-			if text := r.referenced(reference, all); text != "" {
+			if text := r.referencedText(reference, inputs); text != "" {
 				r.set(target, parameter(text, false, reference.Line))
 			}
 		}
 	}
 	if patches := Member(spec, "postRenderers"); len(Items(patches)) > 0 {
-		r.miss(patches, "postRenderers are not applied")
+		r.noteMissing(patches, "postRenderers are not applied")
 	}
 	for _, file := range Items(Member(spec, "chart", "spec", "valuesFiles")) {
-		r.miss(file, "the chart's file %.80s is not read", file.Value)
+		r.noteMissing(file, "the chart's file %.80s is not read", file.Value)
 	}
 }
 
-// referenced returns the text that an entry of valuesFrom names, or "".
-func (r *Release) referenced(reference *yaml.Node, all []*yamlfile.Document) string {
+// referencedText returns the text in the ConfigMap or Secret that an entry of valuesFrom names.
+// If the text cannot be read, it records why and returns "".
+func (r *Release) referencedText(reference *yaml.Node, inputs []*yamlfile.Document) string {
 	kind, name := Text(reference, "kind"), Text(reference, "name")
 	key := cmp.Or(Text(reference, "valuesKey"), "values.yaml")
-	for _, source := range all {
+	for _, source := range inputs {
 		if !Refers(r.Document, kind, name, source) {
 			continue
 		}
@@ -47,7 +50,7 @@ func (r *Release) referenced(reference *yaml.Node, all []*yamlfile.Document) str
 		if kind == "Secret" {
 			decoded, err := base64.StdEncoding.DecodeString(text)
 			if err != nil || source.HasKey("sops") {
-				r.miss(reference, "%.80s of the Secret %.80s is encrypted, or is not base64", key, name)
+				r.noteMissing(reference, "%.80s of the Secret %.80s is encrypted, or is not base64", key, name)
 				return ""
 			}
 			text = cmp.Or(source.Text("stringData", key), string(decoded))
@@ -58,9 +61,9 @@ func (r *Release) referenced(reference *yaml.Node, all []*yamlfile.Document) str
 		}
 	}
 	if Text(reference, "optional") == "true" {
-		r.ignore(reference, "its optional values in the %.20s %.80s are not among the files", kind, name)
+		r.noteIgnored(reference, "its optional values in the %.20s %.80s are not among the files", kind, name)
 	} else {
-		r.miss(reference, "its values in %.80s of the %.20s %.80s are not among the files", key, kind, name)
+		r.noteMissing(reference, "its values in %.80s of the %.20s %.80s are not among the files", key, kind, name)
 	}
 	return ""
 }

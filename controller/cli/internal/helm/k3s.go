@@ -6,16 +6,18 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// k3s merges a HelmChart's values, then those of the HelmChartConfig of the same name, then spec.set.
-func (r *Release) k3s(spec *yaml.Node, all []*yamlfile.Document) {
+// readK3s merges values in k3s's order: the HelmChart's own, then those of the HelmChartConfig of the same name, then spec.set.
+// The release's document may also be a HelmChartConfig by itself. inputs are all of the user's documents.
+func (r *Release) readK3s(spec *yaml.Node, inputs []*yamlfile.Document) {
 	r.Chart = Text(spec, "chart")
-	r.k3sValues(spec)
-	isChart := r.Text("kind") == "HelmChart" && spec != nil
-	for _, config := range all {
-		if isChart && Refers(r.Document, "HelmChartConfig", r.Text("metadata", "name"), config) {
+	r.mergeK3sValues(spec)
+	isChart := r.Document.Text("kind") == "HelmChart" && spec != nil
+	ownName := r.Document.Text("metadata", "name")
+	for _, config := range inputs {
+		if isChart && Refers(r.Document, "HelmChartConfig", ownName, config) {
 			tree := r.tree(config)
-			moveTo(tree, spec.Line)
-			r.k3sValues(Member(tree, "spec"))
+			setLines(tree, spec.Line)
+			r.mergeK3sValues(Member(tree, "spec"))
 			r.Sources = append(r.Sources, Source{Document: config})
 		}
 	}
@@ -24,12 +26,12 @@ func (r *Release) k3s(spec *yaml.Node, all []*yamlfile.Document) {
 	}
 }
 
-func (r *Release) k3sValues(spec *yaml.Node) {
+func (r *Release) mergeK3sValues(spec *yaml.Node) {
 	if content := Member(spec, "valuesContent"); content != nil {
-		r.Values = merge(r.Values, r.parse(content))
+		r.Values = merge(r.Values, r.parseText(content))
 	}
 	r.Values = merge(r.Values, Member(spec, "values"))
 	for _, secret := range Items(Member(spec, "valuesSecrets")) {
-		r.miss(secret, "its values in the Secret %.80s are not read", Text(secret, "name"))
+		r.noteMissing(secret, "its values in the Secret %.80s are not read", Text(secret, "name"))
 	}
 }

@@ -9,13 +9,13 @@ import (
 )
 
 // kustomizeReleases returns a release for each of a Kustomization's helmCharts.
-func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, all []*yamlfile.Document) (releases []*Release) {
+func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, inputs []*yamlfile.Document) (releases []*Release) {
 	for _, chart := range Items(Member(tree, "helmCharts")) {
 		r := &Release{Document: document}
-		r.kustomize(chart, all)
+		r.readKustomize(chart, inputs)
 		for _, key := range []string{"patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components"} {
 			if edits := Member(tree, key); len(Items(edits)) > 0 {
-				r.miss(edits, "%s are not applied: import the output of kustomize build", key)
+				r.noteMissing(edits, "%s are not applied: import the output of kustomize build", key)
 			}
 		}
 		releases = append(releases, r)
@@ -23,25 +23,26 @@ func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, all []*yaml
 	return releases
 }
 
-// kustomize merges valuesFile and valuesInline as valuesMerge says, and then additionalValuesFiles in order.
-func (r *Release) kustomize(chart *yaml.Node, all []*yamlfile.Document) {
+// readKustomize merges valuesFile and valuesInline as valuesMerge says, and then additionalValuesFiles in order.
+func (r *Release) readKustomize(chart *yaml.Node, inputs []*yamlfile.Document) {
 	r.Chart = Text(chart, "name")
 	read := func(name *yaml.Node) *yaml.Node {
-		beside := path.Join(path.Dir(r.File()), name.Value)
-		return r.valueFile(quoted(beside, name.Line), all)
+		// A file is named relative to the kustomization.yaml.
+		file := path.Join(path.Dir(r.Document.File()), name.Value)
+		return r.valueFile(quoted(file, name.Line), inputs)
 	}
 	if name := Member(chart, "valuesFile"); name != nil {
 		r.Values = read(name)
 	}
 	inline := Member(chart, "valuesInline")
 	switch Text(chart, "valuesMerge") {
-	case "merge":
+	case "merge": // The file wins.
 		r.Values = merge(inline, r.Values)
 	case "replace":
 		if inline != nil {
 			r.Values = inline
 		}
-	default:
+	default: // "override": the inline values win.
 		r.Values = merge(r.Values, inline)
 	}
 	for _, name := range Items(Member(chart, "additionalValuesFiles")) {

@@ -16,7 +16,7 @@ import (
 type Release struct {
 	// Document is the object that declares the release. All line numbers in Values refer to this document's file.
 	*yamlfile.Document
-	// Chart is as much of the chart's name as the object gives.
+	// Chart is the chart's name or, if the object gives none, its path and repository. It may be empty.
 	Chart string
 	// Values is nil if there are none.
 	Values *yaml.Node
@@ -24,7 +24,7 @@ type Release struct {
 	Sources []Source
 	// Missing names each source of values, and each patch, that could not be read.
 	Missing []*yamlfile.Error
-	// Ignored names each source of values that the tool itself does without.
+	// Ignored names each source that was skipped with no harm expected, such as an optional ConfigMap that is absent.
 	Ignored []*yamlfile.Error
 	// Err joins the faults in the values.
 	Err error
@@ -37,13 +37,14 @@ type Source struct {
 	Key string
 }
 
-// Declares reports whether objects of a kind can declare releases: Flux's, Argo CD's, k3s's and kustomize's.
+// Declares reports whether objects of a kind can declare Helm releases. These kinds belong to Flux, Argo CD, k3s and kustomize.
 func Declares(kind string) bool {
 	return slices.Contains([]string{"HelmRelease", "Application", "ApplicationSet", "HelmChart", "HelmChartConfig", "Kustomization"}, kind)
 }
 
-// Releases returns the releases that a document declares. It looks in all for the objects and files that the document names.
-func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release {
+// Releases returns the releases that a document declares. inputs are all the documents that the user gave, among which it looks
+// for the ConfigMaps, Secrets and values files that the document names.
+func Releases(document *yamlfile.Document, inputs []*yamlfile.Document) []*Release {
 	kind := document.Text("kind")
 	if !Declares(kind) {
 		return nil
@@ -56,53 +57,53 @@ func Releases(document *yamlfile.Document, all []*yamlfile.Document) []*Release 
 	spec := Member(tree, "spec")
 	switch kind {
 	case "HelmRelease":
-		r.flux(spec, all)
+		r.readFlux(spec, inputs)
 	case "HelmChart", "HelmChartConfig":
-		r.k3s(spec, all)
+		r.readK3s(spec, inputs)
 	case "Kustomization":
-		return kustomizeReleases(document, tree, all)
-	default:
-		if template := Member(spec, "template", "spec"); template != nil { // An ApplicationSet keeps the Application's spec in a template.
+		return kustomizeReleases(document, tree, inputs)
+	default: // Argo CD's Application or ApplicationSet. The latter keeps the Application's spec in a template.
+		if template := Member(spec, "template", "spec"); template != nil {
 			spec = template
 		}
-		return argoReleases(document, spec, all)
+		return argoReleases(document, spec, inputs)
 	}
 	return []*Release{r}
 }
 
-// ValuesFile returns the release whose values are all of a document.
+// ValuesFile treats a whole document, such as a values.yaml, as the values of a release.
 func ValuesFile(document *yamlfile.Document) *Release {
 	r := &Release{Document: document}
 	r.Values = r.tree(document)
 	return r
 }
 
-// Refers reports whether a reference by kind and name, made in the object from, means the object to.
-// An object with no namespace matches any namespace.
+// Refers reports whether the object to is the one that the object from names by kind and name. Both must be in the same namespace,
+// but an object with no namespace matches any.
 func Refers(from *yamlfile.Document, kind, name string, to *yamlfile.Document) bool {
 	ours, theirs := from.Text("metadata", "namespace"), to.Text("metadata", "namespace")
 	sameNamespace := ours == theirs || ours == "" || theirs == ""
 	return sameNamespace && to.Text("kind") == kind && to.Text("metadata", "name") == name
 }
 
-// valueFile returns the values in the file that a node names, or nil if the name does not tell which file it is.
-func (r *Release) valueFile(name *yaml.Node, all []*yamlfile.Document) *yaml.Node {
-	best := filesLike(name.Value, all)
+// valueFile returns the values in the file with the given name. It returns nil unless exactly one of the inputs fits that name best.
+func (r *Release) valueFile(name *yaml.Node, inputs []*yamlfile.Document) *yaml.Node {
+	best := filesLike(name.Value, inputs)
 	if len(best) != 1 {
-		r.miss(name, "its values in %.80s are not read: %d of the files have that name", name.Value, len(best))
+		r.noteMissing(name, "its values in %.80s are not read: %d of the files have that name", name.Value, len(best))
 		return nil
 	}
 	r.Sources = append(r.Sources, Source{Document: best[0]})
 	values := r.tree(best[0])
-	moveTo(values, name.Line)
+	setLines(values, name.Line)
 	return values
 }
 
-// filesLike returns the values files whose paths end most like a name. The name is relative to a directory that is not known.
-// For prod/values.yaml, apps/prod/values.yaml beats dev/values.yaml.
-func filesLike(name string, all []*yamlfile.Document) (best []*yamlfile.Document) {
+// filesLike returns the values files whose paths share the longest ending with name. Paths cannot be compared exactly, because name
+// is relative to an unknown directory. For prod/values.yaml, apps/prod/values.yaml beats dev/values.yaml.
+func filesLike(name string, inputs []*yamlfile.Document) (best []*yamlfile.Document) {
 	most := 1 // At least the file's own name must match.
-	for _, document := range all {
+	for _, document := range inputs {
 		common := commonEnding(name, document.File())
 		isValuesFile := document.Text("kind") == ""
 		if !isValuesFile || common < most {
@@ -116,7 +117,7 @@ func filesLike(name string, all []*yamlfile.Document) (best []*yamlfile.Document
 	return best
 }
 
-// commonEnding counts the last parts that two paths share.
+// commonEnding counts the trailing elements that two paths share: 2 for prod/values.yaml and apps/prod/values.yaml.
 func commonEnding(a, b string) (n int) {
 	for path.Base(a) == path.Base(b) && a != path.Dir(a) {
 		a, b = path.Dir(a), path.Dir(b)
@@ -125,12 +126,12 @@ func commonEnding(a, b string) (n int) {
 	return n
 }
 
-// parse parses the values that a scalar holds as YAML text. It returns any other node unchanged.
-func (r *Release) parse(text *yaml.Node) (values *yaml.Node) {
+// parseText parses the values that a scalar holds as YAML text. It returns any other node unchanged.
+func (r *Release) parseText(text *yaml.Node) (values *yaml.Node) {
 	if text.Kind != yaml.ScalarNode {
 		return text
 	}
-	documents, err := r.Part(text).Embedded("", text.Value)
+	documents, err := r.Document.Part(text).Embedded("", text.Value)
 	r.Err = errors.Join(r.Err, err)
 	for _, document := range documents {
 		values = merge(values, r.tree(document))
@@ -138,28 +139,29 @@ func (r *Release) parse(text *yaml.Node) (values *yaml.Node) {
 	return values
 }
 
+// tree returns a document's YAML nodes, and adds any fault to r.Err.
 func (r *Release) tree(document *yamlfile.Document) *yaml.Node {
 	tree, err := treeOf(document)
 	r.Err = errors.Join(r.Err, err)
 	return tree
 }
 
-// set puts a value at a parameter's name, such as a.b[0].c.
+// set stores a value under a name such as a.b[0].c, as helm --set does.
 func (r *Release) set(name string, value *yaml.Node) {
 	steps, err := parseName(name)
 	if err != nil {
-		r.Err = errors.Join(r.Err, r.Part(value).Refuse("", err.Error()))
+		r.Err = errors.Join(r.Err, r.Document.Part(value).Refuse("", err.Error()))
 		return
 	}
 	r.Values = setAt(r.Values, steps, value)
 }
 
-// miss records something that the GitOps tool reads or applies, and this package cannot.
-func (r *Release) miss(at *yaml.Node, format string, args ...any) {
-	r.Missing = append(r.Missing, r.Part(at).Refuse("", fmt.Sprintf(format, args...)))
+// noteMissing records a source of values or a patch that the GitOps tool uses, and this package cannot.
+func (r *Release) noteMissing(at *yaml.Node, format string, args ...any) {
+	r.Missing = append(r.Missing, r.Document.Part(at).Refuse("", fmt.Sprintf(format, args...)))
 }
 
-// ignore records something that the GitOps tool does without.
-func (r *Release) ignore(at *yaml.Node, format string, args ...any) {
-	r.Ignored = append(r.Ignored, r.Part(at).Refuse("", fmt.Sprintf(format, args...)))
+// noteIgnored records a source that is skipped, but that the release may not need.
+func (r *Release) noteIgnored(at *yaml.Node, format string, args ...any) {
+	r.Ignored = append(r.Ignored, r.Document.Part(at).Refuse("", fmt.Sprintf(format, args...)))
 }

@@ -23,7 +23,7 @@ var (
 	// listItem matches a value up to the next comma that is not escaped.
 	listItem = regexp.MustCompile(`(?s)(?:[^,\\]|\\.)+`)
 	escaped  = regexp.MustCompile(`\\(.)`)
-	// typed matches the values that are not taken as text.
+	// typed matches the values that Helm reads as a boolean, null or an integer. All others are strings.
 	typed = regexp.MustCompile(`^(true|false|null|0|-?[1-9]\d*)$`)
 )
 
@@ -33,6 +33,7 @@ type step struct {
 	index int
 }
 
+// parseName splits a parameter's name into steps: a.b[0] gives the key a, the key b and the index 0.
 func parseName(name string) (steps []step, err error) {
 	rest := name
 	for {
@@ -98,20 +99,21 @@ func withItem(list *yaml.Node, index, line int) *yaml.Node {
 	return list
 }
 
-// parameter returns the value of a parameter, in which {a,b} is a list. With isText, numbers and booleans stay text.
-func parameter(text string, isText bool, line int) *yaml.Node {
+// parameter converts a parameter's value to a YAML node. {a,b} is a list. With forceString, numbers and booleans stay strings,
+// as with helm --set-string. line is the line number that the node gets.
+func parameter(text string, forceString bool, line int) *yaml.Node {
 	if !strings.HasPrefix(text, "{") || !strings.HasSuffix(text, "}") {
-		return scalar(strings.ReplaceAll(text, `\,`, ","), isText, line)
+		return scalar(strings.ReplaceAll(text, `\,`, ","), forceString, line)
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode, Line: line}
 	for _, item := range listItem.FindAllString(text[1:len(text)-1], -1) {
-		list.Content = append(list.Content, scalar(unescape(item), isText, line))
+		list.Content = append(list.Content, scalar(unescape(item), forceString, line))
 	}
 	return list
 }
 
-func scalar(text string, isText bool, line int) *yaml.Node {
-	if !isText && typed.MatchString(text) {
+func scalar(text string, forceString bool, line int) *yaml.Node {
+	if !forceString && typed.MatchString(text) {
 		return unquoted(text, line)
 	}
 	return quoted(text, line)

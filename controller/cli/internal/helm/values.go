@@ -10,7 +10,11 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// treeOf returns a document's nodes with each boolean spelled true or false. Helm also takes False, yes and off.
+// Every chart lays out its values differently, so they are kept as a tree of YAML nodes, which also carry line numbers for messages.
+// A mapping's Content holds its keys and values in turn: key, value, key, value.
+
+// treeOf returns a document's nodes. Helm also reads spellings such as False, yes and off as booleans, so treeOf rewrites
+// each of them to true or false.
 func treeOf(document *yamlfile.Document) (*yaml.Node, error) {
 	tree, err := document.Tree()
 	respellBooleans(tree)
@@ -91,7 +95,7 @@ func merge(base, over *yaml.Node) *yaml.Node {
 	if !isMapping(base) || !isMapping(over) {
 		return over
 	}
-	positions := map[string]int{}
+	positions := map[string]int{} // the index in base.Content of each key's value
 	for i := 0; i < len(base.Content); i += 2 {
 		positions[base.Content[i].Value] = i + 1
 	}
@@ -106,13 +110,14 @@ func merge(base, over *yaml.Node) *yaml.Node {
 	return base
 }
 
-// moveTo sets all line numbers in a tree from another file to the line that refers to that file.
-func moveTo(node *yaml.Node, line int) {
+// setLines gives every node of a tree the same line number. It is for values from another file, whose faults are reported
+// at the line that refers to that file.
+func setLines(node *yaml.Node, line int) {
 	node.Line = line
 	if node.Style == yaml.LiteralStyle {
 		node.Style = yaml.DoubleQuotedStyle // Errors would otherwise count the lines inside a literal block.
 	}
 	for _, inner := range node.Content {
-		moveTo(inner, line)
+		setLines(inner, line)
 	}
 }

@@ -12,13 +12,15 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// errUnusual makes Convert hand the whole document to sigs.k8s.io/yaml, which the comments below call the library.
 var errUnusual = errors.New("only the library knows how to write this document")
 
 // Converter converts documents, and remembers the library's answers from one to the next. The zero Converter is ready for use.
 type Converter struct {
 	in  *jsontext.Decoder
 	out []byte
-	// path leads to the value that is next. It holds the key for each object on the way, and "" for each list.
+	// path leads to the value that is read next. It holds the key for each object on the way, and "" for each list.
+	// For the 1 in {"a": [{"b": 1}]}, the path is "a", "", "b".
 	path []string
 	// answers caches the library's YAML for small JSON documents.
 	answers map[string][]byte
@@ -26,7 +28,9 @@ type Converter struct {
 
 // Convert returns the YAML for a JSON document. The result is valid until the next call.
 func (c *Converter) Convert(document []byte) ([]byte, error) {
-	c.in, c.out, c.path = jsontext.NewDecoder(bytes.NewBuffer(document)), c.out[:0], nil
+	c.in = jsontext.NewDecoder(bytes.NewBuffer(document))
+	c.out = c.out[:0]
+	c.path = nil
 	if err := c.value(0); err != nil {
 		return yaml.JSONToYAML(document) // The library writes an unusual document, or reports a bad one.
 	}
@@ -46,8 +50,8 @@ func (c *Converter) value(indent int) error {
 }
 
 func (c *Converter) list(indent int) error {
-	if c.isField() {
-		indent -= 2 // The dashes stand below the key.
+	if c.followsKey() {
+		indent -= 2 // The library does not indent a list under its key.
 	}
 	if isEmpty, err := c.open("[]"); isEmpty || err != nil {
 		return err
@@ -73,7 +77,8 @@ func (c *Converter) object(indent int) error {
 	if isEmpty, err := c.open("{}"); isEmpty || err != nil {
 		return err
 	}
-	// Write each field without its first line's indentation: that depends on the fields' order, which is known only after sorting.
+	// The library sorts keys. So write the fields in the order of the input, and rearrange their bytes afterwards.
+	// Each field's first line is indented only then, because the field that sorts first may have to follow a dash.
 	start := len(c.out)
 	fields := make([]field, 0, 16)
 	for c.in.PeekKind() != '}' {
@@ -112,26 +117,26 @@ func (c *Converter) child(key string, indent int) error {
 	return err
 }
 
-// isField reports whether the value that is next follows a key.
-func (c *Converter) isField() bool { return len(c.path) > 0 && c.path[len(c.path)-1] != "" }
+// followsKey reports whether the next value belongs to a key, rather than being a list's item or the whole document.
+func (c *Converter) followsKey() bool { return len(c.path) > 0 && c.path[len(c.path)-1] != "" }
 
-// open reads the start of a list or an object. If there are no members, it reads the end too, and writes empty.
-func (c *Converter) open(empty string) (isEmpty bool, err error) {
+// open reads the start of a list or an object. If it has no members, open also reads its end, and writes emptyForm: [] or {}.
+func (c *Converter) open(emptyForm string) (isEmpty bool, err error) {
 	if _, err := c.in.ReadToken(); err != nil {
 		return false, err
 	}
 	if next := c.in.PeekKind(); next == ']' || next == '}' {
-		c.endLine([]byte(empty))
+		c.endLine([]byte(emptyForm))
 		_, err := c.in.ReadToken()
 		return true, err
 	}
-	if c.isField() {
+	if c.followsKey() {
 		c.out = append(c.out, '\n')
 	}
 	return false, nil
 }
 
-// startLine indents a new line. The first member of a list's item goes on the line of the dash.
+// startLine indents a new line. Directly after a dash it writes one space instead, so that the line continues as in "- name: a".
 func (c *Converter) startLine(indent int) {
 	if bytes.HasSuffix(c.out, []byte("-")) {
 		indent = 1

@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// "The library" is sigs.k8s.io/yaml. It is slow, so common values are written here, and only the others are passed to it.
+
 const (
 	// maxKey is below the length at which YAML gives a key a line of its own.
 	maxKey = 100
@@ -28,8 +30,8 @@ func (c *Converter) scalar() error {
 		return nil
 	}
 
-	// Ask about the value at its real path, because the library breaks long lines by column. Then ask about a 0 at the same path,
-	// to measure the keys and dashes that must be cut off the first answer.
+	// The library breaks long lines by column, so it must see the value at its real depth. It then writes the enclosing keys and
+	// dashes too, as in "spec:\n  note: some text\n". To measure that prefix, convert a 0 at the same path: "spec:\n  note: 0\n".
 	withValue, err := c.askLibrary(string(value))
 	if err != nil {
 		return err
@@ -38,7 +40,8 @@ func (c *Converter) scalar() error {
 	if err != nil {
 		return err
 	}
-	text := withValue[len(withZero)-len("0\n"):]
+	prefixLength := len(withZero) - len("0\n")
+	text := withValue[prefixLength:]
 	if !bytes.HasSuffix(text, []byte("\n")) { // The value ends with a Unicode line break instead.
 		return errUnusual
 	}
@@ -70,18 +73,19 @@ func (c *Converter) askLibrary(value string) ([]byte, error) {
 	return answer, nil
 }
 
-// obviousYAML returns the YAML for the values that large lists are full of, and false for all others.
+// obviousYAML returns the YAML for a common value: a small whole number, a plain word, a timestamp, a boolean or null.
+// It returns false for a value that needs the library.
 func obviousYAML(value jsontext.Value) ([]byte, bool) {
 	switch value.Kind() {
-	case '0':
+	case '0': // a number
 		return value, len(value) <= maxDigits && !bytes.ContainsAny(value, "-.eE")
-	case '"':
+	case '"': // a string
 		content := value[1 : len(value)-1]
 		if isWord(content) {
 			return content, true
 		}
 		return value, isTimestamp(content) // A timestamp keeps its quotes.
-	default:
+	default: // true, false or null
 		return value, true
 	}
 }
@@ -99,9 +103,10 @@ func isWord(s []byte) bool {
 	if isDigit(s[0]) {
 		return !mayBeNumberOrTime(s)
 	}
-	return s[0] == '/' || isLetter(s[0]) && !isKeyword(string(s))
+	return s[0] == '/' || (isLetter(s[0]) && !isKeyword(string(s)))
 }
 
+// mayBeNumberOrTime reports whether YAML might read a word as something other than a string, as it does 0x1f, 1e3 and 2024-01-02.
 func mayBeNumberOrTime(s []byte) bool {
 	hasBasePrefix := len(s) > 1 && s[0] == '0' && strings.IndexByte("bBoOxX_", s[1]) >= 0
 	return hasBasePrefix || len(bytes.Trim(s, "0123456789._:-eEtTzZ")) == 0
@@ -116,7 +121,8 @@ func isTimestamp(s []byte) bool {
 	return err == nil
 }
 
-// isSimpleKey reports whether a key needs no quotes, and is sorted by its bytes. The library sorts digits by their value.
+// isSimpleKey reports whether a key needs no quotes, and sorts in byte order. A key with digits is not simple, because the
+// library sorts a9 before a10.
 func isSimpleKey(key string) bool {
 	for i := range len(key) {
 		if !isLetter(key[i]) {

@@ -57,7 +57,8 @@ func Decode(document *yamlfile.Document) (runtime.Object, error) {
 	return object, document.Decode(object)
 }
 
-// unknownKind returns [ErrOtherKind], or a refusal if the document names a kind that nodefit's or NFD's API group lacks.
+// unknownKind returns the error for a kind that Decode does not handle. In nodefit's or Node Feature Discovery's API group, a kind
+// that does not exist is probably a typo, and is refused. Every other kind gives [ErrOtherKind].
 func unknownKind(document *yamlfile.Document, group, name string) error {
 	switch group {
 	case v1alpha1.GroupVersion.Group:
@@ -80,5 +81,6 @@ func unknownKind(document *yamlfile.Document, group, name string) error {
 
 // isForeign reports whether group is another project's API group, and not a misspelling of one that nodefit reads.
 func isForeign(group string) bool {
-	return strings.Contains(group, ".") && suggest.DidYouMean(group, []string{v1alpha1.GroupVersion.Group, nfd.SchemeGroupVersion.Group}) == ""
+	ours := []string{v1alpha1.GroupVersion.Group, nfd.SchemeGroupVersion.Group}
+	return strings.Contains(group, ".") && suggest.DidYouMean(group, ours) == ""
 }

@@ -9,15 +9,14 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/helm"
 )
 
+// An old device plugin's pod may have an init container that installs CNI programs, such as sriov-cni. nodefit does not replace that,
+// so the import warns the user to keep it.
+
 // cniInstaller matches the name, image or paths of a container that installs CNI programs, such as sriov-cni or /opt/cni/bin.
 var cniInstaller = regexp.MustCompile(`(?i)cni/bin|-cni\b|\bcni-`)
 
-func (r *recorder) noteCNIInstaller(at location, name string) {
-	r.noteDifference(at, "keep the container %.64s, in a DaemonSet of its own: it installs CNI programs, which nodefit does not, and new nodes need them", name)
-}
-
 // noteCNIInstallers names the init containers of a pod that install CNI programs, and reports whether the pod has other init containers.
-func (r *recorder) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOthers bool) {
+func (r *importer) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOthers bool) {
 	hostPaths := map[string]string{}
 	for _, volume := range pod.Volumes {
 		if volume.HostPath != nil {
@@ -40,23 +39,27 @@ func (r *recorder) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOt
 }
 
 // noteCNIInstallersInValues is noteCNIInstallers for a chart's values, where init containers are a list or a mapping by name.
-func (r *recorder) noteCNIInstallersInValues(release *release) {
+func (r *importer) noteCNIInstallersInValues(release *release) {
 	check := func(name string, container *yamlNode) {
 		if cniInstaller.MatchString(name + " " + allText(container)) {
-			release.taken[container] = true
+			release.read[container] = true
 			r.noteCNIInstaller(location{Document: release.Part(container)}, name)
 		}
 	}
-	release.walk(func(at place) bool {
-		if at.key != "initContainers" && at.key != "extraInitContainers" {
+	release.walk(func(value nestedValue) bool {
+		if value.key != "initContainers" && value.key != "extraInitContainers" {
 			return true
 		}
-		for name, container := range helm.Members(at.yamlNode) {
+		for name, container := range helm.Members(value.node) {
 			check(name, container)
 		}
-		for _, container := range helm.Items(at.yamlNode) {
+		for _, container := range helm.Items(value.node) {
 			check(helm.Text(container, "name"), container)
 		}
 		return false
 	})
+}
+
+func (r *importer) noteCNIInstaller(at location, name string) {
+	r.noteDifference(at, "keep the container %.64s, in a DaemonSet of its own: it installs CNI programs, which nodefit does not, and new nodes need them", name)
 }

@@ -13,7 +13,8 @@ type configMap struct {
 	BinaryData map[string]string `json:"binaryData"`
 }
 
-// openConfigMap returns a ConfigMap's texts by key. Its keys count as unread until markKeyRead.
+// openConfigMap returns a ConfigMap's data. It records all the keys as unread, so that a note can name those that the import
+// never passes to markKeyRead.
 func (in *inputs) openConfigMap(document *yamlfile.Document) (map[string]string, error) {
 	var c configMap
 	if _, err := document.DecodeForeign(&c); err != nil {
@@ -30,7 +31,8 @@ func (in *inputs) markKeyRead(document *yamlfile.Document, key string) {
 	in.unreadKeys[document] = slices.DeleteFunc(in.unreadKeys[document], func(other string) bool { return other == key })
 }
 
-// withEmbeddedManifests adds the manifests that ConfigMaps hold, as those of a ClusterResourceSet do. It goes one level deep.
+// withEmbeddedManifests returns the documents together with the manifests that ConfigMaps among them hold as text, as those of
+// Cluster API's ClusterResourceSets do. It does not look for ConfigMaps within ConfigMaps.
 func (in *inputs) withEmbeddedManifests(documents []*yamlfile.Document) (all []*yamlfile.Document) {
 	for _, document := range documents {
 		all = append(all, document)
@@ -53,9 +55,9 @@ func isManifest(document *yamlfile.Document) bool {
 	return document.Text("apiVersion") != "" && document.Text("kind") != "" && document.HasKey("metadata")
 }
 
-// filesIn returns a program's config files in a ConfigMap.
-func (r *recorder) filesIn(p *program, document *yamlfile.Document) (files []*configFile) {
-	texts, err := r.openConfigMap(document)
+// filesIn returns the config files of the old tool p that a ConfigMap holds.
+func (r *importer) filesIn(p *program, document *yamlfile.Document) (files []*configFile) {
+	texts, err := r.inputs.openConfigMap(document)
 	r.fail(err)
 	for _, key := range slices.Sorted(maps.Keys(texts)) {
 		inner, err := document.Embedded("data."+key, texts[key])
@@ -64,15 +66,16 @@ func (r *recorder) filesIn(p *program, document *yamlfile.Document) (files []*co
 		}
 		for _, file := range inner {
 			if p.isConfig(file) {
-				files = append(files, &configFile{Document: file, configMap: document.Text("metadata", "name"), key: key, configMapObject: document})
-				r.markKeyRead(document, key)
+				name := document.Text("metadata", "name")
+				files = append(files, &configFile{Document: file, foundIn: name, key: key, configMapObject: document})
+				r.inputs.markKeyRead(document, key)
 			}
 		}
 	}
 	return files
 }
 
-// looksLikeConfig reports whether a text has the words of the program's config file, whether or not it is valid.
+// looksLikeConfig reports whether a text has the words that are typical of the program's config file. It works on invalid YAML too.
 func (p *program) looksLikeConfig(text string) bool {
 	return containsAny(text, p.keys) && strings.Contains(text, p.marker)
 }

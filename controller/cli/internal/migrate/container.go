@@ -11,17 +11,19 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// A container is a container of the old tool. A setting counts as read once the import has looked it up,
-// so that a note can name the settings that the import has skipped.
+// A container is a container that runs the old tool, as found in a workload, in a chart's values or in an operator's object.
+// Looking up a flag or a variable marks it as read, so that a note can name the settings that the import has skipped.
 type container struct {
 	at location
-	// words are its command and arguments, and env its environment variables.
-	words, env   []*setting
+	// commandLine has the command and its arguments.
+	commandLine  []*setting
+	env          []*setting
 	volumeMounts []corev1.VolumeMount
 	pod          corev1.PodSpec
-	affinityAt   location
-	// release identifies the values or the NIC policy that the container was found in, if any.
-	release string
+	// affinityAt is where the pod's node affinity is written.
+	affinityAt location
+	// foundIn identifies the Helm release or the NVIDIA operator's object that describes the container. It is empty for a workload.
+	foundIn string
 	// unreadFields are the fields of the container and its pod that no import reads.
 	unreadFields []string
 }
@@ -38,7 +40,7 @@ type setting struct {
 const podField = "spec.template.spec"
 
 // containersIn returns the containers of a DaemonSet or a Deployment that run the program.
-func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found []container) {
+func (r *importer) containersIn(p *program, document *yamlfile.Document) (found []container) {
 	var workload struct {
 		Spec struct {
 			Template corev1.PodTemplateSpec `json:"template"`
@@ -52,7 +54,8 @@ func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found 
 	for i := range pod.Containers {
 		spec := &pod.Containers[i]
 		c := newContainer(podAt.in(".containers[%d]", i), spec)
-		if !c.runs(p, fmt.Sprint(spec.Name, " ", spec.Image, " ", spec.Command)) {
+		description := fmt.Sprint(spec.Name, " ", spec.Image, " ", spec.Command)
+		if !c.runs(p, description) {
 			continue
 		}
 		c.pod = pod
@@ -62,7 +65,7 @@ func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found 
 			c.unreadFields = append(c.unreadFields, "initContainers")
 		}
 		found = append(found, c)
-		r.read[document] = true
+		r.inputs.read[document] = true
 	}
 	return found
 }
@@ -70,10 +73,10 @@ func (r *recorder) containersIn(p *program, document *yamlfile.Document) (found 
 func newContainer(at location, spec *corev1.Container) container {
 	c := container{at: at, volumeMounts: spec.VolumeMounts}
 	for i, word := range spec.Command {
-		c.words = append(c.words, &setting{value: word, at: at.in(".command[%d]", i)})
+		c.commandLine = append(c.commandLine, &setting{value: word, at: at.in(".command[%d]", i)})
 	}
 	for i, word := range spec.Args {
-		c.words = append(c.words, &setting{value: word, at: at.in(".args[%d]", i)})
+		c.commandLine = append(c.commandLine, &setting{value: word, at: at.in(".args[%d]", i)})
 	}
 	for i, variable := range spec.Env {
 		c.env = append(c.env, &setting{name: variable.Name, value: variable.Value, at: at.in(".env[%d]", i)})
@@ -81,8 +84,8 @@ func newContainer(at location, spec *corev1.Container) container {
 	return c
 }
 
-// runs reports whether a container runs the program. description is the container's name, image and command.
-// If that does not name the program, a flag with the program's settings in it counts too.
+// runs reports whether a container runs the program p. description is the container's name, image and command. If that does not
+// name the program, the container still counts if a flag holds the program's settings, as generic-device-plugin's --device does.
 func (c *container) runs(p *program, description string) bool {
 	if containsAny(description, p.names) {
 		return true
@@ -95,7 +98,7 @@ func (c *container) runs(p *program, description string) bool {
 	return false
 }
 
-// otherFields returns the fields of a workload's pod, and of one of its containers, that no import reads.
+// otherFields returns the fields that no import reads, in a workload's pod and in the container with the given index.
 func otherFields(workload *yamlfile.Document, index int) (fields []string) {
 	tree, _ := workload.Tree() // Decoding has already reported any fault.
 	pod := helm.Member(tree, strings.Split(podField, ".")...)
@@ -114,6 +117,7 @@ func otherFields(workload *yamlfile.Document, index int) (fields []string) {
 	return fields
 }
 
+// configMaps names the ConfigMaps that the pod has as volumes.
 func (c *container) configMaps() (names []string) {
 	for _, volume := range c.pod.Volumes {
 		if volume.ConfigMap != nil {
@@ -145,22 +149,22 @@ func (c *container) variable(name string) (values []setting) {
 // flag returns each value of a flag, written with one dash or two, and with = or a space. It marks the flag as read.
 func (c *container) flag(name string) []setting { return c.flagValues(name, false) }
 
-// flagValues is like flag. If boolean is set, a flag with no value is "true".
-func (c *container) flagValues(name string, boolean bool) (values []setting) {
-	for i, word := range c.words {
-		given, value, joined := strings.Cut(word.value, "=")
+// flagValues is like flag. If isBoolean is set, a flag with no value is "true".
+func (c *container) flagValues(name string, isBoolean bool) (values []setting) {
+	for i, word := range c.commandLine {
+		given, value, hasEquals := strings.Cut(word.value, "=")
 		isFlag := given == "-"+name || given == "--"+name
 		if name == "" || !isFlag {
 			continue
 		}
 		switch {
-		case joined:
+		case hasEquals:
 			values = append(values, setting{value: value, at: word.at})
-		case boolean:
+		case isBoolean:
 			values = append(values, setting{value: "true", at: word.at})
-		case i+1 < len(c.words):
-			c.words[i+1].read = true
-			values = append(values, *c.words[i+1])
+		case i+1 < len(c.commandLine): // The value is the next argument.
+			c.commandLine[i+1].read = true
+			values = append(values, *c.commandLine[i+1])
 		default:
 			continue // The flag has no value, so it stays unread.
 		}
@@ -171,7 +175,7 @@ func (c *container) flagValues(name string, boolean bool) (values []setting) {
 
 // unread returns the names of the flags, variables and fields that the import has not read.
 func (c *container) unread() (names []string) {
-	for _, word := range c.words {
+	for _, word := range c.commandLine {
 		if flag, _, _ := strings.Cut(word.value, "="); !word.read && strings.HasPrefix(flag, "-") {
 			names = append(names, fmt.Sprintf("%.64s", flag))
 		}
@@ -184,8 +188,8 @@ func (c *container) unread() (names []string) {
 	return append(names, c.unreadFields...)
 }
 
-// parse returns the documents in a setting's value.
-func (r *recorder) parse(s setting) []*yamlfile.Document {
+// parse parses a setting whose value is YAML or JSON, such as a --device flag.
+func (r *importer) parse(s setting) []*yamlfile.Document {
 	documents, err := s.at.Embedded(s.at.field, s.value)
 	r.fail(err)
 	return documents

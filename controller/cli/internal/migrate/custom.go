@@ -13,6 +13,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// Node Feature Discovery's nfd-worker takes rules of its own, from sources.custom in its config file and from the files in its custom.d
+// directory. This file converts them to the rules of one NodeFeatureRule.
+
 // Rules is a NodeFeatureRule to apply.
 type Rules = Manifest[RuleList]
 
@@ -42,9 +45,10 @@ type customTerm struct {
 	MatchName        *expression   `json:"matchName,omitempty"`
 }
 
+// An expressionSet maps the name of a feature's flag or attribute to the test for it.
 type expressionSet map[string]expression
 
-// UnmarshalJSON also takes a list of names and name=value pairs.
+// UnmarshalJSON also accepts a list: ["a", "b=1"] stands for {a: {op: Exists}, b: {op: In, value: ["1"]}}.
 func (s *expressionSet) UnmarshalJSON(data []byte) error {
 	var items []string
 	if json.Unmarshal(data, &items) != nil {
@@ -66,7 +70,7 @@ type expression struct {
 	Value values      `json:"value,omitempty"`
 }
 
-// UnmarshalJSON also takes null for Exists, and bare values for In.
+// UnmarshalJSON also accepts null for {op: Exists}, and values alone, such as ["1"], for {op: In, value: ["1"]}.
 func (e *expression) UnmarshalJSON(data []byte) error {
 	switch data[0] {
 	case 'n': // null
@@ -100,16 +104,18 @@ func (v *values) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// inlineRules converts sources.custom, whose rules replace the rules of any earlier layer.
+// inlineRules converts sources.custom in nfd-worker's config file or its -options flag. The rules replace any that were read before.
 func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 	var file struct {
 		Sources struct {
 			Custom []writtenRule `json:"custom"`
 		} `json:"sources"`
 	}
-	// Decode a copy: decoding discards the locations of the other settings, which are still needed.
-	at := location{new(*document), "sources.custom"}
-	unknown, err := at.DecodeForeign(&file)
+	// A document remembers the line numbers only of the fields that were last decoded from it. Decode a copy, because the
+	// line numbers of the other settings are still needed.
+	documentCopy := *document
+	at := location{&documentCopy, "sources.custom"}
+	unknown, err := documentCopy.DecodeForeign(&file)
 	if err != nil {
 		m.fail(err)
 		return
@@ -123,7 +129,12 @@ func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 
 // directoryRules converts the files of custom.d, each of which is a list of rules. These rules follow the rules in sources.custom.
 func (m *nfdImport) directoryRules(worker *container) {
-	ruleFiles := &program{keys: []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"}, isList: true, marker: "match"}
+	// These files may have any name, so search for them by their keys, as for a program's config file.
+	ruleFiles := &program{
+		keys:   []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"},
+		isList: true,
+		marker: "match",
+	}
 	files := m.find(ruleFiles).files
 	for _, file := range files {
 		var rules []writtenRule
@@ -152,27 +163,17 @@ func (c *container) configMapOf(volumeName string) string {
 	return ""
 }
 
-// hasFileFrom reports whether one of the files may be from a ConfigMap. A standalone file may be from any ConfigMap.
+// hasFileFrom reports whether one of the files may come from the named ConfigMap. A file that the user gave by itself may come from any.
 func hasFileFrom(files []*configFile, configMap string) bool {
 	for _, file := range files {
-		if file.configMap == "" || file.configMap == configMap {
+		if file.foundIn == "" || file.foundIn == configMap {
 			return true
 		}
 	}
 	return false
 }
 
-// firstBelow returns the first fault that is in a part of a field, or nil.
-func firstBelow(field string, faults []*yamlfile.Error) *yamlfile.Error {
-	for _, fault := range faults {
-		if strings.HasPrefix(fault.Field, field+".") {
-			return fault
-		}
-	}
-	return nil
-}
-
-// addRules adds the rules of a list that are valid and have no unknown field.
+// addRules adds the valid rules of a list, and notes why each other rule is left out. unknown are the fields that decoding did not know.
 func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yamlfile.Error) {
 	for i := range rules {
 		at := list.in("[%d]", i)
@@ -185,7 +186,7 @@ func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yaml
 		defects, err := converted.defects()
 		m.fail(err)
 		for _, defect := range defects {
-			if rules[i].MatchOn != nil {
+			if rules[i].MatchOn != nil { // The defect names a field of the converted rule, which the user's file does not have.
 				defect.Item = "matchOn"
 			}
 			m.noteLoss(at.in(".%s", defect.Item), "its rule is left out: %s", defect.Reason)
@@ -194,6 +195,16 @@ func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yaml
 			m.rules = append(m.rules, converted)
 		}
 	}
+}
+
+// firstBelow returns the first fault that lies inside a field, or nil.
+func firstBelow(field string, faults []*yamlfile.Error) *yamlfile.Error {
+	for _, fault := range faults {
+		if strings.HasPrefix(fault.Field, field+".") {
+			return fault
+		}
+	}
+	return nil
 }
 
 // defects returns the reasons why the rule does not compile.

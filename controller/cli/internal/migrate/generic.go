@@ -8,10 +8,20 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file imports generic-device-plugin's settings. What that plugin calls a device is a whole resource, and becomes a DevicePolicy:
+//
+//	devices:
+//	- name: serial
+//	  groups:
+//	  - paths: [{path: /dev/ttyUSB*}]
+//
+// Each group gives entries in the policy's spec.devices.
+
 type genericConfig struct {
 	Domain  string          `json:"domain"`
 	Devices []genericDevice `json:"devices"`
-	Device  []genericDevice `json:"device"`
+	// Device is another key for the same list. The plugin reads it only if Devices is empty.
+	Device []genericDevice `json:"device"`
 
 	// These configure the plugin's process, and do not affect its devices.
 	Listen          yamlfile.Ignored `json:"listen"`
@@ -53,7 +63,7 @@ func (u genericUSB) overlaps(other genericUSB) bool {
 
 type genericImport struct {
 	deviceImport
-	// usbDevices are the USB devices that the current setup has selected so far.
+	// usbDevices are the USB devices that the current instance of the plugin has selected so far.
 	usbDevices []genericUSB
 }
 
@@ -67,28 +77,31 @@ func GenericDevicePlugin(documents []*yamlfile.Document, domain string) (Devices
 		marker:     "groups",
 		configFlag: "config",
 		inlineFlag: "device",
-	}, m.setup)
+	}, m.convert)
 }
 
-// setup converts one configured copy of the plugin. Its devices come from its --device flags or, if it has none, from its config file.
-func (m *genericImport) setup(s setup) {
+// convert converts one instance of the plugin, which is a container and its config file. The devices come from the container's
+// --device flags or, if it has none, from the config file.
+func (m *genericImport) convert(instance programInstance) {
 	var config genericConfig
-	top := location{Document: s.at.Document}
-	if s.config != nil {
-		top = location{Document: s.config}
-		if !m.decodeConfig(s, &config) {
+	// Notes on the instance as a whole point at its config file or, if it has none, at the object that has its container.
+	top := location{Document: instance.container.at.Document}
+	if instance.config != nil {
+		top = location{Document: instance.config}
+		if !m.decodeConfig(instance, &config) {
 			return
 		}
 	}
-	flags := s.flag("device") // Each --device flag holds one device, as YAML.
+	flags := instance.container.flag("device") // Each --device flag holds one device, as YAML.
 	if len(flags)+len(config.Devices)+len(config.Device) == 0 {
 		m.noteDifference(top, "is skipped: it defines no device")
 		return
 	}
-	if s.config != nil {
+	if instance.config != nil {
 		m.noteProcessSettings(top)
 	}
-	domain := m.domainOr(s.genericDomain(setting{value: config.Domain, at: top.in(".domain")}))
+	domainInFile := setting{value: config.Domain, at: top.in(".domain")}
+	domain := m.domainOr(instance.container.genericDomain(domainInFile))
 	if domain == "" {
 		m.refuse(top, "sets no domain, and the default was squat.ai up to 0.1.0 and devic.es from 0.2.0: give the one that your pods ask for with --domain")
 		return
@@ -96,7 +109,7 @@ func (m *genericImport) setup(s setup) {
 
 	m.usbDevices = nil
 	for _, flag := range flags {
-		m.deviceFlag(flag, domain)
+		m.addDeviceFromFlag(flag, domain)
 	}
 	list, devices := m.devicesInFile(top, &config)
 	if len(flags) > 0 && len(devices) > 0 {
@@ -104,7 +117,7 @@ func (m *genericImport) setup(s setup) {
 		return
 	}
 	for i := range devices {
-		m.device(list.in("[%d]", i), domain, &devices[i])
+		m.addDevice(list.in("[%d]", i), domain, &devices[i])
 	}
 }
 
@@ -122,14 +135,14 @@ func (c *container) genericDomain(inFile setting) setting {
 	return lastOf(slices.Concat([]setting{inFile}, c.variable("DOMAIN"), c.flag("domain")))
 }
 
-func (m *genericImport) deviceFlag(flag setting, domain string) {
+func (m *genericImport) addDeviceFromFlag(flag setting, domain string) {
 	for _, document := range m.parse(flag) {
 		var device genericDevice
 		if err := m.decode(document, &device); err != nil {
 			m.fail(err)
 			continue
 		}
-		m.device(location{Document: document}, domain, &device)
+		m.addDevice(location{Document: document}, domain, &device)
 	}
 }
 
@@ -144,8 +157,8 @@ func (m *genericImport) devicesInFile(top location, config *genericConfig) (loca
 	return top.in(".devices"), config.Devices
 }
 
-// device adds the policy for what the old plugin calls a device: one resource, made of groups of paths or of USB devices.
-func (m *genericImport) device(at location, domain string, d *genericDevice) {
+// addDevice adds the policy for what the old plugin calls a device: one resource, made of groups of paths or of USB devices.
+func (m *genericImport) addDevice(at location, domain string, d *genericDevice) {
 	spec := policy.Spec{ResourceName: domain + "/" + strings.TrimSpace(d.Name)}
 	if strings.TrimSpace(d.Name) == "" || len(d.Groups) == 0 {
 		m.refuse(at, "needs a name and groups")
@@ -153,11 +166,11 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 	}
 	var mountCounts []int // the number of mounts in each group that gives devices
 	for i, group := range d.Groups {
-		entries, mounts := m.group(at.in(".groups[%d]", i), &group)
+		entries, mounts := m.convertGroup(at.in(".groups[%d]", i), &group)
 		if len(entries) > 0 {
 			mountCounts = append(mountCounts, len(mounts))
 		}
-		m.merge(at.in(".groups[%d].count", i), &spec, entries, mounts)
+		m.mergeGroup(at.in(".groups[%d].count", i), &spec, entries, mounts)
 	}
 	if len(spec.Devices) == 0 {
 		return
@@ -172,41 +185,8 @@ func (m *genericImport) device(at location, domain string, d *genericDevice) {
 	m.add(at, spec)
 }
 
-// merge adds a group's entries and mounts to a spec. A group that has only mounts is a virtual device, one with no hardware.
-// A spec has one such entry, so the shares of those groups are added up.
-func (m *genericImport) merge(countAt location, spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
-	for _, entry := range entries {
-		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {
-			shares := spec.Devices[i].Shares
-			*shares = m.limitShares(countAt, *shares+*entry.Shares)
-		} else {
-			spec.Devices = append(spec.Devices, entry)
-		}
-	}
-	for _, mount := range mounts {
-		if !slices.Contains(spec.Mounts, mount) {
-			spec.Mounts = append(spec.Mounts, mount)
-		}
-	}
-}
-
-func isVirtual(entry policy.Entry) bool { return entry.Virtual != nil }
-
-// hoistShares moves the first entry's shares to the policy, and keeps shares only on the entries that differ.
-func hoistShares(spec *policy.Spec) {
-	shares := *spec.Devices[0].Shares
-	if shares > 1 {
-		spec.Shares = &shares
-	}
-	for i := range spec.Devices {
-		if entry := &spec.Devices[i]; *entry.Shares == shares {
-			entry.Shares = nil
-		}
-	}
-}
-
-// group converts one group. Its count, the number of containers that may hold a device at once, becomes each entry's shares.
-func (m *genericImport) group(at location, g *genericGroup) (entries []policy.Entry, mounts []policy.Mount) {
+// convertGroup converts one group. Its count, the number of containers that may hold a device at once, becomes each entry's shares.
+func (m *genericImport) convertGroup(at location, g *genericGroup) (entries []policy.Entry, mounts []policy.Mount) {
 	hasPaths, hasUSB := len(g.Paths) > 0, len(g.USB) > 0
 	switch {
 	case hasPaths == hasUSB:
@@ -214,9 +194,9 @@ func (m *genericImport) group(at location, g *genericGroup) (entries []policy.En
 	case g.Count < 0:
 		m.refuse(at.in(".count"), "may not be negative")
 	case hasUSB:
-		entries = m.usb(at.in(".usb"), g.USB)
+		entries = m.convertUSB(at.in(".usb"), g.USB)
 	default:
-		entries, mounts = m.paths(at.in(".paths"), g.Paths)
+		entries, mounts = m.convertPaths(at.in(".paths"), g.Paths)
 	}
 	shares := m.limitShares(at.in(".count"), max(g.Count, 1))
 	for i := range entries {
@@ -225,7 +205,7 @@ func (m *genericImport) group(at location, g *genericGroup) (entries []policy.En
 	return entries, mounts
 }
 
-func (m *genericImport) usb(at location, usbDevices []genericUSB) (entries []policy.Entry) {
+func (m *genericImport) convertUSB(at location, usbDevices []genericUSB) (entries []policy.Entry) {
 	if len(usbDevices) > 1 || usbDevices[0].Serial == "" {
 		m.noteDifference(at, "if several USB devices match, each is now a device of its own, where one container got them all")
 	}
@@ -246,10 +226,44 @@ func (m *genericImport) usb(at location, usbDevices []genericUSB) (entries []pol
 	return entries
 }
 
+// usbID returns a vendor or product ID as hex digits, with a note if YAML may have read it as a decimal or octal number.
 func (m *genericImport) usbID(at location, id policy.HexID) policy.HexID {
 	isUnquoted := slices.Contains(at.Unquoted(), at.field)
 	if isUnquoted && !strings.HasPrefix(string(id), "0x") {
 		m.noteDifference(at, "%s is read as hex; with no quotes, the plugin may have read another number", id)
 	}
 	return policy.HexID(id.Digits())
+}
+
+// mergeGroup adds a group's entries and mounts to a spec. A group that has only mounts is a virtual device, one with no hardware.
+// A spec may have only one such entry, so the shares of those groups are added up.
+func (m *genericImport) mergeGroup(countAt location, spec *policy.Spec, entries []policy.Entry, mounts []policy.Mount) {
+	for _, entry := range entries {
+		if i := slices.IndexFunc(spec.Devices, isVirtual); i >= 0 && isVirtual(entry) {
+			existing := &spec.Devices[i]
+			*existing.Shares = m.limitShares(countAt, *existing.Shares+*entry.Shares)
+		} else {
+			spec.Devices = append(spec.Devices, entry)
+		}
+	}
+	for _, mount := range mounts {
+		if !slices.Contains(spec.Mounts, mount) {
+			spec.Mounts = append(spec.Mounts, mount)
+		}
+	}
+}
+
+func isVirtual(entry policy.Entry) bool { return entry.Virtual != nil }
+
+// hoistShares shortens a spec. It makes the first entry's shares the policy's default, and keeps shares only on the entries that differ.
+func hoistShares(spec *policy.Spec) {
+	shares := *spec.Devices[0].Shares
+	if shares > 1 {
+		spec.Shares = &shares
+	}
+	for i := range spec.Devices {
+		if entry := &spec.Devices[i]; *entry.Shares == shares {
+			entry.Shares = nil
+		}
+	}
 }

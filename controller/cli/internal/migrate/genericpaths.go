@@ -8,29 +8,31 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
-// paths converts a group of generic-device-plugin's paths into one entry and some mounts. It returns neither for a group that is left out.
-func (m *genericImport) paths(at location, members []genericPath) (_ []policy.Entry, mounts []policy.Mount) {
+// convertPaths converts the paths of one group in generic-device-plugin's config. The device files become one entry for a policy's
+// spec.devices, and the paths of type Mount become mounts. It returns neither if the group cannot be converted.
+func (m *genericImport) convertPaths(at location, members []genericPath) (_ []policy.Entry, mounts []policy.Mount) {
 	var entry policy.Entry
 	for i := range members {
-		p, at := &members[i], at.in("[%d]", i)
+		p := &members[i]
+		pathAt := at.in("[%d]", i)
 		p.Path, p.MountPath = strings.TrimSpace(p.Path), strings.TrimSpace(p.MountPath)
 		switch {
 		case p.Type == "" || p.Type == "Device":
-			entry.Paths = append(entry.Paths, m.deviceFile(at, p))
+			entry.Paths = append(entry.Paths, m.deviceFile(pathAt, p))
 		case p.Type != "Mount":
-			m.refuse(at.in(".type"), "must be Device or Mount, not %.64q", p.Type)
+			m.refuse(pathAt.in(".type"), "must be Device or Mount, not %.64q", p.Type)
 			return nil, nil
 		case p.Optional:
-			m.noteLoss(at, "is left out: a mount cannot be optional")
+			m.noteLoss(pathAt, "is left out: a mount cannot be optional")
 			continue
 		case policy.IsGlob(p.Path):
-			m.noteLoss(at, "its group is left out: a mount cannot be a glob")
+			m.noteLoss(pathAt, "its group is left out: a mount cannot be a glob")
 			return nil, nil
 		default:
-			mounts = append(mounts, m.mount(at, p))
+			mounts = append(mounts, m.mount(pathAt, p))
 		}
 		if !isAllowedByDefault(p.Path) {
-			m.noteDifference(at.in(".path"), "%s is served only if the chart's plugin.allowPaths covers it", p.Path)
+			m.noteDifference(pathAt.in(".path"), "%s is served only if the chart's plugin.allowPaths covers it", p.Path)
 		}
 	}
 	if len(entry.Paths)+len(mounts) == 0 {
@@ -88,20 +90,21 @@ func (m *genericImport) notePairing(at location, members []genericPath) {
 		}
 	}
 	for i, p := range members {
-		at, isGlob := at.in("[%d]", i), policy.IsGlob(p.Path)
+		pathAt := at.in("[%d]", i)
+		isGlob := policy.IsGlob(p.Path)
 		if !hasRequiredGlob { // The whole group becomes one device.
 			if isGlob {
-				m.noteDifference(at, "its group is now one device, with every match of this glob")
+				m.noteDifference(pathAt, "its group is now one device, with every match of this glob")
 			}
 			continue
 		}
 		switch {
 		case !isGlob:
-			m.noteDifference(at, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
+			m.noteDifference(pathAt, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
 		case p.Limit > 1 && globs > 1:
-			m.noteDifference(at.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
+			m.noteDifference(pathAt.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
 		case p.Optional:
-			m.noteDifference(at, "its matches no longer limit the number of devices")
+			m.noteDifference(pathAt, "its matches no longer limit the number of devices")
 		}
 	}
 }

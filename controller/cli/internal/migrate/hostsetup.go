@@ -12,24 +12,25 @@ import (
 // HostSetup is a HostSetup to apply.
 type HostSetup = Manifest[hostsetup.Spec]
 
-// addHostSetup adds a HostSetup that prepares hosts as the SR-IOV network operator does for one of its policies.
-// functions selects the VFs.
-func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
+// addHostSetup adds a HostSetup that prepares hosts as the SR-IOV network operator does for the SriovNetworkNodePolicy p: it creates
+// virtual functions (VFs) on physical functions (PFs), loads modules and binds drivers. vfs selects the policy's VFs.
+func (m *sriovImport) addHostSetup(p *nodePolicy, vfs *policy.PCI) {
 	if p.NumVFs == 0 {
 		return
 	}
 	spec := hostsetup.Spec{NodeSelector: p.selector()}
 	if p.makesVFs() {
-		ports := policy.PCI{Classes: functions.Classes, Vendors: functions.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: functions.RootDevices}
-		for _, item := range functions.PhysicalFunctions {
+		// Select the PFs as the VFs are selected, but by the PFs' own device ID, and with no range of VFs: ens1#0-3 becomes ens1.
+		pfs := policy.PCI{Classes: vfs.Classes, Vendors: vfs.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: vfs.RootDevices}
+		for _, item := range vfs.PhysicalFunctions {
 			name, _, _ := strings.Cut(item, "#")
-			ports.PhysicalFunctions = append(ports.PhysicalFunctions, name)
+			pfs.PhysicalFunctions = append(pfs.PhysicalFunctions, name)
 		}
-		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: ports, Count: p.NumVFs, MTU: p.MTU}}
+		spec.VirtualFunctions = []hostsetup.VirtualFunctions{{PCI: pfs, Count: p.NumVFs, MTU: p.MTU}}
 	}
 	if p.DeviceType == vfioDriver {
 		spec.Modules = []string{vfioDriver}
-		spec.Drivers = []hostsetup.Driver{{PCI: *functions, Driver: vfioDriver}}
+		spec.Drivers = []hostsetup.Driver{{PCI: *vfs, Driver: vfioDriver}}
 	}
 	if p.NeedVhostNet {
 		spec.Modules = append(spec.Modules, "tun", "vhost_net")
@@ -45,8 +46,8 @@ func (m *sriovImport) addHostSetup(p *nodePolicy, functions *policy.PCI) {
 	m.hostSetups = append(m.hostSetups, HostSetup{v1alpha1.GroupVersion.String(), "HostSetup", Metadata{name}, spec})
 }
 
-// noteUncarried names each thing that the operator does for a policy, and a HostSetup does not.
-func (m *sriovImport) noteUncarried(p *nodePolicy) {
+// noteNotCarriedOver names each thing that the operator does for a policy, and a HostSetup does not.
+func (m *sriovImport) noteNotCarriedOver(p *nodePolicy) {
 	if p.MTU > 0 && !p.makesVFs() {
 		m.noteLoss(p.at.in(".mtu"), "a HostSetup sets an MTU only where it makes the VFs: set it in the host's network configuration")
 	}

@@ -16,16 +16,18 @@ type inputs struct {
 	documents []*yamlfile.Document
 	// releases are the Helm releases that the documents declare, and the documents that may be values files.
 	releases []*release
-	// sources are the documents that gave values to releases.
+	// sources are the ConfigMaps, Secrets and files from which the releases take their values.
 	sources []helm.Source
 
+	// read marks the documents that the import has taken settings from.
 	read map[*yamlfile.Document]bool
-	// unreadKeys maps a ConfigMap that has been read to the keys in it that have not.
+	// unreadKeys maps a ConfigMap to those of its keys that the import has not read.
 	unreadKeys map[*yamlfile.Document][]string
 	// containers are the old tool's containers, each of which marks its own settings as read.
 	containers []container
 }
 
+// newInputs works out the Helm releases in the user's documents, and unpacks the manifests that ConfigMaps and values hold.
 func newInputs(documents []*yamlfile.Document) inputs {
 	in := inputs{read: map[*yamlfile.Document]bool{}, unreadKeys: map[*yamlfile.Document][]string{}}
 	documents = in.withEmbeddedManifests(documents)
@@ -65,61 +67,41 @@ func newInputs(documents []*yamlfile.Document) inputs {
 
 // addRelease adds a release, and the objects in its values as further documents.
 func (in *inputs) addRelease(declared *helm.Release) {
-	r := &release{Release: declared, id: fmt.Sprint("release ", len(in.releases)), taken: map[*yamlNode]bool{}}
-	r.objects = r.takeObjects()
+	r := &release{Release: declared, id: fmt.Sprint("release ", len(in.releases)), read: map[*yamlNode]bool{}}
+	r.objects = r.readObjects()
 	in.releases = append(in.releases, r)
 	in.documents = append(in.documents, r.objects...)
 }
 
-// noteUnread names every object, key, flag and value that the import of a tool has not read.
-// names are the words by which the tool's chart or release is recognised.
-func (r *recorder) noteUnread(tool string, names []string) {
+// noteUnread adds a note for every object, key, flag and value that the import has not read, so that nothing is dropped silently.
+// tool is the old tool's name for messages, and names are the words by which its chart or release is recognised.
+func (r *importer) noteUnread(tool string, names []string) {
 	noted := r.noteUnreadReleases(tool, names)
 	r.noteUnreadSources()
-	for _, document := range r.documents {
+	for _, document := range r.inputs.documents {
 		if !noted[document] {
 			r.noteUnreadDocument(document, tool)
 		}
 	}
-	for i := range r.containers {
-		if unread := r.containers[i].unread(); len(unread) > 0 {
-			r.noteDifference(r.containers[i].at, "these set up the old pod, and are skipped: %s", strings.Join(unread, ", "))
+	for i := range r.inputs.containers {
+		c := &r.inputs.containers[i]
+		if unread := c.unread(); len(unread) > 0 {
+			r.noteDifference(c.at, "these set up the old pod, and are skipped: %s", strings.Join(unread, ", "))
 		}
-	}
-}
-
-// noteUnreadDocument says why a document has not been read, or which of its keys have not.
-func (r *recorder) noteUnreadDocument(document *yamlfile.Document, tool string) {
-	at, kind := location{Document: document}, document.Text("kind")
-	switch {
-	case r.read[document]:
-		if keys := r.unreadKeys[document]; len(keys) > 0 {
-			r.noteDifference(at, "%s has keys that are not settings of %s, and are skipped: %s", describe(document), tool, strings.Join(keys, ", "))
-		}
-	case kind == "":
-		r.noteLoss(at, "is neither a config file of this tool, nor its chart's values, nor a Kubernetes object")
-	case kind == "NodeFeatureRule" || kind == "NodeFeature":
-		r.noteDifference(at, "%s is skipped: nodefit reads this kind as it is, and validate checks it", describe(document))
-	case kind == "Kustomization":
-		r.noteDifference(at, "%s is skipped: if it patches or generates settings of %s, import the output of kustomize build", describe(document), tool)
-	case kind == "ConfigMap" || kind == "DaemonSet" || kind == "Deployment" || helm.Declares(kind):
-		r.noteDifference(at, "%s is skipped: it has no settings of %s", describe(document), tool)
-	default:
-		r.noteDifference(at, "%s is skipped: import does not read this kind for %s", describe(document), tool)
 	}
 }
 
 // noteUnreadReleases names the unread values of the tool's releases, and returns the documents that declare those releases.
-func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
+func (r *importer) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
 	noted := map[*yamlfile.Document]bool{}
 	var others []*release
-	for _, release := range r.releases {
+	for _, release := range r.inputs.releases {
 		for _, object := range release.objects {
-			if r.read[object] {
+			if r.inputs.read[object] {
 				release.hasToolSettings = true
 			}
 		}
-		isNamedAfterTool := !release.isBare() && release.isNamed(names)
+		isNamedAfterTool := !release.isValuesFile() && release.isNamed(names)
 		if release.hasToolSettings || isNamedAfterTool {
 			noted[release.Document] = true
 			r.noteUnreadValues(release, tool)
@@ -135,30 +117,8 @@ func (r *recorder) noteUnreadReleases(tool string, names []string) map[*yamlfile
 	return noted
 }
 
-// noteUnreadSources names the other keys of the ConfigMaps and Secrets that gave values.
-func (r *recorder) noteUnreadSources() {
-	for _, source := range r.sources {
-		if source.Key == "" {
-			continue
-		}
-		var unread []string
-		tree, _ := source.Tree() // A fault only leaves keys out.
-		for _, field := range []string{"data", "stringData", "binaryData"} {
-			for key := range helm.Members(helm.Member(tree, field)) {
-				if !slices.Contains(r.sources, helm.Source{Document: source.Document, Key: key}) {
-					unread = append(unread, key)
-				}
-			}
-		}
-		if len(unread) > 0 {
-			r.noteDifference(location{Document: source.Document}, "%s has keys that no release takes its values from, and they are skipped: %s",
-				describe(source.Document), strings.Join(unread, ", "))
-		}
-	}
-}
-
 // noteUnreadValues reports a release's faults, its missing and ignored sources, and the values that have not been read.
-func (r *recorder) noteUnreadValues(release *release, tool string) {
+func (r *importer) noteUnreadValues(release *release, tool string) {
 	at := location{Document: release.Document}
 	r.fail(release.Err)
 	for _, missing := range release.Missing {
@@ -172,6 +132,49 @@ func (r *recorder) noteUnreadValues(release *release, tool string) {
 		r.noteLoss(at, "%s has no settings of %s in its values: to import the chart's defaults, give the output of helm get manifest", describe(release.Document), tool)
 	} else if unread := release.skippedPaths(); len(unread) > 0 {
 		r.noteDifference(at, "the chart's defaults are not read, and these values are skipped: %s", strings.Join(unread, ", "))
+	}
+}
+
+// noteUnreadSources names the other keys of the ConfigMaps and Secrets that gave values.
+func (r *importer) noteUnreadSources() {
+	for _, source := range r.inputs.sources {
+		if source.Key == "" {
+			continue
+		}
+		var unread []string
+		tree, _ := source.Tree() // A fault only leaves keys out.
+		for _, field := range []string{"data", "stringData", "binaryData"} {
+			for key := range helm.Members(helm.Member(tree, field)) {
+				if !slices.Contains(r.inputs.sources, helm.Source{Document: source.Document, Key: key}) {
+					unread = append(unread, key)
+				}
+			}
+		}
+		if len(unread) > 0 {
+			r.noteDifference(location{Document: source.Document}, "%s has keys that no release takes its values from, and they are skipped: %s",
+				describe(source.Document), strings.Join(unread, ", "))
+		}
+	}
+}
+
+// noteUnreadDocument says why a document has not been read, or which of its keys have not.
+func (r *importer) noteUnreadDocument(document *yamlfile.Document, tool string) {
+	at, kind := location{Document: document}, document.Text("kind")
+	switch {
+	case r.inputs.read[document]:
+		if keys := r.inputs.unreadKeys[document]; len(keys) > 0 {
+			r.noteDifference(at, "%s has keys that are not settings of %s, and are skipped: %s", describe(document), tool, strings.Join(keys, ", "))
+		}
+	case kind == "":
+		r.noteLoss(at, "is neither a config file of this tool, nor its chart's values, nor a Kubernetes object")
+	case kind == "NodeFeatureRule" || kind == "NodeFeature":
+		r.noteDifference(at, "%s is skipped: nodefit reads this kind as it is, and validate checks it", describe(document))
+	case kind == "Kustomization":
+		r.noteDifference(at, "%s is skipped: if it patches or generates settings of %s, import the output of kustomize build", describe(document), tool)
+	case kind == "ConfigMap" || kind == "DaemonSet" || kind == "Deployment" || helm.Declares(kind):
+		r.noteDifference(at, "%s is skipped: it has no settings of %s", describe(document), tool)
+	default:
+		r.noteDifference(at, "%s is skipped: import does not read this kind for %s", describe(document), tool)
 	}
 }
 

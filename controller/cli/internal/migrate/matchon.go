@@ -8,6 +8,12 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 )
 
+// Old versions of Node Feature Discovery wrote nfd-worker's custom rules with matchOn. This file converts those to the current format:
+//
+//	{name: x, matchOn: [{loadedKMod: [kvm]}]}
+//
+// becomes a rule with the label custom-x, whose matchAny tests the feature kernel.loadedmodule for kvm.
+
 // A writtenRule is a rule in either of nfd-worker's formats. The older format has only name, value and matchOn.
 type writtenRule struct {
 	customRule
@@ -26,29 +32,29 @@ type oldMatch struct {
 }
 
 // inNewFormat converts a rule with matchOn to the newer format, and returns any other rule as it is.
-func (m *nfdImport) inNewFormat(at location, w *writtenRule) customRule {
-	if w.MatchOn == nil {
-		if w.Value != nil {
+func (m *nfdImport) inNewFormat(at location, written *writtenRule) customRule {
+	if written.MatchOn == nil {
+		if written.Value != nil {
 			m.noteDifference(at.in(".value"), "is ignored, as nfd-worker ignores it in a rule with no matchOn")
 		}
-		return w.customRule
+		return written.customRule
 	}
 	for _, field := range []string{"labels", "labelsTemplate", "vars", "varsTemplate", "matchFeatures", "matchAny"} {
-		if at := at.in(".%s", field); at.Has(at.field) {
-			m.noteDifference(at, "is ignored, as nfd-worker ignores it beside matchOn")
+		if fieldAt := at.in(".%s", field); fieldAt.isSet() {
+			m.noteDifference(fieldAt, "is ignored, as nfd-worker ignores it beside matchOn")
 		}
 	}
-	label := w.Name
+	label := written.Name
 	if !strings.Contains(label, "/") {
 		label = "custom-" + label
 	}
 	value := "true"
-	if w.Value != nil {
-		value = *w.Value
+	if written.Value != nil {
+		value = *written.Value
 	}
-	converted := customRule{Name: w.Name, Labels: map[string]string{label: value}}
-	for i := range w.MatchOn {
-		terms := m.terms(at.in(".matchOn[%d]", i), &w.MatchOn[i])
+	converted := customRule{Name: written.Name, Labels: map[string]string{label: value}}
+	for i := range written.MatchOn {
+		terms := m.terms(at.in(".matchOn[%d]", i), &written.MatchOn[i])
 		if len(terms) == 0 { // This entry matches every node, so the others make no difference.
 			converted.MatchAny = nil
 			break
@@ -58,7 +64,7 @@ func (m *nfdImport) inNewFormat(at location, w *writtenRule) customRule {
 	return converted
 }
 
-// terms converts an entry of matchOn to one term for each part that it has.
+// terms converts an entry of matchOn to items for matchFeatures: one for each field that the entry sets.
 func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	var name expressionSet
 	if old.NodeName != nil {
@@ -83,7 +89,8 @@ func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 	return slices.DeleteFunc(terms, isUnset)
 }
 
-// kernelOption converts a test of a kernel config option. matchOn saw "true" where the newer format sees y or m.
+// kernelOption converts a test of a kernel config option. For an option that is built in or is a module, matchOn compared with
+// the value "true", whereas the current format compares with y or m.
 func (m *nfdImport) kernelOption(at location, option string, e expression) expression {
 	if e.Op == nfd.MatchIsTrue {
 		return expression{nfd.MatchIn, values{"y", "m"}}

@@ -9,6 +9,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// An import reads the files of an old tool, such as generic-device-plugin, and translates them into nodefit's objects.
+// This file has what all imports share: their results, and the notes that tell the user what did not translate exactly.
+
 // Note is a difference between the old tool's behaviour and that of the translation.
 type Note struct {
 	*yamlfile.Error
@@ -29,62 +32,67 @@ type Metadata struct {
 	Name string `json:"name"`
 }
 
-// A location is a field of a decoded document.
+// A location is a field in one of the user's YAML documents, such as devices[0].name. It gives a note its file and line.
 type location struct {
 	*yamlfile.Document
 	field string
 }
 
-// in returns the location of a part of the field, such as ".name" or "[2]".
-func (p location) in(format string, args ...any) location {
-	return location{p.Document, strings.TrimPrefix(p.field+fmt.Sprintf(format, args...), ".")}
+// in returns the location of a part of the field: at.in(".groups[%d]", 2) leads from devices[0] to devices[0].groups[2].
+func (l location) in(format string, args ...any) location {
+	return location{l.Document, strings.TrimPrefix(l.field+fmt.Sprintf(format, args...), ".")}
 }
 
-func (p location) errorf(format string, args ...any) *yamlfile.Error {
-	return p.Refuse(p.field, fmt.Sprintf(format, args...))
+// isSet reports whether the document has the field.
+func (l location) isSet() bool { return l.Document.Has(l.field) }
+
+func (l location) errorf(format string, args ...any) *yamlfile.Error {
+	return l.Document.Refuse(l.field, fmt.Sprintf(format, args...))
 }
 
-// A recorder collects the notes and errors of one import.
-type recorder struct {
-	inputs
-	notes []Note
-	errs  []error
+// An importer holds the inputs of one import, and collects its notes and errors. Each tool's import embeds one.
+type importer struct {
+	inputs inputs
+	notes  []Note
+	errs   []error
 }
 
 // noteDifference records something that works differently after the import.
-func (r *recorder) noteDifference(at location, format string, args ...any) {
+func (r *importer) noteDifference(at location, format string, args ...any) {
 	r.note(Note{Error: at.errorf(format, args...)})
 }
 
 // noteLoss records something that is left out, or needs an edit.
-func (r *recorder) noteLoss(at location, format string, args ...any) {
+func (r *importer) noteLoss(at location, format string, args ...any) {
 	r.note(Note{Error: at.errorf(format, args...), Lost: true})
 }
 
-// note drops duplicates, which arise when several DaemonSets share a config file.
-func (r *recorder) note(n Note) {
+// note records a note, unless it is a duplicate. Duplicates arise when several DaemonSets share a config file.
+func (r *importer) note(n Note) {
 	if !slices.ContainsFunc(r.notes, func(old Note) bool { return *old.Error == *n.Error }) {
 		r.notes = append(r.notes, n)
 	}
 }
 
 // refuse records a fault in the input, which fails the import.
-func (r *recorder) refuse(at location, format string, args ...any) {
+func (r *importer) refuse(at location, format string, args ...any) {
 	r.fail(at.errorf(format, args...))
 }
 
 // fail records err, unless it is nil or a duplicate.
-func (r *recorder) fail(err error) {
+func (r *importer) fail(err error) {
 	// Drop duplicates: each of a tool's programs reads the same objects, and finds the same faults.
 	if err != nil && !slices.ContainsFunc(r.errs, func(old error) bool { return old.Error() == err.Error() }) {
 		r.errs = append(r.errs, err)
 	}
 }
 
-func (r *recorder) err() error { return errors.Join(r.errs...) }
+func (r *importer) hasFailed() bool { return len(r.errs) > 0 }
+
+func (r *importer) err() error { return errors.Join(r.errs...) }
 
 // decode decodes a document as the old tools do, ignoring unknown fields. It adds a note for each unknown field.
-func (r *recorder) decode(document *yamlfile.Document, into any) error {
+func (r *importer) decode(document *yamlfile.Document, into any) error {
 	unknown, err := document.DecodeForeign(into)
 	for _, field := range unknown {
 		field.Reason = "is ignored: " + field.Reason

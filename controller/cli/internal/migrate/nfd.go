@@ -16,6 +16,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file imports the settings of Node Feature Discovery (NFD). Those of nfd-master become the controller's config, and those of
+// nfd-worker become the plugin's. Both are returned as values for nodefit's chart.
+
 // Values are the chart values that follow from Node Feature Discovery's settings.
 type Values struct {
 	Instance   string    `json:"instance,omitempty"`
@@ -24,12 +27,12 @@ type Values struct {
 	Topology   Topology  `json:"topology,omitzero"`
 }
 
-// Component holds the keys of a program's config file that are not at their defaults.
+// Component is the chart's section for the controller or the plugin. Config has only the keys that are not at their defaults.
 type Component struct {
 	Config map[string]any `json:"config"`
 }
 
-// Topology is the same in the chart as in nfd-topology-updater.conf.
+// Topology is the chart's section for topology. It has the same format as nfd-topology-updater.conf.
 type Topology struct {
 	ExcludeList map[string][]string `json:"excludeList"`
 }
@@ -38,7 +41,7 @@ type Topology struct {
 var nfdNames = []string{"node-feature-discovery", "nfd"}
 
 type nfdImport struct {
-	recorder
+	importer
 	// found is true once any setting of NFD has been found in the documents.
 	found  bool
 	values Values
@@ -48,13 +51,13 @@ type nfdImport struct {
 // NFD returns the chart's values for Node Feature Discovery's config files, ConfigMaps and
 // workloads, and the NodeFeatureRule, if one is needed, for nfd-worker's own rules.
 func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
-	m := nfdImport{recorder: recorder{inputs: newInputs(documents)}}
-	m.master()
-	m.worker()
-	m.topologyUpdater()
-	m.featureGatesInValues()
+	m := nfdImport{importer: importer{inputs: newInputs(documents)}}
+	m.convertMaster()
+	m.convertWorker()
+	m.convertTopologyUpdater()
+	m.noteFeatureGatesInValues()
 	m.noteUnread("Node Feature Discovery", nfdNames)
-	if !m.found && len(m.errs) == 0 {
+	if !m.found && !m.hasFailed() {
 		m.fail(errors.New("found no settings of Node Feature Discovery: give nfd-master.conf and nfd-worker.conf, its ConfigMaps and workloads, or its HelmRelease or Application"))
 	}
 	var rules []Rules
@@ -69,69 +72,22 @@ func NFD(documents []*yamlfile.Document) (Values, []Rules, []Note, error) {
 	return m.values, rules, m.notes, m.err()
 }
 
-// onlySetup returns a program's one setup, or an empty setup if there is none. Several setups fail the import.
-// It also notes the setup's feature gates.
-func (m *nfdImport) onlySetup(p *program) setup {
-	all := m.setups(p)
-	if len(all) > 1 {
-		m.fail(fmt.Errorf("found %d sets of settings for %s, and an installation has one", len(all), p.names[0]))
-	}
-	if len(all) == 0 {
-		return setup{}
-	}
-	m.found = true
-	for _, gates := range all[0].flag("feature-gates") {
-		m.featureGates(gates)
-	}
-	return all[0]
-}
-
-// featureGates notes each gate in a list such as a=true,b=false. No gate is carried over.
-func (m *nfdImport) featureGates(gates setting) {
-	for gate := range strings.SplitSeq(gates.value, ",") {
-		if name, on := strings.CutSuffix(gate, "=true"); on && name != "NodeFeatureAPI" {
-			m.noteLoss(gates.at, "nodefit has nothing like the feature gate %s", name)
-		} else {
-			m.noteDifference(gates.at, "the feature gate %s is dropped: it would have no effect", gate)
-		}
-	}
-}
-
-// featureGatesInValues reads the gates that NFD's chart gives to all of its programs.
-func (m *nfdImport) featureGatesInValues() {
-	for _, r := range m.releases {
-		if !r.hasToolSettings && !r.isNamed(nfdNames) {
-			continue
-		}
-		charts := []*yamlNode{r.Values}
-		for _, name := range nfdNames { // As another chart's dependency, NFD's chart takes its values under its own name.
-			charts = append(charts, helm.Member(r.Values, name))
-		}
-		for _, chart := range charts {
-			for name, value := range helm.Members(r.take(chart, "featureGates")) {
-				m.featureGates(*r.setting("", name+"="+value.Value, value))
-				m.found = true
-				r.hasToolSettings = true
-			}
-		}
-	}
-}
-
-// master converts nfd-master's settings to the controller's config.
-func (m *nfdImport) master() {
-	s := m.onlySetup(&program{
+// convertMaster converts nfd-master's settings to the controller's config.
+func (m *nfdImport) convertMaster() {
+	master := m.onlyInstance(&program{
 		names:      []string{"nfd-master"},
-		keys:       slices.Collect(maps.Keys(treeOf(config.Default()))),
+		keys:       slices.Collect(maps.Keys(treeOf(config.Default()))), // The controller's config has nfd-master's keys.
 		configFlag: "config",
-		section:    "master",
+		nfdSection: "master",
 		chartFlags: map[string]string{
 			"instance": "instance", "denyLabelNs": "deny-label-ns", "extraLabelNs": "extra-label-ns",
 			"enableTaints": "enable-taints", "resyncPeriod": "resync-period", "nfdApiParallelism": "nfd-api-parallelism",
 		},
 	})
-	m.values.Instance = lastOf(s.flag("instance")).value
+	m.values.Instance = lastOf(master.container.flag("instance")).value
 	settings := config.Default()
-	layers := m.layers(s, []override{
+	// Decode the config file over the defaults, and then each flag that overrides one of its keys.
+	layers := m.layers(master, []override{
 		{"deny-label-ns", "denyLabelNs", asList},
 		{"extra-label-ns", "extraLabelNs", asList},
 		{"label-whitelist", "labelWhiteList", strconv.Quote},
@@ -153,14 +109,19 @@ func (m *nfdImport) master() {
 	validateConfig(m, layers, m.values.Controller, config.Decode)
 }
 
-// worker converts nfd-worker's settings to the plugin's config, and collects the worker's rules.
-func (m *nfdImport) worker() {
-	s := m.onlySetup(&program{names: []string{"nfd-worker"}, keys: []string{"core", "sources"}, configFlag: "config", section: "worker"})
-	if len(s.pod.NodeSelector) > 0 || s.pod.Affinity != nil {
-		m.noteDifference(s.at, "its nodeSelector and affinity are skipped: nodefit's node pods also serve devices, and the chart's values say where they run")
+// convertWorker converts nfd-worker's settings to the plugin's config, and collects the worker's rules.
+func (m *nfdImport) convertWorker() {
+	worker := m.onlyInstance(&program{
+		names:      []string{"nfd-worker"},
+		keys:       []string{"core", "sources"},
+		configFlag: "config",
+		nfdSection: "worker",
+	})
+	if len(worker.container.pod.NodeSelector) > 0 || worker.container.pod.Affinity != nil {
+		m.noteDifference(worker.container.at, "its nodeSelector and affinity are skipped: nodefit's node pods also serve devices, and the chart's values say where they run")
 	}
 	settings := discovery.Default()
-	layers := m.layers(s, []override{
+	layers := m.layers(worker, []override{
 		{"feature-sources", "core.featureSources", asList},
 		{"label-sources", "core.labelSources", asList},
 		{"no-publish", "core.noPublish", nil},
@@ -174,15 +135,69 @@ func (m *nfdImport) worker() {
 		}
 		settings.Sources.Custom = nil // The rules become a NodeFeatureRule, and stay out of the values.
 	}
-	m.directoryRules(&s.container)
+	m.directoryRules(&worker.container)
 	m.noteIneffective(layers, "core.klog", "core.ownerRefs", "core.noOwnerRefs", "sources.local")
 	m.values.Plugin.Config = withoutDefaults(treeOf(settings), treeOf(discovery.Default()))
 	validateConfig(m, layers, m.values.Plugin, discovery.Decode)
 }
 
-func (m *nfdImport) topologyUpdater() {
-	s := m.onlySetup(&program{names: []string{"nfd-topology-updater"}, keys: []string{"excludeList"}, configFlag: "config", section: "topologyUpdater"})
-	if s.config != nil {
-		m.fail(m.decode(s.config, &m.values.Topology))
+func (m *nfdImport) convertTopologyUpdater() {
+	updater := m.onlyInstance(&program{
+		names:      []string{"nfd-topology-updater"},
+		keys:       []string{"excludeList"},
+		configFlag: "config",
+		nfdSection: "topologyUpdater",
+	})
+	if updater.config != nil {
+		m.fail(m.decode(updater.config, &m.values.Topology))
+	}
+}
+
+// onlyInstance returns the container and config file of one of NFD's programs. Both are empty if the inputs have neither.
+// Finding several fails the import. It also notes the container's feature gates.
+func (m *nfdImport) onlyInstance(p *program) programInstance {
+	all := m.instances(p)
+	if len(all) > 1 {
+		m.fail(fmt.Errorf("found %d sets of settings for %s, and an installation has one", len(all), p.names[0]))
+	}
+	if len(all) == 0 {
+		return programInstance{}
+	}
+	m.found = true
+	for _, gates := range all[0].container.flag("feature-gates") {
+		m.noteFeatureGates(gates)
+	}
+	return all[0]
+}
+
+// noteFeatureGates notes each gate in a list such as a=true,b=false. No gate is carried over.
+func (m *nfdImport) noteFeatureGates(gates setting) {
+	for gate := range strings.SplitSeq(gates.value, ",") {
+		if name, on := strings.CutSuffix(gate, "=true"); on && name != "NodeFeatureAPI" {
+			m.noteLoss(gates.at, "nodefit has nothing like the feature gate %s", name)
+		} else {
+			m.noteDifference(gates.at, "the feature gate %s is dropped: it would have no effect", gate)
+		}
+	}
+}
+
+// noteFeatureGatesInValues reads the gates that NFD's chart gives to all of its programs.
+func (m *nfdImport) noteFeatureGatesInValues() {
+	for _, r := range m.inputs.releases {
+		if !r.hasToolSettings && !r.isNamed(nfdNames) {
+			continue
+		}
+		charts := []*yamlNode{r.Values}
+		for _, name := range nfdNames { // As another chart's dependency, NFD's chart takes its values under its own name.
+			charts = append(charts, helm.Member(r.Values, name))
+		}
+		for _, chart := range charts {
+			for name, value := range helm.Members(r.readMember(chart, "featureGates")) {
+				gate := r.newSetting("", name+"="+value.Value, value)
+				m.noteFeatureGates(*gate)
+				m.found = true
+				r.hasToolSettings = true
+			}
+		}
 	}
 }

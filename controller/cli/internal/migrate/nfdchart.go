@@ -9,43 +9,46 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inNFDChart finds a program in the values of NFD's own chart, which may be another chart's dependency.
-// That chart has a section for each program: the mapping under a key such as master or worker.
-func (r *recorder) inNFDChart(p *program, release *release) (found finds) {
-	release.walk(func(at place) bool {
-		if !release.isNFDSection(p, at) {
+// inNFDChart finds one of Node Feature Discovery's (NFD's) programs in the values of NFD's own chart, which may be another chart's
+// dependency. NFD's chart has a section for each program: the mapping under a key such as master or worker. The section gives
+// the program's container and its config file. The values that are used are marked as read.
+func (r *importer) inNFDChart(p *program, release *release) (found searchResult) {
+	release.walk(func(value nestedValue) bool {
+		if !release.isNFDSection(p, value) {
 			return true
 		}
-		c := release.container(at)
-		c.words = append(release.takeChartFlags(p, at.yamlNode), c.words...)
-		sectionAlone := place{yamlNode: at.yamlNode} // Pod settings in the mappings around the section are not this program's.
+		c := release.newContainer(value)
+		c.commandLine = append(release.readChartFlags(p, value.node), c.commandLine...)
+		// Leave out the section's parents: a nodeSelector or an affinity further up in the values is not this program's.
+		sectionAlone := nestedValue{node: value.node}
 		r.completeContainer(&c, release, sectionAlone)
 		found.containers = append(found.containers, c)
-		for _, document := range r.takeConfig(release, at.yamlNode) {
-			found.files = append(found.files, &configFile{Document: document, configMap: release.id})
+		for _, document := range r.readConfig(release, value.node) {
+			found.files = append(found.files, &configFile{Document: document, foundIn: release.id})
 		}
 		return false
 	})
 	return found
 }
 
-// isNFDSection tells a program's section from one of the same name in another chart, such as Redis's master.
-func (r *release) isNFDSection(p *program, at place) bool {
-	if at.key != p.section || at.Kind != yaml.MappingNode {
+// isNFDSection reports whether a value is the program's section in NFD's chart. The key alone does not tell, because other charts
+// have such keys too, as Redis's has master.
+func (r *release) isNFDSection(p *program, value nestedValue) bool {
+	if value.key != p.nfdSection || value.node.Kind != yaml.MappingNode {
 		return false
 	}
-	if r.isNamed(nfdNames) || isInNFDDependency(at) {
+	if r.isNamed(nfdNames) || isInNFDDependency(value) {
 		return true
 	}
-	if config := helm.Member(at.yamlNode, "config"); config != nil && p.isConfig(r.Part(config)) {
+	if config := helm.Member(value.node, "config"); config != nil && p.isConfig(r.Part(config)) {
 		return true
 	}
-	if !r.isBare() {
+	if !r.isValuesFile() {
 		return false
 	}
 	// A values file of its own names no chart, so go by the keys that NFD's chart turns into flags.
 	for key := range p.chartFlags {
-		if hasAnyKey(at.yamlNode, key) {
+		if hasAnyKey(value.node, key) {
 			return true
 		}
 	}
@@ -53,11 +56,11 @@ func (r *release) isNFDSection(p *program, at place) bool {
 }
 
 // isInNFDDependency reports whether a section is directly under one of NFD's names, as master is in {nfd: {master: ...}}.
-func isInNFDDependency(section place) bool {
-	if len(section.around) < 2 {
+func isInNFDDependency(section nestedValue) bool {
+	if len(section.parents) < 2 {
 		return false
 	}
-	parent, grandparent := section.around[0], section.around[1]
+	parent, grandparent := section.parents[0], section.parents[1]
 	for _, name := range nfdNames {
 		if helm.Member(grandparent, name) == parent {
 			return true
@@ -66,31 +69,31 @@ func isInNFDDependency(section place) bool {
 	return false
 }
 
-// takeChartFlags returns the flags that the chart makes of a section's values. denyLabelNs: [a, b] gives -deny-label-ns=a,b.
-func (r *release) takeChartFlags(p *program, section *yamlNode) (flags []*setting) {
+// readChartFlags returns the flags that the chart makes of a section's values. denyLabelNs: [a, b] gives -deny-label-ns=a,b.
+func (r *release) readChartFlags(p *program, section *yamlNode) (flags []*setting) {
 	for key, value := range helm.Members(section) {
 		flag := p.chartFlags[key]
 		if flag == "" {
 			continue
 		}
-		r.taken[value] = true
+		r.read[value] = true
 		text := strings.Join(strings.Fields(allText(value)), ",")
 		// Skip an empty or false value: the chart passes no flag for it, so the config file's setting stays.
 		if text != "" && text != "false" {
-			flags = append(flags, r.setting("", "-"+flag+"="+text, value))
+			flags = append(flags, r.newSetting("", "-"+flag+"="+text, value))
 		}
 	}
 	return flags
 }
 
-// takeConfig returns a section's config file, which may be YAML or text.
-func (r *recorder) takeConfig(release *release, section *yamlNode) []*yamlfile.Document {
-	config := release.take(section, "config")
+// readConfig returns a section's config file, which may be YAML or text.
+func (r *importer) readConfig(release *release, section *yamlNode) []*yamlfile.Document {
+	config := release.readMember(section, "config")
 	switch {
 	case config == nil:
 		return nil
 	case config.Kind == yaml.ScalarNode:
-		return r.parse(*release.setting("", config.Value, config))
+		return r.parse(*release.newSetting("", config.Value, config))
 	}
 	return []*yamlfile.Document{release.Part(config)}
 }

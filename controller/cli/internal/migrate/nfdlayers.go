@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"encoding/json"
-	"errors"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,19 +12,39 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// Each of NFD's programs takes its settings in layers: its config file, and then its flags. This file turns each layer into
-// a document, so that a note on a setting can name the place that it came from.
+// Each of Node Feature Discovery's programs takes its settings in layers: its config file, and then its flags. This file turns
+// each layer into a YAML document in the config file's format, so that a note on a setting can name the place that it came from.
 
-// An override is a flag that overrides a config key. write formats its value as YAML, and is nil for a boolean flag.
+// An override is a flag that overrides a key of the config file, as -no-publish overrides core.noPublish.
 type override struct {
 	flag, key string
-	write     func(value string) string
+	// toYAML formats the flag's value as YAML. It is nil for a boolean flag.
+	toYAML func(value string) string
+}
+
+// layers returns a program's settings from the weakest to the strongest: its config file, the YAML in its -options flag,
+// and then each flag that overrides a key.
+func (m *nfdImport) layers(instance programInstance, overrides []override) (layers []*yamlfile.Document) {
+	if instance.config != nil {
+		layers = append(layers, instance.config)
+	}
+	if options := lastOf(instance.container.flag("options")); options.value != "" {
+		layers = append(layers, m.parse(options)...)
+	}
+	for _, o := range overrides {
+		isBoolean := o.toYAML == nil
+		for _, given := range instance.container.flagValues(o.flag, isBoolean) {
+			given.value = o.asConfig(given.value)
+			layers = append(layers, m.parse(given)...)
+		}
+	}
+	return layers
 }
 
 // asConfig returns the config file that has the same effect as the flag's value, such as {core: {noPublish: true}}.
 func (o override) asConfig(value string) string {
-	if o.write != nil {
-		value = o.write(value)
+	if o.toYAML != nil {
+		value = o.toYAML(value)
 	}
 	for _, key := range slices.Backward(strings.Split(o.key, ".")) {
 		value = "{" + key + ": " + value + "}"
@@ -33,6 +52,7 @@ func (o override) asConfig(value string) string {
 	return value
 }
 
+// asList turns a,b into ["a","b"].
 func asList(value string) string {
 	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
 	for i, item := range items {
@@ -41,25 +61,7 @@ func asList(value string) string {
 	return "[" + strings.Join(items, ",") + "]"
 }
 
-// layers returns a setup's settings in increasing precedence: the file, -options, and the other flags.
-func (m *nfdImport) layers(s setup, overrides []override) (layers []*yamlfile.Document) {
-	if s.config != nil {
-		layers = append(layers, s.config)
-	}
-	if options := lastOf(s.flag("options")); options.value != "" {
-		layers = append(layers, m.parse(options)...)
-	}
-	for _, o := range overrides {
-		isBoolean := o.write == nil
-		for _, given := range s.flagValues(o.flag, isBoolean) {
-			given.value = o.asConfig(given.value)
-			layers = append(layers, m.parse(given)...)
-		}
-	}
-	return layers
-}
-
-// origin returns where a field was last set.
+// origin returns the location of a field in the strongest layer that sets it, or false if no layer does.
 func origin(layers []*yamlfile.Document, field string) (_ location, set bool) {
 	for _, layer := range slices.Backward(layers) {
 		if layer.Has(field) {
@@ -69,7 +71,7 @@ func origin(layers []*yamlfile.Document, field string) (_ location, set bool) {
 	return location{}, false
 }
 
-// noteIneffective takes fields that nodefit has no use for, and notes each one that a layer sets.
+// noteIneffective notes each of the given fields that a layer sets. They are fields that have no effect in nodefit.
 func (m *nfdImport) noteIneffective(layers []*yamlfile.Document, fields ...string) {
 	for _, field := range fields {
 		if at, set := origin(layers, field); set {
@@ -78,10 +80,10 @@ func (m *nfdImport) noteIneffective(layers []*yamlfile.Document, fields ...strin
 	}
 }
 
-// validateConfig validates a translated config with nodefit's own decoder, and reports each error at its location
-// in the old settings.
+// validateConfig checks a translated config file with decode, which is the decoder of the nodefit program that will read the file.
+// It reports each error at the place in the old settings that caused it.
 func validateConfig[Config any](m *nfdImport, layers []*yamlfile.Document, c Component, decode func(*yamlfile.Document) (Config, error)) {
-	if len(m.errs) > 0 || c.Config == nil {
+	if m.hasFailed() || c.Config == nil {
 		return
 	}
 	document, err := c.document()
@@ -110,10 +112,13 @@ func (c Component) document() (*yamlfile.Document, error) {
 	return documents[0], nil
 }
 
-// treeOf returns a program's settings as nested maps.
+// treeOf returns the config of the controller or of the plugin as nested maps.
 func treeOf[Config config.Config | discovery.Config](settings *Config) (tree map[string]any) {
 	data, err := json.Marshal(settings)
-	if err := errors.Join(err, json.Unmarshal(data, &tree)); err != nil {
+	if err == nil {
+		err = json.Unmarshal(data, &tree)
+	}
+	if err != nil {
 		panic(err) // Both types are plain data.
 	}
 	return tree

@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// NVIDIA's network operator runs the RDMA and SR-IOV device plugins from a NicClusterPolicy or NicNodePolicy, here called a NIC policy.
+// There is no DaemonSet or ConfigMap to import, so this file builds the plugin's container and config file from that object.
+
 // The keys of the device plugins in the spec of a NIC policy.
 const (
 	rdmaInNICPolicy  = "rdmaSharedDevicePlugin"
@@ -29,8 +32,8 @@ type nicPolicyPlugin struct {
 	UseCDI bool   `json:"useCdi"`
 }
 
-// inNICPolicy returns the container that the operator would run for a program, and its config file.
-func (r *recorder) inNICPolicy(p *program, document *yamlfile.Document) (found finds) {
+// inNICPolicy returns the container that the operator would run for the device plugin p, and the plugin's config file.
+func (r *importer) inNICPolicy(p *program, document *yamlfile.Document) (found searchResult) {
 	var object struct {
 		Spec nicPolicy `json:"spec"`
 	}
@@ -38,35 +41,38 @@ func (r *recorder) inNICPolicy(p *program, document *yamlfile.Document) (found f
 		r.fail(err)
 		return found
 	}
-	spec, at := object.Spec, location{document, "spec." + p.nicPolicyKey}
+	spec := object.Spec
+	at := location{document, "spec." + p.nicPolicyKey}
 	plugin := spec.RDMA
 	if p.nicPolicyKey == sriovInNICPolicy {
 		plugin = spec.SRIOV
 	}
-	r.read[document] = true
+	r.inputs.read[document] = true
 	r.noteOtherComponents(document, p.nicPolicyKey)
 	if plugin == nil {
 		return found
 	}
 
-	c := container{at: at, affinityAt: location{document, "spec.nodeAffinity"}, release: describe(document)}
+	c := container{at: at, affinityAt: location{document, "spec.nodeAffinity"}, foundIn: describe(document)}
 	c.pod = corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: spec.NodeAffinity}}
 	if p.nicPolicyKey == sriovInNICPolicy { // Spell out the plugin's default prefix, which the operator does not change.
-		c.words = append(c.words, &setting{value: "--resource-prefix=intel.com", at: at})
+		c.commandLine = append(c.commandLine, &setting{value: "--resource-prefix=intel.com", at: at})
 	}
 	if plugin.UseCDI {
-		c.words = append(c.words, &setting{value: "--use-cdi", at: at.in(".useCdi")})
+		c.commandLine = append(c.commandLine, &setting{value: "--use-cdi", at: at.in(".useCdi")})
 	}
 	found.containers = []container{c}
 	for _, config := range r.parse(setting{value: plugin.Config, at: at.in(".config")}) {
-		found.files = append(found.files, &configFile{Document: config, configMap: c.release})
+		found.files = append(found.files, &configFile{Document: config, foundIn: c.foundIn})
 	}
 	return found
 }
 
-// noteOtherComponents names what a NIC policy runs besides one plugin.
-func (r *recorder) noteOtherComponents(document *yamlfile.Document, pluginKey string) {
-	podSettings := []string{"global", "nodeSelector", "nodeAffinity", "tolerations", "deploymentNodeAffinity", "deploymentTolerations", "labels", "annotations"}
+// noteOtherComponents tells the user what else a NIC policy runs, besides the plugin that is being imported.
+func (r *importer) noteOtherComponents(document *yamlfile.Document, pluginKey string) {
+	podSettings := []string{
+		"global", "nodeSelector", "nodeAffinity", "tolerations", "deploymentNodeAffinity", "deploymentTolerations", "labels", "annotations",
+	}
 	spec := location{document, "spec"}
 	tree, _ := document.Tree() // Decoding has already reported any fault.
 	var kept []string

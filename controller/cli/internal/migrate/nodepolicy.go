@@ -10,14 +10,18 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// A nodePolicy is the SR-IOV network operator's SriovNetworkNodePolicy.
+// This file imports the SR-IOV network operator's SriovNetworkNodePolicies. Such a policy does two jobs. It creates virtual functions
+// (VFs) on a card's physical functions (PFs), which becomes a HostSetup. And it offers the VFs to pods, which becomes a DevicePolicy.
+
+// A nodePolicy is the spec of a SriovNetworkNodePolicy. The import fills in the unexported fields.
 type nodePolicy struct {
-	at   location // of its spec
+	// at is where the spec is in the user's files.
+	at   location
 	name string
-	// functions selects the PCI functions that pods get, which are usually virtual functions (VFs).
-	// parents are the physical functions (PFs) that the policy names.
+	// functions selects the PCI functions that pods get, which are usually VFs.
 	functions policy.PCI
-	parents   []pciname.PhysicalFunction
+	// pfs are the PFs that the policy names.
+	pfs []pciname.PhysicalFunction
 
 	ResourceName      string            `json:"resourceName"`
 	NodeSelector      map[string]string `json:"nodeSelector"`
@@ -38,7 +42,7 @@ type nodePolicy struct {
 	} `json:"bridge"`
 }
 
-// A nicSelector selects physical functions. A name may end in the range of its VFs that the policy is for.
+// A nicSelector selects physical functions. A name may end in a range of VFs, as in ens1#0-3.
 type nicSelector struct {
 	Vendor      policy.HexID `json:"vendor"`
 	DeviceID    policy.HexID `json:"deviceID"`
@@ -61,7 +65,7 @@ const (
 // A pool is the policies with the same resource and node selector.
 func (m *sriovImport) nodePolicies() {
 	var imported []*nodePolicy
-	for _, document := range m.documents {
+	for _, document := range m.inputs.documents {
 		p := m.readNodePolicy(document)
 		if p == nil {
 			continue
@@ -74,11 +78,11 @@ func (m *sriovImport) nodePolicies() {
 			m.refuse(location{Document: document}, "is one SriovNetworkNodePolicy more than the limit of %d", maxPolicies)
 			return
 		}
-		m.noteUncarried(p)
+		m.noteNotCarriedOver(p)
 		m.addHostSetup(p, functions)
 		p.functions = *functions
-		p.parents = parentsOf(functions)
-		if len(m.errs) == 0 { // Only valid policies are compared.
+		p.pfs = pfsOf(functions)
+		if !m.hasFailed() { // Only valid policies are compared.
 			m.noteConflicts(p, imported)
 		}
 		imported = append(imported, p)
@@ -88,47 +92,22 @@ func (m *sriovImport) nodePolicies() {
 	}
 }
 
-// poolsOf groups the policies into pools, in the order in which they first appear.
-func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
-	for _, p := range policies {
-		i := slices.IndexFunc(pools, func(pool []*nodePolicy) bool {
-			return pool[0].ResourceName == p.ResourceName && maps.Equal(pool[0].NodeSelector, p.NodeSelector)
-		})
-		if i < 0 {
-			pools = append(pools, []*nodePolicy{p})
-		} else {
-			pools[i] = append(pools[i], p)
-		}
-	}
-	return pools
-}
-
-// addPool adds a pool's DevicePolicy. It inverts the operator's priorities, because in nodefit the higher number wins.
-func (m *sriovImport) addPool(pool []*nodePolicy) {
-	first := pool[0]
-	spec := policy.Spec{ResourceName: m.domain + "/" + first.ResourceName}
-	for _, p := range pool {
-		spec.Priority = max(spec.Priority, lowestPriority-p.Priority)
-		spec.Devices = append(spec.Devices, p.entry())
-	}
-	m.selector = first.selector()
-	m.operatorResources = append(m.operatorResources, first.ResourceName)
-	m.add(first.at, spec)
-}
+func (s *nicSelector) namesPFs() bool { return len(s.PFNames)+len(s.RootDevices) > 0 }
 
 // readNodePolicy returns nil for a document that is not a SriovNetworkNodePolicy, and for a policy that is skipped or refused.
 func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	if document.Text("kind") != "SriovNetworkNodePolicy" {
 		return nil
 	}
-	m.read[document] = true
-	object := struct {
+	m.inputs.read[document] = true
+	var object struct {
 		APIVersion yamlfile.Ignored `json:"apiVersion"`
 		Kind       yamlfile.Ignored `json:"kind"`
 		Metadata   yamlfile.Ignored `json:"metadata"`
 		Status     yamlfile.Ignored `json:"status"`
 		Spec       nodePolicy       `json:"spec"`
-	}{Spec: nodePolicy{at: location{document, "spec"}, name: document.Text("metadata", "name"), Priority: lowestPriority}}
+	}
+	object.Spec = nodePolicy{at: location{document, "spec"}, name: document.Text("metadata", "name"), Priority: lowestPriority}
 	if err := m.decode(document, &object); err != nil {
 		m.fail(err)
 		return nil
@@ -137,7 +116,7 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	switch {
 	case p.name == "default":
 		m.noteDifference(location{Document: document}, "%s is skipped, as the operator ignores a policy of that name", describe(document))
-	case m.domain == "":
+	case m.userDomain == "":
 		m.refuse(p.at.in(".resourceName"), "has no domain: give the operator's resourcePrefix, which is openshift.io unless it is set, with --domain")
 	case !slices.Contains([]string{"", "netdevice", vfioDriver}, p.DeviceType):
 		m.refuse(p.at.in(".deviceType"), "must be netdevice or vfio-pci, not %.64q", p.DeviceType)
@@ -157,19 +136,19 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	return nil
 }
 
-func (s *nicSelector) namesPFs() bool { return len(s.PFNames)+len(s.RootDevices) > 0 }
-
-// functionsOf returns the selector of the functions that pods get, or nil if no selector can say which they are.
+// functionsOf returns a DevicePolicy's selector for the PCI functions that pods get. It returns nil, with a note, if the policy
+// does not say enough to tell the VFs from other functions.
 func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 	functions := &policy.PCI{
 		Classes: []policy.HexID{networkClass}, Vendors: listOf(p.NIC.Vendor), RootDevices: p.NIC.RootDevices,
 		PhysicalFunctions: m.firstForEachParent(p.at.in(".nicSelector.pfNames"), p.NIC.PFNames),
 	}
-	if p.NumVFs == 0 {
+	if p.NumVFs == 0 { // The policy makes no VFs, so its deviceID is that of the functions that pods get.
 		m.noteDifference(p.at.in(".numVfs"), "is 0, so no HostSetup is printed: the DevicePolicy offers the functions that the host has")
 		functions.Devices = listOf(p.NIC.DeviceID)
 		return functions
 	}
+	// deviceID is the ID of the PFs. Their VFs have another ID, which only the operator's table of cards gives.
 	functions.Devices = m.vfDeviceIDs(&p.NIC)
 	if len(functions.Devices) > 0 {
 		return functions
@@ -192,7 +171,7 @@ func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 // vfDeviceIDs returns the device ID of the VFs of the PF that a selector names. It returns nil if the operator's table of cards
 // is not among the files, or lacks the card.
 func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
-	for _, document := range m.documents {
+	for _, document := range m.inputs.documents {
 		if document.Text("kind") != "ConfigMap" || document.Text("metadata", "name") != nicTable {
 			continue
 		}
@@ -201,8 +180,8 @@ func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
 		}
 		_, err := document.DecodeForeign(&table)
 		m.fail(err)
-		m.read[document] = true
-		m.unreadKeys[document] = []string{} // The table's other keys are other cards, and need no note.
+		m.inputs.read[document] = true
+		m.inputs.unreadKeys[document] = []string{} // The table's other keys are other cards, and need no note.
 		for _, card := range slices.Sorted(maps.Keys(table.Data)) {
 			ids := strings.Fields(table.Data[card])
 			if len(ids) != 3 {
@@ -230,14 +209,32 @@ func listOf(id policy.HexID) []policy.HexID {
 	return []policy.HexID{policy.HexID(id.Digits())}
 }
 
-// makesVFs reports whether the operator makes the policy's VFs.
-func (p *nodePolicy) makesVFs() bool { return p.NumVFs > 0 && !p.ExternallyManaged }
-
-func (p *nodePolicy) selector() *policy.Selector {
-	if len(p.NodeSelector) == 0 {
-		return nil
+// poolsOf groups the policies into pools, in the order in which they first appear.
+func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
+	for _, p := range policies {
+		i := slices.IndexFunc(pools, func(pool []*nodePolicy) bool {
+			return pool[0].ResourceName == p.ResourceName && maps.Equal(pool[0].NodeSelector, p.NodeSelector)
+		})
+		if i < 0 {
+			pools = append(pools, []*nodePolicy{p})
+		} else {
+			pools[i] = append(pools[i], p)
+		}
 	}
-	return &policy.Selector{MatchLabels: p.NodeSelector}
+	return pools
+}
+
+// addPool adds a pool's DevicePolicy. It inverts the operator's priorities, because in nodefit the higher number wins.
+func (m *sriovImport) addPool(pool []*nodePolicy) {
+	first := pool[0]
+	spec := policy.Spec{ResourceName: m.userDomain + "/" + first.ResourceName}
+	for _, p := range pool {
+		spec.Priority = max(spec.Priority, lowestPriority-p.Priority)
+		spec.Devices = append(spec.Devices, p.entry())
+	}
+	m.currentSelector = first.selector()
+	m.operatorResources = append(m.operatorResources, first.ResourceName)
+	m.add(first.at, spec)
 }
 
 // entry returns the policy's entry in its pool's DevicePolicy.
@@ -260,3 +257,13 @@ func (p *nodePolicy) entry() policy.Entry {
 	}
 	return policy.Entry{PCI: &functions}
 }
+
+func (p *nodePolicy) selector() *policy.Selector {
+	if len(p.NodeSelector) == 0 {
+		return nil
+	}
+	return &policy.Selector{MatchLabels: p.NodeSelector}
+}
+
+// makesVFs reports whether the operator makes the policy's VFs.
+func (p *nodePolicy) makesVFs() bool { return p.NumVFs > 0 && !p.ExternallyManaged }

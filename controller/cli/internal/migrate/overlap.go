@@ -7,8 +7,12 @@ import (
 	"github.com/nodefit/nodefit/internal/pciname"
 )
 
-// noteConflicts notes an earlier policy that asks for another count or MTU on one of p's PFs, or for another
-// driver on one of p's VFs. The operator chooses between such policies, and nodefit does not choose between HostSetups.
+// Two SriovNetworkNodePolicies may ask for different things on one physical function (PF), or on one of its virtual functions (VFs).
+// The SR-IOV network operator then chooses between them, but nodefit does not choose between HostSetups. This file finds such
+// pairs, so that the user can settle them.
+
+// noteConflicts adds a note if an earlier policy asks for another number of VFs or another MTU on one of p's PFs,
+// or for another driver on one of p's VFs.
 func (m *sriovImport) noteConflicts(p *nodePolicy, earlier []*nodePolicy) {
 	if i := slices.IndexFunc(earlier, p.disagreesOnCount); i >= 0 {
 		m.noteLoss(p.at.in(".numVfs"), "%.64s asks for %d VFs of the same PF, and HostSetups that disagree change nothing: give both one count",
@@ -42,8 +46,8 @@ func (p *nodePolicy) disagreesOnDriver(other *nodePolicy) bool {
 	return oursIsVFIO != theirsIsVFIO && p.sharesVF(other)
 }
 
-// A sharedPF is a PF on which two policies may both ask for VFs, with the VFs that each selects. For a policy that does
-// not name the PF, the field is the zero value, which includes every VF.
+// A sharedPF is a PF on which two policies may both ask for VFs. ours and theirs are the PF as each policy writes it, with any range
+// of VFs, as in ens1#0-3. A policy that names no PF has the zero value, which includes every VF.
 type sharedPF struct{ ours, theirs pciname.PhysicalFunction }
 
 func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
@@ -54,8 +58,8 @@ func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
 		return nil
 	}
 	// Compare PFs only as they are written: only the host knows whether a link's name and an address are the same PF.
-	for _, ours := range p.parents {
-		for _, theirs := range other.parents {
+	for _, ours := range p.pfs {
+		for _, theirs := range other.pfs {
 			if ours.Name == theirs.Name || ours.Name == "" || theirs.Name == "" {
 				shared = append(shared, sharedPF{ours, theirs})
 			}
@@ -64,6 +68,7 @@ func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
 	return shared
 }
 
+// mayShareNodes is false only if the two node selectors need different values of one label.
 func (p *nodePolicy) mayShareNodes(other *nodePolicy) bool {
 	for key, value := range p.NodeSelector {
 		if theirs, has := other.NodeSelector[key]; has && theirs != value {
@@ -87,9 +92,9 @@ func (p *nodePolicy) sharesVF(other *nodePolicy) bool {
 	return false
 }
 
-// parentsOf returns a selector's PFs by link name, or else by address. If it names none, the result is one nameless PF,
-// which stands for any.
-func parentsOf(functions *policy.PCI) []pciname.PhysicalFunction {
+// pfsOf returns the PFs that a selector names, by link name or else by PCI address. If the selector names none, the result is
+// one nameless PF, which stands for any PF.
+func pfsOf(functions *policy.PCI) []pciname.PhysicalFunction {
 	items := functions.PhysicalFunctions
 	if len(items) == 0 {
 		items = functions.RootDevices
@@ -97,9 +102,9 @@ func parentsOf(functions *policy.PCI) []pciname.PhysicalFunction {
 	if len(items) == 0 {
 		return []pciname.PhysicalFunction{{}}
 	}
-	parents := make([]pciname.PhysicalFunction, len(items))
+	pfs := make([]pciname.PhysicalFunction, len(items))
 	for i, item := range items {
-		parents[i], _ = pciname.ParsePhysicalFunction(item) // Validation reports a bad item.
+		pfs[i], _ = pciname.ParsePhysicalFunction(item) // Validation reports a bad item.
 	}
-	return parents
+	return pfs
 }

@@ -5,11 +5,14 @@ import (
 	"slices"
 )
 
-// maxTexts is the most texts that one pattern is spelled out as.
+// smarter-device-manager selects device files by regular expression, and makes a resource of each. To name those resources without
+// a host to look at, this file lists the strings that an expression matches: ^tty(S0|USB[01])$ gives ttyS0, ttyUSB0 and ttyUSB1.
+
+// maxTexts is the most strings that are listed for one pattern.
 const maxTexts = 64
 
-// textsMatching returns the texts that a valid regular expression spells out, or none if they are too many.
-// complete is true if the expression matches no other text, which needs an anchor at each end.
+// textsMatching lists the strings that a valid regular expression describes. It returns none if there are too many, as for tty.*.
+// complete is true if the expression matches nothing else, which needs both ^ and $.
 func textsMatching(pattern string) (texts []string, complete bool) {
 	parsed, _ := syntax.Parse(pattern, syntax.Perl)
 	spellings := spell(parsed.Simplify())
@@ -23,7 +26,7 @@ func textsMatching(pattern string) (texts []string, complete bool) {
 	return texts, complete
 }
 
-// A spelling is one way to match a part of a pattern, with the anchors that it passes.
+// A spelling is one string that a part of a pattern matches. begins is true if the match includes a ^, and ends if it includes a $.
 type spelling struct {
 	text         string
 	begins, ends bool
@@ -71,6 +74,7 @@ func spellClass(ranges []rune) (all []spelling) {
 	return all
 }
 
+// spellChoice spells alternatives, such as a|b.
 func spellChoice(choices []*syntax.Regexp) (all []spelling) {
 	for _, choice := range choices {
 		spellings := spell(choice)
@@ -82,6 +86,7 @@ func spellChoice(choices []*syntax.Regexp) (all []spelling) {
 	return all
 }
 
+// spellSequence spells parts that follow one another, by joining every spelling of each part to every spelling of those before it.
 func spellSequence(parts []*syntax.Regexp) []spelling {
 	heads := []spelling{{}}
 	for _, part := range parts {

@@ -16,6 +16,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file has what the imports of all device plugins share: each finds the old plugin's resources, and adds a DevicePolicy for each.
+
 // maxPolicies is the most policies that a node can serve.
 const maxPolicies = 256
 
@@ -30,26 +32,28 @@ type Devices struct {
 
 // A deviceImport turns a device plugin's resources into policies.
 type deviceImport struct {
-	recorder
+	importer
 	policies   []Policy
 	hostSetups []HostSetup
-	// domain was given by the user. selector is the node selector of the current setup.
-	domain   string
-	selector *policy.Selector
+	// userDomain is the value of --domain, which replaces the domain in the old plugin's resource names. It may be empty.
+	userDomain string
+	// currentSelector selects the nodes of the container or pool that is being converted. add gives it to each new policy.
+	currentSelector *policy.Selector
 }
 
 func newDeviceImport(documents []*yamlfile.Document, domain string) deviceImport {
-	return deviceImport{recorder: recorder{inputs: newInputs(documents)}, domain: domain}
+	return deviceImport{importer: importer{inputs: newInputs(documents)}, userDomain: domain}
 }
 
-// run converts each of a program's setups.
-func (m *deviceImport) run(p *program, convert func(setup)) (Devices, []Note, error) {
-	for _, s := range m.setups(p) {
-		m.selector = m.nodeSelector(&s.container)
-		convert(s)
+// run finds each instance of the old plugin p, which is a container with its config file, and calls convert for it.
+// It returns all the objects that have been added.
+func (m *deviceImport) run(p *program, convert func(programInstance)) (Devices, []Note, error) {
+	for _, instance := range m.instances(p) {
+		m.currentSelector = m.nodeSelector(&instance.container)
+		convert(instance)
 	}
 	m.noteUnread(p.names[0], p.names)
-	if len(m.errs) == 0 && len(m.policies) == 0 {
+	if !m.hasFailed() && len(m.policies) == 0 {
 		m.fail(fmt.Errorf("found no resource of %s to import: give its config file, ConfigMap, DaemonSet, HelmRelease or Application", p.names[0]))
 	}
 	if err := m.err(); err != nil {
@@ -58,25 +62,58 @@ func (m *deviceImport) run(p *program, convert func(setup)) (Devices, []Note, er
 	return Devices{m.hostSetups, m.policies}, m.notes, nil
 }
 
+// add adds the policy for a resource, unless an earlier policy is identical. at is where the old tool defines the resource.
+func (m *deviceImport) add(at location, spec policy.Spec) {
+	spec.NodeSelector = m.currentSelector
+	redefined := false
+	for i := range m.policies {
+		earlier := &m.policies[i].Spec
+		if reflect.DeepEqual(earlier, &spec) {
+			return
+		}
+		if earlier.ResourceName == spec.ResourceName && surelyOverlap(earlier.NodeSelector, spec.NodeSelector) {
+			redefined = true
+		}
+	}
+	if redefined {
+		m.noteLoss(at, "%s is defined twice, differently: give its policies nodeSelectors that do not overlap", spec.ResourceName)
+	}
+	// Search the spec as JSON, to find a variable in any of its fields.
+	data, err := json.Marshal(spec)
+	m.fail(err)
+	if variable := unexpanded.Find(data); variable != nil {
+		m.noteLoss(at, "%.64s is not expanded: put its value in the policy", variable)
+	}
+	name := freeName(path.Base(spec.ResourceName), m.policies)
+	for _, fault := range policy.Validate(name, &spec) {
+		m.refuse(at, "its DevicePolicy would be invalid: %v", fault)
+	}
+	m.policies = append(m.policies, Policy{v1alpha1.GroupVersion.String(), "DevicePolicy", Metadata{name}, spec})
+}
+
+func surelyOverlap(a, b *policy.Selector) bool {
+	return a == nil || b == nil || reflect.DeepEqual(a, b)
+}
+
 // decodeConfig decodes the config file of a program that needs one, and reports whether it could.
-func (m *deviceImport) decodeConfig(s setup, into any) bool {
-	if s.config == nil {
-		m.noteDifference(s.at, "is skipped: its config file is not among the files")
+func (m *deviceImport) decodeConfig(instance programInstance, into any) bool {
+	if instance.config == nil {
+		m.noteDifference(instance.container.at, "is skipped: its config file is not among the files")
 		return false
 	}
-	err := m.decode(s.config, into)
+	err := m.decode(instance.config, into)
 	m.fail(err)
 	return err == nil
 }
 
-func (m *deviceImport) noteCDIFlag(s setup) {
-	if cdi := lastOf(s.flagValues("use-cdi", true)); cdi.value == "true" {
+func (m *deviceImport) noteCDIFlag(instance programInstance) {
+	if cdi := lastOf(instance.container.flagValues("use-cdi", true)); cdi.value == "true" {
 		m.noteDifference(cdi.at, "is not needed: CDI is used where the runtime has it on")
 	}
 }
 
-// shares returns a policy's shares for the number of devices that a plugin lists, and whether the plugin lists any.
-// nil shares mean the default of one.
+// shares converts an old plugin's count, the number of times that it lists one device, to a policy's shares. shares is nil for the
+// default of one. offered is false if the plugin lists nothing.
 func (m *deviceImport) shares(at location, count int32) (shares *int32, offered bool) {
 	switch {
 	case count < 0:
@@ -100,10 +137,10 @@ func (m *deviceImport) limitShares(at location, count int32) int32 {
 
 // domainOr returns the user's domain, or else the one that the old plugin was given.
 func (m *deviceImport) domainOr(given setting) string {
-	if m.domain != "" && given.value != "" && given.value != m.domain {
+	if m.userDomain != "" && given.value != "" && given.value != m.userDomain {
 		m.noteDifference(given.at, "--domain replaces %s, so pods must ask for other names", given.value)
 	}
-	return cmp.Or(m.domain, given.value)
+	return cmp.Or(m.userDomain, given.value)
 }
 
 // nodeSelector returns a selector for the nodes that a container's pod runs on, or nil for all nodes.
@@ -128,6 +165,7 @@ func affinityAsExpressions(affinity *corev1.Affinity) (expressions []policy.Requ
 		return nil, true
 	}
 	terms := required.NodeSelectorTerms
+	// Several terms are alternatives, which one label selector cannot express. Nor can it match fields, or compare numbers.
 	if len(terms) != 1 || len(terms[0].MatchFields) > 0 {
 		return nil, false
 	}
@@ -140,39 +178,7 @@ func affinityAsExpressions(affinity *corev1.Affinity) (expressions []policy.Requ
 	return expressions, true
 }
 
-// add adds the policy for a resource, unless an earlier policy is identical. at is where the old tool defines the resource.
-func (m *deviceImport) add(at location, spec policy.Spec) {
-	spec.NodeSelector = m.selector
-	redefined := false
-	for i := range m.policies {
-		earlier := &m.policies[i].Spec
-		if reflect.DeepEqual(earlier, &spec) {
-			return
-		}
-		if earlier.ResourceName == spec.ResourceName && surelyOverlap(earlier.NodeSelector, spec.NodeSelector) {
-			redefined = true
-		}
-	}
-	if redefined {
-		m.noteLoss(at, "%s is defined twice, differently: give its policies nodeSelectors that do not overlap", spec.ResourceName)
-	}
-	data, err := json.Marshal(spec)
-	m.fail(err)
-	if variable := unexpanded.Find(data); variable != nil {
-		m.noteLoss(at, "%.64s is not expanded: put its value in the policy", variable)
-	}
-	name := freeName(path.Base(spec.ResourceName), m.policies)
-	for _, fault := range policy.Validate(name, &spec) {
-		m.refuse(at, "its DevicePolicy would be invalid: %v", fault)
-	}
-	m.policies = append(m.policies, Policy{v1alpha1.GroupVersion.String(), "DevicePolicy", Metadata{name}, spec})
-}
-
-func surelyOverlap(a, b *policy.Selector) bool {
-	return a == nil || b == nil || reflect.DeepEqual(a, b)
-}
-
-// unexpanded matches the variables of Flux, of Kubernetes and of Helm.
+// unexpanded matches a variable that Flux, Kubernetes or Helm would have filled in: ${A}, $(A) or {{ .A }}.
 var unexpanded = regexp.MustCompile(`\$\{[^}"]*\}|\$\([^)"]*\)|\{\{[^}]*\}\}`)
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)

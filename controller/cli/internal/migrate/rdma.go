@@ -8,6 +8,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file imports the config of the RDMA shared device plugin, which lets many pods share RDMA network cards.
+// Each item of its configList becomes a DevicePolicy.
+
 const rdmaDomain = "rdma"
 
 type rdmaConfig struct {
@@ -17,10 +20,11 @@ type rdmaConfig struct {
 }
 
 type rdmaResource struct {
-	ResourcePrefix string        `json:"resourcePrefix"`
-	ResourceName   string        `json:"resourceName"`
-	RDMAHCAMax     int32         `json:"rdmaHcaMax"`
-	Selectors      rdmaSelectors `json:"selectors"`
+	ResourcePrefix string `json:"resourcePrefix"`
+	ResourceName   string `json:"resourceName"`
+	// RDMAHCAMax is how many containers may hold the resource at once.
+	RDMAHCAMax int32         `json:"rdmaHcaMax"`
+	Selectors  rdmaSelectors `json:"selectors"`
 	// Devices is the older spelling of selectors.ifNames.
 	Devices []string `json:"devices"`
 }
@@ -49,24 +53,24 @@ func RDMA(documents []*yamlfile.Document, domain string) (Devices, []Note, error
 		marker:       "resourceName",
 		configFlag:   "config-file",
 		nicPolicyKey: rdmaInNICPolicy,
-	}, m.setup)
+	}, m.convert)
 }
 
-func (m *rdmaImport) setup(s setup) {
+func (m *rdmaImport) convert(instance programInstance) {
 	var config rdmaConfig
-	if !m.decodeConfig(s, &config) {
+	if !m.decodeConfig(instance, &config) {
 		return
 	}
-	m.noteCDIFlag(s)
-	list := location{s.config, "configList"}
+	m.noteCDIFlag(instance)
+	list := location{instance.config, "configList"}
 	for i := range config.ConfigList {
-		m.resource(list.in("[%d]", i), &config.ConfigList[i])
+		m.addResource(list.in("[%d]", i), &config.ConfigList[i])
 	}
 	m.noteDifference(list, "a card is not offered if it has VFs or carries the default route, and it goes to one resource only; "+
 		"nor are links set up: leave that to the host's network configuration")
 }
 
-func (m *rdmaImport) resource(at location, r *rdmaResource) {
+func (m *rdmaImport) addResource(at location, r *rdmaResource) {
 	hasSelectors, hasDevices := !r.Selectors.isEmpty(), len(r.Devices) > 0
 	switch {
 	case r.ResourceName == "":
@@ -89,7 +93,7 @@ func (m *rdmaImport) resource(at location, r *rdmaResource) {
 		LinkNames: slices.Concat(r.Selectors.IfNames, r.Devices),
 		LinkTypes: r.Selectors.LinkTypes,
 	}
-	domain := cmp.Or(r.ResourcePrefix, m.domain, rdmaDomain)
+	domain := cmp.Or(r.ResourcePrefix, m.userDomain, rdmaDomain)
 	spec := policy.Spec{ResourceName: domain + "/" + r.ResourceName, Shares: shares, Devices: []policy.Entry{{PCI: cards}}}
 	if len(cards.LinkNames) != 1 { // Several cards may match, and the plugin gives each holder all of them.
 		spec.Allocation = policy.All

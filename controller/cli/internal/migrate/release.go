@@ -14,49 +14,54 @@ import (
 
 type yamlNode = yaml.Node
 
-// A release is a chart's values. Each chart has its own layout, so containers and config files are found by their shape.
+// A release is the values of one Helm release. Each chart has its own layout, so the import walks through all the values, and
+// recognises containers and config files by their shape.
 type release struct {
 	*helm.Release
+	// id is unique within the import. It ties a container to the config files in the same values.
 	id string
 	// objects are whole manifests among the values.
 	objects []*yamlfile.Document
-	// taken marks the values that the import has dealt with. The rest are skipped, and a note names them.
-	taken map[*yamlNode]bool
+	// read marks the values that the import has used. The rest are skipped, and a note names them.
+	read map[*yamlNode]bool
 	// hasToolSettings is true if some of the values are the old tool's settings.
 	hasToolSettings bool
 }
 
-// isBare reports whether the values are a file of their own.
-func (r *release) isBare() bool { return r.Text("kind") == "" }
+// isValuesFile reports whether the values are a file of their own, and not part of an object such as a HelmRelease.
+func (r *release) isValuesFile() bool { return r.Document.Text("kind") == "" }
 
-// isNamed reports whether one of some names is part of the release's name or its chart's.
+// isNamed reports whether the release's name or its chart's name contains any of the given names.
 func (r *release) isNamed(names []string) bool {
-	return containsAny(r.Text("metadata", "name")+" "+r.Chart, names)
+	return containsAny(r.Document.Text("metadata", "name")+" "+r.Chart, names)
 }
 
-// A place is one of the values, with its key and the mappings around it, nearest first.
-type place struct {
-	*yamlNode
-	key    string
-	around []*yamlNode
+// A nestedValue is one node of a release's values, with its surroundings.
+type nestedValue struct {
+	node *yamlNode
+	// key is the node's key in its mapping. A list's item has the list's key.
+	key string
+	// parents are the mappings that enclose the node, nearest first.
+	parents []*yamlNode
 }
 
-// walk visits the values that are neither taken nor switched off. It descends into the values for which visit returns true.
-func (r *release) walk(visit func(place) bool) { r.walkFrom(place{yamlNode: r.Values}, visit) }
+// walk visits the values from the top down. It skips those that are read already, and sections with enabled: false.
+// It descends into a value only if visit returns true.
+func (r *release) walk(visit func(nestedValue) bool) { r.walkFrom(nestedValue{node: r.Values}, visit) }
 
-func (r *release) walkFrom(p place, visit func(place) bool) {
-	if p.yamlNode == nil || r.taken[p.yamlNode] || isSwitchedOff(p.yamlNode) {
+func (r *release) walkFrom(current nestedValue, visit func(nestedValue) bool) {
+	if current.node == nil || r.read[current.node] || isSwitchedOff(current.node) {
 		return
 	}
-	if !visit(p) {
+	if !visit(current) {
 		return
 	}
-	around := append([]*yamlNode{p.yamlNode}, p.around...)
-	for key, value := range helm.Members(p.yamlNode) {
-		r.walkFrom(place{yamlNode: value, key: key, around: around}, visit)
+	parents := append([]*yamlNode{current.node}, current.parents...)
+	for key, value := range helm.Members(current.node) {
+		r.walkFrom(nestedValue{node: value, key: key, parents: parents}, visit)
 	}
-	for _, item := range helm.Items(p.yamlNode) {
-		r.walkFrom(place{yamlNode: item, key: p.key, around: p.around}, visit)
+	for _, item := range helm.Items(current.node) {
+		r.walkFrom(nestedValue{node: item, key: current.key, parents: current.parents}, visit)
 	}
 }
 
@@ -64,24 +69,24 @@ func isSwitchedOff(value *yamlNode) bool {
 	return cmp.Or(helm.Text(value, "enabled"), helm.Text(value, "enable")) == "false"
 }
 
-// take returns the value under a key, or nil, and marks it as taken.
-func (r *release) take(mapping *yamlNode, key string) *yamlNode {
+// readMember returns the value under a key, or nil, and marks it as read.
+func (r *release) readMember(mapping *yamlNode, key string) *yamlNode {
 	value := helm.Member(mapping, key)
 	if value != nil {
-		r.taken[value] = true
+		r.read[value] = true
 	}
 	return value
 }
 
-// takeObjects returns the manifests in values such as extraObjects, and marks them as taken.
-func (r *release) takeObjects() (objects []*yamlfile.Document) {
-	r.walk(func(p place) (descend bool) {
-		documents := r.documentsIn(p.yamlNode)
+// readObjects returns the manifests in values such as extraObjects, and marks them as read.
+func (r *release) readObjects() (objects []*yamlfile.Document) {
+	r.walk(func(value nestedValue) (descend bool) {
+		documents := r.documentsIn(value.node)
 		if len(documents) == 0 || !isManifest(documents[0]) {
 			return true
 		}
 		objects = append(objects, documents...)
-		r.taken[p.yamlNode] = true
+		r.read[value.node] = true
 		return false
 	})
 	return objects
@@ -97,15 +102,16 @@ func (r *release) documentsIn(value *yamlNode) []*yamlfile.Document {
 	return embedded
 }
 
-// skippedPaths returns the paths, such as image.tag or args[0], of the largest parts of the values from which nothing has been taken.
+// skippedPaths returns the paths, such as image.tag or args[0], of the values that have not been read.
+// A section from which nothing has been read is named as a whole.
 func (r *release) skippedPaths() []string {
-	if r.taken[r.Values] {
+	if r.read[r.Values] {
 		return nil
 	}
 	return r.skippedInside(r.Values, "")
 }
 
-// skippedInside is skippedPaths for the members or items of the value at a path.
+// skippedInside returns the skipped paths among the members or items of a value. path is the value's own path.
 func (r *release) skippedInside(value *yamlNode, path string) (paths []string) {
 	for key, member := range helm.Members(value) {
 		paths = append(paths, r.skippedAt(member, path+"."+key)...)
@@ -116,20 +122,20 @@ func (r *release) skippedInside(value *yamlNode, path string) (paths []string) {
 	return paths
 }
 
-// skippedAt is skippedPaths for one member or item, which may be skipped as a whole.
+// skippedAt returns a value's own path if nothing in it has been read, and otherwise the skipped paths inside it.
 func (r *release) skippedAt(value *yamlNode, path string) []string {
 	switch {
-	case r.taken[value]:
+	case r.read[value]:
 		return nil
-	case r.isAnyTaken(value):
+	case r.isAnyRead(value):
 		return r.skippedInside(value, path)
 	}
 	return []string{strings.TrimPrefix(path, ".")}
 }
 
-// isAnyTaken reports whether a value, or anything in it, has been taken.
-func (r *release) isAnyTaken(value *yamlNode) bool {
-	return r.taken[value] || slices.ContainsFunc(value.Content, r.isAnyTaken)
+// isAnyRead reports whether a value, or anything in it, has been read.
+func (r *release) isAnyRead(value *yamlNode) bool {
+	return r.read[value] || slices.ContainsFunc(value.Content, r.isAnyRead)
 }
 
 // allText returns every key and scalar in a value.

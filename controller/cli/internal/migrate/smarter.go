@@ -11,6 +11,10 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file imports smarter-device-manager's settings. That plugin makes a resource, such as smarter-devices/ttyUSB0, of each device
+// file that matches a pattern. A policy needs the resource's name, so the names are worked out from the pattern where possible,
+// and are otherwise taken from the Nodes and workloads that the user gave.
+
 const smarterDomain = "smarter-devices"
 
 // A smarterRule makes a resource of each file below /dev whose relative path matches a regular expression.
@@ -19,24 +23,26 @@ type smarterRule struct {
 	NumMaxDevices int32  `json:"nummaxdevices"`
 }
 
-// A smarterResource is named after its file.
+// A smarterResource is one of the plugin's resources. Its name, such as ttyUSB0, is made from the path of its device file.
 type smarterResource struct {
 	at   location
 	name string
 	// files holds the file's path below /dev, or every possible path if the name is ambiguous.
 	files []string
+	// count is how many containers may hold the file at once.
 	count int32
 }
 
 type smarterImport struct {
 	deviceImport
-	// inUse are the names of the plugin's resources that the files mention, such as a Node in its capacity.
-	inUse    []string
+	// inUse are the names of the plugin's resources that the inputs mention, for example in a Node's capacity.
+	inUse []string
+	// hasNodes is true if the inputs include Nodes, which show which resources really exist.
 	hasNodes bool
 }
 
-// SmarterDeviceManager returns a policy for each resource of smarter-device-manager. Where a pattern leaves the
-// names open, they come from the Nodes and workloads among the documents. A domain that is not empty replaces the plugin's domain.
+// SmarterDeviceManager returns a policy for each resource of smarter-device-manager.
+// If domain is not empty, it replaces the plugin's domain.
 func SmarterDeviceManager(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := smarterImport{deviceImport: newDeviceImport(documents, domain)}
 	m.findNamesInUse()
@@ -46,11 +52,11 @@ func SmarterDeviceManager(documents []*yamlfile.Document, domain string) (Device
 		isList:     true,
 		marker:     "devicematch",
 		configFlag: "config",
-	}, m.setup)
+	}, m.convert)
 }
 
 func (m *smarterImport) findNamesInUse() {
-	for _, document := range m.documents {
+	for _, document := range m.inputs.documents {
 		tree, err := document.Tree()
 		if err != nil {
 			m.fail(err)
@@ -58,7 +64,7 @@ func (m *smarterImport) findNamesInUse() {
 		}
 		names, isNode := smarterKeys(tree), document.Text("kind") == "Node"
 		if isNode || len(names) > 0 {
-			m.read[document] = true
+			m.inputs.read[document] = true
 		}
 		if isNode {
 			m.hasNodes = true
@@ -83,23 +89,23 @@ func smarterKeys(value *yamlNode) (names []string) {
 	return names
 }
 
-func (m *smarterImport) setup(s setup) {
-	if s.config == nil {
-		m.noteLoss(s.at, "its config file is not among the files: if it has no ConfigMap, give /root/config/conf.yaml of its image")
+func (m *smarterImport) convert(instance programInstance) {
+	if instance.config == nil {
+		m.noteLoss(instance.container.at, "its config file is not among the files: if it has no ConfigMap, give /root/config/conf.yaml of its image")
 		return
 	}
 	var rules []smarterRule
-	if !m.decodeConfig(s, &rules) {
+	if !m.decodeConfig(instance, &rules) {
 		return
 	}
 	if len(rules) > maxPolicies || len(m.inUse) > maxPolicies {
-		m.refuse(location{Document: s.config}, "there are %d patterns and %d resources in use, and the limit of each is %d", len(rules), len(m.inUse), maxPolicies)
+		m.refuse(location{Document: instance.config}, "there are %d patterns and %d resources in use, and the limit of each is %d", len(rules), len(m.inUse), maxPolicies)
 		return
 	}
 	var names []string
 	resources := map[string]smarterResource{}
 	for i, rule := range rules {
-		for _, r := range m.resources(location{Document: s.config}.in("[%d]", i), rule) {
+		for _, r := range m.resources(location{Document: instance.config}.in("[%d]", i), rule) {
 			if _, seen := resources[r.name]; !seen {
 				names = append(names, r.name)
 			}
@@ -107,7 +113,7 @@ func (m *smarterImport) setup(s setup) {
 		}
 	}
 	if len(names) > maxPolicies {
-		m.refuse(location{Document: s.config}, "gives %d resources, and the limit is %d", len(names), maxPolicies)
+		m.refuse(location{Document: instance.config}, "gives %d resources, and the limit is %d", len(names), maxPolicies)
 		return
 	}
 	for _, name := range names {
@@ -142,7 +148,7 @@ func (m *smarterImport) resources(at location, rule smarterRule) (found []smarte
 			found = append(found, smarterResource{at, name, files, rule.NumMaxDevices})
 		}
 	}
-	if complete {
+	if complete { // The pattern matches no file besides those found.
 		return found
 	}
 	switch {
@@ -168,13 +174,15 @@ func (m *smarterImport) noteNVIDIA(at location) {
 
 var notInSmarterNames = regexp.MustCompile(`[^-\w]`)
 
-// filesNamed returns the paths that match a pattern, and that a resource's name may stand for. The plugin writes _ for each
-// character that a name cannot have. So the first few underscores are tried as slashes, and the rest as they are or as dots.
+// filesNamed guesses which files a resource's name stands for, and returns those that match the pattern. The plugin writes _ for each
+// character that a name cannot have, so net_tun may be net/tun. The first few underscores are tried as slashes, and the rest
+// as underscores or as dots.
 func filesNamed(name string, pattern *regexp.Regexp) (files []string) {
 	const deepest = 3 // as in bus/usb/001/002
 	for depth := range deepest + 1 {
-		file := strings.Replace(name, "_", "/", depth)
-		for _, file := range []string{file, strings.ReplaceAll(file, "_", ".")} {
+		withSlashes := strings.Replace(name, "_", "/", depth)
+		withDots := strings.ReplaceAll(withSlashes, "_", ".")
+		for _, file := range []string{withSlashes, withDots} {
 			if pattern.MatchString(file) && !slices.Contains(files, file) {
 				files = append(files, file)
 			}
@@ -188,7 +196,7 @@ func (m *smarterImport) addResource(r smarterResource) {
 	if !offered {
 		return
 	}
-	spec := policy.Spec{ResourceName: cmp.Or(m.domain, smarterDomain) + "/" + r.name, Shares: shares}
+	spec := policy.Spec{ResourceName: cmp.Or(m.userDomain, smarterDomain) + "/" + r.name, Shares: shares}
 	for _, file := range r.files {
 		spec.Devices = append(spec.Devices, policy.Entry{Paths: []policy.Path{{Path: "/dev/" + file}}})
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// This file imports the SR-IOV network device plugin's config. Each item of its resourceList, which the plugin calls a pool,
+// becomes a DevicePolicy, and each of the pool's selectors becomes an entry in spec.devices.
+
 type sriovResource struct {
 	ResourcePrefix  string                       `json:"resourcePrefix"`
 	ResourceName    string                       `json:"resourceName"`
@@ -49,8 +52,8 @@ const (
 
 type sriovImport struct {
 	deviceImport
-	// operatorResources are the resources of SriovNetworkNodePolicies, from which the operator writes the plugin's config.
-	// They are skipped in that config, so that none is imported twice.
+	// operatorResources are the resources that were imported from SriovNetworkNodePolicies. The operator also writes them
+	// into the plugin's config, where they are skipped, so that none is imported twice.
 	operatorResources []string
 }
 
@@ -66,20 +69,21 @@ func SRIOV(documents []*yamlfile.Document, domain string) (Devices, []Note, erro
 		marker:       "resourceName",
 		configFlag:   "config-file",
 		nicPolicyKey: sriovInNICPolicy,
-	}, m.setup)
+	}, m.convert)
 }
 
-func (m *sriovImport) setup(s setup) {
+func (m *sriovImport) convert(instance programInstance) {
 	var config struct {
 		ResourceList []sriovResource `json:"resourceList"`
 	}
-	if !m.decodeConfig(s, &config) {
+	if !m.decodeConfig(instance, &config) {
 		return
 	}
-	m.noteCDIFlag(s)
-	prefix := m.domainOr(lastOf(s.flag("resource-prefix")))
+	m.noteCDIFlag(instance)
+	prefix := m.domainOr(lastOf(instance.container.flag("resource-prefix")))
 	for i := range config.ResourceList {
-		r, at := &config.ResourceList[i], location{Document: s.config}.in(".resourceList[%d]", i)
+		r := &config.ResourceList[i]
+		at := location{Document: instance.config}.in(".resourceList[%d]", i)
 		r.ResourcePrefix = cmp.Or(r.ResourcePrefix, prefix)
 		if slices.Contains(m.operatorResources, r.ResourceName) {
 			m.noteDifference(at, "is skipped: the SriovNetworkNodePolicy for %s is imported in its place", r.ResourceName)
@@ -90,7 +94,8 @@ func (m *sriovImport) setup(s setup) {
 			return
 		}
 		// Give earlier pools a higher priority: the plugin gives a function to the first pool that selects it.
-		spec := policy.Spec{ResourceName: r.ResourcePrefix + "/" + r.ResourceName, Priority: int32(len(config.ResourceList) - 1 - i)}
+		priority := int32(len(config.ResourceList) - 1 - i)
+		spec := policy.Spec{ResourceName: r.ResourcePrefix + "/" + r.ResourceName, Priority: priority}
 		spec.Devices = m.entries(at, r)
 		if len(spec.Devices) > 0 {
 			m.add(at, spec)
@@ -98,6 +103,7 @@ func (m *sriovImport) setup(s setup) {
 	}
 }
 
+// entries converts a pool's selectors.
 func (m *sriovImport) entries(at location, r *sriovResource) (entries []policy.Entry) {
 	if !slices.Contains([]string{"", "netDevice", "accelerator", "auxNetDevice"}, r.DeviceType) {
 		m.refuse(at.in(".deviceType"), "must be netDevice, accelerator or auxNetDevice, not %.64q", r.DeviceType)
@@ -134,8 +140,8 @@ var ignoredSelectors = map[string]string{
 func (m *sriovImport) dropIgnored(at location, deviceType string, s *sriovSelector) {
 	deviceType = cmp.Or(deviceType, "netDevice")
 	for field := range strings.FieldsSeq(ignoredSelectors[deviceType]) {
-		if at := at.in(".%s", field); at.Has(at.field) {
-			m.noteDifference(at, "is ignored, as the plugin ignores it for the type %s", deviceType)
+		if fieldAt := at.in(".%s", field); fieldAt.isSet() {
+			m.noteDifference(fieldAt, "is ignored, as the plugin ignores it for the type %s", deviceType)
 		}
 	}
 	s.PFNames = m.firstForEachParent(at.in(".pfNames"), s.PFNames)
@@ -155,7 +161,7 @@ func (r *sriovResource) networkFunction(s *sriovSelector) *policy.PCI {
 	if len(s.PFNames) > 0 {
 		pci.PhysicalFunctions = s.PFNames
 		pci.RootDevices = s.RootDevices
-	} else { // physicalFunctions takes addresses too, and version 0.1.0 can serve that form.
+	} else { // physicalFunctions takes addresses too, and nodefit 0.1.0 can serve that form.
 		pci.PhysicalFunctions = s.RootDevices
 	}
 	pci.LinkTypes = s.LinkTypes
@@ -174,7 +180,8 @@ func (r *sriovResource) auxiliary(s *sriovSelector) *policy.Auxiliary {
 	}
 }
 
-// firstForEachParent drops each later item for the same PF, such as ens1#4-7 after ens1#0-3. The plugin reads only the first.
+// firstForEachParent keeps only the first item for each physical function (PF), as the plugin does. An item is a PF with an
+// optional range of its virtual functions, so ens1#4-7 is dropped after ens1#0-3.
 func (m *sriovImport) firstForEachParent(at location, items []string) (first []string) {
 	seen := map[string]bool{}
 	for i, item := range items {

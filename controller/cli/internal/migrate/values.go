@@ -9,9 +9,12 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inValues looks for a program's containers and config files in a release's values. If it finds any, it marks the release as used.
-func (r *recorder) inValues(p *program, release *release) (found finds) {
-	if p.section != "" { // It is one of NFD's programs.
+// This file finds an old tool's config files in a Helm release's values. The chart may be anybody's, so a file is recognised by its
+// content: the keys at its top (program.keys), and one more word that other files are unlikely to have (program.marker).
+
+// inValues looks for a program's containers and config files in a release's values. If it finds any, it sets release.hasToolSettings.
+func (r *importer) inValues(p *program, release *release) (found searchResult) {
+	if p.nfdSection != "" { // The program is part of Node Feature Discovery (NFD).
 		found = r.inNFDChart(p, release)
 	}
 	if len(found.containers) == 0 {
@@ -19,11 +22,11 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
 	}
-	// A device plugin has a chart of its own, which runs its container even if the values do not describe one.
-	// NFD's programs have a section of one chart instead, and the rule files in custom.d have no name to go by.
-	hasOwnChart := p.section == "" && len(p.names) > 0
+	// A device plugin's chart runs the plugin even if the values do not name its image. That does not apply to NFD's programs,
+	// which share one chart, nor to the search for NFD's rule files, which uses a program with no names.
+	isDevicePlugin := p.nfdSection == "" && len(p.names) > 0
 	isItsRelease := len(found.files) > 0 || release.isNamed(p.names)
-	if len(found.containers) == 0 && hasOwnChart && isItsRelease {
+	if len(found.containers) == 0 && isDevicePlugin && isItsRelease {
 		found.containers = r.impliedContainer(release)
 	}
 	if len(found.containers)+len(found.files) > 0 {
@@ -32,10 +35,10 @@ func (r *recorder) inValues(p *program, release *release) (found finds) {
 	return found
 }
 
-func (r *recorder) filesInValues(p *program, release *release) (files []*configFile) {
-	release.walk(func(at place) bool {
-		for _, document := range r.configsAt(p, release, at) {
-			files = append(files, &configFile{Document: document, configMap: release.id, key: at.key})
+func (r *importer) filesInValues(p *program, release *release) (files []*configFile) {
+	release.walk(func(value nestedValue) bool {
+		for _, document := range r.configsAt(p, release, value) {
+			files = append(files, &configFile{Document: document, foundIn: release.id, key: value.key})
 		}
 		return true
 	})
@@ -43,24 +46,23 @@ func (r *recorder) filesInValues(p *program, release *release) (files []*configF
 }
 
 // configsAt returns the config files that one value holds, as text or as YAML, and marks them as read.
-// It recognises them by the program's marker, a word that other programs' files are unlikely to have.
-func (r *recorder) configsAt(p *program, release *release, at place) []*yamlfile.Document {
-	if p.marker == "" && !containsAny(at.key, p.names) {
+func (r *importer) configsAt(p *program, release *release, value nestedValue) []*yamlfile.Document {
+	if p.marker == "" && !containsAny(value.key, p.names) {
 		return nil // With no marker, only the key's name can tell the program's file from others.
 	}
 	switch {
-	case at.Kind == yaml.ScalarNode && p.looksLikeConfig(at.Value): // config: "devices: [{groups: ...}]"
-		return r.configsInText(p, release, at.yamlNode)
-	case p.isList && p.isMarkedList(at.yamlNode):
-		release.taken[at.yamlNode] = true
-		return []*yamlfile.Document{release.Part(at.yamlNode)}
-	case p.hasMarkedList(at.yamlNode):
-		return []*yamlfile.Document{release.takeKeys(at.yamlNode, p.keys)}
+	case value.node.Kind == yaml.ScalarNode && p.looksLikeConfig(value.node.Value): // config: "devices: [{groups: ...}]"
+		return r.configsInText(p, release, value.node)
+	case p.isList && p.isMarkedList(value.node): // config: [{devicematch: ...}]
+		release.read[value.node] = true
+		return []*yamlfile.Document{release.Part(value.node)}
+	case p.hasMarkedList(value.node): // {image: ..., devices: [{groups: ...}]}
+		return []*yamlfile.Document{release.readKeys(value.node, p.keys)}
 	}
 	return nil
 }
 
-func (r *recorder) configsInText(p *program, release *release, text *yamlNode) (configs []*yamlfile.Document) {
+func (r *importer) configsInText(p *program, release *release, text *yamlNode) (configs []*yamlfile.Document) {
 	documents, err := release.Part(text).Embedded("", text.Value)
 	if release.isNamed(p.names) || release.hasToolSettings { // Ignore errors in another chart's text, which need not be YAML.
 		r.fail(err)
@@ -68,26 +70,26 @@ func (r *recorder) configsInText(p *program, release *release, text *yamlNode) (
 	for _, document := range documents {
 		if p.isConfig(document) {
 			configs = append(configs, document)
-			release.taken[text] = true
+			release.read[text] = true
 		}
 	}
 	return configs
 }
 
-// takeKeys makes a document of some of a mapping's keys, since a config file's keys may stand among the chart's own.
-func (r *release) takeKeys(mapping *yamlNode, keys []string) *yamlfile.Document {
+// readKeys makes a document of some of a mapping's keys, since a config file's keys may stand among the chart's own.
+func (r *release) readKeys(mapping *yamlNode, keys []string) *yamlfile.Document {
 	config := &yamlNode{Kind: yaml.MappingNode, Line: mapping.Line}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		if slices.Contains(keys, key.Value) {
 			config.Content = append(config.Content, key, value)
-			r.taken[value] = true
+			r.read[value] = true
 		}
 	}
 	return r.Part(config)
 }
 
-// hasMarkedList reports whether a mapping has, under a key of the program's config file, a list that starts with the marker.
+// hasMarkedList reports whether one of the config file's keys is in a mapping, and holds a list whose first item has the marker.
 func (p *program) hasMarkedList(mapping *yamlNode) bool {
 	for _, key := range p.keys {
 		if p.isMarkedList(helm.Member(mapping, key)) {

@@ -10,12 +10,13 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/helm"
 )
 
-// This file finds the old tool's container in a chart's values.
+// This file finds the old tool's container in a Helm release's values. The chart may be anybody's, so any mapping with keys such
+// as image or args may be the container. The values that are used are marked as read, and a note later names all the others.
 
 // The keys under which charts take a container's arguments and its variables.
 var (
-	wordKeys = []string{"command", "args", "extraArgs"}
-	envKeys  = []string{"env", "extraEnv", "extraEnvs"}
+	commandLineKeys = []string{"command", "args", "extraArgs"}
+	envKeys         = []string{"env", "extraEnv", "extraEnvs"}
 )
 
 func looksLikeContainer(value *yamlNode) bool {
@@ -23,14 +24,15 @@ func looksLikeContainer(value *yamlNode) bool {
 }
 
 // containersInValues returns the containers whose image, command or flags are the program's.
-func (r *recorder) containersInValues(p *program, release *release) (found []container) {
-	release.walk(func(at place) bool {
-		if !looksLikeContainer(at.yamlNode) {
+func (r *importer) containersInValues(p *program, release *release) (found []container) {
+	release.walk(func(value nestedValue) bool {
+		if !looksLikeContainer(value.node) {
 			return true
 		}
-		c := release.container(at)
-		if c.runs(p, allText(helm.Member(at.yamlNode, "image"))+allText(helm.Member(at.yamlNode, "command"))) {
-			r.completeContainer(&c, release, at)
+		c := release.newContainer(value)
+		description := allText(helm.Member(value.node, "image")) + allText(helm.Member(value.node, "command"))
+		if c.runs(p, description) {
+			r.completeContainer(&c, release, value)
 			found = append(found, c)
 		}
 		return true
@@ -41,74 +43,80 @@ func (r *recorder) containersInValues(p *program, release *release) (found []con
 // impliedContainer finds the container in a release that is known to be the program's. The values need not name the image,
 // which the chart may supply. It takes the first mapping that looks like a container, or else the top of the values if that
 // selects nodes. It returns at most one container.
-func (r *recorder) impliedContainer(release *release) []container {
-	var first place
-	release.walk(func(at place) bool {
-		if first.yamlNode == nil && looksLikeContainer(at.yamlNode) {
-			first = at
+func (r *importer) impliedContainer(release *release) []container {
+	var first nestedValue
+	release.walk(func(value nestedValue) bool {
+		if first.node == nil && looksLikeContainer(value.node) {
+			first = value
 		}
-		keepLooking := first.yamlNode == nil
+		keepLooking := first.node == nil
 		return keepLooking
 	})
-	if first.yamlNode == nil {
+	if first.node == nil {
 		if !hasAnyKey(release.Values, "nodeSelector", "affinity") {
 			return nil
 		}
-		first.yamlNode = release.Values
+		first.node = release.Values
 	}
-	c := release.container(first)
+	c := release.newContainer(first)
 	r.completeContainer(&c, release, first)
 	return []container{c}
 }
 
-// container returns the arguments and variables in a mapping. Charts take either as a list or as a mapping.
-func (r *release) container(at place) container {
-	c := container{at: location{Document: r.Part(at.yamlNode)}, release: r.id}
-	for _, key := range wordKeys {
-		words := helm.Member(at.yamlNode, key)
+// newContainer makes a container of the arguments and variables in a mapping. Charts write them as a list or as a mapping:
+// args: [--domain=a] and args: {domain: a} mean the same.
+func (r *release) newContainer(value nestedValue) container {
+	c := container{at: location{Document: r.Part(value.node)}, foundIn: r.id}
+	for _, key := range commandLineKeys {
+		words := helm.Member(value.node, key)
 		if words != nil && words.Kind == yaml.ScalarNode {
-			c.words = append(c.words, r.setting("", words.Value, words))
+			c.commandLine = append(c.commandLine, r.newSetting("", words.Value, words))
 		}
 		for _, word := range helm.Items(words) {
-			c.words = append(c.words, r.setting("", word.Value, word))
+			c.commandLine = append(c.commandLine, r.newSetting("", word.Value, word))
 		}
-		for name, value := range helm.Members(words) {
-			c.words = append(c.words, r.setting("", "--"+name+"="+value.Value, value))
+		for name, flag := range helm.Members(words) {
+			c.commandLine = append(c.commandLine, r.newSetting("", "--"+name+"="+flag.Value, flag))
 		}
 	}
 	for _, key := range envKeys {
-		for _, variable := range helm.Items(helm.Member(at.yamlNode, key)) {
-			c.env = append(c.env, r.setting(helm.Text(variable, "name"), helm.Text(variable, "value"), variable))
+		variables := helm.Member(value.node, key)
+		for _, variable := range helm.Items(variables) { // [{name: A, value: b}]
+			c.env = append(c.env, r.newSetting(helm.Text(variable, "name"), helm.Text(variable, "value"), variable))
 		}
-		for name, value := range helm.Members(helm.Member(at.yamlNode, key)) {
-			c.env = append(c.env, r.setting(name, cmp.Or(value.Value, helm.Text(value, "value")), value))
+		for name, variable := range helm.Members(variables) { // {A: b} or {A: {value: b}}
+			text := cmp.Or(variable.Value, helm.Text(variable, "value"))
+			c.env = append(c.env, r.newSetting(name, text, variable))
 		}
 	}
 	return c
 }
 
-func (r *release) setting(name, value string, at *yamlNode) *setting {
+// newSetting makes an environment variable or, if name is empty, an argument. at is the node that notes about it point to.
+func (r *release) newSetting(name, value string, at *yamlNode) *setting {
 	return &setting{name: name, value: value, at: location{Document: r.Part(at)}}
 }
 
-// completeContainer marks a container's values as taken, and adds its pod's node selection and ConfigMaps.
-func (r *recorder) completeContainer(c *container, release *release, at place) {
+// completeContainer marks a container's values as read, and adds its pod's node selection and ConfigMaps.
+func (r *importer) completeContainer(c *container, release *release, value nestedValue) {
 	release.hasToolSettings = true
-	r.noteNestedWords(release, at)
-	for _, key := range slices.Concat(wordKeys, envKeys, []string{"image"}) {
-		release.take(at.yamlNode, key)
+	r.noteNestedArguments(release, value)
+	for _, key := range slices.Concat(commandLineKeys, envKeys, []string{"image"}) {
+		release.readMember(value.node, key)
 	}
-	r.decodePodSetting(release, at, "nodeSelector", &c.pod.NodeSelector)
-	c.affinityAt = r.decodePodSetting(release, at, "affinity", &c.pod.Affinity).in(".nodeAffinity")
+	r.decodePodSetting(release, value, "nodeSelector", &c.pod.NodeSelector)
+	affinityAt := r.decodePodSetting(release, value, "affinity", &c.pod.Affinity)
+	c.affinityAt = affinityAt.in(".nodeAffinity")
 	c.pod.Volumes = release.configMapVolumes()
 }
 
-// decodePodSetting decodes the pod's setting under key that is nearest to a container, and returns the setting's location.
-// The app-template chart keeps a controller's pod settings under pod, and their defaults under defaultPodOptions.
-func (r *recorder) decodePodSetting(release *release, container place, key string, into any) location {
-	for _, mapping := range append([]*yamlNode{container.yamlNode}, container.around...) {
+// decodePodSetting looks for a pod's field, such as nodeSelector, in a container's mapping and then in each mapping that encloses it.
+// It decodes the first that it finds, and returns its location. It also looks under pod and defaultPodOptions, where the
+// general-purpose app-template chart keeps such fields.
+func (r *importer) decodePodSetting(release *release, container nestedValue, key string, into any) location {
+	for _, mapping := range append([]*yamlNode{container.node}, container.parents...) {
 		for _, options := range []*yamlNode{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {
-			if value := release.take(options, key); value != nil {
+			if value := release.readMember(options, key); value != nil {
 				document := release.Part(value)
 				r.fail(r.decode(document, into))
 				return location{Document: document}
@@ -120,10 +128,10 @@ func (r *recorder) decodePodSetting(release *release, container place, key strin
 
 // configMapVolumes returns a volume for each ConfigMap that the values mount, in Kubernetes' form or app-template's.
 func (r *release) configMapVolumes() (volumes []corev1.Volume) {
-	r.walk(func(at place) bool {
-		name := helm.Text(at.yamlNode, "configMap", "name")
-		if helm.Text(at.yamlNode, "type") == "configMap" {
-			name = helm.Text(at.yamlNode, "name")
+	r.walk(func(value nestedValue) bool {
+		name := helm.Text(value.node, "configMap", "name")
+		if helm.Text(value.node, "type") == "configMap" {
+			name = helm.Text(value.node, "name")
 		}
 		if name != "" {
 			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
@@ -134,10 +142,10 @@ func (r *release) configMapVolumes() (volumes []corev1.Volume) {
 	return volumes
 }
 
-// noteNestedWords names each of a container's arguments that is a list or a mapping.
-func (r *recorder) noteNestedWords(release *release, container place) {
-	for _, key := range wordKeys {
-		if words := helm.Member(container.yamlNode, key); words != nil {
+// noteNestedArguments names each of a container's arguments that is a list or a mapping.
+func (r *importer) noteNestedArguments(release *release, container nestedValue) {
+	for _, key := range commandLineKeys {
+		if words := helm.Member(container.node, key); words != nil {
 			for _, word := range words.Content {
 				if word.Kind != yaml.ScalarNode {
 					r.noteLoss(location{Document: release.Part(word)}, "an argument in %s is not text, so only the chart can tell what it becomes: import the output of helm get manifest", key)

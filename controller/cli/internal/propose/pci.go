@@ -23,31 +23,22 @@ const (
 // gpuShares lets several containers transcode or compute at once, as a render node allows.
 const gpuShares = 10
 
-// usefulClass returns the name of a class that is useful to pods, or "".
-func usefulClass(class string) string {
-	for digits, name := range pciClasses {
-		if strings.HasPrefix(class, digits) {
-			return name
-		}
-	}
-	return ""
-}
-
-// pciKind returns the kind of a PCI function, from its instance of the pci.device feature and its item in the node's list of hardware.
-func pciKind(function map[string]string, reported v1alpha1.Hardware) *kind {
+// pciKind returns the policy to propose for a PCI function, as a kind with one device. The caller merges kinds of the same name.
+// function holds the attributes from the node's pci.device feature, and reported is the function's item in the node's NodeDevices.
+func pciKind(function map[string]string, reported v1alpha1.Hardware) *deviceKind {
 	vendor, device, class, driver := function["vendor"], function["device"], function["class"], function["driver"]
 	vfio := function["vfio"] == "true"
 	selector := &policy.PCI{Vendors: []policy.HexID{policy.HexID(vendor)}, Devices: []policy.HexID{policy.HexID(device)}}
 	className := usefulClass(class)
-	// These drivers exist to hand a function of any class to a program. apex is the Coral's driver.
+	// These drivers exist to hand a function of any class to a program. apex drives Google's Coral accelerator.
 	hasUserspaceDriver := driver == "apex" || vfio || strings.Contains(driver, "uio")
-	k := &kind{
-		name:     "pci-" + vendor + "-" + device,
-		hardware: fmt.Sprintf("PCI %s %s:%s", cmp.Or(className, "function"), vendor, device),
-		product:  reported.Name,
-		spec:     policy.Spec{Devices: []policy.Entry{{PCI: selector}}},
-		units:    []unit{{place: function["address"]}},
-		forPods:  className != "" || hasUserspaceDriver,
+	k := &deviceKind{
+		name:         "pci-" + vendor + "-" + device,
+		hardware:     fmt.Sprintf("PCI %s %s:%s", cmp.Or(className, "function"), vendor, device),
+		product:      reported.Name,
+		spec:         policy.Spec{Devices: []policy.Entry{{PCI: selector}}},
+		units:        []unit{{place: function["address"]}},
+		usefulToPods: className != "" || hasUserspaceDriver,
 	}
 	if driver != "" {
 		selector.Drivers = []string{driver}
@@ -60,14 +51,21 @@ func pciKind(function map[string]string, reported v1alpha1.Hardware) *kind {
 	}
 	k.name = strings.ToLower(k.name)
 
+	k.chooseFiles(class, driver, vfio, reported.Files)
+	k.notes = pciNotes(class, driver, vfio)
+	return k
+}
+
+// chooseFiles sets which of a PCI function's device files a pod gets. files are those that the function has now.
+func (k *deviceKind) chooseFiles(class, driver string, vfio bool, files []string) {
 	entry := &k.spec.Devices[0]
 	// Expose only a GPU's render node: its other files drive the host's console. A GPU with no render node is left to the host.
-	hasRenderNode := slices.ContainsFunc(reported.Files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
+	hasRenderNode := slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
 	if hasRenderNode {
 		entry.Expose = []policy.NodeKind{policy.NodeRender}
 		k.spec.Shares = new(int32(gpuShares))
 	} else if strings.HasPrefix(class, pciDisplay) && !vfio {
-		k.forPods = false
+		k.usefulToPods = false
 	}
 	if driver == "amdgpu" {
 		entry.ExtraPaths = []policy.Path{{Path: "/dev/kfd", Optional: true}} // for ROCm
@@ -75,8 +73,16 @@ func pciKind(function map[string]string, reported v1alpha1.Hardware) *kind {
 	if strings.HasPrefix(class, pciStorage) && !vfio {
 		entry.Expose = []policy.NodeKind{policy.NodeStorage}
 	}
-	k.notes = pciNotes(class, driver, vfio)
-	return k
+}
+
+// usefulClass returns the name of a class that is useful to pods, or "".
+func usefulClass(class string) string {
+	for digits, name := range pciClasses {
+		if strings.HasPrefix(class, digits) {
+			return name
+		}
+	}
+	return ""
 }
 
 // pciNotes returns what the user must know before a pod can use a PCI function.

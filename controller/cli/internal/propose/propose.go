@@ -43,16 +43,16 @@ type Proposal struct {
 	Notes   []string       `json:"notes,omitempty"`
 }
 
-// kind is a group of interchangeable devices, with the policy spec that serves them.
-type kind struct {
-	// name is for the policy. hardware and product describe the devices to the user.
+// A deviceKind is a group of interchangeable devices, such as all GPUs of one model, with the policy spec that would serve them.
+type deviceKind struct {
+	// name is the preferred name for the policy. hardware and product describe the devices to the user.
 	name, hardware, product string
 	spec                    policy.Spec
 	notes                   []string
 	// units are the devices themselves.
 	units []unit
-	// forPods is false for hubs, bridges and other hardware that belongs to the host.
-	forPods bool
+	// usefulToPods is false for hubs, bridges and other hardware that belongs to the host.
+	usefulToPods bool
 	// isNodeSpecific is true if the kind's selector could match other hardware on another node.
 	isNodeSpecific bool
 	// hasNamedFile is true if each device has one file, which a container sees as /dev/<policy name>.
@@ -70,12 +70,12 @@ type unit struct {
 }
 
 // For returns a proposal for each kind of hardware that is useful to pods or, if all is true, for every
-// kind. It skips the disks and links that the host uses, and a device whose IDs would make a policy invalid.
+// kind. It skips the disks and network links that the host uses, and a device whose IDs would make a policy invalid.
 func For(node Node, all bool) []Proposal {
 	p := newProposer(node)
 	proposals := []Proposal{}
 	for _, k := range p.kinds() {
-		if (k.forPods || all) && len(policy.Validate(k.name, &k.spec)) == 0 {
+		if (k.usefulToPods || all) && len(policy.Validate(k.name, &k.spec)) == 0 {
 			proposals = append(proposals, p.propose(k)...)
 		}
 	}
@@ -83,17 +83,18 @@ func For(node Node, all bool) []Proposal {
 }
 
 type proposer struct {
-	Node
-	// hardwareAt maps a place to the node's hardware there.
+	node Node
+	// hardwareAt maps a USB port, a PCI address or a disk's kernel name to the node's hardware there.
 	hardwareAt map[string]v1alpha1.Hardware
 	// taken lists the resource names that a new policy must avoid, so that applying it replaces no other policy.
 	taken map[string]bool
-	// priority is the base for new policies: no higher than any existing priority. An older policy wins a tie, and so keeps its hardware.
-	priority int32
+	// basePriority is added to each new policy's priority. It is no higher than any existing priority, and an older policy
+	// wins a tie, so a new policy takes no hardware from an existing one.
+	basePriority int32
 }
 
 func newProposer(node Node) *proposer {
-	p := &proposer{Node: node, hardwareAt: map[string]v1alpha1.Hardware{}, taken: map[string]bool{}}
+	p := &proposer{node: node, hardwareAt: map[string]v1alpha1.Hardware{}, taken: map[string]bool{}}
 	for _, h := range node.Report.Hardware {
 		if h.Place != "" {
 			p.hardwareAt[h.Place] = h
@@ -102,10 +103,11 @@ func newProposer(node Node) *proposer {
 	for _, existing := range node.Policies {
 		p.taken[existing.Spec.Resource(existing.Name)] = true
 		p.taken[policy.Domain+"/"+existing.Name] = true
-		p.priority = min(p.priority, existing.Spec.Priority)
+		p.basePriority = min(p.basePriority, existing.Spec.Priority)
 	}
-	if len(node.Features["pci.vdpa"].Instances) > 0 { // vdpaKind adds 1 to the base, and must not outrank an existing policy.
-		p.priority--
+	if len(node.Features["pci.vdpa"].Instances) > 0 {
+		// A policy for vDPA devices gets the base plus 1, and even then must not outrank an existing policy.
+		p.basePriority--
 	}
 	for _, r := range node.Report.Resources {
 		p.taken[r.Name] = true
@@ -113,54 +115,64 @@ func newProposer(node Node) *proposer {
 	return p
 }
 
-func (p *proposer) kinds() []*kind {
+// kinds sorts the hardware in the node's features into kinds.
+func (p *proposer) kinds() []*deviceKind {
 	disks := p.instancesOf("storage.disk")
 	allUSB := p.instancesOf("usb.device")
-	spareUSB := withoutDrives(p.spare("usb.device", "port"), disks)
-	describePCI := func(function map[string]string) *kind { return pciKind(function, p.hardwareAt[function["address"]]) }
+	spareUSB := withoutDrives(p.unusedByHost("usb.device", "port"), disks)
+	describePCI := func(function map[string]string) *deviceKind {
+		return pciKind(function, p.hardwareAt[function["address"]])
+	}
 	return slices.Concat(
 		usbKinds(usbDevices(spareUSB, p.hardwareAt), usbDevices(allUSB, p.hardwareAt)),
-		group(p.spare("pci.device", "address"), describePCI),
+		groupIntoKinds(p.unusedByHost("pci.device", "address"), describePCI),
 		diskKinds(disks),
-		group(p.instancesOf("pci.mediated"), mdevKind),
-		group(p.spare("pci.auxiliary", "name"), auxiliaryKind),
-		group(p.spare("pci.vdpa", "parent"), vdpaKind),
-		group(p.instancesOf("system.video"), boardVideoKind),
+		groupIntoKinds(p.instancesOf("pci.mediated"), mdevKind),
+		groupIntoKinds(p.unusedByHost("pci.auxiliary", "name"), auxiliaryKind),
+		groupIntoKinds(p.unusedByHost("pci.vdpa", "parent"), vdpaKind),
+		groupIntoKinds(p.instancesOf("system.video"), boardVideoKind),
 	)
 }
 
-func (p *proposer) instancesOf(feature string) instances { return p.Features[feature].Instances }
+func (p *proposer) instancesOf(feature string) instances { return p.node.Features[feature].Instances }
 
-// spare returns the instances of a feature that the host does not use. placeKey is the attribute that gives an instance's place.
-func (p *proposer) spare(feature, placeKey string) (spare instances) {
+// unusedByHost returns the instances of a feature, such as the devices in usb.device, that the host does not use.
+// placeKey names the attribute that holds an instance's USB port, PCI address or kernel name.
+func (p *proposer) unusedByHost(feature, placeKey string) (unused instances) {
 	needed := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
 	for _, instance := range p.instancesOf(feature) {
 		if place := instance[placeKey]; !needed[place] && p.hardwareAt[place].HostUse == "" {
-			spare = append(spare, instance)
+			unused = append(unused, instance)
 		}
 	}
-	return spare
+	return unused
 }
 
 // propose returns a proposal for each resource that already serves some of the devices, and one for the rest.
-func (p *proposer) propose(k *kind) (all []Proposal) {
-	rest := k.units
-	for _, r := range p.Report.Resources {
+func (p *proposer) propose(k *deviceKind) (all []Proposal) {
+	unserved := k.units
+	for _, r := range p.node.Report.Resources {
 		var served []unit
-		served, rest = p.splitServed(&r, rest)
+		served, unserved = p.splitServed(&r, unserved)
 		if len(served) > 0 {
-			all = append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(served), Resource: r.Name, ServedBy: r.Policy, PodSpec: podSpec(r.Name)})
+			all = append(all, Proposal{
+				Hardware: k.hardware, Name: k.product, Places: placesOf(served),
+				Resource: r.Name, ServedBy: r.Policy, PodSpec: podSpec(r.Name),
+			})
 		}
 	}
-	if len(rest) == 0 {
+	if len(unserved) == 0 {
 		return all
 	}
 	if isPartlyServed := len(all) > 0; isPartlyServed {
-		k.narrowTo(rest)
+		k.narrowTo(unserved)
 	}
-	made := p.policyFor(k)
-	name := made.Spec.Resource(made.Name)
-	return append(all, Proposal{Hardware: k.hardware, Name: k.product, Places: placesOf(rest), Resource: name, Policy: made, PodSpec: podSpec(name), Notes: k.notes})
+	newPolicy := p.policyFor(k)
+	resourceName := newPolicy.Spec.Resource(newPolicy.Name)
+	return append(all, Proposal{
+		Hardware: k.hardware, Name: k.product, Places: placesOf(unserved),
+		Resource: resourceName, Policy: newPolicy, PodSpec: podSpec(resourceName), Notes: k.notes,
+	})
 }
 
 // splitServed separates the units that a resource serves from the others.
@@ -175,52 +187,8 @@ func (p *proposer) splitServed(r *v1alpha1.Resource, units []unit) (served, othe
 	return served, others
 }
 
-// inEveryContainer are the names in /dev that a runtime uses. A policy's file must avoid them,
-// even for a product that is called Console.
-var inEveryContainer = strings.Fields("console core fd full mqueue null ptmx pts random shm stderr stdin stdout termination-log tty urandom zero")
-
-// isFree reports whether a kind's policy may have a name.
-func (p *proposer) isFree(k *kind, name string) bool {
-	hidesRuntimeFile := k.hasNamedFile && slices.Contains(inEveryContainer, name)
-	return !p.taken[policy.Domain+"/"+name] && !hidesRuntimeFile
-}
-
-// policyFor returns a kind's policy under a free name, and marks that name as taken.
-func (p *proposer) policyFor(k *kind) *v1alpha1.DevicePolicy {
-	name := k.name
-	for n := 2; !p.isFree(k, name); n++ {
-		name = fmt.Sprint(k.name, "-", n)
-	}
-	p.taken[policy.Domain+"/"+name] = true
-	spec := k.spec
-	spec.Priority += p.priority
-	if k.hasNamedFile {
-		spec.Devices[0].ContainerPath = "/dev/" + name
-	}
-	if k.isNodeSpecific && p.Hostname != "" {
-		spec.NodeSelector = &policy.Selector{MatchLabels: map[string]string{corev1.LabelHostname: p.Hostname}}
-	}
-	return &v1alpha1.DevicePolicy{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "DevicePolicy"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       spec,
-	}
-}
-
-// narrowTo limits the kind's policy to the given units. Otherwise the kind's other devices would be served twice if they are shared,
-// or be taken from a policy with allocation: All.
-func (k *kind) narrowTo(units []unit) {
-	k.isNodeSpecific = true
-	for _, entry := range k.spec.Devices {
-		if entry.USB != nil {
-			entry.USB.Ports = placesOf(units)
-		} else if entry.PCI != nil {
-			entry.PCI.Addresses = placesOf(units)
-		}
-	}
-}
-
-// serves reports whether one of a resource's devices is the unit, or has one of its files.
+// serves reports whether a resource already offers a unit: the node's list of hardware says so, or one of the resource's
+// devices has the unit's ID or its device file.
 func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
 	for _, ref := range p.hardwareAt[u.place].Devices {
 		if ref.Resource == r.Name && !isOtherInterface(ref.ID, u.usbInterface) {
@@ -236,11 +204,56 @@ func (p *proposer) serves(r *v1alpha1.Resource, u unit) bool {
 	return false
 }
 
-// isOtherInterface reports whether a device ID ends in /if<N>, and so names a USB interface, with an N other than number.
-// It is false if number is empty.
+// isOtherInterface reports whether a device ID names another interface of a USB device than the one with the given number.
+// Such an ID ends in /if<N>. The result is false if number is empty.
 func isOtherInterface(id, number string) bool {
 	_, own, isInterface := strings.Cut(id, "/if")
 	return isInterface && number != "" && own != number
+}
+
+// narrowTo limits the kind's policy to the given units. Otherwise the kind's other devices would be served twice if they are shared,
+// or be taken from a policy with allocation: All.
+func (k *deviceKind) narrowTo(units []unit) {
+	k.isNodeSpecific = true
+	for _, entry := range k.spec.Devices {
+		if entry.USB != nil {
+			entry.USB.Ports = placesOf(units)
+		} else if entry.PCI != nil {
+			entry.PCI.Addresses = placesOf(units)
+		}
+	}
+}
+
+// policyFor returns a kind's policy under a free name, and marks that name as taken.
+func (p *proposer) policyFor(k *deviceKind) *v1alpha1.DevicePolicy {
+	name := k.name
+	for n := 2; !p.isFree(k, name); n++ {
+		name = fmt.Sprint(k.name, "-", n)
+	}
+	p.taken[policy.Domain+"/"+name] = true
+	spec := k.spec
+	spec.Priority += p.basePriority
+	if k.hasNamedFile {
+		spec.Devices[0].ContainerPath = "/dev/" + name
+	}
+	if k.isNodeSpecific && p.node.Hostname != "" {
+		spec.NodeSelector = &policy.Selector{MatchLabels: map[string]string{corev1.LabelHostname: p.node.Hostname}}
+	}
+	return &v1alpha1.DevicePolicy{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "DevicePolicy"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       spec,
+	}
+}
+
+// inEveryContainer are the names in /dev that the container runtime uses. A policy whose file is /dev/<policy name> must avoid them,
+// even for a product that is called Console.
+var inEveryContainer = strings.Fields("console core fd full mqueue null ptmx pts random shm stderr stdin stdout termination-log tty urandom zero")
+
+// isFree reports whether a kind's policy may have a name.
+func (p *proposer) isFree(k *deviceKind, name string) bool {
+	hidesRuntimeFile := k.hasNamedFile && slices.Contains(inEveryContainer, name)
+	return !p.taken[policy.Domain+"/"+name] && !hidesRuntimeFile
 }
 
 func placesOf(units []unit) (places []string) {
@@ -258,9 +271,12 @@ func podSpec(name string) corev1.PodSpec {
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
 		Containers: []corev1.Container{{
-			Name:            "main",
-			Resources:       corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceName(name): resource.MustParse("1")}},
-			SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
+			Name:      "main",
+			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceName(name): resource.MustParse("1")}},
+			SecurityContext: &corev1.SecurityContext{
+				AllowPrivilegeEscalation: new(false),
+				Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			},
 		}},
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
+// This file proposes policies for USB devices. Each result is a deviceKind: a policy's spec, with the devices that it would serve.
+
 // minUniqueSerial is the length from which a serial number counts as unique. Many sticks share a short one, such as 0001.
 const minUniqueSerial = 8
 
@@ -24,7 +26,7 @@ type usbID struct{ vendor, product string }
 
 // usbDevice is one physical device. The usb.device feature has one instance for each of its classes.
 type usbDevice struct {
-	usbID
+	id           usbID
 	port, serial string
 	classes      []string
 	// reported is the device's item in the node's list of hardware.
@@ -32,7 +34,7 @@ type usbDevice struct {
 }
 
 var (
-	// coral is the USB Coral before and after its first user has loaded its firmware.
+	// coral has the two IDs of Google's Coral USB accelerator, which changes its ID once a program has loaded its firmware.
 	coral = []usbID{{"1a6e", "089a"}, {"18d1", "9302"}}
 
 	usbClasses = map[string]string{
@@ -41,15 +43,21 @@ var (
 	}
 )
 
-// usbDevices merges the instances of each device, which follow one another. hardwareAt maps a port to the hardware there.
+// usbDevices turns the instances of the usb.device feature into physical devices. The instances of one device follow one another.
+// hardwareAt maps a USB port to the hardware there.
 func usbDevices(all instances, hardwareAt map[string]v1alpha1.Hardware) (devices []*usbDevice) {
-	for _, i := range all {
-		d := &usbDevice{usbID: usbID{i["vendor"], i["device"]}, port: i["port"], serial: i["serial"], reported: hardwareAt[i["port"]]}
+	for _, instance := range all {
+		d := &usbDevice{
+			id:       usbID{instance["vendor"], instance["device"]},
+			port:     instance["port"],
+			serial:   instance["serial"],
+			reported: hardwareAt[instance["port"]],
+		}
 		if len(devices) == 0 || !d.isSame(devices[len(devices)-1]) {
 			devices = append(devices, d)
 		}
 		last := devices[len(devices)-1]
-		last.classes = append(last.classes, i["class"])
+		last.classes = append(last.classes, instance["class"])
 	}
 	return devices
 }
@@ -58,18 +66,18 @@ func (d *usbDevice) isSame(other *usbDevice) bool { return d.isTwin(other) && d.
 
 // isTwin reports whether nothing but their ports could tell two devices apart.
 func (d *usbDevice) isTwin(other *usbDevice) bool {
-	return d.usbID == other.usbID && d.serial == other.serial
+	return d.id == other.id && d.serial == other.serial
 }
 
-// usbKinds gives each spare device a kind of its own, since two sticks with the same chip can be a Zigbee and a Z-Wave radio.
-// Only Corals share a kind. all includes the devices that the host uses, which a selector must not match either.
-func usbKinds(spare, all []*usbDevice) (kinds []*kind) {
-	corals := &kind{
-		name: "coral", hardware: "USB Coral", forPods: true,
+// usbKinds gives each device that the host does not use a kind of its own, since two sticks with the same chip can be a Zigbee and
+// a Z-Wave radio. Only Corals share a kind. all also has the devices that the host uses, so that no selector matches those by accident.
+func usbKinds(spare, all []*usbDevice) (kinds []*deviceKind) {
+	corals := &deviceKind{
+		name: "coral", hardware: "USB Coral", usefulToPods: true,
 		spec: policy.Spec{Devices: []policy.Entry{coral[0].entry(), coral[1].entry()}},
 	}
 	for _, d := range spare {
-		if slices.Contains(coral, d.usbID) {
+		if slices.Contains(coral, d.id) {
 			corals.units = append(corals.units, unit{place: d.port})
 			continue
 		}
@@ -83,11 +91,11 @@ func usbKinds(spare, all []*usbDevice) (kinds []*kind) {
 }
 
 // kinds returns the device's kind or, for an adapter with several serial ports, a kind for each of those.
-func (d *usbDevice) kinds(hasTwin bool) (kinds []*kind) {
+func (d *usbDevice) kinds(hasTwin bool) (kinds []*deviceKind) {
 	ttys := d.serialPorts()
 	isMultiPort := ttys >= 2 && ttys == len(d.classes)
 	if !isMultiPort {
-		return []*kind{d.kind(hasTwin, ttys == 1)}
+		return []*deviceKind{d.kind(hasTwin, ttys == 1)}
 	}
 	for n := range ttys {
 		k := d.kind(hasTwin, true)
@@ -113,10 +121,11 @@ func (d *usbDevice) serialPorts() (count int) {
 	return count
 }
 
-// kind selects the device by its serial number, and by its USB port if that number is missing or not unique on the node.
-func (d *usbDevice) kind(hasTwin, isTTY bool) *kind {
-	entry := d.entry()
-	hasSerial := isExact(d.serial)
+// kind returns a kind with this one device. Its policy selects the device by its serial number, and by its USB port if the serial
+// is missing or another device on the node has the same IDs and serial (hasTwin). With isTTY, a pod gets only the tty file.
+func (d *usbDevice) kind(hasTwin, isTTY bool) *deviceKind {
+	entry := d.id.entry()
+	hasSerial := fitsSelector(d.serial)
 	if hasSerial {
 		entry.USB.Serials = []policy.Text{policy.Text(d.serial)}
 	}
@@ -127,19 +136,29 @@ func (d *usbDevice) kind(hasTwin, isTTY bool) *kind {
 	if isTTY {
 		entry.Expose = []policy.NodeKind{policy.NodeTTY}
 	}
-	isDisk := !slices.ContainsFunc(d.classes, func(class string) bool { return class != usbStorage })
-	return &kind{
-		name:           cmp.Or(policyName(d.reported.Name), policyName("usb", d.vendor, d.product)),
-		hardware:       fmt.Sprintf("USB %s %s:%s", cmp.Or(usbClasses[d.classes[0]], "device"), d.vendor, d.product),
+	isDisk := d.hasOnlyClass(usbStorage)
+	return &deviceKind{
+		name:           cmp.Or(policyName(d.reported.Name), policyName("usb", d.id.vendor, d.id.product)),
+		hardware:       fmt.Sprintf("USB %s %s:%s", cmp.Or(usbClasses[d.classes[0]], "device"), d.id.vendor, d.id.product),
 		product:        d.reported.Name,
 		spec:           policy.Spec{Devices: []policy.Entry{entry}},
 		units:          []unit{{place: d.port}},
-		forPods:        d.classes[0] != usbHub && !isDisk, // A block entry serves a disk better.
+		usefulToPods:   d.classes[0] != usbHub && !isDisk, // A disk is better selected as a block device.
 		isNodeSpecific: needsPort || len(d.serial) < minUniqueSerial,
 		hasNamedFile:   isTTY,
 	}
 }
 
+func (d *usbDevice) hasOnlyClass(wanted string) bool {
+	for _, class := range d.classes {
+		if class != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+// entry returns an item for a policy's spec.devices that selects every device with this vendor and product.
 func (id usbID) entry() policy.Entry {
 	return policy.Entry{USB: &policy.USB{Vendors: []policy.HexID{policy.HexID(id.vendor)}, Products: []policy.HexID{policy.HexID(id.product)}}}
 }

@@ -17,13 +17,15 @@ var (
 	usualDeviceFiles = []string{"kvm", "kfd", "fuse", "tun", "vhost-net", "uinput", "nvidiactl"}
 )
 
-// mounts warns of a mount under /dev that no entry gives a device for. Only the node can tell what a path really holds.
-func (c *checker) mounts(o *object, spec *policy.Spec) {
+// checkMounts warns of a policy that tries to hand over a device file through spec.mounts. A mount does not give a container
+// permission to open a device. Mounting a directory is fine if the policy's devices may lie in it.
+// This is a guess from the path, since only the node can tell what a path really holds.
+func (c *checker) checkMounts(o *object, spec *policy.Spec) {
 	for i, mount := range spec.Mounts {
 		if !mayHaveDeviceFiles(mount.HostPath) {
 			continue
 		}
-		if isDeviceFile(mount.HostPath) || !mayServeUnder(mount.HostPath, spec) {
+		if looksLikeDeviceFile(mount.HostPath) || !mayServeUnder(mount.HostPath, spec) {
 			c.add(o, Warning, fmt.Sprintf("spec.mounts[%d].hostPath", i), "a container cannot open a device file through mounts: list it under paths or extraPaths")
 		}
 	}
@@ -42,7 +44,7 @@ func mayHaveDeviceFiles(hostPath string) bool {
 func mayServeUnder(dir string, spec *policy.Spec) bool {
 	for _, entry := range spec.Devices {
 		if len(entry.Paths) == 0 && entry.Virtual == nil {
-			return true // It selects hardware, whose files may be anywhere.
+			return true // The entry selects hardware, such as a USB device, whose files may be anywhere.
 		}
 		for _, p := range slices.Concat(entry.Paths, entry.ExtraPaths) {
 			if isUnder(dir, p.Path) {
@@ -56,14 +58,15 @@ func mayServeUnder(dir string, spec *policy.Spec) bool {
 // isUnder reports whether p is dir itself, or lies in dir.
 func isUnder(dir, p string) bool { return strings.HasPrefix(path.Clean(p)+"/", path.Clean(dir)+"/") }
 
-// isDeviceFile guesses from the name. It rules out /dev/bus/, where directories end in a number too.
-func isDeviceFile(p string) bool {
+// looksLikeDeviceFile is true for a well-known name such as /dev/kvm, and for one that ends in a number, such as /dev/video0.
+// The latter does not count under /dev/bus/, where directories end in a number too.
+func looksLikeDeviceFile(p string) bool {
 	endsInNumber := strings.TrimRight(p, "0123456789") != p
-	return endsInNumber && !strings.HasPrefix(p, "/dev/bus/") || slices.Contains(usualDeviceFiles, path.Base(p))
+	return (endsInNumber && !strings.HasPrefix(p, "/dev/bus/")) || slices.Contains(usualDeviceFiles, path.Base(p))
 }
 
-// cdiKinds notes each kind of CDI spec, since the plugin serves only the kinds that the chart allows.
-func (c *checker) cdiKinds(o *object, spec *policy.Spec) {
+// noteCDIKinds notes each kind of CDI spec, since the plugin serves only the kinds that the chart allows.
+func (c *checker) noteCDIKinds(o *object, spec *policy.Spec) {
 	for i, entry := range spec.Devices {
 		if entry.CDI != nil {
 			c.note(o, fmt.Sprintf("spec.devices[%d].cdi.kind", i), "%.64q is served only if it is in the chart's plugin.allowCDIKinds", entry.CDI.Kind)
@@ -71,11 +74,13 @@ func (c *checker) cdiKinds(o *object, spec *policy.Spec) {
 	}
 }
 
-// modules notes each module that nodefit-setup loads only if the chart allows it.
-func (c *checker) modules(o *object, spec *setup.Spec) {
+// noteModules notes each module that nodefit-setup loads only if the chart allows it.
+func (c *checker) noteModules(o *object, spec *setup.Spec) {
+	// The kernel treats - and _ in a module's name alike.
 	canonical := func(module string) string { return strings.ReplaceAll(module, "-", "_") }
 	for i, module := range spec.Modules {
-		if !slices.ContainsFunc(setup.DefaultAllowModules(), func(allowed string) bool { return canonical(allowed) == canonical(module) }) {
+		isSame := func(allowed string) bool { return canonical(allowed) == canonical(module) }
+		if !slices.ContainsFunc(setup.DefaultAllowModules(), isSame) {
 			c.note(o, fmt.Sprintf("spec.modules[%d]", i), "%.64q is loaded only if it is in the chart's setup.allowModules", module)
 		}
 	}

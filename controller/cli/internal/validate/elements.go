@@ -15,10 +15,13 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
+// A valid NodeFeatureRule can still never match, because it asks for a name or a value that nodes spell differently: the PCI vendor
+// 0x8086 for 8086, or the kernel option CONFIG_KVM for KVM. This file warns of such mistakes.
+
 // An element is a flag or an attribute of a feature, such as vendor in pci.device.
 type element struct{ feature, name string }
 
-// idDigits maps each ID to the number of lower-case hex digits in which it is reported.
+// idDigits maps each PCI and USB ID to the number of lower-case hex digits in which nodes report it.
 var idDigits = map[element]int{
 	{"pci.device", "class"}: 4, {"pci.device", "vendor"}: 4, {"pci.device", "device"}: 4,
 	{"pci.device", "subsystem_vendor"}: 4, {"pci.device", "subsystem_device"}: 4,
@@ -30,8 +33,8 @@ var cpuVendors = map[string]string{"genuineintel": "Intel", "intel": "Intel", "a
 
 const hexDigits = "0123456789abcdef"
 
-// term warns of each part of a term that asks for what no node reports.
-func (c *checker) term(o *object, field string, term *nfd.FeatureMatcherTerm) {
+// checkTerm checks one item of a rule's matchFeatures, and warns of each name or value in it that no node reports.
+func (c *checker) checkTerm(o *object, field string, term *nfd.FeatureMatcherTerm) {
 	feature := strings.ToLower(term.Feature)
 	if m := term.MatchName; m != nil && (m.Op == nfd.MatchIn || m.Op == nfd.MatchNotIn) {
 		for i, name := range m.Value {
@@ -41,14 +44,15 @@ func (c *checker) term(o *object, field string, term *nfd.FeatureMatcherTerm) {
 	if term.MatchExpressions == nil {
 		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(*term.MatchExpressions)) {
-		c.expression(o, field+".matchExpressions."+name, element{feature, name}, (*term.MatchExpressions)[name])
+	expressions := *term.MatchExpressions
+	for _, name := range slices.Sorted(maps.Keys(expressions)) {
+		c.checkExpression(o, field+".matchExpressions."+name, element{feature, name}, expressions[name])
 	}
 }
 
-func (c *checker) expression(o *object, field string, e element, m *nfd.MatchExpression) {
+func (c *checker) checkExpression(o *object, field string, e element, m *nfd.MatchExpression) {
 	c.warnIf(o, field, c.nameFault(e))
-	if m == nil || c.isSupplied(e.feature) {
+	if m == nil || c.isThirdParty(e.feature) {
 		return
 	}
 	comparesValue := m.Op != nfd.MatchAny && m.Op != nfd.MatchExists && m.Op != nfd.MatchDoesNotExist
@@ -65,18 +69,20 @@ func (c *checker) warnIf(o *object, field, reason string) {
 	if reason == "" {
 		return
 	}
-	hasError := slices.ContainsFunc(o.refused, func(refused string) bool { return within(field, refused) })
+	hasError := slices.ContainsFunc(o.refusedFields, func(refused string) bool { return within(field, refused) })
 	if !hasError {
 		c.add(o, Warning, field, "%s", reason)
 	}
 }
 
-// isSupplied reports whether the user says that a third party supplies a feature, or adds to it.
-func (c *checker) isSupplied(feature string) bool { return discovery.MatchesAny(c.Features, feature) }
+// isThirdParty reports whether the user has said that a third party supplies a feature, or adds to it. Any name or value may then occur.
+func (c *checker) isThirdParty(feature string) bool {
+	return discovery.MatchesAny(c.options.Features, feature)
+}
 
 // nameFault says why no node has an element, or returns "" if some node may have it.
 func (c *checker) nameFault(e element) string {
-	if c.declared[e] || c.isSupplied(e.feature) {
+	if c.declared[e] || c.isThirdParty(e.feature) {
 		return ""
 	}
 	if known := discovery.Elements(e.feature); len(known) > 0 && !slices.Contains(known, e.name) {
@@ -92,7 +98,7 @@ func (c *checker) nameFault(e element) string {
 	return ""
 }
 
-// asReported returns the name as it is spelled in a feature whose names come from the host.
+// asReported returns the element's name as a node would spell it. It is for the features that have no fixed list of elements.
 func (e element) asReported() string {
 	switch {
 	case e.feature == "kernel.config":
@@ -154,7 +160,8 @@ func (e element) idHint(value string, digits int) string {
 
 func isHex(s string) bool { return strings.Trim(s, hexDigits) == "" }
 
-// literalPrefix returns the text with which any match of a short pattern starts.
+// literalPrefix returns the text with which any match of a regular expression starts: ^0x8[01] gives 0x8.
+// It returns "" if that is not known.
 func literalPrefix(pattern string) string {
 	const longest = 64 // A pattern for an ID is short, and a long one may be costly to compile.
 	if len(pattern) > longest || strings.Contains(pattern, "{") {
@@ -186,5 +193,10 @@ func (c *checker) declare(f *nfd.Features) {
 			add(feature, maps.Keys(instance.Attributes))
 		}
 	}
-	c.features = slices.Concat(c.features, slices.Sorted(maps.Keys(f.Flags)), slices.Sorted(maps.Keys(f.Attributes)), slices.Sorted(maps.Keys(f.Instances)))
+	c.features = slices.Concat(
+		c.features,
+		slices.Sorted(maps.Keys(f.Flags)),
+		slices.Sorted(maps.Keys(f.Attributes)),
+		slices.Sorted(maps.Keys(f.Instances)),
+	)
 }

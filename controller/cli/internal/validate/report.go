@@ -27,7 +27,8 @@ type Finding struct {
 }
 
 func (f Finding) String() string {
-	return string(f.Severity) + ": " + (&yamlfile.Error{File: f.File, Line: f.Line, Field: f.Field, Reason: f.Message}).Error()
+	located := yamlfile.Error{File: f.File, Line: f.Line, Field: f.Field, Reason: f.Message}
+	return string(f.Severity) + ": " + located.Error()
 }
 
 // Report collects findings. The zero Report has none.
@@ -61,7 +62,11 @@ func (s SkippedObject) String() string {
 func (r *Report) skip(document *yamlfile.Document) {
 	r.Skipped++
 	r.SkippedObjects = append(r.SkippedObjects, SkippedObject{
-		document.File(), document.Refuse("", "").Line, document.Text("apiVersion"), document.Text("kind"), document.Text("metadata", "name"),
+		File:       document.File(),
+		Line:       document.Refuse("", "").Line, // An error for the whole document carries the document's line.
+		APIVersion: document.Text("apiVersion"),
+		Kind:       document.Text("kind"),
+		Name:       document.Text("metadata", "name"),
 	})
 }
 

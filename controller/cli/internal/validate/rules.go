@@ -14,32 +14,70 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
-func ruleField(index int) string { return fmt.Sprintf("spec.rules[%d]", index) }
-
-func (c *checker) rules(o *object, value *nfd.NodeFeatureRule) {
+// checkRules checks a NodeFeatureRule in three steps: its rules must compile, the controller must allow the labels and other outputs
+// that they ask for, and they should name only features that nodes report.
+func (c *checker) checkRules(o *object, value *nfd.NodeFeatureRule) {
 	compiled := rule.Compile(value)
 	for _, defect := range rule.NewSet(compiled).Defects() {
 		c.add(o, Error, ruleField(defect.Source.Index)+"."+defect.Item, "%s", defect.Reason)
 	}
 
+	// Without the controller's config, assume that taints are allowed. checkRule warns about them instead.
 	limits := rule.Limits{EnableTaints: true}
-	if c.Config != nil {
-		limits = c.Config.Limits()
+	if c.options.Config != nil {
+		limits = c.options.Config.Limits()
 	}
 	limits.Advertiser = func(resource string) (string, bool) {
 		name, ok := c.advertisers[resource]
 		return name, ok
 	}
 	for _, refusal := range compiled.Forbidden(limits) {
-		c.add(o, Error, outputField(o, &value.Spec.Rules[refusal.Source.Index], refusal), "%s", refusal.Reason)
+		field := outputField(o, &value.Spec.Rules[refusal.Source.Index], refusal)
+		c.add(o, Error, field, "%s", refusal.Reason)
 	}
 
 	for i := range value.Spec.Rules {
-		c.rule(o, ruleField(i), &value.Spec.Rules[i])
+		c.checkRule(o, ruleField(i), &value.Spec.Rules[i])
 	}
 }
 
-// outputField returns the field in which a refused output was written. The rule may have left out the default prefix.
+func (c *checker) checkRule(o *object, field string, r *nfd.Rule) {
+	c.checkTerms(o, field+".matchFeatures", r.MatchFeatures)
+	for i, entry := range r.MatchAny {
+		c.checkTerms(o, fmt.Sprintf("%s.matchAny[%d].matchFeatures", field, i), entry.MatchFeatures)
+	}
+	c.checkReferences(o, field+".labels.", r.Labels)
+	c.checkReferences(o, field+".extendedResources.", r.ExtendedResources)
+	if len(r.Taints) > 0 && c.options.Config == nil {
+		c.add(o, Warning, field+".taints", "are set only if the controller has enableTaints; give --config to check that")
+	}
+}
+
+func (c *checker) checkTerms(o *object, field string, terms nfd.FeatureMatcher) {
+	for i, term := range terms {
+		if term.Feature != "" {
+			c.checkFeatureName(o, fmt.Sprintf("%s[%d].feature", field, i), strings.ToLower(term.Feature))
+			c.checkTerm(o, fmt.Sprintf("%s[%d]", field, i), &term)
+		}
+	}
+}
+
+// checkReferences checks the values that are copied from a feature, such as @kernel.version.major. prefix is the path of the map.
+func (c *checker) checkReferences(o *object, prefix string, values map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		reference, isReference := strings.CutPrefix(values[key], "@")
+		parts := strings.SplitN(reference, ".", 3)
+		if !isReference || len(parts) != 3 {
+			continue
+		}
+		e := element{feature: parts[0] + "." + parts[1], name: parts[2]}
+		c.checkFeatureName(o, prefix+key, e.feature)
+		c.warnIf(o, prefix+key, c.nameFault(e))
+	}
+}
+
+// outputField returns the path of the field that holds a refused label, annotation, resource or taint, such as spec.rules[0].labels.gpu.
+// The refusal names a key in full, but the rule may have left out the default prefix, feature.node.kubernetes.io/.
 func outputField(o *object, r *nfd.Rule, refusal rule.Refusal) string {
 	field := ruleField(refusal.Source.Index)
 	for i, taint := range r.Taints {
@@ -56,70 +94,38 @@ func outputField(o *object, r *nfd.Rule, refusal rule.Refusal) string {
 		field += ".extendedResources."
 	default:
 	}
-	if o.Has(field + refusal.Item) {
+	if o.document.Has(field + refusal.Item) {
 		return field + refusal.Item
 	}
 	return field + strings.TrimPrefix(refusal.Item, nfd.FeatureLabelNs+"/")
 }
 
-func (c *checker) rule(o *object, field string, r *nfd.Rule) {
-	c.terms(o, field+".matchFeatures", r.MatchFeatures)
-	for i, entry := range r.MatchAny {
-		c.terms(o, fmt.Sprintf("%s.matchAny[%d].matchFeatures", field, i), entry.MatchFeatures)
-	}
-	c.references(o, field+".labels.", r.Labels)
-	c.references(o, field+".extendedResources.", r.ExtendedResources)
-	if len(r.Taints) > 0 && c.Config == nil {
-		c.add(o, Warning, field+".taints", "are set only if the controller has enableTaints; give --config to check that")
-	}
-}
+func ruleField(index int) string { return fmt.Sprintf("spec.rules[%d]", index) }
 
-func (c *checker) terms(o *object, field string, terms nfd.FeatureMatcher) {
-	for i, term := range terms {
-		if term.Feature != "" {
-			c.feature(o, fmt.Sprintf("%s[%d].feature", field, i), strings.ToLower(term.Feature))
-			c.term(o, fmt.Sprintf("%s[%d]", field, i), &term)
-		}
-	}
-}
-
-// references checks the values of the form @<domain>.<feature>.<element>.
-func (c *checker) references(o *object, prefix string, values map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		reference, isReference := strings.CutPrefix(values[key], "@")
-		parts := strings.SplitN(reference, ".", 3)
-		if !isReference || len(parts) != 3 {
-			continue
-		}
-		e := element{feature: parts[0] + "." + parts[1], name: parts[2]}
-		c.feature(o, prefix+key, e.feature)
-		c.warnIf(o, prefix+key, c.nameFault(e))
-	}
-}
-
-// feature checks a feature name. A misspelled built-in name is an error. Any other unknown name is
+// checkFeatureName checks a feature name. A misspelled built-in name is an error. Any other unknown name is
 // only a warning, because a third party may supply it.
-func (c *checker) feature(o *object, field, name string) {
+func (c *checker) checkFeatureName(o *object, field, name string) {
 	if discovery.MatchesAny(c.features, name) {
 		return
 	}
 	source, _, _ := strings.Cut(name, ".")
-	if hint := suggest.DidYouMean(name, c.features); hint != "" && isOurs(source) {
+	hint := suggest.DidYouMean(name, c.features)
+	if hint != "" && isLikeBuiltInSource(source) {
 		c.add(o, Error, field, "unknown feature %.80q%s", name, hint)
 	} else {
 		c.add(o, Warning, field, "%.80q is not built in, so it needs a third party's NodeFeature, which --feature declares%s", name, hint)
 	}
 }
 
-// isOurs reports whether source is a built-in source or a misspelling of one. A short name counts only if
-// it has the same letters: pic is a misspelling of pci, but gpu is not a misspelling of cpu.
-func isOurs(source string) bool {
+// isLikeBuiltInSource reports whether source, the first part of a feature's name, is built in or is a misspelling of a built-in source.
+// A short name counts only if it has the same letters: pic is a misspelling of pci, but gpu is not a misspelling of cpu.
+func isLikeBuiltInSource(source string) bool {
 	const short = 3
-	for _, ours := range append(discovery.SourceNames(), "rule") {
-		if sortedLetters(source) == sortedLetters(ours) {
+	for _, builtIn := range append(discovery.SourceNames(), "rule") {
+		if sortedLetters(source) == sortedLetters(builtIn) {
 			return true
 		}
-		if len(source) > short && suggest.DidYouMean(source, []string{ours}) != "" {
+		if len(source) > short && suggest.DidYouMean(source, []string{builtIn}) != "" {
 			return true
 		}
 	}

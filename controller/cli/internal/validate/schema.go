@@ -27,6 +27,29 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
+// checkSchema reports what an API server would refuse under the object's CRD, except in fields that already have a more
+// specific finding.
+func (c *checker) checkSchema(ctx context.Context, o *object) {
+	byKind, err := definitions()
+	c.report.Fail(err)
+	crd := byKind[o.document.Text("kind")]
+	if crd == nil || o.asJSON == nil {
+		return
+	}
+	faults := crd.check(ctx, o.asJSON)
+	// Only the first finding on a path is reported. Sort in reverse, so that spec.devices[0] comes before the vaguer spec.devices.
+	slices.SortStableFunc(faults, func(a, b *field.Error) int {
+		return cmp.Or(cmp.Compare(b.Field, a.Field), cmp.Compare(a.Detail, b.Detail))
+	})
+	wholeObject := (*field.Path)(nil).String() // The library's name for the empty path.
+	for _, fault := range faults {
+		path := strings.TrimPrefix(fault.Field, wholeObject)
+		if !o.overlapsRefusedField(path) {
+			c.add(o, Error, path, "%s", reasonOf(fault))
+		}
+	}
+}
+
 // A definition checks objects against one of the chart's CRDs, with the API server's own code.
 type definition struct {
 	structure *schema.Structural
@@ -83,15 +106,16 @@ func (d *definition) check(ctx context.Context, object map[string]any) field.Err
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(object, d.structure)
 	defaulting.Default(object, d.structure)
-	faults := append(validation.ValidateCustomResource(nil, object, d.schema), listtype.ValidateListSetsAndMaps(nil, d.structure, object)...)
-	if len(faults) == 0 { // The rules assume that the object has the schema's types and sizes.
+	faults := validation.ValidateCustomResource(nil, object, d.schema)
+	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, d.structure, object)...)
+	if len(faults) == 0 { // The CEL rules assume that the object has the schema's types and sizes.
 		faults, _ = d.rules().Validate(ctx, nil, d.structure, object, nil, celconfig.RuntimeCELCostBudget)
 	}
 	return faults
 }
 
-// asSent returns a document in the form that an API server gets, or nil if it cannot be converted to JSON.
-func asSent(document *yamlfile.Document) (object map[string]any) {
+// asJSON returns a document in the form that an API server receives, or nil if it cannot be converted to JSON.
+func asJSON(document *yamlfile.Document) (object map[string]any) {
 	var data json.RawMessage
 	if document.Decode(&data) != nil || kubejson.Unmarshal(data, &object) != nil {
 		return nil
@@ -99,31 +123,10 @@ func asSent(document *yamlfile.Document) (object map[string]any) {
 	return object
 }
 
-// schema reports what the CRD refuses, except in fields that already have a more specific finding.
-func (c *checker) schema(ctx context.Context, o *object) {
-	byKind, err := definitions()
-	c.report.Fail(err)
-	crd := byKind[o.Text("kind")]
-	if crd == nil || o.sent == nil {
-		return
-	}
-	faults := crd.check(ctx, o.sent)
-	// Sort the fields in reverse. That puts an inner field before the fields around it, so that its finding wins.
-	slices.SortStableFunc(faults, func(a, b *field.Error) int {
-		return cmp.Or(cmp.Compare(b.Field, a.Field), cmp.Compare(a.Detail, b.Detail))
-	})
-	wholeObject := (*field.Path)(nil).String() // The library's name for the empty path.
-	for _, fault := range faults {
-		path := strings.TrimPrefix(fault.Field, wholeObject)
-		if !o.isRefusedAround(path) {
-			c.add(o, Error, path, "%s", reasonOf(fault))
-		}
-	}
-}
-
-// isRefusedAround reports whether a field, or one inside or around it, is refused already. The empty path is the whole object.
-func (o *object) isRefusedAround(path string) bool {
-	for _, refused := range o.refused {
+// overlapsRefusedField reports whether a field, a part of it or a field that contains it has been refused already.
+// The empty path is the whole object.
+func (o *object) overlapsRefusedField(path string) bool {
+	for _, refused := range o.refusedFields {
 		if path == "" || within(path, refused) || within(refused, path) {
 			return true
 		}

@@ -35,22 +35,22 @@ type Options struct {
 	Features []string
 }
 
-// object is a document of a kind that we read, with as much as could be decoded.
+// object is a document of one of the kinds that nodefit reads. value has as much of it as could be decoded.
 type object struct {
-	*yamlfile.Document
-	value runtime.Object
-	// sent is the object as an API server would get it.
-	sent map[string]any
+	document *yamlfile.Document
+	value    runtime.Object
+	// asJSON is the object as an API server would receive it.
+	asJSON map[string]any
 	// decodeErrors name the fields that could not be decoded.
 	decodeErrors []*yamlfile.Error
-	// refused are the fields with a finding that would make an API server or a program refuse the object.
-	refused []string
+	// refusedFields are the fields for which an API server or a program would refuse the object. Later checks do not report them again.
+	refusedFields []string
 }
 
 // checker checks objects, using what it has collected from all of them.
 type checker struct {
-	Options
-	report *Report
+	options Options
+	report  *Report
 	// advertisers maps a resource to the name of a policy that serves it.
 	advertisers map[string]string
 	// firstSeen maps an object's API version, kind, namespace and name to the place where the object was first seen.
@@ -63,11 +63,18 @@ type checker struct {
 
 // Manifests checks the objects of nodefit's kinds, and reports those of other kinds as skipped.
 func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, options Options) {
-	c := checker{Options: options, report: r, advertisers: map[string]string{}, firstSeen: map[string]*yamlfile.Error{}, declared: map[element]bool{}}
-	c.features = slices.Concat(discovery.FeatureNames(), []string{"rule.matched"}, options.Features)
+	c := checker{
+		options:     options,
+		report:      r,
+		advertisers: map[string]string{},
+		firstSeen:   map[string]*yamlfile.Error{},
+		features:    slices.Concat(discovery.FeatureNames(), []string{"rule.matched"}, options.Features),
+		declared:    map[element]bool{},
+	}
+	// Decode every object before checking any, because a rule is checked against the policies and NodeFeatures in all the files.
 	var objects []*object
 	for _, document := range documents {
-		sent := asSent(document)
+		sent := asJSON(document)
 		value, err := decode(document)
 		if errors.Is(err, manifest.ErrOtherKind) {
 			r.skip(document)
@@ -76,7 +83,7 @@ func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, 
 		r.Checked++
 		r.Fail(err)
 		if value != nil {
-			objects = append(objects, &object{Document: document, value: value, sent: sent, decodeErrors: yamlfile.Faults(err)})
+			objects = append(objects, &object{document: document, value: value, asJSON: sent, decodeErrors: yamlfile.Faults(err)})
 			c.collect(value)
 		}
 	}
@@ -86,14 +93,15 @@ func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, 
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 }
 
-// isOpenShifts reports whether an object is of the API group in which OpenShift's build of NFD keeps the same kinds.
-func isOpenShifts(document *yamlfile.Document) bool {
+// isOpenShiftNFD reports whether an object belongs to OpenShift's build of Node Feature Discovery, which has the same kinds
+// in an API group of its own.
+func isOpenShiftNFD(document *yamlfile.Document) bool {
 	return strings.HasPrefix(document.Text("apiVersion"), "nfd.openshift.io/")
 }
 
-// decode is [manifest.Decode], and takes OpenShift's rules and NodeFeatures too.
+// decode is like [manifest.Decode], but also accepts OpenShift's NodeFeatureRules and NodeFeatures.
 func decode(document *yamlfile.Document) (runtime.Object, error) {
-	if !isOpenShifts(document) {
+	if !isOpenShiftNFD(document) {
 		return manifest.Decode(document)
 	}
 	var value runtime.Object
@@ -108,7 +116,7 @@ func decode(document *yamlfile.Document) (runtime.Object, error) {
 	return value, document.Decode(value)
 }
 
-// collect notes what the checks of other objects need to know of this one.
+// collect records what the checks of rules need to know about an object: a policy's resource, or a NodeFeature's features.
 func (c *checker) collect(value runtime.Object) {
 	switch value := value.(type) {
 	case *v1alpha1.DevicePolicy:
@@ -118,78 +126,67 @@ func (c *checker) collect(value runtime.Object) {
 	}
 }
 
-// add adds a finding for a field, unless the field already has a decoding error. An Error also marks the field as refused.
-func (c *checker) add(o *object, severity Severity, field, format string, args ...any) {
-	if !slices.ContainsFunc(o.decodeErrors, func(f *yamlfile.Error) bool { return within(field, f.Field) }) {
-		c.report.add(severity, o.Refuse(field, fmt.Sprintf(format, args...)))
-	}
-	if severity == Error {
-		o.refused = append(o.refused, field)
-	}
-}
-
-func (c *checker) note(o *object, field, format string, args ...any) {
-	c.report.Notes = append(c.report.Notes, o.Refuse(field, fmt.Sprintf(format, args...)).Error())
-}
-
+// check runs the checks for the object's kind, and then those that all kinds share. The CRD's schema comes last, because its
+// messages are the least specific.
 func (c *checker) check(ctx context.Context, o *object) {
 	var faults []policy.FieldError
-	// An unquoted number or boolean is only a warning in the kinds that a node can also read from a file.
+	// An API server refuses a text field that YAML reads as a number or a boolean, such as an unquoted 1234. A node can also read
+	// DevicePolicies and HostSetups from files, where that does no harm, so for those two kinds it is only a warning.
 	unquotedSeverity, caveat := Error, ""
 	switch value := o.value.(type) {
 	case *v1alpha1.DevicePolicy:
 		faults = policy.Validate(value.Name, &value.Spec)
-		c.mounts(o, &value.Spec)
-		c.cdiKinds(o, &value.Spec)
+		c.checkMounts(o, &value.Spec)
+		c.noteCDIKinds(o, &value.Spec)
 		unquotedSeverity, caveat = Warning, ", though the plugin reads it from a file as typed"
 	case *v1alpha1.HostSetup:
 		faults = setup.Validate(value.Name, &value.Spec)
-		c.modules(o, &value.Spec)
+		c.noteModules(o, &value.Spec)
 		unquotedSeverity, caveat = Warning, ", though nodefit-setup reads it from a file as typed"
 	case *v1alpha1.NodeAgent:
 		faults = agent.Compile(value).Faults
 	case *nfd.NodeFeatureRule:
-		c.rules(o, value)
+		c.checkRules(o, value)
 	}
 	for _, fault := range faults {
 		c.add(o, Error, fault.Field, "%s", fault.Reason)
 	}
-	for _, field := range o.Unquoted() {
+	for _, field := range o.document.Unquoted() {
 		c.add(o, unquotedSeverity, field, "needs quotes: an API server gets a number or a boolean and refuses it%s", caveat)
-		o.refused = append(o.refused, field) // Even after a mere warning, the schema's check must not report the field again.
+		o.refusedFields = append(o.refusedFields, field) // Even after a mere warning, the schema's check must not report the field again.
 	}
-	if isOpenShifts(o.Document) {
+	if isOpenShiftNFD(o.document) {
 		c.note(o, "apiVersion", "it is checked, but nodefit acts only on objects of %s", nfd.SchemeGroupVersion)
 	}
 	if meta, ok := o.value.(metav1.Object); ok {
-		c.metadata(o, meta)
+		c.checkMetadata(o, meta)
 	}
-	c.schema(ctx, o)
+	c.checkSchema(ctx, o)
 }
 
 const nameField = "metadata.name"
 
-// metadata checks an object's labels, annotations and name.
-func (c *checker) metadata(o *object, meta metav1.Object) {
+// checkMetadata checks an object's labels, annotations and name.
+func (c *checker) checkMetadata(o *object, meta metav1.Object) {
 	inLabels := metavalidation.ValidateLabels(meta.GetLabels(), field.NewPath("metadata", "labels"))
 	inAnnotations := apivalidation.ValidateAnnotations(meta.GetAnnotations(), field.NewPath("metadata", "annotations"))
 	for _, fault := range slices.Concat(inLabels, inAnnotations) {
 		c.add(o, Error, fault.Field, "%s", fault.ErrorBody())
 	}
-	if !slices.Contains(o.refused, nameField) {
-		c.name(o, meta)
+	if !slices.Contains(o.refusedFields, nameField) {
+		c.checkName(o, meta)
 	}
 }
 
-// name checks an object's name, and warns if an earlier object has the same identity.
-func (c *checker) name(o *object, meta metav1.Object) {
+// checkName checks an object's name, and warns if an earlier object has the same identity.
+func (c *checker) checkName(o *object, meta metav1.Object) {
 	name := meta.GetName()
-	kind := o.Text("kind")
+	kind := o.document.Text("kind")
 	namespace := ""
-	if kind == "NodeFeature" || isOpenShifts(o.Document) { // The API server drops the namespace of the other kinds.
+	if kind == "NodeFeature" || isOpenShiftNFD(o.document) { // The API server drops the namespace of the other kinds.
 		namespace = meta.GetNamespace()
 	}
-	key := o.Text("apiVersion") + "/" + kind + "/" + namespace + "/" + name
+	key := o.document.Text("apiVersion") + "/" + kind + "/" + namespace + "/" + name
 	switch {
 	case name == "":
 		if meta.GetGenerateName() == "" {
@@ -198,10 +195,27 @@ func (c *checker) name(o *object, meta metav1.Object) {
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		c.add(o, Error, nameField, "%.80q must be lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
 	case c.firstSeen[key] != nil:
-		c.add(o, Warning, nameField, "%s %s is also at %s:%d, and one would replace the other", kind, name, c.firstSeen[key].File, c.firstSeen[key].Line)
+		first := c.firstSeen[key]
+		c.add(o, Warning, nameField, "%s %s is also at %s:%d, and one would replace the other", kind, name, first.File, first.Line)
 	default:
-		c.firstSeen[key] = o.Refuse(nameField, "") // Only the file and line are used. Nothing is reported.
+		c.firstSeen[key] = o.document.Refuse(nameField, "") // Only the file and line are used. Nothing is reported.
 	}
+}
+
+// add adds a finding for a field, unless the field already has a decoding error. An Error also marks the field as refused.
+func (c *checker) add(o *object, severity Severity, field, format string, args ...any) {
+	hasDecodeError := slices.ContainsFunc(o.decodeErrors, func(f *yamlfile.Error) bool { return within(field, f.Field) })
+	if !hasDecodeError {
+		c.report.add(severity, o.document.Refuse(field, fmt.Sprintf(format, args...)))
+	}
+	if severity == Error {
+		o.refusedFields = append(o.refusedFields, field)
+	}
+}
+
+// note tells the user something about a field that is not a fault.
+func (c *checker) note(o *object, field, format string, args ...any) {
+	c.report.Notes = append(c.report.Notes, o.document.Refuse(field, fmt.Sprintf(format, args...)).Error())
 }
 
 // ControllerConfigs checks config files of the controller.
