@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	devices      = "/sys/bus/pci/devices/"
-	drivers      = "/sys/bus/pci/drivers/"
-	driversProbe = "/sys/bus/pci/drivers_probe"
-	pollPeriod   = 100 * time.Millisecond
+	pciDevicesDir = "/sys/bus/pci/devices/"
+	pciDriversDir = "/sys/bus/pci/drivers/"
+	driversProbe  = "/sys/bus/pci/drivers_probe"
+	pollPeriod    = 100 * time.Millisecond
 )
 
 // Applier changes one host. It is safe for concurrent use on different targets.
@@ -44,79 +44,45 @@ type Outcome struct {
 	BuiltIn bool
 }
 
-// Apply makes a change, which [Begin] must have recorded. It may block without limit.
-func (a *Applier) Apply(c *hostplan.Change) (o Outcome) {
+// Apply makes a change, which [Begin] must have recorded. If it fails to make VFs or to bind a driver, it tries to put the earlier state
+// back. It may block without limit.
+func (a *Applier) Apply(c *hostplan.Change) (outcome Outcome) {
 	var undo func(*hostplan.Change) error
 	switch c.Action {
 	case hostplan.Load:
-		o.Err = a.Kernel.LoadModule(c.Target)
-		o.BuiltIn = o.Err == nil && !a.Root.Exists(hostplan.ModulePath(c.Target))
+		outcome.Err = a.Kernel.LoadModule(c.Target)
+		outcome.BuiltIn = outcome.Err == nil && !a.Root.Exists(hostplan.ModulePath(c.Target))
 	case hostplan.SetCount:
-		o.Err = a.setCount(c, c.Count)
+		outcome.Err = a.setCount(c, c.Count)
 		undo = a.undoSetCount
 	case hostplan.Finish:
-		o.Err = a.finish(c)
+		outcome.Err = a.finish(c)
 	case hostplan.Bind:
-		o.Err = a.bind(c.Target, c.Driver, c.Driver)
+		outcome.Err = a.bindByOverride(c.Target, c.Driver)
 		undo = a.undoBind
 	case hostplan.Restore:
-		o.Err = a.bind(c.Target, "", c.Driver)
+		outcome.Err = a.restoreDriver(c.Target, c.Driver)
 	case hostplan.SetUp:
-		o.Err = a.eachLink(c, func(dir string) error { return a.setUp(dir, c.IgnoreRouters) })
+		outcome.Err = a.eachLink(c, func(dir string) error { return a.setUp(dir, c.IgnoreRouters) })
 	case hostplan.SetDown:
-		o.Err = a.eachLink(c, func(dir string) error { return a.setDown(dir, c.AcceptRA) })
+		outcome.Err = a.eachLink(c, func(dir string) error { return a.setDown(dir, c.AcceptRA) })
 	case hostplan.SetMTU:
-		o.Err = a.eachLink(c, func(dir string) error { return a.setMTU(dir, c.MTU) })
+		outcome.Err = a.eachLink(c, func(dir string) error { return a.setMTU(dir, c.MTU) })
 	}
-	if o.Err != nil && undo != nil {
+	if outcome.Err != nil && undo != nil {
 		err := undo(c)
-		o.Undone = err == nil
+		outcome.Undone = err == nil
 		if err != nil {
-			o.Err = fmt.Errorf("%w; and the earlier state could not be put back: %w", o.Err, err)
+			outcome.Err = fmt.Errorf("%w; and the earlier state could not be put back: %w", outcome.Err, err)
 		}
 	}
-	return o
-}
-
-func (a *Applier) undoSetCount(c *hostplan.Change) error {
-	return errors.Join(a.write(devices+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
-}
-
-// undoBind goes back to the driver of an earlier Bind if there was one, and otherwise to the original driver.
-func (a *Applier) undoBind(c *hostplan.Change) error {
-	if c.FromOverride != "" {
-		return a.bind(c.Target, c.FromOverride, c.FromOverride)
-	}
-	return a.bind(c.Target, "", c.Original)
-}
-
-func (a *Applier) write(file, value string) error {
-	a.Log.Debug("writing", "file", file, "value", value)
-	if err := a.Kernel.Write(file, value); err != nil {
-		return fmt.Errorf("write %q to %s: %w", value, file, err)
-	}
-	return nil
-}
-
-// setAutoprobe sets whether the kernel gives a function's new VFs a driver by itself.
-func (a *Applier) setAutoprobe(address, value string) error {
-	return a.adjust(devices+address+"/sriov_drivers_autoprobe", value)
-}
-
-// adjust writes a setting if it differs. It does nothing if value is empty, or if the kernel has no such setting.
-func (a *Applier) adjust(file, value string) error {
-	present := a.Root.Reader().Optional(file)
-	bothKnown := present != "" && value != ""
-	if !bothKnown || present == value {
-		return nil
-	}
-	return a.write(file, value)
+	return outcome
 }
 
 // setCount replaces a function's VFs with count new ones, which it leaves without a driver. So a VF that is meant for VFIO never
 // gets its usual driver, under which the host could configure it or a pod could be given it.
 func (a *Applier) setCount(c *hostplan.Change, count int) error {
-	dir := devices + c.Target
+	dir := pciDevicesDir + c.Target
 	if count > 0 {
 		if err := a.unmanageVFs(c.Target); err != nil {
 			return err
@@ -159,6 +125,11 @@ func (a *Applier) awaitVFs(dir string, count int) error {
 	}
 }
 
+// undoSetCount removes whatever VFs a failed attempt has left, and goes back to the earlier number.
+func (a *Applier) undoSetCount(c *hostplan.Change) error {
+	return errors.Join(a.write(pciDevicesDir+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
+}
+
 // finish puts the host's own sriov_drivers_autoprobe back, and lets the VFs that have no driver yet get their usual one.
 func (a *Applier) finish(c *hostplan.Change) error {
 	err := a.setAutoprobe(c.Target, c.Autoprobe)
@@ -171,18 +142,32 @@ func (a *Applier) finish(c *hostplan.Change) error {
 	return err
 }
 
-func (a *Applier) driverOf(address string) string {
-	if link := a.Root.Link(a.Root.Link(devices+address) + "/driver"); link != "" {
-		return path.Base(link)
-	}
-	return ""
+// setAutoprobe sets whether the kernel gives a function's new VFs a driver by itself.
+func (a *Applier) setAutoprobe(address, value string) error {
+	return a.adjust(pciDevicesDir+address+"/sriov_drivers_autoprobe", value)
 }
 
-// bind sets a function's driver_override, and then binds the function to a driver. Either may be empty, for none, and
-// driver may be [hostplan.UsualDriver].
+// bindByOverride binds a function to a driver that need not be its usual one, such as vfio-pci.
+func (a *Applier) bindByOverride(address, driver string) error {
+	return a.bind(address, driver, driver)
+}
+
+// restoreDriver clears a function's driver_override, and gives the function its earlier driver.
+func (a *Applier) restoreDriver(address, driver string) error { return a.bind(address, "", driver) }
+
+// undoBind goes back to the driver of an earlier Bind if there was one, and otherwise to the original driver.
+func (a *Applier) undoBind(c *hostplan.Change) error {
+	if c.FromOverride != "" {
+		return a.bindByOverride(c.Target, c.FromOverride)
+	}
+	return a.restoreDriver(c.Target, c.Original)
+}
+
+// bind writes override to a function's driver_override, and then binds the function to driver. An empty override clears the file. An empty
+// driver leaves the function unbound, and [hostplan.UsualDriver] lets the kernel pick one.
 func (a *Applier) bind(address, override, driver string) error {
-	if hostplan.Override(a.Root.Reader(), devices+address) != override {
-		if err := a.write(devices+address+"/driver_override", override); err != nil {
+	if hostplan.Override(a.Root.Reader(), pciDevicesDir+address) != override {
+		if err := a.write(pciDevicesDir+address+"/driver_override", override); err != nil {
 			return err
 		}
 	}
@@ -191,23 +176,49 @@ func (a *Applier) bind(address, override, driver string) error {
 		return nil
 	}
 	if present != "" {
-		if err := a.write(devices+address+"/driver/unbind", address); err != nil {
+		if err := a.write(pciDevicesDir+address+"/driver/unbind", address); err != nil {
 			return err
 		}
 	}
 	if driver == "" {
 		return nil
 	}
-	attach := driversProbe
+	bindFile := driversProbe
 	if override == "" && driver != hostplan.UsualDriver { // Bind by name: where two drivers fit, a probe may pick the wrong one.
-		attach = drivers + driver + "/bind"
+		bindFile = pciDriversDir + driver + "/bind"
 	}
-	if err := a.write(attach, address); err != nil {
+	if err := a.write(bindFile, address); err != nil {
 		return err
 	}
 	// Check the driver symlink, since the write to drivers_probe succeeds even if the driver refuses.
 	if bound := a.driverOf(address); bound != driver && driver != hostplan.UsualDriver {
 		return fmt.Errorf("%s did not take it; the kernel's log may say why", driver)
+	}
+	return nil
+}
+
+// driverOf returns the name of a function's driver, or "".
+func (a *Applier) driverOf(address string) string {
+	if link := a.Root.Link(a.Root.Link(pciDevicesDir+address) + "/driver"); link != "" {
+		return path.Base(link)
+	}
+	return ""
+}
+
+// adjust writes a setting if it differs. It does nothing if value is empty, or if the kernel has no such setting.
+func (a *Applier) adjust(file, value string) error {
+	present := a.Root.Reader().Optional(file)
+	bothKnown := present != "" && value != ""
+	if !bothKnown || present == value {
+		return nil
+	}
+	return a.write(file, value)
+}
+
+func (a *Applier) write(file, value string) error {
+	a.Log.Debug("writing", "file", file, "value", value)
+	if err := a.Kernel.Write(file, value); err != nil {
+		return fmt.Errorf("write %q to %s: %w", value, file, err)
 	}
 	return nil
 }

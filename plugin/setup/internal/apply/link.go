@@ -11,8 +11,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// eachLink changes a PCI function's network links, given by their sysfs directories. A link that has just been renamed, or taken by
-// a pod, is left to the next plan.
+// eachLink calls change with the sysfs directory of each network interface ("link") of a PCI function. It ignores a failure on a link that
+// has just been renamed, or moved into a pod, and leaves that link to the next plan.
 func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) error {
 	for _, dir := range c.Links {
 		if err := change(dir); err != nil && a.Root.Exists(dir) {
@@ -22,8 +22,8 @@ func (a *Applier) eachLink(c *hostplan.Change, change func(dir string) error) er
 	return nil
 }
 
-// setUp sets a link up. With ignoreRouters it first turns IPv6 router advertisements off, from which the host would take an
-// address, and perhaps its default route.
+// setUp sets a link up. With ignoreRouters, it first makes the link ignore IPv6 router advertisements. The host would otherwise take an
+// address from them, and perhaps its default route.
 func (a *Applier) setUp(dir string, ignoreRouters bool) error {
 	if ignoreRouters {
 		if err := a.adjust(hostplan.AcceptRAPath(path.Base(dir)), "0"); err != nil {
@@ -68,9 +68,10 @@ func (a *Applier) setMTU(dir string, mtu int) error {
 	return nil
 }
 
-// awaitLinks gives the drivers of a NIC's new VFs time to make their links. Some never do, and that is no failure.
+// awaitLinks gives the drivers of a network card's new VFs, which are in c.Probe, time to make their links. Some drivers never make one,
+// and that is no failure.
 func (a *Applier) awaitLinks(c *hostplan.Change) {
-	if !a.Root.Exists(devices + c.Target + "/net") {
+	if !a.Root.Exists(pciDevicesDir + c.Target + "/net") { // The VFs' parent has no link either.
 		return
 	}
 	deadline := time.Now().Add(a.LinkPatience)
@@ -83,5 +84,5 @@ func (a *Applier) awaitLinks(c *hostplan.Change) {
 
 // expectsLink reports whether a VF has a driver, and no link yet.
 func (a *Applier) expectsLink(address string) bool {
-	return a.driverOf(address) != "" && !a.Root.Exists(devices+address+"/net")
+	return a.driverOf(address) != "" && !a.Root.Exists(pciDevicesDir+address+"/net")
 }

@@ -6,48 +6,58 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
+// The record lets nodefit-setup undo a change later, and finish one that a crash has cut short. The caller calls Begin, saves the record,
+// makes the change, and then calls End.
+
 // Begin notes the earlier state of a change's target. The record must be on disk before the change is made.
-func Begin(r *hostplan.Record, c *hostplan.Change) {
+func Begin(record *hostplan.Record, c *hostplan.Change) {
 	switch c.Action {
 	case hostplan.SetCount:
-		r.VFs[c.Target] = hostplan.MadeVFs{Setups: c.Setups, Count: c.Count, Autoprobe: c.Autoprobe, AllowUplink: c.AllowUplink, Unfinished: true}
-	case hostplan.Bind, hostplan.Restore:
-		b := r.Bindings[c.Target]
-		b.Setups, b.Original, b.Unfinished = c.Setups, c.Original, true
-		if c.Action == hostplan.Bind && b.Override != c.Driver {
-			b.Replaced = append(slices.Clone(b.Replaced), b.Override)
-			b.Override = c.Driver
+		record.VFs[c.Target] = hostplan.MadeVFs{
+			Setups:      c.Setups,
+			Count:       c.Count,
+			Autoprobe:   c.Autoprobe,
+			AllowUplink: c.AllowUplink,
+			Unfinished:  true,
 		}
-		r.Bindings[c.Target] = b
+	case hostplan.Bind, hostplan.Restore:
+		binding := record.Bindings[c.Target]
+		binding.Setups, binding.Original, binding.Unfinished = c.Setups, c.Original, true
+		if c.Action == hostplan.Bind && binding.Override != c.Driver {
+			// Until the change ends, the function may still have the driver of nodefit's previous override.
+			binding.Replaced = append(slices.Clone(binding.Replaced), binding.Override)
+			binding.Override = c.Driver
+		}
+		record.Bindings[c.Target] = binding
 	case hostplan.SetUp:
-		r.Raised[c.Target] = hostplan.Raised{Setups: c.Setups, AcceptRA: c.AcceptRA}
+		record.Raised[c.Target] = hostplan.Raised{Setups: c.Setups, AcceptRA: c.AcceptRA}
 	case hostplan.SetMTU:
 		original := c.FromMTU
-		if earlier := r.MTUs[c.Target]; earlier.Original != 0 {
+		if earlier := record.MTUs[c.Target]; earlier.Original != 0 { // Keep the MTU from before nodefit's first change.
 			original = earlier.Original
 		}
-		given := []int{c.MTU, c.FromMTU}
-		r.MTUs[c.Target] = hostplan.ChangedMTU{Setups: c.Setups, Original: original, Given: given, AllowUplink: c.AllowUplink}
-	case hostplan.Load, hostplan.Finish, hostplan.SetDown:
+		given := []int{c.MTU, c.FromMTU} // The link may end up with either MTU, since the change may fail.
+		record.MTUs[c.Target] = hostplan.ChangedMTU{Setups: c.Setups, Original: original, Given: given, AllowUplink: c.AllowUplink}
+	case hostplan.Load, hostplan.Finish, hostplan.SetDown: // These are never undone.
 	}
 }
 
-// End notes how a change ended. One that failed and could not be undone stays unfinished.
-func End(r *hostplan.Record, c *hostplan.Change, o Outcome) {
+// End notes how a change ended. A change that failed and could not be undone stays marked as unfinished.
+func End(record *hostplan.Record, c *hostplan.Change, outcome Outcome) {
 	switch {
-	case o.BuiltIn:
-		r.BuiltIn = append(r.BuiltIn, c.Target)
-	case c.Action == hostplan.Finish && o.Err == nil:
-		made := r.VFs[c.Target]
+	case outcome.BuiltIn: // sysfs does not show the module, so only the record can stop it from being loaded again.
+		record.BuiltIn = append(record.BuiltIn, c.Target)
+	case c.Action == hostplan.Finish && outcome.Err == nil:
+		made := record.VFs[c.Target]
 		made.Count, made.Unfinished = c.Count, false
-		r.VFs[c.Target] = made
-	case c.Action == hostplan.Bind && o.Err == nil:
-		r.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.Driver, Original: c.Original}
-	case c.Action == hostplan.Bind && o.Undone && c.FromOverride != "":
-		r.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.FromOverride, Original: c.Original}
-	case c.Action == hostplan.Bind && o.Undone:
-		delete(r.Bindings, c.Target)
-	case c.Action == hostplan.Restore && o.Err == nil:
-		delete(r.Bindings, c.Target)
+		record.VFs[c.Target] = made
+	case c.Action == hostplan.Bind && outcome.Err == nil:
+		record.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.Driver, Original: c.Original}
+	case c.Action == hostplan.Bind && outcome.Undone && c.FromOverride != "": // The driver of an earlier Bind is back.
+		record.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.FromOverride, Original: c.Original}
+	case c.Action == hostplan.Bind && outcome.Undone: // The original driver is back.
+		delete(record.Bindings, c.Target)
+	case c.Action == hostplan.Restore && outcome.Err == nil:
+		delete(record.Bindings, c.Target)
 	}
 }

@@ -12,19 +12,17 @@ import (
 
 const (
 	udevRules = "/run/udev/rules.d"
-	// udevReload is the least time between two of udev's looks for new rules.
+	// udevReload is how long to wait for udev to notice a new rule. udev looks for new rules at most this often.
 	udevReload = 3 * time.Second
 )
-
-// ruleFile sorts after the host's own rules, which could overrule it.
-func ruleFile(address string) string { return udevRules + "/99-z-nodefit-" + address + ".rules" }
 
 // unmanageVFs writes a udev rule that tells the host's network manager to leave a function's future VFs alone. Otherwise the manager
 // would take DHCP leases on them.
 func (a *Applier) unmanageVFs(address string) error {
-	if !a.Root.Exists("/run/udev/control") {
+	if !a.Root.Exists("/run/udev/control") { // The host runs no udev.
 		return nil
 	}
+	// The first property is for NetworkManager, and the second for systemd-networkd.
 	properties := `ENV{NM_UNMANAGED}="1", ENV{ID_NET_MANAGED_BY}="io.nodefit"`
 	if a.runsOldNetworkd() {
 		// Mark the link as being renamed, which makes an old networkd leave it alone. A .network file would need a reload, which can
@@ -43,7 +41,8 @@ func (a *Applier) unmanageVFs(address string) error {
 	return nil
 }
 
-// runsOldNetworkd reports whether the host runs a systemd-networkd from before version 255, which brought ID_NET_MANAGED_BY.
+// runsOldNetworkd reports whether the host runs a systemd-networkd from before version 255, which brought ID_NET_MANAGED_BY. It searches
+// the program's binary for that name.
 func (a *Applier) runsOldNetworkd() bool {
 	if !a.Root.Exists("/run/systemd/netif/state") {
 		return false
@@ -56,3 +55,7 @@ func (a *Applier) runsOldNetworkd() bool {
 func (a *Applier) ReleaseVFs(address string) error {
 	return host.Remove(a.Root.Local(ruleFile(address)))
 }
+
+// ruleFile returns the path of the udev rule for a function's VFs. Its name sorts after the host's own rules, which could otherwise
+// overrule it.
+func ruleFile(address string) string { return udevRules + "/99-z-nodefit-" + address + ".rules" }

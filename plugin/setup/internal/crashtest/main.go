@@ -25,7 +25,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return engine.Run(ctx, options)
 }
 
-// fatalKernel lets one write through.
+// fatalKernel makes the first write and then kills the process. Any other write blocks until the process is dead.
 type fatalKernel struct {
 	apply.Kernel
 	first sync.Once

@@ -16,7 +16,8 @@ import (
 // A HostSetup reaches the host in two steps. The cluster or a file first offers a version of it. The node then adopts that version,
 // which means that it stores it and plans for it. In a roll-out, a node must wait for its turn: its permission to change its host.
 //
-// A deleted HostSetup is Queued until the node's turn, then Leaving until its work is undone, and then forgotten.
+// A deleted HostSetup is Queued until the node's turn, then Leaving until its work is undone, and then forgotten. Its "work" is the
+// changes that it has made to the host, which are listed in e.stored.Record.
 
 // adopted is the version of a HostSetup that the node has adopted.
 type adopted struct {
@@ -52,15 +53,16 @@ func (a *adopted) equal(other *adopted) bool {
 	return bytes.Equal(mine, theirs)
 }
 
-// readSetups reads the offers of the files and of the cluster, adopts those whose turn has come, and notes deletions.
-// A source that cannot be read deletes nothing.
+// readSetups reads the offers of the files and of the cluster, adopts those whose turn has come, and notes deletions. A source that cannot
+// be read deletes nothing. readSetups also renews the watches on the files that start the next sync.
 func (e *engine) readSetups() {
-	watches := []fswatch.Dir{{Path: e.StateDir, Names: []string{
+	sharedFiles := []string{
 		string(setupfiles.DesiredFile), string(setupfiles.StatusFile), string(setupfiles.RequestFile), string(setupfiles.AnswerFile),
-	}}}
-	if e.Setups != "" {
-		watches = append(watches, fswatch.Content(e.Setups)...)
-		offers, err := fromFiles(e.Setups)
+	}
+	watches := []fswatch.Dir{{Path: e.options.StateDir, Names: sharedFiles}}
+	if e.options.Setups != "" {
+		watches = append(watches, fswatch.Content(e.options.Setups)...)
+		offers, err := fromFiles(e.options.Setups)
 		e.setProblem("--setups", err)
 		e.adopt(offers)
 		if err == nil {
@@ -69,7 +71,7 @@ func (e *engine) readSetups() {
 	}
 	e.files.Set(watches...)
 
-	offers, mayUndo, err := fromCluster(e.StateDir)
+	offers, mayUndo, err := fromCluster(e.options.StateDir)
 	e.setProblem("the cluster's HostSetups", err)
 	if offers != nil {
 		e.offers = offers
@@ -78,41 +80,45 @@ func (e *engine) readSetups() {
 	}
 }
 
-// adopt adopts each offer whose turn has come. In offers, it sets the error of one that is over the limit, or whose name a file has taken.
+// adopt adopts each offer whose turn has come. If an offer cannot be adopted, because the node has too many HostSetups or a file has taken
+// the name, adopt sets that offer's err in the map.
 func (e *engine) adopt(offers map[string]offer) {
 	for _, name := range slices.Sorted(maps.Keys(offers)) {
 		o := offers[name]
-		current := e.Adopted[name]
+		current := e.stored.Adopted[name]
 		if current != nil {
 			current.Queued = false // The HostSetup is offered, so any deletion that waited for its turn is off.
 		}
 		if o.err != nil {
 			continue
 		}
+		isNewVersion := current == nil || !current.equal(&o.candidate)
 		switch {
-		case current == nil && len(e.Adopted) >= maxSetups:
+		case current == nil && len(e.stored.Adopted) >= maxSetups:
 			o.err = fmt.Errorf("the node has %d HostSetups already, which is the limit", maxSetups)
 			e.setProblem("the HostSetup "+name, o.err)
-		case current != nil && current.origin() == inFiles && o.origin() == inCluster:
+		case current != nil && current.origin() == inFiles && o.candidate.origin() == inCluster:
 			o.err = hostplan.NameTaken(current.File)
-		case o.turn && (current == nil || !current.equal(&o.adopted)):
-			e.Log.Info("taking up a HostSetup", "name", name, "generation", o.Generation, "file", o.File)
-			e.Adopted[name] = &o.adopted
+		case o.turn && isNewVersion:
+			e.options.Log.Info("taking up a HostSetup", "name", name, "generation", o.candidate.Version.Generation, "file", o.candidate.File)
+			e.stored.Adopted[name] = &o.candidate
 			e.setProblem("the HostSetup "+name, nil)
 			e.noteUnblocked(name)
 			e.startAfresh()
 		case current != nil && !current.Leaving: // These two fields change nothing on the host, so they need no turn.
-			current.Spec.OnDelete, current.Spec.MaxConcurrent = o.Spec.OnDelete, o.Spec.MaxConcurrent
+			current.Spec.OnDelete = o.candidate.Spec.OnDelete
+			current.Spec.MaxConcurrent = o.candidate.Spec.MaxConcurrent
 		}
 		offers[name] = o
 	}
 }
 
-// noteDeletions begins to undo the HostSetups that their origin no longer offers. If a HostSetup is from the cluster and its removal
-// may change the host, it stays queued until mayUndo, the names whose turn has come, includes it.
+// noteDeletions finds the adopted HostSetups that their origin no longer offers, and marks each as Leaving or Queued. A HostSetup is Queued
+// if it is from the cluster, its removal may change the host, and the node's turn to undo it has not come. mayUndo names the HostSetups for
+// which that turn has come.
 func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []string) {
-	recorded := e.Record.Setups()
-	for name, a := range e.Adopted {
+	recorded := e.stored.Record.Setups()
+	for name, a := range e.stored.Adopted {
 		_, offered := offers[name]
 		isDeleted := a.origin() == from && !offered
 		if !isDeleted || a.Leaving {
@@ -122,12 +128,12 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []s
 		hasWorkToUndo := !keep && slices.Contains(recorded, name)
 		// The deletion may also unblock a HostSetup that was refused because of this one, and that changes the host too.
 		e.noteUnblocked(name)
-		mayChangeHost := hasWorkToUndo || len(e.Unblocked[name]) > 0
+		mayChangeHost := hasWorkToUndo || len(e.stored.Unblocked[name]) > 0
 		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(mayUndo, name)
 		if !a.Queued {
-			e.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
+			e.options.Log.Info("a HostSetup has gone", "name", name, "keep", keep)
 			a.Leaving = true
-			clear(e.Attempts)
+			clear(e.stored.Attempts) // Changes that had been given up on get another try.
 		}
 	}
 }
@@ -135,41 +141,44 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []s
 // isCalledOff reports whether a change need not be made, because all its HostSetups are queued for deletion with nothing half done.
 func (e *engine) isCalledOff(c hostplan.Change) bool {
 	for _, name := range c.Setups {
-		a := e.Adopted[name]
+		a := e.stored.Adopted[name]
 		isQueued := a != nil && a.Queued
-		if !isQueued || e.Record.Unfinished(name) {
+		if !isQueued || e.stored.Record.Unfinished(name) {
 			return false
 		}
 	}
 	return true
 }
 
-// startAfresh forgets past attempts, and which links and disks the host has used. It follows an edit, which is how a person asks
-// for another try. It must not follow a deletion, which does not say that the host can spare what it has used.
+// startAfresh forgets past attempts, and which network interfaces and disks the host has used. It is called after an edit of a HostSetup,
+// which is how a person asks for another try. It must not be called after a deletion, since a deletion does not mean that the host can
+// spare what it has used.
 func (e *engine) startAfresh() {
-	clear(e.Attempts)
-	if !e.Boot { // At boot the host may not use its links and disks yet.
-		e.Used = hostplan.Uses{}
+	clear(e.stored.Attempts)
+	if !e.options.Boot { // At boot the host may not use its links and disks yet.
+		e.stored.Used = hostplan.Uses{}
 	}
 }
 
 // leavesItsWork reports whether the HostSetup has been deleted with onDelete: Keep.
 func (a *adopted) leavesItsWork() bool { return a.Leaving && a.Spec.OnDelete == setup.Keep }
 
-// disownKeptWork takes the finished work of each HostSetup that leaves its work out of the record of changes, so that it is never undone.
+// disownKeptWork handles the HostSetups that were deleted with onDelete: Keep. It takes their work out of the record of changes once that
+// work is finished, so that no plan undoes it.
 func (e *engine) disownKeptWork() {
-	for name, a := range e.Adopted {
-		if a.leavesItsWork() && !e.Record.Unfinished(name) {
-			e.Record.Forget(name)
+	for name, a := range e.stored.Adopted {
+		if a.leavesItsWork() && !e.stored.Record.Unfinished(name) {
+			e.stored.Record.Forget(name)
 		}
 	}
 }
 
-// inForce returns the HostSetups to plan for. One that leaves its work stays among them until none of that work is half done.
+// inForce returns the HostSetups to plan for. A HostSetup that was deleted with onDelete: Keep stays among them while one of its changes is
+// half done.
 func (e *engine) inForce() (setups []hostplan.Setup) {
-	for _, name := range slices.Sorted(maps.Keys(e.Adopted)) {
-		a := e.Adopted[name]
-		isFinishing := a.leavesItsWork() && e.Record.Unfinished(name)
+	for _, name := range slices.Sorted(maps.Keys(e.stored.Adopted)) {
+		a := e.stored.Adopted[name]
+		isFinishing := a.leavesItsWork() && e.stored.Record.Unfinished(name)
 		if !a.Leaving || isFinishing {
 			setups = append(setups, hostplan.Setup{Name: name, Spec: a.Spec})
 		}
@@ -179,11 +188,11 @@ func (e *engine) inForce() (setups []hostplan.Setup) {
 
 // forgetUndone forgets the deleted HostSetups of which nothing is left to do.
 func (e *engine) forgetUndone() {
-	recorded := e.Record.Setups()
-	for name, a := range e.Adopted {
-		hasWorkLeft := slices.Contains(recorded, name) || len(e.Unblocked[name]) > 0
+	recorded := e.stored.Record.Setups()
+	for name, a := range e.stored.Adopted {
+		hasWorkLeft := slices.Contains(recorded, name) || len(e.stored.Unblocked[name]) > 0
 		if a.Leaving && !hasWorkLeft {
-			delete(e.Adopted, name)
+			delete(e.stored.Adopted, name)
 		}
 	}
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/setup/internal/apply"
 )
 
+// This file makes the changes of a plan, such as "bind 0000:3b:02.1 to vfio-pci". Each change runs on its own goroutine, since a write to
+// sysfs can block for ever. The engine counts the attempts at each change, and gives up on one that keeps failing or being undone.
+
 const (
 	// maxRunning bounds the changes that are under way, not counting those that have taken longer than slowChange.
 	maxRunning = 8
@@ -22,18 +25,20 @@ const (
 	maxRepeats   = 5
 	repeatWindow = time.Hour
 
+	// recordSource names the record file in reports of problems.
 	recordSource = "the record of changes"
 )
 
 // operation is a change that is under way. Only its own goroutine sets the outcome.
 type operation struct {
-	hostplan.Change
+	change  hostplan.Change
 	began   time.Time
 	outcome apply.Outcome
 }
 
 // attempt sums up all the attempts at one change.
 type attempt struct {
+	// Change describes the change, for messages.
 	Change    string    `json:"change"`
 	Failures  int       `json:"failures,omitempty"`
 	Successes int       `json:"successes,omitempty"`
@@ -42,7 +47,7 @@ type attempt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// progress is one line of a status: how a change or a finding stands, and which HostSetups it concerns.
+// progress becomes one message in the status of some HostSetups. It says how a change stands, or why something is not changed.
 type progress struct {
 	setups []string
 	state  setup.State
@@ -54,17 +59,18 @@ type progress struct {
 func (e *engine) start(changes []hostplan.Change) []progress {
 	e.requestWithdrawal(changes)
 	ready, waits := e.pickReady(changes)
-	if err := e.record(ready); err != nil {
+	if err := e.recordBeginning(ready); err != nil {
 		for _, op := range ready {
-			waits = append(waits, progress{op.Setups, setup.Failed, fmt.Sprintf("cannot %v, since that cannot be recorded: %v", &op.Change, err)})
+			text := fmt.Sprintf("cannot %v, since that cannot be recorded: %v", &op.change, err)
+			waits = append(waits, progress{op.change.Setups, setup.Failed, text})
 		}
 		return waits
 	}
 	for _, op := range ready {
-		e.Log.Info("changing the host", "change", op.String(), "setups", op.Setups)
-		e.running[op.Target] = op
+		e.options.Log.Info("changing the host", "change", op.change.String(), "setups", op.change.Setups)
+		e.running[op.change.Target] = op
 		go func() {
-			op.outcome = e.applier.Apply(&op.Change)
+			op.outcome = e.applier.Apply(&op.change)
 			e.ended <- op
 		}()
 	}
@@ -74,7 +80,8 @@ func (e *engine) start(changes []hostplan.Change) []progress {
 // pickReady returns the changes that can begin now, and what each of the others waits for. Only one change can begin for each target,
 // which is the module or PCI function that it changes.
 func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits []progress) {
-	answer := e.answer() // It names the pods that hold each PCI function, and is nil until the plugin has answered.
+	// The plugin answers once it has stopped offering the devices, and names the pods that still hold them. Until then, answer is nil.
+	answer := e.answer()
 	room := e.room()
 	var holdersByFunction map[string][]string
 	if answer != nil {
@@ -85,7 +92,7 @@ func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits
 		wait := progress{c.Setups, setup.Applying, "is about to " + c.String()}
 		holders := c.WaitsFor(holdersByFunction)
 		switch {
-		case c.Later: // It follows another change.
+		case c.Later: // The change must follow another change.
 		case holders != "":
 			wait.state = setup.Waiting
 			wait.text = "to " + c.String() + ", it waits for " + holders
@@ -93,26 +100,27 @@ func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits
 			wait.text = "to " + c.String() + ", it waits for the plugin to stop offering the devices"
 		case !picked[c.Target] && len(ready) < room: // A target's second change is planned again when its first ends.
 			picked[c.Target] = true
-			ready = append(ready, &operation{Change: c, began: time.Now()})
+			ready = append(ready, &operation{change: c, began: time.Now()})
 			continue
-		default: // It waits for room, or for its target's first change.
+		default: // Too many changes are under way, or the target has been picked for another change.
 		}
 		waits = append(waits, e.withPastFailure(&c, wait))
 	}
 	return ready, waits
 }
 
-// record stores the state, with the changes that are about to begin. If the write fails, it takes those changes out of the record again.
-func (e *engine) record(ready []*operation) error {
-	before := e.Record
-	e.Record = before.Clone()
+// recordBeginning adds the changes that are about to begin to the record, and saves the engine's state. If the write fails, it takes those
+// changes out of the record again.
+func (e *engine) recordBeginning(ready []*operation) error {
+	before := e.stored.Record
+	e.stored.Record = before.Clone()
 	for _, op := range ready {
-		apply.Begin(&e.Record, &op.Change)
+		apply.Begin(&e.stored.Record, &op.change)
 	}
 	err := state.Save(e.dir, recordFile, e.stored)
 	e.noteWrite(recordSource, err)
 	if err != nil {
-		e.Record = before
+		e.stored.Record = before
 	}
 	return err
 }
@@ -131,7 +139,7 @@ func (e *engine) room() int {
 // withPastFailure returns p, marked as Failed if the change's last attempt failed. A change must count as Failed even while it is
 // tried again, or the roll-out would go on to other nodes.
 func (e *engine) withPastFailure(c *hostplan.Change, p progress) progress {
-	if last := e.Attempts[c.Key()]; last.Error != "" {
+	if last := e.stored.Attempts[c.Key()]; last.Error != "" {
 		p.state, p.text = setup.Failed, p.text+"; the last attempt failed: "+last.Error
 	}
 	return p
@@ -139,33 +147,34 @@ func (e *engine) withPastFailure(c *hostplan.Change, p progress) progress {
 
 // end records how a change has ended.
 func (e *engine) end(op *operation) {
-	delete(e.running, op.Target)
-	apply.End(&e.Record, &op.Change, op.outcome)
-	a := e.Attempts[op.Key()]
-	a.Change, a.Last = op.String(), time.Now()
+	delete(e.running, op.change.Target)
+	apply.End(&e.stored.Record, &op.change, op.outcome)
+	history := e.stored.Attempts[op.change.Key()]
+	history.Change, history.Last = op.change.String(), time.Now()
 	if err := op.outcome.Err; err != nil {
-		e.Log.Error("a change has failed", "change", a.Change, "error", err)
-		a.Error = err.Error()
-		a.Failures++
+		e.options.Log.Error("a change has failed", "change", history.Change, "error", err)
+		history.Error = err.Error()
+		history.Failures++
 	} else {
-		a.Error = ""
-		// Any pod may give its VF back with another MTU, so setting that may be repeated without limit.
-		if isMTUOfVF := op.Action == hostplan.SetMTU && op.Parent != ""; !isMTUOfVF {
-			a.Successes++
+		history.Error = ""
+		// Setting a VF's MTU does not count towards maxRepeats, since any pod may give its VF back with another MTU.
+		if isMTUOfVF := op.change.Action == hostplan.SetMTU && op.change.Parent != ""; !isMTUOfVF {
+			history.Successes++
 		}
 	}
-	e.Attempts[op.Key()] = a
+	e.stored.Attempts[op.change.Key()] = history
 }
 
-// progressOf describes a change that is under way.
+// progressOf describes a change that is under way. It also schedules a sync for when the change will count as slow, and as failed.
 func (e *engine) progressOf(op *operation) progress {
 	e.recheckBy(op.began.Add(slowChange))
-	e.recheckBy(op.began.Add(e.WriteTimeout))
-	if time.Since(op.began) >= e.WriteTimeout {
-		return progress{op.Setups, setup.Failed, fmt.Sprintf(
-			"has been trying to %v for over %v; the kernel blocks that while a process has the device open", &op.Change, e.WriteTimeout)}
+	e.recheckBy(op.began.Add(e.options.WriteTimeout))
+	if time.Since(op.began) >= e.options.WriteTimeout {
+		text := fmt.Sprintf("has been trying to %v for over %v; the kernel blocks that while a process has the device open",
+			&op.change, e.options.WriteTimeout)
+		return progress{op.change.Setups, setup.Failed, text}
 	}
-	return e.withPastFailure(&op.Change, progress{op.Setups, setup.Applying, "has begun to " + op.String()})
+	return e.withPastFailure(&op.change, progress{op.change.Setups, setup.Applying, "has begun to " + op.change.String()})
 }
 
 // busy describes the changes that are under way, by target.
@@ -177,20 +186,24 @@ func (e *engine) busy() map[string]string {
 	return busy
 }
 
-// suspended says why some changes may not be tried now, by [hostplan.Change.Key]. It also forgets those that succeeded long ago.
+// suspended says why some changes may not be tried now, by [hostplan.Change.Key]. It also forgets the attempts at changes that succeeded
+// long ago.
 func (e *engine) suspended() map[string]string {
 	reasons := map[string]string{}
-	for key, a := range e.Attempts {
+	for key, history := range e.stored.Attempts {
 		switch {
-		case a.Error != "" && a.Failures >= maxFailures:
-			reasons[key] = fmt.Sprintf("cannot %s: %s; after %d attempts, only an edit or a reboot leads to another", a.Change, a.Error, a.Failures)
-		case a.Error != "" && time.Since(a.Last) < e.RetryDelay:
-			reasons[key] = fmt.Sprintf("cannot %s: %s", a.Change, a.Error)
-			e.recheckBy(a.Last.Add(e.RetryDelay))
-		case a.Error == "" && a.Successes >= maxRepeats:
-			reasons[key] = fmt.Sprintf("has had to %s %d times, since something else undoes it; only an edit or a reboot leads to another attempt", a.Change, a.Successes)
-		case a.Error == "" && time.Since(a.Last) > repeatWindow:
-			delete(e.Attempts, key)
+		case history.Error != "" && history.Failures >= maxFailures:
+			reasons[key] = fmt.Sprintf("cannot %s: %s; after %d attempts, only an edit or a reboot leads to another",
+				history.Change, history.Error, history.Failures)
+		case history.Error != "" && time.Since(history.Last) < e.options.RetryDelay:
+			reasons[key] = fmt.Sprintf("cannot %s: %s", history.Change, history.Error)
+			e.recheckBy(history.Last.Add(e.options.RetryDelay))
+		case history.Error == "" && history.Successes >= maxRepeats:
+			reasons[key] = fmt.Sprintf(
+				"has had to %s %d times, since something else undoes it; only an edit or a reboot leads to another attempt",
+				history.Change, history.Successes)
+		case history.Error == "" && time.Since(history.Last) > repeatWindow:
+			delete(e.stored.Attempts, key)
 		}
 	}
 	return reasons

@@ -28,19 +28,21 @@ const (
 	idleDelay = time.Second
 	// stopGrace is how long the changes that are under way get to end when the program stops.
 	stopGrace = 5 * time.Second
-	// bootPatience is how long the boot command waits for slow reads. A function that is not read is left alone.
+	// bootPatience is how long `nodefit-setup boot` waits for slow reads of sysfs. A PCI function that is not read is left alone.
 	bootPatience = 30 * time.Second
 	// rewriteDelay is how soon to sync again after a file could not be written.
 	rewriteDelay = 5 * time.Second
 
-	// relevant are the kernel's events that can change a plan.
-	relevant = host.ChangePCI | host.ChangeModules | host.ChangeStorage
+	// relevantEvents are the kernel's events that can change a plan.
+	relevantEvents = host.ChangePCI | host.ChangeModules | host.ChangeStorage
 )
 
-// engine belongs to the goroutine in [Run]. Only changes run on others.
+// engine is the state of nodefit-setup's main loop. Only the goroutine in [Run] uses it. Each change to the host runs on a goroutine of its
+// own, and comes back through ended.
 type engine struct {
-	Options
-	stored
+	options Options
+	// stored is the part of the state that is saved in dir, and so survives a restart.
+	stored    stored
 	dir       *state.Dir
 	inventory *host.Inventory
 	applier   *apply.Applier
@@ -54,18 +56,19 @@ type engine struct {
 	ended chan *operation
 	// request is the newest request to the plugin, which names the functions whose devices it must withdraw.
 	request setupfiles.Request
-	// toRelease has the functions whose VFs nodefit no longer owns, and whose udev rules it has yet to remove.
+	// toRelease has the PCI functions whose udev rule has yet to be removed; see [engine.releaseVFs].
 	toRelease map[string]bool
 
 	// statuses says, by name, how each HostSetup stood after the previous sync.
 	statuses map[string]*setupfiles.SetupStatus
 	// problems maps each thing that cannot be read or written to the error.
 	problems map[string]string
-	// recheck is when time alone could next change something.
+	// recheck is when the next sync starts if no event comes first.
 	recheck time.Time
 }
 
-// Run is the program. It returns when ctx ends, or if it cannot start. As the boot command, it returns once nothing more can be done.
+// Run is the program. It returns when ctx ends, or if it cannot start. With options.Boot (`nodefit-setup boot`), it returns as soon as
+// nothing more can be done.
 func Run(ctx context.Context, options Options) error {
 	dir, err := state.Open(options.RecordDir, options.Log)
 	if err != nil {
@@ -88,7 +91,7 @@ func Run(ctx context.Context, options Options) error {
 	giveUp := time.Now().Add(bootPatience)
 	for {
 		e.sync()
-		if e.Boot && len(e.running) == 0 {
+		if e.options.Boot && len(e.running) == 0 {
 			if !e.inventory.HasSlowRead() || time.Now().After(giveUp) {
 				return e.unfinishedWork()
 			}
@@ -106,7 +109,7 @@ const recordFile = "setup.json"
 // load returns an engine with the state that the last run has stored.
 func load(options Options, dir *state.Dir) (e *engine, err error) {
 	e = &engine{
-		Options:   options,
+		options:   options,
 		dir:       dir,
 		inventory: host.NewInventory(options.Root),
 		applier:   &apply.Applier{Root: options.Root, Kernel: options.Kernel, Log: options.Log, Patience: options.WriteTimeout},
@@ -127,60 +130,18 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 	if boot == "" {
 		return nil, errors.New("cannot read /proc/sys/kernel/random/boot_id, which tells whether the record is of this boot")
 	}
-	if e.BootID != boot { // Nothing that was changed survives a reboot.
-		e.BootID, e.Record, e.Attempts = boot, hostplan.Record{}, nil
+	if e.stored.BootID != boot { // Nothing that was changed survives a reboot.
+		e.stored.BootID = boot
+		e.stored.Record = hostplan.Record{}
+		e.stored.Attempts = nil
 	}
-	e.Record = e.Record.Clone() // This gives it maps that can be written to.
-	if e.Adopted == nil {
-		e.Adopted = map[string]*adopted{}
-	}
-	if e.Unblocked == nil {
-		e.Unblocked = map[string][]string{}
-	}
-	if e.Attempts == nil {
-		e.Attempts = map[string]attempt{}
-	}
+	e.stored.makeMaps()
 	if options.AllowModules != nil {
-		e.Allowed = options.AllowModules
-	} else if e.Allowed == nil {
-		e.Allowed = setup.DefaultAllowModules()
+		e.stored.Allowed = options.AllowModules
+	} else if e.stored.Allowed == nil {
+		e.stored.Allowed = setup.DefaultAllowModules()
 	}
 	return e, os.MkdirAll(options.StateDir, 0o750)
-}
-
-// await returns true when it is time for the next sync, and false when ctx ends.
-func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
-	idle := time.After(idleDelay)
-	recheck := time.After(time.Until(e.recheck))
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-idle:
-			debug.FreeOSMemory()
-			continue
-		case changed := <-kernel.Changed():
-			if changed&relevant == 0 {
-				continue
-			}
-		case op := <-e.ended:
-			e.end(op)
-		case <-e.files.Changed():
-		case <-e.inventory.Returned():
-		case <-recheck:
-		}
-		for len(e.ended) > 0 {
-			e.end(<-e.ended)
-		}
-		return true
-	}
-}
-
-// recheckBy makes the next sync start no later than t. It ignores a time that has passed.
-func (e *engine) recheckBy(t time.Time) {
-	if t.After(time.Now()) && t.Before(e.recheck) {
-		e.recheck = t
-	}
 }
 
 // sync reads the HostSetups and the host, plans, starts the changes that can start, and reports.
@@ -192,28 +153,29 @@ func (e *engine) sync() {
 	setups := e.inForce()
 	plan := hostplan.For(e.inventory.View(nil), hostplan.Input{
 		Setups:       setups,
-		AllowModules: e.Allowed,
-		Record:       e.Record,
-		Used:         e.Used,
-		Loans:        e.Loans,
-		Names:        e.Names,
+		AllowModules: e.stored.Allowed,
+		Record:       e.stored.Record,
+		Used:         e.stored.Used,
+		Loans:        e.stored.Loans,
+		Names:        e.stored.Names,
 		Busy:         e.busy(),
 		Suspended:    e.suspended(),
 	})
 	e.releaseVFs(plan.Record)
-	e.Record = plan.Record
-	e.Used = plan.Used
-	e.Names = plan.Names
-	e.Loans = plan.Loans
-	waits := e.start(slices.DeleteFunc(plan.Changes, e.isCalledOff))
+	e.stored.Record = plan.Record
+	e.stored.Used = plan.Used
+	e.stored.Names = plan.Names
+	e.stored.Loans = plan.Loans
+	changes := slices.DeleteFunc(plan.Changes, e.isCalledOff)
+	waits := e.start(changes)
 	e.writeBaseline(setups)
 	e.report(&plan, waits)
 }
 
-// releaseVFs gives a function's future VFs back to the host's network manager, if the next record no longer has the function.
-// After a failure, a later sync tries again.
+// releaseVFs removes the udev rule that keeps the host's network manager off a PCI function's virtual functions (VFs), once the next record
+// no longer lists those VFs as nodefit's. After a failure, a later sync tries again.
 func (e *engine) releaseVFs(next hostplan.Record) {
-	for address := range e.Record.VFs {
+	for address := range e.stored.Record.VFs {
 		if _, isOurs := next.VFs[address]; !isOurs {
 			e.toRelease[address] = true
 		}
@@ -230,24 +192,59 @@ func (e *engine) releaseVFs(next hostplan.Record) {
 	}
 }
 
-// writeBaseline tells the plugin what it needs to preview an edit.
+// writeBaseline writes the file from which the plugin works out what an edit of a HostSetup would do, for `kubectl nodefit plan`.
 func (e *engine) writeBaseline(setups []hostplan.Setup) {
 	b := hostplan.Baseline{
-		Boot:         e.BootID,
+		Boot:         e.stored.BootID,
 		Setups:       setups,
 		Files:        map[string]string{},
-		AllowModules: e.Allowed,
-		Record:       e.Record,
-		Names:        e.Names,
-		Loans:        e.Loans,
+		AllowModules: e.stored.Allowed,
+		Record:       e.stored.Record,
+		Names:        e.stored.Names,
+		Loans:        e.stored.Loans,
 		Busy:         e.busy(),
 	}
-	for name, a := range e.Adopted {
+	for name, a := range e.stored.Adopted {
 		if a.File != "" {
 			b.Files[name] = a.File
 		}
 	}
-	e.setProblem("the baseline for previews", hostplan.BaselineFile.Write(e.StateDir, b))
+	e.setProblem("the baseline for previews", hostplan.BaselineFile.Write(e.options.StateDir, b))
+}
+
+// await returns true when it is time for the next sync, and false when ctx ends.
+func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
+	idle := time.After(idleDelay)
+	recheck := time.After(time.Until(e.recheck))
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-idle:
+			debug.FreeOSMemory()
+			continue
+		case changed := <-kernel.Changed():
+			if changed&relevantEvents == 0 {
+				continue
+			}
+		case op := <-e.ended:
+			e.end(op)
+		case <-e.files.Changed():
+		case <-e.inventory.Returned():
+		case <-recheck:
+		}
+		for len(e.ended) > 0 { // One sync serves all the changes that have ended.
+			e.end(<-e.ended)
+		}
+		return true
+	}
+}
+
+// recheckBy makes the next sync start no later than t. It ignores a time that has passed.
+func (e *engine) recheckBy(t time.Time) {
+	if t.After(time.Now()) && t.Before(e.recheck) {
+		e.recheck = t
+	}
 }
 
 // stop gives the changes that are under way a moment to end, and lets the plugin offer all other devices again.
@@ -289,7 +286,7 @@ func (e *engine) setProblem(source string, err error) {
 	if err == nil {
 		delete(e.problems, source)
 	} else if e.problems[source] != err.Error() {
-		e.Log.Error("keeping the last good state", "source", source, "error", err)
+		e.options.Log.Error("keeping the last good state", "source", source, "error", err)
 		e.problems[source] = err.Error()
 	}
 }

@@ -29,7 +29,7 @@ type Options struct {
 	Setups string
 	// AllowModules is nil to keep the list of the last run.
 	AllowModules []string
-	// Boot applies once, and returns.
+	// Boot is true for `nodefit-setup boot`, which applies the HostSetups once and exits.
 	Boot bool
 	// WriteTimeout is how long a change may take before it counts as failed.
 	WriteTimeout time.Duration
@@ -45,11 +45,13 @@ func ParseFlags(args []string, stdout, stderr io.Writer) (o Options, err error) 
 	flags := program.NewFlags("nodefit-setup", about)
 	if len(args) > 0 && args[0] == "boot" {
 		o.Boot, args = true, args[1:]
-		flags = program.NewFlags("nodefit-setup boot", "Applies the stored HostSetups once. It waits for no holders, unless the plugin has run since the host booted.")
+		flags = program.NewFlags("nodefit-setup boot",
+			"Applies the stored HostSetups once. It waits for no holders, unless the plugin has run since the host booted.")
 	}
 	root := flags.String("host-root", "/", "`directory` that holds the host's root file system")
 	flags.StringVar(&o.StateDir, "state-dir", "/var/lib/nodefit", "the plugin's state `directory`")
-	flags.StringVar(&o.RecordDir, "record-dir", "/var/lib/nodefit-setup", "`directory` for the last good HostSetups, and the record of what was changed")
+	flags.StringVar(&o.RecordDir, "record-dir", "/var/lib/nodefit-setup",
+		"`directory` for the last good HostSetups, and the record of what was changed")
 	flags.StringVar(&o.Setups, "setups", "", "file or directory of HostSetup YAML at this `path`")
 	flags.DurationVar(&o.WriteTimeout, "write-timeout", 2*time.Minute, "`time` after which a change that has not ended counts as failed")
 	flags.DurationVar(&o.RetryDelay, "retry-delay", time.Minute, "`time` between two attempts at a change that fails")
@@ -64,7 +66,8 @@ func ParseFlags(args []string, stdout, stderr io.Writer) (o Options, err error) 
 		return o, err
 	}
 	if o.WriteTimeout <= 0 || o.RetryDelay <= 0 {
-		return o, program.UsageError{Err: fmt.Errorf("--write-timeout is %v and --retry-delay %v, and both must be positive", o.WriteTimeout, o.RetryDelay)}
+		err := fmt.Errorf("--write-timeout is %v and --retry-delay %v, and both must be positive", o.WriteTimeout, o.RetryDelay)
+		return o, program.UsageError{Err: err}
 	}
 	if info, err := os.Stat(*root); err != nil || !info.IsDir() {
 		return o, program.UsageError{Err: fmt.Errorf("--host-root %s is not a directory", *root)}

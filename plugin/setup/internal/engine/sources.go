@@ -12,6 +12,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
+// HostSetups come from two sources: the cluster, by way of a file that the companion writes, and the YAML files under --setups. This file
+// reads each source into a map of offers, by name.
+
 const (
 	// maxSetups bounds the HostSetups of one node.
 	maxSetups = 64
@@ -20,8 +23,8 @@ const (
 
 // offer is the newest version of a HostSetup, from the cluster or from a file.
 type offer struct {
-	// adopted is what the node stores if it adopts this version, which means that it plans for it.
-	adopted
+	// candidate is what the node stores, and plans for, if it adopts this version.
+	candidate adopted
 	// turn is true if the node may adopt this version now: a roll-out lets only some nodes change at once.
 	turn bool
 	// err says why this version cannot be read or adopted.
@@ -38,13 +41,13 @@ func fromCluster(stateDir string) (offers map[string]offer, mayUndo []string, er
 	offers = map[string]offer{}
 	for _, in := range desired.Setups {
 		s, err := hostplan.Decode(in.Name, in.Spec, in.Problem)
-		offers[in.Name] = offer{adopted: adopted{Version: in.Version, Spec: s.Spec}, turn: in.Turn, err: err}
+		offers[in.Name] = offer{candidate: adopted{Version: in.Version, Spec: s.Spec}, turn: in.Turn, err: err}
 	}
 	return offers, desired.Restore, nil
 }
 
-// fromFiles returns the HostSetups that could be read in a file or directory. With an error, a missing HostSetup must not count as
-// deleted.
+// fromFiles returns the HostSetups that could be read in a file or directory. If it also returns an error, the map may be incomplete, so
+// the caller must not take a missing HostSetup for deleted.
 func fromFiles(path string) (map[string]offer, error) {
 	files, err := yamlfile.ManifestFiles(path, maxFiles)
 	if err != nil {
@@ -67,13 +70,14 @@ func fromFiles(path string) (map[string]offer, error) {
 		for _, document := range documents {
 			name, spec, err := decode(document)
 			if other, taken := offers[name]; err == nil && taken {
-				err = document.Refuse("metadata.name", "is taken by "+other.File)
+				err = document.Refuse("metadata.name", "is taken by "+other.candidate.File)
 			}
 			if err != nil {
 				errs = append(errs, err)
 				continue
 			}
-			offers[name] = offer{adopted: adopted{Version: setupfiles.Version{Name: name}, File: file, Spec: spec}, turn: true}
+			candidate := adopted{Version: setupfiles.Version{Name: name}, File: file, Spec: spec}
+			offers[name] = offer{candidate: candidate, turn: true} // A file is part of no roll-out.
 		}
 	}
 	if len(errs) > maxMessages {

@@ -18,9 +18,32 @@ const (
 	maxMessageLength = 1024
 )
 
-// rank orders states, the most severe first.
-func rank(s setup.State) int {
-	return slices.Index([]setup.State{setup.Failed, setup.Waiting, setup.Applying, setup.Refused, setup.Applied}, s)
+// report works out how each HostSetup stands on this node, logs what has changed, and writes the status file for the companion. A
+// HostSetup's status sums up the changes that could not begin (waits), the changes under way, and the plan's findings, which say why
+// something is not changed.
+func (e *engine) report(plan *hostplan.Plan, waits []progress) {
+	all := waits
+	for _, target := range slices.Sorted(maps.Keys(e.running)) {
+		all = append(all, e.progressOf(e.running[target]))
+	}
+	for _, f := range plan.Findings {
+		all = append(all, progress{[]string{f.Setup}, stateOf(f.Kind), f.Text})
+	}
+	e.shareProgress(all)
+	e.forgetUndone()
+	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(rank(a.state), rank(b.state)) })
+
+	statuses := map[string]*setupfiles.SetupStatus{}
+	for name, a := range e.stored.Adopted {
+		s := statusOf(a, all)
+		if isWorthLogging(e.statuses[name], s) {
+			e.options.Log.Info("the state of a HostSetup has changed",
+				"name", name, "state", s.State, "leaving", s.Leaving, "messages", s.Messages)
+		}
+		statuses[name] = s
+	}
+	e.statuses = statuses
+	e.noteWrite("the status file", setupfiles.StatusFile.Write(e.options.StateDir, e.clusterStatus()))
 }
 
 // stateOf returns the state that a finding of the plan gives its HostSetup.
@@ -37,79 +60,24 @@ func stateOf(kind hostplan.Kind) setup.State {
 	}
 }
 
-// report works out how each HostSetup stands, logs what has changed, and tells the companion. waits describes the changes
-// that could not begin.
-func (e *engine) report(plan *hostplan.Plan, waits []progress) {
-	all := waits
-	for _, target := range slices.Sorted(maps.Keys(e.running)) {
-		all = append(all, e.progressOf(e.running[target]))
-	}
-	for _, f := range plan.Findings {
-		all = append(all, progress{[]string{f.Setup}, stateOf(f.Kind), f.Text})
-	}
-	e.shareProgress(all)
-	e.forgetUndone()
-	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(rank(a.state), rank(b.state)) })
-
-	statuses := map[string]*setupfiles.SetupStatus{}
-	for name, a := range e.Adopted {
-		s := statusOf(a, all)
-		if isWorthLogging(e.statuses[name], s) {
-			e.Log.Info("the state of a HostSetup has changed", "name", name, "state", s.State, "leaving", s.Leaving, "messages", s.Messages)
-		}
-		statuses[name] = s
-	}
-	e.statuses = statuses
-	e.noteWrite("the status file", setupfiles.StatusFile.Write(e.StateDir, e.clusterStatus()))
+// rank orders states, the most severe first.
+func rank(s setup.State) int {
+	return slices.Index([]setup.State{setup.Failed, setup.Waiting, setup.Applying, setup.Refused, setup.Applied}, s)
 }
 
-// isWorthLogging reports whether a HostSetup's status has changed, apart from the messages on each step of applying it.
-func isWorthLogging(previous, now *setupfiles.SetupStatus) bool {
-	if previous == nil || previous.State != now.State {
-		return true
-	}
-	return now.State != setup.Applying && !slices.Equal(previous.Messages, now.Messages)
-}
-
-// clusterStatus returns how the newest version of each of the cluster's HostSetups stands.
-func (e *engine) clusterStatus() setupfiles.Status {
-	fromCluster := map[string]setupfiles.SetupStatus{}
-	for name, a := range e.Adopted {
-		if a.origin() == inCluster {
-			fromCluster[name] = *e.statuses[name]
-		}
-	}
-	for name, o := range e.offers {
-		_, found := fromCluster[name]
-		if o.err != nil {
-			message := text.Shorten("keeps what it has, since it cannot take this version up: "+o.err.Error(), maxMessageLength)
-			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Failed, Messages: []string{message}}
-		} else if !found || !e.Adopted[name].equal(&o.adopted) {
-			// The node has yet to adopt this version. Generations alone would not tell: after a restore of etcd, one can have two specs.
-			fromCluster[name] = setupfiles.SetupStatus{Version: o.Version, State: setup.Pending}
-		}
-	}
-
-	status := setupfiles.Status{Boot: e.BootID}
-	for _, name := range slices.Sorted(maps.Keys(fromCluster)) {
-		status.Setups = append(status.Setups, fromCluster[name])
-	}
-	return status
-}
-
-// statusOf sums up the items in all that concern one HostSetup. They are sorted by severity, so the first item gives the state.
+// statusOf sums up the items in all that concern one HostSetup. all is sorted by severity, so the first such item gives the state.
 func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 	s := &setupfiles.SetupStatus{Version: a.Version, State: setup.Applied, Leaving: a.Leaving || a.Queued}
-	if s.Leaving {
+	if s.Leaving { // The object may be gone, so the controller learns from the nodes how many may undo it at once.
 		s.MaxConcurrent = a.Spec.MaxConcurrent
 	}
 	if a.Queued {
-		s.State = setup.Pending
+		s.State = setup.Pending // The HostSetup is deleted, and the node waits for its turn to undo it.
 		return s
 	}
 	seen := map[string]bool{}
 	for _, p := range all {
-		if !slices.Contains(p.setups, a.Name) || seen[p.text] {
+		if !slices.Contains(p.setups, a.Version.Name) || seen[p.text] {
 			continue
 		}
 		if len(seen) == 0 {
@@ -124,4 +92,40 @@ func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 		s.Messages = append(s.Messages, fmt.Sprintf("and %d more", len(seen)-maxMessages))
 	}
 	return s
+}
+
+// isWorthLogging reports whether a HostSetup's status has changed, apart from the messages on each step of applying it.
+func isWorthLogging(previous, now *setupfiles.SetupStatus) bool {
+	if previous == nil || previous.State != now.State {
+		return true
+	}
+	return now.State != setup.Applying && !slices.Equal(previous.Messages, now.Messages)
+}
+
+// clusterStatus returns how the newest version of each of the cluster's HostSetups stands. e.statuses describes the versions that the node
+// has adopted, and e.offers may have newer ones.
+func (e *engine) clusterStatus() setupfiles.Status {
+	fromCluster := map[string]setupfiles.SetupStatus{}
+	for name, a := range e.stored.Adopted {
+		if a.origin() == inCluster {
+			fromCluster[name] = *e.statuses[name]
+		}
+	}
+	for name, o := range e.offers {
+		_, found := fromCluster[name]
+		if o.err != nil {
+			message := text.Shorten("keeps what it has, since it cannot take this version up: "+o.err.Error(), maxMessageLength)
+			fromCluster[name] = setupfiles.SetupStatus{Version: o.candidate.Version, State: setup.Failed, Messages: []string{message}}
+		} else if !found || !e.stored.Adopted[name].equal(&o.candidate) {
+			// The node has yet to adopt this version. The specs are compared too, since after a restore of etcd
+			// the same generation can come with another spec.
+			fromCluster[name] = setupfiles.SetupStatus{Version: o.candidate.Version, State: setup.Pending}
+		}
+	}
+
+	status := setupfiles.Status{Boot: e.stored.BootID}
+	for _, name := range slices.Sorted(maps.Keys(fromCluster)) {
+		status.Setups = append(status.Setups, fromCluster[name])
+	}
+	return status
 }

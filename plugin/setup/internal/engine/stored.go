@@ -7,8 +7,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/hostplan"
 )
 
-// stored is all that outlives the process. It is one file, so that the HostSetups cannot be lost while
-// the record stays, which would look like their deletion.
+// stored is all that nodefit-setup keeps across a restart. It is one file, so that the HostSetups cannot be lost while the record of their
+// changes stays. That would look as if they had been deleted, and their changes would be undone.
 type stored struct {
 	// Adopted lists, by name, the version of each HostSetup that the node plans for or is undoing.
 	Adopted map[string]*adopted `json:"setups,omitempty"`
@@ -17,19 +17,21 @@ type stored struct {
 	Allowed []string       `json:"allowModules"`
 	Used    hostplan.Uses  `json:"used"`
 	Names   hostplan.Names `json:"names,omitempty"`
-	// Unblocked maps a HostSetup to the other HostSetups whose changes count as part of its turn; see unblocked.go.
+	// Unblocked maps an edited or deleted HostSetup to the refused HostSetups that may go ahead as a result; see unblocked.go.
 	Unblocked map[string][]string `json:"unblocked,omitempty"`
 
-	// BootID is that of the boot which Record and Attempts are about.
-	BootID string          `json:"boot"`
+	// BootID is the kernel's ID of the boot that Record and Attempts are about.
+	BootID string `json:"boot"`
+	// Record lists the changes that have been made to the host, with the earlier state.
 	Record hostplan.Record `json:"record"`
-	// Attempts is by [hostplan.Change.Key].
+	// Attempts counts the failures and repeats of each change, by [hostplan.Change.Key].
 	Attempts map[string]attempt `json:"attempts,omitempty"`
 }
 
+// valid checks a file that has been loaded. Every recorded change must name a HostSetup, in whose status its undoing is reported.
 func (s stored) valid() error {
 	for name, a := range s.Adopted {
-		if a == nil || a.Name != name || len(setup.Validate(name, &a.Spec)) > 0 {
+		if a == nil || a.Version.Name != name || len(setup.Validate(name, &a.Spec)) > 0 {
 			return fmt.Errorf("the HostSetup %q is not valid", name)
 		}
 	}
@@ -54,4 +56,18 @@ func (s stored) valid() error {
 		}
 	}
 	return nil
+}
+
+// makeMaps makes the maps that the file has left out, so that they can be written to.
+func (s *stored) makeMaps() {
+	s.Record = s.Record.Clone() // A clone has no nil maps.
+	if s.Adopted == nil {
+		s.Adopted = map[string]*adopted{}
+	}
+	if s.Unblocked == nil {
+		s.Unblocked = map[string][]string{}
+	}
+	if s.Attempts == nil {
+		s.Attempts = map[string]attempt{}
+	}
 }

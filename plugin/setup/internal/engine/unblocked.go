@@ -6,36 +6,38 @@ import (
 	"github.com/nodefit/nodefit/api/setup"
 )
 
-// Two HostSetups that disagree are both refused, and a refusal ends a node's turn in a roll-out. When one of them is then
-// edited or deleted, the other is unblocked: it can go ahead, although it has no turn. So its changes count as part of the
-// turn of the one that unblocked it. Otherwise they would reach all nodes at once.
+// In a roll-out, only a few nodes at a time have their turn to apply a HostSetup. A turn ends when the node reports Applied or Refused.
+//
+// Suppose that the HostSetups A and B ask for different drivers on one PCI function. Both are refused, so both roll-outs end. If A is then
+// edited or deleted, B is "unblocked": it changes the host although it has no turn. To keep B's changes from reaching all nodes at once,
+// the node also reports them in A's status. A's turn then lasts until they are made. e.stored.Unblocked maps A to B.
 
 // noteUnblocked records each refused HostSetup as unblocked by the named HostSetup, which is being edited or deleted.
-func (e *engine) noteUnblocked(by string) {
+func (e *engine) noteUnblocked(unblocker string) {
 	for name, s := range e.statuses {
-		if name != by && s.State == setup.Refused && !slices.Contains(e.Unblocked[by], name) {
-			e.Unblocked[by] = append(e.Unblocked[by], name)
+		if name != unblocker && s.State == setup.Refused && !slices.Contains(e.stored.Unblocked[unblocker], name) {
+			e.stored.Unblocked[unblocker] = append(e.stored.Unblocked[unblocker], name)
 		}
 	}
 }
 
-// shareProgress adds the unblocking HostSetup to the owners of each change that an unblocked HostSetup has yet to make. Once no such
-// change is left, it drops the entry from Unblocked.
+// shareProgress makes each unfinished change of an unblocked HostSetup (B) count for the HostSetup that unblocked it (A) too. It edits all
+// in place. Once B has no such change left, it drops A's entry from Unblocked.
 func (e *engine) shareProgress(all []progress) {
-	for by, names := range e.Unblocked {
-		if a := e.Adopted[by]; a != nil && a.Queued {
+	for unblocker, unblocked := range e.stored.Unblocked {
+		if a := e.stored.Adopted[unblocker]; a != nil && a.Queued { // A's deletion still waits for its turn, so B is still blocked.
 			continue
 		}
 		hasWork := false
 		for i, p := range all {
 			isOver := p.state == setup.Refused || p.state == setup.Applied
-			if !isOver && p.isForAny(names) {
-				all[i].setups = append(slices.Clone(p.setups), by)
+			if !isOver && p.isForAny(unblocked) {
+				all[i].setups = append(slices.Clone(p.setups), unblocker)
 				hasWork = true
 			}
 		}
 		if !hasWork {
-			delete(e.Unblocked, by)
+			delete(e.stored.Unblocked, unblocker)
 		}
 	}
 }
