@@ -93,6 +93,7 @@ func (s Size) Bytes() (float64, bool) {
 	return number * unitBytes, true
 }
 
+// block checks the block selector at field, a path such as spec.devices[0].block.
 func (v *validator) block(field string, b *Block) {
 	each(v, field+".models", b.Models, v.model)
 	each(v, field+".serials", b.Serials, v.text)

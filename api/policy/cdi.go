@@ -22,7 +22,8 @@ type CDI struct {
 	Names []Text `json:"names,omitempty"`
 }
 
-// cdiKindPattern requires two characters or more in both vendor and class, since a single letter crashes containerd 1.7.
+// cdiKindPattern matches a CDI kind, which is vendor/class. It requires two characters or more in each part, since a single letter crashes
+// containerd 1.7.
 var cdiKindPattern = lazyPattern(`^[A-Za-z][-A-Za-z0-9_.]{0,251}[A-Za-z0-9]/[A-Za-z][-A-Za-z0-9_.]{0,61}[A-Za-z0-9]$`)
 
 func (v *validator) cdi(field string, c *CDI) {

@@ -32,7 +32,7 @@ func (all Restrictions) Refusal(resource, namespace string) string {
 
 func (v *validator) namespaces(names []string) {
 	const field = "spec.namespaces"
-	if names != nil && len(names) == 0 {
+	if names != nil && len(names) == 0 { // The field is there, as [].
 		v.refuse(field, "is empty: list a namespace, or leave the field out to allow all")
 	}
 	if !v.atMost(field, len(names), maxNamespaces) {

@@ -92,7 +92,8 @@ type Auxiliary struct {
 	AdditionalInfo map[string]map[string]string `json:"additionalInfo,omitempty"`
 }
 
-// AsPCI returns the selector that an auxiliary device must pass, taken as a virtual function of its parent.
+// AsPCI returns the selector's fields as a PCI selector, so that the code for PCI functions can match and validate it. The auxiliary device
+// then plays the part of a virtual function, and Parents becomes PhysicalFunctions.
 func (a *Auxiliary) AsPCI() *PCI {
 	return &PCI{
 		Vendors: a.Vendors, Devices: a.Devices, Drivers: a.Drivers, PhysicalFunctions: a.Parents, RootDevices: a.RootDevices,

@@ -83,10 +83,12 @@ func (v *validator) names(name string, spec *Spec) {
 	case name == "":
 		v.refuse("metadata.name", "is required")
 	case !kubename.IsDomain(name) || len(name) > kubename.MaxLength:
-		v.refuse("metadata.name", "%q must be at most %d lower-case letters, digits, '-' and '.', with a letter or digit at each end", name, kubename.MaxLength)
+		v.refuse("metadata.name", "%q must be at most %d lower-case letters, digits, '-' and '.', with a letter or digit at each end",
+			name, kubename.MaxLength)
 	}
 	if spec.ResourceName != "" && !kubename.IsResourceName(spec.ResourceName) {
-		v.refuse("spec.resourceName", "%q is not an extended resource name: it must look like example.com/name, and not be under kubernetes.io", spec.ResourceName)
+		v.refuse("spec.resourceName",
+			"%q is not an extended resource name: it must look like example.com/name, and not be under kubernetes.io", spec.ResourceName)
 	}
 }
 
@@ -135,6 +137,7 @@ func (v *validator) shares(field string, shares *int32) {
 	}
 }
 
+// entries checks the items of spec.devices.
 func (v *validator) entries(spec *Spec) {
 	if len(spec.Devices) == 0 {
 		v.refuse("spec.devices", "needs at least one entry")
@@ -142,7 +145,7 @@ func (v *validator) entries(spec *Spec) {
 	if !v.atMost("spec.devices", len(spec.Devices), maxEntries) {
 		return
 	}
-	virtual := 0
+	virtualEntries := 0
 	for i := range spec.Devices {
 		entry, field := &spec.Devices[i], index("spec.devices", i)
 		v.entry(field, entry)
@@ -150,8 +153,8 @@ func (v *validator) entries(spec *Spec) {
 			v.refuse(field, "allocation: All gathers device files, and a cdi or virtual entry has none: put it in a policy of its own")
 		}
 		if entry.Virtual != nil {
-			virtual++
-			if virtual > 1 {
+			virtualEntries++
+			if virtualEntries > 1 {
 				v.refuse(field+".virtual", "a policy has one virtual device: raise its shares instead")
 			}
 		}

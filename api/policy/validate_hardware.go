@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/internal/pciname"
 )
 
+// This file validates the parts of a spec.devices entry that select hardware. Each method of validator checks the part that it is named
+// after. Its parameter field is that part's path, such as spec.devices[0].usb, for the error.
+
 const (
 	maxSelectorValues = 1024
 	maxExpose         = 32
@@ -68,7 +71,9 @@ func (v *validator) expose(field string, e *Entry) {
 	}
 	for i, kind := range e.Expose {
 		if !kindPattern().MatchString(string(kind)) {
-			v.refuse(index(field, i), "%.64q is not one of raw, tty, video, input, hidraw, sound, render and storage, nor the name of a subsystem such as dvb", kind)
+			v.refuse(index(field, i),
+				"%.64q is not one of raw, tty, video, input, hidraw, sound, render and storage, nor the name of a subsystem such as dvb",
+				kind)
 		}
 	}
 }
@@ -102,9 +107,9 @@ func (v *validator) notEmpty(field, value string) {
 func (v *validator) text(field string, value Text) { v.notEmpty(field, string(value)) }
 
 func (v *validator) usb(field string, u *USB) {
-	id := v.hex(`"10c4"`, 1, 2, 3, 4)
-	each(v, field+".vendors", u.Vendors, id)
-	each(v, field+".products", u.Products, id)
+	checkID := v.hex(`"10c4"`, 1, 2, 3, 4)
+	each(v, field+".vendors", u.Vendors, checkID)
+	each(v, field+".products", u.Products, checkID)
 	each(v, field+".classes", u.Classes, v.hex(`"0e"`, 1, 2))
 	each(v, field+".serials", u.Serials, v.text)
 	each(v, field+".ports", u.Ports, v.usbPort)
@@ -156,7 +161,8 @@ func (v *validator) pci(field string, p *PCI) {
 	}
 	v.pciLists(field, ".physicalFunctions", p)
 	if p.selectsAll() {
-		v.refuse(field, "would select every PCI function: give vendors, devices, classes, drivers, addresses, physicalFunctions, linkTypes or rdma")
+		v.refuse(field,
+			"would select every PCI function: give vendors, devices, classes, drivers, addresses, physicalFunctions, linkTypes or rdma")
 	}
 }
 
@@ -170,9 +176,9 @@ func (p *PCI) selectsAll() bool {
 // pciLists checks the lists of a PCI selector. parentsField names p.PhysicalFunctions in a refusal:
 // .physicalFunctions for a pci entry, and .parents for an auxiliary one.
 func (v *validator) pciLists(field, parentsField string, p *PCI) {
-	id := v.hex(`"8086"`, 1, 2, 3, 4)
-	each(v, field+".vendors", p.Vendors, id)
-	each(v, field+".devices", p.Devices, id)
+	checkID := v.hex(`"8086"`, 1, 2, 3, 4)
+	each(v, field+".vendors", p.Vendors, checkID)
+	each(v, field+".devices", p.Devices, checkID)
 	each(v, field+".classes", p.Classes, v.hex(`"02", "0200" or "020000"`, 2, 4, 6))
 	each(v, field+".drivers", p.Drivers, v.notEmpty)
 	each(v, field+".addresses", p.Addresses, v.address)
@@ -194,7 +200,7 @@ func (v *validator) linkType(field, linkType string) {
 	oneOf(v, field, linkType, "ether", "infiniband")
 }
 
-// physicalFunction checks a parent that is given by its link's name or by its address.
+// physicalFunction checks an item of physicalFunctions, which names a parent by its network interface or by its PCI address.
 func (v *validator) physicalFunction(field, text string) {
 	if pf, err := pciname.ParsePhysicalFunction(text); err != nil {
 		v.refuse(field, "%v", err)
@@ -203,7 +209,7 @@ func (v *validator) physicalFunction(field, text string) {
 	}
 }
 
-// rootDevice checks a parent that must be given by its address.
+// rootDevice checks an item of rootDevices, which must name a parent by its PCI address.
 func (v *validator) rootDevice(field, text string) {
 	if pf, err := pciname.ParsePhysicalFunction(text); err != nil {
 		v.refuse(field, "%v", err)

@@ -145,7 +145,7 @@ func (c Concurrency) parse() (n int, percent, valid bool) {
 	return n, percent, err == nil && inRange
 }
 
-// Of returns how many nodes may change at once, out of the given number.
+// Of returns how many nodes may change at once, out of the given number: 10% of 45 nodes is 4. The result is at least 1.
 func (c Concurrency) Of(nodes int) int {
 	n, percent, _ := c.parse()
 	if percent {

@@ -52,7 +52,9 @@ func each[T any](v *validator, field string, values []T, check func(field string
 // kernelName checks the name of a module or a driver, which becomes an argument of modprobe or part of a path.
 func (v *validator) kernelName(field, name string) {
 	if !isKernelName(name) {
-		v.refuse(field, "%.64q is not a name such as vfio-pci: use at most %d letters, digits, '-' and '_', and start with a letter or digit", name, maxNameLength)
+		v.refuse(field,
+			"%.64q is not a name such as vfio-pci: use at most %d letters, digits, '-' and '_', and start with a letter or digit",
+			name, maxNameLength)
 	}
 }
 
@@ -93,6 +95,7 @@ const (
 	onlyInPolicy      = "applies only in a DevicePolicy"
 )
 
+// pci checks a PCI selector. Its type is shared with DevicePolicy, and has fields that a HostSetup may not use.
 func (v *validator) pci(field string, p *policy.PCI) {
 	v.errs = append(v.errs, p.Validate(field)...)
 	v.forbid(field+".linkNames", len(p.LinkNames) > 0, onlyInPolicy)

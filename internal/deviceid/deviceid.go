@@ -6,9 +6,11 @@ import (
 )
 
 const (
+	// shareMark comes between a device's ID and the number of one of its shares, as in usb:0001::2.
 	shareMark = "::"
-	hashMark  = "~"
-	// maxBare leaves room for "::9999" within the kubelet's 63 characters.
+	// hashMark comes before the hash in an ID that could not keep its name as it was.
+	hashMark = "~"
+	// maxBare is the length of the longest ID without a share number. It leaves room for "::9999" within the kubelet's 63 characters.
 	maxBare    = 57
 	hashLength = 16
 )
@@ -16,18 +18,16 @@ const (
 // All is the ID of the one device of a policy with allocation: All.
 const All = "all"
 
-// New returns the ID for name. That is name itself if it is short and plain, and
-// otherwise its beginning, a tilde and a hash of the whole.
+// New returns the ID for a device's name, such as /dev/kvm or usb:0001. The ID is the name itself if the name is short and has only allowed
+// characters. Otherwise it is the name's beginning, a tilde and a hash of the whole name.
 func New(name string) string {
 	plain := plainText(name)
-	if plain == name && len(name) <= maxBare && !strings.HasSuffix(name, ":") {
+	if plain == name && len(name) <= maxBare && !strings.HasSuffix(name, ":") { // A final colon would run into shareMark.
 		return name
 	}
 	keep := min(len(plain), maxBare-len(hashMark)-hashLength)
 	return plain[:keep] + hashMark + hash(name)
 }
-
-func isLowerOrDigit(r rune) bool { return ('a' <= r && r <= 'z') || ('0' <= r && r <= '9') }
 
 // plainText puts _ in place of each character that an ID may not have.
 func plainText(name string) string {
@@ -40,6 +40,8 @@ func plainText(name string) string {
 	return strings.ReplaceAll(plain, shareMark, "__")
 }
 
+func isLowerOrDigit(r rune) bool { return ('a' <= r && r <= 'z') || ('0' <= r && r <= '9') }
+
 // MayStartWith reports whether the name that an ID was made from may start with prefix.
 // An ID that has a hash shows only the beginning of its name.
 func MayStartWith(id, prefix string) bool {
@@ -48,8 +50,8 @@ func MayStartWith(id, prefix string) bool {
 	return strings.HasPrefix(shown, prefix) || (hashed && strings.HasPrefix(prefix, shown))
 }
 
-// USBNames returns the two names that a USB device can have: the usual name, and the twin name for when another device has the same
-// serial number. With no serial, the two names are the same.
+// USBNames returns the two names that a USB device can have. The usual name is usb:<serial>. The twin name, usb:<serial>@<port>, is for
+// when another device has the same serial number. With no serial number, both names are usb@<port>.
 func USBNames(serial, port string) (usual, twin string) {
 	if serial == "" {
 		return "usb@" + port, "usb@" + port

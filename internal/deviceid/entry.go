@@ -17,7 +17,8 @@ import (
 // Virtual is the ID of the device of a virtual entry.
 const Virtual = "virtual"
 
-// Fixed returns the ID of an entry's one device, or false if the entry's devices depend on the hardware. entry must point into entries.
+// Fixed returns the ID of an entry's one device, or false if the entry's devices depend on the hardware. entries is the policy's
+// spec.devices, and entry must point to one of its elements.
 func Fixed(entries []policy.Entry, entry *policy.Entry) (id string, fixed bool) {
 	if isNamedByPath(entry) {
 		return New(leadPath(entry) + Distinction(entries, entry)), true
@@ -34,9 +35,8 @@ func leadPath(entry *policy.Entry) string { return path.Clean(entry.Paths[Lead(e
 // IsRequired reports whether a device needs member i in order to exist. A sole member is required even if it is marked optional.
 func IsRequired(paths []policy.Path, i int) bool { return !paths[i].Optional || len(paths) == 1 }
 
-// Lead returns the index of the member that a device is named after: the first required
-// glob, else the first required path, else the first. So an ID never depends on
-// an optional member being there.
+// Lead returns the index of the member that a device is named after. That is the first required glob, or else the first required path, or
+// else the first member. So an ID never depends on an optional member being there.
 func Lead(paths []policy.Path) int {
 	for i, p := range paths {
 		if IsRequired(paths, i) && policy.IsGlob(p.Path) {
@@ -57,8 +57,8 @@ func FansOut(paths []policy.Path) bool {
 	return IsRequired(paths, lead) && policy.IsGlob(paths[lead].Path)
 }
 
-// Distinction returns the suffix that tells an entry's IDs from those of an earlier entry with the same lead. The suffix names the
-// entry's other required members. It is empty if there is no such earlier entry.
+// Distinction returns the suffix that tells an entry's IDs from those of an earlier entry with the same lead, such as +/dev/vhost-net in
+// the example above. The suffix names the entry's other required members. It is empty if there is no such earlier entry.
 func Distinction(entries []policy.Entry, entry *policy.Entry) string {
 	if !repeatsLead(entries, entry) {
 		return ""

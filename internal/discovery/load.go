@@ -41,7 +41,7 @@ func Decode(document *yamlfile.Document) (*Config, error) {
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
-	if core := &config.Core; core.Sources != nil {
+	if core := &config.Core; core.Sources != nil { // core.sources is the older way to set both lists.
 		core.FeatureSources = core.Sources
 		core.LabelSources = core.Sources
 		core.Sources = nil
@@ -71,39 +71,41 @@ type fault struct{ field, reason string }
 
 type faults []fault
 
-func (all *faults) add(field, reason string) { *all = append(*all, fault{field, reason}) }
+func (found *faults) add(field, reason string) { *found = append(*found, fault{field, reason}) }
 
 // addEach checks the values of a list. check returns what is wrong with one, or "".
-func (all *faults) addEach(field string, values []string, check func(value string) string) {
+func (found *faults) addEach(field string, values []string, check func(value string) string) {
 	for i, value := range values {
 		if reason := check(value); reason != "" {
-			all.add(fmt.Sprintf("%s[%d]", field, i), reason)
+			found.add(fmt.Sprintf("%s[%d]", field, i), reason)
 		}
 	}
 }
 
-func (c *Config) faults() (all faults) {
-	all.addEach("core.featureSources", c.Core.FeatureSources, sourceFault)
-	all.addEach("core.labelSources", c.Core.LabelSources, sourceFault)
-	all.addEach("core.sources", c.Core.Sources, sourceFault)
-	all.addEach("core.noPublishFeatures", c.Core.NoPublishFeatures, patternFault)
+func (c *Config) faults() (found faults) {
+	found.addEach("core.featureSources", c.Core.FeatureSources, sourceFault)
+	found.addEach("core.labelSources", c.Core.LabelSources, sourceFault)
+	found.addEach("core.sources", c.Core.Sources, sourceFault)
+	found.addEach("core.noPublishFeatures", c.Core.NoPublishFeatures, patternFault)
 	if _, err := regexp.Compile(c.Core.LabelWhiteList); err != nil {
-		all.add("core.labelWhiteList", fmt.Sprintf("is not a regular expression: %.200q", strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
+		found.add("core.labelWhiteList",
+			fmt.Sprintf("is not a regular expression: %.200q", strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
 	}
 	if file := c.Sources.Kernel.KconfigFile; file != "" && !path.IsAbs(file) {
-		all.add("sources.kernel.kconfigFile", "must be an absolute path on the host")
+		found.add("sources.kernel.kconfigFile", "must be an absolute path on the host")
 	}
-	all.addEach("sources.kernel.configOpts", c.Sources.Kernel.ConfigOpts, optionFault)
-	all.addEach("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4))
-	all.addEach("sources.pci.deviceLabelFields", c.Sources.PCI.DeviceLabelFields, oneOf(PCILabelFields()))
-	all.addEach("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2))
-	all.addEach("sources.usb.deviceLabelFields", c.Sources.USB.DeviceLabelFields, oneOf(USBLabelFields()))
+	found.addEach("sources.kernel.configOpts", c.Sources.Kernel.ConfigOpts, optionFault)
+	found.addEach("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4))
+	found.addEach("sources.pci.deviceLabelFields", c.Sources.PCI.DeviceLabelFields, oneOf(PCILabelFields()))
+	found.addEach("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2))
+	found.addEach("sources.usb.deviceLabelFields", c.Sources.USB.DeviceLabelFields, oneOf(USBLabelFields()))
 	if len(c.Sources.Custom) > 0 {
-		all.add("sources.custom", "the plugin evaluates no rules; put these under spec.rules of a NodeFeatureRule")
+		found.add("sources.custom", "the plugin evaluates no rules; put these under spec.rules of a NodeFeatureRule")
 	}
-	return all
+	return found
 }
 
+// oneOf returns a check for addEach that accepts only the known words.
 func oneOf(known []string) func(string) string {
 	return func(word string) string {
 		if slices.Contains(known, word) {
@@ -113,6 +115,7 @@ func oneOf(known []string) func(string) string {
 	}
 }
 
+// sourceFault checks an item of a list of sources, such as all, cpu or -usb.
 func sourceFault(entry string) string {
 	if entry == all || entry == "-fake" { // Accept -fake: it turns off nfd-worker's source of test data, which nodefit lacks.
 		return ""
@@ -120,6 +123,7 @@ func sourceFault(entry string) string {
 	return oneOf(SourceNames())(strings.TrimPrefix(entry, "-"))
 }
 
+// patternFault checks an item of core.noPublishFeatures, such as pci.device or pci.*.
 func patternFault(pattern string) string {
 	prefix, hasStar := strings.CutSuffix(pattern, "*")
 	source, _, dotted := strings.Cut(prefix, ".")
@@ -139,6 +143,7 @@ func optionFault(option string) string {
 	return ""
 }
 
+// classFault returns a check for the start of a PCI or USB class code, which may have up to the given number of hex digits.
 func classFault(digits int) func(string) string {
 	return func(class string) string {
 		if len(class) > digits || strings.Trim(class, "0123456789abcdefABCDEF") != "" {

@@ -13,9 +13,8 @@ const FileSettle = 50 * time.Millisecond
 // configMapData is the symlink that the kubelet swaps to update a mounted ConfigMap.
 const configMapData = "..data"
 
-// Content returns what to watch to see the content at path change, whether path
-// is a file or a directory of files. Symlinks are followed to their current targets, so
-// call it again after each change.
+// Content returns the directories to watch in order to see the content at path change, whether path is a file or a directory of files. It
+// follows symlinks to their current targets, so call it again after each change.
 func Content(path string) []Dir {
 	dirs := linkChain(path)
 	entries, err := os.ReadDir(path)
@@ -25,13 +24,15 @@ func Content(path string) []Dir {
 	dirs = append(dirs, Dir{Path: path})
 	for _, entry := range entries {
 		if entry.Type()&os.ModeSymlink != 0 && !strings.HasPrefix(entry.Name(), ".") {
+			// The symlink itself is covered by the watch on path, so add only its target.
 			dirs = append(dirs, linkChain(filepath.Join(path, entry.Name()))[1:]...)
 		}
 	}
 	return dirs
 }
 
-// linkChain returns the entry at path and, if it is a symlink, its final target.
+// linkChain returns first a Dir that watches path in its parent directory. If path leads through a symlink, a second Dir watches the final
+// target in the same way.
 func linkChain(path string) []Dir {
 	dirs := []Dir{{Path: filepath.Dir(path), Names: []string{Literal(filepath.Base(path)), configMapData}}}
 	if target, err := filepath.EvalSymlinks(path); err == nil && target != filepath.Clean(path) {

@@ -34,8 +34,8 @@ type Options struct {
 	// Settle delays a signal until events have paused for this long, so
 	// that a file is not read between being truncated and being written.
 	Settle time.Duration
-	// IgnoreWrites leaves out changes of content. /dev needs it, where every
-	// packet through /dev/net/tun is a write.
+	// IgnoreWrites leaves out changes to a file's content. A Watcher of /dev needs this, since every packet through /dev/net/tun is a
+	// write.
 	IgnoreWrites bool
 	// Notice, if set, is called before each signal with the path that has changed, or with "" if anything may have changed.
 	Notice func(path string)
@@ -88,7 +88,8 @@ func (w *Watcher) Run(ctx context.Context) {
 			r.settled = nil
 			w.changed.Fire()
 		case path := <-r.set.events():
-			if path == overflow || r.set.rewatchOn[path] {
+			if path == overflow || // Events were lost.
+				r.set.rewatchOn[path] { // A watched directory, or one on the way to it, has changed.
 				r.rewatch()
 			} else if r.set.matters(path) {
 				r.signal(path)
@@ -100,12 +101,14 @@ func (w *Watcher) Run(ctx context.Context) {
 // running is the state of [Watcher.Run].
 type running struct {
 	*Watcher
+	// set has the inotify watches.
 	set watchSet
 	// dirsReplaced is closed by the next [Watcher.Set].
 	dirsReplaced <-chan struct{}
 	// poll fires when it is time to try again to make the watches. It is nil while they are in place.
 	poll <-chan time.Time
-	// settled fires when a signal is due, which is no later than settleBy. It is nil while there is none to send.
+	// settled fires when a delayed signal is due, and is nil while there is none to send. Each event puts the signal off by
+	// [Options.Settle], but not beyond settleBy.
 	settled  <-chan time.Time
 	settleBy time.Time
 }
@@ -114,10 +117,11 @@ type running struct {
 // missed meanwhile.
 func (r *running) rewatch() {
 	var dirs []Dir
-	dirs, r.dirsReplaced = r.dirs.Get()
+	dirs, r.dirsReplaced = r.Watcher.dirs.Get()
 	if err := r.set.rewatch(dirs); err != nil {
 		if r.poll == nil { // Warn only of the first failure in a row.
-			r.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches", "error", err)
+			r.Watcher.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches",
+				"error", err)
 		}
 		r.poll = time.After(pollInterval)
 	} else {
@@ -130,15 +134,15 @@ func (r *running) rewatch() {
 
 // signal tells the reader of a change, at once or when events have paused.
 func (r *running) signal(path string) {
-	if r.options.Notice != nil {
-		r.options.Notice(path)
+	if r.Watcher.options.Notice != nil {
+		r.Watcher.options.Notice(path)
 	}
-	if r.options.Settle == 0 {
-		r.changed.Fire()
+	if r.Watcher.options.Settle == 0 {
+		r.Watcher.changed.Fire()
 		return
 	}
 	if r.settled == nil {
-		r.settleBy = time.Now().Add(maxSettles * r.options.Settle)
+		r.settleBy = time.Now().Add(maxSettles * r.Watcher.options.Settle)
 	}
-	r.settled = time.After(min(r.options.Settle, time.Until(r.settleBy)))
+	r.settled = time.After(min(r.Watcher.options.Settle, time.Until(r.settleBy)))
 }

@@ -9,12 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inotifier is a notifier that does not ask the kernel for writes, which
-// fsnotify offers no way to leave out.
+// inotifier is a notifier that uses inotify directly, for [Options.IgnoreWrites]. It does not ask the kernel to report writes, which the
+// fsnotify library offers no way to leave out.
 type inotifier struct {
-	fd            int
-	file          *os.File
-	paths         chan string
+	// fd and file are the same inotify instance. Reads go through file, so that closing it ends a read that waits.
+	fd   int
+	file *os.File
+	// paths carries the path of each changed entry.
+	paths chan string
+	// closing tells the goroutine in read to stop, and done is closed when it has.
 	closing, done chan struct{}
 
 	mu   sync.Mutex

@@ -6,7 +6,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// overflow stands in for a path when events were lost.
+// overflow is sent in place of a path when events were lost, so that anything may have changed.
 const overflow = ""
 
 // A notifier reports the paths of changed entries in the directories added to it.
@@ -17,6 +17,7 @@ type notifier interface {
 	close()
 }
 
+// fsnotifier is the notifier that uses the fsnotify library.
 type fsnotifier struct {
 	watcher *fsnotify.Watcher
 	paths   chan string

@@ -9,8 +9,10 @@ import (
 	"syscall"
 )
 
-// watchSet is the inotify watches that stand for a list of Dirs.
+// watchSet keeps the inotify watches for a list of Dirs. inotify can watch only a directory that exists, and loses the watch when the
+// directory is removed. So watchSet also watches parent directories, to see a Dir being created or replaced.
 type watchSet struct {
+	// open makes the notifier, which is nil until there is something to watch.
 	open     func() (notifier, error)
 	notifier notifier
 	// names maps each watched directory's real path to the globs of the entries that matter. A directory that is watched only as a parent
@@ -20,31 +22,8 @@ type watchSet struct {
 	rewatchOn map[string]bool
 }
 
-func (s *watchSet) events() <-chan string {
-	if s.notifier == nil {
-		return nil
-	}
-	return s.notifier.events()
-}
-
-func (s *watchSet) close() {
-	if s.notifier != nil {
-		s.notifier.close()
-	}
-}
-
-// matters reports whether an entry is one of those that a Dir names.
-func (s *watchSet) matters(path string) bool {
-	for _, glob := range s.names[filepath.Dir(path)] {
-		if matched, _ := filepath.Match(glob, filepath.Base(path)); matched { // A bad glob matches nothing.
-			return true
-		}
-	}
-	return false
-}
-
-// rewatch makes all watches again. It cannot tell which are still valid, because a
-// directory that is removed and made again often gets the same inode.
+// rewatch removes all watches and makes those for dirs. It cannot tell which of the old watches are still valid, because a directory that
+// is removed and made again often gets the same inode.
 func (s *watchSet) rewatch(dirs []Dir) error {
 	for path := range s.names {
 		s.notifier.remove(path)
@@ -100,11 +79,8 @@ func (s *watchSet) watchWithParent(path string, names []string) error {
 	return nil
 }
 
-func isMissing(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// chainTo returns the directories from the nearest existing ancestor of path down to path itself.
+// chainTo returns the directories from the nearest existing ancestor of path down to path itself. If /a exists and /a/b does not, /a/b/c
+// gives /a, /a/b and /a/b/c.
 func chainTo(path string) []string {
 	chain := []string{path}
 	for path != "/" {
@@ -132,4 +108,31 @@ func (s *watchSet) watch(dir string) (resolved string, err error) {
 		s.rewatchOn[resolved] = true
 	}
 	return resolved, nil
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// matters reports whether a changed path matches the Names of the Dir that it is in.
+func (s *watchSet) matters(path string) bool {
+	for _, glob := range s.names[filepath.Dir(path)] {
+		if matched, _ := filepath.Match(glob, filepath.Base(path)); matched { // A bad glob matches nothing.
+			return true
+		}
+	}
+	return false
+}
+
+func (s *watchSet) events() <-chan string {
+	if s.notifier == nil {
+		return nil
+	}
+	return s.notifier.events()
+}
+
+func (s *watchSet) close() {
+	if s.notifier != nil {
+		s.notifier.close()
+	}
 }

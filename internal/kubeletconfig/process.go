@@ -8,12 +8,13 @@ import (
 	"strings"
 )
 
-// Process finds the running kubelet that uses a given root directory.
+// Process reads the topology manager's settings from the running kubelet's command line, and from the files that it names. It finds the
+// kubelet in /proc.
 type Process struct {
 	// ProcDir is the path of the host's /proc, and RootDir is the path of the kubelet's root directory.
 	ProcDir, RootDir string
 
-	// dir is where in ProcDir the kubelet was last found.
+	// dir is the kubelet's directory in ProcDir, such as /proc/812, when it was last found.
 	dir string
 	// socketAtSearch is the kubelet's pod-resources socket as it was at the last search of all processes. Each start of the kubelet
 	// makes a new socket.
@@ -50,7 +51,7 @@ func (p *Process) find() (map[string]string, bool) {
 		return nil, false
 	}
 	p.socketAtSearch = socket
-	dirs, _ := filepath.Glob(filepath.Join(p.ProcDir, "[0-9]*")) // The pattern is good.
+	dirs, _ := filepath.Glob(filepath.Join(p.ProcDir, "[0-9]*")) // Glob fails only for a malformed pattern.
 	for _, dir := range dirs {
 		if flags, found := p.flagsOf(dir); found {
 			p.dir = dir
@@ -74,7 +75,8 @@ func (p *Process) flagsOf(dir string) (map[string]string, bool) {
 	return flags, itsErr == nil && ourErr == nil && os.SameFile(itsRoot, ourRoot)
 }
 
-// parseFlags returns the values of --name=value and --name value. As for the kubelet, _ in a name is -, and the last one wins.
+// parseFlags returns the values of --name=value and --name value. Like the kubelet, it reads _ in a name as -, and lets the last value of a
+// flag win.
 func parseFlags(args []string) map[string]string {
 	flags := map[string]string{}
 	for i, arg := range args {
@@ -89,7 +91,8 @@ func parseFlags(args []string) map[string]string {
 	return flags
 }
 
-// inProcess returns the path, through a process's directory in /proc, of a file as that process names it. It returns "" for no file.
+// inProcess returns the path at which we can open a file that another process names. dir is that process's directory in /proc, so
+// /etc/k.yaml gives /proc/812/root/etc/k.yaml. An empty file name gives "".
 func inProcess(dir, file string) string {
 	switch {
 	case file == "":

@@ -16,8 +16,8 @@ const (
 func isLowerOrDigit(c byte) bool { return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' }
 func isAlphanumeric(c byte) bool { return isLowerOrDigit(c) || 'A' <= c && c <= 'Z' }
 
-// isWord reports whether s starts and ends with a letter, and has only letters
-// and punctuation in between.
+// isWord reports whether s starts and ends with a character that letter accepts, and has only such characters and the given punctuation in
+// between.
 func isWord(s string, letter func(byte) bool, punctuation string) bool {
 	for i := range len(s) {
 		inner := i > 0 && i < len(s)-1
@@ -39,6 +39,7 @@ func IsDomain(s string) bool {
 	return len(s) <= maxDomainLength
 }
 
+// isName reports whether s can be a label's value, or the part of a label's key after the slash.
 func isName(s string) bool {
 	return len(s) <= MaxLength && isWord(s, isAlphanumeric, "-_.")
 }

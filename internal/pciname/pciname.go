@@ -17,10 +17,12 @@ func NormalAddress(address string) string {
 	return address
 }
 
-// PhysicalFunction is a parsed element of a policy's physicalFunctions.
+// PhysicalFunction is a parsed element of a policy's physicalFunctions, which selects SR-IOV virtual functions (VFs) by their parent. For
+// example, ens1f0#0,2-7 selects the VFs 0 and 2 to 7 of ens1f0.
 type PhysicalFunction struct {
-	// Name is a link name, or a PCI address as sysfs spells it.
-	Name   string
+	// Name is the parent's network interface, or its PCI address as sysfs spells it.
+	Name string
+	// ranges has the first and last index of each range of VFs. With no ranges, all VFs are selected.
 	ranges [][2]int
 }
 

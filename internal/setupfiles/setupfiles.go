@@ -34,9 +34,11 @@ type Version struct {
 }
 
 // Desired lists all the HostSetups that select the node. A HostSetup that is not listed counts as deleted.
+//
+// Only a few nodes at a time may apply or undo a HostSetup. While the controller lets this node do so, the node has its "turn".
 type Desired struct {
 	Setups []Offer `json:"setups"`
-	// Restore names the deleted HostSetups whose work it is this node's turn to undo.
+	// Restore names the deleted HostSetups whose changes to the host this node may undo now.
 	Restore []string `json:"restore,omitempty"`
 }
 
@@ -47,7 +49,7 @@ type Offer struct {
 	Spec json.RawMessage `json:"spec,omitempty"`
 	// Problem says why the companion cannot tell whether the HostSetup selects the node.
 	Problem string `json:"problem,omitempty"`
-	// Turn is true while it is this node's turn to take the version up.
+	// Turn is true while this node may switch to this version. Until then, it keeps the version that it has.
 	Turn bool `json:"turn,omitempty"`
 }
 
@@ -61,14 +63,16 @@ type Status struct {
 // SetupStatus is the state of one HostSetup.
 type SetupStatus struct {
 	Version
-	State    setup.State `json:"state"`
-	Leaving  bool        `json:"leaving,omitempty"`
-	Messages []string    `json:"messages,omitempty"`
-	// MaxConcurrent is set only with Leaving.
+	State setup.State `json:"state"`
+	// Leaving is true from when the HostSetup is deleted or no longer selects the node, until its changes are undone.
+	Leaving  bool     `json:"leaving,omitempty"`
+	Messages []string `json:"messages,omitempty"`
+	// MaxConcurrent is set only with Leaving. It limits how many nodes undo the HostSetup at once, when the object may be gone.
 	MaxConcurrent setup.Concurrency `json:"maxConcurrent,omitempty"`
 }
 
-// Request asks the plugin to offer no device of some PCI functions, and to name their holders.
+// Request asks the plugin to stop offering the devices of some PCI functions, which nodefit-setup is about to change, and to name the pods
+// that hold them.
 type Request struct {
 	// ID is new whenever the functions change, so that an older answer is never taken for this request's.
 	ID string `json:"id"`
@@ -78,8 +82,9 @@ type Request struct {
 	Functions map[string]string `json:"functions,omitempty"`
 }
 
-// Answer says that the devices of a Request are withdrawn. They can gain no holder from then on.
+// Answer says that the plugin has stopped offering the devices of a Request. They can gain no holder from then on.
 type Answer struct {
+	// Request is the ID of the Request that is answered.
 	Request string `json:"request"`
 	// Boot is the ID of the boot in which the plugin answered.
 	Boot string `json:"boot"`

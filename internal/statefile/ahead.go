@@ -12,20 +12,15 @@ import (
 	"syscall"
 )
 
-// A state file may have a log beside it, which holds content that is newer than the file's own. The log is quicker to write: it is
-// overwritten in place, which takes one flush and no change of metadata. Replacing the file takes two commits of the filesystem's journal.
+// A state file may have a write-ahead log beside it, which holds one newer version of the file's content. The log is quicker to write:
+// it is overwritten in place, which takes one flush and no change of metadata. Replacing the file takes two commits of the filesystem's
+// journal.
 //
-// The log's first line is a checksum, and its second the content. Any bytes after that are left over. If the first line is empty, so is
-// the log. If the checksum is wrong, a crash has cut the write short, and the file's own content holds.
+// The log's first line is a checksum, and its second line is the content. Any further bytes are left from an earlier, longer write. If the
+// first line is empty, the log has no content. If the checksum is wrong, a crash has cut the write short, and the file's own content holds.
 
 // emptyLog is how a log with no content starts.
 const emptyLog = "\n"
-
-func logPath(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".log")
-}
-
-func checksum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
 // WriteAhead stores data as durably as [Write], and more quickly, for a caller that must answer soon, as when a pod's start waits for it.
 // It writes to the file's log, where only [Read] sees the data. So the caller should also call Write, after it has answered.
@@ -89,8 +84,15 @@ func hasContent(log string) (bool, error) {
 	return string(start) != emptyLog, err
 }
 
-// isAbsent reports whether an error says that there is no log, or something else in its place.
+// isAbsent reports whether an error from opening a log says that there is no log, or that something else, such as a symlink, is in its
+// place.
 func isAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrCorrupt) }
+
+func logPath(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".log")
+}
+
+func checksum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
 // overwrite replaces the start of a file, and waits for the disk.
 func overwrite(path string, content []byte) error {

@@ -22,6 +22,7 @@ const (
 // ErrCorrupt marks a file that no release could read.
 var ErrCorrupt = errors.New("is corrupt")
 
+// envelope is the JSON in a state file.
 type envelope[T any] struct {
 	Version int `json:"version"`
 	Data    T   `json:"data"`
@@ -30,7 +31,7 @@ type envelope[T any] struct {
 // Read returns what [Write] or [WriteAhead] has stored. A missing file gives an error that is [fs.ErrNotExist].
 func Read[T any](path string) (T, error) {
 	var zero T
-	logged, err := readLog(logPath(path)) // What WriteAhead has put in the log is newer than the file.
+	logged, err := readLog(logPath(path)) // WriteAhead writes to a separate log file, which is then newer than the file at path.
 	if err != nil {
 		return zero, err
 	}
@@ -62,7 +63,8 @@ func decode[T any](path string, content []byte) (T, error) {
 	return stored.Data, nil
 }
 
-// openRegular follows no symlink, since the reader may have more privileges than the writer.
+// openRegular opens a regular file of at most maxSize bytes, and gives [ErrCorrupt] for anything else. It follows no symlink, since the
+// reader may have more privileges than the program that can write to the directory.
 func openRegular(path string, flag int) (file *os.File, size int64, err error) {
 	file, err = os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.ELOOP) {
@@ -127,7 +129,7 @@ func replace(path string, content []byte, mode fs.FileMode, flush func(*os.File)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	// The temporary file is in the same directory, since older container runtimes notice a CDI spec only when it is renamed there.
+	// CDI specs are written this way too. Older container runtimes notice one only if it is renamed within its own directory.
 	temporary := filepath.Join(dir, "."+filepath.Base(path)+".new")
 	_ = os.RemoveAll(temporary) // A crash may have left one.
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

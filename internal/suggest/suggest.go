@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// DidYouMean returns a clause to append to a refusal of word, which names the
-// closest of the known words. It is empty if none is close.
+// DidYouMean returns a clause such as `; did you mean "vendors"?`, to append to the error about an unknown word. The clause names the
+// closest of the known words, and is empty if none is close.
 func DidYouMean(word string, known []string) string {
 	mostMistakes := max(1, len(word)/3)
 	best, bestDistance := "", mostMistakes+1
@@ -26,25 +26,24 @@ func DidYouMean(word string, known []string) string {
 	return fmt.Sprintf("; did you mean %q?", best)
 }
 
-// distance counts the insertions, deletions, substitutions and swaps of
-// neighbours that turn a into b. It fills in the usual table of the distances
-// between their beginnings, and keeps only the last three rows.
+// distance counts the insertions, deletions, substitutions and swaps of neighbours that turn a into b. It fills in the usual edit-distance
+// table, in which row i and column j hold the distance between a[:i] and b[:j]. It keeps only the last three rows.
 func distance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	twoAbove, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
 	for i := range len(a) {
-		older, old, row = old, row, older
+		twoAbove, above, row = above, row, twoAbove
 		row[0] = i + 1
 		for j := range len(b) {
-			substitute := old[j]
+			substitute := above[j]
 			if a[i] != b[j] {
 				substitute++
 			}
-			row[j+1] = min(substitute, old[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
+			row[j+1] = min(substitute, above[j+1]+1, row[j]+1)      // substitute, delete or insert
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] { // Two neighbours are swapped.
+				row[j+1] = min(row[j+1], twoAbove[j-1]+1)
 			}
 		}
 	}

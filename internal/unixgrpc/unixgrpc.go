@@ -18,7 +18,7 @@ import (
 const (
 	// Messages are small and rare; gRPC's 32 KiB buffers would be most of a connection's memory.
 	bufferSize = 4 << 10
-	// A fixed window spares each call the ping with which gRPC would size the window.
+	// window is HTTP/2's flow-control window. With a fixed window, gRPC does not send the pings with which it would size one.
 	window = 1 << 20
 )
 
@@ -35,13 +35,13 @@ func Client(path string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	}, options)
 }
 
-// ClientOn returns a client that uses conn and no other, so that all its calls reach one
-// process. Once conn has closed, calls fail with the text of the error lost.
-func ClientOn(conn net.Conn, lost error, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+// ClientOn returns a client that uses conn and never dials again, so that all its calls reach one process. Once conn has closed, each call
+// fails with an error that has the text of errLost.
+func ClientOn(conn net.Conn, errLost error, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	var used atomic.Bool
 	return client(func(context.Context, string) (net.Conn, error) {
 		if used.Swap(true) {
-			return nil, lost
+			return nil, errLost
 		}
 		return conn, nil
 	}, options)

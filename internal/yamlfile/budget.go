@@ -18,8 +18,8 @@ const (
 	ManyValues = 500_000
 )
 
-// Budget limits the total size of several files, with their aliases expanded, to a
-// number of values and [MaxSize] bytes. A file that is refused uses none of the budget.
+// Budget keeps YAML files from using too much memory, as a small file can whose aliases expand to a large one. It limits the total size of
+// several files, with their aliases expanded, to a number of values and [MaxSize] bytes. A file that is refused uses none of the budget.
 type Budget struct {
 	maxValues int
 	used      size
@@ -60,11 +60,11 @@ func estimate(data []byte) size {
 		case ',', ':', '?', '[', '{':
 			s.values++
 		case '-':
-			if next <= ' ' || next > '~' { // With no letter or digit after it, a dash begins an item.
+			if next <= ' ' || next > '~' { // A dash begins a list item unless a visible ASCII character follows.
 				s.values++
 			}
 		case '#':
-			if next != '#' {
+			if next != '#' { // A run such as ##### counts once.
 				s.values++
 			}
 		}
@@ -72,7 +72,8 @@ func estimate(data []byte) size {
 	return s
 }
 
-// add counts a tree with its aliases expanded. Aliases can form a cycle, so it stops after limit values.
+// add adds the size of a tree, with its aliases expanded, to s. Aliases can form a cycle, so it stops once s is over limit values or
+// [MaxSize] bytes.
 func (s *size) add(root *yaml.Node, limit int) {
 	s.values++
 	stack := []*yaml.Node{root}

@@ -25,9 +25,11 @@ func (d *Document) Decode(into any) error {
 	return (&converter{walker: walker{document: d}}).decode(into)
 }
 
-// A converter turns a document into JSON. It follows the Go type that the JSON is for, since only the type tells whether 0042 is text. It
-// reports and leaves out each value that does not fit the type, since encoding/json would not say where that value is.
+// A converter turns a YAML document into plain maps, slices and scalars, which encoding/json then decodes into the caller's value. It walks
+// the document together with that value's Go type, since only the type tells whether 0042 is text or a number. It reports and leaves out
+// each value that does not fit the type, since encoding/json would not say on which line that value is.
 type converter struct {
+	// walker visits the items of lists and the pairs of mappings, and collects the errors.
 	walker
 	// foreign is true for another tool's file, which is read leniently: a key may be in any case, an unknown field is no error, and a
 	// mapping may stand for a list of one.
@@ -37,15 +39,15 @@ type converter struct {
 }
 
 func (c *converter) decode(into any) error {
-	c.document.lines = map[string]int{}
-	c.document.unquoted = nil
-	root := c.document.root
+	c.walker.document.lines = map[string]int{}
+	c.walker.document.unquoted = nil
+	root := c.walker.document.root
 	value := c.value("", root, reflect.TypeOf(into))
 	err := throughJSON(value, into)
-	if err != nil && len(c.errs) == 0 { // Report this only if no fault has been found, since it has no line of its own.
-		c.refuse("", root, err.Error())
+	if err != nil && len(c.walker.errs) == 0 { // Report this only if no fault has been found, since it has no line of its own.
+		c.walker.refuse("", root, err.Error())
 	}
-	return errors.Join(c.errs...)
+	return errors.Join(c.walker.errs...)
 }
 
 func throughJSON(value, into any) error {
@@ -82,16 +84,16 @@ func (c *converter) value(field string, node *yaml.Node, t reflect.Type) any {
 	return c.scalar(field, node, t)
 }
 
-// custom converts a value for a type with its own UnmarshalJSON, such as a duration or a quantity. It tries that method here, so that a
-// refusal names the value's line.
+// custom converts a value for a type with its own UnmarshalJSON, such as a duration or a quantity. It calls that method on a throwaway
+// value, so that an error can name the line.
 func (c *converter) custom(field string, node *yaml.Node, t reflect.Type) any {
-	faultsBefore := len(c.errs)
+	faultsBefore := len(c.walker.errs)
 	value := c.value(field, node, reflect.TypeFor[any]())
-	if len(c.errs) > faultsBefore {
+	if len(c.walker.errs) > faultsBefore {
 		return nil
 	}
 	if err := throughJSON(value, reflect.New(t).Interface()); err != nil {
-		c.refuse(field, node, err.Error())
+		c.walker.refuse(field, node, err.Error())
 		return nil
 	}
 	return value
@@ -104,43 +106,43 @@ func (c *converter) scalar(field string, node *yaml.Node, t reflect.Type) any {
 		if node.Kind == yaml.ScalarNode {
 			return c.text(field, node)
 		}
-		c.mismatch(field, node, "text")
+		c.walker.mismatch(field, node, "text")
 	case t.Kind() == reflect.Bool:
 		var b bool
 		if isPlain(node) && node.Decode(&b) == nil { // This accepts yes and no, as kubectl does.
 			return b
 		}
-		c.mismatch(field, node, "true or false")
+		c.walker.mismatch(field, node, "true or false")
 	case reflect.Zero(t).CanInt(): // a signed integer of any size
 		n, err := strconv.ParseInt(node.Value, 10, t.Bits()) // The YAML library would take 010 for 8, and 1.5 for 1.
 		if isPlain(node) && err == nil {
 			return n
 		}
 		if errors.Is(err, strconv.ErrRange) {
-			c.refuse(field, node, fmt.Sprintf("%.64s is out of range", node.Value))
+			c.walker.refuse(field, node, fmt.Sprintf("%.64s is out of range", node.Value))
 		} else {
-			c.mismatch(field, node, "a whole number")
+			c.walker.mismatch(field, node, "a whole number")
 		}
 	case node.ShortTag() == "!!timestamp": // Keep a date as it was typed.
 		return node.Value
 	default:
 		var value any
 		if err := node.Decode(&value); err != nil {
-			c.refuse(field, node, err.Error())
+			c.walker.refuse(field, node, err.Error())
 		}
 		return value
 	}
 	return nil
 }
 
-// text returns a scalar as it was typed. It notes a field that kubectl would not read as text, for [Document.Unquoted]. In a foreign
-// document it keeps the node, for [Document.Embedded].
+// text returns a scalar as it was typed, so 0042 stays "0042". If kubectl would read the scalar as a number or a boolean, text notes the
+// field for [Document.Unquoted]. In a foreign document it also keeps the node, from which [Document.Embedded] takes line numbers.
 func (c *converter) text(field string, node *yaml.Node) string {
 	if isPlain(node) && !isText(node) {
-		c.document.unquoted = append(c.document.unquoted, field)
+		c.walker.document.unquoted = append(c.walker.document.unquoted, field)
 	}
 	if c.foreign {
-		c.document.texts[field] = node
+		c.walker.document.texts[field] = node
 	}
 	return node.Value
 }
@@ -160,15 +162,16 @@ func isText(node *yaml.Node) bool {
 	return !isBoolean
 }
 
+// list converts a YAML list for a slice of the type element.
 func (c *converter) list(field string, node *yaml.Node, element reflect.Type) any {
-	if c.foreign && node.Kind == yaml.MappingNode {
+	if c.foreign && node.Kind == yaml.MappingNode { // Take the mapping for a list of one.
 		node = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{node}}
 	}
 	values := []any{}
-	c.items(field, node, func(field string, item *yaml.Node) {
-		c.document.lines[field] = item.Line
+	c.walker.items(field, node, func(field string, item *yaml.Node) {
+		c.walker.document.lines[field] = item.Line
 		if isNull(followAlias(item)) && element.Kind() != reflect.Interface {
-			c.refuse(field, item, "is empty")
+			c.walker.refuse(field, item, "is empty")
 		}
 		values = append(values, c.value(field, item, element))
 	})
@@ -178,8 +181,8 @@ func (c *converter) list(field string, node *yaml.Node, element reflect.Type) an
 // object converts a mapping for a map or a struct.
 func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 	members, fields := map[string]any{}, jsonFields(t)
-	c.pairs(field, node, map[string]bool{}, func(path string, key, value *yaml.Node) {
-		c.document.lines[path] = key.Line
+	c.walker.pairs(field, node, map[string]bool{}, func(path string, key, value *yaml.Node) {
+		c.walker.document.lines[path] = key.Line
 		if t.Kind() == reflect.Map {
 			members[key.Value] = c.value(path, value, t.Elem())
 			return
@@ -189,7 +192,7 @@ func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 			return
 		}
 		path = join(field, name) // In a foreign document, the key may differ from the field's name in case.
-		c.document.lines[path] = key.Line
+		c.walker.document.lines[path] = key.Line
 		if member := c.value(path, value, fields[name]); member != nil {
 			members[name] = member
 		}
@@ -197,7 +200,8 @@ func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 	return members
 }
 
-// fieldName returns the field that a key names, or records that there is none.
+// fieldName returns the JSON name of the struct field that a key names. If there is no such field, it records an error, or in a foreign
+// document adds the key to c.unknown.
 func (c *converter) fieldName(path string, key *yaml.Node, fields map[string]reflect.Type) (name string, known bool) {
 	if fields[key.Value] != nil {
 		return key.Value, true
@@ -205,7 +209,7 @@ func (c *converter) fieldName(path string, key *yaml.Node, fields map[string]ref
 	names := slices.Sorted(maps.Keys(fields))
 	reason := "unknown field" + suggest.DidYouMean(key.Value, names)
 	if !c.foreign {
-		c.refuse(path, key, reason)
+		c.walker.refuse(path, key, reason)
 		return "", false
 	}
 	for _, name := range names {
@@ -213,7 +217,7 @@ func (c *converter) fieldName(path string, key *yaml.Node, fields map[string]ref
 			return name, true
 		}
 	}
-	c.unknown = append(c.unknown, c.document.Refuse(path, reason))
+	c.unknown = append(c.unknown, c.walker.document.Refuse(path, reason))
 	return "", false
 }
 

@@ -7,6 +7,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// A "foreign" document is another program's config file, such as one that is being migrated to nodefit. It must be read as leniently as
+// that program reads it.
+
 // DecodeForeign is [Document.Decode] for the file of a program that is less strict.
 // Keys match in any case, and a mapping may stand for a list of one. Unknown fields
 // are not errors, and are returned.
@@ -31,8 +34,8 @@ func (d *Document) HasKey(key string) bool {
 	return false
 }
 
-// Embedded is [Parse] for text that came from a field, such as a file in a ConfigMap,
-// after [Document.DecodeForeign]. Lines are those of the outer file.
+// Embedded parses YAML that is itself the text of one of the document's fields, such as a config file in a ConfigMap. Call it after
+// [Document.DecodeForeign]. It works like [Parse], but errors give line numbers in the outer file.
 func (d *Document) Embedded(field, text string) ([]*Document, error) {
 	documents, err := Parse(d.file, []byte(text))
 	if fault, ok := errors.AsType[*Error](err); ok {
@@ -48,8 +51,8 @@ func (d *Document) Embedded(field, text string) ([]*Document, error) {
 // outerLine converts a line number within a field's text to a line number in the file. Only a literal block, written with |, keeps
 // its lines. Any other text counts as being on the field's own line.
 func (d *Document) outerLine(field string, inner int) int {
-	if holder := d.texts[field]; holder != nil && holder.Style == yaml.LiteralStyle {
-		return holder.Line + inner
+	if textNode := d.texts[field]; textNode != nil && textNode.Style == yaml.LiteralStyle {
+		return textNode.Line + inner
 	}
 	return d.lineOf(field)
 }

@@ -14,15 +14,16 @@ const (
 	maxErrors = 20
 )
 
-// Tree returns a copy of the document's nodes, with aliases and merge keys expanded. It is for
-// content whose shape no Go type describes, such as another chart's values.
+// Tree returns a copy of the document's YAML nodes, with aliases (*name) and merge keys (<<) expanded. It is for content whose shape no Go
+// type describes, such as another chart's values.
 func (d *Document) Tree() (*yaml.Node, error) {
 	w := walker{document: d}
 	tree := w.expand("", d.root)
 	return tree, errors.Join(w.errs...)
 }
 
-// Part returns a node of the document's [Document.Tree] as a document, in which fields are named from that node.
+// Part returns one node of [Document.Tree] as a document of its own, which can then be decoded. Its errors keep the file's name and lines,
+// but their field paths start at that node.
 func (d *Document) Part(node *yaml.Node) *Document {
 	return &Document{file: d.file, root: node, texts: map[string]*yaml.Node{"": node}}
 }
@@ -30,8 +31,8 @@ func (d *Document) Part(node *yaml.Node) *Document {
 // IsList reports whether the top of a document is a list.
 func (d *Document) IsList() bool { return followAlias(d.root).Kind == yaml.SequenceNode }
 
-// A walker visits lists and mappings within the limits, and collects the faults. The YAML library's own walk
-// takes time and memory quadratic in the number of keys.
+// A walker visits YAML lists and mappings, down to maxDepth, and collects up to maxErrors errors. It replaces the YAML library's own walk,
+// which takes time and memory quadratic in the number of keys.
 type walker struct {
 	document *Document
 	errs     []error
@@ -49,6 +50,7 @@ func (w *walker) refuse(field string, node *yaml.Node, reason string) {
 	}
 }
 
+// mismatch records that a node is of the wrong kind, as in "must be a list, not a mapping".
 func (w *walker) mismatch(field string, node *yaml.Node, want string) {
 	got := fmt.Sprintf("%.64q", node.Value)
 	switch {
@@ -84,8 +86,8 @@ func (w *walker) items(field string, node *yaml.Node, visit func(field string, i
 	}
 }
 
-// pairs visits a mapping's own keys, and then the keys that it merges in with <<. taken is the set of keys visited so far, which are
-// skipped, so that a mapping's own key overrides a merged key.
+// pairs visits the keys and values of a mapping: first its own, and then those that it merges in with <<. It skips the keys in taken, and
+// adds each key that it visits, so that a mapping's own key overrides a merged key. The outermost caller passes an empty map.
 func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, visit func(field string, key, value *yaml.Node)) {
 	if node.Kind != yaml.MappingNode {
 		w.mismatch(field, node, "a mapping")
@@ -135,7 +137,8 @@ func (w *walker) expand(field string, node *yaml.Node) *yaml.Node {
 	return &copied
 }
 
-// join appends a key to a field path, escaped so that it stays text on a terminal.
+// join appends a key to a field path: spec and devices give spec.devices. It cuts a very long key short, and escapes control characters,
+// since the path is printed in errors.
 func join(field, key string) string {
 	const longest = 320 // more than any label key
 	quoted := strconv.Quote(key[:min(len(key), longest)])

@@ -14,8 +14,10 @@ const (
 	cpuSystem = "/sys/devices/system/cpu"
 )
 
-func cpuReaders() []reader {
-	return []reader{
+// cpuReaders lists the features of the cpu source. Each row has the feature's name, the changes to the host after which it is read again,
+// and the function that reads it. The features and their attributes are those of Node Feature Discovery.
+func cpuReaders() []featureReader {
+	return []featureReader{
 		{"cpu.cpuid", host.ChangeCPU, readCPUID},
 		{"cpu.model", host.ChangeCPU, readModel},
 		{"cpu.cstate", host.ChangeSettings, readCState},
@@ -30,9 +32,9 @@ func cpuReaders() []reader {
 
 // readCState says whether Intel's idle driver may use sleep states.
 func readCState(r *reading) Feature {
-	if driver, _ := r.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
-		if deepest, found := r.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
-			return r.boolean(deepest > 0)
+	if driver, _ := r.Reader.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
+		if deepest, found := r.Reader.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
+			return r.enabledIf(deepest > 0)
 		}
 	}
 	return Feature{Attributes: map[string]string{}}
@@ -41,12 +43,12 @@ func readCState(r *reading) Feature {
 // readPState describes Intel's frequency scaling driver. The feature is empty if that driver is missing or off.
 func readPState(r *reading) Feature {
 	pstate := map[string]string{}
-	status, found := r.Word(cpuSystem + "/intel_pstate/status")
+	status, found := r.Reader.Word(cpuSystem + "/intel_pstate/status")
 	if !found || status == "off" {
 		return Feature{Attributes: pstate}
 	}
 	pstate["status"] = status
-	if off, found := r.Number(cpuSystem + "/intel_pstate/no_turbo"); found {
+	if off, found := r.Reader.Number(cpuSystem + "/intel_pstate/no_turbo"); found {
 		pstate["turbo"] = strconv.FormatBool(off == 0)
 	}
 	if status == "active" { // Only in this mode does the driver use its own governors.
@@ -57,16 +59,16 @@ func readPState(r *reading) Feature {
 	return Feature{Attributes: pstate}
 }
 
-// commonGovernor returns the governor of all the CPUs that are online, or "" if they differ. A policy here is cpufreq's word for CPUs
-// that are scaled together.
+// commonGovernor returns the scaling governor of all the CPUs that are online, or "" if they differ. A policy here is cpufreq's word for
+// CPUs that are scaled together.
 func commonGovernor(r *reading) (common string) {
-	policies, _ := r.List(cpuSystem + "/cpufreq")
+	policies, _ := r.Reader.List(cpuSystem + "/cpufreq")
 	for _, policy := range policies {
 		dir := cpuSystem + "/cpufreq/" + policy
-		if r.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
+		if r.Reader.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
 			continue
 		}
-		if governor, found := r.Word(dir + "/scaling_governor"); found {
+		if governor, found := r.Reader.Word(dir + "/scaling_governor"); found {
 			if common != "" && common != governor {
 				return ""
 			}
@@ -109,14 +111,14 @@ func readSecurity(r *reading) Feature {
 		security["tdx.protected"] = "true"
 	}
 	for _, kind := range guestProtections {
-		if value, _ := r.Word(kind.file); value != "Y" && value != "1" {
+		if value, _ := r.Reader.Word(kind.file); value != "Y" && value != "1" {
 			continue
 		}
 		security[kind.name+".enabled"] = "true"
 		if kind.resource == "" {
 			continue
 		}
-		capacities, _ := r.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
+		capacities, _ := r.Reader.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
 		if count := parseCapacity(capacities, kind.resource); count != "" {
 			security[kind.countAttribute] = count
 		}
@@ -124,7 +126,7 @@ func readSecurity(r *reading) Feature {
 	return Feature{Attributes: security}
 }
 
-// parseCapacity returns a resource's limit from the content of misc.capacity, or "".
+// parseCapacity returns a resource's limit from the content of misc.capacity, which has lines such as "sev 509", or "".
 func parseCapacity(content, resource string) string {
 	for line := range strings.Lines(content) {
 		if name, count, _ := strings.Cut(strings.TrimSpace(line), " "); name == resource && isDigits(count) {
@@ -136,15 +138,15 @@ func parseCapacity(content, resource string) string {
 
 // readSST finds Intel's Speed Select, under which some cores run above the nominal base frequency.
 func readSST(r *reading) Feature {
-	const frequencyLeaf = 0x16
+	const frequencyLeaf = 0x16 // With this input, the CPUID instruction gives the base frequency in the low half of EAX.
 	sst := map[string]string{}
 	nominalMHz := int(r.processor.leaf(frequencyLeaf, 0).eax & 0xffff)
 	if nominalMHz == 0 { // The CPU does not report its base frequency.
 		return Feature{Attributes: sst}
 	}
-	cpus, _ := r.List(cpuBus)
+	cpus, _ := r.Reader.List(cpuBus)
 	for _, cpu := range cpus {
-		kHz, _ := strconv.Atoi(r.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // An offline CPU counts as 0.
+		kHz, _ := strconv.Atoi(r.Reader.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // An offline CPU counts as 0.
 		if kHz/1000 > nominalMHz {
 			sst["bf.enabled"] = "true"
 			break
@@ -153,25 +155,30 @@ func readSST(r *reading) Feature {
 	return Feature{Attributes: sst}
 }
 
+// readTopology reports the number of sockets, and whether any core has several threads.
 func readTopology(r *reading) Feature {
-	cpus, _ := r.List(cpuBus)
+	cpus, _ := r.Reader.List(cpuBus)
 	threaded, sockets := false, map[string]bool{}
 	for _, cpu := range cpus { // An offline CPU has no topology files, and so adds nothing.
-		siblings, _ := r.Word(cpuBus + "/" + cpu + "/topology/thread_siblings_list")
+		siblings, _ := r.Reader.Word(cpuBus + "/" + cpu + "/topology/thread_siblings_list")
 		threaded = threaded || strings.ContainsAny(siblings, ",-") // A list such as 0,4 or 0-1 means several threads on one core.
-		if socket, found := r.Word(cpuBus + "/" + cpu + "/topology/physical_package_id"); found {
+		if socket, found := r.Reader.Word(cpuBus + "/" + cpu + "/topology/physical_package_id"); found {
 			sockets[socket] = true
 		}
 	}
 	if len(sockets) == 0 {
 		return Feature{Attributes: map[string]string{}}
 	}
-	return Feature{Attributes: map[string]string{"hardware_multithreading": strconv.FormatBool(threaded), "socket_count": strconv.Itoa(len(sockets))}}
+	return Feature{Attributes: map[string]string{
+		"hardware_multithreading": strconv.FormatBool(threaded),
+		"socket_count":            strconv.Itoa(len(sockets)),
+	}}
 }
 
+// readCoprocessor finds the gzip accelerator of IBM Power processors.
 func readCoprocessor(r *reading) Feature {
 	coprocessors := map[string]string{}
-	if r.Root.Exists("/sys/devices/vio/ibm,compression-v1/nx_gzip_caps") {
+	if r.Reader.Root.Exists("/sys/devices/vio/ibm,compression-v1/nx_gzip_caps") {
 		coprocessors["nx_gzip"] = "true"
 	}
 	return Feature{Attributes: coprocessors}

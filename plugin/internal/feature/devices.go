@@ -10,8 +10,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-func deviceReaders() []reader {
-	return []reader{
+// deviceReaders lists the features that describe PCI, USB and block devices. Each feature is a list of instances. An instance is one
+// device's attributes, such as {"class": "0200", "vendor": "8086"}.
+func deviceReaders() []featureReader {
+	return []featureReader{
 		{"pci.device", host.ChangePCI, readPCI},
 		{"usb.device", host.ChangeUSB, readUSB},
 		{"storage.block", host.ChangeStorage, readBlockDevices},
@@ -19,23 +21,14 @@ func deviceReaders() []reader {
 }
 
 func readBlockDevices(r *reading) Feature {
-	return Feature{Instances: r.instances("/sys/block", withAttributes("queue/dax", "queue/rotational", "queue/nr_zones", "queue/zoned"))}
-}
-
-// pairs builds an instance from alternating names and values. It leaves out empty values.
-func pairs(namesAndValues ...string) map[string]string {
-	instance := make(map[string]string, len(namesAndValues)/2)
-	for i := 0; i < len(namesAndValues); i += 2 {
-		if value := namesAndValues[i+1]; value != "" {
-			instance[namesAndValues[i]] = validText(value)
-		}
+	return Feature{
+		Instances: r.readInstances("/sys/block", withAttributes("queue/dax", "queue/rotational", "queue/nr_zones", "queue/zoned")),
 	}
-	return instance
 }
 
 func readPCI(r *reading) Feature {
 	functions, err := r.inventory.PCI()
-	r.Fail(err)
+	r.Reader.Fail(err)
 	faults := r.inventory.PCIFaults()
 	hasBus := len(functions) > 0 || len(faults) > 0
 	if err != nil || !hasBus {
@@ -49,7 +42,7 @@ func readPCI(r *reading) Feature {
 }
 
 func pciInstance(f *host.PCIFunction) map[string]string {
-	instance := pairs(
+	instance := instanceOf(
 		"class", f.Class[:min(4, len(f.Class))], // The last two digits are the programming interface.
 		"vendor", f.Vendor,
 		"device", f.Device,
@@ -72,9 +65,35 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 	return instance
 }
 
-// withUnreadableItems keeps the items of a bus from vanishing because they cannot be read. The inventory keeps an item's previous
-// value, but has none after a restart, so this adds the stored instances of such items. It also records the faults as failures.
-// key is the attribute that names an item, and order sorts those names.
+func readUSB(r *reading) Feature {
+	devices, err := r.inventory.USB()
+	r.Reader.Fail(err)
+	if err != nil {
+		return Feature{}
+	}
+	instances := []map[string]string{}
+	for i := range devices {
+		d := &devices[i]
+		device := instanceOf("class", d.Class, "vendor", d.Vendor, "device", d.Product, "serial", d.Serial, "port", d.Port)
+		if d.Class != "00" {
+			instances = append(instances, device)
+			continue
+		}
+		for _, class := range d.Classes() { // Class 00 leaves the class to each interface.
+			perInterface := maps.Clone(device)
+			perInterface["class"] = class
+			instances = append(instances, perInterface)
+		}
+	}
+	return Feature{Instances: r.withUnreadableItems(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
+}
+
+// withUnreadableItems keeps a device from vanishing from a feature only because it cannot be read. faults names the devices that could not
+// be read. The inventory, which caches sysfs, normally still lists such a device with its previous values, but it has none after a restart.
+// So this adds the device's instance from the feature's last value, which is kept on disk. It also records each fault as a failure of the
+// feature.
+//
+// key is the attribute that identifies a device, such as "address", and order sorts by that attribute.
 func (r *reading) withUnreadableItems(
 	instances []map[string]string, key string, order func(a, b string) int, faults []host.Fault,
 ) []map[string]string {
@@ -83,7 +102,7 @@ func (r *reading) withUnreadableItems(
 	}
 	missing := map[string]bool{}
 	for _, fault := range faults {
-		r.Fail(fault.Err)
+		r.Reader.Fail(fault.Err)
 		missing[fault.Name] = true
 	}
 	for _, instance := range instances {
@@ -98,25 +117,13 @@ func (r *reading) withUnreadableItems(
 	return instances
 }
 
-func readUSB(r *reading) Feature {
-	devices, err := r.inventory.USB()
-	r.Fail(err)
-	if err != nil {
-		return Feature{}
-	}
-	instances := []map[string]string{}
-	for i := range devices {
-		d := &devices[i]
-		device := pairs("class", d.Class, "vendor", d.Vendor, "device", d.Product, "serial", d.Serial, "port", d.Port)
-		if d.Class != "00" {
-			instances = append(instances, device)
-			continue
-		}
-		for _, class := range d.Classes() { // Class 00 leaves the class to each interface.
-			function := maps.Clone(device)
-			function["class"] = class
-			instances = append(instances, function)
+// instanceOf builds an instance from alternating names and values. It leaves out empty values.
+func instanceOf(namesAndValues ...string) map[string]string {
+	instance := make(map[string]string, len(namesAndValues)/2)
+	for i := 0; i < len(namesAndValues); i += 2 {
+		if value := namesAndValues[i+1]; value != "" {
+			instance[namesAndValues[i]] = validText(value)
 		}
 	}
-	return Feature{Instances: r.withUnreadableItems(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
+	return instance
 }

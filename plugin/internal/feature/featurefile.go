@@ -9,15 +9,26 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
-// featureFile is what one feature file says at one time.
+// A feature file is a text file through which another program on the host adds features and labels. Each line sets both a feature and a
+// label, unless a directive, which is a comment that starts with "# +", says otherwise:
+//
+//	my-accelerator
+//	# +no-label
+//	firmware=1.2
+//	# +expiry-time=2030-01-31T12:00:00Z
+//	self-test=passed
+
+// featureFile is a parsed feature file, without the lines that have expired.
 type featureFile struct {
 	features, labels map[string]string
 	// expiry is when the first of its lines expires, or the zero time.
 	expiry time.Time
+	// faults says what is wrong with each bad line.
 	faults []string
 }
 
-// directives are those in force at a line. "# +expiry-time=..." applies to all later lines, and "# +no-label" and "# +no-feature" to the next.
+// directives are the directives in force at a line. "# +expiry-time=..." applies to all later lines, and "# +no-label" and "# +no-feature"
+// apply only to the next line.
 type directives struct {
 	expires            bool
 	expiry             time.Time
@@ -27,20 +38,20 @@ type directives struct {
 // parseFile parses a file that has been through [plainText].
 func parseFile(text string, now time.Time) featureFile {
 	file := featureFile{features: map[string]string{}, labels: map[string]string{}}
-	var next directives
+	var inForce directives
 	for i, line := range strings.Split(text, "\n") {
 		var err error
 		line = strings.TrimSpace(line)
 		switch {
 		case strings.HasPrefix(line, "# +"):
-			err = next.parse(line[len("# +"):])
+			err = inForce.parse(line[len("# +"):])
 		case line == "" || line[0] == '#':
 			continue
-		case next.expires && !now.Before(next.expiry):
+		case inForce.expires && !now.Before(inForce.expiry): // The line has expired.
 			continue
 		default:
-			err = file.add(line, next)
-			next.noLabel, next.noFeature = false, false
+			err = file.add(line, inForce)
+			inForce.noLabel, inForce.noFeature = false, false
 		}
 		if err != nil {
 			file.faults = append(file.faults, fmt.Sprintf("line %d: %v", i+1, err))

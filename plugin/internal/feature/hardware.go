@@ -10,10 +10,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// hardwareReaders returns the features that Node Feature Discovery lacks. They say what else a
-// policy could select, and what the host needs for itself. Each feature is absent on a machine without such hardware.
-func hardwareReaders() []reader {
-	return []reader{
+// hardwareReaders lists the features that Node Feature Discovery lacks. They show users what else a DevicePolicy could select, and what the
+// host needs for itself. Each feature is a list of instances, with one set of attributes for each device, and is absent on a machine
+// without such hardware.
+func hardwareReaders() []featureReader {
+	return []featureReader{
 		{"storage.disk", host.ChangeStorage | host.ChangeMounts, readDisks},
 		{"network.uplink", host.ChangeNetwork, readUplinks},
 		{"pci.mediated", host.ChangePCI, readMediated},
@@ -23,52 +24,10 @@ func hardwareReaders() []reader {
 	}
 }
 
-func readMediated(r *reading) Feature {
-	all, err := r.inventory.View(nil).Mdevs()
-	r.Fail(err)
-	var instances []map[string]string
-	for _, m := range all {
-		instances = append(instances, pairs("name", m.UUID, "parent", m.Parent, "type", m.Type, "type_name", m.TypeName))
-	}
-	return Feature{Instances: instances}
-}
-
-func readAuxiliaries(r *reading) Feature {
-	all, err := r.inventory.View(nil).Auxiliaries()
-	r.Fail(err)
-	var instances []map[string]string
-	for _, a := range all {
-		instances = append(instances, pairs("name", a.Address, "parent", a.PF, "type", a.Type))
-	}
-	return Feature{Instances: instances}
-}
-
-func readVDPAs(r *reading) Feature {
-	all, err := r.inventory.View(nil).VDPAs()
-	r.Fail(err)
-	var instances []map[string]string
-	for _, v := range all {
-		instances = append(instances, pairs("name", v.Name, "parent", v.Parent, "type", v.Type))
-	}
-	return Feature{Instances: instances}
-}
-
-// placeOf returns the nearest PCI address and USB port in a sysfs path. Either may be "".
-func placeOf(sysPath string) (address, port string) {
-	for name := range strings.SplitSeq(sysPath, "/") {
-		if host.IsPCIAddress(name) {
-			address = name
-		} else if host.IsUSBPort(name) {
-			port = name
-		}
-	}
-	return address, port
-}
-
 // readDisks lists the physical disks that contain a medium.
 func readDisks(r *reading) Feature {
 	view := r.inventory.View(nil)
-	disks, _ := view.Disks() // The daemon reports a failure.
+	disks, _ := view.Disks() // The plugin's main loop reports this error.
 	var instances []map[string]string
 	for i := range disks {
 		if d := &disks[i]; !d.IsVirtual() && d.Bytes != 0 {
@@ -82,7 +41,7 @@ func diskInstance(view *host.View, d *host.Disk) map[string]string {
 	address, port := placeOf(d.Controllers[0])
 	inUse := view.DiskUse(d) != "" || view.MountedElsewhere(d) != ""
 	spare := !inUse && d.Network() == "" && view.Content(d, d.Volume).IsBlank()
-	return pairs(
+	return instanceOf(
 		"name", d.Name,
 		"model", d.Model,
 		"serial", d.Serial,
@@ -96,22 +55,25 @@ func diskInstance(view *host.View, d *host.Disk) map[string]string {
 	)
 }
 
-// readUplinks lists the hardware links that the default routes depend on.
+// readUplinks lists the network interfaces on PCI or USB that the default routes depend on.
 func readUplinks(r *reading) Feature {
 	uplinks, err := r.inventory.Uplinks()
-	r.Fail(err)
+	r.Reader.Fail(err)
 	var instances []map[string]string
 	for _, name := range slices.Sorted(maps.Keys(uplinks)) {
-		dir := r.Root.Link(path.Join(netClass, name))
+		dir := r.Reader.Root.Link(path.Join(netClass, name))
 		address, port := placeOf(dir)
 		if address != "" || port != "" {
-			instances = append(instances, pairs("name", name, "address", address, "port", port, "subfunction", subfunctionOf(dir, address)))
+			instances = append(instances, instanceOf(
+				"name", name, "address", address, "port", port, "subfunction", subfunctionOf(dir, address),
+			))
 		}
 	}
 	return Feature{Instances: instances}
 }
 
-// subfunctionOf returns the subfunction that follows a PCI address in a sysfs path, or "".
+// subfunctionOf returns the subfunction that follows a PCI address in a sysfs path, or "". For .../0000:3b:00.0/mlx5_core.sf.2/net/eth1 it
+// returns mlx5_core.sf.2.
 func subfunctionOf(sysPath, address string) string {
 	_, below, _ := strings.Cut(sysPath, "/"+address+"/")
 	name, _, _ := strings.Cut(below, "/")
@@ -121,16 +83,60 @@ func subfunctionOf(sysPath, address string) string {
 	return name
 }
 
+// placeOf returns the last PCI address and the last USB port in a sysfs path, which are the nearest to the device. Either may be "".
+func placeOf(sysPath string) (address, port string) {
+	for name := range strings.SplitSeq(sysPath, "/") {
+		if host.IsPCIAddress(name) {
+			address = name
+		} else if host.IsUSBPort(name) {
+			port = name
+		}
+	}
+	return address, port
+}
+
+// readMediated lists the mediated devices, such as vGPUs.
+func readMediated(r *reading) Feature {
+	all, err := r.inventory.View(nil).Mdevs()
+	r.Reader.Fail(err)
+	var instances []map[string]string
+	for _, m := range all {
+		instances = append(instances, instanceOf("name", m.UUID, "parent", m.Parent, "type", m.Type, "type_name", m.TypeName))
+	}
+	return Feature{Instances: instances}
+}
+
+// readAuxiliaries lists the devices on the auxiliary bus, such as a network card's subfunctions.
+func readAuxiliaries(r *reading) Feature {
+	all, err := r.inventory.View(nil).Auxiliaries()
+	r.Reader.Fail(err)
+	var instances []map[string]string
+	for _, a := range all {
+		instances = append(instances, instanceOf("name", a.Address, "parent", a.PF, "type", a.Type))
+	}
+	return Feature{Instances: instances}
+}
+
+func readVDPAs(r *reading) Feature {
+	all, err := r.inventory.View(nil).VDPAs()
+	r.Reader.Fail(err)
+	var instances []map[string]string
+	for _, v := range all {
+		instances = append(instances, instanceOf("name", v.Name, "parent", v.Parent, "type", v.Type))
+	}
+	return Feature{Instances: instances}
+}
+
 // readBoardVideo lists the cameras and codecs that are on neither USB nor PCI.
 func readBoardVideo(r *reading) Feature {
 	const class = "/sys/class/video4linux"
-	names, _ := r.List(class)
+	names, _ := r.Reader.List(class)
 	var instances []map[string]string
 	for _, name := range names {
-		dir := r.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
+		dir := r.Reader.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
 		address, port := placeOf(dir)
 		if address == "" && port == "" && host.Stem(name) == "video" {
-			instances = append(instances, pairs("name", name, "parent", path.Base(path.Dir(path.Dir(dir)))))
+			instances = append(instances, instanceOf("name", name, "parent", path.Base(path.Dir(path.Dir(dir)))))
 		}
 	}
 	return Feature{Instances: instances}

@@ -16,18 +16,20 @@ import (
 // maxKernelFile bounds the kernel's configuration and its lists of modules. The largest in use is a sixth of this size.
 const maxKernelFile = 2 << 20
 
-func kernelReaders() []reader {
-	return []reader{
+// kernelReaders lists the features of the kernel source. Each row has the feature's name, the changes to the host after which it is read
+// again, and the function that reads it.
+func kernelReaders() []featureReader {
+	return []featureReader{
 		{"kernel.version", host.ChangeSettings, readVersion},
 		{"kernel.config", host.ChangeSettings, readKconfig},
 		{"kernel.loadedmodule", host.ChangeModules, readLoadedModules},
 		{"kernel.enabledmodule", host.ChangeModules, readEnabledModules},
 		{"kernel.selinux", host.ChangeSettings, func(r *reading) Feature {
-			enforcing, _ := r.Number("/sys/fs/selinux/enforce")
-			return r.boolean(enforcing == 1)
+			enforcing, _ := r.Reader.Number("/sys/fs/selinux/enforce")
+			return r.enabledIf(enforcing == 1)
 		}},
 		{"kernel.kvm", host.ChangeModules, func(r *reading) Feature {
-			return r.boolean(r.Root.Exists("/sys/devices/virtual/misc/kvm"))
+			return r.enabledIf(r.Reader.Root.Exists("/sys/devices/virtual/misc/kvm"))
 		}},
 	}
 }
@@ -35,10 +37,10 @@ func kernelReaders() []reader {
 // release returns what uname -r prints, or "".
 func (r *reading) release() string {
 	const file = "/proc/sys/kernel/osrelease"
-	content, found := r.File(4<<10, file)
+	content, found := r.Reader.File(4<<10, file)
 	release := strings.TrimSpace(validText(content))
 	if found && release == "" {
-		r.Fail(errors.New(file + " is empty"))
+		r.Reader.Fail(errors.New(file + " is empty"))
 	}
 	return release
 }
@@ -73,9 +75,10 @@ func readKconfig(r *reading) Feature {
 	if file := r.options.Config.Sources.Kernel.KconfigFile; file != "" {
 		files = append([]string{file}, files...)
 	}
-	attempts := r.Root.Reader() // Collect failures apart, since they matter only if no file can be read.
+	// A failure matters only if none of the files can be read, so a separate Reader holds the first failure until then.
+	attempts := r.Reader.Root.Reader()
 	for _, file := range files {
-		data, err := r.Root.ReadFile(file, maxKernelFile)
+		data, err := r.Reader.Root.ReadFile(file, maxKernelFile)
 		if err != nil {
 			attempts.Fail(err)
 			continue
@@ -86,7 +89,7 @@ func readKconfig(r *reading) Feature {
 		}
 		attempts.Fail(fmt.Errorf("read %s: %w", file, err))
 	}
-	r.Fail(attempts.Err())
+	r.Reader.Fail(attempts.Err())
 	return Feature{}
 }
 
@@ -110,7 +113,7 @@ func kconfigFiles(release string) []string {
 // parseKconfig returns the options that are set in a kernel's configuration, which may be gzipped.
 func parseKconfig(data []byte) (map[string]string, error) {
 	content := &io.LimitedReader{R: bytes.NewReader(data), N: maxKernelFile + 1}
-	if bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+	if bytes.HasPrefix(data, []byte("\x1f\x8b")) { // gzip's magic number
 		unpacked, err := gzip.NewReader(content.R)
 		if err != nil {
 			return nil, err
@@ -137,16 +140,17 @@ func parseKconfig(data []byte) (map[string]string, error) {
 }
 
 func readLoadedModules(r *reading) Feature {
-	if content, found := r.File(maxKernelFile, "/proc/modules"); found {
+	if content, found := r.Reader.File(maxKernelFile, "/proc/modules"); found {
 		return flagsOf(parseModules(content))
 	}
 	return Feature{}
 }
 
+// readEnabledModules lists the modules that are loaded or built in.
 func readEnabledModules(r *reading) Feature {
 	loaded := readLoadedModules(r)
 	list := "/lib/modules/" + r.release() + "/modules.builtin"
-	if content, found := r.File(maxKernelFile, list, "/usr"+list); found {
+	if content, found := r.Reader.File(maxKernelFile, list, "/usr"+list); found {
 		return flagsOf(loaded.Flags, parseModules(content))
 	}
 	return loaded

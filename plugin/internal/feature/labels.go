@@ -12,8 +12,9 @@ import (
 
 const labelPrefix = "feature.node.kubernetes.io/"
 
-// Labels returns the built-in labels, and those of feature files. As in Node
-// Feature Discovery, the labels of the custom and local sources get no prefix here: the controller adds the default one.
+// Labels returns the Node labels that follow from the features, such as feature.node.kubernetes.io/cpu-cpuid.AVX2=true. The source, here
+// cpu, is part of the key's prefix. As in Node Feature Discovery, the labels of the sources custom (RDMA) and local (feature files) get no
+// prefix here: the controller adds the default one.
 func (s *Scanner) Labels() map[string]string {
 	core := &s.options.Config.Core
 	labels := map[string]string{}
@@ -30,7 +31,7 @@ func (s *Scanner) Labels() map[string]string {
 		l.collect(source)
 		for name, value := range l.labels {
 			key := prefix + name
-			withoutDomain := key[strings.Index(key, "/")+1:]
+			withoutDomain := key[strings.Index(key, "/")+1:] // This is the whole key if it has no slash.
 			if kubename.IsLabelKey(key) && kubename.IsLabelValue(value) && whitelist.MatchString(withoutDomain) {
 				labels[key] = value
 			}
@@ -101,14 +102,15 @@ func (l labeller) kernel() {
 	l.setIf("selinux.enabled", l.features["kernel.selinux"].Attributes["enabled"] == "true")
 }
 
-// bus makes a label for each device of a listed class. Its name joins the configured fields, in the given order.
-func (l labeller) bus(feature string, config *discovery.Bus, order []string) {
+// bus makes a label such as 0300_10de.present for each PCI or USB device whose class the config lists. The name joins the values of the
+// configured fields, here class and vendor, in fieldOrder.
+func (l labeller) bus(feature string, config *discovery.Bus, fieldOrder []string) {
 	for _, device := range l.features[feature].Instances {
 		if !config.Allows(device["class"]) {
 			continue
 		}
 		var values []string
-		for _, field := range order {
+		for _, field := range fieldOrder {
 			if slices.Contains(config.DeviceLabelFields, field) {
 				values = append(values, device[field])
 			}
@@ -126,7 +128,7 @@ func (l labeller) setIf(name string, condition bool) {
 	}
 }
 
-// copyOnly makes labels of the named attributes of a feature.
+// copyOnly makes a label prefix+name of each named attribute of a feature.
 func (l labeller) copyOnly(prefix, feature string, names ...string) {
 	for _, name := range names {
 		if value, found := l.features[feature].Attributes[name]; found {
@@ -135,7 +137,7 @@ func (l labeller) copyOnly(prefix, feature string, names ...string) {
 	}
 }
 
-// copyAllBut makes labels of all but the named attributes of a feature.
+// copyAllBut makes a label prefix+name of each attribute of a feature, except for the named attributes. With no names, it copies all.
 func (l labeller) copyAllBut(prefix, feature string, names ...string) {
 	for name, value := range l.features[feature].Attributes {
 		if !slices.Contains(names, name) {

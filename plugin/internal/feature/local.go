@@ -12,6 +12,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// Other programs on the host can add features and labels by leaving "feature files", with lines of name=value, in a directory. These make
+// up the source called local. This file reads the directory, and keeps a file's last text while the file is unreadable or being rewritten,
+// so that its labels do not flap. featurefile.go parses the text.
+
 // FilesDir is where other programs leave feature files on the host.
 const FilesDir = "/etc/kubernetes/node-feature-discovery/features.d"
 
@@ -26,8 +30,8 @@ const (
 	rewriteGrace = 3 * time.Second
 )
 
-func localReaders() []reader {
-	return []reader{
+func localReaders() []featureReader {
+	return []featureReader{
 		{"local.feature", host.ChangeFiles, func(r *reading) Feature { return Feature{Attributes: r.scanner.files.features} }},
 		{"local.label", host.ChangeFiles, func(r *reading) Feature { return Feature{Attributes: r.scanner.files.labels} }},
 	}
@@ -37,13 +41,14 @@ func localReaders() []reader {
 type featureFiles struct {
 	// texts maps each file's name to what the file held when it could last be read. It is nil before the first refresh.
 	texts map[string]string
-	// emptied says when each file within its rewriteGrace was first seen empty.
+	// emptied says when each file was first seen empty, for the files whose rewriteGrace has not ended.
 	emptied map[string]time.Time
 
+	// features and labels are what all the texts say. A file with a later name overrides an earlier one.
 	features, labels map[string]string
 	// failures says what is wrong with a file or the directory, by path.
 	failures map[string]string
-	// expiry is when time alone will next change the result, or the zero time.
+	// expiry is when the next line expires or the next rewriteGrace ends, or the zero time.
 	expiry time.Time
 }
 
@@ -61,8 +66,9 @@ func (f *featureFiles) refresh(inventory *host.Inventory) (changed bool) {
 		maps.Copy(f.features, file.features)
 		maps.Copy(f.labels, file.labels)
 		f.expiry = earliest(f.expiry, file.expiry)
-		if p := FilesDir + "/" + name; f.failures[p] == "" && len(file.faults) > 0 { // A failure to read it matters more.
-			f.failures[p] = summary(file.faults)
+		// Report the file's bad lines, unless a failure to read the file is reported already.
+		if path := FilesDir + "/" + name; f.failures[path] == "" && len(file.faults) > 0 {
+			f.failures[path] = summary(file.faults)
 		}
 	}
 	return !maps.Equal(f.texts, previous.texts)
@@ -85,21 +91,21 @@ func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, n
 		if strings.HasPrefix(name, ".") {
 			continue
 		}
-		p := FilesDir + "/" + name
-		text, err := readFeatureFile(inventory, p)
+		path := FilesDir + "/" + name
+		text, err := readFeatureFile(inventory, path)
 		switch {
 		case host.IsAbsent(err), errors.Is(err, host.ErrIrregular):
 			continue
 		case err != nil:
 			text = previous.texts[name]
-			f.failures[p] = err.Error()
+			f.failures[path] = err.Error()
 		case text == "" && previous.texts[name] != "": // The file has been emptied.
 			if waiting := f.awaitRewrite(name, previous, now); waiting {
 				text = previous.texts[name]
 			}
 		}
 		if len(text) > room {
-			f.failures[p] = fmt.Sprintf("left out: with it, the feature files exceed %d bytes", maxFilesSize)
+			f.failures[path] = fmt.Sprintf("left out: with it, the feature files exceed %d bytes", maxFilesSize)
 		} else if text != "" {
 			f.texts[name] = text
 			room -= len(text)

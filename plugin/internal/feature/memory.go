@@ -7,8 +7,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-func memoryReaders() []reader {
-	return []reader{
+// memoryReaders lists the features of the memory source. Each row has the feature's name, the changes to the host after which it is read
+// again, and the function that reads it.
+func memoryReaders() []featureReader {
+	return []featureReader{
 		{"memory.numa", host.ChangeMemory, readNUMA},
 		{"memory.swap", host.ChangeSettings, readSwap},
 		{"memory.hugepages", host.ChangeSettings, readHugePages},
@@ -17,7 +19,7 @@ func memoryReaders() []reader {
 }
 
 func readNUMA(r *reading) Feature {
-	nodes, found := r.List("/sys/bus/node/devices")
+	nodes, found := r.Reader.List("/sys/bus/node/devices")
 	if !found {
 		return Feature{}
 	}
@@ -25,20 +27,20 @@ func readNUMA(r *reading) Feature {
 }
 
 func readSwap(r *reading) Feature {
-	swaps, found := r.File(1<<20, "/proc/swaps")
+	swaps, found := r.Reader.File(1<<20, "/proc/swaps")
 	if !found {
 		return Feature{}
 	}
-	return r.boolean(strings.Contains(strings.TrimSpace(swaps), "\n")) // The first line is a heading.
+	return r.enabledIf(strings.Contains(strings.TrimSpace(swaps), "\n")) // The first line is a heading.
 }
 
 func readHugePages(r *reading) Feature {
 	pages, enabled := map[string]string{}, false
-	for size, count := range r.HugePages("/sys/kernel/mm/hugepages") {
+	for size, count := range r.Reader.HugePages("/sys/kernel/mm/hugepages") {
 		pages["hugepages-"+quantity(size>>10)] = strconv.FormatUint(count, 10)
 		enabled = enabled || count > 0
 	}
-	if enabled || r.Err() == nil { // Do not say false after a failure: the unread pool may have pages.
+	if enabled || r.Reader.Err() == nil { // Do not say false after a failure: the unread pool may have pages.
 		pages["enabled"] = strconv.FormatBool(enabled)
 	}
 	return Feature{Attributes: pages}
@@ -46,7 +48,7 @@ func readHugePages(r *reading) Feature {
 
 // quantity writes a size as Kubernetes does: 2048 KiB is 2Mi.
 func quantity(kiB uint64) string {
-	size, units := kiB, "KMGT"
+	size, units := kiB, "KMGT" // The first letter of units is the unit of size.
 	for size%1024 == 0 && len(units) > 1 {
 		size, units = size/1024, units[1:]
 	}
@@ -54,8 +56,8 @@ func quantity(kiB uint64) string {
 }
 
 func readNVDIMMs(r *reading) Feature {
-	devices := r.instances("/sys/bus/nd/devices", withAttributes("devtype", "mode"))
-	if devices == nil && r.Err() == nil { // Without the bus, the feature still exists, with no instances.
+	devices := r.readInstances("/sys/bus/nd/devices", withAttributes("devtype", "mode"))
+	if devices == nil && r.Reader.Err() == nil { // Without the bus, the feature still exists, with no instances.
 		devices = []map[string]string{}
 	}
 	return Feature{Instances: devices}

@@ -12,13 +12,20 @@ import (
 
 const netClass = "/sys/class/net"
 
-func networkReaders() []reader {
-	return []reader{
-		{"network.device", host.ChangeNetwork, func(r *reading) Feature { return Feature{Instances: r.instances(netClass, readPhysicalLink)} }},
-		{"network.virtual", host.ChangeNetwork, func(r *reading) Feature { return Feature{Instances: r.instances(netClass, readVirtualLink)} }},
+// networkReaders lists the features that describe network interfaces ("links"): network.device for those with hardware, and network.virtual
+// for the others. Both go through /sys/class/net, and each read function returns nil for a link of the other kind.
+func networkReaders() []featureReader {
+	return []featureReader{
+		{"network.device", host.ChangeNetwork, func(r *reading) Feature {
+			return Feature{Instances: r.readInstances(netClass, readPhysicalLink)}
+		}},
+		{"network.virtual", host.ChangeNetwork, func(r *reading) Feature {
+			return Feature{Instances: r.readInstances(netClass, readVirtualLink)}
+		}},
 	}
 }
 
+// readPhysicalLink returns the attributes of the link at a sysfs directory, or nil if the link has no hardware or is gone.
 func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	opened, found := r.Open(dir)
 	if !found {
@@ -32,7 +39,7 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	if opened.Has("device/sriov_numvfs") {
 		link["sriov_numvfs"] = strconv.Itoa(opened.CountVFs("device"))
 	}
-	// Read the MTU last, to drop a link that is removed meanwhile: every other link has an MTU.
+	// Every link has an MTU. So reading the MTU last shows whether the link was removed during the reads above.
 	if mtu, found := opened.Word("mtu"); found {
 		link["mtu"] = mtu
 	} else if isBeingRemoved(r, dir) {
@@ -41,12 +48,13 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	return link
 }
 
-// readVirtualLink returns nil for hardware, for a pod's link, and for bonding_masters, which is a file and no link.
+// readVirtualLink returns the attributes of the link at a sysfs directory. It returns nil for a link with hardware, for bonding_masters,
+// which is a file and no link, and for a pod's link, which would change the feature with every pod.
 func readVirtualLink(r host.Reader, dir string) map[string]string {
 	if path.Base(dir) == "bonding_masters" || hasHardware(r, dir) || isPodLink(r, dir) {
 		return nil
 	}
-	link := instance(r, dir, "operstate", "speed", "mtu")
+	link := readAttributes(r, dir, "operstate", "speed", "mtu")
 	if isBeingRemoved(r, dir) {
 		return nil
 	}
@@ -75,8 +83,8 @@ func isPodLink(r host.Reader, dir string) bool {
 	return looksLikePair(r, dir)
 }
 
-// looksLikePair guesses from sysfs, which does not name a link's kind. The ends of a pair are the Ethernet links with no type of
-// their own that refer to another link without being stacked on it.
+// looksLikePair guesses from sysfs, which does not name a link's kind, whether a link is one end of a veth or netkit pair. Such an end
+// refers to another link (iflink), is Ethernet, and has no DEVTYPE. Unlike a macvlan, it is not stacked on that other link (lower_*).
 func looksLikePair(r host.Reader, dir string) bool {
 	const ethernet = "1"
 	peer := r.Optional(dir + "/iflink")
@@ -95,7 +103,8 @@ func looksLikePair(r host.Reader, dir string) bool {
 	return true
 }
 
-// linkDriver asks the kernel, as ethtool -i does, if the host root is the running kernel's.
+// linkDriver asks the kernel for a link's driver, as ethtool -i does. It asks only if dir is on a real sysfs, since the running kernel
+// knows nothing of the links in a copied or fake host root.
 func linkDriver(r host.Reader, dir string) (driver string, known bool) {
 	var filesystem unix.Statfs_t
 	if unix.Statfs(r.Root.Local(dir), &filesystem) != nil || filesystem.Type != unix.SYSFS_MAGIC {

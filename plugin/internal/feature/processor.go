@@ -7,11 +7,13 @@ import (
 	"github.com/klauspost/cpuid/v2"
 )
 
-// processor is what the CPU that we run on says of itself, whatever the host root.
+// processor is what the CPU says of itself. It always describes the CPU that runs this program, even if --host-root points at another
+// machine's files.
 type processor struct {
-	info  *cpuid.CPUInfo
+	info *cpuid.CPUInfo
+	// flags names the CPU's capabilities, such as AVX2 or NEON.
 	flags []string
-	// leaf runs the x86 CPUID instruction. It gives zeros for a leaf that the CPU lacks.
+	// leaf runs the x86 CPUID instruction. The leaf and subleaf choose which information it returns. A leaf that the CPU lacks gives zeros.
 	leaf func(leaf, subleaf uint32) registers
 }
 
@@ -32,7 +34,8 @@ var hwcapNames = map[string][2]string{
 	},
 }
 
-// hwcapFlags names the capabilities in a process's auxiliary vector.
+// hwcapFlags returns the names of an Arm CPU's capabilities. The kernel passes them to each process as two bit masks in its auxiliary
+// vector, auxv, which is a list of tags with values.
 func hwcapFlags(arch string, auxv [][2]uintptr) (flags []string) {
 	const atHWCAP, atHWCAP2 = 16, 26
 	names := map[uintptr]string{atHWCAP: hwcapNames[arch][0], atHWCAP2: hwcapNames[arch][1]}
@@ -47,6 +50,7 @@ func hwcapFlags(arch string, auxv [][2]uintptr) (flags []string) {
 	return flags
 }
 
+// readCPUID reads the feature cpu.cpuid, which has the CPU's flags.
 func readCPUID(r *reading) Feature {
 	feature := flagsOf(r.processor.flags)
 	if r.processor.info.X64Level() > 0 { // On amd64 the attributes exist even if they are empty.
@@ -58,6 +62,7 @@ func readCPUID(r *reading) Feature {
 	return feature
 }
 
+// readModel reads the feature cpu.model.
 func readModel(r *reading) Feature {
 	info := r.processor.info
 	var hypervisor string
@@ -72,11 +77,15 @@ func readModel(r *reading) Feature {
 		hypervisor = "unknown"
 	}
 	return Feature{Attributes: map[string]string{
-		"vendor_id": info.VendorID.String(), "family": strconv.Itoa(info.Family), "id": strconv.Itoa(info.Model), "hypervisor": hypervisor,
+		"vendor_id":  info.VendorID.String(),
+		"family":     strconv.Itoa(info.Family),
+		"id":         strconv.Itoa(info.Model),
+		"hypervisor": hypervisor,
 	}}
 }
 
-// readRDT reads Intel's Resource Director Technology. The bits are in the Software Developer's Manual, under CPUID.
+// readRDT reads which parts of Intel's Resource Director Technology the CPU has. The bits are in Intel's Software Developer's Manual, under
+// CPUID.
 func readRDT(r *reading) Feature {
 	const extendedFeatures, monitoring, allocation = 0x7, 0xf, 0x10 // CPUID leaves
 	const canMonitor, canAllocate, canMonitorL3 = 12, 15, 1         // bits
@@ -90,18 +99,18 @@ func readRDT(r *reading) Feature {
 	if hasBit(extended, canMonitor) && hasBit(leaf(monitoring, 0).edx, canMonitorL3) {
 		events := leaf(monitoring, 1).edx
 		rdt["RDTMON"] = "true"
-		mark("RDTCMT", hasBit(events, 0))
-		mark("RDTMBM", hasBit(events, 1) && hasBit(events, 2))
+		mark("RDTCMT", hasBit(events, 0))                      // monitoring of cache use
+		mark("RDTMBM", hasBit(events, 1) && hasBit(events, 2)) // monitoring of total and local memory bandwidth
 	}
 	if hasBit(extended, canAllocate) {
 		resources := leaf(allocation, 0).ebx
-		mark("RDTL3CA", hasBit(resources, 1))
-		mark("RDTL2CA", hasBit(resources, 2))
-		mark("RDTMBA", hasBit(resources, 3))
+		mark("RDTL3CA", hasBit(resources, 1)) // allocation of the L3 cache
+		mark("RDTL2CA", hasBit(resources, 2)) // allocation of the L2 cache
+		mark("RDTMBA", hasBit(resources, 3))  // allocation of memory bandwidth
 	}
 	if rdt["RDTL3CA"] != "" {
-		if classes, found := r.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
-			rdt["RDTL3CA_NUM_CLOSID"] = strconv.Itoa(classes - 1) // The root group takes one.
+		if classes, found := r.Reader.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
+			rdt["RDTL3CA_NUM_CLOSID"] = strconv.Itoa(classes - 1) // resctrl's default group takes one class of service.
 		}
 	}
 	return Feature{Attributes: rdt}

@@ -8,45 +8,29 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// reading is one attempt to read one feature.
+// reading is one attempt to read one feature, such as cpu.topology. The Scanner passes it to the feature's read function.
 type reading struct {
+	// Reader reads the host's files. It keeps the first failure, so that a read function need not return an error.
 	host.Reader
+	// name is the feature's name.
 	name      string
 	inventory *host.Inventory
 	options   Options
 	processor processor
 	// reusable is the feature's last value, if that was read without failure under the same settings. Otherwise it is zero.
 	reusable Feature
-	// scanner is set only for an [inline] feature, which is read on the Scanner's own goroutine. Any other feature is read on a goroutine
-	// that may outlive its timeout, and would then race with the Scanner.
+	// scanner is set only for the features in [inlineFeatures], which are read on the Scanner's own goroutine. Any other feature is read on
+	// a goroutine that may outlive its timeout, and would then race with the Scanner.
 	scanner *Scanner
 }
 
-// instance reads some attributes of a sysfs directory, and leaves out the missing ones.
-func instance(r host.Reader, dir string, attributes ...string) map[string]string {
-	opened, found := r.Open(dir)
-	if !found {
-		return map[string]string{}
-	}
-	defer opened.Close()
-	return attributesIn(opened, attributes...)
-}
-
-// attributesIn is [instance] for a directory that is open.
-func attributesIn(opened host.Reader, attributes ...string) map[string]string {
-	instance := map[string]string{}
-	for _, attribute := range attributes {
-		if value, found := opened.Word(attribute); found {
-			instance[path.Base(attribute)] = value
-		}
-	}
-	return instance
-}
-
-// instances returns a named instance for each entry in the directory of a bus or class, or nil if the directory cannot be listed. An
-// entry for which read returns nil is left out. Each entry gets its own timeout, so a read that hangs holds up no other entry. Only an
-// [inline] feature may call this, since it uses the scanner.
-func (r *reading) instances(dir string, read func(reader host.Reader, dir string) map[string]string) []map[string]string {
+// readInstances describes each device in a sysfs directory such as /sys/block. A device's description, called an instance, has the
+// attributes that read returns, and "name". A device for which read returns nil is left out. The result is nil if the directory cannot be
+// listed.
+//
+// Each device gets its own timeout, so a read that hangs holds up no other device. Only the features in [inlineFeatures] may call this,
+// since it uses r.scanner.
+func (r *reading) readInstances(dir string, read func(reader host.Reader, dir string) map[string]string) []map[string]string {
 	names, found := r.List(dir)
 	if !found {
 		return nil
@@ -78,15 +62,37 @@ func (r *reading) hadInstance(name string) bool {
 	return false
 }
 
-// withAttributes returns a read function for [reading.instances], which reads the same attributes of every entry.
+// withAttributes returns a read function for [reading.readInstances], which reads the same attributes of every entry.
 func withAttributes(attributes ...string) func(host.Reader, string) map[string]string {
-	return func(r host.Reader, dir string) map[string]string { return instance(r, dir, attributes...) }
+	return func(r host.Reader, dir string) map[string]string { return readAttributes(r, dir, attributes...) }
 }
 
-// boolean returns a feature with the single attribute "enabled". After a failed read the answer is unknown, so it returns the zero
+// readAttributes reads some files of a sysfs directory, and leaves out the missing ones. The keys are the files' base names, so
+// queue/rotational gives {"rotational": "0"}.
+func readAttributes(r host.Reader, dir string, attributes ...string) map[string]string {
+	opened, found := r.Open(dir)
+	if !found {
+		return map[string]string{}
+	}
+	defer opened.Close()
+	return attributesIn(opened, attributes...)
+}
+
+// attributesIn is [readAttributes] for a directory that is open.
+func attributesIn(opened host.Reader, attributes ...string) map[string]string {
+	instance := map[string]string{}
+	for _, attribute := range attributes {
+		if value, found := opened.Word(attribute); found {
+			instance[path.Base(attribute)] = value
+		}
+	}
+	return instance
+}
+
+// enabledIf returns a feature with the single attribute "enabled". After a failed read the answer is unknown, so it returns the zero
 // Feature.
-func (r *reading) boolean(enabled bool) Feature {
-	if r.Err() != nil {
+func (r *reading) enabledIf(enabled bool) Feature {
+	if r.Reader.Err() != nil {
 		return Feature{}
 	}
 	return Feature{Attributes: map[string]string{"enabled": strconv.FormatBool(enabled)}}

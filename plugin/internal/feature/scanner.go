@@ -9,31 +9,23 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A reader reads one feature. It returns the zero Feature if the machine has no
-// such thing. After a failure, it returns as much as it is sure of.
-type reader struct {
-	name string
-	// on is the set of changes after which the feature is read again.
-	on   host.Change
-	read func(*reading) Feature
-}
+// Scanner keeps a host's features up to date. It is not safe for concurrent use.
+type Scanner struct {
+	options   Options
+	inventory *host.Inventory
+	root      host.Root
+	processor processor
+	readers   []featureReader
+	files     featureFiles
 
-func allReaders() []reader {
-	return slices.Concat(cpuReaders(), kernelReaders(), memoryReaders(), deviceReaders(), hardwareReaders(), networkReaders(), systemReaders(), localReaders())
-}
-
-// Stored is what is kept on disk of one source across restarts. A source is the first part of a feature's name, such as cpu.
-type Stored struct {
-	Features Set `json:"features,omitzero"`
-	// Files maps each feature file to its text. The text is stored, and not the features, because it includes their expiry times.
-	Files map[string]string `json:"files,omitzero"`
-}
-
-// Store keeps a [Stored] for each source.
-type Store interface {
-	// Load returns the zero Stored if it has none.
-	Load(source string) Stored
-	Save(source string, value Stored) error
+	// features includes every feature that has been read, even if it was found not to exist.
+	features Set
+	// failures has the error of each feature whose last read failed.
+	failures map[string]string
+	// unsaved lists the sources that have changed since Save.
+	unsaved map[string]bool
+	// configApplied is false at first and after Configure, until Refresh has read everything with the new settings.
+	configApplied bool
 }
 
 // Options are what a Scanner needs besides a host.
@@ -44,43 +36,62 @@ type Options struct {
 	Store Store
 }
 
-// Scanner keeps a host's features up to date. It is not safe for concurrent use.
-type Scanner struct {
-	options   Options
-	inventory *host.Inventory
-	root      host.Root
-	processor processor
-	readers   []reader
-	files     featureFiles
+// Store keeps a [Stored] for each source, so that a feature which cannot be read after a restart still has its last value.
+type Store interface {
+	// Load returns the zero Stored if it has none.
+	Load(source string) Stored
+	Save(source string, value Stored) error
+}
 
-	// features includes every feature that has been read, even if it was found not to exist.
-	features Set
-	// failures has the error of each feature whose last read failed.
-	failures map[string]string
-	// unsaved lists the sources that have changed since Save.
-	unsaved map[string]bool
-	// configured is false from a change of settings until the next Refresh.
-	configured bool
+// Stored is what is kept on disk of one source across restarts. A source is the first part of a feature's name, such as cpu.
+type Stored struct {
+	Features Set `json:"features,omitzero"`
+	// Files is set only for the source "local", whose features come from "feature files" that other programs leave on the host. It
+	// maps each file to its text. The text is stored, and not the features, because it includes their expiry times.
+	Files map[string]string `json:"files,omitzero"`
+}
+
+// A featureReader says how and when to read one feature, such as cpu.cpuid.
+type featureReader struct {
+	name string
+	// rereadOn is the set of changes to the host after which the feature is read again.
+	rereadOn host.Change
+	// read returns the zero Feature if the machine has no such thing. After a failure, it returns as much as it is sure of.
+	read func(*reading) Feature
+}
+
+func allReaders() []featureReader {
+	return slices.Concat(
+		cpuReaders(), kernelReaders(), memoryReaders(), deviceReaders(),
+		hardwareReaders(), networkReaders(), systemReaders(), localReaders(),
+	)
 }
 
 // NewScanner returns a Scanner that has read nothing yet.
 func NewScanner(inventory *host.Inventory, options Options) *Scanner {
 	return &Scanner{
-		options: options, inventory: inventory, root: inventory.Root(), processor: thisProcessor(),
-		readers:  allReaders(),
-		features: Set{}, failures: map[string]string{}, unsaved: map[string]bool{},
+		options:   options,
+		inventory: inventory,
+		root:      inventory.Root(),
+		processor: thisProcessor(),
+		readers:   allReaders(),
+		features:  Set{},
+		failures:  map[string]string{},
+		unsaved:   map[string]bool{},
 	}
 }
 
 // Configure replaces the settings, which must be valid. The next Refresh reads everything.
-func (s *Scanner) Configure(config *discovery.Config) { s.options.Config, s.configured = config, false }
+func (s *Scanner) Configure(config *discovery.Config) {
+	s.options.Config, s.configApplied = config, false
+}
 
 // Refresh reads the features that a change may affect, and reports whether
 // [Scanner.Features] or [Scanner.Labels] may differ. What cannot be read keeps
 // its last value.
 func (s *Scanner) Refresh(changed host.Change) (differs bool) {
 	sources := s.options.Config.Core.FeatureSources
-	if !s.configured {
+	if !s.configApplied {
 		changed, differs = host.ChangeAll, true
 	}
 	if !sources.Has(localSource) {
@@ -90,13 +101,13 @@ func (s *Scanner) Refresh(changed host.Change) (differs bool) {
 	}
 	for _, r := range s.readers {
 		source := sourceOf(r.name)
-		if !sources.Has(source) {
+		if !sources.Has(source) { // The settings turn this source off.
 			delete(s.features, r.name)
 			delete(s.failures, r.name)
 			delete(s.unsaved, source)
 			continue
 		}
-		if r.on&changed == 0 {
+		if r.rereadOn&changed == 0 {
 			continue
 		}
 		if isNew := s.read(r); isNew {
@@ -104,11 +115,11 @@ func (s *Scanner) Refresh(changed host.Change) (differs bool) {
 			differs = true
 		}
 	}
-	s.configured = true
+	s.configApplied = true
 	return differs
 }
 
-// refreshFiles reads the feature files again. At first, it starts from those that were stored.
+// refreshFiles reads the feature files again. The first call starts from the stored texts, which stand in for files that cannot be read.
 func (s *Scanner) refreshFiles() {
 	if s.files.texts == nil {
 		s.files.texts = s.stored(localSource).Files
@@ -119,9 +130,9 @@ func (s *Scanner) refreshFiles() {
 }
 
 // read reads one feature, and reports whether it has changed.
-func (s *Scanner) read(r reader) bool {
+func (s *Scanner) read(r featureReader) bool {
 	previous, wasRead := s.features[r.name]
-	feature, err := s.attempt(r)
+	feature, err := s.runReader(r)
 	delete(s.failures, r.name)
 	if err != nil {
 		s.failures[r.name] = err.Error()
@@ -134,23 +145,24 @@ func (s *Scanner) read(r reader) bool {
 	return true
 }
 
-// inline lists the features that are read on the caller's goroutine. They need no timeout, since their readers put a timeout on
-// each item, or use only what the Inventory or the feature files have read.
-var inline = []string{
+// inlineFeatures lists the features that are read on the Scanner's own goroutine. A read of sysfs can hang, so all other features are read
+// under a timeout. These need none, since their readers put a timeout on each device, or use only what the Inventory or refreshFiles has
+// read.
+var inlineFeatures = []string{
 	"pci.device", "usb.device", "storage.block", "memory.nv", "network.device", "network.virtual", "local.feature", "local.label",
 	"storage.disk", "network.uplink", "pci.mediated", "pci.auxiliary", "pci.vdpa",
 }
 
-// attempt runs a reader. Unless it is inline, it runs under a timeout and has no access to the Scanner.
-func (s *Scanner) attempt(r reader) (Feature, error) {
+// runReader reads one feature. Unless the feature is in inlineFeatures, its reader runs under a timeout and has no access to the Scanner.
+func (s *Scanner) runReader(r featureReader) (Feature, error) {
 	attempt := reading{name: r.name, inventory: s.inventory, options: s.options, processor: s.processor}
-	if s.configured && s.failures[r.name] == "" {
+	if s.configApplied && s.failures[r.name] == "" {
 		attempt.reusable = s.features[r.name]
 	}
-	if slices.Contains(inline, r.name) {
+	if slices.Contains(inlineFeatures, r.name) {
 		attempt.Reader, attempt.scanner = s.root.Reader(), s
 		feature := r.read(&attempt)
-		return feature, attempt.Err()
+		return feature, attempt.Reader.Err()
 	}
 	return host.TimedRead(s.inventory, "the feature", r.name, func(reader host.Reader) Feature {
 		attempt.Reader = reader
@@ -188,7 +200,7 @@ func (s *Scanner) Save() error {
 	return nil
 }
 
-// matching returns a copy of the features that exist and whose names keep accepts.
+// matching returns a copy of the features that exist and for whose names keep returns true.
 func (s *Scanner) matching(keep func(name string) bool) Set {
 	set := maps.Clone(s.features)
 	maps.DeleteFunc(set, func(name string, f Feature) bool { return !f.exists() || !keep(name) })
@@ -207,6 +219,6 @@ func (s *Scanner) Failures() map[string]string {
 	return failures
 }
 
-// Expiry returns when time alone will next change what the feature files give,
-// or the zero time. Call Refresh with [host.ChangeFiles] then.
+// Expiry returns when the feature files' features will next change without any file changing, as when a line expires. Call Refresh with
+// [host.ChangeFiles] at that time. The zero time means never.
 func (s *Scanner) Expiry() time.Time { return s.files.expiry }

@@ -7,8 +7,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-func systemReaders() []reader {
-	return []reader{
+// systemReaders lists the features of the system source. Each row has the feature's name, the changes to the host after which it is read
+// again, and the function that reads it.
+func systemReaders() []featureReader {
+	return []featureReader{
 		{"system.name", host.ChangeSettings, func(r *reading) Feature {
 			return Feature{Attributes: map[string]string{"nodename": validText(r.options.NodeName)}}
 		}},
@@ -18,18 +20,20 @@ func systemReaders() []reader {
 }
 
 func readOSRelease(r *reading) Feature {
-	content, found := r.File(64<<10, "/etc/os-release", "/usr/lib/os-release")
+	content, found := r.Reader.File(64<<10, "/etc/os-release", "/usr/lib/os-release")
 	if !found {
 		return Feature{}
 	}
 	release := parseOSRelease(content)
 	if len(release) == 0 {
-		r.Fail(errors.New("os-release sets nothing"))
+		r.Reader.Fail(errors.New("os-release sets nothing"))
 		return Feature{}
 	}
 	return Feature{Attributes: release}
 }
 
+// parseOSRelease returns the KEY=value lines of os-release, without quotes. It skips a key that could not be part of a label, and so
+// comments too. From VERSION_ID=22.04 it also makes VERSION_ID.major=22 and VERSION_ID.minor=04.
 func parseOSRelease(content string) map[string]string {
 	release := map[string]string{}
 	for line := range strings.Lines(plainText(content)) {
@@ -50,7 +54,7 @@ func readDMI(r *reading) Feature {
 	attributes := map[string]string{}
 	for name := range strings.FieldsSeq(`bios_date bios_vendor bios_version board_asset_tag board_name board_vendor board_version
 		chassis_asset_tag chassis_type chassis_vendor chassis_version product_family product_name product_sku product_version sys_vendor`) {
-		if value, found := r.Text("/sys/devices/virtual/dmi/id/" + name); found {
+		if value, found := r.Reader.Text("/sys/devices/virtual/dmi/id/" + name); found {
 			attributes[name] = value
 		}
 	}

@@ -8,12 +8,15 @@ import (
 	"github.com/nodefit/nodefit/internal/setupfiles"
 )
 
-// BaselineFile goes from nodefit-setup to the plugin, which previews HostSetups. The plugin cannot
-// read nodefit-setup's own directory, and nodefit-setup never reads this file.
+// `kubectl nodefit plan` shows what an edit of a HostSetup would do to a host. The plugin works that out, but only nodefit-setup knows
+// which HostSetups are in force and what it has changed so far. So nodefit-setup writes those facts to a file, called the baseline.
+
+// BaselineFile is written by nodefit-setup in the plugin's state directory, since the plugin cannot read nodefit-setup's own directory.
+// nodefit-setup never reads this file.
 const BaselineFile setupfiles.File[Baseline] = "setup-baseline.json"
 
-// Baseline is the part of nodefit-setup's [Input] that outlasts an edit of a HostSetup. From it, the plugin can work out what an
-// edit would do.
+// Baseline is the part of nodefit-setup's [Input] that an edit of a HostSetup does not reset. All fields but Boot and Files mean the same
+// as in Input.
 type Baseline struct {
 	// Boot is the ID of the boot that Record and Busy are about.
 	Boot   string  `json:"boot"`
@@ -27,7 +30,8 @@ type Baseline struct {
 	Busy         map[string]string `json:"busy,omitempty"`
 }
 
-// ReadBaseline returns the Baseline in the plugin's state directory, for the present boot. It is empty if nodefit-setup has never run.
+// ReadBaseline returns the Baseline in the plugin's state directory, or an empty one if nodefit-setup has never run. boot is the kernel's
+// present boot ID.
 func ReadBaseline(stateDir, boot string) (Baseline, error) {
 	b, err := BaselineFile.Read(stateDir)
 	if b == nil {
@@ -38,16 +42,23 @@ func ReadBaseline(stateDir, boot string) (Baseline, error) {
 			return Baseline{}, fmt.Errorf("%s: the HostSetup %q: %w", BaselineFile, s.Name, faults[0])
 		}
 	}
-	if b.Boot != boot {
+	if b.Boot != boot { // No change to the host survives a reboot.
 		b.Record, b.Busy = Record{}, nil
 	}
 	return *b, nil
 }
 
-// Input returns the input of a plan after an edit, in which some of the cluster's HostSetups are
-// added or replaced, and the dropped ones leave the node.
+// Input returns the input for a plan after an edit in the cluster. edited has the HostSetups that the edit adds or replaces, and dropped
+// names those that would no longer apply to this node. A HostSetup from a file cannot be dropped.
 func (b *Baseline) Input(edited []Setup, dropped []string) Input {
-	in := Input{Setups: slices.Clone(edited), AllowModules: b.AllowModules, Record: b.Record.Clone(), Loans: b.Loans, Names: b.Names, Busy: b.Busy}
+	in := Input{
+		Setups:       slices.Clone(edited),
+		AllowModules: b.AllowModules,
+		Record:       b.Record.Clone(),
+		Loans:        b.Loans,
+		Names:        b.Names,
+		Busy:         b.Busy,
+	}
 	for _, s := range b.Setups {
 		if slices.ContainsFunc(edited, func(e Setup) bool { return e.Name == s.Name }) {
 			continue
@@ -56,7 +67,7 @@ func (b *Baseline) Input(edited []Setup, dropped []string) Input {
 		if isInFile || !slices.Contains(dropped, s.Name) {
 			in.Setups = append(in.Setups, s)
 		} else if s.Spec.OnDelete == setup.Keep {
-			in.Record.Forget(s.Name)
+			in.Record.Forget(s.Name) // A plan undoes only the changes that are in the record.
 		}
 	}
 	slices.SortFunc(in.Setups, byName)

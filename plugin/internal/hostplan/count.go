@@ -9,7 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// A function gets its VFs in three steps:
+// This file plans how many SR-IOV virtual functions (VFs) a PCI function has. The function gets its VFs in three changes:
 //  1. SetCount makes the VFs with autoprobe off. Autoprobe (sriov_drivers_autoprobe) has the kernel give each new VF its usual driver.
 //  2. Bind gives another driver, such as vfio-pci, to the VFs that are meant for one. driver.go plans that.
 //  3. Finish puts the host's own autoprobe setting back and, if that is on, gives the other VFs their usual driver.
@@ -17,33 +17,17 @@ import (
 // autoprobeOff is the value of sriov_drivers_autoprobe that leaves new VFs without a driver.
 const autoprobeOff = "0"
 
-// vfsOf returns the addresses of a function's VFs, in order.
-func vfsOf(f *host.PCIFunction) []string { return slices.Sorted(maps.Values(f.VFs)) }
-
-// withVFs returns the address of a function, and then those of its VFs.
-func withVFs(f *host.PCIFunction) []string { return append([]string{f.Address}, vfsOf(f)...) }
-
-// busyIn describes a change that is under way on a function or on one of its VFs, or returns "".
-func (p *planner) busyIn(f *host.PCIFunction) string {
-	for _, address := range withVFs(f) {
-		if busy := p.Busy[address]; busy != "" {
-			return busy
-		}
-	}
-	return ""
-}
-
-// planCount plans the number of a function's VFs. Its requests are the HostSetups' entries that ask for a number. With none, the VFs
-// that nodefit made are removed.
+// planCount plans the number of a function's VFs, from the entries of spec.virtualFunctions that select the function. If there is no such
+// entry, it plans to remove the VFs that nodefit made.
 func (p *planner) planCount(f *host.PCIFunction) {
-	requests := p.desired.counts[f.Address]
+	requests := p.facts.desired.counts[f.Address]
 	made, weMadeThem := p.plan.Record.VFs[f.Address]
 	if len(requests) == 0 && !weMadeThem {
 		return
 	}
 	c := p.countChange(f, requests, made)
 	leftAlone := "the VFs of " + f.Address + " are left alone: "
-	if conflict := p.desired.conflict(requests, f.Address); conflict != "" {
+	if conflict := p.facts.desired.conflict(requests, f.Address); conflict != "" {
 		p.addFinding(Refused, c.Setups, leftAlone+conflict)
 		return
 	}
@@ -51,11 +35,11 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.recordWhoWantsVFs(made, &c)
 	}
 
-	countIsSettled := p.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
+	countIsSettled := p.Input.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
 	if countIsSettled && c.Count == c.FromCount {
 		return
 	}
-	if busy := p.busyIn(f); busy != "" { // A new number destroys the VFs, so it waits for their changes too.
+	if busy := p.busyIn(f); busy != "" { // A new number destroys the VFs, so wait for the changes to them too.
 		p.addFinding(Deferred, c.Setups, busy)
 		return
 	}
@@ -66,22 +50,15 @@ func (p *planner) planCount(f *host.PCIFunction) {
 	p.add(c)
 }
 
-// recordWhoWantsVFs updates the record of VFs that nodefit made. The HostSetups that want them may change while their number does not.
-func (p *planner) recordWhoWantsVFs(made MadeVFs, c *Change) {
-	made.Setups = c.Setups
-	made.AllowUplink = made.AllowUplink || c.AllowUplink
-	p.plan.Record.VFs[c.Target] = made
-}
-
-// countChange returns the change to the number of VFs that is asked for. If no entry asks for one, the change removes the VFs that
-// nodefit made.
+// countChange returns the change to the number of VFs that the requests ask for. With no requests, the change removes the VFs that nodefit
+// made. made is the record of those VFs, and is zero if nodefit has made none.
 func (p *planner) countChange(f *host.PCIFunction, requests entries, made MadeVFs) Change {
 	c := Change{
 		Action:      SetCount,
 		Setups:      made.Setups,
 		Target:      f.Address,
 		FromCount:   len(f.VFs),
-		Autoprobe:   p.details[f.Address].autoprobe,
+		Autoprobe:   p.facts.details[f.Address].autoprobe,
 		AllowUplink: made.AllowUplink,
 		Disrupts:    append(vfsOf(f), f.Address),
 	}
@@ -96,19 +73,26 @@ func (p *planner) countChange(f *host.PCIFunction, requests entries, made MadeVF
 	return c
 }
 
+// recordWhoWantsVFs updates the record of VFs that nodefit made. The HostSetups that want them may change while their number does not.
+func (p *planner) recordWhoWantsVFs(made MadeVFs, c *Change) {
+	made.Setups = c.Setups
+	made.AllowUplink = made.AllowUplink || c.AllowUplink
+	p.plan.Record.VFs[c.Target] = made
+}
+
 // refuseCount says why a function's number of VFs may not be changed. weMadeThem is true if nodefit made the present VFs.
 func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) refusal {
 	if whyInUse := p.plan.Used.Links[f.Address]; whyInUse != "" && !c.AllowUplink {
 		return refuseAsProtected(whyInUse + "; a change may reset that link, so it needs allowUplink")
 	}
-	if isUndo := len(p.desired.counts[f.Address]) == 0; isUndo {
+	if isUndo := len(p.facts.desired.counts[f.Address]) == 0; isUndo {
 		if r := p.refuseUndo(f, c.Setups); r.applies() {
 			return r
 		}
 	}
-	total, _ := strconv.Atoi(f.TotalVFs) // What is not a number allows none.
+	total, _ := strconv.Atoi(f.TotalVFs) // A value that is not a number allows no VFs.
 	return firstRefusal(
-		p.indispensable(f.Address),
+		p.refuseIfIndispensable(f.Address),
 		refuseIf(c.FromCount > 0 && !weMadeThem, fmt.Sprintf("it has %d that somebody else made", c.FromCount)),
 		refuseIf(c.Count > total, fmt.Sprintf("it can have at most %d; that limit may be a setting of its firmware", total)),
 		p.refuseForDriver(f, c.Count),
@@ -116,9 +100,9 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) r
 	)
 }
 
-// refuseForDriver refuses VFs on a function that will have no driver that can make them.
+// refuseForDriver refuses VFs on a function that will have no driver, or a VFIO driver. Only an ordinary driver can make VFs.
 func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
-	requests := p.desired.drivers[f.Address]
+	requests := p.facts.desired.drivers[f.Address]
 	getsHostDriver := len(requests) > 0 && !isVFIO(requests[0].driver)
 	if count == 0 || getsHostDriver {
 		return refusal{}
@@ -131,9 +115,10 @@ func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
 	return refuseIf(f.VFIO && !willBeRestored, "it is bound to "+f.Driver)
 }
 
+// refuseToDestroyVFs refuses a new number of VFs if one of the present VFs may not lose its driver.
 func (p *planner) refuseToDestroyVFs(f *host.PCIFunction) refusal {
 	for _, vf := range vfsOf(f) {
-		if r := p.mustStayBound(vf); r.applies() {
+		if r := p.refuseUnbind(vf); r.applies() {
 			return refusal{r.kind, vf + " would be destroyed, and " + r.reason}
 		}
 	}
@@ -144,31 +129,48 @@ func (p *planner) refuseToDestroyVFs(f *host.PCIFunction) refusal {
 // meant for another driver have been bound.
 func (p *planner) planFinish(f *host.PCIFunction) {
 	made := p.plan.Record.VFs[f.Address]
-	_, countWillChange := p.recounted[f.Address]
+	_, countWillChange := p.countChanges[f.Address]
 	awaitsFinish := made.Unfinished && !countWillChange
-	if !awaitsFinish || p.Busy[f.Address] != "" {
+	if !awaitsFinish || p.Input.Busy[f.Address] != "" {
 		return
 	}
 	// Wait until the function and all its VFs can be read. Finish is made only once, and would otherwise record a wrong count or leave an
 	// unreadable VF without a driver.
 	for _, address := range withVFs(f) {
-		if r := cannotTell(address+" cannot be read: ", p.unreadable[address]); r.applies() {
+		if r := refuseIfUnknown(address+" cannot be read: ", p.facts.unreadable[address]); r.applies() {
 			p.addFinding(r.kind, made.Setups, "the VFs of "+f.Address+" do not get their drivers yet: "+r.reason)
 			return
 		}
 	}
-	c := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
-	hostProbesVFs := made.Autoprobe != autoprobeOff     // The host would have given each new VF its usual driver.
-	c.Later = p.busyIn(f) != "" || p.rebound[f.Address] // A function takes one change at a time.
+	finish := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
+	hostProbesVFs := made.Autoprobe != autoprobeOff // The host would have given each new VF its usual driver.
+	// A function takes one change at a time, so Finish waits for a later plan if another change is under way or planned.
+	finish.Later = p.busyIn(f) != "" || p.driverWillChange[f.Address]
 	for _, address := range vfsOf(f) {
-		if vf := p.bus.ByAddress[address]; vf == nil || vf.Driver != "" {
+		if vf := p.facts.bus.ByAddress[address]; vf == nil || vf.Driver != "" {
 			continue
 		}
-		if p.rebound[address] { // The VF's Bind or Restore goes first.
-			c.Later = true
+		if p.driverWillChange[address] { // The VF's Bind or Restore goes first.
+			finish.Later = true
 		} else if hostProbesVFs {
-			c.Probe = append(c.Probe, address)
+			finish.Probe = append(finish.Probe, address)
 		}
 	}
-	p.add(c)
+	p.add(finish)
 }
+
+// busyIn describes a change that is under way on a function or on one of its VFs, or returns "".
+func (p *planner) busyIn(f *host.PCIFunction) string {
+	for _, address := range withVFs(f) {
+		if busy := p.Input.Busy[address]; busy != "" {
+			return busy
+		}
+	}
+	return ""
+}
+
+// vfsOf returns the addresses of a function's VFs, in order.
+func vfsOf(f *host.PCIFunction) []string { return slices.Sorted(maps.Values(f.VFs)) }
+
+// withVFs returns the address of a function, and then those of its VFs.
+func withVFs(f *host.PCIFunction) []string { return append([]string{f.Address}, vfsOf(f)...) }

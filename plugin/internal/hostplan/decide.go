@@ -9,28 +9,37 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// planner builds one plan.
+// This file is the outline of planning: it compares the snapshot of the host with the HostSetups. "Function" always means a PCI function,
+// and a VF is an SR-IOV virtual function. An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers.
+
+// planner builds one plan, from a snapshot of the host (facts) and from the HostSetups and earlier changes (Input).
 type planner struct {
 	*facts
 	Input
 	plan Plan
-	// loading is true if a module is yet to be loaded, which may bring drivers.
-	loading bool
-	// recounted maps a physical function's address to its planned SetCount.
-	recounted map[string]Change
-	// rebound lists the functions with a planned Bind or Restore.
-	rebound map[string]bool
+	// moduleIsPending is true if a module is yet to be loaded, which may bring drivers.
+	moduleIsPending bool
+	// countChanges maps a physical function's address to the planned change of its number of VFs.
+	countChanges map[string]Change
+	// driverWillChange has the addresses of the functions with a planned Bind or Restore.
+	driverWillChange map[string]bool
 	// matched lists the entries that select something, now or once VFs are made.
 	matched map[*entry]bool
 }
 
-// decide is the pure part of [For].
+// decide works out the plan from a snapshot of the host. It reads nothing itself.
 func decide(h *facts, in Input) Plan {
-	p := planner{facts: h, Input: in, recounted: map[string]Change{}, rebound: map[string]bool{}, matched: map[*entry]bool{}}
+	p := planner{
+		facts:            h,
+		Input:            in,
+		countChanges:     map[string]Change{},
+		driverWillChange: map[string]bool{},
+		matched:          map[*entry]bool{},
+	}
 	p.plan.Loans = p.nextLoans()
 	p.plan.Record = in.Record.Clone()
-	p.plan.Used.Links = p.stillUsed(h.used.Links, in.Used.Links)
-	p.plan.Used.Disks = p.stillUsed(h.used.Disks, in.Used.Disks)
+	p.plan.Used.Links = p.mergeUses(h.used.Links, in.Used.Links)
+	p.plan.Used.Disks = p.mergeUses(h.used.Disks, in.Used.Disks)
 	p.plan.Names = h.names
 	p.planModules()
 	if h.busProblem == "" {
@@ -44,16 +53,16 @@ func decide(h *facts, in Input) Plan {
 	return p.plan
 }
 
-// stillUsed merges what the host uses the selected functions for now with what it used them for in earlier plans. Each map gives the
-// use by PCI address. An earlier use counts even if it has ended.
-func (p *planner) stillUsed(now, earlier map[string]string) map[string]string {
+// mergeUses returns the functions that a plan must protect because the host uses them. Each map says, by PCI address, what the host uses a
+// function for. A use from an earlier plan counts even if it has ended, since a link may be without its address for a while.
+func (p *planner) mergeUses(now, earlier map[string]string) map[string]string {
 	const lapsed = "; it no longer does, but that counts until a HostSetup is edited"
 	uses := map[string]string{}
 	for address, use := range earlier {
 		uses[address] = strings.TrimSuffix(use, lapsed) + lapsed
 	}
 	for address, use := range now {
-		if _, concerned := p.details[address]; concerned || earlier[address] != "" {
+		if _, mayBeChanged := p.facts.details[address]; mayBeChanged || earlier[address] != "" {
 			uses[address] = use
 		}
 	}
@@ -65,58 +74,86 @@ func (p *planner) stillUsed(now, earlier map[string]string) map[string]string {
 func (p *planner) planFunctions() {
 	p.dropStaleRecords()
 	p.dropStaleLinks()
-	for i := range p.bus.Functions {
-		p.planCount(&p.bus.Functions[i])
+	for i := range p.facts.bus.Functions {
+		p.planCount(&p.facts.bus.Functions[i])
 	}
-	for i := range p.bus.Functions {
-		p.planDriver(&p.bus.Functions[i])
+	for i := range p.facts.bus.Functions {
+		p.planDriver(&p.facts.bus.Functions[i])
 	}
-	for i := range p.bus.Functions {
-		p.planFinish(&p.bus.Functions[i])
+	for i := range p.facts.bus.Functions {
+		p.planFinish(&p.facts.bus.Functions[i])
 	}
 	// The links are planned last, but their changes go first: some drivers make no VFs while the link is down, and a new MTU would
 	// reset the new VFs.
-	others := p.plan.Changes
+	otherChanges := p.plan.Changes
 	p.plan.Changes = nil
-	for i := range p.bus.Functions {
-		p.planLinks(&p.bus.Functions[i])
+	for i := range p.facts.bus.Functions {
+		p.planLinks(&p.facts.bus.Functions[i])
 	}
-	p.plan.Changes = append(p.plan.Changes, others...)
+	p.plan.Changes = append(p.plan.Changes, otherChanges...)
 	for i := range p.plan.Changes {
 		// A function with no VFs gets its driver first, since only its driver can make them.
 		c := &p.plan.Changes[i]
 		makesFirstVFs := c.Action == SetCount && c.FromCount == 0
-		if makesFirstVFs && p.rebound[c.Target] {
+		if makesFirstVFs && p.driverWillChange[c.Target] {
 			c.Later = true
 		}
 	}
-	if len(p.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
+	if len(p.Input.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
 		p.noteUnmatched()
 	}
 }
 
-func (p *planner) markMatched(list entries) {
-	for _, e := range list {
-		p.matched[e] = true
+// dropStaleRecords takes out of the record the functions that are gone, and those that somebody else has changed since nodefit did. No plan
+// will then try to undo nodefit's change.
+func (p *planner) dropStaleRecords() {
+	for address, made := range p.plan.Record.VFs {
+		f := p.facts.bus.ByAddress[address]
+		if p.canCompare(address) && (f == nil || made.isStaleFor(f)) {
+			delete(p.plan.Record.VFs, address)
+		}
 	}
+	for address, binding := range p.plan.Record.Bindings {
+		isGone := p.facts.bus.ByAddress[address] == nil
+		isOverridden := !binding.Unfinished && p.facts.details[address].override != binding.Override
+		if p.canCompare(address) && (isGone || isOverridden) {
+			delete(p.plan.Record.Bindings, address)
+		}
+	}
+}
+
+// isStaleFor reports whether the record of a function's VFs no longer applies: nodefit has removed the VFs again, or somebody else has
+// changed their number.
+func (made MadeVFs) isStaleFor(f *host.PCIFunction) bool {
+	return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
+}
+
+// canCompare reports whether a function's present state can be compared with the record of what nodefit did to it. The answer is no while
+// the function is unreadable, or while the function or its parent is being changed.
+func (p *planner) canCompare(address string) bool {
+	if p.Input.Busy[address] != "" || p.facts.unreadable[address] != nil {
+		return false
+	}
+	f := p.facts.bus.ByAddress[address]
+	return f == nil || p.Input.Busy[f.PF] == ""
 }
 
 // noteUnmatched adds a finding for each entry that selects nothing.
 func (p *planner) noteUnmatched() {
-	for _, asked := range p.desired.counts {
+	for _, asked := range p.facts.desired.counts {
 		p.markMatched(asked)
 	}
-	for _, asked := range p.desired.drivers {
+	for _, asked := range p.facts.desired.drivers {
 		p.markMatched(asked)
 	}
-	for _, e := range p.desired.all {
+	for _, e := range p.facts.desired.all {
 		if p.matched[e] {
 			continue
 		}
 		switch {
-		case len(p.unreadable) > 0:
-			address := slices.Sorted(maps.Keys(p.unreadable))[0]
-			r := cannotTell(e.field+" may select "+address+", which cannot be read: ", p.unreadable[address])
+		case len(p.facts.unreadable) > 0:
+			address := slices.Sorted(maps.Keys(p.facts.unreadable))[0]
+			r := refuseIfUnknown(e.field+" may select "+address+", which cannot be read: ", p.facts.unreadable[address])
 			p.addFinding(r.kind, []string{e.setup}, r.reason)
 		case e.driver == "":
 			p.addFinding(Note, []string{e.setup}, e.field+" selects no function that can have VFs")
@@ -126,66 +163,42 @@ func (p *planner) noteUnmatched() {
 	}
 }
 
-// canCompare reports whether a function can be compared with its record now. It cannot while it is unreadable, or while it
-// or its parent is being changed.
-func (p *planner) canCompare(address string) bool {
-	if p.Busy[address] != "" || p.unreadable[address] != nil {
-		return false
-	}
-	f := p.bus.ByAddress[address]
-	return f == nil || p.Busy[f.PF] == ""
-}
-
-// dropStaleRecords forgets the functions that are gone, and those that somebody else has changed since.
-func (p *planner) dropStaleRecords() {
-	for address, made := range p.plan.Record.VFs {
-		f := p.bus.ByAddress[address]
-		if p.canCompare(address) && (f == nil || made.isOverFor(f)) {
-			delete(p.plan.Record.VFs, address)
-		}
-	}
-	for address, binding := range p.plan.Record.Bindings {
-		isGone := p.bus.ByAddress[address] == nil
-		isOverridden := !binding.Unfinished && p.details[address].override != binding.Override
-		if p.canCompare(address) && (isGone || isOverridden) {
-			delete(p.plan.Record.Bindings, address)
-		}
+func (p *planner) markMatched(list entries) {
+	for _, e := range list {
+		p.matched[e] = true
 	}
 }
 
-// isOverFor reports whether the VFs have been removed again, or somebody else has changed their number.
-func (made MadeVFs) isOverFor(f *host.PCIFunction) bool {
-	return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
-}
-
-// addFinding adds a finding for each of some HostSetups.
+// addFinding tells each of the named HostSetups why a part of it leads to no change.
 func (p *planner) addFinding(kind Kind, setups []string, text string) {
 	for _, name := range setups {
 		p.plan.Findings = append(p.plan.Findings, Finding{kind, name, text})
 	}
 }
 
-// add plans a change, unless it is suspended.
+// add puts a change in the plan, and notes it for the later passes. A change that may not be tried now, as after repeated failures, becomes
+// a finding instead.
 func (p *planner) add(c Change) {
-	if reason := p.Suspended[c.Key()]; reason != "" {
+	if reason := p.Input.Suspended[c.Key()]; reason != "" {
 		p.addFinding(Suspended, c.Setups, reason)
 		return
 	}
 	for _, address := range c.Disrupts {
-		// A change must wait while a pod has the function's link, or a link that is stacked on it. A stacked link survives a mere reset.
+		// A change must wait while a pod has the function's network interface, or one that is stacked on it, such as a macvlan. A stacked
+		// interface survives a mere reset of the function. c.Absent lists the functions to wait for.
 		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
-		breaksStackedLink := p.stacked[address] && !onlyResets
-		if p.details[address].linkAbsent || breaksStackedLink {
+		breaksStackedLink := p.facts.stacked[address] && !onlyResets
+		if p.facts.details[address].linkAbsent || breaksStackedLink {
 			c.Absent = append(c.Absent, address)
 		}
 	}
 	switch c.Action {
 	case Load:
-		p.loading = true
+		p.moduleIsPending = true
 	case SetCount:
-		p.recounted[c.Target] = c
+		p.countChanges[c.Target] = c
 	case Bind, Restore:
-		p.rebound[c.Target] = true
+		p.driverWillChange[c.Target] = true
 	case Finish, SetUp, SetDown, SetMTU:
 	}
 	p.plan.Changes = append(p.plan.Changes, c)

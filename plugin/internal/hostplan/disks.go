@@ -7,27 +7,29 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Loans lists, by address, the selected functions that have disks, such as an NVMe controller that is to go to VFIO. A disk is lent
-// once its controller has been bound to the new driver, since pods can write to it from then on.
-//
-// A controller is not unbound while one of its disks has data. But after a reboot the host's driver has the controller again,
-// and its disks show what pods have written. The loans outlast the boot, and say that such data is no reason to refuse.
+// Binding a storage controller, such as an NVMe drive, to VFIO lets pods overwrite its disks. So a controller is not unbound while one of
+// its disks has data. But after a reboot the host's driver has the controller again, and the disks show what pods have written. That data
+// must not stop the controller from going back to the pods. So nodefit remembers, across reboots, which disks it has "lent" to pods. A disk
+// is lent once its controller has been bound to the driver that a HostSetup asks for.
+
+// Loans has a Loan, by PCI address, for each storage controller that a HostSetup selects.
 type Loans map[string]Loan
 
-// Loan says which of a function's disks have gone to pods with it.
+// Loan says which of a controller's disks have been lent to pods.
 type Loan struct {
 	// Disks lists the disks that were last seen, by WWID and serial number. The value is true if the disk was lent, which means that the
-	// function got its new driver after the disk was seen.
+	// controller got its new driver after the disk was seen.
 	Disks map[string]bool `json:"disks,omitempty"`
-	// Unseen is true if the function was bound already when it was first read, so that its disks are not known yet.
+	// Unseen is true if the controller had its new driver already when it was first read, so that its disks are not known yet.
 	Unseen bool `json:"unseen,omitempty"`
 }
 
-// diskFacts is what is known of one disk behind a function.
+// diskFacts is what is known of one disk behind a PCI function.
 type diskFacts struct {
+	// id is the disk's key in [Loan.Disks].
 	id string
-	// mounted describes a mount of the disk in another namespace, and data what the disk may hold. Each is "" for none.
-	// Neither goes into [Uses], since the mount or the data may be a pod's.
+	// mounted describes a mount of the disk in another mount namespace, and data describes what the disk may hold. Each is "" if there is
+	// none. Neither is remembered as a use by the host ([Uses]), since the mount or the data may be a pod's.
 	mounted, data string
 }
 
@@ -44,30 +46,30 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 // nextLoans brings the previous plan's loans up to date. A loan ends when no HostSetup wants its function any more.
 func (p *planner) nextLoans() Loans {
 	loans := Loans{}
-	maps.Copy(loans, p.Loans)
-	if p.busProblem != "" {
+	maps.Copy(loans, p.Input.Loans)
+	if p.facts.busProblem != "" {
 		return loans
 	}
-	for _, f := range p.bus.Functions {
-		binding, weBoundIt := p.Record.Bindings[f.Address]
+	for _, f := range p.facts.bus.Functions {
+		binding, weBoundIt := p.Input.Record.Bindings[f.Address]
 		isBound := weBoundIt && f.Driver == binding.Override
-		if p.unreadable[f.Address] != nil {
+		if p.facts.unreadable[f.Address] != nil {
 			continue
 		}
 		mayHaveDisks := strings.HasPrefix(f.Class, storageClass) || len(loans[f.Address].Disks) > 0
 		switch {
-		case !weBoundIt && len(p.desired.drivers[f.Address]) == 0:
+		case !weBoundIt && len(p.facts.desired.drivers[f.Address]) == 0: // No HostSetup wants the function.
 			delete(loans, f.Address)
-		case len(p.disks[f.Address]) > 0:
-			loans[f.Address] = loans[f.Address].withVisibleDisks(p.disks[f.Address])
-		case isBound && mayHaveDisks:
+		case len(p.facts.disks[f.Address]) > 0: // The host sees the function's disks.
+			loans[f.Address] = loans[f.Address].withVisibleDisks(p.facts.disks[f.Address])
+		case isBound && mayHaveDisks: // The new driver hides the disks from the host.
 			loans[f.Address] = loans[f.Address].withAllLent()
 		}
 	}
 	return loans
 }
 
-// storageClass starts the class of a storage controller.
+// storageClass is how the PCI class code of a storage controller starts.
 const storageClass = "01"
 
 // withVisibleDisks returns the loan of a function whose disks the host can see. It also keeps the lent disks that the host does not
@@ -94,9 +96,9 @@ func (l Loan) withAllLent() Loan {
 	return next
 }
 
-// refuseForData says why one of a function's disks may have data that no pod wrote through that function.
+// refuseForData refuses to unbind a controller if one of its disks is mounted, or may hold data and was never lent to pods.
 func (p *planner) refuseForData(address string) refusal {
-	for _, disk := range p.disks[address] {
+	for _, disk := range p.facts.disks[address] {
 		if disk.mounted != "" {
 			return refuseAsProtected(disk.mounted)
 		}

@@ -11,20 +11,23 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// facts is a snapshot of the host. Apart from names, its maps are by PCI address. A function is selected if a HostSetup asks
-// something of it, and recorded if nodefit has changed it in this boot.
+// facts is a snapshot of all that a plan needs to know about the host. Apart from names, its maps are by PCI address.
+//
+// A function is a PCI function, a VF is an SR-IOV virtual function, and a link is a network interface. A function is "selected" if a
+// HostSetup asks something of it, and "recorded" if nodefit has changed it in this boot.
 type facts struct {
 	bus *hardware.PCIIndex
 	// busProblem is set if the bus cannot be listed.
 	busProblem string
-	desired    desired
-	// details covers the functions that are selected or recorded, and their VFs, unless they are busy.
+	// desired says what the HostSetups ask of each function.
+	desired desired
+	// details covers the functions that are selected or recorded, and their VFs, except while a change to them is under way.
 	details map[string]details
-	// unreadable has the error for each function of which something cannot be read: itself, its parent, or the use of its disks.
+	// unreadable has an error for a function if the function, its parent, or the use of its disks cannot be read.
 	unreadable map[string]error
 	// used lists the functions that the host depends on now.
 	used Uses
-	// unknownUse is set if it cannot be told which functions the host depends on.
+	// unknownUse is set if a failed read leaves open which functions the host depends on.
 	unknownUse error
 	// disks lists the disks behind each function.
 	disks map[string][]diskFacts
@@ -42,18 +45,18 @@ type facts struct {
 	stacked map[string]bool
 }
 
-// details is what the plugin's own scan does not read of a function.
+// details has the sysfs attributes of a function that only planning needs, so that [host.PCIFunction] lacks them.
 type details struct {
 	override    string // driver_override
 	autoprobe   string // sriov_drivers_autoprobe
 	vfDevice    string // sriov_vf_device
 	bootDisplay bool   // boot_vga
-	// linkAbsent is true if a net directory is empty, because the link is in another namespace.
+	// linkAbsent is true if the function's link is in another network namespace, such as a pod's.
 	linkAbsent bool
 }
 
-// read takes the snapshot that a plan needs.
-func read(view *host.View, in Input) *facts {
+// readFacts takes the snapshot that a plan needs.
+func readFacts(view *host.View, in Input) *facts {
 	h := &facts{
 		bus:        hardware.NewResolver(view, nil).PCI(),
 		details:    map[string]details{},
@@ -70,29 +73,29 @@ func read(view *host.View, in Input) *facts {
 	for _, fault := range view.PCIFaults() {
 		h.unreadable[fault.Name] = fault.Err
 	}
-	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // If it cannot be listed, nothing is bound.
+	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // After a failure, the kernel seems to have no driver to bind.
 	h.readModules(view.Root(), in.Setups)
-	names := &namer{bus: h.bus, unreadable: h.unreadable, record: in.Record, previous: in.Names, current: h.names}
+	names := &linkResolver{bus: h.bus, unreadable: h.unreadable, record: in.Record, previous: in.Names, current: h.names}
 	h.desired = desiredOf(h.bus, in.Setups, names)
-	h.readConcerned(view, in)
+	h.readAffected(view, in)
 	h.markVFsOfUnreadable()
 	return h
 }
 
-// readConcerned reads the settings of the functions that a plan may change, and what the host and its pods use them for.
-func (h *facts) readConcerned(view *host.View, in Input) {
-	concerned := h.concerned(in.Record)
-	for _, address := range concerned {
+// readAffected reads the settings of the functions that a plan may change, and what the host and its pods use them for.
+func (h *facts) readAffected(view *host.View, in Input) {
+	addresses := h.affectedAddresses(in.Record)
+	for _, address := range addresses {
 		f := h.bus.ByAddress[address]
 		if f == nil {
 			continue
 		}
 		h.links[address] = readLinks(view.Root(), f)
-		if in.Busy[address] == "" && in.Busy[f.PF] == "" {
+		if in.Busy[address] == "" && in.Busy[f.PF] == "" { // A change under way may hold the kernel lock that this read needs.
 			h.readDetails(view, f)
 		}
 	}
-	if len(concerned) > 0 {
+	if len(addresses) > 0 {
 		h.readLinkUse(view)
 		h.readDiskUse(view)
 		h.readMdevs(view)
@@ -100,27 +103,17 @@ func (h *facts) readConcerned(view *host.View, in Input) {
 	}
 }
 
-// markVFsOfUnreadable makes a VF count as unreadable if its parent is. Only the parent shows the VF's index, and has the link by
-// whose name the VF may be selected.
-func (h *facts) markVFsOfUnreadable() {
-	for _, f := range h.bus.Functions {
-		if err := h.unreadable[f.PF]; err != nil && h.unreadable[f.Address] == nil {
-			h.unreadable[f.Address] = err
-		}
-	}
-}
+// affectedAddresses returns the sorted addresses of the functions that are selected or recorded. It includes the VFs of each function whose
+// number of VFs or whose link may change.
+func (h *facts) affectedAddresses(record Record) []string {
+	var parents []string
+	parents = slices.AppendSeq(parents, maps.Keys(h.desired.counts))
+	parents = slices.AppendSeq(parents, maps.Keys(record.VFs))
+	parents = slices.AppendSeq(parents, maps.Keys(record.Raised))
+	parents = slices.AppendSeq(parents, maps.Keys(record.MTUs))
 
-// concerned returns, in order, the addresses of the functions that are selected or recorded. It includes the VFs of those
-// whose number of VFs or whose links may change.
-func (h *facts) concerned(record Record) []string {
-	var ports []string
-	ports = slices.AppendSeq(ports, maps.Keys(h.desired.counts))
-	ports = slices.AppendSeq(ports, maps.Keys(record.VFs))
-	ports = slices.AppendSeq(ports, maps.Keys(record.Raised))
-	ports = slices.AppendSeq(ports, maps.Keys(record.MTUs))
-
-	all := slices.Clone(ports)
-	for _, address := range ports {
+	all := slices.Clone(parents)
+	for _, address := range parents {
 		if pf := h.bus.ByAddress[address]; pf != nil {
 			all = append(all, vfsOf(pf)...)
 		}
@@ -129,12 +122,6 @@ func (h *facts) concerned(record Record) []string {
 	all = slices.AppendSeq(all, maps.Keys(record.Bindings))
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// Override returns the driver_override of the function at a sysfs directory, or "". The read takes the function's lock.
-func Override(r host.Reader, dir string) string {
-	override, _ := r.Text(dir + "/driver_override")
-	return strings.TrimPrefix(override, "(null)")
 }
 
 func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
@@ -157,8 +144,15 @@ func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
 	h.details[f.Address] = d
 }
 
-// hasAbsentLink reports whether the function at a sysfs directory has an empty net directory. A virtio function has that
-// one level down.
+// Override returns the driver_override of the function at a sysfs directory, or "" if none is set. The kernel takes the device's lock for
+// this read, so it can block.
+func Override(r host.Reader, dir string) string {
+	override, _ := r.Text(dir + "/driver_override")
+	return strings.TrimPrefix(override, "(null)")
+}
+
+// hasAbsentLink reports whether the function at a sysfs directory has a link in another network namespace. sysfs then shows an empty net
+// directory. A virtio function has its net directory one level down, as in virtio0/net.
 func hasAbsentLink(r host.Reader, dir string) bool {
 	netDirs := []string{path.Join(dir, "net")}
 	entries, _ := r.List(dir)
@@ -175,33 +169,14 @@ func hasAbsentLink(r host.Reader, dir string) bool {
 	return false
 }
 
-// functionsAbove returns the address of every PCI function above a sysfs directory. The nearest may be a USB controller, and
-// the others bridges.
-func functionsAbove(sysPath string) (addresses []string) {
-	for name := range strings.SplitSeq(sysPath, "/") {
-		if host.IsPCIAddress(name) {
-			addresses = append(addresses, name)
-		}
-	}
-	return addresses
-}
-
-// mark sets a map's entry for every PCI function above a sysfs directory. A function that has an entry already keeps it.
-func mark[T any](byAddress map[string]T, sysPath string, value T) {
-	for _, address := range functionsAbove(sysPath) {
-		if _, marked := byAddress[address]; !marked {
-			byAddress[address] = value
-		}
-	}
-}
-
+// readLinkUse notes the functions behind which the host uses a link.
 func (h *facts) readLinkUse(view *host.View) {
 	uses, err := view.Root().LinksInUse()
 	if err != nil {
 		h.unknownUse = fmt.Errorf("the host may use it, since its routes cannot be read: %w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(uses)) {
-		mark(h.used.Links, view.Root().Link("/sys/class/net/"+name), "the host uses it: the link "+name+" "+uses[name])
+		markFunctionsAbove(h.used.Links, view.Root().Link("/sys/class/net/"+name), "the host uses it: the link "+name+" "+uses[name])
 	}
 }
 
@@ -220,17 +195,18 @@ func (h *facts) readDiskUse(view *host.View) {
 			for _, address := range functionsAbove(controller) {
 				h.disks[address] = append(h.disks[address], disk)
 			}
-			if mountsErr != nil { // Record this as unreadable: a use would be remembered, and so outlast the failure.
-				mark(h.unreadable, controller, fmt.Errorf("the mounts of its disk %s: %w", disks[i].Name, mountsErr))
+			// A failure makes the function unreadable rather than used, since later plans would remember a use after the failure has ended.
+			if mountsErr != nil {
+				markFunctionsAbove(h.unreadable, controller, fmt.Errorf("the mounts of its disk %s: %w", disks[i].Name, mountsErr))
 			} else if use != "" {
-				mark(h.used.Disks, controller, use)
+				markFunctionsAbove(h.used.Disks, controller, use)
 			}
 		}
 	}
 	for _, fault := range view.DiskFaults() {
 		err := fmt.Errorf("its disk %s: %w", fault.Name, fault.Err)
 		dir := view.Root().Link("/sys/block/" + fault.Name)
-		mark(h.unreadable, dir, err)
+		markFunctionsAbove(h.unreadable, dir, err)
 		if dir == "" || strings.Contains(dir, "/nvme-subsys") { // The disk's controllers are unknown, so any function may be in use.
 			h.unknownUse = fmt.Errorf("the host may use it for %w", err)
 		}
@@ -243,6 +219,35 @@ func (h *facts) readMdevs(view *host.View) {
 		h.unknownUse = fmt.Errorf("it may have mediated devices, which cannot be read: %w", err)
 	}
 	for _, m := range mdevs {
-		mark(h.mdevs, m.SysPath, m.UUID)
+		markFunctionsAbove(h.mdevs, m.SysPath, m.UUID)
 	}
+}
+
+// markVFsOfUnreadable makes a VF count as unreadable if its parent is. Only the parent shows the VF's index, and has the link by
+// whose name the VF may be selected.
+func (h *facts) markVFsOfUnreadable() {
+	for _, f := range h.bus.Functions {
+		if err := h.unreadable[f.PF]; err != nil && h.unreadable[f.Address] == nil {
+			h.unreadable[f.Address] = err
+		}
+	}
+}
+
+// markFunctionsAbove sets a map's entry for every PCI address in a sysfs path. An address that has an entry already keeps it.
+func markFunctionsAbove[T any](byAddress map[string]T, sysPath string, value T) {
+	for _, address := range functionsAbove(sysPath) {
+		if _, marked := byAddress[address]; !marked {
+			byAddress[address] = value
+		}
+	}
+}
+
+// functionsAbove returns every PCI address in a sysfs path. For a USB disk, these are the USB controller and the bridges that lead to it.
+func functionsAbove(sysPath string) (addresses []string) {
+	for name := range strings.SplitSeq(sysPath, "/") {
+		if host.IsPCIAddress(name) {
+			addresses = append(addresses, name)
+		}
+	}
+	return addresses
 }

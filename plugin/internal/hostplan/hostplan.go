@@ -23,27 +23,9 @@ type Setup struct {
 	Spec setup.Spec `json:"spec"`
 }
 
-func byName(a, b Setup) int { return strings.Compare(a.Name, b.Name) }
-
-// Decode checks a HostSetup from the cluster. problem, if set, says why the companion could not tell whether it selects this node.
-func Decode(name string, spec []byte, problem string) (Setup, error) {
-	s := Setup{Name: name}
-	if problem != "" {
-		return s, errors.New(problem)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(spec))
-	decoder.DisallowUnknownFields() // A field of a later release may narrow a selector.
-	if err := decoder.Decode(&s.Spec); err != nil {
-		return s, errors.New("spec: " + strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if faults := setup.Validate(name, &s.Spec); len(faults) > 0 {
-		return s, faults[0]
-	}
-	return s, nil
-}
-
-// NameTaken returns the error for a HostSetup from the cluster that has the name of one in a file.
-func NameTaken(file string) error { return fmt.Errorf("its name is taken on this node, by %s", file) }
+// For reads the host, and returns the changes that would bring it in line with the HostSetups. The caller makes the changes that can start,
+// and then asks for a new plan, passing on what the last plan has learnt.
+func For(view *host.View, in Input) Plan { return decide(readFacts(view, in), in) }
 
 // Input is everything but the host that a plan depends on.
 type Input struct {
@@ -51,13 +33,13 @@ type Input struct {
 	AllowModules []string
 	// Record is what has been done in this boot. Planning does not modify it. Recorded work that the Setups no longer ask for is undone.
 	Record Record
-	// Used comes from the last plan. It keeps a function protected while the function's link is without its address, as at boot.
+	// Used is the last plan's [Plan.Used]. It keeps a function protected while its link has no IP address for a while, as at boot.
 	Used Uses
-	// Names are those of the last plan.
+	// Names is the last plan's [Plan.Names].
 	Names Names
 	// Busy describes the changes that are under way, by [Change.Target]. Their targets are neither read nor planned for.
 	Busy map[string]string
-	// Loans are those of the last plan, of any boot.
+	// Loans is the last plan's [Plan.Loans], even if that plan was made before a reboot.
 	Loans Loans
 	// Suspended says why some changes may not be tried now, by [Change.Key].
 	Suspended map[string]string
@@ -67,15 +49,16 @@ type Input struct {
 type Plan struct {
 	// Changes are in the order in which to start them.
 	Changes []Change
-	// Findings are ordered by kind.
+	// Findings say what is not changed and why. The most severe come first.
 	Findings []Finding
-	// Record is the input's, without what is no longer true of the host, and with the present owners.
+	// Record is [Input.Record] brought up to date. It lacks what is no longer true of the host, and names the HostSetups that want
+	// each recorded change now.
 	Record Record
-	// Loans are for the next plan.
+	// Loans says which disks have been handed to pods with their controller, so that the data on them is no reason to refuse.
 	Loans Loans
 	// Used lists the selected functions that the host depends on, or did in an earlier plan.
 	Used Uses
-	// Names maps the links that the Setups name to their functions.
+	// Names maps each link name in a selector to its function, so that the next plan finds the function after a renaming.
 	Names Names
 }
 
@@ -84,9 +67,6 @@ type Uses struct {
 	Links map[string]string `json:"links,omitempty"`
 	Disks map[string]string `json:"disks,omitempty"`
 }
-
-// For reads the host, and plans for it.
-func For(view *host.View, in Input) Plan { return decide(read(view, in), in) }
 
 // Action is a kind of change.
 type Action string
@@ -99,9 +79,9 @@ const (
 	SetCount Action = "count"
 	// Finish follows SetCount. It lets VFs get their usual drivers again.
 	Finish Action = "finish"
-	// Bind gives a function a driver, by override.
+	// Bind gives a function a driver, by setting its driver_override.
 	Bind Action = "bind"
-	// Restore removes that override, and gives the function its earlier driver.
+	// Restore clears driver_override, and gives the function its earlier driver.
 	Restore Action = "restore"
 	// SetUp sets a physical function's link up, and SetDown undoes that.
 	SetUp   Action = "up"
@@ -120,23 +100,25 @@ type Change struct {
 	// Parent is the address of the Target's physical function, if it is a VF.
 	Parent string
 
-	// Count and FromCount are numbers of VFs.
+	// Count is the wanted number of VFs, and FromCount the present number.
 	Count, FromCount int
-	// Autoprobe is what sriov_drivers_autoprobe was before any change. AllowUplink is the entry's.
-	Autoprobe   string
+	// Autoprobe is what sriov_drivers_autoprobe was before any change.
+	Autoprobe string
+	// AllowUplink is true if the HostSetups permit the change on a link that the host uses.
 	AllowUplink bool
 	// Probe lists the VFs that Finish hands to their usual driver.
 	Probe []string
 
 	// Links are the sysfs directories of the Target's links.
-	Links        []string
+	Links []string
+	// MTU is the wanted MTU of those links, and FromMTU the present one.
 	MTU, FromMTU int
-	// AcceptRA is what the links' accept_ra was before any change.
+	// AcceptRA is what the links' sysctl accept_ra (accept IPv6 router advertisements) was before any change.
 	AcceptRA string
 	// IgnoreRouters is true if SetUp turns accept_ra off.
 	IgnoreRouters bool
 
-	// Driver is empty for none. Restore's may be [UsualDriver].
+	// Driver is the driver that the Target is to have, or "" for none. In a Restore it may be [UsualDriver].
 	Driver string
 	// FromOverride is the present driver, if an earlier Bind set that driver. A Bind that fails goes back to FromOverride, or else to
 	// Original.
@@ -146,17 +128,18 @@ type Change struct {
 
 	// Disrupts lists the addresses of the functions whose devices the change destroys or resets. The change must wait for their holders.
 	Disrupts []string
-	// Absent lists the functions in Disrupts whose link is in another network namespace, or carries a link in one. Such a link counts as a
-	// holder.
+	// Absent lists the functions in Disrupts whose link is in another network namespace, or has a link such as a macvlan on top of it
+	// there. The change waits for such a link as it does for a holder.
 	Absent []string
 	// Later is true if the change must wait for an earlier change, and for the new plan that follows.
 	Later bool
 }
 
-// UsualDriver stands for whichever driver the kernel picks, as the earlier driver of a VF that was bound as soon as it was made.
+// UsualDriver stands for whichever driver the kernel picks. It is recorded as the earlier driver of a VF that nodefit bound as soon as it
+// was made, and that so never had a driver before.
 const UsualDriver = "*"
 
-// Key is the same for all attempts at one change.
+// Key identifies a change across plans, so that the caller can count its attempts.
 func (c *Change) Key() string {
 	if c.Action == SetMTU {
 		return fmt.Sprint(c.Action, " ", c.Target, " ", c.MTU)
@@ -187,7 +170,8 @@ func (c *Change) String() string {
 	return "give " + c.Target + " back to " + c.Driver
 }
 
-// WaitsFor describes the holders and links that the change must wait for, given the holders of each function, or returns "".
+// WaitsFor describes the holders and links that the change must wait for, or returns "". holders names the holders of each function, by PCI
+// address.
 func (c *Change) WaitsFor(holders map[string][]string) string {
 	var waits []string
 	for _, address := range c.Disrupts {
@@ -200,7 +184,7 @@ func (c *Change) WaitsFor(holders map[string][]string) string {
 	return strings.Join(waits, "; for ")
 }
 
-// Disrupted returns the functions whose devices some changes destroy or reset, each with a HostSetup that wants that.
+// Disrupted maps the address of each function whose devices the changes destroy or reset to a HostSetup that wants such a change.
 func Disrupted(changes []Change) map[string]string {
 	functions := map[string]string{}
 	for _, c := range changes {
@@ -234,3 +218,26 @@ type Finding struct {
 	Setup string
 	Text  string
 }
+
+// Decode parses and validates the JSON spec of a HostSetup from the cluster. If the companion could not tell whether the HostSetup selects
+// this node, problem says why, and Decode returns that as the error.
+func Decode(name string, spec []byte, problem string) (Setup, error) {
+	s := Setup{Name: name}
+	if problem != "" {
+		return s, errors.New(problem)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(spec))
+	decoder.DisallowUnknownFields() // A field of a later release may narrow a selector.
+	if err := decoder.Decode(&s.Spec); err != nil {
+		return s, errors.New("spec: " + strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if faults := setup.Validate(name, &s.Spec); len(faults) > 0 {
+		return s, faults[0]
+	}
+	return s, nil
+}
+
+// NameTaken returns the error for a HostSetup from the cluster that has the name of one in a file.
+func NameTaken(file string) error { return fmt.Errorf("its name is taken on this node, by %s", file) }
+
+func byName(a, b Setup) int { return strings.Compare(a.Name, b.Name) }

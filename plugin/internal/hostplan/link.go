@@ -11,9 +11,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file plans the network interfaces ("links") of an SR-IOV physical function and of its virtual functions (VFs). It sets the parent's
+// link up, and gives the links the MTU that a HostSetup asks for. The plan's record keeps the earlier settings, in Raised and MTUs, so that
+// they can be put back once no HostSetup asks for the change.
+
 // linkState is how the links of one function are set. A few functions have several ports, which are treated alike.
 type linkState struct {
-	// dirs are the links' directories in sysfs. Representors are left out.
+	// dirs are the links' directories in sysfs. Representors, which stand for other functions in the card's switch, are left out.
 	dirs []string
 	// down is true if all the links are administratively down.
 	down     bool
@@ -21,12 +25,195 @@ type linkState struct {
 	acceptRA string // see [AcceptRAPath]
 }
 
-// AcceptRAPath returns the setting that lets a link take addresses and routes from IPv6 routers.
-func AcceptRAPath(link string) string { return "/proc/sys/net/ipv6/conf/" + link + "/accept_ra" }
+// planLinks plans the links of a physical function and of its VFs. The links depend on the number of VFs, so they stay as they are
+// while a change of that number is refused or deferred.
+func (p *planner) planLinks(f *host.PCIFunction) {
+	asked := p.facts.desired.counts[f.Address]
+	if f.TotalVFs == "" || // The function has no SR-IOV.
+		p.facts.desired.conflict(asked, f.Address) != "" { // planCount reports the conflict.
+		return
+	}
+	count := 0
+	if len(asked) > 0 {
+		count = asked[0].count
+	}
+	if p.awaitsCount(f, count) {
+		return
+	}
+	mtu, disagreement := asked.mtu()
+	p.planUp(f, asked, count > 0)
+	if disagreement != "" {
+		p.addFinding(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
+		return
+	}
+	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
+	parentHasMTU := p.planMTU(f, asked, mtu)
+	_, vfsWillBeReplaced := p.countChanges[f.Address]
+	if !parentHasMTU || vfsWillBeReplaced {
+		return
+	}
+	for _, address := range vfsOf(f) {
+		if vf := p.facts.bus.ByAddress[address]; vf != nil && !p.driverWillChange[address] {
+			p.planMTU(vf, asked, mtu)
+		}
+	}
+}
 
-// LinkFlags returns the IFF_ flags of the link at a sysfs directory.
-func LinkFlags(r host.Reader, dir string) (uint64, error) {
-	return strconv.ParseUint(r.Optional(dir+"/flags"), 0, 32)
+// awaitsCount reports whether a function's links must wait because it does not have the wanted count of VFs yet. They need not wait if this
+// plan makes the VFs, since the link must be ready first. They do wait for the removal of all VFs.
+func (p *planner) awaitsCount(f *host.PCIFunction, count int) bool {
+	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
+	isManaged := vfsAreOurs || len(p.facts.desired.counts[f.Address]) > 0
+	if !isManaged || len(f.VFs) == count {
+		return false
+	}
+	_, isPlanned := p.countChanges[f.Address]
+	return !isPlanned || count <= 0
+}
+
+// planUp sets a physical function's link up if VFs are wanted, since they carry no traffic otherwise. If none are wanted, it puts a
+// link that nodefit has raised back down.
+func (p *planner) planUp(f *host.PCIFunction, asked entries, wantsVFs bool) {
+	if len(p.facts.links[f.Address].dirs) == 0 || p.Input.Busy[f.Address] != "" {
+		return
+	}
+	if wantsVFs {
+		p.raiseLink(f, asked)
+	} else if raised, weRaisedIt := p.plan.Record.Raised[f.Address]; weRaisedIt {
+		p.lowerLink(f, raised)
+	}
+}
+
+// raiseLink plans a SetUp, unless the link is up already.
+func (p *planner) raiseLink(f *host.PCIFunction, asked entries) {
+	links := p.facts.links[f.Address]
+	raised, weRaisedIt := p.plan.Record.Raised[f.Address]
+	if !links.down {
+		if weRaisedIt { // The HostSetups that want it up may have changed.
+			p.plan.Record.Raised[f.Address] = Raised{Setups: asked.setups(), AcceptRA: raised.AcceptRA}
+		}
+		return
+	}
+	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
+	if weRaisedIt { // Only the record knows the host's own setting.
+		c.AcceptRA = raised.AcceptRA
+	}
+	// The host may keep a link that it uses down on purpose, as with a member of a bond. Setting such a link up needs allowUplink.
+	c.AllowUplink = asked.allowUplink()
+	// A link that the host uses may need addresses from IPv6 routers. Any other link must not take them.
+	c.IgnoreRouters = p.plan.Used.Links[f.Address] == ""
+	p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
+}
+
+// lowerLink plans the SetDown that undoes a SetUp. A link that the host has come to use stays up.
+func (p *planner) lowerLink(f *host.PCIFunction, raised Raised) {
+	links := p.facts.links[f.Address]
+	hostUsesIt := p.plan.Used.Links[f.Address] != ""
+	isAsBefore := links.down && links.acceptRA == raised.AcceptRA
+	if hostUsesIt || isAsBefore {
+		delete(p.plan.Record.Raised, f.Address)
+		return
+	}
+	c := Change{Action: SetDown, Setups: raised.Setups, Target: f.Address, Links: links.dirs, AcceptRA: raised.AcceptRA}
+	c.Disrupts = append(vfsOf(f), f.Address)
+	p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
+}
+
+// mtu returns the MTU that the entries of spec.virtualFunctions ask for, or 0 if they set none. If two entries ask for different MTUs, it
+// describes them instead.
+func (list entries) mtu() (mtu int, disagreement string) {
+	var first *entry
+	for _, e := range list {
+		if e.mtu == 0 {
+			continue
+		}
+		if first != nil && e.mtu != mtu {
+			return 0, fmt.Sprintf("%s of %s asks for %d, but %s of %s for %d", first.field, first.setup, mtu, e.field, e.setup, e.mtu)
+		}
+		first, mtu = e, e.mtu
+	}
+	return mtu, ""
+}
+
+// planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.
+func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
+	links := p.facts.links[f.Address]
+	recorded, weChangedIt := p.plan.Record.MTUs[f.Address]
+	isUndo := mtu == 0
+	nothingToUndo := isUndo && !weChangedIt
+	if len(links.dirs) == 0 || nothingToUndo {
+		return true
+	}
+	// Start with the change that restores the original MTU.
+	c := Change{
+		Action:  SetMTU,
+		Setups:  recorded.Setups,
+		Target:  f.Address,
+		Parent:  f.PF,
+		Links:   links.dirs,
+		MTU:     recorded.Original,
+		FromMTU: links.mtu,
+	}
+	if !isUndo {
+		c.Setups, c.MTU = asked.setups(), mtu
+	}
+	if f.PF == "" { // A new MTU on a physical function may reset it, and a VF that is in a pod could not follow.
+		c.Disrupts = append(vfsOf(f), f.Address)
+		c.AllowUplink = asked.allowUplink() || (isUndo && recorded.AllowUplink)
+	}
+	hasOurMTU := links.mtu != recorded.Original && slices.Contains(recorded.Given, links.mtu)
+	switch {
+	case p.Input.Busy[f.Address] != "": // Another change to the function is under way, so plan nothing.
+		return links.mtu == c.MTU
+	case isUndo && !hasOurMTU: // The original MTU is back, or somebody else has set another.
+		delete(p.plan.Record.MTUs, f.Address)
+	case links.mtu != c.MTU:
+		p.addUnlessUsed(c, "the MTU of "+f.Address+" is left alone: ")
+		return false
+	case weChangedIt: // The MTU is right, so only the record needs an update.
+		recorded.Setups = c.Setups
+		recorded.AllowUplink = recorded.AllowUplink || c.AllowUplink
+		p.plan.Record.MTUs[f.Address] = recorded
+	}
+	return true
+}
+
+// addUnlessUsed plans a change that may reset links, unless the host depends on one of them. prefix starts the refusal's text.
+func (p *planner) addUnlessUsed(c Change, prefix string) {
+	refusals := []refusal{p.refuseUnreadable(c.Target), refuseIfUnknown("", p.facts.unknownUse)}
+	if !c.AllowUplink {
+		for _, address := range append([]string{c.Target}, c.Disrupts...) {
+			refusals = append(refusals, refuseAsProtected(p.plan.Used.Links[address]))
+		}
+	}
+	if r := firstRefusal(refusals...); r.applies() {
+		p.addFinding(r.kind, c.Setups, prefix+r.reason)
+		return
+	}
+	p.add(c)
+}
+
+// dropStaleLinks takes out of the record the links that have gone with their function or its driver.
+func (p *planner) dropStaleLinks() {
+	for address := range p.plan.Record.Raised {
+		if p.hasLostLinks(address) {
+			delete(p.plan.Record.Raised, address)
+		}
+	}
+	for address := range p.plan.Record.MTUs {
+		if p.hasLostLinks(address) {
+			delete(p.plan.Record.MTUs, address)
+		}
+	}
+}
+
+// hasLostLinks reports whether a function is known to have no link. A link that is in a pod will be back, so it is not lost.
+func (p *planner) hasLostLinks(address string) bool {
+	if !p.canCompare(address) {
+		return false
+	}
+	f := p.facts.bus.ByAddress[address]
+	return f == nil || (len(f.Links) == 0 && !p.facts.details[address].linkAbsent)
 }
 
 // readLinks reads how a function's links are set. It takes no function's lock, so it is safe while a change is under way.
@@ -51,182 +238,10 @@ func readLinks(root host.Root, f *host.PCIFunction) (s linkState) {
 	return s
 }
 
-// mtu returns the MTU that entries ask for, which is 0 for none, or describes two that disagree.
-func (list entries) mtu() (mtu int, disagreement string) {
-	var first *entry
-	for _, e := range list {
-		if e.mtu == 0 {
-			continue
-		}
-		if first != nil && e.mtu != mtu {
-			return 0, fmt.Sprintf("%s of %s asks for %d, but %s of %s for %d", first.field, first.setup, mtu, e.field, e.setup, e.mtu)
-		}
-		first, mtu = e, e.mtu
-	}
-	return mtu, ""
-}
+// AcceptRAPath returns the setting that lets a link take addresses and routes from IPv6 routers.
+func AcceptRAPath(link string) string { return "/proc/sys/net/ipv6/conf/" + link + "/accept_ra" }
 
-// planLinks plans the links of a physical function and of its VFs. The links depend on the number of VFs, so they stay as they are
-// while a change of that number is refused or deferred.
-func (p *planner) planLinks(f *host.PCIFunction) {
-	asked := p.desired.counts[f.Address]
-	if f.TotalVFs == "" || p.desired.conflict(asked, f.Address) != "" {
-		return
-	}
-	count := 0
-	if len(asked) > 0 {
-		count = asked[0].count
-	}
-	if p.awaitsCount(f, count) {
-		return
-	}
-	mtu, disagreement := asked.mtu()
-	p.planUp(f, asked, count > 0)
-	if disagreement != "" {
-		p.addFinding(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
-		return
-	}
-	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
-	parentHasMTU := p.planMTU(f, asked, mtu)
-	_, vfsWillBeReplaced := p.recounted[f.Address]
-	if !parentHasMTU || vfsWillBeReplaced {
-		return
-	}
-	for _, address := range vfsOf(f) {
-		if vf := p.bus.ByAddress[address]; vf != nil && !p.rebound[address] {
-			p.planMTU(vf, asked, mtu)
-		}
-	}
-}
-
-// awaitsCount reports whether nodefit has yet to give a function count VFs, and this plan makes no new ones.
-func (p *planner) awaitsCount(f *host.PCIFunction, count int) bool {
-	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
-	isManaged := vfsAreOurs || len(p.desired.counts[f.Address]) > 0
-	if !isManaged || len(f.VFs) == count {
-		return false
-	}
-	_, recounted := p.recounted[f.Address]
-	return !recounted || count <= 0
-}
-
-// planUp sets a physical function's link up if VFs are wanted, since they carry no traffic otherwise. If none are wanted, it puts a
-// link that nodefit has raised back down.
-func (p *planner) planUp(f *host.PCIFunction, asked entries, wantsVFs bool) {
-	if len(p.links[f.Address].dirs) == 0 || p.Busy[f.Address] != "" {
-		return
-	}
-	if wantsVFs {
-		p.raiseLink(f, asked)
-	} else if raised, weRaisedIt := p.plan.Record.Raised[f.Address]; weRaisedIt {
-		p.lowerLink(f, raised)
-	}
-}
-
-// raiseLink plans a SetUp, unless the link is up already.
-func (p *planner) raiseLink(f *host.PCIFunction, asked entries) {
-	links := p.links[f.Address]
-	raised, weRaisedIt := p.plan.Record.Raised[f.Address]
-	if !links.down {
-		if weRaisedIt { // The HostSetups that want it up may have changed.
-			p.plan.Record.Raised[f.Address] = Raised{Setups: asked.setups(), AcceptRA: raised.AcceptRA}
-		}
-		return
-	}
-	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
-	if weRaisedIt { // Only the record knows the host's own setting.
-		c.AcceptRA = raised.AcceptRA
-	}
-	// The host may keep its own link down on purpose, as with a member of a bond, and may need the routers' addresses on it.
-	c.AllowUplink = asked.allowUplink()
-	c.IgnoreRouters = p.plan.Used.Links[f.Address] == ""
-	p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
-}
-
-// lowerLink plans the SetDown that undoes a SetUp. A link that the host has come to use stays up.
-func (p *planner) lowerLink(f *host.PCIFunction, raised Raised) {
-	links := p.links[f.Address]
-	hostUsesIt := p.plan.Used.Links[f.Address] != ""
-	isAsBefore := links.down && links.acceptRA == raised.AcceptRA
-	if hostUsesIt || isAsBefore {
-		delete(p.plan.Record.Raised, f.Address)
-		return
-	}
-	c := Change{Action: SetDown, Setups: raised.Setups, Target: f.Address, Links: links.dirs, AcceptRA: raised.AcceptRA}
-	c.Disrupts = append(vfsOf(f), f.Address)
-	p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
-}
-
-// planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.
-func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
-	links := p.links[f.Address]
-	recorded, weChangedIt := p.plan.Record.MTUs[f.Address]
-	isUndo := mtu == 0
-	nothingToUndo := isUndo && !weChangedIt
-	if len(links.dirs) == 0 || nothingToUndo {
-		return true
-	}
-	c := Change{
-		Action: SetMTU, Setups: recorded.Setups, Target: f.Address, Parent: f.PF, Links: links.dirs, MTU: recorded.Original, FromMTU: links.mtu,
-	}
-	if !isUndo {
-		c.Setups, c.MTU = asked.setups(), mtu
-	}
-	if f.PF == "" { // A new MTU on a physical function may reset it, and a VF that is in a pod could not follow.
-		c.Disrupts = append(vfsOf(f), f.Address)
-		c.AllowUplink = asked.allowUplink() || (isUndo && recorded.AllowUplink)
-	}
-	hasOurMTU := links.mtu != recorded.Original && slices.Contains(recorded.Given, links.mtu)
-	switch {
-	case p.Busy[f.Address] != "":
-		return links.mtu == c.MTU
-	case isUndo && !hasOurMTU: // The original MTU is back, or somebody else has set another.
-		delete(p.plan.Record.MTUs, f.Address)
-	case links.mtu != c.MTU:
-		p.addUnlessUsed(c, "the MTU of "+f.Address+" is left alone: ")
-		return false
-	case weChangedIt: // The MTU is right, so only the record needs an update.
-		recorded.Setups = c.Setups
-		recorded.AllowUplink = recorded.AllowUplink || c.AllowUplink
-		p.plan.Record.MTUs[f.Address] = recorded
-	}
-	return true
-}
-
-// addUnlessUsed plans a change that may reset links, unless the host depends on one of them. prefix starts the refusal's text.
-func (p *planner) addUnlessUsed(c Change, prefix string) {
-	refusals := []refusal{p.refuseUnreadable(c.Target), cannotTell("", p.unknownUse)}
-	if !c.AllowUplink {
-		for _, address := range append([]string{c.Target}, c.Disrupts...) {
-			refusals = append(refusals, refuseAsProtected(p.plan.Used.Links[address]))
-		}
-	}
-	if r := firstRefusal(refusals...); r.applies() {
-		p.addFinding(r.kind, c.Setups, prefix+r.reason)
-		return
-	}
-	p.add(c)
-}
-
-// dropStaleLinks forgets the links that have gone with their function or its driver.
-func (p *planner) dropStaleLinks() {
-	for address := range p.plan.Record.Raised {
-		if p.hasLostLinks(address) {
-			delete(p.plan.Record.Raised, address)
-		}
-	}
-	for address := range p.plan.Record.MTUs {
-		if p.hasLostLinks(address) {
-			delete(p.plan.Record.MTUs, address)
-		}
-	}
-}
-
-// hasLostLinks reports whether a function is known to have no link. A link that is in a pod will be back, so it is not lost.
-func (p *planner) hasLostLinks(address string) bool {
-	if !p.canCompare(address) {
-		return false
-	}
-	f := p.bus.ByAddress[address]
-	return f == nil || (len(f.Links) == 0 && !p.details[address].linkAbsent)
+// LinkFlags returns the IFF_ flags of the link at a sysfs directory.
+func LinkFlags(r host.Reader, dir string) (uint64, error) {
+	return strconv.ParseUint(r.Optional(dir+"/flags"), 0, 32)
 }

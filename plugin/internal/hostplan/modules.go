@@ -9,11 +9,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// moduleName returns a module's name as the kernel spells it.
-func moduleName(name string) string { return strings.ReplaceAll(name, "-", "_") }
-
-// ModulePath returns the directory that a module has once it is loaded.
-func ModulePath(name string) string { return "/sys/module/" + moduleName(name) }
+// This file covers a HostSetup's spec.modules. It finds out which of those kernel modules the host lacks, and plans to load them.
 
 // readModules notes which of the wanted modules the kernel has, and whether it can be given more.
 func (h *facts) readModules(root host.Root, setups []Setup) {
@@ -30,12 +26,13 @@ func (h *facts) readModules(root host.Root, setups []Setup) {
 	if len(missing) == 0 {
 		return
 	}
-	reader := root.Reader() // Whatever cannot be read here, modprobe finds out.
+	reader := root.Reader() // Failed reads are ignored: modprobe will report an obstacle that they hide.
 	h.cannotLoad = whyNoModules(reader)
 	if h.cannotLoad == "" {
 		return
 	}
-	// Without modprobe, only this list shows a module that is built in and has no parameters.
+	// modprobe cannot be used, so make sure that the missing modules are really missing. A module that is built in and has no parameters
+	// has no directory in /sys/module, and only modules.builtin shows it.
 	release, _ := reader.File(256, "/proc/sys/kernel/osrelease")
 	builtIn, _ := reader.File(1<<20, path.Join("/lib/modules", strings.TrimSpace(release), "modules.builtin"))
 	for file := range strings.FieldsSeq(builtIn) {
@@ -59,8 +56,8 @@ func whyNoModules(reader host.Reader) string {
 
 // planModules plans to load each module that a HostSetup names and the kernel lacks.
 func (p *planner) planModules() {
-	wanted := map[string][]string{}
-	for _, s := range p.Setups {
+	wanted := map[string][]string{} // the HostSetups that name each module
+	for _, s := range p.Input.Setups {
 		for _, module := range s.Spec.Modules {
 			if name := moduleName(module); !slices.Contains(wanted[name], s.Name) {
 				wanted[name] = append(wanted[name], s.Name)
@@ -70,12 +67,12 @@ func (p *planner) planModules() {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		setups := wanted[name]
 		switch {
-		case p.Busy[name] != "":
-			p.loading = true
-			p.addFinding(Deferred, setups, p.Busy[name])
-		case slices.Contains(p.modules, name) || slices.Contains(p.Record.BuiltIn, name): // The kernel has it.
-		case p.cannotLoad != "":
-			p.addFinding(Refused, setups, "the module "+name+" is not loaded: "+p.cannotLoad)
+		case p.Input.Busy[name] != "": // The module is being loaded.
+			p.moduleIsPending = true
+			p.addFinding(Deferred, setups, p.Input.Busy[name])
+		case slices.Contains(p.facts.modules, name) || slices.Contains(p.Input.Record.BuiltIn, name): // The kernel has it.
+		case p.facts.cannotLoad != "":
+			p.addFinding(Refused, setups, "the module "+name+" is not loaded: "+p.facts.cannotLoad)
 		case !p.mayLoad(name):
 			p.addFinding(Refused, setups, "the module "+name+" is not loaded: it is not on the list that was allowed at installation")
 		default:
@@ -85,10 +82,16 @@ func (p *planner) planModules() {
 }
 
 func (p *planner) mayLoad(name string) bool {
-	for _, allowed := range p.AllowModules {
+	for _, allowed := range p.Input.AllowModules {
 		if moduleName(allowed) == name {
 			return true
 		}
 	}
 	return false
 }
+
+// ModulePath returns the directory that a module has once it is loaded.
+func ModulePath(name string) string { return "/sys/module/" + moduleName(name) }
+
+// moduleName returns a module's name as the kernel spells it.
+func moduleName(name string) string { return strings.ReplaceAll(name, "-", "_") }

@@ -9,20 +9,22 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// A HostSetup may select a physical function by the name of its network interface ("link"), such as eth0. But a link can be renamed or
+// moved into a pod. The function would then seem to be no longer selected, and its virtual functions (VFs) would be destroyed. So each plan
+// remembers which function a name stood for, and selectors are rewritten to use PCI addresses.
+
 // Names maps each link name in a selector to its function. An entry outlasts a renaming of the link.
 type Names map[string]Named
 
-// Named is a physical function.
+// Named identifies the physical function that a link name stands for.
 type Named struct {
 	Address string `json:"address"`
-	// Product is its vendor and device. After a reboot, another card may have the address.
+	// Product is the function's vendor and device ID, such as 8086:1572. After a reboot, another card may have the address.
 	Product string `json:"product"`
 }
 
-func namedAs(f *host.PCIFunction) Named { return Named{f.Address, f.Vendor + ":" + f.Device} }
-
-// namer works out the [Names] of one plan.
-type namer struct {
+// linkResolver works out the [Names] of one plan.
+type linkResolver struct {
 	bus        *hardware.PCIIndex
 	unreadable map[string]error
 	record     Record
@@ -30,15 +32,15 @@ type namer struct {
 	previous, current Names
 }
 
-// byAddress returns a copy of a selector with a PCI address in place of each link name that can be looked up.
-func (n *namer) byAddress(selector policy.PCI) *policy.PCI {
+// withAddresses returns a copy of a selector with a PCI address in place of each link name that can be looked up.
+func (n *linkResolver) withAddresses(selector policy.PCI) *policy.PCI {
 	selector.PhysicalFunctions = n.replace(selector.PhysicalFunctions)
 	selector.RootDevices = n.replace(selector.RootDevices)
 	return &selector
 }
 
 // replace rewrites entries such as eth0#0-3 to 0000:3b:00.0#0-3, and notes each name in n.current.
-func (n *namer) replace(parents []string) []string {
+func (n *linkResolver) replace(parents []string) []string {
 	parents = slices.Clone(parents)
 	for i, text := range parents {
 		name, _, _ := strings.Cut(text, "#")
@@ -50,17 +52,9 @@ func (n *namer) replace(parents []string) []string {
 	return parents
 }
 
-// mayBeThere reports whether a function is still on the bus, or whether that cannot be told.
-func (n *namer) mayBeThere(named Named) bool {
-	if f := n.bus.ByAddress[named.Address]; f != nil {
-		return namedAs(f) == named
-	}
-	return len(n.bus.Functions) == 0 || n.unreadable[named.Address] != nil
-}
-
-// lookUp returns the function that a link's name stands for. If another function has taken over the name, the earlier function still
-// wins as long as it carries our VFs.
-func (n *namer) lookUp(name string) (Named, bool) {
+// lookUp returns the function that a link's name stands for. If another function has taken over the name, the earlier function still wins
+// as long as it has VFs that nodefit made.
+func (n *linkResolver) lookUp(name string) (Named, bool) {
 	earlier, hadName := n.previous[name]
 	earlierRemains := hadName && n.mayBeThere(earlier)
 	if earlierRemains && n.record.VFs[earlier.Address].Count > 0 {
@@ -74,3 +68,14 @@ func (n *namer) lookUp(name string) (Named, bool) {
 	}
 	return earlier, earlierRemains // No link has the name now, as after a renaming.
 }
+
+// mayBeThere reports whether a function is still on the bus, or whether that cannot be told.
+func (n *linkResolver) mayBeThere(named Named) bool {
+	if f := n.bus.ByAddress[named.Address]; f != nil {
+		return namedAs(f) == named
+	}
+	// The function is not listed. That proves nothing if the bus, or this function, could not be read.
+	return len(n.bus.Functions) == 0 || n.unreadable[named.Address] != nil
+}
+
+func namedAs(f *host.PCIFunction) Named { return Named{f.Address, f.Vendor + ":" + f.Device} }

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// Record is what has been done to the host in this boot, with the earlier state. Its maps are by PCI address.
+// Record is what nodefit has done to the host in this boot, with the earlier state, so that each change can be undone. Its maps are by PCI
+// address. In each of their values, Setups names the HostSetups that want the change.
 type Record struct {
 	VFs      map[string]MadeVFs    `json:"vfs,omitempty"`
 	Bindings map[string]Binding    `json:"bindings,omitempty"`
@@ -15,17 +16,21 @@ type Record struct {
 	BuiltIn []string `json:"builtIn,omitempty"`
 }
 
-// MadeVFs records the VFs of a function. The earlier count is always 0, since a function with others' VFs is left alone.
+// MadeVFs records the virtual functions (VFs) that nodefit has made on a PCI function. The earlier count is always 0, since a function with
+// VFs that somebody else made is left alone.
 type MadeVFs struct {
-	Setups      []string `json:"setups"`
-	Count       int      `json:"count"`
-	Autoprobe   string   `json:"autoprobe,omitempty"`
-	AllowUplink bool     `json:"allowUplink,omitempty"`
-	// Unfinished is true from before the first write of SetCount until after the last of Finish.
+	Setups []string `json:"setups"`
+	Count  int      `json:"count"`
+	// Autoprobe is the host's own sriov_drivers_autoprobe.
+	Autoprobe string `json:"autoprobe,omitempty"`
+	// AllowUplink is true if the VFs were allowed on a link that the host uses, so that their removal is allowed too.
+	AllowUplink bool `json:"allowUplink,omitempty"`
+	// Unfinished is true from before [SetCount] writes to sysfs until [Finish] has succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// Binding records a function's override. There is no earlier override to record, since others' overrides are left alone.
+// Binding records the driver that nodefit has written to a function's driver_override. There is no earlier override to record, since a
+// function with somebody else's override is left alone.
 type Binding struct {
 	Setups   []string `json:"setups"`
 	Override string   `json:"override"`
@@ -37,13 +42,13 @@ type Binding struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// Raised records that a function's link was down.
+// Raised records that nodefit has set a function's network interface up. AcceptRA is the earlier value of its sysctl accept_ra.
 type Raised struct {
 	Setups   []string `json:"setups"`
 	AcceptRA string   `json:"acceptRA,omitempty"`
 }
 
-// ChangedMTU records the MTU of a function's link.
+// ChangedMTU records that nodefit has changed the MTU of a function's network interface.
 type ChangedMTU struct {
 	Setups   []string `json:"setups"`
 	Original int      `json:"original"`

@@ -7,6 +7,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// This file has the checks that keep a plan from harming the host, such as by unbinding the PCI function behind its uplink or its root
+// disk. Each check returns a refusal, and callers combine checks with firstRefusal. A link is a network interface.
+
 // refusal is a reason to leave a function alone. The zero refusal is none.
 type refusal struct {
 	kind   Kind
@@ -40,9 +43,11 @@ func refuseAsProtected(reason string) refusal {
 	return refusal{}
 }
 
-// cannotTell is the refusal for a read that has failed, or none for a nil error. A read that is only slow defers
-// the change. A refusal would end the node's turn in the roll-out, and the node would then make the change out of turn.
-func cannotTell(prefix string, err error) refusal {
+// refuseIfUnknown is the refusal for a read that has failed, or none for a nil error.
+//
+// A read that is only slow gives the kind Deferred. In a roll-out only a few nodes may change at once, and a node that refuses gives up its
+// place among them. It would then make the change without permission when the read returned.
+func refuseIfUnknown(prefix string, err error) refusal {
 	switch {
 	case err == nil:
 		return refusal{}
@@ -52,41 +57,48 @@ func cannotTell(prefix string, err error) refusal {
 	return refuseAsProtected(prefix + err.Error())
 }
 
-func (p *planner) refuseUnreadable(address string) refusal {
-	return cannotTell("it counts as in use, since it cannot be read: ", p.unreadable[address])
+// refuseUnbind says why a function may not lose its driver.
+func (p *planner) refuseUnbind(address string) refusal {
+	_, weBoundIt := p.plan.Record.Bindings[address]
+	override := p.facts.details[address].override
+	return firstRefusal(
+		refuseAsProtected(p.plan.Used.Links[address]),
+		p.refuseIfIndispensable(address),
+		p.refuseForData(address),
+		refuseIf(p.facts.mdevs[address] != "", "it has the mediated device "+p.facts.mdevs[address]),
+		refuseIf(!weBoundIt && override != "", "somebody else has set its driver_override to "+override),
+	)
 }
 
-// indispensable says why the host cannot spare a function, whatever its links do.
-func (p *planner) indispensable(address string) refusal {
-	if p.details[address].bootDisplay {
+// refuseIfIndispensable refuses to touch a function that has the boot display or a disk that the host uses, or whose use cannot be read. It
+// does not check the function's links, since allowUplink can override that check.
+func (p *planner) refuseIfIndispensable(address string) refusal {
+	if p.facts.details[address].bootDisplay {
 		return refuseAsProtected("it is the boot display")
 	}
-	return firstRefusal(p.refuseUnreadable(address), refuseAsProtected(p.plan.Used.Disks[address]), cannotTell("", p.unknownUse))
+	return firstRefusal(
+		p.refuseUnreadable(address),
+		refuseAsProtected(p.plan.Used.Disks[address]),
+		refuseIfUnknown("", p.facts.unknownUse),
+	)
 }
 
-// refuseUndo refuses to undo work on a port (a physical function) or on its VFs while an entry may still mean that port. An entry that
-// names a link selects nothing while the link is in a pod, or is being made anew by its driver. The port may be nil.
-func (p *planner) refuseUndo(port *host.PCIFunction, setups []string) refusal {
-	if port == nil || !port.IsNetwork() || len(port.Links) > 0 {
+func (p *planner) refuseUnreadable(address string) refusal {
+	return refuseIfUnknown("it counts as in use, since it cannot be read: ", p.facts.unreadable[address])
+}
+
+// refuseUndo refuses to undo the work of the named HostSetups on a network card's physical function (pf), or on its VFs, while they may
+// still want that work. A selector that names a link, such as eth0, selects nothing while the link is in a pod or is being made anew by its
+// driver. So a pf with no link may be the one that such a selector means. pf may be nil.
+func (p *planner) refuseUndo(pf *host.PCIFunction, setups []string) refusal {
+	if pf == nil || !pf.IsNetwork() || len(pf.Links) > 0 {
 		return refusal{}
 	}
-	for _, e := range p.desired.all {
+	for _, e := range p.facts.desired.all {
 		if e.namesLink && slices.Contains(setups, e.setup) {
-			return refuseAsProtected(e.field + " of " + e.setup + " names a link, and " + port.Address + " has none now, so it may be the one")
+			return refuseAsProtected(e.field + " of " + e.setup + " names a link, and " +
+				pf.Address + " has none now, so it may be the one")
 		}
 	}
 	return refusal{}
-}
-
-// mustStayBound says why a function may not lose its driver.
-func (p *planner) mustStayBound(address string) refusal {
-	_, ours := p.plan.Record.Bindings[address]
-	override := p.details[address].override
-	return firstRefusal(
-		refuseAsProtected(p.plan.Used.Links[address]),
-		p.indispensable(address),
-		p.refuseForData(address),
-		refuseIf(p.mdevs[address] != "", "it has the mediated device "+p.mdevs[address]),
-		refuseIf(!ours && override != "", "somebody else has set its driver_override to "+override),
-	)
 }

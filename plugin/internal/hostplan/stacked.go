@@ -14,7 +14,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/proc"
 )
 
-// readStacked notes the functions that have a macvlan, ipvlan or VLAN link above them in a pod. Only the pod's namespace shows that.
+// A pod may use a network card without holding its PCI function, through an interface ("link") such as a macvlan that is stacked on the
+// card's own link. Unbinding the function would destroy the pod's link. Only the pod's network namespace shows such a link, so this file
+// enters each namespace and lists its links over netlink.
+
+// readStacked notes the functions on whose link a pod has stacked a link of its own.
 func (h *facts) readStacked(root host.Root) {
 	parents := parentsInPods(root)
 	if len(parents) == 0 {
@@ -29,10 +33,10 @@ func (h *facts) readStacked(root host.Root) {
 	}
 }
 
-// markStacked marks the function of a link, and those of the links beneath it, such as a bond's members.
+// markStacked marks the function of a host's link, and the functions of the links beneath that link, such as a bond's members.
 func (h *facts) markStacked(root host.Root, link string) {
 	dir := root.Link("/sys/class/net/" + link)
-	mark(h.stacked, dir, true)
+	markFunctionsAbove(h.stacked, dir, true)
 	entries, _ := root.Reader().List(dir)
 	for _, entry := range entries {
 		if lower, found := strings.CutPrefix(entry, "lower_"); found {
@@ -41,8 +45,8 @@ func (h *facts) markStacked(root host.Root, link string) {
 	}
 }
 
-// parentsInPods returns the indexes of the links on which links in pods are stacked. It skips a namespace that cannot be entered.
-// Either the namespace is being made or removed, or the caller is the plugin, which only previews.
+// parentsInPods returns the ifindex of each link on which a link in a pod is stacked. It skips a namespace that cannot be entered. That
+// happens while the namespace is being made or removed, and in the plugin, whose plans are only previews.
 func parentsInPods(root host.Root) (parents []int) {
 	_ = proc.OnSpareThread(func() error {
 		for _, dir := range []string{"/run/netns", "/run/docker/netns"} {
