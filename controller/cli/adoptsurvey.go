@@ -20,7 +20,9 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// survey asks nodes which hardware lies behind workloads' host paths.
+// survey is the part of the adopt command that talks to nodes. It asks them which hardware is behind a workload's host
+// paths, for example which USB stick /dev/ttyUSB0 is. Each question is a Preview: an object with proposed policies, to
+// which a node answers with the devices that those policies would have there.
 type survey struct {
 	app     *app
 	cluster *cluster
@@ -28,7 +30,8 @@ type survey struct {
 
 	policies []*v1alpha1.DevicePolicy
 	nodes    []encoded.Node
-	// reports maps a node's name to its NodeDevices, reduced by outlineOf. A report may be left over from an earlier Node of that name.
+	// reports maps a node's name to its NodeDevices, reduced by outlineOf.
+	// A report may be left over from an earlier Node of that name.
 	reports map[string]*v1alpha1.NodeDevices
 }
 
@@ -53,7 +56,8 @@ func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
 	outline.OwnerReferences = report.OwnerReferences
 	for _, r := range report.Status.Resources {
 		if len(r.Devices) > 0 {
-			outline.Status.Resources = append(outline.Status.Resources, v1alpha1.Resource{Name: r.Name, Devices: []v1alpha1.Device{r.Devices[0]}})
+			reduced := v1alpha1.Resource{Name: r.Name, Devices: []v1alpha1.Device{r.Devices[0]}}
+			outline.Status.Resources = append(outline.Status.Resources, reduced)
 		}
 	}
 	return outline
@@ -61,34 +65,109 @@ func outlineOf(report *v1alpha1.NodeDevices) *v1alpha1.NodeDevices {
 
 // adopt asks the nodes twice: what the workload's paths lead to, and then whether the new policies would serve that hardware.
 func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Workload) (*adopt.Adoption, error) {
-	probe, err := adopt.NewProbe(w)
+	probe, err := adopt.NewProbe(w) // The probe is a set of trial policies that select the workload's host paths.
 	if err != nil {
 		return nil, err
 	}
 	if probe.IsEmpty() {
 		return adopter.Adopt(w, adopt.Placement{})
 	}
-	nodes, where, err := s.place(ctx, w)
+	nodes, placement, err := s.chooseNodes(ctx, w)
 	if err != nil {
 		return nil, err
 	}
-	where.Hosts, err = s.askProbe(ctx, nodes, probe)
+	placement.Hosts, err = s.askProbe(ctx, nodes, probe)
 	if err != nil {
 		return nil, err
 	}
 	adopter.Existing = s.policies
-	adoption, err := adopter.Adopt(w, where)
+	adoption, err := adopter.Adopt(w, placement)
 	if err != nil || len(adopter.Policies) == 0 {
 		return adoption, err
 	}
 	var answered []*corev1.Node
-	for _, host := range where.Hosts {
+	for _, host := range placement.Hosts {
 		answered = append(answered, host.Node)
 	}
 	return adoption, s.check(ctx, answered, adoption, adopter.Proposals())
 }
 
-// askProbe asks nodes what a workload's paths lead to, and returns a host for each node that answers.
+// chooseNodes returns the nodes to ask: the node named by --node, else the nodes where the workload runs, else those where
+// it could run. It fails if a node that must be asked has no report.
+// The placement says whether the workload runs on the chosen nodes, and what is served on the other nodes that it fits.
+func (s *survey) chooseNodes(ctx context.Context, w *adopt.Workload) (nodes []*corev1.Node, placement adopt.Placement, err error) {
+	running, err := s.nodesRunning(ctx, w)
+	if err != nil {
+		return nil, placement, err
+	}
+	wanted := running // If this is empty, every node that the pod fits is asked.
+	if s.options.node != "" {
+		wanted = sets.New(s.options.node)
+	}
+	unreported := wanted.Clone()
+	fitsPod := fitOf(w.Pod)
+	for _, stored := range s.nodes {
+		node, report := stored.Decode(), s.reports[stored.Name]
+		hasReport := report != nil && fleet.Describes(report, node)
+		if !hasReport {
+			continue
+		}
+		unreported.Delete(node.Name)
+		fits := fitsPod(node)
+		shouldAsk := wanted.Has(node.Name) || (len(wanted) == 0 && fits)
+		if shouldAsk {
+			nodes = append(nodes, withNamesOnly(node))
+		} else if fits {
+			placement.Elsewhere = append(placement.Elsewhere, report.Status.Resources...)
+		}
+	}
+	if len(unreported) > 0 {
+		return nil, placement, noReport(sets.List(unreported)[0], "NodeDevices")
+	}
+	if len(nodes) == 0 {
+		return nil, placement, errors.New("no pod of it runs, and nodefit runs on no node that it selects: give --node, or --offline")
+	}
+	placement.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
+	return nodes, placement, nil
+}
+
+// fitOf returns a test of whether a pod's nodeName, nodeSelector and node affinity allow a node.
+func fitOf(pod *corev1.PodSpec) func(*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *pod})
+	return func(node *corev1.Node) bool {
+		matches, _ := affinity.Match(node) // An invalid term matches no node.
+		return matches && (pod.NodeName == "" || pod.NodeName == node.Name)
+	}
+}
+
+// withNamesOnly returns a Node that has only its name and its hostname, which is all that an adoption needs.
+func withNamesOnly(node *corev1.Node) *corev1.Node {
+	labels := map[string]string{corev1.LabelHostname: node.Labels[corev1.LabelHostname]}
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: labels}}
+}
+
+// ownershipFields are the only fields of a pod that nodesRunning decodes. They say which workload owns the pod, and where it runs.
+var ownershipFields = encoded.Choose[corev1.Pod](
+	"ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.OwnerReferences", "ObjectMeta.DeletionTimestamp", "Spec.NodeName",
+)
+
+// nodesRunning returns the nodes on which a workload has a running pod.
+func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (sets.Set[string], error) {
+	names := sets.New[string]()
+	if w.Live == nil {
+		return names, nil
+	}
+	defer s.app.progress("Reading the pods")()
+	running := fleet.Source{Client: s.cluster.clients.Core, Resource: "pods", Namespace: w.Namespace, FieldSelector: "status.phase=Running"}
+	err := ownershipFields.Each(ctx, running, func(pod *corev1.Pod) {
+		if w.Owns(pod) && pod.DeletionTimestamp == nil {
+			names.Insert(pod.Spec.NodeName)
+		}
+	})
+	return names, err
+}
+
+// askProbe asks nodes what a workload's paths lead to. It returns one adopt.Host, the decoded answer, for each node that answers.
 func (s *survey) askProbe(ctx context.Context, nodes []*corev1.Node, probe *adopt.Probe) (hosts []*adopt.Host, err error) {
 	answers := map[string]preview.Answer{}
 	err = s.ask(ctx, nodes, probe.Policies, func(answer preview.Answer) { answers[answer.Report.Name] = answer })
@@ -118,79 +197,6 @@ func (s *survey) check(ctx context.Context, nodes []*corev1.Node, adoption *adop
 		errs = append(errs, adoption.Check(node.Name, preview.Answer{PreviewAnswer: answers[node.Name]}))
 	}
 	return errors.Join(errs...)
-}
-
-// place returns the nodes to ask: the node named by --node, else the nodes where the workload runs, else those where it could run.
-// where says whether the workload runs on them, and what is served on the other nodes that it fits.
-// It fails if a node that must be asked has no report.
-func (s *survey) place(ctx context.Context, w *adopt.Workload) (nodes []*corev1.Node, where adopt.Placement, err error) {
-	running, err := s.nodesRunning(ctx, w)
-	if err != nil {
-		return nil, where, err
-	}
-	wanted := running // If this is empty, every node that the pod fits is asked.
-	if s.options.node != "" {
-		wanted = sets.New(s.options.node)
-	}
-	unreported := wanted.Clone()
-	fitsPod := fitOf(w.Pod)
-	for _, stored := range s.nodes {
-		node, report := stored.Decode(), s.reports[stored.Name]
-		if report == nil || !fleet.Describes(report, node) {
-			continue
-		}
-		unreported.Delete(node.Name)
-		fits := fitsPod(node)
-		shouldAsk := wanted.Has(node.Name) || (len(wanted) == 0 && fits)
-		if shouldAsk {
-			nodes = append(nodes, namesOf(node))
-		} else if fits {
-			where.Elsewhere = append(where.Elsewhere, report.Status.Resources...)
-		}
-	}
-	if len(unreported) > 0 {
-		return nil, where, noReport(sets.List(unreported)[0], "NodeDevices")
-	}
-	if len(nodes) == 0 {
-		return nil, where, errors.New("no pod of it runs, and nodefit runs on no node that it selects: give --node, or --offline")
-	}
-	where.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
-	return nodes, where, nil
-}
-
-// fitOf returns a test of whether a pod's nodeName, nodeSelector and node affinity allow a node.
-func fitOf(pod *corev1.PodSpec) func(*corev1.Node) bool {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *pod})
-	return func(node *corev1.Node) bool {
-		matches, _ := affinity.Match(node) // An invalid term matches no node.
-		return matches && (pod.NodeName == "" || pod.NodeName == node.Name)
-	}
-}
-
-// namesOf returns a Node that has only its name and its hostname, which is all that an adoption needs.
-func namesOf(node *corev1.Node) *corev1.Node {
-	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{corev1.LabelHostname: node.Labels[corev1.LabelHostname]}}}
-}
-
-// ownershipFields say which workload owns a pod, and where the pod runs.
-var ownershipFields = encoded.Choose[corev1.Pod](
-	"ObjectMeta.Name", "ObjectMeta.Labels", "ObjectMeta.OwnerReferences", "ObjectMeta.DeletionTimestamp", "Spec.NodeName",
-)
-
-// nodesRunning returns the nodes on which a workload has a running pod.
-func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (sets.Set[string], error) {
-	names := sets.New[string]()
-	if w.Live == nil {
-		return names, nil
-	}
-	defer s.app.progress("Reading the pods")()
-	running := fleet.Source{Client: s.cluster.clients.Core, Resource: "pods", Namespace: w.Namespace, FieldSelector: "status.phase=Running"}
-	err := ownershipFields.Each(ctx, running, func(pod *corev1.Pod) {
-		if w.Owns(pod) && pod.DeletionTimestamp == nil {
-			names.Insert(pod.Spec.NodeName)
-		}
-	})
-	return names, err
 }
 
 // ask sends a Preview of some policies, and calls take with each answer. It fails unless at least one node answers.

@@ -17,6 +17,9 @@ import (
 	"github.com/nodefit/nodefit/internal/program"
 )
 
+// An autoscaler cannot scale a pool of nodes up from zero for a pod that needs a device, unless it is told what a new node
+// will have. The autoscaler command works out the resources, labels and taints that nodefit adds: the pool's "template".
+
 // scalingAdvice is a pool's template, and the same template as Cluster Autoscaler tags and a Karpenter NodeOverlay.
 type scalingAdvice struct {
 	*autoscale.Template
@@ -56,13 +59,14 @@ func (a *app) autoscalerCommand() *cobra.Command {
 			return err
 		}
 		template := pool.Template()
-		advice := scalingAdvice{template, template.Tags(), template.Overlay(pool.Labels)}
+		advice := scalingAdvice{Template: template, Tags: template.Tags(), NodeOverlay: template.Overlay(pool.Labels)}
 		if *azure {
 			tags, notes := template.AzureTags()
-			advice.Tags, advice.Notes = tags, append(advice.Notes, notes...)
+			advice.Tags = tags
+			template.Notes = append(template.Notes, notes...)
 		}
 		return a.print(output, advice, func(p *page) {
-			for _, note := range advice.Notes {
+			for _, note := range template.Notes {
 				a.warn("%s", note)
 			}
 			advice.describe(p)
@@ -71,6 +75,7 @@ func (a *app) autoscalerCommand() *cobra.Command {
 	return cmd
 }
 
+// readPool fills in the installation's settings, the pool's nodes, and the cluster's DevicePolicies and NodeAgents.
 func (a *app) readPool(ctx context.Context, pool *autoscale.Pool) error {
 	c, err := a.connect()
 	if err != nil {
@@ -85,14 +90,15 @@ func (a *app) readPool(ctx context.Context, pool *autoscale.Pool) error {
 	if err := c.readMembers(ctx, pool); err != nil {
 		return err
 	}
-	if err := fleet.Each(ctx, c.ours("devicepolicies"), func(p *v1alpha1.DevicePolicy) { pool.Policies = append(pool.Policies, p) }); err != nil {
+	addPolicy := func(p *v1alpha1.DevicePolicy) { pool.Policies = append(pool.Policies, p) }
+	if err := fleet.Each(ctx, c.ours("devicepolicies"), addPolicy); err != nil {
 		return err
 	}
 	pool.Agents, err = fleet.List(ctx, c.ours("nodeagents"), agent.Compile)
 	return err
 }
 
-// readMembers adds the pool's nodes that have reported.
+// readMembers adds each node that has the pool's labels and a NodeDevices report of its own.
 func (c *cluster) readMembers(ctx context.Context, pool *autoscale.Pool) error {
 	nodes, err := encoded.ListNodes(ctx, fleet.Source{Client: c.clients.Core, Resource: "nodes", LabelSelector: pool.Labels.String()})
 	if err != nil {
@@ -123,13 +129,13 @@ func (s scalingAdvice) describe(p *page) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tags)) {
 		p.line(plain, "#   %s=%s", key, s.Tags[key])
 	}
-	if len(s.StartupTaints) > 0 {
+	if len(s.Template.StartupTaints) > 0 {
 		p.line(good, "# Cluster Autoscaler: have the group's nodes register with these taints, and run it with")
-		for _, taint := range s.StartupTaints {
+		for _, taint := range s.Template.StartupTaints {
 			p.line(plain, "#   --startup-taint=%s", taint.Key)
 		}
 		p.line(good, "# Karpenter: in the NodePool's spec.template.spec.startupTaints, put")
-		p.yaml("#   ", s.StartupTaints)
+		p.yaml("#   ", s.Template.StartupTaints)
 	}
 	if s.NodeOverlay != nil {
 		p.line(good, "# Karpenter: turn on its NodeOverlay feature gate, and apply")

@@ -27,7 +27,8 @@ type app struct {
 // not include the program's name.
 func Reading(stdin io.Reader) func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-		root := (&app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(true)}).root()
+		a := &app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(true)}
+		root := a.root()
 		// Never pass nil, for which cobra would read os.Args.
 		root.SetArgs(append([]string{}, args...))
 		// An error that comes before the command begins is a mistake on the command line.

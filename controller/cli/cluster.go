@@ -25,7 +25,9 @@ import (
 
 // cluster holds the clients for one cluster. Creating it sends no request.
 type cluster struct {
+	// WithWatch gives a cluster the methods Get, List, Patch and Watch.
 	client.WithWatch
+	// clients has a REST client for each API group. Package fleet, which holds the controller's caches, lists objects through them.
 	clients fleet.Clients
 	// namespace comes from --namespace, or else from the kubeconfig context.
 	namespace string
@@ -44,7 +46,8 @@ func (a *app) connect() (*cluster, error) {
 	server.WarningHandlerWithContext = rest.NoWarnings{}
 	c := &cluster{warnOf: func(fault fleet.DecodeError) { a.warn("%s", fault) }}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfd.AddToScheme(scheme), nrt.AddToScheme(scheme)); err != nil {
+	err = errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfd.AddToScheme(scheme), nrt.AddToScheme(scheme))
+	if err != nil {
 		return nil, err
 	}
 	c.WithWatch, err = client.NewWithWatch(server, client.Options{Scheme: scheme, Log: logr.FromSlogHandler(slog.DiscardHandler)})
@@ -70,7 +73,7 @@ func (a *app) withCluster(run func(ctx context.Context, c *cluster, args []strin
 	}
 }
 
-// ours returns a Source of all the objects of one of nodefit's resources.
+// ours says where to list all the objects of one of nodefit's own API resources, such as "devicepolicies".
 func (c *cluster) ours(resource string) fleet.Source {
 	return fleet.Source{Client: c.clients.Nodefit, Resource: resource, OnFault: c.warnOf}
 }

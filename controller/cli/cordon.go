@@ -21,6 +21,9 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// A cordon takes one piece of hardware, such as a USB stick or a PCI function, out of service. A node's cordons are stored in
+// an annotation of its Node, as a JSON map from hardware ID to reason: {"usb:0001": "drops frames"}.
+
 // cordonResult says what cordon or uncordon has done.
 type cordonResult struct {
 	Node     string   `json:"node"`
@@ -47,21 +50,22 @@ func (a *app) cordonCommand() *cobra.Command {
 	reason := cmd.Flags().String("reason", "", "Why, for those who see the device")
 	_ = cmd.MarkFlagRequired("reason") // It fails only for an undefined flag.
 	cmd.RunE = a.withCluster(func(ctx context.Context, c *cluster, args []string) error {
+		nodeName, givenID := args[0], args[1]
 		if *reason == "" {
 			return program.UsageError{Err: errors.New("--reason must not be empty")}
 		}
 		var report v1alpha1.NodeDevices
-		if err := c.reportOf(ctx, args[0], "NodeDevices", &report); err != nil {
+		if err := c.reportOf(ctx, nodeName, "NodeDevices", &report); err != nil {
 			return err
 		}
-		ids, err := hardwareOf(&report, args[1])
+		ids, err := hardwareOf(&report, givenID)
 		if err != nil {
 			return err
 		}
 		if len(ids) == 0 {
-			return fmt.Errorf("node %s has no hardware with the ID %q: see kubectl nodefit hardware %[1]s", args[0], args[1])
+			return fmt.Errorf("node %s has no hardware with the ID %q: see kubectl nodefit hardware %[1]s", nodeName, givenID)
 		}
-		err = c.editCordons(ctx, args[0], func(reasons map[string]string) error {
+		err = c.editCordons(ctx, nodeName, func(reasons map[string]string) error {
 			for _, id := range ids {
 				reasons[id] = *reason
 			}
@@ -70,7 +74,7 @@ func (a *app) cordonCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printCordon(output, cordonResult{args[0], ids, *reason}, "cordoned")
+		return a.printCordon(output, cordonResult{Node: nodeName, Hardware: ids, Reason: *reason}, "cordoned")
 	})
 	return cmd
 }
@@ -84,26 +88,27 @@ func (a *app) uncordonCommand() *cobra.Command {
 	}
 	output := addOutputFlag(cmd)
 	cmd.RunE = a.withCluster(func(ctx context.Context, c *cluster, args []string) error {
+		nodeName, givenID := args[0], args[1]
 		var report v1alpha1.NodeDevices
-		if err := c.reportOf(ctx, args[0], "NodeDevices", &report); err != nil && !errors.Is(err, errNoReport) {
+		if err := c.reportOf(ctx, nodeName, "NodeDevices", &report); err != nil && !errors.Is(err, errNoReport) {
 			return err
 		}
-		ids, err := hardwareOf(&report, args[1])
+		ids, err := hardwareOf(&report, givenID)
 		if err != nil {
 			return err
 		}
-		result := cordonResult{Node: args[0]}
-		err = c.editCordons(ctx, args[0], func(reasons map[string]string) error {
+		result := cordonResult{Node: nodeName}
+		err = c.editCordons(ctx, nodeName, func(reasons map[string]string) error {
 			result.Hardware = nil // This function runs again after a conflict.
 			// Also try the ID as it was given: the report may be missing, or may no longer list the hardware.
-			for _, id := range append(ids, args[1]) {
+			for _, id := range append(ids, givenID) {
 				if reasons[id] != "" {
 					delete(reasons, id)
 					result.Hardware = append(result.Hardware, id)
 				}
 			}
 			if len(result.Hardware) == 0 {
-				return fmt.Errorf("%q is not cordoned; the cordons of node %s are %q", args[1], args[0], slices.Sorted(maps.Keys(reasons)))
+				return fmt.Errorf("%q is not cordoned; the cordons of node %s are %q", givenID, nodeName, slices.Sorted(maps.Keys(reasons)))
 			}
 			return nil
 		})
@@ -121,15 +126,16 @@ func (a *app) printCordon(output *format, result cordonResult, done string) erro
 	})
 }
 
-// hardwareOf returns the hardware IDs that id stands for, or nil. An ID from the hardware command stands for itself.
-// An ID from the devices command stands for all the hardware that the device is made of.
+// hardwareOf returns the hardware IDs that the user means by id, or nil if the report does not know id.
+// The user may give a hardware ID, as the hardware command shows it, which stands for itself. Or the user may give the ID of a
+// policy's device, as the devices command shows it, which stands for all the hardware that the device is made of.
 func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err error) {
 	if slices.ContainsFunc(report.Status.Hardware, func(h v1alpha1.Hardware) bool { return h.ID == id }) {
 		return []string{id}, nil
 	}
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		for _, d := range r.Devices {
-			if slices.Contains(d.Hardware, id) { // It is a hardware ID that only a device still lists.
+			if slices.Contains(d.Hardware, id) { // Status.Hardware lacks this hardware ID, but a device still lists it.
 				return []string{id}, nil
 			}
 			if d.ID != id || len(d.Hardware) == 0 {
@@ -160,8 +166,9 @@ func (c *cluster) editCordons(ctx context.Context, name string, edit func(reason
 		if err := edit(reasons); err != nil {
 			return err
 		}
-		content, _ := json.Marshal(reasons)                             // Plain data cannot fail.
-		if _, err := policy.ParseCordons(string(content)); err != nil { // Write nothing that the node would refuse.
+		content, _ := json.Marshal(reasons) // Plain data cannot fail.
+		// Write nothing that the node would refuse.
+		if _, err := policy.ParseCordons(string(content)); err != nil {
 			return err
 		}
 		patch := client.MergeFromWithOptions(node.DeepCopy(), client.MergeFromWithOptimisticLock{})

@@ -15,8 +15,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// placedDevice is a device together with its node and resource.
-type placedDevice struct {
+// deviceRow is one item of the devices command's output: a device, together with its node and resource.
+type deviceRow struct {
 	Node         string `json:"node"`
 	Resource     string `json:"resource"`
 	Policy       string `json:"policy"`
@@ -48,7 +48,7 @@ func (a *app) devicesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		found := []placedDevice{}
+		found := []deviceRow{}
 		for _, report := range reports {
 			found = append(found, devicesIn(report, *resource)...)
 			if len(args) > 0 {
@@ -66,8 +66,8 @@ func (a *app) devicesCommand() *cobra.Command {
 	return cmd
 }
 
-// deviceReports returns the report of the named node or, with no name, of all nodes in natural order.
-// It drops each report's list of hardware.
+// deviceReports returns the NodeDevices of the named node or, with no name, of all nodes in natural order (node-2 before node-10).
+// It drops each report's list of hardware, which this command does not show.
 func (a *app) deviceReports(ctx context.Context, c *cluster, names []string) (reports []*v1alpha1.NodeDevices, err error) {
 	err = a.eachDeviceReport(ctx, c, names, func(report *v1alpha1.NodeDevices) {
 		report.ManagedFields, report.Status.Hardware = nil, nil
@@ -91,32 +91,35 @@ func (a *app) eachDeviceReport(ctx context.Context, c *cluster, names []string, 
 	return nil
 }
 
-// isSelected reports whether --resource, whose value is only, is empty or names the resource or its policy.
-func isSelected(r *v1alpha1.Resource, only string) bool {
-	return only == "" || only == r.Name || only == r.Policy
+// isSelected reports whether a resource passes the --resource filter. The filter is empty, or names a resource or a policy.
+func isSelected(r *v1alpha1.Resource, filter string) bool {
+	return filter == "" || filter == r.Name || filter == r.Policy
 }
 
-// devicesIn returns the devices of a report's selected resources.
-func devicesIn(report *v1alpha1.NodeDevices, only string) (found []placedDevice) {
-	for i, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
-		if !isSelected(&r, only) {
-			continue
-		}
-		withdrawn := i >= len(report.Status.Resources)
-		for j := range r.Devices {
-			found = append(found, placedDevice{
-				Node: report.Name, Resource: r.Name, Policy: r.Policy, Registered: r.Registered,
-				HoldersKnown: report.Status.HoldersKnown, Withdrawn: withdrawn, Device: &r.Devices[j],
-			})
+// devicesIn returns the devices of a report's selected resources: first those that are served, then those that are withdrawn.
+func devicesIn(report *v1alpha1.NodeDevices, filter string) (found []deviceRow) {
+	add := func(resources []v1alpha1.Resource, withdrawn bool) {
+		for _, r := range resources {
+			if !isSelected(&r, filter) {
+				continue
+			}
+			for i := range r.Devices {
+				found = append(found, deviceRow{
+					Node: report.Name, Resource: r.Name, Policy: r.Policy, Registered: r.Registered,
+					HoldersKnown: report.Status.HoldersKnown, Withdrawn: withdrawn, Device: &r.Devices[i],
+				})
+			}
 		}
 	}
+	add(report.Status.Resources, false)
+	add(report.Status.Withdrawn, true)
 	return found
 }
 
 // warnOfOmissions prints what a node has left out of the selected resources, and each policy that it has refused.
-func (a *app) warnOfOmissions(report *v1alpha1.NodeDevices, only string) {
+func (a *app) warnOfOmissions(report *v1alpha1.NodeDevices, filter string) {
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
-		if !isSelected(&r, only) {
+		if !isSelected(&r, filter) {
 			continue
 		}
 		for _, note := range r.Notes {
@@ -128,7 +131,7 @@ func (a *app) warnOfOmissions(report *v1alpha1.NodeDevices, only string) {
 	}
 }
 
-func describeDevices(p *page, all []placedDevice) {
+func describeDevices(p *page, all []deviceRow) {
 	heading := []string{"NODE", "RESOURCE", "DEVICE", "USED", "HOLDERS", "HEALTH", "NAME"}
 	if p.wide {
 		heading = append(heading, "LOSSES", "POLICY", "NUMA", "FILES")
@@ -136,37 +139,37 @@ func describeDevices(p *page, all []placedDevice) {
 	p.row(plain, heading...)
 	for _, d := range all {
 		tint, health := d.health()
-		cells := []string{d.Node, d.Resource, d.ID, d.used(), p.holders(d.Holders), health, d.Name}
+		cells := []string{d.Node, d.Resource, d.Device.ID, d.used(), p.holders(d.Device.Holders), health, d.Device.Name}
 		if p.wide {
-			cells = append(cells, strconv.FormatInt(d.Losses, 10), d.Policy, d.numaNodes(), d.files())
+			cells = append(cells, strconv.FormatInt(d.Device.Losses, 10), d.Policy, d.numaNodes(), d.files())
 		}
 		p.row(tint, cells...)
 	}
 }
 
 // used says how many of the device's shares are held.
-func (d *placedDevice) used() string {
+func (d *deviceRow) used() string {
 	if !d.HoldersKnown {
-		return fmt.Sprintf("?/%d", d.Shares)
+		return fmt.Sprintf("?/%d", d.Device.Shares)
 	}
 	var held int32
-	for _, h := range d.Holders {
+	for _, h := range d.Device.Holders {
 		held += h.Shares
 	}
-	return fmt.Sprintf("%d/%d", held, d.Shares)
+	return fmt.Sprintf("%d/%d", held, d.Device.Shares)
 }
 
-func (d *placedDevice) numaNodes() string {
+func (d *deviceRow) numaNodes() string {
 	var ids []string
-	for _, id := range d.NUMA {
+	for _, id := range d.Device.NUMA {
 		ids = append(ids, strconv.Itoa(int(id)))
 	}
 	return strings.Join(ids, ",")
 }
 
-func (d *placedDevice) files() string {
+func (d *deviceRow) files() string {
 	var files []string
-	for _, file := range d.Nodes {
+	for _, file := range d.Device.Nodes { // The API calls device files "nodes".
 		path := file.HostPath
 		if file.ContainerPath != file.HostPath {
 			path += " as " + file.ContainerPath
@@ -202,17 +205,17 @@ func describeHolder(h *v1alpha1.Holder, wide bool) string {
 	return name
 }
 
-func (d *placedDevice) health() (colour, string) {
+func (d *deviceRow) health() (colour, string) {
 	switch {
-	case d.Reassigned != nil:
-		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Reassigned.To
+	case d.Device.Reassigned != nil:
+		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Device.Reassigned.To
 	case d.Withdrawn:
 		return notable, "Withdrawn: kept until its holders have gone"
-	case d.Cordoned:
-		return notable, "Unhealthy: " + d.Reason
-	case !d.Healthy:
-		return bad, "Unhealthy: " + d.Reason
-	case d.Conflict:
+	case d.Device.Cordoned:
+		return notable, "Unhealthy: " + d.Device.Reason
+	case !d.Device.Healthy:
+		return bad, "Unhealthy: " + d.Device.Reason
+	case d.Device.Conflict:
 		return bad, "Conflict: two pods have one share"
 	case !d.Registered:
 		return notable, "Not registered with the kubelet"

@@ -68,24 +68,76 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 	var pods encoded.Pods
 	var nodes []encoded.Node
 	ownNode := pod.Spec.NodeName // A pod that has a node is checked only against that node.
-	cs, err := a.loadState(ctx, c, ownNode, c.readPods(ownNode, &pods), c.readNodes(ownNode, &nodes))
+	state, err := a.loadState(ctx, c, ownNode, c.readPods(ownNode, &pods), c.readNodes(ownNode, &nodes))
 	if err != nil {
 		return err
 	}
-	cs.Pods = pods
-	dra, err := a.readDRA(ctx, c, cs, &pod)
+	state.Pods = pods
+	dra, err := a.readDRA(ctx, c, state, &pod)
 	if err != nil {
 		return err
 	}
 	done := a.progress("Trying each node")
 	trials, trialErr := tryClaims(ctx, c, dra.Claims, nodes)
 	dra.Trials = trials
-	placement := explain.Pod(cs, nodes, &pod, dra)
+	placement := explain.Pod(state, nodes, &pod, dra)
 	done()
-	if trialErr != nil { // Warn only now that the progress line has gone.
+	if trialErr != nil { // The warning comes after done, so that it does not mix with the progress line.
 		a.warn("not checking the selectors of its claims: %v", trialErr)
 	}
 	return a.print(output, placement, func(p *page) { describePlacement(p, placement) })
+}
+
+// readDRA reads what is needed to explain a pod that gets devices through Dynamic Resource Allocation: the pod's
+// ResourceClaims and, if any policy or node uses DRA, the resources that each node serves that way.
+func (a *app) readDRA(ctx context.Context, c *cluster, state *forecast.ClusterState, pod *corev1.Pod) (dra explain.DRA, err error) {
+	for _, name := range devices.ClaimsOf(pod) {
+		var claim resourcev1.ResourceClaim
+		if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &claim); err != nil {
+			a.warn("leaving out the claim %s: %v", name, err)
+			continue
+		}
+		dra.Claims = append(dra.Claims, claim)
+	}
+	if !usesDRA(state.Fleet) {
+		return dra, nil
+	}
+	dra.Resources = map[string][]v1alpha1.Resource{}
+	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) {
+		for _, r := range report.Status.Resources {
+			if r.DRA {
+				dra.Resources[report.Name] = append(dra.Resources[report.Name], r)
+			}
+		}
+	})
+	return dra, err
+}
+
+func usesDRA(f *fleet.Fleet) bool {
+	byPolicy := slices.ContainsFunc(f.Policies.List(), func(p *v1alpha1.DevicePolicy) bool { return p.Spec.API == policy.DRA })
+	byNode := slices.ContainsFunc(f.Devices.List(), func(r *fleet.Devices) bool { return len(r.DRAResources()) > 0 })
+	return byPolicy || byNode
+}
+
+// tryClaims runs the scheduler's allocator on the claims that have no devices yet. It returns, by node name, why those claims
+// cannot get devices there. It returns nil if every claim is allocated.
+func tryClaims(ctx context.Context, c *cluster, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]explain.Fit, error) {
+	var unallocated []resourcev1.ResourceClaim
+	for _, claim := range claims {
+		if claim.Status.Allocation == nil {
+			unallocated = append(unallocated, claim)
+		}
+	}
+	if len(unallocated) == 0 {
+		return nil, nil
+	}
+	var inventory explain.Inventory
+	for _, list := range []client.ObjectList{&inventory.Classes, &inventory.Slices, &inventory.Claims} {
+		if err := c.List(ctx, list); err != nil {
+			return nil, err
+		}
+	}
+	return inventory.Try(ctx, unallocated, nodes)
 }
 
 func describePlacement(p *page, placement explain.Placement) {
@@ -106,51 +158,6 @@ func describePlacement(p *page, placement explain.Placement) {
 			p.line(plain, "    %s", cause)
 		}
 	}
-}
-
-// readDRA reads a pod's claims and, if any policy or node uses DRA, the nodes' devices.
-func (a *app) readDRA(ctx context.Context, c *cluster, cs *forecast.ClusterState, pod *corev1.Pod) (dra explain.DRA, err error) {
-	for _, name := range devices.ClaimsOf(pod) {
-		var claim resourcev1.ResourceClaim
-		if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &claim); err != nil {
-			a.warn("leaving out the claim %s: %v", name, err)
-			continue
-		}
-		dra.Claims = append(dra.Claims, claim)
-	}
-	if !usesDRA(cs.Fleet) {
-		return dra, nil
-	}
-	dra.Resources = map[string][]v1alpha1.Resource{}
-	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) {
-		for _, r := range report.Status.Resources {
-			if r.DRA {
-				dra.Resources[report.Name] = append(dra.Resources[report.Name], r)
-			}
-		}
-	})
-	return dra, err
-}
-
-func usesDRA(f *fleet.Fleet) bool {
-	byPolicy := slices.ContainsFunc(f.Policies.List(), func(p *v1alpha1.DevicePolicy) bool { return p.Spec.API == policy.DRA })
-	byNode := slices.ContainsFunc(f.Devices.List(), func(r *fleet.Devices) bool { return len(r.DRAResources()) > 0 })
-	return byPolicy || byNode
-}
-
-// tryClaims says, by node, why the unallocated claims cannot get devices. It returns nil if every claim is allocated.
-func tryClaims(ctx context.Context, c *cluster, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]explain.Fit, error) {
-	claims = slices.DeleteFunc(slices.Clone(claims), func(claim resourcev1.ResourceClaim) bool { return claim.Status.Allocation != nil })
-	if len(claims) == 0 {
-		return nil, nil
-	}
-	var inventory explain.Inventory
-	for _, list := range []client.ObjectList{&inventory.Classes, &inventory.Slices, &inventory.Claims} {
-		if err := c.List(ctx, list); err != nil {
-			return nil, err
-		}
-	}
-	return inventory.Try(ctx, claims, nodes)
 }
 
 func (a *app) explainDaemonSet(ctx context.Context, c *cluster, args []string, output *format) error {
@@ -185,12 +192,12 @@ func (a *app) explainNode(ctx context.Context, c *cluster, args []string, output
 		return err
 	}
 	var pods encoded.Pods
-	cs, err := a.loadState(ctx, c, n.Name, c.readPods(n.Name, &pods))
+	state, err := a.loadState(ctx, c, n.Name, c.readPods(n.Name, &pods))
 	if err != nil {
 		return err
 	}
-	cs.Pods = pods
-	items := explain.Key(cs, node.NewState(&n), args[1])
+	state.Pods = pods
+	items := explain.Key(state, node.NewState(&n), args[1])
 	return a.print(output, items, func(p *page) {
 		if len(items) == 0 {
 			p.line(plain, "%s does not have %s, and no rule, policy or agent names it.", n.Name, args[1])

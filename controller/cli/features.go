@@ -14,7 +14,11 @@ import (
 	"github.com/nodefit/nodefit/internal/suggest"
 )
 
-// manyElements is the size above which a feature is only counted, so that the kernel's config does not bury the rest.
+// A feature is a named set of facts about a node, such as cpu.cpuid or usb.device, that NodeFeatureRules match on. As in Node
+// Feature Discovery, its elements are flags (bare names), attributes (name=value), or instances (a set of attributes each).
+
+// manyElements is the most elements that are listed for a feature by default. Of a larger feature only the count is shown, so
+// that the thousands of options in kernel.config do not bury the rest.
 const manyElements = 24
 
 const featuresHelp = `Show what rules can match on a node: its own features, merged with those of trusted third parties.`
@@ -42,7 +46,8 @@ func (a *app) featuresCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(output, features, func(p *page) { describeFeatures(p, features, p.wide || len(args) > 1) })
+		hasNames := len(args) > 1
+		return a.print(output, features, func(p *page) { describeFeatures(p, features, p.wide || hasNames) })
 	})
 	return cmd
 }
@@ -64,12 +69,12 @@ func pickFeatures(all map[string]rule.Feature, names []string) (map[string]rule.
 	return picked, nil
 }
 
-func describeFeatures(p *page, all map[string]rule.Feature, whole bool) {
+func describeFeatures(p *page, all map[string]rule.Feature, listAll bool) {
 	p.row(plain, "FEATURE", "TYPE", "ELEMENT")
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		f := all[name]
-		rows := func(kind string, elements []string) {
-			if len(elements) > manyElements && !whole {
+		addRows := func(kind string, elements []string) {
+			if len(elements) > manyElements && !listAll {
 				p.row(plain, name, kind, fmt.Sprintf("(%d: name the feature to list them)", len(elements)))
 				return
 			}
@@ -81,9 +86,9 @@ func describeFeatures(p *page, all map[string]rule.Feature, whole bool) {
 		for _, instance := range f.Instances {
 			instances = append(instances, strings.Join(assignments(instance), " "))
 		}
-		rows("flag", f.Flags)
-		rows("attribute", assignments(f.Attributes))
-		rows("instance", instances)
+		addRows("flag", f.Flags)
+		addRows("attribute", assignments(f.Attributes))
+		addRows("instance", instances)
 		if len(f.Flags)+len(f.Attributes)+len(f.Instances) == 0 {
 			p.row(plain, name, "", "")
 		}

@@ -17,7 +17,8 @@ import (
 type files struct {
 	names     []string
 	recursive bool
-	// isImport makes read take .conf files from directories too, and warn of each file that gives no document.
+	// isImport is set by the import command. Reading then takes .conf files from directories too, and warns of each file that
+	// it skips or finds empty.
 	isImport bool
 }
 
@@ -107,7 +108,7 @@ func (f *files) manifestsIn(dir string) (paths, skipped []string, err error) {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
-		case path == ".": // The directory itself is not hidden, despite its name here.
+		case path == ".": // This is dir itself, which the next case would mistake for a hidden entry.
 		case entry.Name()[0] == '.':
 			if entry.IsDir() {
 				return fs.SkipDir

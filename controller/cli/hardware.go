@@ -13,8 +13,9 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// placedHardware is a piece of hardware together with its node, the policies that serve it, and its holders.
-type placedHardware struct {
+// hardwareRow is one item of the hardware command's output: a USB device, PCI function or disk, together with its node,
+// the policies that serve it, and the pods that hold it.
+type hardwareRow struct {
 	Node string `json:"node"`
 	*v1alpha1.Hardware
 	Policies []string          `json:"policies,omitempty"`
@@ -41,33 +42,41 @@ func (a *app) hardwareCommand() *cobra.Command {
 	unused := cmd.Flags().Bool("unused", false, "Only what no pod holds and the host does not need")
 	watch := cmd.Flags().BoolP("watch", "w", false, "Go on, with a row for each change")
 	cmd.RunE = a.withCluster(func(ctx context.Context, c *cluster, args []string) error {
-		list := hardwareList{app: a, output: output, unused: *unused, byNode: map[string][]placedHardware{}}
+		list := hardwareList{app: a, output: output, onlyUnused: *unused, byNode: map[string][]hardwareRow{}}
 		if err := a.eachDeviceReport(ctx, c, args, list.add); err != nil {
 			return err
 		}
-		if err := list.print(*watch); err != nil || !*watch {
+		if err := list.print(*watch); err != nil {
 			return err
+		}
+		if !*watch {
+			return nil
 		}
 		return list.watch(ctx, c, args)
 	})
 	return cmd
 }
 
-// hardwareList is the output of one run of the command.
+// hardwareList collects the rows of one run of the command, and prints them. Its methods for --watch are in hardwarewatch.go.
 type hardwareList struct {
 	app    *app
 	output *format
-	unused bool
-	byNode map[string][]placedHardware
+	// onlyUnused is the value of --unused.
+	onlyUnused bool
+	byNode     map[string][]hardwareRow
 	// widths keeps the columns' widths, so that later rows line up. It is nil until the heading is printed.
 	widths []int
 }
 
 func (l *hardwareList) add(report *v1alpha1.NodeDevices) { l.byNode[report.Name] = hardwareIn(report) }
 
-func (l *hardwareList) shows(h *placedHardware) bool {
-	isUnused := len(h.Holders) == 0 && h.HostUse == "" && h.Bus != "" // Hardware with no bus is listed only for its cordon.
-	return isUnused || !l.unused
+// shows reports whether a row passes the --unused filter.
+func (l *hardwareList) shows(h *hardwareRow) bool {
+	if !l.onlyUnused {
+		return true
+	}
+	isOnlyACordon := h.Hardware.Bus == "" // An entry with no bus is in the report only because it has a cordon.
+	return !isOnlyACordon && len(h.Holders) == 0 && h.Hardware.HostUse == ""
 }
 
 // print writes what has been added so far. If watching, it uses a form to which more rows can be added.
@@ -76,7 +85,7 @@ func (l *hardwareList) print(watching bool) error {
 	for _, all := range l.byNode {
 		total += len(all)
 	}
-	found := make([]placedHardware, 0, total)
+	found := make([]hardwareRow, 0, total)
 	for _, node := range slices.SortedFunc(maps.Keys(l.byNode), text.CompareNatural) {
 		for _, h := range l.byNode[node] {
 			if l.shows(&h) {
@@ -96,18 +105,21 @@ func (l *hardwareList) print(watching bool) error {
 	})
 }
 
-func hardwareIn(report *v1alpha1.NodeDevices) (all []placedHardware) {
-	policies, holders := map[string]string{}, map[v1alpha1.DeviceReference][]v1alpha1.Holder{}
+// hardwareIn returns a row for each piece of hardware in a report. The report says only which devices a piece is part of,
+// so the policies and holders are looked up through those devices.
+func hardwareIn(report *v1alpha1.NodeDevices) (all []hardwareRow) {
+	policies := map[string]string{} // by resource name
+	holders := map[v1alpha1.DeviceReference][]v1alpha1.Holder{}
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		policies[r.Name] = r.Policy
 		for _, d := range r.Devices {
 			holders[v1alpha1.DeviceReference{Resource: r.Name, ID: d.ID}] = d.Holders
 		}
 	}
-	all = make([]placedHardware, 0, len(report.Status.Hardware))
+	all = make([]hardwareRow, 0, len(report.Status.Hardware))
 	for i := range report.Status.Hardware {
 		item := &report.Status.Hardware[i]
-		h := placedHardware{Node: report.Name, Hardware: item}
+		h := hardwareRow{Node: report.Name, Hardware: item}
 		for _, ref := range item.Devices {
 			h.Policies = append(h.Policies, policies[ref.Resource])
 			h.Holders = append(h.Holders, holders[ref]...)
@@ -126,25 +138,26 @@ func hardwareHeading(p *page) []string {
 	return heading
 }
 
-func (h *placedHardware) cells(p *page) []string {
+func (h *hardwareRow) cells(p *page) []string {
+	product := strings.Trim(h.Hardware.Vendor+":"+h.Hardware.Product, ":")
 	cells := []string{
-		h.Node, h.ID, h.Name, strings.Trim(h.Vendor+":"+h.Product, ":"), h.Serial, strings.Join(h.Drivers, ","),
+		h.Node, h.Hardware.ID, h.Hardware.Name, product, h.Hardware.Serial, strings.Join(h.Hardware.Drivers, ","),
 		strings.Join(h.Policies, ","), p.holders(h.Holders), h.state(),
 	}
 	if p.wide {
-		cells = append(cells, h.Place, strings.Join(h.Files, ", "))
+		cells = append(cells, h.Hardware.Place, strings.Join(h.Hardware.Files, ", "))
 	}
 	return cells
 }
 
-func (h *placedHardware) state() string {
+func (h *hardwareRow) state() string {
 	switch {
 	case h.Gone:
 		return "Gone"
-	case h.Cordon != "":
-		return "Cordoned: " + h.Cordon
-	case h.HostUse != "":
-		return "Host: " + h.HostUse
+	case h.Hardware.Cordon != "":
+		return "Cordoned: " + h.Hardware.Cordon
+	case h.Hardware.HostUse != "":
+		return "Host: " + h.Hardware.HostUse
 	case len(h.Holders) > 0:
 		return "Held"
 	case len(h.Policies) > 0:
@@ -153,8 +166,8 @@ func (h *placedHardware) state() string {
 	return "Not served"
 }
 
-func (h *placedHardware) colour() colour {
-	if h.Gone || h.Cordon != "" {
+func (h *hardwareRow) colour() colour {
+	if h.Gone || h.Hardware.Cordon != "" {
 		return notable
 	}
 	return plain

@@ -13,7 +13,11 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// watch prints changes until ctx ends. Each watch request starts with the current reports, so no change is lost between requests.
+// This file is kubectl nodefit hardware --watch. After the first table, it prints a row for each piece of hardware that
+// appears, changes or goes.
+
+// watch prints changes until ctx ends. nodes is the command's arguments: one node's name, or none for all nodes.
+// Each watch request starts with the current reports, so no change is lost between requests.
 func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) error {
 	var only []client.ListOption
 	if len(nodes) > 0 {
@@ -61,15 +65,16 @@ func (l *hardwareList) follow(events watch.Interface) error {
 
 // changes returns the rows that are new or different, and then those that have gone. Under --unused, hardware that
 // comes into use gets one last row.
-func (l *hardwareList) changes(before, after []placedHardware) (changed []placedHardware) {
-	previous := map[string]placedHardware{} // by ID
+func (l *hardwareList) changes(before, after []hardwareRow) (changed []hardwareRow) {
+	previous := map[string]hardwareRow{} // by ID
 	for _, h := range before {
 		previous[h.ID] = h
 	}
 	for _, h := range after {
 		was, wasListed := previous[h.ID]
 		wasShown := wasListed && l.shows(&was)
-		if (wasShown || l.shows(&h)) && !reflect.DeepEqual(was, h) {
+		hasChanged := !reflect.DeepEqual(was, h)
+		if hasChanged && (wasShown || l.shows(&h)) {
 			changed = append(changed, h)
 		}
 		delete(previous, h.ID)
@@ -84,8 +89,8 @@ func (l *hardwareList) changes(before, after []placedHardware) (changed []placed
 	return changed
 }
 
-// printMore adds rows to the table, or writes a document for each.
-func (l *hardwareList) printMore(rows []placedHardware) error {
+// printMore adds rows to the table. Under -o json or -o yaml, it writes a document for each row instead.
+func (l *hardwareList) printMore(rows []hardwareRow) error {
 	if !l.output.isData() {
 		return l.app.print(l.output, nil, func(p *page) { l.extendTable(p, rows) })
 	}
@@ -101,7 +106,7 @@ func (l *hardwareList) printMore(rows []placedHardware) error {
 }
 
 // extendTable adds rows to the table, with the heading on the first call. It keeps the columns at least as wide as they were.
-func (l *hardwareList) extendTable(p *page, rows []placedHardware) {
+func (l *hardwareList) extendTable(p *page, rows []hardwareRow) {
 	p.widths = l.widths
 	if p.widths == nil {
 		p.row(plain, hardwareHeading(p)...)

@@ -36,47 +36,47 @@ func (a *app) importCommand() *cobra.Command {
 		},
 	}
 	cmd.AddCommand(
-		a.importPoliciesCommand("generic-device-plugin", "Print DevicePolicies for the resources of generic-device-plugin", "as in its --domain", migrate.GenericDevicePlugin),
-		a.importPoliciesCommand("sriov", "Print DevicePolicies and HostSetups for the SR-IOV device plugin or network operator", "as in its --resource-prefix", migrate.SRIOV),
-		a.importPoliciesCommand("rdma", "Print DevicePolicies for the resources of the RDMA shared device plugin", "in place of rdma", migrate.RDMA),
-		a.importPoliciesCommand("smarter-device-manager", "Print DevicePolicies for the resources of smarter-device-manager", "in place of smarter-devices", migrate.SmarterDeviceManager),
+		a.importPoliciesCommand(policyImporter{
+			name:       "generic-device-plugin",
+			short:      "Print DevicePolicies for the resources of generic-device-plugin",
+			domainHelp: "as in its --domain",
+			convert:    migrate.GenericDevicePlugin,
+		}),
+		a.importPoliciesCommand(policyImporter{
+			name:       "sriov",
+			short:      "Print DevicePolicies and HostSetups for the SR-IOV device plugin or network operator",
+			domainHelp: "as in its --resource-prefix",
+			convert:    migrate.SRIOV,
+		}),
+		a.importPoliciesCommand(policyImporter{
+			name:       "rdma",
+			short:      "Print DevicePolicies for the resources of the RDMA shared device plugin",
+			domainHelp: "in place of rdma",
+			convert:    migrate.RDMA,
+		}),
+		a.importPoliciesCommand(policyImporter{
+			name:       "smarter-device-manager",
+			short:      "Print DevicePolicies for the resources of smarter-device-manager",
+			domainHelp: "in place of smarter-devices",
+			convert:    migrate.SmarterDeviceManager,
+		}),
 		a.importNFDCommand(),
 	)
 	return cmd
 }
 
-// importerCommand returns the command for one tool, which prints YAML unless it is asked for JSON.
-func (a *app) importerCommand(name, short string, run func([]*yamlfile.Document, *format) error) *cobra.Command {
-	cmd := &cobra.Command{Use: name + " -f FILE", Short: short, Args: cobra.NoArgs}
-	files, output := addFileFlags(cmd, "Its config files, ConfigMaps, workloads, HelmReleases and Applications"), addOutputFlag(cmd)
-	files.isImport = true
-	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
-	cmd.RunE = func(*cobra.Command, []string) error {
-		documents, err := a.read(files)
-		if err == nil {
-			if *output != "json" {
-				*output = "yaml"
-			}
-			err = run(documents, output)
-		}
-		return printable(err)
-	}
-	return cmd
+// policyImporter describes the subcommand for a device plugin, whose settings become DevicePolicies.
+type policyImporter struct {
+	name, short string
+	// domainHelp ends the help text of --domain.
+	domainHelp string
+	convert    func(documents []*yamlfile.Document, domain string) (migrate.Devices, []migrate.Note, error)
 }
 
-// printable escapes control characters in each error that err joins, since errors may quote the user's files.
-func printable(err error) error {
-	var errs []error
-	for _, fault := range yamlfile.Faults(err) {
-		errs = append(errs, errors.New(text.Printable(fault.Error())))
-	}
-	return errors.Join(errs...)
-}
-
-func (a *app) importPoliciesCommand(name, short, domainHelp string, convert func([]*yamlfile.Document, string) (migrate.Devices, []migrate.Note, error)) *cobra.Command {
+func (a *app) importPoliciesCommand(tool policyImporter) *cobra.Command {
 	var domain string
-	cmd := a.importerCommand(name, short, func(documents []*yamlfile.Document, output *format) error {
-		devices, notes, err := convert(documents, domain)
+	cmd := a.importerCommand(tool.name, tool.short, func(documents []*yamlfile.Document, output *format) error {
+		devices, notes, err := tool.convert(documents, domain)
 		if err == nil {
 			err = a.printManifests(output, append(asItems(devices.HostSetups), asItems(devices.Policies)...))
 		}
@@ -85,16 +85,17 @@ func (a *app) importPoliciesCommand(name, short, domainHelp string, convert func
 		}
 		return a.finishImport(notes, err)
 	})
-	cmd.Flags().StringVar(&domain, "domain", "", "The domain of the resources' names, "+domainHelp)
+	cmd.Flags().StringVar(&domain, "domain", "", "The domain of the resources' names, "+tool.domainHelp)
 	return cmd
 }
 
 func (a *app) importNFDCommand() *cobra.Command {
 	var wantRules bool
-	cmd := a.importerCommand("nfd", "Print the chart's values for Node Feature Discovery's settings", func(documents []*yamlfile.Document, output *format) error {
+	const short = "Print the chart's values for Node Feature Discovery's settings"
+	cmd := a.importerCommand("nfd", short, func(documents []*yamlfile.Document, output *format) error {
 		values, rules, notes, err := migrate.NFD(documents)
 		switch {
-		case err != nil:
+		case err != nil: // Print only the notes.
 		case wantRules:
 			err = a.printManifests(output, asItems(rules))
 			if !reflect.ValueOf(values).IsZero() {
@@ -110,6 +111,41 @@ func (a *app) importNFDCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&wantRules, "rules", false, "Print the NodeFeatureRule for nfd-worker's sources.custom and custom.d instead")
 	return cmd
+}
+
+// importerCommand returns the command for one tool, which prints YAML unless it is asked for JSON.
+func (a *app) importerCommand(name, short string, run func([]*yamlfile.Document, *format) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " -f FILE", Short: short, Args: cobra.NoArgs}
+	files := addFileFlags(cmd, "Its config files, ConfigMaps, workloads, HelmReleases and Applications")
+	output := addOutputFlag(cmd)
+	files.isImport = true
+	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
+	cmd.RunE = func(*cobra.Command, []string) error {
+		documents, err := a.read(files)
+		if err != nil {
+			return printable(err)
+		}
+		if *output != "json" {
+			*output = "yaml"
+		}
+		return printable(run(documents, output))
+	}
+	return cmd
+}
+
+// finishImport prints an import's notes, and returns err. If err is nil, it fails if any setting could not be carried over.
+func (a *app) finishImport(notes []migrate.Note, err error) error {
+	for _, note := range notes {
+		if note.Lost {
+			fmt.Fprintln(a.stderr, "Not carried over:", text.Printable(note.Error.Error()))
+		} else {
+			a.warn("%v", note.Error)
+		}
+	}
+	if err == nil && slices.ContainsFunc(notes, func(n migrate.Note) bool { return n.Lost }) {
+		return errors.New("the output is incomplete")
+	}
+	return err
 }
 
 // asItems returns manifests as the items of a List, which may be of several kinds.
@@ -139,17 +175,11 @@ func (a *app) printManifests(output *format, manifests []any) error {
 	return nil
 }
 
-// finishImport prints an import's notes, and returns an error if any setting could not be carried over.
-func (a *app) finishImport(notes []migrate.Note, err error) error {
-	for _, note := range notes {
-		if note.Lost {
-			fmt.Fprintln(a.stderr, "Not carried over:", text.Printable(note.Error.Error()))
-		} else {
-			a.warn("%v", note.Error)
-		}
+// printable escapes control characters in each error that err joins, since errors may quote the user's files.
+func printable(err error) error {
+	var errs []error
+	for _, fault := range yamlfile.Faults(err) {
+		errs = append(errs, errors.New(text.Printable(fault.Error())))
 	}
-	if err == nil && slices.ContainsFunc(notes, func(n migrate.Note) bool { return n.Lost }) {
-		return errors.New("the output is incomplete")
-	}
-	return err
+	return errors.Join(errs...)
 }

@@ -18,9 +18,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-func (a *app) defaultInstallation() *doctor.Target {
-	return &doctor.Target{Install: fleet.Install{Namespace: cmp.Or(a.namespace, "nodefit"), Instance: a.instance, WithFeatures: true}, Config: config.Default()}
-}
+// To decide as the controller would, a command needs the controller's settings. This file finds the controller's Deployment,
+// and reads the settings from its flags and its ConfigMap. The result is a doctor.Target, which the other commands use too.
 
 // installation reads the flags and the config file of the chart's Deployment. With no Deployment, it returns the defaults.
 func (a *app) installation(ctx context.Context, c *cluster) (*doctor.Target, error) {
@@ -32,10 +31,12 @@ func (a *app) installation(ctx context.Context, c *cluster) (*doctor.Target, err
 	if controller == nil {
 		return target, nil
 	}
-	target.Controller, target.Install, target.Webhook = controller, installOf(controller), webhookOf(controller)
+	target.Controller = controller
+	target.Install = installOf(controller)
+	target.Webhook = webhookOf(controller)
 
 	var settings corev1.ConfigMap
-	err = c.Get(ctx, client.ObjectKeyFromObject(controller), &settings)
+	err = c.Get(ctx, client.ObjectKeyFromObject(controller), &settings) // The ConfigMap has the Deployment's name.
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 		a.warn("assuming the controller's default config: %v", err)
 		return target, nil
@@ -51,6 +52,11 @@ func (a *app) installation(ctx context.Context, c *cluster) (*doctor.Target, err
 		target.Config = decoded
 	}
 	return target, nil
+}
+
+func (a *app) defaultInstallation() *doctor.Target {
+	install := fleet.Install{Namespace: cmp.Or(a.namespace, "nodefit"), Instance: a.instance, WithFeatures: true}
+	return &doctor.Target{Install: install, Config: config.Default()}
 }
 
 // findController returns the Deployment of the installation that the user means, or nil if there is none.

@@ -26,8 +26,11 @@ func BudgetMemory() {
 func followLiveHeap() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetMemoryLimit(max(memoryBudget, int64(live[0].Value.Uint64()/2*3))) //nolint:gosec // No heap is that large.
+	liveBytes := int64(live[0].Value.Uint64()) //nolint:gosec // No heap overflows an int64.
+	debug.SetMemoryLimit(max(memoryBudget, liveBytes/2*3))
 
-	garbage := new(*int) // The next collection frees this, and its cleanup sets the limit again.
+	// Go has no hook for the end of a collection. So make an object that nothing refers to: the next collection frees
+	// the object, and its cleanup calls this function again.
+	garbage := new(*int)
 	runtime.AddCleanup(garbage, func(struct{}) { followLiveHeap() }, struct{}{})
 }

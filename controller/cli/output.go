@@ -25,13 +25,15 @@ var formats = []string{"wide", "json", "yaml"}
 func addOutputFlag(cmd *cobra.Command) *format {
 	f := new(format)
 	cmd.Flags().VarP(f, "output", "o", "Output format: wide, json or yaml")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // It fails only for an undefined flag.
+	completions := cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc("output", completions) // It fails only for an undefined flag.
 	return f
 }
 
 func (f *format) String() string { return string(*f) }
 func (*format) Type() string     { return "format" }
 
+// isData reports whether the output is for programs to read, as opposed to text and tables.
 func (f *format) isData() bool { return *f == "json" || *f == "yaml" }
 
 func (f *format) Set(value string) error {
@@ -45,7 +47,8 @@ func (f *format) Set(value string) error {
 // print writes value as JSON or YAML. For the other formats it calls describe to write text and tables.
 func (a *app) print(f *format, value any, describe func(*page)) error {
 	if !f.isData() {
-		p := &page{out: bufio.NewWriter(a.stdout), wide: *f == "wide", coloured: isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""}
+		coloured := isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""
+		p := &page{out: bufio.NewWriter(a.stdout), wide: *f == "wide", coloured: coloured}
 		describe(p)
 		p.endTable()
 		return p.out.Flush()
@@ -74,7 +77,7 @@ func (a *app) encode(f *format, value any) ([]byte, error) {
 	return append(text.PrintableJSON(data), '\n'), nil
 }
 
-// printList is [app.print] for a list that grows with the cluster. It encodes a few items at a time.
+// printList is [app.print] for a list that grows with the cluster. To save memory, it encodes one batch of items at a time.
 func printList[T any](a *app, f *format, items []T, describe func(*page)) error {
 	const batch = 100
 	if !f.isData() || len(items) <= batch {
@@ -86,7 +89,8 @@ func printList[T any](a *app, f *format, items []T, describe func(*page)) error 
 		if err != nil {
 			return err
 		}
-		// Lists in YAML join by themselves. In JSON, the brackets between two batches become a comma.
+		// Two YAML lists, written one after the other, are one list. In JSON, "[a]" and "[b]" must become "[a,b]": a comma
+		// replaces the opening bracket of each batch but the first, and each batch but the last loses its closing bracket.
 		if *f == "json" && first > 0 {
 			data[0] = ','
 		}

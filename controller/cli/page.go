@@ -19,21 +19,16 @@ const (
 	notable colour = "33"
 )
 
-// page writes lines and tables. It escapes control characters in all that it is given.
+// page writes a command's output for people: lines of text and tables. It escapes control characters in all that it is given.
 type page struct {
-	out            *bufio.Writer // It keeps the first error.
-	wide, coloured bool
+	out      *bufio.Writer // A bufio.Writer keeps its first error for Flush, so the methods here check none.
+	wide     bool          // true under -o wide
+	coloured bool
 
+	// These fields hold the current table until endTable writes it.
 	rows    []string // with a tab between cells
-	colours []colour
-	widths  []int
-}
-
-func (p *page) write(tint colour, line string) {
-	if p.coloured && tint != plain {
-		line = "\x1b[" + string(tint) + "m" + line + "\x1b[0m"
-	}
-	fmt.Fprintln(p.out, line)
+	colours []colour // of each row
+	widths  []int    // of each column
 }
 
 // line ends any table, and writes one line.
@@ -59,7 +54,8 @@ func (p *page) row(tint colour, cells ...string) {
 	p.colours = append(p.colours, tint)
 }
 
-// endTable aligns the rows itself, because tabwriter would need several times as much memory as the rows do.
+// endTable writes the current table, and starts a new one.
+// It aligns the columns itself, because tabwriter would need several times as much memory as the rows do.
 func (p *page) endTable() {
 	const gap = 3
 	var line []byte
@@ -77,6 +73,13 @@ func (p *page) endTable() {
 		p.write(p.colours[n], string(line))
 	}
 	p.rows, p.colours, p.widths = nil, nil, nil
+}
+
+func (p *page) write(tint colour, line string) {
+	if p.coloured && tint != plain {
+		line = "\x1b[" + string(tint) + "m" + line + "\x1b[0m"
+	}
+	fmt.Fprintln(p.out, line)
 }
 
 // shortList joins names: all of them with -o wide, and otherwise the first few.

@@ -28,7 +28,7 @@ import (
 
 type planOptions struct {
 	files   *files
-	reports files
+	reports files // saved objects that stand in for a cluster
 	config  string
 	delete  bool
 	timeout time.Duration
@@ -64,10 +64,12 @@ func (a *app) planCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), &o) },
 	}
-	o.files, o.output = addFileFlags(cmd, "DevicePolicies, HostSetups, NodeFeatureRules and NodeAgents"), addOutputFlag(cmd)
+	o.files = addFileFlags(cmd, "DevicePolicies, HostSetups, NodeFeatureRules and NodeAgents")
+	o.output = addOutputFlag(cmd)
 	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
 	cmd.Flags().BoolVar(&o.delete, "delete", false, "Plan for deleting them")
-	cmd.Flags().StringArrayVar(&o.reports.names, "reports", nil, "Use no cluster, but saved NodeFeatures, and any Nodes, NodeDevices, rules and agents beside them")
+	cmd.Flags().StringArrayVar(&o.reports.names, "reports", nil,
+		"Use no cluster, but saved NodeFeatures, and any Nodes, NodeDevices, rules and agents beside them")
 	cmd.Flags().StringVar(&o.config, "config", "", "The controller's config file, in place of the installation's")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 15*time.Second, "How long to wait for the nodes' answers about DevicePolicies and HostSetups")
 	return cmd
@@ -81,50 +83,32 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if err != nil {
 		return err
 	}
-	cs, c, err := a.stateForPlan(ctx, o)
+	state, c, err := a.stateForPlan(ctx, o)
 	if err != nil {
 		return err
 	}
-	objects, err = a.askNodes(ctx, c, cs, objects, o)
+	objects, err = a.askNodes(ctx, c, state, objects, o)
 	if err != nil {
 		return err
 	}
 	done := a.progress("Deciding for each node")
-	// The forecast compares each node's state before the change with its state after.
-	f, err := forecast.Of(cs, func() error { return change(cs.Fleet, objects, o.delete) })
+	// forecast.Of runs the controller's decision for each node, once before the callback makes the change and once after.
+	effects, err := forecast.Of(state, func() error { return changeCaches(state.Fleet, objects, o.delete) })
 	done()
 	if err != nil {
 		return err
 	}
-	if err := a.print(o.output, f, func(p *page) { p.forecast(f, o.isOffline()) }); err != nil {
+	if err := a.print(o.output, effects, func(p *page) { p.forecast(effects, o.isOffline()) }); err != nil {
 		return err
 	}
-	if len(f.Refusals) > 0 {
+	if len(effects.Refusals) > 0 {
 		return errors.New("part of it would be refused")
 	}
-	noneAnswered := len(cs.Asked) > 0 && len(f.Unanswered) == len(cs.Asked)
+	noneAnswered := len(state.Asked) > 0 && len(effects.Unanswered) == len(state.Asked)
 	if noneAnswered {
 		return errors.New("no node has told what would happen there; see kubectl nodefit doctor")
 	}
 	return nil
-}
-
-// change applies or deletes objects in the local caches. The cluster stays as it is.
-func change(f *fleet.Fleet, objects []runtime.Object, deleting bool) error {
-	var errs []error
-	for _, object := range objects {
-		if _, isRule := object.(*nfd.NodeFeatureRule); isRule && !f.WithFeatures {
-			return errRulesAreNFDs
-		}
-		if !deleting {
-			f.Put(object)
-			continue
-		}
-		if existed := f.Remove(object); !existed {
-			errs = append(errs, fmt.Errorf("%s does not exist", title(object)))
-		}
-	}
-	return errors.Join(errs...)
 }
 
 // objectsToPlan returns the objects in the files that can be planned for.
@@ -135,7 +119,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 	var otherKinds []string
 	for _, document := range documents {
 		object, err := manifest.Decode(document)
-		if err != nil && !errors.Is(err, manifest.ErrOtherKind) { // faultsOf sorts out the other kinds below.
+		if err != nil && !errors.Is(err, manifest.ErrOtherKind) { // For ErrOtherKind, object is nil and ends up in otherKinds.
 			errs = append(errs, err)
 			continue
 		}
@@ -154,7 +138,8 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 				errs = append(errs, fmt.Errorf("%s: %w", title(object), faults[0]))
 			}
 		}
-		object.(metav1.Object).SetNamespace("") // Kustomize sets a namespace even on cluster-scoped objects, and the API server drops it.
+		// Kustomize sets a namespace even on cluster-scoped objects. Drop it, as the API server does.
+		object.(metav1.Object).SetNamespace("")
 		all = append(all, object)
 	}
 	err = errors.Join(errs...)
@@ -171,7 +156,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 func faultsOf(object runtime.Object) (faults []policy.FieldError, canPlan bool) {
 	switch object := object.(type) {
 	case *nfd.NodeFeatureRule:
-		return nil, true // Its faults are among the forecast's refusals.
+		return nil, true // The forecast compiles the rule, and reports its faults as refusals.
 	case *v1alpha1.NodeAgent:
 		return agent.Compile(object).Faults, true
 	case *v1alpha1.DevicePolicy:
@@ -191,7 +176,8 @@ func describeDocument(document *yamlfile.Document) string {
 	return strings.TrimSpace(what + " " + document.Text("metadata", "name"))
 }
 
-// warnOfUnquoted names the fields that plan reads as text, and that kubectl would send as numbers or booleans.
+// warnOfUnquoted warns of each text field whose value lacks quotes and looks like a number or a boolean.
+// plan reads such a value as text, but kubectl would not send it as text.
 func (a *app) warnOfUnquoted(document *yamlfile.Document) {
 	for _, field := range document.Unquoted() {
 		a.warn("%v", document.Refuse(field, "needs quotes, or the API server will refuse the object"))
@@ -203,48 +189,67 @@ func title(object runtime.Object) string {
 }
 
 // stateForPlan reads the state from the cluster or, with --reports, from saved files. In that case c is nil.
-func (a *app) stateForPlan(ctx context.Context, o *planOptions) (cs *forecast.ClusterState, c *cluster, err error) {
+func (a *app) stateForPlan(ctx context.Context, o *planOptions) (state *forecast.ClusterState, c *cluster, err error) {
 	o.reports.recursive = o.files.recursive
 	if o.isOffline() {
-		cs, err = a.savedState(&o.reports)
+		state, err = a.savedState(&o.reports)
 	} else {
 		if c, err = a.connect(); err != nil {
 			return nil, nil, err
 		}
-		cs, err = a.liveStateForPlan(ctx, c)
+		state, err = a.liveStateForPlan(ctx, c)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	if o.config == "" {
-		return cs, c, nil
+		return state, c, nil
 	}
 	source, err := config.Open(o.config)
 	if err != nil {
 		return nil, nil, err
 	}
-	cs.Config = source.Get()
-	return cs, c, nil
+	state.Config = source.Get()
+	return state, c, nil
 }
 
 // liveStateForPlan reads the state from the cluster. It leaves out the pods if the user may not list them.
 func (a *app) liveStateForPlan(ctx context.Context, c *cluster) (*forecast.ClusterState, error) {
 	var pods encoded.Pods
 	var forbidden error
-	cs, err := a.loadState(ctx, c, "", func(ctx context.Context) error {
+	readPodsIfAllowed := func(ctx context.Context) error {
 		err := c.readPods("", &pods)(ctx)
 		if apierrors.IsForbidden(err) {
 			forbidden = err
 			return nil
 		}
 		return err
-	})
+	}
+	state, err := a.loadState(ctx, c, "", readPodsIfAllowed)
 	if err != nil {
 		return nil, err
 	}
 	if forbidden != nil {
 		a.warn("not showing what would become of pods: %v", forbidden)
 	}
-	cs.Pods = pods
-	return cs, nil
+	state.Pods = pods
+	return state, nil
+}
+
+// changeCaches applies or deletes objects in this program's copy of the controller's caches. The cluster stays as it is.
+func changeCaches(caches *fleet.Fleet, objects []runtime.Object, deleting bool) error {
+	var errs []error
+	for _, object := range objects {
+		if _, isRule := object.(*nfd.NodeFeatureRule); isRule && !caches.WithFeatures {
+			return errRulesAreNFDs
+		}
+		if !deleting {
+			caches.Put(object)
+			continue
+		}
+		if existed := caches.Remove(object); !existed {
+			errs = append(errs, fmt.Errorf("%s does not exist", title(object)))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// forecast writes the result of kubectl nodefit plan: a table of the changes to Nodes and devices, one of the steps that
+// HostSetups would take, one of the pods that would be harmed, and then the refusals and notes.
 func (p *page) forecast(f *forecast.Forecast, offline bool) {
 	if len(f.Nodes)+len(f.Devices)+len(f.Steps) == 0 {
 		p.line(plain, "No node would change.")
@@ -32,17 +34,18 @@ func (p *page) forecast(f *forecast.Forecast, offline bool) {
 	if len(f.Unanswered) > 0 {
 		p.line(notable, "Note: devices and hosts are not shown for the nodes that have not answered: %s", p.shortList(f.Unanswered))
 	}
+	// The controller has yet to write something on an unsettled node. Offline, a node may seem so only because its Node was not saved.
 	if len(f.Unsettled) > 0 && !offline {
 		p.line(notable, "Note: other changes are due already, and are not shown, on %s", p.shortList(f.Unsettled))
 	}
 }
 
-// changes writes a row for each change to Nodes and their devices.
+// changes writes a row for each distinct change to Nodes and their devices, with the nodes that it would happen on.
 func (p *page) changes(f *forecast.Forecast) {
-	nodesBy := map[string][]string{}
+	nodesOf := map[string][]string{}
 	for _, n := range f.Nodes {
 		for _, change := range n.Changes {
-			nodesBy[change.String()] = append(nodesBy[change.String()], n.Name)
+			nodesOf[change.String()] = append(nodesOf[change.String()], n.Name)
 		}
 	}
 	for _, d := range f.Devices {
@@ -50,13 +53,13 @@ func (p *page) changes(f *forecast.Forecast) {
 		if p.wide && len(d.HostPaths) > 0 {
 			change += " (" + strings.Join(d.HostPaths, ", ") + ")"
 		}
-		nodesBy[change] = append(nodesBy[change], d.Node)
+		nodesOf[change] = append(nodesOf[change], d.Node)
 	}
-	if len(nodesBy) > 0 {
+	if len(nodesOf) > 0 {
 		p.row(plain, "CHANGE", "COUNT", "NODES")
 	}
-	for _, change := range slices.SortedFunc(maps.Keys(nodesBy), text.CompareNatural) {
-		p.row(colourOf(change), change, strconv.Itoa(len(nodesBy[change])), p.shortList(nodesBy[change]))
+	for _, change := range slices.SortedFunc(maps.Keys(nodesOf), text.CompareNatural) {
+		p.row(colourOf(change), change, strconv.Itoa(len(nodesOf[change])), p.shortList(nodesOf[change]))
 	}
 }
 
@@ -79,15 +82,15 @@ func (p *page) steps(steps []forecast.Step) {
 	}
 	type row struct{ setups, change, waitsFor string }
 	var rows []row
-	nodesBy := map[row][]string{}
+	nodesOf := map[row][]string{}
 	for _, step := range steps {
 		r := row{strings.Join(step.Setups, ","), step.Change, step.WaitsFor}
-		if nodesBy[r] == nil {
+		if nodesOf[r] == nil {
 			rows = append(rows, r)
 		}
-		nodesBy[r] = append(nodesBy[r], step.Node)
+		nodesOf[r] = append(nodesOf[r], step.Node)
 	}
-	if len(p.rows) > 0 {
+	if len(p.rows) > 0 { // End the table of changes.
 		p.line(plain, "")
 	}
 	p.row(plain, "HOSTSETUP", "STEP", "COUNT", "NODES", "WAITS FOR")
@@ -96,6 +99,6 @@ func (p *page) steps(steps []forecast.Step) {
 		if r.waitsFor != "" {
 			tint = notable
 		}
-		p.row(tint, r.setups, r.change, strconv.Itoa(len(nodesBy[r])), p.shortList(nodesBy[r]), r.waitsFor)
+		p.row(tint, r.setups, r.change, strconv.Itoa(len(nodesOf[r])), p.shortList(nodesOf[r]), r.waitsFor)
 	}
 }

@@ -18,6 +18,28 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/preview"
 )
 
+// Only a node can tell what a DevicePolicy or a HostSetup matches on its host. So kubectl nodefit plan puts those objects into
+// a Preview, a short-lived API object, and each node answers in its NodeDevices report.
+
+// askNodes adds the nodes' answers about DevicePolicies and HostSetups to state, and returns the objects that plan can go on with.
+// If the user may not create a Preview, or the installation is too old to have that kind, askNodes leaves the DevicePolicies and
+// HostSetups out. It fails if no other object then remains.
+func (a *app) askNodes(
+	ctx context.Context, c *cluster, state *forecast.ClusterState, objects []runtime.Object, o *planOptions,
+) ([]runtime.Object, error) {
+	if !slices.ContainsFunc(objects, needsNodes) {
+		return objects, nil
+	}
+	err := a.addAnswers(ctx, c, state, objects, o)
+	switch {
+	case apierrors.IsNotFound(err):
+		return a.withoutAskingNodes(objects, errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs"))
+	case apierrors.IsForbidden(err):
+		return a.withoutAskingNodes(objects, err)
+	}
+	return objects, err
+}
+
 // needsNodes reports whether only nodes can tell what an object does.
 func needsNodes(object runtime.Object) bool {
 	switch object.(type) {
@@ -27,26 +49,9 @@ func needsNodes(object runtime.Object) bool {
 	return false
 }
 
-// askNodes adds the nodes' answers about DevicePolicies and HostSetups to cs, and returns the objects that can be planned
-// for. If the user may not ask, or the installation is too old, it leaves those two kinds out.
-// It fails instead if no other object would remain.
-func (a *app) askNodes(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) ([]runtime.Object, error) {
-	if !slices.ContainsFunc(objects, needsNodes) {
-		return objects, nil
-	}
-	err := a.addAnswers(ctx, c, cs, objects, o)
-	switch {
-	case apierrors.IsNotFound(err):
-		return a.leaveOutNodeKinds(objects, errors.New("the cluster has no kind Preview: upgrade nodefit, with its CRDs"))
-	case apierrors.IsForbidden(err):
-		return a.leaveOutNodeKinds(objects, err)
-	}
-	return objects, err
-}
-
-// leaveOutNodeKinds returns the objects that need no answer from nodes, and warns of the reason why nodes cannot be asked.
+// withoutAskingNodes returns the objects that need no answer from nodes, and warns of the reason why nodes cannot be asked.
 // If no object remains, that reason is its error.
-func (a *app) leaveOutNodeKinds(objects []runtime.Object, reason error) ([]runtime.Object, error) {
+func (a *app) withoutAskingNodes(objects []runtime.Object, reason error) ([]runtime.Object, error) {
 	others := slices.DeleteFunc(objects, needsNodes)
 	if len(others) == 0 {
 		return nil, reason
@@ -55,26 +60,25 @@ func (a *app) leaveOutNodeKinds(objects []runtime.Object, reason error) ([]runti
 	return others, nil
 }
 
-// addAnswers creates a Preview, the object that asks nodes what they would do with the objects.
-// It records in cs which nodes the Preview selects, and what they answer.
-func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterState, objects []runtime.Object, o *planOptions) error {
-	spec, err := preview.SpecOf(cs.Fleet, objects, o.delete)
+// addAnswers creates a Preview of the objects. It records in state which nodes the Preview selects, and what they answer.
+func (a *app) addAnswers(ctx context.Context, c *cluster, state *forecast.ClusterState, objects []runtime.Object, o *planOptions) error {
+	spec, err := preview.SpecOf(state.Fleet, objects, o.delete)
 	if err != nil {
 		return err
 	}
 	if len(spec.HostSetups) > 0 {
-		spec.AllowModules, err = a.allowedModules(ctx, c, cs)
+		spec.AllowModules, err = a.allowedModules(ctx, c, state)
 		if err != nil {
 			return err
 		}
 	}
 	var asked, reporting []string
-	for _, n := range cs.Nodes() {
+	for _, n := range state.Nodes() {
 		if !spec.Asks(n.Labels) {
 			continue
 		}
 		asked = append(asked, n.Name)
-		if cs.Fleet.DevicesOf(n) != nil { // Wait only for nodes with a report: nodefit does not run on the others.
+		if state.Fleet.DevicesOf(n) != nil { // Wait only for nodes with a report: nodefit does not run on the others.
 			reporting = append(reporting, n.Name)
 		}
 	}
@@ -82,11 +86,11 @@ func (a *app) addAnswers(ctx context.Context, c *cluster, cs *forecast.ClusterSt
 		a.warn("the DevicePolicies and HostSetups select no node")
 	} else if len(reporting) > 0 {
 		defer a.progress("Asking the nodes")()
-		if err := a.asker(c, o.timeout).Ask(ctx, spec, reporting, cs.AddAnswer); err != nil {
+		if err := a.asker(c, o.timeout).Ask(ctx, spec, reporting, state.AddAnswer); err != nil {
 			return err
 		}
 	}
-	cs.Asked = asked
+	state.Asked = asked
 	return nil
 }
 
@@ -94,16 +98,18 @@ func (a *app) asker(c *cluster, timeout time.Duration) preview.Asker {
 	return preview.Asker{Client: c.clients.Nodefit, Timeout: timeout, Warn: func(err error) { a.warn("%v", err) }}
 }
 
-// allowedModules returns the modules that the chart's DaemonSet lets nodefit-setup load.
-func (a *app) allowedModules(ctx context.Context, c *cluster, cs *forecast.ClusterState) ([]string, error) {
-	if !cs.Fleet.WithSetup {
+// allowedModules returns the kernel modules that nodefit-setup may load: those in its DaemonSet's --allow-modules or, with no
+// DaemonSet, the default ones.
+func (a *app) allowedModules(ctx context.Context, c *cluster, state *forecast.ClusterState) ([]string, error) {
+	if !state.Fleet.WithSetup {
 		a.warn("this installation applies no HostSetups, so this is what would happen with the chart's setup.enabled=true")
 	}
 	var found appsv1.DaemonSetList
-	err := c.List(ctx, &found, client.InNamespace(cs.Fleet.Namespace),
+	err := c.List(ctx, &found, client.InNamespace(state.Fleet.Namespace),
 		client.MatchingLabels{"app.kubernetes.io/name": "nodefit", "app.kubernetes.io/component": "setup"})
 	if err != nil || len(found.Items) == 0 {
 		return setup.DefaultAllowModules(), err
 	}
-	return strings.FieldsFunc(argOf(&found.Items[0].Spec.Template, "allow-modules"), func(r rune) bool { return r == ',' }), nil
+	modules := argOf(&found.Items[0].Spec.Template, "allow-modules")
+	return strings.FieldsFunc(modules, func(r rune) bool { return r == ',' }), nil
 }

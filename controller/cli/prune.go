@@ -51,8 +51,9 @@ func (a *app) pruneCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if d := install.Controller; !*dryRun && isRunning(d) {
-			return fmt.Errorf("the controller would put it all back: uninstall nodefit, or run kubectl scale deployment --namespace %s %s --replicas 0", d.Namespace, d.Name)
+		if controller := install.Controller; !*dryRun && isRunning(controller) {
+			return fmt.Errorf("the controller would put it all back: uninstall nodefit, or run kubectl scale deployment --namespace %s %s --replicas 0",
+				controller.Namespace, controller.Name)
 		}
 		if cmd.Flags().Changed("features") {
 			install.WithFeatures = *features
@@ -69,7 +70,24 @@ func isRunning(d *appsv1.Deployment) bool {
 	return d != nil && (*d.Spec.Replicas > 0 || d.Status.Replicas > 0)
 }
 
-// prune prints what was removed, even if some nodes have failed.
+// checkOwnsFeatures returns an error if the feature labels may belong to Node Feature Discovery, which records its labels in the
+// same annotations as nodefit. Once nodefit is uninstalled, nothing says which of the two managed those labels.
+func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor.Target) error {
+	if !install.WithFeatures {
+		return nil
+	}
+	defer a.progress("Looking for Node Feature Discovery")()
+	pod, err := doctor.NFDMaster(ctx, c.clients.Core)
+	if err != nil {
+		return fmt.Errorf("cannot tell whether Node Feature Discovery is running: %w", err)
+	}
+	if pod != "" {
+		return fmt.Errorf("the pod %s runs Node Feature Discovery, whose labels cannot be told from nodefit's", pod)
+	}
+	return nil
+}
+
+// prune removes nodefit's keys from every Node. It prints what was removed, even if some nodes have failed.
 func (a *app) prune(ctx context.Context, c *cluster, options prune.Options, output *format) error {
 	removals := []removal{}
 	options.Done = func(name string, changes node.Changes) {
@@ -88,24 +106,8 @@ func (a *app) prune(ctx context.Context, c *cluster, options prune.Options, outp
 		return err
 	}
 	slices.SortStableFunc(removals, func(a, b removal) int { return text.CompareNatural(a.Node, b.Node) })
-	return errors.Join(err, printList(a, output, removals, func(p *page) { describeRemovals(p, removals, options.DryRun) }))
-}
-
-// checkOwnsFeatures returns an error if the feature labels may be NFD's. Once nodefit is uninstalled,
-// nothing records whether nodefit managed those labels.
-func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor.Target) error {
-	if !install.WithFeatures {
-		return nil
-	}
-	defer a.progress("Looking for Node Feature Discovery")()
-	pod, err := doctor.NFDMaster(ctx, c.clients.Core)
-	if err != nil {
-		return fmt.Errorf("cannot tell whether Node Feature Discovery is running: %w", err)
-	}
-	if pod != "" {
-		return fmt.Errorf("the pod %s runs Node Feature Discovery, whose labels cannot be told from nodefit's", pod)
-	}
-	return nil
+	printErr := printList(a, output, removals, func(p *page) { describeRemovals(p, removals, options.DryRun) })
+	return errors.Join(err, printErr)
 }
 
 // describeRemovals prints one row for each key, since most keys are on many nodes.
@@ -120,7 +122,9 @@ func describeRemovals(p *page, removals []removal, dryRun bool) {
 		p.line(plain, "Nothing to remove.")
 		return
 	}
-	keys := slices.SortedFunc(maps.Keys(nodesOf), func(a, b node.Key) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	keys := slices.SortedFunc(maps.Keys(nodesOf), func(a, b node.Key) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	p.row(plain, "KIND", "NAME", "NODES")
 	for _, key := range keys {
 		p.row(plain, string(key.Kind), key.Name, p.shortList(nodesOf[key]))

@@ -16,13 +16,17 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
+// This file reads one node's reports: the NodeDevices, NodeFeature and NodeResourceTopology objects in which a node describes itself.
+
+// errNoReport is wrapped by every error from noReport, so that callers can test for it. Its text is the end of that error's message.
 var errNoReport = errors.New("kubectl nodefit doctor may say why")
 
 func noReport(node, kind string) error {
 	return fmt.Errorf("node %s has no %s; %w", node, kind, errNoReport)
 }
 
-// reportOf reads a node's cluster-scoped report. A report left by an earlier Node of the same name counts as missing.
+// reportOf reads a node's cluster-scoped report, which has the node's name. kind is only for the error message.
+// A report left by an earlier Node of the same name counts as missing.
 func (c *cluster) reportOf(ctx context.Context, name, kind string, into client.Object) error {
 	var node corev1.Node
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
@@ -51,22 +55,26 @@ func (a *app) featuresOf(ctx context.Context, c *cluster, name string) (map[stri
 		return nil, errors.New("this installation leaves features to Node Feature Discovery: give that one's namespace as --nodefit-namespace")
 	}
 
-	// Read only this node's reports, which is much faster in a large cluster.
-	cs := &forecast.ClusterState{Fleet: fleet.New(c.clients, install.Install), Config: install.Config}
+	// Fill the controller's caches (the Fleet) with only this node's NodeFeatures, which is much faster in a large cluster.
+	state := &forecast.ClusterState{Fleet: fleet.New(c.clients, install.Install), Config: install.Config}
 	all := fleet.Source{Client: c.clients.NFD, Resource: "nodefeatures", OnFault: c.warnOf}
 	for _, from := range fleet.FeaturesAbout(name, all) {
-		if err := fleet.Each(ctx, from, func(report *rule.NodeFeature) { cs.Fleet.Put(report) }); client.IgnoreNotFound(err) != nil {
+		err := fleet.Each(ctx, from, func(report *rule.NodeFeature) { state.Fleet.Put(report) })
+		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 	}
+	// If the config trusts other programs' NodeFeatures only in some namespaces, the namespaces' labels are needed too.
 	if !install.Config.ThirdParties().Empty() {
-		if err := fleet.Each(ctx, fleet.Source{Client: c.clients.Core, Resource: "namespaces"}, func(n *corev1.Namespace) { cs.Fleet.Put(n) }); err != nil {
+		namespaces := fleet.Source{Client: c.clients.Core, Resource: "namespaces"}
+		if err := fleet.Each(ctx, namespaces, func(n *corev1.Namespace) { state.Fleet.Put(n) }); err != nil {
 			return nil, err
 		}
 	}
-	input, ok := cs.Cluster().Input(cs.Snapshot(node.NewState(&object)))
-	if !ok {
+	snapshot := state.Snapshot(node.NewState(&object))
+	ruleInput, hasReport := state.Cluster().Input(snapshot)
+	if !hasReport {
 		return nil, noReport(name, "NodeFeature in the namespace "+install.Namespace)
 	}
-	return input.Features(), nil
+	return ruleInput.Features(), nil
 }

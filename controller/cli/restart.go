@@ -16,6 +16,9 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
+// A NodeAgent ties a DaemonSet to the nodes that need it: the controller gives those nodes a "run label", which the DaemonSet
+// selects on. The restart command asks the controller to take that label off one node until the pod there has gone.
+
 const restartHelp = `Replace a NodeAgent's pod on one node, and wait for the old pod to go.
 
 It gives the Node the annotation restart.nodefit.io/AGENT, which you can also set yourself. The controller
@@ -42,19 +45,22 @@ func (a *app) restartCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) restart(ctx context.Context, c *cluster, agent, name string, timeout time.Duration) error {
+func (a *app) restart(ctx context.Context, c *cluster, agent, nodeName string, timeout time.Duration) error {
 	if err := c.Get(ctx, client.ObjectKey{Name: agent}, &v1alpha1.NodeAgent{}); err != nil {
 		return err
 	}
 	var node corev1.Node
-	if err := c.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
+	if err := c.Get(ctx, client.ObjectKey{Name: nodeName}, &node); err != nil {
 		return err
 	}
-	request := v1alpha1.RestartAnnotationPrefix + agent
-	if !metav1.HasLabel(node.ObjectMeta, v1alpha1.RunLabelPrefix+agent) && !metav1.HasAnnotation(node.ObjectMeta, request) {
-		return fmt.Errorf("%s is not wanted on node %s", agent, name)
+	requestKey := v1alpha1.RestartAnnotationPrefix + agent
+	hasRunLabel := metav1.HasLabel(node.ObjectMeta, v1alpha1.RunLabelPrefix+agent)
+	isRestarting := metav1.HasAnnotation(node.ObjectMeta, requestKey) // The run label is off during a restart.
+	if !hasRunLabel && !isRestarting {
+		return fmt.Errorf("%s is not wanted on node %s", agent, nodeName)
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{request: time.Now().UTC().Format(time.RFC3339)}}})
+	annotations := map[string]string{requestKey: time.Now().UTC().Format(time.RFC3339)}
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: annotations}})
 	if err != nil {
 		return err
 	}
@@ -62,15 +68,16 @@ func (a *app) restart(ctx context.Context, c *cluster, agent, name string, timeo
 		return err
 	}
 	if timeout == 0 {
-		_, err := fmt.Fprintf(a.stdout, "nodeagent/%s will be restarted on %s\n", agent, name)
+		_, err := fmt.Fprintf(a.stdout, "nodeagent/%s will be restarted on %s\n", agent, nodeName)
 		return err
 	}
 
+	// The controller removes the annotation once the old pod has gone.
 	done := a.progress("Waiting for the old pod to go")
 	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		var now corev1.Node
-		err := c.Get(ctx, client.ObjectKey{Name: name}, &now)
-		return err == nil && !metav1.HasAnnotation(now.ObjectMeta, request), err
+		err := c.Get(ctx, client.ObjectKey{Name: nodeName}, &now)
+		return err == nil && !metav1.HasAnnotation(now.ObjectMeta, requestKey), err
 	})
 	done()
 	if wait.Interrupted(err) {
@@ -78,6 +85,6 @@ func (a *app) restart(ctx context.Context, c *cluster, agent, name string, timeo
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(a.stdout, "nodeagent/%s restarted on %s\n", agent, name)
+	_, err = fmt.Fprintf(a.stdout, "nodeagent/%s restarted on %s\n", agent, nodeName)
 	return err
 }

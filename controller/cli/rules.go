@@ -10,6 +10,7 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/forecast"
 )
 
+// errRulesAreNFDs is for an installation with features turned off, whose controller evaluates no NodeFeatureRules.
 var errRulesAreNFDs = errors.New("this installation leaves rules to Node Feature Discovery")
 
 const rulesHelp = `Show the nodes that each rule matches, and what is refused.
@@ -30,15 +31,15 @@ func (a *app) rulesCommand() *cobra.Command {
 }
 
 func (a *app) rules(ctx context.Context, c *cluster, output *format) error {
-	cs, err := a.loadState(ctx, c, "")
+	state, err := a.loadState(ctx, c, "")
 	if err != nil {
 		return err
 	}
-	if !cs.Fleet.WithFeatures {
+	if !state.Fleet.WithFeatures {
 		return errRulesAreNFDs
 	}
 	done := a.progress("Evaluating the rules")
-	summary := forecast.SummarizeRules(cs)
+	summary := forecast.SummarizeRules(state)
 	done()
 	return a.print(output, summary, func(p *page) { describeRules(p, summary) })
 }
@@ -75,6 +76,7 @@ func (p *page) messages(tint colour, heading string, all []forecast.Message) {
 	}
 }
 
+// refusals writes a line for each refusal. unreported names the nodes that have no NodeFeature, on which no rule is evaluated.
 func (p *page) refusals(all []forecast.Message, unreported []string) {
 	p.messages(bad, "Refused", all)
 	if len(unreported) > 0 {

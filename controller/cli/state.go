@@ -20,32 +20,35 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// read is one of several requests that a command makes at once.
-type read func(context.Context) error
+// Commands such as plan and explain run the controller's own decision code, on a copy of the controller's caches (a fleet.Fleet).
+// This file fills that copy: from the cluster, or from objects that were saved to files.
 
-// loadState reads the objects that the controller would have in its caches, and makes the other reads meanwhile. If onlyNode
-// is not empty, it leaves out the other Nodes and their reports.
-func (a *app) loadState(ctx context.Context, c *cluster, onlyNode string, others ...read) (*forecast.ClusterState, error) {
+// readFunc reads something from the cluster into a variable of its caller. A command runs several of them concurrently.
+type readFunc func(context.Context) error
+
+// loadState reads the objects that the controller would have in its caches, and runs the other reads at the same time.
+// If onlyNode is not empty, it leaves out the other Nodes and their reports.
+func (a *app) loadState(ctx context.Context, c *cluster, onlyNode string, others ...readFunc) (*forecast.ClusterState, error) {
 	install, err := a.installation(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	cs := &forecast.ClusterState{Fleet: fleet.New(c.clients, install.Install), Config: install.Config, Now: time.Now()}
-	load := cs.Fleet.Load
+	state := &forecast.ClusterState{Fleet: fleet.New(c.clients, install.Install), Config: install.Config, Now: time.Now()}
+	load := state.Fleet.Load
 	if onlyNode != "" {
-		load = func(ctx context.Context) error { return cs.Fleet.LoadNode(ctx, onlyNode) }
+		load = func(ctx context.Context) error { return state.Fleet.LoadNode(ctx, onlyNode) }
 	}
-	if err := a.readAtOnce(ctx, append([]read{load}, others...)...); err != nil {
+	if err := a.readAtOnce(ctx, append([]readFunc{load}, others...)...); err != nil {
 		return nil, err
 	}
-	for _, fault := range cs.Fleet.Faults() {
+	for _, fault := range state.Fleet.Faults() {
 		c.warnOf(fault)
 	}
-	return cs, nil
+	return state, nil
 }
 
-// readAtOnce shows progress until all reads have ended, or one has failed.
-func (a *app) readAtOnce(ctx context.Context, reads ...read) error {
+// readAtOnce runs reads concurrently, and shows progress. The first failure cancels the others.
+func (a *app) readAtOnce(ctx context.Context, reads ...readFunc) error {
 	defer a.progress("Reading the cluster")()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range reads {
@@ -54,8 +57,8 @@ func (a *app) readAtOnce(ctx context.Context, reads ...read) error {
 	return group.Wait()
 }
 
-// readPods returns a read of all pods that have not ended or, if onlyNode is not empty, of those on that node.
-func (c *cluster) readPods(onlyNode string, into *encoded.Pods) read {
+// readPods returns a readFunc for all pods that have not ended or, if onlyNode is not empty, for those on that node.
+func (c *cluster) readPods(onlyNode string, into *encoded.Pods) readFunc {
 	return func(ctx context.Context) (err error) {
 		*into, err = encoded.ListPods(ctx, c.clients.Core, onlyNode)
 		if err != nil {
@@ -65,8 +68,8 @@ func (c *cluster) readPods(onlyNode string, into *encoded.Pods) read {
 	}
 }
 
-// readNodes returns a read of all Nodes or, if onlyNode is not empty, of that Node.
-func (c *cluster) readNodes(onlyNode string, into *[]encoded.Node) read {
+// readNodes returns a readFunc for all Nodes or, if onlyNode is not empty, for that Node.
+func (c *cluster) readNodes(onlyNode string, into *[]encoded.Node) readFunc {
 	from := fleet.Source{Client: c.clients.Core, Resource: "nodes"}
 	if onlyNode != "" {
 		from.FieldSelector = "metadata.name=" + onlyNode
@@ -77,8 +80,8 @@ func (c *cluster) readNodes(onlyNode string, into *[]encoded.Node) read {
 	}
 }
 
-// savedState builds the state from objects that kubectl has saved. If a report's Node is not among
-// them, an empty Node is used.
+// savedState builds the state from objects that kubectl has saved. Only the nodes' NodeFeatures are required: if a
+// NodeFeature's Node is not among the objects, an empty Node stands in for it.
 func (a *app) savedState(saved *files) (*forecast.ClusterState, error) {
 	done := a.progress("Reading the reports")
 	objects, err := a.objects(saved)
@@ -86,37 +89,40 @@ func (a *app) savedState(saved *files) (*forecast.ClusterState, error) {
 	if err != nil {
 		return nil, err
 	}
-	install, reports := a.defaultInstallation(), reportsNamedAfterNodes(objects)
+	install := a.defaultInstallation()
+	reports := reportsNamedAfterNodes(objects)
 	if a.namespace == "" && len(reports) > 0 {
 		install.Namespace = installationNamespace(reports)
 	}
-	cs := &forecast.ClusterState{Fleet: fleet.New(fleet.Clients{}, install.Install), Config: install.Config, Now: time.Now()}
+	state := &forecast.ClusterState{Fleet: fleet.New(fleet.Clients{}, install.Install), Config: install.Config, Now: time.Now()}
 	// Put an empty Node for each report first, so that a saved Node replaces it.
 	for _, report := range reports {
 		if report.Namespace == install.Namespace {
-			cs.Fleet.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: report.Name, UID: owningNode(report)}})
+			state.Fleet.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: report.Name, UID: owningNode(report)}})
 		}
 	}
 	for _, object := range objects {
-		cs.Fleet.Put(object)
+		state.Fleet.Put(object)
 	}
-	if cs.Fleet.Nodes.Len() == 0 {
+	if state.Fleet.Nodes.Len() == 0 {
 		return nil, errors.New("--reports has no node's own NodeFeature; save them with kubectl get nodefeatures -A -o yaml")
 	}
-	return cs, nil
+	return state, nil
 }
 
+// reportsNamedAfterNodes returns the NodeFeatures that have the name of the node which they describe, as a node's own report does.
 func reportsNamedAfterNodes(objects []runtime.Object) (reports []*nfd.NodeFeature) {
 	for _, object := range objects {
-		if report, isReport := object.(*nfd.NodeFeature); isReport && rule.NewReport(report).Node == report.Name {
+		report, isReport := object.(*nfd.NodeFeature)
+		if isReport && rule.NewReport(report).Node == report.Name {
 			reports = append(reports, report)
 		}
 	}
 	return reports
 }
 
-// installationNamespace guesses nodefit's namespace, and prefers the namespace of a report that a Node owns.
-// nfd-worker's reports are also named after their nodes, but the worker's pod owns them.
+// installationNamespace guesses nodefit's namespace. It prefers the namespace of a report that a Node owns, since that report is
+// nodefit's. Node Feature Discovery's worker also names its reports after their nodes, but the worker's pod owns those.
 func installationNamespace(reports []*nfd.NodeFeature) string {
 	for _, report := range reports {
 		if owningNode(report) != "" {

@@ -53,6 +53,7 @@ func (a *app) suggestCommand() *cobra.Command {
 	return cmd
 }
 
+// nodeToPropose reads what the suggestions are made from: a node's features, its NodeDevices if it has one, and the cluster's policies.
 func (a *app) nodeToPropose(ctx context.Context, c *cluster, name string) (propose.Node, error) {
 	features, err := a.featuresOf(ctx, c, name)
 	if err != nil {
@@ -79,8 +80,9 @@ func describeProposal(p *page, proposal *propose.Proposal) {
 	if proposal.Name != "" {
 		p.line(good, "# %s", proposal.Name)
 	}
-	// Reports from Node Feature Discovery have no USB ports or PCI addresses.
-	if places := slices.DeleteFunc(slices.Clone(proposal.Places), func(place string) bool { return place == "" }); len(places) > 0 {
+	// A place is a USB port or a PCI address. It is empty in a report from Node Feature Discovery.
+	places := slices.DeleteFunc(slices.Clone(proposal.Places), func(place string) bool { return place == "" })
+	if len(places) > 0 {
 		p.line(good, "# %s, at %s", proposal.Hardware, p.shortList(places))
 	} else {
 		p.line(good, "# %s", proposal.Hardware)

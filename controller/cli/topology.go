@@ -55,7 +55,8 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	for _, zone := range topology.Zones {
 		for _, r := range zone.Resources {
 			tint, bar := usageBar(r.Allocatable.AsApproximateFloat64(), r.Available.AsApproximateFloat64())
-			p.row(tint, zone.Name, r.Name, roundAmount(r.Name, r.Capacity), roundAmount(r.Name, r.Allocatable), roundAmount(r.Name, r.Available), bar)
+			p.row(tint, zone.Name, r.Name,
+				roundAmount(r.Name, r.Capacity), roundAmount(r.Name, r.Allocatable), roundAmount(r.Name, r.Available), bar)
 		}
 	}
 	if p.wide {
@@ -72,25 +73,27 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 }
 
 // usageBar draws how much of a resource is held, as in "[#####...............] 25%".
-// Rounding never makes a partly used resource look empty or full.
 func usageBar(allocatable, available float64) (colour, string) {
 	const width = 20
 	if allocatable <= 0 {
 		return plain, ""
 	}
-	held := min(max(1-available/allocatable, 0), 1)
-	outOf := func(whole int) int {
-		n := int(math.Round(held * float64(whole)))
-		if 0 < held && held < 1 {
-			return min(max(n, 1), whole-1)
-		}
-		return n
-	}
-	bar := fmt.Sprintf("[%s%s] %d%%", strings.Repeat("#", outOf(width)), strings.Repeat(".", width-outOf(width)), outOf(100))
+	held := min(max(1-available/allocatable, 0), 1) // a fraction from 0 to 1
+	filled, percent := partOf(held, width), partOf(held, 100)
+	bar := fmt.Sprintf("[%s%s] %d%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), percent)
 	if held == 1 {
 		return notable, bar
 	}
 	return plain, bar
+}
+
+// partOf returns fraction × whole, rounded. Rounding never makes a partly used resource look empty or full.
+func partOf(fraction float64, whole int) int {
+	n := int(math.Round(fraction * float64(whole)))
+	if 0 < fraction && fraction < 1 {
+		return min(max(n, 1), whole-1)
+	}
+	return n
 }
 
 // roundAmount rounds memory to one decimal in its largest unit, since the kernel's figures are never round.

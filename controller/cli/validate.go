@@ -62,7 +62,8 @@ func (a *app) validateCommand() *cobra.Command {
 			return a.validate(cmd.Context(), &v)
 		},
 	}
-	v.files, v.output = addFileFlags(cmd, "What to check"), addOutputFlag(cmd)
+	v.files = addFileFlags(cmd, "What to check")
+	v.output = addOutputFlag(cmd)
 	cmd.Flags().StringVar(&v.fileType, "type", typeManifests, "What the files are: "+strings.Join(types, ", "))
 	cmd.Flags().StringVar(&v.config, "config", "", "The controller's config file, which says what rules may put on a Node")
 	cmd.Flags().StringSliceVar(&v.features, "feature", nil, "A feature that a third party supplies, such as vendor.card or 'vendor.*'; repeat for more")
@@ -120,5 +121,6 @@ func describeValidation(p *page, report *validate.Report) {
 		}
 		p.line(tint, "%s", finding)
 	}
-	p.line(plain, "Checked: %d. Skipped, of other kinds: %d. Errors: %d. Warnings: %d.", report.Checked, report.Skipped, report.Errors, report.Warnings)
+	p.line(plain, "Checked: %d. Skipped, of other kinds: %d. Errors: %d. Warnings: %d.",
+		report.Checked, report.Skipped, report.Errors, report.Warnings)
 }

@@ -21,7 +21,7 @@ import (
 // manyShares is the number of shares for hardware that any number of containers may use at once.
 const manyShares = 100
 
-// allDisks matches the directories of links to disks.
+// allDisks matches the directories that have links to all of a host's disks, such as /dev/mapper and /dev/disk/by-id.
 var allDisks = regexp.MustCompile(`^/dev/(mapper|block|disk(/by-[^/]*)?)$`)
 
 // Adopter adopts workloads one after the other, so that they can share policies.
@@ -54,94 +54,78 @@ type Adoption struct {
 	expected map[string][]string
 }
 
-// adoption is the work in progress on one workload. The Adoption in it is the result.
-type adoption struct {
-	Adoption
-	Placement
-	adopter  *Adopter
-	workload *Workload
+// adoptionBuilder is the work in progress on one workload.
+type adoptionBuilder struct {
+	adopter   *Adopter
+	workload  *Workload
+	placement Placement
+	result    Adoption
 
 	// allUses are all the workload's uses of host paths.
-	allUses []use
+	allUses []pathUse
 	// replaced are the uses that policies take the place of.
-	replaced []use
+	replaced []pathUse
 	// needUdev are the containers that need udev's links and database for their devices.
 	needUdev []container
 	// limits maps each container to the resources that it is to request.
 	limits map[container][]string
-	// isScarce is true if a second pod could not get one of the devices while the first pod holds it.
-	isScarce bool
+	// secondPodWouldWait is true if a second pod could not get one of the devices while the first pod holds it.
+	secondPodWouldWait bool
 	// dropsUnapplied is true if the new manifest leaves out something that did not get into the cluster by kubectl apply.
 	dropsUnapplied bool
 }
 
 // Adopt returns the workload without its hostPath devices, and adds the policies that it needs to adopter.Policies.
-func (adopter *Adopter) Adopt(w *Workload, where Placement) (*Adoption, error) {
-	work := &adoption{Placement: where, adopter: adopter, workload: w, limits: map[container][]string{}}
-	work.expected = map[string][]string{}
-	work.keepLikeliestHosts()
-	work.allUses = w.uses()
-	if err := work.findDevices(); err != nil {
+func (adopter *Adopter) Adopt(w *Workload, placement Placement) (*Adoption, error) {
+	a := &adoptionBuilder{placement: placement, adopter: adopter, workload: w, limits: map[container][]string{}}
+	a.result.expected = map[string][]string{}
+	a.keepLikeliestHosts()
+	a.allUses = w.uses()
+	if err := a.findDevices(); err != nil {
 		return nil, err
 	}
-	work.findUdevNeeds()
+	a.findUdevNeeds()
 	// Serve single devices first: a directory gets only the hardware that their policies leave.
-	single, hotplug := work.group()
+	single, hotplug := a.groupByPolicy()
 	for _, uses := range single {
-		if err := work.serve(uses); err != nil {
+		if err := a.serve(uses); err != nil {
 			return nil, err
 		}
 	}
 	for _, uses := range hotplug {
-		if err := work.serveHotplug(uses); err != nil {
+		if err := a.serveHotplug(uses); err != nil {
 			return nil, err
 		}
 	}
-	work.notePrivileges()
-	if len(work.replaced) > 0 {
-		work.rewrite()
+	a.notePrivileges()
+	if len(a.replaced) > 0 {
+		a.rewrite()
 	}
-	return &work.Adoption, nil
-}
-
-func (a *adoption) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(a.Notes, note) {
-		a.Notes = append(a.Notes, note)
-	}
+	return &a.result, nil
 }
 
 // keepLikeliestHosts guesses where a workload that does not run yet is meant to run: on the nodes that have the most of its paths.
-func (a *adoption) keepLikeliestHosts() {
-	if a.Runs {
+func (a *adoptionBuilder) keepLikeliestHosts() {
+	if a.placement.Runs {
 		return
 	}
 	most := 0
-	for _, h := range a.Hosts {
+	for _, h := range a.placement.Hosts {
 		most = max(most, h.countDevicePaths())
 	}
 	var kept []*Host
-	for _, h := range a.Hosts {
+	for _, h := range a.placement.Hosts {
 		if h.countDevicePaths() == most {
 			kept = append(kept, h)
 		} else {
-			a.Elsewhere = append(a.Elsewhere, h.served...)
+			a.placement.Elsewhere = append(a.placement.Elsewhere, h.resources...)
 		}
 	}
-	a.Hosts = kept
-}
-
-// hostsWith returns the hosts on which a path leads to a device.
-func (a *adoption) hostsWith(name string) (hosts []*Host) {
-	for _, h := range a.Hosts {
-		if h.hasDeviceAt(name) {
-			hosts = append(hosts, h)
-		}
-	}
-	return hosts
+	a.placement.Hosts = kept
 }
 
 // findDevices picks the uses of devices, which are to be replaced.
-func (a *adoption) findDevices() error {
+func (a *adoptionBuilder) findDevices() error {
 	for _, u := range a.allUses {
 		switch a.classify(u) {
 		case needsPolicy:
@@ -150,40 +134,10 @@ func (a *adoption) findDevices() error {
 			}
 			a.replaced = append(a.replaced, u)
 		case onNoHost:
-			a.note("container %s names %s, which is on no node that was asked: if it is to have that, mount it and adopt again", u.container.Name, u.hostPath)
+			a.note("container %s names %s, which is on no node that was asked: if it is to have that, mount it and adopt again",
+				u.container.Name, u.hostPath)
 		case needsNothing:
 		}
-	}
-	return nil
-}
-
-// findUdevNeeds picks the containers that need udev. In a container with devices, it also has the uses of udev's own paths replaced.
-func (a *adoption) findUdevNeeds() {
-	withDevices := containersOf(a.replaced)
-	for _, u := range a.allUses {
-		// Keep udev's links for a container that mounts /dev or /dev/serial: the mount shows them even for a device that gets its own policy.
-		// /dev/bus is the exception, since it has only device files, and no links.
-		hasLinks := isHotplug(u.hostPath) && !within(u.hostPath, "/dev/bus")
-		switch {
-		case u.isUdev() && slices.Contains(withDevices, u.container):
-			a.replaced = append(a.replaced, u)
-			a.needUdev = append(a.needUdev, u.container)
-		case hasLinks:
-			a.needUdev = append(a.needUdev, u.container)
-		}
-	}
-}
-
-// checkMount fails for a mount of devices that no policy can take the place of.
-func checkMount(u use) error {
-	if u.mount == nil {
-		return nil
-	}
-	if u.mount.SubPathExpr != "" && strings.Contains(u.hostPath, "$(") {
-		return fmt.Errorf("container %s mounts %s, whose variable has no value in the spec: use subPath", u.container.Name, u.hostPath)
-	}
-	if allDisks.MatchString(u.hostPath) {
-		return fmt.Errorf("container %s mounts %s, and no policy gives all of a host's disks: mount each disk that it needs", u.container.Name, u.hostPath)
 	}
 	return nil
 }
@@ -197,7 +151,8 @@ const (
 	onNoHost // The container names a path that no host has, so the user must judge.
 )
 
-func (a *adoption) classify(u use) useClass {
+// classify says whether a use of a host path needs a policy.
+func (a *adoptionBuilder) classify(u pathUse) useClass {
 	if u.isUdev() || u.hostPath == "/" || isNotHardware(u.hostPath) {
 		return needsNothing
 	}
@@ -211,42 +166,67 @@ func (a *adoption) classify(u use) useClass {
 	return needsNothing
 }
 
-// classifyNamed is classify for a path that the container only names in its command or environment.
-func (a *adoption) classifyNamed(u use, isOnAHost bool) useClass {
+// classifyNamed is classify for a path that the container does not mount, but only names in its command or environment.
+func (a *adoptionBuilder) classifyNamed(u pathUse, isOnAHost bool) useClass {
+	if allDisks.MatchString(u.hostPath) {
+		return needsNothing
+	}
+	isDirectory := a.isDirectoryOnAnyHost(u.hostPath)
+	noNodeWasAsked := len(a.placement.Hosts) == 0
 	switch {
-	case allDisks.MatchString(u.hostPath):
-		return needsNothing
-	case len(a.Hosts) == 0 || a.isDirectoryOnAnyHost(u.hostPath):
-		if comesWithMount(u) { // A mounted hotplug directory brings the path.
-			return needsNothing
-		}
+	case isOnAHost && !isDirectory: // The path is known to be one device, which gets a policy of its own.
 		return needsPolicy
-	case isOnAHost:
-		return needsPolicy
-	case comesWithMount(u):
+	case comesWithMount(u): // The policy for a mounted hotplug directory will bring the path.
 		return needsNothing
+	case isDirectory || noNodeWasAsked:
+		return needsPolicy
 	}
 	return onNoHost
 }
 
-func (a *adoption) isDirectoryOnAnyHost(name string) bool {
-	for _, h := range a.Hosts {
-		if h.paths[name].isDirectory {
-			return true
-		}
+// checkMount fails for a mount of devices that no policy can take the place of.
+func checkMount(u pathUse) error {
+	if u.mount == nil {
+		return nil
 	}
-	return false
+	if u.mount.SubPathExpr != "" && strings.Contains(u.hostPath, "$(") {
+		return fmt.Errorf("container %s mounts %s, whose variable has no value in the spec: use subPath", u.container.Name, u.hostPath)
+	}
+	if allDisks.MatchString(u.hostPath) {
+		return fmt.Errorf("container %s mounts %s, and no policy gives all of a host's disks: mount each disk that it needs",
+			u.container.Name, u.hostPath)
+	}
+	return nil
 }
 
-// group groups the replaced uses. single has a group for each piece of hardware, and hotplug has one for each hotplug directory.
-func (a *adoption) group() (single, hotplug [][]use) {
+// findUdevNeeds picks the containers whose policies need udev: true, which gives a container udev's links and database for its
+// own devices. If a container with devices mounts the host's /run/udev, that mount is marked to be replaced too.
+func (a *adoptionBuilder) findUdevNeeds() {
+	withDevices := containersOf(a.replaced)
+	for _, u := range a.allUses {
+		// Keep udev's links for a container that mounts /dev or /dev/serial: the mount shows them even for a device that gets
+		// its own policy. /dev/bus is the exception, since it has only device files, and no links.
+		hasLinks := isHotplug(u.hostPath) && !within(u.hostPath, "/dev/bus")
+		switch {
+		case u.isUdev() && slices.Contains(withDevices, u.container):
+			a.replaced = append(a.replaced, u)
+			a.needUdev = append(a.needUdev, u.container)
+		case hasLinks:
+			a.needUdev = append(a.needUdev, u.container)
+		}
+	}
+}
+
+// groupByPolicy puts the replaced uses that one policy must serve into one group.
+// single has a group for each piece of hardware, and hotplug has one for each hotplug directory.
+func (a *adoptionBuilder) groupByPolicy() (single, hotplug [][]pathUse) {
 	var keys []string
-	groups := map[string][]use{}
+	groups := map[string][]pathUse{}
 	for _, u := range a.replaced {
 		if u.isUdev() {
 			continue
 		}
-		key := a.hardwareOf(u)
+		key := a.groupKey(u)
 		if groups[key] == nil {
 			keys = append(keys, key)
 		}
@@ -262,8 +242,8 @@ func (a *adoption) group() (single, hotplug [][]use) {
 	return single, hotplug
 }
 
-// hardwareOf returns a key that is equal for the uses that one policy must serve.
-func (a *adoption) hardwareOf(u use) string {
+// groupKey returns a key that is equal for the uses that one policy must serve, such as a link and the device file behind it.
+func (a *adoptionBuilder) groupKey(u pathUse) string {
 	if isHotplug(u.hostPath) {
 		return u.hostPath + " at " + u.containerPath
 	}
@@ -277,4 +257,29 @@ func (a *adoption) hardwareOf(u use) string {
 		return id // One policy serves the files of one USB device.
 	}
 	return file
+}
+
+// hostsWith returns the hosts on which a path leads to a device.
+func (a *adoptionBuilder) hostsWith(name string) (hosts []*Host) {
+	for _, h := range a.placement.Hosts {
+		if h.hasDeviceAt(name) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+func (a *adoptionBuilder) isDirectoryOnAnyHost(name string) bool {
+	for _, h := range a.placement.Hosts {
+		if h.paths[name].isDirectory {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *adoptionBuilder) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(a.result.Notes, note) {
+		a.result.Notes = append(a.result.Notes, note)
+	}
 }

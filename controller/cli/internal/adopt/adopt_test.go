@@ -231,7 +231,7 @@ func TestHardwareThatIsServed(t *testing.T) {
 	adopt := func(served v1alpha1.Resource, elsewhere ...v1alpha1.Resource) (*Adopter, *Adoption, error) {
 		node := &corev1.Node{}
 		node.Name, node.Labels = "n", map[string]string{corev1.LabelHostname: "n"}
-		host := &Host{Node: node, served: []v1alpha1.Resource{served}, paths: map[string]target{"/dev/a": {files: []string{"/dev/a"}}}}
+		host := &Host{Node: node, resources: []v1alpha1.Resource{served}, paths: map[string]target{"/dev/a": {files: []string{"/dev/a"}}}}
 		a := &Adopter{}
 		got, err := a.Adopt(read(t, podOf(mounting("/dev/a", "mountPath: /d")))[0], Placement{Hosts: []*Host{host}, Runs: true, Elsewhere: elsewhere})
 		return a, got, err

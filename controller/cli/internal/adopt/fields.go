@@ -4,7 +4,7 @@ package adopt
 // fields that are newer than this program.
 type fields map[string]any
 
-// at returns the object below some keys, or nil.
+// at returns the object that a path of keys leads to, or nil. For example, f.at("spec", "template") is .spec.template.
 func (f fields) at(keys ...string) fields {
 	for _, key := range keys {
 		f, _ = f[key].(map[string]any)
@@ -20,6 +20,7 @@ func (f fields) ensure(key string) fields {
 	return f.at(key)
 }
 
+// items returns the objects in the list that has the key list, such as "volumes".
 func (f fields) items(list string) (items []fields) {
 	values, _ := f[list].([]any)
 	for _, value := range values {

@@ -13,42 +13,9 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// This file chooses a policy's entry for the hardware at a path, so that the entry still finds that hardware under another name.
-
-// minUniqueSerial is the length from which a USB serial number counts as unique. Many sticks have 0001.
-const minUniqueSerial = 8
-
-// usbFileKinds maps a device file's name, without its number, to its kind.
-// The kernel numbers these files in the order in which USB devices appear.
-var usbFileKinds = map[string]policy.NodeKind{
-	"/dev/ttyUSB": policy.NodeTTY, "/dev/ttyACM": policy.NodeTTY, "/dev/video": policy.NodeVideo, "/dev/hidraw": policy.NodeHIDRaw,
-	"/dev/input/event": policy.NodeInput, "/dev/usb/hiddev": "usbmisc", "/dev/usb/lp": "usbmisc", "/dev/cdc-wdm": "usbmisc",
-}
-
-// sharedPrefixes begin the names of the devices that any number of programs may have open.
-var sharedPrefixes = []string{
-	"/dev/dri", "/dev/kfd", "/dev/accel", "/dev/nvidia", "/dev/mali", "/dev/dma_heap", "/dev/rga", "/dev/mpp_service", "/dev/vchiq", "/dev/vcio", "/dev/vcsm",
-	"/dev/fuse", "/dev/net", "/dev/kvm", "/dev/vhost-", "/dev/vfio/vfio", "/dev/ppp", "/dev/uinput", "/dev/uhid", "/dev/kmsg", "/dev/snd", "/dev/rfkill",
-	"/dev/i2c-", "/dev/gpio", "/dev/tpmrm", "/dev/ipmi", "/dev/rtc", "/dev/sgx", "/dev/cpu",
-}
-
-// isShared reports whether any number of programs may have a device open.
-func isShared(name string) bool {
-	for _, prefix := range sharedPrefixes {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
-}
-
-// stem returns a device file's name without its number, such as /dev/ttyUSB.
-func stem(name string) string { return strings.TrimRight(name, "0123456789") }
-
-// nameMayMove reports whether the kernel may give a name to other hardware.
-func nameMayMove(name string) bool {
-	return usbFileKinds[stem(name)] != "" || isRaw(name) || strings.HasPrefix(name, "/dev/sd") || strings.HasPrefix(name, "/dev/nvme")
-}
+// A workload names /dev/ttyUSB0, but after a replug the same stick may be /dev/ttyUSB1. So a new policy should select the
+// hardware by something that lasts. This file chooses the policy's entry (an item of spec.devices) for one host. In order of
+// preference, it selects by USB serial number or port, by a disk's WWID or serial number, by a udev link, or by the path itself.
 
 // A selection is how a policy finds one piece of hardware on one host.
 type selection struct {
@@ -59,21 +26,21 @@ type selection struct {
 	note string
 }
 
-// follow returns the selection for some uses of the same hardware: as a USB device or a disk if it can, and else by paths.
-// Every use's path must lead to a device on the host.
-func (h *Host) follow(uses []use) selection {
+// selectHardware returns the selection for some uses of the same hardware. Every use's path must lead to a device on the host.
+// It selects a USB device or a disk only if all the uses have the same paths, and name the device file itself.
+func (h *Host) selectHardware(uses []pathUse) selection {
 	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
-		if s, found := h.followUSB(first); found {
+		if s, found := h.selectUSBFile(first); found {
 			return s
 		}
-		if s, found := h.followDisk(first); found {
+		if s, found := h.selectDisk(first); found {
 			return s
 		}
 	}
-	return h.followPaths(uses)
+	return h.selectPaths(uses)
 }
 
-func haveSamePaths(uses []use) bool {
+func haveSamePaths(uses []pathUse) bool {
 	for _, u := range uses {
 		if u.hostPath != uses[0].hostPath || u.containerPath != uses[0].containerPath {
 			return false
@@ -85,70 +52,18 @@ func haveSamePaths(uses []use) bool {
 // isDeviceFile reports whether a path is the device file itself, rather than a link or a directory.
 func (h *Host) isDeviceFile(name string) bool { return slices.Contains(h.paths[name].files, name) }
 
-// followPaths selects hardware by paths, and takes udev's links in place of names that may not last.
-func (h *Host) followPaths(uses []use) (s selection) {
-	for _, u := range uses {
-		name := u.hostPath
-		if h.isDeviceFile(name) { // Keep a link or a directory as it is: the user has chosen that name.
-			name = h.lastingName(name)
-			meansSameEverywhere := name == u.hostPath && isShared(name) // such as /dev/kvm
-			if !meansSameEverywhere {
-				s.isNodeSpecific = true
-			}
-		}
-		isDiskOrUSB := h.paths[u.hostPath].isDisk || h.usbID(name) != ""
-		if isDiskOrUSB && nameMayMove(name) {
-			s.note = fmt.Sprintf("%s stays a plain path, which the kernel may give to other hardware: put a link to it in the policy, if you can", name)
-		}
-		s.entry.Paths = withPath(s.entry.Paths, name, u.containerPath)
-	}
-	return s
-}
-
-// withPath adds a host path to an entry's paths, unless it is already among them.
-func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
-	p := policy.Path{Path: fswatch.Literal(name)}
-	if containerPath != name {
-		p.ContainerPath = containerPath
-	}
-	if slices.Contains(paths, p) {
-		return paths
-	}
-	return append(paths, p)
-}
-
-// lastingName returns one of udev's links to a file, or else the file's own name. It takes a by-path link only if
-// other hardware could get the file's name.
-func (h *Host) lastingName(file string) string {
-	if link := h.byID[file]; link != "" {
-		return link
-	}
-	if link := h.byPath[file]; link != "" && (h.hasSibling(file) || h.usbID(file) != "") {
-		return link
-	}
-	return file
-}
-
-// hasSibling reports whether udev has a link to another file whose name differs only in its number.
-func (h *Host) hasSibling(file string) bool {
-	for other := range h.byPath {
-		if other != file && stem(other) == stem(file) {
-			return true
-		}
-	}
-	return false
-}
-
-// followUSB selects the USB device of a file. An entry's containerPath can place only two files, so found is false for any other:
-// the device's raw file in /dev/bus/usb, and the only file of its kind, such as its one tty. A camera's first file counts too.
-func (h *Host) followUSB(u use) (s selection, found bool) {
+// selectUSBFile selects the USB device that a use's file belongs to. found is false if there is none, or if a usb entry could
+// not put the file at the use's containerPath. It can do that for only two files of a device:
+//   - the raw file, in /dev/bus/usb;
+//   - the main file: the only one of its kind, such as a stick's one tty, or a camera's first video file.
+func (h *Host) selectUSBFile(u pathUse) (s selection, found bool) {
 	file := u.hostPath
 	device, found := h.usbHardware(h.usbID(file))
 	if !found {
 		return s, false
 	}
-	s = h.selectUSB(device, u)
-	if isRaw(file) {
+	s = h.selectUSBDevice(device, u)
+	if isRawUSB(file) {
 		s.entry.Expose = []policy.NodeKind{policy.NodeRaw}
 		if u.containerPath == file { // Set no fixed path: libusb looks for the file under its current number.
 			s.entry.ContainerPath = ""
@@ -170,20 +85,24 @@ func (h *Host) usbHardware(id string) (device v1alpha1.Hardware, found bool) {
 	return device, false
 }
 
-// selectUSB selects a USB device by its serial number, or by its port if that number does not tell it from others.
-func (h *Host) selectUSB(d v1alpha1.Hardware, u use) selection {
+// selectUSBDevice selects a USB device by its serial number, or by its port if that number does not tell it from others.
+func (h *Host) selectUSBDevice(d v1alpha1.Hardware, u pathUse) selection {
 	usb := &policy.USB{Vendors: []policy.HexID{policy.HexID(d.Vendor)}, Products: []policy.HexID{policy.HexID(d.Product)}}
 	s := selection{entry: policy.Entry{USB: usb, ContainerPath: u.containerPath}}
-	if isAsReported(d.Serial) && !h.hasTwin(d) {
+	if isExactSerial(d.Serial) && !h.hasTwin(d) {
 		usb.Serials = []policy.Text{policy.Text(d.Serial)}
 		s.isNodeSpecific = len(d.Serial) < minUniqueSerial
 		return s
 	}
 	usb.Ports = []string{d.Place}
 	s.isNodeSpecific = true
-	s.note = fmt.Sprintf("%s has no serial number to tell it from others, so it must stay in USB port %s of %s", u.hostPath, d.Place, h.Node.Name)
+	s.note = fmt.Sprintf("%s has no serial number to tell it from others, so it must stay in USB port %s of %s",
+		u.hostPath, d.Place, h.Node.Name)
 	return s
 }
+
+// minUniqueSerial is the length from which a USB serial number counts as unique. Many sticks have the serial number 0001.
+const minUniqueSerial = 8
 
 // hasTwin reports whether the host has another device of the same product with the same serial number.
 func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
@@ -195,15 +114,20 @@ func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
 	return false
 }
 
+// isExactSerial reports whether a policy can select on a reported serial number. It cannot if the number is empty, or if the
+// report has escaped some of its characters with a backslash.
+func isExactSerial(serial string) bool { return serial != "" && !strings.Contains(serial, `\`) }
+
 // narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
 // interfaces stay free. If one interface has all of the device's files, it returns no interface.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
-	// An interface's ID is made from its device's name. That is twinName if another device has the same serial number.
+	// An interface's ID is made from "<name>/if<number>", so first find the name that the device's own ID was made from.
+	// The plugin uses twinName instead of name if another device has the same serial number.
 	name, twinName := deviceid.USBNames(d.Serial, d.Place)
 	if d.ID == deviceid.New(twinName) {
 		name = twinName
 	}
-	files = slices.DeleteFunc(h.usbFiles(d.ID), isRaw) // Start with the whole device's files.
+	files = slices.DeleteFunc(h.usbFiles(d.ID), isRawUSB) // Start with the whole device's files.
 	for _, number := range usbInterfaces {
 		own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", number)))
 		if slices.Contains(own, file) && len(own) < len(files) {
@@ -228,14 +152,11 @@ func isMainFile(file string, files []string) bool {
 	return kind != "" && len(alike) == 1
 }
 
-// isAsReported reports whether a serial number can be selected on: it is not empty, and the report has escaped none of it.
-func isAsReported(serial string) bool { return serial != "" && !strings.Contains(serial, `\`) }
-
-// wwidInID finds the WWID that a disk's ID is made from.
+// wwidInID finds the WWID (world-wide identifier) in a disk's ID, such as naa.5000c500a1b2c3d4 in disk:naa.5000c500a1b2c3d4.
 var wwidInID = regexp.MustCompile(`^disk:((?:naa|eui)\.[0-9a-f]+)$`)
 
-// followDisk selects a whole disk. It skips optical drives and disks that the host uses, which a block entry never serves.
-func (h *Host) followDisk(u use) (s selection, found bool) {
+// selectDisk selects a whole disk. It skips optical drives and disks that the host uses, which a block entry never serves.
+func (h *Host) selectDisk(u pathUse) (s selection, found bool) {
 	for _, disk := range h.hardware {
 		hasFile := disk.Bus == "block" && slices.Contains(disk.Files, u.hostPath)
 		isOptical := stem(u.hostPath) == "/dev/sr"
@@ -246,9 +167,96 @@ func (h *Host) followDisk(u use) (s selection, found bool) {
 		s = selection{entry: policy.Entry{ContainerPath: u.containerPath}, isNodeSpecific: true}
 		if wwid := wwidInID.FindStringSubmatch(disk.ID); wwid != nil {
 			s.entry.Block = &policy.Block{WWIDs: []policy.Text{policy.Text(wwid[1])}}
-		} else if isAsReported(disk.Serial) {
+		} else if isExactSerial(disk.Serial) {
 			s.entry.Block = &policy.Block{Serials: []policy.Text{policy.Text(disk.Serial)}}
 		}
 	}
 	return s, s.entry.Block != nil
+}
+
+// selectPaths selects hardware by paths, and takes udev's links in place of names that may not last.
+func (h *Host) selectPaths(uses []pathUse) (s selection) {
+	for _, u := range uses {
+		name := u.hostPath
+		if h.isDeviceFile(name) { // Keep a link or a directory as it is: the user has chosen that name.
+			name = h.lastingName(name)
+			meansSameEverywhere := name == u.hostPath && isShared(name) // such as /dev/kvm
+			if !meansSameEverywhere {
+				s.isNodeSpecific = true
+			}
+		}
+		isDiskOrUSB := h.paths[u.hostPath].isDisk || h.usbID(name) != ""
+		if isDiskOrUSB && nameMayMove(name) {
+			s.note = fmt.Sprintf("%s stays a plain path, which the kernel may give to other hardware: put a link to it in the policy, if you can",
+				name)
+		}
+		s.entry.Paths = withPath(s.entry.Paths, name, u.containerPath)
+	}
+	return s
+}
+
+// withPath adds a host path to an entry's paths, unless it is already among them.
+func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
+	p := policy.Path{Path: fswatch.Literal(name)}
+	if containerPath != name {
+		p.ContainerPath = containerPath
+	}
+	if slices.Contains(paths, p) {
+		return paths
+	}
+	return append(paths, p)
+}
+
+// lastingName returns a name for a device file that survives renumbering: udev's by-id link to the file, or else its by-path link,
+// or else the file's own name. It takes a by-path link only if other hardware could get the file's name.
+func (h *Host) lastingName(file string) string {
+	if link := h.byID[file]; link != "" {
+		return link
+	}
+	if link := h.byPath[file]; link != "" && (h.hasSibling(file) || h.usbID(file) != "") {
+		return link
+	}
+	return file
+}
+
+// hasSibling reports whether udev has a link to another file whose name differs only in its number.
+func (h *Host) hasSibling(file string) bool {
+	for other := range h.byPath {
+		if other != file && stem(other) == stem(file) {
+			return true
+		}
+	}
+	return false
+}
+
+// nameMayMove reports whether the kernel may give a name to other hardware.
+func nameMayMove(name string) bool {
+	return usbFileKinds[stem(name)] != "" || isRawUSB(name) || strings.HasPrefix(name, "/dev/sd") || strings.HasPrefix(name, "/dev/nvme")
+}
+
+// stem returns a device file's name without its number, such as /dev/ttyUSB.
+func stem(name string) string { return strings.TrimRight(name, "0123456789") }
+
+// usbFileKinds maps a device file's name, without its number, to its kind.
+// The kernel numbers these files in the order in which USB devices appear.
+var usbFileKinds = map[string]policy.NodeKind{
+	"/dev/ttyUSB": policy.NodeTTY, "/dev/ttyACM": policy.NodeTTY, "/dev/video": policy.NodeVideo, "/dev/hidraw": policy.NodeHIDRaw,
+	"/dev/input/event": policy.NodeInput, "/dev/usb/hiddev": "usbmisc", "/dev/usb/lp": "usbmisc", "/dev/cdc-wdm": "usbmisc",
+}
+
+// isShared reports whether any number of programs may have a device open.
+func isShared(name string) bool {
+	for _, prefix := range sharedPrefixes {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// sharedPrefixes begin the names of the devices that any number of programs may have open.
+var sharedPrefixes = []string{
+	"/dev/dri", "/dev/kfd", "/dev/accel", "/dev/nvidia", "/dev/mali", "/dev/dma_heap", "/dev/rga", "/dev/mpp_service", "/dev/vchiq", "/dev/vcio", "/dev/vcsm",
+	"/dev/fuse", "/dev/net", "/dev/kvm", "/dev/vhost-", "/dev/vfio/vfio", "/dev/ppp", "/dev/uinput", "/dev/uhid", "/dev/kmsg", "/dev/snd", "/dev/rfkill",
+	"/dev/i2c-", "/dev/gpio", "/dev/tpmrm", "/dev/ipmi", "/dev/rtc", "/dev/sgx", "/dev/cpu",
 }

@@ -18,6 +18,9 @@ import (
 	"github.com/nodefit/nodefit/internal/fswatch"
 )
 
+// The CLI cannot look at a node's /dev. But it can ask a node which devices a policy would have there, without applying the
+// policy. This file uses that to learn what a workload's paths lead to: a Probe is the question, and a Host is one node's answer.
+
 const (
 	// maxPaths is how many host paths a workload may have.
 	maxPaths = 64
@@ -40,8 +43,8 @@ var usbClasses = []policy.HexID{
 // usbInterfaces are the interface numbers that a probe asks about.
 var usbInterfaces = []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 
-// Probe is a question to nodes about a workload's paths. It consists of policies that are never served: the devices
-// that a node would find for them show what each path leads to.
+// Probe is a question to nodes about a workload's paths. It consists of trial policies that are never served: one for each
+// path, one for all USB devices, and two for udev's links. The devices that a node would find for them show what each path leads to.
 type Probe struct {
 	paths    []string
 	Policies []v1alpha1.Proposal
@@ -84,7 +87,7 @@ func proposalOf(name string, spec policy.Spec) v1alpha1.Proposal {
 	return v1alpha1.Proposal{Name: name, Spec: &runtime.RawExtension{Raw: data}}
 }
 
-// entriesToList returns entries that select a path and the files in it.
+// entriesToList returns entries that select a path and, in case it is a directory, the files in it.
 func entriesToList(name string) []policy.Entry {
 	if isHotplug(name) {
 		return entriesFor(hotplugGlobs(name)...)
@@ -104,9 +107,9 @@ func entriesFor(globs ...string) (entries []policy.Entry) {
 type Host struct {
 	Node *corev1.Node
 
-	// served and hardware are from the node's report: the resources that it serves now, and all of its hardware.
-	served   []v1alpha1.Resource
-	hardware []v1alpha1.Hardware
+	// resources and hardware are from the node's report: the resources that it serves now, and all of its hardware.
+	resources []v1alpha1.Resource
+	hardware  []v1alpha1.Hardware
 	// paths maps each path of the probe to what it leads to.
 	paths map[string]target
 	// usb lists each USB device and interface, with its files.
@@ -123,23 +126,24 @@ type target struct {
 	isDisk      bool
 }
 
-// Host reads a node's answer.
+// Host decodes a node's answer to the probe. It fails if the node cannot answer, or would refuse a policy for a device's path.
 func (p *Probe) Host(node *corev1.Node, answer preview.Answer) (*Host, error) {
 	if answer.Problem != "" {
 		return nil, fmt.Errorf("node %s: %s", node.Name, answer.Problem)
 	}
 	h := &Host{
-		Node:     node,
-		served:   answer.Report.Status.Resources,
-		hardware: answer.Report.Status.Hardware,
-		paths:    map[string]target{},
-		usb:      devicesOf(answer, usbProbe),
-		byID:     linksOf(answer, byIDProbe),
-		byPath:   linksOf(answer, byPathProbe),
+		Node:      node,
+		resources: answer.Report.Status.Resources,
+		hardware:  answer.Report.Status.Hardware,
+		paths:     map[string]target{},
+		usb:       devicesOf(answer, usbProbe),
+		byID:      linksOf(answer, byIDProbe),
+		byPath:    linksOf(answer, byPathProbe),
 	}
 	for i, name := range p.paths {
 		for _, refusal := range answer.Refusals {
-			if reason, refused := strings.CutPrefix(refusal, "DevicePolicy "+pathProbe(i)+": "); refused && looksLikeDevice(name) {
+			reason, isAboutPath := strings.CutPrefix(refusal, "DevicePolicy "+pathProbe(i)+": ")
+			if isAboutPath && looksLikeDevice(name) {
 				return nil, fmt.Errorf("node %s would refuse a policy for %s: %s", node.Name, name, reason)
 			}
 		}
@@ -158,6 +162,7 @@ func devicesOf(answer preview.Answer, policyName string) []v1alpha1.Device {
 }
 
 // linksOf maps each device file that a policy of the probe has found to the link that led to that file.
+// In an answer, a device's Nodes are its files. HostPath has links resolved, and ContainerPath is the path that the policy matched.
 func linksOf(answer preview.Answer, policyName string) map[string]string {
 	links := map[string]string{}
 	for _, d := range devicesOf(answer, policyName) {
@@ -175,7 +180,7 @@ func targetOf(name string, devices []v1alpha1.Device) (t target) {
 			if file.Type == directory {
 				continue
 			}
-			if file.ContainerPath == name { // ContainerPath is the path that matched, before links were resolved.
+			if file.ContainerPath == name { // The path itself has matched, so it is a device file or a link to one.
 				return target{files: []string{file.HostPath}, isDisk: file.Type == "block"}
 			}
 			t.isDirectory = true // The file is below the path.
@@ -216,16 +221,16 @@ func (h *Host) usbFiles(id string) []string {
 	return nil
 }
 
-// usbID returns the ID of the USB device that a file belongs to, or "". It tells a whole device from an interface
-// by the raw file, which only the device has.
+// usbID returns the ID of the whole USB device that a file belongs to, or "". h.usb lists interfaces too, but only a whole
+// device has a file in /dev/bus/usb.
 func (h *Host) usbID(file string) string {
 	for _, d := range h.usb {
-		if files := filesOf(d); slices.Contains(files, file) && slices.ContainsFunc(files, isRaw) {
+		if files := filesOf(d); slices.Contains(files, file) && slices.ContainsFunc(files, isRawUSB) {
 			return d.ID
 		}
 	}
 	return ""
 }
 
-// isRaw reports whether a file is that of a whole USB device, which libusb opens.
-func isRaw(file string) bool { return within(file, "/dev/bus/usb") }
+// isRawUSB reports whether a file is that of a whole USB device, which libusb opens.
+func isRawUSB(file string) bool { return within(file, "/dev/bus/usb") }

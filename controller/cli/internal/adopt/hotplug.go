@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 )
 
-// This file is about the directories that people mount to get whatever is plugged in, now or later: the hotplug directories.
+// People mount a directory such as /dev/serial, or all of /dev, to get whatever is plugged in, now or later. This package calls
+// those hotplug directories. This file says which policy entries (items of spec.devices) take the place of such a mount.
 
 var (
 	serialGlobs = []string{"/dev/ttyUSB*", "/dev/ttyACM*"}
@@ -51,8 +52,8 @@ func hotplugGlobs(dir string) []string {
 // isHotplug reports whether a path is a hotplug directory.
 func isHotplug(dir string) bool { return hotplugGlobs(dir) != nil }
 
-// hotplugEntries returns the entries for a mount of a hotplug directory.
-func hotplugEntries(u use) []policy.Entry {
+// hotplugEntries returns the policy entries that give a container what its mount of a hotplug directory gave it.
+func hotplugEntries(u pathUse) []policy.Entry {
 	switch {
 	case u.containerPath == u.hostPath: // Select only the files: the policy's udev: true adds the links.
 		return entriesFor(hotplugGlobs(u.hostPath)...)
@@ -69,7 +70,8 @@ func entriesForDevAt(mountPath string) []policy.Entry {
 	entries := []policy.Entry{{Paths: withPath(nil, "/dev/serial", moved("/dev/serial"))}}
 	for _, glob := range devGlobs {
 		p := policy.Path{Path: glob, ContainerPath: moved(path.Dir(glob)) + "/"}
-		// A glob's match keeps only its base name, so files two levels down are served as their directory.
+		// Under a ContainerPath that ends in a slash, each match keeps only its base name. That would flatten a glob with two
+		// levels, such as /dev/bus/usb/*/*, so serve its whole directory instead.
 		if dir, isDeep := strings.CutSuffix(glob, "/*/*"); isDeep {
 			p = policy.Path{Path: dir, ContainerPath: moved(dir)}
 		}
@@ -78,8 +80,9 @@ func entriesForDevAt(mountPath string) []policy.Entry {
 	return entries
 }
 
-// comesWithMount reports whether a named path lies in a mounted hotplug directory, and that directory's entries will serve the path.
-func comesWithMount(u use) bool {
+// comesWithMount is for a path that a container only names in its command or environment. It reports whether the path lies in
+// a mounted hotplug directory whose entries will serve the path.
+func comesWithMount(u pathUse) bool {
 	if !u.inMount {
 		return false
 	}
@@ -88,7 +91,8 @@ func comesWithMount(u use) bool {
 	}
 	for _, glob := range devGlobs {
 		matches, _ := path.Match(glob, u.hostPath) // The globs are valid.
-		if matches || within(glob, u.hostPath) {
+		isParent := within(glob, u.hostPath)       // as /dev/dri is of /dev/dri/card*
+		if matches || isParent {
 			return true
 		}
 	}

@@ -9,11 +9,14 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// outrank lets a new policy win its hardware from the policies that serve that hardware now but cannot be reused.
-func (a *adoption) outrank(h *Host, uses []use, spec *policy.Spec) error {
+// A workload's hardware may already be served by a policy that the workload cannot reuse, for example because that policy puts
+// the device at another path. This file decides whether the new policy may take the hardware over, and at what priority.
+
+// outrank raises spec's priority as far as is needed to win the hardware of some uses from the policies that serve it on a host now.
+func (a *adoptionBuilder) outrank(h *Host, uses []pathUse, spec *policy.Spec) error {
 	for _, u := range uses {
-		for i := range h.served {
-			if err := a.takeFrom(h, &h.served[i], u, spec); err != nil {
+		for i := range h.resources {
+			if err := a.takeFrom(h, &h.resources[i], u, spec); err != nil {
 				return err
 			}
 		}
@@ -21,41 +24,46 @@ func (a *adoption) outrank(h *Host, uses []use, spec *policy.Spec) error {
 	return nil
 }
 
-// takeFrom raises spec's priority above that of r's policy, if both need the hardware of u and cannot share it. It
-// fails if taking the hardware would harm a pod, or lift a restriction to some namespaces.
-func (a *adoption) takeFrom(h *Host, r *v1alpha1.Resource, u use, spec *policy.Spec) error {
-	t := h.paths[u.hostPath]
-	d := deviceWith(r, t.files...)
-	if d == nil {
-		return nil
+// takeFrom raises spec's priority above that of one resource's policy, if both need the hardware of a use and cannot share it.
+// It fails if taking the hardware would harm a pod, or lift a restriction to some namespaces.
+func (a *adoptionBuilder) takeFrom(h *Host, resource *v1alpha1.Resource, u pathUse, spec *policy.Spec) error {
+	found := h.paths[u.hostPath]
+	device := deviceWith(resource, found.files...)
+	if device == nil {
+		return nil // The resource has none of this hardware.
 	}
-	if refusal := a.refusal(r.Name); refusal != "" {
+	if refusal := a.namespaceRefusal(resource.Name); refusal != "" {
 		return fmt.Errorf("%s, which has %s", refusal, u.hostPath)
 	}
-	bothShare := d.Shares > 1 && sharesOf(spec) > 1
-	if bothShare && d.ID != deviceid.All {
+	isAllInOne := device.ID == deviceid.All // Under allocation: All, one device has all of a policy's hardware.
+	bothShare := device.Shares > 1 && sharesOf(spec) > 1
+	if bothShare && !isAllInOne {
 		return nil // Both policies can serve the hardware.
 	}
-	yieldsAtAnyPriority := d.ID == deviceid.All || d.Nodes[0].Type == directory
-	if yieldsAtAnyPriority {
-		a.note("%s leaves the policy %s for one of its own", u.hostPath, r.Policy)
-		for _, holder := range d.Holders {
-			a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits", holder.Namespace, holder.Pod, u.hostPath, r.Policy)
+	// A policy with allocation: All, or for a directory, gives up a file that another policy selects, whatever the priorities.
+	servesDirectory := !isAllInOne && device.Nodes[0].Type == directory
+	if isAllInOne || servesDirectory {
+		a.note("%s leaves the policy %s for one of its own", u.hostPath, resource.Policy)
+		for _, holder := range device.Holders {
+			a.note("pod %s/%s has %s through the policy %s: restart it after you apply this, or the new pod waits",
+				holder.Namespace, holder.Pod, u.hostPath, resource.Policy)
 		}
 		return nil
 	}
-	if len(d.Holders) > 0 {
-		holder := d.Holders[0]
-		return fmt.Errorf("pod %s/%s holds %s on %s, under the policy %s: give that more shares, or end the pod", holder.Namespace, holder.Pod, u.hostPath, h.Node.Name, r.Policy)
+	if len(device.Holders) > 0 {
+		holder := device.Holders[0]
+		return fmt.Errorf("pod %s/%s holds %s on %s, under the policy %s: give that more shares, or end the pod",
+			holder.Namespace, holder.Pod, u.hostPath, h.Node.Name, resource.Policy)
 	}
-	if t.isDirectory { // A policy for a directory leaves out another policy's file, whatever its priority.
-		return fmt.Errorf("the policy %s serves part of %s on %s with one share: give it more", r.Policy, u.hostPath, h.Node.Name)
+	if found.isDirectory { // The new policy is for a directory, so it would give up the file, whatever its priority.
+		return fmt.Errorf("the policy %s serves part of %s on %s with one share: give it more", resource.Policy, u.hostPath, h.Node.Name)
 	}
-	above := a.adopter.specOf(r).Priority
-	if above < math.MaxInt32 {
-		above++
+	priority := a.adopter.specOf(resource).Priority
+	if priority < math.MaxInt32 {
+		priority++
 	}
-	spec.Priority = max(spec.Priority, above)
-	a.note("%s is taken from the policy %s, through which the container would not be sure to find it at %s", u.hostPath, r.Policy, u.containerPath)
+	spec.Priority = max(spec.Priority, priority)
+	a.note("%s is taken from the policy %s, through which the container would not be sure to find it at %s",
+		u.hostPath, resource.Policy, u.containerPath)
 	return nil
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
+// This file turns drafts into finished DevicePolicies: it gives each a node selector and a name that is free. One piece of
+// hardware has several drafts if the nodes differ, for example when each node has a stick with another serial number.
+
 // A draft is a policy with no name and no node selector yet.
 type draft struct {
 	spec policy.Spec
@@ -30,23 +33,13 @@ type draft struct {
 	expectsDevice bool
 }
 
-// addDraft appends a draft. If an earlier draft has the same spec, that draft gets the nodes instead.
-func addDraft(drafts []draft, d draft) []draft {
-	for i := range drafts {
-		if reflect.DeepEqual(drafts[i].spec, d.spec) {
-			drafts[i].nodes = append(drafts[i].nodes, d.nodes...)
-			return drafts
-		}
-	}
-	return append(drafts, d)
-}
-
-// propose turns drafts into policies that serve one resource on different nodes, and makes the containers request it.
-func (a *adoption) propose(uses []use, drafts []draft) error {
+// propose turns the drafts for one piece of hardware into policies, and makes the containers of uses request the resource.
+// All of these policies serve the same resource, each on its own nodes.
+func (a *adoptionBuilder) propose(uses []pathUse, drafts []draft) error {
 	isOnlyDraft := len(drafts) == 1
 	resource := ""
 	for _, d := range drafts {
-		// The first policy has no resourceName, so the resource is named after that policy. The others repeat that name.
+		// resource is empty for the first policy, so the resource is named after that policy. The later policies repeat the name.
 		d.spec.ResourceName = resource
 		d.spec.NodeSelector = a.workloadSelector()
 		if d.isNodeSpecific || !isOnlyDraft {
@@ -71,7 +64,7 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 		resource = p.Spec.Resource(p.Name)
 		if d.expectsDevice {
 			for _, node := range d.nodes {
-				a.expected[node.Name] = append(a.expected[node.Name], resource)
+				a.result.expected[node.Name] = append(a.result.expected[node.Name], resource)
 			}
 		}
 	}
@@ -79,8 +72,19 @@ func (a *adoption) propose(uses []use, drafts []draft) error {
 	return nil
 }
 
+// addDraft appends a draft. If an earlier draft has the same spec, that draft gets the nodes instead.
+func addDraft(drafts []draft, d draft) []draft {
+	for i := range drafts {
+		if reflect.DeepEqual(drafts[i].spec, d.spec) {
+			drafts[i].nodes = append(drafts[i].nodes, d.nodes...)
+			return drafts
+		}
+	}
+	return append(drafts, d)
+}
+
 // workloadSelector selects the same nodes as the workload's own nodeSelector and nodeName. It returns nil for all nodes.
-func (a *adoption) workloadSelector() *policy.Selector {
+func (a *adoptionBuilder) workloadSelector() *policy.Selector {
 	pod := a.workload.Pod
 	labels := map[string]string{}
 	for key, value := range pod.NodeSelector {
@@ -88,8 +92,8 @@ func (a *adoption) workloadSelector() *policy.Selector {
 			labels[key] = value
 		}
 	}
-	if pod.NodeName != "" && len(a.Hosts) == 1 {
-		if hostname := a.Hosts[0].Node.Labels[corev1.LabelHostname]; hostname != "" {
+	if pod.NodeName != "" && len(a.placement.Hosts) == 1 {
+		if hostname := a.placement.Hosts[0].Node.Labels[corev1.LabelHostname]; hostname != "" {
 			labels[corev1.LabelHostname] = hostname
 		}
 	}
@@ -117,8 +121,9 @@ func selectorOf(nodes []*corev1.Node) (*policy.Selector, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// nameFor names a policy after the workload and its volume. It leaves room for a numeric suffix.
-func (a *adoption) nameFor(u use) string {
+// nameFor names a policy after the workload and its volume, as in zigbee2mqtt-stick. With no volume of its own, the name of the
+// file stands in for the volume. The name leaves room for a numeric suffix.
+func (a *adoptionBuilder) nameFor(u pathUse) string {
 	what := path.Base(u.containerPath)
 	if u.mount != nil && u.mount.SubPath == "" && u.mount.SubPathExpr == "" {
 		what = u.mount.Name
@@ -134,12 +139,13 @@ func (a *adoption) nameFor(u use) string {
 	return strings.Trim(name, "-")
 }
 
-// joinOrAdd shares the policy in adopter.Policies that serves the same hardware, by giving it more shares. With none, it adds one.
+// joinOrAdd adds a policy, unless an earlier use has already led to one for the same hardware and nodes. In that case it returns
+// the earlier policy, with enough shares for both.
 func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	for _, p := range adopter.Policies {
 		if serveSameHardware(&p.Spec, &spec) {
 			p.Spec.Udev = p.Spec.Udev || spec.Udev
-			if shares := sharesOf(&p.Spec); shares < manyShares {
+			if shares := sharesOf(&p.Spec); shares < manyShares { // manyShares already stands for any number.
 				p.Spec.Shares = new(int32(shares + sharesOf(&spec)))
 			}
 			return p
@@ -161,7 +167,7 @@ func serveSameHardware(a, b *policy.Spec) bool {
 	return a.Allocation == b.Allocation && reflect.DeepEqual(a.Devices, b.Devices) && reflect.DeepEqual(a.NodeSelector, b.NodeSelector)
 }
 
-// sharesOf returns the shares of a device whose entry sets none of its own.
+// sharesOf returns how many shares a policy gives each device, unless the device's entry overrides that.
 func sharesOf(spec *policy.Spec) int { return spec.SharesOf(&policy.Entry{}) }
 
 // put appends a policy to adopter.Policies.
@@ -188,8 +194,8 @@ func (adopter *Adopter) addUdev(name string) {
 	}
 }
 
-// isTaken reports whether a policy of this name would change another policy, or share another policy's resource.
-// An existing policy with this name and the same spec is no obstacle.
+// isTaken reports whether a new policy cannot have a name: it would overwrite another policy, or its resource, which is named
+// after it, would be another policy's. An existing policy with this name and the same spec is no obstacle.
 func (adopter *Adopter) isTaken(name string, spec policy.Spec) bool {
 	if adopter.proposed(name) != nil {
 		return true
@@ -207,7 +213,7 @@ func (adopter *Adopter) isTaken(name string, spec policy.Spec) bool {
 	return false
 }
 
-// proposed returns the policy in adopter.Policies that has a name, or nil.
+// proposed returns the policy of that name in adopter.Policies, or nil.
 func (adopter *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 	for _, p := range adopter.Policies {
 		if p.Name == name {
@@ -217,7 +223,7 @@ func (adopter *Adopter) proposed(name string) *v1alpha1.DevicePolicy {
 	return nil
 }
 
-// Proposals returns the policies in the form that a Preview takes.
+// Proposals returns the policies in the form that a Preview takes, so that nodes can be asked whether they would serve them.
 func (adopter *Adopter) Proposals() (all []v1alpha1.Proposal) {
 	for _, p := range adopter.Policies {
 		all = append(all, proposalOf(p.Name, p.Spec))

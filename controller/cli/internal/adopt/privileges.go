@@ -7,8 +7,49 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// capabilities lists the devices whose usual use also takes a capability, by the start of their paths.
-var capabilities = []struct {
+// Adopting a container takes privileged away, and gives back only devices. This file warns of what else the container may lose.
+
+// notePrivileges notes what else, besides devices, each privileged container may need its privileges for.
+func (a *adoptionBuilder) notePrivileges() {
+	adopted := containersOf(a.replaced)
+	for _, c := range a.workload.containers() {
+		if !c.isPrivileged() {
+			continue
+		}
+		switch {
+		case c.propagatesMounts():
+			a.note("container %s is left as it is: only a privileged container may have mountPropagation: Bidirectional", c.Name)
+		case !slices.Contains(adopted, c):
+			a.note("container %s stays privileged: it mounts and names no device, so it may be privileged for something else", c.Name)
+		default:
+			a.noteLosses(c)
+		}
+	}
+}
+
+// noteLosses says what a container may miss once it is no longer privileged.
+func (a *adoptionBuilder) noteLosses(c container) {
+	a.note("without privileged, container %s has only the usual capabilities, and none of the host's other devices", c.Name)
+	for _, u := range a.replaced {
+		for _, need := range capabilityNeeds {
+			if u.container == c && strings.HasPrefix(u.hostPath, need.prefix) && !c.hasCapability(need.capability) {
+				a.note("container %s may need the capability %s with %s, %s", c.Name, need.capability, u.hostPath, need.purpose)
+			}
+		}
+	}
+	if a.workload.Pod.HostNetwork && !c.hasCapability("NET_ADMIN") {
+		a.note("container %s may need the capabilities NET_ADMIN and NET_RAW in the host's network, as Bluetooth does", c.Name)
+	}
+	for _, u := range a.workload.mountsOf(c) {
+		controlsHost := within(u.hostPath, "/sys", "/proc", "/lib/modules", "/run/dbus", "/var/run/dbus") || u.hostPath == "/"
+		if controlsHost {
+			a.note("container %s keeps its mount of %s, and may have needed privileged to use that", c.Name, u.hostPath)
+		}
+	}
+}
+
+// capabilityNeeds lists the devices whose usual use also takes a capability, by the start of their paths.
+var capabilityNeeds = []struct {
 	prefix     string
 	capability corev1.Capability
 	purpose    string
@@ -33,42 +74,4 @@ func (c container) hasCapability(name corev1.Capability) bool {
 	}
 	added := c.SecurityContext.Capabilities.Add
 	return slices.Contains(added, name) || slices.Contains(added, "CAP_"+name) || slices.Contains(added, "ALL")
-}
-
-// notePrivileges notes what else, besides devices, each privileged container may need its privileges for.
-func (a *adoption) notePrivileges() {
-	adopted := containersOf(a.replaced)
-	for _, c := range a.workload.containers() {
-		if !c.isPrivileged() {
-			continue
-		}
-		switch {
-		case c.propagatesMounts():
-			a.note("container %s is left as it is: only a privileged container may have mountPropagation: Bidirectional", c.Name)
-		case !slices.Contains(adopted, c):
-			a.note("container %s stays privileged: it mounts and names no device, so it may be privileged for something else", c.Name)
-		default:
-			a.noteLosses(c)
-		}
-	}
-}
-
-// noteLosses says what a container may miss once it is no longer privileged.
-func (a *adoption) noteLosses(c container) {
-	a.note("without privileged, container %s has only the usual capabilities, and none of the host's other devices", c.Name)
-	for _, u := range a.replaced {
-		for _, need := range capabilities {
-			if u.container == c && strings.HasPrefix(u.hostPath, need.prefix) && !c.hasCapability(need.capability) {
-				a.note("container %s may need the capability %s with %s, %s", c.Name, need.capability, u.hostPath, need.purpose)
-			}
-		}
-	}
-	if a.workload.Pod.HostNetwork && !c.hasCapability("NET_ADMIN") {
-		a.note("container %s may need the capabilities NET_ADMIN and NET_RAW in the host's network, as Bluetooth does", c.Name)
-	}
-	for _, u := range a.workload.mountsOf(c) {
-		if within(u.hostPath, "/sys", "/proc", "/lib/modules", "/run/dbus", "/var/run/dbus") || u.hostPath == "/" {
-			a.note("container %s keeps its mount of %s, and may have needed privileged to use that", c.Name, u.hostPath)
-		}
-	}
 }

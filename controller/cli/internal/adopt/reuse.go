@@ -12,98 +12,17 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// This file decides whether a workload can request a resource that an existing policy serves, in place of a new policy.
-
-// specOf returns the spec of a resource's policy. For a policy in a file on a node, which cannot be read here, it returns the defaults.
-func (adopter *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
-	for _, p := range adopter.Existing {
-		if p.Name == r.Policy && r.File == "" {
-			return &p.Spec
-		}
-	}
-	return &policy.Spec{}
-}
-
-// refusal says why the workload's namespace may not use a resource, or returns "".
-func (a *adoption) refusal(resource string) string {
-	return devices.Restricting(a.adopter.Existing)[resource].Refusal(resource, a.workload.Namespace)
-}
-
-func (h *Host) resource(name string) *v1alpha1.Resource {
-	for i := range h.served {
-		if h.served[i].Name == name {
-			return &h.served[i]
-		}
-	}
-	return nil
-}
-
-// containerPathOf returns the path at which a holder of a device sees one of the host's files, or "" if the device lacks the file.
-func containerPathOf(d *v1alpha1.Device, file string) string {
-	for _, own := range d.Nodes {
-		if own.HostPath == file || (own.Type == directory && within(file, own.HostPath)) {
-			return path.Join(own.ContainerPath, strings.TrimPrefix(file, own.HostPath))
-		}
-	}
-	return ""
-}
-
-// deviceWith returns the device of a resource that has one of some files, or nil.
-func deviceWith(r *v1alpha1.Resource, files ...string) *v1alpha1.Device {
-	for i := range r.Devices {
-		d := &r.Devices[i]
-		for _, file := range files {
-			if !d.Gone && containerPathOf(d, file) != "" {
-				return d
-			}
-		}
-	}
-	return nil
-}
-
-func freeShares(d *v1alpha1.Device) int {
-	free := d.Shares
-	for _, holder := range d.Holders {
-		free -= holder.Shares
-	}
-	return int(free)
-}
-
-// canRequest reports whether the containers of some uses can request a resource, and know which device they will get. On every
-// host, the resource must be served without DRA, be allowed in the namespace, and have a single device with enough free shares.
-func (a *adoption) canRequest(resource string, uses []use) bool {
-	for _, h := range a.Hosts {
-		r := h.resource(resource)
-		if r == nil || a.refusal(resource) != "" {
-			return false
-		}
-		if r.DRA || len(r.Devices) != 1 {
-			return false
-		}
-		if !alreadyRequest(uses, resource) && freeShares(&r.Devices[0]) < a.sharesFor(uses) {
-			return false
-		}
-	}
-	return true
-}
-
-// alreadyRequest reports whether the containers have a resource in their limits already.
-func alreadyRequest(uses []use, resource string) bool {
-	for _, c := range containersOf(uses) {
-		if !c.hasLimit(resource) {
-			return false
-		}
-	}
-	return true
-}
+// A workload needs no new policy if an existing one already gives the same hardware at the same path. For example, a pod that
+// mounts /dev/kvm can just request the cluster's resource for /dev/kvm. This file decides when such reuse is safe, and arranges it.
+// Throughout, uses are the places where the workload's containers reach one piece of hardware, and hosts are the nodes that were asked.
 
 // reusable returns an existing resource that gives the uses their hardware at their paths, and never gives other hardware.
 // It returns "" if there is none.
-func (a *adoption) reusable(uses []use) string {
-	if len(a.Hosts) == 0 {
+func (a *adoptionBuilder) reusable(uses []pathUse) string {
+	if len(a.placement.Hosts) == 0 {
 		return ""
 	}
-	for _, r := range a.Hosts[0].served {
+	for _, r := range a.placement.Hosts[0].resources {
 		// The scheduler could put the pod on another node, where the resource is other hardware.
 		mayGetOther := a.isServedElsewhere(r.Name) && !isShared(uses[0].hostPath)
 		if !mayGetOther && a.canRequest(r.Name, uses) && a.givesOnEachHost(r.Name, uses) {
@@ -113,8 +32,8 @@ func (a *adoption) reusable(uses []use) string {
 	return ""
 }
 
-func (a *adoption) isServedElsewhere(resource string) bool {
-	for _, other := range a.Elsewhere {
+func (a *adoptionBuilder) isServedElsewhere(resource string) bool {
+	for _, other := range a.placement.Elsewhere {
 		if other.Name == resource && len(other.Devices) > 0 {
 			return true
 		}
@@ -122,17 +41,46 @@ func (a *adoption) isServedElsewhere(resource string) bool {
 	return false
 }
 
-func (a *adoption) givesOnEachHost(resource string, uses []use) bool {
-	for _, h := range a.Hosts {
-		if !a.gives(h, h.resource(resource), uses) {
+// canRequest reports whether the containers of some uses can request a resource, and know which device they will get. On every
+// host, the resource must be served without DRA, be allowed in the namespace, and have a single device with enough free shares.
+func (a *adoptionBuilder) canRequest(resource string, uses []pathUse) bool {
+	for _, h := range a.placement.Hosts {
+		r := h.resource(resource)
+		if r == nil || a.namespaceRefusal(resource) != "" {
+			return false
+		}
+		if r.DRA || len(r.Devices) != 1 {
+			return false
+		}
+		if !alreadyRequest(uses, resource) && freeShares(&r.Devices[0]) < a.sharesNeeded(uses) {
 			return false
 		}
 	}
 	return true
 }
 
-// gives reports whether the one device of a resource has the files of some uses where their containers look for them.
-func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
+// alreadyRequest reports whether the containers have a resource in their limits already.
+func alreadyRequest(uses []pathUse, resource string) bool {
+	for _, c := range containersOf(uses) {
+		if !c.hasLimit(resource) {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *adoptionBuilder) givesOnEachHost(resource string, uses []pathUse) bool {
+	for _, h := range a.placement.Hosts {
+		if !a.givesOnHost(h, h.resource(resource), uses) {
+			return false
+		}
+	}
+	return true
+}
+
+// givesOnHost reports whether a resource's only device has every file that the uses need, at the path where each container
+// looks for it.
+func (a *adoptionBuilder) givesOnHost(h *Host, r *v1alpha1.Resource, uses []pathUse) bool {
 	d := &r.Devices[0]
 	cannotGainUdev := r.File != ""     // A policy in a file on the node cannot be edited from here.
 	isAllInOne := d.ID == deviceid.All // Under allocation: All, the device gives other hardware too.
@@ -161,7 +109,7 @@ func (a *adoption) gives(h *Host, r *v1alpha1.Resource, uses []use) bool {
 }
 
 // neededFiles returns the host's files that a use needs, each with the path at which its container looks for it.
-func (h *Host) neededFiles(u use) map[string]string {
+func (h *Host) neededFiles(u pathUse) map[string]string {
 	t := h.paths[u.hostPath]
 	needed := map[string]string{}
 	for _, file := range t.files {
@@ -177,16 +125,17 @@ func (h *Host) neededFiles(u use) map[string]string {
 // isDisplay reports whether a file of a GPU is for showing pictures, which a program that computes or transcodes does without.
 func isDisplay(file string) bool { return stem(file) == "/dev/dri/card" }
 
-// reuse makes the containers request a resource that every host serves. It adds udev: true to the policy if they need that.
-func (a *adoption) reuse(uses []use, resource string) {
+// reuse makes the containers request a resource that every host serves. If the containers need udev: true and the policy
+// lacks it, reuse also proposes a copy of the policy that has it.
+func (a *adoptionBuilder) reuse(uses []pathUse, resource string) {
 	a.request(uses, resource)
 	u := uses[0]
-	for _, h := range a.Hosts {
+	for _, h := range a.placement.Hosts {
 		r := h.resource(resource)
 		d, spec := &r.Devices[0], a.adopter.specOf(r)
 		// During an update, the old pods and the new ones need shares at the same time.
-		if freeShares(d) < 2*a.sharesFor(uses) {
-			a.isScarce = true
+		if freeShares(d) < 2*a.sharesNeeded(uses) {
+			a.secondPodWouldWait = true
 		}
 		a.note("the policy %s serves %s already, and is reused", r.Policy, u.hostPath)
 		canBeEdited := r.File == "" && a.adopter.proposed(r.Policy) == nil
@@ -202,20 +151,22 @@ func (a *adoption) reuse(uses []use, resource string) {
 	}
 }
 
-// reuseHotplug requests the existing resources that serve hardware in a hotplug directory, because a new policy with
-// allocation: All would leave that hardware to those resources. It returns the entries that still need a policy.
-func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Entry {
+// reuseHotplug is reuse for a mount of a directory such as /dev/serial. entries are what a new policy for the directory would
+// select. That policy would have allocation: All, and so would leave out any hardware that another policy serves. reuseHotplug
+// therefore requests those other resources where it can, and notes where it cannot. It returns the entries that still need a policy.
+func (a *adoptionBuilder) reuseHotplug(uses []pathUse, entries []policy.Entry) []policy.Entry {
 	u := uses[0]
-	for _, h := range a.Hosts {
-		for i := range h.served {
-			r := &h.served[i]
-			if slices.Contains(a.limits[u.container], r.Name) || alreadyRequest(uses, r.Name) {
-				entries = entriesNotIn(a.adopter.specOf(r), entries)
+	for _, h := range a.placement.Hosts {
+		for i := range h.resources {
+			r := &h.resources[i]
+			rest := entriesNotIn(a.adopter.specOf(r), entries)
+			isRequested := slices.Contains(a.limits[u.container], r.Name) || alreadyRequest(uses, r.Name)
+			if isRequested {
+				entries = rest
 				continue
 			}
-			rest := entriesNotIn(a.adopter.specOf(r), entries)
 			coversAnEntry := len(rest) < len(entries)
-			d := deviceWith(r, h.paths[u.hostPath].files...)
+			d := deviceWith(r, h.paths[u.hostPath].files...) // nil if the resource has nothing in the directory
 			if (coversAnEntry || isSharedInPlace(d, u)) && a.canRequest(r.Name, uses) {
 				a.reuse(uses, r.Name)
 				entries = rest
@@ -228,16 +179,17 @@ func (a *adoption) reuseHotplug(uses []use, entries []policy.Entry) []policy.Ent
 	return entries
 }
 
-// isSharedInPlace reports whether several pods may hold a device, and the directory is mounted at its own path.
-// Hardware that a policy gives to only one pod is meant for another application. d may be nil.
-func isSharedInPlace(d *v1alpha1.Device, directory use) bool {
-	if d == nil || directory.hostPath != directory.containerPath {
+// isSharedInPlace reports whether several pods may hold a device, and the container mounts the directory at the host's own path.
+// A device that only one pod may hold is not reused: it is taken to be meant for another application. d may be nil.
+func isSharedInPlace(d *v1alpha1.Device, mount pathUse) bool {
+	if d == nil || mount.hostPath != mount.containerPath {
 		return false
 	}
 	return d.Shares > 1 || d.ID == deviceid.All
 }
 
-// entriesNotIn returns the entries that a policy does not already have under allocation: All.
+// entriesNotIn returns the entries that a policy lacks. Only a policy with allocation: All counts as having any, since only that
+// gives a container everything that its entries select.
 func entriesNotIn(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entry) {
 	if spec.Allocation != policy.All {
 		return entries
@@ -252,7 +204,7 @@ func entriesNotIn(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entr
 }
 
 // hasOwnPolicyFor reports whether a container gets one of a device's files through a use that is not a hotplug directory.
-func (a *adoption) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
+func (a *adoptionBuilder) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
 	for _, u := range a.replaced {
 		if u.container != c || isHotplug(u.hostPath) {
 			continue
@@ -262,4 +214,61 @@ func (a *adoption) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) boo
 		}
 	}
 	return false
+}
+
+// specOf returns the spec of a resource's policy. A policy may also come from a file on the node (r.File), which cannot be read
+// from here. specOf then returns the defaults.
+func (adopter *Adopter) specOf(r *v1alpha1.Resource) *policy.Spec {
+	for _, p := range adopter.Existing {
+		if p.Name == r.Policy && r.File == "" {
+			return &p.Spec
+		}
+	}
+	return &policy.Spec{}
+}
+
+// namespaceRefusal says why the workload's namespace may not use a resource, or returns "".
+func (a *adoptionBuilder) namespaceRefusal(resource string) string {
+	return devices.Restricting(a.adopter.Existing)[resource].Refusal(resource, a.workload.Namespace)
+}
+
+func (h *Host) resource(name string) *v1alpha1.Resource {
+	for i := range h.resources {
+		if h.resources[i].Name == name {
+			return &h.resources[i]
+		}
+	}
+	return nil
+}
+
+// containerPathOf returns the path at which a holder of a device sees one of the host's files, or "" if the device lacks the file.
+// The API calls a device's files its Nodes.
+func containerPathOf(d *v1alpha1.Device, file string) string {
+	for _, own := range d.Nodes {
+		if own.HostPath == file || (own.Type == directory && within(file, own.HostPath)) {
+			return path.Join(own.ContainerPath, strings.TrimPrefix(file, own.HostPath))
+		}
+	}
+	return ""
+}
+
+// deviceWith returns the device of a resource that has one of some files, or nil.
+func deviceWith(r *v1alpha1.Resource, files ...string) *v1alpha1.Device {
+	for i := range r.Devices {
+		d := &r.Devices[i]
+		for _, file := range files {
+			if !d.Gone && containerPathOf(d, file) != "" {
+				return d
+			}
+		}
+	}
+	return nil
+}
+
+func freeShares(d *v1alpha1.Device) int {
+	free := d.Shares
+	for _, holder := range d.Holders {
+		free -= holder.Shares
+	}
+	return int(free)
 }

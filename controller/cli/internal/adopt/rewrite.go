@@ -13,6 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// This file writes the workload's new manifest: without the hostPath devices and privileged, and with resource limits instead.
+//
+// kubectl apply removes a field only if an earlier kubectl apply has set it. So each removal is checked against the object in
+// the cluster, and against what kubectl last applied. If the field would stay, the user must apply the old manifest first.
+
 // versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object.
 type versions struct {
 	// printed is the part in the new manifest.
@@ -25,19 +30,26 @@ func (v versions) at(key string) versions {
 	return versions{v.printed.at(key), v.live.at(key), v.applied.at(key)}
 }
 
+// container steps from a pod's spec down to one of its containers. In the cluster, the container may be at another index.
 func (v versions) container(c container) versions {
-	return versions{v.printed.items(c.list)[c.index], v.live.find(c.list, "name", c.Name), v.applied.find(c.list, "name", c.Name)}
+	return versions{
+		printed: v.printed.items(c.list)[c.index],
+		live:    v.live.find(c.list, "name", c.Name),
+		applied: v.applied.find(c.list, "name", c.Name),
+	}
 }
 
-// rewrite sets the new manifest.
-func (a *adoption) rewrite() {
+// rewrite builds the new manifest in a.result.Object.
+func (a *adoptionBuilder) rewrite() {
 	w := a.workload
-	a.Object = w.manifest()
-	pod := versions{printed: fields(a.Object.Object).at(w.podPath()...)}
+	a.result.Object = w.manifest()
+	pod := versions{printed: fields(a.result.Object.Object).at(w.podPath()...)}
 	if w.Live != nil && !w.isImmutable() {
 		var applied fields
-		_ = json.Unmarshal([]byte(w.Live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // No annotation means that kubectl has applied nothing.
-		pod.live, pod.applied = fields(w.Live.Object).at(w.podPath()...), applied.at(w.podPath()...)
+		lastApplied := w.Live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+		_ = json.Unmarshal([]byte(lastApplied), &applied) // No annotation means that kubectl has applied nothing.
+		pod.live = fields(w.Live.Object).at(w.podPath()...)
+		pod.applied = applied.at(w.podPath()...)
 	}
 	for _, c := range containersOf(a.replaced) {
 		a.rewriteContainer(c, pod.container(c))
@@ -50,17 +62,17 @@ func (a *adoption) rewrite() {
 	if w.Pod.NodeName != "" {
 		a.useScheduler(pod)
 	}
-	if a.isScarce {
+	if a.secondPodWouldWait {
 		a.stopOldPodFirst()
 	}
 	if a.dropsUnapplied {
-		a.Unchanged = w.manifest()
+		a.result.Unchanged = w.manifest()
 		a.note("it is printed twice, first as it is, because kubectl apply removes only what it has applied itself: apply the output once, and keep only the second")
 	}
 	a.noteHowToApply()
 }
 
-func (a *adoption) rewriteContainer(c container, v versions) {
+func (a *adoptionBuilder) rewriteContainer(c container, v versions) {
 	for _, u := range a.replaced {
 		if u.container == c && u.mount != nil {
 			a.dropItem(v, "volumeMounts", "mountPath", u.mount.MountPath)
@@ -87,22 +99,24 @@ func (c container) hasLimit(resource string) bool {
 }
 
 // dropItem removes the list's item with item[key] == value, and records whether kubectl apply would leave that item in the cluster.
-func (a *adoption) dropItem(v versions, list, key, value string) {
+func (a *adoptionBuilder) dropItem(v versions, list, key, value string) {
 	v.printed.remove(list, key, value)
 	if v.live.find(list, key, value) != nil && v.applied.find(list, key, value) == nil {
 		a.dropsUnapplied = true
 	}
 }
 
-func (a *adoption) dropField(v versions, key string) {
+// dropField is dropItem for a plain field.
+func (a *adoptionBuilder) dropField(v versions, key string) {
 	delete(v.printed, key)
 	if v.live[key] != nil && v.applied[key] == nil {
 		a.dropsUnapplied = true
 	}
 }
 
-// isObsolete reports whether a volume is a device or udev's database, and no container mounts it any more.
-func (a *adoption) isObsolete(volume corev1.Volume) bool {
+// isObsolete reports whether the new manifest can drop a volume: either policies replace all of its mounts, or it is a hostPath
+// device that no container mounted in the first place.
+func (a *adoptionBuilder) isObsolete(volume corev1.Volume) bool {
 	wasMounted := false
 	for _, c := range a.workload.containers() {
 		for i := range c.VolumeMounts {
@@ -123,13 +137,13 @@ func (a *adoption) isObsolete(volume corev1.Volume) bool {
 	return source != nil && looksLikeDevice(path.Clean(source.Path))
 }
 
-func (a *adoption) isReplaced(mount *corev1.VolumeMount) bool {
-	return slices.ContainsFunc(a.replaced, func(u use) bool { return u.mount == mount })
+func (a *adoptionBuilder) isReplaced(mount *corev1.VolumeMount) bool {
+	return slices.ContainsFunc(a.replaced, func(u pathUse) bool { return u.mount == mount })
 }
 
 // useScheduler replaces nodeName with an affinity for that node. Only the scheduler makes a pod wait for a device: a kubelet
 // ignores a resource that it does not know yet, and fails the pod if a resource is used up.
-func (a *adoption) useScheduler(pod versions) {
+func (a *adoptionBuilder) useScheduler(pod versions) {
 	a.dropField(pod, "nodeName")
 
 	required := pod.printed.ensure("affinity").ensure("nodeAffinity").ensure("requiredDuringSchedulingIgnoredDuringExecution")
@@ -141,13 +155,14 @@ func (a *adoption) useScheduler(pod versions) {
 			term.add("matchFields", fields{"key": "metadata.name", "operator": "In", "values": []any{a.workload.Pod.NodeName}})
 		}
 	}
+	// With nodeName, the pod was not subject to NoSchedule taints. Keep it so.
 	pod.printed.add("tolerations", fields{"operator": "Exists", "effect": "NoSchedule"})
 	a.note("its nodeName becomes an affinity and a toleration: a pod that skips the scheduler could start without its device")
 }
 
 // stopOldPodFirst changes an update strategy under which a new pod would wait for ever for the old one's device.
-func (a *adoption) stopOldPodFirst() {
-	spec := fields(a.Object.Object).at("spec")
+func (a *adoptionBuilder) stopOldPodFirst() {
+	spec := fields(a.result.Object.Object).at("spec")
 	switch typed := a.workload.typed.(type) {
 	case *appsv1.Deployment:
 		if keepsAllOldPods(typed.Spec.Strategy, a.workload.replicas()) {
@@ -182,7 +197,7 @@ func surges(rolling *appsv1.RollingUpdateDaemonSet) bool {
 	if rolling == nil || rolling.MaxSurge == nil {
 		return false
 	}
-	isZero := strings.Trim(rolling.MaxSurge.String(), "0%") == ""
+	isZero := strings.Trim(rolling.MaxSurge.String(), "0%") == "" // 0 or "0%"
 	return !isZero
 }
 
@@ -208,7 +223,8 @@ func (w *Workload) manifest() *unstructured.Unstructured {
 	}
 	delete(top.at(w.podPath()...), "ephemeralContainers")
 	if spec := top.at("spec"); object.GetKind() == "Job" && spec["manualSelector"] != true {
-		delete(spec, "selector") // The API server made it, and these labels, from the Job's UID.
+		// The API server made the Job's selector and these labels from the Job's UID, which a new Job will not have.
+		delete(spec, "selector")
 		for _, labels := range []fields{metadata.at("labels"), spec.at("template", "metadata", "labels")} {
 			delete(labels, "controller-uid")
 			delete(labels, batchv1.ControllerUidLabel)
@@ -221,7 +237,7 @@ func (w *Workload) isImmutable() bool {
 	return w.Object.GetKind() == "Pod" || w.Object.GetKind() == "Job"
 }
 
-func (a *adoption) noteHowToApply() {
+func (a *adoptionBuilder) noteHowToApply() {
 	live := a.workload.Live
 	if live == nil {
 		return

@@ -67,7 +67,7 @@ func Read(documents []*yamlfile.Document) (workloads []*Workload, notes []string
 			errs = append(errs, err)
 			continue
 		}
-		data, err := yaml.Marshal(inBlockStyle(tree))
+		data, err := yaml.Marshal(inBlockStyle(tree)) // This is the document as text again, with its aliases expanded.
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", document.File(), err)
 		}
@@ -93,11 +93,12 @@ func inBlockStyle(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// decode returns nil for a document that is no workload. data is the document with its aliases expanded.
+// decode returns the workload in a document, or nil for another kind. It decodes twice: into the kind's Go type, to check and read
+// the workload, and into an untyped object, to edit and print it. data is the document's text, with its aliases expanded.
 func decode(document *yamlfile.Document, data []byte) (*Workload, error) {
 	given := schema.FromAPIVersionAndKind(document.Text("apiVersion"), document.Text("kind"))
 	i := slices.IndexFunc(Kinds, func(kind schema.GroupVersionKind) bool { return kind.Kind == given.Kind })
-	isCustomResource := strings.Contains(given.Group, ".")
+	isCustomResource := strings.Contains(given.Group, ".") // A CRD's group must have a dot, and apps and batch have none.
 	if i < 0 || isCustomResource {
 		return nil, nil
 	}
@@ -118,7 +119,8 @@ func decode(document *yamlfile.Document, data []byte) (*Workload, error) {
 	}
 	w := newWorkload(object, typed)
 	if len(w.Pod.Containers) == 0 {
-		return nil, document.Refuse(strings.Join(w.podPath(), ".")+".containers", "is required: for a Kustomize patch, adopt what kubectl kustomize prints")
+		return nil, document.Refuse(strings.Join(w.podPath(), ".")+".containers",
+			"is required: for a Kustomize patch, adopt what kubectl kustomize prints")
 	}
 	return w, nil
 }
@@ -201,7 +203,8 @@ func (w *Workload) Owns(pod *corev1.Pod) bool {
 
 // replicas returns how many of the workload's pods run at once. For a DaemonSet, it returns the count on each node.
 func (w *Workload) replicas() int {
-	for _, field := range [][]string{{"spec", "replicas"}, {"spec", "parallelism"}, {"spec", "jobTemplate", "spec", "parallelism"}} {
+	countFields := [][]string{{"spec", "replicas"}, {"spec", "parallelism"}, {"spec", "jobTemplate", "spec", "parallelism"}}
+	for _, field := range countFields {
 		if n, _, _ := unstructured.NestedInt64(w.Object.Object, field...); n > 1 {
 			return int(n)
 		}

@@ -14,6 +14,9 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
+// This file adds devices to a pool's Template: the resources and labels that an autoscaler should expect on a new node.
+// They come from the NodeDevices of a node that the pool has now or, for an empty pool, from the DevicePolicies alone.
+
 // addDevices adds a report's resources and device labels to t. It counts healthy shares, as the scheduler does.
 func (p *Pool) addDevices(t *Template, report *v1alpha1.NodeDevices) {
 	for _, r := range report.Status.Resources {
@@ -29,11 +32,12 @@ func (p *Pool) addDevices(t *Template, report *v1alpha1.NodeDevices) {
 			t.Resources[corev1.ResourceName(r.Name)] = *resource.NewQuantity(shares, resource.DecimalSI)
 		}
 	}
-	maps.Copy(t.Labels, devices.NewReport(report).Desired(p.Instance).Labels)
+	maps.Copy(t.Labels, devices.NewReport(report).Desired(p.Install.Instance).Labels)
 }
 
-// predict adds the devices that a new node would have. nodeLabels are the labels that the node is sure to have.
-// It assumes that every device file which a policy names without a glob exists.
+// predict adds the devices that a new node of an empty pool would have, by making up the report that such a node would write.
+// nodeLabels are the labels that the node is sure to have. predict assumes that every device file which a policy names without
+// a glob exists.
 func (p *Pool) predict(t *Template, nodeLabels labels.Set) {
 	t.note("No node of this pool has reported, so rules' output is missing, and device files are taken to exist.")
 	var report v1alpha1.NodeDevices
@@ -49,8 +53,12 @@ func (p *Pool) predict(t *Template, nodeLabels labels.Set) {
 			}
 			continue
 		}
-		r := v1alpha1.Resource{Name: dp.Spec.Resource(dp.Name), Policy: dp.Name, DRA: dp.Spec.API == policy.DRA, Devices: predictDevices(t, dp)}
-		report.Status.Resources = append(report.Status.Resources, r)
+		report.Status.Resources = append(report.Status.Resources, v1alpha1.Resource{
+			Name:    dp.Spec.Resource(dp.Name),
+			Policy:  dp.Name,
+			DRA:     dp.Spec.API == policy.DRA,
+			Devices: predictDevices(t, dp),
+		})
 	}
 	p.addDevices(t, &report)
 }
@@ -73,9 +81,13 @@ func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Devi
 	}
 	for i := range dp.Spec.Devices {
 		entry := &dp.Spec.Devices[i]
-		if id, fixed := deviceid.Fixed(dp.Spec.Devices, entry); !fixed {
+		id, isFixed := deviceid.Fixed(dp.Spec.Devices, entry) // An entry such as /dev/kvm has one device, with a known ID.
+		if !isFixed {
 			t.note("What DevicePolicy %s finds depends on the hardware, and is not counted. Run this again while the pool has a node.", dp.Name)
-		} else if !slices.ContainsFunc(all, func(d v1alpha1.Device) bool { return d.ID == id }) {
+			continue
+		}
+		isListed := slices.ContainsFunc(all, func(d v1alpha1.Device) bool { return d.ID == id })
+		if !isListed {
 			all = append(all, v1alpha1.Device{ID: id, Healthy: true, Shares: int32(dp.Spec.SharesOf(entry))})
 		}
 	}

@@ -12,10 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
+// This file spells a Template, which is what nodefit adds to a new node, as Cluster Autoscaler and Karpenter each expect it.
+
 const tagPrefix = "k8s.io/cluster-autoscaler/node-template/"
 
-// Tags returns the tags from which Cluster Autoscaler simulates a node. They are never applied to a
-// real node, so it is safe to include a ready label.
+// Tags returns the node group's tags from which Cluster Autoscaler simulates a node. They are never applied to a real node,
+// so it is safe to include the label that says that a NodeAgent's pod is ready.
 func (t *Template) Tags() map[string]string {
 	tags := map[string]string{}
 	for name, amount := range t.Resources {
@@ -30,11 +32,11 @@ func (t *Template) Tags() map[string]string {
 	return tags
 }
 
-// azureSpelling is for the names of Azure's tags, which may not have a slash.
+// azureSpelling escapes the name of a tag, which on Azure may not have a slash.
 var azureSpelling = strings.NewReplacer("/", "_", "_", "~2")
 
-// AzureTags is [Template.Tags] for a scale set on Azure. It leaves out, and names, each resource with an underscore in
-// its name: in a resource's tag, Cluster Autoscaler reads both _ and ~2 as a slash.
+// AzureTags is [Template.Tags] for a scale set on Azure. It leaves out each resource with an underscore in its name, and
+// returns a note on each: in a resource's tag, Cluster Autoscaler reads both _ and ~2 as a slash.
 func (t *Template) AzureTags() (tags map[string]string, notes []string) {
 	tags = map[string]string{}
 	for key, value := range t.Tags() {
@@ -71,13 +73,14 @@ func (t *Template) Overlay(pool labels.Set) *NodeOverlay {
 		ObjectMeta: metav1.ObjectMeta{Name: "nodefit"},
 		Spec:       NodeOverlaySpec{Capacity: t.Resources},
 	}
-	if len(pool) == 0 {
+	if len(pool) == 0 { // With no labels, the overlay is for every Linux node.
 		pool = labels.Set{corev1.LabelOSStable: "linux"}
 	} else {
 		o.Name += fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(pool.String()))) // Each pool's overlay needs its own name.
 	}
 	for _, key := range slices.Sorted(maps.Keys(pool)) {
-		o.Spec.Requirements = append(o.Spec.Requirements, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pool[key]}})
+		requirement := corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pool[key]}}
+		o.Spec.Requirements = append(o.Spec.Requirements, requirement)
 	}
 	return o
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Pool is a group of nodes that are alike.
+// Pool is a group of nodes that are alike, and that an autoscaler grows and shrinks.
 type Pool struct {
 	fleet.Install
 	// Labels are the labels that the pool gives its nodes.
@@ -85,11 +85,14 @@ func (p *Pool) Template() *Template {
 // observe returns what nodefit has added to a member, except for agents' labels, which change over time.
 func (p *Pool) observe(n *corev1.Node, report *v1alpha1.NodeDevices) *Template {
 	t := newTemplate()
-	// The keys that a prune would remove are exactly those that nodefit owns.
-	for _, c := range node.NewPrunePlan(node.NewState(n), p.Instance, p.WithFeatures).Changes() {
+	// Plan to prune the Node, which means to take off all that nodefit has put there. Each change is then one key that
+	// nodefit owns, and its old value is the value that the Node has now.
+	prune := node.NewPrunePlan(node.NewState(n), p.Install.Instance, p.Install.WithFeatures)
+	for _, c := range prune.Changes() {
 		switch c.Kind {
 		case node.Label:
-			if !strings.HasPrefix(c.Name, v1alpha1.RunLabelPrefix) && !strings.HasPrefix(c.Name, v1alpha1.ReadyLabelPrefix) {
+			isAgentLabel := strings.HasPrefix(c.Name, v1alpha1.RunLabelPrefix) || strings.HasPrefix(c.Name, v1alpha1.ReadyLabelPrefix)
+			if !isAgentLabel {
 				t.Labels[c.Name] = *c.Old
 			}
 		case node.Resource:
@@ -106,7 +109,8 @@ func (p *Pool) observe(n *corev1.Node, report *v1alpha1.NodeDevices) *Template {
 	return t
 }
 
-// intersect keeps only what other has too. An autoscaler that expects more than a node provides adds useless nodes.
+// intersect keeps in t only what other has too, and the smaller amount of each resource.
+// An autoscaler that expects more than a node provides adds useless nodes.
 func (t *Template) intersect(other *Template) {
 	for name := range sets.KeySet(t.Resources).Union(sets.KeySet(other.Resources)) {
 		mine, theirs := t.Resources[name], other.Resources[name]
@@ -124,22 +128,23 @@ func (t *Template) intersect(other *Template) {
 	t.Taints = slices.DeleteFunc(t.Taints, func(taint corev1.Taint) bool { return !slices.Contains(other.Taints, taint) })
 }
 
-// keepCommon deletes from in each key that other lacks, or has with another value.
-func keepCommon(in, other map[string]string) {
-	maps.DeleteFunc(in, func(key, value string) bool {
+// keepCommon deletes from kept each key that other lacks, or has with another value.
+func keepCommon(kept, other map[string]string) {
+	maps.DeleteFunc(kept, func(key, value string) bool {
 		theirs, has := other[key]
 		return !has || theirs != value
 	})
 }
 
-// addAgents adds the run label and the startup taint of each agent that would run on a node with these labels.
+// addAgents adds two things for each NodeAgent that would run on a node with these labels: the run label, which the agent's
+// DaemonSet selects on, and the startup taint, which keeps other pods off until the agent is ready.
 func (p *Pool) addAgents(t *Template, nodeLabels labels.Set) {
 	newNode := agent.NodeInfo{
 		Node:   node.NewState(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}),
 		Labels: nodeLabels,
 		Pods:   func(*agent.Agent) ([]*agent.Pod, bool) { return nil, true }, // A new node has no pods.
 	}
-	desired := agent.NewSet(p.Agents, nil).Desired(p.Instance, newNode, time.Time{})
+	desired := agent.NewSet(p.Agents, nil).Desired(p.Install.Instance, newNode, time.Time{})
 	for _, a := range p.Agents {
 		value, wanted := desired.Labels[a.RunLabel()]
 		if !wanted {
@@ -156,7 +161,8 @@ func (p *Pool) addAgents(t *Template, nodeLabels labels.Set) {
 	}
 }
 
-// addWorkloads adds the label that steers an agent's workloads to the node, and notes what an autoscaler cannot foresee.
+// addWorkloads is for the pods that need an agent. Depending on the agent's spec.workloads.steer, they find a node by a resource or
+// by the agent's ready label. addWorkloads adds that label, and notes what an autoscaler cannot foresee.
 func (t *Template) addWorkloads(a *agent.Agent) {
 	w := a.Spec.Workloads
 	switch w.Steer {

@@ -14,10 +14,13 @@ import (
 	"github.com/nodefit/nodefit/controller/cli/internal/encoded"
 )
 
+// This file finds out why a pod's ResourceClaims get no devices, by running the scheduler's own DRA allocator against each node.
+
 const (
 	// allocationTimeout is the scheduler's own limit for one node.
 	allocationTimeout = 10 * time.Second
-	cachedSelectors   = 100
+	// cachedSelectors is how many compiled CEL expressions are kept.
+	cachedSelectors = 100
 )
 
 // allocatorFeatures turns every feature on. That is safe: the API server drops the fields of a feature that the cluster has off.
@@ -35,7 +38,8 @@ type Inventory struct {
 // Try runs the scheduler's allocator on claims that have no devices yet. It returns, by node, why the claims cannot be allocated there.
 func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]Fit, error) {
 	taken, owners := inv.allocated()
-	classes, devices := classList(pointers(inv.Classes.Items)), pointers(inv.Slices.Items)
+	classes := classList(pointers(inv.Classes.Items))
+	devices := pointers(inv.Slices.Items)
 	selectors := cel.NewCache(cachedSelectors, cel.Features{EnableConsumableCapacity: true})
 	t := trial{claims: pointers(claims), owners: owners}
 	var err error
@@ -49,7 +53,7 @@ func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim
 	}
 	fits := map[string]Fit{}
 	for _, n := range nodes {
-		fits[n.Name] = t.on(ctx, n.Decode())
+		fits[n.Name] = t.onNode(ctx, n.Decode())
 	}
 	return fits, nil
 }
@@ -63,14 +67,15 @@ type trial struct {
 	owners map[structured.DeviceID]string
 }
 
-func (t *trial) on(ctx context.Context, n *corev1.Node) Fit {
+// onNode returns an empty Fit if the claims can be allocated on a node, and otherwise the reasons why not.
+func (t *trial) onNode(ctx context.Context, n *corev1.Node) Fit {
 	ctx, cancel := context.WithTimeout(ctx, allocationTimeout)
 	defer cancel()
 	results, err := t.fromFree.Allocate(ctx, n, t.claims)
 	if err != nil {
 		return Fit{Obstacles: []string{"its claims cannot be allocated: " + err.Error()}}
 	}
-	if results != nil {
+	if results != nil { // Allocate returns nil, and no error, if the claims do not fit.
 		return Fit{}
 	}
 	results, err = t.fromAll.Allocate(ctx, n, t.claims)
@@ -116,6 +121,7 @@ func (inv *Inventory) allocated() (structured.AllocatedState, map[structured.Dev
 	return state, owners
 }
 
+// classList is the DeviceClass lister that the allocator needs.
 type classList []*resourcev1.DeviceClass
 
 func (l classList) List() ([]*resourcev1.DeviceClass, error) { return l, nil }

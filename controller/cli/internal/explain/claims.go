@@ -18,19 +18,66 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
+// This file explains why a pod does not get nodefit's devices through Dynamic Resource Allocation (DRA) on one node. It counts the
+// free shares in the node's report, so that it can name the policy or the holders that are in the way.
+
 // DRA is what is needed to explain a pod that wants devices through DRA.
 type DRA struct {
 	// Claims are the pod's ResourceClaims.
 	Claims []resourcev1.ResourceClaim
 	// Resources maps a node's name to the resources that the node serves through DRA.
 	Resources map[string][]v1alpha1.Resource
-	// Trials maps a node's name to the result of [Inventory.Try] for the claims that have no devices yet.
+	// Trials maps a node's name to what the scheduler's allocator says of the claims that have no devices yet. See [Inventory.Try].
 	Trials map[string]Fit
 }
 
-// wanted maps each resource of nodefit's policies to the number of devices that the unallocated claims ask for.
+// explainDRA checks whether the node can give a pod its devices through DRA. The pod may ask for them in claims, or as
+// extended resources in its limits. rest is the pod's spec without those limits, for the caller's check against the Node's
+// capacity, which never lists a resource that is served through DRA.
+func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
+	nodeName := e.snapshot.Node.Name
+	for i := range d.Claims {
+		if other := allocatedNode(&d.Claims[i]); other != "" && other != nodeName {
+			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("the claim %s already has a device on %s", d.Claims[i].Name, other))
+		}
+	}
+
+	wanted := d.wantedByClaims(e.state)
+	limits, rest := d.splitLimits(nodeName, &pod.Spec)
+	// The scheduler turns such limits into one claim. Once that claim exists, the limits must not be counted again.
+	limitsHaveClaim := pod.Status.ExtendedResourceClaimStatus != nil
+	for _, l := range limits {
+		if why := e.whyOnlyClaims(l.resource); why != "" {
+			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", l.resource, why))
+		} else if !limitsHaveClaim {
+			wanted[l.resource] += l.count
+		}
+	}
+	e.addShortages(&fit, d, wanted)
+	if len(fit.Obstacles) == 0 {
+		// Fall back on the result of the scheduler's allocator. It checks more, but cannot name the policy that is responsible.
+		return d.Trials[nodeName], rest
+	}
+	return fit, rest
+}
+
+// allocatedNode returns the node on which a claim has been allocated devices of nodefit's, or "".
+func allocatedNode(claim *resourcev1.ResourceClaim) string {
+	if claim.Status.Allocation == nil {
+		return ""
+	}
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver == deviceid.Driver {
+			name, _, _ := strings.Cut(result.Pool, "/") // The name of one of nodefit's pools starts with the node's name.
+			return name
+		}
+	}
+	return ""
+}
+
+// wantedByClaims maps each resource of nodefit's policies to the number of devices that the unallocated claims ask for.
 // It skips a request with alternatives, and counts a request for all devices as 1.
-func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
+func (d DRA) wantedByClaims(cs *forecast.ClusterState) map[string]int64 {
 	resourceOf := map[string]string{} // by DeviceClass
 	for _, p := range cs.Fleet.Policies.List() {
 		resource := p.Spec.Resource(p.Name)
@@ -48,57 +95,6 @@ func (d DRA) wanted(cs *forecast.ClusterState) map[string]int64 {
 		}
 	}
 	return counts
-}
-
-// served returns a resource that a node serves through DRA, or nil.
-func (d DRA) served(node, name string) *v1alpha1.Resource {
-	for _, r := range d.Resources[node] {
-		if r.Name == name {
-			return &r
-		}
-	}
-	return nil
-}
-
-// allocatedNode returns the node on which a claim has been allocated devices of nodefit's, or "".
-func allocatedNode(claim *resourcev1.ResourceClaim) string {
-	if claim.Status.Allocation == nil {
-		return ""
-	}
-	for _, result := range claim.Status.Allocation.Devices.Results {
-		if result.Driver == deviceid.Driver {
-			name, _, _ := strings.Cut(result.Pool, "/")
-			return name
-		}
-	}
-	return ""
-}
-
-// explainDRA checks whether the node can give a pod its devices through DRA. The pod may ask for them in claims, or as
-// extended resources. rest is the pod's spec without those extended resources, because the Node's capacity does not list them.
-func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
-	nodeName := e.snapshot.Node.Name
-	for i := range d.Claims {
-		if other := allocatedNode(&d.Claims[i]); other != "" && other != nodeName {
-			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("the claim %s already has a device on %s", d.Claims[i].Name, other))
-		}
-	}
-
-	wanted := d.wanted(e.ClusterState)
-	limits, rest := d.splitLimits(nodeName, &pod.Spec)
-	limitsHaveClaim := pod.Status.ExtendedResourceClaimStatus != nil // The scheduler makes one claim for such limits.
-	for _, l := range limits {
-		if why := e.whyOnlyClaims(l.resource); why != "" {
-			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", l.resource, why))
-		} else if !limitsHaveClaim {
-			wanted[l.resource] += l.count
-		}
-	}
-	e.addShortages(&fit, d, wanted)
-	if len(fit.Obstacles) == 0 { // Use the allocator's result only as a fallback: it cannot name the policy that is responsible.
-		return d.Trials[nodeName], rest
-	}
-	return fit, rest
 }
 
 // draLimit is one container's limit on a resource that is served through DRA.
@@ -125,6 +121,16 @@ func (d DRA) splitLimits(nodeName string, spec *corev1.PodSpec) (limits []draLim
 	return limits, rest
 }
 
+// served returns a resource that a node serves through DRA, or nil.
+func (d DRA) served(node, name string) *v1alpha1.Resource {
+	for _, r := range d.Resources[node] {
+		if r.Name == name {
+			return &r
+		}
+	}
+	return nil
+}
+
 // addShortages adds an obstacle for each resource that has too few free shares on the node. wanted maps a resource to a count.
 func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 	for _, resource := range slices.Sorted(maps.Keys(wanted)) {
@@ -142,7 +148,7 @@ func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 
 // whyOnlyClaims says why a pod needs a claim for a resource, and cannot put it in its limits. It returns "" if the pod can.
 func (e *explainer) whyOnlyClaims(resource string) string {
-	for _, p := range e.Fleet.Policies.List() {
+	for _, p := range e.state.Fleet.Policies.List() {
 		if p.Spec.API != policy.DRA || p.Spec.Resource(p.Name) != resource {
 			continue
 		}

@@ -19,39 +19,13 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
+// This file checks a pod, or a DaemonSet's pod template, against each node, and groups the nodes that have the same result.
+// For a pod, each obstacle ("untolerated taint ...") is traced to its cause, such as the rule that set the taint.
+
 // Group is a set of nodes with the same result.
 type Group[R any] struct {
 	Result R        `json:"answer"`
 	Nodes  []string `json:"nodes"`
-}
-
-// group groups nodes by their result, with the largest group first. It calls resultOf concurrently.
-func group[R any](nodes []encoded.Node, resultOf func(*corev1.Node) R) []Group[R] {
-	results := parallel.Map(nodes, func(n encoded.Node) R { return resultOf(n.Decode()) })
-	groups, index := []Group[R]{}, map[string]int{}
-	for n, result := range results {
-		key := fmt.Sprint(result)
-		i, seen := index[key]
-		if !seen {
-			i = len(groups)
-			index[key] = i
-			groups = append(groups, Group[R]{Result: result})
-		}
-		groups[i].Nodes = append(groups[i].Nodes, nodes[n].Name)
-	}
-	slices.SortStableFunc(groups, func(a, b Group[R]) int { return len(b.Nodes) - len(a.Nodes) })
-	return groups
-}
-
-// DaemonSet groups nodes by whether a DaemonSet can run on them.
-func DaemonSet(nodes []encoded.Node, pods encoded.Pods, d *appsv1.DaemonSet) []Group[agent.Eligibility] {
-	spec := &d.Spec.Template.Spec
-	isOwn := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, d) }
-	return group(nodes, func(n *corev1.Node) agent.Eligibility {
-		eligibility := agent.EligibilityOf(n, spec)
-		eligibility.Block(agent.Shortages(n, spec, pods.On(n.Name), isOwn)...)
-		return eligibility
-	})
 }
 
 // Fit says whether a pod fits on a node.
@@ -88,20 +62,41 @@ func Pod(cs *forecast.ClusterState, nodes []encoded.Node, pod *corev1.Pod, dra D
 	}
 }
 
+// summary says in one line where a pod stands. ourGate is the name of nodefit's scheduling gate, which holds a pod back
+// while the controller looks up its images' architectures.
+func summary(pod *corev1.Pod, ourGate string) string {
+	switch {
+	case pod.Spec.NodeName != "" && pod.Status.Message != "":
+		return fmt.Sprintf("It is %s on %s: %s", pod.Status.Phase, pod.Spec.NodeName, pod.Status.Message)
+	case pod.Spec.NodeName != "":
+		return fmt.Sprintf("It is %s on %s.", pod.Status.Phase, pod.Spec.NodeName)
+	case narrow.Gated(&pod.Spec, ourGate):
+		return "It waits for nodefit to look its images up. If that outlasts the deadline, the controller is down."
+	case len(pod.Spec.SchedulingGates) > 0:
+		return fmt.Sprintf("It waits at the scheduling gate %s, which is not nodefit's.", pod.Spec.SchedulingGates[0].Name)
+	}
+	if message := agent.NewPod(pod).Unschedulable; message != "" {
+		return "It has no node. The scheduler says: " + message
+	}
+	return "It has no node. The scheduler says: nothing yet"
+}
+
+// fit lists what keeps a pod off one node, and the causes that nodefit knows of.
 func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
 	fit := Fit{Obstacles: []string{}, Causes: []string{}}
 	if mismatch := agent.Mismatch(n, &pod.Spec); mismatch != "" {
 		fit.Obstacles = append(fit.Obstacles, mismatch)
 	}
 	for _, taint := range agent.Untolerated(n, pod.Spec.Tolerations) {
-		if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute { // Only the scheduler heeds other effects.
+		// Once a pod has a node, only NoExecute matters: the scheduler alone heeds the other effects.
+		if pod.Spec.NodeName == "" || taint.Effect == corev1.TaintEffectNoExecute {
 			fit.Obstacles = append(fit.Obstacles, "untolerated taint "+taint.ToString())
 		}
 	}
-	claims, spec := e.explainDRA(dra, pod)
-	neighbours := e.Pods.On(n.Name)
+	draFit, specWithoutDRA := e.explainDRA(dra, pod)
+	neighbours := e.state.Pods.On(n.Name)
 	isItself := func(other *corev1.Pod) bool { return other.UID == pod.UID }
-	fit.Obstacles = append(fit.Obstacles, agent.Shortages(n, spec, neighbours, isItself)...)
+	fit.Obstacles = append(fit.Obstacles, agent.Shortages(n, specWithoutDRA, neighbours, isItself)...)
 
 	for _, key := range mentionedKeys(n, pod, fit.Obstacles) {
 		fit.Causes = append(fit.Causes, e.reasons(key)...)
@@ -109,12 +104,13 @@ func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
 			fit.Causes = append(fit.Causes, holders(neighbours, pod, corev1.ResourceName(key.Name))...)
 		}
 	}
-	fit.Obstacles = append(fit.Obstacles, claims.Obstacles...)
-	fit.Causes = append(fit.Causes, claims.Causes...)
+	fit.Obstacles = append(fit.Obstacles, draFit.Obstacles...)
+	fit.Causes = append(fit.Causes, draFit.Causes...)
 	return fit
 }
 
-// mentionedKeys returns the labels, taints and resources that obstacles mention.
+// mentionedKeys returns the labels, taints and resources that the obstacles are about. Obstacles are plain text, so it lists
+// every key that could matter to the pod, and keeps those that appear as a word in that text.
 func mentionedKeys(n *corev1.Node, pod *corev1.Pod, obstacles []string) []node.Key {
 	var keys []node.Key
 	for _, name := range sets.List(sets.New(agent.SelectorKeys(&pod.Spec)...)) {
@@ -155,19 +151,32 @@ func holders(pods []*corev1.Pod, except *corev1.Pod, resource corev1.ResourceNam
 	return []string{fmt.Sprintf("%s is held by %s", resource, strings.Join(names, ", "))}
 }
 
-func summary(pod *corev1.Pod, ourGate string) string {
-	switch {
-	case pod.Spec.NodeName != "" && pod.Status.Message != "":
-		return fmt.Sprintf("It is %s on %s: %s", pod.Status.Phase, pod.Spec.NodeName, pod.Status.Message)
-	case pod.Spec.NodeName != "":
-		return fmt.Sprintf("It is %s on %s.", pod.Status.Phase, pod.Spec.NodeName)
-	case narrow.Gated(&pod.Spec, ourGate):
-		return "It waits for nodefit to look its images up. If that outlasts the deadline, the controller is down."
-	case len(pod.Spec.SchedulingGates) > 0:
-		return fmt.Sprintf("It waits at the scheduling gate %s, which is not nodefit's.", pod.Spec.SchedulingGates[0].Name)
+// DaemonSet groups nodes by whether a DaemonSet can run on them.
+func DaemonSet(nodes []encoded.Node, pods encoded.Pods, d *appsv1.DaemonSet) []Group[agent.Eligibility] {
+	spec := &d.Spec.Template.Spec
+	isOwn := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, d) }
+	return group(nodes, func(n *corev1.Node) agent.Eligibility {
+		eligibility := agent.EligibilityOf(n, spec)
+		eligibility.Block(agent.Shortages(n, spec, pods.On(n.Name), isOwn)...)
+		return eligibility
+	})
+}
+
+// group groups nodes by their result, with the largest group first. It calls resultOf concurrently.
+func group[R any](nodes []encoded.Node, resultOf func(*corev1.Node) R) []Group[R] {
+	results := parallel.Map(nodes, func(n encoded.Node) R { return resultOf(n.Decode()) })
+	groups := []Group[R]{}
+	index := map[string]int{} // from a result, as text, to its place in groups
+	for n, result := range results {
+		key := fmt.Sprint(result)
+		i, seen := index[key]
+		if !seen {
+			i = len(groups)
+			index[key] = i
+			groups = append(groups, Group[R]{Result: result})
+		}
+		groups[i].Nodes = append(groups[i].Nodes, nodes[n].Name)
 	}
-	if message := agent.NewPod(pod).Unschedulable; message != "" {
-		return "It has no node. The scheduler says: " + message
-	}
-	return "It has no node. The scheduler says: nothing yet"
+	slices.SortStableFunc(groups, func(a, b Group[R]) int { return len(b.Nodes) - len(a.Nodes) })
+	return groups
 }

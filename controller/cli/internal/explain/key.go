@@ -26,8 +26,8 @@ type Item struct {
 	Reasons []string `json:"reasons"`
 }
 
-// Key explains the items of any kind that have the given name. The name may omit the rules' default
-// prefix or a taint's effect.
+// Key explains every label, annotation, resource and taint of a node that has the given name. The name may omit a taint's effect,
+// and the prefix feature.node.kubernetes.io/, which NodeFeatureRules add by default.
 func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
 	e := newExplainer(cs, cs.Cluster(), state)
 	items := []Item{}
@@ -57,7 +57,9 @@ func candidates(name string) (keys []node.Key) {
 			keys = append(keys, node.Key{Kind: node.Taint, Name: name})
 			continue
 		}
-		keys = append(keys, node.Key{Kind: node.Label, Name: name}, node.Key{Kind: node.Annotation, Name: name}, node.Key{Kind: node.Resource, Name: name})
+		for _, kind := range []node.Kind{node.Label, node.Annotation, node.Resource} {
+			keys = append(keys, node.Key{Kind: kind, Name: name})
+		}
 		for _, effect := range node.TaintEffects {
 			keys = append(keys, node.TaintKey(corev1.Taint{Key: name, Effect: effect}))
 		}
@@ -91,7 +93,8 @@ func valueOf(state *node.State, key node.Key) *string {
 
 // explainer explains the keys of one node.
 type explainer struct {
-	*forecast.ClusterState
+	state *forecast.ClusterState
+	// cluster and snapshot are the inputs of the controller's decision: what all nodes share, and what is known of this node.
 	cluster  *decide.Cluster
 	snapshot decide.Snapshot
 	// decision is what the controller would decide now. It is worked out on first use, since many nodes need no explanation.
@@ -101,7 +104,7 @@ type explainer struct {
 func newExplainer(cs *forecast.ClusterState, cluster *decide.Cluster, state *node.State) *explainer {
 	snapshot := cs.Snapshot(state)
 	decision := sync.OnceValue(func() decide.Decision { return cluster.Decide(snapshot, cs.Now) })
-	return &explainer{ClusterState: cs, cluster: cluster, snapshot: snapshot, decision: decision}
+	return &explainer{state: cs, cluster: cluster, snapshot: snapshot, decision: decision}
 }
 
 // dueChange returns the change to a key that the controller has yet to write.
@@ -116,11 +119,11 @@ func (e *explainer) dueChange(key node.Key) (node.Change, bool) {
 
 // reasons returns what rules, agents, policies and HostSetups have to do with a key.
 func (e *explainer) reasons(key node.Key) []string {
-	return slices.Concat(e.rules(key), e.agents(key), e.devices(key), e.setups(key))
+	return slices.Concat(e.fromRules(key), e.fromAgents(key), e.fromPolicies(key), e.fromSetups(key))
 }
 
-// rules says which rule or NodeFeature sets a key, which are refused, and why each other rule that names the key does not set it.
-func (e *explainer) rules(key node.Key) []string {
+// fromRules says which rule or NodeFeature sets a key, which are refused, and why each other rule that names the key does not set it.
+func (e *explainer) fromRules(key node.Key) []string {
 	if !strings.Contains(key.Name, "/") {
 		return nil // Rules never set an unprefixed key.
 	}
@@ -129,7 +132,7 @@ func (e *explainer) rules(key node.Key) []string {
 	result := e.decision().Rules
 	if result == nil { // No rules were evaluated: they are off, or the node has no NodeFeature.
 		isFeatureLabel := key.Kind == node.Label && strings.HasPrefix(key.Name, nfd.FeatureLabelNs+"/")
-		if e.Fleet.WithFeatures && (len(steps) > 0 || isFeatureLabel) {
+		if e.state.Fleet.WithFeatures && (len(steps) > 0 || isFeatureLabel) {
 			return []string{"the node's NodeFeature is missing, so rules leave it as it is"}
 		}
 		return nil
@@ -153,7 +156,8 @@ func ruleReasons(key node.Key, result *rule.Result, steps []rule.Step) (reasons 
 	}
 	for _, step := range steps {
 		if !refused[step.Source] {
-			reasons = append(reasons, step.Source.String()+" "+describe(step, isSet && setter == step.Source))
+			isSetter := isSet && setter == step.Source
+			reasons = append(reasons, step.Source.String()+" "+describeStep(step, isSetter))
 		}
 	}
 	return reasons
@@ -164,8 +168,8 @@ func isAbout(refusal rule.Refusal, key node.Key) bool {
 	return refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name)
 }
 
-// describe says what came of evaluating one rule. sets is true if that rule is the one that sets the key.
-func describe(step rule.Step, sets bool) string {
+// describeStep says what came of evaluating one rule. sets is true if that rule is the one that sets the key.
+func describeStep(step rule.Step, sets bool) string {
 	switch {
 	case sets && step.Field == "":
 		return "sets it, by matching every node"
@@ -181,12 +185,13 @@ func describe(step rule.Step, sets bool) string {
 	return "fails: " + step.Detail
 }
 
-func (e *explainer) agents(key node.Key) (reasons []string) {
-	for _, a := range e.Fleet.Agents.List() {
-		isItsLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
-		isItsTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
-		hasItsTaint := isItsTaint && valueOf(e.snapshot.Node, key) != nil
-		if isItsLabel || hasItsTaint {
+// fromAgents explains a NodeAgent's keys: its run label, its ready label and, if the node has it, its startup taint.
+func (e *explainer) fromAgents(key node.Key) (reasons []string) {
+	for _, a := range e.state.Fleet.Agents.List() {
+		isAgentLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
+		isAgentTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
+		nodeHasTaint := isAgentTaint && valueOf(e.snapshot.Node, key) != nil
+		if isAgentLabel || nodeHasTaint {
 			reasons = append(reasons, "NodeAgent "+a.Name+": "+a.Explain(e.decision().NodeInfo))
 		}
 	}
@@ -198,14 +203,15 @@ func (e *explainer) agents(key node.Key) (reasons []string) {
 	return reasons
 }
 
-// devices explains a key from the node's NodeDevices. If that says nothing, it says why each policy for the key is not served there.
-func (e *explainer) devices(key node.Key) (reasons []string) {
+// fromPolicies explains a DevicePolicy's label or resource from the node's NodeDevices. If that report says nothing of the key,
+// fromPolicies says why each policy for the key is not served on the node.
+func (e *explainer) fromPolicies(key node.Key) (reasons []string) {
 	if report := e.snapshot.Devices; report != nil {
 		if reasons := report.Explain(key); reasons != nil {
 			return reasons
 		}
 	}
-	for _, p := range e.Fleet.Policies.List() {
+	for _, p := range e.state.Fleet.Policies.List() {
 		if isKeyOf(p, key) {
 			reason := "does not select the node"
 			if e.snapshot.Devices == nil {

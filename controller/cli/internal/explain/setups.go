@@ -9,13 +9,15 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// setups explains the label that runs nodefit-setup. It also adds the node's HostSetups to the reasons for
-// a resource or label of a policy that selects PCI functions, since a HostSetup may be why the policy lacks devices.
-func (e *explainer) setups(key node.Key) []string {
+// fromSetups says what HostSetups have to do with a key: a label, annotation, resource or taint of the Node. They matter for:
+//   - the label that makes nodefit-setup run on the node;
+//   - the resource or label of a policy that selects PCI functions. Such a policy may lack devices because a HostSetup has yet
+//     to create VFs or bind a driver.
+func (e *explainer) fromSetups(key node.Key) []string {
 	if key == (node.Key{Kind: node.Label, Name: v1alpha1.SetupLabel}) {
 		return e.setupLabel()
 	}
-	for _, p := range e.Fleet.Policies.List() {
+	for _, p := range e.state.Fleet.Policies.List() {
 		if isKeyOf(p, key) && selectsPCI(p) {
 			return e.setupsOfNode()
 		}
@@ -23,8 +25,9 @@ func (e *explainer) setups(key node.Key) []string {
 	return nil
 }
 
+// setupLabel says why the node has, or lacks, the label that makes nodefit-setup run there.
 func (e *explainer) setupLabel() []string {
-	if !e.Fleet.WithSetup {
+	if !e.state.Fleet.WithSetup {
 		return []string{"host setup is off; the chart's setup.enabled turns it on"}
 	}
 	if reasons := e.setupsOfNode(); len(reasons) > 0 {
@@ -34,12 +37,14 @@ func (e *explainer) setupLabel() []string {
 }
 
 func (e *explainer) setupsOfNode() []string {
-	return devices.ExplainSetups(e.Fleet.Setups.List(), e.snapshot.Node.Labels, e.snapshot.Devices)
+	return devices.ExplainSetups(e.state.Fleet.Setups.List(), e.snapshot.Node.Labels, e.snapshot.Devices)
 }
 
 // isKeyOf reports whether a key is a policy's label or resource.
 func isKeyOf(p *v1alpha1.DevicePolicy, key node.Key) bool {
-	return key == node.Key{Kind: node.Label, Name: v1alpha1.DeviceLabelPrefix + p.Name} || key == node.Key{Kind: node.Resource, Name: p.Spec.Resource(p.Name)}
+	label := node.Key{Kind: node.Label, Name: v1alpha1.DeviceLabelPrefix + p.Name}
+	resource := node.Key{Kind: node.Resource, Name: p.Spec.Resource(p.Name)}
+	return key == label || key == resource
 }
 
 func selectsPCI(p *v1alpha1.DevicePolicy) bool {

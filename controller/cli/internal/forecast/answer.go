@@ -12,27 +12,37 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// answer is what a forecast needs of a node's answer about DevicePolicies and HostSetups.
+// Only a node can tell what a DevicePolicy or a HostSetup would do on its host, so the CLI asks the nodes with a Preview.
+// This file reduces each node's answer to what a forecast needs.
+
+// answer is the summary of one node's answer.
 type answer struct {
-	// before and after sum up the node's NodeDevices. They are nil if the report is left over from an earlier Node.
+	// before and after sum up the node's NodeDevices, without and with the change.
+	// They are nil if the report is left over from an earlier Node of the same name.
 	before, after *devices.Report
-	devices       []Device
-	holders       []holder
-	steps         []v1alpha1.SetupStep
+	devices       []Device             // the devices that would change
+	holders       []holder             // the pods that hold devices now
+	steps         []v1alpha1.SetupStep // what HostSetups would do to the host
 	refusals      []string
 	notes         []string
 	// cannotTell is true if the node has answered only with a problem.
 	cannotTell bool
 }
 
-// AddAnswer takes the answer of a node that is in the Fleet. It keeps only a summary, since thousands of nodes may answer.
+// AddAnswer records the answer of a node, which must be in cs.Fleet. It keeps only a summary, since thousands of nodes may answer.
 func (cs *ClusterState) AddAnswer(given preview.Answer) {
 	before, after := given.Report, reportAfter(given)
 	a := &answer{
-		devices: deviceChanges(before, after), holders: holdersIn(before),
-		steps: given.Steps, refusals: given.Refusals, notes: notesOf(given), cannotTell: given.Problem != "",
+		devices:    deviceChanges(before, after),
+		holders:    holdersIn(before),
+		steps:      given.Steps,
+		refusals:   given.Refusals,
+		notes:      notesOf(given),
+		cannotTell: given.Problem != "",
 	}
-	if n := cs.Fleet.Nodes.Get(before.Name); fleet.Describes(before, &metav1.ObjectMeta{Name: n.Name, UID: n.UID}) {
+	n := cs.Fleet.Nodes.Get(before.Name)
+	isOwnReport := fleet.Describes(before, &metav1.ObjectMeta{Name: n.Name, UID: n.UID})
+	if isOwnReport {
 		a.before, a.after = devices.NewReport(before), devices.NewReport(after)
 	}
 	if cs.answers == nil {
@@ -41,7 +51,8 @@ func (cs *ClusterState) AddAnswer(given preview.Answer) {
 	cs.answers[before.Name] = a
 }
 
-// reportAfter returns the NodeDevices that a node would write after the change. It shares its devices with the answer.
+// reportAfter returns the NodeDevices that a node would write after the change. An answer lists only the resources that would
+// differ or go, so the others are taken from the current report. The result shares its devices with the answer.
 func reportAfter(a preview.Answer) *v1alpha1.NodeDevices {
 	replaced := sets.New(a.Removed...)
 	for _, r := range a.Resources {

@@ -10,6 +10,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
+// This file compares a node's NodeDevices before and after a planned change, and lists the devices that would come, go or differ.
+
 // DeviceChange is what would become of a device.
 type DeviceChange string
 
@@ -61,22 +63,22 @@ type Step struct {
 // deviceKey identifies a device on a node.
 type deviceKey struct{ resource, id string }
 
-// served is a device with its resource.
-type served struct {
-	*v1alpha1.Device
+// listedDevice is a device in a report, with the resource that it is listed under.
+type listedDevice struct {
+	device   *v1alpha1.Device
 	resource *v1alpha1.Resource
 }
 
 // isGone reports whether a device is unhealthy and has no device files, which the API calls Nodes.
 // Such a device is listed only for the sake of its holders, or in case it returns.
-func (d served) isGone() bool { return !d.Healthy && len(d.Nodes) == 0 }
+func (d listedDevice) isGone() bool { return !d.device.Healthy && len(d.device.Nodes) == 0 }
 
-func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
-	all := map[deviceKey]served{}
+func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]listedDevice {
+	all := map[deviceKey]listedDevice{}
 	for i := range report.Status.Resources {
 		r := &report.Status.Resources[i]
 		for j := range r.Devices {
-			all[deviceKey{r.Name, r.Devices[j].ID}] = served{&r.Devices[j], r}
+			all[deviceKey{r.Name, r.Devices[j].ID}] = listedDevice{&r.Devices[j], r}
 		}
 	}
 	return all
@@ -84,8 +86,10 @@ func devicesIn(report *v1alpha1.NodeDevices) map[deviceKey]served {
 
 // deviceChanges compares two reports of one node.
 func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
-	add := func(change DeviceChange, d served, details []string) {
-		all = append(all, Device{Node: before.Name, Resource: d.resource.Name, ID: d.ID, Change: change, HostPaths: d.hostPaths(), Details: details})
+	add := func(change DeviceChange, d listedDevice, details []string) {
+		all = append(all, Device{
+			Node: before.Name, Resource: d.resource.Name, ID: d.device.ID, Change: change, HostPaths: d.hostPaths(), Details: details,
+		})
 	}
 	devicesBefore, devicesAfter := devicesIn(before), devicesIn(after)
 	for key, was := range devicesBefore {
@@ -93,21 +97,23 @@ func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 			add(Lost, was, nil)
 		}
 	}
-	for key, is := range devicesAfter {
+	for key, now := range devicesAfter {
 		was, wasListed := devicesBefore[key]
 		switch {
 		case !wasListed:
-			add(Gained, is, is.health())
-		case was.isGone() && is.isGone(): // Nothing changes.
+			add(Gained, now, now.health())
+		case was.isGone() && now.isGone(): // Nothing changes.
 		case was.isGone():
-			add(Gained, is, is.health())
-		case is.isGone() && len(was.Nodes) == 0: // Give the reason: a device that never had files may only be waiting for a holder.
-			add(Lost, was, is.health())
-		case is.isGone():
+			add(Gained, now, now.health())
+		case now.isGone() && len(was.device.Nodes) == 0:
+			// A device that never had files, such as a virtual one, looks gone whenever it is unhealthy. So give the reason:
+			// the device may only be waiting for a holder.
+			add(Lost, was, now.health())
+		case now.isGone():
 			add(Lost, was, nil)
 		default:
-			if details := differences(was, is); len(details) > 0 {
-				add(Changed, is, details)
+			if details := differences(was, now); len(details) > 0 {
+				add(Changed, now, details)
 			}
 		}
 	}
@@ -117,43 +123,44 @@ func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 	return all
 }
 
-func (d served) hostPaths() (paths []string) {
-	for _, file := range d.Nodes {
+func (d listedDevice) hostPaths() (paths []string) {
+	for _, file := range d.device.Nodes {
 		paths = append(paths, file.HostPath)
 	}
 	return paths
 }
 
-func (d served) health() []string {
-	if d.Healthy {
+// health returns the detail that says why a device is unhealthy, or nil.
+func (d listedDevice) health() []string {
+	if d.device.Healthy {
 		return nil
 	}
-	return []string{"unhealthy: " + d.Reason}
+	return []string{"unhealthy: " + d.device.Reason}
 }
 
-func differences(was, is served) (details []string) {
+func differences(was, now listedDevice) (details []string) {
 	switch {
-	case is.resource.DRA && !was.resource.DRA:
+	case now.resource.DRA && !was.resource.DRA:
 		details = append(details, "moves to DRA")
-	case was.resource.DRA && !is.resource.DRA:
+	case was.resource.DRA && !now.resource.DRA:
 		details = append(details, "moves to the device-plugin API")
 	}
-	if was.Shares != is.Shares {
-		details = append(details, fmt.Sprintf("shares go from %d to %d", was.Shares, is.Shares))
+	if was.device.Shares != now.device.Shares {
+		details = append(details, fmt.Sprintf("shares go from %d to %d", was.device.Shares, now.device.Shares))
 	}
-	details = slices.Concat(details, filesOnlyIn(was, is, "loses"), filesOnlyIn(is, was, "gains"))
-	if is.Healthy && !was.Healthy {
+	details = slices.Concat(details, filesOnlyIn(was, now, "loses"), filesOnlyIn(now, was, "gains"))
+	if now.device.Healthy && !was.device.Healthy {
 		details = append(details, "becomes healthy")
-	} else if is.Reason != was.Reason {
-		details = append(details, is.health()...)
+	} else if now.device.Reason != was.device.Reason {
+		details = append(details, now.health()...)
 	}
 	return details
 }
 
-// filesOnlyIn describes the files that one version of a device has and the other lacks.
-func filesOnlyIn(d, other served, verb string) (details []string) {
-	for _, file := range d.Nodes {
-		if slices.Contains(other.Nodes, file) {
+// filesOnlyIn describes each file that d has and other lacks, as in "loses /dev/ttyUSB0". verb is the first word.
+func filesOnlyIn(d, other listedDevice, verb string) (details []string) {
+	for _, file := range d.device.Nodes {
+		if slices.Contains(other.device.Nodes, file) {
 			continue
 		}
 		detail := verb + " " + file.HostPath

@@ -22,7 +22,7 @@ type Forecast struct {
 	Refusals []Message `json:"refusals"`
 	// Unreported nodes have no NodeFeature, so rules leave them as they are.
 	Unreported []string `json:"unreported"`
-	// Unsettled nodes already have other changes pending. Those changes are not included in Nodes.
+	// Unsettled nodes have changes that the controller has yet to write, whatever is planned. Nodes does not include those.
 	Unsettled []string `json:"unsettled"`
 
 	// The rest comes from the nodes' answers about DevicePolicies and HostSetups.
@@ -41,9 +41,10 @@ type Node struct {
 	Changes node.Changes `json:"changes"`
 }
 
-// Of calls change, which must edit cs.Fleet, and returns the effect of that edit.
+// Of returns the effect of a change. It calls change, which must apply or delete the planned objects in cs.Fleet, the CLI's copy of
+// the controller's caches. It then compares what the controller would decide for each node before and after.
 func Of(cs *ClusterState, change func() error) (*Forecast, error) {
-	c := comparison{ClusterState: cs}
+	c := comparison{state: cs}
 	c.before = cs.Cluster()
 	c.restrictedBefore = devices.Restricting(cs.Fleet.Policies.List())
 	if err := change(); err != nil {
@@ -54,7 +55,9 @@ func Of(cs *ClusterState, change func() error) (*Forecast, error) {
 
 	f := &Forecast{Nodes: []Node{}, Pods: []Pod{}, Unreported: []string{}, Unsettled: []string{}}
 	refusals, notes := newMessageSet(), newMessageSet()
-	refusals.addRefusals("", without(c.after.Rules().Defects(), c.before.Rules().Defects()))
+	// A defect, such as a rule that does not compile, is a refusal that does not depend on the node.
+	newDefects := without(c.after.Rules().Defects(), c.before.Rules().Defects())
+	refusals.addRefusals("", newDefects)
 	for _, e := range parallel.Map(cs.Nodes(), c.effectOn) {
 		if answer := cs.answers[e.node]; answer != nil {
 			f.Devices = append(f.Devices, answer.devices...)
@@ -86,12 +89,13 @@ func (f *Forecast) add(e effect) {
 	if len(e.changes) > 0 {
 		f.Nodes = append(f.Nodes, Node{e.node, e.changes})
 	}
-	f.Pods = append(f.Pods, gravest(e.pods)...)
+	f.Pods = append(f.Pods, worstFatePerPod(e.pods)...)
 }
 
 // comparison is a cluster before and after a change.
 type comparison struct {
-	*ClusterState
+	state *ClusterState
+	// before and after are the rules, agents and policies that the controller would decide by.
 	before, after *decide.Cluster
 	// These say which namespaces may use each resource.
 	restrictedBefore, restrictedAfter restrictions
@@ -108,39 +112,42 @@ type effect struct {
 
 // effectOn decides twice for a node: first without the change, and then with the change, starting from the first decision's result.
 // Changes that are already due therefore stay out of the effect. It may run concurrently.
-func (c *comparison) effectOn(state *node.State) effect {
-	e := effect{node: state.Name}
-	snapshot := c.Snapshot(state)
-	answer := c.answers[state.Name] // nil unless the node has answered a Preview
+func (c *comparison) effectOn(current *node.State) effect {
+	e := effect{node: current.Name}
+	snapshot := c.state.Snapshot(current)
+	answer := c.state.answers[current.Name] // nil unless the node has answered a Preview
 	if answer != nil {
 		snapshot.Devices = answer.before // Prefer the answer's report, which is newer than the loaded one.
 	}
-	old := c.before.Decide(snapshot, c.Now)
+	old := c.before.Decide(snapshot, c.state.Now)
 	e.unsettled = len(visible(old.Plan)) > 0
-	if !old.Plan.Status.Empty() || !old.Plan.Metadata.Empty() {
-		snapshot.Node = old.Plan.Result()
+	hasDueChanges := !old.Plan.Status.Empty() || !old.Plan.Metadata.Empty()
+	if hasDueChanges {
+		snapshot.Node = old.Plan.Result() // Go on as if the controller had written them.
 	}
 
 	if answer != nil {
 		snapshot.Devices = answer.after
-		e.pods = answer.deprivedHolders(state.Name, c.restrictedBefore, c.restrictedAfter)
+		e.pods = answer.deprivedHolders(current.Name, c.restrictedBefore, c.restrictedAfter)
 	}
-	next := c.after.Decide(snapshot, c.Now)
+	next := c.after.Decide(snapshot, c.state.Now)
 	if next.Rules != nil {
 		e.refusals = without(next.Rules.Refusals, old.Rules.Refusals)
 	} else { // No rules were evaluated. If rules are on, the node has no NodeFeature.
-		e.unreported = c.Fleet.WithFeatures
+		e.unreported = c.state.Fleet.WithFeatures
 	}
 	e.changes = visible(next.Plan)
 	if len(e.changes) > 0 {
-		e.pods = append(e.pods, c.affected(snapshot.Node, next.Plan, e.changes)...)
+		e.pods = append(e.pods, c.state.affected(snapshot.Node, next.Plan, e.changes)...)
 	}
 	return e
 }
 
 // visible returns a plan's changes, without the annotations that nodefit uses for its own bookkeeping.
 func visible(plan *node.Plan) node.Changes {
-	return slices.DeleteFunc(plan.Changes(), func(c node.Change) bool { return c.Kind == node.Annotation && kubename.IsOwnKey(c.Name) })
+	return slices.DeleteFunc(plan.Changes(), func(c node.Change) bool {
+		return c.Kind == node.Annotation && kubename.IsOwnKey(c.Name)
+	})
 }
 
 // without returns the refusals in all that are not in old.

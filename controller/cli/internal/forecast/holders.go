@@ -8,6 +8,32 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
+// A pod keeps a device that it holds, whatever becomes of the policy. But after some changes the pod could not get that device
+// again. This file finds such pods.
+
+// deprivedHolders returns the pods on a node that would keep their device, but could not get it again: either the node would stop
+// offering the device, or the pod's namespace would lose the right to request it.
+func (a *answer) deprivedHolders(node string, before, after restrictions) (all []Pod) {
+	lost := map[deviceKey]bool{}
+	for _, d := range a.devices {
+		lost[deviceKey{d.Resource, d.ID}] = d.Change == Lost
+	}
+	for _, h := range a.holders {
+		var why string
+		switch {
+		case lost[h.device]:
+			why = "the node no longer offers"
+		case before.allow(h.device.resource, h.namespace) && !after.allow(h.device.resource, h.namespace):
+			why = "its namespace may no longer request"
+		default:
+			continue
+		}
+		reason := fmt.Sprintf("it holds %s of %s, which %s", h.device.id, h.device.resource, why)
+		all = append(all, Pod{Namespace: h.namespace, Name: h.name, Node: node, Fate: AtRisk, Reason: reason})
+	}
+	return all
+}
+
 // restrictions maps a resource to the lists of namespaces that may request it.
 type restrictions map[string]policy.Restrictions
 
@@ -32,30 +58,8 @@ func holdersIn(report *v1alpha1.NodeDevices) (all []holder) {
 	return all
 }
 
-// deprivedHolders returns the holders that would keep their device, but could not get it again.
-func (a *answer) deprivedHolders(node string, was, is restrictions) (all []Pod) {
-	lost := map[deviceKey]bool{}
-	for _, d := range a.devices {
-		lost[deviceKey{d.Resource, d.ID}] = d.Change == Lost
-	}
-	for _, h := range a.holders {
-		var why string
-		switch {
-		case lost[h.device]:
-			why = "the node no longer offers"
-		case was.allow(h.device.resource, h.namespace) && !is.allow(h.device.resource, h.namespace):
-			why = "its namespace may no longer request"
-		default:
-			continue
-		}
-		reason := fmt.Sprintf("it holds %s of %s, which %s", h.device.id, h.device.resource, why)
-		all = append(all, Pod{Namespace: h.namespace, Name: h.name, Node: node, Fate: AtRisk, Reason: reason})
-	}
-	return all
-}
-
-// gravest keeps one entry for each pod: the first entry whose fate ends the pod, or else the pod's first entry.
-func gravest(pods []Pod) (kept []Pod) {
+// worstFatePerPod keeps one entry for each pod: the first in which the pod is deleted or evicted, or else the first of all.
+func worstFatePerPod(pods []Pod) (kept []Pod) {
 	for _, pod := range pods {
 		i := slices.IndexFunc(kept, func(other Pod) bool { return other.Namespace == pod.Namespace && other.Name == pod.Name })
 		if i < 0 {

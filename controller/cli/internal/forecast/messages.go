@@ -13,10 +13,11 @@ type Message struct {
 // messageSet merges the messages about the same thing on many nodes.
 type messageSet struct {
 	all   []Message
-	index map[messageKey]int
+	index map[messageKey]int // the place in all
 }
 
-// messageKey is a rule's refusal without its reason, or else a whole text.
+// messageKey says which messages are about the same thing. For a rule's refusal, it is the refusal without its reason, which may
+// differ from node to node. For any other message, it is the whole text.
 type messageKey struct {
 	refusal rule.Refusal
 	text    string
@@ -36,6 +37,7 @@ func (s *messageSet) addTexts(node string, texts ...string) {
 	}
 }
 
+// add records that a message applies to a node. node is "" for a message that does not depend on the node.
 func (s *messageSet) add(node string, key messageKey, text string) {
 	i, seen := s.index[key]
 	if !seen {

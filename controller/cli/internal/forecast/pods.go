@@ -12,6 +12,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
+// This file works out which running pods would be harmed if their Node's labels, taints or resources changed as planned.
+
 // Fate is what would become of a pod.
 type Fate string
 
@@ -34,36 +36,13 @@ type Pod struct {
 	Reason    string `json:"reason"`
 }
 
-// transition is one node before and after.
-type transition struct {
-	from, to *corev1.Node
-	// evicting is a Node with nothing but the new NoExecute taints.
-	evicting *corev1.Node
-	// shrunk describes the change of each resource whose capacity decreases.
-	shrunk map[corev1.ResourceName]string
-}
-
-func newTransition(before, after *node.State) transition {
-	t := transition{from: before.Node(), to: after.Node(), evicting: &corev1.Node{}, shrunk: map[corev1.ResourceName]string{}}
-	for _, taint := range after.Taints {
-		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before.Taints, taint) {
-			t.evicting.Spec.Taints = append(t.evicting.Spec.Taints, taint)
-		}
-	}
-	for name, was := range before.Capacity {
-		if now := after.Capacity[name]; now.Cmp(was) < 0 {
-			t.shrunk[name] = fmt.Sprintf("it holds %s, which goes from %s to %s", name, &was, &now)
-		}
-	}
-	return t
-}
-
 // affected returns the pods that a plan for their node would harm. changes must be that plan's changes.
 func (cs *ClusterState) affected(before *node.State, plan *node.Plan, changes node.Changes) (all []Pod) {
+	// Pick the candidates first: if there are none, the resulting Node need not be built.
 	var concerned []*corev1.Pod
 	for _, pod := range cs.Pods.On(before.Name) {
 		template := cs.templateOf(pod)
-		if mayConcern(changes, &pod.Spec) || template != nil && mayConcern(changes, template) {
+		if mayConcern(changes, &pod.Spec) || (template != nil && mayConcern(changes, template)) {
 			concerned = append(concerned, pod)
 		}
 	}
@@ -73,7 +52,7 @@ func (cs *ClusterState) affected(before *node.State, plan *node.Plan, changes no
 	t := newTransition(before, plan.Result())
 	for _, pod := range concerned {
 		if fate, reason := t.fateOf(pod, cs.templateOf(pod)); fate != "" {
-			all = append(all, Pod{pod.Namespace, pod.Name, before.Name, fate, reason})
+			all = append(all, Pod{Namespace: pod.Namespace, Name: pod.Name, Node: before.Name, Fate: fate, Reason: reason})
 		}
 	}
 	return all
@@ -104,6 +83,30 @@ func (cs *ClusterState) templateOf(pod *corev1.Pod) *corev1.PodSpec {
 	return nil
 }
 
+// transition is one Node before and after the change.
+type transition struct {
+	from, to *corev1.Node
+	// evicting has the new NoExecute taints and nothing else. It is a Node because agent.Untolerated takes one.
+	evicting *corev1.Node
+	// shrunk maps each resource whose capacity decreases to the reason that is given for a pod which holds it.
+	shrunk map[corev1.ResourceName]string
+}
+
+func newTransition(before, after *node.State) transition {
+	t := transition{from: before.Node(), to: after.Node(), evicting: &corev1.Node{}, shrunk: map[corev1.ResourceName]string{}}
+	for _, taint := range after.Taints {
+		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before.Taints, taint) {
+			t.evicting.Spec.Taints = append(t.evicting.Spec.Taints, taint)
+		}
+	}
+	for name, was := range before.Capacity {
+		if now := after.Capacity[name]; now.Cmp(was) < 0 {
+			t.shrunk[name] = fmt.Sprintf("it holds %s, which goes from %s to %s", name, &was, &now)
+		}
+	}
+	return t
+}
+
 // fateOf returns "" for a pod that is not harmed. template is the pod template of the pod's DaemonSet, or nil.
 func (t *transition) fateOf(pod *corev1.Pod, template *corev1.PodSpec) (Fate, string) {
 	if template != nil {
@@ -111,9 +114,14 @@ func (t *transition) fateOf(pod *corev1.Pod, template *corev1.PodSpec) (Fate, st
 			return Deleted, reason
 		}
 	}
-	lasting := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(tol corev1.Toleration) bool { return tol.TolerationSeconds != nil })
 	if taints := agent.Untolerated(t.evicting, pod.Spec.Tolerations); len(taints) > 0 {
 		return Evicted, "untolerated taint " + taints[0].ToString()
+	}
+	var lasting []corev1.Toleration // A toleration with tolerationSeconds only delays an eviction.
+	for _, toleration := range pod.Spec.Tolerations {
+		if toleration.TolerationSeconds == nil {
+			lasting = append(lasting, toleration)
+		}
 	}
 	if taints := agent.Untolerated(t.evicting, lasting); len(taints) > 0 {
 		return Evicted, "once its tolerationSeconds for " + taints[0].ToString() + " are up"

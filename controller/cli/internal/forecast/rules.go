@@ -10,11 +10,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// RuleSummary is the current result of every rule. The CLI prints it as JSON.
+// RuleSummary is the current result of every rule in the cluster's NodeFeatureRules. The CLI prints it as JSON.
 type RuleSummary struct {
 	Rules    []Rule    `json:"rules"`
 	Refusals []Message `json:"refusals"`
-	// Notes name the rules' terms that match on a feature which no node reports.
+	// Notes point out where a rule tests a feature that no node reports.
 	Notes []string `json:"notes"`
 	// Unreported are the nodes on which no rule is evaluated, for lack of a NodeFeature.
 	Unreported []string `json:"unreported"`
@@ -40,34 +40,36 @@ func SummarizeRules(cs *ClusterState) *RuleSummary {
 			Object: outcome.Source.Object, Name: outcome.Source.Rule, Frozen: outcome.Verdict == rule.Frozen, Matched: []string{}, Failed: []string{},
 		})
 	}
-	refusals, reported := newMessageSet(), sets.New[string]()
-	refusals.addRefusals("", cluster.Rules().Defects())
+	reportedFeatures := sets.New[string]()
+	refusals := newMessageSet()
+	refusals.addRefusals("", cluster.Rules().Defects()) // Defects, such as a rule that does not compile, hold on every node.
 	// Work in chunks to save memory: each node's result holds an outcome for every rule.
 	const nodesAtOnce = 100
+	evaluate := func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules }
 	for nodes := range slices.Chunk(cs.Nodes(), nodesAtOnce) {
-		results := parallel.Map(nodes, func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules })
+		results := parallel.Map(nodes, evaluate)
 		for i, state := range nodes {
 			if results[i] == nil {
 				s.Unreported = append(s.Unreported, state.Name)
 				continue
 			}
 			input, _ := cluster.Input(cs.Snapshot(state))
-			reported.Insert(input.FeatureNames()...)
+			reportedFeatures.Insert(input.FeatureNames()...)
 			refusals.addRefusals(state.Name, results[i].Refusals)
-			s.count(state.Name, results[i].Outcomes)
+			s.addNode(state.Name, results[i].Outcomes)
 		}
 	}
 	s.Refusals = refusals.all
-	if len(reported) > 0 {
-		for _, note := range cluster.Rules().Unreported(sets.List(reported)) {
+	if len(reportedFeatures) > 0 {
+		for _, note := range cluster.Rules().Unreported(sets.List(reportedFeatures)) {
 			s.Notes = append(s.Notes, note.String())
 		}
 	}
 	return s
 }
 
-// count adds a node to the rules that match or fail there. The outcomes are in the order of s.Rules.
-func (s *RuleSummary) count(name string, outcomes []rule.Outcome) {
+// addNode adds a node to the rules that match or fail there. The outcomes are in the order of s.Rules.
+func (s *RuleSummary) addNode(name string, outcomes []rule.Outcome) {
 	for i, outcome := range outcomes {
 		r := &s.Rules[i]
 		switch outcome.Verdict {

@@ -15,9 +15,10 @@ import (
 
 // ClusterState is a cluster's objects and the controller's config at one moment.
 type ClusterState struct {
+	// Fleet is the CLI's copy of the controller's caches: Nodes, reports, rules, policies and agents.
 	Fleet  *fleet.Fleet
 	Config *config.Config
-	// Pods is nil if they have not been read.
+	// Pods is nil if the pods have not been read.
 	Pods encoded.Pods
 	Now  time.Time
 	// Asked names the nodes that were asked about DevicePolicies and HostSetups. answers maps a node's name to its answer.
@@ -25,19 +26,20 @@ type ClusterState struct {
 	answers map[string]*answer
 }
 
-// Nodes returns the nodes in natural order.
+// Nodes returns the nodes in natural order: node-2 comes before node-10.
 func (cs *ClusterState) Nodes() []*node.State {
 	nodes := cs.Fleet.Nodes.List()
 	slices.SortFunc(nodes, func(a, b *node.State) int { return text.CompareNatural(a.Name, b.Name) })
 	return nodes
 }
 
-// Cluster returns the rules and agents as the Fleet has them now.
+// Cluster returns the inputs of the controller's decision that all nodes share, such as the rules, as the Fleet has them now.
 func (cs *ClusterState) Cluster() *decide.Cluster { return decide.ClusterOf(cs.Fleet, cs.Config) }
 
-// Snapshot returns the inputs of the decision for a node in the given state.
+// Snapshot returns the inputs of the controller's decision for one node, whose Node is in the given state.
 func (cs *ClusterState) Snapshot(state *node.State) decide.Snapshot {
 	s := decide.SnapshotOf(cs.Fleet, state)
+	// The controller watches each NodeAgent's pods. The CLI does not, so look them up in cs.Pods.
 	s.AgentPods = func(a *agent.Agent) (pods []*agent.Pod, known bool) {
 		if d := cs.Fleet.DaemonSets.Get(a.DaemonSetKey()); d != nil {
 			for _, pod := range cs.Pods.OfDaemonSet(state.Name, d.UID) {

@@ -39,9 +39,11 @@ type Asker struct {
 	Warn func(error)
 }
 
-// Ask passes on each node's answer as it comes, until all of the nodes have answered or the time is up.
+// Ask creates a Preview, and calls take with each node's answer as it comes, until all of the nodes have answered or the time is up.
+// Running out of time is no error: the caller can see which answers are missing.
 func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []string, take func(Answer)) error {
 	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log each time that it resumes or ends the watch.
+	// Start the watch before creating the Preview, so that no answer is missed.
 	reports, err := fleet.WatchFromNow[v1alpha1.NodeDevices](ctx, fleet.Source{Client: a.Client, Resource: "nodedevices"})
 	if err != nil {
 		return fmt.Errorf("watch NodeDevices: %w", err)
@@ -49,7 +51,8 @@ func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []stri
 	defer reports.Stop()
 	p := &v1alpha1.Preview{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: *spec}
 	// Finish this request even after an interrupt: cleanUp needs the Preview's name from the reply.
-	if err := a.Client.Post().Resource(resource).Body(p).Timeout(writeTimeout).Do(context.WithoutCancel(ctx)).Into(p); err != nil {
+	create := a.Client.Post().Resource(resource).Body(p).Timeout(writeTimeout)
+	if err := create.Do(context.WithoutCancel(ctx)).Into(p); err != nil {
 		return fmt.Errorf("create a Preview: %w", err)
 	}
 	defer a.cleanUp(ctx, p)
@@ -92,7 +95,7 @@ func (a Asker) cleanUp(ctx context.Context, own *v1alpha1.Preview) {
 	remove(own.Name)
 	// Ignore errors: a user who may not list Previews leaves the expired ones to a user who may.
 	_ = fleet.Each(ctx, fleet.Source{Client: a.Client, Resource: resource}, func(p *v1alpha1.Preview) {
-		if p.Expiry().Before(own.CreationTimestamp.Time) { // Both times are the API server's.
+		if p.Expiry().Before(own.CreationTimestamp.Time) { // Use the API server's clock for "now", since it set both times.
 			remove(p.Name)
 		}
 	})

@@ -16,51 +16,51 @@ import (
 const maxSize = 1 << 20
 
 // SpecOf returns the spec of a Preview for applying, or deleting, the DevicePolicies and HostSetups among some objects.
-// The Preview asks the nodes that those objects select, before or after the change.
+// The Preview asks the nodes that those objects select, before or after the change. f has the objects as they are now.
 func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.PreviewSpec, error) {
 	b := builder{deleting: deleting}
 	policies := f.Policies.List()
 	for _, object := range objects {
 		switch object := object.(type) {
 		case *v1alpha1.DevicePolicy:
-			b.DevicePolicies = withProposal(b.DevicePolicies, b.propose(object, object.Spec))
+			b.spec.DevicePolicies = withProposal(b.spec.DevicePolicies, b.propose(object, object.Spec))
 			for _, current := range policies {
 				if b.affects(object, current) {
 					b.askNodesOf(current)
 				}
 			}
 		case *v1alpha1.HostSetup:
-			b.HostSetups = withProposal(b.HostSetups, b.propose(object, object.Spec))
+			b.spec.HostSetups = withProposal(b.spec.HostSetups, b.propose(object, object.Spec))
 			if current := f.Setups.Get(object.Name); current != nil {
 				b.askNodesOf(current)
 			}
 		}
 	}
-	if n := max(len(b.DevicePolicies), len(b.HostSetups)); n > v1alpha1.MaxProposals {
+	if n := max(len(b.spec.DevicePolicies), len(b.spec.HostSetups)); n > v1alpha1.MaxProposals {
 		return nil, fmt.Errorf("the files have %d DevicePolicies or HostSetups, and the limit for each kind is %d", n, v1alpha1.MaxProposals)
 	}
 	if b.size > maxSize {
 		return nil, fmt.Errorf("the DevicePolicies and HostSetups have %d bytes, and the limit is %d", b.size, maxSize)
 	}
-	return &b.PreviewSpec, nil
+	return &b.spec, nil
 }
 
-// builder puts a spec together. size counts the bytes of its proposals.
+// builder puts a Preview's spec together.
 type builder struct {
-	v1alpha1.PreviewSpec
+	spec     v1alpha1.PreviewSpec
 	deleting bool
-	size     int
+	size     int // the bytes of all proposals
 }
 
-// selecting is a DevicePolicy or a HostSetup.
-type selecting interface {
+// selectsNodes is a DevicePolicy or a HostSetup.
+type selectsNodes interface {
 	GetName() string
 	NodeSelector() (labels.Selector, error)
 }
 
-// propose returns the proposal to delete an object, which has no spec, or the proposal to apply it.
-// To apply it, the Preview also asks the nodes that it selects.
-func (b *builder) propose(object selecting, spec any) v1alpha1.Proposal {
+// propose returns an object's Proposal: its name and its new spec or, to delete the object, its name alone.
+// If the object is to be applied, propose also adds the nodes that it selects to those that the Preview asks.
+func (b *builder) propose(object selectsNodes, spec any) v1alpha1.Proposal {
 	if b.deleting {
 		return v1alpha1.Proposal{Name: object.GetName()}
 	}
@@ -76,8 +76,9 @@ func withProposal(list []v1alpha1.Proposal, proposal v1alpha1.Proposal) []v1alph
 	return append(others, proposal)
 }
 
-// affects reports whether a proposed policy matters on the nodes of a current one. It does if it replaces that policy, or if it
-// restricts the same resource to some namespaces, which concerns that resource's holders on every node.
+// affects reports whether the nodes of a current policy must be asked about a proposed one. They must if the proposed policy
+// replaces the current one. They also must if it restricts the same resource to some namespaces, since such a restriction
+// concerns the resource's holders on every node.
 func (b *builder) affects(proposed, current *v1alpha1.DevicePolicy) bool {
 	if proposed.Name == current.Name {
 		return true
@@ -86,13 +87,14 @@ func (b *builder) affects(proposed, current *v1alpha1.DevicePolicy) bool {
 	return restrictsNamespaces && proposed.Spec.Resource(proposed.Name) == current.Spec.Resource(current.Name)
 }
 
-// askNodesOf adds the nodes that an object selects. An invalid selector adds all nodes, since any of them may have an earlier version.
-func (b *builder) askNodesOf(object selecting) {
+// askNodesOf makes the Preview ask the nodes that an object selects. If the selector is invalid, the Preview asks all nodes,
+// since any of them may still have an earlier version of the object.
+func (b *builder) askNodesOf(object selectsNodes) {
 	selector, err := object.NodeSelector()
 	if err != nil {
 		selector = labels.Everything()
 	}
-	if text := selector.String(); !slices.Contains(b.NodeSelectors, text) {
-		b.NodeSelectors = append(b.NodeSelectors, text)
+	if text := selector.String(); !slices.Contains(b.spec.NodeSelectors, text) {
+		b.spec.NodeSelectors = append(b.spec.NodeSelectors, text)
 	}
 }
