@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// commands returns the help of the root, and of every command below it.
+// commands returns the page about kubectl nodefit: a table of all subcommands, and then a section with the help of each.
 func commands(root *cobra.Command) string {
 	var index, sections strings.Builder
-	for _, command := range below(root) {
+	for _, command := range descendants(root) {
 		name := strings.TrimPrefix(command.CommandPath(), root.CommandPath()+" ")
 		index.WriteString(row(linkTo(name, name), markdown(command.Short)))
 		sections.WriteString("\n## " + name + "\n\n" + help(command))
@@ -17,10 +17,11 @@ func commands(root *cobra.Command) string {
 	return markdown(root.Long) + "\n\n" + header("Command", "Does") + index.String() + sections.String()
 }
 
-func below(parent *cobra.Command) (all []*cobra.Command) {
+// descendants returns the subcommands of a command at every depth, each followed by its own.
+func descendants(parent *cobra.Command) (all []*cobra.Command) {
 	for _, command := range parent.Commands() {
 		all = append(all, command)
-		all = append(all, below(command)...)
+		all = append(all, descendants(command)...)
 	}
 	return all
 }

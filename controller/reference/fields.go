@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// This file writes the page for an API kind or a config file: one Markdown table for each Go struct, with a row for each field. Reflection
+// gives the fields' keys, types and defaults. The parsed source gives their comments.
+
 const module = "github.com/nodefit/nodefit/"
 
 // bound matches a kubebuilder marker that limits a field.
@@ -26,7 +29,7 @@ type table struct {
 
 // fieldPage is a page that is being written.
 type fieldPage struct {
-	*source
+	source *source
 	// shown maps a type to the path under which its table was written.
 	shown map[reflect.Type]string
 	text  strings.Builder
@@ -47,7 +50,8 @@ func (p *fieldPage) write(t table) {
 		subject = quoted(t.path)
 		p.text.WriteString("\n## " + t.path + "\n\n")
 	}
-	introduction := strings.Replace(p.comments[nameOf(structure)], structure.Name(), subject, 1)
+	// Readers know a struct by its path, so "DevicePolicySpec says which ..." becomes "`spec` says which ...".
+	introduction := strings.Replace(p.source.comments[nameOf(structure)], structure.Name(), subject, 1)
 	p.text.WriteString(markdown(introduction) + "\n\n")
 	p.text.WriteString(header("Field", "Meaning", "Type"))
 	for _, next := range p.writeRows(t) {
@@ -56,11 +60,11 @@ func (p *fieldPage) write(t table) {
 }
 
 // writeRows writes a row for each field of a table's struct. It returns the tables that those fields need.
-func (p *fieldPage) writeRows(t table) (below []table) {
+func (p *fieldPage) writeRows(t table) (nested []table) {
 	structure := t.value.Type()
 	for _, field := range reflect.VisibleFields(structure) {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		owner := structure
+		owner := structure        // The field's comment is filed under the struct that declares the field.
 		if len(field.Index) > 1 { // The field belongs to an embedded struct.
 			owner = structure.Field(field.Index[0]).Type
 		}
@@ -68,19 +72,29 @@ func (p *fieldPage) writeRows(t table) (below []table) {
 			continue
 		}
 		value := t.value.FieldByIndex(field.Index)
-		comment := p.comments[nameOf(owner)+"."+field.Name]
-		typeText, tables := p.describe(strings.TrimPrefix(t.path+"."+key, "."), value)
-		below = append(below, tables...)
-		for _, match := range bound.FindAllStringSubmatch(comment, -1) {
-			typeText += ", " + fmt.Sprintf(boundWords[match[1]], match[2])
-		}
+		comment := p.source.comments[nameOf(owner)+"."+field.Name]
+		fieldPath := strings.TrimPrefix(t.path+"."+key, ".")
+		typeText, tables := p.describe(fieldPath, value)
+		nested = append(nested, tables...)
+		// A comment starts with the field's Go name, and the row already starts with its key.
 		withoutName := strings.TrimLeft(strings.TrimPrefix(comment, field.Name), ",")
-		p.text.WriteString(row(quoted(key), p.meaning(withoutName, value), typeText))
+		p.text.WriteString(row(quoted(key), p.meaning(withoutName, value), typeText+boundsText(comment)))
 	}
-	return below
+	return nested
 }
 
-// describe names the type of the value at a path, and returns the table that it needs, if any.
+// boundsText returns the limits that the kubebuilder markers in a comment set, such as ", from 1, up to 100".
+func boundsText(comment string) string {
+	var text strings.Builder
+	for _, match := range bound.FindAllStringSubmatch(comment, -1) {
+		markerName, limit := match[1], match[2]
+		text.WriteString(", " + fmt.Sprintf(boundWords[markerName], limit))
+	}
+	return text.String()
+}
+
+// describe returns the text of the column Type for the value at a path, such as "list of string". If the value is a struct that needs a
+// table of its own, the text is a link, and describe also returns that table.
 func (p *fieldPage) describe(path string, value reflect.Value) (string, []table) {
 	t := value.Type()
 	switch {
@@ -109,7 +123,7 @@ func (p *fieldPage) meaning(comment string, value reflect.Value) string {
 	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}
-	lines := append([]string{markdown(comment)}, p.choices[nameOf(t)]...)
+	lines := append([]string{markdown(comment)}, p.source.choices[nameOf(t)]...)
 	text := strings.Join(lines, "<br>")
 	if value.IsZero() || hasTable(value.Type()) {
 		return text
@@ -121,7 +135,8 @@ func (p *fieldPage) meaning(comment string, value reflect.Value) string {
 	return text + "<br>The default is " + quotedJSON(data) + "."
 }
 
-// hasTable reports whether a type is a struct of this module that is written as its fields.
+// hasTable reports whether a type gets a table: it is a struct of this module that users write field by field. A struct that decodes
+// itself, such as a duration, is written as one value.
 func hasTable(t reflect.Type) bool {
 	decodesItself := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
 	return t.Kind() == reflect.Struct && isOurs(t) && t.NumField() > 0 && !decodesItself
@@ -129,4 +144,5 @@ func hasTable(t reflect.Type) bool {
 
 func isOurs(t reflect.Type) bool { return strings.HasPrefix(t.PkgPath(), module) }
 
+// nameOf returns the name under which source keeps a type's comment, such as api/policy.USB.
 func nameOf(t reflect.Type) string { return strings.TrimPrefix(t.PkgPath(), module) + "." + t.Name() }

@@ -25,7 +25,12 @@ func main() {
 	}
 }
 
-type page struct{ file, title, source, text string }
+// A page is one file of docs/reference.
+type page struct {
+	file, title string
+	source      string // where to edit the text, for the notice at the top of the file
+	text        string
+}
 
 func run() error {
 	code, err := readSource("api", "controller", "internal", "plugin")
@@ -40,6 +45,7 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", valuesFile, err)
 	}
+	// topic makes a page of the headed sections in the package comments of some directories.
 	topic := func(file, title string, dirs ...string) page {
 		return page{file, title, "the package comment of " + strings.Join(dirs, " and "), code.topics(dirs...)}
 	}
@@ -66,7 +72,7 @@ func run() error {
 	})
 }
 
-// write replaces the directory, so that a page which is no longer generated goes.
+// write replaces the whole directory, so that a page which is no longer generated is removed.
 func write(pages []page) error {
 	for _, p := range pages {
 		if p.text == "" {

@@ -6,14 +6,17 @@ import (
 )
 
 var (
-	marker     = regexp.MustCompile(`(?m)^\+.*\n?`)
-	pageName   = regexp.MustCompile(`docs/((?:reference/)?([a-z-]+\.md)(?:#[a-z-]+)?)`)
-	notInLinks = regexp.MustCompile(`[^\w -]`)
-	escaper    = strings.NewReplacer("*", `\*`, "<", `\<`)
+	// marker matches a comment's line for a code generator, such as +optional.
+	marker = regexp.MustCompile(`(?m)^\+.*\n?`)
+	// pageName matches a page of the manual. In docs/start.md#install, group 1 is start.md#install and group 2 is start.md.
+	pageName = regexp.MustCompile(`docs/((?:reference/)?([a-z-]+\.md)(?:#[a-z-]+)?)`)
+	// notInAnchors matches the characters of a heading that its anchor leaves out.
+	notInAnchors = regexp.MustCompile(`[^\w -]`)
+	escaper      = strings.NewReplacer("*", `\*`, "<", `\<`)
 )
 
-// markdown converts a comment, whose paragraphs, lists and code in backquotes are Markdown already.
-// The name of a page of the manual becomes a link.
+// markdown converts a Go comment to Markdown. Paragraphs, lists and code in backquotes need no change. It drops markers, escapes * and <,
+// and turns the name of a page of the manual into a link.
 func markdown(comment string) string {
 	parts := strings.Split(marker.ReplaceAllString(comment, ""), "`")
 	for i := 0; i < len(parts); i += 2 { // Every other part is code, which stays as it is.
@@ -43,6 +46,6 @@ func quotedJSON(data []byte) string { return quoted(strings.ReplaceAll(string(da
 
 // linkTo returns a link to a heading of the same page.
 func linkTo(text, heading string) string {
-	words := notInLinks.ReplaceAllString(strings.ToLower(heading), "")
+	words := notInAnchors.ReplaceAllString(strings.ToLower(heading), "")
 	return "[" + text + "](#" + strings.ReplaceAll(words, " ", "-") + ")"
 }

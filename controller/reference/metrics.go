@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// A metric is defined by Prometheus' options, or by a call of gauge or counter. Its help text ends with its labels and the
-// values that they may have, as in "Labels: resource; state: healthy, unhealthy." test/e2e compares the result with what is served.
+// Metrics are found in the text of the Go files, where each is defined by Prometheus' options or by a call of gauge or counter. Both
+// patterns capture the name and the help text. A help text ends with the metric's labels and the values that they may have, as in "Labels:
+// resource; state: healthy, unhealthy." test/e2e compares the page with the metrics that are really served.
 var (
 	metricOptions = regexp.MustCompile(`Name: +"nodefit_(\w+)",\s+Help: +"(.*?)"`)
 	metricCall    = regexp.MustCompile(`\b(?:gauge|counter)\("(?:nodefit_)?(\w+)",\s+"(.*?)"`)
@@ -20,9 +21,9 @@ func (s *source) metricTables() string {
 	for _, f := range s.files {
 		matches := slices.Concat(metricOptions.FindAllStringSubmatch(f.text, -1), metricCall.FindAllStringSubmatch(f.text, -1))
 		for _, match := range matches {
-			name := "nodefit_" + match[1]
-			meaning, labels, _ := strings.Cut(match[2], " Labels: ")
-			labels = labelName.ReplaceAllString(strings.TrimSuffix(labels, "."), "$1`$2`")
+			name, helpText := "nodefit_"+match[1], match[2]
+			meaning, labels, _ := strings.Cut(helpText, " Labels: ")
+			labels = labelName.ReplaceAllString(strings.TrimSuffix(labels, "."), "$1`$2`") // Put each label's name in backquotes.
 			server := serverOf(f.path, name)
 			rows[server] = append(rows[server], row(quoted(name), metricType(name), labels, markdown(meaning)))
 		}
@@ -36,6 +37,7 @@ func (s *source) metricTables() string {
 	return page.String()
 }
 
+// serverOf returns the heading of the program that serves a metric, given the file that defines the metric.
 func serverOf(path, name string) string {
 	switch {
 	case strings.HasPrefix(path, "controller/companion/"):

@@ -12,12 +12,12 @@ import (
 	"strings"
 )
 
-// source is what the reference shows of the Go files.
+// source holds the text and the comments of the Go files from which the pages are written.
 type source struct {
 	files []file
 	// comments maps a type or a field, such as api/policy.USB or api/policy.USB.Vendors, to its comment.
 	comments map[string]string
-	// choices describes the string constants of each type.
+	// choices maps a type to a line of Markdown for each of its constants, which are the values that a field of the type may have.
 	choices map[string][]string
 }
 
@@ -43,6 +43,7 @@ func readSource(dirs ...string) (*source, error) {
 	return s, nil
 }
 
+// add parses a Go file, and records the comments of its package, types, fields and constants.
 func (s *source) add(name, text string) error {
 	parsed, err := parser.ParseFile(token.NewFileSet(), name, text, parser.ParseComments)
 	if err != nil {
@@ -78,6 +79,8 @@ func (s *source) addType(name, comment string, definition ast.Expr) {
 	}
 }
 
+// addChoice records a constant that has a named type and a literal value. It replaces the constant's name in the comment with the value, so
+// "Fast skips the checks" above `Fast Mode = "fast"` becomes "`fast` skips the checks". prefix is the package's directory and a dot.
 func (s *source) addChoice(prefix string, constant *ast.ValueSpec) {
 	typeName, named := constant.Type.(*ast.Ident)
 	if !named || len(constant.Values) != 1 {
@@ -94,12 +97,13 @@ func (s *source) addChoice(prefix string, constant *ast.ValueSpec) {
 	s.choices[prefix+typeName.Name] = append(s.choices[prefix+typeName.Name], markdown(text))
 }
 
+// limitsHeading starts the heading of each section that belongs on the page of limits, such as "Limits on features".
 const limitsHeading = "Limits on "
 
 // sections returns the parts of a file's package comment that have a heading. The text before the first heading is for programmers.
 func (f file) sections() []string { return strings.Split(f.packageComment, "\n# ")[1:] }
 
-// topics returns the sections of these packages' comments, other than their limits.
+// topics returns the headed sections of the package comments in dirs, except the sections about limits.
 func (s *source) topics(dirs ...string) string {
 	var page strings.Builder
 	for _, f := range s.files {
@@ -112,7 +116,7 @@ func (s *source) topics(dirs ...string) string {
 	return page.String()
 }
 
-// limits returns the limits of all packages.
+// limits returns the sections about limits from the comments of all packages.
 func (s *source) limits() string {
 	var page strings.Builder
 	page.WriteString("A refusal names the limit, and none can be configured. The field tables have the limits on single fields.\n\n")

@@ -11,7 +11,8 @@ import (
 
 var commentSign = regexp.MustCompile(`(?m)^# ?`)
 
-// valuesTables returns a table of a chart's plain values, and one for each of its groups of values.
+// valuesTables turns a chart's values.yaml into tables. Each top-level key that holds a mapping, such as plugin, is a group with its own
+// table. The other keys, such as logLevel, share the first table. A key's meaning is the YAML comment above it.
 func valuesTables(file []byte) (string, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal(file, &document); err != nil {
@@ -21,7 +22,8 @@ func valuesTables(file []byte) (string, error) {
 		return "", errors.New("it is empty")
 	}
 	var plain, groups strings.Builder
-	columns, pairs := header("Value", "Default", "Meaning"), document.Content[0].Content
+	columns := header("Value", "Default", "Meaning")
+	pairs := document.Content[0].Content // A mapping's content alternates between keys and values.
 	for i := 0; i < len(pairs); i += 2 {
 		key, value := pairs[i], pairs[i+1]
 		var err error

@@ -32,6 +32,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
+	// The two generated definitions end the file. Keep all that comes before the first, and write the rest anew.
 	const indent = "    "
 	kept, _, found := bytes.Cut(old, []byte("\n"+indent+`"controllerConfig":`))
 	if !found {
@@ -66,12 +67,13 @@ func definition(t reflect.Type, indent string) ([]byte, error) {
 	return innermost.ReplaceAllFunc(data, oneLine), nil
 }
 
-func oneLine(text []byte) []byte { return bytes.Join(bytes.Fields(text), []byte(" ")) }
-
 // innermost matches an object that contains no object, or a list of scalars. Each match is written on one line.
 var innermost = regexp.MustCompile(`\{[^{}]*\}|\[[^][{}]*\]`)
 
-// A schema accepts whatever [yamlfile.Document.Decode] does for a type. The programs check what the values mean.
+func oneLine(text []byte) []byte { return bytes.Join(bytes.Fields(text), []byte(" ")) }
+
+// A schema is a JSON Schema that accepts whatever [yamlfile.Document.Decode] accepts for a Go type. It checks only the shape of the values.
+// The programs check what the values mean.
 type schema struct {
 	Description string             `json:"description,omitempty"`
 	Type        []string           `json:"type,omitempty"`
@@ -135,5 +137,5 @@ func schemaOfStruct(t reflect.Type) (*schema, error) {
 	return &schema{Type: orNull("object"), Properties: properties, AdditionalProperties: false}, nil
 }
 
-// orNull adds null, which keeps a setting's default.
+// orNull adds null to a list of JSON types. Any setting may be null, and then keeps its default.
 func orNull(names ...string) []string { return append(names, "null") }

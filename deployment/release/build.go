@@ -23,6 +23,7 @@ type build struct {
 	programs []*debug.BuildInfo
 }
 
+// platformPattern captures the architecture and the optional variant, such as arm and v7 in linux/arm/v7.
 var platformPattern = regexp.MustCompile(`^linux/([a-z0-9]+)(?:/(v\d))?$`)
 
 func parsePlatforms(list string) ([]v1.Platform, error) {

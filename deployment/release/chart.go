@@ -56,7 +56,8 @@ func packageChart(ctx context.Context, helm, source string, n names, digest v1.H
 
 func chartFile(version string) string { return "nodefit-" + version + ".tgz" }
 
-// pinImage edits values.yaml as text, since its comments and layout are what `helm show values` prints.
+// pinImage writes the image's repository and digest into values.yaml. It edits the file as text, since `helm show values` prints the file's
+// comments and layout.
 func pinImage(path, repository string, digest v1.Hash) error {
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -21,7 +21,8 @@ func (r release) write(dir string) error {
 	)
 }
 
-// writeArchive writes an OCI image layout, in which the image has the name that the checkout's chart gives it.
+// writeArchive writes the image as a tar file of an OCI image layout. The image is named localhost/nodefit:<version>, which is the chart's
+// default, so a node that imports the file needs no registry.
 func (r release) writeArchive(path string) error {
 	dir, err := os.MkdirTemp("", "nodefit-layout-")
 	if err != nil {
@@ -30,7 +31,8 @@ func (r release) writeArchive(path string) error {
 	defer os.RemoveAll(dir)
 	image := localRegistry + "/nodefit:" + r.names.version
 	named := v1.Descriptor{Annotations: map[string]string{"io.containerd.image.name": image, "org.opencontainers.image.ref.name": image}}
-	if _, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: r.index, Descriptor: named})); err != nil {
+	contents := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: r.index, Descriptor: named})
+	if _, err := layout.Write(dir, contents); err != nil {
 		return err
 	}
 	file, err := os.Create(path)

@@ -19,17 +19,18 @@ import (
 // A release is what gets pushed or written.
 type release struct {
 	names  names
-	index  v1.ImageIndex
-	digest v1.Hash // the index's
+	index  v1.ImageIndex // the multi-platform image
+	digest v1.Hash       // of index
 	sbom   []byte
 	chart  chart
 }
 
-// assemble returns a release with all but its chart. The image's digest depends on nothing but the arguments and the builds' contents.
-func assemble(n names, source string, builds []build) (release, error) {
+// assemble makes the image and the SBOM of a release. The caller adds the chart, which needs the image's digest. That digest depends only
+// on the arguments and the builds' contents, so a release can be reproduced. sourceURL is optional, and becomes a label.
+func assemble(n names, sourceURL string, builds []build) (release, error) {
 	labels := map[string]string{"org.opencontainers.image.version": n.version}
-	if source != "" {
-		labels["org.opencontainers.image.source"] = source
+	if sourceURL != "" {
+		labels["org.opencontainers.image.source"] = sourceURL
 	}
 	r := release{names: n, index: empty.Index}
 	for _, b := range builds {
@@ -75,8 +76,8 @@ func (b build) image(labels map[string]string) (v1.Image, error) {
 	return mutate.AppendLayers(base, layer)
 }
 
-// writeRootCertificates writes Mozilla's roots, by which the controller trusts registries. The build machine's roots are not used, since
-// they may include a company's private roots.
+// writeRootCertificates writes Mozilla's root certificates, with which the controller verifies image registries. The build machine's
+// certificates are not used, since they may include a company's private ones.
 func writeRootCertificates(path string) error {
 	var roots []byte
 	for root := range bundle.Roots() {

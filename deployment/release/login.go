@@ -14,7 +14,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// helmLogins is what `helm registry login` has stored, in Docker's format. Whoever has no Docker can log in that way.
+// helmLogins holds the credentials that `helm registry login` has stored, in the format of Docker's config file. It lets someone who has no
+// Docker push a release.
 type helmLogins struct{ file *configfile.ConfigFile }
 
 func readHelmLogins(ctx context.Context, helm string) (helmLogins, error) {
@@ -40,7 +41,7 @@ func readHelmLogins(ctx context.Context, helm string) (helmLogins, error) {
 // Resolve implements [authn.Keychain].
 func (h helmLogins) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	host := target.RegistryStr()
-	if host == name.DefaultRegistry {
+	if host == name.DefaultRegistry { // The login for Docker Hub is stored under a URL, and not under the host's name.
 		host = authn.DefaultAuthKey
 	}
 	login, err := h.file.GetAuthConfig(host)

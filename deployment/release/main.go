@@ -40,7 +40,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var target *pusher
+	var target *pusher // It stays nil if the release is written to files.
 	if *files == "" {
 		// Check the login first, since the build takes minutes.
 		target, err = connect(ctx, names, *helm)
@@ -74,6 +74,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	_, err = fmt.Fprintf(stdout, "Pushed %s@%s, its SBOM and its chart. To install:\n\n"+
-		"helm install nodefit oci://%s --version %s --namespace nodefit --create-namespace\n", names.image, r.digest, names.chart.Context(), *version)
+		"helm install nodefit oci://%s --version %s --namespace nodefit --create-namespace\n",
+		names.image, r.digest, names.chart.Context(), *version)
 	return err
 }

@@ -26,11 +26,11 @@ type pusher struct{ remote *remote.Pusher }
 
 // connect checks that a release may be pushed under its names, with the login of Helm, Docker or Podman.
 func connect(ctx context.Context, n names, helm string) (*pusher, error) {
-	helms, err := readHelmLogins(ctx, helm)
+	fromHelm, err := readHelmLogins(ctx, helm)
 	if err != nil {
 		return nil, err
 	}
-	logins := authn.NewMultiKeychain(helms, authn.DefaultKeychain)
+	logins := authn.NewMultiKeychain(fromHelm, authn.DefaultKeychain)
 	for _, tag := range []name.Tag{n.image, n.chart} {
 		if err := remote.CheckPushPermission(tag, logins, http.DefaultTransport); err != nil {
 			return nil, fmt.Errorf("cannot push %s: %w\nIf the registry needs a login, run: helm registry login %s", tag, err, tag.RegistryStr())
@@ -54,7 +54,8 @@ func (p *pusher) push(ctx context.Context, r release) error {
 	return nil
 }
 
-// pushSBOM attaches the SBOM to the image as a referrer. Where a registry has no API for referrers, the library lists the SBOM under a tag.
+// pushSBOM pushes the SBOM as an OCI referrer: a manifest whose subject is the image. Where a registry has no API for referrers,
+// go-containerregistry lists the SBOM under a tag.
 func (p *pusher) pushSBOM(ctx context.Context, r release) error {
 	repository := r.names.image.Context()
 	manifest, err := p.upload(ctx, repository, static.NewLayer([]byte("{}"), emptyConfigType), static.NewLayer(r.sbom, spdxMediaType))
@@ -81,7 +82,7 @@ func (p *pusher) pushChart(ctx context.Context, tag name.Tag, c chart) error {
 	return p.remote.Put(ctx, tag, manifest)
 }
 
-// An artifact is the manifest of something other than an image.
+// An artifact is the manifest of something other than an image, here the SBOM or the chart. Its two methods let remote.Pusher push it.
 type artifact struct{ v1.Manifest }
 
 func (a artifact) RawManifest() ([]byte, error)        { return json.Marshal(a.Manifest) }

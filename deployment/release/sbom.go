@@ -25,7 +25,8 @@ type sbom struct {
 	Packages      []spdxPackage      `json:"packages"`
 	Relationships []spdxRelationship `json:"relationships"`
 
-	ids map[string]string // of the packages, by package URL
+	// ids maps a package's URL (purl), such as pkg:golang/stdlib@1.26.0, to its ID in the document.
+	ids map[string]string
 }
 
 type spdxCreation struct {

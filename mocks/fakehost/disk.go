@@ -19,7 +19,7 @@ const (
 
 // Disk is a SCSI disk, as SATA, SAS and USB disks all are to the kernel.
 type Disk struct {
-	// Index gives it its names and numbers: 0 is sda, 8:0 and sg0.
+	// Index determines the disk's names and numbers. The disk with index 0 is sda, 8:0 and sg0.
 	Index               uint32
 	WWID, Serial, Model string
 	// Partitions is how many it has.
@@ -50,20 +50,22 @@ func (h *Host) AddDisk(parent string, d Disk) (sysPath string) {
 	}
 	generic := fmt.Sprint("sg", d.Index)
 	h.AddNode(unit, Node{Dir: "scsi_generic/" + generic, Name: generic, Major: genericMajor, Minor: d.Index})
+
 	dir := h.disk(unit, d.Name(), d.Rotational)
 	h.Link(dir+"/device", unit)
 	h.Attributes(dir, map[string]string{"size": strconv.FormatInt(d.Bytes/sectorSize, 10)})
-	h.volume(dir, minorsPerDisk*d.Index)
+	h.addBlockFile(dir, minorsPerDisk*d.Index)
 	for n := 1; n <= d.Partitions; n++ {
 		partition := fmt.Sprintf("%s/%s%d", dir, d.Name(), n)
 		h.Attributes(partition, map[string]string{"partition": strconv.Itoa(n)})
-		h.volume(partition, minorsPerDisk*d.Index+uint32(n))
+		h.addBlockFile(partition, minorsPerDisk*d.Index+uint32(n))
 	}
 	return sysPath
 }
 
-// volume gives the sysfs directory of a disk or partition a block device with the major number 8.
-func (h *Host) volume(dir string, minor uint32) {
+// addBlockFile makes the device file, with the major number 8, for the sysfs directory of a disk or partition. It also makes the link in
+// /sys/dev/block and the entry in udev's database. Without the right to call mknod, the device file is a FIFO.
+func (h *Host) addBlockFile(dir string, minor uint32) {
 	name, number := path.Base(dir), fmt.Sprint("8:", minor)
 	h.Attributes(dir, map[string]string{"dev": number, "uevent": fmt.Sprintf("MAJOR=8\nMINOR=%d\nDEVNAME=%s", minor, name)})
 	h.Dir(dir + "/holders")
@@ -73,7 +75,7 @@ func (h *Host) volume(dir string, minor uint32) {
 		err = unix.Mkfifo(h.Path("/dev/"+name), 0o660)
 	}
 	h.must(err)
-	h.nodes[dir] = []string{"/dev/" + name, "/sys/dev/block/" + number, udevEntry(number)}
+	h.nodes[dir] = []string{"/dev/" + name, "/sys/dev/block/" + number, udevEntry(number)} // Unplug removes these.
 	h.Probe(number)
 }
 
@@ -87,13 +89,14 @@ func (h *Host) Probe(number string, properties ...string) {
 		entry.WriteString("E:" + property + "\n")
 	}
 	// In udev's database, I is when the device was initialised, E a property, and V the format's version.
+	// The entry is renamed into place, so that no reader sees half of it.
 	h.File(udevEntry(".new"), "I:1000000\n"+entry.String()+"V:1\n")
 	h.must(unix.Rename(h.Path(udevEntry(".new")), h.Path(udevEntry(number))))
 }
 
 // Mount is a mounted file system.
 type Mount struct {
-	// Number is that of its device, such as 8:1. Btrfs and ZFS have numbers that start with 0.
+	// Number is the major and minor number of its device, such as 8:1. For Btrfs and ZFS the major number is 0.
 	Number              string
 	Point, Type, Source string
 }

@@ -25,9 +25,9 @@ type Host struct {
 	Root string
 
 	tb testing.TB
-	// nodes maps a sysfs directory to its device files and /sys/dev links.
+	// nodes and links list what Unplug must remove outside a sysfs directory. nodes maps the directory to its device files and /sys/dev
+	// links, and links maps it to its entries in lists such as /sys/class/tty.
 	nodes map[string][]string
-	// links maps a sysfs directory to its bus and class entries.
 	links map[string][]string
 }
 
@@ -108,9 +108,10 @@ type Node struct {
 	Major, Minor uint32
 }
 
-// subsystemList returns the class or bus that lists the device file, or "" if the file is that of the hardware itself.
-// The kernel puts a class's devices in a directory with the name of the class, and a bus's directly below their parent. A class's
-// name ends in no digit. So ttyUSB0/tty/ttyUSB0 gives /sys/class/tty, and media0 gives /sys/bus/media/devices.
+// subsystemList returns the directory of the class or bus that lists the device file, or "" if the file is that of the hardware itself.
+//
+// It tells the two apart by n.Dir. The kernel puts a class's devices in a directory with the name of the class, which ends in no digit:
+// ttyUSB0/tty/ttyUSB0 gives /sys/class/tty. It puts a bus's devices directly below their parent: media0 gives /sys/bus/media/devices.
 func (n Node) subsystemList() string {
 	const digits = "0123456789"
 	if n.Dir == "" {
@@ -138,14 +139,15 @@ func (h *Host) AddNode(parent string, n Node) {
 	h.nodes[dir] = []string{"/dev/" + n.Name, "/sys/dev/char/" + number}
 }
 
-// register lists a sysfs directory in a bus or a class.
+// register adds a sysfs directory to the list of a bus or a class, such as /sys/bus/pci/devices, and gives it the link named subsystem that
+// leads back.
 func (h *Host) register(list, dir string) {
 	h.Link(dir+"/subsystem", strings.TrimSuffix(list, "/devices"))
-	h.list(list, dir)
+	h.addToList(list, dir)
 }
 
-// list makes an entry for a sysfs directory, which goes when its hardware is unplugged.
-func (h *Host) list(list, dir string) {
+// addToList makes a link to dir in the directory list. Unplug removes the link together with dir.
+func (h *Host) addToList(list, dir string) {
 	entry := path.Join(list, path.Base(dir))
 	h.Link(entry, dir)
 	h.links[dir] = append(h.links[dir], entry)

@@ -13,7 +13,10 @@ func RaspberryPi(tb testing.TB) *Host {
 	h := ordinary(tb)
 	h.CPUs(1, 4, 1)
 	h.Swap("/var/swap")
-	h.boot(kernel{Release: "6.6.31+rpt-rpi-v8", Config: []string{"NO_HZ=y", "PREEMPT=y"}, Loaded: []string{"cp210x", "uvcvideo"}, BuiltIn: []string{"ext4"}})
+	h.boot(kernel{
+		Release: "6.6.31+rpt-rpi-v8", Config: []string{"NO_HZ=y", "PREEMPT=y"},
+		Loaded: []string{"cp210x", "uvcvideo"}, BuiltIn: []string{"ext4"},
+	})
 	h.OSRelease("debian", "12")
 	h.disk("/sys/devices/platform/emmc2bus/fe340000.mmc/mmc_host/mmc0/mmc0:aaaa", "mmcblk0", false)
 	h.AddLink("/sys/devices/platform/scb/fd580000.ethernet", Link{Name: "eth0"})
@@ -25,7 +28,7 @@ func RaspberryPi(tb testing.TB) *Host {
 	return h
 }
 
-// Coral returns a USB Coral on a port. Loading its firmware changes its vendor,
+// Coral returns Google's USB accelerator of that name, before or after its firmware is loaded. Loading the firmware changes its vendor,
 // product and number. It has no serial number.
 func Coral(port string, firmware bool) USBDevice {
 	if firmware {
@@ -44,14 +47,23 @@ func MiniPC(tb testing.TB) *Host {
 	h.NUMANodes(0)
 	h.HugePages(2048, 0)
 	h.Swap()
-	h.boot(kernel{Release: "6.8.0-45-generic", Config: []string{"NO_HZ_FULL=y"}, Loaded: []string{"i915", "kvm_intel", "r8169"}, BuiltIn: []string{"tun"}, KVM: true})
+	h.boot(kernel{
+		Release: "6.8.0-45-generic", Config: []string{"NO_HZ_FULL=y"},
+		Loaded: []string{"i915", "kvm_intel", "r8169"}, BuiltIn: []string{"tun"}, KVM: true,
+	})
 	h.OSRelease("ubuntu", "24.04")
 	h.dmi(map[string]string{"sys_vendor": "AZW", "product_name": "MINI S"})
 	h.disk("/sys/devices/virtual/nvme-subsystem/nvme-subsys0", "nvme0n1", false)
 	h.Char("/dev/kvm", 10, 232)
 	h.AddPCI(PCIFunction{Address: "0000:00:00.0", Class: "060000", Vendor: "8086", Device: "461c", NUMA: -1})
-	h.AddPCI(PCIFunction{Address: "0000:00:02.0", Class: "030000", Vendor: "8086", Device: "46d1", NUMA: -1, Binding: Binding{Driver: "i915", Nodes: drm(0)}})
-	h.AddPCI(PCIFunction{Address: "0000:01:00.0", Class: "020000", Vendor: "10ec", Device: "8168", NUMA: -1, Binding: Binding{Driver: "r8169", Link: Link{Name: "enp1s0"}}})
+	h.AddPCI(PCIFunction{
+		Address: "0000:00:02.0", Class: "030000", Vendor: "8086", Device: "46d1", NUMA: -1,
+		Binding: Binding{Driver: "i915", Nodes: drm(0)},
+	})
+	h.AddPCI(PCIFunction{
+		Address: "0000:01:00.0", Class: "020000", Vendor: "10ec", Device: "8168", NUMA: -1,
+		Binding: Binding{Driver: "r8169", Link: Link{Name: "enp1s0"}},
+	})
 	h.DefaultRoute("enp1s0")
 	h.PlugUSB(Coral("2-1", false))
 	return h
@@ -78,7 +90,10 @@ func Server(tb testing.TB, ports int) *Host {
 	h.disk("/sys/devices/pci0000:00/0000:00:17.0/ata1/host0/target0:0:0/0:0:0:0", "sda", true)
 	h.Char("/dev/kvm", 10, 232)
 	h.Char("/dev/vhost-net", 10, 238)
-	h.AddPCI(PCIFunction{Address: "0000:01:00.0", Class: "020000", Vendor: "8086", Device: "1521", IOMMUGroup: "1", Binding: Binding{Driver: "igb", Link: Link{Name: "eno1"}}})
+	h.AddPCI(PCIFunction{
+		Address: "0000:01:00.0", Class: "020000", Vendor: "8086", Device: "1521", IOMMUGroup: "1",
+		Binding: Binding{Driver: "igb", Link: Link{Name: "eno1"}},
+	})
 	h.DefaultRoute("eno1")
 	for socket := range 2 {
 		h.AddPCI(PCIFunction{
@@ -114,16 +129,23 @@ func UnpreparedFunctions() []PCIFunction {
 	return []PCIFunction{
 		{Address: "0000:00:00.0", Class: "060000", Vendor: "8086", Device: "09a2", IOMMUGroup: "0"},
 		{Address: DiskAddress, Class: "010601", Vendor: "8086", Device: "a182", IOMMUGroup: "4", Binding: Binding{Driver: "ahci"}},
-		{Address: UplinkAddress, Class: "020000", Vendor: "8086", Device: "1521", IOMMUGroup: "1", TotalVFs: 7, Binding: Binding{Driver: "igb", Link: Link{Name: "eno1"}}},
+		{
+			Address: UplinkAddress, Class: "020000", Vendor: "8086", Device: "1521", IOMMUGroup: "1", TotalVFs: 7,
+			Binding: Binding{Driver: "igb", Link: Link{Name: "eno1"}},
+		},
 		{Address: DisplayAddress, Class: "030000", Vendor: "1a03", Device: "2000", IOMMUGroup: "2", Binding: Binding{Driver: "ast"}},
-		{Address: GPUAddress, Class: "030000", Vendor: "1002", Device: "73bf", IOMMUGroup: "3", Binding: Binding{Driver: "amdgpu", Nodes: drm(0)}},
+		{
+			Address: GPUAddress, Class: "030000", Vendor: "1002", Device: "73bf", IOMMUGroup: "3",
+			Binding: Binding{Driver: "amdgpu", Nodes: drm(0)},
+		},
 		{Address: AudioAddress, Class: "040300", Vendor: "1002", Device: "ab28", IOMMUGroup: "3", Binding: Binding{Driver: "snd_hda_intel"}},
 		Port(0), Port(1),
 	}
 }
 
-// Unprepared returns a server that has just booted, with no VFs and no VFIO. It depends on an uplink, a disk
-// and a boot display. It can spare a GPU, which shares an IOMMU group with its audio, and two SR-IOV ports made by [Port].
+// Unprepared returns a server for tests of HostSetups. It has just booted, so it has no VFs and nothing is bound to vfio-pci. The host
+// itself needs three PCI functions: its uplink, its disk and its boot display. Free for pods are two SR-IOV ports made by [Port], and a
+// GPU, which shares an IOMMU group with its audio function.
 func Unprepared(tb testing.TB) *Host {
 	tb.Helper()
 	h := ordinary(tb)
@@ -149,10 +171,12 @@ func Port(n int) PCIFunction {
 // VF returns a virtual function of a [Port], bound to iavf. The first is at 01.0 on the port's bus.
 func VF(port PCIFunction, index int) PCIFunction {
 	group, _ := strconv.Atoi(port.IOMMUGroup)
+	domainAndBus := port.Address[:len("0000:00:")]
+	slot, function := 1+index/8, index%8
 	return PCIFunction{
-		Address: fmt.Sprintf("%s%02x.%d", port.Address[:len("0000:00:")], 1+index/8, index%8), Class: port.Class, Vendor: port.Vendor, Device: "1889",
+		Address: fmt.Sprintf("%s%02x.%d", domainAndBus, slot, function), Class: port.Class, Vendor: port.Vendor, Device: "1889",
 		NUMA: port.NUMA, IOMMUGroup: strconv.Itoa(group + 1 + index), PF: port.Address, VFIndex: index,
-		Binding: Binding{Driver: "iavf", Link: Link{Name: fmt.Sprintf("%sv%d", port.Link.Name, index)}},
+		Binding: Binding{Driver: "iavf", Link: Link{Name: fmt.Sprintf("%sv%d", port.Binding.Link.Name, index)}},
 	}
 }
 

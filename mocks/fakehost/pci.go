@@ -13,12 +13,12 @@ import (
 type PCIFunction struct {
 	Address               string
 	Class, Vendor, Device string
-	// NUMA is its numa_node, which is -1 on a machine with only one.
+	// NUMA is its numa_node, which is -1 on a machine with only one NUMA node.
 	NUMA int
 	// IOMMUGroup is empty on a machine with no IOMMU.
 	IOMMUGroup string
 	TotalVFs   int
-	// PF and VFIndex place a virtual function.
+	// PF and VFIndex are set for a virtual function: the address of its physical function, and its index there.
 	PF      string
 	VFIndex int
 
@@ -27,11 +27,11 @@ type PCIFunction struct {
 
 // Binding is a driver, and the device files and interfaces that it creates for a function.
 type Binding struct {
-	// Driver is empty for an unbound function. vfio-pci makes the group's device file.
+	// Driver is empty for an unbound function. With vfio-pci, the function's IOMMU group gets the device file /dev/vfio/<group>.
 	Driver string
 	Link   Link
 	Nodes  []Node
-	// RDMADevice is its name, such as mlx5_0. Its device files are among Nodes.
+	// RDMADevice is the name of the function's RDMA device, if any, such as mlx5_0. The device files of that device are among Nodes.
 	RDMADevice string
 }
 
@@ -86,7 +86,7 @@ func (h *Host) AddPCI(f PCIFunction) {
 	if f.IOMMUGroup != "" {
 		group := iommuGroups + f.IOMMUGroup
 		h.Attributes(group, map[string]string{"type": "DMA"})
-		h.list(group+"/devices", dir)
+		h.addToList(group+"/devices", dir)
 		h.Link(dir+"/iommu_group", group)
 	}
 	if f.PF != "" {
@@ -102,8 +102,8 @@ func (h *Host) AddPCI(f PCIFunction) {
 func (h *Host) Rebind(address string, b Binding) {
 	dir := PCIPath(address)
 	h.unlistFromDriver(address)
-	for made := range strings.FieldsSeq("driver net drm accel uio infiniband infiniband_verbs infiniband_mad") {
-		h.Unplug(dir + "/" + made)
+	for madeByDriver := range strings.FieldsSeq("driver net drm accel uio infiniband infiniband_verbs infiniband_mad") {
+		h.Unplug(dir + "/" + madeByDriver)
 	}
 	h.bind(dir, b)
 	h.announce(address)
@@ -111,7 +111,7 @@ func (h *Host) Rebind(address string, b Binding) {
 
 func (h *Host) bind(dir string, b Binding) {
 	if b.Driver != "" {
-		h.list(pciDrivers+b.Driver, dir)
+		h.addToList(pciDrivers+b.Driver, dir)
 		h.Link(dir+"/driver", pciDrivers+b.Driver)
 	}
 	if b.Link.Name != "" {
@@ -131,7 +131,8 @@ func (h *Host) bind(dir string, b Binding) {
 	}
 }
 
-// unlistFromDriver takes a function off its driver's list. A group's VFIO file goes with its last function on vfio-pci.
+// unlistFromDriver removes a function from its driver's directory. If the function was the last of its IOMMU group on vfio-pci, it also
+// removes /dev/vfio/<group>, as the kernel does.
 func (h *Host) unlistFromDriver(address string) {
 	driver, group := h.linkName(PCIPath(address)+"/driver"), h.linkName(PCIPath(address)+"/iommu_group")
 	if driver == "" {
@@ -145,7 +146,7 @@ func (h *Host) unlistFromDriver(address string) {
 	h.must(err)
 	for _, member := range members {
 		if h.linkName(pciDrivers+vfioDriver+"/"+member.Name()) != "" {
-			return
+			return // Another function of the group is still on vfio-pci.
 		}
 	}
 	h.Unplug(virtualDevices + "/vfio/" + group)
@@ -190,7 +191,8 @@ func (h *Host) AddLink(parent string, l Link) {
 	h.register("/sys/class/net", dir)
 }
 
-// SetLink replaces a function's interface. An empty link means that the interface has moved into a pod.
+// SetLink replaces a function's network interface. A Link with no name stands for an interface that has moved into a pod's network
+// namespace.
 func (h *Host) SetLink(address string, l Link) {
 	h.Unplug(PCIPath(address) + "/net")
 	h.Dir(PCIPath(address) + "/net")

@@ -13,13 +13,14 @@ import (
 func (h *Host) CPUs(sockets, coresPerSocket, threadsPerCore int) {
 	cores := sockets * coresPerSocket
 	for cpu := range cores * threadsPerCore {
+		core := cpu % cores
 		var siblings []string
 		for thread := range threadsPerCore {
-			siblings = append(siblings, strconv.Itoa(cpu%cores+thread*cores))
+			siblings = append(siblings, strconv.Itoa(core+thread*cores))
 		}
 		dir := fmt.Sprintf("/sys/devices/system/cpu/cpu%d", cpu)
 		h.Attributes(dir+"/topology", map[string]string{
-			"thread_siblings_list": strings.Join(siblings, ","), "physical_package_id": strconv.Itoa(cpu % cores / coresPerSocket),
+			"thread_siblings_list": strings.Join(siblings, ","), "physical_package_id": strconv.Itoa(core / coresPerSocket),
 		})
 		h.register("/sys/bus/cpu/devices", dir)
 	}
@@ -40,6 +41,7 @@ func (h *Host) IntelPower(governors ...string) {
 func (h *Host) NUMANodes(ids ...int) {
 	for i, id := range ids {
 		dir := fmt.Sprintf("/sys/devices/system/node/node%d", id)
+		// The file distance has an entry for each NUMA node: 10 for this one, and 21 for any other.
 		h.Attributes(dir, map[string]string{
 			"meminfo":  fmt.Sprintf("Node %d MemTotal:       16777216 kB", id),
 			"distance": strings.Repeat("21 ", i) + "10" + strings.Repeat(" 21", len(ids)-i-1),
@@ -84,7 +86,7 @@ type kernel struct {
 // boot describes the kernel in /proc, /boot and /lib/modules. As on most
 // distributions, /lib is a symlink to /usr/lib.
 func (h *Host) boot(k kernel) {
-	each := func(format string, items []string) string {
+	formatEach := func(format string, items []string) string {
 		var out strings.Builder
 		for _, item := range items {
 			fmt.Fprintf(&out, format, item)
@@ -92,11 +94,11 @@ func (h *Host) boot(k kernel) {
 		return out.String()
 	}
 	h.File("/proc/sys/kernel/osrelease", k.Release+"\n")
-	h.File("/proc/modules", each("%s 16384 0 - Live 0x0000000000000000\n", k.Loaded))
-	h.File("/usr/lib/modules/"+k.Release+"/modules.builtin", each("kernel/drivers/%s.ko\n", k.BuiltIn))
+	h.File("/proc/modules", formatEach("%s 16384 0 - Live 0x0000000000000000\n", k.Loaded))
+	h.File("/usr/lib/modules/"+k.Release+"/modules.builtin", formatEach("kernel/drivers/%s.ko\n", k.BuiltIn))
 	h.Symlink("/lib", "usr/lib")
 
-	config := "#\n# Automatically generated file; DO NOT EDIT.\n#\n# CONFIG_NO_HZ_FULL is not set\n" + each("CONFIG_%s\n", k.Config)
+	config := "#\n# Automatically generated file; DO NOT EDIT.\n#\n# CONFIG_NO_HZ_FULL is not set\n" + formatEach("CONFIG_%s\n", k.Config)
 	if k.ConfigInProc {
 		var packed bytes.Buffer
 		writer := gzip.NewWriter(&packed)
@@ -138,7 +140,7 @@ func (h *Host) disk(parent, name string, rotational bool) (sysPath string) {
 	return sysPath
 }
 
-// FeatureFile writes a file in features.d.
+// FeatureFile writes a file in Node Feature Discovery's directory features.d, through which other programs report features.
 func (h *Host) FeatureFile(name, content string) {
 	h.File("/etc/kubernetes/node-feature-discovery/features.d/"+name, content)
 }

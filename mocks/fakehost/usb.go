@@ -10,9 +10,9 @@ import (
 
 // USBDevice is something to plug in.
 type USBDevice struct {
-	// Port is where, such as 1-1.2.
+	// Port says where it is plugged in. 1-1.2 is on bus 1, at port 2 of the hub in port 1.
 	Port string
-	// Number is the address that the bus gives it this time.
+	// Number is its address on the bus (devnum), which a real bus changes at each replug.
 	Number                  uint32
 	Vendor, Product, Serial string
 	// Class is bDeviceClass. The default, 00, leaves it to the interfaces.
@@ -31,9 +31,10 @@ type USBInterface struct {
 // SerialStick returns a CP2102 serial bridge, as in many Zigbee sticks, at /dev/ttyUSB<tty>.
 func SerialStick(port, serial string, tty uint32) USBDevice {
 	name := fmt.Sprintf("ttyUSB%d", tty)
+	file := Node{Dir: name + "/tty/" + name, Name: name, Major: 188, Minor: tty}
 	return USBDevice{
 		Port: port, Number: 10 + tty, Vendor: "10c4", Product: "ea60", Serial: serial,
-		Interfaces: []USBInterface{{Class: "ff", Nodes: []Node{{name + "/tty/" + name, name, 188, tty}}}},
+		Interfaces: []USBInterface{{Class: "ff", Nodes: []Node{file}}},
 	}
 }
 
@@ -42,7 +43,7 @@ func SerialStick(port, serial string, tty uint32) USBDevice {
 func Camera(port, serial string, n uint32) USBDevice {
 	// The numbers are the kernel's: event files start at the minor 64, and a sound card has 32 minors, with capture at 24.
 	node := func(dir, name string, major, minor uint32) Node {
-		return Node{path.Join(dir, path.Base(name)), name, major, minor}
+		return Node{Dir: path.Join(dir, path.Base(name)), Name: name, Major: major, Minor: minor}
 	}
 	card := fmt.Sprintf("sound/card%d", n)
 	return USBDevice{

@@ -9,11 +9,14 @@ import (
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 )
 
+// The kubelet records which devices it has given to pods in two files, its checkpoints: one for device plugins, and one for DRA. The plugin
+// reads both. The stub writes them only when a test asks, and with only the fields that are declared here.
+
 // Allocation is what one container was given of one resource.
 type Allocation struct {
 	PodUID, Container, Resource string
 	IDs                         []string
-	// Reply is the plugin's. It may be nil.
+	// Reply is the plugin's answer to Allocate. It may be nil.
 	Reply *deviceplugin.ContainerAllocateResponse
 }
 
@@ -34,7 +37,9 @@ func (k *Kubelet) WriteAllocations(allocations ...Allocation) error {
 		}
 		const noNUMANode = -1
 		byNUMANode := map[int][]string{noNUMANode: a.IDs}
-		checkpoint.Data.PodDeviceEntries = append(checkpoint.Data.PodDeviceEntries, entry{a.PodUID, a.Container, a.Resource, byNUMANode, reply})
+		checkpoint.Data.PodDeviceEntries = append(checkpoint.Data.PodDeviceEntries, entry{
+			PodUID: a.PodUID, ContainerName: a.Container, ResourceName: a.Resource, DeviceIDs: byNUMANode, AllocResp: reply,
+		})
 	}
 	return replace(filepath.Join(k.dir, "kubelet_internal_checkpoint"), checkpoint)
 }
@@ -56,7 +61,7 @@ type Claim struct {
 	Devices []string
 }
 
-// WriteClaims replaces dra_manager_state, in the parent of the device-plugin directory.
+// WriteClaims replaces the checkpoint for DRA, which is dra_manager_state in the parent of the device-plugin directory.
 func (k *Kubelet) WriteClaims(claims ...Claim) error {
 	type device struct{ DeviceName string }
 	type driverState struct{ Devices []device }
@@ -74,8 +79,11 @@ func (k *Kubelet) WriteClaims(claims ...Claim) error {
 		for _, name := range c.Devices {
 			driver.Devices = append(driver.Devices, device{name})
 		}
-		state.ClaimInfoStateList = append(state.ClaimInfoStateList, claimState{c.UID, c.Name, c.Namespace, pods, map[string]driverState{c.Driver: driver}})
+		state.ClaimInfoStateList = append(state.ClaimInfoStateList, claimState{
+			ClaimUID: c.UID, ClaimName: c.Name, Namespace: c.Namespace, PodUIDs: pods, DriverState: map[string]driverState{c.Driver: driver},
+		})
 	}
+	// This checkpoint is encoded twice: its field Data is a string that holds JSON.
 	data, err := json.Marshal(state)
 	if err != nil {
 		return err

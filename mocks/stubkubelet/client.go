@@ -26,7 +26,8 @@ type client struct {
 
 func (c *client) close() { _ = c.conn.Close() }
 
-// Register connects to the plugin before it answers, and opens the stream afterwards.
+// Register is the call with which a plugin announces a resource. The kubelet connects to the plugin's socket before it answers, and then
+// opens the ListAndWatch stream in the background.
 func (p *process) Register(ctx context.Context, request *deviceplugin.RegisterRequest) (*deviceplugin.Empty, error) {
 	name := request.GetResourceName()
 	if request.GetVersion() != deviceplugin.Version {
@@ -54,6 +55,7 @@ func (p *process) Register(ctx context.Context, request *deviceplugin.RegisterRe
 	return &deviceplugin.Empty{}, nil
 }
 
+// admit makes c the connection for a resource, and starts to watch its device list. The caller holds the kubelet's mutex.
 func (p *process) admit(name string, c *client) error {
 	if p.stopped {
 		return errors.New("the kubelet is stopping")
@@ -71,7 +73,8 @@ func (p *process) admit(name string, c *client) error {
 	return nil
 }
 
-// watch follows a plugin's device list until the stream ends. It then disconnects the resource's newest plugin, as a kubelet does.
+// watch follows a plugin's device list until the stream ends. It then closes the newest connection for the resource, even if that is not c.
+// Kubelets before 1.37 do the same, since they know a plugin only by its resource's name.
 func (p *process) watch(name string, c *client) {
 	gotList := p.receiveLists(name, c)
 	c.close()

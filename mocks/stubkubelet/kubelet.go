@@ -26,10 +26,10 @@ import (
 // and Stop must alternate.
 type Kubelet struct {
 	dir     string
-	changed latest.Value[struct{}]
+	changed latest.Value[struct{}] // wakes Await after each update
 
 	mu      sync.Mutex
-	process *process
+	process *process // nil while the kubelet is stopped
 }
 
 // process is one run of the kubelet, from Start to Stop.
@@ -42,13 +42,13 @@ type process struct {
 	// Guarded by kubelet.mu.
 	stopped   bool
 	resources map[string]*Resource
-	clients   map[string]*client // the newest of each resource
-	open      map[*client]bool
+	clients   map[string]*client // the newest connection for each resource
+	open      map[*client]bool   // every connection that is being watched
 }
 
 // Resource is what the running kubelet knows of one resource.
 type Resource struct {
-	// Devices is the last list. It is not cleared when the stream ends.
+	// Devices is the last list that the plugin sent through ListAndWatch. It is not cleared when the stream ends.
 	Devices []*deviceplugin.Device
 	// Lists counts the lists that have come, and Streams counts the open streams.
 	Lists, Streams int
@@ -152,7 +152,8 @@ func (k *Kubelet) Await(ctx context.Context, name string, done func(Resource) bo
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return r, fmt.Errorf("%s has %d streams and, after %d lists, the devices %v: %w", name, r.Streams, r.Lists, r.Devices[:min(len(r.Devices), 20)], ctx.Err())
+			shown := r.Devices[:min(len(r.Devices), 20)]
+			return r, fmt.Errorf("%s has %d streams and, after %d lists, the devices %v: %w", name, r.Streams, r.Lists, shown, ctx.Err())
 		}
 	}
 }

@@ -63,8 +63,8 @@ type Device struct {
 	Minor uint32 `json:"minor"`
 }
 
-// run is one run of a container.
-type run struct {
+// An instance is a container that the runtime has made.
+type instance struct {
 	Container
 	id      string
 	created time.Time
@@ -77,14 +77,14 @@ type Runtime struct {
 	product Product
 	server  *grpc.Server
 	serving sync.WaitGroup
-	events  latest.Value[struct{}]
+	events  latest.Value[struct{}] // wakes GetContainerEvents after each update
 
 	mu        sync.Mutex
 	sandboxes map[Pod]runtimev1.PodSandboxState
-	runs      []*run
-	made      int
+	instances []*instance
+	made      int // counts the containers ever made, to give each a new ID
 	delay     time.Duration
-	calls     map[string]int
+	calls     map[string]int // by method, such as ListContainers
 	// unreadable is the ID of a container whose inspection fails.
 	unreadable string
 }
@@ -153,9 +153,11 @@ func (r *Runtime) count(method string) time.Duration {
 	return r.delay
 }
 
+// intercept counts each unary call, and delays it as SetDelay has asked.
 func (r *Runtime) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	delay := r.count(filepath.Base(info.FullMethod))
 	select {
-	case <-time.After(r.count(filepath.Base(info.FullMethod))):
+	case <-time.After(delay):
 		return handler(ctx, request)
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -184,7 +186,7 @@ func (r *Runtime) add(c Container, state runtimev1.ContainerState) (id string) {
 		r.made++
 		id = fmt.Sprintf("%064x", r.made)
 		r.sandboxes[c.Pod] = runtimev1.PodSandboxState_SANDBOX_READY
-		r.runs = append(r.runs, &run{c, id, time.Now(), state})
+		r.instances = append(r.instances, &instance{Container: c, id: id, created: time.Now(), state: state})
 	})
 	return id
 }
@@ -192,7 +194,7 @@ func (r *Runtime) add(c Container, state runtimev1.ContainerState) (id string) {
 // Exit ends a container. Its pod's sandbox stays ready.
 func (r *Runtime) Exit(id string) {
 	r.update(func() {
-		for _, c := range r.runs {
+		for _, c := range r.instances {
 			if c.id == id {
 				c.state = runtimev1.ContainerState_CONTAINER_EXITED
 			}
@@ -204,7 +206,7 @@ func (r *Runtime) Exit(id string) {
 func (r *Runtime) StopPod(pod Pod) {
 	r.update(func() {
 		r.sandboxes[pod] = runtimev1.PodSandboxState_SANDBOX_NOTREADY
-		for _, c := range r.runs {
+		for _, c := range r.instances {
 			if c.Pod == pod {
 				c.state = runtimev1.ContainerState_CONTAINER_EXITED
 			}
@@ -216,6 +218,6 @@ func (r *Runtime) StopPod(pod Pod) {
 func (r *Runtime) RemovePod(pod Pod) {
 	r.update(func() {
 		delete(r.sandboxes, pod)
-		r.runs = slices.DeleteFunc(r.runs, func(c *run) bool { return c.Pod == pod })
+		r.instances = slices.DeleteFunc(r.instances, func(c *instance) bool { return c.Pod == pod })
 	})
 }

@@ -47,7 +47,7 @@ func (s *service) ListContainers(context.Context, *runtimev1.ListContainersReque
 	s.runtime.mu.Lock()
 	defer s.runtime.mu.Unlock()
 	reply := &runtimev1.ListContainersResponse{}
-	for _, c := range s.runtime.runs {
+	for _, c := range s.runtime.instances {
 		reply.Containers = append(reply.Containers, &runtimev1.Container{
 			Id: c.id, PodSandboxId: c.Pod.sandboxID(), Metadata: &runtimev1.ContainerMetadata{Name: c.Name},
 			State: c.state, CreatedAt: c.created.UnixNano(), Annotations: c.Annotations,
@@ -62,7 +62,7 @@ func (s *service) ListContainers(context.Context, *runtimev1.ListContainersReque
 func (s *service) ContainerStatus(_ context.Context, request *runtimev1.ContainerStatusRequest) (*runtimev1.ContainerStatusResponse, error) {
 	s.runtime.mu.Lock()
 	defer s.runtime.mu.Unlock()
-	for _, c := range s.runtime.runs {
+	for _, c := range s.runtime.instances {
 		if c.id != request.GetContainerId() {
 			continue
 		}
@@ -78,14 +78,15 @@ func (s *service) ContainerStatus(_ context.Context, request *runtimev1.Containe
 	return nil, status.Errorf(codes.NotFound, "there is no container %s", request.GetContainerId())
 }
 
-// info returns the container's OCI spec. It names no process and no cgroup, so that no real process or cgroup is mistaken for the
-// container's.
-func (c *run) info() string {
+// info returns the JSON of a verbose ContainerStatus, which holds the container's OCI spec. It names no process and no cgroup, so that no
+// real process or cgroup is mistaken for the container's.
+func (c *instance) info() string {
 	type object = map[string]any
 	var mounts []object
 	for _, source := range c.Mounts {
 		mounts = append(mounts, object{"source": source, "type": "bind"})
 	}
+	// These are the rules of the device cgroup. The first covers all devices, and the others are exceptions to it.
 	rules := []object{{"allow": c.Privileged, "access": "rwm"}}
 	for _, d := range c.Devices {
 		rules = append(rules, object{"allow": true, "type": d.Type, "major": d.Major, "minor": d.Minor, "access": "rw"})

@@ -24,7 +24,7 @@ const (
 	stickDir = "/run/demo"
 
 	fuse       = "nodefit.io/fuse"
-	fuseShares = 2
+	fuseShares = 2 // how many containers may hold /dev/fuse at once, as policyFile says
 )
 
 func step(title string) { fmt.Printf("\n==> %s\n", title) }
@@ -35,11 +35,12 @@ func say(format string, args ...any) {
 	}
 }
 
-// A tour is the demo's steps. Each checks what it shows, and the first that fails ends the demo.
+// A tour is the demo's steps. Each checks what it shows, and the first that fails ends the demo. The exported methods that the steps call,
+// such as RunPod, are the cluster's.
 type tour struct{ *cluster.Cluster }
 
 func (t tour) run(ctx context.Context) error {
-	if err := t.show(ctx, "get", "nodes"); err != nil {
+	if err := t.showKubectl(ctx, "get", "nodes"); err != nil {
 		return err
 	}
 	for _, s := range []struct {
@@ -47,12 +48,12 @@ func (t tour) run(ctx context.Context) error {
 		run   func(context.Context) error
 	}{
 		{"Build nodefit's image, and install the Helm chart", t.install},
-		{"Offer /dev/fuse to two containers at once", t.offer},
-		{"Run a pod that asks for it, and one that does not; neither has any capability", t.use},
+		{"Offer /dev/fuse to two containers at once", t.offerFuse},
+		{"Run a pod that asks for it, and one that does not; neither has any capability", t.useFuse},
 		{"Unplug a running pod's device, and plug it in again under another number", t.replug},
 		{"Offer /dev/zero through DRA, and claim it from a pod that is not root", t.claim},
-		{"Describe the node with a rule", t.describe},
-		{"Kill the kubelet, and start it again", t.restart},
+		{"Describe the node with a rule", t.applyRule},
+		{"Kill the kubelet, and start it again", t.restartKubelet},
 	} {
 		step(s.title)
 		if err := s.run(ctx); err != nil {
@@ -66,17 +67,17 @@ func (t tour) install(ctx context.Context) error {
 	if err := t.Install(ctx, "--set=plugin.allowPaths={/dev,"+stickDir+"}"); err != nil {
 		return err
 	}
-	return t.show(ctx, "get", "pods", "--namespace", cluster.Namespace)
+	return t.showKubectl(ctx, "get", "pods", "--namespace", cluster.Namespace)
 }
 
-func (t tour) offer(ctx context.Context) error {
+func (t tour) offerFuse(ctx context.Context) error {
 	if err := t.apply(ctx, policyFile); err != nil {
 		return err
 	}
 	return t.showAllocatable(ctx, fuse, fuseShares)
 }
 
-func (t tour) use(ctx context.Context) error {
+func (t tour) useFuse(ctx context.Context) error {
 	if err := t.runHolder(ctx, "asks"); err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (t tour) use(ctx context.Context) error {
 	if err := t.WaitForHolders(ctx, fuse, "default/asks/main"); err != nil {
 		return err
 	}
-	return t.show(ctx, "get", "nodedevices", "-o",
+	return t.showKubectl(ctx, "get", "nodedevices", "-o",
 		"custom-columns=NODE:.metadata.name,DEVICE:..hostPath,HOLDERS:..holders[*].pod")
 }
 
@@ -139,22 +140,24 @@ func (t tour) replug(ctx context.Context) error {
 	return nil
 }
 
-// plug makes a device file that stands for a stick.
+// plug makes a device file that stands for a USB stick. No driver has its major number, so opening it touches no hardware.
 func (t tour) plug(ctx context.Context, minor uint32) error {
 	return t.onNode(ctx, fmt.Sprintf("mknod %s/stick c %d %d", stickDir, cluster.SpareMajor, minor))
 }
 
+// onNode prints a command, and runs it as root on the cluster's node.
 func (t tour) onNode(ctx context.Context, line string) error {
 	say("node# %s", line)
 	_, err := t.Exec(ctx, strings.Fields("busybox "+line)...)
 	return err
 }
 
+// showStick waits until the pod's /dev/stick has a minor number and the pod may open it, and then lists the file.
 func (t tour) showStick(ctx context.Context, pod *corev1.Pod, minor uint32) error {
 	if err := t.WaitToReach(ctx, pod, "/dev/stick", minor); err != nil {
 		return err
 	}
-	return t.show(ctx, "exec", pod.Name, "--", "ls", "-l", "/dev/stick")
+	return t.showKubectl(ctx, "exec", pod.Name, "--", "ls", "-l", "/dev/stick")
 }
 
 func (t tour) showEvent(ctx context.Context, reason string) error {
@@ -186,10 +189,10 @@ func (t tour) claim(ctx context.Context) error {
 		return err
 	}
 	say("Pod %q, which runs as user 1234 and uses that claim, opened /dev/claimed.", pod.Name)
-	return t.show(ctx, "get", "deviceclasses,resourceslices,resourceclaims")
+	return t.showKubectl(ctx, "get", "deviceclasses,resourceslices,resourceclaims")
 }
 
-func (t tour) describe(ctx context.Context) error {
+func (t tour) applyRule(ctx context.Context) error {
 	if err := t.apply(ctx, ruleFile); err != nil {
 		return err
 	}
@@ -202,7 +205,7 @@ func (t tour) describe(ctx context.Context) error {
 	return t.showAllocatable(ctx, "example.com/tracers", 4)
 }
 
-func (t tour) restart(ctx context.Context) error {
+func (t tour) restartKubelet(ctx context.Context) error {
 	if err := t.Restart(ctx, cluster.Kubelet); err != nil {
 		return err
 	}
@@ -220,12 +223,13 @@ func (t tour) restart(ctx context.Context) error {
 		return err
 	}
 	say("Pod %q still can.", "asks")
-	if err := t.show(ctx, "get", "pods"); err != nil {
+	if err := t.showKubectl(ctx, "get", "pods"); err != nil {
 		return err
 	}
-	return t.show(ctx, "get", "devicepolicies")
+	return t.showKubectl(ctx, "get", "devicepolicies")
 }
 
+// runHolder runs a pod that asks for /dev/fuse, and checks that the pod can open it.
 func (t tour) runHolder(ctx context.Context, name string) error {
 	pod := cluster.NewPod(name, fuse)
 	if err := t.RunPod(ctx, pod); err != nil {
@@ -251,7 +255,8 @@ func (t tour) apply(ctx context.Context, file string) error {
 	return t.Apply(ctx, string(manifest))
 }
 
-func (t tour) show(ctx context.Context, args ...string) error {
+// showKubectl runs kubectl, and prints the command with its output.
+func (t tour) showKubectl(ctx context.Context, args ...string) error {
 	out, err := t.Kubectl(ctx, args...)
 	say("$ kubectl %s\n%s", strings.Join(args, " "), out)
 	return err

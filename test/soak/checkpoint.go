@@ -11,12 +11,13 @@ const (
 	checkpointFile  = devicePluginDir + "/kubelet_internal_checkpoint"
 )
 
-// A grant is a device as the kubelet knows it. The zero value is none.
+// A grant is a device that a pod was given, named as the kubelet names it: by resource and ID. The zero value means no device.
 type grant struct{ Resource, ID string }
 
 func (g grant) String() string { return g.ID + " of " + g.Resource }
 
-// A checkpoint is the kubelet's record for the device-plugin API.
+// A checkpoint is what the kubelet has recorded in checkpointFile about device plugins. The soak compares it with what containers really
+// have.
 type checkpoint struct {
 	// grants maps a pod's UID to the device that the kubelet gave the pod. No pod of the soak asks for two devices.
 	grants map[string]grant
@@ -26,7 +27,7 @@ type checkpoint struct {
 
 func newCheckpoint() checkpoint { return checkpoint{map[string]grant{}, map[string]bool{}} }
 
-// parseCheckpoint reads the kubelet's file. If that is missing, the content is empty, and so is the checkpoint.
+// parseCheckpoint decodes the content of checkpointFile. Empty content, as for a missing file, gives an empty checkpoint.
 func parseCheckpoint(content []byte) (checkpoint, error) {
 	c := newCheckpoint()
 	if len(content) == 0 {

@@ -6,14 +6,17 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// A stick is one of the USB devices, or else sharedStick or noStick.
+// The soak plugs five made-up USB sticks in and out. It also has one device file that is always there, for several pods to share. This file
+// numbers that hardware, and maps it to and from the device IDs under which the plugin advertises it.
+
+// A stick is the index of a USB stick, from 0 to 4, or else sharedStick or noStick.
 type stick int
 
 const (
 	noStick stick = -1
-	// anonymous has no serial, so it is known by its port and always uses that port.
+	// anonymous is the stick with no serial number. Its ID names its port, so it is always plugged into anonymousPort.
 	anonymous stick = 4
-	// sharedStick stands for sharedFile, which is never unplugged.
+	// sharedStick is the index after the last USB stick. It stands for sharedFile, which is never unplugged.
 	sharedStick stick = sticks
 )
 
@@ -21,16 +24,17 @@ const (
 	// sticks is how many USB devices there are.
 	sticks        = 5
 	anonymousPort = "2-1"
-	// ttySuffix is appended to a stick's ID when a glob offers the stick's device file.
+	// ttySuffix follows a stick's ID when a policy selects the stick's device file by its path, as in usb:S1/1.0-ttyUSB0.
 	ttySuffix  = "/1.0-ttyUSB0"
 	sharedFile = "/dev/shared"
 )
 
-// A number is a minor device number. The lower ones pass from stick to stick, along with the names ttyUSB<number>.
+// A number is a minor device number. A stick that is plugged in gets the lowest free one, and the name ttyUSB<number>, so the numbers 0 to
+// 4 pass from stick to stick. sharedFile always has sharedNumber.
 type number uint32
 
 const (
-	// major is reserved for local use, and the kernel gives it to no driver.
+	// major is the major number of all these device files. It is reserved for local use, so the kernel gives it to no driver.
 	major               = 120
 	sharedNumber number = sticks
 )
@@ -42,6 +46,7 @@ func (s stick) serial() string {
 	return fmt.Sprintf("S%d", s)
 }
 
+// id returns the ID under which the plugin advertises the stick, such as usb:S1.
 func (s stick) id() string {
 	switch s {
 	case anonymous:
@@ -53,7 +58,8 @@ func (s stick) id() string {
 	}
 }
 
-// device returns the grant, which is a resource and the ID that a pod was given of it, without its share's number.
+// device returns the grant with the ID of the whole device. A grant is the resource and ID that a pod was given, and for a device that
+// several containers may hold, that ID also has the number of one share.
 func (g grant) device() grant {
 	id, _ := deviceid.Split(g.ID)
 	return grant{g.Resource, id}

@@ -25,7 +25,8 @@ const (
 	terminationLog = "/dev/termination-log"
 )
 
-// A container's variables. The policy sets the first three, as they were at the time of the allocation.
+// A container's environment variables. The DevicePolicy sets the first three when the device is allocated: its resource, its ID, and how
+// many containers may hold it at once.
 const (
 	resourceVariable = "RESOURCE"
 	deviceVariable   = "DEVICE"
@@ -41,7 +42,7 @@ const (
 	heartbeat = time.Second
 )
 
-// A holder is a container with a stick.
+// A holder is a container that was given a USB stick. Told and Grant should agree. Each is a resource name and a device ID.
 type holder struct {
 	Pod, UID, Claim string
 	// Told is the device that nodefit names in the container's variables.
@@ -55,7 +56,8 @@ type holder struct {
 
 func (h holder) byClaim() bool { return h.Claim != "" }
 
-// reach is what a container has of the device numbers that sticks can have.
+// A reach says which devices a container can get at: through its device file, and through its cgroup's rules. A number is a minor device
+// number.
 type reach struct {
 	// File is the number of the file at stickPath, if there is one. Usable is true if the file may be read and written.
 	File   *number
@@ -64,19 +66,20 @@ type reach struct {
 	Allowed []number
 }
 
-// A sighting is what a container found between two times.
+// A sighting is one line of the journal: a holder, and what it could reach at one look.
 type sighting struct {
 	holder
 	reach
 	// Created is when the kubelet asked for the container. From and To are when the look began and ended.
 	Created, From, To time.Time
-	// Start is true for a container's first sighting. Rivals are then the running containers that had the same stick.
+	// Start is true for a container's first sighting. Rivals then lists the other running containers that had the same stick.
 	Start  bool
 	Rivals []holder
 }
 
-// Witness notes in the journal which device numbers the container has, from its start until it is killed. Meanwhile it locks a file that is
-// named after its stick. So every start is seen, and every overlap, however short. It returns only on an error.
+// Witness notes in the journal which device numbers the container has, from its start until it is killed. Meanwhile it holds a lock on a
+// file that is named after its stick. A container that starts with the same stick finds that lock, so every overlap is seen, however short.
+// Witness returns only on an error.
 func Witness(pod, uid string) error {
 	signal.Ignore(unix.SIGTERM) // A pod that is being deleted keeps its device to the end of its grace period.
 	terminationLogInfo, err := os.Stat(terminationLog)
@@ -92,7 +95,7 @@ func Witness(pod, uid string) error {
 		return err
 	}
 	defer journal.Close()
-	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.Told.stick()))
+	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.holder.Told.stick()))
 	if err != nil {
 		return err
 	}
@@ -100,11 +103,74 @@ func Witness(pod, uid string) error {
 	if err := recordStart(seen, journal, lock); err != nil {
 		return err
 	}
-	if seen.Told == (grant{}) {
+	if seen.holder.Told == (grant{}) {
 		return errors.New("the container was given no device")
 	}
 	return keepWatch(seen, journal)
 }
+
+// recordStart appends a container's first sighting to the journal. It finds the rivals by their lock files, and then locks the container's
+// own file, so that later containers find this one.
+func recordStart(seen sighting, journal, lock *os.File) error {
+	seen.Start = true
+	if err := seen.look(); err != nil {
+		return err
+	}
+	// Only one container at a time gets past this lock on the journal, so none finds a lock file that is half written.
+	err := unix.Flock(int(journal.Fd()), unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	seen.Rivals, err = runningHolders(seen.holder.Told.stick())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(lock).Encode(seen.holder), unix.Flock(int(lock.Fd()), unix.LOCK_EX)); err != nil {
+		return err
+	}
+	// Note what the kubelet's checkpoint says now, for this container and for each rival.
+	content, err := os.ReadFile(checkpointFile)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	kubelet, err := parseCheckpoint(content)
+	if err != nil {
+		return err
+	}
+	seen.holder.Grant = kubelet.grants[seen.holder.UID]
+	for i := range seen.Rivals {
+		seen.Rivals[i].Grant = kubelet.grants[seen.Rivals[i].UID]
+	}
+	return errors.Join(json.NewEncoder(journal).Encode(seen), unix.Flock(int(journal.Fd()), unix.LOCK_UN))
+}
+
+// runningHolders returns the running containers that have a stick. A lock file that is still locked belongs to such a container, and holds
+// its description.
+func runningHolders(which stick) (holders []holder, err error) {
+	names, err := filepath.Glob(filepath.Join(witnessDir, lockPattern(which)))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		lock, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			var h holder
+			err = json.NewDecoder(lock).Decode(&h)
+			holders = append(holders, h)
+		}
+		if err := errors.Join(err, lock.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return holders, nil
+}
+
+// lockPattern matches the lock files of the containers that have had a stick.
+func lockPattern(which stick) string { return fmt.Sprintf("stick%d-*.lock", which) }
 
 // keepWatch writes to the journal at each change of what the container has, and at each heartbeat.
 func keepWatch(seen sighting, journal *os.File) error {
@@ -132,8 +198,8 @@ func (s *sighting) look() error {
 		if unix.Major(device) != major {
 			return fmt.Errorf("%s has the major number %d", stickPath, unix.Major(device))
 		}
-		s.File = new(number(unix.Minor(device)))
-		s.Usable = unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
+		s.reach.File = new(number(unix.Minor(device)))
+		s.reach.Usable = unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
 	} else if !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("%s: %w", stickPath, err)
 	}
@@ -143,7 +209,7 @@ func (s *sighting) look() error {
 			return fmt.Errorf("try the number %d: %w", n, err)
 		}
 		if allowed {
-			s.Allowed = append(s.Allowed, n)
+			s.reach.Allowed = append(s.reach.Allowed, n)
 		}
 	}
 	s.To = time.Now()
@@ -160,71 +226,10 @@ func isAllowed(n number) (bool, error) {
 	case err != nil && !errors.Is(err, unix.EEXIST):
 		return false, err
 	}
-	for _, mode := range []uint32{unix.R_OK, unix.W_OK} {
+	for _, mode := range []uint32{unix.R_OK, unix.W_OK} { // EPERM is the cgroup's refusal. Either kind of access counts as allowed.
 		if err := unix.Access(path, mode); !errors.Is(err, unix.EPERM) {
 			return err == nil, err
 		}
 	}
 	return false, nil
-}
-
-// lockPattern matches the lock files of the containers that have had a stick.
-func lockPattern(which stick) string { return fmt.Sprintf("stick%d-*.lock", which) }
-
-// recordStart appends a container's first sighting to the journal. It finds the rivals by their lock files, and then locks the container's
-// own file, so that later containers find this one.
-func recordStart(seen sighting, journal, lock *os.File) error {
-	seen.Start = true
-	if err := seen.look(); err != nil {
-		return err
-	}
-	// The journal's lock serializes starts, so a file that is locked always names its holder.
-	err := unix.Flock(int(journal.Fd()), unix.LOCK_EX)
-	if err != nil {
-		return err
-	}
-	seen.Rivals, err = runningHolders(seen.Told.stick())
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(lock).Encode(seen.holder), unix.Flock(int(lock.Fd()), unix.LOCK_EX)); err != nil {
-		return err
-	}
-	content, err := os.ReadFile(checkpointFile)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	kubelet, err := parseCheckpoint(content)
-	if err != nil {
-		return err
-	}
-	seen.Grant = kubelet.grants[seen.UID]
-	for i := range seen.Rivals {
-		seen.Rivals[i].Grant = kubelet.grants[seen.Rivals[i].UID]
-	}
-	return errors.Join(json.NewEncoder(journal).Encode(seen), unix.Flock(int(journal.Fd()), unix.LOCK_UN))
-}
-
-// runningHolders returns the containers that hold a lock file of a stick.
-func runningHolders(which stick) (holders []holder, err error) {
-	names, err := filepath.Glob(filepath.Join(witnessDir, lockPattern(which)))
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		lock, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			var h holder
-			err = json.NewDecoder(lock).Decode(&h)
-			holders = append(holders, h)
-		}
-		if err := errors.Join(err, lock.Close()); err != nil {
-			return nil, err
-		}
-	}
-	return holders, nil
 }

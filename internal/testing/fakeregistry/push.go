@@ -23,7 +23,7 @@ func (r *Registry) PushList(repoAndTag string, platforms ...string) (image strin
 	return r.pushIndex(repoAndTag, types.DockerManifestList, types.DockerManifestSchema2, platforms)
 }
 
-// PushSingle stores a manifest with no index, whose platform only its config blob tells.
+// PushSingle stores an image for one platform: a manifest with no index. A client must fetch its config blob to learn the platform.
 func (r *Registry) PushSingle(repoAndTag, platform string) (image string) {
 	r.tb.Helper()
 	repo, tag := split(repoAndTag)
@@ -74,7 +74,7 @@ func (r *Registry) putManifest(repo, reference string, mediaType types.MediaType
 	r.do(http.MethodPut, repo+"/manifests/"+reference, mediaType, body)
 }
 
-// do goes straight to the store, so it is neither counted nor intercepted.
+// do sends a request straight to the registry's storage, so Lookups does not count it and no Interceptor sees it.
 func (r *Registry) do(method, path string, mediaType types.MediaType, body string) http.Header {
 	r.tb.Helper()
 	request := httptest.NewRequest(method, "/v2/"+path, strings.NewReader(body))
@@ -100,6 +100,7 @@ func platformJSON(platform string) string {
 	return fmt.Sprintf(`{"os":%q,"architecture":%q,"variant":%q}`, os, architecture, variant)
 }
 
+// descriptor returns the fields of an OCI descriptor as JSON without the braces, so that the caller can add fields.
 func descriptor(mediaType types.MediaType, content string) string {
 	return fmt.Sprintf(`"mediaType":%q,"size":%d,"digest":%q`, mediaType, len(content), digest(content))
 }

@@ -13,10 +13,11 @@ import (
 )
 
 const (
+	// factor is how many times larger the large input is than the usual one.
 	factor = 10
-	// most is the largest growth that counts as linear. Sorting and caches push it above 10; quadratic growth is 100.
-	most    = 20
-	samples = 9
+	// maxGrowth is the largest growth that counts as linear. Sorting and caches push it above 10; quadratic growth is 100.
+	maxGrowth = 20
+	samples   = 9
 )
 
 // Linear runs the work that prepare returns at the usual size and at ten times that size, and fails the benchmark if either cost grows
@@ -41,7 +42,7 @@ func compare(b *testing.B, unit string, small, large float64) {
 	b.ReportMetric(small, "usual-"+unit)
 	b.ReportMetric(large, "tenfold-"+unit)
 	b.ReportMetric(large/small, "growth-"+unit)
-	if large > most*small {
+	if large > maxGrowth*small {
 		b.Errorf("%d times the input takes %.1f times the %s: %.2f, then %.2f", factor, large/small, unit, small, large)
 	}
 }
@@ -52,7 +53,7 @@ func (c cost) least(o cost) cost {
 	return cost{min(c.milliseconds, o.milliseconds), min(c.kibibytes, o.kibibytes)}
 }
 
-// measure returns the mean of some runs. The collector is off, since it would run at one size and not the other.
+// measure returns the mean cost of some runs. The garbage collector is off meanwhile, since it would run at one size and not the other.
 func measure(b *testing.B, work func(), runs int) cost {
 	runtime.GC()
 	gcPercent := debug.SetGCPercent(-1)
@@ -70,6 +71,7 @@ func measure(b *testing.B, work func(), runs int) cost {
 	}
 }
 
+// spent returns the CPU time of this thread, and the allocations of the whole process, so far.
 func spent(b *testing.B) cost {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)

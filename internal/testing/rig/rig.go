@@ -34,7 +34,8 @@ import (
 // Patience bounds every wait.
 const Patience = time.Minute
 
-// Rig is an API server, as its administrator sees it.
+// Rig is a test, an API server, and a client with the administrator's rights. Methods such as Helper, Context and Cleanup are the test's,
+// and those such as Get, Create and Patch are the client's.
 type Rig struct {
 	*testing.T
 	client.Client
@@ -62,7 +63,8 @@ func (r *Rig) Must(err error) {
 	testenv.Require(r, err)
 }
 
-// StartController runs the controller until stop is called or the test ends. It writes nothing on its way out, as if it had crashed.
+// StartController runs the controller until stop is called or the test ends. A controller that is stopped writes nothing more, as if it had
+// crashed.
 func (r *Rig) StartController(flags ...string) (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	done := make(chan error)

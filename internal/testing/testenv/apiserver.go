@@ -30,7 +30,8 @@ type Server struct {
 	etcdURL                 string
 	etcdArgs, apiServerArgs []string
 	stopEtcd, stopAPIServer func()
-	initial                 map[string]string // of a shared server: its keys in etcd before the first test
+	// initial is set for a server that tests share. It maps each key that etcd had before the first test to the key's revision.
+	initial map[string]string
 }
 
 // APIServer returns an etcd and kube-apiserver on loopback that are the test's alone, with RBAC, the chart's CRDs and
@@ -39,7 +40,7 @@ type Server struct {
 // The flags are for kube-apiserver. Without any, the server may be one that an earlier test has used: see [ShareServers].
 func APIServer(tb testing.TB, flags ...string) *Server {
 	tb.Helper()
-	if shared != nil && len(flags) == 0 {
+	if shared != nil && len(flags) == 0 { // ShareServers has set up a pool.
 		return shared.lend(tb)
 	}
 	server := newServer(tb, tb.TempDir(), flags)
@@ -73,10 +74,11 @@ func (s *Server) start(tb testing.TB) {
 	client, err := newRawClient(s.Config)
 	Require(tb, err)
 	defer utilnet.CloseIdleConnectionsFor(client.Client.Transport)
+	// If either program exits, the wait below ends at once, with that program's log as the cause.
 	ctx, exited := context.WithCancelCause(tb.Context())
 	defer exited(nil)
-	s.stopEtcd = start(tb, s.dir, exited, etcd, s.etcdArgs)
-	s.stopAPIServer = start(tb, s.dir, exited, apiserver, s.apiServerArgs)
+	s.stopEtcd = startProcess(tb, s.dir, exited, etcd, s.etcdArgs)
+	s.stopAPIServer = startProcess(tb, s.dir, exited, apiserver, s.apiServerArgs)
 	err = Poll(ctx, startTimeout, func() error { return ready(ctx, client) })
 	if err == nil {
 		err = installCRDs(ctx, client)
@@ -92,8 +94,8 @@ func (s *Server) stop() {
 	s.stopEtcd()
 }
 
-// Backup copies etcd's data. The function that it returns puts the copy back, which takes resource versions back too. Both
-// restart the servers.
+// Backup copies etcd's data, and restore puts the copy back, so that resource versions go backwards as after a real restore. Both restart
+// etcd and the API server.
 func (s *Server) Backup(tb testing.TB) (restore func()) {
 	tb.Helper()
 	data, copied := filepath.Join(s.dir, "etcd"), tb.TempDir()
@@ -113,7 +115,7 @@ func EtcdFlags(dir string) []string {
 	return []string{"--data-dir=" + filepath.Join(dir, "etcd"), "--logger=zap", "--unsafe-no-fsync"}
 }
 
-// FreeAddress returns a loopback address that was free a moment ago, for a server whose clients are told of it first.
+// FreeAddress returns a loopback address that was free a moment ago. It is for a server whose address must be known before it starts.
 func FreeAddress(tb testing.TB) string {
 	tb.Helper()
 	return "127.0.0.1:" + freePorts(tb, 1)[0]
@@ -132,8 +134,9 @@ func freePorts(tb testing.TB, n int) []string {
 	return ports
 }
 
-// start runs a server until stop is called or the test process dies, and calls exited when it is gone.
-func start(tb testing.TB, dir string, exited func(error), path string, args []string) (stop func()) {
+// startProcess runs a program until stop is called or the test process dies, with its log in dir. When the program has ended, startProcess
+// calls exited with an error that has the end of the log.
+func startProcess(tb testing.TB, dir string, exited func(error), path string, args []string) (stop func()) {
 	tb.Helper()
 	log, err := os.Create(filepath.Join(dir, filepath.Base(path)+".log"))
 	Require(tb, err)
@@ -152,7 +155,7 @@ func start(tb testing.TB, dir string, exited func(error), path string, args []st
 	}
 	go func() {
 		defer close(done)
-		// The kernel treats the thread that forked as the parent, so that thread has to outlive the server.
+		// diesWithParent kills the program when the thread that forked it ends, so keep this thread until the program has exited.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		started <- cmd.Start()
@@ -169,6 +172,6 @@ func (s *Server) Controllers(tb testing.TB, names ...string) {
 	tb.Helper()
 	common := []string{"--kubeconfig=" + s.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"}
 	dir := tb.TempDir()
-	tb.Cleanup(start(tb, dir, func(error) {}, Program(tb, "kube-scheduler"), common))
-	tb.Cleanup(start(tb, dir, func(error) {}, Program(tb, "kube-controller-manager"), append(common, "--controllers="+strings.Join(names, ","))))
+	tb.Cleanup(startProcess(tb, dir, func(error) {}, Program(tb, "kube-scheduler"), common))
+	tb.Cleanup(startProcess(tb, dir, func(error) {}, Program(tb, "kube-controller-manager"), append(common, "--controllers="+strings.Join(names, ","))))
 }

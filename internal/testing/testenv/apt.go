@@ -12,6 +12,9 @@ import (
 	"strings"
 )
 
+// This file downloads Debian packages for tests with the machine's apt-get, but without root and without touching the machine's own apt
+// state. It finds out which Debian mirror the machine uses, and runs apt-get against that mirror with a private config.
+
 // An archive is a mirror of Debian's packages, and the keys that must have signed its Release files.
 type archive struct {
 	uri     string
@@ -21,7 +24,8 @@ type archive struct {
 // defaultArchive is for a machine with no Debian source. Ubuntu has the keyring in debian-archive-keyring.
 var defaultArchive = archive{uri: "http://deb.debian.org/debian", keyring: "/usr/share/keyrings/debian-archive-keyring.gpg"}
 
-// machineArchive returns the Debian archive in the machine's apt sources, or defaultArchive if they have none.
+// machineArchive returns the Debian archive in the machine's apt sources, or defaultArchive if they have none. `apt-get indextargets` lists
+// the sources that match a filter, and the first filter with a match wins.
 func machineArchive(ctx context.Context) (archive, error) {
 	for _, filter := range [][]string{
 		{"Origin: Debian", "Label: Debian"},

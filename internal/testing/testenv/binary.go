@@ -21,8 +21,8 @@ func Binary(tb testing.TB, name string) string {
 	return binary
 }
 
-// Build is [Binary] for any main package, given by its path in the checkout. The go command leaves a binary that is
-// up to date alone.
+// Build is [Binary] for any main package, given by its path in the checkout. It costs little when the binary is up to date, since go build
+// then leaves the file alone.
 func Build(ctx context.Context, pkg string) (string, error) {
 	root, err := Path()
 	if err != nil {

@@ -13,13 +13,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// newRawClient returns a client that knows no kinds, which keeps the typed clients out of every test binary.
+// newRawClient returns a REST client that deals in paths and bytes. Typed clients would be linked into every test binary.
 func newRawClient(config *rest.Config) (*rest.RESTClient, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.NegotiatedSerializer = startTimeout, scheme.Codecs.WithoutConversion()
 	return rest.UnversionedRESTClientFor(config)
 }
 
+// ready returns nil once the API server is ready and has made the namespace default.
 func ready(ctx context.Context, client rest.Interface) error {
 	if err := client.Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 		return err
@@ -45,7 +46,10 @@ func installCRDs(ctx context.Context, client rest.Interface) error {
 		}
 	}
 	return Poll(ctx, startTimeout, func() error {
-		discovery, err := client.Get().AbsPath("/apis").SetHeader("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList").DoRaw(ctx)
+		// This Accept header asks for aggregated discovery, which lists the resources of all groups in one reply.
+		discovery, err := client.Get().AbsPath("/apis").
+			SetHeader("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList").
+			DoRaw(ctx)
 		if err != nil {
 			return err
 		}

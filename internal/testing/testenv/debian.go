@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// A DebianTree is a directory with packages of a Debian release. The packages are at the release's current versions, since the
-// archive drops a version soon after it has been replaced.
+// A DebianTree is a directory into which packages of a Debian release are unpacked, so that tests can use them without installing them. The
+// packages are at the release's current versions, since the archive drops a version soon after it has been replaced.
 type DebianTree struct {
 	Name     string
 	Release  string
@@ -27,11 +27,8 @@ func (t DebianTree) Fetch(ctx context.Context) (string, error) {
 	return t.source().cached(ctx, "Debian's packages for "+t.Name+", which could not be fetched")
 }
 
-// fromDebian returns the source of one package, whose programs run with the machine's libraries.
-func fromDebian(release, name string) source {
-	return DebianTree{Name: name, Release: release, Packages: []string{name}}.source()
-}
-
+// source returns the name of the tree's directory in the cache, and the function that fills it. The name has a hash of the list of
+// packages, so a changed list is fetched anew.
 func (t DebianTree) source() source {
 	sum := sha256.Sum256([]byte(strings.Join(t.Packages, " ")))
 	return source{
@@ -46,12 +43,14 @@ func (t DebianTree) source() source {
 	}
 }
 
+// unpack downloads the tree's packages from a mirror, and extracts them into dir.
 func (t DebianTree) unpack(ctx context.Context, mirror archive, dir string) error {
 	downloads, err := os.MkdirTemp("", "nodefit-deb-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(downloads)
+	// All trees of a release share one directory for apt's package lists, which is why apt-get runs under a lock.
 	state := filepath.Join(filepath.Dir(dir), "apt-"+t.Release)
 	command := []string{"download"}
 	if t.Standalone {
@@ -74,4 +73,9 @@ func (t DebianTree) unpack(ctx context.Context, mirror archive, dir string) erro
 		return nil
 	}
 	return t.Configure(ctx, dir)
+}
+
+// fromDebian returns the source of one package, whose programs run with the machine's libraries.
+func fromDebian(release, name string) source {
+	return DebianTree{Name: name, Release: release, Packages: []string{name}}.source()
 }

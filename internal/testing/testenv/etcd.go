@@ -8,6 +8,9 @@ import (
 	"net/http"
 )
 
+// This file reads and deletes keys in a test server's etcd directly, which is how a server is emptied between two tests. It uses etcd's
+// JSON gateway, so it needs no client library.
+
 // keyRange is a request to etcd's JSON gateway, for one key or for those from Key up to End.
 type keyRange struct {
 	Key      []byte `json:"key"`
@@ -17,6 +20,7 @@ type keyRange struct {
 
 // storedKeys returns the key of each object in etcd, with the revision of its last change.
 func (s *Server) storedKeys() (map[string]string, error) {
+	// "0" is the character after "/", so this range is every key that starts with /registry/.
 	body, err := s.askEtcd("range", keyRange{Key: []byte("/registry/"), End: []byte("/registry0"), KeysOnly: true})
 	if err != nil {
 		return nil, err

@@ -8,9 +8,11 @@ import (
 	"testing"
 )
 
-// InNamespaces runs the calling test again in a new user namespace and those
-// that flags ask for, as their root.
-// In the outer run it returns the inner run's output. In the inner run it reports that it is inside.
+// InNamespaces lets a test run as root of a new user namespace, and in the namespaces that flags add, such as CLONE_NEWNS.
+//
+// It starts the test binary again in those namespaces, for the calling test alone, so the test calls InNamespaces twice. In the child
+// process, inside is true, and the test should do its work. In the parent, InNamespaces waits and returns the child's output. The test
+// fails or is skipped if the child's was.
 func InNamespaces(t *testing.T, flags uintptr) (output string, inside bool) {
 	t.Helper()
 	const marker = "NODEFIT_TEST_IN_NAMESPACES"

@@ -17,7 +17,8 @@ import (
 
 const fetchTimeout = 10 * time.Minute
 
-// A source is a set of programs that can be unpacked into a directory.
+// A source is one download, such as a Debian package or a release of Kubernetes. It is unpacked into its own directory of .cache/programs,
+// and may hold several programs.
 type source struct {
 	name  string // names the directory in the cache, so it changes with what is asked for
 	fetch func(ctx context.Context, dir string) error
@@ -31,6 +32,32 @@ type program struct {
 	usable func(path string) bool // optional: whether an installed copy will do
 }
 
+// Program is [Find] for a test.
+func Program(tb testing.TB, name string) string {
+	tb.Helper()
+	path, err := Find(tb.Context(), name)
+	Require(tb, err)
+	return path
+}
+
+// Find returns the path of a third-party program: the installed one, else one that it fetches once.
+// CNI plugins are named like "cni/bridge". With NODEFIT_PINNED=true, installed programs are ignored.
+func Find(ctx context.Context, name string) (string, error) {
+	p, ok := lookUp(name)
+	if !ok {
+		return "", fmt.Errorf("no source is known for the program %q", name)
+	}
+	if path, ok := p.installed(name); ok && os.Getenv("NODEFIT_PINNED") != "true" {
+		return path, nil
+	}
+	dir, err := p.source.cached(ctx, name+", which is not installed and could not be fetched")
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, p.path), nil
+}
+
+// lookUp says where to get each third-party program that tests use. bookworm, trixie and forky are Debian 12, 13 and 14.
 func lookUp(name string) (program, bool) {
 	switch name {
 	case "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "helm":
@@ -63,31 +90,7 @@ func lookUp(name string) (program, bool) {
 	return program{}, false
 }
 
-// Program is [Find] for a test.
-func Program(tb testing.TB, name string) string {
-	tb.Helper()
-	path, err := Find(tb.Context(), name)
-	Require(tb, err)
-	return path
-}
-
-// Find returns the path of a third-party program: the installed one, else one that it fetches once.
-// CNI plugins are named like "cni/bridge". With NODEFIT_PINNED=true, installed programs are ignored.
-func Find(ctx context.Context, name string) (string, error) {
-	p, ok := lookUp(name)
-	if !ok {
-		return "", fmt.Errorf("no source is known for the program %q", name)
-	}
-	if path, ok := p.installed(name); ok && os.Getenv("NODEFIT_PINNED") != "true" {
-		return path, nil
-	}
-	dir, err := p.source.cached(ctx, name+", which is not installed and could not be fetched")
-	if err != nil {
-		return "", err
-	}
-	return filepath.Join(dir, p.path), nil
-}
-
+// installed returns the path of a usable copy of the program that the machine already has.
 func (p program) installed(name string) (string, bool) {
 	for _, candidate := range append([]string{name}, p.also...) {
 		path, err := exec.LookPath(candidate)
@@ -119,7 +122,8 @@ func isStatic(path string) bool {
 	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }
 
-// cached returns the source's directory in the cache. If that cannot be filled, the error is a [MissingError] for need.
+// cached returns the source's directory in the cache, which it fills on first use. If that fails, the error is a [MissingError], in which
+// need says what the test lacks.
 func (s source) cached(ctx context.Context, need string) (string, error) {
 	dir, err := Path(".cache", "programs", s.name)
 	if err != nil {
@@ -137,8 +141,8 @@ func (s source) cached(ctx context.Context, need string) (string, error) {
 // failed maps a directory to the error of fetching it, so that an offline machine waits once, not once a test.
 var failed sync.Map
 
-// ensure fetches the source into dir, unless that has been done. A marker, rather than a rename, records success,
-// since a conda prefix cannot be moved.
+// ensure fetches the source into dir, unless that has been done. A marker file records success. Fetching elsewhere and renaming the
+// directory would not work, since a conda environment cannot be moved.
 func (s source) ensure(ctx context.Context, dir string) error {
 	if runtime.GOOS != "linux" {
 		return fmt.Errorf("%s is fetched for Linux only", s.name)

@@ -14,6 +14,9 @@ import (
 	"strings"
 )
 
+// This file fetches the third-party programs that do not come from Debian. A source says how to fetch some programs into a directory of the
+// cache. Each source here tries conda-forge first, and then the project's own releases, if it has any.
+
 const (
 	kubernetesVersion = "1.34.3"
 	helmVersion       = "4.2.0"
@@ -21,7 +24,7 @@ const (
 	buildahVersion    = "1.43.0"
 )
 
-// kubernetes is the control plane, the kubelet, kubectl and helm.
+// kubernetes returns the source of the control plane, the kubelet, kubectl and helm.
 func kubernetes() source {
 	return source{
 		name: "kubernetes-" + kubernetesVersion + "-helm-" + helmVersion,
@@ -39,7 +42,7 @@ func kubernetes() source {
 	}
 }
 
-// runc does not come from Debian, whose builds with user namespaces need a newer C library than Debian 12 has.
+// runc returns the source of runc. Debian's builds that support user namespaces need a newer C library than Debian 12 has.
 func runc() source {
 	return source{
 		name: "runc-" + runcVersion,
@@ -57,7 +60,8 @@ func runc() source {
 	}
 }
 
-// buildah does not come from Debian, whose build needs libraries that few machines have. Buildah's makers publish no binaries.
+// buildah returns the source of Buildah, which is conda-forge alone. Debian's build needs libraries that few machines have, and Buildah's
+// makers publish no binaries.
 func buildah() source {
 	return source{
 		name:  "buildah-" + buildahVersion,
@@ -65,6 +69,7 @@ func buildah() source {
 	}
 }
 
+// fromConda creates a conda environment in dir with some packages of conda-forge.
 func fromConda(ctx context.Context, dir string, packages ...string) error {
 	downloads := dir + ".downloads"
 	defer os.RemoveAll(downloads)

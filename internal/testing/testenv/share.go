@@ -79,8 +79,9 @@ func (p *pool) put(server *Server) {
 	p.idle = append(p.idle, server)
 }
 
-// empty deletes what a test has created. It goes to etcd, where no finalizer or webhook stands in the way, and fails if
-// that cannot undo what the test did.
+// empty deletes the objects that a test has created. It deletes them straight from etcd, where no finalizer or webhook stands in the way.
+// It fails if the server cannot be made as new: the test has changed an object that was there at the start, or has created one that would
+// stay in force.
 func (s *Server) empty() error {
 	stored, err := s.storedKeys()
 	if err != nil {
@@ -110,7 +111,8 @@ func keptByServer(key string) bool {
 	return hasAnyPrefix(key, "/registry/leases/kube-system/apiserver-", "/registry/flowschemas/", "/registry/apiregistration.k8s.io/")
 }
 
-// slowToForget reports whether the API server acts on a key's deletion only after a delay of its own.
+// slowToForget reports whether an object stays in force for a while after its key is deleted. That is so for CRDs, and for
+// ValidatingAdmissionPolicies and their bindings, which the second prefix covers together.
 func slowToForget(key string) bool {
 	return hasAnyPrefix(key, "/registry/apiextensions.k8s.io/", "/registry/validatingadmissionpolic")
 }

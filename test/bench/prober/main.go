@@ -21,6 +21,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	// The arguments are FIFO, NAME and PATTERN. A line is like: pod-1 open 1767225600000000000
 	say := func(event string) {
 		if _, err := fmt.Fprintln(fifo, os.Args[2], event, time.Now().UnixNano()); err != nil {
 			log.Fatal(err)
@@ -32,7 +33,8 @@ func main() {
 	say("ended")
 }
 
-// probe waits for changes with inotify, since a loop of tries would take a core from the plugin.
+// probe calls say each time that the state of the device file changes. It waits for changes with inotify, since polling would take a core
+// from the plugin.
 func probe(pattern string, say func(event string)) error {
 	changes, err := unix.InotifyInit1(0)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// title starts the step that is recorded. The demo begins each step with an empty line and ==>.
 	title   = "==> Unplug a running pod's device"
 	columns = 104
 
@@ -37,6 +38,7 @@ func record(demo io.Reader, picture io.Writer) error {
 	}
 	_, rest, _ := strings.Cut(string(output), title)
 	step, next, _ := strings.Cut(rest, "\n\n==> ")
+	// After a step that failed, the demo goes straight to removing the cluster.
 	if next == "" || strings.HasPrefix(next, "Remove the cluster") {
 		return errors.New("the demo did not get past the replug")
 	}
@@ -57,7 +59,8 @@ func wrap(text string) (lines []string) {
 	return lines
 }
 
-// draw returns SVG. A viewer that does not animate shows all lines at once.
+// draw returns the lines as SVG. Each line has an animation that hides it until its turn, so a viewer that does not animate shows all lines
+// at once.
 func draw(lines []string) string {
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="ui-monospace,Menlo,Consolas,monospace" font-size="13">

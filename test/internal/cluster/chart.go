@@ -28,6 +28,7 @@ func NodefitImage(ctx context.Context) (Image, error) {
 	return imageFrom(ctx, root, checkoutTag)
 }
 
+// imageFrom is [NodefitImage] for the source tree at root.
 func imageFrom(ctx context.Context, root, tag string) (Image, error) {
 	image := Image{
 		Name:       repository + ":" + tag,

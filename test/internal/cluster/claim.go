@@ -12,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// ExtendedResourceGate lets a pod request a resource by name that DRA serves.
+// ExtendedResourceGate is the feature gate that lets a pod ask for a DRA device in its resources.limits, with no claim of its own.
 const ExtendedResourceGate = "DRAExtendedResource"
 
 // Request returns a request for one device of nodefit.io/<name>, with the given pairs of attribute and value.
@@ -56,7 +56,8 @@ func use(pod *corev1.PodSpec, claim corev1.PodResourceClaim) {
 	pod.Containers[0].Resources = corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: claim.Name}}}
 }
 
-// Offered returns the IDs of the devices in the cluster's ResourceSlices, once for each share, by resource.
+// Offered maps each resource to the IDs of its devices in the cluster's ResourceSlices. A device that n containers may hold at once is
+// listed n times.
 func (c *Cluster) Offered(ctx context.Context) (map[string][]string, error) {
 	var list resourcev1.ResourceSliceList
 	err := c.Client.List(ctx, &list)

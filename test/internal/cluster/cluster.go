@@ -57,6 +57,7 @@ type Cluster struct {
 	Kubeconfig string        // path of a file with the same contents
 	Client     client.Client // uncached; knows the built-in kinds, nodefit's and NFD's
 
+	// box is the set of Linux namespaces in which all of the cluster's programs run. It serves as the node.
 	box       *sandbox.Sandbox
 	authority *testenv.Authority
 	discovery *discovery.DiscoveryClient
@@ -95,6 +96,7 @@ func ForTest(tb testing.TB, opts Options) *Cluster {
 	return c
 }
 
+// newSandbox finds or fetches the cluster's programs, and makes the namespaces in which they will run. It starts none of them.
 func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 	// Check this first, so that nothing is downloaded for a cluster that cannot run.
 	if err := sandbox.Authorize(ctx); err != nil {
@@ -121,6 +123,7 @@ func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The shim and ctr must match containerd, so take them from the same directory.
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
 		programs[name] = filepath.Join(filepath.Dir(containerd), name)
 	}
@@ -131,6 +134,7 @@ func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 	return sandbox.New(ctx, sandboxd, programs)
 }
 
+// boot configures and starts the components, and waits until pods can be created and scheduled.
 func (c *Cluster) boot(ctx context.Context, opts Options) error {
 	if err := c.configure(opts); err != nil {
 		return err
@@ -141,7 +145,9 @@ func (c *Cluster) boot(ctx context.Context, opts Options) error {
 		}
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfdv1alpha1.AddToScheme(scheme), nrt.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(
+		clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), nfdv1alpha1.AddToScheme(scheme), nrt.AddToScheme(scheme),
+	); err != nil {
 		return err
 	}
 	// Without a logger of its own, a client that is made late in a process's life prints a stack trace.
@@ -176,6 +182,7 @@ func (c *Cluster) takesPods(ctx context.Context) error {
 	if len(node.Spec.Taints) > 0 {
 		return fmt.Errorf("the node has the taints %v\n%s", node.Spec.Taints, testenv.Tail(c.LogFile(Kubelet), 20))
 	}
+	// The API server refuses pods until the controller manager has made their service account.
 	return c.Client.Get(ctx, client.ObjectKey{Namespace: "default", Name: "default"}, &corev1.ServiceAccount{})
 }
 

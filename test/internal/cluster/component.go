@@ -25,7 +25,7 @@ const (
 // Start starts the components together, and waits until each one answers.
 func (c *Cluster) Start(ctx context.Context, components ...Component) error {
 	for _, component := range components {
-		if component == Kubelet { // It exits if the runtime does not answer.
+		if component == Kubelet { // The kubelet exits if containerd does not answer.
 			if err := c.await(ctx, Containerd); err != nil {
 				return err
 			}
@@ -47,6 +47,24 @@ func (c *Cluster) await(ctx context.Context, component Component) error {
 		return fmt.Errorf("start %s: %w\n%s", component, err, testenv.Tail(c.LogFile(component), 20))
 	}
 	return nil
+}
+
+func (c *Cluster) probe(ctx context.Context, component Component) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var err error
+	switch component {
+	case Etcd:
+		_, err = c.Exec(ctx, "busybox", "wget", "-qO-", etcdURL+"/health")
+	case APIServer:
+		err = c.discovery.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	case Containerd:
+		_, err = c.Exec(ctx, "ctr", "version")
+	case Kubelet:
+		_, err = c.Exec(ctx, "busybox", "wget", "-qO-", "http://127.0.0.1:10248/healthz")
+	case ControllerManager, Scheduler: // These have no endpoint to probe. Tests wait for their effects instead.
+	}
+	return err
 }
 
 // Stop kills the components, as a crash would. Containers keep running.
@@ -88,30 +106,13 @@ func (c *Cluster) Pause(ctx context.Context, component Component, meanwhile func
 // LogFile returns the path of a component's output, across its restarts.
 func (c *Cluster) LogFile(component Component) string { return c.box.LogFile(string(component)) }
 
-func (c *Cluster) probe(ctx context.Context, component Component) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	var err error
-	switch component {
-	case Etcd:
-		_, err = c.Exec(ctx, "busybox", "wget", "-qO-", etcdURL+"/health")
-	case APIServer:
-		err = c.discovery.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
-	case Containerd:
-		_, err = c.Exec(ctx, "ctr", "version")
-	case Kubelet:
-		_, err = c.Exec(ctx, "busybox", "wget", "-qO-", "http://127.0.0.1:10248/healthz")
-	case ControllerManager, Scheduler: // These have no endpoint to probe. Tests wait for their effects instead.
-	}
-	return err
-}
-
-// Reboot kills the kubelet and every container, calls meanwhile, and starts the kubelet again. As after a real reboot,
-// it then admits every pod anew, before any plugin that runs in a pod is back.
+// Reboot kills the kubelet and every container, calls meanwhile, and starts the kubelet again. As after a real reboot, the kubelet then
+// admits every pod anew, before any plugin that runs in a pod is back.
 func (c *Cluster) Reboot(ctx context.Context, meanwhile func()) error {
 	if err := c.Stop(ctx, Kubelet); err != nil {
 		return err
 	}
+	// Kill containers until a round finds none.
 	err := testenv.Poll(ctx, Timeout, func() error {
 		tasks, err := c.Exec(ctx, "ctr", "--namespace=k8s.io", "tasks", "list", "--quiet")
 		for task := range strings.FieldsSeq(tasks) {

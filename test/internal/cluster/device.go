@@ -32,7 +32,7 @@ var ErrCannotOpen = errors.New("the pod cannot open the device")
 
 // Open makes a pod open a device for reading and writing.
 func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error {
-	// Read-only first, since <> would create a missing file.
+	// The shell's < opens a file for reading, and <> for reading and writing. Try < first, since <> would create a missing file.
 	_, err := c.Shell(ctx, pod, fmt.Sprintf("true <%[1]s && true <>%[1]s && test -c %[1]s", path))
 	if err != nil && strings.Contains(err.Error(), "can't open "+path) {
 		return fmt.Errorf("%w: %w", ErrCannotOpen, err)
@@ -43,8 +43,11 @@ func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error 
 // SpareMajor is a major device number that Linux reserves for local use, so that opening it touches no hardware.
 const SpareMajor = 60
 
-// Reaches makes a pod open a file of the [SpareMajor], and returns its minor number. The kernel looks for a driver
-// only once the file's mode and the container's device rules have let the pod through.
+// Reaches makes a pod open a device file with the [SpareMajor], and returns the file's minor number. If the pod is not allowed to, the
+// error is [ErrCannotOpen].
+//
+// The open always fails, since no driver has that number. But the kernel looks for a driver only once the file's mode and the container's
+// device rules have let the pod through, so the error "No such device or address" proves that the pod has access.
 func (c *Cluster) Reaches(ctx context.Context, pod *corev1.Pod, path string) (minor uint32, err error) {
 	out, err := c.Shell(ctx, pod, fmt.Sprintf("stat -Lc %%T %[1]s 2>&1 && cat %[1]s 2>&1; true", path))
 	if err != nil {
@@ -110,6 +113,17 @@ func (c *Cluster) WaitForRegistrations(ctx context.Context, name corev1.Resource
 	})
 }
 
+// WaitForHolders waits until NodeDevices names just these containers, as namespace/pod/container, for a resource.
+func (c *Cluster) WaitForHolders(ctx context.Context, name corev1.ResourceName, want ...string) error {
+	return testenv.Poll(ctx, Timeout, func() error {
+		got, err := c.holders(ctx, name)
+		if err == nil && !slices.Equal(got, want) {
+			return fmt.Errorf("the holders of %s are %q, want %q", name, got, want)
+		}
+		return err
+	})
+}
+
 func (c *Cluster) holders(ctx context.Context, name corev1.ResourceName) ([]string, error) {
 	var report v1alpha1.NodeDevices
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: NodeName}, &report); err != nil {
@@ -128,17 +142,6 @@ func (c *Cluster) holders(ctx context.Context, name corev1.ResourceName) ([]stri
 		return holders, nil
 	}
 	return nil, fmt.Errorf("NodeDevices does not list %s", name)
-}
-
-// WaitForHolders waits until NodeDevices names just these containers, as namespace/pod/container, for a resource.
-func (c *Cluster) WaitForHolders(ctx context.Context, name corev1.ResourceName, want ...string) error {
-	return testenv.Poll(ctx, Timeout, func() error {
-		got, err := c.holders(ctx, name)
-		if err == nil && !slices.Equal(got, want) {
-			return fmt.Errorf("the holders of %s are %q, want %q", name, got, want)
-		}
-		return err
-	})
 }
 
 // WaitForLabel waits until the Node's label has a value. The value "" stands for no label.

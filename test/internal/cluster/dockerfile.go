@@ -11,8 +11,10 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// BuildDockerfile builds the checkout's Dockerfile on the node, with Buildah, and gives containerd the image under a name.
-// The node can reach no registry, so the builder is made of busybox and this machine's Go, with its modules and compiled packages.
+// BuildDockerfile builds the checkout's Dockerfile on the node, with Buildah, and imports the result into containerd under a name.
+//
+// The node can reach no registry, so the Dockerfile cannot start from the golang image. A builder image of busybox takes its place, and
+// this machine's Go, module cache and build cache are mounted into the build.
 func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ...string) error {
 	buildah, err := testenv.Find(ctx, "buildah")
 	if err != nil {
@@ -44,11 +46,11 @@ func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ..
 		buildah, "build", "--storage-driver=overlay", "--isolation=chroot", "--signature-policy=" + policy,
 		"--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096", // Buildah's defaults are more than a container may have.
 		"--build-arg=BUILDER=docker-archive:" + builder,
-		// Keep the source's path, since only then are compiled packages reused. The cache is an overlay, so what root adds is thrown away.
+		// Build at the checkout's own path and without -trimpath, since only then does Go reuse this machine's compiled packages.
 		"--build-arg=TRIMPATH=", "--build-arg=SOURCE_DIR=" + root,
 		"--volume=" + golang.Root + ":" + golang.Root + ":ro",
 		"--volume=" + golang.Modules + ":" + golang.Modules + ":ro",
-		"--volume=" + golang.Cache + ":/cache:O",
+		"--volume=" + golang.Cache + ":/cache:O", // O mounts an overlay, so what root adds to the cache is thrown away.
 		"--tag=docker-archive:" + built + ":" + name,
 	}
 	for _, arg := range buildArgs {
@@ -70,7 +72,7 @@ type goDirectories struct {
 	Cache   string `json:"GOCACHE"`
 }
 
-// findGo also downloads the modules that the Dockerfile would.
+// findGo returns the directories of this machine's Go. It first downloads the modules that the Dockerfile needs, since the build cannot.
 func findGo(ctx context.Context) (goDirectories, error) {
 	if out, err := exec.CommandContext(ctx, "go", "mod", "download").CombinedOutput(); err != nil {
 		return goDirectories{}, fmt.Errorf("go mod download: %w: %s", err, out)
@@ -84,12 +86,13 @@ func findGo(ctx context.Context) (goDirectories, error) {
 	return dirs, err
 }
 
+// writeBuilder writes the archive of the builder image to path.
 func (c *Cluster) writeBuilder(ctx context.Context, path string, golang goDirectories) error {
 	image, err := c.BusyboxImage(ctx)
 	if err != nil {
 		return err
 	}
-	image.Files["/etc/ssl/certs/ca-certificates.crt"] = c.authority.CertFile
+	image.Files["/etc/ssl/certs/ca-certificates.crt"] = c.authority.CertFile // The Dockerfile copies this file, and any certificate will do.
 	image.Symlinks["/bin/go"] = filepath.Join(golang.Root, "bin", "go")
 	image.Env = []string{"GOROOT=" + golang.Root, "GOMODCACHE=" + golang.Modules, "GOCACHE=/cache", "GOPROXY=off", "TMPDIR=/"}
 	archive, err := image.Archive()

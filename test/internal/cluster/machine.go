@@ -13,8 +13,8 @@ import (
 	"github.com/nodefit/nodefit/mocks/fakehost"
 )
 
-// A [Machine] has its /dev and /sys in machineDir, which is the same directory for the plugin and for the
-// container runtime. The node's own /dev and /sys are the real machine's, which tests leave alone.
+// A [Machine] is a cluster with made-up hardware. On the node, the made-up /dev and /sys are in machineDir, where both the plugin and the
+// container runtime find them. The node's own /dev and /sys are the real machine's, which tests leave alone.
 const (
 	machineDir = "/run/machine"
 	machineSys = machineDir + "/sys"
@@ -23,7 +23,7 @@ const (
 // MachineDev is where the node has a [Machine]'s /dev.
 const MachineDev = machineDir + "/dev"
 
-// The device numbers on a USB bus. The root hub has the number 1.
+// These bound the addresses (devnum) of the devices on a USB bus. The root hub has the address 1.
 const minUSBNumber, maxUSBNumber = 2, 127
 
 // Machine is a cluster whose plugin sees made-up hardware, which the container runtime can hand to pods.
@@ -56,6 +56,8 @@ func NewEmptyMachine(tb testing.TB, opts Options) *Machine {
 func (c *Cluster) WithHardware(tb testing.TB, host *fakehost.Host) *Machine {
 	tb.Helper()
 	m := &Machine{Cluster: c, Host: host, tb: tb}
+	// The plugin reads the fake host below its root directory, but the runtime opens the paths that the plugin names on the node itself.
+	// So make the fake /dev and /sys links into machineDir, and give the node that directory at the same path.
 	m.Host.Remove("/dev")
 	for link, dir := range map[string]string{"/dev": MachineDev, "/sys": machineSys} {
 		m.Host.Dir(dir)
@@ -92,7 +94,8 @@ func (m *Machine) PlugStick(port, serial string, tty uint32) (pull func()) {
 	return m.PlugUSB(fakehost.SerialStick(port, serial, tty))
 }
 
-// PlugSpareStick plugs in a stick that pods may open: its number is never that of a real stick on this machine.
+// PlugSpareStick plugs in a stick that pods may safely open. It has the [SpareMajor], so it never has the device number of a real stick on
+// this machine.
 func (m *Machine) PlugSpareStick(port, serial string, tty uint32) (pull func()) {
 	m.tb.Helper()
 	stick := fakehost.SerialStick(port, serial, tty)
@@ -144,7 +147,8 @@ func (m *Machine) PlugDisk(port int, d fakehost.Disk) {
 	m.ensureNumbered(d.Name(), "b", scsiDiskMajor, minorsPerDisk*d.Index)
 }
 
-// ensureNumbered replaces the FIFO that the fake host makes when it is not root with a real device file.
+// ensureNumbered makes sure that a file of the made-up /dev is a real device file. In a test that is not root, package fakehost can make
+// only a FIFO, so the node, which is root, replaces it.
 func (m *Machine) ensureNumbered(name, fileType string, major, minor uint32) {
 	m.tb.Helper()
 	if os.Geteuid() != 0 {
@@ -154,7 +158,7 @@ func (m *Machine) ensureNumbered(name, fileType string, major, minor uint32) {
 	}
 }
 
-// TTY returns the minor number of the device file that a pod has at a path. For a stick, that is the tty it was plugged in with.
+// TTY returns the minor number of the device file that a pod has at a path. For a stick, that is the argument tty of [Machine.PlugStick].
 func (m *Machine) TTY(pod *corev1.Pod, path string) (uint32, error) {
 	out, err := m.Shell(m.tb.Context(), pod, "stat -c %T "+path)
 	if err != nil {
@@ -180,12 +184,12 @@ func (m *Machine) PlugNumberedFile(path string, major, minor uint32) {
 func (m *Machine) StartPlugin(policies string) {
 	m.tb.Helper()
 	m.Host.File("/alone.yaml", policies)
-	testenv.Require(m.tb, m.box.Start(m.tb.Context(),
+	testenv.Require(m.tb, m.Cluster.box.Start(m.tb.Context(),
 		testenv.Binary(m.tb, "nodefit-plugin"), "--policies="+m.Host.Path("/alone.yaml"), "--state-dir=/var/lib/alone"))
 }
 
 // StopPlugin kills the plugin that [Machine.StartPlugin] started.
 func (m *Machine) StopPlugin() {
 	m.tb.Helper()
-	testenv.Require(m.tb, m.box.Kill(m.tb.Context(), testenv.Binary(m.tb, "nodefit-plugin")))
+	testenv.Require(m.tb, m.Cluster.box.Kill(m.tb.Context(), testenv.Binary(m.tb, "nodefit-plugin")))
 }

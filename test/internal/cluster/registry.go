@@ -14,8 +14,8 @@ import (
 
 const registryConfig = `{version: 0.1, log: {level: error}, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}}`
 
-// StartRegistry runs a real image registry until the test ends, and returns its address, on loopback. It speaks plain HTTP.
-// The node has a network of its own, so a second server there has the same address and files.
+// StartRegistry runs a real image registry until the test ends, and returns its address, on loopback. It speaks plain HTTP. The node has a
+// network namespace of its own, so there are two servers with the same address and storage: one outside for the test, and one on the node.
 func (c *Cluster) StartRegistry(tb testing.TB) string {
 	tb.Helper()
 	ctx, program := tb.Context(), testenv.Program(tb, "docker-registry")

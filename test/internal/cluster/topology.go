@@ -17,11 +17,12 @@ import (
 // NIC is the resource of a [NUMAMachine]'s two network functions.
 const NIC = "nodefit.io/nic"
 
-// NUMAMachine has one NUMA node, and a kubelet with the static CPU manager. Its companion polls the kubelet only once an hour
-// unless something changes, so a prompt update of the topology shows that the change was noticed.
+// NUMAMachine is a [Machine] for tests of the NodeResourceTopology. It has one NUMA node, and a kubelet with the static CPU manager. Its
+// companion polls the kubelet only once an hour unless something changes, so a prompt update of the topology shows that the change was
+// noticed.
 type NUMAMachine struct {
 	*Machine
-	// CPUs is how many can be assigned exclusively.
+	// CPUs is how many CPUs pods can have exclusively: all but CPU 0, which is reserved.
 	CPUs int64
 }
 
@@ -74,13 +75,13 @@ func GuaranteedPod(name string) *corev1.Pod {
 // Topology returns the node's NodeResourceTopology.
 func (m *NUMAMachine) Topology() (*nrt.NodeResourceTopology, error) {
 	topology := new(nrt.NodeResourceTopology)
-	return topology, m.Client.Get(m.tb.Context(), client.ObjectKey{Name: NodeName}, topology)
+	return topology, m.Client.Get(m.Machine.tb.Context(), client.ObjectKey{Name: NodeName}, topology)
 }
 
-// WaitForHeld waits until the topology has all but n CPUs and n of [NIC] available.
+// WaitForHeld waits until the topology shows that pods hold n CPUs and n of [NIC], and that the rest is available.
 func (m *NUMAMachine) WaitForHeld(n int64) {
-	m.tb.Helper()
-	testenv.Eventually(m.tb, Timeout, func() error {
+	m.Machine.tb.Helper()
+	testenv.Eventually(m.Machine.tb, Timeout, func() error {
 		topology, err := m.Topology()
 		if err != nil {
 			return err

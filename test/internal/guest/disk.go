@@ -22,7 +22,7 @@ var etc embed.FS
 // imageDir is where the system disk has the archives of container images.
 const imageDir = "/var/images"
 
-// nodePrograms maps paths in the guest to the cluster's programs.
+// nodePrograms maps a path in the guest to the name of the program in the cluster's bin directory that is copied there.
 var nodePrograms = map[string]string{
 	"/usr/local/bin/busybox":                 "busybox",
 	"/usr/local/bin/containerd":              "containerd",
@@ -35,7 +35,8 @@ var nodePrograms = map[string]string{
 	"/opt/cni/bin/loopback":                  "cni/loopback",
 }
 
-// writeDisks makes the images of the system disk, and of the two empty disks.
+// writeDisks makes the images of the system disk, and of the two empty disks. system is the directory with Debian's unpacked packages. It
+// is cached between runs, so the guest's own files go into a copy of it.
 func (g *Guest) writeDisks(ctx context.Context, system tree, opts Options) error {
 	root := tree(g.path("root"))
 	defer os.RemoveAll(string(root))

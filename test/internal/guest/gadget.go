@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// A Gadget is a USB device that the guest's kernel plays, always at the same port of a bus of its own. Unlike a [Stick], it
-// can come back as something else. There is one at a time.
+// A Gadget is a USB device that the guest's own kernel emulates, with its USB gadget framework. It is always at the same port, of a bus of
+// its own. Unlike a [Stick], it can come back as another product or with other device files. There is one at a time.
 type Gadget struct {
 	// Vendor and Product have four hexadecimal digits.
 	Vendor, Product string
@@ -17,7 +17,8 @@ type Gadget struct {
 
 const gadgetDir = "/sys/kernel/config/usb_gadget/test"
 
-// PlugGadget plugs a gadget in, and waits until udev has seen all its files.
+// PlugGadget plugs a gadget in, and waits until udev has seen all its files. The script describes the gadget in configfs, with one ACM
+// function for each serial port. Its last line attaches the gadget to a dummy USB controller, which is what plugs it in.
 func (g *Guest) PlugGadget(ctx context.Context, d Gadget) error {
 	if _, err := g.Shell(ctx, fmt.Sprintf(`modprobe --all dummy_hcd libcomposite usb_f_acm
 		mountpoint --quiet /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
@@ -45,6 +46,7 @@ func (g *Guest) UnplugGadget(ctx context.Context) error {
 	return g.awaitModems(ctx, 0)
 }
 
+// awaitModems waits until udev's database has n entries with the major number 166, which is that of /dev/ttyACM*.
 func (g *Guest) awaitModems(ctx context.Context, n int) error {
 	return g.Await(ctx, fmt.Sprintf("test $(find /run/udev/data -name 'c166:*' | wc -l) = %d", n))
 }

@@ -25,8 +25,8 @@ const (
 
 	bootTimeout = 2 * Timeout
 
-	// tap is the sandbox's end of the link to the guest, and has tapAddress. The guest has address. The systemd units in the directory etc
-	// repeat these addresses.
+	// The guest is connected to the sandbox, which is the set of namespaces that the cluster runs in, by a tap interface. The sandbox's end
+	// has tapAddress, and the guest's has address. The systemd units in the directory etc repeat these addresses.
 	tap        = "guest0"
 	tapAddress = "10.250.0.1/30"
 	address    = "10.250.0.2"
@@ -88,7 +88,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	emulator, system := tree(emulatorDir), tree(systemDir)
+	emulator, system := tree(emulatorDir), tree(systemDir) // These hold unpacked Debian packages: QEMU, and the guest's system.
 	version, err := system.kernelVersion()
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 		_, err := g.cluster.Exec(ctx, "busybox", "sh", "-c", connect, g.path(monitorSocket), tap, tapAddress)
 		return err
 	}); err != nil {
-		// A program's log is named after its first argument, so QEMU's is that of env.
+		// A log is named after the first word of the command line, and QEMU was started through env.
 		return fmt.Errorf("start QEMU: %w\n%s", err, testenv.Tail(g.cluster.LogFile("env"), 20))
 	}
 	return nil
@@ -177,6 +177,7 @@ func (g *Guest) stalls() int {
 
 // Reboot flushes the disks, resets the machine, and waits for its Node. Sticks stay plugged in.
 func (g *Guest) Reboot(ctx context.Context) error {
+	// /run is emptied by a boot, so this file tells the old boot from the new one.
 	if _, err := g.Shell(ctx, "touch /run/old-boot; sync"); err != nil {
 		return err
 	}
@@ -213,7 +214,7 @@ func (g *Guest) Await(ctx context.Context, script string) error {
 	return testenv.Poll(ctx, Timeout, func() error {
 		_, err := g.Shell(ctx, script)
 		if err != nil {
-			time.Sleep(time.Second) // Each attempt takes CPU time from what is awaited.
+			time.Sleep(time.Second) // Poll slowly, since each attempt takes CPU time from the emulated guest.
 		}
 		return err
 	})

@@ -33,7 +33,8 @@ func (n NIC) Address() string { return fmt.Sprintf("0000:%02x:00.0", n.rootBus()
 // SysPath returns the physical function's directory in the guest.
 func (n NIC) SysPath() string { return "/sys/bus/pci/devices/" + n.Address() }
 
-// rootBus returns the first PCI bus of the NIC's NUMA node. Each node gets 64 buses, and the first 64 are the machine's own.
+// rootBus returns the first PCI bus of the NIC's NUMA node. Buses 0 to 63 belong to the main root complex, and each NUMA node gets the next
+// 64.
 func (n NIC) rootBus() int { return 64 * (int(n) + 1) }
 
 func (n NIC) id() string { return fmt.Sprint("nic", int(n)) }
@@ -51,7 +52,8 @@ var kernelArgs = []string{
 	"systemd.mask=systemd-journal-catalog-update.service", "systemd.mask=systemd-logind.service", "systemd.mask=timers.target",
 }
 
-// machineArgs returns QEMU's arguments. Its working directory is the guest's.
+// machineArgs returns QEMU's arguments. emulator is the directory that QEMU is unpacked in. File names such as initrd and system.img are
+// relative, since QEMU runs in the directory with the guest's files.
 func machineArgs(emulator tree, kernel string) []string {
 	args := []string{
 		"-L", emulator.path("usr/share/qemu"), "-L", emulator.path("usr/share/seabios"),
@@ -78,10 +80,12 @@ func machineArgs(emulator tree, kernel string) []string {
 		add("-device pxb-pcie,id=root%[1]d,bus=pcie.0,addr=1%[1]d,numa_node=%[1]d,bus_nr=%d", n, nic.rootBus())
 		add("-device pcie-root-port,id=slot%[1]d,bus=root%[1]d,chassis=1%[1]d", n)
 		add("-device pcie-root-port,id=port%[1]d,bus=root%[1]d,chassis=2%[1]d", n)
+		// Both NICs are on one QEMU hub, which acts as the cable between them.
 		add("-netdev hubport,id=cable%[1]d,hubid=0 -device igb,bus=slot%[1]d,netdev=cable%[1]d,romfile=,id=%s", n, nic.id())
 	}
 	add("-device nvme,bus=port0,drive=nvme-image,serial=%s", NVMeSerial)
 
+	// The USB controller has the hub for sticks on port 1, and then a keyboard, a speaker and a disk.
 	add("-device qemu-xhci,id=usb,bus=pcie.0,addr=b,p2=8,p3=8 -device usb-hub,bus=usb.0,port=1")
 	add("-device usb-kbd,id=keyboard,bus=usb.0,port=2")
 	add("-audiodev none,id=sound -device usb-audio,id=speaker,bus=usb.0,port=3,audiodev=sound")

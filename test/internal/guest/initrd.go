@@ -17,9 +17,11 @@ for module in $(/busybox cat /modules); do /busybox insmod /$module; done
 exec /busybox switch_root /system /usr/lib/systemd/systemd
 `
 
-// writeInitrd makes the initial RAM disk. Debian's kernel needs modules to mount the system disk.
+// writeInitrd makes the initial RAM disk, which holds busybox, initScript, and the modules that Debian's kernel needs to mount the system
+// disk. system is the directory with the guest's unpacked Debian packages.
 func (g *Guest) writeInitrd(ctx context.Context, system tree, kernelVersion string) error {
-	plan, err := output(ctx, system.argv("usr/sbin/modprobe", "--dirname", string(system), "--set-version", kernelVersion,
+	// modprobe loads nothing here. It prints a line such as "insmod /path/ext4.ko.xz" for each module, dependencies first.
+	loadOrder, err := output(ctx, system.argv("usr/sbin/modprobe", "--dirname", string(system), "--set-version", kernelVersion,
 		"--show-depends", "--all", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4")...)
 	if err != nil {
 		return err
@@ -30,10 +32,10 @@ func (g *Guest) writeInitrd(ctx context.Context, system tree, kernelVersion stri
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(plan)) {
+	for line := range strings.Lines(string(loadOrder)) {
 		path, isModule := strings.CutPrefix(strings.TrimSpace(line), "insmod ")
 		name := strings.TrimSuffix(filepath.Base(path), ".xz")
-		if !isModule || files[name] != nil {
+		if !isModule || files[name] != nil { // Skip what is built into the kernel, and a module that was listed before.
 			continue
 		}
 		files[name], err = output(ctx, busybox, "xzcat", path)

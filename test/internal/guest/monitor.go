@@ -23,6 +23,7 @@ func (g *Guest) Monitor(ctx context.Context, command string, arguments map[strin
 		Arguments map[string]any `json:"arguments,omitempty"`
 	}
 	replies := json.NewDecoder(conn)
+	// QMP accepts no other command on a new connection until it has had qmp_capabilities.
 	for _, r := range []request{{Execute: "qmp_capabilities"}, {command, arguments}} {
 		if err := json.NewEncoder(conn).Encode(r); err != nil {
 			return err
@@ -34,7 +35,7 @@ func (g *Guest) Monitor(ctx context.Context, command string, arguments map[strin
 	return nil
 }
 
-// awaitResult skips the greeting and any events.
+// awaitResult reads QEMU's messages until one is the result of a command. It skips the greeting and any events.
 func awaitResult(replies *json.Decoder) error {
 	for {
 		var reply struct {

@@ -12,6 +12,9 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
+// The guest is made from two sets of Debian packages, each unpacked into a directory, a tree, and never installed: QEMU, and the guest's
+// own system. Programs of either tree can run on this machine, with the tree's libraries.
+
 const (
 	release   = "trixie"
 	libraries = "usr/lib/x86_64-linux-gnu"
@@ -35,7 +38,8 @@ type tree string
 
 func (t tree) path(elem ...string) string { return filepath.Join(string(t), filepath.Join(elem...)) }
 
-// argv returns the command line that runs one of the tree's programs with the tree's own libraries.
+// argv returns the command line that runs one of the tree's programs. It goes through the tree's dynamic loader, so that the program gets
+// the tree's libraries and not this machine's.
 func (t tree) argv(program string, args ...string) []string {
 	return append([]string{t.path(libraries, "ld-linux-x86-64.so.2"), "--library-path", t.path(libraries), t.path(program)}, args...)
 }

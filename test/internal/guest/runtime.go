@@ -11,13 +11,14 @@ import (
 const (
 	// Crun runs a pod under crun.
 	Crun = "crun"
-	// Isolated is runc under the name of gVisor's handler, so the plugin takes its containers to have a kernel of their own.
+	// Isolated is runc under the name of gVisor's handler. The plugin therefore believes that these containers have a kernel of their own,
+	// and does not change their devices while they run.
 	Isolated = "runsc"
 )
 
 const containerdConfig = "/etc/containerd/config.toml"
 
-// runtimeHandlers is the end of containerdConfig.
+// runtimeHandlers is appended to the file containerdConfig, and defines a handler for each RuntimeClass.
 const runtimeHandlers = `[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.` + Crun + `]
 runtime_type = "io.containerd.runc.v2"
 options = {SystemdCgroup = true, BinaryName = "/usr/bin/crun"}

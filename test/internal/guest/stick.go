@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// A Stick is an FTDI USB serial adapter, known by its serial number. What the guest writes to it arrives in a file
-// outside, which shows for certain which hardware a container has.
+// A Stick is an emulated FTDI USB serial adapter, and its value is the serial number. QEMU appends what the guest writes to the stick to a
+// file on this machine, so a test can tell for certain which stick a container has.
 type Stick string
 
 func (s Stick) id() string { return "stick-" + string(s) }
@@ -18,7 +18,7 @@ func (s Stick) id() string { return "stick-" + string(s) }
 // Plug plugs a stick into the hub's port 1 to 8, and returns its device file, such as /dev/ttyUSB0, once udev has seen it.
 func (g *Guest) Plug(ctx context.Context, s Stick, port int) (string, error) {
 	g.plugs++
-	// A back end outlives its stick, so each plug has a new one.
+	// QEMU's back end is what writes the file. An unplugged stick leaves its back end behind, so each plug needs a new name.
 	backend := fmt.Sprint("serial", g.plugs)
 	if err := g.Monitor(ctx, "chardev-add", map[string]any{
 		"id":      backend,

@@ -14,6 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The sandbox runs in cgroups of its own, so that the cgroups which its kubelet and runtime make can all be removed at the end. The
+// supervising process outside calls create and remove. The init process inside calls join and then mount.
+
 const cgroupRoot = "/sys/fs/cgroup"
 
 // A cgroup is the sandbox's directory in one hierarchy.
@@ -25,8 +28,8 @@ type cgroup struct {
 // cgroups holds one cgroup on v2, and one for each hierarchy on v1.
 type cgroups []cgroup
 
-// findCgroups says where the cgroups called name belong. On v1 that is below the caller's, whose limits then bind the
-// sandbox too. On v2 it is below the root, since a cgroup with processes in it cannot pass controllers on.
+// findCgroups returns the paths for new cgroups with a name, and creates nothing. On v1 they are below the calling process's cgroups, whose
+// limits then bind the sandbox too. On v2 the one cgroup is below the root, since a cgroup with processes in it cannot pass controllers on.
 func findCgroups(name string) (cgroups, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(cgroupRoot, &stat); err != nil {
@@ -82,13 +85,15 @@ func (gs cgroups) join() error {
 	return nil
 }
 
+// joinCgroup moves the calling process into a cgroup. In cgroup.procs, 0 stands for the process that writes.
 func joinCgroup(dir string) error {
 	return os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte("0"), 0)
 }
 
-// mount shows the cgroups as the roots of their hierarchies. The caller has joined them and unshared its view.
+// mount mounts a new /sys/fs/cgroup, in which the sandbox's cgroups are the roots of their hierarchies. The calling process must have
+// joined them, and then have entered a new cgroup namespace.
 func (gs cgroups) mount() error {
-	if len(gs) == 1 && gs[0].controllers == "" {
+	if len(gs) == 1 && gs[0].controllers == "" { // This is cgroup v2.
 		return mountUnified()
 	}
 	if err := mount("tmpfs", cgroupRoot, "tmpfs", 0, "mode=755"); err != nil {
@@ -96,7 +101,7 @@ func (gs cgroups) mount() error {
 	}
 	for _, g := range gs {
 		options := g.controllers
-		if strings.HasPrefix(options, "name=") {
+		if strings.HasPrefix(options, "name=") { // A named hierarchy, such as systemd's, has no controllers.
 			options = "none," + options
 		}
 		if err := errors.Join(os.Mkdir(g.mountPoint(), 0o755), mount("cgroup", g.mountPoint(), "cgroup", 0, options)); err != nil {
@@ -106,7 +111,8 @@ func (gs cgroups) mount() error {
 	return nil
 }
 
-// mountUnified also moves the caller into a leaf, so that the root can pass its controllers on to containers.
+// mountUnified mounts cgroup v2, and enables every controller for the cgroups that containers will get. The root can pass controllers on
+// only if it has no processes, so the calling process first moves into a child cgroup.
 func mountUnified() error {
 	if err := mount("cgroup2", cgroupRoot, "cgroup2", 0, ""); err != nil {
 		return err

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runInit is PID 1. It leaves serving to a child, because a process that reaps orphans takes exit statuses from os/exec.
+// runInit is PID 1 of the sandbox. It sets up the cgroups, mounts and network, starts the server that runs programs for the test, and reaps
+// orphans. The server is a separate process, because waiting for any child here would take away the exit statuses that its os/exec waits
+// for. dir is the sandbox's temporary directory.
 func runInit(dir string) error {
 	// Stay on one thread: only the calling thread enters a new cgroup namespace, and only its children inherit it.
 	runtime.LockOSThread()
@@ -28,7 +30,7 @@ func runInit(dir string) error {
 		cgroups.mount,
 		func() error { return shadowTunables(dir) },
 		func() error { return shadowDirectories(dir) },
-		// Pods' mounts propagate within the sandbox. The link to the outside was cut by mountKernel.
+		// Let pods' mounts propagate within the sandbox. None reaches the outside, since mountKernel has made all mounts private.
 		func() error { return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "") },
 		setUpNetwork,
 	} {
@@ -36,6 +38,7 @@ func runInit(dir string) error {
 			return err
 		}
 	}
+	// The server inherits the listener through which the test reaches the API server from outside.
 	server := stageCommand(context.Background(), stageServe, dir, os.NewFile(forwardFD, "forward"))
 	if err := server.Start(); err != nil {
 		return err
@@ -59,7 +62,8 @@ func reapUntil(server int) error {
 	}
 }
 
-// mountKernel replaces /proc and /sys with ones that show the sandbox's processes and network devices.
+// mountKernel stops mounts from propagating out of the sandbox. It then replaces /proc and /sys with ones that show the sandbox's processes
+// and network devices.
 func mountKernel() error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
@@ -70,7 +74,7 @@ func mountKernel() error {
 	return errors.Join(mount("proc", "/proc", "proc", 0, ""), mount("sysfs", "/sys", "sysfs", 0, ""))
 }
 
-// shadowTunables puts plain files in place of the machine-wide settings that the kubelet rewrites.
+// shadowTunables mounts plain files over the machine-wide sysctls that the kubelet rewrites, so that the machine keeps its settings.
 func shadowTunables(dir string) error {
 	for _, name := range []string{
 		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",

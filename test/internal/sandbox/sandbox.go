@@ -44,7 +44,7 @@ var ErrNotPermitted = errors.New("not permitted")
 
 // A Sandbox is a running set of namespaces.
 type Sandbox struct {
-	// Dir has the same path inside and out, and is removed by Close. Dir/bin leads PATH inside.
+	// Dir has the same path inside and out, and is removed by Close. Inside, Dir/bin comes first in PATH.
 	Dir string
 	// Forward is a loopback address outside that leads to port 443 of Address inside.
 	Forward string
@@ -97,6 +97,7 @@ func Authorize(ctx context.Context) error {
 	return nil
 }
 
+// link makes a symlink in Dir/bin for each program.
 func (s *Sandbox) link(programs map[string]string) error {
 	for name, path := range programs {
 		link := filepath.Join(s.Dir, "bin", name)
@@ -107,8 +108,9 @@ func (s *Sandbox) link(programs map[string]string) error {
 	return nil
 }
 
+// launch starts sandboxd, and connects to it. The pipe to its standard input is the sandbox's lifeline: when that closes, the sandbox ends.
 func (s *Sandbox) launch(ctx context.Context, argv []string) error {
-	// Killing the supervisor would skip its clean-up, so ctx closes the pipe instead.
+	// Killing the supervisor would skip its clean-up, so the end of ctx closes the lifeline instead.
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), argv[0], argv[1:]...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
@@ -136,7 +138,7 @@ func (s *Sandbox) launch(ctx context.Context, argv []string) error {
 	stopWatchingContext := context.AfterFunc(ctx, func() { _ = lifeline.Close() })
 	defer stopWatchingContext()
 	if err := s.connect(stdout); err != nil {
-		if cause := s.stop(); cause != nil {
+		if cause := s.stop(); cause != nil { // If sandboxd has failed, its own error says more.
 			return cause
 		}
 		return errors.Join(ctx.Err(), err)
@@ -144,7 +146,8 @@ func (s *Sandbox) launch(ctx context.Context, argv []string) error {
 	return nil
 }
 
-// connect waits for the one line that sandboxd prints, once it is serving.
+// connect waits for the one line that sandboxd prints once it is serving, which is the address for Forward. It then dials the control
+// socket.
 func (s *Sandbox) connect(stdout io.Reader) error {
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	if err != nil {
@@ -161,7 +164,7 @@ func (s *Sandbox) Close() error {
 	return s.stop()
 }
 
-// Start runs a daemon inside. It goes by argv[0], and its output is appended to [Sandbox.LogFile].
+// Start runs a daemon inside. argv[0] is its name for Kill and LogFile, and its output is appended to [Sandbox.LogFile].
 func (s *Sandbox) Start(ctx context.Context, argv ...string) error {
 	return s.call(ctx, "Start", argv, nil)
 }

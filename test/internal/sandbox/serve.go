@@ -17,8 +17,10 @@ import (
 	"time"
 )
 
-// serve answers the caller until it closes standard input.
+// serve is the last stage of sandboxd, and runs inside the namespaces. It runs programs for the caller, which is the test process, over
+// net/rpc. It also forwards the caller's connections to the API server. It returns when the caller closes standard input.
 func serve(dir string) error {
+	// This listener was opened outside the sandbox's network namespace, and handed down by the earlier stages.
 	inherited := os.NewFile(forwardFD, "forward")
 	outside, err := net.FileListener(inherited)
 	if err := errors.Join(err, inherited.Close()); err != nil {
@@ -38,6 +40,7 @@ func serve(dir string) error {
 	}
 	go server.Accept(control)
 	go forward(outside, net.JoinHostPort(Address, "443"))
+	// The caller waits for this line, which tells it that the sandbox is ready and where to reach the API server.
 	if _, err := fmt.Fprintln(os.Stdout, outside.Addr()); err != nil {
 		return err
 	}
@@ -78,7 +81,7 @@ type runner struct {
 	dir string
 
 	mu      sync.Mutex
-	daemons map[string]func() // kills the daemon and waits for it
+	daemons map[string]func() // maps a daemon's name to a function that kills the daemon and waits for it
 }
 
 func (r *runner) Start(argv []string, _ *struct{}) error {

@@ -22,7 +22,7 @@ const (
 	stageServe     = "serve"
 
 	exitNotPermitted = 77 // EX_NOPERM
-	forwardFD        = 3  // the listener outside, handed down the stages
+	forwardFD        = 3  // the descriptor of the listener that serve forwards to the API server; each stage hands it to the next
 )
 
 // Main runs one stage of sandboxd, and returns its exit status.
@@ -58,6 +58,8 @@ func runStage(args []string) error {
 	}
 }
 
+// supervise makes the sandbox's cgroups, and runs the stage init in new namespaces. When init ends, or on a signal, it removes the cgroups
+// and dir.
 func supervise(dir string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
@@ -72,6 +74,7 @@ func supervise(dir string) (err error) {
 		return err
 	}
 
+	// Listen here, in the machine's network namespace, so that the test can connect from outside the sandbox.
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err
@@ -95,6 +98,7 @@ func supervise(dir string) (err error) {
 	return nil
 }
 
+// stageCommand returns the command that runs this program again as another stage. The file forward becomes its descriptor forwardFD.
 func stageCommand(ctx context.Context, stage, dir string, forward *os.File) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", stage, dir)
 	cmd.Args[0], cmd.Dir = "sandboxd", dir

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// From linux/vfio.h.
+// These are three ioctl requests and an IOMMU type, from linux/vfio.h.
 const (
 	setIOMMU          = 0x3b66
 	groupSetContainer = 0x3b68
@@ -33,6 +33,8 @@ func main() {
 	time.Sleep(time.Hour)
 }
 
+// open follows the steps in the kernel's VFIO documentation, where a container is a set of IOMMU groups that share an address space. It
+// closes nothing, so the function stays in use until the process ends.
 func open(groupFile, address string) error {
 	container, err := unix.Open("/dev/vfio/vfio", unix.O_RDWR, 0)
 	if err != nil {

@@ -12,7 +12,10 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// Namespace is that of all pods and claims.
+// This file gives devices to pods as the kubelet would: with Allocate for the device-plugin API, and with Prepare for a DRA claim. Tests
+// name the devices by share, which is one entry in the kubelet's list of a resource, such as usb:0001.
+
+// Namespace is the namespace of all pods and claims.
 const Namespace = "ns"
 
 // AddPod makes the kubelet begin to start a pod that has no devices so far. Its name is also its UID.
@@ -23,7 +26,7 @@ func (n *Node) AddPod(name string) *Pod {
 	return p
 }
 
-// Admit adds a pod, and allocates it some shares from the last sync through the device-plugin API.
+// Admit adds a pod, and calls [Pod.Allocate] for its container main.
 func (n *Node) Admit(name, policyName string, shares ...string) *Pod {
 	n.t.Helper()
 	p := n.AddPod(name)
@@ -41,53 +44,60 @@ func (n *Node) Run(name, policyName string, shares ...string) *Pod {
 	return p
 }
 
-// Allocate gives one of the pod's containers some shares. From then on, [Pod.Start] starts that container.
+// Allocate gives one of the pod's containers some shares of a policy's resource, as the last sync listed them. From then on, [Pod.Start]
+// starts that container.
 func (p *Pod) Allocate(container, policyName string, shares ...string) {
 	n := p.node
 	n.t.Helper()
 	n.Now = n.Now.Add(time.Millisecond)
-	r := device.FindResource(n.Outcome.Resources, Ref(policyName, "").Resource)
-	delivery, _, err := ledger.Allocate(r, shares, n.Now)
+
+	// Act as the plugin: record the pod as a holder of the devices, and write the links or the CDI spec that lead to their files.
+	resource := device.FindResource(n.Outcome.Resources, Ref(policyName, "").Resource)
+	delivery, _, err := ledger.Allocate(resource, shares, n.Now)
 	testenv.Require(n.t, err)
 	testenv.Require(n.t, n.Writer.Deliver(delivery))
-	h := delivery.Holder
-	n.allocated = append(n.allocated, *h)
+	holder := delivery.Holder
+	n.allocated = append(n.allocated, *holder)
 
-	p.Holder, p.HostPaths, p.CDINames = h, map[string]string{}, nil
+	// Act as the kubelet: store the plugin's reply, in the pod and in the checkpoint.
+	p.Holder, p.HostPaths = holder, map[string]string{}
 	p.Allocation = checkpoint.Allocation{
-		PodUID: p.Name, Container: container, Resource: r.Name, Shares: shares,
-		Annotations: map[string]string{n.Writer.Plugin.Annotation(r.Name): h.Receipt()},
+		PodUID: p.Name, Container: container, Resource: resource.Name, Shares: shares,
+		Annotations: map[string]string{n.Writer.Plugin.Annotation(resource.Name): holder.Receipt()},
 	}
-	if h.CDI {
-		p.CDINames = []string{handover.CDIName(h)}
+	if holder.CDI {
+		p.Allocation.CDINames = []string{handover.CDIName(holder)}
 	} else {
 		for _, file := range delivery.Files {
 			p.HostPaths[file.ContainerPath] = n.Writer.HostPath(file.Device, file.File)
-			p.ContainerPaths = append(p.ContainerPaths, file.ContainerPath)
+			p.Allocation.ContainerPaths = append(p.Allocation.ContainerPaths, file.ContainerPath)
 		}
 	}
 	n.Kubelet.Allocations = append(n.Kubelet.Allocations, p.Allocation)
 }
 
-// Claim returns the allocation of a claim with one request. Its name is also its UID.
+// Claim returns what the scheduler would allocate to a claim with one request. The claim's name is also its UID.
 func Claim(name, request, policyName string, shares ...string) *ledger.Allocation {
 	a := &ledger.Allocation{UID: name, Namespace: Namespace, Name: name}
 	pool := deviceid.Pool("node", Ref(policyName, "").Resource)
 	for _, share := range shares {
-		a.Devices = append(a.Devices, ledger.Allocated{Request: request, Pool: pool, Name: deviceid.DRAName(deviceid.Split(share))})
+		nameInSlice := deviceid.DRAName(deviceid.Split(share))
+		a.Devices = append(a.Devices, ledger.Allocated{Request: request, Pool: pool, Name: nameInSlice})
 	}
 	return a
 }
 
 // Prepare acts as the kubelet: it records that the pod uses a claim, and asks the plugin to prepare the claim.
 func (p *Pod) Prepare(claim *ledger.Allocation) error {
-	n, a := p.node, *claim
+	n := p.node
+	a := *claim // Work on a copy, since several pods may be given the same claim.
 	n.t.Helper()
 	n.Now = n.Now.Add(time.Millisecond)
 	a.Pods = append(slices.Clone(a.Pods), ledger.Pod{UID: p.Name, Namespace: Namespace, Name: p.Name})
 	if users := n.Kubelet.Claims[a.UID].PodUIDs; !slices.Contains(users, p.Name) {
 		n.Kubelet.Claims[a.UID] = checkpoint.Claim{Namespace: a.Namespace, Name: a.Name, PodUIDs: append(users, p.Name)}
 	}
+	// The plugin first releases the claims that stand in the way, such as one that has the same device and whose pods have ended.
 	for _, uid := range n.Ledger.Outdated(&a) {
 		n.Ledger = n.Ledger.Release(uid)
 		n.Sync()
@@ -101,7 +111,7 @@ func (p *Pod) Prepare(claim *ledger.Allocation) error {
 	p.Container, p.Allocation = nil, checkpoint.Allocation{Container: "main"}
 	for _, d := range deliveries {
 		p.Holder = d.Holder
-		p.CDINames = append(p.CDINames, handover.CDIName(d.Holder))
+		p.Allocation.CDINames = append(p.Allocation.CDINames, handover.CDIName(d.Holder))
 	}
 	return n.Writer.Deliver(deliveries...)
 }

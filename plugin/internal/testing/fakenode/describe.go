@@ -14,18 +14,18 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Specs that many tests use.
+// These are DevicePolicy specs that many tests use.
 const (
 	TTYs     = `devices: [{paths: [{path: /dev/tty*}]}]`
 	AnyStick = `devices: [{usb: {vendors: [10c4]}, expose: [tty]}]`
 )
 
-// Glob returns a spec with one entry, which has some paths.
+// Glob returns a DevicePolicy spec with one entry in devices, which has a path for each pattern.
 func Glob(patterns ...string) string {
 	return `devices: [{paths: [{path: "` + strings.Join(patterns, `"}, {path: "`) + `"}]}]`
 }
 
-// Policies parses alternating names and YAML specs.
+// Policies parses and validates policies, given as alternating names and YAML specs: Policies(t, "tty", TTYs, "stick", AnyStick).
 func Policies(t *testing.T, namesAndSpecs ...string) (all []device.Policy) {
 	t.Helper()
 	for pair := range slices.Chunk(namesAndSpecs, 2) {
@@ -42,12 +42,13 @@ func Policies(t *testing.T, namesAndSpecs ...string) (all []device.Policy) {
 	return all
 }
 
-// View returns a host as it is now.
+// View returns the plugin's reader for the /sys and /dev of a fake host, with nothing cached from earlier reads.
 func View(h *fakehost.Host) *host.View {
 	return host.NewInventory(host.Root(h.Root)).View([]string{"/dev"})
 }
 
-// NeedNumbers ends a test that needs real device files, where the fake host can make only FIFOs.
+// NeedNumbers is for a test that needs device numbers. Without the right to call mknod, the fake host makes FIFOs, which have none. The
+// test is then skipped, or fails in CI.
 func NeedNumbers(t *testing.T, h *fakehost.Host) {
 	t.Helper()
 	if !h.Char("/probe", 1, 3) {
@@ -56,7 +57,8 @@ func NeedNumbers(t *testing.T, h *fakehost.Host) {
 	h.Remove("/probe")
 }
 
-// Describe gives a line for each device and each note, with /dev/ left out. Each begins with the policy's name:
+// Describe gives a line for each device, and for each note on why something is not advertised or is advertised twice. It leaves /dev/
+// out. Each line begins with the policy's name:
 //
 //	tty: ID = ttyUSB0            a device and its files
 //	tty: ID = ttyUSB0>stick      a file that has another path in the container
@@ -92,7 +94,7 @@ func describeDevice(d *device.Device) string {
 	return strings.Join(words, " ")
 }
 
-// Expect compares descriptions. A wanted line that ends in ... need only begin the same.
+// Expect fails the test unless [Describe] gives the wanted lines. A wanted line that ends in ... matches any line with that beginning.
 func Expect(t *testing.T, resources []device.Resource, want ...string) {
 	t.Helper()
 	if got := Describe(resources); !slices.EqualFunc(got, want, matches) {

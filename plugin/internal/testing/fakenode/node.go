@@ -28,29 +28,35 @@ type Node struct {
 	t *testing.T
 
 	Policies []device.Policy
-	// Live enables changes to running containers. CDI makes CDI the default way to hand files over. OwnNodes makes links lead to the
-	// plugin's own device files, where the host's are not open to every user.
-	Live, CDI, OwnNodes bool
+	// Live lets the plugin change the devices of running containers.
+	Live bool
+	// CDI makes CDI specs, in place of links, the default way to hand device files to a container.
+	CDI bool
+	// OwnNodes makes links lead to device files that the plugin makes itself, where the host's are not open to every user.
+	OwnNodes bool
 	// Stuck, if set, is the error with which every change to a running container fails.
 	Stuck error
-	// Restrictions and Changing are passed on to [ledger.Input].
+	// Restrictions maps a resource to the namespaces that may use it.
 	Restrictions map[string]policy.Restrictions
-	Changing     map[string]string
+	// Changing maps a PCI function's address to the HostSetup that is about to change the function.
+	Changing map[string]string
 	// RuntimeDown stops the runtime from answering.
 	RuntimeDown bool
 
 	// Boot is the boot's ID, Booted the time of that boot, and Now the fake clock.
 	Boot        string
 	Booted, Now time.Time
-	Kubelet     checkpoint.State
-	Writer      *handover.Writer
+	// Kubelet is what the kubelet's checkpoints say that pods were given.
+	Kubelet checkpoint.State
+	// Writer writes the links and CDI specs, into a temporary directory.
+	Writer *handover.Writer
 	// Ledger, Outcome and Errors are the results of the last sync.
 	Ledger  ledger.Ledger
 	Outcome ledger.Outcome
 	Errors  handover.Errors
 
 	pods []*Pod
-	// allocated lists the holders that Allocate has made since the last sync.
+	// allocated lists the holders, which are pods with their devices, that [Pod.Allocate] has made since the last sync.
 	allocated []ledger.Holder
 	runtime   cri.Snapshot
 	// results maps a container's ID to the outcome of the last change to that container.
@@ -64,13 +70,19 @@ func New(t *testing.T, namesAndSpecs ...string) *Node {
 	t.Helper()
 	now, dir := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), t.TempDir()
 	n := &Node{
-		Host: fakehost.New(t), t: t, Policies: Policies(t, namesAndSpecs...), Boot: "boot", Booted: now.Add(-time.Hour), Now: now,
-		Kubelet: checkpoint.State{Allocations: []checkpoint.Allocation{}, Claims: map[string]checkpoint.Claim{}, Pods: map[string]checkpoint.Pod{}},
+		Host: fakehost.New(t), t: t, Policies: Policies(t, namesAndSpecs...),
+		Boot: "boot", Booted: now.Add(-time.Hour), Now: now,
+		Kubelet: checkpoint.State{
+			Allocations: []checkpoint.Allocation{}, Claims: map[string]checkpoint.Claim{}, Pods: map[string]checkpoint.Pod{},
+		},
 		results: map[string]live.Result{},
 	}
 	NeedNumbers(t, n.Host)
 	n.Writer = &handover.Writer{
-		Plugin: ledger.Plugin{StateDir: filepath.Join(dir, "state")}, CDIDir: filepath.Join(dir, "cdi"), Root: host.Root(n.Root), MakeNode: makeNode,
+		Plugin:   ledger.Plugin{StateDir: filepath.Join(dir, "state")},
+		CDIDir:   filepath.Join(dir, "cdi"),
+		Root:     host.Root(n.Host.Root),
+		MakeNode: makeNode,
 	}
 	testenv.Require(t, os.Mkdir(n.Writer.Plugin.StateDir, 0o750))
 	return n
@@ -118,7 +130,8 @@ func (n *Node) Sync() []device.Resource {
 	return n.Outcome.Resources
 }
 
-// update asks the runtime, and brings the ledger up to date.
+// update takes a snapshot of the runtime's pods, and updates the ledger from that and from the kubelet's checkpoints. While the runtime is
+// down, the last snapshot stays.
 func (n *Node) update() {
 	n.runtime.Current = !n.RuntimeDown
 	if n.runtime.Current {
@@ -139,8 +152,9 @@ func (n *Node) update() {
 	}
 }
 
-// decide looks at the hardware, and works out the Outcome.
+// decide matches the policies against the hardware, applies the ledger to the devices that it finds, and sets n.Outcome.
 func (n *Node) decide() {
+	// A policy's move from DRA to the device-plugin API waits while a pod has its resource through DRA as an extended resource.
 	policies, _ := n.Ledger.DeferAPIChanges(n.Policies)
 	issued, names := n.Ledger.Issued() // These are the devices and USB names that earlier syncs gave out.
 	resources, finder := device.Resolve(device.Input{
@@ -150,11 +164,11 @@ func (n *Node) decide() {
 		Plugin: n.Writer.Plugin, Resources: resources, Ledger: n.Ledger, Runtime: &n.runtime, Live: n.Live, Results: n.results,
 		Restrictions: n.Restrictions, Changing: n.Changing, Fit: catalog.Fit, Boot: n.Boot, Now: n.Now,
 	}
-	in.Sightings = ledger.Look(finder, in)
+	in.Sightings = ledger.Look(finder, in) // ledger.Sync reads nothing from the host, so Look does that first.
 	n.Outcome = ledger.Sync(in)
 }
 
-// store keeps a ledger as it would be after being written and read back.
+// store sets n.Ledger to l as it would be after being written to disk and read back.
 func (n *Node) store(l ledger.Ledger) {
 	n.t.Helper()
 	stored, err := json.Marshal(l)
@@ -164,7 +178,8 @@ func (n *Node) store(l ledger.Ledger) {
 	testenv.Require(n.t, n.Ledger.Valid())
 }
 
-// changeContainers gives running containers their targets, and reports whether any has a new result.
+// changeContainers gives each running container the device files that the last decision wants for it. It reports whether the result for any
+// container differs from the previous one.
 func (n *Node) changeContainers() (changed bool) {
 	if !n.Live {
 		return false

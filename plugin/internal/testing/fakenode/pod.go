@@ -25,10 +25,11 @@ import (
 type Pod struct {
 	node *Node
 	Name string
-	// Holder is the plugin's record of what the pod was given, as first made. Later syncs do not update it.
+	// Holder is the plugin's record of what the pod was given, as Allocate or Prepare made it. Later syncs do not update this copy.
 	Holder *ledger.Holder
 
-	// Allocation and HostPaths are the plugin's reply, which the kubelet replays at each start. HostPaths is by container path.
+	// Allocation and HostPaths are the plugin's reply to Allocate, which the kubelet replays at each container start.
+	// HostPaths maps a device file's path in the container to the path on the host that the reply names.
 	checkpoint.Allocation
 	HostPaths map[string]string
 
@@ -42,6 +43,7 @@ type Pod struct {
 // IsRunning reports whether the pod's container is running.
 func (p *Pod) IsRunning() bool { return p.Container != nil && p.Container.State == cri.Running }
 
+// snapshot returns the pod as the runtime would list it.
 func (p *Pod) snapshot() *cri.Pod {
 	pod := &cri.Pod{UID: p.Name, Namespace: Namespace, Name: p.Name, Alive: p.Ready || p.IsRunning()}
 	if p.Container != nil {
@@ -65,16 +67,18 @@ func (p *Pod) Start() error {
 	n := p.node
 	n.Now = n.Now.Add(time.Millisecond)
 	p.Container = &cri.Container{
-		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now, Annotations: p.Annotations, Spec: spec,
+		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now,
+		Annotations: p.Allocation.Annotations, Spec: spec,
 	}
 	return nil
 }
 
-// spec returns what a runtime would make of the stored reply and the CDI specs now.
+// spec returns the device files, mounts and variables that a runtime would give a new container now. They come from the stored reply and
+// from the CDI specs that the reply names.
 func (p *Pod) spec() (*cri.Spec, error) {
 	spec := &cri.Spec{Env: map[string]string{}, Mounts: []string{"/etc/hosts"}}
 	hostPaths := maps.Clone(p.HostPaths)
-	for _, name := range p.CDINames {
+	for _, name := range p.Allocation.CDINames {
 		edits, found := p.node.Edits(name)
 		if !found {
 			return nil, errors.New("there is no CDI device " + name)
@@ -139,8 +143,8 @@ func (p *Pod) Forget() {
 	}
 }
 
-// change acts as package live: it gives the running container the files that a target wants, or fails with [Node.Stuck].
-// It reports whether the result differs from the container's previous one.
+// change stands in for package live, which changes running containers. target lists the device files that the container should have. change
+// gives it those files, or fails with [Node.Stuck]. It reports whether the result differs from the container's previous one.
 func (p *Pod) change(target live.Target) bool {
 	n := p.node
 	previous, hadResult := n.results[p.Container.ID]
@@ -155,7 +159,7 @@ func (p *Pod) change(target live.Target) bool {
 	return !succeededBefore || !slices.Equal(previous.Numbers, result.Numbers)
 }
 
-// stuckResult is that of a container which keeps the devices that it started with.
+// stuckResult returns the result of a change that failed, after which the container still has the devices that it started with.
 func stuckResult(target live.Target, err error) live.Result {
 	var numbers []host.Number
 	for _, d := range target.Given {
@@ -167,7 +171,7 @@ func stuckResult(target live.Target, err error) live.Result {
 // setFiles replaces the plugin's files in the container with those that a target wants.
 func (p *Pod) setFiles(target live.Target) (result live.Result) {
 	p.Files = map[string]host.Number{}
-	for _, d := range p.Container.Devices {
+	for _, d := range p.Container.Spec.Devices {
 		if !slices.Contains(target.Given, d) { // A device that the plugin did not give stays.
 			p.Files[d.Path] = d.Number
 		}
@@ -191,7 +195,7 @@ func (p *Pod) Has(want ...string) {
 	}
 }
 
-// Users returns what the last sync reports of the pod.
+// Users returns the entries in which the last sync reports a container of this pod as holding a device.
 func (p *Pod) Users() (users []ledger.User) {
 	for _, report := range p.node.Outcome.Reports {
 		for _, user := range report.Users {
@@ -225,7 +229,7 @@ func (n *Node) NumberAt(path string) (number host.Number, err error) {
 	return file.Number(), nil
 }
 
-// Edits returns the container edits of the CDI device with a qualified name.
+// Edits searches the CDI specs that the plugin has written for a device, given as <kind>=<name>, and returns its container edits.
 func (n *Node) Edits(name string) (specs.ContainerEdits, bool) {
 	n.t.Helper()
 	paths, err := filepath.Glob(filepath.Join(n.Writer.CDIDir, "*.json"))
