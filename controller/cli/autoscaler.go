@@ -129,13 +129,13 @@ func (s scalingAdvice) describe(p *page) {
 	for _, key := range slices.Sorted(maps.Keys(s.Tags)) {
 		p.line(plain, "#   %s=%s", key, s.Tags[key])
 	}
-	if len(s.Template.StartupTaints) > 0 {
+	if len(s.StartupTaints) > 0 {
 		p.line(good, "# Cluster Autoscaler: have the group's nodes register with these taints, and run it with")
-		for _, taint := range s.Template.StartupTaints {
+		for _, taint := range s.StartupTaints {
 			p.line(plain, "#   --startup-taint=%s", taint.Key)
 		}
 		p.line(good, "# Karpenter: in the NodePool's spec.template.spec.startupTaints, put")
-		p.yaml("#   ", s.Template.StartupTaints)
+		p.yaml("#   ", s.StartupTaints)
 	}
 	if s.NodeOverlay != nil {
 		p.line(good, "# Karpenter: turn on its NodeOverlay feature gate, and apply")

@@ -139,9 +139,9 @@ func describeDevices(p *page, all []deviceRow) {
 	p.row(plain, heading...)
 	for _, d := range all {
 		tint, health := d.health()
-		cells := []string{d.Node, d.Resource, d.Device.ID, d.used(), p.holders(d.Device.Holders), health, d.Device.Name}
+		cells := []string{d.Node, d.Resource, d.ID, d.used(), p.holders(d.Holders), health, d.Name}
 		if p.wide {
-			cells = append(cells, strconv.FormatInt(d.Device.Losses, 10), d.Policy, d.numaNodes(), d.files())
+			cells = append(cells, strconv.FormatInt(d.Losses, 10), d.Policy, d.numaNodes(), d.files())
 		}
 		p.row(tint, cells...)
 	}
@@ -150,18 +150,18 @@ func describeDevices(p *page, all []deviceRow) {
 // used says how many of the device's shares are held.
 func (d *deviceRow) used() string {
 	if !d.HoldersKnown {
-		return fmt.Sprintf("?/%d", d.Device.Shares)
+		return fmt.Sprintf("?/%d", d.Shares)
 	}
 	var held int32
-	for _, h := range d.Device.Holders {
+	for _, h := range d.Holders {
 		held += h.Shares
 	}
-	return fmt.Sprintf("%d/%d", held, d.Device.Shares)
+	return fmt.Sprintf("%d/%d", held, d.Shares)
 }
 
 func (d *deviceRow) numaNodes() string {
 	var ids []string
-	for _, id := range d.Device.NUMA {
+	for _, id := range d.NUMA {
 		ids = append(ids, strconv.Itoa(int(id)))
 	}
 	return strings.Join(ids, ",")
@@ -169,7 +169,7 @@ func (d *deviceRow) numaNodes() string {
 
 func (d *deviceRow) files() string {
 	var files []string
-	for _, file := range d.Device.Nodes { // The API calls device files "nodes".
+	for _, file := range d.Nodes { // The API calls device files "nodes".
 		path := file.HostPath
 		if file.ContainerPath != file.HostPath {
 			path += " as " + file.ContainerPath
@@ -207,15 +207,15 @@ func describeHolder(h *v1alpha1.Holder, wide bool) string {
 
 func (d *deviceRow) health() (colour, string) {
 	switch {
-	case d.Device.Reassigned != nil:
-		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Device.Reassigned.To
+	case d.Reassigned != nil:
+		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Reassigned.To
 	case d.Withdrawn:
 		return notable, "Withdrawn: kept until its holders have gone"
-	case d.Device.Cordoned:
-		return notable, "Unhealthy: " + d.Device.Reason
-	case !d.Device.Healthy:
-		return bad, "Unhealthy: " + d.Device.Reason
-	case d.Device.Conflict:
+	case d.Cordoned:
+		return notable, "Unhealthy: " + d.Reason
+	case !d.Healthy:
+		return bad, "Unhealthy: " + d.Reason
+	case d.Conflict:
 		return bad, "Conflict: two pods have one share"
 	case !d.Registered:
 		return notable, "Not registered with the kubelet"

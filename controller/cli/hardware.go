@@ -75,8 +75,8 @@ func (l *hardwareList) shows(h *hardwareRow) bool {
 	if !l.onlyUnused {
 		return true
 	}
-	isOnlyACordon := h.Hardware.Bus == "" // An entry with no bus is in the report only because it has a cordon.
-	return !isOnlyACordon && len(h.Holders) == 0 && h.Hardware.HostUse == ""
+	isOnlyACordon := h.Bus == "" // An entry with no bus is in the report only because it has a cordon.
+	return !isOnlyACordon && len(h.Holders) == 0 && h.HostUse == ""
 }
 
 // print writes what has been added so far. If watching, it uses a form to which more rows can be added.
@@ -139,13 +139,13 @@ func hardwareHeading(p *page) []string {
 }
 
 func (h *hardwareRow) cells(p *page) []string {
-	product := strings.Trim(h.Hardware.Vendor+":"+h.Hardware.Product, ":")
+	product := strings.Trim(h.Vendor+":"+h.Product, ":")
 	cells := []string{
-		h.Node, h.Hardware.ID, h.Hardware.Name, product, h.Hardware.Serial, strings.Join(h.Hardware.Drivers, ","),
+		h.Node, h.ID, h.Name, product, h.Serial, strings.Join(h.Drivers, ","),
 		strings.Join(h.Policies, ","), p.holders(h.Holders), h.state(),
 	}
 	if p.wide {
-		cells = append(cells, h.Hardware.Place, strings.Join(h.Hardware.Files, ", "))
+		cells = append(cells, h.Place, strings.Join(h.Files, ", "))
 	}
 	return cells
 }
@@ -154,10 +154,10 @@ func (h *hardwareRow) state() string {
 	switch {
 	case h.Gone:
 		return "Gone"
-	case h.Hardware.Cordon != "":
-		return "Cordoned: " + h.Hardware.Cordon
-	case h.Hardware.HostUse != "":
-		return "Host: " + h.Hardware.HostUse
+	case h.Cordon != "":
+		return "Cordoned: " + h.Cordon
+	case h.HostUse != "":
+		return "Host: " + h.HostUse
 	case len(h.Holders) > 0:
 		return "Held"
 	case len(h.Policies) > 0:
@@ -167,7 +167,7 @@ func (h *hardwareRow) state() string {
 }
 
 func (h *hardwareRow) colour() colour {
-	if h.Gone || h.Hardware.Cordon != "" {
+	if h.Gone || h.Cordon != "" {
 		return notable
 	}
 	return plain

@@ -73,7 +73,7 @@ func (w *Watcher) Changed() <-chan struct{} { return w.changed }
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	r := running{Watcher: w, set: watchSet{open: w.open}}
+	r := running{watcher: w, set: watchSet{open: w.open}}
 	defer r.set.close()
 	r.rewatch()
 	for {
@@ -100,7 +100,7 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // running is the state of [Watcher.Run].
 type running struct {
-	*Watcher
+	watcher *Watcher
 	// set has the inotify watches.
 	set watchSet
 	// dirsReplaced is closed by the next [Watcher.Set].
@@ -117,10 +117,10 @@ type running struct {
 // missed meanwhile.
 func (r *running) rewatch() {
 	var dirs []Dir
-	dirs, r.dirsReplaced = r.Watcher.dirs.Get()
+	dirs, r.dirsReplaced = r.watcher.dirs.Get()
 	if err := r.set.rewatch(dirs); err != nil {
 		if r.poll == nil { // Warn only of the first failure in a row.
-			r.Watcher.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches",
+			r.watcher.options.Log.Warn("cannot watch files, polling instead; raise fs.inotify.max_user_instances and max_user_watches",
 				"error", err)
 		}
 		r.poll = time.After(pollInterval)
@@ -134,15 +134,15 @@ func (r *running) rewatch() {
 
 // signal tells the reader of a change, at once or when events have paused.
 func (r *running) signal(path string) {
-	if r.Watcher.options.Notice != nil {
-		r.Watcher.options.Notice(path)
+	if r.watcher.options.Notice != nil {
+		r.watcher.options.Notice(path)
 	}
-	if r.Watcher.options.Settle == 0 {
-		r.Watcher.changed.Fire()
+	if r.watcher.options.Settle == 0 {
+		r.watcher.changed.Fire()
 		return
 	}
 	if r.settled == nil {
-		r.settleBy = time.Now().Add(maxSettles * r.Watcher.options.Settle)
+		r.settleBy = time.Now().Add(maxSettles * r.watcher.options.Settle)
 	}
-	r.settled = time.After(min(r.Watcher.options.Settle, time.Until(r.settleBy)))
+	r.settled = time.After(min(r.watcher.options.Settle, time.Until(r.settleBy)))
 }

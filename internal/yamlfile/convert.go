@@ -30,7 +30,7 @@ func (d *Document) Decode(into any) error {
 // each value that does not fit the type, since encoding/json would not say on which line that value is.
 type converter struct {
 	// walker visits the items of lists and the pairs of mappings, and collects the errors.
-	walker
+	walker walker
 	// foreign is true for another tool's file, which is read leniently: a key may be in any case, an unknown field is no error, and a
 	// mapping may stand for a list of one.
 	foreign bool

@@ -176,7 +176,7 @@ func VF(port PCIFunction, index int) PCIFunction {
 	return PCIFunction{
 		Address: fmt.Sprintf("%s%02x.%d", domainAndBus, slot, function), Class: port.Class, Vendor: port.Vendor, Device: "1889",
 		NUMA: port.NUMA, IOMMUGroup: strconv.Itoa(group + 1 + index), PF: port.Address, VFIndex: index,
-		Binding: Binding{Driver: "iavf", Link: Link{Name: fmt.Sprintf("%sv%d", port.Binding.Link.Name, index)}},
+		Binding: Binding{Driver: "iavf", Link: Link{Name: fmt.Sprintf("%sv%d", port.Link.Name, index)}},
 	}
 }
 

@@ -95,7 +95,7 @@ func Witness(pod, uid string) error {
 		return err
 	}
 	defer journal.Close()
-	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.holder.Told.stick()))
+	lock, err := os.CreateTemp(witnessDir, lockPattern(seen.Told.stick()))
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func Witness(pod, uid string) error {
 	if err := recordStart(seen, journal, lock); err != nil {
 		return err
 	}
-	if seen.holder.Told == (grant{}) {
+	if seen.Told == (grant{}) {
 		return errors.New("the container was given no device")
 	}
 	return keepWatch(seen, journal)
@@ -121,7 +121,7 @@ func recordStart(seen sighting, journal, lock *os.File) error {
 	if err != nil {
 		return err
 	}
-	seen.Rivals, err = runningHolders(seen.holder.Told.stick())
+	seen.Rivals, err = runningHolders(seen.Told.stick())
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func recordStart(seen sighting, journal, lock *os.File) error {
 	if err != nil {
 		return err
 	}
-	seen.holder.Grant = kubelet.grants[seen.holder.UID]
+	seen.Grant = kubelet.grants[seen.UID]
 	for i := range seen.Rivals {
 		seen.Rivals[i].Grant = kubelet.grants[seen.Rivals[i].UID]
 	}
@@ -198,8 +198,8 @@ func (s *sighting) look() error {
 		if unix.Major(device) != major {
 			return fmt.Errorf("%s has the major number %d", stickPath, unix.Major(device))
 		}
-		s.reach.File = new(number(unix.Minor(device)))
-		s.reach.Usable = unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
+		s.File = new(number(unix.Minor(device)))
+		s.Usable = unix.Access(stickPath, unix.R_OK|unix.W_OK) == nil
 	} else if !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("%s: %w", stickPath, err)
 	}
@@ -209,7 +209,7 @@ func (s *sighting) look() error {
 			return fmt.Errorf("try the number %d: %w", n, err)
 		}
 		if allowed {
-			s.reach.Allowed = append(s.reach.Allowed, n)
+			s.Allowed = append(s.Allowed, n)
 		}
 	}
 	s.To = time.Now()

@@ -68,7 +68,7 @@ func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desire
 	}
 	// A frozen key keeps its current value on the Node. Removing a deleted agent's run label would delete the pods of any DaemonSet that
 	// still selects on it, so those labels are frozen too.
-	b.Desired.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || labelsWithoutAgent.Has(key.Name) }
+	b.Frozen = func(key node.Key) bool { return b.frozen.Has(key.Name) || labelsWithoutAgent.Has(key.Name) }
 	return b.Desired
 }
 
@@ -126,7 +126,7 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 	}
 	b.removeUnlessDesired(node.Key{Kind: node.Annotation, Name: request})
 	if wanted {
-		b.Desired.Labels[a.RunLabel()] = "true"
+		b.Labels[a.RunLabel()] = "true"
 	}
 }
 
@@ -136,13 +136,13 @@ func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 	state := b.info.Node
 	record := a.bootRecordOf(state, b.now)
 	pod, recheck := record.current(state, pods, b.now)
-	b.Desired.RecheckBy(recheck)
+	b.RecheckBy(recheck)
 
 	ready = pod != nil
 	switch {
 	case ready:
 		record = bootRecord{ID: state.BootID, Started: pod.Started}
-		b.Desired.Labels[a.ReadyLabel()] = pod.Variant
+		b.Labels[a.ReadyLabel()] = pod.Variant
 	case record.Started.IsZero():
 		return false // The agent has never been ready here, so it gets neither a label nor a record.
 	case !record.Rebooted.IsZero():
@@ -154,19 +154,19 @@ func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 		// Keep the label only until the grace period ends.
 		if graceEnds := record.Unready.Add(a.grace()); b.now.Before(graceEnds) {
 			b.frozen.Insert(a.ReadyLabel())
-			b.Desired.RecheckBy(graceEnds)
+			b.RecheckBy(graceEnds)
 		}
 	default: // With onNotReady: Keep, the label stays.
 		record.Unready = time.Time{}
 		b.frozen.Insert(a.ReadyLabel())
 	}
-	b.Desired.Annotations[bootPrefix+a.Name] = record.String()
+	b.Annotations[bootPrefix+a.Name] = record.String()
 	return ready
 }
 
 // removeUnlessDesired has a key removed from the Node, even if somebody else put it there, unless the builder also sets that key.
 func (b *builder) removeUnlessDesired(key node.Key) {
-	b.Desired.Adopted = append(b.Desired.Adopted, key)
+	b.Adopted = append(b.Adopted, key)
 }
 
 // removeTaint removes a taint, whatever its effect.

@@ -63,10 +63,10 @@ func (s *stream) Read(p []byte) (n int, err error) {
 // error with text means that the value did not fit its type, and the stream can go on.
 func (s *stream) next(into any) (value []byte, err error) {
 	s.takeDecodedText() // Discard what came before this value.
-	depth := s.Decoder.StackDepth()
+	depth := s.StackDepth()
 	err = jsonv2.UnmarshalDecode(s.Decoder, into)
-	for s.Decoder.StackDepth() > depth { // After an error the Decoder may be inside the value, so skip to its end.
-		if _, err := s.Decoder.ReadToken(); err != nil {
+	for s.StackDepth() > depth { // After an error the Decoder may be inside the value, so skip to its end.
+		if _, err := s.ReadToken(); err != nil {
 			return nil, s.cause(err)
 		}
 	}
@@ -88,7 +88,7 @@ func (s *stream) cause(err error) error {
 
 // takeDecodedText returns the text that has been decoded since the last call.
 func (s *stream) takeDecodedText() []byte {
-	n := s.Decoder.InputOffset() - s.pendingStart
+	n := s.InputOffset() - s.pendingStart
 	s.pendingStart += n
 	return s.pending.Next(int(n))
 }

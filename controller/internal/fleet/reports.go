@@ -62,9 +62,9 @@ func (s reportSource) newFeatures(object *rule.NodeFeature) *Features {
 // the content of the last good version, provided that it described the same node.
 func (s reportSource) faultyFeatures(salvaged *rule.NodeFeature, fault *DecodeError, lastGood *Features) *Features {
 	f := s.newFeatures(&rule.NodeFeature{ObjectMeta: salvaged.ObjectMeta})
-	f.Origin.Fault, f.Origin.Unknown = fault, lastGood == nil || lastGood.Report.Node != f.Report.Node
+	f.Origin.Fault, f.Origin.Unknown = fault, lastGood == nil || lastGood.Node != f.Node
 	if f.Origin.Unknown {
-		f.Report = f.Report.Undecodable()
+		f.Report = f.Undecodable()
 	} else {
 		f.Report = lastGood.Report
 	}

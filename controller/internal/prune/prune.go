@@ -45,7 +45,7 @@ func Run(ctx context.Context, client rest.Interface, o Options) error {
 	errs := make([]error, len(nodes))
 	for i, state := range nodes {
 		group.Go(func() error {
-			plan := node.NewPrunePlan(state, o.Install.Instance, o.Install.WithFeatures)
+			plan := node.NewPrunePlan(state, o.Instance, o.WithFeatures)
 			if !o.DryRun {
 				var err error
 				if plan, err = apply(ctx, client, writer, plan, state.Name, o); err != nil {
@@ -74,7 +74,7 @@ func apply(ctx context.Context, client rest.Interface, writer *node.Writer, plan
 			if err := client.Get().Resource("nodes").Name(name).Do(ctx).Into(&fresh); err != nil {
 				return err
 			}
-			plan = node.NewPrunePlan(node.NewState(&fresh), o.Install.Instance, o.Install.WithFeatures)
+			plan = node.NewPrunePlan(node.NewState(&fresh), o.Instance, o.WithFeatures)
 		}
 		isRetry = true
 		return writer.Apply(ctx, plan)

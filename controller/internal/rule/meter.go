@@ -49,8 +49,8 @@ type spent struct {
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	m.spent.written += len(p)
-	if m.spent.written > maxOutput {
+	m.written += len(p)
+	if m.written > maxOutput {
 		return 0, errTooMuchOutput
 	}
 	m.output = append(m.output, p...)
@@ -58,8 +58,8 @@ func (m *meter) Write(p []byte) (int, error) {
 }
 
 func (m *meter) charge(work float64) error {
-	m.spent.work += work
-	if m.spent.work > maxWork {
+	m.work += work
+	if m.work > maxWork {
 		return errTooMuchWork
 	}
 	return nil

@@ -77,7 +77,7 @@ type chooser struct {
 	candidates []*candidate
 	check      Check
 
-	outcome
+	outcome outcome
 }
 
 // outcome is what one round has decided so far.

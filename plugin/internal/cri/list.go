@@ -103,7 +103,7 @@ func (c *Container) needsInspection(before *Container, retryIsDue bool) bool {
 	case c.State != before.State:
 		return true
 	}
-	failedBefore := before.Spec.Unread != ""
+	failedBefore := before.Unread != ""
 	return failedBefore && retryIsDue
 }
 

@@ -31,7 +31,7 @@ func (s *Snapshot) Unread() error {
 		pod := s.Pods[uid]
 		for _, c := range pod.Containers {
 			if c.inspectionFailed() {
-				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Spec.Unread)
+				return fmt.Errorf("inspect container %s of pod %s/%s: %s", c.Name, pod.Namespace, pod.Name, c.Unread)
 			}
 		}
 	}
@@ -68,7 +68,7 @@ type Container struct {
 }
 
 // inspectionFailed reports whether the container could not be inspected and has not exited.
-func (c *Container) inspectionFailed() bool { return c.Spec.Unread != "" && c.State != Exited }
+func (c *Container) inspectionFailed() bool { return c.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
 type State int

@@ -42,7 +42,7 @@ type api struct {
 
 // listen makes the socket, unless ours is still there. Only its owner may connect, since whoever can set policies can hand out any device.
 func (a *api) listen() error {
-	socket := state.Socket(a.daemon.Options.StateDir)
+	socket := state.Socket(a.daemon.options.StateDir)
 	if old, _ := a.listener.Get(); old != nil {
 		if info, err := os.Lstat(socket); err == nil && info.Mode().Type() == fs.ModeSocket {
 			return nil
@@ -66,7 +66,7 @@ func (a *api) listen() error {
 
 // socketWatch fires when the socket is removed, as by somebody who empties the directory.
 func (a *api) socketWatch() fswatch.Dir {
-	socket := state.Socket(a.daemon.Options.StateDir)
+	socket := state.Socket(a.daemon.options.StateDir)
 	return fswatch.Dir{Path: filepath.Dir(socket), Names: []string{filepath.Base(socket)}}
 }
 
@@ -82,7 +82,7 @@ func (a *api) serve(ctx context.Context) {
 		listener, replaced := a.listener.Get()
 		if err := server.Serve(listener); err != nil && ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
 			// The stopped listener removes its socket, so the next sync makes a new one.
-			a.daemon.Log.Error("the plugin's API has stopped", "error", err)
+			a.daemon.options.Log.Error("the plugin's API has stopped", "error", err)
 		}
 		select {
 		case <-ctx.Done():

@@ -16,15 +16,15 @@ import (
 func (d *daemon) usesCDI() bool {
 	if d.ledger.CDI == cri.Off {
 		return false
-	} else if d.Options.CDI != nil { // The --cdi flag is set.
-		return *d.Options.CDI
+	} else if d.options.CDI != nil { // The --cdi flag is set.
+		return *d.options.CDI
 	}
 	return d.ledger.CDI == cri.On
 }
 
 // hasOwnNodes reports whether the symlinks in replies to Allocate may lead to device files that the plugin makes itself, which any user may
 // open. Only a container runtime needs those files, so none are made until a runtime has answered.
-func (d *daemon) hasOwnNodes() bool { return d.Options.Live && d.ledger.CDI != cri.Unknown }
+func (d *daemon) hasOwnNodes() bool { return d.options.Live && d.ledger.CDI != cri.Unknown }
 
 // lacksCDIFor reports whether a policy needs CDI, and the runtime has it off.
 func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {

@@ -15,7 +15,7 @@ type claimLedger struct{ *daemon }
 
 // Prepare records a claim and writes its files. The record is on disk when it returns.
 func (l claimLedger) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
-	callErr := l.daemon.call(ctx, func() { holders, err = l.daemon.prepare(a) })
+	callErr := l.call(ctx, func() { holders, err = l.prepare(a) })
 	return holders, errors.Join(err, callErr)
 }
 
@@ -46,12 +46,12 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 }
 
 // Sync schedules a sync. That sync reports a prepared claim and saves the ledger in full, or undoes what a failed Prepare wrote.
-func (l claimLedger) Sync() { l.daemon.resync.Fire() }
+func (l claimLedger) Sync() { l.resync.Fire() }
 
 // Release unprepares the claims with some UIDs. It succeeds even if the ledger cannot be stored, since the claims' pods would otherwise
 // stay Terminating.
 func (l claimLedger) Release(ctx context.Context, uids []string) error {
-	return l.daemon.call(ctx, func() { l.daemon.release(uids) })
+	return l.call(ctx, func() { l.release(uids) })
 }
 
 func (d *daemon) release(uids []string) {

@@ -19,14 +19,14 @@ const storedConfigFile = "config.json"
 // loadConfig finds the settings to start with: those of the file, else the last good ones.
 func (d *daemon) loadConfig() error {
 	d.config = discovery.Default()
-	if d.Options.ConfigFile == "" {
+	if d.options.ConfigFile == "" {
 		return nil
 	}
 	lastGood, err := state.Load(d.state, storedConfigFile, validateStoredConfig)
 	if err != nil {
 		return err
 	}
-	config, err := discovery.Load(d.Options.ConfigFile)
+	config, err := discovery.Load(d.options.ConfigFile)
 	switch {
 	case err == nil:
 		d.config = config
@@ -48,11 +48,11 @@ func validateStoredConfig(c *discovery.Config) error {
 
 // readConfig applies the settings in the file, unless they are invalid.
 func (d *daemon) readConfig() {
-	if d.Options.ConfigFile == "" {
+	if d.options.ConfigFile == "" {
 		return
 	}
-	d.configWatch.Set(fswatch.Content(d.Options.ConfigFile)...)
-	config, err := discovery.Load(d.Options.ConfigFile)
+	d.configWatch.Set(fswatch.Content(d.options.ConfigFile)...)
+	config, err := discovery.Load(d.options.ConfigFile)
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(d.config, discovery.Default()) {
 		config, err = d.config, nil // Accept an empty file while the defaults apply: even if it is only half written, nothing changes.
 	}
@@ -62,7 +62,7 @@ func (d *daemon) readConfig() {
 	}
 	d.setProblem("stored config", state.Save(d.state, storedConfigFile, config))
 	if !reflect.DeepEqual(config, d.config) {
-		d.Log.Info("the settings have changed", "file", d.Options.ConfigFile)
+		d.options.Log.Info("the settings have changed", "file", d.options.ConfigFile)
 		d.config = config
 		d.scanner.Configure(config)
 		d.ticker.Reset(d.period())

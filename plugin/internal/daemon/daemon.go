@@ -62,8 +62,8 @@ type Options struct {
 // daemon is the state of the running plugin. Only the goroutine in [daemon.loop] may use it. Other goroutines pass a function to
 // [daemon.call], which sends it to the loop through the channel calls.
 type daemon struct {
-	Options
-	calls chan func()
+	options Options
+	calls   chan func()
 	// stopped is closed when the loop has ended.
 	stopped chan struct{}
 
@@ -179,7 +179,7 @@ func Run(ctx context.Context, options Options) error {
 	stop()
 	running.Wait()
 	if leaveErr := d.writer.Leave(d.handoverOf(d.outcome)); leaveErr != nil {
-		d.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
+		d.options.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
 	}
 	return err
 }
@@ -195,7 +195,7 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	}
 	replugs := newReplugs(options.Root)
 	d := &daemon{
-		Options:      options,
+		options:      options,
 		calls:        make(chan func()),
 		stopped:      make(chan struct{}),
 		state:        dir,
@@ -252,23 +252,23 @@ func (d *daemon) restore(dir *state.Dir) (err error) {
 }
 
 func (d *daemon) newView() *host.View {
-	return d.inventory.View(d.Options.AllowPaths, d.Options.AllowCDIKinds...)
+	return d.inventory.View(d.options.AllowPaths, d.options.AllowCDIKinds...)
 }
 
 // readPolicies reads and watches the policy files. It also watches vendors' CDI specs, which are written in the same way.
 func (d *daemon) readPolicies() {
 	var watches []fswatch.Dir
-	if len(d.Options.AllowCDIKinds) > 0 {
+	if len(d.options.AllowCDIKinds) > 0 {
 		for _, dir := range host.CDIDirs() {
-			resolved, _ := d.Options.Root.Resolve(dir) // It need not exist yet.
-			watches = append(watches, fswatch.Dir{Path: d.Options.Root.Local(resolved), Names: []string{"*.json", "*.yaml"}})
+			resolved, _ := d.options.Root.Resolve(dir) // It need not exist yet.
+			watches = append(watches, fswatch.Dir{Path: d.options.Root.Local(resolved), Names: []string{"*.json", "*.yaml"}})
 		}
 	}
-	if d.Options.Policies == "" {
+	if d.options.Policies == "" {
 		d.policyWatch.Set(watches...)
 		return
 	}
-	d.policyWatch.Set(append(watches, fswatch.Content(d.Options.Policies)...)...)
-	d.fromFiles = catalog.FromFiles(d.Options.Policies)
+	d.policyWatch.Set(append(watches, fswatch.Content(d.options.Policies)...)...)
+	d.fromFiles = catalog.FromFiles(d.options.Policies)
 	catalog.Date(d.fromFiles, d.serving, time.Now())
 }

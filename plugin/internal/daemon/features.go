@@ -16,8 +16,8 @@ const savePause = 30 * time.Second
 // refreshFeatures reads again the features that a change may affect.
 func (d *daemon) refreshFeatures(changed host.Change) {
 	if changed&host.ChangeFiles != 0 {
-		dir, _ := d.Options.Root.Resolve(feature.FilesDir) // It need not exist yet.
-		d.fileWatch.Set(fswatch.Content(d.Options.Root.Local(dir))...)
+		dir, _ := d.options.Root.Resolve(feature.FilesDir) // It need not exist yet.
+		d.fileWatch.Set(fswatch.Content(d.options.Root.Local(dir))...)
 	}
 	before := d.scanner.Failures()
 	if d.scanner.Refresh(changed) && !d.config.Core.NoPublish {
@@ -25,7 +25,7 @@ func (d *daemon) refreshFeatures(changed host.Change) {
 	}
 	for source, reason := range d.scanner.Failures() {
 		if reason != before[source] {
-			d.Log.Error("cannot read all of a feature source", "source", source, "error", reason)
+			d.options.Log.Error("cannot read all of a feature source", "source", source, "error", reason)
 		}
 	}
 	d.expiry = nil

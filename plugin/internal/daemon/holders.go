@@ -34,7 +34,7 @@ func (d *daemon) updateHolders() {
 	if len(allocated) > 0 {
 		d.writer.Forget() // Have the next sync check every device symlink, since a container is about to start through them.
 	}
-	kubelet, err := d.Options.Kubelet.Read()
+	kubelet, err := d.options.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
 	runtime := d.runtime.Snapshot()
 	now := time.Now()

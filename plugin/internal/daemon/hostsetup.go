@@ -16,13 +16,13 @@ const (
 
 // requestWatch returns the files to watch, so that a sync follows when nodefit-setup makes a request or the answer is removed.
 func (d *daemon) requestWatch() fswatch.Dir {
-	return fswatch.Dir{Path: d.Options.StateDir, Names: []string{string(setupfiles.RequestFile), string(setupfiles.AnswerFile)}}
+	return fswatch.Dir{Path: d.options.StateDir, Names: []string{string(setupfiles.RequestFile), string(setupfiles.AnswerFile)}}
 }
 
 // changingFunctions reads the request. It maps the address of each requested PCI function to the name of the HostSetup that is about to
 // change it. Every sync reads the request, so a plugin that restarts in the middle of a change never offers those functions' devices.
 func (d *daemon) changingFunctions() map[string]string {
-	request, err := setupfiles.RequestFile.Read(d.Options.StateDir)
+	request, err := setupfiles.RequestFile.Read(d.options.StateDir)
 	d.setProblem(requestSource, err)
 	if err == nil { // Otherwise the previous request stays in force.
 		d.setupRequest = request
@@ -37,7 +37,7 @@ func (d *daemon) changingFunctions() map[string]string {
 // Call answerSetup only once those functions' devices are refused to new containers.
 func (d *daemon) answerSetup(holders map[string][]string) (err error) {
 	if d.setupRequest != nil {
-		err = setupfiles.AnswerFile.Write(d.Options.StateDir, setupfiles.Answer{Request: d.setupRequest.ID, Boot: d.boot, Holders: holders})
+		err = setupfiles.AnswerFile.Write(d.options.StateDir, setupfiles.Answer{Request: d.setupRequest.ID, Boot: d.boot, Holders: holders})
 	}
 	d.setProblem(answerSource, err)
 	return err

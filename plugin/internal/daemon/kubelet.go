@@ -36,7 +36,7 @@ func (n *kubeletNews) countEndings(runtime *cri.Snapshot) bool {
 // kubelet starts, and a starting kubelet rewrites its state files, which leads to this call.
 func (d *daemon) publishKubelet() {
 	message := &nodefitv1.WatchKubeletResponse{Allocations: d.kubeletNews.allocations, Endings: d.kubeletNews.endings}
-	if d.Options.Kubelet.RootDir == "" {
+	if d.options.Kubelet.RootDir == "" {
 		message.SettingsProblem = "the plugin does not read the kubelet's root directory"
 	} else if settings, err := d.kubeletProcess.Settings(); err != nil {
 		message.SettingsProblem = err.Error()

@@ -12,7 +12,7 @@ func (d *daemon) setProblem(source string, err error) {
 	if err == nil {
 		delete(d.problems, source)
 	} else if d.problems[source] != err.Error() {
-		d.Log.Error("keeping the last good state", "source", source, "error", err)
+		d.options.Log.Error("keeping the last good state", "source", source, "error", err)
 		d.problems[source] = err.Error()
 	}
 }
@@ -25,7 +25,7 @@ func (d *daemon) logRefusals(refusals []catalog.Refusal) {
 	}
 	for _, refusal := range refusals {
 		if !logged[refusal] {
-			d.Log.Error("refused a policy", "policy", refusal.Policy, "reason", refusal.Reason)
+			d.options.Log.Error("refused a policy", "policy", refusal.Policy, "reason", refusal.Reason)
 		}
 	}
 }
@@ -36,7 +36,7 @@ func (d *daemon) logResources(resources []device.Resource) {
 		r := &resources[i]
 		last := device.FindResource(d.outcome.Resources, r.Name)
 		if last == nil || len(last.Devices) != len(r.Devices) || !slices.Equal(last.Notes, r.Notes) {
-			d.Log.Info("serving a resource", "resource", r.Name, "devices", len(r.Devices), "notes", r.Notes)
+			d.options.Log.Info("serving a resource", "resource", r.Name, "devices", len(r.Devices), "notes", r.Notes)
 		}
 		for j := range r.Devices {
 			d.logHealth(r.Name, &r.Devices[j])
@@ -47,8 +47,8 @@ func (d *daemon) logResources(resources []device.Resource) {
 func (d *daemon) logHealth(resource string, now *device.Device) {
 	switch was := device.Find(d.outcome.Resources, device.Ref{Resource: resource, ID: now.ID}); {
 	case !now.Healthy() && (was == nil || was.Reason != now.Reason):
-		d.Log.Warn("a device is unhealthy", "resource", resource, "device", now.ID, "reason", now.Reason)
+		d.options.Log.Warn("a device is unhealthy", "resource", resource, "device", now.ID, "reason", now.Reason)
 	case now.Healthy() && was != nil && !was.Healthy():
-		d.Log.Info("a device has recovered", "resource", resource, "device", now.ID)
+		d.options.Log.Info("a device has recovered", "resource", resource, "device", now.ID)
 	}
 }

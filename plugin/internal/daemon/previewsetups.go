@@ -16,7 +16,7 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 		return nil
 	}
 	// The baseline is what nodefit-setup works from now, such as the HostSetups that the node has.
-	baseline, err := hostplan.ReadBaseline(d.Options.StateDir, d.boot)
+	baseline, err := hostplan.ReadBaseline(d.options.StateDir, d.boot)
 	if err != nil {
 		return err
 	}

@@ -91,12 +91,12 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 	for {
 		d.updateHolders()
 		outcome = d.decide(serving, view, d.changingFunctions())
-		if d.Options.Live {
+		if d.options.Live {
 			d.keeper.Set(outcome.Targets)
 			d.keeper.Wait(headStart)
 		}
 		errs.Errors = d.writer.Sync(d.handoverOf(outcome.Outcome))
-		errs.deviceInfo = d.devinfo.Sync(d.Options.Root, outcome.Resources, outcome.Dropped)
+		errs.deviceInfo = d.devinfo.Sync(d.options.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
 		if accepted := d.devicePlugins.Serve(forDevicePlugin(outcome.Resources)); accepted {
 			break
@@ -137,7 +137,7 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 		Plugin: d.writer.Plugin, Resources: resources, Restrictions: d.restrictions, Ledger: d.ledger, Runtime: d.evidence.runtime,
 		Cordons: d.cordons, Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
 	}
-	if d.Options.Live {
+	if d.options.Live {
 		in.Live, in.Results = true, d.keeper.Results()
 	}
 	in.Sightings = ledger.Look(finder, in) // Read the host here, so that ledger.Sync is pure.
@@ -184,7 +184,7 @@ func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
 // watch watches the files that this sync depended on, so that a change in them starts another sync.
 func (d *daemon) watch(view *host.View) {
 	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
-	d.podWatch.Set(d.Options.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
+	d.podWatch.Set(d.options.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
 }
 
 // persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
@@ -253,7 +253,7 @@ func (d *deadline) within(delay time.Duration) {
 
 // checkMounts returns an error if a directory that is mounted in the plugin's container has been removed on the host.
 func (d *daemon) checkMounts() error {
-	for _, dir := range []string{d.Options.StateDir, d.Options.CDIDir} {
+	for _, dir := range []string{d.options.StateDir, d.options.CDIDir} {
 		if statefile.IsRemoved(dir) {
 			return fmt.Errorf("%s has been removed on the host, and only a new container can mount it again", dir)
 		}

@@ -53,7 +53,7 @@ func (r *resolver) add(d Device) {
 func (r *resolver) owner(uses []Use) *Resource {
 	for _, u := range uses {
 		for other := range r.users.Overlapping(u.Key) {
-			if !u.Exclusive && !other.Use.Exclusive {
+			if !u.Exclusive && !other.Exclusive {
 				continue
 			}
 			if other.resource != r.resource || !mayOverlap(u, other.Use) {
@@ -89,8 +89,8 @@ func (r *resolver) alreadyOfferedAs(uses []Use) (id string) {
 func (r *resolver) earlierDeviceWith(u Use) string {
 	for other := range r.users.Overlapping(u.Key) {
 		// Separate files with one device number were made so on purpose, and do not count.
-		isSeparateFile := other.Use.Name != u.Name && other.Use.Key.Is(u.Key)
-		if other.resource == r.resource && !other.Use.Common && !isSeparateFile {
+		isSeparateFile := other.Name != u.Name && other.Key.Is(u.Key)
+		if other.resource == r.resource && !other.Common && !isSeparateFile {
 			return other.id
 		}
 	}

@@ -82,7 +82,7 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 		return false
 	case len(s.wwids) > 0 && (d.WWID == "" || !s.wwids[bareWWID(d.WWID)]):
 		return false
-	case s.Block.Rotational != nil && *s.Block.Rotational != d.Rotational:
+	case s.Rotational != nil && *s.Rotational != d.Rotational:
 		return false
 	}
 	return s.hasModelOf(d) && s.hasTransportOf(d) && s.hasSizeOf(d)
@@ -90,24 +90,24 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 
 func (s blockSelector) hasModelOf(d *host.Disk) bool {
 	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match a slash.
-	return anyOf(s.Block.Models, func(pattern policy.Text) bool {
+	return anyOf(s.Models, func(pattern policy.Text) bool {
 		matched, _ := path.Match(withoutSlashes(string(pattern)), withoutSlashes(d.Model))
 		return matched
 	})
 }
 
 func (s blockSelector) hasTransportOf(d *host.Disk) bool {
-	return len(s.Block.Transports) == 0 ||
-		slices.Contains(s.Block.Transports, d.Transport()) ||
-		slices.Contains(s.Block.Transports, d.Network())
+	return len(s.Transports) == 0 ||
+		slices.Contains(s.Transports, d.Transport()) ||
+		slices.Contains(s.Transports, d.Network())
 }
 
 // hasSizeOf applies minSize and maxSize. A disk whose size cannot be read fails either bound.
 func (s blockSelector) hasSizeOf(d *host.Disk) bool {
-	if least, _ := s.Block.MinSize.Bytes(); s.Block.MinSize != "" && float64(d.Bytes) < least {
+	if least, _ := s.MinSize.Bytes(); s.MinSize != "" && float64(d.Bytes) < least {
 		return false
 	}
-	most, bounded := s.Block.MaxSize.Bytes()
+	most, bounded := s.MaxSize.Bytes()
 	return !bounded || d.Bytes > 0 && float64(d.Bytes) <= most
 }
 

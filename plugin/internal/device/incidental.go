@@ -63,7 +63,7 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 // A device that is away still counts: when it returns, its files appear before the udev links by which its policy may select it.
 func (r *resolver) otherPolicyWith(key hardware.Key, exclusive bool) string {
 	for other := range r.users.Overlapping(key) {
-		if other.resource != r.resource && (other.Use.Exclusive || exclusive) {
+		if other.resource != r.resource && (other.Exclusive || exclusive) {
 			return other.resource.Policy.Name
 		}
 	}

@@ -46,10 +46,10 @@ func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, in
 // selects applies every field but drivers, linkNames and vdpaType. vfIndex is the number of f among its PF's VFs, or -1. The any... helpers
 // pass if their field is not set.
 func (s pciSelector) selects(bus pciIndex, f *host.PCIFunction, vfIndex int) bool {
-	if !anyID(s.PCI.Vendors, f.Vendor) || !anyID(s.PCI.Devices, f.Device) || !s.hasClassOf(f) {
+	if !anyID(s.Vendors, f.Vendor) || !anyID(s.Devices, f.Device) || !s.hasClassOf(f) {
 		return false
 	}
-	if len(s.addresses) > 0 && !s.addresses[f.Address] || !anyName(s.PCI.ACPIIndexes, f.ACPIIndex) {
+	if len(s.addresses) > 0 && !s.addresses[f.Address] || !anyName(s.ACPIIndexes, f.ACPIIndex) {
 		return false
 	}
 	isParent := func(parent pciname.PhysicalFunction) bool {
@@ -59,18 +59,18 @@ func (s pciSelector) selects(bus pciIndex, f *host.PCIFunction, vfIndex int) boo
 }
 
 func (s pciSelector) hasClassOf(f *host.PCIFunction) bool {
-	return anyOf(s.PCI.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) })
+	return anyOf(s.Classes, func(class policy.HexID) bool { return strings.HasPrefix(f.Class, class.Digits()) })
 }
 
 // selectsLinkOf applies linkTypes, rdma and pKeys.
 func (s pciSelector) selectsLinkOf(bus pciIndex, f *host.PCIFunction) bool {
-	if s.PCI.RDMA && !f.HasRDMA {
+	if s.RDMA && !f.HasRDMA {
 		return false
 	}
-	if len(s.PCI.PKeys) > 0 && (!anyID(s.PCI.PKeys, f.PKey) || !bus.hasLinkType(f, "infiniband")) {
+	if len(s.PKeys) > 0 && (!anyID(s.PKeys, f.PKey) || !bus.hasLinkType(f, "infiniband")) {
 		return false
 	}
-	return anyOf(s.PCI.LinkTypes, func(linkType string) bool { return bus.hasLinkType(f, linkType) })
+	return anyOf(s.LinkTypes, func(linkType string) bool { return bus.hasLinkType(f, linkType) })
 }
 
 // isParentOf reports whether f is a virtual function whose PF has the given name, as its PCI address or as a network interface.

@@ -72,7 +72,7 @@ func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 		asVF := aux.PCIFunction
 		asVF.Vendor, asVF.Device, asVF.Class, asVF.NUMA, asVF.Driver =
 			parent.Vendor, parent.Device, parent.Class, parent.NUMA, parent.Driver
-		if !selector.selects(index, &asVF, aux.Number) || !anyName(selector.PCI.Drivers, parent.Driver) {
+		if !selector.selects(index, &asVF, aux.Number) || !anyName(selector.Drivers, parent.Driver) {
 			continue
 		}
 		selected = true

@@ -27,7 +27,7 @@ func (r *resolver) awaitsUdev(d *Device) bool {
 	}
 	// Check all of a USB device's files: another policy may select it by a link to a file that this entry does not hand over.
 	if usb := r.Hardware.USBDevice(d.mainKey()); usb != nil {
-		return slices.ContainsFunc(usb.Files.Char, func(own host.DeviceFile) bool { return r.mayGainLink(r.View.File(own.Name)) })
+		return slices.ContainsFunc(usb.Char, func(own host.DeviceFile) bool { return r.mayGainLink(r.View.File(own.Name)) })
 	}
 	return false
 }

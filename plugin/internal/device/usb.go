@@ -101,10 +101,10 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+interfaceSuffix), true
 	}
 	var disks []*host.Disk
-	if usb.Files.HasDisks {
+	if usb.HasDisks {
 		disks = r.Hardware.DisksBelow(usb.SysPath)
 	}
-	files := slices.Concat(usb.Files.Char, volumes(disks))
+	files := slices.Concat(usb.Char, volumes(disks))
 	if key.Kind == hardware.Interface {
 		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool {
 			isOfInterface := strings.HasPrefix(file.SysPath, dir+"/")

@@ -32,8 +32,8 @@ func cpuReaders() []featureReader {
 
 // readCState says whether Intel's idle driver may use sleep states.
 func readCState(r *reading) Feature {
-	if driver, _ := r.Reader.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
-		if deepest, found := r.Reader.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
+	if driver, _ := r.reader.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
+		if deepest, found := r.reader.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
 			return r.enabledIf(deepest > 0)
 		}
 	}
@@ -43,12 +43,12 @@ func readCState(r *reading) Feature {
 // readPState describes Intel's frequency scaling driver. The feature is empty if that driver is missing or off.
 func readPState(r *reading) Feature {
 	pstate := map[string]string{}
-	status, found := r.Reader.Word(cpuSystem + "/intel_pstate/status")
+	status, found := r.reader.Word(cpuSystem + "/intel_pstate/status")
 	if !found || status == "off" {
 		return Feature{Attributes: pstate}
 	}
 	pstate["status"] = status
-	if off, found := r.Reader.Number(cpuSystem + "/intel_pstate/no_turbo"); found {
+	if off, found := r.reader.Number(cpuSystem + "/intel_pstate/no_turbo"); found {
 		pstate["turbo"] = strconv.FormatBool(off == 0)
 	}
 	if status == "active" { // Only in this mode does the driver use its own governors.
@@ -62,13 +62,13 @@ func readPState(r *reading) Feature {
 // commonGovernor returns the scaling governor of all the CPUs that are online, or "" if they differ. A policy here is cpufreq's word for
 // CPUs that are scaled together.
 func commonGovernor(r *reading) (common string) {
-	policies, _ := r.Reader.List(cpuSystem + "/cpufreq")
+	policies, _ := r.reader.List(cpuSystem + "/cpufreq")
 	for _, policy := range policies {
 		dir := cpuSystem + "/cpufreq/" + policy
-		if r.Reader.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
+		if r.reader.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
 			continue
 		}
-		if governor, found := r.Reader.Word(dir + "/scaling_governor"); found {
+		if governor, found := r.reader.Word(dir + "/scaling_governor"); found {
 			if common != "" && common != governor {
 				return ""
 			}
@@ -111,14 +111,14 @@ func readSecurity(r *reading) Feature {
 		security["tdx.protected"] = "true"
 	}
 	for _, kind := range guestProtections {
-		if value, _ := r.Reader.Word(kind.file); value != "Y" && value != "1" {
+		if value, _ := r.reader.Word(kind.file); value != "Y" && value != "1" {
 			continue
 		}
 		security[kind.name+".enabled"] = "true"
 		if kind.resource == "" {
 			continue
 		}
-		capacities, _ := r.Reader.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
+		capacities, _ := r.reader.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
 		if count := parseCapacity(capacities, kind.resource); count != "" {
 			security[kind.countAttribute] = count
 		}
@@ -144,9 +144,9 @@ func readSST(r *reading) Feature {
 	if nominalMHz == 0 { // The CPU does not report its base frequency.
 		return Feature{Attributes: sst}
 	}
-	cpus, _ := r.Reader.List(cpuBus)
+	cpus, _ := r.reader.List(cpuBus)
 	for _, cpu := range cpus {
-		kHz, _ := strconv.Atoi(r.Reader.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // An offline CPU counts as 0.
+		kHz, _ := strconv.Atoi(r.reader.Optional(cpuBus + "/" + cpu + "/cpufreq/base_frequency")) // An offline CPU counts as 0.
 		if kHz/1000 > nominalMHz {
 			sst["bf.enabled"] = "true"
 			break
@@ -157,12 +157,12 @@ func readSST(r *reading) Feature {
 
 // readTopology reports the number of sockets, and whether any core has several threads.
 func readTopology(r *reading) Feature {
-	cpus, _ := r.Reader.List(cpuBus)
+	cpus, _ := r.reader.List(cpuBus)
 	threaded, sockets := false, map[string]bool{}
 	for _, cpu := range cpus { // An offline CPU has no topology files, and so adds nothing.
-		siblings, _ := r.Reader.Word(cpuBus + "/" + cpu + "/topology/thread_siblings_list")
+		siblings, _ := r.reader.Word(cpuBus + "/" + cpu + "/topology/thread_siblings_list")
 		threaded = threaded || strings.ContainsAny(siblings, ",-") // A list such as 0,4 or 0-1 means several threads on one core.
-		if socket, found := r.Reader.Word(cpuBus + "/" + cpu + "/topology/physical_package_id"); found {
+		if socket, found := r.reader.Word(cpuBus + "/" + cpu + "/topology/physical_package_id"); found {
 			sockets[socket] = true
 		}
 	}
@@ -178,7 +178,7 @@ func readTopology(r *reading) Feature {
 // readCoprocessor finds the gzip accelerator of IBM Power processors.
 func readCoprocessor(r *reading) Feature {
 	coprocessors := map[string]string{}
-	if r.Reader.Root.Exists("/sys/devices/vio/ibm,compression-v1/nx_gzip_caps") {
+	if r.reader.Root.Exists("/sys/devices/vio/ibm,compression-v1/nx_gzip_caps") {
 		coprocessors["nx_gzip"] = "true"
 	}
 	return Feature{Attributes: coprocessors}

@@ -28,7 +28,7 @@ func readBlockDevices(r *reading) Feature {
 
 func readPCI(r *reading) Feature {
 	functions, err := r.inventory.PCI()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	faults := r.inventory.PCIFaults()
 	hasBus := len(functions) > 0 || len(faults) > 0
 	if err != nil || !hasBus {
@@ -67,7 +67,7 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 
 func readUSB(r *reading) Feature {
 	devices, err := r.inventory.USB()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	if err != nil {
 		return Feature{}
 	}
@@ -102,7 +102,7 @@ func (r *reading) withUnreadableItems(
 	}
 	missing := map[string]bool{}
 	for _, fault := range faults {
-		r.Reader.Fail(fault.Err)
+		r.reader.Fail(fault.Err)
 		missing[fault.Name] = true
 	}
 	for _, instance := range instances {

@@ -58,10 +58,10 @@ func diskInstance(view *host.View, d *host.Disk) map[string]string {
 // readUplinks lists the network interfaces on PCI or USB that the default routes depend on.
 func readUplinks(r *reading) Feature {
 	uplinks, err := r.inventory.Uplinks()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	var instances []map[string]string
 	for _, name := range slices.Sorted(maps.Keys(uplinks)) {
-		dir := r.Reader.Root.Link(path.Join(netClass, name))
+		dir := r.reader.Root.Link(path.Join(netClass, name))
 		address, port := placeOf(dir)
 		if address != "" || port != "" {
 			instances = append(instances, instanceOf(
@@ -98,7 +98,7 @@ func placeOf(sysPath string) (address, port string) {
 // readMediated lists the mediated devices, such as vGPUs.
 func readMediated(r *reading) Feature {
 	all, err := r.inventory.View(nil).Mdevs()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	var instances []map[string]string
 	for _, m := range all {
 		instances = append(instances, instanceOf("name", m.UUID, "parent", m.Parent, "type", m.Type, "type_name", m.TypeName))
@@ -109,7 +109,7 @@ func readMediated(r *reading) Feature {
 // readAuxiliaries lists the devices on the auxiliary bus, such as a network card's subfunctions.
 func readAuxiliaries(r *reading) Feature {
 	all, err := r.inventory.View(nil).Auxiliaries()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	var instances []map[string]string
 	for _, a := range all {
 		instances = append(instances, instanceOf("name", a.Address, "parent", a.PF, "type", a.Type))
@@ -119,7 +119,7 @@ func readAuxiliaries(r *reading) Feature {
 
 func readVDPAs(r *reading) Feature {
 	all, err := r.inventory.View(nil).VDPAs()
-	r.Reader.Fail(err)
+	r.reader.Fail(err)
 	var instances []map[string]string
 	for _, v := range all {
 		instances = append(instances, instanceOf("name", v.Name, "parent", v.Parent, "type", v.Type))
@@ -130,10 +130,10 @@ func readVDPAs(r *reading) Feature {
 // readBoardVideo lists the cameras and codecs that are on neither USB nor PCI.
 func readBoardVideo(r *reading) Feature {
 	const class = "/sys/class/video4linux"
-	names, _ := r.Reader.List(class)
+	names, _ := r.reader.List(class)
 	var instances []map[string]string
 	for _, name := range names {
-		dir := r.Reader.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
+		dir := r.reader.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
 		address, port := placeOf(dir)
 		if address == "" && port == "" && host.Stem(name) == "video" {
 			instances = append(instances, instanceOf("name", name, "parent", path.Base(path.Dir(path.Dir(dir)))))

@@ -25,11 +25,11 @@ func kernelReaders() []featureReader {
 		{"kernel.loadedmodule", host.ChangeModules, readLoadedModules},
 		{"kernel.enabledmodule", host.ChangeModules, readEnabledModules},
 		{"kernel.selinux", host.ChangeSettings, func(r *reading) Feature {
-			enforcing, _ := r.Reader.Number("/sys/fs/selinux/enforce")
+			enforcing, _ := r.reader.Number("/sys/fs/selinux/enforce")
 			return r.enabledIf(enforcing == 1)
 		}},
 		{"kernel.kvm", host.ChangeModules, func(r *reading) Feature {
-			return r.enabledIf(r.Reader.Root.Exists("/sys/devices/virtual/misc/kvm"))
+			return r.enabledIf(r.reader.Root.Exists("/sys/devices/virtual/misc/kvm"))
 		}},
 	}
 }
@@ -37,10 +37,10 @@ func kernelReaders() []featureReader {
 // release returns what uname -r prints, or "".
 func (r *reading) release() string {
 	const file = "/proc/sys/kernel/osrelease"
-	content, found := r.Reader.File(4<<10, file)
+	content, found := r.reader.File(4<<10, file)
 	release := strings.TrimSpace(validText(content))
 	if found && release == "" {
-		r.Reader.Fail(errors.New(file + " is empty"))
+		r.reader.Fail(errors.New(file + " is empty"))
 	}
 	return release
 }
@@ -76,9 +76,9 @@ func readKconfig(r *reading) Feature {
 		files = append([]string{file}, files...)
 	}
 	// A failure matters only if none of the files can be read, so a separate Reader holds the first failure until then.
-	attempts := r.Reader.Root.Reader()
+	attempts := r.reader.Root.Reader()
 	for _, file := range files {
-		data, err := r.Reader.Root.ReadFile(file, maxKernelFile)
+		data, err := r.reader.Root.ReadFile(file, maxKernelFile)
 		if err != nil {
 			attempts.Fail(err)
 			continue
@@ -89,7 +89,7 @@ func readKconfig(r *reading) Feature {
 		}
 		attempts.Fail(fmt.Errorf("read %s: %w", file, err))
 	}
-	r.Reader.Fail(attempts.Err())
+	r.reader.Fail(attempts.Err())
 	return Feature{}
 }
 
@@ -140,7 +140,7 @@ func parseKconfig(data []byte) (map[string]string, error) {
 }
 
 func readLoadedModules(r *reading) Feature {
-	if content, found := r.Reader.File(maxKernelFile, "/proc/modules"); found {
+	if content, found := r.reader.File(maxKernelFile, "/proc/modules"); found {
 		return flagsOf(parseModules(content))
 	}
 	return Feature{}
@@ -150,7 +150,7 @@ func readLoadedModules(r *reading) Feature {
 func readEnabledModules(r *reading) Feature {
 	loaded := readLoadedModules(r)
 	list := "/lib/modules/" + r.release() + "/modules.builtin"
-	if content, found := r.Reader.File(maxKernelFile, list, "/usr"+list); found {
+	if content, found := r.reader.File(maxKernelFile, list, "/usr"+list); found {
 		return flagsOf(loaded.Flags, parseModules(content))
 	}
 	return loaded

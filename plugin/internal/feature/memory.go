@@ -19,7 +19,7 @@ func memoryReaders() []featureReader {
 }
 
 func readNUMA(r *reading) Feature {
-	nodes, found := r.Reader.List("/sys/bus/node/devices")
+	nodes, found := r.reader.List("/sys/bus/node/devices")
 	if !found {
 		return Feature{}
 	}
@@ -27,7 +27,7 @@ func readNUMA(r *reading) Feature {
 }
 
 func readSwap(r *reading) Feature {
-	swaps, found := r.Reader.File(1<<20, "/proc/swaps")
+	swaps, found := r.reader.File(1<<20, "/proc/swaps")
 	if !found {
 		return Feature{}
 	}
@@ -36,11 +36,11 @@ func readSwap(r *reading) Feature {
 
 func readHugePages(r *reading) Feature {
 	pages, enabled := map[string]string{}, false
-	for size, count := range r.Reader.HugePages("/sys/kernel/mm/hugepages") {
+	for size, count := range r.reader.HugePages("/sys/kernel/mm/hugepages") {
 		pages["hugepages-"+quantity(size>>10)] = strconv.FormatUint(count, 10)
 		enabled = enabled || count > 0
 	}
-	if enabled || r.Reader.Err() == nil { // Do not say false after a failure: the unread pool may have pages.
+	if enabled || r.reader.Err() == nil { // Do not say false after a failure: the unread pool may have pages.
 		pages["enabled"] = strconv.FormatBool(enabled)
 	}
 	return Feature{Attributes: pages}
@@ -57,7 +57,7 @@ func quantity(kiB uint64) string {
 
 func readNVDIMMs(r *reading) Feature {
 	devices := r.readInstances("/sys/bus/nd/devices", withAttributes("devtype", "mode"))
-	if devices == nil && r.Reader.Err() == nil { // Without the bus, the feature still exists, with no instances.
+	if devices == nil && r.reader.Err() == nil { // Without the bus, the feature still exists, with no instances.
 		devices = []map[string]string{}
 	}
 	return Feature{Instances: devices}

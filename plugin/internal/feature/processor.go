@@ -109,7 +109,7 @@ func readRDT(r *reading) Feature {
 		mark("RDTMBA", hasBit(resources, 3))  // allocation of memory bandwidth
 	}
 	if rdt["RDTL3CA"] != "" {
-		if classes, found := r.Reader.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
+		if classes, found := r.reader.Number("/sys/fs/resctrl/info/L3/num_closids"); found {
 			rdt["RDTL3CA_NUM_CLOSID"] = strconv.Itoa(classes - 1) // resctrl's default group takes one class of service.
 		}
 	}

@@ -10,8 +10,8 @@ import (
 
 // reading is one attempt to read one feature, such as cpu.topology. The Scanner passes it to the feature's read function.
 type reading struct {
-	// Reader reads the host's files. It keeps the first failure, so that a read function need not return an error.
-	host.Reader
+	// reader reads the host's files. It keeps the first failure, so that a read function need not return an error.
+	reader host.Reader
 	// name is the feature's name.
 	name      string
 	inventory *host.Inventory
@@ -31,7 +31,7 @@ type reading struct {
 // Each device gets its own timeout, so a read that hangs holds up no other device. Only the features in [inlineFeatures] may call this,
 // since it uses r.scanner.
 func (r *reading) readInstances(dir string, read func(reader host.Reader, dir string) map[string]string) []map[string]string {
-	names, found := r.List(dir)
+	names, found := r.reader.List(dir)
 	if !found {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (r *reading) readInstances(dir string, read func(reader host.Reader, dir st
 		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(reader host.Reader) map[string]string {
 			return read(reader, dir+"/"+name)
 		})
-		r.Fail(err)
+		r.reader.Fail(err)
 		if errors.Is(err, host.ErrHung) && r.hadInstance(name) {
 			attributes = map[string]string{} // Keep only the name; the scanner fills in the last values later.
 		}
@@ -92,7 +92,7 @@ func attributesIn(opened host.Reader, attributes ...string) map[string]string {
 // enabledIf returns a feature with the single attribute "enabled". After a failed read the answer is unknown, so it returns the zero
 // Feature.
 func (r *reading) enabledIf(enabled bool) Feature {
-	if r.Reader.Err() != nil {
+	if r.reader.Err() != nil {
 		return Feature{}
 	}
 	return Feature{Attributes: map[string]string{"enabled": strconv.FormatBool(enabled)}}

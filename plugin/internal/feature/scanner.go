@@ -160,12 +160,12 @@ func (s *Scanner) runReader(r featureReader) (Feature, error) {
 		attempt.reusable = s.features[r.name]
 	}
 	if slices.Contains(inlineFeatures, r.name) {
-		attempt.Reader, attempt.scanner = s.root.Reader(), s
+		attempt.reader, attempt.scanner = s.root.Reader(), s
 		feature := r.read(&attempt)
-		return feature, attempt.Reader.Err()
+		return feature, attempt.reader.Err()
 	}
 	return host.TimedRead(s.inventory, "the feature", r.name, func(reader host.Reader) Feature {
-		attempt.Reader = reader
+		attempt.reader = reader
 		return r.read(&attempt)
 	})
 }

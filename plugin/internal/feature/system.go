@@ -20,13 +20,13 @@ func systemReaders() []featureReader {
 }
 
 func readOSRelease(r *reading) Feature {
-	content, found := r.Reader.File(64<<10, "/etc/os-release", "/usr/lib/os-release")
+	content, found := r.reader.File(64<<10, "/etc/os-release", "/usr/lib/os-release")
 	if !found {
 		return Feature{}
 	}
 	release := parseOSRelease(content)
 	if len(release) == 0 {
-		r.Reader.Fail(errors.New("os-release sets nothing"))
+		r.reader.Fail(errors.New("os-release sets nothing"))
 		return Feature{}
 	}
 	return Feature{Attributes: release}
@@ -54,7 +54,7 @@ func readDMI(r *reading) Feature {
 	attributes := map[string]string{}
 	for name := range strings.FieldsSeq(`bios_date bios_vendor bios_version board_asset_tag board_name board_vendor board_version
 		chassis_asset_tag chassis_type chassis_vendor chassis_version product_family product_name product_sku product_version sys_vendor`) {
-		if value, found := r.Reader.Text("/sys/devices/virtual/dmi/id/" + name); found {
+		if value, found := r.reader.Text("/sys/devices/virtual/dmi/id/" + name); found {
 			attributes[name] = value
 		}
 	}

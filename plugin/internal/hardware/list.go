@@ -62,7 +62,7 @@ func (r *Resolver) usbItem(key Key, d *host.USBDevice) Item {
 			item.Drivers = append(item.Drivers, iface.Driver)
 		}
 	}
-	for _, file := range d.Files.Char {
+	for _, file := range d.Char {
 		item.Files = append(item.Files, file.Name)
 	}
 	item.HostUse = r.HostUse(r.USBName(d).FileKey("raw")) // The raw file, under /dev/bus/usb, controls the whole device.

@@ -23,7 +23,7 @@ func (r *Resolver) usbIndex() *usbIndex {
 		d := &devices[i]
 		name := r.usb.names[d.Port]
 		r.usb.byName[name.Name] = d
-		for _, file := range d.Files.Char {
+		for _, file := range d.Char {
 			key := name.FileKey(file.Slot)
 			r.usb.files[file.SysPath], r.usb.files[file.Name] = key, key
 		}

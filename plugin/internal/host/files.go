@@ -134,7 +134,7 @@ func (c *collector) collect(dir, prefix string, depth int) {
 	}
 	file, hasFile := readDeviceFile(reader, dir, entries, uevent)
 	if path.Base(dir) == "block" || file.Subsystem == "block" {
-		c.Files.HasDisks = true
+		c.HasDisks = true
 		return
 	}
 	if hasFile {
@@ -195,7 +195,7 @@ func mayHaveFiles(name string) bool {
 // add gives a file its slot, and appends it to the files found.
 func (c *collector) add(file DeviceFile, prefix string) {
 	// A USB serial port has two directories with its name. Prefer the inner one, which belongs to the device file.
-	if last := len(c.Files.Char) - 1; last >= 0 && c.Files.Char[last].Name == file.Name {
+	if last := len(c.Char) - 1; last >= 0 && c.Files.Char[last].Name == file.Name {
 		c.Files.Char[last].SysPath, c.Files.Char[last].Subsystem = file.SysPath, file.Subsystem
 		return
 	}
@@ -204,7 +204,7 @@ func (c *collector) add(file DeviceFile, prefix string) {
 	}
 	stem := prefix + Stem(file.Name)
 	file.Slot = stem + strconv.Itoa(c.ranks[stem])
-	c.Files.Char = append(c.Files.Char, file)
+	c.Char = append(c.Char, file)
 	c.ranks[stem]++
 }
 

@@ -115,7 +115,7 @@ func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 		raw = rawFile(r)
 	}
 	if raw != "" {
-		c.Files.Char = append(c.Files.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
+		c.Char = append(c.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
 	}
 	for _, iface := range d.Interfaces {
 		_, prefix, _ := strings.Cut(path.Base(iface.SysPath), ":") // The slots of the interface 1-1:1.2 start with 1.2.

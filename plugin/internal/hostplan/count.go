@@ -35,7 +35,7 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.recordWhoWantsVFs(made, &c)
 	}
 
-	countIsSettled := p.Input.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
+	countIsSettled := p.input.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
 	if countIsSettled && c.Count == c.FromCount {
 		return
 	}
@@ -131,7 +131,7 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 	made := p.plan.Record.VFs[f.Address]
 	_, countWillChange := p.countChanges[f.Address]
 	awaitsFinish := made.Unfinished && !countWillChange
-	if !awaitsFinish || p.Input.Busy[f.Address] != "" {
+	if !awaitsFinish || p.input.Busy[f.Address] != "" {
 		return
 	}
 	// Wait until the function and all its VFs can be read. Finish is made only once, and would otherwise record a wrong count or leave an
@@ -162,7 +162,7 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 // busyIn describes a change that is under way on a function or on one of its VFs, or returns "".
 func (p *planner) busyIn(f *host.PCIFunction) string {
 	for _, address := range withVFs(f) {
-		if busy := p.Input.Busy[address]; busy != "" {
+		if busy := p.input.Busy[address]; busy != "" {
 			return busy
 		}
 	}

@@ -12,11 +12,11 @@ import (
 // This file is the outline of planning: it compares the snapshot of the host with the HostSetups. "Function" always means a PCI function,
 // and a VF is an SR-IOV virtual function. An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers.
 
-// planner builds one plan, from a snapshot of the host (facts) and from the HostSetups and earlier changes (Input).
+// planner builds one plan, from a snapshot of the host (facts) and from the HostSetups and earlier changes (input).
 type planner struct {
-	*facts
-	Input
-	plan Plan
+	facts *facts
+	input Input
+	plan  Plan
 	// moduleIsPending is true if a module is yet to be loaded, which may bring drivers.
 	moduleIsPending bool
 	// countChanges maps a physical function's address to the planned change of its number of VFs.
@@ -31,7 +31,7 @@ type planner struct {
 func decide(h *facts, in Input) Plan {
 	p := planner{
 		facts:            h,
-		Input:            in,
+		input:            in,
 		countChanges:     map[string]Change{},
 		driverWillChange: map[string]bool{},
 		matched:          map[*entry]bool{},
@@ -99,7 +99,7 @@ func (p *planner) planFunctions() {
 			c.Later = true
 		}
 	}
-	if len(p.Input.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
+	if len(p.input.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
 		p.noteUnmatched()
 	}
 }
@@ -131,11 +131,11 @@ func (made MadeVFs) isStaleFor(f *host.PCIFunction) bool {
 // canCompare reports whether a function's present state can be compared with the record of what nodefit did to it. The answer is no while
 // the function is unreadable, or while the function or its parent is being changed.
 func (p *planner) canCompare(address string) bool {
-	if p.Input.Busy[address] != "" || p.facts.unreadable[address] != nil {
+	if p.input.Busy[address] != "" || p.facts.unreadable[address] != nil {
 		return false
 	}
 	f := p.facts.bus.ByAddress[address]
-	return f == nil || p.Input.Busy[f.PF] == ""
+	return f == nil || p.input.Busy[f.PF] == ""
 }
 
 // noteUnmatched adds a finding for each entry that selects nothing.
@@ -179,7 +179,7 @@ func (p *planner) addFinding(kind Kind, setups []string, text string) {
 // add puts a change in the plan, and notes it for the later passes. A change that may not be tried now, as after repeated failures, becomes
 // a finding instead.
 func (p *planner) add(c Change) {
-	if reason := p.Input.Suspended[c.Key()]; reason != "" {
+	if reason := p.input.Suspended[c.Key()]; reason != "" {
 		p.addFinding(Suspended, c.Setups, reason)
 		return
 	}

@@ -46,12 +46,12 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 // nextLoans brings the previous plan's loans up to date. A loan ends when no HostSetup wants its function any more.
 func (p *planner) nextLoans() Loans {
 	loans := Loans{}
-	maps.Copy(loans, p.Input.Loans)
+	maps.Copy(loans, p.input.Loans)
 	if p.facts.busProblem != "" {
 		return loans
 	}
 	for _, f := range p.facts.bus.Functions {
-		binding, weBoundIt := p.Input.Record.Bindings[f.Address]
+		binding, weBoundIt := p.input.Record.Bindings[f.Address]
 		isBound := weBoundIt && f.Driver == binding.Override
 		if p.facts.unreadable[f.Address] != nil {
 			continue

@@ -27,7 +27,7 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	}
 	c := p.driverChange(f, asked)
 	for _, address := range []string{f.Address, f.PF} {
-		if busy := p.Input.Busy[address]; busy != "" {
+		if busy := p.input.Busy[address]; busy != "" {
 			p.addFinding(Deferred, c.Setups, busy)
 			return
 		}

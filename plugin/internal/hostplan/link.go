@@ -74,7 +74,7 @@ func (p *planner) awaitsCount(f *host.PCIFunction, count int) bool {
 // planUp sets a physical function's link up if VFs are wanted, since they carry no traffic otherwise. If none are wanted, it puts a
 // link that nodefit has raised back down.
 func (p *planner) planUp(f *host.PCIFunction, asked entries, wantsVFs bool) {
-	if len(p.facts.links[f.Address].dirs) == 0 || p.Input.Busy[f.Address] != "" {
+	if len(p.facts.links[f.Address].dirs) == 0 || p.input.Busy[f.Address] != "" {
 		return
 	}
 	if wantsVFs {
@@ -163,7 +163,7 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	}
 	hasOurMTU := links.mtu != recorded.Original && slices.Contains(recorded.Given, links.mtu)
 	switch {
-	case p.Input.Busy[f.Address] != "": // Another change to the function is under way, so plan nothing.
+	case p.input.Busy[f.Address] != "": // Another change to the function is under way, so plan nothing.
 		return links.mtu == c.MTU
 	case isUndo && !hasOurMTU: // The original MTU is back, or somebody else has set another.
 		delete(p.plan.Record.MTUs, f.Address)

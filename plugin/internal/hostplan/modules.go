@@ -57,7 +57,7 @@ func whyNoModules(reader host.Reader) string {
 // planModules plans to load each module that a HostSetup names and the kernel lacks.
 func (p *planner) planModules() {
 	wanted := map[string][]string{} // the HostSetups that name each module
-	for _, s := range p.Input.Setups {
+	for _, s := range p.input.Setups {
 		for _, module := range s.Spec.Modules {
 			if name := moduleName(module); !slices.Contains(wanted[name], s.Name) {
 				wanted[name] = append(wanted[name], s.Name)
@@ -67,10 +67,10 @@ func (p *planner) planModules() {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		setups := wanted[name]
 		switch {
-		case p.Input.Busy[name] != "": // The module is being loaded.
+		case p.input.Busy[name] != "": // The module is being loaded.
 			p.moduleIsPending = true
-			p.addFinding(Deferred, setups, p.Input.Busy[name])
-		case slices.Contains(p.facts.modules, name) || slices.Contains(p.Input.Record.BuiltIn, name): // The kernel has it.
+			p.addFinding(Deferred, setups, p.input.Busy[name])
+		case slices.Contains(p.facts.modules, name) || slices.Contains(p.input.Record.BuiltIn, name): // The kernel has it.
 		case p.facts.cannotLoad != "":
 			p.addFinding(Refused, setups, "the module "+name+" is not loaded: "+p.facts.cannotLoad)
 		case !p.mayLoad(name):
@@ -82,7 +82,7 @@ func (p *planner) planModules() {
 }
 
 func (p *planner) mayLoad(name string) bool {
-	for _, allowed := range p.Input.AllowModules {
+	for _, allowed := range p.input.AllowModules {
 		if moduleName(allowed) == name {
 			return true
 		}

@@ -96,12 +96,12 @@ func (c *container) recordAliases(h *Holder, held *Holding) {
 		return
 	}
 	isHeldNumber := map[host.Number]bool{}
-	for _, d := range c.Container.Devices {
+	for _, d := range c.Devices {
 		if held.hasPath(d.Path) {
 			isHeldNumber[d.Number] = true
 		}
 	}
-	for _, d := range c.Container.Devices {
+	for _, d := range c.Devices {
 		if isHeldNumber[d.Number] && !held.hasPath(d.Path) {
 			held.addPath(d.Path)
 		}
@@ -124,13 +124,13 @@ func (c *container) addToTarget(node device.Node) {
 
 // hasForeignFileAt reports whether the container started with a device file at a path, and did not get it from this plugin.
 func (c *container) hasForeignFileAt(path string) bool {
-	return slices.ContainsFunc(c.Container.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
+	return slices.ContainsFunc(c.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
 }
 
 // addNumbers sorts the devices that the container started with into this plugin's and foreign ones. If the plugin has changed the
 // container since then, the result of that change says which numbers it has now.
 func (c *container) addNumbers(in Input) {
-	for _, d := range c.Container.Devices {
+	for _, d := range c.Devices {
 		if c.holdingAt(d.Path) != nil {
 			c.target.Given = append(c.target.Given, d)
 			c.numbers = append(c.numbers, d.Number)
@@ -140,7 +140,7 @@ func (c *container) addNumbers(in Input) {
 		}
 	}
 	c.usable = c.numbers
-	if result, changed := in.Results[c.Container.ID]; changed {
+	if result, changed := in.Results[c.ID]; changed {
 		c.numbers, c.usable, c.stuck = result.Numbers, result.Usable, result.Err
 	} else if !in.Live {
 		c.stuck = errNotLive
@@ -250,8 +250,8 @@ func (c *container) owns(key hardware.Key) bool {
 // missingFile returns a file of the device ref that the container should have and lacks. It returns nil if there is none, or if the plugin
 // can still change the container, and so will add the file.
 func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node {
-	runtimeOmitsFiles := len(c.Container.Devices)+len(c.Container.Mounts) == 0 // No real container has neither devices nor mounts.
-	if c.stuck == nil || c.Container.Privileged || runtimeOmitsFiles {
+	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
+	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {
 		return nil
 	}
 	for _, file := range delivery.Files {
@@ -264,7 +264,7 @@ func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node
 				continue
 			}
 			// In a user namespace the file may be a mount, which the runtime does not list as a device at that path.
-			startedWithFile := slices.Contains(c.Container.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
+			startedWithFile := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
 				delivery.Holder.HasUserNamespace()
 			if !startedWithFile || !slices.Contains(c.usable, node.Number()) {
 				return &node

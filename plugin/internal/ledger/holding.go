@@ -26,10 +26,10 @@ type Holding struct {
 }
 
 // isIdentified reports whether the holding has a record of its hardware. A device that another plugin handed out has only an ID.
-func (h *Holding) isIdentified() bool { return h.Record.Shares > 0 }
+func (h *Holding) isIdentified() bool { return h.Shares > 0 }
 
 // isExclusive reports whether the holder was given the device to itself.
-func (h *Holding) isExclusive() bool { return h.Record.Shares == 1 }
+func (h *Holding) isExclusive() bool { return h.Shares == 1 }
 
 func (h *Holding) addPath(path string) {
 	if !slices.Contains(h.Paths, path) {
@@ -70,23 +70,23 @@ func holdingsOf(resource string, shares []string) (holdings []Holding) {
 
 // addWhole records hardware that the device takes besides its files, such as its USB device or PCI function.
 func (h *Holding) addWhole(key hardware.Key) {
-	if !slices.ContainsFunc(h.Record.Whole, key.Is) {
-		h.Record.Whole = append(h.Record.Whole, key)
+	if !slices.ContainsFunc(h.Whole, key.Is) {
+		h.Whole = append(h.Whole, key)
 	}
 }
 
 // uses returns the hardware that is kept for the holder. That includes hardware which has gone but can be recognized on its return.
 func (h *Holding) uses() (uses []device.Use) {
-	for _, name := range h.Record.FileNames() {
-		file := h.Record.Files[name]
+	for _, name := range h.FileNames() {
+		file := h.Files[name]
 		// A stable key survives a replug. But a device that stands for whatever matches now has no right to hardware that has left.
-		mayReturn := file.Key.Stable() && !h.Record.FollowsMatches
+		mayReturn := file.Key.Stable() && !h.FollowsMatches
 		if file.Key.Kind != "" && // A file such as /dev/vfio/vfio has no hardware of its own.
 			(!file.Gone || mayReturn) {
 			uses = append(uses, device.Use{Key: file.Key, Exclusive: h.isExclusive() && !file.Common, Common: file.Common})
 		}
 	}
-	for _, key := range h.Record.Whole {
+	for _, key := range h.Whole {
 		uses = append(uses, device.Use{Key: key, Exclusive: h.isExclusive()})
 	}
 	return uses

@@ -184,12 +184,12 @@ func (m *Machine) PlugNumberedFile(path string, major, minor uint32) {
 func (m *Machine) StartPlugin(policies string) {
 	m.tb.Helper()
 	m.Host.File("/alone.yaml", policies)
-	testenv.Require(m.tb, m.Cluster.box.Start(m.tb.Context(),
+	testenv.Require(m.tb, m.box.Start(m.tb.Context(),
 		testenv.Binary(m.tb, "nodefit-plugin"), "--policies="+m.Host.Path("/alone.yaml"), "--state-dir=/var/lib/alone"))
 }
 
 // StopPlugin kills the plugin that [Machine.StartPlugin] started.
 func (m *Machine) StopPlugin() {
 	m.tb.Helper()
-	testenv.Require(m.tb, m.Cluster.box.Kill(m.tb.Context(), testenv.Binary(m.tb, "nodefit-plugin")))
+	testenv.Require(m.tb, m.box.Kill(m.tb.Context(), testenv.Binary(m.tb, "nodefit-plugin")))
 }

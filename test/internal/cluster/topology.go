@@ -75,13 +75,13 @@ func GuaranteedPod(name string) *corev1.Pod {
 // Topology returns the node's NodeResourceTopology.
 func (m *NUMAMachine) Topology() (*nrt.NodeResourceTopology, error) {
 	topology := new(nrt.NodeResourceTopology)
-	return topology, m.Client.Get(m.Machine.tb.Context(), client.ObjectKey{Name: NodeName}, topology)
+	return topology, m.Client.Get(m.tb.Context(), client.ObjectKey{Name: NodeName}, topology)
 }
 
 // WaitForHeld waits until the topology shows that pods hold n CPUs and n of [NIC], and that the rest is available.
 func (m *NUMAMachine) WaitForHeld(n int64) {
-	m.Machine.tb.Helper()
-	testenv.Eventually(m.Machine.tb, Timeout, func() error {
+	m.tb.Helper()
+	testenv.Eventually(m.tb, Timeout, func() error {
 		topology, err := m.Topology()
 		if err != nil {
 			return err

@@ -87,7 +87,7 @@ func (p *Pool) observe(n *corev1.Node, report *v1alpha1.NodeDevices) *Template {
 	t := newTemplate()
 	// Plan to prune the Node, which means to take off all that nodefit has put there. Each change is then one key that
 	// nodefit owns, and its old value is the value that the Node has now.
-	prune := node.NewPrunePlan(node.NewState(n), p.Install.Instance, p.Install.WithFeatures)
+	prune := node.NewPrunePlan(node.NewState(n), p.Instance, p.WithFeatures)
 	for _, c := range prune.Changes() {
 		switch c.Kind {
 		case node.Label:
@@ -144,7 +144,7 @@ func (p *Pool) addAgents(t *Template, nodeLabels labels.Set) {
 		Labels: nodeLabels,
 		Pods:   func(*agent.Agent) ([]*agent.Pod, bool) { return nil, true }, // A new node has no pods.
 	}
-	desired := agent.NewSet(p.Agents, nil).Desired(p.Install.Instance, newNode, time.Time{})
+	desired := agent.NewSet(p.Agents, nil).Desired(p.Instance, newNode, time.Time{})
 	for _, a := range p.Agents {
 		value, wanted := desired.Labels[a.RunLabel()]
 		if !wanted {

@@ -50,7 +50,7 @@ func (n *nodeInfo) currentResources() []v1alpha1.Resource {
 
 // kubeletCountDiffers reports whether the Node's capacity is not the number of shares that nodefit lists to the kubelet.
 func (n *nodeInfo) kubeletCountDiffers(r *v1alpha1.Resource) bool {
-	capacity, listed := n.Node.Status.Capacity[corev1.ResourceName(r.Name)]
+	capacity, listed := n.Status.Capacity[corev1.ResourceName(r.Name)]
 	if !listed || !r.Registered || r.DRA {
 		return false
 	}

@@ -37,7 +37,7 @@ func checkKubelets(f *facts, c *Check) {
 		if n.nodePod == nil {
 			continue
 		}
-		v, err := version.ParseGeneric(n.Node.Status.NodeInfo.KubeletVersion)
+		v, err := version.ParseGeneric(n.Status.NodeInfo.KubeletVersion)
 		if err == nil && v.LessThan(oldest) {
 			c.add(Warning, n.Name, "the kubelet is %s, which is not supported", v).
 				withFix("Upgrade it to " + oldestKubelet + " or later.")

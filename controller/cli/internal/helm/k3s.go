@@ -11,8 +11,8 @@ import (
 func (r *Release) readK3s(spec *yaml.Node, inputs []*yamlfile.Document) {
 	r.Chart = Text(spec, "chart")
 	r.mergeK3sValues(spec)
-	isChart := r.Document.Text("kind") == "HelmChart" && spec != nil
-	ownName := r.Document.Text("metadata", "name")
+	isChart := r.Text("kind") == "HelmChart" && spec != nil
+	ownName := r.Text("metadata", "name")
 	for _, config := range inputs {
 		if isChart && Refers(r.Document, "HelmChartConfig", ownName, config) {
 			tree := r.tree(config)

@@ -28,7 +28,7 @@ func (r *Release) readKustomize(chart *yaml.Node, inputs []*yamlfile.Document) {
 	r.Chart = Text(chart, "name")
 	read := func(name *yaml.Node) *yaml.Node {
 		// A file is named relative to the kustomization.yaml.
-		file := path.Join(path.Dir(r.Document.File()), name.Value)
+		file := path.Join(path.Dir(r.File()), name.Value)
 		return r.valueFile(quoted(file, name.Line), inputs)
 	}
 	if name := Member(chart, "valuesFile"); name != nil {

@@ -44,10 +44,10 @@ func (l location) in(format string, args ...any) location {
 }
 
 // isSet reports whether the document has the field.
-func (l location) isSet() bool { return l.Document.Has(l.field) }
+func (l location) isSet() bool { return l.Has(l.field) }
 
 func (l location) errorf(format string, args ...any) *yamlfile.Error {
-	return l.Document.Refuse(l.field, fmt.Sprintf(format, args...))
+	return l.Refuse(l.field, fmt.Sprintf(format, args...))
 }
 
 // An importer holds the inputs of one import, and collects its notes and errors. Each tool's import embeds one.

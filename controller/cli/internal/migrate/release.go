@@ -29,11 +29,11 @@ type release struct {
 }
 
 // isValuesFile reports whether the values are a file of their own, and not part of an object such as a HelmRelease.
-func (r *release) isValuesFile() bool { return r.Document.Text("kind") == "" }
+func (r *release) isValuesFile() bool { return r.Text("kind") == "" }
 
 // isNamed reports whether the release's name or its chart's name contains any of the given names.
 func (r *release) isNamed(names []string) bool {
-	return containsAny(r.Document.Text("metadata", "name")+" "+r.Chart, names)
+	return containsAny(r.Text("metadata", "name")+" "+r.Chart, names)
 }
 
 // A nestedValue is one node of a release's values, with its surroundings.

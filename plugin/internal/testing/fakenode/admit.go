@@ -66,11 +66,11 @@ func (p *Pod) Allocate(container, policyName string, shares ...string) {
 		Annotations: map[string]string{n.Writer.Plugin.Annotation(resource.Name): holder.Receipt()},
 	}
 	if holder.CDI {
-		p.Allocation.CDINames = []string{handover.CDIName(holder)}
+		p.CDINames = []string{handover.CDIName(holder)}
 	} else {
 		for _, file := range delivery.Files {
 			p.HostPaths[file.ContainerPath] = n.Writer.HostPath(file.Device, file.File)
-			p.Allocation.ContainerPaths = append(p.Allocation.ContainerPaths, file.ContainerPath)
+			p.ContainerPaths = append(p.ContainerPaths, file.ContainerPath)
 		}
 	}
 	n.Kubelet.Allocations = append(n.Kubelet.Allocations, p.Allocation)
@@ -111,7 +111,7 @@ func (p *Pod) Prepare(claim *ledger.Allocation) error {
 	p.Container, p.Allocation = nil, checkpoint.Allocation{Container: "main"}
 	for _, d := range deliveries {
 		p.Holder = d.Holder
-		p.Allocation.CDINames = append(p.Allocation.CDINames, handover.CDIName(d.Holder))
+		p.CDINames = append(p.CDINames, handover.CDIName(d.Holder))
 	}
 	return n.Writer.Deliver(deliveries...)
 }

@@ -81,7 +81,7 @@ func New(t *testing.T, namesAndSpecs ...string) *Node {
 	n.Writer = &handover.Writer{
 		Plugin:   ledger.Plugin{StateDir: filepath.Join(dir, "state")},
 		CDIDir:   filepath.Join(dir, "cdi"),
-		Root:     host.Root(n.Host.Root),
+		Root:     host.Root(n.Root),
 		MakeNode: makeNode,
 	}
 	testenv.Require(t, os.Mkdir(n.Writer.Plugin.StateDir, 0o750))

@@ -68,7 +68,7 @@ func (p *Pod) Start() error {
 	n.Now = n.Now.Add(time.Millisecond)
 	p.Container = &cri.Container{
 		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now,
-		Annotations: p.Allocation.Annotations, Spec: spec,
+		Annotations: p.Annotations, Spec: spec,
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (p *Pod) Start() error {
 func (p *Pod) spec() (*cri.Spec, error) {
 	spec := &cri.Spec{Env: map[string]string{}, Mounts: []string{"/etc/hosts"}}
 	hostPaths := maps.Clone(p.HostPaths)
-	for _, name := range p.Allocation.CDINames {
+	for _, name := range p.CDINames {
 		edits, found := p.node.Edits(name)
 		if !found {
 			return nil, errors.New("there is no CDI device " + name)
@@ -171,7 +171,7 @@ func stuckResult(target live.Target, err error) live.Result {
 // setFiles replaces the plugin's files in the container with those that a target wants.
 func (p *Pod) setFiles(target live.Target) (result live.Result) {
 	p.Files = map[string]host.Number{}
-	for _, d := range p.Container.Spec.Devices {
+	for _, d := range p.Container.Devices {
 		if !slices.Contains(target.Given, d) { // A device that the plugin did not give stays.
 			p.Files[d.Path] = d.Number
 		}

@@ -100,7 +100,7 @@ func (e *engine) adopt(offers map[string]offer) {
 		case current != nil && current.origin() == inFiles && o.candidate.origin() == inCluster:
 			o.err = hostplan.NameTaken(current.File)
 		case o.turn && isNewVersion:
-			e.options.Log.Info("taking up a HostSetup", "name", name, "generation", o.candidate.Version.Generation, "file", o.candidate.File)
+			e.options.Log.Info("taking up a HostSetup", "name", name, "generation", o.candidate.Generation, "file", o.candidate.File)
 			e.stored.Adopted[name] = &o.candidate
 			e.setProblem("the HostSetup "+name, nil)
 			e.noteUnblocked(name)

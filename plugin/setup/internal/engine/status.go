@@ -77,7 +77,7 @@ func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 	}
 	seen := map[string]bool{}
 	for _, p := range all {
-		if !slices.Contains(p.setups, a.Version.Name) || seen[p.text] {
+		if !slices.Contains(p.setups, a.Name) || seen[p.text] {
 			continue
 		}
 		if len(seen) == 0 {

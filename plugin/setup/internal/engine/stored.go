@@ -31,7 +31,7 @@ type stored struct {
 // valid checks a file that has been loaded. Every recorded change must name a HostSetup, in whose status its undoing is reported.
 func (s stored) valid() error {
 	for name, a := range s.Adopted {
-		if a == nil || a.Version.Name != name || len(setup.Validate(name, &a.Spec)) > 0 {
+		if a == nil || a.Name != name || len(setup.Validate(name, &a.Spec)) > 0 {
 			return fmt.Errorf("the HostSetup %q is not valid", name)
 		}
 	}
