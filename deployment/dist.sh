@@ -20,7 +20,7 @@ pack() {
   shift 2
   echo "dist/$(archive "$program" "$platform")"
   dir=$(mktemp -d -p "$stage")
-  CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} GOARM=7 go build "${build_flags[@]}" -ldflags "$LDFLAGS" \
+  CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} GOAMD64=v1 GOARM64=v8.0 GOARM=7 go build "${build_flags[@]}" -ldflags "$LDFLAGS" \
     -o "$dir/$(executable "$program" "$platform")" "./cmd/$program"
   cp README.md "$@" "$dir"
   (cd "$dir" && LC_ALL=C && tar --create --owner=0 --group=0 --numeric-owner --mode=go=rX --mtime=2000-01-01T00:00Z -- *) |

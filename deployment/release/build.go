@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"debug/buildinfo"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 type build struct {
 	platform v1.Platform
 	root     string // the directory that becomes the image's /
+	// programs has each program's modules and their versions, for the bill of materials.
 	programs []*debug.BuildInfo
 }
 
@@ -36,6 +38,12 @@ func parsePlatforms(list string) ([]v1.Platform, error) {
 		platform := v1.Platform{OS: "linux", Architecture: parts[1], Variant: parts[2]}
 		if platform.Architecture == "arm" && platform.Variant == "" {
 			platform.Variant = "v7"
+		}
+		if platform.Architecture == "arm64" && platform.Variant == "v8" { // This is another name for linux/arm64.
+			platform.Variant = ""
+		}
+		if platform.Variant != "" && platform.Architecture != "arm" && platform.Architecture != "amd64" {
+			return nil, fmt.Errorf("PLATFORMS: %q has a variant, and only those of arm and amd64 can be built", entry)
 		}
 		if slices.ContainsFunc(platforms, platform.Equals) {
 			return nil, fmt.Errorf("PLATFORMS has %s twice", platform)
@@ -56,10 +64,7 @@ func compile(ctx context.Context, stage string, platforms []v1.Platform, goFlags
 		root := filepath.Join(stage, platform.Architecture+platform.Variant)
 		args := slices.Concat([]string{"build"}, goFlags, []string{"-o", root + "/", "./cmd/nodefit-..."})
 		cmd := exec.CommandContext(ctx, "go", args...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+platform.Architecture)
-		if platform.Architecture == "arm" {
-			cmd.Env = append(cmd.Env, "GOARM="+strings.TrimPrefix(platform.Variant, "v"))
-		}
+		cmd.Env = append(os.Environ(), goEnv(platform)...)
 		cmd.Stderr = progress
 		if err := cmd.Run(); err != nil {
 			return nil, fmt.Errorf("go build for %s: %w", platform, err)
@@ -71,6 +76,21 @@ func compile(ctx context.Context, stage string, platforms []v1.Platform, goFlags
 		builds = append(builds, build{platform: platform, root: root, programs: programs})
 	}
 	return builds, nil
+}
+
+// goEnv returns the variables that make Go build for a platform. It always names the variant, since the builder's own environment may
+// ask for instructions that not every node has.
+func goEnv(platform v1.Platform) []string {
+	env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + platform.Architecture}
+	switch platform.Architecture {
+	case "amd64":
+		return append(env, "GOAMD64="+cmp.Or(platform.Variant, "v1"))
+	case "arm64":
+		return append(env, "GOARM64=v8.0")
+	case "arm":
+		return append(env, "GOARM="+strings.TrimPrefix(platform.Variant, "v"))
+	}
+	return env
 }
 
 func readPrograms(dir string) ([]*debug.BuildInfo, error) {

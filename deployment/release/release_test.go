@@ -181,21 +181,43 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 	// With no Helm, a setting that got through could go no further.
 	good := []string{"--release=1.2.3", "--platforms=linux/amd64", "--registry=127.0.0.1:1", "--helm=" + filepath.Join(t.TempDir(), "none")}
 	for flag, want := range map[string]string{
-		"--registry=":                        "set REGISTRY",
-		"--registry=team":                    `REGISTRY "team"`,
-		"--registry=oci://127.0.0.1:1":       "has a scheme",
-		"--registry=127.0.0.1:1/Team":        `REGISTRY "127.0.0.1:1/Team"`,
-		"--release=v1.2.3":                   `VERSION "v1.2.3"`,
-		"--release=1.2.3+build":              `VERSION "1.2.3+build"`,
-		"--chart-path=nodefit":               "the image's own repository",
-		"--chart-path=a b":                   `CHART_PATH "a b"`,
-		"--platforms=":                       "names no platform",
-		"--platforms=darwin/arm64":           `"darwin/arm64"`,
-		"--platforms=linux/arm,linux/arm/v7": "linux/arm/v7 twice",
+		"--registry=":                            "set REGISTRY",
+		"--registry=team":                        `REGISTRY "team"`,
+		"--registry=oci://127.0.0.1:1":           "has a scheme",
+		"--registry=127.0.0.1:1/Team":            `REGISTRY "127.0.0.1:1/Team"`,
+		"--release=v1.2.3":                       `VERSION "v1.2.3"`,
+		"--release=1.2.3+build":                  `VERSION "1.2.3+build"`,
+		"--chart-path=nodefit":                   "the image's own repository",
+		"--chart-path=a b":                       `CHART_PATH "a b"`,
+		"--platforms=":                           "names no platform",
+		"--platforms=darwin/arm64":               `"darwin/arm64"`,
+		"--platforms=linux/arm,linux/arm/v7":     "linux/arm/v7 twice",
+		"--platforms=linux/arm64,linux/arm64/v8": "linux/arm64 twice",
+		"--platforms=linux/riscv64/v2":           "has a variant",
 	} {
 		err := run(t.Context(), append(slices.Clone(good), flag), io.Discard, io.Discard)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %s", flag, err, want)
+		}
+	}
+}
+
+func TestThePlatformAloneChoosesTheInstructions(t *testing.T) {
+	t.Setenv("GOAMD64", "v4")
+	t.Setenv("GOARM64", "v9.0")
+	t.Setenv("GOARM", "5")
+	for _, tc := range []struct{ platform, variable, want string }{
+		{"linux/amd64", "GOAMD64", "v1"},
+		{"linux/amd64/v3", "GOAMD64", "v3"},
+		{"linux/arm64/v8", "GOARM64", "v8.0"},
+		{"linux/arm", "GOARM", "7"},
+	} {
+		platforms, err := parsePlatforms(tc.platform)
+		testenv.Require(t, err)
+		cmd := exec.CommandContext(t.Context(), "go", "env", tc.variable)
+		cmd.Env = append(os.Environ(), goEnv(platforms[0])...)
+		if got, err := cmd.Output(); strings.TrimSpace(string(got)) != tc.want {
+			t.Errorf("for %s, %s is %q, want %s: %v", tc.platform, tc.variable, got, tc.want, err)
 		}
 	}
 }
