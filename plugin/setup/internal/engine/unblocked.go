@@ -8,11 +8,13 @@ import (
 
 // In a roll-out, only a few nodes at a time have their turn to apply a HostSetup. A turn ends when the node reports Applied or Refused.
 //
-// Suppose that the HostSetups A and B ask for different drivers on one PCI function. Both are refused, so both roll-outs end. If A is then
-// edited or deleted, B is "unblocked": it changes the host although it has no turn. To keep B's changes from reaching all nodes at once,
-// the node also reports them in A's status. A's turn then lasts until they are made. e.stored.Unblocked maps A to B.
+// One HostSetup can start another's changes. Suppose that A and B ask for different drivers on one PCI function. Both are refused, so both
+// roll-outs end. If A is then edited or deleted, B is "unblocked": it now changes the host, although it has no turn. B's changes must not
+// reach all nodes at once. So the node counts them as A's changes too, and keeps its turn in A's roll-out until they are made.
+//
+// e.stored.Unblocked maps the name of A to those of all such B.
 
-// noteUnblocked records each refused HostSetup as unblocked by the named HostSetup, which is being edited or deleted.
+// noteUnblocked records that a HostSetup is being edited or deleted. That may unblock any refused HostSetup, so all of them are recorded.
 func (e *engine) noteUnblocked(unblocker string) {
 	for name, s := range e.statuses {
 		if name != unblocker && s.State == setup.Refused && !slices.Contains(e.stored.Unblocked[unblocker], name) {
@@ -21,18 +23,20 @@ func (e *engine) noteUnblocked(unblocker string) {
 	}
 }
 
-// shareProgress makes each unfinished change of an unblocked HostSetup (B) count for the HostSetup that unblocked it (A) too. It edits all
-// in place. Once B has no such change left, it drops A's entry from Unblocked.
-func (e *engine) shareProgress(all []progress) {
+// shareProgress adds A to the HostSetups of each of B's unfinished changes. Once B has no such change left, it forgets A's entry.
+func (e *engine) shareProgress(changes []progress) {
+	original := slices.Clone(changes) // Decide from these, so that the order of the map does not matter.
 	for unblocker, unblocked := range e.stored.Unblocked {
-		if a := e.stored.Adopted[unblocker]; a != nil && a.Queued { // A's deletion still waits for its turn, so B is still blocked.
+		current := e.stored.Adopted[unblocker] // This is the version of A that the node follows.
+		deletionAwaitsTurn := current != nil && current.Queued
+		if deletionAwaitsTurn { // B is still blocked.
 			continue
 		}
 		hasWork := false
-		for i, p := range all {
-			isOver := p.state == setup.Refused || p.state == setup.Applied
-			if !isOver && p.isForAny(unblocked) {
-				all[i].setups = append(slices.Clone(p.setups), unblocker)
+		for i, change := range original {
+			isOver := change.state == setup.Refused || change.state == setup.Applied
+			if !isOver && change.isForAny(unblocked) {
+				changes[i].setups = append(slices.Clone(changes[i].setups), unblocker)
 				hasWork = true
 			}
 		}
