@@ -66,5 +66,5 @@ func rejectedFix(r *v1alpha1.Resource) string {
 	if r.ReplacePods {
 		return "Delete them. nodefit deletes those that have a controller, once the node has a healthy device."
 	}
-	return fmt.Sprintf("Delete them. Without recovery: None in DevicePolicy %s, nodefit deletes those that have a controller.", r.Policy)
+	return fmt.Sprintf("Delete them. nodefit would delete those that have a controller, but DevicePolicy %s has its recovery set to None.", r.Policy)
 }
