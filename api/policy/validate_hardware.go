@@ -12,6 +12,9 @@ import (
 
 // This file validates the parts of a spec.devices entry that select hardware. Each method of validator checks the part that it is named
 // after. Its parameter field is that part's path, such as spec.devices[0].usb, for the error.
+//
+// Two helpers recur. v.atMost refuses a list that is too long, and then returns false. oneOf refuses a value that is none of its choices,
+// but accepts an empty value.
 
 const (
 	maxSelectorValues = 1024
@@ -88,7 +91,8 @@ func each[T any](v *validator, field string, values []T, check func(field string
 	}
 }
 
-// hex returns a check for IDs that have one of the given numbers of digits. Its refusal shows the example.
+// hex returns a check for IDs that have one of the given numbers of digits. With the lengths 1 and 2, it accepts "e" and "0e". Its refusal
+// shows the example.
 func (v *validator) hex(example string, lengths ...int) func(string, HexID) {
 	return func(field string, id HexID) {
 		digits := id.Digits()
@@ -145,7 +149,7 @@ func (v *validator) auxiliary(field string, a *Auxiliary) {
 	if len(a.Types) == 0 {
 		v.refuse(field+".types", "is required, such as [sf]")
 	}
-	v.pciLists(field, ".parents", a.AsPCI())
+	v.pciLists(field, ".parents", a.AsPCI()) // The other fields are those of a PCI selector, with Parents as its PhysicalFunctions.
 }
 
 func (v *validator) address(field, address string) {
@@ -189,7 +193,7 @@ func (v *validator) pciLists(field, parentsField string, p *PCI) {
 	each(v, field+".acpiIndexes", p.ACPIIndexes, v.text)
 	each(v, field+".pKeys", p.PKeys, v.hex(`"0x8001"`, 1, 2, 3, 4))
 	for _, address := range slices.Sorted(maps.Keys(p.AdditionalInfo)) {
-		if address != "*" {
+		if address != "*" { // The key * stands for every function.
 			v.address(field+".additionalInfo", address)
 		}
 	}
@@ -200,7 +204,8 @@ func (v *validator) linkType(field, linkType string) {
 	oneOf(v, field, linkType, "ether", "infiniband")
 }
 
-// physicalFunction checks an item of physicalFunctions, which names a parent by its network interface or by its PCI address.
+// physicalFunction checks an item of physicalFunctions, which names a parent by its network interface or by its PCI address, as in
+// ens1f0 or 0000:3b:00.0#0,2-7. The part after # picks virtual functions by index.
 func (v *validator) physicalFunction(field, text string) {
 	if pf, err := pciname.ParsePhysicalFunction(text); err != nil {
 		v.refuse(field, "%v", err)

@@ -20,7 +20,7 @@ const (
 // Validate returns everything that is wrong with the HostSetup called name. What depends on
 // the node, such as its allowed modules, is for nodefit-setup to check.
 func Validate(name string, spec *Spec) []policy.FieldError {
-	v := validator{policy.ValidateScope(name, spec.NodeSelector)}
+	v := validator{policy.ValidateScope(name, spec.NodeSelector)} // Start with the faults of the name and the node selector.
 	each(&v, "spec.modules", spec.Modules, v.kernelName)
 	each(&v, "spec.virtualFunctions", spec.VirtualFunctions, v.virtualFunctions)
 	each(&v, "spec.drivers", spec.Drivers, v.driver)
@@ -76,7 +76,7 @@ func (v *validator) virtualFunctions(field string, entry VirtualFunctions) {
 		v.refuse(field+".mtu", "is %d, and must be from %d to %d", entry.MTU, minMTU, maxMTU)
 	}
 	for _, name := range slices.Concat(entry.PCI.PhysicalFunctions, entry.PCI.RootDevices) {
-		if strings.Contains(name, "#") {
+		if strings.Contains(name, "#") { // In a DevicePolicy, ens1f0#0-3 selects the first four VFs of ens1f0.
 			v.refuse(field+".pci", "%.64q has VF indexes, but this selects physical functions", name)
 		}
 	}

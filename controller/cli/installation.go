@@ -87,6 +87,7 @@ func (a *app) findController(ctx context.Context, c *cluster) (*appsv1.Deploymen
 }
 
 func installOf(controller *appsv1.Deployment) fleet.Install {
+	// The controller's defaults are that features and topology are on, and that setup is off.
 	return fleet.Install{
 		Namespace:    controller.Namespace,
 		Instance:     flagOf(controller, "instance"),

@@ -82,7 +82,7 @@ func (a *app) addAnswers(ctx context.Context, c *cluster, state *forecast.Cluste
 			reporting = append(reporting, n.Name)
 		}
 	}
-	if len(asked) == 0 && !o.delete {
+	if len(asked) == 0 && !o.delete { // o.delete means that the plan is to delete the objects, and not to apply them.
 		a.warn("the DevicePolicies and HostSetups select no node")
 	} else if len(reporting) > 0 {
 		defer a.progress("Asking the nodes")()

@@ -61,7 +61,7 @@ func (a *app) nodeToPropose(ctx context.Context, c *cluster, name string) (propo
 	}
 	var report v1alpha1.NodeDevices
 	if err := c.reportOf(ctx, name, "NodeDevices", &report); errors.Is(err, errNoReport) {
-		report = v1alpha1.NodeDevices{}
+		report = v1alpha1.NodeDevices{} // Discard what was read: it may be the report of an earlier Node with the same name.
 	} else if err != nil {
 		return propose.Node{}, err
 	}
@@ -71,7 +71,7 @@ func (a *app) nodeToPropose(ctx context.Context, c *cluster, name string) (propo
 	}
 	node := propose.Node{Hostname: object.Labels[corev1.LabelHostname], Features: features, Report: report.Status}
 	err = fleet.Each(ctx, c.ours("devicepolicies"), func(p *v1alpha1.DevicePolicy) { node.Policies = append(node.Policies, *p) })
-	return node, client.IgnoreNotFound(err)
+	return node, client.IgnoreNotFound(err) // A cluster without the CRD has no policies.
 }
 
 // describeProposal writes a YAML document with the policy, and everything else as comments.

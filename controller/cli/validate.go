@@ -66,7 +66,8 @@ func (a *app) validateCommand() *cobra.Command {
 	v.output = addOutputFlag(cmd)
 	cmd.Flags().StringVar(&v.fileType, "type", typeManifests, "What the files are: "+strings.Join(types, ", "))
 	cmd.Flags().StringVar(&v.config, "config", "", "The controller's config file, which says what rules may put on a Node")
-	cmd.Flags().StringSliceVar(&v.features, "feature", nil, "A feature that a third party supplies, such as vendor.card or 'vendor.*'; repeat for more")
+	cmd.Flags().StringSliceVar(&v.features, "feature", nil,
+		"A feature that a third party supplies, such as vendor.card or 'vendor.*'; repeat for more")
 	cmd.Flags().BoolVar(&v.strict, "strict", false, "Fail on warnings too")
 	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
 	_ = cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions(types, cobra.ShellCompDirectiveNoFileComp))
@@ -81,7 +82,7 @@ func (a *app) validate(ctx context.Context, v *validation) (err error) {
 			return err
 		}
 	}
-	report := validate.Report{Findings: []validate.Finding{}}
+	report := validate.Report{Findings: []validate.Finding{}} // With no findings, JSON output has [] and not null.
 	documents, err := a.read(v.files)
 	if err != nil {
 		report.Fail(err) // Go on to check the files that could be read.

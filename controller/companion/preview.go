@@ -27,8 +27,8 @@ func (c *companion) relayPreviews(ctx context.Context) {
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		forThisNode, previewsChanged := c.previews.Get()
-		found, pluginChanged := c.plugin.Devices()
-		pluginIsConnected := found != nil
+		devices, pluginChanged := c.plugin.Devices() // devices is nil while the plugin is not connected.
+		pluginIsConnected := devices != nil
 		if pluginIsConnected {
 			pluginChanged = nil // Ignore changes of devices: it matters only that the plugin is connected.
 		}
@@ -48,7 +48,9 @@ func (c *companion) relayPreviews(ctx context.Context) {
 
 // updateAnswers makes c.answers hold one answer for each of the given Previews that has not expired. The returned channel fires when the
 // oldest of the answered Previews expires.
-func (c *companion) updateAnswers(ctx context.Context, newestFirst []*v1alpha1.Preview, nodeLabels labels.Labels) (expired <-chan time.Time) {
+func (c *companion) updateAnswers(
+	ctx context.Context, newestFirst []*v1alpha1.Preview, nodeLabels labels.Labels,
+) (expired <-chan time.Time) {
 	previous, _ := c.answers.Get()
 	alreadyAnswered := map[types.UID]report.Answer{}
 	for _, answer := range previous {
@@ -74,6 +76,7 @@ func (c *companion) updateAnswers(ctx context.Context, newestFirst []*v1alpha1.P
 
 // answer asks the plugin about one Preview. Of the proposed objects, the plugin gets in full only those that would select this node.
 func (c *companion) answer(ctx context.Context, p *v1alpha1.Preview, nodeLabels labels.Labels) report.Answer {
+	// whyNoDRA says why this node cannot serve DRA, or returns "". It may ask the API server, so it runs at most once.
 	whyNoDRA := sync.OnceValue(func() string { return c.whyNoDRA(ctx) })
 	response, err := c.plugin.Preview(ctx, &nodefitv1.PreviewRequest{
 		Policies:     policy.SelectProposed(p.Spec.DevicePolicies, nodeLabels, whyNoDRA),

@@ -50,10 +50,13 @@ type companion struct {
 	policies *mirror.Mirror[*unstructured.Unstructured]
 	plugin   *pluginlink.Link
 	// devices writes the NodeDevices.
-	devices      *report.Publisher
-	setup        *setupParts
-	slices       *slice.Publisher
-	draClient    dynamic.Interface
+	devices *report.Publisher
+	// setup connects nodefit-setup to the API server.
+	setup *setupParts
+	// slices writes the ResourceSlices.
+	slices    *slice.Publisher
+	draClient dynamic.Interface
+	// draEnabled is the flag --dra. draSupported turns true once the API server is known to serve DRA.
 	draEnabled   bool
 	draSupported atomic.Bool
 	// previews watches the questions of `kubectl nodefit plan`, and answers has the plugin's replies to them.

@@ -33,13 +33,14 @@ type topologyParts struct {
 	allocated, ended, reconfigured latest.Signal
 }
 
+// addTopology makes the topologyParts, and sets c.topology. It starts nothing.
 func (c *companion) addTopology(o *options, server *rest.Config, objects dynamic.Interface) error {
 	source, err := o.topology.source(c.plugin.Kubelet, server)
 	if err != nil {
 		return fmt.Errorf("--kubelet-configz: %w", err)
 	}
 	t := &topologyParts{
-		exclude:      append(o.topology.exclude["*"], o.topology.exclude[o.node]...),
+		exclude:      append(o.topology.exclude["*"], o.topology.exclude[o.node]...), // those for every node, and those for this one
 		socket:       fswatch.New(fswatch.Options{Log: c.log}, o.kubelet.Socket()),
 		connection:   &podresources.Connection{Kubelet: o.kubelet},
 		publisher:    report.NewPublisher(c.log, objects.Resource(report.NodeResourceTopology.Resource), report.NodeResourceTopology, o.node),
@@ -115,7 +116,7 @@ func (c *companion) relayTopology(ctx context.Context) {
 				c.log.Error("cannot build the report", "error", err)
 			}
 		}
-		c.topology.publisher.Set(desired)
+		c.topology.publisher.Set(desired) // nil leaves the stored report as it is.
 		select {
 		case <-ctx.Done():
 		case <-nodeChanged:

@@ -21,7 +21,7 @@ func valuesTables(file []byte) (string, error) {
 	if len(document.Content) == 0 {
 		return "", errors.New("it is empty")
 	}
-	var plain, groups strings.Builder
+	var firstTable, groups strings.Builder
 	columns := header("Value", "Default", "Meaning")
 	pairs := document.Content[0].Content // A mapping's content alternates between keys and values.
 	for i := 0; i < len(pairs); i += 2 {
@@ -35,16 +35,17 @@ func valuesTables(file []byte) (string, error) {
 			groups.WriteString(columns)
 			err = writeValues(&groups, key.Value+".", value.Content)
 		} else {
-			err = writeValues(&plain, "", pairs[i:i+2])
+			err = writeValues(&firstTable, "", pairs[i:i+2]) // That is just this key and its value.
 		}
 		if err != nil {
 			return "", err
 		}
 	}
-	return columns + plain.String() + groups.String(), nil
+	return columns + firstTable.String() + groups.String(), nil
 }
 
-// writeValues writes a row for each key and value. A mapping whose own keys have comments gets a row for each of those keys.
+// writeValues writes a row for each key and value in pairs, with prefix before the key. A mapping in which any key has a comment gets a row
+// with no default, and then a row for each of its keys.
 func writeValues(table *strings.Builder, prefix string, pairs []*yaml.Node) error {
 	for i := 0; i < len(pairs); i += 2 {
 		key, value := pairs[i], pairs[i+1]

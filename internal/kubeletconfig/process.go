@@ -26,7 +26,7 @@ type Process struct {
 func (p *Process) Settings() (Settings, error) {
 	flags, found := p.find()
 	if !found {
-		return Read(filepath.Join(p.RootDir, "config.yaml"), "")
+		return Read(filepath.Join(p.RootDir, "config.yaml"), "" /* no --config-dir */)
 	}
 	var files Settings
 	if flags["config"] != "" || flags["config-dir"] != "" {
@@ -36,7 +36,7 @@ func (p *Process) Settings() (Settings, error) {
 		}
 	}
 	fromFlags := Settings{Policy: flags["topology-manager-policy"], Scope: flags["topology-manager-scope"]}
-	return fromFlags.over(files).Complete()
+	return fromFlags.over(files).Complete() // Complete fills in the kubelet's defaults, and rejects unknown values.
 }
 
 // find returns the kubelet's flags by name, or false if its process cannot be seen. It searches all processes only once for each start of

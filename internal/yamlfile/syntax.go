@@ -16,7 +16,8 @@ func normalize(data []byte) []byte {
 	if !isJSONWithEscapes {
 		return data
 	}
-	// This matches a surrogate pair, or else a backslash and the character after it.
+	// This matches a surrogate pair such as \ud83d\ude00, or else a backslash and the character after it. It must match every escape, so
+	// that the second backslash of \\/ is not taken for the start of \/.
 	escapes := regexp.MustCompile(`(?i)\\(ud[89ab]..\\ud[c-f]..|.)`)
 	return escapes.ReplaceAllFunc(data, unescapeForYAML)
 }

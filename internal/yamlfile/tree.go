@@ -25,6 +25,7 @@ func (d *Document) Tree() (*yaml.Node, error) {
 // Part returns one node of [Document.Tree] as a document of its own, which can then be decoded. Its errors keep the file's name and lines,
 // but their field paths start at that node.
 func (d *Document) Part(node *yaml.Node) *Document {
+	// texts maps the paths of text fields to their nodes, for [Document.Embedded]. The empty path stands for the node itself.
 	return &Document{file: d.file, root: node, texts: map[string]*yaml.Node{"": node}}
 }
 
@@ -96,6 +97,7 @@ func (w *walker) pairs(field string, node *yaml.Node, taken map[string]bool, vis
 	defer w.descend(field, node)()
 	var merged []*yaml.Node
 	own := map[string]bool{} // the keys of this mapping that have been visited
+	// A mapping's content alternates between keys and values.
 	for i := 0; i+1 < len(node.Content) && !w.stopped; i += 2 {
 		key, value := followAlias(node.Content[i]), followAlias(node.Content[i+1])
 		path := join(field, key.Value)

@@ -68,7 +68,7 @@ const (
 	virtualDevices = "/sys/devices/virtual"
 )
 
-// PCIPath returns the sysfs directory of a function.
+// PCIPath returns the sysfs directory of a function: 0000:3b:00.1 gives /sys/devices/pci0000:3b/0000:3b:00.1.
 func PCIPath(address string) string {
 	return "/sys/devices/pci" + address[:strings.LastIndexByte(address, ':')] + "/" + address
 }
@@ -202,7 +202,8 @@ func (h *Host) SetLink(address string, l Link) {
 	h.announce(address)
 }
 
-// DefaultRoute writes an IPv4 routing table whose default route is through an interface.
+// DefaultRoute writes an IPv4 routing table whose default route is through an interface. The gateway is 192.0.2.1, in 192.0.2.0/24. The
+// kernel writes such addresses in hex, with the last byte first.
 func (h *Host) DefaultRoute(link string) {
 	h.File("/proc/net/route", "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"+
 		link+"\t00000000\t010200C0\t0003\t0\t0\t100\t00000000\t0\t0\t0\n"+

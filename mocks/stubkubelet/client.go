@@ -27,7 +27,7 @@ type client struct {
 func (c *client) close() { _ = c.conn.Close() }
 
 // Register is the call with which a plugin announces a resource. The kubelet connects to the plugin's socket before it answers, and then
-// opens the ListAndWatch stream in the background.
+// opens the ListAndWatch stream in the background. A process is one run of the stub kubelet, from its start to its stop.
 func (p *process) Register(ctx context.Context, request *deviceplugin.RegisterRequest) (*deviceplugin.Empty, error) {
 	name := request.GetResourceName()
 	if request.GetVersion() != deviceplugin.Version {
@@ -46,7 +46,7 @@ func (p *process) Register(ctx context.Context, request *deviceplugin.RegisterRe
 	defer cancel()
 	c.options, err = c.GetDevicePluginOptions(ctx, &deviceplugin.Empty{})
 	if err == nil {
-		p.kubelet.update(func() { err = p.admit(name, c) })
+		p.kubelet.update(func() { err = p.admit(name, c) }) // update holds the kubelet's mutex around the function.
 	}
 	if err != nil {
 		c.close()

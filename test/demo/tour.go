@@ -102,7 +102,7 @@ func (t tour) replug(ctx context.Context) error {
 	if err := t.onNode(ctx, "mkdir "+stickDir); err != nil {
 		return err
 	}
-	if err := t.plug(ctx, 0); err != nil {
+	if err := t.plug(ctx, 0 /* minor */); err != nil {
 		return err
 	}
 	if err := t.apply(ctx, stickFile); err != nil {
@@ -121,7 +121,7 @@ func (t tour) replug(ctx context.Context) error {
 	if err := t.showEvent(ctx, "DeviceLost"); err != nil {
 		return err
 	}
-	if err := t.plug(ctx, 1); err != nil {
+	if err := t.plug(ctx, 1 /* minor */); err != nil {
 		return err
 	}
 	if err := t.showEvent(ctx, "DeviceReturned"); err != nil {
@@ -202,14 +202,14 @@ func (t tour) applyRule(ctx context.Context) error {
 		}
 		say("The Node has the label %s=true.", label)
 	}
-	return t.showAllocatable(ctx, "example.com/tracers", 4)
+	return t.showAllocatable(ctx, "example.com/tracers", 4) // The rule in ruleFile sets that amount.
 }
 
 func (t tour) restartKubelet(ctx context.Context) error {
 	if err := t.Restart(ctx, cluster.Kubelet); err != nil {
 		return err
 	}
-	if err := t.WaitForRegistrations(ctx, fuse, 1); err != nil {
+	if err := t.WaitForRegistrations(ctx, fuse, 1); err != nil { // A new kubelet counts registrations from zero.
 		return err
 	}
 	say("The plugin has registered with the new kubelet.")
@@ -219,6 +219,7 @@ func (t tour) restartKubelet(ctx context.Context) error {
 	if err := t.runHolder(ctx, "asks-later"); err != nil {
 		return err
 	}
+	// The pod "asks" has been running since useFuse. NewPod only names it here, and creates nothing.
 	if err := t.Open(ctx, cluster.NewPod("asks"), cluster.Fuse); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (b *bootRecord) current(state *node.State, pods []*Pod, now time.Time) (*Po
 	pod := readyPod(pods)
 	// Without a reboot, Rebooted is zero, and so trustAgainAt is long past.
 	switch trustAgainAt := b.Rebooted.Add(maxStaleStatus); {
-	case pod == nil || state.Offline:
+	case pod == nil || state.Offline: // An offline node's kubelet has stopped reporting, so its pods' status cannot be trusted.
 		return nil, time.Time{}
 	case pod.Started.Equal(b.Started) && now.Before(trustAgainAt): // The status still shows the container from before the reboot.
 		return nil, trustAgainAt

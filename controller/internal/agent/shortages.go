@@ -47,13 +47,14 @@ func insufficient(resource string) string { return "insufficient " + resource }
 // yet defaulted missing requests to the limits.
 func requests(spec *corev1.PodSpec) corev1.ResourceList {
 	pod := &corev1.Pod{Spec: *spec}
-	pod.Spec.InitContainers, pod.Spec.Containers = withRequests(spec.InitContainers), withRequests(spec.Containers)
+	pod.Spec.InitContainers, pod.Spec.Containers = withDefaultRequests(spec.InitContainers), withDefaultRequests(spec.Containers)
 	all := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	all[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
+	all[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI) // A node also limits the number of its pods.
 	return all
 }
 
-func withRequests(containers []corev1.Container) []corev1.Container {
+// withDefaultRequests returns copies of containers, in which each missing request equals its limit.
+func withDefaultRequests(containers []corev1.Container) []corev1.Container {
 	containers = slices.Clone(containers)
 	for i := range containers {
 		r, filled := &containers[i].Resources, corev1.ResourceList{}
@@ -64,6 +65,7 @@ func withRequests(containers []corev1.Container) []corev1.Container {
 	return containers
 }
 
+// hostPorts returns the ports that a pod takes on its node. It applies the API server's defaults, which a template may lack.
 func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
 	// Of the init containers, only sidecars keep their ports. They are the ones with a restart policy.
 	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })

@@ -45,6 +45,7 @@ func (a *Agent) StatusOn(
 			ready := a.isReadyOn(state, pods, now)
 			countNode(&status, eligibility, ready)
 
+			// The run label is the one by which nodefit calls the agent to a node. It counts even if the DaemonSet leaves that node out.
 			shouldHavePod := eligibility.WantToRun || state.Labels.Has(a.RunLabel())
 			reason := strings.Join(eligibility.Reasons, ", ")
 			if shouldHavePod && !ready && reason != "" {
@@ -75,7 +76,7 @@ func (a *Agent) isReadyOn(state *node.State, pods []*Pod, now time.Time) bool {
 func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibility {
 	eligibility := EligibilityOf(n, spec)
 	for _, pod := range pods {
-		shortages := pod.shortages()
+		shortages := pod.shortages() // what the scheduler's message says that this node lacks
 		switch {
 		case len(shortages) > 0:
 			eligibility.Block(shortages...)
@@ -87,6 +88,8 @@ func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibil
 	return eligibility
 }
 
+// countNode adds a node to the status's counts. WantToRun means that the DaemonSet selects the node, ShouldSchedule that a new pod could
+// start there now, and ShouldContinueRunning that a pod which is there may stay.
 func countNode(status *v1alpha1.NodeAgentStatus, e Eligibility, ready bool) {
 	if e.WantToRun {
 		status.WantToRun++

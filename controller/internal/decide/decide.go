@@ -49,6 +49,7 @@ func (c *Cluster) Decide(s Snapshot, now time.Time) Decision {
 	decision := Decision{Rules: c.Evaluate(s)}
 	var desired []node.Desired
 	if decision.Rules != nil {
+		// A Frozen key stays as it is on the Node. Those are the keys in Keep, and those that a rule with a defect might have decided.
 		desired = append(desired, node.Desired{
 			Owner:       c.RulesOwner(),
 			Labels:      decision.Rules.Labels,
@@ -87,6 +88,7 @@ func (c *Cluster) planSetup(plan *node.Plan, s Snapshot, now time.Time) {
 	if c.install.WithSetup {
 		plan.Add(now, devices.SetupLabel(instance, c.setups, plan.Outcome(), s.Devices))
 	} else if s.Node.Labels.Has(v1alpha1.SetupLabel) {
+		// An owner that desires nothing loses the keys that it has set.
 		noLabel := node.Desired{Owner: devices.SetupOwner(instance)}
 		noTurns := devices.RestoreTurns{}.Desired(instance, s.Node.Name)
 		plan.Add(now, noLabel, noTurns)
@@ -111,7 +113,7 @@ func (c *Cluster) Rules() *rule.Set { return c.rules }
 // Input returns what rules see of a node, and false if its own NodeFeature is missing.
 func (c *Cluster) Input(s Snapshot) (rule.Input, bool) {
 	reports := s.Features
-	if c.trusted != nil {
+	if c.trusted != nil { // Only the NodeFeatures in these namespaces count. nil trusts every namespace.
 		reports = slices.DeleteFunc(slices.Clone(reports), func(r *rule.Report) bool { return !c.trusted.Has(r.Namespace) })
 	}
 	return rule.Merge(c.install.Namespace, reports)

@@ -93,11 +93,11 @@ func ExplainSetups(setups []*Setup, nodeLabels labels.Labels, report *Report) (r
 // DescribeSetup describes a node's progress with a HostSetup, as in "HostSetup vfs is Applied there".
 func DescribeSetup(s *v1alpha1.NodeSetup) string {
 	subject := "HostSetup " + s.Name
-	if s.Leaving {
+	if s.Leaving { // The node is undoing the HostSetup.
 		subject = "the removal of " + subject
 	}
 	messages := s.Messages
-	if s.State == setup.Pending {
+	if s.State == setup.Pending { // A HostSetup rolls out to only a few nodes at a time.
 		messages = []string{"it waits for the node's turn"}
 	}
 	sentence := fmt.Sprintf("%s is %s there", subject, s.State)

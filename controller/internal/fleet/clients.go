@@ -31,7 +31,7 @@ type Clients struct {
 }
 
 // NewClients returns clients with no rate limit of their own: the number of workers
-// bounds the requests in flight, and the API server's flow control does the rest.
+// bounds the requests in flight, and the API server's flow control does the rest. Only Metadata keeps the rate limit of config.
 func NewClients(config *rest.Config) (Clients, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), registration.AddToScheme(scheme),
@@ -46,7 +46,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 	}
 	client := func(path string, version schema.GroupVersion, contentType string) (rest.Interface, error) {
 		c := rest.CopyConfig(config)
-		c.APIPath, c.GroupVersion, c.ContentType, c.QPS = path, &version, contentType, -1
+		c.APIPath, c.GroupVersion, c.ContentType, c.QPS = path, &version, contentType, -1 // A negative QPS turns the rate limit off.
 		c.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 		return rest.RESTClientForConfigAndClient(c, transport)
 	}

@@ -85,7 +85,7 @@ func (p *Plan) Add(now time.Time, desired ...Desired) {
 		p.annotations(d).plan(p, d)
 		p.resources(d).plan(p, d)
 		p.planTaints(d)
-		p.planLeftovers(d, now)
+		p.planLeftovers(d, now) // Leftovers are the resources that the kubelet keeps at zero once they are no longer advertised.
 		p.Recheck = Earlier(p.Recheck, d.recheck)
 	}
 	if p.Status.Empty() {

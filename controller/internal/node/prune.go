@@ -23,13 +23,14 @@ func NewPrunePlan(node *State, instance string, withRules bool) *Plan {
 	found := map[Owner]bool{}
 	for annotation := range node.Annotations.All() {
 		if match := ownerRecord.FindStringSubmatch(annotation); match != nil {
+			// The annotation may be another installation's. That does no harm: this owner reads only the records of the given instance.
 			if owner := NewOwner(match[1]).In(instance); !found[owner] {
 				found[owner] = true
 				desired = append(desired, Desired{Owner: owner})
 			}
 		}
 	}
-	// Start with no owner, because pruning must be set before any is added.
+	// Start with no owner, because pruning must be set before any is added. A pruning plan waits for nothing, so it needs no real time.
 	p := NewPlan(node, time.Time{})
 	p.pruning = true
 	p.Add(time.Time{}, desired...)

@@ -43,13 +43,15 @@ func (s section[V]) plan(p *Plan, d *Desired) {
 	}
 }
 
-// setWanted sets each wanted key that does not belong to somebody else, and returns those keys.
+// setWanted sets each wanted key that does not belong to somebody else, and returns those keys. A key that [Desired.Frozen] protects keeps
+// the value that it has.
 func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.Set[string] {
 	owned := make(sets.Set[string], len(s.wanted))
 	names := slices.AppendSeq(make([]string, 0, len(s.wanted)), maps.Keys(s.wanted))
 	slices.Sort(names)
 	for _, name := range names {
 		key, value, present := Key{s.kind, name}, s.wanted[name], s.has(name)
+		// assign adds the key to p.assigned. It refuses a key that an earlier owner has been given, or that is present and not ours.
 		if !p.assign(key, present, ours.Has(name)) {
 			continue
 		}
@@ -73,7 +75,7 @@ func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (
 			frozen = append(frozen, name)
 			continue
 		}
-		s.edits.put(name, nil)
+		s.edits.put(name, nil) // nil removes the key.
 		p.Removed[d.Owner] = append(p.Removed[d.Owner], key)
 	}
 	return frozen

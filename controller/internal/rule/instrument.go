@@ -22,6 +22,8 @@ import (
 // With # for a tick, {{range .list}}{{.Name}}{{end}} becomes:
 //
 //	#{{range .list | _range}}#{{.Name | _weigh}}#{{end}}#
+//
+// Work is counted in about the cost of handling one byte. So a value costs its length, plus the fixed amount valueWork.
 type instrumenter struct {
 	// lookUpWork is the work of finding a variable, for which text/template searches all the declared variables.
 	lookUpWork int
@@ -138,14 +140,14 @@ func (in instrumenter) insertHooks(node parse.Node) (work int) {
 				n.Args[i] = pipeline(command(hook, n.Pos, arg))
 			}
 		}
-	case *parse.ChainNode:
+	case *parse.ChainNode: // (pipeline).a.b
 		work = in.insertHooks(n.Node)
 		for _, field := range n.Field {
 			work += valueWork + len(field)
 		}
-	case *parse.VariableNode:
+	case *parse.VariableNode: // $x.a.b, where Ident has the three parts
 		work = in.lookUpWork + valueWork*len(n.Ident) + len(n.String())
-	case *parse.FieldNode:
+	case *parse.FieldNode: // .a.b
 		work = valueWork*len(n.Ident) + len(n.String())
 	default:
 		work = valueWork + len(node.String())
@@ -197,6 +199,7 @@ func (m *meter) hooks() template.FuncMap {
 			}
 			return v, m.charge(valueWork * weigh(reflect.ValueOf(v)))
 		},
+		// blocks and ranges are the nesting around the call. m.ranges adds up the ranges around all the calls that are in progress.
 		callHook: func(blocks, ranges int) (string, error) {
 			m.ranges += ranges
 			if m.ranges > maxDepth {

@@ -53,7 +53,7 @@ func (s *Survey) blamePredecessor(pod *Pod, d demand, read Reader) (string, erro
 // suspects returns holders that are in a pod's way, and that could by their names be its predecessors.
 func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 	revision := pod.revision
-	if revision.kind == "" {
+	if revision.kind == "" { // The pod belongs to neither a Deployment nor a DaemonSet.
 		return nil
 	}
 	// A Deployment's pod is named after its workload and its revision's hash, as in web-5d9c7b6f4-x2k8p. A holder with the same hash in
@@ -98,14 +98,14 @@ func namePrefix(namespace, stem string) string {
 // isInTheWay reports whether the holder keeps a pod's demand from being met on a node that the pod could use. nodeFilter tests the pod's
 // selector, affinity and tolerations.
 func (h holder) isInTheWay(pod *Pod, nodeFilter *filter, d demand) bool {
-	if meantFor := pod.placement.node; meantFor != "" && meantFor != h.node.Name {
+	if meantFor := pod.placement.node; meantFor != "" && meantFor != h.node.Name { // A DaemonSet's pod is meant for one node.
 		return false
 	}
 	return h.withholds(d) && nodeFilter.selects(h.node) && nodeFilter.admits(h.node)
 }
 
 // withholds reports whether the holder's node has too little of the holder's resource free for the demand, and would meet the whole demand
-// if its holders went.
+// if its holders went. The node's supply is then called taken.
 func (h holder) withholds(d demand) bool {
 	for _, a := range d {
 		if a.resource == h.resource {

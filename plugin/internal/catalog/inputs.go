@@ -22,7 +22,8 @@ const (
 	maxDocuments = 4 * maxPolicies
 )
 
-// FromFiles returns the inputs of a file, or of the YAML and JSON files in a directory.
+// FromFiles returns the inputs of a file, or of the YAML and JSON files in a directory. An [Input] is a policy that is offered to the node,
+// with an error if it cannot be read or is invalid.
 func FromFiles(path string) []Input {
 	path = filepath.Clean(path)
 	budget := yamlfile.NewBudget(yamlfile.FewValues) // All the files share one limit on how much YAML is parsed.
@@ -63,11 +64,13 @@ func fromDocument(path string, document *yamlfile.Document) Input {
 	in.Name, in.Spec, in.Err = yamlfile.DecodeObject[policy.Spec](document, apiVersion, kind)
 	in.validate()
 	if in.Err != nil && in.hasBadName() {
-		in.Name = "" // Treat the file as unreadable: the document could be any policy that the file had.
+		// The document could be any policy that the file had. So treat the file as unreadable, which keeps all of its served policies.
+		in.Name = ""
 	}
 	return in
 }
 
+// hasBadName reports whether the policy's name is missing or invalid.
 func (in *Input) hasBadName() bool {
 	for _, fault := range policy.Validate(in.Name, &in.Spec) {
 		if fault.Field == "metadata.name" {
@@ -77,7 +80,8 @@ func (in *Input) hasBadName() bool {
 	return false
 }
 
-// Date sets Created of each policy from a file to when the node first served the policy. For a new policy that is now.
+// Date sets the Created time of each policy from a file to when the node first served the policy. For a new policy that is now. The time
+// matters because, at equal priority, the older policy gets hardware that two policies select.
 func Date(fromFiles []Input, serving []device.Policy, now time.Time) {
 	for i := range fromFiles {
 		fromFiles[i].Created = now.Unix()

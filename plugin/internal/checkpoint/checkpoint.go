@@ -114,7 +114,7 @@ func (k Kubelet) PodWatches(uids []string) (dirs []fswatch.Dir) {
 func (k Kubelet) podDir(uid string) string { return filepath.Join(k.RootDir, "pods", uid) }
 
 func (k Kubelet) readPods(uids []string) map[string]Pod {
-	if !exists(k.podDir("")) {
+	if !exists(k.podDir("")) { // Without the directory of all pods, nothing is known of any.
 		return nil
 	}
 	pods := map[string]Pod{}
@@ -126,6 +126,7 @@ func (k Kubelet) readPods(uids []string) map[string]Pod {
 	return pods
 }
 
+// exists reports false only if a path is known to be missing. Any other error counts as true.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -162,7 +163,7 @@ func readAllocations(path string) ([]Allocation, error) {
 			a.Shares = append(a.Shares, ids...)
 		}
 		slices.Sort(a.Shares)
-		a.Shares = slices.Compact(a.Shares)
+		a.Shares = slices.Compact(a.Shares) // A device on several NUMA nodes is listed under each of them.
 		for _, d := range reply.GetDevices() {
 			a.ContainerPaths = append(a.ContainerPaths, d.GetContainerPath())
 		}

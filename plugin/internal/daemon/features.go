@@ -9,13 +9,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/state"
 )
 
-// savePause is the least time between two writes of the features, so that a link
-// that flaps does not wear out an SD card.
+// savePause is the least time that the main loop leaves between two calls of saveFeatures, so that a network link that flaps does not wear
+// out an SD card.
 const savePause = 30 * time.Second
 
 // refreshFeatures reads again the features that a change may affect.
 func (d *daemon) refreshFeatures(changed host.Change) {
-	if changed&host.ChangeFiles != 0 {
+	if changed&host.ChangeFiles != 0 { // Other programs' feature files have changed. Their directory may have too, so renew the watch.
 		dir, _ := d.options.Root.Resolve(feature.FilesDir) // It need not exist yet.
 		d.fileWatch.Set(fswatch.Content(d.options.Root.Local(dir))...)
 	}
@@ -28,6 +28,7 @@ func (d *daemon) refreshFeatures(changed host.Change) {
 			d.options.Log.Error("cannot read all of a feature source", "source", source, "error", reason)
 		}
 	}
+	// A line of a feature file can expire. d.expiry wakes the main loop when the next one does.
 	d.expiry = nil
 	if !d.scanner.Expiry().IsZero() {
 		d.expiry = time.After(time.Until(d.scanner.Expiry()))
@@ -36,12 +37,12 @@ func (d *daemon) refreshFeatures(changed host.Change) {
 
 // saveFeatures stores the features, so that a later process can fall back on them if it cannot read a feature source.
 func (d *daemon) saveFeatures() {
-	const source = "stored features"
-	before := d.problems[source]
-	d.setProblem(source, d.scanner.Save())
+	const problemKey = "stored features"
+	before := d.problems[problemKey]
+	d.setProblem(problemKey, d.scanner.Save())
 	d.featuresSavedAt = time.Now()
-	if d.problems[source] != before {
-		d.publishDevices()
+	if d.problems[problemKey] != before {
+		d.publishDevices() // Problems are reported together with the devices.
 	}
 }
 
@@ -58,7 +59,7 @@ func (s featureStore) Load(source string) feature.Stored {
 }
 
 func (s featureStore) Save(source string, stored feature.Stored) error {
-	if _, err := s.load(source); err != nil {
+	if _, err := s.load(source); err != nil { // Do not overwrite a file that a later release has written.
 		return err
 	}
 	return state.Save(s.dir, "features/"+source+".json", stored)

@@ -16,6 +16,9 @@ import (
 
 // previewer says what an edit, which applies or deletes some DevicePolicies or HostSetups, would do on this node. It decides as a sync
 // does, and then neither stores nor serves the outcome.
+//
+// An Edit has two lists. Selected has the applied objects that select this node, and Dropped names the objects that the node would no
+// longer have.
 type previewer struct {
 	nodefitv1.UnimplementedPreviewServiceServer
 	daemon *daemon
@@ -24,7 +27,7 @@ type previewer struct {
 func (p previewer) Preview(ctx context.Context, request *nodefitv1.PreviewRequest) (*nodefitv1.PreviewResponse, error) {
 	var answer nodefitv1.PreviewResponse
 	var failure error
-	err := p.daemon.call(ctx, func() {
+	err := p.daemon.call(ctx, func() { // This runs on the main loop.
 		p.daemon.sync(host.ChangeBuses) // Hardware that has just come or gone must not look like an effect of the edit.
 		p.daemon.previewPolicies(request.GetPolicies(), &answer)
 		failure = p.daemon.previewSetups(request.GetSetups(), request.GetAllowModules(), &answer)
@@ -35,7 +38,9 @@ func (p previewer) Preview(ctx context.Context, request *nodefitv1.PreviewReques
 	return &answer, failure
 }
 
-// previewPolicies adds to the answer how an edit of DevicePolicies would change the node's refusals and resources.
+// previewPolicies adds to the answer how an edit of DevicePolicies would change the node's refusals and resources. d.serving,
+// d.refusals and d.outcome are what the last sync decided, before the edit. A resource is Withdrawn if no policy serves it any more, and
+// it is listed only because containers still hold its devices.
 func (d *daemon) previewPolicies(edit *nodefitv1.Edit, answer *nodefitv1.PreviewResponse) {
 	view := d.newView()
 	inputs := slices.Concat(d.fromFiles, editInputs(d.fromCluster, edit))
@@ -113,8 +118,7 @@ func servedResource(resources []device.Resource, name string) *device.Resource {
 	return nil
 }
 
-// isNamed reports whether an edit touches the object with a name. The edit's Selected are the applied objects that select this node, and
-// its Dropped are the names of the objects that the node would no longer have.
+// isNamed reports whether an edit applies or drops the object with a name.
 func isNamed(edit *nodefitv1.Edit, name string) bool {
 	for _, applied := range edit.GetSelected() {
 		if applied.GetName() == name {

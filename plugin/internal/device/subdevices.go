@@ -22,12 +22,12 @@ func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
 	}
 	for i := range all {
 		m := &all[i]
-		// KubeVirt writes a type's name with underscores.
+		// A type may be given by its ID, such as nvidia-222, or by its name, such as GRID T4-1B. KubeVirt writes names with underscores.
 		isType := func(name string) bool {
 			return name == m.Type || m.TypeName != "" && strings.ReplaceAll(name, " ", "_") == strings.ReplaceAll(m.TypeName, " ", "_")
 		}
 		isParent := func(name string) bool { return name == m.Parent || pciname.NormalAddress(name) == m.Parent }
-		if anyOf(entry.Mdev.Types, isType) && anyOf(entry.Mdev.Parents, isParent) {
+		if anyOf(entry.Mdev.Types, isType) && anyOf(entry.Mdev.Parents, isParent) { // An empty list matches everything.
 			devices = append(devices, r.mdevDevice(m))
 		}
 	}
@@ -37,6 +37,7 @@ func (r *resolver) mdevDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
+// mdevDevice returns the device for one mediated device. Its Whole is the hardware that no other device may then have.
 func (r *resolver) mdevDevice(m *host.Mdev) Device {
 	key := r.Hardware.MdevKey(m)
 	d := Device{
@@ -50,7 +51,7 @@ func (r *resolver) mdevDevice(m *host.Mdev) Device {
 		return d
 	}
 	own, _ := r.View.FilesOf(m.SysPath, m.Subdirs) // On an error the device gets only the group's file.
-	r.attachVFIO(&d, "", m.IOMMUGroup, "mdev", own.Char)
+	r.attachVFIO(&d, "" /* containerPath */, m.IOMMUGroup, "mdev" /* slotPrefix */, own.Char)
 	return d
 }
 
@@ -72,6 +73,7 @@ func (r *resolver) auxiliaryDevices(entry *policy.Entry) (devices []Device) {
 		asVF := aux.PCIFunction
 		asVF.Vendor, asVF.Device, asVF.Class, asVF.NUMA, asVF.Driver =
 			parent.Vendor, parent.Device, parent.Class, parent.NUMA, parent.Driver
+		// selects does not test the drivers, so anyName does. It too accepts an empty list.
 		if !selector.selects(index, &asVF, aux.Number) || !anyName(selector.Drivers, parent.Driver) {
 			continue
 		}

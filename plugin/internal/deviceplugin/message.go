@@ -118,7 +118,7 @@ func (s *server) containerResponse(delivery *ledger.Delivery, grant device.Grant
 		// The receipt is a copy of the holder's record, from which a lost ledger is rebuilt.
 		Annotations: map[string]string{writer.Plugin.Annotation(s.name): h.Receipt()},
 	}
-	cdiNames := grant.VendorCDI
+	cdiNames := grant.VendorCDI // the devices that the policy selects in vendors' CDI specs
 	if h.CDI {
 		cdiNames = append(cdiNames, handover.CDIName(h))
 	} else {
@@ -127,6 +127,7 @@ func (s *server) containerResponse(delivery *ledger.Delivery, grant device.Grant
 	for _, name := range cdiNames {
 		reply.CdiDevices = append(reply.CdiDevices, &deviceplugin.CDIDevice{Name: name})
 	}
+	// The policy's mounts come first, and then the plugin's own, such as its copy of udev's database.
 	for _, mount := range slices.Concat(grant.Mounts, writer.Mounts(h)) {
 		reply.Mounts = append(reply.Mounts, &deviceplugin.Mount{
 			HostPath: mount.HostPath, ContainerPath: mount.ContainerPath, ReadOnly: mount.ReadOnly,
@@ -140,6 +141,7 @@ func (s *server) containerResponse(delivery *ledger.Delivery, grant device.Grant
 func deviceSpecs(writer *handover.Writer, delivery *ledger.Delivery) (specs []*deviceplugin.DeviceSpec) {
 	taken := map[string]bool{}
 	for _, file := range delivery.Files {
+		// With udev: true, a file has further paths in the container: the kernel's name for it, and udev's links to it.
 		paths := []string{file.ContainerPath}
 		for _, node := range file.Nodes() {
 			if file.Type != host.Directory {

@@ -18,6 +18,7 @@ func memoryReaders() []featureReader {
 	}
 }
 
+// readNUMA, like the other read functions, returns the zero Feature if the feature does not exist on the host or cannot be read.
 func readNUMA(r *reading) Feature {
 	nodes, found := r.reader.List("/sys/bus/node/devices")
 	if !found {
@@ -27,7 +28,7 @@ func readNUMA(r *reading) Feature {
 }
 
 func readSwap(r *reading) Feature {
-	swaps, found := r.reader.File(1<<20, "/proc/swaps")
+	swaps, found := r.reader.File(1<<20 /* most bytes to read */, "/proc/swaps")
 	if !found {
 		return Feature{}
 	}
@@ -36,8 +37,8 @@ func readSwap(r *reading) Feature {
 
 func readHugePages(r *reading) Feature {
 	pages, enabled := map[string]string{}, false
-	for size, count := range r.reader.HugePages("/sys/kernel/mm/hugepages") {
-		pages["hugepages-"+quantity(size>>10)] = strconv.FormatUint(count, 10)
+	for sizeInBytes, count := range r.reader.HugePages("/sys/kernel/mm/hugepages") {
+		pages["hugepages-"+quantity(sizeInBytes>>10)] = strconv.FormatUint(count, 10)
 		enabled = enabled || count > 0
 	}
 	if enabled || r.reader.Err() == nil { // Do not say false after a failure: the unread pool may have pages.

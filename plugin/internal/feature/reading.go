@@ -37,10 +37,11 @@ func (r *reading) readInstances(dir string, read func(reader host.Reader, dir st
 	}
 	instances := []map[string]string{}
 	for _, name := range names {
+		// The two strings identify the device, for the error and so that a read that still hangs is not started again.
 		attributes, err := host.TimedRead(r.inventory, r.name+" in "+dir, name, func(reader host.Reader) map[string]string {
 			return read(reader, dir+"/"+name)
 		})
-		r.reader.Fail(err)
+		r.reader.Fail(err) // Fail ignores nil.
 		if errors.Is(err, host.ErrHung) && r.hadInstance(name) {
 			attributes = map[string]string{} // Keep only the name; the scanner fills in the last values later.
 		}

@@ -42,7 +42,8 @@ type attribute struct {
 	Int    *int64  `json:"int,omitempty"`
 }
 
-// metadataOf returns the file that describes a request's devices.
+// metadataOf returns the file that describes a request's devices. A [ledger.Claim] stands for one request of a ResourceClaim, and its
+// Results are the shares that were allocated for that request.
 func metadataOf(c *ledger.Claim) []byte {
 	m := deviceMetadata{
 		APIVersion:   "metadata.resource.k8s.io/v1alpha1",
@@ -68,7 +69,7 @@ func metadataOf(c *ledger.Claim) []byte {
 // metadataPath returns where a container finds the file that [metadataOf] returns.
 func metadataPath(c *ledger.Claim) string {
 	dir := path.Join(metadataRoot, "resourceclaims", c.Name)
-	if c.PodClaimName != "" {
+	if c.PodClaimName != "" { // The claim was made from a template, and so has a generated name. This is the pod's own name for it.
 		dir = path.Join(metadataRoot, "resourceclaimtemplates", c.PodClaimName)
 	}
 	return path.Join(dir, c.Request, deviceid.Driver+"-metadata.json")

@@ -13,9 +13,10 @@ import (
 // diskIndex maps disks to their keys, and back.
 type diskIndex struct {
 	keys  map[*host.Disk]Key
-	byKey map[mapKey][]*host.Disk
+	byKey map[mapKey][]*host.Disk // A mapKey is a Key's kind and name, without its parent.
 }
 
+// diskIndex returns the index of all disks, which it builds on first use. A disk that cannot be identified yet is left out.
 func (r *Resolver) diskIndex() *diskIndex {
 	if r.disks != nil {
 		return r.disks
@@ -36,6 +37,7 @@ func (r *Resolver) diskIndex() *diskIndex {
 // identifyDisk names a disk after its WWID or serial number, as in disk:naa.5000c5000000aa01, and failing that after the port that it is
 // attached to. It returns false while the USB device above the disk has not been read.
 func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
+	// A controller is the sysfs directory that a disk is reached through. Only an NVMe disk with several paths has more than one.
 	controller := d.Controllers[0]
 	anchor := host.AnchorOf(controller) // The sysfs directory of the USB device or PCI function above it, or "".
 	parent, known := r.anchorKey(anchor)
@@ -44,7 +46,7 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 		name = d.Model + " " + d.Serial
 	}
 	name = strings.Join(strings.Fields(name), "_")
-	bridgeHasSerial := strings.HasPrefix(parent.Name, "usb:")
+	bridgeHasSerial := strings.HasPrefix(parent.Name, "usb:") // Only a USB device that is named by its serial number has this prefix.
 	switch {
 	case parent.Kind == USB && (name == "" || bridgeHasSerial):
 		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
@@ -88,7 +90,7 @@ func (r *Resolver) DiskKey(d *host.Disk) (Key, bool) {
 
 // volumeKey returns the key of the disk or partition at a sysfs directory.
 func (r *Resolver) volumeKey(sysPath string) (Key, bool) {
-	d := r.view.DiskPlaces().ByVolume[sysPath]
+	d := r.view.DiskPlaces().ByVolume[sysPath] // For a partition, this is its disk. It is nil for an unknown directory.
 	key, known := r.DiskKey(d)
 	if !known || d.SysPath == sysPath {
 		return key, known
@@ -147,7 +149,7 @@ func (r *Resolver) Disk(key Key) *host.Disk {
 // disksWithKeyOf returns all the disks that have the identity of the one that a key is part of.
 func (r *Resolver) disksWithKeyOf(key Key) []*host.Disk {
 	disk := key.Ancestor(Disk)
-	if disk.Kind == "" {
+	if disk.Kind == "" { // The key is no disk, and no part of one.
 		return nil
 	}
 	return r.diskIndex().byKey[disk.mapKey()]

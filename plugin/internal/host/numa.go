@@ -28,11 +28,11 @@ type NUMANode struct {
 
 // NUMA returns the NUMA nodes in order of ID. A kernel built without NUMA has none.
 func (i *Inventory) NUMA() ([]NUMANode, error) {
-	return TimedRead(i, "the directory", numaDir, Reader.numa)
+	return TimedRead(i, "the directory", numaDir, Reader.numa) // The two strings start the error's text if the read hangs.
 }
 
 func (r Reader) numa() []NUMANode {
-	names, _ := r.List(numaDir)
+	names, _ := r.List(numaDir) // They are in natural order, with node2 before node10.
 	var ids []int32
 	for _, name := range names {
 		if digits, found := strings.CutPrefix(name, "node"); found {

@@ -39,7 +39,7 @@ func (r Reader) readPartitions(f *PCIFunction) []DeviceFile {
 		}
 	}
 	files := []DeviceFile{renderNode(fmt.Sprint(f.SysPath, "/drm/renderD", ownMinor))}
-	for _, minor := range minors {
+	for _, minor := range minors { // ownMinor is among them, but is not below a platform device, and so is not added twice.
 		if dir := r.Root.SysPathOf(Char, drmMajor, minor); IsGPUPartition(dir) {
 			files = append(files, renderNode(dir))
 		}
@@ -50,6 +50,8 @@ func (r Reader) readPartitions(f *PCIFunction) []DeviceFile {
 	return files
 }
 
+// renderNode describes the render node at a sysfs directory. Each partition is a device of its own, and its render node is that device's
+// first and main file. So all of them have the same Slot.
 func renderNode(dir string) DeviceFile {
 	return DeviceFile{Name: "/dev/dri/" + path.Base(dir), SysPath: dir, Subsystem: "drm", Slot: "renderD0", Primary: true}
 }
@@ -69,7 +71,7 @@ func (r Reader) renderMinor() (uint32, bool) {
 type kfdNode struct {
 	minor  uint32 // drm_render_minor
 	domain uint32 // domain
-	// pciSlot is location_id without its last three bits. Those hold the PCI function's number, with the partition's laid over it.
+	// pciSlot is location_id without its last three bits, which differ between the partitions of one GPU.
 	pciSlot uint32
 }
 

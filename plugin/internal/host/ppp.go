@@ -15,7 +15,7 @@ const pppType = "512"
 // which tty is beneath a ppp link, so any of these devices may carry any ppp link. Without the right to inspect processes, the result
 // is empty.
 func (i *Inventory) pppPorts() (dirs []string) {
-	proc := Root(i.ProcDir)
+	proc := Root(i.ProcDir) // ProcDir is set only if the host's /proc is mounted apart from the host's other directories.
 	if proc == "" {
 		proc = Root(i.root.Local("/proc"))
 	}

@@ -33,13 +33,14 @@ type Input struct {
 	AllowModules []string
 	// Record is what has been done in this boot. Planning does not modify it. Recorded work that the Setups no longer ask for is undone.
 	Record Record
-	// Used is the last plan's [Plan.Used]. It keeps a function protected while its link has no IP address for a while, as at boot.
+	// Used is the last plan's [Plan.Used]: the functions that the host depends on. It keeps a function protected while its link has no IP
+	// address for a while, as at boot.
 	Used Uses
-	// Names is the last plan's [Plan.Names].
+	// Names is the last plan's [Plan.Names]: the function behind each link name in a selector.
 	Names Names
 	// Busy describes the changes that are under way, by [Change.Target]. Their targets are neither read nor planned for.
 	Busy map[string]string
-	// Loans is the last plan's [Plan.Loans], even if that plan was made before a reboot.
+	// Loans is the last plan's [Plan.Loans]: the disks that have been handed to pods. That plan may have been made before a reboot.
 	Loans Loans
 	// Suspended says why some changes may not be tried now, by [Change.Key].
 	Suspended map[string]string
@@ -162,7 +163,7 @@ func (c *Change) String() string {
 		return fmt.Sprintf("change the MTU of %s from %d to %d", c.Target, c.FromMTU, c.MTU)
 	case c.Action == Bind:
 		return "bind " + c.Target + " to " + c.Driver
-	case c.Driver == "":
+	case c.Driver == "": // From here on, the action is Restore.
 		return "leave " + c.Target + " without a driver, as it was"
 	case c.Driver == UsualDriver:
 		return "give " + c.Target + " back to its usual driver"

@@ -26,11 +26,12 @@ func (d *Delivery) grant(r *device.Resource, shares []string) (device.Grant, err
 		return grant, err
 	}
 	for _, held := range holdingsOf(r.Name, shares) {
-		given := r.Find(held.ID)
+		given := r.Find(held.ID) // The device exists, or Grant would have failed.
 		held.Record = r.Record(given)
 		for i := range given.Files {
 			file := &given.Files[i]
-			held.addPaths(file)
+			held.addPaths(file) // The holder remembers at which paths its container starts with the file.
+			// The last field is AdmittedPath, where a restarted container gets the file even if the kernel has renamed it.
 			d.Files = append(d.Files, File{*file, held.Ref, file.ContainerPath})
 		}
 		d.Holder.Devices = append(d.Holder.Devices, held)

@@ -21,6 +21,7 @@ func blockChanging(
 	names := holderNames(in, resources, l, containers)
 	holders := map[string][]string{}
 	for address, setup := range in.Changing {
+		// Sightings are what this sync has read from the host. A function's Keys are the hardware that changing it would disrupt.
 		function := in.Sightings.Functions[address]
 		var found []string
 		for _, key := range function.Keys {
@@ -30,7 +31,7 @@ func blockChanging(
 			}
 			found = slices.AppendSeq(found, names.Overlapping(key))
 		}
-		if function.Unreadable {
+		if function.Unreadable { // Keys then lacks the IOMMU group, so a pod that holds the function under VFIO would be missed.
 			found = append(found, "a possible holder (the plugin cannot read the function)")
 		}
 		if len(found) > 0 {
@@ -55,7 +56,7 @@ func holderNames(in Input, resources []device.Resource, l Ledger, containers []*
 			names.Add(key, h.String())
 		}
 	}
-	// Add the containers that have a device file from elsewhere than this plugin.
+	// Add the containers that have a device file from elsewhere than this plugin. Owners gives the hardware behind a device number.
 	for _, c := range containers {
 		for _, d := range c.foreign {
 			names.Add(in.Sightings.Owners[d.Number].Key, c.podName())

@@ -23,6 +23,7 @@ func keepForHolders(deliveries []Delivery, resources []device.Resource, deviceUs
 				keepByID(sightings.ByID[held.ID], deviceUses, reason)
 				continue
 			}
+			// A held device stays listed whatever becomes of its policy, so neither r nor d is nil.
 			r := device.FindResource(resources, held.Resource)
 			keepHardware(held, deviceUses, reason)
 			d := r.Find(held.ID)
@@ -67,7 +68,7 @@ func delaySharingChange(held *Holding, r *device.Resource, d *device.Device) {
 	case held.isExclusive() && d.Shares > 1:
 		d.Shares = 1
 		r.Note(d.ID + " will be shared once the holder that has it to itself has gone")
-	case d.Shares == 1 && slices.Max(held.Numbers) > 0:
+	case d.Shares == 1 && slices.Max(held.Numbers) > 0: // Numbers are the held shares, counted from 0. Share 0 would look free.
 		d.Block("is no longer shared, but is still held through an earlier share")
 	}
 }
@@ -79,7 +80,7 @@ func keepShares(h *Holder, held *Holding, r *device.Resource, d *device.Device) 
 	if byClaim {
 		d.Claimed = slices.Concat(d.Claimed, held.Numbers)
 	} else {
-		r.HasPluginHolders = true
+		r.HasPluginHolders = true // The resource has holders through the device-plugin API.
 	}
 	if r.Withdrawn { // No policy serves the resource, so nothing is on offer.
 		return

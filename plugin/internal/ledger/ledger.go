@@ -21,9 +21,10 @@ const FileName = "ledger.json"
 type Ledger struct {
 	// Devices are the listed devices, by resource and ID.
 	Devices map[string]map[string]Entry `json:"devices,omitempty"`
-	// Selections maps each served resource to the hash of its policy's entries. While the hash stays, a new device is new hardware.
+	// Selections maps each served resource to the hash of its policy's spec.devices. If a device appears while that hash is unchanged, then
+	// it has just been plugged in, and was not selected by an edit of the policy.
 	Selections map[string]string `json:"selections,omitempty"`
-	// Holders are ordered by key. They include some that have ended, for as long as the kubelet lists them.
+	// Holders are sorted. They include some whose pods have ended, for as long as the kubelet lists them.
 	Holders []Holder `json:"holders,omitempty"`
 	// Marks say which disks were last written by holders.
 	Marks hardware.Marks `json:"marks,omitempty"`
@@ -37,7 +38,8 @@ type Entry struct {
 	// Gone is true while the device's hardware is not on the host. Losses counts the times that it has gone.
 	Gone   bool  `json:"gone,omitempty"`
 	Losses int64 `json:"losses,omitempty"`
-	// LastAbsence is the latest time for which the device was gone. While it is gone, EarlierAbsence is the time before.
+	// LastAbsence is the latest period during which the device was gone. EarlierAbsence is the period before that, and is kept only while
+	// the device is gone.
 	LastAbsence    device.Absence `json:"lastAbsence,omitzero"`
 	EarlierAbsence device.Absence `json:"earlierAbsence,omitzero"`
 	// IdleSince is when the device was first seen to be both gone and without a holder.
@@ -90,7 +92,8 @@ func (l Ledger) entries() iter.Seq2[device.Ref, Entry] {
 	}
 }
 
-// holdings iterates over the held devices, each with its holder. It skips an allocation whose pod has ended.
+// holdings iterates over the held devices, each with its holder. It skips a device-plugin holder whose pod has ended. A
+// claim holds its devices even then, since the kubelet may give it to another pod.
 func (l Ledger) holdings() iter.Seq2[*Holder, *Holding] {
 	return func(yield func(*Holder, *Holding) bool) {
 		for i := range l.Holders {
@@ -120,7 +123,7 @@ func (l Ledger) Issued() (map[string]map[string]device.Issued, []hardware.USBNam
 	for ref, entry := range l.entries() {
 		add(ref, device.Issued{Record: entry.Record})
 	}
-	for _, held := range l.holdings() {
+	for _, held := range l.holdings() { // For a held device, the holder's own record replaces the entry's.
 		add(held.Ref, device.Issued{Record: held.Record, Held: true})
 	}
 	var ordered []hardware.USBName

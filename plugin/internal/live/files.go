@@ -73,11 +73,12 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 			return err
 		}
 	}
-	// Record each path before making it, and drop a stale path from the record only after removing it.
+	// Record each path before making it, and drop a stale path from the record only after removing it. So a crash leaves no file that the
+	// record lacks.
 	stale := target.stalePaths(record.Paths)
-	made := target.madePaths()
-	record.Paths = sortedSet(slices.Concat(record.Paths, made))
-	record.noteLosses(target)
+	wanted := target.madePaths()
+	record.Paths = sortedSet(slices.Concat(record.Paths, wanted))
+	record.noteLosses(target) // A device that the container loses now will need an "add" event if it returns.
 	if err := record.save(); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (in *interior) change(ctx context.Context, target Target, record *record) e
 	if err := errors.Join(in.edit.enterErr, in.edit.removeErr); err != nil {
 		return err
 	}
-	record.Paths = made // The stale paths are gone, even if a new file could not be made.
+	record.Paths = wanted // The stale paths are gone, even if a new file could not be made.
 	if err := errors.Join(in.edit.putErr, record.save()); err != nil {
 		return err
 	}

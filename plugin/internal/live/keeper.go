@@ -91,11 +91,12 @@ func (k *Keeper) markBusy(id string) {
 	k.busy[id] = true
 }
 
-// Recheck makes the containers lose the device files that the host has lost, without waiting for the next [Keeper.Set].
+// Recheck makes the containers lose the device files that the host has lost, without waiting for the next [Keeper.Set]. It has the same
+// targets assigned again, which drops such files.
 func (k *Keeper) Recheck() { k.newTargets.Fire() }
 
-// Repair reapplies the rules of each container whose devices have changed since its start. Another program may have replaced those
-// rules, and the kernel sends no event for that.
+// Repair reapplies the cgroup's device rules of each container whose devices have changed since its start. Another program may have
+// replaced those rules, and the kernel sends no event for that.
 func (k *Keeper) Repair() { k.repairs.Fire() }
 
 // Results returns the outcome of the last attempt on each target, by the container's ID.
@@ -158,7 +159,7 @@ func (k *Keeper) assign(ctx context.Context, workers map[string]*worker) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.assigned = len(k.newTargets) == 0 // Newer targets may have come meanwhile.
+	k.assigned = len(k.newTargets) == 0 // A Signal is a channel. It is not empty if newer targets have come meanwhile.
 	k.idle.Fire()
 }
 
@@ -192,6 +193,7 @@ func (k *Keeper) report(id string, result Result) {
 	if result.Err != nil && !sameErr {
 		k.options.Log.Warn("Cannot change a container's devices", "container", id, "error", result.Err)
 	}
+	// Numbers are the devices that the container may be able to open, and Usable those that it surely can.
 	sameNumbers := slices.Equal(old.Numbers, result.Numbers) && slices.Equal(old.Usable, result.Usable)
 	isRepeat := hadResult && sameErr && sameNumbers
 	if !isRepeat {

@@ -101,7 +101,7 @@ func Load[T any](d *Dir, name string, check func(T) error) (T, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return zero, nil
 	}
-	if err != nil && !errors.Is(err, statefile.ErrCorrupt) {
+	if err != nil && !errors.Is(err, statefile.ErrCorrupt) { // The file cannot be read, or is from a later release.
 		return zero, err
 	}
 	if err == nil {

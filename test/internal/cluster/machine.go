@@ -73,6 +73,7 @@ func (c *Cluster) WithHardware(tb testing.TB, host *fakehost.Host) *Machine {
 func (m *Machine) HelmFlags() []string {
 	return []string{
 		"--set=plugin.allowPaths={/dev," + machineSys + "," + m.Host.Root + "}", // The chart mounts what is allowed.
+		// The plugin's container has those mounts below /host.
 		"--set=plugin.extraArgs={--host-root=/host" + m.Host.Root + "}",
 	}
 }
@@ -160,7 +161,7 @@ func (m *Machine) ensureNumbered(name, fileType string, major, minor uint32) {
 
 // TTY returns the minor number of the device file that a pod has at a path. For a stick, that is the argument tty of [Machine.PlugStick].
 func (m *Machine) TTY(pod *corev1.Pod, path string) (uint32, error) {
-	out, err := m.Shell(m.tb.Context(), pod, "stat -c %T "+path)
+	out, err := m.Shell(m.tb.Context(), pod, "stat -c %T "+path) // %T is the minor number, in hex.
 	if err != nil {
 		return 0, err
 	}
@@ -168,7 +169,7 @@ func (m *Machine) TTY(pod *corev1.Pod, path string) (uint32, error) {
 	return uint32(minor), err
 }
 
-// PlugFile makes a device file with no entry in sysfs. It has the numbers of /dev/zero.
+// PlugFile makes a device file with no entry in sysfs. It has the numbers of /dev/zero, 1:5.
 func (m *Machine) PlugFile(path string) {
 	m.tb.Helper()
 	m.PlugNumberedFile(path, 1, 5)

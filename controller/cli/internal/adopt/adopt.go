@@ -153,14 +153,16 @@ const (
 
 // classify says whether a use of a host path needs a policy.
 func (a *adoptionBuilder) classify(u pathUse) useClass {
-	if u.isUdev() || u.hostPath == "/" || isNotHardware(u.hostPath) {
+	if u.isUdev() || // A mount of udev's database is left to findUdevNeeds.
+		u.hostPath == "/" ||
+		isNotHardware(u.hostPath) {
 		return needsNothing
 	}
 	isOnAHost := len(a.hostsWith(u.hostPath)) > 0
 	if u.mount == nil {
 		return a.classifyNamed(u, isOnAHost)
 	}
-	if looksLikeDevice(u.hostPath) || u.hasDeviceType || isOnAHost {
+	if looksLikeDevice(u.hostPath) || u.hasDeviceType || isOnAHost { // hasDeviceType is for a volume whose type says that it is a device.
 		return needsPolicy
 	}
 	return needsNothing
@@ -168,7 +170,7 @@ func (a *adoptionBuilder) classify(u pathUse) useClass {
 
 // classifyNamed is classify for a path that the container does not mount, but only names in its command or environment.
 func (a *adoptionBuilder) classifyNamed(u pathUse, isOnAHost bool) useClass {
-	if allDisks.MatchString(u.hostPath) {
+	if allDisks.MatchString(u.hostPath) { // No policy gives all of a host's disks.
 		return needsNothing
 	}
 	isDirectory := a.isDirectoryOnAnyHost(u.hostPath)
@@ -254,7 +256,7 @@ func (a *adoptionBuilder) groupKey(u pathUse) string {
 	// One manifest serves all hosts, so there can be only one grouping. Where the hosts differ, the first decides.
 	file := hosts[0].paths[u.hostPath].files[0]
 	if id := hosts[0].usbID(file); id != "" && !isShared(file) {
-		return id // One policy serves the files of one USB device.
+		return id // One policy serves the files of one USB device, except those that any number of programs may have open.
 	}
 	return file
 }

@@ -37,7 +37,7 @@ func (a *adoptionBuilder) serve(uses []pathUse) error {
 			a.note("no node was asked what %s is, and the kernel may give that name to other hardware: adopt with the cluster at hand, for a policy that follows the device",
 				hostPath)
 		}
-	case len(drafts) > 1 && !a.placement.Runs:
+	case len(drafts) > 1 && !a.placement.Runs: // The workload does not run yet, so the hosts are only candidates.
 		return fmt.Errorf("%s and %s have different hardware at %s, and no pod runs: choose with --node",
 			drafts[0].nodes[0].Name, drafts[1].nodes[0].Name, hostPath)
 	}
@@ -85,6 +85,7 @@ func (a *adoptionBuilder) draftFor(h *Host, uses []pathUse, spec policy.Spec) (d
 	}
 	d.spec.Devices = []policy.Entry{selected.entry}
 	d.expectsDevice = true
+	// If another policy serves the hardware now, raise the draft's priority above that policy's.
 	if err := a.outrank(h, uses, &d.spec); err != nil {
 		return draft{}, err
 	}
@@ -93,6 +94,7 @@ func (a *adoptionBuilder) draftFor(h *Host, uses []pathUse, spec policy.Spec) (d
 	// A policy that selects paths at a raised priority stays on this host: on a node that was not asked, it could take
 	// those paths from a pod that holds them.
 	mayTakePaths := d.spec.Priority > 0 && selected.entry.Paths != nil
+	// A node-specific draft is right only on d.nodes, because it would find other hardware elsewhere.
 	d.isNodeSpecific = (selected.isNodeSpecific && !isEverywhere) || mayTakePaths
 	return d, nil
 }
@@ -119,6 +121,7 @@ func (a *adoptionBuilder) serveHotplug(uses []pathUse) error {
 		a.note("in place of all of /dev, container %s gets serial ports, USB, video, sound, input, GPUs, tuners and a board's buses, and no disk: take out of the policy what it does not use",
 			u.container.Name)
 	}
+	// Request the resources of existing policies where they serve the directory's hardware. entries are what still needs a policy.
 	entries := a.reuseHotplug(uses, hotplugEntries(u))
 	if len(entries) == 0 {
 		return nil

@@ -32,7 +32,7 @@ func (t *Template) Tags() map[string]string {
 	return tags
 }
 
-// azureSpelling escapes the name of a tag, which on Azure may not have a slash.
+// azureSpelling escapes the name of a tag, which on Azure may not have a slash: a/b_c becomes a_b~2c.
 var azureSpelling = strings.NewReplacer("/", "_", "_", "~2")
 
 // AzureTags is [Template.Tags] for a scale set on Azure. It leaves out each resource with an underscore in its name, and

@@ -10,7 +10,8 @@ import (
 	"github.com/nodefit/nodefit/internal/text"
 )
 
-// These checks cover what the chart installs: the CRDs, the controller's Deployment, and the DaemonSet of node pods.
+// These checks cover what the chart installs: the CRDs, the controller's Deployment, and the DaemonSet of node pods. Each check
+// reports a problem with c.add, whose second argument names the node or pod that has it, or is "" for the installation as a whole.
 
 const (
 	// maxQuote bounds how much of a container's termination message is quoted.
@@ -24,7 +25,7 @@ func checkCRDs(f *facts, c *Check) {
 	chartValueOf := map[string]string{"nodefit.io": "crds.nodefit", "nfd.k8s-sigs.io": "crds.nfd", "topology.node.k8s.io": "crds.topology"}
 	// Every user may use the API server's discovery, so a missing CRD is detected even without permission to read its objects.
 	for _, resource := range f.withoutCRD {
-		_, group, _ := strings.Cut(resource, ".")
+		_, group, _ := strings.Cut(resource, ".") // devicepolicies.nodefit.io gives nodefit.io.
 		c.add(Error, "", "the CRD %s is missing", resource).
 			withFix(fmt.Sprintf("Install or upgrade the chart with %s=true.", chartValueOf[group]))
 	}
@@ -82,7 +83,7 @@ func checkNodePods(f *facts, c *Check) {
 		case n.offline:
 			c.add(Warning, n.Name, "the kubelet is silent, so the reports are the last that were known").
 				withFix("Bring the node back, or delete it.")
-		case n.nodePod == nil && len(eligibility.Reasons) > 0:
+		case n.nodePod == nil && len(eligibility.Reasons) > 0: // The DaemonSet selects the node, so the reason is a taint.
 			c.add(Error, n.Name, "the node has no pod: %s", eligibility.Reasons[0]).
 				withFix("Add the taint to node.tolerations.")
 		case n.nodePod == nil:
@@ -127,7 +128,7 @@ func diagnose(pod *corev1.Pod) (why, fix string) {
 			ended = container.LastTerminationState.Terminated
 		}
 		switch {
-		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
+		case waiting != nil && strings.Contains(waiting.Reason, "Image"): // such as ErrImagePull or ImagePullBackOff
 			return "cannot pull " + container.Image, "Check image.repository, image.tag and imagePullSecrets."
 		case ended != nil && ended.Reason == "OOMKilled":
 			return container.Name + " ran out of memory", fmt.Sprintf("Raise %s.resources.limits.memory.", container.Name)

@@ -54,18 +54,18 @@ func (r *reader) addPod(data []byte) error {
 	if err != nil {
 		return err
 	}
-	r.facts.nfdPods = append(r.facts.nfdPods, nfdIn(pod)...)
+	r.facts.nfdPods = append(r.facts.nfdPods, nfdIn(pod)...) // The pod may run programs of Node Feature Discovery (NFD).
 	n := r.nodesByName[pod.Spec.NodeName]
 	for _, component := range []string{"controller", "node", "setup"} {
 		if r.target.isOurs(pod, component) {
 			return r.addOwnPod(data, component, n)
 		}
 	}
-	if narrow.Gated(&pod.Spec, r.target.Gate()) {
+	if narrow.Gated(&pod.Spec, r.target.Gate()) { // The pod waits behind this installation's scheduling gate.
 		r.facts.gatedPods = append(r.facts.gatedPods, nameOf(pod))
 		return nil
 	}
-	if n == nil {
+	if n == nil { // The remaining checks need the pod's node.
 		return nil
 	}
 	if isPlugin(pod) {
@@ -80,7 +80,7 @@ func (r *reader) addPod(data []byte) error {
 }
 
 // addOwnPod records one of nodefit's pods. If a node has two pods of a component, the ready pod is kept.
-// n is nil if the pod has no node.
+// n is nil if the pod has no node. isReady is false for a nil pod, so a node's first pod is always recorded.
 func (r *reader) addOwnPod(data []byte, component string, n *nodeInfo) error {
 	pod, err := ownPodFields.Decode(data)
 	if err != nil {

@@ -17,6 +17,7 @@ func (r *Release) readFlux(spec *yaml.Node, inputs []*yamlfile.Document) {
 	for _, reference := range references {
 		if Text(reference, "targetPath") == "" {
 			text := r.referencedText(reference, inputs)
+			// The text is in another document, so its faults are reported at the line of the reference.
 			values := r.parseText(quoted(text, reference.Line))
 			r.Values = merge(r.Values, values)
 		}
@@ -25,10 +26,11 @@ func (r *Release) readFlux(spec *yaml.Node, inputs []*yamlfile.Document) {
 	for _, reference := range references {
 		if target := Text(reference, "targetPath"); target != "" {
 			if text := r.referencedText(reference, inputs); text != "" {
-				r.set(target, parameter(text, false, reference.Line))
+				r.set(target, parameter(text, false /* forceString */, reference.Line))
 			}
 		}
 	}
+	// Flux also uses these two sources, which cannot be followed here.
 	if patches := Member(spec, "postRenderers"); len(Items(patches)) > 0 {
 		r.noteMissing(patches, "postRenderers are not applied")
 	}
@@ -43,13 +45,13 @@ func (r *Release) referencedText(reference *yaml.Node, inputs []*yamlfile.Docume
 	kind, name := Text(reference, "kind"), Text(reference, "name")
 	key := cmp.Or(Text(reference, "valuesKey"), "values.yaml")
 	for _, source := range inputs {
-		if !Refers(r.Document, kind, name, source) {
+		if !Refers(r.Document, kind, name, source) { // The source has another kind, name or namespace.
 			continue
 		}
 		text := source.Text("data", key)
 		if kind == "Secret" {
 			decoded, err := base64.StdEncoding.DecodeString(text)
-			if err != nil || source.HasKey("sops") {
+			if err != nil || source.HasKey("sops") { // SOPS adds that key to a file that it encrypts.
 				r.noteMissing(reference, "%.80s of the Secret %.80s is encrypted, or is not base64", key, name)
 				return ""
 			}

@@ -16,13 +16,13 @@ func (r *Release) readK3s(spec *yaml.Node, inputs []*yamlfile.Document) {
 	for _, config := range inputs {
 		if isChart && Refers(r.Document, "HelmChartConfig", ownName, config) {
 			tree := r.tree(config)
-			setLines(tree, spec.Line)
+			setLines(tree, spec.Line) // Line numbers in r.Values must refer to the HelmChart's own file.
 			r.mergeK3sValues(Member(tree, "spec"))
 			r.Sources = append(r.Sources, Source{Document: config})
 		}
 	}
 	for name, value := range Members(Member(spec, "set")) {
-		r.set(name, parameter(value.Value, false, value.Line))
+		r.set(name, parameter(value.Value, false /* forceString */, value.Line))
 	}
 }
 

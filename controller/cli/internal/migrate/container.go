@@ -61,6 +61,7 @@ func (r *importer) containersIn(p *program, document *yamlfile.Document) (found 
 		c.pod = pod
 		c.affinityAt = podAt.in(".affinity.nodeAffinity")
 		c.unreadFields = otherFields(document, i)
+		// Init containers that install CNI programs get a note of their own. Any others count as unread.
 		if hasOtherInitContainers := r.noteCNIInstallers(podAt, &pod); hasOtherInitContainers {
 			c.unreadFields = append(c.unreadFields, "initContainers")
 		}
@@ -86,6 +87,7 @@ func newContainer(at location, spec *corev1.Container) container {
 
 // runs reports whether a container runs the program p. description is the container's name, image and command. If that does not
 // name the program, the container still counts if a flag holds the program's settings, as generic-device-plugin's --device does.
+// p.inlineFlag is that flag, and p.marker is a word that such settings contain.
 func (c *container) runs(p *program, description string) bool {
 	if containsAny(description, p.names) {
 		return true
@@ -146,8 +148,9 @@ func (c *container) variable(name string) (values []setting) {
 	return values
 }
 
-// flag returns each value of a flag, written with one dash or two, and with = or a space. It marks the flag as read.
-func (c *container) flag(name string) []setting { return c.flagValues(name, false) }
+// flag returns each value of a flag, written with one dash or two, and with = or a space. It marks the flag as read. An empty name, for a
+// flag that the program does not have, matches nothing.
+func (c *container) flag(name string) []setting { return c.flagValues(name, false /* isBoolean */) }
 
 // flagValues is like flag. If isBoolean is set, a flag with no value is "true".
 func (c *container) flagValues(name string, isBoolean bool) (values []setting) {

@@ -45,7 +45,7 @@ func (m *nfdImport) inNewFormat(at location, written *writtenRule) customRule {
 		}
 	}
 	label := written.Name
-	if !strings.Contains(label, "/") {
+	if !strings.Contains(label, "/") { // nfd-worker prefixed the label with its source's name, unless the label had a domain.
 		label = "custom-" + label
 	}
 	value := "true"
@@ -66,13 +66,13 @@ func (m *nfdImport) inNewFormat(at location, written *writtenRule) customRule {
 
 // terms converts an entry of matchOn to items for matchFeatures: one for each field that the entry sets.
 func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
-	var name expressionSet
+	var nodeName expressionSet
 	if old.NodeName != nil {
 		// In matchOn, node names are regular expressions.
 		if old.NodeName.Op == nfd.MatchIn {
 			old.NodeName.Op = nfd.MatchInRegexp
 		}
-		name = expressionSet{"nodename": *old.NodeName}
+		nodeName = expressionSet{"nodename": *old.NodeName}
 	}
 	for _, option := range slices.Sorted(maps.Keys(old.KConfig)) {
 		old.KConfig[option] = m.kernelOption(at.in(".kConfig"), option, old.KConfig[option])
@@ -83,7 +83,7 @@ func (m *nfdImport) terms(at location, old *oldMatch) []customTerm {
 		{Feature: "kernel.loadedmodule", MatchExpressions: old.LoadedKMod},
 		{Feature: "cpu.cpuid", MatchExpressions: old.CPUID},
 		{Feature: "kernel.config", MatchExpressions: old.KConfig},
-		{Feature: "system.name", MatchExpressions: name},
+		{Feature: "system.name", MatchExpressions: nodeName},
 	}
 	isUnset := func(t customTerm) bool { return t.MatchExpressions == nil }
 	return slices.DeleteFunc(terms, isUnset)

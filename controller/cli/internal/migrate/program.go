@@ -114,7 +114,8 @@ func (r *importer) find(p *program) (found searchResult) {
 		}
 	}
 	for _, release := range r.inputs.releases {
-		// Any document with no kind is also listed as a values file. Skip it if it has been read as a config file instead.
+		// Any document with no kind is also listed as a values file. Skip it if it has been read, but not as values: hasToolSettings is set
+		// whenever something is taken from values.
 		isConfigFile := release.isValuesFile() && r.inputs.read[release.Document] && !release.hasToolSettings
 		if !isConfigFile {
 			found.add(r.inValues(p, release))
@@ -151,7 +152,7 @@ func (r *importer) instancesOf(p *program, c container, files []*configFile) (al
 		r.noteMissingConfigMaps(&c)
 		return []programInstance{{container: c}}
 	}
-	if len(own) > 1 && c.mounts(own[0]) {
+	if len(own) > 1 && c.mounts(own[0]) { // The files are either all mounted or all standalone.
 		r.noteDifference(c.at, "may read any of %d config files, so all of them are imported for its nodes", len(own))
 	}
 	for _, file := range own {

@@ -27,7 +27,7 @@ func looksLikeContainer(value *yamlNode) bool {
 func (r *importer) containersInValues(p *program, release *release) (found []container) {
 	release.walk(func(value nestedValue) bool {
 		if !looksLikeContainer(value.node) {
-			return true
+			return true // The walk goes on into the value's children.
 		}
 		c := release.newContainer(value)
 		description := allText(helm.Member(value.node, "image")) + allText(helm.Member(value.node, "command"))
@@ -70,7 +70,7 @@ func (r *release) newContainer(value nestedValue) container {
 	for _, key := range commandLineKeys {
 		words := helm.Member(value.node, key)
 		if words != nil && words.Kind == yaml.ScalarNode {
-			c.commandLine = append(c.commandLine, r.newSetting("", words.Value, words))
+			c.commandLine = append(c.commandLine, r.newSetting("" /* an argument has no name */, words.Value, words))
 		}
 		for _, word := range helm.Items(words) {
 			c.commandLine = append(c.commandLine, r.newSetting("", word.Value, word))
@@ -118,7 +118,7 @@ func (r *importer) decodePodSetting(release *release, container nestedValue, key
 		for _, options := range []*yamlNode{mapping, helm.Member(mapping, "pod"), helm.Member(mapping, "defaultPodOptions")} {
 			if value := release.readMember(options, key); value != nil {
 				document := release.Part(value)
-				r.fail(r.decode(document, into))
+				r.fail(r.decode(document, into)) // fail ignores nil.
 				return location{Document: document}
 			}
 		}
@@ -148,7 +148,9 @@ func (r *importer) noteNestedArguments(release *release, container nestedValue) 
 		if words := helm.Member(container.node, key); words != nil {
 			for _, word := range words.Content {
 				if word.Kind != yaml.ScalarNode {
-					r.noteLoss(location{Document: release.Part(word)}, "an argument in %s is not text, so only the chart can tell what it becomes: import the output of helm get manifest", key)
+					r.noteLoss(location{Document: release.Part(word)},
+						"an argument in %s is not text, so only the chart can tell what it becomes: import the output of helm get manifest",
+						key)
 				}
 			}
 		}

@@ -27,6 +27,7 @@ func (c *checker) checkRules(o *object, value *nfd.NodeFeatureRule) {
 	if c.options.Config != nil {
 		limits = c.options.Config.Limits()
 	}
+	// A rule may not set a resource that a DevicePolicy advertises. Advertiser names that policy, if it is among the files.
 	limits.Advertiser = func(resource string) (string, bool) {
 		name, ok := c.advertisers[resource]
 		return name, ok
@@ -70,9 +71,9 @@ func (c *checker) checkReferences(o *object, prefix string, values map[string]st
 		if !isReference || len(parts) != 3 {
 			continue
 		}
-		e := element{feature: parts[0] + "." + parts[1], name: parts[2]}
+		e := element{feature: parts[0] + "." + parts[1], name: parts[2]} // kernel.version, and major
 		c.checkFeatureName(o, prefix+key, e.feature)
-		c.warnIf(o, prefix+key, c.nameFault(e))
+		c.warnIf(o, prefix+key, c.nameFault(e)) // nameFault says why no node has that element, or is empty.
 	}
 }
 
@@ -105,7 +106,7 @@ func ruleField(index int) string { return fmt.Sprintf("spec.rules[%d]", index) }
 // checkFeatureName checks a feature name. A misspelled built-in name is an error. Any other unknown name is
 // only a warning, because a third party may supply it.
 func (c *checker) checkFeatureName(o *object, field, name string) {
-	if discovery.MatchesAny(c.features, name) {
+	if discovery.MatchesAny(c.features, name) { // c.features lists every feature that rules may name.
 		return
 	}
 	source, _, _ := strings.Cut(name, ".")
@@ -121,7 +122,7 @@ func (c *checker) checkFeatureName(o *object, field, name string) {
 // A short name counts only if it has the same letters: pic is a misspelling of pci, but gpu is not a misspelling of cpu.
 func isLikeBuiltInSource(source string) bool {
 	const short = 3
-	for _, builtIn := range append(discovery.SourceNames(), "rule") {
+	for _, builtIn := range append(discovery.SourceNames(), "rule") { // The feature rule.matched has the outputs of earlier rules.
 		if sortedLetters(source) == sortedLetters(builtIn) {
 			return true
 		}

@@ -25,6 +25,7 @@ func SetupsOf(status *setupfiles.Status, answer *setupfiles.Answer) *Setups {
 	// A reboot undoes the changes, so a state such as Applied counts only if both files were written in the same boot.
 	fromAnotherBoot := answer != nil && answer.Boot != status.Boot
 	for _, s := range status.Setups {
+		// Pending and Failed stay, since they do not claim that anything is in place.
 		if fromAnotherBoot && s.State != setup.Pending && s.State != setup.Failed {
 			s.State, s.Messages = setup.Applying, []string{"nodefit-setup and the plugin have not both run since the node booted"}
 		}

@@ -68,6 +68,7 @@ func Configz(hostPort string, server *rest.Config) (Source, error) {
 		return nil, fmt.Errorf("%q is not a host and a port, such as 192.0.2.1:10250", hostPort)
 	}
 	config := rest.CopyConfig(server)
+	// Always verify the certificate, and against the kubelet's name, not the API server's.
 	config.Insecure, config.ServerName = false, ""
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } //nolint:nilnil // That is how to say "no proxy".
 	transport, err := rest.TransportFor(config)
@@ -105,7 +106,7 @@ func getConfigz(ctx context.Context, client *http.Client, address string) (*kube
 	if err != nil {
 		return nil, err
 	}
-	request.Close = true
+	request.Close = true // Requests are rare, so keep no connection open.
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func devicesOf(r *nodefitv1.Resource) [][]device {
 		if !d.GetHealthy() && !isNeededByMultus(d) {
 			continue
 		}
-		label := deviceid.Label(d.GetId())
+		label := deviceid.Label(d.GetId()) // DRA needs each name to be a DNS label.
 		described := describe(d.GetAttributes())
 		if !d.GetHealthy() {
 			described.Attributes[deviceid.ResourceAttribute] = attribute{String: new("")}
@@ -84,7 +84,7 @@ func sparePerDevice(r *nodefitv1.Resource) int {
 // slices in any order, so a few claims can hold the last shares.
 func publishedShares(d *nodefitv1.Device, spare int) []int32 {
 	claimed, withheld := sets.New(d.GetClaimedShares()...), sets.New(d.GetWithheldShares()...)
-	// Round the number of claimed shares up to the next multiple of growthStep, and add the spare ones.
+	// Take the next multiple of growthStep above the number of claimed shares, and add the spare ones: 0 to 31 claimed give 32 + spare.
 	wanted := (claimed.Len()/growthStep+1)*growthStep + spare
 	var numbers []int32
 	for number := range d.GetShares() {

@@ -32,13 +32,13 @@ type Inputs struct {
 // Build returns a node's topology. Equal inputs give equal results.
 func Build(in Inputs) *Topology {
 	object := &Topology{Zones: []Zone{}, Attributes: fingerprint(in.Pods.Pods)}
-	if in.Settings.Policy != "" {
+	if in.Settings.Policy != "" { // The policy is empty if the kubelet's settings could not be read.
 		object.TopologyPolicies = []string{legacyPolicy(in.Settings)}
 		object.Attributes = append(object.Attributes,
 			Attribute{Name: "topologyManagerPolicy", Value: in.Settings.Policy},
 			Attribute{Name: "topologyManagerScope", Value: in.Settings.Scope})
 	}
-	amounts := count(in.Layout, in.Pods)
+	amounts := count(in.Layout, in.Pods) // how much of each resource each NUMA node has, and how much of that is free
 	layout := in.Layout[:min(len(in.Layout), maxZones)]
 	for i, node := range layout {
 		zone := Zone{Name: zoneName(i), Type: "Node", Resources: amounts.resourcesOf(node.GetId(), in.Exclude)}

@@ -18,7 +18,7 @@ type watched[T runtime.Object] struct{ cache.SharedInformer }
 // starts over if etcd may have been restored.
 func watch[T runtime.Object](client rest.Interface, resource string, name cache.ObjectName, kind T, changed func()) watched[T] {
 	source := cache.NewListWatchFromClient(client, resource, name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name))
-	informer := cache.NewSharedInformer(relist.AfterRestore(source, source.ListWithContext), kind, 0)
+	informer := cache.NewSharedInformer(relist.AfterRestore(source, source.ListWithContext), kind, 0 /* no resync */)
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
 	}); err != nil {

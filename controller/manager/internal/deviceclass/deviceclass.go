@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	resource   = "deviceclasses"
-	timeout    = 10 * time.Second
+	resource   = "deviceclasses"  // in the API server's paths
+	timeout    = 10 * time.Second // of one request
 	retryDelay = 10 * time.Second
 	// recheckPeriod is how often to find out whether a cluster has gained DRA, or the feature gate DRAExtendedResource.
 	recheckPeriod = 5 * time.Minute
@@ -41,7 +41,7 @@ type Loop struct {
 	// mayHaveClasses is false while it is known that no class of ours is stored.
 	mayHaveClasses atomic.Bool
 
-	// states maps each resource to the state of its class.
+	// states maps each of nodefit's resources, such as nodefit.io/gpu, to the state of its class. A DevicePolicy's status shows that state.
 	states latest.Value[map[string]devices.ClassState]
 	// OnChange is called when a state has changed. It must be set before Run.
 	OnChange func()
@@ -98,6 +98,7 @@ func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 	if !l.Fleet.WithDRA || l.Paused() { // DRA is turned off, or the dry-run setting noPublish is on.
 		return nil
 	}
+	// Clear the flag first, since maintain deletes the old classes. It is set again below if the classes cannot be read.
 	mayHaveClasses := l.mayHaveClasses.Swap(false)
 	if !mayHaveClasses && len(l.desired()) == 0 {
 		return nil
@@ -119,6 +120,7 @@ func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 // an error if classes cannot be listed, as in a cluster with no DRA.
 func (l *Loop) maintain(ctx context.Context) error {
 	source := client{l.Clients.Resource}
+	// Before starting a watch, find out with one small request whether the cluster has DRA, and whether nodefit has left any class.
 	listed, err := source.List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=" + managedBy, Limit: 1})
 	if err != nil {
 		return err

@@ -20,13 +20,13 @@ import (
 func (l *Loop) sync(ctx context.Context, desired map[string]*resourcev1.DeviceClass, stored map[string]*resourcev1.DeviceClass) error {
 	var errs []error
 	states, wanted := map[string]devices.ClassState{}, map[string]bool{}
-	for name, class := range desired {
+	for resourceName, class := range desired {
 		state, err := l.write(ctx, class, stored[class.Name])
 		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 			// The watch is behind, and will cause another sync. Until then, keep the previous state.
-			state, err = l.State(name), nil
+			state, err = l.State(resourceName), nil
 		}
-		states[name] = state
+		states[resourceName] = state
 		wanted[class.Name] = true
 		errs = append(errs, err)
 	}
@@ -60,7 +60,8 @@ func (l *Loop) write(ctx context.Context, class, stored *resourcev1.DeviceClass)
 }
 
 // isUpToDate reports whether a stored class needs no write. Without the feature gate DRAExtendedResource, the API server silently drops
-// extendedResourceName. If it has just done so, the missing field is accepted until recheckPeriod has passed.
+// extendedResourceName. If it has just done so, the missing field is accepted until recheckPeriod has passed. The class must also have the
+// owner reference that send sets.
 func (l *Loop) isUpToDate(stored, desired *resourcev1.DeviceClass) bool {
 	expected := desired.Spec
 	justDropped := time.Since(l.fieldDroppedAt[desired.Name]) < recheckPeriod
@@ -70,7 +71,8 @@ func (l *Loop) isUpToDate(stored, desired *resourcev1.DeviceClass) bool {
 	return equality.Semantic.DeepEqual(stored.Spec, expected) && l.isOwned(stored)
 }
 
-// send sets a class's owners, and makes it the body of a POST or a PUT.
+// send makes a class the body of a POST or a PUT. It first sets the class's owner, a ClusterRole of the installation, so that the class is
+// garbage-collected when nodefit is uninstalled.
 func (l *Loop) send(ctx context.Context, request *rest.Request, class *resourcev1.DeviceClass) (devices.ClassState, error) {
 	owners, err := l.owners(ctx)
 	if err != nil {

@@ -33,7 +33,7 @@ func newLanes[K comparable]() *lanes[K] {
 func (l *lanes[K]) expect(key K, canWait bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, expected := l.canWait[key]; !expected || !canWait {
+	if _, expected := l.canWait[key]; !expected || !canWait { // A key that is announced as urgent stays urgent.
 		l.canWait[key] = canWait
 	}
 }

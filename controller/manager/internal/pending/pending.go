@@ -67,6 +67,7 @@ func (n *notice) needsEvent(message string, now time.Time) bool {
 func New(env loop.Env) *Loop {
 	l := &Loop{Env: env, changed: latest.NewSignal()}
 	env.Fleet.Unscheduled.OnChange(func(c fleet.Change[fleet.Unscheduled]) {
+		// Unschedulable is set if the pod asks for devices, and the scheduler has found no node for it.
 		if c.New != nil && c.New.Unschedulable != nil {
 			l.changed.Fire()
 		}
@@ -85,10 +86,11 @@ func New(env loop.Env) *Loop {
 func (l *Loop) Run(ctx context.Context) {
 	idle := time.AfterFunc(period, l.changed.Fire) // It starts a pass even if nothing changes.
 	defer idle.Stop()
+	// Resync calls the function at once, and then at least whenever l.changed has fired.
 	l.Resync(ctx, l.changed, func() {
 		started := time.Now()
 		l.reads.begin()
-		if !l.Paused() {
+		if !l.Paused() { // The dry-run setting noPublish pauses the loop.
 			l.pass(ctx)
 		}
 		// Time spent waiting for the API server used no CPU, so it earns no rest.
@@ -177,6 +179,7 @@ func (l *Loop) tell(
 	return sent, nil
 }
 
+// record queues the Event for a pod. It returns false if the recorder has too many Events waiting.
 func (l *Loop) record(pod *shortage.Pod, message string, now time.Time) bool {
 	return l.Events.Once(event.Event{
 		Object: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},

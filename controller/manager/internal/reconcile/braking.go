@@ -22,7 +22,8 @@ import (
 type braking struct {
 	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config, Events and Log.
 
-	// changed fires when the ConfigMap that records the brake's state may be out of date.
+	// changed fires when the ConfigMap that records the brake's state may be out of date. The loop that writes the ConfigMap also ends a
+	// pass, once no node is unvisited.
 	changed latest.Signal
 
 	mu    sync.Mutex
@@ -34,6 +35,7 @@ type braking struct {
 	rulesEdited bool
 
 	// These are the [decide.Cluster.Fingerprint] of the rules and settings in this pass over all nodes, and in the last finished pass.
+	// The ConfigMap keeps finishedRules across restarts. It is empty if no pass has ever finished.
 	currentRules, finishedRules string
 	// unvisited lists the nodes that this pass has yet to visit.
 	unvisited sets.Set[string]
@@ -50,7 +52,7 @@ func (b *braking) beginPass(cluster *decide.Cluster, nodes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	rulesDiffer := b.finishedRules != "" && b.finishedRules != cluster.Fingerprint
-	// While the brake is engaged, an edit of the rules must not excuse the removals that it is blocking.
+	// The brake is engaged while it blocks removals. An edit of the rules must not excuse those.
 	b.rulesEdited = rulesDiffer && !b.brake.Engaged
 	b.currentRules = cluster.Fingerprint
 	b.unvisited = sets.New(nodes...)
@@ -107,7 +109,7 @@ func (b *braking) losses(cluster *decide.Cluster, snapshot decide.Snapshot, deci
 	b.mu.Unlock()
 	switch {
 	case hasEarlier:
-		// A key that the current rules would still set from the earlier reports was lost through the reports.
+		// A key that the current rules would still set from the earlier reports was lost through the reports. Sources has all such keys.
 		snapshot.Features = earlier
 		return losses.Intersection(sets.KeySet(cluster.Evaluate(snapshot).Sources))
 	case rulesEdited:

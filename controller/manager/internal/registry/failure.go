@@ -22,13 +22,13 @@ func (r reason) Error() string { return string(r) }
 // describe says why a registry gave no answer. It never quotes err: libraries put reply bodies, tokens and signed URLs
 // in their errors, and an Event would show those to whoever chose the host.
 func describe(err error) string {
-	if own, ok := errors.AsType[reason](err); ok && own != errPlainHTTP { // errPlainHTTP is tested last.
+	if own, ok := errors.AsType[reason](err); ok && own != errPlainHTTP { // errPlainHTTP may hide another cause, and so is tested last.
 		return string(own)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return string(errOversized)
 	}
-	if throttled, ok := errors.AsType[*throttledError](err); ok {
+	if throttled, ok := errors.AsType[*throttledError](err); ok { // The reply was a 429. This package wrote the error's text.
 		return throttled.Error()
 	}
 	if reply, ok := errors.AsType[*transport.Error](err); ok {
@@ -49,7 +49,8 @@ func describe(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return "cannot be reached: " + errno.Error()
 	}
-	if strings.HasPrefix(err.Error(), "invalid realm") { // the library has no type for it
+	// A realm is the URL of the registry's token service. The library refuses an unsafe one, with an error that has no type.
+	if strings.HasPrefix(err.Error(), "invalid realm") {
 		return string(errRealm)
 	}
 	// Test this last: a private address that fails over HTTPS is also tried over HTTP, and that error would hide the first cause.

@@ -28,6 +28,7 @@ func (c Code) asWritten() Code {
 		if !instruction.isJump() || instruction.Offset <= 0 {
 			continue
 		}
+		// An offset counts from the instruction after the jump.
 		if target := oldIndex[i] + 1 + int(instruction.Offset); target < len(c) {
 			code[i].Offset = int16(newIndex[target] - i - 1)
 		}
@@ -35,7 +36,8 @@ func (c Code) asWritten() Code {
 	return code
 }
 
-// isZeroExtension reports whether the verifier has added the instruction for a machine that does not clear a register's upper half.
+// isZeroExtension reports whether the verifier has added the instruction for a machine that does not clear a register's upper half. The
+// verifier writes it as a 32-bit move between registers, and marks it with the constant 1.
 func (i Instruction) isZeroExtension() bool {
 	return i.Op == unix.BPF_ALU|unix.BPF_MOV|unix.BPF_X && i.Constant == 1
 }
@@ -51,6 +53,7 @@ func (c Code) unblinded() (Instruction, int) {
 	if clearsRegister {
 		return Instruction{Op: first.class() | unix.BPF_MOV, Registers: first.dst()}, 1
 	}
+	// Registers has the destination in its low half, so it equals hiddenRegister if that is the destination and the source field is 0.
 	if len(c) < 3 || first.Registers != hiddenRegister || first.operation() != unix.BPF_MOV {
 		return first, 1
 	}

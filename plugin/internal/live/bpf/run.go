@@ -18,7 +18,7 @@ var ErrUnreadable = errors.New("a device filter of the container cannot be read"
 // AnyMinor is a minor number that no device has. A filter allows it only by a rule for a whole major number.
 const AnyMinor = math.MaxUint32
 
-// Allows runs the filter on a request.
+// Allows runs the filter on a request. The code is empty if the kernel has hidden it, and that is an error.
 func (c Code) Allows(request Rule) (bool, error) {
 	if len(c) == 0 {
 		return false, fmt.Errorf("%w: with net.core.bpf_jit_harden=2, that takes CAP_SYSLOG and kernel.kptr_restrict below 2", ErrUnreadable)
@@ -68,12 +68,13 @@ func (m *machine) step(i Instruction) bool {
 		*dst &= math.MaxUint32
 	case unix.BPF_JMP:
 		known = m.jump(i, *dst, operand)
-	case unix.BPF_JMP32:
+	case unix.BPF_JMP32: // In this class, an unconditional jump keeps its distance in another field, which jump does not read.
 		known = i.operation() != unix.BPF_JA && m.jump(i, *dst&math.MaxUint32, operand&math.MaxUint32)
 	}
 	return known
 }
 
+// load reads one 32-bit word of the request, whose last word is at minorOffset. It knows no other kind of load.
 func (m *machine) load(i Instruction) (value uint64, known bool) {
 	if i.Op != opLoad32 || i.src() != requestRegister || i.Offset < 0 || i.Offset > minorOffset {
 		return 0, false
@@ -113,7 +114,7 @@ func (m *machine) jump(i Instruction, a, b uint64) (known bool) {
 	default:
 		return false
 	}
-	if i.Offset < 0 {
+	if i.Offset < 0 { // A backward jump could loop for ever.
 		return false
 	}
 	if taken {
@@ -124,7 +125,7 @@ func (m *machine) jump(i Instruction, a, b uint64) (known bool) {
 
 // Mentioned returns the devices that the filter may have a rule for. A rule compares the request's major number with a constant,
 // and may then compare its minor number. So a major stands for all its minors, as [AnyMinor], and a minor goes with the last
-// major before it. Each number is returned with both types.
+// major before it. Each number is returned both as a character device and as a block device.
 func (c Code) Mentioned() []Device {
 	var devices []Device
 	var loadedFrom [16]int16 // This maps a register to the offset of the request's field that it holds.

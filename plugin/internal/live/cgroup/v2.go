@@ -42,6 +42,7 @@ func (p programs) others() ([]bpf.Code, error) {
 	return codes, nil
 }
 
+// Allowed returns the access that the cgroup has to some numbers. It ignores the denier, since the next Deny can lift that.
 func (p programs) Allowed(numbers []host.Number) (Rules, error) {
 	codes, err := p.others()
 	if err != nil {
@@ -50,6 +51,7 @@ func (p programs) Allowed(numbers []host.Number) (Rules, error) {
 	return allowedBy(codes, numbers)
 }
 
+// List is like Allowed, for every number that has a rule.
 func (p programs) List() (Rules, error) {
 	codes, err := p.others()
 	if err != nil {
@@ -71,7 +73,7 @@ func allowedBy(codes []bpf.Code, numbers []host.Number) (Rules, error) {
 	for _, number := range numbers {
 		access := Full
 		for _, code := range codes {
-			for _, way := range ways {
+			for _, way := range ways { // read, write and mknod
 				allows, err := code.Allows(ruleFor(number, way.access))
 				if err != nil {
 					return nil, err
@@ -86,6 +88,7 @@ func allowedBy(codes []bpf.Code, numbers []host.Number) (Rules, error) {
 	return allowed, nil
 }
 
+// Deny makes the denier refuse just the given rules. With no rules, it removes the denier.
 func (p programs) Deny(rules Rules) error {
 	dir := p.dirs[0]
 	attached, err := bpf.Attached(dir)
@@ -113,9 +116,11 @@ func (p programs) Deny(rules Rules) error {
 		return err
 	}
 	defer denier.Close()
-	return denier.Attach(dir, old)
+	return denier.Attach(dir, old) // If there is an old denier, the new one replaces it in one step.
 }
 
+// Grant makes every program but the denier allow the rules. pins are the paths of programs that are pinned in the BPF filesystem. They get
+// the grants too, since systemd may attach them later.
 func (p programs) Grant(rules Rules, pins []string) error {
 	patcher := patcher{author: p.author, rules: rules, patched: map[uint32]*bpf.Program{}}
 	defer patcher.close()
