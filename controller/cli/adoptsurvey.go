@@ -46,7 +46,8 @@ func (a *app) newSurvey(ctx context.Context, c *cluster, o *adoptOptions) (*surv
 	readReports := func(ctx context.Context) error {
 		return fleet.Each(ctx, c.ours("nodedevices"), func(report *v1alpha1.NodeDevices) { s.reports[report.Name] = outlineOf(report) })
 	}
-	return s, a.readAtOnce(ctx, c.readNodes("", &s.nodes), readReports)
+	const everyNode = ""
+	return s, a.readAtOnce(ctx, c.readNodes(everyNode, &s.nodes), readReports)
 }
 
 // outlineOf reduces a report to its owners and its resources that have a device, each with only the first device.
@@ -82,7 +83,7 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	}
 	adopter.Existing = s.policies
 	adoption, err := adopter.Adopt(w, placement)
-	if err != nil || len(adopter.Policies) == 0 {
+	if err != nil || len(adopter.Policies) == 0 { // Adopt collects the new policies there. With none, there is nothing to check.
 		return adoption, err
 	}
 	var answered []*corev1.Node
@@ -127,6 +128,7 @@ func (s *survey) chooseNodes(ctx context.Context, w *adopt.Workload) (nodes []*c
 	if len(nodes) == 0 {
 		return nil, placement, errors.New("no pod of it runs, and nodefit runs on no node that it selects: give --node, or --offline")
 	}
+	// The first node speaks for all: either --node names just one, or the workload runs on all the chosen nodes or on none.
 	placement.Runs = w.IsDaemonSet() || running.Has(nodes[0].Name)
 	return nodes, placement, nil
 }
@@ -154,7 +156,7 @@ var ownershipFields = encoded.Choose[corev1.Pod](
 // nodesRunning returns the nodes on which a workload has a running pod.
 func (s *survey) nodesRunning(ctx context.Context, w *adopt.Workload) (sets.Set[string], error) {
 	names := sets.New[string]()
-	if w.Live == nil {
+	if w.Live == nil { // The workload is only in a file, and not in the cluster.
 		return names, nil
 	}
 	defer s.app.progress("Reading the pods")()

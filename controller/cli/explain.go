@@ -67,7 +67,7 @@ func (a *app) explainPod(ctx context.Context, c *cluster, args []string, output 
 	}
 	var pods encoded.Pods
 	var nodes []encoded.Node
-	ownNode := pod.Spec.NodeName // A pod that has a node is checked only against that node.
+	ownNode := pod.Spec.NodeName // A pod that has a node is checked only against that node. With "", every node is read.
 	state, err := a.loadState(ctx, c, ownNode, c.readPods(ownNode, &pods), c.readNodes(ownNode, &nodes))
 	if err != nil {
 		return err
@@ -103,7 +103,8 @@ func (a *app) readDRA(ctx context.Context, c *cluster, state *forecast.ClusterSt
 		return dra, nil
 	}
 	dra.Resources = map[string][]v1alpha1.Resource{}
-	err = a.eachDeviceReport(ctx, c, nil, func(report *v1alpha1.NodeDevices) {
+	var everyNode []string // An empty list of names selects them all.
+	err = a.eachDeviceReport(ctx, c, everyNode, func(report *v1alpha1.NodeDevices) {
 		for _, r := range report.Status.Resources {
 			if r.DRA {
 				dra.Resources[report.Name] = append(dra.Resources[report.Name], r)
@@ -167,7 +168,8 @@ func (a *app) explainDaemonSet(ctx context.Context, c *cluster, args []string, o
 	}
 	var nodes []encoded.Node
 	var pods encoded.Pods
-	if err := a.readAtOnce(ctx, c.readNodes("", &nodes), c.readPods("", &pods)); err != nil {
+	const everyNode = ""
+	if err := a.readAtOnce(ctx, c.readNodes(everyNode, &nodes), c.readPods(everyNode, &pods)); err != nil {
 		return err
 	}
 	done := a.progress("Trying each node")

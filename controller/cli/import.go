@@ -102,7 +102,7 @@ func (a *app) importNFDCommand() *cobra.Command {
 				a.warn("the other settings become the chart's values, which are printed without --rules")
 			}
 		default:
-			err = a.print(output, values, nil)
+			err = a.printData(output, values)
 			if len(rules) > 0 {
 				a.warn("the rules in sources.custom and custom.d become a NodeFeatureRule, which --rules prints")
 			}
@@ -118,6 +118,7 @@ func (a *app) importerCommand(name, short string, run func([]*yamlfile.Document,
 	cmd := &cobra.Command{Use: name + " -f FILE", Short: short, Args: cobra.NoArgs}
 	files := addFileFlags(cmd, "Its config files, ConfigMaps, workloads, HelmReleases and Applications")
 	output := addOutputFlag(cmd)
+	// This reads .conf files from directories too, and warns of the files that are skipped.
 	files.isImport = true
 	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
 	cmd.RunE = func(*cobra.Command, []string) error {
@@ -160,20 +161,23 @@ func asItems[Spec any](manifests []migrate.Manifest[Spec]) []any {
 // printManifests writes YAML documents, or a List in JSON.
 func (a *app) printManifests(output *format, manifests []any) error {
 	if *output == "json" {
-		return a.print(output, struct {
+		return a.printData(output, struct {
 			APIVersion string `json:"apiVersion"`
 			Kind       string `json:"kind"`
 			Items      []any  `json:"items"`
-		}{"v1", "List", manifests}, nil)
+		}{"v1", "List", manifests})
 	}
 	for _, manifest := range manifests {
 		fmt.Fprintln(a.stdout, "---") // If this fails, the next write reports the error.
-		if err := a.print(output, manifest, nil); err != nil {
+		if err := a.printData(output, manifest); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// printData writes a value as JSON or YAML. output must be one of those two, since there is no function here to describe the value as text.
+func (a *app) printData(output *format, value any) error { return a.print(output, value, nil) }
 
 // printable escapes control characters in each error that err joins, since errors may quote the user's files.
 func printable(err error) error {

@@ -71,6 +71,7 @@ func (a *app) featuresOf(ctx context.Context, c *cluster, name string) (map[stri
 			return nil, err
 		}
 	}
+	// The rules' input merges the node's own NodeFeature with those of other programs.
 	snapshot := state.Snapshot(node.NewState(&object))
 	ruleInput, hasReport := state.Cluster().Input(snapshot)
 	if !hasReport {

@@ -29,6 +29,7 @@ func (c *companion) whyNoDRA(ctx context.Context) string {
 // relaySlices passes the plugin's DRA resources to the publisher of ResourceSlices.
 func (c *companion) relaySlices(ctx context.Context) {
 	for ctx.Err() == nil {
+		// nodes.Lists counts the times that the Node has been listed. A new list may follow a restore of etcd, which can bring back slices.
 		nodes, nodeChanged := c.nodes.Get()
 		advertised, advertisedChanged := c.plugin.Devices()
 		var desired *slice.Desired

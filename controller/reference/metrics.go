@@ -12,8 +12,10 @@ import (
 var (
 	metricOptions = regexp.MustCompile(`Name: +"nodefit_(\w+)",\s+Help: +"(.*?)"`)
 	metricCall    = regexp.MustCompile(`\b(?:gauge|counter)\("(?:nodefit_)?(\w+)",\s+"(.*?)"`)
-	labelName     = regexp.MustCompile(`(^|; )(\w+)`)
 )
+
+// labelName matches the word that starts each label in a help text: resource and state in the example above.
+var labelName = regexp.MustCompile(`(^|; )(\w+)`)
 
 // metricTables returns a table for each program.
 func (s *source) metricTables() string {

@@ -32,6 +32,7 @@ func Label(text string) string {
 	if readable == "" {
 		return hash(text)
 	}
+	// maxBare is 57, which leaves room for a share's number within the 63 characters of a DNS label.
 	if longest := maxBare - len("-") - hashLength; len(readable) > longest {
 		readable = strings.TrimSuffix(readable[:longest], "-")
 	}
@@ -59,7 +60,7 @@ func Class(resource string) string {
 // Pool returns the name of the pool that has a resource's devices on a node, such as node-1/zigbee.example.com.
 func Pool(node, resource string) string {
 	class := Class(resource)
-	if len(class) > kubename.MaxLength {
+	if len(class) > kubename.MaxLength { // That limit is 63 characters, far below the 253 that a class may have.
 		class = Label(resource)
 	}
 	return node + "/" + class

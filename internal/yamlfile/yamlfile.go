@@ -42,7 +42,7 @@ type Document struct {
 
 	// lines maps each field to its line in the file.
 	lines map[string]int
-	// unquoted is what [Document.Unquoted] returns.
+	// unquoted lists the text fields that kubectl and Helm would read as numbers or booleans.
 	unquoted []string
 	// texts maps each text field to its node. Only [Document.Embedded] needs it.
 	texts map[string]*yaml.Node
@@ -75,6 +75,7 @@ func (b *Budget) parse(name string, data []byte) ([]*Document, error) {
 		if err != nil {
 			return nil, syntaxError(name, err)
 		}
+		// node is the document, and its only child is the top value. add stops counting at the limit, since aliases can form a cycle.
 		expanded.add(node.Content[0], b.maxValues)
 		if err := b.check(name, expanded); err != nil {
 			return nil, err

@@ -37,7 +37,7 @@ func parseCheckpoint(content []byte) (checkpoint, error) {
 		Data struct {
 			PodDeviceEntries []struct {
 				PodUID, ResourceName string
-				DeviceIDs            map[string][1]string // by NUMA node
+				DeviceIDs            map[string][1]string // by NUMA node. An array of one is enough, since each pod has one device.
 			}
 			RegisteredDevices map[string][]string
 		}

@@ -73,5 +73,6 @@ func (info *NodeInfo) awaits(key string) bool {
 	case strings.HasPrefix(key, v1alpha1.DeviceLabelPrefix):
 		return info.DevicesUnknown
 	}
+	// A NodeFeature brings the labels under feature.node.kubernetes.io/ and its subdomains, and whatever rules make of its features.
 	return info.FeaturesUnknown && (strings.Contains(key, nfd.FeatureLabelNs+"/") || info.RulesMaySet(key))
 }

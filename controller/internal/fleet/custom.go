@@ -21,7 +21,7 @@ import (
 // cache of its kind. So an object is either sound, which means decoded in full, or faulty. A faulty object is salvaged: it is decoded
 // without the bad values.
 
-// customKind says how to make the summary T, which a cache keeps, of a custom resource O.
+// customKind says how to reduce a custom resource O to its summary T, which is what a cache keeps.
 type customKind[O, T any] struct {
 	// sound summarizes an object that was decoded in full.
 	sound func(*O) *T
@@ -43,8 +43,8 @@ func newCustomCache[O, T any, P object[O]](from Source, kind customKind[O, T]) *
 	return c.cache
 }
 
-// customCache turns objects into the entries that a cache's informer stores, and remembers the summary of each object's last sound
-// version.
+// customCache turns objects into the entries that a cache's informer stores. An entry is a summary with the object's identity.
+// customCache also remembers the summary of each object's last sound version.
 type customCache[O, T any, P object[O]] struct {
 	cache *Cache[T]
 	kind  customKind[O, T]

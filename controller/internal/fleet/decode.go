@@ -70,7 +70,7 @@ func (s *stream) next(into any) (value []byte, err error) {
 			return nil, s.cause(err)
 		}
 	}
-	value = bytes.TrimLeft(s.takeDecodedText(), ", \t\r\n")
+	value = bytes.TrimLeft(s.takeDecodedText(), ", \t\r\n") // In a list, the text starts with the comma after the previous item.
 	if len(value) == 0 {
 		return nil, s.cause(err)
 	}

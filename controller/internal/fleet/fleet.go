@@ -87,7 +87,7 @@ func New(c Clients, install Install) *Fleet {
 }
 
 func (f *Fleet) addDeviceCaches(c Clients) {
-	reports := reportSource{Client: c.Nodefit, Resource: "nodedevices"}
+	reports := reportSource{Client: c.Nodefit, Resource: "nodedevices"} // A reportSource is a Source with methods that summarize reports.
 	f.Devices = add(f, always, newCustomCache(Source(reports),
 		customKind[v1alpha1.NodeDevices, Devices]{sound: reports.newDevices, faulty: reports.faultyDevices}))
 	f.Policies = add(f, always, newCustomCache(Source{Client: c.Nodefit, Resource: "devicepolicies"},
@@ -120,7 +120,7 @@ func (f *Fleet) addFeatureCaches(c Clients) {
 		func(m *corev1.ConfigMap) *corev1.ConfigMap { return m }, nil))
 
 	topologies := Source{Client: c.Topology, Resource: topologyResource}
-	if c.Metadata != nil {
+	if c.Metadata != nil { // Only the objects' identity is kept, so ask the API server for nothing but their metadata.
 		topologies.metadata = c.Metadata.Resource(topologyVersion.WithResource(topologyResource))
 	}
 	f.Topologies = add(f, f.WithFeatures && f.WithTopology, newCache(topologies,
@@ -141,11 +141,11 @@ func (f *Fleet) Run(ctx context.Context) {
 	for _, s := range f.wanted {
 		running.Go(func() { s.informer.RunWithContext(ctx) })
 	}
-	f.followAgents(ctx)
+	f.followAgents(ctx) // This runs the caches in agentPods, and returns when ctx ends.
 	running.Wait()
 }
 
-// Unsynced returns the resources whose first list is not complete.
+// Unsynced returns the resources whose first list is not complete. It leaves out the topologies, whose CRD may be missing.
 func (f *Fleet) Unsynced() []string {
 	var resources []string
 	for _, s := range f.wanted {

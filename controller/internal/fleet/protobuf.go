@@ -80,7 +80,7 @@ func splitProtobufPage(body io.Reader, buffer *bytes.Buffer, visit func([]byte) 
 			return nil
 		}
 	})
-	if err == nil && listMeta.ResourceVersion == "" {
+	if err == nil && listMeta.ResourceVersion == "" { // Every real list has one, even an empty list.
 		err = errNoList
 	}
 	return listMeta, err

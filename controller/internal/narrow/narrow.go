@@ -99,6 +99,8 @@ func (e *Edit) Tolerate(wanted corev1.Toleration) {
 	push(e, "/tolerations", &e.spec.Tolerations, wanted)
 }
 
+// covers reports whether t tolerates every taint that wanted does. An empty effect matches all effects, and with Exists an empty key
+// matches all keys.
 func covers(t, wanted corev1.Toleration) bool {
 	if t.Effect != "" && t.Effect != wanted.Effect {
 		return false

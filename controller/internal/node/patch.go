@@ -9,6 +9,8 @@ import (
 
 // mergePatch is a JSON merge patch of a Node. Its resourceVersion makes the API
 // server refuse it unless the Node is still the one that the plan was made for.
+//
+// In an Edits map, a nil value removes its key. Nil Taints leave the spec out of the patch, and an empty list removes every taint.
 type mergePatch struct {
 	Metadata struct {
 		ResourceVersion string        `json:"resourceVersion"`

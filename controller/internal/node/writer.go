@@ -58,7 +58,7 @@ func (w *Writer) Apply(ctx context.Context, plan *Plan) (err error) {
 	if w.isReplaced(name, version) {
 		return ErrStale
 	}
-	w.Forget(name)
+	w.Forget(name) // The cache has caught up with the last plan's patches.
 	if !plan.Status.Empty() {
 		version, err = w.patch(ctx, plan.node, version, &plan.Status)
 		if err != nil {
@@ -71,7 +71,7 @@ func (w *Writer) Apply(ctx context.Context, plan *Plan) (err error) {
 	return err
 }
 
-// Forget drops what is remembered of a node, for when it is deleted.
+// Forget drops the obsolete versions that are remembered for a node. Call it when the Node is deleted.
 func (w *Writer) Forget(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -42,7 +42,7 @@ func (s *Set) evaluate(in Input, limits Limits, observe func(*rule, *scope, Outc
 			wanted.addRule(r, out.labels)
 		}
 	}
-	result.admit(wanted, scope, &limits)
+	result.admit(wanted, scope, &limits) // Each request becomes an output or a refusal.
 	return result
 }
 
@@ -67,6 +67,7 @@ func (r *rule) evaluate(s *scope) (output, Outcome, error) {
 	if !run.templated {
 		return output{r.labels, r.vars}, outcome, nil
 	}
+	// The rule's fixed labels and vars override what its templates have yielded.
 	maps.Copy(run.out.labels, r.labels)
 	maps.Copy(run.out.vars, r.vars)
 	return run.out, outcome, nil

@@ -49,6 +49,7 @@ func (e expression) onValue(value string, exists bool) (bool, error) {
 	return e.test(value)
 }
 
+// compileExpression checks and compiles m. patterns limits the total size of the regular expressions in one NodeFeatureRule.
 func compileExpression(m *nfd.MatchExpression, patterns *patternBudget) (expression, error) {
 	if m == nil {
 		return expression{}, errors.New("has no operator")
@@ -122,6 +123,7 @@ func anyPattern(sources []string) (valueTest, error) {
 	}, nil
 }
 
+// compileOrdering returns the test for an operator such as Gt. It compares integers, unless the expression has type: version.
 func compileOrdering(m *nfd.MatchExpression) (valueTest, error) {
 	switch m.Type {
 	case nfd.TypeVersion:
@@ -155,7 +157,7 @@ func ordering[T any](m *nfd.MatchExpression, parse func(string) (T, error), comp
 		if err != nil {
 			return false, err
 		}
-		// An operator with one value has the same lower and upper bound.
+		// Each is negative, zero or positive as the value is below, at or above that bound. With one bound, the two are the same.
 		toLower, toUpper := compare(value, bounds[0]), compare(value, bounds[len(bounds)-1])
 		switch op {
 		case nfd.MatchGt:

@@ -37,11 +37,11 @@ type namedExpression struct {
 type matches map[string]map[string][]map[string]string
 
 // match returns the first term that does not match or cannot be evaluated, or nil if all terms match. It adds the matched elements to
-// found, which is nil if the rule has no templates.
+// found, which is nil if the rule has no templates. The scope has the features that the rule sees.
 func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 	for i := range m.terms {
 		t := &m.terms[i]
-		f, exists, err := s.featureFor(t, found != nil)
+		f, exists, err := s.featureFor(t, found != nil) // With templates, the feature must have every element that could match.
 		if err != nil || !exists {
 			return t, err // A missing feature fails the term, even for DoesNotExist.
 		}
@@ -53,7 +53,9 @@ func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 			return t, err
 		}
 		if found != nil {
-			matched.escape(t.feature == backreferences) // backreferences is the feature that holds earlier rules' output.
+			// A line break or a leading @ in a device's text must not be interpreted in a template's output. The @ stays in backreferences,
+			// the feature that holds earlier rules' output, since rules may refer to features that way.
+			matched.escape(t.feature == backreferences)
 			if found[t.domain] == nil {
 				found[t.domain] = map[string][]map[string]string{}
 			}
@@ -64,7 +66,7 @@ func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
 }
 
 // match reports whether a feature satisfies the term's expressions and its matchName. It adds the matched elements to matched,
-// which may be nil.
+// whose methods do nothing if it is nil.
 func (t *term) match(f feature, matched *hits) (bool, error) {
 	if t.hasExpressions {
 		inFlagsOrAttributes, err := t.matchFlagsAndAttributes(f, matched)
@@ -173,6 +175,7 @@ func matchNames(e expression, f feature, matched *hits) (bool, error) {
 	return found, nil
 }
 
+// matchingNames returns the names that pass e. It tests each name as if that were the value of an element that exists.
 func (e expression) matchingNames(elements packed.Map) (names []string, err error) {
 	for name := range elements.All() {
 		ok, err := e.onValue(name, true)

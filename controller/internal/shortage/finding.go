@@ -35,11 +35,12 @@ type finding struct {
 
 	// held is true if other pods hold devices that are in service.
 	held bool
-	// Each of these names the first device that was found in that state, and its node.
+	// Each of these names the first device that was found in that state, and its node. It is "" if there is none.
 	unplugged, cordoned, unhealthy string
 }
 
-// examine finds out why no node meets a pod's demand. The filter says which nodes the pod selects, and which nodes admit the pod.
+// examine finds out why no node meets a pod's demand. The filter says which nodes the pod selects, and which nodes admit the pod, being
+// online and without a taint that keeps it off. The pod can use a node if both hold.
 func examine(nodes []Node, f *filter, d demand) (found finding) {
 	var (
 		anyUsableWithoutHardware bool // The pod could run on a node that lacks the hardware.
@@ -75,7 +76,8 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 	return found
 }
 
-// supply says how near the node comes to meeting a demand. The scarcest of the demand's resources decides.
+// supply says how near the node comes to meeting a demand, which lists an amount of shares for each resource. The scarcest resource
+// decides. A stock counts all of a resource's shares (Listed), those in service (Usable), and those that a new pod could get (Free).
 func (n *Node) supply(d demand) supply {
 	least := enough
 	for _, a := range d {

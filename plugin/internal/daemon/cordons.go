@@ -19,6 +19,7 @@ const cordonsFile = "cordons.json"
 // cordons are ordered by ID.
 type cordons []device.Cordon
 
+// loadCordons returns the stored cordons. It accepts whatever can be decoded, so the check that it gives to Load is empty.
 func loadCordons(dir *state.Dir) (cordons, error) {
 	return state.Load(dir, cordonsFile, func(cordons) error { return nil })
 }
@@ -32,15 +33,15 @@ func (all cordons) update(annotation string) (next cordons, err error) {
 	for _, id := range slices.Sorted(maps.Keys(reasons)) {
 		c := device.Cordon{ID: id, Reason: reasons[id]}
 		if i := slices.IndexFunc(all, func(old device.Cordon) bool { return old.ID == id }); i >= 0 {
-			c.USB = all[i].USB // Keep the USB name and port that follow has recorded.
+			c.USB = all[i].USB // Keep the USB device's name and port, which [cordons.follow] records.
 		}
 		next = append(next, c)
 	}
 	return next, nil
 }
 
-// addUSBNames adds the cordoned USB devices to names, which are the USB devices that the plugin has named so far. A cordon refers to a
-// device by that name, so the device must keep it even if no policy serves the device.
+// addUSBNames adds the cordoned USB devices to names, which lists the names that the plugin has given to USB devices so far. A cordon's ID,
+// such as usb:0001, comes from that name, so the device must keep its name even if no policy serves it.
 func (all cordons) addUSBNames(names []hardware.USBName) []hardware.USBName {
 	for _, c := range all {
 		if c.USB.Name != "" && !slices.ContainsFunc(names, func(n hardware.USBName) bool { return n.Name == c.USB.Name }) {

@@ -16,7 +16,7 @@ const maxHardware = 1024
 // hardwareList is the list of the node's hardware for NodeDevices, such as its USB devices and disks, whether or not a policy serves them.
 type hardwareList struct {
 	messages []*nodefitv1.Hardware
-	// resources and cordons are what messages was made from. A cordon takes hardware out of service.
+	// resources and cordons are the input from which the messages were made. A cordon takes hardware out of service.
 	resources []device.Resource
 	cordons   cordons
 }
@@ -49,7 +49,7 @@ func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, 
 		for i := range r.Devices {
 			for _, key := range r.Devices[i].OwnKeys() {
 				devicesByHardware.Add(key, device.Ref{Resource: r.Name, ID: r.Devices[i].ID})
-				wantedIDs[key.Unit().ID()] = true
+				wantedIDs[key.Unit().ID()] = true // The unit is the whole USB device, PCI function or disk: usb:0001 for that stick's tty.
 			}
 		}
 	}
@@ -70,7 +70,7 @@ func hardwareMessages(resolver *hardware.Resolver, resources []device.Resource, 
 		all = append(all, message)
 	}
 	for _, c := range cordons {
-		if unlistedCordons[c.ID] != "" {
+		if unlistedCordons[c.ID] != "" { // A cordon's reason is never empty.
 			all = append(all, &nodefitv1.Hardware{Id: text.Printable(c.ID), Cordon: text.Printable(c.Reason)})
 		}
 	}

@@ -40,7 +40,7 @@ func (d *daemon) updateHolders() {
 	now := time.Now()
 	d.setProblem(policy.RuntimeSource, problemOf(runtime))
 	d.setProblem("containers", runtime.Unread())
-	noAnswerYet := d.evidence.runtime.Pods == nil // as of the previous update
+	noAnswerYet := d.evidence.runtime.Pods == nil // Pods is nil until the runtime first answers. d.evidence is from the previous update.
 	d.ledger = d.ledger.Update(ledger.Evidence{
 		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: noAnswerYet,
 		Boot: cmp.Or(d.boot, unknownBoot), Booted: bootTime(), Now: now,
@@ -62,7 +62,8 @@ func bootTime() time.Time {
 	return time.Now().Add(-time.Duration(up.Nano()))
 }
 
-// blockUntilHoldersAreKnown offers nothing while neither a ledger nor the runtime says what containers have.
+// blockUntilHoldersAreKnown offers nothing while neither a ledger nor the runtime says what containers have. Awaited means that a runtime
+// seems to be there, but has not answered this process yet. runtimeHasEverAnswered also counts an answer that the stored ledger records.
 func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
 	if d.evidence.runtime.Awaited && !d.runtimeHasEverAnswered() {
 		for i := range resources {
@@ -79,13 +80,14 @@ func (d *daemon) syncIfHoldersChanged() {
 	if reflect.DeepEqual(previousLedger, d.ledger) && d.evidence.isSameFor(previousLedger, previousEvidence) {
 		d.publishDevices()
 	} else {
-		d.sync(0)
+		d.sync(0) // No part of the host needs to be read again.
 	}
 }
 
 // isSameFor reports whether two pieces of evidence say the same of a ledger's holders, and of all containers with devices.
 func (e evidence) isSameFor(l ledger.Ledger, other evidence) bool {
-	if e.runtime.Problem != other.runtime.Problem || e.runtime.Current != other.runtime.Current {
+	if e.runtime.Problem != other.runtime.Problem ||
+		e.runtime.Current != other.runtime.Current { // Current is true if the runtime answered when it was last asked.
 		return false
 	}
 	if !reflect.DeepEqual(e.kubelet.Claims, other.kubelet.Claims) {

@@ -20,7 +20,7 @@ const (
 	firstPause = 20 * time.Millisecond
 )
 
-// loadRestrictions returns the stored restrictions, by resource name.
+// loadRestrictions returns the stored restrictions, by resource name. It accepts whatever can be decoded, so the check for Load is empty.
 func loadRestrictions(dir *state.Dir) (map[string]policy.Restrictions, error) {
 	return state.Load(dir, restrictionsFile, func(map[string]policy.Restrictions) error { return nil })
 }
@@ -35,7 +35,8 @@ func restrictionsOf(messages []*nodefitv1.Restriction) map[string]policy.Restric
 }
 
 // checkStart refuses a container whose pod is in a namespace that the resource's policies do not allow. The kubelet passes only the
-// container's shares, so checkStart waits up to podWait for the runtime to identify the pod. It runs outside the main loop.
+// container's shares, so checkStart waits up to podWait for the runtime to identify the pod. It runs outside the main loop, and so reaches
+// the ledger through d.call, which runs a function on that loop.
 func (d *daemon) checkStart(ctx context.Context, resource string, shares []string) error {
 	timeout := time.After(podWait)
 	for pause := firstPause; ; pause *= 2 {

@@ -14,7 +14,8 @@ type Cordon struct {
 	// ID names the hardware, such as usb:0001. It is one of the IDs in [Device.Hardware].
 	ID     string `json:"id"`
 	Reason string `json:"reason"`
-	// USB is the name of a cordoned USB device. It keeps the ID with that device if another with the same serial number is plugged in.
+	// USB is the name of a cordoned USB device, with its port. If a twin with the same serial number is plugged in, the cordoned device
+	// therefore keeps its ID.
 	USB hardware.USBName `json:"usb,omitzero"`
 }
 
@@ -28,7 +29,7 @@ func hardwareOf(d *Device) (ids []string) {
 	if len(d.Whole) == 1 && d.Whole[0].Kind == hardware.IOMMUGroup { // A VFIO device takes a whole group, but is known by its function.
 		return []string{d.pciAddress}
 	}
-	for _, u := range d.ownUses() {
+	for _, u := range d.ownUses() { // A Use is a piece of hardware, with a name for messages, which may be a file's path.
 		if id := cordonIDOf(u); !u.Common && id != "" {
 			ids = append(ids, id)
 		}
@@ -79,8 +80,8 @@ func (r *resolver) applyCordons(d *Device) {
 	}
 }
 
-// leavesOutCordoned reports whether to leave some hardware out of a device because it is cordoned, and notes the reason. Only allocation:
-// All does so: its single device goes on serving the rest of its hardware.
+// leavesOutCordoned reports whether to leave some hardware out of a device because it is cordoned, and notes the reason. That happens only
+// in a policy with "allocation: All", whose single device goes on serving the rest of its hardware.
 func (r *resolver) leavesOutCordoned(name string, uses ...Use) bool {
 	if r.resource.Policy.Spec.Allocation != policy.All {
 		return false

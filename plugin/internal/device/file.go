@@ -11,6 +11,7 @@ import (
 
 // File is a device file, or a directory of them, as a container gets it.
 type File struct {
+	// File has the Name that the policy gave or matched, and the Path on the host, which is Name with its symlinks resolved.
 	host.File
 	// Placement is the policy's containerPath, such as /dev/serial/. ContainerPath is the result for this file: /dev/serial/ttyUSB0.
 	Placement, ContainerPath string
@@ -23,7 +24,7 @@ type File struct {
 	// Contents are the device files in a directory. Partial is true if some have been left out.
 	Contents []host.File
 	Partial  bool
-	// Udev is set with udev: true. It maps a host path to udev's entry, which is nil until udev has written it.
+	// Udev is nil unless the policy has udev: true. It maps a host path to udev's entry, which is nil until udev has written it.
 	Udev map[string]*host.UdevEntry
 
 	// Key identifies the file's hardware. It is zero for a file that only gives access to others, such as /dev/vfio/vfio.
@@ -38,7 +39,7 @@ type File struct {
 	incidental bool
 }
 
-// RecordName returns the name under which a [Record] has the file. It stays when the kernel renumbers the file.
+// RecordName returns the file's key in a [Record], which is the stored form of a device. The key stays when the kernel renumbers the file.
 func (f *File) RecordName() string { return cmp.Or(f.Slot, f.Name) }
 
 // Node is one device file (a device node, not a Kubernetes Node) at one path in a container.

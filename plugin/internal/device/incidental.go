@@ -32,7 +32,9 @@ func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
 	for _, content := range dir.Contents {
 		key, identified := r.Hardware.KeyOf(content)
 		use := Use{Key: key, Name: content.Path, Exclusive: exclusive, Common: dir.Common}
-		if !identified || !r.mayOfferContent(content, key, dir.Contents) || !r.takeIncidental(d, use) {
+		if !identified || // The file's hardware is being added or removed, or cannot be read.
+			!r.mayOfferContent(content, key, dir.Contents) || // The host uses it, for example, or it is a disk with somebody's data.
+			!r.takeIncidental(d, use) {
 			dir.Partial = true
 			continue
 		}
@@ -48,7 +50,7 @@ func (r *resolver) takeContents(d *Device, dir *File, exclusive bool) {
 
 // takeIncidental reports whether the device may have some hardware, and if so records that it does.
 func (r *resolver) takeIncidental(d *Device, u Use) bool {
-	if r.leavesOutCordoned(u.Name, u) {
+	if r.leavesOutCordoned(u.Name, u) { // Only allocation: All leaves cordoned hardware out. Any other device is blocked as a whole.
 		return false
 	}
 	if other := r.otherPolicyWith(u.Key, u.Exclusive); other != "" {
@@ -62,7 +64,7 @@ func (r *resolver) takeIncidental(d *Device, u Use) bool {
 // otherPolicyWith names another policy whose use of some hardware rules out ours, or returns "". Two uses conflict if either is exclusive.
 // A device that is away still counts: when it returns, its files appear before the udev links by which its policy may select it.
 func (r *resolver) otherPolicyWith(key hardware.Key, exclusive bool) string {
-	for other := range r.users.Overlapping(key) {
+	for other := range r.users.Overlapping(key) { // users has the hardware that this sync has given to devices so far.
 		if other.resource != r.resource && (other.Exclusive || exclusive) {
 			return other.resource.Policy.Name
 		}
@@ -75,7 +77,7 @@ func (r *resolver) otherPolicyWith(key hardware.Key, exclusive bool) string {
 	return ""
 }
 
-// reserved returns the hardware of the devices with one share that have been advertised, whether or not they are there now.
+// reserved returns the hardware of the unshared devices that earlier syncs have advertised (r.issued), whether or not they are there now.
 func (r *resolver) reserved() *hardware.Index[Ref] {
 	if r.reservations != nil {
 		return r.reservations
@@ -83,7 +85,7 @@ func (r *resolver) reserved() *hardware.Index[Ref] {
 	r.reservations = &hardware.Index[Ref]{}
 	for resource, devices := range r.issued {
 		for id, issued := range devices {
-			if issued.Shares != 1 || issued.FollowsMatches { // A device that follows matches has no fixed hardware.
+			if issued.Shares != 1 || issued.FollowsMatches { // The latter, as under allocation: All, has no fixed hardware.
 				continue
 			}
 			for _, file := range issued.Files {

@@ -9,24 +9,25 @@ import (
 // An entry may have several globs, as in paths: [/dev/video*, /dev/snd/pcm*c]. Each match of the first required glob, called a leader,
 // makes a device. This file gives each leader its partner from another glob, so that a webcam gets its own microphone.
 
-// pair gives each leader at most one partner from the matches of the glob m. ids are the leaders' device IDs. The result has, for each
-// leader, a slice with its partner, or nil.
+// pair gives each leader at most one partner from the matches of another glob, the candidates. ids are the leaders' device IDs. The result
+// has, for each leader, a slice with its partner, or nil.
 //
 // Partners belong to the same hardware, if sysfs shows the hardware of all candidates. Within one piece of hardware, or where sysfs does
 // not show it, they pair off in natural order. A device keeps its earlier partner. If that partner is away, a held device waits for it and
 // takes no other.
-func (r *resolver) pair(leaders []match, ids []string, m *member) [][]match {
-	p := pairing{candidates: m.matches, parentOf: r.parentOf, taken: make([]bool, len(m.matches))}
+func (r *resolver) pair(leaders []match, ids []string, glob *member) [][]match {
+	p := pairing{candidates: glob.matches, parentOf: r.parentOf, taken: make([]bool, len(glob.matches))}
 	hasUnknownHardware := func(c match) bool { return r.parentOf(c) == "" }
-	if slices.ContainsFunc(leaders, hasUnknownHardware) || slices.ContainsFunc(m.matches, hasUnknownHardware) {
+	if slices.ContainsFunc(leaders, hasUnknownHardware) || slices.ContainsFunc(glob.matches, hasUnknownHardware) {
 		p.parentOf = func(match) string { return "" } // Treat everything as one piece of hardware.
 	}
 	p.index()
 
-	// First, give each device the partner that it had when it was last advertised.
+	// First, give each device the partner that it had when it was last advertised. r.issued has the records of such devices, in which a
+	// partner is filed under its glob's pattern, such as /dev/snd/pcm*c.
 	partners, waiting := make([][]match, len(leaders)), make([]bool, len(leaders))
 	for n, leader := range leaders {
-		if was := r.issued[r.resource.Name][ids[n]].Files[m.Path.Path]; was.Name != "" {
+		if was := r.issued[r.resource.Name][ids[n]].Files[glob.Path.Path]; was.Name != "" {
 			partners[n] = p.takeEarlier(leader, was)
 			waiting[n] = r.isHeld(ids[n])
 		}
@@ -52,7 +53,7 @@ type pairing struct {
 	parentOf   func(match) string
 }
 
-// identity returns what a candidate is known by: its hardware if it can be, and else its path.
+// identity returns the name of a file's hardware key if that key survives a replug, and else the file's name.
 func identity(key hardware.Key, name string) string {
 	if key.Stable() {
 		return key.Name
@@ -89,7 +90,8 @@ func (p *pairing) freeByParent() map[string][]match {
 	return free
 }
 
-// parentOf names the hardware that a match belongs to, or returns "".
+// parentOf names the hardware that a match belongs to, or returns "". That is its disk or USB device, or else the sysfs directory of a
+// parent such as its PCI function.
 func (r *resolver) parentOf(m match) string {
 	for _, kind := range []hardware.Kind{hardware.Disk, hardware.USB} {
 		if ancestor := m.key.Ancestor(kind); ancestor.Kind != "" {

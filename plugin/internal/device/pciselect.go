@@ -10,11 +10,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// pciSelector is a valid selector, parsed once for the thousands of functions that it may meet.
+// pciSelector is a policy's valid pci selector, parsed once for the thousands of PCI functions that it may meet. With SR-IOV, a physical
+// function (PF) is the parent of numbered virtual functions (VFs).
 type pciSelector struct {
 	*policy.PCI
 	// addresses is the set of the selector's addresses. parents and roots are its physicalFunctions and rootDevices, each of which names a
-	// PF and perhaps a range of that PF's VFs.
+	// PF and perhaps a range of that PF's VFs, as in ens1f0#0-3.
 	addresses      map[string]bool
 	parents, roots []pciname.PhysicalFunction
 }
@@ -35,7 +36,8 @@ func parseParents(texts []string) (parents []pciname.PhysicalFunction) {
 	return parents
 }
 
-// Selects returns a test of whether a valid selector picks a function. The test's index is the function's number among its PF's VFs.
+// Selects returns a test of whether a valid selector picks a function. The test's index is the function's number among its PF's VFs, or -1.
+// The test applies every field but linkNames and vdpaType.
 func Selects(bus *hardware.PCIIndex, p *policy.PCI) func(f *host.PCIFunction, index int) bool {
 	selector := newPCISelector(p)
 	return func(f *host.PCIFunction, index int) bool {
@@ -67,6 +69,7 @@ func (s pciSelector) selectsLinkOf(bus pciIndex, f *host.PCIFunction) bool {
 	if s.RDMA && !f.HasRDMA {
 		return false
 	}
+	// A pKey is a partition key, which only InfiniBand has.
 	if len(s.PKeys) > 0 && (!anyID(s.PKeys, f.PKey) || !bus.hasLinkType(f, "infiniband")) {
 		return false
 	}
@@ -82,7 +85,7 @@ func (x pciIndex) isParentOf(f *host.PCIFunction, name string) bool {
 }
 
 // hasLinkType reports whether any port of a function has a link type. A function shows no link while a pod or VFIO has it, so this falls
-// back on the PF's links, and then on the PCI class.
+// back on the PF's links, and then on the PCI class: 0200 is an Ethernet controller, and 0207 an InfiniBand controller.
 func (x pciIndex) hasLinkType(f *host.PCIFunction, linkType string) bool {
 	links := f.Links
 	if len(links) == 0 {

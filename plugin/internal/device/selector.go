@@ -121,11 +121,12 @@ func (r *resolver) attach(d *Device, listed host.DeviceFile, placement string) s
 		if !identified || leadsElsewhere {
 			reason = listed.Name + " belongs to other hardware now"
 		}
-		// Name a disk's slot after its key, since a disk's rank below its controller is not stable.
+		// A slot usually has the file's rank among its siblings, as in video0. A disk's rank below its controller is not stable, so its
+		// slot is named after its key. So is that of a file with no slot yet.
 		if key.Ancestor(hardware.Disk).Kind != "" || file.Slot == "" {
 			file.Slot = key.Name
 		}
-		r.setKey(&file, key, true)
+		r.setKey(&file, key, true) // true pins the file: a holder's copy follows this hardware, wherever the path leads later.
 	}
 	if reason != "" {
 		d.Disable(reason)

@@ -19,8 +19,8 @@ func (r *resolver) withhold(id, name, reason string) {
 	r.note("%s is not offered: %s", name, reason)
 }
 
-// dropHostHardware removes the devices whose hardware the host depends on. It keeps all devices of paths entries, since
-// [resolver.checkMatch] has checked their files.
+// dropHostHardware removes the devices whose hardware the host depends on. It looks only at those from a selector such as usb or pci, since
+// [resolver.checkMatch] has checked the files of paths entries.
 func (r *resolver) dropHostHardware(devices []Device) []Device {
 	return slices.DeleteFunc(devices, func(d Device) bool {
 		if !d.BySelector {
@@ -70,6 +70,7 @@ func (r *resolver) unnamedRefusal(file host.File, key hardware.Key, all []host.F
 			// The whole disk matches too, so judge the disk: a pool that is refused a disk must not get its partitions instead.
 			judged = *key.Parent
 		}
+		// The nil lists the kinds of network volume that the pool accepts. A glob or a directory accepts none.
 		if reason := r.Hardware.PoolRefusal(disk, judged, nil); reason != "" && !r.holds(key) {
 			return reason
 		}
@@ -86,7 +87,7 @@ func (r *resolver) ambiguity(key hardware.Key) string {
 
 // holds reports whether a holder of the resource being worked on has some hardware. A pool keeps a held disk, whatever is on it.
 func (r *resolver) holds(key hardware.Key) bool {
-	for _, issued := range r.issued[r.resource.Name] {
+	for _, issued := range r.issued[r.resource.Name] { // These are the devices that earlier syncs have advertised.
 		if issued.Held && slices.ContainsFunc(issued.Keys(), key.Is) {
 			return true
 		}
@@ -121,7 +122,8 @@ func (d *Issued) writable() (keys []hardware.Key) {
 		case !strings.Contains(file.Permissions, "w"): // The holder cannot write to this file.
 		case file.Key.Kind == hardware.Path: // This is a directory. The hardware of its contents is in d.Whole.
 			keys = append(keys, d.Whole...)
-		case file.Pinned || file.Key.Is(d.Lead): // The file came from a selector or a glob.
+		case file.Pinned || // The file came from a selector or a glob, and follows its hardware.
+			file.Key.Is(d.Lead): // The device was made for this match of a glob, or for this disk.
 			keys = append(keys, file.Key)
 		}
 	}

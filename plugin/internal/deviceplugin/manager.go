@@ -38,8 +38,9 @@ type Manager struct {
 	options Options
 	// desired has the resources from the last call of Serve.
 	desired latest.Value[[]device.Resource]
-	// sockets is set whenever a socket in the directory may have come or gone.
+	// sockets has no content. Setting it wakes every server, whenever a socket in the directory may have come or gone.
 	sockets latest.Value[struct{}]
+	// changed fires when a server's Status may have changed.
 	changed latest.Signal
 
 	mu      sync.Mutex
@@ -128,7 +129,7 @@ func (m *Manager) Run(ctx context.Context) {
 	unixgrpc.RemoveDead(m.options.Dir, socketGlob)
 
 	for {
-		resources, replaced := m.desired.Get()
+		resources, replaced := m.desired.Get() // replaced is closed at the next successful call of Serve.
 		for _, s := range m.setServers(resources) {
 			running.Go(func() { s.run(ctx) })
 		}
@@ -147,7 +148,7 @@ func (m *Manager) setServers(resources []device.Resource) (added []*server) {
 	for _, resource := range resources {
 		s, exists := unused[resource.Name]
 		if !exists {
-			s = newServer(m, resource.Name, m.retiring[resource.Name])
+			s = newServer(m, resource.Name, m.retiring[resource.Name]) // It waits until the resource's earlier server, if any, has stopped.
 			added = append(added, s)
 		}
 		s.update(resource)

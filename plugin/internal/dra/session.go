@@ -60,6 +60,7 @@ func (d *Driver) session(ctx context.Context) {
 	awaitRemoval(ctx, socket, watcher)
 
 	stop()
+	// This bounds the graceful stop.
 	forceStop := time.AfterFunc(reconnectTime, server.Stop)
 	server.GracefulStop() // The reply to the last Unprepare may be on its way.
 	forceStop.Stop()
@@ -111,7 +112,8 @@ func (r *registrar) update(change func()) {
 	})
 }
 
-// GetInfo names no endpoint, so the kubelet keeps using this socket, at the path where the kubelet found it.
+// GetInfo is the first call of each registration, so it drops the kubelet's earlier answer. The reply names no endpoint, so the kubelet
+// keeps using this socket, at the path where the kubelet found it.
 func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
 	r.update(func() { r.accepted = false })
 	return &registration.PluginInfo{

@@ -50,7 +50,8 @@ func (f Feature) equal(other Feature) bool {
 }
 
 // completedFrom fills the gaps in a feature that could be read only in part, or not at all, from the feature's last value. It adds the last
-// flags and the missing attributes. An instance gets its missing attributes from the last instance with the same name.
+// flags and the missing attributes. An instance gets its missing attributes from the last instance with the same name. It changes f's maps
+// in place, so f must be newly read.
 func (f Feature) completedFrom(last Feature) Feature {
 	if !f.exists() {
 		return last

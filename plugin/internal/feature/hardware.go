@@ -12,7 +12,9 @@ import (
 
 // hardwareReaders lists the features that Node Feature Discovery lacks. They show users what else a DevicePolicy could select, and what the
 // host needs for itself. Each feature is a list of instances, with one set of attributes for each device, and is absent on a machine
-// without such hardware.
+// without such hardware. An item has the feature's name, the changes after which it is read again, and the function that reads it.
+//
+// The readers pass nil to View for the device paths that may be handed out, since they hand out none.
 func hardwareReaders() []featureReader {
 	return []featureReader{
 		{"storage.disk", host.ChangeStorage | host.ChangeMounts, readDisks},
@@ -30,7 +32,7 @@ func readDisks(r *reading) Feature {
 	disks, _ := view.Disks() // The plugin's main loop reports this error.
 	var instances []map[string]string
 	for i := range disks {
-		if d := &disks[i]; !d.IsVirtual() && d.Bytes != 0 {
+		if d := &disks[i]; !d.IsVirtual() && d.Bytes != 0 { // Bytes is 0 for an empty drive, and -1 if the size cannot be read.
 			instances = append(instances, diskInstance(view, d))
 		}
 	}
@@ -38,9 +40,11 @@ func readDisks(r *reading) Feature {
 }
 
 func diskInstance(view *host.View, d *host.Disk) map[string]string {
-	address, port := placeOf(d.Controllers[0])
+	address, port := placeOf(d.Controllers[0]) // Every disk has a controller. Only an NVMe namespace may have several.
 	inUse := view.DiskUse(d) != "" || view.MountedElsewhere(d) != ""
-	spare := !inUse && d.Network() == "" && view.Content(d, d.Volume).IsBlank()
+	spare := !inUse &&
+		d.Network() == "" && // A network volume is usually somebody's PersistentVolume.
+		view.Content(d, d.Volume).IsBlank()
 	return instanceOf(
 		"name", d.Name,
 		"model", d.Model,
@@ -135,7 +139,7 @@ func readBoardVideo(r *reading) Feature {
 	for _, name := range names {
 		dir := r.reader.Root.Link(path.Join(class, name)) // It ends with <parent>/video4linux/<name>.
 		address, port := placeOf(dir)
-		if address == "" && port == "" && host.Stem(name) == "video" {
+		if address == "" && port == "" && host.Stem(name) == "video" { // This takes video0, but not radio0.
 			instances = append(instances, instanceOf("name", name, "parent", path.Base(path.Dir(path.Dir(dir)))))
 		}
 	}

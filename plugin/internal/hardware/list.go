@@ -37,7 +37,7 @@ func (r *Resolver) List(wanted map[string]bool) []Item {
 	for i := range disks {
 		d := &disks[i]
 		key, known := r.DiskKey(d)
-		isRealDisk := known && !d.IsVirtual() && d.Bytes != 0
+		isRealDisk := known && !d.IsVirtual() && d.Bytes != 0 // Bytes is 0 for an empty drive, and -1 if the size cannot be read.
 		if isRealDisk || wanted[key.ID()] {
 			items = append(items, Item{Key: key, Bus: "block", Place: d.Name, Serial: d.Serial, Files: []string{d.File()}, HostUse: r.HostUse(key)})
 		}
@@ -96,7 +96,8 @@ func isForPods(f *host.PCIFunction) bool {
 	return f.Driver == "apex" || f.VFIO || strings.Contains(f.Driver, "uio") // apex drives the Coral TPU.
 }
 
-// NameOf returns the product's name of the disk, USB device or PCI function that a key is part of, as printable text.
+// NameOf returns the product name of the hardware that a key is part of, as printable text. A disk's model comes first, then the name of
+// the USB device, or else that of the PCI function.
 func (r *Resolver) NameOf(key Key) string {
 	var name string
 	if disk := r.Disk(key); disk != nil {
@@ -110,7 +111,8 @@ func (r *Resolver) NameOf(key Key) string {
 	return text.Shorten(text.Printable(strings.TrimSpace(name)), maxNameLength)
 }
 
-// functionOf returns the PCI function that a key is part of, or the first of its IOMMU group, or nil.
+// functionOf returns the PCI function that a key is part of, or the first of its IOMMU group, or nil. Both kinds of key are named by that
+// function's address.
 func (r *Resolver) functionOf(key Key) *host.PCIFunction {
 	if function := cmp.Or(key.Ancestor(PCI), key.Ancestor(IOMMUGroup)); function.Kind != "" {
 		return r.PCI().ByAddress[function.Name]

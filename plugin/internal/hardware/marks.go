@@ -49,7 +49,7 @@ type Holding struct {
 
 // ReviewMarks works out the new marks from those of the previous sync, and from the hardware that pods hold now.
 func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
-	r.held = heldVolumes(holdings)
+	r.held = heldVolumes(holdings) // Each held volume has an entry, which is true if the volume came from a pool.
 	if len(previous)+len(r.held) == 0 {
 		return
 	}
@@ -57,7 +57,7 @@ func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 	absent := Marks{} // The marks whose volumes have not been found on the host.
 	maps.Copy(absent, previous)
 	r.marks = Marks{}
-	for d := range r.diskIndex().keys {
+	for d := range r.diskIndex().keys { // This maps each of the host's disks to its key.
 		for _, volume := range d.Volumes() {
 			key, _ := r.volumeKey(volume.SysPath)
 			mark, marked := previous[key.Name]
@@ -91,7 +91,7 @@ func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 func heldVolumes(holdings []Holding) map[string]bool {
 	fromPool := map[string]bool{}
 	for _, h := range holdings {
-		for k := range h.Key.Lineage() {
+		for k := range h.Key.Lineage() { // Go outwards from the key itself, to the nearest volume that contains it.
 			if k.isVolume() {
 				fromPool[k.Name] = fromPool[k.Name] || h.FromPool
 				break
@@ -124,7 +124,7 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	// A disk with no WWID or serial number may be swapped unnoticed, unless it is built into a virtual machine. So if the host has rebooted
 	// since such a disk was held, its mark lapses.
 	identified := d.WWID != "" || d.Serial != "" || d.Transport() == policy.TransportVirtio
-	if was.Held { // The holder has just ended, so record how it left the volume.
+	if was.Held { // The holder has just ended, so record how it left the volume. content.Unknown is set if udev gives no answer.
 		now.Unseen = identified && (sectors > 0 || content.Unknown != "")
 		return now, identified || was.Boot == boot
 	}

@@ -36,17 +36,17 @@ type Inventory struct {
 	ProcDir string
 
 	root     Root
-	watchdog *watchdog
-	pciNames map[Model]string
+	watchdog *watchdog        // the reads that have hung
+	pciNames map[Model]string // the product names that have been looked up
 
 	usb         cached[bus[USBDevice]]
 	pci         cached[bus[PCIFunction]]
 	auxiliaries cached[bus[Auxiliary]]
 	mdevs       cached[bus[Mdev]]
 	vdpas       cached[bus[VDPA]]
-	files       map[string]*cached[Files] // by sysfs directory
+	files       map[string]*cached[Files] // the device files of PCI hardware, by its sysfs directory
 	disks       cached[bus[Disk]]
-	chips       cached[chips]
+	chips       cached[chips] // the flash chips behind MTD and UBI devices
 	mounts      cached[mounts]
 	uplinks     cached[linkUses]            // the interfaces that default routes depend on
 	linkUses    cached[linkUses]            // all the interfaces that the host depends on
@@ -124,7 +124,7 @@ func (i *Inventory) Disks() ([]Disk, error) {
 	return b.items, err
 }
 
-// Uplinks returns the interfaces that the host's default routes depend on, as [Root.LinksInUse] does.
+// Uplinks maps the name of each interface that the host's default routes depend on to a description of that use.
 func (i *Inventory) Uplinks() (map[string]string, error) { return i.uplinks.get(i.root.readUplinks) }
 
 // USBFaults returns the devices that the last call of [Inventory.USB] could not read.
@@ -160,6 +160,7 @@ func readEach[T any](i *Inventory, dir string, entries []dirEntry, last bus[T], 
 		if n, known := last.index[e]; known {
 			before = &last.items[n]
 		}
+		// TimedRead gives up on a read that hangs. A nil value with no error means that the item has gone.
 		value, err := TimedRead(i, dir, e.name, func(r Reader) *T {
 			if value, found := read(r, e.name, before); found {
 				return &value

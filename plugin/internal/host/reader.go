@@ -43,7 +43,8 @@ func (r Reader) Fail(err error) {
 	}
 }
 
-// local returns the name to pass to a system call along with r.fd.
+// local returns the name to pass to a system call along with r.fd. At the top, that is the host's path below the directory where this
+// process sees the host's root.
 func (r Reader) local(name string) string {
 	if r.dir == "" {
 		return r.Root.Local(name)
@@ -51,6 +52,7 @@ func (r Reader) local(name string) string {
 	return name
 }
 
+// path returns a name's full path on the host.
 func (r Reader) path(name string) string { return path.Join(r.dir, name) }
 
 // Open returns a Reader of the names in a directory, which the caller must close. It spares
@@ -74,7 +76,7 @@ func (r Reader) Has(name string) bool {
 
 // Text returns an attribute as valid UTF-8, without surrounding space. It may be empty.
 func (r Reader) Text(name string) (string, bool) {
-	data, op, err := readAt(r.fd, r.local(name), maxAttribute, true)
+	data, op, err := readAt(r.fd, r.local(name), maxAttribute, true) // true says that a short read ends the file, as it does in sysfs.
 	if err != nil && !IsAbsent(err) && !notApplicable(err) {
 		r.Fail(pathError(op, r.path(name), err))
 	}
@@ -93,7 +95,7 @@ func (r Reader) Optional(name string) string {
 	return value
 }
 
-// lenient returns a Reader of the same directory whose failures are not r's.
+// lenient returns a copy of the Reader that keeps its failures to itself.
 func (r Reader) lenient() Reader {
 	r.err = new(error)
 	return r
@@ -175,7 +177,8 @@ func (r Reader) entries(name string) (entries []dirEntry, found bool) {
 // ownEntries lists the open directory, in no order. It works only once for each Open. It parses the kernel's records
 // itself, since unix.ParseDirent drops their types and os.ReadDir costs several more system calls.
 func (r Reader) ownEntries() (entries []dirEntry, found bool) {
-	const lengthOffset, typeOffset, nameOffset, usualLength = 16, 18, 19, 32 // in linux_dirent64
+	// A record is a linux_dirent64: the inode (8 bytes), a position (8), the record's length (2), the file's type (1), and its name.
+	const lengthOffset, typeOffset, nameOffset, usualLength = 16, 18, 19, 32
 	buffer := buffers.Get().(*[8192]byte)
 	defer buffers.Put(buffer)
 	for {

@@ -22,7 +22,7 @@ type USBDevice struct {
 	Name       string // product, if it has one
 	Class      string // bDeviceClass; 00 leaves the class to the interfaces
 	Interfaces []USBInterface
-	Files
+	Files      // its device files
 }
 
 // USBInterface is one function of a USB device.
@@ -59,7 +59,7 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 	reader, isRealSysfs := i.root.Reader(), i.root.hasRealSysfs()
 	entries, _ := reader.entries(usbBus)
 	var ports []dirEntry
-	interfaces := map[string][]string{} // by port
+	interfaces := map[string][]string{} // by port: the bus lists both the device 1-1 and its interface 1-1:1.2
 	for _, entry := range entries {
 		if port, _, isInterface := strings.Cut(entry.name, ":"); isInterface {
 			interfaces[port] = append(interfaces[port], entry.name)
@@ -106,7 +106,8 @@ func (r Reader) readUSBDevice(port string, interfaceNames []string, last *USBDev
 	return d, d.Vendor != "" && d.Product != ""
 }
 
-// readUSBFiles finds the files of the device whose directory is open, given the entries of that directory.
+// readUSBFiles finds the files of the device whose directory is open, given the entries of that directory. Each call of collect adds the
+// files below a directory, and takes the prefix for their slots and that directory's depth, which is 0.
 func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	c := collector{root: r.Root, isPrimary: isPrimaryOnUSB}
 	// The "raw" file is the one under /dev/bus/usb, through which libusb reaches the whole device.
@@ -131,7 +132,8 @@ func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	return c.Files
 }
 
-// isPrimaryOnUSB decides [DeviceFile.Primary] for a file at some depth below an interface.
+// isPrimaryOnUSB reports whether a file, at some depth below an interface, is one that the device is mainly used through. Such a file is
+// near the interface, and of a kind that policies know, such as a tty.
 func isPrimaryOnUSB(file *DeviceFile, depth int) bool {
 	return depth <= primaryDepth && KindOf(file.Name) != ""
 }

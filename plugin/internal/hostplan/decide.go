@@ -10,7 +10,8 @@ import (
 )
 
 // This file is the outline of planning: it compares the snapshot of the host with the HostSetups. "Function" always means a PCI function,
-// and a VF is an SR-IOV virtual function. An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers.
+// and a VF is an SR-IOV virtual function. An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers. The record lists
+// what nodefit has changed on the host, so that it can be undone.
 
 // planner builds one plan, from a snapshot of the host (facts) and from the HostSetups and earlier changes (input).
 type planner struct {
@@ -36,11 +37,13 @@ func decide(h *facts, in Input) Plan {
 		driverWillChange: map[string]bool{},
 		matched:          map[*entry]bool{},
 	}
-	p.plan.Loans = p.nextLoans()
+	// Each plan hands these on to the next one.
+	p.plan.Loans = p.nextLoans() // the disks that have gone to pods along with their controller
 	p.plan.Record = in.Record.Clone()
 	p.plan.Used.Links = p.mergeUses(h.used.Links, in.Used.Links)
 	p.plan.Used.Disks = p.mergeUses(h.used.Disks, in.Used.Disks)
-	p.plan.Names = h.names
+	p.plan.Names = h.names // the function that each link name in a selector stands for
+
 	p.planModules()
 	if h.busProblem == "" {
 		p.planFunctions()
@@ -62,6 +65,7 @@ func (p *planner) mergeUses(now, earlier map[string]string) map[string]string {
 		uses[address] = strings.TrimSuffix(use, lapsed) + lapsed
 	}
 	for address, use := range now {
+		// details has only the functions that a HostSetup selects or has changed, and their VFs. No other function needs protection.
 		if _, mayBeChanged := p.facts.details[address]; mayBeChanged || earlier[address] != "" {
 			uses[address] = use
 		}
@@ -81,7 +85,7 @@ func (p *planner) planFunctions() {
 		p.planDriver(&p.facts.bus.Functions[i])
 	}
 	for i := range p.facts.bus.Functions {
-		p.planFinish(&p.facts.bus.Functions[i])
+		p.planFinish(&p.facts.bus.Functions[i]) // This gives new VFs their usual driver, unless they are meant for another.
 	}
 	// The links are planned last, but their changes go first: some drivers make no VFs while the link is down, and a new MTU would
 	// reset the new VFs.
@@ -92,14 +96,14 @@ func (p *planner) planFunctions() {
 	}
 	p.plan.Changes = append(p.plan.Changes, otherChanges...)
 	for i := range p.plan.Changes {
-		// A function with no VFs gets its driver first, since only its driver can make them.
+		// A function with no VFs gets its driver first, since only its driver can make them. Later defers the count to a later plan.
 		c := &p.plan.Changes[i]
 		makesFirstVFs := c.Action == SetCount && c.FromCount == 0
 		if makesFirstVFs && p.driverWillChange[c.Target] {
 			c.Later = true
 		}
 	}
-	if len(p.input.Busy) == 0 { // A change that is under way may yet bring what an entry selects.
+	if len(p.input.Busy) == 0 { // Busy lists the changes that are under way. One of them may yet bring what an entry selects.
 		p.noteUnmatched()
 	}
 }
@@ -115,8 +119,9 @@ func (p *planner) dropStaleRecords() {
 	}
 	for address, binding := range p.plan.Record.Bindings {
 		isGone := p.facts.bus.ByAddress[address] == nil
-		isOverridden := !binding.Unfinished && p.facts.details[address].override != binding.Override
-		if p.canCompare(address) && (isGone || isOverridden) {
+		// nodefit binds a driver by setting driver_override in sysfs. While its change is unfinished, that may have either value.
+		isChangedByOthers := !binding.Unfinished && p.facts.details[address].override != binding.Override
+		if p.canCompare(address) && (isGone || isChangedByOthers) {
 			delete(p.plan.Record.Bindings, address)
 		}
 	}
@@ -138,7 +143,8 @@ func (p *planner) canCompare(address string) bool {
 	return f == nil || p.input.Busy[f.PF] == ""
 }
 
-// noteUnmatched adds a finding for each entry that selects nothing.
+// noteUnmatched adds a finding for each entry that selects nothing. desired.counts and desired.drivers list, for each function, the entries
+// that select it.
 func (p *planner) noteUnmatched() {
 	for _, asked := range p.facts.desired.counts {
 		p.markMatched(asked)
@@ -155,7 +161,7 @@ func (p *planner) noteUnmatched() {
 			address := slices.Sorted(maps.Keys(p.facts.unreadable))[0]
 			r := refuseIfUnknown(e.field+" may select "+address+", which cannot be read: ", p.facts.unreadable[address])
 			p.addFinding(r.kind, []string{e.setup}, r.reason)
-		case e.driver == "":
+		case e.driver == "": // The entry is from spec.virtualFunctions.
 			p.addFinding(Note, []string{e.setup}, e.field+" selects no function that can have VFs")
 		default:
 			p.addFinding(Note, []string{e.setup}, e.field+" selects no function")
@@ -183,12 +189,13 @@ func (p *planner) add(c Change) {
 		p.addFinding(Suspended, c.Setups, reason)
 		return
 	}
-	for _, address := range c.Disrupts {
+	for _, address := range c.Disrupts { // These are the functions that the change destroys or resets.
 		// A change must wait while a pod has the function's network interface, or one that is stacked on it, such as a macvlan. A stacked
 		// interface survives a mere reset of the function. c.Absent lists the functions to wait for.
 		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
 		breaksStackedLink := p.facts.stacked[address] && !onlyResets
-		if p.facts.details[address].linkAbsent || breaksStackedLink {
+		if p.facts.details[address].linkAbsent || // The interface is in another network namespace, such as a pod's.
+			breaksStackedLink {
 			c.Absent = append(c.Absent, address)
 		}
 	}

@@ -36,7 +36,7 @@ func (h *facts) readStacked(root host.Root) {
 // markStacked marks the function of a host's link, and the functions of the links beneath that link, such as a bond's members.
 func (h *facts) markStacked(root host.Root, link string) {
 	dir := root.Link("/sys/class/net/" + link)
-	markFunctionsAbove(h.stacked, dir, true)
+	markFunctionsAbove(h.stacked, dir, true) // This sets h.stacked[address] to true for each PCI address in the path.
 	entries, _ := root.Reader().List(dir)
 	for _, entry := range entries {
 		if lower, found := strings.CutPrefix(entry, "lower_"); found {
@@ -45,8 +45,8 @@ func (h *facts) markStacked(root host.Root, link string) {
 	}
 }
 
-// parentsInPods returns the ifindex of each link on which a link in a pod is stacked. It skips a namespace that cannot be entered. That
-// happens while the namespace is being made or removed, and in the plugin, whose plans are only previews.
+// parentsInPods returns the ifindex of each link on which a link in a pod is stacked. It skips a namespace that cannot be entered, such as
+// one that is being made or removed. nodefit-plugin cannot enter them, but unlike nodefit-setup it makes plans only for previews.
 func parentsInPods(root host.Root) (parents []int) {
 	_ = proc.OnSpareThread(func() error {
 		for _, dir := range []string{"/run/netns", "/run/docker/netns"} {
@@ -91,7 +91,7 @@ func parentOf(link *syscall.NetlinkMessage) (parent int) {
 			parent = int(binary.NativeEndian.Uint32(a.Value))
 		case unix.IFLA_LINK_NETNSID:
 			isElsewhere = true
-		case unix.IFLA_LINKINFO: // It starts with IFLA_INFO_KIND.
+		case unix.IFLA_LINKINFO: // Its value starts with the nested attribute IFLA_INFO_KIND: a header, and then text such as "macvlan".
 			kind = unix.ByteSliceToString(a.Value[min(len(a.Value), unix.SizeofRtAttr):])
 		}
 	}

@@ -15,9 +15,10 @@ const settlingTime = time.Minute
 // absences returns the last two absences of a listed device, by comparing the device with its entry in the previous ledger. A stick that is
 // unplugged at 10:00 has the last absence {From: 10:00}. If it is back at 10:05, that becomes {From: 10:00, Until: 10:05}.
 //
-// The earlier absence is kept only while the device is gone. Its end is when the device had arrived.
+// The absence before the last one is kept only while the device is gone, because its end says when the device arrived.
 func (l *listing) absences(r *device.Resource, d *device.Device) (last, earlier device.Absence) {
 	was, wasListed := l.previous.entry(device.Ref{Resource: r.Name, ID: d.ID})
+	// A withdrawn resource has no policy any more. Selection is a hash of the policy's spec.devices.
 	isPolicyUnchanged := !r.Withdrawn && l.previous.Selections[r.Name] == r.Selection
 	switch {
 	case d.Gone && !was.Gone: // The device has just gone.

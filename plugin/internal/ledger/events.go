@@ -4,6 +4,7 @@ import "maps"
 
 // recordEvents updates [Holder.Events] for the holders of devices with udev: true. An event is the list of udev's properties for one device
 // file. The holder needs a copy because udev forgets a device that is unplugged, and its containers must then get a "remove" event.
+// Each delivery lists the files that one holder should have now.
 func recordEvents(in Input, deliveries []Delivery) {
 	for _, delivery := range deliveries {
 		h := delivery.Holder
@@ -11,7 +12,7 @@ func recordEvents(in Input, deliveries []Delivery) {
 			continue
 		}
 		containers := in.Plugin.containersMadeFor(h, in.Runtime)
-		events := map[string][]string{} // by the name of the device number
+		events := map[string][]string{} // by device number, as in c188:0
 		// Keep all earlier events until a container is seen: a device may go before the plugin has heard of the container's start.
 		if !anyIsUp(containers) {
 			maps.Copy(events, h.Events)

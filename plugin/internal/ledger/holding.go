@@ -79,7 +79,8 @@ func (h *Holding) addWhole(key hardware.Key) {
 func (h *Holding) uses() (uses []device.Use) {
 	for _, name := range h.FileNames() {
 		file := h.Files[name]
-		// A stable key survives a replug. But a device that stands for whatever matches now has no right to hardware that has left.
+		// A stable key survives a replug. But a device that FollowsMatches, as under allocation: All, stands for whatever its policy
+		// matches now, and so has no right to hardware that has left.
 		mayReturn := file.Key.Stable() && !h.FollowsMatches
 		if file.Key.Kind != "" && // A file such as /dev/vfio/vfio has no hardware of its own.
 			(!file.Gone || mayReturn) {

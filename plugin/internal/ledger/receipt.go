@@ -31,7 +31,7 @@ func (p Plugin) Name() string { return checksum(path.Clean(p.StateDir)) }
 
 func checksum(text string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) }
 
-// newToken returns a unique token for a holder. Tokens sort by time.
+// newToken returns a token, the unique ID of a holder in the ledger and in its receipts. Tokens sort by time.
 func newToken(now time.Time) string {
 	return fmt.Sprintf("%016x%s", now.UnixNano(), strings.ToLower(rand.Text()[:6]))
 }
@@ -79,7 +79,8 @@ func parseReceipt(text string) Holder {
 	return h
 }
 
-// tokenOf returns the token in a receipt that the plugin has written, without the cost of parsing the rest.
+// tokenOf returns the token in a receipt that the plugin has written, without the cost of parsing the rest. Token is the first field of
+// Holder, so it starts the text.
 func tokenOf(receipt string) string {
 	rest, found := strings.CutPrefix(receipt, `{"token":"`)
 	if !found {
@@ -89,7 +90,8 @@ func tokenOf(receipt string) string {
 	return token
 }
 
-// receiptsOf returns the holders whose full receipts a container carries. It skips the holders that are recorded with their pods already.
+// receiptsOf returns the holders whose receipts a container carries. It skips a receipt that was cut to fit maxReceipt, and the holders
+// that are recorded with their pods already.
 func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Holder) {
 	// The receipts of the device-plugin API are annotations.
 	for key, text := range c.Annotations {
@@ -121,9 +123,10 @@ func (p Plugin) isMadeFor(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 		if pod.Namespace == h.Claim.Namespace && h.isMountedBy(c) {
 			return true
 		}
-		// A container whose mounts are unknown may have any of its pod's claims.
+		// Unread is set if the container could not be inspected. If its mounts are unknown, it may have any of its pod's claims.
 		return c.Unread != "" && len(c.Mounts) == 0 && slices.ContainsFunc(h.Pods, func(own Pod) bool { return own.UID == pod.UID })
 	}
+	// Under the device-plugin API, a holder is one container of one pod, and has devices of one resource.
 	isNamedContainer := len(h.Pods) > 0 && h.Pods[0].UID == pod.UID && h.Container == c.Name
 	if !isNamedContainer || len(h.Devices) == 0 {
 		return false

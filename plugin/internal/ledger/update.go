@@ -15,6 +15,8 @@ import (
 // The holders are pieced together from four sources: the previous ledger, the plugin's own Allocate calls, the kubelet's checkpoints, and
 // receipts. A receipt is a copy of a holder's record that its containers carry, in an annotation or a variable. A holder is Released once
 // the kubelet no longer lists it, and is dropped when none of its containers can be running either.
+//
+// A holder with a Claim comes from DRA. One without is an allocation, from the device-plugin API.
 
 // AdmissionTime is ample for the kubelet to record an allocation, and then to make its pod's directory.
 const AdmissionTime = 10 * time.Second
@@ -23,6 +25,7 @@ const AdmissionTime = 10 * time.Second
 type Evidence struct {
 	Plugin  Plugin
 	Kubelet checkpoint.State
+	// Runtime is what the container runtime last said. Runtime.Current is false if it did not answer when it was last asked.
 	Runtime *cri.Snapshot
 	// Allocated lists the holders that Allocate has made since the last update.
 	Allocated []Holder
@@ -62,7 +65,7 @@ func (l Ledger) Update(e Evidence) Ledger {
 	return next
 }
 
-// holderSet maps [Holder.key] to the holder.
+// holderSet maps [Holder.key] to the holder. The key is the holder's token, the unique ID that its receipt carries too, if it has one.
 type holderSet map[string]*Holder
 
 // add adds h unless the set has its key already, and returns the holder that is in the set.
@@ -184,7 +187,7 @@ func (s holderSet) dropRepeated() {
 	}
 }
 
-// hasRequest reports whether the set has an unreleased holder for the same request of the same claim.
+// hasRequest reports whether the set has a holder for the same request of the same claim that is still prepared, and so not released.
 func (s holderSet) hasRequest(c *Claim) bool {
 	for _, h := range s {
 		if h.isPrepared(c.UID) && h.Claim.Request == c.Request {
@@ -239,7 +242,7 @@ func (h *Holder) addPod(pod Pod) {
 }
 
 // updatePods updates each of a holder's pods. It marks the holder as Resumed if its pod had ended and runs again. [Sync] clears that mark
-// once no other holder has the hardware.
+// once no other holder has the hardware. holds is true for a claim, and for an allocation whose pod has not ended.
 func (h *Holder) updatePods(containers []podContainer, e Evidence) {
 	heldBefore := h.holds()
 	for i := range h.Pods {
@@ -252,8 +255,9 @@ func (h *Holder) updatePods(containers []podContainer, e Evidence) {
 	}
 }
 
-// update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. A pod that last ran
-// before this boot may be about to start, so it keeps its state until it is alive again, or the kubelet drops it, which ends it.
+// update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. p.Boot is the ID of the
+// last boot in which the pod ran, or "" if it never has. A pod that last ran before this boot may be about to start. So it keeps its state
+// until it is alive again, or until the kubelet drops it, which ends it.
 func (p *Pod) update(h *Holder, containers []podContainer, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID] // The kubelet has a directory for each pod that it runs.
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace

@@ -28,13 +28,16 @@ type ruleChange struct {
 // apply denies what the container must lose, and then grants what it lacks. It works with these sets of rules:
 //
 //   - given is what the runtime has allowed on the plugin's behalf, and wanted is what the container should have now.
-//   - allowed is as much of wanted as the cgroup allows already.
+//   - allowed is the access that the cgroup has already to the wanted numbers.
 //   - ours is what the plugin has given, through the runtime or by itself. It takes nothing else away.
 //   - revoked is the part of ours that must go, and missing is the part of wanted that is not allowed yet.
+//
+// Each call of Deny replaces the plugin's earlier denials, so Deny(nil) lifts them.
 func (r ruleChange) apply(ctx context.Context, target Target) error {
 	given, wanted := target.given(), target.wanted()
 	allowed, readErr := r.group.Allowed(wanted.Numbers())
 	ours := r.owned(given, wanted, allowed)
+	// deniable spares the standard devices, and those that others gave the container.
 	revoked := target.deniable(ours.Without(wanted))
 	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0 // The plugin has recorded no change, and has nothing to revoke.
 	runtimeFilterIsRight := isAsStarted && target.wantsGivenNumbers()
@@ -119,7 +122,7 @@ func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rul
 	if err != nil {
 		return nil, err
 	}
-	runtimeUsesList := len(old) > 0
+	runtimeUsesList := len(old) > 0 // Otherwise the runtime has set its rules in another way, and the list must stay empty.
 	if list, differs := old.Changed(revoked, granted); differs && runtimeUsesList {
 		if list, err = r.keepOthers(list); err != nil {
 			return nil, err
@@ -155,7 +158,7 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 			opened[number] = access & cgroup.ReadWrite
 		}
 	}
-	list, _ = list.Changed(nil, opened) // The caller applies the list, whether or not this adds to it.
+	list, _ = list.Changed(nil, opened) // This removes nothing. The caller applies the list, whether or not this adds to it.
 	return list, nil
 }
 
@@ -179,6 +182,6 @@ func (r ruleChange) dropNeedlessDenials(revoked, given, wanted cgroup.Rules) err
 	kept := r.record.Rules.Intersect(wanted)
 	kept.Add(r.record.Rules.Intersect(denied))
 	r.record.Rules = kept
-	r.record.Displaced = nil
+	r.record.Displaced = nil // grant has put those rules back.
 	return r.record.save()
 }

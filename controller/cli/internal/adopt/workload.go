@@ -58,7 +58,7 @@ func (w *Workload) name() string {
 	return w.Object.GetGenerateName()
 }
 
-// Read returns the workloads among some documents, and a note on each other document that has a hostPath.
+// Read returns the workloads among some documents, and a note on each other document that seems to have a hostPath under /dev.
 func Read(documents []*yamlfile.Document) (workloads []*Workload, notes []string, err error) {
 	var errs []error
 	for _, document := range documents {
@@ -236,7 +236,8 @@ func (c container) isPrivileged() bool {
 	return c.SecurityContext != nil && c.SecurityContext.Privileged != nil && *c.SecurityContext.Privileged
 }
 
-// endsFirst reports whether c is an init container that ends before the next container starts, and passes its devices on.
+// endsFirst reports whether c is an init container that ends before the next container starts, and passes its devices on. An init container
+// with a restartPolicy is a sidecar, which keeps running.
 func (c container) endsFirst() bool { return c.list == initContainers && c.RestartPolicy == nil }
 
 // propagatesMounts reports whether c has a mount that Kubernetes allows only to a privileged container.

@@ -144,6 +144,7 @@ func (p *Pool) addAgents(t *Template, nodeLabels labels.Set) {
 		Labels: nodeLabels,
 		Pods:   func(*agent.Agent) ([]*agent.Pod, bool) { return nil, true }, // A new node has no pods.
 	}
+	// Only the run labels are used, so neither the cluster's DaemonSets nor the time is given.
 	desired := agent.NewSet(p.Agents, nil).Desired(p.Instance, newNode, time.Time{})
 	for _, a := range p.Agents {
 		value, wanted := desired.Labels[a.RunLabel()]
@@ -171,7 +172,7 @@ func (t *Template) addWorkloads(a *agent.Agent) {
 		if _, has := t.Resources[corev1.ResourceName(w.ResourceName)]; !has {
 			t.note("The pods of NodeAgent %s request %s, which is not in the template. Add it yourself, unless DRA serves it.", a.Name, w.ResourceName)
 		}
-	default:
+	default: // The pods select the ready label.
 		t.Labels[a.ReadyLabel()] = cmp.Or(w.Variant, v1alpha1.DefaultVariant)
 		t.note("The pods of NodeAgent %s require a label that Karpenter cannot foresee. There, give it steer: None.", a.Name)
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/rule"
 )
 
-// These checks cover the objects that users write: DevicePolicies, NodeFeatureRules and NodeAgents.
+// These checks cover the objects that users write: DevicePolicies, NodeFeatureRules and NodeAgents. Each looks at the facts that were read
+// from the cluster, and adds problems to its Check. The second argument of add names the node, and is "" for a problem that is on no node.
 
 // checkPolicies reports the policies that are refused or not ready. It computes each policy's status from the nodes' reports,
 // because the controller, which writes the stored status, may be down.
@@ -43,8 +44,9 @@ func checkPolicy(c *Check, p *v1alpha1.DevicePolicy, reports []*devices.Report) 
 		c.add(Warning, "", "DevicePolicy %s: %s", p.Name, extended.Message).
 			withFix("Delete that class, or give the policy another resourceName.")
 	}
+	// The time only dates the conditions.
 	conditions := devices.Status(p, reports, time.Time{}).Conditions
-	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady) // Status always sets this condition.
 	switch {
 	case meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionAccepted):
 		c.add(Error, "", "DevicePolicy %s is refused: %s", p.Name, ready.Message).

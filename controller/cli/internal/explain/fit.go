@@ -46,7 +46,7 @@ type Placement struct {
 }
 
 // Pod checks a pod's node selector, required node affinity, tolerations, resources, claims and host ports against nodes. For a
-// pod that has a node, pass only that node. cs.Pods must have been read.
+// pod that has a node, pass only that node. cs.Pods must have been read. dra has the pod's ResourceClaims, and what each node offers them.
 func Pod(cs *forecast.ClusterState, nodes []encoded.Node, pod *corev1.Pod, dra DRA) Placement {
 	cluster := cs.Cluster()
 	return Placement{
@@ -81,7 +81,7 @@ func summary(pod *corev1.Pod, ourGate string) string {
 	return "It has no node. The scheduler says: nothing yet"
 }
 
-// fit lists what keeps a pod off one node, and the causes that nodefit knows of.
+// fit lists what keeps a pod off n, and the causes that nodefit knows of. e must be the explainer for that node.
 func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
 	fit := Fit{Obstacles: []string{}, Causes: []string{}}
 	if mismatch := agent.Mismatch(n, &pod.Spec); mismatch != "" {
@@ -93,6 +93,7 @@ func (e *explainer) fit(n *corev1.Node, pod *corev1.Pod, dra DRA) Fit {
 			fit.Obstacles = append(fit.Obstacles, "untolerated taint "+taint.ToString())
 		}
 	}
+	// A Node's capacity never lists a resource that is served through DRA, so such resources are checked apart from the others.
 	draFit, specWithoutDRA := e.explainDRA(dra, pod)
 	neighbours := e.state.Pods.On(n.Name)
 	isItself := func(other *corev1.Pod) bool { return other.UID == pod.UID }
@@ -126,7 +127,7 @@ func mentionedKeys(n *corev1.Node, pod *corev1.Pod, obstacles []string) []node.K
 	words := strings.Fields(separators.Replace(strings.Join(obstacles, " ")))
 	var mentioned []node.Key
 	for _, key := range keys {
-		withoutEffect, _, _ := strings.Cut(key.Name, ":")
+		withoutEffect, _, _ := strings.Cut(key.Name, ":") // A taint's name is <key>:<effect>.
 		if slices.Contains(words, withoutEffect) {
 			mentioned = append(mentioned, key)
 		}
@@ -151,7 +152,7 @@ func holders(pods []*corev1.Pod, except *corev1.Pod, resource corev1.ResourceNam
 	return []string{fmt.Sprintf("%s is held by %s", resource, strings.Join(names, ", "))}
 }
 
-// DaemonSet groups nodes by whether a DaemonSet can run on them.
+// DaemonSet groups nodes by whether a DaemonSet can run on them. What its own pods use does not count towards a shortage.
 func DaemonSet(nodes []encoded.Node, pods encoded.Pods, d *appsv1.DaemonSet) []Group[agent.Eligibility] {
 	spec := &d.Spec.Template.Spec
 	isOwn := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, d) }

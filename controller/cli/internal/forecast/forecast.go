@@ -25,8 +25,9 @@ type Forecast struct {
 	// Unsettled nodes have changes that the controller has yet to write, whatever is planned. Nodes does not include those.
 	Unsettled []string `json:"unsettled"`
 
-	// The rest comes from the nodes' answers about DevicePolicies and HostSetups.
+	// The rest comes from the nodes' answers to a Preview, which asks them what the planned DevicePolicies and HostSetups would do.
 
+	// Devices lists the devices that would change, and Steps what nodefit-setup would do to the hosts.
 	Devices []Device `json:"devices,omitempty"`
 	Steps   []Step   `json:"steps,omitempty"`
 	// Notes say why something would have no effect, or why a node cannot tell.
@@ -57,7 +58,8 @@ func Of(cs *ClusterState, change func() error) (*Forecast, error) {
 	refusals, notes := newMessageSet(), newMessageSet()
 	// A defect, such as a rule that does not compile, is a refusal that does not depend on the node.
 	newDefects := without(c.after.Rules().Defects(), c.before.Rules().Defects())
-	refusals.addRefusals("", newDefects)
+	const noNode = ""
+	refusals.addRefusals(noNode, newDefects)
 	for _, e := range parallel.Map(cs.Nodes(), c.effectOn) {
 		if answer := cs.answers[e.node]; answer != nil {
 			f.Devices = append(f.Devices, answer.devices...)

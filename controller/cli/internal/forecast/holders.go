@@ -12,7 +12,8 @@ import (
 // again. This file finds such pods.
 
 // deprivedHolders returns the pods on a node that would keep their device, but could not get it again: either the node would stop
-// offering the device, or the pod's namespace would lose the right to request it.
+// offering the device, or the pod's namespace would lose the right to request it. a is the node's answer about the change, with the devices
+// that would change and the pods that hold devices now.
 func (a *answer) deprivedHolders(node string, before, after restrictions) (all []Pod) {
 	lost := map[deviceKey]bool{}
 	for _, d := range a.devices {

@@ -72,8 +72,8 @@ func mayConcern(changes node.Changes, spec *corev1.PodSpec) bool {
 	return false
 }
 
-// templateOf returns the template of a pod's DaemonSet, or nil if it has none. The pod's own spec is of
-// no use here, because the DaemonSet controller has replaced its node affinity.
+// templateOf returns the template of a pod's DaemonSet, or nil if it has none. Only the template says which nodes the DaemonSet selects:
+// in the pod's own spec, the DaemonSet controller has replaced the node affinity.
 func (cs *ClusterState) templateOf(pod *corev1.Pod) *corev1.PodSpec {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		if d := cs.Fleet.DaemonSets.Get(pod.Namespace + "/" + owner.Name); d != nil && d.UID == owner.UID {

@@ -87,7 +87,7 @@ func Text(node *yaml.Node, keys ...string) string {
 
 func isMapping(node *yaml.Node) bool { return node != nil && node.Kind == yaml.MappingNode }
 
-// merge lays one set of values over another, as Helm does: mappings are merged, and anything else is replaced.
+// merge lays one set of values over another, as Helm does: mappings are merged, and anything else is replaced. It may change base.
 func merge(base, over *yaml.Node) *yaml.Node {
 	if over == nil {
 		return base

@@ -63,7 +63,7 @@ func (c *Converter) list(indent int) error {
 			return err
 		}
 	}
-	_, err := c.in.ReadToken()
+	_, err := c.in.ReadToken() // the closing bracket
 	return err
 }
 
@@ -87,7 +87,7 @@ func (c *Converter) object(indent int) error {
 			return err
 		}
 		f := field{key: token.String(), start: len(c.out) - start}
-		if !isSimpleKey(f.key) {
+		if !isSimpleKey(f.key) { // The key may need quotes, or the library may not sort it in byte order.
 			return errUnusual
 		}
 		c.out = append(append(c.out, f.key...), ':')
@@ -105,7 +105,7 @@ func (c *Converter) object(indent int) error {
 		c.startLine(indent)
 		c.out = append(c.out, unsorted[f.start:f.end]...)
 	}
-	_, err := c.in.ReadToken()
+	_, err := c.in.ReadToken() // the closing brace
 	return err
 }
 

@@ -49,7 +49,8 @@ func (c *Converter) scalar() error {
 	return nil
 }
 
-// askLibrary returns the library's YAML for a document that has nothing but a value, at the current path.
+// askLibrary returns the library's YAML for a document that has nothing but a value, at the current path. In that path, "" stands for a
+// list: the path "a", "" and the value 1 give the document {"a":[1]}.
 func (c *Converter) askLibrary(value string) ([]byte, error) {
 	document := value
 	for _, key := range slices.Backward(c.path) {

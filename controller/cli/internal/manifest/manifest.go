@@ -58,7 +58,8 @@ func Decode(document *yamlfile.Document) (runtime.Object, error) {
 }
 
 // unknownKind returns the error for a kind that Decode does not handle. In nodefit's or Node Feature Discovery's API group, a kind
-// that does not exist is probably a typo, and is refused. Every other kind gives [ErrOtherKind].
+// that does not exist is probably a typo, and is refused. Every other kind gives [ErrOtherKind], including the three named below, which
+// exist but are not read.
 func unknownKind(document *yamlfile.Document, group, name string) error {
 	switch group {
 	case v1alpha1.GroupVersion.Group:

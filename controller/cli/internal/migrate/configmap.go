@@ -26,6 +26,7 @@ func (in *inputs) openConfigMap(document *yamlfile.Document) (map[string]string,
 	return c.Data, nil
 }
 
+// markKeyRead records that the import has used one key of a ConfigMap, and therefore the ConfigMap itself.
 func (in *inputs) markKeyRead(document *yamlfile.Document, key string) {
 	in.read[document] = true
 	in.unreadKeys[document] = slices.DeleteFunc(in.unreadKeys[document], func(other string) bool { return other == key })
@@ -75,7 +76,8 @@ func (r *importer) filesIn(p *program, document *yamlfile.Document) (files []*co
 	return files
 }
 
-// looksLikeConfig reports whether a text has the words that are typical of the program's config file. It works on invalid YAML too.
+// looksLikeConfig reports whether a text has one of the keys that identify the program's config file, and also its marker, a further word
+// that such a file contains. Unlike isConfig, it works on invalid YAML.
 func (p *program) looksLikeConfig(text string) bool {
 	return containsAny(text, p.keys) && strings.Contains(text, p.marker)
 }

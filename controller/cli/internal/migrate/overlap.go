@@ -37,6 +37,7 @@ func (p *nodePolicy) disagreesOnMTU(other *nodePolicy) bool {
 	return bothSetOne && p.MTU != other.MTU && p.makesVFsOnSamePF(other)
 }
 
+// makesVFsOnSamePF is false if either policy is externallyManaged, since such a policy only uses VFs that somebody else makes.
 func (p *nodePolicy) makesVFsOnSamePF(other *nodePolicy) bool {
 	return p.makesVFs() && other.makesVFs() && len(p.sharedPFs(other)) > 0
 }
@@ -58,6 +59,7 @@ func (p *nodePolicy) sharedPFs(other *nodePolicy) (shared []sharedPF) {
 		return nil
 	}
 	// Compare PFs only as they are written: only the host knows whether a link's name and an address are the same PF.
+	// A PF with no name stands for any PF.
 	for _, ours := range p.pfs {
 		for _, theirs := range other.pfs {
 			if ours.Name == theirs.Name || ours.Name == "" || theirs.Name == "" {

@@ -102,7 +102,7 @@ func newProposer(node Node) *proposer {
 	}
 	for _, existing := range node.Policies {
 		p.taken[existing.Spec.Resource(existing.Name)] = true
-		p.taken[policy.Domain+"/"+existing.Name] = true
+		p.taken[policy.Domain+"/"+existing.Name] = true // This reserves the policy's own name, even if its resource has another.
 		p.basePriority = min(p.basePriority, existing.Spec.Priority)
 	}
 	if len(node.Features["pci.vdpa"].Instances) > 0 {
@@ -124,6 +124,7 @@ func (p *proposer) kinds() []*deviceKind {
 		return pciKind(function, p.hardwareAt[function["address"]])
 	}
 	return slices.Concat(
+		// Only spare USB devices get a kind. usbKinds needs the others so that no selector matches them by accident.
 		usbKinds(usbDevices(spareUSB, p.hardwareAt), usbDevices(allUSB, p.hardwareAt)),
 		groupIntoKinds(p.unusedByHost("pci.device", "address"), describePCI),
 		diskKinds(disks),
@@ -139,9 +140,9 @@ func (p *proposer) instancesOf(feature string) instances { return p.node.Feature
 // unusedByHost returns the instances of a feature, such as the devices in usb.device, that the host does not use.
 // placeKey names the attribute that holds an instance's USB port, PCI address or kernel name.
 func (p *proposer) unusedByHost(feature, placeKey string) (unused instances) {
-	needed := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
+	neededByHost := hostPlaces(p.instancesOf("storage.disk"), p.instancesOf("network.uplink"))
 	for _, instance := range p.instancesOf(feature) {
-		if place := instance[placeKey]; !needed[place] && p.hardwareAt[place].HostUse == "" {
+		if place := instance[placeKey]; !neededByHost[place] && p.hardwareAt[place].HostUse == "" {
 			unused = append(unused, instance)
 		}
 	}
@@ -246,7 +247,7 @@ func (p *proposer) policyFor(k *deviceKind) *v1alpha1.DevicePolicy {
 	}
 }
 
-// inEveryContainer are the names in /dev that the container runtime uses. A policy whose file is /dev/<policy name> must avoid them,
+// inEveryContainer lists the names in /dev that the container runtime uses. A policy whose file is /dev/<policy name> must avoid them,
 // even for a product that is called Console.
 var inEveryContainer = strings.Fields("console core fd full mqueue null ptmx pts random shm stderr stdin stdout termination-log tty urandom zero")
 
@@ -263,7 +264,8 @@ func placesOf(units []unit) (places []string) {
 	return places
 }
 
-func podSpec(name string) corev1.PodSpec {
+// podSpec returns the spec of an unprivileged pod that requests one device of a resource.
+func podSpec(resourceName string) corev1.PodSpec {
 	const user = int64(1000)
 	return corev1.PodSpec{
 		SecurityContext: &corev1.PodSecurityContext{
@@ -272,7 +274,7 @@ func podSpec(name string) corev1.PodSpec {
 		},
 		Containers: []corev1.Container{{
 			Name:      "main",
-			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceName(name): resource.MustParse("1")}},
+			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceName(resourceName): resource.MustParse("1")}},
 			SecurityContext: &corev1.SecurityContext{
 				AllowPrivilegeEscalation: new(false),
 				Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},

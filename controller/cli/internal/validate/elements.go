@@ -82,7 +82,8 @@ func (c *checker) isThirdParty(feature string) bool {
 
 // nameFault says why no node has an element, or returns "" if some node may have it.
 func (c *checker) nameFault(e element) string {
-	if c.declared[e] || c.isThirdParty(e.feature) {
+	if c.declared[e] || // A NodeFeature among the user's files has the element.
+		c.isThirdParty(e.feature) {
 		return ""
 	}
 	if known := discovery.Elements(e.feature); len(known) > 0 && !slices.Contains(known, e.name) {
@@ -117,7 +118,7 @@ func (e element) isFlag() bool {
 	case "kernel.loadedmodule", "kernel.enabledmodule":
 		return true
 	case "cpu.cpuid":
-		return e.name != "AVX10_VERSION"
+		return e.name != "AVX10_VERSION" // This is the feature's only attribute.
 	}
 	return false
 }
@@ -158,12 +159,13 @@ func (e element) idHint(value string, digits int) string {
 	return fmt.Sprintf("; write %q", strings.Repeat("0", digits-len(id))+id)
 }
 
+// isHex reports whether s has only lower-case hex digits. It is true for "".
 func isHex(s string) bool { return strings.Trim(s, hexDigits) == "" }
 
 // literalPrefix returns the text with which any match of a regular expression starts: ^0x8[01] gives 0x8.
 // It returns "" if that is not known.
 func literalPrefix(pattern string) string {
-	const longest = 64 // A pattern for an ID is short, and a long one may be costly to compile.
+	const longest = 64 // A pattern for an ID is short. A long one, or one with a count such as {1000}, may be costly to compile.
 	if len(pattern) > longest || strings.Contains(pattern, "{") {
 		return ""
 	}

@@ -44,7 +44,7 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 		Name: "nodefit_gates_lifted_total", Help: "Pods whose architecture gate was lifted. Labels: outcome: placed, incompatible, unknown.",
 	}, "outcome", "placed", "incompatible", "unknown")
 	env.Fleet.Unscheduled.OnChange(func(c fleet.Change[fleet.Unscheduled]) {
-		if c.New != nil && c.New.Gated != nil {
+		if c.New != nil && c.New.Gated != nil { // Gated is the pod itself if it has nodefit's gate, and nil otherwise.
 			// A replica that is not the leader looks the images up too, so that its webhook need not gate the next pod.
 			g.lookUpImages(c.New.Gated)
 			g.queue.Add(c.New.Gated.Namespace + "/" + c.New.Gated.Name)
@@ -55,6 +55,7 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 
 // Run works until ctx ends.
 func (g *Gates) Run(ctx context.Context) {
+	// The function queues every gated pod, at a low priority, at the start and at each resync. No further signal (nil) asks for that.
 	g.queue.RunWithResync(ctx, gateWorkers, g.reconcile, nil, func() {
 		for _, pod := range g.Fleet.Unscheduled.List() {
 			if pod.Gated != nil {
@@ -71,6 +72,7 @@ func (g *Gates) reconcile(ctx context.Context, key string) (recheck time.Time, e
 		return time.Time{}, nil
 	}
 	support, age := g.lookUpImages(cached.Gated), time.Since(cached.Gated.CreationTimestamp.Time)
+	// pending lists the images with no answer yet. unknown is the error of a failed look-up, after which waiting is of no use.
 	if support.unknown == nil && len(support.pending) > 0 {
 		// Stop waiting at nine tenths of the deadline, to leave time for the writes when many pods are due together.
 		deadline := config.ImageArchitecture.Deadline.Duration
@@ -115,7 +117,7 @@ func (g *Gates) release(ctx context.Context, gated *corev1.Pod, support imageSup
 	pod := gated.DeepCopy()
 	edit := narrow.NewEdit(&pod.Spec, narrow.InPod)
 	if support.unknown == nil {
-		place(&g.Config.Get().ImageArchitecture, pod, edit, support.shared)
+		place(&g.Config.Get().ImageArchitecture, pod, edit, support.shared) // shared lists the architectures that all the images have.
 	}
 	err := lift(ctx, g.Clients.Core, pod, g.Fleet.Gate(), edit.Patch())
 	refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)

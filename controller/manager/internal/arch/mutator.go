@@ -21,6 +21,7 @@ type mutator struct {
 
 func (mutator) Name() string { return "arch" }
 
+// OnChange does nothing: the selections depend only on the configuration, whose reloads the webhook follows by itself.
 func (mutator) OnChange(func()) {}
 
 // Selections selects pods by the label nodefit.io/arch. A namespace opts in with enabled, unless allNamespaces is set, and a namespace or a
@@ -47,8 +48,9 @@ func (m mutator) Mutate(_ string, pod *corev1.Pod, edit *narrow.Edit) {
 		return
 	}
 	support := findSupport(pod.Namespace, &pod.Spec, m.images.Cached)
+	// Every image has a cached answer, and none is an error.
 	known := len(support.pending) == 0 && support.unknown == nil
-	if known && len(support.shared) > 0 {
+	if known && len(support.shared) > 0 { // The images have some architecture in common.
 		place(settings, pod, edit, support.shared)
 	} else {
 		edit.Gate(gate) // Gate the pod after a failure too, because the failure's Event needs a pod that exists.

@@ -41,7 +41,7 @@ func place(settings *config.ImageArchitecture, pod *corev1.Pod, edit *narrow.Edi
 	}
 }
 
-// tolerations returns the tolerations that a spec needs for the shared architectures, in order.
+// tolerations returns a toleration for each shared architecture that the settings list and that the spec allows, in order.
 func tolerations(settings *config.ImageArchitecture, spec *corev1.PodSpec, shared []string) (all []corev1.Toleration) {
 	for _, architecture := range shared {
 		if slices.Contains(settings.Architectures, architecture) && admits(spec, architecture) {

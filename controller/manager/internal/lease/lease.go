@@ -42,12 +42,12 @@ type Candidate struct {
 	// RetryPeriod is the time from the start of one attempt to the start of the next, so that a slow one costs no further pause.
 	RetryPeriod time.Duration
 
-	// seen is the Lease as this replica last read or wrote it.
+	// seen is the Lease as this replica last read or wrote it, and since when it has been unchanged.
 	seen sighting
 }
 
 // WhileLeader waits for the lease, and runs lead until ctx ends or the lease is lost. It renews the lease until lead
-// has returned, and then hands it on.
+// has returned, and then hands it on. It returns ErrLost if lead returns before ctx has ended.
 func (c *Candidate) WhileLeader(ctx context.Context, lead func(context.Context)) error {
 	acquired, ok := c.acquire(ctx)
 	if !ok {
@@ -134,7 +134,7 @@ func (c *Candidate) take(ctx context.Context) error {
 	if err := c.read(ctx); err != nil {
 		return err
 	}
-	if !c.holds() && !c.seen.isFree() {
+	if !c.holds() && !c.seen.isFree() { // A lease is free once its holder has given it up, or it has run out.
 		return errTaken
 	}
 	return c.write(ctx)
@@ -145,7 +145,7 @@ func (c *Candidate) read(ctx context.Context) error {
 	lease, err := c.Store.Get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
-		c.seen.noteMissing()
+		c.seen.noteMissing() // This keeps the last holder, who leads until it notices that the Lease was deleted.
 	case err != nil:
 		return err
 	default:

@@ -81,8 +81,8 @@ func (b *braking) syncRecord(ctx context.Context, requeue func(nodes ...string))
 	}
 }
 
-// updateState releases the brake if release is true, and closes the current pass if that has visited every node. It returns the
-// ConfigMap's data, and the nodes that were blocked before the call.
+// updateState releases the brake if release is true. It closes the current pass, which is one reconcile of every node with the same rules,
+// if no node is left to visit. It returns the ConfigMap's data, and the nodes that were blocked before the call.
 func (b *braking) updateState(release bool) (data map[string]string, blocked []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -121,7 +121,8 @@ func (b *braking) writeRecord(ctx context.Context, stored *corev1.ConfigMap, dat
 		delete(record.Annotations, fleet.BrakeReleaseAnnotation)
 	}
 	record.Data = data
-	upToDate := stored != nil && maps.Equal(stored.Data, data) && len(stored.Annotations) == len(record.Annotations)
+	upToDate := stored != nil && maps.Equal(stored.Data, data) &&
+		len(stored.Annotations) == len(record.Annotations) // There was no release annotation to remove.
 	if upToDate {
 		return nil
 	}

@@ -48,7 +48,7 @@ func NewSetups(env loop.Env, nodeLoop *Nodes) *Setups {
 	}, []string{"setup", "state"})
 	env.Fleet.Setups.OnChange(func(fleet.Change[devices.Setup]) { s.changed.Fire() })
 	env.Fleet.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {
-		if c.Differs(sameSetups) {
+		if c.Differs(sameSetups) { // Differs is true unless the given test finds the old and the new version equal.
 			s.changed.Fire()
 		}
 	})
@@ -67,21 +67,22 @@ func sameSetups(a, b *fleet.Devices) bool {
 // Run works until ctx ends.
 func (s *Setups) Run(ctx context.Context) {
 	s.run(ctx, func() {
-		all, present := s.Fleet.Nodes.List(), sets.New[string]()
+		nodes, setupNames := s.Fleet.Nodes.List(), sets.New[string]()
 		for _, object := range s.Fleet.Setups.List() {
-			s.step(ctx, object, object.Nodes(all, s.Fleet.DevicesOf))
-			present.Insert(object.Name)
+			s.step(ctx, object, object.Nodes(nodes, s.Fleet.DevicesOf))
+			setupNames.Insert(object.Name)
 		}
-		for name := range s.measured.Difference(present) {
+		for name := range s.measured.Difference(setupNames) {
 			s.nodesByState.DeletePartialMatch(prometheus.Labels{"setup": name})
 		}
-		s.measured = present
-		s.recordRemovals(all)
-		s.giveRestoreTurns(all)
+		s.measured = setupNames
+		s.recordRemovals(nodes)
+		s.giveRestoreTurns(nodes)
 	})
 }
 
-// step writes a HostSetup's status, which takes its roll-out one step further, and updates its metric.
+// step writes a HostSetup's status, which takes its roll-out one step further, and updates its metric. nodes has the HostSetup's state on
+// each node that it selects.
 func (s *Setups) step(ctx context.Context, object *devices.Setup, nodes []devices.SetupNode) {
 	status := object.StatusOn(nodes, time.Now())
 	if !equality.Semantic.DeepEqual(status, object.Status) {
@@ -143,6 +144,7 @@ func (s *Setups) recordEvents(object *devices.Setup, nodes []devices.SetupNode) 
 func (s *Setups) recordRemovals(nodes []*node.State) {
 	for _, state := range nodes {
 		for _, reported := range s.Fleet.DevicesOf(state).Setups() {
+			// Leaving means that the HostSetup is gone or no longer selects the node, and that the host has not been restored yet.
 			if reason := setupReasons[reported.State]; reported.Leaving && reason != "" {
 				s.Events.Once(event.Event{
 					Object: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: state.Name, UID: state.UID},

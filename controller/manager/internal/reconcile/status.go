@@ -32,7 +32,7 @@ type statuses struct {
 
 	// changed starts another pass over all objects of the kind.
 	changed latest.Signal
-	// written maps an object to its last write. An entry means that the interval has not passed.
+	// written maps an object to its last write, until the interval has passed. run drops the older entries before each pass.
 	written map[types.UID]lastWrite
 }
 
@@ -84,8 +84,8 @@ func (s *statuses) writeUrgently(ctx context.Context, object metav1.Object, stat
 	s.patch(ctx, object, status)
 }
 
-// patch writes a status now, unless the object has changed. A write begins a new interval. So does a failure, unless the object had changed
-// or was deleted.
+// patch writes a status now, and begins a new interval even if the write fails. If the object has changed since it was cached, or has been
+// deleted, nothing is written and no interval begins.
 func (s *statuses) patch(ctx context.Context, object metav1.Object, status any) {
 	patch, err := json.Marshal([]map[string]any{
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": object.GetResourceVersion()},
@@ -103,7 +103,7 @@ func (s *statuses) patch(ctx context.Context, object metav1.Object, status any) 
 		s.writes.WithLabelValues("ok").Inc()
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		s.writes.WithLabelValues("conflict").Inc()
-		return // Nothing was written, so no interval begins.
+		return
 	case ctx.Err() == nil:
 		s.writes.WithLabelValues("error").Inc()
 		s.Log.Error("Cannot update status; will retry", "resource", s.resource, "name", object.GetName(), "error", err)

@@ -22,8 +22,8 @@ func (l *Loop) noteMoves(node string, c fleet.Change[fleet.Devices]) {
 	delete(l.losses, node)
 	if c.New != nil {
 		after = c.New.Inventory
-		for _, d := range c.New.Impaired {
-			if d.MayHaveMoved() {
+		for _, d := range c.New.Impaired { // These are the devices whose holders may need recovery.
+			if d.MayHaveMoved() { // The device is gone, and its ID would be the same on another node.
 				l.losses[node] = append(l.losses[node], d)
 			}
 		}

@@ -115,7 +115,7 @@ func (r *Resolver) Resolve(ctx context.Context, query Query) Answer {
 	return r.start(query).wait(ctx).answer()
 }
 
-// start returns a look-up to wait for. It may be one that is already complete, or one that another caller has started.
+// start returns a flight, which is a look-up to wait for. It may be complete already, or another caller may have started it.
 func (r *Resolver) start(query Query) *flight {
 	g := r.current()
 	if found, ok := g.cached(query); ok {
@@ -125,7 +125,8 @@ func (r *Resolver) start(query Query) *flight {
 	if err != nil {
 		return completed(result{Answer: Answer{Err: err}})
 	}
-	query.Secrets = slices.Clone(query.Secrets)
+	query.Secrets = slices.Clone(query.Secrets) // The look-up may outlive this call.
+	// admit runs the function in the background, unless the same query is under way already or too many are waiting.
 	return g.cache.admit(queryKey(query), registryconfig.Canonical(image.Context().RegistryStr()), func() result {
 		return g.lookUp(query, image)
 	})

@@ -32,9 +32,9 @@ type Container struct {
 
 // Tree is a container's files, during an Edit.
 type Tree struct {
-	// root and dev are descriptors of / and /dev.
+	// root is a descriptor of /.
 	root int
-	// dev is -1 if /dev is no tmpfs of the container's own.
+	// dev is a descriptor of /dev, or -1 unless /dev is a tmpfs of the container's own.
 	dev int
 	// inUserNamespace is true if device files made in the container do not work, and must be mounted in.
 	inUserNamespace bool
@@ -102,7 +102,7 @@ func (t *Tree) close() {
 
 // becomeRoot makes the thread use files as the container's root does. The host's root cannot own files in a user namespace.
 func (c *Container) becomeRoot() error {
-	root, err := c.Process.Root()
+	root, err := c.Process.Root() // the host's user and group IDs for the container's root user
 	if err != nil {
 		return err
 	}
@@ -148,16 +148,17 @@ func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	if filesystem == c.ownDev {
 		return true, nil
 	}
-	onHost, err := c.Init.FilesystemType(stat.Dev_major, stat.Dev_minor)
-	if err != nil || onHost != "" {
+	// FilesystemType looks in a process's mount table, and returns "" if the filesystem is not there.
+	typeOnHost, err := c.Init.FilesystemType(stat.Dev_major, stat.Dev_minor)
+	if err != nil || typeOnHost != "" {
 		return false, err
 	}
 	// statfs reports a devtmpfs as a tmpfs too. The container's mount table tells them apart, unless a chroot hides the mount from it.
-	inside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
+	typeInside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
 	if err != nil {
 		return false, err
 	}
-	if inside != "" && inside != "tmpfs" {
+	if typeInside != "" && typeInside != "tmpfs" {
 		return false, nil
 	}
 	var fs unix.Statfs_t
@@ -178,7 +179,8 @@ func (t *Tree) openParent(file string, create bool) (int, error) {
 	return openDir(t.root, dir, unix.RESOLVE_NO_MAGICLINKS, create)
 }
 
-// openDir opens a directory as if top were the root, and no other mount existed.
+// openDir opens a directory as if top were the root, and fails if the path crosses into another mount. resolve has further flags for
+// openat2. With create, openDir makes the directories that are missing.
 func openDir(top int, dir string, resolve uint64, create bool) (int, error) {
 	resolve |= unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_XDEV
 	fd, err := open(top, dir, unix.O_DIRECTORY, resolve)
@@ -215,7 +217,7 @@ func open(dir int, name string, flags, resolve uint64) (fd int, err error) {
 	return fd, os.NewSyscallError("openat2", err)
 }
 
-// statAt describes an entry, or dir itself, by what the kernel knows without asking the filesystem.
+// statAt describes an entry, or dir itself if name is "", by what the kernel knows without asking the filesystem.
 func statAt(dir int, name string) (*unix.Statx_t, error) {
 	const flags = unix.AT_EMPTY_PATH | unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
 	var stat unix.Statx_t

@@ -10,7 +10,7 @@ import (
 // List is the value of a systemd unit's DeviceAllow property: the devices that its processes may use.
 type List []Entry
 
-// Entry allows a device, or a class of them.
+// Entry allows a device, or a class of them, as in {"/dev/char/188:0", "rw"}. A [cgroup.Access] has the same permissions as a set of bits.
 type Entry struct{ Device, Permissions string }
 
 // deviceName spells a number as runtimes do: "/dev/char/188:0", or "char-188" for all minors. systemd reads the number from that name,

@@ -42,7 +42,7 @@ type Event struct {
 	Properties Properties
 }
 
-// udevGroup is the netlink group of udev's events. The kernel's own have 1.
+// udevGroup is the netlink group of udev's events. The kernel's own events use group 1.
 const udevGroup = 2
 
 // Send broadcasts events in a network namespace. libudev takes them only if sender is root in the listener's user namespace. No listener
@@ -71,7 +71,7 @@ func Send(namespace *os.File, sender proc.Owner, events []Event) error {
 	})
 }
 
-// encode returns systemd's monitor_netlink_header, by whose hashes listeners filter, and then the properties.
+// encode returns the message: systemd's monitor_netlink_header, and then the properties. Listeners filter by the hashes in the header.
 func (e Event) encode(sequence int64) []byte {
 	const magic, headerSize = 0xfeedcafe, 40
 	properties := append([]string{"ACTION=" + string(e.Action), "SEQNUM=" + strconv.FormatInt(sequence, 10)}, e.Properties...)

@@ -50,13 +50,14 @@ func (e *engine) answer() *setupfiles.Answer {
 		return answer
 	}
 	filesFail := err != nil || e.problems[requestSource] != ""
-	if !e.options.Boot || filesFail {
+	isBootCommand := e.options.Boot // "nodefit-setup boot" applies the HostSetups once, and exits.
+	if !isBootCommand || filesFail {
 		return nil
 	}
 	// The boot command needs no answer if the plugin has not run yet. Until the plugin runs, the kubelet starts no container with a
 	// device, and a plugin that starts now finds the request.
-	hasAnswered := answer != nil && answer.Boot == e.stored.BootID
-	if !hasAnswered && !mayBeListening(state.Socket(e.options.StateDir)) {
+	hasAnsweredSinceBoot := answer != nil && answer.Boot == e.stored.BootID
+	if !hasAnsweredSinceBoot && !mayBeListening(state.Socket(e.options.StateDir)) {
 		return &setupfiles.Answer{} // This stands for an answer with no holders.
 	}
 	return nil
