@@ -27,8 +27,8 @@ import (
 )
 
 type planOptions struct {
-	files   *files
-	reports files // saved objects that stand in for a cluster
+	files   *files // the objects to plan for
+	reports files  // saved objects that stand in for a cluster
 	config  string
 	delete  bool
 	timeout time.Duration
@@ -87,6 +87,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if err != nil {
 		return err
 	}
+	// askNodes adds to state what the nodes say of DevicePolicies and HostSetups. It drops those objects if it cannot ask.
 	objects, err = a.askNodes(ctx, c, state, objects, o)
 	if err != nil {
 		return err
@@ -104,7 +105,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if len(effects.Refusals) > 0 {
 		return errors.New("part of it would be refused")
 	}
-	noneAnswered := len(state.Asked) > 0 && len(effects.Unanswered) == len(state.Asked)
+	noneAnswered := len(state.Asked) > 0 && len(effects.Unanswered) == len(state.Asked) // Both list nodes.
 	if noneAnswered {
 		return errors.New("no node has told what would happen there; see kubectl nodefit doctor")
 	}
@@ -123,7 +124,7 @@ func (a *app) objectsToPlan(o *planOptions) ([]runtime.Object, error) {
 			errs = append(errs, err)
 			continue
 		}
-		if needsNodes(object) && o.isOffline() {
+		if needsNodes(object) && o.isOffline() { // needsNodes is true for a DevicePolicy or a HostSetup.
 			a.warn("leaving out %s, since only a node can tell what it matches: plan without --reports", title(object))
 			continue
 		}
@@ -215,17 +216,18 @@ func (a *app) stateForPlan(ctx context.Context, o *planOptions) (state *forecast
 
 // liveStateForPlan reads the state from the cluster. It leaves out the pods if the user may not list them.
 func (a *app) liveStateForPlan(ctx context.Context, c *cluster) (*forecast.ClusterState, error) {
+	const onAllNodes = ""
 	var pods encoded.Pods
 	var forbidden error
 	readPodsIfAllowed := func(ctx context.Context) error {
-		err := c.readPods("", &pods)(ctx)
+		err := c.readPods(onAllNodes, &pods)(ctx)
 		if apierrors.IsForbidden(err) {
 			forbidden = err
 			return nil
 		}
 		return err
 	}
-	state, err := a.loadState(ctx, c, "", readPodsIfAllowed)
+	state, err := a.loadState(ctx, c, onAllNodes, readPodsIfAllowed)
 	if err != nil {
 		return nil, err
 	}
@@ -240,6 +242,7 @@ func (a *app) liveStateForPlan(ctx context.Context, c *cluster) (*forecast.Clust
 func changeCaches(caches *fleet.Fleet, objects []runtime.Object, deleting bool) error {
 	var errs []error
 	for _, object := range objects {
+		// An installation without features leaves rules to Node Feature Discovery.
 		if _, isRule := object.(*nfd.NodeFeatureRule); isRule && !caches.WithFeatures {
 			return errRulesAreNFDs
 		}

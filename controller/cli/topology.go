@@ -39,6 +39,8 @@ func (a *app) topologyCommand() *cobra.Command {
 	return cmd
 }
 
+// describeTopology prints the kubelet's topology settings, and a table with a row for each resource of each NUMA zone. The first
+// argument of each line or row, such as plain or notable, is its colour.
 func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	settings := map[string]string{}
 	for _, attribute := range topology.Attributes {
@@ -72,7 +74,8 @@ func describeTopology(p *page, topology *nrt.NodeResourceTopology) {
 	}
 }
 
-// usageBar draws how much of a resource is held, as in "[#####...............] 25%".
+// usageBar draws how much of a resource is held, as in "[#####...............] 25%". It also returns the colour for the row, which
+// stands out if all of the resource is held.
 func usageBar(allocatable, available float64) (colour, string) {
 	const width = 20
 	if allocatable <= 0 {

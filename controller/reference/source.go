@@ -100,7 +100,8 @@ func (s *source) addChoice(prefix string, constant *ast.ValueSpec) {
 // limitsHeading starts the heading of each section that belongs on the page of limits, such as "Limits on features".
 const limitsHeading = "Limits on "
 
-// sections returns the parts of a file's package comment that have a heading. The text before the first heading is for programmers.
+// sections returns the parts of a file's package comment that have a heading, each without its "# ". It leaves out the text before the
+// first heading, which is for programmers.
 func (f file) sections() []string { return strings.Split(f.packageComment, "\n# ")[1:] }
 
 // topics returns the headed sections of the package comments in dirs, except the sections about limits.

@@ -148,7 +148,7 @@ func (l SourceList) Has(source string) (selected bool) {
 	return selected
 }
 
-// Interval returns SleepInterval, which is at least a second, or 0 for never.
+// Interval returns SleepInterval, raised to at least a second. It returns 0, for never, if SleepInterval is 0 or negative.
 func (c *Core) Interval() time.Duration {
 	if c.SleepInterval <= 0 {
 		return 0

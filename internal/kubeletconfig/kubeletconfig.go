@@ -47,7 +47,7 @@ func oneOf(what, value string, allowed ...string) error {
 	return fmt.Errorf("the topology manager's %s is %q, and not one of %s", what, value, strings.Join(allowed, ", "))
 }
 
-// Read reads the kubelet's --config file and then its --config-dir, and fills in the defaults. Either may be empty.
+// Read reads the kubelet's --config file and then its --config-dir, and fills in the defaults. One of the two may be "".
 func Read(file, dir string) (Settings, error) {
 	paths, err := dropIns(dir)
 	if err != nil {
@@ -94,7 +94,7 @@ func readFile(path string) (Settings, error) {
 		return Settings{}, fmt.Errorf("%s: is not a KubeletConfiguration", path)
 	}
 	settings := Settings{Policy: documents[0].Text("topologyManagerPolicy"), Scope: documents[0].Text("topologyManagerScope")}
-	if _, err := settings.Complete(); err != nil {
+	if _, err := settings.Complete(); err != nil { // Only validate: a default must not override an earlier file's value.
 		return Settings{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return settings, nil

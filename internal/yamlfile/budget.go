@@ -72,12 +72,12 @@ func estimate(data []byte) size {
 	return s
 }
 
-// add adds the size of a tree, with its aliases expanded, to s. Aliases can form a cycle, so it stops once s is over limit values or
-// [MaxSize] bytes.
-func (s *size) add(root *yaml.Node, limit int) {
-	s.values++
+// add adds the size of a tree, with its aliases expanded, to s. Aliases can form a cycle, so it stops as soon as s has more than
+// maxValues values or [MaxSize] bytes.
+func (s *size) add(root *yaml.Node, maxValues int) {
+	s.values++ // This counts the root. Every other value is counted with its parent.
 	stack := []*yaml.Node{root}
-	for len(stack) > 0 && s.values <= limit && s.bytes <= MaxSize {
+	for len(stack) > 0 && s.values <= maxValues && s.bytes <= MaxSize {
 		top := len(stack) - 1
 		node := followAlias(stack[top])
 		stack = append(stack[:top], node.Content...)

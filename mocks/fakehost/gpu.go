@@ -17,14 +17,14 @@ var partitionsIn = map[string]int{"SPX": 1, "DPX": 2, "TPX": 3, "CPX": workingDi
 // nodes. The code must then work the partitions out from the mode and the number of working dies.
 func (h *Host) AddInstinct(n int, mode string, topology bool) {
 	bus := 5 + n
-	firstCard := dies * n
+	firstCard := dies * n // Each GPU has a card, with its render node, for each die.
 	address := fmt.Sprintf("0000:%02x:00.0", bus)
 	h.AddPCI(PCIFunction{
 		Address: address, Class: "120000", Vendor: "1002", Device: "74a0",
-		Binding: Binding{Driver: "amdgpu", Nodes: drm(uint32(firstCard))},
+		Binding: Binding{Driver: "amdgpu", Nodes: drm(uint32(firstCard))}, // drm(n) is /dev/dri/card<n> and renderD<128+n>.
 	})
 	h.Attributes(PCIPath(address), map[string]string{"current_compute_partition": mode})
-	for die := range dies { // A die's file harvest says whether the die is disabled.
+	for die := range dies { // Each die has a file named harvest, which says whether the die is disabled.
 		disabled := "0x00\n"
 		if die >= workingDies {
 			disabled = "0x01\n"
@@ -40,7 +40,7 @@ func (h *Host) AddInstinct(n int, mode string, topology bool) {
 		}
 	}
 	for i := range partitionsIn[mode] {
-		entry := fmt.Sprint(virtualDevices, "/kfd/kfd/topology/nodes/", 1+firstCard+i)
+		entry := fmt.Sprint(virtualDevices, "/kfd/kfd/topology/nodes/", 1+firstCard+i) // KFD's entry 0 is the CPU.
 		h.Dir(entry)
 		if topology {
 			location := bus<<8 | i // This is the GPU's PCI address, with the partition's index in place of the function's.

@@ -6,25 +6,34 @@ import (
 	"testing"
 )
 
+// This file has ready-made machines for tests. Each is a [Host], a directory with the /sys, /proc and /dev of such a machine.
+
+// These name the last argument of [Host.disk].
+const solidState, spinning = false, true
+
+// noNUMA is the numa_node of a PCI function on a machine with only one NUMA node.
+const noNUMA = -1
+
 // RaspberryPi returns a board with no PCI bus. It has two serial sticks with the
 // same serial number, on ports 1-1.1 and 1-1.2, and a camera.
 func RaspberryPi(tb testing.TB) *Host {
 	tb.Helper()
 	h := ordinary(tb)
-	h.CPUs(1, 4, 1)
+	h.CPUs(1, 4, 1) // 1 socket, 4 cores, 1 thread per core
 	h.Swap("/var/swap")
 	h.boot(kernel{
 		Release: "6.6.31+rpt-rpi-v8", Config: []string{"NO_HZ=y", "PREEMPT=y"},
 		Loaded: []string{"cp210x", "uvcvideo"}, BuiltIn: []string{"ext4"},
 	})
 	h.OSRelease("debian", "12")
-	h.disk("/sys/devices/platform/emmc2bus/fe340000.mmc/mmc_host/mmc0/mmc0:aaaa", "mmcblk0", false)
+	h.disk("/sys/devices/platform/emmc2bus/fe340000.mmc/mmc_host/mmc0/mmc0:aaaa", "mmcblk0", solidState)
 	h.AddLink("/sys/devices/platform/scb/fd580000.ethernet", Link{Name: "eth0"})
 	h.DefaultRoute("eth0")
+	// This is the hub (class 09) into which the other three are plugged.
 	h.PlugUSB(USBDevice{Port: "1-1", Number: 2, Vendor: "2109", Product: "3431", Class: "09", Interfaces: []USBInterface{{Class: "09"}}})
-	h.PlugUSB(SerialStick("1-1.1", "0001", 0))
-	h.PlugUSB(SerialStick("1-1.2", "0001", 1))
-	h.PlugUSB(Camera("1-1.3", "C0FFEE", 0))
+	h.PlugUSB(SerialStick("1-1.1", "0001", 0)) // /dev/ttyUSB0
+	h.PlugUSB(SerialStick("1-1.2", "0001", 1)) // /dev/ttyUSB1
+	h.PlugUSB(Camera("1-1.3", "C0FFEE", 0))    // /dev/video0
 	return h
 }
 
@@ -45,27 +54,28 @@ func MiniPC(tb testing.TB) *Host {
 	h.CPUs(1, 4, 1)
 	h.IntelPower("powersave", "powersave", "powersave", "powersave")
 	h.NUMANodes(0)
-	h.HugePages(2048, 0)
-	h.Swap()
+	h.HugePages(2048, 0) // The kernel has the size 2048 KiB, but no such pages.
+	h.Swap()             // There is no swap file.
 	h.boot(kernel{
 		Release: "6.8.0-45-generic", Config: []string{"NO_HZ_FULL=y"},
 		Loaded: []string{"i915", "kvm_intel", "r8169"}, BuiltIn: []string{"tun"}, KVM: true,
 	})
 	h.OSRelease("ubuntu", "24.04")
 	h.dmi(map[string]string{"sys_vendor": "AZW", "product_name": "MINI S"})
-	h.disk("/sys/devices/virtual/nvme-subsystem/nvme-subsys0", "nvme0n1", false)
+	h.disk("/sys/devices/virtual/nvme-subsystem/nvme-subsys0", "nvme0n1", solidState)
 	h.Char("/dev/kvm", 10, 232)
-	h.AddPCI(PCIFunction{Address: "0000:00:00.0", Class: "060000", Vendor: "8086", Device: "461c", NUMA: -1})
+	h.AddPCI(PCIFunction{Address: "0000:00:00.0", Class: "060000", Vendor: "8086", Device: "461c", NUMA: noNUMA})
 	h.AddPCI(PCIFunction{
-		Address: "0000:00:02.0", Class: "030000", Vendor: "8086", Device: "46d1", NUMA: -1,
-		Binding: Binding{Driver: "i915", Nodes: drm(0)},
+		Address: "0000:00:02.0", Class: "030000", Vendor: "8086", Device: "46d1", NUMA: noNUMA,
+		Binding: Binding{Driver: "i915", Nodes: drm(0)}, // /dev/dri/card0 and renderD128
 	})
 	h.AddPCI(PCIFunction{
-		Address: "0000:01:00.0", Class: "020000", Vendor: "10ec", Device: "8168", NUMA: -1,
+		Address: "0000:01:00.0", Class: "020000", Vendor: "10ec", Device: "8168", NUMA: noNUMA,
 		Binding: Binding{Driver: "r8169", Link: Link{Name: "enp1s0"}},
 	})
 	h.DefaultRoute("enp1s0")
-	h.PlugUSB(Coral("2-1", false))
+	const hasFirmware = false
+	h.PlugUSB(Coral("2-1", hasFirmware))
 	return h
 }
 
@@ -75,7 +85,7 @@ func MiniPC(tb testing.TB) *Host {
 func Server(tb testing.TB, ports int) *Host {
 	tb.Helper()
 	h := ordinary(tb)
-	h.CPUs(2, 16, 2)
+	h.CPUs(2, 16, 2) // 2 sockets, 16 cores per socket, 2 threads per core
 	h.NUMANodes(0, 8)
 	h.HugePages(2048, 0)
 	h.HugePages(1<<20, 16)
@@ -87,7 +97,7 @@ func Server(tb testing.TB, ports int) *Host {
 	})
 	h.OSRelease("rhel", "9.4")
 	h.dmi(map[string]string{"sys_vendor": "Dell Inc.", "product_name": "PowerEdge R750"})
-	h.disk("/sys/devices/pci0000:00/0000:00:17.0/ata1/host0/target0:0:0/0:0:0:0", "sda", true)
+	h.disk("/sys/devices/pci0000:00/0000:00:17.0/ata1/host0/target0:0:0/0:0:0:0", "sda", spinning)
 	h.Char("/dev/kvm", 10, 232)
 	h.Char("/dev/vhost-net", 10, 238)
 	h.AddPCI(PCIFunction{

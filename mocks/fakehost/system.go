@@ -22,7 +22,7 @@ func (h *Host) CPUs(sockets, coresPerSocket, threadsPerCore int) {
 		h.Attributes(dir+"/topology", map[string]string{
 			"thread_siblings_list": strings.Join(siblings, ","), "physical_package_id": strconv.Itoa(core / coresPerSocket),
 		})
-		h.register("/sys/bus/cpu/devices", dir)
+		h.register("/sys/bus/cpu/devices", dir) // This lists the directory on its bus, with symlinks both ways.
 	}
 }
 

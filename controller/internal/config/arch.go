@@ -91,7 +91,7 @@ func (v *validator) imageArchitecture(a *ImageArchitecture) {
 	if !slices.Contains([]Mode{Apply, Report, Ignore}, a.DaemonSets) {
 		v.refuse(field+"daemonSets", "must be Apply, Report or Ignore, not %q", a.DaemonSets)
 	}
-	for _, fault := range a.Validate() {
+	for _, fault := range a.Validate() { // This method is that of the embedded registryconfig.Settings.
 		v.refuse(field+fault.Field, "%s", fault.Reason)
 	}
 }

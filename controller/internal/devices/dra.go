@@ -43,9 +43,10 @@ func (r *Report) DRAResources() (names []string) {
 }
 
 // SetExtendedResource sets the condition that says whether pods can request a policy's resource without a claim, or removes it if the
-// policy is not served through DRA. keyLeftOn names the nodes that serve the resource through DRA, but still list it in their capacity.
+// policy is not served through DRA. staleCapacityOn names the nodes that serve the resource through DRA, but still list it in their
+// capacity from when a device plugin served it.
 func SetExtendedResource(
-	status *v1alpha1.DevicePolicyStatus, p *v1alpha1.DevicePolicy, class ClassState, keyLeftOn []string, now time.Time,
+	status *v1alpha1.DevicePolicyStatus, p *v1alpha1.DevicePolicy, class ClassState, staleCapacityOn []string, now time.Time,
 ) {
 	c := metav1.Condition{
 		Type: v1alpha1.ConditionExtendedResource, Status: metav1.ConditionFalse,
@@ -63,10 +64,10 @@ func SetExtendedResource(
 	case class == ClassForClaimsOnly:
 		c.Reason = "FeatureGateOff"
 		c.Message = "the cluster does not have the feature gate DRAExtendedResource, so pods need a ResourceClaim of the DeviceClass " + className
-	case len(keyLeftOn) > 0:
+	case len(staleCapacityOn) > 0:
 		c.Reason = "LeftOnNodes"
 		c.Message = "the kubelet still lists the device plugin's resource, which hides DRA's in Kubernetes 1.34. It is removed some minutes after " +
-			"its last holder has gone, from " + strings.Join(firstFew(slices.Sorted(slices.Values(keyLeftOn))), ", ")
+			"its last holder has gone, from " + strings.Join(firstFew(slices.Sorted(slices.Values(staleCapacityOn))), ", ")
 	default:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Served", "pods can request "+status.ResourceName+", or claim the DeviceClass "+className
 	}

@@ -81,7 +81,7 @@ func wrongHardware(r *v1alpha1.Resource) (messages []string) {
 }
 
 // Desired returns a label for each policy that has devices on the node, and the resources that the node advertises. Package node removes
-// a resource from the Node's capacity once it is no longer advertised.
+// a resource from the Node's capacity once it is no longer advertised. instance names this installation, if the cluster has several.
 func (r *Report) Desired(instance string) node.Desired {
 	desired := node.Desired{Owner: node.NewOwner("device").In(instance), Labels: map[string]string{}}
 	for _, res := range r.resources {
@@ -90,7 +90,8 @@ func (r *Report) Desired(instance string) node.Desired {
 		if label := v1alpha1.DeviceLabelPrefix + res.policy; res.devices > 0 && kubename.IsLabelKey(label) {
 			desired.Labels[label] = "true"
 		}
-		// Leave out a DRA resource, so that any capacity entry from its time as a device plugin's is removed. That entry would hide it.
+		// Leave out a DRA resource. If it was once served through the device-plugin API, that gets its old capacity entry removed, which
+		// would otherwise hide the DRA resource.
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}

@@ -27,7 +27,7 @@ func RestoreTurnsOn(nodes []*node.State) RestoreTurns {
 	return turns
 }
 
-// Desired returns the annotation that tells a node of its turns.
+// Desired returns the annotation that tells a node of its turns. instance names this installation, if the cluster has several.
 func (t RestoreTurns) Desired(instance, nodeName string) node.Desired {
 	desired := node.Desired{Owner: node.NewOwner("restore").In(instance)}
 	if names := t[nodeName]; len(names) > 0 {
@@ -48,6 +48,7 @@ func (t RestoreTurns) Next(nodes []*node.State, reportOf func(*node.State) *Repo
 			}
 		}
 		sortByName(r.nodes)
+		// nextTurns is the roll-out's rule. The nil is for the nodes that failed earlier and so go first, which a removal does not record.
 		for _, nodeName := range nextTurns(r.nodes, withTurn, nil, r.limit()) {
 			next[nodeName] = append(next[nodeName], setupName)
 			slices.Sort(next[nodeName])
@@ -89,7 +90,7 @@ func (t RestoreTurns) removals(nodes []*node.State, reportOf func(*node.State) *
 				add(name, SetupNode{Name: state.Name, State: Unreported}, "100%")
 			}
 		}
-		for _, reported := range report.Setups() {
+		for _, reported := range report.Setups() { // A nil report has none.
 			if reported.Leaving { // The node has yet to finish undoing this HostSetup.
 				n := SetupNode{Name: state.Name, Offline: state.Offline, State: reported.State}
 				add(reported.Name, n, setup.Concurrency(reported.MaxConcurrent))

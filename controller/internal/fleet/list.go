@@ -36,8 +36,8 @@ const (
 
 var errNoList = errors.New("the answer is not a list of objects")
 
-// Each lists the objects once, and calls visit for each. If O is [metav1.PartialObjectMetadata], it asks only for metadata. An object with
-// values that cannot be decoded is visited without them: see [Source.OnFault].
+// Each lists the objects of a Source, which is one API resource, and calls visit for each. If O is [metav1.PartialObjectMetadata], it asks
+// only for metadata. An object with values that cannot be decoded is visited without them, and is reported to [Source.OnFault].
 func Each[O any](ctx context.Context, from Source, visit func(*O)) error {
 	_, err := visitAll(ctx, from, func(item *O, fault *DecodeError) {
 		if fault != nil && from.OnFault != nil {
@@ -64,11 +64,12 @@ func List[O, T any](ctx context.Context, from Source, summarize func(*O) *T) (al
 // EachEncoded is like [Each], but passes each object to visit as protobuf, for a caller that decodes only the parts it needs. O must be
 // one of Kubernetes' own kinds. The bytes are valid only during the call. EachEncoded stops at the first error.
 func EachEncoded[O any, P builtIn[O]](ctx context.Context, from Source, visit func([]byte) error) error {
-	var page bytes.Buffer
+	var page bytes.Buffer // All pages reuse this buffer.
 	_, err := from.readPages(ctx, protobufOrJSON, encodedPageSize, func(body *bufio.Reader) (metav1.ListMeta, error) {
 		if isProtobuf(body) {
 			return splitProtobufPage(body, &page, visit)
 		}
+		// The server has answered in JSON, so convert each object to protobuf.
 		return encodeJSONPage[O, P](newStream(from.Resource, body), visit)
 	})
 	return err

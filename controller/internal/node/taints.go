@@ -44,13 +44,13 @@ func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]str
 		key := TaintKey(wanted)
 		i, present := indexOf[key]
 		_, isRecorded := recorded[key]
-		if !p.assign(key, present, isRecorded) {
-			continue // The taint is somebody else's.
+		if !p.assign(key, present, isRecorded) { // On success, assign adds the key to p.assigned.
+			continue // The taint is somebody else's: it is on the Node without this owner's record, or an earlier owner desires it.
 		}
 		if !present {
 			i = len(taints)
 			taints = append(taints, wanted)
-		} else if !d.isFrozen(key) {
+		} else if !d.isFrozen(key) { // A frozen key must stay as it is, as while the rule that sets it cannot be evaluated.
 			taints[i].Value = wanted.Value // Keep TimeAdded, from which tolerationSeconds counts.
 		}
 		entries = append(entries, taints[i].ToString())
@@ -58,14 +58,14 @@ func (p *Plan) addTaints(d *Desired, before []corev1.Taint, recorded map[Key]str
 	return taints, entries
 }
 
-// removeTaints leaves out the owner's taints that no owner so far desires. It keeps those that [Desired.Frozen] protects, and returns
+// removeTaints leaves out the owner's taints that no owner so far desires. It keeps those that are frozen, and returns
 // their entries for the owner's record.
 func (p *Plan) removeTaints(d *Desired, taints []corev1.Taint, recorded map[Key]string) (kept []corev1.Taint, entries []string) {
 	kept = []corev1.Taint{} // In a patch, nil means no change.
 	for _, t := range taints {
 		key := TaintKey(t)
 		_, isRecorded := recorded[key]
-		ours := isRecorded || slices.Contains(d.Adopted, key)
+		ours := isRecorded || slices.Contains(d.Adopted, key) // An adopted key counts as the owner's, whoever set it.
 		switch {
 		case !ours || p.assigned.Has(key):
 			kept = append(kept, t)

@@ -28,22 +28,24 @@ func newFrozenRule(r *rule) *frozenRule {
 	return &frozenRule{r, r.labelsTemplate.keyPattern(), r.varsTemplate.keyPattern()}
 }
 
-// freeze finds the rules that are past the limit or do not compile, and the rules that depend on them. If
-// the dependent rules were evaluated, a typo in one rule would remove another rule's labels from every
-// node, or trigger a taint that is conditional on a var being absent.
+// freeze finds the rules that are past the limit or do not compile, and the rules that depend on them. If the dependent rules were
+// evaluated, a typo in one rule would remove another rule's labels from every node, or trigger a taint that is conditional on a var being
+// absent.
+//
+// It sets s.frozen[i] for each such s.rules[i], and leaves the others nil. It adds the reasons to s.defects.
 func (s *Set) freeze() {
 	s.frozen = make([]*frozenRule, len(s.rules))
 	var earlier []*frozenRule // the rules that have been frozen so far
 	for i, r := range s.rules {
 		if i >= maxRules {
 			s.frozen[i] = newFrozenRule(r)
-			if i == maxRules || r.source.Index == 0 { // Report the limit once for each NodeFeatureRule.
+			if i == maxRules || r.source.Index == 0 { // Report the limit once for each NodeFeatureRule. Index is the rule's place in it.
 				reason := fmt.Sprintf("only the cluster's first %d rules are evaluated", maxRules)
 				s.defects = append(s.defects, Refusal{Source: r.source, Item: "spec.rules", Reason: reason})
 			}
 			continue
 		}
-		defects := r.defects
+		defects := r.defects // These say why the rule does not compile.
 		if len(defects) == 0 {
 			defects = r.dependsOn(earlier)
 		}
@@ -72,7 +74,8 @@ func (r *rule) dependsOn(frozen []*frozenRule) []Refusal {
 	return nil
 }
 
-// couldAffect reports whether f's labels or vars could change the result of t, a term on the feature rule.matched.
+// couldAffect reports whether f's labels or vars could change the result of t, a term on the feature rule.matched. A term can name the
+// keys that it tests, in its expressions, and it can test the names of all keys, with matchName.
 func (f *frozenRule) couldAffect(t *term) bool {
 	if slices.ContainsFunc(t.expressions, func(e namedExpression) bool { return f.setsBackreference(e.element) }) {
 		return true
@@ -82,7 +85,7 @@ func (f *frozenRule) couldAffect(t *term) bool {
 	}
 	for _, keys := range []map[string]string{f.labels, f.vars} {
 		for key := range keys {
-			// A key that makes matchName fail with an error changes the result too.
+			// Test the key as a value that exists (true). A key that makes matchName fail with an error changes the result too.
 			if ok, err := t.matchName.onValue(key, true); ok || err != nil {
 				return true
 			}

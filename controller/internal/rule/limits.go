@@ -98,8 +98,8 @@ func (l *Limits) checkTaint(t corev1.Taint) error {
 // vastExponent matches quantities such as 1e999999999, on which arithmetic hangs.
 var vastExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d\d`)
 
-// checkResource also refuses values that the API server would reject, because a rejected patch would
-// lose the node's other changes too.
+// checkResource checks an extended resource, and returns its amount. It refuses even the values that the API server would reject anyway,
+// because a rejected patch would lose the node's other changes too.
 func (l *Limits) checkResource(key, value string) (resource.Quantity, error) {
 	var none resource.Quantity
 	if err := checkKey(key, nfd.ExtendedResourceNs); err != nil {
@@ -123,6 +123,7 @@ func (l *Limits) checkResource(key, value string) (resource.Quantity, error) {
 	case amount.Sign() < 0:
 		return none, fmt.Errorf("%q is negative", value)
 	case kubename.IsResourceName(key) && amount.MilliValue()%1000 != 0:
+		// IsResourceName is false for a name under kubernetes.io, where the API server allows a fraction.
 		return none, fmt.Errorf("%q is not a whole number", value)
 	}
 	amount.RoundUp(resource.Milli) // The API server rounds too. An unrounded value would never equal the stored one.

@@ -44,7 +44,7 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 	r.unresolved = map[node.Key]bool{}
 
 	refused := refusalLog{all: r.Refusals, counts: map[Source]int{}, full: map[Source][]node.Kind{}}
-	for _, refusal := range wanted.denied {
+	for _, refusal := range wanted.denied { // These are reports' labels that denyNodeFeatureLabels has already kept out.
 		refused.add(refusal)
 	}
 	items, bytes := map[node.Kind]int{}, map[node.Kind]int{} // what has been admitted so far
@@ -67,7 +67,7 @@ func (r *Result) admit(wanted *requests, s *scope, limits *Limits) {
 
 // admitOne adds one request to the result's outputs, or returns why it is refused.
 func (r *Result) admitOne(req request, s *scope, limits *Limits) error {
-	if req.isReference() {
+	if req.isReference() { // The value starts with @.
 		value, err := r.resolve(req, s)
 		if err != nil {
 			return err
@@ -100,15 +100,17 @@ func (r *Result) admitOne(req request, s *scope, limits *Limits) error {
 	return nil
 }
 
-// resolve looks up a value of the form @domain.feature.element.
+// resolve looks up a value of the form @domain.feature.element. For example, @kernel.version.major is the element major of the feature
+// kernel.version. An element may contain further dots.
 func (r *Result) resolve(req request, s *scope) (string, error) {
 	parts := strings.SplitN(req.value[1:], ".", 3)
 	if len(parts) < 3 {
 		return "", fmt.Errorf("%.128q must look like @domain.feature.element", req.value)
 	}
 	name, element := parts[0]+"."+parts[1], parts[2]
-	if name == backreferences { // The value comes from the output of an earlier rule.
-		// If a rule that cannot be evaluated might set that output, the value is unknown, and the Node must keep the key as it is.
+	if name == backreferences { // This is the feature rule.matched, which has the labels and vars of earlier rules.
+		// A frozen rule is one that cannot be evaluated. If it might set the element, the value is unknown, and the Node must keep the key
+		// as it is.
 		for _, f := range r.frozen {
 			if f.setsBackreference(element) {
 				r.unresolved[req.Key] = true
@@ -116,7 +118,7 @@ func (r *Result) resolve(req request, s *scope) (string, error) {
 			}
 		}
 	}
-	f, _ := s.feature(name)
+	f, _ := s.feature(name) // An unknown feature has no attributes, and fails below.
 	value, ok := f.attributes.Lookup(element)
 	if !ok {
 		return "", fmt.Errorf("%.128q names no attribute of the node", req.value)

@@ -34,6 +34,7 @@ func (t *lineTemplate) compile() error {
 	}
 	// text/template finds a variable by searching all that are declared, so the work of a look-up grows with the number of ":=".
 	const variablesPerWork = 4 // Searching this many declared variables counts as one unit of work.
+	// The instrumenter puts calls of hooks into the parse tree. The functions behind those names are added last, and charge the meter.
 	in := instrumenter{lookUpWork: strings.Count(t.text, ":=") / variablesPerWork}
 	for _, defined := range parsed.Templates() {
 		if err := in.list(defined.Root, nesting{}); err != nil {
@@ -74,8 +75,8 @@ func (t *lineTemplate) run(found matches, total *spent) (string, error) {
 	t.meter.spent = *total
 	defer func() {
 		*total = t.meter.spent
-		t.meter = meter{}
+		t.meter = meter{} // Free the output, which the return statement has copied by now.
 	}()
-	err := t.template.Execute(&t.meter, found)
+	err := t.template.Execute(&t.meter, found) // The meter is also the io.Writer.
 	return string(t.meter.output), err
 }

@@ -46,7 +46,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 	}
 	p := &Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, resources: map[string]int64{}, revision: RevisionOf(pod)}
 	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		if strings.Contains(string(name), "/") && !amount.IsZero() {
+		if strings.Contains(string(name), "/") && !amount.IsZero() { // Only an extended resource has a domain, unlike cpu or memory.
 			p.resources[string(name)] = amount.Value()
 		}
 	}
@@ -61,6 +61,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 	}
 	p.placement = placementOf(&pod.Spec)
 	if p.revision.kind == daemonSet {
+		// The pod has no nodeName yet. agent.NewPod finds the node in the affinity that the DaemonSet controller wrote.
 		p.placement.node = agent.NewPod(pod).Node
 	}
 	return p

@@ -2,9 +2,9 @@ package cri
 
 import "time"
 
-// backoff spaces out attempts that fail, since each may take all of callTimeout.
+// backoff spaces out the retries of calls to the container runtime that fail, since each may hang until its timeout.
 type backoff struct {
-	// pause doubles with each failed retry. It is 0 while nothing fails.
+	// pause starts at firstRetry, and doubles with each failed retry up to idlePause. It is 0 while nothing fails.
 	pause time.Duration
 	// next is when the next attempt is due.
 	next time.Time
@@ -12,8 +12,9 @@ type backoff struct {
 
 func (b *backoff) isDue() bool { return !time.Now().Before(b.next) }
 
-// update records whether something still fails. wasDue is what isDue returned before the attempt. The pause grows only if it was true, as
-// it always is for the first failure.
+// update ends a pass over the runtime's containers, and records whether any call is still failing. wasDue is what isDue returned before the
+// pass. Passes also run for other reasons, and one that came before the retry was due does not lengthen the pause. The first failure is
+// always due.
 func (b *backoff) update(fails, wasDue bool) {
 	switch {
 	case !fails:

@@ -16,7 +16,8 @@ import (
 // if that file has become invalid.
 const storedConfigFile = "config.json"
 
-// loadConfig finds the settings to start with: those of the file, else the last good ones.
+// loadConfig finds the settings to start with: those of the file, else the last good ones. It does not report a fault in the file that it
+// can get past, since readConfig reads the file again and does so.
 func (d *daemon) loadConfig() error {
 	d.config = discovery.Default()
 	if d.options.ConfigFile == "" {
@@ -40,7 +41,7 @@ func (d *daemon) loadConfig() error {
 }
 
 func validateStoredConfig(c *discovery.Config) error {
-	if c == nil {
+	if c == nil { // No settings are stored.
 		return nil
 	}
 	return c.Validate()
@@ -51,12 +52,13 @@ func (d *daemon) readConfig() {
 	if d.options.ConfigFile == "" {
 		return
 	}
+	// Renew the watch before reading, since the file may be behind a symlink that has changed, as in a ConfigMap's volume.
 	d.configWatch.Set(fswatch.Content(d.options.ConfigFile)...)
 	config, err := discovery.Load(d.options.ConfigFile)
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(d.config, discovery.Default()) {
 		config, err = d.config, nil // Accept an empty file while the defaults apply: even if it is only half written, nothing changes.
 	}
-	d.setProblem("config", err)
+	d.setProblem("config", err) // A nil error clears this entry in the node's list of problems.
 	if err != nil {
 		return
 	}
@@ -71,7 +73,7 @@ func (d *daemon) readConfig() {
 
 // period returns the period of the slow timer. The settings can shorten it, but cannot make it longer than resyncPeriod.
 func (d *daemon) period() time.Duration {
-	if interval := d.config.Core.Interval(); interval != 0 {
+	if interval := d.config.Core.Interval(); interval != 0 { // This is core.sleepInterval, where 0 means never.
 		return min(interval, resyncPeriod)
 	}
 	return resyncPeriod

@@ -27,7 +27,7 @@ func (d *daemon) changingFunctions() map[string]string {
 	if err == nil { // Otherwise the previous request stays in force.
 		d.setupRequest = request
 	}
-	if d.setupRequest == nil || d.setupRequest.Boot != d.boot {
+	if d.setupRequest == nil || d.setupRequest.Boot != d.boot { // A request from before a reboot no longer counts.
 		return nil
 	}
 	return d.setupRequest.Functions

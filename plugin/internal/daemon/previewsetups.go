@@ -11,6 +11,9 @@ import (
 
 // previewSetups adds to the answer the steps that nodefit-setup would take for an edit of HostSetups, and what it would refuse. The
 // plugin plans in nodefit-setup's place, since nodefit-setup runs only where a HostSetup has been applied.
+//
+// The edit's Selected are the applied HostSetups that select this node, and its Dropped name those that the node would no longer have.
+// allowModules lists the kernel modules that may be loaded. It counts only if nodefit-setup is not on the node, with a list of its own.
 func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answer *nodefitv1.PreviewResponse) error {
 	if len(edit.GetSelected())+len(edit.GetDropped()) == 0 {
 		return nil
@@ -28,11 +31,12 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 	// Plan twice on a fresh view of the host: without the edit, and with it.
 	d.inventory.Invalidate(host.ChangeAll)
 	view := d.newView()
-	before := hostplan.For(view, baseline.Input(nil, nil))
+	before := hostplan.For(view, baseline.Input(nil, nil)) // Nothing is edited or dropped.
 	after := hostplan.For(view, baseline.Input(edited, edit.GetDropped()))
 
 	changes := changesOf(edit, before.Changes, after.Changes)
-	// Find the pods that each change would have to wait for, by the address of the PCI function that they hold.
+	// Find the pods that each change would have to wait for, by the address of the PCI function that they hold. For that,
+	// run a sync's decision on the policies that are served now, as if the functions that the changes disrupt were about to change.
 	holdersByFunction := d.decide(d.serving, view, hostplan.Disrupted(changes)).ChangingHolders
 	for _, c := range changes {
 		answer.Steps = append(answer.Steps, &nodefitv1.SetupStep{
@@ -44,8 +48,8 @@ func (d *daemon) previewSetups(edit *nodefitv1.Edit, allowModules []string, answ
 		predatesEdit := slices.Contains(before.Findings, f)
 		switch {
 		case predatesEdit && !isNamed(edit, f.Setup): // Skip an old finding about a HostSetup that the edit does not touch.
-		case f.Kind == hostplan.Protected || f.Kind == hostplan.Refused:
-			addRefusal(answer, message, predatesEdit)
+		case f.Kind == hostplan.Protected || f.Kind == hostplan.Refused: // Protected is a refusal to touch what the host depends on.
+			addRefusal(answer, message, predatesEdit) // A refusal that predates the edit becomes only a note.
 		default:
 			addNote(answer, message)
 		}
@@ -62,7 +66,7 @@ func decodeSetups(edit *nodefitv1.Edit, files map[string]string, answer *nodefit
 			err = hostplan.NameTaken(file)
 		}
 		if err != nil {
-			addRefusal(answer, "HostSetup "+p.GetName()+": "+err.Error(), false)
+			addRefusal(answer, "HostSetup "+p.GetName()+": "+err.Error(), false) // The refusal does not predate the edit.
 			continue
 		}
 		setups = append(setups, s)

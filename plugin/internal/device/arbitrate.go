@@ -23,10 +23,11 @@ func (r *resolver) add(d Device) {
 	if r.ids[d.ID] {
 		return // An earlier entry has selected it.
 	}
-	uses := d.ownUses()
+	uses := d.ownUses() // This leaves out the files that only come along with the device, as from extraPaths.
 	if owner := r.owner(uses); owner != nil {
-		if owner != r.resource {
+		if owner != r.resource { // A clash with an earlier device of the same policy gets no note.
 			reason := fmt.Sprintf("belongs to policy %s, which has a higher priority, is older, or has an earlier name", owner.Policy.Name)
+			// Absences says, by ID, why the resource lacks a device.
 			r.resource.Absences[d.ID] = reason
 			r.note("%s %s", d.ID, reason)
 		}

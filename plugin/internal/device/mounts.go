@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// resolveMounts resolves the policy's mounts. If a mount is refused, it disables all the devices: none would be what the policy promises.
+// resolveMounts adds the policy's mounts to the resource being worked on, with their symlinks resolved. If a mount's source is missing or
+// may not be handed out, it disables all the devices: none would be what the policy promises.
 func (r *resolver) resolveMounts() {
 	for _, mount := range r.resource.Policy.Spec.Mounts {
 		source := r.View.File(path.Clean(mount.HostPath))
@@ -38,7 +39,7 @@ func (r *resolver) noteDeviceMount(source host.File) {
 	}
 	for _, file := range files {
 		key, _ := r.Hardware.KeyOf(file)
-		for other := range r.users.Overlapping(key) {
+		for other := range r.users.Overlapping(key) { // r.users indexes the devices that have been chosen so far, by their hardware.
 			if other.resource == r.resource { // One of this resource's devices has the file's hardware.
 				return
 			}

@@ -18,10 +18,10 @@ import (
 // each serial port, and each of them has /dev/fuse too. Without a required glob there is one device, which has everything.
 func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 	members, lacking := r.lookUpMembers(entry.Paths)
-	if lacking != "" {
+	if lacking != "" { // A required member matches nothing, and lookUpMembers has noted that.
 		return nil
 	}
-	if id, fixed := deviceid.Fixed(r.resource.Policy.Spec.Devices, entry); fixed {
+	if id, fixed := deviceid.Fixed(r.resource.Policy.Spec.Devices, entry); fixed { // The ID is fixed if no glob leads.
 		return r.singleDevice(id, members)
 	}
 	return r.globDevices(entry, members)
@@ -31,7 +31,7 @@ func (r *resolver) pathDevices(entry *policy.Entry) []Device {
 func (r *resolver) singleDevice(id string, members []member) []Device {
 	d := Device{ID: id}
 	for i := range members {
-		r.addFiles(&d, &members[i], members[i].matches, false)
+		r.addFiles(&d, &members[i], members[i].matches, false) // not paired: a glob gives all its matches
 	}
 	if len(d.Files) == 0 {
 		return nil
@@ -45,8 +45,9 @@ func (r *resolver) singleDevice(id string, members []member) []Device {
 
 // globDevices returns a device for each leader: a match of the glob that leads.
 func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices []Device) {
-	lead := deviceid.Lead(entry.Paths)
+	lead := deviceid.Lead(entry.Paths) // the index of the member that leads
 	leaders := members[lead].matches
+	// Distinction is a suffix for the IDs if an earlier entry has the same leading path, and is otherwise "".
 	ids := r.leaderIDs(leaders, deviceid.Distinction(r.resource.Policy.Spec.Devices, entry))
 	partners := make([][][]match, len(members)) // by member, and then by leader
 	for i := range members {
@@ -62,13 +63,13 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 			if i == lead {
 				matches = leaders[n : n+1]
 			} else if m.glob {
-				matches = partners[i][n]
+				matches = partners[i][n] // This has one match, or none.
 			}
 			lacksPartner := m.glob && !m.Optional && len(matches) == 0
 			if lacksPartner && lacking == "" {
 				lacking = m.Path.Path
 			}
-			r.addFiles(&d, m, matches, true)
+			r.addFiles(&d, m, matches, true) // paired: a glob gives at most one match
 		}
 		switch {
 		case lacking != "":
@@ -82,7 +83,8 @@ func (r *resolver) globDevices(entry *policy.Entry, members []member) (devices [
 	return devices
 }
 
-// isHeldUnderEarlierID reports whether a pod holds a leader's device under an ID that its name would not give it now.
+// isHeldUnderEarlierID reports whether a pod holds a leader's device under an ID that the leader's name would not give it now. That
+// happens because a held device keeps its ID.
 func (r *resolver) isHeldUnderEarlierID(id string, leader *match) bool {
 	return id != deviceid.New(leader.name()) && r.isHeld(id)
 }
@@ -94,15 +96,15 @@ func (r *resolver) addFiles(d *Device, m *member, matches []match, paired bool) 
 			File: found.File, Placement: m.ContainerPath, ContainerPath: Place(m.ContainerPath, found.Name),
 			Permissions: cmp.Or(m.Permissions, defaultPermissions), Common: m.common,
 		}
-		r.setKey(&file, found.key, m.glob) // A glob's match follows its hardware when the kernel renames it.
+		r.setKey(&file, found.key, m.glob) // This pins a glob's match, which then follows its hardware when the kernel renames it.
 		// A file with a slot is handed over through a symlink of that name, which can be pointed elsewhere later.
 		switch {
 		case found.Type == host.Directory:
 			// Give a directory no slot, since some runtimes do not follow a link to a directory.
 		case m.glob && paired:
-			file.Slot = m.Path.Path
+			file.Slot = m.Path.Path // The device has one match of this glob, so the glob itself can name it.
 		case m.glob:
-			file.Slot = found.name()
+			file.Slot = found.name() // This is a name such as usb:0001/1.0-ttyUSB0 for USB, a GPU or a disk, and else the path.
 		case found.Path != found.Name: // The policy names a symlink.
 			file.Slot = found.Name
 		}
@@ -124,15 +126,15 @@ func (r *resolver) addContents(d *Device, dir File) {
 		key, identified := r.Hardware.KeyOf(link)
 		if link.Type == host.Block || len(r.Hardware.DisksOf(link)) > 0 {
 			r.note("the links to disks in %s are left out: use a glob or block", dir.Name)
-		} else if use := r.Hardware.HostUse(key); use != "" {
+		} else if use := r.Hardware.HostUse(key); use != "" { // The host itself depends on the hardware.
 			r.note("%s is left out: %s", link.Name, use)
 		} else if identified {
 			at := path.Join(dir.ContainerPath, strings.TrimPrefix(link.Name, dir.Path))
 			file := File{
 				File: link, Placement: at, ContainerPath: at, Permissions: dir.Permissions,
-				Slot: link.Name, Common: dir.Common, incidental: true,
+				Slot: link.Name, Common: dir.Common, incidental: true, // An incidental file yields its hardware to other policies.
 			}
-			r.setKey(&file, key, false)
+			r.setKey(&file, key, false) // The file is not pinned: it follows the link.
 			d.Files = append(d.Files, file)
 		}
 	}
@@ -146,7 +148,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 	var extras Device // This only collects the files.
 	members, lacking := r.lookUpExtraMembers(paths)
 	for i := range members {
-		r.addFiles(&extras, &members[i], members[i].matches, false)
+		r.addFiles(&extras, &members[i], members[i].matches, false) // not paired
 	}
 	for i := range devices {
 		d := &devices[i]
@@ -154,7 +156,7 @@ func (r *resolver) addExtras(devices []Device, paths []policy.Path) {
 			d.Disable("lacks the extra path " + lacking)
 		}
 		for _, file := range extras.Files {
-			file.incidental = true // The file yields to other policies that want its hardware.
+			file.incidental = true
 			if !slices.ContainsFunc(d.Files, func(own File) bool { return own.Path == file.Path && own.ContainerPath == file.ContainerPath }) {
 				d.Files = append(d.Files, file)
 			}

@@ -32,7 +32,9 @@ type Record struct {
 	Selection string `json:"selection,omitempty"`
 	Udev      bool   `json:"udev,omitempty"`
 
-	// The remaining fields are copies of those of the [Device], which explains them.
+	// The remaining fields are copies of those of the [Device]. Whole is the hardware that the device takes besides its files, such as its
+	// USB device. Lead is the glob's match or the disk that the device was made for. FollowsMatches is true if the device stands for
+	// whatever hardware matches now.
 	Name           string             `json:"name,omitempty"`
 	Hardware       []string           `json:"hardware,omitempty"`
 	Shares         int                `json:"shares"`
@@ -45,7 +47,9 @@ type Record struct {
 	Files map[string]FileRecord `json:"files,omitempty"`
 }
 
-// FileRecord is a [File] as it last was. The fields without a comment are copies of the File's.
+// FileRecord is a [File] as it last was. Name is the path that was asked for, and Path is that with its symlinks resolved. Placement is
+// the policy's containerPath, such as /dev/serial/, and ContainerPath is the result for this file. Key is the file's hardware, and Vendor
+// is the vendor ID of its USB device, if it has one.
 type FileRecord struct {
 	Name          string       `json:"name,omitempty"`
 	Path          string       `json:"path,omitempty"`
@@ -54,9 +58,11 @@ type FileRecord struct {
 	Permissions   string       `json:"permissions,omitempty"`
 	Key           hardware.Key `json:"key,omitzero"`
 	Vendor        string       `json:"vendor,omitempty"`
-	// Linked is true if containers reach the file through a symlink.
+	// Linked is true if containers reach the file through a symlink, as they do for every file that has a slot.
 	Linked bool `json:"linked,omitempty"`
+	// Pinned is true if a holder's file must follow this hardware, wherever its path leads later.
 	Pinned bool `json:"pinned,omitempty"`
+	// Common is true if the policy gives the file to several devices on purpose.
 	Common bool `json:"common,omitempty"`
 
 	// Gone is true while a holder's file is not on the host.
@@ -94,7 +100,7 @@ func (r *Record) FileNames() []string { return slices.Sorted(maps.Keys(r.Files))
 func (r *Record) Keys() []hardware.Key {
 	keys := slices.Clone(r.Whole)
 	for _, name := range r.FileNames() {
-		if key := r.Files[name].Key; key.Kind != "" {
+		if key := r.Files[name].Key; key.Kind != "" { // The Key is zero if the file's hardware is unknown.
 			keys = append(keys, key)
 		}
 	}
@@ -110,6 +116,7 @@ func (r *Record) hasFileAt(path string) bool {
 	return false
 }
 
+// hasVendor reports whether one of the device's own files, not one that it has in common with others, is on a USB device of that vendor.
 func (r *Record) hasVendor(vendor string) bool {
 	for _, file := range r.Files {
 		if file.Vendor == vendor && !file.Common {

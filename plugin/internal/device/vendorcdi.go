@@ -15,7 +15,7 @@ import (
 // "GPU-<uuid>" for one GPU, and "all" for every GPU. Only the smallest devices, called parts, should be offered, and each only once.
 
 // cdiDevices returns a device for each one in a vendor's spec that an entry selects. The container runtime hands over
-// what the spec says, so the device has no files of its own; it only takes their hardware.
+// what the spec says, so the device has no files of its own; it only takes the hardware of the spec's files, in d.Whole.
 func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	kind := entry.CDI.Kind
 	if reason := r.View.ForbiddenCDI(kind); reason != "" {
@@ -27,7 +27,7 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 		r.note("%v", fault)
 	}
 	selected := slices.DeleteFunc(all, func(cdi host.CDIDevice) bool {
-		return !anyOf(entry.CDI.Names, func(pattern policy.Text) bool {
+		return !anyOf(entry.CDI.Names, func(pattern policy.Text) bool { // anyOf is true for an empty list, so no names select all.
 			matched, _ := path.Match(string(pattern), cdi.Name)
 			return matched
 		})
@@ -39,16 +39,17 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	// Put the parts first. The first device to ask for some hardware gets it, so the other names for that hardware are dropped later.
 	for _, cdi := range slices.Concat(parts, others) {
 		d := Device{ID: deviceid.New("cdi:" + kind + "/" + cdi.Name), VendorCDI: kind + "=" + cdi.Name, BySelector: true}
-		for _, node := range cdi.Own.Nodes {
+		for _, node := range cdi.Own.Nodes { // A node is a device file, and Own has what the spec says of this device alone.
 			r.takeVendorFile(&d, node.Path, common[node.Path])
 		}
 		if _, cached := sharedFaults[cdi.Spec]; !cached {
 			sharedFaults[cdi.Spec] = r.contradiction(cdi.Shared)
 		}
 		if fault := cmp.Or(r.contradiction(cdi.Own), sharedFaults[cdi.Spec]); fault != "" {
-			// Block rather than disable, since a running container already has what it needs.
+			// Block keeps the device only from new containers. Do not disable it, since a running container already has what it needs.
 			d.Block("has an outdated spec, " + cdi.Spec + ": " + fault)
 		}
+		// The name itself counts as hardware too, so that two policies that select it overlap even if the device has no files.
 		d.Whole = append(d.Whole, hardware.Key{Kind: hardware.CDI, Name: d.VendorCDI})
 		devices = append(devices, d)
 	}
@@ -69,7 +70,7 @@ func (r *resolver) contradiction(edits host.CDIEdits) string {
 			return fault
 		}
 	}
-	for _, name := range edits.Paths {
+	for _, name := range edits.Paths { // These are the host's paths that the spec's mounts and hooks need.
 		if lacking, err := r.View.Lacks(name); err != nil {
 			r.note("cannot check the mounts and hooks of a CDI spec: %v", err)
 		} else if lacking {
@@ -150,7 +151,7 @@ func commonFiles(devices []host.CDIDevice) map[string]bool {
 	for name, n := range count {
 		common[name] = n > 1
 	}
-	for _, d := range devices {
+	for _, d := range devices { // If a device has no file to itself, none of its files is common.
 		if !slices.ContainsFunc(d.Own.Nodes, func(node host.CDINode) bool { return count[node.Path] == 1 }) {
 			for _, node := range d.Own.Nodes {
 				common[node.Path] = false

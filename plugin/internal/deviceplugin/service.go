@@ -13,6 +13,7 @@ import (
 // service answers the kubelet's device-plugin calls for one resource. Each registration with the kubelet, called a session, gets a new one.
 type service struct {
 	deviceplugin.UnimplementedDevicePluginServer
+	// server outlives the sessions. It has the resource's name and list of devices, and leads to the manager of all resources.
 	server  *server
 	options *deviceplugin.DevicePluginOptions
 
@@ -37,7 +38,9 @@ func (svc *service) GetDevicePluginOptions(context.Context, *deviceplugin.Empty)
 
 // PreStartContainer refuses a pod of the wrong namespace. Allocate cannot, since the pod is known only once it has a sandbox.
 // The kubelet puts the error in the pod's status, and tries again.
-func (svc *service) PreStartContainer(ctx context.Context, request *deviceplugin.PreStartContainerRequest) (*deviceplugin.PreStartContainerResponse, error) {
+func (svc *service) PreStartContainer(
+	ctx context.Context, request *deviceplugin.PreStartContainerRequest,
+) (*deviceplugin.PreStartContainerResponse, error) {
 	s := svc.server
 	if err := s.manager.options.CheckStart(ctx, s.name, request.GetDevicesIds()); err != nil {
 		s.log.Warn("refused a container's start", "error", err)
@@ -46,8 +49,8 @@ func (svc *service) PreStartContainer(ctx context.Context, request *deviceplugin
 	return &deviceplugin.PreStartContainerResponse{}, nil
 }
 
-// ListAndWatch assumes that its first caller is the kubelet. Later ones, such as
-// someone with grpcurl, are served without affecting the session.
+// ListAndWatch sends the list of devices, and sends it again at each change. It assumes that its first caller is the kubelet. Later ones,
+// such as someone with grpcurl, are served without affecting the session.
 func (svc *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStreamingServer[deviceplugin.ListAndWatchResponse]) error {
 	s, isKubelet := svc.server, false
 	svc.first.Do(func() { isKubelet = true })
@@ -79,7 +82,9 @@ func (svc *service) ListAndWatch(_ *deviceplugin.Empty, stream grpc.ServerStream
 }
 
 // GetPreferredAllocation never fails, since that would fail the pod.
-func (svc *service) GetPreferredAllocation(_ context.Context, request *deviceplugin.PreferredAllocationRequest) (*deviceplugin.PreferredAllocationResponse, error) {
+func (svc *service) GetPreferredAllocation(
+	_ context.Context, request *deviceplugin.PreferredAllocationRequest,
+) (*deviceplugin.PreferredAllocationResponse, error) {
 	resource := svc.server.manager.resource(svc.server.name)
 	var reply deviceplugin.PreferredAllocationResponse
 	for _, c := range request.GetContainerRequests() {
@@ -107,10 +112,13 @@ func (svc *service) Allocate(ctx context.Context, request *deviceplugin.Allocate
 	return &reply, nil
 }
 
+// allocate gives one container some shares, which are IDs in the kubelet's list.
 func (s *server) allocate(ctx context.Context, shares []string) (*deviceplugin.ContainerAllocateResponse, error) {
+	// Wait for any container that still has the shares: the kubelet frees a force-deleted pod's devices before it stops the containers.
 	if err := s.manager.awaitExit(ctx, s.name, shares); err != nil {
 		return nil, err
 	}
+	// delivery has the container's device files, and grant has the rest, such as its mounts and variables.
 	delivery, grant, err := s.manager.allocate(s, shares)
 	if err != nil {
 		return nil, err

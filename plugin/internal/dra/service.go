@@ -30,7 +30,10 @@ type service struct {
 	driver *Driver
 }
 
-func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodePrepareResourcesRequest) (*drav1.NodePrepareResourcesResponse, error) {
+// NodePrepareResources prepares the claims side by side, so that one which has to wait does not use up the time of the others.
+func (s *service) NodePrepareResources(
+	ctx context.Context, request *drav1.NodePrepareResourcesRequest,
+) (*drav1.NodePrepareResourcesResponse, error) {
 	wait := maxWait
 	if deadline, limited := ctx.Deadline(); limited {
 		wait = min(wait, time.Until(deadline)*2/3) // Leave time to reply before the kubelet gives up.
@@ -40,7 +43,7 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 	reply := &drav1.NodePrepareResourcesResponse{Claims: map[string]*drav1.NodePrepareResourceResponse{}}
 	var running sync.WaitGroup
 	for _, claim := range request.GetClaims() {
-		if reply.Claims[claim.GetUid()] != nil {
+		if reply.Claims[claim.GetUid()] != nil { // The request names this claim twice.
 			continue
 		}
 		outcome := &drav1.NodePrepareResourceResponse{}
@@ -59,7 +62,8 @@ func (s *service) NodePrepareResources(ctx context.Context, request *drav1.NodeP
 	return reply, nil
 }
 
-// prepareForKubelet prepares a claim that the kubelet is waiting for.
+// prepareForKubelet prepares a claim that the kubelet is waiting for. It works through d.Books, which is the way to the plugin's main loop
+// and its ledger of who holds which device.
 func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*ledger.Holder, error) {
 	allocation, err := d.allocationOf(ctx, claim)
 	if err != nil {
@@ -82,7 +86,7 @@ func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*
 // tries again after each sync, until ctx ends.
 func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]*ledger.Holder, error) {
 	for {
-		_, changed := d.served.Get()
+		_, synced := d.served.Get() // Each sync sets d.served, which closes this channel.
 		// Ignore the deadline here: the main loop answers within moments, and a claim that has waited should get its last try.
 		holders, err := d.Books.Prepare(context.WithoutCancel(ctx), allocation)
 		if _, held := errors.AsType[ledger.HeldError](err); !held {
@@ -91,7 +95,7 @@ func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]
 		select {
 		case <-ctx.Done():
 			return nil, err
-		case <-changed:
+		case <-synced:
 		}
 	}
 }
@@ -126,7 +130,8 @@ func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.
 	return a, nil
 }
 
-// recordOutcome counts a claim in the Status as prepared or refused, and records what it waits for. The next sync reports both.
+// recordOutcome counts a claim in the Status as prepared or refused. If the claim was refused because a device is not on the host, or is
+// forbidden to the claim's namespace, it also records that the claim waits for that device. The next sync reports both.
 func (d *Driver) recordOutcome(a *ledger.Allocation, err error) {
 	served, _ := d.served.Get()
 	d.mu.Lock()
@@ -137,7 +142,7 @@ func (d *Driver) recordOutcome(a *ledger.Allocation, err error) {
 	} else if forbidden, is := errors.AsType[ledger.ForbiddenError](err); is {
 		d.waiting[a.UID] = Waiting{Allocation: a, Device: forbidden.Device, Forbidden: true}
 	}
-	counts := d.status.Prepared
+	counts := d.status.Prepared // Prepared and Refused are maps by resource, so the loop below changes d.status.
 	if err != nil {
 		counts = d.status.Refused
 	}
@@ -164,7 +169,9 @@ func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
 }
 
 // NodeUnprepareResources needs no companion, and succeeds for a claim that it does not know.
-func (s *service) NodeUnprepareResources(ctx context.Context, request *drav1.NodeUnprepareResourcesRequest) (*drav1.NodeUnprepareResourcesResponse, error) {
+func (s *service) NodeUnprepareResources(
+	ctx context.Context, request *drav1.NodeUnprepareResourcesRequest,
+) (*drav1.NodeUnprepareResourcesResponse, error) {
 	d := s.driver
 	reply := &drav1.NodeUnprepareResourcesResponse{Claims: map[string]*drav1.NodeUnprepareResourceResponse{}}
 	var uids []string

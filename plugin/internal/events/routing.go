@@ -9,8 +9,8 @@ import (
 )
 
 // This file reads the kernel's rtnetlink messages about links (network interfaces), addresses and routes. A busy node gets them for every
-// pod and Service, so only those that may affect the host's own networking become a [host.Change]. For the lesser ones, [Routed] only
-// collects the link.
+// pod and Service, so only those that may affect the host's own networking become a [host.Change]. For a lesser message, a [Routed] only
+// notes the link's index, with r.add. Its reader then starts a sync only if it took that link to be unused.
 
 // Offsets in a routing message.
 const (
@@ -73,7 +73,8 @@ func (r *Routed) classifyAddress(body []byte, isNew bool) host.Change {
 	return 0
 }
 
-// classifyLink ignores pods' links. A change of a hardware link also counts as a change of its PCI function.
+// classifyLink ignores pods' links. Any other link's message is a change of the network. That of a hardware link also counts as a
+// change of its PCI function.
 func classifyLink(body []byte) host.Change {
 	if len(body) < unix.SizeofIfInfomsg {
 		return 0

@@ -23,9 +23,10 @@ type socket struct {
 	protocol int
 	groups   uint32
 	filter   []unix.SockFilter
+	// classify returns the parts of the host that a message may have changed, as a set of bits. It returns 0 for a message to ignore.
 	classify func(message []byte) host.Change
 
-	file *os.File
+	file *os.File // set by open
 }
 
 func (s *socket) open() error {
@@ -36,7 +37,8 @@ func (s *socket) open() error {
 	// Ignore failures here, since both options only save work.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, queueSize)
 	if len(s.filter) > 0 {
-		_ = unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(s.filter)), Filter: &s.filter[0]})
+		_ = unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
+			&unix.SockFprog{Len: uint16(len(s.filter)), Filter: &s.filter[0]})
 	}
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: s.groups}); err != nil {
 		_ = unix.Close(fd)
@@ -94,7 +96,7 @@ func (s *socket) drain(ctx context.Context, fd int, buffer []byte, changes chan<
 
 // receive returns the change that the next message stands for. It ignores messages that are not the kernel's.
 func (s *socket) receive(fd int, buffer []byte) (host.Change, error) {
-	size, from, err := unix.Recvfrom(fd, buffer, unix.MSG_TRUNC)
+	size, from, err := unix.Recvfrom(fd, buffer, unix.MSG_TRUNC) // With MSG_TRUNC, size is the message's full size, even if it did not fit.
 	if err != nil {
 		return 0, err
 	}

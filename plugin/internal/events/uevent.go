@@ -6,8 +6,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// classifyUevent returns the change that a uevent stands for. The message is "action@path" and then KEY=value pairs, each ended by a
-// zero byte.
+// classifyUevent returns the parts of the host that a uevent may have changed, as a set of bits, or 0 for none. The message is
+// "action@path" and then KEY=value pairs, each ended by a zero byte.
 func classifyUevent(message []byte) host.Change {
 	var action, path, subsystem []byte
 	for pair := range bytes.SplitSeq(message, []byte{0}) {
@@ -21,7 +21,7 @@ func classifyUevent(message []byte) host.Change {
 		}
 	}
 	var bus host.Change // The bus that the device is on, or 0.
-	switch {
+	switch {            // Test for USB first, since its controller is often on PCI: /devices/pci0000:00/0000:00:14.0/usb1/1-1.
 	case bytes.Contains(path, []byte("/usb")):
 		bus = host.ChangeUSB
 	case bytes.Contains(path, []byte("/pci")):
@@ -48,9 +48,9 @@ func classifyUevent(message []byte) host.Change {
 		return bus | host.ChangeModules
 	case "cpu":
 		return host.ChangeCPU
-	case "memory", "node", "nd":
+	case "memory", "node", "nd": // node is a NUMA node, and nd is persistent memory.
 		return host.ChangeMemory
-	case "queues", "drivers":
+	case "queues", "drivers": // A network interface's queues, and drivers themselves, are not devices.
 		return 0
 	}
 	// Anything else on a bus may be a device file, such as a tty or a DRM card. Ignore "change" events, as from a battery or a backlight:

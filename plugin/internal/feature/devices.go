@@ -28,11 +28,11 @@ func readBlockDevices(r *reading) Feature {
 
 func readPCI(r *reading) Feature {
 	functions, err := r.inventory.PCI()
-	r.reader.Fail(err)
+	r.reader.Fail(err) // This records a failure of the feature, unless err is nil or only says that something is absent.
 	faults := r.inventory.PCIFaults()
 	hasBus := len(functions) > 0 || len(faults) > 0
 	if err != nil || !hasBus {
-		return Feature{}
+		return Feature{} // The zero Feature is one that does not exist. After a failure, the Scanner puts the last value in its place.
 	}
 	instances := make([]map[string]string, len(functions))
 	for i := range functions {
@@ -59,7 +59,7 @@ func pciInstance(f *host.PCIFunction) map[string]string {
 	if f.VFIO {
 		instance["vfio"] = "true"
 	}
-	if f.NUMA >= 0 {
+	if f.NUMA >= 0 { // It is -1 for a function that has no NUMA node.
 		instance["numa_node"] = strconv.Itoa(f.NUMA)
 	}
 	return instance
@@ -71,7 +71,7 @@ func readUSB(r *reading) Feature {
 	if err != nil {
 		return Feature{}
 	}
-	instances := []map[string]string{}
+	instances := []map[string]string{} // Unlike nil, an empty list makes the feature exist.
 	for i := range devices {
 		d := &devices[i]
 		device := instanceOf("class", d.Class, "vendor", d.Vendor, "device", d.Product, "serial", d.Serial, "port", d.Port)

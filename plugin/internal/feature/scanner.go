@@ -16,13 +16,14 @@ type Scanner struct {
 	root      host.Root
 	processor processor
 	readers   []featureReader
-	files     featureFiles
+	// files are the "feature files" that other programs leave on the host. They make up the source "local".
+	files featureFiles
 
 	// features includes every feature that has been read, even if it was found not to exist.
 	features Set
 	// failures has the error of each feature whose last read failed.
 	failures map[string]string
-	// unsaved lists the sources that have changed since Save.
+	// unsaved lists the sources that have changed since Save. A source is the first part of a feature's name, such as cpu.
 	unsaved map[string]bool
 	// configApplied is false at first and after Configure, until Refresh has read everything with the new settings.
 	configApplied bool
@@ -43,11 +44,11 @@ type Store interface {
 	Save(source string, value Stored) error
 }
 
-// Stored is what is kept on disk of one source across restarts. A source is the first part of a feature's name, such as cpu.
+// Stored is what is kept on disk of one source across restarts.
 type Stored struct {
 	Features Set `json:"features,omitzero"`
-	// Files is set only for the source "local", whose features come from "feature files" that other programs leave on the host. It
-	// maps each file to its text. The text is stored, and not the features, because it includes their expiry times.
+	// Files is set only for the source "local". It maps each feature file to its text. The text is stored, and not the features, because it
+	// includes their expiry times.
 	Files map[string]string `json:"files,omitzero"`
 }
 
@@ -124,7 +125,7 @@ func (s *Scanner) refreshFiles() {
 	if s.files.texts == nil {
 		s.files.texts = s.stored(localSource).Files
 	}
-	if changed := s.files.refresh(s.inventory); changed {
+	if textsDiffer := s.files.refresh(s.inventory); textsDiffer {
 		s.unsaved[localSource] = true
 	}
 }
@@ -136,7 +137,7 @@ func (s *Scanner) read(r featureReader) bool {
 	delete(s.failures, r.name)
 	if err != nil {
 		s.failures[r.name] = err.Error()
-		feature = feature.completedFrom(s.last(r.name))
+		feature = feature.completedFrom(s.last(r.name)) // What could not be read keeps its last value.
 	}
 	if wasRead && feature.equal(previous) {
 		return false
@@ -157,7 +158,7 @@ var inlineFeatures = []string{
 func (s *Scanner) runReader(r featureReader) (Feature, error) {
 	attempt := reading{name: r.name, inventory: s.inventory, options: s.options, processor: s.processor}
 	if s.configApplied && s.failures[r.name] == "" {
-		attempt.reusable = s.features[r.name]
+		attempt.reusable = s.features[r.name] // A reader may return this in place of reading a large file again.
 	}
 	if slices.Contains(inlineFeatures, r.name) {
 		attempt.reader, attempt.scanner = s.root.Reader(), s

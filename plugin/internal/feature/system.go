@@ -8,7 +8,7 @@ import (
 )
 
 // systemReaders lists the features of the system source. Each row has the feature's name, the changes to the host after which it is read
-// again, and the function that reads it.
+// again, and the function that reads it. That function returns the zero Feature if the host has no such thing.
 func systemReaders() []featureReader {
 	return []featureReader{
 		{"system.name", host.ChangeSettings, func(r *reading) Feature {
@@ -20,6 +20,7 @@ func systemReaders() []featureReader {
 }
 
 func readOSRelease(r *reading) Feature {
+	// File reads the first of the paths that it can, with a size limit of 64 KiB.
 	content, found := r.reader.File(64<<10, "/etc/os-release", "/usr/lib/os-release")
 	if !found {
 		return Feature{}
@@ -50,6 +51,7 @@ func parseOSRelease(content string) map[string]string {
 	return release
 }
 
+// readDMI reads what the firmware says of the machine, such as its maker and model.
 func readDMI(r *reading) Feature {
 	attributes := map[string]string{}
 	for name := range strings.FieldsSeq(`bios_date bios_vendor bios_version board_asset_tag board_name board_vendor board_version

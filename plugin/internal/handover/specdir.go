@@ -20,7 +20,8 @@ const (
 	// specVersion is the oldest CDI version that has hostPath, and so the one that most runtimes read.
 	specVersion = "0.5.0"
 
-	// These are the prefixes of the specs' file names.
+	// A spec's name is device-<token> for a holder that Allocate made, where the token identifies the holder, and claim-<UID> for a
+	// ResourceClaim. Its file is <specPrefix><name>.json.
 	devicePrefix = "device-"
 	claimPrefix  = "claim-"
 )
@@ -32,10 +33,10 @@ func (w *Writer) specPath(name string) string {
 
 func (w *Writer) specPrefix() string { return host.OwnCDIPrefix + w.Plugin.Name() + "-" }
 
-// syncSpecs writes the CDI specs of the deliveries' holders, and removes the plugin's other specs. It spares the spec of a holder that
-// Allocate has made during this sync, which isNew recognizes by the holder's token. It returns the first error.
+// syncSpecs writes the CDI specs for the deliveries, each of which lists one holder's device files, and removes the plugin's other specs.
+// It spares the spec of a holder that Allocate has made during this sync, which isNew recognizes by its token. It returns the first error.
 func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string) bool) (first error) {
-	wanted := w.specsOf(deliveries)
+	wanted := w.specsOf(deliveries)    // by name
 	entries, _ := os.ReadDir(w.CDIDir) // Many nodes have no such directory.
 	for _, entry := range entries {
 		rest, ours := strings.CutPrefix(entry.Name(), w.specPrefix())
@@ -43,7 +44,7 @@ func (w *Writer) syncSpecs(deliveries []ledger.Delivery, isNew func(token string
 		if !ours || !isSpec {
 			continue
 		}
-		token := strings.TrimPrefix(name, devicePrefix)
+		token := strings.TrimPrefix(name, devicePrefix) // A claim's name stays whole, and matches no token.
 		if wanted[name] == nil && !isNew(token) {
 			first = cmp.Or(first, host.Remove(filepath.Join(w.CDIDir, entry.Name())))
 		}

@@ -7,7 +7,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Resolver gives keys to the hardware in one snapshot of the host. It reads a bus only when a question needs it.
+// Resolver gives keys to the hardware in one snapshot of the host. A [Key] names a piece of hardware, such as usb:0001, and links to the
+// key of the hardware that contains it: k.child makes the key of a part of k.
+// A Resolver reads a bus only when a question needs it.
 type Resolver struct {
 	view *host.View
 	// issued lists the names that USB devices were given in earlier snapshots.
@@ -38,7 +40,7 @@ func NewResolver(view *host.View, issued []USBName) *Resolver {
 }
 
 // KeyOf returns the key of a device file or directory. It returns false while the file's USB device or disk is being added or removed,
-// or cannot be read. It also remembers what the file controls, for [Resolver.HostUse].
+// or cannot be read. It also remembers what the file controls, so that [Resolver.HostUse] can tell whether the host depends on that.
 func (r *Resolver) KeyOf(file host.File) (Key, bool) {
 	key, known := r.identify(file)
 	if dir := r.dirControlledByFile(file); known && dir != "" {
@@ -48,7 +50,7 @@ func (r *Resolver) KeyOf(file host.File) (Key, bool) {
 }
 
 func (r *Resolver) identify(file host.File) (Key, bool) {
-	if key, found := r.groupKey(file); found {
+	if key, found := r.groupKey(file); found { // A file such as /dev/vfio/12 stands for a whole IOMMU group.
 		return key, true
 	}
 	// A file's anchor is the sysfs directory of the nearest USB device or PCI function at or above it, or "" if there is none.
@@ -70,6 +72,7 @@ func (r *Resolver) identify(file host.File) (Key, bool) {
 
 // keyWithoutSysfs returns the key of a file that /sys/dev does not list. In a copy of sysfs, a USB device may still list the file.
 func (r *Resolver) keyWithoutSysfs(file host.File) Key {
+	// KindOf is "" unless the name is one that a USB device's file can have, such as /dev/ttyUSB0. That spares most reads of the bus.
 	if file.Type != host.Directory && host.KindOf(file.Path) != "" {
 		if key, isUSB := r.usbIndex().files[file.Path]; isUSB {
 			return key
@@ -88,7 +91,7 @@ func (r *Resolver) usbFileKey(file host.File) (Key, bool) {
 	if !isPartOfDisk {
 		return key, listed
 	}
-	if !listed {
+	if !listed { // The result is false, but the key still leads to the file's disk.
 		key.Name = disk.Name + "/" + classOf(file)
 	}
 	return disk.child(key.Kind, key.Name), listed
@@ -99,15 +102,16 @@ func (r *Resolver) charKey(file host.File, anchor string) Key {
 	if disk, found := r.diskContaining(file); found {
 		return disk.child(File, disk.Name+"/"+classOf(file)) // disk:naa.5000c5000000aa01/scsi_generic
 	}
-	hardwareDir := r.ParentDir(file.SysPath)
+	hardwareDir := r.ParentDir(file.SysPath) // This is the anchor, if there is one, or else the device that the file hangs from.
 	if hardwareDir == "" || isVirtual(file.SysPath) {
 		return NumberKey(file.Type, file.Major, file.Minor) // char 10:229
 	}
 	if anchor == "" {
 		place := strings.TrimPrefix(hardwareDir, "/sys/devices/")
+		// A slot is the file's name within its hardware, if possible without the number that the kernel gave it.
 		return Key{Kind: File, Name: place + "/" + r.slotOf(file.SysPath, hardwareDir)} // platform/serial8250/ttyS0
 	}
-	if subdevice, found := r.subdeviceKey(file.SysPath, anchor); found {
+	if subdevice, found := r.subdeviceKey(file.SysPath, anchor); found { // It is an auxiliary or a mediated device.
 		return subdevice.child(File, subdevice.Name+"/"+host.Stem(file.SysPath)) // 0000:3b:00.0/sf7/uverbs
 	}
 	function := r.PCI().Key(path.Base(anchor))

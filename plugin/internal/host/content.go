@@ -55,15 +55,15 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 	if properties["ID_FS_AMBIVALENT"] != "" {
 		c.Kind = "several signatures"
 	}
-	if volume.Partition != "" { // Ignore ID_PART_TABLE_*, which a partition inherits from its disk.
+	if volume.Partition != "" { // The volume is a partition, so ignore ID_PART_TABLE_*, which it inherits from its disk.
 		return c
 	}
 	hasTable := properties["ID_PART_TABLE_TYPE"] != ""
 	for _, partition := range d.Partitions {
-		hasTable = hasTable || !isCardArea(partition.Partition) // An eMMC has its boot areas even without a partition table.
+		hasTable = hasTable || !isCardArea(partition.Partition) // An eMMC's boot areas are listed as partitions, but need no table.
 	}
 	if hasTable {
-		c.ID += properties["ID_PART_TABLE_UUID"]
+		c.ID += properties["ID_PART_TABLE_UUID"] // A disk can have a file system's UUID as well, as a hybrid ISO image has.
 		if c.Kind == "" {
 			c.Kind = partitions
 		}
@@ -74,7 +74,7 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 // udevFindings returns the properties in udev's entry for a volume. If udev has not probed that volume, unknown says why.
 func (v *View) udevFindings(volume Volume) (properties map[string]string, unknown string) {
 	const pending = "udev has not examined it"
-	v.watch(UdevData, "b*")
+	v.watch(UdevData, "b*") // A change to the entry of any block device now starts a sync.
 	reader := v.root.Reader()
 	entry, _ := reader.Text(path.Join(UdevData, "b"+volume.Number))
 	switch {

@@ -35,7 +35,7 @@ var storageSubsystems = []string{
 	"block", "nvme", "nvme-generic", "bsg", "scsi_generic", "scsi_tape", "scsi_changer", "mmc_rpmb", "mtd", "ubi", "dax", "nd",
 }
 
-// Is reports whether the file is of a kind.
+// Is reports whether the file is of a kind, as a policy's expose field names it. A "node" there is a device file.
 func (f *DeviceFile) Is(kind policy.NodeKind) bool {
 	switch kind {
 	case policy.NodeRender:
@@ -49,7 +49,7 @@ func (f *DeviceFile) Is(kind policy.NodeKind) bool {
 	}
 }
 
-// KindOf returns the kind of a USB device's file, or "" if the file's name does not show the kind.
+// KindOf returns the kind of a USB device's file, such as tty for /dev/ttyUSB0, or "" if the file's name does not show the kind.
 func KindOf(name string) policy.NodeKind {
 	name = strings.TrimPrefix(name, "/dev/")
 	switch {
@@ -79,7 +79,8 @@ type Files struct {
 const (
 	// maxDepth is well beyond the deepest device file below a device: ten levels, behind Bluetooth.
 	maxDepth = 24
-	// primaryDepth reaches <interface>/<HID device>/input/input3/event3, with one level to spare for wireless receivers.
+	// primaryDepth is the greatest depth of a USB device's primary file.
+	// It reaches <interface>/<HID device>/input/input3/event3, with one level to spare for wireless receivers.
 	primaryDepth = 5
 	// bluetoothHID starts the names of the HID devices on Bluetooth, such as 0005:054C:09CC.0002.
 	bluetoothHID = "0005:"
@@ -95,11 +96,12 @@ func (i *Inventory) FilesOf(sysPath string, subdirs []string) (Files, error) {
 	if i.files[sysPath] == nil {
 		i.files[sysPath] = &cached[Files]{}
 	}
+	// get calls the function only if the cache is out of date. TimedRead gives up on a read that hangs.
 	return i.files[sysPath].get(func(Files) (Files, error) {
 		return TimedRead(i, "the files of", sysPath, func(r Reader) Files {
 			c := collector{root: r.Root, isPrimary: isPrimaryOnPCI}
 			for _, name := range subdirs {
-				c.collect(path.Join(sysPath, name), "", 0)
+				c.collect(path.Join(sysPath, name), "", 0) // The slots get no prefix, and the depth starts at 0.
 			}
 			return c.Files
 		})
@@ -183,7 +185,8 @@ func showsNoFile(entries []dirEntry) bool {
 	return hasEntry(entries, "uevent") && !hasEntry(entries, "dev")
 }
 
-// mayHaveFiles is false for a subdirectory that is another device, or that is known to have only attributes.
+// mayHaveFiles is false for a subdirectory that is another device, or that is known to have only attributes, as has a USB endpoint such
+// as ep_81.
 func mayHaveFiles(name string) bool {
 	switch name {
 	case "power", "net", "link", "msi_irqs", "infiniband", "hwmon", "sriov", "ip_discovery", "mdev_supported_types":
@@ -194,7 +197,8 @@ func mayHaveFiles(name string) bool {
 
 // add gives a file its slot, and appends it to the files found.
 func (c *collector) add(file DeviceFile, prefix string) {
-	// A USB serial port has two directories with its name. Prefer the inner one, which belongs to the device file.
+	// A USB serial port has two directories with its name: ttyUSB0 and ttyUSB0/tty/ttyUSB0. Prefer the inner one, which comes second and
+	// belongs to the device file.
 	if last := len(c.Char) - 1; last >= 0 && c.Files.Char[last].Name == file.Name {
 		c.Files.Char[last].SysPath, c.Files.Char[last].Subsystem = file.SysPath, file.Subsystem
 		return

@@ -22,6 +22,7 @@ const (
 
 // MountTables returns the files that can be polled for [ChangeMounts].
 func (r Root) MountTables() []string {
+	// Local turns a path of the host into one of this process. r.proc() is r, or this process's own root if r has no /proc.
 	return []string{r.Local(hostMounts), r.proc().Local(ownMounts), r.proc().Local(swaps)}
 }
 
@@ -45,7 +46,7 @@ func (v *View) DiskUse(d *Disk) string {
 	for _, volume := range d.Volumes() {
 		var use string
 		switch {
-		case volume.Holder != "":
+		case volume.Holder != "": // This is the kernel's term for a dm, md or bcache device on the volume. It is no pod.
 			use = "is part of " + volume.Holder
 		case m.uses[volume.Number] != "":
 			use = m.uses[volume.Number]
@@ -154,7 +155,7 @@ func (l *mountLine) values(names ...string) (values []string) {
 // deviceFiles returns the paths of the volumes that the mount's device number does not reveal, such as the source of a Btrfs mount or the
 // separate log of XFS.
 func (l *mountLine) deviceFiles() (files []string) {
-	if l.kind == "bcachefs" { // Its source lists every member, with colons between.
+	if l.kind == "bcachefs" { // Its source lists every member, as in /dev/sda:/dev/sdb. A path may contain colons too.
 		return strings.Split(strings.ReplaceAll(l.source, ":/", " /"), " ")
 	}
 	if !l.hasVolumeNumber() && strings.HasPrefix(l.source, "/dev/") {
@@ -170,7 +171,7 @@ func (l *mountLine) deviceFiles() (files []string) {
 func (m *mounts) addMount(root Root, mount *mountLine) {
 	switch mount.kind {
 	case "devtmpfs": // The kubelet bind-mounts the device file of each raw block volume that a pod has.
-		file := File{Path: path.Join("/dev", mount.subtree)}
+		file := File{Path: path.Join("/dev", mount.subtree)} // The subtree is then a file, such as /sdb.
 		if root.statFile(&file) == nil && file.Type == Block {
 			m.add(file.Number().String(), "is bind-mounted at "+mount.point)
 		}
@@ -209,7 +210,7 @@ func (m *mounts) addBtrfsMembers(r Reader) {
 	for _, uuid := range filesystems {
 		members, _ := r.List(path.Join(dir, uuid, "devices"))
 		var use string
-		for _, name := range members {
+		for _, name := range members { // Find the use of the one member that the mount table names.
 			m.open[name] = true
 			if use == "" {
 				use = m.uses[name]
@@ -250,7 +251,7 @@ func (m *mounts) addTalosDisk(r Reader) {
 func (m *mounts) addSwap(r Reader) {
 	areas, _ := r.File(1<<20, swaps)
 	for line := range strings.Lines(areas) {
-		// The path is as seen from this process, so only its last element can be relied on.
+		// A line starts like "/dev/sda2 partition". The path is as seen from this process, so only its last element can be relied on.
 		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "partition" {
 			m.uses[path.Base(fields[0])] = "is swap"
 		}

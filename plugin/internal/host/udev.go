@@ -26,6 +26,7 @@ func (v *View) Udev(file File) *UdevEntry {
 	if !file.IsDevice() {
 		return nil
 	}
+	// The entry has a name such as c188:0. Watching it starts a sync when udev writes it.
 	v.watch(UdevData, file.Number().Name())
 	text, err := v.root.ReadFile(path.Join(UdevData, file.Number().Name()), maxUdevEntry)
 	if err != nil {
@@ -37,6 +38,7 @@ func (v *View) Udev(file File) *UdevEntry {
 		kind, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		switch kind {
 		case "S": // a symlink, relative to /dev
+			// The inner Join keeps ".." from leading out of /dev.
 			entry.Links = append(entry.Links, path.Join("/dev", path.Join("/", value)))
 		case "E": // a property
 			entry.Properties = append(entry.Properties, value)
@@ -73,7 +75,7 @@ func (v *View) kernelProperties(file File) []string {
 		"DEVNAME=" + file.Path,
 	}
 	for line := range strings.Lines(v.root.Reader().Optional(file.SysPath + "/uevent")) {
-		if !strings.HasPrefix(line, "DEVNAME=") {
+		if !strings.HasPrefix(line, "DEVNAME=") { // The uevent file's DEVNAME lacks /dev/, so the one above replaces it.
 			properties = append(properties, strings.TrimSuffix(line, "\n"))
 		}
 	}

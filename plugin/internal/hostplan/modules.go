@@ -11,7 +11,8 @@ import (
 
 // This file covers a HostSetup's spec.modules. It finds out which of those kernel modules the host lacks, and plans to load them.
 
-// readModules notes which of the wanted modules the kernel has, and whether it can be given more.
+// readModules lists in h.modules the wanted modules that the kernel has. If one is missing, it sets h.cannotLoad to the reason why the
+// kernel can be given no more, or to "".
 func (h *facts) readModules(root host.Root, setups []Setup) {
 	var missing []string
 	for _, s := range setups {
@@ -67,10 +68,11 @@ func (p *planner) planModules() {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		setups := wanted[name]
 		switch {
-		case p.input.Busy[name] != "": // The module is being loaded.
-			p.moduleIsPending = true
+		case p.input.Busy[name] != "": // The module is being loaded, and Busy describes that change.
+			p.moduleIsPending = true // A driver that is missing now may come with the module.
 			p.addFinding(Deferred, setups, p.input.Busy[name])
-		case slices.Contains(p.facts.modules, name) || slices.Contains(p.input.Record.BuiltIn, name): // The kernel has it.
+		case slices.Contains(p.facts.modules, name) || slices.Contains(p.input.Record.BuiltIn, name):
+			// The kernel has it. Record.BuiltIn lists the modules that modprobe has accepted, but that sysfs does not show.
 		case p.facts.cannotLoad != "":
 			p.addFinding(Refused, setups, "the module "+name+" is not loaded: "+p.facts.cannotLoad)
 		case !p.mayLoad(name):

@@ -26,9 +26,10 @@ type container struct {
 	podContainer
 	// deliveries has the current files of each holder that the container was made for.
 	deliveries []*Delivery
-	// holdings has the record of each device of those holders.
+	// holdings has the record of each device of those holders. It leaves out a device of which only the ID is known.
 	holdings []*Holding
-	// target lists the device files that the container should have, for package live to write.
+	// target is for package live to write. Its Want lists the device files that the container should have, and its Given lists those that
+	// the container started with from this plugin.
 	target live.Target
 	// foreign are the device files that the container did not get from this plugin.
 	foreign []cri.Device
@@ -140,9 +141,9 @@ func (c *container) addNumbers(in Input) {
 		}
 	}
 	c.usable = c.numbers
-	if result, changed := in.Results[c.ID]; changed {
+	if result, wasChanged := in.Results[c.ID]; wasChanged {
 		c.numbers, c.usable, c.stuck = result.Numbers, result.Usable, result.Err
-	} else if !in.Live {
+	} else if !in.Live { // The plugin is set never to change a running container.
 		c.stuck = errNotLive
 	}
 }
@@ -177,7 +178,7 @@ func (c *container) holdingOf(number host.Number) *Holding {
 	return c.holdings[0]
 }
 
-// wants reports whether the container should have a device number. Every container has the standard ones.
+// wants reports whether the container should have a device number. Every container has the standard ones, such as that of /dev/null.
 func (c *container) wants(number host.Number) bool {
 	return number.IsStandard() || slices.ContainsFunc(c.target.Want, func(f live.File) bool { return f.Number == number })
 }
@@ -215,7 +216,7 @@ func (c *container) isEntitledTo(number host.Number, ref device.Ref) bool {
 // hardware as wrong for the container, and blocks the devices that offer it.
 func (c *container) checkOldNumber(number host.Number, owner Owner, deviceUses *hardware.Index[deviceUse]) {
 	held := c.holdingOf(number)
-	if owner.InSysfs {
+	if owner.InSysfs { // Sysfs shows which hardware has the number now.
 		if c.owns(owner.Key) { // The number still leads to the holder's own hardware, which does no harm.
 			return
 		}
@@ -248,7 +249,8 @@ func (c *container) owns(key hardware.Key) bool {
 }
 
 // missingFile returns a file of the device ref that the container should have and lacks. It returns nil if there is none, or if the plugin
-// can still change the container, and so will add the file.
+// can still change the container, and so will add the file. It also returns nil for a privileged container, which has the host's devices,
+// and if the runtime does not say what the container has.
 func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node {
 	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
 	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {
@@ -258,12 +260,12 @@ func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node
 		if file.Device != ref {
 			continue
 		}
-		file.Udev = nil // A missing alias is no reason to replace a pod.
+		file.Udev = nil // In this copy, that makes Nodes leave out the file's alias. A missing alias is no reason to replace a pod.
 		for _, node := range file.Nodes() {
 			if !node.IsDevice() {
 				continue
 			}
-			// In a user namespace the file may be a mount, which the runtime does not list as a device at that path.
+			// In a user namespace, take the file for granted: it may be a mount, which the runtime does not list as a device.
 			startedWithFile := slices.Contains(c.Devices, cri.Device{Path: node.ContainerPath, Number: node.Number()}) ||
 				delivery.Holder.HasUserNamespace()
 			if !startedWithFile || !slices.Contains(c.usable, node.Number()) {

@@ -25,14 +25,16 @@ type Holder struct {
 	Container string `json:"container,omitempty"`
 	Claim     *Claim `json:"claim,omitempty"`
 	// CDI is true if the holder's containers get their files through CDI.
-	CDI     bool      `json:"cdi,omitempty"`
+	CDI bool `json:"cdi,omitempty"`
+	// Devices has a record of each device that is held, with the Numbers of the shares that the holder has of it.
 	Devices []Holding `json:"devices"`
 
 	// Released is true once the kubelet no longer lists the holder. The holder then lasts as long as its containers do.
 	Released bool `json:"released,omitempty"`
 	// Resumed is true if the pod had ended and has a sandbox again. It is cleared once no other holder has the hardware.
 	Resumed bool `json:"resumed,omitempty"`
-	// Refusal says why the holder's namespace may not use the devices. It is empty if the holder ran before the restriction came.
+	// Refusal says why the holder's namespace may not use the devices. It is empty if the namespace may, or if the holder ran before the
+	// restriction came.
 	Refusal string `json:"refusal,omitempty"`
 	// Since is when the holder was first recorded.
 	Since time.Time `json:"since,omitzero"`
@@ -82,7 +84,7 @@ func (c *Claim) isForExtendedResource() bool {
 // Result is one device of a ResourceSlice, which stands for one share of a nodefit device.
 type Result struct {
 	device.Ref
-	Number     int               `json:"number,omitempty"`
+	Number     int               `json:"number,omitempty"` // which of the device's shares it is, counting from 0
 	Pool       string            `json:"pool"`
 	Attributes device.Attributes `json:"attributes,omitzero"`
 }
@@ -91,7 +93,8 @@ type Result struct {
 func (r *Result) Name() string { return deviceid.DRAName(r.ID, r.Number) }
 
 // key identifies the holder, wherever its record comes from. It is the token if there is one, and tokens sort by time. Otherwise it is
-// /<claim UID>/<request> for a claim, and /<pod UID>/<container>/<shares> for an allocation.
+// /<claim UID>/<request> for a claim, and /<pod UID>/<container>/<shares> for an allocation. An allocation with no token always has
+// exactly one pod, as [Holder.valid] checks.
 func (h *Holder) key() string {
 	switch {
 	case h.Token != "":
@@ -114,7 +117,7 @@ func sortHolders(holders []Holder) {
 	slices.SortFunc(holders, func(a, b Holder) int { return strings.Compare(a.key(), b.key()) })
 }
 
-// hasEnded reports whether all the holder's pods have ended.
+// hasEnded reports whether all the holder's pods have ended. It is false while no pod is known.
 func (h *Holder) hasEnded() bool {
 	return len(h.Pods) > 0 && !slices.ContainsFunc(h.Pods, func(pod Pod) bool { return !pod.Ended })
 }

@@ -33,7 +33,8 @@ type Sought struct {
 	File   string // the name under which the holder's record has the file
 }
 
-// Owner is the hardware that has a device number. Key is zero while the hardware is being added or removed.
+// Owner is the hardware that has a device number. InSysfs is true if sysfs shows that hardware. While the hardware is being added or
+// removed, both fields are zero.
 type Owner struct {
 	Key     hardware.Key
 	InSysfs bool
@@ -52,10 +53,11 @@ func Look(find device.Finder, in Input) Sightings {
 		Files: map[Sought]device.File{}, Owners: map[host.Number]Owner{}, ByID: map[string][]hardware.Key{}, Functions: map[string]Function{},
 	}
 	for h, held := range in.Ledger.holdings() {
-		if !held.isIdentified() {
+		if !held.isIdentified() { // Only the ID is known, as for a device that another plugin handed out.
 			s.ByID[held.ID] = find.Hardware.KeysOfID(held.ID)
 		}
 		for name, was := range held.Files {
+			// was is the file as last recorded. held.Udev asks for udev's entries too.
 			if file, found := find.Locate(name, was, held.Udev); found {
 				s.Files[Sought{h.key(), held.Ref, name}] = file
 			}
@@ -67,7 +69,7 @@ func Look(find device.Finder, in Input) Sightings {
 			s.Owners[number] = Owner{key, inSysfs}
 		}
 	}
-	for address := range in.Changing {
+	for address := range in.Changing { // A HostSetup is about to change these PCI functions.
 		s.Functions[address] = Function{Keys: find.Hardware.KeysBehind(address), Unreadable: isUnreadable(find, address)}
 	}
 	s.USBNames, s.Marks = find.Hardware.USBNames(), find.Hardware.Marks()
@@ -92,7 +94,7 @@ func (in *Input) numbersInUse() (numbers []host.Number) {
 			for _, d := range c.Devices {
 				numbers = append(numbers, d.Number)
 			}
-			numbers = append(numbers, in.Results[c.ID].Numbers...)
+			numbers = append(numbers, in.Results[c.ID].Numbers...) // Results has the outcome of the plugin's last change to each container.
 		}
 	}
 	return numbers

@@ -27,9 +27,10 @@ func (l Ledger) resume() map[*Holder]string {
 	return waiting
 }
 
-// rivalOf returns a holder that has some of a resumed holder's hardware and cannot share it, or nil.
+// rivalOf returns a holder that has some of a resumed holder's hardware and cannot share it, or nil. No holder that is still marked Resumed
+// is a rival, since it has no hardware yet. That rules out the resumed holder itself too.
 func (l Ledger) rivalOf(resumed *Holder) *Holder {
-	for other, theirs := range l.holdings() {
+	for other, theirs := range l.holdings() { // This yields each held device, theirs, with its holder.
 		for i := range resumed.Devices {
 			held := &resumed.Devices[i]
 			// Shares of one device, and devices from the same version of a policy, overlap only on purpose.

@@ -59,8 +59,8 @@ type Cluster struct {
 
 	// box is the set of Linux namespaces in which all of the cluster's programs run. It serves as the node.
 	box       *sandbox.Sandbox
-	authority *testenv.Authority
-	discovery *discovery.DiscoveryClient
+	authority *testenv.Authority         // signs the cluster's certificates
+	discovery *discovery.DiscoveryClient // probes the API server
 	flags     map[Component][]string
 }
 
@@ -103,7 +103,9 @@ func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	programs := map[string]string{}
-	for _, name := range append([]string{"etcd", "helm", "runc", "busybox", "cni/bridge", "cni/host-local", "cni/loopback"}, KubernetesPrograms...) {
+	for _, name := range append(
+		[]string{"etcd", "helm", "runc", "busybox", "cni/bridge", "cni/host-local", "cni/loopback"}, KubernetesPrograms...,
+	) {
 		var err error
 		programs[name], err = testenv.Find(ctx, name)
 		if err != nil {
@@ -136,7 +138,7 @@ func newSandbox(ctx context.Context, opts Options) (*sandbox.Sandbox, error) {
 
 // boot configures and starts the components, and waits until pods can be created and scheduled.
 func (c *Cluster) boot(ctx context.Context, opts Options) error {
-	if err := c.configure(opts); err != nil {
+	if err := c.configure(opts); err != nil { // This writes the components' files, and sets c.Config and c.flags.
 		return err
 	}
 	for dir, options := range opts.Tmpfs {
@@ -164,7 +166,7 @@ func (c *Cluster) boot(ctx context.Context, opts Options) error {
 	if err := c.Start(ctx, Etcd, Containerd, APIServer); err != nil {
 		return err
 	}
-	if err := c.loadBusybox(ctx); err != nil {
+	if err := c.loadBusybox(ctx); err != nil { // This gives containerd the busybox image.
 		return err
 	}
 	if err := c.Start(ctx, ControllerManager, Scheduler, Kubelet); err != nil {

@@ -30,6 +30,7 @@ func (c *Cluster) Start(ctx context.Context, components ...Component) error {
 				return err
 			}
 		}
+		// c.box is the sandbox that serves as the node. It knows a daemon by the name of its program.
 		if err := c.box.Start(ctx, append([]string{string(component)}, c.flags[component]...)...); err != nil {
 			return err
 		}

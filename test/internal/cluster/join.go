@@ -12,9 +12,9 @@ import (
 	"github.com/nodefit/nodefit/test/internal/sandbox"
 )
 
-// JoinFiles returns, by their usual paths, the configuration files with which another machine's containerd and kubelet
-// join the cluster as the Node name. kubelet is as in [Options]. The machine needs systemd, which manages its
-// cgroups, and a route to [sandbox.Address].
+// JoinFiles returns the configuration files, by their usual paths, with which another machine's containerd and kubelet join the cluster.
+// name is for its Node. kubelet has top-level fields of KubeletConfiguration, which replace the harness's own. The machine needs systemd,
+// which manages its cgroups, and a route to [sandbox.Address].
 func (c *Cluster) JoinFiles(name, podSubnet string, kubelet map[string]any) (map[string][]byte, error) {
 	path := filepath.Join(c.Dir(), name+".kubeconfig")
 	if _, err := c.authority.WriteKubeconfig(path, "https://"+sandbox.Address, nodeSubject(name)); err != nil {
@@ -24,6 +24,7 @@ func (c *Cluster) JoinFiles(name, podSubnet string, kubelet map[string]any) (map
 	if err != nil {
 		return nil, err
 	}
+	// Put the certificates into the kubeconfig itself, since the other machine lacks their files.
 	if err := clientcmdapi.FlattenConfig(credentials); err != nil {
 		return nil, err
 	}
@@ -34,7 +35,10 @@ func (c *Cluster) JoinFiles(name, podSubnet string, kubelet map[string]any) (map
 	return map[string][]byte{
 		"/etc/kubernetes/kubelet.conf": kubeconfig,
 		"/var/lib/kubelet/config.yaml": config,
-		"/etc/containerd/config.toml":  fmt.Appendf(nil, containerdConfig+systemdCgroups, Busybox, false, "/opt/cni/bin", "/etc/cni/net.d"),
+		"/etc/containerd/config.toml": fmt.Appendf(nil, containerdConfig+systemdCgroups,
+			Busybox, // the image of pods' sandboxes
+			false,   // device_ownership_from_security_context
+			"/opt/cni/bin", "/etc/cni/net.d"),
 		"/etc/cni/net.d/pods.conflist": fmt.Appendf(nil, podNetwork, podSubnet),
 	}, errors.Join(kubeconfigErr, configErr)
 }

@@ -44,10 +44,11 @@ func (g *Guest) writeInitrd(ctx context.Context, system tree, kernelVersion stri
 		}
 		files["modules"] = append(files["modules"], name+"\n"...)
 	}
-	contents := tree(g.path("initrd.d"))
+	contents := tree(g.path("initrd.d")) // The files go into this directory, which cpio then packs.
 	if err := contents.write(files); err != nil {
 		return err
 	}
+	// In the script, $0 is busybox, $1 is the directory, and $2 is the archive to write.
 	_, err = output(ctx, "sh", "-c", `cd "$1" && ls | "$0" cpio -o -H newc >"$2"`, busybox, string(contents), g.path("initrd"))
 	return err
 }

@@ -18,7 +18,8 @@ import (
 // kubectl apply removes a field only if an earlier kubectl apply has set it. So each removal is checked against the object in
 // the cluster, and against what kubectl last applied. If the field would stay, the user must apply the old manifest first.
 
-// versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object.
+// versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object, of the type fields.
+// Its method at steps down to a nested object, and ensure does the same but makes an object that is missing.
 type versions struct {
 	// printed is the part in the new manifest.
 	printed fields
@@ -39,12 +40,13 @@ func (v versions) container(c container) versions {
 	}
 }
 
-// rewrite builds the new manifest in a.result.Object.
+// rewrite builds the new manifest in a.result.Object. Earlier steps have filled in a.replaced, the uses of host paths that policies take
+// the place of, and a.limits, the resources that each container is to request instead.
 func (a *adoptionBuilder) rewrite() {
 	w := a.workload
 	a.result.Object = w.manifest()
 	pod := versions{printed: fields(a.result.Object.Object).at(w.podPath()...)}
-	if w.Live != nil && !w.isImmutable() {
+	if w.Live != nil && !w.isImmutable() { // w.Live is the object in the cluster. An immutable one is made anew, so no field stays.
 		var applied fields
 		lastApplied := w.Live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
 		_ = json.Unmarshal([]byte(lastApplied), &applied) // No annotation means that kubectl has applied nothing.
@@ -62,10 +64,10 @@ func (a *adoptionBuilder) rewrite() {
 	if w.Pod.NodeName != "" {
 		a.useScheduler(pod)
 	}
-	if a.secondPodWouldWait {
+	if a.secondPodWouldWait { // A second pod could not get one of the devices while the first holds it.
 		a.stopOldPodFirst()
 	}
-	if a.dropsUnapplied {
+	if a.dropsUnapplied { // dropItem or dropField has removed something that kubectl apply would leave in the cluster.
 		a.result.Unchanged = w.manifest()
 		a.note("it is printed twice, first as it is, because kubectl apply removes only what it has applied itself: apply the output once, and keep only the second")
 	}
@@ -151,7 +153,7 @@ func (a *adoptionBuilder) useScheduler(pod versions) {
 		required.add("nodeSelectorTerms", fields{})
 	}
 	for _, term := range required.items("nodeSelectorTerms") {
-		if term != nil {
+		if term != nil { // A manifest may have null in a list.
 			term.add("matchFields", fields{"key": "metadata.name", "operator": "In", "values": []any{a.workload.Pod.NodeName}})
 		}
 	}
@@ -166,7 +168,7 @@ func (a *adoptionBuilder) stopOldPodFirst() {
 	switch typed := a.workload.typed.(type) {
 	case *appsv1.Deployment:
 		if keepsAllOldPods(typed.Spec.Strategy, a.workload.replicas()) {
-			spec["strategy"] = map[string]any{"type": "Recreate", "rollingUpdate": nil}
+			spec["strategy"] = map[string]any{"type": "Recreate", "rollingUpdate": nil} // The null makes kubectl apply remove that field.
 			a.note("its strategy becomes Recreate: in a rolling update, the new pod would wait for the old one's device")
 		}
 	case *appsv1.DaemonSet:
@@ -188,7 +190,9 @@ func keepsAllOldPods(strategy appsv1.DeploymentStrategy, replicas int) bool {
 	if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil {
 		unavailable = *rolling.MaxUnavailable
 	}
-	pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, replicas, false) // The API server refuses a bad value.
+	// The Deployment controller rounds maxUnavailable down.
+	const roundUp = false
+	pods, _ := intstr.GetScaledValueFromIntOrPercent(&unavailable, replicas, roundUp) // The API server refuses a bad value.
 	return pods == 0
 }
 

@@ -23,7 +23,7 @@ type pathUse struct {
 }
 
 // uses returns each use of a host path that may be a device, or udev's database.
-// It skips a container that propagates mounts, because that container must stay privileged.
+// It skips a container that has a mount with Bidirectional propagation, because that container must stay privileged.
 func (w *Workload) uses() (all []pathUse) {
 	for _, c := range w.containers() {
 		if !c.propagatesMounts() {
@@ -108,7 +108,7 @@ func namedBy(c container, mounted []pathUse) (uses []pathUse) {
 //   - The path is in no mount, and the container is privileged, so that it has the host's device files.
 //   - The path is in a mount of a hotplug directory: one such as /dev or /dev/serial, which shows whatever is plugged in.
 //
-// A path in such a mount that is itself a hotplug directory does not count.
+// The second way does not count if the path itself names a hotplug directory, as /dev/serial does in a mount of /dev.
 func (c container) reach(name string, mounted []pathUse) (u pathUse, reached bool) {
 	mount := c.mountWith(name)
 	if mount == nil {
@@ -138,7 +138,8 @@ func (c container) mountWith(name string) (innermost *corev1.VolumeMount) {
 
 // notHardware lists the paths in /dev that need no privilege, or are not devices.
 var notHardware = []string{
-	"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/pts", "/dev/ptmx", "/dev/tty", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr",
+	"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/pts", "/dev/ptmx", "/dev/tty", "/dev/fd",
+	"/dev/stdin", "/dev/stdout", "/dev/stderr",
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tcp", "/dev/udp", "/dev/termination-log",
 }
 

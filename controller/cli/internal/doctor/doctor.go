@@ -134,7 +134,7 @@ func (c *Check) add(status Status, where, format string, args ...any) *Finding {
 	if where != "" {
 		c.Findings[i].Where = append(c.Findings[i].Where, where)
 	}
-	if c.Status != Error {
+	if c.Status != Error { // Keep the worst status. The status here is Warning or Error.
 		c.Status = status
 	}
 	return &c.Findings[i]

@@ -41,7 +41,7 @@ func checkOtherPlugins(f *facts, c *Check) {
 
 // currentResources returns the resources in the node's report, or nil if the report may be out of date.
 func (n *nodeInfo) currentResources() []v1alpha1.Resource {
-	podIsDown := n.nodePod != nil && !isReady(n.nodePod)
+	podIsDown := n.nodePod != nil && !isReady(n.nodePod) // nodePod is nodefit's pod on the node, which writes the report.
 	if n.nodeDevices == nil || n.offline || podIsDown {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (n *nodeInfo) currentResources() []v1alpha1.Resource {
 // kubeletCountDiffers reports whether the Node's capacity is not the number of shares that nodefit lists to the kubelet.
 func (n *nodeInfo) kubeletCountDiffers(r *v1alpha1.Resource) bool {
 	capacity, listed := n.Status.Capacity[corev1.ResourceName(r.Name)]
-	if !listed || !r.Registered || r.DRA {
+	if !listed || !r.Registered || r.DRA { // The counts can be compared only once the kubelet has the list of a device plugin.
 		return false
 	}
 	var shares int64
@@ -91,7 +91,7 @@ func isPlugin(pod *corev1.Pod) bool {
 	return false
 }
 
-// collectWords fills p.words. configMap looks up a ConfigMap in the pod's namespace.
+// collectWords fills p.words. configMap looks up a ConfigMap in the pod's namespace, and returns an empty one if it cannot.
 func (p *plugin) collectWords(configMap func(name string) *corev1.ConfigMap) {
 	var texts []string
 	for _, c := range p.Spec.Containers {

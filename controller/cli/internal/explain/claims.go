@@ -31,9 +31,9 @@ type DRA struct {
 	Trials map[string]Fit
 }
 
-// explainDRA checks whether the node can give a pod its devices through DRA. The pod may ask for them in claims, or as
-// extended resources in its limits. rest is the pod's spec without those limits, for the caller's check against the Node's
-// capacity, which never lists a resource that is served through DRA.
+// explainDRA checks whether the explainer's node can give a pod its devices through DRA. The pod may ask for them in claims, or as
+// extended resources in its limits. The fit lists the obstacles, and has none if the pod fits. rest is the pod's spec without those
+// limits, for the caller's check against the Node's capacity, which never lists a resource that is served through DRA.
 func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
 	nodeName := e.snapshot.Node.Name
 	for i := range d.Claims {
@@ -122,9 +122,9 @@ func (d DRA) splitLimits(nodeName string, spec *corev1.PodSpec) (limits []draLim
 }
 
 // served returns a resource that a node serves through DRA, or nil.
-func (d DRA) served(node, name string) *v1alpha1.Resource {
-	for _, r := range d.Resources[node] {
-		if r.Name == name {
+func (d DRA) served(nodeName, resource string) *v1alpha1.Resource {
+	for _, r := range d.Resources[nodeName] {
+		if r.Name == resource {
 			return &r
 		}
 	}
@@ -139,6 +139,7 @@ func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 			continue
 		}
 		fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("insufficient %s through DRA", resource))
+		// reasons says what policies, rules and the like have to do with the resource on this node.
 		fit.Causes = append(fit.Causes, e.reasons(node.Key{Kind: node.Resource, Name: resource})...)
 		if len(holders) > 0 {
 			fit.Causes = append(fit.Causes, fmt.Sprintf("%s is held by %s", resource, strings.Join(holders, ", ")))
@@ -162,7 +163,7 @@ func (e *explainer) whyOnlyClaims(resource string) string {
 
 // freeShares counts the healthy shares that nobody holds, and names the holders of the others. The resource may be nil.
 func freeShares(r *v1alpha1.Resource) (free int64, holders []string) {
-	if r == nil || !r.Registered {
+	if r == nil || !r.Registered { // The kubelet knows nothing of a resource that is not registered with it.
 		return 0, nil
 	}
 	for _, d := range r.Devices {

@@ -71,12 +71,13 @@ type genericImport struct {
 // ConfigMaps and DaemonSets. If domain is not empty, it replaces the domain that they set.
 func GenericDevicePlugin(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := genericImport{deviceImport: newDeviceImport(documents, domain)}
+	// run finds the plugin's containers and config files among the documents by these signs, and calls convert for each instance.
 	return m.run(&program{
 		names:      []string{"generic-device-plugin"},
-		keys:       []string{"devices", "device", "domain"},
-		marker:     "groups",
+		keys:       []string{"devices", "device", "domain"}, // Its config file has one of these at the top,
+		marker:     "groups",                                // and this word somewhere.
 		configFlag: "config",
-		inlineFlag: "device",
+		inlineFlag: "device", // This flag can stand in for the file.
 	}, m.convert)
 }
 
@@ -101,7 +102,7 @@ func (m *genericImport) convert(instance programInstance) {
 		m.noteProcessSettings(top)
 	}
 	domainInFile := setting{value: config.Domain, at: top.in(".domain")}
-	domain := m.domainOr(instance.container.genericDomain(domainInFile))
+	domain := m.domainOr(instance.container.genericDomain(domainInFile)) // The import's own --domain wins.
 	if domain == "" {
 		m.refuse(top, "sets no domain, and the default was squat.ai up to 0.1.0 and devic.es from 0.2.0: give the one that your pods ask for with --domain")
 		return
@@ -175,6 +176,7 @@ func (m *genericImport) addDevice(at location, domain string, d *genericDevice) 
 	if len(spec.Devices) == 0 {
 		return
 	}
+	// spec.Mounts is now the union of the groups' mounts, so a group with another count has gained some.
 	for _, count := range mountCounts {
 		if count != len(spec.Mounts) {
 			m.noteDifference(at, "a policy has one set of mounts, so every holder of %s gets, and needs, those of all groups", spec.ResourceName)
@@ -189,7 +191,7 @@ func (m *genericImport) addDevice(at location, domain string, d *genericDevice) 
 func (m *genericImport) convertGroup(at location, g *genericGroup) (entries []policy.Entry, mounts []policy.Mount) {
 	hasPaths, hasUSB := len(g.Paths) > 0, len(g.USB) > 0
 	switch {
-	case hasPaths == hasUSB:
+	case hasPaths == hasUSB: // It has both, or neither.
 		m.refuse(at, "needs either paths or usb")
 	case g.Count < 0:
 		m.refuse(at.in(".count"), "may not be negative")
@@ -198,7 +200,7 @@ func (m *genericImport) convertGroup(at location, g *genericGroup) (entries []po
 	default:
 		entries, mounts = m.convertPaths(at.in(".paths"), g.Paths)
 	}
-	shares := m.limitShares(at.in(".count"), max(g.Count, 1))
+	shares := m.limitShares(at.in(".count"), max(g.Count, 1)) // A missing count means 1. limitShares caps a large one, with a note.
 	for i := range entries {
 		entries[i].Shares = new(shares)
 	}
@@ -256,6 +258,7 @@ func (m *genericImport) mergeGroup(countAt location, spec *policy.Spec, entries 
 func isVirtual(entry policy.Entry) bool { return entry.Virtual != nil }
 
 // hoistShares shortens a spec. It makes the first entry's shares the policy's default, and keeps shares only on the entries that differ.
+// The spec must have an entry, and every entry must have its shares set, as convertGroup leaves them.
 func hoistShares(spec *policy.Spec) {
 	shares := *spec.Devices[0].Shares
 	if shares > 1 {

@@ -14,7 +14,7 @@ import (
 
 // Note is a difference between the old tool's behaviour and that of the translation.
 type Note struct {
-	*yamlfile.Error
+	*yamlfile.Error // It has the file, the line and the text. A note does not fail the import.
 	// Lost says that something was left out or needs an edit, rather than only working differently.
 	Lost bool
 }
@@ -47,6 +47,7 @@ func (l location) in(format string, args ...any) location {
 func (l location) isSet() bool { return l.Has(l.field) }
 
 func (l location) errorf(format string, args ...any) *yamlfile.Error {
+	// Refuse only makes an error that points at the field's line, and records nothing.
 	return l.Refuse(l.field, fmt.Sprintf(format, args...))
 }
 

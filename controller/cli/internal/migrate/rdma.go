@@ -47,15 +47,17 @@ type rdmaImport struct{ deviceImport }
 // If domain is not empty, it replaces the plugin's default, for the resources that have no resourcePrefix.
 func RDMA(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := rdmaImport{newDeviceImport(documents, domain)}
+	// run finds the plugin's containers and config files among the documents by these signs, and calls convert for each instance.
 	return m.run(&program{
 		names:        []string{"k8s-rdma-shared-dev-plugin", "rdma-shared-d"},
-		keys:         []string{"configList"},
-		marker:       "resourceName",
+		keys:         []string{"configList"}, // at the top of its config file
+		marker:       "resourceName",         // one more word in that file
 		configFlag:   "config-file",
-		nicPolicyKey: rdmaInNICPolicy,
+		nicPolicyKey: rdmaInNICPolicy, // its key in the NicClusterPolicy of NVIDIA's network operator
 	}, m.convert)
 }
 
+// convert converts one instance of the plugin, which is a container and its config file.
 func (m *rdmaImport) convert(instance programInstance) {
 	var config rdmaConfig
 	if !m.decodeConfig(instance, &config) {
@@ -76,12 +78,12 @@ func (m *rdmaImport) addResource(at location, r *rdmaResource) {
 	case r.ResourceName == "":
 		m.refuse(at.in(".resourceName"), "is required")
 		return
-	case hasSelectors == hasDevices:
+	case hasSelectors == hasDevices: // It has both, or neither.
 		m.refuse(at, "needs either selectors or devices")
 		return
 	}
 	shares, offered := m.shares(at.in(".rdmaHcaMax"), r.RDMAHCAMax)
-	if !offered {
+	if !offered { // The count is 0 or negative, and m.shares has told the user so.
 		return
 	}
 	cards := &policy.PCI{
@@ -93,11 +95,13 @@ func (m *rdmaImport) addResource(at location, r *rdmaResource) {
 		LinkNames: slices.Concat(r.Selectors.IfNames, r.Devices),
 		LinkTypes: r.Selectors.LinkTypes,
 	}
-	domain := cmp.Or(r.ResourcePrefix, m.userDomain, rdmaDomain)
+	domain := cmp.Or(r.ResourcePrefix, m.userDomain, rdmaDomain) // userDomain is the argument of RDMA.
 	spec := policy.Spec{ResourceName: domain + "/" + r.ResourceName, Shares: shares, Devices: []policy.Entry{{PCI: cards}}}
 	if len(cards.LinkNames) != 1 { // Several cards may match, and the plugin gives each holder all of them.
 		spec.Allocation = policy.All
-		m.noteDifference(at, "every node that its policy selects offers %s, even with no such card: see that its nodeSelector picks the right nodes", spec.ResourceName)
+		m.noteDifference(at,
+			"every node that its policy selects offers %s, even with no such card: see that its nodeSelector picks the right nodes",
+			spec.ResourceName)
 	}
 	m.add(at, spec)
 }

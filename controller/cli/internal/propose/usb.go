@@ -24,11 +24,13 @@ const (
 
 type usbID struct{ vendor, product string }
 
-// usbDevice is one physical device. The usb.device feature has one instance for each of its classes.
+// usbDevice is one physical device. The usb.device feature has one instance with the device's class or, if the device leaves the
+// class to its interfaces, one for each interface.
 type usbDevice struct {
 	id           usbID
 	port, serial string
-	classes      []string
+	// classes has the class of each of those instances, so it is never empty and may have repeats.
+	classes []string
 	// reported is the device's item in the node's list of hardware.
 	reported v1alpha1.Hardware
 }
@@ -93,12 +95,15 @@ func usbKinds(spare, all []*usbDevice) (kinds []*deviceKind) {
 // kinds returns the device's kind or, for an adapter with several serial ports, a kind for each of those.
 func (d *usbDevice) kinds(hasTwin bool) (kinds []*deviceKind) {
 	ttys := d.serialPorts()
+	// A policy can select a port only by its USB interface, so the device must have as many interfaces as ttys.
 	isMultiPort := ttys >= 2 && ttys == len(d.classes)
 	if !isMultiPort {
-		return []*deviceKind{d.kind(hasTwin, ttys == 1)}
+		isTTY := ttys == 1
+		return []*deviceKind{d.kind(hasTwin, isTTY)}
 	}
 	for n := range ttys {
-		k := d.kind(hasTwin, true)
+		const isTTY = true
+		k := d.kind(hasTwin, isTTY)
 		number := strconv.Itoa(n)
 		k.name += "-port" + number
 		k.hardware += ", port " + number
@@ -125,7 +130,7 @@ func (d *usbDevice) serialPorts() (count int) {
 // is missing or another device on the node has the same IDs and serial (hasTwin). With isTTY, a pod gets only the tty file.
 func (d *usbDevice) kind(hasTwin, isTTY bool) *deviceKind {
 	entry := d.id.entry()
-	hasSerial := fitsSelector(d.serial)
+	hasSerial := fitsSelector(d.serial) // A serial that is empty or unprintable counts as missing.
 	if hasSerial {
 		entry.USB.Serials = []policy.Text{policy.Text(d.serial)}
 	}
@@ -143,9 +148,9 @@ func (d *usbDevice) kind(hasTwin, isTTY bool) *deviceKind {
 		product:        d.reported.Name,
 		spec:           policy.Spec{Devices: []policy.Entry{entry}},
 		units:          []unit{{place: d.port}},
-		usefulToPods:   d.classes[0] != usbHub && !isDisk, // A disk is better selected as a block device.
-		isNodeSpecific: needsPort || len(d.serial) < minUniqueSerial,
-		hasNamedFile:   isTTY,
+		usefulToPods:   d.classes[0] != usbHub && !isDisk,            // A disk is better selected as a block device.
+		isNodeSpecific: needsPort || len(d.serial) < minUniqueSerial, // The selector could match other hardware on another node.
+		hasNamedFile:   isTTY,                                        // A container sees the one file as /dev/<policy name>.
 	}
 }
 

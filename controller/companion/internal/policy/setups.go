@@ -20,14 +20,15 @@ import (
 // A node undoes any HostSetup that is missing from the result, and an invalid edit must not cause that. So an invalid HostSetup that the
 // node may already have stays in the result, with its Problem set, even if it no longer selects the node.
 func SelectSetups(
-	byName map[string]*unstructured.Unstructured, nodeName string, node labels.Labels, previous *setupfiles.Desired,
+	byName map[string]*unstructured.Unstructured, nodeName string, nodeLabels labels.Labels, previous *setupfiles.Desired,
 ) (desired setupfiles.Desired) {
-	noDRAProblem := func() string { return "" } // A HostSetup has no spec.api.
+	noDRAProblem := func() string { return "" } // policyIfSelected asks whether the node can serve DRA, which no HostSetup needs.
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		object := byName[name]
 		version := setupfiles.Version{Name: name, UID: string(object.GetUID()), Generation: object.GetGeneration()}
-		// A HostSetup has the same nodeSelector as a DevicePolicy, so the same function serves both.
-		if selected := policyIfSelected(name, object, node, noDRAProblem); selected != nil {
+		// A HostSetup has the same nodeSelector as a DevicePolicy, so the same function serves both. It returns nil if the node is not
+		// selected, and sets Problem if the selector is invalid.
+		if selected := policyIfSelected(name, object, nodeLabels, noDRAProblem); selected != nil {
 			desired.Setups = append(desired.Setups, setupfiles.Offer{
 				Version: version, Spec: selected.GetSpec(), Problem: selected.GetProblem(), Turn: hasTurn(object, nodeName),
 			})

@@ -39,14 +39,15 @@ type Selection struct {
 // exemptions are the pods that no Mutator sees, in any namespace. Each has a CEL condition, which saves the API server the
 // call, and the same test in Go, which the handler applies anyway.
 var exemptions = []struct {
-	// callOnlyIf is true of the pods that are not exempt, and applies is true of those that are.
+	// callOnlyIf is the CEL condition, so it is the opposite of isExempt.
 	callOnlyIf registration.MatchCondition
-	applies    func(*corev1.Pod) bool
+	isExempt   func(*corev1.Pod) bool
 }{{
 	// Skip a pod that is already bound: if its node did not fit, the kubelet would reject it instead of letting it wait.
 	registration.MatchCondition{Name: "not-bound", Expression: `!has(object.spec.nodeName) || object.spec.nodeName == ""`},
 	func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" },
 }, {
+	// Skip a mirror pod: it only shows a static pod that a kubelet runs already.
 	registration.MatchCondition{Name: "not-a-mirror", Expression: fmt.Sprintf(
 		`!has(object.metadata.annotations) || !(%q in object.metadata.annotations)`, corev1.MirrorPodAnnotationKey)},
 	func(pod *corev1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) },
@@ -59,14 +60,15 @@ var exemptions = []struct {
 	},
 }}
 
-// exemptNamespaces returns the namespaces of the pods that the webhook itself depends on.
+// exemptNamespaces returns the namespaces of the pods that the webhook itself depends on: kube-system and nodefit's own, which may be the
+// same.
 func (w *Webhook) exemptNamespaces() []string {
 	return slices.Compact([]string{metav1.NamespaceSystem, w.env.Fleet.Namespace})
 }
 
 func (w *Webhook) exempt(pod *corev1.Pod) bool {
 	for _, e := range exemptions {
-		if e.applies(pod) {
+		if e.isExempt(pod) {
 			return true
 		}
 	}

@@ -63,15 +63,16 @@ func NewDaemonSets(ctx context.Context, env loop.Env, images *registry.Resolver)
 		}
 	})
 	env.Fleet.Namespaces.OnChange(func(c fleet.Change[fleet.Namespace]) {
-		if c.New == nil || c.Initial {
+		if c.New == nil || c.Initial { // The first pass covers the namespaces that were there at the start.
 			return
 		}
-		if c.Old == nil || c.Old.Labels[optLabel] != c.New.Labels[optLabel] {
+		if c.Old == nil || c.Old.Labels[optLabel] != c.New.Labels[optLabel] { // optLabel is nodefit.io/arch.
 			l.optInChanged.Fire()
 		}
 	})
 	env.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
 		if c.New != nil && (c.Old == nil || !c.Old.Equal(c.New)) {
+			// Queue, at a low priority, each DaemonSet for which this is the first node of its kind.
 			l.queue.AddBehind(l.targets.affectedBy(&env.Config.Get().ImageArchitecture, c.New)...)
 		}
 	})
@@ -96,7 +97,7 @@ func (l *DaemonSets) Run(ctx context.Context) {
 func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
 	d := l.Fleet.DaemonSets.Get(key)
 	settings := &l.Config.Get().ImageArchitecture
-	l.targets.forget(key)
+	l.targets.forget(key) // Only a DaemonSet that reaches targets.update below is remembered again.
 	if d == nil {
 		l.lookUpBackoff.Forget(key)
 		l.reverts.forget(key)
@@ -112,16 +113,17 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 	}
 	current := &d.Spec.Template.Spec
 	addedBefore := parseAdded(d.Annotations[l.addedAnnotation()])
-	// Unless the DaemonSet is opted in, support and kinds stay empty, and so retarget takes back what nodefit added.
+	// retarget, below, works out the new template from support, the images' architectures, and from kinds, the DaemonSet's kinds of node.
+	// Unless the DaemonSet is opted in, both stay empty, and so retarget takes back what nodefit added.
 	var support imageSupport
 	var kinds sets.Set[kind]
 	if optedIn(settings, d.Namespace, namespace.Labels) && !optsOut(d) {
 		support = l.lookUp(ctx, d, settings.Deadline.Duration)
-		if support.unknown != nil {
+		if support.unknown != nil { // This is the error of an image that could not be looked up.
 			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", support.unknown))
 			return time.Now().Add(l.lookUpBackoff.When(key)), nil
 		}
-		if len(support.shared) == 0 {
+		if len(support.shared) == 0 { // The images have no architecture in common.
 			l.recordEvent(d, "NoCommonArchitecture", support.incompatibleMessage())
 		}
 		kinds = l.targets.update(settings, key, addedBefore.removedFrom(current), l.Fleet.Nodes.List)
@@ -134,6 +136,7 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 	return l.change(ctx, d, spec, additions, support)
 }
 
+// optsOut reports whether a DaemonSet opts out by its label or its template's, or has an image that is never pulled (preloaded).
 func optsOut(d *appsv1.DaemonSet) bool {
 	return d.Labels[optLabel] == disabled || d.Spec.Template.Labels[optLabel] == disabled || preloaded(&d.Spec.Template.Spec)
 }
@@ -143,7 +146,7 @@ func (l *DaemonSets) lookUp(ctx context.Context, d *appsv1.DaemonSet, limit time
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return findSupport(d.Namespace, &d.Spec.Template.Spec, func(q registry.Query) (registry.Answer, bool) {
-		return l.images.Resolve(ctx, q), true
+		return l.images.Resolve(ctx, q), true // true means that there is an answer, since Resolve waits for one.
 	})
 }
 
@@ -164,6 +167,7 @@ func (l *DaemonSets) change(
 		return time.Time{}, nil
 	}
 	key := d.Namespace + "/" + d.Name
+	// support.offers is a text that names each image with its architectures.
 	changeID := fmt.Sprint(d.UID, support.offers, additions) // It is the same when an undone change is made again.
 	if due := l.reverts.due(key, changeID); time.Now().Before(due) {
 		l.recordEvent(d, "ChangeReverted", fmt.Sprintf("Something keeps undoing nodefit's change, so the next try is at %s. "+

@@ -38,6 +38,7 @@ func retarget(
 	spec := previous.removedFrom(current)
 	edit := narrow.NewEdit(spec, narrow.InTemplate)
 	kinds := nodes.UnsortedList()
+	// tolerations returns the candidates: one for each shared architecture that the settings list and the spec allows.
 	for _, toleration := range tolerations(settings, spec, shared) {
 		if slices.Contains(previous.Tolerations, toleration) || opensAny(kinds, toleration) {
 			before := len(spec.Tolerations)
@@ -47,6 +48,8 @@ func retarget(
 	}
 	if required := architecturesToRequire(spec, previous.Architectures, shared, kinds); len(required) > 0 {
 		authorsTerms := termsRequiring(spec, required)
+		// require narrows the node affinity, and reports whether that changed the spec. Its last argument, an earlier requirement of
+		// nodefit's, is nil because removedFrom has taken that out.
 		if require(spec, edit, required, nil) {
 			next.Architectures, next.ExceptIn = required, authorsTerms
 		}
@@ -60,6 +63,7 @@ func retarget(
 // opensAny reports whether a toleration lets a pod onto a kind of node that is tainted.
 func opensAny(kinds []kind, toleration corev1.Toleration) bool {
 	for _, k := range kinds {
+		// k.admits reports whether a pod with some tolerations gets past the taint, so !k.admits(nil) means that there is a taint.
 		if !k.admits(nil) && k.admits([]corev1.Toleration{toleration}) {
 			return true
 		}
@@ -71,6 +75,7 @@ func opensAny(kinds []kind, toleration corev1.Toleration) bool {
 // that suits every node, even if the images have gained a platform.
 func architecturesToRequire(spec *corev1.PodSpec, previous, shared []string, kinds []kind) []string {
 	cannotRunImages := func(k kind) bool {
+		// The architecture is "" for a node that lacks the label kubernetes.io/arch.
 		return k.architecture != "" && !slices.Contains(shared, k.architecture) && k.admits(spec.Tolerations)
 	}
 	needlesslyExcluded := func(k kind) bool {

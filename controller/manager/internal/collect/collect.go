@@ -49,7 +49,9 @@ func New(ctx context.Context, env loop.Env) *Collector {
 		}
 	})
 	env.Fleet.OnNewReport(func(report fleet.Origin) {
-		if report.NodeUID != "" { // A report with no owner may be created before its Node, so it waits for the next resync.
+		// NodeUID is that of the Node that owns the report. A report with no owner may be created before its Node, so it waits for the
+		// next resync.
+		if report.NodeUID != "" {
 			c.queue.Add(report.Node)
 		}
 	})
@@ -58,17 +60,18 @@ func New(ctx context.Context, env loop.Env) *Collector {
 
 // Run works until ctx ends.
 func (c *Collector) Run(ctx context.Context) {
+	// The last function runs at the start and at each resync. The nil is for a channel that would start further resyncs.
 	c.queue.RunWithResync(ctx, workers, c.collect, nil, func() { c.queue.AddBehind(c.Fleet.ReportedNodes()...) })
 }
 
 // collect deletes the reports about a node that belong to no existing Node. The cache may be behind, so the orphans that it shows are only
 // suspects until the Node has been read from the API server.
 func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time, err error) {
-	var cached types.UID
+	var cachedUID types.UID
 	if state := c.Fleet.Nodes.Get(name); state != nil {
-		cached = state.UID
+		cachedUID = state.UID
 	}
-	suspects := c.orphans(name, cached)
+	suspects := c.orphans(name, cachedUID)
 	if len(suspects) == 0 || c.Paused() { // Paused means the dry-run setting noPublish.
 		c.missingSince.Delete(name)
 		return time.Time{}, nil
@@ -83,7 +86,7 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 	since, _ := c.missingSince.LoadOrStore(name, time.Now())
 	due := since.(time.Time).Add(grace)
 	for _, report := range suspects {
-		if nodeExists && report.Describes(live.UID) {
+		if nodeExists && report.Describes(live.UID) { // A report describes the Node that owns it or, with no owner, any Node of its name.
 			continue // The cache was behind.
 		}
 		hasOwner := report.NodeUID != ""

@@ -24,6 +24,7 @@ const policyInterval = 10 * time.Second
 type Policies struct {
 	*statuses // It has the caches (Fleet), the signal that starts a pass (changed), and the methods that write a status.
 
+	// classes writes the DeviceClass of each resource that is served through DRA. A policy's status says how that has turned out.
 	classes *deviceclass.Loop
 }
 
@@ -38,7 +39,7 @@ func NewPolicies(env loop.Env, classes *deviceclass.Loop) *Policies {
 // Run works until ctx ends.
 func (p *Policies) Run(ctx context.Context) {
 	access := accessWriter{client: p.Clients.Nodefit, requestSync: p.changed.Fire}
-	p.run(ctx, func() {
+	p.run(ctx, func() { // The function is one pass.
 		policies := p.Fleet.Policies.List()
 		if err := access.sync(ctx, devices.Access(policies)); err != nil && ctx.Err() == nil {
 			p.Log.Error("Cannot write the DeviceAccess; will retry", "error", err)
@@ -49,9 +50,9 @@ func (p *Policies) Run(ctx context.Context) {
 
 func (p *Policies) writeStatuses(ctx context.Context, policies []*v1alpha1.DevicePolicy) {
 	reports, staleCapacityOn := p.readNodes()
-	restricting := devices.Restricting(policies)
+	restricting := devices.Restricting(policies) // It maps each resource to the policies that restrict it to some namespaces.
 	for _, devicePolicy := range policies {
-		// If a part of the policy's spec could not be decoded, the status says so.
+		// If a part of the policy's spec could not be decoded, the status says so. A fault in the stored status does not count.
 		var faults []policy.FieldError
 		if fault := p.Fleet.Policies.Fault(devicePolicy.Name); fault != nil && !fault.InStatus() {
 			faults = append(faults, fault.FieldError)
@@ -59,6 +60,7 @@ func (p *Policies) writeStatuses(ctx context.Context, policies []*v1alpha1.Devic
 		now := time.Now()
 		status := devices.Status(devicePolicy, reports, now, faults...)
 		resource := status.ResourceName
+		// Add two conditions: whether pods need a claim for the resource, and whether only some namespaces may use it.
 		devices.SetExtendedResource(&status, devicePolicy, p.classes.State(resource), staleCapacityOn[resource], now)
 		devices.SetRestricted(&status, devicePolicy, restricting[resource], now)
 

@@ -32,24 +32,26 @@ type Loop struct {
 
 	// These limit the pods that are removed each second, in the whole cluster.
 	deletions, evictions *rate.Limiter
-	replaced             *prometheus.CounterVec
+	// replaced counts the pods that have been removed.
+	replaced *prometheus.CounterVec
 
 	// losses maps each node to its held devices that may have moved to another node. Only noteMoves uses it.
 	losses   map[string][]devices.ImpairedDevice
 	memories sync.Map // memory, by node name
 }
 
-// memory is what the loop keeps about one node between passes.
+// memory is what the loop keeps about one node between passes. Both fields are maps, so a copy of a memory shares them.
 type memory struct {
-	devices   history   // the troubles of each impaired device's holders
-	deletions deletions // the back-off for deleting each workload's rejected pods
+	devices  history   // the troubles of each impaired device's holders
+	backoffs deletions // the back-off for deleting each workload's rejected pods
 }
 
 // New returns the loop, whose queue lives until ctx ends.
 func New(ctx context.Context, env loop.Env) *Loop {
 	l := &Loop{
 		Env: env, queue: loop.NewQueue[string](ctx, env, "recovery"), losses: map[string][]devices.ImpairedDevice{},
-		deletions: rate.NewLimiter(10, 20), evictions: rate.NewLimiter(1, 10),
+		deletions: rate.NewLimiter(10, 20), // 10 a second, after a burst of 20
+		evictions: rate.NewLimiter(1, 10),  // 1 a second, after a burst of 10
 		replaced: env.Counter(prometheus.CounterOpts{
 			Name: "nodefit_pods_replaced_total", Help: "Pods that were removed so that their controllers replace them. Labels: how: deleted, evicted.",
 		}, "how", "deleted", "evicted"),
@@ -70,7 +72,7 @@ func New(ctx context.Context, env loop.Env) *Loop {
 
 func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
 	name := c.Latest().Node
-	l.noteMoves(name, c)
+	l.noteMoves(name, c) // This queues each other node whose lost device has turned up on this one, or has left it again.
 	if c.Old == nil || c.New == nil || !reflect.DeepEqual(c.Old.Report, c.New.Report) {
 		l.queue.Add(name)
 	}
@@ -78,6 +80,7 @@ func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
 
 // Run works until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
+	// The last function runs at the start and at each resync. The nil is for a channel that would start further resyncs.
 	l.queue.RunWithResync(ctx, workers, l.reconcile, nil, func() {
 		for _, report := range l.Fleet.Devices.List() {
 			l.queue.AddBehind(report.Node)
@@ -93,7 +96,7 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 		return time.Time{}, nil
 	}
 	report := l.Fleet.DevicesOf(state)
-	// The last report of an offline node may be out of date.
+	// The last report of an offline node may be out of date. Paused means the dry-run setting noPublish.
 	if report == nil || state.Offline || l.Paused() {
 		return time.Time{}, nil
 	}
@@ -102,16 +105,18 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 	defer l.remember(name, past)
 	past.devices.keepOnly(report.Impaired, time.Now())
 	for _, d := range report.Impaired {
+		// movedTo names the node on which a lost device has turned up and is free, or returns "".
 		devicePast := past.devices.update(&d, l.movedTo(&d), time.Now())
 		again, failure := l.recoverHolders(ctx, name, &d, devicePast)
 		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
 	isAvailable := func(resource corev1.ResourceName) bool {
+		// Recovered means that the resource is registered, has a healthy device, and is set to `recovery: ReplacePods`.
 		// Check allocatable too: after a reboot the report can be out of date, but the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	}
-	again, failure := l.deleteRejected(ctx, name, past.deletions, isAvailable)
+	again, failure := l.deleteRejected(ctx, name, past.backoffs, isAvailable)
 	return node.Earlier(recheck, again), errors.Join(err, failure)
 }
 
@@ -124,7 +129,7 @@ func (l *Loop) recall(name string) memory {
 
 // remember stores a node's memory for the next pass. It keeps nothing for a node that has no trouble, which is nearly every node.
 func (l *Loop) remember(name string, past memory) {
-	if len(past.devices) == 0 && len(past.deletions) == 0 {
+	if len(past.devices) == 0 && len(past.backoffs) == 0 {
 		l.memories.Delete(name)
 	} else {
 		l.memories.Store(name, past)

@@ -32,12 +32,14 @@ type workload struct {
 // between one round and the next.
 type deletions map[workload]*backoff
 
-// deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again.
+// deleteRejected deletes the pods that failed admission for a resource that is available now, and returns when to try again. It leaves a
+// pod whose controller might not replace it, such as a Job's. It updates backoffs in place.
 func (l *Loop) deleteRejected(
 	ctx context.Context, nodeName string, backoffs deletions, available func(corev1.ResourceName) bool,
 ) (recheck time.Time, err error) {
 	now := time.Now()
 	// Reset the back-off while a resource is unavailable, so that the pods which the outage failed are deleted as soon as it ends.
+	// Reset it too if its last round was long ago.
 	maps.DeleteFunc(backoffs, func(w workload, b *backoff) bool { return !available(w.resource) || b.hasBeenQuiet(now) })
 	for _, pod := range l.Fleet.Rejected.OnNode(nodeName) {
 		if !devices.Replaceable(pod.Owner) || !available(pod.Resource) {
@@ -71,18 +73,19 @@ func startsRound(pod *fleet.Rejected, pauses *backoff, now time.Time) bool {
 
 // delete removes a pod that failed admission. It has nothing running, so no PodDisruptionBudget applies.
 func (l *Loop) delete(ctx context.Context, rejected *fleet.Rejected) error {
-	if err := l.deletions.Wait(ctx); err != nil {
+	if err := l.deletions.Wait(ctx); err != nil { // This is the whole cluster's rate limit, and not a workload's back-off.
 		return err
 	}
 	pod := rejected.Pod
 	err := l.Clients.Core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		Timeout(timeout).Body(metav1.NewPreconditionDeleteOptions(string(pod.UID))).Do(ctx).Error()
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // The pod is gone, or another pod has its name by now.
 		return nil
 	}
 	if err != nil {
 		return err
 	}
+	// Once drops a repeat of a recent Event. So a pod that is deleted twice, because the cache is behind, is counted once.
 	isNew := l.Events.Once(event.Event{
 		Object: pod, Normal: true, Reason: "Replaced",
 		Message: fmt.Sprintf("Deleted: the kubelet refused it for want of %s, which is healthy again.", rejected.Resource),

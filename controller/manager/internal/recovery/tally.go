@@ -37,7 +37,7 @@ func (t *tally) catchUp(losses int64, gone bool, now time.Time) (changes []chang
 		t.lost, t.returned = losses, losses
 	}
 	for {
-		// The device came back after the last loss that was told of if it has been lost again since, or is here now.
+		// Two things show that the device came back after loss t.lost: it has been lost again since, or it is here now.
 		cameBack := t.lost < losses || !gone
 		if t.returned < t.lost && cameBack {
 			t.returned = t.lost

@@ -16,7 +16,7 @@ import (
 // nodePermissions let any user open a device file. The container's cgroup still decides whether it may read or write the device.
 const nodePermissions = 0o666
 
-// MakeNode puts a device file that any user may open at a path that no container controls.
+// MakeNode makes or replaces, in one step, a device file that any user may open. The path must be one that no container controls.
 func MakeNode(path string, number host.Number) error {
 	if stat, err := statAt(unix.AT_FDCWD, path); err == nil && isNode(stat, number) {
 		return nil
@@ -36,13 +36,13 @@ func MakeNode(path string, number host.Number) error {
 // detachedNode returns the descriptor of a bind mount of a new device file. The mount is attached nowhere yet, so the caller can move it
 // into a container, and nothing is left behind if the plugin is killed.
 func detachedNode(number host.Number) (mount int, err error) {
-	err = proc.OnSpareThread(func() error {
+	err = proc.OnSpareThread(func() error { // The thread ends afterwards, and its mount namespace and umask with it.
 		tmpfs, err := privateTmpfs()
 		if err != nil {
 			return err
 		}
 		defer unix.Close(tmpfs)
-		unix.Umask(0)
+		unix.Umask(0) // Otherwise the umask would take away from nodePermissions.
 		if err := mknod(tmpfs, "node", number); err != nil {
 			return err
 		}
@@ -58,6 +58,7 @@ func privateTmpfs() (int, error) {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return -1, os.NewSyscallError("unshare", err)
 	}
+	// Keep the mount below from propagating to the namespace that this one was copied from.
 	if err := unix.Mount("", "/", "", unix.MS_PRIVATE, ""); err != nil {
 		return -1, os.NewSyscallError("mount", err)
 	}
@@ -73,6 +74,7 @@ func privateTmpfs() (int, error) {
 	if err != nil {
 		return -1, os.NewSyscallError("fsmount", err)
 	}
+	// Attach the tmpfs. Any place will do, since it is reached only through its descriptor.
 	if err := unix.MoveMount(tmpfs, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		unix.Close(tmpfs)
 		return -1, os.NewSyscallError("move_mount", err)

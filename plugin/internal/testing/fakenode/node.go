@@ -77,7 +77,7 @@ func New(t *testing.T, namesAndSpecs ...string) *Node {
 		},
 		results: map[string]live.Result{},
 	}
-	NeedNumbers(t, n.Host)
+	NeedNumbers(t, n.Host) // This skips the test if it may not make device files.
 	n.Writer = &handover.Writer{
 		Plugin:   ledger.Plugin{StateDir: filepath.Join(dir, "state")},
 		CDIDir:   filepath.Join(dir, "cdi"),
@@ -105,7 +105,7 @@ func (n *Node) Edit(namesAndSpecs ...string) {
 	n.Policies = Policies(n.t, namesAndSpecs...)
 }
 
-// After lets some time pass, syncs, and compares the outcome as [Expect] does.
+// After lets some time pass, syncs, and checks with [Expect] that the devices are as want describes them.
 func (n *Node) After(d time.Duration, want ...string) []device.Resource {
 	n.t.Helper()
 	n.Now = n.Now.Add(d)
@@ -154,7 +154,7 @@ func (n *Node) update() {
 
 // decide matches the policies against the hardware, applies the ledger to the devices that it finds, and sets n.Outcome.
 func (n *Node) decide() {
-	// A policy's move from DRA to the device-plugin API waits while a pod has its resource through DRA as an extended resource.
+	// A policy that has moved from DRA to the device-plugin API stays on DRA while DRA still serves its extended resource to a pod.
 	policies, _ := n.Ledger.DeferAPIChanges(n.Policies)
 	issued, names := n.Ledger.Issued() // These are the devices and USB names that earlier syncs gave out.
 	resources, finder := device.Resolve(device.Input{
