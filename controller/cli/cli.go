@@ -23,18 +23,21 @@ type app struct {
 	namespace, instance string
 }
 
+// loadKubeconfigOnce makes kubectl's flags keep the kubeconfig that they have loaded.
+const loadKubeconfigOnce = true
+
 // Reading returns the program's main function, which reads its standard input from stdin. args must
 // not include the program's name.
 func Reading(stdin io.Reader) func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-		a := &app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(true)}
+		a := &app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(loadKubeconfigOnce)}
 		root := a.root()
 		// Never pass nil, for which cobra would read os.Args.
 		root.SetArgs(append([]string{}, args...))
 		// An error that comes before the command begins is a mistake on the command line.
 		began := false
 		root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-			err := cmd.ValidateRequiredFlags()
+			err := cmd.ValidateRequiredFlags() // cobra would check these only after this hook.
 			began = err == nil
 			return err
 		}
@@ -48,7 +51,7 @@ func Reading(stdin io.Reader) func(ctx context.Context, args []string, stdout, s
 
 // Command returns the tree of commands, for the manual's reference.
 func Command() *cobra.Command {
-	return (&app{kube: genericclioptions.NewConfigFlags(true)}).root()
+	return (&app{kube: genericclioptions.NewConfigFlags(loadKubeconfigOnce)}).root()
 }
 
 const rootHelp = `Show what nodefit has done and would do, and why.

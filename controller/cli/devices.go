@@ -185,7 +185,7 @@ func (p *page) holders(all []v1alpha1.Holder) string {
 	for _, h := range all {
 		names = append(names, describeHolder(&h, p.wide))
 	}
-	return p.shortList(slices.Compact(names))
+	return p.shortList(slices.Compact(names)) // A pod has a holder for each of its containers, so its name may repeat.
 }
 
 func describeHolder(h *v1alpha1.Holder, wide bool) string {
@@ -211,7 +211,7 @@ func (d *deviceRow) health() (colour, string) {
 		return bad, "Reassigned: a holder has a device number that now belongs to " + d.Reassigned.To
 	case d.Withdrawn:
 		return notable, "Withdrawn: kept until its holders have gone"
-	case d.Cordoned:
+	case d.Cordoned: // It is unhealthy on purpose, so it gets a milder colour. Reason says that it is cordoned.
 		return notable, "Unhealthy: " + d.Reason
 	case !d.Healthy:
 		return bad, "Unhealthy: " + d.Reason

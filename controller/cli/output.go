@@ -61,7 +61,7 @@ func (a *app) print(f *format, value any, describe func(*page)) error {
 	return err
 }
 
-// encode returns a value as JSON or YAML. The bytes are valid until the next call.
+// encode returns a value as JSON or YAML. The bytes are valid until the next call, since a.yaml reuses its buffer.
 func (a *app) encode(f *format, value any) ([]byte, error) {
 	if *f == "yaml" {
 		data, err := json.Marshal(value)

@@ -31,7 +31,8 @@ func (a *app) rulesCommand() *cobra.Command {
 }
 
 func (a *app) rules(ctx context.Context, c *cluster, output *format) error {
-	state, err := a.loadState(ctx, c, "")
+	const allNodes = ""
+	state, err := a.loadState(ctx, c, allNodes)
 	if err != nil {
 		return err
 	}

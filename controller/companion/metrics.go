@@ -22,8 +22,7 @@ var (
 	reportWrites       = counter("report_writes_total", "Requests to write a report or a slice. Labels: kind: NodeDevices, NodeFeature, NodeResourceTopology, ResourceSlice; result: ok, error.", "kind", "result")
 )
 
-// collector reads the current values at each scrape, so a resource's series disappear when the resource does. All its
-// fields are those of the embedded companion.
+// collector reads the current values at each scrape, so a resource's series disappear when the resource does.
 type collector struct{ *companion }
 
 // Describe sends nothing, which makes this an unchecked collector: its series depend on what the plugin serves.
@@ -36,6 +35,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- policiesRefused.of(float64(len(advertised.GetRefusals())))
 	}
 
+	// The getters of a nil message return zero values, so a disconnected plugin has no resources and no known holders.
 	out <- holdersKnown.ofBool(advertised.GetHoldersKnown())
 	for _, resource := range advertised.GetResources() {
 		collectResource(out, resource)
@@ -55,7 +55,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- allocationFailures.of(float64(r.GetAllocationFailures()), r.GetResource())
 	}
 
-	publishers := c.publishers()
+	publishers := c.publishers() // Each writes one kind of report.
 	if c.topology != nil {
 		settings, _ := c.topology.settings.Get()
 		out <- settingsKnown.ofBool(settings != nil && settings.Policy != "")

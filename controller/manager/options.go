@@ -40,15 +40,16 @@ func (f *clusterFlags) server() (*rest.Config, error) {
 		return nil, program.UsageError{Err: fmt.Errorf("--instance: %q must be lower-case letters and digits, with '-' and '.' between", f.Instance)}
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	// With MigrationRules, client-go would copy a kubeconfig from its legacy place to ~/.kube/config.
 	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
-	server, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	server, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil /* overrides */).ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
 		return nil, program.UsageError{Err: fmt.Errorf("no cluster to talk to: give --kubeconfig, or run %s in a pod", name)}
 	case err != nil:
 		return nil, fmt.Errorf("load kubeconfig: %w", err)
 	}
-	// The API server also derives the field manager's name from the user agent.
+	// name is the program's. The API server also derives the field manager's name from the user agent.
 	server.UserAgent = name + "/" + version.String()
 	return server, nil
 }

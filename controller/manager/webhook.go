@@ -17,7 +17,7 @@ import (
 
 // webhookFlags configure the mutating webhook for pods.
 type webhookFlags struct {
-	fleet.WebhookOptions // It has URL, ExternalCertificate and Quiet.
+	fleet.WebhookOptions // It has URL, ExternalCertificate, and Quiet, which is the time of --webhook-drain.
 
 	listen, url string
 }
@@ -38,6 +38,7 @@ func (f *webhookFlags) check() error {
 		return nil
 	}
 	u, err := url.Parse(f.url)
+	// The last comparison refuses another scheme, and anything besides the host and port, such as a path.
 	if err != nil || u.Hostname() == "" || strings.TrimSuffix(f.url, "/") != "https://"+u.Host {
 		return program.UsageError{Err: fmt.Errorf("--webhook-url: %q must look like https://host:port", f.url)}
 	}

@@ -23,6 +23,7 @@ func Content(path string) []Dir {
 	}
 	dirs = append(dirs, Dir{Path: path})
 	for _, entry := range entries {
+		// Skip hidden entries, such as a ConfigMap's ..data: the visible symlinks lead through them.
 		if entry.Type()&os.ModeSymlink != 0 && !strings.HasPrefix(entry.Name(), ".") {
 			// The symlink itself is covered by the watch on path, so add only its target.
 			dirs = append(dirs, linkChain(filepath.Join(path, entry.Name()))[1:]...)

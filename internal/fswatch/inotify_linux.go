@@ -85,7 +85,7 @@ func (n *inotifier) read() {
 			if watched {
 				n.send(filepath.Join(dir, event.name))
 			} else if event.mask&unix.IN_Q_OVERFLOW != 0 {
-				n.send(overflow)
+				n.send(overflow) // This takes the place of a path, and says that events were lost.
 			}
 		}
 	}

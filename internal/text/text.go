@@ -22,7 +22,7 @@ func Printable(s string) string {
 			out.WriteRune(r)
 		} else {
 			quoted := strconv.Quote(s[:size])
-			out.WriteString(quoted[1 : len(quoted)-1])
+			out.WriteString(quoted[1 : len(quoted)-1]) // Drop the quotation marks.
 		}
 		s = s[size:]
 	}
@@ -34,6 +34,7 @@ func Printable(s string) string {
 func PrintableJSON(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for _, r := range string(data) {
+		// A raw newline is only the JSON's layout. A rune above 0xffff does not fit one \u escape, so it stays too.
 		if r == '\n' || r > 0xffff || strconv.IsPrint(r) {
 			out = utf8.AppendRune(out, r)
 		} else {

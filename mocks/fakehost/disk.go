@@ -43,7 +43,8 @@ func (d Disk) Name() string {
 func (h *Host) AddDisk(parent string, d Disk) (sysPath string) {
 	sysPath = fmt.Sprintf("%s/host%d", parent, d.Index)
 	unit := fmt.Sprintf("%s/target%d:0:0/%[2]d:0:0:0", sysPath, d.Index) // SCSI's logical unit, such as host2/target2:0:0/2:0:0:0
-	h.Attributes(unit, map[string]string{"wwid": d.WWID, "model": d.Model, "type": "0"})
+	const typeDisk = "0"                                                 // as opposed to a tape or a CD drive
+	h.Attributes(unit, map[string]string{"wwid": d.WWID, "model": d.Model, "type": typeDisk})
 	if d.Serial != "" {
 		header := []byte{0, 0x80, 0, byte(len(d.Serial))} // of SCSI's page of vital product data with the serial number
 		h.File(unit+"/vpd_pg80", string(header)+d.Serial)
@@ -51,7 +52,7 @@ func (h *Host) AddDisk(parent string, d Disk) (sysPath string) {
 	generic := fmt.Sprint("sg", d.Index)
 	h.AddNode(unit, Node{Dir: "scsi_generic/" + generic, Name: generic, Major: genericMajor, Minor: d.Index})
 
-	dir := h.disk(unit, d.Name(), d.Rotational)
+	dir := h.disk(unit, d.Name(), d.Rotational) // This makes <unit>/block/sda, and lists it in /sys/block.
 	h.Link(dir+"/device", unit)
 	h.Attributes(dir, map[string]string{"size": strconv.FormatInt(d.Bytes/sectorSize, 10)})
 	h.addBlockFile(dir, minorsPerDisk*d.Index)
@@ -81,8 +82,8 @@ func (h *Host) addBlockFile(dir string, minor uint32) {
 
 func udevEntry(number string) string { return "/run/udev/data/b" + number }
 
-// Probe writes udev's properties, such as ID_FS_TYPE=ext4, for the disk or partition with a number such as 8:0. A new disk or partition
-// has no properties.
+// Probe writes what udev would find on the disk or partition with a number such as 8:0, as properties such as ID_FS_TYPE=ext4. A new disk
+// or partition has an entry with no properties.
 func (h *Host) Probe(number string, properties ...string) {
 	var entry strings.Builder
 	for _, property := range properties {

@@ -56,7 +56,7 @@ func Mismatch(node *corev1.Node, spec *corev1.PodSpec) string {
 			return fmt.Sprintf("the node lacks the label %s=%s", key, spec.NodeSelector[key])
 		}
 	}
-	// As in Kubernetes, a term that cannot be parsed matches nothing.
+	// Pass nil for the selector, which has matched above. As in Kubernetes, a term that cannot be parsed matches nothing.
 	if matches, _ := nodeaffinity.NewRequiredNodeAffinity(nil, spec.Affinity).Match(node); matches {
 		return ""
 	}
@@ -80,6 +80,7 @@ func fits(node *corev1.Node, term corev1.NodeSelectorTerm) bool {
 	return matches
 }
 
+// firstUnmet describes the first requirement that a node fails, in a term that does not match. An empty term matches no node.
 func firstUnmet(node *corev1.Node, term corev1.NodeSelectorTerm) string {
 	for _, r := range term.MatchExpressions {
 		if !Meets(node, r) {

@@ -13,7 +13,7 @@ import (
 	"github.com/nodefit/nodefit/api/v1alpha1"
 )
 
-// Pod is the part of an agent's pod that is cached.
+// Pod is the part of an agent's pod that is cached. An agent is the DaemonSet that a NodeAgent names.
 type Pod struct {
 	// Node is the node that the pod is bound to, or that the DaemonSet controller has pinned it to.
 	Node    string
@@ -96,14 +96,14 @@ var insufficientPattern = regexp.MustCompile(`Insufficient (\S*[^\s.,])`)
 // shortages extracts from the scheduler's message what the pod's node lacks. The rest of the message
 // is mostly about other nodes, which the pod is not meant for.
 func (p *Pod) shortages() (reasons []string) {
-	message, _, _ := strings.Cut(p.Unschedulable, "preemption:")
+	message, _, _ := strings.Cut(p.Unschedulable, "preemption:") // What follows is about evicting other pods, and may repeat the reasons.
 	for _, match := range insufficientPattern.FindAllStringSubmatch(message, -1) {
 		reasons = append(reasons, insufficient(match[1]))
 	}
 	if strings.Contains(message, "Too many pods") {
 		reasons = append(reasons, insufficient(string(corev1.ResourcePods)))
 	}
-	slices.Sort(reasons)
+	slices.Sort(reasons) // The resources come first, in order, and the host port last.
 	if strings.Contains(message, "free ports") {
 		reasons = append(reasons, "a host port is taken")
 	}

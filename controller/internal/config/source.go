@@ -69,7 +69,7 @@ func (s *Source) Run(ctx context.Context, log *slog.Logger) {
 
 func (s *Source) reload(log *slog.Logger) {
 	c, err := Load(s.path)
-	// An empty file is no error while the defaults are in force.
+	// An empty file is no error while the defaults are in force, since it then changes nothing.
 	if errors.Is(err, yamlfile.ErrEmpty) && reflect.DeepEqual(s.Get(), Default()) {
 		c, err = s.Get(), nil
 	}

@@ -32,7 +32,7 @@ func IsPortable(id string) bool {
 // its loss.
 const reportSkew = 5 * time.Second
 
-// Inventory lists the free devices on a node that could have come from another node.
+// Inventory lists the free devices on a node that could have come from another node. A Key is a resource and a device's ID.
 type Inventory map[Key]Arrival
 
 // Arrival has two Unix times: when a device last went from a node (zero if it never did), and when it last appeared there.
@@ -59,7 +59,7 @@ func NewInventory(object *v1alpha1.NodeDevices) (inventory Inventory) {
 	return inventory
 }
 
-// MayHaveMoved reports whether another node could have the device now.
+// MayHaveMoved reports whether a device that a pod has lost could be on another node now.
 func (d *ImpairedDevice) MayHaveMoved() bool { return d.Gone && d.LostAt != nil && IsPortable(d.ID) }
 
 // Has reports whether a device that another node has lost has turned up on the inventory's node. Cheap hardware often shares a serial

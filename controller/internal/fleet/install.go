@@ -36,5 +36,5 @@ func (i Install) WebhookName() string { return i.Named("nodefit-webhook") }
 // BrakeName returns the name of the ConfigMap that records the state of the brake, which is the limit on mass removals.
 func (i Install) BrakeName() string { return i.Named("nodefit-brake") }
 
-// Gate returns the name of the installation's scheduling gate.
+// Gate returns the name of the installation's scheduling gate, which holds a pod back while its images' architectures are looked up.
 func (i Install) Gate() string { return i.Key("architecture") }

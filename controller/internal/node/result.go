@@ -9,9 +9,9 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/packed"
 )
 
-// Result returns the State that the Node would have after both of the plan's patches.
+// Result returns the State that the Node would have after both of the plan's patches: first p.Status, and then p.Metadata.
 func (p *Plan) Result() *State {
-	s := *p.node
+	s := *p.node // This is the Node that the plan was made for. The copy shares its maps, so replace them and never change them.
 	s.Labels = packed.Pack(edited(maps.Collect(s.Labels.All()), p.Metadata.Labels))
 	afterStatus := edited(maps.Collect(s.Annotations.All()), p.Status.Annotations)
 	s.Annotations = packed.Pack(edited(afterStatus, p.Metadata.Annotations))
@@ -19,13 +19,13 @@ func (p *Plan) Result() *State {
 		s.Capacity = edited(s.Capacity, p.Status.Resources)
 		s.Allocatable = edited(s.Allocatable, p.Status.Resources)
 	}
-	if p.Metadata.Taints != nil {
+	if p.Metadata.Taints != nil { // Nil leaves the taints as they are, and an empty list removes them all.
 		s.Taints = p.Metadata.Taints
 	}
 	return &s
 }
 
-// edited returns a copy of old with the edits applied.
+// edited returns a copy of old with the edits applied. An edit with a nil value removes its key.
 func edited[M ~map[K]V, K ~string, V any](old M, edits Edits[V]) M {
 	m := M{}
 	maps.Copy(m, old)
@@ -46,10 +46,10 @@ func (s *State) Node() *corev1.Node {
 	}
 }
 
-// NodeWith is [State.Node] with only some of the labels, which is far cheaper.
-func (s *State) NodeWith(labels []string) *corev1.Node {
+// NodeWith is [State.Node] with only the labels that have the given keys, which is far cheaper.
+func (s *State) NodeWith(labelKeys []string) *corev1.Node {
 	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{}}, Spec: corev1.NodeSpec{Taints: s.Taints}}
-	for _, key := range labels {
+	for _, key := range labelKeys {
 		if value, has := s.Labels.Lookup(key); has {
 			n.Labels[key] = value
 		}

@@ -31,6 +31,7 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 		return nil
 	}
 	details := map[Source]string{}
+	// The callback gets each rule's outcome, with the features that the rule saw. Limits only filter the output, so the defaults will do.
 	result := s.evaluate(in, Limits{}, func(r *rule, seen *scope, o Outcome) {
 		if o.Verdict == Unmatched {
 			details[r.source] = r.whyNot(seen, o.Field)
@@ -48,16 +49,16 @@ func (s *Set) Trace(in Input, key node.Key) (steps []Step) {
 	return steps
 }
 
-// whyNot explains why a rule did not match. field is the path of the term that failed. If that term is within matchAny, every entry of
-// matchAny has failed, so each is explained.
+// whyNot explains why a rule did not match. field is the path of the term that failed, which is a condition on one feature. If that term is
+// within matchAny, every entry of matchAny has failed, so each is explained.
 func (r *rule) whyNot(s *scope, field string) string {
-	matchers := []matcher{r.all}
+	matchers := []matcher{r.all} // This is the rule's matchFeatures.
 	if strings.HasPrefix(field, "matchAny") {
 		matchers = r.any
 	}
 	var reasons []string
 	for _, m := range matchers {
-		if failed, _ := m.match(s, nil); failed != nil {
+		if failed, _ := m.match(s, nil); failed != nil { // With nil, match does not collect the elements that matched.
 			reasons = append(reasons, failed.field+": "+failed.whyNot(s))
 		}
 	}
@@ -121,6 +122,7 @@ func (in Input) FeatureNames() []string {
 func (s *Set) Unreported(reported []string) (all []Refusal) {
 	for _, r := range s.rules {
 		for _, t := range r.terms() {
+			// No node reports backreferences (rule.matched): that feature holds the output of earlier rules.
 			if t.feature != backreferences && !slices.Contains(reported, t.feature) {
 				all = append(all, Refusal{Source: r.source, Item: t.field, Reason: "no node has the feature " + t.feature + hint(t.feature)})
 			}
@@ -129,7 +131,7 @@ func (s *Set) Unreported(reported []string) (all []Refusal) {
 	return all
 }
 
-// terms returns every term of the rule's matchAny and matchFeatures. A term is a condition on one feature.
+// terms returns every term of the rule's matchAny and matchFeatures.
 func (r *rule) terms() (all []term) {
 	for _, m := range r.any {
 		all = append(all, m.terms...)

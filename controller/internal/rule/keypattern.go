@@ -16,7 +16,8 @@ var (
 	templateAction = regexp.MustCompile(`(?s)(?:\s*\{\{- |\{\{).*?(?: -\}\}\s*|\}\})`)
 	// quotedEquals matches a string literal that contains "=".
 	quotedEquals = regexp.MustCompile("\"[^\"]*=[^\"]*\"|`[^`]*=[^`]*`")
-	everyKey     = regexp.MustCompile("")
+	// everyKey matches anything, as an empty pattern does.
+	everyKey = regexp.MustCompile("")
 )
 
 // keyPattern returns a pattern of the keys that the template could yield, or nil if t is nil. A key is the text before a line's "=", and
@@ -25,7 +26,8 @@ func (t *lineTemplate) keyPattern() *regexp.Regexp {
 	if t == nil {
 		return nil
 	}
-	// The template is opaque, and could yield any key, if an action may print an "=" itself or is not closed.
+	// The template is opaque, and could yield any key, if an action may print an "=" itself. It is opaque too if a match has a second "{{",
+	// which shows that the first was not closed.
 	opaque := false
 	text := templateAction.ReplaceAllStringFunc(t.text, func(action string) string {
 		opaque = opaque || quotedEquals.MatchString(action) || strings.Count(action, "{{") > 1

@@ -15,8 +15,8 @@ import (
 const (
 	// maxPatternText bounds the length of one regular expression. Parsing alone can cost a thousand times that length.
 	maxPatternText = 32 << 10
-	// maxPatterns bounds the total [patternSize] of one object's regular expressions. Each unit takes about 50 bytes.
-	maxPatterns = 200_000
+	// maxParts bounds the total [patternSize] of one object's regular expressions. Each unit, or "part", takes about 50 bytes.
+	maxParts = 200_000
 	// patternOverhead is the fixed amount that every regular expression adds to its [patternSize].
 	patternOverhead = 16
 	// classWorkPerPart converts [classWork], the work of parsing character classes, into units of [patternSize].
@@ -36,12 +36,12 @@ func (b *patternBudget) charge(m *nfd.MatchExpression) error {
 			return fmt.Errorf("a regular expression has %d bytes, and the limit is %d", len(source), maxPatternText)
 		}
 		// The min keeps the conversion to int from overflowing.
-		b.used += int(min(classWork(source)/classWorkPerPart, maxPatterns+1))
-		if b.used <= maxPatterns { // patternSize parses the source, so call it only if the budget covers that work.
+		b.used += int(min(classWork(source)/classWorkPerPart, maxParts+1))
+		if b.used <= maxParts { // patternSize parses the source, so call it only if the budget covers that work.
 			b.used += patternSize(source)
 		}
-		if b.used > maxPatterns {
-			return fmt.Errorf("with their repeats written out, the object's regular expressions have more than %d parts", maxPatterns)
+		if b.used > maxParts {
+			return fmt.Errorf("with their repeats written out, the object's regular expressions have more than %d parts", maxParts)
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ var (
 // classWork bounds the work of parsing a regular expression's character classes, which their parsed size does not show. The parser
 // copies a table for each Unicode class, and to ignore case it visits each character of a range.
 func classWork(source string) float64 {
-	if len(source) > maxPatternText {
+	if len(source) > maxPatternText { // charge refuses such a pattern earlier, but patterns in a rule's templates are measured here too.
 		return maxWork // This is all the work that a rule's templates may do, so the pattern is refused.
 	}
 	const tableWork, wideRangeWork = 16 << 10, 512 << 10
@@ -69,7 +69,7 @@ func classWork(source string) float64 {
 // patternSize is about how many instructions a regular expression compiles to: a{1000} has a thousand.
 func patternSize(source string) int {
 	if len(source) > maxPatternText {
-		return maxWork
+		return maxWork // As in classWork, this gets the pattern refused.
 	}
 	parsed, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {

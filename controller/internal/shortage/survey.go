@@ -46,6 +46,7 @@ type question struct {
 // Reader reads the objects that are too many to watch. It returns the zero value for one that does not exist.
 type Reader interface {
 	Claim(namespace, name string) (Claim, error)
+	// Revision returns the version of a Deployment or DaemonSet that a pod runs.
 	Revision(namespace, pod string) (Revision, error)
 }
 
@@ -110,19 +111,19 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 
 // blameName returns a message if a demand names a resource that nothing offers, and suggests a similar name. Otherwise it returns "".
 func (s *Survey) blameName(d demand) string {
-	for _, a := range d {
-		if s.served[a.resource] {
+	for _, wanted := range d {
+		if s.served[wanted.resource] {
 			continue
 		}
 		var names []string // Compare without the domain, which would make any two names look alike.
 		for _, resource := range slices.Sorted(maps.Keys(s.served)) {
 			names = append(names, strings.TrimPrefix(resource, policy.Domain+"/"))
 		}
-		ending := suggest.DidYouMean(strings.TrimPrefix(a.resource, policy.Domain+"/"), names)
+		ending := suggest.DidYouMean(strings.TrimPrefix(wanted.resource, policy.Domain+"/"), names)
 		if ending == "" {
 			ending = "."
 		}
-		return "No DevicePolicy offers " + a.resource + ending
+		return "No DevicePolicy offers " + wanted.resource + ending
 	}
 	return ""
 }
@@ -130,7 +131,7 @@ func (s *Survey) blameName(d demand) string {
 // find returns why no node meets a demand, for the pods with one placement.
 func (s *Survey) find(p placement, d demand) finding {
 	if len(d) == 0 { // The pod asks for none of nodefit's resources.
-		return finding{otherCause: true}
+		return finding{otherCause: true} // Something other than devices keeps the pod waiting.
 	}
 	q := question{p.digest, d.String()}
 	found, cached := s.findings[q]

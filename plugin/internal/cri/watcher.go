@@ -53,7 +53,7 @@ func NewWatcher(options Options) *Watcher {
 	w := &Watcher{
 		options: options, changed: latest.NewSignal(), hints: latest.NewSignal(), listNow: latest.NewSignal(), answered: make(chan struct{}),
 	}
-	w.snapshot.Set(&Snapshot{Awaited: true})
+	w.snapshot.Set(&Snapshot{Awaited: true}) // Awaited means that a runtime may be there, and has yet to answer.
 	return w
 }
 
@@ -72,7 +72,7 @@ func (w *Watcher) Answered() <-chan struct{} { return w.answered }
 // Hint says that a container may be starting or ending, as a change of the host's mounts shows.
 func (w *Watcher) Hint() { w.hints.Fire() }
 
-// Ask makes the Watcher list the pods again at once.
+// Ask makes the Watcher list the pods again at once. It is also a hint, so a runtime with no events is polled for a while afterwards.
 func (w *Watcher) Ask() {
 	w.listNow.Fire()
 	w.hints.Fire()
@@ -121,7 +121,8 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	defer cancel()
 	running.Go(func() { c.signalChanges(ctx, w.listNow) })
 
-	lastHint := time.Now() // Start as if hinted, since an event may be lost while the stream is being opened.
+	// c.broadcasts says whether we get the runtime's events. With events, no hint is taken, so this stays the time of connecting.
+	connectedOrHinted := time.Now()
 	for {
 		pods, err := c.list(ctx, w.Snapshot().Pods)
 		if err != nil {
@@ -134,9 +135,9 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 			return ctx.Err()
 		case <-w.listNow:
 		case <-c.retry.timer(): // A container could not be inspected, and is due another try.
-		case <-time.After(pauseAfter(time.Since(lastHint), c.broadcasts.Load())): // c.broadcasts says whether we get the runtime's events.
+		case <-time.After(pauseAfter(time.Since(connectedOrHinted), c.broadcasts.Load())):
 		case <-w.hintsFor(c):
-			lastHint = time.Now()
+			connectedOrHinted = time.Now()
 		}
 	}
 }
@@ -149,37 +150,37 @@ func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 	return w.hints
 }
 
-// pauseAfter returns how long the next list can wait.
-func pauseAfter(sinceHint time.Duration, hasEvents bool) time.Duration {
+// pauseAfter returns how long the next list can wait. elapsed is the time since connecting or, if a hint was taken later, since that hint.
+func pauseAfter(elapsed time.Duration, hasEvents bool) time.Duration {
 	if hasEvents {
-		if sinceHint < time.Second { // The connection is new. One more list covers for an event lost at the start.
+		if elapsed < time.Second { // The connection is new. One more list covers for an event lost while the stream was opened.
 			return time.Second
 		}
 		return idlePause
 	}
-	if sinceHint > followTime {
+	if elapsed > followTime {
 		return idlePause
 	}
 	// A hint comes before the runtime's own record changes. So ask again and again, with pauses that grow by about a third each time.
-	return sinceHint / 3
+	return elapsed / 3
 }
 
-// signalChanges fires at each of the runtime's events, if it has any. When the connection is lost, it fires once more and returns.
-func (c *client) signalChanges(ctx context.Context, changed latest.Signal) {
-	defer changed.Fire()
+// signalChanges fires listNow at each of the runtime's events, if it has any. When the connection is lost, it fires once more and returns.
+func (c *client) signalChanges(ctx context.Context, listNow latest.Signal) {
+	defer listNow.Fire()
 	if c.broadcasts.Load() {
-		if err := c.signalEvents(ctx, changed); status.Code(err) != codes.Unimplemented {
+		if err := c.signalEvents(ctx, listNow); status.Code(err) != codes.Unimplemented {
 			_ = c.conn.Close() // Make the next list fail, so that Run reconnects and subscribes again.
 			return
 		}
 		c.broadcasts.Store(false) // The runtime does not implement events, so fall back on hints.
-		changed.Fire()
+		listNow.Fire()
 	}
 	c.conn.WaitForStateChange(ctx, connectivity.Ready)
 }
 
-// signalEvents returns why the events have ended.
-func (c *client) signalEvents(ctx context.Context, changed latest.Signal) error {
+// signalEvents fires listNow at each event, and returns why the events have ended.
+func (c *client) signalEvents(ctx context.Context, listNow latest.Signal) error {
 	stream, err := c.GetContainerEvents(ctx, &runtimev1.GetEventsRequest{})
 	if err != nil {
 		return err
@@ -189,7 +190,7 @@ func (c *client) signalEvents(ctx context.Context, changed latest.Signal) error 
 		if err := stream.RecvMsg(&runtimev1.GetEventsRequest{}); err != nil {
 			return err
 		}
-		changed.Fire()
+		listNow.Fire()
 	}
 }
 

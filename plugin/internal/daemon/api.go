@@ -96,7 +96,7 @@ func (a *api) serve(ctx context.Context) {
 // devices are still served, and the node's report says which program to upgrade.
 func ignoreCall(_ any, stream grpc.ServerStream) error { return stream.SendMsg(&emptypb.Empty{}) }
 
-// close removes the socket, even one that was made too late to be served.
+// close closes the newest listener, which removes its socket. serve does not do that for a listener that was made after it returned.
 func (a *api) close() {
 	listener, _ := a.listener.Get()
 	_ = listener.Close()
@@ -111,11 +111,11 @@ func (a *api) SetPolicies(ctx context.Context, request *nodefitv1.SetPoliciesReq
 		inputs[i] = catalog.FromCluster(p.GetName(), p.GetGeneration(), p.GetSpec(), p.GetProblem())
 		inputs[i].Created = p.GetCreated()
 	}
-	err := a.daemon.call(ctx, func() { a.daemon.setPolicies(inputs, request) })
+	err := a.daemon.call(ctx, func() { a.daemon.setPolicies(inputs, request) }) // call runs it on the main loop, and waits.
 	return &nodefitv1.SetPoliciesResponse{}, err
 }
 
-// setPolicies applies a SetPolicies request on the main loop: the cluster's policies, which are decoded in inputs, their namespace
+// setPolicies applies the three parts of a SetPolicies request: the cluster's policies, which are decoded in inputs, their namespace
 // restrictions, and the node's cordons.
 func (d *daemon) setPolicies(inputs []catalog.Input, request *nodefitv1.SetPoliciesRequest) {
 	d.fromCluster = inputs
@@ -124,7 +124,7 @@ func (d *daemon) setPolicies(inputs []catalog.Input, request *nodefitv1.SetPolic
 	d.cordons = cordons
 	d.setProblem("cordons", err)
 	d.noteRevision(request.GetRevision())
-	d.sync(0)
+	d.sync(0) // 0 means that no part of the host needs to be read again.
 }
 
 // noteRevision reports a problem if the companion is of an earlier release, since that companion cannot detect the skew itself.
@@ -174,7 +174,7 @@ func (a *api) WatchKubelet(_ *nodefitv1.WatchKubeletRequest, stream grpc.ServerS
 func follow[T any](value *latest.Value[*T], stream grpc.ServerStreamingServer[T]) error {
 	for {
 		message, replaced := value.Get()
-		if message != nil { // There are no features under core.noPublish.
+		if message != nil { // It is nil until the first is published, which for features never happens under core.noPublish.
 			if err := stream.Send(message); err != nil {
 				return err
 			}

@@ -30,8 +30,8 @@ type Function struct {
 	info map[string]map[string]string
 }
 
-// addFunctions gives a device its functions and their files. The first function decides the device's NUMA node, and with linkHealth its
-// health.
+// addFunctions gives a device its functions and their files. entry is the item of the policy's spec.devices that selects them, and options
+// is its selector. The first function decides the device's NUMA node, and with linkHealth its health.
 func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.PCI, functions []*host.PCIFunction) {
 	if !options.ExcludeTopology {
 		d.NUMA = numaOf(functions[0])
@@ -39,7 +39,7 @@ func (r *resolver) addFunctions(d *Device, entry *policy.Entry, options *policy.
 	for _, f := range functions {
 		d.Functions = append(d.Functions, r.attachFunction(d, entry, options, f))
 	}
-	requireFiles(d, entry)
+	requireFiles(d, entry) // This disables the device if it has none of the files that the entry's expose asks for.
 	if !options.LinkHealth {
 		return
 	}
@@ -100,17 +100,17 @@ func (r *resolver) attachFunction(d *Device, entry *policy.Entry, options *polic
 // filesOf returns the files that an entry may expose of a function. It disables the device if they have never been read.
 func (r *resolver) filesOf(d *Device, entry *policy.Entry, f *host.PCIFunction) []host.DeviceFile {
 	own, err := r.View.FilesOf(f.SysPath, f.Subdirs)
-	if err != nil && own.Char == nil {
+	if err != nil && own.Char == nil { // With an error, own.Char has the character devices from the last good read.
 		d.Disable(err.Error())
 	}
-	if len(entry.Expose) == 0 {
+	if len(entry.Expose) == 0 { // Disks are handed out only if expose asks for them.
 		return own.Char
 	}
 	return slices.Concat(own.Char, volumes(r.Hardware.DisksBelow(f.SysPath)))
 }
 
 func isRDMA(file host.DeviceFile) bool      { return path.Dir(file.Name) == "/dev/infiniband" }
-func isVhostVDPA(file host.DeviceFile) bool { return host.Stem(file.Name) == "vhost-vdpa-" }
+func isVhostVDPA(file host.DeviceFile) bool { return host.Stem(file.Name) == "vhost-vdpa-" } // Stem removes the directory and digits.
 
 // isVFIODevice reports whether a file is one such as /dev/vfio/devices/vfio0, through which iommufd opens one device.
 func isVFIODevice(file host.DeviceFile) bool { return file.Subsystem == "vfio-dev" }
@@ -142,7 +142,7 @@ func (f *Function) describeFile(file host.DeviceFile, containerPath string) {
 
 // attachHelper gives a device a file that only gives access to others, such as /dev/net/tun, and returns where the container sees it.
 func (r *resolver) attachHelper(d *Device, name string) string {
-	return r.attach(d, host.DeviceFile{Name: name}, "")
+	return r.attach(d, host.DeviceFile{Name: name}, "") // With no containerPath, the file keeps its path on the host.
 }
 
 // attachVFIO gives a device the files for VFIO, and returns the "vfio" section of [Function.info]. A kernel may offer either or both of two
@@ -151,7 +151,7 @@ func (r *resolver) attachHelper(d *Device, name string) string {
 // own lists the function's files, among which iommufd's file would be. slotPrefix tells that file from those of the device's other
 // functions. containerPath is the policy's, and applies to the group's file.
 func (r *resolver) attachVFIO(d *Device, containerPath, group, slotPrefix string, own []host.DeviceFile) (info map[string]string) {
-	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // Groups are numbered anew at each boot.
+	groupFile := host.DeviceFile{Name: r.Hardware.GroupFile(group), Slot: "vfio"} // The slot omits the number, which changes at each boot.
 	i := slices.IndexFunc(own, isVFIODevice)
 	hasIOMMUFD := i >= 0 && r.View.File(own[i].Name).Refusal == "" && r.View.File(iommufd).Refusal == ""
 	hasOnlyIOMMUFD := hasIOMMUFD && r.View.File(groupFile.Name).Missing
@@ -175,7 +175,7 @@ func additionalInfo(p *policy.PCI, f *host.PCIFunction) map[string]string {
 		return nil
 	}
 	address := f.Address
-	if !host.IsPCIAddress(address) {
+	if !host.IsPCIAddress(address) { // f is an auxiliary device, whose parent is in PF.
 		address = f.PF
 	}
 	extra := map[string]string{}

@@ -31,13 +31,13 @@ type match struct {
 // name returns the text from which a match's device ID is made. That is the name of its hardware for a file of a GPU, a USB device or a
 // disk, and else the file's path: 0000:00:02.0/renderD or usb:0001/1.0-ttyUSB0, but /dev/fuse.
 func (m *match) name() string {
-	classDir := path.Dir(m.SysPath)
+	classDir := path.Dir(m.SysPath) // For .../0000:00:02.0/drm/renderD128, the class is drm and the owner 0000:00:02.0.
 	class, owner := path.Base(classDir), path.Base(path.Dir(classDir))
 	onGPU := (class == "drm" || class == "accel") && owner == m.key.Ancestor(hardware.PCI).Name
 	if onGPU || m.key.Ancestor(hardware.USB).Kind != "" || m.key.Ancestor(hardware.Disk).Kind != "" {
 		return m.key.Name
 	}
-	return m.Name
+	return m.Name // This is the file's path, as the policy names it or a glob has matched it.
 }
 
 func newMember(p policy.Path) member {
@@ -65,7 +65,7 @@ func (r *resolver) lookUpMembers(paths []policy.Path) (members []member, lacking
 		}
 		switch {
 		case len(files) > 0: // The files were refused, and checkMatch has noted why.
-		case len(paths) == 1:
+		case len(paths) == 1: // This note is dropped if another entry gives a device, since entries are often alternatives.
 			r.noteUnmatched("nothing matches %s", name)
 		default:
 			r.note("nothing matches %s", name)
@@ -112,7 +112,8 @@ func (r *resolver) entriesNaming(name string) (count int) {
 	return count
 }
 
-// usableMatches returns those of a path's files that may be handed out. A device file and a symlink to it are one match.
+// usableMatches returns those of a path's files that may be handed out. A device file and a symlink to it are one match, since
+// file.Path has its symlinks resolved.
 func (r *resolver) usableMatches(files []host.File, byGlob bool) (matches []match) {
 	seen := map[string]bool{}
 	for _, file := range files {
@@ -144,8 +145,8 @@ func (r *resolver) checkMatch(file host.File, byGlob bool, matched []host.File) 
 		if use := r.Hardware.HostUse(key); use != "" {
 			r.note("%s is served because the policy names it, although %s", file.Name, use)
 		}
-	} else if reason := r.unnamedRefusal(file, key, matched); reason != "" {
-		r.withhold(deviceid.New(m.name()), file.Name, reason)
+	} else if reason := r.unnamedRefusal(file, key, matched); reason != "" { // These refusals apply only to a glob's matches.
+		r.withhold(deviceid.New(m.name()), file.Name, reason) // This records why the device is not offered.
 		return m, false
 	}
 	return m, true

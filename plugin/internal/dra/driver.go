@@ -59,7 +59,7 @@ type Snapshot struct {
 	Needed bool
 }
 
-// Waiting is a claim that was refused because one of its devices has gone, or is forbidden to its namespace.
+// Waiting is a claim that was refused because of Device. That device is forbidden to the claim's namespace, or else has gone.
 type Waiting struct {
 	*ledger.Allocation
 	Device    device.Ref
@@ -127,7 +127,7 @@ func (d *Driver) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
 		if s.Needed {
-			d.session(ctx) // This returns when its socket has been removed or could not be made.
+			d.session(ctx) // This serves the kubelet on a socket, and returns when that has been removed or could not be made.
 			continue
 		}
 		select {

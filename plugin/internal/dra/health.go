@@ -20,7 +20,10 @@ type healthService struct {
 	stopped <-chan struct{}
 }
 
-func (h *healthService) NodeWatchResources(_ *healthv1.NodeWatchResourcesRequest, stream grpc.ServerStreamingServer[healthv1.NodeWatchResourcesResponse]) error {
+// NodeWatchResources sends the health again whenever a sync replaces the driver's snapshot, and periodically while the ledger has a claim.
+func (h *healthService) NodeWatchResources(
+	_ *healthv1.NodeWatchResourcesRequest, stream grpc.ServerStreamingServer[healthv1.NodeWatchResourcesResponse],
+) error {
 	for {
 		snapshot, replaced := h.driver.served.Get()
 		if err := stream.Send(snapshot.health()); err != nil {
@@ -41,13 +44,14 @@ func (h *healthService) NodeWatchResources(_ *healthv1.NodeWatchResourcesRequest
 	}
 }
 
+// health lists the health of each share that a claim holds.
 func (s Snapshot) health() *healthv1.NodeWatchResourcesResponse {
 	var list healthv1.NodeWatchResourcesResponse
 	for _, h := range s.Ledger.Holders {
-		if h.Claim == nil || h.Released {
+		if h.Claim == nil || h.Released { // Released means that the kubelet no longer lists the claim.
 			continue
 		}
-		for _, share := range h.Claim.Results {
+		for _, share := range h.Claim.Results { // These are the scheduler's results, one for each share.
 			entry := &healthv1.DeviceHealth{
 				Device: &healthv1.DeviceIdentifier{PoolName: share.Pool, DeviceName: share.Name()},
 				Health: healthv1.HealthStatus_UNHEALTHY, Message: "is gone", LastUpdatedTime: time.Now().Unix(),

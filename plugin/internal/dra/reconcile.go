@@ -20,7 +20,7 @@ const reconcilePause = 5 * time.Second
 
 // reconcile keeps each prepared claim on the devices that the scheduler has allocated to it. The kubelet prepares a claim only for its
 // first pod. If that pod is force-deleted, the scheduler may allocate other devices for the next one. So reconcile prepares the claim
-// again for each new pod, and once at start-up.
+// again for each new pod, and once at start-up. Until then, the pod is "unchecked".
 func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -28,7 +28,7 @@ func (d *Driver) reconcile(ctx context.Context) {
 	// Look again whenever a goroutine ends, since its claim may have gained a pod just then.
 	ended := latest.NewSignal()
 	for ctx.Err() == nil {
-		snapshot, replaced := d.served.Get()
+		snapshot, replaced := d.served.Get() // This is the outcome of the plugin's last sync.
 		for uid := range d.UncheckedPods(snapshot.KubeletClaims) {
 			claim := snapshot.KubeletClaims[uid]
 			if _, already := busy.LoadOrStore(uid, true); already {
@@ -90,7 +90,7 @@ func (d *Driver) check(ctx context.Context, claim *drav1.Claim, podUIDs []string
 	}
 	// Skip the sync while the device is gone: that can last for days, and nothing has been written.
 	if _, gone := errors.AsType[ledger.GoneError](err); !gone {
-		d.Books.Sync()
+		d.Books.Sync() // This asks the plugin's main loop for a sync, which reports the outcome.
 	}
 	return err
 }

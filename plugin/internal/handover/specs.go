@@ -36,7 +36,8 @@ func localName(h *ledger.Holder) string {
 	return h.Token
 }
 
-// specsOf returns the specs of some holders, by the names of their files.
+// specsOf returns the specs of some holders, by the names of their files. A delivery is a holder with the files that it should have now.
+// A holder whose containers do not get their files through CDI has no spec.
 func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
 	all := specSet{}
 	for i := range deliveries {
@@ -78,14 +79,15 @@ func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
 	h := d.Holder
 	for _, held := range h.Devices {
 		for _, name := range held.FileNames() {
-			var one ledger.Delivery
+			var oneFile ledger.Delivery
 			for _, file := range d.Files {
 				if file.Device == held.Ref && file.RecordName() == name {
-					one.Files = append(one.Files, file)
+					oneFile.Files = append(oneFile.Files, file)
 				}
 			}
+			// This must be the name that 0.2.0 gave. All of the holder's devices are of one resource, which names the spec's file.
 			cdiName := deviceid.Label(held.ID + "\n" + name + "\n" + held.Resource)
-			all.add(devicePrefix+deviceid.Label(h.Devices[0].Resource), deviceKind, cdiName, w.nodeEdits(h, one.NodesAtStart()))
+			all.add(devicePrefix+deviceid.Label(h.Devices[0].Resource), deviceKind, cdiName, w.nodeEdits(h, oneFile.NodesAtStart()))
 		}
 	}
 }
@@ -97,8 +99,9 @@ func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
 func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.ContainerEdits) {
 	for _, node := range nodes {
 		path := node.ContainerPath
-		// In a user namespace the runtime cannot make a file, and binds the host's file at the same path, with the host's owner. So name
-		// the host's file only to get the cgroup's rule, and mount one of the plugin's own files for the container to use.
+		// In a user namespace the runtime cannot make a device file. It binds the host's file with the edit's Path instead, whose owner the
+		// container's user is not. So mount a device file that the plugin has made, and that anybody may open, at the container's path.
+		// The edit below then serves only to get the cgroup's rule, and needs a Path that exists on the host.
 		if w.needsOwnNode(h, node) {
 			edits.Mounts = append(edits.Mounts, &specs.Mount{
 				HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"},
@@ -115,6 +118,7 @@ func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.C
 	return edits
 }
 
+// needsOwnNode reports whether a container must get a device file that the plugin has made. w.MakeNode is nil under --live=false.
 func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
 	return w.MakeNode != nil && h.HasUserNamespace() && node.IsDevice()
 }
@@ -123,8 +127,9 @@ func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
 func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	h := d.Holder
 	edits := w.nodeEdits(h, d.NodesAtStart())
-	if h.Claim.IsNamed() { // Such a claim can be allocated anew, so its spec must not outlive a crash of the plugin.
-		w.tieToProcess(edits.DeviceNodes)
+	// A claim that pods ask for by name can be allocated anew, so its spec must not outlive a crash of the plugin.
+	if h.Claim.IsNamed() {
+		w.tieToProcess(edits.DeviceNodes) // The paths then stop resolving when the plugin's process ends.
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Claim.Env)) {
 		edits.Env = append(edits.Env, name+"="+h.Claim.Env[name])
@@ -132,7 +137,7 @@ func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	if h.Token != "" { // The receipt is a copy of the holder's record, from which a lost ledger is rebuilt.
 		edits.Env = append(edits.Env, h.Variable()+"="+h.Receipt())
 	}
-	for _, m := range slices.Concat(h.Claim.Mounts, w.Mounts(h)) {
+	for _, m := range slices.Concat(h.Claim.Mounts, w.Mounts(h)) { // the policy's mounts, and the plugin's own
 		access := "rw"
 		if m.ReadOnly {
 			access = "ro"

@@ -49,8 +49,9 @@ func (r *Resolver) conventionOf(sysPath string) (shorten func(name string) strin
 		byIndex := func(name string) string { return host.Stem(name) + reader.Optional(path.Join(dir, name, "index")) }
 		return byIndex, path.Dir(dir)
 	case path.Base(path.Dir(dir)) == "sound": // The file is in the directory of its card, as in sound/card2/pcmC2D0p.
+		// If the hardware has several cards, only the card's number tells their files apart, so it must stay.
 		if cards, _ := reader.List(path.Dir(dir)); len(cards) == 1 {
-			card := "C" + strings.TrimPrefix(path.Base(dir), "card")
+			card := "C" + strings.TrimPrefix(path.Base(dir), "card") // C2
 			withoutCard := func(name string) string { return strings.Replace(name, card, "C", 1) }
 			return withoutCard, path.Dir(path.Dir(dir))
 		}
@@ -62,7 +63,7 @@ func (r *Resolver) conventionOf(sysPath string) (shorten func(name string) strin
 // nearest USB device or PCI function, or else the device that it hangs from. A virtual device
 // has none, except for a sound card, whose files belong together.
 func (r *Resolver) ParentDir(sysPath string) string {
-	if anchor := host.AnchorOf(sysPath); anchor != "" {
+	if anchor := host.AnchorOf(sysPath); anchor != "" { // The anchor is the nearest USB device or PCI function.
 		return anchor
 	}
 	parts := strings.Split(sysPath, "/")
@@ -74,7 +75,8 @@ func (r *Resolver) ParentDir(sysPath string) string {
 		}
 		return ""
 	}
-	// Search from the end for the class directory, since a board's sound device may itself be called "sound".
+	// Input and sound files lie two levels below their class directory, as in <parent>/input/input3/event3.
+	// Search from the end for that directory, since a board's sound device may itself be called "sound".
 	for i, part := range slices.Backward(parts) {
 		if part == "input" || isSoundClass(i) {
 			return strings.Join(parts[:i], "/")

@@ -92,7 +92,8 @@ func (d *Disk) Network() policy.Transport {
 	if transport := d.Transport(); transport == policy.TransportISCSI || transport == policy.TransportFC {
 		return transport
 	}
-	hasNetworkDriver := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name)) // A size of 0 means unattached.
+	// A size of 0 means unattached. An unreadable size is -1, and so counts as attached.
+	hasNetworkDriver := d.Bytes != 0 && slices.Contains(networkStems, Stem(d.Name))
 	isOnFabric := strings.Contains(d.Controllers[0], "/nvme-fabrics/")
 	isMultipath := strings.HasPrefix(d.WWID, "mpath-")
 	if hasNetworkDriver || isOnFabric || isMultipath || slices.Contains(cloudModels, d.Model) {
@@ -107,6 +108,7 @@ func (d *Disk) IsOptical() bool { return Stem(d.Name) == "sr" }
 // IsVirtual reports whether the kernel has made the disk from memory, a file or other disks.
 func (d *Disk) IsVirtual() bool { return d.Controllers[0] == "/sys/devices/virtual" }
 
+// readDisks reads all disks. last is the previous result, from which a disk that cannot be read now keeps its value.
 func (i *Inventory) readDisks(last bus[Disk]) (bus[Disk], error) {
 	r := i.root.Reader()
 	names, _ := r.entries(blockDir)
@@ -131,7 +133,7 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	d := Disk{
 		WWID:        dir.firstText(entries, "wwid", "device/wwid", "dm/uuid", "md/uuid"),
 		Serial:      dir.firstText(entries, "serial", "device/serial"),
-		Model:       dir.lenient().firstText(entries, "device/model", "device/name"),
+		Model:       dir.lenient().firstText(entries, "device/model", "device/name"), // lenient ignores a failed read.
 		Bytes:       -1,
 		Rotational:  dir.Optional("queue/rotational") == "1",
 		Controllers: r.controllersOf(sysPath),
@@ -139,12 +141,13 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	if d.Serial == "" && slices.Contains(entries, "device") {
 		d.Serial = dir.unitSerial()
 	}
-	const sectorSize, sectorBits = 512, 64 - 10 // With more bits of sectors, the size in bytes could overflow.
+	// The size is in sectors. ParseInt refuses a count of more than sectorBits bits, so that the size in bytes cannot overflow.
+	const sectorSize, sectorBits = 512, 64 - 10
 	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, sectorBits); err == nil {
 		d.Bytes = sectorSize * sectors
 	}
 	for _, entry := range entries {
-		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition {
+		if suffix, isPartition := strings.CutPrefix(entry, name); isPartition { // as sda1 is in the directory of sda
 			partition := r.readVolume(path.Join(sysPath, entry))
 			if partition.Partition == "" { // An eMMC's special area has no partition number.
 				partition.Partition = suffix
@@ -156,8 +159,8 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	return d, d.Number != ""
 }
 
-// firstText returns the value of the first of the named attributes that has one. It records a failed read, so that the failure does not
-// silently give a disk another identifier. entries lists the disk's directory. Most disks lack most attributes, so firstText tries
+// firstText returns the value of the first of the named attributes that has one. It records a failed read in r, so that the failure does
+// not silently give a disk another identifier. entries lists the disk's directory. Most disks lack most attributes, so firstText tries
 // device/wwid, for example, only if entries has "device".
 func (r Reader) firstText(entries []string, names ...string) string {
 	for _, name := range names {
@@ -192,7 +195,7 @@ func (r Reader) readVolume(sysPath string) Volume {
 
 // unitSerial returns the serial number in a SCSI disk's VPD page 0x80, which follows a header of four bytes.
 func (r Reader) unitSerial() string {
-	page, _, _ := readAt(r.fd, "device/vpd_pg80", maxAttribute, true) // Many disks have no such page.
+	page, _, _ := readAt(r.fd, "device/vpd_pg80", maxAttribute, true /* shortReadEnds */) // Many disks have no such page.
 	if len(page) <= 4 {
 		return ""
 	}
@@ -202,7 +205,7 @@ func (r Reader) unitSerial() string {
 // controllersOf returns [Disk.Controllers] for the disk at a sysfs directory.
 func (r Reader) controllersOf(sysPath string) (dirs []string) {
 	parent := path.Dir(sysPath)
-	if path.Base(parent) == "block" {
+	if path.Base(parent) == "block" { // Skip the class directory, as in .../0:0:0:0/block/sda.
 		parent = path.Dir(parent)
 	}
 	if Stem(parent) == "nvme-subsys" { // A multipath namespace lies below its subsystem, which links to the controllers.

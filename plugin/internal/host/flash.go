@@ -15,7 +15,8 @@ import (
 const (
 	mtdClass = "/sys/class/mtd"
 	ubiClass = "/sys/class/ubi"
-	// mtdMajor starts the number of a file system on an MTD device, such as JFFS2, even where the kernel has no mtdblock.
+	// mtdMajor starts the device number, such as 31:3, that the mount table shows for a file system directly on an MTD device, such as
+	// JFFS2. That is so even where the kernel has no mtdblock.
 	mtdMajor = "31:"
 )
 
@@ -38,8 +39,8 @@ func (r Root) readChips(chips) (chips, error) {
 		}
 		chipOf[name] = parent + "/mtd"
 		if parent == "/sys/devices/virtual" { // Virtual devices share this parent but no chip, so keep them apart.
-			top, _, _ := strings.Cut(below, "/")
-			chipOf[name] += "/" + top
+			outermost, _, _ := strings.Cut(below, "/") // mtd0 for mtd0/mtd3
+			chipOf[name] += "/" + outermost
 		}
 	}
 	names, _ = reader.List(ubiClass)
@@ -77,7 +78,7 @@ func (v *View) FlashUse(dir string) string {
 		if err != nil {
 			return fmt.Sprintf("the host may use %s, and its mounts cannot be read: %v", name, err)
 		}
-		if use := m.uses[name]; use != "" {
+		if use := m.uses[name]; use != "" { // such as "is mounted at /boot"
 			return "the host uses it: " + name + " " + use
 		}
 	}

@@ -34,7 +34,7 @@ func (r Reader) links(dir string) []Link {
 		links[i] = Link{
 			Name: name,
 			Type: linkType(r.Optional(path.Join(dir, name, "type"))),
-			// Drivers that do not track the carrier say "unknown" while they are up.
+			// Drivers that do not track the carrier say "unknown" while they are up. A state that cannot be read counts as up too.
 			Up: state == "up" || state == "unknown" || state == "",
 		}
 		if len(names) > 1 { // A device's only interface counts as its physical port.
@@ -47,6 +47,6 @@ func (r Reader) links(dir string) []Link {
 // isRepresentor tells a representor from a physical port by its phys_port_name. A physical port is p0 or p0s1. A representor is pf0vf1,
 // pf0sf2, c1pf0, or on old kernels a number.
 func isRepresentor(port string) bool {
-	isNumber := port != "" && Stem(port) == ""
+	isNumber := port != "" && Stem(port) == "" // Stem removes the digits.
 	return isNumber || strings.Contains(port, "f")
 }

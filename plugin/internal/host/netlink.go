@@ -17,7 +17,8 @@ import (
 // so their hardware must not go to a pod.
 
 // kernelRoutes returns the interfaces of every hop of the routes in all tables, or only of the default routes. All routes together cover
-// every interface with an address too, since the local table has a route for each address.
+// every interface with an address too, since the local table has a route for each address. The result maps an interface's name to whether
+// it carries a default route.
 func kernelRoutes(onlyDefault bool) (routes, error) {
 	nexthops, err := nexthopObjects() // Routes may share a next hop, which is then a kernel object of its own ("ip nexthop").
 	if err != nil {
@@ -79,7 +80,8 @@ func hopsOf(route attributes, objects map[uint32]nexthop) (indexes []uint32) {
 	return indexes
 }
 
-// RouteLinks returns the indexes of a route's interfaces, given the attributes of its RTM_NEWROUTE message.
+// RouteLinks returns the indexes of a route's interfaces, given the attributes of its RTM_NEWROUTE message. It does not look
+// nexthop objects up.
 func RouteLinks(data []byte) []uint32 { return hopsOf(parseAttributes(data), nil) }
 
 // LinkNames returns the names of the interfaces whose indexes are the map's keys. It leaves out loopback, and interfaces that have gone.
@@ -112,9 +114,10 @@ func nexthopObjects() (map[uint32]nexthop, error) {
 	return objects, err
 }
 
-// byInterfaceName turns a map by interface index into one by name, with the same values. It leaves out interfaces that have gone.
+// byInterfaceName turns a map by interface index into one by name, with the same values. It leaves out loopback, and interfaces that
+// have gone.
 func byInterfaceName(indexes map[uint32]bool) (routes, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0) // Any socket will do for the ioctl.
 	if err != nil {
 		return nil, fmt.Errorf("name the links: %w", err)
 	}
@@ -157,7 +160,7 @@ func dump(kind uint16, family byte, headerSize int, visit func(header, body []by
 	request := make([]byte, unix.SizeofNlMsghdr+headerSize)
 	header := unix.NlMsghdr{Len: uint32(len(request)), Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
 	_, _ = binary.Encode(request, binary.NativeEndian, header) // This cannot fail: the request has room for the header.
-	request[unix.SizeofNlMsghdr] = family
+	request[unix.SizeofNlMsghdr] = family                      // Each kind's own header starts with the family.
 	if _, err := unix.Write(fd, request); err != nil {
 		return err
 	}

@@ -37,6 +37,7 @@ func IsPCIAddress(name string) bool {
 	if n < len("0000:00:00.0") { // The domain at its start may be longer.
 		return false
 	}
+	// The name ends in :bb:dd.f, for the bus, the device and the function.
 	return name[n-2] == '.' && name[n-5] == ':' && name[n-8] == ':' && consistsOf(name, "0123456789abcdef:.")
 }
 
@@ -71,9 +72,10 @@ func Stem(name string) string {
 }
 
 // BusesOf returns the buses to read again after a watched file has come or gone. local is the file's path as this process sees it. A path
-// that is specific to USB, such as /dev/ttyUSB0, gives only USB, and any other path gives all buses. A USB disk is still noticed, since its
-// other files have no such paths.
+// that is specific to USB, such as /dev/ttyUSB0, gives only USB, and any other path gives all buses. A USB disk still gets the disks read
+// again, since its /dev/sda is such another path.
 func (r Root) BusesOf(local string) Change {
+	// Cut the root off: under the root /host, /host/dev/ttyUSB0 is the host's /dev/ttyUSB0.
 	if name, below := strings.CutPrefix(local, strings.TrimSuffix(r.Local("/"), "/")); below && isUSBName(name) {
 		return ChangeUSB
 	}

@@ -25,9 +25,11 @@ type Named struct {
 
 // linkResolver works out the [Names] of one plan.
 type linkResolver struct {
-	bus        *hardware.PCIIndex
+	bus *hardware.PCIIndex
+	// unreadable has an error for each function that cannot be read, by address.
 	unreadable map[string]error
-	record     Record
+	// record is what nodefit has done to the host in this boot.
+	record Record
 	// previous has the names of the plan before, and current collects those of this one.
 	previous, current Names
 }
@@ -62,6 +64,7 @@ func (n *linkResolver) lookUp(name string) (Named, bool) {
 	}
 	for i := range n.bus.Functions {
 		f := &n.bus.Functions[i]
+		// f.PF is a VF's parent, so it is empty for a physical function.
 		if f.PF == "" && slices.ContainsFunc(f.Links, func(l host.Link) bool { return l.Name == name }) {
 			return namedAs(f), true
 		}
@@ -74,7 +77,7 @@ func (n *linkResolver) mayBeThere(named Named) bool {
 	if f := n.bus.ByAddress[named.Address]; f != nil {
 		return namedAs(f) == named
 	}
-	// The function is not listed. That proves nothing if the bus, or this function, could not be read.
+	// The function is not listed. That proves nothing if this function could not be read, or if the bus could not and so seems empty.
 	return len(n.bus.Functions) == 0 || n.unreadable[named.Address] != nil
 }
 

@@ -45,8 +45,8 @@ func refuseAsProtected(reason string) refusal {
 
 // refuseIfUnknown is the refusal for a read that has failed, or none for a nil error.
 //
-// A read that is only slow gives the kind Deferred. In a roll-out only a few nodes may change at once, and a node that refuses gives up its
-// place among them. It would then make the change without permission when the read returned.
+// A read that is only slow gives the kind Deferred, with which the node keeps its turn in a roll-out. Any other kind would give that turn
+// to another node, and this node would then make the change out of turn when the read returned.
 func refuseIfUnknown(prefix string, err error) refusal {
 	switch {
 	case err == nil:
@@ -62,7 +62,7 @@ func (p *planner) refuseUnbind(address string) refusal {
 	_, weBoundIt := p.plan.Record.Bindings[address]
 	override := p.facts.details[address].override
 	return firstRefusal(
-		refuseAsProtected(p.plan.Used.Links[address]),
+		refuseAsProtected(p.plan.Used.Links[address]), // This says what the host needs the function's link for, or is "".
 		p.refuseIfIndispensable(address),
 		p.refuseForData(address),
 		refuseIf(p.facts.mdevs[address] != "", "it has the mediated device "+p.facts.mdevs[address]),
@@ -71,15 +71,15 @@ func (p *planner) refuseUnbind(address string) refusal {
 }
 
 // refuseIfIndispensable refuses to touch a function that has the boot display or a disk that the host uses, or whose use cannot be read. It
-// does not check the function's links, since allowUplink can override that check.
+// does not check the function's links, since a HostSetup's allowUplink can override that check.
 func (p *planner) refuseIfIndispensable(address string) refusal {
 	if p.facts.details[address].bootDisplay {
 		return refuseAsProtected("it is the boot display")
 	}
 	return firstRefusal(
 		p.refuseUnreadable(address),
-		refuseAsProtected(p.plan.Used.Disks[address]),
-		refuseIfUnknown("", p.facts.unknownUse),
+		refuseAsProtected(p.plan.Used.Disks[address]), // This says what the host needs a disk behind the function for, or is "".
+		refuseIfUnknown("", p.facts.unknownUse),       // A failed read leaves open which functions the host depends on.
 	)
 }
 
@@ -94,9 +94,9 @@ func (p *planner) refuseUndo(pf *host.PCIFunction, setups []string) refusal {
 	if pf == nil || !pf.IsNetwork() || len(pf.Links) > 0 {
 		return refusal{}
 	}
-	for _, e := range p.facts.desired.all {
-		if e.namesLink && slices.Contains(setups, e.setup) {
-			return refuseAsProtected(e.field + " of " + e.setup + " names a link, and " +
+	for _, entry := range p.facts.desired.all { // Each is one entry of a HostSetup's spec, with a selector.
+		if entry.namesLink && slices.Contains(setups, entry.setup) {
+			return refuseAsProtected(entry.field + " of " + entry.setup + " names a link, and " +
 				pf.Address + " has none now, so it may be the one")
 		}
 	}

@@ -52,8 +52,8 @@ type reporter struct {
 	counted map[share]string
 }
 
-// report describes, by device, the holders whose pods' names are known. There is one delivery for each holder. report also fills in each
-// device's Running shares.
+// report describes, by device, the holders whose pods' names are known. There is one delivery for each holder, with the files that it
+// should have now. report also records in each device's Running map which shares a live container has, so that Allocate can withhold them.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
 	// A share counts for the first user that is seen with it. Init containers are allocated first and must not count, so go backwards.
@@ -65,15 +65,15 @@ func report(in Input, resources []device.Resource, deliveries []Delivery, contai
 			if !held.isIdentified() { // Only the ID is known, as for a device that another plugin handed out.
 				continue
 			}
-			d := device.Find(resources, held.Ref)
+			d := device.Find(resources, held.Ref) // It is never nil: a held device stays listed, even when it has gone.
 			r.add(&deliveries[i], held, d, holderContainers)
 			if in.Runtime.Current && anyIsUp(holderContainers) {
 				d.Running = withShares(d.Running, held, h)
 			}
 		}
 	}
-	for _, report := range r.reports {
-		slices.SortStableFunc(report.Users, func(a, b User) int {
+	for _, ofDevice := range r.reports {
+		slices.SortStableFunc(ofDevice.Users, func(a, b User) int {
 			return cmp.Or(
 				cmp.Compare(a.Pod.Namespace, b.Pod.Namespace),
 				cmp.Compare(a.Pod.Name, b.Pod.Name),
@@ -94,7 +94,7 @@ func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, hold
 		if r.reports[held.Ref] == nil {
 			r.reports[held.Ref] = &Report{}
 		}
-		report := r.reports[held.Ref]
+		ofDevice := r.reports[held.Ref]
 		for _, name := range containerNames(h, pod, holderContainers) {
 			user := User{Pod: pod, Container: name, Losses: held.Losses}
 			ownerUID := pod.UID
@@ -103,12 +103,13 @@ func (r *reporter) add(delivery *Delivery, held *Holding, d *device.Device, hold
 			}
 			user.Shares = r.count(held, ownerUID)
 			user.Broken, user.Why = r.breakage(&user, delivery, held, d)
-			report.Users = append(report.Users, user)
+			ofDevice.Users = append(ofDevice.Users, user)
 		}
 	}
 }
 
-// containerNames returns the containers of a pod that have a holder's devices.
+// containerNames returns the containers of a pod that have a holder's devices. If the runtime has made none yet, it returns
+// the name that the kubelet has recorded, which is empty for a claim.
 func containerNames(h *Holder, pod Pod, holderContainers []podContainer) (names []string) {
 	for _, c := range holderContainers {
 		if c.pod.UID == pod.UID && !slices.Contains(names, c.Name) {
@@ -153,13 +154,13 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 		if !isUser || !runsAndIsStuck {
 			continue
 		}
-		if other := c.wrongHardware[held.Ref]; other != "" {
+		if other := c.wrongHardware[held.Ref]; other != "" { // other names the hardware that has the device's old number now.
 			r.reports[held.Ref].ReassignedTo = other
 			return WrongHardware, fmt.Sprintf("container %s still has the old number of device %s of %s, which now belongs to %s (%v)",
 				c.Name, held.ID, held.Resource, other, c.stuck)
 		}
-		isForContainer := slices.Contains(c.deliveries, delivery)
-		if !isForContainer || d.Unusable { // A new pod would not get an unusable device either.
+		wasMadeForHolder := slices.Contains(c.deliveries, delivery)
+		if !wasMadeForHolder || d.Unusable { // A new pod would not get an unusable device either.
 			continue
 		}
 		if file := c.missingFile(delivery, held.Ref); file != nil {
@@ -179,6 +180,7 @@ func NeverStartedReport(a *Allocation, gone device.Ref) *Report {
 	return a.report(NeverStarted, whyNeverStarted(gone))
 }
 
+// report describes the pods that a claim is reserved for, all as broken for the same reason.
 func (a *Allocation) report(reason, why string) *Report {
 	var report Report
 	for _, pod := range a.Pods {

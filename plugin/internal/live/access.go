@@ -28,12 +28,13 @@ func (a *access) beginRuleChange(target Target) {
 	a.usable = a.usable.Intersect(wanted)
 }
 
-// endRuleChange notes that the cgroup allows no more than the target wants.
+// endRuleChange notes that the cgroup allows no more than the target wants. The new numbers count as usable only after succeed.
 func (a *access) endRuleChange(target Target) { a.reachable = target.wanted() }
 
 // succeed notes that the whole attempt has succeeded.
 func (a *access) succeed(target Target) { a.usable = target.wanted() }
 
+// result returns the two bounds: Numbers is the upper one, and Usable the lower.
 func (a *access) result(err error) Result {
 	return Result{Numbers: a.reachable.Numbers(), Usable: a.usable.Numbers(), Err: err}
 }

@@ -16,7 +16,7 @@ type Target struct {
 	Given []cri.Device
 	// Want lists the files that the container should have now, in order of path.
 	Want []File
-	// Departed lists the devices in Given that have gone, if their udev events are still known.
+	// Departed lists the devices in Given that have gone, so that the container can be told. It has only those whose udev events are known.
 	Departed []File
 }
 
@@ -42,7 +42,7 @@ type Result struct {
 	Err error
 }
 
-// Options configure a Keeper.
+// Options configure a [Keeper], which brings running containers to their targets.
 type Options struct {
 	// ProcDir is where the host's /proc is mounted.
 	ProcDir string

@@ -15,13 +15,14 @@ import (
 type record struct {
 	// Rules is the access that the plugin has given, and so may take away.
 	Rules cgroup.Rules `json:"rules,omitempty"`
-	// Displaced lists rules of others that systemd is about to wipe from a cgroup v1, and that must be put back.
+	// Displaced lists the rules that others have added to a cgroup v1. systemd is about to wipe them, and the plugin must put them back.
 	Displaced cgroup.Rules `json:"displaced,omitempty"`
 	// Paths lists the device files and symlinks that the plugin has made in the container.
 	Paths []string `json:"paths,omitempty"`
 	// Announced lists the devices that the container may know of from udev.
 	Announced []announcement `json:"announced,omitempty"`
-	// Lost lists the numbers that the container started with, and has lost at some time since.
+	// Lost lists the numbers that the container started with, and has lost at some time since. If such a device returns,
+	// it needs udev's "add" event.
 	Lost []host.Number `json:"lost,omitempty"`
 
 	group *cgroup.Group

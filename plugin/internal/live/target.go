@@ -54,7 +54,8 @@ func (t Target) foreignFiles() map[string]host.Number {
 	return foreign
 }
 
-// deniable leaves out of the rules any number that the container has anyway: a standard device, or one from somebody else.
+// deniable returns those of the rules that the plugin may take away. It leaves out any number that the container has anyway: a standard
+// device such as /dev/null, or one from somebody else.
 func (t Target) deniable(rules cgroup.Rules) cgroup.Rules {
 	exempt := cgroup.Rules{}
 	for _, number := range t.foreignFiles() {
@@ -92,8 +93,9 @@ func (t Target) madePaths() []string {
 	return sortedSet(paths)
 }
 
-// unmovedNumbers returns the numbers of the wanted files, skipping each file that the runtime made with another number.
-// Such a file's new number may be one that the runtime gave to a different device, which has gone.
+// unmovedNumbers returns the numbers of the wanted files, skipping each file whose path the runtime made with another number. For example,
+// the runtime made /dev/a as 188:0 and /dev/b as 188:1. Then b's device goes, and a's returns as 188:1. That number is left out, so that it
+// does not make /dev/b seem to be still wanted.
 func (t Target) unmovedNumbers() map[host.Number]bool {
 	given := map[string]host.Number{}
 	for _, device := range t.Given {
@@ -112,9 +114,9 @@ func (t Target) unmovedNumbers() map[host.Number]bool {
 // has gone. It spares a path that is wanted, somebody else's or standard.
 func (t Target) stalePaths(recorded []string) []string {
 	paths := slices.Clone(recorded)
-	numbers := t.unmovedNumbers()
+	stillThere := t.unmovedNumbers()
 	for _, device := range t.Given {
-		if !numbers[device.Number] {
+		if !stillThere[device.Number] {
 			paths = append(paths, device.Path)
 		}
 	}

@@ -15,9 +15,11 @@ import (
 
 // Inputs are what the plugin reads, whether it runs or only scans.
 type Inputs struct {
-	Root       host.Root
+	Root host.Root
+	// Policies is the path of a file or directory of policies. It and ConfigFile may be empty.
 	Policies   string
 	ConfigFile string
+	// AllowPaths are the host's directories and files that policies may hand out, such as /dev.
 	AllowPaths []string
 	// AllowCDIKinds are the kinds of vendors' CDI specs that policies may serve.
 	AllowCDIKinds []string
@@ -33,6 +35,7 @@ type Result struct {
 	// Problems says, by feature or feature file, what is wrong with it.
 	Problems map[string]string `json:"problems,omitempty"`
 
+	// resolved has the resources in full, with each device once, for the text output.
 	resolved []device.Resource
 }
 
@@ -79,7 +82,7 @@ func Run(inputs Inputs) (*Result, error) {
 	if inputs.Policies != "" {
 		offers = catalog.FromFiles(inputs.Policies)
 	}
-	policies, refusals := catalog.Choose(nil, offers, catalog.OnMachine(view))
+	policies, refusals := catalog.Choose(nil, offers, catalog.OnMachine(view)) // With no state, no policy is being served yet.
 	scanner := feature.NewScanner(inventory, feature.Options{NodeName: inputs.NodeName, Config: config})
 	scanner.Refresh(host.ChangeAll)
 

@@ -26,7 +26,7 @@ func (s Source) addKeys(old oldDevices) {
 	for resource, records := range old {
 		for id, record := range records {
 			if record.Policy == "" { // Only 0.1.0 left the policy out.
-				record.Policy = path.Base(resource)
+				record.Policy = path.Base(resource) // Guess the name: by default the policy zigbee serves nodefit.io/zigbee.
 				s.addKeysTo(&record, device.Ref{Resource: resource, ID: id}, resolver)
 				records[id] = record
 			}
@@ -89,7 +89,7 @@ func (f *oldFile) isLead(slot, id string) bool {
 
 // markCommonFiles marks the files that the policy gives to several devices on purpose.
 func markCommonFiles(record *oldRecord, ref device.Ref) {
-	isOneMatchOfGlob := record.Lead.Kind != ""
+	isOneMatchOfGlob := record.Lead.Kind != "" // Lead is the zero Key unless the device has a lead file.
 	for slot, file := range record.Files {
 		isHelper := device.IsHelper(slot) && slot != ref.ID // A helper is a file that many devices need, such as /dev/vfio/vfio.
 		comesWithEachMatch := isOneMatchOfGlob && !policy.IsGlob(slot)
@@ -106,7 +106,7 @@ func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 	}
 	found := s.View.File(name)
 	hasSameNumber := found.Major == file.Major && found.Minor == file.Minor
-	isUsable := found.Refusal == "" && found.Path != "/"
+	isUsable := found.Refusal == "" && found.Path != "/" // The host's root directory is no hardware.
 	if isUsable && hasSameNumber {
 		file.Key, _ = resolver.KeyOf(found)
 		file.Path = found.Path
@@ -120,6 +120,7 @@ func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot)
 func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	target := s.Writer.LinkTarget(ref, slot)
 	file.Name, file.Path = target, target
+	// Linked means that containers reach the file through that symlink. A slot that is not plain always had one, even if it is gone now.
 	file.Linked = target != "" || !isPlain(slot)
 	if isPlain(slot) {
 		file.Name = slot

@@ -32,11 +32,12 @@ type oldRecord struct {
 	Files       map[string]oldFile `json:"nodes"`
 	IdleSince   time.Time          `json:"idleSince"`
 
-	// Claims and USB are how 0.1.0 names the hardware.
+	// Claims and USB are how 0.1.0 names the hardware, and [Source.addKeys] converts them. These are not ResourceClaims.
 	Claims []string         `json:"claims"`
 	USB    hardware.USBName `json:"usb"`
 }
 
+// oldFile is one device file. Its device number is needed only to find the hardware of a record that 0.1.0 wrote.
 type oldFile struct {
 	device.FileRecord
 	Major uint32 `json:"major"`
@@ -92,10 +93,12 @@ type oldRequest struct {
 	Name   string `json:"name"`
 	Shares []struct {
 		ledger.Result
+		// Exclusive is true if the device had no other share when the claim got it.
 		Exclusive bool `json:"exclusive"`
 	} `json:"shares"`
 	Files []struct {
 		device.Ref
+		// Record is the file's key in its device's [oldRecord.Files].
 		Record        string `json:"record"`
 		ContainerPath string `json:"containerPath"`
 		Permissions   string `json:"permissions"`
@@ -139,7 +142,9 @@ func (r *oldRequest) holdings(converted ledger.Ledger) (holdings []ledger.Holdin
 			continue
 		}
 		held := ledger.Holding{Ref: share.Ref, Numbers: []int{share.Number}, Record: converted.Devices[share.Resource][share.ID].Record}
-		if share.Exclusive && held.Shares > 0 { // Shares is 0 if the device has no record, and must then stay 0.
+		// held.Shares is how many shares the device had in all when it was given. It is 0 if the device has no record, and must then stay
+		// 0, which tells the ledger that only the ID is known.
+		if share.Exclusive && held.Shares > 0 {
 			held.Shares = 1
 		}
 		held.Files = r.grantedFiles(share.Ref, held.Files)

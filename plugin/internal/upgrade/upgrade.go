@@ -20,6 +20,7 @@ const PoliciesFile = "policies.json"
 
 // The files of earlier releases.
 const (
+	// laterPoliciesFile is where 0.2.0 kept the policies that 0.1.0 would not have understood after a rollback.
 	laterPoliciesFile = "policies-0.2.json"
 	devicesFile       = "devices.json"
 	claimsFile        = "claims.json"
@@ -74,6 +75,7 @@ func (s Source) policies() ([]device.Policy, error) {
 
 // ledger returns the stored ledger, or one converted from an earlier release's files if any are waiting.
 func (s Source) ledger() (ledger.Ledger, error) {
+	// state.Load checks a file with the given function. For a file that is not there, it returns the zero value and no error.
 	stored, err := state.Load(s.Dir, ledger.FileName, ledger.Ledger.Valid)
 	if err != nil {
 		return stored, err

@@ -11,7 +11,7 @@ import (
 
 // Kubectl runs kubectl as the administrator, and returns its standard output.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
-	stdout, _, err := c.run(ctx, "", "kubectl", args)
+	stdout, _, err := c.run(ctx, "" /* stdin */, "kubectl", args)
 	return stdout, err
 }
 
@@ -29,12 +29,12 @@ func (c *Cluster) Delete(ctx context.Context, yaml string, flags ...string) erro
 
 // Helm runs helm as the administrator, and returns all that it prints.
 func (c *Cluster) Helm(ctx context.Context, args ...string) (string, error) {
-	stdout, stderr, err := c.run(ctx, "", "helm", args)
+	stdout, stderr, err := c.run(ctx, "" /* stdin */, "helm", args)
 	return stdout + stderr, err
 }
 
-// run runs a client outside the sandbox. The client gets only PATH of the user's environment, so that no setting can lead it to another
-// cluster. Its home directory is removed with this cluster.
+// run runs kubectl or helm on the host, outside the sandbox that the cluster runs in. The program gets only PATH of the user's environment,
+// so that no setting can lead it to another cluster. Its home directory is removed with this cluster.
 func (c *Cluster) run(ctx context.Context, stdin, program string, args []string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*Timeout)
 	defer cancel()

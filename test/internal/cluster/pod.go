@@ -12,7 +12,7 @@ import (
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 )
 
-// NewPod returns a pod that sleeps in [Busybox], with no capabilities, and asks for one of each resource.
+// NewPod returns a pod that has no capabilities, and asks for one of each resource. Its image, [Busybox], sleeps by default.
 func NewPod(name string, resources ...corev1.ResourceName) *corev1.Pod {
 	limits := corev1.ResourceList{}
 	for _, r := range resources {

@@ -26,8 +26,8 @@ type selection struct {
 	note string
 }
 
-// selectHardware returns the selection for some uses of the same hardware. Every use's path must lead to a device on the host.
-// It selects a USB device or a disk only if all the uses have the same paths, and name the device file itself.
+// selectHardware returns the selection for some uses of the same hardware. A use is a host path that a container mounts or names, and each
+// must lead to a device. It selects a USB device or a disk only if all the uses have the same paths, and name the device file itself.
 func (h *Host) selectHardware(uses []pathUse) selection {
 	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
 		if s, found := h.selectUSBFile(first); found {
@@ -49,11 +49,11 @@ func haveSamePaths(uses []pathUse) bool {
 	return true
 }
 
-// isDeviceFile reports whether a path is the device file itself, rather than a link or a directory.
+// isDeviceFile reports whether a path is the device file itself, rather than a link or a directory. h.paths says what each path leads to.
 func (h *Host) isDeviceFile(name string) bool { return slices.Contains(h.paths[name].files, name) }
 
 // selectUSBFile selects the USB device that a use's file belongs to. found is false if there is none, or if a usb entry could
-// not put the file at the use's containerPath. It can do that for only two files of a device:
+// not put the file at the use's containerPath. An entry can do that for only two files of a device:
 //   - the raw file, in /dev/bus/usb;
 //   - the main file: the only one of its kind, such as a stick's one tty, or a camera's first video file.
 func (h *Host) selectUSBFile(u pathUse) (s selection, found bool) {
@@ -121,14 +121,14 @@ func isExactSerial(serial string) bool { return serial != "" && !strings.Contain
 // narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
 // interfaces stay free. If one interface has all of the device's files, it returns no interface.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
-	// An interface's ID is made from "<name>/if<number>", so first find the name that the device's own ID was made from.
-	// The plugin uses twinName instead of name if another device has the same serial number.
+	// An interface's ID is made from "<name>/if<number>", such as usb:0001/if0, so first find the name that the device's own ID was made
+	// from. If another device has the same serial number, the plugin uses twinName, which adds the port: usb:0001@1-2.
 	name, twinName := deviceid.USBNames(d.Serial, d.Place)
 	if d.ID == deviceid.New(twinName) {
 		name = twinName
 	}
 	files = slices.DeleteFunc(h.usbFiles(d.ID), isRawUSB) // Start with the whole device's files.
-	for _, number := range usbInterfaces {
+	for _, number := range usbInterfaces {                // The node was asked for the files of each of these interfaces.
 		own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", number)))
 		if slices.Contains(own, file) && len(own) < len(files) {
 			interfaces, files = []int32{number}, own
@@ -197,7 +197,7 @@ func (h *Host) selectPaths(uses []pathUse) (s selection) {
 
 // withPath adds a host path to an entry's paths, unless it is already among them.
 func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
-	p := policy.Path{Path: fswatch.Literal(name)}
+	p := policy.Path{Path: fswatch.Literal(name)} // A policy's path is a glob, so escape characters such as *.
 	if containerPath != name {
 		p.ContainerPath = containerPath
 	}

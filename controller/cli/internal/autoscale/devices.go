@@ -32,6 +32,7 @@ func (p *Pool) addDevices(t *Template, report *v1alpha1.NodeDevices) {
 			t.Resources[corev1.ResourceName(r.Name)] = *resource.NewQuantity(shares, resource.DecimalSI)
 		}
 	}
+	// Add the labels that the controller would put on a Node with this report.
 	maps.Copy(t.Labels, devices.NewReport(report).Desired(p.Install.Instance).Labels)
 }
 
@@ -48,7 +49,7 @@ func (p *Pool) predict(t *Template, nodeLabels labels.Set) {
 			continue
 		}
 		if !selector.Matches(nodeLabels) {
-			if !rulesOut(selector, nodeLabels) {
+			if !rulesOut(selector, nodeLabels) { // A real node might match through labels that are not known here.
 				t.note("DevicePolicy %s is left out, since it selects on %s. If the pool has such labels, add them to --selector.", dp.Name, selector)
 			}
 			continue
@@ -77,7 +78,8 @@ func rulesOut(selector labels.Selector, nodeLabels labels.Set) bool {
 // predictDevices returns a policy's devices that do not depend on the hardware, and adds a note to t if there may be others.
 func predictDevices(t *Template, dp *v1alpha1.DevicePolicy) (all []v1alpha1.Device) {
 	if dp.Spec.Allocation == policy.All { // Such a policy has one device, which is healthy whatever the hardware.
-		return []v1alpha1.Device{{ID: deviceid.All, Healthy: true, Shares: int32(dp.Spec.SharesOf(&policy.Entry{}))}}
+		shares := dp.Spec.SharesOf(&policy.Entry{}) // An empty entry overrides nothing, so this is the policy's own number.
+		return []v1alpha1.Device{{ID: deviceid.All, Healthy: true, Shares: int32(shares)}}
 	}
 	for i := range dp.Spec.Devices {
 		entry := &dp.Spec.Devices[i]

@@ -15,7 +15,7 @@ const oldestKubelet = "1.30"
 // which is the image tag in the controller's Deployment.
 func checkVersions(f *facts, c *Check) {
 	checkKubelets(f, c)
-	if f.target.Controller == nil {
+	if f.target.Controller == nil { // No Deployment was found, so the installed version is unknown.
 		return
 	}
 	installed := tagOf(f.target.Controller.Spec.Template.Spec.Containers[0].Image)
@@ -68,7 +68,7 @@ func checkClientVersion(c *Check, client, installed string) {
 	}
 }
 
-// tagOf returns an image's tag. It ignores the registry and the digest, which other webhooks may have changed.
+// tagOf returns an image's tag, or "" if it has none. It ignores the registry and the digest, which other webhooks may have changed.
 func tagOf(image string) string {
 	image, _, _ = strings.Cut(image, "@")
 	_, tag, _ := strings.Cut(path.Base(image), ":")

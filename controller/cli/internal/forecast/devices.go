@@ -45,7 +45,7 @@ type Device struct {
 	Details []string `json:"details,omitempty"`
 }
 
-// String describes the change, in the form of a [node.Change], such as "~device nodefit.io/zigbee usb:0001: becomes healthy".
+// String describes the change, as in "~device nodefit.io/zigbee usb:0001: becomes healthy".
 func (d Device) String() string {
 	line := fmt.Sprintf("%sdevice %s %s", d.Change.sign(), d.Resource, d.ID)
 	if len(d.Details) > 0 {
@@ -103,7 +103,7 @@ func deviceChanges(before, after *v1alpha1.NodeDevices) (all []Device) {
 		case !wasListed:
 			add(Gained, now, now.health())
 		case was.isGone() && now.isGone(): // Nothing changes.
-		case was.isGone():
+		case was.isGone(): // It was listed without its files, and is back.
 			add(Gained, now, now.health())
 		case now.isGone() && len(was.device.Nodes) == 0:
 			// A device that never had files, such as a virtual one, looks gone whenever it is unhealthy. So give the reason:

@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inputs are the documents of one import, and a record of which parts have been read. A part counts as read once the import
-// has taken settings from it. At the end, noteUnread tells the user about all the other parts.
+// inputs are the documents of one import, and a record of which parts have been read. A part counts as read once the import has taken the
+// settings of the old tool, such as Node Feature Discovery, from it. At the end, noteUnread tells the user about all the other parts.
 type inputs struct {
 	// documents include the objects that are inside a ConfigMap or a chart's values.
 	documents []*yamlfile.Document
@@ -50,7 +50,7 @@ func newInputs(documents []*yamlfile.Document) inputs {
 			continue
 		}
 		in.documents = append(in.documents, document)
-		if document.Text("kind") == "" {
+		if document.Text("kind") == "" { // It is no Kubernetes object.
 			mayBeValues = append(mayBeValues, document)
 		}
 	}
@@ -75,11 +75,13 @@ func (in *inputs) addRelease(declared *helm.Release) {
 
 // noteUnread adds a note for every object, key, flag and value that the import has not read, so that nothing is dropped silently.
 // tool is the old tool's name for messages, and names are the words by which its chart or release is recognised.
+//
+// A note is a loss if something is left out or needs an edit, and otherwise a mere difference.
 func (r *importer) noteUnread(tool string, names []string) {
-	noted := r.noteUnreadReleases(tool, names)
+	declaresToolRelease := r.noteUnreadReleases(tool, names)
 	r.noteUnreadSources()
 	for _, document := range r.inputs.documents {
-		if !noted[document] {
+		if !declaresToolRelease[document] {
 			r.noteUnreadDocument(document, tool)
 		}
 	}
@@ -93,7 +95,7 @@ func (r *importer) noteUnread(tool string, names []string) {
 
 // noteUnreadReleases names the unread values of the tool's releases, and returns the documents that declare those releases.
 func (r *importer) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
-	noted := map[*yamlfile.Document]bool{}
+	declaresToolRelease := map[*yamlfile.Document]bool{}
 	var others []*release
 	for _, release := range r.inputs.releases {
 		for _, object := range release.objects {
@@ -103,28 +105,28 @@ func (r *importer) noteUnreadReleases(tool string, names []string) map[*yamlfile
 		}
 		isNamedAfterTool := !release.isValuesFile() && release.isNamed(names)
 		if release.hasToolSettings || isNamedAfterTool {
-			noted[release.Document] = true
+			declaresToolRelease[release.Document] = true
 			r.noteUnreadValues(release, tool)
 		} else {
 			others = append(others, release)
 		}
 	}
 	for _, other := range others {
-		if noted[other.Document] { // The same document also declares the tool's chart.
+		if declaresToolRelease[other.Document] { // The same document also declares the tool's chart.
 			r.noteDifference(location{Document: other.Document}, "the chart %.80s is skipped: it has no settings of %s", strings.TrimSpace(other.Chart), tool)
 		}
 	}
-	return noted
+	return declaresToolRelease
 }
 
 // noteUnreadValues reports a release's faults, its missing and ignored sources, and the values that have not been read.
 func (r *importer) noteUnreadValues(release *release, tool string) {
 	at := location{Document: release.Document}
 	r.fail(release.Err)
-	for _, missing := range release.Missing {
+	for _, missing := range release.Missing { // These sources could not be read.
 		r.note(Note{Error: missing, Lost: true})
 	}
-	for _, ignored := range release.Ignored {
+	for _, ignored := range release.Ignored { // These were skipped harmlessly, as an optional ConfigMap that is absent is.
 		r.note(Note{Error: ignored})
 	}
 	r.noteCNIInstallersInValues(release)
@@ -138,7 +140,7 @@ func (r *importer) noteUnreadValues(release *release, tool string) {
 // noteUnreadSources names the other keys of the ConfigMaps and Secrets that gave values.
 func (r *importer) noteUnreadSources() {
 	for _, source := range r.inputs.sources {
-		if source.Key == "" {
+		if source.Key == "" { // The whole document gave values, so it has no other keys.
 			continue
 		}
 		var unread []string
@@ -178,7 +180,7 @@ func (r *importer) noteUnreadDocument(document *yamlfile.Document, tool string) 
 	}
 }
 
-// describe returns an object's kind and name.
+// describe returns an object's kind and name. It cuts off overlong ones, since they come from the user's files.
 func describe(object *yamlfile.Document) string {
 	return strings.TrimSpace(fmt.Sprintf("%.64s %.253s", object.Text("kind"), object.Text("metadata", "name")))
 }

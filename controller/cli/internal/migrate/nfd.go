@@ -86,7 +86,8 @@ func (m *nfdImport) convertMaster() {
 	})
 	m.values.Instance = lastOf(master.container.flag("instance")).value
 	settings := config.Default()
-	// Decode the config file over the defaults, and then each flag that overrides one of its keys.
+	// Decode the config file over the defaults, and then each flag that overrides one of its keys. Each row has the flag, the key, and a
+	// function that writes the flag's value as YAML, which is nil for a boolean flag.
 	layers := m.layers(master, []override{
 		{"deny-label-ns", "denyLabelNs", asList},
 		{"extra-label-ns", "extraLabelNs", asList},
@@ -98,7 +99,7 @@ func (m *nfdImport) convertMaster() {
 		{"informer-page-size", "informerPageSize", strings.TrimSpace},
 	})
 	for _, layer := range layers {
-		m.fail(m.decode(layer, settings))
+		m.fail(m.decode(layer, settings)) // fail ignores a nil error.
 	}
 	m.noteIneffective(layers, settings.Ineffective()...)
 	// Reset the settings that have no effect, so that they stay out of the values.
@@ -131,11 +132,11 @@ func (m *nfdImport) convertWorker() {
 		if err := m.decode(layer, settings); err != nil {
 			m.fail(err)
 		} else if len(settings.Sources.Custom) > 0 {
-			m.inlineRules(layer)
+			m.inlineRules(layer) // This puts them in m.rules.
 		}
 		settings.Sources.Custom = nil // The rules become a NodeFeatureRule, and stay out of the values.
 	}
-	m.directoryRules(&worker.container)
+	m.directoryRules(&worker.container) // This adds the rules in the files of custom.d.
 	m.noteIneffective(layers, "core.klog", "core.ownerRefs", "core.noOwnerRefs", "sources.local")
 	m.values.Plugin.Config = withoutDefaults(treeOf(settings), treeOf(discovery.Default()))
 	validateConfig(m, layers, m.values.Plugin, discovery.Decode)
@@ -173,6 +174,7 @@ func (m *nfdImport) onlyInstance(p *program) programInstance {
 // noteFeatureGates notes each gate in a list such as a=true,b=false. No gate is carried over.
 func (m *nfdImport) noteFeatureGates(gates setting) {
 	for gate := range strings.SplitSeq(gates.value, ",") {
+		// Only a gate that is on is a loss. NodeFeatureAPI is none: it makes NFD use NodeFeature objects, as nodefit always does.
 		if name, on := strings.CutSuffix(gate, "=true"); on && name != "NodeFeatureAPI" {
 			m.noteLoss(gates.at, "nodefit has nothing like the feature gate %s", name)
 		} else {
@@ -193,7 +195,7 @@ func (m *nfdImport) noteFeatureGatesInValues() {
 		}
 		for _, chart := range charts {
 			for name, value := range helm.Members(r.readMember(chart, "featureGates")) {
-				gate := r.newSetting("", name+"="+value.Value, value)
+				gate := r.newSetting("", name+"="+value.Value, value) // A setting with no name stands for a container's argument.
 				m.noteFeatureGates(*gate)
 				m.found = true
 				r.hasToolSettings = true

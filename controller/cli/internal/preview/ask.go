@@ -65,7 +65,7 @@ func (a Asker) Ask(ctx context.Context, spec *v1alpha1.PreviewSpec, nodes []stri
 		case <-timeout:
 			return nil
 		case event, open := <-reports.ResultChan():
-			if !open {
+			if !open { // The watch resumes by itself, and reports a failure as an event first. So it closes here because ctx has ended.
 				return ctx.Err()
 			}
 			if event.Type == watch.Error {

@@ -40,8 +40,9 @@ const (
 	warmUp = 10 * time.Second
 	// maxThrottled is how many polls in a row may be rate-limited before the snapshot becomes stale.
 	maxThrottled = 4
-	maxRetry     = 10 * time.Second
-	callTimeout  = 5 * time.Second
+	// maxRetry is the longest pause after a failed poll.
+	maxRetry    = 10 * time.Second
+	callTimeout = 5 * time.Second
 )
 
 // retryBackoff doubles the delay after each failed poll. With jitter, it goes from at most 500 ms to at most maxRetry.
@@ -158,7 +159,7 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	}
 	snapshot := &Snapshot{State: Current, Pods: podsOf(pods)}
 	if time.Since(w.allocatableAt) < min(allocatableTTL, w.options.Interval) {
-		previous, _ := w.Get()
+		previous, _ := w.Get() // It is not nil, since an earlier poll has set allocatableAt.
 		snapshot.Allocatable = previous.Allocatable
 	} else {
 		allocatable, err := w.options.Client.GetAllocatableResources(ctx, &podresourcesv1.AllocatableResourcesRequest{})
@@ -176,7 +177,8 @@ func (w *Watcher) isWarmingUp(kubeletStart time.Time, previous, next *Snapshot) 
 	if kubeletStart.Equal(w.trustedStart) {
 		return false
 	}
-	// A restarted kubelet may take any time to reach the API server. Until then, the kubelet does not list the companion's own pod.
+	// A restarted kubelet may take any time to reach the API server. Until then it lists no pod of the companion's namespace,
+	// although the companion itself is running there.
 	if w.listsOwnNamespace(previous) && !w.listsOwnNamespace(next) {
 		w.lastWithoutAPIServer = time.Now()
 		return true
@@ -201,7 +203,8 @@ func seemsIncomplete(previous, next *Snapshot) bool {
 		return false
 	}
 	for _, pod := range previous.Pods {
-		if now, _ := next.pod(pod); pod.hasAllocations() && !now.hasAllocations() {
+		// For a pod that next does not list, inNext is the zero Pod, which has no allocations.
+		if inNext, _ := next.pod(pod); pod.hasAllocations() && !inNext.hasAllocations() {
 			return true
 		}
 	}

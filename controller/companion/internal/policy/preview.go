@@ -11,8 +11,9 @@ import (
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
 
-// SelectProposed is [Select] for the DevicePolicies, or the HostSetups, that `kubectl nodefit plan` proposes in a Preview. The result has
-// the proposals that would select the node. It names the others as dropped, among them any without a spec, which stands for a deletion.
+// SelectProposed divides the DevicePolicies, or the HostSetups, that `kubectl nodefit plan` proposes in a Preview. The result lists those
+// that would select the node as selected, and the others as dropped. A proposal without a spec stands for a deletion, so it is dropped.
+// whyNoDRA says why the node cannot serve DRA, or returns "".
 func SelectProposed(proposals []v1alpha1.Proposal, node labels.Labels, whyNoDRA func() string) *nodefitv1.Edit {
 	byName := map[string]*unstructured.Unstructured{}
 	for _, p := range proposals {

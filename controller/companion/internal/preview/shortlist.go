@@ -24,9 +24,10 @@ type shortlist struct {
 	nodeLabels labels.Set
 	// kept lists the newest Previews that select the node, the newest first.
 	kept []*v1alpha1.Preview
-	// overflowed is true once an older Preview has been dropped to make room.
+	// overflowed is true once an older Preview has been dropped to make room. The watch must then start over when there is room again.
 	overflowed bool
-	// existing counts all Previews, whichever nodes they select.
+	// existing counts all Previews, whichever nodes they select. While there are any, the watch must start over when the node's
+	// labels change.
 	existing int
 }
 
@@ -58,6 +59,7 @@ func (s *shortlist) apply(change watch.EventType, object *unstructured.Unstructu
 	return nil
 }
 
+// newestFirst orders Previews by creation: they all have the same lifetime, so the newest expires last.
 func newestFirst(a, b *v1alpha1.Preview) int {
 	return cmp.Or(b.Expiry().Compare(a.Expiry()), cmp.Compare(a.Name, b.Name))
 }

@@ -48,7 +48,7 @@ type Publisher struct {
 	err              latest.Value[error]
 	writes, failures atomic.Uint64
 
-	// lastWrite stands in for the watch, which shows a write only after a delay.
+	// lastWrite stands in for the watch (mirror), which shows a write only after a delay.
 	lastWrite lastWrite
 	// lists is how many times the watch had listed the report, as of the last snapshot. When that count grows, the watch has started over,
 	// perhaps after a restore of etcd.
@@ -68,7 +68,7 @@ func NewPublisher(log *slog.Logger, client dynamic.ResourceInterface, kind Kind,
 // Set sets the desired report. If report is nil, the stored one is left alone.
 func (p *Publisher) Set(report *Report) { p.desired.Set(report) }
 
-// Stored returns what the watch last showed, as [mirror.Mirror.Get] does.
+// Stored returns what the watch last showed, which is nil before its first list, and a channel that is closed when that changes.
 func (p *Publisher) Stored() (*Snapshot, <-chan struct{}) { return p.mirror.Get() }
 
 // Kind returns the kind of the report.
@@ -94,7 +94,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		report, reportChanged := p.desired.Get()
 		snapshot, storedChanged := p.mirror.Get()
 		var retry <-chan time.Time
-		if report != nil && snapshot != nil {
+		if report != nil && snapshot != nil { // The snapshot is nil until the watch has listed the report.
 			err := p.publish(ctx, report, snapshot)
 			p.err.Set(err)
 			if err == nil {
@@ -130,7 +130,7 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 	}
 	if stored == nil {
 		// Create the report, and then go on: the API server adds managedFields to every new object, and the update below removes them.
-		created, err := p.write(ctx, report.applyTo(nil, p.kind, p.node))
+		created, err := p.write(ctx, report.applyTo(nil /* stored */, p.kind, p.node))
 		if err != nil {
 			return err
 		}
@@ -152,7 +152,7 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		return err
 	}
 	p.lastWrite = lastWrite{report: report, result: result, basedOn: snapshot, olderVersions: p.lastWrite.olderVersions}
-	if result.GetResourceVersion() != stored.GetResourceVersion() {
+	if result.GetResourceVersion() != stored.GetResourceVersion() { // An update that changes nothing keeps the version.
 		p.lastWrite.markOlder(stored.GetResourceVersion())
 	}
 	return nil

@@ -49,7 +49,7 @@ func (r *Report) applyTo(stored *unstructured.Unstructured, kind Kind, node stri
 	object.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Name))
 	object.SetName(node)
 	kept := object.GetLabels()
-	delete(kept, nfdNodeLabel) // The label stays only if r.Labels sets it.
+	delete(kept, nfdNodeLabel) // Node Feature Discovery finds a report by this label, so it stays only if r.Labels sets it.
 	object.SetLabels(labels.Merge(labels.Merge(kept, r.Labels), labels.Set{managedByLabel: managedBy}))
 	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{nodeNameAnnotation: node}))
 	object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node, UID: r.NodeUID}})

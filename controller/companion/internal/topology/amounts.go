@@ -96,10 +96,10 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresour
 		if node.GetMemoryBytes() > 0 {
 			a.at(int64(node.GetId()), memory).capacity = signed(node.GetMemoryBytes())
 		}
-		for size, pages := range node.GetHugePages() {
+		for pageBytes, pages := range node.GetHugePages() {
 			if pages > 0 {
-				name := hugePages + resource.NewQuantity(signed(size), resource.BinarySI).String()
-				a.at(int64(node.GetId()), name).capacity = signed(size * pages)
+				name := hugePages + resource.NewQuantity(signed(pageBytes), resource.BinarySI).String() // such as hugepages-2Mi
+				a.at(int64(node.GetId()), name).capacity = signed(pageBytes * pages)
 			}
 		}
 	}
@@ -114,7 +114,7 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresour
 }
 
 // subtractHeldMemory takes the blocks that pods hold out of what is available. The kubelet does not say how a block is split between
-// zones, but it fills them in order. Blocks with the fewest zones are subtracted first.
+// zones, but it fills them in order. Blocks with the fewest zones are subtracted first, since they have the least choice.
 func (a amounts) subtractHeldMemory(held []podresources.Memory) {
 	slices.SortStableFunc(held, func(x, y podresources.Memory) int { return cmp.Compare(len(x.NUMA), len(y.NUMA)) })
 	for _, block := range held {
@@ -157,9 +157,9 @@ func (a amounts) addDevices(allocatable, held []podresources.Device) {
 		devices[key{d.Resource, d.ID}] = state{zones: d.NUMA, allocatable: true, free: true}
 	}
 	for _, d := range held {
-		device, healthy := devices[key{d.Resource, d.ID}]
+		device, isAllocatable := devices[key{d.Resource, d.ID}]
 		device.free = false
-		if !healthy { // The kubelet lists only healthy devices as allocatable.
+		if !isAllocatable { // The kubelet lists only healthy devices as allocatable, but an unhealthy one may still be held.
 			device.zones = d.NUMA
 		}
 		devices[key{d.Resource, d.ID}] = device

@@ -82,6 +82,7 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) error {
 		return nil
 	}
 
+	// At shutdown the API server may still call this replica. So after ctx ends, drain.wait waits for the calls to stop for the time Quiet.
 	drain := newDrain(ctx, w.options.Quiet)
 	server := &http.Server{
 		Handler: drain.wrap(w.handler()), ReadTimeout: 2 * timeout, WriteTimeout: 2 * timeout, IdleTimeout: 2 * time.Minute,
@@ -96,6 +97,7 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) error {
 		_ = server.Shutdown(grace)
 		_ = server.Close()
 	})
+	// The two file names are empty because GetCertificate supplies the certificate and key.
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve the webhook on %s: %w", listener.Addr(), err)
 	}
@@ -119,6 +121,7 @@ func (w *Webhook) Unready() (lacks []string) {
 	return lacks
 }
 
+// host returns the name by which the API server calls the webhook, and for which the certificate must be valid.
 func (w *Webhook) host() string { return w.options.Host(w.env.Fleet.Install) }
 
 // secretChanged starts serving the Secret's certificate. If that is not valid, the last good one stays.

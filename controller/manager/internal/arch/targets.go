@@ -19,7 +19,7 @@ import (
 // A kind is all that matters about a node here: its CPU architecture, and the taint that keeps pods of other architectures off it.
 type kind struct {
 	architecture string
-	// taint is the node's taint with the key that the settings name, or zero if it has none.
+	// taint is the node's architecture taint, which is the one with the key of settings.Toleration, or zero if it has none.
 	taint corev1.Taint
 }
 
@@ -42,7 +42,7 @@ func (k kind) admits(tolerations []corev1.Toleration) bool {
 // meantFor reports whether a template, as its author wrote it, would put a pod on a node. It ignores the architecture taint,
 // and the taints that Kubernetes sets for node conditions.
 func meantFor(settings *config.ImageArchitecture, spec *corev1.PodSpec, state *node.State) bool {
-	if os := state.Labels.Get(corev1.LabelOSStable); os != "" && os != osOf(spec) {
+	if os := state.Labels.Get(corev1.LabelOSStable); os != "" && os != osOf(spec) { // osOf is linux unless the spec asks for another.
 		return false
 	}
 	// Build a Node with the labels that the template selects on, and ask what the DaemonSet controller would decide.
@@ -66,7 +66,7 @@ type target struct {
 	kinds sets.Set[kind]
 }
 
-// gainsKind reports whether the DaemonSet is meant for a node whose kind is not yet in the set.
+// gainsKind reports whether the DaemonSet is meant for a node whose kind is not yet in t.kinds.
 func (t target) gainsKind(settings *config.ImageArchitecture, state *node.State) bool {
 	return !t.kinds.Has(kindOf(settings, state)) && meantFor(settings, t.spec, state)
 }

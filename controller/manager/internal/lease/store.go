@@ -18,7 +18,7 @@ func (o Object) Get(ctx context.Context) (*coordinationv1.Lease, error) {
 	return o.do(ctx, o.Client.Get().Name(o.Name))
 }
 
-// Put creates or replaces the Lease.
+// Put creates the Lease or, if lease has a resource version, replaces that version.
 func (o Object) Put(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	lease.Namespace, lease.Name = o.Namespace, o.Name
 	if lease.ResourceVersion == "" {

@@ -22,7 +22,8 @@ import (
 
 const (
 	readsPerPass = 100
-	timeout      = 10 * time.Second
+	// timeout bounds each request. A pass also stops reading once its requests have taken this long in all.
+	timeout = 10 * time.Second
 )
 
 // reader is a [shortage.Reader] for one pass.
@@ -52,8 +53,8 @@ func (r reader) Revision(namespace, name string) (shortage.Revision, error) {
 	})
 }
 
-// get reads one object, or returns errLater if this pass has used up its requests or its time. It leaves object empty if that does not
-// exist or may not be read, as claims may not where DRA is turned off.
+// get reads one object. If this pass has used up its requests or its time, get returns errLater, which leaves the pod to another pass.
+// It leaves object empty if the object does not exist or reading it is forbidden, as it is for claims where DRA is turned off.
 func (r reader) get(client rest.Interface, resource string, key types.NamespacedName, object runtime.Object) error {
 	if r.reads.count == readsPerPass || r.reads.waited > timeout {
 		return errLater
@@ -88,8 +89,8 @@ type memo[T any] struct {
 
 type summary[T any] struct {
 	value T
-	// fresh is true if it was read in this pass.
-	fresh bool
+	// readInThisPass is false for a summary that was taken over from an earlier pass.
+	readInThisPass bool
 }
 
 // next returns the memo for the following pass.
@@ -102,9 +103,9 @@ func (m memo[T]) get(key types.NamespacedName, needFresh bool, read func() (T, e
 	s, known := m.current[key]
 	if !known {
 		s, known = m.earlier[key]
-		s.fresh = false
+		s.readInThisPass = false
 	}
-	tooOld := needFresh && !s.fresh
+	tooOld := needFresh && !s.readInThisPass
 	if !known || tooOld {
 		value, err := read()
 		if err != nil {

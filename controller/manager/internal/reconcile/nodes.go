@@ -71,11 +71,12 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	// The brake's state is stored in a ConfigMap. Start to write it only after the first pass has begun, since it describes a pass.
+	// The brake's state is stored in a ConfigMap. Start to write it only after the first pass over all nodes has begun, since it describes
+	// a pass. When an operator releases the brake, syncRecord queues the nodes that were blocked.
 	startBrakeRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
-	n.braking.restore()
+	n.braking.restore() // Load the state that the last leader stored.
 	n.queue.RunWithResync(ctx, n.Config.Get().Parallelism, n.reconcile, n.clusterChanged, func() {
 		n.refresh()
 		startBrakeRecord()
@@ -91,14 +92,14 @@ func (n *Nodes) refresh() {
 	}
 	n.braking.beginPass(cluster, names)
 	n.cluster.Store(cluster)
-	n.refusals.report(cluster.Rules().Defects(), "")
-	n.queue.AddBehind(names...)
+	n.refusals.report(cluster.Rules().Defects(), "") // Defects are rules that do not compile, so they are reported for no node.
+	n.queue.AddBehind(names...)                      // These get a low priority, so that a pass does not delay a node that has changed.
 }
 
 func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, err error) {
 	cluster := n.cluster.Load()
 	state := n.Fleet.Nodes.Get(name)
-	if state == nil {
+	if state == nil { // The Node has been deleted.
 		n.writer.Forget(name)
 		n.braking.forget(cluster, name)
 		n.unreported.Delete(name)
@@ -131,7 +132,7 @@ func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, snapshot d
 		n.expected.Delete(snapshot.Node.Name)
 		return time.Time{}, err
 	}
-	markWritten()
+	markWritten() // The brake records the node's NodeFeature as applied.
 	return decision.Plan.Recheck, nil
 }
 
@@ -154,7 +155,7 @@ func (n *Nodes) reportRules(name string, result *rule.Result) {
 	if result != nil {
 		n.unreported.Delete(name)
 		n.refusals.report(result.Refusals, name)
-	} else if n.Fleet.WithFeatures {
+	} else if n.Fleet.WithFeatures { // With features turned off, no NodeFeature is expected.
 		n.unreported.Store(name, nil)
 	}
 }

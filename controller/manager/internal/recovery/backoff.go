@@ -5,12 +5,12 @@ import "time"
 // A device that keeps failing must not have its pods replaced over and over. So pods are evicted or deleted in rounds: a round takes all
 // the pods that are in trouble at that moment, and the pauses between rounds grow.
 
-// After one round of evictions or deletions, the next waits for firstPause, then twice as long each time. After quietPeriod
-// without a round, the pauses start afresh.
+// The pause after the first round is firstPause. Each later one is twice as long, up to longestPause. After quietPeriod without a round,
+// the pauses start afresh.
 const (
-	firstPause  = 30 * time.Second
-	lastPause   = 15 * time.Minute
-	quietPeriod = time.Hour
+	firstPause   = 30 * time.Second
+	longestPause = 15 * time.Minute
+	quietPeriod  = time.Hour
 )
 
 // backoff spaces out rounds of evictions or deletions. The zero value allows one at once.
@@ -28,7 +28,7 @@ func (b *backoff) recordRound(now time.Time) {
 	if b.hasBeenQuiet(now) {
 		b.pause = 0
 	}
-	b.lastRound, b.pause = now, min(max(2*b.pause, firstPause), lastPause)
+	b.lastRound, b.pause = now, min(max(2*b.pause, firstPause), longestPause)
 }
 
 // join returns when a pod whose trouble began at since may be evicted. If the trouble began before the last round, the pod joins that

@@ -29,7 +29,11 @@ type holding struct {
 	pod    *corev1.Pod
 	holder *v1alpha1.Holder
 	device *devices.ImpairedDevice
-	// holderHistory has the holder's situation, since when that has lasted, whether it is handled, and what the pod was told.
+	// holderHistory supplies these fields:
+	//   - situation is all that decides the holder's fate, such as whether the device is healthy or gone;
+	//   - since is when that situation began;
+	//   - handled is true once the situation needs nothing more;
+	//   - told counts the losses and returns of the device that the pod has had an Event for.
 	*holderHistory
 	// evictions paces the evictions of all the holders of the device.
 	evictions *backoff
@@ -115,7 +119,7 @@ func (l *Loop) tellLosses(h *holding) (recheck time.Time) {
 // recoverPod warns or replaces a pod, as its situation calls for.
 func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, err error) {
 	s := h.situation
-	replaceable := devices.Replaceable(metav1.GetControllerOf(h.pod))
+	replaceable := devices.Replaceable(metav1.GetControllerOf(h.pod)) // It is true if the pod's controller is sure to make a new pod.
 	if s.broken == v1alpha1.WrongHardware {
 		// The pod can write to the wrong hardware, so replace it at once, whatever the policy's recovery setting.
 		l.record(h, "DeviceReassigned", "This pod can reach the wrong hardware: %s.", h.breakage())
@@ -155,10 +159,11 @@ func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable b
 	if whyReplace == "" {
 		return time.Time{}, nil
 	}
-	if !s.replacePods || !replaceable {
+	if !s.replacePods || !replaceable { // replacePods is true if the policy allows evictions.
 		l.record(h, "DeviceChanged", "Replace this pod: %s.", whyReplace)
 		return time.Time{}, nil
 	}
+	// Evictions come in rounds, with growing pauses. join returns now if the pod may go in this round.
 	if due := h.evictions.join(h.since, now); due.After(now) {
 		l.record(h, "ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", whyReplace)
 		return due, nil
@@ -173,7 +178,7 @@ func (h *holding) whyReplace() string {
 		return h.breakage()
 	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod): // The device went before the pod could start.
 		return h.breakage()
-	case s.movedTo != "":
+	case s.movedTo != "": // The device has turned up on that node.
 		return fmt.Sprintf("device %s of %s is now on node %s", h.device.Title(), h.device.Resource, s.movedTo)
 	}
 	return ""
@@ -199,6 +204,7 @@ func hasStarted(pod *corev1.Pod) bool {
 
 // record records a warning Event on the pod. A device that flaps causes at most one a minute for each reason.
 func (l *Loop) record(h *holding, reason, format string, args ...any) {
+	// Once drops an Event that repeats a recent one with the same key.
 	key := fmt.Sprintln(h.device.Resource, h.device.ID, h.since.Truncate(time.Minute).Unix())
 	l.Events.Once(event.Event{Object: fleet.PodReference(h.pod), Key: key, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }

@@ -14,6 +14,7 @@ import (
 const (
 	maxEntries = 8192
 
+	// A query asks about one image, and may take several look-ups as its steps.
 	// These bound the queries that wait or run: in all, and for the images of one registry.
 	maxQueries            = 4096
 	maxQueriesPerRegistry = 1024
@@ -100,7 +101,7 @@ func (c *cache) find(k key) *flight {
 	return c.flights[k]
 }
 
-// launch starts a look-up. The caller must have locked c.mu, and release is called with c.mu locked.
+// launch starts a look-up. The caller must have locked c.mu. release is called when the look-up has ended, with c.mu locked.
 func (c *cache) launch(k key, lookUp func() result, release func()) *flight {
 	f := &flight{done: make(chan struct{})}
 	c.flights[k] = f

@@ -35,6 +35,7 @@ type credential struct {
 	login      authn.AuthConfig
 }
 
+// isFor reports whether the credential is meant for a source, which is a repository in an image's registry or in a mirror of it.
 func (c *credential) isFor(s source) bool {
 	return registryconfig.MatchHost(c.host, s.host()) && strings.HasPrefix(s.repository.RepositoryStr()+"/", c.path)
 }
@@ -100,7 +101,7 @@ func (k *keyring) get(ctx context.Context, core rest.Interface, kind, namespace,
 	return false
 }
 
-// parseSecret reads both formats of pull secret. One bad entry does not spoil the others.
+// parseSecret reads both formats of pull secret. A bad entry makes ok false, but the other entries are still returned.
 func parseSecret(secret *corev1.Secret) (credentials []credential, ok bool) {
 	var config struct {
 		Auths map[string]json.RawMessage `json:"auths"`

@@ -51,7 +51,7 @@ type slots struct {
 
 type hostSlots struct {
 	taken chan struct{}
-	users int // calls that run or wait
+	users int // counts the calls that run or wait, so that the last one can remove the host's entry
 }
 
 func newSlots() *slots {

@@ -58,7 +58,7 @@ func Load(name string, code Code) (*Program, error) {
 		name          [unix.BPF_OBJ_NAME_LEN]byte
 	}{
 		kind: unix.BPF_PROG_TYPE_CGROUP_DEVICE, count: uint32(len(code)),
-		code: address(&pinner, &code[0]), license: address(&pinner, new(byte)),
+		code: address(&pinner, &code[0]), license: address(&pinner, new(byte)), // The licence is an empty C string.
 	}
 	copy(attr.name[:len(attr.name)-1], name)
 	fd, err := call("load", unix.BPF_PROG_LOAD, &attr)
@@ -109,7 +109,7 @@ func describe(fd int) (*Program, error) {
 		return nil, err
 	}
 	if body.codeAddr != 0 { // The kernel clears the address if it hides the code.
-		program.Code = code.asWritten()
+		program.Code = code.asWritten() // This leaves out the instructions that the kernel has added.
 	}
 	return program, nil
 }
@@ -180,6 +180,8 @@ func (p *Program) Detach(cgroup *os.File) error {
 	return err
 }
 
+// callOnPath makes a call on a path in a bpffs, the file system in which programs are kept ("pinned") under a name. fd is the program to
+// pin, or 0 for a command that takes none.
 func callOnPath(name string, command uintptr, path string, fd int) (int, error) {
 	text, err := unix.BytePtrFromString(path)
 	if err != nil {
@@ -206,7 +208,7 @@ func Pinned(path string) (*Program, error) {
 // Pin puts the program at a path in a bpffs, replacing in one step what is there.
 func (p *Program) Pin(path string) error {
 	temporary := path + "_nodefit" // A bpffs allows no dots.
-	os.Remove(temporary)
+	os.Remove(temporary)           // An attempt that was cut short may have left one.
 	if _, err := callOnPath("pin", unix.BPF_OBJ_PIN, temporary, p.fd); err != nil {
 		return err
 	}

@@ -14,7 +14,8 @@ type Name struct {
 	Unit string
 }
 
-// ParseName reads the cgroupsPath of an OCI spec: an absolute path, or slice:prefix:name.
+// ParseName reads the cgroupsPath of an OCI spec: an absolute path, or under systemd slice:prefix:name. For example,
+// kubepods.slice:crio:1f2e has the Unit crio-1f2e.scope, and the Path /kubepods.slice/crio-1f2e.scope.
 func ParseName(text string) (Name, error) {
 	if path.IsAbs(text) && path.Clean(text) != "/" {
 		return Name{Path: path.Clean(text)}, nil
@@ -33,9 +34,9 @@ func ParseName(text string) (Name, error) {
 // slicePath turns a-b.slice into /a.slice/a-b.slice.
 func slicePath(slice string) string {
 	switch slice {
-	case "":
+	case "": // This is the runtimes' default.
 		return "/system.slice"
-	case "-.slice":
+	case "-.slice": // This is systemd's name for the root.
 		return "/"
 	}
 	var dir, prefix string

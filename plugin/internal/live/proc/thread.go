@@ -12,8 +12,8 @@ import (
 func OnSpareThread(work func() error) error {
 	done := make(chan error)
 	go func() {
-		runtime.LockOSThread() // When a goroutine ends without unlocking, Go ends its thread too.
-		if unix.Gettid() != unix.Getpid() {
+		runtime.LockOSThread()              // When a goroutine ends without unlocking, Go ends its thread too.
+		if unix.Gettid() != unix.Getpid() { // Only the main thread has the process's ID.
 			done <- work()
 			return
 		}
@@ -31,7 +31,7 @@ func Enter(namespace *os.File) error {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
-	if err := unix.Setns(int(namespace.Fd()), 0); err != nil {
+	if err := unix.Setns(int(namespace.Fd()), 0); err != nil { // 0 accepts any kind of namespace.
 		return fmt.Errorf("enter %s: %w", namespace.Name(), err)
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// Scope is a connection to systemd, about one scope.
+// Scope is a connection to systemd, about one scope: the unit that holds a container's processes and owns its cgroup.
 type Scope struct {
 	conn     *dbus.Conn
 	unit     string
@@ -44,7 +44,8 @@ func (s *Scope) Close() { s.conn.Close() }
 
 const service = "org.freedesktop.systemd1"
 
-// objectPath returns the unit's name on the bus.
+// objectPath returns the unit's name on the bus. It writes a leading digit, and all but letters and digits, in hex: crio-1.scope becomes
+// crio_2d1_2escope.
 func (s *Scope) objectPath() dbus.ObjectPath {
 	var name strings.Builder
 	for i, c := range []byte(s.unit) {
@@ -66,7 +67,7 @@ func (s *Scope) property(name string, into any) error {
 	return nil
 }
 
-// DeviceAllow returns the scope's list. It is empty if the runtime does not use it.
+// DeviceAllow returns the devices that systemd lets the scope's processes use. The list is empty if the runtime does not set it.
 func (s *Scope) DeviceAllow() (List, error) {
 	var list List
 	err := s.property("DeviceAllow", &list)
@@ -79,17 +80,17 @@ func (s *Scope) SetDeviceAllow(list List) error {
 		Name  string
 		Value dbus.Variant
 	}
-	// An empty value clears the list, and any other adds to it.
+	// Set the property twice: an empty value clears the list, and any other adds to it.
 	properties := []property{{"DeviceAllow", dbus.MakeVariant(List{})}, {"DeviceAllow", dbus.MakeVariant(list)}}
 	const untilReboot = true
 	manager := s.conn.Object(service, "/org/freedesktop/systemd1")
-	if err := manager.Call(service+".Manager.SetUnitProperties", 0, s.unit, untilReboot, properties).Err; err != nil {
+	if err := manager.Call(service+".Manager.SetUnitProperties", 0 /* flags */, s.unit, untilReboot, properties).Err; err != nil {
 		return fmt.Errorf("set DeviceAllow: %w", err)
 	}
 	return nil
 }
 
-// PinnedFilters returns the paths of the device filters that systemd attaches for the runtime.
+// PinnedFilters returns the paths of the device filters, which are BPF programs, that systemd attaches for the runtime.
 func (s *Scope) PinnedFilters() ([]string, error) {
 	var programs []struct{ Kind, Path string }
 	err := s.property("BPFProgram", &programs)

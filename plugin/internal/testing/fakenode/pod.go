@@ -24,6 +24,7 @@ import (
 // Pod is a pod that runs one container at a time.
 type Pod struct {
 	node *Node
+	// Name is also the pod's UID.
 	Name string
 	// Holder is the plugin's record of what the pod was given, as Allocate or Prepare made it. Later syncs do not update this copy.
 	Holder *ledger.Holder
@@ -65,7 +66,7 @@ func (p *Pod) Start() error {
 		p.Files[d.Path] = d.Number
 	}
 	n := p.node
-	n.Now = n.Now.Add(time.Millisecond)
+	n.Now = n.Now.Add(time.Millisecond) // Advance the fake clock, so that each container has its own ID and creation time.
 	p.Container = &cri.Container{
 		ID: fmt.Sprint(p.Name, n.Now.UnixNano()), Name: p.Allocation.Container, State: cri.Running, Created: n.Now,
 		Annotations: p.Annotations, Spec: spec,
@@ -143,8 +144,8 @@ func (p *Pod) Forget() {
 	}
 }
 
-// change stands in for package live, which changes running containers. target lists the device files that the container should have. change
-// gives it those files, or fails with [Node.Stuck]. It reports whether the result differs from the container's previous one.
+// change stands in for package live, which changes running containers. It gives the container the device files that target lists. If a
+// test has set the error [Node.Stuck], it fails with that instead. It reports whether the result differs from the container's previous one.
 func (p *Pod) change(target live.Target) bool {
 	n := p.node
 	previous, hadResult := n.results[p.Container.ID]
@@ -209,7 +210,7 @@ func (p *Pod) Users() (users []ledger.User) {
 
 // NumberAt returns the number of the device file that a path from a reply or a CDI spec leads to.
 func (n *Node) NumberAt(path string) (number host.Number, err error) {
-	if strings.HasPrefix(path, n.Writer.Plugin.StateDir+"/links/") {
+	if strings.HasPrefix(path, n.Writer.Plugin.StateDir+"/links/") { // Follow the plugin's symlink to a device file.
 		if path, err = os.Readlink(path); err != nil {
 			return number, err
 		}

@@ -40,12 +40,12 @@ type Outcome struct {
 	Err error
 	// Undone is true if the change failed, and the state from before it is back.
 	Undone bool
-	// BuiltIn is true if a module that was loaded does not show in sysfs.
+	// BuiltIn is true if loading a module succeeded and yet sysfs does not show it, which means that it is built into the kernel.
 	BuiltIn bool
 }
 
 // Apply makes a change, which [Begin] must have recorded. If it fails to make VFs or to bind a driver, it tries to put the earlier state
-// back. It may block without limit.
+// back. It may block without limit. c.Target is the name of a module for Load, and otherwise the address of a function.
 func (a *Applier) Apply(c *hostplan.Change) (outcome Outcome) {
 	var undo func(*hostplan.Change) error
 	switch c.Action {
@@ -56,7 +56,7 @@ func (a *Applier) Apply(c *hostplan.Change) (outcome Outcome) {
 		outcome.Err = a.setCount(c, c.Count)
 		undo = a.undoSetCount
 	case hostplan.Finish:
-		outcome.Err = a.finish(c)
+		outcome.Err = a.finish(c) // This is the last step in making VFs.
 	case hostplan.Bind:
 		outcome.Err = a.bindByOverride(c.Target, c.Driver)
 		undo = a.undoBind
@@ -84,6 +84,7 @@ func (a *Applier) Apply(c *hostplan.Change) (outcome Outcome) {
 func (a *Applier) setCount(c *hostplan.Change, count int) error {
 	dir := pciDevicesDir + c.Target
 	if count > 0 {
+		// Tell the host's network manager to leave the VFs alone, before they appear.
 		if err := a.unmanageVFs(c.Target); err != nil {
 			return err
 		}
@@ -130,7 +131,8 @@ func (a *Applier) undoSetCount(c *hostplan.Change) error {
 	return errors.Join(a.write(pciDevicesDir+c.Target+"/sriov_numvfs", "0"), a.setCount(c, c.FromCount))
 }
 
-// finish puts the host's own sriov_drivers_autoprobe back, and lets the VFs that have no driver yet get their usual one.
+// finish puts the host's own sriov_drivers_autoprobe back. c.Probe lists the VFs that are to have their usual driver, and finish asks
+// the kernel to bind those that have no driver yet.
 func (a *Applier) finish(c *hostplan.Change) error {
 	err := a.setAutoprobe(c.Target, c.Autoprobe)
 	for _, address := range c.Probe {
@@ -153,9 +155,12 @@ func (a *Applier) bindByOverride(address, driver string) error {
 }
 
 // restoreDriver clears a function's driver_override, and gives the function its earlier driver.
-func (a *Applier) restoreDriver(address, driver string) error { return a.bind(address, "", driver) }
+func (a *Applier) restoreDriver(address, driver string) error {
+	const noOverride = ""
+	return a.bind(address, noOverride, driver)
+}
 
-// undoBind goes back to the driver of an earlier Bind if there was one, and otherwise to the original driver.
+// undoBind goes back to the driver that an earlier Bind set (c.FromOverride) if there was one, and otherwise to the original driver.
 func (a *Applier) undoBind(c *hostplan.Change) error {
 	if c.FromOverride != "" {
 		return a.bindByOverride(c.Target, c.FromOverride)

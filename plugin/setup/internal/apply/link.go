@@ -33,7 +33,7 @@ func (a *Applier) setUp(dir string, ignoreRouters bool) error {
 	return a.setFlagUp(dir, true)
 }
 
-// setDown sets a link down, and puts its earlier accept_ra setting back.
+// setDown sets a link down, and puts back the accept_ra setting that setUp may have changed. An empty acceptRA leaves the setting alone.
 func (a *Applier) setDown(dir, acceptRA string) error {
 	if err := a.setFlagUp(dir, false); err != nil {
 		return err
@@ -58,12 +58,12 @@ func (a *Applier) setMTU(dir string, mtu int) error {
 	if err := a.write(dir+"/mtu", strconv.Itoa(mtu)); err != nil {
 		return fmt.Errorf("%w; `ip -d link show %s` gives the link's limits", err, path.Base(dir))
 	}
-	now, found := a.Root.Reader().Number(dir + "/mtu")
+	actual, found := a.Root.Reader().Number(dir + "/mtu")
 	if !found {
 		return fmt.Errorf("%s/mtu cannot be read back", dir)
 	}
-	if now != mtu {
-		return fmt.Errorf("its driver has set %d", now)
+	if actual != mtu {
+		return fmt.Errorf("its driver has set %d", actual)
 	}
 	return nil
 }
@@ -71,7 +71,7 @@ func (a *Applier) setMTU(dir string, mtu int) error {
 // awaitLinks gives the drivers of a network card's new VFs, which are in c.Probe, time to make their links. Some drivers never make one,
 // and that is no failure.
 func (a *Applier) awaitLinks(c *hostplan.Change) {
-	if !a.Root.Exists(pciDevicesDir + c.Target + "/net") { // The VFs' parent has no link either.
+	if !a.Root.Exists(pciDevicesDir + c.Target + "/net") { // c.Target, the VFs' parent, has no link and so is no network card.
 		return
 	}
 	deadline := time.Now().Add(a.LinkPatience)

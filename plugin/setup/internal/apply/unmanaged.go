@@ -29,6 +29,7 @@ func (a *Applier) unmanageVFs(address string) error {
 		// reconfigure the uplink.
 		properties += `, ENV{ID_RENAMING}="1"`
 	}
+	// The rule matches each link of a VF whose parent (physfn) has this address.
 	rule := fmt.Sprintf(`ACTION!="remove", SUBSYSTEM=="net", ATTRS{physfn/uevent}=="*PCI_SLOT_NAME=%s*", %s`+"\n", address, properties)
 	err := os.MkdirAll(a.Root.Local(udevRules), 0o755)
 	if err == nil {
@@ -44,10 +45,11 @@ func (a *Applier) unmanageVFs(address string) error {
 // runsOldNetworkd reports whether the host runs a systemd-networkd from before version 255, which brought ID_NET_MANAGED_BY. It searches
 // the program's binary for that name.
 func (a *Applier) runsOldNetworkd() bool {
-	if !a.Root.Exists("/run/systemd/netif/state") {
+	if !a.Root.Exists("/run/systemd/netif/state") { // The host runs no networkd.
 		return false
 	}
-	program, found := a.Root.Reader().File(16<<20, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd")
+	const maxSize = 16 << 20
+	program, found := a.Root.Reader().File(maxSize, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd")
 	return found && !strings.Contains(program, "ID_NET_MANAGED_BY")
 }
 
