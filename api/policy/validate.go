@@ -180,7 +180,7 @@ func (v *validator) entry(field string, e *Entry) {
 	v.shares(field+".shares", e.Shares)
 	v.paths(field+".paths", e.Paths)
 	v.paths(field+".extraPaths", e.ExtraPaths)
-	v.hardware(field, e)
+	v.hardware(field, e) // This checks the selectors, such as usb and pci.
 }
 
 func (v *validator) paths(field string, paths []Path) {
@@ -223,7 +223,7 @@ func (v *validator) glob(field, pattern string) {
 		v.refuse(field, "%q: ** is not supported; write one * for each level, or name the directory", pattern)
 	}
 	for part := range strings.SplitSeq(pattern, "/") {
-		if _, err := path.Match(part, ""); err != nil {
+		if _, err := path.Match(part, ""); err != nil { // Match checks the syntax, whatever the name.
 			v.refuse(field, "%q is not a valid glob: check the brackets and backslashes in %q", pattern, part)
 		}
 	}
@@ -259,14 +259,14 @@ func (v *validator) deviceEnv(spec *Spec) {
 	for _, name := range slices.Sorted(maps.Keys(spec.DeviceEnv)) {
 		_, inEnv := spec.Env[name]
 		switch {
-		case len(name) > maxPathLength:
+		case len(name) > maxPathLength: // A variable's name has the same limit as a path.
 			v.refuse("spec.deviceEnv", "has a name of %d bytes, and the limit is %d", len(name), maxPathLength)
 		case !isVariableName(name):
 			v.refuse("spec.deviceEnv", notAVariableName, name)
 		case inEnv:
 			v.refuse("spec.deviceEnv."+name, "is in env too")
 		default:
-			v.notEmpty("spec.deviceEnv."+name, string(spec.DeviceEnv[name]))
+			v.notEmpty("spec.deviceEnv."+name, string(spec.DeviceEnv[name])) // oneOf lets an empty value pass.
 			oneOf(v, "spec.deviceEnv."+name, spec.DeviceEnv[name], FactID, FactPath, FactPCIAddress, FactSerial)
 		}
 	}

@@ -35,6 +35,7 @@ type cluster struct {
 	warnOf func(fleet.DecodeError)
 }
 
+// connect makes the clients for the cluster that the kubeconfig and kubectl's flags name.
 func (a *app) connect() (*cluster, error) {
 	server, err := a.kube.ToRESTConfig()
 	if err != nil {

@@ -46,6 +46,7 @@ func (a *app) restartCommand() *cobra.Command {
 }
 
 func (a *app) restart(ctx context.Context, c *cluster, agent, nodeName string, timeout time.Duration) error {
+	// Check that the NodeAgent exists.
 	if err := c.Get(ctx, client.ObjectKey{Name: agent}, &v1alpha1.NodeAgent{}); err != nil {
 		return err
 	}
@@ -74,10 +75,11 @@ func (a *app) restart(ctx context.Context, c *cluster, agent, nodeName string, t
 
 	// The controller removes the annotation once the old pod has gone.
 	done := a.progress("Waiting for the old pod to go")
-	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-		var now corev1.Node
-		err := c.Get(ctx, client.ObjectKey{Name: nodeName}, &now)
-		return err == nil && !metav1.HasAnnotation(now.ObjectMeta, requestKey), err
+	const pollInterval, checkAtOnce = 250 * time.Millisecond, true
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, timeout, checkAtOnce, func(ctx context.Context) (bool, error) {
+		var current corev1.Node
+		err := c.Get(ctx, client.ObjectKey{Name: nodeName}, &current)
+		return err == nil && !metav1.HasAnnotation(current.ObjectMeta, requestKey), err
 	})
 	done()
 	if wait.Interrupted(err) {

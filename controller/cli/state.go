@@ -49,7 +49,8 @@ func (a *app) loadState(ctx context.Context, c *cluster, onlyNode string, others
 
 // readAtOnce runs reads concurrently, and shows progress. The first failure cancels the others.
 func (a *app) readAtOnce(ctx context.Context, reads ...readFunc) error {
-	defer a.progress("Reading the cluster")()
+	done := a.progress("Reading the cluster")
+	defer done()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range reads {
 		group.Go(func() error { return r(ctx) })
@@ -91,14 +92,14 @@ func (a *app) savedState(saved *files) (*forecast.ClusterState, error) {
 	}
 	install := a.defaultInstallation()
 	reports := reportsNamedAfterNodes(objects)
-	if a.namespace == "" && len(reports) > 0 {
+	if a.namespace == "" && len(reports) > 0 { // No flag has said which namespace nodefit is installed in.
 		install.Namespace = installationNamespace(reports)
 	}
 	state := &forecast.ClusterState{Fleet: fleet.New(fleet.Clients{}, install.Install), Config: install.Config, Now: time.Now()}
 	// Put an empty Node for each report first, so that a saved Node replaces it.
 	for _, report := range reports {
 		if report.Namespace == install.Namespace {
-			state.Fleet.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: report.Name, UID: owningNode(report)}})
+			state.Fleet.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: report.Name, UID: owningNodeUID(report)}})
 		}
 	}
 	for _, object := range objects {
@@ -125,14 +126,15 @@ func reportsNamedAfterNodes(objects []runtime.Object) (reports []*nfd.NodeFeatur
 // nodefit's. Node Feature Discovery's worker also names its reports after their nodes, but the worker's pod owns those.
 func installationNamespace(reports []*nfd.NodeFeature) string {
 	for _, report := range reports {
-		if owningNode(report) != "" {
+		if owningNodeUID(report) != "" {
 			return report.Namespace
 		}
 	}
 	return reports[0].Namespace
 }
 
-func owningNode(report *nfd.NodeFeature) types.UID {
+// owningNodeUID returns the UID of the Node that owns a report, or "".
+func owningNodeUID(report *nfd.NodeFeature) types.UID {
 	for _, owner := range report.OwnerReferences {
 		if owner.Kind == nodeKind.Kind {
 			return owner.UID

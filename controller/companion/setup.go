@@ -35,13 +35,14 @@ var hostSetups = v1alpha1.GroupVersion.WithResource("hostsetups")
 type setupParts struct {
 	client   dynamic.ResourceInterface
 	stateDir string
-	// status is what nodefit-setup last wrote, for the NodeDevices. It is nil until the first attempt to read the file.
+	// status is what nodefit-setup last wrote, and goes into the NodeDevices. It is nil until the first attempt to read the file.
 	status latest.Value[*report.Setups]
 	// problem is the last error that was logged.
 	problem string
 }
 
-// relaySetups watches HostSetups, and nodefit-setup's status, only while the Node has the setup label, so that other nodes pay nothing.
+// relaySetups watches HostSetups and nodefit-setup's status until ctx ends. It does so only while the Node has the setup label, so that
+// other nodes pay nothing.
 func (c *companion) relaySetups(ctx context.Context) {
 	for ctx.Err() == nil {
 		// Read the status even without the label: if it still lists a HostSetup, the controller puts the label back.
@@ -94,7 +95,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 		}
 		snapshot, setupsChanged := setups.Get()
 		err := c.readSetupStatus()
-		if snapshot != nil {
+		if snapshot != nil { // It is nil until the HostSetups have been listed.
 			err = errors.Join(err, c.writeDesiredSetups(node, snapshot.ByName))
 		}
 		c.noteSetupProblem(err)
@@ -116,6 +117,7 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setups map[string]*unstructured.Unstructured) error {
 	last, _ := setupfiles.DesiredFile.Read(c.setup.stateDir) // If it cannot be read, it is replaced.
 	desired := policy.SelectSetups(setups, c.nodeName, labels.Set(node.Labels), last)
+	// The controller uses an annotation to name the former HostSetups that this node may undo now.
 	desired.Restore = strings.Fields(node.Annotations[v1alpha1.RestoreAnnotation])
 	return setupfiles.DesiredFile.Write(c.setup.stateDir, desired)
 }

@@ -23,6 +23,7 @@ func whileLeader(ctx context.Context, o options, lead func(context.Context)) err
 	}
 	timing := o.config.Get().LeaderElection
 	candidate := lease.Candidate{
+		// name is the program's name.
 		Store:    lease.Object{Client: clients.Coordination, Namespace: o.install.Namespace, Name: o.install.Named(name)},
 		Identity: host + "_" + rand.Text(), Log: o.log,
 		Duration: timing.LeaseDuration.Duration, RenewDeadline: timing.RenewDeadline.Duration, RetryPeriod: timing.RetryPeriod.Duration,

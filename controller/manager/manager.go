@@ -73,7 +73,8 @@ Commands:
 	flags.StringVar(&o.listen, "listen", "", "`address` for /healthz, /readyz and /metrics, such as :8080; off without it")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "write only while holding the lease, so that several replicas can run")
 	flags.BoolVar(&cluster.WithSetup, "setup", false, "roll HostSetups out, and label the nodes on which nodefit-setup should run")
-	flags.StringVar(&cluster.OwnerRole, "owner-role", "", "`name` of a ClusterRole that owns the DeviceClasses, so that they are deleted with it")
+	flags.StringVar(&cluster.OwnerRole, "owner-role", "",
+		"`name` of a ClusterRole that owns the DeviceClasses, so that they are deleted with it")
 	o.webhook.add(flags)
 	if err := flags.Parse(args, stdout); err != nil {
 		return err
@@ -97,7 +98,7 @@ Commands:
 func run(ctx context.Context, o options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	env, metrics, err := newEnv(o)
+	env, metrics, err := newEnv(o) // env is what the loops share, and env.Fleet is the caches.
 	if err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func run(ctx context.Context, o options) error {
 		})
 	}
 	group.Go(func() error {
-		followConfig(ctx, env, o.level)
+		followConfig(ctx, env, o.level) // It reloads the config file when that changes.
 		return nil
 	})
 	group.Go(func() error {
@@ -206,7 +207,9 @@ func readinessCheck(unready func() []string) func() error {
 
 // leaderJob returns a function that runs all the loops until its context ends.
 func leaderJob(env loop.Env, loops []func(context.Context)) func(context.Context) {
-	leading := promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "nodefit_leader", Help: "1 while this replica is the one that writes."})
+	leading := promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "nodefit_leader", Help: "1 while this replica is the one that writes.",
+	})
 	return func(ctx context.Context) {
 		env.Log.Info("Leading")
 		leading.Set(1)

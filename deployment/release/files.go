@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 )
 
-// write puts the image's archive, the SBOM and the chart into a directory.
+// write puts the image's archive, its software bill of materials (SBOM) and the chart into a directory.
 func (r release) write(dir string) error {
 	image := filepath.Join(dir, "nodefit-image_"+r.names.version)
 	return errors.Join(
@@ -31,6 +31,7 @@ func (r release) writeArchive(path string) error {
 	defer os.RemoveAll(dir)
 	image := localRegistry + "/nodefit:" + r.names.version
 	named := v1.Descriptor{Annotations: map[string]string{"io.containerd.image.name": image, "org.opencontainers.image.ref.name": image}}
+	// The layout's top index has one entry: the multi-platform image, with its name.
 	contents := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: r.index, Descriptor: named})
 	if _, err := layout.Write(dir, contents); err != nil {
 		return err

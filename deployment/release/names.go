@@ -48,6 +48,6 @@ func parseNames(registry, chartPath, version string) (names, error) {
 	return n, nil
 }
 
-// imageRepository returns the repository spelt as it was given. The library would turn docker.io into index.docker.io, which nodes'
-// mirrors do not match.
+// imageRepository returns the image's name without its tag, spelt as it was given. The library's own n.image.Context() would turn
+// docker.io into index.docker.io, which nodes' mirrors do not match.
 func (n names) imageRepository() string { return strings.TrimSuffix(n.image.String(), ":"+n.version) }

@@ -26,7 +26,7 @@ func writeTar(w io.Writer, dir string) error {
 			return err
 		}
 		header := &tar.Header{Name: path, Size: info.Size(), Mode: 0o644, ModTime: fixedTime}
-		if info.Mode()&0o100 != 0 {
+		if isExecutable := info.Mode()&0o100 != 0; isExecutable {
 			header.Mode = 0o755
 		}
 		if err := archive.WriteHeader(header); err != nil {

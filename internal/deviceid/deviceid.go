@@ -29,7 +29,7 @@ func New(name string) string {
 	return plain[:keep] + hashMark + hash(name)
 }
 
-// plainText puts _ in place of each character that an ID may not have.
+// plainText puts _ in place of each character that an ID may not have, which includes hashMark and the colons of a shareMark.
 func plainText(name string) string {
 	plain := strings.Map(func(r rune) rune {
 		if isLowerOrDigit(r) || ('A' <= r && r <= 'Z') || strings.ContainsRune("/._:@+-", r) {

@@ -19,7 +19,7 @@ func Load(file string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(documents) == 0 {
+	if len(documents) == 0 { // The file is not empty, but has only comments or blank lines.
 		return Default(), nil
 	}
 	if len(documents) > 1 {
@@ -95,9 +95,9 @@ func (c *Config) faults() (found faults) {
 		found.add("sources.kernel.kconfigFile", "must be an absolute path on the host")
 	}
 	found.addEach("sources.kernel.configOpts", c.Sources.Kernel.ConfigOpts, optionFault)
-	found.addEach("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4))
+	found.addEach("sources.pci.deviceClassWhitelist", c.Sources.PCI.DeviceClassWhitelist, classFault(4 /* digits */))
 	found.addEach("sources.pci.deviceLabelFields", c.Sources.PCI.DeviceLabelFields, oneOf(PCILabelFields()))
-	found.addEach("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2))
+	found.addEach("sources.usb.deviceClassWhitelist", c.Sources.USB.DeviceClassWhitelist, classFault(2 /* digits */))
 	found.addEach("sources.usb.deviceLabelFields", c.Sources.USB.DeviceLabelFields, oneOf(USBLabelFields()))
 	if len(c.Sources.Custom) > 0 {
 		found.add("sources.custom", "the plugin evaluates no rules; put these under spec.rules of a NodeFeatureRule")

@@ -34,6 +34,7 @@ func distance(a, b string) int {
 		row[j] = j
 	}
 	for i := range len(a) {
+		// This pass fills in row i+1, and reuses the memory of the oldest row. Each step of the inner loop fills in column j+1.
 		twoAbove, above, row = above, row, twoAbove
 		row[0] = i + 1
 		for j := range len(b) {

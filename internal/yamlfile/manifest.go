@@ -13,6 +13,7 @@ import (
 type ObjectMeta struct {
 	Name string `json:"name"`
 
+	// The other fields are listed only because decoding refuses a field that it does not know.
 	Namespace                  Ignored `json:"namespace"`
 	GenerateName               Ignored `json:"generateName"`
 	Labels                     Ignored `json:"labels"`
@@ -30,7 +31,7 @@ type ObjectMeta struct {
 }
 
 // IsManifestName reports whether a file's name is that of a manifest, and
-// not an editor's backup or a ConfigMap's own entry.
+// not an editor's backup or a hidden entry, such as the ..data of a mounted ConfigMap.
 func IsManifestName(name string) bool {
 	return !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
@@ -38,7 +39,7 @@ func IsManifestName(name string) bool {
 // ManifestFiles returns the manifests in a directory, of which there may be at most limit. Any other path is returned as it is.
 func ManifestFiles(path string, limit int) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, nil // Reading it gives the error.
+		return []string{path}, nil // If Stat failed, the caller gets the error when it reads the file.
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -67,7 +68,7 @@ func DecodeObject[Spec any](d *Document, apiVersion, kind string) (name string, 
 		Status     Ignored    `json:"status"`
 	}
 	err = d.Decode(&object)
-	kindIsKnown := err == nil || object.Kind != ""
+	kindIsKnown := err == nil || object.Kind != "" // After an error, an empty kind may just not have been decoded.
 	if kindIsKnown && object.Kind != kind {
 		return "", spec, d.Refuse("kind", fmt.Sprintf("is %q, and must be %s", object.Kind, kind))
 	}

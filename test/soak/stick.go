@@ -58,8 +58,8 @@ func (s stick) id() string {
 	}
 }
 
-// device returns the grant with the ID of the whole device. A grant is the resource and ID that a pod was given, and for a device that
-// several containers may hold, that ID also has the number of one share.
+// device returns the grant without the number of its share: the ID /dev/shared::2 becomes /dev/shared. A grant is the resource and the ID
+// that a pod was given.
 func (g grant) device() grant {
 	id, _ := deviceid.Split(g.ID)
 	return grant{g.Resource, id}

@@ -57,7 +57,7 @@ type holder struct {
 func (h holder) byClaim() bool { return h.Claim != "" }
 
 // A reach says which devices a container can get at: through its device file, and through its cgroup's rules. A number is a minor device
-// number.
+// number, since all the soak's device files have the same major one.
 type reach struct {
 	// File is the number of the file at stickPath, if there is one. Usable is true if the file may be read and written.
 	File   *number
@@ -103,7 +103,7 @@ func Witness(pod, uid string) error {
 	if err := recordStart(seen, journal, lock); err != nil {
 		return err
 	}
-	if seen.Told == (grant{}) {
+	if seen.Told == (grant{}) { // This is checked only now, so that the journal shows such a container too.
 		return errors.New("the container was given no device")
 	}
 	return keepWatch(seen, journal)
@@ -203,7 +203,7 @@ func (s *sighting) look() error {
 	} else if !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("%s: %w", stickPath, err)
 	}
-	for n := range sharedNumber + 1 {
+	for n := range sharedNumber + 1 { // sharedNumber is the highest number that the soak uses.
 		allowed, err := isAllowed(n)
 		if err != nil {
 			return fmt.Errorf("try the number %d: %w", n, err)

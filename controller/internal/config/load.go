@@ -20,7 +20,7 @@ func Load(path string) (*Config, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(documents) == 0:
+	case len(documents) == 0: // For example, the file has only comments.
 		return Default(), nil
 	case len(documents) > 1:
 		return nil, documents[1].Refuse("", "is a second document, and a config file has one")
@@ -112,14 +112,14 @@ func (v *validator) ruleLimits(c *Config) {
 }
 
 func (v *validator) timing(c *Config) {
-	if c.ResyncPeriod.Duration != 0 {
+	if c.ResyncPeriod.Duration != 0 { // 0 turns the periodic resync off.
 		v.atLeast("resyncPeriod", c.ResyncPeriod, time.Second)
 	}
 	v.atLeast("brake.window", c.Brake.Window, time.Second)
 
 	lease := c.LeaderElection
 	v.atLeast("leaderElection.retryPeriod", lease.RetryPeriod, 100*time.Millisecond)
-	// The leader needs time for more than one attempt to renew its lease.
+	// The leader needs time for more than one attempt to renew its lease, so renewDeadline must exceed retryPeriod by this factor.
 	const roomToRenew = 1.2
 	v.atLeast("leaderElection.leaseDuration", lease.LeaseDuration, time.Second) // A Lease counts in seconds.
 	if float64(lease.RenewDeadline.Duration) <= roomToRenew*float64(lease.RetryPeriod.Duration) ||

@@ -28,8 +28,8 @@ type Cluster struct {
 	advertisers map[string]string
 	// trusted are the namespaces whose NodeFeatures count; nil means all.
 	trusted sets.Set[string]
-	// Fingerprint is a hash of the rules and settings. The limit on mass removals uses it to tell the removals of rules' output that an
-	// edit causes from those that the nodes' reports cause.
+	// Fingerprint is a hash of the rules and settings. When rules' output is to be removed, the limit on mass removals uses it to tell
+	// whether the cause is an edit or the nodes' reports.
 	Fingerprint string
 }
 

@@ -50,7 +50,7 @@ func Access(policies []*v1alpha1.DevicePolicy) v1alpha1.DeviceAccessSpec {
 	restricting, room := Restricting(policies), maxAccessSize
 	for _, name := range slices.Sorted(maps.Keys(restricting)) {
 		lists, _ := json.Marshal(restricting[name]) // Plain data cannot fail.
-		// The name can occur twice: as a key of Resources, and as a value of DeviceClasses.
+		// Estimate the bytes that the resource adds. Its name can occur twice: as a key of Resources, and as a value of DeviceClasses.
 		size := len(lists) + 2*len(name) + len(classes[name])
 		if size > room {
 			continue

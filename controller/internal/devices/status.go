@@ -49,6 +49,7 @@ func Status(p *v1alpha1.DevicePolicy, reports []*Report, now time.Time, faults .
 // isOf reports whether the resource is served for the named DevicePolicy, and not for a policy of the same name in a file on the node.
 func (r *resource) isOf(policyName string) bool { return r.policy == policyName && !r.fromFile }
 
+// countDevices adds one node's devices of a policy to the status, and counts the node if it has any.
 func countDevices(status *v1alpha1.DevicePolicyStatus, policyName string, report *Report) {
 	before := status.Devices
 	for _, r := range report.resources {
@@ -63,6 +64,7 @@ func countDevices(status *v1alpha1.DevicePolicyStatus, policyName string, report
 }
 
 // policyMessages collects what the nodes say about one policy. Each field maps a message to the nodes that have reported it.
+// wrongHardware is about devices whose holders can reach hardware that is not their own.
 type policyMessages struct{ notes, refusals, unregistered, wrongHardware nodeMessages }
 
 func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
@@ -83,9 +85,9 @@ func (m policyMessages) add(p *v1alpha1.DevicePolicy, report *Report) {
 		}
 	}
 	for _, r := range report.refusals {
-		// Skip a refusal of an earlier generation, since the edit may have fixed the cause.
+		// Skip a refusal of an earlier generation, since the edit may have fixed the cause. Generation is 0 if it is not known.
 		outdated := r.Generation != 0 && r.Generation < p.Generation
-		if r.Policy == p.Name && r.File == "" && !outdated {
+		if r.Policy == p.Name && r.File == "" && !outdated { // File is set for a policy from a file on the node.
 			m.refusals.add(report.Node, r.Reason)
 		}
 	}

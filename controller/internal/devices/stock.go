@@ -2,8 +2,8 @@ package devices
 
 import "github.com/nodefit/nodefit/api/v1alpha1"
 
-// plenty is the number of free shares from which a [Stock] does not list its holders. Pods seldom wait for such a resource, and it may
-// have hundreds of holders.
+// A [Stock] with plenty free shares or more does not list its holders. Pods seldom wait for such a resource, and it may have hundreds of
+// holders.
 const plenty = 16
 
 // Stock says how much of one resource a node could give to a new pod, and why not more. It is used to explain why a pod is Pending.
@@ -63,15 +63,15 @@ func newStock(r *v1alpha1.Resource, holdersKnown bool) Stock {
 	return s
 }
 
-// noteFault names a device that is out of service in the field for its state, unless that field already names one.
+// noteFault puts the name of a device that is out of service into Cordoned, Unplugged or Unhealthy, unless that field already names one.
 func (s *Stock) noteFault(d *v1alpha1.Device) {
-	first := &s.Unhealthy
+	field := &s.Unhealthy
 	if d.Cordoned {
-		first = &s.Cordoned
+		field = &s.Cordoned
 	} else if d.Gone {
-		first = &s.Unplugged
+		field = &s.Unplugged
 	}
-	if *first == "" {
-		*first = d.Title()
+	if *field == "" {
+		*field = d.Title()
 	}
 }

@@ -33,6 +33,7 @@ func Handler(ready func() error, metrics prometheus.Gatherer) http.Handler {
 // Serve answers on listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	// Close the server when ctx ends. The deferred call cancels that if Serve returns first.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve %s: %w", listener.Addr(), err)

@@ -19,16 +19,17 @@ type Unscheduled struct {
 	Unschedulable *shortage.Pod
 }
 
+// unscheduledPods selects the pods whose nodeName is empty.
 func unscheduledPods(client rest.Interface) Source {
 	return Source{Client: client, Resource: "pods", FieldSelector: "spec.nodeName="}
 }
 
-// newUnscheduled returns an empty summary, not nil, for a pod that does not concern nodefit: the cache keeps a summary of every pod
-// that it watches, and to its readers nil means that there is no such pod.
+// newUnscheduled summarizes a pod. For a pod that does not concern nodefit it returns an empty summary, not nil: the cache keeps a
+// summary of every pod that it watches, and to its readers nil means that there is no such pod.
 func (i Install) newUnscheduled(pod *corev1.Pod) *Unscheduled {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
-			return &Unscheduled{Unschedulable: shortage.NewPod(pod)}
+			return &Unscheduled{Unschedulable: shortage.NewPod(pod)} // NewPod gives nil for a pod that asks for no device.
 		}
 	}
 	if !narrow.Gated(&pod.Spec, i.Gate()) {
@@ -40,5 +41,6 @@ func (i Install) newUnscheduled(pod *corev1.Pod) *Unscheduled {
 
 // ListGated reads the pods that have our gate once, with a client of the core API group.
 func ListGated(ctx context.Context, client rest.Interface, install Install) ([]*corev1.Pod, error) {
+	// List leaves out the pods for which the function gives nil.
 	return List(ctx, unscheduledPods(client), func(pod *corev1.Pod) *corev1.Pod { return install.newUnscheduled(pod).Gated })
 }

@@ -58,13 +58,13 @@ func (s reportSource) newFeatures(object *rule.NodeFeature) *Features {
 	return &Features{report, originOf(Source(s), object, report.Node)}
 }
 
-// faultyFeatures summarizes a NodeFeature that could be decoded only in part. It uses just the metadata of that part, salvaged, and keeps
-// the content of the last good version, provided that it described the same node.
+// faultyFeatures summarizes a NodeFeature that could be decoded only in part. salvaged is that part, and only its metadata is used.
+// The content is that of lastGood, the last version that could be decoded, if there is one and it described the same node.
 func (s reportSource) faultyFeatures(salvaged *rule.NodeFeature, fault *DecodeError, lastGood *Features) *Features {
 	f := s.newFeatures(&rule.NodeFeature{ObjectMeta: salvaged.ObjectMeta})
 	f.Origin.Fault, f.Origin.Unknown = fault, lastGood == nil || lastGood.Node != f.Node
 	if f.Origin.Unknown {
-		f.Report = f.Undecodable()
+		f.Report = f.Undecodable() // This is the empty report, marked as having unknown content.
 	} else {
 		f.Report = lastGood.Report
 	}
@@ -101,7 +101,8 @@ func originOf(from Source, object metav1.Object, node string) Origin {
 	return o
 }
 
-// Describes reports whether the report is about the Node with this UID. It is false for a report left by an earlier Node of the same name.
+// Describes reports whether the report is about the Node with this UID. It is false for a report left by an earlier Node of the same name,
+// and true for one that no Node owns.
 func (o Origin) Describes(node types.UID) bool { return o.NodeUID == "" || o.NodeUID == node }
 
 // Describes is [Origin.Describes] for a report that is not in a cache.
@@ -109,8 +110,8 @@ func Describes(report, node metav1.Object) bool {
 	return originOf(Source{}, report, node.GetName()).Describes(node.GetUID())
 }
 
-// FeaturesAbout narrows a Source of all NodeFeatures. The results cover the named node's NodeFeatures, and as few others as selectors
-// allow.
+// FeaturesAbout returns the Sources to list for the NodeFeatures of one node, given the Source of all NodeFeatures. They may yield some of
+// other nodes too.
 func FeaturesAbout(name string, all Source) []Source {
 	if !kubename.IsLabelValue(name) { // A name that is too long for a label is only in an annotation, which no selector can match.
 		return []Source{all}
@@ -186,6 +187,7 @@ func (f *Fleet) ReportedNodes() (names []string) {
 
 // OnNewReport registers a handler for each report, of any kind, that is created after the start.
 func (f *Fleet) OnNewReport(handle func(Origin)) {
+	// A change with no Old is a creation. Initial is true for the objects that were there at the start.
 	f.Topologies.OnChange(func(c Change[Origin]) {
 		if c.Old == nil { // The controller starts without waiting for this cache, so its initial objects count as new too.
 			handle(*c.New)

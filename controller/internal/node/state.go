@@ -36,7 +36,7 @@ type State struct {
 	BootID  string
 }
 
-// NewState returns the State of n, which must not be changed afterwards.
+// NewState returns the State of n. The State shares memory with n, so n must not be changed afterwards.
 func NewState(n *corev1.Node) *State {
 	return &State{
 		Name:            n.Name,
@@ -52,6 +52,8 @@ func NewState(n *corev1.Node) *State {
 	}
 }
 
+// shortenAnnotations truncates long values, as [State.Annotations] describes. A record's key is under nodefit's domain or under that of
+// Node Feature Discovery.
 func shortenAnnotations(all map[string]string) map[string]string {
 	const keep = nfd.FeatureAnnotationValueSizeLimit + 1
 	short := maps.Clone(all)

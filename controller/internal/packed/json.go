@@ -37,11 +37,11 @@ func (m *Map) UnmarshalJSON(data []byte) error {
 
 func (m *Map) decode(data []byte) error {
 	decoded, err := decodeStrings(data)
-	*m = share(decoded)
+	*m = share(decoded) // share wraps the encoding in a Map, and interns a large one.
 	return err
 }
 
-// UnmarshalJSON packs an object of strings.
+// UnmarshalJSON packs an object of strings. An Item is a map within a List, and is not interned on its own.
 func (i *Item) UnmarshalJSON(data []byte) (err error) {
 	i.data, err = decodeStrings(data)
 	return err
@@ -69,7 +69,7 @@ func decodeStrings(data []byte) (fields, error) {
 	}
 	var decoded map[string]string
 	err := json.Unmarshal(data, &decoded)
-	return encode(decoded, itself), err
+	return encode(decoded, itself), err // The function itself leaves each value as it is.
 }
 
 // splitPlain is the fast path. It returns the entries of a valid JSON object that is written as an API server nearly always writes it:
@@ -103,7 +103,7 @@ func splitPlain(data []byte, cutValue func(string) (value, rest string, ok bool)
 	return entries, true
 }
 
-// cutString cuts a quoted string without escapes off the start of text.
+// cutString cuts a quoted string without escapes off the start of text. For `"ab":1` it returns `ab` and `:1`.
 func cutString(text string) (value, rest string, ok bool) {
 	if !strings.HasPrefix(text, `"`) {
 		return "", "", false

@@ -48,7 +48,7 @@ func (s *Settings) Validate() []policy.FieldError {
 		}
 	}
 	const aHost = "a host with an optional port and no scheme, such as registry.example.com:5000"
-	for i, host := range s.AllowedRegistries {
+	for i, host := range s.AllowedRegistries { // A pattern such as *.example.com is checked as x.example.com.
 		check(fmt.Sprintf("allowedRegistries[%d]", i), host, ValidHost(strings.ReplaceAll(host, "*", "x")), aHost)
 	}
 	for i, host := range s.InsecureRegistries {
@@ -83,7 +83,7 @@ func ValidHost(hostPort string) bool {
 			return false
 		}
 	}
-	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") { // An IPv6 address is in brackets, as in [::1]:5000.
 		address, err := netip.ParseAddr(host[1 : len(host)-1])
 		return err == nil && address.Is6()
 	}

@@ -44,7 +44,7 @@ type rule struct {
 // [Set.Defects].
 func Compile(object *nfd.NodeFeatureRule) *Object {
 	o := &Object{Name: object.Name, UID: object.UID, Generation: object.Generation}
-	var patterns patternBudget
+	var patterns patternBudget // It limits the total size of the object's regular expressions.
 	for i := range object.Spec.Rules {
 		spec := &object.Spec.Rules[i]
 		r := &rule{
@@ -78,13 +78,14 @@ func (r *rule) compileMatcher(field string, terms nfd.FeatureMatcher, patterns *
 	m := matcher{field: field}
 	for i, spec := range terms {
 		t := term{field: fmt.Sprintf("%s[%d]", field, i), feature: strings.ToLower(spec.Feature)}
+		// Split cpu.cpuid into the domain cpu and the name cpuid, under which templates find what the term has matched.
 		var dotted bool
 		t.domain, t.name, dotted = strings.Cut(spec.Feature, ".")
 		if !dotted {
 			t.domain = t.feature
 		}
 		if set := spec.MatchExpressions; set != nil {
-			t.hasExpressions = true
+			t.hasExpressions = true // An empty set is not the same as none.
 			for _, element := range slices.Sorted(maps.Keys(*set)) {
 				e, err := compileExpression((*set)[element], patterns)
 				r.noteDefect(t.field+".matchExpressions."+element, err)
@@ -128,7 +129,7 @@ func NewSet(objects ...*Object) *Set {
 	for _, o := range slices.SortedFunc(slices.Values(objects), byName) {
 		s.rules = append(s.rules, o.rules...)
 	}
-	s.freeze()
+	s.freeze() // This fills in s.frozen and s.defects.
 	s.possibleKeys = sync.OnceValue(func() (keys []*frozenRule) {
 		for _, r := range s.rules {
 			keys = append(keys, newFrozenRule(r))

@@ -27,7 +27,8 @@ func times(factor float64) estimate {
 	return func(args []reflect.Value) float64 { return factor * weigh(args...) }
 }
 
-// productWork is the product of the lengths of the two longest arguments. For repeat 1000 "abc", that is 3000.
+// productWork is the product of the lengths of the two longest arguments, where an integer's length is its magnitude.
+// For repeat 1000 "abc", that is 3000.
 func productWork(args []reflect.Value) float64 {
 	longest, secondLongest := 1.0, 1.0
 	for _, arg := range args {
@@ -44,7 +45,7 @@ func productWork(args []reflect.Value) float64 {
 // pairWork estimates the work of comparing each part of the first argument with each part of the second.
 func pairWork(args []reflect.Value) float64 { return weigh(args[0]) * weigh(args[1]) / valueWork }
 
-// uniqWork estimates the work of comparing each item of a list with each other one.
+// uniqWork estimates the work of comparing each item of a list with each other one. That is the list's size times its length, scaled down.
 func uniqWork(args []reflect.Value) float64 { return weigh(args[0]) * length(args[0]) / 8 }
 
 // splitWork estimates the work of finding the first argument in the last, and of storing the pieces.
@@ -57,7 +58,8 @@ func splitWork(args []reflect.Value) float64 {
 	return search + stepWork*float64(strings.Count(text.String(), separator.String()))
 }
 
-// sequenceWork estimates the work of generating a sequence of numbers, assuming a step of one.
+// sequenceWork estimates the work of generating a sequence of numbers, assuming a step of one. The bounds' magnitudes add up to at least
+// the distance between them: seq -5 10 counts as 15 values.
 func sequenceWork(args []reflect.Value) float64 {
 	span := 0.0
 	for _, bound := range operands(args) {
@@ -119,7 +121,7 @@ func allMatchesWork(args []reflect.Value) float64 {
 	source, text := args[0].String(), args[1].String()
 	compile, perByte := patternCosts(source)
 	search := perByte * float64(len(text)+1)
-	work := 2*compile + search
+	work := 2*compile + search // The pattern is compiled once here, and once by the call.
 	if work > maxWork {
 		return work
 	}
@@ -133,10 +135,10 @@ func allMatchesWork(args []reflect.Value) float64 {
 	if len(matches) == tooMany {
 		return math.Inf(1)
 	}
-	for _, match := range matches {
+	for _, match := range matches { // match[1] is where the match ends, and so where the next search starts.
 		work += stepWork + perByte*float64(len(text)-match[1])
 	}
-	if replacement := args[2]; replacement.Kind() == reflect.String {
+	if replacement := args[2]; replacement.Kind() == reflect.String { // The functions that replace nothing have a count there.
 		work += length(replacement) * float64(len(text)+1) // A replacement such as $0$0$0 repeats each match many times.
 	}
 	return work
@@ -144,11 +146,12 @@ func allMatchesWork(args []reflect.Value) float64 {
 
 // patternCosts returns the work of compiling a regular expression, and of searching one byte with it.
 func patternCosts(source string) (compile, perByte float64) {
-	compile = classWork(source) + float64(len(source))*stepWork
+	compile = classWork(source) + float64(len(source))*stepWork // classWork is the cost of character classes, such as \pL.
+	// Parsing the pattern to find its size would itself be too much work.
 	if compile > maxWork {
 		return compile, 1
 	}
-	size := float64(patternSize(source))
+	size := float64(patternSize(source))          // This counts the compiled instructions, and a fixed patternOverhead.
 	groups := float64(strings.Count(source, "(")) // Each step of a search can copy the positions of all groups.
 	// A search may run every instruction of the pattern for each byte of the text.
 	return compile + size*valueWork, max(1, size-patternOverhead) * (1 + groups/valueWork)
@@ -180,7 +183,7 @@ func formatWork(args []reflect.Value) float64 {
 	return work
 }
 
-// length is a number's magnitude, or the length of a string or list.
+// length returns the length of a string or list. For an integer it returns the magnitude, since that is a count, as in repeat 1000.
 func length(v reflect.Value) float64 {
 	switch v.Kind() {
 	case reflect.Int:

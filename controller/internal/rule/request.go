@@ -50,7 +50,7 @@ func (all *requests) addReport(report *Report, denied bool) {
 	}
 }
 
-// addRule adds the outputs of a rule that has matched. labels takes the place of r.labels, since a template may have added to them.
+// addRule adds the outputs of a rule that has matched. labels has the rule's fixed labels and those that its template has made.
 func (all *requests) addRule(r *rule, labels map[string]string) {
 	all.addMap(node.Label, labels, &r.source)
 	all.addMap(node.Annotation, r.annotations, &r.source)
@@ -60,6 +60,7 @@ func (all *requests) addRule(r *rule, labels map[string]string) {
 	}
 }
 
+// addMap adds a request for each of a rule's labels, annotations or resources, in the order of their keys.
 func (all *requests) addMap(kind node.Kind, values map[string]string, source *Source) {
 	has := func(key string) bool {
 		_, ok := values[key]

@@ -42,7 +42,7 @@ func NewAuthority(dir string, addresses ...net.IP) (*Authority, error) {
 		CertFile: filepath.Join(dir, "authority.crt"), KeyFile: filepath.Join(dir, "authority.key"),
 		cert: template, key: key,
 	}
-	certPEM, keyPEM, err := a.sign(template, key)
+	certPEM, keyPEM, err := a.sign(template, key) // The authority signs its own certificate.
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +102,7 @@ func certificate(subject pkix.Name) *x509.Certificate {
 	}
 }
 
+// sign issues a certificate for key, signed with the authority's key. It returns the certificate and key in PEM.
 func (a *Authority) sign(template *x509.Certificate, key *ecdsa.PrivateKey) (certPEM, keyPEM []byte, err error) {
 	certDER, err := x509.CreateCertificate(rand.Reader, template, a.cert, key.Public(), a.key)
 	if err != nil {

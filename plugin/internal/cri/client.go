@@ -47,8 +47,8 @@ type client struct {
 	retry backoff
 }
 
-// connect returns a client of the first socket on which CRI is served. If none answers, the error is that of the first socket that
-// exists.
+// connect returns a client of the first socket on which CRI is served. The sockets' paths are the host's, whose files are under root. If
+// none answers, the error is that of the first socket that exists.
 func connect(ctx context.Context, root string, sockets []string) (*client, error) {
 	var failure error
 	for _, socket := range sockets {
@@ -73,6 +73,7 @@ func dial(ctx context.Context, socket string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The client never dials again, so an idle timeout of 0 keeps gRPC from closing its one connection.
 	conn, err := unixgrpc.ClientOn(raw, errors.New("the runtime has closed the connection"),
 		grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)))
 	if err != nil {
@@ -85,7 +86,8 @@ func dial(ctx context.Context, socket string) (*client, error) {
 	return c, nil
 }
 
-// identify asks which runtime this is, and sets c.cdi and c.broadcasts accordingly.
+// identify asks which runtime this is, and sets c.cdi and c.broadcasts accordingly. Only containerd from version 2 is known to broadcast.
+// For any other runtime than those below, c.cdi stays Unknown.
 func (c *client) identify(ctx context.Context) error {
 	version, err := c.Version(ctx, &runtimev1.VersionRequest{})
 	if err != nil {
@@ -103,7 +105,7 @@ func (c *client) identify(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.cdi = containerdCDI(state.GetInfo()["config"], !isVersion1)
+		c.cdi = containerdCDI(state.GetInfo()["config"], !isVersion1 /* onByDefault */)
 	}
 	return nil
 }

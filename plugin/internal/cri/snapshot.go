@@ -67,7 +67,7 @@ type Container struct {
 	*Spec
 }
 
-// inspectionFailed reports whether the container could not be inspected and has not exited.
+// inspectionFailed reports whether the container could not be inspected, which [Spec.Unread] says, and has not exited.
 func (c *Container) inspectionFailed() bool { return c.Unread != "" && c.State != Exited }
 
 // State is how far a container has come.
@@ -86,7 +86,7 @@ type Spec struct {
 	Unread string
 	// PID is the host's ID for the container's first process, if the container was running when last inspected.
 	PID int
-	// Cgroup is an absolute path, or under systemd slice:prefix:name.
+	// Cgroup is an absolute path. With the systemd cgroup driver, it has the form slice:prefix:name instead.
 	Cgroup string
 	// Devices is empty for a privileged container.
 	Devices []Device
@@ -96,7 +96,7 @@ type Spec struct {
 	Isolated bool
 	// Mounts lists the host paths of its bind mounts.
 	Mounts []string
-	// Env keeps only the variables that [VariableFor] names for the mounts, since a pod's author could make the others any size.
+	// Env keeps only the variables with a claim's record (see [ClaimsDir]), since a pod's author could make the others any size.
 	Env map[string]string
 }
 

@@ -50,7 +50,7 @@ type Options struct {
 	Runtime cri.Options
 	// PluginRegistryDir is where the kubelet looks for DRA drivers, and CDIDir where the container runtime looks for specs.
 	PluginRegistryDir, CDIDir string
-	// CDI is the default for policies that do not say whether to use it. If it is nil, the runtime decides.
+	// CDI says whether to use CDI specs for the policies that do not choose. If it is nil, the runtime decides.
 	CDI *bool
 	// Live says whether to change running containers, through the host's /proc in ProcDir.
 	Live     bool
@@ -91,7 +91,7 @@ type daemon struct {
 	recheck      <-chan time.Time // fires when time alone could change the devices
 	expiry       <-chan time.Time // fires when time alone could change the features
 	ticker       *time.Ticker     // the slow timer, which covers for a missed event
-	// sinceFullScan adds up the ticker's periods since it last had everything read again.
+	// sinceFullScan adds up the ticker's periods since the last tick that read the whole host again.
 	sinceFullScan time.Duration
 	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
 	mountsMatter bool
@@ -113,7 +113,7 @@ type daemon struct {
 	outcome  ledger.Outcome
 	// ledger records the holders: the pods that have a device. It also changes between syncs, so it may be newer than outcome.
 	ledger   ledger.Ledger
-	hardware hardwareList
+	hardware hardwareList      // the node's hardware for NodeDevices, whether or not a policy serves it
 	problems map[string]string // what could not be read or written, by source
 	// servesDRA stays true after the last DRA policy and claim have gone, until the host boots. The kubelet unprepares even a claim that
 	// was refused, and the claim's pod stays Terminating until a driver answers.
@@ -134,7 +134,7 @@ type daemon struct {
 
 // Run is the plugin. It returns when ctx ends, or if it cannot start.
 func Run(ctx context.Context, options Options) error {
-	watchdog := startWatchdog(crash)
+	watchdog := startWatchdog(crash) // It ends the process if the loop hangs.
 	defer watchdog.stop()
 	dir, err := state.Open(options.StateDir, options.Log)
 	if err != nil {
@@ -178,13 +178,15 @@ func Run(ctx context.Context, options Options) error {
 	d.saveFeatures()
 	stop()
 	running.Wait()
+	// Claims' CDI specs are tied to this process. Leave rewrites them without that tie, so containers can restart without the plugin.
 	if leaveErr := d.writer.Leave(d.handoverOf(d.outcome)); leaveErr != nil {
 		d.options.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
 	}
 	return err
 }
 
-// runtimeHasEverAnswered reports whether a runtime has said if it has CDI on, to this process or to an earlier one that stored the ledger.
+// runtimeHasEverAnswered reports whether a container runtime has answered this process, or an earlier one that stored the ledger. It goes
+// by the ledger's note of whether the runtime has CDI on, which is Unknown until a runtime has said so.
 func (d *daemon) runtimeHasEverAnswered() bool { return d.ledger.CDI != cri.Unknown }
 
 // load makes the daemon's parts, and restores its state. It starts nothing.
@@ -243,9 +245,9 @@ func (d *daemon) restore(dir *state.Dir) (err error) {
 	}
 	d.view = d.newView()
 	d.upgradeSource = &upgrade.Source{Dir: dir, Writer: d.writer, View: d.view}
-	stored, err := d.upgradeSource.Load()
+	stored, err := d.upgradeSource.Load() // It reads the state whether this release or an earlier one has stored it.
 	d.serving = stored.Policies
-	d.fromCluster = catalog.Remembered(stored.Policies)
+	d.fromCluster = catalog.Remembered(stored.Policies) // They stand in until the companion sends the cluster's policies again.
 	d.ledger = stored.Ledger
 	d.servesDRA = d.writer.HasServedDRA()
 	return err
@@ -270,5 +272,5 @@ func (d *daemon) readPolicies() {
 	}
 	d.policyWatch.Set(append(watches, fswatch.Content(d.options.Policies)...)...)
 	d.fromFiles = catalog.FromFiles(d.options.Policies)
-	catalog.Date(d.fromFiles, d.serving, time.Now())
+	catalog.Date(d.fromFiles, d.serving, time.Now()) // A policy from a file counts as created when this node first served it.
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// setProblem records that reading or writing something failed, or with a nil error that it succeeded.
+// setProblem records that reading or writing a source has failed, and logs the error if it is new. A nil error clears the problem.
 func (d *daemon) setProblem(source string, err error) {
 	if err == nil {
 		delete(d.problems, source)
@@ -17,7 +17,7 @@ func (d *daemon) setProblem(source string, err error) {
 	}
 }
 
-// logRefusals logs the refusals that are new since the last sync.
+// logRefusals logs the refusals that are new since the last sync. d.refusals must still be those of that sync.
 func (d *daemon) logRefusals(refusals []catalog.Refusal) {
 	logged := map[catalog.Refusal]bool{}
 	for _, refusal := range d.refusals {
@@ -30,7 +30,7 @@ func (d *daemon) logRefusals(refusals []catalog.Refusal) {
 	}
 }
 
-// logResources logs how the resources have changed since the last sync.
+// logResources logs how the resources have changed since the last sync. d.outcome must still be the result of that sync.
 func (d *daemon) logResources(resources []device.Resource) {
 	for i := range resources {
 		r := &resources[i]

@@ -27,27 +27,27 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			call()
 			continue
 		case <-idle.C:
-			if time.Since(d.featuresSavedAt) >= savePause {
+			if time.Since(d.featuresSavedAt) >= savePause { // Frequent writes would wear out an SD card.
 				d.saveFeatures()
 			}
-			garbage.Release()
+			garbage.Release() // Give unused memory back to the system.
 			continue
 		case <-d.devicePlugins.Changed(): // The kubelet has called Allocate, or a registration has changed.
 			d.syncIfHoldersChanged()
 		case <-d.kubeletWatch.Changed(): // The kubelet has written a checkpoint.
 			d.syncIfHoldersChanged()
-			d.kubeletNews.allocations++
+			d.kubeletNews.allocations++ // When a counter of kubeletNews grows, the companion asks the kubelet what pods have now.
 			d.publishKubelet()
 		case <-d.podWatch.Changed(): // The kubelet has begun to start a holder's pod, or has cleaned up after it.
 			d.syncIfHoldersChanged()
-		case <-d.runtime.Changed():
+		case <-d.runtime.Changed(): // The container runtime has reported on its pods.
 			d.syncIfHoldersChanged()
-			if d.kubeletNews.countEndings(d.evidence.runtime) {
+			if d.kubeletNews.countEndings(d.evidence.runtime) { // A pod has ended.
 				d.publishKubelet()
 			}
 		case <-d.keeper.Changed(): // An attempt to change a running container has a new result.
 			d.sync(0)
-		case <-d.resync:
+		case <-d.resync: // Another sync has been asked for at once.
 			d.sync(0)
 		case <-d.driver.Changed(): // The DRA driver's status may have changed.
 			d.publishDevices()
@@ -59,15 +59,15 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 			d.readPolicies()
 			d.sync(host.ChangeCDI)
 		case <-d.recheck: // Time alone may have changed the devices, or a failed write is due again.
-			if err := d.checkMounts(); err != nil {
+			if err := d.checkMounts(); err != nil { // The host has removed a directory that this container mounts.
 				return err
 			}
 			d.sync(0)
 		case changed := <-d.events.Changed():
 			if changed&host.ChangeMounts != 0 { // A container may have started or ended, since each mounts something.
-				d.runtime.Hint()
+				d.runtime.Hint() // Have the runtime asked again.
 			}
-			if changed == host.ChangeMounts && !d.mountsMatter {
+			if changed == host.ChangeMounts && !d.mountsMatter { // The outcome of the last sync does not depend on the mounts.
 				d.inventory.Invalidate(changed)
 				continue
 			}
@@ -89,15 +89,15 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 		case <-d.ticker.C: // The slow timer covers for a missed event.
 			d.readPolicies()
 			d.readConfig()
-			d.sync(d.countTick())
-			d.keeper.Repair()
+			d.sync(d.countTick()) // Most ticks read only the buses, and some read everything.
+			d.keeper.Repair()     // Another program may have replaced a container's device rules.
 		}
 		idle.Reset(idleDelay)
 	}
 }
 
-// relayReplugs takes a device number from running containers as soon as its file goes. It runs beside the main loop, since the kernel may
-// give the number to other hardware while the loop waits for a slow disk or device.
+// relayReplugs has the keeper take a device number from running containers as soon as the host's file goes. It runs beside the main loop,
+// since the kernel may give the number to other hardware while the loop waits for a slow disk or device.
 func (d *daemon) relayReplugs(ctx context.Context) {
 	for {
 		select {

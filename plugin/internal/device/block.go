@@ -25,13 +25,14 @@ func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 			continue
 		}
 		selected = true
+		// Lead is the hardware that the device is made for.
 		d := Device{ID: deviceid.New(key.Name), Lead: key, BySelector: true}
 		// Offer no disk that the host uses, that cannot be told from another disk, or that may have somebody's data.
 		if reason := cmp.Or(r.Hardware.HostUse(key), r.ambiguity(key), r.blockPoolRefusal(entry, disk, key)); reason != "" {
 			r.withhold(d.ID, disk.File(), reason)
 			continue
 		}
-		d.NUMA = numaOf(r.Hardware.FunctionAbove(disk.Controllers[0]))
+		d.NUMA = numaOf(r.Hardware.FunctionAbove(disk.Controllers[0])) // Every disk has a controller. Only multipath NVMe has more.
 		r.setSerialAndAddress(&d, key)
 		r.attach(&d, host.DeviceFile{Name: disk.File(), SysPath: disk.SysPath}, entry.ContainerPath)
 		devices = append(devices, d)
@@ -54,7 +55,7 @@ func (r *resolver) blockPoolRefusal(entry *policy.Entry, disk *host.Disk, key ha
 	return ""
 }
 
-// blockSelector is a valid selector, parsed once for the hundreds of disks that it may meet.
+// blockSelector is a valid selector, parsed once for the hundreds of disks that it may meet. A field that is not set matches every disk.
 type blockSelector struct {
 	*policy.Block
 	serials, wwids map[string]bool
@@ -90,6 +91,7 @@ func (s blockSelector) selects(d *host.Disk, usbSerial string) bool {
 
 func (s blockSelector) hasModelOf(d *host.Disk) bool {
 	withoutSlashes := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") } // A glob's * would not match a slash.
+	// anyOf is true for an empty list.
 	return anyOf(s.Models, func(pattern policy.Text) bool {
 		matched, _ := path.Match(withoutSlashes(string(pattern)), withoutSlashes(d.Model))
 		return matched
@@ -99,10 +101,10 @@ func (s blockSelector) hasModelOf(d *host.Disk) bool {
 func (s blockSelector) hasTransportOf(d *host.Disk) bool {
 	return len(s.Transports) == 0 ||
 		slices.Contains(s.Transports, d.Transport()) ||
-		slices.Contains(s.Transports, d.Network())
+		slices.Contains(s.Transports, d.Network()) // A network volume can have both: a cloud's disk may be attached as NVMe.
 }
 
-// hasSizeOf applies minSize and maxSize. A disk whose size cannot be read fails either bound.
+// hasSizeOf applies minSize and maxSize. If a disk's size cannot be read, its Bytes is -1, and it fails either bound.
 func (s blockSelector) hasSizeOf(d *host.Disk) bool {
 	if least, _ := s.MinSize.Bytes(); s.MinSize != "" && float64(d.Bytes) < least {
 		return false

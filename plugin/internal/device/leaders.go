@@ -15,8 +15,8 @@ import (
 // another ID. That happens if the glob was edited, if the kernel has renamed a file that is known by its path, or if an earlier release
 // issued the ID. r.issued has the records of the devices that earlier syncs advertised, in which Lead is the leader's hardware.
 
-// leaderIDs returns the device ID of each leader. The suffix tells an entry's devices from those of an earlier entry with the same leading
-// path, and is otherwise "".
+// leaderIDs returns the device ID of each leader. The suffix is usually "". If an earlier entry has the same glob, the suffix names this
+// entry's other paths, as in "+/dev/gpiochip0", so that the two entries' IDs differ.
 func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	heldIDs := map[hardware.Key][]string{} // by the hardware of their leader
 	for id, issued := range r.issued[r.resource.Name] {
@@ -29,7 +29,7 @@ func (r *resolver) leaderIDs(leaders []match, suffix string) []string {
 	for n := range leaders {
 		leader := &leaders[n]
 		ids[n] = r.freshID(leader, suffix)
-		if suffix == "" {
+		if suffix == "" { // With a suffix, a held ID that has this leader could be that of the earlier entry's device.
 			ids[n] = r.keptID(leader, ids[n], heldIDs[withoutParent(leader.key)])
 		}
 	}
@@ -56,10 +56,10 @@ func (r *resolver) freshID(leader *match, suffix string) string {
 func (r *resolver) keptID(leader *match, fresh string, held []string) string {
 	records := r.issued[r.resource.Name]
 	id := fresh
-	byPath := deviceid.New(leader.Name)
+	byPath := deviceid.New(leader.Name) // leader.Name is the path that the glob matched, and leader.Path has its symlinks resolved.
 	// A device whose hardware could not be read when it was recorded is held under its path, with no Lead.
 	atPath := records[byPath]
-	hasSameEntries := atPath.Selection == r.resource.Selection
+	hasSameEntries := atPath.Selection == r.resource.Selection // A Selection is a hash of the policy's entries.
 	if atPath.Held && atPath.Lead.Kind == "" && hasSameEntries {
 		id = byPath
 	}

@@ -22,7 +22,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	if len(selected) == 0 {
 		r.noteUnmatched("no PCI function matches %s", r.fieldPath(entry))
 		wantsVFIO := slices.ContainsFunc(entry.PCI.Drivers, func(driver string) bool { return strings.Contains(driver, "vfio") })
-		if wantsVFIO && len(index.Functions) > 0 && len(index.Groups) == 0 {
+		if wantsVFIO && len(index.Functions) > 0 && len(index.Groups) == 0 { // The bus could be read, and has no IOMMU groups.
 			r.noteUnmatched("VFIO cannot bind any function, since %s", noIOMMU)
 		}
 	}
@@ -31,7 +31,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 		functions := index.withVFIOSiblings(f)
 		if reason := vfRefusal(functions); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
-		} else if len(f.Partitions) > 0 {
+		} else if len(f.Partitions) > 0 { // The function is a GPU that is split.
 			devices = append(devices, r.partitionDevices(entry, index, f)...)
 		} else {
 			devices = append(devices, r.pciDevice(entry, index, functions))
@@ -45,14 +45,14 @@ func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*h
 	selector := newPCISelector(p)
 	for i := range index.Functions {
 		f := &index.Functions[i]
-		vfIndex, isVF := index.VFIndex[f.Address]
+		vfIndex, isVF := index.VFIndex[f.Address] // A virtual function (VF) has a number among those of its physical function (PF).
 		if !isVF {
 			vfIndex = -1
 		}
 		switch {
 		case !selector.selects(index, f, vfIndex), !r.hasLinkName(f, p.LinkNames): // Not selected.
 		case p.VDPAType != "" && r.vdpaOf(f).Type != p.VDPAType: // Not selected.
-		case !anyName(p.Drivers, f.Driver):
+		case !anyName(p.Drivers, f.Driver): // anyName is true if the selector names no drivers.
 			r.resource.Absences[f.Address] = describeDriver(f)
 		default:
 			selected = append(selected, f)
@@ -122,10 +122,11 @@ func (r *resolver) vdpaOf(f *host.PCIFunction) host.VDPA {
 // pciDevice returns the device for a function and its VFIO siblings. It is named after the first function.
 func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, functions []*host.PCIFunction) Device {
 	first := functions[0]
+	// Whole is the hardware that the device takes besides its files: the function or, under VFIO, its IOMMU group.
 	d := Device{ID: first.Address, Whole: []hardware.Key{index.Key(first.Address)}, BySelector: true, pciAddress: first.Address}
 	if first.VFIO && first.IOMMUGroup != "" {
 		d.Whole[0] = index.GroupKey(first.IOMMUGroup)
-		d.kubeVirt = variable{"PCI_RESOURCE", first.Address}
+		d.kubeVirt = variable{"PCI_RESOURCE", first.Address} // KubeVirt reads the address from an environment variable.
 	}
 	if first.PF != "" || first.VFIO {
 		d.Shares = 1 // A VF's interface can be in only one pod, and only one process can open a VFIO group.
@@ -137,12 +138,12 @@ func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, functions []*h
 	if reason := index.whyUnusable(first); reason != "" {
 		d.Disable(reason)
 	}
-	r.addFunctions(&d, entry, entry.PCI, functions)
+	r.addFunctions(&d, entry, entry.PCI, functions) // This gives the device its files.
 	switch {
 	case !d.Healthy() || len(d.Files) > 0 || first.IsNetwork(): // The device is unhealthy already, or has something to hand over.
 	case first.PF != "" && strings.HasPrefix(first.Class, displayClass):
 		d.Disable("is a GPU's virtual function with no device file: it may lack a vGPU profile")
-	case r.Hardware.HostUse(d.Whole[0]) == "":
+	case r.Hardware.HostUse(d.Whole[0]) == "": // A function that the host uses is withheld later, so it needs no such note.
 		r.note("the driver %s shows no device file, so containers get only an address", first.Driver)
 	}
 	return d
@@ -162,7 +163,7 @@ func (r *resolver) partitionDevices(entry *policy.Entry, index pciIndex, gpu *ho
 	for n := range gpu.Partitions {
 		key := index.PartitionKey(gpu, n)
 		d := Device{ID: key.Name, Whole: []hardware.Key{key}, BySelector: true, pciAddress: gpu.Address}
-		if gpu.PF != "" {
+		if gpu.PF != "" { // The GPU is a VF, and so has one share, as in pciDevice.
 			d.Shares = 1
 		}
 		r.attachAll(&d, entry, exposed(gpu.Partitions[n:n+1], entry.Expose))
@@ -201,8 +202,8 @@ func (x pciIndex) physicalFunctionOf(f *host.PCIFunction) *host.PCIFunction {
 	return f
 }
 
-// linkDown reports whether all the physical ports of a function, or of its PF, are down, and names the first. The representors of a PF in
-// switchdev mode are no physical ports. down is false if no port is visible, as when a pod has taken the interface.
+// linkDown reports whether all the physical ports of a function, or of its PF, are down, and names the first. It ignores representors:
+// the interfaces that stand for the VFs of a PF in switchdev mode. down is false if no port is visible, as when a pod has the interface.
 func (x pciIndex) linkDown(f *host.PCIFunction) (name string, down bool) {
 	ports := slices.DeleteFunc(slices.Clone(x.physicalFunctionOf(f).Links), func(l host.Link) bool { return l.Representor })
 	if len(ports) == 0 || slices.ContainsFunc(ports, func(l host.Link) bool { return l.Up }) {

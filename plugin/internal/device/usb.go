@@ -14,7 +14,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// usbDevices returns a device for each physical device that an entry selects, or for each interface that it names.
+// usbDevices returns a device for each USB device that an entry selects, or for each of its interfaces that the entry names.
 func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 	all := r.Hardware.USBDevices()
 	selected := false
@@ -46,6 +46,7 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
+// selectsUSB reports whether a selector picks a device. anyID and anyName are true for a field that the selector does not set.
 func (r *resolver) selectsUSB(s *policy.USB, d *host.USBDevice) bool {
 	classes := d.Classes()
 	if d.Class != "00" { // Class 00 leaves the class to each interface.
@@ -95,6 +96,7 @@ func (r *resolver) socketName(d *host.USBDevice) string {
 // usbDevice returns the device for a whole USB device or for one of its interfaces. key and dir are the key and the sysfs directory of
 // whichever it is.
 func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardware.Key, dir string) Device {
+	// Whole is the hardware that the device takes besides its files.
 	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
 	if entry.USB.Identity == policy.ByPort { // The device stands for whatever is plugged into the socket.
 		interfaceSuffix := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name) // "/if0", or "" for a whole device
@@ -104,7 +106,7 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	if usb.HasDisks {
 		disks = r.Hardware.DisksBelow(usb.SysPath)
 	}
-	files := slices.Concat(usb.Char, volumes(disks))
+	files := slices.Concat(usb.Char, volumes(disks)) // its character devices, and its disks with their partitions
 	if key.Kind == hardware.Interface {
 		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool {
 			isOfInterface := strings.HasPrefix(file.SysPath, dir+"/")
@@ -116,14 +118,15 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	files = exposed(files, entry.Expose)
 	r.attachAll(&d, entry, files)
 	for i := range d.Files {
-		// All interfaces share the raw file. For a whole device, the raw file tells KubeVirt the bus and number.
+		// All interfaces share the raw file, which Common allows. For a whole device, the raw file's path has the bus and the number, which
+		// KubeVirt reads from an environment variable.
 		if file := &d.Files[i]; file.Slot == "raw" && key.Kind == hardware.Interface {
 			file.Common = true
 		} else if file.Slot == "raw" {
 			d.kubeVirt = variable{"USB_RESOURCE", busAndNumber(file.Name)}
 		}
 	}
-	requireFiles(&d, entry)
+	requireFiles(&d, entry) // This disables a device that has none of the kinds of file that expose names.
 	if len(d.Files) == 0 {
 		d.Disable("has no device file")
 	}

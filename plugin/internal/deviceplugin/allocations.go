@@ -18,9 +18,11 @@ const (
 	exitWait = 10 * time.Second
 )
 
-// allocate makes a holder of some shares, and writes the holder's files, such as its CDI spec. The holder counts at once, although the
-// kubelet has yet to record it. The files are written before a sync can know of the holder, so that allocate and a sync never write them at
-// the same time.
+// allocate makes a holder of some shares of s's resource, and writes the holder's files, such as its CDI spec. The Delivery has the
+// container's device files, and the Grant has what it gets besides, such as mounts and variables.
+//
+// The holder counts at once, although the kubelet has yet to record it. Its files are written before a sync can know of it, so that
+// allocate and a sync never write them at the same time.
 func (m *Manager) allocate(s *server, shares []string) (ledger.Delivery, device.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -50,7 +52,7 @@ func (m *Manager) TakeAllocated() []ledger.Holder {
 	return taken
 }
 
-// IsNew reports whether a token belongs to a holder that [Manager.TakeAllocated] has yet to return.
+// IsNew reports whether [Manager.TakeAllocated] has yet to return the holder with this token, which is a holder's unique ID.
 func (m *Manager) IsNew(token string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -62,7 +64,7 @@ func (m *Manager) IsNew(token string) bool {
 func (m *Manager) awaitExit(ctx context.Context, resource string, shares []string) error {
 	var timeout <-chan time.Time
 	for {
-		_, changed := m.desired.Get()
+		_, changed := m.desired.Get() // changed is closed when a sync brings new resources, with what runs now.
 		id, holder := runningHolder(m.resource(resource), shares)
 		if holder == "" {
 			return nil
@@ -81,8 +83,8 @@ func (m *Manager) awaitExit(ctx context.Context, resource string, shares []strin
 	}
 }
 
-// runningHolder returns the ID of a device of which a running container has one of the shares, and that holder's name. Both are empty if
-// there is no such device.
+// runningHolder finds the first of the shares that a running container has. It returns the ID of that share's device and the holder's name,
+// or two empty strings.
 func runningHolder(r *device.Resource, shares []string) (id, holder string) {
 	for _, share := range shares {
 		id, n := deviceid.Split(share)

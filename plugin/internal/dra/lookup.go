@@ -16,9 +16,11 @@ var errNoCompanion = errors.New("no companion answers, and the plugin cannot rea
 // client, so the roles are reversed: it opens a stream with AnswerLookups, on which the plugin sends questions and receives answers.
 type lookups struct {
 	nodefitv1.UnimplementedClaimServiceServer
+	// queue passes each lookup from find to AnswerLookups.
 	queue chan lookup
 }
 
+// A lookup asks for one ResourceClaim.
 type lookup struct {
 	namespace, name string
 	// answer buffers one answer. It is closed if the companion leaves first.

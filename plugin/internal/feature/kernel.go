@@ -56,7 +56,7 @@ func readVersion(r *reading) Feature {
 // distributions print 6.12.74+deb13+1-amd64, 5.15.153.1-microsoft-standard-WSL2 and 6.6.30_1.
 func parseVersion(release string) map[string]string {
 	version := map[string]string{"full": strings.Trim(labelSafe(release), "-_.")}
-	suffix := strings.TrimLeft(release, "0123456789.")
+	suffix := strings.TrimLeft(release, "0123456789.") // In 6.12.74+deb13, this is +deb13.
 	major, rest, _ := strings.Cut(strings.TrimSuffix(release, suffix), ".")
 	minor, rest, _ := strings.Cut(rest, ".")
 	revision, _, _ := strings.Cut(rest, ".")
@@ -68,7 +68,7 @@ func parseVersion(release string) map[string]string {
 
 func readKconfig(r *reading) Feature {
 	// Reuse the last value: the configuration is by far the largest feature, and cannot change while the kernel runs.
-	if r.reusable.exists() {
+	if r.reusable.exists() { // The last read worked, and the settings are the same.
 		return r.reusable
 	}
 	files := kconfigFiles(r.release())
@@ -112,13 +112,13 @@ func kconfigFiles(release string) []string {
 
 // parseKconfig returns the options that are set in a kernel's configuration, which may be gzipped.
 func parseKconfig(data []byte) (map[string]string, error) {
-	content := &io.LimitedReader{R: bytes.NewReader(data), N: maxKernelFile + 1}
-	if bytes.HasPrefix(data, []byte("\x1f\x8b")) { // gzip's magic number
+	content := &io.LimitedReader{R: bytes.NewReader(data), N: maxKernelFile + 1} // N reaches 0 only if the text is too large.
+	if bytes.HasPrefix(data, []byte("\x1f\x8b")) {                               // gzip's magic number
 		unpacked, err := gzip.NewReader(content.R)
 		if err != nil {
 			return nil, err
 		}
-		content.R = unpacked
+		content.R = unpacked // The limit now applies to the unpacked text.
 	}
 	options, lines := map[string]string{}, bufio.NewScanner(content)
 	for lines.Scan() {

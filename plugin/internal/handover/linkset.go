@@ -14,13 +14,15 @@ import (
 // paths. A sync compares the resource with its last linkSet, and touches no link if nothing has changed.
 type linkSet struct {
 	devices []device.Device
-	// ownNodes is true if links may lead to device files that the plugin makes itself. cdi is true if the resource uses CDI.
+	// ownNodes is true if links may lead to device files that the plugin makes itself, which any user of a container can open.
+	// cdi is true if the resource uses CDI.
 	ownNodes, cdi bool
 	// nodes are the paths of the plugin's own device files that the links lead to.
 	nodes []string
 }
 
-// isSame reports whether two sets have the same links.
+// isSame reports whether two sets have the same links. Besides a device's Files, its holders may still need links for its Retained files,
+// which it no longer has, and for its Spare slots, whose files have gone.
 func (s *linkSet) isSame(other *linkSet) bool {
 	if s.ownNodes != other.ownNodes || s.cdi != other.cdi || len(s.devices) != len(other.devices) {
 		return false
@@ -50,7 +52,7 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 		r := &resources[i]
 		set := &linkSet{devices: r.Devices, ownNodes: ownNodes, cdi: r.UsesCDI()}
 		dir := w.path(linksDir, r.Name)
-		was := previous[r.Name]
+		was := previous[r.Name] // It is nil if the resource is new, or its last write failed.
 		if was != nil && was.isSame(set) && isDir(dir) {
 			// The links are as the previous sync left them, so keep them without looking.
 			set.nodes = was.nodes
@@ -74,6 +76,7 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 		d := &set.devices[i]
 		ref := device.Ref{Resource: resource, ID: d.ID}
 		for _, file := range d.Reachable() {
+			// A CDI spec sets the mode of the container's file itself, so with CDI the link leads to the host's file.
 			if err := w.writeLink(written, ref, file, set.ownNodes && !set.cdi); err != nil {
 				d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
 				first = cmp.Or(first, err)
@@ -82,7 +85,7 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 		// Spare names a holder's files that have gone from a device which works without them. Link a stand-in for each, so that the reply
 		// which the kubelet replays still starts its container.
 		for _, slot := range d.Spare {
-			if set.ownNodes {
+			if set.ownNodes { // The stand-in is a device file that cannot be opened. It takes no detour through sysfs, hence the "".
 				first = cmp.Or(first, w.linkToNode(written, w.link(ref, slot), "", noDevice))
 			}
 		}
@@ -98,8 +101,8 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 	return first
 }
 
-// blockPartial is for a resource that does not use CDI. It blocks a device that has a directory from which some files were left out, if the
-// directory has no link: the runtime would then get the host's directory, and hand over all its files.
+// blockPartial keeps a device from new containers if it should give only some of a directory's files (Partial), and the directory has no
+// link (Slot). The runtime would then get the host's directory, and hand over all its files. It is called for resources without CDI.
 func blockPartial(r *device.Resource) {
 	for i := range r.Devices {
 		d := &r.Devices[i]

@@ -15,7 +15,7 @@ func (w *Writer) Mounts(h *ledger.Holder) (mounts []policy.Mount) {
 	if h.Claim != nil {
 		mounts = append(mounts, policy.Mount{HostPath: w.Plugin.MetadataFile(h), ContainerPath: metadataPath(h.Claim), ReadOnly: true})
 	}
-	if h.HasUdev() {
+	if h.HasUdev() { // Each holder has a directory, named after its unique Token.
 		mounts = append(mounts, policy.Mount{HostPath: w.path(udevDir, h.Token), ContainerPath: "/run/udev", ReadOnly: true})
 	}
 	return mounts
@@ -47,7 +47,8 @@ func (w *Writer) writeMounted(files fileSet, d *ledger.Delivery, all []ledger.De
 	write(filepath.Join(dir, "control"), nil) // libudev listens for events only if this exists.
 	files.keep(filepath.Join(dir, "data"))
 	first = cmp.Or(first, w.makeDirs(filepath.Join(dir, "data")))
-	// Write the udev entries of all the container's holders, since a container mounts the directory of only one holder.
+	// A container is one holder for each resource that it has, but can mount only one directory at /run/udev. So write the udev entries of
+	// all its holders.
 	for _, other := range all {
 		if !sameContainer(h, other.Holder) {
 			continue
@@ -69,9 +70,10 @@ func sameContainer(a, b *ledger.Holder) bool {
 	case a == b:
 		return true
 	case a.Claim != nil && b.Claim != nil:
+		// A holder is Released once the kubelet no longer lists it, so it does not go with one that the kubelet still lists.
 		return a.Claim.UID == b.Claim.UID && a.Released == b.Released
 	case a.Claim != nil || b.Claim != nil || len(a.Pods) == 0 || len(b.Pods) == 0:
 		return false
 	}
-	return a.Pods[0].UID == b.Pods[0].UID && a.Container == b.Container
+	return a.Pods[0].UID == b.Pods[0].UID && a.Container == b.Container // A holder with no claim has at most one pod.
 }

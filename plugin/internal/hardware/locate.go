@@ -27,7 +27,7 @@ func (r *Resolver) Locate(key Key, oldPath string) (host.File, bool) {
 // firstWithKey returns the device file at the first of the paths whose hardware has the given key.
 func (r *Resolver) firstWithKey(key Key, names ...string) (host.File, bool) {
 	for _, name := range names {
-		if file := r.view.File(name); name != "" && file.Refusal == "" {
+		if file := r.view.File(name); name != "" && file.Refusal == "" { // A missing file has a Refusal too.
 			if now, known := r.KeyOf(file); known && now.Is(key) {
 				return file, true
 			}
@@ -41,7 +41,7 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 	root := r.view.Root()
 	switch {
 	case !key.Stable(): // Sysfs cannot identify this hardware, so only the old path can lead to it.
-	case key.Kind == IOMMUGroup:
+	case key.Kind == IOMMUGroup: // The key is named after a PCI function in the group, and the file is /dev/vfio/<group>.
 		if f := r.PCI().ByAddress[key.Name]; f != nil {
 			names = append(names, r.GroupFile(f.IOMMUGroup))
 		}
@@ -58,7 +58,7 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 				names = append(names, r.GroupFile(m.IOMMUGroup))
 			}
 		}
-	case key.Ancestor(USB).Kind != "":
+	case key.Ancestor(USB).Kind != "": // The hardware is part of a USB device. The index has sysfs directories too, which are skipped.
 		for name, other := range r.usbIndex().files {
 			if other.Is(key) && strings.HasPrefix(name, "/dev/") {
 				names = append(names, name)
@@ -75,8 +75,8 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 	return names
 }
 
-// OwnerOf returns the hardware that has a device number now, and whether sysfs shows any.
-// It returns the zero Key while that hardware is being added or removed.
+// OwnerOf returns the hardware that has a device number now, and whether sysfs shows that number.
+// It returns the zero Key and false while that hardware is being added or removed.
 func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inSysfs bool) {
 	sysPath := r.view.Root().SysPathOf(t, major, minor)
 	owner, known := r.KeyOf(host.File{Type: t, Major: major, Minor: minor, SysPath: sysPath})
@@ -96,7 +96,7 @@ func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inS
 // The next USB device in the same port would get the same directory. So for USB the path goes through /sys/dev/char/<major>:<minor>, since
 // a USB device gets a new number each time that it is plugged in.
 func (r *Resolver) GuardedPath(file host.File) string {
-	sysfs := r.view.RuntimeSysfs()
+	sysfs := r.view.RuntimeSysfs() // This is where the container runtime finds sysfs, usually /sys, or "" if it may not find it.
 	if sysfs == "" || file.SysPath == "" || isVirtual(file.SysPath) {
 		return file.Path
 	}
@@ -108,7 +108,8 @@ func (r *Resolver) GuardedPath(file host.File) string {
 			}
 		}
 	}
-	// Climb from the hardware's real directory back to the root.
+	// Climb back to the root with one ".." for each level of the hardware's real directory: the kernel resolves ".." from there, even after
+	// a symlink such as /sys/dev/char/189:4.
 	depth := strings.Count(sysfs, "/") + strings.Count(strings.TrimPrefix(file.SysPath, "/sys"), "/")
 	return sysfs + strings.TrimPrefix(through, "/sys") + strings.Repeat("/..", depth) + file.Path
 }
@@ -130,7 +131,7 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 		keys = append(keys, r.PCI().Key(whole))
 	case strings.HasPrefix(deviceID, "usb"):
 		for i := range r.USBDevices() {
-			d := &r.usb.devices[i]
+			d := &r.usb.devices[i] // This is the list that USBDevices has returned.
 			usual, withPort := deviceid.USBNames(d.Serial, d.Port)
 			if isIDOf(deviceID, usual) || isIDOf(deviceID, withPort) {
 				keys = append(keys, r.USBName(d).Key())
@@ -142,7 +143,7 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 				keys = append(keys, key)
 			}
 		}
-	default: // The ID is that of a mediated or an auxiliary device.
+	default: // The ID is that of a mediated or an auxiliary device. A mediated device's key is just its ID, so always include that.
 		keys = append(keys, Key{Kind: Mdev, Name: deviceID})
 		auxiliaries, _ := r.view.Auxiliaries()
 		if i := slices.IndexFunc(auxiliaries, func(a host.Auxiliary) bool { return a.Address == deviceID }); i >= 0 {

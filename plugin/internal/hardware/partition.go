@@ -16,7 +16,8 @@ func (x *PCIIndex) PartitionKey(f *host.PCIFunction, n int) Key {
 	return x.Key(f.Address).child(GPUPartition, fmt.Sprint(f.Address, "/xcp", n))
 }
 
-// gpuPartitionOf returns the key of the working GPU partition that has the DRM file at a sysfs directory, if there is one.
+// gpuPartitionOf returns the key of the working GPU partition that a device file belongs to, if there is one. sysPath is the file's
+// directory in sysfs, such as /sys/devices/platform/amdgpu_xcp_1/drm/card2. A partition's render node is in the same drm directory.
 func (r *Resolver) gpuPartitionOf(sysPath string) (Key, bool) {
 	if path.Base(path.Dir(sysPath)) != "drm" {
 		return Key{}, false

@@ -9,11 +9,11 @@ import (
 )
 
 // A unit is something that a person would call a device: a USB stick, a PCI function or a disk, but not one of their device files. Users
-// name units by ID, as when they cordon one.
+// name units by ID, as when they cordon one. A mediated device, an auxiliary device and a GPU's partition are units too.
 
 // Unit returns the smallest unit that a key is part of, or the zero Key. For usb:0001/1.0-ttyUSB0 that is usb:0001.
 func (k Key) Unit() Key {
-	for ancestor := range k.Lineage() {
+	for ancestor := range k.Lineage() { // Lineage yields the key itself, and then each one that contains it.
 		if slices.Contains([]Kind{USB, PCI, Disk, Mdev, Auxiliary, GPUPartition}, ancestor.Kind) {
 			return ancestor
 		}
@@ -24,7 +24,7 @@ func (k Key) Unit() Key {
 // ID returns the key's name as people see it: short and plain.
 func (k Key) ID() string { return deviceid.New(k.Name) }
 
-// IsPartOf reports whether the key is whole itself, or a part of whole.
+// IsPartOf reports whether k is the same hardware as whole, or lies within it. It is false if whole is the zero Key.
 func (k Key) IsPartOf(whole Key) bool { return whole.Kind != "" && k.Ancestor(whole.Kind).Is(whole) }
 
 // UnitByID returns the unit that has an ID now, or the zero Key.

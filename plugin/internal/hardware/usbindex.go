@@ -13,6 +13,7 @@ type usbIndex struct {
 	files map[string]Key
 }
 
+// usbIndex returns the index, which it builds on first use and keeps in r.usb. r.issued has the names that devices were given earlier.
 func (r *Resolver) usbIndex() *usbIndex {
 	if r.usb != nil {
 		return r.usb
@@ -23,7 +24,7 @@ func (r *Resolver) usbIndex() *usbIndex {
 		d := &devices[i]
 		name := r.usb.names[d.Port]
 		r.usb.byName[name.Name] = d
-		for _, file := range d.Char {
+		for _, file := range d.Char { // These are its character device files.
 			key := name.FileKey(file.Slot)
 			r.usb.files[file.SysPath], r.usb.files[file.Name] = key, key
 		}
@@ -60,7 +61,7 @@ func (r *Resolver) USBNames() map[string]USBName {
 	for _, name := range r.issued {
 		names[name.Name] = name
 	}
-	if r.usb != nil {
+	if r.usb != nil { // If nothing has needed the bus, it is not read just for this, and only the earlier names are returned.
 		for _, name := range r.usb.names {
 			names[name.Name] = name
 		}

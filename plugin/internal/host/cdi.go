@@ -54,7 +54,7 @@ type CDINode struct {
 // Contradiction says how the host's file differs from what the spec records, or returns "".
 func (n CDINode) Contradiction(file File) string {
 	switch {
-	case file.Type == "":
+	case file.Type == "": // The file's type is unknown, as when it is missing, so there is nothing to compare.
 		return ""
 	case n.Type != "" && n.Type != file.Type:
 		return fmt.Sprintf("%s has the type %s, not %s", n.Path, file.Type, n.Type)
@@ -64,6 +64,7 @@ func (n CDINode) Contradiction(file File) string {
 	return ""
 }
 
+// cdiNodeTypes maps the letters of mknod(1), which specs use, to file types.
 var cdiNodeTypes = map[string]FileType{"c": Char, "u": Char, "b": Block, "p": FIFO}
 
 // cdiSpecs is the content of all vendors' specs.
@@ -84,6 +85,7 @@ func (v *View) ForbiddenCDI(kind string) string {
 
 // CDIDevices returns the devices of a kind in natural order, and what is wrong with any spec that a runtime would skip.
 func (v *View) CDIDevices(kind string) ([]CDIDevice, []error) {
+	// v.cdiSpecs is a cache. If the read fails, get returns the last good specs with the error.
 	all, err := v.cdiSpecs.get(func(cdiSpecs) (cdiSpecs, error) {
 		return TimedRead(v.Inventory, "the directories of", "CDI specs", readCDISpecs)
 	})

@@ -57,25 +57,26 @@ type Model struct {
 	SubsystemDevice string // subsystem_device
 }
 
-// IsNetwork reports whether the function is a network controller.
+// IsNetwork reports whether the function is a network controller, which is PCI class 02, or has a network interface.
 func (f *PCIFunction) IsNetwork() bool { return strings.HasPrefix(f.Class, "02") || len(f.Links) > 0 }
 
+// readPCI reads all PCI functions. last is the previous result, from which a function that cannot be read now keeps its value.
 func (i *Inventory) readPCI(last bus[PCIFunction]) (bus[PCIFunction], error) {
 	reader := i.root.Reader()
 	addresses, _ := reader.entries(pciBus)
 	slices.SortFunc(addresses, func(a, b dirEntry) int { return strings.Compare(a.name, b.name) }) // Addresses are fixed-width hex.
 	models := vfModels{byPF: map[string]Model{}}
-	functions := readEach(i, pciBus, addresses, last, func(r Reader, address string, last *PCIFunction) (PCIFunction, bool) {
+	functions := readEach(i, pciBus, addresses, last, func(r Reader, address string, before *PCIFunction) (PCIFunction, bool) {
 		f, found := r.readFunction(address, &models)
-		if last != nil && f.HasRDMA && f.RDMADevice == "" { // The PKey cannot be read while a pod has the RDMA device.
-			f.PKey = last.PKey
+		if before != nil && f.HasRDMA && f.RDMADevice == "" { // The PKey cannot be read while a pod has the RDMA device.
+			f.PKey = before.PKey
 		}
 		return f, found
 	})
 	return functions, reader.Err()
 }
 
-// readFunction reads the function at an address, and reports whether it is still there.
+// readFunction reads the function at an address, and reports whether it is still there. models saves reading the IDs of each sibling VF.
 func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, bool) {
 	f := PCIFunction{Address: address, SysPath: r.Root.deviceDir(path.Join(pciBus, address)), NUMA: -1}
 	dir, found := r.Open(f.SysPath)
@@ -84,7 +85,7 @@ func (r Reader) readFunction(address string, models *vfModels) (PCIFunction, boo
 	}
 	defer dir.Close()
 	dir.readEntries(&f)
-	if f.Driver == "amdgpu" {
+	if f.Driver == "amdgpu" { // Only AMD's GPUs show their partitions in sysfs.
 		f.Partitions = dir.readPartitions(&f)
 	}
 	// Read the model last, so that a function that is removed meanwhile is left out rather than half read.
@@ -108,7 +109,7 @@ func (r Reader) readModel() (m Model, found bool) {
 	return m, m.Class != "" && m.Vendor != "" && m.Device != ""
 }
 
-// vfModels caches, by physical function, the model of its virtual functions: the kernel gives them all the IDs of the first. It needs
+// vfModels caches one model for the virtual functions of each physical function, since the kernel gives them all the same IDs. It needs
 // a lock because a read that has timed out may still be using it.
 type vfModels struct {
 	mu   sync.Mutex
@@ -172,6 +173,7 @@ func (r Reader) readEntry(f *PCIFunction, name string) {
 	case "infiniband_verbs", "infiniband_mad":
 		f.HasRDMA = true
 	case "infiniband":
+		// A failure to list this directory does not fail the read of the function.
 		if names, _ := r.lenient().List(name); len(names) > 0 {
 			f.HasRDMA, f.RDMADevice = true, names[0]
 			f.PKey = hexDigits(r.Optional(path.Join(name, names[0], "ports/1/pkeys/0")))
@@ -179,7 +181,7 @@ func (r Reader) readEntry(f *PCIFunction, name string) {
 	default:
 		if number, isVF := strings.CutPrefix(name, "virtfn"); isVF {
 			f.addVF(number, r.linkName(name))
-		} else if strings.HasPrefix(name, "virtio") {
+		} else if strings.HasPrefix(name, "virtio") { // A virtio NIC has its interfaces one level down, as in virtio0/net.
 			f.Links = append(f.Links, r.links(name+"/net")...)
 		}
 	}

@@ -44,6 +44,7 @@ func TimedRead[T any](i *Inventory, group, name string, f func(Reader) T) (T, er
 
 // watchdog keeps track of the reads that their callers have given up on.
 type watchdog struct {
+	// returned fires when an abandoned read returns.
 	returned latest.Signal
 
 	mu sync.Mutex
@@ -169,7 +170,7 @@ func (w *watchdog) finish(it item, r *read) {
 // Returned fires when a read that hung has returned, so that its item can be read again.
 func (i *Inventory) Returned() <-chan struct{} { return i.watchdog.returned }
 
-// HasSlowRead reports whether a read has been given up on, and its item has not been read since.
+// HasSlowRead reports whether an abandoned read still hangs, or has a late result that has yet to be used or dropped.
 func (i *Inventory) HasSlowRead() bool {
 	i.watchdog.mu.Lock()
 	defer i.watchdog.mu.Unlock()

@@ -11,25 +11,26 @@ import (
 // The plugin's container mounts only parts of the host, such as /sys and /dev. This file checks whether any other path exists on the host,
 // such as a library that a vendor's CDI spec wants mounted.
 
-// wholeRoot leads to all of the host's files, even those that systemd hides from a unit.
-// A container whose [Root] holds only some of the host's files mounts the host's / at this path.
+// wholeRoot is the path, below the [Root], that leads to all of the host's files. On the host itself it is the root of process 1, which has
+// even the files that systemd hides from a unit. In a container, the host's / has to be mounted there.
 const wholeRoot = "/proc/1/root"
 
 var errPartialRoot = errors.New("the host's / is not mounted at " + wholeRoot + " under --host-root")
 
-// Lacks reports whether the host has nothing at a path, which need not be an allowed one. With an error, the answer is unknown.
+// Lacks reports whether the host has nothing at a path, even one that policies may not hand out. With an error, the answer is unknown.
 func (v *View) Lacks(name string) (bool, error) {
 	top, err := v.root.wholeDir()
 	if err != nil {
 		return false, err
 	}
 	whole := Root(v.root.Local(top))
+	// Follow the path one entry at a time, through its symlinks, and note each entry that is looked up.
 	walked, err := TimedRead(v.Inventory, "the host's file", name, func(reader Reader) (walked resolution) {
 		_, walked.err = whole.walk(name, func(entry string) (fs.FileInfo, error) {
 			walked.entries = append(walked.entries, entry)
 			return whole.lookUp(entry)
 		})
-		reader.Fail(walked.err)
+		reader.Fail(walked.err) // This becomes TimedRead's error, unless it is nil or only says that the path is absent.
 		return walked
 	})
 	for _, entry := range walked.entries { // A change of any entry on the way may change the answer.
@@ -41,10 +42,10 @@ func (v *View) Lacks(name string) (bool, error) {
 // wholeDir returns the directory below the root that has all of the host's files. It fails if the root has only some of them.
 func (r Root) wholeDir() (string, error) {
 	switch {
-	case r.Exists(wholeRoot + "/dev"):
+	case r.Exists(wholeRoot + "/dev"): // Every host has /dev, so this shows that wholeRoot can be entered and is not empty.
 		return wholeRoot, nil
 	case r.hasRealSysfs() && r.Local("/") != "/": // This is a container on a real host, and it lacks that mount.
 		return "", errPartialRoot
 	}
-	return "/", nil
+	return "/", nil // The root is this machine's own /, or a copy of a host's files.
 }

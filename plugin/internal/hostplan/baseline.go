@@ -15,19 +15,23 @@ import (
 // nodefit-setup never reads this file.
 const BaselineFile setupfiles.File[Baseline] = "setup-baseline.json"
 
-// Baseline is the part of nodefit-setup's [Input] that an edit of a HostSetup does not reset. All fields but Boot and Files mean the same
-// as in Input.
+// Baseline is what the plugin needs of nodefit-setup's [Input] to make a plan of its own.
 type Baseline struct {
 	// Boot is the ID of the boot that Record and Busy are about.
-	Boot   string  `json:"boot"`
+	Boot string `json:"boot"`
+	// Setups are the HostSetups that are in force.
 	Setups []Setup `json:"setups,omitempty"`
-	Loans  Loans   `json:"loans,omitempty"`
+	// Loans says which disks have been handed to pods with their controller.
+	Loans Loans `json:"loans,omitempty"`
 	// Files maps each HostSetup that does not come from the cluster to its file.
 	Files        map[string]string `json:"files,omitempty"`
 	AllowModules []string          `json:"allowModules,omitempty"`
-	Record       Record            `json:"record"`
-	Names        Names             `json:"names,omitempty"`
-	Busy         map[string]string `json:"busy,omitempty"`
+	// Record lists the changes that have been made to the host.
+	Record Record `json:"record"`
+	// Names maps each link name in a selector to its PCI function.
+	Names Names `json:"names,omitempty"`
+	// Busy describes the changes that are under way, by their target.
+	Busy map[string]string `json:"busy,omitempty"`
 }
 
 // ReadBaseline returns the Baseline in the plugin's state directory, or an empty one if nodefit-setup has never run. boot is the kernel's
@@ -67,7 +71,7 @@ func (b *Baseline) Input(edited []Setup, dropped []string) Input {
 		if isInFile || !slices.Contains(dropped, s.Name) {
 			in.Setups = append(in.Setups, s)
 		} else if s.Spec.OnDelete == setup.Keep {
-			in.Record.Forget(s.Name) // A plan undoes only the changes that are in the record.
+			in.Record.Forget(s.Name) // Its changes are to stay, and a plan undoes only those that are in the record.
 		}
 	}
 	slices.SortFunc(in.Setups, byName)

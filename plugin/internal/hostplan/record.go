@@ -12,7 +12,7 @@ type Record struct {
 	Bindings map[string]Binding    `json:"bindings,omitempty"`
 	Raised   map[string]Raised     `json:"raised,omitempty"`
 	MTUs     map[string]ChangedMTU `json:"mtus,omitempty"`
-	// BuiltIn are modules that modprobe accepts, but that sysfs does not show.
+	// BuiltIn lists the kernel modules that modprobe has accepted, but that sysfs does not show. They count as loaded.
 	BuiltIn []string `json:"builtIn,omitempty"`
 }
 
@@ -21,7 +21,7 @@ type Record struct {
 type MadeVFs struct {
 	Setups []string `json:"setups"`
 	Count  int      `json:"count"`
-	// Autoprobe is the host's own sriov_drivers_autoprobe.
+	// Autoprobe is the value that the function's sriov_drivers_autoprobe had before nodefit changed it.
 	Autoprobe string `json:"autoprobe,omitempty"`
 	// AllowUplink is true if the VFs were allowed on a link that the host uses, so that their removal is allowed too.
 	AllowUplink bool `json:"allowUplink,omitempty"`
@@ -105,7 +105,8 @@ func (r Record) Unfinished(name string) bool {
 	return false
 }
 
-// Forget takes the named HostSetup out of the record, so that what it alone has done is never undone.
+// Forget takes the named HostSetup out of the record, so that what it alone has done is never undone. It changes the caller's record,
+// whose maps r shares.
 func (r Record) Forget(name string) {
 	without := func(names []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })

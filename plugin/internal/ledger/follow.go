@@ -27,11 +27,13 @@ type owner struct {
 	exclusive bool
 }
 
-// followHolders returns a delivery for each holder that has not ended: the files that the holder's containers should have now. It updates
-// the records of the ledger's holders, and may change or disable their devices in resources.
+// followHolders returns a delivery for each holder that still has its devices: the files that its containers should have now. It updates
+// the records of the ledger's holders, and may change or disable their devices in resources. resources lists every held device that has a
+// record, even one that has gone.
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
-	// A holder is Resumed if its pod had ended and runs again. It must wait if another holder has got its hardware meanwhile.
+	// A holder is Resumed if its pod had ended and runs again. resume clears that mark, unless another holder has got its hardware
+	// meanwhile. It returns, for each holder that must wait, who has the hardware.
 	waiting := l.resume()
 	for h, held := range l.holdings() {
 		if held.FollowsMatches {
@@ -43,12 +45,12 @@ func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (
 		}
 	}
 	for _, held := range l.holdings() {
-		if d := device.Find(resources, held.Ref); d != nil && held.isIdentified() {
+		if d := device.Find(resources, held.Ref); d != nil && held.isIdentified() { // An unidentified holding has only an ID.
 			f.checkHardware(held, d)
 		}
 	}
 	for i := range l.Holders {
-		if h := &l.Holders[i]; h.holds() {
+		if h := &l.Holders[i]; h.holds() { // Its pod has not ended, or it is a claim that is still prepared.
 			deliveries = append(deliveries, f.deliveryFor(h, resources, waiting[h]))
 		}
 	}
@@ -65,7 +67,7 @@ func (f *follower) addOwner(held *Holding) {
 
 // deliveryFor returns what a holder's containers should have now. For a resumed holder, waitsFor says who has its hardware.
 func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor string) Delivery {
-	delivery := Delivery{Holder: h, Lacks: waitsFor}
+	delivery := Delivery{Holder: h, Lacks: waitsFor} // While Lacks is not empty, the holder's containers may not start.
 	for i := range h.Devices {
 		switch held := &h.Devices[i]; {
 		case !held.isIdentified(): // Only the ID is known, so there are no files to follow.
@@ -75,7 +77,7 @@ func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor 
 			f.follow(&delivery, held, device.FindResource(resources, held.Resource))
 		}
 	}
-	delivery.recordPaths()
+	delivery.recordPaths() // The holdings remember at which paths containers get the files.
 	return delivery
 }
 
@@ -86,7 +88,7 @@ func (h *Holding) dropMoved(current map[string]hardware.USBName) {
 		name := key.Ancestor(hardware.USB).Name
 		return slices.ContainsFunc(h.USBNames, func(was hardware.USBName) bool { return was.Name == name && was.Port != current[name].Port })
 	}
-	h.Whole = slices.DeleteFunc(h.Whole, hasMoved)
+	h.Whole = slices.DeleteFunc(h.Whole, hasMoved) // Whole is the hardware that a device takes besides its files, such as its USB device.
 	for name, file := range h.Files {
 		file.Gone = file.Gone || hasMoved(file.Key)
 		h.Files[name] = file
@@ -111,10 +113,9 @@ func (f *follower) checkHardware(held *Holding, d *device.Device) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
-	// Whole is the hardware that a device takes besides its files, such as its PCI function.
+	// Check that an auxiliary device's ID still stands for the same hardware. The CNI finds it by its ID, and so would take the new one.
 	for _, key := range held.Whole {
 		if key.Kind == hardware.Auxiliary && len(d.Whole) > 0 && !slices.ContainsFunc(d.Whole, key.Is) {
-			// The CNI finds an auxiliary device by its ID, and so would take the new hardware.
 			d.Disable("is other hardware than its holder was given, which was " + key.Name)
 		}
 	}
@@ -154,7 +155,7 @@ func (f *follower) belongsToAnother(file *device.File, held *Holding) bool {
 func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource) {
 	d := r.Find(held.ID)
 	missing := f.deliverRecorded(delivery, held, d)
-	// Judge the missing files only now, since d.Present depends on all the files that were found.
+	// Judge the missing files only now, since d.Present, which says whether the holder's hardware is there, depends on all the found ones.
 	for _, name := range missing {
 		delivery.noteMissing(held, name, d)
 	}
@@ -174,7 +175,7 @@ func (f *follower) deliverRecorded(delivery *Delivery, held *Holding, d *device.
 		switch {
 		case found:
 			held.Files[name] = delivery.add(held.Ref, file, was)
-		case was.Gained: // The holder was admitted without this file, so forget the file.
+		case was.Gained: // The file came only after the holder's admission, so the holder can do without it.
 			delete(held.Files, name)
 		default:
 			was.Gone = true
@@ -212,7 +213,8 @@ func (f *follower) findByName(sought Sought, held *Holding, d *device.Device) (d
 	return *file, true
 }
 
-// findByHardware returns the file that [Look] found by the recorded hardware, and adds it to the device's Retained files.
+// findByHardware returns the file that [Look] found by the recorded hardware, and adds it to the device's Retained files: those that
+// the device no longer has, but whose links must stay for a holder.
 func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
 	sighted, located := f.sightings.Files[sought]
@@ -232,7 +234,7 @@ func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device
 func (d *Delivery) noteMissing(held *Holding, name string, current *device.Device) {
 	was := held.Files[name]
 	switch {
-	case !current.Unusable: // The device works without the file.
+	case !current.Unusable: // The device works without the file. A Spare file gets a stand-in, so that the containers can start.
 		current.Spare = append(current.Spare, name)
 	case was.Common && current.Present(): // The holder's own hardware is still there, so its containers may start.
 	default:
@@ -247,7 +249,7 @@ func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 		if _, had := held.Files[file.RecordName()]; !had && !f.belongsToAnother(file, held) {
 			record := file.Record()
 			record.Gained = true
-			if delivery.hasFileAt(file.ContainerPath) { // An earlier file has the fixed name, so use the file's own name.
+			if delivery.hasFileAt(file.ContainerPath) { // An earlier file is at the policy's containerPath, so use the file's own path.
 				record.Placement = ""
 			}
 			if held.Files == nil {
@@ -262,7 +264,7 @@ func (f *follower) gain(delivery *Delivery, held *Holding, d *device.Device) {
 	for _, key := range d.Whole {
 		held.addWhole(key)
 	}
-	if d.Lead.Kind != "" {
+	if d.Lead.Kind != "" { // Lead is the hardware of the glob match or disk that the device was made for, if any.
 		held.Lead = d.Lead
 	}
 }

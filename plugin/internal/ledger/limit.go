@@ -68,10 +68,10 @@ func (l *listing) limitResource(r *device.Resource, fit func(*device.Resource) (
 		return
 	}
 	slices.SortStableFunc(r.Devices, func(a, b device.Device) int { return cmp.Compare(l.rankOf(r.Name, &a), l.rankOf(r.Name, &b)) })
-	// Ask again, since the new order may change how many devices fit.
+	// Ask again, since fit counts from the start of the list, and the new order may change how many devices fit.
 	room, _ := fit(r)
 	l.leaveOut(r, err.Error(), func(index int) bool { return index >= room })
-	r.Sort()
+	r.Sort() // Restore the order by ID.
 }
 
 // limitNode gives the node's room to the devices of all resources, one rank after another.
@@ -98,21 +98,21 @@ func (l *listing) limitNode() {
 	}
 }
 
-// leaveOut drops the devices for whose index in r.Devices lacksRoom is true, but never a held device. The resource gets a note that counts
-// the dropped devices which are on the host.
+// leaveOut drops r.Devices[i] if lacksRoom(i) is true, but never drops a held device. The resource gets a note that counts the dropped
+// devices, apart from the absent ones.
 func (l *listing) leaveOut(r *device.Resource, why string, lacksRoom func(index int) bool) {
 	kept := r.Devices[:0]
-	present := 0
+	droppedOnHost := 0
 	for i, d := range r.Devices {
 		rank := l.rankOf(r.Name, &d)
 		if rank == heldRank || !lacksRoom(i) {
 			kept = append(kept, d)
 		} else if rank != absentRank {
-			present++
+			droppedOnHost++
 		}
 	}
 	r.Devices = kept
-	if present > 0 {
-		r.Note(fmt.Sprintf("there is no room for %d of its devices: %s", present, why))
+	if droppedOnHost > 0 {
+		r.Note(fmt.Sprintf("there is no room for %d of its devices: %s", droppedOnHost, why))
 	}
 }

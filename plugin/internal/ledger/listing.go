@@ -34,7 +34,7 @@ type listing struct {
 	previous Ledger
 	// held has a holder's record of each held device.
 	held map[device.Ref]*Holding
-	// absent has the entries of the absent devices.
+	// absent has the entries of the absent devices. An Entry is what the ledger remembers of a listed device.
 	absent map[device.Ref]Entry
 	// reasons says why each absent device is absent.
 	reasons map[device.Ref]string
@@ -51,7 +51,7 @@ func newListing(in Input, next Ledger) *listing {
 		held: map[device.Ref]*Holding{}, absent: map[device.Ref]Entry{}, reasons: map[device.Ref]string{},
 	}
 	for _, held := range next.holdings() {
-		if held.isIdentified() {
+		if held.isIdentified() { // A device that another plugin handed out has only an ID, and no record to list it from.
 			l.held[held.Ref] = held
 		}
 	}
@@ -65,7 +65,7 @@ func newListing(in Input, next Ledger) *listing {
 func (l *listing) keepHeld() {
 	for ref, held := range l.held {
 		if device.Find(l.resources, ref) == nil {
-			entry, _ := l.previous.entry(ref)
+			entry, _ := l.previous.entry(ref) // The zero Entry will do for a device that was not listed.
 			entry.Record, entry.IdleSince = held.Record, time.Time{}
 			l.absent[ref] = entry
 			l.reasons[ref], _ = l.whyAbsent(ref, &entry.Record)
@@ -104,7 +104,7 @@ func (l *listing) whyAbsent(ref device.Ref, record *device.Record) (reason strin
 	served := device.FindResource(l.resources, ref.Resource)
 	byEdit = served == nil || served.Selection != record.Selection // The policy has gone, or the hash of its entries has changed.
 	switch {
-	case served != nil && served.Absences[ref.ID] != "":
+	case served != nil && served.Absences[ref.ID] != "": // The hardware is there, and the resource says why it is left out.
 		return served.Absences[ref.ID], byEdit
 	case byEdit:
 		return isGoneOrUnselected, true
@@ -118,14 +118,15 @@ func successorOf(record *device.Record, deviceUses *hardware.Index[deviceUse]) s
 	if record.FollowsMatches {
 		return ""
 	}
-	// Collect the hardware that was the device's own. Whole is what the device took besides its files, such as its PCI function.
+	// Collect the hardware that was the device's own. record.Whole is what the device took besides its files, such as its PCI function.
 	var uses []device.Use
 	for _, key := range record.Whole {
 		uses = append(uses, device.Use{Key: key, Name: key.Name})
 	}
 	for _, name := range record.FileNames() {
 		file := record.Files[name]
-		// Lead is the glob match that the device was made for. A Common file is given to several devices on purpose.
+		// A device with several shares may have files in common with other policies' devices. Of its files only the Lead counts: the glob
+		// match or disk that it was made for. A Common file never counts, since it is given to several devices on purpose.
 		isExclusiveOrLead := record.Shares == 1 || file.Key.Is(record.Lead)
 		if !file.Common && isExclusiveOrLead {
 			uses = append(uses, device.Use{Key: file.Key, Name: file.Path})
@@ -152,7 +153,7 @@ func (e *Entry) timeLeft(now time.Time) time.Duration {
 
 // dropEarliest keeps the maxGone devices that became idle most recently, and drops the other idle ones.
 func (l *listing) dropEarliest(idle []device.Ref) {
-	slices.SortFunc(idle, device.Ref.Compare)
+	slices.SortFunc(idle, device.Ref.Compare) // This order breaks the ties of the next sort.
 	slices.SortStableFunc(idle, func(a, b device.Ref) int { return l.absent[b].IdleSince.Compare(l.absent[a].IdleSince) })
 	for _, ref := range idle[min(len(idle), maxGone):] {
 		delete(l.absent, ref)
@@ -190,7 +191,7 @@ func (l *listing) excuseReplaced() {
 			entry, absent := l.absent[ref]
 			if absent && !entry.Excused {
 				lost = append(lost, ref)
-			} else if l.rankOf(r.Name, &r.Devices[j]) == newRank {
+			} else if l.rankOf(r.Name, &r.Devices[j]) == newRank { // The device is not held, and was not listed before this sync.
 				arrivals++
 			}
 		}
@@ -205,7 +206,7 @@ func (l *listing) excuseReplaced() {
 // recheck returns how soon the next idle device's time is up, or 0 if no device is idle.
 func (l *listing) recheck() (soonest time.Duration) {
 	for ref, entry := range l.absent {
-		left := max(entry.timeLeft(l.now), time.Millisecond)
+		left := max(entry.timeLeft(l.now), time.Millisecond) // A result of 0 would mean that no device is idle.
 		if l.held[ref] == nil && (soonest == 0 || left < soonest) {
 			soonest = left
 		}

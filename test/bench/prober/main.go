@@ -15,8 +15,8 @@ import (
 )
 
 func main() {
-	ended := make(chan os.Signal, 1)
-	signal.Notify(ended, unix.SIGTERM)
+	sigterm := make(chan os.Signal, 1)
+	signal.Notify(sigterm, unix.SIGTERM)
 	fifo, err := os.OpenFile(os.Args[1], os.O_WRONLY, 0)
 	if err != nil {
 		log.Fatal(err)
@@ -29,18 +29,19 @@ func main() {
 	}
 	say("started")
 	go func() { log.Fatal(probe(os.Args[3], say)) }()
-	<-ended
+	<-sigterm
 	say("ended")
 }
 
 // probe calls say each time that the state of the device file changes. It waits for changes with inotify, since polling would take a core
 // from the plugin.
 func probe(pattern string, say func(event string)) error {
-	changes, err := unix.InotifyInit1(0)
+	inotify, err := unix.InotifyInit1(0)
 	if err != nil {
 		return err
 	}
-	if _, err := unix.InotifyAddWatch(changes, filepath.Dir(pattern), unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE|unix.IN_ATTRIB); err != nil {
+	if _, err := unix.InotifyAddWatch(inotify, filepath.Dir(pattern),
+		unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE|unix.IN_ATTRIB); err != nil {
 		return err
 	}
 	buffer := make([]byte, 4096)
@@ -50,7 +51,8 @@ func probe(pattern string, say func(event string)) error {
 			last = now
 			say(now)
 		}
-		if _, err := unix.Read(changes, buffer); err != nil && !errors.Is(err, unix.EINTR) {
+		// Block until something changes in the directory. The events themselves do not matter.
+		if _, err := unix.Read(inotify, buffer); err != nil && !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}

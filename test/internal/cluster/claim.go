@@ -50,6 +50,7 @@ func UseClaimTemplate(pod *corev1.PodSpec, name string) {
 	use(pod, corev1.PodResourceClaim{ResourceClaimTemplateName: &name})
 }
 
+// use makes claim the pod's only claim, and the only resource of its first container.
 func use(pod *corev1.PodSpec, claim corev1.PodResourceClaim) {
 	claim.Name = "devices"
 	pod.ResourceClaims = []corev1.PodResourceClaim{claim}

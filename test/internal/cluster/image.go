@@ -70,7 +70,7 @@ func (c *Cluster) BusyboxImage(ctx context.Context) (Image, error) {
 		Name:       Busybox,
 		Files:      map[string]string{"/busybox": filepath.Join(c.Dir(), "bin", "busybox")},
 		Symlinks:   links,
-		Entrypoint: []string{"/bin/sleep", "2147483647"},
+		Entrypoint: []string{"/bin/sleep", "2147483647"}, // 68 years
 	}, nil
 }
 
@@ -100,7 +100,7 @@ func (image Image) Archive() ([]byte, error) {
 	if err := errors.Join(configErr, manifestErr); err != nil {
 		return nil, err
 	}
-	return tarball(map[string][]byte{"manifest.json": manifest, "config.json": config, "layer.tar": layer}, nil)
+	return tarball(map[string][]byte{"manifest.json": manifest, "config.json": config, "layer.tar": layer}, nil /* symlinks */)
 }
 
 func tarball(files map[string][]byte, symlinks map[string]string) ([]byte, error) {

@@ -19,8 +19,8 @@ var (
 	miscGlobs   = []string{"/dev/usb/*"}
 	// devGlobs stand for all of /dev. They leave out disks, memory and whatever else would give a container the host.
 	devGlobs = slices.Concat(serialGlobs, usbGlobs, videoGlobs, inputGlobs, miscGlobs, []string{
-		"/dev/hidraw*", "/dev/ttyAMA*", "/dev/ttyS*", "/dev/gpiochip*", "/dev/i2c-*", "/dev/spidev*", "/dev/dri/card*", "/dev/dri/renderD*", "/dev/apex_*",
-		"/dev/snd/*C*", "/dev/snd/timer", "/dev/dvb/*/*",
+		"/dev/hidraw*", "/dev/ttyAMA*", "/dev/ttyS*", "/dev/gpiochip*", "/dev/i2c-*", "/dev/spidev*",
+		"/dev/dri/card*", "/dev/dri/renderD*", "/dev/apex_*", "/dev/snd/*C*", "/dev/snd/timer", "/dev/dvb/*/*",
 	})
 )
 
@@ -43,7 +43,7 @@ func hotplugGlobs(dir string) []string {
 	case "/dev/usb":
 		return miscGlobs
 	}
-	if path.Dir(dir) == "/dev/bus/usb" {
+	if path.Dir(dir) == "/dev/bus/usb" { // The directory is that of one bus, such as /dev/bus/usb/001.
 		return []string{dir + "/*"}
 	}
 	return nil
@@ -59,7 +59,7 @@ func hotplugEntries(u pathUse) []policy.Entry {
 		return entriesFor(hotplugGlobs(u.hostPath)...)
 	case u.hostPath == "/dev":
 		return entriesForDevAt(u.containerPath)
-	default:
+	default: // Serve the directory itself, at the container's path. withPath(nil, ...) makes a list of that one path.
 		return []policy.Entry{{Paths: withPath(nil, u.hostPath, u.containerPath)}}
 	}
 }
@@ -67,6 +67,7 @@ func hotplugEntries(u pathUse) []policy.Entry {
 // entriesForDevAt returns the entries for all of /dev, mounted at another path such as /host/dev.
 func entriesForDevAt(mountPath string) []policy.Entry {
 	moved := func(name string) string { return path.Join(mountPath, strings.TrimPrefix(name, "/dev")) }
+	// The globs match only device files, so the links in /dev/serial need an entry of their own.
 	entries := []policy.Entry{{Paths: withPath(nil, "/dev/serial", moved("/dev/serial"))}}
 	for _, glob := range devGlobs {
 		p := policy.Path{Path: glob, ContainerPath: moved(path.Dir(glob)) + "/"}
@@ -80,12 +81,13 @@ func entriesForDevAt(mountPath string) []policy.Entry {
 	return entries
 }
 
-// comesWithMount is for a path that a container only names in its command or environment. It reports whether the path lies in
-// a mounted hotplug directory whose entries will serve the path.
+// comesWithMount reports whether a path that a container only names, in its command or environment, needs no entry of its own.
+// That is so if the path lies in a mounted hotplug directory whose entries will serve it.
 func comesWithMount(u pathUse) bool {
 	if !u.inMount {
 		return false
 	}
+	// These directories have links, such as /dev/serial/by-id/x, which no glob matches but which come with their device files.
 	if within(u.hostPath, "/dev/serial", "/dev/v4l", "/dev/input") {
 		return true
 	}

@@ -12,7 +12,8 @@ import (
 // A workload's hardware may already be served by a policy that the workload cannot reuse, for example because that policy puts
 // the device at another path. This file decides whether the new policy may take the hardware over, and at what priority.
 
-// outrank raises spec's priority as far as is needed to win the hardware of some uses from the policies that serve it on a host now.
+// outrank raises the priority of spec, the new policy, until it wins its hardware from the policies that serve that on a host now.
+// Each of uses is a path of the host that the workload reaches, such as /dev/ttyUSB0.
 func (a *adoptionBuilder) outrank(h *Host, uses []pathUse, spec *policy.Spec) error {
 	for _, u := range uses {
 		for i := range h.resources {
@@ -27,12 +28,12 @@ func (a *adoptionBuilder) outrank(h *Host, uses []pathUse, spec *policy.Spec) er
 // takeFrom raises spec's priority above that of one resource's policy, if both need the hardware of a use and cannot share it.
 // It fails if taking the hardware would harm a pod, or lift a restriction to some namespaces.
 func (a *adoptionBuilder) takeFrom(h *Host, resource *v1alpha1.Resource, u pathUse, spec *policy.Spec) error {
-	found := h.paths[u.hostPath]
+	found := h.paths[u.hostPath] // the device files that the path leads to on this host
 	device := deviceWith(resource, found.files...)
 	if device == nil {
 		return nil // The resource has none of this hardware.
 	}
-	if refusal := a.namespaceRefusal(resource.Name); refusal != "" {
+	if refusal := a.namespaceRefusal(resource.Name); refusal != "" { // The resource is kept for other namespaces than the workload's.
 		return fmt.Errorf("%s, which has %s", refusal, u.hostPath)
 	}
 	isAllInOne := device.ID == deviceid.All // Under allocation: All, one device has all of a policy's hardware.
@@ -41,7 +42,7 @@ func (a *adoptionBuilder) takeFrom(h *Host, resource *v1alpha1.Resource, u pathU
 		return nil // Both policies can serve the hardware.
 	}
 	// A policy with allocation: All, or for a directory, gives up a file that another policy selects, whatever the priorities.
-	servesDirectory := !isAllInOne && device.Nodes[0].Type == directory
+	servesDirectory := !isAllInOne && device.Nodes[0].Type == directory // Nodes are the device's files, and deviceWith has found one.
 	if isAllInOne || servesDirectory {
 		a.note("%s leaves the policy %s for one of its own", u.hostPath, resource.Policy)
 		for _, holder := range device.Holders {

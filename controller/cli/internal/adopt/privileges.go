@@ -11,7 +11,7 @@ import (
 
 // notePrivileges notes what else, besides devices, each privileged container may need its privileges for.
 func (a *adoptionBuilder) notePrivileges() {
-	adopted := containersOf(a.replaced)
+	adopted := containersOf(a.replaced) // a.replaced lists the containers' uses of host paths that policies take the place of.
 	for _, c := range a.workload.containers() {
 		if !c.isPrivileged() {
 			continue

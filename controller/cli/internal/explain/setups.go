@@ -36,6 +36,7 @@ func (e *explainer) setupLabel() []string {
 	return []string{"no HostSetup selects the node, or has yet to leave it"}
 }
 
+// setupsOfNode returns a sentence about each HostSetup that selects the node, or that the node reports.
 func (e *explainer) setupsOfNode() []string {
 	return devices.ExplainSetups(e.state.Fleet.Setups.List(), e.snapshot.Node.Labels, e.snapshot.Devices)
 }

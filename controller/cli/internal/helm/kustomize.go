@@ -8,7 +8,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// kustomizeReleases returns a release for each of a Kustomization's helmCharts.
+// kustomizeReleases returns a release for each of a Kustomization's helmCharts. tree is the document's content, and inputs are all the
+// documents that the user has given, among which the values files are looked for.
 func kustomizeReleases(document *yamlfile.Document, tree *yaml.Node, inputs []*yamlfile.Document) (releases []*Release) {
 	for _, chart := range Items(Member(tree, "helmCharts")) {
 		r := &Release{Document: document}
@@ -29,7 +30,7 @@ func (r *Release) readKustomize(chart *yaml.Node, inputs []*yamlfile.Document) {
 	read := func(name *yaml.Node) *yaml.Node {
 		// A file is named relative to the kustomization.yaml.
 		file := path.Join(path.Dir(r.File()), name.Value)
-		return r.valueFile(quoted(file, name.Line), inputs)
+		return r.valueFile(quoted(file, name.Line), inputs) // valueFile takes the name as a YAML node, which gives errors their line.
 	}
 	if name := Member(chart, "valuesFile"); name != nil {
 		r.Values = read(name)

@@ -68,7 +68,8 @@ func setAt(node *yaml.Node, steps []step, value *yaml.Node) *yaml.Node {
 	if next := steps[0]; next.key != "" {
 		node, position = withMember(node, next.key, value.Line)
 	} else {
-		node, position = withItem(node, next.index, value.Line), next.index
+		node = withItem(node, next.index, value.Line)
+		position = next.index
 	}
 	node.Content[position] = setAt(node.Content[position], steps[1:], value)
 	return node
@@ -79,7 +80,7 @@ func withMember(mapping *yaml.Node, key string, line int) (_ *yaml.Node, positio
 	if !isMapping(mapping) {
 		mapping = &yaml.Node{Kind: yaml.MappingNode, Line: line}
 	}
-	for i := 0; i < len(mapping.Content); i += 2 {
+	for i := 0; i < len(mapping.Content); i += 2 { // Content has each key followed by its value.
 		if mapping.Content[i].Value == key {
 			return mapping, i + 1
 		}

@@ -82,7 +82,7 @@ func (m *sriovImport) nodePolicies() {
 		m.addHostSetup(p, functions)
 		p.functions = *functions
 		p.pfs = pfsOf(functions)
-		if !m.hasFailed() { // Only valid policies are compared.
+		if !m.hasFailed() { // Compare policies only while the import has had no error, so that all of them are valid.
 			m.noteConflicts(p, imported)
 		}
 		imported = append(imported, p)
@@ -99,7 +99,7 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	if document.Text("kind") != "SriovNetworkNodePolicy" {
 		return nil
 	}
-	m.inputs.read[document] = true
+	m.inputs.read[document] = true // The import has used this document.
 	var object struct {
 		APIVersion yamlfile.Ignored `json:"apiVersion"`
 		Kind       yamlfile.Ignored `json:"kind"`
@@ -117,7 +117,8 @@ func (m *sriovImport) readNodePolicy(document *yamlfile.Document) *nodePolicy {
 	case p.name == "default":
 		m.noteDifference(location{Document: document}, "%s is skipped, as the operator ignores a policy of that name", describe(document))
 	case m.userDomain == "":
-		m.refuse(p.at.in(".resourceName"), "has no domain: give the operator's resourcePrefix, which is openshift.io unless it is set, with --domain")
+		m.refuse(p.at.in(".resourceName"),
+			"has no domain: give the operator's resourcePrefix, which is openshift.io unless it is set, with --domain")
 	case !slices.Contains([]string{"", "netdevice", vfioDriver}, p.DeviceType):
 		m.refuse(p.at.in(".deviceType"), "must be netdevice or vfio-pci, not %.64q", p.DeviceType)
 	case !slices.Contains([]string{"", "eth", "ib"}, strings.ToLower(p.LinkType)):
@@ -159,7 +160,8 @@ func (m *sriovImport) functionsOf(p *nodePolicy) *policy.PCI {
 	case p.NIC.DeviceID != "" && p.NIC.namesPFs():
 		m.noteDifference(at.in(".deviceID"), "is the PFs' ID, so the VFs are selected by pfNames and rootDevices alone")
 	case p.NIC.DeviceID != "":
-		m.noteLoss(at.in(".deviceID"), "its policy is left out, since the ID of its VFs is unknown: add the operator's ConfigMap %s to the files", nicTable)
+		m.noteLoss(at.in(".deviceID"),
+			"its policy is left out, since the ID of its VFs is unknown: add the operator's ConfigMap %s to the files", nicTable)
 		return nil
 	case p.DeviceType == vfioDriver && !p.NIC.namesPFs():
 		m.noteLoss(at, "its policy is left out, since a vendor alone would bind the PFs to vfio-pci too: add deviceID, pfNames or rootDevices")
@@ -184,7 +186,7 @@ func (m *sriovImport) vfDeviceIDs(s *nicSelector) []policy.HexID {
 		m.inputs.unreadKeys[document] = []string{} // The table's other keys are other cards, and need no note.
 		for _, card := range slices.Sorted(maps.Keys(table.Data)) {
 			ids := strings.Fields(table.Data[card])
-			if len(ids) != 3 {
+			if len(ids) != 3 { // A valid value is like "8086 158b 154c".
 				continue
 			}
 			vendor, pfDevice, vfDevice := ids[0], ids[1], ids[2]
@@ -209,7 +211,7 @@ func listOf(id policy.HexID) []policy.HexID {
 	return []policy.HexID{policy.HexID(id.Digits())}
 }
 
-// poolsOf groups the policies into pools, in the order in which they first appear.
+// poolsOf groups the policies that have the same resource and node selector. The pools are in the order in which they first appear.
 func poolsOf(policies []*nodePolicy) (pools [][]*nodePolicy) {
 	for _, p := range policies {
 		i := slices.IndexFunc(pools, func(pool []*nodePolicy) bool {
@@ -232,7 +234,8 @@ func (m *sriovImport) addPool(pool []*nodePolicy) {
 		spec.Priority = max(spec.Priority, lowestPriority-p.Priority)
 		spec.Devices = append(spec.Devices, p.entry())
 	}
-	m.currentSelector = first.selector()
+	m.currentSelector = first.selector() // m.add gives the new policy this node selector.
+	// The operator also writes this resource into its device plugin's config. Noting it here keeps it from being imported twice.
 	m.operatorResources = append(m.operatorResources, first.ResourceName)
 	m.add(first.at, spec)
 }

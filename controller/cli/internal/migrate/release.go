@@ -29,6 +29,7 @@ type release struct {
 }
 
 // isValuesFile reports whether the values are a file of their own, and not part of an object such as a HelmRelease.
+// r.Text reads a field of the document that declares the release, and gives "" if there is no such field.
 func (r *release) isValuesFile() bool { return r.Text("kind") == "" }
 
 // isNamed reports whether the release's name or its chart's name contains any of the given names.
@@ -95,10 +96,11 @@ func (r *release) readObjects() (objects []*yamlfile.Document) {
 // documentsIn returns a value as a document. If the value is text that may hold manifests, it returns the documents in that text.
 func (r *release) documentsIn(value *yamlNode) []*yamlfile.Document {
 	whole := r.Part(value)
-	if !strings.Contains(value.Value, "apiVersion") {
+	if !strings.Contains(value.Value, "apiVersion") { // A mapping or a list has no Value.
 		return []*yamlfile.Document{whole}
 	}
-	embedded, _ := whole.Embedded("", value.Value) // Text that is not YAML stays among the skipped values.
+	// The field's path is "", since the text is the whole document. Text that is not YAML stays among the skipped values.
+	embedded, _ := whole.Embedded("", value.Value)
 	return embedded
 }
 

@@ -17,7 +17,7 @@ func (r *importer) inValues(p *program, release *release) (found searchResult) {
 	if p.nfdSection != "" { // The program is part of Node Feature Discovery (NFD).
 		found = r.inNFDChart(p, release)
 	}
-	if len(found.containers) == 0 {
+	if len(found.containers) == 0 { // The chart is not NFD's own, so search by shape.
 		// Look for containers first, so that their arguments are not taken for config files.
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
@@ -35,8 +35,9 @@ func (r *importer) inValues(p *program, release *release) (found searchResult) {
 	return found
 }
 
+// filesInValues returns the program's config files, wherever they are in the values.
 func (r *importer) filesInValues(p *program, release *release) (files []*configFile) {
-	release.walk(func(value nestedValue) bool {
+	release.walk(func(value nestedValue) (descend bool) {
 		for _, document := range r.configsAt(p, release, value) {
 			files = append(files, &configFile{Document: document, foundIn: release.id, key: value.key})
 		}
@@ -53,7 +54,7 @@ func (r *importer) configsAt(p *program, release *release, value nestedValue) []
 	switch {
 	case value.node.Kind == yaml.ScalarNode && p.looksLikeConfig(value.node.Value): // config: "devices: [{groups: ...}]"
 		return r.configsInText(p, release, value.node)
-	case p.isList && p.isMarkedList(value.node): // config: [{devicematch: ...}]
+	case p.isList && p.isMarkedList(value.node): // config: [{devicematch: ...}], for a program whose whole file is a list
 		release.read[value.node] = true
 		return []*yamlfile.Document{release.Part(value.node)}
 	case p.hasMarkedList(value.node): // {image: ..., devices: [{groups: ...}]}
@@ -62,10 +63,11 @@ func (r *importer) configsAt(p *program, release *release, value nestedValue) []
 	return nil
 }
 
+// configsInText parses a text value as YAML, and returns the documents in it that are the program's config files.
 func (r *importer) configsInText(p *program, release *release, text *yamlNode) (configs []*yamlfile.Document) {
 	documents, err := release.Part(text).Embedded("", text.Value)
 	if release.isNamed(p.names) || release.hasToolSettings { // Ignore errors in another chart's text, which need not be YAML.
-		r.fail(err)
+		r.fail(err) // A nil error is no failure.
 	}
 	for _, document := range documents {
 		if p.isConfig(document) {

@@ -32,7 +32,8 @@ func (l *Link) session(ctx context.Context) error {
 		return err
 	}
 	defer socket.Close()
-	// gRPC must not reconnect by itself: it could send the policies to one plugin process and then watch the next one.
+	// gRPC must not reconnect by itself: it could send the policies to one plugin process and then watch the next one. So it must not close
+	// an idle connection either, which an idle timeout of 0 ensures.
 	conn, err := unixgrpc.ClientOn(socket, errDisconnected,
 		grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
 	if err != nil {
@@ -48,7 +49,7 @@ func (l *Link) session(ctx context.Context) error {
 	// Watch only after the policies are sent. Until then, a plugin that lost its state would report no devices.
 	startWatches := sync.OnceFunc(func() {
 		l.log.Info("connected to the plugin")
-		l.previewer.Set(nodefitv1.NewPreviewServiceClient(conn))
+		l.previewer.Set(nodefitv1.NewPreviewServiceClient(conn)) // [Link.Preview] can call the plugin from now on.
 		group.Go(func() error { return follow(ctx, "features", client.WatchFeatures, &l.features) })
 		group.Go(func() error { return follow(ctx, "devices", client.WatchDevices, &l.devices) })
 		group.Go(func() error { return follow(ctx, "layout", client.WatchLayout, &l.layout) })
@@ -64,6 +65,7 @@ func (l *Link) session(ctx context.Context) error {
 func (l *Link) noteInherited(ctx context.Context, client nodefitv1.PluginServiceClient) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	// The counters name each resource that is served, so the stream's first message is enough.
 	stream, err := client.WatchCounters(ctx, &nodefitv1.WatchCountersRequest{})
 	if err != nil {
 		return err
@@ -116,7 +118,7 @@ func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginService
 	if status.Code(err) != codes.Unimplemented {
 		return err
 	}
-	// Skew words the advice to upgrade the plugin, whose API is at revision 0.
+	// Such a plugin has revision 0 of the API. Skew compares that with ours, and returns the advice to upgrade the plugin.
 	l.kubelet.Set(&nodefitv1.WatchKubeletResponse{SettingsProblem: nodefitv1.Skew(0, nodefitv1.Revision)})
 	return nil
 }
@@ -124,7 +126,7 @@ func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginService
 // method is a method of a gRPC client.
 type method[Request, Reply any] = func(context.Context, *Request, ...grpc.CallOption) (Reply, error)
 
-// follow stores each message of a stream in into, until the stream fails.
+// follow opens a stream, and sets into to each message, until the stream fails. what names the stream in errors.
 func follow[Request, Reply any](
 	ctx context.Context, what string, open method[Request, grpc.ServerStreamingClient[Reply]], into *latest.Value[*Reply],
 ) error {

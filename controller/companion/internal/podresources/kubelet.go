@@ -30,7 +30,7 @@ func (k Kubelet) Started() time.Time {
 	return info.ModTime()
 }
 
-// Socket returns the file that changes when the kubelet starts.
+// Socket returns what to watch in order to notice a start of the kubelet: its socket, which it creates anew at each start.
 func (k Kubelet) Socket() fswatch.Dir {
 	return fswatch.Dir{Path: filepath.Join(k.RootDir, socketDir), Names: []string{socketName}}
 }

@@ -21,7 +21,7 @@ import (
 const selectorField = "spec.nodeSelector"
 
 // Select returns the policies that select a node, ordered by name. A policy whose selector cannot be
-// read is included too, with its Problem set.
+// read is included too, with its Problem set. node is the node's labels.
 //
 // Only the selector is decoded here. The plugin gets the spec as it is stored, so that all validation
 // errors come from one decoder.

@@ -46,11 +46,12 @@ type Watcher struct {
 	// Node returns the node, or nil while it is unknown, and a channel that is closed when it changes.
 	Node func() (*metav1.PartialObjectMetadata, <-chan struct{})
 
-	asking latest.Value[[]*v1alpha1.Preview]
+	// previews is the result of [Watcher.Get].
+	previews latest.Value[[]*v1alpha1.Preview]
 }
 
 // Get returns the Previews, the newest first, and a channel that is closed when they change. Some may have expired.
-func (w *Watcher) Get() ([]*v1alpha1.Preview, <-chan struct{}) { return w.asking.Get() }
+func (w *Watcher) Get() ([]*v1alpha1.Preview, <-chan struct{}) { return w.previews.Get() }
 
 // Run follows the Previews until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
@@ -107,7 +108,8 @@ func (w *Watcher) follow(ctx context.Context) error {
 			if node == nil {
 				return errStartOver
 			}
-			if list.existing > 0 && !maps.Equal(list.nodeLabels, node.Labels) { // Other Previews may select the node now.
+			// With other labels, the node may be selected by Previews that were skipped. existing counts those too.
+			if list.existing > 0 && !maps.Equal(list.nodeLabels, node.Labels) {
 				return errStartOver
 			}
 			list.nodeLabels = node.Labels
@@ -134,16 +136,16 @@ func (w *Watcher) handle(list *shortlist, event watch.Event) error {
 	if err := list.apply(event.Type, object); err != nil {
 		w.Log.Warn("cannot decode a Preview, so it is not answered", "name", object.GetName(), "error", err)
 	}
-	// There is room again for a Preview that was dropped, and only a new watch delivers it again.
+	// The list keeps at most maxKept Previews. If it has dropped one and has room again, only a new watch can deliver that one.
 	if list.overflowed && len(list.kept) < maxKept {
 		return errStartOver
 	}
 	return nil
 }
 
-// publish makes previews the result of [Watcher.Get], unless they are that already.
-func (w *Watcher) publish(previews []*v1alpha1.Preview) {
-	if published, _ := w.Get(); !slices.Equal(published, previews) {
-		w.asking.Set(slices.Clone(previews))
+// publish makes the kept Previews the result of [Watcher.Get], unless they are that already.
+func (w *Watcher) publish(kept []*v1alpha1.Preview) {
+	if published, _ := w.Get(); !slices.Equal(published, kept) {
+		w.previews.Set(slices.Clone(kept))
 	}
 }

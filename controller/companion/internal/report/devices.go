@@ -53,7 +53,7 @@ func Devices(node metav1.Object, in DeviceInput) (*Report, error) {
 	return &Report{NodeUID: node.GetUID(), Content: object{"status": content}}, nil
 }
 
-// statusOf copies the plugin's gRPC message into the API's types, as do the functions after it.
+// statusOf copies the plugin's gRPC message into the API's types. resourceOf, deviceOf and the like copy its parts.
 func statusOf(found *nodefitv1.WatchDevicesResponse) v1alpha1.NodeDevicesStatus {
 	status := v1alpha1.NodeDevicesStatus{HoldersKnown: found.GetHoldersKnown()}
 	for _, r := range found.GetResources() {

@@ -36,20 +36,20 @@ var retryBackoff = wait.Backoff{Duration: 750 * time.Millisecond, Cap: 45 * time
 // Run keeps the settings up to date until ctx ends.
 func (f *Follower) Run(ctx context.Context) {
 	backoff := retryBackoff
-	var logged string
+	var lastLoggedError string
 	for {
 		var retry <-chan time.Time
 		settings, err := f.Source(ctx)
-		// If the first attempt fails, the settings are empty. Later failures leave them as they are.
+		// The first attempt always sets the settings, and they are empty if it fails. Later failures leave them as they are.
 		if last, _ := f.Get(); last == nil || (err == nil && *last != settings) {
 			f.settings.Set(&settings)
 		}
 		if err == nil {
-			logged, backoff = "", retryBackoff
+			lastLoggedError, backoff = "", retryBackoff
 		} else {
 			retry = time.After(backoff.Step())
-			if err.Error() != logged && ctx.Err() == nil {
-				logged = err.Error()
+			if err.Error() != lastLoggedError && ctx.Err() == nil {
+				lastLoggedError = err.Error()
 				f.Log.Warn("cannot read the kubelet's settings; the topology names the last known policy, or else no policy", "error", err)
 			}
 		}

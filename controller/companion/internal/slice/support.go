@@ -32,6 +32,7 @@ func Unsupported(ctx context.Context, objects dynamic.Interface, node string) st
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
+	// List the node's ResourceSlices, only to see whether the API exists. ResourceVersion "0" lets the API server answer from its cache.
 	_, err := objects.Resource(Resource).List(ctx, metav1.ListOptions{
 		Limit: 1, ResourceVersion: "0", FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 	})

@@ -74,7 +74,7 @@ func (p *Publisher) sync(ctx context.Context, want *Desired, have stored) (unwri
 			continue
 		}
 		if err := p.objects.Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-			errs = append(errs, p.countWrite(err))
+			errs = append(errs, p.countWrite(err)) // countWrite updates the metrics and returns err, which may be nil.
 		}
 	}
 	return unwritten, errors.Join(errs...)
@@ -107,6 +107,7 @@ func (p *Publisher) writePool(ctx context.Context, node metav1.Object, pool *poo
 		}
 		if existing := have[name]; existing != nil {
 			s.ResourceVersion = existing.ResourceVersion
+			// The pool's new generation changes the slice's spec, so the update raises metadata.generation by one.
 			s.Annotations[digestAnnotation] = pool.digestAt(existing.Generation + 1)
 		}
 		if err := p.countWrite(p.write(ctx, &s)); err != nil {
@@ -129,7 +130,7 @@ func (p *Publisher) write(ctx context.Context, s *resourceSlice) error {
 		object, err = p.objects.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err == nil {
-		p.writtenVersion = object.GetResourceVersion()
+		p.writtenVersion = object.GetResourceVersion() // The Publisher keeps this until its watch has shown the write.
 	}
 	return err
 }

@@ -32,7 +32,8 @@ const (
 
 var podKind = metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}
 
-// handler serves one path for each Mutator. The path's last part names the [Selection] of pods that the API server has matched.
+// handler serves one path for each Mutator, which is one kind of change to new pods. The path's last part names the [Selection] of pods
+// that the API server has matched.
 //
 // The handler never denies a pod. It answers a malformed call with an HTTP error, and the API server then admits the pod unchanged.
 func (w *Webhook) handler() http.Handler {
@@ -78,8 +79,10 @@ func (w *Webhook) answer(reply http.ResponseWriter, r *http.Request, m Mutator) 
 	return outcome
 }
 
-// review adds a patch or a warning to the response, if there is cause.
-func (w *Webhook) review(m Mutator, selection string, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) result {
+// review passes the request's pod to the Mutator, and puts the patch into the response. If that fails, it puts a warning there instead.
+func (w *Webhook) review(
+	m Mutator, selection string, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse,
+) result {
 	if request.Kind != podKind || request.Operation != admissionv1.Create || request.SubResource != "" {
 		return skipped
 	}
@@ -92,7 +95,7 @@ func (w *Webhook) review(m Mutator, selection string, request *admissionv1.Admis
 	if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
 		return giveUp(err)
 	}
-	pod.Namespace = request.Namespace
+	pod.Namespace = request.Namespace // A pod that is being created need not name its namespace.
 	if w.exempt(&pod) {
 		return skipped
 	}

@@ -21,7 +21,7 @@ type imageSupport struct {
 	pending []registry.Query
 	// unknown is the error of an image that could not be looked up.
 	unknown error
-	// shared lists the architectures that every image has, sorted. It is valid only if pending and unknown are empty.
+	// shared lists the architectures that every image has, sorted. It is valid only if pending is empty and unknown is nil.
 	shared []string
 	// offers names each image with its architectures, for messages, as in "nginx has [amd64 arm64] for linux".
 	offers string
@@ -46,7 +46,7 @@ func findSupport(namespace string, spec *corev1.PodSpec, ask func(registry.Query
 			continue
 		}
 		has := architecturesFor(os, answer.Platforms)
-		if len(offers) == 0 { // This is the first image.
+		if len(offers) == 0 { // This is the first image with an answer.
 			support.shared = has
 		} else {
 			support.shared = sets.List(sets.New(support.shared...).Intersection(sets.New(has...)))

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	firstRetry = 50 * time.Millisecond
-	lastRetry  = time.Minute
+	firstRetryDelay = 50 * time.Millisecond
+	maxRetryDelay   = time.Minute
 )
 
 // Queue is a loop's work queue. No two workers have the same key at once. A key that fails is retried with back-off, and does
@@ -27,7 +27,8 @@ const (
 // Until it runs, a queue drops the keys that it is given: a standby replica would collect them for months, and a leader starts
 // with a pass over all objects anyway.
 type Queue[K comparable] struct {
-	items   workqueue.TypedRateLimitingInterface[K]
+	items workqueue.TypedRateLimitingInterface[K]
+	// lanes is the storage inside items. It has one lane for urgent keys, and one for keys that can wait.
 	lanes   *lanes[K]
 	running atomic.Bool
 	close   func()
@@ -40,7 +41,7 @@ func NewQueue[K comparable](ctx context.Context, env Env, name string) *Queue[K]
 	lanes := newLanes[K]()
 	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: lanes})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: ordered})
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, lastRetry)
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetryDelay, maxRetryDelay)
 	items := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
 
 	q := &Queue[K]{items: items, lanes: lanes, close: sync.OnceFunc(items.ShutDown), env: env, log: env.Log.With("queue", name)}
@@ -52,18 +53,18 @@ func NewQueue[K comparable](ctx context.Context, env Env, name string) *Queue[K]
 }
 
 // Add queues the key of an object that has changed.
-func (q *Queue[K]) Add(key K) { q.add(key, false) }
+func (q *Queue[K]) Add(key K) { q.add(key, false /* canWait */) }
 
 // AddBehind queues keys at a low priority, so that a full resync does not delay keys from [Queue.Add].
 func (q *Queue[K]) AddBehind(keys ...K) {
 	for _, key := range keys {
-		q.add(key, true)
+		q.add(key, true /* canWait */)
 	}
 }
 
 func (q *Queue[K]) add(key K, canWait bool) {
 	if q.running.Load() {
-		q.lanes.expect(key, canWait)
+		q.lanes.expect(key, canWait) // items.Add takes no priority, so tell the lanes beforehand.
 		q.items.Add(key)
 	}
 }

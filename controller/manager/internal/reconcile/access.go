@@ -40,7 +40,7 @@ func (w *accessWriter) sync(ctx context.Context, desired v1alpha1.DeviceAccessSp
 	}
 	if err := w.write(ctx, desired); err != nil {
 		w.expires = time.Time{}
-		w.syncAfter(policyInterval)
+		w.syncAfter(policyInterval) // Retry at the pace at which policies' statuses are written.
 		return err
 	}
 	w.stored, w.expires = desired, time.Now().Add(accessPeriod)
@@ -57,6 +57,7 @@ func (w *accessWriter) syncAfter(delay time.Duration) {
 	w.timer = time.AfterFunc(delay, w.requestSync)
 }
 
+// write reads the DeviceAccess, and applies the desired spec if it differs. A missing object counts as one with an empty spec.
 func (w *accessWriter) write(ctx context.Context, desired v1alpha1.DeviceAccessSpec) error {
 	var current v1alpha1.DeviceAccess
 	err := w.client.Get().Resource(accessResource).Name(v1alpha1.DeviceAccessName).Timeout(statusTimeout).Do(ctx).Into(&current)

@@ -40,7 +40,7 @@ func NewAgents(env loop.Env) *Agents {
 
 // Run works until ctx ends.
 func (a *Agents) Run(ctx context.Context) {
-	a.run(ctx, func() {
+	a.run(ctx, func() { // This function is one pass.
 		for _, nodeAgent := range a.Fleet.Agents.List() {
 			// Wait until the agent's pods have been listed. Any node name will do for that test.
 			if _, known := a.Fleet.PodsOf(nodeAgent, ""); !known {

@@ -17,8 +17,8 @@ import (
 )
 
 // This file says which changes in the caches (Fleet) wake the loops for Nodes and for DevicePolicies. A change that concerns one node
-// queues that node. A change that may concern all nodes fires clusterChanged, which starts a pass over them all. Each handler passes
-// Differs a comparison of the fields that matter to it, so that other changes cause no work.
+// queues that node. A change that may concern all nodes fires clusterChanged, which starts a pass over them all. c.Differs(same) is true
+// if an object was created or deleted, or if same finds its two versions unequal, so that changes of other fields cause no work.
 
 // subscribe queues work when a cache changes. A change to one node goes ahead of a pass over all nodes, so that a new node does
 // not wait for the rest. The first pass covers the objects that exist at the start.
@@ -62,13 +62,16 @@ func (n *Nodes) subscribe() {
 			n.clusterChanged.Fire()
 		}
 	})
+	// This ConfigMap has the state of the limit on mass removals.
 	caches.Brake.OnChange(func(fleet.Change[corev1.ConfigMap]) { n.braking.changed.Fire() })
 }
 
-// nodeChanged queues a node, unless the change is exactly the result that publish expected of its own write.
+// nodeChanged queues a node, unless the change is just the result of this loop's own write, which is noted in n.expected beforehand.
 func (n *Nodes) nodeChanged(c fleet.Change[node.State]) {
+	// The writer remembers which version of a Node it has replaced. A fresh list may follow a restore of etcd, which can make that version
+	// current again.
 	if c.Relisted {
-		n.writer.Forget(c.New.Name) // After a restore of etcd, a version that the writer has replaced may be current again.
+		n.writer.Forget(c.New.Name)
 	}
 	if !c.Differs((*node.State).Equal) {
 		return
@@ -81,6 +84,7 @@ func (n *Nodes) nodeChanged(c fleet.Change[node.State]) {
 	}
 }
 
+// subscribeToAgents queues work when a NodeAgent, its DaemonSet or one of its pods changes.
 func (n *Nodes) subscribeToAgents() {
 	n.Fleet.Agents.OnChange(func(c fleet.Change[agent.Agent]) {
 		if c.Differs(sameSpec) {
@@ -132,6 +136,7 @@ func sameOrigin(a, b *fleet.Origin) bool {
 	return a.NodeUID == b.NodeUID && ptr.Equal(a.Fault, b.Fault)
 }
 
+// subscribe starts a pass over the statuses of all DevicePolicies when something that they report may have changed.
 func (p *Policies) subscribe() {
 	p.Fleet.Policies.OnChange(func(fleet.Change[v1alpha1.DevicePolicy]) { p.changed.Fire() })
 	p.Fleet.Devices.OnChange(func(c fleet.Change[fleet.Devices]) {

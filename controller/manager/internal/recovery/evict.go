@@ -15,8 +15,8 @@ import (
 // blockedRetry is how soon to try again an eviction that a disruption budget has refused.
 const blockedRetry = 10 * time.Second
 
-// replace evicts the pod that holds a device, so that its controller makes a new one. It records the outcome in an Event on the pod, with
-// the clause why as the cause, and returns when to try again.
+// replace evicts the pod that holds a device, so that its controller makes a new one. It records the outcome in an Event on the pod. why
+// is a clause that gives the cause in that Event. recheck is when to try again after a disruption budget has refused, and otherwise zero.
 func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck time.Time, err error) {
 	switch err := l.evict(ctx, h.pod); {
 	case apierrors.IsTooManyRequests(err): // A disruption budget forbids the eviction for now.
@@ -28,7 +28,7 @@ func (l *Loop) replace(ctx context.Context, h *holding, why string) (recheck tim
 		l.record(h, "ReplacementBlocked", "This pod must be replaced, since %s. %v", why, err)
 		return time.Time{}, err
 	}
-	l.replaced.WithLabelValues("evicted").Inc()
+	l.replaced.WithLabelValues("evicted").Inc() // This metric counts the replaced pods.
 	l.record(h, "Replaced", "Evicted, so that its controller replaces it: %s.", why)
 	return time.Time{}, nil
 }
@@ -46,6 +46,7 @@ func (l *Loop) evict(ctx context.Context, pod *corev1.Pod) error {
 	if err := l.evictions.Wait(ctx); err != nil {
 		return err
 	}
+	// MaxRetries(0) keeps client-go from waiting and trying again by itself when a disruption budget refuses.
 	return l.Clients.Core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Timeout(timeout).Body(eviction).Do(ctx).Error()
 }

@@ -26,6 +26,7 @@ const (
 
 	accept = string(types.OCIImageIndex + "," + types.DockerManifestList + "," + types.OCIManifestSchema1 + "," + types.DockerManifestSchema2)
 
+	// A reason is an error whose text follows the registry's host in a message.
 	errNotImage   reason = "sent neither an image index nor an image manifest"
 	errNoPlatform reason = "has the image, but it names no platform that a node could have"
 	errTooMany    reason = "has the image, but it has more than 1000 entries or 64 platforms"
@@ -97,6 +98,7 @@ func readImage(
 	return reading{digest, platforms}, err
 }
 
+// platformsOf returns the platforms of an index, or the one platform of a single manifest.
 func (s *session) platformsOf(ctx context.Context, top *manifest) ([]Platform, error) {
 	if top.Manifests == nil {
 		return s.readConfig(ctx, top.Config.Digest)
@@ -125,9 +127,12 @@ func (s *session) readConfig(ctx context.Context, digest string) ([]Platform, er
 	return normalize([]Platform{config})
 }
 
+// send requests /v2/<repository>/<kind>/<identifier>. kind is "manifests" or "blobs", and identifier is a tag or a digest.
 func (s *session) send(ctx context.Context, method, kind, identifier string) (*http.Response, error) {
 	// The transport turns to HTTP if that is what an insecure registry speaks.
-	location := url.URL{Scheme: "https", Host: s.source.host(), Path: "/v2/" + s.source.repository.RepositoryStr() + "/" + kind + "/" + identifier}
+	location := url.URL{
+		Scheme: "https", Host: s.source.host(), Path: "/v2/" + s.source.repository.RepositoryStr() + "/" + kind + "/" + identifier,
+	}
 	if s.source.mirrorOf != "" {
 		// Name the image's own registry, as containerd does, because one mirror may serve several.
 		location.RawQuery = url.Values{"ns": {s.source.mirrorOf}}.Encode()
@@ -150,11 +155,11 @@ func (s *session) get(ctx context.Context, kind, identifier string, into any) (d
 	if response.StatusCode != http.StatusOK {
 		return "", &transport.Error{StatusCode: response.StatusCode}
 	}
-	body, err := io.ReadAll(response.Body)
+	body, err := io.ReadAll(response.Body) // The transport limits the size of a reply.
 	if err != nil {
 		return "", err
 	}
-	if strings.Contains(identifier, ":") && !hasDigest(body, identifier) {
+	if strings.Contains(identifier, ":") && !hasDigest(body, identifier) { // A digest has a colon, as in sha256:ab12, and a tag has none.
 		return "", errDigest
 	}
 	if json.Unmarshal(body, into) != nil {
@@ -177,7 +182,9 @@ var (
 	// platformWord is what an OS or an architecture must look like, since both end up in label values and Events.
 	platformWord = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 	// architectureAliases maps other spellings that container runtimes accept to the names in nodes' labels.
-	architectureAliases = map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "armhf": "arm", "armel": "arm", "i386": "386"}
+	architectureAliases = map[string]string{
+		"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "armhf": "arm", "armel": "arm", "i386": "386",
+	}
 )
 
 // normalize returns the platforms that a node could have, sorted and each once.

@@ -17,8 +17,10 @@ type lists struct {
 	dirs []*os.File
 }
 
+// List returns the rules of the cgroup that has the container's processes.
 func (l lists) List() (Rules, error) { return readList(l.dirs[len(l.dirs)-1]) }
 
+// Allowed returns the access that the container has to each number, as bits for r, w and m. covering counts wildcard rules too.
 func (l lists) Allowed(numbers []host.Number) (Rules, error) {
 	list, err := l.List()
 	if err != nil {
@@ -31,6 +33,7 @@ func (l lists) Allowed(numbers []host.Number) (Rules, error) {
 	return allowed, nil
 }
 
+// Deny takes the given access away in each cgroup. It returns an error if a wildcard rule still lets the container read or write.
 func (l lists) Deny(rules Rules) error {
 	var errs []error
 	for i, dir := range l.dirs {
@@ -42,7 +45,7 @@ func (l lists) Deny(rules Rules) error {
 		for _, number := range rules.Numbers() {
 			if list[number]&rules[number] != 0 {
 				errs = append(errs, writeRule(dir, "devices.deny", number, rules[number]))
-				delete(list, number)
+				delete(list, number) // The check below then sees only the wildcard rules.
 			}
 			// A denial changes only the rule for the exact number, and leaves a rule such as "c 188:* rw" as it is.
 			stillOpen := list.covering(number)&rules[number]&ReadWrite != 0
@@ -54,6 +57,7 @@ func (l lists) Deny(rules Rules) error {
 	return errors.Join(errs...)
 }
 
+// Grant gives the access in each cgroup, parents first. The second argument, the pinned BPF programs, matters only on cgroup v2.
 func (l lists) Grant(rules Rules, _ []string) error {
 	for _, dir := range l.dirs {
 		list, err := readList(dir)

@@ -14,7 +14,7 @@ import (
 
 // PutDevice ensures that there is a device file at a path, which any user may open.
 func (t *Tree) PutDevice(file string, number host.Number) error {
-	return t.at(file, true, func(e entry) error {
+	return t.at(file, true /* makeDirs */, func(e entry) error {
 		if t.inUserNamespace { // A device file that is made there cannot be opened, so mount one from outside.
 			return e.mountNode(number)
 		}
@@ -31,7 +31,7 @@ func (t *Tree) PutLink(link, target string) error {
 	if err != nil {
 		return err
 	}
-	return t.at(link, true, func(e entry) error {
+	return t.at(link, true /* makeDirs */, func(e entry) error {
 		text := make([]byte, len(relative)+1) // With one more byte, a longer link cannot be cut to a match.
 		if n, err := unix.Readlinkat(e.dir, e.name, text); err == nil && string(text[:n]) == relative {
 			return nil
@@ -42,8 +42,9 @@ func (t *Tree) PutLink(link, target string) error {
 
 // Remove removes what PutDevice, PutLink or the runtime has made at a path. Anything else is the container's, and stays.
 func (t *Tree) Remove(file string) error {
-	err := t.at(file, false, func(e entry) error {
+	err := t.at(file, false /* makeDirs */, func(e entry) error {
 		_ = unix.Unlinkat(e.dir, t.temporaryName, 0) // A temporary file is left only if the plugin was killed.
+		// Unmount a device file that is mounted here.
 		if err := e.uncover(); err != nil {
 			return err
 		}
@@ -58,7 +59,8 @@ func (t *Tree) Remove(file string) error {
 		}
 		return nil
 	})
-	// A file that stays on a read-only root does no harm, since its number is denied.
+	// The first three errors mean that the path leads to nothing. A file that stays on a read-only root does no harm, since the container's
+	// cgroup denies its number.
 	for _, harmless := range []error{unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EROFS} {
 		if errors.Is(err, harmless) {
 			return nil
@@ -121,6 +123,7 @@ const maxStacked = 8
 // For any other mount it returns errOtherMount.
 func (e entry) uncover() error {
 	for range maxStacked {
+		// With RESOLVE_NO_XDEV, open fails with errOtherMount if something is mounted at the entry.
 		fd, err := open(e.dir, e.name, unix.O_NOFOLLOW, unix.RESOLVE_NO_XDEV)
 		if err == nil {
 			return unix.Close(fd)
@@ -134,6 +137,7 @@ func (e entry) uncover() error {
 		if stat, err := statAt(e.dir, e.name); err != nil || !isDevice(stat) {
 			return errOtherMount
 		}
+		// umount(2) takes no directory descriptor, so make the directory this thread's working one.
 		if err := unix.Fchdir(e.dir); err != nil {
 			return os.NewSyscallError("chdir", err)
 		}
@@ -149,7 +153,7 @@ func (e entry) mountNode(number host.Number) error {
 	if e.hasWorkingNode(number) {
 		return nil
 	}
-	node, err := detachedNode(number)
+	node, err := detachedNode(number) // This is a mount of a new device file, which is attached nowhere yet.
 	if err != nil {
 		return err
 	}

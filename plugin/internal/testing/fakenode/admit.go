@@ -52,6 +52,7 @@ func (p *Pod) Allocate(container, policyName string, shares ...string) {
 	n.Now = n.Now.Add(time.Millisecond)
 
 	// Act as the plugin: record the pod as a holder of the devices, and write the links or the CDI spec that lead to their files.
+	// n.Outcome is the result of the last sync. Ref needs no device ID to give the name of the resource.
 	resource := device.FindResource(n.Outcome.Resources, Ref(policyName, "").Resource)
 	delivery, _, err := ledger.Allocate(resource, shares, n.Now)
 	testenv.Require(n.t, err)
@@ -102,12 +103,13 @@ func (p *Pod) Prepare(claim *ledger.Allocation) error {
 		n.Ledger = n.Ledger.Release(uid)
 		n.Sync()
 	}
-	n.Outcome.Ledger = n.Ledger
+	n.Outcome.Ledger = n.Ledger // Prepare works on the outcome's ledger, which lacks the claims prepared since the last sync.
 	next, deliveries, err := n.Outcome.Prepare(&a, n.Boot, n.Now)
 	if err != nil {
 		return err
 	}
 	n.store(next)
+	// The pod has no container yet. Its checkpoint.Allocation has no shares, and only names the container that [Pod.Start] starts.
 	p.Container, p.Allocation = nil, checkpoint.Allocation{Container: "main"}
 	for _, d := range deliveries {
 		p.Holder = d.Holder

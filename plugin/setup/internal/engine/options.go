@@ -25,9 +25,9 @@ type Options struct {
 	Root host.Root
 	// StateDir is the plugin's state directory, and RecordDir this program's own.
 	StateDir, RecordDir string
-	// Setups is a file or directory of HostSetups. If it is empty, those that came from files stay as they are.
+	// Setups is the path of a file or directory of HostSetups. If it is "", those that earlier runs read from files stay as they are.
 	Setups string
-	// AllowModules is nil to keep the list of the last run.
+	// AllowModules lists the kernel modules that may be loaded. If it is nil, the list of the last run is kept.
 	AllowModules []string
 	// Boot is true for `nodefit-setup boot`, which applies the HostSetups once and exits.
 	Boot bool
@@ -36,6 +36,7 @@ type Options struct {
 	// RetryDelay is how long after a failure a change is tried again.
 	RetryDelay time.Duration
 
+	// Kernel makes the changes to the host. Tests replace it.
 	Kernel apply.Kernel
 	Log    *slog.Logger
 }

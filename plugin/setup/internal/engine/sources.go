@@ -35,11 +35,12 @@ type offer struct {
 // A nil map means that the offers are unknown, and an empty map that there are none.
 func fromCluster(stateDir string) (offers map[string]offer, mayUndo []string, err error) {
 	desired, err := setupfiles.DesiredFile.Read(stateDir)
-	if desired == nil {
+	if desired == nil { // The file cannot be read, or it is missing, which is no error.
 		return nil, nil, err
 	}
 	offers = map[string]offer{}
 	for _, in := range desired.Setups {
+		// Problem is set if the companion could not tell whether the HostSetup selects this node. Decode returns it as the error.
 		s, err := hostplan.Decode(in.Name, in.Spec, in.Problem)
 		offers[in.Name] = offer{candidate: adopted{Version: in.Version, Spec: s.Spec}, turn: in.Turn, err: err}
 	}
@@ -54,11 +55,11 @@ func fromFiles(path string) (map[string]offer, error) {
 		return nil, err
 	}
 	offers := map[string]offer{}
-	budget := yamlfile.NewBudget(yamlfile.FewValues)
+	budget := yamlfile.NewBudget(yamlfile.FewValues) // It limits the YAML values in all the files together, to bound memory.
 	var errs []error
 	for _, file := range files {
-		// Treat an empty file as an error. An editor or a shell empties a file before writing it, and taking that for a deletion would destroy
-		// VFs.
+		// Treat an empty file as an error. An editor or a shell empties a file before writing it, and taking that for a deletion would
+		// destroy VFs.
 		if info, err := os.Stat(file); err == nil && info.Size() == 0 {
 			errs = append(errs, fmt.Errorf("%s is empty; to delete its HostSetups, remove it or leave a comment in it", file))
 			continue

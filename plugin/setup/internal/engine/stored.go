@@ -12,11 +12,14 @@ import (
 type stored struct {
 	// Adopted lists, by name, the version of each HostSetup that the node plans for or is undoing.
 	Adopted map[string]*adopted `json:"setups,omitempty"`
-	// Loans, Used and Names come from the previous plan, and go into the next. Allowed lists the modules that may be loaded.
-	Loans   hostplan.Loans `json:"loans,omitempty"`
-	Allowed []string       `json:"allowModules"`
-	Used    hostplan.Uses  `json:"used"`
-	Names   hostplan.Names `json:"names,omitempty"`
+	// Loans says which disks were handed to pods with their controller. Like Used and Names, it passes from each plan to the next.
+	Loans hostplan.Loans `json:"loans,omitempty"`
+	// Allowed lists the kernel modules that may be loaded.
+	Allowed []string `json:"allowModules"`
+	// Used says which PCI functions the host depends on, and for what.
+	Used hostplan.Uses `json:"used"`
+	// Names maps each link name in a selector to its PCI function, so that the function is found after the link is renamed.
+	Names hostplan.Names `json:"names,omitempty"`
 	// Unblocked maps an edited or deleted HostSetup to the refused HostSetups that may go ahead as a result; see unblocked.go.
 	Unblocked map[string][]string `json:"unblocked,omitempty"`
 
