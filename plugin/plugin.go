@@ -50,11 +50,12 @@ Commands:
 	flags.StringVar(&options.PluginRegistryDir, "plugin-registry-dir", "/var/lib/kubelet/plugins_registry",
 		"`directory` in which the kubelet looks for DRA drivers")
 	flags.StringVar(&options.CDIDir, "cdi-dir", "", "`directory` in which to write CDI specs, if not /var/run/cdi under --host-root")
-	flags.BoolFunc("cdi", "hand devices over through CDI, unless a policy says otherwise (default: if the runtime has CDI on)", func(value string) error {
-		on, err := strconv.ParseBool(value)
-		options.CDI = &on
-		return err
-	})
+	flags.BoolFunc("cdi", "hand devices over through CDI, unless a policy says otherwise (default: if the runtime has CDI on)",
+		func(value string) error { // options.CDI stays nil if the flag is not given.
+			on, err := strconv.ParseBool(value)
+			options.CDI = &on
+			return err
+		})
 	flags.StringVar(&options.Kubelet.RootDir, "kubelet-root-dir", "/var/lib/kubelet",
 		"the kubelet's root `directory`, whose state files are watched; empty to leave it unread")
 	socket := flags.String("runtime-socket", "", "`path` of the container runtime's socket, if it is in none of the usual places")
@@ -80,13 +81,14 @@ Commands:
 	return daemon.Run(ctx, options)
 }
 
-// completePaths fills in the paths whose defaults depend on --host-root, and makes others absolute.
+// completePaths fills in the paths whose defaults depend on --host-root, and makes others absolute. options.Root is --host-root.
 func completePaths(options *daemon.Options) (err error) {
 	if options.Runtime.Root == "" {
 		options.Runtime.Root = string(options.Root)
 	}
 	if options.CDIDir == "" {
-		resolved, _ := options.Root.Resolve("/var/run/cdi") // It need not exist yet.
+		// Resolve follows the host's symlinks, such as /var/run, and Local puts --host-root in front. The directory need not exist yet.
+		resolved, _ := options.Root.Resolve("/var/run/cdi")
 		options.CDIDir = options.Root.Local(resolved)
 	}
 	options.CDIDir, err = filepath.Abs(options.CDIDir)
@@ -101,7 +103,8 @@ func completePaths(options *daemon.Options) (err error) {
 }
 
 func runScan(args []string, stdout io.Writer) error {
-	flags := program.NewFlags("nodefit-plugin scan", "Shows what would be advertised, and why anything is not. It needs no cluster and changes nothing.")
+	flags := program.NewFlags("nodefit-plugin scan",
+		"Shows what would be advertised, and why anything is not. It needs no cluster and changes nothing.")
 	common := addHostFlags(flags)
 	format := flags.String("output", "table", "output `format`: table, json or yaml")
 	flags.StringVar(format, "o", "table", "short for --output `format`")
@@ -154,10 +157,11 @@ func addHostFlags(flags *program.Flags) *hostFlags {
 		f.allow = append(f.allow, p)
 		return nil
 	})
-	flags.Func("allow-cdi-kind", "`kind` of vendors' CDI specs that policies may serve, such as nvidia.com/gpu; repeat for more", func(kind string) error {
-		f.cdiKinds = append(f.cdiKinds, kind)
-		return nil
-	})
+	flags.Func("allow-cdi-kind", "`kind` of vendors' CDI specs that policies may serve, such as nvidia.com/gpu; repeat for more",
+		func(kind string) error {
+			f.cdiKinds = append(f.cdiKinds, kind)
+			return nil
+		})
 	return f
 }
 

@@ -161,7 +161,7 @@ func (c *cluster) editCordons(ctx context.Context, name string, edit func(reason
 		if err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
-		reasons := map[string]string{}
+		reasons := map[string]string{} // stored may be nil, and edit needs a map that it can add to.
 		maps.Copy(reasons, stored)
 		if err := edit(reasons); err != nil {
 			return err

@@ -76,7 +76,8 @@ func (l *hardwareList) shows(h *hardwareRow) bool {
 		return true
 	}
 	isOnlyACordon := h.Bus == "" // An entry with no bus is in the report only because it has a cordon.
-	return !isOnlyACordon && len(h.Holders) == 0 && h.HostUse == ""
+	hostNeedsIt := h.HostUse != ""
+	return !isOnlyACordon && len(h.Holders) == 0 && !hostNeedsIt
 }
 
 // print writes what has been added so far. If watching, it uses a form to which more rows can be added.

@@ -17,7 +17,7 @@ import (
 // appears, changes or goes.
 
 // watch prints changes until ctx ends. nodes is the command's arguments: one node's name, or none for all nodes.
-// Each watch request starts with the current reports, so no change is lost between requests.
+// Each watch request starts with the current reports, so a report that has changed between two requests is still seen.
 func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) error {
 	var only []client.ListOption
 	if len(nodes) > 0 {
@@ -55,7 +55,7 @@ func (l *hardwareList) follow(events watch.Interface) error {
 			report.Status = v1alpha1.NodeDevicesStatus{}
 		}
 		before := l.byNode[report.Name]
-		l.add(report)
+		l.add(report) // This replaces the node's rows in byNode.
 		if err := l.printMore(l.changes(before, l.byNode[report.Name])); err != nil {
 			return err
 		}
@@ -63,8 +63,8 @@ func (l *hardwareList) follow(events watch.Interface) error {
 	return nil
 }
 
-// changes returns the rows that are new or different, and then those that have gone. Under --unused, hardware that
-// comes into use gets one last row.
+// changes returns the rows that are new or different, and then those that have gone. l.shows is the filter of --unused, under
+// which hardware that comes into use gets one last row.
 func (l *hardwareList) changes(before, after []hardwareRow) (changed []hardwareRow) {
 	previous := map[string]hardwareRow{} // by ID
 	for _, h := range before {
@@ -91,6 +91,7 @@ func (l *hardwareList) changes(before, after []hardwareRow) (changed []hardwareR
 
 // printMore adds rows to the table. Under -o json or -o yaml, it writes a document for each row instead.
 func (l *hardwareList) printMore(rows []hardwareRow) error {
+	// app.print takes both a value, for JSON and YAML, and a function that writes the table. Each call here needs only one of them.
 	if !l.output.isData() {
 		return l.app.print(l.output, nil, func(p *page) { l.extendTable(p, rows) })
 	}

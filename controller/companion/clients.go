@@ -15,7 +15,7 @@ import (
 type clients struct {
 	objects  dynamic.Interface
 	metadata metadata.Interface
-	// slices and claims have a higher rate limit, since pods wait for their requests.
+	// slices is for ResourceSlices, and claims for ResourceClaims. They have a higher rate limit, since pods wait for their requests.
 	slices dynamic.Interface
 	claims rest.Interface
 }
@@ -44,7 +44,8 @@ func newClients(config *rest.Config) (*clients, error) {
 	return &clients{objects: objects, metadata: objectMetadata, slices: dynamic.New(quick), claims: quick}, nil
 }
 
-// restConfig never falls back to ~/.kube/config, which has a person's credentials and not a node's.
+// restConfig reads the kubeconfig file if one is named, and otherwise uses the pod's service account. It never falls back to
+// ~/.kube/config, which has a person's credentials and not a node's.
 func restConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig != "" {
 		return clientcmd.BuildConfigFromFlags("", kubeconfig)

@@ -14,7 +14,7 @@ import (
 
 const spdxMediaType = "application/spdx+json"
 
-// An sbom is an SPDX 2.3 document.
+// An sbom is a software bill of materials, which lists what the image is made of, as an SPDX 2.3 document.
 type sbom struct {
 	SPDXVersion   string             `json:"spdxVersion"`
 	DataLicense   string             `json:"dataLicense"`

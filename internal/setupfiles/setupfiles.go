@@ -14,6 +14,9 @@ import (
 	"github.com/nodefit/nodefit/internal/statefile"
 )
 
+// File is the name of a file that holds a T.
+type File[T any] string
+
 // The files.
 const (
 	// DesiredFile goes from the companion to nodefit-setup.
@@ -67,7 +70,7 @@ type SetupStatus struct {
 	// Leaving is true from when the HostSetup is deleted or no longer selects the node, until its changes are undone.
 	Leaving  bool     `json:"leaving,omitempty"`
 	Messages []string `json:"messages,omitempty"`
-	// MaxConcurrent is set only with Leaving. It limits how many nodes undo the HostSetup at once, when the object may be gone.
+	// MaxConcurrent limits how many nodes undo the HostSetup at once. It is set only with Leaving, since the object may be gone then.
 	MaxConcurrent setup.Concurrency `json:"maxConcurrent,omitempty"`
 }
 
@@ -91,9 +94,6 @@ type Answer struct {
 	// Holders describes the holders of each function that has any.
 	Holders map[string][]string `json:"holders,omitempty"`
 }
-
-// File is the name of a file that holds a T.
-type File[T any] string
 
 // Read returns the file's content, or nil if there is no such file.
 func (f File[T]) Read(dir string) (*T, error) {

@@ -31,14 +31,14 @@ func WriteAhead[T any](path string, data T) error {
 	}
 	logHasContent, err := hasContent(logPath(path))
 	switch {
-	case isAbsent(err): // Create an empty log, to be overwritten below.
+	case isAbsent(err): // Create an empty log and flush it to the disk. It is overwritten below.
 		if err := replace(logPath(path), []byte(emptyLog), 0o600, (*os.File).Sync); err != nil {
 			return err
 		}
 	case err != nil:
 		return err
 	case logHasContent: // Replace the file instead: a crash while overwriting this log would lose the only copy of the previous data.
-		return store(path, content)
+		return store(path, content) // This also empties the log.
 	}
 	return overwrite(logPath(path), fmt.Appendf(nil, "%s\n%s\n", checksum(content), content))
 }

@@ -64,7 +64,7 @@ func decode[T any](path string, content []byte) (T, error) {
 }
 
 // openRegular opens a regular file of at most maxSize bytes, and gives [ErrCorrupt] for anything else. It follows no symlink, since the
-// reader may have more privileges than the program that can write to the directory.
+// reader may have more privileges than the program that can write to the directory. O_NONBLOCK keeps a FIFO from blocking the open.
 func openRegular(path string, flag int) (file *os.File, size int64, err error) {
 	file, err = os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.ELOOP) {

@@ -39,6 +39,7 @@ type converter struct {
 }
 
 func (c *converter) decode(into any) error {
+	// Forget what an earlier Decode has noted: each field's line, and the text fields that lack quotes.
 	c.walker.document.lines = map[string]int{}
 	c.walker.document.unquoted = nil
 	root := c.walker.document.root
@@ -72,7 +73,7 @@ func (c *converter) value(field string, node *yaml.Node, t reflect.Type) any {
 		return Ignored{}
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
 		return c.custom(field, node, t)
-	case t.Kind() == reflect.Interface && node.Kind == yaml.MappingNode:
+	case t.Kind() == reflect.Interface && node.Kind == yaml.MappingNode: // For the type any, the node decides the shape.
 		return c.object(field, node, reflect.TypeFor[map[string]any]())
 	case t.Kind() == reflect.Interface && node.Kind == yaml.SequenceNode:
 		return c.list(field, node, t)
@@ -181,6 +182,7 @@ func (c *converter) list(field string, node *yaml.Node, element reflect.Type) an
 // object converts a mapping for a map or a struct.
 func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 	members, fields := map[string]any{}, jsonFields(t)
+	// The empty map is where pairs notes the keys that it has visited, so that a key overrides one that is merged in with <<.
 	c.walker.pairs(field, node, map[string]bool{}, func(path string, key, value *yaml.Node) {
 		c.walker.document.lines[path] = key.Line
 		if t.Kind() == reflect.Map {
@@ -217,7 +219,7 @@ func (c *converter) fieldName(path string, key *yaml.Node, fields map[string]ref
 			return name, true
 		}
 	}
-	c.unknown = append(c.unknown, c.walker.document.Refuse(path, reason))
+	c.unknown = append(c.unknown, c.walker.document.Refuse(path, reason)) // Unlike walker.refuse, this only builds the error.
 	return "", false
 }
 

@@ -22,7 +22,7 @@ func main() {
 	switch {
 	case interrupted:
 		fmt.Fprintln(os.Stderr, "demo: interrupted")
-		os.Exit(130)
+		os.Exit(130) // Shells use this status for a program that Ctrl-C has ended.
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
@@ -47,7 +47,7 @@ func run(ctx context.Context) error {
 }
 
 func start(ctx context.Context) (*cluster.Cluster, error) {
-	if err := cluster.CheckFuse(); err != nil {
+	if err := cluster.CheckFuse(); err != nil { // The tour gives a pod /dev/fuse.
 		return nil, err
 	}
 	return cluster.New(ctx, cluster.Options{})

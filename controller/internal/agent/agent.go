@@ -70,8 +70,8 @@ func (a *Agent) DaemonSetKey() string {
 	return a.Spec.DaemonSet.Namespace + "/" + a.Spec.DaemonSet.Name
 }
 
-// Steered returns the pods that the webhook steers to nodes with the ready label, or nil if it steers none. A validation error in an
-// unrelated field does not turn steering off, because the ready label remains accurate.
+// Steered returns the pods that the webhook steers to nodes with the ready label, or nil if it steers none. A fault in the agent's name or
+// in spec.workloads turns steering off. A fault in another field does not, because the ready label remains accurate.
 func (a *Agent) Steered() *v1alpha1.Workloads {
 	w := a.Spec.Workloads
 	if w == nil || w.Steer == v1alpha1.SteerNone {
@@ -130,6 +130,7 @@ func (a *Agent) checkTaint(key string) {
 	}
 	domain, _, prefixed := strings.Cut(key, "/")
 	isKubernetes := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
+	// The cluster autoscaler knows a start-up taint by a domain such as startup-taint.cluster-autoscaler.kubernetes.io, so allow those.
 	isAutoscalers := strings.HasSuffix(domain, ".cluster-autoscaler.kubernetes.io")
 	switch {
 	case !prefixed || !kubename.IsLabelKey(key):
@@ -140,6 +141,7 @@ func (a *Agent) checkTaint(key string) {
 }
 
 func (a *Agent) checkWorkloads(w *v1alpha1.Workloads) {
+	// The selectors are parsed only to record their faults.
 	a.parseSelector("spec.workloads.namespaceSelector", w.NamespaceSelector)
 	a.parseSelector("spec.workloads.podSelector", w.PodSelector)
 	if w.NamespaceSelector == nil && w.PodSelector == nil && w.Steer != v1alpha1.SteerNone {

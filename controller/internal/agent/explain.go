@@ -21,9 +21,10 @@ func (a *Agent) Explain(info NodeInfo) string {
 	case !wanted:
 		return "no entry of spec.nodes picks the node"
 	}
-	picked := "" // describes an entry of spec.nodes that picks the node
+	// An entry of spec.nodes names either a DevicePolicy or a selector. Describe one that picks the node; any will do.
+	picked := ""
 	for _, name := range a.policies {
-		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) {
+		if info.Labels.Has(v1alpha1.DeviceLabelPrefix + name) { // A node has this label if it has devices of the policy.
 			picked = "the devices of the policy " + name
 		}
 	}

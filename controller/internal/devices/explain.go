@@ -15,7 +15,7 @@ func (r *Report) Explain(key node.Key) (reasons []string) {
 		isLabel := key.Kind == node.Label && key.Name == v1alpha1.DeviceLabelPrefix+res.policy
 		if isResource || isLabel {
 			reasons = append(reasons, fmt.Sprintf("DevicePolicy %s has %d of %d devices healthy there", res.policy, res.healthy, res.devices))
-			if res.firstFault != "" {
+			if res.firstFault != "" { // This says what is wrong with the first unhealthy device.
 				reasons = append(reasons, res.firstFault)
 			}
 			reasons = append(reasons, res.notes...)

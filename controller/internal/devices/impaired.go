@@ -14,7 +14,7 @@ import (
 // Key identifies a device on a node.
 type Key struct{ Resource, ID string }
 
-// ImpairedDevice is a device that has holders, and that they may be unable to use now or have lost for a while.
+// ImpairedDevice is a held device that its holders may be unable to use now, or that has gone at some time while they held it.
 type ImpairedDevice struct {
 	v1alpha1.Device
 	Resource string
@@ -36,8 +36,8 @@ func impairedDevices(status *v1alpha1.NodeDevicesStatus) (all []ImpairedDevice) 
 			}
 		}
 	}
-	// A new pod could not get a withdrawn device either. So list such a device only if a holder can reach other hardware, or may not start
-	// because its namespace is forbidden to use the resource.
+	// Replacing a pod is usually no help with a withdrawn device, since a new pod could not get it. So list such a device only if a holder
+	// can reach other hardware, or may not start because its namespace is forbidden to use the resource.
 	for _, r := range status.Withdrawn {
 		for _, d := range r.Devices {
 			if slices.ContainsFunc(d.Holders, ReachesWrongHardware) || slices.ContainsFunc(d.Holders, isForbidden) {

@@ -25,11 +25,11 @@ type Cache[T any] struct{ store }
 
 // store is the part of a Cache that does not depend on T, so that caches of different kinds fit in one slice.
 type store struct {
-	from     Source
+	from     Source // which objects to read, and through which client
 	informer cache.SharedIndexInformer
 	// list reads every object of a Source once, as entries.
 	list func(context.Context, Source) (*metainternal.List, error)
-	// reduce returns the entry that summarizes an object, or nil if the object is of another kind.
+	// reduce returns the entry that summarizes an object, or nil if the object is of another Go type, as an entry is.
 	reduce func(runtime.Object) runtime.Object
 	// faults returns an error for each cached object that could not be decoded in full.
 	faults func() []DecodeError
@@ -146,8 +146,8 @@ type object[O any] interface {
 }
 
 // newCache returns a cache of a built-in resource, which keeps a summary T of each API object O. nodeOf, if not nil, names a summary's
-// node for [Cache.OnNode]. The watch is client-go's own, in protobuf. Unlike with a custom resource, whatever the API server has accepted
-// can be decoded.
+// node for [Cache.OnNode]. The cache can use client-go's own watch, in protobuf, because every stored object of a built-in resource can
+// be decoded. That is not so for a custom resource.
 func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
 	c := new(Cache[T])
 	reduce := func(item *O, fault *DecodeError) *entry[T] {
@@ -184,7 +184,7 @@ func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
 	c.from = parts.from
 	c.reduce = func(item runtime.Object) runtime.Object {
 		if whole, ok := any(item).(*O); ok {
-			return parts.reduce(whole, nil)
+			return parts.reduce(whole, nil) // client-go has decoded it in full, so there is no fault.
 		}
 		return nil
 	}
@@ -206,7 +206,8 @@ func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
 // initInformer gives a cache an informer that stores entries in place of whole objects.
 func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext) {
 	from := c.from
-	// AfterRestore makes the informer list again if etcd may have been restored from a backup.
+	// AfterRestore makes the informer list again if etcd may have been restored from a backup. It asks from.probe for the current
+	// resource version, to tell.
 	source := relist.AfterRestore(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

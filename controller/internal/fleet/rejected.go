@@ -24,14 +24,15 @@ func PodReference(pod *corev1.Pod) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 }
 
-// NewRejected reads from a failed pod's status whether the kubelet rejected it, and for which resource.
+// NewRejected reads from a failed pod's status whether the kubelet rejected it, and for which resource. It never returns nil. A pod
+// that is being deleted counts as not rejected.
 func NewRejected(pod *corev1.Pod) *Rejected {
 	if pod.DeletionTimestamp != nil {
 		return &Rejected{}
 	}
 	var extended []corev1.ResourceName
 	for name := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		if strings.Contains(string(name), "/") {
+		if strings.Contains(string(name), "/") { // An extended resource has a domain, unlike cpu or memory.
 			extended = append(extended, name)
 		}
 	}

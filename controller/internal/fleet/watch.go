@@ -19,7 +19,7 @@ import (
 // WatchFromNow watches a custom resource for changes from now on, and resumes the watch if it is interrupted. Each event carries a *O,
 // from which any values that cannot be decoded have been left out. The exception is an Error event, which ends the watch.
 func WatchFromNow[O any, P object[O]](ctx context.Context, from Source) (watch.Interface, error) {
-	current, err := from.listMeta(ctx, metav1.ListOptions{Limit: 1})
+	current, err := from.listMeta(ctx, metav1.ListOptions{Limit: 1}) // Only the current resource version is needed.
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func watchEach[O any](ctx context.Context, from Source, options metav1.ListOptio
 	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), &eventDecoder[O]{body, events, reduce}, reporter), nil
 }
 
-// reducer turns the object of an event into what an informer stores.
+// reducer turns the object of an event into what an informer stores. The DecodeError is nil if the whole object could be decoded.
 type reducer[O any] func(watch.EventType, *O, *DecodeError) runtime.Object
 
 // eventDecoder implements [watch.Decoder] for the JSON events in the body of a watch.
@@ -61,8 +61,8 @@ func (d *eventDecoder[O]) Decode() (watch.EventType, runtime.Object, error) {
 		Type   watch.EventType `json:"type"`
 		Object O               `json:"object"`
 	}
-	data, err := d.events.next(&event)
-	if len(data) == 0 { // The stream itself has failed.
+	data, err := d.events.next(&event) // data is the event's text. An error with text means that a value did not fit its Go type.
+	if len(data) == 0 {                // The stream itself has failed.
 		return "", nil, err
 	}
 	if err == nil && event.Type != watch.Error {

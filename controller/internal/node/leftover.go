@@ -33,6 +33,7 @@ type advertisement struct {
 // resource stays in the record until its key has stayed away for that long.
 func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 	var before map[string]advertisement
+	// d.Owner.advertised is the key of the record's annotation, and d.Advertised lists the resources that the plugin advertises now.
 	if json.Unmarshal([]byte(p.node.Annotations.Get(d.Owner.advertised)), &before) != nil {
 		before = nil // Treat an unreadable record as empty, so that nothing is removed.
 	}
@@ -73,13 +74,14 @@ func (p *Plan) retire(d *Desired, name string, entry advertisement, now time.Tim
 	if p.pruning { // No controller will run afterwards, so there is no waiting.
 		capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 		if present && capacity.IsZero() {
-			p.Status.Resources.put(name, nil)
+			p.Status.Resources.put(name, nil) // A nil value removes the key.
 		}
 		return entry, false
 	}
 	if p.assigned.Has(key) {
-		return entry, false // Another owner has put the name to new use.
+		return entry, false // The plan sets a resource of this name for another owner, such as a rule.
 	}
+	// Offline means that the kubelet has stopped reporting. A frozen key is one that the plan must leave as it is for now.
 	if p.node.Offline || d.isFrozen(key) {
 		return entry, true // Keep the entry: the kubelet may yet restore the resource from its checkpoint.
 	}

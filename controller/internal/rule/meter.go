@@ -39,7 +39,7 @@ var (
 type meter struct {
 	spent
 	output []byte // what this run has written
-	ranges int    // how many range blocks enclose the {{template}} calls that are in progress
+	ranges int    // how many range blocks enclose the {{template}} calls that are in progress; maxDepth bounds it
 }
 
 // spent is how much of the limits has been used.
@@ -71,7 +71,7 @@ func (m *meter) wrap(function any, estimate estimate) any {
 	f := reflect.ValueOf(function)
 	call := f.Call
 	if f.Type().IsVariadic() {
-		call = f.CallSlice
+		call = f.CallSlice // MakeFunc passes the variadic arguments as one slice.
 	}
 	// Not every function can return an error, but text/template turns a panic into one.
 	charge := func(work float64) {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A NodeFeature normally names its node in NFD's node-name label. nodeNameAnnotation names the node where that label is missing: if
-	// the name is too long for a label, or in a dry run.
+	// A NodeFeature normally names its node in a label that Node Feature Discovery (NFD) defines. nodeNameAnnotation takes that label's
+	// place if the name is too long for a label, or in a dry run, when nfd-master must not act on the report.
 	nodeNameAnnotation = "nodefit.io/node-name"
 	// managedByLabel is "nodefit" on a companion's reports.
 	managedByLabel = "app.kubernetes.io/managed-by"
@@ -94,7 +94,7 @@ type Input struct {
 }
 
 // Merge combines the reports about one node in NFD's order: those in nodefit's namespace first, then by name, then by namespace. Later
-// reports win.
+// reports win. The parameter namespace is nodefit's.
 //
 // The node's own report is the one in nodefit's namespace that is named after the node. ok is false if that report is missing, or if
 // a report that counts is undecodable, because the node's features are then unknown.
@@ -124,7 +124,7 @@ func Merge(namespace string, reports []*Report) (in Input, ok bool) {
 		return Input{}, false
 	}
 	in.reports = slices.Concat(thirdParties, []*Report{in.own})
-	if len(in.reports) == 1 {
+	if len(in.reports) == 1 { // There is nothing to merge, so share the report's features.
 		in.features = in.own.features
 		return in, true
 	}

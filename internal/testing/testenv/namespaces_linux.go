@@ -10,9 +10,9 @@ import (
 
 // InNamespaces lets a test run as root of a new user namespace, and in the namespaces that flags add, such as CLONE_NEWNS.
 //
-// It starts the test binary again in those namespaces, for the calling test alone, so the test calls InNamespaces twice. In the child
-// process, inside is true, and the test should do its work. In the parent, InNamespaces waits and returns the child's output. The test
-// fails or is skipped if the child's was.
+// It starts the test binary again in those namespaces, for the calling test alone, so the same call is reached in two processes. In the
+// child, inside is true, and the test should do its work. In the parent, InNamespaces waits and returns the child's output. If the test
+// fails or is skipped in the child, the same happens in the parent.
 func InNamespaces(t *testing.T, flags uintptr) (output string, inside bool) {
 	t.Helper()
 	const marker = "NODEFIT_TEST_IN_NAMESPACES"

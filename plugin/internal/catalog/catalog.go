@@ -85,7 +85,7 @@ type outcome struct {
 	chosen             []device.Policy
 	byName, byResource map[string]*device.Policy
 	refusals           []Refusal
-	usages             totals
+	usages             totals // how many devices and shares each policy has; filled by [chooser.totals]
 }
 
 // candidate is an input, with the served policies that it relates to.
@@ -169,7 +169,7 @@ func (in *candidate) rank() int {
 	switch {
 	case len(in.servedVersions) == 0:
 		return newcomer
-	case in.Err != nil:
+	case in.Err != nil: // This covers an unreadable file, so the cases below have exactly one served version.
 		return broken
 	case in.Resource() != in.servedVersions[0].Resource():
 		return changing
@@ -202,11 +202,12 @@ func (c *chooser) admit(in *candidate) error {
 	return nil
 }
 
-// totals returns the usage of the policies that are already served. It is computed only when a policy is new or edited.
+// totals returns how many devices and shares the policies have: at first the served versions, and then each new one that admit sets. It is
+// computed on first use, which is only when a policy is new or edited.
 func (c *chooser) totals() *totals {
 	if c.outcome.usages.byPolicy == nil {
 		c.outcome.usages.byPolicy = map[string]Usage{}
-		for _, in := range c.candidates {
+		for _, in := range c.candidates { // Going by the inputs leaves out the served policies that have been deleted.
 			for _, p := range in.servedVersions {
 				if _, counted := c.outcome.usages.byPolicy[p.Name]; !counted {
 					usage, _ := c.check(p)

@@ -11,13 +11,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// OnMachine returns the Check that a policy stays within the allowed paths and CDI kinds, and that its devices do not exceed the size
-// limits of its API (device plugin or DRA).
+// OnMachine returns a Check, which tries a policy by itself on this host and counts its devices and shares. The policy must stay within
+// the allowed paths and CDI kinds, and its devices must not exceed the size limits of its API (device plugin or DRA).
 func OnMachine(view *host.View) Check {
 	return func(p *device.Policy) (Usage, []policy.FieldError) {
 		faults := forbidden(&p.Spec, view)
 		resources, _ := device.Resolve(device.Input{Policies: []device.Policy{*p}, View: view})
-		resource := &resources[0]
+		resource := &resources[0] // Each policy gives exactly one resource.
 		if _, err := Fit(resource); err != nil {
 			faults = append(faults, policy.FieldError{Field: "spec.shares", Reason: err.Error()})
 		}
@@ -28,7 +28,7 @@ func OnMachine(view *host.View) Check {
 // forbidden returns an error for each path and CDI kind in a spec that this node does not allow.
 func forbidden(spec *policy.Spec, view *host.View) []policy.FieldError {
 	var faults []policy.FieldError
-	note := func(field, reason string) {
+	note := func(field, reason string) { // The view's checks below return "" for what is allowed.
 		if reason != "" {
 			faults = append(faults, policy.FieldError{Field: field, Reason: reason})
 		}
@@ -58,7 +58,7 @@ func Fit(r *device.Resource) (int, error) {
 	return deviceplugin.Fit(r.Devices)
 }
 
-// Valid checks policies that were stored.
+// Valid returns the first fault in some policies. It is for those that are loaded from the plugin's state directory.
 func Valid(policies []device.Policy) error {
 	for _, p := range policies {
 		if faults := policy.Validate(p.Name, &p.Spec); len(faults) > 0 {

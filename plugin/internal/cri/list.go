@@ -38,7 +38,7 @@ func (c *client) list(ctx context.Context, previous map[string]*Pod) (map[string
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
 	pods, handlers := podsOf(sandboxes.GetItems())
-	retryIsDue := c.retry.isDue()
+	retryIsDue := c.retry.isDue() // A failed inspection is tried again only after a pause, which grows.
 	anyInspectionFailed := false
 	for _, listed := range slices.SortedFunc(slices.Values(containers.GetContainers()), newestFirst) {
 		container := containerOf(listed)
@@ -103,7 +103,7 @@ func (c *Container) needsInspection(before *Container, retryIsDue bool) bool {
 	case c.State != before.State:
 		return true
 	}
-	failedBefore := before.Unread != ""
+	failedBefore := before.Unread != "" // Unread is the error of the last inspection.
 	return failedBefore && retryIsDue
 }
 

@@ -22,8 +22,9 @@ func (d *daemon) usesCDI() bool {
 	return d.ledger.CDI == cri.On
 }
 
-// hasOwnNodes reports whether the symlinks in replies to Allocate may lead to device files that the plugin makes itself, which any user may
-// open. Only a container runtime needs those files, so none are made until a runtime has answered.
+// hasOwnNodes reports whether the plugin makes its own copies of device files ("nodes"), which any user may open. The symlinks in replies
+// to Allocate then lead to those copies. They need --live, under which the plugin changes running containers. Only a container runtime
+// uses them, so none are made until a runtime has answered.
 func (d *daemon) hasOwnNodes() bool { return d.options.Live && d.ledger.CDI != cri.Unknown }
 
 // lacksCDIFor reports whether a policy needs CDI, and the runtime has it off.
@@ -36,7 +37,7 @@ func (d *daemon) lacksCDIFor(spec *policy.Spec) bool {
 	return spec.API == policy.DRA || asksForCDI || usesVendorSpec
 }
 
-// blockForCDI keeps from new containers the resources that need CDI while the runtime has it off.
+// blockForCDI blocks each resource that needs CDI while the runtime has it off, so that no new container gets its devices.
 func (d *daemon) blockForCDI(resources []device.Resource) {
 	for i := range resources {
 		if d.lacksCDIFor(&resources[i].Policy.Spec) {

@@ -13,7 +13,7 @@ import (
 // calls it from other goroutines, so it runs each change on the main loop, which owns the ledger.
 type claimLedger struct{ *daemon }
 
-// Prepare records a claim and writes its files. The record is on disk when it returns.
+// Prepare records a claim, with the devices allocated to it, and writes its files. The record is on disk when it returns.
 func (l claimLedger) Prepare(ctx context.Context, a *ledger.Allocation) (holders []*ledger.Holder, err error) {
 	callErr := l.call(ctx, func() { holders, err = l.prepare(a) })
 	return holders, errors.Join(err, callErr)
@@ -25,8 +25,9 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 	if outdated := d.ledger.Outdated(a); len(outdated) > 0 {
 		d.release(outdated)
 	}
-	outcome := d.outcome
-	outcome.Ledger = d.ledger // The ledger may have changed since the last sync.
+	outcome := d.outcome      // This is a copy of the last sync's result, which has the devices.
+	outcome.Ledger = d.ledger // The ledger may have changed since that sync.
+	// next is the ledger with the claim. Each delivery is a new holder, with the files that its containers should have.
 	next, deliveries, err := outcome.Prepare(a, d.boot, time.Now())
 	if err != nil {
 		return nil, err
@@ -58,5 +59,5 @@ func (d *daemon) release(uids []string) {
 	for _, uid := range uids {
 		d.ledger = d.ledger.Release(uid)
 	}
-	d.sync(0)
+	d.sync(0) // No part of the host needs to be read again.
 }

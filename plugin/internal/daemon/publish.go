@@ -47,9 +47,12 @@ func (d *daemon) allProblems() map[string]string {
 
 // publishDevices sends the node's report, and the counters, to those who watch them.
 func (d *daemon) publishDevices() {
-	registrations := d.registrations()
+	registrations := d.registrations() // how each resource, and the DRA driver, stands with the kubelet
 	report := nodefitv1.WatchDevicesResponse{
-		DraDriver: d.servesDRA, HoldersKnown: d.evidence.runtime.Current, Revision: nodefitv1.Revision, Hardware: d.hardware.messages,
+		DraDriver:    d.servesDRA,
+		HoldersKnown: d.evidence.runtime.Current, // The container runtime is answering.
+		Revision:     nodefitv1.Revision,
+		Hardware:     d.hardware.messages,
 	}
 	for i := range d.outcome.Resources {
 		resource := &d.outcome.Resources[i]
@@ -76,8 +79,10 @@ func (d *daemon) publishDevices() {
 	publish(&d.api.counters, registrations.counters(d.outcome.Resources))
 }
 
+// resourceMessage converts a resource. reports has what the ledger knows of each device, such as its holders.
 func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {
-	// A withdrawn resource is no longer served. With no holders under the device-plugin API, only DRA claims can still have it.
+	// A withdrawn resource is listed only because it is still held, and the API that its policy named is no longer known. If it has no
+	// holders under the device-plugin API, then DRA claims must be what holds it.
 	onlyClaimsRemain := r.Withdrawn && !r.HasPluginHolders
 	hasVendorCDI := slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" })
 	message := &nodefitv1.Resource{
@@ -111,18 +116,20 @@ func deviceMessage(d *device.Device) *nodefitv1.Device {
 	for _, share := range d.Claimed {
 		message.ClaimedShares = append(message.ClaimedShares, int32(share))
 	}
-	if a := d.Attributes; a.Texts != nil {
+	if a := d.Attributes; a.Texts != nil { // Only a device under DRA has attributes.
 		message.Attributes = &nodefitv1.DeviceAttributes{Texts: a.Texts, Numbers: a.Numbers, SizeBytes: a.Bytes}
 	}
+	// A withheld share is held although the API that serves the device believes it free.
 	for _, share := range slices.Sorted(maps.Keys(d.Withheld)) {
 		message.WithheldShares = append(message.WithheldShares, int32(share))
 	}
 	for _, node := range d.NUMA {
 		message.Numa = append(message.Numa, int32(node))
 	}
-	for _, n := range d.Files {
+	for _, file := range d.Files { // The API calls device files nodes.
 		message.Nodes = append(message.Nodes, &nodefitv1.DeviceNode{
-			HostPath: n.Path, ContainerPath: n.ContainerPath, Type: string(n.Type), Major: n.Major, Minor: n.Minor, Group: n.Group, Mode: n.Mode,
+			HostPath: file.Path, ContainerPath: file.ContainerPath, Type: string(file.Type),
+			Major: file.Major, Minor: file.Minor, Group: file.Group, Mode: file.Mode,
 		})
 	}
 	return message

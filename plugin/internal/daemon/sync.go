@@ -35,6 +35,7 @@ const (
 func (d *daemon) sync(changed host.Change) {
 	changed |= d.replugs.take() // Read a replugged device's bus again, or its new file would be matched with the old hardware.
 	view := d.viewAfter(changed)
+	// Choose among the policies from files and from the cluster. d.serving has those of the last sync, which stay if an edit is refused.
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))
 	outcome, errs := d.serve(serving, view)
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
@@ -47,7 +48,7 @@ func (d *daemon) sync(changed host.Change) {
 	// Note whether the devices depend on the mounts before d.hardware.update reads the mounts too. The list of hardware is not worth a
 	// sync whenever a container mounts something.
 	d.mountsMatter = view.UsesMounts()
-	d.cordons.follow(outcome.hardware)
+	d.cordons.follow(outcome.hardware) // This records where each cordoned USB device is now.
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
 	d.watch(view)
 	d.publishDevices()
@@ -78,7 +79,7 @@ func (d *daemon) viewAfter(changed host.Change) *host.View {
 	return d.view
 }
 
-// writeErrors are the failures that another sync may mend.
+// writeErrors are the failures that another sync may mend. handover.Errors has State, for the state directory, and CDI, for the specs.
 type writeErrors struct {
 	handover.Errors
 	deviceInfo error
@@ -92,13 +93,14 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 		d.updateHolders()
 		outcome = d.decide(serving, view, d.changingFunctions())
 		if d.options.Live {
+			// The keeper changes running containers in the background. Targets says what each container should have.
 			d.keeper.Set(outcome.Targets)
 			d.keeper.Wait(headStart)
 		}
-		errs.Errors = d.writer.Sync(d.handoverOf(outcome.Outcome))
+		errs.Errors = d.writer.Sync(d.handoverOf(outcome.Outcome)) // the symlinks and CDI specs
 		errs.deviceInfo = d.devinfo.Sync(d.options.Root, outcome.Resources, outcome.Dropped)
 		d.setProblem("device-info files", errs.deviceInfo)
-		if accepted := d.devicePlugins.Serve(forDevicePlugin(outcome.Resources)); accepted {
+		if accepted := d.devicePlugins.Serve(forDevicePlugin(outcome.Resources)); accepted { // It is false after a new Allocate.
 			break
 		}
 	}
@@ -133,12 +135,13 @@ func (d *daemon) decide(serving []device.Policy, view *host.View, changing map[s
 	d.blockUntilHoldersAreKnown(resources)
 
 	// Then work out what the holders mean for those devices.
+	// d.evidence is what the kubelet and the runtime last said.
 	in := ledger.Input{
 		Plugin: d.writer.Plugin, Resources: resources, Restrictions: d.restrictions, Ledger: d.ledger, Runtime: d.evidence.runtime,
 		Cordons: d.cordons, Changing: changing, Fit: catalog.Fit, Boot: d.boot, Now: time.Now().UTC(),
 	}
 	if d.options.Live {
-		in.Live, in.Results = true, d.keeper.Results()
+		in.Live, in.Results = true, d.keeper.Results() // how the changes to running containers have gone
 	}
 	in.Sightings = ledger.Look(finder, in) // Read the host here, so that ledger.Sync is pure.
 	return decision{ledger.Sync(in), finder.Hardware}
@@ -184,16 +187,18 @@ func forDevicePlugin(resources []device.Resource) (served []device.Resource) {
 // watch watches the files that this sync depended on, so that a change in them starts another sync.
 func (d *daemon) watch(view *host.View) {
 	d.deviceWatch.Set(append(view.Watches(), d.api.socketWatch(), d.requestWatch(), d.writer.Watch())...)
+	// Also watch the kubelet's files for the holders' pods that have yet to start.
 	d.podWatch.Set(d.options.Kubelet.PodWatches(d.ledger.Starting(d.evidence.runtime))...)
 }
 
 // persist writes the rest of the state directory. It reports whether all the sync's files are written, counting the failures of
 // [daemon.serve] in errs.
 func (d *daemon) persist(errs writeErrors) bool {
-	// The socket is in that directory too, and listen makes it again if it has been removed.
+	// The socket of the plugin's API is in that directory too, and listen makes it again if it has been removed.
 	stateErr := cmp.Or(errs.State, d.store(), d.api.listen())
 	d.setProblem("state directory", stateErr)
 	d.setProblem("CDI specs", errs.CDI)
+	// Tell nodefit-setup who holds the PCI functions that it is about to change.
 	answerErr := d.answerSetup(d.outcome.ChangingHolders)
 	return errors.Join(stateErr, errs.CDI, errs.deviceInfo, answerErr) == nil
 }
@@ -229,10 +234,11 @@ func (d *daemon) schedule(writeFailed bool) {
 	if writeFailed {
 		next.within(retryDelay)
 	}
-	if d.ledger.Unsettled(d.evidence.read) { // Time alone may change the holders within AdmissionTime.
+	if d.ledger.Unsettled(d.evidence.read) { // A new holder's pod has yet to start, and time alone may end that holder.
 		next.within(ledger.AdmissionTime / 2)
 	}
-	if len(d.outcome.Dropped) > 0 { // Sync again at once: this sync still kept the dropped devices' hardware from other policies.
+	// Dropped are the devices that this sync has stopped listing. It still kept their hardware from other policies, so sync again at once.
+	if len(d.outcome.Dropped) > 0 {
 		d.resync.Fire()
 	}
 	d.recheck = nil

@@ -11,7 +11,8 @@ const (
 	hangTime   = 2 * time.Minute
 )
 
-// A watchdog notices that the plugin hangs as it starts, runs or stops. The plugin's container has no liveness probe.
+// A watchdog notices that the plugin hangs as it starts, runs or stops. It stands in for a liveness probe, which the plugin's container
+// does not have.
 //
 // The time limit starts only with a ping, so that a process which was frozen with its machine or container does not seem to hang.
 type watchdog struct {

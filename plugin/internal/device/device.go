@@ -63,7 +63,7 @@ func (r *Resource) Sort() {
 	slices.SortFunc(r.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
 }
 
-// Block keeps all of the resource's devices from new containers.
+// Block makes all of the resource's devices unavailable to new containers.
 func (r *Resource) Block(reason string) {
 	for i := range r.Devices {
 		r.Devices[i].Block(reason)
@@ -95,7 +95,7 @@ func FindResource(resources []Resource, name string) *Resource {
 	return &resources[i]
 }
 
-// Find returns the device with a name among some resources that are ordered by name, or nil.
+// Find returns the device that ref names, by its resource and its ID, or nil. The resources must be ordered by name.
 func Find(resources []Resource, ref Ref) *Device {
 	if r := FindResource(resources, ref.Resource); r != nil {
 		return r.Find(ref.ID)
@@ -122,7 +122,7 @@ type Device struct {
 	Functions []Function
 	// Reason says why it is unhealthy. It is empty for a healthy one.
 	Reason string
-	// Unusable is true if it is unhealthy because there is nothing right to hand over.
+	// Unusable is true if it is unhealthy because there is nothing right to hand over, as when it has no device file.
 	Unusable bool
 	// Blocked is true if it is unhealthy because it may not go to a new container.
 	Blocked bool
@@ -142,7 +142,7 @@ type Device struct {
 
 	Usage
 
-	// serial and pciAddress are for deviceEnv, and may be empty.
+	// serial and pciAddress are for the variables that the policy's deviceEnv asks for, and may be empty.
 	serial, pciAddress string
 	// kubeVirt is the environment variable through which KubeVirt finds the device, if a virtual machine can use it.
 	kubeVirt variable
@@ -199,7 +199,7 @@ func (d *Device) markUnhealthy(reason string) {
 	}
 }
 
-// Block keeps the device from new containers, and leaves it to those that have it.
+// Block makes the device unavailable to new containers. Those that have it keep it. An earlier Block or Disable keeps its reason.
 func (d *Device) Block(reason string) {
 	if !d.Unusable && !d.Blocked {
 		d.Reason, d.Blocked = reason, true
@@ -217,11 +217,12 @@ func (d *Device) Reachable() []File {
 }
 
 // Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is its alone.
+// A Common file does not count, since the policy gives it to several devices on purpose.
 func (d *Device) Present() bool {
 	return !d.Unusable || slices.ContainsFunc(d.Retained, func(f File) bool { return !f.Common })
 }
 
-// File returns the file with a [File.RecordName], or nil. A device that is unusable has none.
+// File returns the file with a [File.RecordName], which is its slot or else its name, or nil. A device that is unusable has none.
 func (d *Device) File(name string) *File {
 	for i := range d.Files {
 		if !d.Unusable && d.Files[i].RecordName() == name {
@@ -248,7 +249,7 @@ type Use struct {
 func (d *Device) Uses() []Use {
 	uses := make([]Use, 0, len(d.Files)+len(d.Whole))
 	for i := range d.Files {
-		if file := &d.Files[i]; file.Key.Kind != "" {
+		if file := &d.Files[i]; file.Key.Kind != "" { // A file such as /dev/vfio/vfio has no hardware of its own, and so no key.
 			uses = append(uses, Use{
 				file.Key, file.Path,
 				d.Shares == 1 && !file.Common, // Exclusive
@@ -280,7 +281,7 @@ func (d *Device) OwnKeys() (keys []hardware.Key) {
 	return keys
 }
 
-// ownUses returns the uses for which the device competes with others.
+// ownUses returns the uses for which the device competes with others, which are all but the incidental ones.
 func (d *Device) ownUses() []Use {
 	return slices.DeleteFunc(d.Uses(), func(u Use) bool { return u.incidental })
 }

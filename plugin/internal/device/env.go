@@ -25,14 +25,14 @@ func (r *Resource) env(devices []*Device) map[string]string {
 		return r.Policy.Spec.Env
 	}
 	for name, fact := range r.Policy.Spec.DeviceEnv {
-		valuesByName[name] = nil
+		valuesByName[name] = nil // This overrides a usual variable of the same name.
 		for _, d := range devices {
 			valuesByName[name] = append(valuesByName[name], d.facts(fact)...)
 		}
 	}
 	env := map[string]string{}
 	for name, values := range valuesByName {
-		env[name] = strings.ReplaceAll(strings.Join(values, ","), "\x00", "") // A serial number may have any character.
+		env[name] = strings.ReplaceAll(strings.Join(values, ","), "\x00", "") // A serial number may have a NUL, but no variable may.
 	}
 	maps.Copy(env, r.Policy.Spec.Env)
 	return env
@@ -80,6 +80,7 @@ func (d *Device) facts(fact policy.DeviceFact) (values []string) {
 		values = []string{d.serial}
 	case policy.FactPath:
 		for i := range d.Files {
+			// Skip a file that has no hardware of its own (no key), such as /dev/vfio/vfio, and one that several devices have in common.
 			if file := &d.Files[i]; file.Key.Kind != "" && !file.Common {
 				values = append(values, file.ContainerPath)
 			}

@@ -21,10 +21,10 @@ type Grant struct {
 func (r *Resource) Grant(shares []string) (Grant, error) {
 	ids := make([]string, len(shares))
 	for i, share := range shares {
-		id, n := deviceid.Split(share)
+		id, n := deviceid.Split(share)                  // n is the share's number, from 0. An unknown device is refused further down.
 		if d := r.Find(id); d != nil && n >= d.Shares { // The kubelet's list can be a moment older than ours.
 			return Grant{}, fmt.Errorf("device %s has only %d shares now", id, d.Shares)
-		} else if d != nil && d.Withheld[n] != "" {
+		} else if d != nil && d.Withheld[n] != "" { // The share has a holder that the caller does not know of.
 			return Grant{}, fmt.Errorf("device %s is still held by %s", id, d.Withheld[n])
 		}
 		ids[i] = id
@@ -37,7 +37,7 @@ func (r *Resource) Grant(shares []string) (Grant, error) {
 		d := r.Find(id)
 		if d == nil {
 			return Grant{}, fmt.Errorf("there is no device %q", id)
-		} else if d.Unusable || d.Blocked {
+		} else if d.Unusable || d.Blocked { // A device that is unhealthy for any other reason is still handed over.
 			return Grant{}, fmt.Errorf("device %s: %s", id, d.Reason)
 		}
 		devices = append(devices, d)

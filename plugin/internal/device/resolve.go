@@ -46,7 +46,7 @@ type Input struct {
 // Resolve returns what the policies select, ordered by resource name, and a Finder that gives hardware the same keys.
 func Resolve(in Input) ([]Resource, Finder) {
 	r := resolver{Finder: Finder{in.View, hardware.NewResolver(in.View, in.USBNames)}, issued: in.Issued, cordons: in.Cordons}
-	r.Hardware.ReviewMarks(in.Marks, holdingsOf(in))
+	r.Hardware.ReviewMarks(in.Marks, holdingsOf(in)) // This updates the marks from the disks that holders may write to now.
 	policies := slices.SortedFunc(slices.Values(in.Policies), Precedence)
 	resources := make([]Resource, len(policies))
 	for i, p := range policies {
@@ -72,7 +72,8 @@ func Resolve(in Input) ([]Resource, Finder) {
 	return resources, r.Finder
 }
 
-// newResource returns a resource with no devices. The policy's own cdi overrides the default.
+// newResource returns a resource with no devices. The policy's own cdi overrides the default. The field CDI is only for the
+// device-plugin API, since DRA always uses CDI.
 func newResource(p Policy, cdi bool) Resource {
 	if p.Spec.CDI != nil {
 		cdi = *p.Spec.CDI
@@ -107,13 +108,14 @@ type resolver struct {
 	// unmatched collects a note for each of the resource's entries that matches nothing.
 	unmatched []string
 
-	// These are nil until they are needed.
+	// The rest are nil until they are needed. reservations indexes the hardware of issued one-share devices, even while it is away.
 	reservations *hardware.Index[Ref]
 	// vdpas maps a parent's name to its vDPA device.
 	vdpas map[string]host.VDPA
 }
 
-// fill first gives every resource the devices that its policy names. Only then does it add their extraPaths and directory contents.
+// fill first gives every resource the devices that its policy names. Only then does it add their incidental files, which are
+// extraPaths and the contents of directories. So a policy that names some hardware wins it over one that only gets it incidentally.
 func (r *resolver) fill(resources []*Resource) {
 	for _, resource := range resources {
 		r.resource = resource
@@ -198,12 +200,12 @@ func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
 	var keys []hardware.Key
 	for i := range r.resource.Devices {
 		d := &r.resource.Devices[i]
-		keys = append(keys[:0], d.Whole...)
+		keys = append(keys[:0], d.Whole...) // Whole is the hardware that the device takes entirely, beyond its files.
 		for j := range d.Files {
 			file := &d.Files[j]
 			keys = append(keys, file.Key)
 			if linkAll {
-				file.Slot = file.RecordName() // A file with a slot gets a symlink.
+				file.Slot = file.RecordName() // Only a file with a slot gets a symlink, so one that has none takes its name as its slot.
 			}
 			if r.resource.Policy.Spec.Udev {
 				r.addUdev(file)
@@ -235,7 +237,7 @@ func (r *resolver) noteUnmatched(format string, args ...any) {
 	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
 }
 
-// fieldPath returns where an entry is in its policy, such as spec.devices[2].
+// fieldPath returns where an entry is in its policy, such as spec.devices[2]. entry must point into the current policy's own list.
 func (r *resolver) fieldPath(entry *policy.Entry) string {
 	i := 0
 	for &r.resource.Policy.Spec.Devices[i] != entry {

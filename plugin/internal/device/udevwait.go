@@ -21,11 +21,12 @@ func (r *resolver) awaitsUdev(d *Device) bool {
 		return true
 	}
 	for i := range d.Files {
+		// A Common file is one that the policy gives to several devices on purpose, so it is not this device's own.
 		if file := &d.Files[i]; !file.Common && r.mayGainLink(file.File) {
 			return true
 		}
 	}
-	// Check all of a USB device's files: another policy may select it by a link to a file that this entry does not hand over.
+	// Check all of a USB device's character files: another policy may select it by a link to one that d does not include.
 	if usb := r.Hardware.USBDevice(d.mainKey()); usb != nil {
 		return slices.ContainsFunc(usb.Char, func(own host.DeviceFile) bool { return r.mayGainLink(r.View.File(own.Name)) })
 	}
@@ -46,14 +47,15 @@ func (r *resolver) isInAll(d *Device) bool {
 // mayGainLink reports whether another policy may yet match a file by a link. Either udev has yet to see the file, or udev made the link
 // after that policy looked for it.
 func (r *resolver) mayGainLink(file host.File) bool {
-	if file.SysPath == "" {
+	if file.SysPath == "" { // Udev makes no link to a file that sysfs does not know.
 		return false
 	}
 	entry := r.View.Udev(file)
 	return entry == nil || slices.ContainsFunc(entry.Links, r.wasMissed)
 }
 
-// wasMissed reports whether another policy's path matches a link, but did not find the link when this sync looked.
+// wasMissed reports whether another policy's path matches a link, but did not find the link when this sync looked. The View caches
+// each Glob, so the call below returns what that policy found earlier.
 func (r *resolver) wasMissed(link string) bool {
 	for _, pattern := range r.namedPaths {
 		matches, _ := path.Match(pattern, link)

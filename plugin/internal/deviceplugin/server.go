@@ -41,9 +41,10 @@ var errNoKubelet = errors.New("the kubelet is not listening")
 // kubelet's Register, and serves until the kubelet restarts or the connection ends.
 type server struct {
 	manager *Manager
-	name    string
+	name    string // the resource's name
 	log     *slog.Logger
 
+	// list is what the kubelet is told of. The Get of a latest.Value returns the value, and a channel that is closed when it is replaced.
 	list latest.Value[[]listedDevice]
 	// restricted is true if only some namespaces may use the resource.
 	restricted latest.Value[bool]
@@ -63,6 +64,7 @@ func newServer(m *Manager, name string, predecessor <-chan struct{}) *server {
 	}
 }
 
+// update sets what the server offers. A withdrawn resource, which no policy serves any more, lists no devices.
 func (s *server) update(resource device.Resource) {
 	restricted := len(resource.Restrictions) > 0
 	if was, _ := s.restricted.Get(); was != restricted {
@@ -104,7 +106,7 @@ func (s *server) run(ctx context.Context) {
 	}
 }
 
-// setProblem records why a session has failed, and logs a reason that is new.
+// setProblem records why a session has failed, and logs a reason that is new. A kubelet that is not running counts as no problem.
 func (s *server) setProblem(err error) {
 	problem := ""
 	if err != nil && !errors.Is(err, errNoKubelet) {
@@ -124,7 +126,7 @@ func (s *server) setProblem(err error) {
 func (s *server) awaitRetry(ctx context.Context, tried socketIdentity, delay time.Duration) bool {
 	timeout := time.After(delay)
 	for {
-		_, changed := s.manager.sockets.Get()
+		_, changed := s.manager.sockets.Get() // changed is closed when a socket in the directory may have come or gone.
 		if s.kubeletIdentity().replaces(tried) {
 			return true
 		}
@@ -224,6 +226,7 @@ type openSession struct {
 
 // awaitEnd waits until a session is over, and returns an error if registering has failed.
 func (s *server) awaitEnd(ctx context.Context, session openSession) error {
+	// The service closes opened when the kubelet's ListAndWatch stream begins, and ended when that stream ends.
 	opened := session.service.opened
 	timeout := time.After(registerTimeout)
 	for {
@@ -233,7 +236,7 @@ func (s *server) awaitEnd(ctx context.Context, session openSession) error {
 		}
 		select {
 		case <-changed:
-		case <-session.restrictionChanged: // The kubelet reads a plugin's options only when it registers.
+		case <-session.restrictionChanged: // The plugin's options depend on this, and the kubelet reads them only at registration.
 			return nil
 		case <-opened: // The kubelet has asked for the list in time.
 			opened, timeout = nil, nil

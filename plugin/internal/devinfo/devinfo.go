@@ -55,6 +55,7 @@ func (w *Writer) Sync(root host.Root, resources []device.Resource, dropped []dev
 	w.written = make(map[device.Ref]file, len(last))
 	for _, resource := range resources {
 		for _, d := range resource.Devices {
+			// Multus finds the file by the device's ID, which must be the address of the device's first function.
 			if len(d.Functions) == 0 || !d.Functions[0].Network || !host.IsPCIAddress(d.ID) {
 				continue
 			}
@@ -79,7 +80,7 @@ func (w *Writer) Sync(root host.Root, resources []device.Resource, dropped []dev
 
 func fileOf(f device.Function) file {
 	info := file{Type: "pci", Version: "1.1.0", PCI: pci{f.Address, f.RDMADevice}}
-	if v := f.VDPA; v.Type != "" {
+	if v := f.VDPA; v.Type != "" { // The policy asks for the function's vDPA device. Type is vhost or virtio.
 		info = file{Type: "vdpa", Version: info.Version, VDPA: vdpa{v.Name, v.Type, v.Path, f.Address}}
 	}
 	return info
@@ -88,7 +89,7 @@ func fileOf(f device.Function) file {
 func write(path string, f device.Function) error {
 	content, _ := json.Marshal(fileOf(f)) // Plain data cannot fail.
 	// Keep the existing file while a pod has taken the RDMA device into its own namespace: only that file still names the device.
-	inPod := f.RDMA && f.RDMADevice == ""
+	inPod := f.RDMA && f.RDMADevice == "" // The policy asks for RDMA, but the host does not see the RDMA device.
 	if _, err := os.Lstat(path); err == nil && inPod {
 		return nil
 	}

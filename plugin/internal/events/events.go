@@ -20,7 +20,7 @@ const (
 	maxDelay = 500 * time.Millisecond
 )
 
-// Watcher merges the kernel's events into changes.
+// Watcher merges the kernel's events into changes. A [host.Change] is a set of bits, one for each part of the host.
 type Watcher struct {
 	// Routed collects the links (network interfaces) that have gained a single address, or a route that is not a default one.
 	// Changed leaves those events out, since they matter only on a link that the caller took to be unused.
@@ -33,10 +33,12 @@ type Watcher struct {
 }
 
 // Open starts to collect events, so that none is missed between a caller's first
-// read and [Watcher.Run], which must follow. It logs a warning for each socket that cannot be opened.
+// read and [Watcher.Run], which must follow. It logs a warning for each socket that cannot be opened. mountTables are
+// the paths of mountinfo files to watch too.
 func Open(log *slog.Logger, mountTables ...string) *Watcher {
 	const kernelUevents = 1 // Group 2 is udev's.
 	w := &Watcher{Routed: newRouted(), log: log, mountTables: mountTables, changed: make(chan host.Change)}
+	// A socket's classify turns each of its messages into a Change.
 	uevents := &socket{name: "uevents", protocol: unix.NETLINK_KOBJECT_UEVENT, groups: kernelUevents, classify: classifyUevent}
 	routing := &socket{
 		name: "links and routes", protocol: unix.NETLINK_ROUTE,

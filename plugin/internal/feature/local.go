@@ -30,6 +30,8 @@ const (
 	rewriteGrace = 3 * time.Second
 )
 
+// localReaders lists the source's two features, each with the change after which it is read again. They only pass on what the last
+// [featureFiles.refresh] has found.
 func localReaders() []featureReader {
 	return []featureReader{
 		{"local.feature", host.ChangeFiles, func(r *reading) Feature { return Feature{Attributes: r.scanner.files.features} }},
@@ -76,6 +78,7 @@ func (f *featureFiles) refresh(inventory *host.Inventory) (changed bool) {
 
 // read fills in the texts. A file that cannot be read, or that has just been emptied, keeps its previous text.
 func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, now time.Time) {
+	// TimedRead gives up on a read that hangs. Its two strings name the item in errors, and it returns any failure that r has recorded.
 	names, err := host.TimedRead(inventory, "the directory", FilesDir, func(r host.Reader) []string {
 		dir, err := r.Root.Resolve(FilesDir)
 		r.Fail(err)
@@ -94,7 +97,7 @@ func (f *featureFiles) read(inventory *host.Inventory, previous *featureFiles, n
 		path := FilesDir + "/" + name
 		text, err := readFeatureFile(inventory, path)
 		switch {
-		case host.IsAbsent(err), errors.Is(err, host.ErrIrregular):
+		case host.IsAbsent(err), errors.Is(err, host.ErrIrregular): // It has gone, or is not a regular file.
 			continue
 		case err != nil:
 			text = previous.texts[name]

@@ -14,6 +14,7 @@ const netClass = "/sys/class/net"
 
 // networkReaders lists the features that describe network interfaces ("links"): network.device for those with hardware, and network.virtual
 // for the others. Both go through /sys/class/net, and each read function returns nil for a link of the other kind.
+// Each entry has the feature's name, the kind of change to the host after which it is read again, and the function that reads it.
 func networkReaders() []featureReader {
 	return []featureReader{
 		{"network.device", host.ChangeNetwork, func(r *reading) Feature {
@@ -37,6 +38,7 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	}
 	link := attributesIn(opened, "device/sriov_totalvfs", "operstate", "speed")
 	if opened.Has("device/sriov_numvfs") {
+		// Count the links to the virtual functions instead of reading this attribute, which takes the device's lock and so may hang.
 		link["sriov_numvfs"] = strconv.Itoa(opened.CountVFs("device"))
 	}
 	// Every link has an MTU. So reading the MTU last shows whether the link was removed during the reads above.
@@ -67,6 +69,7 @@ func isBeingRemoved(r host.Reader, dir string) bool {
 	if !r.Root.Exists(dir) {
 		return true
 	}
+	// While the kernel removes a link, its attributes still exist but cannot be read. Optional then returns "".
 	return r.Root.Exists(dir+"/ifindex") && r.Optional(dir+"/ifindex") == ""
 }
 

@@ -27,7 +27,7 @@ const (
 	udevDir  = "udev"  // a directory for each holder, which its containers see as /run/udev
 )
 
-// noDevice is the number of a file that stands in for one which has gone. Opening it fails.
+// noDevice is the device number 0:0, for a file that stands in for one which has gone. Opening such a file fails.
 var noDevice = host.Number{Type: host.Char}
 
 // HostPath returns the path to give the kubelet for one of a device's files. For a file with a slot, the path is a link.
@@ -39,6 +39,7 @@ func (w *Writer) HostPath(ref device.Ref, file device.File) string {
 }
 
 // link returns links/<resource>/<device ID>/<slot>. Stored replies depend on this layout, so it can never change.
+// w.path puts the state directory in front, and deviceid.New shortens a slot that is too long or has odd characters.
 func (w *Writer) link(ref device.Ref, slot string) string {
 	return w.path(linksDir, ref.Resource, fileName(ref.ID), fileName(deviceid.New(slot)))
 }
@@ -74,7 +75,8 @@ func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownN
 	link := w.link(ref, file.Slot)
 	isOpenToAll := file.Mode&0o006 == 0o006
 	switch {
-	case file.Type == host.Directory && w.MakeNode != nil: // Some runtimes do not follow a link to a directory.
+	// Some runtimes do not follow a link to a directory, so copy it. That needs MakeNode, which is nil under --live=false.
+	case file.Type == host.Directory && w.MakeNode != nil:
 		return w.copyDirectory(files, link, file)
 	case ownNodes && file.IsDevice() && !isOpenToAll:
 		detour := strings.TrimSuffix(file.Target, file.Path) // A target is any detour through sysfs, followed by the file's path.
@@ -102,7 +104,7 @@ func (w *Writer) copyDirectory(files fileSet, path string, dir device.File) erro
 }
 
 func (w *Writer) makeNode(files fileSet, path string, number host.Number) error {
-	if files[path] == kept {
+	if files[path] == kept { // This sync has made it already.
 		return nil
 	}
 	if err := w.makeDirs(filepath.Dir(path)); err != nil {
@@ -136,7 +138,7 @@ func (w *Writer) replaceLink(link, target string) error {
 		return err
 	}
 	if isDir(link) {
-		_ = os.RemoveAll(link) // The rename reports a failure.
+		_ = os.RemoveAll(link) // copyDirectory may have made it. If it stays, the rename reports the failure.
 	}
 	return os.Rename(temporary, link)
 }
@@ -148,7 +150,7 @@ func isDir(path string) bool {
 
 // makeDirs is os.MkdirAll, but replaces whatever else stands in a directory's place.
 func (w *Writer) makeDirs(dir string) error {
-	if dir == w.path() {
+	if dir == w.path() { // This is the state directory itself.
 		return os.MkdirAll(dir, 0o750)
 	}
 	if err := w.makeDirs(filepath.Dir(dir)); err != nil {
@@ -163,7 +165,8 @@ func (w *Writer) makeDirs(dir string) error {
 }
 
 // removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. It spares
-// the udev directory of a holder that was made during this sync (isNew), since files does not list that yet. It returns the first error.
+// the udev directory of a holder that was made during this sync (isNew), since files does not list that yet. That directory is named after
+// the holder's token. removeOthers returns the first error.
 func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {

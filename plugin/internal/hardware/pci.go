@@ -10,6 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
+// A [Key] names a piece of hardware, and has the key of the hardware that contains it as its parent. The zero Key stands for no parent.
+// PCI keys nest like this: an IOMMU group contains functions, and a function contains mediated and auxiliary devices.
+
 // PCIIndex gives keys to the functions on the bus.
 type PCIIndex struct{ *host.PCIBus }
 
@@ -30,7 +33,8 @@ func (x *PCIIndex) Key(address string) Key {
 	return group.child(PCI, address)
 }
 
-// GroupKey returns the key of the IOMMU group with a number, or the zero Key if it has no functions.
+// GroupKey returns the key of the IOMMU group with a number, or the zero Key if it has no functions. The key is named after the
+// group's first function, since the number may differ after a reboot.
 func (x *PCIIndex) GroupKey(number string) Key {
 	if functions := x.Groups[number]; len(functions) > 0 {
 		return Key{Kind: IOMMUGroup, Name: functions[0].Address}
@@ -68,7 +72,8 @@ func (r *Resolver) MdevKey(m *host.Mdev) Key {
 	return parent.child(Mdev, m.UUID)
 }
 
-// AuxiliaryKey returns the key of an auxiliary device: 0000:3b:00.0/sf7, or 0000:3b:00.0/mlx5_core.eth.0 if it has no number.
+// AuxiliaryKey returns the key of an auxiliary device: 0000:3b:00.0/sf7, or 0000:3b:00.0/mlx5_core.eth.0 if it has no number, in which
+// case Number is -1. a.PF is the address of its PCI function, and a.Address is its own name.
 func (r *Resolver) AuxiliaryKey(a *host.Auxiliary) Key {
 	if a.Number < 0 {
 		return r.PCI().Key(a.PF).child(Auxiliary, a.PF+"/"+a.Address)
@@ -77,14 +82,14 @@ func (r *Resolver) AuxiliaryKey(a *host.Auxiliary) Key {
 }
 
 // subdeviceKey returns the key of the auxiliary or mediated device that a sysfs directory is below, if there is one.
-// functionDir is the directory of the PCI function above both.
+// functionDir is the directory of the PCI function above both, so a subdevice's name is the next element of sysPath after it.
 func (r *Resolver) subdeviceKey(sysPath, functionDir string) (Key, bool) {
 	name, _, _ := strings.Cut(strings.TrimPrefix(sysPath, functionDir+"/"), "/")
 	switch {
 	case host.IsMdevName(name):
 		return r.PCI().Key(path.Base(functionDir)).child(Mdev, name), true
 	case strings.Count(name, ".") == 2: // An auxiliary device has a name such as mlx5_core.sf.2.
-		all, _ := r.view.Auxiliaries()
+		all, _ := r.view.Auxiliaries() // These are sorted by name.
 		byAddress := func(a host.Auxiliary, name string) int { return text.CompareNatural(a.Address, name) }
 		if i, found := slices.BinarySearchFunc(all, name, byAddress); found {
 			return r.AuxiliaryKey(&all[i]), true
@@ -103,11 +108,11 @@ func (r *Resolver) FunctionAbove(sysPath string) *host.PCIFunction {
 	return nil
 }
 
-// GroupFile returns the path of the VFIO file of the IOMMU group with a number.
+// GroupFile returns the path of the VFIO file of the IOMMU group with a number. In VFIO's mode without an IOMMU, the file has a prefix.
 func (r *Resolver) GroupFile(number string) string {
-	name, unsafe := "/dev/vfio/"+number, "/dev/vfio/noiommu-"+number
-	if r.view.File(name).Missing && !r.view.File(unsafe).Missing {
-		return unsafe
+	name, withoutIOMMU := "/dev/vfio/"+number, "/dev/vfio/noiommu-"+number
+	if r.view.File(name).Missing && !r.view.File(withoutIOMMU).Missing {
+		return withoutIOMMU
 	}
 	return name
 }

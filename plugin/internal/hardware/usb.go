@@ -32,7 +32,7 @@ func (n USBName) InterfaceKey(number string) Key {
 func (n USBName) FileKey(slot string) Key {
 	parent := n.Key()
 	prefix, _, _ := strings.Cut(slot, "-")
-	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." { // The prefix is digits around one dot.
+	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." { // Stem removes the digits.
 		parent = n.InterfaceKey(number)
 	}
 	return parent.child(File, n.Name+"/"+slot)
@@ -41,32 +41,34 @@ func (n USBName) FileKey(slot string) Key {
 // nameUSBDevices returns the name of each device, by port. issued lists the names that earlier syncs have given out.
 func nameUSBDevices(devices []host.USBDevice, issued []USBName) map[string]USBName {
 	// Group both the devices and the issued names by the usual name, which is the one that a device without a twin gets.
-	bySerial := map[string][]*host.USBDevice{}
+	// For usb:0001@1-2, that is usb:0001. A name such as usb@1-2 is the usual name already.
+	byUsualName := map[string][]*host.USBDevice{}
 	for i := range devices {
 		usual, _ := deviceid.USBNames(devices[i].Serial, devices[i].Port)
-		bySerial[usual] = append(bySerial[usual], &devices[i])
+		byUsualName[usual] = append(byUsualName[usual], &devices[i])
 	}
-	issuedBySerial := map[string][]USBName{}
+	issuedByUsualName := map[string][]USBName{}
 	for _, name := range issued {
 		usual := name.Name
 		if strings.HasPrefix(usual, "usb:") {
 			usual, _, _ = strings.Cut(usual, "@")
 		}
-		issuedBySerial[usual] = append(issuedBySerial[usual], name)
+		issuedByUsualName[usual] = append(issuedByUsualName[usual], name)
 	}
 	names := make(map[string]USBName, len(devices))
-	for usual, devices := range bySerial {
-		t := twins{devices: devices, issued: issuedBySerial[usual], names: names, taken: map[string]bool{}}
+	for usual, devices := range byUsualName {
+		t := twins{devices: devices, issued: issuedByUsualName[usual], names: names, taken: map[string]bool{}}
 		t.assignNames()
 	}
 	return names
 }
 
-// twins are the devices that have one serial number, and the names that were issued for that serial.
+// twins are the devices that have one serial number, and the names that were issued for that serial. Most often there is only one device.
 type twins struct {
 	devices []*host.USBDevice
 	issued  []USBName
-	// names maps a port to the name that its device has been given now. taken is the set of names that are no longer free.
+	// names maps a port to the name that its device has been given now. It is the result, which all groups of twins fill together. taken
+	// is the set of names that are no longer free.
 	names map[string]USBName
 	taken map[string]bool
 }
@@ -102,6 +104,7 @@ func (t *twins) give(d *host.USBDevice, name string) {
 	t.taken[name] = true
 }
 
+// newName returns a free name for a device. It includes the port if a twin is present, or if one was named earlier.
 func (t *twins) newName(d *host.USBDevice) string {
 	name, withPort := deviceid.USBNames(d.Serial, d.Port)
 	if len(t.devices) > 1 || len(t.issued) > 0 {
@@ -115,6 +118,7 @@ func (t *twins) newName(d *host.USBDevice) string {
 
 func productOf(d *host.USBDevice) string { return d.Vendor + ":" + d.Product }
 
+// isSameProduct also reports true for a name that was stored without its product.
 func isSameProduct(d *host.USBDevice, n USBName) bool {
 	return n.Product == "" || n.Product == productOf(d)
 }

@@ -27,6 +27,7 @@ type linkUses map[string]string
 // routes only if there is such an interface.
 func (i *Inventory) LinkUse(dir string) string {
 	return i.useBelow(dir, func() (map[string]string, error) {
+		// get returns the cached value, or renews it with this function. The function's argument is the previous value.
 		return i.linkUses.get(func(linkUses) (linkUses, error) { return i.root.LinksInUse() })
 	})
 }
@@ -52,8 +53,8 @@ func (i *Inventory) useBelow(dir string, readUses func() (map[string]string, err
 	return ""
 }
 
-// readLinksBelow returns the names of the interfaces below each sysfs directory that has hardware. A ppp link counts as below every
-// port that pppd has open. The argument, the previous result, is not needed.
+// readLinksBelow returns the names of the interfaces below each sysfs directory that has hardware. A ppp link has no hardware in sysfs, so
+// it counts as below every port that pppd has open. The argument, the previous result, is not needed.
 func (i *Inventory) readLinksBelow(map[string][]string) (map[string][]string, error) {
 	reader := i.root.Reader()
 	below := map[string][]string{}
@@ -80,6 +81,7 @@ func isHardware(dir string) bool {
 // LinksInUse returns the interfaces that the host depends on, each with the reason: those with an address or a
 // route, and those beneath them.
 func (r Root) LinksInUse() (map[string]string, error) {
+	// table maps each interface that has a route to whether it has a default route. false asks for all routes, not only default ones.
 	table, err := r.readRoutes(false)
 	if err != nil {
 		return nil, err
@@ -90,7 +92,7 @@ func (r Root) LinksInUse() (map[string]string, error) {
 	for line := range strings.Lines(addresses) {
 		// address, index, prefix length, scope, flags, interface
 		if f := strings.Fields(line); len(f) == 6 && !isLinkLocalOrMulticast(f[0]) {
-			table.add(f[5], false)
+			table.add(f[5], false) // An address counts as a route that is not the default.
 		}
 	}
 	uses := uplinksOf(reader, table)
@@ -110,7 +112,7 @@ func (r Root) LinksInUse() (map[string]string, error) {
 
 // readUplinks is like [Root.LinksInUse], but only the default routes count. The argument, the previous result, is not needed.
 func (r Root) readUplinks(linkUses) (linkUses, error) {
-	table, err := r.readRoutes(true)
+	table, err := r.readRoutes(true) // only the default routes
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +126,7 @@ func uplinksOf(r Reader, table routes) linkUses {
 	for name, isDefault := range table {
 		if isDefault {
 			uses.add(r, name, carriesDefault)
-			uses.add(r, ovsSystem, carriesDefault)
+			uses.add(r, ovsSystem, carriesDefault) // The interface may be a bridge of Open vSwitch.
 		}
 	}
 	return uses
@@ -136,7 +138,7 @@ func (u linkUses) add(r Reader, name, use string) {
 		return
 	}
 	u[name] = use
-	if use != carriesDefault {
+	if use != carriesDefault { // The links beneath carry the default route too, so that reason stays as it is.
 		use = "is beneath " + name + ", which " + use
 	}
 	entries, _ := r.List(path.Join(netClass, name))
@@ -150,6 +152,7 @@ func (u linkUses) add(r Reader, name, use string) {
 // IsSpareLink reports whether a new address or route on an interface would change an answer of [Inventory.LinkUse]. That is so if the
 // interface was unused at the last read, and is hardware or is built on unused hardware.
 func (i *Inventory) IsSpareLink(name string) bool {
+	// If the cached uses are not fresh, the next LinkUse reads them again anyway.
 	if !i.linkUses.fresh || i.linkUses.value[name] != "" {
 		return false
 	}

@@ -10,7 +10,7 @@ func (i *Inventory) NameOfUSB(d *USBDevice) string {
 	if d.Name != "" {
 		return d.Name
 	}
-	return i.root.nameInUdev("c" + d.Number)
+	return i.root.nameInUdev("c" + d.Number) // udev names the entry after the device's character file, as in c189:3.
 }
 
 // NameOfPCI returns the product name that udev has found for a function in its hardware database. Names are cached by model.
@@ -23,7 +23,7 @@ func (i *Inventory) NameOfPCI(f *PCIFunction) string {
 	return name
 }
 
-// nameInUdev returns the vendor and model in an entry of udev's database, or "".
+// nameInUdev returns the vendor and model in an entry of udev's database, or "". An entry has a line E:KEY=value for each property.
 func (r Root) nameInUdev(entry string) string {
 	text, _ := r.ReadFile(path.Join(UdevData, entry), maxUdevEntry) // A host need not have udev.
 	var vendor, model string
@@ -33,7 +33,7 @@ func (r Root) nameInUdev(entry string) string {
 			vendor = value
 		case "E:ID_MODEL_FROM_DATABASE":
 			model = value
-		case "E:ID_PCI_SUBCLASS_FROM_DATABASE": // for a model that is newer than the host's list
+		case "E:ID_PCI_SUBCLASS_FROM_DATABASE": // The kind of device stands in for a model that the database lacks.
 			if model == "" {
 				model = value
 			}

@@ -2,7 +2,8 @@ package host
 
 import "fmt"
 
-// Number is a device number, which is what the kernel knows a device file by. Its type is [Char] or [Block].
+// Number is a device number, which is what the kernel knows a device file by. Its type is [Char] or [Block], which are the
+// strings "char" and "block".
 type Number struct {
 	Type  FileType `json:"type"`
 	Major uint32   `json:"major"`
@@ -22,7 +23,8 @@ func (f *File) Number() Number { return Number{f.Type, f.Major, f.Minor} }
 
 // standardNumbers are those of null, zero, full, random, urandom, tty and ptmx.
 var standardNumbers = map[Number]bool{
-	{Char, 1, 3}: true, {Char, 1, 5}: true, {Char, 1, 7}: true, {Char, 1, 8}: true, {Char, 1, 9}: true, {Char, 5, 0}: true, {Char, 5, 2}: true,
+	{Char, 1, 3}: true, {Char, 1, 5}: true, {Char, 1, 7}: true, {Char, 1, 8}: true, {Char, 1, 9}: true,
+	{Char, 5, 0}: true, {Char, 5, 2}: true,
 }
 
 // IsStandard reports whether runtimes give the number to every container.

@@ -69,7 +69,8 @@ func (i *Inventory) DiskPlaces() *DiskPlaces {
 	return i.diskPlaces
 }
 
-// add records a disk. chip is the directory of the disk's flash chip, or "".
+// add records a disk. chip is the directory of the disk's flash chip, or "". d.Controllers are the sysfs directories of the hardware
+// through which the disk is reached.
 func (p *DiskPlaces) add(d *Disk, chip string) {
 	for _, volume := range d.Volumes() {
 		p.ByVolume[volume.SysPath] = d
@@ -86,7 +87,7 @@ func (p *DiskPlaces) add(d *Disk, chip string) {
 	}
 }
 
-// addUpTo lists a disk under dir and under each directory above dir. It stops after top, or else at the root.
+// addUpTo lists a disk under dir and under each directory above dir. It stops after top, or at the root if top is "".
 func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
 	for ; dir != "/"; dir = path.Dir(dir) {
 		places[dir] = append(places[dir], d)

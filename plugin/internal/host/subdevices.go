@@ -18,7 +18,7 @@ const (
 // Auxiliary is a device on the auxiliary bus whose parent is a PCI function.
 type Auxiliary struct {
 	// Its directory is laid out like a PCI function's. In PCIFunction, Address is the auxiliary device's name, and PF is its parent's
-	// address. The links and the RDMA device are its own.
+	// address. The links (network interfaces) and the RDMA device are its own.
 	PCIFunction
 	// Type is the middle of its name: sf for mlx5_core.sf.2.
 	Type string
@@ -45,7 +45,7 @@ type VDPA struct {
 	Parent string
 	// Type is vhost or virtio, by its driver, or "".
 	Type string
-	// Links are those of its virtio device.
+	// Links are the network interfaces of its virtio device.
 	Links []Link
 }
 
@@ -66,7 +66,7 @@ func (v *View) Auxiliaries() ([]Auxiliary, error) {
 			Type:        auxiliaryType(name),
 			Number:      -1,
 		}
-		dir.readEntries(&a.PCIFunction)
+		dir.readEntries(&a.PCIFunction) // This fills in what the directory's entries show, such as the driver and the links.
 		if number, err := strconv.Atoi(dir.Optional("sfnum")); err == nil {
 			a.Number = number
 		}
@@ -113,6 +113,7 @@ func (v *View) VDPAs() ([]VDPA, error) {
 // passes it to read, which reports whether to keep the device. With an error, the devices are the last that could be read.
 func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader, name string) (T, bool)) ([]T, error) {
 	v.watchAll(dir)
+	// readEach calls this for each name. The last argument, the item as it was last read, is not needed.
 	readItem := func(r Reader, name string, _ *T) (item T, found bool) {
 		opened, found := r.Open(r.Root.deviceDir(path.Join(dir, name)))
 		if !found {
@@ -126,7 +127,7 @@ func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader
 		names, _ := r.entries(dir)
 		return readEach(v.Inventory, dir, names, last, readItem), r.Err()
 	})
-	if err == nil && len(b.faults) > 0 {
+	if err == nil && len(b.faults) > 0 { // The bus could be listed, but a device could not be read.
 		err = b.faults[0].Err
 	}
 	return b.items, err

@@ -62,12 +62,12 @@ func (p *planner) countChange(f *host.PCIFunction, requests entries, made MadeVF
 		AllowUplink: made.AllowUplink,
 		Disrupts:    append(vfsOf(f), f.Address),
 	}
-	if made.Unfinished { // Until Finish, only the record knows the host's own setting.
+	if made.Unfinished { // Autoprobe is still off from an earlier SetCount, so only the record knows the host's own setting.
 		c.Autoprobe = made.Autoprobe
 	}
 	if len(requests) > 0 {
 		c.Setups = requests.setups()
-		c.Count = requests[0].count
+		c.Count = requests[0].count // planCount refuses requests that disagree.
 		c.AllowUplink = requests.allowUplink()
 	}
 	return c
@@ -82,10 +82,12 @@ func (p *planner) recordWhoWantsVFs(made MadeVFs, c *Change) {
 
 // refuseCount says why a function's number of VFs may not be changed. weMadeThem is true if nodefit made the present VFs.
 func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) refusal {
+	// Used.Links says why the host depends on a function's network link.
 	if whyInUse := p.plan.Used.Links[f.Address]; whyInUse != "" && !c.AllowUplink {
 		return refuseAsProtected(whyInUse + "; a change may reset that link, so it needs allowUplink")
 	}
 	if isUndo := len(p.facts.desired.counts[f.Address]) == 0; isUndo {
+		// A HostSetup that selects by a link's name may still want the VFs, and miss the function only because that link is away.
 		if r := p.refuseUndo(f, c.Setups); r.applies() {
 			return r
 		}
@@ -111,7 +113,7 @@ func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
 		return refusal{Refused, "it has no driver"}
 	}
 	_, isOurBinding := p.plan.Record.Bindings[f.Address]
-	willBeRestored := isOurBinding && len(requests) == 0
+	willBeRestored := isOurBinding && len(requests) == 0 // nodefit bound it, nothing asks for that now, and so its old driver returns.
 	return refuseIf(f.VFIO && !willBeRestored, "it is bound to "+f.Driver)
 }
 
@@ -144,7 +146,7 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 	}
 	finish := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
 	hostProbesVFs := made.Autoprobe != autoprobeOff // The host would have given each new VF its usual driver.
-	// A function takes one change at a time, so Finish waits for a later plan if another change is under way or planned.
+	// A function takes one change at a time. If another is under way or planned, Later has Finish listed but not started yet.
 	finish.Later = p.busyIn(f) != "" || p.driverWillChange[f.Address]
 	for _, address := range vfsOf(f) {
 		if vf := p.facts.bus.ByAddress[address]; vf == nil || vf.Driver != "" {

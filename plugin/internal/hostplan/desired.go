@@ -48,7 +48,8 @@ type desired struct {
 	all, driverEntries entries
 }
 
-// desiredOf matches the HostSetups' entries against the functions on the bus.
+// desiredOf matches the HostSetups' entries against the functions on the bus. In each selector, names first replaces the name of a network
+// interface with the PCI address of its function, where that is known.
 func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *linkResolver) desired {
 	want := desired{counts: map[string]entries{}, drivers: map[string]entries{}}
 	var countEntries entries
@@ -82,7 +83,7 @@ func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *linkResolver) desi
 			want.drivers[f.Address] = selected
 		}
 		// A selector's physicalFunctions normally selects the VFs of the named parent. In spec.virtualFunctions it selects the named
-		// function itself. So make f, which is a copy, its own parent.
+		// function itself. So make f, which is a copy, its own parent, with the VF index 0.
 		f.PF = f.Address
 		if selected := countEntries.selecting(&f, 0); len(selected) > 0 && f.TotalVFs != "" { // Only SR-IOV functions have TotalVFs.
 			want.counts[f.Address] = selected
@@ -112,10 +113,10 @@ func (list entries) selecting(f *host.PCIFunction, index int) (selected entries)
 	return selected
 }
 
-// conflict says why the entries that select a function cannot all be applied, or returns "". The caller passes either d.counts[address] or
-// d.drivers[address] as asked.
-func (d *desired) conflict(asked entries, address string) string {
-	if disagreement := asked.disagreement(); disagreement != "" {
+// conflict says why the entries that select a function cannot all be applied, or returns "". requests is either d.counts[address] or
+// d.drivers[address].
+func (d *desired) conflict(requests entries, address string) string {
+	if disagreement := requests.disagreement(); disagreement != "" {
 		return disagreement
 	}
 	return d.vfioConflict(address)

@@ -38,7 +38,7 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 	if d.Network() != "" {
 		disk.data = d.Name + " is a network volume"
 	} else if !d.IsOptical() {
-		disk.data = view.Content(d, d.Volume).Refusal(d.Name)
+		disk.data = view.Content(d, d.Volume).Refusal(d.Name) // This is "" if the whole disk is known to be blank.
 	}
 	return disk
 }
@@ -47,22 +47,23 @@ func readDiskFacts(view *host.View, d *host.Disk) diskFacts {
 func (p *planner) nextLoans() Loans {
 	loans := Loans{}
 	maps.Copy(loans, p.input.Loans)
-	if p.facts.busProblem != "" {
+	if p.facts.busProblem != "" { // The PCI bus could not be read.
 		return loans
 	}
 	for _, f := range p.facts.bus.Functions {
 		binding, weBoundIt := p.input.Record.Bindings[f.Address]
-		isBound := weBoundIt && f.Driver == binding.Override
+		hasNewDriver := weBoundIt && f.Driver == binding.Override // Override is the driver that nodefit has given it.
 		if p.facts.unreadable[f.Address] != nil {
 			continue
 		}
+		// A function of another class, such as a USB controller, counts if disks have been seen behind it.
 		mayHaveDisks := strings.HasPrefix(f.Class, storageClass) || len(loans[f.Address].Disks) > 0
 		switch {
 		case !weBoundIt && len(p.facts.desired.drivers[f.Address]) == 0: // No HostSetup wants the function.
 			delete(loans, f.Address)
 		case len(p.facts.disks[f.Address]) > 0: // The host sees the function's disks.
 			loans[f.Address] = loans[f.Address].withVisibleDisks(p.facts.disks[f.Address])
-		case isBound && mayHaveDisks: // The new driver hides the disks from the host.
+		case hasNewDriver && mayHaveDisks: // The new driver hides the disks from the host.
 			loans[f.Address] = loans[f.Address].withAllLent()
 		}
 	}

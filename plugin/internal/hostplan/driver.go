@@ -11,6 +11,9 @@ import (
 // This file plans which driver each PCI function has. A Bind gives the function the driver that a HostSetup asks for, through
 // driver_override in sysfs. The plan's record then has a Binding for the function. Once no HostSetup asks for a driver, a Restore uses that
 // Binding to put the earlier driver back. A VF is an SR-IOV virtual function, and f.PF is the address of its parent.
+//
+// Throughout, asked are the entries of spec.drivers that select the function. p.countChanges has the planned changes to the number of VFs,
+// by the parent's address. A change with Later is listed in the plan, but must wait for an earlier change and the plan after that.
 
 // planDriver plans a function's driver, and those of the VFs that it is about to get.
 func (p *planner) planDriver(f *host.PCIFunction) {
@@ -27,7 +30,7 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	}
 	c := p.driverChange(f, asked)
 	for _, address := range []string{f.Address, f.PF} {
-		if busy := p.input.Busy[address]; busy != "" {
+		if busy := p.input.Busy[address]; busy != "" { // A change to the function or its parent is under way.
 			p.addFinding(Deferred, c.Setups, busy)
 			return
 		}
@@ -48,7 +51,7 @@ func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 	if len(asked) > 0 {
 		c.Action = Bind
 		c.Setups = asked.setups()
-		c.Driver = asked[0].driver
+		c.Driver = asked[0].driver // addDriverChange refuses entries that disagree.
 	}
 	if !weBoundIt {
 		c.Original = p.originalDriver(f)
@@ -69,10 +72,11 @@ func restoreChange(f *host.PCIFunction, binding Binding) Change {
 		Driver:   binding.Original,
 		Original: binding.Original,
 	}
+	// Override is the driver that nodefit gave last, and Replaced are those that it gave before, which a cut-short change may have left.
 	hasOurDriver := f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver)
 	if hasOurDriver {
-		c.FromOverride = f.Driver
-	} else if c.Driver == UsualDriver && f.Driver != "" {
+		c.FromOverride = f.Driver // A Bind that fails goes back to this driver.
+	} else if c.Driver == UsualDriver && f.Driver != "" { // UsualDriver stands for whichever driver the kernel picks.
 		c.Driver = f.Driver // The function has its usual driver already.
 	}
 	return c
@@ -82,6 +86,7 @@ func restoreChange(f *host.PCIFunction, binding Binding) Change {
 func (p *planner) originalDriver(f *host.PCIFunction) string {
 	made := p.plan.Record.VFs[f.PF]
 	// nodefit makes VFs with autoprobe off. On a host that has it on, a new VF would otherwise have its usual driver by now.
+	// made.Autoprobe is the host's own setting, and Unfinished is true until nodefit has put that back.
 	wouldHaveBeenProbed := made.Unfinished && made.Autoprobe != autoprobeOff
 	if f.Driver == "" && wouldHaveBeenProbed {
 		return UsualDriver
@@ -153,6 +158,7 @@ func (p *planner) refuseBind(f *host.PCIFunction, driver string) refusal {
 		p.refuseForVFs(f),
 		refuseIf(wantsVFs && isVFIO(driver), "it is to have virtual functions"),
 		refuseIf(!weBoundIt && f.VFIO, "somebody else has bound it to "+f.Driver),
+		// A module that has yet to be loaded may bring the driver.
 		refuseIf(!p.moduleIsPending && !slices.Contains(p.facts.drivers, driver),
 			"the kernel has no driver "+driver+"; name its module in spec.modules"),
 		refuseIf(isVFIO(driver) && f.IOMMUGroup == "",
@@ -204,7 +210,7 @@ func (p *planner) planFutureVFs(pf *host.PCIFunction, count int) {
 		if len(asked) == 0 {
 			continue
 		}
-		p.markMatched(asked)
+		p.markMatched(asked) // This keeps the entries from being reported as selecting nothing.
 		disagreement := asked.disagreement()
 		r := firstRefusal(refuseIf(disagreement != "", disagreement), p.refuseBind(&vf, asked[0].driver))
 		if r.applies() {

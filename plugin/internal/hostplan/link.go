@@ -14,6 +14,9 @@ import (
 // This file plans the network interfaces ("links") of an SR-IOV physical function and of its virtual functions (VFs). It sets the parent's
 // link up, and gives the links the MTU that a HostSetup asks for. The plan's record keeps the earlier settings, in Raised and MTUs, so that
 // they can be put back once no HostSetup asks for the change.
+//
+// Throughout, asked are the entries of spec.virtualFunctions that select the physical function. By a function's address, p.input.Busy
+// describes a change that is under way, and p.plan.Used.Links says why the host depends on a link. Each is "" if there is none.
 
 // linkState is how the links of one function are set. A few functions have several ports, which are treated alike.
 type linkState struct {
@@ -22,7 +25,7 @@ type linkState struct {
 	// down is true if all the links are administratively down.
 	down     bool
 	mtu      int
-	acceptRA string // see [AcceptRAPath]
+	acceptRA string // the sysctl accept_ra, which lets a link take addresses and routes from IPv6 routers
 }
 
 // planLinks plans the links of a physical function and of its VFs. The links depend on the number of VFs, so they stay as they are
@@ -157,10 +160,13 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	if !isUndo {
 		c.Setups, c.MTU = asked.setups(), mtu
 	}
-	if f.PF == "" { // A new MTU on a physical function may reset it, and a VF that is in a pod could not follow.
+	// A function with no parent (PF) is a physical function. A new MTU may reset it, and a VF that is in a pod could not follow. So the
+	// change must wait for the holders of all those functions, which is what Disrupts asks for.
+	if f.PF == "" {
 		c.Disrupts = append(vfsOf(f), f.Address)
 		c.AllowUplink = asked.allowUplink() || (isUndo && recorded.AllowUplink)
 	}
+	// Given lists the MTUs that nodefit may have set.
 	hasOurMTU := links.mtu != recorded.Original && slices.Contains(recorded.Given, links.mtu)
 	switch {
 	case p.input.Busy[f.Address] != "": // Another change to the function is under way, so plan nothing.
@@ -180,6 +186,7 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 
 // addUnlessUsed plans a change that may reset links, unless the host depends on one of them. prefix starts the refusal's text.
 func (p *planner) addUnlessUsed(c Change, prefix string) {
+	// unknownUse is set if what the host uses could not be read. The empty string is a prefix for that refusal's text.
 	refusals := []refusal{p.refuseUnreadable(c.Target), refuseIfUnknown("", p.facts.unknownUse)}
 	if !c.AllowUplink {
 		for _, address := range append([]string{c.Target}, c.Disrupts...) {
@@ -209,14 +216,16 @@ func (p *planner) dropStaleLinks() {
 
 // hasLostLinks reports whether a function is known to have no link. A link that is in a pod will be back, so it is not lost.
 func (p *planner) hasLostLinks(address string) bool {
-	if !p.canCompare(address) {
+	if !p.canCompare(address) { // The function is unreadable, or it or its parent is being changed.
 		return false
 	}
 	f := p.facts.bus.ByAddress[address]
+	// linkAbsent means that the link is in another network namespace.
 	return f == nil || (len(f.Links) == 0 && !p.facts.details[address].linkAbsent)
 }
 
-// readLinks reads how a function's links are set. It takes no function's lock, so it is safe while a change is under way.
+// readLinks reads how a function's links are set. It reads no attribute that takes the function's lock in the kernel, so it cannot hang
+// while a change is under way.
 func readLinks(root host.Root, f *host.PCIFunction) (s linkState) {
 	reader := root.Reader()
 	for _, link := range f.Links {

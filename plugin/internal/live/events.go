@@ -11,6 +11,9 @@ import (
 
 // A program that uses libudev learns of a replug from udev's events, which do not reach a pod's network namespace. So the plugin sends the
 // container a "remove" event for each device that it loses, and an "add" event for each device that it gains.
+//
+// A [Target] describes one container. Its Want lists the files that the container should have now, and its Given lists those that the
+// runtime made at the container's start. A wanted file's Event holds its udev properties, and is empty if no event is to be sent.
 
 // announcement is a device that a container may know of from udev, and so needs a "remove" event for when the device goes.
 // Announcements are kept in the container's record: the note on its cgroup that lists what the plugin has given it.
@@ -39,6 +42,7 @@ func announcementOf(file File) announcement {
 }
 
 // isReplacedBy reports whether an event for the same number is that of another device, or of the same device plugged in again.
+// USEC_INITIALIZED is when udev first handled the device, so a replug changes it.
 func (a announcement) isReplacedBy(event uevent.Properties) bool {
 	if len(event) == 0 {
 		return false
@@ -92,12 +96,12 @@ func newsFor(target Target, record *record) news {
 		}
 	}
 	// Announce the other wanted devices.
-	given := target.given()
+	given := target.given() // This maps a number to the container's access at its start, which is 0 for none.
 	for _, file := range target.Want {
 		if len(file.Event) == 0 || isPresent[file.Number] {
 			continue
 		}
-		// A container finds by itself what it has had since its start, so that needs no event.
+		// A container finds by itself what it has had since its start, so that needs no event. Lost has the numbers that it once lost.
 		hadFromStart := given[file.Number] != 0 && !wasAnnounced[file.Number] && !slices.Contains(record.Lost, file.Number)
 		a := announcementOf(file)
 		if !hadFromStart {
@@ -129,18 +133,18 @@ func (in *interior) send(events []uevent.Event) error {
 		return err
 	}
 	defer network.Close()
-	isHostNetwork, err := in.init.IsIn(proc.Network, network)
+	isHostNetwork, err := in.init.IsIn(proc.Network, network) // init is the host's first process.
 	if err != nil {
 		return err
 	}
 	if isHostNetwork {
 		return nil
 	}
-	root, err := in.process.Root()
+	rootUser, err := in.process.Root() // The events must come from the container's root user, or libudev ignores them.
 	if err != nil {
 		return err
 	}
-	return uevent.Send(network, root, events)
+	return uevent.Send(network, rootUser, events)
 }
 
 // noteLosses adds to Lost the numbers that the container started with and must no longer have. If such a device returns, it needs an
@@ -163,7 +167,7 @@ func (r *record) noteDeparture(target Target, number host.Number) {
 			return
 		}
 	}
-	for _, file := range target.Departed {
+	for _, file := range target.Departed { // These are the given devices that have gone, with their last known events.
 		if file.Number == number {
 			r.Announced = append(r.Announced, announcementOf(file))
 			return

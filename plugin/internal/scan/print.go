@@ -61,8 +61,10 @@ func (r *Result) printYAML(out io.Writer) error {
 	return encoder.Close()
 }
 
+// printTable prints a row for each device of r.resolved, which are the policies' resources, and then a section for each other finding.
 func (r *Result) printTable(out io.Writer) error {
 	buffered := bufio.NewWriter(out) // It keeps the first write error for Flush, so no other write is checked.
+	// The columns have no minimum width, and three spaces between them.
 	t := table{tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0)}
 	switch {
 	case len(r.resolved) == 0 && len(r.Refusals) == 0:

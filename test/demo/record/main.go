@@ -74,6 +74,7 @@ func draw(lines []string) string {
 	return svg.String() + "</svg>\n"
 }
 
+// colorOf picks a line's color by its first word: a step's title, the prompt of the user's shell, or that of a shell on the node.
 func colorOf(line string) string {
 	first, _, _ := strings.Cut(strings.TrimSpace(line), " ")
 	switch first {

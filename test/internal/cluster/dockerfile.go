@@ -24,7 +24,7 @@ func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ..
 	if err != nil {
 		return err
 	}
-	root, err := testenv.Path()
+	checkout, err := testenv.Path()
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ..
 		"--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096", // Buildah's defaults are more than a container may have.
 		"--build-arg=BUILDER=docker-archive:" + builder,
 		// Build at the checkout's own path and without -trimpath, since only then does Go reuse this machine's compiled packages.
-		"--build-arg=TRIMPATH=", "--build-arg=SOURCE_DIR=" + root,
+		"--build-arg=TRIMPATH=", "--build-arg=SOURCE_DIR=" + checkout,
 		"--volume=" + golang.Root + ":" + golang.Root + ":ro",
 		"--volume=" + golang.Modules + ":" + golang.Modules + ":ro",
 		"--volume=" + golang.Cache + ":/cache:O", // O mounts an overlay, so what root adds to the cache is thrown away.
@@ -56,7 +56,7 @@ func (c *Cluster) BuildDockerfile(ctx context.Context, name string, buildArgs ..
 	for _, arg := range buildArgs {
 		argv = append(argv, "--build-arg="+arg)
 	}
-	if _, err := c.Exec(ctx, append(argv, root)...); err != nil {
+	if _, err := c.Exec(ctx, append(argv, checkout)...); err != nil {
 		return err
 	}
 	return c.importImage(ctx, built)

@@ -27,7 +27,7 @@ type NIC int
 // NICs are the guest's two NICs, which are cabled to each other.
 var NICs = []NIC{0, 1}
 
-// Address returns the PCI address of the physical function.
+// Address returns the PCI address of the physical function. It is on the bus after its NUMA node's root bus.
 func (n NIC) Address() string { return fmt.Sprintf("0000:%02x:00.0", n.rootBus()+1) }
 
 // SysPath returns the physical function's directory in the guest.
@@ -69,12 +69,14 @@ func machineArgs(emulator tree, kernel string) []string {
 	for _, disk := range []string{"system", "nvme", "usb"} {
 		add("-drive id=%[1]s-image,file=%[1]s.img,format=raw,if=none,cache=unsafe", disk)
 	}
+	// The slots 8, 9 and a give the addresses in SystemDiskController, Uplink and GPU.
 	add("-device virtio-blk-pci,bus=pcie.0,addr=8,drive=system-image")
 	add("-netdev tap,id=tap,ifname=%s,script=no,downscript=no", tap)
 	add("-device virtio-net-pci,bus=pcie.0,addr=9,netdev=tap,romfile=")
 	add("-device virtio-gpu-pci,bus=pcie.0,addr=a")
 
-	// Each NUMA node has a CPU, memory, and a root complex with a NIC and one more port. port1 is free for hot-plug.
+	// Each NUMA node has a CPU, memory, and a root complex with two ports. slot<n> has the NIC. port0 gets the NVMe disk below, and
+	// port1 is free for hot-plug.
 	for n, nic := range NICs {
 		add("-object memory-backend-ram,id=memory%[1]d,size=2G -numa node,nodeid=%[1]d,cpus=%[1]d,memdev=memory%[1]d", n)
 		add("-device pxb-pcie,id=root%[1]d,bus=pcie.0,addr=1%[1]d,numa_node=%[1]d,bus_nr=%d", n, nic.rootBus())

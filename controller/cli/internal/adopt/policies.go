@@ -21,6 +21,8 @@ import (
 
 // This file turns drafts into finished DevicePolicies: it gives each a node selector and a name that is free. One piece of
 // hardware has several drafts if the nodes differ, for example when each node has a stick with another serial number.
+// A use is a place where one of the workload's containers reaches that hardware. adopter.Policies collects the proposed policies, and
+// adopter.Existing are those in the cluster.
 
 // A draft is a policy with no name and no node selector yet.
 type draft struct {
@@ -62,7 +64,7 @@ func (a *adoptionBuilder) propose(uses []pathUse, drafts []draft) error {
 			return fmt.Errorf("no policy can serve %s: %w", uses[0].hostPath, faults[0])
 		}
 		resource = p.Spec.Resource(p.Name)
-		if d.expectsDevice {
+		if d.expectsDevice { // Adoption.Check later fails if one of these nodes has no device of the resource.
 			for _, node := range d.nodes {
 				a.result.expected[node.Name] = append(a.result.expected[node.Name], resource)
 			}
@@ -92,6 +94,7 @@ func (a *adoptionBuilder) workloadSelector() *policy.Selector {
 			labels[key] = value
 		}
 	}
+	// A policy selects only by labels, so turn nodeName into that node's hostname label. The node is then the only one that was asked.
 	if pod.NodeName != "" && len(a.placement.Hosts) == 1 {
 		if hostname := a.placement.Hosts[0].Node.Labels[corev1.LabelHostname]; hostname != "" {
 			labels[corev1.LabelHostname] = hostname
@@ -121,8 +124,8 @@ func selectorOf(nodes []*corev1.Node) (*policy.Selector, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// nameFor names a policy after the workload and its volume, as in zigbee2mqtt-stick. With no volume of its own, the name of the
-// file stands in for the volume. The name leaves room for a numeric suffix.
+// nameFor names a policy after the workload and its volume, as in zigbee2mqtt-stick. If the use mounts no whole volume, the name
+// of the file stands in for the volume. The name leaves room for a numeric suffix.
 func (a *adoptionBuilder) nameFor(u pathUse) string {
 	what := path.Base(u.containerPath)
 	if u.mount != nil && u.mount.SubPath == "" && u.mount.SubPathExpr == "" {
@@ -145,7 +148,7 @@ func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.Devic
 	for _, p := range adopter.Policies {
 		if serveSameHardware(&p.Spec, &spec) {
 			p.Spec.Udev = p.Spec.Udev || spec.Udev
-			if shares := sharesOf(&p.Spec); shares < manyShares { // manyShares already stands for any number.
+			if shares := sharesOf(&p.Spec); shares < manyShares { // manyShares marks hardware that any number of containers may use.
 				p.Spec.Shares = new(int32(shares + sharesOf(&spec)))
 			}
 			return p

@@ -15,6 +15,7 @@ import (
 // A workload needs no new policy if an existing one already gives the same hardware at the same path. For example, a pod that
 // mounts /dev/kvm can just request the cluster's resource for /dev/kvm. This file decides when such reuse is safe, and arranges it.
 // Throughout, uses are the places where the workload's containers reach one piece of hardware, and hosts are the nodes that were asked.
+// A host's paths say what each host path leads to there: a device file, or a directory of them.
 
 // reusable returns an existing resource that gives the uses their hardware at their paths, and never gives other hardware.
 // It returns "" if there is none.
@@ -22,8 +23,9 @@ func (a *adoptionBuilder) reusable(uses []pathUse) string {
 	if len(a.placement.Hosts) == 0 {
 		return ""
 	}
-	for _, r := range a.placement.Hosts[0].resources {
-		// The scheduler could put the pod on another node, where the resource is other hardware.
+	for _, r := range a.placement.Hosts[0].resources { // Every host must serve the resource, so the first host's list is enough.
+		// The scheduler could put the pod on another node, where the resource is other hardware. That is harmless for a device that any
+		// number of programs may have open.
 		mayGetOther := a.isServedElsewhere(r.Name) && !isShared(uses[0].hostPath)
 		if !mayGetOther && a.canRequest(r.Name, uses) && a.givesOnEachHost(r.Name, uses) {
 			return r.Name
@@ -32,6 +34,7 @@ func (a *adoptionBuilder) reusable(uses []pathUse) string {
 	return ""
 }
 
+// isServedElsewhere reports whether a resource has devices on a node that is not a host, but where the workload may run too.
 func (a *adoptionBuilder) isServedElsewhere(resource string) bool {
 	for _, other := range a.placement.Elsewhere {
 		if other.Name == resource && len(other.Devices) > 0 {
@@ -79,9 +82,10 @@ func (a *adoptionBuilder) givesOnEachHost(resource string, uses []pathUse) bool 
 }
 
 // givesOnHost reports whether a resource's only device has every file that the uses need, at the path where each container
-// looks for it.
+// looks for it. The resource must have passed canRequest, which ensures that it has exactly one device.
 func (a *adoptionBuilder) givesOnHost(h *Host, r *v1alpha1.Resource, uses []pathUse) bool {
 	d := &r.Devices[0]
+	// If the containers need udev's links or database (wantsUdev), the policy must have udev: true, or be able to gain it.
 	cannotGainUdev := r.File != ""     // A policy in a file on the node cannot be edited from here.
 	isAllInOne := d.ID == deviceid.All // Under allocation: All, the device gives other hardware too.
 	if isAllInOne || (a.wantsUdev(uses) && cannotGainUdev) {
@@ -93,7 +97,8 @@ func (a *adoptionBuilder) givesOnHost(h *Host, r *v1alpha1.Resource, uses []path
 		if len(needed) == 0 {
 			return false
 		}
-		// With udev: true, a container also gets each file under its name on the host. That suffices if the name cannot move.
+		// With udev: true, a container also gets each file under its name on the host. That suffices if the kernel never gives the name
+		// to other hardware, as it may with /dev/ttyUSB0.
 		udevGivesPath := hasUdev && u.hostPath == u.containerPath && !nameMayMove(u.hostPath)
 		for file, wantedPath := range needed {
 			givenPath := containerPathOf(d, file)
@@ -138,8 +143,9 @@ func (a *adoptionBuilder) reuse(uses []pathUse, resource string) {
 			a.secondPodWouldWait = true
 		}
 		a.note("the policy %s serves %s already, and is reused", r.Policy, u.hostPath)
-		canBeEdited := r.File == "" && a.adopter.proposed(r.Policy) == nil
-		if a.wantsUdev(uses) && !spec.Udev && canBeEdited {
+		isInCluster := r.File == ""
+		isProposedAlready := a.adopter.proposed(r.Policy) != nil
+		if a.wantsUdev(uses) && !spec.Udev && isInCluster && !isProposedAlready {
 			a.adopter.addUdev(r.Policy)
 			a.note("the policy %s gains udev: true, in place of the host's udev", r.Policy)
 		}
@@ -151,17 +157,18 @@ func (a *adoptionBuilder) reuse(uses []pathUse, resource string) {
 	}
 }
 
-// reuseHotplug is reuse for a mount of a directory such as /dev/serial. entries are what a new policy for the directory would
-// select. That policy would have allocation: All, and so would leave out any hardware that another policy serves. reuseHotplug
-// therefore requests those other resources where it can, and notes where it cannot. It returns the entries that still need a policy.
+// reuseHotplug is reuse for a mount of a hotplug directory: one such as /dev/serial, where devices come and go. entries are what a new
+// policy for the directory would select. That policy would have allocation: All, and so would leave out any hardware that another policy
+// serves. reuseHotplug therefore requests those other resources where it can, and notes where it cannot. It returns the entries that still
+// need a policy.
 func (a *adoptionBuilder) reuseHotplug(uses []pathUse, entries []policy.Entry) []policy.Entry {
 	u := uses[0]
 	for _, h := range a.placement.Hosts {
 		for i := range h.resources {
 			r := &h.resources[i]
 			rest := entriesNotIn(a.adopter.specOf(r), entries)
-			isRequested := slices.Contains(a.limits[u.container], r.Name) || alreadyRequest(uses, r.Name)
-			if isRequested {
+			willRequest := slices.Contains(a.limits[u.container], r.Name) // This adoption has added the resource for another use.
+			if willRequest || alreadyRequest(uses, r.Name) {
 				entries = rest
 				continue
 			}
@@ -205,7 +212,7 @@ func entriesNotIn(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entr
 
 // hasOwnPolicyFor reports whether a container gets one of a device's files through a use that is not a hotplug directory.
 func (a *adoptionBuilder) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
-	for _, u := range a.replaced {
+	for _, u := range a.replaced { // These are the uses that policies take the place of.
 		if u.container != c || isHotplug(u.hostPath) {
 			continue
 		}

@@ -20,7 +20,7 @@ const setups = "hostsetups.nodefit.io"
 // they have no effect.
 func (r *reader) readSetups(ctx context.Context) {
 	if r.target.WithSetup {
-		each(ctx, r, r.clients.Nodefit, setups, "", func(o *v1alpha1.HostSetup) {
+		each(ctx, r, r.clients.Nodefit, setups, metav1.NamespaceAll, func(o *v1alpha1.HostSetup) {
 			r.facts.setups = append(r.facts.setups, devices.NewSetup(o))
 		})
 		return
@@ -34,13 +34,14 @@ func (r *reader) readSetups(ctx context.Context) {
 // checkSetups checks that each HostSetup is valid, and that its nodes have applied it. It relies on the nodes' own reports
 // and not on the HostSetup's status, because the controller, which writes that status, may be down.
 func checkSetups(f *facts, c *Check) {
+	const noNode = "" // These findings are about the HostSetup itself.
 	for _, s := range f.setups {
 		if !f.target.WithSetup {
-			c.add(Error, "", "HostSetup %s has no effect, since host setup is off", s.Name).
+			c.add(Error, noNode, "HostSetup %s has no effect, since host setup is off", s.Name).
 				withFix("Upgrade the chart with setup.enabled=true.")
 		}
 		for _, fault := range s.Faults {
-			c.add(Error, "", "HostSetup %s is invalid: %v", s.Name, fault).
+			c.add(Error, noNode, "HostSetup %s is invalid: %v", s.Name, fault).
 				withFix("Edit it. Until then nodes keep its last good version, if any.")
 		}
 	}
@@ -67,12 +68,12 @@ func (n *nodeInfo) checkSetupPod(f *facts, c *Check) {
 }
 
 func (n *nodeInfo) checkSetupReport(f *facts, c *Check) {
-	var report *devices.Report
+	var report *devices.Report // A nil report lists no HostSetups.
 	if n.nodeDevices != nil {
 		report = devices.NewReport(n.nodeDevices)
 	}
 	for _, s := range f.setups {
-		nodeHasSeenIt := s.On(report) != nil
+		nodeHasSeenIt := s.On(report) != nil // On returns the node's progress with the HostSetup's current generation.
 		if s.Selects(labels.Set(n.Labels)) && !nodeHasSeenIt {
 			c.add(Warning, n.Name, "the report lacks the last edit of HostSetup %s", s.Name).
 				withFix("If that lasts, fix the node's pods.")

@@ -25,7 +25,8 @@ const (
 
 // allocatorFeatures turns every feature on. That is safe: the API server drops the fields of a feature that the cluster has off.
 var allocatorFeatures = structured.Features{
-	AdminAccess: true, ConsumableCapacity: true, DeviceBindingAndStatus: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true,
+	AdminAccess: true, ConsumableCapacity: true, DeviceBindingAndStatus: true, DeviceTaints: true,
+	PartitionableDevices: true, PrioritizedList: true,
 }
 
 // Inventory is everything that the scheduler allocates from, for all drivers.
@@ -39,15 +40,15 @@ type Inventory struct {
 func (inv *Inventory) Try(ctx context.Context, claims []resourcev1.ResourceClaim, nodes []encoded.Node) (map[string]Fit, error) {
 	taken, owners := inv.allocated()
 	classes := classList(pointers(inv.Classes.Items))
-	devices := pointers(inv.Slices.Items)
+	resourceSlices := pointers(inv.Slices.Items)
 	selectors := cel.NewCache(cachedSelectors, cel.Features{EnableConsumableCapacity: true})
 	t := trial{claims: pointers(claims), owners: owners}
 	var err error
-	t.fromFree, err = structured.NewAllocator(ctx, allocatorFeatures, taken, classes, devices, selectors)
+	t.fromFree, err = structured.NewAllocator(ctx, allocatorFeatures, taken, classes, resourceSlices, selectors)
 	if err != nil {
 		return nil, err
 	}
-	t.fromAll, err = structured.NewAllocator(ctx, allocatorFeatures, structured.AllocatedState{}, classes, devices, selectors)
+	t.fromAll, err = structured.NewAllocator(ctx, allocatorFeatures, structured.AllocatedState{}, classes, resourceSlices, selectors)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func (inv *Inventory) allocated() (structured.AllocatedState, map[structured.Dev
 			switch {
 			case r.AdminAccess != nil && *r.AdminAccess: // Admin access takes nothing from other claims.
 				continue
-			case r.ShareID != nil:
+			case r.ShareID != nil: // The claim takes only part of the device's capacity.
 				state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, r.ShareID))
 				state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, r.ConsumedCapacity))
 			default:

@@ -37,7 +37,8 @@ func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
 			continue
 		}
 		if change, isDue := e.dueChange(key); isDue {
-			item.Reasons = append(item.Reasons, "the controller has yet to write "+change.String()+"; if that lasts, run kubectl nodefit doctor")
+			item.Reasons = append(item.Reasons,
+				"the controller has yet to write "+change.String()+"; if that lasts, run kubectl nodefit doctor")
 		} else if len(item.Reasons) == 0 {
 			item.Reasons = []string{"no rule, policy or agent names it, so it is somebody else's"}
 		}
@@ -142,7 +143,7 @@ func (e *explainer) fromRules(key node.Key) []string {
 
 // ruleReasons explains a key from the rules' result on a node. steps has an item for each rule that names the key.
 func ruleReasons(key node.Key, result *rule.Result, steps []rule.Step) (reasons []string) {
-	setter, isSet := result.Sources[key]
+	setter, isSet := result.Sources[key] // A source is either a rule, or a NodeFeature that Report names.
 	isSetByNodeFeature := isSet && setter.Report != ""
 	if isSetByNodeFeature {
 		reasons = append(reasons, setter.String()+" sets it, in spec.labels")
@@ -168,7 +169,8 @@ func isAbout(refusal rule.Refusal, key node.Key) bool {
 	return refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name)
 }
 
-// describeStep says what came of evaluating one rule. sets is true if that rule is the one that sets the key.
+// describeStep says what came of evaluating one rule. sets is true if that rule is the one that sets the key. step.Field is then the part
+// of the rule that matched, and is empty for a rule with no conditions.
 func describeStep(step rule.Step, sets bool) string {
 	switch {
 	case sets && step.Field == "":
@@ -189,6 +191,7 @@ func describeStep(step rule.Step, sets bool) string {
 func (e *explainer) fromAgents(key node.Key) (reasons []string) {
 	for _, a := range e.state.Fleet.Agents.List() {
 		isAgentLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
+		// A taint's name is key:effect.
 		isAgentTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
 		nodeHasTaint := isAgentTaint && valueOf(e.snapshot.Node, key) != nil
 		if isAgentLabel || nodeHasTaint {
@@ -212,7 +215,7 @@ func (e *explainer) fromPolicies(key node.Key) (reasons []string) {
 		}
 	}
 	for _, p := range e.state.Fleet.Policies.List() {
-		if isKeyOf(p, key) {
+		if isKeyOf(p, key) { // The key is the policy's label or its resource.
 			reason := "does not select the node"
 			if e.snapshot.Devices == nil {
 				reason = "may not be served there, since the node's NodeDevices is missing"

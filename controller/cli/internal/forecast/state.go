@@ -21,7 +21,8 @@ type ClusterState struct {
 	// Pods is nil if the pods have not been read.
 	Pods encoded.Pods
 	Now  time.Time
-	// Asked names the nodes that were asked about DevicePolicies and HostSetups. answers maps a node's name to its answer.
+	// Asked names the nodes that a Preview has asked what the changed DevicePolicies and HostSetups would do there. answers maps a node's
+	// name to its answer.
 	Asked   []string
 	answers map[string]*answer
 }

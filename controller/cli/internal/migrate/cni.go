@@ -42,11 +42,11 @@ func (r *importer) noteCNIInstallers(podAt location, pod *corev1.PodSpec) (hasOt
 func (r *importer) noteCNIInstallersInValues(release *release) {
 	check := func(name string, container *yamlNode) {
 		if cniInstaller.MatchString(name + " " + allText(container)) {
-			release.read[container] = true
+			release.read[container] = true // This keeps it from being reported as a value that the import has not read.
 			r.noteCNIInstaller(location{Document: release.Part(container)}, name)
 		}
 	}
-	release.walk(func(value nestedValue) bool {
+	release.walk(func(value nestedValue) (descend bool) {
 		if value.key != "initContainers" && value.key != "extraInitContainers" {
 			return true
 		}
@@ -61,5 +61,7 @@ func (r *importer) noteCNIInstallersInValues(release *release) {
 }
 
 func (r *importer) noteCNIInstaller(at location, name string) {
-	r.noteDifference(at, "keep the container %.64s, in a DaemonSet of its own: it installs CNI programs, which nodefit does not, and new nodes need them", name)
+	r.noteDifference(at,
+		"keep the container %.64s, in a DaemonSet of its own: it installs CNI programs, which nodefit does not, and new nodes need them",
+		name)
 }

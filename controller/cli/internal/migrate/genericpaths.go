@@ -9,7 +9,8 @@ import (
 )
 
 // convertPaths converts the paths of one group in generic-device-plugin's config. The device files become one entry for a policy's
-// spec.devices, and the paths of type Mount become mounts. It returns neither if the group cannot be converted.
+// spec.devices, and the paths of type Mount become mounts. It returns neither if the group cannot be converted. at is the list's place in
+// the user's file, for the notes.
 func (m *genericImport) convertPaths(at location, members []genericPath) (_ []policy.Entry, mounts []policy.Mount) {
 	var entry policy.Entry
 	for i := range members {
@@ -57,7 +58,7 @@ func (m *genericImport) mount(at location, p *genericPath) policy.Mount {
 		m.noteDifference(at.in(".permissions"), "is ignored, as the plugin ignores it for a mount: use readOnly")
 	}
 	mount := policy.Mount{HostPath: p.Path, ContainerPath: p.MountPath, ReadOnly: p.ReadOnly}
-	if strings.HasSuffix(p.MountPath, "/") {
+	if strings.HasSuffix(p.MountPath, "/") { // The plugin takes such a path for a directory to mount into.
 		mount.ContainerPath += path.Base(p.Path)
 	}
 	return mount
@@ -102,7 +103,8 @@ func (m *genericImport) notePairing(at location, members []genericPath) {
 		case !isGlob:
 			m.noteDifference(pathAt, "no longer limits its group to %d: there is a device for each match of the glob", max(p.Limit, 1))
 		case p.Limit > 1 && globs > 1:
-			m.noteDifference(pathAt.in(".limit"), "a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
+			m.noteDifference(pathAt.in(".limit"),
+				"a glob's match now goes to one device only, so there may be fewer; a plain path goes to all")
 		case p.Optional:
 			m.noteDifference(pathAt, "its matches no longer limit the number of devices")
 		}

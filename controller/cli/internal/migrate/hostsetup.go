@@ -19,7 +19,7 @@ func (m *sriovImport) addHostSetup(p *nodePolicy, vfs *policy.PCI) {
 		return
 	}
 	spec := hostsetup.Spec{NodeSelector: p.selector()}
-	if p.makesVFs() {
+	if p.makesVFs() { // With externallyManaged, somebody else makes them.
 		// Select the PFs as the VFs are selected, but by the PFs' own device ID, and with no range of VFs: ens1#0-3 becomes ens1.
 		pfs := policy.PCI{Classes: vfs.Classes, Vendors: vfs.Vendors, Devices: listOf(p.NIC.DeviceID), RootDevices: vfs.RootDevices}
 		for _, item := range vfs.PhysicalFunctions {
@@ -46,7 +46,8 @@ func (m *sriovImport) addHostSetup(p *nodePolicy, vfs *policy.PCI) {
 	m.hostSetups = append(m.hostSetups, HostSetup{v1alpha1.GroupVersion.String(), "HostSetup", Metadata{name}, spec})
 }
 
-// noteNotCarriedOver names each thing that the operator does for a policy, and a HostSetup does not.
+// noteNotCarriedOver names each thing that the operator does for a policy, and a HostSetup does not. p.at.in(field) is the
+// field's place in the user's file, which the note points to.
 func (m *sriovImport) noteNotCarriedOver(p *nodePolicy) {
 	if p.MTU > 0 && !p.makesVFs() {
 		m.noteLoss(p.at.in(".mtu"), "a HostSetup sets an MTU only where it makes the VFs: set it in the host's network configuration")

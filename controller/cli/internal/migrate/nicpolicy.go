@@ -47,7 +47,7 @@ func (r *importer) inNICPolicy(p *program, document *yamlfile.Document) (found s
 	if p.nicPolicyKey == sriovInNICPolicy {
 		plugin = spec.SRIOV
 	}
-	r.inputs.read[document] = true
+	r.inputs.read[document] = true // This keeps it from being reported as a document that the import has not read.
 	r.noteOtherComponents(document, p.nicPolicyKey)
 	if plugin == nil {
 		return found
@@ -62,6 +62,7 @@ func (r *importer) inNICPolicy(p *program, document *yamlfile.Document) (found s
 		c.commandLine = append(c.commandLine, &setting{value: "--use-cdi", at: at.in(".useCdi")})
 	}
 	found.containers = []container{c}
+	// The config file is embedded as a string, and parse returns the documents in it.
 	for _, config := range r.parse(setting{value: plugin.Config, at: at.in(".config")}) {
 		found.files = append(found.files, &configFile{Document: config, foundIn: c.foundIn})
 	}
@@ -78,7 +79,7 @@ func (r *importer) noteOtherComponents(document *yamlfile.Document, pluginKey st
 	var kept []string
 	for key := range helm.Members(helm.Member(tree, "spec")) {
 		switch {
-		case key == pluginKey || slices.Contains(podSettings, key):
+		case key == pluginKey || slices.Contains(podSettings, key): // Neither is another component.
 		case key == rdmaInNICPolicy:
 			r.noteDifference(spec.in(".%s", key), "is skipped: import rdma reads it")
 		case key == sriovInNICPolicy:

@@ -31,7 +31,7 @@ type sriovSelector struct {
 	PCIAddresses []string       `json:"pciAddresses"`
 	ACPIIndexes  []policy.Text  `json:"acpiIndexes"`
 
-	// The rest mean nothing for an accelerator.
+	// The rest mean nothing for an accelerator. A PF is a physical function, the parent of virtual functions.
 	PFNames      []string       `json:"pfNames"`
 	RootDevices  []string       `json:"rootDevices"`
 	LinkTypes    []string       `json:"linkTypes"`
@@ -50,6 +50,8 @@ const (
 	acceleratorClass policy.HexID = "12"
 )
 
+// sriovImport is one run of the import. deviceImport collects the policies, and what the user is told: refuse records an error, noteLoss a
+// setting that is not carried over, and noteDifference something that works differently after the import.
 type sriovImport struct {
 	deviceImport
 	// operatorResources are the resources that were imported from SriovNetworkNodePolicies. The operator also writes them
@@ -62,7 +64,8 @@ type sriovImport struct {
 // If domain is not empty, it replaces the plugin's --resource-prefix.
 func SRIOV(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := sriovImport{deviceImport: newDeviceImport(documents, domain)}
-	m.nodePolicies()
+	m.nodePolicies() // This imports the SriovNetworkNodePolicies, and fills operatorResources.
+	// run finds each instance of the plugin in the documents, by the names and keys below, and calls convert for it.
 	return m.run(&program{
 		names:        []string{"sriov-network-device-plugin", "sriov-device-plugin", "sriovdp"},
 		keys:         []string{"resourceList"},
@@ -129,7 +132,7 @@ func (m *sriovImport) entries(at location, r *sriovResource) (entries []policy.E
 	return entries
 }
 
-// ignoredSelectors are the fields that the plugin ignores for each type of device.
+// ignoredSelectors maps each type of device to the selector fields that the plugin ignores for it, separated by spaces.
 var ignoredSelectors = map[string]string{
 	"netDevice":    "auxTypes",
 	"accelerator":  "auxTypes pfNames rootDevices linkTypes isRdma needVhostNet ddpProfiles pKeys vdpaType",
@@ -161,7 +164,7 @@ func (r *sriovResource) networkFunction(s *sriovSelector) *policy.PCI {
 	if len(s.PFNames) > 0 {
 		pci.PhysicalFunctions = s.PFNames
 		pci.RootDevices = s.RootDevices
-	} else { // physicalFunctions takes addresses too, and nodefit 0.1.0 can serve that form.
+	} else { // rootDevices are PFs' addresses, which physicalFunctions takes too. Prefer that field, since nodefit 0.1.0 can serve it.
 		pci.PhysicalFunctions = s.RootDevices
 	}
 	pci.LinkTypes = s.LinkTypes

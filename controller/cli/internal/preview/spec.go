@@ -15,8 +15,8 @@ import (
 // maxSize bounds the proposed specs together, since the API server sends them to every node.
 const maxSize = 1 << 20
 
-// SpecOf returns the spec of a Preview for applying, or deleting, the DevicePolicies and HostSetups among some objects.
-// The Preview asks the nodes that those objects select, before or after the change. f has the objects as they are now.
+// SpecOf returns the spec of a Preview, which asks nodes what would happen if the DevicePolicies and HostSetups among some objects were
+// applied, or deleted. It asks the nodes that those objects select, before or after the change. f has the cluster's present objects.
 func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.PreviewSpec, error) {
 	b := builder{deleting: deleting}
 	policies := f.Policies.List()
@@ -25,7 +25,7 @@ func SpecOf(f *fleet.Fleet, objects []runtime.Object, deleting bool) (*v1alpha1.
 		case *v1alpha1.DevicePolicy:
 			b.spec.DevicePolicies = withProposal(b.spec.DevicePolicies, b.propose(object, object.Spec))
 			for _, current := range policies {
-				if b.affects(object, current) {
+				if b.concerns(object, current) {
 					b.askNodesOf(current)
 				}
 			}
@@ -76,10 +76,10 @@ func withProposal(list []v1alpha1.Proposal, proposal v1alpha1.Proposal) []v1alph
 	return append(others, proposal)
 }
 
-// affects reports whether the nodes of a current policy must be asked about a proposed one. They must if the proposed policy
+// concerns reports whether a proposed policy concerns the nodes of a current one, which must then be asked. They must if the proposed one
 // replaces the current one. They also must if it restricts the same resource to some namespaces, since such a restriction
-// concerns the resource's holders on every node.
-func (b *builder) affects(proposed, current *v1alpha1.DevicePolicy) bool {
+// applies to the resource's holders on every node.
+func (b *builder) concerns(proposed, current *v1alpha1.DevicePolicy) bool {
 	if proposed.Name == current.Name {
 		return true
 	}

@@ -23,7 +23,8 @@ const (
 // gpuShares lets several containers transcode or compute at once, as a render node allows.
 const gpuShares = 10
 
-// pciKind returns the policy to propose for a PCI function, as a kind with one device. The caller merges kinds of the same name.
+// pciKind returns the policy to propose for a PCI function. A deviceKind is such a policy together with the pieces of hardware (units)
+// that it would serve. This one has a single unit, and the caller merges kinds of the same name.
 // function holds the attributes from the node's pci.device feature, and reported is the function's item in the node's NodeDevices.
 func pciKind(function map[string]string, reported v1alpha1.Hardware) *deviceKind {
 	vendor, device, class, driver := function["vendor"], function["device"], function["class"], function["driver"]
@@ -45,7 +46,7 @@ func pciKind(function map[string]string, reported v1alpha1.Hardware) *deviceKind
 		k.name += "-" + strings.ReplaceAll(driver, "_", "-")
 		k.hardware += " under " + driver
 	}
-	if vfio && !strings.Contains(k.name, "vfio") { // A vGPU may have the IDs and the driver of its GPU.
+	if vfio && !strings.Contains(k.name, "vfio") { // Tell a vGPU from its GPU, whose IDs and driver it may share.
 		k.name += "-vfio"
 		k.hardware += ", through VFIO"
 	}
@@ -62,7 +63,7 @@ func (k *deviceKind) chooseFiles(class, driver string, vfio bool, files []string
 	// Expose only a GPU's render node: its other files drive the host's console. A GPU with no render node is left to the host.
 	hasRenderNode := slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, "/dev/dri/renderD") })
 	if hasRenderNode {
-		entry.Expose = []policy.NodeKind{policy.NodeRender}
+		entry.Expose = []policy.NodeKind{policy.NodeRender} // In these names, a node is a device file.
 		k.spec.Shares = new(int32(gpuShares))
 	} else if strings.HasPrefix(class, pciDisplay) && !vfio {
 		k.usefulToPods = false

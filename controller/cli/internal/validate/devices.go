@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	// withoutDeviceFiles are the directories under /dev that are known to hold no device files.
+	// withoutDeviceFiles are the paths under /dev that are known to hold no device files. The last three have only symlinks to some.
 	withoutDeviceFiles = []string{"/dev/shm", "/dev/hugepages", "/dev/mqueue", "/dev/log", "/dev/serial", "/dev/disk", "/dev/v4l"}
 	// usualDeviceFiles are the names that policies most often list beside their devices.
 	usualDeviceFiles = []string{"kvm", "kfd", "fuse", "tun", "vhost-net", "uinput", "nvidiactl"}
@@ -26,7 +26,8 @@ func (c *checker) checkMounts(o *object, spec *policy.Spec) {
 			continue
 		}
 		if looksLikeDeviceFile(mount.HostPath) || !mayServeUnder(mount.HostPath, spec) {
-			c.add(o, Warning, fmt.Sprintf("spec.mounts[%d].hostPath", i), "a container cannot open a device file through mounts: list it under paths or extraPaths")
+			c.add(o, Warning, fmt.Sprintf("spec.mounts[%d].hostPath", i),
+				"a container cannot open a device file through mounts: list it under paths or extraPaths")
 		}
 	}
 }
@@ -69,7 +70,8 @@ func looksLikeDeviceFile(p string) bool {
 func (c *checker) noteCDIKinds(o *object, spec *policy.Spec) {
 	for i, entry := range spec.Devices {
 		if entry.CDI != nil {
-			c.note(o, fmt.Sprintf("spec.devices[%d].cdi.kind", i), "%.64q is served only if it is in the chart's plugin.allowCDIKinds", entry.CDI.Kind)
+			c.note(o, fmt.Sprintf("spec.devices[%d].cdi.kind", i),
+				"%.64q is served only if it is in the chart's plugin.allowCDIKinds", entry.CDI.Kind)
 		}
 	}
 }

@@ -31,7 +31,7 @@ import (
 // specific finding.
 func (c *checker) checkSchema(ctx context.Context, o *object) {
 	byKind, err := definitions()
-	c.report.Fail(err)
+	c.report.Fail(err) // This does nothing for a nil error.
 	crd := byKind[o.document.Text("kind")]
 	if crd == nil || o.asJSON == nil {
 		return
@@ -44,7 +44,7 @@ func (c *checker) checkSchema(ctx context.Context, o *object) {
 	wholeObject := (*field.Path)(nil).String() // The library's name for the empty path.
 	for _, fault := range faults {
 		path := strings.TrimPrefix(fault.Field, wholeObject)
-		if !o.overlapsRefusedField(path) {
+		if !o.overlapsRefusedField(path) { // c.add counts the path as refused from then on.
 			c.add(o, Error, path, "%s", reasonOf(fault))
 		}
 	}
@@ -84,7 +84,8 @@ var definitions = sync.OnceValues(func() (map[string]*definition, error) {
 
 func newDefinition(version *apiextensionsv1.CustomResourceDefinitionVersion) (*definition, error) {
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema, &props, nil); err != nil {
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema, &props, nil)
+	if err != nil {
 		return nil, err
 	}
 	structure, err := schema.NewStructural(&props)
@@ -92,9 +93,10 @@ func newDefinition(version *apiextensionsv1.CustomResourceDefinitionVersion) (*d
 		return nil, err
 	}
 	validator, _, err := validation.NewSchemaValidator(&props)
+	const isResourceRoot = true // The schema is that of a whole object.
 	return &definition{
 		structure: structure, schema: validator,
-		rules:         sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) }),
+		rules:         sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, isResourceRoot, celconfig.PerCallLimit) }),
 		ignoresStatus: version.Subresources != nil && version.Subresources.Status != nil,
 	}, err
 }
@@ -106,6 +108,7 @@ func (d *definition) check(ctx context.Context, object map[string]any) field.Err
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(object, d.structure)
 	defaulting.Default(object, d.structure)
+	// Each nil below is the empty path, except the second in Validate: that is the old object, which a new object lacks.
 	faults := validation.ValidateCustomResource(nil, object, d.schema)
 	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, d.structure, object)...)
 	if len(faults) == 0 { // The CEL rules assume that the object has the schema's types and sizes.
@@ -136,8 +139,8 @@ func (o *object) overlapsRefusedField(path string) bool {
 
 // reasonOf returns an API server's message without the field's name.
 func reasonOf(fault *field.Error) string {
-	const longest = 512 // The message may quote a value of any size.
-	if _, reason, found := strings.Cut(fault.Detail, " in body "); found {
+	const longest = 512                                                    // The message may quote a value of any size.
+	if _, reason, found := strings.Cut(fault.Detail, " in body "); found { // as in "spec.shares in body should be ..."
 		return text.Shorten(reason, longest)
 	}
 	switch fault.Type {

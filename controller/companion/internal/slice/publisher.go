@@ -43,14 +43,15 @@ type Desired struct {
 	// HasDriver is true while the plugin's DRA driver runs, even with no resource. While a driver runs, the kubelet does not
 	// delete its leftover slices, so the Publisher must.
 	HasDriver bool
-	// Lists counts the times that the Node has been listed. When it changes, a restore of etcd may have brought slices back.
+	// Lists counts the times that the companion's watch of the Node has started over with a list request. It does that after a possible
+	// restore of etcd, which may have brought old slices back.
 	Lists int
 }
 
 // Problem says why the slices are not as desired. It is zero if they are.
 type Problem struct {
 	Reason string
-	// Resources names the resources whose pools could not be written.
+	// Resources names the resources whose pools could not be written. A pool is the set of slices for one resource.
 	Resources []string
 }
 
@@ -67,7 +68,7 @@ type Publisher struct {
 
 	// generation is the last generation that any pool was given.
 	generation int64
-	// writtenVersion is the resource version of the last write, until the watch has shown that write.
+	// writtenVersion is the resource version of the last write by [Publisher.sync], until the watch has shown that write.
 	writtenVersion string
 }
 
@@ -121,7 +122,7 @@ func (p *Publisher) publish(ctx context.Context) {
 	for ctx.Err() == nil {
 		desired, desiredChanged := p.desired.Get()
 		snapshot, storedChanged := slicesMirror.Get()
-		if desired != nil && snapshot != nil {
+		if desired != nil && snapshot != nil { // The snapshot is nil until the slices have been listed.
 			if !p.syncAndReport(ctx, desired, snapshot.ByName) {
 				select {
 				case <-ctx.Done():
@@ -145,7 +146,7 @@ func (p *Publisher) publish(ctx context.Context) {
 	}
 }
 
-// syncAndReport writes the slices once, and updates [Publisher.Problem] with the outcome.
+// syncAndReport writes the slices once, and updates [Publisher.Problem] with the outcome. have is the slices' metadata, by name.
 func (p *Publisher) syncAndReport(ctx context.Context, desired *Desired, have stored) (succeeded bool) {
 	syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()

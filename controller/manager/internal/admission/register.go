@@ -22,7 +22,8 @@ import (
 )
 
 // The chart installs an empty Secret and an empty MutatingWebhookConfiguration. The leader fills the Secret with a certificate, which it
-// renews, and the configuration with one webhook for each [Selection] of each [Mutator].
+// renews, and the configuration with one webhook for each [Selection] of each [Mutator]. A Mutator is one way to change new pods, and a
+// Selection is one set of pods that it wants to see. Both objects are named w.name, and w.secret and w.configuration are caches of them.
 
 const writeTimeout = 30 * time.Second
 
@@ -31,11 +32,12 @@ func (w *Webhook) Lead(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), w.secret.HasSynced, w.configuration.HasSynced) {
 		return
 	}
+	// The queue has a single key, and so needs only one worker.
 	w.queue.RunWithResync(ctx, 1, w.reconcile, w.changed, func() { w.queue.Add(w.name) })
 }
 
 // reconcile updates the CA bundle before the Secret, so that a new certificate is trusted before it is served. Each write
-// triggers another reconcile, which takes the next step.
+// triggers another reconcile, which takes the next step. With ExternalCertificate, somebody else fills the Secret, so it is only read.
 func (w *Webhook) reconcile(ctx context.Context, _ string) (recheck time.Time, err error) {
 	secret := w.secret.get()
 	var data certificate.Secret
@@ -75,7 +77,7 @@ func (w *Webhook) register(ctx context.Context, secret certificate.Secret) error
 		w.env.Log.Warn("No pod is steered, since the MutatingWebhookConfiguration is missing", "name", w.name)
 		return nil
 	}
-	caBundle := secret.Trust()
+	caBundle := secret.Trust() // These are the certificates that the API server is to trust.
 	// If the Secret has no valid certificate, its CA bundle is of no use.
 	if _, err := secret.Serving(w.host(), time.Now()); err != nil {
 		if len(current.Webhooks) == 0 {
@@ -126,7 +128,7 @@ func (w *Webhook) webhook(m Mutator, s Selection, caBundle []byte) registration.
 		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: w.exemptNamespaces(),
 	})
 	var conditions []registration.MatchCondition
-	for _, e := range exemptions {
+	for _, e := range exemptions { // These are the pods that no Mutator may see, such as a DaemonSet's.
 		conditions = append(conditions, e.callOnlyIf)
 	}
 	return registration.MutatingWebhook{
@@ -135,7 +137,8 @@ func (w *Webhook) webhook(m Mutator, s Selection, caBundle []byte) registration.
 		Rules: []registration.RuleWithOperations{{
 			Operations: []registration.OperationType{registration.Create},
 			Rule: registration.Rule{
-				APIGroups: []string{corev1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"pods"}, Scope: new(registration.NamespacedScope),
+				APIGroups: []string{corev1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
+				Scope: new(registration.NamespacedScope),
 			},
 		}},
 		NamespaceSelector:       namespaces,

@@ -21,6 +21,7 @@ type steer struct{ fleet *fleet.Fleet }
 
 func (steer) Name() string { return fleet.SteerMutator }
 
+// OnChange calls changed whenever the Selections may have changed.
 func (s steer) OnChange(changed func()) {
 	s.fleet.Agents.OnChange(func(c fleet.Change[agent.Agent]) {
 		if c.Old == nil || c.New == nil || !equality.Semantic.DeepEqual(c.Old.Spec, c.New.Spec) { // Its status changes often.
@@ -66,6 +67,7 @@ func (s steer) Mutate(agentName string, pod *corev1.Pod, edit *narrow.Edit) {
 	edit.Require(nodeAgent.ReadyLabel(), variant)
 }
 
+// selects reports whether a selector matches some labels. A nil selector matches all, and an invalid one matches none.
 func selects(s *metav1.LabelSelector, set labels.Set) bool {
 	if s == nil {
 		return true

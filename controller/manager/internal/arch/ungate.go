@@ -36,7 +36,7 @@ func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, d
 		if err := liftAll(ctx, clients, install, pods, done); err != nil {
 			return err
 		}
-		wait = propagation / 4
+		wait = propagation / 4 // Look again soon, for the pods that liftAll has skipped or that were gated late.
 	}
 }
 
@@ -44,7 +44,7 @@ func Ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, d
 func liftAll(ctx context.Context, clients fleet.Clients, install fleet.Install, pods []*corev1.Pod, done func(*corev1.Pod)) error {
 	var errs []error
 	for _, pod := range pods {
-		err := lift(ctx, clients.Core, pod, install.Gate(), nil)
+		err := lift(ctx, clients.Core, pod, install.Gate(), nil) // With nil, nothing else in the pod changes.
 		if err == nil {
 			done(pod)
 		} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {

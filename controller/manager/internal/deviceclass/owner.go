@@ -10,7 +10,8 @@ import (
 )
 
 // The controller creates the DeviceClasses, so a tool that uninstalls nodefit does not know of them. They are therefore owned by the
-// ClusterRole that --owner-role names: when that role is deleted, Kubernetes' garbage collector deletes the classes.
+// ClusterRole that --owner-role names: when that role is deleted, Kubernetes' garbage collector deletes the classes. Without that
+// flag, Fleet.OwnerRole is empty and the classes have no owner.
 
 const ownerKind = "ClusterRole"
 

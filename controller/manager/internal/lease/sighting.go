@@ -35,6 +35,7 @@ func (s *sighting) noteMissing() {
 	}
 }
 
+// isMissing reports whether the Lease is not in the API server. Every stored object has a resource version, and noteMissing drops it.
 func (s *sighting) isMissing() bool { return s.lease.ResourceVersion == "" }
 
 // isFree reports whether the lease has been given up by its holder, or has run out.

@@ -25,7 +25,8 @@ type Env struct {
 	Events  *event.Recorder
 }
 
-// Counter registers a counter with one label. Each value starts at zero, or rate() would miss its first increment.
+// Counter registers a counter with one label. It exports a zero for each of the label's values from the start, since
+// Prometheus' rate() would otherwise miss the first increment.
 func (e Env) Counter(options prometheus.CounterOpts, label string, values ...string) *prometheus.CounterVec {
 	counter := promauto.With(e.Metrics).NewCounterVec(options, []string{label})
 	for _, value := range values {

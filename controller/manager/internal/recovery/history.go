@@ -69,7 +69,7 @@ func situationOf(d *devices.ImpairedDevice, h *v1alpha1.Holder, movedTo string) 
 	return s
 }
 
-// update brings the history of a device's holders up to date, and returns it.
+// update brings the history of a device's holders up to date, and returns it. It forgets those that no longer hold the device.
 func (h history) update(d *devices.ImpairedDevice, movedTo string, now time.Time) *deviceHistory {
 	if h[d.Key()] == nil {
 		h[d.Key()] = &deviceHistory{}
@@ -77,13 +77,13 @@ func (h history) update(d *devices.ImpairedDevice, movedTo string, now time.Time
 	device := h[d.Key()]
 	holders := map[holderKey]*holderHistory{}
 	for _, holder := range d.Holders {
-		past, next := device.holders[keyOf(&holder)], situationOf(d, &holder, movedTo)
-		if past == nil {
-			past = &holderHistory{situation: next, since: now, told: newTally()}
-		} else if past.situation != next {
-			past.situation, past.since, past.handled = next, now, false
+		record, current := device.holders[keyOf(&holder)], situationOf(d, &holder, movedTo)
+		if record == nil {
+			record = &holderHistory{situation: current, since: now, told: newTally()}
+		} else if record.situation != current {
+			record.situation, record.since, record.handled = current, now, false
 		}
-		holders[keyOf(&holder)] = past
+		holders[keyOf(&holder)] = record
 	}
 	device.holders = holders
 	return device

@@ -38,7 +38,8 @@ type Rule struct {
 	Access uint32
 }
 
-// A filter gets the address of a struct bpf_cgroup_dev_ctx in one register, and leaves its verdict in another.
+// A filter gets the address of a struct bpf_cgroup_dev_ctx in one register, and leaves its verdict in another. The offsets are those of the
+// request's fields in that struct, in bytes.
 const (
 	verdictRegister = 0
 	requestRegister = 1
@@ -61,9 +62,9 @@ const (
 func Refusing(rules []Rule) Code {
 	var code Code
 	for _, rule := range rules {
-		code = append(code, rule.decide(false)...)
+		code = append(code, rule.decide(false)...) // refuse
 	}
-	return append(code, verdict(true)...)
+	return append(code, verdict(true)...) // allow
 }
 
 // WithGrants returns a filter that allows what the rules name, and leaves all else to c. The new instructions go in front of c, between two
@@ -74,15 +75,16 @@ func (c Code) WithGrants(author uint32, rules []Rule) Code {
 	}
 	code := marker(author)
 	for _, rule := range rules {
-		code = append(code, rule.decide(true)...)
+		code = append(code, rule.decide(true)...) // allow
 	}
 	return slices.Concat(code, marker(author), c)
 }
 
-// WithoutGrants undoes [Code.WithGrants], also below another author's grants.
+// WithoutGrants undoes [Code.WithGrants]: it cuts out the author's two markers and what is between them. They need not be at the start,
+// since another author may have put its grants in front.
 func (c Code) WithoutGrants(author uint32) Code {
 	mark := marker(author)
-	start := -1
+	start := -1 // where the first marker is, once it has been found
 	for i := 0; i+len(mark) <= len(c); i++ {
 		if !slices.Equal(c[i:i+len(mark)], mark) {
 			continue
@@ -102,8 +104,8 @@ func marker(author uint32) Code {
 }
 
 // decide returns code that gives a verdict on requests for the rule's device. To allow, a request must ask for nothing but the rule's
-// access. To refuse, it is enough that the request asks for any part of that access. Every other request jumps to the end of the code,
-// so each count is the number of instructions that follow.
+// access. To refuse, it is enough that the request asks for any part of that access. Every other request jumps past the end of this
+// code, so the last argument of each skipIf is the number of instructions after it, including the verdict's two.
 func (r Rule) decide(allow bool) Code {
 	const allAccess = unix.BPF_DEVCG_ACC_MKNOD | unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE
 	// A refusal is skipped if the request has none of the rule's bits, and a grant is skipped if the request has any other bit.
@@ -111,7 +113,7 @@ func (r Rule) decide(allow bool) Code {
 	if allow {
 		bits, comparison = allAccess&^r.Access, unix.BPF_JNE
 	}
-	// The type and the access are the two halves of one word.
+	// The type is the low half of the 32-bit word at typeOffset, and the access is its high half.
 	return append(Code{
 		load(typeOffset), mask(0xffff), skipIf(unix.BPF_JNE, r.Type, 9),
 		load(majorOffset), skipIf(unix.BPF_JNE, r.Major, 7),

@@ -52,7 +52,7 @@ func (a Access) String() string {
 	return letters.String()
 }
 
-// Any stands for every major or minor number.
+// Any stands for every major or minor number, as * does in a rule. It is a value that no real device has, so it serves for a major too.
 const Any = bpf.AnyMinor
 
 // Rules maps device numbers to access.
@@ -105,7 +105,8 @@ func (r Rules) covering(n host.Number) Access {
 	return r[n] | r[anyMinor] | r[anyMajor] | r[anyNumber]
 }
 
-// MarshalText writes the rules as devices.list has them: "c 188:* rw".
+// MarshalText writes the rules as cgroup v1's devices.list has them, one on each line: "c 188:* rw". The type is the first letter of
+// "char" or "block".
 func (r Rules) MarshalText() ([]byte, error) {
 	var text []byte
 	for _, number := range r.Numbers() {
@@ -118,7 +119,7 @@ func (r Rules) MarshalText() ([]byte, error) {
 func (r *Rules) UnmarshalText(text []byte) error {
 	rules := Rules{}
 	for line := range strings.Lines(string(text)) {
-		fields := strings.Fields(strings.Replace(line, ":", " ", 1))
+		fields := strings.Fields(strings.Replace(line, ":", " ", 1)) // type, major, minor and access
 		if len(fields) != 4 {
 			return fmt.Errorf("%q is no device rule", line)
 		}

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrExited says that a process is gone, or has given up its namespaces on the way.
+// ErrExited says that a process is gone, or is exiting and has left its namespaces already.
 var ErrExited = errors.New("the process has exited")
 
-// Process is a directory in /proc. It never comes to stand for a later process with the same PID.
+// Process is a process's directory in /proc, held open. So it never comes to stand for a later process with the same PID.
 type Process struct {
 	dir *os.File
 }
@@ -90,7 +90,7 @@ const (
 // Namespace opens one of the process's namespaces.
 func (p *Process) Namespace(kind Kind) (*os.File, error) { return p.open("ns/" + string(kind)) }
 
-// Exited reports whether the process's first thread has ended.
+// Exited reports whether the process's first thread has ended. A zombie is still in /proc, but has no mount namespace.
 func (p *Process) Exited() bool {
 	namespace, err := p.Namespace(Mount)
 	if err == nil {
@@ -111,7 +111,8 @@ func (p *Process) IsIn(kind Kind, namespace *os.File) (bool, error) {
 	return os.SameFile(a, b), errors.Join(errA, errB)
 }
 
-// CgroupPath returns the cgroup that decides about the process's devices, as a viewer's cgroup namespace shows it.
+// CgroupPath returns the cgroup that decides about the process's devices, as the viewer's cgroup namespace shows it. unified is
+// true for cgroup v2.
 func (p *Process) CgroupPath(viewer *Process, unified bool) (string, error) {
 	namespace, err := viewer.Namespace(Cgroup)
 	if err != nil {
@@ -119,6 +120,7 @@ func (p *Process) CgroupPath(viewer *Process, unified bool) (string, error) {
 	}
 	defer namespace.Close()
 	var text string
+	// The paths in /proc/PID/cgroup depend on the reader's namespace, so read it on a throwaway thread that has entered the viewer's.
 	err = OnSpareThread(func() (err error) {
 		if err := Enter(namespace); err != nil {
 			return err
@@ -178,6 +180,7 @@ func (p *Process) FilesystemType(major, minor uint32) (string, error) {
 	}
 }
 
+// typeOfMount returns the field after " - " in a line of mountinfo. A line that was cut short may lack that field.
 func typeOfMount(line string) (string, error) {
 	_, rest, _ := strings.Cut(line, " - ")
 	kind, _, isWhole := strings.Cut(rest, " ")

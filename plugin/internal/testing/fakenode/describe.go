@@ -51,7 +51,7 @@ func View(h *fakehost.Host) *host.View {
 // test is then skipped, or fails in CI.
 func NeedNumbers(t *testing.T, h *fakehost.Host) {
 	t.Helper()
-	if !h.Char("/probe", 1, 3) {
+	if !h.Char("/probe", 1, 3) { // Char reports whether it has made a real device file, here with the number of /dev/null.
 		testenv.Require(t, &testenv.MissingError{Need: "the right to make device files", Err: os.ErrPermission})
 	}
 	h.Remove("/probe")

@@ -50,7 +50,7 @@ type engine struct {
 
 	// offers holds the newest version of each of the cluster's HostSetups.
 	offers map[string]offer
-	// running lists the changes that are under way, by target.
+	// running lists the changes that are under way, by what they change, such as a PCI function's address.
 	running map[string]*operation
 	// ended receives each change from its goroutine, once it has an outcome.
 	ended chan *operation
@@ -92,6 +92,7 @@ func Run(ctx context.Context, options Options) error {
 	for {
 		e.sync()
 		if e.options.Boot && len(e.running) == 0 {
+			// No change is under way, so only a read of sysfs that has yet to return could lead to more work.
 			if !e.inventory.HasSlowRead() || time.Now().After(giveUp) {
 				return e.unfinishedWork()
 			}
@@ -136,7 +137,7 @@ func load(options Options, dir *state.Dir) (e *engine, err error) {
 		e.stored.Attempts = nil
 	}
 	e.stored.makeMaps()
-	if options.AllowModules != nil {
+	if options.AllowModules != nil { // It is nil without --allow-modules, and the last run's list then stays. An empty list allows none.
 		e.stored.Allowed = options.AllowModules
 	} else if e.stored.Allowed == nil {
 		e.stored.Allowed = setup.DefaultAllowModules()
@@ -149,8 +150,10 @@ func (e *engine) sync() {
 	e.recheck = time.Now().Add(resyncPeriod)
 	e.readSetups()
 	e.inventory.Invalidate(host.ChangeAll)
-	e.disownKeptWork()
+	e.disownKeptWork() // This forgets the finished work of HostSetups deleted with onDelete: Keep, so that no plan undoes it.
 	setups := e.inForce()
+	// Record lists the changes made in this boot. It passes from each plan to the next, as do Used, Loans and Names, which are what
+	// earlier plans have learnt of the host. The view allows no paths, since nothing is handed to pods here.
 	plan := hostplan.For(e.inventory.View(nil), hostplan.Input{
 		Setups:       setups,
 		AllowModules: e.stored.Allowed,
@@ -159,15 +162,15 @@ func (e *engine) sync() {
 		Loans:        e.stored.Loans,
 		Names:        e.stored.Names,
 		Busy:         e.busy(),
-		Suspended:    e.suspended(),
+		Suspended:    e.suspended(), // the changes that may not be tried now, as after a failure
 	})
 	e.releaseVFs(plan.Record)
 	e.stored.Record = plan.Record
 	e.stored.Used = plan.Used
 	e.stored.Names = plan.Names
 	e.stored.Loans = plan.Loans
-	changes := slices.DeleteFunc(plan.Changes, e.isCalledOff)
-	waits := e.start(changes)
+	changes := slices.DeleteFunc(plan.Changes, e.isCalledOff) // A change is called off if only deleted HostSetups ask for it.
+	waits := e.start(changes)                                 // waits says how the changes stand that could not start.
 	e.writeBaseline(setups)
 	e.report(&plan, waits)
 }
@@ -204,8 +207,8 @@ func (e *engine) writeBaseline(setups []hostplan.Setup) {
 		Loans:        e.stored.Loans,
 		Busy:         e.busy(),
 	}
-	for name, a := range e.stored.Adopted {
-		if a.File != "" {
+	for name, a := range e.stored.Adopted { // These are the HostSetups that the node plans for or is undoing.
+		if a.File != "" { // This one comes from a file on the node, and not from the cluster.
 			b.Files[name] = a.File
 		}
 	}
@@ -230,7 +233,7 @@ func (e *engine) await(ctx context.Context, kernel *events.Watcher) bool {
 		case op := <-e.ended:
 			e.end(op)
 		case <-e.files.Changed():
-		case <-e.inventory.Returned():
+		case <-e.inventory.Returned(): // A read of sysfs that hung has returned.
 		case <-recheck:
 		}
 		for len(e.ended) > 0 { // One sync serves all the changes that have ended.
@@ -251,7 +254,7 @@ func (e *engine) recheckBy(t time.Time) {
 func (e *engine) stop() {
 	e.awaitRunning(stopGrace)
 	e.setProblem(recordSource, state.Save(e.dir, recordFile, e.stored))
-	e.requestWithdrawal(nil)
+	e.requestWithdrawal(nil) // With no planned changes, only the devices of those still under way stay withdrawn.
 }
 
 func (e *engine) awaitRunning(limit time.Duration) {
@@ -267,6 +270,7 @@ func (e *engine) awaitRunning(limit time.Duration) {
 }
 
 // unfinishedWork returns the boot command's error: what failed or still waits. A refusal is not an error: it has been logged.
+// Nor is Pending, which means that the node keeps the previous version until the controller lets it switch.
 func (e *engine) unfinishedWork() error {
 	var errs []error
 	for name, s := range e.statuses {
