@@ -135,6 +135,7 @@ const MaxConcurrentNodes = 500
 
 const defaultConcurrency = "10%"
 
+// parse returns the number in c, and whether it is a percentage. An empty c stands for the default.
 func (c Concurrency) parse() (n int, percent, valid bool) {
 	if c == "" {
 		c = defaultConcurrency

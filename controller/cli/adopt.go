@@ -69,8 +69,8 @@ func (o *adoptOptions) check(args []string) error {
 	return err
 }
 
-// adopt reads the workloads, from files or from the cluster, and prints them with the policies that they need.
-// Unless it is offline, it asks the nodes which hardware is behind each host path.
+// adopt reads the workloads, from files or from the cluster, and prints them with the policies that they need. Unless it is offline, it
+// makes a survey, which asks the nodes what hardware is behind each host path. o.check has made sure that there are either files or args.
 func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
 	workloads, err := a.workloadsIn(o.files)
 	if err != nil {
@@ -84,7 +84,7 @@ func (a *app) adopt(ctx context.Context, o *adoptOptions, args []string) error {
 		a.warn("there is no kubeconfig, so no node is asked what the paths are")
 		o.offline = true
 	}
-	if fromFiles && o.offline {
+	if fromFiles && o.offline { // No cluster is needed at all.
 		return a.adoptAll(ctx, workloads, nil, o.output)
 	}
 
@@ -119,7 +119,7 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodeSur
 		var adoption *adopt.Adoption
 		var err error
 		if nodeSurvey == nil {
-			adoption, err = adopter.Adopt(w, adopt.Placement{})
+			adoption, err = adopter.Adopt(w, adopt.Placement{}) // The zero Placement knows of no node.
 		} else {
 			adoption, err = nodeSurvey.adopt(ctx, &adopter, w)
 		}
@@ -129,11 +129,11 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodeSur
 		for _, note := range adoption.Notes {
 			a.warn("%s: %s", w, note)
 		}
-		// kubectl apply removes only the fields that an earlier apply has set, so it may have to see the old manifest first.
+		// kubectl apply removes only the fields that an earlier apply has set. Unchanged is the old manifest, if it must be applied first.
 		if adoption.Unchanged != nil {
 			manifests = append(manifests, adoption.Unchanged.Object)
 		}
-		if adoption.Object != nil {
+		if adoption.Object != nil { // This is the new manifest. A workload with no device gets none.
 			manifests = append(manifests, adoption.Object.Object)
 		}
 	}
@@ -144,7 +144,7 @@ func (a *app) adoptAll(ctx context.Context, workloads []*adopt.Workload, nodeSur
 	for _, p := range adopter.Policies {
 		policies = append(policies, p)
 	}
-	if *output != "json" {
+	if *output != "json" { // Manifests have no table form.
 		*output = "yaml"
 	}
 	return a.printManifests(output, append(policies, manifests...))
@@ -172,7 +172,7 @@ func (a *app) workloadsIn(f *files) ([]*adopt.Workload, error) {
 	return workloads, err
 }
 
-// workloadNamed reads the workload that args name, or the workload that controls it.
+// workloadNamed reads the workload that args name, or the workload that controls it, and returns it as a list of one.
 func (a *app) workloadNamed(ctx context.Context, c *cluster, args []string) ([]*adopt.Workload, error) {
 	kind, name, err := parseWorkload(args)
 	if err != nil {
@@ -210,7 +210,7 @@ func addLive(ctx context.Context, c *cluster, workloads []*adopt.Workload) (err 
 		if w.Namespace == "" {
 			w.Namespace = c.namespace
 		}
-		if w.Object.GetName() == "" {
+		if w.Object.GetName() == "" { // An object with only a generateName cannot be looked up.
 			continue
 		}
 		w.Live, err = getWorkload(ctx, c, w.Object.GroupVersionKind(), w.Namespace, w.Object.GetName())

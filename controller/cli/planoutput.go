@@ -11,7 +11,8 @@ import (
 )
 
 // forecast writes the result of kubectl nodefit plan: a table of the changes to Nodes and devices, one of the steps that
-// HostSetups would take, one of the pods that would be harmed, and then the refusals and notes.
+// HostSetups would take, one of the pods that would be harmed, and then the refusals and notes. offline is true if saved reports
+// stand in for a cluster.
 func (p *page) forecast(f *forecast.Forecast, offline bool) {
 	if len(f.Nodes)+len(f.Devices)+len(f.Steps) == 0 {
 		p.line(plain, "No node would change.")
@@ -24,7 +25,7 @@ func (p *page) forecast(f *forecast.Forecast, offline bool) {
 	}
 	for _, pod := range f.Pods {
 		tint := bad
-		if pod.Fate == forecast.AtRisk {
+		if pod.Fate == forecast.AtRisk { // This is the mildest fate.
 			tint = notable
 		}
 		p.row(tint, pod.Namespace+"/"+pod.Name, pod.Node, string(pod.Fate), pod.Reason)

@@ -55,6 +55,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			return fmt.Errorf("the controller would put it all back: uninstall nodefit, or run kubectl scale deployment --namespace %s %s --replicas 0",
 				controller.Namespace, controller.Name)
 		}
+		// Rules' output may be Node Feature Discovery's. Unless the user has said whether to remove it, make sure that it is nodefit's.
 		if cmd.Flags().Changed("features") {
 			install.WithFeatures = *features
 		} else if err := a.checkOwnsFeatures(ctx, c, install); err != nil {
@@ -73,7 +74,7 @@ func isRunning(d *appsv1.Deployment) bool {
 // checkOwnsFeatures returns an error if the feature labels may belong to Node Feature Discovery, which records its labels in the
 // same annotations as nodefit. Once nodefit is uninstalled, nothing says which of the two managed those labels.
 func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor.Target) error {
-	if !install.WithFeatures {
+	if !install.WithFeatures { // No feature label will be removed.
 		return nil
 	}
 	defer a.progress("Looking for Node Feature Discovery")()
@@ -90,9 +91,9 @@ func (a *app) checkOwnsFeatures(ctx context.Context, c *cluster, install *doctor
 // prune removes nodefit's keys from every Node. It prints what was removed, even if some nodes have failed.
 func (a *app) prune(ctx context.Context, c *cluster, options prune.Options, output *format) error {
 	removals := []removal{}
-	options.Done = func(name string, changes node.Changes) {
+	options.Done = func(nodeName string, changes node.Changes) {
 		for _, change := range changes {
-			r := removal{Node: name, Kind: change.Kind, Name: change.Name}
+			r := removal{Node: nodeName, Kind: change.Kind, Name: change.Name}
 			if change.Old != nil {
 				r.Value = *change.Old
 			}

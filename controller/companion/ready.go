@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// ready returns every reason why the node's devices are not being offered and reported, or nil.
+// ready is the readiness probe. It returns every reason why the node's devices are not being offered and reported, or nil.
 func (c *companion) ready() error {
 	var errs []error
 	if snapshot, _ := c.nodes.Get(); snapshot == nil {
@@ -25,7 +25,7 @@ func (c *companion) ready() error {
 			errs = append(errs, fmt.Errorf("%s is not registered with the kubelet", resource.GetName()))
 		}
 	}
-	for _, publisher := range c.publishers() {
+	for _, publisher := range c.publishers() { // Each writes one of the node's reports to the API server.
 		if err := publisher.Err(); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", publisher.Kind().Name, err))
 		}

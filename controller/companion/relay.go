@@ -68,17 +68,17 @@ func (c *companion) relayFeatures(ctx context.Context) {
 
 // relayDevices builds the node's NodeDevices whenever an input changes, and passes it to its publisher.
 func (c *companion) relayDevices(ctx context.Context) {
-	// The controller removes a stale resource from the Node only if a report has told it of that resource. So the report must name every
-	// resource that the kubelet may have put on the Node. That includes the inherited ones, which the plugin was already serving when the
-	// companion connected.
+	// The controller removes a stale resource from the Node only if a report has told it of that resource. So unrecorded remembers each
+	// resource until the controller has recorded it on the Node, and the report lists those that the plugin no longer serves as Retired.
+	// That includes the inherited ones, which the plugin was already serving when the companion connected.
 	var unrecorded report.Unrecorded
 	inherited, reconnected := c.plugin.Inherited()
 	unrecorded.Add(inherited...)
 	for ctx.Err() == nil {
 		node, nodeChanged := c.node()
 		found, foundChanged := c.plugin.Devices()
-		stored, storedChanged := c.devices.Stored()
-		sliceProblem, sliceProblemChanged := c.slices.Problem()
+		stored, storedChanged := c.devices.Stored()             // the NodeDevices that the API server has now
+		sliceProblem, sliceProblemChanged := c.slices.Problem() // why the node's ResourceSlices cannot be written
 		previewAnswers, answersChanged := c.answers.Get()
 		setups, setupsChanged := c.setup.status.Get()
 		var desired *report.Report

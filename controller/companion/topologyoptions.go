@@ -20,9 +20,9 @@ type topologyOptions struct {
 	exclude map[string][]string
 
 	// These are the sources of the policy and scope of the kubelet's topology manager. The first that is given is used.
-	explicit              kubeletconfig.Settings
-	configz               string
-	configFile, configDir string
+	explicit              kubeletconfig.Settings // the two values themselves
+	configz               string                 // the address of a kubelet to ask
+	configFile, configDir string                 // the kubelet's config files
 }
 
 func (o *topologyOptions) addFlags(f *program.Flags) {
@@ -56,7 +56,7 @@ func (o *topologyOptions) validate() error {
 	if o.explicit.Policy == "" && o.explicit.Scope != "" {
 		return errors.New("--topology-manager-scope needs --topology-manager-policy")
 	}
-	_, err := o.explicit.Complete()
+	_, err := o.explicit.Complete() // It rejects the values that the kubelet would reject.
 	return err
 }
 

@@ -21,7 +21,7 @@ import (
 func runUninstall(ctx context.Context, args []string, stdout io.Writer) error {
 	flags := program.NewFlags(name+" uninstall", "Prepares for an uninstall. While a pod has a device through a ResourceClaim, it fails and changes nothing.")
 	cluster := addClusterFlags(flags)
-	withWebhook := flags.Bool("ungate", true, "then do as the command ungate does")
+	alsoUngate := flags.Bool("ungate", true, "then do as the command ungate does")
 	if err := flags.Parse(args, stdout); err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func runUninstall(ctx context.Context, args []string, stdout io.Writer) error {
 			return err
 		}
 	}
-	if !*withWebhook {
+	if !*alsoUngate {
 		return nil
 	}
 	return ungate(ctx, clients, cluster.Install, stdout)
@@ -88,6 +88,7 @@ func runUngate(ctx context.Context, args []string, stdout io.Writer) error {
 	return ungate(ctx, clients, cluster.Install, stdout)
 }
 
+// ungate removes the webhook, so that no new pod gets the scheduling gate, and then lifts the gate from every pod.
 func ungate(ctx context.Context, clients fleet.Clients, install fleet.Install, stdout io.Writer) error {
 	return arch.Ungate(ctx, clients, install, func(pod *corev1.Pod) {
 		fmt.Fprintf(stdout, "%s/%s: lifted the gate\n", pod.Namespace, pod.Name)

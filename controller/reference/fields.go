@@ -18,7 +18,8 @@ var bound = regexp.MustCompile(`(?m)^\+kubebuilder:validation:(Minimum|Maximum|M
 
 // boundWords maps a marker's name to the reference's text for that limit.
 var boundWords = map[string]string{
-	"Minimum": "from %s", "Maximum": "up to %s", "MaxItems": "up to %s items", "MaxLength": "up to %s characters", "MaxProperties": "up to %s keys",
+	"Minimum": "from %s", "Maximum": "up to %s",
+	"MaxItems": "up to %s items", "MaxLength": "up to %s characters", "MaxProperties": "up to %s keys",
 }
 
 // A table lists the fields of the struct at a path such as spec.devices[]. Each field of value that is not zero is shown as the default.
@@ -29,7 +30,7 @@ type table struct {
 
 // fieldPage is a page that is being written.
 type fieldPage struct {
-	source *source
+	source *source // It has the comments of the module's types and fields, and each type's constants.
 	// shown maps a type to the path under which its table was written.
 	shown map[reflect.Type]string
 	text  strings.Builder
@@ -46,7 +47,7 @@ func (s *source) fieldTables(root any) string {
 func (p *fieldPage) write(t table) {
 	structure := t.value.Type()
 	subject := structure.Name()
-	if t.path != "" {
+	if isRoot := t.path == ""; !isRoot {
 		subject = quoted(t.path)
 		p.text.WriteString("\n## " + t.path + "\n\n")
 	}
@@ -68,6 +69,7 @@ func (p *fieldPage) writeRows(t table) (nested []table) {
 		if len(field.Index) > 1 { // The field belongs to an embedded struct.
 			owner = structure.Field(field.Index[0]).Type
 		}
+		// An embedded struct gets no row, since its fields are visited too. Those of Kubernetes' own structs are left out.
 		if key == "" || field.Anonymous || !isOurs(owner) {
 			continue
 		}
@@ -123,9 +125,10 @@ func (p *fieldPage) meaning(comment string, value reflect.Value) string {
 	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}
-	lines := append([]string{markdown(comment)}, p.source.choices[nameOf(t)]...)
+	allowedValues := p.source.choices[nameOf(t)] // There is a line for each constant of the type.
+	lines := append([]string{markdown(comment)}, allowedValues...)
 	text := strings.Join(lines, "<br>")
-	if value.IsZero() || hasTable(value.Type()) {
+	if value.IsZero() || hasTable(value.Type()) { // There is no default, or the struct's own table shows the defaults.
 		return text
 	}
 	if duration, ok := reflect.TypeAssert[fmt.Stringer](value); ok {

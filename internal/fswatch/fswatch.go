@@ -44,7 +44,7 @@ type Options struct {
 // Watcher merges file events into one signal.
 type Watcher struct {
 	options Options
-	open    func() (notifier, error)
+	open    func() (notifier, error) // It makes the source of events: the library fsnotify, or plain inotify, which can leave out writes.
 	dirs    latest.Value[[]Dir]
 	changed latest.Signal
 }
@@ -67,8 +67,8 @@ func (w *Watcher) Set(dirs ...Dir) {
 	}
 }
 
-// Changed fires after any change. It also fires whenever watches have been put
-// in place, so nothing is missed between a caller's read and its call to Set.
+// Changed fires after any change. It also fires whenever watches have been put in place. So a caller that reads some files, and then calls
+// Set for them, misses no change between the two.
 func (w *Watcher) Changed() <-chan struct{} { return w.changed }
 
 // Run watches until ctx ends.

@@ -47,10 +47,10 @@ func (s *watchSet) rewatch(dirs []Dir) error {
 	return errors.Join(errs...)
 }
 
-// watchWithParent watches the directory at path for the entries that match names. It also watches each parent up to the nearest one that
-// exists, to see path being created or replaced. Parents are watched first, so that a directory made meanwhile is not missed.
+// watchWithParent watches the directory at path for the entries that match names. It also watches the nearest ancestor that exists, to see
+// path being created or replaced. It works downwards from that ancestor, so that a directory that is made meanwhile is not missed.
 func (s *watchSet) watchWithParent(path string, names []string) error {
-	if len(names) == 0 {
+	if len(names) == 0 { // A Dir without Names stands for all entries.
 		names = []string{"*"}
 	}
 	chain := chainTo(path)
@@ -124,6 +124,7 @@ func (s *watchSet) matters(path string) bool {
 	return false
 }
 
+// events delivers each path that changes. With nothing to watch it returns nil, which blocks for ever.
 func (s *watchSet) events() <-chan string {
 	if s.notifier == nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 // Keys match in any case, and a mapping may stand for a list of one. Unknown fields
 // are not errors, and are returned.
 func (d *Document) DecodeForeign(into any) (unknown []*Error, err error) {
-	d.texts = map[string]*yaml.Node{}
+	d.texts = map[string]*yaml.Node{} // Decoding fills this with the node of each text field, for Embedded.
 	c := converter{walker: walker{document: d}, foreign: true}
 	err = c.decode(into)
 	return c.unknown, err
@@ -26,7 +26,7 @@ func (d *Document) HasKey(key string) bool {
 	if root.Kind != yaml.MappingNode {
 		return false
 	}
-	for i := 0; i < len(root.Content); i += 2 {
+	for i := 0; i < len(root.Content); i += 2 { // A mapping's content is key, value, key, value and so on.
 		if strings.EqualFold(root.Content[i].Value, key) {
 			return true
 		}
@@ -52,7 +52,7 @@ func (d *Document) Embedded(field, text string) ([]*Document, error) {
 // its lines. Any other text counts as being on the field's own line.
 func (d *Document) outerLine(field string, inner int) int {
 	if textNode := d.texts[field]; textNode != nil && textNode.Style == yaml.LiteralStyle {
-		return textNode.Line + inner
+		return textNode.Line + inner // The node's line is that of the |, and line 1 of the text follows it.
 	}
 	return d.lineOf(field)
 }

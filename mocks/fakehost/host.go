@@ -25,8 +25,8 @@ type Host struct {
 	Root string
 
 	tb testing.TB
-	// nodes and links list what Unplug must remove outside a sysfs directory. nodes maps the directory to its device files and /sys/dev
-	// links, and links maps it to its entries in lists such as /sys/class/tty.
+	// When Unplug removes a sysfs directory, it must also remove some files elsewhere. nodes maps each directory to its device file and
+	// its link in /sys/dev, and links maps it to its entries in lists such as /sys/class/tty.
 	nodes map[string][]string
 	links map[string][]string
 }
@@ -101,7 +101,7 @@ func (h *Host) Char(p string, major, minor uint32) (numbered bool) {
 
 // Node is the device file of a character device that has an entry in sysfs.
 type Node struct {
-	// Dir is its directory below that of its hardware, such as ttyUSB0/tty/ttyUSB0.
+	// Dir is its directory below that of its hardware, such as ttyUSB0/tty/ttyUSB0. It is empty for the hardware's own file.
 	Dir string
 	// Name is its path below /dev.
 	Name         string
@@ -110,7 +110,7 @@ type Node struct {
 
 // subsystemList returns the directory of the class or bus that lists the device file, or "" if the file is that of the hardware itself.
 //
-// It tells the two apart by n.Dir. The kernel puts a class's devices in a directory with the name of the class, which ends in no digit:
+// n.Dir tells class from bus. The kernel puts a class's devices in a directory with the name of the class, which ends in no digit:
 // ttyUSB0/tty/ttyUSB0 gives /sys/class/tty. It puts a bus's devices directly below their parent: media0 gives /sys/bus/media/devices.
 func (n Node) subsystemList() string {
 	const digits = "0123456789"

@@ -25,6 +25,7 @@ type USBDevice struct {
 // USBInterface is one function of a USB device.
 type USBInterface struct {
 	Class string
+	// Nodes are the device files that its driver makes.
 	Nodes []Node
 }
 
@@ -38,10 +39,11 @@ func SerialStick(port, serial string, tty uint32) USBDevice {
 	}
 }
 
-// Camera returns a webcam with a microphone and a button. Its video device files are
-// /dev/video<2n> and the next, and its other device files have the number n.
+// Camera returns a webcam with a microphone and a button. n numbers its device files: camera 1 has /dev/video2, /dev/video3, /dev/media1,
+// /dev/input/event1 and sound card 1.
 func Camera(port, serial string, n uint32) USBDevice {
-	// The numbers are the kernel's: event files start at the minor 64, and a sound card has 32 minors, with capture at 24.
+	// node describes the file /dev/<name>, whose sysfs directory is in dir. The device numbers below are the kernel's: event files start
+	// at the minor 64, and a sound card has 32 minors, with capture at 24.
 	node := func(dir, name string, major, minor uint32) Node {
 		return Node{Dir: path.Join(dir, path.Base(name)), Name: name, Major: major, Minor: minor}
 	}
@@ -88,11 +90,11 @@ func (h *Host) PlugUSB(d USBDevice) (sysPath string) {
 	minor := minorsPerBus*uint32(bus-1) + d.Number - 1 // Buses and addresses count from 1.
 	h.AddNode(sysPath, Node{Name: fmt.Sprintf("bus/usb/%03d/%03d", bus, d.Number), Major: usbMajor, Minor: minor})
 	for i, function := range d.Interfaces {
-		dir := fmt.Sprintf("%s/%s:1.%d", sysPath, d.Port, i)
+		dir := fmt.Sprintf("%s/%s:1.%d", sysPath, d.Port, i) // 1-1.2:1.0 is interface 0 of configuration 1.
 		h.Attributes(dir, map[string]string{"bInterfaceClass": function.Class, "bInterfaceNumber": fmt.Sprintf("%02x", i)})
 		h.register("/sys/bus/usb/devices", dir)
 		for _, node := range function.Nodes {
-			// A USB serial port is a device of its own, between the interface and the tty.
+			// A USB serial port is a device of its own, between the interface and the tty: the first ttyUSB0 in ttyUSB0/tty/ttyUSB0.
 			if port, _, isSerial := strings.Cut(node.Dir, "/tty/"); isSerial {
 				h.register("/sys/bus/usb-serial/devices", dir+"/"+port)
 			}

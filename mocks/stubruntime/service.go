@@ -66,7 +66,7 @@ func (s *service) ContainerStatus(_ context.Context, request *runtimev1.Containe
 		if c.id != request.GetContainerId() {
 			continue
 		}
-		if c.id == s.runtime.unreadable {
+		if c.id == s.runtime.unreadable { // The test has asked for this container's status to fail.
 			return nil, status.Error(codes.Unknown, "its record is damaged")
 		}
 		reply := &runtimev1.ContainerStatusResponse{Status: &runtimev1.ContainerStatus{Id: c.id, State: c.state}}
@@ -101,6 +101,7 @@ func (c *instance) info() string {
 
 // GetContainerEvents sends one event for all the changes since the last event. The event says only that something has changed.
 func (s *service) GetContainerEvents(_ *runtimev1.GetEventsRequest, stream grpc.ServerStreamingServer[runtimev1.ContainerEventResponse]) error {
+	// changed is closed by the next change. Get it before the call is counted, since a test may wait for the count and then make a change.
 	_, changed := s.runtime.events.Get()
 	s.runtime.count("GetContainerEvents")
 	if !s.runtime.product.Events {

@@ -45,13 +45,14 @@ func RunLabels(d *appsv1.DaemonSet) []string {
 	return keys
 }
 
-// Desired returns the labels and annotations that the agents want on a node, and the start-up taints to remove.
+// Desired returns the labels and annotations that the agents want on a node, and the start-up taints to remove. instance tells this
+// installation of nodefit from others in the cluster, and is empty by default.
 func (s *Set) Desired(instance string, info NodeInfo, now time.Time) node.Desired {
 	b := builder{
 		Desired: node.Desired{Owner: node.NewOwner("agent").In(instance), Labels: map[string]string{}, Annotations: map[string]string{}},
 		info:    &info, now: now, frozen: sets.New[string](),
 	}
-	// This will be left with the run labels that some DaemonSet selects on, but whose NodeAgent does not exist.
+	// The loop deletes each agent's run label from this set. That leaves those that a DaemonSet selects on, but that have no NodeAgent.
 	labelsWithoutAgent := s.selected.Clone()
 	taintNeeded := map[string]bool{} // by the key of a start-up taint, which several agents may share
 	for _, a := range s.agents {
@@ -98,7 +99,7 @@ func (b *builder) add(a *Agent) (needsTaint bool) {
 	switch {
 	case decided && !wanted:
 		return false
-	case !podsListed: // The pods' readiness is unknown, so keep the ready label and its annotation as they are.
+	case !podsListed: // The pods' readiness is unknown, so keep the ready label, and the annotation on when it was last ready.
 		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
 		return true
 	case !decided && !runsHere:
@@ -135,20 +136,20 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 	state := b.info.Node
 	record := a.bootRecordOf(state, b.now)
-	pod, recheck := record.current(state, pods, b.now)
+	pod, recheck := record.current(state, pods, b.now) // pod is the one that is ready in the node's current boot, or nil.
 	b.RecheckBy(recheck)
 
 	ready = pod != nil
 	switch {
 	case ready:
 		record = bootRecord{ID: state.BootID, Started: pod.Started}
-		b.Labels[a.ReadyLabel()] = pod.Variant
+		b.Labels[a.ReadyLabel()] = pod.Variant // The value comes from a label of the pod.
 	case record.Started.IsZero():
 		return false // The agent has never been ready here, so it gets neither a label nor a record.
 	case !record.Rebooted.IsZero():
 		// The node has rebooted. Neither set nor freeze the label, which withdraws it at once.
 	case a.Spec.OnNotReady == v1alpha1.OnNotReadyWithdraw:
-		if record.Unready.IsZero() {
+		if record.Unready.IsZero() { // The grace period begins now.
 			record.Unready = b.now.UTC().Truncate(time.Millisecond)
 		}
 		// Keep the label only until the grace period ends.

@@ -21,7 +21,8 @@ import (
 // Unreported is the state of a node that has not reported on the HostSetup's last edit, that is, on its current generation.
 const Unreported setup.State = "Unreported"
 
-// SetupStates are the states that a selected node can be in, the most severe first.
+// SetupStates are the states that a selected node can be in, the most severe first. A Waiting node waits for pods to let go of devices,
+// and a Pending one for its turn. A Refused node has applied all but the parts that it will not touch.
 var SetupStates = []setup.State{setup.Failed, setup.Waiting, setup.Refused, setup.Applying, Unreported, setup.Pending, setup.Applied}
 
 // SetupNode is the progress of one node that a HostSetup selects.
@@ -45,6 +46,7 @@ func (s *Setup) Nodes(all []*node.State, reportOf func(*node.State) *Report) (se
 		}
 		report := reportOf(state)
 		n := SetupNode{Name: state.Name, Offline: state.Offline, State: Unreported}
+		// On returns the node's progress with the current generation. A state that this release does not know counts as Unreported.
 		if reported := s.On(report); reported != nil && slices.Contains(SetupStates, reported.State) {
 			n.State, n.Messages = reported.State, reported.Messages
 		}
@@ -87,7 +89,7 @@ func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	for _, n := range nodes {
 		failedInItsTurn := n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
 		hasFailed := n.State == setup.Failed || failedInItsTurn || slices.Contains(s.Status.StoppedBy, n.Name)
-		if hasFailed && !n.isDone() && len(names) < setup.MaxConcurrentNodes {
+		if hasFailed && !n.isDone() && len(names) < setup.MaxConcurrentNodes { // The limit keeps the status small.
 			names = append(names, n.Name)
 		}
 	}
@@ -123,7 +125,7 @@ func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (name
 // state, so within each state those reasons come before the other messages.
 func setupNotes(nodes []SetupNode) (notes []string) {
 	for _, state := range SetupStates {
-		reasons, others := nodeMessages{}, nodeMessages{}
+		reasons, others := nodeMessages{}, nodeMessages{} // Each maps a message to the nodes that have it.
 		for _, n := range nodes {
 			switch {
 			case n.State != state:

@@ -65,7 +65,7 @@ func (f *Fleet) followAgents(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.agentsChanged:
+		case <-f.agentsChanged: // A NodeAgent or a DaemonSet has changed.
 		}
 	}
 }
@@ -90,6 +90,7 @@ func (p *agentPods) set(ctx context.Context, wanted map[types.UID]*appsv1.Daemon
 // watch starts a cache of a DaemonSet's pods, which notifies the handlers of each change.
 func (p *agentPods) watch(ctx context.Context, d *appsv1.DaemonSet) podWatch {
 	from := Source{Client: p.client, Resource: "pods", Namespace: d.Namespace, LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)}
+	// The cache reduces each pod to an agent.Pod, and indexes it by its node.
 	pods := newCache(from, agent.NewPod, func(pod *agent.Pod) string { return pod.Node })
 	pods.OnChange(func(c Change[agent.Pod]) {
 		if !c.Differs(func(a, b *agent.Pod) bool { return *a == *b }) {

@@ -24,7 +24,7 @@ func decodePage[O any](s *stream, visit func(*O, *DecodeError)) (listMeta metav1
 			return s.SkipValue()
 		}
 	})
-	if err == nil && listMeta.ResourceVersion == "" {
+	if err == nil && listMeta.ResourceVersion == "" { // Every list has one, so this is some other JSON.
 		err = errNoList
 	}
 	return listMeta, err
@@ -35,7 +35,7 @@ func decodePage[O any](s *stream, visit func(*O, *DecodeError)) (listMeta metav1
 func decodeItem[O any](s *stream, visit func(*O, *DecodeError)) error {
 	item := new(O)
 	var fault *DecodeError
-	data, err := s.next(item)
+	data, err := s.next(item)        // It decodes into item, and returns the object's text too.
 	if err != nil && len(data) > 0 { // The object's text was read in full, so the error is in its values and not in the stream.
 		item, fault, err = decodeFaulty[O](s.resource, data)
 	}
@@ -46,8 +46,8 @@ func decodeItem[O any](s *stream, visit func(*O, *DecodeError)) error {
 	return nil
 }
 
-// decodeEach reads a JSON object or array, whichever opening says, and calls next to consume each member. A null counts as empty.
-func decodeEach(s *stream, opening jsontext.Kind, next func() error) error {
+// decodeEach reads a JSON object if opening is '{', or an array if it is '['. It calls readMember for each member. A null counts as empty.
+func decodeEach(s *stream, opening jsontext.Kind, readMember func() error) error {
 	token, err := s.ReadToken()
 	if err != nil || token.Kind() == 'n' { // 'n' is the kind of null.
 		return err
@@ -56,7 +56,7 @@ func decodeEach(s *stream, opening jsontext.Kind, next func() error) error {
 		return errNoList
 	}
 	for s.PeekKind() != '}' && s.PeekKind() != ']' {
-		if err := next(); err != nil {
+		if err := readMember(); err != nil {
 			return err
 		}
 	}

@@ -40,6 +40,7 @@ func (all Changes) String() string {
 
 // Changes returns what the plan changes on the Node. It leaves out the annotations in which nodefit records the keys that it owns.
 func (p *Plan) Changes() (all Changes) {
+	// p.node is the Node as it is now. In the plan's maps, a nil value removes the key.
 	for name, value := range p.Metadata.Labels {
 		all = append(all, Change{Key{Label, name}, optional(p.node.Labels.Lookup(name)), value})
 	}
@@ -56,7 +57,7 @@ func (p *Plan) Changes() (all Changes) {
 		}
 		all = append(all, change)
 	}
-	if p.Metadata.Taints != nil {
+	if p.Metadata.Taints != nil { // A nil list leaves the taints alone, and any other replaces them all.
 		all = append(all, taintChanges(p.node.Taints, p.Metadata.Taints)...)
 	}
 	slices.SortFunc(all, func(a, b Change) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
@@ -82,7 +83,7 @@ func taintChanges(before, after []corev1.Taint) (all Changes) {
 		}
 		delete(old, key)
 	}
-	for key, was := range old {
+	for key, was := range old { // What is left in old has been removed.
 		all = append(all, Change{Key: key, Old: was})
 	}
 	return all

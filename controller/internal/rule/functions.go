@@ -82,7 +82,7 @@ var library = sync.OnceValue(func() map[string]function {
 	for _, name := range []string{"merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite"} {
 		all[name] = mergingCopies(reflect.ValueOf(all[name]))
 	}
-	// The meter cannot wrap text/template's built-in functions, so replace those that make strings.
+	// The meter cannot wrap text/template's built-in functions. So list those that make strings here, under the same names.
 	all["print"], all["printf"], all["println"] = fmt.Sprint, printf, fmt.Sprintln
 	all["html"], all["js"], all["urlquery"] = template.HTMLEscaper, template.JSEscaper, template.URLQueryEscaper
 
@@ -109,6 +109,7 @@ func printf(format string, args ...any) (string, error) {
 // the destination, the merge would make a cycle and follow it until the stack overflowed, which ends the program.
 func mergingCopies(merge reflect.Value) any {
 	return reflect.MakeFunc(merge.Type(), func(args []reflect.Value) []reflect.Value {
+		// A merge function is variadic: args[0] is the destination, and args[1] the slice of sources.
 		copies := []reflect.Value{args[0]}
 		for _, source := range args[1].Seq2() {
 			copies = append(copies, reflect.ValueOf(copyDict(source.Interface().(map[string]any))))
@@ -128,7 +129,7 @@ func copyDict(dict map[string]any) map[string]any {
 	return dict
 }
 
-// functions returns the library functions whose names occur in text, each wrapped by the meter.
+// functions returns the library functions whose names occur in a template's text, each wrapped by the meter.
 func (m *meter) functions(text string) template.FuncMap {
 	functions := template.FuncMap{}
 	for name, f := range library() {

@@ -53,10 +53,11 @@ func (h *hits) clear() {
 	}
 }
 
-// escape keeps strings from a device or a report from being interpreted in a template's output. There a line break would start another
-// label, and a leading @ would make a reference such as @kernel.version.major. Both get a backslash, which is invalid in a label.
+// escape makes the elements' strings harmless, since a device or a report has chosen them. In a template's output, a line break would start
+// another label, and a leading @ would make a reference such as @kernel.version.major. Both get a backslash, which is invalid in a label.
 //
 // fromRules is true if the elements are the output of earlier rules. A leading @ is then left alone, since rules may use references.
+// Unlike the other methods, escape needs an h that is not nil.
 func (h *hits) escape(fromRules bool) {
 	escaped := func(s string) string {
 		if !fromRules && strings.HasPrefix(s, "@") {

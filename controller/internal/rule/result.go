@@ -9,10 +9,11 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/node"
 )
 
-// Source is what asked for a label, annotation, resource or taint on a Node (an output): a rule, or a NodeFeature's spec.labels.
+// An output is a label, annotation, resource or taint for a Node.
+
+// Source is what asked for an output: a rule, or a NodeFeature's spec.labels.
 type Source struct {
-	// Object is the NodeFeatureRule, Index the place in its spec.rules, and Rule
-	// the name given there.
+	// Object is the name of the NodeFeatureRule. Index is the rule's place in its spec.rules, and Rule is the rule's name.
 	Object string
 	Index  int
 	Rule   string
@@ -28,7 +29,8 @@ func (s Source) String() string {
 	return fmt.Sprintf("rule %q of %s", s.Rule, s.Object)
 }
 
-// comesAfter reports whether s is evaluated after other. A NodeFeature has no Object, so it comes before every rule.
+// comesAfter reports whether s is evaluated after other. NodeFeatureRules are evaluated in the order of their names. A NodeFeature has no
+// Object, so it comes before every rule.
 func (s Source) comesAfter(other Source) bool {
 	if s.Object != other.Object {
 		return s.Object > other.Object
@@ -61,7 +63,7 @@ const (
 	Unmatched Verdict = "unmatched"
 	// Failed rules met an error, which is in [Result.Refusals]. They yield nothing.
 	Failed Verdict = "failed"
-	// Frozen rules were not evaluated, for a reason in [Set.Defects].
+	// Frozen rules were not evaluated, for a reason in [Set.Defects], such as that they do not compile. Nodes keep their earlier outputs.
 	Frozen Verdict = "frozen"
 )
 

@@ -76,20 +76,21 @@ func (s *scope) namesFor(t *term, needAllMatches bool) (names []string, err erro
 	if t.matchName == nil {
 		return names, nil
 	}
-	if t.matchName.op == nfd.MatchIn {
+	if t.matchName.op == nfd.MatchIn { // The operator In lists the names that pass, so none has to be tested.
 		return append(names, t.matchName.values...), nil
 	}
 	if s.namesTested+len(s.matched) > maxNamesTested {
 		return nil, errTooManyNames
 	}
 	s.namesTested += len(s.matched)
+	// One name that passes decides the term, so only a rule with templates needs the rest.
 	hasEnough := false
 	for name := range s.matched {
-		passes, err := t.matchName.onValue(name, true)
+		passes, err := t.matchName.onValue(name, true) // true says that the element exists.
 		// Include a name that causes an error, so that the term meets that error and reports it.
 		if err != nil || (passes && !hasEnough) {
 			names = append(names, name)
-			hasEnough = !needAllMatches // One name decides the term. Only templates need the rest.
+			hasEnough = !needAllMatches
 		}
 	}
 	return names, nil
@@ -97,7 +98,7 @@ func (s *scope) namesFor(t *term, needAllMatches bool) (names []string, err erro
 
 // remember adds a rule's output to rule.matched as it was written: keys get no default prefix, and @references are not resolved.
 func (s *scope) remember(out output) {
-	if s.matched == nil {
+	if s.matched == nil { // Start from what the node itself reports under that name, which is usually nothing.
 		reported, _ := s.reported.lookup(backreferences)
 		s.matched = maps.Collect(reported.attributes.All())
 	}

@@ -27,7 +27,7 @@ type request struct {
 }
 
 // NewClaim summarizes a ResourceClaim. It returns nil for a claim that is already allocated. A request for all matching devices counts as
-// a request for one.
+// a request for one: its Count is 0.
 func NewClaim(object *resourcev1.ResourceClaim) (claim Claim) {
 	if object.Status.Allocation != nil {
 		return nil
@@ -64,18 +64,18 @@ func (d demand) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// demands returns a demand for each combination of the alternatives in a pod's claims, or nil if there would be more than maxDemands. Each
-// demand also has the pod's extended resources. Only nodefit's resources count. claims has the requests of all the pod's claims.
-func (s *Survey) demands(pod *Pod, claims Claim) (all []demand) {
+// demands returns a demand for each combination of the alternatives in the requests of all a pod's claims. Each demand also has the pod's
+// extended resources. Only nodefit's resources count. It returns nil if there would be more than maxDemands.
+func (s *Survey) demands(pod *Pod, requests Claim) (all []demand) {
 	extended := map[string]int64{}
 	for name, shares := range pod.resources {
-		// A name in nodefit's domain counts even if it is mistyped, or its policy is not there yet.
+		// A name counts if a DevicePolicy or a node offers it. One in nodefit's domain also counts if it is mistyped, or has no policy yet.
 		if s.served[name] || strings.HasPrefix(name, policy.Domain+"/") {
 			extended[name] = shares
 		}
 	}
 	combinations := []map[string]int64{extended}
-	for _, alternatives := range claims {
+	for _, alternatives := range requests {
 		if len(combinations)*len(alternatives) > maxDemands {
 			return nil
 		}
@@ -97,7 +97,7 @@ func (s *Survey) combine(combinations []map[string]int64, alternatives []request
 	for _, shares := range combinations {
 		for _, r := range alternatives {
 			more := maps.Clone(shares)
-			if resource, ours := s.classes[r.class]; ours {
+			if resource, ours := s.classes[r.class]; ours { // Another driver's DeviceClass adds nothing to the demand.
 				more[resource] += r.count
 			}
 			combined = append(combined, more)

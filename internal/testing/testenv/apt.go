@@ -71,7 +71,8 @@ func signedBy(file, uri string) (string, error) {
 }
 
 // aptConfig keeps the machine's proxy settings, but not its sources, lists and hooks, so that apt needs no root and
-// changes nothing outside one directory. It requires signatures even where the machine's settings do not.
+// changes nothing outside one directory, its parameter. It requires signatures even where the machine's settings do not. The lines with
+// #clear are commands to apt, and not comments.
 const aptConfig = `Dir::State "%[1]s"; Dir::State::status "/dev/null"; Dir::Cache "%[1]s";
 Dir::Etc::SourceList "%[1]s/sources.list"; Dir::Etc::SourceParts "/dev/null"; Debug::NoLocking "true";
 Acquire::AllowInsecureRepositories "false"; APT::Get::AllowUnauthenticated "false"; APT::Update::Error-Mode "any";
@@ -80,7 +81,8 @@ Acquire::AllowInsecureRepositories "false"; APT::Get::AllowUnauthenticated "fals
 #clear APT::Update::Post-Invoke-Success;
 `
 
-// aptGet updates a release's lists, which it keeps in the directory state, and then runs apt-get in the directory dir.
+// aptGet runs an apt-get command in the directory dir, for a Debian release such as trixie. It first updates that release's lists of
+// packages, which it keeps in the directory state.
 // apt checks the signature of the Release file, and the sums that lead from there to each package.
 func (a archive) aptGet(ctx context.Context, release, state, dir string, command ...string) error {
 	options := "target=Packages arch=" + runtime.GOARCH

@@ -29,7 +29,7 @@ func ShareServers(m *testing.M) {
 
 // A pool holds the servers that no test is using.
 type pool struct {
-	dir string
+	dir string // Each server has a directory below this one.
 
 	mu   sync.Mutex
 	idle []*Server
@@ -47,7 +47,8 @@ func (p *pool) lend(tb testing.TB) *Server {
 	if server == nil {
 		dir, err := os.MkdirTemp(p.dir, "")
 		Require(tb, err)
-		server = newServer(tb, dir, nil)
+		server = newServer(tb, dir, nil) // A shared server has no extra flags.
+		// Note etcd's keys, each with the revision of its last change, so that empty can tell what a test has created or changed.
 		server.initial, err = server.storedKeys()
 		Require(tb, err)
 	}

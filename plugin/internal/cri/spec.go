@@ -75,7 +75,7 @@ func (i *info) devices() []Device {
 	for _, d := range i.RuntimeSpec.Linux.Devices {
 		number := host.Number{Major: d.Major, Minor: d.Minor}
 		switch d.Type {
-		case "c", "u":
+		case "c", "u": // u is an unbuffered character device.
 			number.Type = host.Char
 		case "b":
 			number.Type = host.Block
@@ -98,7 +98,8 @@ func (i *info) bindMounts() []string {
 	return sources
 }
 
-// variablesFor returns the environment variables that [VariableFor] names for the mounts of ResourceClaims' files, or nil.
+// variablesFor returns the container's environment variables that go with its ResourceClaims, or nil. The plugin gives each a file to mount
+// and a variable, whose name follows from the file's: .../claims/ab12.json goes with NODEFIT_HOLDER_AB12.
 func (i *info) variablesFor(mounts []string) map[string]string {
 	wanted := map[string]bool{}
 	for _, mount := range mounts {
@@ -120,7 +121,8 @@ func (i *info) variablesFor(mounts []string) map[string]string {
 	return env
 }
 
-// isIsolated reports whether a container has a kernel of its own. containerd shows that by its shim, and CRI-O only by the handler.
+// isIsolated reports whether a container has a kernel of its own. containerd shows that by its shim: any but runc's is taken to give one.
+// CRI-O names no shim, so only the name of the handler can show it.
 func isIsolated(shim, handler string) bool {
 	if shim != "" && !strings.HasPrefix(shim, "io.containerd.runc.") {
 		return true

@@ -64,6 +64,7 @@ func (r *registrations) counters(resources []device.Resource) *nodefitv1.WatchCo
 		})
 	}
 	for i := range resources {
+		// A resource that the device-plugin API still serves has its entry above, and must not get a second.
 		if name := resources[i].Name; resources[i].IsDRA() && r.plugin(name) == nil {
 			all = append(all, &nodefitv1.ResourceCounters{
 				Resource: name, Dra: true,

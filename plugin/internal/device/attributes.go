@@ -29,10 +29,16 @@ const (
 	multusResource = "k8s.cni.cncf.io/resourceName"
 )
 
-// attributesOf describes a device of the resource being worked on.
+// attributesOf describes a device of r.resource. entry is the entry of the policy's spec.devices that has selected the device.
 func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 	a := Attributes{Texts: map[string]string{}}
-	a.set("id", d.ID, "policy", r.resource.Policy.Name, deviceid.ResourceAttribute, r.resource.Name, "productName", d.Name, "bus", "")
+	a.set(
+		"id", d.ID,
+		"policy", r.resource.Policy.Name,
+		deviceid.ResourceAttribute, r.resource.Name,
+		"productName", d.Name,
+		"bus", "", // This stays empty unless the hardware turns out to be on one of the buses below.
+	)
 	key := d.mainKey()
 	function := r.Hardware.PCI().ByAddress[d.pciAddress] // The PCI function that the device is, or hangs from. It may be nil.
 	usb, disk := r.Hardware.USBDevice(key), r.Hardware.Disk(key)
@@ -43,7 +49,7 @@ func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 	switch {
 	case disk != nil: // A disk on USB keeps the attributes of its bridge that are not set here.
 		a.set("bus", "block", "serial", d.serial, "model", disk.Model)
-		a.Bytes = max(0, disk.Bytes)
+		a.Bytes = max(0, disk.Bytes) // A size that cannot be read is -1.
 	case usb == nil && function != nil:
 		r.describeFunction(&a, d, function, entry)
 	}
@@ -87,24 +93,26 @@ func (r *resolver) describeFunction(a *Attributes, d *Device, f *host.PCIFunctio
 
 // addTopology adds the PCIe root and the NUMA node of the function that a device is, or hangs from.
 func (a *Attributes) addTopology(f *host.PCIFunction, entry *policy.Entry) {
+	// The function at /sys/devices/pci0000:00/0000:00:02.0 has the root pci0000:00.
 	if root, _, _ := strings.Cut(strings.TrimPrefix(f.SysPath, "/sys/devices/"), "/"); strings.HasPrefix(root, "pci") {
 		a.set(pcieRoot, root)
 	}
 	excluded := entry.PCI != nil && entry.PCI.ExcludeTopology || entry.Auxiliary != nil && entry.Auxiliary.ExcludeTopology
-	if f.NUMA >= 0 && !excluded {
+	if f.NUMA >= 0 && !excluded { // NUMA is -1 for a function that has no NUMA node.
 		a.Numbers = map[string]int64{numaNode: int64(f.NUMA), olderNUMANode: int64(f.NUMA)}
 	}
 }
 
-// mainKey returns the hardware that a device is named after: the glob match that it was made for, or else the hardware that a selector
-// picked, or else the hardware of its first file that no other device shares.
+// mainKey returns the hardware that a device is named after. A key with an empty Kind stands for no hardware.
 func (d *Device) mainKey() hardware.Key {
-	if d.Lead.Kind != "" {
+	if d.Lead.Kind != "" { // The device was made for this one disk, or this one match of a glob.
 		return d.Lead
 	}
+	// A selector such as usb or pci has picked a whole piece of hardware, and not just its files.
 	if d.BySelector && len(d.Whole) > 0 && d.Whole[0].Kind != "" {
 		return d.Whole[0]
 	}
+	// Otherwise take the first file that is not common to several devices.
 	for i := range d.Files {
 		if file := &d.Files[i]; !file.Common && file.Key.Kind != "" {
 			return file.Key

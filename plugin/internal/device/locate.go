@@ -14,23 +14,25 @@ type Finder struct {
 }
 
 // Locate finds where a holder's file is now, whatever the policies say by now. After a replug, for example, /dev/ttyUSB0 may have become
-// /dev/ttyUSB1. was is the file's record, and name is its key in [Record.Files]. With udev, the result has udev's entries too.
+// /dev/ttyUSB1. was is the file's record, and slot is its key in [Record.Files]. With udev, the result has udev's entries too.
 //
-// A file that is "pinned", as a glob's match is, follows its hardware wherever its old path leads now.
-func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
+// A file's Name is the path that the policy asked for, and its Path is that with symlinks resolved. A file that is "pinned", as a glob's
+// match is, follows its hardware, and never whatever has its old name now.
+func (f Finder) Locate(slot string, was FileRecord, udev bool) (File, bool) {
 	found, key, located := f.find(was)
 	if !located {
 		return File{}, false
 	}
+	// Common marks a file that several devices get on purpose. That is always so for a helper file, such as /dev/vfio/vfio.
 	file := File{File: found, Placement: was.Placement, Permissions: was.Permissions, Common: was.Common || IsHelper(was.Name)}
 	// Keep the recorded name, unless it is the kernel's name for a pinned file: that name may have changed.
 	mayBeRenamed := was.Pinned && was.Name == was.Path
 	if !mayBeRenamed && was.Name != "" {
 		file.Name = was.Name
 	}
-	file.ContainerPath = Place(file.Placement, file.Name)
-	if was.Linked { // Containers reach the file through a symlink, which is named after the slot.
-		file.Slot = name
+	file.ContainerPath = Place(file.Placement, file.Name) // Placement is the policy's containerPath.
+	if was.Linked {                                       // Containers reach the file through a symlink, which is named after the slot.
+		file.Slot = slot
 	}
 	if found.Type == host.Directory {
 		all, _ := f.View.Contents(found)
@@ -46,6 +48,7 @@ func (f Finder) Locate(name string, was FileRecord, udev bool) (File, bool) {
 }
 
 // find looks for a file by its name. It looks by hardware instead if the file is pinned, or the name no longer leads to its hardware.
+// That needs a stable key, which means that sysfs can identify the hardware.
 func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
 	if !was.Pinned && was.Name != "" {
 		file := f.View.File(was.Name)
@@ -60,12 +63,12 @@ func (f Finder) find(was FileRecord) (host.File, hardware.Key, bool) {
 	return file, was.Key, found
 }
 
-// setKey records a file's hardware in Key, and sets the fields that follow from it: Pinned, Target and Vendor. pin takes effect only if the
-// key is stable, which means that sysfs can identify the hardware.
+// setKey records a file's hardware in Key, and sets the fields that follow from it: Pinned, Vendor and Target, which is what symlinks to
+// the file point to. pin takes effect only if the key is stable.
 func (f Finder) setKey(file *File, key hardware.Key, pin bool) {
 	file.Key, file.Pinned, file.Target = key, pin && key.Stable(), file.Path
 	if key.Stable() {
-		file.Target = f.Hardware.GuardedPath(file.File)
+		file.Target = f.Hardware.GuardedPath(file.File) // This path stops resolving when the hardware goes.
 	}
 	if usb := f.Hardware.USBDevice(key); usb != nil {
 		file.Vendor = usb.Vendor

@@ -27,6 +27,7 @@ func (r *Resource) Prefer(available, required []string, size int) []string {
 			continue
 		}
 		choice := pick(local, size-len(required), pack)
+		// The NUMA node must supply as many shares as all devices together, from a number of devices that is no worse.
 		isAsGood := len(choice.shares) == len(unconfined.shares) && !prefers(pack, unconfined.devices, choice.devices)
 		// Among NUMA nodes that are as good, Pack takes the one with the fewest free shares, and Spread the one with the most.
 		if isAsGood && (bestFree < 0 || prefers(pack, free, bestFree)) {
@@ -122,6 +123,7 @@ func (c *choice) take(p *pool) {
 	p.taken++
 }
 
+// pick takes up to count shares. It works on a copy of the pools, so that the caller can try another choice.
 func pick(pools []pool, count int, pack bool) choice {
 	pools = slices.Clone(pools)
 	count = max(count, 0)
@@ -134,8 +136,8 @@ func pick(pools []pool, count int, pack bool) choice {
 // spread takes each share from the device that has given this request the fewest shares so far. In a tie, it takes from the device that is
 // least in use.
 func spread(pools []pool, count int) (c choice) {
-	// A turn is one free share, with the counts that its pool would have just before giving that share. Sorting the turns by those counts
-	// gives the order in which to take the shares.
+	// A turn is one free share, with the counts that its pool would have just before giving that share: the shares taken by this request,
+	// and those in use by anyone. Sorting the turns by those counts gives the order in which to take the shares.
 	type turn struct{ taken, inUse, pool int }
 	var turns []turn
 	for i, p := range pools {
@@ -162,7 +164,7 @@ func packed(pools []pool, count int) (c choice) {
 	})
 	for i := 0; i < len(pools) && len(c.shares) < count; i++ {
 		rest := count - len(c.shares)
-		best := tightestFit(pools[i:], rest)
+		best := tightestFit(pools[i:], rest) // This is pools[i], or else a later pool that ends the loop by supplying all the rest.
 		for range min(len(best.free), rest) {
 			c.take(best)
 		}

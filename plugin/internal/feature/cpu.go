@@ -34,7 +34,7 @@ func cpuReaders() []featureReader {
 func readCState(r *reading) Feature {
 	if driver, _ := r.reader.Word(cpuSystem + "/cpuidle/current_driver"); driver == "intel_idle" {
 		if deepest, found := r.reader.Number("/sys/module/intel_idle/parameters/max_cstate"); found {
-			return r.enabledIf(deepest > 0)
+			return r.enabledIf(deepest > 0) // This is a feature with the one attribute "enabled".
 		}
 	}
 	return Feature{Attributes: map[string]string{}}
@@ -65,7 +65,7 @@ func commonGovernor(r *reading) (common string) {
 	policies, _ := r.reader.List(cpuSystem + "/cpufreq")
 	for _, policy := range policies {
 		dir := cpuSystem + "/cpufreq/" + policy
-		if r.reader.Optional(dir+"/affected_cpus") == "" { // The read gives EBUSY when all of this policy's CPUs are offline.
+		if r.reader.Optional(dir+"/affected_cpus") == "" { // The read fails if all its CPUs are offline, which Optional gives as "".
 			continue
 		}
 		if governor, found := r.reader.Word(dir + "/scaling_governor"); found {
@@ -81,7 +81,7 @@ func commonGovernor(r *reading) (common string) {
 // guestProtection is a way in which the host can run encrypted virtual machines.
 type guestProtection struct {
 	name string
-	// file reads Y or 1 if the protection is enabled.
+	// file contains Y or 1 if the protection is enabled.
 	file string
 	// resource names the line of the cgroup file misc.capacity that limits the number of such guests, and countAttribute is the attribute
 	// that reports this limit. Both are empty if there is no such line.
@@ -118,6 +118,7 @@ func readSecurity(r *reading) Feature {
 		if kind.resource == "" {
 			continue
 		}
+		// Read up to 4 KiB from the first of these paths that can be read. One is for cgroup v2, and the other for v1.
 		capacities, _ := r.reader.File(4<<10, "/sys/fs/cgroup/misc.capacity", "/sys/fs/cgroup/misc/misc.capacity")
 		if count := parseCapacity(capacities, kind.resource); count != "" {
 			security[kind.countAttribute] = count

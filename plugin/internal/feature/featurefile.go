@@ -21,7 +21,7 @@ import (
 // featureFile is a parsed feature file, without the lines that have expired.
 type featureFile struct {
 	features, labels map[string]string
-	// expiry is when the first of its lines expires, or the zero time.
+	// expiry is when the first of its lines expires. The zero time means never, here and for [earliest].
 	expiry time.Time
 	// faults says what is wrong with each bad line.
 	faults []string
@@ -35,7 +35,7 @@ type directives struct {
 	noLabel, noFeature bool
 }
 
-// parseFile parses a file that has been through [plainText].
+// parseFile parses a file that [plainText] has turned into UTF-8 with \n at the ends of lines.
 func parseFile(text string, now time.Time) featureFile {
 	file := featureFile{features: map[string]string{}, labels: map[string]string{}}
 	var inForce directives
@@ -78,7 +78,8 @@ func (d *directives) parse(directive string) error {
 	return nil
 }
 
-// add takes a line that is name=value, or a name alone, which means true.
+// add takes a line that is name=value, or a name alone, which means true. It replaces any earlier line with that name, so a directive also
+// takes away that line's feature or label. An invalid label is reported but kept, since [Scanner.Labels] leaves it out.
 func (f *featureFile) add(line string, d directives) error {
 	name, value, hasValue := cutSetting(line)
 	if !hasValue {

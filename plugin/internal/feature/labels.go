@@ -12,9 +12,9 @@ import (
 
 const labelPrefix = "feature.node.kubernetes.io/"
 
-// Labels returns the Node labels that follow from the features, such as feature.node.kubernetes.io/cpu-cpuid.AVX2=true. The source, here
-// cpu, is part of the key's prefix. As in Node Feature Discovery, the labels of the sources custom (RDMA) and local (feature files) get no
-// prefix here: the controller adds the default one.
+// Labels returns the Node labels that follow from the features, such as feature.node.kubernetes.io/cpu-cpuid.AVX2=true. Features are
+// grouped into sources, and the source, here cpu, is part of the key's prefix. As in Node Feature Discovery, the labels of the sources
+// custom (RDMA) and local (feature files) get no prefix here: the controller adds the default one.
 func (s *Scanner) Labels() map[string]string {
 	core := &s.options.Config.Core
 	labels := map[string]string{}
@@ -84,9 +84,11 @@ func (l labeller) cpu() {
 	for _, flag := range l.features["cpu.cpuid"].Flags {
 		l.setIf("cpuid."+flag, l.config.CPU.CPUID.Allows(flag))
 	}
+	// Copy every attribute of these features: vendor_id of cpu.model gives the label model.vendor_id.
 	for _, name := range []string{"cpuid", "model", "cstate", "pstate", "coprocessor"} {
 		l.copyAllBut(name+".", "cpu."+name)
 	}
+	// The attributes that are left out here are amounts.
 	l.copyAllBut("security.", "cpu.security", "sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
 	l.copyAllBut("power.sst_", "cpu.sst")
 	l.copyOnly("", "cpu.topology", "hardware_multithreading")
@@ -95,7 +97,7 @@ func (l labeller) cpu() {
 func (l labeller) kernel() {
 	l.copyAllBut("version.", "kernel.version")
 	l.copyOnly("config.", "kernel.config", l.config.Kernel.ConfigOpts...)
-	for _, option := range l.config.Kernel.ConfigOpts { // Replace y and m with true.
+	for _, option := range l.config.Kernel.ConfigOpts { // An option that is built in (y) or a module (m) becomes true.
 		value := l.labels["config."+option]
 		l.setIf("config."+option, value == "y" || value == "m")
 	}

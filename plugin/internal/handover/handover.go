@@ -35,10 +35,10 @@ type Input struct {
 	Resources []device.Resource
 	// Deliveries are the holders, each with the files that its containers should have.
 	Deliveries []ledger.Delivery
-	// UncheckedPods maps a claim's UID to the pods that the kubelet has given the claim to since the plugin last read it from the API
-	// server. The scheduler may have allocated other devices for those pods.
+	// UncheckedPods maps a claim's UID to its new pods: those that have got the claim since the plugin last read it from the API server.
+	// The scheduler may have allocated other devices for those pods.
 	UncheckedPods map[string][]string
-	// OwnNodes makes links lead to the plugin's own device files, wherever the host's file is not open to every user.
+	// OwnNodes makes a link lead to a device file from [Writer.MakeNode], wherever the host's file is not open to every user.
 	OwnNodes bool
 	// IsNew reports whether the holder with a token was made after the sync began. Deliveries lacks such a holder, but its files must stay.
 	IsNew func(token string) bool
@@ -49,16 +49,17 @@ type Input struct {
 // Errors are the first failures in the state directory and in the CDI directory.
 type Errors struct{ State, CDI error }
 
-// Sync writes all the files, and removes those that nobody needs. It keeps from new containers the devices that cannot be handed over.
+// Sync writes all the files, and removes those that nobody needs. If a device cannot be handed over, Sync blocks it in in.Resources, which
+// keeps it from new containers.
 func (w *Writer) Sync(in Input) (errs Errors) {
-	files := fileSet{}
+	files := fileSet{} // Each step adds the paths that it needs, and removeOthers removes the rest.
 	errs.State = w.writeLinks(files, in.Resources, in.OwnNodes && w.MakeNode != nil)
 	for i := range in.Deliveries {
 		errs.State = cmp.Or(errs.State, w.writeMounted(files, &in.Deliveries[i], in.Deliveries))
 	}
 	errs.State = cmp.Or(errs.State, w.removeOthers(files, in.IsNew))
 	if errs.State != nil {
-		w.Forget()
+		w.Forget() // This clears w.linked, so that the next sync checks every link again.
 	}
 	errs.CDI = w.syncSpecs(in.startable(), in.IsNew)
 	return w.blockUndeliverable(in, errs)
@@ -83,9 +84,9 @@ func (w *Writer) blockUndeliverable(in Input, errs Errors) Errors {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
 			blockOnError(r, "its CDI spec cannot be written", errs.CDI)
 		} else {
-			blockPartial(r)
+			blockPartial(r) // Without CDI, a directory may have to be handed over whole, with files that are not the device's.
 		}
-		if r.IsDRA() || r.Policy.Spec.Udev {
+		if r.IsDRA() || r.Policy.Spec.Udev { // The containers of such a resource mount files from the state directory.
 			errs.State = cmp.Or(errs.State, probeState())
 			blockOnError(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
 		}
@@ -122,6 +123,7 @@ func (w *Writer) probeState() error {
 	return tryWrite(w.path(probeName))
 }
 
+// probeCDI puts the marker file in place, and tries a write in the CDI directory.
 func (w *Writer) probeCDI() error {
 	if err := statefile.Replace(w.specPath(markerName), nil, 0o644); err != nil {
 		return err
@@ -173,7 +175,7 @@ const (
 	keptWithContents
 )
 
-// keep adds a path, and the directories above it.
+// keep adds a path, and the directories above it. It stops at the root, or at a directory that has been added before.
 func (s fileSet) keep(path string) {
 	for ; s[path] != kept && path != filepath.Dir(path); path = filepath.Dir(path) {
 		s[path] = kept

@@ -24,6 +24,7 @@ func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
 		if use := r.view.DiskUse(disk); use != "" {
 			return use
 		}
+		// A mount in another mount namespace does not count if a pod holds the disk, since that pod may have made it.
 		if use := r.view.MountedElsewhere(disk); use != "" && !r.isHeld(disk) {
 			return use
 		}
@@ -39,7 +40,7 @@ func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
 
 // dirControlledByKey returns the sysfs directory below which a holder of a key controls everything, or "".
 func (r *Resolver) dirControlledByKey(key Key) string {
-	if dir := r.controlledDirs[key.mapKey()]; dir != "" {
+	if dir := r.controlledDirs[key.mapKey()]; dir != "" { // This map has what dirControlledByFile found when a file got its key.
 		return dir
 	}
 	if key.isVolume() { // A disk on raw flash, such as mtdblock3, counts as its whole chip.
@@ -85,6 +86,7 @@ func (r *Resolver) dirControlledByFile(file host.File) string {
 	if file.Type != host.Char || file.SysPath == "" {
 		return ""
 	}
+	// For .../0000:01:00.0/nvme/nvme0, name is nvme0, and dir is named after the class, nvme.
 	dir, name := path.Dir(file.SysPath), path.Base(file.SysPath)
 	if chip := r.view.FlashChip(name); chip != "" {
 		return chip
@@ -92,7 +94,8 @@ func (r *Resolver) dirControlledByFile(file host.File) string {
 	switch class := path.Base(dir); {
 	case host.IsRootHub(name), class == "nvme": // A USB bus or an NVMe controller.
 		return file.SysPath
-	// A tty may carry a PPP link. For a tty on USB, dirControlledByUSBFile covers the whole interface instead.
+	// A tty may carry a PPP link. For a tty on USB, dirControlledByUSBFile covers the whole interface instead. A directory's anchor
+	// is the nearest USB device or PCI function at or above it.
 	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))):
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
@@ -119,7 +122,7 @@ func (r *Resolver) dirControlledBySCSIFile(unit string) string {
 	kind := r.view.Root().Reader().Optional(unit + "/type")
 	if kind == raid || kind == enclosure || kind == wellKnown || strings.HasPrefix(path.Base(unit), "ufs-bsg") {
 		for dir := unit; dir != "/"; dir = path.Dir(dir) {
-			if host.Stem(dir) == "host" {
+			if host.Stem(dir) == "host" { // A SCSI host's directory has a name such as host2.
 				return dir
 			}
 		}
@@ -139,7 +142,8 @@ func (r *Resolver) disksReached(key Key, dir string) (disks []*host.Disk) {
 		}
 		for _, disk := range r.diskIndex().byKey[k.mapKey()] {
 			disks = append(disks, disk)
-			// An eMMC's general-purpose area is a disk that lies below the eMMC's main disk. It counts as the main disk too.
+			// An eMMC's general-purpose area is a disk whose parent in sysfs, Controllers[0], is the eMMC's main disk. It counts as the
+			// main disk too.
 			if card := r.view.DiskPlaces().ByVolume[disk.Controllers[0]]; card != nil {
 				disks = append(disks, card)
 			}
@@ -160,7 +164,7 @@ func (r *Resolver) auxiliaryDirs() map[string]string {
 	return r.auxiliaries
 }
 
-// isVolume reports whether the key is that of a disk or partition.
+// isVolume reports whether the key is that of a disk or partition. That includes a block device that is known only by its number.
 func (k Key) isVolume() bool {
 	return k.Kind == Disk || k.Kind == Partition || k.Kind == Number && strings.HasPrefix(k.Name, string(host.Block))
 }

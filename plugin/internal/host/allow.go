@@ -12,7 +12,7 @@ import (
 // allowedPaths lists the directories and files that policies may hand out (--allow-path), with their symlinks resolved.
 type allowedPaths []string
 
-// Forbidden says why no match of a path or glob could be handed out, or returns "".
+// Forbidden says why a path or glob can match only files outside the allowed paths. It returns "" if some match could be allowed.
 func (v *View) Forbidden(pattern string) string {
 	prefix := path.Clean(pattern)
 	if !policy.IsGlob(prefix) {
@@ -28,8 +28,7 @@ func (v *View) Forbidden(pattern string) string {
 	return ""
 }
 
-// Outside says why the plain path name could not be handed out even if it
-// existed, or returns "".
+// Outside returns a refusal if the path name, which is no glob, leads outside the allowed paths, and otherwise "". The file need not exist.
 func (v *View) Outside(name string) string {
 	if r := v.resolve(name); !v.allowed.contains(r.path) {
 		return v.allowed.refusal(name, r.path)

@@ -18,7 +18,7 @@ func (v *View) Contents(dir File) (files, links []File) {
 	for _, pattern := range []string{"/*", "/*/*", "/*/*/*"} {
 		deeper := false
 		for _, file := range v.Glob(fswatch.Literal(dir.Path) + pattern) {
-			isSymlink := file.Path != file.Name
+			isSymlink := file.Path != file.Name // Name is the path that matched, and Path is that with symlinks resolved.
 			switch {
 			case file.Refusal != "": // Skip a file that may not be handed out.
 			case file.Type == Directory && !isSymlink:
@@ -44,6 +44,7 @@ func (v *View) Glob(pattern string) []File {
 	if known {
 		return files
 	}
+	// Expand one element of the path at a time: /dev/tty* goes from / to /dev, and then to /dev/tty0, /dev/tty1 and so on.
 	names := []string{"/"}
 	for part := range strings.SplitSeq(path.Clean(pattern)[1:], "/") {
 		names = v.expand(names, part)
@@ -73,7 +74,7 @@ func (v *View) expand(dirs []string, part string) (names []string) {
 		}
 		reader := v.root.Reader()
 		entries, found := reader.List(resolved.path)
-		if found || reader.Err() != nil {
+		if found || reader.Err() != nil { // Watch the directory unless it is absent, even if it cannot be read.
 			v.watch(resolved.path, part)
 		}
 		for _, entry := range entries {
@@ -81,7 +82,7 @@ func (v *View) expand(dirs []string, part string) (names []string) {
 				names = append(names, path.Join(dir, entry))
 			}
 		}
-		if len(names) > maxMatches {
+		if len(names) > maxMatches { // The caller refuses the glob.
 			break
 		}
 	}

@@ -21,9 +21,8 @@ type Root string
 // Local returns where this process finds the host's path p.
 func (r Root) Local(p string) string { return filepath.Join(string(r), p) }
 
-// proc returns the root under which to read /proc. A container that has the
-// host's /sys need not have its /proc mounted as well: the container's own /proc shows the same
-// kernel and, on the host's network, the same routes.
+// proc returns the root under which to read /proc. That is "/" in a container that mounts the host's /sys but not the host's /proc. The
+// container's own /proc shows the same kernel and, on the host's network, the same routes.
 func (r Root) proc() Root {
 	if r.hasRealSysfs() && !r.Exists("/proc/self") {
 		return "/"
@@ -48,7 +47,7 @@ func IsAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ENODEV)
 }
 
-// Remove removes a file, if it is there.
+// Remove removes a file, if it is there. Unlike the other paths in this package, path is this process's own, and is not put under a Root.
 func Remove(path string) error {
 	if err := os.Remove(path); !IsAbsent(err) {
 		return err
@@ -85,7 +84,7 @@ func (r Root) readRegular(p string, limit int) ([]byte, error) {
 	if unix.Stat(r.Local(resolved), &stat) == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, pathError("read", p, ErrIrregular)
 	}
-	data, op, err := readAt(unix.AT_FDCWD, r.Local(resolved), limit, false)
+	data, op, err := readAt(unix.AT_FDCWD, r.Local(resolved), limit, false) // A short read need not be the end of such a file.
 	if err != nil {
 		return nil, pathError(op, p, err)
 	}
@@ -157,6 +156,7 @@ func (r Root) lookUp(entry string) (fs.FileInfo, error) { return os.Lstat(r.Loca
 // walk is Resolve with a function that looks up each entry on the way.
 func (r Root) walk(p string, lookUp func(entry string) (fs.FileInfo, error)) (string, error) {
 	const maxLinks = 40 // as in the kernel
+	// resolved is the part of the path that has been walked, and rest the names to go. A symlink puts its target's names in front of rest.
 	resolved, rest, links := "/", strings.Split(p, "/"), 0
 	for len(rest) > 0 {
 		name := rest[0]

@@ -18,8 +18,10 @@ func (t routes) add(name string, isDefault bool) {
 	}
 }
 
-// readRoutes returns the interfaces that the host's routes lead through. On a real host it uses netlink, since /proc has only the main IPv4
-// table and the first hop of each of its routes. In a copy of a host's files it reads /proc, and ignores onlyDefault.
+// readRoutes returns the interfaces that the host's routes lead through. onlyDefault lets it leave out those without a default route.
+//
+// On a real host it uses netlink, since /proc has only the main IPv4 table and the first hop of each of its routes. In a copy of a host's
+// files, as in tests, it reads /proc and leaves nothing out.
 func (r Root) readRoutes(onlyDefault bool) (routes, error) {
 	if r.hasRealSysfs() {
 		return kernelRoutes(onlyDefault)
@@ -44,13 +46,13 @@ func parseRoutes(v4, v6 string) (routes, error) {
 	for line := range strings.Lines(v4) {
 		// Iface Destination Gateway Flags RefCnt Use Metric Mask ...
 		if f := strings.Fields(line); len(f) >= 8 && f[0] != "Iface" {
-			table.add(f[0], f[7] == "00000000")
+			table.add(f[0], f[7] == "00000000") // A default route has the mask 0.
 		}
 	}
 	for line := range strings.Lines(v6) {
 		// destination, its length, source, its length, next hop, metric, references, use, flags, interface
 		if f := strings.Fields(line); len(f) == 10 && !isLinkLocalOrMulticast(f[0]) {
-			table.add(f[9], f[1] == "00")
+			table.add(f[9], f[1] == "00") // A default route's destination has the length 0.
 		}
 	}
 	return table, nil

@@ -15,7 +15,9 @@ import (
 // View is a snapshot of the host. It reads each thing once, on first use, so that its answers agree with each other. It also records the
 // directory entries that those answers depend on, so that the caller can watch them with inotify: see [View.Watches].
 type View struct {
+	// The Inventory reads the hardware in sysfs, and outlasts the View.
 	*Inventory
+	// allowed and cdiKinds limit what policies may hand out.
 	allowed  allowedPaths
 	cdiKinds []string
 	// files and globs cache the answers of [View.File] and [View.Glob].
@@ -25,7 +27,7 @@ type View struct {
 	watched map[string]map[string]bool
 	// usesMounts is true once an answer depends on the mount table.
 	usesMounts bool
-	// transient lists the entries of files that a change on USB could affect. [View.Renew] forgets them.
+	// transient lists the keys in the map files whose answers a change on USB could affect. [View.Renew] forgets those answers.
 	transient []string
 	// contents maps a volume's sysfs directory to what is on the volume.
 	contents map[string]Content
@@ -44,6 +46,7 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	for _, p := range allowPaths {
 		v.allowed = append(v.allowed, v.walk(p).path) // An allowed path need not exist yet.
 	}
+	// A /sys that is only a copy in ordinary files, as in tests, is offered to the runtime only if it lies within the allowed paths.
 	if dir, _ := i.root.Resolve("/sys"); i.root.hasRealSysfs() || v.allowed.contains(dir) {
 		v.runtimeSysfs = dir
 	}
@@ -64,6 +67,7 @@ func (v *View) Renew() {
 // outlastsUSB reports whether the description of a file stays true whatever happens on USB. That is not so for a file without hardware in
 // sysfs, since a USB device may take its number.
 func (f *File) outlastsUSB() bool {
+	// A file's Name differs from its Path if it was reached through a symlink, which udev may change.
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
 	return isPlainDevice && f.SysPath != "" && !strings.Contains(f.SysPath, "/usb")
 }
@@ -73,7 +77,7 @@ func (v *View) Watches() []fswatch.Dir {
 	var dirs []fswatch.Dir
 	for _, dir := range slices.Sorted(maps.Keys(v.watched)) {
 		watch := fswatch.Dir{Path: v.root.Local(dir)}
-		if names := v.watched[dir]; !names["*"] {
+		if names := v.watched[dir]; !names["*"] { // A Dir without Names stands for all entries.
 			watch.Names = slices.Sorted(maps.Keys(names))
 		}
 		dirs = append(dirs, watch)
@@ -106,7 +110,7 @@ func (v *View) watchAll(dirs ...string) {
 func (v *View) USB() ([]USBDevice, error) {
 	v.watchAll(usbBus, netClass, "/dev", "/dev/input", "/dev/snd")
 	buses, _ := v.root.Reader().List("/dev/bus/usb")
-	for _, bus := range append(buses, ".") {
+	for _, bus := range append(buses, ".") { // "." is /dev/bus/usb itself, where a new bus appears.
 		v.watchAll(path.Join("/dev/bus/usb", bus))
 	}
 	return v.Inventory.USB()
@@ -118,8 +122,7 @@ func (v *View) PCI() ([]PCIFunction, error) {
 	return v.Inventory.PCI()
 }
 
-// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it. If the host's /sys is only
-// a copy in ordinary files, it is returned only if it lies within the allowed paths.
+// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it.
 func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
 // File describes what is at the plain path name.

@@ -13,8 +13,8 @@ import (
 
 // facts is a snapshot of all that a plan needs to know about the host. Apart from names, its maps are by PCI address.
 //
-// A function is a PCI function, a VF is an SR-IOV virtual function, and a link is a network interface. A function is "selected" if a
-// HostSetup asks something of it, and "recorded" if nodefit has changed it in this boot.
+// A function is a PCI function, a VF is an SR-IOV virtual function, and its parent is a PF. A link is a network interface. A function is
+// "selected" if a HostSetup asks something of it, and "recorded" if nodefit has changed it in this boot.
 type facts struct {
 	bus *hardware.PCIIndex
 	// busProblem is set if the bus cannot be listed.
@@ -39,7 +39,7 @@ type facts struct {
 	cannotLoad string
 	// links covers the functions that are selected or recorded, and their VFs.
 	links map[string]linkState
-	// names collects the functions that the selectors' link names stand for.
+	// names says which function each link name in a selector, such as eth0, stands for. The next plan needs that if the link is renamed.
 	names Names
 	// stacked lists the functions on whose link a pod has a link of its own, such as a macvlan.
 	stacked map[string]bool
@@ -75,6 +75,7 @@ func readFacts(view *host.View, in Input) *facts {
 	}
 	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // After a failure, the kernel seems to have no driver to bind.
 	h.readModules(view.Root(), in.Setups)
+	// The resolver looks up the selectors' link names for desiredOf, and writes what it finds into the map h.names.
 	names := &linkResolver{bus: h.bus, unreadable: h.unreadable, record: in.Record, previous: in.Names, current: h.names}
 	h.desired = desiredOf(h.bus, in.Setups, names)
 	h.readAffected(view, in)
@@ -106,6 +107,7 @@ func (h *facts) readAffected(view *host.View, in Input) {
 // affectedAddresses returns the sorted addresses of the functions that are selected or recorded. It includes the VFs of each function whose
 // number of VFs or whose link may change.
 func (h *facts) affectedAddresses(record Record) []string {
+	// A HostSetup asks these for a number of VFs, or nodefit has made their VFs, brought their link up or changed their MTU.
 	var parents []string
 	parents = slices.AppendSeq(parents, maps.Keys(h.desired.counts))
 	parents = slices.AppendSeq(parents, maps.Keys(record.VFs))
@@ -148,7 +150,7 @@ func (h *facts) readDetails(view *host.View, f *host.PCIFunction) {
 // this read, so it can block.
 func Override(r host.Reader, dir string) string {
 	override, _ := r.Text(dir + "/driver_override")
-	return strings.TrimPrefix(override, "(null)")
+	return strings.TrimPrefix(override, "(null)") // The kernel shows an unset override as (null).
 }
 
 // hasAbsentLink reports whether the function at a sysfs directory has a link in another network namespace. sysfs then shows an empty net

@@ -13,6 +13,7 @@ import (
 
 // Allocation is what the scheduler has given to a ResourceClaim on this node.
 type Allocation struct {
+	// PodClaimName is set for a claim that was made from a template. It is the name by which the pod's spec refers to the claim.
 	UID, Namespace, Name, PodClaimName string
 	// Pods are the pods that the claim is reserved for.
 	Pods    []Pod
@@ -65,8 +66,10 @@ func (l Ledger) Release(uid string) Ledger {
 }
 
 // restored returns the ledger with a premature release of a claim undone. A kubelet can unprepare a claim when one of its pods ends while
-// another still runs. A released holder lasts only while a container has its devices, so the release was premature if the claim is still
-// reserved for that container's pod. The ledger is returned unchanged unless such holders have all the allocated devices.
+// another still runs. The released holders then stay in the ledger, since a container still has their devices.
+//
+// A holder is restored if the claim is still reserved for one of its pods. It is all or nothing: unless the restored holders have just the
+// allocated devices, the ledger is returned unchanged.
 func (l Ledger) restored(a *Allocation) Ledger {
 	if len(l.Prepared(a.UID)) > 0 {
 		return l
@@ -112,6 +115,7 @@ func (l Ledger) rivalFor(uid string, d Allocated) *Holder {
 	return nil
 }
 
+// has reports whether a request was prepared with the device d. A Claim describes one request, and its Results are that request's devices.
 func (c *Claim) has(d Allocated) bool {
 	return slices.ContainsFunc(c.Results, func(r Result) bool { return r.Pool == d.Pool && r.Name() == d.Name })
 }
@@ -130,8 +134,9 @@ func (a *Allocation) matches(holders []*Holder) bool {
 	return count == len(a.Devices)
 }
 
-// DeferAPIChanges keeps a resource on DRA while a pod has it through DRA as an extended resource. If a device plugin took the name, the
-// kubelet would give that pod a second device. It returns the adjusted policies, and a note for each resource that it kept.
+// DeferAPIChanges puts off a policy's switch from DRA to the device-plugin API. A pod can ask for a DRA device as an extended resource, in
+// its limits. If a device plugin took that name while the pod lives, the kubelet would give the pod a second device. DeferAPIChanges
+// returns the adjusted policies, and a note for each resource that it has kept on DRA.
 func (l Ledger) DeferAPIChanges(policies []device.Policy) ([]device.Policy, map[string]string) {
 	policies, notes := slices.Clone(policies), map[string]string{}
 	for h, held := range l.holdings() {

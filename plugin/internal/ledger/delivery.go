@@ -16,10 +16,11 @@ type Delivery struct {
 
 // File is one of a holder's files.
 type File struct {
-	// File.ContainerPath is where the holder's policy puts the file under its present name.
+	// The embedded ContainerPath follows the file's present name on the host: after a replug it may be /dev/ttyUSB1.
 	device.File
 	Device device.Ref
-	// AdmittedPath is the container path at which the holder first had the file. A restarted container gets the file there too.
+	// AdmittedPath is the container path at which the holder first had the file, such as /dev/ttyUSB0. A restarted container gets the file
+	// there too.
 	AdmittedPath string
 }
 
@@ -29,7 +30,7 @@ func (d *Delivery) NodesAtStart() (nodes []device.Node) {
 	taken := map[string]bool{}
 	add := func(file device.File) {
 		for _, node := range file.Nodes() {
-			for _, path := range node.Paths() {
+			for _, path := range node.Paths() { // These are the node's own path, and those of udev's links to it.
 				if !taken[path] {
 					taken[path] = true
 					node.ContainerPath = path
@@ -40,7 +41,7 @@ func (d *Delivery) NodesAtStart() (nodes []device.Node) {
 	}
 	for _, file := range d.Files {
 		admitted := file.File
-		admitted.ContainerPath, admitted.Udev = file.AdmittedPath, nil
+		admitted.ContainerPath, admitted.Udev = file.AdmittedPath, nil // udev's paths are among the current ones, below.
 		add(admitted)
 	}
 	for _, file := range d.Files {
@@ -65,7 +66,8 @@ func (d *Delivery) add(ref device.Ref, file device.File, was device.FileRecord) 
 	file.ContainerPath = device.Place(was.Placement, file.Name)
 	record := file.Record()
 	record.Linked, record.Gained = was.Linked, was.Gained
-	if !was.Gained { // The holder has had the file since its admission, so the path from that time stays.
+	// A file is Gained if the device got it after the holder was admitted. Any other file keeps its path from the time of admission.
+	if !was.Gained {
 		record.ContainerPath = was.ContainerPath
 	}
 	d.Files = append(d.Files, File{file, ref, record.ContainerPath})
@@ -79,13 +81,13 @@ func (d *Delivery) recordPaths() {
 		held := d.Holder.holding(file.Device)
 		held.addPath(file.AdmittedPath)
 		if file.Type == host.Directory {
-			held.addPath(file.AdmittedPath + "/")
+			held.addPath(file.AdmittedPath + "/") // The slash makes the path stand for all that is below it.
 		}
 		if d.Holder.CDI {
 			held.addPaths(&file.File)
 		}
 		for _, node := range file.Nodes() {
-			// In a user namespace, the CDI spec names the device at one of these two host paths.
+			// In a user namespace, the CDI spec names the device at one of two host paths, such as /dev/ttyUSB0 or /dev/char/188:0.
 			if d.Holder.HasUserNamespace() && node.IsDevice() {
 				held.addPath(node.Path)
 				held.addPath(node.Number().Link())

@@ -37,7 +37,7 @@ func restrict(resources []device.Resource, cluster map[string]policy.Restriction
 func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runtimeAnswers bool) {
 	for i := range deliveries { // There is one delivery for each holder.
 		h := deliveries[i].Holder
-		if refusal := l.refusalOf(h, resources); refusal == "" || runtimeAnswers {
+		if refusal := l.refusalOf(h, resources); refusal == "" || runtimeAnswers { // A refusal can be lifted at any time.
 			h.Refusal = refusal
 		}
 		if h.Refusal != "" {
@@ -65,6 +65,7 @@ func (l Ledger) refusalOf(h *Holder, resources []device.Resource) string {
 	return ""
 }
 
+// namespace returns the namespace of the holder's pods, or "" until the kubelet or the runtime has told it.
 func (h *Holder) namespace() string {
 	switch {
 	case h.Claim != nil:
@@ -101,6 +102,7 @@ func (l Ledger) CheckStart(resources []device.Resource, resource string, shares 
 	found := false
 	for i := range l.Holders {
 		h := &l.Holders[i]
+		// Only the device-plugin API calls PreStartContainer, so claims do not count. Nor does a holder that the kubelet has released.
 		isLiveAllocation := h.Claim == nil && !h.Released && !h.hasEnded()
 		if !isLiveAllocation || h.shares() != asking.shares() {
 			continue

@@ -15,7 +15,8 @@ import (
 // holder for each of the claim's requests, and for each holder a Delivery: the files that its containers get. boot is the host's boot ID.
 //
 // A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
-// variables. A claim that the kubelet has released too early gets its devices back, if its namespace may still use them.
+// variables. A kubelet may release a claim when one of its pods ends while another still runs. That release is undone, if the claim's
+// namespace may still use the devices.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	current := *o // A copy, so that a refusal changes nothing.
 	if !o.forbids(a) {
@@ -25,6 +26,7 @@ func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []
 	if err != nil {
 		return o.Ledger, nil, err
 	}
+	// Replace the claim's earlier holders with those of the deliveries.
 	next := current.Ledger
 	next.Holders = slices.DeleteFunc(cloneHolders(next.Holders), func(h Holder) bool { return h.isPrepared(a.UID) })
 	for _, d := range deliveries {
@@ -58,13 +60,14 @@ func (o *Outcome) grantOrRenew(a *Allocation, boot string, now time.Time) ([]Del
 	return deliveries, nil
 }
 
-// renew prepares a claim again with the devices that it already has. After a reboot, each device must be present first. Checking the files
-// is not enough, since a network function may have none.
+// renew prepares a claim again with the devices that it already has. It fails if the holder's delivery Lacks something, which means that
+// its containers may not start. After a reboot it also fails if a device is not present: a network function may have no file to lack.
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
 	for _, prepared := range o.Ledger.Prepared(a.UID) {
 		d := o.deliveryOf(prepared)
-		h, claim := prepared.clone(), *prepared.Claim        // Change only copies.
-		needsPresence := claim.Boot != boot || d.Lacks != "" // Lacks says why the containers may not start.
+		h, claim := prepared.clone(), *prepared.Claim // Change only copies.
+		// If the delivery lacks something, look for a device that is gone, since that gives the more specific error.
+		needsPresence := claim.Boot != boot || d.Lacks != ""
 		for _, held := range h.Devices {
 			if found := device.Find(o.Resources, held.Ref); !found.Present() && needsPresence {
 				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
@@ -99,7 +102,7 @@ func (o *Outcome) deliveryOf(h *Holder) Delivery {
 
 // grant makes a holder for each of an allocation's requests.
 func (o *Outcome) grant(a *Allocation, boot string, now time.Time) (deliveries []Delivery, err error) {
-	// Group the devices by request. A Claim describes one request.
+	// Group the devices by request. Despite its name, a Claim describes only one request of the ResourceClaim.
 	var claims []*Claim
 	for _, d := range a.Devices {
 		result, err := o.resultOf(a, d)
@@ -135,6 +138,7 @@ func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 		return Result{}, fmt.Errorf("no policy on this node serves the pool %s any more", allocated.Pool)
 	}
 	r := &o.Resources[i]
+	// A name such as usb-0001-<hash>-2 has the device's ID, made into a DNS label, and the share's number.
 	label, number := deviceid.SplitDRAName(allocated.Name)
 	i = slices.IndexFunc(r.Devices, func(d device.Device) bool { return deviceid.Label(d.ID) == label })
 	if i < 0 {
@@ -150,7 +154,7 @@ func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 		return result, fmt.Errorf("%s is no longer served through DRA", r.Name)
 	case d.Gone:
 		return result, GoneError{result.Ref, fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
-	case rival != nil:
+	case rival != nil: // Another claim has been prepared with the same share.
 		return result, HeldError{fmt.Errorf("device %s of %s is held by %s", d.ID, r.Name, rival)}
 	case d.Blocked && !d.Unusable: // The device works, but is kept from new containers for now.
 		return result, HeldError{fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}

@@ -11,7 +11,7 @@ import (
 // listed although no policy selects it now: either its hardware has gone, or a policy was edited.
 
 // countLosses marks the devices whose hardware is not on the host, and counts each new loss. Call it after followHolders, which looks for
-// the holders' files.
+// the holders' files. It also changes the holders of next, which the caller's copy of that ledger shares.
 func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 	for i := range l.resources {
 		for j := range l.resources[i].Devices {
@@ -40,21 +40,22 @@ func (l *listing) countLosses(next Ledger, cordons []device.Cordon) {
 	}
 }
 
-// hasGone reports whether the hardware of a device that no policy selects has left the host. After an edit of the policy, only missing
-// files can show that, so a device that never had files does not count as gone.
+// hasGone reports whether the hardware of a device that no policy selects has left the host. If the policy has been edited, the device's
+// reason is isGoneOrUnselected. Then only missing files can show a loss, so a device that never had files does not count as gone.
 func hasGone(d *device.Device, entry *Entry) bool {
-	if d.Present() {
+	if d.Present() { // Its hardware is still known to be there, as when a holder's file has been found.
 		return false
 	}
 	return d.Reason == isGone || d.Reason == isGoneOrUnselected && len(entry.Files) > 0
 }
 
-// record puts the listed devices into the next ledger, and returns the devices that only the previous ledger has.
+// record puts the listed devices into the next ledger, and returns the devices that only the previous ledger has. names has the current
+// names of USB devices.
 func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropped []device.Ref) {
 	next.Selections = map[string]string{}
 	for i := range l.resources {
 		r := &l.resources[i]
-		if !r.Withdrawn {
+		if !r.Withdrawn { // A policy still serves the resource. Keep the hash of its entries, by which the next sync sees an edit.
 			next.Selections[r.Name] = r.Selection
 		}
 		for j := range r.Devices {
@@ -68,7 +69,7 @@ func (l *listing) record(next *Ledger, names map[string]hardware.USBName) (dropp
 				entry.Record, entry.Excused = r.Record(d), d.InSetup
 			}
 			entry.Gone, entry.Losses = d.Gone, d.Losses
-			entry.LastAbsence, entry.EarlierAbsence = l.absences(r, d)
+			entry.LastAbsence, entry.EarlierAbsence = l.absences(r, d) // An absence says when the device went, and when it returned.
 			d.LastAbsence = entry.LastAbsence
 			next.Put(ref, entry)
 		}

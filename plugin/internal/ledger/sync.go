@@ -32,7 +32,7 @@ type Input struct {
 	Boot string // the host's boot ID
 	Now  time.Time
 
-	// Sightings is what [Look] has read from the host for this input.
+	// Sightings is what [Look] has read from the host for this input, such as where the holders' files are now. Sync itself reads nothing.
 	Sightings Sightings
 }
 
@@ -56,6 +56,8 @@ type Outcome struct {
 
 // Sync works out what to advertise: the devices that the policies select, and the devices that have gone but must stay listed. It follows
 // each holder's hardware, and keeps that hardware from others.
+//
+// The steps change the holders of next and the devices of out.Resources in place. Both are in slices, which every copy shares.
 func Sync(in Input) Outcome {
 	next := Ledger{Holders: cloneHolders(in.Ledger.Holders), Marks: in.Sightings.Marks, CDI: in.Ledger.CDI}
 	identify(next, in.Resources)
@@ -63,19 +65,19 @@ func Sync(in Input) Outcome {
 	// Choose the devices to list: the selected ones, and those that are held or went lately.
 	list := newListing(in, next)
 	list.limit(in.Fit)
-	list.excuseReplaced()
+	list.excuseReplaced() // A device that has gone need not stay listed for long if a new one has taken its place.
 	out := Outcome{Resources: list.resources, Recheck: list.recheck()}
 
 	// Find each holder's files, and block the other devices that offer the same hardware.
 	deviceUses := deviceUsesOf(out.Resources, in)
 	out.Deliveries = followHolders(next, out.Resources, in.Sightings)
 	restrict(out.Resources, in.Restrictions)
-	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current)
-	recordEvents(in, out.Deliveries)
+	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current) // This keeps holders in forbidden namespaces from starting.
+	recordEvents(in, out.Deliveries)                               // These are udev's events, for policies with udev: true.
 	list.countLosses(next, in.Cordons)
 	keepForHolders(out.Deliveries, out.Resources, deviceUses, in.Sightings)
 
-	// Compare what each container has with what it should have.
+	// Compare what each container has with what it should have. Block the devices that it can reach without holding them.
 	containers := containersOf(in, out.Deliveries)
 	for _, c := range containers {
 		c.blockReachable(deviceUses, in.Sightings.Owners)
@@ -95,9 +97,11 @@ func Sync(in Input) Outcome {
 	return out
 }
 
-// identify completes the records of held devices of which only the ID is known, as after another plugin handed them out, if a policy now
-// serves that ID. The device counts as unshared unless a share other than number 0 is held, since the ID of share 0 looks the same whether
-// or not the device was shared.
+// identify completes the record of a held device of which only the ID is known, as when another plugin has handed it out. It can do so once
+// a policy serves that ID.
+//
+// Nothing says how many shares the device had then, so the highest share that is held decides: share 2 shows that there were at least
+// three. A device of which only share 0 is held counts as unshared.
 func identify(l Ledger, resources []device.Resource) {
 	shareCount := map[device.Ref]int{}
 	for _, held := range l.holdings() {

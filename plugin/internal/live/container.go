@@ -30,7 +30,8 @@ type container struct {
 	options Options
 	// inside is the way into the container's namespaces. It is nil until the container's first process has been identified.
 	inside *interior
-	// access tracks which device numbers the container can open, for the Result.
+	// access tracks which device numbers the container can open, for the Result. An attempt can fail halfway, so it is told of each step,
+	// and keeps two bounds: what the container may be able to open, and what it surely can.
 	access access
 }
 
@@ -45,7 +46,7 @@ func (c *container) hostRoot() string { return filepath.Join(c.options.ProcDir, 
 
 // apply makes one attempt to bring the container to its target. An exited or privileged container needs none, and gets the zero Result.
 func (c *container) apply(ctx context.Context, target Target) Result {
-	c.access.startOnce(target)
+	c.access.startOnce(target) // Before the first attempt, the container has what the runtime gave it.
 	var err error
 	switch spec := target.Container.Spec; {
 	case target.Container.State == cri.Exited:
@@ -76,6 +77,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
+	// A fault of the process is not returned yet, since the cgroup's rules may still have to be changed.
 	process := processState{err: c.identify(target.Container.PID, location)}
 	group, err := location.open(process)
 	if err != nil {
@@ -200,7 +202,7 @@ func (c *container) identify(pid int, location cgroupLocation) error {
 
 // checkCgroup returns errStranger if the PID has passed to a process outside the container.
 func (in *interior) checkCgroup(name cgroup.Name, hierarchy cgroup.Hierarchy) error {
-	actual, err := in.process.CgroupPath(in.init, hierarchy.Unified)
+	actual, err := in.process.CgroupPath(in.init, hierarchy.Unified) // in.init is the host's first process.
 	switch {
 	case err != nil:
 		return err

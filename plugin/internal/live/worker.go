@@ -8,7 +8,7 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-// worker is the goroutine that keeps one container as its newest target says.
+// worker is the goroutine that keeps one container in line with its newest Target, which says what devices the container should have.
 type worker struct {
 	target latest.Value[Target]
 	cancel context.CancelFunc
@@ -35,10 +35,11 @@ func (w *worker) has(target Target) bool {
 	return reflect.DeepEqual(current, target)
 }
 
-// repair starts another attempt, if the container's rules should differ from those that it started with.
+// repair starts another attempt, for when the container's device rules may have been reset to those that it started with. A container that
+// should have just those rules needs none.
 func (w *worker) repair() {
 	if target, _ := w.target.Get(); !target.wantsGivenNumbers() {
-		w.target.Set(target)
+		w.target.Set(target) // Even an equal target counts as a new one.
 	}
 }
 
@@ -48,7 +49,8 @@ func (w *worker) stop() {
 	<-w.done
 }
 
-// pursue works on the current target until there is another. A new target ends any wait at once, so no denial is held up.
+// pursue works on the current target until there is another. A new target ends any wait at once, since it may take a
+// device away, and that must not be held up.
 func (w *worker) pursue(ctx context.Context, c *container, report func(id string, result Result)) {
 	target, replaced := w.target.Get()
 	ctx, cancel := context.WithCancel(ctx)

@@ -33,7 +33,7 @@ func (c *Cluster) configure(opts Options) error {
 	}
 	c.Config.WarningHandlerWithContext = rest.NoWarnings{}
 	for file, subject := range map[string]pkix.Name{
-		c.NodeKubeconfig():         testenv.Admin(),
+		c.NodeKubeconfig():         testenv.Admin(), // for the programs inside the sandbox, other than the kubelet
 		path("kubelet.kubeconfig"): nodeSubject(NodeName),
 	} {
 		if _, err := authority.WriteKubeconfig(file, "https://"+sandbox.Address, subject); err != nil {
@@ -48,6 +48,7 @@ func (c *Cluster) configure(opts Options) error {
 		Etcd: testenv.EtcdFlags(c.Dir()),
 		APIServer: append(authority.APIServerFlags(),
 			"--etcd-servers="+etcdURL, "--secure-port=443", "--advertise-address="+sandbox.Address,
+			// The Service kubernetes gets the first address of this range, which is the sandbox's own. So pods need no kube-proxy.
 			"--service-cluster-ip-range="+sandbox.Address+"/24", "--enable-aggregator-routing",
 			"--kubelet-preferred-address-types=InternalIP"),
 		ControllerManager: {
@@ -70,7 +71,8 @@ func (c *Cluster) configure(opts Options) error {
 	}
 	return errors.Join(
 		os.WriteFile(path("kubelet.json"), kubelet, 0o644),
-		os.WriteFile(path("containerd.toml"), fmt.Appendf(nil, containerdConfig, Busybox, opts.PodsOwnDevices, path("bin/cni"), path("cni")), 0o644),
+		os.WriteFile(path("containerd.toml"),
+			fmt.Appendf(nil, containerdConfig, Busybox, opts.PodsOwnDevices, path("bin/cni"), path("cni")), 0o644),
 		os.Mkdir(path("cni"), 0o755),
 		os.WriteFile(path("cni/pods.conflist"), fmt.Appendf(nil, podNetwork, "10.244.0.0/24"), 0o644),
 	)
@@ -113,7 +115,7 @@ func kubeletConfig(extra map[string]any) ([]byte, error) {
 }
 
 // containerdConfig is in the form that both containerd 1.7 and 2 read, and leaves CDI at each version's default. Its parameters are the
-// sandbox image, whether a container's user owns its device files, and CNI's directories for programs and for config.
+// image of pods' pause containers, whether a container's user owns its device files, and CNI's directories for programs and for config.
 //
 // Snapshotters are disabled because they would probe the machine, and load kernel modules. The timeout is raised because on a busy machine,
 // a shim can take longer than the default 2 s to tell its container's state.

@@ -30,7 +30,7 @@ func CheckFuse() error {
 // ErrCannotOpen means that the pod ran the command, and could not open the device.
 var ErrCannotOpen = errors.New("the pod cannot open the device")
 
-// Open makes a pod open a device for reading and writing.
+// Open makes a pod open a character device for reading and writing. If the open fails, the error is [ErrCannotOpen].
 func (c *Cluster) Open(ctx context.Context, pod *corev1.Pod, path string) error {
 	// The shell's < opens a file for reading, and <> for reading and writing. Try < first, since <> would create a missing file.
 	_, err := c.Shell(ctx, pod, fmt.Sprintf("true <%[1]s && true <>%[1]s && test -c %[1]s", path))
@@ -89,6 +89,7 @@ func (c *Cluster) WaitForAllocatable(ctx context.Context, name corev1.ResourceNa
 // Registrations returns how often a resource has been registered with the kubelet that is running now, by the
 // kubelet's own count. The Node lags behind, and so cannot tell whether a plugin is back.
 func (c *Cluster) Registrations(ctx context.Context, name corev1.ResourceName) (int, error) {
+	// 10255 is the kubelet's read-only port.
 	metrics, err := c.Exec(ctx, "busybox", "wget", "-qO-", "http://127.0.0.1:10255/metrics")
 	if err != nil {
 		return 0, err

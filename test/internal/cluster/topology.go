@@ -42,6 +42,7 @@ func NewNUMAMachine(tb testing.TB) *NUMAMachine {
 	// The plugin reads the topology manager's policy from config.yaml in the kubelet's root directory when it cannot see the kubelet's
 	// process. This kubelet's config file is elsewhere, so put a copy there.
 	m.onNode("cp", m.Dir()+"/kubelet.json", "/var/lib/kubelet/config.yaml")
+	// Give the made-up host an uplink, the NUMA node 0 with all the CPUs, and two network functions that the host does not use.
 	m.Host.DefaultRoute("eno1")
 	m.Host.NUMANodes(0)
 	m.Host.Attributes("/sys/devices/system/node/node0", map[string]string{"cpulist": fmt.Sprintf("0-%d", cpus-1)})
@@ -64,7 +65,8 @@ spec: {devices: [{pci: {vendors: ["8086"], devices: ["154c"]}}]}`))
 	return m
 }
 
-// GuaranteedPod returns a pod that is bound to the node, and takes an exclusive CPU and a [NIC].
+// GuaranteedPod returns a pod that is bound to the node, and takes an exclusive CPU and a [NIC]. It limits its memory too, since only a
+// pod of the QoS class Guaranteed gets exclusive CPUs.
 func GuaranteedPod(name string) *corev1.Pod {
 	pod := NewPod(name, corev1.ResourceCPU, NIC)
 	pod.Spec.NodeName = NodeName

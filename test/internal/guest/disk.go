@@ -35,8 +35,8 @@ var nodePrograms = map[string]string{
 	"/opt/cni/bin/loopback":                  "cni/loopback",
 }
 
-// writeDisks makes the images of the system disk, and of the two empty disks. system is the directory with Debian's unpacked packages. It
-// is cached between runs, so the guest's own files go into a copy of it.
+// writeDisks makes the images of the system disk, and of an empty NVMe disk and USB disk. system is the directory with Debian's unpacked
+// packages. It is cached between runs, so the guest's own files go into a copy of it.
 func (g *Guest) writeDisks(ctx context.Context, system tree, opts Options) error {
 	root := tree(g.path("root"))
 	defer os.RemoveAll(string(root))
@@ -68,6 +68,8 @@ func (g *Guest) systemFiles(ctx context.Context, system tree, opts Options) (map
 		"crashLoopBackOff": map[string]string{"maxContainerRestartPeriod": "5s"},
 	}
 	maps.Copy(kubelet, opts.Kubelet)
+	// Start with the files that a second node needs to join the cluster, given its name and its pods' subnet. Its containerd also gets a
+	// handler for each RuntimeClass.
 	files, err := g.cluster.JoinFiles(NodeName, "10.244.1.0/24", kubelet)
 	if err != nil {
 		return nil, err

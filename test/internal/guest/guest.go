@@ -31,6 +31,7 @@ const (
 	tapAddress = "10.250.0.1/30"
 	address    = "10.250.0.2"
 
+	// QEMU writes the guest's console to consoleFile, and takes commands such as a reset on monitorSocket.
 	consoleFile   = "console.log"
 	monitorSocket = "monitor.sock"
 )
@@ -80,6 +81,7 @@ func (g *Guest) path(name string) string { return filepath.Join(g.cluster.Dir(),
 
 // powerOn builds the guest's disks, starts QEMU in the cluster's sandbox, and connects the guest's network to the sandbox's.
 func (g *Guest) powerOn(ctx context.Context, opts Options) error {
+	// A tree is a directory of unpacked Debian packages. One has QEMU, and the other the guest's system.
 	emulatorDir, err := emulatorTree.Fetch(ctx)
 	if err != nil {
 		return err
@@ -88,7 +90,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	emulator, system := tree(emulatorDir), tree(systemDir) // These hold unpacked Debian packages: QEMU, and the guest's system.
+	emulator, system := tree(emulatorDir), tree(systemDir)
 	version, err := system.kernelVersion()
 	if err != nil {
 		return err
@@ -104,7 +106,7 @@ func (g *Guest) powerOn(ctx context.Context, opts Options) error {
 	if err := g.cluster.StartProgram(ctx, append(env, qemu...)...); err != nil {
 		return err
 	}
-	// QEMU makes the socket and the tap as root, and the caller may be another user.
+	// Once QEMU has made the socket and the tap, bring the tap up. Open the socket to all, since QEMU is root and the caller may not be.
 	const connect = `chmod 666 "$0" && ip link set "$1" up && ip address add "$2" dev "$1"`
 	if err := testenv.Poll(ctx, cluster.Timeout, func() error {
 		_, err := g.cluster.Exec(ctx, "busybox", "sh", "-c", connect, g.path(monitorSocket), tap, tapAddress)
@@ -142,7 +144,7 @@ func (g *Guest) waitForNode(ctx context.Context) error {
 			return err
 		case node.Status.NodeInfo.BootID != bootID:
 			return errors.New("the kubelet has not reported since the boot")
-		case len(node.Spec.Taints) > 0:
+		case len(node.Spec.Taints) > 0: // A Node that is not ready has a taint.
 			return fmt.Errorf("the node has the taints %v", node.Spec.Taints)
 		}
 		return nil

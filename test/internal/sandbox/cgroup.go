@@ -28,8 +28,9 @@ type cgroup struct {
 // cgroups holds one cgroup on v2, and one for each hierarchy on v1.
 type cgroups []cgroup
 
-// findCgroups returns the paths for new cgroups with a name, and creates nothing. On v1 they are below the calling process's cgroups, whose
-// limits then bind the sandbox too. On v2 the one cgroup is below the root, since a cgroup with processes in it cannot pass controllers on.
+// findCgroups says where the sandbox's cgroups belong, each in a directory called name. It creates nothing. On v1 they are below the
+// calling process's cgroups, whose limits then bind the sandbox too. On v2 the one cgroup is below the root, since a cgroup with processes
+// in it cannot pass controllers on.
 func findCgroups(name string) (cgroups, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(cgroupRoot, &stat); err != nil {
@@ -44,7 +45,8 @@ func findCgroups(name string) (cgroups, error) {
 	}
 	var found cgroups
 	for line := range strings.Lines(string(own)) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3) // hierarchy, controllers and path
+		// A line has a hierarchy, its controllers and a path, as in 4:cpu,cpuacct:/user.slice. The line for v2 names no controller.
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) == 3 && fields[1] != "" {
 			g := cgroup{controllers: fields[1]}
 			g.dir = filepath.Join(g.mountPoint(), fields[2], name)

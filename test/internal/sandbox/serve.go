@@ -17,8 +17,9 @@ import (
 	"time"
 )
 
-// serve is the last stage of sandboxd, and runs inside the namespaces. It runs programs for the caller, which is the test process, over
-// net/rpc. It also forwards the caller's connections to the API server. It returns when the caller closes standard input.
+// serve is the last stage of sandboxd, the helper program that makes the sandbox, and runs inside the namespaces. It runs programs for the
+// caller, which is the test process, over net/rpc. It also forwards the caller's connections to the API server. It returns when the caller
+// closes standard input. dir is the sandbox's temporary directory.
 func serve(dir string) error {
 	// This listener was opened outside the sandbox's network namespace, and handed down by the earlier stages.
 	inherited := os.NewFile(forwardFD, "forward")
@@ -84,6 +85,7 @@ type runner struct {
 	daemons map[string]func() // maps a daemon's name to a function that kills the daemon and waits for it
 }
 
+// Start runs a program in the background as a daemon, whose name is argv[0]. Its output goes to a log file.
 func (r *runner) Start(argv []string, _ *struct{}) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -98,7 +100,7 @@ func (r *runner) Start(argv []string, _ *struct{}) error {
 	defer log.Close()
 	cmd := exec.CommandContext(context.Background(), name, argv[1:]...)
 	cmd.Stdout, cmd.Stderr = log, log
-	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH)
+	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH) // On some architectures, etcd starts only with this.
 	if err := cmd.Start(); err != nil {
 		return err
 	}

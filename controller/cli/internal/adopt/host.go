@@ -54,6 +54,7 @@ type Probe struct {
 func NewProbe(w *Workload) (*Probe, error) {
 	p := &Probe{}
 	for _, u := range w.uses() {
+		// A mount of udev's database is no device, so there is nothing to ask about it.
 		if !u.isUdev() && !slices.Contains(p.paths, u.hostPath) {
 			p.add(pathProbe(len(p.paths)), entriesToList(u.hostPath))
 			p.paths = append(p.paths, u.hostPath)
@@ -89,10 +90,10 @@ func proposalOf(name string, spec policy.Spec) v1alpha1.Proposal {
 
 // entriesToList returns entries that select a path and, in case it is a directory, the files in it.
 func entriesToList(name string) []policy.Entry {
-	if isHotplug(name) {
+	if isHotplug(name) { // A directory such as /dev or /dev/serial, in which devices come and go, has globs of its own.
 		return entriesFor(hotplugGlobs(name)...)
 	}
-	literal := fswatch.Literal(name)
+	literal := fswatch.Literal(name) // This escapes any wildcard in the name.
 	return entriesFor(literal, path.Join(literal, "*"), path.Join(literal, "*/*"))
 }
 
@@ -143,7 +144,7 @@ func (p *Probe) Host(node *corev1.Node, answer preview.Answer) (*Host, error) {
 	for i, name := range p.paths {
 		for _, refusal := range answer.Refusals {
 			reason, isAboutPath := strings.CutPrefix(refusal, "DevicePolicy "+pathProbe(i)+": ")
-			if isAboutPath && looksLikeDevice(name) {
+			if isAboutPath && looksLikeDevice(name) { // Any other path may be ordinary data, which needs no policy.
 				return nil, fmt.Errorf("node %s would refuse a policy for %s: %s", node.Name, name, reason)
 			}
 		}

@@ -51,7 +51,7 @@ const (
 
 // facts are the objects that were read from the cluster. A pointer is nil if there is no such object.
 type facts struct {
-	target Target
+	target Target // the installation of nodefit that is being checked
 	now    time.Time
 	// unreadable maps each resource that could not be read to the reason.
 	unreadable map[string]Finding
@@ -75,6 +75,7 @@ type facts struct {
 	// brake is the ConfigMap in which the controller records whether its limit on mass removals from Nodes is in force.
 	brake *corev1.ConfigMap
 
+	// These three belong to the webhook. The Secret and the Service are read only if the webhook is turned on.
 	webhooks *registration.MutatingWebhookConfiguration
 	secret   *corev1.Secret
 	service  *corev1.Service
@@ -142,7 +143,7 @@ func (r *reader) readNodes(ctx context.Context) {
 
 func (r *reader) readInstall(ctx context.Context) {
 	if r.target.Controller == nil {
-		// The controller may exist, but be hidden from a user who may not list Deployments. Try a list to find out.
+		// No Deployment of the controller was found. It may be hidden from a user who may not list Deployments, so try a list to find out.
 		r.recordError(deployments, r.client.List(ctx, &appsv1.DeploymentList{}, client.InNamespace(r.target.Namespace), client.Limit(1)))
 	}
 	each(ctx, r, r.clients.Apps, daemonSets, r.target.Namespace, func(d *appsv1.DaemonSet) {
@@ -162,6 +163,7 @@ func (t *Target) isOurs(object metav1.Object, component string) bool {
 	return t.Controller == nil || labels[releaseLabel] == t.Controller.Labels[releaseLabel]
 }
 
+// readObjects reads nodefit's custom resources other than HostSetups, the nodes' reports among them, and the brake's ConfigMap.
 func (r *reader) readObjects(ctx context.Context) {
 	each(ctx, r, r.clients.Nodefit, policies, "", func(o *v1alpha1.DevicePolicy) { r.facts.policies = append(r.facts.policies, o) })
 	each(ctx, r, r.clients.Nodefit, agents, "", func(o *v1alpha1.NodeAgent) { r.facts.agents = append(r.facts.agents, o) })
@@ -171,7 +173,7 @@ func (r *reader) readObjects(ctx context.Context) {
 			info.nodeDevices = report
 		}
 	})
-	if !r.target.WithFeatures {
+	if !r.target.WithFeatures { // The installation leaves features, rules and the topology to Node Feature Discovery.
 		return
 	}
 

@@ -16,6 +16,7 @@ import (
 // It skips a node that has no NodeDevices and that nodefit's DaemonSet does not select.
 func checkReports(f *facts, c *Check) {
 	for _, n := range f.nodes {
+		// Mismatch says why a pod's selector or affinity rules a node out, or returns "".
 		isLeftOut := f.daemonSet != nil && agent.Mismatch(n.Node, &f.daemonSet.Spec.Template.Spec) != ""
 		if isLeftOut && n.nodeDevices == nil {
 			continue
@@ -93,6 +94,7 @@ func (n *nodeInfo) checkHolders(c *Check) {
 	for _, r := range slices.Concat(n.nodeDevices.Status.Resources, n.nodeDevices.Status.Withdrawn) {
 		for _, d := range r.Devices {
 			for _, h := range d.Holders {
+				// Broken is nil for a holder that is fine. Reaching the wrong hardware is one of the ways to be broken.
 				if devices.ReachesWrongHardware(h) {
 					c.add(Error, n.Name, "pod %s/%s can reach hardware that is not its own: %s", h.Namespace, h.Pod, h.Broken.Message).
 						withFix("Delete the pod.")

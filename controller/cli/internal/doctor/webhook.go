@@ -14,11 +14,13 @@ import (
 	"github.com/nodefit/nodefit/controller/internal/fleet"
 )
 
-// leaderFix is the advice for what the controller's leader writes: the webhook's entries, CA bundle and certificate.
+// leaderFix is the advice for what the controller's leader writes: the webhook's entries, CA bundle and certificate. What the chart makes
+// gets upgradeFix instead, which is to run helm upgrade.
 const leaderFix = "Fix the controller, which maintains this unless noPublish is on."
 
 // checkWebhook checks the mutating webhook. The webhook "steers" new pods: it adds scheduling constraints, so that a pod runs only
-// on suitable nodes. The API server admits pods unchanged when the webhook fails, so nothing but this check shows a fault.
+// on suitable nodes. The API server admits pods unchanged when the webhook fails, so nothing but this check shows a fault. The faults are
+// on no particular node or pod, so each call of c.add has "" for the place.
 func checkWebhook(f *facts, c *Check) {
 	name := f.target.WebhookName()
 	var registered []registration.MutatingWebhook
@@ -42,7 +44,7 @@ func checkWebhook(f *facts, c *Check) {
 	} else {
 		checkAgentEntries(f, c, registered)
 	}
-	if f.service == nil && f.target.Webhook.URL == nil {
+	if f.service == nil && f.target.Webhook.URL == nil { // A webhook that is called at a URL needs no Service.
 		c.add(Error, "", "the Service %s is missing", f.target.WebhookService()).withFix(upgradeFix)
 	}
 	checkCertificate(f, c, registered)
@@ -73,7 +75,7 @@ func checkAgentEntries(f *facts, c *Check, registered []registration.MutatingWeb
 func checkCertificate(f *facts, c *Check, registered []registration.MutatingWebhook) {
 	name := f.target.WebhookName()
 	missingSecretFix, badSecretFix := upgradeFix, leaderFix
-	if f.target.Webhook.ExternalCertificate {
+	if f.target.Webhook.ExternalCertificate { // Something else, such as cert-manager, fills the Secret.
 		missingSecretFix = fmt.Sprintf("Run kubectl describe certificate --namespace %s %s", f.target.Namespace, name)
 		badSecretFix = missingSecretFix
 	}
@@ -102,7 +104,7 @@ func trusts(bundle []byte, pair *tls.Certificate, now time.Time) bool {
 		options.Roots = x509.NewCertPool()
 		options.Roots.AppendCertsFromPEM(bundle)
 	}
-	for _, der := range pair.Certificate[1:] {
+	for _, der := range pair.Certificate[1:] { // The first in the chain is the leaf.
 		if c, err := x509.ParseCertificate(der); err == nil {
 			options.Intermediates.AddCert(c)
 		}

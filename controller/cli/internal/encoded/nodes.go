@@ -22,7 +22,7 @@ var (
 // Node is a Node with only the fields that bear on what nodefit gives it, and on which pods fit there.
 type Node struct {
 	Name string
-	data []byte
+	data []byte // the nodeFields in protobuf, which takes less memory than a decoded Node
 }
 
 // NewNode takes a Node in protobuf, and keeps no reference to data.
@@ -42,7 +42,7 @@ func (n Node) Decode() *corev1.Node {
 	return whole
 }
 
-// ListNodes reads Nodes, and returns them in natural order.
+// ListNodes reads Nodes, and returns them in natural order (node-2 before node-10).
 func ListNodes(ctx context.Context, from fleet.Source) ([]Node, error) {
 	var nodes []Node
 	err := fleet.EachEncoded[corev1.Node](ctx, from, func(data []byte) error {

@@ -57,7 +57,7 @@ func (p *storedPod) decode(node string) *corev1.Pod {
 	whole := &corev1.Pod{Spec: *p.shared}
 	whole.Namespace, whole.Name = p.namespace, p.name
 	whole.Spec.NodeName = node
-	decodeKept(whole, p.own)
+	decodeKept(whole, p.own) // Decoding adds to the fields that are set already.
 	return whole
 }
 
@@ -75,6 +75,7 @@ func ListPods(ctx context.Context, core rest.Interface, node string) (Pods, erro
 	return l.pods, nil
 }
 
+// podLister collects the pods of one list. It has only maps, so its methods can change it through a copy.
 type podLister struct {
 	pods Pods
 	// specs maps the encoded shared fields of each workload to their decoded form.

@@ -33,23 +33,24 @@ type Rule struct {
 // SummarizeRules evaluates the rules on every node.
 func SummarizeRules(cs *ClusterState) *RuleSummary {
 	cluster := cs.Cluster()
-	s := &RuleSummary{Rules: []Rule{}, Notes: []string{}, Unreported: []string{}}
+	s := &RuleSummary{Rules: []Rule{}, Notes: []string{}, Unreported: []string{}} // JSON shows an empty list as [], but a nil one as null.
 	// Evaluate an empty input just to list the rules in order.
 	for _, outcome := range cluster.Rules().Evaluate(rule.Input{}, rule.Limits{}).Outcomes {
 		s.Rules = append(s.Rules, Rule{
-			Object: outcome.Source.Object, Name: outcome.Source.Rule, Frozen: outcome.Verdict == rule.Frozen, Matched: []string{}, Failed: []string{},
+			Object: outcome.Source.Object, Name: outcome.Source.Rule, Frozen: outcome.Verdict == rule.Frozen,
+			Matched: []string{}, Failed: []string{},
 		})
 	}
 	reportedFeatures := sets.New[string]()
 	refusals := newMessageSet()
-	refusals.addRefusals("", cluster.Rules().Defects()) // Defects, such as a rule that does not compile, hold on every node.
+	refusals.addRefusals("", cluster.Rules().Defects()) // A defect, such as a rule that does not compile, is of no particular node.
 	// Work in chunks to save memory: each node's result holds an outcome for every rule.
 	const nodesAtOnce = 100
 	evaluate := func(state *node.State) *rule.Result { return cluster.Decide(cs.Snapshot(state), cs.Now).Rules }
 	for nodes := range slices.Chunk(cs.Nodes(), nodesAtOnce) {
 		results := parallel.Map(nodes, evaluate)
 		for i, state := range nodes {
-			if results[i] == nil {
+			if results[i] == nil { // The node has no NodeFeature.
 				s.Unreported = append(s.Unreported, state.Name)
 				continue
 			}
@@ -60,6 +61,7 @@ func SummarizeRules(cs *ClusterState) *RuleSummary {
 		}
 	}
 	s.Refusals = refusals.all
+	// Note the features that rules test and no node reports. If no node has reported at all, that would be every feature.
 	if len(reportedFeatures) > 0 {
 		for _, note := range cluster.Rules().Unreported(sets.List(reportedFeatures)) {
 			s.Notes = append(s.Notes, note.String())

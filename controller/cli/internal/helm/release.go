@@ -95,7 +95,7 @@ func (r *Release) valueFile(name *yaml.Node, inputs []*yamlfile.Document) *yaml.
 	}
 	r.Sources = append(r.Sources, Source{Document: best[0]})
 	values := r.tree(best[0])
-	setLines(values, name.Line)
+	setLines(values, name.Line) // Faults in these values are reported at the line that names their file.
 	return values
 }
 
@@ -119,7 +119,7 @@ func filesLike(name string, inputs []*yamlfile.Document) (best []*yamlfile.Docum
 
 // commonEnding counts the trailing elements that two paths share: 2 for prod/values.yaml and apps/prod/values.yaml.
 func commonEnding(a, b string) (n int) {
-	for path.Base(a) == path.Base(b) && a != path.Dir(a) {
+	for path.Base(a) == path.Base(b) && a != path.Dir(a) { // Only "." and "/" are their own directory.
 		a, b = path.Dir(a), path.Dir(b)
 		n++
 	}
@@ -131,6 +131,7 @@ func (r *Release) parseText(text *yaml.Node) (values *yaml.Node) {
 	if text.Kind != yaml.ScalarNode {
 		return text
 	}
+	// Part makes the node a document of its own, whose root is the field "". The parsed values thus get the line numbers of the outer file.
 	documents, err := r.Document.Part(text).Embedded("", text.Value)
 	r.Err = errors.Join(r.Err, err)
 	for _, document := range documents {

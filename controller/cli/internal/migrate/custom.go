@@ -77,7 +77,7 @@ func (e *expression) UnmarshalJSON(data []byte) error {
 		e.Op = nfd.MatchExists
 		return nil
 	case '{':
-		type plain expression
+		type plain expression // It lacks this method, which would otherwise call itself.
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.DisallowUnknownFields()
 		return decoder.Decode((*plain)(e))
@@ -108,6 +108,7 @@ func (v *values) UnmarshalJSON(data []byte) error {
 func (m *nfdImport) inlineRules(document *yamlfile.Document) {
 	var file struct {
 		Sources struct {
+			// A writtenRule is a customRule, or a rule in nfd-worker's older format, which has matchOn.
 			Custom []writtenRule `json:"custom"`
 		} `json:"sources"`
 	}
@@ -133,7 +134,7 @@ func (m *nfdImport) directoryRules(worker *container) {
 	ruleFiles := &program{
 		keys:   []string{"matchOn", "matchFeatures", "matchAny", "labels", "labelsTemplate"},
 		isList: true,
-		marker: "match",
+		marker: "match", // In a chart's values, a file must also contain this word.
 	}
 	files := m.find(ruleFiles).files
 	for _, file := range files {
@@ -143,9 +144,10 @@ func (m *nfdImport) directoryRules(worker *container) {
 			m.fail(err)
 			continue
 		}
-		m.found = true
+		m.found = true // The inputs do have settings of NFD.
 		m.addRules(location{Document: file.Document}, rules, unknown)
 	}
+	// Tell the user of each mount in custom.d whose files were not given.
 	for i, mount := range worker.volumeMounts {
 		if strings.Contains(mount.MountPath, "/custom.d") && !hasFileFrom(files, worker.configMapOf(mount.Name)) {
 			m.noteLoss(worker.at.in(".volumeMounts[%d]", i), "the rules in this part of custom.d are not among the files: add its ConfigMap, or its files")

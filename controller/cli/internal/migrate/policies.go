@@ -30,7 +30,8 @@ type Devices struct {
 	Policies   []Policy
 }
 
-// A deviceImport turns a device plugin's resources into policies.
+// A deviceImport turns a device plugin's resources into policies. The importer reads the user's files, and collects what to tell the user:
+// refuse and fail make the import fail, noteLoss marks what is left out or needs an edit, and noteDifference what merely works differently.
 type deviceImport struct {
 	importer
 	policies   []Policy
@@ -52,7 +53,7 @@ func (m *deviceImport) run(p *program, convert func(programInstance)) (Devices, 
 		m.currentSelector = m.nodeSelector(&instance.container)
 		convert(instance)
 	}
-	m.noteUnread(p.names[0], p.names)
+	m.noteUnread(p.names[0], p.names) // Point out each setting that was not converted. The first of the names is the one for messages.
 	if !m.hasFailed() && len(m.policies) == 0 {
 		m.fail(fmt.Errorf("found no resource of %s to import: give its config file, ConfigMap, DaemonSet, HelmRelease or Application", p.names[0]))
 	}
@@ -91,6 +92,7 @@ func (m *deviceImport) add(at location, spec policy.Spec) {
 	m.policies = append(m.policies, Policy{v1alpha1.GroupVersion.String(), "DevicePolicy", Metadata{name}, spec})
 }
 
+// surelyOverlap reports whether two selectors are equal, or one is nil and so selects every node. Other pairs may overlap too.
 func surelyOverlap(a, b *policy.Selector) bool {
 	return a == nil || b == nil || reflect.DeepEqual(a, b)
 }
@@ -106,6 +108,7 @@ func (m *deviceImport) decodeConfig(instance programInstance, into any) bool {
 	return err == nil
 }
 
+// noteCDIFlag tells the user that the old plugin's boolean flag -use-cdi has no counterpart.
 func (m *deviceImport) noteCDIFlag(instance programInstance) {
 	if cdi := lastOf(instance.container.flagValues("use-cdi", true)); cdi.value == "true" {
 		m.noteDifference(cdi.at, "is not needed: CDI is used where the runtime has it on")

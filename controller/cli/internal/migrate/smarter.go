@@ -46,6 +46,7 @@ type smarterImport struct {
 func SmarterDeviceManager(documents []*yamlfile.Document, domain string) (Devices, []Note, error) {
 	m := smarterImport{deviceImport: newDeviceImport(documents, domain)}
 	m.findNamesInUse()
+	// These words identify the plugin's container and config file among the inputs. m.convert is called for each copy that is found.
 	return m.run(&program{
 		names:      []string{"smarter-device-manager", "smarter-device-management"},
 		keys:       []string{"devicematch"},
@@ -64,7 +65,7 @@ func (m *smarterImport) findNamesInUse() {
 		}
 		names, isNode := smarterKeys(tree), document.Text("kind") == "Node"
 		if isNode || len(names) > 0 {
-			m.inputs.read[document] = true
+			m.inputs.read[document] = true // A document that is not marked gets a note that it was skipped.
 		}
 		if isNode {
 			m.hasNodes = true
@@ -99,7 +100,8 @@ func (m *smarterImport) convert(instance programInstance) {
 		return
 	}
 	if len(rules) > maxPolicies || len(m.inUse) > maxPolicies {
-		m.refuse(location{Document: instance.config}, "there are %d patterns and %d resources in use, and the limit of each is %d", len(rules), len(m.inUse), maxPolicies)
+		m.refuse(location{Document: instance.config}, "there are %d patterns and %d resources in use, and the limit of each is %d",
+			len(rules), len(m.inUse), maxPolicies)
 		return
 	}
 	var names []string
@@ -136,6 +138,7 @@ func (m *smarterImport) resources(at location, rule smarterRule) (found []smarte
 		m.noteNVIDIA(matchAt)
 		return nil
 	}
+	// The pattern ^tty[01]$ spells out tty0 and tty1, and that list is complete. The pattern tty.* has too many matches to spell out any.
 	spelledOut, complete := textsMatching(rule.DeviceMatch)
 	known := map[string]bool{}
 	for _, file := range spelledOut {
@@ -172,6 +175,7 @@ func (m *smarterImport) noteNVIDIA(at location) {
 	}
 }
 
+// notInSmarterNames matches the characters of a file's path that become _ in the resource's name.
 var notInSmarterNames = regexp.MustCompile(`[^-\w]`)
 
 // filesNamed guesses which files a resource's name stands for, and returns those that match the pattern. The plugin writes _ for each

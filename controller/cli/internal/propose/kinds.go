@@ -14,13 +14,14 @@ import (
 )
 
 // This file turns the hardware in a node's features into deviceKinds. A deviceKind is a group of interchangeable devices, its units,
-// with the policy that would serve them. USB devices and PCI functions have files of their own.
+// with the policy that would serve them. The kinds of USB devices and PCI functions are made elsewhere in this package.
 
 // instances lists the attributes of each instance of one feature, such as each disk of storage.disk.
 // A disk has the attribute spare=true if it is blank and unused.
 type instances = []map[string]string
 
-// groupIntoKinds turns each instance into a kind, and merges the kinds with the same name. describe returns nil to skip an instance.
+// groupIntoKinds turns each instance into a kind, and merges the kinds with the same name. describe is a function such as [mdevKind], and
+// returns nil to skip an instance.
 func groupIntoKinds(all instances, describe func(instance map[string]string) *deviceKind) []*deviceKind {
 	kinds := map[string]*deviceKind{}
 	for _, instance := range all {
@@ -167,7 +168,7 @@ func boardVideoKind(video map[string]string) *deviceKind {
 // withoutDrives drops the storage interfaces of the USB devices whose disks may hold data.
 // A device that is more than a drive, such as a development board, keeps its other interfaces.
 func withoutDrives(usb, disks instances) instances {
-	hasData := map[string]bool{}
+	hasData := map[string]bool{} // by USB port
 	for _, disk := range disks {
 		if disk["spare"] != "true" {
 			hasData[disk["port"]] = true

@@ -53,7 +53,8 @@ type checker struct {
 	report  *Report
 	// advertisers maps a resource to the name of a policy that serves it.
 	advertisers map[string]string
-	// firstSeen maps an object's API version, kind, namespace and name to the place where the object was first seen.
+	// firstSeen maps an object's API version, kind, namespace and name to the place where the object was first seen. The Error serves
+	// only to hold that file and line.
 	firstSeen map[string]*yamlfile.Error
 	// features lists every feature that rules may name.
 	features []string
@@ -81,7 +82,7 @@ func (r *Report) Manifests(ctx context.Context, documents []*yamlfile.Document, 
 			continue
 		}
 		r.Checked++
-		r.Fail(err)
+		r.Fail(err) // A nil error adds no finding.
 		if value != nil {
 			objects = append(objects, &object{document: document, value: value, asJSON: sent, decodeErrors: yamlfile.Faults(err)})
 			c.collect(value)
@@ -173,7 +174,7 @@ func (c *checker) checkMetadata(o *object, meta metav1.Object) {
 	for _, fault := range slices.Concat(inLabels, inAnnotations) {
 		c.add(o, Error, fault.Field, "%s", fault.ErrorBody())
 	}
-	if !slices.Contains(o.refusedFields, nameField) {
+	if !slices.Contains(o.refusedFields, nameField) { // The checks for the object's kind may have refused the name already.
 		c.checkName(o, meta)
 	}
 }
@@ -198,7 +199,7 @@ func (c *checker) checkName(o *object, meta metav1.Object) {
 		first := c.firstSeen[key]
 		c.add(o, Warning, nameField, "%s %s is also at %s:%d, and one would replace the other", kind, name, first.File, first.Line)
 	default:
-		c.firstSeen[key] = o.document.Refuse(nameField, "") // Only the file and line are used. Nothing is reported.
+		c.firstSeen[key] = o.document.Refuse(nameField, "") // Refuse only makes an error with the field's line. It reports nothing.
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 const (
 	lookupTimeout = 20 * time.Second
-	// podClaimAnnotation is on a claim that was made from a template.
+	// podClaimAnnotation is on a claim that was made from a template. It has the name by which the pod's spec refers to the claim.
 	podClaimAnnotation = "resource.kubernetes.io/pod-claim-name"
 )
 
@@ -80,6 +80,7 @@ func (c *resourceClaim) allocationOn(node string) *nodefitv1.Allocation {
 		}
 	}
 	for _, result := range c.Status.Allocation.Devices.Results {
+		// nodefit's pools have names such as node-1/zigbee.example.com.
 		if result.Driver == deviceid.Driver && strings.HasPrefix(result.Pool, node+"/") {
 			a.Results = append(a.Results, &nodefitv1.AllocationResult{
 				Request: result.Request, Pool: result.Pool, Device: result.Device, AdminAccess: result.AdminAccess,

@@ -17,17 +17,17 @@ import (
 // maxRedial is the longest delay between two attempts to connect. A connection that lasts longer resets the backoff.
 const maxRedial = 500 * time.Millisecond
 
-// redialBackoff doubles the delay after each attempt. With jitter, it goes from at most 10 ms to at most maxRedial.
+// redialBackoff doubles the delay after each attempt. Jitter adds up to a third, so the delay goes from at most 10 ms to at most maxRedial.
 var redialBackoff = wait.Backoff{Duration: 7500 * time.Microsecond, Cap: maxRedial * 3 / 4, Factor: 2, Jitter: 1.0 / 3, Steps: math.MaxInt32}
 
 // Link sends the plugin the policies that were last set, and watches what the plugin reports.
 //
-// Each getter also returns a channel that is closed on the next change. The getter's value is nil while the
+// Each getter also returns a channel that is closed on the next change. Except for [Link.Inherited], the getter's value is nil while the
 // plugin is disconnected or has not yet received its policies.
 type Link struct {
 	log       *slog.Logger
 	socket    string
-	readClaim ClaimReader
+	readClaim ClaimReader // It answers the plugin's questions about ResourceClaims.
 
 	// policies is what the plugin should be sent.
 	policies latest.Value[*nodefitv1.SetPoliciesRequest]
@@ -39,6 +39,7 @@ type Link struct {
 	counters latest.Value[*nodefitv1.WatchCountersResponse]
 	kubelet  latest.Value[*nodefitv1.WatchKubeletResponse]
 
+	// inherited has the resources that the plugin was already serving when the last connection began.
 	inherited latest.Value[[]string]
 	// previewer is the client that [Link.Preview] calls. It is nil while the plugin is disconnected.
 	previewer latest.Value[nodefitv1.PreviewServiceClient]
@@ -90,7 +91,7 @@ func (l *Link) Run(ctx context.Context) {
 	var logged string
 	for {
 		began := time.Now()
-		err := l.session(ctx)
+		err := l.session(ctx) // It lasts for one connection, and always ends with an error.
 		l.features.Set(nil)
 		l.devices.Set(nil)
 		l.layout.Set(nil)

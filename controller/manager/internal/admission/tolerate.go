@@ -28,7 +28,8 @@ func (t tolerate) OnChange(changed func()) {
 	t.env.Fleet.Policies.OnChange(func(fleet.Change[v1alpha1.DevicePolicy]) { changed() })
 }
 
-// Selections has the API server call only for pods in which some container has a limit for one of the resources.
+// Selections makes the API server call the webhook only for pods in which some container has a limit for one of the resources. The
+// condition is in CEL.
 func (t tolerate) Selections() []Selection {
 	names := t.resources()
 	if len(names) == 0 {
@@ -59,7 +60,7 @@ func (t tolerate) resources() (names []string) {
 		return nil
 	}
 	for _, p := range t.env.Fleet.Policies.List() {
-		if name := p.Spec.Resource(p.Name); kubename.IsResourceName(name) {
+		if name := p.Spec.Resource(p.Name); kubename.IsResourceName(name) { // The cache has invalid policies too.
 			names = append(names, name)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 //
 // It does no I/O, and is not safe for concurrent use. The zero Brake is ready.
 type Brake struct {
-	// Engaged is true while removals are blocked.
+	// Engaged is true while removals are blocked. The caller clears it once the reports have recovered, and no node is blocked any more.
 	Engaged bool
 	// OpenUntil is the time until which all removals are allowed, after an operator has released the brake.
 	OpenUntil time.Time

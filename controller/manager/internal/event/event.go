@@ -27,9 +27,9 @@ const (
 	component  = "nodefit-controller"
 	maxSeen    = 16384 // Events that are remembered, to drop their duplicates
 	backlog    = 2048  // Events that wait to be sent
-	perSecond  = 50
+	perSecond  = 50    // Events that are sent
 	maxMessage = 1024
-	timeout    = 10 * time.Second
+	timeout    = 10 * time.Second // for one request
 )
 
 // Event is a Kubernetes Event about one object.
@@ -52,7 +52,7 @@ type Recorder struct {
 	log    *slog.Logger
 
 	mu      sync.Mutex
-	seen    *lru.Cache
+	seen    *lru.Cache // the set of the dedupKeys of recent Events
 	waiting chan *Event
 }
 
@@ -107,7 +107,7 @@ func (r *Recorder) deliver(ctx context.Context, e *Event) {
 	})
 	blocked := errors.Is(err, config.ErrNoPublish) // noPublish was set while the Event was queued.
 	if gaveUp != nil || blocked {
-		r.seen.Remove(e.dedupKey(false))
+		r.seen.Remove(e.dedupKey(false)) // An Event that was queued is never logOnly.
 	}
 	if err != nil && !blocked && ctx.Err() == nil {
 		r.log.Error("Cannot write an Event", "object", e.Object.Name, "reason", e.Reason, "error", err)
@@ -156,7 +156,7 @@ type dedupKey struct {
 }
 
 func (e Event) dedupKey(logOnly bool) dedupKey {
-	if e.Common {
+	if e.Common { // All objects of a namespace share the key. e is a copy, so the Event keeps its object.
 		e.Object.Name, e.Object.UID = "", ""
 	}
 	return dedupKey{e.name(), logOnly}

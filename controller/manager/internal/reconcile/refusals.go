@@ -36,7 +36,7 @@ const (
 type refusals struct {
 	loop.Env // It has Fleet (the caches of the cluster's objects) and Events.
 
-	count *prometheus.CounterVec
+	count *prometheus.CounterVec // the Events that have been recorded, by [kindLabel]
 
 	mu sync.Mutex
 	// causes maps each subject to the set of its Events' keys.
@@ -45,16 +45,16 @@ type refusals struct {
 
 // subject is what [maxCauses] applies to: one namespace's NodeFeatures, or one version of a NodeFeatureRule.
 type subject struct {
-	namespace  string
-	rules      types.UID
+	namespace  string    // set only for NodeFeatures
+	rules      types.UID // of the NodeFeatureRule
 	generation int64
 }
 
 // cause is what the refusals in one Event have in common.
 type cause struct {
-	source rule.Source
-	kind   node.Kind
-	text   string
+	source rule.Source // one rule of a NodeFeatureRule, or a NodeFeature
+	kind   node.Kind   // the kind of the dropped output, such as a label, or "" if the whole source failed
+	text   string      // the reason without its particulars, or the field at fault if the whole source failed
 }
 
 // particulars matches the parts of a reason that vary between nodes and outputs: quoted values, numbers, and all after a semicolon.
@@ -64,7 +64,8 @@ func newRefusals(env loop.Env) *refusals {
 	return &refusals{Env: env, causes: cache.NewLRUExpireCache(maxSubjects), count: env.Counter(prometheus.CounterOpts{
 		Name: "nodefit_rule_refusals_total",
 		Help: "Rules that failed, as the kind rule, and outputs that were dropped, once for each cause and version of a rule. Labels: kind.",
-	}, "kind", "rule", string(node.Label), string(node.Annotation), string(node.Resource), string(node.Taint))}
+	}, "kind", // The counter has this one label, and the rest are its values.
+		"rule", string(node.Label), string(node.Annotation), string(node.Resource), string(node.Taint))}
 }
 
 // report records refusals that arose on a node. nodeName is "" for rules that do not compile.
@@ -101,7 +102,8 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	}
 	e := event.Event{
 		Object: object, Key: key, Message: example.String(),
-		Common: fromNodeFeature, // Each node has a NodeFeature, with much the same labels.
+		// All nodes' NodeFeatures have much the same labels. Common records the Event only on the first one in each namespace.
+		Common: fromNodeFeature,
 	}
 	switch {
 	case nodeName == "":
@@ -119,7 +121,7 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	if nodeName != "" {
 		e.Message += " (first seen on node " + nodeName + ")"
 	}
-	if r.Events.Once(e) {
+	if r.Events.Once(e) { // Once returns false for a duplicate.
 		r.count.WithLabelValues(kindLabel(example)).Inc()
 	}
 }

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	// These say how long a result is cached: for an image that is named by digest, for one that is named by tag, and for a failure.
 	digestTTL  = 24 * time.Hour
 	tagTTL     = 5 * time.Minute
 	failureTTL = 5 * time.Second
@@ -30,6 +31,7 @@ const (
 	// maxThrottled bounds the accounts whose Retry-After is remembered. An account is one login at one host.
 	maxThrottled = 1024
 
+	// These are the values of the label of the metric lookUps.
 	outcomeOK, outcomeRefused, outcomeError = "ok", "refused", "error"
 )
 
@@ -59,9 +61,10 @@ func (r *Resolver) newGeneration(settings *registryconfig.Settings) *generation 
 func (g *generation) lookUp(query Query, image name.Reference) result {
 	ctx, cancel := context.WithTimeout(g.ctx, lookUpTimeout)
 	defer cancel()
+	// join returns the cached result or the look-up in progress for a key, and starts the function only if there is neither.
 	shared := g.cache.join(sharedKey(query), func() result { return g.lookUpShared(image) }).wait(ctx)
 	if len(shared.refusedBy) == 0 {
-		// Leave expires zero, so that the answer is not cached again under the query's key: the shared entry already serves it.
+		// The caller caches a result under the query's key, unless its field expires is zero. The shared entry already serves this one.
 		return result{Answer: shared.Answer}
 	}
 	return g.lookUpForPod(ctx, query, image, shared)
@@ -73,7 +76,7 @@ func (g *generation) lookUpShared(image name.Reference) result {
 	if len(sources) == 0 {
 		return g.failed(fmt.Errorf("%s is not in allowedRegistries", registryconfig.Canonical(image.Context().RegistryStr())))
 	}
-	var ring keyring
+	var ring keyring // It collects the logins in pull secrets, and the problems with reading those.
 	if g.settings.PullSecret != "" {
 		ring.addSecret(g.ctx, g.options.Core, g.options.Namespace, g.settings.PullSecret)
 	}
@@ -181,7 +184,7 @@ func (g *generation) withRetryAfter(ctx context.Context, account key, call func(
 		}
 		err = call()
 		throttled, ok := errors.AsType[*throttledError](err)
-		if !ok || throttled.wait == 0 {
+		if !ok || throttled.wait == 0 { // The wait is 0 if the registry has not said how long to stay away.
 			break
 		}
 		g.retryAt.Add(account, g.now().Add(throttled.wait))

@@ -38,7 +38,7 @@ type Hierarchy struct {
 	dir string
 }
 
-// FindHierarchy looks below the host's root directory.
+// FindHierarchy finds the hierarchy below the host's root directory: cgroup v2 at /sys/fs/cgroup, or else v1's devices controller.
 func FindHierarchy(hostRoot string) (Hierarchy, error) {
 	for _, dir := range []string{"sys/fs/cgroup", "sys/fs/cgroup/devices"} {
 		dir = filepath.Join(hostRoot, dir)
@@ -57,7 +57,7 @@ func FindHierarchy(hostRoot string) (Hierarchy, error) {
 type Group struct {
 	Filter
 
-	// dirs lists the cgroup, and then the child cgroup that crun may have made below it.
+	// dirs lists the cgroup, and then the child cgroup called container, if the OCI runtime crun has made one.
 	dirs    []*os.File
 	unified bool
 	// attribute is the name of the extended attribute in which this plugin keeps its note. See [Group.SetNote].
@@ -109,7 +109,7 @@ func isRemoved(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is
 // Note returns what this plugin has last stored with [Group.SetNote], or nil.
 func (g *Group) Note() ([]byte, error) {
 	fd := int(g.dirs[0].Fd())
-	size, err := unix.Fgetxattr(fd, g.attribute, nil)
+	size, err := unix.Fgetxattr(fd, g.attribute, nil) // With no buffer, the call only gives the size.
 	if errors.Is(err, unix.ENODATA) {
 		return nil, nil
 	}

@@ -14,14 +14,14 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Kernel is all that changes the host. Either call may block without limit.
+// Kernel has the only two calls through which this package changes the host. Either may block without limit.
 type Kernel interface {
 	// Write writes to an attribute in the host's sysfs, or to a sysctl.
 	Write(path, value string) error
 	LoadModule(name string) error
 }
 
-// HostKernel is the kernel of the host under a root.
+// HostKernel is the real kernel. Root is the directory under which this process finds the host's files.
 type HostKernel struct{ Root host.Root }
 
 // Write implements [Kernel].
@@ -40,6 +40,7 @@ func (k HostKernel) Write(path, value string) error {
 // LoadModule runs the host's own modprobe, under the host's root. Only that modprobe knows the module's dependencies, its
 // compression, and the options in modprobe.d.
 func (k HostKernel) LoadModule(name string) error {
+	// This sysctl holds the path of the host's modprobe, in at most 4096 bytes.
 	configured, _ := k.Root.Reader().File(4096, "/proc/sys/kernel/modprobe")
 	modprobe := cmp.Or(strings.TrimSpace(configured), "/sbin/modprobe")
 	command := &exec.Cmd{Path: modprobe, Args: []string{modprobe, "--", name}, Dir: "/", Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}}

@@ -12,7 +12,7 @@ import (
 // Begin notes the earlier state of a change's target. The record must be on disk before the change is made.
 func Begin(record *hostplan.Record, c *hostplan.Change) {
 	switch c.Action {
-	case hostplan.SetCount:
+	case hostplan.SetCount: // This makes a function's VFs. They stay unfinished until a change of the kind Finish lets them have drivers.
 		record.VFs[c.Target] = hostplan.MadeVFs{
 			Setups:      c.Setups,
 			Count:       c.Count,
@@ -20,7 +20,7 @@ func Begin(record *hostplan.Record, c *hostplan.Change) {
 			AllowUplink: c.AllowUplink,
 			Unfinished:  true,
 		}
-	case hostplan.Bind, hostplan.Restore:
+	case hostplan.Bind, hostplan.Restore: // Bind sets a function's driver_override, and Restore gives it its Original driver back.
 		binding := record.Bindings[c.Target]
 		binding.Setups, binding.Original, binding.Unfinished = c.Setups, c.Original, true
 		if c.Action == hostplan.Bind && binding.Override != c.Driver {
@@ -29,7 +29,7 @@ func Begin(record *hostplan.Record, c *hostplan.Change) {
 			binding.Override = c.Driver
 		}
 		record.Bindings[c.Target] = binding
-	case hostplan.SetUp:
+	case hostplan.SetUp: // This brings a link up. AcceptRA is the earlier value of the link's sysctl accept_ra.
 		record.Raised[c.Target] = hostplan.Raised{Setups: c.Setups, AcceptRA: c.AcceptRA}
 	case hostplan.SetMTU:
 		original := c.FromMTU
@@ -45,7 +45,7 @@ func Begin(record *hostplan.Record, c *hostplan.Change) {
 // End notes how a change ended. A change that failed and could not be undone stays marked as unfinished.
 func End(record *hostplan.Record, c *hostplan.Change, outcome Outcome) {
 	switch {
-	case outcome.BuiltIn: // sysfs does not show the module, so only the record can stop it from being loaded again.
+	case outcome.BuiltIn: // The module of a Load is built into the kernel. sysfs does not show it, so only the record stops another Load.
 		record.BuiltIn = append(record.BuiltIn, c.Target)
 	case c.Action == hostplan.Finish && outcome.Err == nil:
 		made := record.VFs[c.Target]

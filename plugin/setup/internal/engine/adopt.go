@@ -22,7 +22,7 @@ import (
 // adopted is the version of a HostSetup that the node has adopted.
 type adopted struct {
 	setupfiles.Version
-	// File is empty for a HostSetup from the cluster.
+	// File is the file that the HostSetup was read from. It is empty for a HostSetup from the cluster.
 	File string     `json:"file,omitempty"`
 	Spec setup.Spec `json:"spec"`
 	// Leaving is true for a deleted HostSetup whose work is being undone.
@@ -56,7 +56,7 @@ func (a *adopted) equal(other *adopted) bool {
 // readSetups reads the offers of the files and of the cluster, adopts those whose turn has come, and notes deletions. A source that cannot
 // be read deletes nothing. readSetups also renews the watches on the files that start the next sync.
 func (e *engine) readSetups() {
-	sharedFiles := []string{
+	sharedFiles := []string{ // nodefit-setup talks to the companion and the plugin through these.
 		string(setupfiles.DesiredFile), string(setupfiles.StatusFile), string(setupfiles.RequestFile), string(setupfiles.AnswerFile),
 	}
 	watches := []fswatch.Dir{{Path: e.options.StateDir, Names: sharedFiles}}
@@ -66,14 +66,14 @@ func (e *engine) readSetups() {
 		e.setProblem("--setups", err)
 		e.adopt(offers)
 		if err == nil {
-			e.noteDeletions(offers, inFiles, nil)
+			e.noteDeletions(offers, inFiles, nil) // A HostSetup from a file needs no turn to be undone.
 		}
 	}
 	e.files.Set(watches...)
 
 	offers, mayUndo, err := fromCluster(e.options.StateDir)
 	e.setProblem("the cluster's HostSetups", err)
-	if offers != nil {
+	if offers != nil { // A nil map means that the offers are unknown, and an empty one that there are none.
 		e.offers = offers
 		e.adopt(offers)
 		e.noteDeletions(offers, inCluster, mayUndo)
@@ -89,7 +89,7 @@ func (e *engine) adopt(offers map[string]offer) {
 		if current != nil {
 			current.Queued = false // The HostSetup is offered, so any deletion that waited for its turn is off.
 		}
-		if o.err != nil {
+		if o.err != nil { // The offered version is invalid, so the node keeps the one that it has.
 			continue
 		}
 		isNewVersion := current == nil || !current.equal(&o.candidate)
@@ -103,6 +103,8 @@ func (e *engine) adopt(offers map[string]offer) {
 			e.options.Log.Info("taking up a HostSetup", "name", name, "generation", o.candidate.Generation, "file", o.candidate.File)
 			e.stored.Adopted[name] = &o.candidate
 			e.setProblem("the HostSetup "+name, nil)
+			// A HostSetup that was refused may go ahead after this edit. e.stored.Unblocked lists those under this one's name, since
+			// their changes count as part of this one's turn.
 			e.noteUnblocked(name)
 			e.startAfresh()
 		case current != nil && !current.Leaving: // These two fields change nothing on the host, so they need no turn.
@@ -150,12 +152,12 @@ func (e *engine) isCalledOff(c hostplan.Change) bool {
 	return true
 }
 
-// startAfresh forgets past attempts, and which network interfaces and disks the host has used. It is called after an edit of a HostSetup,
-// which is how a person asks for another try. It must not be called after a deletion, since a deletion does not mean that the host can
-// spare what it has used.
+// startAfresh forgets past attempts. It also forgets which network interfaces and disks the host has used, which no change may touch while
+// they are remembered. It is called after an edit of a HostSetup, which is how a person asks for another try. It must not be called after
+// a deletion, since a deletion does not mean that the host can spare what it has used.
 func (e *engine) startAfresh() {
 	clear(e.stored.Attempts)
-	if !e.options.Boot { // At boot the host may not use its links and disks yet.
+	if !e.options.Boot { // A run at boot must remember them, since the host may not have begun to use them again.
 		e.stored.Used = hostplan.Uses{}
 	}
 }

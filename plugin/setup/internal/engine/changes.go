@@ -71,7 +71,7 @@ func (e *engine) start(changes []hostplan.Change) []progress {
 		e.running[op.change.Target] = op
 		go func() {
 			op.outcome = e.applier.Apply(&op.change)
-			e.ended <- op
+			e.ended <- op // The main loop passes it to e.end.
 		}()
 	}
 	return waits
@@ -90,7 +90,7 @@ func (e *engine) pickReady(changes []hostplan.Change) (ready []*operation, waits
 	picked := map[string]bool{} // by target
 	for _, c := range changes {
 		wait := progress{c.Setups, setup.Applying, "is about to " + c.String()}
-		holders := c.WaitsFor(holdersByFunction)
+		holders := c.WaitsFor(holdersByFunction) // This describes the holders and links that the change must wait for, or is "".
 		switch {
 		case c.Later: // The change must follow another change.
 		case holders != "":
@@ -165,7 +165,8 @@ func (e *engine) end(op *operation) {
 	e.stored.Attempts[op.change.Key()] = history
 }
 
-// progressOf describes a change that is under way. It also schedules a sync for when the change will count as slow, and as failed.
+// progressOf describes a change that is under way. It also schedules two syncs: for when the change will count as slow, which makes room
+// for another, and for when it will count as failed.
 func (e *engine) progressOf(op *operation) progress {
 	e.recheckBy(op.began.Add(slowChange))
 	e.recheckBy(op.began.Add(e.options.WriteTimeout))

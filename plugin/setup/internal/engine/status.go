@@ -29,8 +29,9 @@ func (e *engine) report(plan *hostplan.Plan, waits []progress) {
 	for _, f := range plan.Findings {
 		all = append(all, progress{[]string{f.Setup}, stateOf(f.Kind), f.Text})
 	}
+	// If an edit of one HostSetup has let another go ahead, the second one's changes count as the first one's too.
 	e.shareProgress(all)
-	e.forgetUndone()
+	e.forgetUndone() // A deleted HostSetup is reported only until its changes are undone.
 	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(rank(a.state), rank(b.state)) })
 
 	statuses := map[string]*setupfiles.SetupStatus{}
@@ -49,11 +50,11 @@ func (e *engine) report(plan *hostplan.Plan, waits []progress) {
 // stateOf returns the state that a finding of the plan gives its HostSetup.
 func stateOf(kind hostplan.Kind) setup.State {
 	switch kind {
-	case hostplan.Suspended:
+	case hostplan.Suspended: // A change is needed, but may not be tried now, since it has failed or keeps being undone.
 		return setup.Failed
-	case hostplan.Deferred:
+	case hostplan.Deferred: // Planning must wait for a change under way, or for a slow read.
 		return setup.Applying
-	case hostplan.Note:
+	case hostplan.Note: // A selector picks nothing, so there is nothing to do.
 		return setup.Applied
 	default:
 		return setup.Refused
@@ -67,12 +68,13 @@ func rank(s setup.State) int {
 
 // statusOf sums up the items in all that concern one HostSetup. all is sorted by severity, so the first such item gives the state.
 func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
+	// A deleted HostSetup is Queued while the node waits for its turn to undo it, and then Leaving. The status calls both Leaving.
 	s := &setupfiles.SetupStatus{Version: a.Version, State: setup.Applied, Leaving: a.Leaving || a.Queued}
-	if s.Leaving { // The object may be gone, so the controller learns from the nodes how many may undo it at once.
+	if s.Leaving { // The object may be gone, so the nodes must tell the controller how many of them may undo it at once.
 		s.MaxConcurrent = a.Spec.MaxConcurrent
 	}
 	if a.Queued {
-		s.State = setup.Pending // The HostSetup is deleted, and the node waits for its turn to undo it.
+		s.State = setup.Pending
 		return s
 	}
 	seen := map[string]bool{}
