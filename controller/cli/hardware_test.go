@@ -8,7 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodefit/nodefit/api/v1alpha1"
 	"github.com/nodefit/nodefit/controller/cli"
 	"github.com/nodefit/nodefit/internal/testing/rig"
 	"github.com/nodefit/nodefit/mocks/fakehost"
@@ -77,6 +81,37 @@ func TestCordonRefusesAnIDThatStandsForDifferentHardware(t *testing.T) {
 	  {name: x.io/b, policy: b, registered: true, devices: [{id: all, shares: 1, healthy: true, hardware: ["usb:B"]}]}]}}`)
 	on(r, "cordon n1 all --reason flaky").fails(`"all" is ["usb:A"] under one policy and ["usb:B"] under another`)
 	on(r, "cordon n1 usb:B --reason flaky").prints("usb:B cordoned on n1")
+}
+
+// onWrite passes each piece of output to a function.
+type onWrite func(text string)
+
+func (f onWrite) Write(p []byte) (int, error) {
+	f(string(p))
+	return len(p), nil
+}
+
+func TestWatchSeesAReportThatIsDeletedBeforeItsRequest(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.AddNode("n1", nil)
+	r.ApplyYAML(`{apiVersion: nodefit.io/v1alpha1, kind: NodeDevices, metadata: {name: n1},
+	  status: {holdersKnown: true, hardware: [{id: "usb:A", bus: usb}]}}`)
+	ctx, stop := context.WithTimeout(r.Context(), time.Minute)
+	defer stop()
+	printed := ""
+	output := onWrite(func(text string) {
+		if printed == "" { // The first table comes before the first watch request.
+			r.Must(r.Client.Delete(ctx, &v1alpha1.NodeDevices{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}))
+		}
+		if printed += text; strings.Contains(printed, "Gone") {
+			stop()
+		}
+	})
+	r.Must(cli.Reading(nil)(ctx, []string{"hardware", "--watch", "--kubeconfig=" + r.Server.Kubeconfig}, output, io.Discard))
+	if !strings.Contains(printed, "Gone") {
+		t.Errorf("it printed:\n%s", printed)
+	}
 }
 
 // watchHardware runs hardware --watch until the test ends.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,17 +19,16 @@ import (
 // appears, changes or goes.
 
 // watch prints changes until ctx ends. nodes is the command's arguments: one node's name, or none for all nodes.
-// Each watch request starts with the current reports, so a report that has changed between two requests is still seen.
 func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) error {
 	var only []client.ListOption
 	if len(nodes) > 0 {
 		only = append(only, client.MatchingFields{"metadata.name": nodes[0]})
 	}
 	for {
-		events, err := c.Watch(ctx, &v1alpha1.NodeDevicesList{}, only...)
+		events, existing, err := watchReports(ctx, c, only)
 		switch {
 		case err == nil:
-			if err := l.follow(events); err != nil {
+			if err := l.follow(events, existing); err != nil {
 				return err
 			}
 		case apierrors.IsForbidden(err):
@@ -43,24 +44,54 @@ func (l *hardwareList) watch(ctx context.Context, c *cluster, nodes []string) er
 	}
 }
 
-// follow prints the changes from one watch request, until that request ends.
-func (l *hardwareList) follow(events watch.Interface) error {
+// watchReports starts a watch request, whose first events are the current reports. No event tells of a report that was deleted before the
+// request, so watchReports also returns the names of the reports that exist.
+func watchReports(ctx context.Context, c *cluster, only []client.ListOption) (events watch.Interface, existing sets.Set[string], err error) {
+	if events, err = c.Watch(ctx, &v1alpha1.NodeDevicesList{}, only...); err != nil {
+		return nil, nil, err
+	}
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeDevicesList"))
+	if err := c.List(ctx, &list, only...); err != nil {
+		events.Stop()
+		return nil, nil, err
+	}
+	existing = sets.New[string]()
+	for _, report := range list.Items {
+		existing.Insert(report.Name)
+	}
+	return events, existing, nil
+}
+
+// follow prints the hardware of nodes with no existing report as gone, and then the changes from one watch request, until that ends.
+func (l *hardwareList) follow(events watch.Interface, existing sets.Set[string]) error {
 	defer events.Stop()
+	for _, node := range sets.List(sets.KeySet(l.byNode).Difference(existing)) {
+		if err := l.replace(node, nil); err != nil {
+			return err
+		}
+	}
 	for event := range events.ResultChan() {
 		report, isReport := event.Object.(*v1alpha1.NodeDevices)
 		if !isReport { // The watch has failed, and the caller starts another.
 			return nil
 		}
+		rows := hardwareIn(report)
 		if event.Type == watch.Deleted {
-			report.Status = v1alpha1.NodeDevicesStatus{}
+			rows = nil
 		}
-		before := l.byNode[report.Name]
-		l.add(report) // This replaces the node's rows in byNode.
-		if err := l.printMore(l.changes(before, l.byNode[report.Name])); err != nil {
+		if err := l.replace(report.Name, rows); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// replace gives a node new rows, and prints how they differ from its old ones.
+func (l *hardwareList) replace(node string, rows []hardwareRow) error {
+	changed := l.changes(l.byNode[node], rows)
+	l.byNode[node] = rows
+	return l.printMore(changed)
 }
 
 // changes returns the rows that are new or different, and then those that have gone. l.shows is the filter of --unused, under
