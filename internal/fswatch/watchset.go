@@ -64,7 +64,7 @@ func (s *watchSet) watchWithParent(path string, names []string) error {
 			return s.watchWithParent(path, names) // Start over: the nearest ancestor has just been removed.
 		case isMissing(err):
 			return nil // Its parent's watch tells when it appears.
-		case errors.Is(err, fs.ErrPermission): // Go on: we may traverse this parent, but not read it.
+		case errors.Is(err, fs.ErrPermission): // Go on: a parent that cannot be read may still let us reach its child.
 		default:
 			return err
 		}

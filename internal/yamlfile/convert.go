@@ -182,7 +182,7 @@ func (c *converter) list(field string, node *yaml.Node, element reflect.Type) an
 // object converts a mapping for a map or a struct.
 func (c *converter) object(field string, node *yaml.Node, t reflect.Type) any {
 	members, fields := map[string]any{}, jsonFields(t)
-	// The empty map is where pairs notes the keys that it has visited, so that a key overrides one that is merged in with <<.
+	// pairs notes the visited keys in the empty map, so that a mapping's own key overrides one that is merged in with <<.
 	c.walker.pairs(field, node, map[string]bool{}, func(path string, key, value *yaml.Node) {
 		c.walker.document.lines[path] = key.Line
 		if t.Kind() == reflect.Map {

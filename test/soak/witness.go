@@ -49,8 +49,8 @@ type holder struct {
 	Told grant
 	// Shared is true if its policy let several containers hold the stick.
 	Shared bool
-	// Grant is what the kubelet or the scheduler had given to the pod when the sighting's container started.
-	// Neither keeps a grant for a pod that was force-deleted.
+	// Grant is what the kubelet or the scheduler had given to the pod when the sighting's container started. A witness notes it only in
+	// its first sighting. Neither the kubelet nor the scheduler keeps a grant for a pod that was force-deleted.
 	Grant grant
 }
 

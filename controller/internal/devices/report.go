@@ -19,7 +19,7 @@ type Report struct {
 
 	resources []resource           // those that a policy serves
 	withdrawn []resource           // those that no policy serves any more, but whose devices still have holders
-	retired   []string             // resources that are no longer advertised, and that the controller has yet to record on the Node
+	retired   []string             // resources that the plugin no longer serves, and that the controller has yet to record on the Node
 	refusals  []v1alpha1.Refusal   // the policies that the node did not accept
 	setups    []v1alpha1.NodeSetup // the node's progress with HostSetups
 }
@@ -80,8 +80,11 @@ func wrongHardware(r *v1alpha1.Resource) (messages []string) {
 	return messages
 }
 
-// Desired returns a label for each policy that has devices on the node, and the resources that the node advertises. Package node removes
-// a resource from the Node's capacity once it is no longer advertised. instance names this installation, if the cluster has several.
+// Desired returns a label for each policy that has devices on the node, and the resources whose capacity entries must stay on the Node.
+// instance names this installation, if the cluster has several.
+//
+// The kubelet adds an entry to the Node's capacity for each device plugin's resource, and never removes it. So package node records the
+// names in desired.Advertised in an annotation, and removes the entry of a recorded name once that name is no longer in the list.
 func (r *Report) Desired(instance string) node.Desired {
 	desired := node.Desired{Owner: node.NewOwner("device").In(instance), Labels: map[string]string{}}
 	for _, res := range r.resources {
@@ -90,21 +93,19 @@ func (r *Report) Desired(instance string) node.Desired {
 		if label := v1alpha1.DeviceLabelPrefix + res.policy; res.devices > 0 && kubename.IsLabelKey(label) {
 			desired.Labels[label] = "true"
 		}
-		// Leave out a DRA resource. If it was once served through the device-plugin API, that gets its old capacity entry removed, which
-		// would otherwise hide the DRA resource.
+		// A DRA resource needs no entry. If it has one from its time under the device-plugin API, that entry hides it and must go.
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}
 	}
-	// A withdrawn resource has holders but no policy. Keep it advertised: it is still registered, so the kubelet would put its capacity
-	// entry back. That does not apply to DRA resources.
+	// A withdrawn resource is still registered with the kubelet, which would put a removed entry back.
 	for _, res := range r.withdrawn {
 		if kubename.IsResourceName(res.name) && !res.dra {
 			desired.Advertised = append(desired.Advertised, res.name)
 		}
 	}
-	// A retired resource came and went before the controller recorded it on the Node. Advertise it so that it is recorded. The companion
-	// then drops it from the report, and package node removes its capacity entry.
+	// A retired resource was never recorded, so its entry would stay for ever. List it to get it recorded. The companion then drops it from
+	// the report, and the entry is removed.
 	for _, name := range r.retired {
 		if kubename.IsResourceName(name) {
 			desired.Advertised = append(desired.Advertised, name)

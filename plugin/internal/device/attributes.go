@@ -30,6 +30,9 @@ const (
 )
 
 // attributesOf describes a device of r.resource. entry is the entry of the policy's spec.devices that has selected the device.
+//
+// Hardware can be of several kinds at once. The more specific kind is described last, and overwrites attributes of the same name. So a disk
+// on USB has the bus "block" and its own serial, but keeps the vendor, product, class and port of its USB device.
 func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 	a := Attributes{Texts: map[string]string{}}
 	a.set(
@@ -47,14 +50,14 @@ func (r *resolver) attributesOf(d *Device, entry *policy.Entry) Attributes {
 		a.describeUSB(usb)
 	}
 	switch {
-	case disk != nil: // A disk on USB keeps the attributes of its bridge that are not set here.
+	case disk != nil:
 		a.set("bus", "block", "serial", d.serial, "model", disk.Model)
 		a.Bytes = max(0, disk.Bytes) // A size that cannot be read is -1.
 	case usb == nil && function != nil:
 		r.describeFunction(&a, d, function, entry)
 	}
 	if entry.Mdev != nil {
-		a.set("bus", "mdev", "mdevUUID", key.Name) // KubeVirt looks for that name.
+		a.set("bus", "mdev", "mdevUUID", key.Name) // KubeVirt looks for an attribute called mdevUUID.
 	}
 	if function != nil {
 		a.addTopology(function, entry)
@@ -103,16 +106,16 @@ func (a *Attributes) addTopology(f *host.PCIFunction, entry *policy.Entry) {
 	}
 }
 
-// mainKey returns the hardware that a device is named after. A key with an empty Kind stands for no hardware.
+// mainKey returns the piece of hardware that a device's attributes describe. It returns the zero Key, whose Kind is "", if there is none.
 func (d *Device) mainKey() hardware.Key {
 	if d.Lead.Kind != "" { // The device was made for this one disk, or this one match of a glob.
 		return d.Lead
 	}
-	// A selector such as usb or pci has picked a whole piece of hardware, and not just its files.
+	// A selector such as usb or pci lists the hardware that it has picked in Whole.
 	if d.BySelector && len(d.Whole) > 0 && d.Whole[0].Kind != "" {
 		return d.Whole[0]
 	}
-	// Otherwise take the first file that is not common to several devices.
+	// Otherwise take the hardware of the first file that the device does not share with other devices.
 	for i := range d.Files {
 		if file := &d.Files[i]; !file.Common && file.Key.Kind != "" {
 			return file.Key

@@ -46,7 +46,7 @@ func (r *resolver) usbDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
-// selectsUSB reports whether a selector picks a device. anyID and anyName are true for a field that the selector does not set.
+// selectsUSB reports whether a selector picks a device. A field that the selector does not set matches any device.
 func (r *resolver) selectsUSB(s *policy.USB, d *host.USBDevice) bool {
 	classes := d.Classes()
 	if d.Class != "00" { // Class 00 leaves the class to each interface.
@@ -65,8 +65,9 @@ func (r *resolver) isAtOneOf(s *policy.USB, d *host.USBDevice) bool {
 	return s.Identity == policy.ByPort && slices.Contains(s.Ports, r.View.Root().PeerPort(d))
 }
 
-// hasChangedProduct reports whether a device that is held has come back as another product of its vendor, as a phone does in
-// its bootloader. The device must have kept its name, and must match the selector in all but product and classes.
+// hasChangedProduct reports whether a held device has come back as another product of its vendor, as a phone does in its bootloader. Such a
+// device stays selected, so that its holder keeps it. It must have the same name as before, such as usb:<serial>, and must match the
+// selector in all but product and classes.
 func (r *resolver) hasChangedProduct(s *policy.USB, d *host.USBDevice) bool {
 	was := r.issued[r.resource.Name][deviceid.New(r.Hardware.USBName(d).Name)] // This is the device as it was last advertised.
 	if !was.Held ||
@@ -93,12 +94,15 @@ func (r *resolver) socketName(d *host.USBDevice) string {
 	return name
 }
 
-// usbDevice returns the device for a whole USB device or for one of its interfaces. key and dir are the key and the sysfs directory of
-// whichever it is.
+// usbDevice returns the device for a whole USB device, or for one of its interfaces. key and dir are the key and the sysfs directory of
+// that USB device or interface.
+//
+// A USB device has one raw file, such as /dev/bus/usb/001/005, which gives access to all its interfaces. So an interface gets the raw file
+// only if the entry's expose names it, and then shares it with the other interfaces.
 func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardware.Key, dir string) Device {
-	// Whole is the hardware that the device takes besides its files.
+	// Whole keeps other devices off all of this hardware, even the files that the entry does not expose.
 	d := Device{ID: deviceid.New(key.Name), Whole: []hardware.Key{key}, BySelector: true, serial: usb.Serial}
-	if entry.USB.Identity == policy.ByPort { // The device stands for whatever is plugged into the socket.
+	if entry.USB.Identity == policy.ByPort { // The device stands for whatever is plugged into the socket, and is named after the socket.
 		interfaceSuffix := strings.TrimPrefix(key.Name, r.Hardware.USBName(usb).Name) // "/if0", or "" for a whole device
 		d.ID, d.FollowsMatches = deviceid.New(r.socketName(usb)+interfaceSuffix), true
 	}
@@ -110,20 +114,18 @@ func (r *resolver) usbDevice(entry *policy.Entry, usb *host.USBDevice, key hardw
 	if key.Kind == hardware.Interface {
 		files = slices.DeleteFunc(files, func(file host.DeviceFile) bool {
 			isOfInterface := strings.HasPrefix(file.SysPath, dir+"/")
-			// The raw file, in /dev/bus/usb, gives access to all interfaces. So an interface has it only if the entry's expose names it.
-			mayBeNamedRaw := file.Is(policy.NodeRaw) && len(entry.Expose) > 0
-			return !isOfInterface && !mayBeNamedRaw
+			// exposed, below, drops the raw file if expose lists only other kinds. It would not drop it for an empty expose.
+			isRawWithExpose := file.Is(policy.NodeRaw) && len(entry.Expose) > 0
+			return !isOfInterface && !isRawWithExpose
 		})
 	}
 	files = exposed(files, entry.Expose)
 	r.attachAll(&d, entry, files)
 	for i := range d.Files {
-		// All interfaces share the raw file, which Common allows. For a whole device, the raw file's path has the bus and the number, which
-		// KubeVirt reads from an environment variable.
 		if file := &d.Files[i]; file.Slot == "raw" && key.Kind == hardware.Interface {
-			file.Common = true
+			file.Common = true // Several devices get this file on purpose.
 		} else if file.Slot == "raw" {
-			d.kubeVirt = variable{"USB_RESOURCE", busAndNumber(file.Name)}
+			d.kubeVirt = variable{"USB_RESOURCE", busAndNumber(file.Name)} // KubeVirt finds a whole USB device through this variable.
 		}
 	}
 	requireFiles(&d, entry) // This disables a device that has none of the kinds of file that expose names.

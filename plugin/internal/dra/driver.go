@@ -16,11 +16,12 @@ import (
 
 // Books is the driver's way to the ledger, in which the plugin's main loop records who holds which device.
 type Books interface {
-	// Prepare records a claim, and returns a holder for each of its requests. A call of Sync must follow, whatever the outcome.
+	// Prepare records a claim, and returns a holder for each of its requests. It starts no sync, so that the caller can first reply to
+	// the kubelet, and then call Sync.
 	Prepare(ctx context.Context, a *ledger.Allocation) ([]*ledger.Holder, error)
-	// Sync schedules a sync, which reports the outcome of Prepare and the Status.
+	// Sync asks the main loop for a sync, which puts new holders and the driver's Status into the node's report.
 	Sync()
-	// Release records that the kubelet has unprepared the claims with some UIDs.
+	// Release records that the kubelet has unprepared the claims with these UIDs.
 	Release(ctx context.Context, uids []string) error
 }
 
@@ -38,14 +39,17 @@ type Driver struct {
 	// lookups reads ResourceClaims through the companion, since the plugin has no API token.
 	lookups lookups
 	// served is the snapshot from the last call of Serve.
-	served  latest.Value[Snapshot]
+	served latest.Value[Snapshot]
+	// changed is the signal that Changed returns.
 	changed latest.Signal
 
+	// mu guards the fields below.
 	mu     sync.Mutex
 	status Status
-	// preparedFor maps a claim's UID to the UIDs of the pods for which this process has prepared the claim.
+	// preparedFor maps a claim's UID to the UIDs of the pods for which this process has prepared the claim. The kubelet gives a prepared
+	// claim to further pods without asking, so [Driver.reconcile] prepares the claim again for each pod that is not listed here.
 	preparedFor map[string][]string
-	// waiting maps a claim's UID to its last refusal.
+	// waiting is the source of Status.Waiting, by claim UID.
 	waiting map[string]Waiting
 }
 
@@ -55,18 +59,19 @@ type Snapshot struct {
 	Ledger    ledger.Ledger
 	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
-	// Needed is true if the node uses DRA. Until then the driver makes no socket, so the kubelet does not know of it.
+	// Needed is true once the node uses DRA. While it is false the driver makes no socket, so the kubelet does not know of the driver.
 	Needed bool
 }
 
-// Waiting is a claim that was refused because of Device. That device is forbidden to the claim's namespace, or else has gone.
+// Waiting is a claim that the driver has refused to prepare, so that its pods cannot start. If Forbidden is true, the claim's namespace may
+// not use Device. Otherwise Device is not on the host.
 type Waiting struct {
 	*ledger.Allocation
 	Device    device.Ref
 	Forbidden bool
 }
 
-// Status is the state of the driver's registration with the kubelet.
+// Status says how the driver's registration with the kubelet stands, and what has become of the claims that it was asked to prepare.
 type Status struct {
 	Registered bool
 	// Problem is why the driver cannot listen, or why the kubelet has refused it.
@@ -99,7 +104,7 @@ func (d *Driver) Serve(s Snapshot) { d.served.Set(s) }
 // Changed fires when the Status may have changed.
 func (d *Driver) Changed() <-chan struct{} { return d.changed }
 
-// Status describes the driver.
+// Status returns a copy of the driver's status.
 func (d *Driver) Status() Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -111,7 +116,7 @@ func (d *Driver) Status() Status {
 	return status
 }
 
-// record changes the status under the lock, and announces that.
+// record runs change under d.mu, and fires [Driver.Changed].
 func (d *Driver) record(change func(*Status)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -123,11 +128,11 @@ func (d *Driver) record(change func(*Status)) {
 func (d *Driver) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { d.reconcile(ctx) })
+	running.Go(func() { d.reconcile(ctx) }) // This prepares claims again for their new pods.
 	for ctx.Err() == nil {
 		s, replaced := d.served.Get()
 		if s.Needed {
-			d.session(ctx) // This serves the kubelet on a socket, and returns when that has been removed or could not be made.
+			d.session(ctx) // This serves the kubelet on one socket. If that is removed or cannot be made, the loop makes another.
 			continue
 		}
 		select {

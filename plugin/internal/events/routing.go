@@ -8,9 +8,12 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// This file reads the kernel's rtnetlink messages about links (network interfaces), addresses and routes. A busy node gets them for every
-// pod and Service, so only those that may affect the host's own networking become a [host.Change]. For a lesser message, a [Routed] only
-// notes the link's index, with r.add. Its reader then starts a sync only if it took that link to be unused.
+// This file reads the kernel's rtnetlink messages about links (network interfaces), addresses and routes. The plugin must know which links
+// the host uses, but a busy node gets such messages for every pod and Service. So a message has one of three outcomes:
+//   - It becomes a [host.Change], which starts a sync. An example is a new default route.
+//   - Its link is added to a [Routed], since the host may have just begun to use that link. An example is a new route to a subnet. The main
+//     loop then syncs only if the last sync found that link unused.
+//   - It is ignored. An example is a pod's new veth.
 
 // Offsets in a routing message.
 const (
@@ -42,7 +45,7 @@ func (r *Routed) classify(data []byte) (change host.Change) {
 	return change
 }
 
-// classifyRoute returns a change only for a default route. For any other new route, it collects the route's links.
+// classifyRoute returns a change only for a default route. For any other new route, it adds the route's links to r.
 func (r *Routed) classifyRoute(body []byte, isNew bool) host.Change {
 	if len(body) < unix.SizeofRtMsg {
 		return 0
@@ -57,7 +60,7 @@ func (r *Routed) classifyRoute(body []byte, isNew bool) host.Change {
 }
 
 // classifyAddress returns a change only for a global address with a subnet, since every pod's link gets a link-local address and every
-// Service may get a single one. For any other new address, it collects the link.
+// Service may get a single one (a /32 or /128). For any other new address, it adds the link to r.
 func (r *Routed) classifyAddress(body []byte, isNew bool) host.Change {
 	if len(body) < unix.SizeofIfAddrmsg {
 		return 0
@@ -117,8 +120,9 @@ func after(data []byte, size int) []byte {
 	return data[min(padded, len(data)):]
 }
 
-// withoutBulkRoutes returns a socket filter that drops the announcements of deleted routes, and of routes that a BGP daemon adds: on a
-// node that speaks BGP, they would overflow the queue. The filter always keeps default routes, whose prefix has length 0.
+// withoutBulkRoutes returns a socket filter against the flood of routes on a node that speaks BGP, which would overflow the socket's queue.
+// It drops the messages about routes that a BGP daemon adds, and about deleted routes, which classifyRoute ignores anyway. It keeps every
+// message about a default route, whose prefix has length 0.
 func withoutBulkRoutes() []unix.SockFilter {
 	// netlink writes in the host's byte order, but a filter loads in network byte order. swapped returns n as the filter will see it.
 	swapped := func(n uint16) uint32 {

@@ -72,8 +72,8 @@ func (r *Resolver) MdevKey(m *host.Mdev) Key {
 	return parent.child(Mdev, m.UUID)
 }
 
-// AuxiliaryKey returns the key of an auxiliary device: 0000:3b:00.0/sf7, or 0000:3b:00.0/mlx5_core.eth.0 if it has no number, in which
-// case Number is -1. a.PF is the address of its PCI function, and a.Address is its own name.
+// AuxiliaryKey returns the key of an auxiliary device, such as 0000:3b:00.0/sf7. One with no number has the Number -1, and a key such as
+// 0000:3b:00.0/mlx5_core.eth.0. a.PF is the address of the device's PCI function, and a.Address is the device's own name.
 func (r *Resolver) AuxiliaryKey(a *host.Auxiliary) Key {
 	if a.Number < 0 {
 		return r.PCI().Key(a.PF).child(Auxiliary, a.PF+"/"+a.Address)

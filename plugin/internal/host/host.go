@@ -84,7 +84,7 @@ func (r Root) readRegular(p string, limit int) ([]byte, error) {
 	if unix.Stat(r.Local(resolved), &stat) == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, pathError("read", p, ErrIrregular)
 	}
-	data, op, err := readAt(unix.AT_FDCWD, r.Local(resolved), limit, false) // A short read need not be the end of such a file.
+	data, op, err := readAt(unix.AT_FDCWD, r.Local(resolved), limit, false) // In /proc, more may follow a short read.
 	if err != nil {
 		return nil, pathError(op, p, err)
 	}
@@ -92,7 +92,7 @@ func (r Root) readRegular(p string, limit int) ([]byte, error) {
 }
 
 // readAt returns the content of a file, whose name is relative to the directory descriptor dir. On an error, op is the operation that
-// failed. Pass shortReadEnds for sysfs, where a short read means the end of the file, but not for the tables in /proc.
+// failed. shortReadEnds saves the last read: it is true for sysfs, where a short read means the end of the file.
 //
 // It uses system calls directly: os.File registers each file with the poller, which doubles the cost of the thousands of small reads in a
 // scan.

@@ -35,11 +35,12 @@ func (p *planner) planCount(f *host.PCIFunction) {
 		p.recordWhoWantsVFs(made, &c)
 	}
 
-	countIsSettled := p.input.Busy[f.Address] == "" // A change that is under way on the function itself may yet alter the number.
+	// The present number proves nothing while a change is under way on the function itself, since that change may yet alter it.
+	countIsSettled := p.input.Busy[f.Address] == ""
 	if countIsSettled && c.Count == c.FromCount {
 		return
 	}
-	if busy := p.busyIn(f); busy != "" { // A new number destroys the VFs, so wait for the changes to them too.
+	if busy := p.busyIn(f); busy != "" { // A new number destroys the VFs, so it waits for changes to them as well as to the function.
 		p.addFinding(Deferred, c.Setups, busy)
 		return
 	}
@@ -73,7 +74,8 @@ func (p *planner) countChange(f *host.PCIFunction, requests entries, made MadeVF
 	return c
 }
 
-// recordWhoWantsVFs updates the record of VFs that nodefit made. The HostSetups that want them may change while their number does not.
+// recordWhoWantsVFs notes in the record which HostSetups want the VFs now. Another HostSetup may take them over with the same number, and
+// then no SetCount updates the record. AllowUplink stays true once it is set, so that VFs which were allowed can also be removed.
 func (p *planner) recordWhoWantsVFs(made MadeVFs, c *Change) {
 	made.Setups = c.Setups
 	made.AllowUplink = made.AllowUplink || c.AllowUplink
@@ -102,11 +104,12 @@ func (p *planner) refuseCount(f *host.PCIFunction, c *Change, weMadeThem bool) r
 	)
 }
 
-// refuseForDriver refuses VFs on a function that will have no driver, or a VFIO driver. Only an ordinary driver can make VFs.
+// refuseForDriver refuses to make VFs on a function with no driver or a VFIO driver, since only an ordinary driver can make them. It makes
+// two exceptions for a driver that is about to change: a HostSetup asks for an ordinary one, or nodefit's own VFIO binding is being undone.
 func (p *planner) refuseForDriver(f *host.PCIFunction, count int) refusal {
 	requests := p.facts.desired.drivers[f.Address]
-	getsHostDriver := len(requests) > 0 && !isVFIO(requests[0].driver)
-	if count == 0 || getsHostDriver {
+	getsOrdinaryDriver := len(requests) > 0 && !isVFIO(requests[0].driver)
+	if count == 0 || getsOrdinaryDriver {
 		return refusal{}
 	}
 	if f.Driver == "" {
@@ -127,8 +130,9 @@ func (p *planner) refuseToDestroyVFs(f *host.PCIFunction) refusal {
 	return refusal{}
 }
 
-// planFinish plans the Finish that follows a SetCount, and gives the new VFs their usual driver. It waits until the VFs that are
-// meant for another driver have been bound.
+// planFinish plans the Finish that follows a SetCount. It must run after planCount and planDriver, since it gives way to their changes.
+// If another SetCount is planned, the present VFs are about to go, and get no Finish. If a driver is about to change, the Finish is marked
+// Later: the plan lists it, but only a later plan starts it.
 func (p *planner) planFinish(f *host.PCIFunction) {
 	made := p.plan.Record.VFs[f.Address]
 	_, countWillChange := p.countChanges[f.Address]
@@ -145,9 +149,8 @@ func (p *planner) planFinish(f *host.PCIFunction) {
 		}
 	}
 	finish := Change{Action: Finish, Setups: made.Setups, Target: f.Address, Count: len(f.VFs), Autoprobe: made.Autoprobe}
-	hostProbesVFs := made.Autoprobe != autoprobeOff // The host would have given each new VF its usual driver.
-	// A function takes one change at a time. If another is under way or planned, Later has Finish listed but not started yet.
-	finish.Later = p.busyIn(f) != "" || p.driverWillChange[f.Address]
+	hostProbesVFs := made.Autoprobe != autoprobeOff                   // The host would have given each new VF its usual driver.
+	finish.Later = p.busyIn(f) != "" || p.driverWillChange[f.Address] // A function takes one change at a time.
 	for _, address := range vfsOf(f) {
 		if vf := p.facts.bus.ByAddress[address]; vf == nil || vf.Driver != "" {
 			continue

@@ -25,28 +25,31 @@ type ruleChange struct {
 	hostRoot string
 }
 
-// apply denies what the container must lose, and then grants what it lacks. It works with these sets of rules:
+// apply denies what the container must lose, and then grants what it lacks. It takes away only what the plugin has given, whether by
+// itself or through the runtime. Suppose that a container started with 188:0, and that its stick has just come back as 188:1:
 //
-//   - given is what the runtime has allowed on the plugin's behalf, and wanted is what the container should have now.
-//   - allowed is the access that the cgroup has already to the wanted numbers.
-//   - ours is what the plugin has given, through the runtime or by itself. It takes nothing else away.
-//   - revoked is the part of ours that must go, and missing is the part of wanted that is not allowed yet.
+//	given    188:0  what the runtime gave on the plugin's behalf, at the container's start
+//	wanted   188:1  what the container should have now
+//	allowed  none   the access that the cgroup has already to the wanted numbers
+//	owned    188:0  what is the plugin's to take away
+//	revoked  188:0  owned, but not wanted
+//	missing  188:1  wanted, but not allowed
 //
-// Each call of Deny replaces the plugin's earlier denials, so Deny(nil) lifts them.
+// On cgroup v2, each call of Deny replaces the plugin's earlier denials, and each call of Grant its earlier grants.
 func (r ruleChange) apply(ctx context.Context, target Target) error {
 	given, wanted := target.given(), target.wanted()
 	allowed, readErr := r.group.Allowed(wanted.Numbers())
-	ours := r.owned(given, wanted, allowed)
+	owned := r.owned(given, wanted, allowed)
 	// deniable spares the standard devices, and those that others gave the container.
-	revoked := target.deniable(ours.Without(wanted))
+	revoked := target.deniable(owned.Without(wanted))
 	isAsStarted := len(r.record.Rules) == 0 && len(revoked) == 0 // The plugin has recorded no change, and has nothing to revoke.
-	runtimeFilterIsRight := isAsStarted && target.wantsGivenNumbers()
-	if runtimeFilterIsRight && errors.Is(readErr, bpf.ErrUnreadable) {
-		// The runtime's filter needs no change, so it does not matter that it cannot be read. Only lift our denials, since an earlier
-		// attempt may have denied a device that is back.
+	needsNoChange := isAsStarted && target.wantsGivenNumbers()
+	if needsNoChange && errors.Is(readErr, bpf.ErrUnreadable) {
+		// The runtime's rules are still right, so it does not matter that they cannot be read. Only lift the plugin's denials, since an
+		// earlier attempt may have denied a device that is back.
 		return r.group.Deny(nil)
 	}
-	// A denial is urgent, and safe to repeat. It waits for neither the record nor systemd.
+	// A denial is urgent, and safe to repeat. So it is made even after a failed read, and before the record or systemd is changed.
 	if err := errors.Join(readErr, r.group.Deny(revoked)); err != nil {
 		return err
 	}
@@ -56,8 +59,9 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 	}
 
 	runtime.Gosched() // Let other containers' workers deny first, since the remaining steps are less urgent.
-	ours.Add(missing)
-	r.record.Rules = ours
+	// Save the record before the grant, so that a plugin which crashes in between still knows what to take away.
+	owned.Add(missing)
+	r.record.Rules = owned
 	if err := r.record.save(); err != nil {
 		return err
 	}
@@ -69,18 +73,19 @@ func (r ruleChange) apply(ctx context.Context, target Target) error {
 
 // owned returns the access that is the plugin's to take away: what it has recorded, and what the runtime has given on its behalf.
 func (r ruleChange) owned(given, wanted, allowed cgroup.Rules) cgroup.Rules {
-	ours := maps.Clone(r.record.Rules)
+	owned := maps.Clone(r.record.Rules)
 	for number := range given {
-		if wanted[number] == 0 { // The container loses this device altogether.
-			ours[number] = cgroup.Full
+		if wanted[number] == 0 { // The container loses this device, so all access to it must go.
+			owned[number] = cgroup.Full
 			continue
 		}
-		// Leave out the right to make the device file: runtimes give that to every container, so it is not the plugin's doing.
-		if access := (ours[number] | allowed[number]) & cgroup.ReadWrite; access != 0 {
-			ours[number] = access
+		// The container keeps this device, and allowed shows the access that it really has. Count only reading and writing: runtimes let
+		// every container make device files, so that right is not the plugin's.
+		if access := (owned[number] | allowed[number]) & cgroup.ReadWrite; access != 0 {
+			owned[number] = access
 		}
 	}
-	return ours
+	return owned
 }
 
 // grant allows the wanted numbers that are in the record. It tells systemd first, so that a reload undoes nothing.
@@ -96,7 +101,7 @@ func (r ruleChange) grant(ctx context.Context, wanted, revoked cgroup.Rules) err
 	if err != nil {
 		return fmt.Errorf("tell systemd about %s: %w", r.unit, err)
 	}
-	granted.Add(r.record.Displaced.Without(revoked)) // Put back the rules of others that systemd has wiped.
+	granted.Add(r.record.Displaced.Without(revoked)) // Put back the rules that keepOthers has saved, and that systemd has just wiped.
 	return r.group.Grant(granted, pins)
 }
 
@@ -137,8 +142,8 @@ func (r ruleChange) tellSystemd(ctx context.Context, revoked, granted cgroup.Rul
 	return scope.PinnedFilters()
 }
 
-// keepOthers ensures that rules which others have put straight into the kernel survive when systemd applies a list.
-// It returns the list to apply.
+// keepOthers returns the list to give to systemd. Applying a list wipes the rules that other programs have put straight into the kernel, so
+// keepOthers first makes sure that those survive.
 func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	all, err := r.group.List()
 	if err != nil {
@@ -146,8 +151,8 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	}
 	others := all.Without(r.record.Rules)
 	if !r.unified {
-		// On cgroup v1, the plugin puts those rules back itself. If they were in systemd's list, they would return after their owner had
-		// removed them.
+		// On cgroup v1, save those rules as Displaced, for grant to put back. If they were in systemd's list, each reload would bring them
+		// back, even after their owner had removed them.
 		r.record.Displaced.Add(others)
 		return list, r.record.save()
 	}
@@ -162,8 +167,9 @@ func (r ruleChange) keepOthers(list systemd.List) (systemd.List, error) {
 	return list, nil
 }
 
-// dropNeedlessDenials keeps a denial only for the revoked numbers that need one: those that the runtime gave, and those that are
-// still allowed, as after a reload that came before systemd was told. It drops the other unwanted numbers from the record.
+// dropNeedlessDenials keeps the denials and the record from growing with each replug. A number that only the plugin had granted needs no
+// denial once that grant has ended. A revoked number stays denied only if other rules may allow it: the runtime gave it, or it is still
+// open, as after a reload that came before systemd was told. The record then keeps only what is wanted or denied.
 func (r ruleChange) dropNeedlessDenials(revoked, given, wanted cgroup.Rules) error {
 	allowed, err := r.group.Allowed(revoked.Numbers())
 	if err != nil {

@@ -80,8 +80,8 @@ func sparePerDevice(r *nodefitv1.Resource) int {
 // publishedShares returns the numbers of the shares that a device lists in its pool, in order: those that claims hold, and the first free
 // ones. It does not list them all: the scheduler looks at each share for every waiting claim, so a pool with thousands would stall it.
 //
-// The number of shares listed depends on how many are held, and not on which. Before Kubernetes 1.36 the scheduler takes a pool's
-// slices in any order, so a few claims can hold the last shares.
+// The number of shares listed follows from how many are held, and not from the highest one that is held. Before Kubernetes 1.36 the
+// scheduler takes a pool's slices in any order, so even a few claims may hold the highest shares.
 func publishedShares(d *nodefitv1.Device, spare int) []int32 {
 	claimed, withheld := sets.New(d.GetClaimedShares()...), sets.New(d.GetWithheldShares()...)
 	// Take the next multiple of growthStep above the number of claimed shares, and add the spare ones: 0 to 31 claimed give 32 + spare.

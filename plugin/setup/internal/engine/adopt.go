@@ -18,6 +18,9 @@ import (
 //
 // A deleted HostSetup is Queued until the node's turn, then Leaving until its work is undone, and then forgotten. Its "work" is the
 // changes that it has made to the host, which are listed in e.stored.Record.
+//
+// Editing or deleting a HostSetup A may unblock a HostSetup B that was refused because of A. B then changes the host with no turn of its
+// own, so its changes count as A's. noteUnblocked(A) lists each such B in e.stored.Unblocked[A], until B's changes are made.
 
 // adopted is the version of a HostSetup that the node has adopted.
 type adopted struct {
@@ -103,11 +106,9 @@ func (e *engine) adopt(offers map[string]offer) {
 			e.options.Log.Info("taking up a HostSetup", "name", name, "generation", o.candidate.Generation, "file", o.candidate.File)
 			e.stored.Adopted[name] = &o.candidate
 			e.setProblem("the HostSetup "+name, nil)
-			// A HostSetup that was refused may go ahead after this edit. e.stored.Unblocked lists those under this one's name, since
-			// their changes count as part of this one's turn.
 			e.noteUnblocked(name)
 			e.startAfresh()
-		case current != nil && !current.Leaving: // These two fields change nothing on the host, so they need no turn.
+		case current != nil && !current.Leaving: // An edit of the two fields below changes nothing on the host, so it needs no turn.
 			current.Spec.OnDelete = o.candidate.Spec.OnDelete
 			current.Spec.MaxConcurrent = o.candidate.Spec.MaxConcurrent
 		}
@@ -128,7 +129,6 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []s
 		}
 		keep := a.Spec.OnDelete == setup.Keep
 		hasWorkToUndo := !keep && slices.Contains(recorded, name)
-		// The deletion may also unblock a HostSetup that was refused because of this one, and that changes the host too.
 		e.noteUnblocked(name)
 		mayChangeHost := hasWorkToUndo || len(e.stored.Unblocked[name]) > 0
 		a.Queued = from == inCluster && mayChangeHost && !slices.Contains(mayUndo, name)
@@ -140,7 +140,8 @@ func (e *engine) noteDeletions(offers map[string]offer, from origin, mayUndo []s
 	}
 }
 
-// isCalledOff reports whether a change need not be made, because all its HostSetups are queued for deletion with nothing half done.
+// isCalledOff reports whether a planned change should be dropped. A Queued HostSetup is still planned for, so that its work stays, but it
+// should start no new work. So a change is dropped if all its HostSetups are Queued, and none has half-done work to finish.
 func (e *engine) isCalledOff(c hostplan.Change) bool {
 	for _, name := range c.Setups {
 		a := e.stored.Adopted[name]
@@ -152,12 +153,12 @@ func (e *engine) isCalledOff(c hostplan.Change) bool {
 	return true
 }
 
-// startAfresh forgets past attempts. It also forgets which network interfaces and disks the host has used, which no change may touch while
-// they are remembered. It is called after an edit of a HostSetup, which is how a person asks for another try. It must not be called after
-// a deletion, since a deletion does not mean that the host can spare what it has used.
+// startAfresh follows an edit of a HostSetup, which is how a person asks for another try. It forgets past attempts, and e.stored.Used.
+// Used protects the network interfaces and disks that the host has used, even after that use has ended. A deletion does not start afresh,
+// since it does not mean that the host can spare them.
 func (e *engine) startAfresh() {
 	clear(e.stored.Attempts)
-	if !e.options.Boot { // A run at boot must remember them, since the host may not have begun to use them again.
+	if !e.options.Boot { // A run at boot keeps Used, since the host may not have begun to use its interfaces and disks again.
 		e.stored.Used = hostplan.Uses{}
 	}
 }
