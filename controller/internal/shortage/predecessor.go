@@ -9,14 +9,21 @@ import (
 
 // A rolling update can deadlock on a device: the new pod waits for the device, and the old pod, its predecessor, keeps the device until
 // the new pod is ready. This file detects that. A node's report has only the names of the holders, and reading a pod takes a request. So
-// the holders whose names fit the workload are picked first, as suspects, and only those pods are read.
+// holders are picked by name first, and only those pods are read.
+//
+// A Deployment's pod is named after its workload and its revision's hash. For the waiting pod web-5d9c7b6f4-x2k8p:
+//
+//   - web-7c8d9e0f1-abcde is a suspect: it seems to be of the same workload, and of another revision.
+//   - web-5d9c7b6f4-abcde is of the same revision, and is not read.
+//
+// But the API server cuts a long name short. If the cut takes some of the hash, a predecessor can look like a pod of the same revision.
+// Holders that look so are then lookalikes, and are read after the suspects.
 
 const (
-	// maxStem is how much of its generateName the API server puts in a pod's name.
+	// maxStem is the length to which the API server cuts a pod's generateName, such as "web-5d9c7b6f4-", before it adds a random suffix.
 	maxStem = 58
-	// maxSuspects bounds the suspects that are read for one demand, which is the devices that a waiting pod asks for.
-	maxSuspects = 4
-	// maxLookalikes bounds the further holders that are read because their truncated names do not show their revision.
+	// These bound the pods that are read for one demand, which is the devices that a waiting pod asks for.
+	maxSuspects   = 4
 	maxLookalikes = 32
 )
 
@@ -50,15 +57,12 @@ func (s *Survey) blamePredecessor(pod *Pod, d demand, read Reader) (string, erro
 	return "", nil
 }
 
-// suspects returns holders that are in a pod's way, and that could by their names be its predecessors.
+// suspects returns the suspects that are in a pod's way, followed by the lookalikes that are.
 func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 	revision := pod.revision
 	if revision.kind == "" { // The pod belongs to neither a Deployment nor a DaemonSet.
 		return nil
 	}
-	// A Deployment's pod is named after its workload and its revision's hash, as in web-5d9c7b6f4-x2k8p. A holder with the same hash in
-	// its name is no predecessor. But if a long name is cut before the hash ends, a predecessor can look like a pod of the same revision.
-	// Those lookalikes are returned last.
 	revisionStem := revision.name + "-" + revision.hash + "-"
 	workloadPrefix := namePrefix(pod.Namespace, revision.name+"-")
 	revisionPrefix := namePrefix(pod.Namespace, revisionStem)
@@ -74,8 +78,8 @@ func (s *Survey) suspects(pod *Pod, d demand) (suspects []holder) {
 			break
 		}
 		looksLikeSameRevision := strings.HasPrefix(h.pod, revisionPrefix)
-		takesLookalikes := hashIsCut && len(lookalikes) < maxLookalikes
-		if looksLikeSameRevision && !takesLookalikes {
+		wantsLookalike := hashIsCut && len(lookalikes) < maxLookalikes
+		if looksLikeSameRevision && !wantsLookalike {
 			continue
 		}
 		if !h.isInTheWay(pod, nodeFilter, d) {
@@ -101,12 +105,12 @@ func (h holder) isInTheWay(pod *Pod, nodeFilter *filter, d demand) bool {
 	if meantFor := pod.placement.node; meantFor != "" && meantFor != h.node.Name { // A DaemonSet's pod is meant for one node.
 		return false
 	}
-	return h.withholds(d) && nodeFilter.selects(h.node) && nodeFilter.admits(h.node)
+	return h.hasWhatIsShort(d) && nodeFilter.selects(h.node) && nodeFilter.admits(h.node)
 }
 
-// withholds reports whether the holder's node has too little of the holder's resource free for the demand, and would meet the whole demand
-// if its holders went. The node's supply is then called taken.
-func (h holder) withholds(d demand) bool {
+// hasWhatIsShort reports whether the holder's resource is one of which its node has too little free for the demand. The node's supply
+// must also be "taken", which means that it would meet the whole demand if its holders went. Otherwise ending this holder would not help.
+func (h holder) hasWhatIsShort(d demand) bool {
 	for _, a := range d {
 		if a.resource == h.resource {
 			return h.node.stock(a.resource).Free < a.shares && h.node.supply(d) == taken

@@ -79,10 +79,10 @@ func (d *daemon) publishDevices() {
 	publish(&d.api.counters, registrations.counters(d.outcome.Resources))
 }
 
-// resourceMessage converts a resource. reports has what the ledger knows of each device, such as its holders.
-func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) *nodefitv1.Resource {
-	// A withdrawn resource is listed only because it is still held, and the API that its policy named is no longer known. If it has no
-	// holders under the device-plugin API, then DRA claims must be what holds it.
+// resourceMessage converts a resource. usage has what the ledger knows of each device, such as its holders.
+func resourceMessage(r *device.Resource, usage map[device.Ref]*ledger.Report) *nodefitv1.Resource {
+	// A withdrawn resource has lost its policy, which said whether to serve it through DRA. It is listed only because it is still held,
+	// so its holders tell: it counts as DRA if none of them came through the device-plugin API.
 	onlyClaimsRemain := r.Withdrawn && !r.HasPluginHolders
 	hasVendorCDI := slices.ContainsFunc(r.Devices, func(d device.Device) bool { return d.VendorCDI != "" })
 	message := &nodefitv1.Resource{
@@ -93,12 +93,12 @@ func resourceMessage(r *device.Resource, reports map[device.Ref]*ledger.Report) 
 		Cdi:         r.UsesCDI() || hasVendorCDI,
 	}
 	for i := range r.Devices {
-		d := deviceMessage(&r.Devices[i])
-		if report := reports[device.Ref{Resource: r.Name, ID: d.GetId()}]; report != nil {
-			d.Conflict, d.ReassignedTo = report.Conflict, text.Printable(report.ReassignedTo)
-			addHolders(d, report)
+		converted := deviceMessage(&r.Devices[i])
+		if found := usage[device.Ref{Resource: r.Name, ID: converted.GetId()}]; found != nil {
+			converted.Conflict, converted.ReassignedTo = found.Conflict, text.Printable(found.ReassignedTo)
+			addHolders(converted, found)
 		}
-		message.Devices = append(message.Devices, d)
+		message.Devices = append(message.Devices, converted)
 	}
 	for _, note := range r.Notes {
 		message.Notes = append(message.Notes, text.Printable(note))
@@ -119,7 +119,7 @@ func deviceMessage(d *device.Device) *nodefitv1.Device {
 	if a := d.Attributes; a.Texts != nil { // Only a device under DRA has attributes.
 		message.Attributes = &nodefitv1.DeviceAttributes{Texts: a.Texts, Numbers: a.Numbers, SizeBytes: a.Bytes}
 	}
-	// A withheld share is held although the API that serves the device believes it free.
+	// A withheld share looks free to the API that serves the device, but is held, for example through the other API.
 	for _, share := range slices.Sorted(maps.Keys(d.Withheld)) {
 		message.WithheldShares = append(message.WithheldShares, int32(share))
 	}
@@ -135,17 +135,19 @@ func deviceMessage(d *device.Device) *nodefitv1.Device {
 	return message
 }
 
-func addHolders(d *nodefitv1.Device, report *ledger.Report) {
-	for _, user := range report.Users {
-		d.Holders = append(d.Holders, &nodefitv1.Holder{
+func addHolders(message *nodefitv1.Device, usage *ledger.Report) {
+	for _, user := range usage.Users {
+		message.Holders = append(message.Holders, &nodefitv1.Holder{
 			Namespace: user.Pod.Namespace, Pod: user.Pod.Name, PodUid: user.Pod.UID, Container: user.Container, Claim: user.Claim,
 			Shares: int32(user.Shares), Losses: user.Losses, BrokenReason: user.Broken, BrokenMessage: text.Printable(user.Why),
 		})
 	}
 }
 
-// addWaiting lists, among a device's holders, the pods whose claim for that device the DRA driver has refused, if the cause is still there.
-// Such a pod cannot start, and is reported as broken.
+// addWaiting adds the pods whose claim the DRA driver has refused to prepare. Such a pod cannot start and holds nothing. It is listed as a
+// broken holder of the device that it waits for, so that the node's report says why it is stuck.
+//
+// waiting shows each claim's last attempt, which may be out of date, so each cause is checked again. r must have its real holders already.
 func addWaiting(r *nodefitv1.Resource, restrictions policy.Restrictions, waiting []dra.Waiting) {
 	for _, claim := range waiting {
 		for _, d := range r.GetDevices() {
@@ -156,7 +158,7 @@ func addWaiting(r *nodefitv1.Resource, restrictions policy.Restrictions, waiting
 			switch {
 			case claim.Forbidden && refusal != "": // The claim's namespace still may not use the resource.
 				addHolders(d, ledger.ForbiddenReport(claim.Allocation, refusal))
-			case d.GetGone() && len(d.GetHolders()) == 0: // The device is missing, and lists no other pod.
+			case d.GetGone() && len(d.GetHolders()) == 0: // The device is still gone. If it lists a holder already, the claim is left out.
 				addHolders(d, ledger.NeverStartedReport(claim.Allocation, claim.Device))
 			}
 		}

@@ -11,17 +11,17 @@ import (
 
 // File is a device file, or a directory of them, as a container gets it.
 type File struct {
-	// File has the Name that the policy gave or matched, and the Path on the host, which is Name with its symlinks resolved.
+	// The embedded host.File has Name, the path that the policy gave or matched, and Path, which is Name with its symlinks resolved.
 	host.File
 	// Placement is the policy's containerPath, such as /dev/serial/. ContainerPath is the result for this file: /dev/serial/ttyUSB0.
 	Placement, ContainerPath string
 	Permissions              string
-	// Slot tells the file from the device's other files, and names its symlink. It is set if containers reach the file through a symlink,
-	// as they must if the file's name can change while the device's ID stays.
+	// Slot is the file's name within its device, and stays when the kernel renumbers the file. Containers reach a file that has a slot
+	// through a symlink, which is named after the slot. So the link can lead to /dev/ttyUSB0 now, and to /dev/ttyUSB1 after a replug.
 	Slot string
 	// Target is what symlinks to the file point to. Where possible, it is a path that stops resolving when the hardware goes.
 	Target string
-	// Contents are the device files in a directory. Partial is true if some have been left out.
+	// Contents are the device files in a directory. Partial is true if some are left out, as when the host or another policy has them.
 	Contents []host.File
 	Partial  bool
 	// Udev is nil unless the policy has udev: true. It maps a host path to udev's entry, which is nil until udev has written it.
@@ -31,15 +31,16 @@ type File struct {
 	Key hardware.Key
 	// Vendor is the vendor ID of the file's USB device, if it has one.
 	Vendor string
-	// Pinned is true if a holder's file must follow this hardware, wherever its path leads later.
+	// Pinned is true if a holder keeps this hardware rather than this path. A match of /dev/ttyUSB* is pinned: if its stick returns as
+	// /dev/ttyUSB1, the holder gets that file, and not whatever /dev/ttyUSB0 is then.
 	Pinned bool
 	// Common is true if the policy gives the file to several devices on purpose.
 	Common bool
-	// incidental is true for a file from extraPaths, and for a link in a directory. An incidental file yields to other policies.
+	// incidental is true for a file from extraPaths, and for a link in a directory. It is dropped if another policy needs its hardware.
 	incidental bool
 }
 
-// RecordName returns the file's key in a [Record], which is the stored form of a device. The key stays when the kernel renumbers the file.
+// RecordName returns the name under which [Record.Files] stores the file: its slot, or its Name if it has no slot.
 func (f *File) RecordName() string { return cmp.Or(f.Slot, f.Name) }
 
 // Node is one device file (a device node, not a Kubernetes Node) at one path in a container.
@@ -47,18 +48,18 @@ type Node struct {
 	host.File
 	// Target and Permissions are as in [File].
 	ContainerPath, Target, Permissions string
-	// Udev is udev's entry for the file, once there is one. It is set only on the Node whose ContainerPath is the file's path on the host.
+	// Udev is udev's entry for the file, once there is one. If the file appears at two paths, only the Node at the host's path has it.
 	Udev *host.UdevEntry
 }
 
-// Nodes returns the device files that a container gets for f: the file itself, or the contents of a directory. With udev: true, each also
-// appears at its path on the host, since udev's entry names that path.
+// Nodes returns the device files that a container gets for f: the file itself, or the contents of a directory. With udev: true, each must
+// also appear at its path on the host, since udev's entry names that path. So /dev/ttyUSB0, placed at /dev/zigbee, gives two Nodes.
 func (f *File) Nodes() (nodes []Node) {
 	add := func(file host.File, containerPath, target string) {
 		node := Node{File: file, ContainerPath: containerPath, Target: target, Permissions: f.Permissions}
 		if f.Udev != nil && containerPath != file.Path {
-			nodes = append(nodes, node) // The file appears twice: where the policy puts it, and under the kernel's name.
-			node.ContainerPath = file.Path
+			nodes = append(nodes, node)    // This copy is where the policy puts the file.
+			node.ContainerPath = file.Path // The next one is at the host's path.
 		}
 		node.Udev = f.Udev[file.Path]
 		nodes = append(nodes, node)

@@ -28,7 +28,7 @@ type featureFile struct {
 }
 
 // directives are the directives in force at a line. "# +expiry-time=..." applies to all later lines, and "# +no-label" and "# +no-feature"
-// apply only to the next line.
+// apply only to the next line that has not expired.
 type directives struct {
 	expires            bool
 	expiry             time.Time
@@ -78,8 +78,8 @@ func (d *directives) parse(directive string) error {
 	return nil
 }
 
-// add takes a line that is name=value, or a name alone, which means true. It replaces any earlier line with that name, so a directive also
-// takes away that line's feature or label. An invalid label is reported but kept, since [Scanner.Labels] leaves it out.
+// add takes a line that is name=value, or a name alone, which means true. The line replaces any earlier one with that name: under no-label,
+// for example, the earlier line's label goes too. An invalid label is only reported here, and [Scanner.Labels] leaves it out later.
 func (f *featureFile) add(line string, d directives) error {
 	name, value, hasValue := cutSetting(line)
 	if !hasValue {

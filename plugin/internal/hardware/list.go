@@ -23,8 +23,8 @@ type Item struct {
 	HostUse                 string
 }
 
-// List returns the hardware that a person might give to a pod. It leaves out hubs, virtual or empty disks, and the parts of the chipset,
-// unless their IDs are in wanted.
+// List returns the hardware that a person might give to a pod. It leaves out hubs, virtual or empty disks, and the PCI functions that
+// [isForPods] rejects, unless their IDs are in wanted.
 func (r *Resolver) List(wanted map[string]bool) []Item {
 	disks, _ := r.view.Disks() // On an error these are the last known.
 	items := make([]Item, 0, len(r.USBDevices())+len(disks)+len(r.PCI().Functions))
@@ -111,8 +111,8 @@ func (r *Resolver) NameOf(key Key) string {
 	return text.Shorten(text.Printable(strings.TrimSpace(name)), maxNameLength)
 }
 
-// functionOf returns the PCI function that a key is part of, or the first of its IOMMU group, or nil. Both kinds of key are named by that
-// function's address.
+// functionOf returns the PCI function that a key is part of, or nil. For the key of an IOMMU group, it returns the group's first function,
+// after which that key is named.
 func (r *Resolver) functionOf(key Key) *host.PCIFunction {
 	if function := cmp.Or(key.Ancestor(PCI), key.Ancestor(IOMMUGroup)); function.Kind != "" {
 		return r.PCI().ByAddress[function.Name]

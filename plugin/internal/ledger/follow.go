@@ -13,11 +13,12 @@ import (
 // the holder was given, with the key of the hardware behind that file. Following a file means finding that hardware again, under whatever
 // name it has now: a stick that was /dev/ttyUSB0 may be /dev/ttyUSB1 after a replug.
 //
-// A device with FollowsMatches (allocation: All, or identity: Port) is the exception: it stands for whatever hardware matches now.
+// A device with FollowsMatches (allocation: All, or identity: Port) is the exception. It stands for whatever hardware matches now, so its
+// holder has no right to hardware that has once left it.
 type follower struct {
 	// sightings is what [Look] has read from the host, such as where each recorded file is now.
 	sightings Sightings
-	// owners indexes the hardware that holders had at the last sync, as far as sysfs identifies that hardware.
+	// owners says which held device each piece of hardware belongs to. It has only stable keys, which are those that survive a replug.
 	owners hardware.Index[owner]
 }
 
@@ -28,18 +29,20 @@ type owner struct {
 }
 
 // followHolders returns a delivery for each holder that still has its devices: the files that its containers should have now. It updates
-// the records of the ledger's holders, and may change or disable their devices in resources. resources lists every held device that has a
-// record, even one that has gone.
+// the holders' records, and may change or disable their devices in resources. resources must have every identified device that is held,
+// even one that has gone.
+//
+// It makes three passes over the holders, and each needs the whole result of the one before: it notes who owns which hardware, takes
+// the wrong hardware away from held devices, and then delivers what is left.
 func followHolders(l Ledger, resources []device.Resource, sightings Sightings) (deliveries []Delivery) {
 	f := follower{sightings: sightings}
-	// A holder is Resumed if its pod had ended and runs again. resume clears that mark, unless another holder has got its hardware
-	// meanwhile. It returns, for each holder that must wait, who has the hardware.
+	// A holder is Resumed if its pod had ended and runs again. resume clears that mark, unless another holder has got the hardware
+	// meanwhile. So from here on, a Resumed holder owns nothing and must wait, and waiting has the reason.
 	waiting := l.resume()
 	for h, held := range l.holdings() {
 		if held.FollowsMatches {
 			held.dropMoved(sightings.USBNames)
 		}
-		// A holder that is still marked Resumed owns nothing yet: another holder has its hardware.
 		if !h.Resumed {
 			f.addOwner(held)
 		}
@@ -65,14 +68,14 @@ func (f *follower) addOwner(held *Holding) {
 	}
 }
 
-// deliveryFor returns what a holder's containers should have now. For a resumed holder, waitsFor says who has its hardware.
-func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor string) Delivery {
-	delivery := Delivery{Holder: h, Lacks: waitsFor} // While Lacks is not empty, the holder's containers may not start.
+// deliveryFor returns what a holder's containers should have now. whyWaiting is "" unless the holder is Resumed.
+func (f *follower) deliveryFor(h *Holder, resources []device.Resource, whyWaiting string) Delivery {
+	delivery := Delivery{Holder: h, Lacks: whyWaiting} // While Lacks is not empty, the holder's containers may not start.
 	for i := range h.Devices {
 		switch held := &h.Devices[i]; {
 		case !held.isIdentified(): // Only the ID is known, so there are no files to follow.
 		case h.Resumed:
-			device.Find(resources, held.Ref).Disable(waitsFor) // Disabling the device removes its links.
+			device.Find(resources, held.Ref).Disable(whyWaiting) // Disabling the device removes its links.
 		default:
 			f.follow(&delivery, held, device.FindResource(resources, held.Resource))
 		}
@@ -81,8 +84,8 @@ func (f *follower) deliveryFor(h *Holder, resources []device.Resource, waitsFor 
 	return delivery
 }
 
-// dropMoved counts a USB device as gone if it is at another port now, even though no sync saw it unplugged. current has the present port of
-// each USB device, by the device's name.
+// dropMoved gives up the USB devices that have changed port. Such a device was unplugged, even if no sync saw it gone, so under
+// FollowsMatches it is the holder's no longer. current has the present port of each USB device, by the device's name.
 func (h *Holding) dropMoved(current map[string]hardware.USBName) {
 	hasMoved := func(key hardware.Key) bool {
 		name := key.Ancestor(hardware.USB).Name
@@ -95,8 +98,14 @@ func (h *Holding) dropMoved(current map[string]hardware.USBName) {
 	}
 }
 
-// checkHardware disables a held device whose ID now stands for hardware that the holder may not be given. The device of
-// allocation: All only loses the files in question.
+// checkHardware keeps a holder from getting the wrong hardware under the ID that it holds. It disables d if one of the holder's files now
+// leads to other hardware, and either of these is true:
+//
+//   - That hardware belongs to another holder.
+//   - The file was a match of a glob such as /dev/ttyUSB*. The holder was given that very stick, not the next one to get its name.
+//
+// Any other file may change its hardware, as when a policy names a symlink and the symlink is changed. The device of allocation: All is
+// never disabled, and only loses the files of other holders.
 func (f *follower) checkHardware(held *Holding, d *device.Device) {
 	if d.FollowsMatches && d.ID == deviceid.All {
 		f.dropFilesOfOthers(held, d)
@@ -105,15 +114,13 @@ func (f *follower) checkHardware(held *Holding, d *device.Device) {
 	for i := range d.Files {
 		file := &d.Files[i]
 		was, had := held.Files[file.RecordName()]
-		// A Pinned file follows its hardware. If a paths entry of the policy named the file, it must stay the same hardware. A device that
-		// a selector chose may get new hardware, if that hardware is free.
-		isTiedToOld := was.Pinned && !d.BySelector
+		wasGlobMatch := was.Pinned && !d.BySelector // Files are pinned by globs, and by selectors such as usb.
 		isReplaced := had && !held.hasKept(file)
-		if isReplaced && (isTiedToOld || f.belongsToAnother(file, held)) {
+		if isReplaced && (wasGlobMatch || f.belongsToAnother(file, held)) {
 			d.Disable(file.Name + " is other hardware than its holder was given")
 		}
 	}
-	// Check that an auxiliary device's ID still stands for the same hardware. The CNI finds it by its ID, and so would take the new one.
+	// An auxiliary device must stay the same hardware too. The CNI finds it by its ID, and so would give the pod whatever has that ID now.
 	for _, key := range held.Whole {
 		if key.Kind == hardware.Auxiliary && len(d.Whole) > 0 && !slices.ContainsFunc(d.Whole, key.Is) {
 			d.Disable("is other hardware than its holder was given, which was " + key.Name)
@@ -121,8 +128,7 @@ func (f *follower) checkHardware(held *Holding, d *device.Device) {
 	}
 }
 
-// dropFilesOfOthers takes the files that belong to other holders out of the device of allocation: All. That device stays usable,
-// since it stands for whatever is left.
+// dropFilesOfOthers takes the files that belong to other holders out of d, which stays usable.
 func (f *follower) dropFilesOfOthers(held *Holding, d *device.Device) {
 	d.Files = slices.DeleteFunc(d.Files, func(file device.File) bool { return f.isOutOfBounds(&file, held) })
 }
@@ -132,7 +138,7 @@ func (f *follower) isOutOfBounds(file *device.File, held *Holding) bool {
 	return !held.hasKept(file) && f.belongsToAnother(file, held)
 }
 
-// hasKept reports whether a file is still the holder's: the holder's record has the same hardware under the same name. Under
+// hasKept reports whether a file is still the holder's: its record has the same hardware under the same [device.File.RecordName]. Under
 // FollowsMatches, a file that has once gone is no longer the holder's, even if the same hardware returns.
 func (h *Holding) hasKept(file *device.File) bool {
 	was, had := h.Files[file.RecordName()]
@@ -150,12 +156,12 @@ func (f *follower) belongsToAnother(file *device.File, held *Holding) bool {
 	return false
 }
 
-// follow adds a held device's files to a delivery. The holder keeps the files that it was given, whatever the policy says now. The holder
-// gains new files only while the policy's entries are unchanged since it got the device.
+// follow adds a held device's files to a delivery. An edit of the policy must not change what a holder has. So the holder keeps the files
+// that it was given, and gains its device's new files only while the policy's entries are those under which it got the device.
 func (f *follower) follow(delivery *Delivery, held *Holding, r *device.Resource) {
 	d := r.Find(held.ID)
 	missing := f.deliverRecorded(delivery, held, d)
-	// Judge the missing files only now, since d.Present, which says whether the holder's hardware is there, depends on all the found ones.
+	// Judge the missing files only now. noteMissing calls d.Present, which looks at the files that deliverRecorded adds to d.Retained.
 	for _, name := range missing {
 		delivery.noteMissing(held, name, d)
 	}
@@ -186,7 +192,8 @@ func (f *follower) deliverRecorded(delivery *Delivery, held *Holding, d *device.
 	return missing
 }
 
-// find returns one of a holder's files as it is now: the device's current file of that name, or else the file of the recorded hardware.
+// find returns one of a holder's files as it is now. It tries the device's own files first. Those lack the file if, for example, the
+// policy no longer selects it, and find then goes by the recorded hardware. sought.File is the file's name in the holder's record.
 func (f *follower) find(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	if file, found := f.findByName(sought, held, d); found {
 		return file, true
@@ -204,7 +211,7 @@ func (f *follower) findByName(sought Sought, held *Holding, d *device.Device) (d
 	isOtherHardware := was.Key.Stable() && !was.Key.Is(file.Key)
 	old, oldIsPresent := f.sightings.Files[sought]
 	if isOtherHardware && oldIsPresent && !held.FollowsMatches {
-		held.addWhole(old.Key) // The holder may still have the old hardware open.
+		held.addWhole(old.Key) // The holder may still have the old hardware open, so keep that from others too.
 	}
 	// Keep the slot, since the reply that the kubelet has stored may name its link.
 	if was.Linked {
@@ -218,7 +225,6 @@ func (f *follower) findByName(sought Sought, held *Holding, d *device.Device) (d
 func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device) (device.File, bool) {
 	was := held.Files[sought.File]
 	sighted, located := f.sightings.Files[sought]
-	// Under FollowsMatches, hardware that has once left the device is no longer the holder's.
 	hasLapsed := held.FollowsMatches && was.Gone
 	if !located || hasLapsed {
 		return device.File{}, false
@@ -230,13 +236,13 @@ func (f *follower) findByHardware(sought Sought, held *Holding, d *device.Device
 	return sighted, true
 }
 
-// noteMissing decides whether a file that has gone keeps the holder's containers from starting.
-func (d *Delivery) noteMissing(held *Holding, name string, current *device.Device) {
+// noteMissing decides whether a file that has gone keeps the holder's containers from starting. It does, except in two cases.
+func (d *Delivery) noteMissing(held *Holding, name string, heldDevice *device.Device) {
 	was := held.Files[name]
 	switch {
-	case !current.Unusable: // The device works without the file. A Spare file gets a stand-in, so that the containers can start.
-		current.Spare = append(current.Spare, name)
-	case was.Common && current.Present(): // The holder's own hardware is still there, so its containers may start.
+	case !heldDevice.Unusable: // The device works without the file. Each name in Spare gets a stand-in, so that the containers can start.
+		heldDevice.Spare = append(heldDevice.Spare, name)
+	case was.Common && heldDevice.Present(): // The lost file is one that several devices share. The holder's own hardware is still there.
 	default:
 		d.Lacks = fmt.Sprintf("device %s of %s is gone, or has lost the file for %s", held.ID, held.Resource, was.ContainerPath)
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	maxEntries = 8192
 
-	// A query asks about one image, and may take several look-ups as its steps.
+	// A query asks about one image for one pod. It runs as a look-up, and may start further look-ups as its steps.
 	// These bound the queries that wait or run: in all, and for the images of one registry.
 	maxQueries            = 4096
 	maxQueriesPerRegistry = 1024
@@ -119,7 +119,7 @@ func (c *cache) launch(k key, lookUp func() result, release func()) *flight {
 	return f
 }
 
-// A flight is a look-up in progress, which any number of callers can wait for.
+// A flight is a look-up, in progress or complete, which any number of callers can wait for.
 type flight struct {
 	done   chan struct{}
 	result result

@@ -67,7 +67,7 @@ func (p programs) List() (Rules, error) {
 	return allowedBy(codes, mentioned.Numbers())
 }
 
-// allowedBy returns the access to each number that all the filters allow.
+// allowedBy returns, for each number, the access that all the programs allow.
 func allowedBy(codes []bpf.Code, numbers []host.Number) (Rules, error) {
 	allowed := Rules{}
 	for _, number := range numbers {
