@@ -135,7 +135,7 @@ func hardwareOf(report *v1alpha1.NodeDevices, id string) (ids []string, err erro
 	}
 	for _, r := range slices.Concat(report.Status.Resources, report.Status.Withdrawn) {
 		for _, d := range r.Devices {
-			if slices.Contains(d.Hardware, id) { // Status.Hardware lacks this hardware ID, but a device still lists it.
+			if slices.Contains(d.Hardware, id) { // This is a hardware ID too: Status.Hardware does not list all hardware.
 				return []string{id}, nil
 			}
 			if d.ID != id || len(d.Hardware) == 0 {

@@ -118,8 +118,7 @@ func (a *app) importerCommand(name, short string, run func([]*yamlfile.Document,
 	cmd := &cobra.Command{Use: name + " -f FILE", Short: short, Args: cobra.NoArgs}
 	files := addFileFlags(cmd, "Its config files, ConfigMaps, workloads, HelmReleases and Applications")
 	output := addOutputFlag(cmd)
-	// This reads .conf files from directories too, and warns of the files that are skipped.
-	files.isImport = true
+	files.isImport = true                // An import also reads a directory's .conf files, and warns of the files that it skips.
 	_ = cmd.MarkFlagRequired("filename") // It fails only for an undefined flag.
 	cmd.RunE = func(*cobra.Command, []string) error {
 		documents, err := a.read(files)
@@ -134,7 +133,7 @@ func (a *app) importerCommand(name, short string, run func([]*yamlfile.Document,
 	return cmd
 }
 
-// finishImport prints an import's notes, and returns err. If err is nil, it fails if any setting could not be carried over.
+// finishImport prints an import's notes. It returns err or, failing that, an error if any setting could not be carried over.
 func (a *app) finishImport(notes []migrate.Note, err error) error {
 	for _, note := range notes {
 		if note.Lost {

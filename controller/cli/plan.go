@@ -87,7 +87,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if err != nil {
 		return err
 	}
-	// askNodes adds to state what the nodes say of DevicePolicies and HostSetups. It drops those objects if it cannot ask.
+	// askNodes adds the nodes' answers to state. If no Preview can be created, it drops the DevicePolicies and HostSetups from objects.
 	objects, err = a.askNodes(ctx, c, state, objects, o)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (a *app) plan(ctx context.Context, o *planOptions) error {
 	if len(effects.Refusals) > 0 {
 		return errors.New("part of it would be refused")
 	}
-	noneAnswered := len(state.Asked) > 0 && len(effects.Unanswered) == len(state.Asked) // Both list nodes.
+	noneAnswered := len(state.Asked) > 0 && len(effects.Unanswered) == len(state.Asked) // Both are lists of nodes.
 	if noneAnswered {
 		return errors.New("no node has told what would happen there; see kubectl nodefit doctor")
 	}

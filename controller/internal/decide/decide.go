@@ -21,7 +21,7 @@ type Snapshot struct {
 	Devices  *devices.Report // its NodeDevices, or nil if that is missing
 	// AgentPods returns an agent's pods on the node. It returns false until their cache has synced.
 	AgentPods func(*agent.Agent) ([]*agent.Pod, bool)
-	// Keep lists keys that must stay on the Node even if no rule produces them any more. The limit on mass removals sets it.
+	// Keep lists keys that must stay on the Node even if no rule produces them any more. It comes from the limit on mass removals.
 	Keep sets.Set[node.Key]
 }
 

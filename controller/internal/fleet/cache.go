@@ -15,12 +15,16 @@ import (
 )
 
 // A Cache is a client-go informer that stores a small summary of each object in place of the object, to save memory: for example a
-// node.State for each Node. Each object is reduced to an [entry], which holds the summary, as soon as it arrives from a list or a watch.
+// node.State for each Node. To reduce an object is to turn it into an [entry], which holds the summary. Objects arrive in three ways:
+//
+//   - A list reduces each object as it is decoded.
+//   - The watch of a custom resource does the same.
+//   - The watch of a built-in resource delivers whole objects, and the informer's transform reduces them.
 
 const nodeIndex = "node"
 
-// Cache follows all objects of one kind, and keeps only a summary T of each. Summaries are shared, and must not be changed. All its fields
-// are those of the embedded store.
+// Cache follows all objects of one kind, and keeps only a summary T of each. Summaries are shared, and must not be changed.
+// Its fields, such as informer, are declared in store.
 type Cache[T any] struct{ store }
 
 // store is the part of a Cache that does not depend on T, so that caches of different kinds fit in one slice.
@@ -29,12 +33,12 @@ type store struct {
 	informer cache.SharedIndexInformer
 	// list reads every object of a Source once, as entries.
 	list func(context.Context, Source) (*metainternal.List, error)
-	// reduce returns the entry that summarizes an object, or nil if the object is of another Go type, as an entry is.
+	// reduce returns the entry for a whole object of this cache's kind. It returns nil for anything else, entries included.
 	reduce func(runtime.Object) runtime.Object
 	// faults returns an error for each cached object that could not be decoded in full.
 	faults func() []DecodeError
-	// listCount counts the times that all objects have been listed. If two versions of an object were made under different counts, the
-	// second came from a fresh list and not from a watch event: see [Change.Relisted].
+	// listCount counts the times that all objects have been listed, and each entry is stamped with it. If an update changes an object's
+	// stamp, there has been a fresh list since the old version: see [Change.Relisted].
 	listCount atomic.Uint32
 }
 
@@ -62,7 +66,7 @@ func (e *entry[T]) DeepCopyObject() runtime.Object {
 	return &clone
 }
 
-// Get returns the object with the given name, or <namespace>/<name>, or else nil.
+// Get returns the summary of the object with the given name, or <namespace>/<name>, or else nil.
 func (c *Cache[T]) Get(key string) *T {
 	if item, ok, _ := c.informer.GetStore().GetByKey(key); ok {
 		return item.(*entry[T]).summary
@@ -78,13 +82,13 @@ func (c *Cache[T]) Fault(key string) *DecodeError {
 	return nil
 }
 
-// List returns all objects, in no order.
+// List returns the summaries of all objects, in no order.
 func (c *Cache[T]) List() []*T { return summaries[T](c.informer.GetStore().List()) }
 
 // Len returns how many objects there are.
 func (c *Cache[T]) Len() int { return len(c.informer.GetStore().ListKeys()) }
 
-// OnNode returns the objects that are about a node, in no order.
+// OnNode returns the summaries of the objects that are about a node, in no order.
 func (c *Cache[T]) OnNode(name string) []*T {
 	items, err := c.informer.GetIndexer().ByIndex(nodeIndex, name)
 	if err != nil {
@@ -146,16 +150,17 @@ type object[O any] interface {
 }
 
 // newCache returns a cache of a built-in resource, which keeps a summary T of each API object O. nodeOf, if not nil, names a summary's
-// node for [Cache.OnNode]. The cache can use client-go's own watch, in protobuf, because every stored object of a built-in resource can
-// be decoded. That is not so for a custom resource.
+// node for [Cache.OnNode].
+//
+// The cache uses client-go's own watch, which ends at the first object that it cannot decode. Only a custom resource can have such objects.
 func newCache[O, T any, P object[O]](from Source, summarize func(P) *T, nodeOf func(*T) string) *Cache[T] {
 	c := new(Cache[T])
-	reduce := func(item *O, fault *DecodeError) *entry[T] {
+	toEntry := func(item *O, fault *DecodeError) *entry[T] {
 		e := c.newEntry(P(item))
 		e.summary, e.fault = summarize(item), fault
 		return e
 	}
-	initCache(c, cacheParts[O, T]{from: from, reduce: reduce, nodeOf: nodeOf, openWatch: from.watch, eventExample: P(new(O))})
+	initCache(c, cacheParts[O, T]{from: from, reduce: toEntry, nodeOf: nodeOf, openWatch: from.watch, eventExample: P(new(O))})
 	return c
 }
 
@@ -179,7 +184,7 @@ type cacheParts[O, T any] struct {
 	eventExample runtime.Object
 }
 
-// initCache fills in a cache's store. Its closures hide the types O and T, which a store does not know.
+// initCache fills in a cache's store. A store knows neither O nor T, so it gets closures that wrap parts.reduce and hide those types.
 func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
 	c.from = parts.from
 	c.reduce = func(item runtime.Object) runtime.Object {
@@ -206,8 +211,7 @@ func initCache[O, T any](c *Cache[T], parts cacheParts[O, T]) {
 // initInformer gives a cache an informer that stores entries in place of whole objects.
 func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, openWatch cache.WatchFuncWithContext) {
 	from := c.from
-	// AfterRestore makes the informer list again if etcd may have been restored from a backup. It asks from.probe for the current
-	// resource version, to tell.
+	// AfterRestore makes the informer list again, and not resume its watch, if etcd may have been restored from a backup.
 	source := relist.AfterRestore(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return c.list(ctx, from) },
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -226,12 +230,11 @@ func (c *Cache[T]) initInformer(nodeOf func(*T) string, example runtime.Object, 
 		}
 	}
 	c.informer = cache.NewSharedIndexInformerWithOptions(source, example, options)
-	// The watch of a built-in resource delivers whole objects, so reduce them before the informer stores them.
 	panicIfStarted(c.informer.SetTransform(func(item any) (any, error) {
 		if reduced := c.reduce(item.(runtime.Object)); reduced != nil {
 			return reduced, nil
 		}
-		return item, nil // The item came from a list or from a custom resource's watch, and is an entry already.
+		return item, nil // The item is an entry already.
 	}))
 }
 

@@ -66,8 +66,8 @@ func (e *Edit) RequireExcept(exempt func(*corev1.NodeSelectorTerm) bool, key str
 	case affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil:
 		set(e, path, &affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, newSelector)
 	default:
-		// Add the requirement to each term: terms are ORed, so a new term would allow more nodes. Skip an empty term, which matches no
-		// node until it is filled in.
+		// Add the requirement to each term: terms are ORed, so a new term would allow more nodes. Skip an empty term: it matches no node,
+		// and would begin to match some if it got the requirement.
 		terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 		for i := range terms {
 			term := &terms[i]

@@ -85,7 +85,7 @@ func (f *frozenRule) couldAffect(t *term) bool {
 	}
 	for _, keys := range []map[string]string{f.labels, f.vars} {
 		for key := range keys {
-			// Test the key as a value that exists (true). A key that makes matchName fail with an error changes the result too.
+			// matchName tests a key's name as if that were a value, and true says that the value exists. An error changes the result too.
 			if ok, err := t.matchName.onValue(key, true); ok || err != nil {
 				return true
 			}

@@ -91,7 +91,7 @@ func (s *State) podUIDs() (uids []string) {
 	return uids
 }
 
-// Watches returns the files that change when the kubelet allocates something.
+// Watches returns the files that change when the kubelet allocates devices, CPUs or memory. Read uses only those about devices.
 func (k Kubelet) Watches() []fswatch.Dir {
 	dirs := []fswatch.Dir{{Path: k.DevicePluginDir, Names: []string{allocationsFile}}}
 	if k.RootDir != "" {
@@ -126,7 +126,7 @@ func (k Kubelet) readPods(uids []string) map[string]Pod {
 	return pods
 }
 
-// exists reports false only if a path is known to be missing. Any other error counts as true.
+// exists reports whether a path exists. It also returns true if that cannot be found out.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)

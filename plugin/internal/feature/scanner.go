@@ -146,9 +146,8 @@ func (s *Scanner) read(r featureReader) bool {
 	return true
 }
 
-// inlineFeatures lists the features that are read on the Scanner's own goroutine. A read of sysfs can hang, so all other features are read
-// under a timeout. These need none, since their readers put a timeout on each device, or use only what the Inventory or refreshFiles has
-// read.
+// inlineFeatures lists the features that are read on the Scanner's own goroutine, with no overall timeout. A read of sysfs can hang, but
+// their readers put a timeout on each device, or use only what the Inventory or refreshFiles has already read.
 var inlineFeatures = []string{
 	"pci.device", "usb.device", "storage.block", "memory.nv", "network.device", "network.virtual", "local.feature", "local.label",
 	"storage.disk", "network.uplink", "pci.mediated", "pci.auxiliary", "pci.vdpa",

@@ -18,7 +18,7 @@ type PCIBus struct {
 	VFIndex map[string]int
 }
 
-// PCIBus returns the functions of [View.PCI], which on an error are the last known.
+// PCIBus returns an index of [View.PCI]. If the bus cannot be read, the index has the last known functions.
 func (v *View) PCIBus() *PCIBus {
 	functions, _ := v.PCI() // Call this even if the result is cached, since it adds the View's watches.
 	if v.pciBus != nil {
@@ -45,18 +45,20 @@ func (v *View) PCIBus() *PCIBus {
 	return b
 }
 
-// DiskPlaces finds disks by sysfs directories.
+// DiskPlaces finds disks by sysfs directories. Below and Behind answer two questions. For a USB disk that is plugged into a hub, Below has
+// the disk only under its own USB device, and Behind has it under the hub and the USB controller too.
 type DiskPlaces struct {
 	// ByVolume maps the directory of each disk and partition to the disk.
 	ByVolume map[string]*Disk
-	// Below lists each disk under the directories above it, up to the nearest USB device or PCI function. So a USB disk is listed under its
-	// own USB device, but not under the hub that it is plugged into.
+	// Below says which disks are part of some hardware, so that its holder gets their files. It lists each disk under the directories from
+	// its controller up to its anchor: see [AnchorOf].
 	Below map[string][]*Disk
-	// Behind lists each disk under all the directories above it, those of hubs and PCI bridges included.
+	// Behind says which disks depend on some hardware, so that its holder could disturb them. It lists each disk under all the directories
+	// from its controller up to the root.
 	Behind map[string][]*Disk
 }
 
-// DiskPlaces returns the places of [Inventory.Disks], which on an error are the last known.
+// DiskPlaces returns an index of [Inventory.Disks]. If the disks cannot be read, the index has the last known ones.
 func (i *Inventory) DiskPlaces() *DiskPlaces {
 	if i.diskPlaces != nil {
 		return i.diskPlaces
@@ -97,14 +99,15 @@ func addUpTo(places map[string][]*Disk, d *Disk, dir, top string) {
 	}
 }
 
-// AnchorOf returns the "anchor" of a sysfs directory: the directory of the nearest USB device or PCI function at or above it, or "".
+// AnchorOf returns the "anchor" of a sysfs directory: the directory of the nearest USB device or PCI function at or above it. It returns ""
+// if there is none, or if a USB root hub comes first.
 func AnchorOf(sysPath string) string {
 	for dir := sysPath; strings.HasPrefix(dir, "/sys/"); {
 		slash := strings.LastIndexByte(dir, '/')
 		switch name := dir[slash+1:]; {
 		case IsUSBPort(name), IsPCIAddress(name):
 			return dir
-		case IsRootHub(name): // A root hub's files are not those of its PCI function.
+		case IsRootHub(name): // Going further would make the hub's file, such as /dev/bus/usb/001/001, part of the USB controller.
 			return ""
 		}
 		dir = dir[:slash]

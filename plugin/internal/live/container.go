@@ -16,9 +16,11 @@ import (
 )
 
 var (
-	errIsolated  = errors.New("the container has a kernel of its own, so its devices cannot be changed")
-	errUnknown   = errors.New("the runtime does not say which process and cgroup the container has")
-	errStranger  = errors.New("the process that the runtime names is not in the container's cgroup")
+	errIsolated = errors.New("the container has a kernel of its own, so its devices cannot be changed")
+	errUnknown  = errors.New("the runtime does not say which process and cgroup the container has")
+	// errStranger means that the PID belongs to a process outside the container, usually because the PID has been reused.
+	errStranger = errors.New("the process that the runtime names is not in the container's cgroup")
+	// errMisplaced means that the process is in a cgroup with the container's name, but under another parent.
 	errMisplaced = errors.New("the container's cgroup is not where the runtime says")
 	errExited    = errors.New("the container has exited")
 )
@@ -30,8 +32,7 @@ type container struct {
 	options Options
 	// inside is the way into the container's namespaces. It is nil until the container's first process has been identified.
 	inside *interior
-	// access tracks which device numbers the container can open, for the Result. An attempt can fail halfway, so it is told of each step,
-	// and keeps two bounds: what the container may be able to open, and what it surely can.
+	// access tracks which device numbers the container can open, for the Result. It is told of each step, since any of them can fail.
 	access access
 }
 
@@ -71,13 +72,16 @@ func (c *container) apply(ctx context.Context, target Target) Result {
 	return c.access.result(err)
 }
 
-// change finds the container, changes its cgroup's rules and its device files, and sends it their udev events.
+// change finds the container, and changes as much as it safely can. How much depends on the process that the runtime names:
+//
+//   - It runs in the container's cgroup: change writes the rules and the device files, and sends the udev events.
+//   - It has ended, or cannot be inspected: change writes only the rules. They need no process, and they are what takes a device away.
+//   - It runs in another cgroup: change writes nothing, since either the PID or the cgroup is wrong.
 func (c *container) change(ctx context.Context, target Target) error {
 	location, err := c.locate(target)
 	if err != nil {
 		return err
 	}
-	// A fault of the process is not returned yet, since the cgroup's rules may still have to be changed.
 	process := processState{err: c.identify(target.Container.PID, location)}
 	group, err := location.open(process)
 	if err != nil {
@@ -87,15 +91,14 @@ func (c *container) change(ctx context.Context, target Target) error {
 
 	record, err := loadRecord(group)
 	if err != nil {
-		c.access.mayHave(target.wanted()) // Without the record, assume that the wanted numbers have been granted.
+		c.access.mayHave(target.wanted()) // An earlier attempt may have granted these, and only the record could tell.
 		return err
 	}
-	c.access.mayHave(record.Rules)
+	c.access.mayHave(record.Rules) // This includes what the plugin granted before it last restarted.
 	if process.isOutsideCgroup() {
 		return process.err
 	}
 
-	// The rules need only the cgroup. So a container loses a device even if its process has ended or cannot be inspected.
 	rules := ruleChange{group: group, record: record, unit: location.name.Unit, hostRoot: c.hostRoot(), unified: location.hierarchy.Unified}
 	c.access.beginRuleChange(target)
 	if err := rules.apply(ctx, target); err != nil {
@@ -103,8 +106,7 @@ func (c *container) change(ctx context.Context, target Target) error {
 	}
 	c.access.endRuleChange(target)
 
-	// The files and the udev events can be reached only through the process.
-	if process.err != nil {
+	if process.err != nil { // The files and the udev events can be reached only through the process.
 		return allowForExit(process.err, group)
 	}
 	if err := c.inside.change(ctx, target, record); err != nil {
@@ -126,18 +128,18 @@ func allowForExit(err error, group *cgroup.Group) error {
 	return err
 }
 
-// processState is what has become of the process that the runtime names as the container's first.
+// processState is what [container.identify] has found out about the process that the runtime names as the container's first.
 type processState struct {
 	// err is nil if the process runs in the container's cgroup.
 	err error
 }
 
-// isGone reports whether the process has ended. Its PID may have passed to a stranger since.
+// isGone reports whether the container's first process seems to have ended: its PID is that of an exited process, or of a stranger.
 func (p processState) isGone() bool {
 	return errors.Is(p.err, proc.ErrExited) || errors.Is(p.err, errStranger)
 }
 
-// isOutsideCgroup reports whether the PID belongs to another cgroup than the runtime says, so that neither can be trusted.
+// isOutsideCgroup reports whether the PID belongs to a running process that is not in the cgroup which the runtime names.
 func (p processState) isOutsideCgroup() bool {
 	return errors.Is(p.err, errStranger) || errors.Is(p.err, errMisplaced)
 }
@@ -163,7 +165,7 @@ func (c *container) locate(target Target) (cgroupLocation, error) {
 	return cgroupLocation{hierarchy, name, uint32(pluginID)}, err
 }
 
-// open opens the cgroup. It returns errExited if the process is gone, and the cgroup is gone or empty too.
+// open opens the cgroup. It returns errExited only if two signs agree: the process is gone, and the cgroup is missing or empty.
 func (location cgroupLocation) open(process processState) (*cgroup.Group, error) {
 	group, err := location.hierarchy.Open(location.name, location.pluginID)
 	if process.isGone() && errors.Is(err, fs.ErrNotExist) {
@@ -200,7 +202,7 @@ func (c *container) identify(pid int, location cgroupLocation) error {
 	return nil
 }
 
-// checkCgroup returns errStranger if the PID has passed to a process outside the container.
+// checkCgroup returns nil if the process runs in the cgroup called name, and errStranger or errMisplaced if it runs in another.
 func (in *interior) checkCgroup(name cgroup.Name, hierarchy cgroup.Hierarchy) error {
 	actual, err := in.process.CgroupPath(in.init, hierarchy.Unified) // in.init is the host's first process.
 	switch {
@@ -211,7 +213,7 @@ func (in *interior) checkCgroup(name cgroup.Name, hierarchy cgroup.Hierarchy) er
 	case name.Contains(actual):
 		return nil
 	case strings.Contains(actual+"/", "/"+path.Base(name.Path)+"/"):
-		// The container's cgroup exists under another parent. With errStranger, the container would pass for one that has exited.
+		// This must not be errStranger: the named cgroup may well be missing, and open would then take a running container for exited.
 		return fmt.Errorf("%w: it is %s, and not %s", errMisplaced, actual, name.Path)
 	}
 	return errStranger

@@ -108,6 +108,7 @@ type oldRequest struct {
 	VendorCDI []string          `json:"vendorCDI"`
 }
 
+// valid checks the claims on their own, without their devices' records.
 func (old oldClaims) valid() error {
 	return ledger.Ledger{Holders: old.convert(ledger.Ledger{})}.Valid()
 }
@@ -133,7 +134,8 @@ func (old oldClaims) convert(converted ledger.Ledger) (holders []ledger.Holder) 
 	return holders
 }
 
-// holdings returns what a request holds of each of its devices.
+// holdings returns one holding for each device of which the request has shares. A holding embeds a copy of its device's record from
+// converted, and two fields of that copy, Shares and Files, are put back to what the request was given.
 func (r *oldRequest) holdings(converted ledger.Ledger) (holdings []ledger.Holding) {
 	for _, share := range r.Shares {
 		// A further share of the same device joins that device's holding.
@@ -142,8 +144,8 @@ func (r *oldRequest) holdings(converted ledger.Ledger) (holdings []ledger.Holdin
 			continue
 		}
 		held := ledger.Holding{Ref: share.Ref, Numbers: []int{share.Number}, Record: converted.Devices[share.Resource][share.ID].Record}
-		// held.Shares is how many shares the device had in all when it was given. It is 0 if the device has no record, and must then stay
-		// 0, which tells the ledger that only the ID is known.
+		// The ledger marks an exclusive holding by Shares == 1, whatever number of shares the device has now. A device without a record
+		// must keep Shares == 0, which tells the ledger that only its ID is known.
 		if share.Exclusive && held.Shares > 0 {
 			held.Shares = 1
 		}
@@ -162,7 +164,7 @@ func (r *oldRequest) grantedFiles(ref device.Ref, all map[string]device.FileReco
 			continue
 		}
 		if file.ContainerPath != granted.ContainerPath {
-			file.Placement = granted.ContainerPath
+			file.Placement = granted.ContainerPath // The ledger works out the path from Placement again, so that must lead here too.
 		}
 		file.ContainerPath, file.Permissions = granted.ContainerPath, granted.Permissions
 		files[granted.Record] = file

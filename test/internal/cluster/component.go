@@ -22,7 +22,7 @@ const (
 	Kubelet           Component = "kubelet"
 )
 
-// Start starts the components together, and waits until each one answers.
+// Start starts the components together, and waits for those that can be probed to answer.
 func (c *Cluster) Start(ctx context.Context, components ...Component) error {
 	for _, component := range components {
 		if component == Kubelet { // The kubelet exits if containerd does not answer.

@@ -142,7 +142,7 @@ func (r *release) configMapVolumes() (volumes []corev1.Volume) {
 	return volumes
 }
 
-// noteNestedArguments names each of a container's arguments that is a list or a mapping.
+// noteNestedArguments adds a note for each of a container's arguments that is a list or a mapping, and so cannot be imported.
 func (r *importer) noteNestedArguments(release *release, container nestedValue) {
 	for _, key := range commandLineKeys {
 		if words := helm.Member(container.node, key); words != nil {

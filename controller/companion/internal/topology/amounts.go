@@ -40,7 +40,7 @@ func count(layout []*nodefitv1.NumaNode, pods *podresources.Snapshot) amounts {
 	a.addCPUs(layout, pods.Allocatable.CPUs, held.CPUs)
 	a.addMemory(layout, pods.Allocatable.Memory)
 	a.subtractHeldMemory(held.Memory)
-	a.listInEveryZone(layout)
+	a.listInEveryZone(layout) // This comes before addDevices, since a zone lists only the devices that it has.
 	a.addDevices(pods.Allocatable.Devices, held.Devices)
 	return a
 }
@@ -108,7 +108,7 @@ func (a amounts) addMemory(layout []*nodefitv1.NumaNode, allocatable []podresour
 			inZone := a.at(block.NUMA[0], block.Type)
 			inZone.allocatable += signed(block.Bytes)
 			inZone.available = inZone.allocatable
-			inZone.capacity = max(inZone.capacity, inZone.allocatable)
+			inZone.capacity = max(inZone.capacity, inZone.allocatable) // The layout may lack the total.
 		}
 	}
 }
@@ -129,9 +129,10 @@ func (a amounts) subtractHeldMemory(held []podresources.Memory) {
 	}
 }
 
-// listInEveryZone gives each zone an amount, if only zero, of every resource counted so far: CPUs, memory and huge pages. The scheduler
-// rules out a zone that does not list one of them. It does so even for a pod outside the Guaranteed QoS class, for which the kubelet keeps
-// only the devices to one zone.
+// listInEveryZone gives each zone an amount, if only zero, of every resource counted so far: CPUs, memory and huge pages.
+//
+// The scheduler rules out a zone that does not list a resource which the pod requests. But a Burstable pod can use the GPU of one zone and
+// the huge pages of another. So the GPU's zone must list huge pages, even if it has none.
 func (a amounts) listInEveryZone(layout []*nodefitv1.NumaNode) {
 	resources := sets.New[string]()
 	for key := range a {

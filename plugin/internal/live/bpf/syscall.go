@@ -23,7 +23,7 @@ type Program struct {
 	fd int
 }
 
-// Close releases the program, which stays attached and pinned.
+// Close closes the program's descriptor. It does not detach or unpin the program.
 func (p *Program) Close() { unix.Close(p.fd) }
 
 // call makes a bpf(2) call. attr mirrors the command's part of union bpf_attr, with blank fields for what is not used. The name says

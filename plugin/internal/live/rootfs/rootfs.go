@@ -43,8 +43,8 @@ type Tree struct {
 
 // Edit calls edit on a thread in the container's mount namespace. A filesystem that does not answer makes it wait for ever.
 func (c *Container) Edit(edit func(*Tree) error) error {
-	// Open the mount namespace before the user namespace. If the container makes new namespaces in between, the edit can then do no more
-	// than the container's own root could.
+	// The order matters, since the container can make new namespaces between these two calls. If the user namespace were opened first, it
+	// could still be the host's, and the edit would then run as the host's root user among mounts that the container has arranged.
 	mounts, err := c.Process.Namespace(proc.Mount)
 	if err != nil {
 		return err
@@ -60,13 +60,13 @@ func (c *Container) Edit(edit func(*Tree) error) error {
 		return err
 	}
 	return proc.OnSpareThread(func() error {
-		// Entering puts the thread at the namespace's root, even if the container's process has called chroot.
+		// Entering puts the thread at the namespace's /, even if the container's process has called chroot.
 		if err := proc.Enter(mounts); err != nil {
 			return err
 		}
 		unix.Umask(0)
 		if !hasHostUsers {
-			if err := c.becomeRoot(); err != nil {
+			if err := c.actAsContainerRoot(); err != nil {
 				return err
 			}
 		}
@@ -100,9 +100,9 @@ func (t *Tree) close() {
 	}
 }
 
-// becomeRoot makes the thread use files as the container's root does. The host's root cannot own files in a user namespace.
-func (c *Container) becomeRoot() error {
-	root, err := c.Process.Root() // the host's user and group IDs for the container's root user
+// actAsContainerRoot makes the thread use files as the container's root user. The host's root user cannot own files in a user namespace.
+func (c *Container) actAsContainerRoot() error {
+	user, err := c.Process.Root() // the host's user and group IDs for the container's root user
 	if err != nil {
 		return err
 	}
@@ -112,10 +112,10 @@ func (c *Container) becomeRoot() error {
 	// Call each twice: these calls report no failure, but return the previous ID, so the second call shows whether the first worked.
 	var uid, gid int
 	for range 2 {
-		gid, _ = unix.SetfsgidRetGid(int(root.GID))
-		uid, _ = unix.SetfsuidRetUid(int(root.UID))
+		gid, _ = unix.SetfsgidRetGid(int(user.GID))
+		uid, _ = unix.SetfsuidRetUid(int(user.UID))
 	}
-	if uint32(uid) != root.UID || uint32(gid) != root.GID {
+	if uint32(uid) != user.UID || uint32(gid) != user.GID {
 		return errors.New("to act in a user namespace takes CAP_SETUID and CAP_SETGID")
 	}
 	return nil
@@ -139,6 +139,11 @@ func (c *Container) openDev(root int) (int, error) {
 }
 
 // isOwnTmpfs reports whether a directory is on a tmpfs that the host has not mounted, so that changes there affect only the container.
+// Its filesystem must pass three tests:
+//
+//  1. The host's mount table does not list it.
+//  2. The container's mount table does not give it another type. This rules out a devtmpfs, which statfs also reports as a tmpfs.
+//  3. statfs reports a tmpfs. This is needed because a chroot can hide the mount from the container's table.
 func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	stat, err := statAt(dir, "")
 	if err != nil {
@@ -148,12 +153,11 @@ func (c *Container) isOwnTmpfs(dir int) (bool, error) {
 	if filesystem == c.ownDev {
 		return true, nil
 	}
-	// FilesystemType looks in a process's mount table, and returns "" if the filesystem is not there.
+	// FilesystemType returns "" for a filesystem that a process's mount table does not list.
 	typeOnHost, err := c.Init.FilesystemType(stat.Dev_major, stat.Dev_minor)
 	if err != nil || typeOnHost != "" {
 		return false, err
 	}
-	// statfs reports a devtmpfs as a tmpfs too. The container's mount table tells them apart, unless a chroot hides the mount from it.
 	typeInside, err := c.Process.FilesystemType(stat.Dev_major, stat.Dev_minor)
 	if err != nil {
 		return false, err
@@ -175,7 +179,7 @@ func (t *Tree) openParent(file string, create bool) (int, error) {
 	if t.dev >= 0 && strings.HasPrefix(dir+"/", "/dev/") {
 		return openDir(t.dev, path.Join("/", strings.TrimPrefix(dir, "/dev")), unix.RESOLVE_NO_SYMLINKS, create)
 	}
-	// Outside /dev, follow symlinks, since images have some such as /var/run.
+	// Symlinks are refused below /dev, but followed elsewhere, since images have some such as /var/run.
 	return openDir(t.root, dir, unix.RESOLVE_NO_MAGICLINKS, create)
 }
 
