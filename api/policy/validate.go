@@ -180,7 +180,7 @@ func (v *validator) entry(field string, e *Entry) {
 	v.shares(field+".shares", e.Shares)
 	v.paths(field+".paths", e.Paths)
 	v.paths(field+".extraPaths", e.ExtraPaths)
-	v.hardware(field, e) // This checks the selectors, such as usb and pci.
+	v.hardware(field, e) // This checks the contents of usb, pci and the other fields that select hardware.
 }
 
 func (v *validator) paths(field string, paths []Path) {

@@ -98,7 +98,7 @@ func (a *app) readPool(ctx context.Context, pool *autoscale.Pool) error {
 	return err
 }
 
-// readMembers adds each node that has the pool's labels and a NodeDevices report of its own.
+// readMembers adds each node that has the pool's labels and a NodeDevices report. It ignores a report from an earlier Node of that name.
 func (c *cluster) readMembers(ctx context.Context, pool *autoscale.Pool) error {
 	nodes, err := encoded.ListNodes(ctx, fleet.Source{Client: c.clients.Core, Resource: "nodes", LabelSelector: pool.Labels.String()})
 	if err != nil {

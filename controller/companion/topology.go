@@ -19,6 +19,9 @@ import (
 
 // The NodeResourceTopology tells a NUMA-aware scheduler what is free on each NUMA node. It is built from three inputs: the machine's NUMA
 // layout, from the plugin; what pods hold, from the kubelet's pod-resources API; and the settings of the kubelet's topology manager.
+//
+// The kubelet has no watch for the last two, so they must be asked for. relayKubelet prompts that when there is a sign of a change, and
+// relayTopology combines the results.
 
 // topologyParts are the components that only the NodeResourceTopology needs.
 type topologyParts struct {
@@ -29,7 +32,7 @@ type topologyParts struct {
 	settings   *settings.Follower
 	publisher  *report.Publisher
 
-	// relayKubelet fires these signals when the kubelet has allocated something, a pod has ended, or the settings may have changed.
+	// relayKubelet fires these signals. allocated and ended make pods ask the kubelet again, and reconfigured makes settings read again.
 	allocated, ended, reconfigured latest.Signal
 }
 
@@ -62,8 +65,8 @@ func (t *topologyParts) watchPods(ctx context.Context) {
 	t.pods.Run(ctx)
 }
 
-// relayKubelet fires the signals that make the companion read the kubelet's allocations and settings again. It follows what the plugin
-// sees in the kubelet's files, and the kubelet's socket, which changes when the kubelet starts.
+// relayKubelet watches for two signs that the kubelet's allocations or settings have changed. One is a message from the plugin, which
+// watches the kubelet's files. The other is a change of the kubelet's socket, which means that the kubelet has restarted.
 func (c *companion) relayKubelet(ctx context.Context) {
 	t := c.topology
 	var previous *nodefitv1.WatchKubeletResponse
@@ -83,8 +86,11 @@ func (c *companion) relayKubelet(ctx context.Context) {
 	}
 }
 
-// notify fires the signals for what differs between two of the plugin's messages. Their counters grow when the kubelet allocates something,
-// and when a pod ends. previous is nil if the plugin was disconnected, and anything may have changed meanwhile.
+// notify fires the signals for what differs between two of the plugin's messages. Allocations and Endings are counters, which grow when the
+// kubelet allocates something and when a pod ends.
+//
+// previous is nil for the first message after the plugin connects. Allocations may have been missed until then, so pods must ask again
+// whatever the counters say. The other tests see a nil previous as zero values.
 func (t *topologyParts) notify(previous, current *nodefitv1.WatchKubeletResponse) {
 	if previous == nil || previous.GetAllocations() != current.GetAllocations() {
 		t.allocated.Fire()
@@ -105,9 +111,10 @@ func (c *companion) relayTopology(ctx context.Context) {
 		pods, podsChanged := c.topology.pods.Get()
 		configured, settingsChanged := c.topology.settings.Get()
 		var desired *report.Report
-		podsAreCurrent := pods != nil && pods.State == podresources.Current
+		podsAreCurrent := pods != nil && pods.State == podresources.Current // An old answer could show held resources as free.
 		inputsAreKnown := node != nil && podsAreCurrent && configured != nil
-		// A kernel without NUMA has no zones. Publish nothing then, or the scheduler would find no room on the node.
+		// The layout is empty until the plugin sends it, and on a kernel without NUMA. A report with no zones would make the scheduler find no
+		// room on the node, so publish none.
 		if inputsAreKnown && len(layout.GetNodes()) > 0 {
 			in := topology.Inputs{Layout: layout.GetNodes(), Pods: pods, Settings: *configured, Exclude: c.topology.exclude}
 			var err error

@@ -152,7 +152,7 @@ func (t tour) onNode(ctx context.Context, line string) error {
 	return err
 }
 
-// showStick waits until the pod's /dev/stick has a minor number and the pod may open it, and then lists the file.
+// showStick waits until the pod's /dev/stick has the given minor number and the pod may open it, and then lists the file.
 func (t tour) showStick(ctx context.Context, pod *corev1.Pod, minor uint32) error {
 	if err := t.WaitToReach(ctx, pod, "/dev/stick", minor); err != nil {
 		return err

@@ -81,7 +81,7 @@ func eligibilityWith(pods []*Pod, n *corev1.Node, spec *corev1.PodSpec) Eligibil
 		case len(shortages) > 0:
 			eligibility.Block(shortages...)
 		case pod.Unschedulable != "" && eligibility.ShouldSchedule:
-			// Quote the scheduler's own message only if no other reason is known.
+			// Quote the scheduler's own message only if no other reason is known. Any other reason has made ShouldSchedule false.
 			eligibility.Block(pod.Unschedulable)
 		}
 	}

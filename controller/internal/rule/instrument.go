@@ -16,7 +16,7 @@ import (
 // template writes output or calls a function, so the instrumenter inserts both:
 //
 //   - Ticks, which are writes of no text. The meter charges a fixed amount, stepWork, for every write. There is one tick at the start of
-//     each block and after each step, and there are several before a long pipeline.
+//     each block and after each text or action in it, and there are several before a long pipeline.
 //   - Calls of hooks, which are functions that charge for work that depends on a value.
 //
 // With # for a tick, {{range .list}}{{.Name}}{{end}} becomes:
@@ -104,7 +104,7 @@ func (in instrumenter) branch(n *parse.BranchNode, inside nesting, tick parse.No
 	if err := in.list(n.List, inside); err != nil {
 		return err
 	}
-	if n.Pipe.IsAssign { // A range assigns its variables in each round, so charge for the look-ups there.
+	if n.Pipe.IsAssign { // {{range $x = .list}} looks $x up again in each round, so charge for that in the body.
 		n.List.Nodes = append(ticks(tick, len(n.Pipe.Decl)*in.lookUpWork), n.List.Nodes...)
 	}
 	return in.list(n.ElseList, inside)
@@ -192,7 +192,7 @@ func (m *meter) hooks() template.FuncMap {
 			}
 			return v, nil
 		},
-		// Limit the argument's length: a long suffix would slow down the version's other methods, which have no hook.
+		// Limit the argument's length. SetPrerelease, for example, could make a long version, and methods with no argument have no hook.
 		methodHook: func(v any) (any, error) {
 			if text, _ := v.(string); len(text) > semver.MaxVersionLen {
 				return nil, fmt.Errorf("the template gives a version more than %d bytes", semver.MaxVersionLen)

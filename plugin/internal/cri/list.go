@@ -44,8 +44,8 @@ func (c *client) list(ctx context.Context, previous map[string]*Pod) (map[string
 		container := containerOf(listed)
 		labels := listed.GetLabels()
 		pod := findOrAddPod(pods, labels[podUIDLabel], labels[namespaceLabel], labels[podNameLabel])
-		// Skip an older run of a container unless it is running. A run whose start was cut short stays listed as created, but the kubelet
-		// never starts it.
+		// The newest come first, so a name that the pod has already belongs to an older run. Skip that unless it is running. A run whose start
+		// was cut short stays listed as created, but the kubelet never starts it.
 		if container.State != Running && pod.hasContainer(container.Name) {
 			continue
 		}
@@ -103,7 +103,7 @@ func (c *Container) needsInspection(before *Container, retryIsDue bool) bool {
 	case c.State != before.State:
 		return true
 	}
-	failedBefore := before.Unread != "" // Unread is the error of the last inspection.
+	failedBefore := before.Unread != "" // Unread, a field of the embedded Spec, is the error of the last inspection.
 	return failedBefore && retryIsDue
 }
 

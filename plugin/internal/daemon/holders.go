@@ -19,7 +19,7 @@ import (
 // unknownBoot stands for a boot ID that cannot be read. An empty ID will not do: to the ledger, it means that a pod has never run.
 const unknownBoot = "unknown"
 
-// evidence is what the kubelet and the runtime said at the last sync.
+// evidence is what the kubelet and the runtime said at the last call of updateHolders.
 type evidence struct {
 	kubelet checkpoint.State
 	runtime *cri.Snapshot
@@ -29,10 +29,11 @@ type evidence struct {
 // updateHolders brings the ledger's holders, which are the pods that have a device, up to date
 // with the kubelet and the runtime.
 func (d *daemon) updateHolders() {
-	// Take the holders that Allocate has made before reading the kubelet's checkpoint, so that no allocation is missed by both.
+	// The kubelet writes its checkpoint only after Allocate has replied, so a new holder may not be in there yet. Allocate therefore keeps
+	// its own list. Take that first, so that the checkpoint which is read is no older than those calls.
 	allocated := d.devicePlugins.TakeAllocated()
 	if len(allocated) > 0 {
-		d.writer.Forget() // Have the next sync check every device symlink, since a container is about to start through them.
+		d.writer.Forget() // A container is about to start through the device symlinks, so the next sync must check even unchanged ones.
 	}
 	kubelet, err := d.options.Kubelet.Read()
 	d.setProblem("kubelet checkpoint", err)
@@ -40,7 +41,9 @@ func (d *daemon) updateHolders() {
 	now := time.Now()
 	d.setProblem(policy.RuntimeSource, problemOf(runtime))
 	d.setProblem("containers", runtime.Unread())
-	noAnswerYet := d.evidence.runtime.Pods == nil // Pods is nil until the runtime first answers. d.evidence is from the previous update.
+	// Until an update has had the runtime's pods, the ledger also reads stopped containers, to recover what it may have lost. d.evidence is
+	// still that of the previous update, and its Pods is nil if the runtime had never answered.
+	noAnswerYet := d.evidence.runtime.Pods == nil
 	d.ledger = d.ledger.Update(ledger.Evidence{
 		Plugin: d.writer.Plugin, Kubelet: kubelet, Runtime: runtime, Allocated: allocated, Starting: noAnswerYet,
 		Boot: cmp.Or(d.boot, unknownBoot), Booted: bootTime(), Now: now,
@@ -62,8 +65,10 @@ func bootTime() time.Time {
 	return time.Now().Add(-time.Duration(up.Nano()))
 }
 
-// blockUntilHoldersAreKnown offers nothing while neither a ledger nor the runtime says what containers have. Awaited means that a runtime
-// seems to be there, but has not answered this process yet. runtimeHasEverAnswered also counts an answer that the stored ledger records.
+// blockUntilHoldersAreKnown offers no device while running containers might hold any of them unnoticed. Two things must both be so:
+//
+//   - A runtime seems to be there, but has not answered this process yet (Awaited).
+//   - No runtime has answered an earlier process either, so the stored ledger cannot stand in for the answer.
 func (d *daemon) blockUntilHoldersAreKnown(resources []device.Resource) {
 	if d.evidence.runtime.Awaited && !d.runtimeHasEverAnswered() {
 		for i := range resources {
@@ -78,13 +83,14 @@ func (d *daemon) syncIfHoldersChanged() {
 	previousLedger, previousEvidence := d.ledger, d.evidence
 	d.updateHolders()
 	if reflect.DeepEqual(previousLedger, d.ledger) && d.evidence.isSameFor(previousLedger, previousEvidence) {
-		d.publishDevices()
+		d.publishDevices() // The report also has the problems that updateHolders has set, and those may have changed.
 	} else {
 		d.sync(0) // No part of the host needs to be read again.
 	}
 }
 
-// isSameFor reports whether two pieces of evidence say the same of a ledger's holders, and of all containers with devices.
+// isSameFor reports whether a sync would find the same in e as in other. A sync uses the runtime's health, the kubelet's claims, and the
+// containers that have a device file or belong to one of l's holders. The kubelet's other records count only through the ledger.
 func (e evidence) isSameFor(l ledger.Ledger, other evidence) bool {
 	if e.runtime.Problem != other.runtime.Problem ||
 		e.runtime.Current != other.runtime.Current { // Current is true if the runtime answered when it was last asked.

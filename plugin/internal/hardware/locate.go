@@ -15,7 +15,7 @@ import (
 // Locate returns the device file that has a key now, such as /dev/ttyUSB1 for a stick that was /dev/ttyUSB0. oldPath is the path that the
 // file had before.
 func (r *Resolver) Locate(key Key, oldPath string) (host.File, bool) {
-	if r.Ambiguous(key) { // Several disks have this key.
+	if r.Ambiguous(key) { // Several disks have this key, and a guess could hand over the wrong one.
 		return host.File{}, false
 	}
 	if file, found := r.firstWithKey(key, oldPath); found { // Try the old path first, to spare a search of sysfs.
@@ -58,8 +58,8 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 				names = append(names, r.GroupFile(m.IOMMUGroup))
 			}
 		}
-	case key.Ancestor(USB).Kind != "": // The hardware is part of a USB device. The index has sysfs directories too, which are skipped.
-		for name, other := range r.usbIndex().files {
+	case key.Ancestor(USB).Kind != "": // The hardware is part of a USB device.
+		for name, other := range r.usbIndex().files { // This maps both device files and sysfs directories to their keys.
 			if other.Is(key) && strings.HasPrefix(name, "/dev/") {
 				names = append(names, name)
 			}
@@ -75,12 +75,15 @@ func (r *Resolver) candidates(key Key, oldPath string) (names []string) {
 	return names
 }
 
-// OwnerOf returns the hardware that has a device number now, and whether sysfs shows that number.
-// It returns the zero Key and false while that hardware is being added or removed.
+// OwnerOf returns the hardware that has a device number now. There are three outcomes:
+//
+//   - Sysfs shows the number, and its hardware is known. The result is that hardware's key, and true.
+//   - Sysfs does not show the number. The result is the key that a bare device file with that number has, and false.
+//   - The hardware is being added or removed, or cannot be read. The result is the zero Key, and false.
 func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inSysfs bool) {
 	sysPath := r.view.Root().SysPathOf(t, major, minor)
 	owner, known := r.KeyOf(host.File{Type: t, Major: major, Minor: minor, SysPath: sysPath})
-	// A VFIO file with no stable key belongs to a group whose hardware is not known yet, or any more.
+	// A file such as /dev/vfio/12 takes its key from the hardware in its IOMMU group. An unstable key means that none was found there.
 	isUnidentifiedGroup := !owner.Stable() && path.Base(path.Dir(sysPath)) == "vfio"
 	if !known || isUnidentifiedGroup {
 		return Key{}, false
@@ -96,7 +99,8 @@ func (r *Resolver) OwnerOf(t host.FileType, major, minor uint32) (owner Key, inS
 // The next USB device in the same port would get the same directory. So for USB the path goes through /sys/dev/char/<major>:<minor>, since
 // a USB device gets a new number each time that it is plugged in.
 func (r *Resolver) GuardedPath(file host.File) string {
-	sysfs := r.view.RuntimeSysfs() // This is where the container runtime finds sysfs, usually /sys, or "" if it may not find it.
+	// The plain path must do if the container runtime may not find sysfs, or if the file has no hardware there, like /dev/fuse.
+	sysfs := r.view.RuntimeSysfs() // usually /sys
 	if sysfs == "" || file.SysPath == "" || isVirtual(file.SysPath) {
 		return file.Path
 	}
@@ -143,7 +147,9 @@ func (r *Resolver) KeysOfID(deviceID string) (keys []Key) {
 				keys = append(keys, key)
 			}
 		}
-	default: // The ID is that of a mediated or an auxiliary device. A mediated device's key is just its ID, so always include that.
+	default:
+		// The ID is that of a mediated or an auxiliary device. A mediated device's key is just its ID, so it needs no look-up. If the device is
+		// an auxiliary one, that key matches nothing and does no harm.
 		keys = append(keys, Key{Kind: Mdev, Name: deviceID})
 		auxiliaries, _ := r.view.Auxiliaries()
 		if i := slices.IndexFunc(auxiliaries, func(a host.Auxiliary) bool { return a.Address == deviceID }); i >= 0 {

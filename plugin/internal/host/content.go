@@ -14,7 +14,7 @@ import (
 type Content struct {
 	// Kind is a signature such as ext4 or ceph_bluestore, or "partitions". It is "" if there is none.
 	Kind string
-	// ID distinguishes this content from other content of its kind, and may be empty.
+	// ID is made of the UUIDs of the file system and the partition table. It tells one ext4 from another, and may be empty.
 	ID string
 	// Unknown says why udev gives no answer, or is "". Partitions are detected even without udev.
 	Unknown string
@@ -36,9 +36,9 @@ func (c Content) Refusal(name string) string {
 
 const partitions = "partitions"
 
-// Content returns what is on one of a disk's volumes.
+// Content returns what is on one of a disk's volumes. A View reads that once for each volume.
 func (v *View) Content(d *Disk, volume Volume) Content {
-	if d.IsVirtual() && d.Bytes == 0 { // A loop device that nothing is attached to.
+	if d.IsVirtual() && d.Bytes == 0 { // It has no room for data, like a loop device that nothing is attached to.
 		return Content{}
 	}
 	c, known := v.contents[volume.SysPath]
@@ -63,7 +63,7 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 		hasTable = hasTable || !isCardArea(partition.Partition) // An eMMC's boot areas are listed as partitions, but need no table.
 	}
 	if hasTable {
-		c.ID += properties["ID_PART_TABLE_UUID"] // A disk can have a file system's UUID as well, as a hybrid ISO image has.
+		c.ID += properties["ID_PART_TABLE_UUID"] // Append, since a disk can have a file system's UUID too, as a hybrid ISO image has.
 		if c.Kind == "" {
 			c.Kind = partitions
 		}
@@ -71,7 +71,8 @@ func (v *View) readContent(d *Disk, volume Volume) Content {
 	return c
 }
 
-// udevFindings returns the properties in udev's entry for a volume. If udev has not probed that volume, unknown says why.
+// udevFindings returns the properties in udev's entry for a volume. An entry with no signature proves that the volume is blank only if udev
+// has really looked for one, on this very disk. If that is in doubt, unknown says why.
 func (v *View) udevFindings(volume Volume) (properties map[string]string, unknown string) {
 	const pending = "udev has not examined it"
 	v.watch(UdevData, "b*") // A change to the entry of any block device now starts a sync.
@@ -86,11 +87,13 @@ func (v *View) udevFindings(volume Volume) (properties map[string]string, unknow
 		return nil, pending
 	}
 	properties, sequences := parseDiskEntry(entry)
-	// The kernel gives each disk, and each medium in a drive, a new sequence number (diskseq), which shows an outdated entry.
+	// A new disk or medium can get the device number of an old one, and with it the old entry. The kernel gives each a new sequence number
+	// (diskseq), which tells them apart. Sysfs shows that number only for a whole disk.
 	if volume.Partition == "" && isOfEarlierDisk(reader, volume, sequences) {
 		return nil, pending
 	}
-	// The rules that look for signatures also make the by-diskseq link, so that link proves that udev examines this kind of disk.
+	// udev makes entries for disks that it never examines. Either of two signs shows that it does examine this one: a by-diskseq link, which
+	// is made by the rules that look for signatures, or a name that is in examinedKinds.
 	if len(sequences) == 0 && !isExaminedKind(volume.Name) {
 		return properties, "udev does not examine its kind of disk"
 	}

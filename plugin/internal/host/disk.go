@@ -37,7 +37,7 @@ type Volume struct {
 	Number  string // dev, as major:minor
 	// Partition is from partition. It is "" for a whole disk.
 	Partition string
-	// Holder is the first entry of holders/: a dm, md or bcache device that is built on the volume. It is the kernel's term, and no pod.
+	// Holder is the first entry of holders/: a dm, md or bcache device that is built on the volume. This is the kernel's term, and not a pod.
 	Holder string
 }
 
@@ -141,7 +141,7 @@ func (r Reader) readDisk(name string) (Disk, bool) {
 	if d.Serial == "" && slices.Contains(entries, "device") {
 		d.Serial = dir.unitSerial()
 	}
-	// The size is in sectors. ParseInt refuses a count of more than sectorBits bits, so that the size in bytes cannot overflow.
+	// The size is in sectors. ParseInt refuses a count that does not fit in sectorBits bits, so that the size in bytes cannot overflow.
 	const sectorSize, sectorBits = 512, 64 - 10
 	if sectors, err := strconv.ParseInt(dir.Optional("size"), 10, sectorBits); err == nil {
 		d.Bytes = sectorSize * sectors

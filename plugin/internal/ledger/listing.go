@@ -11,13 +11,16 @@ import (
 
 // A device that is unplugged stays in the node's list for a while, as unhealthy, so that its holder keeps it and alerts can fire. This file
 // adds such devices to the ones that the policies select now.
+//
+// A device is absent if it is still listed although no policy selects it now. An absent device stays listed for as long as it is held. Once
+// nobody holds it, it is idle, and stays for a limited time.
 
 const (
-	// lossPeriod is how long a device that has gone stays listed once nobody holds it. Alerts fire and are read well within it.
+	// lossPeriod is how long an idle device stays listed. Alerts fire and are read well within it.
 	lossPeriod = 24 * time.Hour
 	// gracePeriod replaces lossPeriod for an excused device: one that a HostSetup has removed, or that a new device has replaced.
 	gracePeriod = 10 * time.Minute
-	// maxGone bounds the listed devices that are gone and not held. The devices that went last stay.
+	// maxGone bounds the number of idle devices.
 	maxGone = 1024
 
 	// These are the reasons that an absent device gives for being unhealthy.
@@ -25,8 +28,8 @@ const (
 	isGoneOrUnselected = "is gone, or no longer selected by the policy"
 )
 
-// A listing works out which devices a node lists. A device is absent if it is still listed although no policy selects it now. An absent
-// device is idle if nobody holds it.
+// A listing works out which devices a node lists. Call newListing, then limit, then excuseReplaced. Call recheck last, since an excused
+// device has less time left.
 type listing struct {
 	// resources are ordered by name.
 	resources []device.Resource
@@ -34,7 +37,7 @@ type listing struct {
 	previous Ledger
 	// held has a holder's record of each held device.
 	held map[device.Ref]*Holding
-	// absent has the entries of the absent devices. An Entry is what the ledger remembers of a listed device.
+	// absent has what the ledger will remember of each absent device, such as its record and since when it has been idle.
 	absent map[device.Ref]Entry
 	// reasons says why each absent device is absent.
 	reasons map[device.Ref]string
@@ -73,7 +76,8 @@ func (l *listing) keepHeld() {
 	}
 }
 
-// keepIdle keeps listing each idle device until its time is up, unless an edit of a policy is what removed the device.
+// keepIdle keeps listing each idle device until its time is up. It drops at once a device that an edit of a policy has removed, since that
+// is no fault to alert on.
 func (l *listing) keepIdle() {
 	var idle []device.Ref
 	for ref, entry := range l.previous.entries() {
@@ -125,8 +129,8 @@ func successorOf(record *device.Record, deviceUses *hardware.Index[deviceUse]) s
 	}
 	for _, name := range record.FileNames() {
 		file := record.Files[name]
-		// A device with several shares may have files in common with other policies' devices. Of its files only the Lead counts: the glob
-		// match or disk that it was made for. A Common file never counts, since it is given to several devices on purpose.
+		// Count only a file that no other device could have had at the same time. A Common file is given to several devices on purpose. A
+		// device with several shares may have any file in common with other policies, except its Lead: the file that it was made for.
 		isExclusiveOrLead := record.Shares == 1 || file.Key.Is(record.Lead)
 		if !file.Common && isExclusiveOrLead {
 			uses = append(uses, device.Use{Key: file.Key, Name: file.Path})
@@ -179,23 +183,23 @@ func (l *listing) addAbsent() {
 	}
 }
 
-// excuseReplaced marks one absent device as [Entry.Excused] for each new device of the same resource, which is taken to replace it. So a
-// stick that was swapped for another leaves the list after gracePeriod.
+// excuseReplaced takes each new device to replace one absent device of the same resource, and marks that one as [Entry.Excused]. So a
+// stick that was swapped for another leaves the list after gracePeriod, and not lossPeriod.
 func (l *listing) excuseReplaced() {
 	for i := range l.resources {
 		r := &l.resources[i]
-		var lost []device.Ref
+		var unexcused []device.Ref
 		arrivals := 0
 		for j := range r.Devices {
 			ref := device.Ref{Resource: r.Name, ID: r.Devices[j].ID}
 			entry, absent := l.absent[ref]
 			if absent && !entry.Excused {
-				lost = append(lost, ref)
+				unexcused = append(unexcused, ref)
 			} else if l.rankOf(r.Name, &r.Devices[j]) == newRank { // The device is not held, and was not listed before this sync.
 				arrivals++
 			}
 		}
-		for _, ref := range lost[:min(len(lost), arrivals)] {
+		for _, ref := range unexcused[:min(len(unexcused), arrivals)] {
 			entry := l.absent[ref]
 			entry.Excused = true
 			l.absent[ref] = entry

@@ -14,8 +14,9 @@ import (
 
 // A workload needs no new policy if an existing one already gives the same hardware at the same path. For example, a pod that
 // mounts /dev/kvm can just request the cluster's resource for /dev/kvm. This file decides when such reuse is safe, and arranges it.
-// Throughout, uses are the places where the workload's containers reach one piece of hardware, and hosts are the nodes that were asked.
-// A host's paths say what each host path leads to there: a device file, or a directory of them.
+//
+// Throughout, uses are the places where the workload's containers reach one piece of hardware. Hosts are the nodes where the workload runs
+// or might run, and that were asked what its host paths lead to. Host.paths has the answers: a device file, or a directory of them.
 
 // reusable returns an existing resource that gives the uses their hardware at their paths, and never gives other hardware.
 // It returns "" if there is none.
@@ -24,8 +25,8 @@ func (a *adoptionBuilder) reusable(uses []pathUse) string {
 		return ""
 	}
 	for _, r := range a.placement.Hosts[0].resources { // Every host must serve the resource, so the first host's list is enough.
-		// The scheduler could put the pod on another node, where the resource is other hardware. That is harmless for a device that any
-		// number of programs may have open.
+		// The scheduler could put the pod on another node, where the resource is other hardware. That is harmless only for a path such as
+		// /dev/kvm or /dev/fuse, which any number of programs may have open (isShared).
 		mayGetOther := a.isServedElsewhere(r.Name) && !isShared(uses[0].hostPath)
 		if !mayGetOther && a.canRequest(r.Name, uses) && a.givesOnEachHost(r.Name, uses) {
 			return r.Name
@@ -55,6 +56,7 @@ func (a *adoptionBuilder) canRequest(resource string, uses []pathUse) bool {
 		if r.DRA || len(r.Devices) != 1 {
 			return false
 		}
+		// Containers that request the resource already need no further shares.
 		if !alreadyRequest(uses, resource) && freeShares(&r.Devices[0]) < a.sharesNeeded(uses) {
 			return false
 		}
@@ -85,16 +87,17 @@ func (a *adoptionBuilder) givesOnEachHost(resource string, uses []pathUse) bool 
 // looks for it. The resource must have passed canRequest, which ensures that it has exactly one device.
 func (a *adoptionBuilder) givesOnHost(h *Host, r *v1alpha1.Resource, uses []pathUse) bool {
 	d := &r.Devices[0]
-	// If the containers need udev's links or database (wantsUdev), the policy must have udev: true, or be able to gain it.
-	cannotGainUdev := r.File != ""     // A policy in a file on the node cannot be edited from here.
-	isAllInOne := d.ID == deviceid.All // Under allocation: All, the device gives other hardware too.
+	// Refuse a device that would give too much or too little. Under allocation: All, it gives other hardware too. And containers that need
+	// udev's links or database (wantsUdev) need a policy with udev: true, which cannot be checked or added in a file on the node.
+	cannotGainUdev := r.File != ""
+	isAllInOne := d.ID == deviceid.All
 	if isAllInOne || (a.wantsUdev(uses) && cannotGainUdev) {
 		return false
 	}
 	hasUdev := a.adopter.specOf(r).Udev
 	for _, u := range uses {
 		needed := h.neededFiles(u)
-		if len(needed) == 0 {
+		if len(needed) == 0 { // The path leads to no needed file on this host, so nothing shows that this is the same hardware.
 			return false
 		}
 		// With udev: true, a container also gets each file under its name on the host. That suffices if the kernel never gives the name
@@ -149,6 +152,7 @@ func (a *adoptionBuilder) reuse(uses []pathUse, resource string) {
 			a.adopter.addUdev(r.Policy)
 			a.note("the policy %s gains udev: true, in place of the host's udev", r.Policy)
 		}
+		// Mention a display file that the container loses. A hotplug directory is exempt, since other resources may give the rest of it.
 		for _, file := range h.paths[u.hostPath].files {
 			if isDisplay(file) && containerPathOf(d, file) == "" && !isHotplug(u.hostPath) {
 				a.note("the policy %s does not give %s, which only a program that drives a display needs", r.Policy, file)
@@ -158,9 +162,15 @@ func (a *adoptionBuilder) reuse(uses []pathUse, resource string) {
 }
 
 // reuseHotplug is reuse for a mount of a hotplug directory: one such as /dev/serial, where devices come and go. entries are what a new
-// policy for the directory would select. That policy would have allocation: All, and so would leave out any hardware that another policy
-// serves. reuseHotplug therefore requests those other resources where it can, and notes where it cannot. It returns the entries that still
-// need a policy.
+// policy for the directory would select, and the result is those that still need a policy.
+//
+// The new policy would have allocation: All, and so would leave out any hardware that another policy serves. The container can get such
+// hardware only through that other policy's resource. So each existing resource is one of these:
+//
+//   - It is requested already. The entries that it covers are dropped.
+//   - It covers an entry, or has a device in the directory that pods can share. It is reused if it can be requested.
+//   - It has a device in the directory that the container would lose. A note says so.
+//   - It has nothing to do with the directory, and is ignored.
 func (a *adoptionBuilder) reuseHotplug(uses []pathUse, entries []policy.Entry) []policy.Entry {
 	u := uses[0]
 	for _, h := range a.placement.Hosts {
@@ -177,7 +187,7 @@ func (a *adoptionBuilder) reuseHotplug(uses []pathUse, entries []policy.Entry) [
 			if (coversAnEntry || isSharedInPlace(d, u)) && a.canRequest(r.Name, uses) {
 				a.reuse(uses, r.Name)
 				entries = rest
-			} else if d != nil && !a.hasOwnPolicyFor(h, u.container, d) {
+			} else if d != nil && !a.mountsSeparately(h, u.container, d) {
 				a.note("%s on %s is left out of %s, since the policy %s serves it: if container %s uses it, mount it by itself and adopt again",
 					d.ID, h.Node.Name, u.hostPath, r.Policy, u.container.Name)
 			}
@@ -187,7 +197,7 @@ func (a *adoptionBuilder) reuseHotplug(uses []pathUse, entries []policy.Entry) [
 }
 
 // isSharedInPlace reports whether several pods may hold a device, and the container mounts the directory at the host's own path.
-// A device that only one pod may hold is not reused: it is taken to be meant for another application. d may be nil.
+// A device that only one pod may hold is taken to be meant for another application. d may be nil.
 func isSharedInPlace(d *v1alpha1.Device, mount pathUse) bool {
 	if d == nil || mount.hostPath != mount.containerPath {
 		return false
@@ -210,8 +220,9 @@ func entriesNotIn(spec *policy.Spec, entries []policy.Entry) (rest []policy.Entr
 	return rest
 }
 
-// hasOwnPolicyFor reports whether a container gets one of a device's files through a use that is not a hotplug directory.
-func (a *adoptionBuilder) hasOwnPolicyFor(h *Host, c container, d *v1alpha1.Device) bool {
+// mountsSeparately reports whether a container also mounts one of a device's files apart from any hotplug directory. The adoption serves
+// that mount separately, so the container does not lose the device.
+func (a *adoptionBuilder) mountsSeparately(h *Host, c container, d *v1alpha1.Device) bool {
 	for _, u := range a.replaced { // These are the uses that policies take the place of.
 		if u.container != c || isHotplug(u.hostPath) {
 			continue

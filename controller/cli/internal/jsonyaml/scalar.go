@@ -50,7 +50,7 @@ func (c *Converter) scalar() error {
 }
 
 // askLibrary returns the library's YAML for a document that has nothing but a value, at the current path. In that path, "" stands for a
-// list: the path "a", "" and the value 1 give the document {"a":[1]}.
+// list. For example, the value 1 at the path ["a", ""] is the document {"a":[1]}.
 func (c *Converter) askLibrary(value string) ([]byte, error) {
 	document := value
 	for _, key := range slices.Backward(c.path) {

@@ -32,8 +32,8 @@ func (l *Link) session(ctx context.Context) error {
 		return err
 	}
 	defer socket.Close()
-	// gRPC must not reconnect by itself: it could send the policies to one plugin process and then watch the next one. So it must not close
-	// an idle connection either, which an idle timeout of 0 ensures.
+	// gRPC must not reconnect by itself: it could send the policies to one plugin process and then watch the next one. So it gets only this
+	// one connection, and an idle timeout of 0 keeps it from closing that.
 	conn, err := unixgrpc.ClientOn(socket, errDisconnected,
 		grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
 	if err != nil {
@@ -126,7 +126,7 @@ func (l *Link) followKubelet(ctx context.Context, client nodefitv1.PluginService
 // method is a method of a gRPC client.
 type method[Request, Reply any] = func(context.Context, *Request, ...grpc.CallOption) (Reply, error)
 
-// follow opens a stream, and sets into to each message, until the stream fails. what names the stream in errors.
+// follow opens a stream, and stores each message in into, until the stream fails. what names the stream in errors.
 func follow[Request, Reply any](
 	ctx context.Context, what string, open method[Request, grpc.ServerStreamingClient[Reply]], into *latest.Value[*Reply],
 ) error {

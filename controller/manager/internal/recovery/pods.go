@@ -29,18 +29,18 @@ type holding struct {
 	pod    *corev1.Pod
 	holder *v1alpha1.Holder
 	device *devices.ImpairedDevice
-	// holderHistory supplies these fields:
-	//   - situation is all that decides the holder's fate, such as whether the device is healthy or gone;
-	//   - since is when that situation began;
-	//   - handled is true once the situation needs nothing more;
-	//   - told counts the losses and returns of the device that the pod has had an Event for.
+	// holderHistory is what the loop remembers of this holder between passes. It supplies these fields:
+	//   - situation, the facts that decide what happens to the holder, such as whether the device is healthy or gone;
+	//   - since, when that situation was first seen;
+	//   - handled, which is true once the situation needs nothing more, and is reset when the situation changes;
+	//   - told, the count of the device's losses and returns that the pod has had an Event for.
 	*holderHistory
 	// evictions paces the evictions of all the holders of the device.
 	evictions *backoff
 }
 
-// recoverHolders warns or replaces the pods that hold an impaired device, and returns when to try again. It skips a holder whose
-// situation has been handled.
+// recoverHolders warns or replaces the pods that hold an impaired device, and returns when to try again. past must have been updated from
+// d, so that it has a history for each holder. A holder whose situation has been handled is skipped, which spares reading its pod.
 func (l *Loop) recoverHolders(
 	ctx context.Context, nodeName string, d *devices.ImpairedDevice, past *deviceHistory,
 ) (recheck time.Time, err error) {
@@ -54,13 +54,13 @@ func (l *Loop) recoverHolders(
 			err = errors.Join(err, failure)
 			continue
 		}
-		h.handled = again.IsZero()
+		h.handled = again.IsZero() // A pod that no longer exists counts as handled too.
 		recheck = node.Earlier(recheck, again)
 	}
 	return recheck, err
 }
 
-// recoverHolder reads a holder's pod. If the pod confirms the node's report, it records the device's losses and recovers the pod.
+// recoverHolder reads a holder's pod into h.pod. If the pod confirms the node's report, it gets its Events and is replaced if need be.
 func (l *Loop) recoverHolder(ctx context.Context, nodeName string, h *holding) (recheck time.Time, err error) {
 	// The names come from a node's report, so skip any that no pod could have.
 	if len(validation.IsDNS1123Label(h.holder.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(h.holder.Pod)) > 0 {
@@ -137,10 +137,11 @@ func (l *Loop) recoverPod(ctx context.Context, h *holding) (recheck time.Time, e
 	return l.recoverOnceSettled(ctx, h, replaceable)
 }
 
-// recoverOnceSettled handles the troubles that may pass by themselves, and so acts only after they have lasted for settleTime.
+// recoverOnceSettled handles the troubles that may pass by themselves, and so acts only after they have lasted for settleTime. An unhealthy
+// device, or one that another pod was given too, only causes a warning. The pod is evicted only if whyReplace gives a reason.
 func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable bool) (recheck time.Time, err error) {
 	d, s := h.device, h.situation
-	toldAsLost := s.gone && s.losses > 0 // The pod gets a DeviceLost Event for this, from tellLosses.
+	toldAsLost := s.gone && s.losses > 0 // tellLosses reports this as DeviceLost, so DeviceUnhealthy would be a repeat.
 	unhealthy := !s.healthy && !toldAsLost
 	whyReplace := h.whyReplace()
 	inTrouble := unhealthy || s.conflict || whyReplace != ""
@@ -163,7 +164,8 @@ func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable b
 		l.record(h, "DeviceChanged", "Replace this pod: %s.", whyReplace)
 		return time.Time{}, nil
 	}
-	// Evictions come in rounds, with growing pauses. join returns now if the pod may go in this round.
+	// A device that keeps changing must not have its pods evicted over and over. So its evictions come in rounds, with growing pauses
+	// between them. join returns now if this pod may go, and otherwise the end of the pause.
 	if due := h.evictions.join(h.since, now); due.After(now) {
 		l.record(h, "ReplacementDelayed", "This pod will be replaced after a pause, since its device keeps changing: %s.", whyReplace)
 		return due, nil
@@ -174,11 +176,14 @@ func (l *Loop) recoverOnceSettled(ctx context.Context, h *holding, replaceable b
 // whyReplace says why a new pod would be better off, or returns "".
 func (h *holding) whyReplace() string {
 	switch s := h.situation; {
-	case s.broken == v1alpha1.Stale && s.healthy: // The container lacks a file that its device has now.
+	// The container lacks a file that its device has now. A new pod would get that file, but only from a healthy device.
+	case s.broken == v1alpha1.Stale && s.healthy:
 		return h.breakage()
-	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod): // The device went before the pod could start.
+	// The node says that the device went before the pod could start. The pod's own status must agree that it has never run.
+	case s.broken == v1alpha1.NeverStarted && !hasStarted(h.pod):
 		return h.breakage()
-	case s.movedTo != "": // The device has turned up on that node.
+	// The device has turned up on another node, where only a new pod can follow it.
+	case s.movedTo != "":
 		return fmt.Sprintf("device %s of %s is now on node %s", h.device.Title(), h.device.Resource, s.movedTo)
 	}
 	return ""

@@ -30,20 +30,21 @@ type Loop struct {
 
 	queue *loop.Queue[string]
 
-	// These limit the pods that are removed each second, in the whole cluster.
+	// These limit how many pods are deleted and evicted each second, in the whole cluster.
 	deletions, evictions *rate.Limiter
 	// replaced counts the pods that have been removed.
 	replaced *prometheus.CounterVec
 
-	// losses maps each node to its held devices that may have moved to another node. Only noteMoves uses it.
-	losses   map[string][]devices.ImpairedDevice
-	memories sync.Map // memory, by node name
+	// losses maps each node to its held devices that are gone and could turn up on another node. Only noteMoves uses it.
+	losses map[string][]devices.ImpairedDevice
+	// memories maps a node's name to its memory.
+	memories sync.Map
 }
 
-// memory is what the loop keeps about one node between passes. Both fields are maps, so a copy of a memory shares them.
+// memory is what the loop keeps about one node between passes. A pass changes both maps in place.
 type memory struct {
-	devices  history   // the troubles of each impaired device's holders
-	backoffs deletions // the back-off for deleting each workload's rejected pods
+	devices  history   // for each impaired device: each holder's trouble, since when it has lasted, and whether it has been handled
+	backoffs deletions // for each workload: how long to pause before more of its rejected pods are deleted
 }
 
 // New returns the loop, whose queue lives until ctx ends.
@@ -70,9 +71,11 @@ func New(ctx context.Context, env loop.Env) *Loop {
 	return l
 }
 
+// reportChanged queues the node whose NodeDevices has changed. A stick that was moved shows in the report of its new node, while its holder
+// is on the old one. So noteMoves also queues each node whose lost device has entered or left this report.
 func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
 	name := c.Latest().Node
-	l.noteMoves(name, c) // This queues each other node whose lost device has turned up on this one, or has left it again.
+	l.noteMoves(name, c)
 	if c.Old == nil || c.New == nil || !reflect.DeepEqual(c.Old.Report, c.New.Report) {
 		l.queue.Add(name)
 	}
@@ -80,8 +83,8 @@ func (l *Loop) reportChanged(c fleet.Change[fleet.Devices]) {
 
 // Run works until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
-	// The last function runs at the start and at each resync. The nil is for a channel that would start further resyncs.
-	l.queue.RunWithResync(ctx, workers, l.reconcile, nil, func() {
+	// At the start and at each resync, queue every node that has a report.
+	l.queue.RunWithResync(ctx, workers, l.reconcile, nil /* no other trigger of resyncs */, func() {
 		for _, report := range l.Fleet.Devices.List() {
 			l.queue.AddBehind(report.Node)
 		}
@@ -103,16 +106,17 @@ func (l *Loop) reconcile(ctx context.Context, name string) (recheck time.Time, e
 
 	past := l.recall(name)
 	defer l.remember(name, past)
-	past.devices.keepOnly(report.Impaired, time.Now())
+	past.devices.keepOnly(report.Impaired, time.Now()) // Forget the holders of the devices that are no longer impaired.
 	for _, d := range report.Impaired {
-		// movedTo names the node on which a lost device has turned up and is free, or returns "".
+		// Note each holder's present situation, which includes the node that its device has moved to, if any. Then act on that.
 		devicePast := past.devices.update(&d, l.movedTo(&d), time.Now())
 		again, failure := l.recoverHolders(ctx, name, &d, devicePast)
 		recheck, err = node.Earlier(recheck, again), errors.Join(err, failure)
 	}
+	// Deleting a rejected pod helps only if the kubelet would admit its replacement. The report must show the resource as Recovered:
+	// registered, with a healthy device, and set to `recovery: ReplacePods`. The Node must offer it too, because after a reboot the report
+	// can be out of date, while the kubelet has set allocatable to zero.
 	isAvailable := func(resource corev1.ResourceName) bool {
-		// Recovered means that the resource is registered, has a healthy device, and is set to `recovery: ReplacePods`.
-		// Check allocatable too: after a reboot the report can be out of date, but the kubelet has set allocatable to zero.
 		allocatable := state.Allocatable[resource]
 		return report.Recovered(string(resource)) && !allocatable.IsZero()
 	}
