@@ -31,7 +31,7 @@ type envelope[T any] struct {
 // Read returns what [Write] or [WriteAhead] has stored. A missing file gives an error that is [fs.ErrNotExist].
 func Read[T any](path string) (T, error) {
 	var zero T
-	logged, err := readLog(logPath(path)) // WriteAhead writes to a separate log file, which is then newer than the file at path.
+	logged, err := readLog(logPath(path)) // WriteAhead writes to a separate log. Anything in that log is newer than the file at path.
 	if err != nil {
 		return zero, err
 	}
@@ -94,7 +94,7 @@ func readRegular(path string) ([]byte, error) {
 	return content, err
 }
 
-// Write stores data as JSON, with the format's version, for the file's owner alone. It is on disk when Write returns.
+// Write stores data as JSON, with the format's version, in a file that only its owner may read. It is on disk when Write returns.
 func Write[T any](path string, data T) error {
 	content, err := encode(data)
 	if err != nil {

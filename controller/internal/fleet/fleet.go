@@ -157,7 +157,7 @@ func (f *Fleet) Unsynced() []string {
 	return slices.Compact(resources) // Two caches watch pods.
 }
 
-// WaitForSync returns true once every cache is complete, or false if ctx ends first.
+// WaitForSync returns true once [Fleet.Unsynced] is empty, or false if ctx ends first.
 func (f *Fleet) WaitForSync(ctx context.Context) bool {
 	return cache.WaitForCacheSync(ctx.Done(), func() bool { return len(f.Unsynced()) == 0 })
 }

@@ -118,7 +118,7 @@ func FeaturesAbout(name string, all Source) []Source {
 	}
 	labelled, own := all, all
 	labelled.LabelSelector = nfd.NodeFeatureObjNodeNameLabel + "=" + name
-	// In a dry run, the node's own report has no label.
+	// In a dry run, the node's own report lacks that label, so that nfd-master ignores it. It is then found by its name.
 	own.LabelSelector, own.FieldSelector = "!"+nfd.NodeFeatureObjNodeNameLabel, "metadata.name="+name
 	return []Source{labelled, own}
 }

@@ -39,9 +39,8 @@ type rule struct {
 	defects []Refusal
 }
 
-// Compile compiles object, which must not be changed afterwards. A rule that does not compile is frozen: it is not evaluated, and the keys
-// that it names are neither added to Nodes nor removed. The other rules still run, unless they read the output of a frozen rule: see
-// [Set.Defects].
+// Compile compiles object, which must not be changed afterwards. It never fails: a rule that does not compile keeps its errors as defects,
+// and [NewSet] freezes it.
 func Compile(object *nfd.NodeFeatureRule) *Object {
 	o := &Object{Name: object.Name, UID: object.UID, Generation: object.Generation}
 	var patterns patternBudget // It limits the total size of the object's regular expressions.
@@ -78,14 +77,14 @@ func (r *rule) compileMatcher(field string, terms nfd.FeatureMatcher, patterns *
 	m := matcher{field: field}
 	for i, spec := range terms {
 		t := term{field: fmt.Sprintf("%s[%d]", field, i), feature: strings.ToLower(spec.Feature)}
-		// Split cpu.cpuid into the domain cpu and the name cpuid, under which templates find what the term has matched.
+		// Templates find the matches of cpu.cpuid under the domain cpu and the name cpuid. A feature with no dot has the name "".
 		var dotted bool
 		t.domain, t.name, dotted = strings.Cut(spec.Feature, ".")
 		if !dotted {
 			t.domain = t.feature
 		}
 		if set := spec.MatchExpressions; set != nil {
-			t.hasExpressions = true // An empty set is not the same as none.
+			t.hasExpressions = true // Even an empty matchExpressions is a test: see [term].
 			for _, element := range slices.Sorted(maps.Keys(*set)) {
 				e, err := compileExpression((*set)[element], patterns)
 				r.noteDefect(t.field+".matchExpressions."+element, err)
@@ -111,15 +110,18 @@ func (r *rule) compileTemplate(field, text string) *lineTemplate {
 	return t
 }
 
-// Set is a cluster's rules in the order of evaluation. The zero Set has none.
+// Set is a cluster's rules in the order of evaluation. [NewSet] makes one.
+//
+// A rule is frozen if it does not compile, reads the output of a frozen rule, or is past the limit on rules. It is not evaluated, and the
+// keys that it could set are neither added to Nodes nor removed. So a typo in a rule does not take its labels off every Node.
 type Set struct {
 	rules []*rule
-	// frozen has one entry for each entry of rules. The entry is nil if that rule can be evaluated.
+	// frozen[i] is nil unless rules[i] is frozen. defects say why rules are frozen.
 	frozen  []*frozenRule
 	defects []Refusal
-	// possibleKeys wraps every rule, frozen or not, in a frozenRule, because that type can tell which keys a rule could set. The list is
-	// made on first use, since it is needed only if a node lacks its report.
-	possibleKeys func() []*frozenRule
+	// allAsFrozen returns every rule as if it were frozen, since a frozenRule can tell from its text which keys it could set. The list is
+	// made on first use, by MaySetLabel.
+	allAsFrozen func() []*frozenRule
 }
 
 // NewSet returns the rules of all the objects, in the order of the objects' names.
@@ -130,20 +132,19 @@ func NewSet(objects ...*Object) *Set {
 		s.rules = append(s.rules, o.rules...)
 	}
 	s.freeze() // This fills in s.frozen and s.defects.
-	s.possibleKeys = sync.OnceValue(func() (keys []*frozenRule) {
+	s.allAsFrozen = sync.OnceValue(func() (all []*frozenRule) {
 		for _, r := range s.rules {
-			keys = append(keys, newFrozenRule(r))
+			all = append(all, newFrozenRule(r))
 		}
-		return keys
+		return all
 	})
 	return s
 }
 
-// MaySetLabel reports whether some rule could give a node a label.
+// MaySetLabel reports whether some rule could set a label, judging by the rules' text alone. It is for a node with no NodeFeature yet.
 func (s *Set) MaySetLabel(key string) bool {
-	return slices.ContainsFunc(s.possibleKeys(), func(r *frozenRule) bool { return r.sets(node.Label, key) })
+	return slices.ContainsFunc(s.allAsFrozen(), func(r *frozenRule) bool { return r.sets(node.Label, key) })
 }
 
-// Defects returns the reasons why rules are frozen on every node: a rule does not compile, reads the output of a frozen
-// rule, or is past the limit on rules. The keys that a frozen rule names are neither added nor removed.
+// Defects returns the reasons why rules are frozen. They are the same for every node.
 func (s *Set) Defects() []Refusal { return s.defects }

@@ -12,37 +12,38 @@ func (s *Set) Evaluate(in Input, limits Limits) *Result {
 }
 
 // evaluate is Evaluate with a callback. It calls observe for each rule that it runs, with the scope: the features that the rule saw.
+//
+// A rule sees the labels and vars of earlier rules as the feature rule.matched. That feature exists from the first call of remember, and
+// until then every term on it fails, even DoesNotExist. So a rule that does not match, or is frozen, is remembered too, with no output.
+// Only a rule that ends in an error is not.
 func (s *Set) evaluate(in Input, limits Limits, observe func(*rule, *scope, Outcome)) *Result {
 	result := &Result{Outcomes: make([]Outcome, len(s.rules))}
-	scope := &scope{reported: in.features}
+	visible := &scope{reported: in.features}
 	wanted := newRequests(in.reports)
 	for _, report := range in.reports {
 		// A NodeFeature can ask for labels directly. DenyNodeFeatureLabels forbids that to all but the node's own.
 		wanted.addReport(report, report != in.own && limits.DenyNodeFeatureLabels)
 	}
 	for i, r := range s.rules {
-		// A frozen rule is one that cannot be evaluated, for example because it does not compile.
-		if f := s.frozen[i]; f != nil {
+		if f := s.frozen[i]; f != nil { // The rule cannot be evaluated, for example because it does not compile.
 			result.Outcomes[i] = Outcome{Source: r.source, Verdict: Frozen}
 			result.frozen = append(result.frozen, f)
-			// Later rules see earlier rules' output as the feature rule.matched. A frozen rule adds no output, but makes that feature
-			// exist.
-			scope.remember(output{})
+			visible.remember(output{})
 			continue
 		}
-		out, outcome, err := r.evaluate(scope)
+		out, outcome, err := r.evaluate(visible)
 		result.Outcomes[i] = outcome
-		observe(r, scope, outcome)
+		observe(r, visible, outcome)
 		if err != nil {
 			result.Refusals = append(result.Refusals, Refusal{Source: r.source, Item: outcome.Field, Reason: err.Error()})
 			continue
 		}
-		scope.remember(out)
+		visible.remember(out)
 		if outcome.Verdict == Matched {
 			wanted.addRule(r, out.labels)
 		}
 	}
-	result.admit(wanted, scope, &limits) // Each request becomes an output or a refusal.
+	result.admit(wanted, visible, &limits) // Each request becomes an output or a refusal.
 	return result
 }
 
@@ -55,15 +56,15 @@ func (r *rule) evaluate(s *scope) (output, Outcome, error) {
 	if run.templated {
 		run.out = output{map[string]string{}, map[string]string{}}
 	}
-	field, matched := run.matchRule()
+	matchedField, matched := run.matchRule()
 	if !matched {
 		verdict := Unmatched
 		if run.err != nil {
 			verdict = Failed
 		}
-		return output{}, Outcome{r.source, verdict, run.field, run.feature}, run.err
+		return output{}, Outcome{r.source, verdict, run.failedField, run.failedFeature}, run.err
 	}
-	outcome := Outcome{Source: r.source, Verdict: Matched, Field: field}
+	outcome := Outcome{Source: r.source, Verdict: Matched, Field: matchedField}
 	if !run.templated {
 		return output{r.labels, r.vars}, outcome, nil
 	}
@@ -81,13 +82,14 @@ type evaluation struct {
 	out       output // what its templates have yielded so far
 	spent     spent  // how much work and output its templates have used up
 
-	// field and feature name the last term or template that did not match, or that failed with err.
-	field, feature string
-	err            error
+	// failedField is the path of the last term that did not match, such as matchFeatures[0], or of the term or template that gave err.
+	// failedFeature is the feature that such a term tests.
+	failedField, failedFeature string
+	err                        error // nil if the term merely did not match
 }
 
 // matchRule reports whether the rule matches: one entry of its matchAny must match, if it has any, and so must its matchFeatures.
-// field names the first entry of matchAny that matched, or else matchFeatures.
+// field names the first entry of matchAny that matched, or else matchFeatures. A rule with neither always matches, and field is "".
 func (e *evaluation) matchRule() (field string, ok bool) {
 	hasMatchAny := len(e.rule.any) > 0
 	if hasMatchAny {
@@ -106,7 +108,8 @@ func (e *evaluation) matchRule() (field string, ok bool) {
 	return field, e.match(matchFeatures)
 }
 
-// matchAny names the first entry of the rule's matchAny that matches. ok is false if none does, or if an entry fails with an error.
+// matchAny names the first entry of the rule's matchAny that matches. ok is false if none does, or if an entry that is tried gives an
+// error. Templates run once for each entry that matches, so a rule with templates tries them all. Any other stops at its first match.
 func (e *evaluation) matchAny() (first string, ok bool) {
 	for i := range e.rule.any {
 		entry := &e.rule.any[i]
@@ -118,21 +121,21 @@ func (e *evaluation) matchAny() (first string, ok bool) {
 			first, ok = entry.field, true
 		}
 		if ok && !e.templated {
-			break // Only templates need the later entries. Without templates, an error in a later entry goes unnoticed.
+			break
 		}
 	}
 	return first, ok
 }
 
 // match evaluates one matchFeatures list and, if it matches, runs the rule's templates on the matched elements. If match returns false, it
-// has set e.field, e.feature and e.err to say why.
+// has set e.failedField, e.failedFeature and e.err to say why.
 func (e *evaluation) match(m *matcher) bool {
-	var found matches
+	var found matches // It stays nil without templates, and nothing is then collected.
 	if e.templated {
 		found = matches{}
 	}
 	if failed, err := m.match(e.scope, found); failed != nil {
-		e.field, e.feature, e.err = failed.field, failed.feature, err
+		e.failedField, e.failedFeature, e.err = failed.field, failed.feature, err
 		return false
 	}
 	if !e.expand(e.rule.labelsTemplate, found, e.out.labels) {
@@ -148,7 +151,7 @@ func (e *evaluation) expand(t *lineTemplate, found matches, into map[string]stri
 	}
 	e.err = t.expand(found, into, &e.spent)
 	if e.err != nil {
-		e.field, e.feature = t.field, ""
+		e.failedField, e.failedFeature = t.field, ""
 	}
 	return e.err == nil
 }

@@ -22,9 +22,11 @@ type term struct {
 	// Templates find the matched elements under .<domain>.<name>, spelled as in the rule.
 	domain, name string
 
-	hasExpressions bool              // The term has matchExpressions. An empty set is not the same as none.
+	// hasExpressions is true if the term has matchExpressions, even an empty one. "matchExpressions: {}" matches every instance, so
+	// templates see them all, and it fails on a pci.device with no instance. Without matchExpressions, no such test is made.
+	hasExpressions bool
 	expressions    []namedExpression // sorted by element, so that the first failure is always the same
-	matchName      *expression
+	matchName      *expression       // nil if there is none
 }
 
 // namedExpression is one entry of matchExpressions: the name of an element, and the test of that element.
@@ -36,37 +38,38 @@ type namedExpression struct {
 // matches is what templates see: the elements that matched, by domain and feature, as in matches["cpu"]["cpuid"].
 type matches map[string]map[string][]map[string]string
 
-// match returns the first term that does not match or cannot be evaluated, or nil if all terms match. It adds the matched elements to
-// found, which is nil if the rule has no templates. The scope has the features that the rule sees.
-func (m *matcher) match(s *scope, found matches) (failed *term, _ error) {
+// match tests the terms on the features in s. It returns the first term that does not match or gives an error, and nil if all match.
+// If the rule has templates, match adds the matched elements to forTemplates. Otherwise forTemplates is nil.
+func (m *matcher) match(s *scope, forTemplates matches) (failed *term, _ error) {
 	for i := range m.terms {
 		t := &m.terms[i]
-		f, exists, err := s.featureFor(t, found != nil) // With templates, the feature must have every element that could match.
+		// featureFor may leave out elements that cannot change the answer, unless templates need them.
+		f, exists, err := s.featureFor(t, forTemplates != nil)
 		if err != nil || !exists {
 			return t, err // A missing feature fails the term, even for DoesNotExist.
 		}
-		var matched *hits // collects the term's matched elements, unless it is nil
-		if found != nil {
+		var matched *hits // this term's matched elements
+		if forTemplates != nil {
 			matched = new(hits)
 		}
 		if ok, err := t.match(f, matched); !ok {
 			return t, err
 		}
-		if found != nil {
-			// A line break or a leading @ in a device's text must not be interpreted in a template's output. The @ stays in backreferences,
-			// the feature that holds earlier rules' output, since rules may refer to features that way.
+		if forTemplates != nil {
+			// A device chooses its own strings. In a template's output, a line break would start another label, and a leading @ would
+			// refer to a feature. So escape both, but keep the @ in backreferences (earlier rules' output), which a rule's author wrote.
 			matched.escape(t.feature == backreferences)
-			if found[t.domain] == nil {
-				found[t.domain] = map[string][]map[string]string{}
+			if forTemplates[t.domain] == nil {
+				forTemplates[t.domain] = map[string][]map[string]string{}
 			}
-			found[t.domain][t.name] = append(found[t.domain][t.name], matched.elements...)
+			forTemplates[t.domain][t.name] = append(forTemplates[t.domain][t.name], matched.elements...)
 		}
 	}
 	return nil, nil
 }
 
-// match reports whether a feature satisfies the term's expressions and its matchName. It adds the matched elements to matched,
-// whose methods do nothing if it is nil.
+// match reports whether a feature satisfies both the term's expressions and its matchName. The expressions must all hold among the flags
+// and attributes, or all hold in one instance. It adds the matched elements to matched, whose methods do nothing if it is nil.
 func (t *term) match(f feature, matched *hits) (bool, error) {
 	if t.hasExpressions {
 		inFlagsOrAttributes, err := t.matchFlagsAndAttributes(f, matched)
@@ -87,7 +90,10 @@ func (t *term) match(f feature, matched *hits) (bool, error) {
 	return matchNames(*t.matchName, f, matched)
 }
 
-// matchFlagsAndAttributes tests flags and attributes as one set: either may satisfy an expression, but DoesNotExist must be true of both.
+// matchFlagsAndAttributes reports whether every expression holds among a feature's flags and attributes. A feature may have both kinds,
+// and an expression needs to hold for only one of those that it has. DoesNotExist is the exception: with a flag AVX and no attribute of
+// that name, it holds for the attributes, and yet AVX exists.
+//
 // The caller must pass an empty matched, because a failed expression clears the whole list.
 func (t *term) matchFlagsAndAttributes(f feature, matched *hits) (bool, error) {
 	hasFlags, hasAttributes := !f.flags.IsNil(), !f.attributes.IsNil()

@@ -86,7 +86,7 @@ func (s *Survey) Why(pod *Pod, read Reader) (string, error) {
 			claims = append(claims, claim...)
 		}
 	}
-	demands := s.demands(pod, claims) // These are alternatives: the pod needs only one of them to be met.
+	demands := s.demands(pod, claims) // A claim may list alternatives. Each combination is a demand, and the pod needs only one to be met.
 	var messages []string
 	for _, d := range demands {
 		message := s.find(pod.placement, d).describe(d)

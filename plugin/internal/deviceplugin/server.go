@@ -245,7 +245,7 @@ func (s *server) awaitEnd(ctx context.Context, session openSession) error {
 		case <-timeout:
 			return errors.New("the kubelet did not ask for the device list in time")
 		case <-session.service.ended:
-			if isClosed(s.retired) {
+			if isClosed(s.retired) { // The stream has ended with an empty list, which must still go out.
 				drain(session.grpcServer)
 			}
 			return nil

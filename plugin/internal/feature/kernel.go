@@ -75,7 +75,7 @@ func readKconfig(r *reading) Feature {
 	if file := r.options.Config.Sources.Kernel.KconfigFile; file != "" {
 		files = append([]string{file}, files...)
 	}
-	// A failure matters only if none of the files can be read, so a separate Reader holds the first failure until then.
+	// A failure matters only if no file can be read, so a separate Reader holds the first one until then. Fail ignores a missing file.
 	attempts := r.reader.Root.Reader()
 	for _, file := range files {
 		data, err := r.reader.Root.ReadFile(file, maxKernelFile)

@@ -9,16 +9,17 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// This file is the outline of planning: it compares the snapshot of the host with the HostSetups. "Function" always means a PCI function,
-// and a VF is an SR-IOV virtual function. An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers. The record lists
-// what nodefit has changed on the host, so that it can be undone.
+// This file is the outline of planning: it compares a snapshot of the host with the HostSetups. It uses these words:
+//   - A function is a PCI function, a VF is an SR-IOV virtual function, and a link is a network interface.
+//   - An entry is one item of a HostSetup's spec.virtualFunctions or spec.drivers.
+//   - The record lists what nodefit has changed on the host, so that it can be undone.
 
 // planner builds one plan, from a snapshot of the host (facts) and from the HostSetups and earlier changes (input).
 type planner struct {
 	facts *facts
 	input Input
 	plan  Plan
-	// moduleIsPending is true if a module is yet to be loaded, which may bring drivers.
+	// moduleIsPending is true if the plan loads a module, which may bring drivers.
 	moduleIsPending bool
 	// countChanges maps a physical function's address to the planned change of its number of VFs.
 	countChanges map[string]Change
@@ -37,7 +38,7 @@ func decide(h *facts, in Input) Plan {
 		driverWillChange: map[string]bool{},
 		matched:          map[*entry]bool{},
 	}
-	// Each plan hands these on to the next one.
+	// The caller keeps Loans, Record, Used and Names, and passes them in again for the next plan.
 	p.plan.Loans = p.nextLoans() // the disks that have gone to pods along with their controller
 	p.plan.Record = in.Record.Clone()
 	p.plan.Used.Links = p.mergeUses(h.used.Links, in.Used.Links)
@@ -56,8 +57,9 @@ func decide(h *facts, in Input) Plan {
 	return p.plan
 }
 
-// mergeUses returns the functions that a plan must protect because the host uses them. Each map says, by PCI address, what the host uses a
-// function for. A use from an earlier plan counts even if it has ended, since a link may be without its address for a while.
+// mergeUses returns the functions that no change may touch because the host uses them. Each map says, by PCI address, what the host uses a
+// function for. A use that an earlier plan saw still counts after it has ended, since a link may be without its IP address for a while.
+// The caller forgets the earlier uses when a HostSetup is edited.
 func (p *planner) mergeUses(now, earlier map[string]string) map[string]string {
 	const lapsed = "; it no longer does, but that counts until a HostSetup is edited"
 	uses := map[string]string{}
@@ -65,7 +67,8 @@ func (p *planner) mergeUses(now, earlier map[string]string) map[string]string {
 		uses[address] = strings.TrimSuffix(use, lapsed) + lapsed
 	}
 	for address, use := range now {
-		// details has only the functions that a HostSetup selects or has changed, and their VFs. No other function needs protection.
+		// A new use matters only if a plan may change the function: details has those that a HostSetup selects or has changed, and their
+		// VFs. An earlier use that still goes on is always renewed, so that it is not described as lapsed.
 		if _, mayBeChanged := p.facts.details[address]; mayBeChanged || earlier[address] != "" {
 			uses[address] = use
 		}
@@ -96,7 +99,7 @@ func (p *planner) planFunctions() {
 	}
 	p.plan.Changes = append(p.plan.Changes, otherChanges...)
 	for i := range p.plan.Changes {
-		// A function with no VFs gets its driver first, since only its driver can make them. Later defers the count to a later plan.
+		// Only a function's driver can make VFs. So if that driver is about to change, the first VFs wait for the next plan.
 		c := &p.plan.Changes[i]
 		makesFirstVFs := c.Action == SetCount && c.FromCount == 0
 		if makesFirstVFs && p.driverWillChange[c.Target] {
@@ -127,8 +130,8 @@ func (p *planner) dropStaleRecords() {
 	}
 }
 
-// isStaleFor reports whether the record of a function's VFs no longer applies: nodefit has removed the VFs again, or somebody else has
-// changed their number.
+// isStaleFor reports whether the record of a function's VFs no longer applies: nodefit has removed the VFs again (a Count of 0), or
+// somebody else has changed their number. While nodefit's own change is unfinished, the numbers are expected to differ.
 func (made MadeVFs) isStaleFor(f *host.PCIFunction) bool {
 	return !made.Unfinished && (made.Count == 0 || len(f.VFs) != made.Count)
 }
@@ -189,13 +192,14 @@ func (p *planner) add(c Change) {
 		p.addFinding(Suspended, c.Setups, reason)
 		return
 	}
-	for _, address := range c.Disrupts { // These are the functions that the change destroys or resets.
-		// A change must wait while a pod has the function's network interface, or one that is stacked on it, such as a macvlan. A stacked
-		// interface survives a mere reset of the function. c.Absent lists the functions to wait for.
+	// Disrupts has the functions that the change destroys or resets. Absent gets those of them whose link a pod uses, and the change waits
+	// for these. A pod uses a link in one of two ways:
+	//   - The link itself is in the pod's network namespace (linkAbsent). Any disruption harms that pod.
+	//   - The pod has a link of its own, such as a macvlan, stacked on it. That survives a reset, but not the loss of the link below.
+	for _, address := range c.Disrupts {
 		onlyResets := address == c.Target && (c.Action == SetCount || c.Action == SetMTU)
 		breaksStackedLink := p.facts.stacked[address] && !onlyResets
-		if p.facts.details[address].linkAbsent || // The interface is in another network namespace, such as a pod's.
-			breaksStackedLink {
+		if p.facts.details[address].linkAbsent || breaksStackedLink {
 			c.Absent = append(c.Absent, address)
 		}
 	}

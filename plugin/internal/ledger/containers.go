@@ -24,7 +24,7 @@ var errNotLive = errors.New("live devices are turned off")
 type container struct {
 	// podContainer supplies c.pod, and c.Container, which is the runtime's description of the container as it was started.
 	podContainer
-	// deliveries has the current files of each holder that the container was made for.
+	// deliveries has one entry for each holder that the container was made for, with the files that this holder should have now.
 	deliveries []*Delivery
 	// holdings has the record of each device of those holders. It leaves out a device of which only the ID is known.
 	holdings []*Holding
@@ -33,7 +33,8 @@ type container struct {
 	target live.Target
 	// foreign are the device files that the container did not get from this plugin.
 	foreign []cri.Device
-	// numbers are the device numbers that the container may have from this plugin, and usable are the ones that it surely has.
+	// numbers are this plugin's device numbers that the container might still be able to open, and usable are those that it surely can.
+	// The two start out equal, and can differ after an attempt to change the container.
 	numbers, usable []host.Number
 	// stuck says why the container cannot be brought up to date. It is nil if the plugin can still change the container.
 	stuck error
@@ -49,7 +50,7 @@ func containersOf(in Input, deliveries []Delivery) (all []*container) {
 			c := &container{podContainer: podContainer{pod, listed}, wrongHardware: map[device.Ref]string{}}
 			if c.isUp() {
 				c.addHolders(in.Plugin, deliveries)
-				c.addNumbers(in)
+				c.classifyDevices(in) // This needs the holdings and the target that addHolders has found.
 				all = append(all, c)
 			}
 		}
@@ -57,7 +58,9 @@ func containersOf(in Input, deliveries []Delivery) (all []*container) {
 	return all
 }
 
-// addHolders finds the holders that the container was made for, and adds their files to its target.
+// addHolders finds the holders that the container was made for, and adds their files to its target. If two files want one path, a path
+// that a policy chose wins over a name that the kernel gave. For example, one stick's containerPath is /dev/ttyUSB0, and the kernel
+// calls another stick ttyUSB0.
 func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 	c.target.Container = c.Container
 	var kernelNamed []device.Node
@@ -75,8 +78,9 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 		}
 		for _, file := range delivery.Files {
 			for _, node := range file.Nodes() {
-				hasFixedName := file.Placement != "" && node.ContainerPath == file.ContainerPath // The policy chose the path.
-				if hasFixedName {
+				// Placement is the policy's containerPath. Nodes may also list the file under the kernel's name, or a directory's contents.
+				policyChosePath := file.Placement != "" && node.ContainerPath == file.ContainerPath
+				if policyChosePath {
 					c.addToTarget(node)
 				} else {
 					kernelNamed = append(kernelNamed, node)
@@ -84,14 +88,14 @@ func (c *container) addHolders(p Plugin, deliveries []Delivery) {
 			}
 		}
 	}
-	for _, node := range kernelNamed { // Add these last, so that a fixed name wins over the same name that the kernel gave another device.
+	for _, node := range kernelNamed {
 		c.addToTarget(node)
 	}
 	slices.SortFunc(c.target.Want, func(a, b live.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// recordAliases adds to held.Paths the further paths at which a CDI spec has put the device's files, such as udev's links. It recognizes
-// them by their device numbers. The holder's record may come from a container's receipt, which lists only the original paths.
+// recordAliases completes held.Paths, by which this plugin's files are told from foreign ones. A CDI spec can put a device at further
+// paths, such as udev's links, which a record that was recovered from a receipt lacks. An alias is any file with a held file's number.
 func (c *container) recordAliases(h *Holder, held *Holding) {
 	if !h.CDI {
 		return
@@ -128,9 +132,9 @@ func (c *container) hasForeignFileAt(path string) bool {
 	return slices.ContainsFunc(c.Devices, func(d cri.Device) bool { return d.Path == path }) && c.holdingAt(path) == nil
 }
 
-// addNumbers sorts the devices that the container started with into this plugin's and foreign ones. If the plugin has changed the
-// container since then, the result of that change says which numbers it has now.
-func (c *container) addNumbers(in Input) {
+// classifyDevices divides the device files that the container started with into this plugin's and foreign ones, and sets c.numbers,
+// c.usable and c.stuck. If the plugin has tried to change the container since its start, those three come from that attempt.
+func (c *container) classifyDevices(in Input) {
 	for _, d := range c.Devices {
 		if c.holdingAt(d.Path) != nil {
 			c.target.Given = append(c.target.Given, d)
@@ -168,7 +172,8 @@ func (c *container) holdingAt(path string) *Holding {
 	return nil
 }
 
-// holdingOf returns the holding that a device number came with. For a number gained since the start, it guesses the first holding.
+// holdingOf returns the holding that a device number came with. For a number gained since the start, it guesses the first holding, so the
+// container must have one.
 func (c *container) holdingOf(number host.Number) *Holding {
 	for _, d := range c.target.Given {
 		if d.Number == number {
@@ -189,9 +194,12 @@ func (c *container) holds(ref device.Ref) bool {
 
 func (c *container) podName() string { return "pod " + c.pod.Namespace + "/" + c.pod.Name }
 
-// blockReachable keeps from new containers the devices that this container can reach without holding them: through a foreign file, or
-// through a number that it should have lost. deviceUses finds the devices that offer a piece of hardware. owners says which hardware has
-// each device number now.
+// blockReachable blocks the devices that this container can reach without holding them, so that no new container gets them. There are two
+// ways to reach one:
+//   - The container has a foreign file, as from another device plugin. That matters only for a device which promises exclusive use.
+//   - The container has a number that it should have lost, and other hardware has taken that number.
+//
+// deviceUses finds the devices that offer a piece of hardware. owners says which hardware has each device number now.
 func (c *container) blockReachable(deviceUses *hardware.Index[deviceUse], owners map[host.Number]Owner) {
 	for _, d := range c.foreign {
 		for other := range deviceUses.Overlapping(owners[d.Number].Key) {
@@ -214,9 +222,12 @@ func (c *container) isEntitledTo(number host.Number, ref device.Ref) bool {
 
 // checkOldNumber handles a device number that the container should have lost. If other hardware has taken the number, it records that
 // hardware as wrong for the container, and blocks the devices that offer it.
+//
+// Hardware that sysfs shows is wrong even if no device offers it. A number that sysfs does not show may lead nowhere, so it counts only
+// if another device has a file with that number.
 func (c *container) checkOldNumber(number host.Number, owner Owner, deviceUses *hardware.Index[deviceUse]) {
 	held := c.holdingOf(number)
-	if owner.InSysfs { // Sysfs shows which hardware has the number now.
+	if owner.InSysfs {
 		if c.owns(owner.Key) { // The number still leads to the holder's own hardware, which does no harm.
 			return
 		}
@@ -227,8 +238,8 @@ func (c *container) checkOldNumber(number host.Number, owner Owner, deviceUses *
 			continue
 		}
 		other.device.Block(fmt.Sprintf("has the device number %s, which %s still has from %s of %s", number, c.podName(), held.ID, held.Resource))
-		if !owner.InSysfs { // Sysfs names no hardware, so name the other device's file that has the number.
-			c.wrongHardware[held.Ref] = other.Name
+		if !owner.InSysfs {
+			c.wrongHardware[held.Ref] = other.Name // the other device's file
 		}
 	}
 }
@@ -240,6 +251,7 @@ func (c *container) owns(key hardware.Key) bool {
 	for _, held := range c.holdings {
 		for _, u := range held.uses() {
 			onSameInterface := iface.Kind != "" && iface.Is(u.Key.Ancestor(hardware.Interface))
+			// The first test climbs from key to the kind of thing that is held, as from a partition to its disk.
 			if key.Ancestor(u.Key.Kind).Is(u.Key) || onSameInterface {
 				return true
 			}
@@ -248,9 +260,11 @@ func (c *container) owns(key hardware.Key) bool {
 	return false
 }
 
-// missingFile returns a file of the device ref that the container should have and lacks. It returns nil if there is none, or if the plugin
-// can still change the container, and so will add the file. It also returns nil for a privileged container, which has the host's devices,
-// and if the runtime does not say what the container has.
+// missingFile returns a file of the device ref that the container should have and will never get, or nil. A file counts as present if the
+// container started with that path and number, and can still open the number.
+//
+// Nothing is missing if the plugin can still change the container, or if the container is privileged and so has the host's devices.
+// Nothing is known to be missing if the runtime does not say what the container has.
 func (c *container) missingFile(delivery *Delivery, ref device.Ref) *device.Node {
 	runtimeOmitsFiles := len(c.Devices)+len(c.Mounts) == 0 // No real container has neither devices nor mounts.
 	if c.stuck == nil || c.Privileged || runtimeOmitsFiles {

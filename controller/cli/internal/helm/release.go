@@ -78,8 +78,8 @@ func ValuesFile(document *yamlfile.Document) *Release {
 	return r
 }
 
-// Refers reports whether the object to is the one that the object from names by kind and name. Both must be in the same namespace,
-// but an object with no namespace matches any.
+// Refers reports whether a reference by kind and name, in the document "from", means the document "to". Both must be in the same
+// namespace, but a document with no namespace matches any.
 func Refers(from *yamlfile.Document, kind, name string, to *yamlfile.Document) bool {
 	ours, theirs := from.Text("metadata", "namespace"), to.Text("metadata", "namespace")
 	sameNamespace := ours == theirs || ours == "" || theirs == ""
@@ -131,7 +131,7 @@ func (r *Release) parseText(text *yaml.Node) (values *yaml.Node) {
 	if text.Kind != yaml.ScalarNode {
 		return text
 	}
-	// Part makes the node a document of its own, whose root is the field "". The parsed values thus get the line numbers of the outer file.
+	// Embedded gives the parsed values the line numbers of the outer file. The field "" stands for the node that was passed to Part.
 	documents, err := r.Document.Part(text).Embedded("", text.Value)
 	r.Err = errors.Join(r.Err, err)
 	for _, document := range documents {

@@ -58,7 +58,7 @@ func (m *genericImport) mount(at location, p *genericPath) policy.Mount {
 		m.noteDifference(at.in(".permissions"), "is ignored, as the plugin ignores it for a mount: use readOnly")
 	}
 	mount := policy.Mount{HostPath: p.Path, ContainerPath: p.MountPath, ReadOnly: p.ReadOnly}
-	if strings.HasSuffix(p.MountPath, "/") { // The plugin takes such a path for a directory to mount into.
+	if strings.HasSuffix(p.MountPath, "/") { // generic-device-plugin takes such a path for a directory to mount into.
 		mount.ContainerPath += path.Base(p.Path)
 	}
 	return mount
@@ -73,9 +73,9 @@ func isAllowedByDefault(hostPath string) bool {
 	return false
 }
 
-// notePairing notes where the number of devices may differ after the import. The old plugin pairs the matches of a group's paths
-// by position, and uses each match in at most limit devices. nodefit gives a plain path to every device, and each match of a glob
-// to one device. So /dev/video* (two matches) with /dev/kfd was one device, and is now two.
+// notePairing notes where the number of devices may differ after the import. generic-device-plugin pairs the matches of a group's paths
+// by position, and a path's Limit says in how many devices each match may be. nodefit gives a plain path to every device, and each match
+// of a glob to one device. So /dev/video* (two matches) with /dev/kfd was one device, and is now two.
 func (m *genericImport) notePairing(at location, members []genericPath) {
 	if len(members) == 1 {
 		if members[0].Limit > 1 {

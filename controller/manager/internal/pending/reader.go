@@ -31,7 +31,7 @@ type reader struct {
 	ctx     context.Context
 	clients fleet.Clients
 	reads   *reads
-	// fresh is true if an object that an earlier pass has read must be read again.
+	// fresh is true if an object that an earlier pass has read must be read again, as it must before an Event is recorded.
 	fresh bool
 }
 
