@@ -88,8 +88,8 @@ func takeoverTime(successor *x509.Certificate) time.Time {
 	return successor.NotBefore.Add(clockSkew + trustBeforeServing)
 }
 
-// leaf returns the certificate in a slot, or nil if the slot holds nothing that could be served now. A certificate whose start is at most
-// clockSkew ahead counts as valid.
+// leaf returns the certificate in a slot, or nil if the slot holds nothing that could be served now. A certificate may start up to
+// clockSkew in the future, since another machine may have issued it.
 func (s Secret) leaf(from slot, host string, now time.Time) *x509.Certificate {
 	if pair, err := s.load(from, host, now); err == nil && !now.Add(clockSkew).Before(pair.Leaf.NotBefore) {
 		return pair.Leaf

@@ -12,8 +12,8 @@ import (
 // gigabyte. This file estimates the work of such calls, so that a template can be stopped before it makes one. The table [classes] says
 // which function gets which estimate.
 //
-// One unit of work is about one byte handled, and a rule may do maxWork units on a node. Each step costs stepWork, and each value costs
-// valueWork on top of its bytes. [weigh] returns the size of values in these units.
+// One unit of work is about one byte handled, and a rule may do maxWork units on a node. Each step of a template, such as a call, costs
+// stepWork, and each value costs valueWork on top of its bytes. [weigh] returns the size of values in these units.
 
 // An estimate returns an upper bound on the work of one call of a template function. The call's variadic arguments arrive as one slice.
 // Estimating must be cheap too: an estimate does no more work than it returns, and never much more than maxWork.
@@ -138,7 +138,7 @@ func allMatchesWork(args []reflect.Value) float64 {
 	for _, match := range matches { // match[1] is where the match ends, and so where the next search starts.
 		work += stepWork + perByte*float64(len(text)-match[1])
 	}
-	if replacement := args[2]; replacement.Kind() == reflect.String { // The functions that replace nothing have a count there.
+	if replacement := args[2]; replacement.Kind() == reflect.String { // In regexFindAll and the like, args[2] is a count instead.
 		work += length(replacement) * float64(len(text)+1) // A replacement such as $0$0$0 repeats each match many times.
 	}
 	return work

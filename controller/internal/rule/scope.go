@@ -25,7 +25,7 @@ var errTooManyNames = fmt.Errorf("matchName: rules have tested more than %d name
 type scope struct {
 	reported features
 
-	// matched holds the attributes of rule.matched. It is nil until a rule has been evaluated without error, or skipped as frozen.
+	// matched holds the attributes of rule.matched. It is nil until the first call of remember, which makes that feature exist.
 	matched map[string]string
 	// packedMatched caches matched as a packed.Map, which is how a feature holds attributes. It is nil if matched has changed since.
 	packedMatched packed.Map

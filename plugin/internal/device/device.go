@@ -70,7 +70,7 @@ func (r *Resource) Block(reason string) {
 	}
 }
 
-// Note adds a note. Once there are too many, the new note replaces the last one.
+// Note adds a note, unless the resource has it already. The first maxNotes notes stay, and of any further ones only the latest.
 func (r *Resource) Note(note string) {
 	if !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes[:min(len(r.Notes), maxNotes)], note)
@@ -120,18 +120,22 @@ type Device struct {
 	Attributes Attributes
 	// Functions are the device's PCI functions. The first is the one that the device is named after.
 	Functions []Function
-	// Reason says why it is unhealthy. It is empty for a healthy one.
-	Reason string
-	// Unusable is true if it is unhealthy because there is nothing right to hand over, as when it has no device file.
+
+	// Reason says why the device is unhealthy, and is empty for a healthy one. There are three degrees, from mild to grave:
+	//   - With neither flag, as when its link is down, it is still handed over if the kubelet asks.
+	//   - Blocked: it works, and its holders keep it, but no new container gets it.
+	//   - Unusable: there is nothing right to hand over, as when it has no device file.
+	//
+	// Reason is the first reason of the gravest degree.
+	Reason   string
 	Unusable bool
-	// Blocked is true if it is unhealthy because it may not go to a new container.
-	Blocked bool
+	Blocked  bool
 
 	// Whole is hardware that the device takes besides its files, so that no other device gets it: its USB device, its PCI function or IOMMU
 	// group, or the contents of a directory.
 	Whole []hardware.Key
-	// Lead is set if the device was made for one match of a glob, such as /dev/ttyUSB0 for /dev/ttyUSB*, or for a disk that a selector
-	// picked. It is the hardware of that match or disk.
+	// Lead is the hardware that the device was made for: one match of a glob, such as /dev/ttyUSB0 for /dev/ttyUSB*, or a disk that a
+	// selector picked. A later sync recognises the device by it. Other devices have the zero Key.
 	Lead hardware.Key
 	// FollowsMatches is true if the device stands for whatever hardware matches now, under allocation: All or identity: Port.
 	FollowsMatches bool
@@ -168,10 +172,11 @@ type Usage struct {
 	LastAbsence Absence
 	// InSetup is true while a HostSetup is about to change its hardware.
 	InSetup bool
-	// Retained are files that the device no longer has, but that a holder was given. The symlinks through which the holder reaches them
-	// must stay.
+	// Retained are files that a holder was given, and that are no longer among the device's Files, as after an edit of the policy. The
+	// holder keeps them, so their symlinks must stay.
 	Retained []File
-	// Spare are the slots of files that a holder was given, and that have gone from a device which works without them.
+	// Spare are the slots of a holder's files that have gone, while the device works without them. A stand-in for each lets the holder's
+	// containers start.
 	Spare []string
 	// Withheld has the shares that are held although the API that serves the device believes them free, as when they are held through the
 	// other API (device plugin or DRA). It maps a share's number to its holder's name.
@@ -185,7 +190,7 @@ type Usage struct {
 // Healthy reports whether the device may be handed out.
 func (d *Device) Healthy() bool { return d.Reason == "" }
 
-// Disable marks the device unhealthy and unusable. The first such reason stands.
+// Disable marks the device as Unusable. Its reason replaces any but that of an earlier Disable.
 func (d *Device) Disable(reason string) {
 	if !d.Unusable {
 		d.Reason, d.Unusable = reason, true
@@ -199,14 +204,14 @@ func (d *Device) markUnhealthy(reason string) {
 	}
 }
 
-// Block makes the device unavailable to new containers. Those that have it keep it. An earlier Block or Disable keeps its reason.
+// Block keeps the device from new containers. It does nothing to a device that is Blocked or Unusable already.
 func (d *Device) Block(reason string) {
 	if !d.Unusable && !d.Blocked {
 		d.Reason, d.Blocked = reason, true
 	}
 }
 
-// Reachable returns the files that a container which starts now may have: the retained files, and a usable device's own files.
+// Reachable returns the files that containers may reach: the Files, unless the device is unusable, and those retained for a holder.
 func (d *Device) Reachable() []File {
 	if d.Unusable {
 		return d.Retained
@@ -216,13 +221,13 @@ func (d *Device) Reachable() []File {
 	return slices.Concat(d.Files, d.Retained)
 }
 
-// Present reports whether a holder's hardware is known to be there: the device is usable, or retains a file that is its alone.
-// A Common file does not count, since the policy gives it to several devices on purpose.
+// Present reports whether the device's hardware is known to be on the host. A usable device's is. For an unusable one, a retained file is
+// the proof, unless the file is Common: several devices get such a file, so it says nothing about this one.
 func (d *Device) Present() bool {
 	return !d.Unusable || slices.ContainsFunc(d.Retained, func(f File) bool { return !f.Common })
 }
 
-// File returns the file with a [File.RecordName], which is its slot or else its name, or nil. A device that is unusable has none.
+// File returns the file whose [File.RecordName] is name, or nil. It returns nil for any file of an unusable device.
 func (d *Device) File(name string) *File {
 	for i := range d.Files {
 		if !d.Unusable && d.Files[i].RecordName() == name {
@@ -266,7 +271,7 @@ func (d *Device) Uses() []Use {
 	return uses
 }
 
-// OwnKeys returns the hardware that is the device's alone, or that it retains for a holder.
+// OwnKeys returns the hardware that belongs to this device, with that of its retained files. It leaves out what is Common or incidental.
 func (d *Device) OwnKeys() (keys []hardware.Key) {
 	for _, u := range d.ownUses() {
 		if !u.Common {
@@ -281,7 +286,7 @@ func (d *Device) OwnKeys() (keys []hardware.Key) {
 	return keys
 }
 
-// ownUses returns the uses for which the device competes with others, which are all but the incidental ones.
+// ownUses returns the uses for which the device competes with other devices. These are all but the incidental ones, which always yield.
 func (d *Device) ownUses() []Use {
 	return slices.DeleteFunc(d.Uses(), func(u Use) bool { return u.incidental })
 }

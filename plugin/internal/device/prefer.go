@@ -95,7 +95,8 @@ func (r *Resource) pools(available, required []string) []pool {
 	return pools
 }
 
-// onNode returns the pools on a NUMA node, and how many free shares they have. It returns false if a required share is on another node.
+// onNode returns the pools on a NUMA node, and how many free shares they have. It returns false if a required share is on another NUMA
+// node. A required share whose NUMA node is unknown rules out none.
 func onNode(pools []pool, node int) (local []pool, free int, possible bool) {
 	for _, p := range pools {
 		if slices.Contains(p.device.NUMA, node) {

@@ -38,7 +38,7 @@ type Manager struct {
 	options Options
 	// desired has the resources from the last call of Serve.
 	desired latest.Value[[]device.Resource]
-	// sockets has no content. Setting it wakes every server, whenever a socket in the directory may have come or gone.
+	// sockets is a broadcast, and carries no value. It wakes every server when a socket in the directory may have come or gone.
 	sockets latest.Value[struct{}]
 	// changed fires when a server's Status may have changed.
 	changed latest.Signal

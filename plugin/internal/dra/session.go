@@ -26,12 +26,13 @@ const (
 	socketGlob = deviceid.Driver + "-*.sock"
 	// retryDelay is how soon to try again after listening has failed.
 	retryDelay = time.Second
-	// reconnectTime is ample for a kubelet that has dropped an idle connection to make a new one.
+	// reconnectTime is ample for a kubelet that has dropped an idle connection to make a new one. It also limits a graceful stop.
 	reconnectTime = time.Second
 )
 
 // session serves the kubelet's registration, DRA and health APIs on one new socket, until that socket is removed or ctx ends. The kubelet
-// finds the socket in its plugins_registry, and connects again by itself after either side has restarted.
+// finds the socket in its plugins_registry, and connects again by itself after either side has restarted. If session cannot listen, it
+// pauses and returns, and [Driver.Run] starts another.
 func (d *Driver) session(ctx context.Context) {
 	// Use a fresh name, or the kubelet would mistake the new socket for the last one.
 	socket := filepath.Join(d.Dir, deviceid.Driver+"-"+rand.Text()[:8]+".sock")
@@ -60,12 +61,12 @@ func (d *Driver) session(ctx context.Context) {
 	awaitRemoval(ctx, socket, watcher)
 
 	stop()
-	// This bounds the graceful stop.
+	// Let the calls under way finish, since the reply to the last Unprepare may be among them. Cut them off if they take too long.
 	forceStop := time.AfterFunc(reconnectTime, server.Stop)
-	server.GracefulStop() // The reply to the last Unprepare may be on its way.
+	server.GracefulStop()
 	forceStop.Stop()
 	running.Wait()
-	reg.update(func() { reg.accepted = false })
+	reg.update(func() { reg.accepted = false }) // The registration ends with the socket.
 }
 
 func listen(socket string) (net.Listener, error) {
@@ -93,13 +94,14 @@ func awaitRemoval(ctx context.Context, socket string, watcher *fswatch.Watcher) 
 	}
 }
 
-// registrar is the kubelet's plugin registration service. The driver is registered while the kubelet has accepted it and is connected. To
-// count connections, registrar is also the gRPC server's stats.Handler.
+// registrar is the kubelet's plugin registration service, for one session. The driver is registered while two things hold: the kubelet has
+// accepted it, and the kubelet is connected. A kubelet that stops sends no notice, so only its lost connections show that it has gone.
+// To count connections, registrar is also the gRPC server's stats.Handler.
 type registrar struct {
 	registration.UnimplementedRegistrationServer
 	driver *Driver
 
-	// These are guarded by driver.mu. accepted is the kubelet's last answer to this session.
+	// These are guarded by driver.mu. accepted is the kubelet's last answer, and is false once the session has ended.
 	accepted    bool
 	connections int
 }
@@ -112,8 +114,8 @@ func (r *registrar) update(change func()) {
 	})
 }
 
-// GetInfo is the first call of each registration, so it drops the kubelet's earlier answer. The reply names no endpoint, so the kubelet
-// keeps using this socket, at the path where the kubelet found it.
+// GetInfo is the first call of each registration, so it drops the kubelet's earlier answer. The reply leaves Endpoint empty, which tells
+// the kubelet that the DRA and health APIs are on this same socket.
 func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
 	r.update(func() { r.accepted = false })
 	return &registration.PluginInfo{
@@ -134,7 +136,8 @@ func (r *registrar) NotifyRegistrationStatus(_ context.Context, status *registra
 	return &registration.RegistrationStatusResponse{}, nil
 }
 
-// HandleConn counts the connections. One that has ended still counts for reconnectTime.
+// HandleConn counts the connections. One that has ended still counts for reconnectTime, so that the driver stays registered while the
+// kubelet replaces an idle connection.
 func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 	if _, begins := event.(*stats.ConnBegin); begins {
 		r.update(func() { r.connections++ })
@@ -143,8 +146,8 @@ func (r *registrar) HandleConn(_ context.Context, event stats.ConnStats) {
 	time.AfterFunc(reconnectTime, r.dropConnection)
 }
 
-// dropConnection stops counting a connection. It may run after the session has ended, when Registered belongs to a later session. So it
-// does not use update, and clears Registered only while this session is the accepted one.
+// dropConnection stops counting a connection. Its timer may outlast the session, and update would then overwrite the next session's
+// Registered. So dropConnection tests accepted first, which is false after the session.
 func (r *registrar) dropConnection() {
 	r.driver.record(func(s *Status) {
 		r.connections--

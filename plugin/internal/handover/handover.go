@@ -21,7 +21,7 @@ type Writer struct {
 	// CDIDir is where the runtime looks for specs. It is made when the first spec is written.
 	CDIDir string
 	Root   host.Root
-	// MakeNode makes a device file that any user may open. It is nil under --live=false.
+	// MakeNode makes a device file that any user may open. Under --live=false the plugin makes none, and MakeNode is nil.
 	MakeNode func(path string, number host.Number) error
 	// PID is the ID of the plugin's process on the host, or empty if that is unknown.
 	PID string
@@ -38,7 +38,8 @@ type Input struct {
 	// UncheckedPods maps a claim's UID to its new pods: those that have got the claim since the plugin last read it from the API server.
 	// The scheduler may have allocated other devices for those pods.
 	UncheckedPods map[string][]string
-	// OwnNodes makes a link lead to a device file from [Writer.MakeNode], wherever the host's file is not open to every user.
+	// OwnNodes lets containers that are not root open their devices. A container's file gets the mode of the link's target. So where the
+	// host's file is not open to every user, the link leads to one from [Writer.MakeNode] instead.
 	OwnNodes bool
 	// IsNew reports whether the holder with a token was made after the sync began. Deliveries lacks such a holder, but its files must stay.
 	IsNew func(token string) bool
@@ -74,8 +75,8 @@ func (in *Input) startable() []ledger.Delivery {
 	})
 }
 
-// blockUndeliverable keeps from new containers the resources whose files could not be written, and returns errs with what it has found.
-// It probes both directories: a sync may have written nothing, so only an attempt shows whether the next holder's files can be written.
+// blockUndeliverable keeps a resource from new containers if their files could not be written. A sync with no new holder may have written
+// nothing, so blockUndeliverable tries a write in each directory that some resource needs. It returns errs with those failures added.
 func (w *Writer) blockUndeliverable(in Input, errs Errors) Errors {
 	probeCDI, probeState := sync.OnceValue(w.probeCDI), sync.OnceValue(w.probeState)
 	for i := range in.Resources {
@@ -84,9 +85,11 @@ func (w *Writer) blockUndeliverable(in Input, errs Errors) Errors {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
 			blockOnError(r, "its CDI spec cannot be written", errs.CDI)
 		} else {
-			blockPartial(r) // Without CDI, a directory may have to be handed over whole, with files that are not the device's.
+			blockPartial(r) // This blocks a device that should get only some files of a directory, where the runtime would give it all.
 		}
-		if r.IsDRA() || r.Policy.Spec.Udev { // The containers of such a resource mount files from the state directory.
+		// A new holder of such a resource needs files of its own in the state directory. Only a failed probe or an unsaved ledger blocks
+		// the resource: errs.State may be about a single file of some other device.
+		if r.IsDRA() || r.Policy.Spec.Udev {
 			errs.State = cmp.Or(errs.State, probeState())
 			blockOnError(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
 		}
@@ -171,7 +174,7 @@ type keeping int
 const (
 	// kept is a needed path. If it is a directory, what is in it stays only if it is listed too.
 	kept keeping = iota + 1
-	// keptWithContents is a directory that has only what is needed, so that it need not be searched.
+	// keptWithContents is a directory that stays with all that is in it. It is not searched for files to remove.
 	keptWithContents
 )
 

@@ -43,8 +43,8 @@ func (r Reader) Fail(err error) {
 	}
 }
 
-// local returns the name to pass to a system call along with r.fd. At the top, that is the host's path below the directory where this
-// process sees the host's root.
+// local returns the name to pass to a system call along with r.fd. At the top, name is a path on the host, and gets the prefix of the
+// host's root: /sys/bus may become /host/sys/bus.
 func (r Reader) local(name string) string {
 	if r.dir == "" {
 		return r.Root.Local(name)

@@ -27,7 +27,7 @@ type View struct {
 	watched map[string]map[string]bool
 	// usesMounts is true once an answer depends on the mount table.
 	usesMounts bool
-	// transient lists the keys in the map files whose answers a change on USB could affect. [View.Renew] forgets those answers.
+	// transient lists the cached files that a change on USB could affect. [View.Renew] forgets them.
 	transient []string
 	// contents maps a volume's sysfs directory to what is on the volume.
 	contents map[string]Content
@@ -44,17 +44,18 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 		contents: map[string]Content{}, devDirs: map[string]fs.FileInfo{},
 	}
 	for _, p := range allowPaths {
-		v.allowed = append(v.allowed, v.walk(p).path) // An allowed path need not exist yet.
+		v.allowed = append(v.allowed, v.follow(p).path) // An allowed path need not exist yet.
 	}
-	// A /sys that is only a copy in ordinary files, as in tests, is offered to the runtime only if it lies within the allowed paths.
+	// The container runtime may be given paths that lead through sysfs: see [View.RuntimeSysfs]. In tests, /sys is a copy in ordinary
+	// files, which the runtime need not see. Such a copy is used only if it lies within the allowed paths.
 	if dir, _ := i.root.Resolve("/sys"); i.root.hasRealSysfs() || v.allowed.contains(dir) {
 		v.runtimeSysfs = dir
 	}
 	return v
 }
 
-// Renew brings the View up to date after a change on USB, more cheaply than a new View would. Call it only if the View's watches have shown
-// no change outside USB. It keeps what a server has hundreds of: the device files of other buses, and what udev has found on disks.
+// Renew prepares the View for another sync, more cheaply than making a new one. Call it only if no bus but USB can have changed. It keeps
+// the watches, and what a server has hundreds of: the device files of other buses, and what udev has found on disks.
 func (v *View) Renew() {
 	for _, name := range v.transient {
 		delete(v.files, name)
@@ -64,8 +65,8 @@ func (v *View) Renew() {
 	clear(v.devDirs)
 }
 
-// outlastsUSB reports whether the description of a file stays true whatever happens on USB. That is not so for a file without hardware in
-// sysfs, since a USB device may take its number.
+// outlastsUSB reports whether the description of a file stays true whatever happens on USB. It does for a device file that sysfs places
+// outside USB. A file that sysfs does not know may be left over, and a USB device may yet take its number.
 func (f *File) outlastsUSB() bool {
 	// A file's Name differs from its Path if it was reached through a symlink, which udev may change.
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
@@ -122,7 +123,8 @@ func (v *View) PCI() ([]PCIFunction, error) {
 	return v.Inventory.PCI()
 }
 
-// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if the runtime may not find it.
+// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if it may not find it. A path that leads through the
+// hardware's directory there stops resolving when the hardware goes.
 func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
 // File describes what is at the plain path name.
@@ -163,17 +165,17 @@ func (v *View) readFile(name string) File {
 type resolution struct {
 	path string
 	err  error
-	// entries lists each path that was looked up on the way. worldWritable lists the directories among those in which any user can make
-	// files.
+	// entries lists each path that was looked up on the way, such as /dev and /dev/fuse.
+	// worldWritable lists the entries that are directories in which any user can make files.
 	entries, worldWritable []string
-	// unsafeDir is an allowed directory on the way in which any user could swap an
-	// entry for a symlink after we have checked it, such as /dev/shm.
+	// unsafeDir is a world-writable directory on the way that lies within the allowed paths, such as /dev/shm. Any user could swap an
+	// entry in it for a symlink after the check.
 	unsafeDir string
 }
 
-// resolve is like walk, but also watches the entries on the way, and sets unsafeDir.
+// resolve follows a path on which an answer will depend. So it also watches each entry on the way, and looks for an unsafe directory.
 func (v *View) resolve(name string) resolution {
-	r := v.walk(name)
+	r := v.follow(name)
 	for _, entry := range r.entries {
 		dir := path.Dir(entry)
 		v.watch(dir, fswatch.Literal(path.Base(entry)))
@@ -184,8 +186,9 @@ func (v *View) resolve(name string) resolution {
 	return r
 }
 
-// walk follows the symlinks of a path. A path outside /dev gets a timeout, since it may be on a network file system that hangs.
-func (v *View) walk(name string) resolution {
+// follow follows the symlinks of a path, and watches nothing. A path outside /dev gets a timeout, since it may be on a network file system
+// that hangs. That read may outlast the call, so it must not use the View's cache.
+func (v *View) follow(name string) resolution {
 	if within(name, "/dev") {
 		return v.root.trace(name, v.lookUpInDev)
 	}
@@ -198,7 +201,7 @@ func (v *View) walk(name string) resolution {
 	return r
 }
 
-// trace follows the symlinks of a path, and notes each entry that it looks up on the way.
+// trace is [Root.Resolve], but also notes each entry on the way. lookUp does the lstat of one entry.
 func (r Root) trace(name string, lookUp func(entry string) (fs.FileInfo, error)) (result resolution) {
 	result.path, result.err = r.walk(name, func(entry string) (fs.FileInfo, error) {
 		info, err := lookUp(entry)

@@ -11,7 +11,7 @@ import (
 
 // A read of sysfs can block for ever, as when a driver holds a device's lock, and the kernel cannot cancel it. So [TimedRead] runs each
 // read on its own goroutine, and abandons it after a timeout. An "item" is one thing to read, such as a USB device, and its "group" is its
-// bus or the like.
+// bus or the like. A result that comes after the timeout is kept for a moment, or an item that is always slow could never be read.
 
 const (
 	// readTimeout is how long a caller waits for one item. Just after a read has hung, the other items of its group get only shortTimeout,

@@ -13,7 +13,7 @@ import (
 // Binding to put the earlier driver back. A VF is an SR-IOV virtual function, and f.PF is the address of its parent.
 //
 // Throughout, asked are the entries of spec.drivers that select the function. p.countChanges has the planned changes to the number of VFs,
-// by the parent's address. A change with Later is listed in the plan, but must wait for an earlier change and the plan after that.
+// by the parent's address. A change with Later is only listed: it waits for an earlier change, and a later plan carries it out.
 
 // planDriver plans a function's driver, and those of the VFs that it is about to get.
 func (p *planner) planDriver(f *host.PCIFunction) {
@@ -36,7 +36,8 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 		}
 	}
 	p.addDriverChange(f, c)
-	// An earlier Bind may have been cut short, as by a crash. It is stuck if addDriverChange has not planned it again.
+	// A Bind that was cut short, as by a crash, may have left the function with no driver. Planning it again normally finishes it. If that
+	// has not happened, as when the Bind is now refused, go back to the earlier driver rather than stay halfway.
 	wasPlanned := p.driverWillChange[f.Address]
 	bindIsStuck := binding.Unfinished && c.Action == Bind && !wasPlanned
 	if bindIsStuck {
@@ -44,7 +45,8 @@ func (p *planner) planDriver(f *host.PCIFunction) {
 	}
 }
 
-// driverChange returns the change to the driver that is asked for. If no entry asks for one, the change restores the earlier driver.
+// driverChange returns a Bind to the driver that is asked for, or a Restore if no entry asks for one. The Bind is built on the Restore,
+// because it needs the same way back in case it fails.
 func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 	binding, weBoundIt := p.plan.Record.Bindings[f.Address]
 	c := restoreChange(f, binding)
@@ -62,7 +64,7 @@ func (p *planner) driverChange(f *host.PCIFunction, asked entries) Change {
 	return c
 }
 
-// restoreChange returns the change that undoes a binding, which is the record of a driver that nodefit has given to a function.
+// restoreChange returns the Restore that gives a function its original driver back. binding is zero if nodefit has not bound the function.
 func restoreChange(f *host.PCIFunction, binding Binding) Change {
 	c := Change{
 		Action:   Restore,
@@ -72,21 +74,22 @@ func restoreChange(f *host.PCIFunction, binding Binding) Change {
 		Driver:   binding.Original,
 		Original: binding.Original,
 	}
-	// Override is the driver that nodefit gave last, and Replaced are those that it gave before, which a cut-short change may have left.
+	// The present driver is nodefit's if the last Bind asked for it (Override), or an earlier Bind did and is not yet undone (Replaced).
 	hasOurDriver := f.Driver == binding.Override || slices.Contains(binding.Replaced, f.Driver)
 	if hasOurDriver {
-		c.FromOverride = f.Driver // A Bind that fails goes back to this driver.
-	} else if c.Driver == UsualDriver && f.Driver != "" { // UsualDriver stands for whichever driver the kernel picks.
-		c.Driver = f.Driver // The function has its usual driver already.
+		c.FromOverride = f.Driver // Only a Bind uses this: if it fails, it goes back to this driver.
+	} else if c.Driver == UsualDriver && f.Driver != "" {
+		// UsualDriver asks for whichever driver the kernel picks. The function has one that nodefit did not give, so keep that.
+		c.Driver = f.Driver
 	}
 	return c
 }
 
-// originalDriver returns the driver that a function would have without any HostSetup.
+// originalDriver returns the driver that a function would have without any HostSetup. That is its present driver, except for a new VF.
+// nodefit turns autoprobe off while it makes VFs, so a new VF has no driver even on a host that would have given it the usual one.
 func (p *planner) originalDriver(f *host.PCIFunction) string {
 	made := p.plan.Record.VFs[f.PF]
-	// nodefit makes VFs with autoprobe off. On a host that has it on, a new VF would otherwise have its usual driver by now.
-	// made.Autoprobe is the host's own setting, and Unfinished is true until nodefit has put that back.
+	// made.Autoprobe is the host's own setting, and made.Unfinished is true until nodefit has put it back.
 	wouldHaveBeenProbed := made.Unfinished && made.Autoprobe != autoprobeOff
 	if f.Driver == "" && wouldHaveBeenProbed {
 		return UsualDriver
@@ -114,6 +117,7 @@ func (p *planner) addDriverChange(f *host.PCIFunction, c Change) {
 		p.addFinding(r.kind, c.Setups, leftAlone+r.reason)
 		return
 	}
+	// The Bind or Restore has passed refuseDriver, so this plan removes any VFs in its way, and a missing driver may come with a module.
 	vfsMustGoFirst := f.HasVFs && len(c.Disrupts) > 0
 	moduleMustLoadFirst := c.Action == Bind && !slices.Contains(p.facts.drivers, c.Driver)
 	c.Later = vfsMustGoFirst || moduleMustLoadFirst
@@ -134,7 +138,7 @@ func (p *planner) refuseDriver(f *host.PCIFunction, c *Change) refusal {
 	switch {
 	case c.Action == Bind:
 		return firstRefusal(p.refuseBind(f, c.Driver), p.refuseGroup(f, c.Driver))
-	case len(c.Disrupts) > 0: // This Restore unbinds the present driver.
+	case len(c.Disrupts) > 0: // This Restore unbinds the present driver. refuseUndo checks that the HostSetups really no longer want it.
 		return firstRefusal(p.refuseUnbind(f.Address), p.refuseForVFs(f), p.refuseUndo(p.facts.bus.ByAddress[f.PF], c.Setups))
 	}
 	return p.refuseUnreadable(f.Address)
@@ -158,7 +162,7 @@ func (p *planner) refuseBind(f *host.PCIFunction, driver string) refusal {
 		p.refuseForVFs(f),
 		refuseIf(wantsVFs && isVFIO(driver), "it is to have virtual functions"),
 		refuseIf(!weBoundIt && f.VFIO, "somebody else has bound it to "+f.Driver),
-		// A module that has yet to be loaded may bring the driver.
+		// A missing driver is no reason to refuse while a module has yet to be loaded, since the module may bring it.
 		refuseIf(!p.moduleIsPending && !slices.Contains(p.facts.drivers, driver),
 			"the kernel has no driver "+driver+"; name its module in spec.modules"),
 		refuseIf(isVFIO(driver) && f.IOMMUGroup == "",

@@ -15,8 +15,9 @@ import (
 // link up, and gives the links the MTU that a HostSetup asks for. The plan's record keeps the earlier settings, in Raised and MTUs, so that
 // they can be put back once no HostSetup asks for the change.
 //
-// Throughout, asked are the entries of spec.virtualFunctions that select the physical function. By a function's address, p.input.Busy
-// describes a change that is under way, and p.plan.Used.Links says why the host depends on a link. Each is "" if there is none.
+// Throughout, asked are the entries of spec.virtualFunctions that select the physical function. Two maps are by PCI address, and give ""
+// for "no": p.input.Busy describes a change that is under way, and p.plan.Used.Links says why the host depends on the function's link.
+// A change to a link that the host depends on needs allowUplink in the HostSetup.
 
 // linkState is how the links of one function are set. A few functions have several ports, which are treated alike.
 type linkState struct {
@@ -28,8 +29,7 @@ type linkState struct {
 	acceptRA string // the sysctl accept_ra, which lets a link take addresses and routes from IPv6 routers
 }
 
-// planLinks plans the links of a physical function and of its VFs. The links depend on the number of VFs, so they stay as they are
-// while a change of that number is refused or deferred.
+// planLinks plans the links of a physical function, and then those of its VFs.
 func (p *planner) planLinks(f *host.PCIFunction) {
 	asked := p.facts.desired.counts[f.Address]
 	if f.TotalVFs == "" || // The function has no SR-IOV.
@@ -49,7 +49,8 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 		p.addFinding(Refused, asked.setups(), "the MTU of "+f.Address+" is left alone: "+disagreement)
 		return
 	}
-	// The VFs wait until the parent has its MTU, since some drivers let no VF exceed that.
+	// A VF gets its MTU only after the parent, since some drivers let no VF exceed the parent's. A VF that is about to be replaced, or to
+	// change its driver, will not keep its present link, and is left to a later plan.
 	parentHasMTU := p.planMTU(f, asked, mtu)
 	_, vfsWillBeReplaced := p.countChanges[f.Address]
 	if !parentHasMTU || vfsWillBeReplaced {
@@ -62,8 +63,10 @@ func (p *planner) planLinks(f *host.PCIFunction) {
 	}
 }
 
-// awaitsCount reports whether a function's links must wait because it does not have the wanted count of VFs yet. They need not wait if this
-// plan makes the VFs, since the link must be ready first. They do wait for the removal of all VFs.
+// awaitsCount reports whether a function's links must stay as they are until it has the wanted number of VFs. While the number is wrong:
+//   - If its change is refused or deferred, the links wait too, since their settings go with that number.
+//   - If this plan removes all VFs, the links wait, and are restored afterwards.
+//   - If this plan makes VFs, the links go first. Some drivers make no VFs on a link that is down, and a new MTU would reset the VFs.
 func (p *planner) awaitsCount(f *host.PCIFunction, count int) bool {
 	_, vfsAreOurs := p.plan.Record.VFs[f.Address]
 	isManaged := vfsAreOurs || len(p.facts.desired.counts[f.Address]) > 0
@@ -98,12 +101,11 @@ func (p *planner) raiseLink(f *host.PCIFunction, asked entries) {
 		return
 	}
 	c := Change{Action: SetUp, Setups: asked.setups(), Target: f.Address, Links: links.dirs, AcceptRA: links.acceptRA}
-	if weRaisedIt { // Only the record knows the host's own setting.
+	if weRaisedIt { // An earlier SetUp may have turned accept_ra off, so only the record knows the host's own value.
 		c.AcceptRA = raised.AcceptRA
 	}
-	// The host may keep a link that it uses down on purpose, as with a member of a bond. Setting such a link up needs allowUplink.
-	c.AllowUplink = asked.allowUplink()
-	// A link that the host uses may need addresses from IPv6 routers. Any other link must not take them.
+	c.AllowUplink = asked.allowUplink() // The host may keep a link that it uses down on purpose, as with a member of a bond.
+	// Once up, the link could take an address and a default route from an IPv6 router. Only a link that the host uses may do that.
 	c.IgnoreRouters = p.plan.Used.Links[f.Address] == ""
 	p.addUnlessUsed(c, "the link of "+f.Address+" stays down: ")
 }
@@ -122,8 +124,7 @@ func (p *planner) lowerLink(f *host.PCIFunction, raised Raised) {
 	p.addUnlessUsed(c, "the link of "+f.Address+" stays up: ")
 }
 
-// mtu returns the MTU that the entries of spec.virtualFunctions ask for, or 0 if they set none. If two entries ask for different MTUs, it
-// describes them instead.
+// mtu returns the MTU that the entries ask for, or 0 if they set none. If two of them ask for different MTUs, disagreement says which.
 func (list entries) mtu() (mtu int, disagreement string) {
 	var first *entry
 	for _, e := range list {
@@ -138,7 +139,9 @@ func (list entries) mtu() (mtu int, disagreement string) {
 	return mtu, ""
 }
 
-// planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It reports whether the MTU is right already.
+// planMTU gives a function's links an MTU, or restores their original MTU if mtu is 0. It returns false while the MTU has yet to change.
+//
+// Only nodefit's own change is undone. If nodefit has turned 1500 into 9000, and somebody has since set 4000, then 4000 stays.
 func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled bool) {
 	links := p.facts.links[f.Address]
 	recorded, weChangedIt := p.plan.Record.MTUs[f.Address]
@@ -147,7 +150,7 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	if len(links.dirs) == 0 || nothingToUndo {
 		return true
 	}
-	// Start with the change that restores the original MTU.
+	// c starts as the undo, from the record. A wanted MTU then replaces the record's values.
 	c := Change{
 		Action:  SetMTU,
 		Setups:  recorded.Setups,
@@ -160,10 +163,10 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	if !isUndo {
 		c.Setups, c.MTU = asked.setups(), mtu
 	}
-	// A function with no parent (PF) is a physical function. A new MTU may reset it, and a VF that is in a pod could not follow. So the
-	// change must wait for the holders of all those functions, which is what Disrupts asks for.
-	if f.PF == "" {
+	// A new MTU may reset a physical function, and a VF that is in a pod could not follow. Disrupts makes the change wait for the holders.
+	if f.PF == "" { // f has no parent, so it is the physical function.
 		c.Disrupts = append(vfsOf(f), f.Address)
+		// The HostSetup may be gone by the time of the undo, so the record keeps its permission.
 		c.AllowUplink = asked.allowUplink() || (isUndo && recorded.AllowUplink)
 	}
 	// Given lists the MTUs that nodefit may have set.
@@ -184,9 +187,9 @@ func (p *planner) planMTU(f *host.PCIFunction, asked entries, mtu int) (settled 
 	return true
 }
 
-// addUnlessUsed plans a change that may reset links, unless the host depends on one of them. prefix starts the refusal's text.
+// addUnlessUsed plans a change to links, unless the host depends on one of them. It also refuses if a failed read leaves that open, even
+// with allowUplink. prefix starts the refusal's text.
 func (p *planner) addUnlessUsed(c Change, prefix string) {
-	// unknownUse is set if what the host uses could not be read. The empty string is a prefix for that refusal's text.
 	refusals := []refusal{p.refuseUnreadable(c.Target), refuseIfUnknown("", p.facts.unknownUse)}
 	if !c.AllowUplink {
 		for _, address := range append([]string{c.Target}, c.Disrupts...) {
@@ -214,13 +217,13 @@ func (p *planner) dropStaleLinks() {
 	}
 }
 
-// hasLostLinks reports whether a function is known to have no link. A link that is in a pod will be back, so it is not lost.
+// hasLostLinks reports whether a function is known to have no link any more.
 func (p *planner) hasLostLinks(address string) bool {
 	if !p.canCompare(address) { // The function is unreadable, or it or its parent is being changed.
 		return false
 	}
 	f := p.facts.bus.ByAddress[address]
-	// linkAbsent means that the link is in another network namespace.
+	// linkAbsent means that the link is in another network namespace, such as a pod's. It will be back, so it is not lost.
 	return f == nil || (len(f.Links) == 0 && !p.facts.details[address].linkAbsent)
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/internal/yamlfile"
 )
 
-// inputs are the documents of one import, and a record of which parts have been read. A part counts as read once the import has taken the
-// settings of the old tool, such as Node Feature Discovery, from it. At the end, noteUnread tells the user about all the other parts.
+// inputs are the documents of one import. They also record what the import has read, which means that it has taken settings of the old
+// tool, such as Node Feature Discovery, from there. At the end, noteUnread tells the user about everything else.
 type inputs struct {
 	// documents include the objects that are inside a ConfigMap or a chart's values.
 	documents []*yamlfile.Document
@@ -27,7 +27,10 @@ type inputs struct {
 	containers []container
 }
 
-// newInputs works out the Helm releases in the user's documents, and unpacks the manifests that ConfigMaps and values hold.
+// newInputs unpacks the manifests that ConfigMaps and values hold, and sorts the user's documents by their role:
+//   - A document such as a HelmRelease declares releases.
+//   - A source, such as a ConfigMap that a HelmRelease names, has been merged into that release's values. It does not count again.
+//   - Any other document without a kind may be a values file, and gets a release of its own.
 func newInputs(documents []*yamlfile.Document) inputs {
 	in := inputs{read: map[*yamlfile.Document]bool{}, unreadKeys: map[*yamlfile.Document][]string{}}
 	documents = in.withEmbeddedManifests(documents)
@@ -43,19 +46,18 @@ func newInputs(documents []*yamlfile.Document) inputs {
 		}
 	}
 
-	// Leave the sources out from here on: each counts as part of the release that takes values from it.
 	var mayBeValues []*yamlfile.Document
 	for _, document := range documents {
 		if isSource[document] {
 			continue
 		}
 		in.documents = append(in.documents, document)
-		if document.Text("kind") == "" { // It is no Kubernetes object.
+		if document.Text("kind") == "" {
 			mayBeValues = append(mayBeValues, document)
 		}
 	}
 	for _, release := range declared {
-		if !isSource[release.Document] {
+		if !isSource[release.Document] { // A k3s HelmChartConfig declares a release, but is also a source if its HelmChart is given.
 			in.addRelease(release)
 		}
 	}
@@ -75,8 +77,6 @@ func (in *inputs) addRelease(declared *helm.Release) {
 
 // noteUnread adds a note for every object, key, flag and value that the import has not read, so that nothing is dropped silently.
 // tool is the old tool's name for messages, and names are the words by which its chart or release is recognised.
-//
-// A note is a loss if something is left out or needs an edit, and otherwise a mere difference.
 func (r *importer) noteUnread(tool string, names []string) {
 	declaresToolRelease := r.noteUnreadReleases(tool, names)
 	r.noteUnreadSources()
@@ -93,7 +93,8 @@ func (r *importer) noteUnread(tool string, names []string) {
 	}
 }
 
-// noteUnreadReleases names the unread values of the tool's releases, and returns the documents that declare those releases.
+// noteUnreadReleases notes the unread values of the tool's releases, and returns the documents that declare those releases. A release is
+// the tool's if the import has read settings from its values or from an object in them, or if it is named after the tool.
 func (r *importer) noteUnreadReleases(tool string, names []string) map[*yamlfile.Document]bool {
 	declaresToolRelease := map[*yamlfile.Document]bool{}
 	var others []*release
@@ -111,8 +112,10 @@ func (r *importer) noteUnreadReleases(tool string, names []string) map[*yamlfile
 			others = append(others, release)
 		}
 	}
+	// Any other release is reported with its document, by noteUnreadDocument. That skips the documents returned here, so if one of them
+	// declares a second chart, the chart needs a note of its own.
 	for _, other := range others {
-		if declaresToolRelease[other.Document] { // The same document also declares the tool's chart.
+		if declaresToolRelease[other.Document] {
 			r.noteDifference(location{Document: other.Document}, "the chart %.80s is skipped: it has no settings of %s", strings.TrimSpace(other.Chart), tool)
 		}
 	}

@@ -37,7 +37,7 @@ func (c *checker) checkSchema(ctx context.Context, o *object) {
 		return
 	}
 	faults := crd.check(ctx, o.asJSON)
-	// Only the first finding on a path is reported. Sort in reverse, so that spec.devices[0] comes before the vaguer spec.devices.
+	// Of faults on overlapping paths, only the first is reported. Sort in reverse, so that spec.devices[0] beats the vaguer spec.devices.
 	slices.SortStableFunc(faults, func(a, b *field.Error) int {
 		return cmp.Or(cmp.Compare(b.Field, a.Field), cmp.Compare(a.Detail, b.Detail))
 	})

@@ -36,8 +36,8 @@ func (w *Webhook) Lead(ctx context.Context) {
 	w.queue.RunWithResync(ctx, 1, w.reconcile, w.changed, func() { w.queue.Add(w.name) })
 }
 
-// reconcile updates the CA bundle before the Secret, so that a new certificate is trusted before it is served. Each write
-// triggers another reconcile, which takes the next step. With ExternalCertificate, somebody else fills the Secret, so it is only read.
+// reconcile updates the CA bundle before the Secret, so that a new certificate is trusted before it is served. Writing the Secret triggers
+// another reconcile, which registers the new bundle. With ExternalCertificate, somebody else fills the Secret, so it is only read.
 func (w *Webhook) reconcile(ctx context.Context, _ string) (recheck time.Time, err error) {
 	secret := w.secret.get()
 	var data certificate.Secret

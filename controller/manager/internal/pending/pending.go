@@ -24,15 +24,16 @@ import (
 )
 
 const (
-	// After a pass the loop rests for restFactor times as long as it has computed, and at least for minRest.
+	// After a pass the loop rests for restFactor times as long as it has computed, and at least for minRest. So it takes at most a tenth
+	// of a core.
 	minRest    = 2 * time.Second
 	restFactor = 9
 	// eventsPerPass leaves half of the recorder's rate to the other loops.
 	eventsPerPass = 50
-	// A pod gets burst Events at once, and then one in each period.
+	// A pod may get burst Events at once, and then one in each period. An idle loop also makes a pass after each period.
 	burst  = 5
 	period = time.Minute
-	// repeatAfter is well within the hour for which the API server keeps an Event.
+	// An Event whose cause persists is repeated after repeatAfter, well within the hour for which the API server keeps it.
 	repeatAfter = 30 * time.Minute
 )
 
@@ -48,7 +49,7 @@ type Loop struct {
 	reads   reads                 // caches the claims and pods that have been read from the API server
 }
 
-// notice is what a pod was last told about why it waits. at is the time of the pod's last Event, and limit paces its Events.
+// notice is what the loop last found out about one waiting pod. at is the time of the pod's last Event, and limit paces its Events.
 type notice struct {
 	// pod is the version of the pod that message is about. The cache makes a new one when the pod changes.
 	pod *shortage.Pod
@@ -89,7 +90,7 @@ func (l *Loop) Run(ctx context.Context) {
 	// Resync calls the function at once, and then at least whenever l.changed has fired.
 	l.Resync(ctx, l.changed, func() {
 		started := time.Now()
-		l.reads.begin()
+		l.reads.begin()  // Each pass may make a limited number of reads.
 		if !l.Paused() { // The dry-run setting noPublish pauses the loop.
 			l.pass(ctx)
 		}
@@ -111,22 +112,22 @@ func (l *Loop) pass(ctx context.Context) {
 	if len(waiting) == 0 {
 		return
 	}
-	// The survey is a snapshot of all nodes' devices, from which Why works out what a pod lacks.
+	// The survey is a snapshot of all nodes' devices. Its method Why works out what a pod lacks.
 	survey := l.Fleet.Survey()
 	eventsLeft := eventsPerPass
 	var failure error
 	for _, u := range waiting {
 		pod := u.Unschedulable
-		previous := earlierNotices[pod.UID]
-		if previous == nil {
-			previous = &notice{limit: rate.NewLimiter(rate.Every(period), burst)}
+		podNotice := earlierNotices[pod.UID]
+		if podNotice == nil {
+			podNotice = &notice{limit: rate.NewLimiter(rate.Every(period), burst)}
 		}
-		l.notices[pod.UID] = previous
-		sent, err := l.tell(ctx, survey, pod, previous, eventsLeft > 0)
+		l.notices[pod.UID] = podNotice
+		sent, err := l.tell(ctx, survey, pod, podNotice, eventsLeft > 0)
 		if sent {
 			eventsLeft--
 		}
-		// A pod that a limit has held back gets its turn in another pass.
+		// If a limit has held this pod back, ask for another pass. After any other error, the idle timer brings one.
 		if errors.Is(err, errLater) {
 			l.changed.Fire()
 		} else if err != nil {
@@ -138,24 +139,26 @@ func (l *Loop) pass(ctx context.Context) {
 	}
 }
 
-// tell works out why a pod waits, records an Event if one is due, and updates previous. passHasRoom is false once this pass has recorded
-// all the Events that it may.
+// tell works out why a pod waits, records an Event if one is due, and updates the pod's notice. passHasRoom is false once this pass has
+// recorded all the Events that it may.
+//
+// The answer depends on claims and pods that must be read from the API server. To spare reads, tell first answers from what earlier passes
+// have read. It reads afresh only if the pod or that answer has changed, or if the Event is to be repeated.
 func (l *Loop) tell(
-	ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, previous *notice, passHasRoom bool,
+	ctx context.Context, survey *shortage.Survey, pod *shortage.Pod, podNotice *notice, passHasRoom bool,
 ) (sent bool, err error) {
 	now := time.Now()
-	// First answer from the objects that earlier passes have read. That is enough to see that nothing has changed.
 	read := reader{ctx: ctx, clients: l.Clients, reads: &l.reads}
 	message, err := survey.Why(pod, read)
 	if err != nil {
 		return false, err
 	}
-	unchanged := pod == previous.pod && message == previous.message
-	if unchanged && !previous.needsEvent(message, now) {
+	unchanged := pod == podNotice.pod && message == podNotice.message
+	if unchanged && !podNotice.needsEvent(message, now) {
 		return false, nil
 	}
-	mayRecord := passHasRoom && previous.limit.TokensAt(now) >= 1
-	if previous.needsEvent(message, now) && !mayRecord {
+	mayRecord := passHasRoom && podNotice.limit.TokensAt(now) >= 1
+	if podNotice.needsEvent(message, now) && !mayRecord { // Spend no reads on an Event that would have to wait anyway.
 		return false, errLater
 	}
 
@@ -165,17 +168,17 @@ func (l *Loop) tell(
 	if err != nil {
 		return false, err
 	}
-	if previous.needsEvent(message, now) {
-		if !passHasRoom || !previous.limit.AllowN(now, 1) {
+	if podNotice.needsEvent(message, now) {
+		if !passHasRoom || !podNotice.limit.AllowN(now, 1) {
 			return false, errLater
 		}
 		sent = l.record(pod, message, now)
 		if !sent {
 			return false, errLater
 		}
-		previous.at = now
+		podNotice.at = now
 	}
-	previous.pod, previous.message = pod, message
+	podNotice.pod, podNotice.message = pod, message
 	return sent, nil
 }
 
