@@ -87,6 +87,7 @@ func (s *Setup) StatusOn(nodes []SetupNode, now time.Time) v1alpha1.HostSetupSta
 // because an edit or a reboot makes a node try again, and the node then no longer reports its failure.
 func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 	for _, n := range nodes {
+		// An edit can come before the controller has seen a failure. The node then still has the turn in which it failed.
 		failedInItsTurn := n.failedEarlier && slices.Contains(s.Status.Updating, n.Name)
 		hasFailed := n.State == setup.Failed || failedInItsTurn || slices.Contains(s.Status.StoppedBy, n.Name)
 		if hasFailed && !n.isDone() && len(names) < setup.MaxConcurrentNodes { // The limit keeps the status small.
@@ -100,7 +101,7 @@ func (s *Setup) stoppedBy(nodes []SetupNode) (names []string) {
 //
 //   - A node keeps its turn until it is done, even across edits. So a node that a change has cut off from the cluster holds up the rest.
 //   - No new turn is given while any node reports a failure.
-//   - Once no node does, only the nodes in stoppedBy, which failed earlier, get new turns until they are done.
+//   - After that, the nodes in stoppedBy go first. No other node gets a new turn until they are all done.
 func nextTurns(nodes []SetupNode, withTurn, stoppedBy []string, limit int) (names []string) {
 	for _, n := range nodes {
 		if !n.isDone() && slices.Contains(withTurn, n.Name) {

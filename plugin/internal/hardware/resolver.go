@@ -24,7 +24,8 @@ type Resolver struct {
 	// auxiliaries maps the name of an auxiliary device's key, such as 0000:3b:00.0/sf7, to its sysfs directory.
 	auxiliaries map[string]string
 
-	// controlledDirs maps a file's key to the sysfs directory of all that the file controls, as /dev/nvme0 controls its namespaces.
+	// controlledDirs has the files that reach more than their keys show, as /dev/nvme0 reaches all the disks of its controller. It maps
+	// such a file's key to the sysfs directory below which the file controls everything. [Resolver.KeyOf] fills it.
 	controlledDirs map[mapKey]string
 
 	// [Resolver.ReviewMarks] sets these two. marks lists the disks and partitions whose data was written by pods.
@@ -40,7 +41,9 @@ func NewResolver(view *host.View, issued []USBName) *Resolver {
 }
 
 // KeyOf returns the key of a device file or directory. It returns false while the file's USB device or disk is being added or removed,
-// or cannot be read. It also remembers what the file controls, so that [Resolver.HostUse] can tell whether the host depends on that.
+// or cannot be read. The key may then be incomplete: it can show what the file overlaps, but does not identify the file.
+//
+// KeyOf also remembers what the file controls, so that [Resolver.HostUse] can tell whether the host depends on that.
 func (r *Resolver) KeyOf(file host.File) (Key, bool) {
 	key, known := r.identify(file)
 	if dir := r.dirControlledByFile(file); known && dir != "" {
@@ -70,9 +73,10 @@ func (r *Resolver) identify(file host.File) (Key, bool) {
 	return key, true
 }
 
-// keyWithoutSysfs returns the key of a file that /sys/dev does not list. In a copy of sysfs, a USB device may still list the file.
+// keyWithoutSysfs returns the key of a directory, or of a file whose place in sysfs is not known because /sys/dev does not list it.
+// Such a file is known only by its number or its path, unless a USB device lists that path. That happens in an incomplete copy of sysfs.
 func (r *Resolver) keyWithoutSysfs(file host.File) Key {
-	// KindOf is "" unless the name is one that a USB device's file can have, such as /dev/ttyUSB0. That spares most reads of the bus.
+	// Read the USB bus only for a name that a USB device's file can have, such as /dev/ttyUSB0. KindOf is "" for the others.
 	if file.Type != host.Directory && host.KindOf(file.Path) != "" {
 		if key, isUSB := r.usbIndex().files[file.Path]; isUSB {
 			return key
@@ -85,13 +89,16 @@ func (r *Resolver) keyWithoutSysfs(file host.File) Key {
 }
 
 // usbFileKey returns the key of a character device on USB, such as usb:0001/1.0-ttyUSB0. It returns false if no USB device lists the file.
+//
+// A file such as /dev/sg0 of a USB drive gives access to the drive's disk. Its key is therefore a part of the disk's key, even if the file
+// is not listed, so that it overlaps the disk.
 func (r *Resolver) usbFileKey(file host.File) (Key, bool) {
-	key, listed := r.usbIndex().files[file.SysPath]
+	key, listed := r.usbIndex().files[file.SysPath] // The index has each file under both its sysfs directory and its path.
 	disk, isPartOfDisk := r.diskContaining(file)
 	if !isPartOfDisk {
 		return key, listed
 	}
-	if !listed { // The result is false, but the key still leads to the file's disk.
+	if !listed { // The index gave no name, so name the file after its disk.
 		key.Name = disk.Name + "/" + classOf(file)
 	}
 	return disk.child(key.Kind, key.Name), listed
@@ -102,7 +109,7 @@ func (r *Resolver) charKey(file host.File, anchor string) Key {
 	if disk, found := r.diskContaining(file); found {
 		return disk.child(File, disk.Name+"/"+classOf(file)) // disk:naa.5000c5000000aa01/scsi_generic
 	}
-	hardwareDir := r.ParentDir(file.SysPath) // This is the anchor, if there is one, or else the device that the file hangs from.
+	hardwareDir := r.ParentDir(file.SysPath) // This is the anchor or, with none, the file's parent device, such as platform/serial8250.
 	if hardwareDir == "" || isVirtual(file.SysPath) {
 		return NumberKey(file.Type, file.Major, file.Minor) // char 10:229
 	}

@@ -10,6 +10,8 @@ import (
 
 // A DevicePolicy can restrict its resource to some namespaces. The kubelet's Allocate call does not name the pod, so the plugin enforces
 // that afterwards: a holder in a wrong namespace gets no CDI spec (see refuse), and fails PreStartContainer (see CheckStart).
+//
+// A restriction stops only new uses. A pod that has already run with the resource keeps it, even when its containers restart.
 
 // ErrUnknownPod says that the kubelet or the runtime has yet to tell which pod holds some shares.
 var ErrUnknownPod = errors.New("only some namespaces may use it, and the kubelet's checkpoint and the container runtime do not say which pod this is")
@@ -20,24 +22,25 @@ type ForbiddenError struct {
 	error
 }
 
-// restrict gives each resource the restrictions of the cluster's policies. It also adds the restriction of the policy that is served, since
-// that policy may come from a file, or be an earlier version than the cluster has.
-func restrict(resources []device.Resource, cluster map[string]policy.Restrictions) {
+// restrict sets each resource's Restrictions: those of the cluster's policies, and that of the policy that is served. The second is needed
+// because the served policy may come from a file, or be an earlier version than the cluster has.
+func restrict(resources []device.Resource, fromCluster map[string]policy.Restrictions) {
 	for i := range resources {
 		r := &resources[i]
-		r.Restrictions = slices.Clone(cluster[r.Name])
+		r.Restrictions = slices.Clone(fromCluster[r.Name])
 		if len(r.Policy.Spec.Namespaces) > 0 {
 			r.Restrictions = append(r.Restrictions, policy.Restriction{Policy: r.Policy.Name, Namespaces: r.Policy.Spec.Namespaces})
 		}
 	}
 }
 
-// refuse marks the holders that may not start, which takes their CDI specs away. It adds no refusal while the runtime does not answer,
-// since only the runtime can show that a holder has never run.
+// refuse updates the Refusal of each delivery's holder, and withholds the CDI specs of the holders that are refused.
+//
+// While the runtime does not answer, a refusal can be lifted but not added: the pod may have run without the ledger knowing it.
 func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runtimeAnswers bool) {
-	for i := range deliveries { // There is one delivery for each holder.
-		h := deliveries[i].Holder
-		if refusal := l.refusalOf(h, resources); refusal == "" || runtimeAnswers { // A refusal can be lifted at any time.
+	for i := range deliveries {
+		h := deliveries[i].Holder // This points into the ledger, so the refusal lasts until the next sync.
+		if refusal := l.refusalOf(h, resources); refusal == "" || runtimeAnswers {
 			h.Refusal = refusal
 		}
 		if h.Refusal != "" {
@@ -47,7 +50,6 @@ func (l Ledger) refuse(deliveries []Delivery, resources []device.Resource, runti
 }
 
 // refusalOf says why a holder's containers may not start. It returns "" if they may, or if its namespace is not known.
-// A pod that has already run with a resource keeps it.
 func (l Ledger) refusalOf(h *Holder, resources []device.Resource) string {
 	namespace := h.namespace()
 	if namespace == "" {
@@ -76,7 +78,7 @@ func (h *Holder) namespace() string {
 	return ""
 }
 
-// hasRunWith reports whether any container of some pods has been made with a device of a resource.
+// hasRunWith reports whether one of the given pods has had a container with a device of the resource, under any holder.
 func (l Ledger) hasRunWith(pods []Pod, resource string) bool {
 	for h, held := range l.holdings() {
 		if held.Resource != resource {
@@ -91,8 +93,9 @@ func (l Ledger) hasRunWith(pods []Pod, resource string) bool {
 	return false
 }
 
-// CheckStart refuses a container whose namespace may not use a resource. It finds the container's holder by the shares that the kubelet
-// has given it, and returns ErrUnknownPod while there is no such holder or its namespace is not known.
+// CheckStart refuses a container whose namespace may not use a resource. The kubelet names only the container's shares, so CheckStart
+// checks every holder that has exactly those. If there is none yet, or one's namespace is not known, it returns ErrUnknownPod, and the
+// caller asks again. A resource that is known to have no restrictions needs no such search.
 func (l Ledger) CheckStart(resources []device.Resource, resource string, shares []string) error {
 	if r := device.FindResource(resources, resource); r != nil && len(r.Restrictions) == 0 {
 		return nil

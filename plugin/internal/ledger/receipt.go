@@ -90,8 +90,10 @@ func tokenOf(receipt string) string {
 	return token
 }
 
-// receiptsOf returns the holders whose receipts a container carries. It skips a receipt that was cut to fit maxReceipt, and the holders
-// that are recorded with their pods already.
+// receiptsOf returns the holders whose receipts a container carries, so that the caller can restore those that the ledger has lost.
+//
+// It saves parsing a receipt if recorded has that holder and knows its pods, since the receipt would add nothing. It also leaves out a
+// receipt that was cut to fit maxReceipt, which has neither Devices nor Claim.
 func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Holder) {
 	// The receipts of the device-plugin API are annotations.
 	for key, text := range c.Annotations {
@@ -118,6 +120,9 @@ func (p Plugin) receiptsOf(c *cri.Container, recorded holderSet) (holders []Hold
 }
 
 // isMadeFor reports whether a container was made with a holder's devices.
+//
+// For a claim, the container must be in the claim's namespace and mount the request's metadata file. For an allocation of the device-plugin
+// API, it must be the one that the holder names, and must not carry another holder's receipt for the resource.
 func (p Plugin) isMadeFor(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 	if h.Claim != nil {
 		if pod.Namespace == h.Claim.Namespace && h.isMountedBy(c) {
@@ -126,13 +131,13 @@ func (p Plugin) isMadeFor(h *Holder, pod *cri.Pod, c *cri.Container) bool {
 		// Unread is set if the container could not be inspected. If its mounts are unknown, it may have any of its pod's claims.
 		return c.Unread != "" && len(c.Mounts) == 0 && slices.ContainsFunc(h.Pods, func(own Pod) bool { return own.UID == pod.UID })
 	}
-	// Under the device-plugin API, a holder is one container of one pod, and has devices of one resource.
+	// An allocation has one pod, and all its devices are of one resource.
 	isNamedContainer := len(h.Pods) > 0 && h.Pods[0].UID == pod.UID && h.Container == c.Name
 	if !isNamedContainer || len(h.Devices) == 0 {
 		return false
 	}
 	receipt := c.Annotations[p.Annotation(h.Devices[0].Resource)]
-	if receipt == "" { // A container with no receipt is matched by its pod and name alone.
+	if receipt == "" { // An earlier release, or another plugin, has admitted the pod.
 		return true
 	}
 	return h.Token != "" && strings.Contains(receipt, h.Token)

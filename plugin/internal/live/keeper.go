@@ -91,8 +91,8 @@ func (k *Keeper) markBusy(id string) {
 	k.busy[id] = true
 }
 
-// Recheck makes the containers lose the device files that the host has lost, without waiting for the next [Keeper.Set]. It has the same
-// targets assigned again, which drops such files.
+// Recheck takes from the containers each device file that has gone from the host, without waiting for the next [Keeper.Set].
+// It makes Run assign the current targets again, and assign leaves such files out.
 func (k *Keeper) Recheck() { k.newTargets.Fire() }
 
 // Repair reapplies the cgroup's device rules of each container whose devices have changed since its start. Another program may have

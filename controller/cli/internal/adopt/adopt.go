@@ -37,7 +37,8 @@ type Placement struct {
 	Hosts []*Host
 	// Runs is true if the workload runs on each of Hosts. Otherwise Hosts are only candidates.
 	Runs bool
-	// Elsewhere lists the resources that are served on the other nodes where the workload may run.
+	// Elsewhere lists the resources that are served on the other nodes where the workload may run. There the same resource may be other
+	// hardware, which can rule out reusing it.
 	Elsewhere []v1alpha1.Resource
 }
 
@@ -50,7 +51,7 @@ type Adoption struct {
 	Unchanged *unstructured.Unstructured
 	// Notes say what the user must know, or judge.
 	Notes []string
-	// expected maps a node's name to the new resources that must have a device there.
+	// expected maps a node's name to the new resources that must have a device there. [Adoption.Check] verifies that.
 	expected map[string][]string
 }
 
@@ -61,7 +62,7 @@ type adoptionBuilder struct {
 	placement Placement
 	result    Adoption
 
-	// allUses are all the workload's uses of host paths.
+	// allUses are all the workload's uses of host paths. A container either mounts a path, or only names it in its command or environment.
 	allUses []pathUse
 	// replaced are the uses that policies take the place of.
 	replaced []pathUse
@@ -71,7 +72,7 @@ type adoptionBuilder struct {
 	limits map[container][]string
 	// secondPodWouldWait is true if a second pod could not get one of the devices while the first pod holds it.
 	secondPodWouldWait bool
-	// dropsUnapplied is true if the new manifest leaves out something that did not get into the cluster by kubectl apply.
+	// dropsUnapplied is true if the new manifest drops a field that kubectl apply did not set, and so would not remove.
 	dropsUnapplied bool
 }
 
@@ -104,7 +105,8 @@ func (adopter *Adopter) Adopt(w *Workload, placement Placement) (*Adoption, erro
 	return &a.result, nil
 }
 
-// keepLikeliestHosts guesses where a workload that does not run yet is meant to run: on the nodes that have the most of its paths.
+// keepLikeliestHosts guesses where a workload that does not run yet is meant to run. It keeps the hosts that have a device at the most
+// of the workload's paths.
 func (a *adoptionBuilder) keepLikeliestHosts() {
 	if a.placement.Runs {
 		return
@@ -124,7 +126,7 @@ func (a *adoptionBuilder) keepLikeliestHosts() {
 	a.placement.Hosts = kept
 }
 
-// findDevices picks the uses of devices, which are to be replaced.
+// findDevices adds the uses that need a policy to a.replaced.
 func (a *adoptionBuilder) findDevices() error {
 	for _, u := range a.allUses {
 		switch a.classify(u) {
@@ -154,8 +156,8 @@ const (
 // classify says whether a use of a host path needs a policy.
 func (a *adoptionBuilder) classify(u pathUse) useClass {
 	if u.isUdev() || // A mount of udev's database is left to findUdevNeeds.
-		u.hostPath == "/" ||
-		isNotHardware(u.hostPath) {
+		u.hostPath == "/" || // The host's root has devices below it, but no policy can take its place.
+		isNotHardware(u.hostPath) { // such as /dev/shm
 		return needsNothing
 	}
 	isOnAHost := len(a.hostsWith(u.hostPath)) > 0
@@ -168,19 +170,21 @@ func (a *adoptionBuilder) classify(u pathUse) useClass {
 	return needsNothing
 }
 
-// classifyNamed is classify for a path that the container does not mount, but only names in its command or environment.
+// classifyNamed is classify for a path that the container only names, as in --port=/dev/ttyUSB0. That is weaker evidence than a mount,
+// so the path gets no policy if the hosts were asked and none has it.
 func (a *adoptionBuilder) classifyNamed(u pathUse, isOnAHost bool) useClass {
 	if allDisks.MatchString(u.hostPath) { // No policy gives all of a host's disks.
 		return needsNothing
 	}
 	isDirectory := a.isDirectoryOnAnyHost(u.hostPath)
-	noNodeWasAsked := len(a.placement.Hosts) == 0
 	switch {
-	case isOnAHost && !isDirectory: // The path is known to be one device, which gets a policy of its own.
+	case isOnAHost && !isDirectory: // One known device gets a policy of its own, even if it lies in a mounted hotplug directory.
 		return needsPolicy
-	case comesWithMount(u): // The policy for a mounted hotplug directory will bring the path.
+	case comesWithMount(u): // The policy for the mounted hotplug directory will bring the path.
 		return needsNothing
-	case isDirectory || noNodeWasAsked:
+	case isDirectory: // A host has the directory, though perhaps with no device in it now.
+		return needsPolicy
+	case len(a.placement.Hosts) == 0: // No node was asked, so take the container's word.
 		return needsPolicy
 	}
 	return onNoHost
@@ -201,13 +205,13 @@ func checkMount(u pathUse) error {
 	return nil
 }
 
-// findUdevNeeds picks the containers whose policies need udev: true, which gives a container udev's links and database for its
-// own devices. If a container with devices mounts the host's /run/udev, that mount is marked to be replaced too.
+// findUdevNeeds picks the containers whose policies need udev: true, which gives a container udev's links and database for its own
+// devices. A container needs that if it had either through a mount:
+//   - It has devices, and mounts the database, /run/udev. That mount is then replaced too.
+//   - It mounts a hotplug directory, where it sees links such as /dev/serial/by-id/x. Only /dev/bus has no links.
 func (a *adoptionBuilder) findUdevNeeds() {
 	withDevices := containersOf(a.replaced)
 	for _, u := range a.allUses {
-		// Keep udev's links for a container that mounts /dev or /dev/serial: the mount shows them even for a device that gets
-		// its own policy. /dev/bus is the exception, since it has only device files, and no links.
 		hasLinks := isHotplug(u.hostPath) && !within(u.hostPath, "/dev/bus")
 		switch {
 		case u.isUdev() && slices.Contains(withDevices, u.container):

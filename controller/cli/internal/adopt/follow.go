@@ -26,8 +26,10 @@ type selection struct {
 	note string
 }
 
-// selectHardware returns the selection for some uses of the same hardware. A use is a host path that a container mounts or names, and each
-// must lead to a device. It selects a USB device or a disk only if all the uses have the same paths, and name the device file itself.
+// selectHardware returns the selection for some uses of the same hardware. Each use must lead to a device on this host.
+//
+// A usb or block entry has one containerPath, so it fits only if all the uses have the same paths. It also replaces only a kernel name
+// such as /dev/ttyUSB0. A link or a directory is the user's own choice, and stays a path.
 func (h *Host) selectHardware(uses []pathUse) selection {
 	if first := uses[0]; haveSamePaths(uses) && h.isDeviceFile(first.hostPath) {
 		if s, found := h.selectUSBFile(first); found {
@@ -52,10 +54,10 @@ func haveSamePaths(uses []pathUse) bool {
 // isDeviceFile reports whether a path is the device file itself, rather than a link or a directory. h.paths says what each path leads to.
 func (h *Host) isDeviceFile(name string) bool { return slices.Contains(h.paths[name].files, name) }
 
-// selectUSBFile selects the USB device that a use's file belongs to. found is false if there is none, or if a usb entry could
-// not put the file at the use's containerPath. An entry can do that for only two files of a device:
-//   - the raw file, in /dev/bus/usb;
-//   - the main file: the only one of its kind, such as a stick's one tty, or a camera's first video file.
+// selectUSBFile selects the USB device that a use's file belongs to. The selection counts only if found is true.
+//
+// A usb entry names a kind of file, such as tty, and not the file itself. So found is false unless the kind leads back to the use's file:
+// that must be the device's raw file, in /dev/bus/usb, or pass isMainFile.
 func (h *Host) selectUSBFile(u pathUse) (s selection, found bool) {
 	file := u.hostPath
 	device, found := h.usbHardware(h.usbID(file))
@@ -118,18 +120,13 @@ func (h *Host) hasTwin(d v1alpha1.Hardware) bool {
 // report has escaped some of its characters with a backslash.
 func isExactSerial(serial string) bool { return serial != "" && !strings.Contains(serial, `\`) }
 
-// narrowToInterface returns the USB interface that a file belongs to, and that interface's files, so that the device's other
-// interfaces stay free. If one interface has all of the device's files, it returns no interface.
+// narrowToInterface says how much of a USB device to select for one of its files, and which files that gives, apart from the raw one.
+// For one port of a four-port serial adapter, it returns that port's interface, so that the other ports stay free. If the file's
+// interface has all the files anyway, interfaces is nil, which selects the whole device.
 func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces []int32, files []string) {
-	// An interface's ID is made from "<name>/if<number>", such as usb:0001/if0, so first find the name that the device's own ID was made
-	// from. If another device has the same serial number, the plugin uses twinName, which adds the port: usb:0001@1-2.
-	name, twinName := deviceid.USBNames(d.Serial, d.Place)
-	if d.ID == deviceid.New(twinName) {
-		name = twinName
-	}
-	files = slices.DeleteFunc(h.usbFiles(d.ID), isRawUSB) // Start with the whole device's files.
-	for _, number := range usbInterfaces {                // The node was asked for the files of each of these interfaces.
-		own := h.usbFiles(deviceid.New(fmt.Sprint(name, "/if", number)))
+	files = slices.DeleteFunc(h.usbFiles(d.ID), isRawUSB)
+	for _, number := range usbInterfaces {
+		own := h.usbFiles(interfaceID(d, number))
 		if slices.Contains(own, file) && len(own) < len(files) {
 			interfaces, files = []int32{number}, own
 		}
@@ -137,7 +134,18 @@ func (h *Host) narrowToInterface(d v1alpha1.Hardware, file string) (interfaces [
 	return interfaces, files
 }
 
-// isMainFile reports whether a file is the only one of its kind among a USB device's files, or a camera's first.
+// interfaceID returns the ID that the plugin gives to one interface of a USB device, such as usb:0001/if0. It is made from the same name
+// as the device's own ID: usb:0001, or usb:0001@1-2 for a device whose serial number another has too.
+func interfaceID(d v1alpha1.Hardware, number int32) string {
+	name, nameWithPort := deviceid.USBNames(d.Serial, d.Place)
+	if d.ID == deviceid.New(nameWithPort) {
+		name = nameWithPort
+	}
+	return deviceid.New(fmt.Sprint(name, "/if", number))
+}
+
+// isMainFile reports whether a usb entry that exposes the file's kind would put this file, of all the files, at its containerPath.
+// It does so for the only file of a kind, and for the first of a camera's video files.
 func isMainFile(file string, files []string) bool {
 	var alike []string
 	for _, other := range files {
@@ -174,13 +182,16 @@ func (h *Host) selectDisk(u pathUse) (s selection, found bool) {
 	return s, s.entry.Block != nil
 }
 
-// selectPaths selects hardware by paths, and takes udev's links in place of names that may not last.
+// selectPaths selects hardware by paths, and takes udev's links in place of kernel names that may not last.
+//
+// A kernel name, or a link that was found for it, is right only on this host. The exception is a shared device that keeps its name,
+// such as /dev/kvm. A link or a directory that the user has named stays as it is, and may be used on any node.
 func (h *Host) selectPaths(uses []pathUse) (s selection) {
 	for _, u := range uses {
 		name := u.hostPath
-		if h.isDeviceFile(name) { // Keep a link or a directory as it is: the user has chosen that name.
+		if h.isDeviceFile(name) {
 			name = h.lastingName(name)
-			meansSameEverywhere := name == u.hostPath && isShared(name) // such as /dev/kvm
+			meansSameEverywhere := name == u.hostPath && isShared(name)
 			if !meansSameEverywhere {
 				s.isNodeSpecific = true
 			}
@@ -208,7 +219,8 @@ func withPath(paths []policy.Path, name, containerPath string) []policy.Path {
 }
 
 // lastingName returns a name for a device file that survives renumbering: udev's by-id link to the file, or else its by-path link,
-// or else the file's own name. It takes a by-path link only if other hardware could get the file's name.
+// or else the file's own name. A by-path link ties the hardware to its socket, so it is taken only if other hardware could get the
+// file's name: the host has more files like it, or it is on USB, where more can be plugged in.
 func (h *Host) lastingName(file string) string {
 	if link := h.byID[file]; link != "" {
 		return link

@@ -28,11 +28,11 @@ type Item struct {
 
 // Key explains every label, annotation, resource and taint of a node that has the given name. The name may omit a taint's effect,
 // and the prefix feature.node.kubernetes.io/, which NodeFeatureRules add by default.
-func Key(cs *forecast.ClusterState, state *node.State, name string) []Item {
-	e := newExplainer(cs, cs.Cluster(), state)
+func Key(cs *forecast.ClusterState, n *node.State, name string) []Item {
+	e := newExplainer(cs, cs.Cluster(), n)
 	items := []Item{}
 	for _, key := range candidates(name) {
-		item := Item{Key: key, Value: valueOf(state, key), Reasons: e.reasons(key)}
+		item := Item{Key: key, Value: valueOf(n, key), Reasons: e.reasons(key)}
 		if len(item.Reasons) == 0 && item.Value == nil {
 			continue
 		}
@@ -68,19 +68,20 @@ func candidates(name string) (keys []node.Key) {
 	return keys
 }
 
-func valueOf(state *node.State, key node.Key) *string {
+// valueOf returns the value that a Node has for a key, or nil.
+func valueOf(n *node.State, key node.Key) *string {
 	var value string
 	var has bool
 	switch key.Kind {
 	case node.Label:
-		value, has = state.Labels.Lookup(key.Name)
+		value, has = n.Labels.Lookup(key.Name)
 	case node.Annotation:
-		value, has = state.Annotations.Lookup(key.Name)
+		value, has = n.Annotations.Lookup(key.Name)
 	case node.Resource:
-		amount, present := state.Capacity[corev1.ResourceName(key.Name)]
+		amount, present := n.Capacity[corev1.ResourceName(key.Name)]
 		value, has = amount.String(), present
 	case node.Taint:
-		for _, taint := range state.Taints {
+		for _, taint := range n.Taints {
 			if node.TaintKey(taint) == key {
 				value, has = taint.Value, true
 			}
@@ -94,6 +95,7 @@ func valueOf(state *node.State, key node.Key) *string {
 
 // explainer explains the keys of one node.
 type explainer struct {
+	// state has the objects of the whole cluster.
 	state *forecast.ClusterState
 	// cluster and snapshot are the inputs of the controller's decision: what all nodes share, and what is known of this node.
 	cluster  *decide.Cluster
@@ -102,8 +104,8 @@ type explainer struct {
 	decision func() decide.Decision
 }
 
-func newExplainer(cs *forecast.ClusterState, cluster *decide.Cluster, state *node.State) *explainer {
-	snapshot := cs.Snapshot(state)
+func newExplainer(cs *forecast.ClusterState, cluster *decide.Cluster, n *node.State) *explainer {
+	snapshot := cs.Snapshot(n)
 	decision := sync.OnceValue(func() decide.Decision { return cluster.Decide(snapshot, cs.Now) })
 	return &explainer{state: cs, cluster: cluster, snapshot: snapshot, decision: decision}
 }
@@ -128,12 +130,14 @@ func (e *explainer) fromRules(key node.Key) []string {
 	if !strings.Contains(key.Name, "/") {
 		return nil // Rules never set an unprefixed key.
 	}
-	input, _ := e.cluster.Input(e.snapshot)
+	input, _ := e.cluster.Input(e.snapshot) // Even with no NodeFeature, Trace finds the rules that could set the key.
 	steps := e.cluster.Rules().Trace(input, key)
 	result := e.decision().Rules
 	if result == nil { // No rules were evaluated: they are off, or the node has no NodeFeature.
+		// Blame the NodeFeature only for a key that it could have given: through a rule, or as one of its own labels.
 		isFeatureLabel := key.Kind == node.Label && strings.HasPrefix(key.Name, nfd.FeatureLabelNs+"/")
-		if e.state.Fleet.WithFeatures && (len(steps) > 0 || isFeatureLabel) {
+		couldBeGiven := len(steps) > 0 || isFeatureLabel
+		if rulesAreOn := e.state.Fleet.WithFeatures; rulesAreOn && couldBeGiven {
 			return []string{"the node's NodeFeature is missing, so rules leave it as it is"}
 		}
 		return nil
@@ -141,9 +145,9 @@ func (e *explainer) fromRules(key node.Key) []string {
 	return ruleReasons(key, result, steps)
 }
 
-// ruleReasons explains a key from the rules' result on a node. steps has an item for each rule that names the key.
+// ruleReasons explains a key from the rules' result on a node. steps has the outcome of each rule that could set the key.
 func ruleReasons(key node.Key, result *rule.Result, steps []rule.Step) (reasons []string) {
-	setter, isSet := result.Sources[key] // A source is either a rule, or a NodeFeature that Report names.
+	setter, isSet := result.Sources[key] // The setter is a rule, unless its Report field has a NodeFeature's name.
 	isSetByNodeFeature := isSet && setter.Report != ""
 	if isSetByNodeFeature {
 		reasons = append(reasons, setter.String()+" sets it, in spec.labels")
@@ -169,13 +173,12 @@ func isAbout(refusal rule.Refusal, key node.Key) bool {
 	return refusal.Kind == key.Kind && (refusal.Item == key.Name || nfd.FeatureLabelNs+"/"+refusal.Item == key.Name)
 }
 
-// describeStep says what came of evaluating one rule. sets is true if that rule is the one that sets the key. step.Field is then the part
-// of the rule that matched, and is empty for a rule with no conditions.
-func describeStep(step rule.Step, sets bool) string {
+// describeStep says what came of evaluating one rule. isSetter is true for the rule whose value the key gets.
+func describeStep(step rule.Step, isSetter bool) string {
 	switch {
-	case sets && step.Field == "":
+	case isSetter && step.Field == "": // Field is the part of the rule that matched. A rule with no conditions has none.
 		return "sets it, by matching every node"
-	case sets:
+	case isSetter:
 		return "sets it, by " + step.Field
 	case step.Verdict == rule.Matched:
 		return "matches, but does not yield it or is overridden"
@@ -191,7 +194,7 @@ func describeStep(step rule.Step, sets bool) string {
 func (e *explainer) fromAgents(key node.Key) (reasons []string) {
 	for _, a := range e.state.Fleet.Agents.List() {
 		isAgentLabel := key.Kind == node.Label && (key.Name == a.RunLabel() || key.Name == a.ReadyLabel())
-		// A taint's name is key:effect.
+		// A taint's name is key:effect, so an empty StartupTaint matches no taint.
 		isAgentTaint := key.Kind == node.Taint && strings.HasPrefix(key.Name, a.Spec.StartupTaint+":")
 		nodeHasTaint := isAgentTaint && valueOf(e.snapshot.Node, key) != nil
 		if isAgentLabel || nodeHasTaint {
@@ -207,7 +210,8 @@ func (e *explainer) fromAgents(key node.Key) (reasons []string) {
 }
 
 // fromPolicies explains a DevicePolicy's label or resource from the node's NodeDevices. If that report says nothing of the key,
-// fromPolicies says why each policy for the key is not served on the node.
+// fromPolicies says why each policy for the key is not served there.
+// The report lists refused policies too, so a policy that is not in it is taken not to select the node.
 func (e *explainer) fromPolicies(key node.Key) (reasons []string) {
 	if report := e.snapshot.Devices; report != nil {
 		if reasons := report.Explain(key); reasons != nil {

@@ -175,7 +175,7 @@ func hasFileFrom(files []*configFile, configMap string) bool {
 	return false
 }
 
-// addRules adds the valid rules of a list, and notes why each other rule is left out. unknown are the fields that decoding did not know.
+// addRules adds the valid rules of a list, and notes why each other rule is left out. unknown has an error for each unknown field.
 func (m *nfdImport) addRules(list location, rules []writtenRule, unknown []*yamlfile.Error) {
 	for i := range rules {
 		at := list.in("[%d]", i)

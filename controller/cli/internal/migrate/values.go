@@ -12,21 +12,23 @@ import (
 // This file finds an old tool's config files in a Helm release's values. The chart may be anybody's, so a file is recognised by its
 // content: the keys at its top (program.keys), and one more word that other files are unlikely to have (program.marker).
 
-// inValues looks for a program's containers and config files in a release's values. If it finds any, it sets release.hasToolSettings.
+// inValues looks for a program's containers and config files in a release's values. If it finds any, it sets release.hasToolSettings,
+// which marks the release as the old tool's.
+//
+// Each step marks the values that it uses as read. Later steps skip those, and a note tells the user of the values that stay unread.
 func (r *importer) inValues(p *program, release *release) (found searchResult) {
-	if p.nfdSection != "" { // The program is part of Node Feature Discovery (NFD).
+	if p.nfdSection != "" { // The program is part of Node Feature Discovery (NFD), whose own chart has a known layout.
 		found = r.inNFDChart(p, release)
 	}
-	if len(found.containers) == 0 { // The chart is not NFD's own, so search by shape.
-		// Look for containers first, so that their arguments are not taken for config files.
+	if len(found.containers) == 0 { // The layout is not known, so search by shape.
+		// Containers go first. Their arguments are then read already, and cannot be taken for config files.
 		found.containers = r.containersInValues(p, release)
 		found.files = r.filesInValues(p, release)
 	}
-	// A device plugin's chart runs the plugin even if the values do not name its image. That does not apply to NFD's programs,
-	// which share one chart, nor to the search for NFD's rule files, which uses a program with no names.
-	isDevicePlugin := p.nfdSection == "" && len(p.names) > 0
-	isItsRelease := len(found.files) > 0 || release.isNamed(p.names)
-	if len(found.containers) == 0 && isDevicePlugin && isItsRelease {
+	// A device plugin's chart may supply the image itself, so that no value names it. Assume a container if the release has the plugin's
+	// config file or its name.
+	isPluginsRelease := p.isDevicePlugin() && (len(found.files) > 0 || release.isNamed(p.names))
+	if len(found.containers) == 0 && isPluginsRelease {
 		found.containers = r.impliedContainer(release)
 	}
 	if len(found.containers)+len(found.files) > 0 {
@@ -34,6 +36,9 @@ func (r *importer) inValues(p *program, release *release) (found searchResult) {
 	}
 	return found
 }
+
+// isDevicePlugin is false for NFD's programs, and for the nameless stand-in with which the import searches for NFD's rule files.
+func (p *program) isDevicePlugin() bool { return p.nfdSection == "" && len(p.names) > 0 }
 
 // filesInValues returns the program's config files, wherever they are in the values.
 func (r *importer) filesInValues(p *program, release *release) (files []*configFile) {
@@ -66,7 +71,8 @@ func (r *importer) configsAt(p *program, release *release, value nestedValue) []
 // configsInText parses a text value as YAML, and returns the documents in it that are the program's config files.
 func (r *importer) configsInText(p *program, release *release, text *yamlNode) (configs []*yamlfile.Document) {
 	documents, err := release.Part(text).Embedded("", text.Value)
-	if release.isNamed(p.names) || release.hasToolSettings { // Ignore errors in another chart's text, which need not be YAML.
+	// Text that is not YAML is an error only in the old tool's own release. Another chart's text may be anything.
+	if release.isNamed(p.names) || release.hasToolSettings {
 		r.fail(err) // A nil error is no failure.
 	}
 	for _, document := range documents {

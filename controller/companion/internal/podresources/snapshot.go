@@ -164,7 +164,7 @@ func compareDevices(a, b Device) int {
 
 func (r Resources) nonEmpty() bool { return len(r.Devices)+len(r.CPUs)+len(r.Memory) > 0 }
 
-// hasAllocations reports whether the pod, or any of its containers, holds a device, an exclusive CPU or memory.
+// hasAllocations reports whether the pod's own Resources, or those of any container, have a device, an exclusive CPU or memory.
 func (p Pod) hasAllocations() bool {
 	return p.nonEmpty() || slices.ContainsFunc(p.Containers, Container.nonEmpty)
 }

@@ -18,23 +18,24 @@ import (
 // labels and other outputs off every Node. Its [brake.Brake] counts the nodes that lose something, and blocks removals past a limit.
 //
 // Removals that an edit of the rules causes are intended, and are not counted. braking tells the two causes apart by running the current
-// rules on a node's earlier reports. A pass, below, is one reconcile of every node with the same rules.
+// rules on a node's earlier reports. If those still give the label, the new reports are to blame, and the removal is a loss.
+//
+// A pass is one reconcile of every node with the same rules and settings.
 type braking struct {
 	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config, Events and Log.
 
-	// changed fires when the ConfigMap that records the brake's state may be out of date. The loop that writes the ConfigMap also ends a
-	// pass, once no node is unvisited.
+	// changed wakes syncRecord, which finishes the pass once no node is unvisited, and stores the brake's state in a ConfigMap.
 	changed latest.Signal
 
 	mu    sync.Mutex
 	brake brake.Brake
-	// appliedReports maps each node to the last reports whose outcome was written with no removal blocked.
+	// appliedReports maps each node to its earlier reports: the last ones for which the Node was written, with no removal blocked.
 	appliedReports map[string][]*rule.Report
 	// rulesEdited is true if the rules have changed since the last finished pass. For a node with no applied reports, as after a
 	// restart, it alone decides whether the rules caused a removal.
 	rulesEdited bool
 
-	// These are the [decide.Cluster.Fingerprint] of the rules and settings in this pass over all nodes, and in the last finished pass.
+	// currentRules is the [decide.Cluster.Fingerprint] of the current pass, and finishedRules that of the last finished pass.
 	// The ConfigMap keeps finishedRules across restarts. It is empty if no pass has ever finished.
 	currentRules, finishedRules string
 	// unvisited lists the nodes that this pass has yet to visit.
@@ -52,7 +53,7 @@ func (b *braking) beginPass(cluster *decide.Cluster, nodes []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	rulesDiffer := b.finishedRules != "" && b.finishedRules != cluster.Fingerprint
-	// The brake is engaged while it blocks removals. An edit of the rules must not excuse those.
+	// A new leader has no earlier reports, so rulesEdited would let through even the removals that an engaged brake was blocking.
 	b.rulesEdited = rulesDiffer && !b.brake.Engaged
 	b.currentRules = cluster.Fingerprint
 	b.unvisited = sets.New(nodes...)
@@ -76,7 +77,7 @@ func (b *braking) decide(
 	b.markVisited(cluster, name)
 	switch {
 	case reportMissing && settings.Enabled:
-		// The node's NodeFeature is missing. That does not show that the fault is over, so a blocked node stays blocked.
+		// A missing NodeFeature does not show that the fault is over. A blocked node stays blocked, unless the brake is turned off.
 	case len(losses) == 0:
 		b.brake.Clear(name)
 	default:
@@ -97,7 +98,7 @@ func (b *braking) decide(
 	return decision, markWritten
 }
 
-// losses returns the keys of the labels and other outputs of rules that the decision removes because the node's reports have changed.
+// losses returns the rules' outputs, such as labels, that the decision removes because the node's reports have changed.
 func (b *braking) losses(cluster *decide.Cluster, snapshot decide.Snapshot, decision decide.Decision) sets.Set[node.Key] {
 	losses := sets.New(decision.Plan.Removed[cluster.RulesOwner()]...)
 	if len(losses) == 0 {
@@ -109,7 +110,7 @@ func (b *braking) losses(cluster *decide.Cluster, snapshot decide.Snapshot, deci
 	b.mu.Unlock()
 	switch {
 	case hasEarlier:
-		// A key that the current rules would still set from the earlier reports was lost through the reports. Sources has all such keys.
+		// Sources has each key that the current rules would still set from the earlier reports.
 		snapshot.Features = earlier
 		return losses.Intersection(sets.KeySet(cluster.Evaluate(snapshot).Sources))
 	case rulesEdited:
@@ -133,7 +134,8 @@ func (b *braking) markVisited(cluster *decide.Cluster, name string) {
 	if cluster.Fingerprint == b.currentRules {
 		b.unvisited.Delete(name)
 	}
-	if len(b.unvisited) == 0 || b.brake.Engaged {
+	if len(b.unvisited) == 0 || // The pass can finish.
+		b.brake.Engaged { // This visit may change which nodes are blocked.
 		b.changed.Fire()
 	}
 }

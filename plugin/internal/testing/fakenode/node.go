@@ -56,7 +56,7 @@ type Node struct {
 	Errors  handover.Errors
 
 	pods []*Pod
-	// allocated lists the holders, which are pods with their devices, that [Pod.Allocate] has made since the last sync.
+	// allocated lists the holders that [Pod.Allocate] has made since the last sync.
 	allocated []ledger.Holder
 	runtime   cri.Snapshot
 	// results maps a container's ID to the outcome of the last change to that container.

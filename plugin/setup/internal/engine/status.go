@@ -18,20 +18,22 @@ const (
 	maxMessageLength = 1024
 )
 
-// report works out how each HostSetup stands on this node, logs what has changed, and writes the status file for the companion. A
-// HostSetup's status sums up the changes that could not begin (waits), the changes under way, and the plan's findings, which say why
-// something is not changed.
-func (e *engine) report(plan *hostplan.Plan, waits []progress) {
-	all := waits
+// report works out how each HostSetup stands on this node, logs what has changed, and writes the status file for the companion.
+//
+// A HostSetup's status sums up three kinds of progress: the changes that could not begin, the changes under way, and the plan's findings,
+// which say why something is not changed.
+func (e *engine) report(plan *hostplan.Plan, notBegun []progress) {
+	all := notBegun
 	for _, target := range slices.Sorted(maps.Keys(e.running)) {
 		all = append(all, e.progressOf(e.running[target]))
 	}
 	for _, f := range plan.Findings {
 		all = append(all, progress{[]string{f.Setup}, stateOf(f.Kind), f.Text})
 	}
-	// If an edit of one HostSetup has let another go ahead, the second one's changes count as the first one's too.
+	// Editing or deleting HostSetup A can end a conflict with B, whose changes then start outside any roll-out. shareProgress reports them
+	// as A's too, so that A's roll-out waits for them. It goes first, since forgetUndone keeps a deleted A until they are over.
 	e.shareProgress(all)
-	e.forgetUndone() // A deleted HostSetup is reported only until its changes are undone.
+	e.forgetUndone()
 	slices.SortStableFunc(all, func(a, b progress) int { return cmp.Compare(rank(a.state), rank(b.state)) })
 
 	statuses := map[string]*setupfiles.SetupStatus{}
@@ -68,7 +70,8 @@ func rank(s setup.State) int {
 
 // statusOf sums up the items in all that concern one HostSetup. all is sorted by severity, so the first such item gives the state.
 func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
-	// A deleted HostSetup is Queued while the node waits for its turn to undo it, and then Leaving. The status calls both Leaving.
+	// The status calls every deleted HostSetup Leaving. That includes a Queued one, which the node may not undo until its turn in the
+	// roll-out. Such a one is Pending, like any other that waits for a turn.
 	s := &setupfiles.SetupStatus{Version: a.Version, State: setup.Applied, Leaving: a.Leaving || a.Queued}
 	if s.Leaving { // The object may be gone, so the nodes must tell the controller how many of them may undo it at once.
 		s.MaxConcurrent = a.Spec.MaxConcurrent
@@ -82,7 +85,7 @@ func statusOf(a *adopted, all []progress) *setupfiles.SetupStatus {
 		if !slices.Contains(p.setups, a.Name) || seen[p.text] {
 			continue
 		}
-		if len(seen) == 0 {
+		if isFirst := len(seen) == 0; isFirst {
 			s.State = p.state
 		}
 		seen[p.text] = true
@@ -104,8 +107,10 @@ func isWorthLogging(previous, now *setupfiles.SetupStatus) bool {
 	return now.State != setup.Applying && !slices.Equal(previous.Messages, now.Messages)
 }
 
-// clusterStatus returns how the newest version of each of the cluster's HostSetups stands. e.statuses describes the versions that the node
-// has adopted, and e.offers may have newer ones.
+// clusterStatus returns how the newest version of each of the cluster's HostSetups stands.
+//
+// The node follows one version of each, which it has adopted, and e.statuses describes that. An offer is the newest version that the
+// companion has passed on. If the node cannot adopt the offer, or has yet to, the status says that instead.
 func (e *engine) clusterStatus() setupfiles.Status {
 	fromCluster := map[string]setupfiles.SetupStatus{}
 	for name, a := range e.stored.Adopted {
