@@ -190,7 +190,7 @@ func (p *page) holders(all []v1alpha1.Holder) string {
 
 func describeHolder(h *v1alpha1.Holder, wide bool) string {
 	name := h.Namespace + "/" + h.Pod
-	if h.Pod == "" { // Only the container runtime knows a pod's name.
+	if h.Pod == "" { // The pod's name comes from the container runtime, which may not have given it.
 		name = string(h.PodUID)
 	}
 	if wide && h.Container != "" {

@@ -25,7 +25,7 @@ const defaultGrace = time.Minute
 // Agent is a NodeAgent, checked and with its selectors parsed. It is immutable.
 type Agent struct {
 	*v1alpha1.NodeAgent
-	// Faults are its validation errors. An invalid agent keeps running where it is, and its start-up taint is not removed.
+	// Faults are its validation errors. While there are any, its run labels and start-up taints stay as they are.
 	Faults []policy.FieldError
 
 	// These come from spec.nodes. A node is chosen if it matches one of the selectors, or has devices of one of the DevicePolicies.

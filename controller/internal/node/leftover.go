@@ -12,6 +12,11 @@ import (
 // When a device plugin stops advertising a resource, the kubelet sets its capacity on the Node to zero, and never removes the key. This
 // file removes such leftovers. To know which zeros are nodefit's, it keeps a record of the advertised resources in an annotation of the
 // Node, as a JSON map from each resource's name to an [advertisement].
+//
+// The kubelet may put a removed key back for some minutes. So a resource goes through these steps:
+//  1. The plugin stops advertising it, and a wait of [kubeletGracePeriod] begins.
+//  2. Its capacity becomes zero. The key is removed at once, and the wait begins anew.
+//  3. The wait ends. If the key has stayed away, the resource leaves the record. If the zero is back, step 2 is repeated.
 
 // kubeletGracePeriod is a little more than the five minutes for which the kubelet keeps writing the capacity of a plugin that has stopped.
 // After that the kubelet writes zero once.
@@ -20,20 +25,17 @@ const kubeletGracePeriod = 6 * time.Minute
 // advertisement is the record's entry for a resource that a plugin advertises, or used to. The record is kept on the Node, so that a
 // restarted controller neither forgets a leftover nor starts the wait anew.
 type advertisement struct {
-	// Until is when the kubelet will have stopped writing the resource. It is zero while the plugin runs.
+	// Until is when the wait ends. It is zero while the resource is advertised.
 	Until time.Time `json:"until,omitzero"`
 	// Removed is true once the key has been removed from the Node's capacity, even if the kubelet has since put it back.
 	Removed bool `json:"removed,omitempty"`
 }
 
-// planLeftovers removes the zero capacity of resources that are no longer advertised, and updates the record. It is the only code that
-// does so, both for the controller and for pruning, which takes everything of nodefit's off a Node.
-//
-// A key whose capacity is zero is removed at once. If the kubelet puts it back, the next removal waits for [kubeletGracePeriod]. The
-// resource stays in the record until its key has stayed away for that long.
+// planLeftovers removes the zero capacity of resources that are no longer advertised, and updates the record. It also serves pruning,
+// which takes everything of nodefit's off a Node. d.Advertised lists the resources that the plugin advertises now.
 func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 	var before map[string]advertisement
-	// d.Owner.advertised is the key of the record's annotation, and d.Advertised lists the resources that the plugin advertises now.
+	// d.Owner.advertised is the key of the record's annotation.
 	if json.Unmarshal([]byte(p.node.Annotations.Get(d.Owner.advertised)), &before) != nil {
 		before = nil // Treat an unreadable record as empty, so that nothing is removed.
 	}
@@ -55,7 +57,7 @@ func (p *Plan) planLeftovers(d *Desired, now time.Time) {
 		}
 	}
 
-	// Pruning also removes a record that is empty or unreadable.
+	// A record that is empty or unreadable compares equal to no record, but pruning must still remove its annotation.
 	pruneRecord := p.pruning && p.node.Annotations.Has(d.Owner.advertised)
 	if maps.Equal(before, after) && !pruneRecord {
 		return
@@ -81,14 +83,15 @@ func (p *Plan) retire(d *Desired, name string, entry advertisement, now time.Tim
 	if p.assigned.Has(key) {
 		return entry, false // The plan sets a resource of this name for another owner, such as a rule.
 	}
-	// Offline means that the kubelet has stopped reporting. A frozen key is one that the plan must leave as it is for now.
+	// Decide later if the kubelet has stopped reporting, since it may yet restore the resource from its checkpoint, or if the caller
+	// wants this key left as it is.
 	if p.node.Offline || d.isFrozen(key) {
-		return entry, true // Keep the entry: the kubelet may yet restore the resource from its checkpoint.
+		return entry, true
 	}
 	return p.removeWhenZero(name, entry, now)
 }
 
-// removeWhenZero removes a resource's key once the kubelet has set its capacity to zero. Its results are those of [Plan.retire].
+// removeWhenZero takes a resource through the steps at the top of this file. Its results are those of [Plan.retire].
 func (p *Plan) removeWhenZero(name string, entry advertisement, now time.Time) (_ advertisement, keep bool) {
 	capacity, present := p.node.Capacity[corev1.ResourceName(name)]
 	deadline := now.Add(kubeletGracePeriod).UTC().Truncate(time.Second)
@@ -101,7 +104,8 @@ func (p *Plan) removeWhenZero(name string, entry advertisement, now time.Time) (
 	case !present: // Keep the entry for as long as the kubelet may put the key back.
 		return entry, waiting
 	case !capacity.IsZero():
-		// Drop the entry if devices are still allocatable after the wait: they are another plugin's.
+		// The kubelet has yet to write the zero, so keep the entry. But if devices are still allocatable after the wait, another plugin
+		// advertises the resource, and the entry is dropped.
 		return entry, waiting || allocatable.IsZero()
 	case entry.Removed && waiting: // The kubelet has put the key back, so wait before removing it again.
 		return entry, true

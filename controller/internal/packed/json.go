@@ -69,7 +69,7 @@ func decodeStrings(data []byte) (fields, error) {
 	}
 	var decoded map[string]string
 	err := json.Unmarshal(data, &decoded)
-	return encode(decoded, itself), err // The function itself leaves each value as it is.
+	return encode(decoded, itself), err // The values are strings already, so they need no conversion.
 }
 
 // splitPlain is the fast path. It returns the entries of a valid JSON object that is written as an API server nearly always writes it:

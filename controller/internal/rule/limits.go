@@ -98,8 +98,8 @@ func (l *Limits) checkTaint(t corev1.Taint) error {
 // vastExponent matches quantities such as 1e999999999, on which arithmetic hangs.
 var vastExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d\d`)
 
-// checkResource checks an extended resource, and returns its amount. It refuses even the values that the API server would reject anyway,
-// because a rejected patch would lose the node's other changes too.
+// checkResource checks an extended resource, and returns its amount. It repeats the API server's own checks, because a rejected patch
+// would lose the node's other changes too.
 func (l *Limits) checkResource(key, value string) (resource.Quantity, error) {
 	var none resource.Quantity
 	if err := checkKey(key, nfd.ExtendedResourceNs); err != nil {

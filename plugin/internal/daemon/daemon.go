@@ -39,7 +39,7 @@ const (
 	resyncPeriod = time.Minute
 	// idleDelay is how long after a burst of work its garbage is returned to the system.
 	idleDelay = time.Second
-	// firstAnswerWait is how long a plugin with no ledger waits for the runtime before it first lists devices.
+	// firstAnswerWait is how long the first sync may wait for the runtime. See [daemon.runtimeHasEverAnswered].
 	firstAnswerWait = 3 * time.Second
 )
 
@@ -91,7 +91,7 @@ type daemon struct {
 	recheck      <-chan time.Time // fires when time alone could change the devices
 	expiry       <-chan time.Time // fires when time alone could change the features
 	ticker       *time.Ticker     // the slow timer, which covers for a missed event
-	// sinceFullScan adds up the ticker's periods since the last tick that read the whole host again.
+	// sinceFullScan is the time since a tick last read the whole host. The other ticks read only the buses.
 	sinceFullScan time.Duration
 	// mountsMatter says whether the outcome of the last sync depends on the host's mounts.
 	mountsMatter bool
@@ -115,8 +115,8 @@ type daemon struct {
 	ledger   ledger.Ledger
 	hardware hardwareList      // the node's hardware for NodeDevices, whether or not a policy serves it
 	problems map[string]string // what could not be read or written, by source
-	// servesDRA stays true after the last DRA policy and claim have gone, until the host boots. The kubelet unprepares even a claim that
-	// was refused, and the claim's pod stays Terminating until a driver answers.
+	// servesDRA says whether to run the DRA driver. Once true, it stays so until the host boots, even with no DRA policy or claim left.
+	// The kubelet may still unprepare a claim that was refused, and that claim's pod stays Terminating until a driver answers.
 	servesDRA bool
 
 	// What the companion needs for the node's topology.
@@ -165,7 +165,7 @@ func Run(ctx context.Context, options Options) error {
 	// List the devices before serving the plugin's API: after a reboot, pods fail unless the kubelet hears of their devices in time.
 	d.readPolicies()
 	d.readConfig()
-	if !d.runtimeHasEverAnswered() { // With no ledger, only the runtime can show which devices are in use.
+	if !d.runtimeHasEverAnswered() {
 		select {
 		case <-d.runtime.Answered():
 		case <-time.After(firstAnswerWait):
@@ -178,15 +178,16 @@ func Run(ctx context.Context, options Options) error {
 	d.saveFeatures()
 	stop()
 	running.Wait()
-	// Claims' CDI specs are tied to this process. Leave rewrites them without that tie, so containers can restart without the plugin.
+	// A named claim's CDI spec is tied to this process, so that a crash cannot give a new pod an unchecked claim. The DRA
+	// driver has stopped now, so no new pod gets a claim. Leave rewrites the specs, so that containers can restart without the plugin.
 	if leaveErr := d.writer.Leave(d.handoverOf(d.outcome)); leaveErr != nil {
 		d.options.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
 	}
 	return err
 }
 
-// runtimeHasEverAnswered reports whether a container runtime has answered this process, or an earlier one that stored the ledger. It goes
-// by the ledger's note of whether the runtime has CDI on, which is Unknown until a runtime has said so.
+// runtimeHasEverAnswered reports whether a container runtime has answered this process, or an earlier one that stored the ledger. Until
+// one has, the plugin cannot tell which devices containers have. The sign is ledger.CDI, which is Unknown until a runtime's first answer.
 func (d *daemon) runtimeHasEverAnswered() bool { return d.ledger.CDI != cri.Unknown }
 
 // load makes the daemon's parts, and restores its state. It starts nothing.
@@ -219,7 +220,8 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	d.inventory.ProcDir = options.ProcDir
 	if options.Live {
 		d.writer.MakeNode = live.MakeNode
-		d.writer.PID, _ = os.Readlink(filepath.Join(options.ProcDir, "self")) // In the host's /proc, self leads to the host's PID.
+		// In the host's /proc, self leads to this process's PID on the host. The writer ties named claims' CDI specs to that PID.
+		d.writer.PID, _ = os.Readlink(filepath.Join(options.ProcDir, "self"))
 	}
 	if err := d.loadConfig(); err != nil {
 		return nil, err
@@ -257,7 +259,7 @@ func (d *daemon) newView() *host.View {
 	return d.inventory.View(d.options.AllowPaths, d.options.AllowCDIKinds...)
 }
 
-// readPolicies reads and watches the policy files. It also watches vendors' CDI specs, which are written in the same way.
+// readPolicies reads the policy files. It also points policyWatch at them, and at vendors' CDI specs.
 func (d *daemon) readPolicies() {
 	var watches []fswatch.Dir
 	if len(d.options.AllowCDIKinds) > 0 {

@@ -25,8 +25,8 @@ import (
 const (
 	// retryDelay is how soon to sync again after a file could not be written.
 	retryDelay = 5 * time.Second
-	// headStart is how long a sync waits for the changes to running containers before it goes on. Without the wait, each change would start
-	// a sync of its own, and each CDI spec that is written makes the runtime read all specs.
+	// headStart is how long a sync lets the keeper change running containers before it writes CDI specs. Those changes are the most
+	// urgent, and each spec that is written makes the runtime read all specs. The wait also lets one further sync take up all the results.
 	headStart = 100 * time.Millisecond
 )
 
@@ -35,7 +35,7 @@ const (
 func (d *daemon) sync(changed host.Change) {
 	changed |= d.replugs.take() // Read a replugged device's bus again, or its new file would be matched with the old hardware.
 	view := d.viewAfter(changed)
-	// Choose among the policies from files and from the cluster. d.serving has those of the last sync, which stay if an edit is refused.
+	// Choose among the policies from files and from the cluster. If an edit of a policy is refused, its version in d.serving stays.
 	serving, refusals := catalog.Choose(d.serving, slices.Concat(d.fromFiles, d.fromCluster), catalog.OnMachine(view))
 	outcome, errs := d.serve(serving, view)
 	refusals = append(refusals, d.refusalsForCDI(serving)...)
@@ -45,8 +45,8 @@ func (d *daemon) sync(changed host.Change) {
 	d.logResources(outcome.Resources)
 	d.serving, d.refusals = serving, refusals
 	d.outcome, d.ledger = outcome.Outcome, outcome.Ledger
-	// Note whether the devices depend on the mounts before d.hardware.update reads the mounts too. The list of hardware is not worth a
-	// sync whenever a container mounts something.
+	// This must come before d.hardware.update, which also asks the view for the mounts. A change of mounts is worth a sync only if the
+	// devices depend on it, and not for the list of hardware alone.
 	d.mountsMatter = view.UsesMounts()
 	d.cordons.follow(outcome.hardware) // This records where each cordoned USB device is now.
 	d.hardware.update(changed, outcome.hardware, outcome.Resources, d.cordons)
@@ -64,8 +64,8 @@ func (d *daemon) sync(changed host.Change) {
 	}
 }
 
-// viewAfter returns a view of the host after a change. If no bus but USB can have changed, it reuses the last view: the other buses' device
-// files, and the links and device-info files written for them, are taken to be as they were.
+// viewAfter returns a view of the host after a change. A change on USB, or on no bus, is cheap: the last view is renewed, and the writers
+// trust the files that they wrote before. After a change on another bus, the view is new, and the writers check every file again.
 func (d *daemon) viewAfter(changed host.Change) *host.View {
 	d.inventory.Invalidate(changed)
 	const busesOtherThanUSB = host.ChangeBuses &^ host.ChangeUSB
@@ -85,9 +85,9 @@ type writeErrors struct {
 	deviceInfo error
 }
 
-// serve works out the devices of the policies in serving. It hands the outcome first to running containers, then to the runtime as symlinks
-// and CDI specs, and last to the kubelet. So those files are right before the kubelet hears of a device, and gone before it hears of a
-// loss. serve starts over if Allocate was called meanwhile, since the outcome lacks that new holder.
+// serve works out the devices of the policies in serving, and hands the outcome on in this order: to running containers, to the runtime
+// as symlinks and CDI specs, and to the kubelet. So the files are up to date by the time the kubelet hears that a device has come or gone.
+// serve starts over if Allocate was called meanwhile, since the outcome lacks that new holder.
 func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decision, errs writeErrors) {
 	for {
 		d.updateHolders()
@@ -104,7 +104,7 @@ func (d *daemon) serve(serving []device.Policy, view *host.View) (outcome decisi
 			break
 		}
 	}
-	if errors.Is(errs.deviceInfo, syscall.EROFS) { // Do not retry: a read-only mount stays read-only.
+	if errors.Is(errs.deviceInfo, syscall.EROFS) { // It has been reported above, and a retry cannot mend a read-only mount.
 		errs.deviceInfo = nil
 	}
 	errs.CDI = cmp.Or(errs.CDI, d.serveDRA(outcome))
@@ -234,10 +234,10 @@ func (d *daemon) schedule(writeFailed bool) {
 	if writeFailed {
 		next.within(retryDelay)
 	}
-	if d.ledger.Unsettled(d.evidence.read) { // A new holder's pod has yet to start, and time alone may end that holder.
+	if d.ledger.Unsettled(d.evidence.read) { // A new holder's pod has yet to start. Look again, since the holder may time out.
 		next.within(ledger.AdmissionTime / 2)
 	}
-	// Dropped are the devices that this sync has stopped listing. It still kept their hardware from other policies, so sync again at once.
+	// A device that this sync has stopped listing still kept its hardware from other policies. The next sync lets them have it.
 	if len(d.outcome.Dropped) > 0 {
 		d.resync.Fire()
 	}

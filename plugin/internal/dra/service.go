@@ -86,7 +86,7 @@ func (d *Driver) prepareForKubelet(ctx context.Context, claim *drav1.Claim) ([]*
 // tries again after each sync, until ctx ends.
 func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]*ledger.Holder, error) {
 	for {
-		_, synced := d.served.Get() // Each sync sets d.served, which closes this channel.
+		_, synced := d.served.Get() // The next sync closes this channel. Get it before the try, so that no sync is missed.
 		// Ignore the deadline here: the main loop answers within moments, and a claim that has waited should get its last try.
 		holders, err := d.Books.Prepare(context.WithoutCancel(ctx), allocation)
 		if _, held := errors.AsType[ledger.HeldError](err); !held {

@@ -88,10 +88,9 @@ func readUSB(r *reading) Feature {
 	return Feature{Instances: r.withUnreadableItems(instances, "port", text.CompareNatural, r.inventory.USBFaults())}
 }
 
-// withUnreadableItems keeps a device from vanishing from a feature only because it cannot be read. faults names the devices that could not
-// be read. The inventory, which caches sysfs, normally still lists such a device with its previous values, but it has none after a restart.
-// So this adds the device's instance from the feature's last value, which is kept on disk. It also records each fault as a failure of the
-// feature.
+// withUnreadableItems keeps a device in a feature while the device cannot be read, and records each fault as a failure of the feature.
+// Such a device is normally still among the instances, with the values that the inventory has cached. After a restart that cache is
+// empty, so the device's instance is taken from the feature's last value, which is kept on disk.
 //
 // key is the attribute that identifies a device, such as "address", and order sorts by that attribute.
 func (r *reading) withUnreadableItems(

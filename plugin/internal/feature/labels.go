@@ -88,7 +88,7 @@ func (l labeller) cpu() {
 	for _, name := range []string{"cpuid", "model", "cstate", "pstate", "coprocessor"} {
 		l.copyAllBut(name+".", "cpu."+name)
 	}
-	// The attributes that are left out here are amounts.
+	// The four attributes that are named here are amounts, and get no label.
 	l.copyAllBut("security.", "cpu.security", "sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
 	l.copyAllBut("power.sst_", "cpu.sst")
 	l.copyOnly("", "cpu.topology", "hardware_multithreading")

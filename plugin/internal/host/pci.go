@@ -25,8 +25,8 @@ type PCIFunction struct {
 	IOMMUType    string // iommu_group/type
 	IOMMUVersion string // iommu/intel-iommu/version
 
-	TotalVFs string // sriov_totalvfs; "" if it is not a physical function
-	HasVFs   bool   // see [Reader.CountVFs]
+	TotalVFs string // sriov_totalvfs; "" unless this is an SR-IOV physical function
+	HasVFs   bool   // true if [Reader.CountVFs] finds a virtual function
 	// VFs maps the N of each virtfnN link to the virtual function's address.
 	VFs map[int]string
 	PF  string // what physfn points to; "" if it is not a virtual function

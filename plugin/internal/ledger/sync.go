@@ -57,24 +57,28 @@ type Outcome struct {
 // Sync works out what to advertise: the devices that the policies select, and the devices that have gone but must stay listed. It follows
 // each holder's hardware, and keeps that hardware from others.
 //
-// The steps change the holders of next and the devices of out.Resources in place. Both are in slices, which every copy shares.
+// The order of the steps matters, since each changes the devices and the holders in place. list.resources and out.Resources are the same
+// devices. next is the new ledger, and a step that takes it by value still changes its holders.
 func Sync(in Input) Outcome {
 	next := Ledger{Holders: cloneHolders(in.Ledger.Holders), Marks: in.Sightings.Marks, CDI: in.Ledger.CDI}
 	identify(next, in.Resources)
 
-	// Choose the devices to list: the selected ones, and those that are held or went lately.
+	// Choose the devices to list: the selected ones, and those that are held or went lately. Later steps rely on finding held devices.
 	list := newListing(in, next)
 	list.limit(in.Fit)
 	list.excuseReplaced() // A device that has gone need not stay listed for long if a new one has taken its place.
 	out := Outcome{Resources: list.resources, Recheck: list.recheck()}
 
-	// Find each holder's files, and block the other devices that offer the same hardware.
+	// Find each holder's files. That gives a delivery for each holder: what its containers should have now.
 	deviceUses := deviceUsesOf(out.Resources, in)
 	out.Deliveries = followHolders(next, out.Resources, in.Sightings)
+	// Apply the policies' namespace restrictions. A holder in a forbidden namespace may not start.
 	restrict(out.Resources, in.Restrictions)
-	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current) // This keeps holders in forbidden namespaces from starting.
-	recordEvents(in, out.Deliveries)                               // These are udev's events, for policies with udev: true.
+	next.refuse(out.Deliveries, out.Resources, in.Runtime.Current)
+	// Note what has changed for the holders: udev's events, for policies with udev: true, and the devices that have gone.
+	recordEvents(in, out.Deliveries)
 	list.countLosses(next, in.Cordons)
+	// Block the other devices that offer the holders' hardware.
 	keepForHolders(out.Deliveries, out.Resources, deviceUses, in.Sightings)
 
 	// Compare what each container has with what it should have. Block the devices that it can reach without holding them.
@@ -97,11 +101,12 @@ func Sync(in Input) Outcome {
 	return out
 }
 
-// identify completes the record of a held device of which only the ID is known, as when another plugin has handed it out. It can do so once
-// a policy serves that ID.
+// identify completes the record of a held device of which only the ID is known, as when another plugin has handed it out. It copies the
+// record from the device that a policy serves under that ID, once there is one.
 //
-// Nothing says how many shares the device had then, so the highest share that is held decides: share 2 shows that there were at least
-// three. A device of which only share 0 is held counts as unshared.
+// The record must also say how many shares the device had when it was given, since a holder of an unshared device keeps it to itself.
+// The policy's count may differ from the other plugin's, so the held shares decide. They are numbered from 0: if share 2 is held, there
+// were at least three, and if only share 0 is held, the device counts as unshared.
 func identify(l Ledger, resources []device.Resource) {
 	shareCount := map[device.Ref]int{}
 	for _, held := range l.holdings() {

@@ -18,8 +18,9 @@ import (
 	"github.com/nodefit/nodefit/internal/deviceid"
 )
 
-// This file explains why a pod does not get nodefit's devices through Dynamic Resource Allocation (DRA) on one node. It counts the
-// free shares in the node's report, so that it can name the policy or the holders that are in the way.
+// This file explains why a pod does not get its devices through Dynamic Resource Allocation (DRA) on one node. It makes two checks.
+// The first counts the free shares in the node's report, and can name the policy or the holders that are in the way. If that finds
+// nothing, the scheduler's allocator decides. It also knows selectors and other drivers' devices, but cannot name a policy.
 
 // DRA is what is needed to explain a pod that wants devices through DRA.
 type DRA struct {
@@ -31,10 +32,12 @@ type DRA struct {
 	Trials map[string]Fit
 }
 
-// explainDRA checks whether the explainer's node can give a pod its devices through DRA. The pod may ask for them in claims, or as
-// extended resources in its limits. The fit lists the obstacles, and has none if the pod fits. rest is the pod's spec without those
-// limits, for the caller's check against the Node's capacity, which never lists a resource that is served through DRA.
-func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.PodSpec) {
+// explainDRA returns the obstacles to a pod's DRA devices on the explainer's node. The pod may ask for such devices in claims, or in
+// its containers' limits.
+//
+// It also returns the pod's spec without those limits, for the caller to check against the Node's capacity. That capacity does not
+// count DRA devices, so the limits would always seem too high.
+func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, withoutDRA *corev1.PodSpec) {
 	nodeName := e.snapshot.Node.Name
 	for i := range d.Claims {
 		if other := allocatedNode(&d.Claims[i]); other != "" && other != nodeName {
@@ -43,11 +46,11 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 	}
 
 	wanted := d.wantedByClaims(e.state)
-	limits, rest := d.splitLimits(nodeName, &pod.Spec)
-	// The scheduler turns such limits into one claim. Once that claim exists, the limits must not be counted again.
+	limits, withoutDRA := d.splitLimits(nodeName, &pod.Spec)
+	// The scheduler turns the limits into one claim. Once that claim exists, it stands for them, and they must not be counted twice.
 	limitsHaveClaim := pod.Status.ExtendedResourceClaimStatus != nil
 	for _, l := range limits {
-		if why := e.whyOnlyClaims(l.resource); why != "" {
+		if why := e.whyNeedsClaim(l.resource); why != "" {
 			fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("%s is served through DRA, and %s", l.resource, why))
 		} else if !limitsHaveClaim {
 			wanted[l.resource] += l.count
@@ -55,10 +58,9 @@ func (e *explainer) explainDRA(d DRA, pod *corev1.Pod) (fit Fit, rest *corev1.Po
 	}
 	e.addShortages(&fit, d, wanted)
 	if len(fit.Obstacles) == 0 {
-		// Fall back on the result of the scheduler's allocator. It checks more, but cannot name the policy that is responsible.
-		return d.Trials[nodeName], rest
+		return d.Trials[nodeName], withoutDRA
 	}
-	return fit, rest
+	return fit, withoutDRA
 }
 
 // allocatedNode returns the node on which a claim has been allocated devices of nodefit's, or "".
@@ -139,7 +141,6 @@ func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 			continue
 		}
 		fit.Obstacles = append(fit.Obstacles, fmt.Sprintf("insufficient %s through DRA", resource))
-		// reasons says what policies, rules and the like have to do with the resource on this node.
 		fit.Causes = append(fit.Causes, e.reasons(node.Key{Kind: node.Resource, Name: resource})...)
 		if len(holders) > 0 {
 			fit.Causes = append(fit.Causes, fmt.Sprintf("%s is held by %s", resource, strings.Join(holders, ", ")))
@@ -147,8 +148,8 @@ func (e *explainer) addShortages(fit *Fit, d DRA, wanted map[string]int64) {
 	}
 }
 
-// whyOnlyClaims says why a pod needs a claim for a resource, and cannot put it in its limits. It returns "" if the pod can.
-func (e *explainer) whyOnlyClaims(resource string) string {
+// whyNeedsClaim says why a pod must ask for a resource in a claim. It returns "" if a limit will do as well.
+func (e *explainer) whyNeedsClaim(resource string) string {
 	for _, p := range e.state.Fleet.Policies.List() {
 		if p.Spec.API != policy.DRA || p.Spec.Resource(p.Name) != resource {
 			continue

@@ -83,7 +83,7 @@ func (m *nfdImport) noteIneffective(layers []*yamlfile.Document, fields ...strin
 // validateConfig checks a translated config file with decode, which is the decoder of the nodefit program that will read the file.
 // It reports each error at the place in the old settings that caused it.
 func validateConfig[Config any](m *nfdImport, layers []*yamlfile.Document, c Component, decode func(*yamlfile.Document) (Config, error)) {
-	if m.hasFailed() || c.Config == nil { // Config has only the settings that differ from their defaults.
+	if m.hasFailed() || c.Config == nil { // Config is nil if every setting has its default.
 		return
 	}
 	document, err := c.document()
@@ -92,7 +92,7 @@ func validateConfig[Config any](m *nfdImport, layers []*yamlfile.Document, c Com
 	}
 	for _, fault := range yamlfile.Faults(err) {
 		at, set := origin(layers, fault.Field)
-		if !set { // Blame the weakest layer. There is one, since with none c.Config would be nil.
+		if !set { // Blame the weakest layer. There is one, since some setting differs from its default.
 			at = location{layers[0], fault.Field}
 		}
 		m.refuse(at, "%s", fault.Reason)

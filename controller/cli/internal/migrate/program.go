@@ -11,6 +11,9 @@ import (
 
 // The user gives import any mix of workloads, ConfigMaps, config files and Helm values. This file finds an old tool's containers
 // and config files among them, and works out which container reads which file.
+//
+// A container "mounts" the files in its pod's ConfigMaps, or in the Helm values or NicClusterPolicy that describe it. A "standalone"
+// file was given by itself, so nothing says which container it belongs to.
 
 // A program describes how to recognise one of the old tools in manifests.
 type program struct {
@@ -19,7 +22,7 @@ type program struct {
 	// keys identify the program's config file: it has one of them at its top or, if isList is set, in one of its items.
 	keys   []string
 	isList bool
-	// marker is one more word that the config file contains, such as groups. It tells the file from others in a chart's values.
+	// marker is a word that the config file has besides a key, such as groups. It tells the file from others with a key such as devices.
 	marker string
 	// configFlag is the flag that names the config file.
 	configFlag string
@@ -114,10 +117,10 @@ func (r *importer) find(p *program) (found searchResult) {
 		}
 	}
 	for _, release := range r.inputs.releases {
-		// Any document with no kind is also listed as a values file. Skip it if it has been read, but not as values: hasToolSettings is set
-		// whenever something is taken from values.
-		isConfigFile := release.isValuesFile() && r.inputs.read[release.Document] && !release.hasToolSettings
-		if !isConfigFile {
+		// A document with no kind may be a config file or a values file, so it is in both lists. It is a config file if it has been
+		// read, although no settings have been taken from it as values.
+		wasReadAsConfig := release.isValuesFile() && r.inputs.read[release.Document] && !release.hasToolSettings
+		if !wasReadAsConfig {
 			found.add(r.inValues(p, release))
 		}
 	}
@@ -152,7 +155,7 @@ func (r *importer) instancesOf(p *program, c container, files []*configFile) (al
 		r.noteMissingConfigMaps(&c)
 		return []programInstance{{container: c}}
 	}
-	if len(own) > 1 && c.mounts(own[0]) { // The files are either all mounted or all standalone.
+	if len(own) > 1 && c.mounts(own[0]) { // own is never a mix of mounted and standalone files, so the first stands for all.
 		r.noteDifference(c.at, "may read any of %d config files, so all of them are imported for its nodes", len(own))
 	}
 	for _, file := range own {
@@ -162,12 +165,12 @@ func (r *importer) instancesOf(p *program, c container, files []*configFile) (al
 	return all
 }
 
-// reads picks the config files that the container reads. That is the mounted file that its flag names, or else all the files
-// that it mounts, or else the standalone files.
+// reads picks the config files that the container reads. It returns the first of these that is not empty: the mounted files that have
+// the name in its config flag, all the mounted files, and the standalone files.
 func (c *container) reads(p *program, files []*configFile) []*configFile {
 	name := path.Base(lastOf(c.flag(p.configFlag)).value)
-	// A container from a chart's values that has its settings in flags does not read a standalone file.
-	needsNoFile := c.foundIn != "" && len(c.flag(p.inlineFlag)) > 0
+	inWorkload := c.foundIn == ""
+	needsNoFile := !inWorkload && len(c.flag(p.inlineFlag)) > 0 // The values or the policy that describe it have its settings, as flags.
 	var named, mounted, standalone []*configFile
 	for _, file := range files {
 		switch {
@@ -188,7 +191,7 @@ func (c *container) reads(p *program, files []*configFile) []*configFile {
 	return standalone
 }
 
-// mounts reports whether a file is in one of the pod's ConfigMaps, or in the same values as the container.
+// mounts reports whether the container mounts a file, as the top of this file defines that.
 func (c *container) mounts(f *configFile) bool {
 	if f.configMapObject == nil {
 		return f.foundIn != "" && f.foundIn == c.foundIn

@@ -19,7 +19,8 @@ import (
 )
 
 // The watcher asks the kubelet which pods hold which CPUs, memory and devices. It polls soon after each sign of a change, and then ever
-// less often. A kubelet that has just restarted lists too few pods, so the watcher ignores its answers until they seem complete.
+// less often: after 0.5 s, 1 s, 2 s and so on, up to [Options.Interval]. A kubelet that has just restarted lists too few pods, so the
+// watcher ignores its answers until they seem complete.
 
 const (
 	// minGap is the least time between two polls. The kubelet allows 100 calls a second for all its
@@ -30,8 +31,8 @@ const (
 	settle = 100 * time.Millisecond
 	// maxSettle bounds how long a stream of changes can put a poll off.
 	maxSettle = 2 * time.Second
-	// followUp is the pause after the poll that a change has caused. Each later pause is twice as long. More polls are needed because
-	// the kubelet lists a pod only after it has recorded its allocations, and changes no file when it releases them.
+	// followUp is the pause after the poll that a change has caused. One poll is not enough: the kubelet lists a pod some time after it
+	// has written the pod's allocations to a file, and changes no file when it releases them.
 	followUp = 500 * time.Millisecond
 	// allocatableTTL is how long polls reuse the allocatable resources, which are the costliest part to read.
 	// A change to the allocatable resources fires [Options.Changed], and they are then read again at once.
@@ -94,18 +95,19 @@ func NewWatcher(options Options) *Watcher {
 // snapshot is nil until the first poll has succeeded or failed.
 func (w *Watcher) Get() (*Snapshot, <-chan struct{}) { return w.snapshot.Get() }
 
-// Run polls the kubelet until ctx ends.
+// Run polls the kubelet until ctx ends. After a change, two polls in a row read the allocatable resources again, since the first may
+// come before the kubelet has finished the change.
 func (w *Watcher) Run(ctx context.Context) {
 	causedByChange := false
 	for ctx.Err() == nil {
 		pause := min(w.poll(ctx), w.options.Interval)
 		if causedByChange {
-			w.expireAllocatable() // That poll may have come before the kubelet had finished the change.
+			w.expireAllocatable() // for the second poll after the change
 		}
 		causedByChange = w.wait(ctx, pause)
 		if causedByChange {
 			w.pause = followUp
-			w.expireAllocatable()
+			w.expireAllocatable() // for the first poll after the change
 		}
 	}
 }
@@ -159,7 +161,7 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	}
 	snapshot := &Snapshot{State: Current, Pods: podsOf(pods)}
 	if time.Since(w.allocatableAt) < min(allocatableTTL, w.options.Interval) {
-		previous, _ := w.Get() // It is not nil, since an earlier poll has set allocatableAt.
+		previous, _ := w.Get() // It is not nil: the poll that set allocatableAt has also stored a snapshot.
 		snapshot.Allocatable = previous.Allocatable
 	} else {
 		allocatable, err := w.options.Client.GetAllocatableResources(ctx, &podresourcesv1.AllocatableResourcesRequest{})
@@ -171,14 +173,15 @@ func (w *Watcher) fetch(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// isWarmingUp reports whether the new answer, next, may be incomplete because the kubelet has only just started. If the answer shows
-// that the kubelet has not reached the API server yet, isWarmingUp notes the time in lastWithoutAPIServer.
+// isWarmingUp reports whether to ignore the new answer, next, because a kubelet that has just started may not know all its pods.
+// Such a kubelet goes through two phases, and is trusted for good once one of its answers has been accepted:
+//  1. It has not reached the API server, which may take any time. The sign is that it has stopped listing the companion's namespace,
+//     although the companion runs there. Every answer is ignored, and its time is noted in lastWithoutAPIServer.
+//  2. It is learning of its pods, for up to warmUp after its start or after phase 1. Only an answer that seems incomplete is ignored.
 func (w *Watcher) isWarmingUp(kubeletStart time.Time, previous, next *Snapshot) bool {
 	if kubeletStart.Equal(w.trustedStart) {
 		return false
 	}
-	// A restarted kubelet may take any time to reach the API server. Until then it lists no pod of the companion's namespace,
-	// although the companion itself is running there.
 	if w.listsOwnNamespace(previous) && !w.listsOwnNamespace(next) {
 		w.lastWithoutAPIServer = time.Now()
 		return true

@@ -108,7 +108,7 @@ func (w *Watcher) follow(ctx context.Context) error {
 			if node == nil {
 				return errStartOver
 			}
-			// With other labels, the node may be selected by Previews that were skipped. existing counts those too.
+			// With other labels, the node may be selected by a Preview that was skipped. list.existing counts skipped Previews too.
 			if list.existing > 0 && !maps.Equal(list.nodeLabels, node.Labels) {
 				return errStartOver
 			}
