@@ -113,11 +113,11 @@ func (c *companion) relaySetupsWhileWanted(ctx context.Context) {
 	}
 }
 
-// writeDesiredSetups tells nodefit-setup which HostSetups select the node, and which of the former ones it may undo now.
+// writeDesiredSetups tells nodefit-setup which HostSetups select the node, and which it may undo now of those that no longer do.
 func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setups map[string]*unstructured.Unstructured) error {
 	last, _ := setupfiles.DesiredFile.Read(c.setup.stateDir) // If it cannot be read, it is replaced.
 	desired := policy.SelectSetups(setups, c.nodeName, labels.Set(node.Labels), last)
-	// The controller uses an annotation to name the former HostSetups that this node may undo now.
+	// The controller names the HostSetups to undo in an annotation of the Node.
 	desired.Restore = strings.Fields(node.Annotations[v1alpha1.RestoreAnnotation])
 	return setupfiles.DesiredFile.Write(c.setup.stateDir, desired)
 }
@@ -125,7 +125,7 @@ func (c *companion) writeDesiredSetups(node *metav1.PartialObjectMetadata, setup
 // readSetupStatus updates c.setup.status from nodefit-setup's files, even if it returns an error.
 func (c *companion) readSetupStatus() error {
 	status, err := setupfiles.StatusFile.Read(c.setup.stateDir)
-	// The plugin's last answer to nodefit-setup has a boot ID, which shows whether the status was written in the same boot.
+	// The plugin's answer to nodefit-setup has a boot ID too. If the two IDs differ, the status may date from before a reboot.
 	answer, _ := setupfiles.AnswerFile.Read(c.setup.stateDir)
 	c.setup.status.Set(report.SetupsOf(status, answer))
 	return err

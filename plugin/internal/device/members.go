@@ -15,8 +15,8 @@ import (
 
 // A member is one of an entry's paths, with what it matches.
 type member struct {
-	policy.Path
-	glob bool
+	policy.Path // the path's settings; the path itself is Path.Path
+	glob        bool
 	// common is true if several devices get the member's files.
 	common  bool
 	matches []match
@@ -24,12 +24,12 @@ type member struct {
 
 // A match is a file that a path leads to, with its hardware.
 type match struct {
-	host.File
-	key hardware.Key
+	host.File // Its Name is the path as the policy names it, or as a glob has matched it.
+	key       hardware.Key
 }
 
-// name returns the text from which a match's device ID is made. That is the name of its hardware for a file of a GPU, a USB device or a
-// disk, and else the file's path: 0000:00:02.0/renderD or usb:0001/1.0-ttyUSB0, but /dev/fuse.
+// name returns the text from which a match's device ID is made. The kernel renumbers the files of GPUs, USB devices and disks, so those
+// go by their hardware: 0000:00:02.0/renderD or usb:0001/1.0-ttyUSB0. Any other file goes by its path: /dev/fuse.
 func (m *match) name() string {
 	classDir := path.Dir(m.SysPath) // For .../0000:00:02.0/drm/renderD128, the class is drm and the owner 0000:00:02.0.
 	class, owner := path.Base(classDir), path.Base(path.Dir(classDir))
@@ -37,7 +37,7 @@ func (m *match) name() string {
 	if onGPU || m.key.Ancestor(hardware.USB).Kind != "" || m.key.Ancestor(hardware.Disk).Kind != "" {
 		return m.key.Name
 	}
-	return m.Name // This is the file's path, as the policy names it or a glob has matched it.
+	return m.Name
 }
 
 func newMember(p policy.Path) member {
@@ -45,7 +45,8 @@ func newMember(p policy.Path) member {
 	return member{Path: p, glob: policy.IsGlob(p.Path)}
 }
 
-// lookUpMembers looks up an entry's paths. lacking is the first required path with no match, or "".
+// lookUpMembers looks up an entry's paths. lacking is the first required path with no match, or "". A path is required unless it is
+// marked optional, and an entry's only path is always required.
 func (r *resolver) lookUpMembers(paths []policy.Path) (members []member, lacking string) {
 	members = make([]member, len(paths))
 	for i, p := range paths {
@@ -53,7 +54,7 @@ func (r *resolver) lookUpMembers(paths []policy.Path) (members []member, lacking
 		m, name := &members[i], members[i].Path.Path
 		m.common = !m.glob && r.isCommon(name, paths)
 		if r.resource.Policy.Spec.Allocation != policy.All {
-			r.namedPaths = append(r.namedPaths, name) // A policy with allocation: All must leave these to this policy.
+			r.namedPaths = append(r.namedPaths, name) // Policies with allocation: All check this list, so as not to take these files.
 		}
 		files := r.View.Glob(name)
 		m.matches = r.usableMatches(files, m.glob)
@@ -65,7 +66,7 @@ func (r *resolver) lookUpMembers(paths []policy.Path) (members []member, lacking
 		}
 		switch {
 		case len(files) > 0: // The files were refused, and checkMatch has noted why.
-		case len(paths) == 1: // This note is dropped if another entry gives a device, since entries are often alternatives.
+		case len(paths) == 1: // Such entries are often alternatives, so this note is dropped if another entry gives a device.
 			r.noteUnmatched("nothing matches %s", name)
 		default:
 			r.note("nothing matches %s", name)
@@ -125,8 +126,9 @@ func (r *resolver) usableMatches(files []host.File, byGlob bool) (matches []matc
 	return matches
 }
 
-// checkMatch identifies a file's hardware, and reports whether the file may be handed out. A glob does not get hardware that the host uses
-// or that has somebody's data, but a plain path does. matched lists all the files that the same path has matched.
+// checkMatch identifies a file's hardware, and reports whether the file may be handed out. A glob may match more than its author meant,
+// so it is refused hardware that the host uses or that has somebody's data. A plain path is taken to be meant, and is served.
+// matched lists all the files that the same path has matched.
 func (r *resolver) checkMatch(file host.File, byGlob bool, matched []host.File) (match, bool) {
 	if reason := refusal(file); reason != "" {
 		r.note("%s", reason)
@@ -145,7 +147,7 @@ func (r *resolver) checkMatch(file host.File, byGlob bool, matched []host.File) 
 		if use := r.Hardware.HostUse(key); use != "" {
 			r.note("%s is served because the policy names it, although %s", file.Name, use)
 		}
-	} else if reason := r.unnamedRefusal(file, key, matched); reason != "" { // These refusals apply only to a glob's matches.
+	} else if reason := r.unnamedRefusal(file, key, matched); reason != "" {
 		r.withhold(deviceid.New(m.name()), file.Name, reason) // This records why the device is not offered.
 		return m, false
 	}

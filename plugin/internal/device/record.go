@@ -32,35 +32,34 @@ type Record struct {
 	Selection string `json:"selection,omitempty"`
 	Udev      bool   `json:"udev,omitempty"`
 
-	// The remaining fields are copies of those of the [Device]. Whole is the hardware that the device takes besides its files, such as its
-	// USB device. Lead is the glob's match or the disk that the device was made for. FollowsMatches is true if the device stands for
-	// whatever hardware matches now.
-	Name           string             `json:"name,omitempty"`
-	Hardware       []string           `json:"hardware,omitempty"`
-	Shares         int                `json:"shares"`
-	NUMA           []int              `json:"numa,omitempty"`
-	Whole          []hardware.Key     `json:"whole,omitempty"`
-	Lead           hardware.Key       `json:"lead,omitzero"`
+	// The remaining fields are copies of those of the [Device].
+	Name     string   `json:"name,omitempty"`
+	Hardware []string `json:"hardware,omitempty"`
+	Shares   int      `json:"shares"`
+	NUMA     []int    `json:"numa,omitempty"`
+	// Whole is the hardware that the device takes besides its files, such as its USB device.
+	Whole []hardware.Key `json:"whole,omitempty"`
+	// Lead is the hardware that the device was made for, if that is one match of a glob, or a disk that a selector picked.
+	Lead hardware.Key `json:"lead,omitzero"`
+	// FollowsMatches is true if the device stands for whatever hardware matches now, under allocation: All or identity: Port.
 	FollowsMatches bool               `json:"changing,omitempty"`
 	USBNames       []hardware.USBName `json:"usbNames,omitempty"`
-	// Files is keyed by each file's slot, or by its name if it has no slot.
+	// Files is keyed by [File.RecordName]: the file's slot, or its Name if it has no slot.
 	Files map[string]FileRecord `json:"files,omitempty"`
 }
 
-// FileRecord is a [File] as it last was. Name is the path that was asked for, and Path is that with its symlinks resolved. Placement is
-// the policy's containerPath, such as /dev/serial/, and ContainerPath is the result for this file. Key is the file's hardware, and Vendor
-// is the vendor ID of its USB device, if it has one.
+// FileRecord is a [File] as it last was.
 type FileRecord struct {
-	Name          string       `json:"name,omitempty"`
-	Path          string       `json:"path,omitempty"`
-	Placement     string       `json:"placement,omitempty"`
-	ContainerPath string       `json:"containerPath"`
+	Name          string       `json:"name,omitempty"`      // the host path that was asked for, which may be a symlink
+	Path          string       `json:"path,omitempty"`      // Name with its symlinks resolved
+	Placement     string       `json:"placement,omitempty"` // the policy's containerPath, such as /dev/serial/
+	ContainerPath string       `json:"containerPath"`       // where that puts this file, such as /dev/serial/ttyUSB0
 	Permissions   string       `json:"permissions,omitempty"`
-	Key           hardware.Key `json:"key,omitzero"`
-	Vendor        string       `json:"vendor,omitempty"`
+	Key           hardware.Key `json:"key,omitzero"`     // the file's hardware
+	Vendor        string       `json:"vendor,omitempty"` // the vendor ID of its USB device, if it has one
 	// Linked is true if containers reach the file through a symlink, as they do for every file that has a slot.
 	Linked bool `json:"linked,omitempty"`
-	// Pinned is true if a holder's file must follow this hardware, wherever its path leads later.
+	// Pinned is true if a holder keeps this hardware rather than this path, as when its stick returns as /dev/ttyUSB1.
 	Pinned bool `json:"pinned,omitempty"`
 	// Common is true if the policy gives the file to several devices on purpose.
 	Common bool `json:"common,omitempty"`
@@ -93,7 +92,7 @@ func (f *File) Record() FileRecord {
 	}
 }
 
-// FileNames returns the names of the record's files, in order.
+// FileNames returns the keys of r.Files, sorted.
 func (r *Record) FileNames() []string { return slices.Sorted(maps.Keys(r.Files)) }
 
 // Keys returns all the hardware that the record refers to.
@@ -128,7 +127,7 @@ func (r *Record) hasVendor(vendor string) bool {
 
 // Issued is a device that has been advertised.
 type Issued struct {
-	// Record is the holder's record if the device is held, and else the ledger's entry.
+	// Record is the device as its holder has it if Held is true, and else as it was last listed.
 	Record
 	Held bool
 }

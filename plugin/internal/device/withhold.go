@@ -10,8 +10,9 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// This file keeps the hardware that the host depends on away from pods. It also keeps disks that may have somebody's data out of pools,
-// which are entries that take disks without naming them.
+// This file keeps the hardware that the host depends on away from pods. It also keeps disks that may have somebody's data out of pools.
+// A pool is a policy's entry that takes disks without naming them, such as the glob /dev/sd*. It gets a disk only if the disk is blank,
+// if its data was written by a holder, or if a holder of the same resource has the disk now.
 
 // withhold records why some hardware is not offered. id is the ID that its device would have, and name is what the note calls it.
 func (r *resolver) withhold(id, name, reason string) {
@@ -27,7 +28,7 @@ func (r *resolver) dropHostHardware(devices []Device) []Device {
 			return false
 		}
 		hostUse := r.Hardware.HostUse
-		if d.needsAddresses { // Its interfaces have IP addresses for the sake of pods, so an address shows no use by the host.
+		if d.needsAddresses { // As with shared RDMA, its interfaces have IP addresses for pods' sake. Those do not show use by the host.
 			hostUse = r.Hardware.HostUseBeyondAddresses
 		}
 		for _, u := range d.Uses() {
@@ -65,12 +66,12 @@ func (r *resolver) unnamedRefusal(file host.File, key hardware.Key, all []host.F
 		return "it is an eMMC's boot area or RPMB, which is never known to be blank"
 	}
 	for _, disk := range r.Hardware.DisksOf(file) {
+		// Judge a partition by its whole disk if that matches too: /dev/sd* must not get sda1 after it was refused sda.
 		judged := key
 		if key.Kind == hardware.Partition && slices.ContainsFunc(all, func(other host.File) bool { return other.SysPath == disk.SysPath }) {
-			// The whole disk matches too, so judge the disk: a pool that is refused a disk must not get its partitions instead.
 			judged = *key.Parent
 		}
-		// The nil lists the kinds of network volume that the pool accepts. A glob or a directory accepts none.
+		// The nil means that network volumes are refused. Only a block selector can allow them.
 		if reason := r.Hardware.PoolRefusal(disk, judged, nil); reason != "" && !r.holds(key) {
 			return reason
 		}
@@ -85,7 +86,7 @@ func (r *resolver) ambiguity(key hardware.Key) string {
 	return ""
 }
 
-// holds reports whether a holder of the resource being worked on has some hardware. A pool keeps a held disk, whatever is on it.
+// holds reports whether a holder of the current resource has the hardware with this key.
 func (r *resolver) holds(key hardware.Key) bool {
 	for _, issued := range r.issued[r.resource.Name] { // These are the devices that earlier syncs have advertised.
 		if issued.Held && slices.ContainsFunc(issued.Keys(), key.Is) {
@@ -95,8 +96,8 @@ func (r *resolver) holds(key hardware.Key) bool {
 	return false
 }
 
-// holdingsOf returns the hardware that holders may write to, so that data which they leave on a disk is known to be a pod's. It leaves out
-// hardware that a plain path names: a monitoring pod may hold a disk by its path while others write to the disk.
+// holdingsOf returns the hardware that holders may write to. A disk that came from a pool gets a [hardware.Mark] from this, which says that
+// its data is a pod's, so that the pool can offer it again. A disk counts as from a pool if its resource's policy has any pool.
 func holdingsOf(in Input) (holdings []hardware.Holding) {
 	hasPool := map[string]bool{}
 	for i := range in.Policies {
@@ -112,7 +113,8 @@ func holdingsOf(in Input) (holdings []hardware.Holding) {
 	return holdings
 }
 
-// writable returns the hardware that a selector, a glob or a directory has given to the device's holder for writing.
+// writable returns the hardware that a selector, a glob or a directory has given to the device's holder for writing. It leaves out
+// hardware that a plain path names: a monitoring pod may hold a disk by its path while others write to the disk.
 func (d *Issued) writable() (keys []hardware.Key) {
 	if !d.Held {
 		return nil

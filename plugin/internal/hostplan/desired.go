@@ -48,8 +48,8 @@ type desired struct {
 	all, driverEntries entries
 }
 
-// desiredOf matches the HostSetups' entries against the functions on the bus. In each selector, names first replaces the name of a network
-// interface with the PCI address of its function, where that is known.
+// desiredOf matches the HostSetups' entries against the functions on the bus. The resolver, names, turns the network interfaces that a
+// selector names into the PCI addresses of their functions, where those are known.
 func desiredOf(bus *hardware.PCIIndex, setups []Setup, names *linkResolver) desired {
 	want := desired{counts: map[string]entries{}, drivers: map[string]entries{}}
 	var countEntries entries

@@ -9,8 +9,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Report describes the holders of one device, for the node's NodeDevices. It also says which of them are broken: only a new pod would have
-// the right hardware.
+// Report describes the holders of one device, for the node's NodeDevices. A holder has one [User] for each of its containers. A user is
+// "broken" if it lacks the right hardware, and the plugin cannot mend that.
 type Report struct {
 	Users []User
 	// Conflict is true if the kubelet has given one share to two pods.
@@ -23,15 +23,15 @@ type Report struct {
 type User struct {
 	Pod              Pod
 	Container, Claim string
-	// Shares counts each share for one user only. An init container's shares count for the container that it passes them on to, and a
-	// claim's shares for the claim's first user.
+	// Shares is how many shares count for this user. Several containers of a pod, or of a claim, can have the same share, and it counts
+	// for only one of them. So the users' Shares add up to the number in use.
 	Shares int
 	Losses int64
 	// Broken is one of the reasons below, or empty. Why says the same in a sentence.
 	Broken, Why string
 }
 
-// The reasons why only a new pod would have the right hardware.
+// The reasons why a user is broken.
 const (
 	WrongHardware = "WrongHardware" // The container's old device number now belongs to other hardware.
 	Stale         = "Stale"         // The container lacks a file that the device has now.
@@ -52,11 +52,13 @@ type reporter struct {
 	counted map[share]string
 }
 
-// report describes, by device, the holders whose pods' names are known. There is one delivery for each holder, with the files that it
-// should have now. report also records in each device's Running map which shares a live container has, so that Allocate can withhold them.
+// report describes, by device, the holders whose pods' names are known. There is one delivery for each holder.
+//
+// It also fills each device's Running map with the shares that running containers have, so that Allocate can withhold them.
 func report(in Input, resources []device.Resource, deliveries []Delivery, containers []*container) map[device.Ref]*Report {
 	r := reporter{map[device.Ref]*Report{}, containers, map[share]string{}}
-	// A share counts for the first user that is seen with it. Init containers are allocated first and must not count, so go backwards.
+	// The kubelet gives a share to an init container first, and then passes it on to a main container. It should count for the main one.
+	// A share counts for the first user that is seen with it, so go through the holders backwards.
 	for i := range slices.Backward(deliveries) {
 		h := deliveries[i].Holder
 		holderContainers := in.Plugin.containersMadeFor(h, in.Runtime)
@@ -122,8 +124,8 @@ func containerNames(h *Holder, pod Pod, holderContainers []podContainer) (names 
 	return names
 }
 
-// count counts a holding's shares for an owner, which is a pod or a claim, and returns how many were not counted for that owner yet.
-// A share that was counted for another owner is a conflict.
+// count returns how many of a holding's shares are new to an owner, and remembers them. The owner is the claim, or else the pod: its
+// containers may have the same share without harm. A share that another owner has too is a conflict.
 func (r *reporter) count(held *Holding, ownerUID string) (shares int) {
 	for _, n := range held.Numbers {
 		other, counted := r.counted[share{held.Ref, n}]
@@ -139,8 +141,8 @@ func (r *reporter) count(held *Holding, ownerUID string) (shares int) {
 	return shares
 }
 
-// breakage says why a user is broken, or returns empty strings. A fault that the plugin can mend in a running container does not count.
-// For a user with the wrong hardware, it also sets the report's ReassignedTo.
+// breakage says why a user is broken, or returns empty strings. A running container is broken only if it is stuck, which means that the
+// plugin cannot change it. For a user with the wrong hardware, breakage also sets the report's ReassignedTo.
 func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *device.Device) (reason, why string) {
 	if refusal := delivery.Holder.Refusal; refusal != "" {
 		return Forbidden, refusal
@@ -150,7 +152,7 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 	}
 	for _, c := range r.containers {
 		isUser := c.pod.UID == user.Pod.UID && c.Name == user.Container
-		runsAndIsStuck := c.State == cri.Running && c.stuck != nil // stuck says why the plugin cannot change the container.
+		runsAndIsStuck := c.State == cri.Running && c.stuck != nil
 		if !isUser || !runsAndIsStuck {
 			continue
 		}
@@ -159,8 +161,9 @@ func (r *reporter) breakage(user *User, delivery *Delivery, held *Holding, d *de
 			return WrongHardware, fmt.Sprintf("container %s still has the old number of device %s of %s, which now belongs to %s (%v)",
 				c.Name, held.ID, held.Resource, other, c.stuck)
 		}
+		// A missing file counts only if the container was given this holder's devices, and a new pod would get the file.
 		wasMadeForHolder := slices.Contains(c.deliveries, delivery)
-		if !wasMadeForHolder || d.Unusable { // A new pod would not get an unusable device either.
+		if !wasMadeForHolder || d.Unusable {
 			continue
 		}
 		if file := c.missingFile(delivery, held.Ref); file != nil {

@@ -8,10 +8,11 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/live/cgroup"
 )
 
-// These methods compare what a container started with (Target.Given) with what it should have now (Target.Want), as cgroup rules and as
-// paths. A foreign file is a device file that the container has from somebody other than this plugin.
+// These methods compare two lists of a container's device files, as cgroup rules and as paths. Target.Given has the files that the runtime
+// made at the container's start, at this plugin's request. Target.Want has those that it should have now. Any other file that the runtime
+// made is "foreign", and is left alone.
 
-// given returns the most that the runtime can have allowed on the plugin's behalf: full access to each device that it made.
+// given returns the rules for the Given files. It assumes full access to each, which is the most that the runtime can have allowed.
 func (t Target) given() cgroup.Rules {
 	rules := cgroup.Rules{}
 	for _, device := range t.Given {
@@ -93,9 +94,10 @@ func (t Target) madePaths() []string {
 	return sortedSet(paths)
 }
 
-// unmovedNumbers returns the numbers of the wanted files, skipping each file whose path the runtime made with another number. For example,
-// the runtime made /dev/a as 188:0 and /dev/b as 188:1. Then b's device goes, and a's returns as 188:1. That number is left out, so that it
-// does not make /dev/b seem to be still wanted.
+// unmovedNumbers returns the wanted numbers, apart from those of files that have been renumbered since the runtime made them.
+//
+// Say the runtime made /dev/a as 188:0 and /dev/b as 188:1. Then b's device goes, and a's returns as 188:1. That number is wanted, but
+// for /dev/a. It is left out, so that [Target.stalePaths] still clears /dev/b.
 func (t Target) unmovedNumbers() map[host.Number]bool {
 	given := map[string]host.Number{}
 	for _, device := range t.Given {
@@ -110,8 +112,8 @@ func (t Target) unmovedNumbers() map[host.Number]bool {
 	return numbers
 }
 
-// stalePaths returns the paths to clear: those that the plugin has recorded as made, and those that the runtime made for a device that
-// has gone. It spares a path that is wanted, somebody else's or standard.
+// stalePaths returns the paths to clear. The candidates are those in recorded, which the plugin has made, and the Given files whose
+// device has gone. A candidate is spared if it is wanted, foreign or standard.
 func (t Target) stalePaths(recorded []string) []string {
 	paths := slices.Clone(recorded)
 	stillThere := t.unmovedNumbers()

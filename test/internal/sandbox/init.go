@@ -23,7 +23,7 @@ func runInit(dir string) error {
 		return err
 	}
 	for _, step := range []func() error{
-		cgroups.join, // The supervising process outside has created them.
+		cgroups.join, // The supervising process outside has created the cgroups.
 		func() error { return unix.Unshare(unix.CLONE_NEWCGROUP) },
 		func() error { return unix.Sethostname([]byte(Hostname)) },
 		mountKernel,

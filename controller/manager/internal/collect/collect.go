@@ -18,11 +18,14 @@ import (
 	"github.com/nodefit/nodefit/controller/manager/internal/loop"
 )
 
+// A report is an orphan if there is no Node of the name that it gives, or if it is owned by an earlier Node of that name. An orphan with an
+// owner is deleted at once. One with no owner may have been created ahead of its Node, so its creation starts no check. When a later
+// check finds it, as at a resync, it gets a grace period.
+
 const (
 	workers = 4
 	timeout = 30 * time.Second
-	// grace is how long a Node has to come back, or to appear, before a report that it does not own is deleted. The wait matters because
-	// the report's author may never write it again.
+	// grace is how long an orphan with no owner waits for its Node. If it were deleted too soon, its author might never write it again.
 	grace = 10 * time.Second
 )
 
@@ -49,9 +52,7 @@ func New(ctx context.Context, env loop.Env) *Collector {
 		}
 	})
 	env.Fleet.OnNewReport(func(report fleet.Origin) {
-		// NodeUID is that of the Node that owns the report. A report with no owner may be created before its Node, so it waits for the
-		// next resync.
-		if report.NodeUID != "" {
+		if report.NodeUID != "" { // The report has an owner, which may be gone already.
 			c.queue.Add(report.Node)
 		}
 	})
@@ -60,12 +61,12 @@ func New(ctx context.Context, env loop.Env) *Collector {
 
 // Run works until ctx ends.
 func (c *Collector) Run(ctx context.Context) {
-	// The last function runs at the start and at each resync. The nil is for a channel that would start further resyncs.
+	// Every node that has a report is queued at the start and at each resync. The nil means that no signal starts a resync early.
 	c.queue.RunWithResync(ctx, workers, c.collect, nil, func() { c.queue.AddBehind(c.Fleet.ReportedNodes()...) })
 }
 
-// collect deletes the reports about a node that belong to no existing Node. The cache may be behind, so the orphans that it shows are only
-// suspects until the Node has been read from the API server.
+// collect deletes the orphans among the reports about a node. The cache may be behind, so the orphans that it shows are only suspects
+// until the Node has been read from the API server.
 func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time, err error) {
 	var cachedUID types.UID
 	if state := c.Fleet.Nodes.Get(name); state != nil {
@@ -76,7 +77,7 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 		c.missingSince.Delete(name)
 		return time.Time{}, nil
 	}
-	// Read the Node from the API server after the reports, so that no suspect can belong to a newer Node than the one that is read.
+	// The order matters. If the Node were read first, a new Node could appear in between, and its report would pass for an orphan.
 	var live corev1.Node
 	err = c.Clients.Core.Get().Resource("nodes").Name(name).Timeout(timeout).Do(ctx).Into(&live)
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -86,7 +87,7 @@ func (c *Collector) collect(ctx context.Context, name string) (recheck time.Time
 	since, _ := c.missingSince.LoadOrStore(name, time.Now())
 	due := since.(time.Time).Add(grace)
 	for _, report := range suspects {
-		if nodeExists && report.Describes(live.UID) { // A report describes the Node that owns it or, with no owner, any Node of its name.
+		if nodeExists && report.Describes(live.UID) { // This Node owns the report, or no Node does.
 			continue // The cache was behind.
 		}
 		hasOwner := report.NodeUID != ""

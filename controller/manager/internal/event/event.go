@@ -27,7 +27,7 @@ const (
 	component  = "nodefit-controller"
 	maxSeen    = 16384 // Events that are remembered, to drop their duplicates
 	backlog    = 2048  // Events that wait to be sent
-	perSecond  = 50    // Events that are sent
+	perSecond  = 50    // Events that may be sent each second
 	maxMessage = 1024
 	timeout    = 10 * time.Second // for one request
 )

@@ -32,12 +32,13 @@ type Nodes struct {
 	// again and every node is reconciled.
 	cluster        atomic.Pointer[decide.Cluster]
 	clusterChanged latest.Signal
-	// restoreTurns says which nodes may undo a HostSetup now. It is nil until [Setups] has worked that out.
+	// restoreTurns says which nodes may undo a HostSetup now, since they take turns. It is nil until [Setups] has worked that out.
 	restoreTurns atomic.Pointer[devices.RestoreTurns]
 
 	// unreported has the names of the nodes whose NodeFeature is missing.
 	unreported sync.Map
-	// expected maps a node's name to the *node.State that a write in progress will produce, if that state needs no further reconcile.
+	// expected maps a node's name to the *node.State that our own write will produce. When the watch brings just that state, the node is
+	// not queued again. See [Nodes.publish] for which writes are recorded.
 	expected sync.Map
 	// unpublished maps a node's name to the changes that were last logged for it under the dry-run setting noPublish.
 	unpublished sync.Map
@@ -71,8 +72,8 @@ func NewNodes(ctx context.Context, env loop.Env) *Nodes {
 func (n *Nodes) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	// The brake's state is stored in a ConfigMap. Start to write it only after the first pass over all nodes has begun, since it describes
-	// a pass. When an operator releases the brake, syncRecord queues the nodes that were blocked.
+	// syncRecord stores the brake's state in a ConfigMap. It must start after the first refresh, or it would take the pass over all
+	// nodes to be finished. When an operator releases the brake, it queues the nodes that were blocked.
 	startBrakeRecord := sync.OnceFunc(func() {
 		running.Go(func() { n.braking.syncRecord(ctx, n.queue.AddBehind) })
 	})
@@ -92,7 +93,7 @@ func (n *Nodes) refresh() {
 	}
 	n.braking.beginPass(cluster, names)
 	n.cluster.Store(cluster)
-	n.refusals.report(cluster.Rules().Defects(), "") // Defects are rules that do not compile, so they are reported for no node.
+	n.refusals.report(cluster.Rules().Defects(), "") // Defects are rules that do not compile. They concern no single node, hence the "".
 	n.queue.AddBehind(names...)                      // These get a low priority, so that a pass does not delay a node that has changed.
 }
 
@@ -117,14 +118,15 @@ func (n *Nodes) reconcile(ctx context.Context, name string) (recheck time.Time, 
 // publish writes a node's plan, without the removals that the brake blocks.
 func (n *Nodes) publish(ctx context.Context, cluster *decide.Cluster, snapshot decide.Snapshot) (recheck time.Time, err error) {
 	decision, markWritten := n.braking.decide(cluster, snapshot, time.Now())
-	if turns := n.restoreTurns.Load(); turns != nil {
+	if turns := n.restoreTurns.Load(); turns != nil { // Add the annotation that tells the node which HostSetups it may undo now.
 		decision.Plan.Add(time.Now(), turns.Desired(n.Fleet.Instance, snapshot.Node.Name))
 	}
 	n.reportRules(snapshot.Node.Name, decision.Rules)
 	n.unpublished.Delete(snapshot.Node.Name)
 	n.expected.Delete(snapshot.Node.Name)
-	// If the plan only adds rules' labels, remember the Node that it will produce, so that nodeChanged does not queue the node again. That
-	// is safe because rules do not read the Node. NodeAgents do read it, and after a removal the brake must see the node again.
+	// A write changes the Node, which queues it again. That second reconcile can be skipped if:
+	//   - the plan only adds rules' labels. Rules do not read the Node, whereas after a removal the brake must see the node again.
+	//   - there is no NodeAgent. Their selectors could match the new labels.
 	if decision.Plan.OnlyAddsLabels(cluster.RulesOwner()) && n.Fleet.Agents.Len() == 0 {
 		n.expected.Store(snapshot.Node.Name, decision.Plan.Result())
 	}

@@ -15,7 +15,7 @@ import (
 // PutDevice ensures that there is a device file at a path, which any user may open.
 func (t *Tree) PutDevice(file string, number host.Number) error {
 	return t.at(file, true /* makeDirs */, func(e entry) error {
-		if t.inUserNamespace { // A device file that is made there cannot be opened, so mount one from outside.
+		if t.inUserNamespace { // A device file that is made in a user namespace cannot be opened, so mount one from outside.
 			return e.mountNode(number)
 		}
 		if stat, err := statAt(e.dir, e.name); err == nil && isNode(stat, number) {
@@ -77,8 +77,8 @@ type entry struct {
 	name string
 }
 
-// at calls change for the entry at a path. With makeDirs, it first makes the directories that are missing. What lies on another mount
-// is left alone, and that is no error.
+// at calls change for the entry at a path. With makeDirs, it first makes the directories that are missing. If the path leads onto another
+// mount, such as a volume, it changes nothing and returns nil.
 func (t *Tree) at(file string, makeDirs bool, change func(entry) error) error {
 	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" {
 		return fmt.Errorf("%q is no clean, absolute path of a file", file)
