@@ -14,8 +14,8 @@ import (
 // pciIndex extends the index of the bus with what selectors and health checks need.
 type pciIndex struct{ *hardware.PCIIndex }
 
-// pciDevices returns a device for each function that an entry selects, or for
-// its IOMMU group if it is bound to VFIO.
+// pciDevices returns the devices for the PCI functions that an entry selects. Usually one function makes one device. A function under VFIO
+// takes its whole IOMMU group along, and a GPU that is split makes a device for each partition.
 func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	index := pciIndex{r.Hardware.PCI()}
 	selected := r.selectFunctions(index, entry.PCI)
@@ -31,7 +31,7 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 		functions := index.withVFIOSiblings(f)
 		if reason := vfRefusal(functions); reason != "" {
 			r.withhold(f.Address, f.Address, reason)
-		} else if len(f.Partitions) > 0 { // The function is a GPU that is split.
+		} else if len(f.Partitions) > 0 {
 			devices = append(devices, r.partitionDevices(entry, index, f)...)
 		} else {
 			devices = append(devices, r.pciDevice(entry, index, functions))
@@ -40,7 +40,8 @@ func (r *resolver) pciDevices(entry *policy.Entry) []Device {
 	return devices
 }
 
-// selectFunctions returns the functions that a selector picks. If a function matches in all but its driver, it records that reason.
+// selectFunctions returns the functions that a selector picks. If a function matches in all but its driver, the resource's Absences get
+// that as the reason why it is not offered.
 func (r *resolver) selectFunctions(index pciIndex, p *policy.PCI) (selected []*host.PCIFunction) {
 	selector := newPCISelector(p)
 	for i := range index.Functions {
@@ -93,7 +94,8 @@ func (x pciIndex) withVFIOSiblings(f *host.PCIFunction) []*host.PCIFunction {
 	return functions
 }
 
-// vfRefusal refuses a function and its VFIO siblings if any of them has virtual functions. It returns the reason, or "".
+// vfRefusal says why a function and its VFIO siblings may not be offered, or returns "". None of them may have VFs: whoever has a PF
+// controls its VFs, which are for other pods.
 func vfRefusal(functions []*host.PCIFunction) string {
 	for i, f := range functions {
 		subject := "it"
@@ -131,19 +133,23 @@ func (r *resolver) pciDevice(entry *policy.Entry, index pciIndex, functions []*h
 	if first.PF != "" || first.VFIO {
 		d.Shares = 1 // A VF's interface can be in only one pod, and only one process can open a VFIO group.
 	}
-	// An IP address on a function's link usually means that the host needs it. In two cases the address is there for the holders. A card
-	// that pods share for RDMA keeps its link on the host, where RoCE and IPoIB need an address. An accelerator's own ports stay there too.
+	// An IP address on a function's link usually means that the host needs the function, which is then withheld. That is not so where
+	// the link stays on the host while pods use the function, and has its address for their sake:
+	//   - a card that several pods share for RDMA, since RoCE and IPoIB need an address;
+	//   - an accelerator that has network ports of its own.
 	sharesRDMA := entry.PCI.RDMA && cmp.Or(d.Shares, r.resource.Policy.Spec.SharesOf(entry)) > 1
 	d.needsAddresses = sharesRDMA || strings.HasPrefix(first.Class, acceleratorClass)
 	if reason := index.whyUnusable(first); reason != "" {
 		d.Disable(reason)
 	}
 	r.addFunctions(&d, entry, entry.PCI, functions) // This gives the device its files.
+	// A device with no file gives a container nothing but a PCI address. That is enough for a NIC, whose link the CNI moves into the pod.
+	// It makes a GPU's VF useless. For any other function it may be a mistake, and gets a note.
 	switch {
-	case !d.Healthy() || len(d.Files) > 0 || first.IsNetwork(): // The device is unhealthy already, or has something to hand over.
+	case !d.Healthy() || len(d.Files) > 0 || first.IsNetwork(): // Nothing is amiss, or the device has a reason already.
 	case first.PF != "" && strings.HasPrefix(first.Class, displayClass):
 		d.Disable("is a GPU's virtual function with no device file: it may lack a vGPU profile")
-	case r.Hardware.HostUse(d.Whole[0]) == "": // A function that the host uses is withheld later, so it needs no such note.
+	case r.Hardware.HostUse(d.Whole[0]) == "": // Only a function that the host does not use will be offered, and so needs the note.
 		r.note("the driver %s shows no device file, so containers get only an address", first.Driver)
 	}
 	return d
@@ -155,10 +161,11 @@ const (
 	acceleratorClass = "12"
 )
 
-// partitionDevices returns a device for each working partition of a GPU. Each gets only its render node, since the driver
-// ties no other file to one partition.
+// partitionDevices returns a device for each working partition of a GPU. Of the GPU's files, each gets only its own render node, such as
+// /dev/dri/renderD129, since the driver ties no other file to one partition.
 func (r *resolver) partitionDevices(entry *policy.Entry, index pciIndex, gpu *host.PCIFunction) (devices []Device) {
-	withoutFiles := *gpu // Without Subdirs, addFunctions finds none of the GPU's own device files.
+	// addFunctions gives a partition the GPU's NUMA node and description. It must not add the GPU's files, which it finds through Subdirs.
+	withoutFiles := *gpu
 	withoutFiles.Subdirs = nil
 	for n := range gpu.Partitions {
 		key := index.PartitionKey(gpu, n)

@@ -31,7 +31,7 @@ type listedDevice struct {
 	shares  int
 	healthy bool
 	numa    []int
-	// withheld maps a share's number to its holder, if the kubelet believes that share to be free. Such a share is listed as unhealthy.
+	// withheld has the shares that are held although the kubelet believes them free, each with its holder. They are listed as unhealthy.
 	withheld map[int]string
 }
 

@@ -20,7 +20,7 @@ const reconcilePause = 5 * time.Second
 
 // reconcile keeps each prepared claim on the devices that the scheduler has allocated to it. The kubelet prepares a claim only for its
 // first pod. If that pod is force-deleted, the scheduler may allocate other devices for the next one. So reconcile prepares the claim
-// again for each new pod, and once at start-up. Until then, the pod is "unchecked".
+// again for each new pod, and once at start-up. A pod is "unchecked" until this process has prepared the claim for it.
 func (d *Driver) reconcile(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()

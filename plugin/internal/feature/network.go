@@ -38,7 +38,7 @@ func readPhysicalLink(r host.Reader, dir string) map[string]string {
 	}
 	link := attributesIn(opened, "device/sriov_totalvfs", "operstate", "speed")
 	if opened.Has("device/sriov_numvfs") {
-		// Count the links to the virtual functions instead of reading this attribute, which takes the device's lock and so may hang.
+		// Count the symlinks to the virtual functions instead of reading this attribute, which takes the device's lock and so may hang.
 		link["sriov_numvfs"] = strconv.Itoa(opened.CountVFs("device"))
 	}
 	// Every link has an MTU. So reading the MTU last shows whether the link was removed during the reads above.

@@ -8,13 +8,16 @@ import (
 	"sync"
 )
 
-// This file finds the network interfaces (links) that the host depends on, so that their hardware is not handed to a pod. If bond0 has the
-// default route, for example, its members eth0 and eth1 are in use. A "use" is the reason, as text for a message.
+// This file finds the network interfaces (links) that the host depends on, so that their hardware is not handed to a pod. A "use" is the
+// reason, as text for a message. It deals with two relations:
+//
+//   - A link is "below" each directory on its sysfs path: eth0 is below its PCI function, and below the bridges that lead to that.
+//   - A link is "beneath" the links that are built on it: eth0 is beneath bond0. If bond0 is in use, so is eth0.
 
 const (
 	netClass = "/sys/class/net"
-	// ovsSystem is the interface that sysfs shows above every port of Open vSwitch. sysfs does not show which port belongs to which
-	// bridge, so a use of any bridge must count for all ports.
+	// ovsSystem is the link that every port of Open vSwitch is beneath. sysfs does not show which port belongs to which of its bridges.
+	// So the code errs on the safe side: all ports always count as used, and as carrying the default route if the host has one.
 	ovsSystem = "ovs-system"
 
 	carriesDefault = "carries the default route"
@@ -27,7 +30,6 @@ type linkUses map[string]string
 // routes only if there is such an interface.
 func (i *Inventory) LinkUse(dir string) string {
 	return i.useBelow(dir, func() (map[string]string, error) {
-		// get returns the cached value, or renews it with this function. The function's argument is the previous value.
 		return i.linkUses.get(func(linkUses) (linkUses, error) { return i.root.LinksInUse() })
 	})
 }
@@ -78,21 +80,20 @@ func isHardware(dir string) bool {
 	return strings.HasPrefix(dir, "/sys/devices/") && !strings.HasPrefix(dir, "/sys/devices/virtual/")
 }
 
-// LinksInUse returns the interfaces that the host depends on, each with the reason: those with an address or a
-// route, and those beneath them.
+// LinksInUse returns the interfaces that the host depends on, each with the reason: those with an address or a route, and those beneath
+// them. An interface keeps the first reason that it is given, so the default routes are added first.
 func (r Root) LinksInUse() (map[string]string, error) {
-	// table maps each interface that has a route to whether it has a default route. false asks for all routes, not only default ones.
-	table, err := r.readRoutes(false)
+	table, err := r.readRoutes(false /* onlyDefault */)
 	if err != nil {
 		return nil, err
 	}
 	reader := r.Reader()
-	// Read the IPv6 addresses too: unlike IPv4 addresses, they get no route until they are in force.
+	// An IPv4 address gets a route at once. An IPv6 address gets none while it is tentative, so read those addresses too.
 	addresses, _ := reader.File(maxRoutes, "/proc/net/if_inet6")
 	for line := range strings.Lines(addresses) {
 		// address, index, prefix length, scope, flags, interface
 		if f := strings.Fields(line); len(f) == 6 && !isLinkLocalOrMulticast(f[0]) {
-			table.add(f[5], false) // An address counts as a route that is not the default.
+			table.add(f[5], false /* isDefault */)
 		}
 	}
 	uses := uplinksOf(reader, table)
@@ -106,13 +107,13 @@ func (r Root) LinksInUse() (map[string]string, error) {
 			uses.add(reader, f[2], "carries a PPPoE session")
 		}
 	}
-	uses.add(reader, ovsSystem, "is Open vSwitch")
+	uses.add(reader, ovsSystem, "is Open vSwitch") // Without Open vSwitch, this names no real link and does no harm.
 	return uses, reader.Err()
 }
 
 // readUplinks is like [Root.LinksInUse], but only the default routes count. The argument, the previous result, is not needed.
 func (r Root) readUplinks(linkUses) (linkUses, error) {
-	table, err := r.readRoutes(true) // only the default routes
+	table, err := r.readRoutes(true /* onlyDefault */)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +133,8 @@ func uplinksOf(r Reader, table routes) linkUses {
 	return uses
 }
 
-// add records the use of an interface, and of those beneath it: the members of a bond or a bridge, and the parent of a VLAN.
+// add records the use of an interface, and of those beneath it: the members of a bond or a bridge, and the parent of a VLAN. An interface
+// that has a use already keeps it.
 func (u linkUses) add(r Reader, name, use string) {
 	if u[name] != "" {
 		return
@@ -149,8 +151,9 @@ func (u linkUses) add(r Reader, name, use string) {
 	}
 }
 
-// IsSpareLink reports whether a new address or route on an interface would change an answer of [Inventory.LinkUse]. That is so if the
-// interface was unused at the last read, and is hardware or is built on unused hardware.
+// IsSpareLink reports whether a new address or route on an interface would change an answer of [Inventory.LinkUse], and so needs a sync.
+// That is so if the interface was unused at the last read, and is hardware or has unused hardware beneath it. A VLAN on an idle NIC is
+// spare. A pod's veth is not, so the route that each new pod gets starts no sync.
 func (i *Inventory) IsSpareLink(name string) bool {
 	// If the cached uses are not fresh, the next LinkUse reads them again anyway.
 	if !i.linkUses.fresh || i.linkUses.value[name] != "" {

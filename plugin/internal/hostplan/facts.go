@@ -73,7 +73,7 @@ func readFacts(view *host.View, in Input) *facts {
 	for _, fault := range view.PCIFaults() {
 		h.unreadable[fault.Name] = fault.Err
 	}
-	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // After a failure, the kernel seems to have no driver to bind.
+	h.drivers, _ = view.Root().Reader().List("/sys/bus/pci/drivers") // If the list cannot be read, every driver counts as missing.
 	h.readModules(view.Root(), in.Setups)
 	// The resolver looks up the selectors' link names for desiredOf, and writes what it finds into the map h.names.
 	names := &linkResolver{bus: h.bus, unreadable: h.unreadable, record: in.Record, previous: in.Names, current: h.names}

@@ -110,7 +110,7 @@ func (s *Sandbox) link(programs map[string]string) error {
 
 // launch starts sandboxd, and connects to it. The pipe to its standard input is the sandbox's lifeline: when that closes, the sandbox ends.
 func (s *Sandbox) launch(ctx context.Context, argv []string) error {
-	// Killing the supervisor would skip its clean-up, so the end of ctx closes the lifeline instead.
+	// Killing the supervisor would skip its clean-up. So if ctx ends during the launch, that closes the lifeline instead.
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), argv[0], argv[1:]...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr

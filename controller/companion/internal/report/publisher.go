@@ -21,7 +21,7 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-// retryBackoff doubles the delay after each failed write. With jitter, it goes from at most 200 ms to at most 15 s.
+// retryBackoff doubles the delay after each failed write. Jitter adds up to a third, so the delay goes from at most 200 ms to at most 15 s.
 var retryBackoff = wait.Backoff{Duration: 150 * time.Millisecond, Cap: 11250 * time.Millisecond, Factor: 2, Jitter: 1.0 / 3, Steps: math.MaxInt32}
 
 const (
@@ -48,10 +48,8 @@ type Publisher struct {
 	err              latest.Value[error]
 	writes, failures atomic.Uint64
 
-	// lastWrite stands in for the watch (mirror), which shows a write only after a delay.
 	lastWrite lastWrite
-	// lists is how many times the watch had listed the report, as of the last snapshot. When that count grows, the watch has started over,
-	// perhaps after a restore of etcd.
+	// lists is the last snapshot's count of lists. When that count grows, the watch has started over, perhaps after a restore of etcd.
 	lists int
 }
 
@@ -138,7 +136,7 @@ func (p *Publisher) publish(ctx context.Context, report *Report, snapshot *Snaps
 		p.lastWrite = lastWrite{result: created, basedOn: snapshot}
 	}
 
-	// Do not repeat the last write. If a webhook or an older CRD altered it, the repeat would be altered too.
+	// A webhook or an older CRD may have altered the last write, so that stored never equals report. A repeat would be altered too.
 	if p.lastWrite.produced(stored, report) {
 		return nil
 	}
@@ -193,14 +191,16 @@ func (p *Publisher) logFailure(ctx context.Context, err error) {
 // isOutdated reports whether err says that a write was based on an old version.
 func isOutdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
-// lastWrite remembers the most recent write, for use until the watch has caught up with it.
+// lastWrite remembers the most recent write, for two purposes. It stands in for the watch, which shows a write only after a delay: see
+// isAheadOf. And it keeps the same report from being written over and over: see produced.
 type lastWrite struct {
 	// report is what was to be stored, and result is what the API server did store.
 	report *Report
 	result *unstructured.Unstructured
-	// basedOn is the snapshot that the write was based on.
+	// basedOn is the watch's snapshot at the time of the write. Each event of the watch makes a new snapshot.
 	basedOn *Snapshot
-	// olderVersions is the set of resource versions that are known to be older than result.
+	// olderVersions has the resource versions that the Publisher's writes have replaced. After two quick writes, from version 1 to 2 and
+	// from 2 to 3, the watch may still show 1 or 2. Versions are opaque, so this set is the only way to tell that those are older than 3.
 	olderVersions map[string]bool
 }
 

@@ -82,7 +82,7 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) error {
 		return nil
 	}
 
-	// At shutdown the API server may still call this replica. So after ctx ends, drain.wait waits for the calls to stop for the time Quiet.
+	// At shutdown the API server may still call this replica. So after ctx ends, drain.wait waits until no call has come for options.Quiet.
 	drain := newDrain(ctx, w.options.Quiet)
 	server := &http.Server{
 		Handler: drain.wrap(w.handler()), ReadTimeout: 2 * timeout, WriteTimeout: 2 * timeout, IdleTimeout: 2 * time.Minute,

@@ -23,8 +23,8 @@ const (
 	tagTTL     = 5 * time.Minute
 	failureTTL = 5 * time.Second
 
-	// sourceTimeout leaves time for the next source if one hangs. lookUpTimeout fits within the default time for which a pod
-	// waits behind its scheduling gate.
+	// sourceTimeout bounds the time at one source, which is a mirror or a registry, so that the next is tried if one hangs. lookUpTimeout
+	// fits within the default time for which a pod waits behind its scheduling gate.
 	sourceTimeout = 10 * time.Second
 	lookUpTimeout = 25 * time.Second
 
@@ -42,7 +42,7 @@ type generation struct {
 
 	settings      *registryconfig.Settings
 	cache         *cache
-	readings      *lru.Cache            // the platforms last read for each image at each host, kept for revalidation
+	readings      *lru.Cache            // each image's last platforms and digest at each source, to reuse while the digest stays
 	retryAt       *lru.Cache            // when the last Retry-After ends, by account
 	safeTransport func() *safeTransport // made on first use, since that reads the system's certificates
 }
@@ -61,10 +61,9 @@ func (r *Resolver) newGeneration(settings *registryconfig.Settings) *generation 
 func (g *generation) lookUp(query Query, image name.Reference) result {
 	ctx, cancel := context.WithTimeout(g.ctx, lookUpTimeout)
 	defer cancel()
-	// join returns the cached result or the look-up in progress for a key, and starts the function only if there is neither.
 	shared := g.cache.join(sharedKey(query), func() result { return g.lookUpShared(image) }).wait(ctx)
-	if len(shared.refusedBy) == 0 {
-		// The caller caches a result under the query's key, unless its field expires is zero. The shared entry already serves this one.
+	if len(shared.refusedBy) == 0 { // The first step has succeeded, or has failed in a way that no login would mend.
+		// Leave expires zero, so that the answer is not cached a second time under the query's key.
 		return result{Answer: shared.Answer}
 	}
 	return g.lookUpForPod(ctx, query, image, shared)
@@ -92,18 +91,18 @@ func (g *generation) lookUpShared(image name.Reference) result {
 func (g *generation) lookUpForPod(ctx context.Context, query Query, image name.Reference, shared result) result {
 	var ring keyring
 	ring.addPod(ctx, g.options.Core, query)
-	var credentials []string // They make up the cache key of the second step.
+	var keyParts []string // The pod's logins make up the cache key, so pods with the same logins share the result.
 	for _, s := range shared.refusedBy {
 		for _, login := range ring.logins(s) {
-			credentials = append(credentials, loginParts(s, login)...)
+			keyParts = append(keyParts, loginParts(s, login)...)
 		}
 	}
-	// The refusal stands, unless the pod has a login for a source that refused.
+	// If the pod has no login for a source that refused, the first step's refusal is the result.
 	forPod := result{Answer: shared.Answer, expires: g.now().Add(failureTTL)}
-	if len(credentials) == 0 {
+	if len(keyParts) == 0 {
 		ring.problems = append(ring.problems, "the pod has no pull secret for it")
 	} else {
-		k := newKey(append([]string{"credentials", query.Image}, credentials...)...)
+		k := newKey(append([]string{"credentials", query.Image}, keyParts...)...)
 		forPod = g.cache.join(k, func() result { return g.ask(image, shared.refusedBy, ring.logins) }).wait(ctx)
 	}
 	if forPod.Err != nil {
@@ -112,7 +111,8 @@ func (g *generation) lookUpForPod(ctx context.Context, query Query, image name.R
 	return forPod
 }
 
-// ask tries the sources in turn, and returns the first answer or what went wrong at each.
+// ask tries the sources in turn, and returns the first answer or what went wrong at each. Several queries may wait for one ask, so it
+// has its own timeout, and does not use any query's context.
 func (g *generation) ask(image name.Reference, sources []source, logins func(source) []authn.AuthConfig) result {
 	ctx, cancel := context.WithTimeout(g.ctx, lookUpTimeout)
 	defer cancel()
@@ -152,7 +152,8 @@ func (g *generation) ask(image name.Reference, sources []source, logins func(sou
 func (g *generation) askSource(ctx context.Context, s source, identifier string, logins []authn.AuthConfig) (platforms []Platform, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.sourceTimeout)
 	defer cancel()
-	// All logins share the previous reading. That is safe: a reading is reused only after the source lets this login see the manifest.
+	// readImage returns the previous reading if the image's digest has not changed. All logins share that reading. It leaks nothing, since
+	// the source must first show the digest to this login.
 	k := newKey(s.host(), s.repository.RepositoryStr(), s.mirrorOf, identifier)
 	value, _ := g.readings.Get(k)
 	previous, _ := value.(reading)
@@ -165,7 +166,7 @@ func (g *generation) askSource(ctx context.Context, s source, identifier string,
 			}
 			return err
 		}
-		// Wait for one of the limited slots for calls to this host, and for the end of any Retry-After that this account was given.
+		// The call first waits for a slot, since few calls may go to one host at once. It then waits out the account's Retry-After, if any.
 		account := newKey(loginParts(s, login)...)
 		err = g.slots.run(ctx, registryconfig.Canonical(s.host()), func() error { return g.withRetryAfter(ctx, account, read) })
 		if !refused(err) {

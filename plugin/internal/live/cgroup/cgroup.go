@@ -23,10 +23,10 @@ type Filter interface {
 	Allowed(numbers []host.Number) (Rules, error)
 	// List is like Allowed, for every number that has a rule.
 	List() (Rules, error)
-	// Deny takes access away. What an earlier call has denied and this one does not may be allowed again.
+	// Deny takes access away. rules must list all that is to stay denied, since on cgroup v2 they replace those of the last call.
 	Deny(rules Rules) error
-	// Grant gives access. What an earlier call has granted and this one does not may be refused again. On cgroup v2, pins are the paths of
-	// pinned BPF programs that systemd may attach later. Those get the grants too.
+	// Grant gives access. rules must list all that is to stay granted, since on cgroup v2 they replace those of the last call. pins are
+	// the paths of pinned BPF programs that systemd may attach later, on cgroup v2. Those get the grants too.
 	Grant(rules Rules, pins []string) error
 }
 
@@ -121,7 +121,7 @@ func (g *Group) Note() ([]byte, error) {
 	return note, os.NewSyscallError("getxattr", err)
 }
 
-// SetNote stores up to 64 KiB on the cgroup. No container can read or change the note, and it goes with the cgroup.
+// SetNote stores up to 64 KiB on the cgroup. No container can read or change the note, and it lasts as long as the cgroup does.
 func (g *Group) SetNote(note []byte) error {
 	return os.NewSyscallError("setxattr", unix.Fsetxattr(int(g.dirs[0].Fd()), g.attribute, note, 0))
 }

@@ -54,7 +54,7 @@ type engine struct {
 	running map[string]*operation
 	// ended receives each change from its goroutine, once it has an outcome.
 	ended chan *operation
-	// request is the newest request to the plugin, which names the functions whose devices it must withdraw.
+	// request is the newest request to the plugin. It names the PCI functions that changes will disrupt, for the plugin to stop offering.
 	request setupfiles.Request
 	// toRelease has the PCI functions whose udev rule has yet to be removed; see [engine.releaseVFs].
 	toRelease map[string]bool
@@ -150,10 +150,11 @@ func (e *engine) sync() {
 	e.recheck = time.Now().Add(resyncPeriod)
 	e.readSetups()
 	e.inventory.Invalidate(host.ChangeAll)
-	e.disownKeptWork() // This forgets the finished work of HostSetups deleted with onDelete: Keep, so that no plan undoes it.
+	e.disownKeptWork() // This comes before planning, or the plan would undo the work of a HostSetup deleted with onDelete: Keep.
 	setups := e.inForce()
-	// Record lists the changes made in this boot. It passes from each plan to the next, as do Used, Loans and Names, which are what
-	// earlier plans have learnt of the host. The view allows no paths, since nothing is handed to pods here.
+	// Each plan hands four things on to the next, through e.stored: the changes made in this boot (Record), the functions that the host has
+	// used (Used), the disks lent to pods (Loans), and the function behind each link name (Names).
+	// View takes the paths that pods may be given, and there are none here.
 	plan := hostplan.For(e.inventory.View(nil), hostplan.Input{
 		Setups:       setups,
 		AllowModules: e.stored.Allowed,
@@ -164,19 +165,21 @@ func (e *engine) sync() {
 		Busy:         e.busy(),
 		Suspended:    e.suspended(), // the changes that may not be tried now, as after a failure
 	})
-	e.releaseVFs(plan.Record)
+	e.releaseVFs(plan.Record) // This compares the old record with the new one, so it comes before the next line.
 	e.stored.Record = plan.Record
 	e.stored.Used = plan.Used
 	e.stored.Names = plan.Names
 	e.stored.Loans = plan.Loans
-	changes := slices.DeleteFunc(plan.Changes, e.isCalledOff) // A change is called off if only deleted HostSetups ask for it.
-	waits := e.start(changes)                                 // waits says how the changes stand that could not start.
+	// A deleted HostSetup is still planned for while the node waits for its turn to undo it. isCalledOff keeps it from starting new work.
+	changes := slices.DeleteFunc(plan.Changes, e.isCalledOff)
+	notStarted := e.start(changes)
 	e.writeBaseline(setups)
-	e.report(&plan, waits)
+	e.report(&plan, notStarted)
 }
 
-// releaseVFs removes the udev rule that keeps the host's network manager off a PCI function's virtual functions (VFs), once the next record
-// no longer lists those VFs as nodefit's. After a failure, a later sync tries again.
+// releaseVFs gives virtual functions (VFs) back to the host's network manager. While a PCI function's VFs are nodefit's, a udev rule keeps
+// the manager off them. releaseVFs removes the rule of each function whose VFs are in the stored record, but not in next. The function
+// stays in e.toRelease until that has worked, so a later sync tries again.
 func (e *engine) releaseVFs(next hostplan.Record) {
 	for address := range e.stored.Record.VFs {
 		if _, isOurs := next.VFs[address]; !isOurs {
