@@ -83,7 +83,7 @@ func (s *survey) adopt(ctx context.Context, adopter *adopt.Adopter, w *adopt.Wor
 	}
 	adopter.Existing = s.policies
 	adoption, err := adopter.Adopt(w, placement)
-	if err != nil || len(adopter.Policies) == 0 { // Adopt collects the new policies there. With none, there is nothing to check.
+	if err != nil || len(adopter.Policies) == 0 { // Adopt puts new policies in adopter.Policies. With none, there is nothing to check.
 		return adoption, err
 	}
 	var answered []*corev1.Node

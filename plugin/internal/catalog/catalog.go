@@ -91,10 +91,11 @@ type outcome struct {
 // candidate is an input, with the served policies that it relates to.
 type candidate struct {
 	Input
-	// servedVersions lists the served version of the same policy. For an unreadable file, it lists all served policies from that file.
+	// servedVersions is what the node serves now for this input. That is the served version of the policy, if any. For an unreadable file, it
+	// is every served policy from that file. It decides the input's rank.
 	servedVersions []*device.Policy
-	// fallbacks are the last good versions to serve if the input is refused. They are servedVersions, without the policies that have an
-	// input of their own, as after a move to another file.
+	// fallbacks are the servedVersions that stay if the input is refused. That is all of them, except for a policy of an unreadable file that
+	// has turned up in another file: its new input decides about it.
 	fallbacks []*device.Policy
 }
 
@@ -136,7 +137,9 @@ func newChooser(serving []device.Policy, inputs []Input, check Check) *chooser {
 //
 // The outcome is not final if a refused edit has lost its old resource. Say that two served policies are edited: A from resource x to y,
 // and B to x. If B is admitted first and A's edit is refused, A's last good version finds x taken. The round stops there and sets A's Err.
-// That ranks A ahead of B, so A keeps x in the next round.
+// That ranks A as broken, which is ahead of B, so A keeps x in the next round.
+//
+// An input that has an Err already would gain nothing from another round. So each input causes at most one, and the rounds end.
 func (c *chooser) round() bool {
 	c.outcome = outcome{byName: map[string]*device.Policy{}, byResource: map[string]*device.Policy{}}
 	slices.SortStableFunc(c.candidates, func(a, b *candidate) int {
@@ -148,8 +151,8 @@ func (c *chooser) round() bool {
 			continue
 		}
 		displaced := c.refuse(in, err)
-		rankedAsBroken := in.Err != nil
-		if displaced && !rankedAsBroken {
+		hasErrAlready := in.Err != nil
+		if displaced && !hasErrAlready {
 			in.Err = err
 			return false
 		}
@@ -157,7 +160,8 @@ func (c *chooser) round() bool {
 	return true
 }
 
-// rank orders the inputs that compete for a name or a resource. The lowest wins.
+// rank orders the inputs that compete for a name or a resource. The lowest wins. The inputs that would keep what they have come first, so
+// that no edit or new policy takes a resource away from another policy.
 func (in *candidate) rank() int {
 	const (
 		incumbent = iota // It is served, and keeps its file and its resource.
@@ -184,7 +188,7 @@ func (c *chooser) admit(in *candidate) error {
 	if in.Err != nil {
 		return in.Err
 	}
-	// An unchanged spec has passed the checks before, so it only needs its name and resource.
+	// A spec that is served under this name has passed the checks, wherever it came from. It only needs its name and resource to be free.
 	if served := c.serving[in.Name]; served != nil && reflect.DeepEqual(served.Spec, in.Spec) {
 		return in.fieldErrors(c.take(&in.Policy)...)
 	}
@@ -219,12 +223,12 @@ func (c *chooser) totals() *totals {
 	return &c.outcome.usages
 }
 
-// refuse records a refusal, and serves the input's last good versions. It reports
-// whether one of those has been displaced by a different policy.
+// refuse records a refusal, and serves the input's last good versions. It reports whether one of those has been displaced: it cannot be
+// served, since another policy has its resource or the node is full.
 func (c *chooser) refuse(in *candidate, err error) (displaced bool) {
 	var kept bool
 	for _, lastGood := range in.fallbacks {
-		if c.outcome.byName[lastGood.Name] != nil { // Another input has that name now.
+		if c.outcome.byName[lastGood.Name] != nil { // A policy of that name is served anyway, so this one is replaced and not displaced.
 			continue
 		}
 		if faults := c.take(lastGood); len(faults) == 0 {
@@ -258,8 +262,8 @@ func (c *chooser) take(p *device.Policy) []policy.FieldError {
 	return nil
 }
 
-// numberArrivals records the order in which policies came to this node. Those that are served already keep their numbers,
-// and all the new ones share the next number.
+// numberArrivals records the order in which policies came to this node, which breaks ties in [device.Precedence]. Those that are served
+// already keep their numbers, and all the new ones share the next number.
 func (c *chooser) numberArrivals() {
 	var next int64
 	for _, p := range c.serving {

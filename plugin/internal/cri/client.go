@@ -40,8 +40,8 @@ type client struct {
 
 	// cdi says whether the runtime reads CDI specs.
 	cdi Support
-	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise we must not subscribe: we would take events
-	// away from the kubelet.
+	// broadcasts is true if each of the runtime's events goes to all its clients. Otherwise the plugin must not subscribe, since it would
+	// take events away from the kubelet.
 	broadcasts atomic.Bool
 	// retry says when to try again the containers that could not be inspected.
 	retry backoff

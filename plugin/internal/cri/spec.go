@@ -98,8 +98,8 @@ func (i *info) bindMounts() []string {
 	return sources
 }
 
-// variablesFor returns the container's environment variables that go with its ResourceClaims, or nil. The plugin gives each a file to mount
-// and a variable, whose name follows from the file's: .../claims/ab12.json goes with NODEFIT_HOLDER_AB12.
+// variablesFor returns the container's environment variables that go with its ResourceClaims, or nil. For a claim, the plugin gives the
+// container a mounted file and a variable with matching names: .../claims/ab12.json goes with NODEFIT_HOLDER_AB12.
 func (i *info) variablesFor(mounts []string) map[string]string {
 	wanted := map[string]bool{}
 	for _, mount := range mounts {

@@ -96,8 +96,8 @@ func (d *daemon) loop(ctx context.Context, pings <-chan struct{}) error {
 	}
 }
 
-// relayReplugs has the keeper take a device number from running containers as soon as the host's file goes. It runs beside the main loop,
-// since the kernel may give the number to other hardware while the loop waits for a slow disk or device.
+// relayReplugs has the keeper revoke running containers' access to a device number as soon as the host's file goes. It runs beside the main
+// loop, since the kernel may give the number to other hardware while the loop waits for a slow disk or device.
 func (d *daemon) relayReplugs(ctx context.Context) {
 	for {
 		select {

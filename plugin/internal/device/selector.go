@@ -49,8 +49,11 @@ func volumes(disks []*host.Disk) (files []host.DeviceFile) {
 
 // attachAll gives a device the files of its hardware. It maps the name of each file on the host to its path in a container.
 //
-// Primary files, which are those that the hardware is mainly used through, are required, and go where the entry's containerPath says.
-// The other files are required only if the entry names their kinds in expose.
+// Primary files are those that the hardware is mainly used through, such as a stick's tty. They go where the entry's containerPath says.
+// Each other file goes there too if that path is free, or else to its path on the host. If both are taken, it is left out.
+//
+// A file that cannot be handed out disables the device. The exception is a file that nobody asked for: one that is not primary, of an entry
+// that has no expose.
 func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.DeviceFile) map[string]string {
 	files = rankForName(entry, files) // If containerPath names one file, only the best candidates for it stay primary.
 	// Reserve the paths of the device's earlier files and of the primary files, so that the other files cannot take them.
@@ -72,9 +75,9 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 		case file.Primary:
 			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
 		case exposesAll && r.View.File(file.Name).Refusal != "":
-			// Skip the file: it cannot be handed out, and is not required.
+			// Nobody asked for this file, and it cannot be handed out. Skip it, or attach would disable the device.
 		case !exposesAll && !hasPrimary:
-			// The entry asks only for files that are not primary, so they go where containerPath says. A clash is reported later.
+			// expose names only kinds that are not primary, so these files are treated as primary ones. A clash of paths is reported later.
 			containerPaths[file.Name] = r.attach(d, file, entry.ContainerPath)
 		default: // The file gets a path only if one is free.
 			if placement, found := taken.claim(entry.ContainerPath, file.Name); found {
@@ -88,9 +91,8 @@ func (r *resolver) attachAll(d *Device, entry *policy.Entry, files []host.Device
 // takenPaths is the set of paths in a container that have a file.
 type takenPaths map[string]bool
 
-// claim takes a path for the file called name, and returns the placement to pass to [resolver.attach]. It first tries the path that
-// containerPath gives the file, and returns containerPath. Next it tries the file's path on the host, and returns "". It returns false if
-// both paths are taken.
+// claim reserves a path in the container for the host's file called name. It returns the placement that makes [resolver.attach] use that
+// path: containerPath if the path that it leads to is free, or else "" for the file's path on the host. It returns false if both are taken.
 func (t takenPaths) claim(containerPath, name string) (placement string, found bool) {
 	if wanted := Place(containerPath, name); !t[wanted] {
 		t[wanted] = true
@@ -121,8 +123,8 @@ func (r *resolver) attach(d *Device, listed host.DeviceFile, placement string) s
 		if !identified || leadsElsewhere {
 			reason = listed.Name + " belongs to other hardware now"
 		}
-		// A slot usually has the file's rank among its siblings, as in video0. A disk's rank below its controller is not stable, so its
-		// slot is named after its key. So is that of a file with no slot yet.
+		// A slot must stay the same when the kernel renumbers the file. It is usually the file's rank among its siblings, as in video0.
+		// Disks can change their order, so a disk's slot is the name of its key instead. So is that of a file that came with no slot.
 		if key.Ancestor(hardware.Disk).Kind != "" || file.Slot == "" {
 			file.Slot = key.Name
 		}
@@ -136,7 +138,7 @@ func (r *resolver) attach(d *Device, listed host.DeviceFile, placement string) s
 	return file.ContainerPath
 }
 
-// requireFiles disables a device that has none of the files that its entry asks for.
+// requireFiles disables a device that has no file of the kinds in its entry's expose, if that is set. Helpers do not count.
 func requireFiles(d *Device, entry *policy.Entry) {
 	if len(entry.Expose) > 0 && !slices.ContainsFunc(d.Files, func(f File) bool { return !IsHelper(f.Name) }) {
 		d.Disable(fmt.Sprintf("has no device file of the kinds %v: its driver may be unbound", entry.Expose))

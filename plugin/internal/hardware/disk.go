@@ -34,14 +34,19 @@ func (r *Resolver) diskIndex() *diskIndex {
 	return x
 }
 
-// identifyDisk names a disk after its WWID or serial number, as in disk:naa.5000c5000000aa01, and failing that after the port that it is
-// attached to. It returns false while the USB device above the disk has not been read.
+// identifyDisk returns a disk's key, or false while the USB device above the disk has not been read. The key's name is the disk's own
+// identifier: its WWID, or else its model and serial number. There are three exceptions:
+//
+//   - A USB disk's name starts with its bridge, if the bridge has a serial number or the disk has no identifier. Bridges often give every
+//     disk the same WWID.
+//   - A virtual disk with no identifier, such as a loop device, has only its device number.
+//   - Any other disk with no identifier is named after the place where it is attached.
 func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	// A controller is the sysfs directory that a disk is reached through. Only an NVMe disk with several paths has more than one.
 	controller := d.Controllers[0]
 	anchor := host.AnchorOf(controller) // The sysfs directory of the USB device or PCI function above it, or "".
 	parent, known := r.anchorKey(anchor)
-	name := d.WWID
+	name := d.WWID // An ordinary key is like disk:naa.5000c5000000aa01.
 	if name == "" && d.Serial != "" {
 		name = d.Model + " " + d.Serial
 	}
@@ -49,14 +54,14 @@ func (r *Resolver) identifyDisk(d *host.Disk) (Key, bool) {
 	bridgeHasSerial := strings.HasPrefix(parent.Name, "usb:") // Only a USB device that is named by its serial number has this prefix.
 	switch {
 	case parent.Kind == USB && (name == "" || bridgeHasSerial):
-		// Name the disk after its USB bridge too: bridges often give every disk the same WWID, but have their own serial numbers.
 		name = strings.TrimSuffix(parent.Name+"/"+placeOf(controller, anchor)+"/"+name, "/") // disk:usb:0001/0:0:0/<WWID, if any>
-	case name == "" && isVirtual(d.SysPath): // A loop device or the like has only its device number.
+	case name == "" && isVirtual(d.SysPath):
 		return Key{Kind: Number, Name: string(host.Block) + " " + d.Number}, true // block 7:0
 	case name == "":
 		name = strings.Trim(parent.Name+"/"+placeOf(controller, anchor), "/") // disk:0000:00:10.0/0:1:0
 	}
-	// An NVMe controller's file, such as /dev/nvme0, gives access to all its disks (namespaces). So make the disk a part of that file.
+	// An NVMe controller's file, such as /dev/nvme0, gives access to all its disks (namespaces). Put that file's key above the disk's, so
+	// that the two overlap and cannot go to different pods.
 	if path.Base(path.Dir(controller)) == "nvme" {
 		parent = parent.child(File, parent.Name+"/nvme")
 	}
@@ -73,7 +78,7 @@ func placeOf(controller, anchor string) string {
 		case stem == ":::": // A SCSI address such as 2:0:1:0. Drop the SCSI host's number from its start.
 			_, address, _ := strings.Cut(part, ":")
 			parts = append(parts, address)
-		case part == "", stem == "host", stem == "target::", stem == "virtio": // Skip the steps that are numbered in order of discovery.
+		case part == "", stem == "host", stem == "target::", stem == "virtio": // Skip host2, target2:0:1 and virtio3: their numbers vary.
 		case strings.HasPrefix(part, path.Base(anchor)+":"): // Skip a USB interface, whose name contains the port.
 		default:
 			parts = append(parts, part)
@@ -121,7 +126,7 @@ func (r *Resolver) DisksOf(file host.File) []*host.Disk {
 	case strings.HasSuffix(file.SysPath, "rpmb"): // An eMMC's replay-protected area lies below the eMMC, or below the eMMC's disk.
 		card, _, _ := strings.Cut(dir, "/block/")
 		return r.DisksBelow(card)
-	case host.Stem(file.SysPath) == "ngn": // ng0n1 is the character device of the NVMe disk nvme0n1, and lies beside it.
+	case host.Stem(file.SysPath) == "ngn": // ng0n1, whose stem is ngn, is the character device of the disk nvme0n1, and lies beside it.
 		if d := r.view.DiskPlaces().ByVolume[dir+"/nvme"+strings.TrimPrefix(path.Base(file.SysPath), "ng")]; d != nil {
 			return []*host.Disk{d}
 		}

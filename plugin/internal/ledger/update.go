@@ -29,7 +29,7 @@ type Evidence struct {
 	Runtime *cri.Snapshot
 	// Allocated lists the holders that Allocate has made since the last update.
 	Allocated []Holder
-	// Starting is true until the runtime has answered this process once.
+	// Starting is true up to and including the first update that has an answer from the runtime.
 	Starting bool
 
 	// Boot is the ID of the host's current boot, and Booted is when that boot began.
@@ -37,7 +37,8 @@ type Evidence struct {
 	Booted, Now time.Time
 }
 
-// Update returns the ledger with the holders that there are now.
+// Update returns the ledger with the holders that there are now. It first collects holders from the four sources. The first record of a
+// holder wins, and a later source only adds its pods. It then updates each holder's pods, and drops the holders that are over.
 func (l Ledger) Update(e Evidence) Ledger {
 	holders := holderSet{}
 	for _, h := range slices.Concat(cloneHolders(l.Holders), cloneHolders(e.Allocated)) {
@@ -52,7 +53,7 @@ func (l Ledger) Update(e Evidence) Ledger {
 	next := Ledger{Devices: l.Devices, Selections: l.Selections, Marks: l.Marks, CDI: cmp.Or(e.Runtime.CDI, l.CDI)}
 	for _, h := range holders {
 		containers := e.Plugin.containersMadeFor(h, e.Runtime)
-		if h.Claim != nil {
+		if h.Claim != nil { // Keep this order: setUsers reads Released, and updatePods goes through the pods that setUsers has set.
 			h.releaseIfForgotten(containers, e)
 			h.setUsers(containers, e)
 		}
@@ -87,8 +88,8 @@ func (s holderSet) withPods(token string) *Holder {
 	return nil
 }
 
-// wouldBeInCheckpoint reports whether the kubelet's checkpoint must list an allocation by now, if the kubelet still has it. A new
-// allocation, whose pod is not known yet, gets AdmissionTime to appear there.
+// wouldBeInCheckpoint reports whether the kubelet's checkpoint must list an allocation by now, if the kubelet still has it. The kubelet
+// writes the checkpoint after Allocate, so a new allocation gets AdmissionTime to appear there. One whose pod is known is past that point.
 func (h *Holder) wouldBeInCheckpoint(now time.Time) bool {
 	return len(h.Pods) > 0 || now.Sub(h.Since) > AdmissionTime
 }
@@ -113,7 +114,7 @@ func (l Ledger) keepListed(holders holderSet, e Evidence) {
 			continue
 		}
 		listed := l.holderOf(a, e.Plugin)
-		if err := listed.valid(); err != nil { // One invalid holder would make the whole ledger invalid.
+		if err := listed.valid(); err != nil { // Skip it, since one invalid holder would make the whole ledger invalid.
 			continue
 		}
 		h := holders.add(listed, e.Now)
@@ -164,8 +165,8 @@ func (s holderSet) addReceipts(e Evidence) {
 	// Tokens sort by time, so this goes from newest to oldest. Of the receipts for one request of a claim, only the newest still applies.
 	sortHolders(found)
 	for _, h := range slices.Backward(found) {
-		// An allocation that only a receipt shows is not in the kubelet's checkpoint, so it counts as released. So does a claim's
-		// request that a later holder has taken over.
+		// Released matters only if the holder is new to the set. A new allocation was not in the kubelet's checkpoint, so it is released. A
+		// claim's holder is released if another holder has its request now.
 		h.Released = h.Claim == nil || s.hasRequest(h.Claim)
 		if inSet := s.add(h, e.Now); len(inSet.Pods) == 0 {
 			inSet.Pods, inSet.Container = h.Pods, h.Container
@@ -173,8 +174,8 @@ func (s holderSet) addReceipts(e Evidence) {
 	}
 }
 
-// dropRepeated drops an allocation that the kubelet has not recorded, if a later holder has the same shares. The kubelet allocates one
-// container at a time, so it has given up the earlier allocation.
+// dropRepeated drops an allocation that the kubelet never recorded, and that therefore has no pod, if a later holder has the same shares.
+// The kubelet allocates one container at a time, so it has given up the earlier allocation.
 func (s holderSet) dropRepeated() {
 	laterShares := map[string]bool{}
 	oldestFirst := slices.Sorted(maps.Keys(s)) // A new allocation's key is its token, and tokens sort by time.
@@ -198,11 +199,12 @@ func (s holderSet) hasRequest(c *Claim) bool {
 }
 
 // releaseIfForgotten releases a claim that the kubelet has forgotten, since a kubelet that has lost its state never unprepares the claim.
+// If the kubelet's claims cannot be read, the runtime decides: all the claim's pods must have ended, and none of its containers be left.
 func (h *Holder) releaseIfForgotten(containers []podContainer, e Evidence) {
 	if kubeletKnows := e.Kubelet.Claims != nil; kubeletKnows {
 		_, listed := e.Kubelet.Claims[h.Claim.UID]
 		h.Released = h.Released || !listed
-	} else if e.Runtime.Current && h.hasEnded() && len(containers) == 0 { // Go by the runtime, which has no trace of the claim.
+	} else if e.Runtime.Current && h.hasEnded() && len(containers) == 0 {
 		h.Released = true
 	}
 }
@@ -241,8 +243,9 @@ func (h *Holder) addPod(pod Pod) {
 	}
 }
 
-// updatePods updates each of a holder's pods. It marks the holder as Resumed if its pod had ended and runs again. [Sync] clears that mark
-// once no other holder has the hardware. holds is true for a claim, and for an allocation whose pod has not ended.
+// updatePods updates each of a holder's pods, and notes whether the holder has resumed. An allocation stops holding its devices when its
+// pod ends, so another pod may get them. If the first pod then runs again, its holder is Resumed, until [Sync] finds that no other holder
+// has the hardware. A claim holds its devices throughout, and so never resumes.
 func (h *Holder) updatePods(containers []podContainer, e Evidence) {
 	heldBefore := h.holds()
 	for i := range h.Pods {
@@ -256,8 +259,7 @@ func (h *Holder) updatePods(containers []podContainer, e Evidence) {
 }
 
 // update records what the kubelet and the runtime say of a holder's pod, and works out whether the pod has ended. p.Boot is the ID of the
-// last boot in which the pod ran, or "" if it never has. A pod that last ran before this boot may be about to start. So it keeps its state
-// until it is alive again, or until the kubelet drops it, which ends it.
+// last boot in which the pod ran, or "" if it never has.
 func (p *Pod) update(h *Holder, containers []podContainer, e Evidence) {
 	dir, hasDir := e.Kubelet.Pods[p.UID] // The kubelet has a directory for each pod that it runs.
 	p.UserNamespace = p.UserNamespace || dir.UserNamespace
@@ -274,6 +276,7 @@ func (p *Pod) update(h *Holder, containers []podContainer, e Evidence) {
 	}
 	// A missing directory counts only if the kubelet's directories could be read, and the kubelet has had time to make this one.
 	kubeletHasDropped := !hasDir && e.Kubelet.Pods != nil && e.Now.Sub(h.Since) > AdmissionTime
+	// If no case applies, Ended stays as it was. That is so after a reboot, for a pod that the kubelet may be about to start again.
 	switch {
 	case inRuntime != nil && inRuntime.Alive:
 		p.Ended = false
@@ -291,7 +294,8 @@ func hasRunSince(pod *cri.Pod, since time.Time) bool {
 	return pod.Alive || slices.ContainsFunc(pod.Containers, func(c *cri.Container) bool { return c.Created.After(since) })
 }
 
-// mayRun reports whether a container may be running with the holder's devices. A runtime that does not answer frees nothing.
+// mayRun reports whether a container may be running with the holder's devices. If the runtime does not answer, a pod counts as running if
+// it was last seen running in this boot.
 func (h *Holder) mayRun(containers []podContainer, e Evidence) bool {
 	if e.Runtime.Current {
 		return anyIsUp(containers)

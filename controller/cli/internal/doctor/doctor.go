@@ -134,7 +134,7 @@ func (c *Check) add(status Status, where, format string, args ...any) *Finding {
 	if where != "" {
 		c.Findings[i].Where = append(c.Findings[i].Where, where)
 	}
-	if c.Status != Error { // Keep the worst status. The status here is Warning or Error.
+	if c.Status != Error { // Keep the worst status. The new one is a Warning or an Error, so only an Error can be worse.
 		c.Status = status
 	}
 	return &c.Findings[i]

@@ -22,7 +22,7 @@ type Forecast struct {
 	Refusals []Message `json:"refusals"`
 	// Unreported nodes have no NodeFeature, so rules leave them as they are.
 	Unreported []string `json:"unreported"`
-	// Unsettled nodes have changes that the controller has yet to write, whatever is planned. Nodes does not include those.
+	// Unsettled nodes have changes that the controller has yet to write, whatever is planned. Nodes leaves those changes out.
 	Unsettled []string `json:"unsettled"`
 
 	// The rest comes from the nodes' answers to a Preview, which asks them what the planned DevicePolicies and HostSetups would do.
@@ -133,7 +133,7 @@ func (c *comparison) effectOn(current *node.State) effect {
 		e.pods = answer.deprivedHolders(current.Name, c.restrictedBefore, c.restrictedAfter)
 	}
 	next := c.after.Decide(snapshot, c.state.Now)
-	if next.Rules != nil {
+	if next.Rules != nil { // Both decisions have the same NodeFeatures, so old.Rules is set too.
 		e.refusals = without(next.Rules.Refusals, old.Rules.Refusals)
 	} else { // No rules were evaluated. If rules are on, the node has no NodeFeature.
 		e.unreported = c.state.Fleet.WithFeatures

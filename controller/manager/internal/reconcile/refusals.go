@@ -21,7 +21,11 @@ import (
 )
 
 // A refusal is a rule that failed, or one of its outputs that was dropped, such as a label with an invalid value. One mistake in a
-// NodeFeatureRule can cause refusals on thousands of nodes. This file groups them by cause, and records one Event for each cause.
+// NodeFeatureRule can cause refusals on thousands of nodes. Three steps keep the Events few:
+//
+//   - report groups one node's refusals by cause, and keeps one example of each.
+//   - admitEvent limits how many different Events one subject gets.
+//   - Events.Once drops an Event that another node or an earlier pass has recorded.
 
 const (
 	// maxCauses bounds the Events about one version of a NodeFeatureRule, or about the NodeFeatures of one namespace, within
@@ -39,7 +43,7 @@ type refusals struct {
 	count *prometheus.CounterVec // the Events that have been recorded, by [kindLabel]
 
 	mu sync.Mutex
-	// causes maps each subject to the set of its Events' keys.
+	// causes maps each subject to the keys of the Events that it has been allowed. A key is a cause, written as text.
 	causes *cache.LRUExpireCache
 }
 
@@ -68,7 +72,7 @@ func newRefusals(env loop.Env) *refusals {
 		"rule", string(node.Label), string(node.Annotation), string(node.Resource), string(node.Taint))}
 }
 
-// report records refusals that arose on a node. nodeName is "" for rules that do not compile.
+// report records an Event for each cause among the refusals that arose on a node. nodeName is "" for rules that do not compile.
 func (r *refusals) report(all []rule.Refusal, nodeName string) {
 	var examples []rule.Refusal // the first refusal with each cause
 	counts := map[cause]int{}
@@ -84,7 +88,7 @@ func (r *refusals) report(all []rule.Refusal, nodeName string) {
 	}
 }
 
-// record records the Event for a refusal, and for a number of others with the same cause.
+// record records the Event for one cause. It quotes example, and others is how many more refusals on the node have that cause.
 func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 	object, generation, found := r.objectOf(example.Source)
 	if !found {
@@ -97,12 +101,12 @@ func (r *refusals) record(example rule.Refusal, others int, nodeName string) {
 		about = subject{namespace: object.Namespace}
 	}
 	key := fmt.Sprintln(generation, example.Source.Index, example.Kind, causeOf(example).text)
-	if !r.admitCause(about, key) {
+	if !r.admitEvent(about, key) {
 		return
 	}
 	e := event.Event{
 		Object: object, Key: key, Message: example.String(),
-		// All nodes' NodeFeatures have much the same labels. Common records the Event only on the first one in each namespace.
+		// All nodes' NodeFeatures have much the same labels, and so the same faults. With Common, only one in each namespace gets the Event.
 		Common: fromNodeFeature,
 	}
 	switch {
@@ -146,8 +150,8 @@ func kindLabel(r rule.Refusal) string {
 	return "rule"
 }
 
-// admitCause adds an Event's key to a subject's causes, unless there are [maxCauses] already. It reports whether the key is among them.
-func (r *refusals) admitCause(about subject, key string) bool {
+// admitEvent reports whether a subject may have the Event with this key. It allows the first [maxCauses] keys in each [causeWindow].
+func (r *refusals) admitEvent(about subject, key string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stored, found := r.causes.Get(about)
@@ -162,7 +166,7 @@ func (r *refusals) admitCause(about subject, key string) bool {
 	return keys.Has(key)
 }
 
-// reportUndecodable records an Event on each of a node's reports that cannot be decoded.
+// reportUndecodable records an Event on each NodeFeature or NodeDevices of a node that cannot be decoded.
 func (r *refusals) reportUndecodable(nodeName string) {
 	for _, report := range r.Fleet.ReportsOn(nodeName) {
 		if report.Fault == nil {
@@ -181,7 +185,8 @@ func (r *refusals) reportUndecodable(nodeName string) {
 	}
 }
 
-// objectOf returns the NodeFeature or NodeFeatureRule that a refusal comes from. generation is 0 for a NodeFeature.
+// objectOf returns the NodeFeature or NodeFeatureRule that a refusal comes from, unless it has been deleted. A source names only one of the
+// two, so the other look-up finds nothing. generation is 0 for a NodeFeature.
 func (r *refusals) objectOf(source rule.Source) (object corev1.ObjectReference, generation int64, found bool) {
 	object.APIVersion = nfd.SchemeGroupVersion.String()
 	if report := r.Fleet.Features.Get(source.Report); report != nil {
