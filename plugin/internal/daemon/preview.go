@@ -17,8 +17,8 @@ import (
 // previewer says what an edit, which applies or deletes some DevicePolicies or HostSetups, would do on this node. It decides as a sync
 // does, and then neither stores nor serves the outcome.
 //
-// An Edit has two lists. Selected has the applied objects that select this node, and Dropped names the objects that the node would no
-// longer have.
+// An Edit has two lists. Selected has the applied objects that select this node. Dropped has the names of the objects that the node would
+// no longer have.
 type previewer struct {
 	nodefitv1.UnimplementedPreviewServiceServer
 	daemon *daemon

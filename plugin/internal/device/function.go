@@ -18,8 +18,8 @@ type Function struct {
 	// Address is the PCI address, or the name of an auxiliary device.
 	Address string
 	Network bool
-	// RDMA is true if the entry asks for RDMA. RDMADevice is then its name, unless
-	// a pod has taken the device into its own namespace.
+	// RDMA is true if the entry asks for RDMA. RDMADevice is then the name of the function's RDMA device, unless a pod has taken that
+	// into its own namespace.
 	RDMA       bool
 	RDMADevice string
 	// VDPA is set if the entry asks for vDPA.
@@ -97,7 +97,7 @@ func (r *resolver) attachFunction(d *Device, entry *policy.Entry, options *polic
 	return function
 }
 
-// filesOf returns the files that an entry may expose of a function. It disables the device if they have never been read.
+// filesOf returns the files that an entry may expose of a function. It disables the device if a read fails with no earlier result to use.
 func (r *resolver) filesOf(d *Device, entry *policy.Entry, f *host.PCIFunction) []host.DeviceFile {
 	own, err := r.View.FilesOf(f.SysPath, f.Subdirs)
 	if err != nil && own.Char == nil { // With an error, own.Char has the character devices from the last good read.

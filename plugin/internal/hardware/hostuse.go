@@ -8,10 +8,11 @@ import (
 )
 
 // This file decides whether the host needs a piece of hardware: whether a pod that held it could reach a mounted disk, mounted flash or a
-// network interface in use. The reach can be indirect. /dev/nvme0, for example, controls every disk below its directory in sysfs.
+// network interface in use. The reach can be indirect: /dev/nvme0 is no disk, but can erase every disk of its controller. So each key is
+// mapped to the sysfs directory that it "controls", and everything below that directory counts as reached.
 
 // HostUse says why the host depends on the hardware with a key, or on something that can be reached through it. It returns ""
-// if the host can spare it. The key of a whole USB device always gives "", since a container gets only the device's files.
+// if the host can spare it. The key of a whole USB device always gives "": a container gets only its files, so ask about their keys.
 func (r *Resolver) HostUse(key Key) string { return r.hostUse(key, r.view.LinkUse) }
 
 // HostUseBeyondAddresses is like [Resolver.HostUse], but a network interface counts as used only if a default route depends on it. It is
@@ -40,7 +41,8 @@ func (r *Resolver) hostUse(key Key, linkUse func(dir string) string) string {
 
 // dirControlledByKey returns the sysfs directory below which a holder of a key controls everything, or "".
 func (r *Resolver) dirControlledByKey(key Key) string {
-	if dir := r.controlledDirs[key.mapKey()]; dir != "" { // This map has what dirControlledByFile found when a file got its key.
+	// A key does not say what class of file it came from. So [Resolver.KeyOf] calls dirControlledByFile, and leaves the answer in this map.
+	if dir := r.controlledDirs[key.mapKey()]; dir != "" {
 		return dir
 	}
 	if key.isVolume() { // A disk on raw flash, such as mtdblock3, counts as its whole chip.
@@ -66,7 +68,7 @@ func (r *Resolver) dirControlledByKey(key Key) string {
 // the whole device. Any other file controls its USB interface, as a modem's control port does.
 func (r *Resolver) dirControlledByUSBFile(key Key) string {
 	d := r.USBDevice(key)
-	if d == nil {
+	if d == nil { // Past this, the key is that of a file in a USB device, and so has a Parent.
 		return ""
 	}
 	name := r.USBName(d)
@@ -81,7 +83,8 @@ func (r *Resolver) dirControlledByUSBFile(key Key) string {
 	return ""
 }
 
-// dirControlledByFile returns the sysfs directory that a character device controls, or "" if the file reaches no more than its key shows.
+// dirControlledByFile returns the sysfs directory that a character device controls, if its class can reach disks, flash or network
+// interfaces. It returns "" for any other file, and leaves most files of USB devices to dirControlledByUSBFile.
 func (r *Resolver) dirControlledByFile(file host.File) string {
 	if file.Type != host.Char || file.SysPath == "" {
 		return ""
@@ -94,8 +97,8 @@ func (r *Resolver) dirControlledByFile(file host.File) string {
 	switch class := path.Base(dir); {
 	case host.IsRootHub(name), class == "nvme": // A USB bus or an NVMe controller.
 		return file.SysPath
-	// A tty may carry a PPP link. For a tty on USB, dirControlledByUSBFile covers the whole interface instead. A directory's anchor
-	// is the nearest USB device or PCI function at or above it.
+	// A tty may carry a PPP link. A tty on USB is left to dirControlledByUSBFile, which covers its whole interface. AnchorOf finds the
+	// nearest USB device or PCI function at or above a directory.
 	case class == "tty" && !host.IsUSBPort(path.Base(host.AnchorOf(dir))):
 		return file.SysPath
 	case class == "scsi_generic", class == "bsg":
@@ -116,6 +119,7 @@ func (r *Resolver) dirControlledByFile(file host.File) string {
 // disks of their SCSI host, so for those it is the directory of that host.
 func (r *Resolver) dirControlledBySCSIFile(unit string) string {
 	const raid, enclosure, wellKnown = "12", "13", "30" // SCSI peripheral device types
+	// A unit that is itself a disk controls no others.
 	if len(r.DisksBelow(unit)) > 0 {
 		return unit
 	}

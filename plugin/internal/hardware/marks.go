@@ -21,7 +21,7 @@ type Marks map[string]Mark
 
 // Mark records the state in which a holder left a volume, so that a later change by somebody else can be detected.
 type Mark struct {
-	// Held is true while a pod holds the volume, and until the volume is next seen after that. Meanwhile only Boot and Disk are set.
+	// Held is true from when a pod holds the volume until a review finds the volume free. Such a mark has only Boot and Disk besides.
 	Held bool `json:"held,omitempty"`
 	// Sectors counts the sectors that had been written to the volume during the boot with the ID Boot.
 	Boot    string `json:"boot,omitempty"`
@@ -32,8 +32,8 @@ type Mark struct {
 	// Kind and ID say what udev found on the volume, such as a file system, and its identifier.
 	Kind string `json:"kind,omitempty"`
 	ID   string `json:"id,omitempty"`
-	// Unseen is true if udev may not know yet what the holder wrote. Udev does not hear of writes through a container's own device file,
-	// and may find them only at the next boot.
+	// Unseen is true if udev may not have seen what the holder wrote, so that Kind and ID may yet change without anybody else's doing. Udev
+	// does not hear of writes through a container's own device file, and may find them only at the next boot.
 	Unseen bool `json:"unseen,omitempty"`
 }
 
@@ -48,6 +48,10 @@ type Holding struct {
 }
 
 // ReviewMarks works out the new marks from those of the previous sync, and from the hardware that pods hold now.
+//   - A held volume gets a Held mark if it has nobody else's data: it was marked already, came from a pool, or is blank.
+//   - A marked volume that is free keeps its mark until somebody else uses or changes it.
+//   - A mark whose disk is away waits for that disk, even if another disk has its key now. But a key has only one mark, so if that other
+//     disk is held and blank, its new mark takes the place.
 func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 	r.held = heldVolumes(holdings) // Each held volume has an entry, which is true if the volume came from a pool.
 	if len(previous)+len(r.held) == 0 {
@@ -64,7 +68,7 @@ func (r *Resolver) ReviewMarks(previous Marks, holdings []Holding) {
 			fromPool, held := r.held[key.Name]
 			isHeldBlank := held && r.view.Content(d, volume).IsBlank()
 			if r.isOfAnotherDisk(mark, d, volume) && !isHeldBlank {
-				continue // The mark stays in absent, until its own disk returns.
+				continue // The mark stays in absent.
 			}
 			delete(absent, key.Name)
 			hasNoForeignData := marked || fromPool || isHeldBlank
@@ -104,8 +108,8 @@ func heldVolumes(holdings []Holding) map[string]bool {
 // fingerprintOf returns what sysfs shows of a disk, besides its WWID, that stays the same from boot to boot.
 func fingerprintOf(d *host.Disk) string { return fmt.Sprintf("%s/%s/%d", d.Model, d.Serial, d.Bytes) }
 
-// isOfAnotherDisk reports whether a mark was left in an earlier boot on another disk that had the same key. A disk that has been
-// resized is still known by the ID of its content.
+// isOfAnotherDisk reports whether a mark was left on another disk that had the same key. It detects only a swap across a reboot: the mark
+// is from an earlier boot, and has another fingerprint. Resizing changes a fingerprint too, so the same content ID means the same disk.
 func (r *Resolver) isOfAnotherDisk(mark Mark, d *host.Disk, volume host.Volume) bool {
 	if mark.Disk == "" || mark.Disk == fingerprintOf(d) || mark.Boot == r.view.Root().BootID() {
 		return false
@@ -121,10 +125,11 @@ func (r *Resolver) review(was Mark, d *host.Disk, volume host.Volume, boot strin
 	}
 	content, sectors := r.view.Content(d, volume), r.view.Root().SectorsWritten(volume)
 	now := Mark{Boot: boot, Sectors: sectors, Kind: content.Kind, ID: content.ID}
-	// A disk with no WWID or serial number may be swapped unnoticed, unless it is built into a virtual machine. So if the host has rebooted
-	// since such a disk was held, its mark lapses.
+	// A disk with no WWID or serial number may be swapped unnoticed, unless it is built into a virtual machine. So such a disk gets no
+	// benefit of the doubt: content that udev finds later does not count as the holder's, and its Held mark does not survive a reboot.
 	identified := d.WWID != "" || d.Serial != "" || d.Transport() == policy.TransportVirtio
-	if was.Held { // The holder has just ended, so record how it left the volume. content.Unknown is set if udev gives no answer.
+	if was.Held { // The holder has just ended, so record how it left the volume.
+		// Udev may be behind if anything has been written, or if it gives no answer (content.Unknown).
 		now.Unseen = identified && (sectors > 0 || content.Unknown != "")
 		return now, identified || was.Boot == boot
 	}
@@ -150,7 +155,7 @@ func nextMark(was, now Mark, contentKnown bool) (next Mark, stillValid bool) {
 	case now.Kind != was.Kind || now.ID != was.ID: // New content is the holder's only if udev had yet to see its writes.
 		return now, was.Unseen
 	}
-	now.Unseen = was.Unseen && sameBoot
+	now.Unseen = was.Unseen && sameBoot // At a boot, udev reads the volume afresh.
 	return now, true
 }
 

@@ -22,7 +22,7 @@ type NUMANode struct {
 	Memory uint64
 	// HugePages maps a page size in bytes to hugepages/*/nr_hugepages.
 	HugePages map[uint64]uint64
-	// Distances maps the IDs of nodes, its own too, to their entries in distance.
+	// Distances maps the IDs of NUMA nodes, its own too, to their entries in distance.
 	Distances map[int32]int32
 }
 

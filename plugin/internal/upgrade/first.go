@@ -54,7 +54,8 @@ func (old oldDevices) usbNames() (names []hardware.USBName) {
 	return names
 }
 
-// addKeysTo completes one record: first the keys of the hardware that the device takes as a whole, and then those of its files.
+// addKeysTo completes one record. It sets Whole, the keys of the hardware that the device takes besides its files. Then it gives each file
+// a key, in steps that build on each other: find its path, take the key of the hardware there now, and check that against the record.
 func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.Resolver) {
 	if record.USB.Name != "" {
 		record.USBNames = []hardware.USBName{record.USB}
@@ -70,10 +71,10 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 		s.setNameAndPath(&file, ref, slot)
 		s.findOnHost(&file, resolver)
 		if !isPlain(slot) { // The file's name can change, so pin the file to its hardware if the key survives a replug.
-			record.preferUSB(&file, ref.ID, slot)
+			record.correctUSBKey(&file, ref.ID, slot)
 			file.Pinned = file.Key.Stable()
 		}
-		if file.isLead(slot, ref.ID) {
+		if file.isLead(slot, ref.ID) { // This needs the file's final name and key.
 			record.Lead = file.Key
 		}
 		record.Files[slot] = file
@@ -81,17 +82,20 @@ func (s Source) addKeysTo(record *oldRecord, ref device.Ref, resolver *hardware.
 	markCommonFiles(record, ref)
 }
 
-// isLead reports whether the file is the match of a glob for which the device was made, and which so gave the device its ID.
+// isLead reports whether the device was made for this file. The glob /dev/ttyUSB* makes a device for each match, and takes the device's ID
+// from the name of that match or of its hardware. That match is the device's lead.
 func (f *oldFile) isLead(slot, id string) bool {
 	gaveTheID := deviceid.New(f.Name) == id || deviceid.New(f.Key.Name) == id
 	return policy.IsGlob(slot) && gaveTheID
 }
 
-// markCommonFiles marks the files that the policy gives to several devices on purpose.
+// markCommonFiles marks the files that the policy gives to several devices on purpose. There are two kinds:
+//   - A helper, such as /dev/vfio/vfio, which many devices need. It is not common if the device is that file itself, and has it as its ID.
+//   - A file that comes with each match of a glob, as /dev/kfd does with /dev/dri/renderD*.
 func markCommonFiles(record *oldRecord, ref device.Ref) {
 	isOneMatchOfGlob := record.Lead.Kind != "" // Lead is the zero Key unless the device has a lead file.
 	for slot, file := range record.Files {
-		isHelper := device.IsHelper(slot) && slot != ref.ID // A helper is a file that many devices need, such as /dev/vfio/vfio.
+		isHelper := device.IsHelper(slot) && slot != ref.ID
 		comesWithEachMatch := isOneMatchOfGlob && !policy.IsGlob(slot)
 		file.Common = isHelper || comesWithEachMatch
 		record.Files[slot] = file
@@ -116,7 +120,8 @@ func (s Source) findOnHost(file *oldFile, resolver *hardware.Resolver) {
 // isPlain reports whether a slot is a plain path. The others are globs, and places in a USB device or PCI function.
 func isPlain(slot string) bool { return path.IsAbs(slot) && !policy.IsGlob(slot) }
 
-// setNameAndPath gives a file its name and path, from its slot and from the symlink that 0.1.0 kept for it in the state directory.
+// setNameAndPath sets a file's Path, which is the target of the symlink that 0.1.0 kept for it in the state directory, and its Name, which
+// is what the policy asked for. Name is a plain slot itself, or the glob's match that gave the device its ID, or else the same as Path.
 func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	target := s.Writer.LinkTarget(ref, slot)
 	file.Name, file.Path = target, target
@@ -133,20 +138,20 @@ func (s Source) setNameAndPath(file *oldFile, ref device.Ref, slot string) {
 	}
 }
 
-// preferUSB corrects a file's key where it contradicts the record's USB device. The record is better evidence than the file's
-// symlink, which may be older than a replug.
-func (r *oldRecord) preferUSB(file *oldFile, id, slot string) {
+// correctUSBKey corrects a file's key if that is not in the record's USB device. The key came from the file's symlink, which may be older
+// than a replug and lead to another stick, so the record is the better evidence.
+func (r *oldRecord) correctUSBKey(file *oldFile, id, slot string) {
 	usb := file.Key.Ancestor(hardware.USB)
 	if r.USB.Name == "" || usb.Is(r.USB.Key()) {
 		return
 	}
 	usbSlot, idNamesUSB := strings.CutPrefix(id, r.USB.Name+"/")
 	switch {
-	case !path.IsAbs(slot): // The slot is a place in the USB device.
+	case !path.IsAbs(slot): // The slot is a place in the USB device, such as 1.0-ttyUSB0.
 		file.Key = r.USB.FileKey(slot)
 	case idNamesUSB && len(r.Files) == 1: // The device's ID names that place for its only file.
 		file.Key = r.USB.FileKey(usbSlot)
-	case usb.Kind != "": // The link leads to another USB device.
+	case usb.Kind != "": // The link leads to another USB device, and nothing names the right file. No key is safer than a wrong one.
 		file.Key, file.Name = hardware.Key{}, ""
 	}
 }

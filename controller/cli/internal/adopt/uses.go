@@ -22,7 +22,7 @@ type pathUse struct {
 	inMount bool
 }
 
-// uses returns each use of a host path that may be a device, or udev's database.
+// uses returns each use of a host path that may be a device or may be udev's database.
 // It skips a container that has a mount with Bidirectional propagation, because that container must stay privileged.
 func (w *Workload) uses() (all []pathUse) {
 	for _, c := range w.containers() {

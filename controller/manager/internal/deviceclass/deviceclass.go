@@ -31,14 +31,14 @@ const (
 	recheckPeriod = 5 * time.Minute
 )
 
-// Loop writes the classes. It watches them only while one is needed, so a cluster that does not use DRA costs a request only
-// at the start and after an outage.
+// Loop writes the classes. It has two states, so that a cluster that does not use DRA costs a request only at the start and after an
+// outage. While no class is wanted or stored, it is idle in [Loop.Run]. Otherwise it stays in [Loop.maintain], which watches the classes.
 type Loop struct {
 	loop.Env // It has Fleet (the caches of the cluster's objects), Clients, Config and Log.
 
 	// changed fires when the set of wanted classes may have changed.
 	changed latest.Signal
-	// mayHaveClasses is false while it is known that no class of ours is stored.
+	// mayHaveClasses asks for one look for leftover classes, even if none is wanted. It is set at the start, and after an outage.
 	mayHaveClasses atomic.Bool
 
 	// states maps each of nodefit's resources, such as nodefit.io/gpu, to the state of its class. A DevicePolicy's status shows that state.
@@ -47,7 +47,7 @@ type Loop struct {
 	OnChange func()
 
 	// fieldDroppedAt maps a class's name to when the API server last dropped its extendedResourceName, as it does without the feature gate
-	// DRAExtendedResource.
+	// DRAExtendedResource. The class then counts as up to date for recheckPeriod, and is not written again and again.
 	fieldDroppedAt map[string]time.Time
 }
 
@@ -82,7 +82,7 @@ func (l *Loop) State(resource string) devices.ClassState {
 func (l *Loop) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		_, reloaded := l.Config.Watch()
-		retry := l.maintainIfNeeded(ctx)
+		retry := l.maintainIfNeeded(ctx) // This blocks for as long as there are classes to watch.
 		select {
 		case <-ctx.Done():
 		case <-l.changed:
@@ -98,19 +98,19 @@ func (l *Loop) maintainIfNeeded(ctx context.Context) (retry <-chan time.Time) {
 	if !l.Fleet.WithDRA || l.Paused() { // DRA is turned off, or the dry-run setting noPublish is on.
 		return nil
 	}
-	// Clear the flag first, since maintain deletes the old classes. It is set again below if the classes cannot be read.
+	// Clear the flag before maintain runs. If the Nodes are listed afresh meanwhile, that sets it again, and is not lost.
 	mayHaveClasses := l.mayHaveClasses.Swap(false)
 	if !mayHaveClasses && len(l.desired()) == 0 {
 		return nil
 	}
 	err := l.maintain(ctx)
-	lacksDRA := apierrors.IsNotFound(err)
+	lacksDRA := apierrors.IsNotFound(err) // The API server does not serve DeviceClasses.
 	if err != nil && !lacksDRA && ctx.Err() == nil {
 		l.Log.Error("Cannot read the DeviceClasses; will retry", "error", err)
 		l.mayHaveClasses.Store(true)
 		return time.After(retryDelay)
 	}
-	if len(l.desired()) > 0 { // maintain has returned although classes are wanted, so the cluster has no DRA yet.
+	if len(l.desired()) > 0 { // With DRA, maintain would have kept running for these. The cluster may gain DRA later.
 		return time.After(recheckPeriod)
 	}
 	return nil
@@ -138,7 +138,7 @@ func (l *Loop) maintain(ctx context.Context) error {
 		snapshot, storedChanged := stored.Get()
 		_, reloaded := l.Config.Watch()
 		delay := recheckPeriod
-		if snapshot != nil {
+		if snapshot != nil { // It is nil until the first list is complete.
 			desired := l.desired()
 			err := l.sync(ctx, desired, snapshot.ByName)
 			if err == nil && len(desired) == 0 {

@@ -17,8 +17,9 @@ import (
 )
 
 // This file says which changes in the caches (Fleet) wake the loops for Nodes and for DevicePolicies. A change that concerns one node
-// queues that node. A change that may concern all nodes fires clusterChanged, which starts a pass over them all. c.Differs(same) is true
-// if an object was created or deleted, or if same finds its two versions unequal, so that changes of other fields cause no work.
+// queues that node. A change that may concern all nodes fires clusterChanged, which starts a pass over them all.
+//
+// c.Differs(same) keeps changes of other fields from causing work. It is true for a creation, a deletion, or an update that fails same.
 
 // subscribe queues work when a cache changes. A change to one node goes ahead of a pass over all nodes, so that a new node does
 // not wait for the rest. The first pass covers the objects that exist at the start.
@@ -145,7 +146,7 @@ func (p *Policies) subscribe() {
 		}
 	})
 	p.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
-		// Compare the number of resources, to notice when a device plugin's leftover key is removed.
+		// A status names the Nodes that still list a device plugin's resource after a move to DRA. The count shows when such a key goes.
 		if c.Differs(func(a, b *node.State) bool { return a.UID == b.UID && len(a.Capacity) == len(b.Capacity) }) {
 			p.changed.Fire()
 		}
