@@ -83,31 +83,32 @@ type builder struct {
 	frozen sets.Set[string] // keys that keep their current value
 }
 
-// add adds one agent's labels and annotations, and reports whether the agent still needs its start-up taint.
+// add adds one agent's labels and annotations, and reports whether the agent still needs its start-up taint. The taint may go only once
+// the agent is known not to be wanted here, or once a valid agent has a ready pod. In any doubt, the taint stays.
 func (b *builder) add(a *Agent) (needsTaint bool) {
-	wanted, decided := a.wants(b.info) // decided is false if the agent is invalid, or a report of the node is missing.
+	wanted, decided := a.wants(b.info) // decided is false if the agent is invalid, or the answer depends on a missing report.
 	pods, podsListed := b.info.Pods(a)
 	if decided {
 		mayHavePods := !podsListed || len(pods) > 0
 		b.setRunLabel(a, wanted, mayHavePods)
 	} else {
-		// The agent keeps running where it is. The ready label describes its pod, so that label is still updated below.
+		// An undecided agent neither starts nor stops. Where it already runs, its ready label still follows its pod.
 		b.frozen.Insert(a.RunLabel())
 	}
 
-	runsHere := b.info.Node.Labels.Has(a.RunLabel()) || b.info.Node.Labels.Has(a.ReadyLabel())
+	hasEitherLabel := b.info.Node.Labels.Has(a.RunLabel()) || b.info.Node.Labels.Has(a.ReadyLabel())
 	switch {
 	case decided && !wanted:
-		return false
+		return false // The ready label is neither set nor frozen, so it goes.
 	case !podsListed: // The pods' readiness is unknown, so keep the ready label, and the annotation on when it was last ready.
 		b.frozen.Insert(a.ReadyLabel(), bootPrefix+a.Name)
 		return true
-	case !decided && !runsHere:
-		return true // The agent may yet be wanted.
+	case !decided && !hasEitherLabel:
+		return true // There is no pod to follow, but the agent may yet turn out to be wanted.
 	}
 	ready := b.updateReadyLabel(a, pods)
 	if len(a.Faults) > 0 {
-		return true // An invalid agent keeps its start-up taint, even if its pod is ready.
+		return true // An invalid spec must not remove a taint, since a removed taint is never put back.
 	}
 	return !ready
 }
@@ -117,8 +118,8 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 	// Take the run label over, even if a node pool has set it.
 	b.removeUnlessDesired(node.Key{Kind: node.Label, Name: a.RunLabel()})
 
-	// A user requests a restart with an annotation. The run label is then withheld until the pods have gone. The annotation and the label
-	// are the restart's whole state, so a new leader can continue it.
+	// A user requests a restart with an annotation. The run label is then withheld until both it and the pods have gone from the node. Then
+	// the annotation goes, and the label returns. The Node holds the restart's whole state, so a new leader can continue it.
 	request := v1alpha1.RestartAnnotationPrefix + a.Name
 	stillRuns := b.info.Node.Labels.Has(a.RunLabel()) || mayHavePods
 	restarting := wanted && b.info.Node.Annotations.Has(request) && stillRuns
@@ -131,8 +132,11 @@ func (b *builder) setRunLabel(a *Agent, wanted, mayHavePods bool) {
 	}
 }
 
-// updateReadyLabel sets, keeps or withdraws an agent's ready label. It also stores the [bootRecord], an annotation that says which
-// container was last seen ready, and in which boot of the node. It reports whether a pod is ready now.
+// updateReadyLabel sets an agent's ready label if a pod is ready now, and reports whether one is. Otherwise the label stays for a while
+// or for good, as onNotReady says, but never across a reboot.
+//
+// An annotation, the [bootRecord], remembers three times for this: when the container that was last seen ready had started, when the node
+// was seen to have rebooted since, and when the agent was first seen to be unready.
 func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 	state := b.info.Node
 	record := a.bootRecordOf(state, b.now)
@@ -152,7 +156,6 @@ func (b *builder) updateReadyLabel(a *Agent, pods []*Pod) (ready bool) {
 		if record.Unready.IsZero() { // The grace period begins now.
 			record.Unready = b.now.UTC().Truncate(time.Millisecond)
 		}
-		// Keep the label only until the grace period ends.
 		if graceEnds := record.Unready.Add(a.grace()); b.now.Before(graceEnds) {
 			b.frozen.Insert(a.ReadyLabel())
 			b.RecheckBy(graceEnds)

@@ -15,7 +15,7 @@ import (
 const (
 	maxOutput = 256 << 10
 	maxWork   = 16 << 20
-	// maxDepth bounds the nesting of values and of ranges. An error takes quadratic time to leave nested ranges.
+	// maxDepth bounds the nesting of values and of ranges. To abort n nested ranges takes text/template a time of the order of n².
 	maxDepth = 64
 
 	// stepWork is charged for each step of a template, such as a write or a call of a function.

@@ -26,7 +26,7 @@ const (
 	enough
 )
 
-// A finding says what keeps the nodes that a pod can use from meeting a demand. If it is zero, no node has the hardware.
+// A finding says why no node meets a pod's demand. The zero finding means that no node has the hardware.
 type finding struct {
 	// otherCause is true if something other than the devices keeps the pod waiting.
 	otherCause bool
@@ -39,13 +39,19 @@ type finding struct {
 	unplugged, cordoned, unhealthy string
 }
 
-// examine finds out why no node meets a pod's demand. The filter says which nodes the pod selects, and which nodes admit the pod, being
-// online and without a taint that keeps it off. The pod can use a node if both hold.
+// examine finds out why no node meets a pod's demand. The pod can use a node if it selects the node, and the node admits it, being online
+// and without a taint that keeps it off. The filter answers both questions. The first of these that applies is the finding:
+//
+//  1. A node that the pod can use has the devices free: the cause is something else.
+//  2. A node that the pod can use has the hardware, but too little is free: the finding says why.
+//  3. A node that the pod selects has the hardware, but does not admit the pod: the cause is something else.
+//  4. Only nodes that the pod does not select have the hardware: the finding says so, unless the pod can use no node at all.
+//  5. No node has the hardware.
 func examine(nodes []Node, f *filter, d demand) (found finding) {
 	var (
-		anyUsableWithoutHardware bool // The pod could run on a node that lacks the hardware.
-		anyBarredWithHardware    bool // A node that the pod selects has the hardware, but is tainted or offline.
-		anyUsableButShort        bool // A node that the pod could run on has the hardware, but too little is free.
+		anyUsableWithoutHardware bool // for case 4: the pod could run somewhere if it asked for no device
+		anyBarredWithHardware    bool // for case 3
+		anyUsableButShort        bool // for case 2
 	)
 	for i := range nodes {
 		n := &nodes[i]
@@ -67,10 +73,10 @@ func examine(nodes []Node, f *filter, d demand) (found finding) {
 		}
 	}
 	switch {
-	case anyUsableButShort: // The devices are the cause.
-	case anyBarredWithHardware: // A taint or an outage is in the way.
+	case anyUsableButShort: // addCauses has filled in the finding.
+	case anyBarredWithHardware:
 		found.otherCause = true
-	case found.elsewhere && !anyUsableWithoutHardware: // The pod could run on no node, even if it asked for no device.
+	case found.elsewhere && !anyUsableWithoutHardware: // The pod can use no node, with the hardware or without.
 		found.otherCause = true
 	}
 	return found

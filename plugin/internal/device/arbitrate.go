@@ -7,8 +7,15 @@ import (
 )
 
 // This file decides who gets hardware that several devices want, as when one policy selects a USB stick by its vendor and another by
-// /dev/ttyUSB*. A [Use] is one piece of hardware that a device takes. It is exclusive if the device has one share, unless it is common:
-// given to several devices on purpose.
+// /dev/ttyUSB*. A [Use] is one piece of hardware that a device takes. A common use is of hardware that several devices get on purpose, such
+// as /dev/net/tun. Any other use by a device with one share is exclusive.
+//
+// Two overlapping uses matter only if at least one is exclusive. The earlier device always stays, and the later one fares as follows:
+//
+//   - If their policies differ, it is dropped.
+//   - Within one policy, it stays if either use is common.
+//   - Otherwise it is dropped if either device comes from a selector, such as usb.
+//   - Between two devices from paths entries, it is dropped only if it has no exclusive hardware that is new.
 
 // A user records which device has taken a piece of hardware. r.users indexes them by that hardware.
 type user struct {
@@ -50,7 +57,7 @@ func (r *resolver) add(d Device) {
 	r.resource.Devices = append(r.resource.Devices, d)
 }
 
-// owner returns the resource that has taken hardware which a device needs, or nil. An overlap counts only if either side is exclusive.
+// owner returns the resource of an earlier device that conflicts with one of the uses, or nil.
 func (r *resolver) owner(uses []Use) *Resource {
 	for _, u := range uses {
 		for other := range r.users.Overlapping(u.Key) {
@@ -65,15 +72,14 @@ func (r *resolver) owner(uses []Use) *Resource {
 	return nil
 }
 
-// mayOverlap reports whether two devices of one policy may both take some hardware. They may if either use is common. If both devices come
-// from paths entries, [resolver.alreadyOfferedAs] decides instead.
+// mayOverlap reports whether two overlapping uses within one policy are no conflict. [resolver.alreadyOfferedAs] may still drop the device.
 func mayOverlap(a, b Use) bool {
 	bothByPath := !a.bySelector && !b.bySelector
 	return a.Common || b.Common || bothByPath
 }
 
-// alreadyOfferedAs detects a device that would add nothing, because earlier devices of the same resource already offer all of its exclusive
-// hardware. Examples are the same file by another path, and a partition of an offered disk. It returns an earlier device's ID, or "".
+// alreadyOfferedAs returns an earlier device's ID if earlier devices of the same resource offer all the exclusive hardware among the uses,
+// and otherwise "". Examples are the same file by another path, and a partition of an offered disk.
 func (r *resolver) alreadyOfferedAs(uses []Use) (id string) {
 	for _, u := range uses {
 		if !u.Exclusive {
@@ -89,7 +95,7 @@ func (r *resolver) alreadyOfferedAs(uses []Use) (id string) {
 // earlierDeviceWith returns the ID of a device of the resource being worked on that already offers a use's hardware, or "".
 func (r *resolver) earlierDeviceWith(u Use) string {
 	for other := range r.users.Overlapping(u.Key) {
-		// Separate files with one device number were made so on purpose, and do not count.
+		// Two device files with one number, neither a link to the other, are taken to be meant as two devices. Name is the resolved path.
 		isSeparateFile := other.Name != u.Name && other.Key.Is(u.Key)
 		if other.resource == r.resource && !other.Common && !isSeparateFile {
 			return other.id
@@ -98,7 +104,7 @@ func (r *resolver) earlierDeviceWith(u Use) string {
 	return ""
 }
 
-// noteOverlaps notes which hardware of the resource being worked on is served by other resources too. It names each of them once.
+// noteOverlaps notes which hardware of the resource being worked on is served by other resources too. It names no other resource twice.
 func (r *resolver) noteOverlaps() {
 	noted := map[*Resource]bool{}
 	for i := range r.resource.Devices {

@@ -12,9 +12,9 @@ import (
 
 // hardwareReaders lists the features that Node Feature Discovery lacks. They show users what else a DevicePolicy could select, and what the
 // host needs for itself. Each feature is a list of instances, with one set of attributes for each device, and is absent on a machine
-// without such hardware. An item has the feature's name, the changes after which it is read again, and the function that reads it.
+// without such hardware.
 //
-// The readers pass nil to View for the device paths that may be handed out, since they hand out none.
+// View's argument says which device paths may be handed out. These readers hand out none, so they pass nil.
 func hardwareReaders() []featureReader {
 	return []featureReader{
 		{"storage.disk", host.ChangeStorage | host.ChangeMounts, readDisks},

@@ -32,7 +32,8 @@ func (n USBName) InterfaceKey(number string) Key {
 func (n USBName) FileKey(slot string) Key {
 	parent := n.Key()
 	prefix, _, _ := strings.Cut(slot, "-")
-	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." { // Stem removes the digits.
+	// Stem removes the digits, so it leaves only the dot of a prefix such as 1.0.
+	if _, number, _ := strings.Cut(prefix, "."); number != "" && host.Stem(prefix) == "." {
 		parent = n.InterfaceKey(number)
 	}
 	return parent.child(File, n.Name+"/"+slot)
@@ -77,7 +78,7 @@ type twins struct {
 func (t *twins) assignNames() {
 	t.keep(isUnchanged)
 	t.keep(t.hasMoved)
-	t.keep(isAtSamePort)         // New firmware has changed its product.
+	t.keep(isAtSamePort)         // The product differs, as it can after a change of firmware.
 	for _, n := range t.issued { // Reserve the names of absent devices too, since those may return.
 		t.taken[n.Name] = true
 	}

@@ -27,7 +27,7 @@ type Setup struct {
 // and then asks for a new plan, passing on what the last plan has learnt.
 func For(view *host.View, in Input) Plan { return decide(readFacts(view, in), in) }
 
-// Input is everything but the host that a plan depends on.
+// Input is everything but the host that a plan depends on. Record, Used, Names and Loans carry over from one [Plan] to the next.
 type Input struct {
 	Setups       []Setup
 	AllowModules []string
@@ -38,11 +38,11 @@ type Input struct {
 	Used Uses
 	// Names is the last plan's [Plan.Names]: the function behind each link name in a selector.
 	Names Names
-	// Busy describes the changes that are under way, by [Change.Target]. Their targets are neither read nor planned for.
+	// Busy maps the [Change.Target] of each change that is under way to a description. Those targets are neither read nor planned for.
 	Busy map[string]string
-	// Loans is the last plan's [Plan.Loans]: the disks that have been handed to pods. That plan may have been made before a reboot.
+	// Loans is the last plan's [Plan.Loans]. That plan may have been made before a reboot.
 	Loans Loans
-	// Suspended says why some changes may not be tried now, by [Change.Key].
+	// Suspended maps the [Change.Key] of each change that may not be tried now to the reason.
 	Suspended map[string]string
 }
 
@@ -55,7 +55,8 @@ type Plan struct {
 	// Record is [Input.Record] brought up to date. It lacks what is no longer true of the host, and names the HostSetups that want
 	// each recorded change now.
 	Record Record
-	// Loans says which disks have been handed to pods with their controller, so that the data on them is no reason to refuse.
+	// Loans says which disks pods have had, because their controller was bound to VFIO. The data on such a disk is the pods' own, so it is
+	// no reason to refuse to bind the controller again.
 	Loans Loans
 	// Used lists the selected functions that the host depends on, or did in an earlier plan.
 	Used Uses
@@ -63,7 +64,7 @@ type Plan struct {
 	Names Names
 }
 
-// Uses says what the host depends on PCI functions for, by address.
+// Uses maps the address of a PCI function to the reason why the host depends on it: for a link, or for a disk.
 type Uses struct {
 	Links map[string]string `json:"links,omitempty"`
 	Disks map[string]string `json:"disks,omitempty"`
@@ -91,7 +92,7 @@ const (
 	SetMTU Action = "mtu"
 )
 
-// Change is one step towards the HostSetups.
+// Change is one step towards the HostSetups. Each action uses only some of the fields.
 type Change struct {
 	Action Action
 	// Setups are the HostSetups that want it, or whose work it undoes.
@@ -100,6 +101,8 @@ type Change struct {
 	Target string
 	// Parent is the address of the Target's physical function, if it is a VF.
 	Parent string
+
+	// These fields are for SetCount and Finish, and AllowUplink is also for SetUp and SetMTU.
 
 	// Count is the wanted number of VFs, and FromCount the present number.
 	Count, FromCount int
@@ -110,6 +113,8 @@ type Change struct {
 	// Probe lists the VFs that Finish hands to their usual driver.
 	Probe []string
 
+	// These fields are for SetUp, SetDown and SetMTU.
+
 	// Links are the sysfs directories of the Target's links.
 	Links []string
 	// MTU is the wanted MTU of those links, and FromMTU the present one.
@@ -119,25 +124,26 @@ type Change struct {
 	// IgnoreRouters is true if SetUp turns accept_ra off.
 	IgnoreRouters bool
 
+	// These fields are for Bind and Restore.
+
 	// Driver is the driver that the Target is to have, or "" for none. In a Restore it may be [UsualDriver].
 	Driver string
-	// FromOverride is the present driver, if an earlier Bind set that driver. A Bind that fails goes back to FromOverride, or else to
-	// Original.
+	// FromOverride is the driver that the Target has from an earlier Bind, or "". A Bind that fails goes back to it, or else to Original.
 	FromOverride string
-	// Original is the driver that Restore would later go back to.
+	// Original is the driver that the Target had before nodefit first bound it.
 	Original string
 
 	// Disrupts lists the addresses of the functions whose devices the change destroys or resets. The change must wait for their holders.
 	Disrupts []string
-	// Absent lists the functions in Disrupts whose link is in another network namespace, or has a link such as a macvlan on top of it
-	// there. The change waits for such a link as it does for a holder.
+	// Absent lists the functions in Disrupts whose link is used in another network namespace, such as a pod's. Either the link has been
+	// moved there, or a macvlan there is stacked on it and would be lost. The change waits for such a link as it does for a holder.
 	Absent []string
 	// Later is true if the change must wait for an earlier change, and for the new plan that follows.
 	Later bool
 }
 
-// UsualDriver stands for whichever driver the kernel picks. It is recorded as the earlier driver of a VF that nodefit bound as soon as it
-// was made, and that so never had a driver before.
+// UsualDriver stands for whichever driver the kernel picks. It is the Original of a VF that nodefit bound as soon as the VF was made,
+// before the kernel could pick one.
 const UsualDriver = "*"
 
 // Key identifies a change across plans, so that the caller can count its attempts.

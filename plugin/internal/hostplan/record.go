@@ -34,7 +34,7 @@ type MadeVFs struct {
 type Binding struct {
 	Setups   []string `json:"setups"`
 	Override string   `json:"override"`
-	// Replaced are our earlier overrides, whose drivers may still be bound while a change is unfinished.
+	// Replaced are nodefit's earlier overrides, whose drivers may still be bound while a change is unfinished.
 	Replaced []string `json:"replaced,omitempty"`
 	// Original is the earlier driver.
 	Original string `json:"original,omitempty"`
@@ -52,7 +52,7 @@ type Raised struct {
 type ChangedMTU struct {
 	Setups   []string `json:"setups"`
 	Original int      `json:"original"`
-	// Given lists the MTUs that we may have set. Any other MTU is somebody else's.
+	// Given lists the MTUs that nodefit may have set. Any other MTU is somebody else's.
 	Given       []int `json:"given"`
 	AllowUplink bool  `json:"allowUplink,omitempty"`
 }
@@ -105,8 +105,8 @@ func (r Record) Unfinished(name string) bool {
 	return false
 }
 
-// Forget takes the named HostSetup out of the record, so that what it alone has done is never undone. It changes the caller's record,
-// whose maps r shares.
+// Forget takes the named HostSetup out of the record. A change that no other HostSetup wants is dropped from the record, and so is never
+// undone. Forget changes the caller's record, whose maps r shares.
 func (r Record) Forget(name string) {
 	without := func(names []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })

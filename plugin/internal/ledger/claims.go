@@ -8,12 +8,13 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
-// Under DRA, each request of a ResourceClaim is one holder in the ledger. That holder is prepared from the kubelet's Prepare call on. It is
-// released once the kubelet has unprepared the claim, and then lasts only as long as a container still has its devices.
+// Under DRA, each request of a ResourceClaim is one holder in the ledger. The holder is "prepared" from the kubelet's Prepare call on.
+// It is "released" once the kubelet has unprepared the claim, or the claim has become outdated: see [Ledger.Outdated]. A released holder
+// stays in the ledger only as long as a container still has its devices.
 
 // Allocation is what the scheduler has given to a ResourceClaim on this node.
 type Allocation struct {
-	// PodClaimName is set for a claim that was made from a template. It is the name by which the pod's spec refers to the claim.
+	// These identify the claim. Only a claim made from a template has a PodClaimName: the name by which the pod's spec refers to it.
 	UID, Namespace, Name, PodClaimName string
 	// Pods are the pods that the claim is reserved for.
 	Pods    []Pod
@@ -37,7 +38,7 @@ type GoneError struct {
 	error
 }
 
-// Prepared returns the holders of a claim's requests, unless the kubelet has released them.
+// Prepared returns the holders of a claim's requests, without those that have been released.
 func (l Ledger) Prepared(uid string) (holders []*Holder) {
 	for i := range l.Holders {
 		if h := &l.Holders[i]; h.isPrepared(uid) {
@@ -65,13 +66,14 @@ func (l Ledger) Release(uid string) Ledger {
 	return l
 }
 
-// restored returns the ledger with a premature release of a claim undone. A kubelet can unprepare a claim when one of its pods ends while
-// another still runs. The released holders then stay in the ledger, since a container still has their devices.
+// restored returns the ledger with a premature release of a claim undone. Say pods A and B share a claim. When A ends, a kubelet may
+// unprepare the claim although B still runs. B's container keeps the released holders in the ledger, and the claim's next Prepare must
+// take them up again.
 //
-// A holder is restored if the claim is still reserved for one of its pods. It is all or nothing: unless the restored holders have just the
-// allocated devices, the ledger is returned unchanged.
+// A holder is restored if the claim is still reserved for one of its pods. If the restored holders would not have exactly the allocated
+// devices, they do not stand for this allocation, and the ledger is returned unchanged.
 func (l Ledger) restored(a *Allocation) Ledger {
-	if len(l.Prepared(a.UID)) > 0 {
+	if len(l.Prepared(a.UID)) > 0 { // The claim has not been released.
 		return l
 	}
 	next := l
@@ -91,8 +93,11 @@ func (a *Allocation) isReservedFor(pod Pod) bool {
 	return slices.ContainsFunc(a.Pods, func(reserved Pod) bool { return reserved.UID == pod.UID })
 }
 
-// Outdated returns the UIDs of the claims that must be released before an allocation is prepared. The allocation's own claim is outdated if
-// it was prepared with other devices. Another claim is outdated if it has one of the devices and its pods have all ended.
+// Outdated returns the UIDs of the claims that must be released before an allocation is prepared. They are still prepared here, but the
+// scheduler has moved on:
+//
+//   - The allocation's own claim was prepared with other devices, so it has been allocated anew.
+//   - Another claim has one of the devices, and its pods have all ended, so the device has passed to this claim.
 func (l Ledger) Outdated(a *Allocation) (uids []string) {
 	if own := l.Prepared(a.UID); len(own) > 0 && !a.matches(own) {
 		uids = append(uids, a.UID)
@@ -120,7 +125,7 @@ func (c *Claim) has(d Allocated) bool {
 	return slices.ContainsFunc(c.Results, func(r Result) bool { return r.Pool == d.Pool && r.Name() == d.Name })
 }
 
-// matches reports whether each of a claim's requests has just the devices that the allocation gives it.
+// matches reports whether the holders of a claim have exactly the allocated devices, each under the right request.
 func (a *Allocation) matches(holders []*Holder) bool {
 	count := 0
 	for _, h := range holders {
@@ -131,12 +136,12 @@ func (a *Allocation) matches(holders []*Holder) bool {
 			return false
 		}
 	}
-	return count == len(a.Devices)
+	return count == len(a.Devices) // The holders have no further device.
 }
 
-// DeferAPIChanges puts off a policy's switch from DRA to the device-plugin API. A pod can ask for a DRA device as an extended resource, in
-// its limits. If a device plugin took that name while the pod lives, the kubelet would give the pod a second device. DeferAPIChanges
-// returns the adjusted policies, and a note for each resource that it has kept on DRA.
+// DeferAPIChanges keeps a resource on DRA, whatever its policy says, while a pod has it through DRA but asked for it in its limits, as an
+// extended resource. If a device plugin took the resource's name while that pod lives, the kubelet would give the pod a second device.
+// DeferAPIChanges returns the adjusted policies, and a note for each resource that it has kept on DRA.
 func (l Ledger) DeferAPIChanges(policies []device.Policy) ([]device.Policy, map[string]string) {
 	policies, notes := slices.Clone(policies), map[string]string{}
 	for h, held := range l.holdings() {

@@ -78,7 +78,7 @@ func (p *Probe) IsEmpty() bool { return len(p.paths) == 0 }
 func pathProbe(i int) string { return probePrefix + strconv.Itoa(i) }
 
 // add adds a policy to the probe. It has the highest priority, so that it finds even hardware that a real policy serves.
-// It has two shares, because only policies that share their devices may select the same hardware, as the probe's do.
+// It has two shares, because the probe's policies select the same hardware, and only policies with several shares may do that.
 func (p *Probe) add(name string, entries []policy.Entry) {
 	p.Policies = append(p.Policies, proposalOf(name, policy.Spec{Devices: entries, Priority: math.MaxInt32, Shares: new(int32(2))}))
 }
@@ -144,7 +144,7 @@ func (p *Probe) Host(node *corev1.Node, answer preview.Answer) (*Host, error) {
 	for i, name := range p.paths {
 		for _, refusal := range answer.Refusals {
 			reason, isAboutPath := strings.CutPrefix(refusal, "DevicePolicy "+pathProbe(i)+": ")
-			if isAboutPath && looksLikeDevice(name) { // Any other path may be ordinary data, which needs no policy.
+			if isAboutPath && looksLikeDevice(name) { // A path unlike a device's may be ordinary data, which needs no policy.
 				return nil, fmt.Errorf("node %s would refuse a policy for %s: %s", node.Name, name, reason)
 			}
 		}

@@ -122,8 +122,8 @@ func (p *plugin) mayServe(resource string, node *corev1.Node) bool {
 	if p.words.Has(domain) {
 		return true
 	}
-	// The settings have only the name, such as fuse for squat.ai/fuse, so the plugin may rely on its default domain.
-	// Take that for a match, unless the Node has the name under another domain too, or the domain is nodefit's own.
+	// The settings have only the name, such as fuse for squat.ai/fuse, so the plugin may rely on its default domain. Take that for a match,
+	// unless the default is probably another: the Node has the name under another domain too, or the resource's domain is nodefit's own.
 	for other := range node.Status.Capacity {
 		if string(other) != resource && path.Base(string(other)) == name {
 			return false

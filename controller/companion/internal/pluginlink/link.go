@@ -17,7 +17,7 @@ import (
 // maxRedial is the longest delay between two attempts to connect. A connection that lasts longer resets the backoff.
 const maxRedial = 500 * time.Millisecond
 
-// redialBackoff doubles the delay after each attempt. Jitter adds up to a third, so the delay goes from at most 10 ms to at most maxRedial.
+// redialBackoff doubles the delay after each attempt. With the most jitter, the first delay is 10 ms and the longest is maxRedial.
 var redialBackoff = wait.Backoff{Duration: 7500 * time.Microsecond, Cap: maxRedial * 3 / 4, Factor: 2, Jitter: 1.0 / 3, Steps: math.MaxInt32}
 
 // Link sends the plugin the policies that were last set, and watches what the plugin reports.
@@ -80,7 +80,7 @@ func (l *Link) Counters() (*nodefitv1.WatchCountersResponse, <-chan struct{}) {
 // Kubelet returns what the plugin sees in the kubelet's files.
 func (l *Link) Kubelet() (*nodefitv1.WatchKubeletResponse, <-chan struct{}) { return l.kubelet.Get() }
 
-// Inherited returns the resources that the plugin was serving when the companion last connected, before it got its policies.
+// Inherited returns the resources that the plugin was already serving when the companion last connected, before any policies were sent.
 // Some of these resources may never have appeared in a report.
 func (l *Link) Inherited() ([]string, <-chan struct{}) { return l.inherited.Get() }
 

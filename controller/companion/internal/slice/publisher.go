@@ -39,12 +39,10 @@ var (
 // Desired is what a node serves through DRA. It must not be changed.
 type Desired struct {
 	Node      metav1.Object
-	Resources []*nodefitv1.Resource
-	// HasDriver is true while the plugin's DRA driver runs, even with no resource. While a driver runs, the kubelet does not
-	// delete its leftover slices, so the Publisher must.
+	Resources []*nodefitv1.Resource // nodefit's resources, such as nodefit.io/zigbee; each gets a pool of slices
+	// HasDriver is true while the plugin's DRA driver runs, even with no resource.
 	HasDriver bool
-	// Lists counts the times that the companion's watch of the Node has started over with a list request. It does that after a possible
-	// restore of etcd, which may have brought old slices back.
+	// Lists counts the companion's list requests for the Node. It is 1 after the start, and grows after each possible restore of etcd.
 	Lists int
 }
 
@@ -88,8 +86,9 @@ func (p *Publisher) Writes() (succeeded, failed uint64) { return p.writes.Load()
 
 // Run publishes until ctx ends. It does not delete the slices when it returns.
 func (p *Publisher) Run(ctx context.Context) {
-	// A node with no DRA resource may still have old slices. They are looked for once each time that the Node is listed, which happens at
-	// the start and after a possible restore of etcd.
+	// A node with no DRA resource may still have old slices: from before the companion started, or brought back by a restore of etcd.
+	// Desired.Lists grows at both events, so look for them once for each of its values. That is needed only while the driver runs, since
+	// the kubelet itself deletes the slices of a driver that does not.
 	listsAtLastCleanup := 0
 	for ctx.Err() == nil {
 		desired, changed := p.desired.Get()

@@ -24,7 +24,8 @@ import (
 
 // These are keys and limits of the ConfigMap.
 const (
-	// rulesKey stores the fingerprint of the rules and settings in the last finished pass over all nodes.
+	// rulesKey stores the fingerprint of the rules and settings with which every node was last reconciled. A new leader can tell from it
+	// whether the rules have been edited since.
 	rulesKey = "rules"
 	// releasedKey stores the time until which all removals are allowed, if the brake has ever been released.
 	releasedKey = "releasedUntil"
@@ -81,8 +82,8 @@ func (b *braking) syncRecord(ctx context.Context, requeue func(nodes ...string))
 	}
 }
 
-// updateState releases the brake if release is true. It closes the current pass, which is one reconcile of every node with the same rules,
-// if no node is left to visit. It returns the ConfigMap's data, and the nodes that were blocked before the call.
+// updateState releases the brake if release is true, and finishes the current pass if no node is left to visit. A pass is one reconcile of
+// every node with the same rules. updateState returns the ConfigMap's data, and the nodes that were blocked before the call.
 func (b *braking) updateState(release bool) (data map[string]string, blocked []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -90,12 +91,13 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 	if release && b.brake.Engaged {
 		b.brake.Release(b.Config.Get().Brake, time.Now())
 	}
-	// Once every node has been reconciled with the current rules, an edit of the rules explains no further removal.
+	// The brake lets through the removals that an edit of the rules causes. Once the edit has reached every node, later removals are no
+	// longer put down to it. A dry run writes no Node, so it brings the edit to none.
 	passFinished := len(b.unvisited) == 0 && !b.dryRun
 	if passFinished {
 		b.finishedRules = b.currentRules
 		b.rulesEdited = false
-		// The brake comes off once no node has a blocked removal.
+		// Only a finished pass shows that no node has a blocked removal, and so only it can take the brake off by itself.
 		b.brake.Engaged = b.brake.Engaged && b.brake.Len() > 0
 	}
 	data = map[string]string{fleet.BrakeEngagedKey: strconv.FormatBool(b.brake.Engaged), rulesKey: b.finishedRules}
@@ -109,7 +111,7 @@ func (b *braking) updateState(release bool) (data map[string]string, blocked []s
 }
 
 // writeRecord creates or updates the ConfigMap, and removes a release annotation from it. stored is nil if there is no ConfigMap yet.
-// A write while nodes are blocked also records an Event.
+// A write while the brake is engaged and blocks nodes also records an Event.
 func (b *braking) writeRecord(ctx context.Context, stored *corev1.ConfigMap, data map[string]string, blocked []string) error {
 	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: b.Fleet.Namespace, Name: b.Fleet.BrakeName(), Labels: map[string]string{"app.kubernetes.io/managed-by": "nodefit"},
