@@ -43,8 +43,8 @@ func (r *resolver) blockDevices(entry *policy.Entry) (devices []Device) {
 	return devices
 }
 
-// blockPoolRefusal says why an entry that names no disk (a pool) may not offer this disk, or returns "". The usual reason is that the disk
-// has data. A disk that a pod already holds stays on offer.
+// blockPoolRefusal says why a pool may not offer this disk, or returns "". A pool is an entry that selects disks by neither serial nor
+// WWID. The usual reason is that the disk has data. A disk that a pod already holds stays on offer.
 func (r *resolver) blockPoolRefusal(entry *policy.Entry, disk *host.Disk, key hardware.Key) string {
 	if !isPool(*entry) {
 		return ""

@@ -12,7 +12,8 @@ import (
 )
 
 // This file serves the devices of a vendor's CDI spec. Such a spec often names the same hardware several times: NVIDIA's has "0" and
-// "GPU-<uuid>" for one GPU, and "all" for every GPU. Only the smallest devices, called parts, should be offered, and each only once.
+// "GPU-<uuid>" for one GPU, and "all" for every GPU. Each GPU should be offered once, and on its own. Of several devices with the same
+// hardware, only the first is served. So the smallest devices, called parts, are listed first, and then further names and groups.
 
 // cdiDevices returns a device for each one in a vendor's spec that an entry selects. The container runtime hands over
 // what the spec says, so the device has no files of its own; it only takes the hardware of the spec's files, in d.Whole.
@@ -34,18 +35,18 @@ func (r *resolver) cdiDevices(entry *policy.Entry) (devices []Device) {
 	})
 	parts, others := smallestParts(selected)
 	common := commonFiles(parts)
-	// A spec also has edits that apply to all of its devices. sharedFaults caches, by spec, how the host differs from those, or "".
-	sharedFaults := map[string]string{}
-	// Put the parts first. The first device to ask for some hardware gets it, so the other names for that hardware are dropped later.
+	// Each device has edits of its own (cdi.Own), and those that its spec applies to all devices (cdi.Shared). The latter are checked only
+	// once for each spec: specFaults maps a spec's path to the result.
+	specFaults := map[string]string{}
 	for _, cdi := range slices.Concat(parts, others) {
 		d := Device{ID: deviceid.New("cdi:" + kind + "/" + cdi.Name), VendorCDI: kind + "=" + cdi.Name, BySelector: true}
-		for _, node := range cdi.Own.Nodes { // A node is a device file, and Own has what the spec says of this device alone.
+		for _, node := range cdi.Own.Nodes { // A node is a device file.
 			r.takeVendorFile(&d, node.Path, common[node.Path])
 		}
-		if _, cached := sharedFaults[cdi.Spec]; !cached {
-			sharedFaults[cdi.Spec] = r.contradiction(cdi.Shared)
+		if _, cached := specFaults[cdi.Spec]; !cached {
+			specFaults[cdi.Spec] = r.contradiction(cdi.Shared)
 		}
-		if fault := cmp.Or(r.contradiction(cdi.Own), sharedFaults[cdi.Spec]); fault != "" {
+		if fault := cmp.Or(r.contradiction(cdi.Own), specFaults[cdi.Spec]); fault != "" {
 			// Block keeps the device only from new containers. Do not disable it, since a running container already has what it needs.
 			d.Block("has an outdated spec, " + cdi.Spec + ": " + fault)
 		}
@@ -99,8 +100,8 @@ func (r *resolver) takeVendorFile(d *Device, name string, common bool) {
 	}
 }
 
-// smallestParts picks out the parts: the smallest devices, which contain no other. Each of the other devices has all the files of some
-// part, so it is a further name for that part, or a group such as "all".
+// smallestParts picks out the parts. It goes through the devices from the fewest files to the most. A device that has all the files of an
+// earlier part is a further name for that part, or a group such as "all". Any other device is a part.
 func smallestParts(devices []host.CDIDevice) (parts, others []host.CDIDevice) {
 	count := countFiles(devices)
 	byRarestFile := map[string][]host.CDIDevice{} // Each part is listed under its rarest file, which spares comparing every pair.
@@ -144,8 +145,9 @@ func countFiles(devices []host.CDIDevice) map[string]int {
 	return count
 }
 
-// commonFiles returns the files that devices share on purpose, as the parts of a partitioned GPU do. A file is common if several devices
-// have it, and each of them also has a file to itself. Otherwise the devices are names for the same hardware, and only the first is served.
+// commonFiles returns the files that devices share on purpose. A file is common if several devices have it, and each of them also has a
+// file to itself. For example, the partitions of one GPU all have /dev/nvidia0, and each has its own files in /dev/nvidia-caps. A common
+// file does not make devices overlap, so all of them are served.
 func commonFiles(devices []host.CDIDevice) map[string]bool {
 	count, common := countFiles(devices), map[string]bool{}
 	for name, n := range count {

@@ -14,15 +14,16 @@ import (
 // paths. A sync compares the resource with its last linkSet, and touches no link if nothing has changed.
 type linkSet struct {
 	devices []device.Device
-	// ownNodes is true if links may lead to device files that the plugin makes itself, which any user of a container can open.
+	// ownNodes is true if the plugin may make device files of its own, called nodes, for links to lead to. One kind lets any user open a
+	// device whose file on the host does not. The other kind stands in for a file that has gone.
 	// cdi is true if the resource uses CDI.
 	ownNodes, cdi bool
-	// nodes are the paths of the plugin's own device files that the links lead to.
+	// nodes are the paths of the nodes that the links lead to.
 	nodes []string
 }
 
-// isSame reports whether two sets have the same links. Besides a device's Files, its holders may still need links for its Retained files,
-// which it no longer has, and for its Spare slots, whose files have gone.
+// isSame reports whether two sets have the same links. A device has links for its Files. For its holders' sake, it also has links for the
+// files that it no longer has (Retained), and for the slots whose files have gone (Spare).
 func (s *linkSet) isSame(other *linkSet) bool {
 	if s.ownNodes != other.ownNodes || s.cdi != other.cdi || len(s.devices) != len(other.devices) {
 		return false
@@ -44,8 +45,9 @@ func hasSameLink(a, b device.File) bool {
 // Forget makes the next sync check every link again. Otherwise a sync skips each resource whose links should not have changed.
 func (w *Writer) Forget() { w.linked = nil }
 
-// writeLinks brings the links of all resources up to date, and adds their paths to files, the set to keep. It returns the first error.
-func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes bool) (first error) {
+// writeLinks brings the links of all resources up to date. It adds their paths to needed, so that the sync does not remove them. It returns
+// the first error.
+func (w *Writer) writeLinks(needed fileSet, resources []device.Resource, ownNodes bool) (first error) {
 	previous := w.linked
 	w.linked = make(map[string]*linkSet, len(resources))
 	for i := range resources {
@@ -56,11 +58,11 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 		if was != nil && was.isSame(set) && isDir(dir) {
 			// The links are as the previous sync left them, so keep them without looking.
 			set.nodes = was.nodes
-			files.keepWithContents(dir)
+			needed.keepWithContents(dir)
 			for _, node := range set.nodes {
-				files.keep(node)
+				needed.keep(node)
 			}
-		} else if err := w.writeLinkSet(files, r.Name, set); err != nil {
+		} else if err := w.writeLinkSet(needed, r.Name, set); err != nil {
 			first = cmp.Or(first, err)
 			continue
 		}
@@ -70,28 +72,28 @@ func (w *Writer) writeLinks(files fileSet, resources []device.Resource, ownNodes
 }
 
 // writeLinkSet points each link of a resource at its file. It disables a device whose link cannot be made, and returns the first error.
-func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (first error) {
+func (w *Writer) writeLinkSet(needed fileSet, resource string, set *linkSet) (first error) {
 	written := fileSet{}
 	for i := range set.devices {
 		d := &set.devices[i]
 		ref := device.Ref{Resource: resource, ID: d.ID}
 		for _, file := range d.Reachable() {
-			// A CDI spec sets the mode of the container's file itself, so with CDI the link leads to the host's file.
+			// The container's file gets the mode of the link's target, which is why a node helps. A CDI spec sets that mode itself.
 			if err := w.writeLink(written, ref, file, set.ownNodes && !set.cdi); err != nil {
 				d.Disable(fmt.Sprintf("cannot link to %s: %v", file.Path, err))
 				first = cmp.Or(first, err)
 			}
 		}
-		// Spare names a holder's files that have gone from a device which works without them. Link a stand-in for each, so that the reply
-		// which the kubelet replays still starts its container.
+		// The kubelet's stored reply still names the link of a Spare slot, and the container cannot restart if that link leads nowhere. So
+		// point it at a node that cannot be opened. The "" says that the link does not depend on any hardware being there.
 		for _, slot := range d.Spare {
-			if set.ownNodes { // The stand-in is a device file that cannot be opened. It takes no detour through sysfs, hence the "".
+			if set.ownNodes {
 				first = cmp.Or(first, w.linkToNode(written, w.link(ref, slot), "", noDevice))
 			}
 		}
 	}
-	maps.Copy(files, written)
-	// Remember the plugin's own device files among the written paths, so that a sync which skips this resource keeps them.
+	maps.Copy(needed, written)
+	// Remember the nodes, so that a sync which skips this resource keeps them.
 	nodesPrefix := w.path(nodesDir) + "/"
 	for path := range written {
 		if strings.HasPrefix(path, nodesPrefix) {
@@ -101,8 +103,9 @@ func (w *Writer) writeLinkSet(files fileSet, resource string, set *linkSet) (fir
 	return first
 }
 
-// blockPartial keeps a device from new containers if it should give only some of a directory's files (Partial), and the directory has no
-// link (Slot). The runtime would then get the host's directory, and hand over all its files. It is called for resources without CDI.
+// blockPartial keeps a device from new containers if they would get too much of a directory. A Partial directory has files that are not
+// the device's. Without CDI, only the plugin's own copy of the directory can leave those out, and a directory with no Slot has no copy.
+// blockPartial is called only for resources without CDI.
 func blockPartial(r *device.Resource) {
 	for i := range r.Devices {
 		d := &r.Devices[i]

@@ -13,8 +13,8 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 )
 
-// The kubelet replays the names of CDI devices, so their grammar can never change. Each name belongs to one holder, so a name that is
-// replayed too late finds nothing, rather than another holder's device.
+// The kubelet stores the names of CDI devices and replays them, even after an upgrade of the plugin, so their form can never change. Each
+// name belongs to one holder, so a name that is replayed too late finds nothing, rather than another holder's device.
 const (
 	deviceKind = policy.Domain + "/device"
 	claimKind  = policy.Domain + "/claim"
@@ -59,7 +59,7 @@ func (w *Writer) specsOf(deliveries []ledger.Delivery) specSet {
 type specSet map[string]*specs.Spec
 
 // add puts a CDI device in a file. A runtime rejects the whole file if a name is repeated, or if a device has no edits. So add skips a
-// repeated name, and gives a device with no files or mounts a variable.
+// repeated name, and sets a variable as the edit of a device that has neither files nor mounts.
 func (s specSet) add(file, kind, name string, edits specs.ContainerEdits) {
 	if s[file] == nil {
 		s[file] = &specs.Spec{Version: specVersion, Kind: kind}
@@ -98,21 +98,23 @@ func (w *Writer) addDeviceForEachFile(all specSet, d *ledger.Delivery) {
 // goes. They give no owner, so the file belongs to the container's user. Mode 0666 serves a process that changes its user.
 func (w *Writer) nodeEdits(h *ledger.Holder, nodes []device.Node) (edits specs.ContainerEdits) {
 	for _, node := range nodes {
-		path := node.ContainerPath
-		// In a user namespace the runtime cannot make a device file. It binds the host's file with the edit's Path instead, whose owner the
-		// container's user is not. So mount a device file that the plugin has made, and that anybody may open, at the container's path.
-		// The edit below then serves only to get the cgroup's rule, and needs a Path that exists on the host.
+		editPath := node.ContainerPath
+		// In a user namespace the runtime cannot make a device file. It bind-mounts the host's file at the edit's Path instead, and the
+		// container's user may not be allowed to open that. So such a container gets two edits:
+		//   - A mount puts a device file of the plugin's own, which anybody may open, at the container's path.
+		//   - The usual edit only gets the device allowed in the cgroup. Its Path must exist on the host, and appears in the container too.
 		if w.needsOwnNode(h, node) {
 			edits.Mounts = append(edits.Mounts, &specs.Mount{
-				HostPath: w.nodePath(node.Number()), ContainerPath: path, Type: "bind", Options: []string{"bind"},
+				HostPath: w.nodePath(node.Number()), ContainerPath: editPath, Type: "bind", Options: []string{"bind"},
 			})
-			path = node.Path
-			if link := node.Number().Link(); w.Root.Exists(link) { // This is udev's link, such as /dev/char/188:0.
-				path = link
+			editPath = node.Path
+			// udev's link, such as /dev/char/188:0, keeps clear of the paths that the container's files have.
+			if link := node.Number().Link(); w.Root.Exists(link) {
+				editPath = link
 			}
 		}
 		edits.DeviceNodes = append(edits.DeviceNodes, &specs.DeviceNode{
-			Path: path, HostPath: node.Target, Permissions: node.Permissions, FileMode: new(fs.FileMode(0o666)),
+			Path: editPath, HostPath: node.Target, Permissions: node.Permissions, FileMode: new(fs.FileMode(0o666)),
 		})
 	}
 	return edits
@@ -127,7 +129,8 @@ func (w *Writer) needsOwnNode(h *ledger.Holder, node device.Node) bool {
 func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	h := d.Holder
 	edits := w.nodeEdits(h, d.NodesAtStart())
-	// A claim that pods ask for by name can be allocated anew, so its spec must not outlive a crash of the plugin.
+	// The kubelet gives a named claim to new pods without asking, though the scheduler may have allocated it anew. A running plugin
+	// withdraws the spec until it has checked that. A crashed plugin cannot, so the spec must stop working by itself.
 	if h.Claim.IsNamed() {
 		w.tieToProcess(edits.DeviceNodes) // The paths then stop resolving when the plugin's process ends.
 	}

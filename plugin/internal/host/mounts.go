@@ -22,15 +22,15 @@ const (
 
 // MountTables returns the files that can be polled for [ChangeMounts].
 func (r Root) MountTables() []string {
-	// Local turns a path of the host into one of this process. r.proc() is r, or this process's own root if r has no /proc.
 	return []string{r.Local(hostMounts), r.proc().Local(ownMounts), r.proc().Local(swaps)}
 }
 
 // mounts is what the host's file systems and swap are on.
 type mounts struct {
-	// uses says what a volume is used for, by its device number or by its name.
+	// uses maps a volume's device number, such as 8:1, or its name, such as sda1, to what the host uses it for.
 	uses map[string]string
-	// open lists, by name, the volumes that a file system has open, in whatever mount namespace.
+	// open lists, by name, the volumes that a file system has open in any mount namespace. It is apart from uses, since such a mount may be
+	// a pod's own.
 	open map[string]bool
 	// zfs is true if a ZFS file system is mounted.
 	zfs bool
@@ -62,8 +62,8 @@ func (v *View) DiskUse(d *Disk) string {
 	return ""
 }
 
-// MountedElsewhere says which of a disk's volumes has a file system in some mount namespace, or returns "".
-// If [View.DiskUse] does not report the mount too, a pod that holds the disk may have mounted it itself.
+// MountedElsewhere says which of a disk's volumes is mounted in any mount namespace, or returns "". Ask [View.DiskUse] first, which finds
+// the host's own mounts. A mount that only MountedElsewhere finds may have been made by a pod that holds the disk.
 func (v *View) MountedElsewhere(d *Disk) string {
 	v.usesMounts = true
 	m, _ := v.mounts.get(v.readMounts) // DiskUse reports a failure.
@@ -78,7 +78,8 @@ func (v *View) MountedElsewhere(d *Disk) string {
 // watchMounts returns the mounts, and records that an answer depends on them.
 func (v *View) watchMounts() (mounts, error) {
 	v.usesMounts = true
-	v.watch(path.Dir(hostMounts), path.Base(hostMounts)) // A copy of /proc cannot be polled.
+	// The kernel signals changes of a real mount table. In tests the table is an ordinary file, which must be watched instead.
+	v.watch(path.Dir(hostMounts), path.Base(hostMounts))
 	return v.mounts.get(v.readMounts)
 }
 
@@ -96,6 +97,7 @@ func (v *View) UsesMounts() bool { return v.usesMounts }
 func (i *Inventory) readMounts(mounts) (mounts, error) {
 	return TimedRead(i, "the table", hostMounts, func(r Reader) mounts {
 		table, err := r.Root.readRegular(hostMounts, maxMounts)
+		// r.Fail ignores an absent file, but a real host with no table would seem to use no disk. So make an error that counts.
 		if IsAbsent(err) && r.Root.hasRealSysfs() {
 			err = fmt.Errorf("%s of the host is missing", hostMounts)
 		}

@@ -28,7 +28,7 @@ type Ledger struct {
 	Holders []Holder `json:"holders,omitempty"`
 	// Marks say which disks were last written by holders.
 	Marks hardware.Marks `json:"marks,omitempty"`
-	// CDI is what the runtime last said of its support for CDI. It is stored because the plugin may start first after a reboot.
+	// CDI is what the runtime last said of its support for CDI. It is stored because at boot the plugin may start before the runtime.
 	CDI cri.Support `json:"cdi,omitempty"`
 }
 

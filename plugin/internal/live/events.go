@@ -15,8 +15,8 @@ import (
 // A [Target] describes one container. Its Want lists the files that the container should have now, and its Given lists those that the
 // runtime made at the container's start. A wanted file's Event holds its udev properties, and is empty if no event is to be sent.
 
-// announcement is a device that a container may know of from udev, and so needs a "remove" event for when the device goes.
-// Announcements are kept in the container's record: the note on its cgroup that lists what the plugin has given it.
+// announcement is a device that a container may know of, and that therefore needs a "remove" event when it goes. The container has either
+// had an "add" event, or has had the device from its start. The record on the container's cgroup keeps these in Announced.
 type announcement struct {
 	Number host.Number `json:"number"`
 	// Properties are the udev properties for the device's "remove" event.
@@ -41,13 +41,13 @@ func announcementOf(file File) announcement {
 	return a
 }
 
-// isReplacedBy reports whether an event for the same number is that of another device, or of the same device plugged in again.
+// isReplacedBy reports whether the present udev properties for a's number are those of another device, or of the same one after a replug.
 // USEC_INITIALIZED is when udev first handled the device, so a replug changes it.
-func (a announcement) isReplacedBy(event uevent.Properties) bool {
-	if len(event) == 0 {
+func (a announcement) isReplacedBy(now uevent.Properties) bool {
+	if len(now) == 0 {
 		return false
 	}
-	return event.Get("DEVPATH") != a.Properties.Get("DEVPATH") || event.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
+	return now.Get("DEVPATH") != a.Properties.Get("DEVPATH") || now.Get("USEC_INITIALIZED") != a.Properties.Get("USEC_INITIALIZED")
 }
 
 // announce sends the udev events that the container has not had. If the plugin is killed, an event may be sent twice.
@@ -78,31 +78,32 @@ type news struct {
 	events []uevent.Event
 }
 
-// newsFor compares what the container has been told with its target.
+// newsFor compares what the container knows of with its target. A known device gets a "remove" event if it is no longer wanted, or has
+// been replaced. A wanted device gets an "add" event, unless the container has had one for it, or has had the device without a break since
+// its start. So a replug under the same number gives both events.
 func newsFor(target Target, record *record) news {
 	var n news
-	events := target.eventsByNumber()
+	properties := target.propertiesByNumber()
 	wasAnnounced, isPresent := map[host.Number]bool{}, map[host.Number]bool{}
-	// Sort the announced devices into those that have gone and those that are still there.
 	for _, a := range record.Announced {
 		wasAnnounced[a.Number] = true
-		event, isWanted := events[a.Number]
-		if !isWanted || a.isReplacedBy(event) {
+		now, isWanted := properties[a.Number]
+		if !isWanted || a.isReplacedBy(now) {
 			n.gone = append(n.gone, a)
 			n.events = append(n.events, uevent.Event{Action: uevent.Remove, Properties: a.Properties})
-		} else if !a.Unsent { // An unsent announcement is made anew below.
+		} else if !a.Unsent { // The next loop sends the "add" event of an Unsent device again.
 			n.present = append(n.present, a)
 			isPresent[a.Number] = true
 		}
 	}
-	// Announce the other wanted devices.
 	given := target.given() // This maps a number to the container's access at its start, which is 0 for none.
 	for _, file := range target.Want {
 		if len(file.Event) == 0 || isPresent[file.Number] {
 			continue
 		}
-		// A container finds by itself what it has had since its start, so that needs no event. Lost has the numbers that it once lost.
-		hadFromStart := given[file.Number] != 0 && !wasAnnounced[file.Number] && !slices.Contains(record.Lost, file.Number)
+		hadFromStart := given[file.Number] != 0 &&
+			!wasAnnounced[file.Number] && // A known number gets here only if it was replaced or is Unsent.
+			!slices.Contains(record.Lost, file.Number) // Lost has the numbers that the container has been without at some time.
 		a := announcementOf(file)
 		if !hadFromStart {
 			a.Unsent = true
@@ -114,15 +115,15 @@ func newsFor(target Target, record *record) news {
 	return n
 }
 
-// eventsByNumber maps each wanted number to the first event among its files. A number without an event gets an empty entry.
-func (t Target) eventsByNumber() map[host.Number]uevent.Properties {
-	events := map[host.Number]uevent.Properties{}
+// propertiesByNumber maps each wanted number to the first Event among its files that is not empty. With no such Event, the entry is empty.
+func (t Target) propertiesByNumber() map[host.Number]uevent.Properties {
+	properties := map[host.Number]uevent.Properties{}
 	for _, file := range t.Want {
-		if len(events[file.Number]) == 0 {
-			events[file.Number] = file.Event
+		if len(properties[file.Number]) == 0 {
+			properties[file.Number] = file.Event
 		}
 	}
-	return events
+	return properties
 }
 
 // send broadcasts events in the container's network namespace. It sends nothing in the host's namespace: udev's own events arrive
@@ -148,7 +149,7 @@ func (in *interior) send(events []uevent.Event) error {
 }
 
 // noteLosses adds to Lost the numbers that the container started with and must no longer have. If such a device returns, it needs an
-// "add" event.
+// "add" event. noteLosses must run before announce, which sends the "remove" events.
 func (r *record) noteLosses(target Target) {
 	wanted := target.wanted()
 	for _, device := range target.Given {
@@ -159,8 +160,8 @@ func (r *record) noteLosses(target Target) {
 	}
 }
 
-// noteDeparture records a device as announced if the device went before the plugin's first attempt on the container. The container may
-// have found the device by itself, and so needs a "remove" event.
+// noteDeparture makes sure that a lost device is in Announced, so that it gets a "remove" event. It is not there yet if it went before the
+// first call of announce, although the container may have found it at its start.
 func (r *record) noteDeparture(target Target, number host.Number) {
 	for _, a := range r.Announced {
 		if a.Number == number {

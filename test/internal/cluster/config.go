@@ -26,7 +26,7 @@ func (c *Cluster) configure(opts Options) error {
 		return err
 	}
 	c.authority = authority
-	// The test reaches the API server through a forwarded port. Programs inside the sandbox, below, use its own address.
+	// The test reaches the API server through a forwarded port. Programs inside the sandbox use the sandbox's address.
 	c.Config, err = authority.WriteKubeconfig(c.Kubeconfig, "https://"+c.box.Forward, testenv.Admin())
 	if err != nil {
 		return err

@@ -176,7 +176,7 @@ func (m *genericImport) addDevice(at location, domain string, d *genericDevice) 
 	if len(spec.Devices) == 0 {
 		return
 	}
-	// spec.Mounts is now the union of the groups' mounts, so a group with another count has gained some.
+	// spec.Mounts is now the union of the groups' mounts, so a group that had fewer has gained some.
 	for _, count := range mountCounts {
 		if count != len(spec.Mounts) {
 			m.noteDifference(at, "a policy has one set of mounts, so every holder of %s gets, and needs, those of all groups", spec.ResourceName)

@@ -106,7 +106,7 @@ func newProposer(node Node) *proposer {
 		p.basePriority = min(p.basePriority, existing.Spec.Priority)
 	}
 	if len(node.Features["pci.vdpa"].Instances) > 0 {
-		// A policy for vDPA devices gets the base plus 1, and even then must not outrank an existing policy.
+		// vdpaKind asks for the priority 1. Lower the base, so that even its policy outranks no existing one.
 		p.basePriority--
 	}
 	for _, r := range node.Report.Resources {
@@ -212,8 +212,8 @@ func isOtherInterface(id, number string) bool {
 	return isInterface && number != "" && own != number
 }
 
-// narrowTo limits the kind's policy to the given units. Otherwise the kind's other devices would be served twice if they are shared,
-// or be taken from a policy with allocation: All.
+// narrowTo limits the kind's policy to the given units. Otherwise the policy would also select the units that are served already. It would
+// serve them twice if they are shared, or take them from a policy with allocation: All.
 func (k *deviceKind) narrowTo(units []unit) {
 	k.isNodeSpecific = true
 	for _, entry := range k.spec.Devices {

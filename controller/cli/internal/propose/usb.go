@@ -71,8 +71,8 @@ func (d *usbDevice) isTwin(other *usbDevice) bool {
 	return d.id == other.id && d.serial == other.serial
 }
 
-// usbKinds gives each device that the host does not use a kind of its own, since two sticks with the same chip can be a Zigbee and
-// a Z-Wave radio. Only Corals share a kind. all also has the devices that the host uses, so that no selector matches those by accident.
+// usbKinds gives each spare device a kind of its own, since two sticks with the same chip can be a Zigbee and a Z-Wave radio. Only Corals
+// share a kind. The list all includes the devices that the host uses, so that no selector matches those by accident.
 func usbKinds(spare, all []*usbDevice) (kinds []*deviceKind) {
 	corals := &deviceKind{
 		name: "coral", hardware: "USB Coral", usefulToPods: true,

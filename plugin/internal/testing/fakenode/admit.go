@@ -52,7 +52,7 @@ func (p *Pod) Allocate(container, policyName string, shares ...string) {
 	n.Now = n.Now.Add(time.Millisecond)
 
 	// Act as the plugin: record the pod as a holder of the devices, and write the links or the CDI spec that lead to their files.
-	// n.Outcome is the result of the last sync. Ref needs no device ID to give the name of the resource.
+	// n.Outcome is the result of the last sync. Ref serves only to turn the policy's name into the resource's.
 	resource := device.FindResource(n.Outcome.Resources, Ref(policyName, "").Resource)
 	delivery, _, err := ledger.Allocate(resource, shares, n.Now)
 	testenv.Require(n.t, err)

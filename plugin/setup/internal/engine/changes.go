@@ -18,7 +18,7 @@ const (
 	maxRunning = 8
 	slowChange = 5 * time.Second
 
-	// maxFailures is how often a change that fails is tried, until a HostSetup is edited or the host reboots.
+	// maxFailures is how many times a change that fails is tried, until a HostSetup is edited or the host reboots.
 	maxFailures = 3
 	// Another program may keep undoing a change. So a change is made at most maxRepeats times in a row, if each follows the one
 	// before within repeatWindow.
