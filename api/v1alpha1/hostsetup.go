@@ -8,10 +8,11 @@ import (
 	"github.com/nodefit/nodefit/api/setup"
 )
 
-// SetupLabel, with the value "true", marks the nodes that a HostSetup selects or has yet to leave. nodefit-setup runs there.
+// SetupLabel, with the value "true", marks the nodes that a HostSetup selects, or that have yet to undo one. nodefit-setup runs there.
 const SetupLabel = "nodefit.io/setup"
 
-// RestoreAnnotation gives a Node its turn to undo HostSetups that have left it. The value lists their names, with spaces between them.
+// RestoreAnnotation gives a Node its turn to undo the HostSetups that are deleted or no longer select it. The value lists their names,
+// with spaces between them.
 const RestoreAnnotation = "nodefit.io/restore"
 
 // HostSetup prepares hosts: it loads modules, makes virtual functions and binds drivers.

@@ -69,8 +69,8 @@ func (c *companion) relayFeatures(ctx context.Context) {
 // relayDevices builds the node's NodeDevices whenever an input changes, and passes it to its publisher.
 func (c *companion) relayDevices(ctx context.Context) {
 	// The controller removes a stale resource from the Node only if a report has told it of that resource. So unrecorded remembers each
-	// resource until the controller has recorded it on the Node, and the report lists those that the plugin no longer serves as Retired.
-	// That includes the inherited ones, which the plugin was already serving when the companion connected.
+	// resource until the controller has recorded it on the Node. If the plugin drops it before then, the report lists it as Retired.
+	// The inherited resources are those that the plugin was already serving when the companion connected.
 	var unrecorded report.Unrecorded
 	inherited, reconnected := c.plugin.Inherited()
 	unrecorded.Add(inherited...)

@@ -96,7 +96,7 @@ func (a *api) serve(ctx context.Context) {
 // devices are still served, and the node's report says which program to upgrade.
 func ignoreCall(_ any, stream grpc.ServerStream) error { return stream.SendMsg(&emptypb.Empty{}) }
 
-// close closes the newest listener, which removes its socket. serve does not do that for a listener that was made after it returned.
+// close closes the newest listener, which removes its socket. It is needed because listen may make one after serve has returned.
 func (a *api) close() {
 	listener, _ := a.listener.Get()
 	_ = listener.Close()

@@ -43,7 +43,8 @@ type Input struct {
 	LinkAll bool
 }
 
-// Resolve returns what the policies select, ordered by resource name, and a Finder that gives hardware the same keys.
+// Resolve returns what the policies select, ordered by resource name. It also returns the Finder that it has used, so that later look-ups
+// give hardware the same keys as the resources have.
 func Resolve(in Input) ([]Resource, Finder) {
 	r := resolver{Finder: Finder{in.View, hardware.NewResolver(in.View, in.USBNames)}, issued: in.Issued, cordons: in.Cordons}
 	r.Hardware.ReviewMarks(in.Marks, holdingsOf(in)) // This updates the marks from the disks that holders may write to now.
@@ -84,7 +85,8 @@ func newResource(p Policy, cdi bool) Resource {
 	}
 }
 
-// Precedence orders policies by who wins a contest: the higher priority, then the older, then the name.
+// Precedence orders policies by who wins a contest: the higher priority, then the older, then the name. Arrival tells the older of two
+// that were created in the same second.
 func Precedence(a, b Policy) int {
 	return cmp.Or(
 		cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.Created, b.Created), cmp.Compare(a.Arrival, b.Arrival),
@@ -94,7 +96,8 @@ func Precedence(a, b Policy) int {
 
 // A resolver chooses the devices of all policies, one resource at a time.
 type resolver struct {
-	Finder
+	Finder // It has View, the snapshot of the host, and Hardware, which gives keys to the hardware in that snapshot.
+
 	issued  map[string]map[string]Issued
 	cordons []Cordon
 	// users indexes the hardware of the devices that have been chosen so far.
@@ -105,10 +108,13 @@ type resolver struct {
 	// The resource being worked on, and the IDs that it has so far.
 	resource *Resource
 	ids      map[string]bool
-	// unmatched collects a note for each of the resource's entries that matches nothing.
+	// unmatched has a note for each of the resource's entries that matches nothing. The notes are shown only if no entry gives a device,
+	// since entries are often alternatives: a Coral TPU has one USB ID before its firmware is loaded, and another after.
 	unmatched []string
 
-	// The rest are nil until they are needed. reservations indexes the hardware of issued one-share devices, even while it is away.
+	// The rest are nil until they are needed.
+
+	// reservations indexes the hardware of each one-share device in issued, even while that hardware is unplugged.
 	reservations *hardware.Index[Ref]
 	// vdpas maps a parent's name to its vDPA device.
 	vdpas map[string]host.VDPA
@@ -147,7 +153,7 @@ func (r *resolver) addDevices() {
 	r.unmatched = nil
 	if spec.Allocation == policy.All {
 		devices = []Device{r.mergeIntoOne(devices)}
-		if r.resource.IsDRA() {
+		if r.resource.IsDRA() { // The merged device stands for no particular hardware, so it takes no attributes from its parts.
 			devices[0].Attributes = r.attributesOf(&Device{ID: deviceid.All}, &noEntry)
 		}
 	}
@@ -204,8 +210,8 @@ func (r *resolver) finish(names map[string]hardware.USBName, linkAll bool) {
 		for j := range d.Files {
 			file := &d.Files[j]
 			keys = append(keys, file.Key)
-			if linkAll {
-				file.Slot = file.RecordName() // Only a file with a slot gets a symlink, so one that has none takes its name as its slot.
+			if linkAll { // Only a file with a slot gets a symlink.
+				file.Slot = file.RecordName() // That is its slot if it has one, and otherwise its name.
 			}
 			if r.resource.Policy.Spec.Udev {
 				r.addUdev(file)
@@ -231,8 +237,7 @@ func (r *resolver) note(format string, args ...any) {
 	}
 }
 
-// noteUnmatched notes that an entry matches nothing, unless another entry gives a device. Entries are often alternatives: a Coral TPU, for
-// example, has one USB ID before its firmware is loaded and another after.
+// noteUnmatched notes that an entry matches nothing, unless another entry gives a device.
 func (r *resolver) noteUnmatched(format string, args ...any) {
 	r.unmatched = append(r.unmatched, fmt.Sprintf(format, args...))
 }

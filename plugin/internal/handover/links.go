@@ -17,8 +17,12 @@ import (
 )
 
 // The kubelet replays the reply to Allocate at every start of a container, when /dev/ttyUSB0 may be another stick. So the reply names a
-// symlink in the state directory, which each sync points at the right file. The link's target makes a detour through the hardware's
-// directory in sysfs, as in /sys/devices/<hardware>/../../../dev/ttyUSB0, so it stops resolving as soon as the hardware goes.
+// symlink in the state directory, which each sync points at the right file.
+//
+// The link must also stop resolving when the hardware goes, even before the next sync. So its target starts with a detour, which goes into
+// the hardware's directory in sysfs and back to the root: /sys/devices/<hardware>/../../../dev/ttyUSB0.
+//
+// A "node" in this file is a device file that the plugin makes itself, with [Writer.MakeNode].
 
 // The directories of the state directory that a sync keeps tidy.
 const (
@@ -30,7 +34,8 @@ const (
 // noDevice is the device number 0:0, for a file that stands in for one which has gone. Opening such a file fails.
 var noDevice = host.Number{Type: host.Char}
 
-// HostPath returns the path to give the kubelet for one of a device's files. For a file with a slot, the path is a link.
+// HostPath returns the path to give the kubelet for one of a device's files. A file with a slot gets a link that is named after the slot.
+// Any other file is handed over by its own path.
 func (w *Writer) HostPath(ref device.Ref, file device.File) string {
 	if file.Slot == "" {
 		return file.Path
@@ -64,7 +69,7 @@ func (w *Writer) LinkTarget(ref device.Ref, slot string) string {
 	return target
 }
 
-// writeLink makes the link for a file that has a slot. Like the functions below, it adds what it writes to files, the set of paths to keep.
+// writeLink makes the link for a file that has a slot. It adds each path that it needs to files, so that removeOthers spares the path.
 //
 // A runtime gives the container's file the mode of the link's target. So with ownNodes, if the host's file is not open to every user, the
 // link leads instead to a device file that the plugin makes with mode 0666.
@@ -75,7 +80,7 @@ func (w *Writer) writeLink(files fileSet, ref device.Ref, file device.File, ownN
 	link := w.link(ref, file.Slot)
 	isOpenToAll := file.Mode&0o006 == 0o006
 	switch {
-	// Some runtimes do not follow a link to a directory, so copy it. That needs MakeNode, which is nil under --live=false.
+	// Some runtimes do not follow a link to a directory, so put a copy in the link's place. MakeNode is nil under --live=false.
 	case file.Type == host.Directory && w.MakeNode != nil:
 		return w.copyDirectory(files, link, file)
 	case ownNodes && file.IsDevice() && !isOpenToAll:
@@ -160,13 +165,14 @@ func (w *Writer) makeDirs(dir string) error {
 		return nil
 	}
 	_ = syscall.Unlink(dir)
-	// The mode lets any user of a container read a mounted directory. MkdirAll allows for Allocate making the directory meanwhile.
+	// Allocate may make the directory at the same time, which is no error for MkdirAll. The mode lets any user of a container read it.
 	return os.MkdirAll(dir, 0o755)
 }
 
-// removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. It spares
-// the udev directory of a holder that was made during this sync (isNew), since files does not list that yet. That directory is named after
-// the holder's token. removeOthers returns the first error.
+// removeOthers removes the paths that are not in files, so that a replayed reply leads to the right hardware or to nothing. It returns the
+// first error.
+//
+// Allocate can run during a sync, and writes udev/<token> for its new holder. files does not list that yet, so isNew spares it.
 func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (first error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -174,7 +180,7 @@ func (w *Writer) removeOthers(files fileSet, isNew func(token string) bool) (fir
 			return nil
 		case err != nil:
 			first = cmp.Or(first, err)
-		case files[path] == kept: // Keep it, and look at what is in it.
+		case files[path] == kept: // Keep it. What is in it must be listed too.
 		case files[path] == keptWithContents && entry.IsDir():
 			return fs.SkipDir
 		case path == w.path(udevDir) && entry.IsDir(): // Keep even an empty udev directory: an allocation may be writing there.

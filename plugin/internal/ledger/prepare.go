@@ -14,11 +14,12 @@ import (
 // Prepare does the ledger's part of preparing a ResourceClaim, on the outcome of the last sync. It returns a copy of the ledger with a
 // holder for each of the claim's requests, and for each holder a Delivery: the files that its containers get. boot is the host's boot ID.
 //
-// A claim keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current policy's paths and
-// variables. A kubelet may release a claim when one of its pods ends while another still runs. That release is undone, if the claim's
-// namespace may still use the devices.
+// A claim that is prepared again keeps what it was given, whatever has become of its policy. Only after a reboot does it get the current
+// policy's paths and variables.
 func (o *Outcome) Prepare(a *Allocation, boot string, now time.Time) (Ledger, []Delivery, error) {
 	current := *o // A copy, so that a refusal changes nothing.
+	// A kubelet may unprepare a claim when one of its pods ends while another still runs. restored makes such a claim count as prepared
+	// again. A renewal checks no namespace, so a claim that is forbidden by now must not be restored.
 	if !o.forbids(a) {
 		current.Ledger = o.Ledger.restored(a)
 	}
@@ -46,29 +47,30 @@ func (o *Outcome) forbids(a *Allocation) bool {
 	})
 }
 
-// grantOrRenew chooses between a new grant, which follows the current policy, and a renewal of what the claim was given earlier. A claim
-// that was prepared before is renewed if that was in this boot, or if the current policy cannot grant it.
+// grantOrRenew chooses between a new grant, which follows the current policy, and a renewal of what the claim was given earlier.
 func (o *Outcome) grantOrRenew(a *Allocation, boot string, now time.Time) ([]Delivery, error) {
-	deliveries, err := o.grant(a, boot, now)
+	deliveries, err := o.grant(a, boot, now) // This is only a trial: it changes nothing.
 	earlier := o.Ledger.Prepared(a.UID)
 	if len(earlier) == 0 {
 		return deliveries, err
 	}
-	if earlier[0].Claim.Boot == boot || err != nil {
+	if earlier[0].Claim.Boot == boot || // Its containers may still be running with what they were given.
+		err != nil { // The current policy cannot grant it, but the claim still holds its devices.
 		return o.renew(a, boot)
 	}
 	return deliveries, nil
 }
 
-// renew prepares a claim again with the devices that it already has. It fails if the holder's delivery Lacks something, which means that
-// its containers may not start. After a reboot it also fails if a device is not present: a network function may have no file to lack.
+// renew prepares a claim again with the devices that it already has. It fails if a delivery Lacks something, such as a device file.
+//
+// It also checks that the devices are present, in two cases. After a reboot, Lacks may not show a missing device: a network function may
+// have no file. And if a delivery does lack something, a missing device gives the more specific error.
 func (o *Outcome) renew(a *Allocation, boot string) (deliveries []Delivery, err error) {
 	for _, prepared := range o.Ledger.Prepared(a.UID) {
 		d := o.deliveryOf(prepared)
 		h, claim := prepared.clone(), *prepared.Claim // Change only copies.
-		// If the delivery lacks something, look for a device that is gone, since that gives the more specific error.
 		needsPresence := claim.Boot != boot || d.Lacks != ""
-		for _, held := range h.Devices {
+		for _, held := range h.Devices { // A held device stays listed even when it is gone, so Find finds it.
 			if found := device.Find(o.Resources, held.Ref); !found.Present() && needsPresence {
 				return nil, GoneError{held.Ref, fmt.Errorf("device %s of %s %s", held.ID, held.Resource, found.Reason)}
 			}
@@ -156,7 +158,7 @@ func (o *Outcome) resultOf(a *Allocation, allocated Allocated) (Result, error) {
 		return result, GoneError{result.Ref, fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
 	case rival != nil: // Another claim has been prepared with the same share.
 		return result, HeldError{fmt.Errorf("device %s of %s is held by %s", d.ID, r.Name, rival)}
-	case d.Blocked && !d.Unusable: // The device works, but is kept from new containers for now.
+	case d.Blocked && !d.Unusable: // The device works, but is kept from new containers for now. grantResults refuses an unusable one.
 		return result, HeldError{fmt.Errorf("device %s of %s %s", d.ID, r.Name, d.Reason)}
 	case d.Withheld[number] != "": // The share has a holder that the scheduler does not know of.
 		return result, HeldError{fmt.Errorf("device %s of %s is still held by %s", d.ID, r.Name, d.Withheld[number])}

@@ -11,7 +11,9 @@ import (
 
 // This file drafts the policies that take the place of a workload's host paths. A draft is a policy with no name or node selector
 // yet. serve is for one piece of hardware, such as /dev/ttyUSB0, and serveHotplug is for a directory such as /dev/serial.
-// Both take uses, the places where containers reach that hardware, and work through the hosts: the nodes that were asked about it.
+//
+// A node-specific draft will select only the hosts that it was made for, since it could hand out other hardware on other nodes. A
+// DaemonSet is meant for every node, even one that joins later. So its drafts are not node-specific if they keep its paths as written.
 
 // serve reuses an existing policy for one piece of hardware, or else drafts one for each host. Hosts with equal drafts share a policy.
 func (a *adoptionBuilder) serve(uses []pathUse) error {
@@ -44,8 +46,8 @@ func (a *adoptionBuilder) serve(uses []pathUse) error {
 	return a.propose(uses, drafts)
 }
 
-// baseSpec returns what the policies for some uses have in common on all hosts: udev and shares.
-// Unless any number of programs may have the hardware open, the policy has just enough shares, so it also sets secondPodWouldWait.
+// baseSpec returns what the policies for some uses have in common on all hosts: udev and shares. Hardware that any number of programs
+// may have open gets many shares. Other hardware gets just enough for the workload, so a pod cannot start beside the one that it replaces.
 func (a *adoptionBuilder) baseSpec(uses []pathUse) policy.Spec {
 	hostPath := uses[0].hostPath
 	spec := policy.Spec{Udev: a.wantsUdev(uses)}
@@ -89,14 +91,20 @@ func (a *adoptionBuilder) draftFor(h *Host, uses []pathUse, spec policy.Spec) (d
 	if err := a.outrank(h, uses, &d.spec); err != nil {
 		return draft{}, err
 	}
-	// If a DaemonSet's policy keeps the paths as they are written, it is meant for every node, even one that joins later.
-	isEverywhere := a.workload.IsDaemonSet() && slices.Equal(selected.entry.Paths, plainEntry(uses).Paths)
-	// A policy that selects paths at a raised priority stays on this host: on a node that was not asked, it could take
-	// those paths from a pod that holds them.
-	mayTakePaths := d.spec.Priority > 0 && selected.entry.Paths != nil
-	// A node-specific draft is right only on d.nodes, because it would find other hardware elsewhere.
-	d.isNodeSpecific = (selected.isNodeSpecific && !isEverywhere) || mayTakePaths
+	d.isNodeSpecific = a.mustStayOnHost(selected, uses, d.spec.Priority)
 	return d, nil
+}
+
+// mustStayOnHost reports whether the draft for a selection is node-specific.
+func (a *adoptionBuilder) mustStayOnHost(selected selection, uses []pathUse, priority int32) bool {
+	// On a node that was not asked, a raised priority could take the same paths from a pod that holds them.
+	if priority > 0 && selected.entry.Paths != nil {
+		return true
+	}
+	if a.workload.IsDaemonSet() && slices.Equal(selected.entry.Paths, plainEntry(uses).Paths) {
+		return false
+	}
+	return selected.isNodeSpecific
 }
 
 // draftForMissing completes the draft for a host that has no device at one of the paths.
@@ -126,7 +134,7 @@ func (a *adoptionBuilder) serveHotplug(uses []pathUse) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	// With several hosts and no running pod, the hosts are only candidates.
+	// Several hosts with no running pod are only candidates, so the policy is not tied to them.
 	nodesAreKnown := len(a.placement.Hosts) == 1 || (len(a.placement.Hosts) > 1 && a.placement.Runs)
 	d := draft{
 		spec:           policy.Spec{Devices: entries, Allocation: policy.All, Udev: true, Shares: new(int32(manyShares))},

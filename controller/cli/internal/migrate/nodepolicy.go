@@ -249,7 +249,7 @@ func (p *nodePolicy) entry() policy.Entry {
 	functions.ExcludeTopology = p.ExcludeTopology
 	switch {
 	case p.DeviceType == vfioDriver:
-		if p.NumVFs > 0 { // A VF is offered only once it is bound.
+		if p.NumVFs > 0 { // A new VF starts on another driver, and must be offered only once it is bound to vfio-pci.
 			functions.Drivers = []string{vfioDriver}
 		}
 	case strings.EqualFold(p.LinkType, "eth"):

@@ -72,7 +72,7 @@ func NewDaemonSets(ctx context.Context, env loop.Env, images *registry.Resolver)
 	})
 	env.Fleet.Nodes.OnChange(func(c fleet.Change[node.State]) {
 		if c.New != nil && (c.Old == nil || !c.Old.Equal(c.New)) {
-			// Queue, at a low priority, each DaemonSet for which this is the first node of its kind.
+			// Only kinds of node matter. So queue, at a low priority, just the DaemonSets to which this node's kind is new.
 			l.queue.AddBehind(l.targets.affectedBy(&env.Config.Get().ImageArchitecture, c.New)...)
 		}
 	})
@@ -94,10 +94,13 @@ func (l *DaemonSets) Run(ctx context.Context) {
 }
 
 // reconcile fits one DaemonSet's template to its images and its nodes. key is <namespace>/<name>.
+//
+// It leaves the template as it is if the feature is off, or an image cannot be looked up. It takes back nodefit's additions if the
+// DaemonSet is not opted in, or its images have no architecture in common. In both of those cases, retarget gets no shared architecture.
 func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Time, err error) {
 	d := l.Fleet.DaemonSets.Get(key)
 	settings := &l.Config.Get().ImageArchitecture
-	l.targets.forget(key) // Only a DaemonSet that reaches targets.update below is remembered again.
+	l.targets.forget(key) // New nodes queue this DaemonSet only if targets.update, below, remembers it again.
 	if d == nil {
 		l.lookUpBackoff.Forget(key)
 		l.reverts.forget(key)
@@ -113,8 +116,6 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 	}
 	current := &d.Spec.Template.Spec
 	addedBefore := parseAdded(d.Annotations[l.addedAnnotation()])
-	// retarget, below, works out the new template from support, the images' architectures, and from kinds, the DaemonSet's kinds of node.
-	// Unless the DaemonSet is opted in, both stay empty, and so retarget takes back what nodefit added.
 	var support imageSupport
 	var kinds sets.Set[kind]
 	if optedIn(settings, d.Namespace, namespace.Labels) && !optsOut(d) {
@@ -123,7 +124,7 @@ func (l *DaemonSets) reconcile(ctx context.Context, key string) (recheck time.Ti
 			l.recordEvent(d, "ArchitectureUnknown", fmt.Sprintf("Left as it is: %v.", support.unknown))
 			return time.Now().Add(l.lookUpBackoff.When(key)), nil
 		}
-		if len(support.shared) == 0 { // The images have no architecture in common.
+		if len(support.shared) == 0 {
 			l.recordEvent(d, "NoCommonArchitecture", support.incompatibleMessage())
 		}
 		kinds = l.targets.update(settings, key, addedBefore.removedFrom(current), l.Fleet.Nodes.List)
@@ -167,8 +168,8 @@ func (l *DaemonSets) change(
 		return time.Time{}, nil
 	}
 	key := d.Namespace + "/" + d.Name
-	// support.offers is a text that names each image with its architectures.
-	changeID := fmt.Sprint(d.UID, support.offers, additions) // It is the same when an undone change is made again.
+	// reverts knows an undone change by its ID, which is the same while the images' architectures (offers) and the additions are.
+	changeID := fmt.Sprint(d.UID, support.offers, additions)
 	if due := l.reverts.due(key, changeID); time.Now().Before(due) {
 		l.recordEvent(d, "ChangeReverted", fmt.Sprintf("Something keeps undoing nodefit's change, so the next try is at %s. "+
 			"Have its owner %s, or label it %s=%s.", due.UTC().Format(time.RFC3339), description, optLabel, disabled))
@@ -194,8 +195,8 @@ func (l *DaemonSets) patch(d *appsv1.DaemonSet, spec *corev1.PodSpec, additions 
 	before, after := d.DeepCopy(), d.DeepCopy()
 	before.ResourceVersion = "" // This makes the resourceVersion a difference.
 	after.Spec.Template.Spec = *spec
-	// Give both versions the same dummy annotation. If none were left, the patch would delete the whole map, with the annotations that
-	// the cache leaves out.
+	// The cache leaves out other annotations. If after had none, the patch would say "annotations: null", and delete those too. So give
+	// both versions the same dummy annotation.
 	for _, version := range []*appsv1.DaemonSet{before, after} {
 		metav1.SetMetaDataAnnotation(&version.ObjectMeta, corev1.LastAppliedConfigAnnotation, "")
 	}

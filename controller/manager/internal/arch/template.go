@@ -22,15 +22,18 @@ type added struct {
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// Architectures are required by node affinity.
 	Architectures []string `json:"architectures,omitempty"`
-	// ExceptIn lists the affinity terms in which the template's author had already required these Architectures. They must stay there.
+	// ExceptIn lists the affinity terms in which the author had already required these Architectures. nodefit has added nothing to those
+	// terms, so it must take nothing out of them.
 	ExceptIn []corev1.NodeSelectorTerm `json:"exceptIn,omitempty"`
 }
 
-// retarget returns the pod spec that a DaemonSet should have, and what nodefit has added to that spec. previous is what it added to the
-// current spec, and shared lists the architectures that all the images have. nodes has a [kind], which is an architecture and a taint, for
-// each sort of node that the DaemonSet is meant for.
+// retarget returns the pod spec that a DaemonSet should have, and what nodefit has added to that spec.
 //
-// Every change restarts the DaemonSet's pods, so something is added only if a node needs it, and stays when that node goes.
+//   - previous is what nodefit has added to the current spec.
+//   - shared lists the architectures that all the images have.
+//   - nodes has each [kind] of node, by architecture and taint, that the DaemonSet is meant for.
+//
+// Every change restarts the DaemonSet's pods. So something is added only if a node needs it, and it stays when that node goes.
 func retarget(
 	settings *config.ImageArchitecture, current *corev1.PodSpec, previous added, shared []string, nodes sets.Set[kind],
 ) (*corev1.PodSpec, added) {
@@ -40,7 +43,8 @@ func retarget(
 	kinds := nodes.UnsortedList()
 	// tolerations returns the candidates: one for each shared architecture that the settings list and the spec allows.
 	for _, toleration := range tolerations(settings, spec, shared) {
-		if slices.Contains(previous.Tolerations, toleration) || opensAny(kinds, toleration) {
+		if slices.Contains(previous.Tolerations, toleration) || // It stays, even if no node needs it now.
+			opensAny(kinds, toleration) {
 			before := len(spec.Tolerations)
 			edit.Tolerate(toleration) // This adds nothing if the author already tolerates the taint.
 			next.Tolerations = append(next.Tolerations, spec.Tolerations[before:]...)
@@ -48,8 +52,8 @@ func retarget(
 	}
 	if required := architecturesToRequire(spec, previous.Architectures, shared, kinds); len(required) > 0 {
 		authorsTerms := termsRequiring(spec, required)
-		// require narrows the node affinity, and reports whether that changed the spec. Its last argument, an earlier requirement of
-		// nodefit's, is nil because removedFrom has taken that out.
+		// require narrows the node affinity, and reports whether that changed the spec. nil says that the spec has no requirement of
+		// nodefit's, which removedFrom has taken out.
 		if require(spec, edit, required, nil) {
 			next.Architectures, next.ExceptIn = required, authorsTerms
 		}
@@ -63,7 +67,7 @@ func retarget(
 // opensAny reports whether a toleration lets a pod onto a kind of node that is tainted.
 func opensAny(kinds []kind, toleration corev1.Toleration) bool {
 	for _, k := range kinds {
-		// k.admits reports whether a pod with some tolerations gets past the taint, so !k.admits(nil) means that there is a taint.
+		// A kind that admits a pod with no tolerations has no taint.
 		if !k.admits(nil) && k.admits([]corev1.Toleration{toleration}) {
 			return true
 		}
@@ -71,11 +75,14 @@ func opensAny(kinds []kind, toleration corev1.Toleration) bool {
 	return false
 }
 
-// architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. It keeps the previous list while
-// that suits every node, even if the images have gained a platform.
+// architecturesToRequire returns the architectures for the node affinity, or nil if no node calls for one. Only the nodes whose taints the
+// spec tolerates count. An affinity is first called for when such a node cannot run the images.
+//
+// The previous list then stays until it names an architecture that the images have lost, or shuts out a node that could run them. So
+// [amd64] stays when the images gain arm64, until an arm64 node joins.
 func architecturesToRequire(spec *corev1.PodSpec, previous, shared []string, kinds []kind) []string {
 	cannotRunImages := func(k kind) bool {
-		// The architecture is "" for a node that lacks the label kubernetes.io/arch.
+		// A node that lacks the label kubernetes.io/arch has the architecture "", and may well run them.
 		return k.architecture != "" && !slices.Contains(shared, k.architecture) && k.admits(spec.Tolerations)
 	}
 	needlesslyExcluded := func(k kind) bool {
@@ -162,7 +169,9 @@ func (a added) removeRequirement(spec *corev1.PodSpec) {
 			emptied = true
 		}
 	}
-	if emptied { // The term should now match every node, but an empty term matches none.
+	// An emptied term should match every node, and so then should the affinity, since one matching term is enough. But Kubernetes
+	// takes an empty term to match no node.
+	if emptied {
 		removeRequiredAffinity(spec)
 	}
 }
