@@ -27,15 +27,17 @@ type section[V any] struct {
 	recordEdits *Edits[string]
 }
 
-// plan adds the edits that give the map the wanted keys, and updates the record. The owner may change only its own keys: those that its
-// record lists, and those that it takes over through [Desired.Adopted].
+// plan adds the edits that give the map the wanted keys, and updates the record. If the record lists a and b, and the owner wants b and c,
+// then a is removed, c is set, and the record lists b and c. There are two exceptions:
+//   - An adopted key counts as the owner's, though its record does not list it: see [Desired.Adopted].
+//   - A frozen key that the Node has is neither changed nor removed, as when the rule behind it does not compile: see [Desired.Frozen].
 func (s section[V]) plan(p *Plan, d *Desired) {
 	recorded := d.Owner.parseKeys(p.node.Annotations.Get(s.record))
 	ours := recorded
 	if adopted := d.adopted(s.kind); len(adopted) > 0 {
 		ours = recorded.Clone().Insert(adopted...)
 	}
-	toRecord := s.setWanted(p, d, ours)
+	toRecord := s.setWanted(p, d, ours) // This must come first: it fills p.assigned, from which removeUnwanted learns what is wanted.
 	frozen := s.removeUnwanted(p, d, ours)
 	toRecord.Insert(frozen...)
 	if !toRecord.Equal(recorded) {
@@ -43,10 +45,9 @@ func (s section[V]) plan(p *Plan, d *Desired) {
 	}
 }
 
-// setWanted sets each wanted key that does not belong to somebody else, and returns those keys. A key that [Desired.Frozen] protects keeps
-// the value that it has.
+// setWanted sets each wanted key that does not belong to somebody else, and returns those keys.
 func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.Set[string] {
-	owned := make(sets.Set[string], len(s.wanted))
+	assigned := make(sets.Set[string], len(s.wanted))
 	names := slices.AppendSeq(make([]string, 0, len(s.wanted)), maps.Keys(s.wanted))
 	slices.Sort(names)
 	for _, name := range names {
@@ -55,16 +56,17 @@ func (s section[V]) setWanted(p *Plan, d *Desired, ours sets.Set[string]) sets.S
 		if !p.assign(key, present, ours.Has(name)) {
 			continue
 		}
-		owned.Insert(name)
+		assigned.Insert(name)
 		staysAsItIs := present && (s.equals(name, value) || d.isFrozen(key))
 		if !staysAsItIs {
 			s.edits.put(name, new(value))
 		}
 	}
-	return owned
+	return assigned
 }
 
-// removeUnwanted removes the owner's keys that no owner so far wants. It keeps those that [Desired.Frozen] protects, and returns them.
+// removeUnwanted removes the owner's keys that are not wanted any more, except the frozen ones, which it returns. A key that has been
+// assigned stays, whether to this owner or to an earlier one in the plan.
 func (s section[V]) removeUnwanted(p *Plan, d *Desired, ours sets.Set[string]) (frozen []string) {
 	for name := range ours {
 		key := Key{s.kind, name}

@@ -73,9 +73,9 @@ type Outcome struct {
 	Verdict Verdict
 	// Field is the part of the rule that decided the verdict:
 	//   - for a match, the first matchAny entry that matched, or else matchFeatures;
-	//   - otherwise the term or template that failed. If no matchAny entry matched, that is the failed term of the last entry.
+	//   - otherwise the term that did not match, or the term or template with an error. If no matchAny entry matched, it is in the last one.
 	//
-	// Feature is the feature of the term that failed.
+	// Feature is the feature of that term.
 	Field, Feature string
 }
 

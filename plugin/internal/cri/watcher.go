@@ -14,8 +14,10 @@ import (
 	"github.com/nodefit/nodefit/internal/latest"
 )
 
-// The Watcher lists the runtime's pods whenever they may have changed. It learns of a change from the runtime's events. For a runtime
-// with no events it relies on hints: signs on the host that a container may be starting or ending.
+// The Watcher lists the runtime's pods whenever they may have changed. It learns of a change in one of two ways:
+//   - From the runtime's events, if the runtime sends each event to all its clients (client.broadcasts). Any other runtime counts as
+//     having no events, since a subscriber would take them away from the kubelet.
+//   - Otherwise from hints, which are signs on the host that a container may be starting or ending.
 const (
 	// idlePause is the time between two lists while nothing happens. Each makes two calls.
 	idlePause = 2 * time.Minute
@@ -107,7 +109,8 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) publishFailure(err error) {
 	stale := *w.Snapshot()
 	stale.Current, stale.Problem = false, err.Error()
-	if status.Code(err) != codes.DeadlineExceeded { // After a mere timeout the runtime is there, and may yet answer.
+	// After a mere timeout, a runtime seems to be there, and may yet give its first answer. Any other failure ends the wait for that.
+	if status.Code(err) != codes.DeadlineExceeded {
 		stale.Awaited = false
 	}
 	w.publish(&stale)
@@ -121,8 +124,7 @@ func (w *Watcher) follow(ctx context.Context, c *client) error {
 	defer cancel()
 	running.Go(func() { c.signalChanges(ctx, w.listNow) })
 
-	// c.broadcasts says whether we get the runtime's events. With events, no hint is taken, so this stays the time of connecting.
-	connectedOrHinted := time.Now()
+	connectedOrHinted := time.Now() // Hints are ignored while there are events, so it then stays the time of connecting.
 	for {
 		pods, err := c.list(ctx, w.Snapshot().Pods)
 		if err != nil {
@@ -153,7 +155,7 @@ func (w *Watcher) hintsFor(c *client) <-chan struct{} {
 // pauseAfter returns how long the next list can wait. elapsed is the time since connecting or, if a hint was taken later, since that hint.
 func pauseAfter(elapsed time.Duration, hasEvents bool) time.Duration {
 	if hasEvents {
-		if elapsed < time.Second { // The connection is new. One more list covers for an event lost while the stream was opened.
+		if elapsed < time.Second { // The first list may have come before the stream was open, so an event may have been lost.
 			return time.Second
 		}
 		return idlePause
@@ -165,18 +167,19 @@ func pauseAfter(elapsed time.Duration, hasEvents bool) time.Duration {
 	return elapsed / 3
 }
 
-// signalChanges fires listNow at each of the runtime's events, if it has any. When the connection is lost, it fires once more and returns.
+// signalChanges fires listNow at each of the runtime's events, if it has any. It also fires when the connection is lost, with or without
+// events, so that the Watcher notices at once.
 func (c *client) signalChanges(ctx context.Context, listNow latest.Signal) {
 	defer listNow.Fire()
 	if c.broadcasts.Load() {
 		if err := c.signalEvents(ctx, listNow); status.Code(err) != codes.Unimplemented {
-			_ = c.conn.Close() // Make the next list fail, so that Run reconnects and subscribes again.
+			_ = c.conn.Close() // The stream has broken. Make the next list fail, so that Run reconnects and subscribes again.
 			return
 		}
 		c.broadcasts.Store(false) // The runtime does not implement events, so fall back on hints.
 		listNow.Fire()
 	}
-	c.conn.WaitForStateChange(ctx, connectivity.Ready)
+	c.conn.WaitForStateChange(ctx, connectivity.Ready) // This returns once the connection is no longer ready.
 }
 
 // signalEvents fires listNow at each event, and returns why the events have ended.
@@ -186,7 +189,7 @@ func (c *client) signalEvents(ctx context.Context, listNow latest.Signal) error 
 		return err
 	}
 	for {
-		// Decode the event as an empty message: its content is not needed, and decoding its statuses would cost more than the list.
+		// The event's content is not needed, and would cost more to decode than the list. GetEventsRequest serves as a type with no fields.
 		if err := stream.RecvMsg(&runtimev1.GetEventsRequest{}); err != nil {
 			return err
 		}
@@ -201,7 +204,7 @@ func (w *Watcher) publish(next *Snapshot) {
 		w.snapshot.Set(next)
 		w.changed.Fire()
 	}
-	isFirstAttempt := !previous.Current && previous.Problem == "" // Each attempt sets one of the two.
+	isFirstAttempt := !previous.Current && previous.Problem == "" // A success sets Current, and a failure sets Problem.
 	if isFirstAttempt {
 		close(w.answered)
 	}

@@ -22,7 +22,7 @@ const (
 
 // Watcher merges the kernel's events into changes. A [host.Change] is a set of bits, one for each part of the host.
 type Watcher struct {
-	// Routed collects the links (network interfaces) that have gained a single address, or a route that is not a default one.
+	// Routed collects the links (network interfaces) that have gained a /32 or /128 address, or a route that is not a default one.
 	// Changed leaves those events out, since they matter only on a link that the caller took to be unused.
 	Routed *Routed
 

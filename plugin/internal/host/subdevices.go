@@ -17,8 +17,8 @@ const (
 
 // Auxiliary is a device on the auxiliary bus whose parent is a PCI function.
 type Auxiliary struct {
-	// Its directory is laid out like a PCI function's. In PCIFunction, Address is the auxiliary device's name, and PF is its parent's
-	// address. The links (network interfaces) and the RDMA device are its own.
+	// Its directory is laid out like a PCI function's, so it reuses that type. Address is the auxiliary device's name, and PF is its
+	// parent's address. The links (network interfaces) and the RDMA device are its own.
 	PCIFunction
 	// Type is the middle of its name: sf for mlx5_core.sf.2.
 	Type string
@@ -110,7 +110,7 @@ func (v *View) VDPAs() ([]VDPA, error) {
 }
 
 // scanBus returns the devices of the bus at dir, from the cache c if that is still fresh. Otherwise it opens each device's directory and
-// passes it to read, which reports whether to keep the device. With an error, the devices are the last that could be read.
+// passes it to read, which reports whether to keep the device. With an error, what could not be read keeps its value from the last scan.
 func scanBus[T any](v *View, c *cached[bus[T]], dir string, read func(dir Reader, name string) (T, bool)) ([]T, error) {
 	v.watchAll(dir)
 	// readEach calls this for each name. The last argument, the item as it was last read, is not needed.

@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+// Besides the kernel's sysfs, this file reads a "copy of sysfs": ordinary files, as in tests, which may lack symlinks and attributes.
+
 const usbBus = "/sys/bus/usb/devices"
 
 // USBDevice is one physical USB device, or a root hub. The fields' comments name the sysfs attributes that they are read from.
@@ -55,7 +57,7 @@ func (r Root) PeerPort(d *USBDevice) string {
 	return hub + "." + number
 }
 
-func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
+func (i *Inventory) readUSB(lastScan bus[USBDevice]) (bus[USBDevice], error) {
 	reader, isRealSysfs := i.root.Reader(), i.root.hasRealSysfs()
 	entries, _ := reader.entries(usbBus)
 	var ports []dirEntry
@@ -67,8 +69,10 @@ func (i *Inventory) readUSB(last bus[USBDevice]) (bus[USBDevice], error) {
 			ports = append(ports, entry)
 		}
 	}
-	devices := readEach(i, usbBus, ports, last, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {
-		if !isRealSysfs { // Distrust last in a copy of sysfs: inodes are reused there, so last may describe other hardware.
+	devices := readEach(i, usbBus, ports, lastScan, func(r Reader, port string, last *USBDevice) (USBDevice, bool) {
+		// readEach passes last if the entry has the same name and inode as in the last scan. In the kernel's sysfs, that makes it the same
+		// device. A copy of sysfs reuses inodes, so there it may be other hardware.
+		if !isRealSysfs {
 			last = nil
 		}
 		return r.readUSBDevice(port, interfaces[port], last)
@@ -106,8 +110,8 @@ func (r Reader) readUSBDevice(port string, interfaceNames []string, last *USBDev
 	return d, d.Vendor != "" && d.Product != ""
 }
 
-// readUSBFiles finds the files of the device whose directory is open, given the entries of that directory. Each call of collect adds the
-// files below a directory, and takes the prefix for their slots and that directory's depth, which is 0.
+// readUSBFiles finds a device's files: its raw file, those below each interface, and those below the device itself. r must have the
+// device's directory open, and entries lists that directory.
 func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	c := collector{root: r.Root, isPrimary: isPrimaryOnUSB}
 	// The "raw" file is the one under /dev/bus/usb, through which libusb reaches the whole device.
@@ -119,8 +123,8 @@ func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 		c.Char = append(c.Char, DeviceFile{Name: raw, SysPath: d.SysPath, Subsystem: "usb", Slot: "raw", Primary: true})
 	}
 	for _, iface := range d.Interfaces {
-		_, prefix, _ := strings.Cut(path.Base(iface.SysPath), ":") // The slots of the interface 1-1:1.2 start with 1.2.
-		c.collect(iface.SysPath, prefix+"-", 0)
+		_, prefix, _ := strings.Cut(path.Base(iface.SysPath), ":") // The interface 1-1:1.2 gives slots such as 1.2-ttyUSB0.
+		c.collect(iface.SysPath, prefix+"-", 0)                    // Depths count from the interface, which is at 0.
 	}
 	// Some drivers, such as those of tuners, put their files on the device itself. Such files are never primary.
 	c.isPrimary = func(*DeviceFile, int) bool { return false }
@@ -132,8 +136,8 @@ func (r Reader) readUSBFiles(d *USBDevice, entries []dirEntry) Files {
 	return c.Files
 }
 
-// isPrimaryOnUSB reports whether a file, at some depth below an interface, is one that the device is mainly used through. Such a file is
-// near the interface, and of a kind that policies know, such as a tty.
+// isPrimaryOnUSB reports whether a file is one that the device is mainly used through: see [DeviceFile.Primary]. Such a file is at most
+// primaryDepth directories below its interface, and of a kind that policies know, such as a tty.
 func isPrimaryOnUSB(file *DeviceFile, depth int) bool {
 	return depth <= primaryDepth && KindOf(file.Name) != ""
 }

@@ -19,10 +19,8 @@ import (
 	"github.com/nodefit/nodefit/internal/kubename"
 )
 
-// This file turns drafts into finished DevicePolicies: it gives each a node selector and a name that is free. One piece of
-// hardware has several drafts if the nodes differ, for example when each node has a stick with another serial number.
-// A use is a place where one of the workload's containers reaches that hardware. adopter.Policies collects the proposed policies, and
-// adopter.Existing are those in the cluster.
+// This file turns drafts into finished DevicePolicies: it gives each a node selector and a name that is free. The results collect in
+// adopter.Policies, while adopter.Existing are the cluster's policies. A "use" is a path by which a container reaches some hardware.
 
 // A draft is a policy with no name and no node selector yet.
 type draft struct {
@@ -35,8 +33,11 @@ type draft struct {
 	expectsDevice bool
 }
 
-// propose turns the drafts for one piece of hardware into policies, and makes the containers of uses request the resource.
-// All of these policies serve the same resource, each on its own nodes.
+// propose turns the drafts for one piece of hardware into policies that all serve one resource, and makes the containers request it.
+//
+// Usually one draft fits all nodes. Its policy selects the workload's nodes unless it is node-specific, and may be shared with an earlier
+// use. There are several drafts if the nodes differ, as when each has a stick with another serial number. Each policy then names its own
+// nodes. None of those is shared, since an earlier policy would bring its own resource name.
 func (a *adoptionBuilder) propose(uses []pathUse, drafts []draft) error {
 	isOnlyDraft := len(drafts) == 1
 	resource := ""
@@ -94,7 +95,7 @@ func (a *adoptionBuilder) workloadSelector() *policy.Selector {
 			labels[key] = value
 		}
 	}
-	// A policy selects only by labels, so turn nodeName into that node's hostname label. The node is then the only one that was asked.
+	// A policy selects only by labels, so nodeName becomes a hostname label. Hosts has just that node, unless it could not be asked.
 	if pod.NodeName != "" && len(a.placement.Hosts) == 1 {
 		if hostname := a.placement.Hosts[0].Node.Labels[corev1.LabelHostname]; hostname != "" {
 			labels[corev1.LabelHostname] = hostname
@@ -142,8 +143,8 @@ func (a *adoptionBuilder) nameFor(u pathUse) string {
 	return strings.Trim(name, "-")
 }
 
-// joinOrAdd adds a policy, unless an earlier use has already led to one for the same hardware and nodes. In that case it returns
-// the earlier policy, with enough shares for both.
+// joinOrAdd adds a policy, unless an earlier use has already led to one for the same hardware and nodes. It then returns the earlier
+// policy, and adds up their shares, so that both containers can hold the device at once, as they could before.
 func (adopter *Adopter) joinOrAdd(name string, spec policy.Spec) *v1alpha1.DevicePolicy {
 	for _, p := range adopter.Policies {
 		if serveSameHardware(&p.Spec, &spec) {
@@ -184,7 +185,7 @@ func (adopter *Adopter) put(name string, spec policy.Spec) *v1alpha1.DevicePolic
 	return p
 }
 
-// addUdev adds a copy of one of the cluster's policies to adopter.Policies, with udev: true.
+// addUdev proposes to turn udev on in one of the cluster's policies. The proposal is a whole copy, since it is applied over the original.
 func (adopter *Adopter) addUdev(name string) {
 	for _, existing := range adopter.Existing {
 		if existing.Name == name {
@@ -197,8 +198,8 @@ func (adopter *Adopter) addUdev(name string) {
 	}
 }
 
-// isTaken reports whether a new policy cannot have a name: it would overwrite another policy, or its resource, which is named
-// after it, would be another policy's. An existing policy with this name and the same spec is no obstacle.
+// isTaken reports whether a new policy cannot have a name. It cannot if it would overwrite another policy, or if another policy already
+// serves the resource nodefit.io/<name>. Overwriting an existing policy with the same spec changes nothing, and so is allowed.
 func (adopter *Adopter) isTaken(name string, spec policy.Spec) bool {
 	if adopter.proposed(name) != nil {
 		return true

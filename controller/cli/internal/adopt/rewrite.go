@@ -15,15 +15,16 @@ import (
 
 // This file writes the workload's new manifest: without the hostPath devices and privileged, and with resource limits instead.
 //
-// kubectl apply removes a field only if an earlier kubectl apply has set it. So each removal is checked against the object in
-// the cluster, and against what kubectl last applied. If the field would stay, the user must apply the old manifest first.
+// kubectl apply removes a field only if an earlier kubectl apply has set it. In a workload from kubectl create, privileged would stay.
+// So each removal is checked against the object in the cluster, and against what kubectl last applied. If a field would stay, the
+// output has the unchanged manifest first. Applying that makes the field kubectl's own, and the new manifest then removes it.
 
-// versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object, of the type fields.
-// Its method at steps down to a nested object, and ensure does the same but makes an object that is missing.
+// versions are three forms of one part of a workload, such as its pod's spec. Each is a decoded JSON object. A part that is missing is
+// nil, and anything that is looked up in it is missing too.
 type versions struct {
 	// printed is the part in the new manifest.
 	printed fields
-	// live is the part in the cluster, and applied is the part as kubectl last applied it. Either may be nil.
+	// live is the part in the cluster, and applied is the part as kubectl last applied it. They are only read.
 	live, applied fields
 }
 
@@ -40,8 +41,8 @@ func (v versions) container(c container) versions {
 	}
 }
 
-// rewrite builds the new manifest in a.result.Object. Earlier steps have filled in a.replaced, the uses of host paths that policies take
-// the place of, and a.limits, the resources that each container is to request instead.
+// rewrite builds the new manifest in a.result.Object, from what earlier steps have found. a.replaced are the host paths that policies now
+// serve, and a.limits are the resources that each container is to request instead.
 func (a *adoptionBuilder) rewrite() {
 	w := a.workload
 	a.result.Object = w.manifest()
@@ -67,7 +68,7 @@ func (a *adoptionBuilder) rewrite() {
 	if a.secondPodWouldWait { // A second pod could not get one of the devices while the first holds it.
 		a.stopOldPodFirst()
 	}
-	if a.dropsUnapplied { // dropItem or dropField has removed something that kubectl apply would leave in the cluster.
+	if a.dropsUnapplied { // One of the removals above would not reach the cluster: see the top of this file.
 		a.result.Unchanged = w.manifest()
 		a.note("it is printed twice, first as it is, because kubectl apply removes only what it has applied itself: apply the output once, and keep only the second")
 	}
@@ -222,7 +223,7 @@ func (w *Workload) manifest() *unstructured.Unstructured {
 	if len(annotations) == 0 {
 		delete(metadata, "annotations")
 	}
-	if !wasStored {
+	if !wasStored { // The object is not from a cluster, so its author has written the fields below.
 		return object
 	}
 	delete(top.at(w.podPath()...), "ephemeralContainers")

@@ -18,6 +18,10 @@ import (
 
 // This file imports the settings of Node Feature Discovery (NFD). Those of nfd-master become the controller's config, and those of
 // nfd-worker become the plugin's. Both are returned as values for nodefit's chart.
+//
+// Each conversion first describes its program, so that onlyInstance can find it: by the container's name, by the top-level keys of its
+// config file, or by its section in the values of NFD's chart. The program's settings come in layers: the config file, then the flags that
+// override it. Each layer is decoded over nodefit's defaults in turn, and whatever then differs from them goes into the values.
 
 // Values are the chart values that follow from Node Feature Discovery's settings.
 type Values struct {
@@ -79,15 +83,14 @@ func (m *nfdImport) convertMaster() {
 		keys:       slices.Collect(maps.Keys(treeOf(config.Default()))), // The controller's config has nfd-master's keys.
 		configFlag: "config",
 		nfdSection: "master",
-		chartFlags: map[string]string{
+		chartFlags: map[string]string{ // NFD's chart turns each of these values into a flag.
 			"instance": "instance", "denyLabelNs": "deny-label-ns", "extraLabelNs": "extra-label-ns",
 			"enableTaints": "enable-taints", "resyncPeriod": "resync-period", "nfdApiParallelism": "nfd-api-parallelism",
 		},
 	})
 	m.values.Instance = lastOf(master.container.flag("instance")).value
 	settings := config.Default()
-	// Decode the config file over the defaults, and then each flag that overrides one of its keys. Each row has the flag, the key, and a
-	// function that writes the flag's value as YAML, which is nil for a boolean flag.
+	// Each row has a flag, the key that it overrides, and a function that writes its value as YAML. A boolean flag needs no function.
 	layers := m.layers(master, []override{
 		{"deny-label-ns", "denyLabelNs", asList},
 		{"extra-label-ns", "extraLabelNs", asList},
@@ -132,7 +135,7 @@ func (m *nfdImport) convertWorker() {
 		if err := m.decode(layer, settings); err != nil {
 			m.fail(err)
 		} else if len(settings.Sources.Custom) > 0 {
-			m.inlineRules(layer) // This puts them in m.rules.
+			m.inlineRules(layer) // This adds the layer's sources.custom to m.rules.
 		}
 		settings.Sources.Custom = nil // The rules become a NodeFeatureRule, and stay out of the values.
 	}
@@ -183,7 +186,8 @@ func (m *nfdImport) noteFeatureGates(gates setting) {
 	}
 }
 
-// noteFeatureGatesInValues reads the gates that NFD's chart gives to all of its programs.
+// noteFeatureGatesInValues notes the gates that NFD's chart gives to all of its programs. It must follow the conversions, which set
+// hasToolSettings on the releases that they have read.
 func (m *nfdImport) noteFeatureGatesInValues() {
 	for _, r := range m.inputs.releases {
 		if !r.hasToolSettings && !r.isNamed(nfdNames) {
@@ -195,7 +199,7 @@ func (m *nfdImport) noteFeatureGatesInValues() {
 		}
 		for _, chart := range charts {
 			for name, value := range helm.Members(r.readMember(chart, "featureGates")) {
-				gate := r.newSetting("", name+"="+value.Value, value) // A setting with no name stands for a container's argument.
+				gate := r.newSetting("", name+"="+value.Value, value) // This spells the gate as the flag -feature-gates would.
 				m.noteFeatureGates(*gate)
 				m.found = true
 				r.hasToolSettings = true

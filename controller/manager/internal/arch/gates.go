@@ -55,7 +55,7 @@ func NewGates(ctx context.Context, env loop.Env, images *registry.Resolver) *Gat
 
 // Run works until ctx ends.
 func (g *Gates) Run(ctx context.Context) {
-	// The function queues every gated pod, at a low priority, at the start and at each resync. No further signal (nil) asks for that.
+	// The function queues every gated pod at a low priority, at the start and at each resync. With nil, no signal starts an extra resync.
 	g.queue.RunWithResync(ctx, gateWorkers, g.reconcile, nil, func() {
 		for _, pod := range g.Fleet.Unscheduled.List() {
 			if pod.Gated != nil {

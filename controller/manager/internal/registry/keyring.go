@@ -20,7 +20,7 @@ import (
 
 const (
 	maxSecrets = 16 // read for one look-up
-	maxLogins  = 8  // tried at one source
+	maxLogins  = 8  // tried at one registry or mirror
 )
 
 // A keyring holds the registry credentials for one look-up of an image, which it reads from pull secrets. It is not kept afterwards.
