@@ -73,7 +73,8 @@ type Outcome struct {
 	Verdict Verdict
 	// Field is the part of the rule that decided the verdict:
 	//   - for a match, the first matchAny entry that matched, or else matchFeatures;
-	//   - otherwise the term that did not match, or the term or template with an error. If no matchAny entry matched, it is in the last one.
+	//   - otherwise the term that did not match, or the term or template with an error. If no matchAny entry matched, the term
+	//     is from the last entry.
 	//
 	// Feature is the feature of that term.
 	Field, Feature string
