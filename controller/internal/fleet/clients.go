@@ -31,7 +31,7 @@ type Clients struct {
 }
 
 // NewClients returns clients with no rate limit of their own: the number of workers
-// bounds the requests in flight, and the API server's flow control does the rest. Only Metadata keeps the rate limit of config.
+// bounds the requests in flight, and the API server's flow control does the rest.
 func NewClients(config *rest.Config) (Clients, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), registration.AddToScheme(scheme),
@@ -40,13 +40,15 @@ func NewClients(config *rest.Config) (Clients, error) {
 		return Clients{}, err
 	}
 	metav1.AddToGroupVersion(scheme, topologyVersion)
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // This turns the rate limit off.
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return Clients{}, err
 	}
 	client := func(path string, version schema.GroupVersion, contentType string) (rest.Interface, error) {
 		c := rest.CopyConfig(config)
-		c.APIPath, c.GroupVersion, c.ContentType, c.QPS = path, &version, contentType, -1 // A negative QPS turns the rate limit off.
+		c.APIPath, c.GroupVersion, c.ContentType = path, &version, contentType
 		c.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 		return rest.RESTClientForConfigAndClient(c, transport)
 	}
