@@ -88,6 +88,28 @@ func (r reallocation) checkDevices() {
 	kubectl(t, c, "delete", "pods", r.rival.Name, r.second.Name)
 }
 
+// testEarlyUnprepare has the kubelet unprepare a claim under a running pod. It does so for a pod that names the claim, if it has failed to
+// prepare that pod's claims.
+func testEarlyUnprepare(t *testing.T, m *cluster.Machine) {
+	c, ctx := m.Cluster, t.Context()
+	const file = "/dev/kept"
+	m.PlugNumberedFile(file, 1, 7) // full
+	apply(t, c, policy("kept", file, 1)+"\n  api: DRA")
+	holder := run(t, c, claimingPod(t, c, "kept", cluster.Request("kept")))
+
+	// The scheduler never sees this pod, so its own claim is never allocated.
+	failing := claimingPod(t, c, "unallocated", cluster.Request("kept"))
+	failing.Spec.NodeName = cluster.NodeName
+	failing.Spec.ResourceClaims = append(failing.Spec.ResourceClaims, corev1.PodResourceClaim{Name: "shared", ResourceClaimName: new("kept")})
+	awaitOutput(t, c, "get events --field-selector=involvedObject.uid="+string(create(t, c, failing).UID), "FailedPrepareDynamicResources")
+	testenv.Require(t, c.Client.Delete(ctx, failing))
+	awaitOutput(t, c, "logs --namespace="+cluster.Namespace+" "+nodePod(t, c).Name+" --container=plugin", "pod default/kept still has it")
+
+	restartsWith(t, c, holder, file)
+	kubectl(t, c, "delete", "pods", holder.Name, failing.Name, "--ignore-not-found")
+	testenv.Require(t, c.WaitForHolders(ctx, "nodefit.io/kept"))
+}
+
 func testRestartWithoutNodePod(t *testing.T, m *cluster.Machine) {
 	c, ctx := m.Cluster, t.Context()
 	const file = "/dev/alone"

@@ -26,5 +26,6 @@
 // The soak counts one wrong start without failing: the kubelet has given one ID to two pods, which no plugin can
 // prevent. It expects no more of a kubelet than its records allow. A kubelet that has lost its checkpoint starts containers with no
 // device until their resource is registered again, and never corrects the Node's count of a resource that is not registered. A kubelet that
-// could not prepare a claim for one pod unprepares it when that pod ends, even if another pod has it.
+// could not prepare a claim for one pod tries to unprepare it when that pod ends, even if another pod has it. The plugin refuses, so the
+// first pod may stay Terminating for as long as the other lasts.
 package soak

@@ -32,8 +32,8 @@ const (
 type holding struct {
 	grant
 	byClaim bool
-	// forgotten is true if the kubelet no longer has it, so that it lasts only as long as the pod's container. The kubelet may have lost its
-	// checkpoint. It also unprepares a claim that one pod has when another ends, if it could not prepare the claim for that one.
+	// forgotten is true if the kubelet no longer has it, so that it lasts only as long as the pod's container. The kubelet has then lost its
+	// checkpoint.
 	forgotten bool
 }
 
@@ -46,6 +46,8 @@ type view struct {
 	kubelet    checkpoint
 	// grants has what was given to each pod that has not ended, by the pod's name.
 	grants map[string]holding
+	// claimUsers has the UIDs of the pods that the kubelet has given a claim to.
+	claimUsers map[string]bool
 	// offered has the IDs in the ResourceSlices, by resource.
 	offered map[string][]string
 }
@@ -73,7 +75,7 @@ func (s *soak) settle() {
 }
 
 func (s *soak) readView() (*view, error) {
-	v := &view{soak: s, grants: map[string]holding{}}
+	v := &view{soak: s, grants: map[string]holding{}, claimUsers: map[string]bool{}}
 	err := s.request(func(ctx context.Context) (err error) {
 		key := client.ObjectKey{Name: cluster.NodeName}
 		v.offered, err = s.Offered(ctx)
@@ -98,20 +100,24 @@ func (v *view) readGrants() error {
 	v.kubelet, checkpointErr = v.readCheckpoint()
 	allocations, allocationsErr := v.allocations()
 	preparations, preparationsErr := v.preparations()
+	for _, prepared := range preparations {
+		for uid := range prepared.podUIDs {
+			v.claimUsers[uid] = true
+		}
+	}
 	for _, pod := range v.apps {
 		uid, runs := string(pod.UID), v.runningWitness(pod.Name) != nil
 		_, hasRun := v.sighted.Load(pod.Name)
 		allocated, byClaim := allocations[uid]
-		prepared, isPrepared := preparations[allocated.claimUID]
-		_, isUser := prepared.podUIDs[uid]
+		isPreparedAsAllocated := v.claimUsers[uid] && preparations[allocated.claimUID].grant == allocated.grant
 		switch {
 		case pod.Status.Phase == corev1.PodFailed:
 		case v.kubelet.grants[uid] != grant{}:
 			v.grants[pod.Name] = holding{grant: v.kubelet.grants[uid]}
 		case v.lost.grants[uid] != grant{} && runs:
 			v.grants[pod.Name] = holding{grant: v.lost.grants[uid], forgotten: true}
-		case byClaim && runs, isUser && (prepared.grant == allocated.grant || hasRun):
-			v.grants[pod.Name] = holding{grant: allocated.grant, byClaim: true, forgotten: !isPrepared}
+		case byClaim && pod.DeletionTimestamp == nil && (hasRun || isPreparedAsAllocated):
+			v.grants[pod.Name] = holding{grant: allocated.grant, byClaim: true}
 		}
 	}
 	return errors.Join(checkpointErr, allocationsErr, preparationsErr)
@@ -159,7 +165,7 @@ func (v *view) checkPods() error {
 		switch {
 		case len(pod.Spec.SchedulingGates) > 0:
 			errs = append(errs, fmt.Errorf("%s is gated", pod.Name))
-		case pod.DeletionTimestamp != nil:
+		case pod.DeletionTimestamp != nil && !v.waitsForSharer(&pod):
 			errs = append(errs, fmt.Errorf("%s has not gone", pod.Name))
 		case isHub && !isReady(&pod), pod.Labels["app"] == "tracer" && !v.agentWanted:
 			errs = append(errs, fmt.Errorf("%s is %s: %s", pod.Name, pod.Status.Phase, pod.Status.Message))
@@ -171,6 +177,16 @@ func (v *view) checkPods() error {
 		errs = append(errs, errors.New("the Deployment has no pod"))
 	}
 	return errors.Join(errs...)
+}
+
+// waitsForSharer reports whether a deleted pod cannot go because the kubelet insists on unpreparing another pod's claim for it.
+func (v *view) waitsForSharer(deleted *corev1.Pod) bool {
+	if len(deleted.Spec.ResourceClaims) == 0 || deleted.Spec.ResourceClaims[0].ResourceClaimName == nil || v.claimUsers[string(deleted.UID)] {
+		return false
+	}
+	return slices.ContainsFunc(v.apps, func(other corev1.Pod) bool {
+		return other.DeletionTimestamp == nil && v.claimUsers[string(other.UID)] && reflect.DeepEqual(other.Spec.ResourceClaims, deleted.Spec.ResourceClaims)
+	})
 }
 
 // checkHolders finds the containers that do not run, though their sticks are plugged in, and those that run with other device numbers than

@@ -166,7 +166,10 @@ func (d *daemon) serveDRA(outcome decision) (err error) {
 		d.servesDRA = true
 		err = d.writer.MarkDRA()
 	}
-	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
+	d.driver.Serve(dra.Snapshot{
+		Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA,
+		LivePods: outcome.Ledger.LivePodsOfNamedClaims(d.evidence.runtime),
+	})
 	return err
 }
 

@@ -23,6 +23,8 @@ type Books interface {
 	Sync()
 	// Release records that the kubelet has unprepared the claims with these UIDs.
 	Release(ctx context.Context, uids []string) error
+	// AskRuntime has the container runtime asked for its pods. If one of a claim's pods has ended, a new Snapshot follows.
+	AskRuntime()
 }
 
 // Options configure a Driver.
@@ -59,6 +61,8 @@ type Snapshot struct {
 	Ledger    ledger.Ledger
 	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
+	// LivePods maps the UID of a named claim to one of its pods that the container runtime still runs.
+	LivePods map[string]ledger.Pod
 	// Needed is true once the node uses DRA. While it is false the driver makes no socket, so the kubelet does not know of the driver.
 	Needed bool
 }

@@ -2,7 +2,6 @@ package dra
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ type cluster struct {
 	// device is the claim's. If it is empty, the claim cannot be read.
 	device   string
 	prepared []string
+	released []string
 	lookups  int
 }
 
@@ -36,7 +36,14 @@ func (c *cluster) Prepare(_ context.Context, a *ledger.Allocation) ([]*ledger.Ho
 
 func (*cluster) Sync() {}
 
-func (*cluster) Release(context.Context, []string) error { return errors.ErrUnsupported }
+func (*cluster) AskRuntime() {}
+
+func (c *cluster) Release(_ context.Context, uids []string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.released = append(c.released, uids...)
+	return nil
+}
 
 func (c *cluster) allocate(device string) {
 	c.mu.Lock()
@@ -136,4 +143,29 @@ func TestPrepareAnswersBeforeTheKubeletGivesUp(t *testing.T) {
 			cancel()
 		}
 	})
+}
+
+func TestUnprepareIsRefusedWhileAPodNeedsTheClaim(t *testing.T) {
+	running := usedBy(false, "first")
+	running.LivePods = map[string]ledger.Pod{"uid": {Namespace: "default", Name: "first"}}
+	for name, tc := range map[string]struct {
+		meanwhile Snapshot
+		wantError string
+		released  []string
+	}{
+		"the pod ends":           {usedBy(false, "first"), "", []string{"uid", "other"}},
+		"the pod goes on":        {running, "pod default/first still has it", []string{"other"}},
+		"it ends, and one joins": {usedBy(false, "first", "second"), "the kubelet has given it to 2 pods", []string{"other"}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d, c := startDriver(t)
+			d.Serve(running)
+			time.AfterFunc(endingTime/2, func() { d.Serve(tc.meanwhile) })
+			request := &drav1.NodeUnprepareResourcesRequest{Claims: []*drav1.Claim{{Uid: "uid"}, {Uid: "other"}}}
+			reply, err := (&service{driver: d}).NodeUnprepareResources(t.Context(), request)
+			if err != nil || reply.GetClaims()["uid"].GetError() != tc.wantError || !slices.Equal(c.released, tc.released) {
+				t.Errorf("%s: it gave %v, %v, and released %q", name, reply, err, c.released)
+			}
+		})
+	}
 }

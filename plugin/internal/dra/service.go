@@ -167,18 +167,3 @@ func devicesOf(holders []*ledger.Holder) (devices []*drav1.Device) {
 	}
 	return devices
 }
-
-// NodeUnprepareResources needs no companion, and succeeds for a claim that it does not know.
-func (s *service) NodeUnprepareResources(
-	ctx context.Context, request *drav1.NodeUnprepareResourcesRequest,
-) (*drav1.NodeUnprepareResourcesResponse, error) {
-	d := s.driver
-	reply := &drav1.NodeUnprepareResourcesResponse{Claims: map[string]*drav1.NodeUnprepareResourceResponse{}}
-	var uids []string
-	for _, claim := range request.GetClaims() {
-		uids = append(uids, claim.GetUid())
-		reply.Claims[claim.GetUid()] = &drav1.NodeUnprepareResourceResponse{}
-		d.record(func(*Status) { delete(d.waiting, claim.GetUid()) })
-	}
-	return reply, d.Books.Release(ctx, uids)
-}
