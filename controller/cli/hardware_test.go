@@ -102,7 +102,7 @@ func TestWatchSeesAReportThatIsDeletedBeforeItsRequest(t *testing.T) {
 	printed := ""
 	output := onWrite(func(text string) {
 		if printed == "" { // The first table comes before the first watch request.
-			r.Must(r.Client.Delete(ctx, &v1alpha1.NodeDevices{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}))
+			r.Must(r.Delete(ctx, &v1alpha1.NodeDevices{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}))
 		}
 		if printed += text; strings.Contains(printed, "Gone") {
 			stop()
