@@ -19,7 +19,7 @@ type Settings struct {
 
 // Complete fills in the kubelet's defaults, and rejects values that the kubelet would reject.
 func (s Settings) Complete() (Settings, error) {
-	s = s.over(Settings{Policy: "none", Scope: "container"})
+	s = s.Over(Settings{Policy: "none", Scope: "container"})
 	if err := oneOf("policy", s.Policy, "none", "best-effort", "restricted", "single-numa-node"); err != nil {
 		return Settings{}, err
 	}
@@ -29,8 +29,8 @@ func (s Settings) Complete() (Settings, error) {
 	return s, nil
 }
 
-// over returns s, with each unset field taken from base.
-func (s Settings) over(base Settings) Settings {
+// Over returns s, with each unset field taken from base.
+func (s Settings) Over(base Settings) Settings {
 	if s.Policy == "" {
 		s.Policy = base.Policy
 	}
@@ -65,7 +65,7 @@ func Read(file, dir string) (Settings, error) {
 		if err != nil {
 			return Settings{}, err
 		}
-		merged = layer.over(merged)
+		merged = layer.Over(merged)
 	}
 	return merged.Complete()
 }

@@ -22,6 +22,7 @@ func TestCDIAndDRA(t *testing.T) {
 	t.Run("a change from DRA waits for a holder that has no claim of its own", func(t *testing.T) { testChangeUnderExtendedResource(t, m) })
 	t.Run("a claim that is allocated anew gets its new device", func(t *testing.T) { testReallocatedClaim(t, m) })
 	t.Run("a claim stays prepared when a pod ends that never had it", func(t *testing.T) { testEarlyUnprepare(t, m) })
+	t.Run("a named claim with no device file needs the plugin too", func(t *testing.T) { testNamedClaimWithNoFile(t, m) })
 	t.Run("a named claim's container restarts with no node pod", func(t *testing.T) { testRestartWithoutNodePod(t, m) })
 	t.Run("a claim selects a stick, and follows it through a replug", func(t *testing.T) { testClaimBySerial(t, m) })
 	t.Run("plan names a claim's pod, and no class gets round a list of namespaces", func(t *testing.T) { testNamespacesAndPlan(t, m) })

@@ -61,6 +61,8 @@ type Claim struct {
 	PodUIDs []string
 	// Prepared is false while the driver has yet to grant the claim.
 	Prepared bool
+	// CDINames are the CDI devices from the driver's reply. The kubelet gives them to every pod that uses the claim.
+	CDINames []string
 }
 
 // Pod is a pod that the kubelet has begun to start, and has not cleaned up after.
@@ -192,7 +194,9 @@ func readClaims(path string) (map[string]Claim, error) {
 		ClaimInfoStateList []struct {
 			ClaimUID, ClaimName, Namespace string
 			PodUIDs                        map[string]struct{}
-			DriverState                    map[string]struct{ Devices []struct{} }
+			DriverState                    map[string]struct {
+				Devices []struct{ CDIDeviceIDs []string }
+			}
 		}
 	}
 	if err := json.Unmarshal([]byte(envelope.Data), &file); err != nil {
@@ -201,11 +205,16 @@ func readClaims(path string) (map[string]Claim, error) {
 	claims := map[string]Claim{}
 	for _, c := range file.ClaimInfoStateList {
 		if driver, ours := c.DriverState[deviceid.Driver]; ours {
+			var cdiNames []string
+			for _, d := range driver.Devices {
+				cdiNames = append(cdiNames, d.CDIDeviceIDs...)
+			}
 			claims[c.ClaimUID] = Claim{
 				Namespace: c.Namespace,
 				Name:      c.ClaimName,
 				PodUIDs:   slices.Sorted(maps.Keys(c.PodUIDs)),
 				Prepared:  len(driver.Devices) > 0,
+				CDINames:  cdiNames,
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func withFiles(t *testing.T) checkpoint.Kubelet {
 	write(t, k.DevicePluginDir+"/kubelet_internal_checkpoint", fmt.Sprintf(`{"Data":{"PodDeviceEntries":[{"PodUID":"one","ContainerName":"main",
 "ResourceName":"nodefit.io/p","DeviceIDs":{"0":["b","a"],"1":["b"]},"AllocResp":%s}],"RegisteredDevices":{}},"Checksum":1}`, encoded))
 	write(t, k.RootDir+"/dra_manager_state", fmt.Sprintf(`{"Data":%q,"Checksum":1}`, `{"ClaimInfoStateList":[
-{"ClaimUID":"prepared","ClaimName":"a","Namespace":"ns","PodUIDs":{"two":{},"gone":{}},"DriverState":{"nodefit.io":{"Devices":[{"DeviceName":"d"}]}}},
+{"ClaimUID":"prepared","ClaimName":"a","Namespace":"ns","PodUIDs":{"two":{},"gone":{}},"DriverState":{"nodefit.io":{"Devices":[{"DeviceName":"d","CDIDeviceIDs":["a.io/b=c"]}]}}},
 {"ClaimUID":"waiting","ClaimName":"b","Namespace":"ns","PodUIDs":{"two":{}},"DriverState":{"nodefit.io":{"Devices":null}}},
 {"ClaimUID":"theirs","ClaimName":"c","Namespace":"ns","PodUIDs":{"three":{}},"DriverState":{"gpu.example.com":{}}}]}`))
 	for _, file := range []string{"one/userns", "two/etc-hosts", "three/etc-hosts"} {
@@ -53,7 +53,7 @@ func TestRead(t *testing.T) {
 			Annotations: map[string]string{"key": "receipt"}, ContainerPaths: []string{"/dev/z"}, CDINames: []string{"nodefit.io/device=x"},
 		}},
 		Claims: map[string]checkpoint.Claim{
-			"prepared": {Namespace: "ns", Name: "a", PodUIDs: []string{"gone", "two"}, Prepared: true},
+			"prepared": {Namespace: "ns", Name: "a", PodUIDs: []string{"gone", "two"}, Prepared: true, CDINames: []string{"a.io/b=c"}},
 			"waiting":  {Namespace: "ns", Name: "b", PodUIDs: []string{"two"}},
 		},
 		Pods: map[string]checkpoint.Pod{"one": {UserNamespace: true}, "two": {}},

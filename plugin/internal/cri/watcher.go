@@ -59,6 +59,9 @@ func NewWatcher(options Options) *Watcher {
 	return w
 }
 
+// Latest returns what the runtime last said, and a channel that is closed when it says something else.
+func (w *Watcher) Latest() (snapshot *Snapshot, replaced <-chan struct{}) { return w.snapshot.Get() }
+
 // Snapshot returns what the runtime last said.
 func (w *Watcher) Snapshot() *Snapshot {
 	snapshot, _ := w.snapshot.Get()

@@ -49,9 +49,7 @@ func (d *daemon) prepare(a *ledger.Allocation) (holders []*ledger.Holder, err er
 // Sync schedules a sync. That sync reports a prepared claim and saves the ledger in full, or undoes what a failed Prepare wrote.
 func (l claimLedger) Sync() { l.resync.Fire() }
 
-func (l claimLedger) AskRuntime() { l.runtime.Ask() }
-
-// Release unprepares the claims with some UIDs. It succeeds even if the ledger cannot be stored, since the claims' pods would otherwise
+// Release unprepares the claims with the given UIDs. It succeeds even if the ledger cannot be stored, since the claims' pods would otherwise
 // stay Terminating.
 func (l claimLedger) Release(ctx context.Context, uids []string) error {
 	return l.call(ctx, func() { l.release(uids) })

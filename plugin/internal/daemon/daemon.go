@@ -13,7 +13,6 @@ import (
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/discovery"
 	"github.com/nodefit/nodefit/internal/fswatch"
-	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/internal/setupfiles"
 	"github.com/nodefit/nodefit/plugin/internal/catalog"
@@ -27,6 +26,7 @@ import (
 	"github.com/nodefit/nodefit/plugin/internal/feature"
 	"github.com/nodefit/nodefit/plugin/internal/handover"
 	"github.com/nodefit/nodefit/plugin/internal/host"
+	"github.com/nodefit/nodefit/plugin/internal/kubeletprocess"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	"github.com/nodefit/nodefit/plugin/internal/live"
 	"github.com/nodefit/nodefit/plugin/internal/scan"
@@ -120,7 +120,7 @@ type daemon struct {
 	servesDRA bool
 
 	// What the companion needs for the node's topology.
-	kubeletProcess *kubeletconfig.Process
+	kubeletProcess *kubeletprocess.Process
 	kubeletNews    kubeletNews
 
 	state *state.Dir
@@ -231,8 +231,8 @@ func load(options Options, dir *state.Dir) (*daemon, error) {
 	d.devicePlugins = deviceplugin.NewManager(deviceplugin.Options{
 		Dir: options.Kubelet.DevicePluginDir, Writer: d.writer, AskRuntime: d.runtime.Ask, CheckStart: d.checkStart, Log: options.Log,
 	})
-	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: claimLedger{d}, Log: options.Log})
-	d.kubeletProcess = &kubeletconfig.Process{ProcDir: options.ProcDir, RootDir: options.Kubelet.RootDir}
+	d.driver = dra.New(dra.Options{Dir: options.PluginRegistryDir, Books: claimLedger{d}, Runtime: d.runtime, Log: options.Log})
+	d.kubeletProcess = &kubeletprocess.Process{ProcDir: options.ProcDir, RootDir: options.Kubelet.RootDir}
 	d.api = &api{daemon: d}
 	return d, d.restore(dir)
 }

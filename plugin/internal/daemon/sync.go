@@ -151,6 +151,7 @@ func (d *daemon) handoverOf(outcome ledger.Outcome) handover.Input {
 	return handover.Input{
 		Resources:     outcome.Resources,
 		Deliveries:    outcome.Deliveries,
+		KubeletClaims: d.evidence.kubelet.Claims,
 		UncheckedPods: d.driver.UncheckedPods(d.evidence.kubelet.Claims),
 		OwnNodes:      d.hasOwnNodes(),
 		IsNew:         d.devicePlugins.IsNew,
@@ -166,10 +167,7 @@ func (d *daemon) serveDRA(outcome decision) (err error) {
 		d.servesDRA = true
 		err = d.writer.MarkDRA()
 	}
-	d.driver.Serve(dra.Snapshot{
-		Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA,
-		LivePods: outcome.Ledger.LivePodsOfNamedClaims(d.evidence.runtime),
-	})
+	d.driver.Serve(dra.Snapshot{Resources: outcome.Resources, Ledger: outcome.Ledger, KubeletClaims: claims, Needed: d.servesDRA})
 	return err
 }
 

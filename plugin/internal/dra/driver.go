@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
@@ -23,16 +24,21 @@ type Books interface {
 	Sync()
 	// Release records that the kubelet has unprepared the claims with these UIDs.
 	Release(ctx context.Context, uids []string) error
-	// AskRuntime has the container runtime asked for its pods. If one of a claim's pods has ended, a new Snapshot follows.
-	AskRuntime()
+}
+
+// Runtime says which pods are alive. A [cri.Watcher] is one.
+type Runtime interface {
+	Latest() (snapshot *cri.Snapshot, replaced <-chan struct{})
+	Ask()
 }
 
 // Options configure a Driver.
 type Options struct {
 	// Dir is the kubelet's plugins_registry. It need not exist yet.
-	Dir   string
-	Books Books
-	Log   *slog.Logger
+	Dir     string
+	Books   Books
+	Runtime Runtime
+	Log     *slog.Logger
 }
 
 // Driver is the kubelet's DRA plugin.
@@ -61,8 +67,6 @@ type Snapshot struct {
 	Ledger    ledger.Ledger
 	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
 	KubeletClaims map[string]checkpoint.Claim
-	// LivePods maps the UID of a named claim to one of its pods that the container runtime still runs.
-	LivePods map[string]ledger.Pod
 	// Needed is true once the node uses DRA. While it is false the driver makes no socket, so the kubelet does not know of the driver.
 	Needed bool
 }

@@ -12,10 +12,15 @@ import (
 
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
 
+	"github.com/nodefit/nodefit/internal/latest"
 	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	nodefitv1 "github.com/nodefit/nodefit/proto/nodefit/v1"
 )
+
+// elsewhere stands for a device of another driver.
+const elsewhere = "elsewhere"
 
 // cluster plays the ledger, and a companion that reads one claim.
 type cluster struct {
@@ -36,8 +41,6 @@ func (c *cluster) Prepare(_ context.Context, a *ledger.Allocation) ([]*ledger.Ho
 
 func (*cluster) Sync() {}
 
-func (*cluster) AskRuntime() {}
-
 func (c *cluster) Release(_ context.Context, uids []string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,6 +60,9 @@ func (c *cluster) answer() *nodefitv1.ClaimAnswer {
 	c.lookups++
 	if c.device == "" {
 		return &nodefitv1.ClaimAnswer{Error: "too many requests"}
+	}
+	if c.device == elsewhere {
+		return &nodefitv1.ClaimAnswer{Allocation: &nodefitv1.Allocation{Uid: "uid"}}
 	}
 	return &nodefitv1.ClaimAnswer{Allocation: &nodefitv1.Allocation{Uid: "uid", Results: []*nodefitv1.AllocationResult{{Request: "r", Device: c.device}}}}
 }
@@ -145,27 +151,60 @@ func TestPrepareAnswersBeforeTheKubeletGivesUp(t *testing.T) {
 	})
 }
 
+// fakeRuntime has the pod "first", which is alive until the test ends it.
+type fakeRuntime struct{ latest.Value[*cri.Snapshot] }
+
+func (r *fakeRuntime) Latest() (*cri.Snapshot, <-chan struct{}) { return r.Get() }
+
+func (*fakeRuntime) Ask() {}
+
+func (r *fakeRuntime) setAlive(alive bool) {
+	r.Set(&cri.Snapshot{Pods: map[string]*cri.Pod{"first": {Namespace: "default", Name: "first", Alive: alive}}})
+}
+
 func TestUnprepareIsRefusedWhileAPodNeedsTheClaim(t *testing.T) {
-	running := usedBy(false, "first")
-	running.LivePods = map[string]ledger.Pod{"uid": {Namespace: "default", Name: "first"}}
 	for name, tc := range map[string]struct {
-		meanwhile Snapshot
-		wantError string
-		released  []string
+		listed, listedLater []string
+		aliveLater          bool
+		wantError           string
 	}{
-		"the pod ends":           {usedBy(false, "first"), "", []string{"uid", "other"}},
-		"the pod goes on":        {running, "pod default/first still has it", []string{"other"}},
-		"it ends, and one joins": {usedBy(false, "first", "second"), "the kubelet has given it to 2 pods", []string{"other"}},
+		"the pod ends":           {[]string{"first"}, []string{"first"}, false, ""},
+		"the pod goes on":        {[]string{"first"}, []string{"first"}, true, "pod default/first still has it"},
+		"it ends, and one joins": {[]string{"first"}, []string{"first", "new"}, false, "the kubelet has just given it to another pod"},
+		// The kubelet writes that a pod has left a claim only once all of that pod's claims are unprepared.
+		"an ended pod is still listed": {[]string{"ended", "first"}, []string{"ended", "first"}, false, ""},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			d, c := startDriver(t)
-			d.Serve(running)
-			time.AfterFunc(endingTime/2, func() { d.Serve(tc.meanwhile) })
+			c, runtime := &cluster{}, &fakeRuntime{}
+			d := New(Options{Books: c, Runtime: runtime, Log: slog.New(slog.DiscardHandler)})
+			d.Serve(usedBy(true, tc.listed...))
+			runtime.setAlive(true)
+			time.AfterFunc(endingTime/2, func() {
+				d.Serve(usedBy(true, tc.listedLater...))
+				runtime.setAlive(tc.aliveLater)
+			})
 			request := &drav1.NodeUnprepareResourcesRequest{Claims: []*drav1.Claim{{Uid: "uid"}, {Uid: "other"}}}
 			reply, err := (&service{driver: d}).NodeUnprepareResources(t.Context(), request)
-			if err != nil || reply.GetClaims()["uid"].GetError() != tc.wantError || !slices.Equal(c.released, tc.released) {
+			wantReleased := []string{"uid", "other"}
+			if tc.wantError != "" {
+				wantReleased = []string{"other"}
+			}
+			if err != nil || reply.GetClaims()["uid"].GetError() != tc.wantError || !slices.Equal(c.released, wantReleased) {
 				t.Errorf("%s: it gave %v, %v, and released %q", name, reply, err, c.released)
 			}
 		})
 	}
+}
+
+func TestAPodStaysUncheckedWhileItsClaimHasNoDeviceHere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, c := startDriver(t)
+		c.allocate(elsewhere)
+		snapshot := usedBy(true, "first")
+		d.Serve(snapshot)
+		c.expect(t, reconcilePause, 2)
+		if unchecked := d.UncheckedPods(snapshot.KubeletClaims); !slices.Equal(unchecked["uid"], []string{"first"}) {
+			t.Errorf("the unchecked pods are %v", unchecked)
+		}
+	})
 }

@@ -77,14 +77,10 @@ func (d *Driver) check(ctx context.Context, claim *drav1.Claim, podUIDs []string
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	allocation, err := d.allocationOf(ctx, claim)
-	switch {
-	case errors.Is(err, errNotAllocated): // The claim's pods have all been deleted, so there is nothing to prepare.
-		err = nil
-	case err != nil:
+	if err != nil {
 		return err
-	default:
-		_, err = d.prepare(ctx, allocation)
 	}
+	_, err = d.prepare(ctx, allocation)
 	if err == nil {
 		d.markPreparedFor(claim.GetUid(), podUIDs)
 	}

@@ -100,9 +100,6 @@ func (d *Driver) prepare(ctx context.Context, allocation *ledger.Allocation) ([]
 	}
 }
 
-// errNotAllocated says that a claim has no device to prepare any more.
-var errNotAllocated = errors.New("the claim is not allocated")
-
 // allocationOf reads a claim through the companion.
 func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.Allocation, error) {
 	found, err := d.lookups.find(ctx, claim.GetNamespace(), claim.GetName())
@@ -110,11 +107,11 @@ func (d *Driver) allocationOf(ctx context.Context, claim *drav1.Claim) (*ledger.
 	case err != nil:
 		return nil, fmt.Errorf("read the claim: %w", err)
 	case found == nil:
-		return nil, fmt.Errorf("%w: it has been deleted", errNotAllocated)
+		return nil, errors.New("the claim has been deleted")
 	case found.GetUid() != claim.GetUid():
-		return nil, fmt.Errorf("%w: it has been replaced by one with the UID %s", errNotAllocated, found.GetUid())
+		return nil, fmt.Errorf("the claim has been replaced by one with the UID %s", found.GetUid())
 	case len(found.GetResults()) == 0:
-		return nil, fmt.Errorf("%w: it has no device of %s on this node", errNotAllocated, deviceid.Driver)
+		return nil, fmt.Errorf("the claim has no device of %s on this node", deviceid.Driver)
 	}
 	a := &ledger.Allocation{UID: claim.GetUid(), Namespace: claim.GetNamespace(), Name: claim.GetName(), PodClaimName: found.GetPodClaimName()}
 	for _, pod := range found.GetPods() {

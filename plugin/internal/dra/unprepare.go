@@ -2,12 +2,15 @@ package dra
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	drav1 "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/nodefit/nodefit/internal/text"
+	"github.com/nodefit/nodefit/plugin/internal/cri"
 )
 
 // Kubelets such as 1.34.3 can unprepare a named claim when one of its pods ends, although another pod still has it. If that call succeeds,
@@ -43,30 +46,40 @@ func (s *service) NodeUnprepareResources(
 	return reply, d.Books.Release(ctx, unused)
 }
 
-// awaitUnused waits until no pod needs a claim. If ctx ends first, it says which pod does.
+// awaitUnused waits until none of the pods that the kubelet lists for a claim is alive. If ctx ends first, it says which pod is.
 func (d *Driver) awaitUnused(ctx context.Context, uid string) error {
+	atFirst := d.podsOf(uid)
 	for {
-		s, replaced := d.served.Get()
-		err := s.checkUnused(uid)
-		if err == nil {
+		pods := d.podsOf(uid)
+		if slices.ContainsFunc(pods, func(pod string) bool { return !slices.Contains(atFirst, pod) }) {
+			return errors.New("the kubelet has just given it to another pod") // That pod is not alive yet, but soon will be.
+		}
+		runtime, replaced := d.Runtime.Latest()
+		alive := firstAlive(pods, runtime)
+		if alive == nil {
 			return nil
 		}
-		d.Books.AskRuntime()
+		d.Runtime.Ask()
 		select {
 		case <-ctx.Done():
-			return err
+			return fmt.Errorf("pod %s/%s still has it", alive.Namespace, alive.Name)
 		case <-replaced:
 		}
 	}
 }
 
-func (s *Snapshot) checkUnused(uid string) error {
-	if pod, isUsed := s.LivePods[uid]; isUsed {
-		return fmt.Errorf("pod %s/%s still has it", pod.Namespace, pod.Name)
-	}
-	// The kubelet calls when it lists one pod. So a second has joined since then, and is about to start.
-	if pods := s.KubeletClaims[uid].PodUIDs; len(pods) > 1 {
-		return fmt.Errorf("the kubelet has given it to %d pods", len(pods))
+// podsOf returns the UIDs of the pods that the kubelet lists for a claim.
+func (d *Driver) podsOf(claimUID string) []string {
+	snapshot, _ := d.served.Get()
+	return snapshot.KubeletClaims[claimUID].PodUIDs
+}
+
+// firstAlive returns the first pod that was alive when the runtime last answered, or nil.
+func firstAlive(podUIDs []string, runtime *cri.Snapshot) *cri.Pod {
+	for _, uid := range podUIDs {
+		if pod := runtime.Pods[uid]; pod != nil && pod.Alive {
+			return pod
+		}
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefit/nodefit/internal/fswatch"
 	"github.com/nodefit/nodefit/internal/statefile"
+	"github.com/nodefit/nodefit/plugin/internal/checkpoint"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 	"github.com/nodefit/nodefit/plugin/internal/host"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
@@ -18,12 +19,12 @@ import (
 // the files that containers mount. Only [Writer.Deliver] and [Writer.HostPath] may be called while another method runs.
 type Writer struct {
 	Plugin ledger.Plugin
-	// CDIDir is where the runtime looks for specs. It is made when the first spec is written.
+	// CDIDir is where the runtime looks for specs. It is made when it is first needed.
 	CDIDir string
 	Root   host.Root
 	// MakeNode makes a device file that any user may open. Under --live=false the plugin makes none, and MakeNode is nil.
 	MakeNode func(path string, number host.Number) error
-	// PID is the ID of the plugin's process on the host, or empty if that is unknown.
+	// PID is the ID of the plugin's process on the host, or empty if that is unknown. Named claims' specs work only while it exists.
 	PID string
 
 	// linked remembers the links that the last sync left in place, by resource.
@@ -35,13 +36,15 @@ type Input struct {
 	Resources []device.Resource
 	// Deliveries are the holders, each with the files that its containers should have.
 	Deliveries []ledger.Delivery
+	// KubeletClaims are the claims in the kubelet's checkpoint, by UID.
+	KubeletClaims map[string]checkpoint.Claim
 	// UncheckedPods maps a claim's UID to its new pods: those that have got the claim since the plugin last read it from the API server.
 	// The scheduler may have allocated other devices for those pods.
 	UncheckedPods map[string][]string
-	// OwnNodes lets containers that are not root open their devices. A container's file gets the mode of the link's target. So where the
-	// host's file is not open to every user, the link leads to one from [Writer.MakeNode] instead.
+	// OwnNodes makes each symlink lead to a device file from [Writer.MakeNode], unless every user may open the host's own file. The runtime
+	// copies that file's mode into the container, so a container that is not root can then open its device.
 	OwnNodes bool
-	// IsNew reports whether the holder with a token was made after the sync began. Deliveries lacks such a holder, but its files must stay.
+	// IsNew reports whether a holder was made after the sync began, so that Deliveries lacks it. A token is a holder's unique name.
 	IsNew func(token string) bool
 	// SaveErr is why the ledger could not be stored last time.
 	SaveErr error
@@ -71,7 +74,7 @@ func (in *Input) startable() []ledger.Delivery {
 	return slices.DeleteFunc(slices.Clone(in.Deliveries), func(d ledger.Delivery) bool {
 		return d.Lacks != "" || // A device is gone, or the holder may not have it.
 			d.Holder.Released || // The kubelet no longer lists the holder.
-			in.awaitsCheck(d.Holder) // The claim must be read again first.
+			in.mayBeOutdated(d.Holder) // The scheduler may have given its claim other devices.
 	})
 }
 
@@ -85,10 +88,10 @@ func (w *Writer) blockUndeliverable(in Input, errs Errors) Errors {
 			errs.CDI = cmp.Or(errs.CDI, probeCDI())
 			blockOnError(r, "its CDI spec cannot be written", errs.CDI)
 		} else {
-			blockPartial(r) // This blocks a device that should get only some files of a directory, where the runtime would give it all.
+			blockPartial(r) // Without CDI, the runtime hands a directory over whole, even if some files in it are another policy's.
 		}
-		// A new holder of such a resource needs files of its own in the state directory. Only a failed probe or an unsaved ledger blocks
-		// the resource: errs.State may be about a single file of some other device.
+		// With DRA or udev, each new holder needs files of its own in the state directory. Only a failed probe or an unsaved ledger blocks
+		// the resource, since errs.State may be about one link of some other device.
 		if r.IsDRA() || r.Policy.Spec.Udev {
 			errs.State = cmp.Or(errs.State, probeState())
 			blockOnError(r, "the plugin's state directory cannot be written", cmp.Or(probeState(), in.SaveErr))
@@ -138,7 +141,7 @@ const (
 	probeName = ".probe"
 	// markerName is an empty file in the CDI directory. The plugin watches it, to learn when somebody has emptied that directory.
 	markerName = "marker"
-	// draName is a file in the CDI directory that says that DRA has been served. A reboot removes it.
+	// draName is a file in the CDI directory that says that DRA has been served. That directory is in /run, so a reboot removes it.
 	draName = "dra"
 )
 
@@ -159,14 +162,15 @@ func (w *Writer) HasServedDRA() bool {
 	return err == nil
 }
 
-// MarkDRA records that the node serves DRA.
+// MarkDRA records that the node serves DRA. Later runs of the plugin must then register the driver even with no DRA policy, or pods that
+// have claims could not be deleted.
 func (w *Writer) MarkDRA() error { return statefile.Replace(w.specPath(draName), nil, 0o644) }
 
 func (w *Writer) path(elements ...string) string {
 	return filepath.Join(w.Plugin.StateDir, filepath.Join(elements...))
 }
 
-// fileSet lists the paths in the state directory that are needed. Any other path is removed.
+// fileSet lists the paths that are needed in the Writer's parts of the state directory. Any other path there is removed.
 type fileSet map[string]keeping
 
 type keeping int

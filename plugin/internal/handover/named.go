@@ -1,7 +1,10 @@
 package handover
 
 import (
+	"io/fs"
+	"os"
 	"slices"
+	"strings"
 
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
@@ -13,28 +16,53 @@ import (
 // the old CDI spec, and does not call the plugin. So the plugin removes the spec until it has read the claim again. A plugin that has
 // crashed could not do that, so the spec is written to work only while the plugin's process exists.
 
-// awaitsCheck reports whether a named claim has a pod for which the plugin has yet to read the claim again. UncheckedPods lists the pods
-// that the kubelet has given each claim to since the plugin last read it. A pod that has already started with the devices does not count,
-// since it has the right ones.
-func (in *Input) awaitsCheck(h *ledger.Holder) bool {
-	return h.Claim != nil && h.Claim.IsNamed() && slices.ContainsFunc(h.Pods, func(pod ledger.Pod) bool {
-		return !pod.Started && slices.Contains(in.UncheckedPods[h.Claim.UID], pod.UID)
+// mayBeOutdated reports whether a pod that has yet to start could get other devices than its named claim has now. A pod that has started
+// has the right ones.
+func (in *Input) mayBeOutdated(h *ledger.Holder) bool {
+	if h.Claim == nil || !h.Claim.IsNamed() {
+		return false
+	}
+	for _, pod := range h.Pods {
+		isUnchecked := slices.Contains(in.UncheckedPods[h.Claim.UID], pod.UID)
+		if !pod.Started && (isUnchecked || in.hasOldVendorNames(h.Claim.UID)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasOldVendorNames reports whether the kubelet would give a claim's pods a vendor's CDI device, such as nvidia.com/gpu=0, that the claim
+// no longer has. The plugin can rewrite only its own specs. So such pods cannot start until the kubelet has unprepared the claim.
+func (in *Input) hasOldVendorNames(claimUID string) bool {
+	var current []string
+	for _, d := range in.Deliveries {
+		if c := d.Holder.Claim; c != nil && c.UID == claimUID && !d.Holder.Released {
+			current = append(current, c.VendorCDI...)
+		}
+	}
+	return slices.ContainsFunc(in.KubeletClaims[claimUID].CDINames, func(name string) bool {
+		isOurs := strings.HasPrefix(name, claimKind+"=")
+		return !isOurs && !slices.Contains(current, name)
 	})
 }
 
-// tieToProcess makes the paths in a CDI spec stop resolving when the plugin's process ends: /dev/ttyUSB0 becomes
-// /proc/1234/../../dev/ttyUSB0.
-func (w *Writer) tieToProcess(nodes []*specs.DeviceNode) {
-	if w.PID == "" { // The plugin does not know its process ID on the host, or Leave has cleared it.
-		return
+// tieToProcess makes a spec's device files stop resolving when the plugin's process ends: /dev/ttyUSB0 becomes
+// /proc/1234/../../dev/ttyUSB0. A spec with no device file gets /dev/null for that purpose, which every container has anyway.
+func (w *Writer) tieToProcess(nodes []*specs.DeviceNode) []*specs.DeviceNode {
+	if w.PID == "" {
+		return nodes
+	}
+	if len(nodes) == 0 {
+		nodes = []*specs.DeviceNode{{Path: os.DevNull, HostPath: os.DevNull, FileMode: new(fs.FileMode(0o666))}}
 	}
 	for _, node := range nodes {
 		node.HostPath = "/proc/" + w.PID + "/../.." + node.HostPath
 	}
+	return nodes
 }
 
 // Leave rewrites the claims' CDI specs without the tie to this process, so that their containers can restart after a clean shutdown. Call
-// it only once the DRA driver's socket has gone: from then on, the kubelet gives no claim to a new pod.
+// it only once the DRA driver's socket has gone: the kubelet notices that within a second or so, and then gives no claim to a new pod.
 func (w *Writer) Leave(in Input) error {
 	w.PID = ""
 	// Of the holders whose containers may start, and which so may have a spec, take only the claims.

@@ -69,3 +69,21 @@ func TestOnlyANamedClaimsSpecNeedsThePluginsProcess(t *testing.T) {
 		}
 	}
 }
+
+func TestANewPodNeverGetsAVendorsDeviceThatItsClaimHasLost(t *testing.T) {
+	n := fakenode.New(t, "p", "api: DRA\n"+stick)
+	n.PlugUSB(fakehost.SerialStick("1-1", "A", 0))
+	n.Sync()
+	pod := n.AddPod("pod")
+	testenv.Require(t, pod.Prepare(fakenode.Claim("c", "r", "p", "usb:A")))
+	n.Sync()
+	in := syncWithUnchecked(n)
+	in.Deliveries[0].Holder.Claim.VendorCDI = []string{"example.com/gpu=1"}
+	for replayed, want := range map[string]bool{"example.com/gpu=1": true, "example.com/gpu=0": false} {
+		in.KubeletClaims = map[string]checkpoint.Claim{"c": {CDINames: []string{pod.CDINames[0], replayed}}}
+		n.Writer.Sync(in)
+		if _, found := n.Edits(pod.CDINames[0]); found != want {
+			t.Errorf("while the kubelet replays %s, the spec exists: %v", replayed, found)
+		}
+	}
+}

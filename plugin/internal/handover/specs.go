@@ -132,7 +132,7 @@ func (w *Writer) claimEdits(d *ledger.Delivery) specs.ContainerEdits {
 	// The kubelet gives a named claim to new pods without asking, though the scheduler may have allocated it anew. A running plugin
 	// withdraws the spec until it has checked that. A crashed plugin cannot, so the spec must stop working by itself.
 	if h.Claim.IsNamed() {
-		w.tieToProcess(edits.DeviceNodes) // The paths then stop resolving when the plugin's process ends.
+		edits.DeviceNodes = w.tieToProcess(edits.DeviceNodes)
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Claim.Env)) {
 		edits.Env = append(edits.Env, name+"="+h.Claim.Env[name])

@@ -31,7 +31,7 @@ type View struct {
 	transient []string
 	// contents maps a volume's sysfs directory to what is on the volume.
 	contents map[string]Content
-	// runtimeSysfs is where the container runtime finds the host's sysfs, or "".
+	// runtimeSysfs is the path at which the container runtime sees the host's sysfs, or "" if it does not.
 	runtimeSysfs string
 	// devDirs caches the directories in /dev that have been looked up, since hundreds of files may share one.
 	devDirs map[string]fs.FileInfo
@@ -46,8 +46,7 @@ func (i *Inventory) View(allowPaths []string, allowCDIKinds ...string) *View {
 	for _, p := range allowPaths {
 		v.allowed = append(v.allowed, v.follow(p).path) // An allowed path need not exist yet.
 	}
-	// The container runtime may be given paths that lead through sysfs: see [View.RuntimeSysfs]. In tests, /sys is a copy in ordinary
-	// files, which the runtime need not see. Such a copy is used only if it lies within the allowed paths.
+	// The container runtime sees the real sysfs. It sees a test's made-up sysfs only if the test has put that among the allowed paths.
 	if dir, _ := i.root.Resolve("/sys"); i.root.hasRealSysfs() || v.allowed.contains(dir) {
 		v.runtimeSysfs = dir
 	}
@@ -66,7 +65,7 @@ func (v *View) Renew() {
 }
 
 // outlastsUSB reports whether the description of a file stays true whatever happens on USB. It does for a device file that sysfs places
-// outside USB. A file that sysfs does not know may be left over, and a USB device may yet take its number.
+// outside USB. It does not for a file whose number sysfs lacks, since the next USB device may get that number.
 func (f *File) outlastsUSB() bool {
 	// A file's Name differs from its Path if it was reached through a symlink, which udev may change.
 	isPlainDevice := f.Refusal == "" && f.IsDevice() && f.Name == f.Path && within(f.Path, "/dev")
@@ -106,7 +105,7 @@ func (v *View) watchAll(dirs ...string) {
 	}
 }
 
-// USB is [Inventory.USB], and also watches the directories of USB device files. Uevents do not
+// USB is [Inventory.USB], and also watches the directories in /dev and /sys where USB devices appear. Uevents do not
 // reach every container, and they come before udev has made the files.
 func (v *View) USB() ([]USBDevice, error) {
 	v.watchAll(usbBus, netClass, "/dev", "/dev/input", "/dev/snd")
@@ -123,11 +122,11 @@ func (v *View) PCI() ([]PCIFunction, error) {
 	return v.Inventory.PCI()
 }
 
-// RuntimeSysfs returns where the container runtime finds the host's sysfs, or "" if it may not find it. A path that leads through the
-// hardware's directory there stops resolving when the hardware goes.
+// RuntimeSysfs returns the path at which the container runtime sees the host's sysfs, or "" if it does not. The plugin gives the runtime
+// paths that lead through the hardware's directory in sysfs, because those stop resolving when the hardware goes.
 func (v *View) RuntimeSysfs() string { return v.runtimeSysfs }
 
-// File describes what is at the plain path name.
+// File describes what is at a path, which is not a glob.
 func (v *View) File(name string) File {
 	file, known := v.files[name]
 	if !known {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/deviceid"
-	"github.com/nodefit/nodefit/plugin/internal/cri"
 	"github.com/nodefit/nodefit/plugin/internal/device"
 )
 
@@ -51,26 +50,6 @@ func (l Ledger) Prepared(uid string) (holders []*Holder) {
 
 func (h *Holder) isPrepared(uid string) bool {
 	return h.Claim != nil && h.Claim.UID == uid && !h.Released
-}
-
-// LivePodsOfNamedClaims maps the UID of each prepared, named claim to one of its pods that is alive. It is empty while the runtime does
-// not answer, since pods would otherwise stay Terminating for as long as the plugin cannot reach the runtime.
-func (l Ledger) LivePodsOfNamedClaims(runtime *cri.Snapshot) map[string]Pod {
-	if !runtime.Current {
-		return nil
-	}
-	live := map[string]Pod{}
-	for _, h := range l.Holders {
-		if h.Claim == nil || h.Released || !h.Claim.IsNamed() {
-			continue
-		}
-		for _, pod := range h.Pods {
-			if inRuntime := runtime.Pods[pod.UID]; inRuntime != nil && inRuntime.Alive {
-				live[h.Claim.UID] = pod
-			}
-		}
-	}
-	return live
 }
 
 // HasClaims reports whether any holder is a claim.

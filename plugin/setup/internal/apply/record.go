@@ -7,7 +7,12 @@ import (
 )
 
 // The record lets nodefit-setup undo a change later, and finish one that a crash has cut short. The caller calls Begin, saves the record,
-// makes the change, and then calls End.
+// makes the change, and then calls End. Most targets are PCI functions. Package hostplan removes an entry once the host is as it was.
+//
+// The entry for a function's driver has three parts:
+//   - Original is the driver that the function had before nodefit first changed it.
+//   - Override is the driver that nodefit last wrote to the function's driver_override.
+//   - Replaced lists what the function may have instead while a Bind is unfinished: nodefit's earlier overrides, or "" for no driver.
 
 // Begin notes the earlier state of a change's target. The record must be on disk before the change is made.
 func Begin(record *hostplan.Record, c *hostplan.Change) {
@@ -24,7 +29,6 @@ func Begin(record *hostplan.Record, c *hostplan.Change) {
 		binding := record.Bindings[c.Target]
 		binding.Setups, binding.Original, binding.Unfinished = c.Setups, c.Original, true
 		if c.Action == hostplan.Bind && binding.Override != c.Driver {
-			// Until the change ends, the function may still have the driver of nodefit's previous override.
 			binding.Replaced = append(slices.Clone(binding.Replaced), binding.Override)
 			binding.Override = c.Driver
 		}
@@ -36,13 +40,13 @@ func Begin(record *hostplan.Record, c *hostplan.Change) {
 		if earlier := record.MTUs[c.Target]; earlier.Original != 0 { // Keep the MTU from before nodefit's first change.
 			original = earlier.Original
 		}
-		given := []int{c.MTU, c.FromMTU} // The link may end up with either MTU, since the change may fail.
-		record.MTUs[c.Target] = hostplan.ChangedMTU{Setups: c.Setups, Original: original, Given: given, AllowUplink: c.AllowUplink}
-	case hostplan.Load, hostplan.Finish, hostplan.SetDown: // These are never undone.
+		possible := []int{c.MTU, c.FromMTU} // The link may end up with either MTU, since the change may fail.
+		record.MTUs[c.Target] = hostplan.ChangedMTU{Setups: c.Setups, Original: original, Given: possible, AllowUplink: c.AllowUplink}
+	case hostplan.Load, hostplan.Finish, hostplan.SetDown: // These have no earlier state that nodefit would bring back.
 	}
 }
 
-// End notes how a change ended. A change that failed and could not be undone stays marked as unfinished.
+// End notes how a change ended. If it failed and could not be undone, the record stays as Begin left it.
 func End(record *hostplan.Record, c *hostplan.Change, outcome Outcome) {
 	switch {
 	case outcome.BuiltIn: // The module of a Load is built into the kernel. sysfs does not show it, so only the record stops another Load.
@@ -53,9 +57,9 @@ func End(record *hostplan.Record, c *hostplan.Change, outcome Outcome) {
 		record.VFs[c.Target] = made
 	case c.Action == hostplan.Bind && outcome.Err == nil:
 		record.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.Driver, Original: c.Original}
-	case c.Action == hostplan.Bind && outcome.Undone && c.FromOverride != "": // The driver of an earlier Bind is back.
+	case c.Action == hostplan.Bind && outcome.Undone && c.FromOverride != "": // It failed, and nodefit's earlier override is back.
 		record.Bindings[c.Target] = hostplan.Binding{Setups: c.Setups, Override: c.FromOverride, Original: c.Original}
-	case c.Action == hostplan.Bind && outcome.Undone: // The original driver is back.
+	case c.Action == hostplan.Bind && outcome.Undone: // It failed, and the original driver is back.
 		delete(record.Bindings, c.Target)
 	case c.Action == hostplan.Restore && outcome.Err == nil:
 		delete(record.Bindings, c.Target)

@@ -1,4 +1,4 @@
-package kubeletconfig_test
+package kubeletprocess_test
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodefit/nodefit/internal/kubeletconfig"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
+	"github.com/nodefit/nodefit/plugin/internal/kubeletprocess"
 )
 
 func TestSettingsAreThoseOfTheRunningKubelet(t *testing.T) {
@@ -19,10 +19,12 @@ func TestSettingsAreThoseOfTheRunningKubelet(t *testing.T) {
 	put(host+"/var/lib/kubelet/config.yaml", "{kind: KubeletConfiguration, topologyManagerPolicy: best-effort}")
 	put(host+"/etc/config.json", `{"kind": "KubeletConfiguration", "topologyManagerPolicy": "restricted", "topologyManagerScope": "pod"}`)
 	put(pod+"/var/lib/kubelet/config.yaml", "")
+	testenv.Require(t, errors.Join(os.Symlink("/var/lib/kubelet", host+"/linked"), os.Symlink("/etc/config.json", host+"/etc/linked.json")))
 	for line, want := range map[string]string{
 		"k3s server":                        "best-effort container",
 		"kubelet":                           "none container",
 		"kubelet --config=/etc/config.json": "restricted pod",
+		"kubelet --root-dir=/linked --config=/etc/linked.json":                               "restricted pod",
 		"kubelet --config /etc/config.json --v=2 --topology_manager_policy single-numa-node": "single-numa-node pod",
 		"kubelet --root-dir=/etc --topology-manager-policy=restricted":                       "best-effort container",
 	} {
@@ -35,7 +37,7 @@ func TestSettingsAreThoseOfTheRunningKubelet(t *testing.T) {
 		}
 		run("/10", pod, "kubelet --topology-manager-scope=pod")
 		run("/20", host, line)
-		got, err := (&kubeletconfig.Process{ProcDir: proc, RootDir: host + "/var/lib/kubelet"}).Settings()
+		got, err := (&kubeletprocess.Process{ProcDir: proc, RootDir: host + "/var/lib/kubelet"}).Settings()
 		if got.Policy+" "+got.Scope != want || err != nil {
 			t.Errorf("%s gives %+v, %v, want %s", line, got, err, want)
 		}

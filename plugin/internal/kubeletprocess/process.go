@@ -1,4 +1,5 @@
-package kubeletconfig
+// Package kubeletprocess finds the running kubelet in /proc, and reads its settings.
+package kubeletprocess
 
 import (
 	"cmp"
@@ -6,12 +7,14 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/nodefit/nodefit/internal/kubeletconfig"
+	"github.com/nodefit/nodefit/plugin/internal/host"
 )
 
-// Process reads the topology manager's settings from the running kubelet's command line, and from the files that it names. It finds the
-// kubelet in /proc.
+// Process reads the topology manager's settings from the running kubelet's command line, and from the files that it names.
 type Process struct {
-	// ProcDir is the path of the host's /proc, and RootDir is the path of the kubelet's root directory.
+	// ProcDir is the path of the host's /proc, and RootDir is the path of the kubelet's --root-dir.
 	ProcDir, RootDir string
 
 	// dir is the kubelet's directory in ProcDir, such as /proc/812, when it was last found.
@@ -23,20 +26,20 @@ type Process struct {
 
 // Settings reads the kubelet's flags, and takes what they leave unset from the config files that they name. If the kubelet's process
 // cannot be seen, as under k3s, Settings reads config.yaml in the root directory.
-func (p *Process) Settings() (Settings, error) {
+func (p *Process) Settings() (kubeletconfig.Settings, error) {
 	flags, found := p.find()
 	if !found {
-		return Read(filepath.Join(p.RootDir, "config.yaml"), "" /* no --config-dir */)
+		return kubeletconfig.Read(filepath.Join(p.RootDir, "config.yaml"), "" /* no --config-dir */)
 	}
-	var files Settings
+	var files kubeletconfig.Settings
 	if flags["config"] != "" || flags["config-dir"] != "" {
 		var err error
-		if files, err = Read(inProcess(p.dir, flags["config"]), inProcess(p.dir, flags["config-dir"])); err != nil {
-			return Settings{}, err
+		if files, err = kubeletconfig.Read(inProcess(p.dir, flags["config"]), inProcess(p.dir, flags["config-dir"])); err != nil {
+			return kubeletconfig.Settings{}, err
 		}
 	}
-	fromFlags := Settings{Policy: flags["topology-manager-policy"], Scope: flags["topology-manager-scope"]}
-	return fromFlags.over(files).Complete() // Complete fills in the kubelet's defaults, and rejects unknown values.
+	fromFlags := kubeletconfig.Settings{Policy: flags["topology-manager-policy"], Scope: flags["topology-manager-scope"]}
+	return fromFlags.Over(files).Complete() // Complete fills in the kubelet's defaults, and rejects unknown values.
 }
 
 // find returns the kubelet's flags by name, or false if its process cannot be seen. It searches all processes only once for each start of
@@ -98,7 +101,10 @@ func inProcess(dir, file string) string {
 	case file == "":
 		return ""
 	case path.IsAbs(file):
-		return dir + "/root" + file
+		// The kernel would follow a symlink such as /var/lib/kubelet -> /data/kubelet in our own root, not in the process's.
+		root := host.Root(dir + "/root")
+		resolved, _ := root.Resolve(file) // If it fails, so does the caller's use of the path.
+		return root.Local(resolved)
 	}
 	return dir + "/cwd/" + file
 }
