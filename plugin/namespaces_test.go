@@ -36,6 +36,7 @@ func TestOnlyClaimsOfListedNamespacesArePrepared(t *testing.T) {
 	r.prepare(second)
 
 	r.equal(r.prepare(first), names...) // A holder keeps what it has, until it lets go.
+	r.runtime.StopPod(podNamed("first-pod"))
 	r.unprepare(first)
 	r.refuse(first, refusal)
 }

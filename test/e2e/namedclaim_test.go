@@ -112,7 +112,11 @@ func testEarlyUnprepare(t *testing.T, m *cluster.Machine) {
 
 func testNamedClaimWithNoFile(t *testing.T, m *cluster.Machine) {
 	c := m.Cluster
-	apply(t, c, `{apiVersion: nodefit.io/v1alpha1, kind: DevicePolicy, metadata: {name: seat}, spec: {api: DRA, devices: [{virtual: {}}]}}`)
+	apply(t, c, `
+apiVersion: nodefit.io/v1alpha1
+kind: DevicePolicy
+metadata: {name: seat}
+spec: {api: DRA, devices: [{virtual: {}}]}`)
 	pod := run(t, c, restricted(claimingPod(t, c, "seat", cluster.Request("seat"))))
 	testenv.Require(t, c.Open(t.Context(), pod, "/dev/null"))
 	onNode(t, c, "busybox", "grep", "-rqE", `"/proc/[0-9]+/../../dev/null"`, "/var/run/cdi/")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodefit/nodefit/api/policy"
 	"github.com/nodefit/nodefit/internal/testing/testenv"
 	"github.com/nodefit/nodefit/plugin/internal/ledger"
 	"github.com/nodefit/nodefit/plugin/internal/testing/fakenode"
@@ -191,6 +192,20 @@ func TestAClaimThatTheKubeletDropsUnderItsPodIsPreparedAgain(t *testing.T) {
 				t.Errorf("the holders are %+v", n.Ledger.Holders)
 			}
 		})
+	}
+}
+
+func TestADroppedClaimIsNotPreparedAgainInAForbiddenNamespace(t *testing.T) {
+	n, _ := withSticks(t)
+	claim := claimOf("named", "usb:A")
+	n.RunClaim("first", claim).Forget()
+	n.Restrictions = map[string]policy.Restrictions{"nodefit.io/p": {{Policy: "p", Namespaces: []string{"other"}}}}
+	n.Sync()
+
+	claim.Pods = []ledger.Pod{{UID: "first"}}
+	err := n.AddPod("second").Prepare(claim)
+	if _, forbidden := errors.AsType[ledger.ForbiddenError](err); !forbidden {
+		t.Errorf("the claim gets %v", err)
 	}
 }
 
