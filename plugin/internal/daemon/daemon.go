@@ -178,8 +178,7 @@ func Run(ctx context.Context, options Options) error {
 	d.saveFeatures()
 	stop()
 	running.Wait()
-	// A named claim's CDI spec is tied to this process, so that a crash cannot give a new pod an unchecked claim. The DRA
-	// driver has stopped now, so no new pod gets a claim. Leave rewrites the specs, so that containers can restart without the plugin.
+	// Named claims' CDI specs work only while this process exists. Leave ends that, and needs the DRA driver to have stopped.
 	if leaveErr := d.writer.Leave(d.handoverOf(d.outcome)); leaveErr != nil {
 		d.options.Log.Warn("the containers of named claims cannot restart until the plugin is back", "error", leaveErr)
 	}

@@ -107,6 +107,11 @@ func (w *Writer) Deliver(deliveries ...ledger.Delivery) error {
 			return err
 		}
 	}
+	return w.writeSpecs(deliveries)
+}
+
+// writeSpecs writes the CDI specs of some holders, and stops at the first error.
+func (w *Writer) writeSpecs(deliveries []ledger.Delivery) error {
 	for name, spec := range w.specsOf(deliveries) {
 		if err := w.writeSpec(name, spec); err != nil {
 			return err

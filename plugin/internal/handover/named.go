@@ -65,11 +65,6 @@ func (w *Writer) tieToProcess(nodes []*specs.DeviceNode) []*specs.DeviceNode {
 // it only once the DRA driver's socket has gone: the kubelet notices that within a second or so, and then gives no claim to a new pod.
 func (w *Writer) Leave(in Input) error {
 	w.PID = ""
-	// Of the holders whose containers may start, and which so may have a spec, take only the claims.
-	for name, spec := range w.specsOf(slices.DeleteFunc(in.startable(), func(d ledger.Delivery) bool { return d.Holder.Claim == nil })) {
-		if err := w.writeSpec(name, spec); err != nil {
-			return err
-		}
-	}
-	return nil
+	claims := slices.DeleteFunc(in.startable(), func(d ledger.Delivery) bool { return d.Holder.Claim == nil })
+	return w.writeSpecs(claims)
 }
