@@ -122,7 +122,6 @@ func (l *hardwareList) changes(before, after []hardwareRow) (changed []hardwareR
 
 // printMore adds rows to the table. Under -o json or -o yaml, it writes a document for each row instead.
 func (l *hardwareList) printMore(rows []hardwareRow) error {
-	// app.print takes both a value, for JSON and YAML, and a function that writes the table. Each call here needs only one of them.
 	if !l.output.isData() {
 		return l.app.print(l.output, nil, func(p *page) { l.extendTable(p, rows) })
 	}
@@ -130,7 +129,7 @@ func (l *hardwareList) printMore(rows []hardwareRow) error {
 		if *l.output == "yaml" {
 			fmt.Fprintln(l.app.stdout, "---")
 		}
-		if err := l.app.print(l.output, h, nil); err != nil {
+		if err := l.app.printData(l.output, h); err != nil {
 			return err
 		}
 	}

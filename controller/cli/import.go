@@ -175,9 +175,6 @@ func (a *app) printManifests(output *format, manifests []any) error {
 	return nil
 }
 
-// printData writes a value as JSON or YAML. output must be one of those two, since there is no function here to describe the value as text.
-func (a *app) printData(output *format, value any) error { return a.print(output, value, nil) }
-
 // printable escapes control characters in each error that err joins, since errors may quote the user's files.
 func printable(err error) error {
 	var errs []error

@@ -44,6 +44,9 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
+// printData writes a value as JSON or YAML. output must be one of those two, since there is no function here to describe the value as text.
+func (a *app) printData(output *format, value any) error { return a.print(output, value, nil) }
+
 // print writes value as JSON or YAML. For the other formats it calls describe to write text and tables.
 func (a *app) print(f *format, value any, describe func(*page)) error {
 	if !f.isData() {
